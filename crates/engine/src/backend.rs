@@ -1,0 +1,119 @@
+//! What the engine asks of a processor: take these weights, run these tokens, give back these rows.
+
+use photofinish_protocol::{Precision, TokenId};
+
+use crate::int8::Block;
+use crate::sampler::Sampler;
+use crate::{Decoder, Error, Weights};
+
+/// A matrix maps `columns` inputs to `rows` outputs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shape {
+    pub rows: usize,
+    pub columns: usize,
+}
+
+/// Whole rows of a matrix, one after another.
+#[derive(Clone, Copy, Debug)]
+pub enum Rows<'a> {
+    F32(&'a [f32]),
+    Int8(&'a [Block]),
+}
+
+impl Rows<'_> {
+    /// Rows arrive in batches that start at a multiple of this, which kernels' tiles divide.
+    pub const BATCH: usize = 256;
+}
+
+/// A processor before it has a model. It takes matrices a batch of rows at a time and repacks
+/// them for its kernels, so that no second copy of the model ever exists.
+pub trait Device {
+    type Matrix;
+    type Backend: Backend;
+
+    fn allocate(&self, shape: Shape, precision: Precision) -> Result<Self::Matrix, Error>;
+
+    /// `rows` has the precision that the matrix was allocated with.
+    fn write_rows(&self, matrix: &mut Self::Matrix, first_row: usize, rows: Rows<'_>);
+
+    fn assemble(self, decoder: Decoder, weights: Weights<Self::Matrix>) -> Result<Self::Backend, Error>;
+}
+
+/// One sequence's share of a forward pass.
+pub struct Step<'a, Cache> {
+    /// Has room for `tokens`, and holds them afterwards.
+    pub cache: &'a mut Cache,
+    pub tokens: &'a [TokenId],
+    /// How many of the last positions give a row of output. The others skip the vocabulary projection.
+    pub outputs: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Output {
+    /// Rows of `vocabulary` values.
+    Logits,
+    /// Rows of `width` values: the input of the vocabulary projection.
+    Hidden,
+}
+
+/// Takes tokens as a backend picks them.
+pub trait TokenSink {
+    /// Returns whether more are wanted.
+    async fn accept(&mut self, tokens: &[TokenId]) -> Result<bool, Error>;
+}
+
+/// A model on a processor.
+pub trait Backend {
+    /// The keys and values of one sequence.
+    type Cache;
+
+    fn decoder(&self) -> &Decoder;
+
+    fn weight_bytes(&self) -> u64;
+
+    /// An empty cache for up to `capacity` tokens, which is at most the context.
+    fn new_cache(&mut self, capacity: usize) -> Result<Self::Cache, Error>;
+
+    /// A copy that can grow on its own.
+    fn fork(&mut self, cache: &Self::Cache) -> Result<Self::Cache, Error>;
+
+    /// Forgets all but the first `tokens` tokens.
+    fn truncate(&mut self, cache: &mut Self::Cache, tokens: usize);
+
+    /// From now on adds `bias`, one value per token, to every row of logits.
+    fn set_logit_bias(&mut self, bias: Vec<f32>) -> Result<(), Error>;
+
+    /// Runs every step and returns their output rows in order.
+    async fn run(&mut self, steps: &mut [Step<'_, Self::Cache>], output: Output) -> Result<Vec<f32>, Error>;
+
+    /// Runs `tokens`, then picks up to `limit` more, each from the ones before. The cache needs
+    /// room for all of them, and may afterwards hold tokens that the sink did not want.
+    ///
+    /// A backend that is far from the host overrides this to sample where its logits are.
+    async fn decode(
+        &mut self,
+        cache: &mut Self::Cache,
+        tokens: &[TokenId],
+        mut sampler: Sampler,
+        limit: usize,
+        sink: &mut impl TokenSink,
+    ) -> Result<(), Error> {
+        let mut picked = [TokenId(0)];
+        for count in 0..limit {
+            let tokens = if count == 0 { tokens } else { &picked };
+            let mut logits = self.run(&mut [Step { cache, tokens, outputs: 1 }], Output::Logits).await?;
+            picked = [sampler.pick(&mut logits)?];
+            if !sink.accept(&picked).await? {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl TokenSink for Vec<TokenId> {
+    async fn accept(&mut self, tokens: &[TokenId]) -> Result<bool, Error> {
+        self.extend_from_slice(tokens);
+        Ok(true)
+    }
+}

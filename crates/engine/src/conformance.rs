@@ -1,0 +1,170 @@
+//! The checks that every backend must pass. The backend crates call them from their tests.
+
+use std::path::{Path, PathBuf};
+
+use photofinish_protocol::ModelFile;
+use pollster::block_on;
+use serde::Deserialize;
+
+use crate::plain::PlainDevice;
+use crate::sampler::Sampler;
+use crate::self_check::{find_fault, seeded, small_decoder};
+use crate::{
+    Backend, Decoder, Description, Device, Lane, Output, Precision, Sampling, Silent, Step, TokenId, lens, math,
+};
+
+pub fn fixtures() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures")
+}
+
+fn read(path: PathBuf) -> Vec<u8> {
+    std::fs::read(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
+}
+
+pub fn load<D: Device>(device: D, folder: &Path, precision: Precision) -> Lane<D::Backend> {
+    let mut files = ModelFile::ALL.map(|file| read(folder.join(file.name())));
+    block_on(async { Description::read(&mut files).await?.load(&mut files, device, precision).await }).unwrap()
+}
+
+#[derive(Deserialize)]
+struct Reference {
+    tokenizer: Vec<Encoded>,
+    completions: Vec<Greedy>,
+    passage: Passage,
+}
+
+#[derive(Deserialize)]
+struct Encoded {
+    text: String,
+    ids: Vec<TokenId>,
+}
+
+#[derive(Deserialize)]
+struct Greedy {
+    prompt: String,
+    prompt_ids: Vec<TokenId>,
+    top_logits: Vec<(usize, f32)>,
+    ids: Vec<TokenId>,
+    margins: Vec<f32>,
+}
+
+#[derive(Deserialize)]
+struct Passage {
+    tokens: usize,
+    perplexity: f64,
+}
+
+fn run<B: Backend>(backend: &mut B, cache: &mut B::Cache, tokens: &[TokenId], outputs: usize) -> Vec<f32> {
+    block_on(backend.run(&mut [Step { cache, tokens, outputs }], Output::Logits)).unwrap()
+}
+
+fn assert_near(found: &[f32], known: &[f32]) {
+    assert_eq!(found.len(), known.len());
+    for (index, (found, known)) in found.iter().zip(known).enumerate() {
+        assert!((found - known).abs() <= 2e-3, "value {index} is {found}, not {known}");
+    }
+}
+
+/// The model in `folder` gives PyTorch's answers in f32, and stays near them in int8.
+/// Returns the two lanes' comparison on the reference passage.
+pub fn matches_pytorch<D: Device>(device: impl Fn() -> D, folder: &Path, answers: &str) -> lens::Comparison {
+    let reference: Reference = serde_json::from_slice(&read(fixtures().join(answers))).unwrap();
+    let mut full = load(device(), folder, Precision::F32);
+    for case in reference.tokenizer {
+        assert_eq!(full.tokenizer.encode(&case.text).unwrap(), case.ids, "{}", case.text);
+    }
+    for case in reference.completions {
+        let mut cache = full.backend.new_cache(case.prompt_ids.len()).unwrap();
+        let logits = run(&mut full.backend, &mut cache, &case.prompt_ids, 1);
+        let (found, known): (Vec<_>, Vec<_>) = case.top_logits.iter().map(|&(id, logit)| (logits[id], logit)).unzip();
+        assert_near(&found, &known);
+
+        let answer = block_on(full.generate(&case.prompt, 32, Sampling::GREEDY, &mut Silent)).unwrap();
+        assert_eq!(answer.prompt_ids, case.prompt_ids);
+        // Under a margin of 1e-3, another order of summation may fairly pick another token.
+        match case.margins.iter().position(|&margin| margin < 1e-3) {
+            Some(tie) => assert_eq!(answer.ids[..tie], case.ids[..tie], "{}", case.prompt),
+            None => assert_eq!(answer.ids, case.ids, "{}", case.prompt),
+        }
+    }
+    let cases: serde_json::Value = serde_json::from_slice(&read(fixtures().join("cases.json"))).unwrap();
+    let mut ids = full.tokenizer.encode(cases["passage"].as_str().unwrap()).unwrap();
+    ids.truncate(full.backend.decoder().context);
+    assert_eq!(ids.len(), reference.passage.tokens);
+    let mut fast = load(device(), folder, Precision::Int8);
+    let comparison = block_on(lens::compare(&mut full.backend, &mut fast.backend, &[&ids], |_| ())).unwrap();
+    assert!((comparison.perplexity_full / reference.passage.perplexity - 1.0).abs() < 1e-3, "{comparison:?}");
+    assert!(comparison.lens.mean_kl > 0.0 && comparison.lens.mean_kl < 0.0012, "{comparison:?}");
+    comparison
+}
+
+/// Seeded models of awkward shapes give the plain decoder's logits and samples.
+pub fn matches_plain<D: Device>(device: impl Fn() -> D) {
+    let shapes = [
+        small_decoder(),
+        Decoder { vocabulary: 9, context: 9, width: 32, hidden: 32, heads: 4, ..small_decoder() },
+        Decoder {
+            vocabulary: 613,
+            context: 45,
+            width: 96,
+            hidden: 160,
+            heads: 4,
+            layers: 3,
+            tied: false,
+            ..small_decoder()
+        },
+        Decoder { vocabulary: 257, context: 300, width: 32, hidden: 1120, heads: 1, ..small_decoder() },
+        Decoder { vocabulary: 40, context: 21, width: 512, hidden: 64, heads: 2, ..small_decoder() },
+    ];
+    for decoder in shapes {
+        for precision in Precision::ALL {
+            assert_eq!(block_on(find_fault(device(), &decoder, precision)), Ok(None), "{precision} {decoder:?}");
+        }
+    }
+}
+
+/// Sequences that share a step, are forked or are truncated give what they give alone.
+pub fn keeps_sequences_apart<D: Device>(device: D) {
+    let decoder = Decoder { layers: 2, ..small_decoder() };
+    let mut backend = seeded(device, &decoder, Precision::F32).unwrap();
+    let mut plain = seeded(PlainDevice, &decoder, Precision::F32).unwrap();
+    let mut alone = |ids: &[u32], outputs| {
+        run(&mut plain, &mut Vec::new(), &ids.iter().copied().map(TokenId).collect::<Vec<_>>(), outputs)
+    };
+    let mut trunk = backend.new_cache(8).unwrap();
+    assert!(run(&mut backend, &mut trunk, &[1, 2, 3, 4].map(TokenId), 0).is_empty());
+    let mut branch = backend.fork(&trunk).unwrap();
+    backend.truncate(&mut branch, 2);
+    let mut steps = [
+        Step { cache: &mut branch, tokens: &[7, 8, 9].map(TokenId), outputs: 2 },
+        Step { cache: &mut trunk, tokens: &[TokenId(5)], outputs: 1 },
+    ];
+    let logits = block_on(backend.run(&mut steps, Output::Logits)).unwrap();
+    assert_near(&logits, &[alone(&[1, 2, 7, 8, 9], 2), alone(&[1, 2, 3, 4, 5], 1)].concat());
+}
+
+/// The backend's own decoding picks what the host's sampler picks from the backend's logits.
+pub fn samples_like_the_host<D: Device>(device: D) {
+    let decoder = Decoder { vocabulary: 1501, context: 48, ..small_decoder() };
+    let mut backend = seeded(device, &decoder, Precision::F32).unwrap();
+    let open = Sampling { temperature: 1.0, top_k: 0, top_p: 1.0, ..Sampling::GREEDY };
+    let prompt = [3, 1500, 77].map(TokenId);
+    for sampling in [
+        Sampling::GREEDY,
+        Sampling { repetition_penalty: 1.5, ..Sampling::GREEDY },
+        Sampling::READABLE,
+        Sampling { seed: u32::MAX, ..open },
+        Sampling { top_k: 3, temperature: 2.0, ..open },
+        Sampling { top_p: 0.3, repetition_penalty: 2.0, ..open },
+    ] {
+        let mut sampler = Sampler::new(sampling, decoder.vocabulary, &prompt);
+        let (mut cache, mut picks) = (backend.new_cache(48).unwrap(), Vec::new());
+        block_on(backend.decode(&mut cache, &prompt, sampler.clone(), 45, &mut picks)).unwrap();
+
+        backend.truncate(&mut cache, 0);
+        let mut rows = run(&mut backend, &mut cache, &[&prompt, &picks[..44]].concat(), 45);
+        assert!(math::all_finite(&rows));
+        let known: Vec<_> = rows.chunks_mut(decoder.vocabulary).map(|row| sampler.pick(row).unwrap()).collect();
+        assert_eq!(picks, known, "{sampling:?}");
+    }
+}

@@ -1,0 +1,75 @@
+//! Everything that can go wrong in the engine or a backend, in words that a visitor can act on.
+
+use photofinish_protocol::{Failure, FetchError, InvalidSetting, ModelFile};
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("The prompt is empty. Type a few words for the model to continue.")]
+    EmptyPrompt,
+    #[error(
+        "The prompt is too long: it has {tokens} tokens, and this model's context holds {context}, the answer included. Shorten it."
+    )]
+    PromptTooLong { tokens: usize, context: usize },
+    #[error(
+        "The prompt is too long: its {bytes} bytes cannot fit this model's context of {context} tokens. Shorten it."
+    )]
+    PromptTooLarge { bytes: usize, context: usize },
+    #[error("The text is too short: it needs at least 2 tokens to be scored.")]
+    TextTooShort,
+    #[error("The window must be from 2 to {context} tokens, this model's context. It is {window}.")]
+    Window { window: usize, context: usize },
+    #[error(transparent)]
+    Setting(#[from] InvalidSetting),
+    #[error(transparent)]
+    Fetch(#[from] FetchError),
+    #[error("{file} cannot be used: {cause}. Fetch the file again, or choose another model.")]
+    BadFile { file: &'static str, cause: String },
+    /// A failure of the caller's own storage, in the caller's words.
+    #[error("{0}")]
+    Storage(String),
+    #[error("This model needs {0}, which Photofinish does not implement. Choose a GPT-2 model, such as distilgpt2.")]
+    Unsupported(String),
+    #[error(
+        "There is not enough memory for {megabytes} MB more. Close other tabs or programs, or choose a smaller model."
+    )]
+    OutOfMemory { megabytes: usize },
+    #[error("The model's scores are not finite numbers, so its weights are probably damaged. Fetch it again.")]
+    NotFinite,
+    #[error("The GPU failed: {0}.")]
+    Gpu(String),
+    #[error("Stopped.")]
+    Stopped,
+}
+
+impl Error {
+    pub(crate) fn bad_file(file: ModelFile, cause: impl ToString) -> Self {
+        Self::BadFile { file: file.name(), cause: cause.to_string() }
+    }
+
+    /// A file that does not parse. Names the usual impostors, or else gives the parser's `cause`.
+    pub(crate) fn unparsed(file: ModelFile, start: &[u8], cause: impl ToString) -> Self {
+        let start = start.trim_ascii_start();
+        if start.is_empty() {
+            Self::bad_file(file, "it is empty")
+        } else if start.starts_with(b"<!") || start.starts_with(b"<html") {
+            Self::bad_file(file, "it is a web page, not a model file")
+        } else if start.starts_with(b"version ") {
+            Self::bad_file(file, "it is a Git LFS pointer, not the file itself")
+        } else {
+            Self::bad_file(file, cause)
+        }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let message = error.to_string();
+        match error {
+            Error::EmptyPrompt | Error::PromptTooLong { .. } | Error::PromptTooLarge { .. } | Error::Setting(_) => {
+                Self::Input(message)
+            }
+            Error::Gpu(_) => Self::Gpu(message),
+            _ => Self::Lane(message),
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! Float routines without branches or library calls, which the compiler turns into vector code.
+//!
+//! They are always inlined, so that they take on the instruction set of the kernel that calls them.
+
+use crate::Error;
+
+/// Independent partial results in a reduction. The compiler may not reorder a plain float sum.
+const LANES: usize = 16;
+
+/// Adding 1.5 × 2²³ leaves a value's nearest integer in the low bits of the sum.
+const ROUNDER: f32 = 12_582_912.0;
+
+/// The nearest integer, for magnitudes under 2²².
+#[inline(always)]
+pub fn round(x: f32) -> i32 {
+    (x + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits()) as i32
+}
+
+/// Unlike `f32::max`, this is one vector instruction on every target.
+#[inline(always)]
+pub fn larger(a: f32, b: f32) -> f32 {
+    if a < b { b } else { a }
+}
+
+#[inline(always)]
+pub fn smaller(a: f32, b: f32) -> f32 {
+    if b < a { b } else { a }
+}
+
+/// eˣ with a relative error under 3e-7. The argument is clamped to ±60, which keeps the result,
+/// and its products with ordinary values, clear of slow subnormal numbers.
+#[inline(always)]
+pub fn exp(x: f32) -> f32 {
+    // ln 2 in two parts. The first has so few bits that its product with `n` is exact.
+    const LN2_HIGH: f32 = 355.0 / 512.0;
+    const LN2_LOW: f32 = (std::f64::consts::LN_2 - LN2_HIGH as f64) as f32;
+    let x = smaller(larger(x, -60.0), 60.0);
+    let shifted = x * std::f32::consts::LOG2_E + ROUNDER;
+    let n = shifted - ROUNDER;
+    let r = x - n * LN2_HIGH - n * LN2_LOW;
+    let tail = 1.0 / 24.0 + r * (1.0 / 120.0 + r * (1.0 / 720.0));
+    let series = 1.0 + r * (1.0 + r * (0.5 + r * (1.0 / 6.0 + r * tail)));
+    f32::from_bits(series.to_bits().wrapping_add(shifted.to_bits() << 23))
+}
+
+/// Folds `term` of each value into `start` with an associative `combine`.
+#[inline(always)]
+fn reduce(values: &[f32], start: f32, term: impl Fn(f32) -> f32, combine: impl Fn(f32, f32) -> f32) -> f32 {
+    let (chunks, rest) = values.as_chunks::<LANES>();
+    let mut lanes = [start; LANES];
+    for chunk in chunks {
+        for lane in 0..LANES {
+            lanes[lane] = combine(lanes[lane], term(chunk[lane]));
+        }
+    }
+    for lane in 0..rest.len() {
+        lanes[lane] = combine(lanes[lane], term(rest[lane]));
+    }
+    let mut width = LANES / 2;
+    while width > 0 {
+        for lane in 0..width {
+            lanes[lane] = combine(lanes[lane], lanes[lane + width]);
+        }
+        width /= 2;
+    }
+    lanes[0]
+}
+
+#[inline(always)]
+pub fn sum_of(values: &[f32], term: impl Fn(f32) -> f32) -> f32 {
+    reduce(values, 0.0, term, |a, b| a + b)
+}
+
+#[inline(always)]
+pub fn max(values: &[f32]) -> f32 {
+    reduce(values, f32::NEG_INFINITY, |x| x, larger)
+}
+
+/// The bits of non-negative floats sort as integers, and an integer maximum may be reordered.
+#[inline(always)]
+pub fn max_magnitude(values: &[f32]) -> f32 {
+    f32::from_bits(values.iter().fold(0, |most, x| most.max(x.abs().to_bits())))
+}
+
+pub fn all_finite(values: &[f32]) -> bool {
+    max_magnitude(values).is_finite()
+}
+
+/// The index of the first largest value.
+pub fn argmax(values: &[f32]) -> usize {
+    let most = max(values);
+    values.iter().position(|&value| value == most).unwrap_or(0)
+}
+
+/// `len` zeros, or an error where a plain allocation would abort.
+pub fn zeros<T: bytemuck::Pod>(len: usize) -> Result<Vec<T>, Error> {
+    bytemuck::allocation::try_zeroed_vec(len)
+        .map_err(|()| Error::OutOfMemory { megabytes: len.div_ceil(1_000_000) * size_of::<T>() })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn exp_keeps_its_error_bound() {
+        for step in -60_000..=60_000 {
+            let x = step as f32 / 1000.0;
+            let error = (f64::from(exp(x)) / f64::from(x).exp() - 1.0).abs();
+            assert!(error < 3e-7, "exp({x}) is off by {error}");
+        }
+        assert_eq!(exp(f32::NEG_INFINITY), exp(-60.0));
+    }
+
+    #[test]
+    fn reductions_cover_every_length() {
+        for len in 1..70 {
+            let values: Vec<f32> = (1..=len).map(|value| value as f32).collect();
+            assert_eq!(sum_of(&values, |x| 2.0 * x), (len * (len + 1)) as f32);
+            assert_eq!(argmax(&values), len - 1);
+        }
+    }
+
+    #[test]
+    fn finds_values_that_are_not_finite() {
+        assert!(all_finite(&[0.0, f32::MAX, f32::MIN]));
+        for bad in [f32::NAN, -f32::NAN, f32::INFINITY, f32::NEG_INFINITY] {
+            assert!(!all_finite(&[1.0, bad, 2.0]));
+        }
+    }
+
+    #[test]
+    fn rounds_to_nearest() {
+        assert_eq!([-32767.4, -1.6, -0.4, 0.6, 126.51].map(round), [-32767, -2, 0, 1, 127]);
+    }
+}

@@ -1,0 +1,202 @@
+//! Picks the next token, with the same random numbers in every lane.
+//!
+//! The pick is the largest `logit ÷ temperature + noise`, where the Gumbel noise is a hash of (seed,
+//! position, token id). That draws exactly from the softmax, and a tiny change of a probability
+//! rarely changes the pick, so lanes part because of their precision and not because of the dice.
+//!
+//! Top-k and top-p need no sorting. If the pick is too unlikely to be allowed, then so is every
+//! token below it, and the pick is repeated among the likelier ones with the same noise.
+//! `sample.wgsl` is the same algorithm on the GPU.
+
+use photofinish_protocol::{Sampling, TokenId};
+
+use crate::{Error, math};
+
+/// Below this a temperature is greedy in all but name, and its inverse could overflow.
+const COLDEST: f32 = 1e-6;
+
+#[derive(Clone, Debug)]
+pub struct Sampler {
+    settings: Sampling,
+    /// Where the next token will stand in the sequence.
+    position: u32,
+    /// One bit per token id: whether it is in the sequence.
+    seen: Vec<u32>,
+}
+
+impl Sampler {
+    pub fn new(settings: Sampling, vocabulary: usize, prompt: &[TokenId]) -> Self {
+        let mut sampler = Self { settings, position: 0, seen: vec![0; vocabulary.div_ceil(32)] };
+        prompt.iter().for_each(|&id| sampler.note(id));
+        sampler
+    }
+
+    pub fn settings(&self) -> &Sampling {
+        &self.settings
+    }
+
+    pub fn seen(&self) -> &[u32] {
+        &self.seen
+    }
+
+    /// 1 ÷ temperature, or `None` when greedy.
+    pub fn sharpness(&self) -> Option<f32> {
+        (self.settings.temperature >= COLDEST).then(|| 1.0 / self.settings.temperature)
+    }
+
+    pub fn pick(&mut self, logits: &mut [f32]) -> Result<TokenId, Error> {
+        if !math::all_finite(logits) {
+            return Err(Error::NotFinite);
+        }
+        self.penalize(logits);
+        let index = match self.sharpness() {
+            Some(sharpness) => self.draw(logits, sharpness),
+            None => math::argmax(logits),
+        };
+        let id = TokenId(index as u32);
+        self.note(id);
+        Ok(id)
+    }
+
+    fn note(&mut self, id: TokenId) {
+        self.seen[id.index() / 32] |= 1 << (id.0 % 32);
+        self.position += 1;
+    }
+
+    fn penalize(&self, logits: &mut [f32]) {
+        let penalty = self.settings.repetition_penalty;
+        for (logits, &seen) in logits.chunks_mut(32).zip(&self.seen).filter(|(_, seen)| **seen != 0) {
+            for (_, logit) in logits.iter_mut().enumerate().filter(|(bit, _)| seen >> bit & 1 == 1) {
+                *logit = if *logit > 0.0 { *logit / penalty } else { *logit * penalty };
+            }
+        }
+    }
+
+    fn draw(&self, logits: &[f32], sharpness: f32) -> usize {
+        let Sampling { top_k, top_p, seed, .. } = self.settings;
+        let stream = mix(mix(seed).wrapping_add(self.position));
+        let most = math::max(logits);
+        let scaled = |logit: f32| (logit - most) * sharpness;
+        let mass_above = |floor: f32| math::sum_of(logits, |x| if x > floor { math::exp(scaled(x)) } else { 0.0 });
+        let mut floor = f32::NEG_INFINITY;
+        let mut total = None;
+        loop {
+            // The likeliest token scores at least the least noise, so most others need no logarithm.
+            let (mut best, mut pick) = (LEAST_NOISE, 0);
+            for (index, &logit) in logits.iter().enumerate().filter(|(_, logit)| **logit > floor) {
+                let bits = noise_bits(stream, index as u32);
+                if scaled(logit) + noise_ceiling(bits) > best {
+                    let score = scaled(logit) + noise(bits);
+                    if score > best {
+                        (best, pick) = (score, index);
+                    }
+                }
+            }
+            floor = logits[pick];
+            let in_top_k = || top_k == 0 || math::sum_of(logits, |x| f32::from(x > floor)) < top_k as f32;
+            let mut in_top_p =
+                || top_p >= 1.0 || mass_above(floor) < top_p * *total.get_or_insert_with(|| mass_above(f32::MIN));
+            if floor == most || in_top_k() && in_top_p() {
+                return pick;
+            }
+        }
+    }
+}
+
+/// The finalizer of MurmurHash3, offset so that 0 does not map to 0.
+fn mix(value: u32) -> u32 {
+    let value = value.wrapping_add(0x9e37_79b9);
+    let value = (value ^ value >> 16).wrapping_mul(0x85eb_ca6b);
+    let value = (value ^ value >> 13).wrapping_mul(0xc2b2_ae35);
+    value ^ value >> 16
+}
+
+/// An odd number under 2²⁴, so that `bits ÷ 2²⁴` is exact in f32 and neither 0 nor 1.
+fn noise_bits(stream: u32, id: u32) -> u32 {
+    mix(stream ^ id.wrapping_mul(0x2c1b_3c6d)) >> 8 | 1
+}
+
+const LEAST_NOISE: f32 = -3.0;
+
+/// `−ln(−ln(1 − v))`. The winners have a small `v`, where a GPU's logarithm is too coarse for `1 − v`.
+fn noise(bits: u32) -> f32 {
+    let v = bits as f32 / 16_777_216.0;
+    let exponential = if v < 0.05 { v * (1.0 + v * (0.5 + v * (1.0 / 3.0 + v * 0.25))) } else { -(1.0 - v).ln() };
+    -exponential.ln()
+}
+
+/// `noise ≤ −ln v`, rounded up to a whole number of bits.
+fn noise_ceiling(bits: u32) -> f32 {
+    (bits.leading_zeros() - 7) as f32 * 0.7
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PROBABILITIES: [f32; 6] = [0.1, 0.4, 0.05, 0.25, 0.18, 0.02];
+    const OPEN: Sampling = Sampling { temperature: 1.0, top_k: 0, top_p: 1.0, ..Sampling::GREEDY };
+
+    fn assert_draws(settings: Sampling, weights: [f32; 6]) {
+        const DRAWS: usize = 40_000;
+        let mut sampler = Sampler::new(settings, 6, &[]);
+        let mut counts = [0.0; 6];
+        for _ in 0..DRAWS {
+            counts[sampler.pick(&mut PROBABILITIES.map(f32::ln)).unwrap().index()] += 1.0;
+        }
+        for (count, weight) in counts.iter().zip(weights) {
+            let expected = weight / weights.iter().sum::<f32>() * DRAWS as f32;
+            assert!((count - expected).abs() <= 4.0 * expected.sqrt(), "{counts:?} for {settings:?}");
+        }
+    }
+
+    #[test]
+    fn draws_follow_the_softmax() {
+        assert_draws(OPEN, PROBABILITIES);
+        assert_draws(Sampling { temperature: 0.5, ..OPEN }, PROBABILITIES.map(|p| p * p));
+    }
+
+    #[test]
+    fn top_k_and_top_p_cut_the_tail() {
+        assert_draws(Sampling { top_k: 2, ..OPEN }, [0.0, 0.4, 0.0, 0.25, 0.0, 0.0]);
+        assert_draws(Sampling { top_p: 0.7, ..OPEN }, [0.0, 0.4, 0.0, 0.25, 0.18, 0.0]);
+        assert_draws(Sampling { top_k: 4, top_p: 0.99, ..OPEN }, [0.1, 0.4, 0.0, 0.25, 0.18, 0.0]);
+        assert_draws(Sampling { top_p: 1e-30, ..OPEN }, [0.0, 1.0, 0.0, 0.0, 0.0, 0.0]);
+    }
+
+    #[test]
+    fn a_tiny_change_rarely_changes_the_pick_but_a_seed_does() {
+        let mut random = fastrand::Rng::with_seed(3);
+        let mut samplers = [1, 1, 2].map(|seed| Sampler::new(Sampling { seed, ..OPEN }, 200, &[]));
+        let (mut nudged, mut reseeded) = (0, 0);
+        for _ in 0..1000 {
+            let mut logits: Vec<f32> = (0..200).map(|_| random.f32() * 4.0).collect();
+            let mut near: Vec<f32> = logits.iter().map(|logit| logit + random.f32() * 0.01).collect();
+            let pick = samplers[0].pick(&mut logits);
+            nudged += usize::from(samplers[1].pick(&mut near) != pick);
+            reseeded += usize::from(samplers[2].pick(&mut logits) != pick);
+        }
+        assert!(nudged < 10 && reseeded > 950, "{nudged} and {reseeded}");
+    }
+
+    #[test]
+    fn the_penalty_lowers_seen_tokens_of_either_sign() {
+        let settings = Sampling { repetition_penalty: 2.0, ..Sampling::GREEDY };
+        let mut sampler = Sampler::new(settings, 3, &[TokenId(0), TokenId(0)]);
+        assert_eq!(sampler.clone().pick(&mut [3.0, 1.0, 0.0]), Ok(TokenId(0)));
+        assert_eq!(sampler.pick(&mut [3.0, 2.0, 0.0]), Ok(TokenId(1)));
+        assert_eq!(sampler.pick(&mut [-2.0, -2.0, -3.0]), Ok(TokenId(2)));
+    }
+
+    #[test]
+    fn the_noise_stays_within_its_bounds() {
+        for bits in (1..1 << 24).step_by(94).chain([(1 << 24) - 1]) {
+            assert!(LEAST_NOISE < noise(bits) && noise(bits) < noise_ceiling(bits), "{bits}");
+        }
+    }
+
+    #[test]
+    fn nan_is_an_error() {
+        assert_eq!(Sampler::new(OPEN, 2, &[]).pick(&mut [0.0, f32::NAN]), Err(Error::NotFinite));
+    }
+}

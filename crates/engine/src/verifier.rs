@@ -1,0 +1,112 @@
+//! Checks a download against its pinned size and SHA-256 while it streams.
+
+use photofinish_protocol::{FetchError, RemoteFile};
+use sha2::{Digest, Sha256};
+
+use crate::{Consumer, Error};
+
+/// Stands between a download and its consumer.
+pub struct Verifier<'a, C> {
+    file: &'a RemoteFile,
+    consumer: &'a mut C,
+    hasher: Sha256,
+    received: u64,
+}
+
+impl<'a, C> Verifier<'a, C> {
+    pub fn new(file: &'a RemoteFile, consumer: &'a mut C) -> Self {
+        Self { file, consumer, hasher: Sha256::new(), received: 0 }
+    }
+
+    pub fn received(&self) -> u64 {
+        self.received
+    }
+
+    /// The connection failed before the reply's end.
+    pub fn interrupted(&self, cause: String) -> Error {
+        FetchError::Interrupted { file: self.file.name.clone(), received: self.received, cause }.into()
+    }
+
+    fn damaged(&self, cause: String) -> Error {
+        FetchError::Damaged { file: self.file.name.clone(), cause }.into()
+    }
+
+    /// A pinned file is known to be good, so a fault in it came from the download.
+    fn blame(&self, error: Error) -> Error {
+        match error {
+            Error::BadFile { cause, .. } if self.file.pin.is_some() => self.damaged(cause),
+            Error::Unsupported(what) if self.file.pin.is_some() => self.damaged(format!("it asks for {what}")),
+            other => other,
+        }
+    }
+}
+
+impl<C: Consumer> Consumer for Verifier<'_, C> {
+    fn feed(&mut self, bytes: &[u8]) -> Result<(), Error> {
+        self.received += bytes.len() as u64;
+        if let Some(pin) = &self.file.pin {
+            if self.received > pin.bytes {
+                return Err(self.damaged(format!("it is longer than the expected {} bytes", pin.bytes)));
+            }
+            self.hasher.update(bytes);
+        }
+        self.consumer.feed(bytes).map_err(|error| self.blame(error))
+    }
+
+    fn end(&mut self) -> Result<(), Error> {
+        if let Some(pin) = &self.file.pin {
+            if self.received != pin.bytes {
+                return Err(self.damaged(format!("it has {} bytes instead of {}", self.received, pin.bytes)));
+            }
+            if hex(&self.hasher.finalize_reset()) != pin.sha256 {
+                return Err(self.damaged("its SHA-256 is not the one in the catalog".into()));
+            }
+        }
+        self.consumer.end()
+    }
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// The SHA-256 of `bytes` in hexadecimal.
+pub fn sha256(bytes: &[u8]) -> String {
+    hex(&Sha256::digest(bytes))
+}
+
+#[cfg(test)]
+mod tests {
+    use photofinish_protocol::Pin;
+
+    use super::*;
+
+    struct Indifferent;
+
+    impl Consumer for Indifferent {
+        fn feed(&mut self, _: &[u8]) -> Result<(), Error> {
+            Ok(())
+        }
+
+        fn end(&mut self) -> Result<(), Error> {
+            Ok(())
+        }
+    }
+
+    fn verify(bytes: &[u8]) -> Result<(), String> {
+        let sha256 = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad".into();
+        let file = RemoteFile { name: "f".into(), url: String::new(), pin: Some(Pin { bytes: 3, sha256 }) };
+        let mut consumer = Indifferent;
+        let mut verifier = Verifier::new(&file, &mut consumer);
+        let fed = bytes.chunks(2).try_for_each(|chunk| verifier.feed(chunk));
+        fed.and_then(|()| verifier.end()).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn accepts_only_the_pinned_bytes() {
+        assert_eq!(verify(b"abc"), Ok(()));
+        assert!(verify(b"abd").unwrap_err().contains("SHA-256"));
+        assert!(verify(b"ab").unwrap_err().contains("2 bytes instead of 3"));
+        assert!(verify(b"abcd").unwrap_err().contains("longer"));
+    }
+}

@@ -1,0 +1,108 @@
+//! The tree of a decoder's weights, over any kind of matrix `M` and vector `V`.
+
+#[derive(Clone, Debug)]
+pub struct Norm<V = Vec<f32>> {
+    pub gain: V,
+    pub bias: V,
+}
+
+/// `y = matrix · x + bias`
+#[derive(Clone, Debug)]
+pub struct Linear<M, V = Vec<f32>> {
+    pub matrix: M,
+    pub bias: V,
+}
+
+#[derive(Clone, Debug)]
+pub struct Layer<M, V = Vec<f32>> {
+    pub attention_norm: Norm<V>,
+    /// `[3 × width, width]`: the rows of the queries, then the keys, then the values.
+    pub qkv: Linear<M, V>,
+    pub attention_out: Linear<M, V>,
+    pub feed_norm: Norm<V>,
+    pub up: Linear<M, V>,
+    pub down: Linear<M, V>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Weights<M, V = Vec<f32>> {
+    /// `[vocabulary, width]`
+    pub table: M,
+    /// `[context, width]`. It stays in f32, since a token reads only one row of it.
+    pub positions: V,
+    pub layers: Vec<Layer<M, V>>,
+    pub final_norm: Norm<V>,
+    pub untied_head: Option<M>,
+}
+
+/// Converts each leaf of a tree.
+struct Leaves<F, G> {
+    matrix: F,
+    vector: G,
+}
+
+impl<F, G> Leaves<F, G> {
+    fn norm<V, W, E>(&mut self, norm: &Norm<V>) -> Result<Norm<W>, E>
+    where
+        G: FnMut(&V) -> Result<W, E>,
+    {
+        Ok(Norm { gain: (self.vector)(&norm.gain)?, bias: (self.vector)(&norm.bias)? })
+    }
+
+    fn linear<M, N, V, W, E>(&mut self, linear: &Linear<M, V>) -> Result<Linear<N, W>, E>
+    where
+        F: FnMut(&M) -> Result<N, E>,
+        G: FnMut(&V) -> Result<W, E>,
+    {
+        Ok(Linear { matrix: (self.matrix)(&linear.matrix)?, bias: (self.vector)(&linear.bias)? })
+    }
+}
+
+impl<M, V> Weights<M, V> {
+    /// The vocabulary projection.
+    pub fn head(&self) -> &M {
+        self.untied_head.as_ref().unwrap_or(&self.table)
+    }
+
+    /// The same tree with every matrix and every vector converted.
+    pub fn try_map<N, W, E>(
+        &self,
+        matrix: impl FnMut(&M) -> Result<N, E>,
+        vector: impl FnMut(&V) -> Result<W, E>,
+    ) -> Result<Weights<N, W>, E> {
+        let mut leaves = Leaves { matrix, vector };
+        let layers = self.layers.iter().map(|layer| {
+            Ok(Layer {
+                attention_norm: leaves.norm(&layer.attention_norm)?,
+                qkv: leaves.linear(&layer.qkv)?,
+                attention_out: leaves.linear(&layer.attention_out)?,
+                feed_norm: leaves.norm(&layer.feed_norm)?,
+                up: leaves.linear(&layer.up)?,
+                down: leaves.linear(&layer.down)?,
+            })
+        });
+        Ok(Weights {
+            layers: layers.collect::<Result<_, E>>()?,
+            table: (leaves.matrix)(&self.table)?,
+            positions: (leaves.vector)(&self.positions)?,
+            final_norm: leaves.norm(&self.final_norm)?,
+            untied_head: self.untied_head.as_ref().map(&mut leaves.matrix).transpose()?,
+        })
+    }
+
+    /// The sum of a measure, such as the size in bytes, over all leaves.
+    pub fn total(&self, matrix: impl Fn(&M) -> u64, vector: impl Fn(&V) -> u64) -> u64 {
+        let (mut matrices, mut vectors) = (0, 0);
+        let Ok(_) = self.try_map::<_, _, std::convert::Infallible>(
+            |leaf| {
+                matrices += matrix(leaf);
+                Ok(())
+            },
+            |leaf| {
+                vectors += vector(leaf);
+                Ok(())
+            },
+        );
+        matrices + vectors
+    }
+}
