@@ -1,0 +1,110 @@
+//! Downloads a hub's files into the cache folder: stored format version 1.
+//!
+//! `v1/NAME-HASH/` holds a model in Hugging Face layout. A file gets its name only once it is
+//! verified, by a rename, so a file that is there is whole.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use photofinish_engine::{Consumer, Error, Verifier, sha256};
+use photofinish_protocol::{DEFAULT_HUB, FetchError, ModelFile, ModelSource, RemoteFile, retry_wait};
+use ureq::tls::{RootCerts, TlsConfig};
+
+use crate::model::{for_each_chunk, read_file};
+use crate::progress;
+
+pub struct Hub {
+    source: ModelSource,
+    pub folder: PathBuf,
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+impl Hub {
+    pub fn new(name: &str) -> Result<Self> {
+        let source = ModelSource::resolve(name, variable("HF_ENDPOINT").as_deref().unwrap_or(DEFAULT_HUB))?;
+        let root = variable("PHOTOFINISH_CACHE")
+            .map(PathBuf::from)
+            .or_else(|| Some(dirs::cache_dir()?.join("photofinish")))
+            .context("This system has no cache folder. Set PHOTOFINISH_CACHE to a folder for downloads.")?;
+        // A pinned model is the same on every hub. Any other is known only by its address.
+        let weights = &source.weights;
+        let hash = weights.pin.as_ref().map_or_else(|| sha256(weights.url.as_bytes()), |pin| pin.sha256.clone());
+        let folder = root.join("v1").join(format!("{}-{}", source.id.replace('/', "--"), &hash[..16]));
+        Ok(Self { source, folder })
+    }
+
+    pub fn read(&self, file: ModelFile, consumer: &mut impl Consumer) -> Result<(), Error> {
+        let read = self.read_or_download(file, consumer);
+        // Files without a pin are known to be good only as a set: the fault may be in one that came earlier.
+        if matches!(read, Err(Error::BadFile { .. })) && self.source.weights.pin.is_none() {
+            for earlier in &ModelFile::ALL[..file as usize] {
+                std::fs::remove_file(self.folder.join(earlier.name())).ok();
+            }
+        }
+        read
+    }
+
+    fn read_or_download(&self, file: ModelFile, consumer: &mut impl Consumer) -> Result<(), Error> {
+        let path = self.folder.join(file.name());
+        let remote = self.source.file(file);
+        let mut verifier = Verifier::new(remote, consumer);
+        if path.exists() {
+            return read_file(&path, &mut verifier).map_err(|error| match error {
+                Error::BadFile { cause, .. } | Error::Fetch(FetchError::Damaged { cause, .. }) => {
+                    std::fs::remove_file(&path).map_or_else(|error| self.unwritable(error), |()| {
+                        Error::Storage(format!(
+                            "The cached {} was damaged ({cause}) and has been removed. Run the command again to download it.",
+                            file.name()
+                        ))
+                    })
+                }
+                other => other,
+            });
+        }
+
+        let body = get(remote)?;
+        let total = remote.pin.as_ref().map(|pin| pin.bytes).or(body.content_length());
+        let bar = progress::bytes(format!("Downloading {}", file.name()), total);
+        let mut partial = std::fs::create_dir_all(&self.folder)
+            .and_then(|()| tempfile::Builder::new().prefix(".partial").tempfile_in(&self.folder))
+            .map_err(|error| self.unwritable(error))?;
+        for_each_chunk(bar.wrap_read(body.into_reader()), |chunk| {
+            let chunk = chunk.map_err(|error| verifier.interrupted(error.to_string()))?;
+            verifier.feed(chunk)?;
+            partial.write_all(chunk).map_err(|error| self.unwritable(error))
+        })?;
+        verifier.end()?;
+        partial.persist(&path).map(drop).map_err(|failed| self.unwritable(failed.error))
+    }
+
+    fn unwritable(&self, error: io::Error) -> Error {
+        let folder = self.folder.display();
+        Error::Storage(format!("Cannot write to {folder} ({error}). Free some space, or set PHOTOFINISH_CACHE."))
+    }
+}
+
+fn get(file: &RemoteFile) -> Result<ureq::Body, FetchError> {
+    let agent = ureq::Agent::config_builder()
+        .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
+        .timeout_connect(Some(Duration::from_secs(30)))
+        .build()
+        .new_agent();
+    let mut attempt = 0;
+    loop {
+        match agent.get(&file.url).call() {
+            Ok(response) => return Ok(response.into_body()),
+            Err(ureq::Error::StatusCode(status)) => {
+                let seconds = retry_wait(status, attempt).ok_or_else(|| file.refused(status))?;
+                eprintln!("The hub is busy (HTTP {status}). Trying again in {seconds} s.");
+                std::thread::sleep(Duration::from_secs(seconds.into()));
+                attempt += 1;
+            }
+            Err(other) => return Err(FetchError::Unreachable { url: file.url.clone(), cause: other.to_string() }),
+        }
+    }
+}

@@ -1,0 +1,241 @@
+//! The command as its users run it, on tiny-gpt2, with a hub on loopback.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::sync::{Arc, Mutex};
+
+use photofinish_engine::conformance::fixtures;
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// Answers a request for a file, given its name and its true bytes.
+type Fault = fn(&str, Vec<u8>) -> (u16, Vec<u8>);
+
+/// A user with an empty cache, whose hub serves tiny-gpt2 under every name.
+struct User {
+    home: TempDir,
+    server: Arc<tiny_http::Server>,
+    fault: Arc<Mutex<Fault>>,
+}
+
+fn tiny() -> PathBuf {
+    fixtures().join("tiny-gpt2")
+}
+
+fn fixture(name: &str) -> Value {
+    serde_json::from_slice(&std::fs::read(fixtures().join(name)).unwrap()).unwrap()
+}
+
+impl User {
+    fn new() -> Self {
+        let server = Arc::new(tiny_http::Server::http("127.0.0.1:0").unwrap());
+        let fault = Arc::new(Mutex::<Fault>::new(|_, bytes| (200, bytes)));
+        let user = Self { home: TempDir::new().unwrap(), server: server.clone(), fault: fault.clone() };
+        std::thread::spawn(move || {
+            for request in server.incoming_requests() {
+                let name = request.url().rsplit('/').next().unwrap();
+                let (status, bytes) = fault.lock().unwrap()(name, std::fs::read(tiny().join(name)).unwrap());
+                let _ = request.respond(tiny_http::Response::from_data(bytes).with_status_code(status));
+            }
+        });
+        user
+    }
+
+    fn hub_does(&self, fault: Fault) {
+        *self.fault.lock().unwrap() = fault;
+    }
+
+    fn hub(&self) -> String {
+        format!("http://{}", self.server.server_addr())
+    }
+
+    /// `flags` are split at spaces, and `TINY` stands for the model's folder. `last` is passed whole.
+    fn run(&self, flags: &str, last: &str) -> Output {
+        let words = flags.split(' ').map(|word| if word == "TINY" { tiny() } else { word.into() });
+        Command::new(env!("CARGO_BIN_EXE_photofinish"))
+            .args(words)
+            .arg(last)
+            .current_dir(&self.home)
+            .env("PHOTOFINISH_CACHE", self.home.path().join("cache"))
+            .env("HF_ENDPOINT", self.hub())
+            .env("NO_PROXY", "127.0.0.1")
+            .output()
+            .unwrap()
+    }
+
+    fn json(&self, flags: &str, last: &str) -> Value {
+        let output = self.run(flags, last);
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        serde_json::from_slice(&output.stdout).unwrap()
+    }
+
+    fn assert_fails(&self, flags: &str, last: &str, code: i32, cause: &str) {
+        let output = self.run(flags, last);
+        let message = String::from_utf8_lossy(&output.stderr);
+        assert_eq!(output.status.code(), Some(code), "{flags}: {message}");
+        assert!(message.contains(cause) && output.stdout.is_empty(), "{flags}: {message}");
+    }
+
+    fn assert_generates_from_the_hub(&self) {
+        let case = &fixture("tiny-gpt2.json")["completions"][0];
+        let flags = "generate --model test/tiny --precision f32 --max-tokens 32 --json --prompt";
+        assert_eq!(self.json(flags, case["prompt"].as_str().unwrap())["ids"], case["ids"]);
+    }
+
+    /// Where format version 1 keeps `test/tiny`.
+    fn cached(&self) -> PathBuf {
+        let hash =
+            photofinish_engine::sha256(format!("{}/test/tiny/resolve/main/model.safetensors", self.hub()).as_bytes());
+        self.home.path().join(format!("cache/v1/test--tiny-{}", &hash[..16]))
+    }
+}
+
+impl Drop for User {
+    fn drop(&mut self) {
+        self.server.unblock();
+    }
+}
+
+fn copy_tiny(folder: &Path, names: &[&str]) {
+    std::fs::create_dir_all(folder).unwrap();
+    for name in names {
+        std::fs::copy(tiny().join(name), folder.join(name)).unwrap();
+    }
+}
+
+fn keys(json: &Value) -> Vec<&str> {
+    let mut keys: Vec<_> = json.as_object().unwrap().keys().map(String::as_str).collect();
+    keys.sort_unstable();
+    keys
+}
+
+#[test]
+fn generate_gives_the_reference_tokens_on_both_backends() {
+    let case = &fixture("tiny-gpt2.json")["completions"][3];
+    for backend in ["cpu", "gpu"] {
+        let flags =
+            format!("generate --model TINY --precision f32 --backend {backend} --max-tokens 32 --json --prompt");
+        let json = User::new().json(&flags, case["prompt"].as_str().unwrap());
+        assert_eq!(keys(&json), ["decode_tokens_per_s", "ids", "prompt_ids", "stop", "text", "ttft_ms"]);
+        assert_eq!((&json["prompt_ids"], &json["ids"]), (&case["prompt_ids"], &case["ids"]));
+        assert_eq!(json["stop"], "length");
+        assert!(json["ttft_ms"].as_f64().unwrap() > 0.0 && json["decode_tokens_per_s"].as_f64().unwrap() > 0.0);
+    }
+}
+
+#[test]
+fn plain_output_is_the_prompt_and_the_text_with_control_characters_escaped() {
+    let (user, flags) = (User::new(), "generate --model TINY --temperature 1 --max-tokens 200");
+    let json = user.json(&format!("{flags} --json --prompt"), "- a list");
+    let printed = String::from_utf8(user.run(&format!("{flags} --prompt"), "- a list").stdout).unwrap();
+    let (text, is_unsafe) = (json["text"].as_str().unwrap(), |c: char| c.is_control() && !"\n\t".contains(c));
+    assert!(text.contains(is_unsafe) && !printed.contains(is_unsafe));
+    assert!(printed.starts_with(&format!("- a list{}", text.split(is_unsafe).next().unwrap())));
+}
+
+#[test]
+fn a_full_context_stops_the_lane() {
+    for backend in ["cpu", "gpu"] {
+        let flags = format!("generate --model TINY --backend {backend} --max-tokens 999999999 --json --prompt");
+        let json = User::new().json(&flags, &"é".repeat(126));
+        assert_eq!((json["ids"].as_array().unwrap().len(), &json["stop"]), (4, &"context".into()));
+    }
+}
+
+#[test]
+fn compare_scores_each_position_but_a_windows_last() {
+    let (user, passage) = (User::new(), &fixture("tiny-gpt2.json")["passage"]);
+    std::fs::write(user.home.path().join("text"), fixture("cases.json")["passage"].as_str().unwrap()).unwrap();
+    let json = user.json("compare --model TINY --fast int8 --text text --json --window", "256");
+    assert_eq!(keys(&json), ["mean_kl", "perplexity_fast", "perplexity_full", "tokens", "top1_agreement"]);
+    assert_eq!(json["tokens"], passage["tokens"].as_u64().unwrap() - 1);
+    assert!((json["perplexity_full"].as_f64().unwrap() / passage["perplexity"].as_f64().unwrap() - 1.0).abs() < 1e-3);
+    assert_ne!(json["perplexity_fast"], json["perplexity_full"]);
+
+    std::fs::write(user.home.path().join("text"), "é".repeat(55)).unwrap();
+    let json = user.json("compare --model TINY --fast f32 --text text --json --window", "50");
+    assert_eq!((&json["tokens"], &json["mean_kl"], &json["top1_agreement"]), (&98.into(), &0.0.into(), &1.0.into()));
+}
+
+#[test]
+fn bad_input_is_named_and_exits_with_1() {
+    let user = User::new();
+    copy_tiny(&user.home.path().join("partial"), &["config.json", "tokenizer.json"]);
+    std::fs::write(user.home.path().join("empty"), "").unwrap();
+    std::fs::write(user.home.path().join("text"), "some words").unwrap();
+    for (flags, last, cause) in [
+        ("generate --model TINY --json --prompt", "", "prompt is empty"),
+        ("generate --model TINY --prompt", &"é".repeat(200), "400 tokens"),
+        ("generate --prompt a --model", "partial", "model.safetensors is missing"),
+        ("generate --prompt a --model", "partial/config.json", "is a file"),
+        ("generate --prompt a --model", "./nowhere", "no folder ./nowhere"),
+        ("pull", "gpt9", "no model called “gpt9”"),
+        ("pull", "distilgpt2", "download of config.json is damaged"),
+        ("compare --model TINY --text", "nothing", "Cannot read the text nothing"),
+        ("compare --model TINY --text", "empty", "text is too short"),
+        ("compare --model TINY --text text --window", "257", "from 2 to 256"),
+    ] {
+        user.assert_fails(flags, last, 1, cause);
+    }
+}
+
+#[test]
+fn a_usage_error_exits_with_2() {
+    for (flag, value) in
+        [("precision", "int3"), ("backend", "tpu"), ("max-tokens", "0"), ("temperature", "-1"), ("top-p", "2")]
+    {
+        User::new().assert_fails(&format!("generate --prompt a --{flag}"), value, 2, flag);
+    }
+}
+
+#[test]
+fn pull_keeps_the_model_for_use_without_the_hub() {
+    let user = User::new();
+    assert!(user.run("pull", "test/tiny").status.success());
+    user.hub_does(|_, _| (500, Vec::new()));
+    user.assert_generates_from_the_hub();
+}
+
+#[test]
+fn a_cache_in_format_version_1_opens() {
+    let user = User::new();
+    copy_tiny(&user.cached(), &["config.json", "tokenizer.json", "model.safetensors"]);
+    user.hub_does(|_, _| (500, Vec::new()));
+    user.assert_generates_from_the_hub();
+}
+
+#[test]
+fn a_bad_download_is_named_and_not_kept() {
+    let faults: [(Fault, &str); 5] = [
+        (|name, bytes| (if name.starts_with("model") { 404 } else { 200 }, bytes), "missing from the hub"),
+        (|_, bytes| (401, bytes), "private, gated"),
+        (|_, bytes| (200, bytes[..bytes.len().min(400_000)].to_vec()), "cut short"),
+        (|_, _| (200, b"<html>Sign in</html>".to_vec()), "web page"),
+        (
+            |_, bytes| {
+                (
+                    200,
+                    String::from_utf8(bytes.clone())
+                        .map_or(bytes, |text| text.replace("\"n_layer\": 2", "\"n_layer\": 3").into()),
+                )
+            },
+            "no tensor h.2",
+        ),
+    ];
+    for (fault, cause) in faults {
+        let user = User::new();
+        user.hub_does(fault);
+        user.assert_fails("pull", "test/tiny", 1, cause);
+        user.hub_does(|_, bytes| (200, bytes));
+        user.assert_generates_from_the_hub();
+    }
+}
+
+#[test]
+fn a_damaged_cached_file_is_named_and_downloaded_again() {
+    let user = User::new();
+    user.assert_generates_from_the_hub();
+    std::fs::write(user.cached().join("model.safetensors"), "damaged").unwrap();
+    user.assert_fails("pull", "test/tiny", 1, "cached model.safetensors was damaged");
+    user.assert_generates_from_the_hub();
+}

@@ -1,0 +1,137 @@
+//! The decoder's forward pass on the CPU.
+
+use photofinish_engine::{Backend, Decoder, Device, Error, Output, Precision, Rows, Shape, Step, Weights};
+
+use crate::attention::{Attend, Cache};
+use crate::matrix::Matrix;
+use crate::pointwise::{Gelu, add, normalize};
+use crate::product::Int16Block;
+use crate::vectors::launch;
+
+#[derive(Clone, Copy)]
+pub struct CpuDevice;
+
+impl Device for CpuDevice {
+    type Matrix = Matrix;
+    type Backend = Cpu;
+
+    fn allocate(&self, shape: Shape, precision: Precision) -> Result<Matrix, Error> {
+        Matrix::zeros(shape, precision)
+    }
+
+    fn write_rows(&self, matrix: &mut Matrix, first_row: usize, rows: Rows<'_>) {
+        matrix.write_rows(first_row, rows);
+    }
+
+    fn assemble(self, decoder: Decoder, weights: Weights<Matrix>) -> Result<Cpu, Error> {
+        Ok(Cpu { decoder, weights, logit_bias: None, space: Space::default() })
+    }
+}
+
+pub struct Cpu {
+    decoder: Decoder,
+    weights: Weights<Matrix>,
+    logit_bias: Option<Vec<f32>>,
+    space: Space,
+}
+
+/// Activations, kept between passes to save allocating them.
+#[derive(Default)]
+struct Space {
+    /// `[tokens, width]`: the residual stream.
+    x: Vec<f32>,
+    /// `[tokens, width]`
+    narrow: Vec<f32>,
+    /// `[tokens, 3 × width]` or `[tokens, hidden]`
+    wide: Vec<f32>,
+    /// `[tokens, width]`: what a block adds to the stream.
+    update: Vec<f32>,
+    shares: Vec<f32>,
+    blocks: Vec<Int16Block>,
+}
+
+impl Cpu {
+    /// The tokens of all steps go through each matrix together, so its weights are read once.
+    fn forward(&mut self, steps: &mut [Step<'_, Cache>], output: Output) -> Vec<f32> {
+        let Self { decoder, weights, logit_bias, space: Space { x, narrow, wide, update, shares, blocks } } = self;
+        let (width, epsilon) = (decoder.width, decoder.norm_epsilon);
+
+        x.resize(steps.iter().map(|step| step.tokens.len()).sum::<usize>() * width, 0.0);
+        let tokens = steps.iter().flat_map(|step| (step.cache.tokens..).zip(step.tokens));
+        for ((position, token), x) in tokens.zip(x.chunks_mut(width)) {
+            weights.table.read_row(token.index(), x);
+            add(x, &weights.positions[position * width..]);
+        }
+
+        for (index, layer) in weights.layers.iter().enumerate() {
+            normalize(&layer.attention_norm, epsilon, x, narrow);
+            layer.qkv.matrix.apply(narrow, Some(&layer.qkv.bias), wide, blocks);
+            let mut first = 0;
+            for Step { cache, tokens, .. } in steps.iter_mut() {
+                let qkv = &wide[first * 3 * width..][..tokens.len() * 3 * width];
+                launch(Attend { decoder, cache, layer: index, qkv, out: &mut narrow[first * width..], shares });
+                first += tokens.len();
+            }
+            layer.attention_out.matrix.apply(narrow, Some(&layer.attention_out.bias), update, blocks);
+            add(x, update);
+
+            normalize(&layer.feed_norm, epsilon, x, narrow);
+            layer.up.matrix.apply(narrow, Some(&layer.up.bias), wide, blocks);
+            launch(Gelu(wide));
+            layer.down.matrix.apply(wide, Some(&layer.down.bias), update, blocks);
+            add(x, update);
+        }
+
+        // Only the positions that are read go on: [outputs, width].
+        update.clear();
+        let mut end = 0;
+        for step in steps {
+            step.cache.tokens += step.tokens.len();
+            end += step.tokens.len();
+            update.extend_from_slice(&x[(end - step.outputs) * width..end * width]);
+        }
+        normalize(&weights.final_norm, epsilon, update, narrow);
+        match output {
+            Output::Hidden => narrow.clone(),
+            Output::Logits => {
+                let mut logits = Vec::new();
+                weights.head().apply(narrow, logit_bias.as_deref(), &mut logits, blocks);
+                logits
+            }
+        }
+    }
+}
+
+impl Backend for Cpu {
+    type Cache = Cache;
+
+    fn decoder(&self) -> &Decoder {
+        &self.decoder
+    }
+
+    fn weight_bytes(&self) -> u64 {
+        let bytes = |vector: &Vec<f32>| size_of_val(&vector[..]) as u64;
+        self.weights.total(Matrix::bytes, bytes) + self.logit_bias.as_ref().map_or(0, bytes)
+    }
+
+    fn new_cache(&mut self, capacity: usize) -> Result<Cache, Error> {
+        Cache::new(&self.decoder, capacity)
+    }
+
+    fn fork(&mut self, cache: &Cache) -> Result<Cache, Error> {
+        cache.fork(&self.decoder)
+    }
+
+    fn truncate(&mut self, cache: &mut Cache, tokens: usize) {
+        cache.tokens = cache.tokens.min(tokens);
+    }
+
+    fn set_logit_bias(&mut self, bias: Vec<f32>) -> Result<(), Error> {
+        self.logit_bias = Some(bias);
+        Ok(())
+    }
+
+    async fn run(&mut self, steps: &mut [Step<'_, Cache>], output: Output) -> Result<Vec<f32>, Error> {
+        Ok(self.forward(steps, output))
+    }
+}

@@ -1,0 +1,178 @@
+//! A weight matrix, repacked into the panels that the product kernel reads.
+
+use photofinish_engine::int8::BLOCK;
+use photofinish_engine::{Error, Precision, Rows, Shape, math};
+
+use crate::product::{F32Unit, Int8Unit, Int16Block, Product, Unit};
+use crate::vectors::{LANES, launch};
+
+pub struct Matrix {
+    shape: Shape,
+    units: Units,
+}
+
+enum Units {
+    F32(Vec<F32Unit>),
+    Int8(Vec<Int8Unit>),
+}
+
+impl Matrix {
+    pub fn zeros(shape: Shape, precision: Precision) -> Result<Self, Error> {
+        let columns = shape.rows.div_ceil(LANES) * shape.columns;
+        let units = match precision {
+            Precision::F32 => Units::F32(math::zeros(columns)?),
+            Precision::Int8 => Units::Int8(math::zeros(columns / BLOCK)?),
+        };
+        Ok(Self { shape, units })
+    }
+
+    pub fn bytes(&self) -> u64 {
+        match &self.units {
+            Units::F32(units) => size_of_val(&units[..]) as u64,
+            Units::Int8(units) => size_of_val(&units[..]) as u64,
+        }
+    }
+
+    pub fn write_rows(&mut self, first_row: usize, rows: Rows<'_>) {
+        let columns = self.shape.columns;
+        match (&mut self.units, rows) {
+            (Units::F32(units), Rows::F32(values)) => {
+                for (row, values) in (first_row..).zip(values.chunks(columns)) {
+                    for (unit, &value) in units[row / LANES * columns..].iter_mut().zip(values) {
+                        unit.0[row % LANES] = value;
+                    }
+                }
+            }
+            (Units::Int8(units), Rows::Int8(blocks)) => {
+                for (row, blocks) in (first_row..).zip(blocks.chunks(columns / BLOCK)) {
+                    for (unit, block) in units[row / LANES * blocks.len()..].iter_mut().zip(blocks) {
+                        unit.scales[row % LANES] = block.scale;
+                        for (pairs, &pair) in unit.pairs.iter_mut().zip(block.values.as_chunks().0) {
+                            pairs[row % LANES] = pair;
+                        }
+                    }
+                }
+            }
+            _ => unreachable!("rows come in the precision of their matrix"),
+        }
+    }
+
+    pub fn read_row(&self, row: usize, out: &mut [f32]) {
+        let (start, lane) = (row / LANES * self.shape.columns, row % LANES);
+        match &self.units {
+            Units::F32(units) => out.iter_mut().zip(&units[start..]).for_each(|(out, unit)| *out = unit.0[lane]),
+            Units::Int8(units) => {
+                for (out, unit) in out.chunks_mut(BLOCK).zip(&units[start / BLOCK..]) {
+                    let scale = unit.scales[lane].to_f32();
+                    for (out, pairs) in out.as_chunks_mut().0.iter_mut().zip(&unit.pairs) {
+                        *out = pairs[lane].map(|value| f32::from(value) * scale);
+                    }
+                }
+            }
+        }
+    }
+
+    /// `out[token] = self · inputs[token] + bias`. `blocks` is working space.
+    pub fn apply(&self, inputs: &[f32], bias: Option<&[f32]>, out: &mut Vec<f32>, blocks: &mut Vec<Int16Block>) {
+        out.resize(inputs.len() / self.shape.columns * self.shape.rows, 0.0);
+        match &self.units {
+            Units::F32(units) => launch(self.product(units, inputs, out)),
+            Units::Int8(units) => {
+                blocks.clear();
+                blocks.extend(inputs.as_chunks().0.iter().map(Int16Block::quantize));
+                launch(self.product(units, blocks, out));
+            }
+        }
+        if let Some(bias) = bias {
+            out.chunks_mut(bias.len()).for_each(|out| crate::pointwise::add(out, bias));
+        }
+    }
+
+    fn product<'a, U: Unit>(&self, units: &'a [U], inputs: &'a [U::Input], out: &'a mut [f32]) -> Product<'a, U> {
+        let len = units.len() / self.shape.rows.div_ceil(LANES);
+        Product { units, stride: len, rows: self.shape.rows, len, inputs, out }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use photofinish_engine::int8;
+
+    use super::*;
+    use crate::vectors::Kernel;
+    use crate::vectors::portable::Portable;
+
+    /// A random matrix, and its values row by row as that precision holds them.
+    fn random_matrix(shape: Shape, precision: Precision, random: &mut fastrand::Rng) -> (Matrix, Vec<f32>) {
+        // The small rows have scales among f16's subnormal numbers.
+        let size = |index: usize| if index / shape.columns % 3 == 2 { 1e-3 } else { 1.0 };
+        let values: Vec<f32> = (0..shape.rows * shape.columns).map(|i| (random.f32() - 0.5) * size(i)).collect();
+        let mut matrix = Matrix::zeros(shape, precision).unwrap();
+        if precision == Precision::F32 {
+            matrix.write_rows(0, Rows::F32(&values));
+            return (matrix, values);
+        }
+        let blocks = int8::quantize(&values);
+        matrix.write_rows(0, Rows::Int8(&blocks));
+        (matrix, blocks.iter().flat_map(int8::Block::dequantize).collect())
+    }
+
+    fn on_portable_code(matrix: &Matrix, inputs: &[f32], blocks: &[Int16Block], out: &mut [f32]) {
+        match &matrix.units {
+            Units::F32(units) => matrix.product(units, inputs, out).run(Portable),
+            Units::Int8(units) => matrix.product(units, blocks, out).run(Portable),
+        }
+    }
+
+    #[test]
+    fn every_tile_matches_the_scalar_product_at_odd_shapes() {
+        let mut random = fastrand::Rng::with_seed(5);
+        for precision in Precision::ALL {
+            for tokens in [1, 2, 3, 4, 5, 9, 33, 70] {
+                let shape = Shape { rows: random.usize(1..90), columns: 32 * random.usize(1..6) };
+                let (matrix, values) = random_matrix(shape, precision, &mut random);
+                let inputs: Vec<f32> = (0..tokens * shape.columns).map(|_| random.f32() * 4.0 - 2.0).collect();
+                let (mut found, mut blocks) = (Vec::new(), Vec::new());
+                matrix.apply(&inputs, None, &mut found, &mut blocks);
+                let mut portable = vec![f32::NAN; tokens * shape.rows];
+                on_portable_code(&matrix, &inputs, &blocks, &mut portable);
+                for index in 0..tokens * shape.rows {
+                    let row = &values[index % shape.rows * shape.columns..][..shape.columns];
+                    let input = &inputs[index / shape.rows * shape.columns..];
+                    let known: f32 = row.iter().zip(input).map(|(weight, input)| weight * input).sum();
+                    let bound = 4e-5 * math::sum_of(row, f32::abs);
+                    assert!((found[index] - known).abs() <= bound, "{precision} {shape:?} × {tokens}");
+                    assert!((portable[index] - known).abs() <= bound, "{precision} {shape:?} × {tokens}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_token_gives_the_same_bits_alone_and_among_others() {
+        let mut random = fastrand::Rng::with_seed(6);
+        for precision in Precision::ALL {
+            let (matrix, _) = random_matrix(Shape { rows: 45, columns: 96 }, precision, &mut random);
+            let inputs: Vec<f32> = (0..7 * 96).map(|_| random.f32() - 0.5).collect();
+            let (mut together, mut alone) = (Vec::new(), Vec::new());
+            matrix.apply(&inputs, None, &mut together, &mut Vec::new());
+            for (input, together) in inputs.chunks(96).zip(together.chunks(45)) {
+                matrix.apply(input, None, &mut alone, &mut Vec::new());
+                assert_eq!(alone, together);
+            }
+        }
+    }
+
+    #[test]
+    fn rows_read_back_as_written() {
+        for precision in Precision::ALL {
+            let (matrix, values) =
+                random_matrix(Shape { rows: 19, columns: 64 }, precision, &mut fastrand::Rng::with_seed(7));
+            let mut found = [0.0; 64];
+            for (row, known) in values.chunks(64).enumerate() {
+                matrix.read_row(row, &mut found);
+                assert_eq!(found, known);
+            }
+        }
+    }
+}

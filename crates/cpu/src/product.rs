@@ -1,0 +1,198 @@
+//! The matrix product, for one token or many, in f32 and in int8.
+//!
+//! A matrix is cut into panels of eight rows, and each vector lane sums one row. So no sum crosses
+//! lanes, and a row is summed in the same order whatever the tile: a token's result does not depend
+//! on which other tokens it is computed with.
+
+use bytemuck::{Pod, Zeroable};
+use half::f16;
+use photofinish_engine::int8::BLOCK;
+use photofinish_engine::math;
+
+use crate::vectors::{Kernel, LANES, Vectors};
+
+/// One column of a panel.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(32))]
+pub struct F32Unit(pub [f32; LANES]);
+
+/// One block of 32 columns of a panel.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(16))]
+pub struct Int8Unit {
+    pub scales: [f16; LANES],
+    /// By pair of columns, then by row.
+    pub pairs: [[[i8; 2]; LANES]; BLOCK / 2],
+}
+
+/// 32 activations in int16. It costs int8 weights no quality, which int8 activations would.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Int16Block {
+    pairs: [[i16; 2]; BLOCK / 2],
+    scale: f32,
+}
+
+impl Int16Block {
+    pub fn quantize(values: &[f32; BLOCK]) -> Self {
+        let scale = math::max_magnitude(values) / 32767.0;
+        let inverse = if scale >= f32::MIN_POSITIVE { 1.0 / scale } else { 0.0 };
+        let mut rounded = [0i16; BLOCK];
+        for (rounded, value) in rounded.iter_mut().zip(values) {
+            *rounded = math::round(value * inverse) as i16;
+        }
+        Self { pairs: bytemuck::cast(rounded), scale }
+    }
+}
+
+/// What a panel is a run of.
+pub trait Unit: Sized {
+    /// The activations that one unit multiplies.
+    type Input;
+
+    /// `P` panels times `T` tokens, over the first `len` units of each.
+    fn tile<V: Vectors, const P: usize, const T: usize>(
+        v: V,
+        panels: [&[Self]; P],
+        inputs: [&[Self::Input]; T],
+        len: usize,
+    ) -> [[V::Floats; P]; T];
+}
+
+// The tiles index by constants so that they unroll into registers.
+#[allow(clippy::needless_range_loop)]
+impl Unit for F32Unit {
+    type Input = f32;
+
+    #[inline(always)]
+    fn tile<V: Vectors, const P: usize, const T: usize>(
+        v: V,
+        panels: [&[Self]; P],
+        inputs: [&[f32]; T],
+        len: usize,
+    ) -> [[V::Floats; P]; T] {
+        let (panels, inputs) = (cut(panels, len), cut(inputs, len));
+        let mut totals = [[v.splat(0.0); P]; T];
+        for column in 0..len {
+            for p in 0..P {
+                let weights = v.load(&panels[p][column].0);
+                for t in 0..T {
+                    totals[t][p] = v.mul_add(weights, v.splat(inputs[t][column]), totals[t][p]);
+                }
+            }
+        }
+        totals
+    }
+}
+
+#[allow(clippy::needless_range_loop)]
+impl Unit for Int8Unit {
+    type Input = Int16Block;
+
+    #[inline(always)]
+    fn tile<V: Vectors, const P: usize, const T: usize>(
+        v: V,
+        panels: [&[Self]; P],
+        inputs: [&[Int16Block]; T],
+        len: usize,
+    ) -> [[V::Floats; P]; T] {
+        let (panels, inputs) = (cut(panels, len), cut(inputs, len));
+        let mut totals = [[v.splat(0.0); P]; T];
+        for block in 0..len {
+            // At most 32 × 127 × 32767, which fits in an i32.
+            let mut sums = [[v.zero_sums(); P]; T];
+            for pair in 0..BLOCK / 2 {
+                for p in 0..P {
+                    let weights = v.widen(&panels[p][block].pairs[pair]);
+                    for t in 0..T {
+                        sums[t][p] = v.dot_add(weights, &inputs[t][block].pairs[pair], sums[t][p]);
+                    }
+                }
+            }
+            for p in 0..P {
+                let scales = v.load_halves(&panels[p][block].scales);
+                for t in 0..T {
+                    let scales = v.mul(scales, v.splat(inputs[t][block].scale));
+                    totals[t][p] = v.mul_add(v.to_floats(sums[t][p]), scales, totals[t][p]);
+                }
+            }
+        }
+        totals
+    }
+}
+
+/// Slices of one known length need no bounds checks in the loop over them.
+#[inline(always)]
+fn cut<T, const N: usize>(mut slices: [&[T]; N], len: usize) -> [&[T]; N] {
+    for slice in &mut slices {
+        *slice = &slice[..len];
+    }
+    slices
+}
+
+/// `out[token][row] = Σ matrix[row][column] × inputs[token][column]`
+pub struct Product<'a, U: Unit> {
+    /// Panel `p` starts at `p × stride`.
+    pub units: &'a [U],
+    pub stride: usize,
+    pub rows: usize,
+    /// The units of each panel that count, which is also the inputs per token.
+    pub len: usize,
+    pub inputs: &'a [U::Input],
+    pub out: &'a mut [f32],
+}
+
+/// Tokens per sweep over the weights, so that their inputs stay in the second-level cache.
+const TOKENS_PER_SWEEP: usize = 32;
+
+impl<U: Unit> Kernel for Product<'_, U> {
+    #[inline(always)]
+    fn run<V: Vectors>(mut self, v: V) {
+        let tokens = self.inputs.len() / self.len;
+        if tokens == 1 {
+            return self.one(v);
+        }
+        for first in (0..tokens).step_by(TOKENS_PER_SWEEP) {
+            let sweep = first..tokens.min(first + TOKENS_PER_SWEEP);
+            if V::WIDE { self.sweep::<V, 2, 4>(v, sweep) } else { self.sweep::<V, 1, 4>(v, sweep) }
+        }
+    }
+}
+
+impl<U: Unit> Product<'_, U> {
+    /// The product for a single token.
+    #[inline(always)]
+    pub fn one<V: Vectors>(mut self, v: V) {
+        self.sweep::<V, 4, 1>(v, 0..1);
+    }
+
+    /// A tile that hangs over an edge repeats the last panel or token.
+    #[inline(always)]
+    fn sweep<V: Vectors, const P: usize, const T: usize>(&mut self, v: V, tokens: std::ops::Range<usize>) {
+        let count = self.rows.div_ceil(LANES);
+        // The panels of a tile lie far apart. That makes `P` long streams, which memory serves faster than one.
+        let spacing = count.div_ceil(P);
+        for group in 0..spacing {
+            let panels: [usize; P] = std::array::from_fn(|p| (group + p * spacing).min(count - 1));
+            for first in tokens.clone().step_by(T) {
+                let batch: [usize; T] = std::array::from_fn(|t| (first + t).min(tokens.end - 1));
+                let totals = U::tile(
+                    v,
+                    panels.map(|panel| &self.units[panel * self.stride..]),
+                    batch.map(|token| &self.inputs[token * self.len..]),
+                    self.len,
+                );
+                for (token, totals) in batch.into_iter().zip(totals) {
+                    let out = &mut self.out[token * self.rows..][..self.rows];
+                    for (panel, totals) in panels.into_iter().zip(totals) {
+                        let (out, totals) = (&mut out[panel * LANES..], v.store(totals));
+                        match out.first_chunk_mut() {
+                            Some(whole) => *whole = totals,
+                            None => out.copy_from_slice(&totals[..out.len()]),
+                        }
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,24 @@
+//! The CPU backend against PyTorch's answers and the plain decoder.
+
+use photofinish_cpu::CpuDevice;
+use photofinish_engine::conformance;
+
+#[test]
+fn tiny_gpt2_matches_pytorch() {
+    conformance::matches_pytorch(|| CpuDevice, &conformance::fixtures().join("tiny-gpt2"), "tiny-gpt2.json");
+}
+
+#[test]
+fn odd_shapes_match_the_plain_decoder() {
+    conformance::matches_plain(|| CpuDevice);
+}
+
+#[test]
+fn sequences_stay_apart() {
+    conformance::keeps_sequences_apart(CpuDevice);
+}
+
+#[test]
+fn cached_decoding_matches_one_pass() {
+    conformance::samples_like_the_host(CpuDevice);
+}

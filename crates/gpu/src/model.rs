@@ -1,0 +1,83 @@
+//! The weights and the working memory that stay on the GPU.
+
+use burn::cubecl::client::Client;
+use photofinish_engine::{Decoder, Linear, Norm, Weights};
+
+use crate::buffer::Buffer;
+use crate::matrix::Matrix;
+
+/// The most tokens in one pass. `state.wgsl` has room for this many.
+pub const PASS_TOKENS: usize = 64;
+
+/// A matrix with the vectors that its kernel reads.
+pub struct Stage {
+    pub matrix: Matrix,
+    /// The gain and the bias of the norm before it, if `normed`, then its own bias.
+    pub vectors: Buffer,
+    pub normed: bool,
+}
+
+impl Stage {
+    fn new(client: &Client, norm: Option<&Norm>, matrix: &Matrix, bias: &[f32]) -> Self {
+        let vectors = norm.map_or_else(|| bias.to_vec(), |norm| [&norm.gain, &norm.bias, bias].concat());
+        Self { matrix: matrix.clone(), vectors: Buffer::holding(client, &vectors), normed: norm.is_some() }
+    }
+}
+
+pub struct Layer {
+    pub qkv: Stage,
+    pub attention_out: Stage,
+    pub up: Stage,
+    pub down: Stage,
+}
+
+pub struct Model {
+    pub decoder: Decoder,
+    pub table: Matrix,
+    pub positions: Buffer,
+    pub layers: Vec<Layer>,
+    pub head: Stage,
+
+    /// What the pass is about: see `state.wgsl`.
+    pub state: Buffer,
+    /// `[tokens, width]`: the residual stream.
+    pub x: Buffer,
+    /// `[tokens, width]`
+    pub narrow: Buffer,
+    /// `[tokens, 3 × width]` or `[tokens, hidden]`
+    pub wide: Buffer,
+    /// `[outputs, vocabulary]`
+    pub logits: Buffer,
+}
+
+impl Model {
+    pub fn new(client: &Client, decoder: Decoder, weights: Weights<Matrix>) -> Self {
+        let stage = |norm, linear: &Linear<Matrix>| Stage::new(client, norm, &linear.matrix, &linear.bias);
+        let layers = weights.layers.iter().map(|layer| Layer {
+            qkv: stage(Some(&layer.attention_norm), &layer.qkv),
+            attention_out: stage(None, &layer.attention_out),
+            up: stage(Some(&layer.feed_norm), &layer.up),
+            down: stage(None, &layer.down),
+        });
+        let per_token = |words: usize| Buffer::empty(client, PASS_TOKENS * words);
+        Self {
+            layers: layers.collect(),
+            head: Stage::new(client, Some(&weights.final_norm), weights.head(), &vec![0.0; decoder.vocabulary]),
+            positions: Buffer::holding(client, &weights.positions),
+            table: weights.table,
+            state: Buffer::empty(client, 4 + PASS_TOKENS),
+            x: per_token(decoder.width),
+            narrow: per_token(decoder.width),
+            wide: per_token(decoder.hidden.max(3 * decoder.width)),
+            logits: per_token(decoder.vocabulary),
+            decoder,
+        }
+    }
+
+    pub fn weight_bytes(&self) -> u64 {
+        let stages = self.layers.iter().flat_map(|layer| [&layer.qkv, &layer.attention_out, &layer.up, &layer.down]);
+        let own_table = if self.decoder.tied { 0 } else { self.table.bytes() };
+        let staged: u64 = stages.chain([&self.head]).map(|stage| stage.matrix.bytes() + stage.vectors.bytes()).sum();
+        staged + own_table + self.positions.bytes()
+    }
+}

@@ -1,0 +1,44 @@
+// Layer normalization of one row of `input` by a workgroup. `vectors` starts with the gain, then the bias.
+
+const QUADS = COLUMNS / 4u;
+
+var<workgroup> sums: array<vec2<f32>, 64>;
+var<workgroup> sums_of_sums: array<vec2<f32>, 8>;
+
+// The mean and 1 ÷ deviation of the row that starts at `first`. Every thread must call it.
+fn moments(first: u32, thread: u32) -> vec2<f32> {
+    // Measuring from one of the values keeps a large mean from cancelling the variance away.
+    let origin = input[first].x;
+    if thread < 64u {
+        var sum = vec2(0.0);
+        for (var quad = thread; quad < QUADS; quad += 64u) {
+            let offsets = input[first + quad] - origin;
+            sum += vec2(dot(offsets, vec4(1.0)), dot(offsets, offsets));
+        }
+        sums[thread] = sum;
+    }
+    workgroupBarrier();
+    if thread < 8u {
+        var sum = vec2(0.0);
+        for (var index = 0u; index < 8u; index++) {
+            sum += sums[index * 8u + thread];
+        }
+        sums_of_sums[thread] = sum;
+    }
+    workgroupBarrier();
+    var total = vec2(0.0);
+    for (var index = 0u; index < 8u; index++) {
+        total += sums_of_sums[index];
+    }
+    total /= f32(COLUMNS);
+    return vec2(origin + total.x, inverseSqrt(max(total.y - total.x * total.x, 0.0) + bitcast<f32>(EPSILON_BITS)));
+}
+
+fn normalized(first: u32, quad: u32, row_moments: vec2<f32>) -> vec4<f32> {
+    return (input[first + quad] - row_moments.x) * row_moments.y * vectors[quad] + vectors[QUADS + quad];
+}
+
+// Where the input row of the workgroup's token starts.
+fn row_start(token: u32) -> u32 {
+    return (token + OUTPUTS_ONLY * (state.count - state.outputs)) * QUADS;
+}

@@ -1,0 +1,158 @@
+//! Gives the engine a model's files: from the cache, or else from the hub while caching them.
+
+use js_sys::{Promise, Uint8Array};
+use photofinish_engine::{Consumer, Error, Files, Verifier};
+use photofinish_protocol::store::{Manifest, cache_name};
+use photofinish_protocol::{FetchError, ModelFile, ModelSource, Origin, Progress, RemoteFile, Reply, retry_wait};
+use wasm_bindgen::JsCast;
+use wasm_bindgen_futures::JsFuture;
+use web_sys::{
+    ReadableStreamDefaultReader, ReadableStreamReadResult, ReferrerPolicy, RequestCache, RequestInit, Response,
+};
+use web_time::{Duration, Instant};
+
+use crate::lock::Lock;
+use crate::port::{describe, post, scope};
+use crate::store::{Entry, Writer};
+
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
+
+pub struct Hub<'a> {
+    source: &'a ModelSource,
+}
+
+impl<'a> Hub<'a> {
+    pub fn new(source: &'a ModelSource) -> Self {
+        Self { source }
+    }
+}
+
+impl Files for Hub<'_> {
+    async fn read(&mut self, file: ModelFile, consumer: &mut impl Consumer) -> Result<(), Error> {
+        let remote = self.source.file(file);
+        let name = cache_name(remote);
+        // The first lane here downloads. The others wait, then find the file in the cache.
+        let lock = Lock::take(&name).await;
+        let entry = Entry::open(name).await;
+        let manifest = match &entry {
+            Ok(entry) => entry.manifest().await,
+            Err(_) => None,
+        };
+        match (entry, manifest) {
+            (Ok(entry), Some(manifest)) => {
+                drop(lock);
+                read_cached(remote, entry, &manifest, consumer).await?;
+            }
+            (entry, _) => download(remote, Writer::new(entry), consumer).await?,
+        }
+        if file == ModelFile::Weights {
+            post(&Reply::Progress(Progress::Preparing));
+        }
+        Ok(())
+    }
+}
+
+fn report(file: &RemoteFile, origin: Origin, bytes: u64, total: Option<u64>) {
+    post(&Reply::Progress(Progress::Reading { file: file.name.clone(), origin, bytes, total }));
+}
+
+/// The hash was checked before the file was cached. Checking it again would double a second visit's wait.
+async fn read_cached(
+    file: &RemoteFile,
+    entry: Entry,
+    manifest: &Manifest,
+    consumer: &mut impl Consumer,
+) -> Result<(), Error> {
+    let total = manifest.pieces.iter().copied().map(u64::from).sum();
+    let fed = async {
+        let mut bytes = 0;
+        for (index, &length) in manifest.pieces.iter().enumerate() {
+            report(file, Origin::Cache, bytes, Some(total));
+            let piece = entry.piece(index).await.filter(|piece| piece.len() == length as usize);
+            consumer.feed(&piece.ok_or_else(|| Error::Storage("a part of it is missing".into()))?)?;
+            bytes += u64::from(length);
+        }
+        consumer.end()
+    };
+    match fed.await {
+        Err(Error::Storage(cause) | Error::BadFile { cause, .. }) => {
+            entry.remove().await;
+            Err(Error::Storage(format!(
+                "The stored {} was damaged ({cause}) and has been removed. Press Race to download it again.",
+                file.name
+            )))
+        }
+        other => other,
+    }
+}
+
+async fn download(file: &RemoteFile, mut writer: Writer, consumer: &mut impl Consumer) -> Result<(), Error> {
+    if let Err(error) = stream(file, &mut writer, Verifier::new(file, consumer)).await {
+        writer.abandon().await;
+        return Err(error);
+    }
+    if let Err(thrown) = writer.commit().await {
+        post(&Reply::Notice(format!(
+            "This browser would not store the model ({}), so each lane downloads it, on every visit.",
+            describe(thrown).trim_end_matches('.')
+        )));
+    }
+    Ok(())
+}
+
+async fn stream(
+    file: &RemoteFile,
+    writer: &mut Writer,
+    mut verifier: Verifier<'_, impl Consumer>,
+) -> Result<(), Error> {
+    let pinned = file.pin.as_ref().map(|pin| pin.bytes);
+    report(file, Origin::Network, 0, pinned);
+    let response = fetch(file).await?;
+    let total = pinned.or_else(|| response.headers().get("content-length").ok()??.parse().ok());
+    if let Some(body) = response.body() {
+        let reader: ReadableStreamDefaultReader = body.get_reader().unchecked_into();
+        let mut reported = Instant::now();
+        loop {
+            let read = JsFuture::from(reader.read()).await.map_err(|thrown| verifier.interrupted(describe(thrown)))?;
+            let Ok(chunk) = read.unchecked_into::<ReadableStreamReadResult>().get_value().dyn_into::<Uint8Array>()
+            else {
+                break;
+            };
+            let chunk = chunk.to_vec();
+            verifier.feed(&chunk)?;
+            writer.write(&chunk).await;
+            if reported.elapsed() > PROGRESS_INTERVAL {
+                // Compressed transfer makes a file longer than its Content-Length.
+                report(file, Origin::Network, verifier.received(), total.filter(|&total| total >= verifier.received()));
+                reported = Instant::now();
+            }
+        }
+    }
+    verifier.end()
+}
+
+async fn fetch(file: &RemoteFile) -> Result<Response, FetchError> {
+    let options = RequestInit::new();
+    // The HTTP cache would keep a second copy, and could serve a bad reply again.
+    options.set_cache(RequestCache::NoStore);
+    options.set_referrer_policy(ReferrerPolicy::NoReferrer);
+    let mut attempt = 0;
+    loop {
+        let response: Response = JsFuture::from(scope().fetch_with_str_and_init(&file.url, &options))
+            .await
+            .map_err(|thrown| FetchError::Unreachable {
+                url: file.url.clone(),
+                cause: format!("{}; a hub on another origin must also send CORS headers", describe(thrown)),
+            })?
+            .unchecked_into();
+        if response.ok() {
+            return Ok(response);
+        }
+        let seconds = retry_wait(response.status(), attempt).ok_or_else(|| file.refused(response.status()))?;
+        let pause = Promise::new(&mut |resolve, _| {
+            let _ = scope().set_timeout_with_callback_and_timeout_and_arguments_0(&resolve, seconds as i32 * 1000);
+        });
+        let _ = JsFuture::from(pause).await;
+        attempt += 1;
+    }
+}
