@@ -1,0 +1,10 @@
+import js from '@eslint/js';
+import globals from 'globals';
+
+export default [
+  { ignores: ['dist', 'target'] },
+  js.configs.recommended,
+  { files: ['www/**'], languageOptions: { globals: globals.worker } },
+  // Tests and benchmarks run in Node, and send functions to the page.
+  { ignores: ['www/**'], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
+];

@@ -1,0 +1,48 @@
+# Puts the build tools on the PATH, installing what is missing. Source it from the project's root.
+# Tools that it installs itself go into one folder of the user's cache.
+
+photofinish_tools="${XDG_CACHE_HOME:-$HOME/.cache}/photofinish"
+
+photofinish_has() { command -v "$1" >/dev/null 2>&1; }
+
+# Rust 1.95 or later, with the WebAssembly target.
+photofinish_has_rust() {
+  photofinish_has cargo &&
+    [ "$(rustc --version 2>/dev/null | cut -d. -f2)" -ge 95 ] 2>/dev/null &&
+    [ -d "$(rustc --print target-libdir --target wasm32-unknown-unknown)" ]
+}
+
+# A crate's own lockfile is tried first, but it can name versions that have been withdrawn.
+photofinish_install() { cargo install --locked "$@" || cargo install "$@"; }
+
+photofinish_set_up() {
+  if ! photofinish_has_rust && [ ! -x "$photofinish_tools/toolchain/bin/cargo" ] && photofinish_has rustup; then
+    rustup target add wasm32-unknown-unknown || true
+  fi
+  if ! photofinish_has_rust; then
+    if [ ! -x "$photofinish_tools/toolchain/bin/cargo" ] && photofinish_has micromamba; then
+      micromamba create -y -q -p "$photofinish_tools/toolchain" -c conda-forge \
+        trunk rust=1.96 rust-std-wasm32-unknown-unknown=1.96 || return 1
+    fi
+    PATH="$photofinish_tools/toolchain/bin:$PATH"
+  fi
+  if ! photofinish_has_rust; then
+    echo "Photofinish needs Rust 1.95 or later with the wasm32-unknown-unknown target." >&2
+    echo "Install rustup (https://rustup.rs) or run 'rustup update', then run this again." >&2
+    return 1
+  fi
+
+  PATH="$PATH:$photofinish_tools/trunk/bin"
+  photofinish_has trunk || photofinish_install trunk --version '^0.21.14' --root "$photofinish_tools/trunk" || return 1
+
+  # The program must be the very version of the library in the lockfile.
+  photofinish_bindgen=$(grep -A1 '^name = "wasm-bindgen"$' Cargo.lock | sed -n 's/^version = "\(.*\)"/\1/p')
+  PATH="$photofinish_tools/wasm-bindgen-$photofinish_bindgen/bin:$PATH"
+  if [ "$(wasm-bindgen --version 2>/dev/null | cut -d' ' -f2)" != "$photofinish_bindgen" ]; then
+    photofinish_install wasm-bindgen-cli --version "$photofinish_bindgen" --bin wasm-bindgen \
+      --root "$photofinish_tools/wasm-bindgen-$photofinish_bindgen" || return 1
+  fi
+  export PATH
+}
+
+photofinish_set_up

@@ -1,0 +1,102 @@
+//! The page's end of the conversation with one lane's worker.
+
+use futures::StreamExt;
+use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
+use futures::lock::Mutex;
+use photofinish_protocol::{BackendKind, Failure, Reply, Request};
+use wasm_bindgen::prelude::*;
+use web_sys::{MessageEvent, Worker, WorkerOptions, WorkerType};
+
+/// Why a request has no result.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Halt {
+    Stopped,
+    Failed(Failure),
+}
+
+pub struct LaneWorker {
+    worker: Worker,
+    backend: BackendKind,
+    sender: UnboundedSender<Reply>,
+    replies: Mutex<UnboundedReceiver<Reply>>,
+    _listener: Closure<dyn Fn(web_sys::Event)>,
+}
+
+fn lost(cause: &str) -> Failure {
+    Failure::Lane(format!("A lane's worker {cause}. Check the connection, then press Race again."))
+}
+
+impl LaneWorker {
+    pub fn spawn(backend: BackendKind) -> Result<Self, Halt> {
+        let script = match backend {
+            BackendKind::Cpu => "worker.js?backend=cpu",
+            BackendKind::Gpu => "worker.js?backend=gpu",
+        };
+        let options = WorkerOptions::new();
+        options.set_type(WorkerType::Module);
+        let worker = Worker::new_with_options(script, &options).map_err(|_| Halt::Failed(lost("was blocked")))?;
+        let (sender, replies) = unbounded();
+        let forward = sender.clone();
+        let listener = Closure::<dyn Fn(web_sys::Event)>::new(move |event: web_sys::Event| {
+            let reply = match event.dyn_ref::<MessageEvent>() {
+                Some(message) => {
+                    serde_wasm_bindgen::from_value(message.data()).map_err(|_| lost("is from another release"))
+                }
+                None => Err(lost("did not load, or ran out of memory")),
+            };
+            // Nobody listens once the worker is terminated.
+            let _ = forward.unbounded_send(reply.unwrap_or_else(Reply::Failed));
+        });
+        worker.set_onmessage(Some(listener.as_ref().unchecked_ref()));
+        worker.set_onerror(Some(listener.as_ref().unchecked_ref()));
+        Ok(Self { worker, backend, sender, replies: Mutex::new(replies), _listener: listener })
+    }
+
+    pub async fn ready(&self) -> Result<(), Halt> {
+        self.listen(|_| ()).await.map(drop).map_err(|halt| match halt {
+            // The CPU's worker is much smaller, and may load where this one did not.
+            Halt::Failed(_) if self.backend == BackendKind::Gpu => {
+                Halt::Failed(Failure::Gpu("The GPU's worker did not load.".into()))
+            }
+            other => other,
+        })
+    }
+
+    /// Returns the request's last reply. `on_news` gets the ones before it.
+    pub async fn ask(&self, request: &Request, on_news: impl Fn(Reply)) -> Result<Reply, Halt> {
+        self.post(request);
+        self.listen(on_news).await
+    }
+
+    pub fn post(&self, request: &Request) {
+        if !serde_wasm_bindgen::to_value(request).is_ok_and(|message| self.worker.post_message(&message).is_ok()) {
+            let _ = self.sender.unbounded_send(Reply::Failed(lost("could not be reached")));
+        }
+    }
+
+    /// Ends the worker, frees its memory, and ends any request with `Halt::Stopped`.
+    pub fn terminate(&self) {
+        self.worker.set_onmessage(None);
+        self.worker.set_onerror(None);
+        self.worker.terminate();
+        self.sender.close_channel();
+    }
+
+    async fn listen(&self, on_news: impl Fn(Reply)) -> Result<Reply, Halt> {
+        let mut replies = self.replies.lock().await;
+        loop {
+            match replies.next().await {
+                Some(news @ (Reply::Progress(_) | Reply::Notice(_) | Reply::Tokens(_))) => on_news(news),
+                Some(Reply::Failed(failure)) => return Err(Halt::Failed(failure)),
+                Some(Reply::Stopped) | None => return Err(Halt::Stopped),
+                Some(last) => return Ok(last),
+            }
+        }
+    }
+}
+
+impl Drop for LaneWorker {
+    fn drop(&mut self) {
+        self.terminate();
+    }
+}

@@ -1,0 +1,70 @@
+//! The sampling settings, the backend and the model.
+
+use leptos::prelude::*;
+
+use super::console::Console;
+use crate::form::Form;
+
+type Access = fn(&mut Form) -> &mut String;
+
+#[component]
+pub fn Settings(console: Console) -> impl IntoView {
+    let form = console.form;
+    let field =
+        move |id: &'static str, label, hint, keys, access: Access| view! { <Field form id label hint keys access /> };
+    view! {
+        <details class="settings">
+            <summary>"Settings"</summary>
+            <div class="fields">
+                {field("max-tokens", "Max tokens", "Length of the answer", "numeric", |form| &mut form.max_tokens)}
+                {field("temperature", "Temperature", "0 is greedy", "decimal", |form| &mut form.temperature)}
+                {field("top-k", "Top-k", "0 is no limit", "numeric", |form| &mut form.top_k)}
+                {field("top-p", "Top-p", "1 is no limit", "decimal", |form| &mut form.top_p)}
+                {field("penalty", "Repetition penalty", "1 is off", "decimal", |form| &mut form.repetition_penalty)}
+                {field("seed", "Seed", "Another seed, another text", "numeric", |form| &mut form.seed)}
+                <div class="field">
+                    <label for="backend">"Backend"</label>
+                    <select
+                        id="backend"
+                        prop:value=move || form.read().backend.clone()
+                        on:change:target=move |change| form.write().backend = change.target().value()
+                    >
+                        <option value="auto">"Automatic"</option>
+                        <option value="cpu">"CPU (SIMD)"</option>
+                        <option value="gpu">"GPU (WebGPU)"</option>
+                    </select>
+                </div>
+                {field("model", "Model", "distilgpt2, gpt2, or a GPT-2 repository as owner/name", "url", |form| &mut form.model)}
+                {field("hub", "Hub", "Where the model is downloaded from", "url", |form| &mut form.hub)}
+            </div>
+        </details>
+    }
+}
+
+/// `keys` is the keyboard that a phone shows.
+#[component]
+fn Field(
+    form: RwSignal<Form>,
+    id: &'static str,
+    label: &'static str,
+    hint: &'static str,
+    keys: &'static str,
+    access: Access,
+) -> impl IntoView {
+    let hint_id = format!("{id}-hint");
+    view! {
+        <div class="field" class:wide=keys == "url">
+            <label for=id>{label}</label>
+            <input
+                id=id
+                inputmode=keys
+                autocomplete="off"
+                spellcheck="false"
+                aria-describedby=hint_id.clone()
+                prop:value=move || access(&mut form.get()).clone()
+                on:input:target=move |input| *access(&mut form.write()) = input.target().value()
+            />
+            <small id=hint_id>{hint}</small>
+        </div>
+    }
+}

@@ -1,0 +1,60 @@
+// The page by keyboard, by screen reader, in the dark and on a phone.
+
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+
+import axe from 'axe-core';
+
+import { race, result } from './rig/visit.js';
+import { completions, useBrowser } from './tiny.js';
+
+const visitor = useBrowser();
+
+async function assertAccessible(page) {
+  await page.evaluate(axe.source);
+  const { violations } = await page.evaluate(() => window.axe.run());
+  assert.deepEqual(
+    violations.map(({ id, nodes }) => `${id}: ${nodes[0].html}`),
+    [],
+  );
+  assert.equal(await page.evaluate(() => document.documentElement.scrollWidth - innerWidth), 0);
+}
+
+for (const [colorScheme, width] of [
+  ['light', 1280],
+  ['dark', 1280],
+  ['light', 320],
+  ['dark', 390],
+]) {
+  test(`${colorScheme}, ${width} px wide: no axe violation, no sideways scroll, and nothing jumps`, async (t) => {
+    const { open } = await visitor(t, { colorScheme, viewport: { width, height: 800 } });
+    const page = await open({ temperature: '0.8', 'max-tokens': '120' });
+    await page.locator('summary').click();
+    await assertAccessible(page);
+    await race(page);
+    await assertAccessible(page);
+
+    await page.evaluate(() => {
+      window.tops = new Set();
+      const note = () => window.tops.add([...document.querySelectorAll('.lane, .quality')].map((e) => e.offsetTop).join());
+      note();
+      new MutationObserver(note).observe(document.body, { subtree: true, childList: true, characterData: true });
+    });
+    await race(page);
+    assert.equal(await page.evaluate(() => window.tops.size), 1);
+  });
+}
+
+test('the keyboard picks an example and starts a race, and the verdict is announced', async (t) => {
+  const page = await (await visitor(t)).open({ prompt: 'x' });
+  await page.keyboard.press('Tab');
+  await page.keyboard.press('Enter');
+  assert.equal(await page.locator('#prompt').inputValue(), completions[0].prompt);
+  await page.locator('#prompt').focus();
+  for (const keys of ['Control+Enter', 'Meta+Enter']) {
+    await page.keyboard.press(keys);
+    const report = await result(page);
+    assert.deepEqual([report.prompt, report.lanes[1].ids], [completions[0].prompt, completions[0].ids]);
+  }
+  assert.match(await page.getByRole('status').first().textContent(), /^int8 ran/);
+});

@@ -1,0 +1,31 @@
+// Where the builds, the fixtures and the real model are.
+
+import { spawnSync } from 'node:child_process';
+import { join, resolve } from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+export const ROOT = fileURLToPath(new URL('../../..', import.meta.url));
+export const DIST = join(ROOT, 'dist');
+export const FIXTURES = join(ROOT, 'tests/fixtures');
+export const TINY = join(FIXTURES, 'tiny-gpt2');
+const COMMAND = resolve(ROOT, process.env.CARGO_TARGET_DIR ?? 'target', 'release/photofinish');
+
+/** @param {string[]} args */
+export function photofinish(...args) {
+  const run = spawnSync(COMMAND, args, { encoding: 'utf8' });
+  if (run.error) throw new Error(`Build the command first: cargo build --release -p photofinish-cli (${run.error})`);
+  return run;
+}
+
+/**
+ * Downloads DistilGPT2 with the command, once.
+ * @returns {{ folder: string, skip: string | false }} `skip` says why there is none.
+ */
+export function pullDistilgpt2() {
+  const { status, stderr } = photofinish('pull', 'distilgpt2');
+  if (status === 0) return { folder: stderr.split(' is ready in ')[1].trim(), skip: false };
+  if (/Could not reach|HTTP \d+|broke off/.test(stderr)) {
+    return { folder: '', skip: `skipped, as the hub cannot be reached: ${stderr.trim()}` };
+  }
+  throw new Error(stderr);
+}

@@ -1,0 +1,62 @@
+// A static host on loopback: the release build under a sub-path, and a hub beside it.
+
+import { createReadStream, statSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { extname, join } from 'node:path';
+
+import { DIST } from './paths.js';
+
+/** @typedef {import('node:http').ServerResponse} Response */
+/** @typedef {(response: Response, path: string) => void} Fault Answers in place of the file at `path`. */
+
+const PAGE_PATH = '/under/a/path/';
+
+/** @type {Record<string, string>} */
+const TYPES = {
+  '.css': 'text/css',
+  '.html': 'text/html',
+  '.js': 'text/javascript',
+  '.svg': 'image/svg+xml',
+  '.wasm': 'application/wasm',
+};
+
+/** @param {Record<string, string>} repositories The folder of each `owner/name`. */
+export async function startSite(repositories) {
+  /** @type {{ method?: string, url: string, referer?: string }[]} */
+  const requests = [];
+  /** @type {Map<string, Fault>} By file name. */
+  const faults = new Map();
+
+  const server = createServer((request, response) => {
+    const { pathname } = new URL(request.url ?? '', 'http://localhost');
+    requests.push({ method: request.method, url: request.url ?? '', referer: request.headers.referer });
+    const [, repository, name] = /^\/hub\/([^/]+\/[^/]+)\/resolve\/[^/]+\/([^/]+)$/.exec(pathname) ?? [];
+    const file = name ?? (pathname.slice(PAGE_PATH.length) || 'index.html');
+    const folder = repository ? repositories[repository] : pathname.startsWith(PAGE_PATH) && DIST;
+    const path = folder && join(folder, file);
+    const size = path && statSync(path, { throwIfNoEntry: false })?.size;
+    response.setHeader('access-control-allow-origin', '*');
+    if (!path || !size) return void response.writeHead(404).end();
+    response.setHeader('content-type', TYPES[extname(file)] ?? 'application/octet-stream');
+    if (request.method === 'HEAD') return void response.writeHead(200, { 'content-length': size }).end();
+    const fault = faults.get(file);
+    if (fault) return fault(response, path);
+    createReadStream(path).pipe(response.writeHead(200, { 'content-length': size }));
+  });
+  await new Promise((listening) => server.listen(0, '127.0.0.1', () => listening(null)));
+  const origin = `http://127.0.0.1:${/** @type {import('node:net').AddressInfo} */ (server.address()).port}`;
+
+  return {
+    origin,
+    hub: `${origin}/hub`,
+    page: origin + PAGE_PATH,
+    requests,
+    faults,
+    /** @param {string} name */
+    downloads: (name) => requests.filter(({ method, url }) => method === 'GET' && url.endsWith(`/${name}`)).length,
+    close() {
+      server.closeAllConnections();
+      server.close();
+    },
+  };
+}

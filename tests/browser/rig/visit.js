@@ -1,0 +1,76 @@
+// Drives the page in Chromium as a visitor would.
+
+import { chromium } from 'playwright-core';
+
+import { findBrowser } from '../../../scripts/find-browser.js';
+
+/** @typedef {import('playwright-core').Page} Page */
+/**
+ * @typedef {object} Report
+ * @property {{ precision: string, backend: string, text: string, ttftMs: number, decodeTokensPerS: number }[]} lanes
+ */
+
+const PATIENCE_MS = 600_000;
+
+/** @param {{ webgpu?: boolean, args?: string[] }} options Without a GPU, WebGPU gives a software adapter. */
+export function launch({ webgpu = false, args = [] } = {}) {
+  return chromium.launch({
+    executablePath: findBrowser(),
+    chromiumSandbox: process.getuid?.() !== 0,
+    args: [...args, webgpu ? '--enable-unsafe-webgpu' : '--disable-gpu'],
+  });
+}
+
+/**
+ * Opens the page with these query parameters, and collects its `result` events.
+ * @param {import('playwright-core').BrowserContext} context
+ * @param {{ page: string, hub: string }} site
+ * @param {Record<string, string>} query
+ */
+export async function visit(context, site, query = {}) {
+  const page = await context.newPage();
+  await page.addInitScript(() => {
+    Reflect.set(window, 'reports', []);
+    document.addEventListener('result', (event) => Reflect.get(window, 'reports').push(Reflect.get(event, 'detail')));
+  });
+  await page.goto(`${site.page}?${new URLSearchParams({ hub: site.hub, ...query })}`);
+  await page.locator('#prompt').waitFor();
+  return page;
+}
+
+/**
+ * The next `result` event's report. It fails at once if the page shows an error instead.
+ * @param {Page} page
+ * @returns {Promise<Report>}
+ */
+export async function result(page) {
+  const next = () => Reflect.get(window, 'reports').shift() ?? document.querySelector('.error')?.textContent;
+  const outcome = await (await page.waitForFunction(next, null, { timeout: PATIENCE_MS, polling: 100 })).jsonValue();
+  if (typeof outcome === 'string') throw new Error(outcome);
+  return outcome;
+}
+
+/**
+ * @param {Page} page
+ * @param {string} name
+ */
+export function press(page, name) {
+  return page.getByRole('button', { name, exact: true }).click();
+}
+
+/** @param {Page} page */
+export async function race(page) {
+  await press(page, 'Race');
+  return result(page);
+}
+
+/**
+ * Fills in fields under Settings, by label.
+ * @param {Page} page
+ * @param {Record<string, string>} fields
+ */
+export async function set(page, fields) {
+  await page.locator('summary').click();
+  for (const [label, value] of Object.entries(fields)) await page.getByLabel(label, { exact: true }).fill(value);
+  await page.locator('summary').click();
+}

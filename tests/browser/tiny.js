@@ -1,0 +1,47 @@
+// What the tests of tiny-gpt2 share: a fresh visitor for each test, and PyTorch's answers.
+
+import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { after, before } from 'node:test';
+
+import { FIXTURES, TINY } from './rig/paths.js';
+import { startSite } from './rig/site.js';
+import { launch, race, visit } from './rig/visit.js';
+
+export const { completions } = JSON.parse(readFileSync(join(FIXTURES, 'tiny-gpt2.json'), 'utf8'));
+export const GREEDY = { model: 'test/tiny', temperature: '0', 'max-tokens': '32', prompt: completions[0].prompt };
+
+/** Starts a browser for this file. The function that it returns gives a test a site and an empty profile. */
+export function useBrowser(options) {
+  let browser;
+  before(async () => (browser = await launch(options)));
+  after(() => browser.close());
+  return async (t, contextOptions = {}) => {
+    const site = await startSite({ 'test/tiny': TINY, 'distilbert/distilgpt2': TINY });
+    const context = await browser.newContext(contextOptions);
+    const uncaught = [];
+    context.on('weberror', (error) => uncaught.push(error.error().message));
+    t.after(async () => {
+      await context.close();
+      site.close();
+    });
+    return { site, context, uncaught, open: (query = {}) => visit(context, site, { ...GREEDY, ...query }) };
+  };
+}
+
+/** Races the first reference prompt, and checks the f32 lane's tokens. */
+export async function assertGoodRace(page, backend = 'cpu') {
+  const report = await race(page);
+  assert.deepEqual(report.lanes[1].ids, completions[0].ids);
+  assert.deepEqual(
+    report.lanes.map((lane) => lane.backend),
+    [backend, backend],
+  );
+  return report;
+}
+
+/** Serves a script with `prelude` run before it. */
+export function prepend(prelude) {
+  return (response, path) => response.end(`${prelude};\n${readFileSync(path, 'utf8')}`);
+}

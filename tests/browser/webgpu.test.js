@@ -1,0 +1,94 @@
+// The race in a browser with WebGPU. A software adapter proves the answers, not the speed.
+
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+
+import { race, set } from './rig/visit.js';
+import { assertGoodRace, completions, prepend, useBrowser } from './tiny.js';
+
+const visitor = useBrowser({ webgpu: true });
+
+/** Makes the page see the adapter as hardware or as software, whichever this machine has. */
+function claimSoftware(context, isSoftware) {
+  return context.addInitScript((value) => {
+    Object.defineProperty(GPUAdapterInfo.prototype, 'isFallbackAdapter', { value });
+  }, isSoftware);
+}
+
+test('the GPU gives the reference tokens for every prompt', async (t) => {
+  const { open, uncaught } = await visitor(t);
+  const page = await open({ backend: 'gpu' });
+  for (const { prompt, ids } of completions) {
+    await page.getByLabel('Prompt', { exact: true }).fill(prompt);
+    const { lanes, lens } = await race(page);
+    assert.deepEqual([lanes[0].backend, lanes[1].backend], ['gpu', 'gpu'], await page.locator('.note').textContent());
+    assert.deepEqual(lanes[1].ids, ids);
+    assert.ok(lens.meanKl > 0 && lens.meanKl < 0.001);
+  }
+  assert.match(await page.locator('.backend dd').first().textContent(), /^WebGPU · \w/);
+  assert.deepEqual(uncaught, []);
+});
+
+test('the GPU and the CPU sample the same tokens', async (t) => {
+  const { open } = await visitor(t);
+  const answers = [];
+  for (const backend of ['gpu', 'cpu']) {
+    const page = await open({ backend, temperature: '0.8', 'max-tokens': '16' });
+    await set(page, { 'Repetition penalty': '1.3' });
+    const { lanes } = await race(page);
+    assert.equal(lanes[0].backend, backend);
+    answers.push(lanes.map((lane) => lane.ids));
+  }
+  assert.deepEqual(answers[0], answers[1]);
+});
+
+test('auto prefers the CPU to a software adapter, and says so', async (t) => {
+  const { open, context } = await visitor(t);
+  await claimSoftware(context, true);
+  const page = await open();
+  await assertGoodRace(page, 'cpu');
+  assert.match(await page.locator('.note').textContent(), /only a software WebGPU adapter/);
+});
+
+test('auto takes a hardware adapter', async (t) => {
+  const { open, context } = await visitor(t);
+  await claimSoftware(context, false);
+  await assertGoodRace(await open(), 'gpu');
+});
+
+const editShaders = (from, to) => `
+  const create = GPUDevice.prototype.createShaderModule;
+  GPUDevice.prototype.createShaderModule = function ({ code, ...rest }) {
+    return create.call(this, { ...rest, code: code.replace(${JSON.stringify(from)}, ${JSON.stringify(to)}) });
+  }`;
+
+for (const [fault, prelude, reason] of [
+  ['silently computes wrong values', editShaders('0.044715', '0.44715'), /self-check \(it computed/],
+  ['samples wrongly', editShaders('0x85ebca6bu', '0x85ebca6du'), /self-check \(it sampled/],
+  ['rejects a shader', editShaders('fn finish(', 'fn finished('), /self-check/],
+  ['has no worker', 'throw new Error("broken")', /worker did not load/],
+]) {
+  test(`the CPU takes over from a GPU that ${fault}`, async (t) => {
+    const { open, site } = await visitor(t);
+    site.faults.set('gpu-worker.js', prepend(prelude));
+    const page = await open({ backend: 'gpu' });
+    await assertGoodRace(page, 'cpu');
+    assert.match(await page.locator('.note').textContent(), reason);
+    assert.equal(site.downloads('model.safetensors'), 1);
+  });
+}
+
+test('the CPU takes over when the device is lost between races', async (t) => {
+  const { open, site } = await visitor(t);
+  const keepDevice = `
+    const request = GPUAdapter.prototype.requestDevice;
+    GPUAdapter.prototype.requestDevice = async function (options) {
+      return (self.device = await request.call(this, options));
+    }`;
+  site.faults.set('gpu-worker.js', prepend(keepDevice));
+  const page = await open({ backend: 'gpu' });
+  await assertGoodRace(page, 'gpu');
+  await page.workers()[0].evaluate(() => self.device.destroy());
+  await assertGoodRace(page, 'cpu');
+  assert.match(await page.locator('.note').textContent(), /The GPU failed/);
+});
