@@ -6,10 +6,10 @@ use photofinish_protocol::{DEFAULT_HUB, DEFAULT_MODEL, Sampling};
 
 /// A label, and the prompt that it fills in.
 pub const EXAMPLES: [(&str, &str); 4] = [
+    ("Sport", "It was the last race of the season, and"),
     ("Story", "The lighthouse keeper opened the door and"),
-    ("News", "Scientists announced on Tuesday that they had discovered"),
-    ("Travel", "The best way to see the city is"),
-    ("Advice", "The most important thing I learned in my first job was"),
+    ("Science", "Researchers at the university have found that"),
+    ("Recipe", "My grandmother's secret to a good soup is"),
 ];
 
 /// The fields as typed. They stay text until a race starts, so that a mistake can be shown and mended.

@@ -17,8 +17,8 @@ pub enum Phase {
     Asking(String),
     Loading,
     Racing,
-    Timing,
     Scoring,
+    Timing,
     Done,
     Stopped,
     Failed(String),
@@ -155,8 +155,10 @@ impl Race {
         fast.tokens.iter().zip(&reference.tokens).position(|(fast, reference)| fast.id != reference.id)
     }
 
+    /// `None` until every position is scored.
     pub fn lens(&self) -> Option<LensReport> {
-        (self.phase == Phase::Done).then(|| LensReport::of(&self.scores, self.first_divergence()))
+        let is_scored = self.scores.len() == self.lanes[REFERENCE].completion.as_ref()?.ids.len();
+        is_scored.then(|| LensReport::of(&self.scores, self.first_divergence()))
     }
 
     /// The lane that crossed the line first, and how many tokens the other had at that moment.
@@ -171,7 +173,7 @@ impl Race {
     }
 
     pub fn report(&self) -> Option<RaceReport> {
-        let backend = self.processor.as_ref()?.backend;
+        let backend = self.processor.as_ref().filter(|_| self.phase == Phase::Done)?.backend;
         let lane_report = |(lane, precision): (&Lane, Precision)| {
             let Completion { ids, text, stop, .. } = lane.completion.clone()?;
             let Timing { ttft_ms, decode_tokens_per_s } = lane.solo()?;
@@ -303,12 +305,15 @@ mod tests {
     }
 
     #[test]
-    fn the_report_takes_the_median_solo_run_and_waits_for_the_lens() {
+    fn the_report_takes_the_median_solo_run_and_waits_for_the_end() {
         let mut race = raced();
         for (lane, rate) in [(FAST, 300.0), (FAST, 100.0), (FAST, 120.0), (REFERENCE, 30.0), (REFERENCE, 40.0)] {
             hear(&mut race, lane, Reply::Timed(Timing { ttft_ms: 1.0, decode_tokens_per_s: Some(rate) }));
         }
-        hear(&mut race, FAST, Reply::Scored(vec![PositionScore { kl: 0.5, same_top: true }]));
+        for _ in 0..4 {
+            assert_eq!(race.lens(), None);
+            hear(&mut race, FAST, Reply::Scored(vec![PositionScore { kl: 0.5, same_top: true }]));
+        }
         assert_eq!(race.report(), None);
         race.apply(Event::Entered(Phase::Done));
         let report = race.report().unwrap();
@@ -316,7 +321,7 @@ mod tests {
             report.lanes.iter().map(|lane| lane.decode_tokens_per_s).collect::<Vec<_>>(),
             [Some(120.0), Some(35.0)]
         );
-        assert_eq!(report.lens, LensReport { tokens: 1, mean_kl: 0.5, top1_agreement: 1.0, first_divergence: Some(1) });
+        assert_eq!(report.lens, LensReport { tokens: 4, mean_kl: 0.5, top1_agreement: 1.0, first_divergence: Some(1) });
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Runs a race: loads the lanes, races them together, times each alone, then scores them.
+//! Runs a race: loads the lanes, races them together, scores them, then times each alone.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -15,9 +15,9 @@ use crate::race::{Event, FAST, PRECISIONS, Phase, Processor, REFERENCE};
 
 /// A solo run has as many tokens as the race, within these bounds.
 const SOLO_TOKENS: (usize, usize) = (16, 64);
-/// Solo runs take turns, for this many rounds or until this much time has gone.
+/// Solo runs take turns, for this many rounds. A slow device stops early, at an odd count, once the budget has gone.
 const SOLO_ROUNDS: usize = 5;
-const SOLO_BUDGET: Duration = Duration::from_millis(1500);
+const SOLO_BUDGET: Duration = Duration::from_secs(3);
 /// Positions per lens request. Their logits pass through the page, at 200 kB each for GPT-2.
 const LENS_ROWS: usize = 16;
 
@@ -95,16 +95,17 @@ impl Runner {
         let (fast, reference) = join(self.ask(&lanes, FAST, &generate), self.ask(&lanes, REFERENCE, &generate)).await;
         let (Reply::Generated(_), Reply::Generated(reference)) = (fast?, reference?) else { return Err(out_of_turn()) };
 
+        (self.emit)(Event::Entered(Phase::Scoring));
+        self.score(&lanes, reference).await?;
+
         (self.emit)(Event::Entered(Phase::Timing));
         let time = Request::Time { prompt, tokens: max_tokens.clamp(SOLO_TOKENS.0, SOLO_TOKENS.1), sampling };
         let started = Instant::now();
-        for _ in (0..SOLO_ROUNDS).take_while(|_| started.elapsed() < SOLO_BUDGET) {
+        for _ in (0..SOLO_ROUNDS).take_while(|done| done % 2 == 0 || started.elapsed() < SOLO_BUDGET) {
             self.ask(&lanes, FAST, &time).await?;
             self.ask(&lanes, REFERENCE, &time).await?;
         }
-
-        (self.emit)(Event::Entered(Phase::Scoring));
-        self.score(&lanes, reference).await
+        Ok(())
     }
 
     async fn load(

@@ -5,7 +5,8 @@ use crate::race::{FAST, PRECISIONS, REFERENCE, Race};
 
 /// The sentence in runs of text, and whether each is a finding to stress. `None` until the race is done.
 pub fn verdict(race: &Race) -> Option<Vec<(String, bool)>> {
-    let steps = figures::count(race.lens()?.tokens, "step");
+    let lens = race.report()?.lens;
+    let steps = figures::count(lens.tokens, "step");
     let others = race.scores.iter().filter(|score| !score.same_top).count();
     let (fast, reference) = (&race.lanes[FAST], &race.lanes[REFERENCE]);
     let [fast_name, reference_name] = PRECISIONS;
@@ -18,11 +19,16 @@ pub fn verdict(race: &Race) -> Option<Vec<(String, bool)>> {
         // The context had room for just one token, which has no decode speed.
         None => vec![(format!("Beside {reference_name}, {fast_name} had "), false)],
     };
+    // Sampled texts can part at a step where both lanes have the same top token.
+    let ending = match lens.first_divergence.filter(|&index| race.scores[index].same_top) {
+        Some(index) => format!("; a close draw parted the texts at token {}.", index + 1),
+        None => ".".to_owned(),
+    };
     runs.extend([
         (format!("{:.1}× smaller", reference.weight_bytes? as f64 / fast.weight_bytes? as f64), true),
         (" weights, and chose another top token at ".into(), false),
         (format!("{others} of {steps}"), true),
-        (".".into(), false),
+        (ending, false),
     ]);
     Some(runs)
 }
@@ -37,24 +43,40 @@ fn speed(ratio: f64) -> String {
 
 #[cfg(test)]
 mod tests {
-    use photofinish_protocol::{PositionScore, Timing};
+    use photofinish_protocol::{Completion, PositionScore, StopReason, StreamedToken, Timing, TokenId};
 
     use super::*;
     use crate::race::{Lane, Phase};
 
-    fn sentence(fast_rate: Option<f64>) -> String {
-        let lane = |weight_bytes, decode_tokens_per_s| Lane {
-            weight_bytes: Some(weight_bytes),
-            solo_runs: vec![Timing { ttft_ms: 1.0, decode_tokens_per_s }],
-            ..Lane::default()
+    fn sentence_for(fast_rate: Option<f64>, fast_ids: [u32; 3]) -> String {
+        let lane = |weight_bytes, decode_tokens_per_s, ids: [u32; 3]| {
+            let (timing, ids) = (Timing { ttft_ms: 1.0, decode_tokens_per_s }, ids.map(TokenId));
+            let stop = StopReason::Length;
+            Lane {
+                transfer: None,
+                weight_bytes: Some(weight_bytes),
+                tokens: ids.map(|id| StreamedToken { id, text: String::new(), at_ms: 0.0 }).into(),
+                completion: Some(Completion { prompt_ids: vec![], ids: ids.into(), text: String::new(), stop, timing }),
+                solo_runs: vec![timing],
+            }
         };
         let race = Race {
             phase: Phase::Done,
-            lanes: [lane(90, fast_rate), lane(328, Some(40.0))],
+            processor: Some(crate::processor::cpu(None)),
+            lanes: [lane(90, fast_rate, fast_ids), lane(328, Some(40.0), [1, 2, 3])],
             scores: [true, false, true].map(|same_top| PositionScore { kl: 0.0, same_top }).into(),
             ..Race::default()
         };
         verdict(&race).unwrap().into_iter().map(|run| run.0).collect()
+    }
+
+    fn sentence(fast_rate: Option<f64>) -> String {
+        sentence_for(fast_rate, [1, 9, 9])
+    }
+
+    #[test]
+    fn explains_texts_that_part_although_the_top_token_is_the_same() {
+        assert!(sentence_for(None, [1, 2, 9]).ends_with("1 of 3 steps; a close draw parted the texts at token 3."));
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! What the views share: the signals that they draw, and the actions that they offer.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use leptos::prelude::*;
 use leptos::task::spawn_local;
@@ -12,6 +13,9 @@ use crate::form::Form;
 use crate::inventory::Supply;
 use crate::race::{Event, Phase, Race};
 use crate::runner::Runner;
+
+/// Tokens can come much faster than this, but drawing takes processor time from the lanes.
+const FRAME: Duration = Duration::from_millis(40);
 
 #[derive(Clone, Copy)]
 pub struct Console {
@@ -35,14 +39,14 @@ impl Console {
             if !matches!(event, Event::Heard { .. }) {
                 return race.update(|race| race.apply(event));
             }
-            // Tokens can come faster than frames, and drawing takes processor time from the lanes.
             race.update_untracked(|race| race.apply(event));
             if !is_frame_due.get_value() {
                 is_frame_due.set_value(true);
-                request_animation_frame(move || {
+                let draw = move || {
                     is_frame_due.set_value(false);
                     race.notify();
-                });
+                };
+                set_timeout(draw, FRAME);
             }
         });
         Self {

@@ -75,7 +75,7 @@ fn SpeedChart(console: Console, lane: usize) -> impl IntoView {
     });
     view! {
         <div class="chart">
-            <span aria-hidden="true">{move || top.get().map(|top| format!("{} live", figures::rate(top)))}</span>
+            <span aria-hidden="true">{move || top.get().map(|top| format!("side by side, 0 to {top}"))}</span>
             <svg viewBox="0 0 100 100" preserveAspectRatio="none" role="img" aria-label="Tokens per second during the race">
                 <path class="area" d=move || paths.get().map(|paths| paths.0) />
                 <path class="line" d=move || paths.get().map(|paths| paths.1) />
@@ -92,14 +92,15 @@ fn Answer(console: Console, lane: usize) -> impl IntoView {
     let is_writing = console.watch(move |race| race.phase == Phase::Racing && race.lanes[lane].completion.is_none());
     let part = move |index: usize| move || parts.read()[index].clone();
 
-    // Follows the text as it streams. At the end it goes back to where the lanes part.
+    // Follows the text as it streams. At the end it goes back to where the lanes part, or to the start.
     let (frame, mark) = (NodeRef::<leptos::html::Div>::new(), NodeRef::<leptos::html::Mark>::new());
     Effect::new(move || {
         parts.track();
         let Some(frame) = frame.get() else { return };
-        frame.set_scroll_top(match mark.get().filter(|_| !is_writing.get() && has_parted.get()) {
+        frame.set_scroll_top(match mark.get().filter(|_| has_parted.get()) {
+            _ if is_writing.get() => frame.scroll_height(),
             Some(mark) => mark.offset_top() - frame.client_height() / 2,
-            None => frame.scroll_height(),
+            None => 0,
         });
     });
 

@@ -11,16 +11,15 @@ pub fn Track(console: Console) -> impl IntoView {
     let caption = console.watch(|race| {
         let (winner, reached) = race.photo()?;
         let (first, second, tokens) = (PRECISIONS[winner], PRECISIONS[1 - winner], race.lanes[winner].tokens.len());
-        Some(format!(
-            "Side by side, {second} had {reached} of its {} when {first} crossed the line.",
-            figures::count(tokens, "token")
-        ))
+        let tokens = figures::count(tokens, "token");
+        Some(format!("Side by side, {second} had {reached} of its {tokens} when {first} crossed the line. "))
     });
+    let has_parted = console.watch(|race| race.first_divergence().is_some());
     view! {
         <div class="track">
             <Strip console lane=FAST />
             <Strip console lane=REFERENCE />
-            <p class="photo">{caption}</p>
+            <p class="photo">{caption}{move || has_parted.get().then_some("The stripes start where the texts part.")}</p>
         </div>
     }
 }

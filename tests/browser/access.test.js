@@ -47,8 +47,7 @@ for (const [colorScheme, width] of [
 
 test('the keyboard picks an example and starts a race, and the verdict is announced', async (t) => {
   const page = await (await visitor(t)).open({ prompt: 'x' });
-  await page.keyboard.press('Tab');
-  await page.keyboard.press('Enter');
+  for (const key of ['Tab', 'Tab', 'Enter']) await page.keyboard.press(key);
   assert.equal(await page.locator('#prompt').inputValue(), completions[0].prompt);
   await page.locator('#prompt').focus();
   for (const keys of ['Control+Enter', 'Meta+Enter']) {

@@ -50,6 +50,9 @@ pub trait Unit: Sized {
     /// The activations that one unit multiplies.
     type Input;
 
+    /// Whether it has a scale, and so needs block sums beside the totals.
+    const IS_BLOCKED: bool;
+
     /// `P` panels times `T` tokens, over the first `len` units of each.
     fn tile<V: Vectors, const P: usize, const T: usize>(
         v: V,
@@ -63,6 +66,8 @@ pub trait Unit: Sized {
 #[allow(clippy::needless_range_loop)]
 impl Unit for F32Unit {
     type Input = f32;
+
+    const IS_BLOCKED: bool = false;
 
     #[inline(always)]
     fn tile<V: Vectors, const P: usize, const T: usize>(
@@ -88,6 +93,8 @@ impl Unit for F32Unit {
 #[allow(clippy::needless_range_loop)]
 impl Unit for Int8Unit {
     type Input = Int16Block;
+
+    const IS_BLOCKED: bool = true;
 
     #[inline(always)]
     fn tile<V: Vectors, const P: usize, const T: usize>(
@@ -143,7 +150,7 @@ pub struct Product<'a, U: Unit> {
 }
 
 /// Tokens per sweep over the weights, so that their inputs stay in the second-level cache.
-const TOKENS_PER_SWEEP: usize = 32;
+const TOKENS_PER_SWEEP: usize = 36;
 
 impl<U: Unit> Kernel for Product<'_, U> {
     #[inline(always)]
@@ -154,7 +161,12 @@ impl<U: Unit> Kernel for Product<'_, U> {
         }
         for first in (0..tokens).step_by(TOKENS_PER_SWEEP) {
             let sweep = first..tokens.min(first + TOKENS_PER_SWEEP);
-            if V::WIDE { self.sweep::<V, 2, 4>(v, sweep) } else { self.sweep::<V, 1, 4>(v, sweep) }
+            // The largest tiles that stay in registers. Browsers keep several of the sixteen for themselves.
+            match (V::WIDE, U::IS_BLOCKED) {
+                (true, _) => self.sweep::<V, 2, 4>(v, sweep),
+                (false, false) => self.sweep::<V, 1, 4>(v, sweep),
+                (false, true) => self.sweep::<V, 1, 3>(v, sweep),
+            }
         }
     }
 }

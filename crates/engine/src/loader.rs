@@ -106,7 +106,7 @@ impl<D: Device> Visitor for Parts<D> {
         )?;
         let next_layer = format!("h.{}.", self.needed.layers.len());
         if indices.keys().any(|name| name.starts_with(&next_layer)) {
-            return Err(Error::bad_file(ModelFile::Weights, format!("it has more layers than config.json says")));
+            return Err(Error::bad_file(ModelFile::Weights, "it has more layers than config.json says"));
         }
         self.roles = matrices.into_iter().chain(vectors).collect();
         Ok((0..tensors.len()).map(|index| self.roles.contains_key(&index)).collect())

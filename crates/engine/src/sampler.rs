@@ -72,35 +72,48 @@ impl Sampler {
         }
     }
 
-    fn draw(&self, logits: &[f32], sharpness: f32) -> usize {
+    fn draw(&self, all: &[f32], sharpness: f32) -> usize {
         let Sampling { top_k, top_p, seed, .. } = self.settings;
         let stream = mix(mix(seed).wrapping_add(self.position));
-        let most = math::max(logits);
+        let (ids, logits) = contenders(all, top_k as usize);
+        let most = math::max(&logits);
         let scaled = |logit: f32| (logit - most) * sharpness;
-        let mass_above = |floor: f32| math::sum_of(logits, |x| if x > floor { math::exp(scaled(x)) } else { 0.0 });
+        let nucleus = (top_p < 1.0).then(|| top_p * math::sum_of(all, |x| math::exp(scaled(x))));
         let mut floor = f32::NEG_INFINITY;
-        let mut total = None;
         loop {
             // The likeliest token scores at least the least noise, so most others need no logarithm.
             let (mut best, mut pick) = (LEAST_NOISE, 0);
-            for (index, &logit) in logits.iter().enumerate().filter(|(_, logit)| **logit > floor) {
-                let bits = noise_bits(stream, index as u32);
+            for (&id, &logit) in ids.iter().zip(&logits).filter(|(_, logit)| **logit > floor) {
+                let bits = noise_bits(stream, id);
                 if scaled(logit) + noise_ceiling(bits) > best {
                     let score = scaled(logit) + noise(bits);
                     if score > best {
-                        (best, pick) = (score, index);
+                        (best, pick) = (score, id as usize);
                     }
                 }
             }
-            floor = logits[pick];
-            let in_top_k = || top_k == 0 || math::sum_of(logits, |x| f32::from(x > floor)) < top_k as f32;
-            let mut in_top_p =
-                || top_p >= 1.0 || mass_above(floor) < top_p * *total.get_or_insert_with(|| mass_above(f32::MIN));
-            if floor == most || in_top_k() && in_top_p() {
+            floor = all[pick];
+            let in_top_k = top_k == 0 || math::sum_of(&logits, |x| f32::from(x > floor)) < top_k as f32;
+            let mass_above = || math::sum_of(&logits, |x| if x > floor { math::exp(scaled(x)) } else { 0.0 });
+            if floor == most || in_top_k && nucleus.is_none_or(|nucleus| mass_above() < nucleus) {
                 return pick;
             }
         }
     }
+}
+
+/// The ids and logits of a few more tokens than the `top_k` likeliest, or of all if there is no limit.
+/// The k-th largest peak of the vocabulary's stretches is at most the k-th largest logit.
+fn contenders(logits: &[f32], top_k: usize) -> (Vec<u32>, Vec<f32>) {
+    const STRETCH: usize = 128;
+    if top_k == 0 || top_k > logits.len() / STRETCH {
+        return ((0..logits.len() as u32).collect(), logits.to_vec());
+    }
+    let peaks: Vec<f32> = logits.chunks(STRETCH).map(math::max).collect();
+    let bar = *peaks.clone().select_nth_unstable_by(top_k - 1, |a, b| b.total_cmp(a)).1;
+    let stretches = logits.chunks(STRETCH).enumerate().filter(|&(index, _)| peaks[index] >= bar);
+    let tokens = stretches.flat_map(|(index, stretch)| ((index * STRETCH) as u32..).zip(stretch.iter().copied()));
+    tokens.filter(|&(_, logit)| logit >= bar).unzip()
 }
 
 /// The finalizer of MurmurHash3, offset so that 0 does not map to 0.
@@ -162,6 +175,27 @@ mod tests {
         assert_draws(Sampling { top_p: 0.7, ..OPEN }, [0.0, 0.4, 0.0, 0.25, 0.18, 0.0]);
         assert_draws(Sampling { top_k: 4, top_p: 0.99, ..OPEN }, [0.1, 0.4, 0.0, 0.25, 0.18, 0.0]);
         assert_draws(Sampling { top_p: 1e-30, ..OPEN }, [0.0, 1.0, 0.0, 0.0, 0.0, 0.0]);
+    }
+
+    #[test]
+    fn the_pick_is_the_best_noisy_score_among_the_sorted_top() {
+        let mut random = fastrand::Rng::with_seed(8);
+        for seed in 0..200 {
+            let mut logits: Vec<f32> = (0..3001).map(|_| random.f32().powi(30) * 9.0 - 50.0).collect();
+            let (top_k, top_p) = (random.u32(1..40), [0.2, 1.0][random.usize(..2)]);
+            let mut ids: Vec<usize> = (0..logits.len()).collect();
+            ids.sort_by(|&a, &b| logits[b].total_cmp(&logits[a]));
+            let mut room = f64::from(top_p) * logits.iter().map(|&x| f64::from(x).exp()).sum::<f64>();
+            let allowed = ids.into_iter().take(top_k as usize).take_while(|&id| {
+                let has_room = room > 0.0;
+                room -= f64::from(logits[id]).exp();
+                has_room
+            });
+            let score = |id: &usize| logits[*id] + noise(noise_bits(mix(mix(seed)), *id as u32));
+            let known = allowed.max_by(|a, b| score(a).total_cmp(&score(b))).unwrap();
+            let mut sampler = Sampler::new(Sampling { top_k, top_p, seed, ..OPEN }, logits.len(), &[]);
+            assert_eq!(sampler.pick(&mut logits).unwrap().index(), known);
+        }
     }
 
     #[test]

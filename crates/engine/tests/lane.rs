@@ -121,9 +121,8 @@ fn ordinary_variants_of_a_checkpoint_read_the_same() {
 
 #[test]
 fn half_precision_files_give_what_their_values_give_in_f32() {
-    let roundings: [(_, fn(f32) -> f32); 2] =
-        [("F16", |x| f16::from_f32(x).into()), ("BF16", |x| bf16::from_f32(x).into())];
-    for (dtype, round) in roundings {
+    for dtype in ["F16", "BF16"] {
+        let round = |x| if dtype == "F16" { f16::from_f32(x).to_f32() } else { bf16::from_f32(x).to_f32() };
         let half = Model { dtype, ..Model::tiny() };
         let full = Model::tiny()
             .with(|model| model.tensors.iter_mut().flat_map(|t| &mut t.values).for_each(|x| *x = round(*x)));

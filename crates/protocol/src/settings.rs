@@ -28,8 +28,8 @@ impl Sampling {
     /// The command's default. Top-k and top-p apply once a temperature is set.
     pub const GREEDY: Self = Self { temperature: 0.0, top_k: 40, top_p: 0.95, repetition_penalty: 1.0, seed: 1 };
 
-    /// The page's default: greedy DistilGPT2 soon writes nothing but newlines.
-    pub const READABLE: Self = Self { temperature: 0.8, ..Self::GREEDY };
+    /// The page's default. Greedy DistilGPT2 soon writes nothing but newlines, and at 0.8 it still often does.
+    pub const READABLE: Self = Self { temperature: 1.0, ..Self::GREEDY };
 
     pub fn check(&self) -> Result<(), InvalidSetting> {
         let invalid = |name, range| Err(InvalidSetting { name, range });
