@@ -48,7 +48,8 @@ function wasmMemory(page) {
  */
 async function timeLoading(page) {
   const started = performance.now();
-  const racing = page.locator('.written', { hasText: /\S/ }).first().waitFor({ timeout: 600_000 });
+  const hasText = () => document.querySelector('.written')?.textContent;
+  const racing = page.waitForFunction(hasText, null, { timeout: 600_000, polling: 50 });
   const [ended] = await Promise.all([racing.then(() => performance.now()), race(page)]);
   return ((ended - started) / 1000).toFixed(1);
 }
@@ -59,12 +60,14 @@ const site = await startSite({ 'distilbert/distilgpt2': folder });
 const browser = await launch({ webgpu: options.backend === 'gpu', args: options['browser-arg'] });
 try {
   const context = await browser.newContext();
-  // The browser reports only tasks of over 50 ms.
+  // The browser reports only tasks of over 50 ms. Each is noted with what the page says it is doing.
   await context.addInitScript(() => {
     Reflect.set(window, 'longTasks', []);
-    const note = (/** @type {PerformanceEntry} */ task) => Reflect.get(window, 'longTasks').push(task.duration);
-    const observer = new PerformanceObserver((tasks) => tasks.getEntries().forEach(note));
-    addEventListener('submit', () => observer.observe({ type: 'longtask' }), { once: true, capture: true });
+    const note = (/** @type {PerformanceEntry} */ task) => {
+      const doing = document.querySelector('.doing')?.textContent;
+      if (doing?.endsWith('…')) Reflect.get(window, 'longTasks').push(`${task.duration} ms (${doing})`);
+    };
+    new PerformanceObserver((tasks) => tasks.getEntries().forEach(note)).observe({ type: 'longtask' });
   });
 
   const first = await visit(context, site, { backend: options.backend });
@@ -75,7 +78,7 @@ try {
   if (reports[0].lanes[0].backend !== options.backend) throw new Error(await first.locator('.note').innerText());
   const processor = `${await first.locator('.backend dd').first().innerText()}. ${await first.locator('.note').innerText()}`;
   const memory = await wasmMemory(first);
-  /** @type {number[]} */
+  /** @type {string[]} */
   const longTasks = await first.evaluate(() => Reflect.get(window, 'longTasks'));
   await first.close();
   const second = await visit(context, site, { backend: options.backend });
@@ -92,7 +95,7 @@ try {
     console.log(`${lanes[0].precision}: ${spread(rates, 1)} tokens/s, first token ${spread(waits, 1)} ms`);
   }
   console.log(`int8 ÷ f32: ${spread(ratios, 2)}`);
-  console.log(`Page tasks over 50 ms, from the first press: ${longTasks.map(Math.round).join(', ') || 'none'}`);
+  console.log(`Page tasks over 50 ms, while loading or racing: ${longTasks.join(', ') || 'none'}`);
   console.log(`Peak wasm memory: ${total(memory)} on the first visit, ${total(secondMemory)} on the second`);
   console.log(`Press to first token: ${firstLoad} s from a hub on loopback, ${secondLoad} s from the cache`);
 } finally {

@@ -18,8 +18,9 @@ const SOLO_TOKENS: (usize, usize) = (16, 64);
 /// Solo runs take turns, for this many rounds. A slow device stops early, at an odd count, once the budget has gone.
 const SOLO_ROUNDS: usize = 5;
 const SOLO_BUDGET: Duration = Duration::from_secs(3);
-/// Positions per lens request. Their logits pass through the page, at 200 kB each for GPT-2.
-const LENS_ROWS: usize = 16;
+/// Positions per lens request. Their logits pass through the page, at 200 kB each for GPT-2,
+/// and more of them would make a long task.
+const LENS_ROWS: usize = 8;
 
 /// The workers that are loaded, or loading.
 struct Lanes {

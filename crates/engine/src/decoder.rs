@@ -43,7 +43,7 @@ impl Decoder {
         Shape { rows: self.vocabulary, columns: self.width }
     }
 
-    /// The limits keep every product of two sizes within 32 bits.
+    /// The limits keep every product of two sizes within 32 bits, and a row of the stream within a GPU workgroup's memory.
     fn check(&self) -> Result<(), Error> {
         for (name, size, limit) in [
             ("vocabulary size", self.vocabulary, 300_000),

@@ -12,12 +12,12 @@ use crate::{Backend, Decoder, Device, Error, Output, Rows, Shape, Step, int8};
 /// Rounding stays well below this for logits of about 1, and any wrong term is well above it.
 const TOLERANCE: f32 = 2e-3;
 
-/// No size is a multiple of a kernel's tile where it need not be.
+/// No size is a multiple of a kernel's tile where it need not be. The heads are as wide as GPT-2's.
 pub fn small_decoder() -> Decoder {
     Decoder {
         vocabulary: 83,
         context: 32,
-        width: 64,
+        width: 128,
         hidden: 96,
         layers: 1,
         heads: 2,

@@ -1,17 +1,23 @@
 //! The engine's `Backend` on the GPU. The weights and the KV cache never leave it.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
+
 use photofinish_engine::sampler::Sampler;
 use photofinish_engine::{Backend, Decoder, Error, Output, Step, TokenId, TokenSink, Weights};
 
+use crate::GpuDevice;
 use crate::buffer::Buffer;
 use crate::kernel::{Dispatch, Shader, Wgsl};
 use crate::matrix::Matrix;
 use crate::model::{Model, PASS_TOKENS};
-use crate::{GpuDevice, pass};
+use crate::pass::{self, Job};
 
 pub struct Gpu {
     pub(crate) device: GpuDevice,
     pub(crate) model: Model,
+    /// The buffer of each job so far. A model has a few dozen.
+    pub(crate) jobs: RefCell<HashMap<Job, Buffer>>,
 }
 
 pub struct Cache {
@@ -25,7 +31,7 @@ impl Gpu {
     pub(crate) fn new(device: GpuDevice, decoder: Decoder, weights: Weights<Matrix>) -> Result<Self, Error> {
         let model = Model::new(&device.client, decoder, weights);
         device.check()?;
-        Ok(Self { device, model })
+        Ok(Self { device, model, jobs: RefCell::default() })
     }
 
     /// Queues one pass of at most `PASS_TOKENS` tokens.
@@ -34,7 +40,7 @@ impl Gpu {
         let counts = [cache.tokens, tokens.len(), outputs, 0].map(|count| count as u32);
         let state: Vec<u32> = counts.into_iter().chain(tokens.iter().map(|id| id.0)).collect();
         self.model.state.write(&self.device.client, 0, &state);
-        for dispatch in pass::forward(&self.model, &cache.layers, tokens.len(), outputs, output) {
+        for dispatch in pass::forward(self, &cache.layers, tokens.len(), outputs, output) {
             dispatch.launch(&self.device.client);
         }
         cache.tokens += tokens.len();

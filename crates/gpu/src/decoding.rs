@@ -46,7 +46,7 @@ impl Recording {
 }
 
 /// The sampler's settings and memory in the layout of `sample.wgsl`.
-fn sampler_words(sampler: &Sampler) -> Vec<u32> {
+fn sampler_words(sampler: &Sampler, vocabulary: usize) -> Vec<u32> {
     let settings = sampler.settings();
     let header = [
         sampler.sharpness().unwrap_or(0.0).to_bits(),
@@ -54,6 +54,7 @@ fn sampler_words(sampler: &Sampler) -> Vec<u32> {
         settings.top_p.to_bits(),
         settings.repetition_penalty.to_bits(),
         settings.seed,
+        vocabulary as u32,
         0,
     ];
     [&header, sampler.seen()].concat()
@@ -74,11 +75,11 @@ pub async fn decode(
     let vocabulary = model.decoder.vocabulary;
     let picks = Buffer::empty(client, limit);
     let sample = Dispatch {
-        shader: Shader { files: vec![Wgsl::Sample], threads: 256, constants: vec![("VOCABULARY", vocabulary)] },
+        shader: Shader { files: vec![Wgsl::Sample], threads: 256, constants: Vec::new() },
         buffers: vec![
             model.state.clone(),
             model.logits.clone(),
-            Buffer::holding(client, &sampler_words(sampler)),
+            Buffer::holding(client, &sampler_words(sampler, vocabulary)),
             picks.clone(),
         ],
         workgroups: [1, 1],
@@ -95,7 +96,7 @@ pub async fn decode(
     gpu.queue_prompt(cache, tokens);
     sample.launch(client);
     let first = picks.read(client, 0, 1);
-    let mut dispatches = pass::forward(model, &cache.layers, 1, 1, Output::Logits);
+    let mut dispatches = pass::forward(gpu, &cache.layers, 1, 1, Output::Logits);
     dispatches.push(sample);
     let next_token = Recording::new(client, dispatches)?;
     if !deliver(first.await?).await? {

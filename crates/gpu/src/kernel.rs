@@ -45,8 +45,9 @@ impl Wgsl {
     }
 }
 
-/// Files that are joined into one module, after a `const NAME: u32` for each constant and for
-/// `THREADS`. Sizes are constants so that the compiler can unroll. burn compiles each shader once.
+/// Files that are joined into one module, after a `const NAME: u32` for each constant and for `THREADS`.
+/// Each distinct shader is compiled once, which can take a browser most of a second. So there are few
+/// constants, and a model's sizes come in a buffer.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Shader {
     pub files: Vec<Wgsl>,

@@ -3,8 +3,10 @@
 //! At this model size a dispatch costs more than its arithmetic, so decoding fuses a layer into
 //! five: each norm goes into the matrix after it, and bias, GELU and residual into the one before.
 
-use photofinish_engine::{Output, Precision};
+use bytemuck::{Pod, Zeroable};
+use photofinish_engine::{Output, Precision, Shape};
 
+use crate::Gpu;
 use crate::buffer::Buffer;
 use crate::kernel::{Dispatch, Shader, Wgsl};
 use crate::matrix::{Matrix, PANEL, Part};
@@ -17,6 +19,7 @@ const TILE_ROWS: usize = 64;
 const TILE_TOKENS: usize = 32;
 /// Columns that a thread of `matvec.wgsl` takes at a time.
 const UNIT: usize = 16;
+const MATVEC_THREADS: usize = 256;
 
 /// What happens to a product's result. The numbers are those of `linear.wgsl`.
 #[derive(Clone, Copy)]
@@ -34,116 +37,145 @@ struct Tokens {
     outputs_only: bool,
 }
 
+/// The sizes and options of one dispatch, laid out as in `state.wgsl`. They are not compiled in, so
+/// all matrices share a few shaders, and the self-check runs the very ones that a model does.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
+#[repr(C)]
+pub struct Job {
+    /// The length of an input row.
+    columns: u32,
+    /// The rows of this part of the matrix, where they start, and the rows of all parts.
+    rows: u32,
+    first_row: u32,
+    all_rows: u32,
+    /// Where the matrix's bias is in its stage's vectors.
+    bias_start: u32,
+    finish: u32,
+    slices: u32,
+    outputs_only: u32,
+    epsilon_bits: u32,
+}
+
+impl Job {
+    fn on(self, matrix: &Matrix, part: &Part) -> Self {
+        let Shape { rows, columns } = matrix.shape;
+        let [columns, rows, first_row, all_rows] = [columns, part.rows, part.first_row, rows].map(|size| size as u32);
+        Self { columns, rows, first_row, all_rows, ..self }
+    }
+}
+
 struct Pass<'a> {
-    model: &'a Model,
+    gpu: &'a Gpu,
     dispatches: Vec<Dispatch>,
 }
 
 /// Runs `tokens` tokens. The last `outputs` leave rows in `model.logits`, or for `Hidden` in `model.narrow`.
-pub fn forward(model: &Model, cache: &[Buffer], tokens: usize, outputs: usize, output: Output) -> Vec<Dispatch> {
-    let Model { x, narrow, wide, logits, .. } = model;
+pub fn forward(gpu: &Gpu, cache: &[Buffer], tokens: usize, outputs: usize, output: Output) -> Vec<Dispatch> {
+    let Model { layers, head, x, narrow, wide, logits, .. } = &gpu.model;
     let all = Tokens { count: tokens, outputs_only: false };
     let last = Tokens { count: outputs, outputs_only: true };
-    let mut pass = Pass { model, dispatches: Vec::new() };
+    let mut pass = Pass { gpu, dispatches: Vec::new() };
 
-    pass.embed(tokens);
-    for (layer, cache) in model.layers.iter().zip(cache) {
+    pass.embed(all);
+    for (layer, cache) in layers.iter().zip(cache) {
         pass.linear(&layer.qkv, all, x, wide, Finish::Store);
-        pass.attend(tokens, cache);
+        pass.attend(all, cache);
         pass.linear(&layer.attention_out, all, narrow, x, Finish::AddToStream);
         pass.linear(&layer.up, all, x, wide, Finish::Gelu);
         pass.linear(&layer.down, all, wide, x, Finish::AddToStream);
     }
     match output {
         _ if outputs == 0 => {}
-        Output::Hidden => pass.normalize(&model.head, last),
-        Output::Logits => pass.linear(&model.head, last, x, logits, Finish::Store),
+        Output::Hidden => pass.normalize(head, last),
+        Output::Logits => pass.linear(head, last, x, logits, Finish::Store),
     }
     pass.dispatches
 }
 
 impl Pass<'_> {
-    /// Every shader has the state at binding 0.
-    fn push<'b>(&mut self, mut shader: Shader, buffers: impl IntoIterator<Item = &'b Buffer>, workgroups: [usize; 2]) {
+    /// Every shader has the state at binding 0 and its job at binding 1.
+    fn push<'b>(
+        &mut self,
+        mut shader: Shader,
+        job: Job,
+        buffers: impl IntoIterator<Item = &'b Buffer>,
+        workgroups: [usize; 2],
+    ) {
         shader.files.insert(0, Wgsl::State);
-        let buffers = std::iter::once(self.model.state.clone()).chain(buffers.into_iter().cloned()).collect();
+        let Gpu { device, model, jobs } = self.gpu;
+        let job = jobs.borrow_mut().entry(job).or_insert_with(|| Buffer::holding(&device.client, &[job])).clone();
+        let buffers = [model.state.clone(), job].into_iter().chain(buffers.into_iter().cloned()).collect();
         self.dispatches.push(Dispatch { shader, buffers, workgroups });
     }
 
+    /// A job on rows of the residual stream.
+    fn job(&self, tokens: Tokens) -> Job {
+        let decoder = &self.gpu.model.decoder;
+        let (columns, epsilon_bits) = (decoder.width as u32, decoder.norm_epsilon.to_bits());
+        Job { columns, epsilon_bits, outputs_only: tokens.outputs_only.into(), ..Job::default() }
+    }
+
     /// `x = table[token] + positions[position]`
-    fn embed(&mut self, tokens: usize) {
-        let Model { table, positions, x, .. } = self.model;
+    fn embed(&mut self, tokens: Tokens) {
+        let Model { table, positions, x, .. } = &self.gpu.model;
         for part in &table.parts {
-            let shader = reading(table, part, &[Wgsl::Embed], 64);
-            self.push(shader, [positions, x].into_iter().chain(part.buffers()), [1, tokens]);
+            let buffers = [positions, x].into_iter().chain(part.buffers());
+            self.push(reading(table, &[Wgsl::Embed], 64), self.job(tokens).on(table, part), buffers, [1, tokens.count]);
         }
     }
 
     /// `narrow = norm(x)`
     fn normalize(&mut self, stage: &Stage, tokens: Tokens) {
-        let Model { decoder, x, narrow, .. } = self.model;
-        let constants = vec![
-            ("COLUMNS", decoder.width),
-            ("EPSILON_BITS", decoder.norm_epsilon.to_bits() as usize),
-            ("OUTPUTS_ONLY", tokens.outputs_only.into()),
-        ];
-        let shader = Shader { files: vec![Wgsl::Moments, Wgsl::Norm], threads: 64, constants };
-        self.push(shader, [x, &stage.vectors, narrow], [1, tokens.count]);
+        let Model { x, narrow, .. } = &self.gpu.model;
+        let shader = Shader { files: vec![Wgsl::Moments, Wgsl::Norm], threads: 64, constants: Vec::new() };
+        self.push(shader, self.job(tokens), [x, &stage.vectors, narrow], [1, tokens.count]);
     }
 
     /// `out = finish(matrix · norm(input) + bias)`
     fn linear(&mut self, stage: &Stage, tokens: Tokens, input: &Buffer, out: &Buffer, finish: Finish) {
-        let (matrix, is_tiled) = (&stage.matrix, tokens.count > FEW_TOKENS);
+        let (matrix, slices) = (&stage.matrix, slices(&stage.matrix));
+        let bias_start = if stage.normed { 2 * matrix.shape.columns as u32 } else { 0 };
+        let job = Job { bias_start, finish: finish as u32, slices: slices as u32, ..self.job(tokens) };
         let mut input = input;
-        if is_tiled && stage.normed {
-            self.normalize(stage, tokens);
-            input = &self.model.narrow;
-        }
+        let (shader, group_rows, group_tokens) = if tokens.count > FEW_TOKENS {
+            if stage.normed {
+                self.normalize(stage, tokens);
+                input = &self.gpu.model.narrow;
+            }
+            (reading(matrix, &[Wgsl::Linear, Wgsl::Matmul], 128), TILE_ROWS, TILE_TOKENS)
+        } else {
+            let shader = reading(matrix, &[Wgsl::Linear, Wgsl::Moments, Wgsl::Matvec], MATVEC_THREADS);
+            (Shader { constants: vec![("NORMED", stage.normed.into())], ..shader }, MATVEC_THREADS / slices, 1)
+        };
         for part in &matrix.parts {
-            let (mut shader, workgroups) = if is_tiled {
-                let workgroups = [part.rows.div_ceil(TILE_ROWS), tokens.count.div_ceil(TILE_TOKENS)];
-                (reading(matrix, part, &[Wgsl::Linear, Wgsl::Matmul], 128), workgroups)
-            } else {
-                let mut shader = reading(matrix, part, &[Wgsl::Linear, Wgsl::Moments, Wgsl::Matvec], 256);
-                let slices = slices(matrix);
-                let epsilon = self.model.decoder.norm_epsilon.to_bits() as usize;
-                shader.constants.extend([("SLICES", slices), ("EPSILON_BITS", epsilon)]);
-                let workgroups = [part.rows.div_ceil(shader.threads / slices), tokens.count];
-                (shader, workgroups)
-            };
-            shader.constants.extend([
-                ("ALL_ROWS", matrix.shape.rows),
-                ("NORMED", stage.normed.into()),
-                ("FINISH", finish as usize),
-                ("OUTPUTS_ONLY", tokens.outputs_only.into()),
-            ]);
-            self.push(shader, [input, out].into_iter().chain(part.buffers()).chain([&stage.vectors]), workgroups);
+            let buffers = [input, out].into_iter().chain(part.buffers()).chain([&stage.vectors]);
+            let workgroups = [part.rows.div_ceil(group_rows), tokens.count.div_ceil(group_tokens)];
+            self.push(shader.clone(), job.on(matrix, part), buffers, workgroups);
         }
     }
 
     /// Adds the keys and values in `wide` to the cache, and leaves what each token attends to in `narrow`.
-    fn attend(&mut self, tokens: usize, cache: &Buffer) {
-        let Model { decoder, narrow, wide, .. } = self.model;
-        let constants = vec![("WIDTH", decoder.width), ("HEAD_WIDTH", decoder.head_width())];
+    fn attend(&mut self, tokens: Tokens, cache: &Buffer) {
+        let Model { decoder, narrow, wide, .. } = &self.gpu.model;
+        let constants = vec![("HEAD_WIDTH", decoder.head_width())];
         let shader = Shader { files: vec![Wgsl::Attention], threads: 256, constants };
-        self.push(shader, [wide, cache, narrow], [decoder.heads, tokens]);
+        self.push(shader, self.job(tokens), [wide, cache, narrow], [decoder.heads, tokens.count]);
     }
 }
 
-/// A shader that reads one part of a matrix.
-fn reading(matrix: &Matrix, part: &Part, files: &[Wgsl], threads: usize) -> Shader {
+/// A shader that reads a matrix.
+fn reading(matrix: &Matrix, files: &[Wgsl], threads: usize) -> Shader {
     let weights = match matrix.precision {
         Precision::F32 => Wgsl::WeightsF32,
         Precision::Int8 => Wgsl::WeightsInt8,
     };
-    let constants = vec![("COLUMNS", matrix.shape.columns), ("ROWS", part.rows), ("FIRST_ROW", part.first_row)];
-    Shader { files: [&[weights], files].concat(), threads, constants }
+    Shader { files: [&[weights], files].concat(), threads, constants: Vec::new() }
 }
 
 /// How many threads share a row: enough to keep a large GPU busy on a small matrix, and no more,
 /// since each workgroup repeats the norm.
 fn slices(matrix: &Matrix) -> usize {
     const BUSY_THREADS: usize = 100_000;
-    let most = (256 / PANEL).min(matrix.shape.columns / UNIT);
+    let most = (MATVEC_THREADS / PANEL).min(matrix.shape.columns / UNIT);
     1 << (BUSY_THREADS / matrix.shape.rows).max(4).min(most).ilog2()
 }

@@ -3,13 +3,12 @@
 //
 // The pass's own tokens are read from `qkv`, since another workgroup's write to the cache may not have landed.
 
-// [tokens][query, key, value][WIDTH]
-@group(0) @binding(1) var<storage, read> qkv: array<vec4<f32>>;
-// [positions][key, value][WIDTH]
-@group(0) @binding(2) var<storage, read_write> cache: array<vec4<f32>>;
-@group(0) @binding(3) var<storage, read_write> mixed: array<vec4<f32>>;
+// [tokens][query, key, value][width]
+@group(0) @binding(2) var<storage, read> qkv: array<vec4<f32>>;
+// [positions][key, value][width]
+@group(0) @binding(3) var<storage, read_write> cache: array<vec4<f32>>;
+@group(0) @binding(4) var<storage, read_write> mixed: array<vec4<f32>>;
 
-const QUADS = WIDTH / 4u;
 const HEAD_QUADS = HEAD_WIDTH / 4u;
 // A team has a thread for each quad of the head, and takes every TEAMS-th position.
 const TEAMS = THREADS / HEAD_QUADS;
@@ -26,9 +25,9 @@ var<workgroup> team_shares: array<vec2<f32>, TEAMS>;
 
 fn stored(position: u32, part: u32, quad: u32) -> vec4<f32> {
     if position < state.start {
-        return cache[(position * 2u + part) * QUADS + quad];
+        return cache[(position * 2u + part) * quads() + quad];
     }
-    return qkv[((position - state.start) * 3u + 1u + part) * QUADS + quad];
+    return qkv[((position - state.start) * 3u + 1u + part) * quads() + quad];
 }
 
 @compute @workgroup_size(THREADS)
@@ -38,9 +37,9 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     let team = thread / HEAD_QUADS;
     let quad = thread % HEAD_QUADS;
     if team == 0u {
-        query[quad] = qkv[group.y * 3u * QUADS + head + quad] * inverseSqrt(f32(HEAD_WIDTH));
+        query[quad] = qkv[group.y * 3u * quads() + head + quad] * inverseSqrt(f32(HEAD_WIDTH));
     } else if team < 3u {
-        cache[(own * 2u + team - 1u) * QUADS + head + quad] = stored(own, team - 1u, head + quad);
+        cache[(own * 2u + team - 1u) * quads() + head + quad] = stored(own, team - 1u, head + quad);
     }
 
     // The softmax is kept up to date as positions come, so any context fits in workgroup memory.
@@ -85,6 +84,6 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
             sum += team_sums[other * HEAD_QUADS + quad] * fade;
             total += team_shares[other].y * fade;
         }
-        mixed[group.y * QUADS + head + quad] = sum / total;
+        mixed[group.y * quads() + head + quad] = sum / total;
     }
 }

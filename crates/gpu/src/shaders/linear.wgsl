@@ -1,22 +1,22 @@
 // What both matrix products share: their buffers, and what happens to a finished sum.
 
-@group(0) @binding(1) var<storage, read> input: array<vec4<f32>>;
-@group(0) @binding(2) var<storage, read_write> output: array<f32>;
-// The norm's gain and bias if NORMED, then the matrix's bias.
+@group(0) @binding(2) var<storage, read> input: array<vec4<f32>>;
+@group(0) @binding(3) var<storage, read_write> output: array<f32>;
+// The norm's gain and bias if there is a norm, then the matrix's bias.
 @group(0) @binding(AFTER_WEIGHTS) var<storage, read> vectors: array<vec4<f32>>;
 
 const GELU = 1u;
 const ADD_TO_STREAM = 2u;
 
 fn finish(token: u32, row: u32, sum: f32) {
-    let bias = NORMED * 2u * COLUMNS + FIRST_ROW + row;
-    let at = token * ALL_ROWS + FIRST_ROW + row;
+    let bias = job.bias_start + job.first_row + row;
+    let at = token * job.all_rows + job.first_row + row;
     var y = sum + vectors[bias / 4u][bias % 4u];
-    if FINISH == GELU {
+    if job.finish == GELU {
         // ½ (1 + tanh z) = 1 ÷ (1 + e^(−2z)). Some GPUs give NaN for the tanh of a large number.
         y /= 1.0 + exp(min(-1.5957691 * y * (1.0 + 0.044715 * y * y), 60.0));
     }
-    if FINISH == ADD_TO_STREAM {
+    if job.finish == ADD_TO_STREAM {
         y += output[at];
     }
     output[at] = y;

@@ -5,27 +5,17 @@
 var<workgroup> tile_weights: array<vec4<f32>, 512>;
 var<workgroup> tile_inputs: array<vec4<f32>, 256>;
 
-fn finish_four(token: u32, first_row: u32, sums: vec4<f32>) {
-    if token < select(state.count, state.outputs, OUTPUTS_ONLY == 1u) {
-        for (var index = 0u; index < 4u; index++) {
-            if first_row + index * 16u < ROWS {
-                finish(token, first_row + index * 16u, sums[index]);
-            }
-        }
-    }
-}
-
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
     // What this thread loads. Rows and tokens past the edge are computed, then dropped.
-    let load_row = min(group.x * 64u + thread % 64u, ROWS - 1u);
-    let load_input = (group.y * 32u + thread % 32u) * (COLUMNS / 4u) + thread / 32u;
+    let load_row = min(group.x * 64u + thread % 64u, job.rows - 1u);
+    let load_input = (group.y * 32u + thread % 32u) * quads() + thread / 32u;
     // What it computes: rows r, r + 16, r + 32, r + 48 for tokens t to t + 3.
     let r = thread % 16u;
     let t = thread / 16u * 4u;
 
     var sums = mat4x4<f32>();
-    for (var block = 0u; block < COLUMNS / 32u; block++) {
+    for (var block = 0u; block < job.columns / 32u; block++) {
         let unit = block * 2u + thread / 64u;
         let weights = unit_values(load_row, unit) * unit_scale(load_row, unit);
         let slot = thread / 64u * 256u + thread % 64u;
@@ -49,10 +39,13 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         workgroupBarrier();
     }
 
-    let token = group.y * 32u + t;
-    let row = group.x * 64u + r;
-    finish_four(token, row, sums[0]);
-    finish_four(token + 1u, row, sums[1]);
-    finish_four(token + 2u, row, sums[2]);
-    finish_four(token + 3u, row, sums[3]);
+    // A copy, because indexing by a variable would take `sums` out of registers.
+    var results = sums;
+    let first_token = group.y * 32u + t;
+    let end = min(first_token + 4u, select(state.count, state.outputs, job.outputs_only == 1u));
+    for (var token = first_token; token < end; token++) {
+        for (var row = group.x * 64u + r; row < min(group.x * 64u + 64u, job.rows); row += 16u) {
+            finish(token, row, results[token % 4u][row / 16u % 4u]);
+        }
+    }
 }

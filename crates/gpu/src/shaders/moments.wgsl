@@ -1,7 +1,5 @@
 // Layer normalization of one row of `input` by a workgroup. `vectors` starts with the gain, then the bias.
 
-const QUADS = COLUMNS / 4u;
-
 var<workgroup> sums: array<vec2<f32>, 64>;
 var<workgroup> sums_of_sums: array<vec2<f32>, 8>;
 
@@ -11,7 +9,7 @@ fn moments(first: u32, thread: u32) -> vec2<f32> {
     let origin = input[first].x;
     if thread < 64u {
         var sum = vec2(0.0);
-        for (var quad = thread; quad < QUADS; quad += 64u) {
+        for (var quad = thread; quad < quads(); quad += 64u) {
             let offsets = input[first + quad] - origin;
             sum += vec2(dot(offsets, vec4(1.0)), dot(offsets, offsets));
         }
@@ -30,15 +28,15 @@ fn moments(first: u32, thread: u32) -> vec2<f32> {
     for (var index = 0u; index < 8u; index++) {
         total += sums_of_sums[index];
     }
-    total /= f32(COLUMNS);
-    return vec2(origin + total.x, inverseSqrt(max(total.y - total.x * total.x, 0.0) + bitcast<f32>(EPSILON_BITS)));
+    total /= f32(job.columns);
+    return vec2(origin + total.x, inverseSqrt(max(total.y - total.x * total.x, 0.0) + job.epsilon));
 }
 
 fn normalized(first: u32, quad: u32, row_moments: vec2<f32>) -> vec4<f32> {
-    return (input[first + quad] - row_moments.x) * row_moments.y * vectors[quad] + vectors[QUADS + quad];
+    return (input[first + quad] - row_moments.x) * row_moments.y * vectors[quad] + vectors[quads() + quad];
 }
 
 // Where the input row of the workgroup's token starts.
 fn row_start(token: u32) -> u32 {
-    return (token + OUTPUTS_ONLY * (state.count - state.outputs)) * QUADS;
+    return (token + job.outputs_only * (state.count - state.outputs)) * quads();
 }

@@ -17,6 +17,7 @@ struct Sampler {
     top_p: f32,
     penalty: f32,
     seed: u32,
+    vocabulary: u32,
     picked: u32,
     // One bit per token id.
     seen: array<u32>,
@@ -27,7 +28,6 @@ struct Sampler {
 @group(0) @binding(2) var<storage, read_write> settings: Sampler;
 @group(0) @binding(3) var<storage, read_write> picks: array<u32>;
 
-const QUADS = (VOCABULARY + 3u) / 4u;
 // Below any logit. WGSL has no constant for −∞.
 const LOWEST = -1e30;
 // The id that tells the host of a logit that is not finite.
@@ -68,6 +68,10 @@ fn combine(own: Tally, thread: u32) -> Tally {
     return workgroupUniformLoad(&agreed);
 }
 
+fn quads() -> u32 {
+    return (settings.vocabulary + 3u) / 4u;
+}
+
 fn ids_of(quad: u32) -> vec4<u32> {
     return quad * 4u + vec4(0u, 1u, 2u, 3u);
 }
@@ -98,13 +102,14 @@ fn noise(stream: vec4<u32>, ids: vec4<u32>) -> vec4<f32> {
 fn prepare(thread: u32) -> Tally {
     let penalty = settings.penalty;
     var tally = Tally(LOWEST, 0.0, vec3(0.0));
-    for (var quad = thread; quad < QUADS; quad += THREADS) {
+    let end = quads();
+    for (var quad = thread; quad < end; quad += THREADS) {
         let ids = ids_of(quad);
-        var values = select(vec4(LOWEST), logits[quad], ids < vec4(VOCABULARY));
+        var values = select(vec4(LOWEST), logits[quad], ids < vec4(settings.vocabulary));
         tally.sums.x += f32(any((bitcast<vec4<u32>>(values) & vec4(0x7f800000u)) == vec4(0x7f800000u)));
         let seen = ((vec4(settings.seen[quad / 8u]) >> (ids % 32u)) & vec4(1u)) == vec4(1u);
         values = select(values, select(values * penalty, values / penalty, values > vec4(0.0)), seen);
-        if any(seen) || quad == QUADS - 1u {
+        if any(seen) || quad == end - 1u {
             logits[quad] = values;
         }
         tally = consider(tally, quad, values);
@@ -117,7 +122,8 @@ fn draw(thread: u32, most: f32, bar: f32) -> u32 {
     let sharpness = settings.sharpness;
     let stream = scramble(scramble(vec4(settings.seed)) + state.start + state.count);
     var tally = Tally(LOWEST, 0.0, vec3(0.0));
-    for (var quad = thread; quad < QUADS; quad += THREADS) {
+    let end = quads();
+    for (var quad = thread; quad < end; quad += THREADS) {
         let values = logits[quad];
         let scores = (values - most) * sharpness + noise(stream, ids_of(quad));
         tally = consider(tally, quad, select(vec4(LOWEST), scores, values > vec4(bar)));
@@ -129,7 +135,8 @@ fn draw(thread: u32, most: f32, bar: f32) -> u32 {
 fn rank(thread: u32, most: f32, bar: f32) -> vec3<f32> {
     let sharpness = settings.sharpness;
     var sums = vec3(0.0);
-    for (var quad = thread; quad < QUADS; quad += THREADS) {
+    let end = quads();
+    for (var quad = thread; quad < end; quad += THREADS) {
         let values = logits[quad];
         let above = vec4<f32>(values > vec4(bar));
         let masses = exp(max((values - most) * sharpness, vec4(-60.0)));
@@ -156,10 +163,12 @@ fn main(@builtin(local_invocation_index) thread: u32) {
     var bar = LOWEST;
     var is_settled = announce(!is_finite || settings.sharpness == 0.0, thread);
     // Each round raises the bar past at least one token, and past half of the mass on average.
-    for (var attempt = 0u; attempt < VOCABULARY && !is_settled; attempt++) {
+    // A faulty GPU that does not raise it must still leave the loop.
+    while !is_settled {
         id = draw(thread, top.score, bar);
+        let is_stuck = logits[id / 4u][id % 4u] <= bar;
         bar = logits[id / 4u][id % 4u];
-        if announce(bar == top.score || (settings.top_k == 0u && settings.top_p >= 1.0), thread) {
+        if announce(is_stuck || bar == top.score || (settings.top_k == 0u && settings.top_p >= 1.0), thread) {
             break;
         }
         let sums = rank(thread, top.score, bar);

@@ -1,5 +1,6 @@
-// What a pass works on. The host writes it for a prompt, and sample.wgsl for each token after that.
+// What the shaders of the forward pass start with.
 
+// The host writes it for a prompt, and sample.wgsl for each token after that.
 struct State {
     // Tokens already in the cache.
     start: u32,
@@ -10,4 +11,27 @@ struct State {
     tokens: array<u32, 64>,
 }
 
+// Job in pass.rs.
+struct Job {
+    columns: u32,
+    rows: u32,
+    first_row: u32,
+    all_rows: u32,
+    bias_start: u32,
+    finish: u32,
+    slices: u32,
+    outputs_only: u32,
+    epsilon: f32,
+}
+
 @group(0) @binding(0) var<storage, read> state: State;
+@group(0) @binding(1) var<storage, read> job: Job;
+
+// The length of an input row in fours, and in sixteens.
+fn quads() -> u32 {
+    return job.columns / 4u;
+}
+
+fn units() -> u32 {
+    return job.columns / 16u;
+}
