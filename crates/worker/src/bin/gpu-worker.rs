@@ -1,5 +1,12 @@
 //! The worker of a GPU lane.
 
-fn main() {
+use js_sys::{Function, Reflect};
+use wasm_bindgen::prelude::*;
+
+fn main() -> Result<(), JsValue> {
+    // `build.rs` says why these are run by hand.
+    let constructors: Function = Reflect::get(&wasm_bindgen::exports(), &"__wasm_call_ctors".into())?.dyn_into()?;
+    constructors.call0(&JsValue::NULL)?;
     photofinish_worker::serve(async |precision| photofinish_gpu::GpuDevice::open(&[precision]).await);
+    Ok(())
 }
