@@ -82,7 +82,8 @@ impl Form {
             "gpu" => BackendWish::Gpu,
             other => return Err(mistake("Backend", other, "auto, cpu or gpu")),
         };
-        let max_tokens: std::num::NonZeroUsize = parsed("Max tokens", &self.max_tokens, "a whole number above 0")?;
+        let max_tokens: std::num::NonZeroUsize =
+            parsed("Max tokens", &self.max_tokens, "a whole number from 1 to 4294967295")?;
         Ok(Entry { prompt: self.prompt.clone(), backend, max_tokens: max_tokens.get(), sampling })
     }
 }

@@ -40,7 +40,8 @@ impl Console {
                 return race.update(|race| race.apply(event));
             }
             race.update_untracked(|race| race.apply(event));
-            if !is_frame_due.get_value() {
+            // Nothing is drawn while a lane is timed alone.
+            if !is_frame_due.get_value() && race.read_untracked().phase != Phase::Timing {
                 is_frame_due.set_value(true);
                 let draw = move || {
                     is_frame_due.set_value(false);
@@ -77,7 +78,12 @@ impl Console {
             if let Err(message) = self.run().await {
                 self.enter(Phase::Failed(message));
             }
+            // A listener finds the page showing the result, and ready for another race.
+            leptos::task::tick().await;
             self.is_running.set_value(false);
+            if let Some(report) = self.race.with_untracked(Race::report) {
+                self.announce(&report);
+            }
         });
     }
 
@@ -109,11 +115,6 @@ impl Console {
             return Ok(());
         }
         self.runner.get_value().race(&entry, &supply).await;
-        // A listener finds the page already showing the result.
-        leptos::task::tick().await;
-        if let Some(report) = self.race.with_untracked(Race::report) {
-            self.announce(&report);
-        }
         Ok(())
     }
 

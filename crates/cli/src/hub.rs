@@ -3,8 +3,9 @@
 //! `v1/NAME-HASH/` holds a model in Hugging Face layout. A file gets its name only once it is
 //! verified, by a rename, so a file that is there is whole.
 
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -43,43 +44,67 @@ impl Hub {
         // Files without a pin are known to be good only as a set: the fault may be in one that came earlier.
         if matches!(read, Err(Error::BadFile { .. })) && self.source.weights.pin.is_none() {
             for earlier in &ModelFile::ALL[..file as usize] {
-                std::fs::remove_file(self.folder.join(earlier.name())).ok();
+                fs::remove_file(self.folder.join(earlier.name())).ok();
             }
         }
         read
     }
 
     fn read_or_download(&self, file: ModelFile, consumer: &mut impl Consumer) -> Result<(), Error> {
-        let path = self.folder.join(file.name());
-        let remote = self.source.file(file);
+        let (path, remote) = (self.folder.join(file.name()), self.source.file(file));
         let mut verifier = Verifier::new(remote, consumer);
-        if path.exists() {
-            return read_file(&path, &mut verifier).map_err(|error| match error {
-                Error::BadFile { cause, .. } | Error::Fetch(FetchError::Damaged { cause, .. }) => {
-                    std::fs::remove_file(&path).map_or_else(|error| self.unwritable(error), |()| {
-                        Error::Storage(format!(
-                            "The cached {} was damaged ({cause}) and has been removed. Run the command again to download it.",
-                            file.name()
-                        ))
-                    })
-                }
-                other => other,
-            });
+        if !path.exists() {
+            let _lock = self.lock().map_err(|error| self.unwritable(error))?;
+            // Another process may have fetched it meanwhile.
+            if !path.exists() {
+                // The name is fixed, so the next download replaces what a killed one left.
+                let partial = path.with_extension("partial");
+                let kept = self
+                    .download(remote, &partial, &mut verifier)
+                    .and_then(|()| fs::rename(&partial, &path).map_err(|error| self.unwritable(error)));
+                fs::remove_file(&partial).ok();
+                return kept;
+            }
         }
+        match read_file(&path, &mut verifier) {
+            Err(Error::BadFile { cause, .. } | Error::Fetch(FetchError::Damaged { cause, .. })) => {
+                fs::remove_file(&path).map_err(|error| self.unwritable(error))?;
+                Err(Error::Storage(format!(
+                    "The cached {} was damaged ({cause}) and has been removed. Run the command again to download it.",
+                    file.name()
+                )))
+            }
+            other => other,
+        }
+    }
 
+    /// Waits until no other process is downloading into this folder.
+    fn lock(&self) -> io::Result<File> {
+        fs::create_dir_all(&self.folder)?;
+        let lock = File::create(self.folder.join(".lock"))?;
+        if matches!(lock.try_lock(), Err(TryLockError::WouldBlock)) {
+            eprintln!("Waiting for another download of {}.", self.source.id);
+            lock.lock()?;
+        }
+        Ok(lock)
+    }
+
+    fn download(
+        &self,
+        remote: &RemoteFile,
+        to: &Path,
+        verifier: &mut Verifier<'_, impl Consumer>,
+    ) -> Result<(), Error> {
         let body = get(remote)?;
         let total = remote.pin.as_ref().map(|pin| pin.bytes).or(body.content_length());
-        let bar = progress::bytes(format!("Downloading {}", file.name()), total);
-        let mut partial = std::fs::create_dir_all(&self.folder)
-            .and_then(|()| tempfile::Builder::new().prefix(".partial").tempfile_in(&self.folder))
-            .map_err(|error| self.unwritable(error))?;
+        let bar = progress::bytes(format!("Downloading {}", remote.name), total);
+        let mut file = File::create(to).map_err(|error| self.unwritable(error))?;
         for_each_chunk(bar.wrap_read(body.into_reader()), |chunk| {
             let chunk = chunk.map_err(|error| verifier.interrupted(error.to_string()))?;
             verifier.feed(chunk)?;
-            partial.write_all(chunk).map_err(|error| self.unwritable(error))
+            file.write_all(chunk).map_err(|error| self.unwritable(error))
         })?;
-        verifier.end()?;
-        partial.persist(&path).map(drop).map_err(|failed| self.unwritable(failed.error))
+        verifier.end()
     }
 
     fn unwritable(&self, error: io::Error) -> Error {

@@ -197,6 +197,16 @@ fn pull_keeps_the_model_for_use_without_the_hub() {
 }
 
 #[test]
+fn what_a_killed_download_left_is_replaced_also_by_processes_that_run_at_once() {
+    let user = User::new();
+    copy_tiny(&user.cached(), &[]);
+    std::fs::write(user.cached().join("model.partial"), vec![7; 900_000]).unwrap();
+    std::thread::scope(|scope| (0..3).for_each(|_| _ = scope.spawn(|| user.assert_generates_from_the_hub())));
+    assert!(!user.cached().join("model.partial").exists());
+    user.assert_generates_from_the_hub();
+}
+
+#[test]
 fn a_cache_in_format_version_1_opens() {
     let user = User::new();
     copy_tiny(&user.cached(), &["config.json", "tokenizer.json", "model.safetensors"]);
