@@ -22,7 +22,7 @@ pub struct Arguments {
 pub enum Command {
     /// Download a model, verify it and keep it for later runs
     Pull {
-        /// A catalog id (distilgpt2, gpt2) or a hub repository as owner/name
+        /// A catalog id (distilgpt2, gpt2, smollm2-135m, smollm2-360m) or a hub repository as owner/name
         model: String,
     },
     /// Continue a prompt
@@ -39,7 +39,7 @@ pub enum BackendName {
 
 #[derive(Args)]
 pub struct Shared {
-    /// A catalog id (distilgpt2, gpt2), a hub repository as owner/name, or a folder in Hugging Face layout
+    /// A catalog id (distilgpt2, gpt2, smollm2-135m, smollm2-360m), a hub repository as owner/name, or a folder in Hugging Face layout
     #[arg(long, default_value = DEFAULT_MODEL)]
     pub model: String,
     /// The processor to run on

@@ -17,7 +17,7 @@ fn distilgpt2_matches_pytorch_on_both_backends() {
         return writeln!(std::io::stderr(), "DistilGPT2 is skipped, as the hub cannot be reached: {said}").unwrap();
     }
     let folder = Path::new(said.split_once(" is ready in ").expect(&said).1.trim());
-    conformance::matches_pytorch(|| CpuDevice, folder, "distilgpt2.json");
+    conformance::matches_pytorch(|| CpuDevice, folder, "distilgpt2.json", 0.0012);
     let gpu = pollster::block_on(GpuDevice::open(&Precision::ALL)).unwrap();
-    conformance::matches_pytorch(|| gpu.clone(), folder, "distilgpt2.json");
+    conformance::matches_pytorch(|| gpu.clone(), folder, "distilgpt2.json", 0.0012);
 }

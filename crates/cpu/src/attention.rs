@@ -11,16 +11,16 @@ pub struct Cache {
     pub tokens: usize,
     /// A multiple of the panel height.
     capacity: usize,
-    /// By layer and head: a `[capacity, head_width]` matrix.
+    /// By layer and KV head: a `[capacity, head_width]` matrix.
     keys: Vec<F32Unit>,
-    /// By layer and head: a `[head_width, capacity]` matrix.
+    /// By layer and KV head: a `[head_width, capacity]` matrix.
     values: Vec<F32Unit>,
 }
 
 impl Cache {
     pub fn new(decoder: &Decoder, capacity: usize) -> Result<Self, Error> {
         let capacity = capacity.next_multiple_of(LANES);
-        let units = (decoder.layers * decoder.width).saturating_mul(capacity / LANES);
+        let units = (decoder.layers * decoder.kv_width()).saturating_mul(capacity / LANES);
         Ok(Self { tokens: 0, capacity, keys: math::zeros(units)?, values: math::zeros(units)? })
     }
 
@@ -37,9 +37,9 @@ pub struct Attend<'a> {
     pub decoder: &'a Decoder,
     pub cache: &'a mut Cache,
     pub layer: usize,
-    /// `[tokens, 3 × width]`
+    /// `[tokens, qkv_width]`
     pub qkv: &'a [f32],
-    /// `[tokens, width]`
+    /// `[tokens, query_width]`
     pub out: &'a mut [f32],
     /// Working space.
     pub shares: &'a mut Vec<f32>,
@@ -49,33 +49,45 @@ impl Kernel for Attend<'_> {
     #[inline(always)]
     fn run<V: Vectors>(self, v: V) {
         let Self { decoder, cache, layer, qkv, out, shares } = self;
-        let (width, head_width, capacity) = (decoder.width, decoder.head_width(), cache.capacity);
+        let (Decoder { heads, kv_heads, head_width, .. }, capacity) = (decoder, cache.capacity);
+        let (head_width, group) = (*head_width, heads / kv_heads);
         let units = head_width * capacity / LANES;
         let scale = 1.0 / (head_width as f32).sqrt();
-        for head in 0..decoder.heads {
-            let keys = &mut cache.keys[(layer * decoder.heads + head) * units..][..units];
-            let values = &mut cache.values[(layer * decoder.heads + head) * units..][..units];
-            for (position, (qkv, out)) in (cache.tokens..).zip(qkv.chunks(3 * width).zip(out.chunks_mut(width))) {
-                let [query, key, value] = [0, 1, 2].map(|part| &qkv[part * width + head * head_width..][..head_width]);
-                for (unit, &key) in keys[position / LANES * head_width..].iter_mut().zip(key) {
+        for shared in 0..*kv_heads {
+            let keys = &mut cache.keys[(layer * kv_heads + shared) * units..][..units];
+            let values = &mut cache.values[(layer * kv_heads + shared) * units..][..units];
+            let tokens = qkv.chunks(decoder.qkv_width()).zip(out.chunks_mut(decoder.query_width()));
+            for (position, (qkv, out)) in (cache.tokens..).zip(tokens) {
+                let slot = |index: usize| &qkv[index * head_width..][..head_width];
+                for (unit, &key) in keys[position / LANES * head_width..].iter_mut().zip(slot(heads + shared)) {
                     unit.0[position % LANES] = key;
                 }
-                for (panel, &value) in value.as_chunks().0.iter().enumerate() {
+                for (panel, &value) in slot(heads + kv_heads + shared).as_chunks().0.iter().enumerate() {
                     values[panel * capacity + position] = F32Unit(value);
                 }
 
                 let seen = position + 1;
                 shares.resize(seen, 0.0);
-                Product { units: keys, stride: head_width, rows: seen, len: head_width, inputs: query, out: shares }
+                for head in shared * group..(shared + 1) * group {
+                    Product {
+                        units: keys,
+                        stride: head_width,
+                        rows: seen,
+                        len: head_width,
+                        inputs: slot(head),
+                        out: shares,
+                    }
                     .one(v);
-                let most = math::max(shares);
-                for share in shares.iter_mut() {
-                    *share = math::exp((*share - most) * scale);
+                    let most = math::max(shares);
+                    for share in shares.iter_mut() {
+                        *share = math::exp((*share - most) * scale);
+                    }
+                    let inverse = 1.0 / math::sum_of(shares, |share| share);
+                    let out = &mut out[head * head_width..][..head_width];
+                    Product { units: values, stride: capacity, rows: head_width, len: seen, inputs: shares, out }
+                        .one(v);
+                    out.iter_mut().for_each(|value| *value *= inverse);
                 }
-                let inverse = 1.0 / math::sum_of(shares, |share| share);
-                let out = &mut out[head * head_width..][..head_width];
-                Product { units: values, stride: capacity, rows: head_width, len: seen, inputs: shares, out }.one(v);
-                out.iter_mut().for_each(|value| *value *= inverse);
             }
         }
     }

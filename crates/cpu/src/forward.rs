@@ -4,7 +4,7 @@ use photofinish_engine::{Backend, Decoder, Device, Error, Output, Precision, Row
 
 use crate::attention::{Attend, Cache};
 use crate::matrix::Matrix;
-use crate::pointwise::{Gelu, add, normalize};
+use crate::pointwise::{Gate, Gelu, add, normalize, rotate};
 use crate::product::Int16Block;
 use crate::vectors::launch;
 
@@ -40,11 +40,11 @@ pub struct Cpu {
 struct Space {
     /// `[tokens, width]`: the residual stream.
     x: Vec<f32>,
-    /// `[tokens, width]`
+    /// `[tokens, width]` or `[tokens, query_width]`
     narrow: Vec<f32>,
-    /// `[tokens, 3 × width]` or `[tokens, hidden]`
+    /// `[tokens, qkv_width]` or `[tokens, hidden]`
     wide: Vec<f32>,
-    /// `[tokens, width]`: what a block adds to the stream.
+    /// `[tokens, width]`: what a block adds to the stream. Before that, `[tokens, hidden]` gates.
     update: Vec<f32>,
     shares: Vec<f32>,
     blocks: Vec<Int16Block>,
@@ -54,30 +54,46 @@ impl Cpu {
     /// The tokens of all steps go through each matrix together, so its weights are read once.
     fn forward(&mut self, steps: &mut [Step<'_, Cache>], output: Output) -> Vec<f32> {
         let Self { decoder, weights, logit_bias, space: Space { x, narrow, wide, update, shares, blocks } } = self;
-        let (width, epsilon) = (decoder.width, decoder.norm_epsilon);
+        let (width, qkv_width, query_width) = (decoder.width, decoder.qkv_width(), decoder.query_width());
+        let is_rotary = decoder.rotary_base.is_some();
 
         x.resize(steps.iter().map(|step| step.tokens.len()).sum::<usize>() * width, 0.0);
         let tokens = steps.iter().flat_map(|step| (step.cache.tokens..).zip(step.tokens));
         for ((position, token), x) in tokens.zip(x.chunks_mut(width)) {
             weights.table.read_row(token.index(), x);
-            add(x, &weights.positions[position * width..]);
+            if !is_rotary {
+                add(x, &weights.positions[position * width..]);
+            }
         }
 
         for (index, layer) in weights.layers.iter().enumerate() {
-            normalize(&layer.attention_norm, epsilon, x, narrow);
+            normalize(decoder, &layer.attention_norm, x, narrow);
             layer.qkv.matrix.apply(narrow, Some(&layer.qkv.bias), wide, blocks);
+            narrow.resize(x.len() / width * query_width, 0.0);
             let mut first = 0;
             for Step { cache, tokens, .. } in steps.iter_mut() {
-                let qkv = &wide[first * 3 * width..][..tokens.len() * 3 * width];
-                launch(Attend { decoder, cache, layer: index, qkv, out: &mut narrow[first * width..], shares });
+                let qkv = &mut wide[first * qkv_width..][..tokens.len() * qkv_width];
+                if is_rotary {
+                    let rotations = weights.positions.chunks(decoder.head_width).skip(cache.tokens);
+                    for (qkv, rotation) in qkv.chunks_mut(qkv_width).zip(rotations) {
+                        rotate(&mut qkv[..query_width + decoder.kv_width()], rotation);
+                    }
+                }
+                launch(Attend { decoder, cache, layer: index, qkv, out: &mut narrow[first * query_width..], shares });
                 first += tokens.len();
             }
             layer.attention_out.matrix.apply(narrow, Some(&layer.attention_out.bias), update, blocks);
             add(x, update);
 
-            normalize(&layer.feed_norm, epsilon, x, narrow);
+            normalize(decoder, &layer.feed_norm, x, narrow);
             layer.up.matrix.apply(narrow, Some(&layer.up.bias), wide, blocks);
-            launch(Gelu(wide));
+            match &layer.gate {
+                Some(gate) => {
+                    gate.matrix.apply(narrow, Some(&gate.bias), update, blocks);
+                    launch(Gate { values: wide, gates: update });
+                }
+                None => launch(Gelu(wide)),
+            }
             layer.down.matrix.apply(wide, Some(&layer.down.bias), update, blocks);
             add(x, update);
         }
@@ -90,7 +106,7 @@ impl Cpu {
             end += step.tokens.len();
             update.extend_from_slice(&x[(end - step.outputs) * width..end * width]);
         }
-        normalize(&weights.final_norm, epsilon, update, narrow);
+        normalize(decoder, &weights.final_norm, update, narrow);
         match output {
             Output::Hidden => narrow.clone(),
             Output::Logits => {

@@ -1,6 +1,6 @@
 //! The steps that work within one token's vector. The compiler vectorizes them.
 
-use photofinish_engine::{Norm, math};
+use photofinish_engine::{Decoder, Norm, math};
 
 use crate::vectors::{Kernel, Vectors};
 
@@ -8,17 +8,43 @@ pub fn add(sums: &mut [f32], terms: &[f32]) {
     sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
 }
 
-/// Layer normalization of each row of `x`.
-pub fn normalize(norm: &Norm, epsilon: f32, x: &[f32], out: &mut Vec<f32>) {
+/// LayerNorm or RMSNorm of each row of `x`.
+pub fn normalize(decoder: &Decoder, norm: &Norm, x: &[f32], out: &mut Vec<f32>) {
     let width = norm.gain.len();
     out.clear();
     for row in x.chunks(width) {
-        let mean = math::sum_of(row, |x| x) / width as f32;
+        let mean = if decoder.centred { math::sum_of(row, |x| x) / width as f32 } else { 0.0 };
         let variance = math::sum_of(row, |x| (x - mean) * (x - mean)) / width as f32;
-        let scale = 1.0 / (variance + epsilon).sqrt();
+        let scale = 1.0 / (variance + decoder.norm_epsilon).sqrt();
         out.extend(
             row.iter().zip(&norm.gain).zip(&norm.bias).map(|((x, gain), bias)| (x - mean) * scale * gain + bias),
         );
+    }
+}
+
+/// Turns each head by the angles whose cosines, then sines, are in `rotation`.
+pub fn rotate(heads: &mut [f32], rotation: &[f32]) {
+    let (cosines, sines) = rotation.split_at(rotation.len() / 2);
+    for head in heads.chunks_mut(rotation.len()) {
+        let (first, second) = head.split_at_mut(cosines.len());
+        for ((a, b), (cos, sin)) in first.iter_mut().zip(second).zip(cosines.iter().zip(sines)) {
+            (*a, *b) = (*a * cos - *b * sin, *b * cos + *a * sin);
+        }
+    }
+}
+
+/// `values ×= silu(gates)`
+pub struct Gate<'a> {
+    pub values: &'a mut [f32],
+    pub gates: &'a [f32],
+}
+
+impl Kernel for Gate<'_> {
+    #[inline(always)]
+    fn run<V: Vectors>(self, _: V) {
+        for (value, &gate) in self.values.iter_mut().zip(self.gates) {
+            *value *= gate / (1.0 + math::exp(-gate));
+        }
     }
 }
 

@@ -5,7 +5,12 @@ use photofinish_engine::conformance;
 
 #[test]
 fn tiny_gpt2_matches_pytorch() {
-    conformance::matches_pytorch(|| CpuDevice, &conformance::fixtures().join("tiny-gpt2"), "tiny-gpt2.json");
+    conformance::matches_pytorch(|| CpuDevice, &conformance::fixtures().join("tiny-gpt2"), "tiny-gpt2.json", 0.0012);
+}
+
+#[test]
+fn tiny_llama_matches_pytorch() {
+    conformance::matches_pytorch(|| CpuDevice, &conformance::fixtures().join("tiny-llama"), "tiny-llama.json", 0.0025);
 }
 
 #[test]

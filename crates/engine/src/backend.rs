@@ -21,7 +21,7 @@ pub enum Rows<'a> {
 }
 
 impl Rows<'_> {
-    /// Rows arrive in batches that start at a multiple of this, which kernels' tiles divide.
+    /// A batch of rows starts at a multiple of 8, and does not reach across a multiple of this.
     pub const BATCH: usize = 256;
 }
 

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use crate::plain::PlainDevice;
 use crate::sampler::Sampler;
-use crate::self_check::{find_fault, seeded, small_decoder};
+use crate::self_check::{find_fault, seeded, small_decoder, small_llama};
 use crate::{
     Backend, Decoder, Description, Device, Lane, Output, Precision, Sampling, Silent, Step, TokenId, lens, math,
 };
@@ -30,6 +30,8 @@ pub fn load<D: Device>(device: D, folder: &Path, precision: Precision) -> Lane<D
 struct Reference {
     tokenizer: Vec<Encoded>,
     completions: Vec<Greedy>,
+    /// With the chat template already applied.
+    chats: Vec<Greedy>,
     passage: Passage,
 }
 
@@ -65,15 +67,20 @@ fn assert_near(found: &[f32], known: &[f32]) {
     }
 }
 
-/// The model in `folder` gives PyTorch's answers in f32, and stays near them in int8.
-/// Returns the two lanes' comparison on the reference passage.
-pub fn matches_pytorch<D: Device>(device: impl Fn() -> D, folder: &Path, answers: &str) -> lens::Comparison {
+/// The model in `folder` gives PyTorch's answers in f32, and a mean KL under `int8_kl` in int8.
+/// `answers` is relative to the fixtures. Returns the two lanes' comparison on the reference passage.
+pub fn matches_pytorch<D: Device>(
+    device: impl Fn() -> D,
+    folder: &Path,
+    answers: &str,
+    int8_kl: f64,
+) -> lens::Comparison {
     let reference: Reference = serde_json::from_slice(&read(fixtures().join(answers))).unwrap();
     let mut full = load(device(), folder, Precision::F32);
     for case in reference.tokenizer {
         assert_eq!(full.tokenizer.encode(&case.text).unwrap(), case.ids, "{}", case.text);
     }
-    for case in reference.completions {
+    for case in reference.completions.into_iter().chain(reference.chats) {
         let mut cache = full.backend.new_cache(case.prompt_ids.len()).unwrap();
         let logits = run(&mut full.backend, &mut cache, &case.prompt_ids, 1);
         let (found, known): (Vec<_>, Vec<_>) = case.top_logits.iter().map(|&(id, logit)| (logits[id], logit)).unzip();
@@ -94,27 +101,39 @@ pub fn matches_pytorch<D: Device>(device: impl Fn() -> D, folder: &Path, answers
     let mut fast = load(device(), folder, Precision::Int8);
     let comparison = block_on(lens::compare(&mut full.backend, &mut fast.backend, &[&ids], |_| ())).unwrap();
     assert!((comparison.perplexity_full / reference.passage.perplexity - 1.0).abs() < 1e-3, "{comparison:?}");
-    assert!(comparison.lens.mean_kl > 0.0 && comparison.lens.mean_kl < 0.0012, "{comparison:?}");
+    assert!(comparison.lens.mean_kl > 0.0 && comparison.lens.mean_kl < int8_kl, "{comparison:?}");
     comparison
 }
 
 /// Seeded models of awkward shapes give the plain decoder's logits and samples.
 pub fn matches_plain<D: Device>(device: impl Fn() -> D) {
+    let gpt2 = |vocabulary, context, width, hidden, heads| Decoder {
+        vocabulary,
+        context,
+        width,
+        hidden,
+        heads,
+        kv_heads: heads,
+        head_width: width / heads,
+        ..small_decoder()
+    };
     let shapes = [
         small_decoder(),
-        Decoder { vocabulary: 9, context: 9, width: 32, hidden: 32, heads: 4, ..small_decoder() },
+        small_llama(),
+        gpt2(9, 9, 32, 32, 4),
+        Decoder { layers: 3, tied: false, ..gpt2(613, 45, 96, 160, 4) },
+        gpt2(257, 300, 32, 1120, 1),
+        gpt2(40, 21, 512, 64, 2),
         Decoder {
-            vocabulary: 613,
-            context: 45,
-            width: 96,
-            hidden: 160,
-            heads: 4,
-            layers: 3,
-            tied: false,
-            ..small_decoder()
+            context: 280,
+            width: 32,
+            heads: 12,
+            kv_heads: 3,
+            head_width: 24,
+            layers: 2,
+            tied: true,
+            ..small_llama()
         },
-        Decoder { vocabulary: 257, context: 300, width: 32, hidden: 1120, heads: 1, ..small_decoder() },
-        Decoder { vocabulary: 40, context: 21, width: 512, hidden: 64, heads: 2, ..small_decoder() },
     ];
     for decoder in shapes {
         for precision in Precision::ALL {
@@ -125,7 +144,7 @@ pub fn matches_plain<D: Device>(device: impl Fn() -> D) {
 
 /// Sequences that share a step, are forked or are truncated give what they give alone.
 pub fn keeps_sequences_apart<D: Device>(device: D) {
-    let decoder = Decoder { layers: 2, ..small_decoder() };
+    let decoder = Decoder { layers: 2, ..small_llama() };
     let mut backend = seeded(device, &decoder, Precision::F32).unwrap();
     let mut plain = seeded(PlainDevice, &decoder, Precision::F32).unwrap();
     let mut alone = |ids: &[u32], outputs| {

@@ -2,10 +2,14 @@
 
 use photofinish_protocol::{ModelFile, TokenId};
 
-use crate::{Error, Shape, gpt2, int8::BLOCK};
+use crate::family::{self, Family};
+use crate::int8::BLOCK;
+use crate::{Error, math};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Decoder {
+    /// Says only how the checkpoint names things. What is computed is in the other fields.
+    pub(crate) family: Family,
     pub vocabulary: usize,
     /// The most tokens in a sequence.
     pub context: usize,
@@ -15,7 +19,14 @@ pub struct Decoder {
     pub hidden: usize,
     pub layers: usize,
     pub heads: usize,
+    /// Consecutive query heads share a key and value head when there are fewer of these.
+    pub kv_heads: usize,
+    pub head_width: usize,
+    /// Whether a norm first subtracts the mean, as LayerNorm does and RMSNorm does not.
+    pub centred: bool,
     pub norm_epsilon: f32,
+    /// With a base, queries and keys are rotated by their position. Without, a learned row is added to the stream.
+    pub rotary_base: Option<f32>,
     /// Whether the token table is also the vocabulary projection.
     pub tied: bool,
     pub end_tokens: Vec<TokenId>,
@@ -26,21 +37,38 @@ impl Decoder {
     pub fn from_config(bytes: &[u8]) -> Result<Self, Error> {
         let config: serde_json::Value =
             serde_json::from_slice(bytes).map_err(|cause| Error::unparsed(ModelFile::Config, bytes, cause))?;
-        let decoder = match config["model_type"].as_str() {
-            Some("gpt2") => gpt2::read_config(config)?,
-            Some(other) => return Err(Error::Unsupported(format!("the “{other}” architecture"))),
-            None => return Err(Error::bad_file(ModelFile::Config, "it has no model_type")),
-        };
+        let decoder = family::read_config(config)?;
         decoder.check()?;
         Ok(decoder)
     }
 
-    pub fn head_width(&self) -> usize {
-        self.width / self.heads
+    /// The length of a token's queries, over all heads.
+    pub fn query_width(&self) -> usize {
+        self.heads * self.head_width
     }
 
-    pub fn table_shape(&self) -> Shape {
-        Shape { rows: self.vocabulary, columns: self.width }
+    /// The length of a token's keys, and of its values.
+    pub fn kv_width(&self) -> usize {
+        self.kv_heads * self.head_width
+    }
+
+    pub fn qkv_width(&self) -> usize {
+        self.query_width() + 2 * self.kv_width()
+    }
+
+    /// `[context, head_width]`: each position's cosines, then its sines. Value `i` of a head turns with
+    /// value `i + head_width / 2`. A table spares the backends a GPU's coarse trigonometry.
+    pub(crate) fn rotations(&self, base: f32) -> Result<Vec<f32>, Error> {
+        let half = self.head_width / 2;
+        // The angles are rounded to f32 as transformers rounds them.
+        let speeds: Vec<f32> = (0..half).map(|index| 1.0 / base.powf(index as f32 / half as f32)).collect();
+        let mut table = math::zeros(self.context * self.head_width)?;
+        for (position, row) in table.chunks_mut(self.head_width).enumerate() {
+            for (index, speed) in speeds.iter().enumerate() {
+                (row[half + index], row[index]) = (position as f32 * speed).sin_cos();
+            }
+        }
+        Ok(table)
     }
 
     /// The limits keep every product of two sizes within 32 bits, and a row of the stream within a GPU workgroup's memory.
@@ -52,19 +80,23 @@ impl Decoder {
             ("feed-forward width", self.hidden, 16_384),
             ("layer count", self.layers, 128),
             ("head count", self.heads, 128),
+            ("head width", self.head_width, 256),
         ] {
             if !(1..=limit).contains(&size) {
                 return Err(Error::Unsupported(format!("a {name} of {size} (the range is 1 to {limit})")));
             }
         }
-        if !self.width.is_multiple_of(BLOCK) || !self.hidden.is_multiple_of(BLOCK) {
+        if [self.width, self.hidden, self.query_width()].iter().any(|width| !width.is_multiple_of(BLOCK)) {
             return Err(Error::Unsupported(format!("a width that is no multiple of {BLOCK}")));
         }
-        if !self.width.is_multiple_of(self.heads * 8) || self.head_width() > 256 {
-            return Err(Error::Unsupported("a head width other than 8, 16, … 256".into()));
+        if !self.head_width.is_multiple_of(8) {
+            return Err(Error::Unsupported("a head width that is no multiple of 8".into()));
+        }
+        if !self.heads.is_multiple_of(self.kv_heads) {
+            return Err(Error::bad_file(ModelFile::Config, "its key and value heads do not divide its heads"));
         }
         if !(self.norm_epsilon > 0.0 && self.norm_epsilon < 1.0) {
-            return Err(Error::bad_file(ModelFile::Config, "its layer_norm_epsilon is not between 0 and 1"));
+            return Err(Error::bad_file(ModelFile::Config, "its norm's epsilon is not between 0 and 1"));
         }
         Ok(())
     }
@@ -103,13 +135,46 @@ mod tests {
             (r#", "n_head": 0"#, "head count of 0"),
             (r#", "n_head": 7"#, "head width"),
             (r#", "n_embd": 72"#, "multiple of 32"),
-            (r#", "n_embd": 18446744073709551615"#, "width of"),
+            (r#", "n_embd": 4294967292"#, "width of"),
         ] {
             let message = read(extra).unwrap_err().to_string();
             assert!(message.contains(name), "{message}");
         }
         let message = Decoder::from_config(br#"{"model_type": "bert"}"#).unwrap_err().to_string();
         assert!(message.contains("“bert”"), "{message}");
+    }
+
+    fn read_llama(extra: &str) -> Result<Decoder, Error> {
+        Decoder::from_config(format!(r#"{{"model_type": "llama", "hidden_size": 512{extra}}}"#).as_bytes())
+    }
+
+    #[test]
+    fn the_rotary_base_is_read_in_both_layouts() {
+        let old = read_llama(r#", "rope_theta": 100000, "rope_scaling": null"#).unwrap();
+        let new = read_llama(r#", "rope_parameters": {"rope_theta": 100000.0, "rope_type": "default"}"#).unwrap();
+        assert_eq!((old.rotary_base, old.kv_heads, old.head_width), (Some(100_000.0), 32, 16));
+        assert_eq!(old, new);
+    }
+
+    #[test]
+    fn llama_options_that_are_not_implemented_are_refused_by_name() {
+        for (extra, name) in [
+            (r#", "rope_scaling": {"type": "linear", "factor": 2.0}"#, "“linear” RoPE scaling"),
+            (r#", "rope_parameters": {"rope_type": "llama3"}"#, "“llama3” RoPE scaling"),
+            (r#", "rope_parameters": {"partial_rotary_factor": 0.5}"#, "partial_rotary_factor"),
+            (r#", "rope_interleaved": true"#, "rope_interleaved"),
+            (r#", "rope_theta": 0"#, "rope_theta"),
+            (r#", "attention_bias": true"#, "attention_bias"),
+            (r#", "mlp_bias": true"#, "mlp_bias"),
+            (r#", "hidden_act": "gelu""#, "gelu"),
+            (r#", "quantization_config": {"bits": 4}"#, "quantization_config"),
+            (r#", "num_key_value_heads": 5"#, "do not divide"),
+            (r#", "num_key_value_heads": 0"#, "do not divide"),
+            (r#", "head_dim": 12"#, "head width"),
+        ] {
+            let message = read_llama(extra).unwrap_err().to_string();
+            assert!(message.contains(name), "{message}");
+        }
     }
 
     #[test]

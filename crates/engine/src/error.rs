@@ -27,7 +27,9 @@ pub enum Error {
     /// A failure of the caller's own storage, in the caller's words.
     #[error("{0}")]
     Storage(String),
-    #[error("This model needs {0}, which Photofinish does not implement. Choose a GPT-2 model, such as distilgpt2.")]
+    #[error(
+        "This model needs {0}, which Photofinish does not implement. Choose a GPT-2 or Llama model, such as distilgpt2."
+    )]
     Unsupported(String),
     #[error(
         "There is not enough memory for {megabytes} MB more. Close other tabs or programs, or choose a smaller model."

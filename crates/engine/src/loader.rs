@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use photofinish_protocol::{ModelFile, Precision};
 
 use crate::calibration::Residual;
-use crate::gpt2::{self, Needed};
+use crate::family::{self, Layout, Needed, Vector};
 use crate::safetensors::{Reader, Tensor, Visitor};
-use crate::{Consumer, Decoder, Device, Error, Rows, Shape, Tokenizer, Weights, int8, math};
+use crate::{Consumer, Decoder, Device, Error, Rows, Shape, Tokenizer, int8, math};
 
 pub struct Loader<D: Device> {
     reader: Reader,
@@ -17,10 +17,12 @@ pub struct Loader<D: Device> {
 
 impl<D: Device> Loader<D> {
     pub fn new(device: D, decoder: Decoder, precision: Precision) -> Self {
+        let deeper = family::layout(&Decoder { layers: decoder.layers + 1, ..decoder.clone() });
         let parts = Parts {
             device,
             precision,
-            needed: gpt2::tensors(&decoder),
+            layout: family::layout(&decoder),
+            beyond: deeper.layers[decoder.layers].down.matrix.name().to_owned(),
             roles: HashMap::new(),
             pending: Vec::new(),
             rows_written: 0,
@@ -33,11 +35,11 @@ impl<D: Device> Loader<D> {
 
     pub async fn finish(self, tokenizer: &Tokenizer) -> Result<D::Backend, Error> {
         self.reader.finish()?;
-        let Parts { device, needed, mut matrices, mut vectors, residual, pending, .. } = self.parts;
+        let Parts { device, layout, mut matrices, mut vectors, residual, pending, .. } = self.parts;
         drop(pending);
-        let weights = needed.try_map(
-            |leaf| matrices.remove(&leaf.name).ok_or_else(|| missing(leaf)),
-            |leaf| vectors.remove(&leaf.name).ok_or_else(|| missing(leaf)),
+        let weights = layout.try_map(
+            |stack| matrices.remove(stack.name()).ok_or_else(|| missing(&stack.0[0])),
+            |vector| vector.values(&self.decoder, |needed| vectors.remove(&needed.name).ok_or_else(|| missing(needed))),
         )?;
         let mut backend = device.assemble(self.decoder, weights)?;
         if let Some(residual) = residual {
@@ -61,19 +63,23 @@ fn missing(needed: &Needed) -> Error {
     Error::bad_file(ModelFile::Weights, format!("it has no tensor {}, which config.json calls for", needed.name))
 }
 
+/// Where a tensor's rows go.
 #[derive(Clone)]
-enum Role {
-    Matrix(Needed),
-    Vector(Needed),
+struct Place {
+    matrix: String,
+    shape: Shape,
+    first_row: usize,
 }
 
 /// The tensors that have arrived.
 struct Parts<D: Device> {
     device: D,
     precision: Precision,
-    needed: Weights<Needed, Needed>,
-    /// By index in the file.
-    roles: HashMap<usize, Role>,
+    layout: Layout,
+    /// A tensor that only a model with more layers would have.
+    beyond: String,
+    /// By index in the file. A vector has no place.
+    roles: HashMap<usize, (Needed, Option<Place>)>,
     /// The current tensor's values that the device does not have yet.
     pending: Vec<f32>,
     rows_written: usize,
@@ -85,10 +91,10 @@ struct Parts<D: Device> {
 impl<D: Device> Visitor for Parts<D> {
     fn plan(&mut self, tensors: &[Tensor]) -> Result<Vec<bool>, Error> {
         let mut indices: HashMap<&str, usize> =
-            tensors.iter().enumerate().map(|(index, tensor)| (gpt2::canonical_name(&tensor.name), index)).collect();
+            tensors.iter().enumerate().map(|(index, tensor)| (family::canonical_name(&tensor.name), index)).collect();
         // Saving a tied model keeps the shared table under either of its two names.
-        if let (None, Some(&index)) = (&self.needed.untied_head, indices.get("lm_head.weight")) {
-            indices.entry(&self.needed.table.name).or_insert(index);
+        if let (None, Some(&index)) = (&self.layout.untied_head, indices.get(family::HEAD)) {
+            indices.entry(self.layout.table.name()).or_insert(index);
         }
         let find = |needed: &Needed| {
             let index = *indices.get(needed.name.as_str()).ok_or_else(|| missing(needed))?;
@@ -97,15 +103,26 @@ impl<D: Device> Visitor for Parts<D> {
                 let cause = format!("its tensor {name} has the shape {found:?}, but config.json calls for {wanted:?}");
                 return Err(Error::bad_file(ModelFile::Weights, cause));
             }
-            Ok((index, needed.clone()))
+            Ok(index)
         };
         let (mut matrices, mut vectors) = (Vec::new(), Vec::new());
-        self.needed.try_map(
-            |leaf| find(leaf).map(|(index, leaf)| matrices.push((index, Role::Matrix(leaf)))),
-            |leaf| find(leaf).map(|(index, leaf)| vectors.push((index, Role::Vector(leaf)))),
+        self.layout.try_map::<_, _, Error>(
+            |stack| {
+                let mut place = Place { matrix: stack.name().to_owned(), shape: stack.shape(), first_row: 0 };
+                for needed in &stack.0 {
+                    matrices.push((find(needed)?, (needed.clone(), Some(place.clone()))));
+                    place.first_row += needed.shape().rows;
+                }
+                Ok(())
+            },
+            |vector| {
+                if let Vector::Stored(needed) = vector {
+                    vectors.push((find(needed)?, (needed.clone(), None)));
+                }
+                Ok(())
+            },
         )?;
-        let next_layer = format!("h.{}.", self.needed.layers.len());
-        if indices.keys().any(|name| name.starts_with(&next_layer)) {
+        if indices.contains_key(self.beyond.as_str()) {
             return Err(Error::bad_file(ModelFile::Weights, "it has more layers than config.json says"));
         }
         self.roles = matrices.into_iter().chain(vectors).collect();
@@ -113,8 +130,7 @@ impl<D: Device> Visitor for Parts<D> {
     }
 
     fn values(&mut self, index: usize, values: &[f32]) -> Result<(), Error> {
-        let role = self.roles[&index].clone();
-        let (Role::Matrix(needed) | Role::Vector(needed)) = &role;
+        let (needed, place) = self.roles[&index].clone();
         let largest = math::max_magnitude(values);
         if largest.is_nan() || largest > int8::MAX_WEIGHT {
             return Err(Error::bad_file(
@@ -124,13 +140,13 @@ impl<D: Device> Visitor for Parts<D> {
         }
         self.pending.extend_from_slice(values);
         let is_whole = self.pending.len() == needed.dimensions.iter().product::<usize>();
-        match role {
-            Role::Vector(needed) if is_whole => {
+        match place {
+            None if is_whole => {
                 self.vectors.insert(needed.name, self.pending.to_vec());
                 self.pending.clear();
             }
-            Role::Matrix(needed) if !needed.transposed => self.write_arrived_rows(&needed)?,
-            Role::Matrix(needed) if is_whole => self.write_transposed(&needed)?,
+            Some(place) if !needed.transposed => self.write_arrived_rows(needed.shape(), &place)?,
+            Some(place) if is_whole => self.write_transposed(needed.shape(), &place)?,
             _ => {}
         }
         Ok(())
@@ -138,29 +154,28 @@ impl<D: Device> Visitor for Parts<D> {
 }
 
 impl<D: Device> Parts<D> {
-    /// The token table is half of the model, so it goes to the device while it is still arriving.
-    fn write_arrived_rows(&mut self, needed: &Needed) -> Result<(), Error> {
-        let shape = Shape { rows: needed.dimensions[0], columns: needed.dimensions[1] };
+    /// How many of the current tensor's rows go to the device next.
+    fn batch_rows(&self, shape: Shape, place: &Place) -> usize {
+        (Rows::BATCH - (place.first_row + self.rows_written) % Rows::BATCH).min(shape.rows - self.rows_written)
+    }
+
+    /// A token table can be half of the model, so rows go to the device while their tensor is still arriving.
+    fn write_arrived_rows(&mut self, shape: Shape, place: &Place) -> Result<(), Error> {
         let mut pending = std::mem::take(&mut self.pending);
-        while !pending.is_empty() {
-            let batch = Rows::BATCH.min(shape.rows - self.rows_written) * shape.columns;
-            if pending.len() < batch {
-                break;
-            }
-            self.write_batch(needed, shape, &pending[..batch])?;
-            pending.drain(..batch);
+        while let Some(batch) = pending.get(..self.batch_rows(shape, place) * shape.columns) {
+            self.write_batch(shape, place, batch)?;
+            pending.drain(..batch.len());
         }
         self.pending = pending;
         Ok(())
     }
 
-    fn write_transposed(&mut self, needed: &Needed) -> Result<(), Error> {
+    fn write_transposed(&mut self, shape: Shape, place: &Place) -> Result<(), Error> {
         /// Columns per pass: a cache line of the output for each line of input.
         const STRIP: usize = 16;
-        let shape = Shape { rows: needed.dimensions[1], columns: needed.dimensions[0] };
-        let mut batch = Vec::new();
-        for first in (0..shape.rows).step_by(Rows::BATCH) {
-            batch.resize(Rows::BATCH.min(shape.rows - first) * shape.columns, 0.0);
+        let (mut batch, mut first) = (Vec::new(), 0);
+        while first < shape.rows {
+            batch.resize(self.batch_rows(shape, place) * shape.columns, 0.0);
             for (strip, stored) in self.pending.chunks(STRIP * shape.rows).enumerate() {
                 for (row, values) in batch.chunks_mut(shape.columns).enumerate() {
                     for (column, value) in values[strip * STRIP..][..STRIP].iter_mut().enumerate() {
@@ -168,32 +183,34 @@ impl<D: Device> Parts<D> {
                     }
                 }
             }
-            self.write_batch(needed, shape, &batch)?;
+            self.write_batch(shape, place, &batch)?;
+            first += batch.len() / shape.columns;
         }
         self.pending.clear();
         Ok(())
     }
 
-    fn write_batch(&mut self, needed: &Needed, shape: Shape, values: &[f32]) -> Result<(), Error> {
-        let mut matrix = match self.matrices.remove(&needed.name) {
+    fn write_batch(&mut self, shape: Shape, place: &Place, values: &[f32]) -> Result<(), Error> {
+        let first_row = place.first_row + self.rows_written;
+        let mut matrix = match self.matrices.remove(&place.matrix) {
             Some(matrix) => matrix,
-            None => self.device.allocate(shape, self.precision)?,
+            None => self.device.allocate(place.shape, self.precision)?,
         };
         match self.precision {
-            Precision::F32 => self.device.write_rows(&mut matrix, self.rows_written, Rows::F32(values)),
+            Precision::F32 => self.device.write_rows(&mut matrix, first_row, Rows::F32(values)),
             Precision::Int8 => {
                 let blocks = int8::quantize(values);
-                self.device.write_rows(&mut matrix, self.rows_written, Rows::Int8(&blocks));
-                if needed.name == self.needed.head().name {
+                self.device.write_rows(&mut matrix, first_row, Rows::Int8(&blocks));
+                if place.matrix == self.layout.head().name() {
                     let residual = match &mut self.residual {
                         Some(residual) => residual,
-                        empty => empty.insert(Residual::new(shape)?),
+                        empty => empty.insert(Residual::new(place.shape)?),
                     };
-                    residual.write_rows(self.rows_written, values, &blocks);
+                    residual.write_rows(first_row, values, &blocks);
                 }
             }
         }
-        self.matrices.insert(needed.name.clone(), matrix);
+        self.matrices.insert(place.matrix.clone(), matrix);
         self.rows_written = (self.rows_written + values.len() / shape.columns) % shape.rows;
         Ok(())
     }

@@ -66,18 +66,34 @@ fn gelu(x: f32) -> f32 {
 
 impl Plain {
     fn normalize(&self, norm: &Norm, x: &[f32]) -> Vec<f32> {
-        let mean = x.iter().sum::<f32>() / x.len() as f32;
+        let mean = if self.decoder.centred { x.iter().sum::<f32>() / x.len() as f32 } else { 0.0 };
         let variance = x.iter().map(|x| (x - mean).powi(2)).sum::<f32>() / x.len() as f32;
         let deviation = (variance + self.decoder.norm_epsilon).sqrt();
         (0..x.len()).map(|i| (x[i] - mean) / deviation * norm.gain[i] + norm.bias[i]).collect()
     }
 
+    /// Turns the queries and keys by their position.
+    fn rotate(&self, qkv: &mut [f32], position: usize) {
+        let Decoder { heads, kv_heads, head_width, .. } = self.decoder;
+        let (cosines, sines) = self.weights.positions[position * head_width..].split_at(head_width / 2);
+        for head in qkv.chunks_mut(head_width).take(heads + kv_heads) {
+            for i in 0..head_width / 2 {
+                let (a, b) = (head[i], head[i + head_width / 2]);
+                head[i] = a * cosines[i] - b * sines[i];
+                head[i + head_width / 2] = b * cosines[i] + a * sines[i];
+            }
+        }
+    }
+
     /// What the newest position reads from all positions.
     fn attend(&self, cache: &Cache, layer: usize) -> Vec<f32> {
-        let (width, head_width) = (self.decoder.width, self.decoder.head_width());
+        let Decoder { heads, kv_heads, head_width, .. } = self.decoder;
         let mut mixed = Vec::new();
-        for start in (0..width).step_by(head_width) {
-            let part = |position: usize, which: usize| &cache[position][layer][which * width + start..][..head_width];
+        for head in 0..heads {
+            let shared = head / (heads / kv_heads);
+            let places = [head, heads + shared, heads + kv_heads + shared];
+            let part =
+                |position: usize, which: usize| &cache[position][layer][places[which] * head_width..][..head_width];
             let query = part(cache.len() - 1, 0);
             let scores: Vec<f32> =
                 (0..cache.len()).map(|position| dot(query, part(position, 1)) / (head_width as f32).sqrt()).collect();
@@ -94,14 +110,27 @@ impl Plain {
     /// The final hidden state after one more token.
     fn forward(&self, cache: &mut Cache, token: TokenId) -> Vec<f32> {
         let (weights, width, position) = (&self.weights, self.decoder.width, cache.len());
-        let mut x =
-            add(&weights.table.values[token.index() * width..][..width], &weights.positions[position * width..]);
+        let is_rotary = self.decoder.rotary_base.is_some();
+        let mut x = weights.table.values[token.index() * width..][..width].to_vec();
+        if !is_rotary {
+            x = add(&x, &weights.positions[position * width..]);
+        }
         cache.push(Vec::new());
         for (index, layer) in weights.layers.iter().enumerate() {
-            cache[position].push(apply(&layer.qkv, &self.normalize(&layer.attention_norm, &x)));
+            let mut qkv = apply(&layer.qkv, &self.normalize(&layer.attention_norm, &x));
+            if is_rotary {
+                self.rotate(&mut qkv, position);
+            }
+            cache[position].push(qkv);
             x = add(&x, &apply(&layer.attention_out, &self.attend(cache, index)));
-            let inner: Vec<f32> =
-                apply(&layer.up, &self.normalize(&layer.feed_norm, &x)).into_iter().map(gelu).collect();
+            let normed = self.normalize(&layer.feed_norm, &x);
+            let up = apply(&layer.up, &normed).into_iter();
+            let inner: Vec<f32> = match &layer.gate {
+                Some(gate) => {
+                    up.zip(apply(gate, &normed)).map(|(up, gate)| up * gate / (1.0 + (-gate).exp())).collect()
+                }
+                None => up.map(gelu).collect(),
+            };
             x = add(&x, &apply(&layer.down, &inner));
         }
         self.normalize(&weights.final_norm, &x)

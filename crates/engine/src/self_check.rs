@@ -4,10 +4,10 @@
 
 use photofinish_protocol::{Precision, Sampling, TokenId};
 
-use crate::gpt2::{self, Needed};
+use crate::family::{self, Family, Needed, Stack, Vector};
 use crate::plain::PlainDevice;
 use crate::sampler::Sampler;
-use crate::{Backend, Decoder, Device, Error, Output, Rows, Shape, Step, int8};
+use crate::{Backend, Decoder, Device, Error, Output, Rows, Step, int8};
 
 /// Rounding stays well below this for logits of about 1, and any wrong term is well above it.
 const TOLERANCE: f32 = 2e-3;
@@ -15,15 +15,33 @@ const TOLERANCE: f32 = 2e-3;
 /// No size is a multiple of a kernel's tile where it need not be. The heads are as wide as GPT-2's.
 pub fn small_decoder() -> Decoder {
     Decoder {
+        family: Family::Gpt2,
         vocabulary: 83,
         context: 32,
         width: 128,
         hidden: 96,
         layers: 1,
         heads: 2,
+        kv_heads: 2,
+        head_width: 64,
+        centred: true,
         norm_epsilon: 1e-5,
+        rotary_base: None,
         tied: true,
         end_tokens: Vec::new(),
+    }
+}
+
+/// The options that `small_decoder` lacks. They run on the same shaders.
+pub fn small_llama() -> Decoder {
+    Decoder {
+        family: Family::Llama,
+        width: 96,
+        kv_heads: 1,
+        centred: false,
+        rotary_base: Some(1e4),
+        tied: false,
+        ..small_decoder()
     }
 }
 
@@ -34,11 +52,11 @@ pub fn seeded<D: Device>(device: D, decoder: &Decoder, precision: Precision) -> 
         let mut random = fastrand::Rng::with_seed(seed);
         (0..needed.dimensions.iter().product::<usize>()).map(|_| (random.f32() * 2.0 - 1.0) * spread).collect()
     };
-    let matrix = |needed: &Needed| {
-        let (rows, columns) = (usize::from(needed.transposed), usize::from(!needed.transposed));
-        let shape = Shape { rows: needed.dimensions[rows], columns: needed.dimensions[columns] };
+    let matrix = |stack: &Stack| {
+        let shape = stack.shape();
         let mut matrix = device.allocate(shape, precision)?;
-        let values = values(needed, 3.0 / (shape.columns as f32).sqrt());
+        let values: Vec<f32> =
+            stack.0.iter().flat_map(|needed| values(needed, 3.0 / (shape.columns as f32).sqrt())).collect();
         for (index, batch) in values.chunks(Rows::BATCH * shape.columns).enumerate() {
             let first_row = index * Rows::BATCH;
             match precision {
@@ -48,7 +66,8 @@ pub fn seeded<D: Device>(device: D, decoder: &Decoder, precision: Precision) -> 
         }
         Ok(matrix)
     };
-    let weights = gpt2::tensors(decoder).try_map(matrix, |needed| Ok::<_, Error>(values(needed, 1.0)))?;
+    let vector = |vector: &Vector| vector.values(decoder, |needed| Ok(values(needed, 1.0)));
+    let weights = family::layout(decoder).try_map(matrix, vector)?;
     let mut backend = device.assemble(decoder.clone(), weights)?;
     backend.set_logit_bias((0..decoder.vocabulary).map(|id| (id % 7) as f32 / 7.0).collect())?;
     Ok(backend)

@@ -36,7 +36,12 @@ impl Tokenizer {
     }
 
     pub fn encode(&self, text: &str) -> Result<Vec<TokenId>, Error> {
-        let encoding = self.inner.encode_fast(text, false).map_err(failed)?;
+        self.encode_framed(text, false)
+    }
+
+    /// `is_framed` adds what the model expects around a text, such as a start token.
+    fn encode_framed(&self, text: &str, is_framed: bool) -> Result<Vec<TokenId>, Error> {
+        let encoding = self.inner.encode_fast(text, is_framed).map_err(failed)?;
         Ok(encoding.get_ids().iter().copied().map(TokenId).collect())
     }
 
@@ -45,8 +50,8 @@ impl Tokenizer {
         if prompt.len() > context * MAX_BYTES_PER_TOKEN {
             return Err(Error::PromptTooLarge { bytes: prompt.len(), context });
         }
-        match self.encode(prompt)? {
-            ids if ids.is_empty() => Err(Error::EmptyPrompt),
+        match self.encode_framed(prompt, true)? {
+            ids if ids.is_empty() || prompt.is_empty() => Err(Error::EmptyPrompt),
             ids if ids.len() >= context => Err(Error::PromptTooLong { tokens: ids.len(), context }),
             ids => Ok(ids),
         }
@@ -123,6 +128,17 @@ mod tests {
             serde_json::json!({"direction": "Right", "max_length": 2, "strategy": "LongestFirst", "stride": 0});
         let tokenizer = Tokenizer::from_json(json.to_string().as_bytes()).unwrap();
         assert_eq!(tokenizer.encode("é👍").unwrap().len(), 6);
+    }
+
+    #[test]
+    fn a_prompt_gets_the_start_token_that_the_tokenizer_asks_for() {
+        let mut json: serde_json::Value = serde_json::from_slice(TINY).unwrap();
+        let single = serde_json::json!([{"SpecialToken": {"id": "start", "type_id": 0}}, {"Sequence": {"id": "A", "type_id": 0}}]);
+        let tokens = serde_json::json!({"start": {"id": "start", "ids": [0], "tokens": ["start"]}});
+        json["post_processor"] = serde_json::json!({"type": "TemplateProcessing", "single": single, "pair": single, "special_tokens": tokens});
+        let tokenizer = Tokenizer::from_json(json.to_string().as_bytes()).unwrap();
+        assert_eq!(tokenizer.encode_prompt("a", 8).unwrap(), [TokenId(0), tokenizer.encode("a").unwrap()[0]]);
+        assert_eq!(tokenizer.encode_prompt("", 8), Err(Error::EmptyPrompt));
     }
 
     #[test]

@@ -16,10 +16,12 @@ pub struct Linear<M, V = Vec<f32>> {
 #[derive(Clone, Debug)]
 pub struct Layer<M, V = Vec<f32>> {
     pub attention_norm: Norm<V>,
-    /// `[3 × width, width]`: the rows of the queries, then the keys, then the values.
+    /// `[qkv_width, width]`: the rows of the queries, then the keys, then the values.
     pub qkv: Linear<M, V>,
     pub attention_out: Linear<M, V>,
     pub feed_norm: Norm<V>,
+    /// With a gate, the inner vector is `silu(gate) × up`. Without, it is `gelu(up)`.
+    pub gate: Option<Linear<M, V>>,
     pub up: Linear<M, V>,
     pub down: Linear<M, V>,
 }
@@ -28,7 +30,8 @@ pub struct Layer<M, V = Vec<f32>> {
 pub struct Weights<M, V = Vec<f32>> {
     /// `[vocabulary, width]`
     pub table: M,
-    /// `[context, width]`. It stays in f32, since a token reads only one row of it.
+    /// Learned rows, `[context, width]`, or a rotary decoder's cosines and sines, `[context, head_width]`.
+    /// It stays in f32, since a token reads only one row of it.
     pub positions: V,
     pub layers: Vec<Layer<M, V>>,
     pub final_norm: Norm<V>,
@@ -77,6 +80,7 @@ impl<M, V> Weights<M, V> {
                 qkv: leaves.linear(&layer.qkv)?,
                 attention_out: leaves.linear(&layer.attention_out)?,
                 feed_norm: leaves.norm(&layer.feed_norm)?,
+                gate: layer.gate.as_ref().map(|gate| leaves.linear(gate)).transpose()?,
                 up: leaves.linear(&layer.up)?,
                 down: leaves.linear(&layer.down)?,
             })

@@ -23,7 +23,7 @@ pub struct Gpu {
 pub struct Cache {
     pub(crate) tokens: usize,
     capacity: usize,
-    /// Each is `[capacity, 2, width]`: a position's key, then its value.
+    /// Each is `[capacity, 2, kv_width]`: a position's key, then its value.
     pub(crate) layers: Vec<Buffer>,
 }
 
@@ -67,7 +67,7 @@ impl Backend for Gpu {
     }
 
     fn new_cache(&mut self, capacity: usize) -> Result<Cache, Error> {
-        let layer = |_| Buffer::empty(&self.device.client, capacity * 2 * self.model.decoder.width);
+        let layer = |_| Buffer::empty(&self.device.client, capacity * 2 * self.model.decoder.kv_width());
         let layers = self.model.layers.iter().map(layer).collect();
         self.device.check().map(|()| Cache { tokens: 0, capacity, layers })
     }

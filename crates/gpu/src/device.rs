@@ -45,8 +45,9 @@ impl GpuDevice {
         }));
 
         let device = Self { client, part_bytes: BINDING_BYTES, adapter: setup.adapter.get_info(), fault };
-        for &precision in precisions {
-            let fault = match self_check::find_fault(device.clone(), &self_check::small_decoder(), precision).await {
+        let decoders = [self_check::small_decoder(), self_check::small_llama()];
+        for (decoder, &precision) in decoders.iter().flat_map(|decoder| std::iter::repeat(decoder).zip(precisions)) {
+            let fault = match self_check::find_fault(device.clone(), decoder, precision).await {
                 Ok(None) => continue,
                 Ok(Some(fault)) | Err(Error::Gpu(fault)) => fault,
                 Err(Error::NotFinite) => "its results were not finite".to_owned(),

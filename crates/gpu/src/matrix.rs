@@ -51,7 +51,7 @@ impl Matrix {
         self.parts.iter().flat_map(Part::buffers).map(Buffer::bytes).sum()
     }
 
-    /// A batch never spans two parts, since parts are whole batches.
+    /// A batch never spans two parts, since a part is a multiple of `Rows::BATCH` rows.
     pub fn write_rows(&self, client: &Client, first_row: usize, rows: Rows<'_>) {
         let part = &self.parts[first_row / self.parts[0].rows];
         let (start, columns) = ((first_row - part.first_row) * self.shape.columns, self.shape.columns);

@@ -27,6 +27,7 @@ impl Stage {
 pub struct Layer {
     pub qkv: Stage,
     pub attention_out: Stage,
+    pub gate: Option<Stage>,
     pub up: Stage,
     pub down: Stage,
 }
@@ -42,9 +43,9 @@ pub struct Model {
     pub state: Buffer,
     /// `[tokens, width]`: the residual stream.
     pub x: Buffer,
-    /// `[tokens, width]`
+    /// `[tokens, width]` or `[tokens, query_width]`
     pub narrow: Buffer,
-    /// `[tokens, 3 × width]` or `[tokens, hidden]`
+    /// `[tokens, qkv_width]` or `[tokens, hidden]`
     pub wide: Buffer,
     /// `[outputs, vocabulary]`
     pub logits: Buffer,
@@ -56,6 +57,7 @@ impl Model {
         let layers = weights.layers.iter().map(|layer| Layer {
             qkv: stage(Some(&layer.attention_norm), &layer.qkv),
             attention_out: stage(None, &layer.attention_out),
+            gate: layer.gate.as_ref().map(|gate| stage(Some(&layer.feed_norm), gate)),
             up: stage(Some(&layer.feed_norm), &layer.up),
             down: stage(None, &layer.down),
         });
@@ -67,15 +69,17 @@ impl Model {
             table: weights.table,
             state: Buffer::empty(client, 4 + PASS_TOKENS),
             x: per_token(decoder.width),
-            narrow: per_token(decoder.width),
-            wide: per_token(decoder.hidden.max(3 * decoder.width)),
+            narrow: per_token(decoder.width.max(decoder.query_width())),
+            wide: per_token(decoder.hidden.max(decoder.qkv_width())),
             logits: per_token(decoder.vocabulary),
             decoder,
         }
     }
 
     pub fn weight_bytes(&self) -> u64 {
-        let stages = self.layers.iter().flat_map(|layer| [&layer.qkv, &layer.attention_out, &layer.up, &layer.down]);
+        let stages = self.layers.iter().flat_map(|layer| {
+            [&layer.qkv, &layer.attention_out, &layer.up, &layer.down].into_iter().chain(&layer.gate)
+        });
         let own_table = if self.decoder.tied { 0 } else { self.table.bytes() };
         let staged: u64 = stages.chain([&self.head]).map(|stage| stage.matrix.bytes() + stage.vectors.bytes()).sum();
         staged + own_table + self.positions.bytes()

@@ -1,7 +1,8 @@
 //! The decoder's forward pass as a list of dispatches.
 //!
 //! At this model size a dispatch costs more than its arithmetic, so decoding fuses a layer into
-//! five: each norm goes into the matrix after it, and bias, GELU and residual into the one before.
+//! five, or six with a gate: each norm goes into the matrix after it, and bias, activation and
+//! residual into the one before.
 
 use bytemuck::{Pod, Zeroable};
 use photofinish_engine::{Output, Precision, Shape};
@@ -27,6 +28,8 @@ enum Finish {
     Store = 0,
     Gelu = 1,
     AddToStream = 2,
+    Silu = 3,
+    Multiply = 4,
 }
 
 /// Which of the pass's tokens a step works on.
@@ -53,6 +56,10 @@ pub struct Job {
     finish: u32,
     slices: u32,
     outputs_only: u32,
+    centred: u32,
+    rotary: u32,
+    /// For attention, whose `columns` is the length of the queries.
+    kv_width: u32,
     epsilon_bits: u32,
 }
 
@@ -81,7 +88,13 @@ pub fn forward(gpu: &Gpu, cache: &[Buffer], tokens: usize, outputs: usize, outpu
         pass.linear(&layer.qkv, all, x, wide, Finish::Store);
         pass.attend(all, cache);
         pass.linear(&layer.attention_out, all, narrow, x, Finish::AddToStream);
-        pass.linear(&layer.up, all, x, wide, Finish::Gelu);
+        match &layer.gate {
+            Some(gate) => {
+                pass.linear(gate, all, x, wide, Finish::Silu);
+                pass.linear(&layer.up, all, x, wide, Finish::Multiply);
+            }
+            None => pass.linear(&layer.up, all, x, wide, Finish::Gelu),
+        }
         pass.linear(&layer.down, all, wide, x, Finish::AddToStream);
     }
     match output {
@@ -112,10 +125,11 @@ impl Pass<'_> {
     fn job(&self, tokens: Tokens) -> Job {
         let decoder = &self.gpu.model.decoder;
         let (columns, epsilon_bits) = (decoder.width as u32, decoder.norm_epsilon.to_bits());
-        Job { columns, epsilon_bits, outputs_only: tokens.outputs_only.into(), ..Job::default() }
+        let (centred, rotary) = (decoder.centred.into(), decoder.rotary_base.is_some().into());
+        Job { columns, centred, rotary, epsilon_bits, outputs_only: tokens.outputs_only.into(), ..Job::default() }
     }
 
-    /// `x = table[token] + positions[position]`
+    /// `x = table[token] + positions[position]`, where positions are learned.
     fn embed(&mut self, tokens: Tokens) {
         let Model { table, positions, x, .. } = &self.gpu.model;
         for part in &table.parts {
@@ -156,10 +170,12 @@ impl Pass<'_> {
 
     /// Adds the keys and values in `wide` to the cache, and leaves what each token attends to in `narrow`.
     fn attend(&mut self, tokens: Tokens, cache: &Buffer) {
-        let Model { decoder, narrow, wide, .. } = &self.gpu.model;
-        let constants = vec![("HEAD_WIDTH", decoder.head_width())];
+        let Model { decoder, positions, narrow, wide, .. } = &self.gpu.model;
+        let constants = vec![("HEAD_WIDTH", decoder.head_width)];
+        let job =
+            Job { columns: decoder.query_width() as u32, kv_width: decoder.kv_width() as u32, ..self.job(tokens) };
         let shader = Shader { files: vec![Wgsl::Attention], threads: 256, constants };
-        self.push(shader, self.job(tokens), [wide, cache, narrow], [decoder.heads, tokens.count]);
+        self.push(shader, job, [wide, cache, narrow, positions], [decoder.heads, tokens.count]);
     }
 }
 

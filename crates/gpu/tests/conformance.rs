@@ -17,7 +17,13 @@ fn with_device(test: impl FnOnce(GpuDevice)) {
 #[test]
 fn tiny_gpt2_matches_pytorch() {
     let folder = conformance::fixtures().join("tiny-gpt2");
-    with_device(|device| _ = conformance::matches_pytorch(|| device.clone(), &folder, "tiny-gpt2.json"));
+    with_device(|device| _ = conformance::matches_pytorch(|| device.clone(), &folder, "tiny-gpt2.json", 0.0012));
+}
+
+#[test]
+fn tiny_llama_matches_pytorch() {
+    let folder = conformance::fixtures().join("tiny-llama");
+    with_device(|device| _ = conformance::matches_pytorch(|| device.clone(), &folder, "tiny-llama.json", 0.0025));
 }
 
 #[test]

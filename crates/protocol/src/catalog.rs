@@ -25,7 +25,12 @@ impl ModelFile {
     }
 }
 
-const CATALOG: [&str; 2] = [include_str!("../../../models/distilgpt2.json"), include_str!("../../../models/gpt2.json")];
+const CATALOG: [&str; 4] = [
+    include_str!("../../../models/distilgpt2.json"),
+    include_str!("../../../models/gpt2.json"),
+    include_str!("../../../models/smollm2-135m.json"),
+    include_str!("../../../models/smollm2-360m.json"),
+];
 
 /// What a catalog file must be, whichever hub serves it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

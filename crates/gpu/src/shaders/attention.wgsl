@@ -3,17 +3,17 @@
 //
 // The pass's own tokens are read from `qkv`, since another workgroup's write to the cache may not have landed.
 
-// [tokens][query, key, value][width]
+// [tokens][queries, keys, values], not yet rotated
 @group(0) @binding(2) var<storage, read> qkv: array<vec4<f32>>;
-// [positions][key, value][width]
+// [positions][keys, values]
 @group(0) @binding(3) var<storage, read_write> cache: array<vec4<f32>>;
 @group(0) @binding(4) var<storage, read_write> mixed: array<vec4<f32>>;
+// [positions][a head's cosines, sines], if job.rotary
+@group(0) @binding(5) var<storage, read> rotations: array<vec4<f32>>;
 
 const HEAD_QUADS = HEAD_WIDTH / 4u;
 // A team has a thread for each quad of the head, and takes every TEAMS-th position.
 const TEAMS = THREADS / HEAD_QUADS;
-const KEY = 0u;
-const VALUE = 1u;
 // Below any score. WGSL has no constant for −∞.
 const LOWEST = -1e30;
 
@@ -23,11 +23,39 @@ var<workgroup> team_sums: array<vec4<f32>, THREADS>;
 // Each team's largest score, and its sum of exp(score − largest).
 var<workgroup> team_shares: array<vec2<f32>, TEAMS>;
 
-fn stored(position: u32, part: u32, quad: u32) -> vec4<f32> {
-    if position < state.start {
-        return cache[(position * 2u + part) * quads() + quad];
+fn kv_quads() -> u32 {
+    return job.kv_width / 4u;
+}
+
+// Where one of the pass's own positions starts in `qkv`.
+fn fresh(position: u32) -> u32 {
+    return (position - state.start) * (quads() + 2u * kv_quads());
+}
+
+// A quad of the query or key that starts at `head` in a fresh position's row.
+fn rotated(position: u32, head: u32, quad: u32) -> vec4<f32> {
+    let own = qkv[fresh(position) + head + quad];
+    if job.rotary == 0u {
+        return own;
     }
-    return qkv[((position - state.start) * 3u + 1u + part) * quads() + quad];
+    const HALF = HEAD_QUADS / 2u;
+    let partner = qkv[fresh(position) + head + (quad + HALF) % HEAD_QUADS] * select(1.0, -1.0, quad < HALF);
+    let angle = position * HEAD_QUADS + quad % HALF;
+    return own * rotations[angle] + partner * rotations[angle + HALF];
+}
+
+fn key(position: u32, head: u32, quad: u32) -> vec4<f32> {
+    if position < state.start {
+        return cache[position * 2u * kv_quads() + head + quad];
+    }
+    return rotated(position, quads() + head, quad);
+}
+
+fn value(position: u32, quad: u32) -> vec4<f32> {
+    if position < state.start {
+        return cache[(position * 2u + 1u) * kv_quads() + quad];
+    }
+    return qkv[fresh(position) + quads() + kv_quads() + quad];
 }
 
 @compute @workgroup_size(THREADS)
@@ -36,10 +64,14 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     let own = state.start + group.y;
     let team = thread / HEAD_QUADS;
     let quad = thread % HEAD_QUADS;
+    // Heads that share a key and value leave the writing to the first of them.
+    let sharers = quads() / kv_quads();
+    let kv_head = group.x / sharers * HEAD_QUADS;
     if team == 0u {
-        query[quad] = qkv[group.y * 3u * quads() + head + quad] * inverseSqrt(f32(HEAD_WIDTH));
-    } else if team < 3u {
-        cache[(own * 2u + team - 1u) * quads() + head + quad] = stored(own, team - 1u, head + quad);
+        query[quad] = rotated(own, head, quad) * inverseSqrt(f32(HEAD_WIDTH));
+    } else if team == 1u && group.x % sharers == 0u {
+        cache[own * 2u * kv_quads() + kv_head + quad] = key(own, kv_head, quad);
+        cache[(own * 2u + 1u) * kv_quads() + kv_head + quad] = value(own, kv_head + quad);
     }
 
     // The softmax is kept up to date as positions come, so any context fits in workgroup memory.
@@ -51,7 +83,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         if first + thread <= own {
             var terms = vec4(0.0);
             for (var index = 0u; index < HEAD_QUADS; index++) {
-                terms += query[index] * stored(first + thread, KEY, head + index);
+                terms += query[index] * key(first + thread, kv_head, index);
             }
             scores[thread] = terms.x + terms.y + terms.z + terms.w;
         }
@@ -61,7 +93,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
                 let higher = max(most, scores[index]);
                 let fade = exp(max(most - higher, -80.0));
                 let share = exp(scores[index] - higher);
-                sum = sum * fade + share * stored(first + index, VALUE, head + quad);
+                sum = sum * fade + share * value(first + index, kv_head + quad);
                 total = total * fade + share;
                 most = higher;
             }

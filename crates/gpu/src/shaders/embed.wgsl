@@ -1,4 +1,5 @@
-// x[token] = table[id] + positions[position], for the ids in this part of the table. One workgroup per token.
+// x[token] = table[id], plus its position's row where those are learned, for the ids in this part of the
+// table. One workgroup per token.
 
 @group(0) @binding(2) var<storage, read> positions: array<vec4<f32>>;
 @group(0) @binding(3) var<storage, read_write> x: array<vec4<f32>>;
@@ -11,12 +12,13 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         return;
     }
     for (var unit = thread; unit < units(); unit += THREADS) {
-        let weights = unit_values(row, unit) * unit_scale(row, unit);
-        let at = (group.y * units() + unit) * 4u;
-        let position = ((state.start + group.y) * units() + unit) * 4u;
-        x[at] = weights[0] + positions[position];
-        x[at + 1u] = weights[1] + positions[position + 1u];
-        x[at + 2u] = weights[2] + positions[position + 2u];
-        x[at + 3u] = weights[3] + positions[position + 3u];
+        var row_part = unit_values(row, unit) * unit_scale(row, unit);
+        if job.rotary == 0u {
+            let at = ((state.start + group.y) * units() + unit) * 4u;
+            row_part += mat4x4(positions[at], positions[at + 1u], positions[at + 2u], positions[at + 3u]);
+        }
+        for (var quad = 0u; quad < 4u; quad++) {
+            x[(group.y * units() + unit) * 4u + quad] = row_part[quad];
+        }
     }
 }

@@ -7,17 +7,21 @@
 
 const GELU = 1u;
 const ADD_TO_STREAM = 2u;
+const SILU = 3u;
+const MULTIPLY = 4u;
 
 fn finish(token: u32, row: u32, sum: f32) {
     let bias = job.bias_start + job.first_row + row;
     let at = token * job.all_rows + job.first_row + row;
     var y = sum + vectors[bias / 4u][bias % 4u];
-    if job.finish == GELU {
-        // ½ (1 + tanh z) = 1 ÷ (1 + e^(−2z)). Some GPUs give NaN for the tanh of a large number.
-        y /= 1.0 + exp(min(-1.5957691 * y * (1.0 + 0.044715 * y * y), 60.0));
-    }
-    if job.finish == ADD_TO_STREAM {
+    if job.finish == GELU || job.finish == SILU {
+        // Both are y × sigmoid, as ½ (1 + tanh z) = 1 ÷ (1 + e^(−2z)). Some GPUs give NaN for a large tanh.
+        let slope = select(1.0, 1.5957691 * (1.0 + 0.044715 * y * y), job.finish == GELU);
+        y /= 1.0 + exp(min(-slope * y, 60.0));
+    } else if job.finish == ADD_TO_STREAM {
         y += output[at];
+    } else if job.finish == MULTIPLY {
+        y *= output[at];
     }
     output[at] = y;
 }

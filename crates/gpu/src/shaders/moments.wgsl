@@ -1,4 +1,4 @@
-// Layer normalization of one row of `input` by a workgroup. `vectors` starts with the gain, then the bias.
+// LayerNorm or RMSNorm of one row of `input` by a workgroup. `vectors` starts with the gain, then the bias.
 
 var<workgroup> sums: array<vec2<f32>, 64>;
 var<workgroup> sums_of_sums: array<vec2<f32>, 8>;
@@ -6,7 +6,7 @@ var<workgroup> sums_of_sums: array<vec2<f32>, 8>;
 // The mean and 1 ÷ deviation of the row that starts at `first`. Every thread must call it.
 fn moments(first: u32, thread: u32) -> vec2<f32> {
     // Measuring from one of the values keeps a large mean from cancelling the variance away.
-    let origin = input[first].x;
+    let origin = input[first].x * f32(job.centred);
     if thread < 64u {
         var sum = vec2(0.0);
         for (var quad = thread; quad < quads(); quad += 64u) {
@@ -28,7 +28,7 @@ fn moments(first: u32, thread: u32) -> vec2<f32> {
     for (var index = 0u; index < 8u; index++) {
         total += sums_of_sums[index];
     }
-    total /= f32(job.columns);
+    total *= vec2(f32(job.centred), 1.0) / f32(job.columns);
     return vec2(origin + total.x, inverseSqrt(max(total.y - total.x * total.x, 0.0) + job.epsilon));
 }
 

@@ -21,6 +21,9 @@ struct Job {
     finish: u32,
     slices: u32,
     outputs_only: u32,
+    centred: u32,
+    rotary: u32,
+    kv_width: u32,
     epsilon: f32,
 }
 

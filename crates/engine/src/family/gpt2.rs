@@ -3,8 +3,8 @@
 use photofinish_protocol::{ModelFile, TokenId};
 use serde::Deserialize;
 
-use crate::weights::{Layer, Linear, Norm, Weights};
-use crate::{Decoder, Error, Shape};
+use super::{EndTokens, Family, HEAD, Layout, Needed, Vector, refuse};
+use crate::{Decoder, Error, Layer, Linear, Norm};
 
 /// The defaults are those of `GPT2Config` in transformers, which old checkpoints rely on.
 #[derive(Deserialize)]
@@ -22,14 +22,7 @@ struct Config {
     scale_attn_by_inverse_layer_idx: bool,
     add_cross_attention: bool,
     tie_word_embeddings: bool,
-    eos_token_id: Option<EndTokens>,
-}
-
-#[derive(Deserialize)]
-#[serde(untagged)]
-enum EndTokens {
-    One(TokenId),
-    Several(Vec<TokenId>),
+    eos_token_id: EndTokens,
 }
 
 impl Default for Config {
@@ -47,7 +40,7 @@ impl Default for Config {
             scale_attn_by_inverse_layer_idx: false,
             add_cross_attention: false,
             tie_word_embeddings: true,
-            eos_token_id: Some(EndTokens::One(TokenId(50256))),
+            eos_token_id: EndTokens::One(TokenId(50256)),
         }
     }
 }
@@ -58,73 +51,58 @@ pub fn read_config(json: serde_json::Value) -> Result<Decoder, Error> {
     if !matches!(activation, "gelu_new" | "gelu_pytorch_tanh" | "gelu_fast") {
         return Err(Error::Unsupported(format!("the “{activation}” activation")));
     }
-    for (option, is_set) in [
+    refuse(&[
         ("scale_attn_weights = false", !config.scale_attn_weights),
         ("scale_attn_by_inverse_layer_idx", config.scale_attn_by_inverse_layer_idx),
         ("add_cross_attention", config.add_cross_attention),
-    ] {
-        if is_set {
-            return Err(Error::Unsupported(format!("the option {option}")));
-        }
+    ])?;
+    if !config.n_embd.is_multiple_of(config.n_head.max(1)) {
+        return Err(Error::bad_file(ModelFile::Config, "its n_embd is no whole number of head widths"));
     }
     Ok(Decoder {
+        family: Family::Gpt2,
         vocabulary: config.vocab_size,
         context: config.n_positions,
         width: config.n_embd,
         hidden: config.n_inner.unwrap_or(config.n_embd.saturating_mul(4)),
         layers: config.n_layer,
         heads: config.n_head,
+        kv_heads: config.n_head,
+        head_width: config.n_embd / config.n_head.max(1),
+        centred: true,
         norm_epsilon: config.layer_norm_epsilon,
+        rotary_base: None,
         tied: config.tie_word_embeddings,
-        end_tokens: match config.eos_token_id {
-            None => Vec::new(),
-            Some(EndTokens::One(id)) => vec![id],
-            Some(EndTokens::Several(ids)) => ids,
-        },
+        end_tokens: config.eos_token_id.into_vec(),
     })
 }
 
-/// A tensor that the decoder needs from the file.
-#[derive(Clone, Debug)]
-pub struct Needed {
-    pub name: String,
-    /// As stored in the file.
-    pub dimensions: Vec<usize>,
-    /// Stored as `[columns, rows]`, which is how GPT-2's Conv1D layers keep their weights.
-    pub transposed: bool,
-}
-
-/// Checkpoints differ in whether their names have this prefix.
-pub fn canonical_name(name: &str) -> &str {
-    name.strip_prefix("transformer.").unwrap_or(name)
-}
-
-pub fn tensors(decoder: &Decoder) -> Weights<Needed, Needed> {
+pub fn layout(decoder: &Decoder) -> Layout {
     let Decoder { width, hidden, .. } = *decoder;
-    let plain =
-        |name: String, dimensions: &[usize]| Needed { name, dimensions: dimensions.to_vec(), transposed: false };
+    let vector = |name: String, len| Vector::Stored(Needed::new(name, &[len]));
     let norm = |name: String| Norm {
-        gain: plain(format!("{name}.weight"), &[width]),
-        bias: plain(format!("{name}.bias"), &[width]),
+        gain: vector(format!("{name}.weight"), width),
+        bias: vector(format!("{name}.bias"), width),
     };
-    let linear = |name: String, Shape { rows, columns }| Linear {
-        matrix: Needed { transposed: true, ..plain(format!("{name}.weight"), &[columns, rows]) },
-        bias: plain(format!("{name}.bias"), &[rows]),
+    let linear = |name: String, rows, columns| Linear {
+        matrix: Needed { transposed: true, ..Needed::new(format!("{name}.weight"), &[columns, rows]) }.into(),
+        bias: vector(format!("{name}.bias"), rows),
     };
     let layer = |index| Layer {
         attention_norm: norm(format!("h.{index}.ln_1")),
-        qkv: linear(format!("h.{index}.attn.c_attn"), Shape { rows: 3 * width, columns: width }),
-        attention_out: linear(format!("h.{index}.attn.c_proj"), Shape { rows: width, columns: width }),
+        qkv: linear(format!("h.{index}.attn.c_attn"), 3 * width, width),
+        attention_out: linear(format!("h.{index}.attn.c_proj"), width, width),
         feed_norm: norm(format!("h.{index}.ln_2")),
-        up: linear(format!("h.{index}.mlp.c_fc"), Shape { rows: hidden, columns: width }),
-        down: linear(format!("h.{index}.mlp.c_proj"), Shape { rows: width, columns: hidden }),
+        gate: None,
+        up: linear(format!("h.{index}.mlp.c_fc"), hidden, width),
+        down: linear(format!("h.{index}.mlp.c_proj"), width, hidden),
     };
-    let table = |name: &str| plain(name.into(), &[decoder.vocabulary, width]);
-    Weights {
+    let table = |name| Needed::new(name, &[decoder.vocabulary, width]).into();
+    Layout {
         table: table("wte.weight"),
-        positions: plain("wpe.weight".into(), &[decoder.context, width]),
+        positions: Vector::Stored(Needed::new("wpe.weight", &[decoder.context, width])),
         layers: (0..decoder.layers).map(layer).collect(),
         final_norm: norm("ln_f".into()),
-        untied_head: (!decoder.tied).then(|| table("lm_head.weight")),
+        untied_head: (!decoder.tied).then(|| table(HEAD)),
     }
 }
