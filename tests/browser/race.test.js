@@ -5,7 +5,7 @@ import { test } from 'node:test';
 
 import { TINY, photofinish } from './rig/paths.js';
 import { press, race, result, set } from './rig/visit.js';
-import { assertGoodRace, completions, useBrowser } from './tiny.js';
+import { assertGoodRace, assertLlamaRaces, completions, useBrowser } from './tiny.js';
 
 const visitor = useBrowser();
 
@@ -110,4 +110,8 @@ test('a full context ends a lane', async (t) => {
 
   await page.getByLabel('Prompt', { exact: true }).fill(`${'é'.repeat(127)}a`);
   assert.equal((await race(page)).lanes[0].decodeTokensPerS, null);
+});
+
+test('a Llama model gives the reference tokens on the CPU', async (t) => {
+  await assertLlamaRaces((await visitor(t)).open, 'cpu');
 });

@@ -18,7 +18,7 @@ export function useBrowser(options) {
   before(async () => (browser = await launch(options)));
   after(() => browser.close());
   return async (t, contextOptions = {}) => {
-    const site = await startSite({ 'test/tiny': TINY, 'distilbert/distilgpt2': TINY });
+    const site = await startSite({ 'test/tiny': TINY, 'test/llama': join(FIXTURES, 'tiny-llama'), 'distilbert/distilgpt2': TINY });
     const context = await browser.newContext(contextOptions);
     const uncaught = [];
     context.on('weberror', (error) => uncaught.push(error.error().message));
@@ -39,6 +39,13 @@ export async function assertGoodRace(page, backend = 'cpu') {
     [backend, backend],
   );
   return report;
+}
+
+/** Races tiny-llama's longest reference prompt, and checks the f32 lane's tokens. */
+export async function assertLlamaRaces(open, backend) {
+  const { prompt, ids } = JSON.parse(readFileSync(join(FIXTURES, 'tiny-llama.json'), 'utf8')).completions.at(-1);
+  const { lanes } = await race(await open({ model: 'test/llama', prompt, backend }));
+  assert.deepEqual([lanes[1].backend, lanes[1].ids], [backend, ids]);
 }
 
 /** Serves a script with `prelude` run before it. */

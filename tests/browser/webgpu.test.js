@@ -4,7 +4,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
 import { race, set } from './rig/visit.js';
-import { assertGoodRace, completions, prepend, useBrowser } from './tiny.js';
+import { assertGoodRace, assertLlamaRaces, completions, prepend, useBrowser } from './tiny.js';
 
 const visitor = useBrowser({ webgpu: true });
 
@@ -95,4 +95,8 @@ test('the CPU takes over when the device is lost between races', async (t) => {
   await page.workers()[0].evaluate(() => self.device.destroy());
   await assertGoodRace(page, 'cpu');
   assert.match(await page.locator('.note').textContent(), /The GPU failed/);
+});
+
+test('a Llama model gives the reference tokens on the GPU', async (t) => {
+  await assertLlamaRaces((await visitor(t)).open, 'gpu');
 });
