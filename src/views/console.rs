@@ -33,7 +33,8 @@ pub struct Console {
 
 impl Console {
     pub fn new(form: Form) -> Self {
-        let race = RwSignal::new(Race::default());
+        let max_tokens = form.check().map_or(1, |entry| entry.max_tokens);
+        let race = RwSignal::new(Race { max_tokens, ..Race::default() });
         let is_frame_due = StoredValue::new(false);
         let runner = Runner::new(move |event| {
             if !matches!(event, Event::Heard { .. }) {

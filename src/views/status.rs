@@ -51,12 +51,14 @@ pub fn Status(console: Console) -> impl IntoView {
 fn Consent(console: Console, origin: String) -> impl IntoView {
     let allowed = origin.clone();
     view! {
-        <p class="question">
+        <p>
             "This race would download a model from "<b>{origin}</b>
-            ", which is neither this site nor the default hub. "
+            ", which is neither this site nor the default hub."
+        </p>
+        <p class="choices">
             <button type="button" class="primary" on:click=move |_| console.allow(allowed.clone())>
                 "Allow download"
-            </button>" "
+            </button>
             <button type="button" on:click=move |_| console.stop()>"Not now"</button>
         </p>
     }
