@@ -33,6 +33,10 @@ photofinish_set_up() {
   fi
 
   PATH="$PATH:$photofinish_tools/trunk/bin"
+  # Compiling Trunk takes over ten minutes on two cores, so a built one comes first.
+  if ! photofinish_has trunk && photofinish_has micromamba; then
+    micromamba create -y -q -p "$photofinish_tools/trunk" -c conda-forge trunk || true
+  fi
   photofinish_has trunk || photofinish_install trunk --version '^0.21.14' --root "$photofinish_tools/trunk" || return 1
 
   # The program must be the very version of the library in the lockfile.
