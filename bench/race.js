@@ -1,20 +1,24 @@
-// Measures the page in Chromium on DistilGPT2: speed, the page thread's longest task, and wasm memory.
+// Measures the page in Chromium: speed, the page thread's longest task, and wasm memory.
 //
-//   node bench/race.js [--backend cpu|gpu] [--races N] [--model-folder DIR] [--browser-arg=FLAG …]
+//   node bench/race.js [--model ID] [--preset ID] [--backend cpu|gpu] [--races N] [--model-folder DIR] [--browser-arg=FLAG …]
 //
 // It needs dist/ from `trunk build --release`. Without --model-folder, the command downloads the model.
 
+import { readFileSync } from 'node:fs';
 import { cpus } from 'node:os';
+import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 
-import { pullDistilgpt2 } from '../tests/browser/rig/paths.js';
+import { FIXTURES, ROOT, pull } from '../tests/browser/rig/paths.js';
 import { startSite } from '../tests/browser/rig/site.js';
-import { launch, race, visit } from '../tests/browser/rig/visit.js';
+import { launch, press, race, visit } from '../tests/browser/rig/visit.js';
 
 /** @typedef {import('playwright-core').Page} Page */
 
 const { values: options } = parseArgs({
   options: {
+    model: { type: 'string', default: 'distilgpt2' },
+    preset: { type: 'string', default: 'int8' },
     backend: { type: 'string', default: 'cpu' },
     races: { type: 'string', default: '7' },
     'model-folder': { type: 'string' },
@@ -54,9 +58,28 @@ async function timeLoading(page) {
   return ((ended - started) / 1000).toFixed(1);
 }
 
-const { folder, skip } = options['model-folder'] ? { folder: options['model-folder'], skip: false } : pullDistilgpt2();
+/**
+ * Scores a text of one's own, and says what memory the workers and the page then hold.
+ * @param {Page} page
+ * @param {number} repeats How often the text is repeated.
+ */
+async function measureLens(page, repeats) {
+  await page.locator('.own-text').evaluate((details) => details.setAttribute('open', ''));
+  await page.getByLabel('Text to score').fill(readFileSync(join(FIXTURES, 'story.txt'), 'utf8').repeat(repeats));
+  await press(page, 'Score it');
+  await page.locator('.own-text progress').waitFor();
+  await page.locator('.own-text progress').waitFor({ state: 'detached', timeout: 3_600_000 });
+  const tokens = await page.locator('.quality td').first().innerText();
+  const workers = (await wasmMemory(page)).reduce((sum, size) => sum + size);
+  const own = await page.evaluate(async (script) => (await (await import(script)).default()).memory.buffer.byteLength / 1e6, './photofinish-page.js');
+  return `After the lens on ${tokens} tokens: ${workers.toFixed(1)} MB of wasm memory in the workers, ${own.toFixed(1)} MB in the page`;
+}
+
+const { folder, skip } = options['model-folder'] ? { folder: options['model-folder'], skip: false } : pull(options.model);
 if (skip) throw new Error(String(skip));
-const site = await startSite({ 'distilbert/distilgpt2': folder });
+const { repository } = JSON.parse(readFileSync(join(ROOT, `models/${options.model}.json`), 'utf8'));
+const query = { model: options.model, preset: options.preset, backend: options.backend };
+const site = await startSite({ [repository]: folder });
 const browser = await launch({ webgpu: options.backend === 'gpu', args: options['browser-arg'] });
 try {
   const context = await browser.newContext();
@@ -70,7 +93,7 @@ try {
     new PerformanceObserver((tasks) => tasks.getEntries().forEach(note)).observe({ type: 'longtask' });
   });
 
-  const first = await visit(context, site, { backend: options.backend });
+  const first = await visit(context, site, query);
   const firstLoad = await timeLoading(first);
   /** @type {import('../tests/browser/rig/visit.js').Report[]} */
   const reports = [];
@@ -80,21 +103,26 @@ try {
   const memory = await wasmMemory(first);
   /** @type {string[]} */
   const longTasks = await first.evaluate(() => Reflect.get(window, 'longTasks'));
+  const lensLines = [];
+  for (const repeats of [1, 10]) lensLines.push(await measureLens(first, repeats));
   await first.close();
-  const second = await visit(context, site, { backend: options.backend });
+  const second = await visit(context, site, query);
   const secondLoad = await timeLoading(second);
   const secondMemory = await wasmMemory(second);
 
-  const [fast, reference] = [0, 1].map((lane) => reports.map((report) => report.lanes[lane]));
-  const ratios = fast.map((lane, index) => lane.decodeTokensPerS / reference[index].decodeTokensPerS);
-  const total = (/** @type {number[]} */ sizes) => `${(sizes[0] + sizes[1]).toFixed(0)} MB (${sizes.map(Math.round).join(' + ')})`;
+  const runs = reports[0].lanes.map((_, lane) => reports.map((report) => report.lanes[lane]));
+  const total = (/** @type {number[]} */ sizes) => `${sizes.reduce((sum, size) => sum + size).toFixed(0)} MB (${sizes.map(Math.round).join(' + ')})`;
   console.log(`Chromium ${browser.version()} on ${cpus()[0].model}, ${cpus().length} cores. ${processor}`);
   console.log(`Median (range) of ${reports.length} races of 64 tokens, from their solo runs.\n`);
-  for (const lanes of [fast, reference]) {
+  for (const lanes of runs) {
     const [rates, waits] = [lanes.map((lane) => lane.decodeTokensPerS), lanes.map((lane) => lane.ttftMs)];
     console.log(`${lanes[0].precision}: ${spread(rates, 1)} tokens/s, first token ${spread(waits, 1)} ms`);
   }
-  console.log(`int8 ÷ f32: ${spread(ratios, 2)}`);
+  for (const [lane, next] of runs.slice(1).entries()) {
+    const ratios = runs[lane].map((run, index) => run.decodeTokensPerS / next[index].decodeTokensPerS);
+    console.log(`${runs[lane][0].precision} ÷ ${next[0].precision}: ${spread(ratios, 2)}`);
+  }
+  for (const line of lensLines) console.log(line);
   console.log(`Page tasks over 50 ms, while loading or racing: ${longTasks.join(', ') || 'none'}`);
   console.log(`Peak wasm memory: ${total(memory)} on the first visit, ${total(secondMemory)} on the second`);
   console.log(`Press to first token: ${firstLoad} s from a hub on loopback, ${secondLoad} s from the cache`);

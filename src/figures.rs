@@ -1,11 +1,14 @@
 //! How numbers are written on the page.
 
+use photofinish_protocol::Estimate;
+
 /// Stands where a figure has not been measured yet.
 pub const UNMEASURED: &str = "–";
 
 /// Decimal units, as download dialogs use.
 pub fn bytes(count: u64) -> String {
     match count as f64 {
+        count if count >= 999.5e6 => format!("{:.1} GB", count / 1e9),
         count if count >= 9.95e6 => format!("{:.0} MB", count / 1e6),
         count if count >= 999.5e3 => format!("{:.1} MB", count / 1e6),
         count => format!("{:.0} kB", (count / 1e3).ceil()),
@@ -43,8 +46,22 @@ pub fn kl(nats: f64) -> String {
     }
 }
 
+/// The round number that an axis ends at, if it must hold this positive value.
+pub fn axis_top(value: f64) -> f64 {
+    let power = 10f64.powf(value.log10().floor());
+    [1.0, 2.0, 3.0, 5.0].map(|step| step * power).into_iter().find(|&top| top >= value).unwrap_or(10.0 * power)
+}
+
 pub fn percent(share: f64) -> String {
     if share == 1.0 { "100%".to_owned() } else { format!("{:.1}%", share * 100.0) }
+}
+
+/// An interval in the same form as its figure. A run can be too short to bound a figure from above.
+pub fn interval(estimate: Estimate, write: fn(f64) -> String) -> String {
+    match estimate {
+        Estimate { low, high, .. } if high < 1e6 => format!("{} to {}", write(low), write(high)),
+        Estimate { low, .. } => format!("{} or more", write(low)),
+    }
 }
 
 pub fn count(count: usize, noun: &str) -> String {
@@ -69,6 +86,8 @@ mod tests {
         assert_eq!([0.456, 9.996, 37.54, 99.96, 1234.4].map(rate), ["0.46", "10.0", "37.5", "100", "1234"]);
         assert_eq!([2.34, 46.2, 999.6].map(duration), ["2.3 ms", "46 ms", "1.00 s"]);
         assert_eq!([0.0, 2e-7, 0.000_712, 0.22, 13.0].map(kl), ["0", "< 0.000001", "0.00071", "0.22", "13.0"]);
+        let within = |high| interval(Estimate { value: 0.2, low: 0.1, high }, kl);
+        assert_eq!([0.3, f64::INFINITY].map(within), ["0.10 to 0.30", "0.10 or more"]);
         assert_eq!([1.0, 63.0 / 64.0].map(percent), ["100%", "98.4%"]);
     }
 }

@@ -2,7 +2,10 @@
 
 use std::str::FromStr;
 
-use photofinish_protocol::{DEFAULT_HUB, DEFAULT_MODEL, Sampling};
+use photofinish_protocol::{DEFAULT_HUB, DEFAULT_MODEL, Message, ModelSource, Precision, Prompt, Sampling, catalog};
+
+use crate::lineup::{BackendWish, LaneForm, LaneWish, Lineup, PRESETS};
+use crate::start::Start;
 
 /// A label, and the prompt that it fills in.
 pub const EXAMPLES: [(&str, &str); 4] = [
@@ -12,10 +15,30 @@ pub const EXAMPLES: [(&str, &str); 4] = [
     ("Recipe", "My grandmother's secret to a good soup is"),
 ];
 
+pub const CHAT_EXAMPLES: [(&str, &str); 4] = [
+    ("Explain", "Why does bread rise?"),
+    ("Write", "Write a short note that thanks a neighbour for watering my plants."),
+    ("List", "Give me three tips for running a first race."),
+    ("Code", "Write a Python function that reverses a string."),
+];
+
+/// The chat model that stands in when Chat is chosen for a catalog model without a template.
+const CHAT_MODEL: &str = "smollm2-135m";
+
 /// The fields as typed. They stay text until a race starts, so that a mistake can be shown and mended.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Form {
     pub prompt: String,
+    pub is_chat: bool,
+    pub system: String,
+    /// The chat so far.
+    pub turns: Vec<Message>,
+    pub lanes: Vec<LaneForm>,
+    pub reference: usize,
+    /// What a link asked for, if there is no such preset.
+    pub unknown_preset: Option<String>,
+    /// The models made of the visitor's own files.
+    pub opened: Vec<ModelSource>,
     pub model: String,
     pub hub: String,
     pub backend: String,
@@ -27,22 +50,6 @@ pub struct Form {
     pub seed: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum BackendWish {
-    Auto,
-    Cpu,
-    Gpu,
-}
-
-/// A checked form.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Entry {
-    pub prompt: String,
-    pub backend: BackendWish,
-    pub max_tokens: usize,
-    pub sampling: Sampling,
-}
-
 impl Form {
     /// The defaults, overridden by the link's query parameters.
     pub fn from_link(parameter: impl Fn(&str) -> Option<String>) -> Self {
@@ -50,7 +57,17 @@ impl Form {
             parameter(name).filter(|value| !value.trim().is_empty()).unwrap_or_else(|| default.to_string())
         };
         let sampling = Sampling::READABLE;
+        let id = given("preset", &PRESETS[0].id);
+        let preset = PRESETS.iter().find(|preset| preset.id.eq_ignore_ascii_case(id.trim()));
+        let (lanes, reference) = preset.unwrap_or(&PRESETS[0]).lanes();
         Self {
+            is_chat: false,
+            system: String::new(),
+            turns: Vec::new(),
+            lanes,
+            reference,
+            unknown_preset: preset.is_none().then_some(id),
+            opened: Vec::new(),
             prompt: parameter("prompt").unwrap_or_else(|| EXAMPLES[0].1.to_owned()),
             model: given("model", &DEFAULT_MODEL),
             hub: given("hub", &DEFAULT_HUB),
@@ -64,10 +81,70 @@ impl Form {
         }
     }
 
-    pub fn check(&self) -> Result<Entry, String> {
+    pub fn examples(&self) -> [(&'static str, &'static str); 4] {
+        if self.is_chat { CHAT_EXAMPLES } else { EXAMPLES }
+    }
+
+    /// An example gives way to one that suits the new mode. What the visitor typed stays.
+    pub fn set_chat(&mut self, is_chat: bool) {
+        let example = self.examples().iter().position(|example| example.1 == self.prompt);
+        self.is_chat = is_chat;
+        if let Some(index) = example {
+            self.prompt = self.examples()[index].1.to_owned();
+        }
+        if is_chat && catalog().any(|entry| entry.id == self.model && entry.template.is_none()) {
+            self.model = CHAT_MODEL.to_owned();
+        }
+    }
+
+    pub fn add_lane(&mut self) {
+        let is_new = |precision: &_| self.lanes.iter().all(|lane| lane.precision != *precision);
+        let precision = Precision::ALL.into_iter().find(is_new).unwrap_or(self.lanes[0].precision);
+        self.lanes.push(LaneForm { model: String::new(), precision, backend: String::new() });
+    }
+
+    /// If it was the reference, the last lane takes over.
+    pub fn remove_lane(&mut self, lane: usize) {
+        self.lanes.remove(lane);
+        self.reference = if self.reference == lane {
+            self.lanes.len() - 1
+        } else {
+            self.reference - usize::from(self.reference > lane)
+        };
+    }
+
+    /// `hub` is the form's hub as an absolute URL.
+    pub fn lineup(&self, hub: &str) -> Result<Lineup, String> {
+        if let Some(id) = &self.unknown_preset {
+            let known = PRESETS.map(|preset| preset.id).join(", ");
+            return Err(format!("There is no preset called “{id}”, only {known}. Choose one above the prompt."));
+        }
+        let wish = |lane: &LaneForm| {
+            let [model, backend] = [(&lane.model, &self.model), (&lane.backend, &self.backend)]
+                .map(|(own, shared)| if own.trim().is_empty() { shared.trim() } else { own.trim() });
+            let opened = self.opened.iter().find(|source| source.id == model).cloned();
+            let source =
+                opened.map_or_else(|| ModelSource::resolve(model, hub), Ok).map_err(|error| error.to_string())?;
+            let backend =
+                BackendWish::from_name(backend).ok_or_else(|| mistake("Backend", backend, "auto, cpu or gpu"))?;
+            Ok(LaneWish { source, precision: lane.precision, backend })
+        };
+        Ok(Lineup { lanes: self.lanes.iter().map(wish).collect::<Result<_, String>>()?, reference: self.reference })
+    }
+
+    pub fn start(&self) -> Result<Start, String> {
         if self.prompt.trim().is_empty() {
             return Err("The prompt is empty. Type a few words for the model to continue, or pick an example.".into());
         }
+        self.start_from(if self.is_chat {
+            Prompt::chat(&self.system, &self.turns, &self.prompt)
+        } else {
+            self.prompt[..].into()
+        })
+    }
+
+    /// The form's settings, with another prompt.
+    pub fn start_from(&self, prompt: Prompt) -> Result<Start, String> {
         let sampling = Sampling {
             temperature: decimal("Temperature", &self.temperature)?,
             top_k: parsed("Top-k", &self.top_k, "a whole number, or 0 for no limit")?,
@@ -76,15 +153,10 @@ impl Form {
             seed: parsed("Seed", &self.seed, "a whole number from 0 to 4294967295")?,
         };
         sampling.check().map_err(|error| format!("{error} Change it under Settings."))?;
-        let backend = match self.backend.as_str() {
-            "auto" => BackendWish::Auto,
-            "cpu" => BackendWish::Cpu,
-            "gpu" => BackendWish::Gpu,
-            other => return Err(mistake("Backend", other, "auto, cpu or gpu")),
-        };
         let max_tokens: std::num::NonZeroUsize =
             parsed("Max tokens", &self.max_tokens, "a whole number from 1 to 4294967295")?;
-        Ok(Entry { prompt: self.prompt.clone(), backend, max_tokens: max_tokens.get(), sampling })
+
+        Ok(Start { prompt, tokens: None, max_tokens: max_tokens.get(), sampling })
     }
 }
 
@@ -110,22 +182,48 @@ fn decimal(name: &str, text: &str) -> Result<f32, String> {
 mod tests {
     use super::*;
 
-    fn linked(pairs: &[(&str, &str)]) -> Result<Entry, String> {
-        Form::from_link(|name| pairs.iter().find(|pair| pair.0 == name).map(|pair| pair.1.to_owned())).check()
+    fn form(pairs: &[(&str, &str)]) -> Form {
+        Form::from_link(|name| pairs.iter().find(|pair| pair.0 == name).map(|pair| pair.1.to_owned()))
+    }
+
+    fn linked(pairs: &[(&str, &str)]) -> Result<(Start, BackendWish), String> {
+        Ok((form(pairs).start()?, form(pairs).lineup(DEFAULT_HUB)?.lanes[0].backend))
+    }
+
+    #[test]
+    fn the_reference_stays_with_its_lane() {
+        let mut form = form(&[("preset", " Ladder"), ("model", "gpt2")]);
+        form.reference = 2;
+        form.remove_lane(0);
+        let Lineup { lanes, reference } = form.lineup(DEFAULT_HUB).unwrap();
+        assert_eq!((lanes[reference].precision, &lanes[reference].source.id[..]), (Precision::Int8, "gpt2"));
+        form.remove_lane(1);
+        assert_eq!(form.lanes[form.reference].precision, Precision::F32);
+    }
+
+    #[test]
+    fn choosing_chat_swaps_only_what_cannot_chat() {
+        for (model, prompt, after) in
+            [("gpt2", EXAMPLES[1].1, (CHAT_MODEL, CHAT_EXAMPLES[1].1)), ("a/b", "Mine", ("a/b", "Mine"))]
+        {
+            let mut form = form(&[("model", model), ("prompt", prompt)]);
+            form.set_chat(true);
+            assert_eq!((&form.model[..], form.start().unwrap().asked()), after);
+        }
     }
 
     #[test]
     fn the_page_samples_by_default() {
-        let entry = linked(&[]).unwrap();
-        assert_eq!((entry.sampling, entry.max_tokens, entry.backend), (Sampling::READABLE, 64, BackendWish::Auto));
+        let (entry, backend) = linked(&[]).unwrap();
+        assert_eq!((entry.sampling, entry.max_tokens, backend), (Sampling::READABLE, 64, BackendWish::Auto));
     }
 
     #[test]
     fn a_link_fills_in_the_form_in_any_ordinary_spelling() {
-        let entry =
+        let (entry, backend) =
             linked(&[("prompt", " a\n"), ("temperature", " 0,5"), ("backend", "CPU"), ("max-tokens", "")]).unwrap();
-        assert_eq!((&entry.prompt[..], entry.sampling.temperature), (" a\n", 0.5));
-        assert_eq!((entry.backend, entry.max_tokens), (BackendWish::Cpu, 64));
+        assert_eq!((entry.asked(), entry.sampling.temperature), (" a\n", 0.5));
+        assert_eq!((backend, entry.max_tokens), (BackendWish::Cpu, 64));
         assert_eq!(
             [None, Some(""), Some("1"), Some("False")].map(|on| is_on(on.map(Into::into))),
             [false, true, true, false]
@@ -141,6 +239,7 @@ mod tests {
             ("temperature", "hot", "Temperature must be a number"),
             ("temperature", "NaN", "from 0 to 100"),
             ("backend", "tpu", "auto, cpu or gpu"),
+            ("preset", "best", "only int8, teacher"),
         ] {
             let message = linked(&[(name, value)]).unwrap_err();
             assert!(message.contains(cause), "{message}");

@@ -1,83 +1,107 @@
 //! What a model needs downloaded, from where, and what this device already has of it.
 
+use js_sys::Array;
 use leptos::prelude::window;
-use photofinish_protocol::store::{MANIFEST_KEY, cache_name};
-use photofinish_protocol::{DEFAULT_HUB, ModelSource, RemoteFile};
+use photofinish_protocol::store::{MANIFEST_KEY, cache_name, piece_key};
+use photofinish_protocol::{DEFAULT_HUB, ModelFile, ModelSource, RemoteFile, ShardIndex, is_gguf};
 use wasm_bindgen::JsCast;
 use wasm_bindgen_futures::JsFuture;
 use web_sys::{Cache, CacheStorage, RequestInit, Response, Url};
 
-/// A model, and the hub that it comes from.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Supply {
-    pub source: ModelSource,
-    pub origin: String,
-    /// Neither the page's own origin nor the default hub, so the visitor is asked first.
-    pub is_foreign: bool,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stock {
+    /// The visitor's own files.
+    Local,
     Stored,
     /// With the bytes to download, where they are known.
     Needed(Option<u64>),
 }
 
-impl Supply {
-    pub fn find(model: &str, hub: &str) -> Result<Self, String> {
-        let location = window().location();
-        let url = Url::new_with_base(hub.trim(), &location.href().unwrap_or_default())
-            .ok()
-            .filter(|url| matches!(url.protocol().as_str(), "http:" | "https:"))
-            .ok_or_else(|| {
-                format!("The hub must be an http or https address, not “{hub}”. Change it under Settings.")
-            })?;
-        let origin = url.origin();
-        let source = ModelSource::resolve(model.trim(), &format!("{origin}{}", url.pathname()))
-            .map_err(|error| format!("{error} Change it under Settings."))?;
-        let is_foreign = origin != DEFAULT_HUB && Ok(&origin) != location.origin().as_ref();
-        Ok(Self { source, origin, is_foreign })
-    }
+/// The form's hub as an absolute URL.
+pub fn hub_url(hub: &str) -> Result<String, String> {
+    let url = Url::new_with_base(hub.trim(), &window().location().href().unwrap_or_default())
+        .ok()
+        .filter(|url| matches!(url.protocol().as_str(), "http:" | "https:"))
+        .ok_or_else(|| format!("The hub must be an http or https address, not “{hub}”. Change it under Settings."))?;
+    Ok(url.origin() + &url.pathname())
+}
 
-    pub async fn is_stored(&self) -> bool {
-        self.missing().await.is_empty()
-    }
+/// A chosen file has the page's own origin.
+pub fn origin(source: &ModelSource) -> String {
+    let url = source.basic_files().pop().map(|file| file.url).unwrap_or_default();
+    Url::new_with_base(&url, &window().location().href().unwrap_or_default()).map_or(url, |url| url.origin())
+}
 
-    /// Asks the hub for the sizes that the catalog does not have, unless the hub is foreign.
-    pub async fn stock(&self) -> Stock {
-        let missing = self.missing().await;
-        let mut bytes = Some(0);
-        for file in &missing {
-            let size = match &file.pin {
-                Some(pin) => Some(pin.bytes),
-                None if self.is_foreign => None,
-                None => size_on_hub(file).await,
-            };
-            bytes = bytes.zip(size).map(|(bytes, size)| bytes + size);
+/// Neither the page's own origin nor the default hub, so the visitor is asked first.
+pub fn is_foreign(source: &ModelSource) -> bool {
+    let origin = origin(source);
+    origin != DEFAULT_HUB && Ok(origin) != window().location().origin()
+}
+
+/// Whether loading it would contact its hub. A chat's template is fetched when it is first needed.
+pub async fn needs_hub(source: &ModelSource, is_chat: bool) -> bool {
+    (is_chat && source.gguf().is_none()) || !missing(source).await.is_empty()
+}
+
+/// Asks the hub for the sizes that the catalog does not have, unless the hub is foreign.
+pub async fn stock(source: &ModelSource) -> Stock {
+    if source.files.iter().any(RemoteFile::is_local) {
+        return Stock::Local;
+    }
+    let missing = missing(source).await;
+    let mut bytes = Some(0);
+    for file in &missing {
+        let size = match &file.pin {
+            Some(pin) => Some(pin.bytes),
+            None if is_foreign(source) => None,
+            None => size_on_hub(file).await,
+        };
+        bytes = bytes.zip(size).map(|(bytes, size)| bytes + size);
+    }
+    if missing.is_empty() { Stock::Stored } else { Stock::Needed(bytes) }
+}
+
+pub async fn remove(source: &ModelSource) {
+    let mut names: Vec<String> = source.files.iter().map(cache_name).collect();
+    if let (Some(folder), Some(caches)) = (source.file("").map(|folder| cache_name(&folder)), caches()) {
+        let all = JsFuture::from(caches.keys()).await.map(|all| Array::from(&all)).unwrap_or_default();
+        let is_member =
+            |name: &String| name.strip_prefix(&folder).is_some_and(|file| !file.contains('/') && !is_gguf(file));
+        names.extend(all.iter().filter_map(|name| name.as_string()).filter(is_member));
+    }
+    delete(names).await;
+}
+
+/// Removes what a failed or cancelled download left behind. Files without a pin are known to
+/// be good only as a set, so they go together.
+pub async fn remove_unfinished(source: &ModelSource) {
+    let missing = missing(source).await;
+    if missing.iter().any(|file| file.pin.is_none()) {
+        remove(source).await;
+    } else {
+        delete(missing.iter().map(cache_name).collect()).await;
+    }
+}
+
+async fn missing(source: &ModelSource) -> Vec<RemoteFile> {
+    let mut files = source.basic_files();
+    if let Some(index) = stored_index(source).await {
+        files.pop();
+        files.extend(index.shards().into_iter().filter_map(|shard| source.file(shard)));
+    }
+    let mut missing = Vec::new();
+    for file in files {
+        if find(&file, MANIFEST_KEY).await.is_none() {
+            missing.push(file);
         }
-        if missing.is_empty() { Stock::Stored } else { Stock::Needed(bytes) }
     }
+    missing
+}
 
-    pub async fn remove(&self) {
-        remove(self.source.files()).await;
-    }
-
-    /// Removes what a failed or cancelled download left behind. Files without a pin are known to
-    /// be good only as a set, so they go together.
-    pub async fn remove_unfinished(&self) {
-        let missing = self.missing().await;
-        if missing.iter().any(|file| file.pin.is_none()) { self.remove().await } else { remove(missing).await }
-    }
-
-    async fn missing(&self) -> Vec<&RemoteFile> {
-        let mut missing = Vec::new();
-        for file in self.source.files() {
-            if find_manifest(file).await.is_none() {
-                missing.push(file);
-            }
-        }
-        missing
-    }
+/// An index is far smaller than one piece.
+async fn stored_index(source: &ModelSource) -> Option<ShardIndex> {
+    let piece = find(&source.file(ModelFile::Index.name())?, &piece_key(0)).await?;
+    ShardIndex::parse(JsFuture::from(piece.text().ok()?).await.ok()?.as_string()?.as_bytes()).ok()
 }
 
 /// `None` on a page that is not served securely.
@@ -85,19 +109,19 @@ fn caches() -> Option<CacheStorage> {
     window().caches().ok().filter(|caches| !caches.is_undefined())
 }
 
-async fn find_manifest(file: &RemoteFile) -> Option<Response> {
+async fn find(file: &RemoteFile, key: &str) -> Option<Response> {
     let (caches, name) = (caches()?, cache_name(file));
     // Opening a cache would create it.
     JsFuture::from(caches.has(&name)).await.ok().filter(|has| has.is_truthy())?;
     let cache: Cache = JsFuture::from(caches.open(&name)).await.ok()?.unchecked_into();
-    JsFuture::from(cache.match_with_str(MANIFEST_KEY)).await.ok()?.dyn_into().ok()
+    JsFuture::from(cache.match_with_str(key)).await.ok()?.dyn_into().ok()
 }
 
-async fn remove(files: impl IntoIterator<Item = &RemoteFile>) {
+async fn delete(names: Vec<String>) {
     let Some(caches) = caches() else { return };
-    for file in files {
+    for name in names {
         // Whatever is left shows as stored, and can be removed again.
-        let _ = JsFuture::from(caches.delete(&cache_name(file))).await;
+        let _ = JsFuture::from(caches.delete(&name)).await;
     }
 }
 

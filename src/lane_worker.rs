@@ -7,11 +7,20 @@ use photofinish_protocol::{BackendKind, Failure, Reply, Request};
 use wasm_bindgen::prelude::*;
 use web_sys::{MessageEvent, Worker, WorkerOptions, WorkerType};
 
+use crate::race::Question;
+
 /// Why a request has no result.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Halt {
     Stopped,
     Failed(Failure),
+    Asking(Question),
+}
+
+impl Halt {
+    pub fn out_of_turn() -> Self {
+        Self::Failed(Failure::out_of_turn())
+    }
 }
 
 pub struct LaneWorker {
@@ -86,7 +95,9 @@ impl LaneWorker {
         let mut replies = self.replies.lock().await;
         loop {
             match replies.next().await {
-                Some(news @ (Reply::Progress(_) | Reply::Notice(_) | Reply::Tokens(_))) => on_news(news),
+                Some(news @ (Reply::Progress(_) | Reply::Notice(_) | Reply::Tokens(_) | Reply::Blamed(_))) => {
+                    on_news(news)
+                }
                 Some(Reply::Failed(failure)) => return Err(Halt::Failed(failure)),
                 Some(Reply::Stopped) | None => return Err(Halt::Stopped),
                 Some(last) => return Ok(last),

@@ -7,8 +7,8 @@ use photofinish_protocol::BackendKind;
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
 
-use crate::form::BackendWish;
-use crate::race::Processor;
+use crate::lane::Processor;
+use crate::lineup::BackendWish;
 
 // web-sys has WebGPU only behind its unstable flag.
 #[wasm_bindgen]
@@ -42,6 +42,11 @@ async fn find_adapter() -> Option<Adapter> {
         // Older browsers have the flag on the adapter itself.
         is_software: [&info, &adapter].iter().any(|holder| property(holder, "isFallbackAdapter").is_truthy()),
     })
+}
+
+/// The device's memory in bytes, where the browser tells. It is rounded, and may be capped.
+pub fn device_memory() -> Option<u64> {
+    property(&window().navigator(), "deviceMemory").as_f64().map(|gibibytes| (gibibytes * f64::from(1 << 30)) as u64)
 }
 
 pub fn cpu(note: Option<String>) -> Processor {

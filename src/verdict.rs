@@ -1,36 +1,62 @@
-//! The race in one plain sentence.
+//! The race in one plain sentence for each lane beside the reference.
 
 use crate::figures;
-use crate::race::{FAST, PRECISIONS, REFERENCE, Race};
+use crate::race::Race;
 
-/// The sentence in runs of text, and whether each is a finding to stress. `None` until the race is done.
-pub fn verdict(race: &Race) -> Option<Vec<(String, bool)>> {
-    let lens = race.report()?.lens;
-    let steps = figures::count(lens.tokens, "step");
-    let others = race.scores.iter().filter(|score| !score.same_top).count();
-    let (fast, reference) = (&race.lanes[FAST], &race.lanes[REFERENCE]);
-    let [fast_name, reference_name] = PRECISIONS;
-    let mut runs = match fast.solo()?.decode_tokens_per_s.zip(reference.solo()?.decode_tokens_per_s) {
-        Some((fast, reference)) => vec![
-            (format!("{fast_name} ran "), false),
-            (speed(fast / reference), true),
+/// Runs of text, and whether each is a finding to stress.
+pub type Sentence = Vec<(String, bool)>;
+
+/// Empty until the race is done.
+pub fn verdict(race: &Race) -> Vec<Sentence> {
+    race.lineup.rivals().filter(|_| race.is_finished).filter_map(|lane| sentence(race, lane)).collect()
+}
+
+fn sentence(race: &Race, lane: usize) -> Option<Sentence> {
+    let (ours, theirs, names) = (&race.lanes[lane], &race.lanes[race.lineup.reference], race.names());
+    let (name, reference_name) = (&names[lane], &names[race.lineup.reference]);
+    let mut runs = match ours.solo()?.decode_tokens_per_s.zip(theirs.solo()?.decode_tokens_per_s) {
+        Some((ours, theirs)) => vec![
+            (format!("{name} ran "), false),
+            (speed(ours / theirs), true),
             (format!(" {reference_name}, with "), false),
         ],
         // The context had room for just one token, which has no decode speed.
-        None => vec![(format!("Beside {reference_name}, {fast_name} had "), false)],
+        None => vec![(format!("Beside {reference_name}, {name} had "), false)],
     };
+    runs.push((size(theirs.weight_bytes? as f64 / ours.weight_bytes? as f64), true));
+    let readings = &race.answer_lens.as_ref()?.readings;
+    let Some(found) = readings[lane].divergence else {
+        let bits = readings[lane].bits_per_byte.zip(readings[race.lineup.reference].bits_per_byte);
+        runs.extend(match bits {
+            Some((ours, theirs)) => vec![
+                (" weights, and needed ".into(), false),
+                (format!("{:.2} bits per byte", ours.value), true),
+                (format!(" for {reference_name}’s answer, against {:.2}.", theirs.value), false),
+            ],
+            None => vec![(" weights.".into(), false)],
+        });
+        return Some(runs);
+    };
+    let others = (found.tokens as f64 * (1.0 - found.same_top.value)).round();
     // Sampled texts can part at a step where both lanes have the same top token.
-    let ending = match lens.first_divergence.filter(|&index| race.scores[index].same_top) {
+    let ending = match race.parting(lane).filter(|&at| readings[lane].score(at).is_some_and(|score| score.same_top)) {
         Some(index) => format!("; a close draw parted the texts at token {}.", index + 1),
         None => ".".to_owned(),
     };
     runs.extend([
-        (format!("{:.1}× smaller", reference.weight_bytes? as f64 / fast.weight_bytes? as f64), true),
         (" weights, and chose another top token at ".into(), false),
-        (format!("{others} of {steps}"), true),
+        (format!("{others} of {}", figures::count(found.tokens, "step")), true),
         (ending, false),
     ]);
     Some(runs)
+}
+
+fn size(ratio: f64) -> String {
+    match ratio {
+        ratio if ratio >= 1.05 => format!("{ratio:.1}× smaller"),
+        ratio if ratio > 0.95 => "equally large".to_owned(),
+        ratio => format!("{:.1}× larger", 1.0 / ratio),
+    }
 }
 
 fn speed(ratio: f64) -> String {
@@ -43,31 +69,31 @@ fn speed(ratio: f64) -> String {
 
 #[cfg(test)]
 mod tests {
-    use photofinish_protocol::{Completion, PositionScore, StopReason, StreamedToken, Timing, TokenId};
+    use photofinish_protocol::{Loaded, Precision, Reply, Timing};
 
     use super::*;
-    use crate::race::{Lane, Phase};
+    use crate::race::tests::{FAST, PAIR, REFERENCE, finish, hear, lined, write};
+
+    fn sentence_of(mut race: Race, fast_rate: Option<f64>, fast_ids: [u32; 3]) -> String {
+        for (lane, weight_bytes, rate, ids) in
+            [(FAST, 90, fast_rate, fast_ids), (REFERENCE, 328, Some(40.0), [1, 2, 3])]
+        {
+            hear(&mut race, lane, Reply::Loaded(Loaded { weight_bytes }));
+            write(&mut race, lane, &ids.map(|id| (id, "", 0.0)));
+            hear(&mut race, lane, Reply::Timed(Timing { ttft_ms: 1.0, decode_tokens_per_s: rate }));
+        }
+        finish(&mut race, &[true, false, true]);
+        verdict(&race).concat().into_iter().map(|run| run.0).collect()
+    }
 
     fn sentence_for(fast_rate: Option<f64>, fast_ids: [u32; 3]) -> String {
-        let lane = |weight_bytes, decode_tokens_per_s, ids: [u32; 3]| {
-            let (timing, ids) = (Timing { ttft_ms: 1.0, decode_tokens_per_s }, ids.map(TokenId));
-            let stop = StopReason::Length;
-            Lane {
-                transfer: None,
-                weight_bytes: Some(weight_bytes),
-                tokens: ids.map(|id| StreamedToken { id, text: String::new(), at_ms: 0.0 }).into(),
-                completion: Some(Completion { prompt_ids: vec![], ids: ids.into(), text: String::new(), stop, timing }),
-                solo_runs: vec![timing],
-            }
-        };
-        let race = Race {
-            phase: Phase::Done,
-            processor: Some(crate::processor::cpu(None)),
-            lanes: [lane(90, fast_rate, fast_ids), lane(328, Some(40.0), [1, 2, 3])],
-            scores: [true, false, true].map(|same_top| PositionScore { kl: 0.0, same_top }).into(),
-            ..Race::default()
-        };
-        verdict(&race).unwrap().into_iter().map(|run| run.0).collect()
+        sentence_of(lined(&PAIR), fast_rate, fast_ids)
+    }
+
+    #[test]
+    fn another_tokenizer_is_judged_in_bits_per_byte() {
+        let sentence = sentence_of(lined(&[("c/d", Precision::F32), PAIR[1]]), None, [1, 2, 3]);
+        assert!(sentence.ends_with("needed 1.44 bits per byte for a/b’s answer, against 2.89."), "{sentence}");
     }
 
     fn sentence(fast_rate: Option<f64>) -> String {

@@ -7,10 +7,11 @@ use super::console::Console;
 use super::controls::Controls;
 use super::lane::LaneCard;
 use super::quality::Quality;
-use super::status::Status;
+use super::status::Board;
+use super::test_set::TestSet;
 use super::track::Track;
+use crate::device_files;
 use crate::form::{self, Form};
-use crate::race::{FAST, REFERENCE};
 
 #[component]
 pub fn App() -> impl IntoView {
@@ -30,23 +31,25 @@ pub fn App() -> impl IntoView {
         "Escape" => console.stop(),
         _ => {}
     });
+    accept_drops(console);
+    let count = console.watch(|race| race.lanes.len());
 
     view! {
         <header class="masthead">
             <h1><img src="icon.svg" alt="" width="30" height="30" />"Photofinish"</h1>
-            <p>"What does "<em>"fast"</em>" cost? One language model, two precisions, measured on your device."</p>
+            <p>"What does "<em>"fast"</em>" cost? Small language models and their precisions, measured on your device."</p>
         </header>
         <main node_ref=console.root>
             <Controls console />
-            <section class="panel board" aria-label="Race">
-                <Status console />
+            <section id="board" class="panel board" aria-label="Race">
+                <Board console />
                 <Track console />
             </section>
             <div class="lanes">
-                <LaneCard console lane=FAST />
-                <LaneCard console lane=REFERENCE />
+                {move || (0..count.get()).map(|lane| view! { <LaneCard console lane /> }).collect_view()}
             </div>
             <Quality console />
+            <TestSet console />
         </main>
         <footer>
             <h2>"How it is measured"</h2>
@@ -57,8 +60,8 @@ pub fn App() -> impl IntoView {
             </p>
             <p>
                 <b>"Quality. "</b>
-                "Both lanes draw the same random numbers, so a difference is the precision’s doing. To score it, "
-                "both read the f32 answer, and their predictions are compared at every step."
+                "All lanes draw the same random numbers, so a difference is the weights’ doing. To score it, "
+                "all read the reference’s answer, and their predictions are compared at every step."
             </p>
             <p>
                 <b>"Privacy. "</b>
@@ -67,4 +70,30 @@ pub fn App() -> impl IntoView {
             </p>
         </footer>
     }
+}
+
+/// Files can be dropped anywhere: a model's become the model, and any other the test set.
+fn accept_drops(console: Console) {
+    let has_files = |event: &web_sys::DragEvent| {
+        event.data_transfer().is_some_and(|data| data.types().includes(&"Files".into(), 0))
+    };
+    let _ = window_event_listener(leptos::ev::dragover, move |event| {
+        if has_files(&event) {
+            event.prevent_default();
+        }
+    });
+    let _ = window_event_listener(leptos::ev::drop, move |event| {
+        let files = device_files::listed(event.data_transfer().and_then(|data| data.files()));
+        let Some(first) = files.first() else { return };
+        event.prevent_default();
+        let is_model = device_files::look_like_a_model(&files);
+        if is_model {
+            console.open_model(&files)
+        } else {
+            console.open_test_set(first.clone())
+        }
+        if let Some(field) = document().get_element_by_id(if is_model { "model" } else { "test-set" }) {
+            field.scroll_into_view_with_bool(is_model);
+        }
+    });
 }

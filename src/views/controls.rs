@@ -2,22 +2,22 @@
 
 use leptos::prelude::*;
 
+use super::chat::{Chat, Mode};
+use super::composer::Composer;
 use super::console::Console;
-use super::model_line::ModelLine;
+use super::model_line::ModelLines;
 use super::settings::Settings;
-use crate::form::EXAMPLES;
 use crate::race::Phase;
 
 #[component]
 pub fn Controls(console: Console) -> impl IntoView {
     let Console { form, phase, .. } = console;
-    let is_busy = move || phase.read().is_busy();
-    let examples = EXAMPLES.map(|(label, prompt)| {
-        view! {
-            <button type="button" class="chip" title=prompt on:click=move |_| form.write().prompt = prompt.to_owned()>
-                {label}
-            </button>
-        }
+    let is_busy = move || console.is_busy();
+    let is_chat = Memo::new(move |_| form.read().is_chat);
+    let examples = [0, 1, 2, 3].map(|index| {
+        let example = move || form.read().examples()[index];
+        let choose = move |_| form.update(|form| form.prompt = form.examples()[index].1.to_owned());
+        view! { <button type="button" class="chip" title=move || example().1 on:click=choose>{move || example().0}</button> }
     });
 
     // The buttons use aria-disabled, since a disabled button would drop the keyboard's focus.
@@ -30,17 +30,20 @@ pub fn Controls(console: Console) -> impl IntoView {
                 console.start();
             }
         >
+            <Composer console />
             <div class="prompt-head">
                 <label for="prompt" class="caption">"Prompt"</label>
                 <div class="examples" role="group" aria-label="Example prompts">{examples}</div>
+                <Mode console />
             </div>
+            <Show when=move || is_chat.get()><Chat console /></Show>
             <div class="prompt-row">
                 <textarea
                     id="prompt"
                     rows="2"
                     dir="auto"
                     spellcheck="false"
-                    placeholder="Start a sentence, and the model continues it"
+                    placeholder=move || if is_chat.get() { "Your message" } else { "Start a sentence, and the model continues it" }
                     prop:value=move || form.read().prompt.clone()
                     on:input:target=move |input| form.write().prompt = input.target().value()
                 ></textarea>
@@ -64,7 +67,7 @@ pub fn Controls(console: Console) -> impl IntoView {
                     </button>
                 </div>
             </div>
-            <ModelLine console />
+            <ModelLines console />
             <Settings console />
         </form>
     }

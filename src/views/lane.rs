@@ -3,23 +3,31 @@
 use leptos::prelude::*;
 use photofinish_protocol::{BackendKind, StopReason, Timing};
 
+use wasm_bindgen::JsCast;
+
 use super::console::Console;
+use super::track::Tag;
 use crate::figures::{self, UNMEASURED};
-use crate::race::{FAST, Lane, PRECISIONS, Phase, Race};
+use crate::lane::Lane;
+use crate::race::{Phase, Race};
 
 #[component]
 pub fn LaneCard(console: Console, lane: usize) -> impl IntoView {
     let figure = move |measure: fn(&Race, &Lane) -> Option<String>| {
-        console.watch(move |race| measure(race, &race.lanes[lane]).unwrap_or_else(|| UNMEASURED.to_owned()))
+        console.watch(move |race| {
+            race.lanes.get(lane).and_then(|lane| measure(race, lane)).unwrap_or_else(|| UNMEASURED.to_owned())
+        })
     };
     let rate = figure(|_, lane| Some(figures::rate(headline(lane)?.decode_tokens_per_s?)));
-    let manner = console.watch(move |race| match race.lanes[lane].solo_runs.len() {
-        0 => "side by side".to_owned(),
-        1 => "alone".to_owned(),
-        runs => format!("alone, median of {runs}"),
+    let manner = figure(|_, lane| {
+        Some(match lane.solo_runs.len() {
+            0 => "side by side".to_owned(),
+            1 => "alone".to_owned(),
+            runs => format!("alone, median of {runs}"),
+        })
     });
-    let backend = figure(|race, _| {
-        race.processor.as_ref().map(|processor| match processor.backend {
+    let backend = figure(|_, lane| {
+        lane.processor.as_ref().map(|processor| match processor.backend {
             BackendKind::Cpu => format!("CPU · {}", processor.name),
             BackendKind::Gpu => format!("WebGPU · {}", processor.name),
         })
@@ -32,13 +40,25 @@ pub fn LaneCard(console: Console, lane: usize) -> impl IntoView {
         });
         lane.tokens.first().map(|_| format!("{}{reason}", lane.tokens.len()))
     });
-    let name = PRECISIONS[lane].name();
+    let about = console.watch_lane(lane, move |race, _| {
+        let role = if lane == race.lineup.reference { "Reference: " } else { "" };
+        Some(format!("{role}{}, {}", race.lineup.lanes[lane].source.title, race.precision(lane)))
+    });
+    let turns = console.watch_lane(lane, |race, lane| race.start.turns_with(&lane.completion.as_ref()?.text));
+    let is_chat = console.watch(|race| race.start.prompt.is_chat());
+    let reply = move |_| {
+        let Some(turns) = turns.get_untracked() else { return };
+        console.form.update(|form| (form.is_chat, form.turns, form.prompt) = (true, turns, String::new()));
+        document()
+            .get_element_by_id("prompt")
+            .and_then(|field| field.unchecked_into::<web_sys::HtmlElement>().focus().ok());
+    };
 
     view! {
-        <section class=format!("panel lane lane-{lane}") aria-label=format!("{name} lane")>
+        <section class=format!("panel lane lane-{lane}") aria-label=move || format!("{} lane", console.name(lane))>
             <div class="lane-head">
                 <div>
-                    <h2><span class="tag">{name}</span>{if lane == FAST { " fast" } else { " reference" }}</h2>
+                    <h2><Tag console lane /><span>{about}</span></h2>
                     <p class="rate"><b>{rate}</b><span>"tokens/s"<br />{manner}</span></p>
                 </div>
                 <SpeedChart console lane />
@@ -50,6 +70,11 @@ pub fn LaneCard(console: Console, lane: usize) -> impl IntoView {
                 <div><dt>"Tokens"</dt><dd>{stop}</dd></div>
                 <div class="backend"><dt>"Backend"</dt><dd>{backend}</dd></div>
             </dl>
+            <Show when=move || is_chat.get()>
+                <button type="button" aria-disabled=move || turns.read().is_none().to_string() on:click=reply>
+                    "Reply to this answer"
+                </button>
+            </Show>
         </section>
     }
 }
@@ -58,16 +83,14 @@ fn headline(lane: &Lane) -> Option<Timing> {
     lane.solo().or_else(|| lane.live())
 }
 
-/// Both lanes' charts have one scale, which moves only in large steps.
+/// All lanes' charts have one scale, which moves only in large steps.
 #[component]
 fn SpeedChart(console: Console, lane: usize) -> impl IntoView {
     let top = console.watch(|race| {
-        let fastest = race.lanes.iter().flat_map(Lane::speeds).map(|point| point.1).reduce(f64::max)?;
-        let power = 10f64.powf(fastest.log10().floor());
-        [1.0, 2.0, 3.0, 5.0, 10.0].map(|step| step * power).into_iter().find(|&top| top >= fastest)
+        race.lanes.iter().flat_map(Lane::speeds).map(|point| point.1).reduce(f64::max).map(figures::axis_top)
     });
     let paths = console.watch(move |race| {
-        let (top, speeds) = (top.get()?, race.lanes[lane].speeds());
+        let (top, speeds) = (top.get()?, race.lanes.get(lane)?.speeds());
         let x = |index: usize| (index + 1) as f64 * 100.0 / race.distance() as f64;
         let points = speeds.iter().map(|&(index, speed)| format!("{:.2} {:.1}", x(index), 100.0 - speed * 100.0 / top));
         let line = format!("M{}", points.collect::<Vec<_>>().join("L"));
@@ -86,10 +109,13 @@ fn SpeedChart(console: Console, lane: usize) -> impl IntoView {
 
 #[component]
 fn Answer(console: Console, lane: usize) -> impl IntoView {
-    let prompt = console.watch(|race| race.prompt.clone());
-    let parts = console.watch(move |race| race.lanes[lane].split_at(race.first_divergence()));
-    let has_parted = console.watch(|race| race.first_divergence().is_some());
-    let is_writing = console.watch(move |race| race.phase == Phase::Racing && race.lanes[lane].completion.is_none());
+    let prompt = console.watch(|race| race.start.given());
+    let parts =
+        console.watch(move |race| race.lanes.get(lane).map(|own| own.split_at(race.parting(lane))).unwrap_or_default());
+    let has_parted = console.watch(move |race| race.parting(lane).is_some());
+    let is_writing = console.watch(move |race| {
+        race.phase == Phase::Racing && race.lanes.get(lane).is_some_and(|lane| lane.completion.is_none())
+    });
     let part = move |index: usize| move || parts.read()[index].clone();
 
     // Follows the text as it streams. At the end it goes back to where the lanes part, or to the start.
@@ -112,7 +138,7 @@ fn Answer(console: Console, lane: usize) -> impl IntoView {
             dir="auto"
             tabindex="0"
             role="group"
-            aria-label=format!("What {} wrote", PRECISIONS[lane])
+            aria-label=move || format!("What {} wrote", console.name(lane))
         >
             <span class="given">{prompt}</span>
             <span class="written">

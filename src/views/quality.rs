@@ -2,44 +2,121 @@
 
 use leptos::prelude::*;
 
+use super::blame::Blames;
 use super::console::Console;
+use super::figures_table::FiguresTable;
+use super::inspector::Inspector;
+use super::plot::Plot;
+use super::status::Activity;
 use crate::figures::{self, UNMEASURED};
-use crate::race::{PRECISIONS, Race};
+use crate::race::{Panel, Race};
+use crate::runner::Job;
+
+/// About 50,000 tokens, which is a quarter of an hour for the smallest model on a CPU.
+const MAX_TEXT_BYTES: usize = 200_000;
 
 #[component]
 pub fn Quality(console: Console) -> impl IntoView {
-    let lens = console.watch(Race::lens);
-    let parting = console.watch(parting);
+    let found = Memo::new(move |_| console.lens.get()?.readings.get(console.focus.get())?.divergence);
+    let parting = console.watch(move |race| parting(race, console.focus.get()));
     let agreement = move || {
-        let lens = lens.get()?;
-        let same = (lens.top1_agreement * lens.tokens as f64).round();
-        Some((figures::percent(lens.top1_agreement), format!("{same} of {}", figures::count(lens.tokens, "step"))))
+        let found = found.get()?;
+        let same = (found.same_top.value * found.tokens as f64).round();
+        Some((figures::percent(found.same_top.value), format!("{same} of {}", figures::count(found.tokens, "step"))))
     };
-    let kl = move || Some((figures::kl(lens.get()?.mean_kl), "nats per token; 0 is identical".to_owned()));
+    let kl = move || Some((figures::kl(found.get()?.mean_kl.value), "nats per token; 0 is identical".to_owned()));
     view! {
-        <section class="panel quality" aria-labelledby="quality">
-            <h2 id="quality" class="caption">"What the speed cost"</h2>
+        <section class=move || format!("panel quality focus-{}", console.focus.get()) aria-labelledby="quality">
+            <div class="panel-head">
+                <h2 id="quality" class="caption">"What the speed cost"</h2>
+                <Focus console />
+            </div>
             <dl class="scores">
                 <Score name="First different token" found=parting.into() />
                 <Score name="Same top token" found=Signal::derive(agreement) />
                 <Score name="Mean KL divergence" found=Signal::derive(kl) />
             </dl>
             <KlChart console />
+            <Inspector console />
+            <FiguresTable console />
+            <OwnText console />
+            <div class="charts">
+                <Plot console />
+                <Blames console />
+            </div>
         </section>
     }
 }
 
-fn parting(race: &Race) -> Option<(String, String)> {
-    let Some(index) = race.first_divergence() else {
-        let both_ended = race.lanes.iter().all(|lane| lane.completion.is_some());
-        return both_ended.then(|| ("none".to_owned(), "the two answers are the same".to_owned()));
+/// Chooses the lane that is held against the reference.
+#[component]
+fn Focus(console: Console) -> impl IntoView {
+    let rivals = console.watch(|race| race.lineup.rivals().collect::<Vec<_>>());
+    let reference = console.watch(|race| race.lineup.reference);
+    let chip = move |lane: usize| {
+        let is_pressed = move || (console.focus.get() == lane).to_string();
+        view! {
+            <button type="button" class="chip" aria-pressed=is_pressed on:click=move |_| console.chosen_focus.set(lane)>
+                {move || console.name(lane)}
+            </button>
+        }
     };
-    let choices = [0, 1].map(|lane| match &race.lanes[lane].split_at(Some(index))[1] {
-        text if text.is_empty() => format!("{} ended", PRECISIONS[lane]),
-        text if text.trim().is_empty() => format!("{} wrote “{}”", PRECISIONS[lane], figures::visible(text)),
-        text => format!("{} wrote “{}”", PRECISIONS[lane], figures::visible(text.trim_start_matches(' '))),
+    view! {
+        <div class="chips" role="group" aria-label="Lane to look at">
+            {move || rivals.get().into_iter().map(chip).collect_view()}
+            <span class="hint">"against "{move || console.name(reference.get())}</span>
+        </div>
+    }
+}
+
+fn parting(race: &Race, lane: usize) -> Option<(String, String)> {
+    let pair = [lane, race.lineup.reference];
+    let have_ended = pair.iter().all(|&lane| race.lanes.get(lane).is_some_and(|lane| lane.completion.is_some()));
+    let Some(index) = race.parting(lane) else {
+        return have_ended.then(|| match race.has_reference_tokenizer(lane) {
+            true => ("none".to_owned(), "the two answers are the same".to_owned()),
+            false => (UNMEASURED.to_owned(), "the tokenizers differ".to_owned()),
+        });
+    };
+    let names = race.names();
+    let choices = pair.map(|lane| match &race.lanes[lane].split_at(Some(index))[1] {
+        text if text.is_empty() => format!("{} ended", names[lane]),
+        text if text.trim().is_empty() => format!("{} wrote “{}”", names[lane], figures::visible(text)),
+        text => format!("{} wrote “{}”", names[lane], figures::visible(text.trim_start_matches(' '))),
     });
     Some((format!("no. {}", index + 1), choices.join(", ")))
+}
+
+#[component]
+fn OwnText(console: Console) -> impl IntoView {
+    let text = RwSignal::new(String::new());
+    let score = move |_| {
+        let text = text.get_untracked();
+        let job = match text.len() {
+            _ if text.trim().is_empty() => Err("There is no text to score. Paste some first.".to_owned()),
+            ..=MAX_TEXT_BYTES => Ok(Job::Text(text)),
+            _ => Err(format!(
+                "The text is over the limit of {}. Score a part of it here, or all of it with photofinish compare.",
+                figures::bytes(MAX_TEXT_BYTES as u64)
+            )),
+        };
+        console.run(Panel::Text, job);
+    };
+    view! {
+        <details class="own-text">
+            <summary>"Score a text of your own, for narrower intervals"</summary>
+            <div class="prompt-row">
+                <textarea
+                    aria-label="Text to score"
+                    dir="auto"
+                    placeholder="Paste a few paragraphs like the ones your model will meet"
+                    on:input:target=move |input| text.set(input.target().value())
+                ></textarea>
+                <button type="button" aria-disabled=move || console.is_busy().to_string() on:click=score>"Score it"</button>
+            </div>
+            <Activity console panel=Panel::Text />
+        </details>
+    }
 }
 
 /// A figure, and a line about it.
@@ -58,7 +135,14 @@ fn Score(name: &'static str, found: Signal<Option<(String, String)>>) -> impl In
 
 #[component]
 fn KlChart(console: Console) -> impl IntoView {
-    let scores = console.watch(|race| race.lens().map(|_| race.scores.clone()).unwrap_or_default());
+    let scores = Memo::new(move |_| {
+        let lens = console.lens.get();
+        let positions = lens
+            .iter()
+            .filter_map(|lens| lens.readings.get(console.focus.get()))
+            .flat_map(|reading| &reading.positions);
+        positions.filter_map(|position| position.score).collect::<Vec<_>>()
+    });
     let highest = Memo::new(move |_| scores.read().iter().map(|score| score.kl).reduce(f64::max));
     let bars = move |same_top: bool| {
         move || {
@@ -82,7 +166,7 @@ fn KlChart(console: Console) -> impl IntoView {
                 <path class="other" d=bars(false) />
             </svg>
             <figcaption>
-                "KL at each step of the f32 answer"
+                "KL at each step"
                 {move || highest.get().map(|kl| format!(", up to {}", figures::kl(kl)))}
                 ". A flag marks another top token."
             </figcaption>

@@ -1,4 +1,4 @@
-//! The sampling settings, the backend and the model.
+//! The sampling settings, the backend and the hub.
 
 use leptos::prelude::*;
 
@@ -34,7 +34,6 @@ pub fn Settings(console: Console) -> impl IntoView {
                         <option value="gpu">"GPU (WebGPU)"</option>
                     </select>
                 </div>
-                {field("model", "Model", "distilgpt2, gpt2, smollm2-135m, smollm2-360m, or owner/name", "url", |form| &mut form.model)}
                 {field("hub", "Hub", "Where the model is downloaded from", "url", |form| &mut form.hub)}
             </div>
         </details>

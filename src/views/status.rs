@@ -1,78 +1,143 @@
-//! The line above the track: what is happening, then the verdict or what went wrong.
+//! What is happening, then the verdict or what went wrong: above the track, or in the panel that a job came from.
 
 use leptos::prelude::*;
 use photofinish_protocol::Origin;
 
 use super::console::Console;
 use crate::figures;
-use crate::race::{Phase, Transfer};
+use crate::lane::Transfer;
+use crate::race::{Panel, Phase, Question};
 use crate::verdict::verdict;
 
-#[component]
-pub fn Status(console: Console) -> impl IntoView {
-    let phase = console.phase;
-    let verdict = console.watch(verdict);
-    let doing = move || match phase.get() {
-        Phase::Idle => "Press Race. The same model runs in int8 and in f32, and you see what the speed costs.",
+fn doing(phase: &Phase) -> &'static str {
+    match phase {
         Phase::Loading => "Loading the model…",
         Phase::Racing => "Racing side by side…",
         Phase::Timing => "Timing each lane alone…",
         Phase::Scoring => "Comparing their predictions…",
+        Phase::Dissecting => "Quantizing one part at a time…",
+        Phase::Testing => "Answering the test set…",
+        Phase::Stopped => "Stopped.",
+        Phase::Idle | Phase::Asking(_) | Phase::Done | Phase::Failed(_) => "",
+    }
+}
+
+#[component]
+pub fn Board(console: Console) -> impl IntoView {
+    let phase = console.watch(|race| if race.panel == Panel::Race { race.phase.clone() } else { Phase::Idle });
+    let verdict = console.watch(verdict);
+    let is_quiet = move || matches!(phase.get(), Phase::Idle | Phase::Done);
+    let doing = move || match phase.get() {
+        Phase::Idle if verdict.read().is_empty() => {
+            "Press Race. Every lane gets the same prompt, and you see what the speed costs."
+        }
         Phase::Stopped => "Stopped. Press Race to start again.",
-        Phase::Asking(_) | Phase::Done | Phase::Failed(_) => "",
+        phase => doing(&phase),
     };
     let findings = move || {
-        let runs = verdict.get()?.into_iter();
-        let runs = runs.map(|(text, is_finding)| view! { <span class:finding=is_finding>{text}</span> });
-        Some(view! { <p class="verdict">{runs.collect_view()}</p> })
-    };
-    let alert = move || match phase.get() {
-        Phase::Failed(message) => view! { <p class="error">{message}</p> }.into_any(),
-        Phase::Asking(origin) => view! { <Consent console origin /> }.into_any(),
-        _ => ().into_any(),
+        let run = |(text, is_finding)| view! { <span class:finding=is_finding>{text}</span> };
+        let sentence =
+            |runs: Vec<(String, bool)>| view! { <p class="verdict">{runs.into_iter().map(run).collect_view()}</p> };
+        is_quiet().then(|| verdict.get().into_iter().map(sentence).collect_view())
     };
     let notes = console.watch(|race| {
-        let processor = race.processor.as_ref().and_then(|processor| processor.note.clone());
-        [processor, race.notice.clone()].into_iter().flatten().collect::<Vec<_>>().join(" ")
+        let mut notes: Vec<_> = race.lanes.iter().filter_map(|lane| lane.processor.as_ref()?.note.clone()).collect();
+        for (lane, wish) in
+            race.lineup.lanes.iter().enumerate().filter(|(lane, wish)| wish.precision != race.precision(*lane))
+        {
+            notes.push(format!(
+                "{} is already quantized, so it keeps its values and runs in {}.",
+                wish.source.title,
+                race.precision(lane)
+            ));
+        }
+        notes.sort();
+        notes.dedup();
+        notes.into_iter().chain(race.notice.clone()).collect::<Vec<_>>().join(" ")
     });
+    let rivals = console.watch(|race| race.lineup.rivals().count().to_string());
 
     // Live regions exist from the start and change once a phase, so a screen reader is not flooded.
     view! {
-        <div class="status">
+        <div class="status" style=("--rivals", rivals)>
             <div role="status"><p class="doing">{doing}</p>{findings}</div>
-            <div role="alert">{alert}</div>
-            <Show when=move || phase.get() == Phase::Loading><Loading console /></Show>
+            <Alert console phase />
+            <Show when=move || phase.get() == Phase::Loading><Progress console /></Show>
             <p class="note" role="status">{notes}</p>
         </div>
     }
 }
 
+/// The same for a job that was started further down the page.
 #[component]
-fn Consent(console: Console, origin: String) -> impl IntoView {
-    let allowed = origin.clone();
+pub fn Activity(console: Console, panel: Panel) -> impl IntoView {
+    let is_ours = console.watch(move |race| race.panel == panel);
+    let phase = console.phase;
     view! {
-        <p>
-            "This race would download a model from "<b>{origin}</b>
-            ", which is neither this site nor the default hub."
-        </p>
+        <Show when=move || is_ours.get()>
+            <div class="activity">
+                <p role="status">{move || doing(&phase.read())}</p>
+                <Alert console phase />
+                <Show when=move || console.is_busy()>
+                    <Progress console />
+                    <button type="button" on:click=move |_| console.stop()>"Stop"</button>
+                </Show>
+            </div>
+        </Show>
+    }
+}
+
+#[component]
+fn Alert(console: Console, phase: Memo<Phase>) -> impl IntoView {
+    let alert = move || match phase.get() {
+        Phase::Failed(message) => view! { <p class="error">{message}</p> }.into_any(),
+        Phase::Asking(question) => view! { <Consent console question /> }.into_any(),
+        _ => ().into_any(),
+    };
+    view! { <div role="alert">{alert}</div> }
+}
+
+#[component]
+fn Consent(console: Console, question: Question) -> impl IntoView {
+    let (before, stressed, after, yes) = match &question {
+        Question::Origin(origin) => (
+            "This would download a model from ",
+            origin.clone(),
+            ", which is neither this site nor the default hub.".to_owned(),
+            "Allow download",
+        ),
+        Question::Memory { needed, device } => (
+            "These lanes may not fit in memory. They need ",
+            format!("about {}", figures::bytes(*needed)),
+            format!(
+                ", estimated from the models’ sizes, and this device reports {} in all. Remove a lane, or choose a lower precision.",
+                figures::bytes(*device)
+            ),
+            "Try anyway",
+        ),
+    };
+    view! {
+        <p>{before}<b>{stressed}</b>{after}</p>
         <p class="choices">
-            <button type="button" class="primary" on:click=move |_| console.allow(allowed.clone())>
-                "Allow download"
-            </button>
+            <button type="button" class="primary" on:click=move |_| console.allow(question.clone())>{yes}</button>
             <button type="button" on:click=move |_| console.stop()>"Not now"</button>
         </p>
     }
 }
 
 #[component]
-fn Loading(console: Console) -> impl IntoView {
-    let transfer = console.watch(|race| race.transfer().cloned());
-    let share =
-        move || transfer.with(|now| now.as_ref().and_then(|now| Some(now.bytes as f64 / now.total?.max(1) as f64)));
+fn Progress(console: Console) -> impl IntoView {
+    let now = console.watch(|race| match (race.steps, race.transfer()) {
+        (Some((done, all)), _) => (Some(done as f64 / all.max(1) as f64), format!("{done} of {all}")),
+        (None, Some(transfer)) => {
+            (transfer.total.map(|all| transfer.bytes as f64 / all.max(1) as f64), describe(transfer))
+        }
+        (None, None) => (None, "Preparing the lanes".to_owned()),
+    });
     view! {
         <div class="loading">
-            <progress aria-label="Loading the model" value=share></progress>
-            <p>{move || transfer.with(|now| now.as_ref().map_or_else(|| "Preparing the lanes".to_owned(), describe))}</p>
+            <progress aria-label="Progress" value=move || now.read().0></progress>
+            <p>{move || now.get().1}</p>
         </div>
     }
 }

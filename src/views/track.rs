@@ -4,37 +4,43 @@ use leptos::prelude::*;
 
 use super::console::Console;
 use crate::figures;
-use crate::race::{FAST, PRECISIONS, REFERENCE};
 
 #[component]
 pub fn Track(console: Console) -> impl IntoView {
     let caption = console.watch(|race| {
-        let (winner, reached) = race.photo()?;
-        let (first, second, tokens) = (PRECISIONS[winner], PRECISIONS[1 - winner], race.lanes[winner].tokens.len());
-        let tokens = figures::count(tokens, "token");
-        Some(format!("Side by side, {second} had {reached} of its {tokens} when {first} crossed the line. "))
+        let ((winner, reached), names) = (race.photo()?, race.names());
+        let last = (0..reached.len()).filter(|&lane| lane != winner).min_by_key(|&lane| reached[lane])?;
+        let (first, second, tokens) = (&names[winner], &names[last], figures::count(reached[winner], "token"));
+        Some(format!("Side by side, {second} had {} of its {tokens} when {first} crossed the line. ", reached[last]))
     });
-    let has_parted = console.watch(|race| race.first_divergence().is_some());
+    let has_parted = console.watch(|race| race.parting(race.lineup.reference).is_some());
+    let count = console.watch(|race| race.lanes.len());
     view! {
         <div class="track">
-            <Strip console lane=FAST />
-            <Strip console lane=REFERENCE />
+            {move || (0..count.get()).map(|lane| view! { <Strip console lane /> }).collect_view()}
             <p class="photo">{caption}{move || has_parted.get().then_some("The stripes start where the texts part.")}</p>
         </div>
     }
+}
+
+/// A lane's name in its colour.
+#[component]
+pub fn Tag(console: Console, lane: usize) -> impl IntoView {
+    view! { <span class=format!("tag lane-{lane}") title=move || console.name(lane)>{move || console.name(lane)}</span> }
 }
 
 #[component]
 fn Strip(console: Console, lane: usize) -> impl IntoView {
     let distance = console.watch(|race| race.distance());
     let along = move |tokens: usize| format!("{:.2}%", tokens as f64 * 100.0 / distance.get() as f64);
-    let tokens = console.watch(move |race| race.lanes[lane].tokens.len());
-    let parted = console.watch(|race| race.first_divergence());
-    let caught = console.watch(move |race| race.photo().filter(|photo| photo.0 != lane).map(|photo| photo.1));
-    let clock = console.watch(move |race| race.lanes[lane].tokens.last().map(|token| figures::duration(token.at_ms)));
+    let tokens = console.watch(move |race| race.lanes.get(lane).map_or(0, |lane| lane.tokens.len()));
+    let parted = console.watch(move |race| race.parting(lane));
+    let caught = console
+        .watch_lane(lane, move |race, _| race.photo().filter(|photo| photo.0 != lane).map(|photo| photo.1[lane]));
+    let clock = console.watch_lane(lane, |_, lane| lane.tokens.last().map(|token| figures::duration(token.at_ms)));
     view! {
         <div class=format!("strip lane-{lane}")>
-            <span class="tag">{PRECISIONS[lane].name()}</span>
+            <Tag console lane />
             <div class="rail" aria-hidden="true" style=("--cells", move || distance.get().min(128).to_string())>
                 <div class="run" style:width=move || along(tokens.get())></div>
                 {move || parted.get().map(|at| view! {

@@ -5,7 +5,7 @@ import { test } from 'node:test';
 
 import axe from 'axe-core';
 
-import { race, result } from './rig/visit.js';
+import { press, race, result } from './rig/visit.js';
 import { completions, useBrowser } from './tiny.js';
 
 const visitor = useBrowser();
@@ -29,7 +29,7 @@ for (const [colorScheme, width] of [
   test(`${colorScheme}, ${width} px wide: no axe violation, no sideways scroll, and nothing jumps`, async (t) => {
     const { open } = await visitor(t, { colorScheme, viewport: { width, height: 800 } });
     const page = await open({ temperature: '0.8', 'max-tokens': '120' });
-    await page.locator('summary').click();
+    await page.locator('.settings summary').click();
     await assertAccessible(page);
     await race(page);
     await assertAccessible(page);
@@ -42,11 +42,22 @@ for (const [colorScheme, width] of [
     });
     await race(page);
     assert.equal(await page.evaluate(() => window.tops.size), 1);
+
+    for (const name of ['The ladder', 'Compose lanes']) await press(page, name);
+    await race(page);
+    await press(page, 'Measure mxfp4');
+    await page.getByText('The most is Layer').waitFor();
+    await page.getByRole('textbox', { name: 'Test set' }).fill('Once upon a time\nA');
+    await page.getByRole('button', { name: 'Run the test set', disabled: false }).click();
+    await page.getByText('2 of 2 prompts answered').waitFor();
+    await press(page, 'Chat');
+    await assertAccessible(page);
   });
 }
 
 test('the keyboard picks an example and starts a race, and the verdict is announced', async (t) => {
   const page = await (await visitor(t)).open({ prompt: 'x' });
+  await page.getByRole('button', { name: 'Compose lanes' }).focus();
   for (const key of ['Tab', 'Tab', 'Enter']) await page.keyboard.press(key);
   assert.equal(await page.locator('#prompt').inputValue(), completions[0].prompt);
   await page.locator('#prompt').focus();

@@ -5,12 +5,12 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 
-import { FIXTURES, pullDistilgpt2 } from './rig/paths.js';
+import { FIXTURES, pull } from './rig/paths.js';
 import { startSite } from './rig/site.js';
 import { launch, press, race, set, visit } from './rig/visit.js';
 
 const { completions } = JSON.parse(readFileSync(join(FIXTURES, 'distilgpt2.json'), 'utf8'));
-const { folder, skip } = pullDistilgpt2();
+const { folder, skip } = pull('distilgpt2');
 
 test('DistilGPT2', { skip }, async (t) => {
   const site = await startSite({ 'distilbert/distilgpt2': folder });

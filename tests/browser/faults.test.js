@@ -58,6 +58,7 @@ const otherConfig = JSON.stringify({ ...JSON.parse(readFileSync(join(TINY, 'conf
 
 for (const [what, file, fault, cause] of [
   ['missing weights', 'model.safetensors', status(404), /model.safetensors failed: the file is missing/],
+  ['a gated repository', 'config.json', status(401), /private, gated/],
   ['a server error', 'tokenizer.json', status(500), /tokenizer.json failed: .* HTTP 500/],
   ['no answer', 'config.json', (response) => response.destroy(), /Could not reach/],
   ['a cut connection', 'model.safetensors', sendPart((r) => setTimeout(() => r.destroy(), 100)), /broke off/],
@@ -65,7 +66,7 @@ for (const [what, file, fault, cause] of [
   ['a web page for weights', 'model.safetensors', send('<!doctype html><p>Sign in'), /it is a web page/],
   ['a broken tokenizer', 'tokenizer.json', send('{"model": 3}'), /tokenizer.json cannot be used/],
   ['another architecture', 'config.json', send('{"model_type": "bert"}'), /“bert” architecture/],
-  ["another model's config", 'config.json', send(otherConfig), /has the shape .* but config.json calls for/],
+  ["another model's config", 'config.json', send(otherConfig), /has the shape .* but the model's config calls for/],
   ['a worker that does not load', 'cpu-worker_bg.wasm', status(404), /worker did not load/],
 ]) {
   test(what, async (t) => {

@@ -1,32 +1,47 @@
 // What the tests of tiny-gpt2 share: a fresh visitor for each test, and PyTorch's answers.
 
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
+import { cpSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { after, before } from 'node:test';
 
-import { FIXTURES, TINY } from './rig/paths.js';
+import { FIXTURES, TINY, photofinish } from './rig/paths.js';
 import { startSite } from './rig/site.js';
 import { launch, race, visit } from './rig/visit.js';
 
 export const { completions } = JSON.parse(readFileSync(join(FIXTURES, 'tiny-gpt2.json'), 'utf8'));
 export const GREEDY = { model: 'test/tiny', temperature: '0', 'max-tokens': '32', prompt: completions[0].prompt };
 
-/** Starts a browser for this file. The function that it returns gives a test a site and an empty profile. */
+/** Runs the command, and returns its JSON. `flags` are split at spaces, and `TINY` stands for the model's folder. */
+export function command(flags, last) {
+  const { status, stdout, stderr } = photofinish(...flags.split(' ').map((word) => (word === 'TINY' ? TINY : word)), last);
+  assert.equal(status, 0, stderr);
+  return stdout && JSON.parse(stdout);
+}
+
+/**
+ * Starts a browser for this file. The function that it returns gives a test a site, an empty profile, and
+ * `own`: a copy of tiny-gpt2 that the test may change, which the hub serves as test/own.
+ */
 export function useBrowser(options) {
   let browser;
   before(async () => (browser = await launch(options)));
   after(() => browser.close());
   return async (t, contextOptions = {}) => {
-    const site = await startSite({ 'test/tiny': TINY, 'test/llama': join(FIXTURES, 'tiny-llama'), 'distilbert/distilgpt2': TINY });
+    const own = mkdtempSync(join(tmpdir(), 'photofinish-'));
+    cpSync(TINY, own, { recursive: true });
+    const llama = join(FIXTURES, 'tiny-llama');
+    const site = await startSite({ 'test/tiny': TINY, 'test/own': own, 'test/llama': llama, 'distilbert/distilgpt2': TINY });
     const context = await browser.newContext(contextOptions);
     const uncaught = [];
     context.on('weberror', (error) => uncaught.push(error.error().message));
     t.after(async () => {
       await context.close();
       site.close();
+      rmSync(own, { recursive: true });
     });
-    return { site, context, uncaught, open: (query = {}) => visit(context, site, { ...GREEDY, ...query }) };
+    return { site, context, own, uncaught, open: (query = {}) => visit(context, site, { ...GREEDY, ...query }) };
   };
 }
 

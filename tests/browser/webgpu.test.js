@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
-import { race, set } from './rig/visit.js';
+import { press, race, set } from './rig/visit.js';
 import { assertGoodRace, assertLlamaRaces, completions, prepend, useBrowser } from './tiny.js';
 
 const visitor = useBrowser({ webgpu: true });
@@ -99,4 +99,17 @@ test('the CPU takes over when the device is lost between races', async (t) => {
 
 test('a Llama model gives the reference tokens on the GPU', async (t) => {
   await assertLlamaRaces((await visitor(t)).open, 'gpu');
+});
+
+test('the CPU and the GPU race each other, in 4 bits too', async (t) => {
+  const page = await (await visitor(t)).open({ 'max-tokens': '16' });
+  await press(page, 'CPU against GPU');
+  await press(page, 'Compose lanes');
+  for (const precision of ['int8', 'int4', 'mxfp4']) {
+    for (const lane of [1, 2]) await page.getByLabel(`Lane ${lane} precision`).selectOption(precision);
+    const { lanes, lens } = await race(page);
+    assert.deepEqual(await page.locator('.strip .tag').allTextContents(), ['GPU', 'CPU']);
+    assert.deepEqual([lanes[0].backend, lanes[0].precision, lanes[0].ids], ['gpu', precision, lanes[1].ids]);
+    assert.ok(lens.meanKl < 1e-5, `${lens.meanKl}`);
+  }
 });

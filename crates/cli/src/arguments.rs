@@ -4,9 +4,13 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use photofinish_protocol::{DEFAULT_MODEL, Precision, Sampling};
+use photofinish_engine::Recipe;
+use photofinish_protocol::{DEFAULT_MODEL, Precision, Prompt, Sampling};
 
-/// What does fast cost? Runs a small language model in int8 and in f32, and measures the difference.
+const MODEL_HELP: &str = "A catalog id (distilgpt2, gpt2, smollm2-135m, smollm2-360m), a hub repository as owner/name, \
+    a file in one as owner/name/file.gguf, a URL, a folder in Hugging Face layout, or a .gguf file";
+
+/// What does fast cost? Runs a small language model in a fast precision and in f32, and measures the difference.
 #[derive(Parser)]
 #[command(
     name = "photofinish",
@@ -22,13 +26,17 @@ pub struct Arguments {
 pub enum Command {
     /// Download a model, verify it and keep it for later runs
     Pull {
-        /// A catalog id (distilgpt2, gpt2, smollm2-135m, smollm2-360m) or a hub repository as owner/name
+        #[arg(help = MODEL_HELP)]
         model: String,
     },
     /// Continue a prompt
     Generate(Generate),
     /// Measure what a fast precision costs against f32 on a text
     Compare(Compare),
+    /// Run a test set in f32 and in fast precisions, and count the answers that flip
+    Eval(Eval),
+    /// Write a model as one GGUF file
+    Quantize(Quantize),
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -39,8 +47,7 @@ pub enum BackendName {
 
 #[derive(Args)]
 pub struct Shared {
-    /// A catalog id (distilgpt2, gpt2, smollm2-135m, smollm2-360m), a hub repository as owner/name, or a folder in Hugging Face layout
-    #[arg(long, default_value = DEFAULT_MODEL)]
+    #[arg(long, default_value = DEFAULT_MODEL, help = MODEL_HELP)]
     pub model: String,
     /// The processor to run on
     #[arg(long, value_enum, default_value = "cpu")]
@@ -48,13 +55,46 @@ pub struct Shared {
     /// Print one JSON object
     #[arg(long)]
     pub json: bool,
+    #[command(flatten)]
+    pub mix: Mix,
+}
+
+#[derive(Args)]
+pub struct Mix {
+    /// In int4 and mxfp4, quantize a small token table too, instead of keeping it in int8
+    #[arg(long)]
+    pure: bool,
+}
+
+impl Mix {
+    pub fn recipe(&self, precision: Precision) -> Recipe {
+        Recipe { precision, is_pure: self.pure }
+    }
+}
+
+#[derive(Args)]
+pub struct Chat {
+    /// Send the prompt as a user's message, through the model's chat template
+    #[arg(long)]
+    pub chat: bool,
+    /// The chat's system prompt
+    #[arg(long, requires = "chat", allow_hyphen_values = true)]
+    system: Option<String>,
+}
+
+impl Chat {
+    pub fn prompt(&self, text: &str) -> Prompt {
+        if self.chat { Prompt::chat(self.system.as_deref().unwrap_or_default(), &[], text) } else { text.into() }
+    }
 }
 
 #[derive(Args)]
 pub struct Generate {
     #[command(flatten)]
     pub shared: Shared,
-    /// How the weights are stored
+    #[command(flatten)]
+    pub chat: Chat,
+    /// How the weights are stored. A GGUF file under 8 bits runs as it is, unless this is f32
     #[arg(long, value_parser = precision(), default_value = "int8")]
     pub precision: Precision,
     /// The text to continue
@@ -104,12 +144,74 @@ pub struct Compare {
     /// Tokens per window; windows do not overlap
     #[arg(long, default_value_t = 256, value_parser = RangedU64ValueParser::<usize>::new().range(2..))]
     pub window: usize,
+    /// Read this many positions at the start of each window without scoring them
+    #[arg(long, default_value_t = 0, value_name = "N")]
+    pub unscored: usize,
+    /// Another model to run in f32 as the reference, such as a teacher or a GGUF file's original
+    #[arg(long, value_name = "MODEL")]
+    pub reference: Option<String>,
+    /// Exit with 3 if the mean KL is above this
+    #[arg(long, value_name = "NATS", value_parser = up_to(f64::MAX))]
+    pub max_kl: Option<f64>,
+    /// Exit with 3 if the share of same top tokens is below this (0 to 1)
+    #[arg(long, value_name = "SHARE", value_parser = up_to(1.0))]
+    pub min_agreement: Option<f64>,
+}
+
+#[derive(Args)]
+pub struct Eval {
+    #[command(flatten)]
+    pub shared: Shared,
+    #[command(flatten)]
+    pub chat: Chat,
+    /// The precisions to hold against f32, with commas between them
+    #[arg(long, value_parser = precision(), value_delimiter = ',', default_value = "int8")]
+    pub fast: Vec<Precision>,
+    /// Another model to run in f32 as the reference, such as a teacher or a GGUF file's original
+    #[arg(long, value_name = "MODEL")]
+    pub reference: Option<String>,
+    /// Text with a prompt on each line, or CSV or JSONL with "prompt" and "expected" [default: the built-in set]
+    #[arg(long, value_name = "FILE")]
+    pub set: Option<PathBuf>,
+    /// The most new tokens per answer [default: 8, or 32 with --chat]
+    #[arg(long, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    pub max_tokens: Option<usize>,
+    /// Also write every answer to this CSV file
+    #[arg(long, value_name = "FILE")]
+    pub csv: Option<PathBuf>,
+    /// Exit with 3 if a fast lane's accuracy is below this (0 to 1)
+    #[arg(long, value_name = "SHARE", value_parser = up_to(1.0))]
+    pub min_accuracy: Option<f64>,
+    /// Exit with 3 if more answers than this flip from right to wrong in a fast lane
+    #[arg(long, value_name = "N")]
+    pub max_flips: Option<usize>,
+}
+
+#[derive(Args)]
+pub struct Quantize {
+    #[arg(long, default_value = DEFAULT_MODEL, help = MODEL_HELP)]
+    pub model: String,
+    /// How the weights are stored
+    #[arg(long, value_parser = precision(), default_value = "int8")]
+    pub precision: Precision,
+    #[command(flatten)]
+    pub mix: Mix,
+    /// The file to write
+    #[arg(long, value_name = "FILE.gguf")]
+    pub out: PathBuf,
+}
+
+fn up_to(most: f64) -> impl Fn(&str) -> Result<f64, String> + Clone {
+    move |text| match text.parse() {
+        Ok(value) if value > most => Err(format!("it must be at most {most}")),
+        Ok(value) if value >= 0.0 => Ok(value),
+        _ => Err("it must be a number, and not negative".to_owned()),
+    }
 }
 
 fn precision() -> impl TypedValueParser<Value = Precision> {
-    PossibleValuesParser::new(Precision::ALL.map(Precision::name)).try_map(|name| {
-        Precision::ALL.into_iter().find(|precision| precision.name() == name).ok_or("no such precision")
-    })
+    PossibleValuesParser::new(Precision::ALL.map(Precision::name))
+        .try_map(|name| Precision::from_name(&name).ok_or("no such precision"))
 }
 
 /// Parses a number, and checks the settings that it leads to.

@@ -3,41 +3,65 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use photofinish_engine::{Backend, Description, Device, Precision, lens};
+use photofinish_engine::{Backend, Device, Error, Precision, lens};
+use photofinish_protocol::{Divergence, Estimate};
 
 use crate::arguments::Compare;
+use crate::limits::Limits;
 use crate::model::Model;
 use crate::{progress, text_file};
 
 pub async fn run(options: &Compare, device: impl Device + Clone) -> Result<()> {
     let text = text_file::read(&options.text)?;
-    let mut model = Model::find(&options.shared.model)?;
-    let description = Description::read(&mut model).await?;
-    let ids = description.tokenizer.encode(&text)?;
-    let windows = lens::windows(&ids, options.window, description.decoder.context)?;
-    let mut full = description.clone().load(&mut model, device.clone(), Precision::F32).await?.backend;
-    let mut fast = description.load(&mut model, device, options.fast).await?.backend;
+    let mut model = Model::open(&options.shared.model).await?;
+    let mut reference = Model::open(options.reference.as_ref().unwrap_or(&options.shared.model)).await?;
+    let [ours, theirs] = [&model, &reference].map(|model| model.description.outline(Precision::F32));
+    if ours.vocabulary != theirs.vocabulary {
+        return Err(Error::OtherTokenizer.into());
+    }
+    let ids = reference.description.tokenizer.encode(&text)?;
+    let windows = lens::windows(&ids, options.window, ours.context.min(theirs.context))?;
+    let (window, unscored) = (windows[0].len(), options.unscored);
+    if unscored >= window - 1 {
+        return Err(Error::NothingScored { window, unscored }.into());
+    }
+    let (mut full, _) = reference.load(device.clone(), Precision::F32.into()).await?;
+    let (mut fast, name) = model.load(device, options.shared.mix.recipe(options.fast)).await?;
+    let (full, fast) = (&mut full.backend, &mut fast.backend);
 
-    let bar = progress::tokens("Scoring", windows.iter().map(|window| window.len() - 1).sum());
-    let found = lens::compare(&mut full, &mut fast, &windows, |scored| bar.set_position(scored as u64)).await?;
+    let bar = progress::count("Scoring", windows.len() * (window - 1 - unscored), "tokens");
+    let found = lens::compare(full, fast, &windows, unscored, |scored| bar.set_position(scored as u64)).await?;
     drop(bar);
 
-    let mut out = io::stdout().lock();
-    if options.shared.json {
+    let Divergence { tokens, mean_kl, median_kl, p99_kl, same_top } = found.divergence;
+    let report = if options.shared.json {
         let json = serde_json::json!({
-            "tokens": found.lens.tokens,
-            "mean_kl": found.lens.mean_kl,
-            "top1_agreement": found.lens.top1_agreement,
+            "tokens": tokens,
+            "mean_kl": mean_kl.value,
+            "median_kl": median_kl.value,
+            "p99_kl": p99_kl.value,
+            "top1_agreement": same_top.value,
             "perplexity_full": found.perplexity_full,
             "perplexity_fast": found.perplexity_fast,
         });
-        return Ok(writeln!(out, "{json}")?);
-    }
-    let name = options.fast;
-    let [full_mb, fast_mb] = [&full, &fast].map(|backend| backend.weight_bytes() as f64 / 1e6);
-    writeln!(out, "scored tokens    {}, in windows of {}", found.lens.tokens, windows[0].len())?;
-    writeln!(out, "same top token   {:.2}%", found.lens.top1_agreement * 100.0)?;
-    writeln!(out, "mean KL          {:.6} nats", found.lens.mean_kl)?;
-    writeln!(out, "perplexity       {:.3} in f32, {:.3} in {name}", found.perplexity_full, found.perplexity_fast)?;
-    Ok(writeln!(out, "weight memory    {full_mb:.1} MB in f32, {fast_mb:.1} MB in {name}")?)
+        json.to_string()
+    } else {
+        let nats = |Estimate { value, low, high }| format!("{value:.6} nats (95%: {low:.6} to {high:.6})");
+        let [low, same, high] = [same_top.low, same_top.value, same_top.high].map(|share| share * 100.0);
+        let [full_mb, fast_mb] = [full, fast].map(|backend| backend.weight_bytes() as f64 / 1e6);
+        let lines = [
+            format!("scored tokens    {tokens}, in windows of {window}"),
+            format!("same top token   {same:.2}% (95%: {low:.2} to {high:.2})"),
+            format!("mean KL          {}", nats(mean_kl)),
+            format!("median KL        {}", nats(median_kl)),
+            format!("99th pct. KL     {}", nats(p99_kl)),
+            format!("perplexity       {:.3} in f32, {:.3} in {name}", found.perplexity_full, found.perplexity_fast),
+            format!("weight memory    {full_mb:.1} MB in f32, {fast_mb:.1} MB in {name}"),
+        ];
+        lines.join("\n")
+    };
+    let mut limits = Limits::default();
+    limits.at_most("The mean KL", mean_kl.value, "--max-kl", options.max_kl);
+    limits.at_least("The share of same top tokens", same_top.value, "--min-agreement", options.min_agreement);
+    limits.conclude(writeln!(io::stdout(), "{report}"))
 }

@@ -3,19 +3,20 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use photofinish_engine::{Description, Device, Error, Listener, Silent};
+use photofinish_engine::{Device, Error, Listener, Silent};
 use photofinish_protocol::StreamedToken;
 
 use crate::arguments::Generate;
 use crate::model::Model;
+use crate::terminal::print;
 
 pub async fn run(options: &Generate, device: impl Device, processor: &str) -> Result<()> {
-    let (prompt, max_tokens, sampling) = (&options.prompt, options.max_tokens, options.sampling());
-    let mut model = Model::find(&options.shared.model)?;
-    let description = Description::read(&mut model).await?;
+    let (prompt, max_tokens, sampling) =
+        (&options.chat.prompt(&options.prompt), options.max_tokens, options.sampling());
+    let mut model = Model::open(&options.shared.model).await?;
     // A bad prompt is refused before the weights download.
-    description.tokenizer.encode_prompt(prompt, description.decoder.context)?;
-    let mut lane = description.load(&mut model, device, options.precision).await?;
+    model.check(prompt).await?;
+    let (mut lane, precision) = model.load(device, options.shared.mix.recipe(options.precision)).await?;
     lane.warm_up().await?;
 
     if options.shared.json {
@@ -31,32 +32,19 @@ pub async fn run(options: &Generate, device: impl Device, processor: &str) -> Re
         return Ok(writeln!(io::stdout(), "{json}")?);
     }
 
-    let mut printer = Printer(print(prompt));
+    let mut printer = Printer(print(if prompt.is_chat() { "" } else { &options.prompt }));
     let answer = lane.generate(prompt, max_tokens, sampling, &mut printer).await;
     printer.0.and_then(|()| print("\n"))?;
     let answer = answer?;
     let rate = answer.timing.decode_tokens_per_s.map_or(String::new(), |rate| format!(", then {rate:.1} tokens/s"));
     eprintln!(
         "{} on {processor}: first token in {:.0} ms{rate} (tokens: {}, stop: {})",
-        options.precision,
+        precision,
         answer.timing.ttft_ms,
         answer.ids.len(),
         answer.stop.name()
     );
     Ok(())
-}
-
-/// A model can write control characters, which a terminal would obey. They are shown as escapes.
-fn print(text: &str) -> io::Result<()> {
-    let mut stdout = io::stdout().lock();
-    for character in text.chars() {
-        match character {
-            '\n' | '\t' => write!(stdout, "{character}")?,
-            _ if character.is_control() => write!(stdout, "{}", character.escape_default())?,
-            _ => write!(stdout, "{character}")?,
-        }
-    }
-    stdout.flush()
 }
 
 /// Streams text to stdout, and stops the lane once that fails.

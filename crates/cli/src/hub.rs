@@ -1,6 +1,6 @@
 //! Downloads a hub's files into the cache folder: stored format version 1.
 //!
-//! `v1/NAME-HASH/` holds a model in Hugging Face layout. A file gets its name only once it is
+//! `v1/NAME-HASH/` holds a model in Hugging Face layout, or as `model.gguf`. A file gets its name only once it is
 //! verified, by a rename, so a file that is there is whole.
 
 use std::fs::{self, File, TryLockError};
@@ -10,15 +10,17 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use photofinish_engine::{Consumer, Error, Verifier, sha256};
-use photofinish_protocol::{DEFAULT_HUB, FetchError, ModelFile, ModelSource, RemoteFile, retry_wait};
+use photofinish_protocol::{DEFAULT_HUB, FetchError, ModelSource, RemoteFile, retry_wait};
 use ureq::tls::{RootCerts, TlsConfig};
 
-use crate::model::{for_each_chunk, read_file};
+use crate::place::{for_each_chunk, read_file};
 use crate::progress;
 
 pub struct Hub {
-    source: ModelSource,
+    pub source: ModelSource,
     pub folder: PathBuf,
+    /// The files without a pin that have been read. They are good only as a set: a later file's fault may be theirs.
+    unpinned: Vec<PathBuf>,
 }
 
 fn variable(name: &str) -> Option<String> {
@@ -33,25 +35,34 @@ impl Hub {
             .or_else(|| Some(dirs::cache_dir()?.join("photofinish")))
             .context("This system has no cache folder. Set PHOTOFINISH_CACHE to a folder for downloads.")?;
         // A pinned model is the same on every hub. Any other is known only by its address.
-        let weights = &source.weights;
-        let hash = weights.pin.as_ref().map_or_else(|| sha256(weights.url.as_bytes()), |pin| pin.sha256.clone());
-        let folder = root.join("v1").join(format!("{}-{}", source.id.replace('/', "--"), &hash[..16]));
-        Ok(Self { source, folder })
+        let weights = source.basic_files().pop().context("This model has no weights.")?;
+        let hash = weights.pin.map_or_else(|| sha256(weights.url.as_bytes()), |pin| pin.sha256);
+        let plain = |character: char| {
+            if character.is_ascii_alphanumeric() || "_.".contains(character) { character } else { '-' }
+        };
+        let name: String = source.id.replace('/', "--").chars().map(plain).take(200).collect();
+        let folder = root.join("v1").join(format!("{name}-{}", &hash[..16]));
+        Ok(Self { source, folder, unpinned: Vec::new() })
     }
 
-    pub fn read(&self, file: ModelFile, consumer: &mut impl Consumer) -> Result<(), Error> {
-        let read = self.read_or_download(file, consumer);
-        // Files without a pin are known to be good only as a set: the fault may be in one that came earlier.
-        if matches!(read, Err(Error::BadFile { .. })) && self.source.weights.pin.is_none() {
-            for earlier in &ModelFile::ALL[..file as usize] {
-                fs::remove_file(self.folder.join(earlier.name())).ok();
-            }
+    /// A GGUF file's name comes from a URL, so it is not trusted to be a file name here.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.join(if self.source.gguf().is_some() { "model.gguf" } else { name })
+    }
+
+    pub fn read(&mut self, name: &str, consumer: &mut impl Consumer) -> Result<(), Error> {
+        let remote = self.source.file(name).ok_or_else(|| Error::Missing(name.to_owned()))?;
+        let read = self.read_or_download(&remote, consumer);
+        match read {
+            Ok(()) if remote.pin.is_none() => self.unpinned.push(self.path(name)),
+            Err(Error::BadFile { .. }) => self.unpinned.drain(..).for_each(|earlier| _ = fs::remove_file(earlier)),
+            _ => {}
         }
         read
     }
 
-    fn read_or_download(&self, file: ModelFile, consumer: &mut impl Consumer) -> Result<(), Error> {
-        let (path, remote) = (self.folder.join(file.name()), self.source.file(file));
+    fn read_or_download(&self, remote: &RemoteFile, consumer: &mut impl Consumer) -> Result<(), Error> {
+        let path = self.path(&remote.name);
         let mut verifier = Verifier::new(remote, consumer);
         if !path.exists() {
             let _lock = self.lock().map_err(|error| self.unwritable(error))?;
@@ -71,7 +82,7 @@ impl Hub {
                 fs::remove_file(&path).map_err(|error| self.unwritable(error))?;
                 Err(Error::Storage(format!(
                     "The cached {} was damaged ({cause}) and has been removed. Run the command again to download it.",
-                    file.name()
+                    remote.name
                 )))
             }
             other => other,

@@ -2,10 +2,15 @@
 
 mod arguments;
 mod compare;
+mod eval;
 mod generate;
 mod hub;
+mod limits;
 mod model;
+mod place;
 mod progress;
+mod quantize;
+mod terminal;
 mod text_file;
 
 use std::io::ErrorKind;
@@ -14,10 +19,12 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Parser;
 use photofinish_cpu::CpuDevice;
-use photofinish_engine::{Description, Precision};
+use photofinish_engine::Precision;
 use photofinish_gpu::GpuDevice;
+use photofinish_protocol::BackendKind;
 
 use crate::arguments::{Arguments, BackendName, Command};
+use crate::limits::Limits;
 use crate::model::Model;
 
 fn main() -> ExitCode {
@@ -27,8 +34,12 @@ fn main() -> ExitCode {
         Err(error) if error.downcast_ref::<std::io::Error>().is_some_and(|io| io.kind() == ErrorKind::BrokenPipe) => {
             ExitCode::SUCCESS
         }
+        Err(error) if error.is::<Limits>() => {
+            eprintln!("{error}");
+            ExitCode::from(3)
+        }
         Err(error) => {
-            eprintln!("error: {error}");
+            eprintln!("error: {}", terminal::escaped(&error.to_string()));
             if matches!(error.downcast_ref(), Some(photofinish_engine::Error::Gpu(_))) {
                 eprintln!("Run it with --backend cpu instead.");
             }
@@ -43,27 +54,35 @@ async fn run(command: Command) -> Result<()> {
         Command::Generate(options) => match options.shared.backend {
             BackendName::Cpu => generate::run(&options, CpuDevice, photofinish_cpu::instruction_set()).await,
             BackendName::Gpu => {
-                let device = open_gpu(&[options.precision]).await?;
+                let device = open_gpu().await?;
                 generate::run(&options, device.clone(), device.adapter_name()).await
             }
         },
         Command::Compare(options) => match options.shared.backend {
             BackendName::Cpu => compare::run(&options, CpuDevice).await,
-            BackendName::Gpu => compare::run(&options, open_gpu(&[Precision::F32, options.fast]).await?).await,
+            BackendName::Gpu => compare::run(&options, open_gpu().await?).await,
         },
+        Command::Eval(options) => match options.shared.backend {
+            BackendName::Cpu => eval::run(&options, CpuDevice, BackendKind::Cpu).await,
+            BackendName::Gpu => eval::run(&options, open_gpu().await?, BackendKind::Gpu).await,
+        },
+        Command::Quantize(options) => quantize::run(&options).await,
     }
 }
 
 /// Loads the model once, so that only files that really work are kept.
 async fn pull(name: &str) -> Result<()> {
-    let mut model = Model::find(name)?;
-    Description::read(&mut model).await?.load(&mut model, CpuDevice, Precision::F32).await?;
-    eprintln!("{name} is ready in {}", model.folder().display());
+    let mut model = Model::open(name).await?;
+    model.load(CpuDevice, Precision::F32.into()).await?;
+    if let Err(error) = model.description.read_template(&mut model.place).await {
+        eprintln!("note: its chat template, if it has one, is left for the first chat. {error}");
+    }
+    eprintln!("{name} is ready in {}", model.place.root().display());
     Ok(())
 }
 
-async fn open_gpu(precisions: &[Precision]) -> Result<GpuDevice> {
-    let device = GpuDevice::open(precisions).await?;
+async fn open_gpu() -> Result<GpuDevice> {
+    let device = GpuDevice::open().await?;
     if device.is_software() {
         eprintln!("note: {} is a software adapter, so its speed says nothing about a GPU", device.adapter_name());
     }

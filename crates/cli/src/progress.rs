@@ -15,6 +15,6 @@ pub fn bytes(message: String, total: Option<u64>) -> ProgressBar {
     bar(message, total, "{decimal_bytes}/{decimal_total_bytes}, {decimal_bytes_per_sec}, {eta} left")
 }
 
-pub fn tokens(message: &str, total: usize) -> ProgressBar {
-    bar(message.to_owned(), Some(total as u64), "{human_pos}/{human_len} tokens, {eta} left")
+pub fn count(message: &str, total: usize, things: &str) -> ProgressBar {
+    bar(message.to_owned(), Some(total as u64), &format!("{{human_pos}}/{{human_len}} {things}, {{eta}} left"))
 }

@@ -1,52 +1,26 @@
-//! Reads a text file the same however it was saved.
+//! Reads a text or a test set from disk.
 
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Result, anyhow, bail};
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
-
-/// About four million tokens, which is hours of scoring.
-const MAX_BYTES: u64 = 16 << 20;
+use anyhow::{Result, anyhow};
+use encoding_rs::Encoding;
+use photofinish_tasks::text;
 
 pub fn read(path: &Path) -> Result<String> {
-    let name = path.display();
+    let name = path.display().to_string();
     let mut bytes = Vec::new();
     File::open(path)
-        .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+        .and_then(|file| file.take(text::MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
         .map_err(|error| anyhow!("Cannot read the text {name} ({error}). Check the path."))?;
-    if bytes.len() as u64 > MAX_BYTES {
-        bail!("{name} is over the limit of {} MiB. Score a part of it.", MAX_BYTES >> 20);
-    }
-    let encoding = encoding_of(&bytes);
-    let (text, has_errors) = encoding.decode_with_bom_removal(&bytes);
-    if has_errors || text.contains('\0') {
-        bail!("{name} is not a text file, or its {} is damaged. Save it as UTF-8.", encoding.name());
-    }
-    if encoding == WINDOWS_1252 {
-        eprintln!("note: {name} is not UTF-8, so it is read as Windows-1252");
-    }
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
-}
-
-fn encoding_of(bytes: &[u8]) -> &'static Encoding {
-    if let Some((encoding, _)) = Encoding::for_bom(bytes) {
-        return encoding;
-    }
-    // Mostly Latin text in UTF-16 has a zero in every other byte.
-    let is_zero_at = |offset| bytes.iter().skip(offset).step_by(2).filter(|&&byte| byte == 0).count() > bytes.len() / 4;
-    if is_zero_at(1) {
-        UTF_16LE
-    } else if is_zero_at(0) {
-        UTF_16BE
-    } else if bytes.utf8_chunks().all(|chunk| chunk.invalid().is_empty())
-        || bytes.utf8_chunks().any(|chunk| !chunk.valid().is_ascii())
-    {
-        UTF_8
-    } else {
-        WINDOWS_1252
-    }
+    Ok(text::read(&name, &bytes, |label| {
+        if label == text::WINDOWS_1252 {
+            eprintln!("note: {name} is not UTF-8, so it is read as Windows-1252");
+        }
+        let (text, has_errors) = Encoding::for_label(label.as_bytes())?.decode_with_bom_removal(&bytes);
+        (!has_errors).then(|| text.into_owned())
+    })?)
 }
 
 #[cfg(test)]

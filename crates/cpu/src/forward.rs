@@ -1,11 +1,14 @@
 //! The decoder's forward pass on the CPU.
 
-use photofinish_engine::{Backend, Decoder, Device, Error, Output, Precision, Rows, Shape, Step, Weights};
+use photofinish_engine::{
+    Backend, Decoder, Device, Error, MatrixKind, Output, Part, Precision, Rows, Shape, Step, Weights,
+};
 
 use crate::attention::{Attend, Cache};
+use crate::blocked::Activations;
 use crate::matrix::Matrix;
 use crate::pointwise::{Gate, Gelu, add, normalize, rotate};
-use crate::product::Int16Block;
+
 use crate::vectors::launch;
 
 #[derive(Clone, Copy)]
@@ -47,7 +50,7 @@ struct Space {
     /// `[tokens, width]`: what a block adds to the stream. Before that, `[tokens, hidden]` gates.
     update: Vec<f32>,
     shares: Vec<f32>,
-    blocks: Vec<Int16Block>,
+    blocks: Vec<Activations>,
 }
 
 impl Cpu {
@@ -145,6 +148,13 @@ impl Backend for Cpu {
     fn set_logit_bias(&mut self, bias: Vec<f32>) -> Result<(), Error> {
         self.logit_bias = Some(bias);
         Ok(())
+    }
+
+    fn trade(&mut self, other: &mut Self, part: Part) {
+        self.weights.trade(&mut other.weights, part);
+        if part == Part::Kind(MatrixKind::Vocabulary) {
+            std::mem::swap(&mut self.logit_bias, &mut other.logit_bias);
+        }
     }
 
     async fn run(&mut self, steps: &mut [Step<'_, Cache>], output: Output) -> Result<Vec<f32>, Error> {

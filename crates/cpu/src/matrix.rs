@@ -1,9 +1,10 @@
 //! A weight matrix, repacked into the panels that the product kernel reads.
 
-use photofinish_engine::int8::BLOCK;
+use photofinish_engine::blocks::BLOCK;
 use photofinish_engine::{Error, Precision, Rows, Shape, math};
 
-use crate::product::{F32Unit, Int8Unit, Int16Block, Product, Unit};
+use crate::blocked::{Activations, Blocked, Int4Unit, Int8Unit, Mxfp4Unit};
+use crate::product::{F32Unit, Product, Unit};
 use crate::vectors::{LANES, launch};
 
 pub struct Matrix {
@@ -14,6 +15,8 @@ pub struct Matrix {
 enum Units {
     F32(Vec<F32Unit>),
     Int8(Vec<Int8Unit>),
+    Int4(Vec<Int4Unit>),
+    Mxfp4(Vec<Mxfp4Unit>),
 }
 
 impl Matrix {
@@ -22,6 +25,8 @@ impl Matrix {
         let units = match precision {
             Precision::F32 => Units::F32(math::zeros(columns)?),
             Precision::Int8 => Units::Int8(math::zeros(columns / BLOCK)?),
+            Precision::Int4 => Units::Int4(math::zeros(columns / BLOCK)?),
+            Precision::Mxfp4 => Units::Mxfp4(math::zeros(columns / BLOCK)?),
         };
         Ok(Self { shape, units })
     }
@@ -30,6 +35,8 @@ impl Matrix {
         match &self.units {
             Units::F32(units) => size_of_val(&units[..]) as u64,
             Units::Int8(units) => size_of_val(&units[..]) as u64,
+            Units::Int4(units) => size_of_val(&units[..]) as u64,
+            Units::Mxfp4(units) => size_of_val(&units[..]) as u64,
         }
     }
 
@@ -43,16 +50,9 @@ impl Matrix {
                     }
                 }
             }
-            (Units::Int8(units), Rows::Int8(blocks)) => {
-                for (row, blocks) in (first_row..).zip(blocks.chunks(columns / BLOCK)) {
-                    for (unit, block) in units[row / LANES * blocks.len()..].iter_mut().zip(blocks) {
-                        unit.scales[row % LANES] = block.scale;
-                        for (pairs, &pair) in unit.pairs.iter_mut().zip(block.values.as_chunks().0) {
-                            pairs[row % LANES] = pair;
-                        }
-                    }
-                }
-            }
+            (Units::Int8(units), Rows::Int8(blocks)) => write_blocks(units, columns, first_row, blocks),
+            (Units::Int4(units), Rows::Int4(blocks)) => write_blocks(units, columns, first_row, blocks),
+            (Units::Mxfp4(units), Rows::Mxfp4(blocks)) => write_blocks(units, columns, first_row, blocks),
             _ => unreachable!("rows come in the precision of their matrix"),
         }
     }
@@ -61,31 +61,30 @@ impl Matrix {
         let (start, lane) = (row / LANES * self.shape.columns, row % LANES);
         match &self.units {
             Units::F32(units) => out.iter_mut().zip(&units[start..]).for_each(|(out, unit)| *out = unit.0[lane]),
-            Units::Int8(units) => {
-                for (out, unit) in out.chunks_mut(BLOCK).zip(&units[start / BLOCK..]) {
-                    let scale = unit.scales[lane].to_f32();
-                    for (out, pairs) in out.as_chunks_mut().0.iter_mut().zip(&unit.pairs) {
-                        *out = pairs[lane].map(|value| f32::from(value) * scale);
-                    }
-                }
-            }
+            Units::Int8(units) => read_blocks(&units[start / BLOCK..], lane, out),
+            Units::Int4(units) => read_blocks(&units[start / BLOCK..], lane, out),
+            Units::Mxfp4(units) => read_blocks(&units[start / BLOCK..], lane, out),
         }
     }
 
     /// `out[token] = self · inputs[token] + bias`. `blocks` is working space.
-    pub fn apply(&self, inputs: &[f32], bias: Option<&[f32]>, out: &mut Vec<f32>, blocks: &mut Vec<Int16Block>) {
+    pub fn apply(&self, inputs: &[f32], bias: Option<&[f32]>, out: &mut Vec<f32>, blocks: &mut Vec<Activations>) {
         out.resize(inputs.len() / self.shape.columns * self.shape.rows, 0.0);
         match &self.units {
             Units::F32(units) => launch(self.product(units, inputs, out)),
-            Units::Int8(units) => {
-                blocks.clear();
-                blocks.extend(inputs.as_chunks().0.iter().map(Int16Block::quantize));
-                launch(self.product(units, blocks, out));
-            }
+            Units::Int8(units) => self.apply_blocked(units, inputs, out, blocks),
+            Units::Int4(units) => self.apply_blocked(units, inputs, out, blocks),
+            Units::Mxfp4(units) => self.apply_blocked(units, inputs, out, blocks),
         }
         if let Some(bias) = bias {
             out.chunks_mut(bias.len()).for_each(|out| crate::pointwise::add(out, bias));
         }
+    }
+
+    fn apply_blocked<U: Blocked>(&self, units: &[U], inputs: &[f32], out: &mut [f32], blocks: &mut Vec<Activations>) {
+        blocks.clear();
+        blocks.extend(inputs.as_chunks().0.iter().map(U::prepare));
+        launch(self.product(units, blocks, out));
     }
 
     fn product<'a, U: Unit>(&self, units: &'a [U], inputs: &'a [U::Input], out: &'a mut [f32]) -> Product<'a, U> {
@@ -94,9 +93,22 @@ impl Matrix {
     }
 }
 
+fn write_blocks<U: Blocked>(units: &mut [U], columns: usize, first_row: usize, blocks: &[U::Block]) {
+    for (row, blocks) in (first_row..).zip(blocks.chunks(columns / BLOCK)) {
+        units[row / LANES * blocks.len()..]
+            .iter_mut()
+            .zip(blocks)
+            .for_each(|(unit, block)| unit.put(row % LANES, block));
+    }
+}
+
+fn read_blocks(units: &[impl Blocked], lane: usize, out: &mut [f32]) {
+    out.as_chunks_mut().0.iter_mut().zip(units).for_each(|(out, unit)| *out = unit.get(lane));
+}
+
 #[cfg(test)]
 mod tests {
-    use photofinish_engine::int8;
+    use photofinish_engine::matrix;
 
     use super::*;
     use crate::vectors::Kernel;
@@ -107,20 +119,16 @@ mod tests {
         // The small rows have scales among f16's subnormal numbers.
         let size = |index: usize| if index / shape.columns % 3 == 2 { 1e-3 } else { 1.0 };
         let values: Vec<f32> = (0..shape.rows * shape.columns).map(|i| (random.f32() - 0.5) * size(i)).collect();
-        let mut matrix = Matrix::zeros(shape, precision).unwrap();
-        if precision == Precision::F32 {
-            matrix.write_rows(0, Rows::F32(&values));
-            return (matrix, values);
-        }
-        let blocks = int8::quantize(&values);
-        matrix.write_rows(0, Rows::Int8(&blocks));
-        (matrix, blocks.iter().flat_map(int8::Block::dequantize).collect())
+        let rounded = matrix::Matrix::quantize(&values, &vec![1.0; shape.columns], precision).unwrap();
+        (rounded.copy_to(&crate::CpuDevice).unwrap(), rounded.values(0..shape.rows))
     }
 
-    fn on_portable_code(matrix: &Matrix, inputs: &[f32], blocks: &[Int16Block], out: &mut [f32]) {
+    fn on_portable_code(matrix: &Matrix, inputs: &[f32], blocks: &[Activations], out: &mut [f32]) {
         match &matrix.units {
             Units::F32(units) => matrix.product(units, inputs, out).run(Portable),
             Units::Int8(units) => matrix.product(units, blocks, out).run(Portable),
+            Units::Int4(units) => matrix.product(units, blocks, out).run(Portable),
+            Units::Mxfp4(units) => matrix.product(units, blocks, out).run(Portable),
         }
     }
 
@@ -140,7 +148,8 @@ mod tests {
                     let row = &values[index % shape.rows * shape.columns..][..shape.columns];
                     let input = &inputs[index / shape.rows * shape.columns..];
                     let known: f32 = row.iter().zip(input).map(|(weight, input)| weight * input).sum();
-                    let bound = 4e-5 * math::sum_of(row, f32::abs);
+                    // Activations are rounded to 12 bits for int4, and to 16 for the others.
+                    let bound = if precision == Precision::Int4 { 6e-4 } else { 4e-5 } * math::sum_of(row, f32::abs);
                     assert!((found[index] - known).abs() <= bound, "{precision} {shape:?} × {tokens}");
                     assert!((portable[index] - known).abs() <= bound, "{precision} {shape:?} × {tokens}");
                 }

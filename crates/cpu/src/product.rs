@@ -1,13 +1,10 @@
-//! The matrix product, for one token or many, in f32 and in int8.
+//! The matrix product, for one token or many, in any precision.
 //!
 //! A matrix is cut into panels of eight rows, and each vector lane sums one row. So no sum crosses
 //! lanes, and a row is summed in the same order whatever the tile: a token's result does not depend
 //! on which other tokens it is computed with.
 
 use bytemuck::{Pod, Zeroable};
-use half::f16;
-use photofinish_engine::int8::BLOCK;
-use photofinish_engine::math;
 
 use crate::vectors::{Kernel, LANES, Vectors};
 
@@ -15,35 +12,6 @@ use crate::vectors::{Kernel, LANES, Vectors};
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(32))]
 pub struct F32Unit(pub [f32; LANES]);
-
-/// One block of 32 columns of a panel.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C, align(16))]
-pub struct Int8Unit {
-    pub scales: [f16; LANES],
-    /// By pair of columns, then by row.
-    pub pairs: [[[i8; 2]; LANES]; BLOCK / 2],
-}
-
-/// 32 activations in int16. It costs int8 weights no quality, which int8 activations would.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Int16Block {
-    pairs: [[i16; 2]; BLOCK / 2],
-    scale: f32,
-}
-
-impl Int16Block {
-    pub fn quantize(values: &[f32; BLOCK]) -> Self {
-        let scale = math::max_magnitude(values) / 32767.0;
-        let inverse = if scale >= f32::MIN_POSITIVE { 1.0 / scale } else { 0.0 };
-        let mut rounded = [0i16; BLOCK];
-        for (rounded, value) in rounded.iter_mut().zip(values) {
-            *rounded = math::round(value * inverse) as i16;
-        }
-        Self { pairs: bytemuck::cast(rounded), scale }
-    }
-}
 
 /// What a panel is a run of.
 pub trait Unit: Sized {
@@ -90,47 +58,9 @@ impl Unit for F32Unit {
     }
 }
 
-#[allow(clippy::needless_range_loop)]
-impl Unit for Int8Unit {
-    type Input = Int16Block;
-
-    const IS_BLOCKED: bool = true;
-
-    #[inline(always)]
-    fn tile<V: Vectors, const P: usize, const T: usize>(
-        v: V,
-        panels: [&[Self]; P],
-        inputs: [&[Int16Block]; T],
-        len: usize,
-    ) -> [[V::Floats; P]; T] {
-        let (panels, inputs) = (cut(panels, len), cut(inputs, len));
-        let mut totals = [[v.splat(0.0); P]; T];
-        for block in 0..len {
-            // At most 32 × 127 × 32767, which fits in an i32.
-            let mut sums = [[v.zero_sums(); P]; T];
-            for pair in 0..BLOCK / 2 {
-                for p in 0..P {
-                    let weights = v.widen(&panels[p][block].pairs[pair]);
-                    for t in 0..T {
-                        sums[t][p] = v.dot_add(weights, &inputs[t][block].pairs[pair], sums[t][p]);
-                    }
-                }
-            }
-            for p in 0..P {
-                let scales = v.load_halves(&panels[p][block].scales);
-                for t in 0..T {
-                    let scales = v.mul(scales, v.splat(inputs[t][block].scale));
-                    totals[t][p] = v.mul_add(v.to_floats(sums[t][p]), scales, totals[t][p]);
-                }
-            }
-        }
-        totals
-    }
-}
-
 /// Slices of one known length need no bounds checks in the loop over them.
 #[inline(always)]
-fn cut<T, const N: usize>(mut slices: [&[T]; N], len: usize) -> [&[T]; N] {
+pub fn cut<T, const N: usize>(mut slices: [&[T]; N], len: usize) -> [&[T]; N] {
     for slice in &mut slices {
         *slice = &slice[..len];
     }

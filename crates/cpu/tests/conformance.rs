@@ -27,3 +27,8 @@ fn sequences_stay_apart() {
 fn cached_decoding_matches_one_pass() {
     conformance::samples_like_the_host(CpuDevice);
 }
+
+#[test]
+fn parts_can_be_traded() {
+    conformance::trades_parts(|| CpuDevice);
+}

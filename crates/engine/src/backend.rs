@@ -1,8 +1,9 @@
 //! What the engine asks of a processor: take these weights, run these tokens, give back these rows.
 
+use photofinish_protocol::lens::Part;
 use photofinish_protocol::{Precision, TokenId};
 
-use crate::int8::Block;
+use crate::blocks::{int4, int8, mxfp4};
 use crate::sampler::Sampler;
 use crate::{Decoder, Error, Weights};
 
@@ -17,7 +18,9 @@ pub struct Shape {
 #[derive(Clone, Copy, Debug)]
 pub enum Rows<'a> {
     F32(&'a [f32]),
-    Int8(&'a [Block]),
+    Int8(&'a [int8::Block]),
+    Int4(&'a [int4::Block]),
+    Mxfp4(&'a [mxfp4::Block]),
 }
 
 impl Rows<'_> {
@@ -30,6 +33,11 @@ impl Rows<'_> {
 pub trait Device {
     type Matrix;
     type Backend: Backend;
+
+    /// Fails if the device cannot be trusted with matrices in this precision.
+    async fn vouch_for(&self, _precision: Precision) -> Result<(), Error> {
+        Ok(())
+    }
 
     fn allocate(&self, shape: Shape, precision: Precision) -> Result<Self::Matrix, Error>;
 
@@ -82,6 +90,9 @@ pub trait Backend {
 
     /// From now on adds `bias`, one value per token, to every row of logits.
     fn set_logit_bias(&mut self, bias: Vec<f32>) -> Result<(), Error>;
+
+    /// Trades these matrices, and their biases, with a backend that has the same decoder.
+    fn trade(&mut self, other: &mut Self, part: Part);
 
     /// Runs every step and returns their output rows in order.
     async fn run(&mut self, steps: &mut [Step<'_, Self::Cache>], output: Output) -> Result<Vec<f32>, Error>;

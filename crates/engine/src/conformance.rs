@@ -1,8 +1,10 @@
 //! The checks that every backend must pass. The backend crates call them from their tests.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use photofinish_protocol::ModelFile;
+use photofinish_protocol::lens::Part;
+use photofinish_protocol::{Estimate, Message, Prompt};
 use pollster::block_on;
 use serde::Deserialize;
 
@@ -10,7 +12,8 @@ use crate::plain::PlainDevice;
 use crate::sampler::Sampler;
 use crate::self_check::{find_fault, seeded, small_decoder, small_llama};
 use crate::{
-    Backend, Decoder, Description, Device, Lane, Output, Precision, Sampling, Silent, Step, TokenId, lens, math,
+    Backend, Decoder, Description, Device, Error, Lane, Output, Precision, Recipe, Sampling, Silent, Step, TokenId,
+    lens, math,
 };
 
 pub fn fixtures() -> PathBuf {
@@ -21,16 +24,51 @@ fn read(path: PathBuf) -> Vec<u8> {
     std::fs::read(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
 }
 
-pub fn load<D: Device>(device: D, folder: &Path, precision: Precision) -> Lane<D::Backend> {
-    let mut files = ModelFile::ALL.map(|file| read(folder.join(file.name())));
-    block_on(async { Description::read(&mut files).await?.load(&mut files, device, precision).await }).unwrap()
+/// The files of a model's folder, or its one GGUF file.
+pub fn files(path: &Path) -> HashMap<String, Vec<u8>> {
+    let listed =
+        path.read_dir().map_or_else(|_| vec![path.to_owned()], |all| all.map(|one| one.unwrap().path()).collect());
+    listed.into_iter().map(|path| (path.file_name().unwrap().display().to_string(), read(path))).collect()
+}
+
+pub fn try_load<D: Device>(
+    device: D,
+    mut files: HashMap<String, Vec<u8>>,
+    recipe: impl Into<Recipe>,
+) -> Result<Lane<D::Backend>, Error> {
+    block_on(async {
+        let mut description = Description::read(&mut files).await?;
+        description.read_template(&mut files).await?;
+        description.load(&mut files, device, recipe).await
+    })
+}
+
+pub fn load<D: Device>(device: D, path: &Path, recipe: impl Into<Recipe>) -> Lane<D::Backend> {
+    try_load(device, files(path), recipe).unwrap()
+}
+
+/// The logits after each token of a short text.
+pub fn logits<B: Backend>(lane: &mut Lane<B>) -> Vec<f32> {
+    let tokens = lane.tokenizer.encode("The lighthouse keeper").unwrap();
+    let mut cache = lane.backend.new_cache(tokens.len()).unwrap();
+    run(&mut lane.backend, &mut cache, &tokens, tokens.len())
+}
+
+/// Over windows of `ids`, each without its first `unscored` positions.
+pub fn perplexity<B: Backend>(lane: &mut Lane<B>, ids: &[TokenId], window: usize, unscored: usize) -> f64 {
+    let mut surprises = Vec::new();
+    for ids in ids.chunks_exact(window) {
+        let mut cache = lane.backend.new_cache(window).unwrap();
+        let logits = run(&mut lane.backend, &mut cache, &ids[..window - 1], window - 1 - unscored);
+        surprises.extend(lane.positions(&logits, &[], &ids[unscored + 1..]).unwrap().iter().map(|one| one.surprise));
+    }
+    Estimate::perplexity(&surprises).value
 }
 
 #[derive(Deserialize)]
 struct Reference {
     tokenizer: Vec<Encoded>,
     completions: Vec<Greedy>,
-    /// With the chat template already applied.
     chats: Vec<Greedy>,
     passage: Passage,
 }
@@ -43,6 +81,7 @@ struct Encoded {
 
 #[derive(Deserialize)]
 struct Greedy {
+    messages: Option<Vec<Message>>,
     prompt: String,
     prompt_ids: Vec<TokenId>,
     top_logits: Vec<(usize, f32)>,
@@ -68,13 +107,8 @@ fn assert_near(found: &[f32], known: &[f32]) {
 }
 
 /// The model in `folder` gives PyTorch's answers in f32, and a mean KL under `int8_kl` in int8.
-/// `answers` is relative to the fixtures. Returns the two lanes' comparison on the reference passage.
-pub fn matches_pytorch<D: Device>(
-    device: impl Fn() -> D,
-    folder: &Path,
-    answers: &str,
-    int8_kl: f64,
-) -> lens::Comparison {
+/// `answers` is relative to the fixtures.
+pub fn matches_pytorch<D: Device>(device: impl Fn() -> D, folder: &Path, answers: &str, int8_kl: f64) {
     let reference: Reference = serde_json::from_slice(&read(fixtures().join(answers))).unwrap();
     let mut full = load(device(), folder, Precision::F32);
     for case in reference.tokenizer {
@@ -86,7 +120,9 @@ pub fn matches_pytorch<D: Device>(
         let (found, known): (Vec<_>, Vec<_>) = case.top_logits.iter().map(|&(id, logit)| (logits[id], logit)).unzip();
         assert_near(&found, &known);
 
-        let answer = block_on(full.generate(&case.prompt, 32, Sampling::GREEDY, &mut Silent)).unwrap();
+        let chat = case.messages.map(|messages| Prompt::Chat { messages, begun: String::new() });
+        let prompt = chat.unwrap_or_else(|| case.prompt[..].into());
+        let answer = block_on(full.generate(&prompt, 32, Sampling::GREEDY, &mut Silent)).unwrap();
         assert_eq!(answer.prompt_ids, case.prompt_ids);
         // Under a margin of 1e-3, another order of summation may fairly pick another token.
         match case.margins.iter().position(|&margin| margin < 1e-3) {
@@ -99,10 +135,29 @@ pub fn matches_pytorch<D: Device>(
     ids.truncate(full.backend.decoder().context);
     assert_eq!(ids.len(), reference.passage.tokens);
     let mut fast = load(device(), folder, Precision::Int8);
-    let comparison = block_on(lens::compare(&mut full.backend, &mut fast.backend, &[&ids], |_| ())).unwrap();
+    let comparison = block_on(lens::compare(&mut full.backend, &mut fast.backend, &[&ids], 0, |_| ())).unwrap();
     assert!((comparison.perplexity_full / reference.passage.perplexity - 1.0).abs() < 1e-3, "{comparison:?}");
-    assert!(comparison.lens.mean_kl > 0.0 && comparison.lens.mean_kl < int8_kl, "{comparison:?}");
-    comparison
+    let kl = comparison.divergence.mean_kl.value;
+    assert!(kl > 0.0 && kl < int8_kl, "{comparison:?}");
+}
+
+/// Trading every part of one sort makes a backend into the other, and no single part does.
+pub fn trades_parts<D: Device>(device: impl Fn() -> D) {
+    let folder = fixtures().join("tiny-llama");
+    let recipe = Recipe { precision: Precision::Int4, is_pure: true };
+    let (mut full, mut fast) = (load(device(), &folder, Precision::F32), load(device(), &folder, recipe));
+    let (before, after) = (logits(&mut full), logits(&mut fast));
+    let (kinds, layers): (Vec<_>, Vec<_>) =
+        lens::parts(full.backend.decoder()).into_iter().partition(|part| matches!(part, Part::Kind(_)));
+    for (parts, from, to) in [(&kinds, &before, &after), (&[&kinds[..1], &layers].concat(), &after, &before)] {
+        let mut last = from.clone();
+        for &part in parts {
+            assert_ne!(&last, to);
+            full.backend.trade(&mut fast.backend, part);
+            assert_ne!(std::mem::replace(&mut last, logits(&mut full)), last, "{part}");
+        }
+        assert_eq!(&last, to);
+    }
 }
 
 /// Seeded models of awkward shapes give the plain decoder's logits and samples.

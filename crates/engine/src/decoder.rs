@@ -2,8 +2,8 @@
 
 use photofinish_protocol::{ModelFile, TokenId};
 
+use crate::blocks::BLOCK;
 use crate::family::{self, Family};
-use crate::int8::BLOCK;
 use crate::{Error, math};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -38,7 +38,7 @@ impl Decoder {
         let config: serde_json::Value =
             serde_json::from_slice(bytes).map_err(|cause| Error::unparsed(ModelFile::Config, bytes, cause))?;
         let decoder = family::read_config(config)?;
-        decoder.check()?;
+        decoder.check(ModelFile::Config.name())?;
         Ok(decoder)
     }
 
@@ -60,19 +60,21 @@ impl Decoder {
     /// value `i + head_width / 2`. A table spares the backends a GPU's coarse trigonometry.
     pub(crate) fn rotations(&self, base: f32) -> Result<Vec<f32>, Error> {
         let half = self.head_width / 2;
-        // The angles are rounded to f32 as transformers rounds them.
-        let speeds: Vec<f32> = (0..half).map(|index| 1.0 / base.powf(index as f32 / half as f32)).collect();
+        // The angles are rounded to f32 as transformers rounds them. Functions in f64 give the same f32 on every system.
+        let power = |index: usize| f64::from(base).powf((index as f32 / half as f32).into()) as f32;
+        let speeds: Vec<f32> = (0..half).map(|index| 1.0 / power(index)).collect();
         let mut table = math::zeros(self.context * self.head_width)?;
         for (position, row) in table.chunks_mut(self.head_width).enumerate() {
             for (index, speed) in speeds.iter().enumerate() {
-                (row[half + index], row[index]) = (position as f32 * speed).sin_cos();
+                let (sine, cosine) = f64::from(position as f32 * speed).sin_cos();
+                (row[index], row[half + index]) = (cosine as f32, sine as f32);
             }
         }
         Ok(table)
     }
 
     /// The limits keep every product of two sizes within 32 bits, and a row of the stream within a GPU workgroup's memory.
-    fn check(&self) -> Result<(), Error> {
+    pub(crate) fn check(&self, file: &str) -> Result<(), Error> {
         for (name, size, limit) in [
             ("vocabulary size", self.vocabulary, 300_000),
             ("context", self.context, 131_072),
@@ -93,10 +95,13 @@ impl Decoder {
             return Err(Error::Unsupported("a head width that is no multiple of 8".into()));
         }
         if !self.heads.is_multiple_of(self.kv_heads) {
-            return Err(Error::bad_file(ModelFile::Config, "its key and value heads do not divide its heads"));
+            return Err(Error::bad_file(file, "its key and value heads do not divide its heads"));
         }
         if !(self.norm_epsilon > 0.0 && self.norm_epsilon < 1.0) {
-            return Err(Error::bad_file(ModelFile::Config, "its norm's epsilon is not between 0 and 1"));
+            return Err(Error::bad_file(file, "its norm's epsilon is not between 0 and 1"));
+        }
+        if let Some(base) = self.rotary_base.filter(|base| !(1.0..f32::INFINITY).contains(base)) {
+            return Err(Error::bad_file(file, format!("its rope_theta is {base}")));
         }
         Ok(())
     }

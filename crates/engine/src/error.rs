@@ -1,6 +1,6 @@
 //! Everything that can go wrong in the engine or a backend, in words that a visitor can act on.
 
-use photofinish_protocol::{Failure, FetchError, InvalidSetting, ModelFile};
+use photofinish_protocol::{Failure, FetchError, InvalidSetting};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -16,6 +16,8 @@ pub enum Error {
     PromptTooLarge { bytes: usize, context: usize },
     #[error("The text is too short: it needs at least 2 tokens to be scored.")]
     TextTooShort,
+    #[error("No position of a window of {window} tokens is left after {unscored} unscored ones. Lower that count.")]
+    NothingScored { window: usize, unscored: usize },
     #[error("The window must be from 2 to {context} tokens, this model's context. It is {window}.")]
     Window { window: usize, context: usize },
     #[error(transparent)]
@@ -23,7 +25,23 @@ pub enum Error {
     #[error(transparent)]
     Fetch(#[from] FetchError),
     #[error("{file} cannot be used: {cause}. Fetch the file again, or choose another model.")]
-    BadFile { file: &'static str, cause: String },
+    BadFile { file: String, cause: String },
+    #[error(
+        "{0} is missing. A model needs config.json, tokenizer.json and its safetensors files, or is one GGUF file."
+    )]
+    Missing(String),
+    #[error(
+        "This model has no tokenizer: its tokenizer.json is missing. Add that file, which transformers writes with save_pretrained, or choose another model."
+    )]
+    NoTokenizer,
+    #[error("This model has no chat template. Give it a plain prompt, or choose a chat model such as smollm2-135m.")]
+    NoTemplate,
+    #[error("The model's chat template failed ({0}). Change the messages, or give it a plain prompt.")]
+    Template(String),
+    #[error(
+        "The two models have different tokenizers, so their predictions cannot be compared. Choose another reference."
+    )]
+    OtherTokenizer,
     /// A failure of the caller's own storage, in the caller's words.
     #[error("{0}")]
     Storage(String),
@@ -44,12 +62,17 @@ pub enum Error {
 }
 
 impl Error {
-    pub(crate) fn bad_file(file: ModelFile, cause: impl ToString) -> Self {
-        Self::BadFile { file: file.name(), cause: cause.to_string() }
+    /// Whether a file is known not to exist.
+    pub fn is_missing(&self) -> bool {
+        matches!(self, Self::Missing(_) | Self::Fetch(FetchError::Status { status: 404, .. }))
+    }
+
+    pub(crate) fn bad_file(file: impl AsRef<str>, cause: impl ToString) -> Self {
+        Self::BadFile { file: file.as_ref().to_owned(), cause: cause.to_string() }
     }
 
     /// A file that does not parse. Names the usual impostors, or else gives the parser's `cause`.
-    pub(crate) fn unparsed(file: ModelFile, start: &[u8], cause: impl ToString) -> Self {
+    pub(crate) fn unparsed(file: impl AsRef<str>, start: &[u8], cause: impl ToString) -> Self {
         let start = start.trim_ascii_start();
         if start.is_empty() {
             Self::bad_file(file, "it is empty")
@@ -67,9 +90,13 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let message = error.to_string();
         match error {
-            Error::EmptyPrompt | Error::PromptTooLong { .. } | Error::PromptTooLarge { .. } | Error::Setting(_) => {
-                Self::Input(message)
-            }
+            Error::EmptyPrompt
+            | Error::PromptTooLong { .. }
+            | Error::PromptTooLarge { .. }
+            | Error::Setting(_)
+            | Error::TextTooShort
+            | Error::NoTemplate
+            | Error::Template(_) => Self::Input(message),
             Error::Gpu(_) => Self::Gpu(message),
             _ => Self::Lane(message),
         }

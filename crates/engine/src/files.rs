@@ -1,12 +1,12 @@
-//! Reads a model's three files from wherever the caller keeps them.
+//! How the engine asks for a model's files, wherever the caller keeps them.
 
-use photofinish_protocol::{ModelFile, Precision};
+use std::collections::HashMap;
 
-use crate::loader::Loader;
-use crate::{Decoder, Device, Error, Lane, Tokenizer};
+use crate::Error;
+use crate::tensors::{Parser, Start};
 
-/// The most that `config.json` or `tokenizer.json` may hold.
-const MAX_JSON_BYTES: usize = 64 << 20;
+/// The most that a file of JSON or a template may hold.
+const MAX_TEXT_BYTES: usize = 64 << 20;
 
 /// Takes a file's bytes as they arrive.
 pub trait Consumer {
@@ -19,57 +19,26 @@ pub trait Consumer {
 /// A folder, or a hub with a cache.
 pub trait Files {
     /// Feeds the whole file, then calls `end`. A download is kept only if both succeed.
-    async fn read(&mut self, file: ModelFile, consumer: &mut impl Consumer) -> Result<(), Error>;
+    async fn read(&mut self, name: &str, consumer: &mut impl Consumer) -> Result<(), Error>;
+
+    /// Whether the file can be read without a download.
+    async fn holds(&mut self, name: &str) -> bool;
+
+    /// The name of the model's one file, if that is GGUF.
+    fn gguf(&self) -> Option<String>;
 }
 
-/// All of a model but its weights.
-#[derive(Clone)]
-pub struct Description {
-    pub decoder: Decoder,
-    pub tokenizer: Tokenizer,
-}
-
-impl Description {
-    pub async fn read(files: &mut impl Files) -> Result<Self, Error> {
-        let decoder = read_whole(files, ModelFile::Config, Decoder::from_config).await?;
-        let tokenizer = read_whole(files, ModelFile::Tokenizer, |bytes| {
-            let tokenizer = Tokenizer::from_json(bytes)?;
-            let (tokens, rows) = (tokenizer.vocabulary(), decoder.vocabulary);
-            if tokens > rows {
-                let cause = format!("it belongs to another model, as it has {tokens} tokens and this model {rows}");
-                return Err(Error::bad_file(ModelFile::Tokenizer, cause));
-            }
-            Ok(tokenizer)
-        })
-        .await?;
-        Ok(Self { decoder, tokenizer })
-    }
-
-    /// Streams the weights onto the device.
-    pub async fn load<D: Device>(
-        self,
-        files: &mut impl Files,
-        device: D,
-        precision: Precision,
-    ) -> Result<Lane<D::Backend>, Error> {
-        let mut loader = Loader::new(device, self.decoder, precision);
-        files.read(ModelFile::Weights, &mut loader).await?;
-        let backend = loader.finish(&self.tokenizer).await?;
-        Ok(Lane { backend, tokenizer: self.tokenizer })
-    }
-}
-
-struct Whole<T, F> {
-    file: ModelFile,
+struct Whole<'a, T, F> {
+    name: &'a str,
     bytes: Vec<u8>,
     parse: F,
     parsed: Option<T>,
 }
 
-impl<T, F: Fn(&[u8]) -> Result<T, Error>> Consumer for Whole<T, F> {
+impl<T, F: Fn(&[u8]) -> Result<T, Error>> Consumer for Whole<'_, T, F> {
     fn feed(&mut self, bytes: &[u8]) -> Result<(), Error> {
-        if self.bytes.len() + bytes.len() > MAX_JSON_BYTES {
-            return Err(Error::bad_file(self.file, format!("it is over the limit of {} MiB", MAX_JSON_BYTES >> 20)));
+        if self.bytes.len() + bytes.len() > MAX_TEXT_BYTES {
+            return Err(Error::bad_file(self.name, format!("it is over the limit of {} MiB", MAX_TEXT_BYTES >> 20)));
         }
         self.bytes.extend_from_slice(bytes);
         Ok(())
@@ -82,20 +51,58 @@ impl<T, F: Fn(&[u8]) -> Result<T, Error>> Consumer for Whole<T, F> {
     }
 }
 
-async fn read_whole<T>(
-    files: &mut impl Files,
-    file: ModelFile,
-    parse: impl Fn(&[u8]) -> Result<T, Error>,
-) -> Result<T, Error> {
-    let mut whole = Whole { file, bytes: Vec::new(), parse, parsed: None };
-    files.read(file, &mut whole).await?;
-    whole.parsed.ok_or_else(|| Error::bad_file(file, "it was not read to its end"))
+fn unread(name: &str) -> Error {
+    Error::bad_file(name, "it was not read to its end")
 }
 
-/// The files in memory, in the order of `ModelFile::ALL`.
-impl Files for [Vec<u8>; 3] {
-    async fn read(&mut self, file: ModelFile, consumer: &mut impl Consumer) -> Result<(), Error> {
-        consumer.feed(&self[file as usize])?;
+pub async fn read_whole<T>(
+    files: &mut impl Files,
+    name: impl AsRef<str>,
+    parse: impl Fn(&[u8]) -> Result<T, Error>,
+) -> Result<T, Error> {
+    let mut whole = Whole { name: name.as_ref(), bytes: Vec::new(), parse, parsed: None };
+    files.read(name.as_ref(), &mut whole).await?;
+    whole.parsed.ok_or_else(|| unread(name.as_ref()))
+}
+
+/// `None` for a file that does not exist.
+pub fn optional<T>(read: Result<T, Error>) -> Result<Option<T>, Error> {
+    read.map(Some).or_else(|error| if error.is_missing() { Ok(None) } else { Err(error) })
+}
+
+/// Stops the reading once it has the header.
+struct Peek<T>(Start<T>, Option<T>);
+
+impl<T> Consumer for Peek<T> {
+    fn feed(&mut self, mut bytes: &[u8]) -> Result<(), Error> {
+        self.1 = self.0.feed(&mut bytes)?;
+        if self.1.is_some() { Err(Error::Stopped) } else { Ok(()) }
+    }
+
+    fn end(&mut self) -> Result<(), Error> {
+        self.1 = Some(self.0.end()?);
+        Err(Error::Stopped)
+    }
+}
+
+pub async fn read_header<T>(files: &mut impl Files, name: &str, parse: Parser<T>) -> Result<T, Error> {
+    let mut peek = Peek(Start::new(name, parse), None);
+    let read = files.read(name, &mut peek).await;
+    peek.1.ok_or_else(|| read.err().unwrap_or_else(|| unread(name)))
+}
+
+/// Files in memory, by name.
+impl Files for HashMap<String, Vec<u8>> {
+    async fn read(&mut self, name: &str, consumer: &mut impl Consumer) -> Result<(), Error> {
+        consumer.feed(self.get(name).ok_or_else(|| Error::Missing(name.to_owned()))?)?;
         consumer.end()
+    }
+
+    async fn holds(&mut self, name: &str) -> bool {
+        self.contains_key(name)
+    }
+
+    fn gguf(&self) -> Option<String> {
+        self.keys().find(|name| photofinish_protocol::is_gguf(name)).cloned()
     }
 }

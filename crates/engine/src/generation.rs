@@ -1,6 +1,6 @@
 //! A lane continues a prompt: prefill, decoding, streamed text, timing and the reason to stop.
 
-use photofinish_protocol::{Completion, Sampling, StopReason, StreamedToken, Timing, TokenId};
+use photofinish_protocol::{Completion, Prompt, Sampling, StopReason, StreamedToken, Timing, TokenId};
 use web_time::Instant;
 
 use crate::sampler::Sampler;
@@ -8,7 +8,7 @@ use crate::tokenizer::TextStream;
 use crate::{Backend, Error, Output, Step, TokenSink, Tokenizer};
 
 /// Tokens per prefill pass. The listener can stop the lane between passes.
-const PREFILL_TOKENS: usize = 64;
+pub(crate) const PREFILL_TOKENS: usize = 64;
 
 /// Follows a lane as it writes.
 pub trait Listener {
@@ -34,19 +34,20 @@ pub struct Lane<B> {
 impl<B: Backend> Lane<B> {
     pub async fn generate(
         &mut self,
-        prompt: &str,
+        prompt: &Prompt,
         max_tokens: usize,
         sampling: Sampling,
         listener: &mut impl Listener,
     ) -> Result<Completion, Error> {
-        let end_tokens = self.backend.decoder().end_tokens.clone();
+        let mut end_tokens = self.backend.decoder().end_tokens.clone();
+        end_tokens.extend(self.tokenizer.turn_end().filter(|_| prompt.is_chat()));
         self.write(prompt, max_tokens, sampling, end_tokens, listener).await
     }
 
     /// Times `tokens` tokens. It writes past the end token, so that every lane does equal work.
     pub async fn time(
         &mut self,
-        prompt: &str,
+        prompt: &Prompt,
         tokens: usize,
         sampling: Sampling,
         listener: &mut impl Listener,
@@ -70,7 +71,7 @@ impl<B: Backend> Lane<B> {
 
     async fn write(
         &mut self,
-        prompt: &str,
+        prompt: &Prompt,
         max_tokens: usize,
         sampling: Sampling,
         end_tokens: Vec<TokenId>,
@@ -91,12 +92,12 @@ impl<B: Backend> Lane<B> {
         }
         let mut answer = Answer {
             listener,
-            stream: self.tokenizer.stream(),
+            stream: self.tokenizer.stream()?,
             end_tokens,
             limit,
             started,
             ids: Vec::new(),
-            text: String::new(),
+            pieces: Vec::new(),
             first_ms: None,
             last_ms: 0.0,
         };
@@ -110,7 +111,14 @@ impl<B: Backend> Lane<B> {
             StopReason::Length
         };
         let timing = Timing::of(answer.ids.len(), answer.first_ms.unwrap_or(0.0), answer.last_ms);
-        Ok(Completion { prompt_ids, ids: answer.ids, text: answer.text, stop, timing })
+        Ok(Completion {
+            prompt_ids,
+            ids: answer.ids,
+            text: answer.pieces.concat(),
+            pieces: answer.pieces,
+            stop,
+            timing,
+        })
     }
 }
 
@@ -122,7 +130,7 @@ struct Answer<'a, L> {
     limit: usize,
     started: Instant,
     ids: Vec<TokenId>,
-    text: String,
+    pieces: Vec<String>,
     first_ms: Option<f64>,
     last_ms: f64,
 }
@@ -149,7 +157,7 @@ impl<L: Listener> TokenSink for Answer<'_, L> {
             }
             self.ids.push(id);
             let text = self.stream.push(id, self.is_over())?;
-            self.text.push_str(&text);
+            self.pieces.push(text.clone());
             streamed.push(StreamedToken { id, text, at_ms });
         }
         self.listener.hear(streamed).await?;

@@ -6,32 +6,41 @@
 #![allow(async_fn_in_trait)]
 
 mod backend;
+pub mod blocks;
 mod calibration;
+mod chat;
 #[cfg(feature = "conformance")]
 pub mod conformance;
 mod decoder;
+mod description;
+mod encoding;
 mod error;
 mod family;
 mod files;
 mod generation;
-pub mod int8;
+pub mod gguf;
+mod layout;
 pub mod lens;
 mod loader;
 pub mod math;
+pub mod matrix;
 pub mod plain;
 mod safetensors;
 pub mod sampler;
 pub mod self_check;
+mod tensors;
 mod tokenizer;
 mod verifier;
 mod weights;
 
 pub use backend::{Backend, Device, Output, Rows, Shape, Step, TokenSink};
 pub use decoder::Decoder;
+pub use description::{Description, Recipe};
 pub use error::Error;
-pub use files::{Consumer, Description, Files};
+pub use files::{Consumer, Files};
 pub use generation::{Lane, Listener, Silent};
-pub use photofinish_protocol::{Completion, Precision, Sampling, StopReason, TokenId};
+pub use photofinish_protocol::lens::{MatrixKind, Part};
+pub use photofinish_protocol::{Completion, Precision, Prompt, Sampling, StopReason, TokenId};
 pub use tokenizer::Tokenizer;
 pub use verifier::{Verifier, sha256};
 pub use weights::{Layer, Linear, Norm, Weights};

@@ -1,217 +1,256 @@
-//! Turns the bytes of a weights file into a backend, quantizing tensor by tensor as they arrive.
+//! Puts the tensors of weight files on a device, converting them as they arrive.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use photofinish_protocol::{ModelFile, Precision};
+use photofinish_protocol::Precision;
 
+use crate::blocks::int8;
 use crate::calibration::Residual;
-use crate::family::{self, Layout, Needed, Vector};
-use crate::safetensors::{Reader, Tensor, Visitor};
-use crate::{Consumer, Decoder, Device, Error, Rows, Shape, Tokenizer, int8, math};
-
-pub struct Loader<D: Device> {
-    reader: Reader,
-    parts: Parts<D>,
-    decoder: Decoder,
-}
-
-impl<D: Device> Loader<D> {
-    pub fn new(device: D, decoder: Decoder, precision: Precision) -> Self {
-        let deeper = family::layout(&Decoder { layers: decoder.layers + 1, ..decoder.clone() });
-        let parts = Parts {
-            device,
-            precision,
-            layout: family::layout(&decoder),
-            beyond: deeper.layers[decoder.layers].down.matrix.name().to_owned(),
-            roles: HashMap::new(),
-            pending: Vec::new(),
-            rows_written: 0,
-            matrices: HashMap::new(),
-            vectors: HashMap::new(),
-            residual: None,
-        };
-        Self { reader: Reader::default(), parts, decoder }
-    }
-
-    pub async fn finish(self, tokenizer: &Tokenizer) -> Result<D::Backend, Error> {
-        self.reader.finish()?;
-        let Parts { device, layout, mut matrices, mut vectors, residual, pending, .. } = self.parts;
-        drop(pending);
-        let weights = layout.try_map(
-            |stack| matrices.remove(stack.name()).ok_or_else(|| missing(&stack.0[0])),
-            |vector| vector.values(&self.decoder, |needed| vectors.remove(&needed.name).ok_or_else(|| missing(needed))),
-        )?;
-        let mut backend = device.assemble(self.decoder, weights)?;
-        if let Some(residual) = residual {
-            residual.calibrate(&mut backend, tokenizer).await?;
-        }
-        Ok(backend)
-    }
-}
-
-impl<D: Device> Consumer for Loader<D> {
-    fn feed(&mut self, bytes: &[u8]) -> Result<(), Error> {
-        self.reader.feed(bytes, &mut self.parts)
-    }
-
-    fn end(&mut self) -> Result<(), Error> {
-        self.reader.finish()
-    }
-}
-
-fn missing(needed: &Needed) -> Error {
-    Error::bad_file(ModelFile::Weights, format!("it has no tensor {}, which config.json calls for", needed.name))
-}
+use crate::encoding::Encoding;
+use crate::layout::{Layout, Needed, Order, Stack};
+use crate::matrix::Matrix;
+use crate::tensors::{Header, Parser, Reader, Tensor, Visitor};
+use crate::{Consumer, Decoder, Device, Error, Rows, Shape, family, math};
 
 /// Where a tensor's rows go.
 #[derive(Clone)]
 struct Place {
     matrix: String,
     shape: Shape,
+    precision: Precision,
     first_row: usize,
 }
 
-/// The tensors that have arrived.
-struct Parts<D: Device> {
+/// A tensor of the file that is being read. A vector has no place.
+struct Role {
+    needed: Needed,
+    place: Option<Place>,
+    encoding: Encoding,
+}
+
+pub struct Loader<'a, D: Device> {
     device: D,
-    precision: Precision,
+    decoder: &'a Decoder,
     layout: Layout,
-    /// A tensor that only a model with more layers would have.
-    beyond: String,
-    /// By index in the file. A vector has no place.
-    roles: HashMap<usize, (Needed, Option<Place>)>,
-    /// The current tensor's values that the device does not have yet.
-    pending: Vec<f32>,
+    /// The tensors that no file has offered yet, by name.
+    awaited: HashMap<String, (Needed, Option<Place>)>,
+    has_listing: bool,
+    file: String,
+    /// By index in the file.
+    roles: HashMap<usize, Role>,
+    /// The current tensor's bytes that the device does not have yet.
+    pending: Vec<u8>,
     rows_written: usize,
     matrices: HashMap<String, D::Matrix>,
     vectors: HashMap<String, Vec<f32>>,
     residual: Option<Residual>,
 }
 
-impl<D: Device> Visitor for Parts<D> {
-    fn plan(&mut self, tensors: &[Tensor]) -> Result<Vec<bool>, Error> {
-        let mut indices: HashMap<&str, usize> =
-            tensors.iter().enumerate().map(|(index, tensor)| (family::canonical_name(&tensor.name), index)).collect();
-        // Saving a tied model keeps the shared table under either of its two names.
-        if let (None, Some(&index)) = (&self.layout.untied_head, indices.get(family::HEAD)) {
-            indices.entry(self.layout.table.name()).or_insert(index);
-        }
-        let find = |needed: &Needed| {
-            let index = *indices.get(needed.name.as_str()).ok_or_else(|| missing(needed))?;
-            let (name, found, wanted) = (&needed.name, &tensors[index].shape, &needed.dimensions);
-            if !found.iter().copied().eq(wanted.iter().map(|&size| size as u64)) {
-                let cause = format!("its tensor {name} has the shape {found:?}, but config.json calls for {wanted:?}");
-                return Err(Error::bad_file(ModelFile::Weights, cause));
+impl<'a, D: Device> Loader<'a, D> {
+    pub fn new(device: D, decoder: &'a Decoder, layout: Layout, precision: impl Fn(&Stack) -> Precision) -> Self {
+        let (matrices, vectors) = layout.leaves();
+        let vectors = vectors.into_iter().flat_map(|vector| vector.tensors());
+        let mut awaited: HashMap<_, _> = vectors.map(|needed| (needed.name.clone(), (needed.clone(), None))).collect();
+        for stack in matrices {
+            let mut place =
+                Place { matrix: stack.name().into(), shape: stack.shape(), precision: precision(stack), first_row: 0 };
+            for needed in &stack.0 {
+                awaited.insert(needed.name.clone(), (needed.clone(), Some(place.clone())));
+                place.first_row += needed.shape().rows;
             }
-            Ok(index)
-        };
-        let (mut matrices, mut vectors) = (Vec::new(), Vec::new());
-        self.layout.try_map::<_, _, Error>(
-            |stack| {
-                let mut place = Place { matrix: stack.name().to_owned(), shape: stack.shape(), first_row: 0 };
-                for needed in &stack.0 {
-                    matrices.push((find(needed)?, (needed.clone(), Some(place.clone()))));
-                    place.first_row += needed.shape().rows;
-                }
-                Ok(())
-            },
-            |vector| {
-                if let Vector::Stored(needed) = vector {
-                    vectors.push((find(needed)?, (needed.clone(), None)));
-                }
-                Ok(())
-            },
-        )?;
-        if indices.contains_key(self.beyond.as_str()) {
-            return Err(Error::bad_file(ModelFile::Weights, "it has more layers than config.json says"));
         }
-        self.roles = matrices.into_iter().chain(vectors).collect();
-        Ok((0..tensors.len()).map(|index| self.roles.contains_key(&index)).collect())
+        Self {
+            device,
+            decoder,
+            layout,
+            awaited,
+            has_listing: false,
+            file: String::new(),
+            roles: HashMap::new(),
+            pending: Vec::new(),
+            rows_written: 0,
+            matrices: HashMap::new(),
+            vectors: HashMap::new(),
+            residual: None,
+        }
     }
 
-    fn values(&mut self, index: usize, values: &[f32]) -> Result<(), Error> {
-        let (needed, place) = self.roles[&index].clone();
-        let largest = math::max_magnitude(values);
-        if largest.is_nan() || largest > int8::MAX_WEIGHT {
-            return Err(Error::bad_file(
-                ModelFile::Weights,
-                format!("its tensor {} holds the value {largest}", needed.name),
-            ));
+    /// Checks the names of all tensors, over all shards, before any data. `file` is where they are listed.
+    pub fn check_listing<'n>(&mut self, file: &str, names: impl Iterator<Item = &'n String>) -> Result<(), Error> {
+        let mut names: HashSet<&str> = names.map(|name| family::canonical_name(name)).collect();
+        // Saving a tied model keeps the shared table under either of its two names.
+        let table = self.layout.table.name();
+        if self.decoder.tied && names.contains(family::HEAD) && names.insert(table) {
+            let alias = self.awaited.remove(table).map(|tensor| (family::HEAD.to_owned(), tensor));
+            self.awaited.extend(alias);
         }
-        self.pending.extend_from_slice(values);
-        let is_whole = self.pending.len() == needed.dimensions.iter().product::<usize>();
-        match place {
-            None if is_whole => {
-                self.vectors.insert(needed.name, self.pending.to_vec());
-                self.pending.clear();
-            }
-            Some(place) if !needed.transposed => self.write_arrived_rows(needed.shape(), &place)?,
-            Some(place) if is_whole => self.write_transposed(needed.shape(), &place)?,
-            _ => {}
+        if let Some(needed) = self.layout.tensors().find(|one| !one.is_optional && !names.contains(&one.name[..])) {
+            return Err(missing(file, needed));
         }
+        let deeper = family::layout(&Decoder { layers: self.decoder.layers + 1, ..self.decoder.clone() });
+        if names.contains(deeper.layers[self.decoder.layers].down.matrix.name()) {
+            return Err(Error::bad_file(file, "it has more layers than the model's config says"));
+        }
+        self.has_listing = true;
         Ok(())
     }
-}
 
-impl<D: Device> Parts<D> {
+    /// What takes the bytes of one file.
+    pub fn consumer(&mut self, file: &str, parse: Parser<Header>) -> impl Consumer {
+        file.clone_into(&mut self.file);
+        (Reader::new(file, parse), self)
+    }
+
+    /// The backend, and what rounding to int8 took from its vocabulary projection.
+    pub fn finish(self) -> Result<(D::Backend, Option<Residual>), Error> {
+        let Self { device, decoder, layout, file, mut matrices, mut vectors, residual, awaited, pending, .. } = self;
+        drop(pending);
+        if let Some((needed, _)) = awaited.values().find(|(needed, _)| !needed.is_optional) {
+            return Err(missing(&file, needed));
+        }
+        let mut stored = |needed: &Needed| Ok(vectors.remove(&needed.name).unwrap_or_else(|| vec![0.0; needed.len()]));
+        let weights = layout.try_map(
+            |stack| matrices.remove(stack.name()).ok_or_else(|| missing(&file, &stack.0[0])),
+            |vector| vector.values(decoder, &mut stored),
+        )?;
+        Ok((device.assemble(decoder.clone(), weights)?, residual))
+    }
+
     /// How many of the current tensor's rows go to the device next.
     fn batch_rows(&self, shape: Shape, place: &Place) -> usize {
         (Rows::BATCH - (place.first_row + self.rows_written) % Rows::BATCH).min(shape.rows - self.rows_written)
     }
 
-    /// A token table can be half of the model, so rows go to the device while their tensor is still arriving.
-    fn write_arrived_rows(&mut self, shape: Shape, place: &Place) -> Result<(), Error> {
-        let mut pending = std::mem::take(&mut self.pending);
-        while let Some(batch) = pending.get(..self.batch_rows(shape, place) * shape.columns) {
-            self.write_batch(shape, place, batch)?;
-            pending.drain(..batch.len());
+    /// Passes on as much of `pending` as can be.
+    fn take(&mut self, Role { needed, place, encoding }: &Role, pending: &mut Vec<u8>) -> Result<(), Error> {
+        let (block_weights, block_bytes) = encoding.block();
+        let is_whole = pending.len() == needed.len() / block_weights * block_bytes;
+        if !is_whole && (place.is_none() || needed.order != Order::Same) {
+            return Ok(());
         }
-        self.pending = pending;
-        Ok(())
-    }
-
-    fn write_transposed(&mut self, shape: Shape, place: &Place) -> Result<(), Error> {
-        /// Columns per pass: a cache line of the output for each line of input.
-        const STRIP: usize = 16;
-        let (mut batch, mut first) = (Vec::new(), 0);
-        while first < shape.rows {
-            batch.resize(self.batch_rows(shape, place) * shape.columns, 0.0);
-            for (strip, stored) in self.pending.chunks(STRIP * shape.rows).enumerate() {
-                for (row, values) in batch.chunks_mut(shape.columns).enumerate() {
-                    for (column, value) in values[strip * STRIP..][..STRIP].iter_mut().enumerate() {
-                        *value = stored[column * shape.rows + first + row];
-                    }
-                }
+        match needed.order {
+            Order::Same => {}
+            Order::Transposed if block_bytes == 2 => *pending = transposed::<2>(pending, needed.shape()),
+            Order::Transposed => *pending = transposed::<4>(pending, needed.shape()),
+            Order::Paired(_) => {
+                let rows: Vec<_> = pending.chunks(pending.len() / needed.dimensions[0]).collect();
+                *pending = (0..rows.len()).flat_map(|row| rows[needed.order.stored_row(row)]).copied().collect();
             }
-            self.write_batch(shape, place, &batch)?;
-            first += batch.len() / shape.columns;
         }
-        self.pending.clear();
+        let Some(place) = place else {
+            self.vectors.insert(needed.name.clone(), self.decode(needed, *encoding, &std::mem::take(pending))?);
+            return Ok(());
+        };
+        // A token table can be half of the model, so rows go to the device while their tensor is still arriving.
+        let (shape, mut rest) = (needed.shape(), &pending[..]);
+        let row_bytes = shape.columns / block_weights * block_bytes;
+        while let Some(batch) = rest.split_off(..self.batch_rows(shape, place) * row_bytes) {
+            self.write_batch(needed, place, *encoding, batch)?;
+        }
+        pending.drain(..pending.len() - rest.len());
         Ok(())
     }
 
-    fn write_batch(&mut self, shape: Shape, place: &Place, values: &[f32]) -> Result<(), Error> {
-        let first_row = place.first_row + self.rows_written;
+    fn decode(&self, needed: &Needed, encoding: Encoding, bytes: &[u8]) -> Result<Vec<f32>, Error> {
+        let mut values = Vec::new();
+        encoding.decode(bytes, &mut values);
+        match math::max_magnitude(&values) {
+            ..=int8::MAX_WEIGHT => Ok(values),
+            largest => {
+                Err(Error::bad_file(&self.file, format!("its tensor {} holds the value {largest}", needed.name)))
+            }
+        }
+    }
+
+    fn write_batch(&mut self, needed: &Needed, place: &Place, encoding: Encoding, bytes: &[u8]) -> Result<(), Error> {
+        let values = self.decode(needed, encoding, bytes)?;
+        let (first_row, columns) = (place.first_row + self.rows_written, place.shape.columns);
+        let rows = values.len() / columns;
+        let batch = if encoding == Encoding::Native(place.precision) {
+            let mut copy = Matrix::zeros(Shape { rows, columns }, place.precision)?;
+            copy.bytes_mut(0..rows).copy_from_slice(bytes);
+            copy
+        } else {
+            let rounded = Matrix::quantize(&values, &vec![1.0; columns], place.precision)?;
+            if place.precision == Precision::Int8 && place.matrix == self.layout.head().name() {
+                let residual = match &mut self.residual {
+                    Some(residual) => residual,
+                    empty => empty.insert(Residual::new(place.shape)?),
+                };
+                residual.write_rows(first_row, values, &rounded)?;
+            }
+            rounded
+        };
         let mut matrix = match self.matrices.remove(&place.matrix) {
             Some(matrix) => matrix,
-            None => self.device.allocate(place.shape, self.precision)?,
+            None => self.device.allocate(place.shape, place.precision)?,
         };
-        match self.precision {
-            Precision::F32 => self.device.write_rows(&mut matrix, first_row, Rows::F32(values)),
-            Precision::Int8 => {
-                let blocks = int8::quantize(values);
-                self.device.write_rows(&mut matrix, first_row, Rows::Int8(&blocks));
-                if place.matrix == self.layout.head().name() {
-                    let residual = match &mut self.residual {
-                        Some(residual) => residual,
-                        empty => empty.insert(Residual::new(place.shape)?),
-                    };
-                    residual.write_rows(first_row, values, &blocks);
-                }
+        self.device.write_rows(&mut matrix, first_row, batch.rows(0..rows));
+        self.matrices.insert(place.matrix.clone(), matrix);
+        self.rows_written = (self.rows_written + rows) % needed.shape().rows;
+        Ok(())
+    }
+}
+
+fn missing(file: &str, needed: &Needed) -> Error {
+    Error::bad_file(file, format!("it has no tensor {}, which the model's config calls for", needed.name))
+}
+
+/// From `[columns, rows]` to `[rows, columns]`, for values of `N` bytes.
+fn transposed<const N: usize>(bytes: &[u8], shape: Shape) -> Vec<u8> {
+    /// Columns per pass: a cache line of the output for each line of input.
+    const STRIP: usize = 16;
+    let mut out = vec![[0; N]; shape.rows * shape.columns];
+    for (strip, stored) in bytes.as_chunks::<N>().0.chunks(STRIP * shape.rows).enumerate() {
+        for (row, values) in out.chunks_mut(shape.columns).enumerate() {
+            for (column, value) in values[strip * STRIP..][..STRIP].iter_mut().enumerate() {
+                *value = stored[column * shape.rows + row];
             }
         }
-        self.matrices.insert(place.matrix.clone(), matrix);
-        self.rows_written = (self.rows_written + values.len() / shape.columns) % shape.rows;
+    }
+    out.into_flattened()
+}
+
+impl<D: Device> Visitor for Loader<'_, D> {
+    fn plan(&mut self, tensors: &[Tensor]) -> Result<(), Error> {
+        if !self.has_listing {
+            self.check_listing(&self.file.clone(), tensors.iter().map(|tensor| &tensor.name))?;
+        }
+        self.roles.clear();
+        for (index, tensor) in tensors.iter().enumerate() {
+            let Some((needed, place)) = self.awaited.remove(family::canonical_name(&tensor.name)) else { continue };
+            let (name, found, wanted) = (&needed.name, &tensor.shape, &needed.dimensions);
+            if !found.iter().copied().eq(wanted.iter().map(|&size| size as u64)) {
+                let cause =
+                    format!("its tensor {name} has the shape {found:?}, but the model's config calls for {wanted:?}");
+                return Err(Error::bad_file(&self.file, cause));
+            }
+            let encoding = tensor.encoding()?;
+            if wanted.len() == 1 && encoding.precision() != Precision::F32 {
+                return Err(Error::Unsupported(format!("quantized vectors ({name})")));
+            }
+            self.roles.insert(index, Role { needed, place, encoding });
+        }
         Ok(())
+    }
+
+    fn data(&mut self, index: usize, bytes: &[u8]) -> Result<(), Error> {
+        let Some(role) = self.roles.remove(&index) else { return Ok(()) };
+        let mut pending = std::mem::take(&mut self.pending);
+        pending.extend_from_slice(bytes);
+        self.take(&role, &mut pending)?;
+        self.pending = pending;
+        self.roles.insert(index, role);
+        Ok(())
+    }
+}
+
+impl<V: Visitor> Consumer for (Reader, &mut V) {
+    fn feed(&mut self, bytes: &[u8]) -> Result<(), Error> {
+        self.0.feed(bytes, self.1)
+    }
+
+    fn end(&mut self) -> Result<(), Error> {
+        self.0.end(self.1)
     }
 }

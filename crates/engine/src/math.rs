@@ -71,6 +71,18 @@ pub fn sum_of(values: &[f32], term: impl Fn(f32) -> f32) -> f32 {
     reduce(values, 0.0, term, |a, b| a + b)
 }
 
+/// For vectors whose length is a multiple of 8.
+#[inline(always)]
+pub fn dot(a: &[f32], b: &[f32]) -> f32 {
+    let mut lanes = [0.0; 8];
+    for (a, b) in a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0) {
+        for lane in 0..8 {
+            lanes[lane] += a[lane] * b[lane];
+        }
+    }
+    lanes.iter().sum()
+}
+
 #[inline(always)]
 pub fn max(values: &[f32]) -> f32 {
     reduce(values, f32::NEG_INFINITY, |x| x, larger)

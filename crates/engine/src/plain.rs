@@ -1,75 +1,73 @@
-//! The decoder in plain scalar code. It is slow and easy to check, and the real backends must agree with it.
+//! The decoder in plain code. It is easy to check, and the real backends must agree with it.
+//!
+//! It gives the same bits on every processor, so it is also where 4-bit weights are chosen.
 
+use photofinish_protocol::lens::{MatrixKind, Part};
 use photofinish_protocol::{Precision, TokenId};
 
+use crate::matrix::Matrix;
 use crate::{Backend, Decoder, Device, Error, Linear, Norm, Output, Rows, Shape, Step, Weights, math};
 
 pub struct PlainDevice;
 
-/// Row-major f32, whatever the precision.
-pub struct PlainMatrix {
-    columns: usize,
-    values: Vec<f32>,
-}
-
-impl PlainMatrix {
-    fn times(&self, x: &[f32], bias: &[f32]) -> Vec<f32> {
-        self.values.chunks(self.columns).zip(bias).map(|(row, bias)| dot(row, x) + bias).collect()
-    }
-}
-
 impl Device for PlainDevice {
-    type Matrix = PlainMatrix;
+    type Matrix = Matrix;
     type Backend = Plain;
 
-    fn allocate(&self, shape: Shape, _: Precision) -> Result<PlainMatrix, Error> {
-        Ok(PlainMatrix { columns: shape.columns, values: math::zeros(shape.rows * shape.columns)? })
+    fn allocate(&self, shape: Shape, precision: Precision) -> Result<Matrix, Error> {
+        Matrix::zeros(shape, precision)
     }
 
-    fn write_rows(&self, matrix: &mut PlainMatrix, first_row: usize, rows: Rows<'_>) {
-        let values = match rows {
-            Rows::F32(values) => values.to_vec(),
-            Rows::Int8(blocks) => blocks.iter().flat_map(|block| block.dequantize()).collect(),
-        };
-        matrix.values[first_row * matrix.columns..][..values.len()].copy_from_slice(&values);
+    fn write_rows(&self, matrix: &mut Matrix, first_row: usize, rows: Rows<'_>) {
+        matrix.write_rows(first_row, rows);
     }
 
-    fn assemble(self, decoder: Decoder, weights: Weights<PlainMatrix>) -> Result<Plain, Error> {
+    fn assemble(self, decoder: Decoder, weights: Weights<Matrix>) -> Result<Plain, Error> {
         Ok(Plain { logit_bias: vec![0.0; decoder.vocabulary], decoder, weights })
     }
 }
 
 pub struct Plain {
-    decoder: Decoder,
-    weights: Weights<PlainMatrix>,
-    logit_bias: Vec<f32>,
+    pub(crate) decoder: Decoder,
+    pub(crate) weights: Weights<Matrix>,
+    pub(crate) logit_bias: Vec<f32>,
 }
 
-/// By position, then by layer: the query, key and value.
+/// By position, then by layer: the key and the value.
 type Cache = Vec<Vec<Vec<f32>>>;
 
-fn dot(a: &[f32], b: &[f32]) -> f32 {
-    a.iter().zip(b).map(|(&a, &b)| f64::from(a) * f64::from(b)).sum::<f64>() as f32
+fn add(sums: &mut [f32], terms: &[f32]) {
+    sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
 }
 
-fn apply(linear: &Linear<PlainMatrix>, x: &[f32]) -> Vec<f32> {
-    linear.matrix.times(x, &linear.bias)
-}
-
-fn add(a: &[f32], b: &[f32]) -> Vec<f32> {
-    a.iter().zip(b).map(|(a, b)| a + b).collect()
+// Systems differ in the last bit of these functions, so they are taken in f64, where that is rounded away.
+fn exp(x: f32) -> f32 {
+    f64::from(x).exp() as f32
 }
 
 fn gelu(x: f32) -> f32 {
-    0.5 * x * (1.0 + ((2.0 / std::f32::consts::PI).sqrt() * (x + 0.044_715 * x.powi(3))).tanh())
+    let inner = (2.0 / std::f32::consts::PI).sqrt() * (x + 0.044_715 * x * x * x);
+    0.5 * x * (1.0 + f64::from(inner).tanh() as f32)
 }
 
 impl Plain {
-    fn normalize(&self, norm: &Norm, x: &[f32]) -> Vec<f32> {
-        let mean = if self.decoder.centred { x.iter().sum::<f32>() / x.len() as f32 } else { 0.0 };
-        let variance = x.iter().map(|x| (x - mean).powi(2)).sum::<f32>() / x.len() as f32;
-        let deviation = (variance + self.decoder.norm_epsilon).sqrt();
-        (0..x.len()).map(|i| (x[i] - mean) / deviation * norm.gain[i] + norm.bias[i]).collect()
+    /// The same model on another device.
+    pub fn copy_to<D: Device>(self, device: D) -> Result<D::Backend, Error> {
+        let weights = self.weights.try_map(|matrix| matrix.copy_to(&device), |vector| Ok(vector.clone()))?;
+        let mut backend = device.assemble(self.decoder, weights)?;
+        backend.set_logit_bias(self.logit_bias)?;
+        Ok(backend)
+    }
+
+    fn normalize(&self, norm: &Norm, rows: &[f32]) -> Vec<f32> {
+        let mut normed = Vec::new();
+        for x in rows.chunks(self.decoder.width) {
+            let mean = if self.decoder.centred { x.iter().sum::<f32>() / x.len() as f32 } else { 0.0 };
+            let variance = x.iter().map(|x| (x - mean) * (x - mean)).sum::<f32>() / x.len() as f32;
+            let deviation = (variance + self.decoder.norm_epsilon).sqrt();
+            normed.extend((0..x.len()).map(|i| (x[i] - mean) / deviation * norm.gain[i] + norm.bias[i]));
+        }
+        normed
     }
 
     /// Turns the queries and keys by their position.
@@ -85,53 +83,64 @@ impl Plain {
         }
     }
 
-    /// What the newest position reads from all positions.
-    fn attend(&self, cache: &Cache, layer: usize) -> Vec<f32> {
+    /// What the last position of `cache` reads from all of them.
+    fn attend(&self, queries: &[f32], cache: &[Vec<Vec<f32>>], layer: usize) -> Vec<f32> {
         let Decoder { heads, kv_heads, head_width, .. } = self.decoder;
-        let mut mixed = Vec::new();
-        for head in 0..heads {
+        let mut mixed = vec![0.0; heads * head_width];
+        for (head, (mixed, query)) in mixed.chunks_mut(head_width).zip(queries.chunks(head_width)).enumerate() {
             let shared = head / (heads / kv_heads);
-            let places = [head, heads + shared, heads + kv_heads + shared];
-            let part =
-                |position: usize, which: usize| &cache[position][layer][places[which] * head_width..][..head_width];
-            let query = part(cache.len() - 1, 0);
+            let parts = |place: usize| cache.iter().map(move |kept| &kept[layer][place * head_width..][..head_width]);
             let scores: Vec<f32> =
-                (0..cache.len()).map(|position| dot(query, part(position, 1)) / (head_width as f32).sqrt()).collect();
+                parts(shared).map(|key| math::dot(query, key) / (head_width as f32).sqrt()).collect();
             let most = math::max(&scores);
-            let shares: Vec<f32> = scores.iter().map(|score| (score - most).exp()).collect();
+            let shares: Vec<f32> = scores.iter().map(|score| exp(score - most)).collect();
             let total: f32 = shares.iter().sum();
-            mixed.extend((0..head_width).map(|i| {
-                shares.iter().enumerate().map(|(position, share)| share / total * part(position, 2)[i]).sum::<f32>()
-            }));
+            for (share, value) in shares.iter().map(|share| share / total).zip(parts(kv_heads + shared)) {
+                mixed.iter_mut().zip(value).for_each(|(mixed, value)| *mixed += share * value);
+            }
         }
         mixed
     }
 
-    /// The final hidden state after one more token.
-    fn forward(&self, cache: &mut Cache, token: TokenId) -> Vec<f32> {
-        let (weights, width, position) = (&self.weights, self.decoder.width, cache.len());
-        let is_rotary = self.decoder.rotary_base.is_some();
-        let mut x = weights.table.values[token.index() * width..][..width].to_vec();
+    /// The final hidden state of each token. `observe` sees the input rows of each layer's matrices.
+    pub(crate) fn forward(
+        &self,
+        cache: &mut Cache,
+        tokens: &[TokenId],
+        mut observe: impl FnMut(usize, MatrixKind, &[f32]),
+    ) -> Vec<f32> {
+        let (decoder, weights, start) = (&self.decoder, &self.weights, cache.len());
+        let is_rotary = decoder.rotary_base.is_some();
+        let mut x: Vec<f32> = tokens.iter().flat_map(|id| weights.table.values(id.index()..id.index() + 1)).collect();
         if !is_rotary {
-            x = add(&x, &weights.positions[position * width..]);
+            add(&mut x, &weights.positions[start * decoder.width..]);
         }
-        cache.push(Vec::new());
+        cache.resize(start + tokens.len(), Vec::new());
         for (index, layer) in weights.layers.iter().enumerate() {
-            let mut qkv = apply(&layer.qkv, &self.normalize(&layer.attention_norm, &x));
-            if is_rotary {
-                self.rotate(&mut qkv, position);
+            let mut apply = |kind, linear: &Linear<Matrix>, inputs: &[f32]| {
+                observe(index, kind, inputs);
+                linear.matrix.times(inputs, &linear.bias)
+            };
+            let mut qkv = apply(MatrixKind::Qkv, &layer.qkv, &self.normalize(&layer.attention_norm, &x));
+            let mut mixed = Vec::new();
+            for (position, qkv) in (start..).zip(qkv.chunks_mut(decoder.qkv_width())) {
+                if is_rotary {
+                    self.rotate(qkv, position);
+                }
+                cache[position].push(qkv[decoder.query_width()..].to_vec());
+                mixed.extend(self.attend(qkv, &cache[..=position], index));
             }
-            cache[position].push(qkv);
-            x = add(&x, &apply(&layer.attention_out, &self.attend(cache, index)));
+            add(&mut x, &apply(MatrixKind::AttentionOut, &layer.attention_out, &mixed));
             let normed = self.normalize(&layer.feed_norm, &x);
-            let up = apply(&layer.up, &normed).into_iter();
+            let up = apply(MatrixKind::Up, &layer.up, &normed).into_iter();
             let inner: Vec<f32> = match &layer.gate {
                 Some(gate) => {
-                    up.zip(apply(gate, &normed)).map(|(up, gate)| up * gate / (1.0 + (-gate).exp())).collect()
+                    let gates = apply(MatrixKind::Gate, gate, &normed);
+                    up.zip(gates).map(|(up, gate)| up * gate / (1.0 + exp(-gate))).collect()
                 }
                 None => up.map(gelu).collect(),
             };
-            x = add(&x, &apply(&layer.down, &inner));
+            add(&mut x, &apply(MatrixKind::Down, &layer.down, &inner));
         }
         self.normalize(&weights.final_norm, &x)
     }
@@ -145,7 +154,7 @@ impl Backend for Plain {
     }
 
     fn weight_bytes(&self) -> u64 {
-        4 * self.weights.total(|matrix| matrix.values.len() as u64, |vector| vector.len() as u64)
+        self.weights.total(|matrix| matrix.bytes(0..matrix.shape.rows).len() as u64, |vector| 4 * vector.len() as u64)
     }
 
     fn new_cache(&mut self, capacity: usize) -> Result<Cache, Error> {
@@ -165,15 +174,21 @@ impl Backend for Plain {
         Ok(())
     }
 
+    fn trade(&mut self, other: &mut Self, part: Part) {
+        self.weights.trade(&mut other.weights, part);
+        if part == Part::Kind(MatrixKind::Vocabulary) {
+            std::mem::swap(&mut self.logit_bias, &mut other.logit_bias);
+        }
+    }
+
     async fn run(&mut self, steps: &mut [Step<'_, Cache>], output: Output) -> Result<Vec<f32>, Error> {
         let mut rows = Vec::new();
         for step in steps {
-            let states: Vec<_> = step.tokens.iter().map(|&token| self.forward(step.cache, token)).collect();
-            for state in &states[states.len() - step.outputs..] {
-                match output {
-                    Output::Hidden => rows.extend(state),
-                    Output::Logits => rows.extend(self.weights.head().times(state, &self.logit_bias)),
-                }
+            let states = self.forward(step.cache, step.tokens, |_, _, _| ());
+            let states = &states[states.len() - step.outputs * self.decoder.width..];
+            match output {
+                Output::Hidden => rows.extend(states),
+                Output::Logits => rows.extend(self.weights.head().times(states, &self.logit_bias)),
             }
         }
         Ok(rows)

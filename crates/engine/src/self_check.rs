@@ -4,13 +4,18 @@
 
 use photofinish_protocol::{Precision, Sampling, TokenId};
 
-use crate::family::{self, Family, Needed, Stack, Vector};
+use crate::family::{self, Family};
+use crate::layout::{Needed, Stack, Vector};
+use crate::matrix::Matrix;
 use crate::plain::PlainDevice;
 use crate::sampler::Sampler;
-use crate::{Backend, Decoder, Device, Error, Output, Rows, Step, int8};
+use crate::{Backend, Decoder, Device, Error, Output, Step};
 
 /// Rounding stays well below this for logits of about 1, and any wrong term is well above it.
-const TOLERANCE: f32 = 2e-3;
+fn tolerance(precision: Precision) -> f32 {
+    // The CPU rounds activations to 12 bits for int4, and to 16 otherwise.
+    if precision == Precision::Int4 { 1e-2 } else { 2e-3 }
+}
 
 /// No size is a multiple of a kernel's tile where it need not be. The heads are as wide as GPT-2's.
 pub fn small_decoder() -> Decoder {
@@ -50,21 +55,13 @@ pub fn seeded<D: Device>(device: D, decoder: &Decoder, precision: Precision) -> 
     let values = |needed: &Needed, spread: f32| -> Vec<f32> {
         let seed = needed.name.bytes().fold(0, |seed: u64, byte| seed.wrapping_mul(31).wrapping_add(byte.into()));
         let mut random = fastrand::Rng::with_seed(seed);
-        (0..needed.dimensions.iter().product::<usize>()).map(|_| (random.f32() * 2.0 - 1.0) * spread).collect()
+        (0..needed.len()).map(|_| (random.f32() * 2.0 - 1.0) * spread).collect()
     };
     let matrix = |stack: &Stack| {
-        let shape = stack.shape();
-        let mut matrix = device.allocate(shape, precision)?;
+        let columns = stack.shape().columns;
         let values: Vec<f32> =
-            stack.0.iter().flat_map(|needed| values(needed, 3.0 / (shape.columns as f32).sqrt())).collect();
-        for (index, batch) in values.chunks(Rows::BATCH * shape.columns).enumerate() {
-            let first_row = index * Rows::BATCH;
-            match precision {
-                Precision::F32 => device.write_rows(&mut matrix, first_row, Rows::F32(batch)),
-                Precision::Int8 => device.write_rows(&mut matrix, first_row, Rows::Int8(&int8::quantize(batch))),
-            }
-        }
-        Ok(matrix)
+            stack.0.iter().flat_map(|needed| values(needed, 3.0 / (columns as f32).sqrt())).collect();
+        Matrix::quantize(&values, &vec![1.0; columns], precision)?.copy_to(&device)
     };
     let vector = |vector: &Vector| vector.values(decoder, |needed| Ok(values(needed, 1.0)));
     let weights = family::layout(decoder).try_map(matrix, vector)?;
@@ -96,7 +93,7 @@ async fn answers(backend: &mut impl Backend) -> Result<(Vec<f32>, Vec<TokenId>),
 pub async fn find_fault(device: impl Device, decoder: &Decoder, precision: Precision) -> Result<Option<String>, Error> {
     let (known_logits, known_picks) = answers(&mut seeded(PlainDevice, decoder, precision)?).await?;
     let (logits, picks) = answers(&mut seeded(device, decoder, precision)?).await?;
-    let is_near = |(found, known): &(&f32, &f32)| (*found - *known).abs() <= TOLERANCE;
+    let is_near = |(found, known): &(&f32, &f32)| (*found - *known).abs() <= tolerance(precision);
     Ok(if logits.len() != known_logits.len() {
         Some(format!("it gave {} logits instead of {}", logits.len(), known_logits.len()))
     } else if let Some((found, known)) = logits.iter().zip(&known_logits).find(|pair| !is_near(pair)) {

@@ -1,16 +1,20 @@
 //! Text to tokens and back, streaming only whole characters.
 
-use photofinish_protocol::{ModelFile, TokenId};
+use std::sync::Arc;
 
-use crate::Error;
+use photofinish_protocol::{ModelFile, Prompt, TokenId};
+
+use crate::chat::Template;
+use crate::{Decoder, Error, sha256};
 
 /// No vocabulary has tokens so long that a prompt with more bytes per token of context could fit.
 const MAX_BYTES_PER_TOKEN: usize = 256;
 
 #[derive(Clone)]
 pub struct Tokenizer {
-    inner: tokenizers::Tokenizer,
+    inner: Arc<tokenizers::Tokenizer>,
     vocabulary: usize,
+    pub(crate) template: Option<Template>,
 }
 
 fn failed(cause: tokenizers::Error) -> Error {
@@ -27,12 +31,41 @@ impl Tokenizer {
         // A tokenizer that was saved after training may still cut or pad every text.
         inner.with_padding(None).with_truncation(None).map_err(failed)?;
         let vocabulary = inner.get_vocab(true).into_values().max().map_or(0, |id| (id as usize).saturating_add(1));
-        Ok(Self { inner, vocabulary })
+        Ok(Self { inner: Arc::new(inner), vocabulary, template: None })
     }
 
-    /// One more than the largest token id.
-    pub fn vocabulary(&self) -> usize {
-        self.vocabulary
+    /// Fails if it can give an id that the decoder lacks. `file` is where it came from.
+    pub(crate) fn fitting(self, decoder: &Decoder, file: &str) -> Result<Self, Error> {
+        let start = self.encode_framed("", true)?.iter().map(|id| id.index().saturating_add(1)).max().unwrap_or(0);
+        let (tokens, rows) = (self.vocabulary.max(start), decoder.vocabulary);
+        if tokens > rows {
+            let cause = format!("it belongs to another model, as it has {tokens} tokens and this model {rows}");
+            return Err(Error::bad_file(file, cause));
+        }
+        Ok(self)
+    }
+
+    pub(crate) fn to_json(&self) -> serde_json::Value {
+        serde_json::to_value(&*self.inner).unwrap_or_default()
+    }
+
+    /// The vocabulary's own spelling of each id.
+    pub(crate) fn tokens(&self) -> Vec<Option<String>> {
+        (0..self.vocabulary as u32).map(|id| self.inner.id_to_token(id)).collect()
+    }
+
+    pub(crate) fn id(&self, token: &str) -> Option<TokenId> {
+        self.inner.token_to_id(token).map(TokenId)
+    }
+
+    /// Equal for tokenizers whose ids mean the same.
+    pub(crate) fn fingerprint(&self) -> String {
+        sha256(self.tokens().into_iter().map(Option::unwrap_or_default).collect::<Vec<_>>().join("\0").as_bytes())
+    }
+
+    /// The token that ends a turn of a chat.
+    pub(crate) fn turn_end(&self) -> Option<TokenId> {
+        self.id(&self.template.as_ref()?.eos_token)
     }
 
     pub fn encode(&self, text: &str) -> Result<Vec<TokenId>, Error> {
@@ -40,21 +73,44 @@ impl Tokenizer {
     }
 
     /// `is_framed` adds what the model expects around a text, such as a start token.
-    fn encode_framed(&self, text: &str, is_framed: bool) -> Result<Vec<TokenId>, Error> {
+    pub(crate) fn encode_framed(&self, text: &str, is_framed: bool) -> Result<Vec<TokenId>, Error> {
         let encoding = self.inner.encode_fast(text, is_framed).map_err(failed)?;
         Ok(encoding.get_ids().iter().copied().map(TokenId).collect())
     }
 
     /// Encodes a prompt that leaves room for at least one more token in `context`.
-    pub fn encode_prompt(&self, prompt: &str, context: usize) -> Result<Vec<TokenId>, Error> {
-        if prompt.len() > context * MAX_BYTES_PER_TOKEN {
-            return Err(Error::PromptTooLarge { bytes: prompt.len(), context });
-        }
-        match self.encode_framed(prompt, true)? {
-            ids if ids.is_empty() || prompt.is_empty() => Err(Error::EmptyPrompt),
+    pub fn encode_prompt(&self, prompt: &Prompt, context: usize) -> Result<Vec<TokenId>, Error> {
+        let encode = |text: &str, is_framed| match text.len() {
+            0 => Err(Error::EmptyPrompt),
+            bytes if bytes > context * MAX_BYTES_PER_TOKEN => Err(Error::PromptTooLarge { bytes, context }),
+            _ => self.encode_framed(text, is_framed),
+        };
+        let ids = match prompt {
+            Prompt::Text(text) => encode(text, true)?,
+            Prompt::Chat { messages, .. } if messages.last().is_none_or(|last| last.content.is_empty()) => Vec::new(),
+            // A template writes its own start token.
+            Prompt::Chat { messages, begun } => {
+                encode(&(self.template.as_ref().ok_or(Error::NoTemplate)?.render(messages)? + begun), false)?
+            }
+            Prompt::Tokens(ids) => ids.clone(),
+        };
+        match ids {
+            ids if ids.is_empty() => Err(Error::EmptyPrompt),
             ids if ids.len() >= context => Err(Error::PromptTooLong { tokens: ids.len(), context }),
             ids => Ok(ids),
         }
+    }
+
+    /// One token as it reads in the middle of a text. A special token is spelled out.
+    pub fn spell(&self, id: TokenId) -> String {
+        let [once, twice] = [1, 2].map(|count| self.inner.decode(&vec![id.0; count], false).unwrap_or_default());
+        twice.strip_prefix(&once).filter(|second| !second.is_empty()).unwrap_or(&once).to_owned()
+    }
+
+    /// The whole characters that each token completes.
+    pub fn pieces(&self, ids: &[TokenId]) -> Result<Vec<String>, Error> {
+        let mut stream = self.stream()?;
+        ids.iter().enumerate().map(|(index, &id)| stream.push(id, index + 1 == ids.len())).collect()
     }
 
     /// Leaves out special tokens.
@@ -62,8 +118,16 @@ impl Tokenizer {
         self.inner.decode(&ids.iter().map(|id| id.0).collect::<Vec<_>>(), true).map_err(failed)
     }
 
-    pub(crate) fn stream(&self) -> TextStream<'_> {
-        TextStream { tokenizer: self, held: Vec::new(), anchor: None }
+    /// Encodes what follows another text. SentencePiece would put a space before a text of its own.
+    pub(crate) fn encode_sequel(&self, text: &str) -> Result<Vec<TokenId>, Error> {
+        let joined = self.encode(&format!("\n{text}"))?;
+        joined.strip_prefix(&self.encode("\n")?[..]).map_or_else(|| self.encode(text), |sequel| Ok(sequel.to_vec()))
+    }
+
+    /// For tokens that follow a prompt. SentencePiece would drop the space before a first word.
+    pub(crate) fn stream(&self) -> Result<TextStream<'_>, Error> {
+        let before = self.encode("a")?;
+        Ok(TextStream { tokenizer: self, held: Vec::new(), anchor: (before.clone(), self.decode(&before)?) })
     }
 }
 
@@ -72,22 +136,24 @@ pub(crate) struct TextStream<'a> {
     tokenizer: &'a Tokenizer,
     held: Vec<TokenId>,
     /// The last tokens given out, and their text. Some decoders treat the start of a text specially.
-    anchor: Option<(Vec<TokenId>, String)>,
+    anchor: (Vec<TokenId>, String),
 }
 
 impl TextStream<'_> {
     /// The text that `id` completes. The last token also releases an unfinished character, as U+FFFD.
     pub fn push(&mut self, id: TokenId, is_last: bool) -> Result<String, Error> {
         self.held.push(id);
-        let (before, prefix) = self.anchor.as_ref().map_or((&[][..], ""), |(ids, text)| (ids, text));
-        let text = self.tokenizer.decode(&[before, &self.held].concat())?;
+        let (before, prefix) = &self.anchor;
+        let text = self.tokenizer.decode(&[&before[..], &self.held].concat())?;
         if text.ends_with(char::REPLACEMENT_CHARACTER) && !is_last {
             return Ok(String::new());
         }
         let fresh = text.strip_prefix(prefix).unwrap_or(&text).to_owned();
         let ids = std::mem::take(&mut self.held);
         let text = self.tokenizer.decode(&ids)?;
-        self.anchor = Some((ids, text));
+        if !text.is_empty() {
+            self.anchor = (ids, text);
+        }
         Ok(fresh)
     }
 }
@@ -99,8 +165,7 @@ mod tests {
     const TINY: &[u8] = include_bytes!("../../../tests/fixtures/tiny-gpt2/tokenizer.json");
 
     fn pieces(tokenizer: &Tokenizer, ids: &[TokenId]) -> Vec<String> {
-        let mut stream = tokenizer.stream();
-        ids.iter().enumerate().map(|(index, &id)| stream.push(id, index + 1 == ids.len()).unwrap()).collect()
+        tokenizer.pieces(ids).unwrap()
     }
 
     #[test]
@@ -137,8 +202,8 @@ mod tests {
         let tokens = serde_json::json!({"start": {"id": "start", "ids": [0], "tokens": ["start"]}});
         json["post_processor"] = serde_json::json!({"type": "TemplateProcessing", "single": single, "pair": single, "special_tokens": tokens});
         let tokenizer = Tokenizer::from_json(json.to_string().as_bytes()).unwrap();
-        assert_eq!(tokenizer.encode_prompt("a", 8).unwrap(), [TokenId(0), tokenizer.encode("a").unwrap()[0]]);
-        assert_eq!(tokenizer.encode_prompt("", 8), Err(Error::EmptyPrompt));
+        assert_eq!(tokenizer.encode_prompt(&"a".into(), 8).unwrap(), [TokenId(0), tokenizer.encode("a").unwrap()[0]]);
+        assert_eq!(tokenizer.encode_prompt(&"".into(), 8), Err(Error::EmptyPrompt));
     }
 
     #[test]
@@ -151,9 +216,12 @@ mod tests {
     #[test]
     fn a_prompt_must_leave_room_for_an_answer() {
         let tokenizer = Tokenizer::from_json(TINY).unwrap();
-        assert_eq!(tokenizer.encode_prompt("", 8), Err(Error::EmptyPrompt));
-        assert_eq!(tokenizer.encode_prompt("é👍", 7).unwrap().len(), 6);
-        assert_eq!(tokenizer.encode_prompt("é👍", 6), Err(Error::PromptTooLong { tokens: 6, context: 6 }));
-        assert_eq!(tokenizer.encode_prompt(&"a".repeat(600), 2), Err(Error::PromptTooLarge { bytes: 600, context: 2 }));
+        assert_eq!(tokenizer.encode_prompt(&"".into(), 8), Err(Error::EmptyPrompt));
+        assert_eq!(tokenizer.encode_prompt(&"é👍".into(), 7).unwrap().len(), 6);
+        assert_eq!(tokenizer.encode_prompt(&"é👍".into(), 6), Err(Error::PromptTooLong { tokens: 6, context: 6 }));
+        assert_eq!(
+            tokenizer.encode_prompt(&Prompt::Text("a".repeat(600)), 2),
+            Err(Error::PromptTooLarge { bytes: 600, context: 2 })
+        );
     }
 }

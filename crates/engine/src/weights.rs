@@ -1,5 +1,9 @@
 //! The tree of a decoder's weights, over any kind of matrix `M` and vector `V`.
 
+use std::convert::Infallible;
+
+use photofinish_protocol::lens::{MatrixKind, Part};
+
 #[derive(Clone, Debug)]
 pub struct Norm<V = Vec<f32>> {
     pub gain: V,
@@ -26,6 +30,15 @@ pub struct Layer<M, V = Vec<f32>> {
     pub down: Linear<M, V>,
 }
 
+impl<M, V> Layer<M, V> {
+    pub fn linears_mut(&mut self) -> impl Iterator<Item = (MatrixKind, &mut Linear<M, V>)> {
+        let Self { qkv, attention_out, gate, up, down, .. } = self;
+        let gate = gate.as_mut().map(|gate| (MatrixKind::Gate, gate));
+        let attention = [(MatrixKind::Qkv, qkv), (MatrixKind::AttentionOut, attention_out)];
+        attention.into_iter().chain(gate).chain([(MatrixKind::Up, up), (MatrixKind::Down, down)])
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Weights<M, V = Vec<f32>> {
     /// `[vocabulary, width]`
@@ -45,17 +58,17 @@ struct Leaves<F, G> {
 }
 
 impl<F, G> Leaves<F, G> {
-    fn norm<V, W, E>(&mut self, norm: &Norm<V>) -> Result<Norm<W>, E>
+    fn norm<'a, V, W, E>(&mut self, norm: &'a Norm<V>) -> Result<Norm<W>, E>
     where
-        G: FnMut(&V) -> Result<W, E>,
+        G: FnMut(&'a V) -> Result<W, E>,
     {
         Ok(Norm { gain: (self.vector)(&norm.gain)?, bias: (self.vector)(&norm.bias)? })
     }
 
-    fn linear<M, N, V, W, E>(&mut self, linear: &Linear<M, V>) -> Result<Linear<N, W>, E>
+    fn linear<'a, M, N, V, W, E>(&mut self, linear: &'a Linear<M, V>) -> Result<Linear<N, W>, E>
     where
-        F: FnMut(&M) -> Result<N, E>,
-        G: FnMut(&V) -> Result<W, E>,
+        F: FnMut(&'a M) -> Result<N, E>,
+        G: FnMut(&'a V) -> Result<W, E>,
     {
         Ok(Linear { matrix: (self.matrix)(&linear.matrix)?, bias: (self.vector)(&linear.bias)? })
     }
@@ -68,10 +81,10 @@ impl<M, V> Weights<M, V> {
     }
 
     /// The same tree with every matrix and every vector converted.
-    pub fn try_map<N, W, E>(
-        &self,
-        matrix: impl FnMut(&M) -> Result<N, E>,
-        vector: impl FnMut(&V) -> Result<W, E>,
+    pub fn try_map<'a, N, W, E>(
+        &'a self,
+        matrix: impl FnMut(&'a M) -> Result<N, E>,
+        vector: impl FnMut(&'a V) -> Result<W, E>,
     ) -> Result<Weights<N, W>, E> {
         let mut leaves = Leaves { matrix, vector };
         let layers = self.layers.iter().map(|layer| {
@@ -94,19 +107,37 @@ impl<M, V> Weights<M, V> {
         })
     }
 
-    /// The sum of a measure, such as the size in bytes, over all leaves.
-    pub fn total(&self, matrix: impl Fn(&M) -> u64, vector: impl Fn(&V) -> u64) -> u64 {
-        let (mut matrices, mut vectors) = (0, 0);
-        let Ok(_) = self.try_map::<_, _, std::convert::Infallible>(
+    /// Every matrix and every vector, in an order that is the same for all trees of one decoder.
+    pub fn leaves(&self) -> (Vec<&M>, Vec<&V>) {
+        let (mut matrices, mut vectors) = (Vec::new(), Vec::new());
+        let Ok(_) = self.try_map::<_, _, Infallible>(
             |leaf| {
-                matrices += matrix(leaf);
+                matrices.push(leaf);
                 Ok(())
             },
             |leaf| {
-                vectors += vector(leaf);
+                vectors.push(leaf);
                 Ok(())
             },
         );
-        matrices + vectors
+        (matrices, vectors)
+    }
+
+    /// The sum of a measure, such as the size in bytes, over all leaves.
+    pub fn total(&self, matrix: impl Fn(&M) -> u64, vector: impl Fn(&V) -> u64) -> u64 {
+        let (matrices, vectors) = self.leaves();
+        matrices.into_iter().map(matrix).chain(vectors.into_iter().map(vector)).sum()
+    }
+
+    /// Swaps the matrices of `part`, and their biases, with another tree's.
+    pub fn trade(&mut self, other: &mut Self, part: Part) {
+        if part == Part::Kind(MatrixKind::Vocabulary) {
+            std::mem::swap(&mut self.table, &mut other.table);
+            std::mem::swap(&mut self.untied_head, &mut other.untied_head);
+        }
+        for (index, (ours, theirs)) in self.layers.iter_mut().zip(&mut other.layers).enumerate() {
+            let pairs = ours.linears_mut().zip(theirs.linears_mut()).filter(|((kind, _), _)| part.has(index, *kind));
+            pairs.for_each(|((_, ours), (_, theirs))| std::mem::swap(ours, theirs));
+        }
     }
 }

@@ -1,5 +1,7 @@
 //! Loading and generation from end to end, with tiny-gpt2 on the plain decoder.
 
+use std::collections::HashMap;
+
 use half::{bf16, f16};
 use photofinish_engine::plain::{Plain, PlainDevice};
 use photofinish_engine::{
@@ -32,7 +34,7 @@ impl Model {
     fn tiny() -> Self {
         let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/fixtures/tiny-gpt2");
         let [config, tokenizer, weights] =
-            ModelFile::ALL.map(|file| std::fs::read(format!("{folder}/{}", file.name())).unwrap());
+            ModelFile::BASIC.map(|file| std::fs::read(format!("{folder}/{}", file.name())).unwrap());
         let (header, data) = weights[8..].split_at(u64::from_le_bytes(weights[..8].try_into().unwrap()) as usize);
         let header: serde_json::Map<String, Value> = serde_json::from_slice(header).unwrap();
         let tensors = header.into_iter().filter(|(name, _)| name != "__metadata__").map(|(name, entry)| {
@@ -75,7 +77,8 @@ impl Model {
     }
 }
 
-fn load(mut files: [Vec<u8>; 3], precision: Precision) -> Result<Lane<Plain>, Error> {
+fn load(files: [Vec<u8>; 3], precision: Precision) -> Result<Lane<Plain>, Error> {
+    let mut files: HashMap<_, _> = ModelFile::BASIC.map(|file| file.name().to_owned()).into_iter().zip(files).collect();
     block_on(async { Description::read(&mut files).await?.load(&mut files, PlainDevice, precision).await })
 }
 
@@ -86,7 +89,7 @@ fn logits(lane: &mut Lane<Plain>) -> Vec<f32> {
 }
 
 fn generate(lane: &mut Lane<Plain>, prompt: &str, max_tokens: usize, sampling: Sampling) -> Completion {
-    block_on(lane.generate(prompt, max_tokens, sampling, &mut Silent)).unwrap()
+    block_on(lane.generate(&prompt.into(), max_tokens, sampling, &mut Silent)).unwrap()
 }
 
 #[test]
@@ -147,7 +150,7 @@ fn files_that_do_not_belong_together_are_named() {
     let cases = [
         (Model::tiny().with(|model| model.config["n_layer"] = json!(3)), "no tensor h.2."),
         (Model::tiny().with(|model| model.config["n_layer"] = json!(1)), "more layers"),
-        (Model::tiny().with(|model| model.config["n_inner"] = json!(128)), "has the shape [64, 256]"),
+        (Model::tiny().with(|model| model.config["n_inner"] = json!(128)), "c_fc.bias has the shape [256]"),
         (Model::tiny().with(|model| model.config["vocab_size"] = json!(300)), "belongs to another model"),
         (Model::tiny().with(|model| model.table().values[9] = f32::NAN), "wte.weight holds the value NaN"),
     ];
@@ -211,7 +214,10 @@ fn a_listener_can_stop_the_lane_also_during_prefill() {
     let mut lane = Model::tiny().lane(Precision::F32);
     for (prompt, heard) in [(PROMPT.to_owned(), 3), ("é".repeat(100), 0)] {
         let mut listener = StopsAfter(heard, Vec::new());
-        assert_eq!(block_on(lane.generate(&prompt, 20, Sampling::GREEDY, &mut listener)), Err(Error::Stopped));
+        assert_eq!(
+            block_on(lane.generate(&prompt[..].into(), 20, Sampling::GREEDY, &mut listener)),
+            Err(Error::Stopped)
+        );
         assert_eq!(listener.1, generate(&mut lane, &prompt, 3, Sampling::GREEDY).ids[..heard]);
     }
 }

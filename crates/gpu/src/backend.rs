@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 
 use photofinish_engine::sampler::Sampler;
-use photofinish_engine::{Backend, Decoder, Error, Output, Step, TokenId, TokenSink, Weights};
+use photofinish_engine::{Backend, Decoder, Error, Output, Part, Step, TokenId, TokenSink, Weights};
 
 use crate::GpuDevice;
 use crate::buffer::Buffer;
@@ -89,6 +89,10 @@ impl Backend for Gpu {
     fn set_logit_bias(&mut self, bias: Vec<f32>) -> Result<(), Error> {
         self.model.head.vectors.write(&self.device.client, 2 * self.model.decoder.width, &bias);
         self.device.check()
+    }
+
+    fn trade(&mut self, other: &mut Self, part: Part) {
+        self.model.trade(&mut other.model, part);
     }
 
     /// Sequences take their turns: each has passes of its own.

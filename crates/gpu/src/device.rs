@@ -23,11 +23,13 @@ pub struct GpuDevice {
     adapter: wgpu::AdapterInfo,
     /// The first error that the device reported. Whatever it computed since cannot be trusted.
     fault: Arc<OnceLock<String>>,
+    /// Whether it has passed the self-check, by precision.
+    passed: Arc<[OnceLock<()>; Precision::ALL.len()]>,
 }
 
 impl GpuDevice {
-    /// Opens the system's preferred adapter, once per process, and has it pass the self-check.
-    pub async fn open(precisions: &[Precision]) -> Result<Self, Error> {
+    /// Opens the system's preferred adapter, once per process.
+    pub async fn open() -> Result<Self, Error> {
         let options = burn::tensor::Device::wgpu_options().tasks_max(DISPATCHES_PER_SUBMIT);
         let (device, setup) = options.init_with_setup_async().await.map_err(|error| match error {
             burn_wgpu::WgpuInitError::AdapterUnavailable { .. } => Error::Gpu("no adapter was found".into()),
@@ -44,18 +46,7 @@ impl GpuDevice {
             first.get_or_init(|| error.to_string().split_whitespace().take(40).collect::<Vec<_>>().join(" "));
         }));
 
-        let device = Self { client, part_bytes: BINDING_BYTES, adapter: setup.adapter.get_info(), fault };
-        let decoders = [self_check::small_decoder(), self_check::small_llama()];
-        for (decoder, &precision) in decoders.iter().flat_map(|decoder| std::iter::repeat(decoder).zip(precisions)) {
-            let fault = match self_check::find_fault(device.clone(), decoder, precision).await {
-                Ok(None) => continue,
-                Ok(Some(fault)) | Err(Error::Gpu(fault)) => fault,
-                Err(Error::NotFinite) => "its results were not finite".to_owned(),
-                Err(other) => return Err(other),
-            };
-            return Err(Error::Gpu(format!("it did not pass the self-check ({fault})")));
-        }
-        Ok(device)
+        Ok(Self { client, part_bytes: BINDING_BYTES, adapter: setup.adapter.get_info(), fault, passed: Arc::default() })
     }
 
     pub fn adapter_name(&self) -> &str {
@@ -81,6 +72,24 @@ impl GpuDevice {
 impl Device for GpuDevice {
     type Matrix = Matrix;
     type Backend = Gpu;
+
+    async fn vouch_for(&self, precision: Precision) -> Result<(), Error> {
+        let passed = &self.passed[precision as usize];
+        if passed.get().is_some() {
+            return Ok(());
+        }
+        for decoder in [self_check::small_decoder(), self_check::small_llama()] {
+            let fault = match self_check::find_fault(self.clone(), &decoder, precision).await {
+                Ok(None) => continue,
+                Ok(Some(fault)) | Err(Error::Gpu(fault)) => fault,
+                Err(Error::NotFinite) => "its results were not finite".to_owned(),
+                Err(other) => return Err(other),
+            };
+            return Err(Error::Gpu(format!("it did not pass the self-check ({fault})")));
+        }
+        passed.get_or_init(|| ());
+        Ok(())
+    }
 
     fn allocate(&self, shape: Shape, precision: Precision) -> Result<Matrix, Error> {
         let matrix = Matrix::empty(self, shape, precision);

@@ -1,11 +1,11 @@
-//! A weight matrix on the GPU, in the layout that `weights_f32.wgsl` and `weights_int8.wgsl` read.
+//! A weight matrix on the GPU, in the layout that the `weights_*.wgsl` files read.
 //!
-//! Rows come in panels of eight. Within a panel, 16 bytes of each row lie side by side, then the next
-//! 16 bytes of each. Neighbouring threads take neighbouring rows, so their loads are contiguous.
+//! Rows come in panels of eight. Within a panel, one load of each row lies side by side, then the next
+//! load of each. Neighbouring threads take neighbouring rows, so their loads are contiguous.
 
 use burn::cubecl::client::Client;
 use bytemuck::Pod;
-use photofinish_engine::int8::BLOCK;
+use photofinish_engine::blocks::{BLOCK, unpack_nibbles};
 use photofinish_engine::{Precision, Rows, Shape};
 
 use crate::GpuDevice;
@@ -26,23 +26,26 @@ pub struct Part {
     pub first_row: usize,
     pub rows: usize,
     pub values: Buffer,
-    /// For int8: one f16 per block, in panels like the values.
+    /// Unless it is f32: one for each block, in panels like the values.
     pub scales: Option<Buffer>,
 }
 
 impl Matrix {
     pub fn empty(device: &GpuDevice, shape: Shape, precision: Precision) -> Self {
-        let row_words = match precision {
-            Precision::F32 => shape.columns,
-            Precision::Int8 => shape.columns / 4,
+        let (weights_per_word, scale_bytes) = match precision {
+            Precision::F32 => (1, 0),
+            Precision::Int8 => (4, 2),
+            Precision::Int4 => (8, 2),
+            Precision::Mxfp4 => (8, 1),
         };
+        let row_words = shape.columns / weights_per_word;
         let part_rows = (device.part_bytes / 4 / row_words / Rows::BATCH).max(1) * Rows::BATCH;
         let part = |first_row: usize| {
             let rows = part_rows.min(shape.rows - first_row);
             let padded = rows.next_multiple_of(PANEL);
-            let scales = || Buffer::empty(&device.client, padded * shape.columns / BLOCK / 2);
+            let scales = || Buffer::empty(&device.client, padded * shape.columns / BLOCK * scale_bytes / 4);
             let values = Buffer::empty(&device.client, padded * row_words);
-            Part { first_row, rows, values, scales: (precision == Precision::Int8).then(scales) }
+            Part { first_row, rows, values, scales: (scale_bytes > 0).then(scales) }
         };
         Self { shape, precision, parts: (0..shape.rows).step_by(part_rows).map(part).collect() }
     }
@@ -54,20 +57,46 @@ impl Matrix {
     /// A batch never spans two parts, since a part is a multiple of `Rows::BATCH` rows.
     pub fn write_rows(&self, client: &Client, first_row: usize, rows: Rows<'_>) {
         let part = &self.parts[first_row / self.parts[0].rows];
-        let (start, columns) = ((first_row - part.first_row) * self.shape.columns, self.shape.columns);
+        let at = Place { client, first_row: first_row - part.first_row, columns: self.shape.columns };
         match (rows, &part.scales) {
-            (Rows::F32(values), None) => {
-                part.values.write(client, start, &panels(values.as_chunks::<4>().0, columns / 4));
-            }
+            (Rows::F32(values), None) => at.write(&part.values, 4, values.as_chunks::<4>().0.iter().copied()),
             (Rows::Int8(blocks), Some(scales)) => {
-                let halves: Vec<[i8; 16]> =
-                    blocks.iter().flat_map(|block| bytemuck::cast::<_, [[i8; 16]; 2]>(block.values)).collect();
-                part.values.write(client, start / 4, &panels(&halves, columns / 16));
-                let block_scales: Vec<_> = blocks.iter().map(|block| block.scale).collect();
-                scales.write(client, start / BLOCK / 2, &panels(&block_scales, columns / BLOCK));
+                let halves = blocks.iter().flat_map(|block| bytemuck::cast::<_, [[i8; 16]; 2]>(block.values));
+                at.write(&part.values, 16, halves);
+                at.write(scales, BLOCK, blocks.iter().map(|block| block.scale));
+            }
+            (Rows::Int4(blocks), Some(scales)) => {
+                at.write(&part.values, 16, blocks.iter().flat_map(|block| nibble_units(&block.codes)));
+                at.write(scales, BLOCK, blocks.iter().map(|block| block.scale));
+            }
+            (Rows::Mxfp4(blocks), Some(scales)) => {
+                at.write(&part.values, 16, blocks.iter().flat_map(|block| nibble_units(&block.codes)));
+                at.write(scales, BLOCK, blocks.iter().map(|block| block.exponent));
             }
             _ => unreachable!("rows come in the precision of their matrix"),
         }
+    }
+}
+
+/// A block's codes as two units of 16 columns. A word has four columns in its low nibbles, and the next four in its high ones.
+fn nibble_units(packed: &[u8; BLOCK / 2]) -> [[u32; 2]; 2] {
+    let quads: [[[u32; 2]; 2]; 2] = bytemuck::cast(unpack_nibbles(packed));
+    quads.map(|unit| unit.map(|[low, high]| low | (high << 4)))
+}
+
+/// Where a batch of rows goes in a part.
+struct Place<'a> {
+    client: &'a Client,
+    first_row: usize,
+    columns: usize,
+}
+
+impl Place<'_> {
+    /// Each item stands for `item_columns` columns of a row.
+    fn write<T: Pod + Send + Sync>(&self, buffer: &Buffer, item_columns: usize, items: impl Iterator<Item = T>) {
+        let per_row = self.columns / item_columns;
+        let first_word = self.first_row * per_row * size_of::<T>() / 4;
+        buffer.write(self.client, first_word, &panels(&items.collect::<Vec<_>>(), per_row));
     }
 }
 

@@ -1,7 +1,9 @@
 //! The weights and the working memory that stay on the GPU.
 
+use std::mem::swap;
+
 use burn::cubecl::client::Client;
-use photofinish_engine::{Decoder, Linear, Norm, Weights};
+use photofinish_engine::{Decoder, Linear, MatrixKind, Norm, Part, Weights};
 
 use crate::buffer::Buffer;
 use crate::matrix::Matrix;
@@ -73,6 +75,24 @@ impl Model {
             wide: per_token(decoder.hidden.max(decoder.qkv_width())),
             logits: per_token(decoder.vocabulary),
             decoder,
+        }
+    }
+
+    pub fn trade(&mut self, other: &mut Self, part: Part) {
+        if part == Part::Kind(MatrixKind::Vocabulary) {
+            swap(&mut self.table, &mut other.table);
+            swap(&mut self.head, &mut other.head);
+        }
+        for (index, (ours, theirs)) in self.layers.iter_mut().zip(&mut other.layers).enumerate() {
+            let gates = ours.gate.as_mut().zip(theirs.gate.as_mut()).map(|gates| (MatrixKind::Gate, gates));
+            let others = [
+                (MatrixKind::Qkv, (&mut ours.qkv, &mut theirs.qkv)),
+                (MatrixKind::AttentionOut, (&mut ours.attention_out, &mut theirs.attention_out)),
+                (MatrixKind::Up, (&mut ours.up, &mut theirs.up)),
+                (MatrixKind::Down, (&mut ours.down, &mut theirs.down)),
+            ];
+            let pairs = others.into_iter().chain(gates).filter(|(kind, _)| part.has(index, *kind));
+            pairs.for_each(|(_, (ours, theirs))| swap(ours, theirs));
         }
     }
 

@@ -181,11 +181,13 @@ impl Pass<'_> {
 
 /// A shader that reads a matrix.
 fn reading(matrix: &Matrix, files: &[Wgsl], threads: usize) -> Shader {
-    let weights = match matrix.precision {
-        Precision::F32 => Wgsl::WeightsF32,
-        Precision::Int8 => Wgsl::WeightsInt8,
+    let weights: &[Wgsl] = match matrix.precision {
+        Precision::F32 => &[Wgsl::WeightsF32],
+        Precision::Int8 => &[Wgsl::HalfScales, Wgsl::WeightsInt8],
+        Precision::Int4 => &[Wgsl::HalfScales, Wgsl::Nibbles, Wgsl::WeightsInt4],
+        Precision::Mxfp4 => &[Wgsl::Nibbles, Wgsl::WeightsMxfp4],
     };
-    Shader { files: [&[weights], files].concat(), threads, constants: Vec::new() }
+    Shader { files: [weights, files].concat(), threads, constants: Vec::new() }
 }
 
 /// How many threads share a row: enough to keep a large GPU busy on a small matrix, and no more,

@@ -2,14 +2,13 @@
 
 use std::sync::{Mutex, OnceLock};
 
-use photofinish_engine::{Precision, conformance};
+use photofinish_engine::conformance;
 use photofinish_gpu::GpuDevice;
 
 /// A process opens its device once, and the tests take turns on it.
 fn with_device(test: impl FnOnce(GpuDevice)) {
     static DEVICE: OnceLock<Mutex<GpuDevice>> = OnceLock::new();
-    let open =
-        || pollster::block_on(GpuDevice::open(&Precision::ALL)).expect("these tests need a GPU or Mesa's lavapipe");
+    let open = || pollster::block_on(GpuDevice::open()).expect("these tests need a GPU or Mesa's lavapipe");
     let device = DEVICE.get_or_init(|| Mutex::new(open())).lock().unwrap_or_else(|poison| poison.into_inner());
     test(device.clone());
 }
@@ -17,13 +16,13 @@ fn with_device(test: impl FnOnce(GpuDevice)) {
 #[test]
 fn tiny_gpt2_matches_pytorch() {
     let folder = conformance::fixtures().join("tiny-gpt2");
-    with_device(|device| _ = conformance::matches_pytorch(|| device.clone(), &folder, "tiny-gpt2.json", 0.0012));
+    with_device(|device| conformance::matches_pytorch(|| device.clone(), &folder, "tiny-gpt2.json", 0.0012));
 }
 
 #[test]
 fn tiny_llama_matches_pytorch() {
     let folder = conformance::fixtures().join("tiny-llama");
-    with_device(|device| _ = conformance::matches_pytorch(|| device.clone(), &folder, "tiny-llama.json", 0.0025));
+    with_device(|device| conformance::matches_pytorch(|| device.clone(), &folder, "tiny-llama.json", 0.0025));
 }
 
 #[test]
@@ -44,4 +43,9 @@ fn sequences_stay_apart() {
 #[test]
 fn the_gpu_samples_what_the_host_would() {
     with_device(conformance::samples_like_the_host);
+}
+
+#[test]
+fn parts_can_be_traded() {
+    with_device(|device| conformance::trades_parts(|| device.clone()));
 }

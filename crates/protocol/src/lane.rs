@@ -20,17 +20,31 @@ impl TokenId {
 #[serde(rename_all = "lowercase")]
 pub enum Precision {
     F32,
+    /// GGUF's Q8_0.
     Int8,
+    /// GGUF's Q4_0.
+    Int4,
+    Mxfp4,
 }
 
 impl Precision {
-    pub const ALL: [Self; 2] = [Self::F32, Self::Int8];
+    pub const ALL: [Self; 4] = [Self::F32, Self::Int8, Self::Int4, Self::Mxfp4];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::F32 => "f32",
             Self::Int8 => "int8",
+            Self::Int4 => "int4",
+            Self::Mxfp4 => "mxfp4",
         }
+    }
+
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|precision| precision.name() == name)
+    }
+
+    pub fn is_four_bit(self) -> bool {
+        matches!(self, Self::Int4 | Self::Mxfp4)
     }
 }
 

@@ -1,16 +1,23 @@
-//! What the page, the workers and the command say to each other. Plain data, no arithmetic.
+//! What the page, the workers and the command say to each other. Plain data, no tensors.
 
 mod catalog;
+mod fetch;
 mod lane;
+pub mod lens;
 mod message;
+mod prompt;
 mod report;
 mod settings;
+mod source;
 pub mod store;
+mod summary;
 
-pub use catalog::{
-    DEFAULT_HUB, DEFAULT_MODEL, FetchError, ModelFile, ModelSource, Pin, RemoteFile, UnknownModel, retry_wait,
-};
+pub use catalog::{DEFAULT_MODEL, Pin, catalog};
+pub use fetch::{FetchError, retry_wait};
 pub use lane::{BackendKind, Precision, StopReason, TokenId};
-pub use message::{Failure, Loaded, Origin, Progress, Reply, Request, StreamedToken};
-pub use report::{Completion, LaneReport, LensReport, PositionScore, RaceReport, Timing};
+pub use message::{Failure, Loaded, Origin, Outline, Progress, Reply, Request, StreamedToken};
+pub use prompt::{Message, Prompt, Role};
+pub use report::{Completion, LaneReport, LensReport, RaceReport, Timing};
 pub use settings::{InvalidSetting, Sampling};
+pub use source::{DEFAULT_HUB, ModelFile, ModelSource, RemoteFile, ShardIndex, UnknownModel, is_gguf};
+pub use summary::{Divergence, Estimate};

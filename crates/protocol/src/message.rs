@@ -1,43 +1,55 @@
 //! The messages between the page and a lane's worker.
 //!
-//! A worker serves one request at a time. It answers with any number of `Progress`, `Notice` or
-//! `Tokens` replies, then exactly one other reply.
+//! A worker serves one request at a time. It answers with any number of `Progress`, `Notice`,
+//! `Tokens` or `Blamed` replies, then exactly one other reply.
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Completion, ModelSource, PositionScore, Precision, Sampling, Timing, TokenId};
+use crate::lens::{Blame, Position, Window};
+use crate::{Completion, ModelSource, Precision, Prompt, Sampling, Timing, TokenId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", content = "body", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Request {
-    Load {
+    /// Reads all of a model but its weights. It is a worker's first request.
+    Open {
         source: Box<ModelSource>,
         precision: Precision,
     },
+    /// Fetches the chat template if the prompt needs it, and says whether the model can take the prompt.
+    Check(Prompt),
+    /// Reads the weights.
+    Load,
     Generate {
-        prompt: String,
+        prompt: Prompt,
         max_tokens: usize,
         sampling: Sampling,
     },
     /// A solo run of `tokens` tokens. It writes past the end token, so that every lane does equal work.
     Time {
-        prompt: String,
+        prompt: Prompt,
         tokens: usize,
         sampling: Sampling,
     },
-    /// The logits after each of `ids[from..to]`. Stretches of one sequence that come in order are not run twice.
-    Predict {
-        ids: Vec<TokenId>,
-        from: usize,
-        to: usize,
+    /// Cuts a text into windows for the lens: one after a prompt, or else as many as it needs.
+    Cut {
+        prompt: Option<Prompt>,
+        text: String,
     },
-    /// Like `Predict`, then compares the rows with another lane's.
-    Score {
+    /// Predicts each of `ids[from..to]`. Stretches of one sequence that come in order are not run twice.
+    Read {
         ids: Vec<TokenId>,
         from: usize,
         to: usize,
+        /// The reference's logits for the same stretch, or none.
         #[serde(with = "serde_bytes")]
         reference: Vec<u8>,
+        wants_logits: bool,
+    },
+    /// Asks an f32 lane what each of its parts costs in `precision`.
+    Dissect {
+        precision: Precision,
+        window: Window,
     },
     /// Ends the request in progress, if there is one, with `Stopped`. It has no reply of its own.
     Stop,
@@ -52,12 +64,19 @@ pub enum Reply {
     /// Something that the visitor should know, though the work goes on.
     Notice(String),
     Tokens(Vec<StreamedToken>),
+    Blamed(Blame),
+    Opened(Outline),
     Loaded(Loaded),
     Generated(Completion),
     Timed(Timing),
-    /// Rows of f32 logits, as bytes.
-    Predicted(#[serde(with = "serde_bytes")] Vec<u8>),
-    Scored(Vec<PositionScore>),
+    Cut(Vec<Window>),
+    Read {
+        positions: Vec<Position>,
+        /// Rows of f32, if they were wanted.
+        #[serde(with = "serde_bytes")]
+        logits: Vec<u8>,
+    },
+    Done,
     Stopped,
     Failed(Failure),
 }
@@ -81,6 +100,19 @@ pub enum Progress {
     },
     /// The weights are in. The lane calibrates and warms up.
     Preparing,
+}
+
+/// What is known of a lane before its weights are read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Outline {
+    /// A file that is already quantized may not run in the precision that was asked for.
+    pub precision: Precision,
+    /// An estimate of the most memory that loading takes.
+    pub peak_bytes: u64,
+    /// Equal for models whose token ids mean the same.
+    pub vocabulary: String,
+    pub context: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -113,4 +145,10 @@ pub enum Failure {
     /// The lane is lost and must be loaded again.
     #[error("{0}")]
     Lane(String),
+}
+
+impl Failure {
+    pub fn out_of_turn() -> Self {
+        Self::Lane("The page and a lane got out of step. Press Race to load it again.".into())
+    }
 }

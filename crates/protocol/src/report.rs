@@ -31,17 +31,10 @@ pub struct Completion {
     /// The new tokens, with the end token if one came.
     pub ids: Vec<TokenId>,
     pub text: String,
+    /// The text, cut by the token that completes each character.
+    pub pieces: Vec<String>,
     pub stop: StopReason,
     pub timing: Timing,
-}
-
-/// How a lane's prediction at one position differs from the reference's.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct PositionScore {
-    /// KL(reference ‖ lane) in nats.
-    pub kl: f64,
-    pub same_top: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -55,28 +48,19 @@ pub struct LaneReport {
     pub stop: StopReason,
     pub ttft_ms: f64,
     pub decode_tokens_per_s: Option<f64>,
+    /// `None` for the reference.
+    pub lens: Option<LensReport>,
 }
 
+/// A lane against the reference. With another tokenizer it has no KL and no agreement.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct LensReport {
     pub tokens: usize,
-    pub mean_kl: f64,
-    pub top1_agreement: f64,
+    pub mean_kl: Option<f64>,
+    pub top1_agreement: Option<f64>,
     /// The index in `ids` of the first token on which the lanes differ.
     pub first_divergence: Option<usize>,
-}
-
-impl LensReport {
-    pub fn of(scores: &[PositionScore], first_divergence: Option<usize>) -> Self {
-        let count = scores.len().max(1) as f64;
-        Self {
-            tokens: scores.len(),
-            mean_kl: scores.iter().map(|score| score.kl).sum::<f64>() / count,
-            top1_agreement: scores.iter().filter(|score| score.same_top).count() as f64 / count,
-            first_divergence,
-        }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -84,6 +68,7 @@ pub struct RaceReport {
     pub version: u32,
     pub prompt: String,
     pub lanes: Vec<LaneReport>,
+    /// That of the first lane beside the reference.
     pub lens: LensReport,
 }
 
@@ -99,13 +84,5 @@ mod tests {
     fn decode_speed_leaves_out_the_first_token() {
         assert_eq!(Timing::of(11, 500.0, 600.0).decode_tokens_per_s, Some(100.0));
         assert_eq!(Timing::of(1, 500.0, 500.0).decode_tokens_per_s, None);
-    }
-
-    #[test]
-    fn the_lens_averages_its_positions() {
-        let score = |kl, same_top| PositionScore { kl, same_top };
-        let scores = [score(0.5, true), score(0.25, false), score(0.0, true), score(0.25, true)];
-        let lens = LensReport::of(&scores, None);
-        assert_eq!((lens.tokens, lens.mean_kl, lens.top1_agreement), (4, 0.25, 0.75));
     }
 }

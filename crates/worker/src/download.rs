@@ -3,7 +3,7 @@
 use js_sys::{Promise, Uint8Array};
 use photofinish_engine::{Consumer, Error, Files, Verifier};
 use photofinish_protocol::store::{Manifest, cache_name};
-use photofinish_protocol::{FetchError, ModelFile, ModelSource, Origin, Progress, RemoteFile, Reply, retry_wait};
+use photofinish_protocol::{FetchError, ModelSource, Origin, Progress, RemoteFile, Reply, retry_wait};
 use wasm_bindgen::JsCast;
 use wasm_bindgen_futures::JsFuture;
 use web_sys::{
@@ -17,19 +17,31 @@ use crate::store::{Entry, Writer};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 
-pub struct Hub<'a> {
-    source: &'a ModelSource,
-}
+pub struct Hub(pub ModelSource);
 
-impl<'a> Hub<'a> {
-    pub fn new(source: &'a ModelSource) -> Self {
-        Self { source }
+impl Files for Hub {
+    async fn read(&mut self, name: &str, consumer: &mut impl Consumer) -> Result<(), Error> {
+        let remote = &self.0.file(name).ok_or_else(|| Error::Missing(name.to_owned()))?;
+        let read = Self::read_remote(remote, consumer).await;
+        post(&Reply::Progress(Progress::Preparing));
+        read
+    }
+
+    async fn holds(&mut self, name: &str) -> bool {
+        let Some(remote) = self.0.file(name) else { return false };
+        remote.is_local() || Entry::is_whole(cache_name(&remote)).await
+    }
+
+    fn gguf(&self) -> Option<String> {
+        self.0.gguf().map(|file| file.name.clone())
     }
 }
 
-impl Files for Hub<'_> {
-    async fn read(&mut self, file: ModelFile, consumer: &mut impl Consumer) -> Result<(), Error> {
-        let remote = self.source.file(file);
+impl Hub {
+    async fn read_remote(remote: &RemoteFile, consumer: &mut impl Consumer) -> Result<(), Error> {
+        if remote.is_local() {
+            return stream(remote, None, Verifier::new(remote, consumer)).await;
+        }
         let name = cache_name(remote);
         // The first lane here downloads. The others wait, then find the file in the cache.
         let lock = Lock::take(&name).await;
@@ -41,14 +53,10 @@ impl Files for Hub<'_> {
         match (entry, manifest) {
             (Ok(entry), Some(manifest)) => {
                 drop(lock);
-                read_cached(remote, entry, &manifest, consumer).await?;
+                read_cached(remote, entry, &manifest, consumer).await
             }
-            (entry, _) => download(remote, Writer::new(entry), consumer).await?,
+            (entry, _) => download(remote, Writer::new(entry), consumer).await,
         }
-        if file == ModelFile::Weights {
-            post(&Reply::Progress(Progress::Preparing));
-        }
-        Ok(())
     }
 }
 
@@ -87,7 +95,7 @@ async fn read_cached(
 }
 
 async fn download(file: &RemoteFile, mut writer: Writer, consumer: &mut impl Consumer) -> Result<(), Error> {
-    if let Err(error) = stream(file, &mut writer, Verifier::new(file, consumer)).await {
+    if let Err(error) = stream(file, Some(&mut writer), Verifier::new(file, consumer)).await {
         writer.abandon().await;
         return Err(error);
     }
@@ -102,11 +110,12 @@ async fn download(file: &RemoteFile, mut writer: Writer, consumer: &mut impl Con
 
 async fn stream(
     file: &RemoteFile,
-    writer: &mut Writer,
+    mut writer: Option<&mut Writer>,
     mut verifier: Verifier<'_, impl Consumer>,
 ) -> Result<(), Error> {
     let pinned = file.pin.as_ref().map(|pin| pin.bytes);
-    report(file, Origin::Network, 0, pinned);
+    let origin = if file.is_local() { Origin::Cache } else { Origin::Network };
+    report(file, origin, 0, pinned);
     let response = fetch(file).await?;
     let total = pinned.or_else(|| response.headers().get("content-length").ok()??.parse().ok());
     if let Some(body) = response.body() {
@@ -119,11 +128,17 @@ async fn stream(
                 break;
             };
             let chunk = chunk.to_vec();
-            verifier.feed(&chunk)?;
-            writer.write(&chunk).await;
+            // A reply that is merely dropped goes on downloading.
+            if let Err(error) = verifier.feed(&chunk) {
+                let _ = JsFuture::from(reader.cancel()).await;
+                return Err(error);
+            }
+            if let Some(writer) = &mut writer {
+                writer.write(&chunk).await;
+            }
             if reported.elapsed() > PROGRESS_INTERVAL {
                 // Compressed transfer makes a file longer than its Content-Length.
-                report(file, Origin::Network, verifier.received(), total.filter(|&total| total >= verifier.received()));
+                report(file, origin, verifier.received(), total.filter(|&total| total >= verifier.received()));
                 reported = Instant::now();
             }
         }
@@ -140,9 +155,12 @@ async fn fetch(file: &RemoteFile) -> Result<Response, FetchError> {
     loop {
         let response: Response = JsFuture::from(scope().fetch_with_str_and_init(&file.url, &options))
             .await
-            .map_err(|thrown| FetchError::Unreachable {
-                url: file.url.clone(),
-                cause: format!("{}; a hub on another origin must also send CORS headers", describe(thrown)),
+            .map_err(|thrown| match file.is_local() {
+                true => FetchError::Gone { file: file.name.clone() },
+                false => FetchError::Unreachable {
+                    url: file.url.clone(),
+                    cause: format!("{}; a hub on another origin must also send CORS headers", describe(thrown)),
+                },
             })?
             .unchecked_into();
         if response.ok() {

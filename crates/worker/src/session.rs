@@ -1,28 +1,32 @@
 //! Serves the page's requests on one lane, whichever backend it has.
 
 use photofinish_engine::lens::{self, Reading};
-use photofinish_engine::{Backend, Description, Device, Error, Lane, Listener, Precision, TokenId};
-use photofinish_protocol::{Failure, Loaded, ModelSource, Reply, Request, StreamedToken};
+use photofinish_engine::{Backend, Description, Device, Error, Lane, Listener, Precision, Recipe};
+use photofinish_protocol::{Failure, Loaded, Reply, Request, StreamedToken};
 
 use crate::download::Hub;
 use crate::port::{Port, post};
 
-/// Answers requests until the page ends the worker. The first request must be `Load`.
-pub fn serve<D: Device>(open: impl AsyncFn(Precision) -> Result<D, Error> + 'static) {
+/// Answers requests until the page ends the worker.
+pub fn serve<D: Device + Clone>(open_device: impl AsyncFn() -> Result<D, Error> + 'static) {
     wasm_bindgen_futures::spawn_local(async move {
         let mut port = Port::open();
-        let mut session: Option<Session<D::Backend>> = None;
+        let mut session = None;
         while let Some(request) = port.next().await {
-            let reply = match (request, &mut session) {
-                (Request::Load { source, precision }, None) => load(&open, &source, precision).await.map(|lane| {
-                    let weight_bytes = lane.backend.weight_bytes();
-                    session = Some(Session { lane, reading: None });
-                    Reply::Loaded(Loaded { weight_bytes })
-                }),
-                (request, Some(session)) => session.answer(request, &mut port).await,
-                (_, None) => Ok(out_of_turn()),
+            let answer = async {
+                match (request, &mut session) {
+                    (Request::Open { source, precision }, None) => {
+                        let (device, mut hub) = (open_device().await?, Hub(*source));
+                        let description = Description::read(&mut hub).await?;
+                        let outline = description.outline(precision);
+                        session = Some(Session { device, hub, description, precision, lane: None, reading: None });
+                        Ok(Reply::Opened(outline))
+                    }
+                    (request, Some(session)) => session.answer(request, &mut port).await,
+                    (_, None) => Ok(Reply::Failed(Failure::out_of_turn())),
+                }
             };
-            post(&reply.unwrap_or_else(|error| match error {
+            post(&answer.await.unwrap_or_else(|error| match error {
                 Error::Stopped => Reply::Stopped,
                 other => Reply::Failed(other.into()),
             }));
@@ -30,59 +34,58 @@ pub fn serve<D: Device>(open: impl AsyncFn(Precision) -> Result<D, Error> + 'sta
     });
 }
 
-fn out_of_turn() -> Reply {
-    Reply::Failed(Failure::Lane("A lane got a request out of turn. Press Race to load it again.".into()))
-}
-
-/// The device comes first, so that a GPU that fails its self-check costs no download.
-async fn load<D: Device>(
-    open: &impl AsyncFn(Precision) -> Result<D, Error>,
-    source: &ModelSource,
+struct Session<D: Device> {
+    device: D,
+    hub: Hub,
+    description: Description,
     precision: Precision,
-) -> Result<Lane<D::Backend>, Error> {
-    let device = open(precision).await?;
-    let mut hub = Hub::new(source);
-    let mut lane = Description::read(&mut hub).await?.load(&mut hub, device, precision).await?;
-    lane.warm_up().await?;
-    Ok(lane)
-}
-
-struct Session<B: Backend> {
-    lane: Lane<B>,
+    lane: Option<Lane<D::Backend>>,
     /// The lens's place in its sequence.
-    reading: Option<Reading<B>>,
+    reading: Option<Reading<D::Backend>>,
 }
 
-impl<B: Backend> Session<B> {
+impl<D: Device + Clone> Session<D> {
     async fn answer(&mut self, request: Request, port: &mut Port) -> Result<Reply, Error> {
-        Ok(match request {
-            Request::Generate { prompt, max_tokens, sampling } => {
-                self.reading = None;
-                let mut page = Page { port, streams: true };
-                Reply::Generated(self.lane.generate(&prompt, max_tokens, sampling, &mut page).await?)
+        let Self { device, hub, description, precision, lane, reading } = self;
+        let page = &mut Page { port, streams: matches!(request, Request::Generate { .. }) };
+        let earlier = reading.take().filter(|_| matches!(request, Request::Read { .. }));
+        Ok(match (request, lane) {
+            (Request::Check(prompt), lane) => {
+                let checked = description.check(hub, &prompt).await;
+                // It may have gained a chat template.
+                lane.iter_mut().for_each(|lane| lane.tokenizer = description.tokenizer.clone());
+                checked.map(|()| Reply::Done)?
             }
-            Request::Time { prompt, tokens, sampling } => {
-                Reply::Timed(self.lane.time(&prompt, tokens, sampling, &mut Page { port, streams: false }).await?)
+            (Request::Load, empty @ None) => {
+                let lane = empty.insert(description.load(hub, device.clone(), *precision).await?);
+                lane.warm_up().await?;
+                Reply::Loaded(Loaded { weight_bytes: lane.backend.weight_bytes() })
             }
-            Request::Predict { ids, from, to } => {
-                Reply::Predicted(bytemuck::cast_slice(&self.predict(&ids, from, to).await?).to_vec())
+            (Request::Generate { prompt, max_tokens, sampling }, Some(lane)) => {
+                Reply::Generated(lane.generate(&prompt, max_tokens, sampling, page).await?)
             }
-            Request::Score { ids, from, to, reference } => {
-                let logits = self.predict(&ids, from, to).await?;
-                let reference: Vec<f32> = bytemuck::pod_collect_to_vec(&reference);
-                Reply::Scored(lens::score(&reference, &logits, self.lane.backend.decoder().vocabulary)?)
+            (Request::Time { prompt, tokens, sampling }, Some(lane)) => {
+                Reply::Timed(lane.time(&prompt, tokens, sampling, page).await?)
             }
-            Request::Load { .. } | Request::Stop => out_of_turn(),
+            (Request::Cut { prompt, text }, Some(lane)) => Reply::Cut(lane.cut(prompt.as_ref(), &text)?),
+            (Request::Read { ids, from, to, reference, wants_logits }, Some(lane)) => {
+                let reading = reading.insert(match earlier.filter(|reading| reading.capacity() >= ids.len() - 1) {
+                    Some(reading) => reading,
+                    None => Reading::new(&mut lane.backend, ids.len() - 1)?,
+                });
+                let logits = reading.predict(&mut lane.backend, &ids[..to - 1], from - 1, page).await?;
+                let positions = lane.positions(&logits, &bytemuck::pod_collect_to_vec(&reference), &ids[from..to])?;
+                let logits = if wants_logits { bytemuck::cast_slice(&logits).to_vec() } else { Vec::new() };
+                Reply::Read { positions, logits }
+            }
+            (Request::Dissect { precision, window }, Some(lane)) => {
+                let mut fast = description.load(hub, device.clone(), Recipe { precision, is_pure: true }).await?;
+                let tell = |blame| post(&Reply::Blamed(blame));
+                lens::dissect(&mut lane.backend, &mut fast.backend, &window, page, tell).await?;
+                Reply::Done
+            }
+            _ => Reply::Failed(Failure::out_of_turn()),
         })
-    }
-
-    async fn predict(&mut self, ids: &[TokenId], from: usize, to: usize) -> Result<Vec<f32>, Error> {
-        let backend = &mut self.lane.backend;
-        let reading = match self.reading.take().filter(|reading| reading.capacity() >= ids.len()) {
-            Some(reading) => reading,
-            None => Reading::new(backend, ids.len())?,
-        };
-        self.reading.insert(reading).predict(backend, &ids[..to], from).await
     }
 }
 

@@ -27,6 +27,15 @@ impl Entry {
         Ok(Self { name, cache })
     }
 
+    pub async fn is_whole(name: String) -> bool {
+        let find = async {
+            // Opening a cache would create it.
+            JsFuture::from(caches().ok()?.has(&name)).await.ok().filter(JsValue::is_truthy)?;
+            Self::open(name).await.ok()?.manifest().await
+        };
+        find.await.is_some()
+    }
+
     /// `None` unless the whole file is there.
     pub async fn manifest(&self) -> Option<Manifest> {
         let manifest: Manifest = serde_json::from_slice(&self.get(MANIFEST_KEY).await?).ok()?;

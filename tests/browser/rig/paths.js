@@ -1,4 +1,4 @@
-// Where the builds, the fixtures and the real model are.
+// Where the builds, the fixtures and the real models are.
 
 import { spawnSync } from 'node:child_process';
 import { join, resolve } from 'node:path';
@@ -18,11 +18,12 @@ export function photofinish(...args) {
 }
 
 /**
- * Downloads DistilGPT2 with the command, once.
+ * Downloads a catalog model with the command, once.
+ * @param {string} model
  * @returns {{ folder: string, skip: string | false }} `skip` says why there is none.
  */
-export function pullDistilgpt2() {
-  const { status, stderr } = photofinish('pull', 'distilgpt2');
+export function pull(model) {
+  const { status, stderr } = photofinish('pull', model);
   if (status === 0) return { folder: stderr.split(' is ready in ')[1].trim(), skip: false };
   if (/Could not reach|HTTP \d+|broke off/.test(stderr)) {
     return { folder: '', skip: `skipped, as the hub cannot be reached: ${stderr.trim()}` };

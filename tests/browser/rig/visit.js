@@ -65,12 +65,26 @@ export async function race(page) {
 }
 
 /**
- * Fills in fields under Settings, by label.
+ * Fills in fields by label, with Settings open.
  * @param {Page} page
  * @param {Record<string, string>} fields
  */
 export async function set(page, fields) {
-  await page.locator('summary').click();
+  await page.locator('.settings summary').click();
   for (const [label, value] of Object.entries(fields)) await page.getByLabel(label, { exact: true }).fill(value);
-  await page.locator('summary').click();
+  await page.locator('.settings summary').click();
+}
+
+/**
+ * Drops files on the page.
+ * @param {Page} page
+ * @param {Record<string, Buffer>} files By name.
+ */
+export async function drop(page, files) {
+  const dataTransfer = await page.evaluateHandle((all) => {
+    const transfer = new DataTransfer();
+    for (const { name, bytes } of all) transfer.items.add(new File([new Uint8Array(bytes)], name));
+    return transfer;
+  }, Object.entries(files).map(([name, bytes]) => ({ name, bytes: [...bytes] })));
+  await page.dispatchEvent('main', 'drop', { dataTransfer });
 }

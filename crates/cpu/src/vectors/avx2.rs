@@ -71,14 +71,37 @@ impl Vectors for Avx2 {
     }
 
     #[inline(always)]
-    fn zero_sums(self) -> __m256i {
-        cast([0i32; LANES])
+    fn splat_sums(self, value: i32) -> __m256i {
+        cast([value; LANES])
     }
 
     #[inline(always)]
     fn widen(self, pairs: &[[i8; 2]; LANES]) -> __m256i {
         // SAFETY: `self` proves AVX2.
         unsafe { _mm256_cvtepi8_epi16(cast(*pairs)) }
+    }
+
+    #[inline(always)]
+    fn load_pairs(self, pairs: &[[i16; 2]; LANES]) -> __m256i {
+        cast(*pairs)
+    }
+
+    #[inline(always)]
+    fn shift_right<const BITS: i32>(self, pairs: __m256i) -> __m256i {
+        // SAFETY: `self` proves AVX2.
+        unsafe { _mm256_srai_epi16::<BITS>(pairs) }
+    }
+
+    #[inline(always)]
+    fn low_bytes_up(self, pairs: __m256i) -> __m256i {
+        // SAFETY: `self` proves AVX2.
+        unsafe { _mm256_slli_epi16::<8>(pairs) }
+    }
+
+    #[inline(always)]
+    fn look_up(self, table: &[u8; 16], pairs: __m256i) -> __m256i {
+        // SAFETY: `self` proves AVX2.
+        unsafe { _mm256_shuffle_epi8(cast([*table; 2]), _mm256_and_si256(pairs, _mm256_set1_epi8(15))) }
     }
 
     #[inline(always)]

@@ -27,16 +27,23 @@ pub trait Vectors: Copy {
 
     fn splat(self, value: f32) -> Self::Floats;
     fn load(self, values: &[f32; LANES]) -> Self::Floats;
-    /// The values are finite and not negative.
+    /// The values are finite.
     fn load_halves(self, values: &[f16; LANES]) -> Self::Floats;
     fn store(self, floats: Self::Floats) -> [f32; LANES];
     fn mul(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
     /// `a × b + sum`
     fn mul_add(self, a: Self::Floats, b: Self::Floats, sum: Self::Floats) -> Self::Floats;
 
-    fn zero_sums(self) -> Self::Sums;
+    fn splat_sums(self, value: i32) -> Self::Sums;
     fn widen(self, pairs: &[[i8; 2]; LANES]) -> Self::Pairs;
-    /// Adds to each lane the dot product of its pair with `pair`.
+    fn load_pairs(self, pairs: &[[i16; 2]; LANES]) -> Self::Pairs;
+    /// Keeps the sign.
+    fn shift_right<const BITS: i32>(self, pairs: Self::Pairs) -> Self::Pairs;
+    /// Shifts left by 8 bits.
+    fn low_bytes_up(self, pairs: Self::Pairs) -> Self::Pairs;
+    /// Replaces each byte with the table's entry for its low nibble.
+    fn look_up(self, table: &[u8; 16], pairs: Self::Pairs) -> Self::Pairs;
+    /// Adds, with wrapping, to each lane the dot product of its pair with `pair`.
     fn dot_add(self, pairs: Self::Pairs, pair: &[i16; 2], sums: Self::Sums) -> Self::Sums;
     fn to_floats(self, sums: Self::Sums) -> Self::Floats;
 }
@@ -78,6 +85,10 @@ pub fn instruction_set() -> &'static str {
     }
 }
 
-/// 2¹¹²: an f16's bits, shifted left by 13 and read as an f32, are its value divided by this.
+/// The sign and the other fifteen bits of an f16, once it is sign-extended and shifted left by 13.
+#[cfg(any(target_arch = "aarch64", target_feature = "simd128"))]
+const HALF_BITS: u32 = 0x8fff_e000;
+
+/// 2¹¹²: those bits, read as an f32, are its value divided by this.
 #[cfg(any(target_arch = "aarch64", target_feature = "simd128"))]
 const HALF_EXPONENT_GAP: f32 = f32::from_bits((127 + 112) << 23);

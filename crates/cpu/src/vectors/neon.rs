@@ -6,7 +6,7 @@ use std::arch::aarch64::*;
 use bytemuck::cast;
 use half::f16;
 
-use super::{HALF_EXPONENT_GAP, LANES, Vectors};
+use super::{HALF_BITS, HALF_EXPONENT_GAP, LANES, Vectors};
 
 #[derive(Clone, Copy)]
 pub struct Neon;
@@ -33,7 +33,10 @@ impl Vectors for Neon {
     fn load_halves(self, values: &[f16; LANES]) -> Self::Floats {
         let bits = cast(*values);
         // SAFETY: every 64-bit Arm processor has NEON.
-        let shifted = unsafe { [vshll_n_u16::<13>(vget_low_u16(bits)), vshll_high_n_u16::<13>(bits)] };
+        let shifted = unsafe {
+            [vshll_n_s16::<13>(vget_low_s16(bits)), vshll_high_n_s16::<13>(bits)]
+                .map(|wide| vandq_s32(wide, cast([HALF_BITS; 4])))
+        };
         self.mul(cast(shifted), self.splat(HALF_EXPONENT_GAP))
     }
 
@@ -55,8 +58,8 @@ impl Vectors for Neon {
     }
 
     #[inline(always)]
-    fn zero_sums(self) -> Self::Sums {
-        cast([0i32; LANES])
+    fn splat_sums(self, value: i32) -> Self::Sums {
+        cast([value; LANES])
     }
 
     #[inline(always)]
@@ -64,6 +67,31 @@ impl Vectors for Neon {
         let pairs = cast(*pairs);
         // SAFETY: every 64-bit Arm processor has NEON.
         unsafe { [vshrq_n_s16::<8>(vshlq_n_s16::<8>(pairs)), vshrq_n_s16::<8>(pairs)] }
+    }
+
+    #[inline(always)]
+    fn load_pairs(self, pairs: &[[i16; 2]; LANES]) -> Self::Pairs {
+        // SAFETY: every 64-bit Arm processor has NEON, and `pairs` is the 16 values that are read.
+        let both = unsafe { vld2q_s16(pairs.as_flattened().as_ptr()) };
+        [both.0, both.1]
+    }
+
+    #[inline(always)]
+    fn shift_right<const BITS: i32>(self, pairs: Self::Pairs) -> Self::Pairs {
+        // SAFETY: every 64-bit Arm processor has NEON.
+        unsafe { [vshrq_n_s16::<BITS>(pairs[0]), vshrq_n_s16::<BITS>(pairs[1])] }
+    }
+
+    #[inline(always)]
+    fn low_bytes_up(self, pairs: Self::Pairs) -> Self::Pairs {
+        // SAFETY: every 64-bit Arm processor has NEON.
+        unsafe { [vshlq_n_s16::<8>(pairs[0]), vshlq_n_s16::<8>(pairs[1])] }
+    }
+
+    #[inline(always)]
+    fn look_up(self, table: &[u8; 16], pairs: Self::Pairs) -> Self::Pairs {
+        // SAFETY: every 64-bit Arm processor has NEON.
+        cast(unsafe { pairs.map(|half| vqtbl1q_u8(cast(*table), vandq_u8(cast(half), vdupq_n_u8(15)))) })
     }
 
     #[inline(always)]

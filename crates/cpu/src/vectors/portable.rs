@@ -12,7 +12,7 @@ pub struct Portable;
 impl Vectors for Portable {
     type Floats = [f32; LANES];
     type Sums = [i32; LANES];
-    type Pairs = [[i8; 2]; LANES];
+    type Pairs = [[i16; 2]; LANES];
 
     const WIDE: bool = false;
 
@@ -47,19 +47,39 @@ impl Vectors for Portable {
     }
 
     #[inline(always)]
-    fn zero_sums(self) -> Self::Sums {
-        [0; LANES]
+    fn splat_sums(self, value: i32) -> Self::Sums {
+        [value; LANES]
     }
 
     #[inline(always)]
     fn widen(self, pairs: &[[i8; 2]; LANES]) -> Self::Pairs {
+        pairs.map(|pair| pair.map(i16::from))
+    }
+
+    #[inline(always)]
+    fn load_pairs(self, pairs: &[[i16; 2]; LANES]) -> Self::Pairs {
         *pairs
+    }
+
+    #[inline(always)]
+    fn shift_right<const BITS: i32>(self, pairs: Self::Pairs) -> Self::Pairs {
+        pairs.map(|pair| pair.map(|value| value >> BITS))
+    }
+
+    #[inline(always)]
+    fn low_bytes_up(self, pairs: Self::Pairs) -> Self::Pairs {
+        pairs.map(|pair| pair.map(|value| value << 8))
+    }
+
+    #[inline(always)]
+    fn look_up(self, table: &[u8; 16], pairs: Self::Pairs) -> Self::Pairs {
+        bytemuck::cast(bytemuck::cast::<_, [u8; 4 * LANES]>(pairs).map(|byte| table[usize::from(byte & 15)]))
     }
 
     #[inline(always)]
     fn dot_add(self, pairs: Self::Pairs, pair: &[i16; 2], sums: Self::Sums) -> Self::Sums {
         let term = |lane: usize, half: usize| i32::from(pairs[lane][half]) * i32::from(pair[half]);
-        from_fn(|lane| sums[lane] + term(lane, 0) + term(lane, 1))
+        from_fn(|lane| sums[lane].wrapping_add(term(lane, 0)).wrapping_add(term(lane, 1)))
     }
 
     #[inline(always)]

@@ -6,7 +6,7 @@ use std::arch::wasm32::*;
 use bytemuck::cast;
 use half::f16;
 
-use super::{HALF_EXPONENT_GAP, LANES, Vectors};
+use super::{HALF_BITS, HALF_EXPONENT_GAP, LANES, Vectors};
 
 #[derive(Clone, Copy)]
 pub struct Simd128;
@@ -34,8 +34,9 @@ impl Vectors for Simd128 {
     fn load_halves(self, values: &[f16; LANES]) -> [v128; 2] {
         // SAFETY: `values` is 16 bytes, and `v128_load` needs no alignment.
         let bits = unsafe { v128_load(values.as_ptr().cast()) };
-        let float = |bits| f32x4_mul(u32x4_shl(bits, 13), f32x4_splat(HALF_EXPONENT_GAP));
-        [float(u32x4_extend_low_u16x8(bits)), float(u32x4_extend_high_u16x8(bits))]
+        let float =
+            |bits| f32x4_mul(v128_and(u32x4_shl(bits, 13), u32x4_splat(HALF_BITS)), f32x4_splat(HALF_EXPONENT_GAP));
+        [float(i32x4_extend_low_i16x8(bits)), float(i32x4_extend_high_i16x8(bits))]
     }
 
     #[inline(always)]
@@ -56,8 +57,8 @@ impl Vectors for Simd128 {
     }
 
     #[inline(always)]
-    fn zero_sums(self) -> [v128; 2] {
-        [i32x4_splat(0); 2]
+    fn splat_sums(self, value: i32) -> [v128; 2] {
+        [i32x4_splat(value); 2]
     }
 
     #[inline(always)]
@@ -65,6 +66,31 @@ impl Vectors for Simd128 {
         let bytes = pairs.as_flattened().as_ptr();
         // SAFETY: `pairs` is 16 bytes, and each load reads 8 of them with no need of alignment.
         unsafe { [i16x8_load_extend_i8x8(bytes), i16x8_load_extend_i8x8(bytes.add(8))] }
+    }
+
+    #[inline(always)]
+    fn load_pairs(self, pairs: &[[i16; 2]; LANES]) -> [v128; 2] {
+        let halves = pairs.as_ptr().cast::<v128>();
+        // SAFETY: `pairs` is 32 bytes, and `v128_load` needs no alignment.
+        unsafe { [v128_load(halves), v128_load(halves.add(1))] }
+    }
+
+    #[inline(always)]
+    fn shift_right<const BITS: i32>(self, pairs: [v128; 2]) -> [v128; 2] {
+        [i16x8_shr(pairs[0], BITS as u32), i16x8_shr(pairs[1], BITS as u32)]
+    }
+
+    #[inline(always)]
+    fn low_bytes_up(self, pairs: [v128; 2]) -> [v128; 2] {
+        [i16x8_shl(pairs[0], 8), i16x8_shl(pairs[1], 8)]
+    }
+
+    #[inline(always)]
+    fn look_up(self, table: &[u8; 16], pairs: [v128; 2]) -> [v128; 2] {
+        // SAFETY: `table` is 16 bytes, and `v128_load` needs no alignment.
+        let table = unsafe { v128_load(table.as_ptr().cast()) };
+        let nibble = u8x16_splat(15);
+        [u8x16_swizzle(table, v128_and(pairs[0], nibble)), u8x16_swizzle(table, v128_and(pairs[1], nibble))]
     }
 
     #[inline(always)]

@@ -3,7 +3,8 @@
 use photofinish_protocol::{ModelFile, TokenId};
 use serde::Deserialize;
 
-use super::{EndTokens, Family, HEAD, Layout, Needed, Vector, refuse};
+use super::{EndTokens, Family, HEAD, refuse};
+use crate::layout::{Layout, Needed, Order, Vector};
 use crate::{Decoder, Error, Layer, Linear, Norm};
 
 /// The defaults are those of `GPT2Config` in transformers, which old checkpoints rely on.
@@ -79,13 +80,13 @@ pub fn read_config(json: serde_json::Value) -> Result<Decoder, Error> {
 
 pub fn layout(decoder: &Decoder) -> Layout {
     let Decoder { width, hidden, .. } = *decoder;
-    let vector = |name: String, len| Vector::Stored(Needed::new(name, &[len]));
+    let vector = |name: String, len| Vector::from(Needed::new(name, &[len]));
     let norm = |name: String| Norm {
         gain: vector(format!("{name}.weight"), width),
         bias: vector(format!("{name}.bias"), width),
     };
     let linear = |name: String, rows, columns| Linear {
-        matrix: Needed { transposed: true, ..Needed::new(format!("{name}.weight"), &[columns, rows]) }.into(),
+        matrix: Needed { order: Order::Transposed, ..Needed::new(format!("{name}.weight"), &[columns, rows]) }.into(),
         bias: vector(format!("{name}.bias"), rows),
     };
     let layer = |index| Layer {
@@ -100,7 +101,7 @@ pub fn layout(decoder: &Decoder) -> Layout {
     let table = |name| Needed::new(name, &[decoder.vocabulary, width]).into();
     Layout {
         table: table("wte.weight"),
-        positions: Vector::Stored(Needed::new("wpe.weight", &[decoder.context, width])),
+        positions: Needed::new("wpe.weight", &[decoder.context, width]).into(),
         layers: (0..decoder.layers).map(layer).collect(),
         final_norm: norm("ln_f".into()),
         untied_head: (!decoder.tied).then(|| table(HEAD)),

@@ -3,7 +3,8 @@
 use photofinish_protocol::{ModelFile, TokenId};
 use serde::Deserialize;
 
-use super::{EndTokens, Family, HEAD, Layout, Needed, Stack, Vector, refuse};
+use super::{EndTokens, Family, HEAD, refuse};
+use crate::layout::{Layout, Needed, Stack, Vector};
 use crate::{Decoder, Error, Layer, Linear, Norm};
 
 /// The defaults are those of `LlamaConfig` in transformers.
@@ -85,9 +86,6 @@ pub fn read_config(json: serde_json::Value) -> Result<Decoder, Error> {
         ("partial_rotary_factor", factors.any(|factor| factor != 1.0)),
     ])?;
     let base = ropes().find_map(|rope| rope.rope_theta).or(config.rope_theta).unwrap_or(10_000.0);
-    if !(base >= 1.0 && base.is_finite()) {
-        return Err(Error::bad_file(ModelFile::Config, format!("its rope_theta is {base}")));
-    }
     Ok(Decoder {
         family: Family::Llama,
         vocabulary: config.vocab_size,
@@ -109,10 +107,8 @@ pub fn read_config(json: serde_json::Value) -> Result<Decoder, Error> {
 pub fn layout(decoder: &Decoder) -> Layout {
     let Decoder { width, hidden, .. } = *decoder;
     let (queries, keys) = (decoder.query_width(), decoder.kv_width());
-    let norm = |name: &str| Norm {
-        gain: Vector::Stored(Needed::new(format!("{name}.weight"), &[width])),
-        bias: Vector::Zeros(width),
-    };
+    let norm =
+        |name: &str| Norm { gain: Needed::new(format!("{name}.weight"), &[width]).into(), bias: Vector::Zeros(width) };
     let layer = |index: usize| {
         let linear = |tensors: &[(&str, usize)], columns: usize| {
             let needed = |&(name, rows)| Needed::new(format!("layers.{index}.{name}_proj.weight"), &[rows, columns]);
@@ -132,7 +128,7 @@ pub fn layout(decoder: &Decoder) -> Layout {
     let table = |name| Needed::new(name, &[decoder.vocabulary, width]).into();
     Layout {
         table: table("embed_tokens.weight"),
-        positions: decoder.rotary_base.map_or(Vector::Zeros(decoder.context * width), Vector::Rotations),
+        positions: Vector::Rotations,
         layers: (0..decoder.layers).map(layer).collect(),
         final_norm: norm("norm"),
         untied_head: (!decoder.tied).then(|| table(HEAD)),

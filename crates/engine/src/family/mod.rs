@@ -6,7 +6,8 @@ mod llama;
 use photofinish_protocol::{ModelFile, TokenId};
 use serde::Deserialize;
 
-use crate::{Decoder, Error, Shape, Weights};
+use crate::layout::Layout;
+use crate::{Decoder, Error};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Family {
@@ -49,75 +50,6 @@ impl EndTokens {
         }
     }
 }
-
-/// A tensor that the decoder needs from the file.
-#[derive(Clone, Debug)]
-pub struct Needed {
-    pub name: String,
-    /// As stored in the file.
-    pub dimensions: Vec<usize>,
-    /// Stored as `[columns, rows]`, which is how GPT-2's Conv1D layers keep their weights.
-    pub transposed: bool,
-}
-
-impl Needed {
-    fn new(name: impl Into<String>, dimensions: &[usize]) -> Self {
-        Self { name: name.into(), dimensions: dimensions.to_vec(), transposed: false }
-    }
-
-    /// For a tensor of two dimensions.
-    pub fn shape(&self) -> Shape {
-        let (rows, columns) = if self.transposed { (1, 0) } else { (0, 1) };
-        Shape { rows: self.dimensions[rows], columns: self.dimensions[columns] }
-    }
-}
-
-/// A matrix is one tensor, or several on top of each other.
-#[derive(Clone, Debug)]
-pub struct Stack(pub Vec<Needed>);
-
-impl Stack {
-    pub fn name(&self) -> &str {
-        &self.0[0].name
-    }
-
-    pub fn shape(&self) -> Shape {
-        Shape { rows: self.0.iter().map(|tensor| tensor.shape().rows).sum(), ..self.0[0].shape() }
-    }
-}
-
-impl From<Needed> for Stack {
-    fn from(tensor: Needed) -> Self {
-        Self(vec![tensor])
-    }
-}
-
-#[derive(Clone, Debug)]
-pub enum Vector {
-    Stored(Needed),
-    /// A bias that this family does not have.
-    Zeros(usize),
-    /// [`Decoder::rotations`] with this base.
-    Rotations(f32),
-}
-
-impl Vector {
-    /// Its values, given a way to get a stored tensor's.
-    pub fn values(
-        &self,
-        decoder: &Decoder,
-        stored: impl FnOnce(&Needed) -> Result<Vec<f32>, Error>,
-    ) -> Result<Vec<f32>, Error> {
-        match self {
-            Self::Stored(needed) => stored(needed),
-            Self::Zeros(len) => Ok(vec![0.0; *len]),
-            Self::Rotations(base) => decoder.rotations(*base),
-        }
-    }
-}
-
-/// Where each of a decoder's weights comes from.
-pub type Layout = Weights<Stack, Vector>;
 
 pub fn layout(decoder: &Decoder) -> Layout {
     match decoder.family {

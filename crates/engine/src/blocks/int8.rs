@@ -6,9 +6,8 @@
 use bytemuck::{Pod, Zeroable};
 use half::f16;
 
+use super::BLOCK;
 use crate::math;
-
-pub const BLOCK: usize = 32;
 
 /// The largest weight whose scale fits in an f16.
 pub const MAX_WEIGHT: f32 = 65504.0 * 127.0;
@@ -16,7 +15,6 @@ pub const MAX_WEIGHT: f32 = 65504.0 * 127.0;
 #[derive(Clone, Copy, Debug, PartialEq, Pod, Zeroable)]
 #[repr(C)]
 pub struct Block {
-    /// Never negative.
     pub scale: f16,
     /// From −127 to 127.
     pub values: [i8; BLOCK],
@@ -42,11 +40,6 @@ impl Block {
         let scale = self.scale.to_f32();
         self.values.map(|value| f32::from(value) * scale)
     }
-}
-
-/// Quantizes whole blocks.
-pub fn quantize(weights: &[f32]) -> Vec<Block> {
-    weights.as_chunks().0.iter().map(Block::quantize).collect()
 }
 
 #[cfg(test)]

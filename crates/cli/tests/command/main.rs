@@ -1,112 +1,18 @@
-//! The command as its users run it, on tiny-gpt2, with a hub on loopback.
+//! The command as its users run it, on the tiny models.
 
-use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
-use std::sync::{Arc, Mutex};
+mod eval;
+mod own_model;
+mod user;
 
-use photofinish_engine::conformance::fixtures;
-use serde_json::Value;
-use tempfile::TempDir;
+use std::path::Path;
 
-/// Answers a request for a file, given its name and its true bytes.
-type Fault = fn(&str, Vec<u8>) -> (u16, Vec<u8>);
-
-/// A user with an empty cache, whose hub serves tiny-gpt2 under every name.
-struct User {
-    home: TempDir,
-    server: Arc<tiny_http::Server>,
-    fault: Arc<Mutex<Fault>>,
-}
-
-fn tiny() -> PathBuf {
-    fixtures().join("tiny-gpt2")
-}
-
-fn fixture(name: &str) -> Value {
-    serde_json::from_slice(&std::fs::read(fixtures().join(name)).unwrap()).unwrap()
-}
-
-impl User {
-    fn new() -> Self {
-        let server = Arc::new(tiny_http::Server::http("127.0.0.1:0").unwrap());
-        let fault = Arc::new(Mutex::<Fault>::new(|_, bytes| (200, bytes)));
-        let user = Self { home: TempDir::new().unwrap(), server: server.clone(), fault: fault.clone() };
-        std::thread::spawn(move || {
-            for request in server.incoming_requests() {
-                let name = request.url().rsplit('/').next().unwrap();
-                let (status, bytes) = fault.lock().unwrap()(name, std::fs::read(tiny().join(name)).unwrap());
-                let _ = request.respond(tiny_http::Response::from_data(bytes).with_status_code(status));
-            }
-        });
-        user
-    }
-
-    fn hub_does(&self, fault: Fault) {
-        *self.fault.lock().unwrap() = fault;
-    }
-
-    fn hub(&self) -> String {
-        format!("http://{}", self.server.server_addr())
-    }
-
-    /// `flags` are split at spaces, and `TINY` stands for the model's folder. `last` is passed whole.
-    fn run(&self, flags: &str, last: &str) -> Output {
-        let words = flags.split(' ').map(|word| if word == "TINY" { tiny() } else { word.into() });
-        Command::new(env!("CARGO_BIN_EXE_photofinish"))
-            .args(words)
-            .arg(last)
-            .current_dir(&self.home)
-            .env("PHOTOFINISH_CACHE", self.home.path().join("cache"))
-            .env("HF_ENDPOINT", self.hub())
-            .env("NO_PROXY", "127.0.0.1")
-            .output()
-            .unwrap()
-    }
-
-    fn json(&self, flags: &str, last: &str) -> Value {
-        let output = self.run(flags, last);
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        serde_json::from_slice(&output.stdout).unwrap()
-    }
-
-    fn assert_fails(&self, flags: &str, last: &str, code: i32, cause: &str) {
-        let output = self.run(flags, last);
-        let message = String::from_utf8_lossy(&output.stderr);
-        assert_eq!(output.status.code(), Some(code), "{flags}: {message}");
-        assert!(message.contains(cause) && output.stdout.is_empty(), "{flags}: {message}");
-    }
-
-    fn assert_generates_from_the_hub(&self) {
-        let case = &fixture("tiny-gpt2.json")["completions"][0];
-        let flags = "generate --model test/tiny --precision f32 --max-tokens 32 --json --prompt";
-        assert_eq!(self.json(flags, case["prompt"].as_str().unwrap())["ids"], case["ids"]);
-    }
-
-    /// Where format version 1 keeps `test/tiny`.
-    fn cached(&self) -> PathBuf {
-        let hash =
-            photofinish_engine::sha256(format!("{}/test/tiny/resolve/main/model.safetensors", self.hub()).as_bytes());
-        self.home.path().join(format!("cache/v1/test--tiny-{}", &hash[..16]))
-    }
-}
-
-impl Drop for User {
-    fn drop(&mut self) {
-        self.server.unblock();
-    }
-}
+use user::{Fault, User, fixture, keys, tiny};
 
 fn copy_tiny(folder: &Path, names: &[&str]) {
     std::fs::create_dir_all(folder).unwrap();
     for name in names {
         std::fs::copy(tiny().join(name), folder.join(name)).unwrap();
     }
-}
-
-fn keys(json: &Value) -> Vec<&str> {
-    let mut keys: Vec<_> = json.as_object().unwrap().keys().map(String::as_str).collect();
-    keys.sort_unstable();
-    keys
 }
 
 #[test]
@@ -147,7 +53,10 @@ fn compare_scores_each_position_but_a_windows_last() {
     let (user, passage) = (User::new(), &fixture("tiny-gpt2.json")["passage"]);
     std::fs::write(user.home.path().join("text"), fixture("cases.json")["passage"].as_str().unwrap()).unwrap();
     let json = user.json("compare --model TINY --fast int8 --text text --json --window", "256");
-    assert_eq!(keys(&json), ["mean_kl", "perplexity_fast", "perplexity_full", "tokens", "top1_agreement"]);
+    assert_eq!(
+        keys(&json),
+        ["mean_kl", "median_kl", "p99_kl", "perplexity_fast", "perplexity_full", "tokens", "top1_agreement"]
+    );
     assert_eq!(json["tokens"], passage["tokens"].as_u64().unwrap() - 1);
     assert!((json["perplexity_full"].as_f64().unwrap() / passage["perplexity"].as_f64().unwrap() - 1.0).abs() < 1e-3);
     assert_ne!(json["perplexity_fast"], json["perplexity_full"]);
@@ -248,4 +157,22 @@ fn a_damaged_cached_file_is_named_and_downloaded_again() {
     std::fs::write(user.cached().join("model.safetensors"), "damaged").unwrap();
     user.assert_fails("pull", "test/tiny", 1, "cached model.safetensors was damaged");
     user.assert_generates_from_the_hub();
+}
+
+#[test]
+fn the_limits_of_compare_set_the_exit_code_and_keep_the_report() {
+    let user = User::new();
+    std::fs::write(user.home.path().join("text"), fixture("cases.json")["passage"].as_str().unwrap()).unwrap();
+    let flags = "compare --model TINY --text text --json --fast";
+    let limited = format!("{flags} int8 --max-kl 0.002 --min-agreement");
+    assert!(user.json(&limited, "0.9")["mean_kl"].as_f64().unwrap() < 0.002);
+    let output = user.run(&limited.replace("int8", "int4"), "0.99");
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert_eq!(output.status.code(), Some(3));
+    assert!(said.contains("above --max-kl 0.002") && said.contains("below --min-agreement 0.99"), "{said}");
+    assert!(serde_json::from_slice::<serde_json::Value>(&output.stdout).unwrap()["mean_kl"].as_f64().unwrap() > 0.002);
+    user.assert_fails(&limited, "98", 2, "at most 1");
+
+    assert_eq!(user.json(&format!("{flags} int8 --window 100 --unscored"), "60")["tokens"], 2 * 39);
+    user.assert_fails(&format!("{flags} int8 --window 100 --unscored"), "99", 1, "No position");
 }

@@ -1,0 +1,116 @@
+//! `photofinish eval`
+
+use std::fmt::Write as _;
+use std::io::{self, Write as _};
+
+use anyhow::{Result, anyhow, bail};
+use photofinish_engine::{Device, Error, Precision, Sampling, Silent};
+use photofinish_protocol::BackendKind;
+use photofinish_tasks::{BUILT_IN, LaneAnswers, Results, Task, default_max_tokens, parse};
+
+use crate::arguments::Eval;
+use crate::limits::Limits;
+use crate::model::Model;
+use crate::{progress, terminal, text_file};
+
+pub async fn run(options: &Eval, device: impl Device + Clone, backend: BackendKind) -> Result<()> {
+    let tasks = match &options.set {
+        Some(path) => parse(&path.to_string_lossy(), &text_file::read(path)?)?,
+        None => parse("", BUILT_IN)?,
+    };
+    let has_limit = options.min_accuracy.is_some() || options.max_flips.is_some();
+    if has_limit && tasks.iter().all(|task| task.expected.is_none()) {
+        bail!("The test set has no expected answers, so its limits cannot be checked. Add an “expected” column.");
+    }
+    let name = &options.shared.model;
+
+    let mut model = open(name, options, &tasks).await?;
+    let mut reference = match &options.reference {
+        Some(name) => Some(open(name, options, &tasks).await?),
+        None => None,
+    };
+
+    // One lane at a time is in memory.
+    let mut results = Results { tasks, lanes: Vec::new(), reference: options.fast.len() };
+    for (index, &wish) in options.fast.iter().chain(&[Precision::F32]).enumerate() {
+        let teacher = options.reference.as_ref().filter(|_| index == results.reference);
+        let model = reference.as_mut().filter(|_| teacher.is_some()).unwrap_or(&mut model);
+        let (mut lane, precision) = model.load(device.clone(), options.shared.mix.recipe(wish)).await?;
+        let label = teacher.map_or_else(|| precision.to_string(), |teacher| format!("{teacher} {precision}"));
+        let max_tokens = options.max_tokens.unwrap_or(default_max_tokens(options.chat.chat));
+        let mut answers = Vec::new();
+        for task in progress::count(&label, results.tasks.len(), "prompts").wrap_iter(results.tasks.iter()) {
+            let prompt = options.chat.prompt(&task.prompt);
+            answers.push(lane.generate(&prompt, max_tokens, Sampling::GREEDY, &mut Silent).await?.text);
+        }
+        let model = teacher.unwrap_or(name).clone();
+        results.lanes.push(LaneAnswers { name: label, model, precision, backend, answers });
+    }
+
+    let reported = if options.shared.json {
+        writeln!(io::stdout(), "{}", results.to_json())
+    } else {
+        terminal::print(&summary(&results)?)
+    };
+    if let Some(path) = &options.csv {
+        std::fs::write(path, results.to_csv())
+            .map_err(|error| anyhow!("Cannot write {} ({error}). Check the folder.", path.display()))?;
+    }
+    let mut limits = Limits::default();
+    for (index, LaneAnswers { name, .. }) in results.lanes[..results.reference].iter().enumerate() {
+        let tally = results.tally(index);
+        let (accuracy, flips) = (tally.accuracy().map_or(0.0, |accuracy| accuracy.value), tally.broken.len() as f64);
+        limits.at_least(&format!("The accuracy of {name}"), accuracy, "--min-accuracy", options.min_accuracy);
+        let most = options.max_flips.map(|most| most as f64);
+        limits.at_most(&format!("The count of answers that {name} turns wrong"), flips, "--max-flips", most);
+    }
+    limits.conclude(reported)
+}
+
+/// A prompt that the model cannot take is refused before the weights download.
+async fn open(name: &str, options: &Eval, tasks: &[Task]) -> Result<Model> {
+    let mut model = Model::open(name).await?;
+    for task in tasks {
+        match model.check(&options.chat.prompt(&task.prompt)).await {
+            Err(error @ (Error::PromptTooLong { .. } | Error::PromptTooLarge { .. })) => {
+                bail!("Line {} of the test set: {error}", task.line)
+            }
+            checked => checked?,
+        }
+    }
+    Ok(model)
+}
+
+fn summary(results: &Results) -> Result<String> {
+    let (mut table, mut flips) = (String::new(), String::new());
+    let reference = &results.lanes[results.reference];
+    let width = results.lanes.iter().map(|lane| lane.name.chars().count()).max().unwrap_or(0);
+    for (index, lane) in results.lanes.iter().enumerate() {
+        let tally = results.tally(index);
+        let mut findings = Vec::new();
+        if let Some(accuracy) = tally.accuracy() {
+            let [low, value, high] = [accuracy.low, accuracy.value, accuracy.high].map(|share| share * 100.0);
+            findings
+                .push(format!("{} of {} right, {value:.1}% (95%: {low:.0} to {high:.0})", tally.right, tally.graded));
+        }
+        if index == results.reference {
+            findings.push("the reference".to_owned());
+        } else {
+            let (broken, mended, changed) = (tally.broken.len(), tally.mended.len(), tally.changed.len());
+            findings.extend((tally.graded > 0).then(|| format!("{broken} turned wrong, {mended} turned right")));
+            findings.push(format!("{changed} of {} texts differ", results.answered()));
+        }
+        writeln!(table, "{:width$}  {}", lane.name, findings.join("; "))?;
+        for (turn, tasks) in [("wrong", tally.broken), ("right", tally.mended)] {
+            for index in tasks {
+                let Task { line, prompt, expected } = &results.tasks[index];
+                let expected = expected.as_deref().unwrap_or_default();
+                writeln!(flips, "\nLine {line} turned {turn} in {}: {prompt:?}, expecting {expected:?}", lane.name)?;
+                for lane in [reference, lane] {
+                    writeln!(flips, "  {:width$}  {:?}", lane.name, lane.answers[index])?;
+                }
+            }
+        }
+    }
+    Ok(table + &flips)
+}

@@ -1,0 +1,111 @@
+//! Finds what `MODEL` names, and reads its files from disk or through the download cache.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use photofinish_engine::{Consumer, Error, Files};
+use photofinish_protocol::{ModelFile, is_gguf};
+
+use crate::hub::Hub;
+use crate::progress;
+
+pub enum Place {
+    Folder(PathBuf),
+    Gguf(PathBuf),
+    Hub(Box<Hub>),
+}
+
+impl Place {
+    /// A file or a folder wins over a hub name, if the folder holds any of a model's files.
+    pub fn find(name: &str) -> Result<Self> {
+        let path = Path::new(name);
+        if !name.is_empty() && ModelFile::BASIC.iter().any(|file| path.join(file.name()).exists()) {
+            return Ok(Self::Folder(path.to_owned()));
+        }
+        if path.is_file() {
+            let mut magic = [0; 4];
+            if is_gguf(name)
+                || File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok() && &magic == b"GGUF"
+            {
+                return Ok(Self::Gguf(path.to_owned()));
+            }
+            bail!(
+                "{name} is a file, but not GGUF. Give the folder that holds config.json, tokenizer.json and model.safetensors."
+            );
+        }
+        // Only a hub's file has two slashes or more.
+        if is_gguf(name) && (path.is_absolute() || name.starts_with('.') || name.matches('/').count() < 2) {
+            bail!("There is no file {name}. Check the path, or give a hub's file as owner/name/file.gguf.");
+        }
+        match Hub::new(name) {
+            Ok(hub) => Ok(Self::Hub(Box::new(hub))),
+            Err(_) if path.is_dir() => Ok(Self::Folder(path.to_owned())),
+            Err(_) if path.is_absolute() || name.starts_with('.') => {
+                bail!("There is no folder {name}. Check the path, or give a catalog id such as distilgpt2.")
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The folder, or the GGUF file.
+    pub fn root(&self) -> PathBuf {
+        match self {
+            Self::Folder(path) | Self::Gguf(path) => path.clone(),
+            Self::Hub(hub) => hub.source.gguf().map_or_else(|| hub.folder.clone(), |file| hub.path(&file.name)),
+        }
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        if self.gguf().is_some() { self.root() } else { self.root().join(name) }
+    }
+}
+
+impl Files for Place {
+    async fn read(&mut self, name: &str, consumer: &mut impl Consumer) -> Result<(), Error> {
+        match self {
+            Self::Hub(hub) => hub.read(name, consumer),
+            Self::Folder(_) | Self::Gguf(_) => read_file(&self.path(name), consumer),
+        }
+    }
+
+    async fn holds(&mut self, name: &str) -> bool {
+        self.path(name).exists()
+    }
+
+    fn gguf(&self) -> Option<String> {
+        match self {
+            Self::Folder(_) => None,
+            Self::Gguf(path) => Some(path.display().to_string()),
+            Self::Hub(hub) => hub.source.gguf().map(|file| file.name.clone()),
+        }
+    }
+}
+
+pub fn read_file(path: &Path, consumer: &mut impl Consumer) -> Result<(), Error> {
+    let unreadable = |error: io::Error| match error.kind() {
+        ErrorKind::NotFound => Error::Missing(path.display().to_string()),
+        _ => Error::Storage(format!("Cannot read {} ({error}). Check the file and its permissions.", path.display())),
+    };
+    let file = File::open(path).map_err(unreadable)?;
+    let name = path.file_name().unwrap_or_default().display();
+    let bar = progress::bytes(format!("Reading {name}"), file.metadata().ok().map(|metadata| metadata.len()));
+    for_each_chunk(bar.wrap_read(file), |chunk| consumer.feed(chunk.map_err(unreadable)?))?;
+    consumer.end()
+}
+
+/// Hands over each chunk that is read, or the error that ends the reading.
+pub fn for_each_chunk(
+    mut reader: impl Read,
+    mut take: impl FnMut(io::Result<&[u8]>) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let mut buffer = vec![0; 256 << 10];
+    loop {
+        match reader.read(&mut buffer) {
+            Ok(0) => return Ok(()),
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            read => take(read.map(|length| &buffer[..length]))?,
+        }
+    }
+}

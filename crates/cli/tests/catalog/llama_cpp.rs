@@ -1,0 +1,140 @@
+//! llama.cpp as the other side of our GGUF files.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use photofinish_cpu::CpuDevice;
+use photofinish_engine::{Precision, conformance};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::{photofinish, pull, skip};
+
+/// llama-perplexity scores the second half of each window, and wants at least two.
+const WINDOW: usize = 128;
+
+struct Bench(TempDir);
+
+impl Bench {
+    fn new() -> Option<Self> {
+        if Command::new("llama-quantize").output().is_err() {
+            return skip("llama.cpp is not on the PATH");
+        }
+        let bench = Self(TempDir::new().unwrap());
+        std::fs::copy(conformance::fixtures().join("story.txt"), bench.path("text")).unwrap();
+        Some(bench)
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn llama(&self, line: &str) -> String {
+        let (program, arguments) = line.split_once(' ').unwrap();
+        let output = Command::new(program).args(arguments.split(' ')).current_dir(&self.0).output().unwrap();
+        let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        assert!(output.status.success(), "{line}: {said}");
+        said
+    }
+
+    fn write(&self, model: &Path, precision: &str, name: &str) {
+        let (model, out) = (model.to_str().unwrap(), self.path(name));
+        let output =
+            photofinish(&["quantize", "--model", model, "--precision", precision, "--out", out.to_str().unwrap()]);
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    }
+
+    /// Both programs run the file, on the same tokens. Returns our perplexity.
+    fn assert_same_perplexity(&self, name: &str) -> f64 {
+        let said = self.llama(&format!("llama-perplexity -m {name} -f text -c {WINDOW} -b {WINDOW} -t 1"));
+        let theirs: f64 = said.split_once("PPL = ").expect(&said).1.split(' ').next().unwrap().parse().unwrap();
+
+        let mut lane = conformance::load(CpuDevice, &self.path(name), Precision::Int8);
+        let ids = lane.tokenizer.encode(std::fs::read_to_string(self.path("text")).unwrap().trim_end()).unwrap();
+        assert!(
+            self.llama(&format!("llama-tokenize -m {name} -f text --ids --log-disable"))
+                .contains(format!("{:?}", ids.iter().map(|id| id.0).collect::<Vec<_>>()).trim_end_matches(']'))
+        );
+        let ours = conformance::perplexity(&mut lane, &ids, WINDOW, WINDOW / 2);
+        assert!((ours / theirs - 1.0).abs() < 0.03, "{name}: ours is {ours}, and llama.cpp's {theirs}");
+        println!("{name}: ours is {ours:.3}, and llama.cpp's {theirs:.3}");
+        ours
+    }
+}
+
+#[test]
+fn each_runs_the_files_of_the_other_to_the_same_perplexity() {
+    for model in ["distilgpt2", "smollm2-135m"] {
+        let (Some(bench), Some(folder)) = (Bench::new(), pull(model)) else { return };
+        for precision in ["f32", "int8", "int4", "mxfp4"] {
+            let name = format!("{model}-{precision}.gguf");
+            bench.write(&folder, precision, &name);
+            bench.assert_same_perplexity(&name);
+        }
+        for format in ["Q8_0", "Q4_0", "Q4_K_M"] {
+            bench.llama(&format!("llama-quantize {model}-f32.gguf {model}-{format}.gguf {format} 1"));
+            bench.assert_same_perplexity(&format!("{model}-{format}.gguf"));
+        }
+    }
+}
+
+/// tiny-gpt2's last matrix in each layer has the 256 columns that the K-quants need.
+#[test]
+fn every_tensor_type_reads_as_llama_cpp_reads_it() {
+    let Some(bench) = Bench::new() else { return };
+    bench.write(&conformance::fixtures().join("tiny-gpt2"), "f32", "full.gguf");
+    let logits = |name| conformance::logits(&mut conformance::load(CpuDevice, &bench.path(name), Precision::F32));
+    let mut seen = vec![logits("full.gguf")];
+    for format in ["f16", "bf16", "q8_0", "q4_0", "q4_1", "q5_0", "q5_1", "q4_k", "q5_k", "q6_k", "mxfp4"] {
+        bench.llama(&format!("llama-quantize --tensor-type ffn_down={format} full.gguf narrow.gguf Q8_0 1"));
+        bench.llama("llama-quantize --allow-requantize narrow.gguf widened.gguf F32 1");
+        let (ours, theirs) = (logits("narrow.gguf"), logits("widened.gguf"));
+        assert!(ours.iter().zip(&theirs).all(|(ours, theirs)| (ours - theirs).abs() < 1e-4), "{format}");
+        assert!(!seen.contains(&ours), "llama.cpp did not write {format}");
+        seen.push(ours);
+    }
+}
+
+/// tiny-llama with a SentencePiece tokenizer of a few dozen pieces.
+fn write_sentence_piece_model(folder: &Path) {
+    let mut tokens: Vec<String> = ["<unk>", "<s>", "</s>"].map(String::from).into();
+    tokens.extend((0..=255).map(|byte| format!("<0x{byte:02X}>")));
+    tokens.extend("▁abdehinorst".chars().map(String::from));
+    let merges =
+        ["▁ t", "h e", "▁t he", "▁ a", "i n", "e r", "▁a n", "▁an d", "▁ s", "▁ b", "r e", "e a", "▁ ▁", "▁ he"];
+    tokens.extend(merges.map(|merge| merge.replace(' ', "")));
+    let special = |id: usize| json!({"id": id, "content": tokens[id], "special": true, "single_word": false, "lstrip": false, "rstrip": false, "normalized": false});
+    let vocabulary: serde_json::Map<_, _> = tokens.iter().cloned().zip((0..).map(Value::from)).collect();
+    let spaces = json!({"type": "Replace", "pattern": {"String": "▁"}, "content": " "});
+    let strip = json!({"type": "Strip", "content": " ", "start": 1, "stop": 0});
+    let tokenizer = json!({
+        "added_tokens": [special(0), special(1), special(2)],
+        "normalizer": {"type": "Sequence", "normalizers": [
+            {"type": "Prepend", "prepend": "▁"}, {"type": "Replace", "pattern": {"String": " "}, "content": "▁"},
+        ]},
+        "decoder": {"type": "Sequence", "decoders": [spaces, {"type": "ByteFallback"}, {"type": "Fuse"}, strip]},
+        "model": {"type": "BPE", "byte_fallback": true, "vocab": vocabulary, "merges": merges},
+    });
+    let mut files = conformance::files(&conformance::fixtures().join("tiny-llama"));
+    files.insert("tokenizer.json".into(), tokenizer.to_string().into());
+    files.into_iter().for_each(|(name, bytes)| std::fs::write(folder.join(name), bytes).unwrap());
+}
+
+#[test]
+fn a_sentence_piece_tokenizer_travels_both_ways() {
+    let Some(bench) = Bench::new() else { return };
+    write_sentence_piece_model(bench.0.path());
+    bench.write(bench.0.path(), "f32", "ours.gguf");
+    // Another program's file has only the tokens and their scores.
+    let (mut file, key) = (std::fs::read(bench.path("ours.gguf")).unwrap(), b"huggingface");
+    let at = file.windows(key.len()).position(|window| window == key).unwrap();
+    file[at] = b'x';
+    std::fs::write(bench.path("theirs.gguf"), file).unwrap();
+
+    bench.assert_same_perplexity("theirs.gguf");
+    let [ours, theirs] =
+        ["ours.gguf", "theirs.gguf"].map(|name| conformance::load(CpuDevice, &bench.path(name), Precision::F32));
+    let text = " the bread,  and é👍\n then";
+    assert_eq!(ours.tokenizer.encode(text), theirs.tokenizer.encode(text));
+    assert_eq!(theirs.cut(Some(&"in".into()), text).unwrap()[0].texts.concat(), text);
+}

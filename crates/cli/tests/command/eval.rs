@@ -1,0 +1,76 @@
+//! `photofinish eval`
+
+use serde_json::{Value, json};
+
+use crate::user::{User, keys};
+
+/// A set whose expected answers are the longest words that tiny-gpt2 writes in f32.
+fn write_set(user: &User) -> String {
+    let answers = user.json("eval --model TINY --fast f32 --max-tokens 24 --json --backend", "cpu");
+    let mut set = "prompt,expected\n".to_owned();
+    for task in answers["tasks"].as_array().unwrap() {
+        let words = task["answers"][1].as_str().unwrap().split(|c: char| !c.is_alphanumeric());
+        let word =
+            words.filter(|word| word.bytes().all(|byte| byte.is_ascii_alphabetic())).max_by_key(|word| word.len());
+        set += &format!("\"{}\",{}\n", task["prompt"].as_str().unwrap(), word.unwrap_or_default());
+    }
+    std::fs::write(user.home.path().join("set.csv"), &set).unwrap();
+    set
+}
+
+const FLAGS: &str = "eval --model TINY --fast int8,int4 --max-tokens 24";
+
+#[test]
+fn it_reports_accuracy_and_the_answers_that_flipped() {
+    let user = User::new();
+    write_set(&user);
+    let json = user.json(&format!("{FLAGS} --json --csv out.csv --set"), "set.csv");
+    assert_eq!(keys(&json), ["lanes", "reference", "tasks", "version"]);
+    let [int8, int4, full] = [0, 1, 2].map(|lane| &json["lanes"][lane]);
+    assert_eq!((&json["reference"], &full["precision"], &full["accuracy"]), (&json!(2), &json!("f32"), &json!(1.0)));
+    let broken = |lane: &Value| lane["right_to_wrong"].as_array().unwrap().len() as u64;
+    assert!(broken(int8) < broken(int4));
+    assert_eq!(int4["right"], int4["graded"].as_u64().unwrap() - broken(int4));
+
+    let task = &json["tasks"][int4["right_to_wrong"][0].as_u64().unwrap() as usize];
+    let alone = user.json(
+        "generate --model TINY --precision int4 --max-tokens 24 --json --prompt",
+        task["prompt"].as_str().unwrap(),
+    );
+    assert_eq!((&task["answers"][1], &task["right"][1]), (&alone["text"], &json!(false)));
+    let csv = std::fs::read_to_string(user.home.path().join("out.csv")).unwrap();
+    assert_eq!(csv.matches("\"\r\n\"").count(), 40);
+    let printed = String::from_utf8(user.run(&format!("{FLAGS} --set"), "set.csv").stdout).unwrap();
+    assert_eq!(printed.matches("turned wrong in int4").count() as u64, broken(int4));
+
+    let limited = |limit: &str| user.run(&format!("{FLAGS} {limit} --set"), "set.csv").status.code().unwrap();
+    let flips = |most| format!("--max-flips {most}");
+    let limits = [&flips(broken(int4)), &flips(broken(int4) - 1), "--min-accuracy 0.01", "--min-accuracy 1"];
+    assert_eq!(limits.map(limited), [0, 3, 0, 3]);
+}
+
+#[test]
+fn a_set_from_a_spreadsheet_reads_the_same() {
+    let user = User::new();
+    let set = write_set(&user).replace("\",", "\";").replace("prompt,expected", "My set;\n;\nPrompt;EXPECTED");
+    let bytes: Vec<u8> =
+        format!("\u{feff}{set};\n").replace('\n', "\r\n").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    std::fs::write(user.home.path().join("saved.csv"), bytes).unwrap();
+    let flags = "eval --model TINY --json --set";
+    assert_eq!(user.json(flags, "saved.csv"), user.json(flags, "set.csv"));
+}
+
+#[test]
+fn a_bad_set_is_named_before_the_weights_download() {
+    let user = User::new();
+    user.hub_does(|name, bytes| (if name.starts_with("model") { 500 } else { 200 }, bytes));
+    for (set, flags, cause) in [
+        (format!("a\n\n{}", "é".repeat(200)), "--json", "Line 3 of the test set: The prompt is too long"),
+        ("prompt,expected\na,b,c".into(), "--json", "Line 2 of the test set has 3 cells"),
+        ("a".into(), "--max-flips 0", "no expected answers"),
+        ("a".into(), "--chat", "no chat template"),
+    ] {
+        std::fs::write(user.home.path().join("set"), set).unwrap();
+        user.assert_fails(&format!("eval --model test/tiny {flags} --set"), "set", 1, cause);
+    }
+}

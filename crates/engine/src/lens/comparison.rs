@@ -1,0 +1,80 @@
+//! Holds one backend against another over a long text.
+
+use photofinish_protocol::{Divergence, Estimate, TokenId};
+
+use super::Reading;
+use super::distribution::Distribution;
+use crate::{Backend, Error, Silent};
+
+/// Positions per pass: it bounds the logits in memory, at 200 kB a row for GPT-2.
+const ROWS_PER_PASS: usize = 64;
+
+/// Cuts a text into windows that do not overlap. A shorter last one is dropped, unless it is the only one.
+pub fn windows(ids: &[TokenId], window: usize, context: usize) -> Result<Vec<&[TokenId]>, Error> {
+    if ids.len() < 2 {
+        return Err(Error::TextTooShort);
+    }
+    if !(2..=context).contains(&window) {
+        return Err(Error::Window { window, context });
+    }
+    Ok(ids.chunks_exact(window.min(ids.len())).collect())
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Comparison {
+    pub divergence: Divergence,
+    pub perplexity_full: f64,
+    pub perplexity_fast: f64,
+}
+
+/// Scores every position of the windows but each one's last and its first `unscored`. `on_scored` gets the count so far.
+pub async fn compare<Full: Backend, Fast: Backend>(
+    full: &mut Full,
+    fast: &mut Fast,
+    windows: &[&[TokenId]],
+    unscored: usize,
+    mut on_scored: impl FnMut(usize),
+) -> Result<Comparison, Error> {
+    let vocabulary = full.decoder().vocabulary;
+    let (mut scores, mut full_surprises, mut fast_surprises) = (Vec::new(), Vec::new(), Vec::new());
+    for window in windows {
+        let inputs = &window[..window.len() - 1];
+        let mut full_reading = Reading::new(full, inputs.len())?;
+        let mut fast_reading = Reading::new(fast, inputs.len())?;
+        for from in (unscored..inputs.len()).step_by(ROWS_PER_PASS) {
+            let ids = &inputs[..inputs.len().min(from + ROWS_PER_PASS)];
+            let full_logits = full_reading.predict(full, ids, from, &mut Silent).await?;
+            let fast_logits = fast_reading.predict(fast, ids, from, &mut Silent).await?;
+            let rows = full_logits.chunks(vocabulary).zip(fast_logits.chunks(vocabulary));
+            for ((full_row, fast_row), &next) in rows.zip(&window[from + 1..]) {
+                let (full_row, fast_row) = (Distribution::of(full_row)?, Distribution::of(fast_row)?);
+                full_surprises.push(full_row.surprise(next));
+                fast_surprises.push(fast_row.surprise(next));
+                scores.push(full_row.against(&fast_row));
+            }
+            on_scored(scores.len());
+        }
+    }
+    let window = windows.first().map_or(0, |window| window.len());
+    Ok(Comparison {
+        divergence: Divergence::of(&scores).ok_or(Error::NothingScored { window, unscored })?,
+        perplexity_full: Estimate::perplexity(&full_surprises).value,
+        perplexity_fast: Estimate::perplexity(&fast_surprises).value,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_last_window_is_dropped_unless_it_is_alone() {
+        let ids = [TokenId(0); 11];
+        let lengths = |window| windows(&ids, window, 16).map(|all| all.iter().map(|one| one.len()).collect::<Vec<_>>());
+        assert_eq!(lengths(4), Ok(vec![4, 4]));
+        assert_eq!(lengths(16), Ok(vec![11]));
+        assert_eq!(lengths(1), Err(Error::Window { window: 1, context: 16 }));
+        assert_eq!(lengths(17), Err(Error::Window { window: 17, context: 16 }));
+        assert_eq!(windows(&ids[..1], 4, 16), Err(Error::TextTooShort));
+    }
+}

@@ -1,0 +1,101 @@
+//! Scores lanes on one shared token sequence.
+//!
+//! Free-running lanes part after their first different token, and from then on their distributions
+//! cannot be compared. Here every lane reads the same tokens.
+
+mod comparison;
+mod dissection;
+mod distribution;
+
+pub use comparison::{Comparison, compare, windows};
+pub use dissection::{dissect, parts};
+use distribution::Distribution;
+use photofinish_protocol::lens::{Candidate, Position, Window};
+use photofinish_protocol::{Prompt, TokenId};
+
+use crate::generation::PREFILL_TOKENS;
+use crate::{Backend, Error, Lane, Listener, Output, Step};
+
+const CANDIDATES: usize = 5;
+/// The tokens that a window of a long text predicts. It bounds the cache, however long the text is.
+const WINDOW_TOKENS: usize = 256;
+
+/// Reads one sequence on one backend, a stretch at a time.
+pub struct Reading<B: Backend> {
+    cache: B::Cache,
+    capacity: usize,
+    read: Vec<TokenId>,
+}
+
+impl<B: Backend> Reading<B> {
+    pub fn new(backend: &mut B, capacity: usize) -> Result<Self, Error> {
+        Ok(Self { cache: backend.new_cache(capacity)?, capacity, read: Vec::new() })
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    /// The logits after each of `ids[from..]`. What it has already read of `ids[..from]` is not run again.
+    pub async fn predict(
+        &mut self,
+        backend: &mut B,
+        ids: &[TokenId],
+        from: usize,
+        listener: &mut impl Listener,
+    ) -> Result<Vec<f32>, Error> {
+        let kept = self.read.iter().zip(&ids[..from]).take_while(|(read, id)| read == id).count();
+        self.read.truncate(kept);
+        backend.truncate(&mut self.cache, kept);
+        loop {
+            listener.hear(Vec::new()).await?;
+            let is_last = from - self.read.len() < PREFILL_TOKENS;
+            let rest = &ids[self.read.len()..];
+            let (tokens, outputs) = if is_last { (rest, ids.len() - from) } else { (&rest[..PREFILL_TOKENS], 0) };
+            let logits = backend.run(&mut [Step { cache: &mut self.cache, tokens, outputs }], Output::Logits).await?;
+            self.read.extend_from_slice(tokens);
+            if is_last {
+                return Ok(logits);
+            }
+        }
+    }
+}
+
+impl<B: Backend> Lane<B> {
+    /// A text as this lane reads it. After a prompt, it is one window, as far as the context reaches.
+    /// Otherwise each window starts with the last token of the one before, so only the text's first is not predicted.
+    pub fn cut(&self, prompt: Option<&Prompt>, text: &str) -> Result<Vec<Window>, Error> {
+        let context = self.backend.decoder().context;
+        let ids = if prompt.is_some() {
+            self.tokenizer.encode_sequel(text)?
+        } else {
+            self.tokenizer.encode_framed(text, true)?
+        };
+        let mut texts = self.tokenizer.pieces(&ids)?;
+        if let Some(prompt) = prompt {
+            let given = self.tokenizer.encode_prompt(prompt, context)?;
+            texts.truncate(context - given.len());
+            return Ok(vec![Window { ids: [&given, &ids[..texts.len()]].concat(), texts }]);
+        }
+        let size = WINDOW_TOKENS.min(context);
+        let window = |first: usize| {
+            let end = ids.len().min(first + size);
+            Window { ids: ids[first - 1..end].to_vec(), texts: texts[first..end].to_vec() }
+        };
+        if ids.len() < 2 { Err(Error::TextTooShort) } else { Ok((1..ids.len()).step_by(size).map(window).collect()) }
+    }
+
+    /// What its `logits` say of the tokens that came `next`, and how they differ from the reference's, if given.
+    pub fn positions(&self, logits: &[f32], reference: &[f32], next: &[TokenId]) -> Result<Vec<Position>, Error> {
+        let vocabulary = self.backend.decoder().vocabulary;
+        let mut references = reference.chunks(vocabulary);
+        let position = |(row, &next)| {
+            let ours = Distribution::of(row)?;
+            let score = references.next().map(Distribution::of).transpose()?.map(|theirs| theirs.against(&ours));
+            let candidate = |(id, probability)| Candidate { id, text: self.tokenizer.spell(id), probability };
+            let top = ours.top(CANDIDATES).into_iter().map(candidate).collect();
+            Ok(Position { surprise: ours.surprise(next), top, score })
+        };
+        logits.chunks(vocabulary).zip(next).map(position).collect()
+    }
+}

@@ -1,0 +1,132 @@
+//! Figures over many positions or questions, each with a 95% interval.
+//!
+//! The intervals take the observations as independent. Neighbouring tokens are not quite, so they are a floor.
+
+use crate::lens::PositionScore;
+
+/// The normal quantile of a two-sided 95% interval.
+const Z: f64 = 1.959_964;
+
+/// A bound that the observations are too few to give is 0 or infinite.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Estimate {
+    pub value: f64,
+    pub low: f64,
+    pub high: f64,
+}
+
+/// The mean, and half the width of Student's interval around it.
+fn mean_and_margin(values: &[f64]) -> (f64, f64) {
+    let count = values.len() as f64;
+    let mean = values.iter().sum::<f64>() / count;
+    let t = match count - 1.0 {
+        ..1.0 => return (mean, f64::INFINITY),
+        1.0 => 12.706,
+        2.0 => 4.303,
+        // Within 3% of the quantile at 3 degrees of freedom, and closer from there on.
+        freedom => Z + 2.372 / freedom + 3.2 / (freedom * freedom),
+    };
+    let variance = values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (count - 1.0);
+    (mean, t * (variance / count).sqrt())
+}
+
+impl Estimate {
+    /// The mean of values that are never negative. Such values have a long tail, so the interval is taken on a log scale.
+    pub fn mean(values: &[f64]) -> Self {
+        let (value, margin) = mean_and_margin(values);
+        let factor = if value > 0.0 { (margin / value).exp() } else { 1.0 };
+        Self { value, low: value / factor, high: value * factor }
+    }
+
+    /// From −ln p of each token.
+    pub fn perplexity(surprises: &[f64]) -> Self {
+        let (mean, margin) = mean_and_margin(surprises);
+        Self { value: mean.exp(), low: (mean - margin).max(0.0).exp(), high: (mean + margin).exp() }
+    }
+
+    /// From −ln p of each token, and the length of their text.
+    pub fn bits_per_byte(surprises: &[f64], bytes: usize) -> Self {
+        let (mean, margin) = mean_and_margin(surprises);
+        let scale = surprises.len() as f64 / bytes as f64 / std::f64::consts::LN_2;
+        Self { value: mean * scale, low: (mean - margin).max(0.0) * scale, high: (mean + margin) * scale }
+    }
+
+    /// Wilson's interval, which stays wide when a short run has no miss.
+    pub fn share(hits: usize, count: usize) -> Self {
+        let (value, spread) = (hits as f64 / count as f64, Z * Z / count as f64);
+        let centre = (value + spread / 2.0) / (1.0 + spread);
+        let margin = (spread * value * (1.0 - value) + spread * spread / 4.0).sqrt() / (1.0 + spread);
+        Self { value, low: (centre - margin).max(0.0), high: if hits == count { 1.0 } else { centre + margin } }
+    }
+
+    /// The interval lies between the two ranks that the binomial distribution allows.
+    fn quantile(sorted: &[f64], share: f64) -> Self {
+        let (count, rank) = (sorted.len() as f64, sorted.len() as f64 * share);
+        let margin = Z * (count * share * (1.0 - share)).sqrt();
+        let at = |rank: f64| match rank as usize {
+            0 => 0.0,
+            rank => sorted.get(rank - 1).copied().unwrap_or(f64::INFINITY),
+        };
+        Self { value: at(rank.ceil()), low: at((rank - margin).floor()), high: at((rank + margin + 0.5).ceil()) }
+    }
+}
+
+/// How far a lane's predictions are from the reference's.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Divergence {
+    pub tokens: usize,
+    pub mean_kl: Estimate,
+    pub median_kl: Estimate,
+    pub p99_kl: Estimate,
+    pub same_top: Estimate,
+}
+
+impl Divergence {
+    /// `None` without a score.
+    pub fn of(scores: &[PositionScore]) -> Option<Self> {
+        let mut kls: Vec<f64> = scores.iter().map(|score| score.kl).collect();
+        kls.sort_by(f64::total_cmp);
+        (!scores.is_empty()).then(|| Self {
+            tokens: scores.len(),
+            mean_kl: Estimate::mean(&kls),
+            median_kl: Estimate::quantile(&kls, 0.5),
+            p99_kl: Estimate::quantile(&kls, 0.99),
+            same_top: Estimate::share(scores.iter().filter(|score| score.same_top).count(), scores.len()),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn assert_near(found: Estimate, known: [f64; 3]) {
+        let is_near = |(found, known): (f64, f64)| found == known || (found - known).abs() < 2e-3 * known;
+        assert!([found.low, found.value, found.high].into_iter().zip(known).all(is_near), "{found:?}");
+    }
+
+    #[test]
+    fn a_short_run_without_a_miss_proves_little() {
+        assert_near(Estimate::share(10, 10), [0.7225, 1.0, 1.0]);
+        assert_near(Estimate::share(81, 263), [0.2553, 0.308, 0.3662]);
+    }
+
+    #[test]
+    fn quantiles_have_the_textbook_ranks() {
+        let scores: Vec<_> = (1..=100).rev().map(|kl| PositionScore { kl: kl.into(), same_top: kl > 25 }).collect();
+        let found = Divergence::of(&scores).unwrap();
+        assert_near(found.median_kl, [40.0, 50.0, 61.0]);
+        assert_near(found.p99_kl, [97.0, 99.0, f64::INFINITY]);
+        assert_near(found.mean_kl, [45.06, 50.5, 56.6]);
+        assert_eq!((found.tokens, found.same_top.value), (100, 0.75));
+        assert_eq!(Divergence::of(&[]), None);
+    }
+
+    #[test]
+    fn surprises_give_perplexity_and_bits_per_byte() {
+        let surprises = [2f64.ln(), 4f64.ln(), 8f64.ln()];
+        assert_near(Estimate::perplexity(&surprises), [1.0, 4.0, 22.38]);
+        assert_near(Estimate::bits_per_byte(&surprises, 12), [0.0, 0.5, 1.121]);
+        assert_eq!(Estimate::perplexity(&[1.0]).high, f64::INFINITY);
+    }
+}

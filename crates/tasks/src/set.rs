@@ -1,0 +1,265 @@
+//! Reads a test set: lines of text, a table with a header, or JSON lines.
+
+use csv_core::ReadFieldResult;
+use serde_json::Value;
+
+pub const BUILT_IN: &str = include_str!("built_in.csv");
+
+const MAX_TASKS: usize = 10_000;
+/// A header may follow this many lines of title.
+const TITLE_LINES: usize = 5;
+
+const PROMPT_NAMES: [&str; 3] = ["prompt", "question", "input"];
+const EXPECTED_NAMES: [&str; 6] = ["expected", "expectedanswer", "expectedoutput", "answer", "target", "output"];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Task {
+    /// Where it starts in its file, from 1.
+    pub line: usize,
+    pub prompt: String,
+    pub expected: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SetError {
+    #[error("The test set has no prompts. Put one on each line, or use a table with a “prompt” column.")]
+    Empty,
+    #[error("The test set has more than {MAX_TASKS} prompts. Split it.")]
+    TooMany,
+    #[error("Line {0} of the test set {1}")]
+    Line(usize, String),
+}
+
+fn fault<T>(line: usize, cause: impl Into<String>) -> Result<T, SetError> {
+    Err(SetError::Line(line, cause.into()))
+}
+
+/// `name` is the file's, if there is one. `text` has `\n` for every line end.
+pub fn parse(name: &str, text: &str) -> Result<Vec<Task>, SetError> {
+    let text = unfenced(text.trim_start_matches('\u{feff}'));
+    let extension = name.rsplit_once('.').map(|(_, extension)| extension.to_ascii_lowercase()).unwrap_or_default();
+    let lines = || (1..).zip(text.split('\n')).filter(|(_, line)| !is_blank(line));
+    let head = || lines().take(TITLE_LINES + 1);
+    let tasks = if let Some((first, _)) = head().take(2).find(|(_, line)| opens_json(line)) {
+        json(from_line(text, first), first)?
+    } else if let Some((first, separator)) = head().find_map(|(number, line)| Some((number, header_separator(line)?))) {
+        table(from_line(text, first), first, separator)?
+    } else if let Some((number, _)) = head().next().filter(|_| extension.starts_with("json")) {
+        return fault(
+            number,
+            "is not a JSON object. Write one like {\"prompt\": \"…\", \"expected\": \"…\"} on each line.",
+        );
+    } else if let Some((number, _)) =
+        lines().find(|(_, line)| matches!(&extension[..], "csv" | "tsv") || line.trim().contains('\t'))
+    {
+        return fault(
+            number,
+            "may be a table's row, but no header names the columns. Add a first row with “prompt”, and “expected” if there are answers.",
+        );
+    } else {
+        let task = |(line, prompt): (usize, &str)| Task { line, prompt: prompt.trim().to_owned(), expected: None };
+        lines().take(MAX_TASKS + 1).map(task).collect()
+    };
+    match tasks.len() {
+        0 => Err(SetError::Empty),
+        1..=MAX_TASKS => Ok(tasks),
+        _ => Err(SetError::TooMany),
+    }
+}
+
+/// What is copied from a chat or a README can come in a Markdown fence. Its lines keep their numbers.
+fn unfenced(text: &str) -> &str {
+    let inside = text.trim_end().strip_suffix("\n```").and_then(|rest| rest.strip_prefix("```"));
+    inside.and_then(|inside| Some(&inside[inside.find('\n')?..])).unwrap_or(text)
+}
+
+/// A spreadsheet saves an empty row as its separators.
+fn is_blank(line: &str) -> bool {
+    line.chars().all(|character| character.is_whitespace() || ",;\"".contains(character))
+}
+
+fn from_line(text: &str, number: usize) -> &str {
+    text.splitn(number, '\n').last().unwrap_or_default()
+}
+
+fn is_one_of(names: &[&str], name: &str) -> bool {
+    let name: String = name.to_lowercase().chars().filter(|character| character.is_alphanumeric()).collect();
+    names.contains(&name.strip_suffix('s').unwrap_or(&name))
+}
+
+/// The index of the one name that is among `known`.
+fn find<'a>(line: usize, known: &[&str], names: impl Iterator<Item = &'a str>) -> Result<Option<usize>, SetError> {
+    match names.enumerate().filter(|(_, name)| is_one_of(known, name)).collect::<Vec<_>>()[..] {
+        [(_, one), (_, other), ..] => {
+            fault(line, format!("has both “{one}” and “{other}”, and either could be meant. Rename one."))
+        }
+        ref found => Ok(found.first().map(|found| found.0)),
+    }
+}
+
+fn task(line: usize, prompt: &str, expected: &str) -> Result<Task, SetError> {
+    if prompt.trim().is_empty() {
+        return fault(line, "has no prompt. Add one, or remove the line.");
+    }
+    let expected = Some(expected.trim()).filter(|expected| !expected.is_empty());
+    Ok(Task { line, prompt: prompt.to_owned(), expected: expected.map(str::to_owned) })
+}
+
+/// The separator with which this line is a header.
+fn header_separator(line: &str) -> Option<u8> {
+    let is_header = |&separator: &u8| {
+        let separator = char::from(separator);
+        line.contains(separator) && line.split(separator).any(|name| is_one_of(&PROMPT_NAMES, name))
+    };
+    // In a table of one column, a comma is only a comma. No text has a zero byte.
+    b"\t;,|".iter().copied().find(is_header).or_else(|| is_one_of(&PROMPT_NAMES, line).then_some(0))
+}
+
+/// Each row's line and its trimmed cells.
+fn rows(text: &str, mut line: usize, separator: u8) -> impl Iterator<Item = (usize, Vec<String>)> {
+    let mut reader = csv_core::ReaderBuilder::new().delimiter(separator).build();
+    let (mut rest, mut cell) = (text.as_bytes(), vec![0; text.len()]);
+    std::iter::from_fn(move || {
+        let (start, mut row) = (line + rest.iter().take_while(|&&byte| byte == b'\n').count(), Vec::new());
+        loop {
+            let (result, read, written) = reader.read_field(rest, &mut cell);
+            line += rest.split_off(..read)?.iter().filter(|&&byte| byte == b'\n').count();
+            row.push(String::from_utf8_lossy(&cell[..written]).trim().to_owned());
+            match result {
+                ReadFieldResult::Field { record_end: false } => {}
+                ReadFieldResult::End => return None,
+                _ => return Some((start, row)),
+            }
+        }
+    })
+}
+
+fn table(text: &str, first_line: usize, separator: u8) -> Result<Vec<Task>, SetError> {
+    // A quote that is never closed swallows this last row, which gives it away.
+    const END: &str = "\u{1}";
+    let (mut tasks, mut header) = (Vec::new(), None::<(Option<usize>, Option<usize>, usize)>);
+    for (line, row) in rows(&format!("{text}\n{END}\n"), first_line, separator) {
+        if row == [END] {
+            break;
+        }
+        if row.last().is_some_and(|cell| cell.ends_with(END)) {
+            return fault(
+                line,
+                "opens a quote that is never closed. Close it, and write a quote inside a cell as \"\".",
+            );
+        }
+        let filled = row.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
+        let column = |names| find(line, names, row.iter().map(String::as_str));
+        match header {
+            None => header = Some((column(&PROMPT_NAMES[..])?, column(&EXPECTED_NAMES[..])?, filled)),
+            Some(_) if filled == 0 => {}
+            Some((_, _, columns)) if filled > columns => {
+                let (counts, separator) =
+                    (format!("{filled} cells, but the header has {columns}"), char::from(separator));
+                return fault(line, format!("has {counts}. Put quotes around a cell that contains {separator:?}."));
+            }
+            Some((prompt, expected, _)) => {
+                let cell = |column: Option<usize>| column.and_then(|column| row.get(column)).map_or("", String::as_str);
+                tasks.push(task(line, cell(prompt), cell(expected))?);
+            }
+        }
+        if tasks.len() > MAX_TASKS {
+            break;
+        }
+    }
+    Ok(tasks)
+}
+
+fn opens_json(line: &str) -> bool {
+    let start: String = line.chars().filter(|character| !character.is_whitespace()).take(2).collect();
+    matches!(&start[..], "{\"" | "{" | "[{" | "[")
+}
+
+/// Objects one after another, or in a list.
+fn json(text: &str, mut line: usize) -> Result<Vec<Task>, SetError> {
+    let (mut tasks, mut rest) = (Vec::new(), text);
+    while tasks.len() <= MAX_TASKS {
+        let start = rest.trim_start_matches(|character: char| character.is_whitespace() || "[],".contains(character));
+        line += rest[..rest.len() - start.len()].matches('\n').count();
+        let mut values = serde_json::Deserializer::from_str(start).into_iter();
+        let object = match values.next() {
+            None => break,
+            Some(Ok(Value::Object(object))) => object,
+            Some(_) => return fault(line, "is not a whole JSON object. Check its quotes, commas and braces."),
+        };
+        let field =
+            |names| match find(line, names, object.keys().map(String::as_str))?.and_then(|at| object.iter().nth(at)) {
+                None | Some((_, Value::Null)) => Ok(String::new()),
+                Some((_, Value::String(text))) => Ok(text.clone()),
+                Some((_, other @ (Value::Number(_) | Value::Bool(_)))) => Ok(other.to_string()),
+                Some((key, _)) => fault(line, format!("has a list or an object as its “{key}”. Make it one text.")),
+            };
+        tasks.push(task(line, &field(&PROMPT_NAMES[..])?, &field(&EXPECTED_NAMES[..])?)?);
+        let (taken, after) = start.split_at(values.byte_offset());
+        (line, rest) = (line + taken.matches('\n').count(), after);
+    }
+    Ok(tasks)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(name: &str, text: &str) -> Vec<(String, String)> {
+        let tasks = parse(name, text).unwrap_or_else(|error| panic!("{text}: {error}"));
+        tasks.into_iter().map(|task| (task.prompt, task.expected.unwrap_or_default())).collect()
+    }
+
+    #[test]
+    fn ordinary_variants_read_the_same() {
+        let clean = [("One, \"two\";", "three"), ("2 + 2 =", "4"), ("Café", "")].map(|(a, b)| (a.into(), b.into()));
+        for text in [
+            "prompt,expected\n\"One, \"\"two\"\";\",three\n2 + 2 =,4\nCafé,",
+            "\u{feff}PROMPT;Expected answer\n\"One, \"\"two\"\";\";three\n2 + 2 =;4\nCafé\n",
+            "My questions, 2nd try\n\n\"Answer\"\tid\t Question \nthree\t1\tOne, \"two\";\n\t\t\n 4 \t2\t2 + 2 = \n\t3\tCafé\n\n",
+            "```csv\nprompt|expected\nOne, \"two\";|three\n2 + 2 =|4\nCafé\n```\n",
+            "sep=;\n;;\n;prompt;expected;\n;\"One, \"\"two\"\";\";three;\n;;;\n;2 + 2 =;4;\n;Café;;",
+            "A title\n{\"prompt\": \"One, \\\"two\\\";\", \"expected\": \"three\"}\n\n{\"Prompt\": \"2 + 2 =\", \"answer\": 4}\n{\"prompt\": \"Café\"}\n",
+            "[\n {\"input\": \"One, \\\"two\\\";\", \"target\": \"three\"},\n {\"input\": \"2 + 2 =\",\n \"target\": 4},\n {\"input\": \"Café\", \"target\": null}\n]",
+        ] {
+            assert_eq!(read("", text), clean, "{text}");
+        }
+    }
+
+    #[test]
+    fn text_is_a_prompt_on_each_line() {
+        let known = [("One, two".into(), String::new()), ("A question of time".into(), String::new())];
+        for (name, text) in
+            [("a.txt", "One, two \n\nA question of time\n"), ("a.csv", "Prompts\nOne, two\n\"A question of time\"")]
+        {
+            assert_eq!(read(name, text), known);
+        }
+    }
+
+    #[test]
+    fn what_is_ambiguous_is_named_with_its_line() {
+        for (name, text, message) in [
+            ("", "Title\nprompt,expected\n\"a\nb\",c\n\nOne, two,three", "Line 6 of the test set has 3 cells"),
+            ("", "prompt,expected\na,b\n\"c,d\ne,f", "Line 3 of the test set opens a quote"),
+            ("", "\nprompt,question\na,b", "Line 2 of the test set has both “prompt” and “question”"),
+            ("", "prompt,expected\n,b", "Line 2 of the test set has no prompt"),
+            ("SET.CSV", "\na,b\nc,d", "Line 2 of the test set may be a table's row"),
+            ("", "a\nc\td", "Line 2 of the test set may be a table's row"),
+            ("", "{\"prompt\": \"a\"}\n\n{\"prompt\": \"b\"\n", "Line 3 of the test set is not a whole JSON"),
+            ("", "{\"prompt\": \"a\", \"answer\": [1]}", "Line 1 of the test set has a list"),
+            ("a.jsonl", "words", "Line 1 of the test set is not a JSON object"),
+            ("", " \n", "no prompts"),
+            ("", "prompt,expected\n", "no prompts"),
+            ("", &"a\n".repeat(MAX_TASKS + 1), "more than 10000"),
+        ] {
+            let found = parse(name, text).unwrap_err().to_string();
+            assert!(found.contains(message), "{found}");
+        }
+    }
+
+    #[test]
+    fn every_built_in_task_can_be_checked() {
+        let tasks = parse("", BUILT_IN).unwrap();
+        assert_eq!(tasks.iter().filter(|task| task.expected.is_some()).count(), 40);
+    }
+}

@@ -1,0 +1,56 @@
+//! Files that the visitor chooses or drops, and files that the page gives back.
+
+use js_sys::{Array, Uint8Array};
+use leptos::prelude::{document, set_timeout};
+use photofinish_protocol::{ModelFile, ModelSource, RemoteFile, is_gguf};
+use photofinish_tasks::text::{self, TextError};
+use wasm_bindgen::JsCast;
+use wasm_bindgen_futures::JsFuture;
+use web_sys::{Blob, File, FileList, HtmlElement, TextDecoder, TextDecoderOptions, Url};
+use web_time::Duration;
+
+pub fn listed(files: Option<FileList>) -> Vec<File> {
+    files.iter().flat_map(|files| (0..files.length()).filter_map(|index| files.get(index))).collect()
+}
+
+/// Whether dropped files are meant as a model, not as a test set.
+pub fn look_like_a_model(files: &[File]) -> bool {
+    let is_part = |name: String| {
+        is_gguf(&name)
+            || [".safetensors", ".bin", ".onnx", ".pt"].iter().any(|ending| name.ends_with(ending))
+            || ModelFile::BASIC.iter().any(|file| file.name() == name)
+    };
+    files.len() > 1 || files.iter().map(File::name).any(is_part)
+}
+
+/// The workers read the files through their object URLs, so none is copied.
+pub fn model(files: &[File]) -> Result<ModelSource, String> {
+    let address = |file: &File| {
+        Some(RemoteFile { name: file.name(), url: Url::create_object_url_with_blob(file).ok()?, pin: None })
+    };
+    ModelSource::of_files(files.iter().filter_map(address).collect()).map_err(|error| error.to_string())
+}
+
+pub async fn text(file: &File) -> Result<String, String> {
+    let name = file.name();
+    if file.size() > text::MAX_BYTES as f64 {
+        return Err(TextError::TooLarge(name).to_string());
+    }
+    let unreadable = |_| format!("{name} cannot be read. If it is a folder, choose the files in it instead.");
+    let bytes = Uint8Array::new(&JsFuture::from(file.array_buffer()).await.map_err(unreadable)?).to_vec();
+    let options = TextDecoderOptions::new();
+    options.set_fatal(true);
+    let decode =
+        |label: &str| TextDecoder::new_with_label_and_options(label, &options).ok()?.decode_with_u8_array(&bytes).ok();
+    text::read(&name, &bytes, decode).map_err(|error| error.to_string())
+}
+
+/// Offers the text as a download.
+pub fn save(name: &str, text: &str) -> Option<()> {
+    let url = Url::create_object_url_with_blob(&Blob::new_with_str_sequence(&Array::of1(&text.into())).ok()?).ok()?;
+    let link: HtmlElement = document().create_element("a").ok()?.unchecked_into();
+    link.set_attribute("href", &url).and_then(|()| link.set_attribute("download", name)).ok()?;
+    link.click();
+    set_timeout(move || _ = Url::revoke_object_url(&url), Duration::from_secs(60));
+    Some(())
+}

@@ -1,0 +1,111 @@
+//! The state of one lane of a race.
+
+use photofinish_protocol::{BackendKind, Completion, Origin, Outline, Progress, Reply, StreamedToken, Timing};
+
+/// What a lane runs on.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Processor {
+    pub backend: BackendKind,
+    pub name: String,
+    /// Why it is not the GPU, or why its speed is not a GPU's.
+    pub note: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Lane {
+    pub processor: Option<Processor>,
+    pub outline: Option<Outline>,
+    pub transfer: Option<Transfer>,
+    pub weight_bytes: Option<u64>,
+    pub tokens: Vec<StreamedToken>,
+    pub completion: Option<Completion>,
+    pub solo_runs: Vec<Timing>,
+}
+
+/// The file that a lane is reading.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Transfer {
+    pub file: String,
+    pub origin: Origin,
+    pub bytes: u64,
+    pub total: Option<u64>,
+    started_ms: f64,
+    elapsed_ms: f64,
+}
+
+impl Transfer {
+    /// `None` until there is enough to go by.
+    pub fn bytes_per_s(&self) -> Option<f64> {
+        (self.elapsed_ms >= 200.0 && self.bytes > 0).then(|| self.bytes as f64 * 1000.0 / self.elapsed_ms)
+    }
+
+    pub fn seconds_left(&self) -> Option<f64> {
+        Some(self.total?.saturating_sub(self.bytes) as f64 / self.bytes_per_s()?)
+    }
+}
+
+impl Lane {
+    pub fn hear(&mut self, reply: Reply, now_ms: f64) {
+        match reply {
+            Reply::Progress(progress) => self.progress(progress, now_ms),
+            Reply::Opened(outline) => self.outline = Some(outline),
+            Reply::Loaded(loaded) => self.weight_bytes = Some(loaded.weight_bytes),
+            Reply::Tokens(tokens) => self.tokens.extend(tokens),
+            Reply::Generated(completion) => self.completion = Some(completion),
+            Reply::Timed(timing) => self.solo_runs.push(timing),
+            _ => {}
+        }
+    }
+
+    fn progress(&mut self, progress: Progress, now_ms: f64) {
+        let earlier = self.transfer.take();
+        if let Progress::Reading { file, origin, bytes, total } = progress {
+            let started_ms =
+                earlier.filter(|earlier| earlier.file == file).map_or(now_ms, |earlier| earlier.started_ms);
+            self.transfer = Some(Transfer { file, origin, bytes, total, started_ms, elapsed_ms: now_ms - started_ms });
+        }
+    }
+
+    /// Its timing so far, with the other lanes running beside it.
+    pub fn live(&self) -> Option<Timing> {
+        Some(Timing::of(self.tokens.len(), self.tokens.first()?.at_ms, self.tokens.last()?.at_ms))
+    }
+
+    /// The medians of its solo runs.
+    pub fn solo(&self) -> Option<Timing> {
+        Some(Timing {
+            ttft_ms: median(self.solo_runs.iter().map(|run| run.ttft_ms))?,
+            decode_tokens_per_s: median(self.solo_runs.iter().filter_map(|run| run.decode_tokens_per_s)),
+        })
+    }
+
+    /// (token index, tokens per second over the last few tokens). Tokens that came in one burst make one point.
+    pub fn speeds(&self) -> Vec<(usize, f64)> {
+        const WINDOW: usize = 4;
+        let mut arrivals: Vec<(usize, f64)> = Vec::new();
+        for (index, token) in self.tokens.iter().enumerate() {
+            arrivals.pop_if(|last| last.1 == token.at_ms);
+            arrivals.push((index, token.at_ms));
+        }
+        let speed = |at: usize| {
+            let (from, to) = (arrivals[at.saturating_sub(WINDOW)], arrivals[at]);
+            (to.0, (to.0 - from.0) as f64 * 1000.0 / (to.1 - from.1))
+        };
+        (1..arrivals.len()).map(speed).collect()
+    }
+
+    /// Its text before, at and after the token at `index`. A token that ends inside a character is
+    /// marked together with those that complete it.
+    pub fn split_at(&self, index: Option<usize>) -> [String; 3] {
+        let (before, rest) = self.tokens.split_at(index.unwrap_or(self.tokens.len()));
+        let marked = rest.iter().position(|token| !token.text.is_empty()).map_or(rest.len(), |last| last + 1);
+        [before, &rest[..marked], &rest[marked..]]
+            .map(|tokens| tokens.iter().map(|token| token.text.as_str()).collect())
+    }
+}
+
+fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
+    let mut values: Vec<f64> = values.collect();
+    values.sort_by(f64::total_cmp);
+    Some((values.get(values.len() / 2)? + values[(values.len() - 1) / 2]) / 2.0)
+}

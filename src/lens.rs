@@ -1,0 +1,134 @@
+//! What the lens found: every lane's predictions of one text, and their figures.
+
+use photofinish_protocol::lens::{Candidate, Position, PositionScore, Window};
+use photofinish_protocol::{Divergence, Estimate, Prompt, TokenId};
+
+/// The tokens that are drawn and can be inspected. The figures cover all of them.
+pub const SHOWN_TOKENS: usize = 2000;
+
+#[derive(Debug)]
+pub struct Lens {
+    /// What the text answers, if anything.
+    pub prompt: Option<Prompt>,
+    /// What is shown before the first token.
+    pub given: String,
+    /// The text in the reference's tokens.
+    pub windows: Vec<Window>,
+    pub readings: Vec<Reading>,
+}
+
+/// A lens never changes, so views tell two apart by their address.
+impl PartialEq for Lens {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
+
+/// One lane's predictions.
+#[derive(Debug)]
+pub struct Reading {
+    pub tokens: usize,
+    /// Those of the shown tokens. A lane with another tokenizer has none.
+    pub positions: Vec<Position>,
+    pub divergence: Option<Divergence>,
+    pub perplexity: Option<Estimate>,
+    pub bits_per_byte: Option<Estimate>,
+}
+
+impl Reading {
+    /// `windows` are in the lane's own tokens.
+    pub fn of(windows: &[Window], mut positions: Vec<Position>, has_reference_tokenizer: bool) -> Self {
+        let surprises: Vec<f64> = positions.iter().map(|position| position.surprise).collect();
+        let scores: Vec<PositionScore> = positions.iter().filter_map(|position| position.score).collect();
+        // An end token has no bytes, and a lane that was given only the text does not predict one.
+        let lengths: Vec<usize> = windows.iter().flat_map(|window| &window.texts).map(String::len).collect();
+        let last_written = lengths.iter().rposition(|&length| length > 0);
+        positions.truncate(if has_reference_tokenizer { SHOWN_TOKENS } else { 0 });
+        positions.shrink_to_fit();
+        Self {
+            tokens: surprises.len(),
+            positions,
+            divergence: Divergence::of(&scores),
+            perplexity: (!surprises.is_empty()).then(|| Estimate::perplexity(&surprises)),
+            bits_per_byte: last_written.map(|last| Estimate::bits_per_byte(&surprises[..=last], lengths.iter().sum())),
+        }
+    }
+
+    pub fn score(&self, index: usize) -> Option<PositionScore> {
+        self.positions.get(index)?.score
+    }
+}
+
+impl Lens {
+    /// The shown tokens.
+    pub fn tokens(&self) -> impl Iterator<Item = (TokenId, &str)> {
+        let scored =
+            self.windows.iter().flat_map(|window| window.ids[window.first_scored()..].iter().zip(&window.texts));
+        scored.map(|(&id, text)| (id, &text[..])).take(SHOWN_TOKENS)
+    }
+
+    /// The context of the token at `index` with `candidate` in that token's place, as a prompt and as tokens.
+    pub fn fork(&self, mut index: usize, candidate: &Candidate) -> Option<(Prompt, Vec<TokenId>)> {
+        let mut lead = &self.given;
+        for window in &self.windows {
+            if index < window.texts.len() {
+                let kept = window.texts[..index].concat() + &candidate.text;
+                let prompt = match self.prompt.clone() {
+                    Some(Prompt::Chat { messages, begun }) => Prompt::Chat { messages, begun: begun + &kept },
+                    _ => Prompt::Text(format!("{lead}{kept}")),
+                };
+                return Some((prompt, [&window.ids[..window.first_scored() + index], &[candidate.id]].concat()));
+            }
+            (index, lead) = (index - window.texts.len(), window.texts.last()?);
+        }
+        None
+    }
+}
+
+/// Drops the tokens past `length`.
+pub fn clipped(window: &Window, length: usize) -> Window {
+    let (first, end) = (window.first_scored(), window.ids.len().min(length));
+    Window { ids: window.ids[..end].to_vec(), texts: window.texts[..end.saturating_sub(first)].to_vec() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn window(ids: &[u32], texts: &[&str]) -> Window {
+        Window {
+            ids: ids.iter().copied().map(TokenId).collect(),
+            texts: texts.iter().map(|&text| text.into()).collect(),
+        }
+    }
+
+    #[test]
+    fn a_fork_keeps_the_context_that_the_candidate_was_predicted_in() {
+        let windows = vec![window(&[1, 2, 3], &["b", "c"]), window(&[3, 4, 5], &["d", "e"])];
+        let mut lens = Lens { prompt: None, given: "a".into(), windows, readings: Vec::new() };
+        let candidate = Candidate { id: TokenId(9), text: "X".into(), probability: 0.1 };
+        assert_eq!(lens.fork(1, &candidate), Some(("abX".into(), window(&[1, 2, 9], &[]).ids)));
+        assert_eq!(lens.fork(3, &candidate), Some(("cdX".into(), window(&[3, 4, 9], &[]).ids)));
+        assert_eq!(lens.fork(4, &candidate), None);
+        lens.prompt = Some(Prompt::chat("", &[], "Hi"));
+        assert!(matches!(lens.fork(1, &candidate), Some((Prompt::Chat { begun, .. }, _)) if begun == "bX"));
+    }
+
+    #[test]
+    fn bits_per_byte_leave_out_the_end_token() {
+        let positions = [2f64, 4.0, 100.0].map(|odds| Position { surprise: odds.ln(), top: Vec::new(), score: None });
+        let reading = Reading::of(&[window(&[0, 1, 2, 3], &["", "é!", ""])], positions.into(), true);
+        assert!((reading.bits_per_byte.unwrap().value - 1.0).abs() < 1e-9);
+        assert_eq!((reading.tokens, reading.divergence), (3, None));
+        assert_eq!(Reading::of(&[], Vec::new(), false).perplexity, None);
+    }
+
+    #[test]
+    fn clipping_keeps_texts_with_their_tokens() {
+        let whole = window(&[1, 2, 3, 4], &["c", "d"]);
+        assert_eq!(
+            [9, 3, 1].map(|length| clipped(&whole, length)),
+            [whole.clone(), window(&[1, 2, 3], &["c"]), window(&[1], &[])]
+        );
+    }
+}

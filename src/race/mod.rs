@@ -1,0 +1,271 @@
+//! The state of a race: a plain value, changed by events. Views only draw it.
+
+use std::sync::Arc;
+
+use photofinish_protocol::lens::Blame;
+use photofinish_protocol::{
+    BackendKind, Completion, LaneReport, LensReport, Origin, Precision, RaceReport, Reply, StopReason, Timing,
+};
+use photofinish_tasks::Results;
+
+use crate::lane::{Lane, Processor, Transfer};
+use crate::lens::Lens;
+use crate::lineup::{BackendWish, Lineup};
+use crate::start::Start;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Phase {
+    #[default]
+    Idle,
+    Asking(Question),
+    Loading,
+    Racing,
+    Scoring,
+    Timing,
+    Dissecting,
+    Testing,
+    Done,
+    Stopped,
+    Failed(String),
+}
+
+impl Phase {
+    pub fn is_busy(&self) -> bool {
+        !matches!(self, Self::Idle | Self::Asking(_) | Self::Done | Self::Stopped | Self::Failed(_))
+    }
+}
+
+/// What the visitor must allow before a download.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Question {
+    Origin(String),
+    /// In bytes: an estimate of what the lanes take, and what the device says it has.
+    Memory {
+        needed: u64,
+        device: u64,
+    },
+}
+
+/// The part of the page that the phase belongs to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Panel {
+    #[default]
+    Race,
+    Text,
+    Blame,
+    TestSet,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Event {
+    /// Results are kept only while the lanes are the same.
+    Lined(Lineup),
+    Turned(Panel),
+    /// Clears the last race's results.
+    Began(Start),
+    Entered(Phase),
+    Chose {
+        lane: usize,
+        processor: Processor,
+    },
+    Heard {
+        lane: usize,
+        reply: Reply,
+        now_ms: f64,
+    },
+    /// How many of how many steps are done.
+    Advanced(usize, usize),
+    Scored(Arc<Lens>),
+    /// Clears the last dissection, for one of this lane's precision.
+    Accused(usize),
+    Tested(Results),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Race {
+    pub phase: Phase,
+    pub panel: Panel,
+    pub steps: Option<(usize, usize)>,
+    pub notice: Option<String>,
+    pub lineup: Lineup,
+    pub lanes: Vec<Lane>,
+    pub start: Start,
+    /// Whether the race ran to its end.
+    pub is_finished: bool,
+    /// On the reference's answer.
+    pub answer_lens: Option<Arc<Lens>>,
+    /// On the visitor's own text.
+    pub text_lens: Option<Arc<Lens>>,
+    pub accused: Option<usize>,
+    pub blames: Vec<Blame>,
+    pub results: Option<Arc<Results>>,
+}
+
+impl Race {
+    pub fn apply(&mut self, event: Event) {
+        match event {
+            Event::Lined(lineup) if lineup == self.lineup => {}
+            Event::Lined(lineup) => {
+                let (lanes, start) = (vec![Lane::default(); lineup.lanes.len()], std::mem::take(&mut self.start));
+                let start = Start { max_tokens: start.max_tokens, ..Start::default() };
+                *self = Self { lineup, lanes, start, panel: self.panel, ..Self::default() };
+            }
+            Event::Turned(panel) => self.panel = panel,
+            Event::Began(start) => {
+                let Self { phase, lineup, lanes, results, .. } = std::mem::take(self);
+                let fresh = |Lane { processor, outline, weight_bytes, .. }| Lane {
+                    processor,
+                    outline,
+                    weight_bytes,
+                    ..Lane::default()
+                };
+                *self = Self {
+                    phase,
+                    lineup,
+                    lanes: lanes.into_iter().map(fresh).collect(),
+                    start,
+                    results,
+                    ..Self::default()
+                };
+            }
+            Event::Entered(phase) => {
+                self.is_finished |= (self.panel, &self.phase, &phase) == (Panel::Race, &Phase::Timing, &Phase::Done);
+                (self.phase, self.steps) = (phase, None);
+                self.lanes.iter_mut().for_each(|lane| lane.transfer = None);
+            }
+            Event::Chose { lane, processor } => self.lanes[lane].processor = Some(processor),
+            Event::Heard { reply: Reply::Notice(notice), .. } => self.notice = Some(notice),
+            Event::Heard { reply: Reply::Blamed(blame), .. } => {
+                self.blames.push(blame);
+                self.steps = Some((self.blames.len(), blame.parts));
+            }
+            Event::Heard { lane, reply, now_ms } => self.lanes[lane].hear(reply, now_ms),
+            Event::Advanced(done, all) => self.steps = Some((done, all)),
+            Event::Scored(lens) if lens.prompt.is_some() => self.answer_lens = Some(lens),
+            Event::Scored(lens) => (self.text_lens, self.accused, self.blames) = (Some(lens), None, Vec::new()),
+            Event::Accused(lane) => (self.accused, self.blames) = (Some(lane), Vec::new()),
+            Event::Tested(mut results) => {
+                results.lanes.iter_mut().zip(self.names()).for_each(|(lane, name)| lane.name = name);
+                self.results = Some(Arc::new(results));
+            }
+        }
+    }
+
+    /// The lens that is on show.
+    pub fn lens(&self) -> Option<&Arc<Lens>> {
+        self.text_lens.as_ref().or(self.answer_lens.as_ref())
+    }
+
+    pub fn precision(&self, lane: usize) -> Precision {
+        self.lanes[lane].outline.as_ref().map_or(self.lineup.lanes[lane].precision, |outline| outline.precision)
+    }
+
+    /// Each lane by what sets it apart.
+    pub fn names(&self) -> Vec<String> {
+        let wishes = &self.lineup.lanes;
+        let backend = |lane: usize| match (&self.lanes[lane].processor, wishes[lane].backend) {
+            (Some(Processor { backend: BackendKind::Gpu, .. }), _) | (None, BackendWish::Gpu) => "GPU",
+            _ => "CPU",
+        };
+        let aspects: Vec<[&str; 3]> = (0..wishes.len())
+            .map(|lane| [&wishes[lane].source.title, self.precision(lane).name(), backend(lane)])
+            .collect();
+        let mut telling: Vec<usize> =
+            (0..3).filter(|&at| aspects.iter().any(|one| one[at] != aspects[0][at])).collect();
+        if telling.is_empty() {
+            telling.push(1);
+        }
+        let name = |(lane, own): (usize, &[&str; 3])| {
+            let name = telling.iter().map(|&at| own[at]).collect::<Vec<_>>().join(" ");
+            if aspects.iter().filter(|other| *other == own).count() > 1 {
+                format!("{name} #{}", lane + 1)
+            } else {
+                name
+            }
+        };
+        aspects.iter().enumerate().map(name).collect()
+    }
+
+    /// The transfer to show: a download before a read from the cache, and the one that is furthest behind.
+    pub fn transfer(&self) -> Option<&Transfer> {
+        let transfers = self.lanes.iter().filter_map(|lane| lane.transfer.as_ref());
+        transfers.min_by_key(|transfer| {
+            (transfer.origin == Origin::Cache, std::cmp::Reverse(transfer.total), transfer.bytes)
+        })
+    }
+
+    /// Where the finish line is, in tokens. A context that is full in every lane brings it forward.
+    pub fn distance(&self) -> usize {
+        let reach = |lane: &Lane| match &lane.completion {
+            Some(completion) if completion.stop == StopReason::Context => completion.ids.len(),
+            _ => self.start.max_tokens,
+        };
+        self.lanes.iter().map(reach).max().unwrap_or(1).max(1)
+    }
+
+    /// Whether the lane's token ids mean what the reference's do.
+    pub fn has_reference_tokenizer(&self, lane: usize) -> bool {
+        let vocabulary = |lane: usize| self.lanes[lane].outline.as_ref().map(|outline| &outline.vocabulary);
+        vocabulary(lane) == vocabulary(self.lineup.reference)
+    }
+
+    /// The index of the first token on which the lane and the reference differ. For the reference, the earliest of all.
+    pub fn parting(&self, lane: usize) -> Option<usize> {
+        if lane == self.lineup.reference {
+            return self.lineup.rivals().filter_map(|rival| self.parting(rival)).min();
+        }
+        let mut pairs = self.lanes.get(lane)?.tokens.iter().zip(&self.lanes[self.lineup.reference].tokens);
+        pairs.position(|(ours, theirs)| ours.id != theirs.id).filter(|_| self.has_reference_tokenizer(lane))
+    }
+
+    /// The lane that crossed the line first, and how many tokens each had at that moment.
+    /// Lanes that wrote different numbers of tokens ran no common distance, and have no photo.
+    pub fn photo(&self) -> Option<(usize, Vec<usize>)> {
+        let length = self.lanes.first()?.tokens.len();
+        let finish = |lane: &Lane| {
+            lane.completion
+                .as_ref()
+                .filter(|_| lane.tokens.len() == length)
+                .and(lane.tokens.last())
+                .map(|last| last.at_ms)
+        };
+        let finishes = self.lanes.iter().map(finish).collect::<Option<Vec<_>>>()?;
+        let (winner, at_ms) = finishes.into_iter().enumerate().min_by(|one, other| one.1.total_cmp(&other.1))?;
+        Some((
+            winner,
+            self.lanes.iter().map(|lane| lane.tokens.partition_point(|token| token.at_ms <= at_ms)).collect(),
+        ))
+    }
+
+    /// An f32 lane of the same model, which can show where this lane's error comes from.
+    pub fn dissector(&self, lane: usize) -> Option<usize> {
+        let wishes = &self.lineup.lanes;
+        let source = &wishes.get(lane).filter(|wish| wish.precision != Precision::F32)?.source;
+        let found = wishes.iter().position(|other| (&other.source, other.precision) == (source, Precision::F32));
+        found.filter(|_| self.has_reference_tokenizer(lane))
+    }
+
+    pub fn report(&self) -> Option<RaceReport> {
+        let lens = self.answer_lens.as_ref().filter(|_| self.is_finished)?;
+        let lane_report = |(index, lane): (usize, &Lane)| {
+            let Completion { ids, text, stop, .. } = lane.completion.clone()?;
+            let Timing { ttft_ms, decode_tokens_per_s } = lane.solo()?;
+            let reading = &lens.readings[index];
+            let lens = (index != self.lineup.reference).then(|| LensReport {
+                tokens: reading.tokens,
+                mean_kl: reading.divergence.map(|found| found.mean_kl.value),
+                top1_agreement: reading.divergence.map(|found| found.same_top.value),
+                first_divergence: self.parting(index),
+            });
+            let (model, precision) = (self.lineup.lanes[index].source.id.clone(), self.precision(index));
+            let backend = lane.processor.as_ref()?.backend;
+            Some(LaneReport { model, precision, backend, ids, text, stop, ttft_ms, decode_tokens_per_s, lens })
+        };
+        let lanes: Vec<_> = self.lanes.iter().enumerate().map(lane_report).collect::<Option<_>>()?;
+        let lens = lanes.iter().find_map(|lane| lane.lens)?;
+        Some(RaceReport { version: RaceReport::VERSION, prompt: self.start.asked().to_owned(), lanes, lens })
+    }
+}
+
+#[cfg(test)]
+pub mod tests;

@@ -1,0 +1,145 @@
+//! What loaded lanes can be asked to do.
+
+use std::sync::Arc;
+
+use photofinish_protocol::lens::Window;
+use photofinish_protocol::{Failure, Prompt, Reply, Request, Sampling};
+use photofinish_tasks::{LaneAnswers, Results, Task};
+use web_time::{Duration, Instant};
+
+use super::Field;
+use crate::lane_worker::Halt;
+use crate::race::{Event, Panel, Phase};
+use crate::start::Start;
+
+/// A solo run has as many tokens as the race, within these bounds.
+const SOLO_TOKENS: (usize, usize) = (16, 64);
+/// Solo runs take turns, for this many rounds. A slow device stops early, at an odd count, once the budget has gone.
+const SOLO_ROUNDS: usize = 5;
+const SOLO_BUDGET_PER_LANE: Duration = Duration::from_millis(1500);
+
+#[derive(Clone, Debug)]
+pub enum Job {
+    Race(Start),
+    /// The lens on the visitor's own text.
+    Text(String),
+    /// `dissector` measures each part of its model in the precision of `lane`.
+    Dissect {
+        lane: usize,
+        dissector: usize,
+        window: Window,
+    },
+    /// With a system prompt, which can be empty, each task is a chat.
+    Test {
+        tasks: Vec<Task>,
+        system: Option<String>,
+        max_tokens: usize,
+    },
+}
+
+fn task_prompt(task: &Task, system: Option<&str>) -> Prompt {
+    system.map_or_else(|| task.prompt[..].into(), |system| Prompt::chat(system, &[], &task.prompt))
+}
+
+impl Job {
+    pub fn panel(&self) -> Panel {
+        match self {
+            Self::Race(_) => Panel::Race,
+            Self::Text(_) => Panel::Text,
+            Self::Dissect { .. } => Panel::Blame,
+            Self::Test { .. } => Panel::TestSet,
+        }
+    }
+
+    pub fn first_prompt(&self, has_reference_tokenizer: bool) -> Option<Prompt> {
+        match self {
+            Self::Race(start) => Some(start.prompt_for(has_reference_tokenizer)),
+            Self::Test { tasks, system, .. } => Some(task_prompt(tasks.first()?, system.as_deref())),
+            Self::Text(_) | Self::Dissect { .. } => None,
+        }
+    }
+}
+
+impl Field<'_> {
+    pub async fn perform(&self, job: &Job) -> Result<(), Halt> {
+        match job {
+            Job::Race(start) => self.race(start).await,
+            Job::Text(text) => self.read_text(text).await,
+            Job::Dissect { lane, dissector, window } => {
+                self.emit(Event::Accused(*lane));
+                self.emit(Event::Entered(Phase::Dissecting));
+                let request = Request::Dissect { precision: self.outline(*lane)?.precision, window: window.clone() };
+                self.ask(*dissector, &request).await.map(drop)
+            }
+            Job::Test { tasks, system, max_tokens } => self.test(tasks, system.as_deref(), *max_tokens).await,
+        }
+    }
+
+    /// Races the lanes together, scores them on the reference's answer, then times each alone.
+    async fn race(&self, start: &Start) -> Result<(), Halt> {
+        let Start { max_tokens, sampling, .. } = *start;
+        let prompt = |lane| start.prompt_for(self.has_reference_tokenizer(lane));
+        self.emit(Event::Entered(Phase::Racing));
+        let generate =
+            async |lane| self.ask(lane, &Request::Generate { prompt: prompt(lane), max_tokens, sampling }).await;
+        let Reply::Generated(answer) = self.together(generate).await?.swap_remove(self.lineup.reference) else {
+            return Err(Halt::out_of_turn());
+        };
+
+        self.emit(Event::Entered(Phase::Scoring));
+        let window = Window { ids: [answer.prompt_ids, answer.ids].concat(), texts: answer.pieces };
+        let lens = self.score(Some(start.prompt.clone()), start.given(), &answer.text, &[window]).await?;
+        self.emit(Event::Scored(Arc::new(lens)));
+
+        self.emit(Event::Entered(Phase::Timing));
+        let (started, budget) = (Instant::now(), SOLO_BUDGET_PER_LANE * self.seats.len() as u32);
+        let tokens = max_tokens.clamp(SOLO_TOKENS.0, SOLO_TOKENS.1);
+        for _ in (0..SOLO_ROUNDS).take_while(|done| done % 2 == 0 || started.elapsed() < budget) {
+            for lane in self.lanes() {
+                self.ask(lane, &Request::Time { prompt: prompt(lane), tokens, sampling }).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn read_text(&self, text: &str) -> Result<(), Halt> {
+        self.emit(Event::Entered(Phase::Scoring));
+        let windows = self.cut(self.lineup.reference, None, text).await?;
+        let predicted: String = windows.iter().flat_map(|window| &window.texts).map(String::as_str).collect();
+        let given = text.strip_suffix(&predicted).unwrap_or_default().to_owned();
+        self.emit(Event::Scored(Arc::new(self.score(None, given, text, &windows).await?)));
+        Ok(())
+    }
+
+    /// What was answered before a stop or a failure is kept.
+    async fn test(&self, tasks: &[Task], system: Option<&str>, max_tokens: usize) -> Result<(), Halt> {
+        self.emit(Event::Entered(Phase::Testing));
+        let mut results = Results { tasks: tasks.to_vec(), lanes: Vec::new(), reference: self.lineup.reference };
+        for lane in self.lanes() {
+            let (model, precision) = (self.seats[lane].source.id.clone(), self.outline(lane)?.precision);
+            let backend = self.backend(lane);
+            results.lanes.push(LaneAnswers { name: String::new(), model, precision, backend, answers: Vec::new() });
+        }
+
+        let outcome = async {
+            for (done, task) in tasks.iter().enumerate() {
+                self.emit(Event::Advanced(done, tasks.len()));
+                let request =
+                    Request::Generate { prompt: task_prompt(task, system), max_tokens, sampling: Sampling::GREEDY };
+                let answer = async |lane: usize| match self.ask_quietly(lane, &request).await {
+                    Ok(Reply::Generated(answer)) => Ok(answer.text),
+                    Err(Halt::Failed(Failure::Input(cause))) => {
+                        Err(Halt::Failed(Failure::Input(format!("Line {} of the test set: {cause}", task.line))))
+                    }
+                    other => Err(other.err().unwrap_or_else(Halt::out_of_turn)),
+                };
+                let answers = self.together(answer).await?;
+                results.lanes.iter_mut().zip(answers).for_each(|(lane, answer)| lane.answers.push(answer));
+            }
+            Ok(())
+        };
+        let outcome = outcome.await;
+        self.emit(Event::Tested(results));
+        outcome
+    }
+}

@@ -1,0 +1,126 @@
+//! Runs a job on the lanes: a race, the lens on a text, a dissection or a test set.
+
+mod jobs;
+mod scoring;
+mod seats;
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+pub use jobs::Job;
+use photofinish_protocol::{Failure, Reply, Request};
+use seats::Seat;
+use web_time::Instant;
+
+use crate::inventory;
+use crate::lane_worker::Halt;
+use crate::lineup::Lineup;
+use crate::race::{Event, Phase};
+
+pub struct Runner {
+    emit: Box<dyn Fn(Event)>,
+    /// The workers that are loaded, or loading.
+    pool: RefCell<Vec<Rc<Seat>>>,
+    /// Why these lanes gave up on the GPU.
+    gpu_fault: RefCell<Option<(Lineup, String)>>,
+    /// The memory in bytes that the visitor has agreed to try.
+    pub allowed_bytes: Cell<u64>,
+    is_stopped: Cell<bool>,
+    epoch: Instant,
+}
+
+/// A runner with a seat for each lane. Lanes with the same weights have the same seat.
+struct Field<'a> {
+    runner: &'a Runner,
+    lineup: &'a Lineup,
+    seats: Vec<Rc<Seat>>,
+}
+
+impl Runner {
+    pub fn new(emit: impl Fn(Event) + 'static) -> Self {
+        Self {
+            emit: Box::new(emit),
+            pool: RefCell::default(),
+            gpu_fault: RefCell::default(),
+            allowed_bytes: Cell::default(),
+            is_stopped: Cell::default(),
+            epoch: Instant::now(),
+        }
+    }
+
+    /// Ends in a phase that is not busy. One job runs at a time.
+    pub async fn run(&self, lineup: &Lineup, job: &Job) {
+        self.is_stopped.set(false);
+        self.gpu_fault.borrow_mut().take_if(|fault| fault.0 != *lineup);
+        (self.emit)(Event::Lined(lineup.clone()));
+        let mut outcome = self.attempt(lineup, job).await;
+        if let Err(Halt::Failed(Failure::Gpu(cause))) = &outcome {
+            self.gpu_fault.replace(Some((lineup.clone(), format!("{cause} The lanes run on the CPU instead."))));
+            outcome = self.attempt(lineup, job).await;
+        }
+        let unloaded: Vec<_> = self.pool.borrow_mut().extract_if(.., |seat| !seat.is_loaded()).collect();
+        let sources: Vec<_> = unloaded.into_iter().map(|seat| seat.source.clone()).collect();
+        if matches!(outcome, Err(Halt::Failed(Failure::Lane(_)))) {
+            self.pool.take();
+        }
+        for source in &sources {
+            inventory::remove_unfinished(source).await;
+        }
+        (self.emit)(Event::Entered(match outcome {
+            Ok(()) => Phase::Done,
+            Err(Halt::Stopped) => Phase::Stopped,
+            Err(Halt::Failed(failure)) => Phase::Failed(failure.to_string()),
+            Err(Halt::Asking(question)) => Phase::Asking(question),
+        }));
+    }
+
+    /// Loaded lanes stay loaded. Loading ones are ended, which also ends their download.
+    pub fn stop(&self) {
+        self.is_stopped.set(true);
+        self.pool.borrow().iter().for_each(|seat| seat.stop());
+    }
+
+    fn go_on(&self) -> Result<(), Halt> {
+        if self.is_stopped.get() { Err(Halt::Stopped) } else { Ok(()) }
+    }
+
+    async fn attempt(&self, lineup: &Lineup, job: &Job) -> Result<(), Halt> {
+        (self.emit)(Event::Entered(Phase::Loading));
+        if let Job::Race(start) = job {
+            (self.emit)(Event::Began(start.clone()));
+        }
+        let field = Field { runner: self, lineup, seats: self.seat(lineup).await? };
+        field.load(job).await?;
+        field.perform(job).await
+    }
+}
+
+impl Field<'_> {
+    fn emit(&self, event: Event) {
+        (self.runner.emit)(event);
+    }
+
+    fn lanes(&self) -> std::ops::Range<usize> {
+        0..self.seats.len()
+    }
+
+    fn hear(&self, lane: usize, reply: Reply) {
+        self.emit(Event::Heard { lane, reply, now_ms: self.runner.epoch.elapsed().as_secs_f64() * 1000.0 });
+    }
+
+    /// Like `ask`, but only the runner sees the replies.
+    async fn ask_quietly(&self, lane: usize, request: &Request) -> Result<Reply, Halt> {
+        self.seats[lane].ask(request, || self.runner.go_on(), |_| ()).await
+    }
+
+    async fn ask(&self, lane: usize, request: &Request) -> Result<Reply, Halt> {
+        let reply = self.seats[lane].ask(request, || self.runner.go_on(), |news| self.hear(lane, news)).await?;
+        self.hear(lane, reply.clone());
+        Ok(reply)
+    }
+
+    /// Every lane is awaited even if one fails, so that no reply is left for the next request.
+    async fn together<T>(&self, work: impl AsyncFn(usize) -> Result<T, Halt>) -> Result<Vec<T>, Halt> {
+        futures::future::join_all(self.lanes().map(|lane| work(lane))).await.into_iter().collect()
+    }
+}

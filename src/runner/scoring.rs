@@ -1,0 +1,87 @@
+//! Has every lane read the same text, for the lens.
+
+use photofinish_protocol::lens::{Position, Window};
+use photofinish_protocol::{Prompt, Reply, Request};
+
+use super::Field;
+use crate::lane_worker::Halt;
+use crate::lens::{Lens, Reading, SHOWN_TOKENS, clipped};
+use crate::race::Event;
+
+/// Positions per request. The reference's logits pass through the page, at 200 kB each for GPT-2,
+/// and more of them would make a long task.
+const ROWS: usize = 8;
+
+impl Field<'_> {
+    pub async fn cut(&self, lane: usize, prompt: Option<Prompt>, text: &str) -> Result<Vec<Window>, Halt> {
+        match self.ask_quietly(lane, &Request::Cut { prompt, text: text.to_owned() }).await? {
+            Reply::Cut(windows) => Ok(windows),
+            _ => Err(Halt::out_of_turn()),
+        }
+    }
+
+    /// `windows` are the text in the reference's tokens. A lane with another tokenizer cuts it its own way.
+    pub async fn score(
+        &self,
+        prompt: Option<Prompt>,
+        given: String,
+        text: &str,
+        windows: &[Window],
+    ) -> Result<Lens, Halt> {
+        let reference = self.lineup.reference;
+        let (alike, others): (Vec<_>, Vec<_>) =
+            self.lineup.rivals().partition(|&lane| self.has_reference_tokenizer(lane));
+        let mut context = usize::MAX;
+        for &lane in &alike {
+            context = context.min(self.outline(lane)?.context);
+        }
+        let windows: Vec<_> = windows.iter().map(|window| clipped(window, context.saturating_add(1))).collect();
+        let mut groups = vec![(reference, alike, windows.clone())];
+        for lane in others {
+            groups.push((lane, Vec::new(), self.cut(lane, prompt.clone(), text).await?));
+        }
+
+        let all = groups.iter().flat_map(|group| &group.2).map(|window| window.texts.len()).sum();
+        let (mut done, mut readings) = (0, Vec::new());
+        for (leader, followers, windows) in &groups {
+            let mut positions = vec![Vec::new(); 1 + followers.len()];
+            for window in windows {
+                for from in (window.first_scored()..window.ids.len()).step_by(ROWS) {
+                    let stretch = from..window.ids.len().min(from + ROWS);
+                    let read = |reference, wants_logits| Request::Read {
+                        ids: window.ids.clone(),
+                        from,
+                        to: stretch.end,
+                        reference,
+                        wants_logits,
+                    };
+                    let logits =
+                        self.read(*leader, &read(Vec::new(), !followers.is_empty()), &mut positions[0]).await?;
+                    let request = read(logits, false);
+                    for (&lane, positions) in followers.iter().zip(&mut positions[1..]) {
+                        self.read(lane, &request, positions).await?;
+                    }
+                    done += stretch.len();
+                    self.emit(Event::Advanced(done, all));
+                }
+            }
+            let lanes = std::iter::once(leader).chain(followers).zip(positions);
+            readings
+                .extend(lanes.map(|(&lane, positions)| (lane, Reading::of(windows, positions, *leader == reference))));
+        }
+        readings.sort_by_key(|reading| reading.0);
+        Ok(Lens { prompt, given, windows, readings: readings.into_iter().map(|reading| reading.1).collect() })
+    }
+
+    /// Returns the logits, if the request wants them.
+    async fn read(&self, lane: usize, request: &Request, kept: &mut Vec<Position>) -> Result<Vec<u8>, Halt> {
+        let Reply::Read { mut positions, logits } = self.ask_quietly(lane, request).await? else {
+            return Err(Halt::out_of_turn());
+        };
+        if kept.len() >= SHOWN_TOKENS {
+            positions.iter_mut().for_each(|position| position.top = Vec::new());
+        }
+        kept.extend(positions);
+        Ok(logits)
+    }
+}

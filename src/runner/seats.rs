@@ -1,0 +1,163 @@
+//! Gives each lane a worker with its weights, keeping those that are already loaded.
+
+use std::cell::OnceCell;
+use std::rc::Rc;
+
+use futures::future::try_join_all;
+use futures::lock::Mutex;
+use photofinish_protocol::{BackendKind, Failure, Loaded, ModelSource, Outline, Precision, Reply, Request};
+
+use super::{Field, Job, Runner};
+use crate::lane_worker::{Halt, LaneWorker};
+use crate::lineup::{BackendWish, Lineup};
+use crate::race::{Event, Question};
+use crate::{figures, processor};
+
+/// What 32-bit WebAssembly can address, less room for the cache of a long text.
+const WORKER_BYTES: u64 = 4_000_000_000;
+/// The share of a device's memory that a tab can hope for.
+const TAB_SHARE: f64 = 0.5;
+
+pub struct Seat {
+    pub source: ModelSource,
+    precision: Precision,
+    backend: BackendKind,
+    worker: LaneWorker,
+    /// Lanes that share the seat take turns.
+    turn: Mutex<()>,
+    outline: OnceCell<Outline>,
+    loaded: OnceCell<Loaded>,
+}
+
+impl Seat {
+    pub fn is_loaded(&self) -> bool {
+        self.loaded.get().is_some()
+    }
+
+    pub fn stop(&self) {
+        if self.is_loaded() { self.worker.post(&Request::Stop) } else { self.worker.terminate() }
+    }
+
+    pub async fn ask(
+        &self,
+        request: &Request,
+        go_on: impl Fn() -> Result<(), Halt>,
+        on_news: impl Fn(Reply),
+    ) -> Result<Reply, Halt> {
+        let _turn = self.turn.lock().await;
+        go_on()?;
+        self.worker.ask(request, on_news).await
+    }
+}
+
+impl Runner {
+    pub(super) async fn seat(&self, lineup: &Lineup) -> Result<Vec<Rc<Seat>>, Halt> {
+        let mut keys = Vec::new();
+        for (lane, wish) in lineup.lanes.iter().enumerate() {
+            let fault = self.gpu_fault.borrow().as_ref().map(|fault| fault.1.clone());
+            let processor = match fault.filter(|_| wish.backend != BackendWish::Cpu) {
+                Some(note) => processor::cpu(Some(note)),
+                None => processor::choose(wish.backend).await,
+            };
+            keys.push((&wish.source, wish.precision, processor.backend));
+            (self.emit)(Event::Chose { lane, processor });
+        }
+        self.go_on()?;
+        // A seat that is not loaded by now was left in the middle of a request.
+        let mut pool = self.pool.borrow_mut();
+        pool.retain(|seat| seat.is_loaded() && keys.contains(&(&seat.source, seat.precision, seat.backend)));
+        let seat = |key @ (source, precision, backend): (&ModelSource, _, _)| {
+            if let Some(seat) = pool.iter().find(|seat| (&seat.source, seat.precision, seat.backend) == key) {
+                return Ok(seat.clone());
+            }
+            let (source, worker, turn) = (source.clone(), LaneWorker::spawn(backend)?, Mutex::new(()));
+            let (outline, loaded) = Default::default();
+            let seat = Rc::new(Seat { source, precision, backend, worker, turn, outline, loaded });
+            pool.push(seat.clone());
+            Ok(seat)
+        };
+        keys.into_iter().map(seat).collect()
+    }
+}
+
+impl Field<'_> {
+    pub fn outline(&self, lane: usize) -> Result<&Outline, Halt> {
+        self.seats[lane].outline.get().ok_or_else(Halt::out_of_turn)
+    }
+
+    pub fn backend(&self, lane: usize) -> BackendKind {
+        self.seats[lane].backend
+    }
+
+    pub fn has_reference_tokenizer(&self, lane: usize) -> bool {
+        let vocabulary = |lane| self.outline(lane).map(|outline| &outline.vocabulary);
+        vocabulary(lane) == vocabulary(self.lineup.reference)
+    }
+
+    /// The first lane of each seat.
+    fn owners(&self) -> impl Iterator<Item = usize> {
+        self.lanes().filter(|&lane| !self.seats[..lane].iter().any(|earlier| Rc::ptr_eq(earlier, &self.seats[lane])))
+    }
+
+    /// What a model cannot take, or the device cannot hold, is found before its weights download.
+    pub async fn load(&self, job: &Job) -> Result<(), Halt> {
+        let fresh: Vec<usize> = self.owners().filter(|&lane| !self.seats[lane].is_loaded()).collect();
+        let open = async |&lane: &usize| {
+            let seat = &self.seats[lane];
+            seat.worker.ready().await?;
+            let request = Request::Open { source: Box::new(seat.source.clone()), precision: seat.precision };
+            let Reply::Opened(outline) = self.ask(lane, &request).await? else { return Err(Halt::out_of_turn()) };
+            seat.outline.set(outline).map_err(|_| Halt::out_of_turn())
+        };
+        try_join_all(fresh.iter().map(async |lane| open(lane).await.map_err(|halt| self.name(*lane, halt)))).await?;
+        for lane in self.lanes() {
+            self.hear(lane, Reply::Opened(self.outline(lane)?.clone()));
+            if let Some(prompt) = job.first_prompt(self.has_reference_tokenizer(lane)) {
+                self.ask(lane, &Request::Check(prompt)).await.map_err(|halt| self.name(lane, halt))?;
+            }
+        }
+        if !fresh.is_empty() {
+            self.check_memory()?;
+        }
+        let load = async |&lane: &usize| match self.ask(lane, &Request::Load).await {
+            Ok(Reply::Loaded(loaded)) => self.seats[lane].loaded.set(loaded).map_err(|_| Halt::out_of_turn()),
+            other => Err(other.map_or_else(|halt| self.name(lane, halt), |_| Halt::out_of_turn())),
+        };
+        try_join_all(fresh.iter().map(load)).await?;
+        for (lane, seat) in self.seats.iter().enumerate() {
+            seat.loaded.get().into_iter().for_each(|loaded| self.hear(lane, Reply::Loaded(loaded.clone())));
+        }
+        Ok(())
+    }
+
+    /// Among several models, a failure says whose it is.
+    fn name(&self, lane: usize, mut halt: Halt) -> Halt {
+        if let Halt::Failed(Failure::Input(message) | Failure::Lane(message)) = &mut halt
+            && self.lineup.sources().len() > 1
+        {
+            *message = format!("{}: {message}", self.seats[lane].source.title);
+        }
+        halt
+    }
+
+    fn check_memory(&self) -> Result<(), Halt> {
+        let mut needed = 0;
+        for lane in self.owners() {
+            let Outline { peak_bytes, precision, .. } = *self.outline(lane)?;
+            if peak_bytes > WORKER_BYTES && self.backend(lane) == BackendKind::Cpu {
+                let (title, size, most) =
+                    (&self.seats[lane].source.title, figures::bytes(peak_bytes), figures::bytes(WORKER_BYTES));
+                return Err(Halt::Failed(Failure::Input(format!(
+                    "{title} in {precision} would need about {size} of memory, estimated from its sizes, and a browser gives a lane \
+                     at most {most}. Choose a lower precision or a smaller model."
+                ))));
+            }
+            needed += peak_bytes;
+        }
+        let is_too_little =
+            |&device: &u64| needed > ((device as f64 * TAB_SHARE) as u64).max(self.runner.allowed_bytes.get());
+        processor::device_memory()
+            .filter(is_too_little)
+            .map_or(Ok(()), |device| Err(Halt::Asking(Question::Memory { needed, device })))
+    }
+}

@@ -1,0 +1,49 @@
+//! What a race starts from.
+
+use photofinish_protocol::{Message, Prompt, Role, Sampling, TokenId};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Start {
+    /// A text or a chat.
+    pub prompt: Prompt,
+    /// After a candidate was chosen: the very tokens, for the lanes with the reference's tokenizer.
+    pub tokens: Option<Vec<TokenId>>,
+    pub max_tokens: usize,
+    pub sampling: Sampling,
+}
+
+impl Default for Start {
+    fn default() -> Self {
+        Self { prompt: "".into(), tokens: None, max_tokens: 1, sampling: Sampling::READABLE }
+    }
+}
+
+impl Start {
+    pub fn prompt_for(&self, has_reference_tokenizer: bool) -> Prompt {
+        self.tokens.clone().filter(|_| has_reference_tokenizer).map_or_else(|| self.prompt.clone(), Prompt::Tokens)
+    }
+
+    /// The text, or the chat's newest message.
+    pub fn asked(&self) -> &str {
+        match &self.prompt {
+            Prompt::Text(text) => text,
+            Prompt::Chat { messages, .. } => messages.last().map_or("", |last| &last.content),
+            Prompt::Tokens(_) => "",
+        }
+    }
+
+    /// What is shown before an answer.
+    pub fn given(&self) -> String {
+        match &self.prompt {
+            Prompt::Chat { begun, .. } => format!("{}\n\n{begun}", self.asked()),
+            _ => self.asked().to_owned(),
+        }
+    }
+
+    /// The turns of the chat once it has this answer, without the system prompt.
+    pub fn turns_with(&self, answer: &str) -> Option<Vec<Message>> {
+        let Prompt::Chat { messages, begun } = &self.prompt else { return None };
+        let answer = Message { role: Role::Assistant, content: format!("{begun}{answer}") };
+        Some(messages.iter().filter(|message| message.role != Role::System).cloned().chain([answer]).collect())
+    }
+}

@@ -1,0 +1,74 @@
+//! Where the error comes from: the KL that each kind of matrix, and each layer, adds alone.
+
+use leptos::prelude::*;
+use photofinish_protocol::lens::{Blame, Part};
+
+use super::console::Console;
+use super::status::Activity;
+use crate::figures;
+use crate::lens::clipped;
+use crate::race::{Panel, Race};
+use crate::runner::Job;
+
+/// Every part reads these again.
+const TOKENS: usize = 64;
+
+fn job(race: &Race, lane: usize) -> Result<Job, String> {
+    let dissector = race.dissector(lane).ok_or(
+        "This needs a quantized lane beside an f32 lane of the same model. Choose “The ladder”, or compose them.",
+    )?;
+    let window = race.lens().and_then(|lens| lens.windows.first()).filter(|window| !window.texts.is_empty());
+    let window = window.ok_or("There is no text to measure on yet. Press Race first.")?;
+    Ok(Job::Dissect { lane, dissector, window: clipped(window, window.first_scored() + TOKENS) })
+}
+
+#[component]
+pub fn Blames(console: Console) -> impl IntoView {
+    let blames = console.watch(|race| race.blames.clone());
+    let accused = console.watch(|race| race.accused.map(|lane| (lane, race.precision(lane))));
+    let measure = move |_| match console.race.with_untracked(|race| job(race, console.focus.get_untracked())) {
+        Ok(job) => console.follow_up(job),
+        Err(message) => console.fail(Panel::Blame, message),
+    };
+    let chart = move |is_layer: bool, class: &'static str| {
+        move || {
+            let shown: Vec<Blame> =
+                blames.get().into_iter().filter(|one| matches!(one.part, Part::Layer(_)) == is_layer).collect();
+            let worst = *shown.iter().max_by(|one, other| one.mean_kl.total_cmp(&other.mean_kl))?;
+            let bar = |&Blame { part, mean_kl, .. }: &Blame| {
+                let share = format!("{:.1}%", mean_kl / worst.mean_kl.max(f64::MIN_POSITIVE) * 100.0);
+                view! {
+                    <li title=format!("{part}: {}", figures::kl(mean_kl))>
+                        <span>{part.to_string()}</span><i style=("--share", share)></i><span>{figures::kl(mean_kl)}</span>
+                    </li>
+                }
+            };
+            let caption =
+                format!("By layer, from the first. The most is {}: {}.", worst.part, figures::kl(worst.mean_kl));
+            Some(
+                view! { <ul class=class>{shown.iter().map(bar).collect_view()}</ul>{is_layer.then(|| view! { <p class="hint">{caption}</p> })} },
+            )
+        }
+    };
+    let caption = move || match accused.get() {
+        Some((_, precision)) => format!(
+            "The mean KL with only that part in {precision} and the rest in f32, over at most {TOKENS} tokens of the text above.{}",
+            if precision.is_four_bit() { " In the lane itself, a small token table stays in int8." } else { "" }
+        ),
+        None => "Quantizes one kind of matrix, then one layer, at a time, and charts the KL that each adds.".to_owned(),
+    };
+    view! {
+        <div class=move || format!("blame lane-{}", accused.get().map_or(0, |accused| accused.0))>
+            <div class="panel-head">
+                <h3>"Where the error comes from"</h3>
+                <button type="button" aria-disabled=move || console.is_busy().to_string() on:click=measure>
+                    "Measure "{move || console.name(console.focus.get())}
+                </button>
+            </div>
+            {chart(false, "by-kind")}
+            {chart(true, "by-layer")}
+            <p class="hint">{caption}</p>
+            <Activity console panel=Panel::Blame />
+        </div>
+    }
+}

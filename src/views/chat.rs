@@ -1,0 +1,44 @@
+//! The switch between a text and a chat, and what a chat has beside its newest message.
+
+use leptos::prelude::*;
+use photofinish_protocol::{Message, Role};
+
+use super::console::Console;
+
+#[component]
+pub fn Mode(console: Console) -> impl IntoView {
+    let form = console.form;
+    let choices = [(false, "Text"), (true, "Chat")].map(|(is_chat, label)| {
+        let is_pressed = move || (form.read().is_chat == is_chat).to_string();
+        view! { <button type="button" class="chip" aria-pressed=is_pressed on:click=move |_| form.write().set_chat(is_chat)>{label}</button> }
+    });
+    view! { <div class="chips mode" role="group" aria-label="Kind of prompt">{choices}</div> }
+}
+
+#[component]
+pub fn Chat(console: Console) -> impl IntoView {
+    let form = console.form;
+    let turns = Memo::new(move |_| form.read().turns.clone());
+    let turn = |Message { role, content }| {
+        view! { <li><b>{if role == Role::User { "You" } else { "Model" }}</b><span dir="auto">{content}</span></li> }
+    };
+    view! {
+        <div class="chat">
+            <div class="field">
+                <label for="system">"System prompt"</label>
+                <input
+                    id="system"
+                    dir="auto"
+                    autocomplete="off"
+                    placeholder="The model’s own"
+                    prop:value=move || form.read().system.clone()
+                    on:input:target=move |input| form.write().system = input.target().value()
+                />
+            </div>
+            <Show when=move || !turns.read().is_empty()>
+                <ol class="turns" aria-label="The chat so far">{move || turns.get().into_iter().map(turn).collect_view()}</ol>
+                <button type="button" class="link" on:click=move |_| form.write().turns.clear()>"Start a new chat"</button>
+            </Show>
+        </div>
+    }
+}

@@ -1,0 +1,74 @@
+//! Every lane's figures from the lens, each with its interval.
+
+use leptos::prelude::*;
+use photofinish_protocol::Estimate;
+
+use super::console::Console;
+use super::track::Tag;
+use crate::figures::{self, UNMEASURED};
+use crate::lens::Reading;
+
+/// A heading, its figure, and how that is written.
+type Column = (&'static str, fn(&Reading) -> Option<Estimate>, fn(f64) -> String);
+
+const COLUMNS: [Column; 6] = [
+    ("Mean KL", |reading| Some(reading.divergence?.mean_kl), figures::kl),
+    ("Median KL", |reading| Some(reading.divergence?.median_kl), figures::kl),
+    ("99th pct. KL", |reading| Some(reading.divergence?.p99_kl), figures::kl),
+    ("Same top token", |reading| Some(reading.divergence?.same_top), figures::percent),
+    // A perplexity is per token, so it says nothing beside another tokenizer's.
+    ("Perplexity", |reading| reading.perplexity.filter(|_| !reading.positions.is_empty()), figures::rate),
+    ("Bits per byte", |reading| reading.bits_per_byte, figures::rate),
+];
+
+#[component]
+pub fn FiguresTable(console: Console) -> impl IntoView {
+    let strangers = console.watch(|race| {
+        let (names, lanes) = (race.names(), race.lineup.rivals().filter(|&lane| !race.has_reference_tokenizer(lane)));
+        let strangers = lanes.map(|lane| &names[lane][..]).collect::<Vec<_>>().join(" and ");
+        (!strangers.is_empty()).then(|| {
+            format!(
+                "There is no KL for {strangers}: with another tokenizer than the reference’s, a lane predicts other \
+                 things at other places. Compare the bits that each needs per byte of the same text; fewer is better."
+            )
+        })
+    });
+    let row = move |(lane, reading): (usize, &Reading)| {
+        let cells = COLUMNS.map(|(_, figure, write)| {
+            let figure = figure(reading);
+            view! {
+                <td>
+                    {figure.map_or_else(|| UNMEASURED.to_owned(), |figure| write(figure.value))}
+                    <small>{figure.map(|figure| figures::interval(figure, write))}</small>
+                </td>
+            }
+        });
+        view! { <tr><th scope="row"><Tag console lane /></th><td>{reading.tokens}</td>{cells}</tr> }
+    };
+    move || {
+        let lens = console.lens.get()?;
+        let subject = match lens.prompt {
+            Some(_) => "On the reference’s own answer, which flatters its perplexity. ",
+            None => "On your text. ",
+        };
+        Some(view! {
+            <div class="table" role="group" aria-label="Figures of every lane" tabindex="0">
+                <table>
+                    <thead>
+                        <tr>
+                            <th scope="col">"Lane"</th>
+                            <th scope="col">"Tokens"</th>
+                            {COLUMNS.map(|column| view! { <th scope="col">{column.0}</th> })}
+                        </tr>
+                    </thead>
+                    <tbody>{lens.readings.iter().enumerate().map(row).collect_view()}</tbody>
+                </table>
+            </div>
+            <p class="hint">
+                {subject}
+                "Under each figure is its 95% interval. It takes the tokens as independent, so another text can fall outside it. "
+                <b>{strangers}</b>
+            </p>
+        })
+    }
+}

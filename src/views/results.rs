@@ -1,0 +1,93 @@
+//! Each lane's accuracy on the test set, the answers that flipped, and the exports.
+
+use std::sync::Arc;
+
+use leptos::prelude::*;
+use photofinish_tasks::{Results, Tally};
+
+use super::console::Console;
+use super::track::Tag;
+use crate::device_files::save;
+use crate::figures::{self, UNMEASURED};
+
+/// The exports have all of them.
+const SHOWN_ANSWERS: usize = 50;
+
+#[component]
+pub fn TestResults(console: Console) -> impl IntoView {
+    let changed = |old: Option<&Option<Arc<Results>>>, new: Option<&Option<Arc<Results>>>| {
+        let address = |results: Option<&Option<Arc<Results>>>| results.map(|results| results.as_ref().map(Arc::as_ptr));
+        address(old) != address(new)
+    };
+    let results = Memo::new_with_compare(move |_| console.race.read().results.clone(), changed);
+    move || results.get().map(|results| view! { <Report console results /> })
+}
+
+#[component]
+fn Report(console: Console, results: Arc<Results>) -> impl IntoView {
+    let tallies: Vec<Tally> = (0..results.lanes.len()).map(|lane| results.tally(lane)).collect();
+    let row = |(lane, tally): (usize, &Tally)| {
+        let count =
+            |tasks: &[usize]| if lane == results.reference { UNMEASURED.to_owned() } else { tasks.len().to_string() };
+        view! {
+            <tr>
+                <th scope="row"><Tag console lane /></th>
+                <td>
+                    {tally.accuracy().map_or_else(|| UNMEASURED.to_owned(), |accuracy| figures::percent(accuracy.value))}
+                    <small>{tally.accuracy().map(|accuracy| figures::interval(accuracy, figures::percent))}</small>
+                </td>
+                <td>{format!("{} of {}", tally.right, tally.graded)}</td>
+                {[&tally.broken, &tally.mended, &tally.changed].map(|tasks| view! { <td>{count(tasks)}</td> })}
+            </tr>
+        }
+    };
+    // A prompt without an expected answer cannot flip, so it is listed when its answers differ.
+    let ungraded =
+        tallies.iter().flat_map(|tally| &tally.changed).filter(|&&task| results.tasks[task].expected.is_none());
+    let mut listed: Vec<usize> =
+        tallies.iter().flat_map(|tally| tally.broken.iter().chain(&tally.mended)).chain(ungraded).copied().collect();
+    listed.sort_unstable();
+    listed.dedup();
+    let item = |&task: &usize| {
+        let answer = |lane: usize| {
+            let grade = match (results.is_right(results.reference, task), results.is_right(lane, task)) {
+                (Some(true), Some(false)) => "✗ turned wrong",
+                (Some(false), Some(true)) => "✓ turned right",
+                (_, Some(true)) => "✓ right",
+                (_, Some(false)) => "✗ wrong",
+                (_, None) => "",
+            };
+            let text = results.lanes[lane].answers[task].replace('\n', "↵");
+            view! { <p><Tag console lane /><span class="grade">{grade}</span><bdi>{text}</bdi></p> }
+        };
+        let expected = results.tasks[task].expected.clone().map(|text| view! { " → "<bdi>{text}</bdi> });
+        view! { <li><b><bdi>{results.tasks[task].prompt.clone()}</bdi>{expected}</b>{(0..results.lanes.len()).map(answer).collect_view()}</li> }
+    };
+    let extent = format!(
+        "{} of {} answered. An answer is right if it has the expected words, in any letter case. {}",
+        results.answered(),
+        figures::count(results.tasks.len(), "prompt"),
+        match listed.len() {
+            0 => "No answer flipped.".to_owned(),
+            1..=SHOWN_ANSWERS => "These flipped, or differ with nothing expected:".to_owned(),
+            all =>
+                format!("These are the first {SHOWN_ANSWERS} of {all} that flipped, or differ with nothing expected:"),
+        }
+    );
+    let headings = ["Lane", "Accuracy", "Right", "Turned wrong", "Turned right", "Other text"];
+    let (for_json, for_csv) = (results.clone(), results.clone());
+    view! {
+        <div class="table" role="group" aria-label="Accuracy of every lane" tabindex="0">
+            <table>
+                <thead><tr>{headings.map(|heading| view! { <th scope="col">{heading}</th> })}</tr></thead>
+                <tbody>{tallies.iter().enumerate().map(row).collect_view()}</tbody>
+            </table>
+        </div>
+        <div class="chips">
+            <button type="button" on:click=move |_| _ = save("photofinish-eval.json", &format!("{:#}\n", for_json.to_json()))>"Export JSON"</button>
+            <button type="button" on:click=move |_| _ = save("photofinish-eval.csv", &for_csv.to_csv())>"Export CSV"</button>
+        </div>
+        <p class="hint">{extent}</p>
+        <ul class="flips">{listed.iter().take(SHOWN_ANSWERS).map(item).collect_view()}</ul>
+    }
+}
