@@ -53,7 +53,7 @@ pub fn Blames(console: Console) -> impl IntoView {
     let caption = move || match accused.get() {
         Some((_, precision)) => format!(
             "The mean KL with only that part in {precision} and the rest in f32, over at most {TOKENS} tokens of the text above.{}",
-            if precision.is_four_bit() { " In the lane itself, a small token table stays in int8." } else { "" }
+            if precision.is_four_bit() { " The lane itself may keep its token table in int8." } else { "" }
         ),
         None => "Quantizes one kind of matrix, then one layer, at a time, and charts the KL that each adds.".to_owned(),
     };

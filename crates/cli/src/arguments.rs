@@ -61,7 +61,7 @@ pub struct Shared {
 
 #[derive(Args)]
 pub struct Mix {
-    /// In int4 and mxfp4, quantize a small token table too, instead of keeping it in int8
+    /// In int4 and mxfp4, never keep the token table in int8
     #[arg(long)]
     pure: bool,
 }

@@ -14,7 +14,7 @@ use crate::{Backend, Decoder, Device, Error, Files, Lane, Tokenizer, blocks, fam
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Recipe {
     pub precision: Precision,
-    /// Whether the token table goes to 4 bits with the rest, however small it is.
+    /// Whether the token table goes to 4 bits with the rest, also where it would otherwise stay in int8.
     pub is_pure: bool,
 }
 
@@ -103,8 +103,9 @@ impl Description {
         recipe: impl Into<Recipe>,
     ) -> Result<Lane<D::Backend>, Error> {
         let recipe = recipe.into();
+        let precision = self.precision(recipe.precision);
         let recipe =
-            Recipe { precision: self.precision(recipe.precision), is_pure: recipe.is_pure || self.has_large_table() };
+            Recipe { precision, is_pure: recipe.is_pure || (precision == Precision::Int4 && self.has_large_table()) };
         let backend = if self.is_narrowed(recipe.precision) {
             device.vouch_for(recipe.precision).await?;
             device.vouch_for(recipe.for_vocabulary()).await?;
@@ -121,8 +122,8 @@ impl Description {
         Ok(Lane { backend, tokenizer: self.tokenizer.clone() })
     }
 
-    /// In the catalog's models, a table of up to a quarter of the weights loses more in 4 bits, for its size, than the
-    /// layers do. A larger one loses less, and in int8 would undo much of the saving.
+    /// In the catalog's models, a table of up to a quarter of the weights loses more in int4, for its size, than the
+    /// layers do. A larger one loses less, and in int8 would undo much of the saving. In MXFP4, any table loses much.
     fn has_large_table(&self) -> bool {
         let (layout, weights) =
             (self.layout(), |stack: &Stack| stack.shape().rows as u64 * stack.shape().columns as u64);

@@ -65,7 +65,7 @@ fn four_bits_keep_their_size_and_their_quality() {
     let story = conformance::fixtures().join("story.txt");
     for (model, precision, most_bytes, most_kl) in [
         ("distilgpt2", Precision::Int4, 51_000_000, 0.08),
-        ("distilgpt2", Precision::Mxfp4, 48_000_000, 0.14),
+        ("distilgpt2", Precision::Mxfp4, 68_000_000, 0.12),
         ("smollm2-135m", Precision::Int4, 94_000_000, 0.15),
     ] {
         let Some(folder) = pull(model) else { continue };
