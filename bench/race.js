@@ -1,7 +1,9 @@
 // Measures the page in Chromium: speed, the page thread's longest task, and wasm memory.
 //
-//   node bench/race.js [--model ID] [--preset ID] [--backend cpu|gpu] [--races N] [--model-folder DIR] [--browser-arg=FLAG …]
+//   node bench/race.js [--model ID] [--preset ID] [--backend cpu|gpu] [--races N] [--lens]
+//                      [--model-folder DIR] [--browser-arg=FLAG …]
 //
+// --lens also scores a short and a long text, and reports the memory after each.
 // It needs dist/ from `trunk build --release`. Without --model-folder, the command downloads the model.
 
 import { readFileSync } from 'node:fs';
@@ -21,6 +23,7 @@ const { values: options } = parseArgs({
     preset: { type: 'string', default: 'int8' },
     backend: { type: 'string', default: 'cpu' },
     races: { type: 'string', default: '7' },
+    lens: { type: 'boolean' },
     'model-folder': { type: 'string' },
     'browser-arg': { type: 'string', multiple: true },
   },
@@ -104,7 +107,7 @@ try {
   /** @type {string[]} */
   const longTasks = await first.evaluate(() => Reflect.get(window, 'longTasks'));
   const lensLines = [];
-  for (const repeats of [1, 10]) lensLines.push(await measureLens(first, repeats));
+  for (const repeats of options.lens ? [1, 10] : []) lensLines.push(await measureLens(first, repeats));
   await first.close();
   const second = await visit(context, site, query);
   const secondLoad = await timeLoading(second);
