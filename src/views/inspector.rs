@@ -15,9 +15,9 @@ use crate::race::Panel;
 use crate::runner::Job;
 use crate::start::Start;
 
-/// From 0 at a KL of 0.001 to 1 at a KL of 1. The scale is the same for every lane, so tints can be compared.
+/// From 0 at a KL of 0.0001 to 1 at a KL of 1. The scale is the same for every lane, so tints can be compared.
 fn tint(kl: f64) -> f64 {
-    (kl.log10() / 3.0 + 1.0).clamp(0.0, 1.0)
+    (kl.log10() / 4.0 + 1.0).clamp(0.0, 1.0)
 }
 
 #[component]
@@ -102,7 +102,7 @@ fn Reader(console: Console, lens: Arc<Lens>) -> impl IntoView {
             </div>
             <p class="hint">
                 <span class="ramp" aria-hidden="true"></span>
-                "The tint is the KL, from 0.001 to 1, and a line under a token marks another top token. "
+                "The tint is the KL, from 0.0001 to 1, and a line under a token marks another top token. "
                 "Point at a token, or click to hold it. Choose a candidate to continue every lane from there."
                 {(all > Some(SHOWN_TOKENS)).then(|| format!(" The first {SHOWN_TOKENS} tokens are shown."))}
             </p>

@@ -23,7 +23,8 @@ test('a token shows every lane’s candidates, by pointer and by keyboard, and a
   assert.equal(await page.locator('.flipped').count(), Math.round(32 * (1 - before.lens.top1Agreement)));
   const fourBits = await tints();
   await press(page, 'int8');
-  assert.ok(fourBits > 5 && (await tints()) < 1);
+  const eightBits = await tints();
+  assert.ok(eightBits > 0 && eightBits < fourBits / 3, `${eightBits} and ${fourBits}`);
 
   await tokens.nth(7).hover();
   await page.getByRole('group', { name: 'Candidates for token 8' }).waitFor();
