@@ -2,10 +2,13 @@
 
 use photofinish_protocol::{BackendKind, ModelSource, Order, Partner, Precision, Strategy};
 use serde::Serialize;
+use serde_wasm_bindgen::from_value;
 use wasm_bindgen::prelude::*;
 use web_sys::UrlSearchParams;
 
+use crate::contest::{Contest, Paces};
 use crate::form::WAY_OUT;
+use crate::lane::Processor;
 use crate::lineup::{LaneForm, LaneWish};
 use crate::mount::{read_form, to_js};
 use crate::start::Start;
@@ -17,6 +20,8 @@ struct Plan {
     precision: Precision,
     backend: BackendKind,
     threads: usize,
+    /// If measuring decides the backend, and has not yet.
+    contest: Option<Contest>,
     strategy: Strategy,
     partner: Option<Partner<ModelSource>>,
 }
@@ -34,9 +39,19 @@ pub async fn plan_lane(parameters: UrlSearchParams) -> Result<JsValue, JsValue> 
     let mut lane = LaneForm::new("", precision, "");
     [lane.strategy, lane.endpoint.key] = ["strategy", "key"].map(|name| parameters.get(name).unwrap_or_default());
     let wish = form.wish(&lane, &hub).map_err(refusal)?;
-    let backend = processor::choose(&wish).await.backend;
+    let threads = parameters.get("threads").and_then(|count| count.parse().ok()).or(processor::threads()).unwrap_or(1);
+    let Processor { backend, contest, .. } = processor::choose(std::slice::from_ref(&wish), threads).await.remove(0);
+    let contest = contest.filter(|contest| contest.recall().is_none());
     let LaneWish { source, strategy, partner, .. } = wish;
-    Ok(to_js(&Plan { source, precision, backend, threads: processor::threads().unwrap_or(1), strategy, partner }))
+    Ok(to_js(&Plan { source, precision, backend, threads, contest, strategy, partner }))
+}
+
+/// The backend that has won a plan's contest, if any has. Paces settle it.
+#[wasm_bindgen(js_name = contestWinner)]
+pub fn contest_winner(contest: JsValue, paces: JsValue) -> Result<JsValue, JsValue> {
+    let contest: Contest = from_value(contest)?;
+    from_value::<Option<Paces>>(paces)?.into_iter().for_each(|paces| contest.remember(paces));
+    Ok(to_js(&contest.recall().map(Paces::winner)))
 }
 
 #[wasm_bindgen(js_name = planOrder)]
@@ -47,7 +62,7 @@ pub fn plan_order(parameters: &UrlSearchParams) -> Result<JsValue, JsValue> {
 
 #[wasm_bindgen(js_name = removeUnfinished)]
 pub async fn remove_unfinished(source: JsValue, may_resume: bool) {
-    if let Ok(source) = serde_wasm_bindgen::from_value(source) {
+    if let Ok(source) = from_value(source) {
         inventory::remove_unfinished(&source, may_resume).await;
     }
 }

@@ -1,15 +1,20 @@
 //! The state of one lane of a race.
 
-use photofinish_protocol::bench::Spread;
+use photofinish_protocol::bench::{Limit, Spread};
 use photofinish_protocol::{BackendKind, Completion, Origin, Outline, Progress, Reply, StreamedToken, Timing};
+
+use crate::contest::Contest;
 
 /// What a lane runs on.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Processor {
     pub backend: BackendKind,
     pub name: String,
-    /// Why it is not the GPU, or why its speed is not a GPU's.
+    /// Why it was chosen, or why its speed is not a GPU's.
     pub note: Option<String>,
+    pub is_software: bool,
+    /// What `auto` goes by, where there is a real GPU to choose.
+    pub contest: Option<Contest>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -27,6 +32,8 @@ pub struct Lane {
     pub solo_runs: Vec<Timing>,
     /// Of each solo run.
     pub solo_tokens: usize,
+    /// Measured after the solo runs, on a real GPU.
+    pub limit: Option<Limit>,
 }
 
 /// The file that a lane is reading.
@@ -74,6 +81,7 @@ impl Lane {
                 self.solo_tokens = answer.ids.len();
                 self.solo_runs.push(answer.timing);
             }
+            Reply::Probed(limit) => self.limit = limit,
             Reply::Threads(threads) => self.threads = Some(threads),
             _ => {}
         }

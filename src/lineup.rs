@@ -1,6 +1,6 @@
 //! Which lanes race: as the visitor composes them, as presets, and once checked.
 
-use photofinish_protocol::{Endpoint, ModelSource, Outline, Partner, Precision, Strategy};
+use photofinish_protocol::{BackendKind, Endpoint, ModelSource, Outline, Partner, Precision, Strategy};
 
 pub const LANE_COUNT: std::ops::RangeInclusive<usize> = 2..=4;
 /// The backend of a lane that runs at an endpoint.
@@ -156,6 +156,23 @@ impl Lineup {
     pub fn has_reference_tokenizer<'a>(&self, lane: usize, outline: impl Fn(usize) -> Option<&'a Outline>) -> bool {
         let vocabulary = |lane| outline(lane).map(|outline| &outline.vocabulary);
         lane == self.reference || (vocabulary(lane) == vocabulary(self.reference) && !self.is_remote(lane))
+    }
+
+    /// Whether the lane runs the very values of the reference's quantized file, on the same backend. A quality figure
+    /// would then pass for the cost of quantizing, and be next to nothing.
+    pub fn has_same_weights<'a>(
+        &self,
+        lane: usize,
+        seat: impl Fn(usize) -> Option<(&'a Outline, BackendKind)>,
+    ) -> bool {
+        let Some(((ours, our_backend), (theirs, their_backend))) = seat(lane).zip(seat(self.reference)) else {
+            return false;
+        };
+        (lane != self.reference && self.lanes[lane].source == self.lanes[self.reference].source)
+            && (our_backend == their_backend
+                && theirs.quantized.is_some()
+                && ours.keeps_weights
+                && theirs.keeps_weights)
     }
 
     /// Every lane but the reference.

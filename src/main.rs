@@ -1,6 +1,7 @@
 //! The Photofinish page and widget. They draw the race and talk to the workers, which do all the inference.
 
 mod api;
+mod contest;
 mod device_files;
 mod figures;
 mod form;
@@ -13,6 +14,7 @@ mod lens;
 mod lineup;
 mod link;
 mod mount;
+mod offer;
 mod processor;
 mod race;
 mod record;

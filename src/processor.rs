@@ -1,5 +1,5 @@
 //! Chooses between the GPU and the CPU before any worker loads, so that a visitor without WebGPU
-//! never downloads burn.
+//! never downloads the GPU's.
 
 use js_sys::{Object, Promise, Reflect};
 use leptos::prelude::window;
@@ -7,6 +7,7 @@ use photofinish_protocol::{BackendKind, usual_threads};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
 
+use crate::contest::{Contest, Paces};
 use crate::lane::Processor;
 use crate::lineup::{BackendWish, LaneWish};
 
@@ -30,7 +31,7 @@ fn property(object: &JsValue, name: &str) -> JsValue {
 
 async fn find_adapter() -> Option<Adapter> {
     let gpu: Gpu = property(&window().navigator(), "gpu").unchecked_into();
-    // The worker's burn asks for the same.
+    // The worker asks for the same.
     let options = Object::new();
     Reflect::set(&options, &"powerPreference".into(), &"high-performance".into()).ok()?;
     let adapter = JsFuture::from(gpu.request_adapter(&options).ok()?).await.ok().filter(JsValue::is_object)?;
@@ -56,31 +57,44 @@ pub fn threads() -> Option<usize> {
 }
 
 pub fn cpu(note: Option<String>) -> Processor {
-    Processor { backend: BackendKind::Cpu, name: "WebAssembly SIMD".into(), note }
+    Processor { backend: BackendKind::Cpu, name: "WebAssembly SIMD".into(), note, is_software: false, contest: None }
 }
 
-pub async fn choose(lane: &LaneWish) -> Processor {
-    if let Some(endpoint) = &lane.endpoint {
-        return Processor {
-            backend: BackendKind::Remote,
-            name: endpoint.origin().unwrap_or_default().into(),
-            note: None,
-        };
-    }
-    let wish = lane.backend;
-    if wish == BackendWish::Cpu {
-        return cpu(None);
-    }
-    match find_adapter().await {
-        None => cpu(Some("This browser has no WebGPU adapter, so the lanes run on the CPU.".into())),
-        Some(Adapter { is_software: true, name }) if wish == BackendWish::Auto => {
+/// A processor for each lane. All `auto` lanes get the same one, since a ratio across backends would say nothing
+/// about the lanes. Until their contest has been held, that is the GPU.
+pub async fn choose(lanes: &[LaneWish], cpu_threads: usize) -> Vec<Processor> {
+    let wishes = || lanes.iter().filter(|lane| lane.endpoint.is_none()).map(|lane| lane.backend);
+    let has = |wish| wishes().any(|other| other == wish);
+    let adapter = if has(BackendWish::Auto) || has(BackendWish::Gpu) { find_adapter().await } else { None };
+    let leader = lanes.iter().find(|lane| lane.endpoint.is_none() && lane.backend == BackendWish::Auto);
+    let processor = |lane: &LaneWish| match (&lane.endpoint, lane.backend, &adapter, leader) {
+        (Some(endpoint), ..) => {
+            Processor { backend: BackendKind::Remote, name: endpoint.origin().unwrap_or_default().into(), ..cpu(None) }
+        }
+        (_, BackendWish::Cpu, ..) => cpu(None),
+        (_, _, None, _) => cpu(Some("This browser has no WebGPU adapter, so the lanes run on the CPU.".into())),
+        (_, BackendWish::Auto, Some(Adapter { is_software: true, name }), _) => {
             cpu(Some(format!("This browser has only a software WebGPU adapter ({name}), so the lanes run on the CPU.")))
         }
-        Some(Adapter { name, is_software }) => Processor {
-            backend: BackendKind::Gpu,
-            name,
-            note: is_software
-                .then(|| "This is a software WebGPU adapter, so its speed says nothing about a GPU.".into()),
+        // They keep company with the lanes that have been given a backend.
+        (_, BackendWish::Auto, Some(adapter), Some(leader)) => match [BackendWish::Cpu, BackendWish::Gpu].map(has) {
+            [true, false] => cpu(None),
+            [false, true] => gpu(adapter),
+            _ => measured(adapter, leader, cpu_threads),
         },
-    }
+        (_, _, Some(adapter), _) => gpu(adapter),
+    };
+    lanes.iter().map(processor).collect()
+}
+
+fn gpu(&Adapter { ref name, is_software }: &Adapter) -> Processor {
+    let note = is_software.then(|| "This is a software WebGPU adapter, so its speed says nothing about a GPU.".into());
+    Processor { backend: BackendKind::Gpu, name: name.clone(), note, is_software, contest: None }
+}
+
+fn measured(adapter: &Adapter, leader: &LaneWish, cpu_threads: usize) -> Processor {
+    let contest = Contest::new(&leader.source.id, &adapter.name, cpu_threads);
+    let paces = contest.recall();
+    let winner = if paces.map(Paces::winner) == Some(BackendKind::Cpu) { cpu(None) } else { gpu(adapter) };
+    Processor { note: paces.map(|paces| paces.sentence(&leader.source.title)), contest: Some(contest), ..winner }
 }

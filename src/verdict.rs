@@ -1,6 +1,7 @@
 //! The race in one plain sentence for each lane beside the reference.
 
-use photofinish_protocol::Timing;
+use photofinish_protocol::bench::Limit;
+use photofinish_protocol::{BackendKind, Timing};
 
 use crate::figures;
 use crate::race::{Panel, Race, UNFAIR};
@@ -11,11 +12,41 @@ pub type Sentence = Vec<(String, bool)>;
 /// Empty until the race is done.
 pub fn verdict(race: &Race) -> Vec<Sentence> {
     let warning = (!race.is_fairly_timed(Panel::Race)).then(|| vec![(UNFAIR.to_owned(), true)]);
+    let causes = [race.quantized_reference().map(|quantized| quantized.warning()), waits_on_dispatches(race)];
     warning
         .into_iter()
         .chain(race.lineup.rivals().filter_map(|lane| sentence(race, lane)))
+        .chain(causes.into_iter().flatten().map(|cause| vec![(cause, false)]))
         .filter(|_| race.is_finished)
         .collect()
+}
+
+/// Says so if smaller weights gained little because the GPU spends a token on starting kernels, not on reading memory.
+pub fn waits_on_dispatches(race: &Race) -> Option<String> {
+    /// Starting a kernel and waiting for its end take less on any GPU. Kernels that need longer are at work.
+    const MAX_DISPATCH_SECONDS: f64 = 100e-6;
+    let (index, wishes) = (race.lineup.reference, &race.lineup.lanes);
+    let reference =
+        race.lanes.get(index).filter(|_| wishes[index].strategy.is_plain() && race.is_fairly_timed(Panel::Race))?;
+    let (Limit { tokens_per_s: limit, dispatches, .. }, rate) =
+        (reference.limit?, reference.solo()?.decode_tokens_per_s?);
+    let gains_little = |lane: usize| {
+        let (rival, wish) = (&race.lanes[lane], &wishes[lane]);
+        let is_alike = wish.source.id == wishes[index].source.id && wish.strategy.is_plain();
+        let saving = reference.weight_bytes? as f64 / rival.weight_bytes? as f64;
+        let is_compared = is_alike && saving >= 1.5 && rival.processor.as_ref()?.backend == BackendKind::Gpu;
+        is_compared.then_some(rival.solo()?.decode_tokens_per_s? / rate < 1.5)
+    };
+    let dispatches = dispatches.filter(|_| race.lineup.rivals().any(|lane| gains_little(lane) == Some(true)))?;
+    (rate < limit / 2.0 && (1.0 / rate - 1.0 / limit) / (dispatches as f64) < MAX_DISPATCH_SECONDS).then(|| {
+        format!(
+            "Smaller weights gain little here, because this GPU waits on the {dispatches} dispatches of each token and not on \
+             memory: it can read the {} weights {} times a second, and wrote {} tokens/s. A larger model gains more.",
+            race.precision(index),
+            figures::rate(limit),
+            figures::rate(rate)
+        )
+    })
 }
 
 fn sentence(race: &Race, lane: usize) -> Option<Sentence> {
@@ -37,6 +68,10 @@ fn sentence(race: &Race, lane: usize) -> Option<Sentence> {
         None => vec![(format!("Beside {reference_name}, {name} had "), false)],
     };
     runs.push((size(theirs.weight_bytes? as f64 / ours.weight_bytes? as f64), true));
+    if race.has_same_weights(lane) {
+        runs.push((" weights. Both hold the same values, so there is no quality figure.".into(), false));
+        return Some(runs);
+    }
     let readings = &race.answer_lens.as_ref()?.readings;
     let Some(found) = readings[lane].divergence else {
         let bits = readings[lane].bits_per_byte.zip(readings[race.lineup.reference].bits_per_byte);
@@ -120,7 +155,7 @@ fn speed(ratio: f64) -> String {
 
 #[cfg(test)]
 mod tests {
-    use photofinish_protocol::{Loaded, Precision, Reply};
+    use photofinish_protocol::{Loaded, Precision, Quantized, Reply};
 
     use super::*;
     use crate::race::tests::{FAST, PAIR, REFERENCE, finish, hear, lined, timed, write};
@@ -162,6 +197,45 @@ mod tests {
             sentence(Some(130.0)),
             "int8 ran 3.2× as fast as f32, with 3.6× smaller weights, and chose another top token at 1 of 3 steps."
         );
+    }
+
+    #[test]
+    fn a_quantized_file_against_itself_has_no_quality_figure() {
+        let mut race = lined(&PAIR);
+        for outline in race.lanes.iter_mut().flat_map(|lane| &mut lane.outline) {
+            outline.quantized = Some(Quantized { format: "int8".into(), source_model: Some("c/d".into()) });
+            outline.keeps_weights = true;
+        }
+        assert_eq!(
+            sentence_of(race, None, [1, 2, 3]),
+            "Beside f32, int8 had 3.6× smaller weights. Both hold the same values, so there is no quality figure.\
+             The reference is itself quantized (int8), so no figure here is the cost of quantizing. It was made from c/d."
+        );
+    }
+
+    #[test]
+    fn dispatches_are_blamed_only_where_neither_memory_nor_arithmetic_explains_a_small_gain() {
+        // The reference writes 40 tokens/s, so a token takes 25 ms.
+        for (fast_rate, limit, dispatches, is_blamed) in
+            [(45.0, 400.0, 500, true), (90.0, 400.0, 500, false), (45.0, 50.0, 500, false), (45.0, 400.0, 34, false)]
+        {
+            let mut race = lined(&PAIR);
+            race.lanes.iter_mut().flat_map(|lane| &mut lane.processor).for_each(|one| one.backend = BackendKind::Gpu);
+            hear(
+                &mut race,
+                REFERENCE,
+                Reply::Probed(Some(Limit { bytes: 1, tokens_per_s: limit, dispatches: Some(dispatches) })),
+            );
+            let said = sentence_of(race, Some(fast_rate), [1, 2, 3]);
+            assert_eq!(
+                said.contains(
+                    "the 500 dispatches of each token and not on memory: it can read the f32 weights 400 times"
+                ),
+                is_blamed,
+                "{said}"
+            );
+            assert_eq!(said.contains("dispatches"), is_blamed);
+        }
     }
 
     #[test]

@@ -3,6 +3,8 @@
 import { runtime } from './runtime.js';
 import { startWorker, whyNotLoaded } from './start-worker.js';
 
+/** @typedef {import('./photofinish-page.js').Plan} Plan */
+
 const MAX_THREADS = 64;
 const NEWS = ['progress', 'notice', 'tokens', 'noted'];
 
@@ -18,13 +20,15 @@ function toParameters(options) {
 /** One request at a time, in the messages of `crates/protocol`. */
 class Conversation {
   #worker;
+  backend;
   /** @type {unknown} Why no more can be asked. */
   #end;
   /** @type {(reason: unknown) => void} */
   #reject = () => {};
 
-  /** @param {string} backend */
+  /** @param {Plan['backend']} backend */
   constructor(backend) {
+    this.backend = backend;
     this.#worker = startWorker(backend);
     this.#worker.onerror = (event) => {
       event.preventDefault();
@@ -58,6 +62,26 @@ class Conversation {
     this.#worker.postMessage('stop');
   }
 
+  /**
+   * Does the work, and ends if that fails or is aborted.
+   * @template T
+   * @param {AbortSignal | undefined} signal
+   * @param {() => Promise<T>} work
+   */
+  async ending(signal, work) {
+    const abort = () => this.end(signal?.reason);
+    signal?.addEventListener('abort', abort);
+    try {
+      signal?.throwIfAborted();
+      return await work();
+    } catch (error) {
+      this.end(error);
+      throw error;
+    } finally {
+      signal?.removeEventListener('abort', abort);
+    }
+  }
+
   /** @param {unknown} reason */
   end(reason) {
     this.#end ??= reason;
@@ -66,35 +90,71 @@ class Conversation {
   }
 }
 
+/** @type {Promise<unknown>} */
+let measuring = Promise.resolve();
+
 /**
- * @param {Awaited<ReturnType<typeof import('./photofinish-page.js').planLane>>} plan
+ * Lanes that load together take turns at what is timed.
+ * @template T
+ * @param {() => Promise<T>} work
+ * @param {AbortSignal} [signal] Ends the wait.
+ * @returns {Promise<T>}
+ */
+function alone(work, signal) {
+  const own = measuring.then(() => (signal?.throwIfAborted(), work()));
+  measuring = own.catch(() => {});
+  return new Promise((resolve, reject) => {
+    const abort = () => reject(signal?.reason);
+    signal?.addEventListener('abort', abort);
+    own.then(resolve, reject).finally(() => signal?.removeEventListener('abort', abort));
+  });
+}
+
+/**
+ * @param {Plan} plan
  * @param {import('./embed.js').LoadOptions} options
  */
 async function open({ source, precision, strategy, partner, backend, threads }, { onProgress, signal }) {
   signal?.throwIfAborted();
   const lane = new Conversation(backend);
-  const abort = () => lane.end(signal?.reason);
   /** @type {(kind: string, content: any) => void} */
   const onNews = (kind, content) => {
     if (kind === 'notice') console.warn(content);
     if (content.reading) onProgress?.({ ...content.reading, total: content.reading.total ?? null });
   };
-  signal?.addEventListener('abort', abort);
-  try {
+  return lane.ending(signal, async () => {
     await lane.ask().catch(() => {
       signal?.throwIfAborted();
       throw new (backend === 'gpu' ? GpuFailure : Error)(whyNotLoaded());
     });
     await lane.ask({ open: { source, precision, strategy, partner } }, onNews);
     await lane.ask('load', onNews);
-    if (backend === 'cpu') await lane.ask({ threads });
+    await (backend === 'cpu' ? lane.ask({ threads }) : alone(() => lane.ask({ tune: { forced: false } }), signal));
     return lane;
-  } catch (error) {
-    lane.end(error);
-    throw error;
-  } finally {
-    signal?.removeEventListener('abort', abort);
-  }
+  });
+}
+
+/**
+ * Opens the lane on the backend that is faster for its model. The first time, that takes a short trial on both.
+ * @param {Plan} plan
+ * @param {import('./embed.js').LoadOptions} options
+ */
+async function openFaster(plan, options) {
+  const [first, { signal }] = [await open(plan, options), options];
+  if (!plan.contest) return first;
+  const { contestWinner } = await runtime();
+  const openOnCpu = () => open({ ...plan, backend: 'cpu' }, { signal });
+  /** @type {Conversation | undefined} */
+  let second;
+  const hold = async () => {
+    const gpu = await first.ask('pace');
+    second = await openOnCpu().catch(() => void signal?.throwIfAborted());
+    const cpu = await second?.ending(signal, async () => second?.ask('pace')).catch(() => void signal?.throwIfAborted());
+    return contestWinner(plan.contest, { precision: plan.precision, gpu, cpu });
+  };
+  const winner = await first.ending(signal, () => alone(async () => contestWinner(plan.contest) ?? hold(), signal));
+  (winner === 'cpu' ? first : second)?.end(new Error('The other backend is faster.'));
+  return winner === 'cpu' ? (second ?? openOnCpu()) : first;
 }
 
 /**
@@ -136,14 +196,12 @@ export async function load(options = {}) {
     throw new TypeError(`Threads must be a whole number from 1 to ${MAX_THREADS}, not “${threads}”.`);
   }
   const { planLane, planOrder, removeUnfinished } = await runtime();
-  const plan = await planLane(toParameters({ model, precision, backend, hub, strategy, key }));
-  plan.threads = threads ?? plan.threads;
-  const lane = await open(plan, options)
+  const plan = await planLane(toParameters({ model, precision, backend, hub, threads, strategy, key }));
+  const lane = await openFaster(plan, options)
     .catch((error) => {
       if (!(error instanceof GpuFailure)) throw error;
       console.warn(`${error.message} The lane runs on the CPU instead.`);
-      plan.backend = 'cpu';
-      return open(plan, options);
+      return open({ ...plan, backend: 'cpu' }, options);
     })
     .catch(async (error) => {
       for (const source of [plan.source, plan.partner?.local?.model]) await removeUnfinished(source, !signal?.aborted);
@@ -153,7 +211,7 @@ export async function load(options = {}) {
   /** @type {Promise<unknown>} */
   let earlier = Promise.resolve();
   return {
-    backend: plan.backend,
+    backend: lane.backend,
     async generate(options) {
       const { prompt, maxTokens, temperature = 0, seed, chat } = options ?? {};
       if (typeof prompt !== 'string') throw new TypeError('The prompt must be a string, as in generate({ prompt: "Once upon" }).');

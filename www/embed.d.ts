@@ -6,7 +6,7 @@ export interface LoadOptions {
   model?: string;
   /** By default `int8`. */
   precision?: Precision;
-  /** By default `auto`. The CPU takes over if the GPU cannot load the model. */
+  /** By default `auto`, which takes the one that it measures faster. The CPU takes over if the GPU cannot load the model. */
   backend?: 'auto' | 'cpu' | 'gpu';
   /** At most this many, from 1 to 64. More than one needs a cross-origin isolated page. */
   threads?: number;
@@ -93,6 +93,15 @@ export interface LensReport {
   meanKl: number | null;
   top1Agreement: number | null;
   firstDivergence: number | null;
+  /** Whether both sides run the same quantized file's values. There is then no KL and no agreement. */
+  sameWeights: boolean;
+}
+
+export interface QuantizedReference {
+  /** Such as `int4` or `Q4_K`. */
+  format: string;
+  /** What the file says that it was made from. A folder's or file's name starts with `./`. */
+  sourceModel: string | null;
 }
 
 export interface LaneReport extends Generation {
@@ -115,6 +124,8 @@ export interface RaceReport {
   lens: LensReport;
   /** False if the tab was hidden meanwhile. */
   fairlyTimed: boolean;
+  /** If the reference is itself quantized, no figure is the cost of quantizing. */
+  quantizedReference: QuantizedReference | null;
 }
 
 declare global {

@@ -42,6 +42,8 @@ export interface Plan {
   precision: string;
   backend: 'cpu' | 'gpu';
   threads: number;
+  /** If measuring decides the backend, and has not yet. */
+  contest: unknown;
   strategy: Strategy;
   partner: { local?: { model: unknown } } | null;
 }
@@ -62,6 +64,7 @@ export function mountPage(parent: HTMLElement, parameters: URLSearchParams, stag
 export function mountWidget(parent: HTMLElement, parameters: URLSearchParams, isFrame: boolean): Mounted;
 export function mountLab(parent: HTMLElement, parameters: URLSearchParams, isFrame: boolean, onState: (state: string) => void): Mounted;
 export function planLane(parameters: URLSearchParams): Promise<Plan>;
+export function contestWinner(contest: unknown, paces?: { precision: string; gpu?: number; cpu?: number }): Plan['backend'] | null;
 export function planOrder(parameters: URLSearchParams): Order;
 export function removeUnfinished(source: unknown, mayResume: boolean): Promise<void>;
 export function readTestSet(text: string): [prompt: string, expected: string][];

@@ -16,14 +16,16 @@ function allowSeedsInSharedMemory() {
   });
 }
 
-/** wgpu has no way to ask a browser for subgroups. */
-function askForSubgroups() {
+/** wgpu has no way to ask a browser for subgroups, or for the maker and model of its adapter. */
+function assistWgpu() {
   if (typeof GPUAdapter === 'undefined') return;
   const request = GPUAdapter.prototype.requestDevice;
   GPUAdapter.prototype.requestDevice = function (options = {}) {
     const requiredFeatures = [...(options.requiredFeatures ?? [])];
     if (this.features.has('subgroups')) requiredFeatures.push('subgroups');
     Reflect.set(self, 'hasSubgroups', requiredFeatures.includes('subgroups'));
+    const { vendor, architecture, device, description } = this.info ?? {};
+    Reflect.set(self, 'adapterIdentity', [vendor, architecture, device, description, navigator.userAgent].join('/'));
     return request.call(this, { ...options, requiredFeatures });
   };
 }
@@ -36,7 +38,7 @@ if (self.name === 'helper') {
 } else if (self.name === 'remote') {
   start(import('./remote.js'));
 } else if (self.name === 'gpu') {
-  askForSubgroups();
+  assistWgpu();
   start(import('./gpu-worker.js'));
 } else if (self.crossOriginIsolated) {
   allowSeedsInSharedMemory();

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use photofinish_protocol::bench::Case;
 use photofinish_protocol::lens::Blame;
 use photofinish_protocol::{
-    BackendKind, Completion, LaneReport, LensReport, Origin, Precision, RaceReport, Reply, StopReason, Timing,
+    BackendKind, Completion, LaneReport, LensReport, Origin, Precision, Quantized, RaceReport, Reply, StopReason,
+    Timing,
 };
 use photofinish_tasks::Results;
 
@@ -22,6 +23,8 @@ pub enum Phase {
     /// For another widget to finish.
     Waiting,
     Loading,
+    /// Between the GPU and the CPU.
+    Choosing,
     Racing,
     Scoring,
     Timing,
@@ -168,7 +171,11 @@ impl Race {
                 (self.phase, self.steps) = (phase, None);
                 self.lanes.iter_mut().for_each(|lane| lane.transfer = None);
             }
-            Event::Chose { lane, processor } => self.lanes[lane].processor = Some(processor),
+            Event::Chose { lane, processor } => {
+                let lane = &mut self.lanes[lane];
+                lane.threads = lane.threads.filter(|_| processor.backend == BackendKind::Cpu);
+                lane.processor = Some(processor);
+            }
             Event::Heard { reply: Reply::Notice(notice), .. } => self.notice = Some(notice),
             Event::Heard { reply: Reply::Blamed(blame), .. } => {
                 self.blames.push(blame);
@@ -253,6 +260,17 @@ impl Race {
         self.lineup.has_reference_tokenizer(lane, |lane| self.lanes[lane].outline.as_ref())
     }
 
+    pub fn has_same_weights(&self, lane: usize) -> bool {
+        let seat =
+            |lane: usize| Some((self.lanes.get(lane)?.outline.as_ref()?, self.lanes[lane].processor.as_ref()?.backend));
+        self.lineup.has_same_weights(lane, seat)
+    }
+
+    pub fn quantized_reference(&self) -> Option<Quantized> {
+        let reference = self.lanes.get(self.lineup.reference).filter(|lane| !lane.is_remote())?;
+        reference.outline.as_ref()?.as_reference()
+    }
+
     /// The index of the first token on which the lane and the reference differ. For the reference, the earliest of all.
     pub fn parting(&self, lane: usize) -> Option<usize> {
         if lane == self.lineup.reference {
@@ -300,6 +318,7 @@ impl Race {
                 mean_kl: reading.divergence.map(|found| found.mean_kl.value),
                 top1_agreement: reading.divergence.map(|found| found.same_top.value),
                 first_divergence: self.parting(index),
+                same_weights: self.has_same_weights(index),
             });
             let (model, tokens) = (self.lineup.lanes[index].source.id.clone(), ids.len());
             let (precision, ids) =
@@ -330,6 +349,7 @@ impl Race {
             lanes,
             lens,
             fairly_timed: self.is_fairly_timed(Panel::Race),
+            quantized_reference: self.quantized_reference(),
         })
     }
 }

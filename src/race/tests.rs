@@ -32,7 +32,8 @@ pub fn lined(lanes: &[(&str, Precision)]) -> Race {
     race.apply(began());
     for (lane, &(model, precision)) in lanes.iter().enumerate() {
         race.apply(Event::Chose { lane, processor: crate::processor::cpu(None) });
-        let outline = Outline { precision, peak_bytes: 0, vocabulary: model[..1].into(), context: 9 };
+        let (vocabulary, keeps_weights) = (model[..1].into(), precision == Precision::F32);
+        let outline = Outline { precision, peak_bytes: 0, vocabulary, context: 9, quantized: None, keeps_weights };
         hear(&mut race, lane, Reply::Opened(outline));
     }
     race

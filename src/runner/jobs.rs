@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use photofinish_protocol::lens::Window;
-use photofinish_protocol::{Failure, Prompt, Reply, Request, Sampling};
+use photofinish_protocol::{BackendKind, Failure, Prompt, Reply, Request, Sampling};
 use photofinish_tasks::{LaneAnswers, Results, Task};
 use web_time::{Duration, Instant};
 
 use super::{Field, Script};
+use crate::lane::Processor;
 use crate::lane_worker::Halt;
 use crate::race::{Event, Panel, Phase};
 use crate::start::Start;
@@ -109,6 +110,11 @@ impl Field<'_> {
                 self.ask(lane, &Request::Time(self.order(lane, &solo))).await?;
             }
         }
+        // The verdict asks whether a GPU waited on memory at all.
+        let Processor { backend, is_software, .. } = self.processors[self.lineup.reference];
+        if backend == BackendKind::Gpu && !is_software {
+            self.ask(self.lineup.reference, &Request::Probe).await?;
+        }
         Ok(())
     }
 
@@ -125,11 +131,15 @@ impl Field<'_> {
     async fn test(&self, tasks: &[Task], system: Option<&str>, max_tokens: usize) -> Result<(), Halt> {
         self.emit(Event::Entered(Phase::Testing));
         self.share_threads().await?;
-        let mut results = Results { tasks: tasks.to_vec(), lanes: Vec::new(), reference: self.lineup.reference };
+        let reference = self.lineup.reference;
+        let quantized_reference = self.outline(reference)?.as_reference();
+        let mut results = Results { tasks: tasks.to_vec(), lanes: Vec::new(), reference, quantized_reference };
         for lane in self.lanes() {
             let (model, precision) = (self.seats[lane].wish.source.id.clone(), self.outline(lane)?.precision);
-            let backend = self.backend(lane);
-            results.lanes.push(LaneAnswers { name: String::new(), model, precision, backend, answers: Vec::new() });
+            let is_plain = [lane, reference].iter().all(|&lane| self.lineup.lanes[lane].strategy.is_plain());
+            let (backend, has_same_weights) = (self.backend(lane), is_plain && self.has_same_weights(lane));
+            let (name, answers) = Default::default();
+            results.lanes.push(LaneAnswers { name, model, precision, backend, has_same_weights, answers });
         }
 
         let outcome = async {

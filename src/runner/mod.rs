@@ -1,6 +1,7 @@
 //! Runs a job on the lanes: a race, the lens on a text, a dissection, a test set, the benchmark or a lab.
 
 mod benchmark;
+mod contest;
 mod head_start;
 mod jobs;
 mod lab;
@@ -20,6 +21,7 @@ use pool::Pool;
 use seats::Seat;
 use web_time::Instant;
 
+use crate::lane::Processor;
 use crate::lane_worker::Halt;
 use crate::lineup::Lineup;
 use crate::race::{Event, Phase};
@@ -44,6 +46,7 @@ pub struct Runner {
 struct Field<'a> {
     runner: &'a Runner,
     lineup: &'a Lineup,
+    processors: Vec<Processor>,
     seats: Vec<Rc<Seat>>,
 }
 
@@ -144,8 +147,14 @@ impl Runner {
                 "The benchmark times plain decoding. Clear the strategies under “Compose lanes”, or open a lab.";
             return Err(Halt::Failed(Failure::Input(cause.into())));
         }
-        let field = Field { runner: self, lineup, seats: self.seat(lineup).await? };
+        let mut field = self.field(lineup).await?;
         field.load(job).await?;
+        if field.hold_contest().await? {
+            // The losers' workers end before the winners load.
+            drop(field);
+            field = self.field(lineup).await?;
+            field.load(job).await?;
+        }
         field.hire().await?;
         field.perform(job).await
     }

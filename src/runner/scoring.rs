@@ -66,7 +66,10 @@ impl Field<'_> {
                     self.emit(Event::Advanced(done, all));
                 }
             }
-            for (&lane, positions) in std::iter::once(leader).chain(followers).zip(positions) {
+            for (&lane, mut positions) in std::iter::once(leader).chain(followers).zip(positions) {
+                if self.has_same_weights(lane) {
+                    positions.iter_mut().for_each(|position| position.score = None);
+                }
                 readings[lane] = Some(Reading::of(windows, positions, *leader == reference));
             }
         }

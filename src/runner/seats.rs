@@ -29,6 +29,7 @@ pub struct Seat {
     turn: Mutex<()>,
     outline: OnceCell<Outline>,
     loaded: OnceCell<Loaded>,
+    is_tuned: Cell<bool>,
 }
 
 impl Seat {
@@ -54,35 +55,53 @@ impl Seat {
         go_on()?;
         self.worker.ask(request, on_news).await
     }
+
+    /// Reads all of its model but the weights. `ask` passes a request on to it.
+    pub async fn open(&self, ask: impl AsyncFn(&Request) -> Result<Reply, Halt>) -> Result<(), Halt> {
+        self.worker.ready().await?;
+        self.wish.endpoint.iter().for_each(|endpoint| self.worker.post(endpoint));
+        let LaneWish { source, precision, strategy, partner, .. } = self.wish.clone();
+        let request = Request::Open { source: Box::new(source), precision, strategy, partner: partner.map(Box::new) };
+        let Reply::Opened(outline) = ask(&request).await? else { return Err(Halt::out_of_turn()) };
+        self.outline.set(outline).map_err(|_| Halt::out_of_turn())
+    }
+
+    pub async fn load(&self, ask: impl AsyncFn(&Request) -> Result<Reply, Halt>) -> Result<(), Halt> {
+        let Reply::Loaded(loaded) = ask(&Request::Load).await? else { return Err(Halt::out_of_turn()) };
+        self.loaded.set(loaded).map_err(|_| Halt::out_of_turn())
+    }
 }
 
 impl Runner {
-    pub(super) async fn seat(&self, lineup: &Lineup) -> Result<Vec<Rc<Seat>>, Halt> {
-        let mut keys = Vec::new();
-        for (lane, wish) in lineup.lanes.iter().enumerate() {
+    pub(super) async fn field<'a>(&'a self, lineup: &'a Lineup) -> Result<Field<'a>, Halt> {
+        let mut processors = processor::choose(&lineup.lanes, processor::threads().unwrap_or(1)).await;
+        for (lane, (wish, processor)) in lineup.lanes.iter().zip(&mut processors).enumerate() {
             let fault = self.gpu_fault.borrow().as_ref().map(|fault| fault.1.clone());
-            let processor = match fault.filter(|_| wish.backend != BackendWish::Cpu && wish.endpoint.is_none()) {
-                Some(note) => processor::cpu(Some(note)),
-                None => processor::choose(wish).await,
-            };
-            keys.push((wish, processor.backend));
-            (self.emit)(Event::Chose { lane, processor });
+            if let Some(note) = fault.filter(|_| wish.backend != BackendWish::Cpu && wish.endpoint.is_none()) {
+                *processor = processor::cpu(Some(note));
+            }
+            (self.emit)(Event::Chose { lane, processor: processor.clone() });
         }
         self.go_on()?;
+        let keys = || lineup.lanes.iter().zip(processors.iter().map(|processor| processor.backend));
         // A seat that is not loaded by now was left in the middle of a request.
+        let is_kept = |seat: &Rc<Seat>| seat.is_loaded() && keys().any(|(wish, backend)| seat.suits(wish, backend));
+        self.pool.seats.borrow_mut().retain(is_kept);
+        let seats = keys().map(|(wish, backend)| self.seat(wish, backend)).collect::<Result<_, _>>()?;
+        Ok(Field { runner: self, lineup, processors, seats })
+    }
+
+    /// The pool's seat for this lane, which may be new.
+    pub(super) fn seat(&self, wish: &LaneWish, backend: BackendKind) -> Result<Rc<Seat>, Halt> {
         let mut seats = self.pool.seats.borrow_mut();
-        seats.retain(|seat| seat.is_loaded() && keys.iter().any(|&(wish, backend)| seat.suits(wish, backend)));
-        let seat = |(wish, backend): (&LaneWish, _)| {
-            if let Some(seat) = seats.iter().find(|seat| seat.suits(wish, backend)) {
-                return Ok(seat.clone());
-            }
-            let (worker, turn) = (LaneWorker::spawn(backend)?, Mutex::new(()));
-            let (threads, outline, loaded) = Default::default();
-            let seat = Rc::new(Seat { wish: wish.clone(), threads, backend, worker, turn, outline, loaded });
-            seats.push(seat.clone());
-            Ok(seat)
-        };
-        keys.into_iter().map(seat).collect()
+        if let Some(seat) = seats.iter().find(|seat| seat.suits(wish, backend)) {
+            return Ok(seat.clone());
+        }
+        let (worker, turn) = (LaneWorker::spawn(backend)?, Mutex::new(()));
+        let (threads, outline, loaded, is_tuned) = Default::default();
+        let seat = Rc::new(Seat { wish: wish.clone(), threads, backend, worker, turn, outline, loaded, is_tuned });
+        seats.push(seat.clone());
+        Ok(seat)
     }
 }
 
@@ -99,6 +118,10 @@ impl Field<'_> {
         self.lineup.has_reference_tokenizer(lane, |lane| self.seats[lane].outline.get())
     }
 
+    pub fn has_same_weights(&self, lane: usize) -> bool {
+        self.lineup.has_same_weights(lane, |lane| Some((self.seats[lane].outline.get()?, self.backend(lane))))
+    }
+
     /// The first lane of each seat.
     pub fn owners(&self) -> impl Iterator<Item = usize> {
         self.lanes().filter(|&lane| !self.seats[..lane].iter().any(|earlier| Rc::ptr_eq(earlier, &self.seats[lane])))
@@ -108,16 +131,12 @@ impl Field<'_> {
     pub async fn load(&self, job: &Job) -> Result<(), Halt> {
         let fresh: Vec<usize> = self.owners().filter(|&lane| !self.seats[lane].is_loaded()).collect();
         let open = async |&lane: &usize| {
-            let seat = &self.seats[lane];
-            seat.worker.ready().await?;
-            seat.wish.endpoint.iter().for_each(|endpoint| seat.worker.post(endpoint));
-            let LaneWish { source, precision, strategy, partner, .. } = seat.wish.clone();
-            let request =
-                Request::Open { source: Box::new(source), precision, strategy, partner: partner.map(Box::new) };
-            let Reply::Opened(outline) = self.ask(lane, &request).await? else { return Err(Halt::out_of_turn()) };
-            seat.outline.set(outline).map_err(|_| Halt::out_of_turn())
+            self.seats[lane]
+                .open(async |request| self.ask(lane, request).await)
+                .await
+                .map_err(|halt| self.name(lane, halt))
         };
-        try_join_all(fresh.iter().map(async |lane| open(lane).await.map_err(|halt| self.name(*lane, halt)))).await?;
+        try_join_all(fresh.iter().map(open)).await?;
         for lane in self.lanes() {
             self.hear(lane, Reply::Opened(self.outline(lane)?.clone()));
             if let Some(start) = job.first_start() {
@@ -127,11 +146,13 @@ impl Field<'_> {
             }
         }
         if !fresh.is_empty() {
-            self.check_memory()?;
+            self.check_memory(None)?;
         }
-        let load = async |&lane: &usize| match self.ask(lane, &Request::Load).await {
-            Ok(Reply::Loaded(loaded)) => self.seats[lane].loaded.set(loaded).map_err(|_| Halt::out_of_turn()),
-            other => Err(other.map_or_else(|halt| self.name(lane, halt), |_| Halt::out_of_turn())),
+        let load = async |&lane: &usize| {
+            self.seats[lane]
+                .load(async |request| self.ask(lane, request).await)
+                .await
+                .map_err(|halt| self.name(lane, halt))
         };
         let late = self.latecomers(job).await;
         let load_all = async |are_late| {
@@ -143,6 +164,13 @@ impl Field<'_> {
         }
         for (lane, seat) in self.seats.iter().enumerate() {
             seat.loaded.get().into_iter().for_each(|loaded| self.hear(lane, Reply::Loaded(loaded.clone())));
+        }
+        // One at a time, since this times the GPU.
+        for lane in
+            self.owners().filter(|&lane| self.backend(lane) == BackendKind::Gpu && !self.seats[lane].is_tuned.get())
+        {
+            self.ask_quietly(lane, &Request::Tune { forced: false }).await?;
+            self.seats[lane].is_tuned.set(true);
         }
         Ok(())
     }
@@ -157,11 +185,13 @@ impl Field<'_> {
         halt
     }
 
-    fn check_memory(&self) -> Result<(), Halt> {
+    /// `again` is a lane that is to be loaded a second time, on the CPU.
+    pub fn check_memory(&self, again: Option<usize>) -> Result<(), Halt> {
         let mut needed = 0;
-        for lane in self.owners() {
+        let seats = self.owners().map(|lane| (lane, self.backend(lane)));
+        for (lane, backend) in seats.chain(again.map(|lane| (lane, BackendKind::Cpu))) {
             let Outline { peak_bytes, precision, .. } = *self.outline(lane)?;
-            if peak_bytes > WORKER_BYTES && self.backend(lane) == BackendKind::Cpu {
+            if peak_bytes > WORKER_BYTES && backend == BackendKind::Cpu {
                 let (title, size, most) =
                     (&self.seats[lane].wish.source.title, figures::bytes(peak_bytes), figures::bytes(WORKER_BYTES));
                 return Err(Halt::Failed(Failure::Input(format!(

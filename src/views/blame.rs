@@ -17,6 +17,13 @@ fn job(race: &Race, lane: usize) -> Result<Job, String> {
     let dissector = race.dissector(lane).ok_or(
         "This needs a quantized lane beside an f32 lane of the same model. Choose “The ladder”, or compose them.",
     )?;
+    let outline = race.lanes[lane].outline.as_ref();
+    if outline.is_some_and(|outline| outline.keeps_weights) {
+        return Err(
+            "This file is already quantized, so there is no error left to find. Load the model that it was made from."
+                .into(),
+        );
+    }
     let window = race.lens().and_then(|lens| lens.windows.first()).filter(|window| !window.texts.is_empty());
     let window = window.ok_or("There is no text to measure on yet. Press Race first.")?;
     Ok(Job::Dissect { lane, dissector, window: clipped(window, window.first_scored() + TOKENS) })

@@ -34,6 +34,7 @@ pub fn FiguresTable(console: Console) -> impl IntoView {
             )
         })
     });
+    let warning = console.watch(|race| race.quantized_reference().map(|quantized| quantized.warning() + " "));
     let row = move |(lane, reading): (usize, &Reading)| {
         let cells = COLUMNS.map(|(_, figure, write)| {
             let figure = figure(reading);
@@ -68,7 +69,7 @@ pub fn FiguresTable(console: Console) -> impl IntoView {
             <p class="hint">
                 {subject}
                 "Under each figure is its 95% interval. It takes the tokens as independent, so another text can fall outside it. "
-                <b>{strangers}</b>
+                <b>{warning}{strangers}</b>
             </p>
         })
     }

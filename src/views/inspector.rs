@@ -116,6 +116,7 @@ fn Candidates(console: Console, lens: Arc<Lens>, lane: usize, index: usize) -> i
     let (position, written) = (lens.readings[lane].positions.get(index), lens.tokens().nth(index).map(|token| token.0));
     let note = match position.map(|position| position.score) {
         Some(Some(score)) => format!("KL {}", figures::kl(score.kl)),
+        Some(None) if console.race.read_untracked().has_same_weights(lane) => "same weights".to_owned(),
         Some(None) => "reference".to_owned(),
         None => "has other tokens".to_owned(),
     };

@@ -24,7 +24,8 @@ struct Point {
 
 /// The points, and whether their loss is a KL. If one lane has none, all are in bits per byte.
 fn points(race: &Race) -> Option<(Vec<Point>, bool)> {
-    let readings = &race.lens().filter(|_| race.is_finished)?.readings;
+    let is_comparable = !race.lineup.rivals().any(|lane| race.has_same_weights(lane));
+    let readings = &race.lens().filter(|_| race.is_finished && is_comparable)?.readings;
     let is_kl = race.lineup.rivals().all(|lane| readings[lane].divergence.is_some());
     let point = |(lane, name): (usize, String)| {
         let kl = readings[lane].divergence.map_or(Estimate { value: 0.0, low: 0.0, high: 0.0 }, |found| found.mean_kl);

@@ -15,6 +15,8 @@ use crate::runner::Job;
 /// About 50,000 tokens, which is a quarter of an hour for the smallest model on a CPU.
 const MAX_TEXT_BYTES: usize = 200_000;
 
+const SAME_WEIGHTS: &str = "both lanes hold the same weights";
+
 #[component]
 pub fn Quality(console: Console) -> impl IntoView {
     view! {
@@ -40,17 +42,27 @@ pub fn Quality(console: Console) -> impl IntoView {
 pub fn Scores(console: Console) -> impl IntoView {
     let found = Memo::new(move |_| console.lens.get()?.readings.get(console.focus.get())?.divergence);
     let parting = console.watch(move |race| parting(race, console.focus.get()));
+    let has_same_weights = console.watch(move |race| race.has_same_weights(console.focus.get()));
+    let rounding = console.watch(|race| race.quantized_reference().map(|quantized| quantized.format));
     let agreement = move || {
         let found = found.get()?;
         let same = (found.same_top.value * found.tokens as f64).round();
         Some((figures::percent(found.same_top.value), format!("{same} of {}", figures::count(found.tokens, "step"))))
     };
-    let kl = move || Some((figures::kl(found.get()?.mean_kl.value), "nats per token; 0 is identical".to_owned()));
+    let kl = move || {
+        let about =
+            rounding.get().map_or("; 0 is identical".to_owned(), |format| format!(", against {format} weights"));
+        Some((figures::kl(found.get()?.mean_kl.value), format!("nats per token{about}")))
+    };
+    let score = move |found: Signal<_>| {
+        let unmeasured = || Some((UNMEASURED.to_owned(), SAME_WEIGHTS.to_owned()));
+        Signal::derive(move || if has_same_weights.get() { unmeasured() } else { found.get() })
+    };
     view! {
         <dl class="scores" part="scores">
             <Score name="First different token" found=parting.into() />
-            <Score name="Same top token" found=Signal::derive(agreement) />
-            <Score name="Mean KL divergence" found=Signal::derive(kl) />
+            <Score name="Same top token" found=score(Signal::derive(agreement)) />
+            <Score name="Mean KL divergence" found=score(Signal::derive(kl)) />
         </dl>
     }
 }
@@ -81,6 +93,7 @@ fn parting(race: &Race, lane: usize) -> Option<(String, String)> {
     let have_ended = pair.iter().all(|&lane| race.lanes.get(lane).is_some_and(|lane| lane.completion.is_some()));
     let Some(index) = race.parting(lane) else {
         return have_ended.then(|| match race.has_reference_tokenizer(lane) {
+            _ if race.has_same_weights(lane) => (UNMEASURED.to_owned(), SAME_WEIGHTS.to_owned()),
             true => ("none".to_owned(), "the two answers are the same".to_owned()),
             _ if pair.iter().any(|&lane| race.lineup.is_remote(lane)) => {
                 (UNMEASURED.to_owned(), "an endpoint shows only its text".to_owned())

@@ -27,8 +27,8 @@ pub fn TestResults(console: Console) -> impl IntoView {
 fn Report(console: Console, results: Arc<Results>) -> impl IntoView {
     let tallies: Vec<Tally> = (0..results.lanes.len()).map(|lane| results.tally(lane)).collect();
     let row = |(lane, tally): (usize, &Tally)| {
-        let count =
-            |tasks: &[usize]| if lane == results.reference { UNMEASURED.to_owned() } else { tasks.len().to_string() };
+        let is_compared = lane != results.reference && !results.lanes[lane].has_same_weights;
+        let count = |tasks: &[usize]| if is_compared { tasks.len().to_string() } else { UNMEASURED.to_owned() };
         view! {
             <tr>
                 <th scope="row"><Tag console lane /></th>
@@ -69,6 +69,8 @@ fn Report(console: Console, results: Arc<Results>) -> impl IntoView {
         results.answered(),
         figures::count(results.tasks.len(), "prompt"),
         match listed.len() {
+            0 if results.lanes.iter().any(|lane| lane.has_same_weights) =>
+                "A lane that holds the reference’s own weights has no flips to count.".to_owned(),
             0 => "No answer flipped.".to_owned(),
             1..=SHOWN_ANSWERS => "These flipped, or differ with nothing expected:".to_owned(),
             all =>
@@ -88,7 +90,7 @@ fn Report(console: Console, results: Arc<Results>) -> impl IntoView {
             <button type="button" on:click=move |_| _ = save("photofinish-eval.json", &format!("{:#}\n", for_json.to_json()))>"Export JSON"</button>
             <button type="button" on:click=move |_| _ = save("photofinish-eval.csv", &for_csv.to_csv())>"Export CSV"</button>
         </div>
-        <p class="hint">{extent}</p>
+        <p class="hint"><b>{results.quantized_reference.as_ref().map(|quantized| quantized.warning() + " ")}</b>{extent}</p>
         <ul class="flips">{listed.iter().take(SHOWN_ANSWERS).map(item).collect_view()}</ul>
     }
 }

@@ -6,6 +6,7 @@ use photofinish_protocol::Origin;
 use super::console::Console;
 use crate::figures;
 use crate::lane::Transfer;
+use crate::offer::{Offer, offers};
 use crate::race::{Panel, Phase, Question, UNFAIR};
 use crate::verdict::verdict;
 
@@ -13,6 +14,7 @@ fn doing(phase: &Phase) -> &'static str {
     match phase {
         Phase::Waiting => "Waiting for another race on this page…",
         Phase::Loading => "Loading the model…",
+        Phase::Choosing => "Finding out whether the GPU or the CPU is faster…",
         Phase::Racing => "Racing side by side…",
         Phase::Timing => "Timing each lane alone…",
         Phase::Scoring => "Comparing their predictions…",
@@ -54,8 +56,23 @@ pub fn Board(console: Console) -> impl IntoView {
             <Alert console phase />
             <Show when=move || phase.get() == Phase::Loading><Progress console /></Show>
             <Notes console />
+            <Offers console />
         </div>
     }
+}
+
+#[component]
+fn Offers(console: Console) -> impl IntoView {
+    let offers = console.watch(|race| if race.phase == Phase::Done { offers(race) } else { Vec::new() });
+    let button = move |offer: Offer| {
+        let label = offer.label();
+        let take = move |_| {
+            console.form.update(|form| offer.take(form));
+            console.start();
+        };
+        view! { <button type="button" class="link" on:click=take>{label}</button> }
+    };
+    view! { <p class="offers">{move || offers.get().into_iter().map(button).collect_view()}</p> }
 }
 
 #[component]

@@ -8,12 +8,9 @@ import { test } from 'node:test';
 import { until } from './host.js';
 import { FIXTURES } from './rig/paths.js';
 import { press, race, result } from './rig/visit.js';
-import { assertGoodRace, prepend, useBrowser } from './tiny.js';
+import { assertGoodRace, prepend, upon, useBrowser } from './tiny.js';
 
 const visitor = useBrowser({ webgpu: true });
-
-/** Runs `code` in a worker when its first request of this kind comes. */
-const upon = (kind, code) => `self.addEventListener('message', ({ data }) => { if (data === '${kind}' || data.${kind}) { ${code} } })`;
 
 const KEEP_DEVICE = `
   const request = GPUAdapter.prototype.requestDevice;
@@ -24,6 +21,14 @@ const REFUSE_BUFFERS = `
   const create = GPUDevice.prototype.createBuffer;
   GPUDevice.prototype.createBuffer = function (options) {
     return create.call(this, { ...options, size: options.mappedAtCreation ? options.size : 2 ** 42 });
+  }`;
+/** As in Safari 26. */
+const NO_HANDLER = 'delete GPUDevice.prototype.onuncapturederror;';
+/** Only an error tells of this, since what is read back is what was there before. */
+const OVERSIZE = `
+  const { dispatchWorkgroups } = GPUComputePassEncoder.prototype;
+  GPUComputePassEncoder.prototype.dispatchWorkgroups = function () {
+    dispatchWorkgroups.call(this, 1, 2 ** 31);
   }`;
 /** As if every weight of the model were NaN from now on. */
 const POISON = `
@@ -44,6 +49,8 @@ const KEEP_LARGE = `
 for (const [fault, prelude, reason] of [
   ['is lost in the middle of a race', KEEP_DEVICE + upon('generate', 'setTimeout(() => self.device.destroy(), 5)'), /The GPU/],
   ['cannot allocate', upon('generate', REFUSE_BUFFERS), /The GPU/],
+  ['cannot allocate, in a browser without onuncapturederror', NO_HANDLER + upon('generate', REFUSE_BUFFERS), /The GPU/],
+  ['refuses a dispatch, in such a browser', NO_HANDLER + upon('generate', OVERSIZE), /The GPU failed.*exceeds/],
   ['gives NaN after its self-check', KEEP_LARGE + upon('generate', POISON), /its results were not finite/],
   ['has its worker crash', upon('generate', 'throw new RangeError("Out of memory")'), /The GPU's worker crashed/],
 ]) {

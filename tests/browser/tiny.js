@@ -9,9 +9,10 @@ import { after, before } from 'node:test';
 import axe from 'axe-core';
 
 import { FIXTURES, TINY, photofinish } from './rig/paths.js';
-import { startSite } from './rig/site.js';
+import { prepend, startSite } from './rig/site.js';
 import { launch, race, visit } from './rig/visit.js';
 
+export { prepend };
 export const { completions } = JSON.parse(readFileSync(join(FIXTURES, 'tiny-gpt2.json'), 'utf8'));
 export const GREEDY = { model: 'test/tiny', temperature: '0', 'max-tokens': '32', prompt: completions[0].prompt };
 
@@ -34,7 +35,7 @@ export function useBrowser(options) {
     const own = mkdtempSync(join(tmpdir(), 'photofinish-'));
     cpSync(TINY, own, { recursive: true });
     const llama = join(FIXTURES, 'tiny-llama');
-    const site = await startSite({ 'test/tiny': TINY, 'test/own': own, 'test/llama': llama, 'distilbert/distilgpt2': TINY }, siteOptions);
+    const site = await startSite({ 'test/tiny': TINY, 'test/origin': TINY, 'test/own': own, 'test/llama': llama, 'distilbert/distilgpt2': TINY }, siteOptions);
     const context = await browser.newContext(contextOptions);
     const uncaught = [];
     context.on('weberror', (error) => uncaught.push(error.error().message));
@@ -65,10 +66,22 @@ export async function assertLlamaRaces(open, backend) {
   assert.deepEqual([lanes[1].backend, lanes[1].ids], [backend, ids]);
 }
 
-/** Serves a script with `prelude` run before it. */
-export function prepend(prelude) {
-  return (response, path) => response.end(`${prelude};\n${readFileSync(path, 'utf8')}`);
+/** Makes the page see the adapter as hardware or as software, whichever this machine has. */
+export function claimSoftware(context, isSoftware) {
+  return context.addInitScript((value) => {
+    Object.defineProperty(GPUAdapterInfo.prototype, 'isFallbackAdapter', { value });
+  }, isSoftware);
 }
+
+/** Runs `code` in a worker when a request of this kind comes, which it has as `data`. */
+export const upon = (kind, code) => `self.addEventListener('message', ({ data }) => { if (data === '${kind}' || data.${kind}) { ${code} } });`;
+
+/** Makes a GPU worker compile its shaders with one change. */
+export const editShaders = (from, to) => `{
+  const create = GPUDevice.prototype.createShaderModule;
+  GPUDevice.prototype.createShaderModule = function ({ code, ...rest }) {
+    return create.call(this, { ...rest, code: code.replace(${JSON.stringify(from)}, ${JSON.stringify(to)}) });
+  } }`;
 
 /** Serves a worker whose waits for the hub are a tenth as long. */
 export const impatient = prepend('const wait = setTimeout; self.setTimeout = (then, ms) => wait(then, ms / 10)');

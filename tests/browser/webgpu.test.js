@@ -1,22 +1,12 @@
 // The race in a browser with WebGPU. A software adapter proves the answers, not the speed.
 
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { test } from 'node:test';
 
-import { FIXTURES } from './rig/paths.js';
 import { press, race, set } from './rig/visit.js';
-import { assertGoodRace, assertLlamaRaces, completions, prepend, useBrowser } from './tiny.js';
+import { assertGoodRace, assertLlamaRaces, completions, editShaders, prepend, useBrowser } from './tiny.js';
 
 const visitor = useBrowser({ webgpu: true });
-
-/** Makes the page see the adapter as hardware or as software, whichever this machine has. */
-function claimSoftware(context, isSoftware) {
-  return context.addInitScript((value) => {
-    Object.defineProperty(GPUAdapterInfo.prototype, 'isFallbackAdapter', { value });
-  }, isSoftware);
-}
 
 test('the GPU gives the reference tokens for every prompt', async (t) => {
   const { open, uncaught } = await visitor(t);
@@ -48,26 +38,6 @@ test('the GPU and the CPU sample the same tokens', async (t) => {
   }
   assert.deepEqual(answers[0], answers[1]);
 });
-
-test('auto prefers the CPU to a software adapter, and says so', async (t) => {
-  const { open, context } = await visitor(t);
-  await claimSoftware(context, true);
-  const page = await open();
-  await assertGoodRace(page, 'cpu');
-  assert.match(await page.locator('.note').textContent(), /only a software WebGPU adapter/);
-});
-
-test('auto takes a hardware adapter', async (t) => {
-  const { open, context } = await visitor(t);
-  await claimSoftware(context, false);
-  await assertGoodRace(await open(), 'gpu');
-});
-
-const editShaders = (from, to) => `
-  const create = GPUDevice.prototype.createShaderModule;
-  GPUDevice.prototype.createShaderModule = function ({ code, ...rest }) {
-    return create.call(this, { ...rest, code: code.replace(${JSON.stringify(from)}, ${JSON.stringify(to)}) });
-  }`;
 
 for (const [fault, prelude, reason] of [
   ['silently computes wrong values', editShaders('0.044715', '0.44715'), /self-check \(it computed/],
@@ -116,54 +86,6 @@ test('the CPU and the GPU race each other, in 4 bits too', async (t) => {
     assert.ok(lens.meanKl < 1e-5, `${lens.meanKl}`);
   }
 });
-
-/** Notes what reaches WebGPU. A readback is held back, as Firefox holds it. */
-const TALLY = `
-  self.calls = [];
-  for (const [kind, name] of [[GPUQueue, 'submit'], [GPUComputePassEncoder, 'dispatchWorkgroups']]) {
-    const call = kind.prototype[name];
-    kind.prototype[name] = function (...args) {
-      self.calls.push(name);
-      return call.apply(this, args);
-    };
-  }
-  const map = GPUBuffer.prototype.mapAsync;
-  GPUBuffer.prototype.mapAsync = async function (...args) {
-    self.calls.push('read');
-    await map.apply(this, args);
-    if (self.isTimed) await new Promise((resolve) => setTimeout(resolve, 100));
-    self.calls.push('arrive');
-  };
-  self.addEventListener('message', ({ data }) => {
-    self.isTimed = Boolean(data.time);
-    if (self.isTimed) self.calls = [];
-  })`;
-
-for (const [model, folder, dispatches] of [
-  ['test/tiny', 'tiny-gpt2', (config) => 5 * config.n_layer + 3],
-  ['test/llama', 'tiny-llama', (config) => 6 * config.num_hidden_layers + 3],
-]) {
-  test(`a token of ${folder} is one submit of at most 6 dispatches a layer and 4 more, and waits for no readback`, async (t) => {
-    const { open, site } = await visitor(t);
-    site.faults.set('gpu-worker.js', prepend(TALLY));
-    const page = await open({ model, backend: 'gpu', prompt: 'Once' });
-    assert.equal((await race(page)).lanes[0].backend, 'gpu');
-    const perToken = dispatches(JSON.parse(readFileSync(join(FIXTURES, folder, 'config.json'), 'utf8')));
-    for (const worker of page.workers()) {
-      // The last solo run, of 32 tokens, from the arrival of its first one.
-      const all = await worker.evaluate(() => self.calls);
-      const calls = all.slice(all.indexOf('arrive') + 1);
-      const count = (name, end) => calls.slice(0, end).filter((call) => call === name).length;
-      assert.equal(count('dispatchWorkgroups'), 31 * perToken);
-      assert.ok(count('submit') <= 31, `${count('submit')} submits`);
-      // When tokens arrive, later ones are already on their way.
-      assert.ok(count('dispatchWorkgroups', calls.indexOf('arrive')) >= 4 * perToken);
-      for (let at = 0; at < calls.lastIndexOf('read'); at++) {
-        if (calls[at] === 'arrive') assert.ok(count('read', at) > count('arrive', at + 1), `the queue ran dry at ${at}`);
-      }
-    }
-  });
-}
 
 test('norms use subgroups where the adapter has them, and give the same tokens without', async (t) => {
   for (const hasSubgroups of [true, false]) {

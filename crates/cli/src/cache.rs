@@ -10,6 +10,7 @@ use photofinish_protocol::{ModelFile, is_gguf};
 use crate::arguments::{Cache, CacheAction};
 use crate::hub::{Hub, lock, root};
 use crate::terminal;
+use crate::tunings::Tunings;
 
 struct Entry {
     name: String,
@@ -54,7 +55,10 @@ pub fn run(options: &Cache) -> Result<()> {
     let root = root()?;
     let stored = entries(&root)?;
     match &options.action {
-        Some(CacheAction::Clear) => stored.iter().try_for_each(remove)?,
+        Some(CacheAction::Clear) => {
+            _ = Tunings::folder().map(fs::remove_dir_all);
+            stored.iter().try_for_each(remove)?
+        }
         Some(CacheAction::Remove { model }) => {
             let folder = Hub::new(model).ok().map(|hub| hub.folder);
             let entry = stored.iter().find(|entry| entry.name == *model || Some(&entry.path) == folder.as_ref());

@@ -10,6 +10,7 @@ use photofinish_tasks::{BUILT_IN, LaneAnswers, Results, Task, default_max_tokens
 
 use crate::arguments::Eval;
 use crate::limits::Limits;
+use crate::reference::{Pairing, check_limits, warning};
 use crate::team::Team;
 use crate::{progress, terminal, text_file};
 
@@ -26,12 +27,17 @@ pub async fn run(options: &Eval, device: impl Device + Clone, backend: BackendKi
 
     let mut fast = Team::open(name, &options.strategy).await?;
     let mut reference = Team::alone(options.reference.as_ref().unwrap_or(name)).await?;
+    let pairings: Vec<_> = options.fast.iter().map(|&wish| Pairing::of(&fast.model, wish, &reference.model)).collect();
+    // A strategy can flip an answer whatever the weights are.
+    let is_plain = fast.strategy.is_plain();
+    check_limits(&pairings, &[("--max-flips", options.max_flips.is_some() && is_plain)])?;
     for team in [&mut fast, &mut reference] {
         check(team, options, &tasks).await?;
     }
 
     // One lane at a time is in memory.
-    let mut results = Results { tasks, lanes: Vec::new(), reference: options.fast.len() };
+    let quantized_reference = reference.model.description.outline(Precision::F32).quantized;
+    let mut results = Results { tasks, lanes: Vec::new(), reference: options.fast.len(), quantized_reference };
     for (index, &wish) in options.fast.iter().chain(&[Precision::F32]).enumerate() {
         let teacher = options.reference.as_ref().filter(|_| index == results.reference);
         let team = if index == results.reference { &mut reference } else { &mut fast };
@@ -42,8 +48,9 @@ pub async fn run(options: &Eval, device: impl Device + Clone, backend: BackendKi
         for task in progress::count(&label, results.tasks.len(), "prompts").wrap_iter(results.tasks.iter()) {
             answers.push(lane.fulfil(&order(team, options, task), &mut Silent).await?.text);
         }
-        let model = teacher.unwrap_or(name).clone();
-        results.lanes.push(LaneAnswers { name: label, model, precision, backend, answers });
+        let (model, has_same_weights) =
+            (teacher.unwrap_or(name).clone(), is_plain && pairings.get(index).is_some_and(Pairing::has_same_weights));
+        results.lanes.push(LaneAnswers { name: label, model, precision, backend, has_same_weights, answers });
     }
 
     let reported = if options.shared.json {
@@ -98,13 +105,17 @@ fn summary(results: &Results) -> Result<String> {
         }
         if index == results.reference {
             findings.push("the reference".to_owned());
+        } else if lane.has_same_weights {
+            findings.push("the same weights as the reference, so flips are not counted".to_owned());
         } else {
             let (broken, mended, changed) = (tally.broken.len(), tally.mended.len(), tally.changed.len());
             findings.extend((tally.graded > 0).then(|| format!("{broken} turned wrong, {mended} turned right")));
             findings.push(format!("{changed} of {} texts differ", results.answered()));
         }
         writeln!(table, "{:width$}  {}", lane.name, findings.join("; "))?;
-        for (turn, tasks) in [("wrong", tally.broken), ("right", tally.mended)] {
+        for (turn, tasks) in
+            [("wrong", tally.broken), ("right", tally.mended)].into_iter().filter(|_| !lane.has_same_weights)
+        {
             for index in tasks {
                 let Task { line, prompt, expected } = &results.tasks[index];
                 let expected = expected.as_deref().unwrap_or_default();
@@ -115,5 +126,6 @@ fn summary(results: &Results) -> Result<String> {
             }
         }
     }
+    results.quantized_reference.iter().try_for_each(|quantized| writeln!(table, "{}", warning(quantized)))?;
     Ok(table + &flips)
 }

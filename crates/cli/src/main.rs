@@ -14,11 +14,13 @@ mod partial;
 mod place;
 mod progress;
 mod quantize;
+mod reference;
 mod remote;
 mod strategy;
 mod team;
 mod terminal;
 mod text_file;
+mod tunings;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;

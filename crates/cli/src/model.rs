@@ -6,6 +6,7 @@ use photofinish_engine::{Backend, Description, Device, Error, Lane, Precision, P
 use crate::arguments::Shared;
 use crate::place::Place;
 use crate::terminal;
+use crate::tunings::Tunings;
 
 fn tell(notice: String) {
     eprintln!("note: {}", terminal::escaped(&notice));
@@ -35,14 +36,15 @@ impl Model {
         repairing(async || self.description.read_template(&mut self.place, Template::render).await, tell).await
     }
 
-    /// Like `load_as`, with the recipe and the threads that the flags ask for.
+    /// Like `load_as`, with the recipe and the threads that the flags ask for, and with tuned kernels.
     pub async fn load<D: Device + Clone>(
         &mut self,
         device: D,
         wish: Precision,
         flags: &Shared,
     ) -> Result<(Lane<D::Backend>, Precision)> {
-        let (mut lane, precision) = self.load_as(device, flags.mix.recipe(wish)).await?;
+        let (mut lane, precision) = self.load_as(device.clone(), flags.mix.recipe(wish)).await?;
+        device.tune(&mut lane.backend, &Tunings, false).await?;
         lane.backend.set_threads(flags.threads());
         Ok((lane, precision))
     }

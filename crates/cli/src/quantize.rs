@@ -7,9 +7,11 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use photofinish_engine::plain::PlainDevice;
 use photofinish_engine::{Error, gguf};
+use photofinish_protocol::Quantized;
 
 use crate::arguments::Quantize;
 use crate::model::Model;
+use crate::place::Place;
 
 pub async fn run(options: &Quantize) -> Result<()> {
     let (out, shown) = (&options.out, options.out.display());
@@ -37,7 +39,12 @@ async fn write(model: &mut Model, options: &Quantize, partial: &Path) -> Result<
     let (lane, precision) = model.load_as(PlainDevice, options.mix.recipe(options.precision)).await?;
     // Only the last part, since a path or a URL can be private.
     let name = Path::new(options.model.split('?').next().unwrap_or_default()).file_name().unwrap_or_default();
-    gguf::write(&lane, &name.to_string_lossy(), |bytes| file.write_all(bytes).map_err(unwritable))?;
+    let (name, is_on_hub) = (name.to_string_lossy(), matches!(model.place, Place::Hub(_)));
+    let source =
+        if is_on_hub && Quantized::is_hub_name(&options.model) { options.model.clone() } else { format!("./{name}") };
+    gguf::write(&lane, &name, &model.description.provenance(source), |bytes| {
+        file.write_all(bytes).map_err(unwritable)
+    })?;
     let bytes = file.metadata().map_err(unwritable)?.len();
     fs::rename(partial, &options.out).map_err(unwritable)?;
     if !gguf::is_portable(&lane.tokenizer) {

@@ -49,17 +49,19 @@ pub(crate) struct Answer<'a, L> {
     pub brief: Brief<'a>,
     pub ids: Vec<TokenId>,
     pub work: Work,
+    pub is_timed: bool,
     stream: TextStream<'a>,
     started: Instant,
     pieces: Vec<String>,
     first_ms: Option<f64>,
     last_ms: f64,
+    rate: Option<f64>,
 }
 
 impl<'a, L> Answer<'a, L> {
     pub fn new(listener: &'a mut L, brief: Brief<'a>, stream: TextStream<'a>, started: Instant) -> Self {
-        let (ids, work, pieces, first_ms, last_ms) = Default::default();
-        Self { listener, brief, ids, work, stream, started, pieces, first_ms, last_ms }
+        let (ids, work, is_timed, pieces, first_ms, last_ms, rate) = Default::default();
+        Self { listener, brief, ids, work, is_timed, stream, started, pieces, first_ms, last_ms, rate }
     }
 
     /// Counts tokens that were written side by side, given how many each sequence has.
@@ -77,8 +79,9 @@ impl<'a, L> Answer<'a, L> {
         } else {
             StopReason::Length
         };
+        let seen = Timing::of(ids.len(), self.first_ms.unwrap_or(0.0), self.last_ms);
         Completion {
-            timing: Timing::of(ids.len(), self.first_ms.unwrap_or(0.0), self.last_ms),
+            timing: Timing { decode_tokens_per_s: self.rate.or(seen.decode_tokens_per_s), ..seen },
             work: (!brief.order.strategy.is_plain()).then_some(work),
             prompt_ids: brief.prompt_ids,
             ids,
@@ -92,8 +95,10 @@ impl<'a, L> Answer<'a, L> {
 impl<L: Listener> TokenSink for Answer<'_, L> {
     async fn accept(&mut self, tokens: &[TokenId]) -> Result<bool, Error> {
         let at_ms = self.started.elapsed().as_secs_f64() * 1000.0;
-        self.first_ms.get_or_insert(at_ms);
-        self.last_ms = at_ms;
+        if !tokens.is_empty() {
+            self.first_ms.get_or_insert(at_ms);
+            self.last_ms = at_ms;
+        }
         let mut streamed = Vec::new();
         for &id in tokens {
             if self.brief.is_over(&self.ids) {
@@ -106,5 +111,13 @@ impl<L: Listener> TokenSink for Answer<'_, L> {
         }
         self.listener.hear(streamed).await?;
         Ok(!self.brief.is_over(&self.ids))
+    }
+
+    fn is_timed(&self) -> bool {
+        self.is_timed
+    }
+
+    fn set_rate(&mut self, tokens_per_s: f64) {
+        self.rate = Some(tokens_per_s);
     }
 }

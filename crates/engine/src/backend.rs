@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use bytemuck::cast_slice;
 use photofinish_protocol::lens::Part;
-use photofinish_protocol::{Precision, TokenId};
+use photofinish_protocol::{Precision, TokenId, Tuned};
 
 use crate::blocks::{int4, int8, mxfp4};
 use crate::sampler::Sampler;
@@ -58,6 +58,24 @@ pub trait Device {
     fn write_rows(&self, matrix: &mut Self::Matrix, first_row: usize, rows: Rows<'_>);
 
     fn assemble(self, decoder: Decoder, weights: Weights<Self::Matrix>) -> Result<Self::Backend, Error>;
+
+    /// Fits the backend's kernels to this device, and returns their times if it took any. With `is_forced` it takes them
+    /// whatever the store holds. Nothing else may use the device meanwhile.
+    async fn tune(
+        &self,
+        _backend: &mut Self::Backend,
+        _store: &impl TuningStore,
+        _is_forced: bool,
+    ) -> Result<Option<Tuned>, Error> {
+        Ok(None)
+    }
+}
+
+/// Keeps what tuning found, under keys of hexadecimal digits. What it cannot keep is measured again, so it has no errors.
+pub trait TuningStore {
+    async fn recall(&self, key: &str) -> Option<String>;
+
+    async fn remember(&self, key: &str, choice: &str);
 }
 
 /// One sequence's share of a forward pass.
@@ -79,8 +97,16 @@ pub enum Output {
 
 /// Takes tokens as a backend picks them.
 pub trait TokenSink {
-    /// Returns whether more are wanted.
+    /// Returns whether more are wanted. With no tokens, it only lets the sink fail.
     async fn accept(&mut self, tokens: &[TokenId]) -> Result<bool, Error>;
+
+    /// Whether the run is made for its speed, so that more work is worth a truer figure.
+    fn is_timed(&self) -> bool {
+        false
+    }
+
+    /// The decode speed, where the tokens' arrival does not show it.
+    fn set_rate(&mut self, _tokens_per_s: f64) {}
 }
 
 /// Lets other work in. Its error ends the pass that called it, which then has changed no cache.
@@ -100,13 +126,18 @@ pub trait Backend {
         1
     }
 
-    /// A backend that computes on the caller's thread calls it between the layers of a pass over several tokens.
+    /// The backend calls it now and then during a pass over several tokens.
     fn set_pause(&mut self, _pause: Pause) {}
 
     /// Reads the weights that a token reads, this many times, computes nothing, and returns their bytes.
     /// `None` if it has no such pass.
     async fn read_weights(&self, _passes: usize) -> Result<Option<u64>, Error> {
         Ok(None)
+    }
+
+    /// `None` unless it runs on a GPU.
+    fn dispatches_per_token(&self) -> Option<usize> {
+        None
     }
 
     /// An empty cache for up to `capacity` tokens, which is at most the context.

@@ -86,13 +86,13 @@ impl Decoder {
         Ok(table)
     }
 
-    /// The limits keep every product of two sizes within 32 bits, and a row of the stream within a GPU workgroup's memory.
+    /// The limits keep every product of two sizes within 32 bits.
     pub(crate) fn check(&self, file: &str) -> Result<(), Error> {
         for (name, size, limit) in [
             ("vocabulary size", self.vocabulary, 300_000),
             ("context", self.context, 131_072),
-            ("width", self.width, 2048),
-            ("feed-forward width", self.hidden, 16_384),
+            ("width", self.width, 8192),
+            ("feed-forward width", self.hidden, 32_768),
             ("layer count", self.layers, 128),
             ("head count", self.heads, 128),
             ("head width", self.head_width, 256),

@@ -94,7 +94,17 @@ impl Description {
             peak_bytes: streamed + residual + narrowed + WORKING_BYTES,
             vocabulary: vocabulary(&self.decoder, &self.tokenizer),
             context: self.decoder.context,
+            quantized: self.gguf.as_ref().and_then(|gguf| gguf.provenance.quantized()),
+            keeps_weights: precision == Precision::F32 || self.stored_precision() == Some(precision),
         }
+    }
+
+    /// What a file that is made from this model says of its source. `name` is this model's own, and counts only if its
+    /// weights are the original ones.
+    pub fn provenance(&self, name: String) -> gguf::Provenance {
+        let known = self.gguf.as_ref().map(|gguf| gguf.provenance.clone()).unwrap_or_default();
+        let source_model = known.source_model.or(known.rounded_to.is_none().then_some(name));
+        gguf::Provenance { source_model, ..known }
     }
 
     /// Streams the weights onto the device.

@@ -20,6 +20,20 @@ pub enum Encoding {
 }
 
 impl Encoding {
+    /// Its name, if it is a quantized one.
+    pub fn quantized_name(self) -> Option<&'static str> {
+        Some(match self {
+            Self::Native(Precision::F32) | Self::F16 | Self::Bf16 => return None,
+            Self::Native(precision) => precision.name(),
+            Self::Q4Offset => "Q4_1",
+            Self::Q5 => "Q5_0",
+            Self::Q5Offset => "Q5_1",
+            Self::Q4K => "Q4_K",
+            Self::Q5K => "Q5_K",
+            Self::Q6K => "Q6_K",
+        })
+    }
+
     /// The weights in a block, and its bytes.
     pub fn block(self) -> (usize, usize) {
         match self {

@@ -87,7 +87,23 @@ impl<B: Backend> Lane<B> {
             self.backend.read_weights(more).await?;
             passes += more;
         }
-        Ok(Some(Limit { bytes, tokens_per_s: passes as f64 / started.elapsed().as_secs_f64() }))
+        let tokens_per_s = passes as f64 / started.elapsed().as_secs_f64();
+        Ok(Some(Limit { bytes, tokens_per_s, dispatches: self.backend.dispatches_per_token() }))
+    }
+
+    /// Its decode speed in tokens per second: the best of a few short runs, and of just one on a slow device.
+    pub async fn pace(&mut self, listener: &mut impl Listener) -> Result<Option<f64>, Error> {
+        const SECONDS: f64 = 0.4;
+        let (started, mut best) = (Instant::now(), None::<f64>);
+        for tokens in [6, 24, 24] {
+            let order = Order::plain(Prompt::Tokens(vec![TokenId(0)]), tokens, Sampling::READABLE);
+            let rate = self.time(&order, listener).await?.timing.decode_tokens_per_s;
+            best = best.into_iter().chain(rate).reduce(f64::max);
+            if started.elapsed().as_secs_f64() > SECONDS {
+                break;
+            }
+        }
+        Ok(best)
     }
 
     /// Runs each kernel once, so that compiling them is not timed as part of an answer.
@@ -143,6 +159,7 @@ impl<B: Backend> Lane<B> {
     async fn write(&mut self, order: &Order, may_end: bool, listener: &mut impl Listener) -> Result<Completion, Error> {
         let (started, tokenizer) = (Instant::now(), self.tokenizer.clone());
         let mut answer = Answer::new(listener, self.brief(order, may_end)?, tokenizer.stream()?, started);
+        answer.is_timed = !may_end && order.strategy.is_plain();
         let mut helper = self.helper.take();
         let written = self.follow_strategy(helper.as_mut(), &mut answer).await;
         self.helper = helper;

@@ -38,7 +38,7 @@ mod tokenizer;
 mod vetting;
 mod weights;
 
-pub use backend::{Backend, Device, Output, Pause, Rows, Shape, Step, TokenSink};
+pub use backend::{Backend, Device, Output, Pause, Rows, Shape, Step, TokenSink, TuningStore};
 pub use chat::{Renderer, Template};
 pub use decoder::Decoder;
 pub use description::{Description, Recipe};
@@ -47,7 +47,9 @@ pub use error::Error;
 pub use files::{Consumer, Files, repairing};
 pub use generation::{Lane, Listener, Silent};
 pub use photofinish_protocol::lens::{MatrixKind, Part};
-pub use photofinish_protocol::{Completion, Order, Precision, Prompt, Sampling, StopReason, Strategy, TokenId};
+pub use photofinish_protocol::{
+    Completion, Order, Precision, Prompt, Sampling, StopReason, Strategy, TokenId, Tuned, VariantTime,
+};
 pub use reading::Reading;
 pub use strategies::{Helper, Remote};
 pub use tokenizer::Tokenizer;

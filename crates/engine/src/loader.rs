@@ -125,7 +125,7 @@ impl<'a, D: Device> Loader<'a, D> {
     /// Passes on as much of `pending` as can be.
     fn take(&mut self, Role { needed, place, encoding }: &Role, pending: &mut Vec<u8>) -> Result<(), Error> {
         let (block_weights, block_bytes) = encoding.block();
-        let is_whole = pending.len() == needed.len() / block_weights * block_bytes;
+        let is_whole = pending.len() == (needed.len() / block_weights).saturating_mul(block_bytes);
         if !is_whole && (place.is_none() || needed.order != Order::Same) {
             return Ok(());
         }

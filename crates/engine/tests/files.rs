@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 fn written(lane: &Lane<Plain>) -> Vec<u8> {
     let mut file = Vec::new();
-    gguf::write(lane, "tiny", |bytes| {
+    gguf::write(lane, "tiny", &gguf::Provenance::default(), |bytes| {
         file.extend(bytes);
         Ok(())
     })

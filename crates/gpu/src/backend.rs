@@ -1,83 +1,184 @@
 //! The engine's `Backend` on the GPU. The weights and the KV cache never leave it.
 
-use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::HashSet;
+use std::sync::LazyLock;
 
 use photofinish_engine::sampler::Sampler;
-use photofinish_engine::{Backend, Decoder, Error, Output, Part, Step, TokenId, TokenSink, Weights};
+use photofinish_engine::{Backend, Decoder, Error, Output, Part, Pause, Sampling, Step, TokenId, TokenSink};
+use web_time::Instant;
 
-use crate::GpuDevice;
+use crate::backlog::{Backlog, Readback};
 use crate::buffer::Buffer;
-use crate::kernel::{Dispatch, Shader, Wgsl};
-use crate::matrix::Matrix;
-use crate::model::{Model, PASS_TOKENS};
-use crate::pass::{self, FEW_TOKENS, Job};
+use crate::decoding::{Decoding, Picker};
+use crate::kernel::Recording;
+use crate::model::{FEW_TOKENS, Model, PASS_TOKENS};
+use crate::pass::{self, Share};
+use crate::variants::SHORT_TILE;
+use crate::{memory, pacing};
 
-/// A long prompt waits for the GPU this often. Stop cannot take back what has been queued, and a wait can cost 100 ms.
-const UNWAITED_TOKENS: usize = 256;
+/// What is assumed of a GPU until it has been seen at work.
+pub(crate) const GUESSED_TOKENS_PER_S: f64 = 100.0;
+const GUESSED_MULTIPLY_ADDS_PER_S: f64 = 2e10;
+/// A prompt's lead is reported on in this many pieces.
+const FENCES: f64 = 3.0;
+
+pub(crate) fn clock() -> f64 {
+    static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
+    EPOCH.elapsed().as_secs_f64()
+}
 
 pub struct Gpu {
-    pub(crate) device: GpuDevice,
     pub(crate) model: Model,
-    /// The buffer of each job so far. A model has a few dozen.
-    pub(crate) jobs: RefCell<HashMap<Job, Buffer>>,
+    /// Of the passes that the host feeds, in multiply-adds.
+    passes: Backlog,
+    /// Of decoding, in tokens.
+    tokens: Backlog,
+    pause: Option<Pause>,
 }
 
 pub struct Cache {
-    pub(crate) tokens: usize,
+    tokens: usize,
     capacity: usize,
     /// Each is `[capacity, 2, kv_width]`: a position's key, then its value.
-    pub(crate) layers: Vec<Buffer>,
+    layers: Vec<Buffer>,
 }
 
 impl Gpu {
-    pub(crate) fn new(device: GpuDevice, decoder: Decoder, weights: Weights<Matrix>) -> Result<Self, Error> {
-        let model = Model::new(&device.client, decoder, weights);
-        device.check()?;
-        Ok(Self { device, model, jobs: RefCell::default() })
+    pub(crate) fn new(model: Model) -> Self {
+        let [passes, tokens] =
+            [GUESSED_MULTIPLY_ADDS_PER_S, GUESSED_TOKENS_PER_S].map(|guess| Backlog::new(clock, guess));
+        let gpu = Self { model, passes, tokens, pause: None };
+        gpu.compile();
+        gpu
     }
 
-    /// Queues one pass of at most `PASS_TOKENS` tokens. Its outputs are its last rows.
-    fn queue_pass(&self, steps: &mut [Step<'_, Cache>], output: Output) {
+    /// Compiles every shader that any later call can need, so that none is compiled while something is timed.
+    pub(crate) fn compile(&self) {
+        let Self { model, .. } = self;
+        let layers = vec![model.layer_cache(1); model.layers.len()];
+        let mut all = vec![memory::copy(&layers[0], &model.wide)];
+        all.extend(Picker::new(model, &Sampler::new(Sampling::GREEDY, model.decoder.vocabulary, &[]), 1).dispatches);
+        all.extend(memory::read_weights(model).0);
+        for tokens in [1, SHORT_TILE.tokens, PASS_TOKENS] {
+            let share = Share { layers: &layers, tokens, reach: model.decoder.context };
+            all.extend(pass::forward(model, &[share], tokens, Output::Logits));
+        }
+        model.set_state(0, 1, [(0, 0)]);
+        let mut seen = HashSet::new();
+        all.iter()
+            .filter(|dispatch| seen.insert(&dispatch.shader))
+            .for_each(|dispatch| dispatch.compile(model.client()));
+    }
+
+    /// The seconds that an answer takes to come from the idle GPU.
+    pub(crate) async fn measure_lag(&mut self) -> Result<f64, Error> {
+        self.settle(self.model.fence()).await?;
+        self.tokens.lag = pacing::lag(&self.tokens, || self.model.fence()).await?;
+        Ok(self.tokens.lag)
+    }
+
+    /// Waits for all that is queued, and returns the readback's words.
+    async fn settle(&mut self, readback: Readback) -> Result<Vec<u32>, Error> {
+        self.passes.expect(readback);
+        self.passes.drain().await
+    }
+
+    /// Queues one pass of at most `PASS_TOKENS` tokens, whose outputs are its last rows. It stays only so far ahead of
+    /// the GPU that Stop acts soon, even where one pass takes seconds.
+    async fn queue_pass(&mut self, steps: &mut [Step<'_, Cache>], output: Output) -> Result<(), Error> {
+        let Self { model, passes, tokens, pause } = self;
         let (start, outputs) = (steps[0].cache.tokens, steps.iter().map(|step| step.outputs).sum());
-        let (mut ids, mut shifts, mut count) = ([0; PASS_TOKENS], [0; PASS_TOKENS], 0);
-        for Step { cache, tokens, .. } in steps.iter_mut() {
-            assert!(cache.tokens + tokens.len() <= cache.capacity, "the engine gives a cache room for its tokens");
-            ids[count..].iter_mut().zip(*tokens).for_each(|(slot, id)| *slot = id.0);
-            shifts[count..count + tokens.len()].fill(cache.tokens.wrapping_sub(start + count) as u32);
-            count += tokens.len();
-            cache.tokens += tokens.len();
+        let (mut rows, mut shares) = (Vec::new(), Vec::new());
+        for Step { cache, tokens, .. } in steps.iter() {
+            let (shift, reach) = (cache.tokens.wrapping_sub(start + rows.len()) as u32, cache.tokens + tokens.len());
+            assert!(reach <= cache.capacity, "the engine gives a cache room for its tokens");
+            rows.extend(tokens.iter().map(|id| (id.0, shift)));
+            shares.push(Share { layers: &cache.layers, tokens: tokens.len(), reach });
         }
-        let counts = [start, count, outputs, 0].map(|count| count as u32);
-        self.model.state.write(&self.device.client, 0, &[&counts[..], &ids, &shifts].concat());
-        let sequences: Vec<_> = steps.iter().map(|step| (&step.cache.layers[..], step.tokens.len())).collect();
-        for dispatch in pass::forward(self, &sequences, outputs, output) {
-            dispatch.launch(&self.device.client);
+        model.set_state(start, outputs, rows);
+        passes.lag = tokens.lag;
+        for dispatch in pass::forward(model, &shares, outputs, output) {
+            if passes.unreported() >= passes.lead() / FENCES {
+                passes.expect(model.fence());
+            }
+            while passes.is_full() {
+                passes.next().await?;
+                if let Some(pause) = pause
+                    && let Err(stop) = pause().await
+                {
+                    return passes.drain().await.and(Err(stop));
+                }
+            }
+            passes.add(dispatch.work);
+            dispatch.launch(model.client());
         }
+        steps.iter_mut().for_each(|step| step.cache.tokens += step.tokens.len());
+        Ok(())
     }
 
-    /// Runs one pass, and appends its output rows.
-    async fn run_pass(&self, steps: &mut [Step<'_, Cache>], output: Output, rows: &mut Vec<f32>) -> Result<(), Error> {
+    /// Runs one pass, and appends its output rows. Without `rows`, they stay on the GPU.
+    async fn run_pass(
+        &mut self,
+        steps: &mut [Step<'_, Cache>],
+        output: Output,
+        rows: Option<&mut Vec<f32>>,
+    ) -> Result<(), Error> {
+        self.queue_pass(steps, output).await?;
         let (buffer, row) = match output {
             Output::Logits => (&self.model.logits, self.model.decoder.vocabulary),
             Output::Hidden => (&self.model.narrow, self.model.decoder.width),
         };
-        self.queue_pass(steps, output);
         let outputs: usize = steps.iter().map(|step| step.outputs).sum();
-        if outputs > 0 {
-            rows.extend(buffer.read::<f32>(&self.device.client, 0, outputs * row).await?);
-        } else if steps[0].cache.tokens % UNWAITED_TOKENS < steps[0].tokens.len() {
-            self.model.state.read::<u32>(&self.device.client, 0, 1).await?;
+        if let Some(rows) = rows.filter(|_| outputs > 0) {
+            let readback = self.model.connection.read(buffer, 0, outputs * row);
+            rows.extend_from_slice(bytemuck::cast_slice(&self.settle(readback).await?));
         }
         Ok(())
     }
 
-    /// Queues any number of tokens, and leaves the last one's logits on the GPU.
-    pub(crate) fn queue_prompt(&self, cache: &mut Cache, tokens: &[TokenId]) {
-        let passes = tokens.len().div_ceil(PASS_TOKENS);
-        for (index, tokens) in tokens.chunks(PASS_TOKENS).enumerate() {
-            self.queue_pass(&mut [Step { cache, tokens, outputs: usize::from(index + 1 == passes) }], Output::Logits);
+    /// Runs any number of one sequence's tokens.
+    async fn run_sequence(
+        &mut self,
+        Step { cache, tokens, outputs }: &mut Step<'_, Cache>,
+        output: Output,
+        mut rows: Option<&mut Vec<f32>>,
+    ) -> Result<(), Error> {
+        let mut left = tokens.len();
+        for tokens in tokens.chunks(PASS_TOKENS) {
+            left -= tokens.len();
+            let outputs = outputs.saturating_sub(left).min(tokens.len());
+            self.run_pass(&mut [Step { cache, tokens, outputs }], output, rows.as_deref_mut()).await?;
         }
+        Ok(())
+    }
+
+    /// Sequences that decode share a pass. A prompt has passes of its own.
+    async fn run_steps(
+        &mut self,
+        steps: &mut [Step<'_, Cache>],
+        output: Output,
+        rows: &mut Vec<f32>,
+    ) -> Result<(), Error> {
+        let decodes = |step: &Step<_>| step.outputs == step.tokens.len() && (1..=FEW_TOKENS).contains(&step.outputs);
+        for alike in steps.chunk_by_mut(|one, other| decodes(one) && decodes(other)) {
+            if let [step] = alike {
+                self.run_sequence(step, output, Some(rows)).await?;
+            } else {
+                let longest = alike.iter().map(|step| step.outputs).max().unwrap_or(1);
+                for batch in alike.chunks_mut(PASS_TOKENS / longest) {
+                    self.run_pass(batch, output, Some(rows)).await?;
+                }
+            }
+        }
+        self.model.connection.check()
+    }
+}
+
+/// burn would use the buffer of an abandoned readback again while it is mapped. A browser finishes them by itself.
+#[cfg(not(target_arch = "wasm32"))]
+impl Drop for Gpu {
+    fn drop(&mut self) {
+        _ = pollster::block_on(self.passes.drain());
     }
 }
 
@@ -92,35 +193,31 @@ impl Backend for Gpu {
         self.model.weight_bytes()
     }
 
+    fn set_pause(&mut self, pause: Pause) {
+        self.pause = Some(pause);
+    }
+
     async fn read_weights(&self, passes: usize) -> Result<Option<u64>, Error> {
-        const THREADS: usize = 256;
-        /// Of 16 bytes, by each thread.
-        const READS: usize = 16;
-        let (client, witness) = (&self.device.client, Buffer::empty(&self.device.client, 1));
-        let parts = self.model.stages().flat_map(|stage| &stage.matrix.parts);
-        let buffers: Vec<_> = parts.flat_map(|part| part.buffers()).collect();
-        for &buffer in (0..passes).flat_map(|_| &buffers) {
-            let shader = Shader { files: vec![Wgsl::Read], threads: THREADS, constants: Vec::new() };
-            let workgroups = [(buffer.bytes() as usize).div_ceil(16 * READS * THREADS), 1];
-            Dispatch { shader, buffers: vec![buffer.clone(), witness.clone()], workgroups }.launch(client);
-        }
-        witness.read::<u32>(client, 0, 1).await?;
-        self.device.check().map(|()| Some(buffers.into_iter().map(Buffer::bytes).sum()))
+        let (dispatches, bytes) = memory::read_weights(&self.model);
+        let recording = Recording::new(self.model.client(), dispatches)?;
+        (0..passes).try_for_each(|_| recording.launch())?;
+        self.model.fence().await.map(|_| Some(bytes))
+    }
+
+    fn dispatches_per_token(&self) -> Option<usize> {
+        let layers = vec![self.model.state.clone(); self.model.layers.len()];
+        let forward = pass::forward(&self.model, &[Share { layers: &layers, tokens: 1, reach: 1 }], 1, Output::Logits);
+        Some(forward.len() + Picker::DISPATCHES)
     }
 
     fn new_cache(&mut self, capacity: usize) -> Result<Cache, Error> {
-        let layer = |_| Buffer::empty(&self.device.client, capacity * 2 * self.model.decoder.kv_width());
-        let layers = self.model.layers.iter().map(layer).collect();
-        self.device.check().map(|()| Cache { tokens: 0, capacity, layers })
+        let layers = self.model.layers.iter().map(|_| self.model.layer_cache(capacity)).collect();
+        self.model.connection.check().map(|()| Cache { tokens: 0, capacity, layers })
     }
 
     fn fork(&mut self, cache: &Cache, capacity: usize) -> Result<Cache, Error> {
         let copy = Cache { tokens: cache.tokens, ..self.new_cache(capacity)? };
-        for (from, to) in cache.layers.iter().zip(&copy.layers) {
-            let shader = Shader { files: vec![Wgsl::Copy], threads: 256, constants: Vec::new() };
-            Dispatch { shader, buffers: vec![from.clone(), to.clone()], workgroups: [64, 1] }
-                .launch(&self.device.client);
-        }
+        cache.layers.iter().zip(&copy.layers).for_each(|(from, to)| memory::copy(from, to).launch(self.model.client()));
         Ok(copy)
     }
 
@@ -129,15 +226,14 @@ impl Backend for Gpu {
     }
 
     fn set_logit_bias(&mut self, bias: Vec<f32>) -> Result<(), Error> {
-        self.model.head.vectors.write(&self.device.client, 2 * self.model.decoder.width, &bias);
-        self.device.check()
+        self.model.head.vectors.write(self.model.client(), 2 * self.model.decoder.width, &bias);
+        self.model.connection.check()
     }
 
     fn trade(&mut self, other: &mut Self, part: Part) {
         self.model.trade(&mut other.model, part);
     }
 
-    /// Sequences that decode share a pass. A prompt has passes of its own.
     async fn run_into(
         &mut self,
         steps: &mut [Step<'_, Cache>],
@@ -145,23 +241,9 @@ impl Backend for Gpu {
         rows: &mut Vec<f32>,
     ) -> Result<(), Error> {
         rows.clear();
-        let decodes = |step: &Step<_>| step.outputs == step.tokens.len() && (1..=FEW_TOKENS).contains(&step.outputs);
-        for alike in steps.chunk_by_mut(|one, other| decodes(one) && decodes(other)) {
-            if let [Step { cache, tokens, outputs }] = alike {
-                let mut left = tokens.len();
-                for tokens in tokens.chunks(PASS_TOKENS) {
-                    left -= tokens.len();
-                    let outputs = outputs.saturating_sub(left).min(tokens.len());
-                    self.run_pass(&mut [Step { cache, tokens, outputs }], output, rows).await?;
-                }
-            } else {
-                let longest = alike.iter().map(|step| step.outputs).max().unwrap_or(1);
-                for batch in alike.chunks_mut(PASS_TOKENS / longest) {
-                    self.run_pass(batch, output, rows).await?;
-                }
-            }
-        }
-        self.device.check()
+        let lengths: Vec<_> = steps.iter().map(|step| step.cache.tokens).collect();
+        let outcome = self.run_steps(steps, output, rows).await;
+        outcome.inspect_err(|_| steps.iter_mut().zip(lengths).for_each(|(step, tokens)| step.cache.tokens = tokens))
     }
 
     async fn decode(
@@ -172,6 +254,24 @@ impl Backend for Gpu {
         limit: usize,
         sink: &mut impl TokenSink,
     ) -> Result<(), Error> {
-        crate::decoding::decode(self, cache, tokens, &sampler, limit, sink).await
+        if limit == 0 {
+            return Ok(());
+        }
+        self.run_sequence(&mut Step { cache, tokens, outputs: 1 }, Output::Logits, None).await?;
+        let Self { model, passes, tokens: backlog, .. } = self;
+        let picker = Picker::new(model, &sampler, limit);
+        picker.dispatches.iter().for_each(|dispatch| dispatch.launch(model.client()));
+        passes.expect(picker.read(model, 0..1));
+
+        // The first token is awaited on its own, so that the decode clock starts before any later work does.
+        let decoding = Decoding::new(model, picker, &cache.layers, cache.tokens, limit);
+        let (first, mut decoding) = (passes.drain().await?[0], decoding?);
+        decoding.first = first;
+        if !sink.accept(&[TokenId(first)]).await? {
+            return Ok(());
+        }
+        let outcome = pacing::stream(&mut decoding, backlog, limit, sink).await;
+        cache.tokens += decoding.steps;
+        outcome
     }
 }

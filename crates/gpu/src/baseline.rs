@@ -2,6 +2,7 @@
 //! read back for each token. The kernels are tested against it, and timed against it.
 
 use burn::tensor::{Bool, Int, Tensor, TensorData, activation};
+use cubecl::wgpu::WgpuDevice;
 use photofinish_engine::matrix::Matrix;
 use photofinish_engine::{
     Backend, Decoder, Device, Error, Linear, MatrixKind, Norm, Output, Part, Precision, Rows, Shape, Step, TokenId,
@@ -9,21 +10,25 @@ use photofinish_engine::{
 };
 
 use crate::GpuDevice;
+use crate::connection::Connection;
 
 /// Quantized weights are widened to f32.
 #[derive(Clone)]
-pub struct BaselineDevice(GpuDevice);
+pub struct BaselineDevice {
+    connection: Connection,
+    burn: burn::tensor::Device,
+}
 
 impl From<&GpuDevice> for BaselineDevice {
     fn from(device: &GpuDevice) -> Self {
-        Self(device.clone())
+        Self { connection: device.connection.clone(), burn: WgpuDevice::default().into() }
     }
 }
 
 impl BaselineDevice {
     fn table(&self, values: Vec<f32>, columns: usize) -> Tensor<2> {
         let rows = values.len() / columns;
-        Tensor::from_data(TensorData::new(values, [rows, columns]), &self.0.burn)
+        Tensor::from_data(TensorData::new(values, [rows, columns]), &self.burn)
     }
 }
 
@@ -45,7 +50,7 @@ impl Device for BaselineDevice {
             |vector| Ok(self.table(vector.clone(), vector.len())),
         )?;
         let logit_bias = self.table(vec![0.0; decoder.vocabulary], decoder.vocabulary);
-        self.0.check().map(|()| Baseline { device: self, decoder, weights, logit_bias })
+        self.connection.check().map(|()| Baseline { device: self, decoder, weights, logit_bias })
     }
 }
 
@@ -99,7 +104,7 @@ impl Baseline {
         let queries = turned.narrow(0, 0, heads).reshape([kv_heads, heads / kv_heads * tokens, head_width]);
         let mut scores = queries.matmul(kept.clone().narrow(0, 0, kv_heads).transpose()) / (head_width as f32).sqrt();
         if tokens > 1 {
-            let later = Tensor::<2, Bool>::tril_mask([tokens, seen], cache.tokens as i64, &self.device.0.burn);
+            let later = Tensor::<2, Bool>::tril_mask([tokens, seen], cache.tokens as i64, &self.device.burn);
             let later = later.repeat_dim(0, heads / kv_heads).unsqueeze_dim::<3>(0).expand(scores.dims());
             scores = scores.mask_fill(later, -1e30);
         }
@@ -111,7 +116,7 @@ impl Baseline {
     fn forward(&self, cache: &mut Cache, tokens: &[TokenId]) -> Tensor<2> {
         let (decoder, weights) = (&self.decoder, &self.weights);
         let ids = TensorData::new(tokens.iter().map(|id| id.0 as i32).collect(), [tokens.len()]);
-        let mut x = weights.table.clone().select(0, Tensor::<1, Int>::from_data(ids, &self.device.0.burn));
+        let mut x = weights.table.clone().select(0, Tensor::<1, Int>::from_data(ids, &self.device.burn));
         let row = weights.positions.dims()[1] / decoder.context;
         let positions = weights.positions.clone().reshape([decoder.context, row]).narrow(0, cache.tokens, tokens.len());
         if decoder.rotary_base.is_none() {
@@ -187,6 +192,6 @@ impl Backend for Baseline {
                 rows.extend(data.try_into_vec::<f32>().map_err(|error| failed(&error))?);
             }
         }
-        self.device.0.check()
+        self.device.connection.check()
     }
 }

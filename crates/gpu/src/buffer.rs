@@ -1,15 +1,9 @@
 //! Buffers on the GPU, through burn's compute client.
 
-use burn::cubecl::bytes::Bytes;
-use burn::cubecl::client::Client;
-use burn::cubecl::server::{Handle, ServerError};
 use bytemuck::Pod;
-use photofinish_engine::Error;
-
-pub fn failed(error: ServerError) -> Error {
-    // The rest is a backtrace.
-    Error::Gpu(error.to_string().lines().take(3).map(str::trim).collect::<Vec<_>>().join(" "))
-}
+use cubecl::bytes::Bytes;
+use cubecl::client::Client;
+use cubecl::server::Handle;
 
 /// An array of 4-byte words.
 #[derive(Clone)]
@@ -36,7 +30,7 @@ impl Buffer {
         self.handle.size_in_used()
     }
 
-    fn slice(&self, first_word: usize, words: usize) -> Handle {
+    pub fn slice(&self, first_word: usize, words: usize) -> Handle {
         let (start, end) = (first_word as u64 * 4, (first_word + words) as u64 * 4);
         self.handle.clone().offset_start(start).offset_end(self.bytes() - end)
     }
@@ -44,16 +38,5 @@ impl Buffer {
     /// Lands after the dispatches that came before it.
     pub fn write<T: Pod + Send + Sync>(&self, client: &Client, first_word: usize, values: &[T]) {
         client.write(&self.slice(first_word, size_of_val(values) / 4), Bytes::from_elems(values.to_vec()));
-    }
-
-    /// Submits the queue and starts the copy now. Only the wait is left for the future.
-    pub fn read<'a, T: Pod>(
-        &self,
-        client: &'a Client,
-        first_word: usize,
-        words: usize,
-    ) -> impl Future<Output = Result<Vec<T>, Error>> + use<'a, T> {
-        let reading = client.read_async(vec![self.slice(first_word, words)]);
-        async move { Ok(bytemuck::allocation::pod_collect_to_vec(&reading.await.map_err(failed)?[0][..])) }
     }
 }

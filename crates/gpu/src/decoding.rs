@@ -1,136 +1,129 @@
 //! Decodes without waiting for the host: the GPU samples each token and feeds it to the next pass.
-//!
-//! A readback takes under a millisecond in one browser and 100 ms in another. So tokens are queued
-//! ahead, and read back in bursts while later ones run.
-#![allow(unsafe_code)]
 
-use std::collections::VecDeque;
-use std::time::Duration;
+use std::ops::Range;
 
-use burn::cubecl::client::{Client, Graph};
 use photofinish_engine::sampler::Sampler;
-use photofinish_engine::{Error, Output, TokenId, TokenSink};
-use web_time::Instant;
+use photofinish_engine::{Error, Output};
 
-use crate::backend::{Cache, Gpu};
-use crate::buffer::{Buffer, failed};
-use crate::kernel::{Dispatch, Shader, Wgsl};
-use crate::pass;
+use crate::backlog::Readback;
+use crate::buffer::Buffer;
+use crate::kernel::{Dispatch, Recording, Shader, Wgsl};
+use crate::model::Model;
+use crate::pacing::Sequence;
+use crate::pass::{self, Pass, Share};
 
-/// How much work is queued ahead: more than the slowest readback, and little enough for Stop to feel prompt.
-const LEAD: Duration = Duration::from_millis(150);
-const MIN_LEAD_TOKENS: usize = 4;
-const MAX_LEAD_TOKENS: usize = 64;
-const BURSTS_IN_FLIGHT: usize = 8;
+/// The logits that a thread of `survey.wgsl` takes.
+const STRETCH: usize = 32;
+/// Where `sampling.wgsl`'s count of picks is among its settings. The seen tokens follow it.
+const PICKED: usize = 6;
 
-/// Dispatches with their bindings resolved, which is most of what launching them costs.
-struct Recording {
-    graph: Graph,
-    /// Keeps alive every buffer that the graph binds.
-    _dispatches: Vec<Dispatch>,
+/// The sampler's buffers and dispatches.
+pub struct Picker {
+    words: Vec<u32>,
+    settings: Buffer,
+    picks: Buffer,
+    pub dispatches: [Dispatch; Self::DISPATCHES],
 }
 
-impl Recording {
-    fn new(client: &Client, dispatches: Vec<Dispatch>) -> Result<Self, Error> {
-        client.graph_prepare().and_then(|()| client.start_capture()).map_err(failed)?;
-        dispatches.iter().for_each(|dispatch| dispatch.launch(client));
-        Ok(Self { graph: client.stop_capture().map_err(failed)?, _dispatches: dispatches })
+impl Picker {
+    pub const DISPATCHES: usize = 2;
+
+    pub fn new(model: &Model, sampler: &Sampler, limit: usize) -> Self {
+        const SURVEY_THREADS: usize = 64;
+        let (client, vocabulary, settings) = (model.client(), model.decoder.vocabulary, sampler.settings());
+        let header: [u32; PICKED] = [
+            sampler.sharpness().unwrap_or(0.0).to_bits(),
+            settings.top_k,
+            settings.top_p.to_bits(),
+            settings.repetition_penalty.to_bits(),
+            settings.seed,
+            vocabulary as u32,
+        ];
+        let (words, stretches) = ([&header[..], &[0], sampler.seen()].concat(), vocabulary.div_ceil(STRETCH));
+        let (settings, picks) = (Buffer::holding(client, &words), Buffer::empty(client, limit));
+        let shared =
+            [model.state.clone(), model.logits.clone(), settings.clone(), Buffer::empty(client, 4 * stretches)];
+        let (survey, sample) =
+            (Shader::new(&[Wgsl::Sampling, Wgsl::Survey], SURVEY_THREADS), [Wgsl::Sampling, Wgsl::Sample]);
+        let dispatches = [
+            Dispatch::light(survey, shared.clone(), stretches.div_ceil(SURVEY_THREADS)),
+            Dispatch::light(Shader::new(&sample, 256), [&shared[..], std::slice::from_ref(&picks)].concat(), 1),
+        ];
+        Self { words, settings, picks, dispatches }
     }
 
-    fn launch(&self) -> Result<(), Error> {
-        // SAFETY: `self` holds every buffer that the kernels bind, and wgpu keeps a buffer until the
-        // queued work that uses it is done. `decode` has the backend and the cache to itself, and
-        // issues everything on one stream, so nothing else touches them meanwhile.
-        unsafe { self.graph.replay() }.map_err(failed)
+    pub fn read(&self, model: &Model, picks: Range<usize>) -> Readback {
+        let (readback, vocabulary) =
+            (model.connection.read(&self.picks, picks.start, picks.len()), model.decoder.vocabulary);
+        Box::pin(async move {
+            let ids = readback.await?;
+            if ids.iter().all(|&id| (id as usize) < vocabulary) { Ok(ids) } else { Err(Error::NotFinite) }
+        })
     }
 }
 
-/// The sampler's settings and memory in the layout of `sample.wgsl`.
-fn sampler_words(sampler: &Sampler, vocabulary: usize) -> Vec<u32> {
-    let settings = sampler.settings();
-    let header = [
-        sampler.sharpness().unwrap_or(0.0).to_bits(),
-        settings.top_k,
-        settings.top_p.to_bits(),
-        settings.repetition_penalty.to_bits(),
-        settings.seed,
-        vocabulary as u32,
-        0,
-    ];
-    [&header, sampler.seen()].concat()
+/// One token's dispatches, for contexts up to some length.
+struct Stride {
+    /// The last step that it serves.
+    last_step: usize,
+    dispatches: Vec<Dispatch>,
+    /// burn submits once for each replay and once for each read. Tokens go in pairs, so that is at most one for each.
+    pair: Recording,
 }
 
-pub async fn decode(
-    gpu: &Gpu,
-    cache: &mut Cache,
-    tokens: &[TokenId],
-    sampler: &Sampler,
-    limit: usize,
-    sink: &mut impl TokenSink,
-) -> Result<(), Error> {
-    if limit == 0 {
-        return Ok(());
-    }
-    let (client, model) = (&gpu.device.client, &gpu.model);
-    let vocabulary = model.decoder.vocabulary;
-    let picks = Buffer::empty(client, limit);
-    let sample = Dispatch {
-        shader: Shader { files: vec![Wgsl::Sample], threads: 256, constants: Vec::new() },
-        buffers: vec![
-            model.state.clone(),
-            model.logits.clone(),
-            Buffer::holding(client, &sampler_words(sampler, vocabulary)),
-            picks.clone(),
-        ],
-        workgroups: [1, 1],
-    };
-    let mut deliver = async |ids: Vec<u32>| {
-        gpu.device.check()?;
-        if ids.iter().any(|&id| id as usize >= vocabulary) {
-            return Err(Error::NotFinite);
-        }
-        sink.accept(&ids.into_iter().map(TokenId).collect::<Vec<_>>()).await
-    };
+pub struct Decoding<'a> {
+    model: &'a Model,
+    picker: Picker,
+    /// The tokens in the cache before step 1.
+    start: usize,
+    /// While attention needs no splitting, and from then on.
+    strides: Vec<Stride>,
+    /// Token 0, which the host must say.
+    pub first: u32,
+    /// The most steps that have been queued.
+    pub steps: usize,
+}
 
-    // The first token is awaited on its own, so that the decode clock starts before any later work does.
-    gpu.queue_prompt(cache, tokens);
-    sample.launch(client);
-    let first = picks.read(client, 0, 1);
-    let mut dispatches = pass::forward(gpu, &[(&cache.layers, 1)], 1, Output::Logits);
-    dispatches.push(sample);
-    // burn submits once for each replay and once for each read. Tokens go in pairs, so that is at most one for each.
-    let pair = Recording::new(client, [&dispatches[..], &dispatches].concat())?;
-    if !deliver(first.await?).await? {
-        return Ok(());
+impl<'a> Decoding<'a> {
+    pub fn new(model: &'a Model, picker: Picker, layers: &[Buffer], start: usize, limit: usize) -> Result<Self, Error> {
+        let unsplit = (1..limit).take_while(|step| Pass::splits(model, start + step) == 1).count();
+        let mut ends = vec![0, unsplit, limit - 1];
+        ends.dedup();
+        let stride = |&last_step: &usize| {
+            let share = Share { layers, tokens: 1, reach: start + last_step };
+            let dispatches = [&pass::forward(model, &[share], 1, Output::Logits)[..], &picker.dispatches].concat();
+            let pair = Recording::new(model.client(), [&dispatches[..], &dispatches].concat())?;
+            Ok(Stride { last_step, dispatches, pair })
+        };
+        let strides = ends[1..].iter().map(stride).collect::<Result<_, Error>>()?;
+        Ok(Self { model, picker, start, strides, first: 0, steps: 0 })
     }
+}
 
-    let started = Instant::now();
-    let mut bursts = VecDeque::new();
-    let (mut queued, mut delivered) = (1, 1);
-    loop {
-        let per_lead = (delivered - 1) as f64 * LEAD.as_secs_f64() / started.elapsed().as_secs_f64().max(1e-4);
-        let lead = (per_lead as usize).clamp(MIN_LEAD_TOKENS, MAX_LEAD_TOKENS);
-        while queued < limit && queued < delivered + lead {
-            let usual = lead.div_ceil(BURSTS_IN_FLIGHT).next_multiple_of(2);
-            let burst = if limit - queued <= usual + 1 { limit - queued } else { usual };
-            (0..burst / 2).try_for_each(|_| pair.launch())?;
-            if burst % 2 == 1 {
-                dispatches.iter().for_each(|dispatch| dispatch.launch(client));
+impl Sequence for Decoding<'_> {
+    fn queue(&mut self, steps: Range<usize>) -> Result<Readback, Error> {
+        let mut next = steps.start;
+        for Stride { last_step, dispatches, pair } in &self.strides {
+            let count = steps.end.min(last_step + 1).saturating_sub(next);
+            (0..count / 2).try_for_each(|_| pair.launch())?;
+            if count % 2 == 1 {
+                dispatches.iter().for_each(|dispatch| dispatch.launch(self.model.client()));
             }
-            bursts.push_back(picks.read(client, queued, burst));
-            queued += burst;
-            cache.tokens += burst;
+            next += count;
         }
-        let Some(burst) = bursts.pop_front() else { return Ok(()) };
-        let ids = burst.await?;
-        delivered += ids.len();
-        let wanted = deliver(ids).await;
-        if wanted != Ok(true) {
-            // Leave the GPU idle, so that whatever runs next is timed fairly.
-            for burst in bursts {
-                burst.await?;
-            }
-            return wanted.map(drop);
-        }
+        self.steps = self.steps.max(steps.end - 1);
+        Ok(self.picker.read(self.model, steps))
+    }
+
+    fn rewind(&mut self) {
+        let Self { model, picker: Picker { words, settings, .. }, first, .. } = self;
+        words[PICKED] = 1;
+        words[PICKED + 1 + *first as usize / 32] |= 1 << (*first % 32);
+        settings.write(model.client(), 0, words);
+        model.set_state(self.start, 1, [(*first, 0)]);
+    }
+
+    fn ping(&self) -> Readback {
+        self.model.fence()
     }
 }

@@ -1,30 +1,33 @@
-//! Finds the GPU, checks it against known answers, and takes a model's weights.
+//! Finds the GPU, checks it against known answers, takes a model's weights, and fits the kernels to both.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use burn::cubecl::client::Client;
-use burn::tensor::Tensor;
-use burn_wgpu::{CubeBackend, wgpu};
-use photofinish_engine::{Decoder, Device, Error, Precision, Rows, Shape, Weights, self_check};
+use cubecl::wgpu::wgpu;
+use photofinish_engine::{
+    Decoder, Device, Error, Precision, Rows, Shape, Tuned, TuningStore, Weights, self_check, sha256,
+};
 
-use crate::Gpu;
+use crate::backend::{Gpu, clock};
+use crate::connection::Connection;
+use crate::kernel::SOURCES;
 use crate::matrix::Matrix;
+use crate::model::{Kernels, Model};
+use crate::tuner;
+use crate::variants::{ATTENTIONS, MATVECS, TILES, Task, Tuning};
 
 /// WebGPU's default limit on one binding. GPT-2's f32 token table is larger, so matrices come in parts.
 const BINDING_BYTES: usize = 128 << 20;
 
-/// More dispatches than any token needs, so that burn does not submit in the middle of one.
-const DISPATCHES_PER_SUBMIT: usize = 1024;
-
 #[derive(Clone)]
 pub struct GpuDevice {
-    pub(crate) burn: burn::tensor::Device,
-    pub(crate) client: Client,
-    pub(crate) part_bytes: usize,
-    pub(crate) has_subgroups: bool,
-    adapter: wgpu::AdapterInfo,
-    /// The first error that the device reported. Whatever it computed since cannot be trusted.
-    fault: Arc<OnceLock<String>>,
+    pub(crate) connection: Connection,
+    part_bytes: usize,
+    kernels: Kernels,
+    /// What a browser says of the adapter beyond its name.
+    identity: String,
+    /// Whether it has failed the self-check with subgroups.
+    shuns_subgroups: Arc<AtomicBool>,
     /// Whether it has passed the self-check, by precision.
     passed: Arc<[OnceLock<()>; Precision::ALL.len()]>,
 }
@@ -32,40 +35,20 @@ pub struct GpuDevice {
 impl GpuDevice {
     /// Opens the system's preferred adapter, once per process.
     pub async fn open() -> Result<Self, Error> {
-        let options = burn::tensor::Device::wgpu_options().tasks_max(DISPATCHES_PER_SUBMIT);
-        let (device, setup) = options.init_with_setup_async().await.map_err(|error| match error {
-            burn_wgpu::WgpuInitError::AdapterUnavailable { .. } => Error::Gpu("no adapter was found".into()),
-            other => Error::Gpu(other.to_string()),
-        })?;
-        let client = Tensor::<1>::empty([1], &device)
-            .try_into_primitive::<CubeBackend>()
-            .map_err(|error| Error::Gpu(format!("{error:?}")))?
-            .client;
-        // This replaces burn's handler, which panics.
-        let fault = Arc::new(OnceLock::new());
-        let first = fault.clone();
-        setup.device.on_uncaptured_error(Arc::new(move |error| {
-            first.get_or_init(|| error.to_string().split_whitespace().take(40).collect::<Vec<_>>().join(" "));
-        }));
-
-        Ok(Self {
-            burn: device,
-            client,
-            part_bytes: BINDING_BYTES,
-            has_subgroups: setup.device.features().contains(wgpu::Features::SUBGROUP),
-            adapter: setup.adapter.get_info(),
-            fault,
-            passed: Arc::default(),
-        })
+        let connection = Connection::open().await?;
+        let kernels =
+            Kernels { has_subgroups: connection.features.contains(wgpu::Features::SUBGROUP), ..Kernels::default() };
+        let (identity, shuns_subgroups, passed) = Default::default();
+        Ok(Self { connection, part_bytes: BINDING_BYTES, kernels, identity, shuns_subgroups, passed })
     }
 
     pub fn adapter_name(&self) -> &str {
-        &self.adapter.name
+        &self.connection.adapter.name
     }
 
     /// Whether the adapter is emulated on the CPU, in which case its speed says nothing about a GPU.
     pub fn is_software(&self) -> bool {
-        self.adapter.device_type == wgpu::DeviceType::Cpu
+        self.connection.adapter.device_type == wgpu::DeviceType::Cpu
     }
 
     /// Cuts matrices into smaller parts, so that small models can test the cutting.
@@ -74,13 +57,59 @@ impl GpuDevice {
         Self { part_bytes, ..self }
     }
 
-    /// For a browser, where wgpu does not know of the feature, and for tests.
-    pub fn with_subgroups(self, has_subgroups: bool) -> Self {
-        Self { has_subgroups, ..self }
+    /// Models start with these variants, so that tests can force each one.
+    #[doc(hidden)]
+    pub fn with_tuning(self, tuning: Tuning) -> Self {
+        Self { kernels: Kernels { tuning, ..self.kernels }, passed: Arc::default(), ..self }
     }
 
-    pub(crate) fn check(&self) -> Result<(), Error> {
-        self.fault.get().map_or(Ok(()), |fault| Err(Error::Gpu(fault.clone())))
+    /// For a browser, where wgpu does not know of the feature, and for tests.
+    pub fn with_subgroups(self, has_subgroups: bool) -> Self {
+        Self { kernels: Kernels { has_subgroups, ..self.kernels }, ..self }
+    }
+
+    /// For a browser, where wgpu knows too little to tell one adapter from another.
+    pub fn with_identity(self, identity: String) -> Self {
+        Self { identity, ..self }
+    }
+
+    /// How its answers differ from the plain decoder's, if they do.
+    async fn find_fault(&self, precision: Precision) -> Result<Option<String>, Error> {
+        // It is long enough for both kinds of tile, and for attention to be split.
+        let mut llama = self_check::small_llama();
+        llama.context = self.kernels.tuning.attention().span() + 20;
+        for decoder in [self_check::small_decoder(), llama] {
+            match self_check::find_fault(self.clone(), &decoder, precision).await {
+                Ok(None) => {}
+                Ok(Some(fault)) | Err(Error::Gpu(fault)) => return Ok(Some(fault)),
+                Err(Error::NotFinite) => return Ok(Some("its results were not finite".to_owned())),
+                Err(other) => return Err(other),
+            }
+        }
+        Ok(None)
+    }
+
+    /// Names all that the best tuning depends on: the adapter, this release's kernels, and the model's shapes.
+    fn tuning_key(&self, model: &Model) -> String {
+        let matrices: Vec<_> = model.stages().map(|stage| (stage.matrix.shape, stage.matrix.precision)).collect();
+        let Decoder { heads, head_width, .. } = model.decoder;
+        let release = (env!("CARGO_PKG_VERSION"), SOURCES, MATVECS, TILES, ATTENTIONS, Task::ALL);
+        let device = (&self.connection.adapter, &self.identity, model.kernels.has_subgroups);
+        sha256(format!("{release:?} {device:?} {matrices:?} {heads} {head_width}").as_bytes())
+    }
+
+    /// Gives the model these variants, if they pass the self-check. It keeps its own otherwise.
+    async fn adopt(&self, gpu: &mut Gpu, tuning: Tuning) -> Result<bool, Error> {
+        let kernels = Kernels { tuning, least_width: gpu.model.decoder.width, ..gpu.model.kernels };
+        let is_used = |&precision: &_| gpu.model.stages().any(|stage| stage.matrix.precision == precision);
+        for precision in Precision::ALL.into_iter().filter(is_used).filter(|_| tuning != gpu.model.kernels.tuning) {
+            if (Self { kernels, ..self.clone() }).find_fault(precision).await?.is_some() {
+                return self.connection.check().map(|()| false);
+            }
+        }
+        gpu.model.kernels = kernels;
+        gpu.compile();
+        gpu.model.fence().await.map(|_| true)
     }
 }
 
@@ -93,29 +122,46 @@ impl Device for GpuDevice {
         if passed.get().is_some() {
             return Ok(());
         }
-        for decoder in [self_check::small_decoder(), self_check::small_llama()] {
-            let fault = match self_check::find_fault(self.clone(), &decoder, precision).await {
-                Ok(None) => continue,
-                Ok(Some(fault)) | Err(Error::Gpu(fault)) => fault,
-                Err(Error::NotFinite) => "its results were not finite".to_owned(),
-                Err(other) => return Err(other),
-            };
-            return Err(Error::Gpu(format!("it did not pass the self-check ({fault})")));
+        let mut fault = self.find_fault(precision).await?;
+        if fault.is_some() && self.kernels.has_subgroups && !self.shuns_subgroups.swap(true, Ordering::Relaxed) {
+            fault = self.find_fault(precision).await?;
         }
-        passed.get_or_init(|| ());
-        Ok(())
+        match fault {
+            Some(fault) => Err(Error::Gpu(format!("it did not pass the self-check ({fault})"))),
+            None => Ok(*passed.get_or_init(|| ())),
+        }
     }
 
     fn allocate(&self, shape: Shape, precision: Precision) -> Result<Matrix, Error> {
-        let matrix = Matrix::empty(self, shape, precision);
-        self.check().map(|()| matrix)
+        let matrix = Matrix::empty(&self.connection.client, shape, precision, self.part_bytes);
+        self.connection.check().map(|()| matrix)
     }
 
     fn write_rows(&self, matrix: &mut Matrix, first_row: usize, rows: Rows<'_>) {
-        matrix.write_rows(&self.client, first_row, rows);
+        matrix.write_rows(&self.connection.client, first_row, rows);
     }
 
     fn assemble(self, decoder: Decoder, weights: Weights<Matrix>) -> Result<Gpu, Error> {
-        Gpu::new(self, decoder, weights)
+        let has_subgroups = self.kernels.has_subgroups && !self.shuns_subgroups.load(Ordering::Relaxed);
+        let gpu = Gpu::new(Model::new(&self.connection, Kernels { has_subgroups, ..self.kernels }, decoder, weights));
+        self.connection.check().map(|()| gpu)
+    }
+
+    async fn tune(&self, gpu: &mut Gpu, store: &impl TuningStore, is_forced: bool) -> Result<Option<Tuned>, Error> {
+        let (lag, key) = (gpu.measure_lag().await?, self.tuning_key(&gpu.model));
+        if !is_forced {
+            if let Some(tuning) = store.recall(&key).await.as_deref().and_then(Tuning::from_digits)
+                && self.adopt(gpu, tuning).await?
+            {
+                return Ok(None);
+            }
+            if self.is_software() || lag > tuner::MAX_LAG {
+                return Ok(None);
+            }
+        }
+        let (tuning, mut tuned) = tuner::tune(&mut gpu.model, clock, lag).await?;
+        tuned.is_adopted = self.adopt(gpu, tuning).await?;
+        store.remember(&key, &gpu.model.kernels.tuning.digits()).await;
+        Ok(Some(tuned))
     }
 }

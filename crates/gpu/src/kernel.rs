@@ -1,62 +1,59 @@
 //! Puts shaders together from their `.wgsl` files and launches them through burn.
+#![allow(unsafe_code)]
 
 use std::fmt::Write;
 
-use burn::cubecl::CubeCount;
-use burn::cubecl::client::Client;
-use burn::cubecl::prelude::KernelId;
-use burn::cubecl::server::KernelArguments;
-use burn_wgpu::{CubeDim, KernelSource, SourceKernel, SourceTemplate};
+use cubecl::client::{Client, Graph};
+use cubecl::ir::metadata::Info;
+use cubecl::ir::{AddressType, ElemType, Scope, UIntKind};
+use cubecl::prelude::{KernelDefinition, KernelId, KernelMetadata, KernelSettings};
+use cubecl::server::KernelArguments;
+use cubecl::{CubeCount, CubeDim, CubeKernel, ExecutionMode, PrecompiledSource};
+use photofinish_engine::Error;
 
 use crate::buffer::Buffer;
+use crate::connection::failed;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Wgsl {
-    State,
-    Moments,
-    WorkgroupSums,
-    SubgroupSums,
-    WeightsF32,
-    WeightsInt8,
-    WeightsInt4,
-    WeightsMxfp4,
-    HalfScales,
-    Nibbles,
-    Linear,
-    Embed,
-    Norm,
-    Matvec,
-    Matmul,
-    Attention,
-    Sample,
-    Copy,
-    Read,
+macro_rules! files {
+    ($($name:ident = $file:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum Wgsl {
+            $($name),*
+        }
+
+        /// The text of each `Wgsl`.
+        pub const SOURCES: &[&str] = &[$(include_str!(concat!("shaders/", $file))),*];
+    };
 }
 
-impl Wgsl {
-    fn text(self) -> &'static str {
-        match self {
-            Self::State => include_str!("shaders/state.wgsl"),
-            Self::Moments => include_str!("shaders/moments.wgsl"),
-            Self::WorkgroupSums => include_str!("shaders/workgroup_sums.wgsl"),
-            Self::SubgroupSums => include_str!("shaders/subgroup_sums.wgsl"),
-            Self::WeightsF32 => include_str!("shaders/weights_f32.wgsl"),
-            Self::WeightsInt8 => include_str!("shaders/weights_int8.wgsl"),
-            Self::WeightsInt4 => include_str!("shaders/weights_int4.wgsl"),
-            Self::WeightsMxfp4 => include_str!("shaders/weights_mxfp4.wgsl"),
-            Self::HalfScales => include_str!("shaders/half_scales.wgsl"),
-            Self::Nibbles => include_str!("shaders/nibbles.wgsl"),
-            Self::Linear => include_str!("shaders/linear.wgsl"),
-            Self::Embed => include_str!("shaders/embed.wgsl"),
-            Self::Norm => include_str!("shaders/norm.wgsl"),
-            Self::Matvec => include_str!("shaders/matvec.wgsl"),
-            Self::Matmul => include_str!("shaders/matmul.wgsl"),
-            Self::Attention => include_str!("shaders/attention.wgsl"),
-            Self::Sample => include_str!("shaders/sample.wgsl"),
-            Self::Copy => include_str!("shaders/copy.wgsl"),
-            Self::Read => include_str!("shaders/read.wgsl"),
-        }
-    }
+files! {
+    Attention = "attention.wgsl",
+    Copy = "copy.wgsl",
+    Embed = "embed.wgsl",
+    HalfScales = "half_scales.wgsl",
+    InputNormed = "input_normed.wgsl",
+    InputPlain = "input_plain.wgsl",
+    Linear = "linear.wgsl",
+    Matmul = "matmul.wgsl",
+    Matvec = "matvec.wgsl",
+    Merge = "merge.wgsl",
+    Moments = "moments.wgsl",
+    Nibbles = "nibbles.wgsl",
+    Norm = "norm.wgsl",
+    Read = "read.wgsl",
+    Sample = "sample.wgsl",
+    Sampling = "sampling.wgsl",
+    Softmax = "softmax.wgsl",
+    State = "state.wgsl",
+    SubgroupFold = "subgroup_fold.wgsl",
+    SubgroupSums = "subgroup_sums.wgsl",
+    Survey = "survey.wgsl",
+    WeightsF32 = "weights_f32.wgsl",
+    WeightsInt4 = "weights_int4.wgsl",
+    WeightsInt8 = "weights_int8.wgsl",
+    WeightsMxfp4 = "weights_mxfp4.wgsl",
+    WorkgroupFold = "workgroup_fold.wgsl",
+    WorkgroupSums = "workgroup_sums.wgsl",
 }
 
 /// Files that are joined into one module, after a `const NAME: u32` for each constant and for `THREADS`.
@@ -65,28 +62,49 @@ impl Wgsl {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Shader {
     pub files: Vec<Wgsl>,
-    pub threads: usize,
-    pub constants: Vec<(&'static str, usize)>,
+    threads: usize,
+    constants: Vec<(&'static str, usize)>,
 }
 
-impl KernelSource for Shader {
-    fn source(&self) -> SourceTemplate {
-        // Browsers require this line, and the native compiler rejects it.
-        let enables = cfg!(target_arch = "wasm32") && self.files.contains(&Wgsl::SubgroupSums);
-        let mut text = String::from(if enables { "enable subgroups;\n" } else { "" });
-        for (name, value) in self.constants.iter().chain(&[("THREADS", self.threads)]) {
-            let _ = writeln!(text, "const {name}: u32 = {value}u;");
-        }
-        text.extend(self.files.iter().map(|file| file.text()));
-        SourceTemplate::new(text)
+impl Shader {
+    pub fn new(files: &[Wgsl], threads: usize) -> Self {
+        Self { files: files.to_vec(), threads, constants: Vec::new() }
     }
 
+    pub fn with(mut self, name: &'static str, value: usize) -> Self {
+        self.constants.push((name, value));
+        self
+    }
+}
+
+/// A kernel with a source of its own has an empty definition, which burn does not compile.
+impl CubeKernel for Shader {
+    fn define(&self) -> KernelDefinition {
+        let threads = CubeDim::new_1d(self.threads as u32);
+        let settings = KernelSettings::new(threads.0, ExecutionMode::Checked, AddressType::U32);
+        KernelDefinition { body: Scope::root(settings.clone()), settings, info: Info::default() }
+    }
+
+    fn source(&self) -> Option<PrecompiledSource> {
+        // Browsers require this line, and the native compiler rejects it.
+        let has_subgroups = [Wgsl::SubgroupSums, Wgsl::SubgroupFold].iter().any(|file| self.files.contains(file));
+        let mut source =
+            String::from(if cfg!(target_arch = "wasm32") && has_subgroups { "enable subgroups;\n" } else { "" });
+        for (name, value) in self.constants.iter().chain(&[("THREADS", self.threads)]) {
+            let _ = writeln!(source, "const {name}: u32 = {value}u;");
+        }
+        source.extend(self.files.iter().map(|&file| SOURCES[file as usize]));
+        Some(PrecompiledSource { source, entrypoint_name: "main".into(), lang: "wgsl" })
+    }
+}
+
+impl KernelMetadata for Shader {
     fn id(&self) -> KernelId {
         KernelId::new::<Self>().info(self.clone())
     }
 
-    fn lang(&self) -> &'static str {
-        "wgsl"
+    fn address_type(&self) -> ElemType {
+        UIntKind::U32.into()
     }
 }
 
@@ -95,14 +113,47 @@ pub struct Dispatch {
     pub shader: Shader,
     /// In binding order. The layout is derived from the shader, so it must use every one.
     pub buffers: Vec<Buffer>,
-    pub workgroups: [usize; 2],
+    pub workgroups: [usize; 3],
+    /// Roughly how long it takes, in multiply-adds.
+    pub work: f64,
 }
 
 impl Dispatch {
+    /// One that takes next to no time.
+    pub fn light(shader: Shader, buffers: impl Into<Vec<Buffer>>, workgroups: usize) -> Self {
+        Self { shader, buffers: buffers.into(), workgroups: [workgroups, 1, 1], work: 0.0 }
+    }
+
+    /// Launches one workgroup of it, since some drivers compile a shader only when it first runs. What that writes is of no use.
+    pub fn compile(&self, client: &Client) {
+        Self { workgroups: [1; 3], ..self.clone() }.launch(client);
+    }
+
     pub fn launch(&self, client: &Client) {
-        let kernel = SourceKernel::new(self.shader.clone(), CubeDim::new_1d(self.shader.threads as u32));
         let bindings = self.buffers.iter().map(|buffer| buffer.handle.clone().binding()).collect();
-        let [x, y] = self.workgroups.map(|count| count as u32);
-        client.launch(Box::new(kernel), CubeCount::Static(x, y, 1), KernelArguments::new().with_buffers(bindings));
+        let [x, y, z] = self.workgroups.map(|count| count as u32);
+        let arguments = KernelArguments::new().with_buffers(bindings);
+        client.launch(Box::new(self.shader.clone()), CubeCount::Static(x, y, z), arguments);
+    }
+}
+
+/// Dispatches with their bindings resolved, which is most of what launching them costs.
+pub struct Recording {
+    graph: Graph,
+    /// Keeps alive every buffer that the graph binds.
+    _dispatches: Vec<Dispatch>,
+}
+
+impl Recording {
+    pub fn new(client: &Client, dispatches: Vec<Dispatch>) -> Result<Self, Error> {
+        client.graph_prepare().and_then(|()| client.start_capture()).map_err(failed)?;
+        dispatches.iter().for_each(|dispatch| dispatch.launch(client));
+        Ok(Self { graph: client.stop_capture().map_err(failed)?, _dispatches: dispatches })
+    }
+
+    pub fn launch(&self) -> Result<(), Error> {
+        // SAFETY: `self` holds every buffer that the kernels bind, and wgpu keeps a buffer until the queued work that
+        // uses it is done. A backend is driven from one thread, and so issues everything on one stream.
+        unsafe { self.graph.replay() }.map_err(failed)
     }
 }

@@ -1,19 +1,32 @@
-//! The engine's backend on burn and burn-wgpu.
+//! The engine's backend on burn.
 //!
-//! burn owns the device, the buffers and the queue. The kernels are our own WGSL, since burn's
-//! quantized matmul is no faster than its f32 one. They need only WebGPU's default limits, and use
-//! subgroups where there are any.
+//! burn's runtime, CubeCL, owns the device, the buffers and the queue. The kernels are our own WGSL, since burn's
+//! quantized matmul is no faster than its f32 one. They need only WebGPU's default limits, and use subgroups where
+//! there are any. Only the `baseline` feature brings in burn's tensor operations.
 
 mod backend;
+mod backlog;
+#[cfg(feature = "baseline")]
 mod baseline;
+#[cfg(target_arch = "wasm32")]
+mod browser;
 mod buffer;
+mod connection;
 mod decoding;
 mod device;
+mod job;
 mod kernel;
 mod matrix;
+mod memory;
 mod model;
+mod pacing;
 mod pass;
+mod tuner;
+mod variants;
 
 pub use backend::Gpu;
+#[cfg(feature = "baseline")]
 pub use baseline::BaselineDevice;
 pub use device::GpuDevice;
+#[doc(hidden)]
+pub use variants::Tuning;

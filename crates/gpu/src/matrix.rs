@@ -1,17 +1,16 @@
 //! A weight matrix on the GPU, in the layout that the `weights_*.wgsl` files read.
 //!
-//! Rows come in panels of eight. Within a panel, one load of each row lies side by side, then the next
+//! Rows come in panels of eight. Within a panel, one 16-byte load of each row lies side by side, then the next
 //! load of each. Neighbouring threads take neighbouring rows, so their loads are contiguous.
 
-use burn::cubecl::client::Client;
 use bytemuck::Pod;
-use photofinish_engine::blocks::{BLOCK, unpack_nibbles};
+use cubecl::client::Client;
+use photofinish_engine::blocks::BLOCK;
 use photofinish_engine::{Precision, Rows, Shape};
 
-use crate::GpuDevice;
 use crate::buffer::Buffer;
 
-pub const PANEL: usize = 8;
+const PANEL: usize = 8;
 
 #[derive(Clone)]
 pub struct Matrix {
@@ -31,7 +30,7 @@ pub struct Part {
 }
 
 impl Matrix {
-    pub fn empty(device: &GpuDevice, shape: Shape, precision: Precision) -> Self {
+    pub fn empty(client: &Client, shape: Shape, precision: Precision, part_bytes: usize) -> Self {
         let (weights_per_word, scale_bytes) = match precision {
             Precision::F32 => (1, 0),
             Precision::Int8 => (4, 2),
@@ -39,12 +38,12 @@ impl Matrix {
             Precision::Mxfp4 => (8, 1),
         };
         let row_words = shape.columns / weights_per_word;
-        let part_rows = (device.part_bytes / 4 / row_words / Rows::BATCH).max(1) * Rows::BATCH;
+        let part_rows = (part_bytes / 4 / row_words / Rows::BATCH).max(1) * Rows::BATCH;
         let part = |first_row: usize| {
             let rows = part_rows.min(shape.rows - first_row);
             let padded = rows.next_multiple_of(PANEL);
-            let scales = || Buffer::empty(&device.client, padded * shape.columns / BLOCK * scale_bytes / 4);
-            let values = Buffer::empty(&device.client, padded * row_words);
+            let scales = || Buffer::empty(client, padded * shape.columns / BLOCK * scale_bytes / 4);
+            let values = Buffer::empty(client, padded * row_words);
             Part { first_row, rows, values, scales: (scale_bytes > 0).then(scales) }
         };
         Self { shape, precision, parts: (0..shape.rows).step_by(part_rows).map(part).collect() }
@@ -66,22 +65,16 @@ impl Matrix {
                 at.write(scales, BLOCK, blocks.iter().map(|block| block.scale));
             }
             (Rows::Int4(blocks), Some(scales)) => {
-                at.write(&part.values, 16, blocks.iter().flat_map(|block| nibble_units(&block.codes)));
+                at.write(&part.values, BLOCK, blocks.iter().map(|block| block.codes));
                 at.write(scales, BLOCK, blocks.iter().map(|block| block.scale));
             }
             (Rows::Mxfp4(blocks), Some(scales)) => {
-                at.write(&part.values, 16, blocks.iter().flat_map(|block| nibble_units(&block.codes)));
+                at.write(&part.values, BLOCK, blocks.iter().map(|block| block.codes));
                 at.write(scales, BLOCK, blocks.iter().map(|block| block.exponent));
             }
             _ => unreachable!("rows come in the precision of their matrix"),
         }
     }
-}
-
-/// A block's codes as two units of 16 columns. A word has four columns in its low nibbles, and the next four in its high ones.
-fn nibble_units(packed: &[u8; BLOCK / 2]) -> [[u32; 2]; 2] {
-    let quads: [[[u32; 2]; 2]; 2] = bytemuck::cast(unpack_nibbles(packed));
-    quads.map(|unit| unit.map(|[low, high]| low | (high << 4)))
 }
 
 /// Where a batch of rows goes in a part.

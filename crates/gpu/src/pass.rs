@@ -1,199 +1,205 @@
 //! The decoder's forward pass as a list of dispatches.
 //!
-//! At this model size a dispatch costs more than its arithmetic, so decoding fuses a layer into
-//! five, or six with a gate: each norm goes into the matrix after it, and bias, activation and
-//! residual into the one before.
+//! At this model size a dispatch can cost more than its arithmetic, so decoding fuses a layer into five, or six with a
+//! gate: each norm goes into the matrix after it, and bias, activation and residual into the one before. A norm gets a
+//! dispatch of its own where that was measured faster, and a long context one to join attention's splits.
 
-use bytemuck::{Pod, Zeroable};
-use photofinish_engine::{Output, Precision, Shape};
+use photofinish_engine::{MatrixKind, Output, Precision};
 
-use crate::Gpu;
 use crate::buffer::Buffer;
+use crate::job::{Finish, Job};
 use crate::kernel::{Dispatch, Shader, Wgsl};
-use crate::matrix::{Matrix, PANEL, Part};
-use crate::model::{Model, Stage};
-
-/// Up to this many tokens, a matrix-vector product for each beats a mostly empty tile.
-pub const FEW_TOKENS: usize = 8;
-/// The tile of `matmul.wgsl`.
-const TILE_ROWS: usize = 64;
-const TILE_TOKENS: usize = 32;
-/// Columns that a thread of `matvec.wgsl` takes at a time.
-const UNIT: usize = 16;
-const MATVEC_THREADS: usize = 256;
-
-/// What happens to a product's result. The numbers are those of `linear.wgsl`.
-#[derive(Clone, Copy)]
-enum Finish {
-    Store = 0,
-    Gelu = 1,
-    AddToStream = 2,
-    Silu = 3,
-    Multiply = 4,
-}
+use crate::matrix::Matrix;
+use crate::model::{FEW_TOKENS, Layer, MAX_SPLITS, Model, Stage};
+use crate::variants::{Matvec, SHORT_TILE, Tile};
 
 /// Which of the pass's tokens a step works on.
 #[derive(Clone, Copy)]
-struct Tokens {
-    count: usize,
+pub struct Tokens {
+    pub count: usize,
     /// Only the last ones, whose output is read.
-    outputs_only: bool,
-    is_tiled: bool,
+    pub outputs_only: bool,
+    pub is_tiled: bool,
 }
 
-/// One sequence's cache, and how many of the pass's tokens are its own.
-pub type Share<'a> = (&'a [Buffer], usize);
-
-/// The sizes and options of one dispatch, laid out as in `state.wgsl`. They are not compiled in, so
-/// all matrices share a few shaders, and the self-check runs the very ones that a model does.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
-#[repr(C)]
-pub struct Job {
-    /// The length of an input row.
-    columns: u32,
-    /// The rows of this part of the matrix, where they start, and the rows of all parts.
-    /// For attention, `first_row` is where its sequence starts in the pass.
-    rows: u32,
-    first_row: u32,
-    all_rows: u32,
-    /// Where the matrix's bias is in its stage's vectors.
-    bias_start: u32,
-    finish: u32,
-    slices: u32,
-    outputs_only: u32,
-    centred: u32,
-    rotary: u32,
-    /// For attention, whose `columns` is the length of the queries.
-    kv_width: u32,
-    epsilon_bits: u32,
+/// One sequence's part of a pass.
+#[derive(Clone, Copy)]
+pub struct Share<'a> {
+    /// Its cache.
+    pub layers: &'a [Buffer],
+    pub tokens: usize,
+    /// At least its length after the pass. A higher one gives the same bits.
+    pub reach: usize,
 }
 
-impl Job {
-    fn on(self, matrix: &Matrix, part: &Part) -> Self {
-        let Shape { rows, columns } = matrix.shape;
-        let [columns, rows, first_row, all_rows] = [columns, part.rows, part.first_row, rows].map(|size| size as u32);
-        Self { columns, rows, first_row, all_rows, ..self }
-    }
-}
-
-struct Pass<'a> {
-    gpu: &'a Gpu,
-    dispatches: Vec<Dispatch>,
+pub struct Pass<'a> {
+    model: &'a Model,
+    pub dispatches: Vec<Dispatch>,
 }
 
 /// Runs the sequences' tokens. Several sequences get the kernels, and so the bits, that a few tokens get alone.
 /// The last `outputs` leave rows in `model.logits`, or for `Hidden` in `model.narrow`.
-pub fn forward(gpu: &Gpu, sequences: &[Share], outputs: usize, output: Output) -> Vec<Dispatch> {
-    let Model { layers, head, x, narrow, wide, logits, .. } = &gpu.model;
+pub fn forward(model: &Model, sequences: &[Share], outputs: usize, output: Output) -> Vec<Dispatch> {
     let tokens =
         |count, outputs_only| Tokens { count, outputs_only, is_tiled: count > FEW_TOKENS && sequences.len() == 1 };
-    let (all, last) = (tokens(sequences.iter().map(|sequence| sequence.1).sum(), false), tokens(outputs, true));
-    let mut pass = Pass { gpu, dispatches: Vec::new() };
+    let (all, last) = (tokens(sequences.iter().map(|sequence| sequence.tokens).sum(), false), tokens(outputs, true));
+    let mut pass = Pass::new(model);
 
     pass.embed(all);
-    for (index, layer) in layers.iter().enumerate() {
-        pass.linear(&layer.qkv, all, x, wide, Finish::Store);
+    for (index, layer) in model.layers.iter().enumerate() {
+        pass.product(layer, MatrixKind::Qkv, all);
         let mut first_row = 0;
-        for &(cache, count) in sequences {
-            pass.attend(tokens(count, false), first_row, &cache[index]);
-            first_row += count as u32;
+        for sequence in sequences {
+            pass.attend(tokens(sequence.tokens, false), first_row, &sequence.layers[index], sequence.reach);
+            first_row += sequence.tokens as u32;
         }
-        pass.linear(&layer.attention_out, all, narrow, x, Finish::AddToStream);
-        match &layer.gate {
-            Some(gate) => {
-                pass.linear(gate, all, x, wide, Finish::Silu);
-                pass.linear(&layer.up, all, x, wide, Finish::Multiply);
-            }
-            None => pass.linear(&layer.up, all, x, wide, Finish::Gelu),
+        for kind in [MatrixKind::AttentionOut, MatrixKind::Up, MatrixKind::Down] {
+            pass.product(layer, kind, all);
         }
-        pass.linear(&layer.down, all, wide, x, Finish::AddToStream);
     }
     match output {
         _ if outputs == 0 => {}
-        Output::Hidden => pass.normalize(head, last),
-        Output::Logits => pass.linear(head, last, x, logits, Finish::Store),
+        Output::Hidden => pass.normalize(&model.head, last),
+        Output::Logits => pass.product(&model.layers[0], MatrixKind::Vocabulary, last),
     }
     pass.dispatches
 }
 
-impl Pass<'_> {
+impl<'a> Pass<'a> {
+    pub fn new(model: &'a Model) -> Self {
+        Self { model, dispatches: Vec::new() }
+    }
+
     /// Every shader has the state at binding 0 and its job at binding 1.
     fn push<'b>(
         &mut self,
         mut shader: Shader,
         job: Job,
         buffers: impl IntoIterator<Item = &'b Buffer>,
-        workgroups: [usize; 2],
+        workgroups: [usize; 3],
+        work: f64,
     ) {
         shader.files.insert(0, Wgsl::State);
-        let Gpu { device, model, jobs } = self.gpu;
-        if shader.files.contains(&Wgsl::Moments) {
-            shader.files.push(if device.has_subgroups { Wgsl::SubgroupSums } else { Wgsl::WorkgroupSums });
-        }
-        let job = jobs.borrow_mut().entry(job).or_insert_with(|| Buffer::holding(&device.client, &[job])).clone();
-        let buffers = [model.state.clone(), job].into_iter().chain(buffers.into_iter().cloned()).collect();
-        self.dispatches.push(Dispatch { shader, buffers, workgroups });
+        let buffers = [self.model.state.clone(), self.model.job(job)].into_iter().chain(buffers.into_iter().cloned());
+        self.dispatches.push(Dispatch { shader, buffers: buffers.collect(), workgroups, work });
     }
 
     /// A job on rows of the residual stream.
     fn job(&self, tokens: Tokens) -> Job {
-        let decoder = &self.gpu.model.decoder;
+        let decoder = &self.model.decoder;
         let (columns, epsilon_bits) = (decoder.width as u32, decoder.norm_epsilon.to_bits());
         let (centred, rotary) = (decoder.centred.into(), decoder.rotary_base.is_some().into());
         Job { columns, centred, rotary, epsilon_bits, outputs_only: tokens.outputs_only.into(), ..Job::default() }
     }
 
+    /// The files that sum a row for a norm, and a matrix's slices.
+    fn reductions(&self) -> (Wgsl, Wgsl) {
+        match self.model.kernels.has_subgroups {
+            true => (Wgsl::SubgroupSums, Wgsl::SubgroupFold),
+            false => (Wgsl::WorkgroupSums, Wgsl::WorkgroupFold),
+        }
+    }
+
     /// `x = table[token] + positions[position]`, where positions are learned.
     fn embed(&mut self, tokens: Tokens) {
-        let Model { table, positions, x, .. } = &self.gpu.model;
+        let Model { table, positions, x, .. } = self.model;
         for part in &table.parts {
-            let buffers = [positions, x].into_iter().chain(part.buffers());
-            self.push(reading(table, &[Wgsl::Embed], 64), self.job(tokens).on(table, part), buffers, [1, tokens.count]);
+            let (shader, job) = (reading(table, &[Wgsl::Embed], 64), self.job(tokens).on(table, part));
+            self.push(shader, job, [positions, x].into_iter().chain(part.buffers()), [1, tokens.count, 1], 0.0);
         }
     }
 
     /// `narrow = norm(x)`
     fn normalize(&mut self, stage: &Stage, tokens: Tokens) {
-        let Model { x, narrow, .. } = &self.gpu.model;
-        let shader = Shader { files: vec![Wgsl::Moments, Wgsl::Norm], threads: 64, constants: Vec::new() };
-        self.push(shader, self.job(tokens), [x, &stage.vectors, narrow], [1, tokens.count]);
+        let Model { x, narrow, .. } = self.model;
+        let shader = Shader::new(&[Wgsl::Moments, self.reductions().0, Wgsl::Norm], 64);
+        self.push(shader, self.job(tokens), [x, &stage.vectors, narrow], [1, tokens.count, 1], 0.0);
     }
 
-    /// `out = finish(matrix · norm(input) + bias)`
-    fn linear(&mut self, stage: &Stage, tokens: Tokens, input: &Buffer, out: &Buffer, finish: Finish) {
-        let (matrix, slices) = (&stage.matrix, slices(&stage.matrix));
-        let bias_start = if stage.normed { 2 * matrix.shape.columns as u32 } else { 0 };
-        let job = Job { bias_start, finish: finish as u32, slices: slices as u32, ..self.job(tokens) };
-        let mut input = input;
-        let (shader, group_rows, group_tokens) = if tokens.is_tiled {
-            if stage.normed {
-                self.normalize(stage, tokens);
-                input = &self.gpu.model.narrow;
-            }
-            (reading(matrix, &[Wgsl::Linear, Wgsl::Matmul], 128), TILE_ROWS, TILE_TOKENS)
-        } else {
-            let shader = reading(matrix, &[Wgsl::Linear, Wgsl::Moments, Wgsl::Matvec], MATVEC_THREADS);
-            (Shader { constants: vec![("NORMED", stage.normed.into())], ..shader }, MATVEC_THREADS / slices, 1)
+    /// A matrix of the layer, or the vocabulary's, with the norm before it. `Up` brings its gate.
+    pub fn product(&mut self, layer: &Layer, kind: MatrixKind, tokens: Tokens) {
+        let Model { decoder, kernels, head, x, narrow, wide, logits, .. } = self.model;
+        let (mut input, out, stages) = match (kind, &layer.gate) {
+            (MatrixKind::Vocabulary, _) => (x, logits, vec![(head, Finish::Store)]),
+            (MatrixKind::Qkv, _) => (x, wide, vec![(&layer.qkv, Finish::Store)]),
+            (MatrixKind::AttentionOut, _) => (narrow, x, vec![(&layer.attention_out, Finish::AddToStream)]),
+            (MatrixKind::Down, _) => (wide, x, vec![(&layer.down, Finish::AddToStream)]),
+            (_, Some(gate)) => (x, wide, vec![(gate, Finish::Silu), (&layer.up, Finish::Multiply)]),
+            (_, None) => (x, wide, vec![(&layer.up, Finish::Gelu)]),
         };
-        for part in &matrix.parts {
-            let buffers = [input, out].into_iter().chain(part.buffers()).chain([&stage.vectors]);
-            let workgroups = [part.rows.div_ceil(group_rows), tokens.count.div_ceil(group_tokens)];
-            self.push(shader.clone(), job.on(matrix, part), buffers, workgroups);
+        let (matvec, is_normed) = (kernels.tuning.matvec(kind), stages[0].0.normed);
+        let fuses_norm = is_normed && matvec.fuses_norm && !tokens.is_tiled && decoder.width <= Matvec::MAX_FUSED_WIDTH;
+        if is_normed && !fuses_norm {
+            self.normalize(stages[0].0, tokens);
+            input = narrow;
+        }
+        for (stage, finish) in stages {
+            self.linear(stage, Matvec { fuses_norm, ..matvec }, tokens, [input, out], finish);
         }
     }
 
-    /// Adds the keys and values in `wide` to the cache, and leaves what each token attends to in `narrow`.
-    fn attend(&mut self, tokens: Tokens, first_row: u32, cache: &Buffer) {
-        let Model { decoder, positions, narrow, wide, .. } = &self.gpu.model;
-        let constants = vec![("HEAD_WIDTH", decoder.head_width)];
-        let job = Job {
-            first_row,
-            columns: decoder.query_width() as u32,
-            kv_width: decoder.kv_width() as u32,
-            ..self.job(tokens)
+    /// `out = finish(matrix · input + bias)`
+    fn linear(&mut self, stage: &Stage, matvec: Matvec, tokens: Tokens, ends: [&Buffer; 2], finish: Finish) {
+        let matrix = &stage.matrix;
+        let bias_start = if stage.normed { 2 * matrix.shape.columns as u32 } else { 0 };
+        let job = Job { bias_start, finish: finish as u32, slices: matvec.slices as u32, ..self.job(tokens) };
+        let (shader, group) = if tokens.is_tiled {
+            let tile = self.model.kernels.tuning.tile(tokens.count);
+            let shader = reading(matrix, &[Wgsl::Linear, Wgsl::Matmul], tile.rows * tile.tokens / 16);
+            (shader.with("TILE_ROWS", tile.rows).with("TILE_TOKENS", tile.tokens), tile)
+        } else {
+            (self.matvec_shader(matrix, matvec), Tile { rows: matvec.group_rows(), tokens: 1 })
         };
-        let shader = Shader { files: vec![Wgsl::Attention], threads: 256, constants };
-        self.push(shader, job, [wide, cache, narrow, positions], [decoder.heads, tokens.count]);
+        for part in &matrix.parts {
+            let buffers = ends.into_iter().chain(part.buffers()).chain([&stage.vectors]);
+            let workgroups = [part.rows.div_ceil(group.rows), tokens.count.div_ceil(group.tokens), 1];
+            // Fewer tokens take about as long, since the weights must be read all the same.
+            let work = part.rows as f64 * (matrix.shape.columns * tokens.count.max(SHORT_TILE.tokens)) as f64;
+            self.push(shader.clone(), job.on(matrix, part), buffers, workgroups, work);
+        }
+    }
+
+    fn matvec_shader(&self, matrix: &Matrix, matvec: Matvec) -> Shader {
+        let (sums, fold) = self.reductions();
+        let input: &[Wgsl] =
+            if matvec.fuses_norm { &[Wgsl::Moments, sums, Wgsl::InputNormed] } else { &[Wgsl::InputPlain] };
+        let files = [&[Wgsl::Linear], input, &[fold, Wgsl::Matvec]].concat();
+        let shader = reading(matrix, &files, matvec.threads).with("ROWS", matvec.rows);
+        // In steps of 1 kB, so that models of nearly one width share the shader.
+        let quads = (self.model.decoder.width.max(self.model.kernels.least_width) / 4).next_multiple_of(64);
+        if matvec.fuses_norm { shader.with("ROW_QUADS", quads) } else { shader }
+    }
+
+    /// How many workgroups share a head of one token.
+    pub fn splits(model: &Model, reach: usize) -> usize {
+        reach.div_ceil(model.kernels.tuning.attention().span()).clamp(1, MAX_SPLITS)
+    }
+
+    /// Adds the keys and values in `wide` to the cache, and leaves what each token attends to in `narrow`.
+    pub fn attend(&mut self, tokens: Tokens, first_row: u32, cache: &Buffer, reach: usize) {
+        let Model { decoder, kernels, positions, narrow, wide, splits: partial, .. } = self.model;
+        // A prompt has enough tokens to keep the GPU busy.
+        let splits = if tokens.count > FEW_TOKENS { 1 } else { Self::splits(self.model, reach) };
+        let attention = kernels.tuning.attention();
+        let [columns, kv_width, slices, span] =
+            [decoder.query_width(), decoder.kv_width(), splits, attention.span()].map(|size| size as u32);
+        let job = Job { first_row, columns, kv_width, slices, span, ..self.job(tokens) };
+        let shader =
+            |file, threads| Shader::new(&[Wgsl::Softmax, file], threads).with("HEAD_WIDTH", decoder.head_width);
+        // A multiply-add takes several times as long here as in a tile.
+        let work = 8.0 * reach as f64 * (decoder.query_width() * tokens.count) as f64;
+        let buffers = [wide, cache, if splits == 1 { narrow } else { partial }, positions];
+        self.push(
+            shader(Wgsl::Attention, attention.threads),
+            job,
+            buffers,
+            [decoder.heads, tokens.count, splits],
+            work,
+        );
+        if splits > 1 {
+            let merge = shader(Wgsl::Merge, decoder.head_width / 4);
+            self.push(merge, job, [partial, narrow], [decoder.heads, tokens.count, 1], 0.0);
+        }
     }
 }
 
@@ -205,13 +211,5 @@ fn reading(matrix: &Matrix, files: &[Wgsl], threads: usize) -> Shader {
         Precision::Int4 => &[Wgsl::HalfScales, Wgsl::Nibbles, Wgsl::WeightsInt4],
         Precision::Mxfp4 => &[Wgsl::Nibbles, Wgsl::WeightsMxfp4],
     };
-    Shader { files: [weights, files].concat(), threads, constants: Vec::new() }
-}
-
-/// How many threads share a row: enough to keep a large GPU busy on a small matrix, and no more,
-/// since each workgroup repeats the norm.
-fn slices(matrix: &Matrix) -> usize {
-    const BUSY_THREADS: usize = 100_000;
-    let most = (MATVEC_THREADS / PANEL).min(matrix.shape.columns / UNIT);
-    1 << (BUSY_THREADS / matrix.shape.rows).max(4).min(most).ilog2()
+    Shader::new(&[weights, files].concat(), threads)
 }

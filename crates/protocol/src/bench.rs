@@ -19,6 +19,8 @@ pub const METHOD: &str = "Each figure is a median, with its range. The read limi
 pub struct Limit {
     pub bytes: u64,
     pub tokens_per_s: f64,
+    /// That a token takes, on a GPU.
+    pub dispatches: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -141,7 +143,10 @@ mod tests {
     #[test]
     fn the_table_has_medians_and_keeps_a_name_as_text() {
         let run = |ttft_ms, rate| {
-            (Timing { ttft_ms, decode_tokens_per_s: Some(rate) }, Some(Limit { bytes: 1, tokens_per_s: 200.0 }))
+            (
+                Timing { ttft_ms, decode_tokens_per_s: Some(rate) },
+                Some(Limit { bytes: 1, tokens_per_s: 200.0, dispatches: None }),
+            )
         };
         let runs = vec![run(9.0, 180.0), run(30.0, 100.0), run(12.0, 150.0)];
         let case = Case { runs, ..Case::all(0, Some(1), 1024).remove(0) };

@@ -8,12 +8,14 @@ pub mod lens;
 mod message;
 mod partner;
 mod prompt;
+mod quantized;
 mod report;
 mod settings;
 mod source;
 pub mod store;
 mod strategy;
 mod summary;
+mod tuning;
 mod work;
 
 pub use catalog::{DEFAULT_MODEL, Pin, catalog};
@@ -22,9 +24,11 @@ pub use lane::{BackendKind, MAX_THREADS, Precision, StopReason, TokenId, usual_t
 pub use message::{Failure, Loaded, Origin, Outline, Progress, Reply, Request, StreamedToken};
 pub use partner::{Endpoint, Partner};
 pub use prompt::{Message, Prompt, Role};
+pub use quantized::Quantized;
 pub use report::{Completion, LaneReport, LensReport, RaceReport, Timing};
 pub use settings::{InvalidSetting, Sampling, decimal};
 pub use source::{DEFAULT_HUB, ModelFile, ModelSource, RemoteFile, ShardIndex, UnknownModel, is_gguf};
 pub use strategy::{Picker, Strategy};
 pub use summary::{Divergence, Estimate};
+pub use tuning::{Tuned, VariantTime};
 pub use work::{Note, Order, Queue, Served, Work};

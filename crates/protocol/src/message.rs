@@ -7,7 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::bench::Limit;
 use crate::lens::{Blame, Position, Window};
-use crate::{Completion, ModelSource, Note, Order, Partner, Precision, Prompt, Queue, Served, Strategy, TokenId};
+use crate::{
+    Completion, ModelSource, Note, Order, Partner, Precision, Prompt, Quantized, Queue, Served, Strategy, TokenId,
+    Tuned,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
@@ -25,6 +28,14 @@ pub enum Request {
     Check(Order),
     /// Reads the weights.
     Load,
+    /// Gives a GPU lane the kernels that are fastest on this adapter, which it times unless it remembers them.
+    /// No other lane may run meanwhile.
+    Tune {
+        /// Times them whatever is remembered, and on a software adapter too.
+        forced: bool,
+    },
+    /// A quick estimate of the lane's decode speed, to choose a backend by.
+    Pace,
     /// From now on a CPU lane computes on up to this many threads.
     Threads(usize),
     /// Measures how fast the lane's weights can be read.
@@ -72,6 +83,10 @@ pub enum Reply {
     Blamed(Blame),
     Opened(Outline),
     Loaded(Loaded),
+    /// `None` if nothing was timed.
+    Tuned(Option<Tuned>),
+    /// In tokens per second.
+    Paced(Option<f64>),
     Generated(Completion),
     Timed(Completion),
     Served(Vec<Served>),
@@ -133,6 +148,20 @@ pub struct Outline {
     /// Equal for models whose token ids mean the same.
     pub vocabulary: String,
     pub context: usize,
+    /// Of a file whose weights are already rounded. Its f32 lane only widens them.
+    pub quantized: Option<Quantized>,
+    /// Whether the lane's weights are the file's own values.
+    #[serde(default)]
+    pub keeps_weights: bool,
+}
+
+impl Outline {
+    /// How its weights are rounded, by its file or by its own precision.
+    pub fn as_reference(&self) -> Option<Quantized> {
+        let own = (self.precision != Precision::F32)
+            .then(|| Quantized { format: self.precision.name().into(), source_model: None });
+        self.quantized.clone().or(own)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{BackendKind, Precision, StopReason, TokenId, Work};
+use crate::{BackendKind, Precision, Quantized, StopReason, TokenId, Work};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -67,7 +67,7 @@ pub struct LaneReport {
     pub lens: Option<LensReport>,
 }
 
-/// A lane against the reference. With another tokenizer it has no KL and no agreement.
+/// A lane against the reference. It has no KL and no agreement with another tokenizer, or with `same_weights`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct LensReport {
@@ -76,6 +76,8 @@ pub struct LensReport {
     pub top1_agreement: Option<f64>,
     /// The index in `ids` of the first token on which the lanes differ.
     pub first_divergence: Option<usize>,
+    /// Whether it and the reference run the same quantized file's values, on the same backend.
+    pub same_weights: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -88,6 +90,7 @@ pub struct RaceReport {
     pub lens: LensReport,
     /// False if the tab was hidden meanwhile.
     pub fairly_timed: bool,
+    pub quantized_reference: Option<Quantized>,
 }
 
 impl RaceReport {

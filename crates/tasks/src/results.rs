@@ -1,6 +1,6 @@
 //! The lanes' answers to a test set, what they add up to, and their export.
 
-use photofinish_protocol::{BackendKind, Estimate, Precision};
+use photofinish_protocol::{BackendKind, Estimate, Precision, Quantized};
 use serde_json::{Value, json};
 
 use crate::Task;
@@ -12,6 +12,8 @@ pub struct LaneAnswers {
     pub model: String,
     pub precision: Precision,
     pub backend: BackendKind,
+    /// Whether it decodes the reference's own quantized weights in the same way, so that its flips say nothing.
+    pub has_same_weights: bool,
     /// One for each task so far.
     pub answers: Vec<String>,
 }
@@ -21,6 +23,7 @@ pub struct Results {
     pub tasks: Vec<Task>,
     pub lanes: Vec<LaneAnswers>,
     pub reference: usize,
+    pub quantized_reference: Option<Quantized>,
 }
 
 /// One lane's answers, summed up. The lists hold indices of tasks.
@@ -87,6 +90,7 @@ impl Results {
                 "right_to_wrong": tally.broken,
                 "wrong_to_right": tally.mended,
                 "changed": tally.changed,
+                "same_weights": lane.has_same_weights,
             })
         });
         let tasks = self.tasks[..self.answered()].iter().enumerate().map(|(index, task)| {
@@ -95,7 +99,13 @@ impl Results {
             json!({"prompt": task.prompt, "expected": task.expected, "answers": answers, "right": right})
         });
         let (lanes, tasks): (Value, Value) = (lanes.collect(), tasks.collect());
-        json!({"version": Self::VERSION, "reference": self.reference, "lanes": lanes, "tasks": tasks})
+        json!({
+            "version": Self::VERSION,
+            "reference": self.reference,
+            "quantized_reference": self.quantized_reference.as_ref().map(Quantized::to_json),
+            "lanes": lanes,
+            "tasks": tasks,
+        })
     }
 
     /// A row for each task. The byte-order mark makes Excel read it as UTF-8.
@@ -140,6 +150,7 @@ mod tests {
             model: "m".into(),
             precision,
             backend: BackendKind::Cpu,
+            has_same_weights: false,
             answers: answers.iter().map(|answer| answer.to_string()).collect(),
         };
         Results {
@@ -149,6 +160,7 @@ mod tests {
                 lane(Precision::F32, &["1", "0", "3", "z"]),
             ],
             reference: 1,
+            quantized_reference: None,
         }
     }
 

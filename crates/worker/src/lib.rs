@@ -12,6 +12,7 @@ mod session;
 mod store;
 mod templates;
 mod threads;
+mod tunings;
 mod writer;
 
 pub use session::serve;

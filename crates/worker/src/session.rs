@@ -9,6 +9,7 @@ use photofinish_protocol::{BackendKind, Failure, Loaded, Note, Outline, Partner,
 use crate::breath::Breath;
 use crate::model::Model;
 use crate::port::{Port, post, scope};
+use crate::tunings::Tunings;
 use crate::{partner, threads};
 
 /// Answers requests until the page ends the worker.
@@ -97,6 +98,13 @@ impl<D: Device + Clone> Session<D> {
                 });
                 Reply::Loaded(Loaded { weight_bytes: lane.backend.weight_bytes() + partners })
             }
+            (Request::Tune { forced }, Some(lane)) => {
+                if let Some(helper) = lane.local_helper() {
+                    device.tune(&mut helper.backend, &Tunings, forced).await?;
+                }
+                Reply::Tuned(device.tune(&mut lane.backend, &Tunings, forced).await?)
+            }
+            (Request::Pace, Some(lane)) => Reply::Paced(lane.pace(page).await?),
             (Request::Threads(count), Some(lane)) => Reply::Threads(lane.set_threads(threads::start(count).await)),
             (Request::Probe, Some(lane)) => Reply::Probed(lane.measure_limit().await?),
             (Request::Forget, Some(lane)) => {

@@ -74,10 +74,13 @@ impl Entry {
 
     /// `None` unless it has as many pieces, whose keys start with `prefix`.
     pub async fn manifest_at(&self, key: &str, prefix: &str) -> Option<Manifest> {
-        let response: Response = JsFuture::from(self.cache.match_with_str(key)).await.ok()?.dyn_into().ok()?;
-        let json = JsFuture::from(response.text().ok()?).await.ok()?.as_string()?;
-        let manifest: Manifest = serde_json::from_slice(json.as_bytes()).ok()?;
+        let manifest: Manifest = serde_json::from_slice(self.text(key).await?.as_bytes()).ok()?;
         (self.keys(prefix).await.len() >= manifest.pieces.len()).then_some(manifest)
+    }
+
+    pub async fn text(&self, key: &str) -> Option<String> {
+        let response: Response = JsFuture::from(self.cache.match_with_str(key)).await.ok()?.dyn_into().ok()?;
+        JsFuture::from(response.text().ok()?).await.ok()?.as_string()
     }
 
     pub async fn keys(&self, prefix: &str) -> Vec<String> {

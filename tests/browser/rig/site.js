@@ -36,6 +36,15 @@ export function sendFile(response, path) {
   createReadStream(path, { start }).pipe(response.writeHead(start ? 206 : 200, { 'content-length': size - start, ...range }));
 }
 
+/**
+ * Serves a script with `prelude` run before it.
+ * @param {string} prelude
+ * @returns {Fault}
+ */
+export function prepend(prelude) {
+  return (response, path) => void response.end(`${prelude};\n${readFileSync(path, 'utf8')}`);
+}
+
 /** A file's Git LFS pointer. */
 function pointer(/** @type {string} */ path) {
   const bytes = readFileSync(path);
@@ -44,10 +53,10 @@ function pointer(/** @type {string} */ path) {
 
 /**
  * @param {Record<string, string>} repositories The folder of each `owner/name`.
- * @param {{ isolated?: boolean, mounts?: Record<string, string> }} options Whether pages are cross-origin isolated,
- *   and more folders by the first part of their path. A browser may cache what is in those.
+ * @param {{ isolated?: boolean, mounts?: Record<string, string>, isCacheable?: boolean }} options Whether pages are
+ *   cross-origin isolated, more folders by the first part of their path, and whether a browser may cache what is in those.
  */
-export async function startSite(repositories, { isolated = false, mounts = {} } = {}) {
+export async function startSite(repositories, { isolated = false, mounts = {}, isCacheable = true } = {}) {
   /** @type {{ method?: string, url: string, referer?: string, from: number }[]} */
   const requests = [];
   /** @type {Map<string, Fault>} By file name. */
@@ -67,7 +76,7 @@ export async function startSite(repositories, { isolated = false, mounts = {} } 
     const path = Object.hasOwn(mounts, mount) ? join(mounts[mount], ...inner) : folder && join(folder, file);
     const size = path && statSync(path, { throwIfNoEntry: false })?.size;
     response.setHeader('access-control-allow-origin', '*');
-    if (Object.hasOwn(mounts, mount)) response.setHeader('cache-control', 'max-age=86400');
+    if (Object.hasOwn(mounts, mount)) response.setHeader('cache-control', isCacheable ? 'max-age=86400' : 'no-store');
     if (isolated) for (const [name, value] of Object.entries(ISOLATION)) response.setHeader(name, value);
     if (!path || !size) return void response.writeHead(404).end();
     response.setHeader('content-type', TYPES[extname(path)] ?? 'application/octet-stream');

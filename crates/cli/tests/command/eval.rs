@@ -25,7 +25,7 @@ fn it_reports_accuracy_and_the_answers_that_flipped() {
     let user = User::new();
     write_set(&user);
     let json = user.json(&format!("{FLAGS} --json --csv out.csv --set"), "set.csv");
-    assert_eq!(keys(&json), ["lanes", "reference", "tasks", "version"]);
+    assert_eq!(keys(&json), ["lanes", "quantized_reference", "reference", "tasks", "version"]);
     let [int8, int4, full] = [0, 1, 2].map(|lane| &json["lanes"][lane]);
     assert_eq!((&json["reference"], &full["precision"], &full["accuracy"]), (&json!(2), &json!("f32"), &json!(1.0)));
     let broken = |lane: &Value| lane["right_to_wrong"].as_array().unwrap().len() as u64;

@@ -3,6 +3,7 @@
 mod bench;
 mod eval;
 mod own_model;
+mod reference;
 mod strategies;
 mod user;
 
@@ -57,7 +58,9 @@ fn compare_scores_each_position_but_a_windows_last() {
     let json = user.json("compare --model TINY --fast int8 --text text --json --window", "256");
     assert_eq!(
         keys(&json),
-        ["mean_kl", "median_kl", "p99_kl", "perplexity_fast", "perplexity_full", "tokens", "top1_agreement"]
+        "mean_kl median_kl p99_kl perplexity_fast perplexity_full quantized_reference same_weights tokens top1_agreement"
+            .split(' ')
+            .collect::<Vec<_>>()
     );
     assert_eq!(json["tokens"], passage["tokens"].as_u64().unwrap() - 1);
     assert!((json["perplexity_full"].as_f64().unwrap() / passage["perplexity"].as_f64().unwrap() - 1.0).abs() < 1e-3);

@@ -182,6 +182,8 @@ pub fn matches_plain<D: Device>(device: impl Fn() -> D) {
         Decoder { layers: 3, tied: false, ..gpt2(613, 45, 96, 160, 4) },
         gpt2(257, 300, 32, 1120, 1),
         gpt2(40, 21, 512, 64, 2),
+        gpt2(40, 20, 2080, 32, 13),
+        Decoder { width: 8192, hidden: 32, heads: 1, vocabulary: 20, context: 18, ..small_llama() },
         Decoder {
             context: 280,
             width: 32,
@@ -238,8 +240,12 @@ pub fn reuses_its_cache<D: Device>(device: D) {
 }
 
 /// The backend's own decoding picks what the host's sampler picks from the backend's logits.
-pub fn samples_like_the_host<D: Device>(device: D) {
-    let decoder = Decoder { vocabulary: 1501, context: 48, ..small_decoder() };
+pub fn samples_like_the_host<D: Device + Clone>(device: D) {
+    [1501, 50_257].into_iter().for_each(|vocabulary| samples_among(device.clone(), vocabulary));
+}
+
+fn samples_among<D: Device>(device: D, vocabulary: usize) {
+    let decoder = Decoder { vocabulary, context: 48, ..small_decoder() };
     let mut backend = seeded(device, &decoder, Precision::F32).unwrap();
     let open = Sampling { temperature: 1.0, top_k: 0, top_p: 1.0, ..Sampling::GREEDY };
     let prompt = [3, 1500, 77].map(TokenId);

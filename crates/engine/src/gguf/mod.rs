@@ -3,6 +3,7 @@
 mod config;
 mod header;
 mod layout;
+mod provenance;
 mod sentence_piece;
 mod vocabulary;
 mod writer;
@@ -12,6 +13,7 @@ use std::collections::{HashMap, HashSet};
 pub(crate) use header::{parse, parse_tensors};
 pub(crate) use layout::layout;
 use photofinish_protocol::Precision;
+pub use provenance::Provenance;
 use serde::Deserialize;
 pub use vocabulary::is_portable;
 pub use writer::write;
@@ -34,6 +36,7 @@ pub(crate) struct Contents {
     /// That of most weights in the layers.
     pub encoding: Encoding,
     pub logit_bias: Option<Vec<f32>>,
+    pub provenance: Provenance,
     encodings: HashMap<String, Encoding>,
 }
 
@@ -77,7 +80,9 @@ pub(crate) fn describe(file: &str, (metadata, header): header::Gguf) -> Result<D
         let bias = Vec::<f32>::deserialize(values).ok().filter(|bias| bias.len() == decoder.vocabulary);
         bias.ok_or_else(|| Error::bad_file(file, format!("its {LOGIT_BIAS_KEY} is not a number for each token")))
     });
-    let contents = Contents { file: file.to_owned(), encoding, logit_bias: logit_bias.transpose()?, encodings };
+    let rounded_to = encoding.quantized_name().or(encodings.values().filter_map(|one| one.quantized_name()).min());
+    let (logit_bias, provenance) = (logit_bias.transpose()?, Provenance::read(&metadata, rounded_to));
+    let contents = Contents { file: file.to_owned(), encoding, logit_bias, provenance, encodings };
     let tokenizer = vocabulary::read(&metadata)?.fitting(&decoder, file)?;
     Ok(Description { decoder, tokenizer, gguf: Some(contents) })
 }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use photofinish_protocol::Precision;
 
 use super::header::{ALIGNMENT, MAGIC, TYPES};
-use super::{FORMAT_VERSION, LOGIT_BIAS_KEY, VERSION_KEY, config, layout, vocabulary};
+use super::{FORMAT_VERSION, LOGIT_BIAS_KEY, Provenance, VERSION_KEY, config, layout, vocabulary};
 use crate::encoding::Encoding;
 use crate::layout::{Needed, Order};
 use crate::plain::Plain;
@@ -84,7 +84,12 @@ impl Entries {
 }
 
 /// Gives `out` the file, piece by piece.
-pub fn write(lane: &Lane<Plain>, name: &str, mut out: impl FnMut(&[u8]) -> Result<(), Error>) -> Result<(), Error> {
+pub fn write(
+    lane: &Lane<Plain>,
+    name: &str,
+    provenance: &Provenance,
+    mut out: impl FnMut(&[u8]) -> Result<(), Error>,
+) -> Result<(), Error> {
     let Plain { decoder, weights, logit_bias } = &lane.backend;
     let mut entries = Entries::default();
     config::write(decoder, &mut entries);
@@ -98,6 +103,7 @@ pub fn write(lane: &Lane<Plain>, name: &str, mut out: impl FnMut(&[u8]) -> Resul
     entries.add("general.file_type", file_type);
     entries.add("general.quantization_version", 2u32);
     entries.add(VERSION_KEY, FORMAT_VERSION);
+    provenance.write(&mut entries);
     if !is_zero(logit_bias) {
         entries.add(LOGIT_BIAS_KEY, logit_bias.clone());
     }

@@ -1,5 +1,6 @@
-// Causal attention for one sequence, whose rows start at job.first_row. One workgroup per head and token: it adds
-// its key and value to the cache, and mixes the values of all positions up to its own.
+// Causal attention for one sequence, whose rows start at job.first_row. The workgroups of a head and a token add
+// its key and value to the cache, and mix the values of all positions up to its own. Where there are several, they take
+// spans of job.span positions in turn, and merge.wgsl joins their results.
 //
 // The pass's own tokens are read from `qkv`, since another workgroup's write to the cache may not have landed.
 
@@ -7,15 +8,13 @@
 @group(0) @binding(2) var<storage, read> qkv: array<vec4<f32>>;
 // [positions][keys, values]
 @group(0) @binding(3) var<storage, read_write> cache: array<vec4<f32>>;
+// [tokens][heads][HEAD_QUADS], or for merge.wgsl [tokens][heads][splits][HEAD_QUADS + 1]
 @group(0) @binding(4) var<storage, read_write> mixed: array<vec4<f32>>;
 // [positions][a head's cosines, sines], if job.rotary
 @group(0) @binding(5) var<storage, read> rotations: array<vec4<f32>>;
 
-const HEAD_QUADS = HEAD_WIDTH / 4u;
 // A team has a thread for each quad of the head, and takes every TEAMS-th position.
 const TEAMS = THREADS / HEAD_QUADS;
-// Below any score. WGSL has no constant for −∞.
-const LOWEST = -1e30;
 
 var<workgroup> query: array<vec4<f32>, HEAD_QUADS>;
 var<workgroup> scores: array<f32, THREADS>;
@@ -64,7 +63,11 @@ fn value(position: u32, quad: u32) -> vec4<f32> {
 }
 
 @compute @workgroup_size(THREADS)
-fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
+fn main(
+    @builtin(workgroup_id) group: vec3<u32>,
+    @builtin(num_workgroups) groups: vec3<u32>,
+    @builtin(local_invocation_index) thread: u32,
+) {
     let head = group.x * HEAD_QUADS;
     let own = cached() + group.y;
     let team = thread / HEAD_QUADS;
@@ -74,7 +77,8 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     let kv_head = group.x / sharers * HEAD_QUADS;
     if team == 0u {
         query[quad] = rotated(own, head, quad) * inverseSqrt(f32(HEAD_WIDTH));
-    } else if team == 1u && group.x % sharers == 0u {
+    }
+    if team == TEAMS - 1u && group.x % sharers == 0u && group.z == 0u {
         cache[own * 2u * kv_quads() + kv_head + quad] = key(own, kv_head, quad);
         cache[(own * 2u + 1u) * kv_quads() + kv_head + quad] = value(own, kv_head + quad);
     }
@@ -83,7 +87,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     var most = LOWEST;
     var total = 0.0;
     var sum = vec4(0.0);
-    for (var first = 0u; first <= own; first += THREADS) {
+    for (var first = group.z * job.span; first <= own; ) {
         workgroupBarrier();
         if first + thread <= own {
             var terms = vec4(0.0);
@@ -94,15 +98,21 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         }
         workgroupBarrier();
         if team < TEAMS {
-            for (var index = team; index < min(THREADS, own + 1u - first); index += TEAMS) {
-                let higher = max(most, scores[index]);
-                let fade = exp(max(most - higher, -80.0));
-                let share = exp(scores[index] - higher);
-                sum = sum * fade + share * value(first + index, kv_head + quad);
-                total = total * fade + share;
-                most = higher;
+            let count = min(THREADS, own + 1u - first);
+            let earlier = most;
+            for (var index = team; index < count; index += TEAMS) {
+                most = max(most, scores[index]);
+            }
+            sum *= share(earlier, most);
+            total *= share(earlier, most);
+            for (var index = team; index < count; index += TEAMS) {
+                let weight = share(scores[index], most);
+                sum += weight * value(first + index, kv_head + quad);
+                total += weight;
             }
         }
+        first += THREADS;
+        first += select(0u, (groups.z - 1u) * job.span, first % job.span == 0u);
     }
     team_sums[thread] = sum;
     if quad == 0u && team < TEAMS {
@@ -117,10 +127,18 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         sum = vec4(0.0);
         total = 0.0;
         for (var other = 0u; other < TEAMS; other++) {
-            let fade = exp(max(team_shares[other].x - most, -80.0));
-            sum += team_sums[other * HEAD_QUADS + quad] * fade;
-            total += team_shares[other].y * fade;
+            let weight = share(team_shares[other].x, most);
+            sum += team_sums[other * HEAD_QUADS + quad] * weight;
+            total += team_shares[other].y * weight;
         }
-        mixed[(job.first_row + group.y) * quads() + head + quad] = sum / total;
+        if groups.z == 1u {
+            mixed[(job.first_row + group.y) * quads() + head + quad] = sum / total;
+        } else {
+            let at = ((group.y * groups.x + group.x) * groups.z + group.z) * (HEAD_QUADS + 1u);
+            mixed[at + quad] = sum;
+            if quad == 0u {
+                mixed[at + HEAD_QUADS] = vec4(most, total, 0.0, 0.0);
+            }
+        }
     }
 }

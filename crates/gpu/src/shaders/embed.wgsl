@@ -11,14 +11,14 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     if row >= job.rows {
         return;
     }
-    for (var unit = thread; unit < units(); unit += THREADS) {
-        var row_part = unit_values(row, unit) * unit_scale(row, unit);
+    for (var half = thread; half < 2u * blocks(); half += THREADS) {
+        var row_part = half_block(row, half / 2u, half % 2u) * block_scale(row, half / 2u);
         if job.rotary == 0u {
-            let at = (position_of(group.y) * units() + unit) * 4u;
+            let at = position_of(group.y) * quads() + half * 4u;
             row_part += mat4x4(positions[at], positions[at + 1u], positions[at + 2u], positions[at + 3u]);
         }
         for (var quad = 0u; quad < 4u; quad++) {
-            x[(group.y * units() + unit) * 4u + quad] = row_part[quad];
+            x[group.y * quads() + half * 4u + quad] = row_part[quad];
         }
     }
 }

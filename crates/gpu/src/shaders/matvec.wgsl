@@ -1,47 +1,71 @@
-// Matrix × vector, with the norm before it fused in. job.slices threads share a row, and take its units in turn.
-// The eight threads of a panel read contiguous weights and the same inputs.
+// Matrix × vector. A thread keeps a block of the input in registers, and multiplies it with ROWS rows, from 1 to 4.
+// The eight threads of a panel read 128 contiguous bytes of weights, and the same inputs. job.slices such teams
+// share their rows, and take the blocks in turn.
 
-// Room for the widest decoder that the engine accepts.
-var<workgroup> normed: array<vec4<f32>, max(NORMED * 512u, 1u)>;
-var<workgroup> partial: array<f32, THREADS>;
+// What `fold_slices` returns.
+struct Folded {
+    sums: vec4<f32>,
+    // How many slices each sum covers.
+    slices: u32,
+}
 
-fn input_quad(first: u32, quad: u32) -> vec4<f32> {
-    if NORMED == 1u {
-        return normed[quad];
-    }
-    return input[first + quad];
+var<workgroup> partial: array<f32, THREADS * ROWS>;
+
+fn input_half(token: u32, quad: u32) -> mat4x4<f32> {
+    return mat4x4(input_quad(token, quad), input_quad(token, quad + 1u), input_quad(token, quad + 2u), input_quad(token, quad + 3u));
+}
+
+// A row past the edge repeats the last one, and is dropped.
+fn block_product(wanted: u32, block: u32, low: mat4x4<f32>, high: mat4x4<f32>) -> f32 {
+    let row = min(wanted, job.rows - 1u);
+    let a = half_block(row, block, 0u);
+    let b = half_block(row, block, 1u);
+    let terms = a[0] * low[0] + a[1] * low[1] + a[2] * low[2] + a[3] * low[3]
+        + b[0] * high[0] + b[1] * high[1] + b[2] * high[2] + b[3] * high[3];
+    return block_scale(row, block) * (terms.x + terms.y + terms.z + terms.w);
 }
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
-    let first = row_start(group.y);
-    if NORMED == 1u {
-        let row_moments = moments(first, thread);
-        for (var quad = thread; quad < quads(); quad += THREADS) {
-            normed[quad] = normalized(first, quad, row_moments);
+    prepare_input(group.y, thread);
+
+    let sharers = 8u * job.slices;
+    let group_rows = THREADS / job.slices * ROWS;
+    let slice = thread % sharers / 8u;
+    let row = group.x * group_rows + thread / sharers * 8u * ROWS + thread % 8u;
+    // Written out, since not every compiler unrolls a loop, and the sums would then leave their registers.
+    var sums = vec4(0.0);
+    for (var block = slice; block < blocks(); block += job.slices) {
+        let low = input_half(group.y, block * 8u);
+        let high = input_half(group.y, block * 8u + 4u);
+        sums.x += block_product(row, block, low, high);
+        if ROWS > 1u {
+            sums.y += block_product(row + 8u, block, low, high);
         }
-        workgroupBarrier();
+        if ROWS > 2u {
+            sums.z += block_product(row + 16u, block, low, high);
+        }
+        if ROWS > 3u {
+            sums.w += block_product(row + 24u, block, low, high);
+        }
     }
 
-    let slice = thread / 8u % job.slices;
-    let row = group.x * (THREADS / job.slices) + thread / (8u * job.slices) * 8u + thread % 8u;
-    var sum = 0.0;
-    if row < job.rows {
-        for (var unit = slice; unit < units(); unit += job.slices) {
-            let weights = unit_values(row, unit);
-            let quad = unit * 4u;
-            let terms = weights[0] * input_quad(first, quad) + weights[1] * input_quad(first, quad + 1u)
-                + weights[2] * input_quad(first, quad + 2u) + weights[3] * input_quad(first, quad + 3u);
-            sum += unit_scale(row, unit) * (terms.x + terms.y + terms.z + terms.w);
+    let folded = fold_slices(sums);
+    if slice % folded.slices == 0u {
+        for (var index = 0u; index < ROWS; index++) {
+            partial[index * THREADS + thread] = folded.sums[index];
         }
     }
-    partial[thread] = sum;
     workgroupBarrier();
 
-    if slice == 0u && row < job.rows {
-        for (var other = 1u; other < job.slices; other++) {
-            sum += partial[thread + other * 8u];
+    // One thread for each of the workgroup's rows.
+    let own = group.x * group_rows + thread;
+    if thread < group_rows && own < job.rows {
+        let first = thread / 8u % ROWS * THREADS + thread / (8u * ROWS) * sharers + thread % 8u;
+        var sum = 0.0;
+        for (var other = 0u; other < job.slices; other += folded.slices) {
+            sum += partial[first + other * 8u];
         }
-        finish(group.y, row, sum);
+        finish(group.y, own, sum);
     }
 }

@@ -21,8 +21,3 @@ fn moments(first: u32, thread: u32) -> vec2<f32> {
 fn normalized(first: u32, quad: u32, row_moments: vec2<f32>) -> vec4<f32> {
     return (input[first + quad] - row_moments.x) * row_moments.y * vectors[quad] + vectors[quads() + quad];
 }
-
-// Where the input row of the workgroup's token starts.
-fn row_start(token: u32) -> u32 {
-    return (token + job.outputs_only * (state.count - state.outputs)) * quads();
-}

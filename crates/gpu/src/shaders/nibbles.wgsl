@@ -1,9 +1,8 @@
-// Reads 4-bit codes, a unit of 16 columns at a time. matrix.rs has the layout, and the format's file has `levels`.
+// Reads 4-bit codes, a whole block with each load. Its first half is in the low nibbles. The format's file has `levels`.
 
-@group(0) @binding(4) var<storage, read> values: array<vec2<u32>>;
+@group(0) @binding(4) var<storage, read> values: array<vec4<u32>>;
 
-// The weights are unit_values × unit_scale.
-fn unit_values(row: u32, unit: u32) -> mat4x4<f32> {
-    let words = values[(row / 8u * units() + unit) * 8u + row % 8u];
-    return mat4x4(levels(words.x), levels(words.x >> 4u), levels(words.y), levels(words.y >> 4u));
+fn half_block(row: u32, block: u32, half: u32) -> mat4x4<f32> {
+    let words = values[panel_block(row, block) * 8u + row % 8u] >> vec4(half * 4u);
+    return mat4x4(levels(words.x), levels(words.y), levels(words.z), levels(words.w));
 }

@@ -13,7 +13,7 @@ struct State {
     shifts: array<u32, 64>,
 }
 
-// Job in pass.rs.
+// Job in job.rs.
 struct Job {
     columns: u32,
     rows: u32,
@@ -22,6 +22,7 @@ struct Job {
     bias_start: u32,
     finish: u32,
     slices: u32,
+    span: u32,
     outputs_only: u32,
     centred: u32,
     rotary: u32,
@@ -36,11 +37,21 @@ fn position_of(row: u32) -> u32 {
     return state.start + row + state.shifts[row];
 }
 
-// The length of an input row in fours, and in sixteens.
+// The length of an input row in fours, and in blocks of 32.
 fn quads() -> u32 {
     return job.columns / 4u;
 }
 
-fn units() -> u32 {
-    return job.columns / 16u;
+fn blocks() -> u32 {
+    return job.columns / 32u;
+}
+
+// Where a row's block is among all blocks of a matrix, which come in panels of eight rows. matrix.rs has the layout.
+fn panel_block(row: u32, block: u32) -> u32 {
+    return row / 8u * blocks() + block;
+}
+
+// Where a token's row of the residual stream starts.
+fn row_start(token: u32) -> u32 {
+    return (token + job.outputs_only * (state.count - state.outputs)) * quads();
 }

@@ -15,7 +15,7 @@ fn levels(word: u32) -> vec4<f32> {
 }
 
 // Unpacking divides each level by 127, and the scale undoes that.
-fn unit_scale(row: u32, unit: u32) -> f32 {
-    let word = exponents[(row / 8u * units() + unit) / 2u * 2u + row % 8u / 4u];
+fn block_scale(row: u32, block: u32) -> f32 {
+    let word = exponents[panel_block(row, block) * 2u + row % 8u / 4u];
     return 63.5 * bitcast<f32>(((word >> (row % 4u * 8u)) & 0xffu) << 23u);
 }

@@ -1,0 +1,5 @@
+// Without subgroups, all slices of matvec.wgsl meet in workgroup memory.
+
+fn fold_slices(own: vec4<f32>) -> Folded {
+    return Folded(own, 1u);
+}
