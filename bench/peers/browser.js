@@ -109,7 +109,7 @@ export async function openTrack(models, backend, { tokens, patienceMs, args }) {
       throw new Error(`it read ${written.promptTokens} tokens and wrote ${written.tokens} in ${written.decodeMs} ms`);
     }
     row.rates[length].push(((tokens - 1) * 1000) / written.decodeMs);
-    row.waits[length].push(ms - written.decodeMs);
+    row.waits[length].push(written.ttftMs ?? ms - written.decodeMs);
     row.texts[length] = written.text;
   }
 

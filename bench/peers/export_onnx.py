@@ -27,8 +27,11 @@ FUSED = "com.microsoft"
 class Graph:
     """The nodes so far. A value is known by its name."""
 
-    def __init__(self, heads: int, kv_heads: int, head_width: int) -> None:
-        self.heads, self.kv_heads, self.head_width = heads, kv_heads, head_width
+    # Whether a head's values turn in neighbouring pairs.
+    interleaved = False
+
+    def __init__(self, weights: dict[str, np.ndarray]) -> None:
+        self.weights = weights
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[TensorProto] = []
         self.inputs = [self.indices(name) for name in ("input_ids", "attention_mask")]
@@ -52,67 +55,78 @@ class Graph:
         self.nodes.append(helper.make_node(kind, [self.named(one) for one in inputs], [name], name, **options))
         return name
 
-    def attend(self, layer: int, qkv: str, rotations: list[str]) -> str:
+    def vector(self, name: str, part: str) -> np.ndarray:
+        return self.weights[f"{name}.{part}"]
+
+    def rows(self, name: str, indices: str) -> str:
+        return self.add("Gather", self.weights[f"{name}.weight"], indices)
+
+    def product(self, x: str, *names: str, is_transposed: bool = False) -> str:
+        matrix = np.concatenate([self.weights[f"{name}.weight"] for name in names])
+        return self.add("MatMul", x, matrix if is_transposed else matrix.T)
+
+    def attend(self, layer: int, qkv: str, heads: int, kv_heads: int, head_width: int, rotations: list[str]) -> str:
         past, present = ([f"{kind}.{layer}.{part}" for part in ("key", "value")] for kind in ("past_key_values", "present"))
         for names, values, length in ((past, self.inputs, "past"), (present, self.outputs, "total")):
-            shape = ["batch_size", self.kv_heads, length, self.head_width]
+            shape = ["batch_size", kv_heads, length, head_width]
             values.extend(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name in names)
-        sizes = {"num_heads": self.heads, "kv_num_heads": self.kv_heads, "do_rotary": int(bool(rotations))}
+        sizes = {"num_heads": heads, "kv_num_heads": kv_heads, "do_rotary": int(bool(rotations)), "rotary_interleaved": int(self.interleaved)}
         mixed = self.add("GroupQueryAttention", qkv, "", "", *past, self.last, self.seen, *rotations, domain=FUSED, **sizes)
         self.nodes[-1].output.extend(present)
         return mixed
 
-    def finish(self, states: str, table: np.ndarray) -> onnx.ModelProto:
+    def finish(self, states: str, table: str, vocabulary: int) -> onnx.ModelProto:
         newest = self.add("Slice", states, np.array([-1]), np.array([1 << 30]), np.array([1]))
-        self.add("MatMul", newest, table.T)
+        self.product(newest, table)
         self.nodes[-1].output[0] = "logits"
-        logits = helper.make_tensor_value_info("logits", TensorProto.FLOAT, ["batch_size", 1, len(table)])
+        logits = helper.make_tensor_value_info("logits", TensorProto.FLOAT, ["batch_size", 1, vocabulary])
         graph = helper.make_graph(self.nodes, "decoder", self.inputs, [logits, *self.outputs], self.constants)
         return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 21), helper.make_opsetid(FUSED, 1)])
 
 
-def gpt2(config: dict[str, Any], weights: dict[str, np.ndarray]) -> onnx.ModelProto:
-    graph = Graph(config["n_head"], config["n_head"], config["n_embd"] // config["n_head"])
+def gpt2(config: dict[str, Any], graph: Graph) -> onnx.ModelProto:
+    heads = config["n_head"], config["n_head"], config["n_embd"] // config["n_head"]
     graph.inputs.append(Graph.indices("position_ids"))
 
     def norm(x: str, name: str) -> str:
-        return graph.add("LayerNormalization", x, weights[f"{name}.weight"], weights[f"{name}.bias"], epsilon=config["layer_norm_epsilon"])
+        return graph.add("LayerNormalization", x, graph.vector(name, "weight"), graph.vector(name, "bias"), epsilon=config["layer_norm_epsilon"])
 
     def linear(x: str, name: str) -> str:
-        return graph.add("Add", graph.add("MatMul", x, weights[f"{name}.weight"]), weights[f"{name}.bias"])
+        return graph.add("Add", graph.product(x, name, is_transposed=True), graph.vector(name, "bias"))
 
-    table = weights["wte.weight"]
-    x = graph.add("Add", graph.add("Gather", table, "input_ids"), graph.add("Gather", weights["wpe.weight"], "position_ids"))
+    x = graph.add("Add", graph.rows("wte", "input_ids"), graph.rows("wpe", "position_ids"))
     for layer in range(config["n_layer"]):
-        mixed = graph.attend(layer, linear(norm(x, f"h.{layer}.ln_1"), f"h.{layer}.attn.c_attn"), [])
+        mixed = graph.attend(layer, linear(norm(x, f"h.{layer}.ln_1"), f"h.{layer}.attn.c_attn"), *heads, [])
         x = graph.add("Add", x, linear(mixed, f"h.{layer}.attn.c_proj"))
         inner = graph.add("FastGelu", linear(norm(x, f"h.{layer}.ln_2"), f"h.{layer}.mlp.c_fc"), domain=FUSED)
         x = graph.add("Add", x, linear(inner, f"h.{layer}.mlp.c_proj"))
-    return graph.finish(norm(x, "ln_f"), table)
+    return graph.finish(norm(x, "ln_f"), "wte", config["vocab_size"])
 
 
-def llama(config: dict[str, Any], weights: dict[str, np.ndarray]) -> onnx.ModelProto:
+def llama(config: dict[str, Any], graph: Graph) -> onnx.ModelProto:
     head_width = config["hidden_size"] // config["num_attention_heads"]
-    graph = Graph(config["num_attention_heads"], config["num_key_value_heads"], head_width)
+    heads = config["num_attention_heads"], config["num_key_value_heads"], head_width
     angles = np.outer(np.arange(config["max_position_embeddings"]), config["rope_theta"] ** (-np.arange(0, head_width, 2) / head_width))
     rotations = [graph.named(turn(angles).astype(np.float32)) for turn in (np.cos, np.sin)]
 
     def norm(x: str, name: str) -> str:
-        return graph.add("SimplifiedLayerNormalization", x, weights[f"{name}.weight"], epsilon=config["rms_norm_eps"])
+        return graph.add("SimplifiedLayerNormalization", x, graph.vector(name, "weight"), epsilon=config["rms_norm_eps"])
 
     def linear(x: str, *names: str) -> str:
-        return graph.add("MatMul", x, np.concatenate([weights[f"{name}_proj.weight"] for name in names]).T)
+        return graph.product(x, *(f"{name}_proj" for name in names))
 
-    table = weights["embed_tokens.weight"]
-    x = graph.add("Gather", table, "input_ids")
+    x = graph.rows("embed_tokens", "input_ids")
     for layer in range(config["num_hidden_layers"]):
         at = f"layers.{layer}"
         qkv = linear(norm(x, f"{at}.input_layernorm"), *(f"{at}.self_attn.{part}" for part in "qkv"))
-        x = graph.add("Add", x, linear(graph.attend(layer, qkv, rotations), f"{at}.self_attn.o"))
+        x = graph.add("Add", x, linear(graph.attend(layer, qkv, *heads, rotations), f"{at}.self_attn.o"))
         normed = norm(x, f"{at}.post_attention_layernorm")
         gates = graph.add("QuickGelu", linear(normed, f"{at}.mlp.gate"), domain=FUSED, alpha=1.0)
         x = graph.add("Add", x, linear(graph.add("Mul", gates, linear(normed, f"{at}.mlp.up")), f"{at}.mlp.down"))
-    return graph.finish(norm(x, "norm"), table)
+    return graph.finish(norm(x, "norm"), "embed_tokens", config["vocab_size"])
+
+
+FAMILIES = {"gpt2": gpt2, "llama": llama}
 
 
 def share_table(model: onnx.ModelProto) -> None:
@@ -126,7 +140,7 @@ def export(source: Path, out: Path) -> None:
     config = json.loads((source / "config.json").read_text())
     stored = load_file(source / "model.safetensors")
     weights = {name.removeprefix("transformer.").removeprefix("model."): values.astype(np.float32) for name, values in stored.items()}
-    model = {"gpt2": gpt2, "llama": llama}[config["model_type"]](config, weights)
+    model = FAMILIES[config["model_type"]](config, Graph(weights))
 
     files = out / "onnx"
     files.mkdir(parents=True, exist_ok=True)

@@ -37,6 +37,14 @@ export function installPeers() {
   return `${specifiers.join(' and ')}.`;
 }
 
+/** Returns a Python that has what the ONNX scripts need. */
+export function installPython() {
+  const python = join(STOCK, 'python/bin/python');
+  if (!existsSync(python)) run('python3', '-m', 'venv', join(STOCK, 'python'));
+  run(python, '-m', 'pip', 'install', '--quiet', '--requirement', join(ROOT, 'bench/peers/requirements.txt'));
+  return python;
+}
+
 /**
  * The hub has no ONNX files of these models that all three precisions could be taken from.
  * @param {string} folder
@@ -46,10 +54,7 @@ function exportOnnx(folder, out) {
   const [script, requirements] = ['export_onnx.py', 'requirements.txt'].map((name) => join(ROOT, 'bench/peers', name));
   const [recipe, receipt] = [[script, requirements].map((path) => readFileSync(path, 'utf8')).join(''), join(out, 'exported-with.txt')];
   if (existsSync(receipt) && readFileSync(receipt, 'utf8') === recipe) return;
-  const python = join(STOCK, 'python/bin/python');
-  if (!existsSync(python)) run('python3', '-m', 'venv', join(STOCK, 'python'));
-  run(python, '-m', 'pip', 'install', '--quiet', '--requirement', requirements);
-  run(python, script, folder, out);
+  run(installPython(), script, folder, out);
   writeFileSync(receipt, recipe);
 }
 

@@ -9,6 +9,8 @@ export interface Case {
   context: number;
   /** The model's files, as our worker takes them. */
   source: unknown;
+  /** Whether our kernels' variants are timed, whatever is remembered. */
+  retunes?: boolean;
 }
 
 /** What a runtime wrote, greedily, past any end token and with no earlier prompt reused. */
@@ -16,14 +18,27 @@ export interface Written {
   promptTokens: number;
   tokens: number;
   text: string;
+  /** The prompt's and then its own, where the runtime tells. */
+  ids?: number[];
   /** From the first token to the last. */
   decodeMs: number;
+  /** Where the runtime tells. */
+  ttftMs?: number;
+}
+
+export interface Tuned {
+  times: { task: string; variant: string; microseconds: number; isChosen: boolean }[];
+  seconds: number;
+  isAdopted: boolean;
 }
 
 export interface Contender {
+  tuned?: Tuned;
   write(prompt: string, tokens: number): Promise<Written>;
   /** The share of the text's first tokens that are this runtime's own top pick. */
   agreement?(prompt: string, text: string): Promise<number>;
+  /** For each of `ids` from `from` on, its probability as a share of that of this runtime's own top pick. */
+  odds?(ids: number[], from: number): Promise<number[]>;
   /** The tokens per second at which the weights can merely be read, and their bytes. */
   limit?(): Promise<{ tokensPerS: number; bytes: number } | null>;
 }

@@ -8,7 +8,7 @@ const CHECKED_TOKENS = 32;
  * @param {import('./contender.d.ts').Case} options
  * @returns {Promise<import('./contender.d.ts').Contender>}
  */
-export async function load({ source, precision, backend, threads }) {
+export async function load({ source, precision, backend, threads, retunes = false }) {
   const worker = new Worker('/dist/worker.js', { type: 'module', name: backend });
   /** @returns {Promise<any>} */
   const reply = () =>
@@ -29,21 +29,29 @@ export async function load({ source, precision, backend, threads }) {
   await reply();
   await ask({ open: { source, precision } });
   await ask('load');
+  const tuned = await ask({ tune: { forced: retunes } });
   const taken = await ask({ threads });
   if (taken !== threads) throw new Error(`it took ${taken} threads`);
+  /** @type {(ids: number[], from: number, to?: number) => Promise<number[]>} */
+  async function odds(ids, from, to = ids.length) {
+    /** @type {{ positions: { surprise: number, top: { id: number, probability: number }[] }[] }} */
+    const { positions } = await ask({ read: { ids, from, to, reference: new Uint8Array(), wantsLogits: false } });
+    return positions.map(({ surprise, top: [best] }, index) => (best.id === ids[from + index] ? 1 : Math.exp(-surprise) / best.probability));
+  }
   return {
+    tuned,
+    odds,
     async write(text, tokens) {
       const answer = await ask({ time: { prompt: { text }, maxTokens: tokens, sampling: GREEDY } });
       const decodeMs = tokens > 1 ? ((answer.ids.length - 1) * 1000) / answer.timing.decodeTokensPerS : 0;
-      return { promptTokens: answer.promptIds.length, tokens: answer.ids.length, text: answer.text, decodeMs };
+      const { promptIds, ids, timing } = answer;
+      return { promptTokens: promptIds.length, tokens: ids.length, text: answer.text, ids: [...promptIds, ...ids], decodeMs, ttftMs: timing.ttftMs };
     },
     async agreement(prompt, text) {
       const [{ ids, texts }] = await ask({ cut: { prompt: { text: prompt }, text } });
       const from = ids.length - texts.length;
-      const to = Math.min(ids.length, from + CHECKED_TOKENS);
-      /** @type {{ positions: { top: { id: number }[] }[] }} */
-      const { positions } = await ask({ read: { ids, from, to, reference: new Uint8Array(), wantsLogits: false } });
-      return positions.filter(({ top }, index) => top[0].id === ids[from + index]).length / positions.length;
+      const shares = await odds(ids, from, Math.min(ids.length, from + CHECKED_TOKENS));
+      return shares.filter((share) => share === 1).length / shares.length;
     },
     limit: () => ask('probe'),
   };
