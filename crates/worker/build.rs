@@ -1,8 +1,4 @@
-//! Gives two of the modules their linker flags.
-
-/// burn's compiler registers itself in hundreds of static constructors. Unless the module exports the function that
-/// runs them, the linker calls it on every entry from JavaScript, which makes decoding many times slower.
-const GPU: &str = "--export=__wasm_call_ctors";
+//! Gives the threads worker its linker flags.
 
 /// A shared memory, though the standard library was built for one thread: `crew/web.rs` in the CPU crate says why
 /// that is sound. A helper sets its own stack pointer, and wasm-bindgen asks for the other exports.
@@ -27,7 +23,6 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     if std::env::var("CARGO_CFG_TARGET_ARCH")? == "wasm32" {
         let object = format!("{}/thread_local.o", std::env::var("OUT_DIR")?);
         std::fs::write(&object, THREAD_LOCAL_OBJECT.concat())?;
-        println!("cargo::rustc-link-arg-bin=gpu-worker={GPU}");
         for argument in THREADS.split_whitespace().chain([&object[..]]) {
             println!("cargo::rustc-link-arg-bin=threads-worker={argument}");
         }

@@ -20,10 +20,6 @@ test('the GPU gives the reference tokens for every prompt', async (t) => {
   }
   assert.match(await page.locator('.backend dd').first().textContent(), /^WebGPU · \w/);
   assert.deepEqual(uncaught, []);
-
-  // Without this export, the linker runs burn's static constructors on every call into the module.
-  const exported = async () => Object.keys(await (await import('./gpu-worker.js')).default());
-  assert.ok((await page.workers()[0].evaluate(exported)).includes('__wasm_call_ctors'));
 });
 
 test('the GPU and the CPU sample the same tokens', async (t) => {

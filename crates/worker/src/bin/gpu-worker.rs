@@ -1,12 +1,8 @@
 //! The worker of a GPU lane.
 
-use js_sys::{Function, Reflect};
-use wasm_bindgen::prelude::*;
+use js_sys::Reflect;
 
-fn main() -> Result<(), JsValue> {
-    // `build.rs` says why these are run by hand.
-    let constructors: Function = Reflect::get(&wasm_bindgen::exports(), &"__wasm_call_ctors".into())?.dyn_into()?;
-    constructors.call0(&JsValue::NULL)?;
+fn main() {
     photofinish_worker::serve(photofinish_protocol::BackendKind::Gpu, async || {
         let device = photofinish_gpu::GpuDevice::open().await?;
         // `www/worker.js` sets them when the device is requested.
@@ -14,5 +10,4 @@ fn main() -> Result<(), JsValue> {
             .map(|name| Reflect::get(&js_sys::global(), &name.into()).unwrap_or_default());
         Ok(device.with_subgroups(has_subgroups.is_truthy()).with_identity(identity.as_string().unwrap_or_default()))
     });
-    Ok(())
 }
