@@ -10,10 +10,26 @@ import { launchOptions } from '../../tests/browser/rig/visit.js';
 
 /** @typedef {import('playwright-core').JSHandle<import('../peers/page/contender.d.ts').Contender>} Handle */
 
-/** Without these, a headless Chromium on Linux takes its software adapter even beside a GPU. */
-const ON_LINUX = ['--enable-features=Vulkan', '--use-angle=vulkan', '--disable-vulkan-surface', '--ignore-gpu-blocklist'];
+const VULKAN = ['--enable-features=Vulkan', '--use-angle=vulkan', '--ignore-gpu-blocklist'];
+/**
+ * Tried in turn until one gives a hardware adapter. Without Vulkan's flags, a headless Chromium on Linux takes its software
+ * adapter even beside a GPU. With the first set, which is the usual one for a server, some drivers never answer.
+ */
+const FLAG_SETS = [...(process.platform === 'linux' ? [[...VULKAN, '--disable-vulkan-surface'], VULKAN] : []), []];
+const ADAPTER_WAIT_MS = 10_000;
 /** A driver that runs on the CPU need not say so. */
 const SOFTWARE = /swiftshader|llvmpipe|lavapipe|basic render|warp/i;
+
+/** @param {import('playwright-core').Page} page */
+async function findAdapter(page) {
+  const adapter = await page.evaluate(async (ms) => {
+    const asking = Reflect.get(navigator, 'gpu')?.requestAdapter({ powerPreference: 'high-performance' });
+    const found = await Promise.race([asking, new Promise((resolve) => setTimeout(resolve, ms))]);
+    const { vendor, architecture, description, isFallbackAdapter } = found?.info ?? {};
+    return found && { name: [vendor, architecture, description].filter(Boolean).join(' '), isFallback: Boolean(isFallbackAdapter) };
+  }, ADAPTER_WAIT_MS);
+  return adapter ? { name: String(adapter.name), isSoftware: Boolean(adapter.isFallback) || SOFTWARE.test(adapter.name) } : undefined;
+}
 
 /**
  * @param {string} folder For the models and the browser's profile.
@@ -22,22 +38,22 @@ const SOFTWARE = /swiftshader|llvmpipe|lavapipe|basic render|warp/i;
 export async function openBrowser(folder, args) {
   const mounts = { dist: DIST, packages: join(ROOT, 'peers'), stock: folder, page: join(ROOT, 'bench/peers/page') };
   const site = await startSite({}, { isolated: true, mounts, isCacheable: false });
-  // With the last flag, an adapter tells its full name.
-  const flags = [...(process.platform === 'linux' ? ON_LINUX : []), ...args, '--enable-webgpu-developer-features'];
-  const context = await chromium.launchPersistentContext(join(folder, 'profile'), launchOptions({ webgpu: true, args: flags }));
-  const [[blank], address] = [context.pages(), `${site.origin}/page/index.html`];
-  await blank.goto(address);
-  const adapter = await blank.evaluate(async () => {
-    const found = await Reflect.get(navigator, 'gpu')?.requestAdapter({ powerPreference: 'high-performance' });
-    const { vendor, architecture, description, isFallbackAdapter } = found?.info ?? {};
-    return found && { name: [vendor, architecture, description].filter(Boolean).join(' '), isSoftware: Boolean(isFallbackAdapter) };
-  });
+  const address = `${site.origin}/page/index.html`;
+  /** @type {(sets: string[][]) => Promise<[import('playwright-core').BrowserContext, Awaited<ReturnType<typeof findAdapter>>]>} */
+  const start = async ([flags, ...others]) => {
+    // With the last flag, an adapter tells its full name.
+    const options = launchOptions({ webgpu: true, args: [...flags, ...args, '--enable-webgpu-developer-features'] });
+    const context = await chromium.launchPersistentContext(join(folder, 'profile'), options);
+    await context.pages()[0].goto(address);
+    const adapter = await findAdapter(context.pages()[0]);
+    return adapter?.isSoftware === false || !others.length ? [context, adapter] : context.close().then(() => start(others));
+  };
+  const [context, adapter] = await start(FLAG_SETS);
 
   return {
     origin: site.origin,
     version: context.browser()?.version(),
-    /** @type {{ name: string, isSoftware: boolean } | undefined} */
-    adapter: adapter ? { name: adapter.name, isSoftware: adapter.isSoftware || SOFTWARE.test(adapter.name) } : undefined,
+    adapter,
 
     /**
      * Loads a runtime with its model, and closes the tab once `use` is done or the time is up.

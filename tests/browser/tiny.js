@@ -69,7 +69,8 @@ export async function assertLlamaRaces(open, backend) {
 /** Makes the page see the adapter as hardware or as software, whichever this machine has. */
 export function claimSoftware(context, isSoftware) {
   return context.addInitScript((value) => {
-    Object.defineProperty(GPUAdapterInfo.prototype, 'isFallbackAdapter', { value });
+    // A blank page has no WebGPU.
+    if (navigator.gpu) Object.defineProperty(GPUAdapterInfo.prototype, 'isFallbackAdapter', { value });
   }, isSoftware);
 }
 

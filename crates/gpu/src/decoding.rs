@@ -67,7 +67,7 @@ struct Stride {
     /// The last step that it serves.
     last_step: usize,
     dispatches: Vec<Dispatch>,
-    /// burn submits once for each replay and once for each read. Tokens go in pairs, so that is at most one for each.
+    /// burn submits once for each replay, so tokens go in pairs.
     pair: Recording,
 }
 
