@@ -43,6 +43,7 @@ async function repeat(device, query, measure) {
   for (let count = 0; count <= races; count++) values.push(await measure(page));
   if (!(await page.locator('.backend dd').first().innerText()).startsWith('WebGPU')) throw new Error(await page.locator('.note').innerText());
   await page.close();
+  console.error(device, query, values.map(Math.round));
   return spread(values.slice(1), 0);
 }
 
@@ -68,6 +69,8 @@ async function streamed(page) {
  * @param {Page} page
  */
 async function stopping(page) {
+  // A lane would reuse its cache for a prompt that starts as the last one did.
+  await page.locator('#prompt').fill(`${Math.random()}${' word'.repeat(900)}`);
   await press(page, 'Race');
   await page.getByText('Racing side by side').waitFor({ timeout: 600_000 });
   await page.waitForTimeout(300 + Math.random() * 500);
@@ -96,7 +99,7 @@ try {
   for (const rate of [150, 700, 2000]) {
     lines.push([`${rate} tokens/s, answers on a 100 ms tick: reported`, await repeat({ dispatchMs: 1000 / rate / DISPATCHES, tickMs: 100 }, {}, reported), 'within 10%']);
   }
-  lines.push(['Stop in a prompt that takes 2 s, ms', await repeat({ dispatchMs: 3 }, { prompt: ' word'.repeat(950) }, stopping), 'under 200']);
+  lines.push(['Stop in a prompt that takes 2 s, ms', await repeat({ dispatchMs: 3 }, {}, stopping), 'under 200']);
   const bytes = ['gpu-worker_bg.wasm', 'gpu-worker.js'].reduce((sum, name) => sum + gzipSync(readFileSync(join(DIST, name)), { level: 9 }).length, 0);
   lines.push(['The GPU worker, gzipped kB', (bytes / 1000).toFixed(0), 'under 1,500']);
   console.log(`Chromium ${browser.version()} on ${cpus()[0].model}, ${cpus().length} cores. Median (range) of ${races}.\n`);

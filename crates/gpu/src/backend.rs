@@ -7,6 +7,7 @@ use photofinish_engine::sampler::Sampler;
 use photofinish_engine::{Backend, Decoder, Error, Output, Part, Pause, Sampling, Step, TokenId, TokenSink};
 use web_time::Instant;
 
+use crate::Later;
 use crate::backlog::{Backlog, Readback};
 use crate::buffer::Buffer;
 use crate::decoding::{Decoding, Picker};
@@ -71,10 +72,12 @@ impl Gpu {
     }
 
     /// The seconds that an answer takes to come from the idle GPU.
-    pub(crate) async fn measure_lag(&mut self) -> Result<f64, Error> {
-        self.settle(self.model.fence()).await?;
-        self.tokens.lag = pacing::lag(&self.tokens, || self.model.fence()).await?;
-        Ok(self.tokens.lag)
+    pub(crate) fn measure_lag(&mut self) -> Later<'_, f64> {
+        Box::pin(async move {
+            self.settle(self.model.fence()).await?;
+            self.tokens.lag = pacing::lag(&self.tokens, || self.model.fence()).await?;
+            Ok(self.tokens.lag)
+        })
     }
 
     /// Waits for all that is queued, and returns the readback's words.
@@ -85,35 +88,38 @@ impl Gpu {
 
     /// Queues one pass of at most `PASS_TOKENS` tokens, whose outputs are its last rows. It stays only so far ahead of
     /// the GPU that Stop acts soon, even where one pass takes seconds.
-    async fn queue_pass(&mut self, steps: &mut [Step<'_, Cache>], output: Output) -> Result<(), Error> {
-        let Self { model, passes, tokens, pause } = self;
-        let (start, outputs) = (steps[0].cache.tokens, steps.iter().map(|step| step.outputs).sum());
-        let (mut rows, mut shares) = (Vec::new(), Vec::new());
-        for Step { cache, tokens, .. } in steps.iter() {
-            let (shift, reach) = (cache.tokens.wrapping_sub(start + rows.len()) as u32, cache.tokens + tokens.len());
-            assert!(reach <= cache.capacity, "the engine gives a cache room for its tokens");
-            rows.extend(tokens.iter().map(|id| (id.0, shift)));
-            shares.push(Share { layers: &cache.layers, tokens: tokens.len(), reach });
-        }
-        model.set_state(start, outputs, rows);
-        passes.lag = tokens.lag;
-        for dispatch in pass::forward(model, &shares, outputs, output) {
-            if passes.unreported() >= passes.lead() / FENCES {
-                passes.expect(model.fence());
+    fn queue_pass<'a>(&'a mut self, steps: &'a mut [Step<'_, Cache>], output: Output) -> Later<'a, ()> {
+        Box::pin(async move {
+            let Self { model, passes, tokens, pause } = self;
+            let (start, outputs) = (steps[0].cache.tokens, steps.iter().map(|step| step.outputs).sum());
+            let (mut rows, mut shares) = (Vec::new(), Vec::new());
+            for Step { cache, tokens, .. } in steps.iter() {
+                let (shift, reach) =
+                    (cache.tokens.wrapping_sub(start + rows.len()) as u32, cache.tokens + tokens.len());
+                assert!(reach <= cache.capacity, "the engine gives a cache room for its tokens");
+                rows.extend(tokens.iter().map(|id| (id.0, shift)));
+                shares.push(Share { layers: &cache.layers, tokens: tokens.len(), reach });
             }
-            while passes.is_full() {
-                passes.next().await?;
-                if let Some(pause) = pause
-                    && let Err(stop) = pause().await
-                {
-                    return passes.drain().await.and(Err(stop));
+            model.set_state(start, outputs, rows);
+            passes.lag = tokens.lag;
+            for dispatch in pass::forward(model, &shares, outputs, output) {
+                if passes.unreported() >= passes.lead() / FENCES {
+                    passes.expect(model.fence());
                 }
+                while passes.is_full() {
+                    passes.next().await?;
+                    if let Some(pause) = pause
+                        && let Err(stop) = pause().await
+                    {
+                        return passes.drain().await.and(Err(stop));
+                    }
+                }
+                passes.add(dispatch.work);
+                dispatch.launch(model.client());
             }
-            passes.add(dispatch.work);
-            dispatch.launch(model.client());
-        }
-        steps.iter_mut().for_each(|step| step.cache.tokens += step.tokens.len());
-        Ok(())
+            steps.iter_mut().for_each(|step| step.cache.tokens += step.tokens.len());
+            Ok(())
+        })
     }
 
     /// Runs one pass, and appends its output rows. Without `rows`, they stay on the GPU.

@@ -4,12 +4,13 @@
 //! 100 ms in another. With too much, Stop has to wait, since nothing can be taken back. So it is held to a span of time.
 
 use std::collections::VecDeque;
-use std::pin::Pin;
 
 use photofinish_engine::Error;
 
+use crate::Later;
+
 /// Words on their way from the GPU. They are sent for when it is made, and it must be awaited.
-pub type Readback = Pin<Box<dyn Future<Output = Result<Vec<u32>, Error>>>>;
+pub type Readback = Later<'static, Vec<u32>>;
 
 /// Seconds since any fixed moment.
 pub type Clock = fn() -> f64;

@@ -8,6 +8,7 @@ use cubecl::server::ServerError;
 use cubecl::wgpu::{AutoGraphicsApi, RuntimeOptions, WgpuDevice, WgpuInitError, wgpu};
 use photofinish_engine::Error;
 
+use crate::Later;
 use crate::backlog::Readback;
 use crate::buffer::Buffer;
 
@@ -45,7 +46,11 @@ impl Fault {
 
 impl Connection {
     /// Opens the system's preferred adapter, once per process.
-    pub async fn open() -> Result<Self, Error> {
+    pub fn open() -> Later<'static, Self> {
+        Box::pin(Self::connect())
+    }
+
+    async fn connect() -> Result<Self, Error> {
         let refused = |error| match error {
             WgpuInitError::AdapterUnavailable { .. } => Error::Gpu("no adapter was found".into()),
             other => Error::Gpu(other.to_string()),

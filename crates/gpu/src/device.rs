@@ -8,6 +8,7 @@ use photofinish_engine::{
     Decoder, Device, Error, Precision, Rows, Shape, Tuned, TuningStore, Weights, self_check, sha256,
 };
 
+use crate::Later;
 use crate::backend::{Gpu, clock};
 use crate::connection::Connection;
 use crate::kernel::SOURCES;
@@ -74,19 +75,21 @@ impl GpuDevice {
     }
 
     /// How its answers differ from the plain decoder's, if they do.
-    async fn find_fault(&self, precision: Precision) -> Result<Option<String>, Error> {
-        // It is long enough for both kinds of tile, and for attention to be split.
-        let mut llama = self_check::small_llama();
-        llama.context = self.kernels.tuning.attention().span() + 20;
-        for decoder in [self_check::small_decoder(), llama] {
-            match self_check::find_fault(self.clone(), &decoder, precision).await {
-                Ok(None) => {}
-                Ok(Some(fault)) | Err(Error::Gpu(fault)) => return Ok(Some(fault)),
-                Err(Error::NotFinite) => return Ok(Some("its results were not finite".to_owned())),
-                Err(other) => return Err(other),
+    fn find_fault(&self, precision: Precision) -> Later<'_, Option<String>> {
+        Box::pin(async move {
+            // It is long enough for both kinds of tile, and for attention to be split.
+            let mut llama = self_check::small_llama();
+            llama.context = self.kernels.tuning.attention().span() + 20;
+            for decoder in [self_check::small_decoder(), llama] {
+                match self_check::find_fault(self.clone(), &decoder, precision).await {
+                    Ok(None) => {}
+                    Ok(Some(fault)) | Err(Error::Gpu(fault)) => return Ok(Some(fault)),
+                    Err(Error::NotFinite) => return Ok(Some("its results were not finite".to_owned())),
+                    Err(other) => return Err(other),
+                }
             }
-        }
-        Ok(None)
+            Ok(None)
+        })
     }
 
     /// Names all that the best tuning depends on: the adapter, this release's kernels, and the model's shapes.
@@ -99,17 +102,19 @@ impl GpuDevice {
     }
 
     /// Gives the model these variants, if they pass the self-check. It keeps its own otherwise.
-    async fn adopt(&self, gpu: &mut Gpu, tuning: Tuning) -> Result<bool, Error> {
-        let kernels = Kernels { tuning, least_width: gpu.model.decoder.width, ..gpu.model.kernels };
-        let is_used = |&precision: &_| gpu.model.stages().any(|stage| stage.matrix.precision == precision);
-        for precision in Precision::ALL.into_iter().filter(is_used).filter(|_| tuning != gpu.model.kernels.tuning) {
-            if (Self { kernels, ..self.clone() }).find_fault(precision).await?.is_some() {
-                return self.connection.check().map(|()| false);
+    fn adopt<'a>(&'a self, gpu: &'a mut Gpu, tuning: Tuning) -> Later<'a, bool> {
+        Box::pin(async move {
+            let kernels = Kernels { tuning, least_width: gpu.model.decoder.width, ..gpu.model.kernels };
+            let is_used = |&precision: &_| gpu.model.stages().any(|stage| stage.matrix.precision == precision);
+            for precision in Precision::ALL.into_iter().filter(is_used).filter(|_| tuning != gpu.model.kernels.tuning) {
+                if (Self { kernels, ..self.clone() }).find_fault(precision).await?.is_some() {
+                    return self.connection.check().map(|()| false);
+                }
             }
-        }
-        gpu.model.kernels = kernels;
-        gpu.compile();
-        gpu.model.fence().await.map(|_| true)
+            gpu.model.kernels = kernels;
+            gpu.compile();
+            gpu.model.fence().await.map(|_| true)
+        })
     }
 }
 

@@ -82,7 +82,7 @@ impl CubeKernel for Shader {
     fn define(&self) -> KernelDefinition {
         let threads = CubeDim::new_1d(self.threads as u32);
         let settings = KernelSettings::new(threads.0, ExecutionMode::Checked, AddressType::U32);
-        KernelDefinition { body: Scope::root(settings.clone()), settings, info: Info::default() }
+        KernelDefinition { body: Scope::dummy(), settings, info: Info::default() }
     }
 
     fn source(&self) -> Option<PrecompiledSource> {

@@ -30,3 +30,7 @@ pub use baseline::BaselineDevice;
 pub use device::GpuDevice;
 #[doc(hidden)]
 pub use variants::Tuning;
+
+/// An `async fn` is compiled where it is awaited, and the worker is optimized for speed. A boxed future is compiled
+/// here, for size, which suits whatever only sets things up.
+type Later<'a, T> = std::pin::Pin<Box<dyn Future<Output = Result<T, photofinish_engine::Error>> + 'a>>;

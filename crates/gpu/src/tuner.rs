@@ -2,6 +2,7 @@
 
 use photofinish_engine::{Error, MatrixKind, Tuned, VariantTime};
 
+use crate::Later;
 use crate::backlog::Clock;
 use crate::kernel::{Dispatch, Recording};
 use crate::model::{Model, PASS_TOKENS};
@@ -85,7 +86,11 @@ async fn time(model: &Model, clock: Clock, trial: &Trial, count: usize) -> Resul
     model.fence().await.map(|_| clock() - started)
 }
 
-pub async fn tune(model: &mut Model, clock: Clock, lag: f64) -> Result<(Tuning, Tuned), Error> {
+pub fn tune(model: &mut Model, clock: Clock, lag: f64) -> Later<'_, (Tuning, Tuned)> {
+    Box::pin(time_all(model, clock, lag))
+}
+
+async fn time_all(model: &mut Model, clock: Clock, lag: f64) -> Result<(Tuning, Tuned), Error> {
     // Row n of the pass is the last token of the nth context.
     let shifts = contexts(model).into_iter().enumerate().map(|(row, reach)| (reach - 1).wrapping_sub(row) as u32);
     model.set_state(0, PASS_TOKENS, shifts.chain(std::iter::repeat(0)).take(PASS_TOKENS).map(|shift| (0, shift)));
