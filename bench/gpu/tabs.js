@@ -10,7 +10,8 @@ import { launchOptions } from '../../tests/browser/rig/visit.js';
 
 /** @typedef {import('playwright-core').JSHandle<import('../peers/page/contender.d.ts').Contender>} Handle */
 
-const VULKAN = ['--enable-features=Vulkan', '--use-angle=vulkan', '--ignore-gpu-blocklist'];
+/** The last one is for wllama, which needs f16. */
+const VULKAN = ['--enable-features=Vulkan', '--use-angle=vulkan', '--ignore-gpu-blocklist', '--enable-dawn-features=vulkan_enable_f16_on_nvidia'];
 /**
  * Tried in turn until one gives a hardware adapter. Without Vulkan's flags, a headless Chromium on Linux takes its software
  * adapter even beside a GPU. With the first set, which is the usual one for a server, some drivers never answer.

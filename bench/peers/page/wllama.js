@@ -8,13 +8,18 @@ const PACKAGE = '/packages/@wllama/wllama/esm';
  */
 export async function load({ model, precision, backend, threads, context }) {
   const { Wllama } = await import(`${PACKAGE}/index.min.js`);
-  const wllama = new Wllama({ default: `${PACKAGE}/wasm/wllama.wasm` }, { suppressNativeLog: true });
+  let said = '';
+  const note = (/** @type {unknown[]} */ ...words) => (said += `${words.join(' ')}\n`);
+  const logging = backend === 'gpu' ? { logger: { debug: note, log: note, warn: note, error: note } } : { suppressNativeLog: true };
+  const wllama = new Wllama({ default: `${PACKAGE}/wasm/wllama.wasm` }, logging);
   await wllama.loadModelFromUrl(`${location.origin}/stock/${model}/${precision}.gguf`, {
     n_threads: threads,
     n_ctx: context,
     n_parallel: 1,
     n_gpu_layers: backend === 'gpu' ? 999 : 0,
   });
+  // It would quietly run on the CPU.
+  if (backend === 'gpu' && !/WebGPU.* model buffer size/.test(said)) throw new Error('it did not take the GPU, where it needs shader-f16');
   if (wllama.getNumThreads() !== threads) throw new Error(`it took ${wllama.getNumThreads()} threads`);
   return {
     async write(prompt, tokens) {
