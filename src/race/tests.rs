@@ -136,7 +136,13 @@ fn the_report_takes_the_median_solo_run_and_waits_for_the_end() {
     assert_eq!(report.lanes.iter().map(|lane| lane.decode_tokens_per_s).collect::<Vec<_>>(), [Some(120.0), Some(35.0)]);
     assert_eq!(
         report.lens,
-        LensReport { tokens: 4, mean_kl: Some(0.5), top1_agreement: Some(1.0), first_divergence: Some(1) }
+        LensReport {
+            tokens: 4,
+            mean_kl: Some(0.5),
+            top1_agreement: Some(1.0),
+            first_divergence: Some(1),
+            same_weights: false
+        }
     );
 }
 

@@ -133,7 +133,7 @@ impl Device for GpuDevice {
         }
         match fault {
             Some(fault) => Err(Error::Gpu(format!("it did not pass the self-check ({fault})"))),
-            None => Ok(*passed.get_or_init(|| ())),
+            None => passed.set(()).or(Ok(())),
         }
     }
 
