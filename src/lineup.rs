@@ -171,6 +171,8 @@ impl Lineup {
         (lane != self.reference && self.lanes[lane].source == self.lanes[self.reference].source)
             && (our_backend == their_backend
                 && theirs.quantized.is_some()
+                // A hosted model has a file for each precision.
+                && ours.quantized == theirs.quantized
                 && ours.keeps_weights
                 && theirs.keeps_weights)
     }

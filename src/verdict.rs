@@ -214,6 +214,16 @@ mod tests {
     }
 
     #[test]
+    fn two_quantized_files_of_one_model_do_not_hold_the_same_weights() {
+        let mut race = lined(&PAIR);
+        for (outline, format) in race.lanes.iter_mut().flat_map(|lane| &mut lane.outline).zip(["int4", "int8"]) {
+            outline.quantized = Some(Quantized { format: format.into(), source_model: None });
+            outline.keeps_weights = true;
+        }
+        assert!(!race.has_same_weights(FAST));
+    }
+
+    #[test]
     fn dispatches_are_blamed_only_where_neither_memory_nor_arithmetic_explains_a_small_gain() {
         // The reference writes 40 tokens/s, so a token takes 25 ms.
         for (fast_rate, limit, dispatches, is_blamed) in

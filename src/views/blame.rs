@@ -17,8 +17,9 @@ fn job(race: &Race, lane: usize) -> Result<Job, String> {
     let dissector = race.dissector(lane).ok_or(
         "This needs a quantized lane beside an f32 lane of the same model. Choose “The ladder”, or compose them.",
     )?;
-    let outline = race.lanes[lane].outline.as_ref();
-    if outline.is_some_and(|outline| outline.keeps_weights) {
+    let [fast, whole] = [lane, dissector].map(|lane| race.lanes[lane].outline.as_ref());
+    // A hosted model has a file for each precision, and its f32 one is not rounded.
+    if fast.is_some_and(|fast| fast.keeps_weights) && whole.is_some_and(|whole| whole.quantized.is_some()) {
         return Err(
             "This file is already quantized, so there is no error left to find. Load the model that it was made from."
                 .into(),

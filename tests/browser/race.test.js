@@ -28,14 +28,14 @@ test('the CPU takes over, says why, and gives the reference tokens for every pro
 test('autorun ends in a result event that keeps the contract', async (t) => {
   const page = await (await visitor(t)).open({ autorun: '' });
   const report = await result(page);
-  assert.deepEqual(Object.keys(report), ['version', 'prompt', 'lanes', 'lens', 'fairlyTimed']);
+  assert.deepEqual(Object.keys(report), ['version', 'prompt', 'lanes', 'lens', 'fairlyTimed', 'quantizedReference']);
   assert.deepEqual([report.version, report.prompt], [1, completions[0].prompt]);
   for (const [index, { ids, text, ttftMs, decodeTokensPerS, weightBytes, lens, ...rest }] of report.lanes.entries()) {
     assert.deepEqual(rest, { model: 'test/tiny', precision: ['int8', 'f32'][index], backend: 'cpu', threads: 1, tokens: 32, stop: 'length', strategy: null, work: null });
     assert.deepEqual(lens, [report.lens, null][index]);
     assert.ok(ids.length === 32 && text.length > 0 && ttftMs >= 0 && decodeTokensPerS > 0 && weightBytes > 0);
   }
-  assert.deepEqual(Object.keys(report.lens), ['tokens', 'meanKl', 'top1Agreement', 'firstDivergence']);
+  assert.deepEqual(Object.keys(report.lens), ['tokens', 'meanKl', 'top1Agreement', 'firstDivergence', 'sameWeights']);
   assert.equal(report.lens.tokens, 32);
   assert.ok(report.lens.meanKl > 0 && report.lens.meanKl < 0.001 && report.lens.top1Agreement > 0.9);
   const others = Math.round(32 * (1 - report.lens.top1Agreement));
