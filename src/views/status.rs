@@ -7,7 +7,7 @@ use super::console::Console;
 use crate::figures;
 use crate::lane::Transfer;
 use crate::offer::{Offer, offers};
-use crate::race::{Panel, Phase, Question, UNFAIR};
+use crate::race::{Panel, Phase, Question, Race, UNFAIR};
 use crate::verdict::verdict;
 
 fn doing(phase: &Phase) -> &'static str {
@@ -63,7 +63,9 @@ pub fn Board(console: Console) -> impl IntoView {
 
 #[component]
 fn Offers(console: Console) -> impl IntoView {
-    let offers = console.watch(|race| if race.phase == Phase::Done { offers(race) } else { Vec::new() });
+    // They outlast a failure in another panel.
+    let is_over = |race: &Race| race.phase == Phase::Done || (race.is_finished && !race.phase.is_busy());
+    let offers = console.watch(move |race| if is_over(race) { offers(race) } else { Vec::new() });
     let button = move |offer: Offer| {
         let label = offer.label();
         let take = move |_| {
