@@ -10,6 +10,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 
+import { catalog } from '../scripts/catalog.js';
 import { photofinish } from '../tests/browser/rig/paths.js';
 
 const WINDOW = 256;
@@ -17,7 +18,7 @@ const WINDOW = 256;
 const { values: options } = parseArgs({
   options: {
     text: { type: 'string' },
-    model: { type: 'string', multiple: true, default: ['distilgpt2', 'gpt2', 'smollm2-135m', 'smollm2-360m'] },
+    model: { type: 'string', multiple: true, default: catalog().map(({ id }) => id) },
   },
 });
 const { text } = options;

@@ -32,34 +32,34 @@ const { values: options } = parseArgs({
 const rate = (answers) => sum(answers, ({ ids }) => ids.length - 1) / sum(answers, ({ ids, decodeTokensPerS }) => (ids.length - 1) / (decodeTokensPerS ?? Infinity));
 
 /**
- * Runs in the page. Gives each order the first seed with which plain f32 writes a whole answer that is no loop.
- * @param {{ page: string, lane: object, orders: import('../www/embed.js').GenerateOptions[] }} job
+ * Runs in the page. Gives each request the first seed with which plain f32 writes a whole answer that is no loop.
+ * @param {{ page: string, lane: object, requests: import('../www/embed.js').GenerateOptions[] }} job
  */
-async function seeded({ page, lane, orders }) {
+async function seeded({ page, lane, requests }) {
   const [{ load }, { isLoop }] = await Promise.all([import(`${page}embed.js`), import(`${page}labs/asking.js`)]);
   const plain = await load(lane);
-  for (const order of orders) {
-    for (order.seed = 1; order.seed < 20; order.seed++) {
-      const answer = await plain.generate(order);
+  for (const request of requests) {
+    for (request.seed = 1; request.seed < 20; request.seed++) {
+      const answer = await plain.generate(request);
       if (!isLoop(answer) && answer.ids.length >= 16) break;
     }
   }
   plain.dispose();
-  return orders;
+  return requests;
 }
 
 /**
  * Runs in the page. The lanes take turns at each prompt.
- * @param {{ script: string, lane: object, strategy: string, orders: import('../www/embed.js').GenerateOptions[], rounds: number }} job
+ * @param {{ script: string, lane: object, strategy: string, requests: import('../www/embed.js').GenerateOptions[], rounds: number }} job
  * @returns {Promise<Generation[][][]>} By round, then plain and with the strategy, then by prompt.
  */
-async function compare({ script, lane, strategy, orders, rounds }) {
+async function compare({ script, lane, strategy, requests, rounds }) {
   const { load } = await import(script);
   const lanes = [await load(lane), await load({ ...lane, strategy })];
-  for (const lane of lanes) await lane.generate({ ...orders[0], maxTokens: 12 });
+  for (const lane of lanes) await lane.generate({ ...requests[0], maxTokens: 12 });
   const answers = Array.from({ length: rounds }, () => /** @type {Generation[][]} */ ([[], []]));
   for (const round of answers) {
-    for (const [index, order] of orders.entries()) for (const side of [index % 2, 1 - (index % 2)]) round[side].push(await lanes[side].generate(order));
+    for (const [index, request] of requests.entries()) for (const side of [index % 2, 1 - (index % 2)]) round[side].push(await lanes[side].generate(request));
   }
   for (const lane of lanes) lane.dispose();
   return answers;
@@ -79,17 +79,17 @@ try {
     const [chat, maxTokens] = [Boolean(template), Number(options.tokens)];
     const lane = { model, precision: 'f32', backend: 'cpu', hub: site.hub };
     const prompts = (chat ? QUESTIONS : TEXTS).map((prompt) => ({ prompt, chat, maxTokens, temperature: 1 }));
-    const varied = await page.evaluate(seeded, { page: site.page, lane, orders: prompts });
+    const varied = await page.evaluate(seeded, { page: site.page, lane, requests: prompts });
     const copies = copyTasks(chat).map((prompt) => ({ prompt, chat, maxTokens: 40 }));
     const cases = [
-      { strategy: 'draft=int8', orders: varied, goal: 1.5 },
-      { strategy: 'draft=int4', orders: varied, goal: 1.5 },
-      { strategy: 'draft=lookup', orders: copies, goal: 2 },
-      { strategy: 'batch=8', orders: varied.slice(0, 3), goal: 2.5, users: 8 },
+      { strategy: 'draft=int8', requests: varied, goal: 1.5 },
+      { strategy: 'draft=int4', requests: varied, goal: 1.5 },
+      { strategy: 'draft=lookup', requests: copies, goal: 2 },
+      { strategy: 'batch=8', requests: varied.slice(0, 3), goal: 2.5, users: 8 },
     ];
     for (const threads of new Set(options.threads.map(Number))) {
-      for (const { strategy, orders, goal, users = 1 } of cases.filter((one) => options.strategy?.includes(one.strategy) ?? true)) {
-        const rounds = await page.evaluate(compare, { script: `${site.page}embed.js`, lane: { ...lane, threads }, strategy, orders, rounds: Number(options.rounds) });
+      for (const { strategy, requests, goal, users = 1 } of cases.filter((one) => options.strategy?.includes(one.strategy) ?? true)) {
+        const rounds = await page.evaluate(compare, { script: `${site.page}embed.js`, lane: { ...lane, threads }, strategy, requests, rounds: Number(options.rounds) });
         const [plain, own] = rounds[0];
         if (options.verbose) for (const { text } of own) console.error(JSON.stringify(text));
         if (plain.some(({ ids }, index) => `${ids}` !== `${own[index].ids}`)) throw new Error(`${strategy} changed a token.`);

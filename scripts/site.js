@@ -8,9 +8,10 @@ import { basename, dirname, join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 
 import { COMMAND, DIST, ROOT } from './builds.js';
+import { defaultModel, precisions as knownPrecisions } from './catalog.js';
 
 const USAGE = 'Usage: scripts/site [--model MODEL …] [--precision P …] [--part-mb N] [--out FOLDER]';
-const PRECISIONS = ['f32', 'int8', 'int4', 'mxfp4'];
+const PRECISIONS = knownPrecisions();
 const PAGES = ['index.html', 'frame.html', 'labs.html', 'example.html'];
 
 /**
@@ -51,7 +52,7 @@ async function host(source, precision, { out, scratch, partBytes }) {
   const path = `models/${sha256.slice(0, 16)}/${name}`;
   let parts = 0;
   for await (const part of createReadStream(whole, { highWaterMark: partBytes })) write(join(out, `${path}.part${parts++}`), part);
-  return { model, precision, name, path: `../../${path}`, parts, bytes, sha256 };
+  return { model, precision, name, path: `../../../${path}`, parts, bytes, sha256 };
 }
 
 /**
@@ -63,7 +64,7 @@ function writeRelease(out, hosted) {
   const names = readdirSync(DIST, { recursive: true, encoding: 'utf8' }).filter((name) => statSync(join(DIST, name)).isFile()).sort();
   /** @type {Map<string, string | Buffer>} */
   const code = new Map(names.map((name) => [name, readFileSync(join(DIST, name))]));
-  code.set('hosted.js', filled(code.get('hosted.js'), 'HOSTED', hosted));
+  code.set('embed/hosted.js', filled(code.get('embed/hosted.js'), 'HOSTED', hosted));
   const hash = createHash('sha256');
   for (const [name, content] of code) hash.update(name).update(content);
   const folder = `release/${hash.digest('hex').slice(0, 16)}/`;
@@ -86,7 +87,7 @@ function writeRelease(out, hosted) {
 async function main() {
   const { values } = parseArgs({
     options: {
-      model: { type: 'string', multiple: true, default: ['distilgpt2'] },
+      model: { type: 'string', multiple: true, default: [defaultModel()] },
       precision: { type: 'string', multiple: true, default: ['int8', 'f32'] },
       'part-mb': { type: 'string', default: '20' },
       out: { type: 'string', default: 'site' },

@@ -15,6 +15,21 @@ photofinish_has_rust() {
 # A crate's own lockfile is tried first, but it can name versions that have been withdrawn.
 photofinish_install() { cargo install --locked "$@" || cargo install "$@"; }
 
+# Takes wasm-bindgen of version $1 from its makers' releases, into the folder $2. Compiling it takes minutes.
+photofinish_download_bindgen() {
+  case "$(uname -sm)" in
+    "Linux x86_64") set -- "$1" "$2" x86_64-unknown-linux-musl ;;
+    "Linux aarch64") set -- "$1" "$2" aarch64-unknown-linux-gnu ;;
+    "Darwin x86_64") set -- "$1" "$2" x86_64-apple-darwin ;;
+    "Darwin arm64") set -- "$1" "$2" aarch64-apple-darwin ;;
+    *) return 1 ;;
+  esac
+  mkdir -p "$2" && curl -fsL --connect-timeout 10 \
+    "https://github.com/wasm-bindgen/wasm-bindgen/releases/download/$1/wasm-bindgen-$1-$3.tar.gz" |
+    tar -xzf - -C "$2" --strip-components=1 "wasm-bindgen-$1-$3/wasm-bindgen" 2>/dev/null
+  "$2/wasm-bindgen" --version >/dev/null 2>&1 || { rm -f "$2/wasm-bindgen" && return 1; }
+}
+
 photofinish_set_up() {
   if ! photofinish_has_rust && [ ! -x "$photofinish_tools/toolchain/bin/cargo" ] && photofinish_has rustup; then
     rustup target add wasm32-unknown-unknown || true
@@ -43,9 +58,21 @@ photofinish_set_up() {
   photofinish_bindgen=$(grep -A1 '^name = "wasm-bindgen"$' Cargo.lock | sed -n 's/^version = "\(.*\)"/\1/p')
   PATH="$photofinish_tools/wasm-bindgen-$photofinish_bindgen/bin:$PATH"
   if [ "$(wasm-bindgen --version 2>/dev/null | cut -d' ' -f2)" != "$photofinish_bindgen" ]; then
-    photofinish_install wasm-bindgen-cli --version "$photofinish_bindgen" --bin wasm-bindgen \
-      --root "$photofinish_tools/wasm-bindgen-$photofinish_bindgen" || return 1
+    photofinish_download_bindgen "$photofinish_bindgen" "$photofinish_tools/wasm-bindgen-$photofinish_bindgen/bin" ||
+      photofinish_install wasm-bindgen-cli --version "$photofinish_bindgen" --bin wasm-bindgen \
+        --root "$photofinish_tools/wasm-bindgen-$photofinish_bindgen" || return 1
   fi
+
+  # A build writes www/generated/ with Node.js.
+  PATH="$PATH:$photofinish_tools/node/bin"
+  if ! photofinish_has npm && photofinish_has micromamba; then
+    micromamba create -y -q -p "$photofinish_tools/node" -c conda-forge 'nodejs>=20.19' || true
+  fi
+  if ! photofinish_has npm; then
+    echo "Photofinish needs Node.js 20.19 or later, with npm. Install it (https://nodejs.org), then run this again." >&2
+    return 1
+  fi
+  [ node_modules/.package-lock.json -nt package-lock.json ] || npm ci || return 1
   export PATH
 }
 

@@ -1,13 +1,19 @@
 //! Files that the visitor chooses or drops, and files that the page gives back.
 
-use js_sys::{Array, Uint8Array};
+use js_sys::Array;
 use leptos::prelude::{document, set_timeout};
 use photofinish_protocol::{ModelFile, ModelSource, RemoteFile, is_gguf};
 use photofinish_tasks::text::{self, TextError};
-use wasm_bindgen::JsCast;
-use wasm_bindgen_futures::JsFuture;
-use web_sys::{Blob, File, FileList, HtmlElement, TextDecoder, TextDecoderOptions, Url};
+use wasm_bindgen::prelude::*;
+use web_sys::{Blob, File, FileList, HtmlElement, Url};
 use web_time::Duration;
+
+#[wasm_bindgen(raw_module = "./page/text-file.js")]
+extern "C" {
+    /// It throws a message.
+    #[wasm_bindgen(catch, js_name = readText)]
+    async fn read_text(file: &File) -> Result<JsValue, JsValue>;
+}
 
 pub fn listed(files: Option<FileList>) -> Vec<File> {
     files.iter().flat_map(|files| (0..files.length()).filter_map(|index| files.get(index))).collect()
@@ -34,13 +40,8 @@ pub async fn text(file: &File) -> Result<String, String> {
     if file.size() > text::MAX_BYTES as f64 {
         return Err(TextError::TooLarge(name).to_string());
     }
-    let unreadable = |_| format!("{name} cannot be read. If it is a folder, choose the files in it instead.");
-    let bytes = Uint8Array::new(&JsFuture::from(file.array_buffer()).await.map_err(unreadable)?).to_vec();
-    let options = TextDecoderOptions::new();
-    options.set_fatal(true);
-    let decode =
-        |label: &str| TextDecoder::new_with_label_and_options(label, &options).ok()?.decode_with_u8_array(&bytes).ok();
-    text::read(&name, &bytes, decode).map_err(|error| error.to_string())
+    let outcome = read_text(file).await.map(|text| text.as_string().unwrap_or_default());
+    outcome.map_err(|message| message.as_string().unwrap_or_default())
 }
 
 /// Offers the text as a download.

@@ -3,11 +3,11 @@
 use std::str::FromStr;
 
 use photofinish_protocol::{
-    DEFAULT_HUB, Endpoint, Message, ModelSource, Partner, Precision, Prompt, Sampling, Strategy, catalog,
+    DEFAULT_HUB, Endpoint, Message, ModelSource, Partner, Precision, Prompt, Sampling, Strategy, catalog, default_model,
 };
 
 use crate::hosted::{self, Hosted};
-use crate::lineup::{BackendWish, LaneForm, LaneWish, Lineup, REMOTE};
+use crate::lineup::{BackendChoice, LaneForm, LaneSpec, Lineup, REMOTE};
 use crate::start::Start;
 
 /// A label, and the prompt that it fills in.
@@ -24,9 +24,6 @@ pub const CHAT_EXAMPLES: [(&str, &str); 4] = [
     ("List", "Give me three tips for running a first race."),
     ("Code", "Write a Python function that reverses a string."),
 ];
-
-/// The chat model that stands in when Chat is chosen for a catalog model without a template.
-pub const CHAT_MODEL: &str = "smollm2-135m";
 
 /// How a message about a mistake ends on the page. The widget and the API have other ways out.
 pub const WAY_OUT: &str = " Change it under Settings.";
@@ -71,7 +68,7 @@ impl Form {
             self.prompt = self.examples()[index].1.to_owned();
         }
         if is_chat && catalog().any(|entry| entry.id == self.model && entry.template.is_none()) {
-            self.model = CHAT_MODEL.to_owned();
+            self.model = default_model(true).to_owned();
         }
     }
 
@@ -96,17 +93,18 @@ impl Form {
         if let Some(fault) = &self.fault {
             return Err(format!("{fault}{WAY_OUT_OF_A_LINK}"));
         }
-        let lanes = self.lanes.iter().map(|lane| self.wish(lane, hub)).collect::<Result<_, _>>()?;
+        let lanes = self.lanes.iter().map(|lane| self.spec(lane, hub)).collect::<Result<_, _>>()?;
         Ok(Lineup { lanes, reference: self.reference })
     }
 
-    pub fn wish(&self, lane: &LaneForm, hub: &str) -> Result<LaneWish, String> {
+    pub fn spec(&self, lane: &LaneForm, hub: &str) -> Result<LaneSpec, String> {
         if lane.backend == REMOTE {
-            return remote_wish(lane);
+            return remote_spec(lane);
         }
         let [model, backend] = [(&lane.model, &self.model), (&lane.backend, &self.backend)]
             .map(|(own, shared)| if own.trim().is_empty() { shared.trim() } else { own.trim() });
-        let backend = BackendWish::from_name(backend).ok_or_else(|| mistake("Backend", backend, "auto, cpu or gpu"))?;
+        let backend =
+            BackendChoice::from_name(backend).ok_or_else(|| mistake("Backend", backend, "auto, cpu or gpu"))?;
         let (strategy, partner) = Strategy::read(&lane.strategy)?;
         let partner = match partner {
             Some(Partner::Local { model: other, precision }) => Some(Partner::Local {
@@ -118,8 +116,8 @@ impl Form {
             }
             None => None,
         };
-        let plain = LaneWish::plain(self.source(model, lane.precision, hub)?, lane.precision, backend);
-        Ok(LaneWish { strategy, partner, settings: lane.shareable_strategy(), ..plain })
+        let plain = LaneSpec::plain(self.source(model, lane.precision, hub)?, lane.precision, backend);
+        Ok(LaneSpec { strategy, partner, settings: lane.shareable_strategy(), ..plain })
     }
 
     fn source(&self, model: &str, precision: Precision, hub: &str) -> Result<ModelSource, String> {
@@ -156,12 +154,15 @@ impl Form {
     }
 }
 
-fn remote_wish(lane: &LaneForm) -> Result<LaneWish, String> {
+fn remote_spec(lane: &LaneForm) -> Result<LaneSpec, String> {
     let origin = lane.endpoint.origin().ok_or(Endpoint::NEEDED)?;
     let (id, tier) = (lane.model.trim(), lane.endpoint.tier.trim());
     let title = [if id.is_empty() { origin } else { id }, tier].join(" ").trim().to_owned();
     let source = ModelSource { id: id.to_owned(), title, licence: None, files: Vec::new(), folder: None };
-    Ok(LaneWish { endpoint: Some(lane.endpoint.clone()), ..LaneWish::plain(source, lane.precision, BackendWish::Auto) })
+    Ok(LaneSpec {
+        endpoint: Some(lane.endpoint.clone()),
+        ..LaneSpec::plain(source, lane.precision, BackendChoice::Auto)
+    })
 }
 
 fn mistake(name: &str, text: &str, expected: &str) -> String {
@@ -184,7 +185,7 @@ pub mod tests {
         Form::from_link(|name| pairs.iter().find(|pair| pair.0 == name).map(|pair| pair.1.to_owned()), Vec::new())
     }
 
-    fn linked(pairs: &[(&str, &str)]) -> Result<(Start, BackendWish), String> {
+    fn linked(pairs: &[(&str, &str)]) -> Result<(Start, BackendChoice), String> {
         Ok((form(pairs).start()?, form(pairs).lineup(DEFAULT_HUB)?.lanes[0].backend))
     }
 
@@ -202,7 +203,7 @@ pub mod tests {
     #[test]
     fn choosing_chat_swaps_only_what_cannot_chat() {
         for (model, prompt, after) in
-            [("gpt2", EXAMPLES[1].1, (CHAT_MODEL, CHAT_EXAMPLES[1].1)), ("a/b", "Mine", ("a/b", "Mine"))]
+            [("gpt2", EXAMPLES[1].1, (default_model(true), CHAT_EXAMPLES[1].1)), ("a/b", "Mine", ("a/b", "Mine"))]
         {
             let mut form = form(&[("model", model), ("prompt", prompt)]);
             form.set_chat(true);
@@ -213,7 +214,7 @@ pub mod tests {
     #[test]
     fn the_page_samples_by_default() {
         let (entry, backend) = linked(&[]).unwrap();
-        assert_eq!((entry.sampling, entry.max_tokens, backend), (Sampling::READABLE, 64, BackendWish::Auto));
+        assert_eq!((entry.sampling, entry.max_tokens, backend), (Sampling::READABLE, 64, BackendChoice::Auto));
     }
 
     #[test]
@@ -221,7 +222,7 @@ pub mod tests {
         let (entry, backend) =
             linked(&[("prompt", " a\n"), ("temperature", " 0,5"), ("backend", "CPU"), ("max-tokens", "")]).unwrap();
         assert_eq!((entry.asked(), entry.sampling.temperature), (" a\n", 0.5));
-        assert_eq!((backend, entry.max_tokens), (BackendWish::Cpu, 64));
+        assert_eq!((backend, entry.max_tokens), (BackendChoice::Cpu, 64));
     }
 
     #[test]

@@ -4,7 +4,7 @@ use photofinish_protocol::{ModelSource, Precision, RemoteFile, catalog};
 use serde::Deserialize;
 use wasm_bindgen::prelude::*;
 
-#[wasm_bindgen(raw_module = "./hosted.js")]
+#[wasm_bindgen(raw_module = "./embed/hosted.js")]
 extern "C" {
     #[wasm_bindgen(js_name = hostedFiles)]
     fn hosted_files() -> JsValue;
@@ -26,7 +26,8 @@ pub fn find(hosted: &[Hosted], model: &str, precision: Precision) -> Option<Mode
     let in_precision =
         |wanted| hosted.iter().find(|one| one.model.eq_ignore_ascii_case(model) && one.precision == wanted);
     let Hosted { model, file, .. } = in_precision(precision).or_else(|| in_precision(Precision::F32))?.clone();
-    let (title, licence) = catalog().find(|entry| entry.id == model).map(|entry| (entry.title, entry.licence)).unzip();
+    let (title, licence) =
+        catalog().find(|entry| entry.id == model).map(|entry| (entry.title.clone(), entry.licence.clone())).unzip();
     Some(ModelSource {
         title: title.unwrap_or_else(|| model.clone()),
         id: model,

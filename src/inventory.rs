@@ -13,7 +13,7 @@ use crate::form::WAY_OUT;
 pub const CHANGE: &str = "photofinish-stored";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Stock {
+pub enum CacheStatus {
     /// The visitor's own files.
     Local,
     Stored,
@@ -48,9 +48,9 @@ pub async fn needs_hub(source: &ModelSource, is_chat: bool) -> bool {
 }
 
 /// Asks the hub for the sizes that the catalog does not have, unless the hub is foreign.
-pub async fn stock(source: &ModelSource) -> Stock {
+pub async fn status(source: &ModelSource) -> CacheStatus {
     if source.files.iter().any(RemoteFile::is_local) {
-        return Stock::Local;
+        return CacheStatus::Local;
     }
     let missing = missing(source).await;
     let mut bytes = Some(0);
@@ -62,7 +62,7 @@ pub async fn stock(source: &ModelSource) -> Stock {
         };
         bytes = bytes.zip(size).map(|(bytes, size)| bytes + size);
     }
-    if missing.is_empty() { Stock::Stored } else { Stock::Needed(bytes) }
+    if missing.is_empty() { CacheStatus::Stored } else { CacheStatus::Needed(bytes) }
 }
 
 /// The caches that hold, or could hold, a file of it.
@@ -95,7 +95,7 @@ pub async fn remove_unfinished(source: &ModelSource, may_resume: bool) {
     delete(names).await;
 }
 
-/// Tells the model lines, and the panel in `www/stored.js`, that what is stored may have changed.
+/// Tells the model lines, and the panel in `www/page/stored.js`, that what is stored may have changed.
 pub fn announce_change() {
     let _ = web_sys::Event::new(CHANGE).and_then(|event| window().dispatch_event(&event));
 }

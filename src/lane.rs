@@ -3,7 +3,7 @@
 use photofinish_protocol::bench::{Limit, Spread};
 use photofinish_protocol::{BackendKind, Completion, Origin, Outline, Progress, Reply, StreamedToken, Timing};
 
-use crate::contest::Contest;
+use crate::backend_trial::BackendTrial;
 
 /// What a lane runs on.
 #[derive(Clone, Debug, PartialEq)]
@@ -14,11 +14,11 @@ pub struct Processor {
     pub note: Option<String>,
     pub is_software: bool,
     /// What `auto` goes by, where there is a real GPU to choose.
-    pub contest: Option<Contest>,
+    pub trial: Option<BackendTrial>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Lane {
+pub struct LaneState {
     pub processor: Option<Processor>,
     /// Whether it asks an endpoint, as a remote lane or for its strategy.
     pub sends_out: bool,
@@ -62,7 +62,7 @@ impl Transfer {
     }
 }
 
-impl Lane {
+impl LaneState {
     pub fn hear(&mut self, reply: Reply, now_ms: f64) {
         match reply {
             Reply::Progress(progress) => self.progress(progress, now_ms),

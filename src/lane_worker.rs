@@ -10,7 +10,7 @@ use web_sys::{MessageEvent, Worker};
 
 use crate::race::Question;
 
-#[wasm_bindgen(raw_module = "./start-worker.js")]
+#[wasm_bindgen(raw_module = "./embed/start-worker.js")]
 extern "C" {
     #[wasm_bindgen(catch, js_name = startWorker)]
     fn start_worker(backend: JsValue) -> Result<Worker, JsValue>;
@@ -21,13 +21,13 @@ extern "C" {
 
 /// Why a request has no result.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Halt {
+pub enum Interruption {
     Stopped,
     Failed(Failure),
     Asking(Question),
 }
 
-impl Halt {
+impl Interruption {
     pub fn out_of_turn() -> Self {
         Self::Failed(Failure::out_of_turn())
     }
@@ -50,9 +50,9 @@ fn not_loaded() -> Failure {
 }
 
 impl LaneWorker {
-    pub fn spawn(backend: BackendKind) -> Result<Self, Halt> {
+    pub fn spawn(backend: BackendKind) -> Result<Self, Interruption> {
         let name = serde_wasm_bindgen::to_value(&backend).unwrap_or_default();
-        let worker = start_worker(name).map_err(|_| Halt::Failed(not_loaded()))?;
+        let worker = start_worker(name).map_err(|_| Interruption::Failed(not_loaded()))?;
         let (sender, replies) = unbounded();
         let forward = sender.clone();
         let listener = Closure::<dyn Fn(web_sys::Event)>::new(move |event: web_sys::Event| {
@@ -77,19 +77,19 @@ impl LaneWorker {
         Ok(Self { worker, backend, sender, replies: Mutex::new(replies), _listener: listener })
     }
 
-    pub async fn ready(&self) -> Result<(), Halt> {
-        self.listen(|_| ()).await.map(drop).map_err(|halt| match halt {
+    pub async fn ready(&self) -> Result<(), Interruption> {
+        self.listen(|_| ()).await.map(drop).map_err(|interruption| match interruption {
             // The CPU's worker is much smaller, and may load where this one did not.
-            Halt::Failed(_) if self.backend == BackendKind::Gpu => {
-                Halt::Failed(Failure::Gpu("The GPU's worker did not load.".into()))
+            Interruption::Failed(_) if self.backend == BackendKind::Gpu => {
+                Interruption::Failed(Failure::Gpu("The GPU's worker did not load.".into()))
             }
-            Halt::Failed(_) => Halt::Failed(not_loaded()),
+            Interruption::Failed(_) => Interruption::Failed(not_loaded()),
             other => other,
         })
     }
 
     /// Returns the request's last reply. `on_news` gets the ones before it.
-    pub async fn ask(&self, request: &impl Serialize, on_news: impl Fn(Reply)) -> Result<Reply, Halt> {
+    pub async fn ask(&self, request: &impl Serialize, on_news: impl Fn(Reply)) -> Result<Reply, Interruption> {
         self.post(request);
         self.listen(on_news).await
     }
@@ -100,7 +100,7 @@ impl LaneWorker {
         }
     }
 
-    /// Ends the worker, frees its memory, and ends any request with `Halt::Stopped`.
+    /// Ends the worker, frees its memory, and ends any request with `Interruption::Stopped`.
     pub fn terminate(&self) {
         self.worker.set_onmessage(None);
         self.worker.set_onerror(None);
@@ -108,13 +108,13 @@ impl LaneWorker {
         self.sender.close_channel();
     }
 
-    async fn listen(&self, on_news: impl Fn(Reply)) -> Result<Reply, Halt> {
+    async fn listen(&self, on_news: impl Fn(Reply)) -> Result<Reply, Interruption> {
         let mut replies = self.replies.lock().await;
         loop {
             match replies.next().await {
                 Some(news) if news.is_news() => on_news(news),
-                Some(Reply::Failed(failure)) => return Err(Halt::Failed(failure)),
-                Some(Reply::Stopped) | None => return Err(Halt::Stopped),
+                Some(Reply::Failed(failure)) => return Err(Interruption::Failed(failure)),
+                Some(Reply::Stopped) | None => return Err(Interruption::Stopped),
                 Some(last) => return Ok(last),
             }
         }

@@ -14,7 +14,7 @@ pub struct Lens {
     pub given: String,
     /// The text in the reference's tokens.
     pub windows: Vec<Window>,
-    pub readings: Vec<Reading>,
+    pub predictions: Vec<Predictions>,
 }
 
 /// A lens never changes, so views tell two apart by their address.
@@ -26,7 +26,7 @@ impl PartialEq for Lens {
 
 /// One lane's predictions.
 #[derive(Debug)]
-pub struct Reading {
+pub struct Predictions {
     pub tokens: usize,
     /// Those of the shown tokens. A lane with another tokenizer has none.
     pub positions: Vec<Position>,
@@ -35,7 +35,7 @@ pub struct Reading {
     pub bits_per_byte: Option<Estimate>,
 }
 
-impl Reading {
+impl Predictions {
     /// `windows` are in the lane's own tokens.
     pub fn of(windows: &[Window], mut positions: Vec<Position>, has_reference_tokenizer: bool) -> Self {
         let surprises: Vec<f64> = positions.iter().map(|position| position.surprise).collect();
@@ -105,7 +105,7 @@ mod tests {
     #[test]
     fn a_fork_keeps_the_context_that_the_candidate_was_predicted_in() {
         let windows = vec![window(&[1, 2, 3], &["b", "c"]), window(&[3, 4, 5], &["d", "e"])];
-        let mut lens = Lens { prompt: None, given: "a".into(), windows, readings: Vec::new() };
+        let mut lens = Lens { prompt: None, given: "a".into(), windows, predictions: Vec::new() };
         let candidate = Candidate { id: TokenId(9), text: "X".into(), probability: 0.1 };
         assert_eq!(lens.fork(1, &candidate), Some(("abX".into(), window(&[1, 2, 9], &[]).ids)));
         assert_eq!(lens.fork(3, &candidate), Some(("cdX".into(), window(&[3, 4, 9], &[]).ids)));
@@ -117,10 +117,10 @@ mod tests {
     #[test]
     fn bits_per_byte_leave_out_the_end_token() {
         let positions = [2f64, 4.0, 100.0].map(|odds| Position { surprise: odds.ln(), top: Vec::new(), score: None });
-        let reading = Reading::of(&[window(&[0, 1, 2, 3], &["", "é!", ""])], positions.into(), true);
+        let reading = Predictions::of(&[window(&[0, 1, 2, 3], &["", "é!", ""])], positions.into(), true);
         assert!((reading.bits_per_byte.unwrap().value - 1.0).abs() < 1e-9);
         assert_eq!((reading.tokens, reading.divergence), (3, None));
-        assert_eq!(Reading::of(&[], Vec::new(), false).perplexity, None);
+        assert_eq!(Predictions::of(&[], Vec::new(), false).perplexity, None);
     }
 
     #[test]

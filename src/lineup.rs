@@ -1,19 +1,21 @@
 //! Which lanes race: as the visitor composes them, as presets, and once checked.
 
-use photofinish_protocol::{BackendKind, Endpoint, ModelSource, Outline, Partner, Precision, Strategy};
+use photofinish_protocol::{
+    BackendKind, Endpoint, ModelSource, Outline, Partner, Precision, Strategy, default_model, default_teacher,
+};
 
 pub const LANE_COUNT: std::ops::RangeInclusive<usize> = 2..=4;
 /// The backend of a lane that runs at an endpoint.
 pub const REMOTE: &str = "remote";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum BackendWish {
+pub enum BackendChoice {
     Auto,
     Cpu,
     Gpu,
 }
 
-impl BackendWish {
+impl BackendChoice {
     pub fn from_name(name: &str) -> Option<Self> {
         [("auto", Self::Auto), ("cpu", Self::Cpu), ("gpu", Self::Gpu)].iter().find(|one| one.0 == name).map(|one| one.1)
     }
@@ -67,41 +69,44 @@ pub struct Preset {
     pub id: &'static str,
     pub label: &'static str,
     /// The model, the precision and the backend of each lane. The last is the reference.
-    lanes: &'static [(&'static str, Precision, &'static str)],
+    lanes: fn() -> Vec<(&'static str, Precision, &'static str)>,
 }
 
 pub const PRESETS: [Preset; 4] = {
     use Precision::{F32, Int4, Int8, Mxfp4};
     [
-        Preset { id: "int8", label: "int8 against f32", lanes: &[("", Int8, ""), ("", F32, "")] },
+        Preset { id: "int8", label: "int8 against f32", lanes: || vec![("", Int8, ""), ("", F32, "")] },
         Preset {
             id: "teacher",
             label: "Student against teacher",
-            lanes: &[("distilgpt2", F32, ""), ("gpt2", F32, "")],
+            lanes: || vec![(default_model(false), F32, ""), (default_teacher(), F32, "")],
         },
         Preset {
             id: "ladder",
             label: "The ladder",
-            lanes: &[("", Mxfp4, ""), ("", Int4, ""), ("", Int8, ""), ("", F32, "")],
+            lanes: || vec![("", Mxfp4, ""), ("", Int4, ""), ("", Int8, ""), ("", F32, "")],
         },
-        Preset { id: "backends", label: "CPU against GPU", lanes: &[("", Int8, "gpu"), ("", Int8, "cpu")] },
+        Preset { id: "backends", label: "CPU against GPU", lanes: || vec![("", Int8, "gpu"), ("", Int8, "cpu")] },
     ]
 };
 
 impl Preset {
     /// The lanes, and which is the reference.
     pub fn lanes(&self) -> (Vec<LaneForm>, usize) {
-        let lane = |&(model, precision, backend): &(&str, _, &str)| LaneForm::new(model, precision, backend);
-        (self.lanes.iter().map(lane).collect(), self.lanes.len() - 1)
+        let lanes = (self.lanes)();
+        (
+            lanes.iter().map(|&(model, precision, backend)| LaneForm::new(model, precision, backend)).collect(),
+            lanes.len() - 1,
+        )
     }
 }
 
 /// A checked lane.
 #[derive(Clone, Debug, PartialEq)]
-pub struct LaneWish {
+pub struct LaneSpec {
     pub source: ModelSource,
     pub precision: Precision,
-    pub backend: BackendWish,
+    pub backend: BackendChoice,
     pub endpoint: Option<Endpoint>,
     pub strategy: Strategy,
     pub partner: Option<Partner<ModelSource>>,
@@ -109,8 +114,8 @@ pub struct LaneWish {
     pub settings: String,
 }
 
-impl LaneWish {
-    pub fn plain(source: ModelSource, precision: Precision, backend: BackendWish) -> Self {
+impl LaneSpec {
+    pub fn plain(source: ModelSource, precision: Precision, backend: BackendChoice) -> Self {
         let (endpoint, strategy, partner, settings) = Default::default();
         Self { source, precision, backend, endpoint, strategy, partner, settings }
     }
@@ -132,7 +137,7 @@ impl LaneWish {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Lineup {
-    pub lanes: Vec<LaneWish>,
+    pub lanes: Vec<LaneSpec>,
     pub reference: usize,
 }
 
@@ -140,7 +145,7 @@ impl Lineup {
     /// Each model that runs on this device, once.
     pub fn sources(&self) -> Vec<&ModelSource> {
         let mut sources = Vec::new();
-        for source in self.lanes.iter().flat_map(LaneWish::sources) {
+        for source in self.lanes.iter().flat_map(LaneSpec::sources) {
             if !sources.contains(&source) {
                 sources.push(source);
             }
@@ -163,9 +168,9 @@ impl Lineup {
     pub fn has_same_weights<'a>(
         &self,
         lane: usize,
-        seat: impl Fn(usize) -> Option<(&'a Outline, BackendKind)>,
+        instance: impl Fn(usize) -> Option<(&'a Outline, BackendKind)>,
     ) -> bool {
-        let Some(((ours, our_backend), (theirs, their_backend))) = seat(lane).zip(seat(self.reference)) else {
+        let Some(((ours, our_backend), (theirs, their_backend))) = instance(lane).zip(instance(self.reference)) else {
             return false;
         };
         (lane != self.reference && self.lanes[lane].source == self.lanes[self.reference].source)

@@ -1,8 +1,8 @@
 //! The form as parameters: those of a link, which are also the widget's attributes.
 
-use photofinish_protocol::{DEFAULT_HUB, DEFAULT_MODEL, Endpoint, Message, Precision, Role, Sampling};
+use photofinish_protocol::{DEFAULT_HUB, Endpoint, Message, Precision, Role, Sampling, default_model};
 
-use crate::form::{CHAT_EXAMPLES, CHAT_MODEL, EXAMPLES, Form};
+use crate::form::{CHAT_EXAMPLES, EXAMPLES, Form};
 use crate::hosted::Hosted;
 use crate::lineup::{LANE_COUNT, LaneForm, PRESETS, REMOTE};
 
@@ -14,7 +14,7 @@ impl Form {
         let filled = |name| parameter(name).filter(|value| !value.trim().is_empty());
         let given = |name, default: &dyn ToString| filled(name).unwrap_or_else(|| default.to_string());
         let (sampling, is_chat) = (Sampling::READABLE, is_on(parameter("chat")));
-        let (model, examples) = if is_chat { (CHAT_MODEL, CHAT_EXAMPLES) } else { (DEFAULT_MODEL, EXAMPLES) };
+        let (model, examples) = (default_model(is_chat), if is_chat { CHAT_EXAMPLES } else { EXAMPLES });
         let lanes =
             read_lanes(&given("preset", &PRESETS[0].id), filled("lanes"), filled("reference"), filled("lab").is_some());
         let turns = filled("turns").map_or(Ok(Vec::new()), |json| read_turns(&json));
@@ -122,7 +122,7 @@ fn read_lane(whole: &str) -> Result<LaneForm, String> {
     let (precision, backend) = rest.split_once('@').unwrap_or((&rest, ""));
     let lane = Precision::from_name(precision).map(|precision| LaneForm::new(model, precision, backend));
     lane.map(|lane| LaneForm { strategy: unescaped(strategy), ..lane })
-        .ok_or_else(|| format!("A lane must be f32, int8, int4 or mxfp4, or like gpt2:int8@cpu, not “{text}”."))
+        .ok_or_else(|| format!("A lane must be {}, or like gpt2:int8@cpu, not “{text}”.", Precision::choices()))
 }
 
 fn write_lane(lane: &LaneForm) -> String {

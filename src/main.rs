@@ -1,7 +1,7 @@
 //! The Photofinish page and widget. They draw the race and talk to the workers, which do all the inference.
 
 mod api;
-mod contest;
+mod backend_trial;
 mod device_files;
 mod figures;
 mod form;

@@ -2,7 +2,7 @@
 
 use photofinish_protocol::{Precision, catalog};
 
-use crate::contest::Contest;
+use crate::backend_trial::BackendTrial;
 use crate::figures;
 use crate::form::Form;
 use crate::lineup::LaneForm;
@@ -15,7 +15,7 @@ pub enum Offer {
     Original(String),
     /// A catalog id.
     Larger(String),
-    Remeasure(Contest),
+    Remeasure(BackendTrial),
 }
 
 pub fn offers(race: &Race) -> Vec<Offer> {
@@ -24,11 +24,12 @@ pub fn offers(race: &Race) -> Vec<Offer> {
         waits_on_dispatches(race)?;
         let largest = catalog().max_by_key(|entry| entry.weights.bytes)?;
         // Its file has two bytes for a weight, and so half the size of its f32 lane.
-        (race.lanes[race.lineup.reference].weight_bytes? < largest.weights.bytes).then_some(Offer::Larger(largest.id))
+        (race.lanes[race.lineup.reference].weight_bytes? < largest.weights.bytes)
+            .then_some(Offer::Larger(largest.id.clone()))
     };
-    let contest =
-        race.lanes.iter().find_map(|lane| lane.processor.as_ref().filter(|one| one.note.is_some())?.contest.clone());
-    [original(), larger(), contest.map(Offer::Remeasure)].into_iter().flatten().collect()
+    let trial =
+        race.lanes.iter().find_map(|lane| lane.processor.as_ref().filter(|one| one.note.is_some())?.trial.clone());
+    [original(), larger(), trial.map(Offer::Remeasure)].into_iter().flatten().collect()
 }
 
 impl Offer {
@@ -59,7 +60,7 @@ impl Offer {
                 form.model.clone_from(model);
                 form.lanes.iter_mut().filter(|lane| lane.destination().is_none()).for_each(|lane| lane.model.clear());
             }
-            Self::Remeasure(contest) => contest.forget(),
+            Self::Remeasure(trial) => trial.forget(),
         }
     }
 }

@@ -7,9 +7,9 @@ use photofinish_protocol::{BackendKind, usual_threads};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
 
-use crate::contest::{Contest, Paces};
+use crate::backend_trial::{BackendTrial, Paces};
 use crate::lane::Processor;
-use crate::lineup::{BackendWish, LaneWish};
+use crate::lineup::{BackendChoice, LaneSpec};
 
 // web-sys has WebGPU only behind its unstable flag.
 #[wasm_bindgen]
@@ -57,31 +57,33 @@ pub fn threads() -> Option<usize> {
 }
 
 pub fn cpu(note: Option<String>) -> Processor {
-    Processor { backend: BackendKind::Cpu, name: "WebAssembly SIMD".into(), note, is_software: false, contest: None }
+    Processor { backend: BackendKind::Cpu, name: "WebAssembly SIMD".into(), note, is_software: false, trial: None }
 }
 
 /// A processor for each lane. All `auto` lanes get the same one, since a ratio across backends would say nothing
-/// about the lanes. Until their contest has been held, that is the GPU.
-pub async fn choose(lanes: &[LaneWish], cpu_threads: usize) -> Vec<Processor> {
-    let wishes = || lanes.iter().filter(|lane| lane.endpoint.is_none()).map(|lane| lane.backend);
-    let has = |wish| wishes().any(|other| other == wish);
-    let adapter = if has(BackendWish::Auto) || has(BackendWish::Gpu) { find_adapter().await } else { None };
-    let leader = lanes.iter().find(|lane| lane.endpoint.is_none() && lane.backend == BackendWish::Auto);
-    let processor = |lane: &LaneWish| match (&lane.endpoint, lane.backend, &adapter, leader) {
+/// about the lanes. Until their trial has run, that is the GPU.
+pub async fn choose(lanes: &[LaneSpec], cpu_threads: usize) -> Vec<Processor> {
+    let specs = || lanes.iter().filter(|lane| lane.endpoint.is_none()).map(|lane| lane.backend);
+    let has = |spec| specs().any(|other| other == spec);
+    let adapter = if has(BackendChoice::Auto) || has(BackendChoice::Gpu) { find_adapter().await } else { None };
+    let leader = lanes.iter().find(|lane| lane.endpoint.is_none() && lane.backend == BackendChoice::Auto);
+    let processor = |lane: &LaneSpec| match (&lane.endpoint, lane.backend, &adapter, leader) {
         (Some(endpoint), ..) => {
             Processor { backend: BackendKind::Remote, name: endpoint.origin().unwrap_or_default().into(), ..cpu(None) }
         }
-        (_, BackendWish::Cpu, ..) => cpu(None),
+        (_, BackendChoice::Cpu, ..) => cpu(None),
         (_, _, None, _) => cpu(Some("This browser has no WebGPU adapter, so the lanes run on the CPU.".into())),
-        (_, BackendWish::Auto, Some(Adapter { is_software: true, name }), _) => {
+        (_, BackendChoice::Auto, Some(Adapter { is_software: true, name }), _) => {
             cpu(Some(format!("This browser has only a software WebGPU adapter ({name}), so the lanes run on the CPU.")))
         }
         // They keep company with the lanes that have been given a backend.
-        (_, BackendWish::Auto, Some(adapter), Some(leader)) => match [BackendWish::Cpu, BackendWish::Gpu].map(has) {
-            [true, false] => cpu(None),
-            [false, true] => gpu(adapter),
-            _ => measured(adapter, leader, cpu_threads),
-        },
+        (_, BackendChoice::Auto, Some(adapter), Some(leader)) => {
+            match [BackendChoice::Cpu, BackendChoice::Gpu].map(has) {
+                [true, false] => cpu(None),
+                [false, true] => gpu(adapter),
+                _ => measured(adapter, leader, cpu_threads),
+            }
+        }
         (_, _, Some(adapter), _) => gpu(adapter),
     };
     lanes.iter().map(processor).collect()
@@ -89,12 +91,12 @@ pub async fn choose(lanes: &[LaneWish], cpu_threads: usize) -> Vec<Processor> {
 
 fn gpu(&Adapter { ref name, is_software }: &Adapter) -> Processor {
     let note = is_software.then(|| "This is a software WebGPU adapter, so its speed says nothing about a GPU.".into());
-    Processor { backend: BackendKind::Gpu, name: name.clone(), note, is_software, contest: None }
+    Processor { backend: BackendKind::Gpu, name: name.clone(), note, is_software, trial: None }
 }
 
-fn measured(adapter: &Adapter, leader: &LaneWish, cpu_threads: usize) -> Processor {
-    let contest = Contest::new(&leader.source.id, &adapter.name, cpu_threads);
-    let paces = contest.recall();
+fn measured(adapter: &Adapter, leader: &LaneSpec, cpu_threads: usize) -> Processor {
+    let trial = BackendTrial::new(&leader.source.id, &adapter.name, cpu_threads);
+    let paces = trial.recall();
     let winner = if paces.map(Paces::winner) == Some(BackendKind::Cpu) { cpu(None) } else { gpu(adapter) };
-    Processor { note: paces.map(|paces| paces.sentence(&leader.source.title)), contest: Some(contest), ..winner }
+    Processor { note: paces.map(|paces| paces.sentence(&leader.source.title)), trial: Some(trial), ..winner }
 }

@@ -1,4 +1,4 @@
-//! A finished race as it is saved. `www/saved-race.js` adds the version and the device, and reads it back.
+//! A finished race as it is saved. `www/embed/saved-race.js` adds the version and the device, and reads it back.
 
 use photofinish_protocol::{RaceReport, StreamedToken};
 use serde::Serialize;

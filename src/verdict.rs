@@ -25,14 +25,14 @@ pub fn verdict(race: &Race) -> Vec<Sentence> {
 pub fn waits_on_dispatches(race: &Race) -> Option<String> {
     /// Starting a kernel and waiting for its end take less on any GPU. Kernels that need longer are at work.
     const MAX_DISPATCH_SECONDS: f64 = 100e-6;
-    let (index, wishes) = (race.lineup.reference, &race.lineup.lanes);
+    let (index, specs) = (race.lineup.reference, &race.lineup.lanes);
     let reference =
-        race.lanes.get(index).filter(|_| wishes[index].strategy.is_plain() && race.is_fairly_timed(Panel::Race))?;
+        race.lanes.get(index).filter(|_| specs[index].strategy.is_plain() && race.is_fairly_timed(Panel::Race))?;
     let (Limit { tokens_per_s: limit, dispatches, .. }, rate) =
         (reference.limit?, reference.solo()?.decode_tokens_per_s?);
     let gains_little = |lane: usize| {
-        let (rival, wish) = (&race.lanes[lane], &wishes[lane]);
-        let is_alike = wish.source.id == wishes[index].source.id && wish.strategy.is_plain();
+        let (rival, spec) = (&race.lanes[lane], &specs[lane]);
+        let is_alike = spec.source.id == specs[index].source.id && spec.strategy.is_plain();
         let saving = reference.weight_bytes? as f64 / rival.weight_bytes? as f64;
         let is_compared = is_alike && saving >= 1.5 && rival.processor.as_ref()?.backend == BackendKind::Gpu;
         is_compared.then_some(rival.solo()?.decode_tokens_per_s? / rate < 1.5)
@@ -72,9 +72,9 @@ fn sentence(race: &Race, lane: usize) -> Option<Sentence> {
         runs.push((" weights. Both hold the same values, so there is no quality figure.".into(), false));
         return Some(runs);
     }
-    let readings = &race.answer_lens.as_ref()?.readings;
-    let Some(found) = readings[lane].divergence else {
-        let bits = readings[lane].bits_per_byte.zip(readings[race.lineup.reference].bits_per_byte);
+    let predictions = &race.answer_lens.as_ref()?.predictions;
+    let Some(found) = predictions[lane].divergence else {
+        let bits = predictions[lane].bits_per_byte.zip(predictions[race.lineup.reference].bits_per_byte);
         runs.extend(match bits {
             Some((ours, theirs)) => vec![
                 (" weights, and needed ".into(), false),
@@ -87,7 +87,8 @@ fn sentence(race: &Race, lane: usize) -> Option<Sentence> {
     };
     let others = (found.tokens as f64 * (1.0 - found.same_top.value)).round();
     // Sampled texts can part at a step where both lanes have the same top token.
-    let ending = match race.parting(lane).filter(|&at| readings[lane].score(at).is_some_and(|score| score.same_top)) {
+    let ending = match race.parting(lane).filter(|&at| predictions[lane].score(at).is_some_and(|score| score.same_top))
+    {
         Some(index) => format!("; a close draw parted the texts at token {}.", index + 1),
         None => ".".to_owned(),
     };

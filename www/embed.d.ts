@@ -1,4 +1,6 @@
-export type Precision = 'f32' | 'int8' | 'int4' | 'mxfp4';
+import type { Precision } from './generated/precision.js';
+
+export type { Precision };
 export type StopReason = 'end' | 'length' | 'context';
 
 export interface LoadOptions {

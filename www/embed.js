@@ -1,11 +1,11 @@
 // The public entry: it defines <photo-finish>, and exports the JavaScript API. embed.d.ts has the types.
 
-import { defineElement } from './element.js';
+import { defineElement } from './embed/element.js';
 
 // A server that renders the host page has no elements.
 if (globalThis.customElements && !customElements.get('photo-finish')) defineElement();
 
 /** @type {typeof import('./embed.js').load} */
 export async function load(options) {
-  return (await import('./api.js')).load(options);
+  return (await import('./embed/api.js')).load(options);
 }

@@ -17,7 +17,7 @@ export interface RaceRecord {
 
 export type Strategy = string | Record<string, any>;
 
-export interface Order {
+export interface CompletionRequest {
   prompt: { text?: string; chat?: { messages: { role: string; content: string }[]; begun: string } };
   maxTokens: number;
   sampling: { temperature: number; seed: number };
@@ -27,7 +27,7 @@ export interface Order {
 export interface LabLane {
   model: string;
   precision: string;
-  order: Order;
+  request: CompletionRequest;
 }
 
 /** A lab, as `src/runner/lab.rs` drives it. It begins again if the CPU takes over from the GPU. */
@@ -37,13 +37,13 @@ export interface Script {
   hear(news: unknown): void;
 }
 
-export interface Plan {
+export interface LaneSetup {
   source: unknown;
   precision: string;
   backend: 'cpu' | 'gpu';
   threads: number;
   /** If measuring decides the backend, and has not yet. */
-  contest: unknown;
+  trial: unknown;
   strategy: Strategy;
   partner: { local?: { model: unknown } } | null;
 }
@@ -63,9 +63,9 @@ export default function init(): Promise<unknown>;
 export function mountPage(parent: HTMLElement, parameters: URLSearchParams, stage: HTMLElement, sharing: HTMLElement): Mounted;
 export function mountWidget(parent: HTMLElement, parameters: URLSearchParams, isFrame: boolean): Mounted;
 export function mountLab(parent: HTMLElement, parameters: URLSearchParams, isFrame: boolean, onState: (state: string) => void): Mounted;
-export function planLane(parameters: URLSearchParams): Promise<Plan>;
-export function contestWinner(contest: unknown, paces?: { precision: string; gpu?: number; cpu?: number }): Plan['backend'] | null;
-export function planOrder(parameters: URLSearchParams): Order;
+export function planLane(parameters: URLSearchParams): Promise<LaneSetup>;
+export function trialWinner(trial: unknown, paces?: { precision: string; gpu?: number; cpu?: number }): LaneSetup['backend'] | null;
+export function planRequest(parameters: URLSearchParams): CompletionRequest;
 export function removeUnfinished(source: unknown, mayResume: boolean): Promise<void>;
 export function readTestSet(text: string): [prompt: string, expected: string][];
 export function isRight(answer: string, expected: string): boolean;

@@ -1,6 +1,6 @@
 // Starts a lane's worker, whose name is its backend, or one of its helper threads.
 
-import { help } from './crew.js';
+import { help } from './worker/thread-pool.js';
 
 /** @param {Promise<{ default: () => unknown }>} module */
 async function start(module) {
@@ -36,11 +36,11 @@ self.addEventListener('unhandledrejection', (event) => self.reportError(event.re
 if (self.name === 'helper') {
   help(() => new Promise((resolve) => (self.onmessage = ({ data }) => resolve(data))));
 } else if (self.name === 'remote') {
-  start(import('./remote.js'));
+  start(import('./worker/remote.js'));
 } else if (self.name === 'gpu') {
   assistWgpu();
   start(import('./gpu-worker.js'));
-} else if (self.crossOriginIsolated) {
+} else if (self.crossOriginIsolated && self.name !== 'cpu-unshared') {
   allowSeedsInSharedMemory();
   // A shared memory reserves all that it could grow to, which a phone may refuse.
   start(import('./threads-worker.js')).catch((error) => {

@@ -8,3 +8,8 @@ declare module '*/chat-template.js' {
   export default function init(): Promise<unknown>;
   export function render(template: unknown, messages: unknown): string;
 }
+
+declare module '*/text-decoder.js' {
+  export default function init(): Promise<unknown>;
+  export function decode(name: string, bytes: Uint8Array): string;
+}

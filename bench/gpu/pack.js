@@ -15,7 +15,7 @@ import { findBrowser } from '../../scripts/find-browser.js';
 import { STOCK, installPeers, installPython } from '../peers/stock.js';
 import { BLOCK, SCALE_EXPONENT, SHAPES, config, matrices } from './shapes.js';
 
-const OWN = ['package.json', 'dist', 'bench/gpu', 'bench/peers/page', 'bench/peers/results.js', 'scripts/builds.js', 'scripts/find-browser.js', 'tests/browser/rig', 'node_modules/playwright-core'];
+const OWN = ['package.json', 'dist', 'bench/gpu', 'bench/peers/page', 'bench/peers/results.js', 'scripts/builds.js', 'scripts/catalog.js', 'scripts/find-browser.js', 'tests/browser/rig', 'node_modules/playwright-core'];
 const OF_PEERS = [
   '@huggingface/transformers/dist/transformers.min.js',
   'onnxruntime-web/dist/ort-wasm-simd-threaded.asyncify.mjs',

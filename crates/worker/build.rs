@@ -1,6 +1,8 @@
 //! Gives the threads worker its linker flags.
 
-/// A shared memory, though the standard library was built for one thread: `crew/web.rs` in the CPU crate says why
+use std::process::Command;
+
+/// A shared memory, though the standard library was built for one thread: `pool/web.rs` in the CPU crate says why
 /// that is sound. A helper sets its own stack pointer, and wasm-bindgen asks for the other exports.
 const THREADS: &str = "--shared-memory --import-memory --max-memory=4294967296 --no-check-features \
     --export=__stack_pointer --export=__wasm_init_tls --export=__tls_size --export=__tls_align \
@@ -18,9 +20,19 @@ const THREAD_LOCAL_OBJECT: [&[u8]; 4] = [
     b"\0\x15\x07linking\x02\x05\x0a\x01\x06.tdata\0\x06",
 ];
 
+/// The releases of LLVM whose linker is known to take these flags and that object. The browser's tests of threads show it.
+const KNOWN_LLVM: [&str; 1] = ["22"];
+
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=build.rs");
     if std::env::var("CARGO_CFG_TARGET_ARCH")? == "wasm32" {
+        let version = String::from_utf8(Command::new(std::env::var("RUSTC")?).arg("-vV").output()?.stdout)?;
+        if !KNOWN_LLVM.iter().any(|known| version.contains(&format!("LLVM version: {known}."))) {
+            println!(
+                "cargo::warning=Threads are untested with this toolchain's LLVM. If tests/browser/threads.test.js passes, \
+                 add its version to KNOWN_LLVM."
+            );
+        }
         let object = format!("{}/thread_local.o", std::env::var("OUT_DIR")?);
         std::fs::write(&object, THREAD_LOCAL_OBJECT.concat())?;
         for argument in THREADS.split_whitespace().chain([&object[..]]) {

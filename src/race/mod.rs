@@ -10,9 +10,9 @@ use photofinish_protocol::{
 };
 use photofinish_tasks::Results;
 
-use crate::lane::{Lane, Processor, Transfer};
+use crate::lane::{LaneState, Processor, Transfer};
 use crate::lens::Lens;
-use crate::lineup::{BackendWish, LaneWish, Lineup, REMOTE};
+use crate::lineup::{BackendChoice, LaneSpec, Lineup, REMOTE};
 use crate::start::Start;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -98,7 +98,7 @@ pub enum Event {
     Advanced(usize, usize),
     Scored(Arc<Lens>),
     /// Clears the last dissection, for one of this lane's precision.
-    Accused(usize),
+    ChoseToDissect(usize),
     Tested(Results),
     /// With their runs so far.
     Benchmarked(Vec<Case>),
@@ -111,7 +111,7 @@ pub struct Race {
     pub steps: Option<(usize, usize)>,
     pub notice: Option<String>,
     pub lineup: Lineup,
-    pub lanes: Vec<Lane>,
+    pub lanes: Vec<LaneState>,
     pub start: Start,
     /// Whether the race ran to its end.
     pub is_finished: bool,
@@ -119,7 +119,7 @@ pub struct Race {
     pub answer_lens: Option<Arc<Lens>>,
     /// On the visitor's own text.
     pub text_lens: Option<Arc<Lens>>,
-    pub accused: Option<usize>,
+    pub dissected: Option<usize>,
     pub blames: Vec<Blame>,
     pub results: Option<Arc<Results>>,
     pub benchmark: Vec<Case>,
@@ -132,7 +132,8 @@ impl Race {
         match event {
             Event::Lined(lineup) if lineup == self.lineup => {}
             Event::Lined(lineup) => {
-                let lane = |wish: &LaneWish| Lane { sends_out: wish.destination().is_some(), ..Lane::default() };
+                let lane =
+                    |spec: &LaneSpec| LaneState { sends_out: spec.destination().is_some(), ..LaneState::default() };
                 let (lanes, start) = (lineup.lanes.iter().map(lane).collect(), std::mem::take(&mut self.start));
                 let start = Start { max_tokens: start.max_tokens, ..Start::default() };
                 *self = Self { lineup, lanes, start, panel: self.panel, ..Self::default() };
@@ -142,13 +143,13 @@ impl Race {
             Event::Hid => {}
             Event::Began(start) => {
                 let Self { phase, lineup, lanes, results, benchmark, notice, unfair, .. } = std::mem::take(self);
-                let fresh = |Lane { processor, sends_out, threads, outline, weight_bytes, .. }| Lane {
+                let fresh = |LaneState { processor, sends_out, threads, outline, weight_bytes, .. }| LaneState {
                     processor,
                     sends_out,
                     threads,
                     outline,
                     weight_bytes,
-                    ..Lane::default()
+                    ..LaneState::default()
                 };
                 *self = Self {
                     phase,
@@ -184,8 +185,8 @@ impl Race {
             Event::Heard { lane, reply, now_ms } => self.lanes[lane].hear(reply, now_ms),
             Event::Advanced(done, all) => self.steps = Some((done, all)),
             Event::Scored(lens) if lens.prompt.is_some() => self.answer_lens = Some(lens),
-            Event::Scored(lens) => (self.text_lens, self.accused, self.blames) = (Some(lens), None, Vec::new()),
-            Event::Accused(lane) => (self.accused, self.blames) = (Some(lane), Vec::new()),
+            Event::Scored(lens) => (self.text_lens, self.dissected, self.blames) = (Some(lens), None, Vec::new()),
+            Event::ChoseToDissect(lane) => (self.dissected, self.blames) = (Some(lane), Vec::new()),
             Event::Benchmarked(cases) => self.benchmark = cases,
             Event::Tested(mut results) => {
                 results.lanes.iter_mut().zip(self.names()).for_each(|(lane, name)| lane.name = name);
@@ -209,15 +210,15 @@ impl Race {
 
     /// Each lane by what sets it apart.
     pub fn names(&self) -> Vec<String> {
-        let wishes = &self.lineup.lanes;
-        let backend = |lane: usize| match (&self.lanes[lane].processor, wishes[lane].backend) {
-            (Some(Processor { backend: BackendKind::Gpu, .. }), _) | (None, BackendWish::Gpu) => "GPU",
+        let specs = &self.lineup.lanes;
+        let backend = |lane: usize| match (&self.lanes[lane].processor, specs[lane].backend) {
+            (Some(Processor { backend: BackendKind::Gpu, .. }), _) | (None, BackendChoice::Gpu) => "GPU",
             _ => "CPU",
         };
-        let aspects: Vec<[&str; 3]> = (0..wishes.len())
-            .map(|lane| [&wishes[lane].source.title, self.precision(lane).name(), backend(lane)])
+        let aspects: Vec<[&str; 3]> = (0..specs.len())
+            .map(|lane| [&specs[lane].source.title, self.precision(lane).name(), backend(lane)])
             .collect();
-        let (remote, local): (Vec<_>, Vec<_>) = (0..wishes.len()).partition(|&lane| self.lineup.is_remote(lane));
+        let (remote, local): (Vec<_>, Vec<_>) = (0..specs.len()).partition(|&lane| self.lineup.is_remote(lane));
         let mut telling: Vec<usize> =
             (0..3).filter(|&at| local.iter().any(|&lane| aspects[lane][at] != aspects[local[0]][at])).collect();
         if telling.is_empty() {
@@ -228,7 +229,7 @@ impl Race {
             _ if remote.contains(&lane) => own[0].to_owned(),
             _ => {
                 let aspects = telling.iter().map(|&at| own[at]).collect::<Vec<_>>().join(" ");
-                format!("{aspects} {}", wishes[lane].strategy.label()).trim_end().to_owned()
+                format!("{aspects} {}", specs[lane].strategy.label()).trim_end().to_owned()
             }
         };
         let names: Vec<String> = aspects.iter().enumerate().map(name).collect();
@@ -249,7 +250,7 @@ impl Race {
 
     /// Where the finish line is, in tokens. A context that is full in every lane brings it forward.
     pub fn distance(&self) -> usize {
-        let reach = |lane: &Lane| match &lane.completion {
+        let reach = |lane: &LaneState| match &lane.completion {
             Some(completion) if completion.stop == StopReason::Context => completion.ids.len(),
             _ => self.start.max_tokens,
         };
@@ -261,9 +262,9 @@ impl Race {
     }
 
     pub fn has_same_weights(&self, lane: usize) -> bool {
-        let seat =
+        let instance =
             |lane: usize| Some((self.lanes.get(lane)?.outline.as_ref()?, self.lanes[lane].processor.as_ref()?.backend));
-        self.lineup.has_same_weights(lane, seat)
+        self.lineup.has_same_weights(lane, instance)
     }
 
     pub fn quantized_reference(&self) -> Option<Quantized> {
@@ -284,7 +285,7 @@ impl Race {
     /// Lanes that wrote different numbers of tokens ran no common distance, and have no photo.
     pub fn photo(&self) -> Option<(usize, Vec<usize>)> {
         let length = self.lanes.first()?.tokens.len();
-        let finish = |lane: &Lane| {
+        let finish = |lane: &LaneState| {
             lane.completion
                 .as_ref()
                 .filter(|_| lane.tokens.len() == length)
@@ -301,18 +302,18 @@ impl Race {
 
     /// An f32 lane of the same model, which can show where this lane's error comes from.
     pub fn dissector(&self, lane: usize) -> Option<usize> {
-        let wishes = &self.lineup.lanes;
-        let source = &wishes.get(lane).filter(|wish| wish.precision != Precision::F32)?.source;
-        let found = wishes.iter().position(|other| (&other.source.id, other.precision) == (&source.id, Precision::F32));
+        let specs = &self.lineup.lanes;
+        let source = &specs.get(lane).filter(|spec| spec.precision != Precision::F32)?.source;
+        let found = specs.iter().position(|other| (&other.source.id, other.precision) == (&source.id, Precision::F32));
         found.filter(|_| self.has_reference_tokenizer(lane))
     }
 
     pub fn report(&self) -> Option<RaceReport> {
         let lens = self.answer_lens.as_ref().filter(|_| self.is_finished)?;
-        let lane_report = |(index, lane): (usize, &Lane)| {
+        let lane_report = |(index, lane): (usize, &LaneState)| {
             let Completion { ids, text, stop, work, .. } = lane.completion.clone()?;
             let Timing { ttft_ms, decode_tokens_per_s } = lane.solo()?;
-            let reading = &lens.readings[index];
+            let reading = &lens.predictions[index];
             let lens = (index != self.lineup.reference).then(|| LensReport {
                 tokens: reading.tokens,
                 mean_kl: reading.divergence.map(|found| found.mean_kl.value),

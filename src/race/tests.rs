@@ -4,7 +4,7 @@ use photofinish_protocol::lens::{Position, PositionScore};
 use photofinish_protocol::{Loaded, ModelSource, Outline, Progress, StreamedToken, TokenId};
 
 use super::*;
-use crate::lens::Reading;
+use crate::lens::Predictions;
 
 pub const FAST: usize = 0;
 pub const REFERENCE: usize = 1;
@@ -25,10 +25,10 @@ fn began() -> Event {
 
 /// The second lane is the reference. Models have a tokenizer for each initial.
 pub fn lined(lanes: &[(&str, Precision)]) -> Race {
-    let wish =
-        |&(model, precision)| LaneWish::plain(ModelSource::resolve(model, "").unwrap(), precision, BackendWish::Auto);
+    let spec =
+        |&(model, precision)| LaneSpec::plain(ModelSource::resolve(model, "").unwrap(), precision, BackendChoice::Auto);
     let mut race = Race::default();
-    race.apply(Event::Lined(Lineup { lanes: lanes.iter().map(wish).collect(), reference: REFERENCE }));
+    race.apply(Event::Lined(Lineup { lanes: lanes.iter().map(spec).collect(), reference: REFERENCE }));
     race.apply(began());
     for (lane, &(model, precision)) in lanes.iter().enumerate() {
         race.apply(Event::Chose { lane, processor: crate::processor::cpu(None) });
@@ -65,14 +65,14 @@ pub fn finish(race: &mut Race, same_tops: &[bool]) {
         let is_alike = race.has_reference_tokenizer(lane);
         let score = |same_top| (is_alike && lane != REFERENCE).then_some(PositionScore { kl: 0.5, same_top });
         let position = |&same_top| Position { surprise: 1.0 + lane as f64, top: Vec::new(), score: score(same_top) };
-        Reading::of(std::slice::from_ref(&window), same_tops.iter().map(position).collect(), is_alike)
+        Predictions::of(std::slice::from_ref(&window), same_tops.iter().map(position).collect(), is_alike)
     };
-    let readings = (0..race.lanes.len()).map(reading).collect();
+    let predictions = (0..race.lanes.len()).map(reading).collect();
     race.apply(Event::Scored(Arc::new(Lens {
         prompt: Some("p".into()),
         given: "p".into(),
         windows: vec![],
-        readings,
+        predictions,
     })));
     race.apply(Event::Entered(Phase::Timing));
     assert_eq!(race.report(), None);
@@ -150,7 +150,7 @@ fn the_report_takes_the_median_solo_run_and_waits_for_the_end() {
 fn a_new_race_keeps_only_what_is_still_loaded() {
     let mut race = raced();
     race.apply(began());
-    assert_eq!(race.lanes[FAST], Lane { weight_bytes: Some(90), ..lined(&PAIR).lanes.remove(FAST) });
+    assert_eq!(race.lanes[FAST], LaneState { weight_bytes: Some(90), ..lined(&PAIR).lanes.remove(FAST) });
 }
 
 #[test]

@@ -3,17 +3,17 @@
 use photofinish_protocol::bench::{Case, ROUNDS};
 use photofinish_protocol::{Reply, Request};
 
-use super::Field;
-use crate::lane_worker::Halt;
+use super::LaneSet;
+use crate::lane_worker::Interruption;
 use crate::race::{Event, Phase};
 
-impl Field<'_> {
+impl LaneSet<'_> {
     /// The cases take turns, so that a device that heats up slows them all alike.
-    pub async fn benchmark(&self) -> Result<(), Halt> {
+    pub async fn benchmark(&self) -> Result<(), Interruption> {
         self.emit(Event::Entered(Phase::Benchmarking));
         let mut cases = Vec::new();
         for lane in self.owners() {
-            cases.extend(Case::all(lane, self.seats[lane].threads.get(), self.outline(lane)?.context));
+            cases.extend(Case::all(lane, self.instances[lane].threads.get(), self.outline(lane)?.context));
         }
         let runs = ROUNDS * cases.len();
         for run in 0..runs {
@@ -21,10 +21,10 @@ impl Field<'_> {
             self.emit(Event::Benchmarked(cases.clone()));
             let case = &mut cases[run % (runs / ROUNDS)];
             self.ask_quietly(case.lane, &Request::Threads(case.threads.unwrap_or(1))).await?;
-            let time = Request::Time(case.order());
+            let time = Request::Time(case.request());
             match (self.ask_quietly(case.lane, &Request::Probe).await?, self.ask_quietly(case.lane, &time).await?) {
                 (Reply::Probed(limit), Reply::Timed(answer)) => case.runs.push((answer.timing, limit)),
-                _ => return Err(Halt::out_of_turn()),
+                _ => return Err(Interruption::out_of_turn()),
             }
         }
         self.emit(Event::Benchmarked(cases));

@@ -2,20 +2,21 @@
 
 use photofinish_protocol::Request;
 
-use super::{Field, Job};
+use super::{Job, LaneSet};
 use crate::inventory;
-use crate::lane_worker::Halt;
+use crate::lane_worker::Interruption;
 use crate::race::Event;
 use crate::start::Start;
 
-impl Field<'_> {
+impl LaneSet<'_> {
     /// The lanes that join a race later.
     pub async fn latecomers(&self, job: &Job) -> Vec<usize> {
-        let size = |lane: usize| Some(self.seats[lane].wish.source.gguf()?.pin.as_ref()?.bytes);
+        let size = |lane: usize| Some(self.instances[lane].spec.source.gguf()?.pin.as_ref()?.bytes);
         let least = self.lanes().filter_map(size).min();
         let mut late = Vec::new();
         for lane in self.lanes().filter(|&lane| matches!(job, Job::Race(_)) && size(lane) > least) {
-            if !self.seats[lane].is_loaded() && inventory::needs_hub(&self.seats[lane].wish.source, false).await {
+            if !self.instances[lane].is_loaded() && inventory::needs_hub(&self.instances[lane].spec.source, false).await
+            {
                 late.push(lane);
             }
         }
@@ -27,13 +28,13 @@ impl Field<'_> {
         &self,
         start: &Start,
         late: &[usize],
-        arrival: impl Future<Output = Result<(), Halt>>,
-    ) -> Result<(), Halt> {
+        arrival: impl Future<Output = Result<(), Interruption>>,
+    ) -> Result<(), Interruption> {
         let write = async |lane| {
             if late.contains(&lane) || self.lineup.lanes[lane].destination().is_some() {
                 return Ok(());
             }
-            self.ask(lane, &Request::Generate(self.order(lane, start))).await.map(drop)
+            self.ask(lane, &Request::Generate(self.request(lane, start))).await.map(drop)
         };
         let (arrived, written) = futures::future::join(arrival, self.together(write)).await;
         arrived.and(written)?;

@@ -7,9 +7,9 @@ use photofinish_protocol::{BackendKind, Failure, Prompt, Reply, Request, Samplin
 use photofinish_tasks::{LaneAnswers, Results, Task};
 use web_time::{Duration, Instant};
 
-use super::{Field, Script};
+use super::{LaneSet, Script};
 use crate::lane::Processor;
-use crate::lane_worker::Halt;
+use crate::lane_worker::Interruption;
 use crate::race::{Event, Panel, Phase};
 use crate::start::Start;
 
@@ -69,13 +69,13 @@ impl Job {
     }
 }
 
-impl Field<'_> {
-    pub async fn perform(&self, job: &Job) -> Result<(), Halt> {
+impl LaneSet<'_> {
+    pub async fn perform(&self, job: &Job) -> Result<(), Interruption> {
         match job {
             Job::Race(start) => self.race(start).await,
             Job::Text(text) => self.read_text(text).await,
             Job::Dissect { lane, dissector, window } => {
-                self.emit(Event::Accused(*lane));
+                self.emit(Event::ChoseToDissect(*lane));
                 self.emit(Event::Entered(Phase::Dissecting));
                 let request = Request::Dissect { precision: self.outline(*lane)?.precision, window: window.clone() };
                 self.ask(*dissector, &request).await.map(drop)
@@ -87,27 +87,27 @@ impl Field<'_> {
     }
 
     /// Races the lanes together, scores them on the reference's answer, then times each alone.
-    async fn race(&self, start: &Start) -> Result<(), Halt> {
+    async fn race(&self, start: &Start) -> Result<(), Interruption> {
         self.share_threads().await?;
         self.emit(Event::Entered(Phase::Racing));
-        let generate = async |lane| self.ask(lane, &Request::Generate(self.order(lane, start))).await;
+        let generate = async |lane| self.ask(lane, &Request::Generate(self.request(lane, start))).await;
         let Reply::Generated(answer) = self.together(generate).await?.swap_remove(self.lineup.reference) else {
-            return Err(Halt::out_of_turn());
+            return Err(Interruption::out_of_turn());
         };
 
         self.emit(Event::Entered(Phase::Scoring));
-        self.hire().await?;
+        self.start_threads().await?;
         let window = Window { ids: [answer.prompt_ids, answer.ids].concat(), texts: answer.pieces };
         let windows = if self.is_remote(self.lineup.reference) { &[][..] } else { &[window] };
         let lens = self.score(Some(start.prompt.clone()), start.given(), &answer.text, windows).await?;
         self.emit(Event::Scored(Arc::new(lens)));
 
         self.emit(Event::Entered(Phase::Timing));
-        let (started, budget) = (Instant::now(), SOLO_BUDGET_PER_LANE * self.seats.len() as u32);
+        let (started, budget) = (Instant::now(), SOLO_BUDGET_PER_LANE * self.instances.len() as u32);
         let solo = Start { max_tokens: start.max_tokens.clamp(SOLO_TOKENS.0, SOLO_TOKENS.1), ..start.clone() };
         for _ in (0..SOLO_ROUNDS).take_while(|done| done % 2 == 0 || started.elapsed() < budget) {
             for lane in self.lanes().filter(|&lane| self.lineup.lanes[lane].destination().is_none()) {
-                self.ask(lane, &Request::Time(self.order(lane, &solo))).await?;
+                self.ask(lane, &Request::Time(self.request(lane, &solo))).await?;
             }
         }
         // The verdict asks whether a GPU waited on memory at all.
@@ -118,7 +118,7 @@ impl Field<'_> {
         Ok(())
     }
 
-    async fn read_text(&self, text: &str) -> Result<(), Halt> {
+    async fn read_text(&self, text: &str) -> Result<(), Interruption> {
         self.emit(Event::Entered(Phase::Scoring));
         let windows = self.cut(self.lineup.reference, None, text).await?;
         let predicted: String = windows.iter().flat_map(|window| &window.texts).map(String::as_str).collect();
@@ -128,14 +128,14 @@ impl Field<'_> {
     }
 
     /// What was answered before a stop or a failure is kept.
-    async fn test(&self, tasks: &[Task], system: Option<&str>, max_tokens: usize) -> Result<(), Halt> {
+    async fn test(&self, tasks: &[Task], system: Option<&str>, max_tokens: usize) -> Result<(), Interruption> {
         self.emit(Event::Entered(Phase::Testing));
         self.share_threads().await?;
         let reference = self.lineup.reference;
         let quantized_reference = self.outline(reference)?.as_reference();
         let mut results = Results { tasks: tasks.to_vec(), lanes: Vec::new(), reference, quantized_reference };
         for lane in self.lanes() {
-            let (model, precision) = (self.seats[lane].wish.source.id.clone(), self.outline(lane)?.precision);
+            let (model, precision) = (self.instances[lane].spec.source.id.clone(), self.outline(lane)?.precision);
             let is_plain = [lane, reference].iter().all(|&lane| self.lineup.lanes[lane].strategy.is_plain());
             let (backend, has_same_weights) = (self.backend(lane), is_plain && self.has_same_weights(lane));
             let (name, answers) = Default::default();
@@ -147,14 +147,14 @@ impl Field<'_> {
                 self.emit(Event::Advanced(done, tasks.len()));
                 let start = task_start(task, system, max_tokens);
                 let answer = async |lane: usize| match self
-                    .ask_quietly(lane, &Request::Generate(self.order(lane, &start)))
+                    .ask_quietly(lane, &Request::Generate(self.request(lane, &start)))
                     .await
                 {
                     Ok(Reply::Generated(answer)) => Ok(answer.text),
-                    Err(Halt::Failed(Failure::Input(cause))) => {
-                        Err(Halt::Failed(Failure::Input(format!("Line {} of the test set: {cause}", task.line))))
-                    }
-                    other => Err(other.err().unwrap_or_else(Halt::out_of_turn)),
+                    Err(Interruption::Failed(Failure::Input(cause))) => Err(Interruption::Failed(Failure::Input(
+                        format!("Line {} of the test set: {cause}", task.line),
+                    ))),
+                    other => Err(other.err().unwrap_or_else(Interruption::out_of_turn)),
                 };
                 let answers = self.together(answer).await?;
                 results.lanes.iter_mut().zip(answers).for_each(|(lane, answer)| lane.answers.push(answer));

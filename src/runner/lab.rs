@@ -1,12 +1,12 @@
 //! Lends the loaded lanes to a lab in `www/labs/`. The lab is a generator of requests, so Stop simply ends it where it is.
 
 use js_sys::{Reflect, TypeError};
-use photofinish_protocol::{Failure, Order, Reply};
+use photofinish_protocol::{CompletionRequest, Failure, Reply};
 use serde::Serialize;
 use wasm_bindgen::prelude::*;
 
-use super::Field;
-use crate::lane_worker::Halt;
+use super::LaneSet;
+use crate::lane_worker::Interruption;
 use crate::mount::to_js;
 use crate::race::{Event, Phase};
 use crate::start::Start;
@@ -33,7 +33,7 @@ struct LabLane<'a> {
     model: &'a str,
     precision: &'a str,
     /// The form's prompt and settings, with the lane's strategy.
-    order: Order,
+    request: CompletionRequest,
 }
 
 /// A request that goes to the worker as the lab wrote it.
@@ -51,16 +51,17 @@ fn exported(reply: &Reply) -> JsValue {
     }
 }
 
-impl Field<'_> {
-    pub async fn experiment(&self, start: &Start, script: &Script) -> Result<(), Halt> {
-        let refused =
-            |thrown: JsValue| Halt::Failed(Failure::Input(thrown.unchecked_into::<TypeError>().message().into()));
+impl LaneSet<'_> {
+    pub async fn experiment(&self, start: &Start, script: &Script) -> Result<(), Interruption> {
+        let refused = |thrown: JsValue| {
+            Interruption::Failed(Failure::Input(thrown.unchecked_into::<TypeError>().message().into()))
+        };
         let describe = |lane: usize| {
-            let (model, precision) = (&self.seats[lane].wish.source.title, self.outline(lane)?.precision.name());
-            Ok(LabLane { model, precision, order: self.order(lane, start) })
+            let (model, precision) = (&self.instances[lane].spec.source.title, self.outline(lane)?.precision.name());
+            Ok(LabLane { model, precision, request: self.request(lane, start) })
         };
         self.emit(Event::Entered(Phase::Experimenting));
-        script.begin(to_js(&self.lanes().map(describe).collect::<Result<Vec<_>, Halt>>()?)).map_err(refused)?;
+        script.begin(to_js(&self.lanes().map(describe).collect::<Result<Vec<_>, Interruption>>()?)).map_err(refused)?;
         let mut reply = JsValue::UNDEFINED;
         loop {
             let step = script.next(reply).map_err(refused)?;
@@ -70,10 +71,10 @@ impl Field<'_> {
             if let Some((done, all)) = done.zip(all) {
                 self.emit(Event::Advanced(done, all));
             }
-            let Some(seat) = lane.and_then(|lane| self.seats.get(lane)) else { return Ok(()) };
+            let Some(instance) = lane.and_then(|lane| self.instances.get(lane)) else { return Ok(()) };
             let hear =
                 |news| Some(exported(&news)).filter(JsValue::is_truthy).into_iter().for_each(|news| script.hear(news));
-            reply = exported(&seat.ask(&Verbatim(field("request")), || self.runner.go_on(), hear).await?);
+            reply = exported(&instance.ask(&Verbatim(field("request")), || self.runner.go_on(), hear).await?);
         }
     }
 }

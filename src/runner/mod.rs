@@ -1,28 +1,28 @@
 //! Runs a job on the lanes: a race, the lens on a text, a dissection, a test set, the benchmark or a lab.
 
+mod backend_trial;
 mod benchmark;
-mod contest;
 mod head_start;
+mod instances;
 mod jobs;
 mod lab;
 mod pool;
 mod scoring;
-mod seats;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use futures::future::{AbortHandle, abortable};
 use futures::lock::MutexGuard;
+use instances::Instance;
 pub use jobs::Job;
 pub use lab::Script;
-use photofinish_protocol::{BackendKind, Failure, Order, Reply, Request};
+use photofinish_protocol::{BackendKind, CompletionRequest, Failure, Reply, Request};
 use pool::Pool;
-use seats::Seat;
 use web_time::Instant;
 
 use crate::lane::Processor;
-use crate::lane_worker::Halt;
+use crate::lane_worker::Interruption;
 use crate::lineup::Lineup;
 use crate::race::{Event, Phase};
 use crate::start::Start;
@@ -42,12 +42,12 @@ pub struct Runner {
     epoch: Instant,
 }
 
-/// A runner with a seat for each lane. Lanes with the same weights have the same seat.
-struct Field<'a> {
+/// A runner with an instance for each lane. Lanes with the same weights have the same instance.
+struct LaneSet<'a> {
     runner: &'a Runner,
     lineup: &'a Lineup,
     processors: Vec<Processor>,
-    seats: Vec<Rc<Seat>>,
+    instances: Vec<Rc<Instance>>,
 }
 
 impl Runner {
@@ -76,28 +76,34 @@ impl Runner {
         let Some(_turn) = self.take_turn().await else { return (self.emit)(Event::Entered(Phase::Stopped)) };
         self.has_turn.set(true);
         let mut outcome = self.attempt(lineup, job).await;
-        if let Err(Halt::Failed(Failure::Gpu(cause))) = &outcome {
+        if let Err(Interruption::Failed(Failure::Gpu(cause))) = &outcome {
             // Another lane may still be in the middle of a request.
-            self.pool.seats.take();
+            self.pool.instances.take();
             self.gpu_fault.replace(Some((lineup.clone(), format!("{cause} The lanes run on the CPU instead."))));
             outcome = self.attempt(lineup, job).await;
         }
-        let unloaded: Vec<_> = self.pool.seats.borrow_mut().extract_if(.., |seat| !seat.is_loaded()).collect();
+        if let Err(Interruption::Failed(Failure::SharedMemory(_))) = &outcome {
+            // `startWorker` has heard it too, and gives the next workers a memory of their own.
+            self.pool.instances.take();
+            outcome = self.attempt(lineup, job).await;
+        }
+        let unloaded: Vec<_> =
+            self.pool.instances.borrow_mut().extract_if(.., |instance| !instance.is_loaded()).collect();
         let sources: Vec<_> =
-            unloaded.into_iter().flat_map(|seat| seat.wish.sources().cloned().collect::<Vec<_>>()).collect();
-        if matches!(outcome, Err(Halt::Failed(Failure::Lane(_)))) {
-            self.pool.seats.take();
+            unloaded.into_iter().flat_map(|instance| instance.spec.sources().cloned().collect::<Vec<_>>()).collect();
+        if matches!(outcome, Err(Interruption::Failed(Failure::Lane(_)))) {
+            self.pool.instances.take();
         }
         for source in &sources {
-            inventory::remove_unfinished(source, matches!(outcome, Err(Halt::Failed(_)))).await;
+            inventory::remove_unfinished(source, matches!(outcome, Err(Interruption::Failed(_)))).await;
         }
         inventory::announce_change();
         self.has_turn.set(false);
         (self.emit)(Event::Entered(match outcome {
             Ok(()) => Phase::Done,
-            Err(Halt::Stopped) => Phase::Stopped,
-            Err(Halt::Failed(failure)) => Phase::Failed(failure.to_string()),
-            Err(Halt::Asking(question)) => Phase::Asking(question),
+            Err(Interruption::Stopped) => Phase::Stopped,
+            Err(Interruption::Failed(failure)) => Phase::Failed(failure.to_string()),
+            Err(Interruption::Asking(question)) => Phase::Asking(question),
         }));
     }
 
@@ -106,14 +112,14 @@ impl Runner {
         self.is_stopped.set(true);
         self.queue.take().inspect(|queue| queue.abort());
         if self.has_turn.get() {
-            self.pool.seats.borrow().iter().for_each(|seat| seat.stop());
+            self.pool.instances.borrow().iter().for_each(|instance| instance.stop());
         }
     }
 
     /// Frees the loaded lanes, unless another job has them.
     pub fn release(&self) {
         if let Some(_turn) = self.pool.turn.try_lock() {
-            self.pool.seats.take();
+            self.pool.instances.take();
         }
     }
 
@@ -129,54 +135,54 @@ impl Runner {
         turn.await.ok()
     }
 
-    fn go_on(&self) -> Result<(), Halt> {
-        if self.is_stopped.get() { Err(Halt::Stopped) } else { Ok(()) }
+    fn go_on(&self) -> Result<(), Interruption> {
+        if self.is_stopped.get() { Err(Interruption::Stopped) } else { Ok(()) }
     }
 
-    async fn attempt(&self, lineup: &Lineup, job: &Job) -> Result<(), Halt> {
+    async fn attempt(&self, lineup: &Lineup, job: &Job) -> Result<(), Interruption> {
         (self.emit)(Event::Entered(Phase::Loading));
         if let Job::Race(start) = job {
             (self.emit)(Event::Began(start.clone()));
         }
         if !matches!(job, Job::Race(_)) && lineup.lanes.iter().any(|lane| lane.endpoint.is_some()) {
             let cause = "A remote lane only races. To do this, remove it under “Compose lanes”.";
-            return Err(Halt::Failed(Failure::Input(cause.into())));
+            return Err(Interruption::Failed(Failure::Input(cause.into())));
         }
         if matches!(job, Job::Benchmark) && lineup.lanes.iter().any(|lane| !lane.strategy.is_plain()) {
             let cause =
                 "The benchmark times plain decoding. Clear the strategies under “Compose lanes”, or open a lab.";
-            return Err(Halt::Failed(Failure::Input(cause.into())));
+            return Err(Interruption::Failed(Failure::Input(cause.into())));
         }
-        let mut field = self.field(lineup).await?;
-        field.load(job).await?;
-        if field.hold_contest().await? {
+        let mut lane_set = self.lane_set(lineup).await?;
+        lane_set.load(job).await?;
+        if lane_set.run_backend_trial().await? {
             // The losers' workers end before the winners load.
-            drop(field);
-            field = self.field(lineup).await?;
-            field.load(job).await?;
+            drop(lane_set);
+            lane_set = self.lane_set(lineup).await?;
+            lane_set.load(job).await?;
         }
-        field.hire().await?;
-        field.perform(job).await
+        lane_set.start_threads().await?;
+        lane_set.perform(job).await
     }
 }
 
-impl Field<'_> {
+impl LaneSet<'_> {
     fn emit(&self, event: Event) {
         (self.runner.emit)(event);
     }
 
     fn lanes(&self) -> std::ops::Range<usize> {
-        0..self.seats.len()
+        0..self.instances.len()
     }
 
     fn is_remote(&self, lane: usize) -> bool {
         self.lineup.is_remote(lane)
     }
 
-    fn order(&self, lane: usize, start: &Start) -> Order {
+    fn request(&self, lane: usize, start: &Start) -> CompletionRequest {
         let (prompt, strategy) =
             (start.prompt_for(self.has_reference_tokenizer(lane)), self.lineup.lanes[lane].strategy.clone());
-        Order { prompt, max_tokens: start.max_tokens, sampling: start.sampling, strategy }
+        CompletionRequest { prompt, max_tokens: start.max_tokens, sampling: start.sampling, strategy }
     }
 
     fn hear(&self, lane: usize, reply: Reply) {
@@ -184,38 +190,39 @@ impl Field<'_> {
     }
 
     /// Like `ask`, but only the runner sees the replies.
-    async fn ask_quietly(&self, lane: usize, request: &Request) -> Result<Reply, Halt> {
-        self.seats[lane].ask(request, || self.runner.go_on(), |_| ()).await
+    async fn ask_quietly(&self, lane: usize, request: &Request) -> Result<Reply, Interruption> {
+        self.instances[lane].ask(request, || self.runner.go_on(), |_| ()).await
     }
 
-    async fn ask(&self, lane: usize, request: &Request) -> Result<Reply, Halt> {
-        let reply = self.seats[lane].ask(request, || self.runner.go_on(), |news| self.hear(lane, news)).await?;
+    async fn ask(&self, lane: usize, request: &Request) -> Result<Reply, Interruption> {
+        let reply = self.instances[lane].ask(request, || self.runner.go_on(), |news| self.hear(lane, news)).await?;
         self.hear(lane, reply.clone());
         Ok(reply)
     }
 
     /// Gives each CPU lane the threads that it has when it runs alone.
-    async fn hire(&self) -> Result<(), Halt> {
+    async fn start_threads(&self) -> Result<(), Interruption> {
         for lane in self.lanes().filter(|&lane| self.backend(lane) == BackendKind::Cpu) {
             match self.ask(lane, &Request::Threads(processor::threads().unwrap_or(1))).await? {
-                Reply::Threads(threads) => self.seats[lane].threads.set(Some(threads)),
-                _ => return Err(Halt::out_of_turn()),
+                Reply::Threads(threads) => self.instances[lane].threads.set(Some(threads)),
+                _ => return Err(Interruption::out_of_turn()),
             }
         }
         Ok(())
     }
 
     /// Threads that wait for a core hold up the others, so lanes that run together take equal shares.
-    async fn share_threads(&self) -> Result<(), Halt> {
-        let crews: Vec<_> = self.owners().filter_map(|lane| Some((lane, self.seats[lane].threads.get()?))).collect();
-        for &(lane, threads) in &crews {
-            self.ask_quietly(lane, &Request::Threads((threads / crews.len()).max(1))).await?;
+    async fn share_threads(&self) -> Result<(), Interruption> {
+        let pools: Vec<_> =
+            self.owners().filter_map(|lane| Some((lane, self.instances[lane].threads.get()?))).collect();
+        for &(lane, threads) in &pools {
+            self.ask_quietly(lane, &Request::Threads((threads / pools.len()).max(1))).await?;
         }
         Ok(())
     }
 
     /// Every lane is awaited even if one fails, so that no reply is left for the next request.
-    async fn together<T>(&self, work: impl AsyncFn(usize) -> Result<T, Halt>) -> Result<Vec<T>, Halt> {
+    async fn together<T>(&self, work: impl AsyncFn(usize) -> Result<T, Interruption>) -> Result<Vec<T>, Interruption> {
         futures::future::join_all(self.lanes().map(|lane| work(lane))).await.into_iter().collect()
     }
 }

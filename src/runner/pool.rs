@@ -5,14 +5,14 @@ use std::rc::{Rc, Weak};
 
 use futures::lock::Mutex;
 
-use super::seats::Seat;
+use super::instances::Instance;
 
 #[derive(Default)]
 pub struct Pool {
     /// Held for the whole of a job, so that no other slows it.
     pub turn: Mutex<()>,
     /// The workers that are loaded, or loading. A job keeps only those that it needs.
-    pub seats: RefCell<Vec<Rc<Seat>>>,
+    pub instances: RefCell<Vec<Rc<Instance>>>,
 }
 
 impl Pool {

@@ -3,20 +3,20 @@
 use photofinish_protocol::lens::{Position, Window};
 use photofinish_protocol::{Prompt, Reply, Request};
 
-use super::Field;
-use crate::lane_worker::Halt;
-use crate::lens::{Lens, Reading, SHOWN_TOKENS, clipped};
+use super::LaneSet;
+use crate::lane_worker::Interruption;
+use crate::lens::{Lens, Predictions, SHOWN_TOKENS, clipped};
 use crate::race::Event;
 
 /// Positions per request. The reference's logits pass through the page, at 200 kB each for GPT-2,
 /// and more of them would make a long task.
 const ROWS: usize = 8;
 
-impl Field<'_> {
-    pub async fn cut(&self, lane: usize, prompt: Option<Prompt>, text: &str) -> Result<Vec<Window>, Halt> {
+impl LaneSet<'_> {
+    pub async fn cut(&self, lane: usize, prompt: Option<Prompt>, text: &str) -> Result<Vec<Window>, Interruption> {
         match self.ask_quietly(lane, &Request::Cut { prompt, text: text.to_owned() }).await? {
             Reply::Cut(windows) => Ok(windows),
-            _ => Err(Halt::out_of_turn()),
+            _ => Err(Interruption::out_of_turn()),
         }
     }
 
@@ -27,7 +27,7 @@ impl Field<'_> {
         given: String,
         text: &str,
         windows: &[Window],
-    ) -> Result<Lens, Halt> {
+    ) -> Result<Lens, Interruption> {
         let reference = self.lineup.reference;
         let (alike, others): (Vec<_>, Vec<_>) =
             self.lineup.rivals().partition(|&lane| self.has_reference_tokenizer(lane));
@@ -43,7 +43,7 @@ impl Field<'_> {
         }
 
         let all = groups.iter().flat_map(|group| &group.2).map(|window| window.texts.len()).sum();
-        let (mut done, mut readings) = (0, self.lanes().map(|_| None).collect::<Vec<_>>());
+        let (mut done, mut predictions) = (0, self.lanes().map(|_| None).collect::<Vec<_>>());
         for (leader, followers, windows) in &groups {
             let mut positions = vec![Vec::new(); 1 + followers.len()];
             for window in windows {
@@ -70,17 +70,17 @@ impl Field<'_> {
                 if self.has_same_weights(lane) {
                     positions.iter_mut().for_each(|position| position.score = None);
                 }
-                readings[lane] = Some(Reading::of(windows, positions, *leader == reference));
+                predictions[lane] = Some(Predictions::of(windows, positions, *leader == reference));
             }
         }
 
-        Ok(Lens { prompt, given, windows, readings: readings.into_iter().flatten().collect() })
+        Ok(Lens { prompt, given, windows, predictions: predictions.into_iter().flatten().collect() })
     }
 
     /// Returns the logits, if the request wants them.
-    async fn read(&self, lane: usize, request: &Request, kept: &mut Vec<Position>) -> Result<Vec<u8>, Halt> {
+    async fn read(&self, lane: usize, request: &Request, kept: &mut Vec<Position>) -> Result<Vec<u8>, Interruption> {
         let Reply::Read { mut positions, logits } = self.ask_quietly(lane, request).await? else {
-            return Err(Halt::out_of_turn());
+            return Err(Interruption::out_of_turn());
         };
         if kept.len() >= SHOWN_TOKENS {
             positions.iter_mut().for_each(|position| position.top = Vec::new());

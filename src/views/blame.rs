@@ -33,7 +33,7 @@ fn job(race: &Race, lane: usize) -> Result<Job, String> {
 #[component]
 pub fn Blames(console: Console) -> impl IntoView {
     let blames = console.watch(|race| race.blames.clone());
-    let accused = console.watch(|race| race.accused.map(|lane| (lane, race.precision(lane))));
+    let dissected = console.watch(|race| race.dissected.map(|lane| (lane, race.precision(lane))));
     let measure = move |_| match console.race.with_untracked(|race| job(race, console.focus.get_untracked())) {
         Ok(job) => console.follow_up(job),
         Err(message) => console.fail(Panel::Blame, message),
@@ -58,15 +58,15 @@ pub fn Blames(console: Console) -> impl IntoView {
             )
         }
     };
-    let caption = move || match accused.get() {
+    let caption = move || match dissected.get() {
         Some((_, precision)) => format!(
             "The mean KL with only that part in {precision} and the rest in f32, over at most {TOKENS} tokens of the text above.{}",
-            if precision.is_four_bit() { " The lane itself may keep its token table in int8." } else { "" }
+            if precision.bits() < 8 { " The lane itself may keep its token table in int8." } else { "" }
         ),
         None => "Quantizes one kind of matrix, then one layer, at a time, and charts the KL that each adds.".to_owned(),
     };
     view! {
-        <div class=move || format!("blame lane-{}", accused.get().map_or(0, |accused| accused.0))>
+        <div class=move || format!("blame lane-{}", dissected.get().map_or(0, |dissected| dissected.0))>
             <div class="panel-head">
                 <h3>"Where the error comes from"</h3>
                 <button type="button" aria-disabled=move || console.is_busy().to_string() on:click=measure>

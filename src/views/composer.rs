@@ -36,7 +36,7 @@ pub fn Composer(console: Console) -> impl IntoView {
     let known = move || {
         let mut ids = opened.get();
         let hosted = form.with_untracked(|form| form.hosted.clone()).into_iter().map(|hosted| hosted.model);
-        for id in hosted.chain(catalog().map(|entry| entry.id)) {
+        for id in hosted.chain(catalog().map(|entry| entry.id.clone())) {
             if !ids.contains(&id) {
                 ids.push(id);
             }

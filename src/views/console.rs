@@ -10,7 +10,7 @@ use photofinish_protocol::RaceReport;
 use web_sys::{CustomEvent, CustomEventInit, File, HtmlElement};
 
 use crate::form::{Form, WAY_OUT, WAY_OUT_OF_A_LINK};
-use crate::lane::Lane;
+use crate::lane::LaneState;
 use crate::lens::Lens;
 use crate::lineup::Lineup;
 use crate::link::Parameters;
@@ -150,7 +150,7 @@ impl Console {
     pub fn watch_lane<T: PartialEq + Send + Sync + 'static>(
         self,
         lane: usize,
-        derive: impl Fn(&Race, &Lane) -> Option<T> + Send + Sync + 'static,
+        derive: impl Fn(&Race, &LaneState) -> Option<T> + Send + Sync + 'static,
     ) -> Memo<Option<T>> {
         self.watch(move |race| derive(race, race.lanes.get(lane)?))
     }

@@ -6,10 +6,10 @@ use photofinish_protocol::Estimate;
 use super::console::Console;
 use super::track::Tag;
 use crate::figures::{self, UNMEASURED};
-use crate::lens::Reading;
+use crate::lens::Predictions;
 
 /// A heading, its figure, and how that is written.
-type Column = (&'static str, fn(&Reading) -> Option<Estimate>, fn(f64) -> String);
+type Column = (&'static str, fn(&Predictions) -> Option<Estimate>, fn(f64) -> String);
 
 const COLUMNS: [Column; 6] = [
     ("Mean KL", |reading| Some(reading.divergence?.mean_kl), figures::kl),
@@ -35,7 +35,7 @@ pub fn FiguresTable(console: Console) -> impl IntoView {
         })
     });
     let warning = console.watch(|race| race.quantized_reference().map(|quantized| quantized.warning() + " "));
-    let row = move |(lane, reading): (usize, &Reading)| {
+    let row = move |(lane, reading): (usize, &Predictions)| {
         let cells = COLUMNS.map(|(_, figure, write)| {
             let figure = figure(reading);
             view! {
@@ -63,7 +63,7 @@ pub fn FiguresTable(console: Console) -> impl IntoView {
                             {COLUMNS.map(|column| view! { <th scope="col">{column.0}</th> })}
                         </tr>
                     </thead>
-                    <tbody>{lens.readings.iter().enumerate().map(row).collect_view()}</tbody>
+                    <tbody>{lens.predictions.iter().enumerate().map(row).collect_view()}</tbody>
                 </table>
             </div>
             <p class="hint">

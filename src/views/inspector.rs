@@ -34,9 +34,9 @@ pub fn Inspector(console: Console) -> impl IntoView {
 #[component]
 fn Reader(console: Console, lens: Arc<Lens>) -> impl IntoView {
     let (given, count, all) =
-        (lens.given.clone(), lens.tokens().count(), lens.readings.iter().map(|one| one.tokens).max());
+        (lens.given.clone(), lens.tokens().count(), lens.predictions.iter().map(|one| one.tokens).max());
     let lens = StoredValue::new(lens);
-    let score = move |index: usize| lens.with_value(|lens| lens.readings.get(console.focus.get())?.score(index));
+    let score = move |index: usize| lens.with_value(|lens| lens.predictions.get(console.focus.get())?.score(index));
     let kl = |index| score(index).map_or(0.0, |score| score.kl);
     let worst = untrack(|| (0..count).rev().max_by(|&one, &other| kl(one).total_cmp(&kl(other))));
     let (pinned, pointed) = (RwSignal::new(worst.unwrap_or(0)), RwSignal::new(None));
@@ -79,7 +79,7 @@ fn Reader(console: Console, lens: Arc<Lens>) -> impl IntoView {
         token.unchecked_into::<HtmlElement>().focus().ok()
     };
     let columns = move || {
-        let lanes = 0..lens.with_value(|lens| lens.readings.len());
+        let lanes = 0..lens.with_value(|lens| lens.predictions.len());
         lanes.map(|lane| view! { <Candidates console lens=lens.get_value() lane index=shown.get() /> }).collect_view()
     };
 
@@ -113,7 +113,8 @@ fn Reader(console: Console, lens: Arc<Lens>) -> impl IntoView {
 
 #[component]
 fn Candidates(console: Console, lens: Arc<Lens>, lane: usize, index: usize) -> impl IntoView {
-    let (position, written) = (lens.readings[lane].positions.get(index), lens.tokens().nth(index).map(|token| token.0));
+    let (position, written) =
+        (lens.predictions[lane].positions.get(index), lens.tokens().nth(index).map(|token| token.0));
     let note = match position.map(|position| position.score) {
         Some(Some(score)) => format!("KL {}", figures::kl(score.kl)),
         Some(None) if console.race.read_untracked().has_same_weights(lane) => "same weights".to_owned(),

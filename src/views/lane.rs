@@ -6,7 +6,7 @@ use photofinish_protocol::{StopReason, Timing};
 use super::console::Console;
 use super::track::Tag;
 use crate::figures::{self, UNMEASURED};
-use crate::lane::Lane;
+use crate::lane::LaneState;
 use crate::lineup::REMOTE;
 use crate::race::{Phase, Race};
 
@@ -18,7 +18,7 @@ pub fn LaneCards(console: Console) -> impl IntoView {
 
 #[component]
 fn LaneCard(console: Console, lane: usize) -> impl IntoView {
-    let figure = move |measure: fn(&Race, &Lane) -> Option<String>| {
+    let figure = move |measure: fn(&Race, &LaneState) -> Option<String>| {
         console.watch(move |race| {
             race.lanes.get(lane).and_then(|lane| measure(race, lane)).unwrap_or_else(|| UNMEASURED.to_owned())
         })
@@ -81,7 +81,7 @@ fn LaneCard(console: Console, lane: usize) -> impl IntoView {
     }
 }
 
-fn headline(lane: &Lane) -> Option<Timing> {
+fn headline(lane: &LaneState) -> Option<Timing> {
     lane.solo().or_else(|| lane.live())
 }
 
@@ -89,7 +89,7 @@ fn headline(lane: &Lane) -> Option<Timing> {
 #[component]
 fn SpeedChart(console: Console, lane: usize) -> impl IntoView {
     let top = console.watch(|race| {
-        race.lanes.iter().flat_map(Lane::speeds).map(|point| point.1).reduce(f64::max).map(figures::axis_top)
+        race.lanes.iter().flat_map(LaneState::speeds).map(|point| point.1).reduce(f64::max).map(figures::axis_top)
     });
     let paths = console.watch(move |race| {
         let (top, speeds) = (top.get()?, race.lanes.get(lane)?.speeds());

@@ -7,7 +7,7 @@ use web_time::Duration;
 
 use super::console::Console;
 use crate::figures;
-use crate::inventory::{self, Stock};
+use crate::inventory::{self, CacheStatus};
 use crate::race::Phase;
 
 /// A name that is still being typed is not looked up.
@@ -32,7 +32,7 @@ fn ModelLine(console: Console, source: ModelSource, pause: Duration) -> impl Int
     // A site has a file for each precision of a model.
     let title = source.gguf().filter(|file| file.parts.is_some()).map_or(&source.title, |file| &file.name).clone();
     let licence = source.licence.as_ref().map(|licence| format!(" ({licence})"));
-    let (source, stock) = (StoredValue::new(source), RwSignal::new(None));
+    let (source, status) = (StoredValue::new(source), RwSignal::new(None));
     // The line may be gone by the time that any of this runs.
     let take_stock = move |removes: bool| {
         spawn_local(async move {
@@ -41,7 +41,7 @@ fn ModelLine(console: Console, source: ModelSource, pause: Duration) -> impl Int
                 inventory::remove(&source).await;
                 return inventory::announce_change();
             }
-            stock.try_set(Some(inventory::stock(&source).await));
+            status.try_set(Some(inventory::status(&source).await));
         });
     };
     let is_loading = Memo::new(move |_| console.phase.get() == Phase::Loading);
@@ -52,11 +52,11 @@ fn ModelLine(console: Console, source: ModelSource, pause: Duration) -> impl Int
     let listener = window_event_listener_untyped(inventory::CHANGE, move |_| take_stock(false));
     on_cleanup(move || listener.remove());
 
-    let need = move || match stock.get() {
+    let need = move || match status.get() {
         None => String::new(),
-        Some(Stock::Local) => " is read from your own files, and goes nowhere.".to_owned(),
-        Some(Stock::Stored) => " is stored on this device. ".to_owned(),
-        Some(Stock::Needed(bytes)) => format!(
+        Some(CacheStatus::Local) => " is read from your own files, and goes nowhere.".to_owned(),
+        Some(CacheStatus::Stored) => " is stored on this device. ".to_owned(),
+        Some(CacheStatus::Needed(bytes)) => format!(
             ": the first race downloads its weights and tokenizer{} from {host}, and keeps them on this device.",
             bytes.map(|bytes| format!(", {},", figures::bytes(bytes))).unwrap_or_default()
         ),
@@ -64,7 +64,7 @@ fn ModelLine(console: Console, source: ModelSource, pause: Duration) -> impl Int
     view! {
         <p>
             <b>{title}</b>{licence}{need}
-            <Show when=move || stock.get() == Some(Stock::Stored) && !is_loading.get()>
+            <Show when=move || status.get() == Some(CacheStatus::Stored) && !is_loading.get()>
                 <button type="button" class="link" on:click=move |_| take_stock(true)>"Remove it"</button>
             </Show>
         </p>

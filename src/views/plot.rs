@@ -25,11 +25,12 @@ struct Point {
 /// The points, and whether their loss is a KL. If one lane has none, all are in bits per byte.
 fn points(race: &Race) -> Option<(Vec<Point>, bool)> {
     let is_comparable = !race.lineup.rivals().any(|lane| race.has_same_weights(lane));
-    let readings = &race.lens().filter(|_| race.is_finished && is_comparable)?.readings;
-    let is_kl = race.lineup.rivals().all(|lane| readings[lane].divergence.is_some());
+    let predictions = &race.lens().filter(|_| race.is_finished && is_comparable)?.predictions;
+    let is_kl = race.lineup.rivals().all(|lane| predictions[lane].divergence.is_some());
     let point = |(lane, name): (usize, String)| {
-        let kl = readings[lane].divergence.map_or(Estimate { value: 0.0, low: 0.0, high: 0.0 }, |found| found.mean_kl);
-        let loss = if is_kl { kl } else { readings[lane].bits_per_byte? };
+        let kl =
+            predictions[lane].divergence.map_or(Estimate { value: 0.0, low: 0.0, high: 0.0 }, |found| found.mean_kl);
+        let loss = if is_kl { kl } else { predictions[lane].bits_per_byte? };
         Some(Point {
             name,
             speed: race.lanes[lane].solo()?.decode_tokens_per_s?,

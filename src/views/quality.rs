@@ -40,7 +40,7 @@ pub fn Quality(console: Console) -> impl IntoView {
 
 #[component]
 pub fn Scores(console: Console) -> impl IntoView {
-    let found = Memo::new(move |_| console.lens.get()?.readings.get(console.focus.get())?.divergence);
+    let found = Memo::new(move |_| console.lens.get()?.predictions.get(console.focus.get())?.divergence);
     let parting = console.watch(move |race| parting(race, console.focus.get()));
     let has_same_weights = console.watch(move |race| race.has_same_weights(console.focus.get()));
     let rounding = console.watch(|race| race.quantized_reference().map(|quantized| quantized.format));
@@ -162,7 +162,7 @@ fn KlChart(console: Console) -> impl IntoView {
         let lens = console.lens.get();
         let positions = lens
             .iter()
-            .filter_map(|lens| lens.readings.get(console.focus.get()))
+            .filter_map(|lens| lens.predictions.get(console.focus.get()))
             .flat_map(|reading| &reading.positions);
         positions.filter_map(|position| position.score).collect::<Vec<_>>()
     });

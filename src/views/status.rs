@@ -81,12 +81,12 @@ fn Offers(console: Console) -> impl IntoView {
 pub fn Notes(console: Console) -> impl IntoView {
     let notes = console.watch(|race| {
         let mut notes: Vec<_> = race.lanes.iter().filter_map(|lane| lane.processor.as_ref()?.note.clone()).collect();
-        for (lane, wish) in
-            race.lineup.lanes.iter().enumerate().filter(|(lane, wish)| wish.precision != race.precision(*lane))
+        for (lane, spec) in
+            race.lineup.lanes.iter().enumerate().filter(|(lane, spec)| spec.precision != race.precision(*lane))
         {
             notes.push(format!(
                 "{} is already quantized, so it keeps its values and runs in {}.",
-                wish.source.title,
+                spec.source.title,
                 race.precision(lane)
             ));
         }

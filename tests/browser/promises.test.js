@@ -5,8 +5,9 @@ import { readFileSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 
-import { ATTRIBUTES } from '../../www/element.js';
+import { ATTRIBUTES } from '../../www/embed/element.js';
 import { LABS } from '../../www/labs/catalog.js';
+import { PRECISIONS } from '../../www/generated/catalog.js';
 import { scratch } from './host.js';
 import { FIXTURES, ROOT, photofinish } from './rig/paths.js';
 import { listen, race } from './rig/visit.js';
@@ -60,6 +61,11 @@ test('the public surface is what surface.json lists: add to that file, and never
   };
   const found = Object.fromEntries(Object.entries(surface).map(([kind, names]) => [kind, [...new Set(names)].sort().join(' ')]));
   assert.deepEqual(found, JSON.parse(fixture('surface.json')));
+});
+
+test('the scripts know the precisions that the command does, and those of the release are among them', () => {
+  assert.ok(photofinish('quantize', '--help').stdout.includes(`[possible values: ${PRECISIONS.join(', ')}]`));
+  for (const name of ['f32', 'int8', 'int4', 'mxfp4']) assert.ok(PRECISIONS.includes(name));
 });
 
 test('a link in format version 1 restores its settings, and a history its races', async (t) => {

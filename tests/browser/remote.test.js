@@ -7,7 +7,7 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 
 import { onPath } from '../../scripts/find-browser.js';
-import { events } from '../../www/event-stream.js';
+import { events } from '../../www/worker/event-stream.js';
 import { answer, event, piece, startEndpoint } from './endpoint.js';
 import { RUN, openHost, scratch, script, tag, until } from './host.js';
 import { pull } from './rig/paths.js';

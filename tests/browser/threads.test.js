@@ -8,7 +8,7 @@ import { test } from 'node:test';
 import { ROOT } from './rig/paths.js';
 import { ISOLATION } from './rig/site.js';
 import { press, race } from './rig/visit.js';
-import { assertGoodRace, assertLlamaRaces, prepend, useBrowser } from './tiny.js';
+import { assertGoodRace, assertLlamaRaces, completions, prepend, upon, useBrowser } from './tiny.js';
 
 const visitor = useBrowser();
 
@@ -55,23 +55,47 @@ test('on threads, both families give the reference tokens, and helpers end with 
   await ended;
 });
 
-/** The lane's own thread dawdles, so a helper is sure to get a piece. */
-function trapInHelpers(response, path) {
-  const trap = `if (lead) Atomics.wait(board, HAS_FAILED, 0, 20); else throw new Error('trap');`;
-  response.end(readFileSync(path, 'utf8').replace('exports.run_piece(', `${trap} $&`));
+/** Changes the script of the thread pool. The lane's own thread dawdles, so a helper is sure to get a piece. */
+const editPool = (from, to) => (response, path) => {
+  const script = readFileSync(path, 'utf8');
+  assert.ok(script.includes(from));
+  response.end(script.replace(from, to).replace('exports.run_piece(', 'if (lead) Atomics.wait(queue, HAS_FAILED, 0, 20); $&'));
+};
+
+for (const [fault, from, to] of [
+  ['traps', 'exports.run_piece(', `if (!lead) throw new Error('trap'); $&`],
+  ['allocates', 'exports.run_piece(', `if (!lead) exports[Object.keys(exports).find((name) => name.includes('malloc'))]?.(8, 1); $&`],
+  ['goes deep into its stack', 'value = stack + bytes;', 'value = stack + (bytes / 8) * 7 + 4 * CANARY_WORDS;'],
+  ['sets the statics up again', 'helper.postMessage(threads++);', '$& new Uint32Array(memory.buffer, probe, 1)[0] = 1;'],
+]) {
+  test(`a helper that ${fault} fails the race, and the next race is good`, async (t) => {
+    const { open, site } = await isolatedVisitor(t);
+    site.faults.set('thread-pool.js', editPool(from, to));
+    const page = await open();
+    await assert.rejects(race(page), /worker crashed, or ran out of memory/);
+    site.faults.clear();
+    await assertGoodRace(page);
+  });
 }
 
-test('a helper that traps fails the race instead of hanging it', async (t) => {
+/** From the request of this kind on, the shared memory cannot grow, and the allocator has none of it to spare. */
+const stopGrowth = (kind) => `const Memory = WebAssembly.Memory, MOST = 600;
+  WebAssembly.Memory = function (limits) { return (self.memory = new Memory({ ...limits, maximum: MOST })); };
+  ${upon(kind, 'self.memory.grow(MOST - self.memory.buffer.byteLength / 65_536)')}`;
+
+test('where a shared memory cannot grow, the JavaScript API loads its lane on one thread', async (t) => {
   const { open, site } = await isolatedVisitor(t);
-  site.faults.set('crew.js', trapInHelpers);
-  const page = await open();
-  await assert.rejects(race(page), /worker crashed, or ran out of memory/);
-  site.faults.clear();
-  await assertGoodRace(page);
+  site.faults.set('threads-worker.js', prepend(stopGrowth('open')));
+  const answer = await (await open()).evaluate(async (options) => {
+    const lane = await (await import('./embed.js')).load(options);
+    return lane.generate(options);
+  }, { model: 'test/tiny', hub: site.hub, precision: 'f32', backend: 'cpu', prompt: completions[0].prompt, maxTokens: 32 });
+  assert.deepEqual([answer.ids, site.downloads('cpu-worker.js')], [completions[0].ids, 1]);
 });
 
 for (const [fault, file, prelude] of [
   ['refuses a shared memory', 'threads-worker.js', 'WebAssembly.Memory = function () { throw new RangeError("no room"); }'],
+  ['lets a shared memory grow no further', 'threads-worker.js', stopGrowth('open')],
   ['cannot start a helper', 'worker.js', 'if (self.name === "helper") throw new Error("blocked")'],
 ]) {
   test(`a browser that ${fault} races on one thread, and says so`, async (t) => {

@@ -1,12 +1,12 @@
 // <photo-finish> on another origin than its script: its poster, its attributes, its looks and its faults.
 
 import assert from 'node:assert/strict';
-import { readFileSync, readdirSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { gzipSync } from 'node:zlib';
 
-import { CATALOG_BYTES, readLanes } from '../../www/poster.js';
+import { readLanes } from '../../www/embed/poster.js';
 import { RUN, openHost, script, tag, until } from './host.js';
 import { DIST, FIXTURES, ROOT } from './rig/paths.js';
 import { ISOLATION } from './rig/site.js';
@@ -23,7 +23,7 @@ test('until the reader asks, a page pays under 10 kB, and is told the size of th
   const { site, context, uncaught } = await visitor(t);
   const page = await openHost(t, context, script(site) + tag(site) + tag(site, { model: undefined, preset: 'teacher' }));
   for (const size of ['0.6 MB', '904 MB']) await page.getByText(`The first race downloads ${size}`).waitFor();
-  const fetched = new Set(site.requests.filter(({ method }) => method === 'GET').map(({ url }) => url.split('/').at(-1)));
+  const fetched = new Set(site.requests.filter(({ method }) => method === 'GET').map(({ url }) => url.split('/under/a/path/').at(-1)));
   assert.deepEqual([...fetched].filter((name) => !/\.(js|css)$/.test(name)), []);
   const scripts = [...fetched].filter((name) => name.endsWith('.js'));
   assert.ok(scripts.reduce((sum, name) => sum + gzipSync(readFileSync(join(DIST, name))).length, 0) < 10_000);
@@ -34,10 +34,7 @@ test('until the reader asks, a page pays under 10 kB, and is told the size of th
   assert.deepEqual(uncaught, []);
 });
 
-test('the poster knows the catalog and the presets as the page does', async (t) => {
-  const folder = join(ROOT, 'crates/protocol/models');
-  const entries = readdirSync(folder).map((name) => JSON.parse(readFileSync(join(folder, name), 'utf8')));
-  assert.deepEqual(CATALOG_BYTES, new Map(entries.map((entry) => [entry.id, entry.config.bytes + entry.tokenizer.bytes + entry.weights.bytes])));
+test('the poster knows the presets as the page does', async (t) => {
   const { open } = await visitor(t);
   const [, known] = /only (.+?)\./.exec(await race(await open({ preset: '?' })).catch(String));
   for (const preset of known.split(', ')) {

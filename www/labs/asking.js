@@ -1,6 +1,6 @@
 // The requests that labs share, and their prompts.
 
-/** @import { Answer, LabLane, Order, Steps } from './lab.d.ts' */
+/** @import { Answer, LabLane, CompletionRequest, Steps } from './lab.d.ts' */
 
 export const TEXTS = [
   'It was the last race of the season, and',
@@ -29,15 +29,15 @@ export const QUESTIONS = [
 ];
 
 /**
- * The lane's order, with another prompt.
- * @param {Order} order
+ * The lane's request, with another prompt.
+ * @param {CompletionRequest} request
  * @param {string} text
- * @returns {Order}
+ * @returns {CompletionRequest}
  */
-export function asking(order, text) {
-  const { chat } = order.prompt;
+export function asking(request, text) {
+  const { chat } = request.prompt;
   const system = chat?.messages.filter(({ role }) => role === 'system') ?? [];
-  return { ...order, prompt: chat ? { chat: { messages: [...system, { role: 'user', content: text }], begun: '' } } : { text } };
+  return { ...request, prompt: chat ? { chat: { messages: [...system, { role: 'user', content: text }], begun: '' } } : { text } };
 }
 
 /**
@@ -46,7 +46,7 @@ export function asking(order, text) {
  * @param {string[]} kinds
  * @param {string} example
  */
-export function strategyOf({ order: { strategy } }, kinds, example) {
+export function strategyOf({ request: { strategy } }, kinds, example) {
   const [kind, settings] = typeof strategy === 'string' ? [strategy, undefined] : Object.entries(strategy)[0];
   if (!kinds.includes(kind)) throw new Error(`This lab needs a lane such as ${example}. Change it under Options.`);
   return settings;
@@ -54,14 +54,14 @@ export function strategyOf({ order: { strategy } }, kinds, example) {
 
 /**
  * Has the first lane write, from an empty cache, so that no strategy gains from another's reading of the prompt.
- * @param {Order} order
+ * @param {CompletionRequest} request
  * @param {(news: any) => void} [hear]
  * @returns {Steps<Answer>}
  */
-export function* write(order, hear) {
-  yield { lane: 0, request: { check: order } };
+export function* write(request, hear) {
+  yield { lane: 0, request: { check: request } };
   yield { lane: 0, request: 'forget' };
-  const { ids, text, work, timing } = yield { lane: 0, request: { generate: order }, hear };
+  const { ids, text, work, timing } = yield { lane: 0, request: { generate: request }, hear };
   const decodeMs = timing.decodeTokensPerS ? ((ids.length - 1) * 1000) / timing.decodeTokensPerS : 0;
   return { ids, text, work, firstMs: timing.ttftMs, lastMs: timing.ttftMs + decodeMs };
 }

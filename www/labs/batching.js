@@ -1,6 +1,6 @@
 // One queue of requests, served in batches of each width, continuous and static.
 
-import { element } from '../dom.js';
+import { element } from '../embed/dom.js';
 import { QUESTIONS, TEXTS, asking, strategyOf } from './asking.js';
 import { plot, shape, table } from './drawing.js';
 import { amount, decodeRate, duration, mean, pace, sum } from './figures.js';
@@ -48,11 +48,11 @@ export default {
   *run(state, { lanes: [lane], parameters, advance }) {
     const widest = strategyOf(lane, ['batch', 'plain'], 'f32;batch=16') ?? 16;
     const own = parameters.get('prompt');
-    const prompts = own ? [own] : lane.order.prompt.chat ? QUESTIONS : TEXTS;
-    const orders = Array.from({ length: REQUESTS }, (_, index) => ({
-      ...asking(lane.order, prompts[index % prompts.length]),
-      maxTokens: Math.ceil(lane.order.maxTokens * LENGTHS[index % LENGTHS.length]),
-      sampling: { ...lane.order.sampling, seed: (lane.order.sampling.seed + index) >>> 0 },
+    const prompts = own ? [own] : lane.request.prompt.chat ? QUESTIONS : TEXTS;
+    const requests = Array.from({ length: REQUESTS }, (_, index) => ({
+      ...asking(lane.request, prompts[index % prompts.length]),
+      maxTokens: Math.ceil(lane.request.maxTokens * LENGTHS[index % LENGTHS.length]),
+      sampling: { ...lane.request.sampling, seed: (lane.request.sampling.seed + index) >>> 0 },
     }));
     const widths = [...[1, 2, 4, 8].filter((width) => width < widest), widest];
     const modes = widths.flatMap((width) => (width === 1 ? [true] : [false, true]).map((isContinuous) => ({ width, isContinuous })));
@@ -63,7 +63,7 @@ export default {
         for (const request of requests) state.spans[request] = { firstMs: state.spans[request]?.firstMs ?? atMs, lastMs: atMs };
       };
       /** @type {{ ids: number[], firstMs: number, lastMs: number }[]} */
-      const served = yield { lane: 0, request: { serve: { orders, ...mode } }, hear };
+      const served = yield { lane: 0, request: { serve: { requests, ...mode } }, hear };
       const total = (1000 * sum(served, ({ ids }) => ids.length)) / Math.max(...served.map(({ lastMs }) => lastMs));
       state.points.push({ ...mode, each: decodeRate(served), total, waitMs: mean(served, ({ firstMs }) => firstMs) });
     }

@@ -1,6 +1,6 @@
 // The best of N fast samples, by each picker, against one slow answer.
 
-import { element } from '../dom.js';
+import { element } from '../embed/dom.js';
 import { strategyOf } from './asking.js';
 import { plot } from './drawing.js';
 import { count } from './figures.js';

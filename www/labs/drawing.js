@@ -1,6 +1,6 @@
 // Tables, bars and plots. A series has a shape as well as a colour, and a table beside it has its figures.
 
-import { element } from '../dom.js';
+import { element } from '../embed/dom.js';
 
 /**
  * @param {string} name

@@ -1,6 +1,6 @@
 // The numbers that an estimate starts from. Each says where it comes from, until the visitor changes it.
 
-import { button, element } from '../dom.js';
+import { button, element } from '../embed/dom.js';
 
 export class Inputs {
   node = element('div', { class: 'inputs' });

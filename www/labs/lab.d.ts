@@ -1,9 +1,9 @@
 // What a lab is made of. It measures into a plain state, and draws that.
 
 import type { Generation, RaceReport, Work } from '../embed.js';
-import type { LabLane, Order } from '../photofinish-page.js';
+import type { LabLane, CompletionRequest } from '../photofinish-page.js';
 
-export type { LabLane, Order };
+export type { LabLane, CompletionRequest };
 
 /** A request to a lane's worker, in the messages of `crates/protocol`. */
 export interface Step {

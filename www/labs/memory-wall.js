@@ -1,6 +1,6 @@
 // The limit that memory sets: on this device, and on other hardware.
 
-import { element } from '../dom.js';
+import { element } from '../embed/dom.js';
 import { bars, table } from './drawing.js';
 import { WEIGHT_SHARE, capacity, onChips } from './estimates.js';
 import { amount, bytes, count, percent } from './figures.js';

@@ -1,7 +1,7 @@
 // The lanes that a lab offers, and its other options. They start from the tag's attributes.
 
-import { button, element } from '../dom.js';
-import { isOn, usualModel } from '../poster.js';
+import { button, element } from '../embed/dom.js';
+import { isOn, usualModel } from '../embed/poster.js';
 
 export class Options {
   choices = element('div', { class: 'chips', role: 'group', 'aria-label': 'Ready-made lanes' });

@@ -1,8 +1,8 @@
 // The labs' page: their names, and the one that the link asks for.
 
-import { element } from '../dom.js';
-import { showLinked } from '../linked.js';
-import { embedCode } from '../snippets.js';
+import { element } from '../embed/dom.js';
+import { showLinked } from '../embed/linked.js';
+import { embedCode } from '../embed/snippets.js';
 import { LABS } from './catalog.js';
 
 const { lab: name, ...others } = showLinked({ lab: 'speculation' });

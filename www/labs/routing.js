@@ -1,6 +1,7 @@
 // A fast lane that hands over to a strong one, beside each alone, chance, and plan-and-execute.
 
-import { element } from '../dom.js';
+import { element } from '../embed/dom.js';
+import { MODELS } from '../generated/catalog.js';
 import { strategyOf } from './asking.js';
 import { plot } from './drawing.js';
 import { count, pace } from './figures.js';
@@ -9,8 +10,7 @@ import { AXES, PARTNER_ALONE, column, drawScene, emptyTrial, point, runTrial, sc
 
 /** @import { Graded } from './trial.js' */
 
-/** @type {Record<string, string>} */
-const LARGER = { distilgpt2: 'gpt2', 'smollm2-135m': 'smollm2-360m' };
+const LARGER = Object.fromEntries(MODELS.flatMap(({ id, larger }) => (larger ? [[id, larger]] : [])));
 const TOKEN_THRESHOLDS = [0.1, 0.3, 0.6];
 const [FAST, STRONG, PLAN, FIRST_PER_TOKEN] = [0, 1, 2, 3];
 

@@ -1,9 +1,9 @@
 // What every lab has: one question, one button, a live picture and a verdict.
 
-import { button, element, errorLine } from '../dom.js';
-import { remembered } from '../history.js';
-import { costLine } from '../poster.js';
-import { runtime } from '../runtime.js';
+import { button, element, errorLine } from '../embed/dom.js';
+import { remembered } from '../page/history.js';
+import { costLine } from '../embed/poster.js';
+import { runtime } from '../embed/runtime.js';
 import { LABS } from './catalog.js';
 import { Inputs } from './inputs.js';
 import { Options } from './options.js';

@@ -1,6 +1,7 @@
 // Speculative decoding beside plain decoding, prompt by prompt.
 
-import { element } from '../dom.js';
+import { element } from '../embed/dom.js';
+import { MODELS } from '../generated/catalog.js';
 import { QUESTIONS, TEXTS, asking, isLoop, strategyOf, write } from './asking.js';
 import { bars, passage } from './drawing.js';
 import { amount, count, decodeRate, pace, percent, sum } from './figures.js';
@@ -24,8 +25,7 @@ export function copyTasks(/** @type {boolean} */ isChat) {
   return PASSAGES.map((text) => (isChat ? `Repeat this text exactly: ${text}` : `Original: ${text}\nCopy: ${opening(text)}`));
 }
 
-/** @type {Record<string, string>} */
-const SMALLER = { gpt2: 'distilgpt2', 'smollm2-360m': 'smollm2-135m' };
+const SMALLER = Object.fromEntries(MODELS.flatMap(({ id, larger }) => (larger ? [[larger, id]] : [])));
 
 /** Puts each pass's kept tokens on the tape, then those thrown away, then the lane's own. */
 function taping(/** @type {Mark[]} */ tape) {
@@ -59,25 +59,25 @@ export default {
 
   *run(state, { lanes: [lane], parameters, advance }) {
     strategyOf(lane, ['draft', 'lookup'], 'f32;draft=int8');
-    const [own, isChat] = [parameters.get('prompt'), Boolean(lane.order.prompt.chat)];
-    const copies = lane.order.strategy === 'lookup' && !own;
+    const [own, isChat] = [parameters.get('prompt'), Boolean(lane.request.prompt.chat)];
+    const copies = lane.request.strategy === 'lookup' && !own;
     const prompts = own ? [own] : copies ? copyTasks(isChat) : isChat ? QUESTIONS : TEXTS;
-    const sampling = copies ? { ...lane.order.sampling, temperature: 0 } : lane.order.sampling;
+    const sampling = copies ? { ...lane.request.sampling, temperature: 0 } : lane.request.sampling;
     state.name = lane.precision;
     for (const [index, prompt] of prompts.entries()) {
       advance(index, prompts.length);
-      const order = { ...asking(lane.order, prompt), sampling: { ...sampling } };
+      const request = { ...asking(lane.request, prompt), sampling: { ...sampling } };
       const sides = {
-        plain: () => write({ ...order, strategy: 'plain' }),
+        plain: () => write({ ...request, strategy: 'plain' }),
         drafted() {
           [state.prompt, state.tape] = [isChat ? `${prompt}\n\n` : prompt, []];
-          return write(order, taping(state.tape));
+          return write(request, taping(state.tape));
         },
       };
       const [first, second] = index % 2 ? [sides.plain, sides.drafted] : [sides.drafted, sides.plain];
       let one = yield* first();
       for (let tries = 1; tries < SEEDS && sampling.temperature > 0 && isLoop(one); tries++) {
-        order.sampling.seed = (sampling.seed + tries) >>> 0;
+        request.sampling.seed = (sampling.seed + tries) >>> 0;
         one = yield* first();
       }
       const other = yield* second();

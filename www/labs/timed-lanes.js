@@ -43,14 +43,14 @@ export function fromRace(last) {
  * @returns {Steps}
  */
 export function* timeLanes(timed, { lanes, advance }) {
-  if (lanes.some(({ order }) => order.strategy !== 'plain')) throw new Error('This lab times plain lanes, such as int8 f32. Change them under Options.');
+  if (lanes.some(({ request }) => request.strategy !== 'plain')) throw new Error('This lab times plain lanes, such as int8 f32. Change them under Options.');
   /** @type {Omit<TimedLane, 'name'>[][]} */
   const runs = lanes.map(() => []);
   for (let round = 0; round < ROUNDS; round++) {
-    for (const [lane, { order }] of lanes.entries()) {
+    for (const [lane, { request }] of lanes.entries()) {
       advance(round * lanes.length + lane, ROUNDS * lanes.length);
       const { bytes, tokensPerS } = yield { lane, request: 'probe' };
-      const { timing } = yield { lane, request: { time: { ...order, maxTokens: Math.max(16, order.maxTokens) } } };
+      const { timing } = yield { lane, request: { time: { ...request, maxTokens: Math.max(16, request.maxTokens) } } };
       runs[lane].push({ ttftMs: timing.ttftMs, rate: timing.decodeTokensPerS, bytes, bandwidth: bytes * tokensPerS });
     }
     timed.origin = 'Measured just now';

@@ -1,13 +1,13 @@
 // Several ways to answer, run on a test set. A prompt counts once all of them have answered it.
 
-import { element } from '../dom.js';
+import { element } from '../embed/dom.js';
 import { asking, write } from './asking.js';
 import { table } from './drawing.js';
 import { duration, mean, percent } from './figures.js';
 
-/** @import { Answer, Order, Setup, Steps } from './lab.d.ts' */
+/** @import { Answer, CompletionRequest, Setup, Steps } from './lab.d.ts' */
 /** @typedef {Answer & { isRight: boolean }} Graded */
-/** @typedef {{ name: string, strategy: (expected: string) => Order['strategy'], isShown?: boolean }} Entrant */
+/** @typedef {{ name: string, strategy: (expected: string) => CompletionRequest['strategy'], isShown?: boolean }} Entrant */
 /** @typedef {{ prompt: string, expected: string, rounds: { samples: string[], notes?: string }[], text: string }} Scene */
 /** @typedef {{ names: string[], rows: Graded[][], scene?: Scene, interval?: Setup['grading']['interval'] }} Trial */
 
@@ -44,7 +44,7 @@ export function* runTrial(trial, { lanes: [lane], parameters, grading, advance }
     const row = [];
     for (const { strategy, isShown } of entrants) {
       const hear = isShown ? watching((trial.scene = { prompt, expected, rounds: [], text: '' })) : undefined;
-      const answer = yield* write({ ...asking(lane.order, prompt), strategy: strategy(expected) }, hear);
+      const answer = yield* write({ ...asking(lane.request, prompt), strategy: strategy(expected) }, hear);
       row.push({ ...answer, isRight: grading.isRight(answer.text, expected) });
     }
     trial.rows.push(row);

@@ -1,6 +1,6 @@
 // The time to a correct result over a chain of steps, for a fast lane and a slow one.
 
-import { element } from '../dom.js';
+import { element } from '../embed/dom.js';
 import { bars, table } from './drawing.js';
 import { breakEven, expectedMs, stepMs, tokensWithin } from './estimates.js';
 import { duration } from './figures.js';

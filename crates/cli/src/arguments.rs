@@ -5,12 +5,19 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use photofinish_engine::Recipe;
-use photofinish_protocol::{DEFAULT_MODEL, MAX_THREADS, Precision, Prompt, Sampling, bench, usual_threads};
+use photofinish_protocol::{
+    MAX_THREADS, Precision, Prompt, Sampling, bench, catalog_ids, default_model, usual_threads,
+};
 
 use crate::strategy::StrategyFlags;
 
-const MODEL_HELP: &str = "A catalog id (distilgpt2, gpt2, smollm2-135m, smollm2-360m), a hub repository as owner/name, \
-    a file in one as owner/name/file.gguf, a URL, a folder in Hugging Face layout, or a .gguf file";
+fn model_help() -> String {
+    format!(
+        "A catalog id ({}), a hub repository as owner/name, a file in one as owner/name/file.gguf, a URL, a folder in \
+         Hugging Face layout, or a .gguf file",
+        catalog_ids()
+    )
+}
 
 /// What does fast cost? Runs a small language model in a fast precision and in f32, and measures the difference.
 #[derive(Parser)]
@@ -45,7 +52,7 @@ impl Arguments {
 pub enum Command {
     /// Download a model, verify it and keep it for later runs
     Pull {
-        #[arg(help = MODEL_HELP)]
+        #[arg(help = model_help())]
         model: String,
     },
     /// List the downloaded models, or delete them
@@ -60,6 +67,18 @@ pub enum Command {
     Quantize(Quantize),
     /// Time a model on this machine, beside the limit that its memory sets
     Bench(Bench),
+}
+
+impl Command {
+    pub fn is_on_gpu(&self) -> bool {
+        match self {
+            Self::Generate(Generate { shared, .. })
+            | Self::Compare(Compare { shared, .. })
+            | Self::Eval(Eval { shared, .. })
+            | Self::Bench(Bench { shared, .. }) => !shared.is_on_cpu(),
+            Self::Pull { .. } | Self::Cache(_) | Self::Quantize(_) => false,
+        }
+    }
 }
 
 #[derive(Args)]
@@ -89,8 +108,8 @@ pub enum BackendName {
 }
 
 #[derive(Args)]
-pub struct Shared {
-    #[arg(long, default_value = DEFAULT_MODEL, help = MODEL_HELP)]
+pub struct LaneFlags {
+    #[arg(long, default_value = default_model(false), help = model_help())]
     pub model: String,
     /// The processor to run on
     #[arg(long, value_enum, default_value = "cpu")]
@@ -102,10 +121,10 @@ pub struct Shared {
     #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=MAX_THREADS as u64))]
     threads: Option<usize>,
     #[command(flatten)]
-    pub mix: Mix,
+    pub mix: RecipeFlags,
 }
 
-impl Shared {
+impl LaneFlags {
     pub fn is_on_cpu(&self) -> bool {
         matches!(self.backend, BackendName::Cpu)
     }
@@ -116,13 +135,13 @@ impl Shared {
 }
 
 #[derive(Args)]
-pub struct Mix {
-    /// In int4 and mxfp4, never keep the token table in int8
+pub struct RecipeFlags {
+    /// Under 8 bits, never keep the token table in int8
     #[arg(long)]
     pure: bool,
 }
 
-impl Mix {
+impl RecipeFlags {
     pub fn recipe(&self, precision: Precision) -> Recipe {
         Recipe { precision, is_pure: self.pure }
     }
@@ -147,7 +166,7 @@ impl Chat {
 #[derive(Args)]
 pub struct Generate {
     #[command(flatten)]
-    pub shared: Shared,
+    pub shared: LaneFlags,
     #[command(flatten)]
     pub chat: Chat,
     /// How the weights are stored. A GGUF file under 8 bits runs as it is, unless this is f32
@@ -192,7 +211,7 @@ impl Generate {
 #[derive(Args)]
 pub struct Compare {
     #[command(flatten)]
-    pub shared: Shared,
+    pub shared: LaneFlags,
     /// The precision to hold against f32
     #[arg(long, value_parser = precision(), default_value = "int8")]
     pub fast: Precision,
@@ -219,7 +238,7 @@ pub struct Compare {
 #[derive(Args)]
 pub struct Eval {
     #[command(flatten)]
-    pub shared: Shared,
+    pub shared: LaneFlags,
     #[command(flatten)]
     pub chat: Chat,
     /// The precisions to hold against f32, with commas between them
@@ -249,13 +268,13 @@ pub struct Eval {
 
 #[derive(Args)]
 pub struct Quantize {
-    #[arg(long, default_value = DEFAULT_MODEL, help = MODEL_HELP)]
+    #[arg(long, default_value = default_model(false), help = model_help())]
     pub model: String,
     /// How the weights are stored
     #[arg(long, value_parser = precision(), default_value = "int8")]
     pub precision: Precision,
     #[command(flatten)]
-    pub mix: Mix,
+    pub mix: RecipeFlags,
     /// The file to write
     #[arg(long, value_name = "FILE.gguf")]
     pub out: PathBuf,
@@ -264,7 +283,7 @@ pub struct Quantize {
 #[derive(Args)]
 pub struct Bench {
     #[command(flatten)]
-    pub shared: Shared,
+    pub shared: LaneFlags,
     /// The precisions to time, with commas between them
     #[arg(long, value_parser = precision(), value_delimiter = ',', default_value = "int8,int4,f32")]
     pub precision: Vec<Precision>,

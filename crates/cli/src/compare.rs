@@ -17,6 +17,7 @@ pub async fn run(options: &Compare, device: impl Device + Clone) -> Result<()> {
     let mut model = Model::open(&options.shared.model).await?;
     let mut reference = Model::open(options.reference.as_ref().unwrap_or(&options.shared.model)).await?;
     let [ours, theirs] = [&model, &reference].map(|model| model.description.outline(Precision::F32));
+    let (ours, theirs) = (ours?, theirs?);
     if ours.vocabulary != theirs.vocabulary {
         return Err(Error::OtherTokenizer.into());
     }

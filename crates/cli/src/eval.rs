@@ -4,14 +4,14 @@ use std::fmt::Write as _;
 use std::io::{self, Write as _};
 
 use anyhow::{Result, anyhow, bail};
-use photofinish_engine::{Device, Error, Order, Precision, Sampling, Silent};
+use photofinish_engine::{CompletionRequest, Device, Error, Precision, Sampling, Silent};
 use photofinish_protocol::BackendKind;
 use photofinish_tasks::{BUILT_IN, LaneAnswers, Results, Task, default_max_tokens, parse};
 
 use crate::arguments::Eval;
+use crate::lane_models::LaneModels;
 use crate::limits::Limits;
 use crate::reference::{Pairing, check_limits, warning};
-use crate::team::Team;
 use crate::{progress, terminal, text_file};
 
 pub async fn run(options: &Eval, device: impl Device + Clone, backend: BackendKind) -> Result<()> {
@@ -25,28 +25,29 @@ pub async fn run(options: &Eval, device: impl Device + Clone, backend: BackendKi
     }
     let name = &options.shared.model;
 
-    let mut fast = Team::open(name, &options.strategy).await?;
-    let mut reference = Team::alone(options.reference.as_ref().unwrap_or(name)).await?;
-    let pairings: Vec<_> = options.fast.iter().map(|&wish| Pairing::of(&fast.model, wish, &reference.model)).collect();
+    let mut fast = LaneModels::open(name, &options.strategy).await?;
+    let mut reference = LaneModels::alone(options.reference.as_ref().unwrap_or(name)).await?;
+    let pairings: Vec<_> =
+        options.fast.iter().map(|&requested| Pairing::of(&fast.model, requested, &reference.model)).collect();
     // A strategy can flip an answer whatever the weights are.
     let is_plain = fast.strategy.is_plain();
     check_limits(&pairings, &[("--max-flips", options.max_flips.is_some() && is_plain)])?;
-    for team in [&mut fast, &mut reference] {
-        check(team, options, &tasks).await?;
+    for models in [&mut fast, &mut reference] {
+        check(models, options, &tasks).await?;
     }
 
     // One lane at a time is in memory.
-    let quantized_reference = reference.model.description.outline(Precision::F32).quantized;
+    let quantized_reference = reference.model.description.quantized();
     let mut results = Results { tasks, lanes: Vec::new(), reference: options.fast.len(), quantized_reference };
-    for (index, &wish) in options.fast.iter().chain(&[Precision::F32]).enumerate() {
+    for (index, &requested) in options.fast.iter().chain(&[Precision::F32]).enumerate() {
         let teacher = options.reference.as_ref().filter(|_| index == results.reference);
-        let team = if index == results.reference { &mut reference } else { &mut fast };
-        let (mut lane, precision) = team.load(device.clone(), wish, &options.shared).await?;
+        let models = if index == results.reference { &mut reference } else { &mut fast };
+        let (mut lane, precision) = models.load(device.clone(), requested, &options.shared).await?;
         let label =
-            format!("{} {precision} {}", teacher.map_or("", String::as_str), team.strategy.label()).trim().to_owned();
+            format!("{} {precision} {}", teacher.map_or("", String::as_str), models.strategy.label()).trim().to_owned();
         let mut answers = Vec::new();
         for task in progress::count(&label, results.tasks.len(), "prompts").wrap_iter(results.tasks.iter()) {
-            answers.push(lane.fulfil(&order(team, options, task), &mut Silent).await?.text);
+            answers.push(lane.complete(&request(models, options, task), &mut Silent).await?.text);
         }
         let (model, has_same_weights) =
             (teacher.unwrap_or(name).clone(), is_plain && pairings.get(index).is_some_and(Pairing::has_same_weights));
@@ -73,15 +74,15 @@ pub async fn run(options: &Eval, device: impl Device + Clone, backend: BackendKi
     limits.conclude(reported)
 }
 
-fn order(team: &Team, options: &Eval, task: &Task) -> Order {
+fn request(models: &LaneModels, options: &Eval, task: &Task) -> CompletionRequest {
     let max_tokens = options.max_tokens.unwrap_or(default_max_tokens(options.chat.chat));
-    team.order(options.chat.prompt(&task.prompt), max_tokens, Sampling::GREEDY)
+    models.request(options.chat.prompt(&task.prompt), max_tokens, Sampling::GREEDY)
 }
 
 /// A prompt that the model cannot take is refused before the weights download.
-async fn check(team: &mut Team, options: &Eval, tasks: &[Task]) -> Result<()> {
+async fn check(models: &mut LaneModels, options: &Eval, tasks: &[Task]) -> Result<()> {
     for task in tasks {
-        match team.check(&order(team, options, task)).await {
+        match models.check(&request(models, options, task)).await {
             Err(error @ (Error::PromptTooLong { .. } | Error::PromptTooLarge { .. } | Error::DraftsTooLong { .. })) => {
                 bail!("Line {} of the test set: {error}", task.line)
             }

@@ -7,19 +7,19 @@ use photofinish_engine::{Device, Error, Listener, Silent};
 use photofinish_protocol::StreamedToken;
 
 use crate::arguments::Generate;
-use crate::team::Team;
+use crate::lane_models::LaneModels;
 use crate::terminal::print;
 
 pub async fn run(options: &Generate, device: impl Device + Clone, processor: &str) -> Result<()> {
-    let mut team = Team::open(&options.shared.model, &options.strategy).await?;
-    let order = &team.order(options.chat.prompt(&options.prompt), options.max_tokens, options.sampling());
-    // A bad order is refused before the weights download.
-    team.check(order).await?;
-    let (mut lane, precision) = team.load(device, options.precision, &options.shared).await?;
+    let mut models = LaneModels::open(&options.shared.model, &options.strategy).await?;
+    let request = &models.request(options.chat.prompt(&options.prompt), options.max_tokens, options.sampling());
+    // A bad request is refused before the weights download.
+    models.check(request).await?;
+    let (mut lane, precision) = models.load(device, options.precision, &options.shared).await?;
     lane.warm_up().await?;
 
     if options.shared.json {
-        let answer = lane.fulfil(order, &mut Silent).await?;
+        let answer = lane.complete(request, &mut Silent).await?;
         let mut json = serde_json::json!({
             "prompt_ids": answer.prompt_ids,
             "ids": answer.ids,
@@ -43,8 +43,8 @@ pub async fn run(options: &Generate, device: impl Device + Clone, processor: &st
         return Ok(writeln!(io::stdout(), "{json}")?);
     }
 
-    let mut printer = Printer(print(if order.prompt.is_chat() { "" } else { &options.prompt }));
-    let answer = lane.fulfil(order, &mut printer).await;
+    let mut printer = Printer(print(if request.prompt.is_chat() { "" } else { &options.prompt }));
+    let answer = lane.complete(request, &mut printer).await;
     printer.0.and_then(|()| print("\n"))?;
     let answer = answer?;
     let rate = answer.timing.decode_tokens_per_s.map_or(String::new(), |rate| format!(", then {rate:.1} tokens/s"));
@@ -56,7 +56,7 @@ pub async fn run(options: &Generate, device: impl Device + Clone, processor: &st
         answer.stop.name()
     );
     if let Some(work) = answer.work {
-        eprintln!("{}", work.sentence(&order.strategy, answer.ids.len()));
+        eprintln!("{}", work.sentence(&request.strategy, answer.ids.len()));
     }
     Ok(())
 }
@@ -65,7 +65,7 @@ pub async fn run(options: &Generate, device: impl Device + Clone, processor: &st
 struct Printer(io::Result<()>);
 
 impl Listener for Printer {
-    async fn hear(&mut self, tokens: Vec<StreamedToken>) -> Result<(), Error> {
+    async fn on_tokens(&mut self, tokens: Vec<StreamedToken>) -> Result<(), Error> {
         if self.0.is_ok() {
             self.0 = tokens.iter().try_for_each(|token| print(&token.text));
         }

@@ -13,9 +13,9 @@ use photofinish_engine::download::{Fingerprint, download};
 use photofinish_engine::{Consumer, Error, Verifier, sha256};
 use photofinish_protocol::{DEFAULT_HUB, FetchError, ModelSource, RemoteFile};
 
-use crate::network::{Internet, variable};
+use crate::disk::read_file;
+use crate::network::{HttpClient, variable};
 use crate::partial::Partial;
-use crate::place::read_file;
 
 pub struct Hub {
     pub source: ModelSource,
@@ -102,7 +102,7 @@ impl Hub {
             if !path.exists() {
                 let _ = fs::remove_file(pin_path(&path));
                 let mut partial = Partial::open(&path, allowed);
-                download(remote, &mut Internet::new(&remote.name), &mut partial, consumer).await?;
+                download(remote, &mut HttpClient::new(&remote.name), &mut partial, consumer).await?;
                 match partial.commit() {
                     Ok(()) if remote.pin.is_none() => write_pin(&path),
                     Err(cause) if std::mem::take(&mut self.is_kept) => eprintln!(

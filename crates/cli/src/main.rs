@@ -4,20 +4,23 @@ mod arguments;
 mod bench;
 mod cache;
 mod compare;
+mod disk;
 mod eval;
 mod generate;
+#[cfg(feature = "gpu")]
+mod gpu;
 mod hub;
+mod lane_models;
 mod limits;
+mod location;
 mod model;
 mod network;
 mod partial;
-mod place;
 mod progress;
 mod quantize;
 mod reference;
 mod remote;
 mod strategy;
-mod team;
 mod terminal;
 mod text_file;
 mod tunings;
@@ -28,10 +31,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 use photofinish_cpu::CpuDevice;
 use photofinish_engine::Precision;
-use photofinish_gpu::GpuDevice;
 use photofinish_protocol::BackendKind;
 
-use crate::arguments::{Arguments, BackendName, Command};
+use crate::arguments::{Arguments, Command};
+use crate::bench::Table;
 use crate::limits::Limits;
 use crate::model::Model;
 
@@ -62,27 +65,23 @@ fn main() -> ExitCode {
 }
 
 async fn run(command: Command) -> Result<()> {
-    match command {
-        Command::Pull { model } => pull(&model).await,
-        Command::Cache(options) => cache::run(&options),
-        Command::Generate(options) => match options.shared.backend {
-            BackendName::Cpu => generate::run(&options, CpuDevice, photofinish_cpu::instruction_set()).await,
-            BackendName::Gpu => {
-                let device = open_gpu().await?;
-                generate::run(&options, device.clone(), device.adapter_name()).await
-            }
-        },
-        Command::Compare(options) => match options.shared.backend {
-            BackendName::Cpu => compare::run(&options, CpuDevice).await,
-            BackendName::Gpu => compare::run(&options, open_gpu().await?).await,
-        },
-        Command::Eval(options) => match options.shared.backend {
-            BackendName::Cpu => eval::run(&options, CpuDevice, BackendKind::Cpu).await,
-            BackendName::Gpu => eval::run(&options, open_gpu().await?, BackendKind::Gpu).await,
-        },
-        Command::Quantize(options) => quantize::run(&options).await,
-        Command::Bench(options) if options.shared.is_on_cpu() => bench::run(&options, None).await,
-        Command::Bench(options) => bench::run(&options, Some(open_gpu().await?)).await,
+    let processor = photofinish_cpu::instruction_set();
+    match &command {
+        #[cfg(feature = "gpu")]
+        _ if command.is_on_gpu() => gpu::run(&command).await,
+        #[cfg(not(feature = "gpu"))]
+        _ if command.is_on_gpu() => {
+            anyhow::bail!(
+                "This build has no GPU backend. Use --backend cpu, or build it without --no-default-features."
+            )
+        }
+        Command::Pull { model } => pull(model).await,
+        Command::Cache(options) => cache::run(options),
+        Command::Generate(options) => generate::run(options, CpuDevice, processor).await,
+        Command::Compare(options) => compare::run(options, CpuDevice).await,
+        Command::Eval(options) => eval::run(options, CpuDevice, BackendKind::Cpu).await,
+        Command::Quantize(options) => quantize::run(options).await,
+        Command::Bench(options) => Table::measure(options, CpuDevice).await?.print(BackendKind::Cpu, processor, false),
     }
 }
 
@@ -93,17 +92,9 @@ async fn pull(name: &str) -> Result<()> {
     if let Err(error) = model.read_template().await {
         eprintln!("note: its chat template, if it has one, is left for the first chat. {error}");
     }
-    if !model.place.is_kept() {
+    if !model.location.is_kept() {
         anyhow::bail!("{name} could not be kept. Free some space, or set PHOTOFINISH_CACHE to another folder.");
     }
-    eprintln!("{name} is ready in {}", model.place.root().display());
+    eprintln!("{name} is ready in {}", model.location.root().display());
     Ok(())
-}
-
-async fn open_gpu() -> Result<GpuDevice> {
-    let device = GpuDevice::open().await?;
-    if device.is_software() {
-        eprintln!("note: {} is a software adapter, so its speed says nothing about a GPU", device.adapter_name());
-    }
-    Ok(device)
 }

@@ -3,8 +3,8 @@
 use anyhow::Result;
 use photofinish_engine::{Backend, Description, Device, Error, Lane, Precision, Prompt, Recipe, Template, repairing};
 
-use crate::arguments::Shared;
-use crate::place::Place;
+use crate::arguments::LaneFlags;
+use crate::location::Location;
 use crate::terminal;
 use crate::tunings::Tunings;
 
@@ -13,37 +13,37 @@ fn tell(notice: String) {
 }
 
 pub struct Model {
-    pub place: Place,
+    pub location: Location,
     pub description: Description,
     name: String,
 }
 
 impl Model {
     pub async fn open(name: &str) -> Result<Self> {
-        let mut place = Place::find(name)?;
+        let mut location = Location::find(name)?;
         Ok(Self {
-            description: repairing(async || Description::read(&mut place).await, tell).await?,
-            place,
+            description: repairing(async || Description::read(&mut location).await, tell).await?,
+            location,
             name: name.to_owned(),
         })
     }
 
     pub async fn check(&mut self, prompt: &Prompt) -> Result<(), Error> {
-        repairing(async || self.description.check(&mut self.place, prompt, Template::render).await, tell).await
+        repairing(async || self.description.check(&mut self.location, prompt, Template::render).await, tell).await
     }
 
     pub async fn read_template(&mut self) -> Result<(), Error> {
-        repairing(async || self.description.read_template(&mut self.place, Template::render).await, tell).await
+        repairing(async || self.description.read_template(&mut self.location, Template::render).await, tell).await
     }
 
     /// Like `load_as`, with the recipe and the threads that the flags ask for, and with tuned kernels.
     pub async fn load<D: Device + Clone>(
         &mut self,
         device: D,
-        wish: Precision,
-        flags: &Shared,
+        requested: Precision,
+        flags: &LaneFlags,
     ) -> Result<(Lane<D::Backend>, Precision)> {
-        let (mut lane, precision) = self.load_as(device.clone(), flags.mix.recipe(wish)).await?;
+        let (mut lane, precision) = self.load_as(device.clone(), flags.mix.recipe(requested)).await?;
         device.tune(&mut lane.backend, &Tunings, false).await?;
         lane.backend.set_threads(flags.threads());
         Ok((lane, precision))
@@ -60,7 +60,7 @@ impl Model {
             eprintln!("note: {} is already quantized, so it keeps its values and runs in {precision}", self.name);
         }
         Ok((
-            repairing(async || self.description.load(&mut self.place, device.clone(), recipe).await, tell).await?,
+            repairing(async || self.description.load(&mut self.location, device.clone(), recipe).await, tell).await?,
             precision,
         ))
     }

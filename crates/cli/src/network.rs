@@ -31,13 +31,13 @@ enum Arrival {
 pub struct Body(Receiver<Result<Arrival, String>>);
 
 /// Fetches one file, with a progress bar.
-pub struct Internet {
+pub struct HttpClient {
     /// The longest silence.
     patience: Duration,
     bar: ProgressBar,
 }
 
-impl Internet {
+impl HttpClient {
     pub fn new(file: &str) -> Self {
         let seconds =
             variable("HF_HUB_DOWNLOAD_TIMEOUT").and_then(|seconds| seconds.trim().parse::<u32>().ok()).unwrap_or(30);
@@ -82,7 +82,7 @@ fn request(url: &str, from: u64, send: impl Fn(Arrival) -> bool) -> Result<(), u
     Ok(())
 }
 
-impl Network for Internet {
+impl Network for HttpClient {
     type Body = Body;
 
     /// ureq has no limit on a silence, so a request has a thread of its own, which can be left behind.

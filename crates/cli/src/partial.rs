@@ -4,11 +4,11 @@ use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
-use photofinish_engine::download::{OVERLAP, Remains, Shelf};
+use photofinish_engine::download::{DownloadStore, OVERLAP, PartialDownload};
 use photofinish_engine::{Consumer, Error};
 use photofinish_protocol::store::Mark;
 
-use crate::place::for_each_chunk;
+use crate::disk::for_each_chunk;
 
 /// After a failure it takes no more, and `commit` reports why.
 pub struct Partial {
@@ -57,15 +57,15 @@ impl Drop for Partial {
     }
 }
 
-impl Shelf for Partial {
-    async fn remains(&mut self) -> Option<Remains> {
+impl DownloadStore for Partial {
+    async fn partial(&mut self) -> Option<PartialDownload> {
         let (file, mut tail) = (self.file.as_mut().ok()?, Vec::new());
         let mark = serde_json::from_slice(&fs::read(self.whole.with_added_extension("mark")).ok()?).ok()?;
         let bytes = file.metadata().ok()?.len();
         file.seek(SeekFrom::Start(bytes.saturating_sub(OVERLAP as u64)))
             .and_then(|_| file.read_to_end(&mut tail))
             .ok()?;
-        Some(Remains { mark, bytes, tail })
+        Some(PartialDownload { mark, bytes, tail })
     }
 
     async fn replay(&mut self, consumer: &mut dyn Consumer) -> Result<(), Error> {

@@ -10,8 +10,8 @@ use photofinish_engine::{Error, gguf};
 use photofinish_protocol::Quantized;
 
 use crate::arguments::Quantize;
+use crate::location::Location;
 use crate::model::Model;
-use crate::place::Place;
 
 pub async fn run(options: &Quantize) -> Result<()> {
     let (out, shown) = (&options.out, options.out.display());
@@ -19,7 +19,7 @@ pub async fn run(options: &Quantize) -> Result<()> {
         bail!("{shown} is not a file. Give --out a name such as model.gguf.");
     }
     let mut model = Model::open(&options.model).await?;
-    if out.canonicalize().is_ok_and(|out| model.place.root().canonicalize().is_ok_and(|source| source == out)) {
+    if out.canonicalize().is_ok_and(|out| model.location.root().canonicalize().is_ok_and(|source| source == out)) {
         bail!("{shown} is the model that is being read. Give --out another name.");
     }
     // The file gets its name only once it is whole, so a failure leaves an earlier one as it was.
@@ -39,12 +39,10 @@ async fn write(model: &mut Model, options: &Quantize, partial: &Path) -> Result<
     let (lane, precision) = model.load_as(PlainDevice, options.mix.recipe(options.precision)).await?;
     // Only the last part, since a path or a URL can be private.
     let name = Path::new(options.model.split('?').next().unwrap_or_default()).file_name().unwrap_or_default();
-    let (name, is_on_hub) = (name.to_string_lossy(), matches!(model.place, Place::Hub(_)));
+    let (name, is_on_hub) = (name.to_string_lossy(), matches!(model.location, Location::Hub(_)));
     let source =
         if is_on_hub && Quantized::is_hub_name(&options.model) { options.model.clone() } else { format!("./{name}") };
-    gguf::write(&lane, &name, &model.description.provenance(source), |bytes| {
-        file.write_all(bytes).map_err(unwritable)
-    })?;
+    model.description.write_gguf(&lane, &name, Some(source), |bytes| file.write_all(bytes).map_err(unwritable))?;
     let bytes = file.metadata().map_err(unwritable)?.len();
     fs::rename(partial, &options.out).map_err(unwritable)?;
     if !gguf::is_portable(&lane.tokenizer) {

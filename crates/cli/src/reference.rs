@@ -8,8 +8,8 @@ use photofinish_engine::Precision;
 use photofinish_engine::download::Fingerprint;
 use photofinish_protocol::Quantized;
 
+use crate::disk::read_file;
 use crate::model::Model;
-use crate::place::read_file;
 
 /// A fast lane beside the reference's f32 lane.
 pub struct Pairing {
@@ -19,11 +19,11 @@ pub struct Pairing {
 }
 
 impl Pairing {
-    pub fn of(model: &Model, wish: Precision, reference: &Model) -> Self {
+    pub fn of(model: &Model, requested: Precision, reference: &Model) -> Self {
         Self {
-            quantized: reference.description.outline(Precision::F32).quantized,
-            has_equal_weights: model.description.outline(wish).keeps_weights
-                && is_same(&model.place.root(), &reference.place.root()),
+            quantized: reference.description.quantized(),
+            has_equal_weights: model.description.keeps_weights(requested)
+                && is_same(&model.location.root(), &reference.location.root()),
         }
     }
 
@@ -60,13 +60,13 @@ pub fn warning(quantized: &Quantized) -> String {
 
 /// One folder or file, or two copies of a file.
 fn is_same(one: &Path, other: &Path) -> bool {
-    let [one_place, other_place] = [one, other].map(|path| path.canonicalize().unwrap_or_else(|_| path.to_owned()));
+    let [one_path, other_path] = [one, other].map(|path| path.canonicalize().unwrap_or_else(|_| path.to_owned()));
     let [one_size, other_size] =
         [one, other].map(|path| fs::metadata(path).ok().filter(|file| file.is_file()).map(|file| file.len()));
     let hash = |path| {
         let mut fingerprint = Fingerprint::default();
         read_file(path, &mut fingerprint).ok().map(|()| fingerprint.pin().sha256)
     };
-    one_place == other_place
+    one_path == other_path
         || (one_size.is_some() && one_size == other_size && hash(one).is_some_and(|ours| Some(ours) == hash(other)))
 }

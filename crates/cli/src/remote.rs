@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use photofinish_engine::{Error, Order, Prompt, Remote};
+use photofinish_engine::{CompletionRequest, Error, Prompt, Remote};
 use photofinish_protocol::Endpoint;
 use serde_json::{Value, json};
 
@@ -10,25 +10,26 @@ use crate::network::{client, variable};
 
 const PATIENCE: Duration = Duration::from_secs(600);
 
-pub fn helper(model: &str, endpoint: &Endpoint) -> Remote {
+pub fn partner(model: &str, endpoint: &Endpoint) -> Remote {
     let model = model.to_owned();
     let endpoint = Endpoint { key: variable("PHOTOFINISH_KEY").unwrap_or_default(), ..endpoint.clone() };
-    Box::new(move |order| {
-        let answer = ask(&model, &endpoint, &order).map_err(|cause| Error::Remote(format!("{} {cause}", endpoint.url)));
+    Box::new(move |request| {
+        let answer =
+            ask(&model, &endpoint, &request).map_err(|cause| Error::Remote(format!("{} {cause}", endpoint.url)));
         Box::pin(std::future::ready(answer))
     })
 }
 
-/// As `www/remote.js` composes it, but not streamed.
-fn compose(model: &str, endpoint: &Endpoint, order: &Order) -> (String, Value) {
+/// As `www/worker/remote.js` composes it, but not streamed.
+fn compose(model: &str, endpoint: &Endpoint, request: &CompletionRequest) -> (String, Value) {
     let url = endpoint.url.trim().trim_end_matches('/');
     let base = url.strip_suffix("/completions").map_or(url, |base| base.strip_suffix("/chat").unwrap_or(base));
-    let is_chat = order.prompt.is_chat() || url.ends_with("/chat/completions");
+    let is_chat = request.prompt.is_chat() || url.ends_with("/chat/completions");
     // A setting's shortest spelling, and not its f32's many digits.
     let [temperature, top_p] =
-        [order.sampling.temperature, order.sampling.top_p].map(|value| value.to_string().parse::<f64>().ok());
-    let mut body = json!({"max_tokens": order.max_tokens, "temperature": temperature, "top_p": top_p, "seed": order.sampling.seed});
-    match &order.prompt {
+        [request.sampling.temperature, request.sampling.top_p].map(|value| value.to_string().parse::<f64>().ok());
+    let mut body = json!({"max_tokens": request.max_tokens, "temperature": temperature, "top_p": top_p, "seed": request.sampling.seed});
+    match &request.prompt {
         Prompt::Chat { messages, .. } => body["messages"] = json!(messages),
         Prompt::Text(text) if is_chat => body["messages"] = json!([{"role": "user", "content": text}]),
         Prompt::Text(text) => body["prompt"] = json!(text),
@@ -43,8 +44,8 @@ fn compose(model: &str, endpoint: &Endpoint, order: &Order) -> (String, Value) {
     (format!("{base}{version}{}/completions", if is_chat { "/chat" } else { "" }), body)
 }
 
-fn ask(model: &str, endpoint: &Endpoint, order: &Order) -> Result<String, String> {
-    let (url, body) = compose(model, endpoint, order);
+fn ask(model: &str, endpoint: &Endpoint, request: &CompletionRequest) -> Result<String, String> {
+    let (url, body) = compose(model, endpoint, request);
     // A redirect would take the prompt to a place that was not named.
     let agent = client().max_redirects(0).timeout_global(Some(PATIENCE)).build().new_agent();
     let mut request = agent.post(url).content_type("application/json");

@@ -5,7 +5,6 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
-use encoding_rs::Encoding;
 use photofinish_tasks::text;
 
 pub fn read(path: &Path) -> Result<String> {
@@ -14,13 +13,11 @@ pub fn read(path: &Path) -> Result<String> {
     File::open(path)
         .and_then(|file| file.take(text::MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
         .map_err(|error| anyhow!("Cannot read the text {name} ({error}). Check the path."))?;
-    Ok(text::read(&name, &bytes, |label| {
-        if label == text::WINDOWS_1252 {
-            eprintln!("note: {name} is not UTF-8, so it is read as Windows-1252");
-        }
-        let (text, has_errors) = Encoding::for_label(label.as_bytes())?.decode_with_bom_removal(&bytes);
-        (!has_errors).then(|| text.into_owned())
-    })?)
+    let (text, guess) = text::decode(&name, &bytes)?;
+    if let Some(encoding) = guess {
+        eprintln!("note: {name} is not UTF-8, so it is read as {encoding}");
+    }
+    Ok(text)
 }
 
 #[cfg(test)]
@@ -50,6 +47,30 @@ mod tests {
             b"A caf\xe9\nby the \x93sea\x94\n".to_vec(),
         ] {
             assert_eq!(read_bytes(&bytes).unwrap(), clean);
+        }
+    }
+
+    #[test]
+    fn a_legacy_encoding_is_recognized_also_from_a_few_words() {
+        use encoding_rs::{WINDOWS_1251, WINDOWS_1252};
+        let western = [
+            "naïve",
+            "é",
+            "5 € or £4",
+            "Größe",
+            "¿Qué año?",
+            "prompt;expected\nDéjà vu;œuf",
+            "it’s ½",
+            "Ångström",
+            "São João",
+            "þú ert",
+        ];
+        let cases = western
+            .map(|text| (WINDOWS_1252, text))
+            .into_iter()
+            .chain([(WINDOWS_1251, "Смотритель маяка открыл дверь")]);
+        for (encoding, text) in cases {
+            assert_eq!(read_bytes(&encoding.encode(text).0).unwrap(), text);
         }
     }
 

@@ -1,15 +1,14 @@
 //! The engine's backend on the CPU: simd128 in the browser, AVX2 or NEON natively.
 
-mod attention;
-mod bandwidth;
-mod blocked;
-mod crew;
+mod backend;
+mod formats;
 mod forward;
+mod kernels;
 mod matrix;
-mod pointwise;
-mod product;
-mod quads;
-mod vectors;
+mod pool;
+mod simd;
 
-pub use forward::{Cpu, CpuDevice};
-pub use vectors::instruction_set;
+pub use backend::{Cpu, CpuDevice};
+#[cfg(target_arch = "wasm32")]
+pub use pool::GuardedAllocator;
+pub use simd::instruction_set;

@@ -1,20 +1,15 @@
-//! The CPU backend against PyTorch's answers and the plain decoder.
+//! The CPU backend against PyTorch's answers and the plain backend.
 
 use photofinish_cpu::CpuDevice;
 use photofinish_engine::conformance;
 
 #[test]
-fn tiny_gpt2_matches_pytorch() {
-    conformance::matches_pytorch(|| CpuDevice, &conformance::fixtures().join("tiny-gpt2"), "tiny-gpt2.json", 0.0012);
+fn every_family_matches_pytorch() {
+    conformance::every_family_matches_pytorch(|| CpuDevice);
 }
 
 #[test]
-fn tiny_llama_matches_pytorch() {
-    conformance::matches_pytorch(|| CpuDevice, &conformance::fixtures().join("tiny-llama"), "tiny-llama.json", 0.0025);
-}
-
-#[test]
-fn odd_shapes_match_the_plain_decoder() {
+fn odd_shapes_match_the_plain_backend() {
     conformance::matches_plain(|| CpuDevice);
 }
 
@@ -29,8 +24,8 @@ fn cached_decoding_matches_one_pass() {
 }
 
 #[test]
-fn parts_can_be_traded() {
-    conformance::trades_parts(|| CpuDevice);
+fn parts_can_be_swapped() {
+    conformance::swaps_parts(|| CpuDevice);
 }
 
 #[test]

@@ -3,43 +3,11 @@
 use std::pin::Pin;
 use std::rc::Rc;
 
-use bytemuck::cast_slice;
 use photofinish_protocol::lens::Part;
-use photofinish_protocol::{Precision, TokenId, Tuned};
+use photofinish_protocol::{TokenId, Tuned};
 
-use crate::blocks::{int4, int8, mxfp4};
 use crate::sampler::Sampler;
-use crate::{Decoder, Error, Weights};
-
-/// A matrix maps `columns` inputs to `rows` outputs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Shape {
-    pub rows: usize,
-    pub columns: usize,
-}
-
-/// Whole rows of a matrix, one after another.
-#[derive(Clone, Copy, Debug)]
-pub enum Rows<'a> {
-    F32(&'a [f32]),
-    Int8(&'a [int8::Block]),
-    Int4(&'a [int4::Block]),
-    Mxfp4(&'a [mxfp4::Block]),
-}
-
-impl Rows<'_> {
-    /// A batch of rows starts at a multiple of 8, and does not reach across a multiple of this.
-    pub const BATCH: usize = 256;
-
-    pub fn bytes(&self) -> &[u8] {
-        match self {
-            Self::F32(values) => cast_slice(values),
-            Self::Int8(blocks) => cast_slice(blocks),
-            Self::Int4(blocks) => cast_slice(blocks),
-            Self::Mxfp4(blocks) => cast_slice(blocks),
-        }
-    }
-}
+use crate::{Error, Format, Output, Rows, Shape, Sizes, Spec, Weights};
 
 /// A processor before it has a model. It takes matrices a batch of rows at a time and repacks
 /// them for its kernels, so that no second copy of the model ever exists.
@@ -47,17 +15,17 @@ pub trait Device {
     type Matrix;
     type Backend: Backend;
 
-    /// Fails if the device cannot be trusted with matrices in this precision.
-    async fn vouch_for(&self, _precision: Precision) -> Result<(), Error> {
+    /// Fails if the device cannot be trusted with matrices in this format.
+    async fn verify(&self, _format: Format) -> Result<(), Error> {
         Ok(())
     }
 
-    fn allocate(&self, shape: Shape, precision: Precision) -> Result<Self::Matrix, Error>;
+    fn allocate(&self, shape: Shape, format: Format) -> Result<Self::Matrix, Error>;
 
-    /// `rows` has the precision that the matrix was allocated with.
+    /// `rows` has the format that the matrix was allocated with.
     fn write_rows(&self, matrix: &mut Self::Matrix, first_row: usize, rows: Rows<'_>);
 
-    fn assemble(self, decoder: Decoder, weights: Weights<Self::Matrix>) -> Result<Self::Backend, Error>;
+    fn assemble(self, spec: Spec, weights: Weights<Self::Matrix>) -> Result<Self::Backend, Error>;
 
     /// Fits the backend's kernels to this device, and returns their times if it took any. With `is_forced` it takes them
     /// whatever the store holds. Nothing else may use the device meanwhile.
@@ -79,20 +47,12 @@ pub trait TuningStore {
 }
 
 /// One sequence's share of a forward pass.
-pub struct Step<'a, Cache> {
+pub struct SequenceInput<'a, Cache> {
     /// Has room for `tokens`, and holds them afterwards.
     pub cache: &'a mut Cache,
     pub tokens: &'a [TokenId],
     /// How many of the last positions give a row of output. The others skip the vocabulary projection.
     pub outputs: usize,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Output {
-    /// Rows of `vocabulary` values.
-    Logits,
-    /// Rows of `width` values: the input of the vocabulary projection.
-    Hidden,
 }
 
 /// Takes tokens as a backend picks them.
@@ -117,7 +77,11 @@ pub trait Backend {
     /// The keys and values of one sequence.
     type Cache;
 
-    fn decoder(&self) -> &Decoder;
+    fn spec(&self) -> &Spec;
+
+    fn sizes(&self) -> Sizes {
+        self.spec().sizes
+    }
 
     fn weight_bytes(&self) -> u64;
 
@@ -152,20 +116,20 @@ pub trait Backend {
     /// From now on adds `bias`, one value per token, to every row of logits.
     fn set_logit_bias(&mut self, bias: Vec<f32>) -> Result<(), Error>;
 
-    /// Trades these matrices, and their biases, with a backend that has the same decoder.
-    fn trade(&mut self, other: &mut Self, part: Part);
+    /// Swaps these matrices, and their biases, with a backend that has the same spec.
+    fn swap_part(&mut self, other: &mut Self, part: Part);
 
-    /// Runs every step, and replaces `rows` with their output rows in order.
+    /// Runs every input, and replaces `rows` with their output rows in order.
     async fn run_into(
         &mut self,
-        steps: &mut [Step<'_, Self::Cache>],
+        inputs: &mut [SequenceInput<'_, Self::Cache>],
         output: Output,
         rows: &mut Vec<f32>,
     ) -> Result<(), Error>;
 
-    async fn run(&mut self, steps: &mut [Step<'_, Self::Cache>], output: Output) -> Result<Vec<f32>, Error> {
+    async fn run(&mut self, inputs: &mut [SequenceInput<'_, Self::Cache>], output: Output) -> Result<Vec<f32>, Error> {
         let mut rows = Vec::new();
-        self.run_into(steps, output, &mut rows).await.map(|()| rows)
+        self.run_into(inputs, output, &mut rows).await.map(|()| rows)
     }
 
     /// Runs `tokens`, then picks up to `limit` more, each from the ones before. The cache needs
@@ -183,7 +147,7 @@ pub trait Backend {
         let (mut picked, mut logits) = ([TokenId(0)], Vec::new());
         for count in 0..limit {
             let tokens = if count == 0 { tokens } else { &picked };
-            self.run_into(&mut [Step { cache, tokens, outputs: 1 }], Output::Logits, &mut logits).await?;
+            self.run_into(&mut [SequenceInput { cache, tokens, outputs: 1 }], Output::Logits, &mut logits).await?;
             picked = [sampler.pick(&mut logits)?];
             if !sink.accept(&picked).await? {
                 break;

@@ -1,6 +1,8 @@
 //! Everything that can go wrong in the engine or a backend, in words that a visitor can act on.
 
-use photofinish_protocol::{Failure, FetchError, InvalidSetting};
+use photofinish_protocol::{Failure, FetchError, InvalidSetting, default_model};
+
+use crate::model::family;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -34,7 +36,10 @@ pub enum Error {
         "This model has no tokenizer: its tokenizer.json is missing. Add that file, which transformers writes with save_pretrained, or choose another model."
     )]
     NoTokenizer,
-    #[error("This model has no chat template. Give it a plain prompt, or choose a chat model such as smollm2-135m.")]
+    #[error(
+        "This model has no chat template. Give it a plain prompt, or choose a chat model such as {}.",
+        default_model(true)
+    )]
     NoTemplate,
     #[error("The model's chat template failed ({0}). Change the messages, or give it a plain prompt.")]
     Template(String),
@@ -66,7 +71,9 @@ pub enum Error {
     #[error("{0}")]
     Storage(String),
     #[error(
-        "This model needs {0}, which Photofinish does not implement. Choose a GPT-2 or Llama model, such as distilgpt2."
+        "This model needs {0}, which Photofinish does not implement. Choose a model of a family that it has ({families}), such as {example}.",
+        families = family::titles(),
+        example = default_model(false)
     )]
     Unsupported(String),
     #[error(

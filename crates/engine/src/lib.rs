@@ -5,52 +5,42 @@
 // A backend is driven from one thread, so their futures need no `Send` bound.
 #![allow(async_fn_in_trait)]
 
-mod answer;
 mod backend;
-pub mod blocks;
-mod calibration;
-mod chat;
-#[cfg(feature = "conformance")]
-pub mod conformance;
-mod decoder;
-mod description;
-pub mod download;
-mod encoding;
 mod error;
-mod family;
 mod files;
-mod generation;
-pub mod gguf;
-mod layout;
+mod generate;
 pub mod lens;
-mod loader;
 pub mod math;
-pub mod matrix;
-pub mod plain;
-pub mod prepared;
-mod reading;
-mod safetensors;
-pub mod sampler;
-pub mod self_check;
-mod strategies;
-mod tensors;
-mod tokenizer;
-mod vetting;
-mod weights;
+mod model;
+mod quant;
+mod reference;
+mod text;
 
-pub use backend::{Backend, Device, Output, Pause, Rows, Shape, Step, TokenSink, TuningStore};
-pub use chat::{Renderer, Template};
-pub use decoder::Decoder;
-pub use description::{Description, Recipe};
-pub use download::{Verifier, sha256};
+pub use backend::{Backend, Device, Pause, SequenceInput, TokenSink, TuningStore};
 pub use error::Error;
-pub use files::{Consumer, Files, repairing};
-pub use generation::{Lane, Listener, Silent};
+pub use files::description::Description;
+pub use files::download::{Verifier, sha256};
+pub use files::source::{Consumer, Files, repairing};
+pub use files::{download, gguf, prepared};
+pub use generate::kv_prefix::KvPrefix;
+pub use generate::lane::{Lane, Listener, Silent};
+pub use generate::sampler;
+pub use generate::strategies::{LoadedPartner, Remote};
+pub use model::config::Sizes;
+pub use model::layout::{MatrixId, Role};
+pub use model::spec::{Activation, NormKind, NormSpec, Spec};
+pub use model::steps::{self, Output};
+pub use model::weights::{Layer, Linear, Norm, Weights};
 pub use photofinish_protocol::lens::{MatrixKind, Part};
 pub use photofinish_protocol::{
-    Completion, Order, Precision, Prompt, Sampling, StopReason, Strategy, TokenId, Tuned, VariantTime,
+    Completion, CompletionRequest, Precision, Prompt, Sampling, StopReason, Strategy, TokenId, Tuned, VariantTime,
 };
-pub use reading::Reading;
-pub use strategies::{Helper, Remote};
-pub use tokenizer::Tokenizer;
-pub use weights::{Layer, Linear, Norm, Weights};
+pub use quant::format::Format;
+pub use quant::matrix::{Rows, Shape};
+pub use quant::plan::{Plan, Recipe};
+pub use quant::{blocks, matrix};
+#[cfg(feature = "conformance")]
+pub use reference::conformance;
+pub use reference::{plain, self_check};
+pub use text::chat::{Renderer, Template};
+pub use text::tokenizer::Tokenizer;

@@ -5,7 +5,7 @@
 use crate::Error;
 
 /// Independent partial results in a reduction. The compiler may not reorder a plain float sum.
-const LANES: usize = 16;
+const PARTIALS: usize = 16;
 
 /// Adding 1.5 × 2²³ leaves a value's nearest integer in the low bits of the sum.
 const ROUNDER: f32 = 12_582_912.0;
@@ -46,24 +46,24 @@ pub fn exp(x: f32) -> f32 {
 /// Folds `term` of each value into `start` with an associative `combine`.
 #[inline(always)]
 fn reduce(values: &[f32], start: f32, term: impl Fn(f32) -> f32, combine: impl Fn(f32, f32) -> f32) -> f32 {
-    let (chunks, rest) = values.as_chunks::<LANES>();
-    let mut lanes = [start; LANES];
+    let (chunks, rest) = values.as_chunks::<PARTIALS>();
+    let mut partials = [start; PARTIALS];
     for chunk in chunks {
-        for lane in 0..LANES {
-            lanes[lane] = combine(lanes[lane], term(chunk[lane]));
+        for index in 0..PARTIALS {
+            partials[index] = combine(partials[index], term(chunk[index]));
         }
     }
-    for lane in 0..rest.len() {
-        lanes[lane] = combine(lanes[lane], term(rest[lane]));
+    for index in 0..rest.len() {
+        partials[index] = combine(partials[index], term(rest[index]));
     }
-    let mut width = LANES / 2;
+    let mut width = PARTIALS / 2;
     while width > 0 {
-        for lane in 0..width {
-            lanes[lane] = combine(lanes[lane], lanes[lane + width]);
+        for index in 0..width {
+            partials[index] = combine(partials[index], partials[index + width]);
         }
         width /= 2;
     }
-    lanes[0]
+    partials[0]
 }
 
 #[inline(always)]
@@ -74,13 +74,13 @@ pub fn sum_of(values: &[f32], term: impl Fn(f32) -> f32) -> f32 {
 /// For vectors whose length is a multiple of 8.
 #[inline(always)]
 pub fn dot(a: &[f32], b: &[f32]) -> f32 {
-    let mut lanes = [0.0; 8];
+    let mut partials = [0.0; 8];
     for (a, b) in a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0) {
-        for lane in 0..8 {
-            lanes[lane] += a[lane] * b[lane];
+        for index in 0..8 {
+            partials[index] += a[index] * b[index];
         }
     }
-    lanes.iter().sum()
+    partials.iter().sum()
 }
 
 #[inline(always)]

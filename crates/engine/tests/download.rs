@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use photofinish_engine::download::{Network, OVERLAP, Remains, Response, Shelf, download, sha256};
+use photofinish_engine::download::{DownloadStore, Network, OVERLAP, PartialDownload, Response, download, sha256};
 use photofinish_engine::{Consumer, Error};
 use photofinish_protocol::store::Mark;
 use photofinish_protocol::{FetchError, Pin, RemoteFile};
@@ -80,14 +80,14 @@ impl Network for Hub {
     fn report(&mut self, _: u64, _: Option<u64>) {}
 }
 
-/// A shelf, and a consumer.
+/// A store, and a consumer.
 #[derive(Default)]
 struct Kept(Vec<u8>, Mark);
 
-impl Shelf for Kept {
-    async fn remains(&mut self) -> Option<Remains> {
+impl DownloadStore for Kept {
+    async fn partial(&mut self) -> Option<PartialDownload> {
         let tail = self.0[self.0.len().saturating_sub(OVERLAP)..].to_vec();
-        Some(Remains { mark: self.1.clone(), bytes: self.0.len() as u64, tail })
+        Some(PartialDownload { mark: self.1.clone(), bytes: self.0.len() as u64, tail })
     }
 
     async fn replay(&mut self, consumer: &mut dyn Consumer) -> Result<(), Error> {
@@ -127,14 +127,14 @@ fn hub(faults: impl IntoIterator<Item = Fault>) -> Hub {
     Hub { file: content(1), faults: faults.into_iter().collect(), ..Hub::default() }
 }
 
-/// On success, both the consumer and the shelf have the hub's file.
-fn fetch(hub: &mut Hub, shelf: &mut Kept, is_pinned: bool) -> Result<(), String> {
+/// On success, both the consumer and the store have the hub's file.
+fn fetch(hub: &mut Hub, store: &mut Kept, is_pinned: bool) -> Result<(), String> {
     let pin = is_pinned.then(|| Pin { bytes: SIZE as u64, sha256: sha256(&content(1)) });
     let parts = hub.part_bytes.map(|bytes| SIZE.div_ceil(bytes));
     let (file, mut fed) =
         (RemoteFile { name: "m.gguf".into(), url: "a/b/resolve/main/m.gguf".into(), pin, parts }, Kept::default());
-    block_on(download(&file, hub, shelf, &mut fed)).map_err(|error| error.to_string())?;
-    assert!(fed.0 == hub.file && shelf.0 == hub.file);
+    block_on(download(&file, hub, store, &mut fed)).map_err(|error| error.to_string())?;
+    assert!(fed.0 == hub.file && store.0 == hub.file);
     Ok(())
 }
 
@@ -149,12 +149,12 @@ fn cuts_at_any_byte_are_resumed_within_a_run_and_across_runs() {
         let cuts = [place(), place(), place()].map(Fault::Cut);
         let mut hub =
             Hub { ignores_ranges: round % 2 == 0, part_bytes: (round % 3 == 0).then_some(110_000), ..hub(cuts) };
-        let mut shelf = Kept::default();
+        let mut store = Kept::default();
         if round % 5 < 2 {
             hub.faults.insert(1, Fault::Status(403, None));
-            assert!(fetch(&mut hub, &mut shelf, true).unwrap_err().contains("403"));
+            assert!(fetch(&mut hub, &mut store, true).unwrap_err().contains("403"));
         }
-        assert_eq!(fetch(&mut hub, &mut shelf, round % 7 < 4), Ok(()), "round {round}");
+        assert_eq!(fetch(&mut hub, &mut store, round % 7 < 4), Ok(()), "round {round}");
         assert!(hub.ignores_ranges || hub.sent <= SIZE + 3 * OVERLAP);
     }
 }
@@ -189,14 +189,14 @@ fn two_versions_of_a_file_are_never_joined() {
     ] {
         let start =
             |faults: Vec<Fault>| Hub { tag: Some("W/\"1-gzip\""), ..hub([vec![Fault::Cut(200_000)], faults].concat()) };
-        let (change, mut shelf) = (Fault::Becomes(file, tag), Kept::default());
-        assert!(fetch(&mut start(vec![change.clone()]), &mut shelf, false).unwrap_err().contains("changed on the hub"));
-        assert!(shelf.0.is_empty());
+        let (change, mut store) = (Fault::Becomes(file, tag), Kept::default());
+        assert!(fetch(&mut start(vec![change.clone()]), &mut store, false).unwrap_err().contains("changed on the hub"));
+        assert!(store.0.is_empty());
 
         // Between two runs, it simply starts over.
         let mut hub = start(vec![Fault::Status(403, None), change]);
-        assert!(fetch(&mut hub, &mut shelf, false).is_err() && shelf.0.len() == 200_000);
-        assert_eq!(fetch(&mut hub, &mut shelf, false), Ok(()));
+        assert!(fetch(&mut hub, &mut store, false).is_err() && store.0.len() == 200_000);
+        assert_eq!(fetch(&mut hub, &mut store, false), Ok(()));
         assert_eq!(
             fetch(&mut start(vec![Fault::Becomes(content(1), Some("\"1\""))]), &mut Kept::default(), false),
             Ok(())
@@ -209,11 +209,11 @@ fn a_flipped_bit_is_found_by_the_catalogs_hash_or_by_the_hubs() {
     let pointer =
         format!("version https://git-lfs.github.com/spec/v1\noid sha256:{}\nsize {SIZE}\n", sha256(&content(1)));
     for (is_pinned, pointer) in [(true, None), (false, Some(pointer))] {
-        let (mut hub, mut shelf) = (Hub { pointer, ..hub([]) }, Kept::default());
+        let (mut hub, mut store) = (Hub { pointer, ..hub([]) }, Kept::default());
         hub.file[SIZE / 2] ^= 4;
-        assert!(fetch(&mut hub, &mut shelf, is_pinned).unwrap_err().contains("SHA-256") && shelf.0.is_empty());
+        assert!(fetch(&mut hub, &mut store, is_pinned).unwrap_err().contains("SHA-256") && store.0.is_empty());
         hub.file = content(1);
-        assert_eq!(fetch(&mut hub, &mut shelf, is_pinned), Ok(()));
+        assert_eq!(fetch(&mut hub, &mut store, is_pinned), Ok(()));
     }
     assert_eq!(
         fetch(&mut Hub { pointer: Some("version 1".repeat(999)), ..hub([]) }, &mut Kept::default(), false),

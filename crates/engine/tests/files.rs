@@ -1,20 +1,26 @@
-//! GGUF files and sharded checkpoints, with the tiny models on the plain decoder.
+//! GGUF files and sharded checkpoints, with the tiny models on the plain backend.
 
 use std::collections::HashMap;
 
-use photofinish_engine::conformance::{files, fixtures, load, logits, try_load};
+use photofinish_engine::conformance::{files, fixtures, load, logits, tiny_models, try_load};
 use photofinish_engine::plain::{Plain, PlainDevice};
-use photofinish_engine::{Consumer, Description, Error, Files, Lane, Precision, Recipe, gguf};
+use photofinish_engine::{
+    Backend, Consumer, Description, Error, Files, Format, Lane, MatrixId, Precision, Recipe, Role, gguf,
+};
 use pollster::block_on;
 use serde_json::{Value, json};
 
-fn written(lane: &Lane<Plain>) -> Vec<u8> {
+fn describe(model: &str) -> Description {
+    block_on(Description::read(&mut files(&fixtures().join(model)))).unwrap()
+}
+
+fn written(model: &str, lane: &Lane<Plain>) -> Vec<u8> {
     let mut file = Vec::new();
-    gguf::write(lane, "tiny", &gguf::Provenance::default(), |bytes| {
+    let out = |bytes: &[u8]| {
         file.extend(bytes);
         Ok(())
-    })
-    .unwrap();
+    };
+    describe(model).write_gguf(lane, "tiny", None, out).unwrap();
     file
 }
 
@@ -29,15 +35,53 @@ fn open(file: Vec<u8>, precision: Precision) -> Result<Lane<Plain>, Error> {
 #[test]
 fn a_written_file_reads_back_to_the_bit() {
     let texts: Value = serde_json::from_slice(&std::fs::read(fixtures().join("cases.json")).unwrap()).unwrap();
-    for model in ["tiny-gpt2", "tiny-llama"] {
+    for folder in tiny_models() {
+        let model = folder.file_name().unwrap().to_str().unwrap();
         for (precision, is_pure) in Precision::ALL.into_iter().flat_map(|one| [(one, false), (one, true)]) {
             let mut lane = tiny(model, Recipe { precision, is_pure });
-            let mut back = open(written(&lane), precision).unwrap();
-            assert!(logits(&mut back) == logits(&mut lane) && written(&back) == written(&lane), "{model} {precision}");
+            let mut back = open(written(model, &lane), precision).unwrap();
+            assert!(
+                logits(&mut back) == logits(&mut lane) && written(model, &back) == written(model, &lane),
+                "{model} {precision}"
+            );
             for text in texts["texts"].as_array().unwrap().iter().flat_map(Value::as_str) {
                 assert_eq!(back.tokenizer.encode(text), lane.tokenizer.encode(text));
             }
         }
+    }
+}
+
+#[test]
+fn queries_keys_and_values_each_keep_their_own_format_through_a_file() {
+    let plan = |choose: fn(MatrixId) -> Format| {
+        let (description, mut files) = (describe("tiny-llama"), files(&fixtures().join("tiny-llama")));
+        block_on(description.load_planned(&mut files, PlainDevice, &description.plan_by(choose)?, None))
+    };
+    let mut lane = plan(|id| match id.role {
+        Role::Key => Format::F32,
+        Role::Value | Role::Table | Role::Head => Format::Q8_0,
+        _ => Format::Q4_0,
+    })
+    .unwrap();
+    let (mut narrow, known) = (tiny("tiny-llama", Precision::Int4), logits(&mut tiny("tiny-llama", Precision::F32)));
+    // Two layers have 32 rows of keys and of values, in three blocks each.
+    let wider = 2 * 32 * 3 * ((128 - 18) + (34 - 18));
+    assert_eq!(lane.backend.weight_bytes() - narrow.backend.weight_bytes(), wider);
+    let error = |lane| logits(lane).iter().zip(&known).map(|(found, known)| (found - known).powi(2)).sum::<f32>();
+    assert!(error(&mut lane) < error(&mut narrow));
+
+    let mut back = open(written("tiny-llama", &lane), Precision::Int4).unwrap();
+    assert_eq!((back.backend.weight_bytes(), logits(&mut back)), (lane.backend.weight_bytes(), logits(&mut lane)));
+    assert!(plan(|_| Format::Q4_K).err().unwrap().to_string().contains("Q4_K in rows of 96"));
+    assert!(plan(|_| Format::Q5_0).err().unwrap().to_string().contains("rounding to Q5_0"));
+}
+
+#[test]
+fn the_manual_names_every_format_precision_and_catalog_model() {
+    let manual = std::fs::read_to_string(fixtures().join("../../docs/models.md")).unwrap();
+    let formats = Format::ALL.iter().map(|format| format.name()).chain(Precision::ALL.map(Precision::name));
+    for name in formats.chain(photofinish_protocol::catalog().map(|entry| &entry.id[..])) {
+        assert!(manual.contains(name), "{name}");
     }
 }
 
@@ -63,7 +107,7 @@ fn a_tokenizer_that_gguf_cannot_describe_travels_whole() {
     folder.insert("tokenizer.json".into(), json.to_string().into());
     let lane = try_load(PlainDevice, folder, Precision::Int8).unwrap();
     assert!(!gguf::is_portable(&lane.tokenizer) && gguf::is_portable(&tiny("tiny-gpt2", Precision::F32).tokenizer));
-    let back = open(written(&lane), Precision::Int8).unwrap();
+    let back = open(written("tiny-gpt2", &lane), Precision::Int8).unwrap();
     assert_eq!(back.tokenizer.encode("LOUD"), back.tokenizer.encode("loud"));
 }
 
@@ -90,7 +134,7 @@ impl Files for Trickle {
 
 #[test]
 fn what_is_not_implemented_is_refused_by_name_from_the_header_alone() {
-    let file = written(&tiny("tiny-llama", Precision::F32));
+    let file = written("tiny-llama", &tiny("tiny-llama", Precision::F32));
     let table = b"token_embd.weight\x02\0\0\0\x60\0\0\0\0\0\0\0\x4b\x01\0\0\0\0\0\0";
     for (from, to, cause) in [
         (&b"llama"[..], &b"mamba"[..], "the “mamba” architecture"),
@@ -119,7 +163,7 @@ fn what_is_not_implemented_is_refused_by_name_from_the_header_alone() {
 #[test]
 fn a_cut_or_damaged_file_is_an_error_and_never_a_panic() {
     let mut lane = tiny("tiny-llama", Precision::Int4);
-    let (file, mut random) = (written(&lane), fastrand::Rng::with_seed(11));
+    let (file, mut random) = (written("tiny-llama", &lane), fastrand::Rng::with_seed(11));
     let read = |file| {
         let mut files = Trickle(file, 0);
         block_on(async { Description::read(&mut files).await?.load(&mut files, PlainDevice, Precision::Int4).await })

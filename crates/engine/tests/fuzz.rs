@@ -1,10 +1,11 @@
 //! Each file of a model, mutated. Whatever loads must also write.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 
-use photofinish_engine::conformance::{files, fixtures, try_load};
+use photofinish_engine::conformance::{files, fixtures, tiny_models, try_load};
 use photofinish_engine::plain::PlainDevice;
-use photofinish_engine::{Precision, Prompt, Sampling, Silent, Tokenizer};
+use photofinish_engine::{Description, Lane, Precision, Prompt, Sampling, Silent, Tokenizer};
 use photofinish_fuzz::fuzz;
 use pollster::block_on;
 use serde_json::json;
@@ -55,10 +56,34 @@ fn gguf() {
 
 #[test]
 fn config() {
-    let folders = [folder("tiny-gpt2"), folder("tiny-llama")];
-    fuzz("config", 600, &folders.each_ref().map(|folder| &folder["config.json"][..]), |config| {
-        let is_llama = config.windows(5).any(|word| word == b"llama");
-        writes(&folders[usize::from(is_llama)], "config.json", config.to_vec(), Precision::F32, &"é".into())
+    let folders: Vec<Folder> = tiny_models().map(|path| files(&path)).collect();
+    let configs: Vec<&[u8]> = folders.iter().map(|folder| &folder["config.json"][..]).collect();
+    let family = |config: &[u8]| Some(serde_json::from_slice::<serde_json::Value>(config).ok()?["model_type"].clone());
+    fuzz("config", 600, &configs, |config| {
+        let own = configs.iter().position(|good| family(good) == family(config)).unwrap_or(0);
+        writes(&folders[own], "config.json", config.to_vec(), Precision::F32, &"é".into())
+    });
+}
+
+/// The input is the head of each record, so that mutations do not get lost among the weights.
+#[test]
+fn prepared_weights() {
+    let (mut folder, records) = (folder("tiny-gpt2"), RefCell::new((Vec::new(), Vec::new())));
+    let description = block_on(Description::read(&mut folder)).unwrap();
+    let plan = description.plan(Precision::Int4).unwrap();
+    let sink = |head: &[u8], bytes: &[u8]| {
+        let (heads, bodies) = &mut *records.borrow_mut();
+        heads.extend_from_slice(head);
+        bodies.push(bytes.to_vec());
+    };
+    block_on(description.load_planned(&mut folder, PlainDevice, &plan, Some(&sink))).unwrap();
+    let (heads, bodies) = records.take();
+    fuzz("prepared weights", 1000, &[&heads], |heads| {
+        let mut replay = description.replay(PlainDevice, &plan);
+        let fed =
+            heads.chunks(24).zip(&bodies).try_for_each(|(head, body)| block_on(replay.feed(&[head, body].concat())));
+        let lane = fed.and_then(|()| replay.finish()).map(|backend| Lane::new(backend, description.tokenizer.clone()));
+        lane.and_then(|mut lane| block_on(lane.generate(&"é".into(), 2, Sampling::READABLE, &mut Silent))).is_ok()
     });
 }
 

@@ -1,12 +1,12 @@
-//! Loading and generation from end to end, with tiny-gpt2 on the plain decoder.
+//! Loading and generation from end to end, with tiny-gpt2 on the plain backend.
 
 use std::collections::HashMap;
 
 use half::{bf16, f16};
 use photofinish_engine::plain::{Plain, PlainDevice};
 use photofinish_engine::{
-    Backend, Completion, Description, Error, Lane, Listener, Output, Precision, Sampling, Silent, Step, StopReason,
-    TokenId,
+    Backend, Completion, Description, Error, Lane, Listener, Output, Precision, Sampling, SequenceInput, Silent,
+    StopReason, TokenId,
 };
 use photofinish_protocol::{ModelFile, StreamedToken};
 use pollster::block_on;
@@ -84,8 +84,10 @@ fn load(files: [Vec<u8>; 3], precision: Precision) -> Result<Lane<Plain>, Error>
 
 fn logits(lane: &mut Lane<Plain>) -> Vec<f32> {
     let tokens = lane.tokenizer.encode(PROMPT).unwrap();
-    block_on(lane.backend.run(&mut [Step { cache: &mut Vec::new(), tokens: &tokens, outputs: 1 }], Output::Logits))
-        .unwrap()
+    block_on(
+        lane.backend.run(&mut [SequenceInput { cache: &mut Vec::new(), tokens: &tokens, outputs: 1 }], Output::Logits),
+    )
+    .unwrap()
 }
 
 fn generate(lane: &mut Lane<Plain>, prompt: &str, max_tokens: usize, sampling: Sampling) -> Completion {
@@ -203,7 +205,7 @@ fn two_lanes_of_one_precision_write_the_same_text() {
 struct StopsAfter(usize, Vec<TokenId>);
 
 impl Listener for StopsAfter {
-    async fn hear(&mut self, tokens: Vec<StreamedToken>) -> Result<(), Error> {
+    async fn on_tokens(&mut self, tokens: Vec<StreamedToken>) -> Result<(), Error> {
         self.1.extend(tokens.iter().map(|token| token.id));
         if self.1.len() >= self.0 { Err(Error::Stopped) } else { Ok(()) }
     }

@@ -1,9 +1,9 @@
-//! The lens on tiny-gpt2 and the plain decoder.
+//! The lens on tiny-gpt2 and the plain backend.
 
 use photofinish_engine::conformance::{fixtures, load};
 use photofinish_engine::lens;
 use photofinish_engine::plain::{Plain, PlainDevice};
-use photofinish_engine::{Error, Lane, MatrixKind, Part, Precision, Reading, Recipe, Silent};
+use photofinish_engine::{Error, KvPrefix, Lane, MatrixKind, Part, Precision, Recipe, Silent};
 use pollster::block_on;
 
 fn tiny(recipe: impl Into<Recipe>) -> Lane<Plain> {
@@ -27,10 +27,10 @@ fn reading_in_stretches_gives_what_one_pass_gives() {
     let mut lane = tiny(Precision::F32);
     let ids = lane.tokenizer.encode(&"é👍 ".repeat(20)).unwrap();
     let backend = &mut lane.backend;
-    let whole = block_on(Reading::new(backend, ids.len()).unwrap().predict(backend, &ids, 0, &mut Silent)).unwrap();
-    let mut reading = Reading::new(backend, ids.len()).unwrap();
+    let whole = block_on(KvPrefix::new(backend, ids.len()).unwrap().predict(backend, &ids, 0, &mut Silent)).unwrap();
+    let mut prefix = KvPrefix::new(backend, ids.len()).unwrap();
     for (from, to) in [(128, 130), (130, 138), (64, 65), (0, 3)] {
-        let stretch = block_on(reading.predict(backend, &ids[..to], from, &mut Silent)).unwrap();
+        let stretch = block_on(prefix.predict(backend, &ids[..to], from, &mut Silent)).unwrap();
         assert!(stretch == whole[from * 331..to * 331], "{from}");
     }
 }

@@ -10,13 +10,16 @@ use pollster::block_on;
 fn record(model: &str, precision: Precision) -> (Description, Lane<Plain>, Vec<Vec<u8>>) {
     let mut files = files(&fixtures().join(model));
     let (description, records) = (block_on(Description::read(&mut files)).unwrap(), RefCell::new(Vec::new()));
-    let tape = |head: &[u8], bytes: &[u8]| records.borrow_mut().push([head, bytes].concat());
-    let lane = block_on(description.load_onto_tape(&mut files, PlainDevice, precision.into(), Some(&tape))).unwrap();
+    let sink = |head: &[u8], bytes: &[u8]| records.borrow_mut().push([head, bytes].concat());
+    let lane =
+        block_on(description.load_planned(&mut files, PlainDevice, &description.plan(precision).unwrap(), Some(&sink)))
+            .unwrap();
     (description, lane, records.take())
 }
 
-fn replay(description: &Description, records: &[Vec<u8>]) -> Result<Lane<Plain>, Error> {
-    let mut replay = description.replay(PlainDevice);
+fn replay(description: &Description, precision: Precision, records: &[Vec<u8>]) -> Result<Lane<Plain>, Error> {
+    let plan = description.plan(precision)?;
+    let mut replay = description.replay(PlainDevice, &plan);
     records.chunks(3).try_for_each(|piece| block_on(replay.feed(&piece.concat())))?;
     Ok(Lane::new(replay.finish()?, description.tokenizer.clone()))
 }
@@ -27,8 +30,8 @@ fn a_replay_gives_the_same_bits_and_the_version_follows_them() {
     for model in ["tiny-gpt2", "tiny-llama"] {
         for precision in [Precision::Int8, Precision::Int4, Precision::Mxfp4] {
             let (description, mut lane, records) = record(model, precision);
-            assert!(description.is_worth_recording(precision) && !description.is_worth_recording(Precision::F32));
-            assert_eq!(logits(&mut replay(&description, &records).unwrap()), logits(&mut lane));
+            assert!(!description.keeps_weights(precision) && description.keeps_weights(Precision::F32));
+            assert_eq!(logits(&mut replay(&description, precision, &records).unwrap()), logits(&mut lane));
             all.extend(records.concat());
         }
     }
@@ -37,10 +40,12 @@ fn a_replay_gives_the_same_bits_and_the_version_follows_them() {
 }
 
 #[test]
-fn a_recording_that_lacks_a_record_or_is_of_another_model_is_refused() {
+fn a_recording_that_lacks_a_record_or_is_of_another_model_or_plan_is_refused() {
     let (description, _, records) = record("tiny-gpt2", Precision::Int8);
-    let is_refused = |records: &[Vec<u8>]| matches!(replay(&description, records), Err(Error::Stored { .. }));
+    let is_refused =
+        |records: &[Vec<u8>]| matches!(replay(&description, Precision::Int8, records), Err(Error::Stored { .. }));
     assert!(is_refused(&record("tiny-llama", Precision::Int8).2));
+    assert!(is_refused(&record("tiny-gpt2", Precision::Int4).2));
     for index in 0..records.len() {
         assert!(is_refused(&[&records[..index], &records[index + 1..]].concat()), "without {index}");
         let mut cut = records.clone();
@@ -56,7 +61,7 @@ fn a_wrong_word_in_a_head_is_refused_or_harmless() {
     for _ in 0..300 {
         let mut damaged = records.clone();
         damaged[random.usize(..records.len())][random.usize(..24)] ^= 1 << random.u8(..8);
-        match replay(&description, &damaged) {
+        match replay(&description, Precision::Int4, &damaged) {
             Ok(mut lane) => assert_eq!(logits(&mut lane), known),
             Err(error) => assert!(matches!(error, Error::Stored { .. }), "{error}"),
         }

@@ -3,18 +3,19 @@
 use photofinish_engine::conformance::{fixtures, load};
 use photofinish_engine::plain::{Plain, PlainDevice};
 use photofinish_engine::{
-    Backend, Decoder, Error, Lane, Order, Output, Part, Precision, Prompt, Sampling, Silent, Step, TokenId,
+    Backend, CompletionRequest, Error, Lane, Output, Part, Precision, Prompt, Sampling, SequenceInput, Silent, Spec,
+    TokenId,
 };
 use pollster::block_on;
 
-/// The plain decoder, and how many tokens it has run.
+/// The plain backend, and how many tokens it has run.
 struct Counted(Plain, usize);
 
 impl Backend for Counted {
     type Cache = <Plain as Backend>::Cache;
 
-    fn decoder(&self) -> &Decoder {
-        self.0.decoder()
+    fn spec(&self) -> &Spec {
+        self.0.spec()
     }
 
     fn weight_bytes(&self) -> u64 {
@@ -37,18 +38,18 @@ impl Backend for Counted {
         self.0.set_logit_bias(bias)
     }
 
-    fn trade(&mut self, other: &mut Self, part: Part) {
-        self.0.trade(&mut other.0, part);
+    fn swap_part(&mut self, other: &mut Self, part: Part) {
+        self.0.swap_part(&mut other.0, part);
     }
 
     async fn run_into(
         &mut self,
-        steps: &mut [Step<'_, Self::Cache>],
+        inputs: &mut [SequenceInput<'_, Self::Cache>],
         output: Output,
         rows: &mut Vec<f32>,
     ) -> Result<(), Error> {
-        self.1 += steps.iter().map(|step| step.tokens.len()).sum::<usize>();
-        self.0.run_into(steps, output, rows).await
+        self.1 += inputs.iter().map(|input| input.tokens.len()).sum::<usize>();
+        self.0.run_into(inputs, output, rows).await
     }
 }
 
@@ -61,7 +62,7 @@ fn a_next_turn_or_a_new_end_runs_only_its_own_tokens_and_a_timed_run_all() {
         let prompt = Prompt::Tokens(ids.to_vec());
         lane.backend.1 = 0;
         let answer = match is_timed {
-            true => block_on(lane.time(&Order::plain(prompt, 5, Sampling::GREEDY), &mut Silent)).unwrap(),
+            true => block_on(lane.time(&CompletionRequest::plain(prompt, 5, Sampling::GREEDY), &mut Silent)).unwrap(),
             false => block_on(lane.generate(&prompt, 5, Sampling::GREEDY, &mut Silent)).unwrap(),
         };
         (lane.backend.1 + 1 - answer.ids.len(), answer.ids)

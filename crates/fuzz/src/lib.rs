@@ -1,13 +1,15 @@
 //! Feeds seeded mutations of good input to a parser, and fails on a panic, a hang or an oversized allocation.
 //!
-//! It is a short pass unless `PHOTOFINISH_FUZZ_SECONDS` says how long each parser gets. That also takes a new seed.
+//! That is a short pass, and the same every time. Under `scripts/fuzz`, the same tests run a guided fuzzer instead.
 
+#[cfg(fuzzing)]
+mod guided;
 mod mutation;
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
-use std::time::{Duration, Instant, UNIX_EPOCH};
+use std::time::{Duration, Instant};
 
 /// No input here is over 1 MB.
 const MOST_BYTES: u64 = 64 << 20;
@@ -42,16 +44,14 @@ fn watch(name: &str, inputs: &Receiver<Vec<u8>>) {
 /// `parse` says whether it accepted the input, which it must for each of `good`, and must not for every mutant.
 pub fn fuzz(name: &str, rounds: usize, good: &[&[u8]], mut parse: impl FnMut(&[u8]) -> bool) {
     assert!(good.iter().all(|input| parse(input)), "{name} refuses a good input");
-    let seconds = std::env::var("PHOTOFINISH_FUZZ_SECONDS").ok().map(|seconds| seconds.parse().expect("whole seconds"));
-    let seed = seconds.and(UNIX_EPOCH.elapsed().ok()).map_or(1, |now| now.as_secs());
-    let (mut random, started) = (fastrand::Rng::with_seed(seed), Instant::now());
+    #[cfg(fuzzing)]
+    guided::fuzz(good, &mut parse);
+    let (mut random, started) = (fastrand::Rng::with_seed(1), Instant::now());
     let (mut survivors, mut findings, mut counts) = (Vec::<Vec<u8>>::new(), BTreeMap::new(), [0; 2]);
     std::thread::scope(|scope| {
         let (sender, inputs) = channel();
         scope.spawn(move || watch(name, &inputs));
-        for _ in
-            (0..).take_while(|&round| seconds.map_or(round < rounds, |seconds| started.elapsed().as_secs() < seconds))
-        {
+        for _ in 0..rounds {
             let survivor = random.choice(&survivors).filter(|_| random.bool()).map(Vec::as_slice);
             let input = mutation::mutate(survivor.unwrap_or(good[random.usize(..good.len())]), &mut random);
             let _ = sender.send(input.clone());
@@ -82,7 +82,7 @@ pub fn fuzz(name: &str, rounds: usize, good: &[&[u8]], mut parse: impl FnMut(&[u
         }
     });
     let [refused, accepted] = counts;
-    println!("{name}: seed {seed}, {accepted} accepted and {refused} refused in {:.0?}", started.elapsed());
-    assert!(findings.is_empty(), "{name}, with seed {seed}: {:#?}", findings.values());
+    println!("{name}: {accepted} accepted and {refused} refused in {:.0?}", started.elapsed());
+    assert!(findings.is_empty(), "{name}: {:#?}", findings.values());
     assert!(refused > 0 && accepted > 0, "{name} does not tell its inputs apart");
 }

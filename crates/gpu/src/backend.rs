@@ -4,21 +4,22 @@ use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use photofinish_engine::sampler::Sampler;
-use photofinish_engine::{Backend, Decoder, Error, Output, Part, Pause, Sampling, Step, TokenId, TokenSink};
+use photofinish_engine::steps::Slot;
+use photofinish_engine::{Backend, Error, Output, Part, Pause, Sampling, SequenceInput, Spec, TokenId, TokenSink};
 use web_time::Instant;
 
-use crate::Later;
+use crate::BoxedFuture;
 use crate::backlog::{Backlog, Readback};
 use crate::buffer::Buffer;
-use crate::decoding::{Decoding, Picker};
+use crate::decoding::{Decoding, GpuSampler};
 use crate::kernel::Recording;
 use crate::model::{FEW_TOKENS, Model, PASS_TOKENS};
-use crate::pass::{self, Share};
+use crate::pacing::GUESSED_TOKENS_PER_S;
+use crate::pass::{self, SequenceView};
 use crate::variants::SHORT_TILE;
 use crate::{memory, pacing};
 
 /// What is assumed of a GPU until it has been seen at work.
-pub(crate) const GUESSED_TOKENS_PER_S: f64 = 100.0;
 const GUESSED_MULTIPLY_ADDS_PER_S: f64 = 2e10;
 /// A prompt's lead is reported on in this many pieces.
 const FENCES: f64 = 3.0;
@@ -56,13 +57,15 @@ impl Gpu {
     /// Compiles every shader that any later call can need, so that none is compiled while something is timed.
     pub(crate) fn compile(&self) {
         let Self { model, .. } = self;
-        let layers = vec![model.layer_cache(1); model.layers.len()];
-        let mut all = vec![memory::copy(&layers[0], &model.wide)];
-        all.extend(Picker::new(model, &Sampler::new(Sampling::GREEDY, model.decoder.vocabulary, &[]), 1).dispatches);
+        let layers = vec![model.layer_cache(1); model.spec.layers.len()];
+        let mut all = vec![memory::copy(&layers[0], &model.slots[Slot::Qkv])];
+        all.extend(
+            GpuSampler::new(model, &Sampler::new(Sampling::GREEDY, model.spec.sizes.vocabulary, &[]), 1).dispatches,
+        );
         all.extend(memory::read_weights(model).0);
         for tokens in [1, SHORT_TILE.tokens, PASS_TOKENS] {
-            let share = Share { layers: &layers, tokens, reach: model.decoder.context };
-            all.extend(pass::forward(model, &[share], tokens, Output::Logits));
+            let view = SequenceView { layers: &layers, tokens, reach: model.spec.sizes.context };
+            all.extend(pass::forward(model, &[view], tokens, Output::Logits));
         }
         model.set_state(0, 1, [(0, 0)]);
         let mut seen = HashSet::new();
@@ -72,7 +75,7 @@ impl Gpu {
     }
 
     /// The seconds that an answer takes to come from the idle GPU.
-    pub(crate) fn measure_lag(&mut self) -> Later<'_, f64> {
+    pub(crate) fn measure_lag(&mut self) -> BoxedFuture<'_, f64> {
         Box::pin(async move {
             self.settle(self.model.fence()).await?;
             self.tokens.lag = pacing::lag(&self.tokens, || self.model.fence()).await?;
@@ -88,21 +91,21 @@ impl Gpu {
 
     /// Queues one pass of at most `PASS_TOKENS` tokens, whose outputs are its last rows. It stays only so far ahead of
     /// the GPU that Stop acts soon, even where one pass takes seconds.
-    fn queue_pass<'a>(&'a mut self, steps: &'a mut [Step<'_, Cache>], output: Output) -> Later<'a, ()> {
+    fn queue_pass<'a>(&'a mut self, inputs: &'a mut [SequenceInput<'_, Cache>], output: Output) -> BoxedFuture<'a, ()> {
         Box::pin(async move {
             let Self { model, passes, tokens, pause } = self;
-            let (start, outputs) = (steps[0].cache.tokens, steps.iter().map(|step| step.outputs).sum());
-            let (mut rows, mut shares) = (Vec::new(), Vec::new());
-            for Step { cache, tokens, .. } in steps.iter() {
+            let (start, outputs) = (inputs[0].cache.tokens, inputs.iter().map(|input| input.outputs).sum());
+            let (mut rows, mut views) = (Vec::new(), Vec::new());
+            for SequenceInput { cache, tokens, .. } in inputs.iter() {
                 let (shift, reach) =
                     (cache.tokens.wrapping_sub(start + rows.len()) as u32, cache.tokens + tokens.len());
                 assert!(reach <= cache.capacity, "the engine gives a cache room for its tokens");
                 rows.extend(tokens.iter().map(|id| (id.0, shift)));
-                shares.push(Share { layers: &cache.layers, tokens: tokens.len(), reach });
+                views.push(SequenceView { layers: &cache.layers, tokens: tokens.len(), reach });
             }
             model.set_state(start, outputs, rows);
             passes.lag = tokens.lag;
-            for dispatch in pass::forward(model, &shares, outputs, output) {
+            for dispatch in pass::forward(model, &views, outputs, output) {
                 if passes.unreported() >= passes.lead() / FENCES {
                     passes.expect(model.fence());
                 }
@@ -117,7 +120,7 @@ impl Gpu {
                 passes.add(dispatch.work);
                 dispatch.launch(model.client());
             }
-            steps.iter_mut().for_each(|step| step.cache.tokens += step.tokens.len());
+            inputs.iter_mut().for_each(|input| input.cache.tokens += input.tokens.len());
             Ok(())
         })
     }
@@ -125,16 +128,13 @@ impl Gpu {
     /// Runs one pass, and appends its output rows. Without `rows`, they stay on the GPU.
     async fn run_pass(
         &mut self,
-        steps: &mut [Step<'_, Cache>],
+        inputs: &mut [SequenceInput<'_, Cache>],
         output: Output,
         rows: Option<&mut Vec<f32>>,
     ) -> Result<(), Error> {
-        self.queue_pass(steps, output).await?;
-        let (buffer, row) = match output {
-            Output::Logits => (&self.model.logits, self.model.decoder.vocabulary),
-            Output::Hidden => (&self.model.narrow, self.model.decoder.width),
-        };
-        let outputs: usize = steps.iter().map(|step| step.outputs).sum();
+        self.queue_pass(inputs, output).await?;
+        let (buffer, row) = (&self.model.slots[output.slot()], output.slot().width(self.sizes()));
+        let outputs: usize = inputs.iter().map(|input| input.outputs).sum();
         if let Some(rows) = rows.filter(|_| outputs > 0) {
             let readback = self.model.connection.read(buffer, 0, outputs * row);
             rows.extend_from_slice(bytemuck::cast_slice(&self.settle(readback).await?));
@@ -145,7 +145,7 @@ impl Gpu {
     /// Runs any number of one sequence's tokens.
     async fn run_sequence(
         &mut self,
-        Step { cache, tokens, outputs }: &mut Step<'_, Cache>,
+        SequenceInput { cache, tokens, outputs }: &mut SequenceInput<'_, Cache>,
         output: Output,
         mut rows: Option<&mut Vec<f32>>,
     ) -> Result<(), Error> {
@@ -153,24 +153,25 @@ impl Gpu {
         for tokens in tokens.chunks(PASS_TOKENS) {
             left -= tokens.len();
             let outputs = outputs.saturating_sub(left).min(tokens.len());
-            self.run_pass(&mut [Step { cache, tokens, outputs }], output, rows.as_deref_mut()).await?;
+            self.run_pass(&mut [SequenceInput { cache, tokens, outputs }], output, rows.as_deref_mut()).await?;
         }
         Ok(())
     }
 
     /// Sequences that decode share a pass. A prompt has passes of its own.
-    async fn run_steps(
+    async fn run_inputs(
         &mut self,
-        steps: &mut [Step<'_, Cache>],
+        inputs: &mut [SequenceInput<'_, Cache>],
         output: Output,
         rows: &mut Vec<f32>,
     ) -> Result<(), Error> {
-        let decodes = |step: &Step<_>| step.outputs == step.tokens.len() && (1..=FEW_TOKENS).contains(&step.outputs);
-        for alike in steps.chunk_by_mut(|one, other| decodes(one) && decodes(other)) {
-            if let [step] = alike {
-                self.run_sequence(step, output, Some(rows)).await?;
+        let decodes =
+            |input: &SequenceInput<_>| input.outputs == input.tokens.len() && (1..=FEW_TOKENS).contains(&input.outputs);
+        for alike in inputs.chunk_by_mut(|one, other| decodes(one) && decodes(other)) {
+            if let [input] = alike {
+                self.run_sequence(input, output, Some(rows)).await?;
             } else {
-                let longest = alike.iter().map(|step| step.outputs).max().unwrap_or(1);
+                let longest = alike.iter().map(|input| input.outputs).max().unwrap_or(1);
                 for batch in alike.chunks_mut(PASS_TOKENS / longest) {
                     self.run_pass(batch, output, Some(rows)).await?;
                 }
@@ -191,8 +192,8 @@ impl Drop for Gpu {
 impl Backend for Gpu {
     type Cache = Cache;
 
-    fn decoder(&self) -> &Decoder {
-        &self.model.decoder
+    fn spec(&self) -> &Spec {
+        &self.model.spec
     }
 
     fn weight_bytes(&self) -> u64 {
@@ -211,13 +212,14 @@ impl Backend for Gpu {
     }
 
     fn dispatches_per_token(&self) -> Option<usize> {
-        let layers = vec![self.model.state.clone(); self.model.layers.len()];
-        let forward = pass::forward(&self.model, &[Share { layers: &layers, tokens: 1, reach: 1 }], 1, Output::Logits);
-        Some(forward.len() + Picker::DISPATCHES)
+        let layers = vec![self.model.state.clone(); self.model.spec.layers.len()];
+        let forward =
+            pass::forward(&self.model, &[SequenceView { layers: &layers, tokens: 1, reach: 1 }], 1, Output::Logits);
+        Some(forward.len() + GpuSampler::DISPATCHES)
     }
 
     fn new_cache(&mut self, capacity: usize) -> Result<Cache, Error> {
-        let layers = self.model.layers.iter().map(|_| self.model.layer_cache(capacity)).collect();
+        let layers = self.model.spec.layers.iter().map(|_| self.model.layer_cache(capacity)).collect();
         self.model.connection.check().map(|()| Cache { tokens: 0, capacity, layers })
     }
 
@@ -232,24 +234,26 @@ impl Backend for Gpu {
     }
 
     fn set_logit_bias(&mut self, bias: Vec<f32>) -> Result<(), Error> {
-        self.model.head.vectors.write(self.model.client(), 2 * self.model.decoder.width, &bias);
+        if let Some(head) = self.model.linears().last() {
+            head.vectors.write(self.model.client(), 2 * self.sizes().width, &bias);
+        }
         self.model.connection.check()
     }
 
-    fn trade(&mut self, other: &mut Self, part: Part) {
-        self.model.trade(&mut other.model, part);
+    fn swap_part(&mut self, other: &mut Self, part: Part) {
+        self.model.swap_part(&mut other.model, part);
     }
 
     async fn run_into(
         &mut self,
-        steps: &mut [Step<'_, Cache>],
+        inputs: &mut [SequenceInput<'_, Cache>],
         output: Output,
         rows: &mut Vec<f32>,
     ) -> Result<(), Error> {
         rows.clear();
-        let lengths: Vec<_> = steps.iter().map(|step| step.cache.tokens).collect();
-        let outcome = self.run_steps(steps, output, rows).await;
-        outcome.inspect_err(|_| steps.iter_mut().zip(lengths).for_each(|(step, tokens)| step.cache.tokens = tokens))
+        let lengths: Vec<_> = inputs.iter().map(|input| input.cache.tokens).collect();
+        let outcome = self.run_inputs(inputs, output, rows).await;
+        outcome.inspect_err(|_| inputs.iter_mut().zip(lengths).for_each(|(input, tokens)| input.cache.tokens = tokens))
     }
 
     async fn decode(
@@ -263,14 +267,14 @@ impl Backend for Gpu {
         if limit == 0 {
             return Ok(());
         }
-        self.run_sequence(&mut Step { cache, tokens, outputs: 1 }, Output::Logits, None).await?;
+        self.run_sequence(&mut SequenceInput { cache, tokens, outputs: 1 }, Output::Logits, None).await?;
         let Self { model, passes, tokens: backlog, .. } = self;
-        let picker = Picker::new(model, &sampler, limit);
-        picker.dispatches.iter().for_each(|dispatch| dispatch.launch(model.client()));
-        passes.expect(picker.read(model, 0..1));
+        let sampler = GpuSampler::new(model, &sampler, limit);
+        sampler.dispatches.iter().for_each(|dispatch| dispatch.launch(model.client()));
+        passes.expect(sampler.read(model, 0..1));
 
         // The first token is awaited on its own, so that the decode clock starts before any later work does.
-        let decoding = Decoding::new(model, picker, &cache.layers, cache.tokens, limit);
+        let decoding = Decoding::new(model, sampler, &cache.layers, cache.tokens, limit);
         let (first, mut decoding) = (passes.drain().await?[0], decoding?);
         decoding.first = first;
         if !sink.accept(&[TokenId(first)]).await? {

@@ -7,10 +7,10 @@ use std::collections::VecDeque;
 
 use photofinish_engine::Error;
 
-use crate::Later;
+use crate::BoxedFuture;
 
 /// Words on their way from the GPU. They are sent for when it is made, and it must be awaited.
-pub type Readback = Later<'static, Vec<u32>>;
+pub type Readback = BoxedFuture<'static, Vec<u32>>;
 
 /// Seconds since any fixed moment.
 pub type Clock = fn() -> f64;

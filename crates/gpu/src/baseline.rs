@@ -1,12 +1,13 @@
-//! The decoder in burn's own tensor operations, as anyone would first write it: f32, nothing fused, and the logits
+//! The steps in burn's own tensor operations, as anyone would first write it: f32, nothing fused, and the logits
 //! read back for each token. The kernels are tested against it, and timed against it.
 
 use burn::tensor::{Bool, Int, Tensor, TensorData, activation};
 use cubecl::wgpu::WgpuDevice;
 use photofinish_engine::matrix::Matrix;
+use photofinish_engine::steps::{self, Attention, Combine, NormId, Product, Slot, Slots, Step};
 use photofinish_engine::{
-    Backend, Decoder, Device, Error, Linear, MatrixKind, Norm, Output, Part, Precision, Rows, Shape, Step, TokenId,
-    Weights,
+    Activation, Backend, Device, Error, Format, MatrixKind, NormKind, NormSpec, Output, Part, Rows, SequenceInput,
+    Shape, Sizes, Spec, Weights,
 };
 
 use crate::GpuDevice;
@@ -36,27 +37,34 @@ impl Device for BaselineDevice {
     type Matrix = Matrix;
     type Backend = Baseline;
 
-    fn allocate(&self, shape: Shape, precision: Precision) -> Result<Matrix, Error> {
-        Matrix::zeros(shape, precision)
+    fn allocate(&self, shape: Shape, format: Format) -> Result<Matrix, Error> {
+        Matrix::zeros(shape, format)
     }
 
     fn write_rows(&self, matrix: &mut Matrix, first_row: usize, rows: Rows<'_>) {
         matrix.write_rows(first_row, rows);
     }
 
-    fn assemble(self, decoder: Decoder, weights: Weights<Matrix>) -> Result<Baseline, Error> {
+    fn assemble(self, spec: Spec, weights: Weights<Matrix>) -> Result<Baseline, Error> {
         let weights = weights.try_map::<_, _, Error>(
             |matrix| Ok(self.table(matrix.values(0..matrix.shape.rows), matrix.shape.columns)),
             |vector| Ok(self.table(vector.clone(), vector.len())),
         )?;
-        let logit_bias = self.table(vec![0.0; decoder.vocabulary], decoder.vocabulary);
-        self.connection.check().map(|()| Baseline { device: self, decoder, weights, logit_bias })
+        let logit_bias = self.table(vec![0.0; spec.sizes.vocabulary], spec.sizes.vocabulary);
+        self.connection.check().map(|()| Baseline {
+            device: self,
+            steps: steps::lower(&spec),
+            spec,
+            weights,
+            logit_bias,
+        })
     }
 }
 
 pub struct Baseline {
     device: BaselineDevice,
-    decoder: Decoder,
+    spec: Spec,
+    steps: Vec<Step>,
     /// A vector is a table of one row.
     weights: Weights<Tensor<2>, Tensor<2>>,
     logit_bias: Tensor<2>,
@@ -69,27 +77,41 @@ pub struct Cache {
     layers: Vec<Tensor<3>>,
 }
 
-fn apply(linear: &Linear<Tensor<2>, Tensor<2>>, x: Tensor<2>) -> Tensor<2> {
-    x.matmul(linear.matrix.clone().transpose()) + linear.bias.clone()
-}
-
 impl Baseline {
-    fn normalize(&self, norm: &Norm<Tensor<2>>, x: Tensor<2>) -> Tensor<2> {
-        let x = if self.decoder.centred { x.clone() - x.mean_dim(1) } else { x };
-        let deviation = (x.clone().square().mean_dim(1) + self.decoder.norm_epsilon).sqrt();
+    fn normalize(&self, id: NormId, spec: NormSpec, x: Tensor<2>) -> Tensor<2> {
+        let norm = self.weights.norm(id);
+        let x = if spec.kind == NormKind::Layer { x.clone() - x.mean_dim(1) } else { x };
+        let deviation = (x.clone().square().mean_dim(1) + spec.epsilon).sqrt();
         x / deviation * norm.gain.clone() + norm.bias.clone()
     }
 
-    /// From `[tokens, qkv_width]` to `[tokens, query_width]`. `positions` has the tokens' rows.
-    fn attend(&self, qkv: Tensor<2>, positions: &Tensor<2>, cache: &mut Cache, layer: usize) -> Tensor<2> {
-        let Decoder { heads, kv_heads, head_width, .. } = self.decoder;
+    /// `[tokens, row]`: these positions' rows of the table that starts at `first` in `weights.positions`.
+    fn positions(&self, first: usize, row: usize, cached: usize, tokens: usize) -> Tensor<2> {
+        self.weights.positions.clone().narrow(1, first + cached * row, tokens * row).reshape([tokens, row])
+    }
+
+    fn multiply(&self, product: Product, x: Tensor<2>) -> Tensor<2> {
+        let (bands, bias) = self.weights.operands(product, &self.logit_bias);
+        let times = |band: &Tensor<2>| x.clone().matmul(band.clone().transpose());
+        let y = if let [whole] = bands { times(whole) } else { Tensor::cat(bands.iter().map(times).collect(), 1) };
+        match product.activation {
+            None => y + bias.clone(),
+            Some(Activation::Gelu) => activation::gelu_approximate(y + bias.clone()),
+            Some(Activation::Silu) => activation::silu(y + bias.clone()),
+        }
+    }
+
+    /// From `[tokens, qkv_width]` to `[tokens, query_width]`.
+    fn attend(&self, attention: Attention, qkv: Tensor<2>, cache: &mut Cache) -> Tensor<2> {
+        let (Sizes { heads, kv_heads, head_width, .. }, layer) = (self.spec.sizes, attention.layer);
         let (tokens, seen) = (qkv.dims()[0], cache.tokens + qkv.dims()[0]);
         let qkv = qkv.reshape([tokens, heads + 2 * kv_heads, head_width]).swap_dims(0, 1);
         let mut turned = qkv.clone().narrow(0, 0, heads + kv_heads);
-        if self.decoder.rotary_base.is_some() {
+        if let Some(table) = attention.rotations {
+            let positions = self.positions(table, head_width, cache.tokens, tokens);
             let halves =
                 |all: Tensor<3>| [0, 1].map(|half| all.clone().narrow(2, half * head_width / 2, head_width / 2));
-            let ([a, b], [cos, sin]) = (halves(turned), halves(positions.clone().unsqueeze_dim(0)));
+            let ([a, b], [cos, sin]) = (halves(turned), halves(positions.unsqueeze_dim(0)));
             turned = Tensor::cat(vec![a.clone() * cos.clone() - b.clone() * sin.clone(), b * cos + a * sin], 2);
         }
         let new =
@@ -98,11 +120,11 @@ impl Baseline {
             Some(earlier) => Tensor::cat(vec![earlier.clone().narrow(1, 0, cache.tokens), new], 1),
             None => new,
         };
-        cache.layers.resize(self.decoder.layers, kept.clone());
+        cache.layers.resize(self.spec.layers.len(), kept.clone());
         cache.layers[layer] = kept.clone();
 
         let queries = turned.narrow(0, 0, heads).reshape([kv_heads, heads / kv_heads * tokens, head_width]);
-        let mut scores = queries.matmul(kept.clone().narrow(0, 0, kv_heads).transpose()) / (head_width as f32).sqrt();
+        let mut scores = queries.matmul(kept.clone().narrow(0, 0, kv_heads).transpose()) / attention.score_divisor;
         if tokens > 1 {
             let later = Tensor::<2, Bool>::tril_mask([tokens, seen], cache.tokens as i64, &self.device.burn);
             let later = later.repeat_dim(0, heads / kv_heads).unsqueeze_dim::<3>(0).expand(scores.dims());
@@ -112,36 +134,46 @@ impl Baseline {
         mixed.reshape([heads, tokens, head_width]).swap_dims(0, 1).reshape([tokens, heads * head_width])
     }
 
-    /// `[tokens, width]`: the stream after the last layer.
-    fn forward(&self, cache: &mut Cache, tokens: &[TokenId]) -> Tensor<2> {
-        let (decoder, weights) = (&self.decoder, &self.weights);
-        let ids = TensorData::new(tokens.iter().map(|id| id.0 as i32).collect(), [tokens.len()]);
-        let mut x = weights.table.clone().select(0, Tensor::<1, Int>::from_data(ids, &self.device.burn));
-        let row = weights.positions.dims()[1] / decoder.context;
-        let positions = weights.positions.clone().reshape([decoder.context, row]).narrow(0, cache.tokens, tokens.len());
-        if decoder.rotary_base.is_none() {
-            x = x + positions.clone();
-        }
-        for (index, layer) in weights.layers.iter().enumerate() {
-            let qkv = apply(&layer.qkv, self.normalize(&layer.attention_norm, x.clone()));
-            x = x + apply(&layer.attention_out, self.attend(qkv, &positions, cache, index));
-            let normed = self.normalize(&layer.feed_norm, x.clone());
-            let inner = match &layer.gate {
-                Some(gate) => activation::silu(apply(gate, normed.clone())) * apply(&layer.up, normed),
-                None => activation::gelu_approximate(apply(&layer.up, normed)),
+    /// The output rows, if there are any.
+    fn forward(
+        &self,
+        SequenceInput { cache, tokens, outputs }: &mut SequenceInput<'_, Cache>,
+        output: Output,
+    ) -> Option<Tensor<2>> {
+        let (mut slots, count) = (Slots::<Option<Tensor<2>>>::default(), tokens.len());
+        for &step in output.steps(&self.steps) {
+            let (slot, values) = match step {
+                Step::Embed { adds_positions } => {
+                    let ids = TensorData::new(tokens.iter().map(|id| id.0 as i32).collect(), [count]);
+                    let x = self.weights.table.clone().select(0, Tensor::<1, Int>::from_data(ids, &self.device.burn));
+                    let positions = || self.positions(0, self.spec.sizes.width, cache.tokens, count);
+                    (Slot::Stream, if adds_positions { x + positions() } else { x })
+                }
+                Step::Normalize(id, spec) => (Slot::Normed, self.normalize(id, spec, slots[Slot::Stream].clone()?)),
+                Step::Multiply(product) => {
+                    let y = self.multiply(product, slots[product.from].clone()?);
+                    let combined = match product.combine {
+                        Combine::Replace => y,
+                        Combine::Add => slots[product.to].take()? + y,
+                        Combine::Multiply => slots[product.to].take()? * y,
+                    };
+                    (product.to, combined)
+                }
+                Step::Attend(attention) => (Slot::Attended, self.attend(attention, slots[Slot::Qkv].take()?, cache)),
+                Step::KeepOutputs if *outputs == 0 => return None,
+                Step::KeepOutputs => (Slot::Stream, slots[Slot::Stream].take()?.narrow(0, count - *outputs, *outputs)),
             };
-            x = x + apply(&layer.down, inner);
+            slots[slot] = Some(values);
         }
-        cache.tokens += tokens.len();
-        x
+        slots[output.slot()].take()
     }
 }
 
 impl Backend for Baseline {
     type Cache = Cache;
 
-    fn decoder(&self) -> &Decoder {
-        &self.decoder
+    fn spec(&self) -> &Spec {
+        &self.spec
     }
 
     fn weight_bytes(&self) -> u64 {
@@ -162,12 +194,12 @@ impl Backend for Baseline {
     }
 
     fn set_logit_bias(&mut self, bias: Vec<f32>) -> Result<(), Error> {
-        self.logit_bias = self.device.table(bias, self.decoder.vocabulary);
+        self.logit_bias = self.device.table(bias, self.spec.sizes.vocabulary);
         Ok(())
     }
 
-    fn trade(&mut self, other: &mut Self, part: Part) {
-        self.weights.trade(&mut other.weights, part);
+    fn swap_part(&mut self, other: &mut Self, part: Part) {
+        self.weights.swap_part(&mut other.weights, part);
         if part == Part::Kind(MatrixKind::Vocabulary) {
             std::mem::swap(&mut self.logit_bias, &mut other.logit_bias);
         }
@@ -175,19 +207,16 @@ impl Backend for Baseline {
 
     async fn run_into(
         &mut self,
-        steps: &mut [Step<'_, Cache>],
+        inputs: &mut [SequenceInput<'_, Cache>],
         output: Output,
         rows: &mut Vec<f32>,
     ) -> Result<(), Error> {
         let failed = |error: &dyn std::fmt::Debug| Error::Gpu(format!("{error:?}"));
         rows.clear();
-        for Step { cache, tokens, outputs } in steps {
-            let x = self.forward(cache, tokens);
-            if *outputs > 0 {
-                let mut out = self.normalize(&self.weights.final_norm, x.narrow(0, tokens.len() - *outputs, *outputs));
-                if output == Output::Logits {
-                    out = out.matmul(self.weights.head().clone().transpose()) + self.logit_bias.clone();
-                }
+        for input in inputs {
+            let out = self.forward(input, output);
+            input.cache.tokens += input.tokens.len();
+            if let Some(out) = out {
                 let data = out.into_data_async().await.map_err(|error| failed(&error))?;
                 rows.extend(data.try_into_vec::<f32>().map_err(|error| failed(&error))?);
             }

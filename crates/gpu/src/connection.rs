@@ -8,7 +8,7 @@ use cubecl::server::ServerError;
 use cubecl::wgpu::{AutoGraphicsApi, RuntimeOptions, WgpuDevice, WgpuInitError, wgpu};
 use photofinish_engine::Error;
 
-use crate::Later;
+use crate::BoxedFuture;
 use crate::backlog::Readback;
 use crate::buffer::Buffer;
 
@@ -46,7 +46,7 @@ impl Fault {
 
 impl Connection {
     /// Opens the system's preferred adapter, once per process.
-    pub fn open() -> Later<'static, Self> {
+    pub fn open() -> BoxedFuture<'static, Self> {
         Box::pin(Self::connect())
     }
 

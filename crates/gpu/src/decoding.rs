@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use photofinish_engine::sampler::Sampler;
+use photofinish_engine::steps::Slot;
 use photofinish_engine::{Error, Output};
 
 use crate::backlog::Readback;
@@ -10,7 +11,7 @@ use crate::buffer::Buffer;
 use crate::kernel::{Dispatch, Recording, Shader, Wgsl};
 use crate::model::Model;
 use crate::pacing::Sequence;
-use crate::pass::{self, Pass, Share};
+use crate::pass::{self, Pass, SequenceView};
 
 /// The logits that a thread of `survey.wgsl` takes.
 const STRETCH: usize = 32;
@@ -18,19 +19,19 @@ const STRETCH: usize = 32;
 const PICKED: usize = 6;
 
 /// The sampler's buffers and dispatches.
-pub struct Picker {
+pub struct GpuSampler {
     words: Vec<u32>,
     settings: Buffer,
     picks: Buffer,
     pub dispatches: [Dispatch; Self::DISPATCHES],
 }
 
-impl Picker {
+impl GpuSampler {
     pub const DISPATCHES: usize = 2;
 
     pub fn new(model: &Model, sampler: &Sampler, limit: usize) -> Self {
         const SURVEY_THREADS: usize = 64;
-        let (client, vocabulary, settings) = (model.client(), model.decoder.vocabulary, sampler.settings());
+        let (client, vocabulary, settings) = (model.client(), model.spec.sizes.vocabulary, sampler.settings());
         let header: [u32; PICKED] = [
             sampler.sharpness().unwrap_or(0.0).to_bits(),
             settings.top_k,
@@ -41,8 +42,12 @@ impl Picker {
         ];
         let (words, stretches) = ([&header[..], &[0], sampler.seen()].concat(), vocabulary.div_ceil(STRETCH));
         let (settings, picks) = (Buffer::holding(client, &words), Buffer::empty(client, limit));
-        let shared =
-            [model.state.clone(), model.logits.clone(), settings.clone(), Buffer::empty(client, 4 * stretches)];
+        let shared = [
+            model.state.clone(),
+            model.slots[Slot::Logits].clone(),
+            settings.clone(),
+            Buffer::empty(client, 4 * stretches),
+        ];
         let (survey, sample) =
             (Shader::new(&[Wgsl::Sampling, Wgsl::Survey], SURVEY_THREADS), [Wgsl::Sampling, Wgsl::Sample]);
         let dispatches = [
@@ -54,7 +59,7 @@ impl Picker {
 
     pub fn read(&self, model: &Model, picks: Range<usize>) -> Readback {
         let (readback, vocabulary) =
-            (model.connection.read(&self.picks, picks.start, picks.len()), model.decoder.vocabulary);
+            (model.connection.read(&self.picks, picks.start, picks.len()), model.spec.sizes.vocabulary);
         Box::pin(async move {
             let ids = readback.await?;
             if ids.iter().all(|&id| (id as usize) < vocabulary) { Ok(ids) } else { Err(Error::NotFinite) }
@@ -73,7 +78,7 @@ struct Stride {
 
 pub struct Decoding<'a> {
     model: &'a Model,
-    picker: Picker,
+    sampler: GpuSampler,
     /// The tokens in the cache before step 1.
     start: usize,
     /// While attention needs no splitting, and from then on.
@@ -85,18 +90,24 @@ pub struct Decoding<'a> {
 }
 
 impl<'a> Decoding<'a> {
-    pub fn new(model: &'a Model, picker: Picker, layers: &[Buffer], start: usize, limit: usize) -> Result<Self, Error> {
+    pub fn new(
+        model: &'a Model,
+        sampler: GpuSampler,
+        layers: &[Buffer],
+        start: usize,
+        limit: usize,
+    ) -> Result<Self, Error> {
         let unsplit = (1..limit).take_while(|step| Pass::splits(model, start + step) == 1).count();
         let mut ends = vec![0, unsplit, limit - 1];
         ends.dedup();
         let stride = |&last_step: &usize| {
-            let share = Share { layers, tokens: 1, reach: start + last_step };
-            let dispatches = [&pass::forward(model, &[share], 1, Output::Logits)[..], &picker.dispatches].concat();
+            let share = SequenceView { layers, tokens: 1, reach: start + last_step };
+            let dispatches = [&pass::forward(model, &[share], 1, Output::Logits)[..], &sampler.dispatches].concat();
             let pair = Recording::new(model.client(), [&dispatches[..], &dispatches].concat())?;
             Ok(Stride { last_step, dispatches, pair })
         };
         let strides = ends[1..].iter().map(stride).collect::<Result<_, Error>>()?;
-        Ok(Self { model, picker, start, strides, first: 0, steps: 0 })
+        Ok(Self { model, sampler, start, strides, first: 0, steps: 0 })
     }
 }
 
@@ -112,11 +123,11 @@ impl Sequence for Decoding<'_> {
             next += count;
         }
         self.steps = self.steps.max(steps.end - 1);
-        Ok(self.picker.read(self.model, steps))
+        Ok(self.sampler.read(self.model, steps))
     }
 
     fn rewind(&mut self) {
-        let Self { model, picker: Picker { words, settings, .. }, first, .. } = self;
+        let Self { model, sampler: GpuSampler { words, settings, .. }, first, .. } = self;
         words[PICKED] = 1;
         words[PICKED + 1 + *first as usize / 32] |= 1 << (*first % 32);
         settings.write(model.client(), 0, words);

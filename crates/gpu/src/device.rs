@@ -5,32 +5,32 @@ use std::sync::{Arc, OnceLock};
 
 use cubecl::wgpu::wgpu;
 use photofinish_engine::{
-    Decoder, Device, Error, Precision, Rows, Shape, Tuned, TuningStore, Weights, self_check, sha256,
+    Device, Error, Format, Rows, Shape, Sizes, Spec, Tuned, TuningStore, Weights, self_check, sha256,
 };
 
-use crate::Later;
+use crate::BoxedFuture;
 use crate::backend::{Gpu, clock};
 use crate::connection::Connection;
 use crate::kernel::SOURCES;
 use crate::matrix::Matrix;
 use crate::model::{Kernels, Model};
 use crate::tuner;
-use crate::variants::{ATTENTIONS, MATVECS, TILES, Task, Tuning};
+use crate::variants::{ATTENTIONS, MATVECS, TILES, Tuning, Workload};
 
-/// WebGPU's default limit on one binding. GPT-2's f32 token table is larger, so matrices come in parts.
+/// WebGPU's default limit on one binding. GPT-2's f32 token table is larger, so matrices come in segments.
 const BINDING_BYTES: usize = 128 << 20;
 
 #[derive(Clone)]
 pub struct GpuDevice {
     pub(crate) connection: Connection,
-    part_bytes: usize,
+    segment_bytes: usize,
     kernels: Kernels,
     /// What a browser says of the adapter beyond its name.
     identity: String,
     /// Whether it has failed the self-check with subgroups.
     shuns_subgroups: Arc<AtomicBool>,
-    /// Whether it has passed the self-check, by precision.
-    passed: Arc<[OnceLock<()>; Precision::ALL.len()]>,
+    /// Whether it has passed the self-check, by format.
+    passed: Arc<[OnceLock<()>; Format::ALL.len()]>,
 }
 
 impl GpuDevice {
@@ -40,7 +40,7 @@ impl GpuDevice {
         let kernels =
             Kernels { has_subgroups: connection.features.contains(wgpu::Features::SUBGROUP), ..Kernels::default() };
         let (identity, shuns_subgroups, passed) = Default::default();
-        Ok(Self { connection, part_bytes: BINDING_BYTES, kernels, identity, shuns_subgroups, passed })
+        Ok(Self { connection, segment_bytes: BINDING_BYTES, kernels, identity, shuns_subgroups, passed })
     }
 
     pub fn adapter_name(&self) -> &str {
@@ -52,10 +52,10 @@ impl GpuDevice {
         self.connection.adapter.device_type == wgpu::DeviceType::Cpu
     }
 
-    /// Cuts matrices into smaller parts, so that small models can test the cutting.
+    /// Cuts matrices into smaller segments, so that small models can test the cutting.
     #[doc(hidden)]
-    pub fn with_part_bytes(self, part_bytes: usize) -> Self {
-        Self { part_bytes, ..self }
+    pub fn with_segment_bytes(self, segment_bytes: usize) -> Self {
+        Self { segment_bytes, ..self }
     }
 
     /// Models start with these variants, so that tests can force each one.
@@ -74,14 +74,13 @@ impl GpuDevice {
         Self { identity, ..self }
     }
 
-    /// How its answers differ from the plain decoder's, if they do.
-    fn find_fault(&self, precision: Precision) -> Later<'_, Option<String>> {
+    /// How its answers differ from the plain backend's, if they do.
+    fn find_fault(&self, format: Format) -> BoxedFuture<'_, Option<String>> {
         Box::pin(async move {
             // It is long enough for both kinds of tile, and for attention to be split.
-            let mut llama = self_check::small_llama();
-            llama.context = self.kernels.tuning.attention().span() + 20;
-            for decoder in [self_check::small_decoder(), llama] {
-                match self_check::find_fault(self.clone(), &decoder, precision).await {
+            let long = Sizes { context: self.kernels.tuning.attention().span() + 20, ..self_check::SMALL_GROUPED };
+            for spec in [self_check::gpt2(self_check::SMALL), self_check::llama(long)] {
+                match self_check::find_fault(self.clone(), &spec, &[format]).await {
                     Ok(None) => {}
                     Ok(Some(fault)) | Err(Error::Gpu(fault)) => return Ok(Some(fault)),
                     Err(Error::NotFinite) => return Ok(Some("its results were not finite".to_owned())),
@@ -94,20 +93,20 @@ impl GpuDevice {
 
     /// Names all that the best tuning depends on: the adapter, this release's kernels, and the model's shapes.
     fn tuning_key(&self, model: &Model) -> String {
-        let matrices: Vec<_> = model.stages().map(|stage| (stage.matrix.shape, stage.matrix.precision)).collect();
-        let Decoder { heads, head_width, .. } = model.decoder;
-        let release = (env!("CARGO_PKG_VERSION"), SOURCES, MATVECS, TILES, ATTENTIONS, Task::ALL);
+        let matrices: Vec<_> = model.matrices().map(|matrix| (matrix.shape, matrix.format)).collect();
+        let Sizes { heads, head_width, .. } = model.spec.sizes;
+        let release = (env!("CARGO_PKG_VERSION"), SOURCES, MATVECS, TILES, ATTENTIONS, Workload::ALL);
         let device = (&self.connection.adapter, &self.identity, model.kernels.has_subgroups);
         sha256(format!("{release:?} {device:?} {matrices:?} {heads} {head_width}").as_bytes())
     }
 
     /// Gives the model these variants, if they pass the self-check. It keeps its own otherwise.
-    fn adopt<'a>(&'a self, gpu: &'a mut Gpu, tuning: Tuning) -> Later<'a, bool> {
+    fn adopt<'a>(&'a self, gpu: &'a mut Gpu, tuning: Tuning) -> BoxedFuture<'a, bool> {
         Box::pin(async move {
-            let kernels = Kernels { tuning, least_width: gpu.model.decoder.width, ..gpu.model.kernels };
-            let is_used = |&precision: &_| gpu.model.stages().any(|stage| stage.matrix.precision == precision);
-            for precision in Precision::ALL.into_iter().filter(is_used).filter(|_| tuning != gpu.model.kernels.tuning) {
-                if (Self { kernels, ..self.clone() }).find_fault(precision).await?.is_some() {
+            let kernels = Kernels { tuning, least_width: gpu.model.spec.sizes.width, ..gpu.model.kernels };
+            let is_used = |&format: &_| gpu.model.matrices().any(|matrix| matrix.format == format);
+            for format in Format::with_kernels().filter(is_used).filter(|_| tuning != gpu.model.kernels.tuning) {
+                if (Self { kernels, ..self.clone() }).find_fault(format).await?.is_some() {
                     return self.connection.check().map(|()| false);
                 }
             }
@@ -122,14 +121,14 @@ impl Device for GpuDevice {
     type Matrix = Matrix;
     type Backend = Gpu;
 
-    async fn vouch_for(&self, precision: Precision) -> Result<(), Error> {
-        let passed = &self.passed[precision as usize];
+    async fn verify(&self, format: Format) -> Result<(), Error> {
+        let passed = &self.passed[format as usize];
         if passed.get().is_some() {
             return Ok(());
         }
-        let mut fault = self.find_fault(precision).await?;
+        let mut fault = self.find_fault(format).await?;
         if fault.is_some() && self.kernels.has_subgroups && !self.shuns_subgroups.swap(true, Ordering::Relaxed) {
-            fault = self.find_fault(precision).await?;
+            fault = self.find_fault(format).await?;
         }
         match fault {
             Some(fault) => Err(Error::Gpu(format!("it did not pass the self-check ({fault})"))),
@@ -137,8 +136,8 @@ impl Device for GpuDevice {
         }
     }
 
-    fn allocate(&self, shape: Shape, precision: Precision) -> Result<Matrix, Error> {
-        let matrix = Matrix::empty(&self.connection.client, shape, precision, self.part_bytes);
+    fn allocate(&self, shape: Shape, format: Format) -> Result<Matrix, Error> {
+        let matrix = Matrix::empty(&self.connection.client, shape, format, self.segment_bytes)?;
         self.connection.check().map(|()| matrix)
     }
 
@@ -146,9 +145,9 @@ impl Device for GpuDevice {
         matrix.write_rows(&self.connection.client, first_row, rows);
     }
 
-    fn assemble(self, decoder: Decoder, weights: Weights<Matrix>) -> Result<Gpu, Error> {
+    fn assemble(self, spec: Spec, weights: Weights<Matrix>) -> Result<Gpu, Error> {
         let has_subgroups = self.kernels.has_subgroups && !self.shuns_subgroups.load(Ordering::Relaxed);
-        let gpu = Gpu::new(Model::new(&self.connection, Kernels { has_subgroups, ..self.kernels }, decoder, weights));
+        let gpu = Gpu::new(Model::new(&self.connection, Kernels { has_subgroups, ..self.kernels }, spec, weights));
         self.connection.check().map(|()| gpu)
     }
 

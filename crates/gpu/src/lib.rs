@@ -14,13 +14,15 @@ mod buffer;
 mod connection;
 mod decoding;
 mod device;
-mod job;
+mod formats;
 mod kernel;
 mod matrix;
 mod memory;
 mod model;
 mod pacing;
+mod params;
 mod pass;
+mod stages;
 mod tuner;
 mod variants;
 
@@ -33,4 +35,4 @@ pub use variants::Tuning;
 
 /// An `async fn` is compiled where it is awaited, and the worker is optimized for speed. A boxed future is compiled
 /// here, for size, which suits whatever only sets things up.
-type Later<'a, T> = std::pin::Pin<Box<dyn Future<Output = Result<T, photofinish_engine::Error>> + 'a>>;
+type BoxedFuture<'a, T> = std::pin::Pin<Box<dyn Future<Output = Result<T, photofinish_engine::Error>> + 'a>>;

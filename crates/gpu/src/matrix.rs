@@ -5,95 +5,83 @@
 
 use bytemuck::Pod;
 use cubecl::client::Client;
-use photofinish_engine::blocks::BLOCK;
-use photofinish_engine::{Precision, Rows, Shape};
+use photofinish_engine::{Error, Format, Rows, Shape, Sizes};
 
 use crate::buffer::Buffer;
+use crate::formats::{self, Load, Storage};
 
 const PANEL: usize = 8;
 
 #[derive(Clone)]
 pub struct Matrix {
     pub shape: Shape,
-    pub precision: Precision,
-    pub parts: Vec<Part>,
+    pub format: Format,
+    pub storage: &'static Storage,
+    pub segments: Vec<Segment>,
 }
 
 /// Rows that fit in one binding.
 #[derive(Clone)]
-pub struct Part {
+pub struct Segment {
     pub first_row: usize,
     pub rows: usize,
     pub values: Buffer,
-    /// Unless it is f32: one for each block, in panels like the values.
+    /// Unless it is f32: one for each 32 columns, in panels like the values.
     pub scales: Option<Buffer>,
 }
 
 impl Matrix {
-    pub fn empty(client: &Client, shape: Shape, precision: Precision, part_bytes: usize) -> Self {
-        let (weights_per_word, scale_bytes) = match precision {
-            Precision::F32 => (1, 0),
-            Precision::Int8 => (4, 2),
-            Precision::Int4 => (8, 2),
-            Precision::Mxfp4 => (8, 1),
-        };
-        let row_words = shape.columns / weights_per_word;
-        let part_rows = (part_bytes / 4 / row_words / Rows::BATCH).max(1) * Rows::BATCH;
-        let part = |first_row: usize| {
-            let rows = part_rows.min(shape.rows - first_row);
+    pub fn empty(client: &Client, shape: Shape, format: Format, segment_bytes: usize) -> Result<Self, Error> {
+        let (storage, runs) = (formats::storage(format)?, shape.columns / Sizes::COLUMN_STEP);
+        let row_words = runs * storage.loads * size_of::<Load>() / 4;
+        let segment_rows = (segment_bytes / 4 / row_words / Rows::BATCH).max(1) * Rows::BATCH;
+        let segment = |first_row: usize| {
+            let rows = segment_rows.min(shape.rows - first_row);
             let padded = rows.next_multiple_of(PANEL);
-            let scales = || Buffer::empty(client, padded * shape.columns / BLOCK * scale_bytes / 4);
+            let scales = || Buffer::empty(client, padded * runs * storage.scale_bytes / 4);
             let values = Buffer::empty(client, padded * row_words);
-            Part { first_row, rows, values, scales: (scale_bytes > 0).then(scales) }
+            Segment { first_row, rows, values, scales: (storage.scale_bytes > 0).then(scales) }
         };
-        Self { shape, precision, parts: (0..shape.rows).step_by(part_rows).map(part).collect() }
+        Ok(Self { shape, format, storage, segments: (0..shape.rows).step_by(segment_rows).map(segment).collect() })
+    }
+
+    pub fn buffers(&self) -> impl Iterator<Item = &Buffer> {
+        self.segments.iter().flat_map(Segment::buffers)
     }
 
     pub fn bytes(&self) -> u64 {
-        self.parts.iter().flat_map(Part::buffers).map(Buffer::bytes).sum()
+        self.buffers().map(Buffer::bytes).sum()
     }
 
-    /// A batch never spans two parts, since a part is a multiple of `Rows::BATCH` rows.
+    /// A batch never spans two segments, since a segment is a multiple of `Rows::BATCH` rows.
     pub fn write_rows(&self, client: &Client, first_row: usize, rows: Rows<'_>) {
-        let part = &self.parts[first_row / self.parts[0].rows];
-        let at = Place { client, first_row: first_row - part.first_row, columns: self.shape.columns };
-        match (rows, &part.scales) {
-            (Rows::F32(values), None) => at.write(&part.values, 4, values.as_chunks::<4>().0.iter().copied()),
-            (Rows::Int8(blocks), Some(scales)) => {
-                let halves = blocks.iter().flat_map(|block| bytemuck::cast::<_, [[i8; 16]; 2]>(block.values));
-                at.write(&part.values, 16, halves);
-                at.write(scales, BLOCK, blocks.iter().map(|block| block.scale));
-            }
-            (Rows::Int4(blocks), Some(scales)) => {
-                at.write(&part.values, BLOCK, blocks.iter().map(|block| block.codes));
-                at.write(scales, BLOCK, blocks.iter().map(|block| block.scale));
-            }
-            (Rows::Mxfp4(blocks), Some(scales)) => {
-                at.write(&part.values, BLOCK, blocks.iter().map(|block| block.codes));
-                at.write(scales, BLOCK, blocks.iter().map(|block| block.exponent));
-            }
-            _ => unreachable!("rows come in the precision of their matrix"),
+        let segment = &self.segments[first_row / self.segments[0].rows];
+        let upload = Upload { client, first_row: first_row - segment.first_row, rows: rows.count() };
+        let (values, scales) = (self.storage.split)(rows);
+        upload.write(&segment.values, &values);
+        match &segment.scales {
+            Some(buffer) if self.storage.scale_bytes == 2 => upload.write(buffer, scales.as_chunks::<2>().0),
+            Some(buffer) => upload.write(buffer, &scales),
+            None => {}
         }
     }
 }
 
-/// Where a batch of rows goes in a part.
-struct Place<'a> {
+/// A batch of rows on its way into a segment.
+struct Upload<'a> {
     client: &'a Client,
     first_row: usize,
-    columns: usize,
+    rows: usize,
 }
 
-impl Place<'_> {
-    /// Each item stands for `item_columns` columns of a row.
-    fn write<T: Pod + Send + Sync>(&self, buffer: &Buffer, item_columns: usize, items: impl Iterator<Item = T>) {
-        let per_row = self.columns / item_columns;
-        let first_word = self.first_row * per_row * size_of::<T>() / 4;
-        buffer.write(self.client, first_word, &panels(&items.collect::<Vec<_>>(), per_row));
+impl Upload<'_> {
+    fn write<T: Pod + Send + Sync>(&self, buffer: &Buffer, items: &[T]) {
+        let per_row = items.len() / self.rows;
+        buffer.write(self.client, self.first_row * per_row * size_of::<T>() / 4, &panels(items, per_row));
     }
 }
 
-impl Part {
+impl Segment {
     pub fn buffers(&self) -> impl Iterator<Item = &Buffer> {
         std::iter::once(&self.values).chain(&self.scales)
     }

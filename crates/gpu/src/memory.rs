@@ -17,8 +17,7 @@ pub fn read_weights(model: &Model) -> (Vec<Dispatch>, u64) {
     const AT_ONCE: usize = 7;
     /// Of 16 bytes, by each thread from the largest buffer.
     const READS: u64 = 4;
-    let parts = model.stages().flat_map(|stage| &stage.matrix.parts);
-    let mut buffers: Vec<_> = parts.flat_map(|part| part.buffers()).cloned().collect();
+    let mut buffers: Vec<_> = model.matrices().flat_map(|matrix| matrix.buffers()).cloned().collect();
     // Buffers of like size keep all threads busy.
     buffers.sort_unstable_by_key(|buffer| std::cmp::Reverse(buffer.bytes()));
     let bytes = buffers.iter().map(Buffer::bytes).sum();

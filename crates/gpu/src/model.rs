@@ -5,13 +5,15 @@ use std::collections::HashMap;
 use std::mem::swap;
 
 use cubecl::client::Client;
-use photofinish_engine::{Decoder, Linear, MatrixKind, Norm, Part, Weights};
+use photofinish_engine::steps::Slots;
+use photofinish_engine::{MatrixKind, Part, Spec, Weights};
 
 use crate::backlog::Readback;
 use crate::buffer::Buffer;
 use crate::connection::Connection;
-use crate::job::Job;
 use crate::matrix::Matrix;
+use crate::params::Params;
+use crate::stages::{self, Linear, Products, Stage};
 use crate::variants::Tuning;
 
 /// The most tokens in one pass. `state.wgsl` has room for this many.
@@ -30,81 +32,38 @@ pub struct Kernels {
     pub least_width: usize,
 }
 
-/// A matrix with the vectors that its kernel reads.
-pub struct Stage {
-    pub matrix: Matrix,
-    /// The gain and the bias of the norm before it, if `normed`, then its own bias.
-    pub vectors: Buffer,
-    pub normed: bool,
-}
-
-impl Stage {
-    fn new(client: &Client, norm: Option<&Norm>, matrix: &Matrix, bias: &[f32]) -> Self {
-        let vectors = norm.map_or_else(|| bias.to_vec(), |norm| [&norm.gain, &norm.bias, bias].concat());
-        Self { matrix: matrix.clone(), vectors: Buffer::holding(client, &vectors), normed: norm.is_some() }
-    }
-}
-
-pub struct Layer {
-    pub qkv: Stage,
-    pub attention_out: Stage,
-    pub gate: Option<Stage>,
-    pub up: Stage,
-    pub down: Stage,
-}
-
 pub struct Model {
     pub connection: Connection,
     pub kernels: Kernels,
-    pub decoder: Decoder,
+    pub spec: Spec,
     pub table: Matrix,
     pub positions: Buffer,
-    pub layers: Vec<Layer>,
-    pub head: Stage,
+    pub stages: Vec<Stage>,
 
     /// What the pass is about: see `state.wgsl`.
     pub state: Buffer,
-    /// `[tokens, width]`: the residual stream.
-    pub x: Buffer,
-    /// `[tokens, width]` or `[tokens, query_width]`
-    pub narrow: Buffer,
-    /// `[tokens, qkv_width]` or `[tokens, hidden]`
-    pub wide: Buffer,
-    /// `[outputs, vocabulary]`
-    pub logits: Buffer,
+    /// Each has `PASS_TOKENS` rows.
+    pub slots: Slots<Buffer>,
     /// `[FEW_TOKENS, heads, MAX_SPLITS, head_width + 4]`: what `merge.wgsl` joins.
     pub splits: Buffer,
-    /// The buffer of each job so far. A model has a few dozen.
-    jobs: RefCell<HashMap<Job, Buffer>>,
+    /// The buffer of each set of parameters so far. A model has a few dozen.
+    params: RefCell<HashMap<Params, Buffer>>,
 }
 
 impl Model {
-    pub fn new(connection: &Connection, kernels: Kernels, decoder: Decoder, weights: Weights<Matrix>) -> Self {
-        let client = &connection.client;
-        let stage = |norm, linear: &Linear<Matrix>| Stage::new(client, norm, &linear.matrix, &linear.bias);
-        let layers = weights.layers.iter().map(|layer| Layer {
-            qkv: stage(Some(&layer.attention_norm), &layer.qkv),
-            attention_out: stage(None, &layer.attention_out),
-            gate: layer.gate.as_ref().map(|gate| stage(Some(&layer.feed_norm), gate)),
-            up: stage(Some(&layer.feed_norm), &layer.up),
-            down: stage(None, &layer.down),
-        });
-        let per_token = |words: usize| Buffer::empty(client, PASS_TOKENS * words);
+    pub fn new(connection: &Connection, kernels: Kernels, spec: Spec, weights: Weights<Matrix>) -> Self {
+        let (client, sizes) = (&connection.client, spec.sizes);
         Self {
-            layers: layers.collect(),
-            head: Stage::new(client, Some(&weights.final_norm), weights.head(), &vec![0.0; decoder.vocabulary]),
+            stages: stages::build(client, &spec, &weights),
             positions: Buffer::holding(client, &weights.positions),
             table: weights.table,
             state: Buffer::empty(client, 4 + 2 * PASS_TOKENS),
-            x: per_token(decoder.width),
-            narrow: per_token(decoder.width.max(decoder.query_width())),
-            wide: per_token(decoder.hidden.max(decoder.qkv_width())),
-            logits: per_token(decoder.vocabulary),
-            splits: Buffer::empty(client, FEW_TOKENS * decoder.heads * MAX_SPLITS * (decoder.head_width + 4)),
-            jobs: RefCell::default(),
+            slots: Slots::new(|slot| Buffer::empty(client, PASS_TOKENS * slot.width(sizes))),
+            splits: Buffer::empty(client, FEW_TOKENS * sizes.heads * MAX_SPLITS * (sizes.head_width + 4)),
+            params: RefCell::default(),
             connection: connection.clone(),
             kernels,
-            decoder,
+            spec,
         }
     }
 
@@ -112,8 +71,8 @@ impl Model {
         &self.connection.client
     }
 
-    pub fn job(&self, job: Job) -> Buffer {
-        self.jobs.borrow_mut().entry(job).or_insert_with(|| Buffer::holding(self.client(), &[job])).clone()
+    pub fn params(&self, params: Params) -> Buffer {
+        self.params.borrow_mut().entry(params).or_insert_with(|| Buffer::holding(self.client(), &[params])).clone()
     }
 
     /// Says what the next pass is about. A token's position is `start`, plus its row, plus its shift.
@@ -133,38 +92,39 @@ impl Model {
 
     /// An empty cache for one layer.
     pub fn layer_cache(&self, capacity: usize) -> Buffer {
-        Buffer::empty(self.client(), capacity * 2 * self.decoder.kv_width())
+        Buffer::empty(self.client(), capacity * 2 * self.spec.sizes.kv_width())
     }
 
-    pub fn trade(&mut self, other: &mut Self, part: Part) {
+    pub fn products(&self) -> impl Iterator<Item = &Products> {
+        self.stages.iter().filter_map(|stage| if let Stage::Multiply(products) = stage { Some(products) } else { None })
+    }
+
+    /// What a token goes through. The vocabulary projection is the last.
+    pub fn linears(&self) -> impl Iterator<Item = &Linear> {
+        self.products().flat_map(|products| &products.linears)
+    }
+
+    pub fn matrices(&self) -> impl Iterator<Item = &Matrix> {
+        self.linears().flat_map(|linear| &linear.bands)
+    }
+
+    pub fn swap_part(&mut self, other: &mut Self, part: Part) {
         if part == Part::Kind(MatrixKind::Vocabulary) {
             swap(&mut self.table, &mut other.table);
-            swap(&mut self.head, &mut other.head);
         }
-        for (index, (ours, theirs)) in self.layers.iter_mut().zip(&mut other.layers).enumerate() {
-            let gates = ours.gate.as_mut().zip(theirs.gate.as_mut()).map(|gates| (MatrixKind::Gate, gates));
-            let others = [
-                (MatrixKind::Qkv, (&mut ours.qkv, &mut theirs.qkv)),
-                (MatrixKind::AttentionOut, (&mut ours.attention_out, &mut theirs.attention_out)),
-                (MatrixKind::Up, (&mut ours.up, &mut theirs.up)),
-                (MatrixKind::Down, (&mut ours.down, &mut theirs.down)),
-            ];
-            let pairs = others.into_iter().chain(gates).filter(|(kind, _)| part.has(index, *kind));
-            pairs.for_each(|(_, (ours, theirs))| swap(ours, theirs));
+        for stages in self.stages.iter_mut().zip(&mut other.stages) {
+            let (Stage::Multiply(ours), Stage::Multiply(theirs)) = stages else { continue };
+            for (ours, theirs) in ours.linears.iter_mut().zip(&mut theirs.linears) {
+                if part.has(ours.product.layer, ours.product.kind) {
+                    swap(ours, theirs);
+                }
+            }
         }
-    }
-
-    /// What a token goes through.
-    pub fn stages(&self) -> impl Iterator<Item = &Stage> {
-        let layers = self.layers.iter().flat_map(|layer| {
-            [&layer.qkv, &layer.attention_out, &layer.up, &layer.down].into_iter().chain(&layer.gate)
-        });
-        layers.chain([&self.head])
     }
 
     pub fn weight_bytes(&self) -> u64 {
-        let own_table = if self.decoder.tied { 0 } else { self.table.bytes() };
-        let staged: u64 = self.stages().map(|stage| stage.matrix.bytes() + stage.vectors.bytes()).sum();
-        staged + own_table + self.positions.bytes()
+        let own_table = if self.spec.tied { 0 } else { self.table.bytes() };
+        let vectors: u64 = self.linears().map(|linear| linear.vectors.bytes()).sum();
+        self.matrices().map(Matrix::bytes).sum::<u64>() + vectors + own_table + self.positions.bytes()
     }
 }

@@ -6,6 +6,8 @@ use photofinish_engine::{Error, TokenId, TokenSink};
 
 use crate::backlog::{Backlog, Readback};
 
+/// What is assumed of a GPU until it has been seen at work.
+pub const GUESSED_TOKENS_PER_S: f64 = 100.0;
 /// The lead is read back in this many bursts, so that it is topped up before it has run far down.
 const BURSTS: f64 = 8.0;
 /// A burst is also what the page gets at once, and its dispatches are one submit's worth of the host's time.

@@ -1,16 +1,18 @@
-//! The decoder's forward pass as a list of dispatches.
+//! A model's stages as a list of dispatches.
 //!
 //! At this model size a dispatch can cost more than its arithmetic, so decoding fuses a layer into five, or six with a
 //! gate: each norm goes into the matrix after it, and bias, activation and residual into the one before. A norm gets a
 //! dispatch of its own where that was measured faster, and a long context one to join attention's splits.
 
-use photofinish_engine::{MatrixKind, Output, Precision};
+use photofinish_engine::steps::{Attention, Slot};
+use photofinish_engine::{NormSpec, Output};
 
 use crate::buffer::Buffer;
-use crate::job::{Finish, Job};
 use crate::kernel::{Dispatch, Shader, Wgsl};
 use crate::matrix::Matrix;
-use crate::model::{FEW_TOKENS, Layer, MAX_SPLITS, Model, Stage};
+use crate::model::{FEW_TOKENS, MAX_SPLITS, Model};
+use crate::params::Params;
+use crate::stages::{Linear, Products, Stage};
 use crate::variants::{Matvec, SHORT_TILE, Tile};
 
 /// Which of the pass's tokens a step works on.
@@ -24,7 +26,7 @@ pub struct Tokens {
 
 /// One sequence's part of a pass.
 #[derive(Clone, Copy)]
-pub struct Share<'a> {
+pub struct SequenceView<'a> {
     /// Its cache.
     pub layers: &'a [Buffer],
     pub tokens: usize,
@@ -38,29 +40,32 @@ pub struct Pass<'a> {
 }
 
 /// Runs the sequences' tokens. Several sequences get the kernels, and so the bits, that a few tokens get alone.
-/// The last `outputs` leave rows in `model.logits`, or for `Hidden` in `model.narrow`.
-pub fn forward(model: &Model, sequences: &[Share], outputs: usize, output: Output) -> Vec<Dispatch> {
+/// The last `outputs` leave rows in the output's slot.
+pub fn forward(model: &Model, sequences: &[SequenceView], outputs: usize, output: Output) -> Vec<Dispatch> {
     let tokens =
         |count, outputs_only| Tokens { count, outputs_only, is_tiled: count > FEW_TOKENS && sequences.len() == 1 };
-    let (all, last) = (tokens(sequences.iter().map(|sequence| sequence.tokens).sum(), false), tokens(outputs, true));
-    let mut pass = Pass::new(model);
-
-    pass.embed(all);
-    for (index, layer) in model.layers.iter().enumerate() {
-        pass.product(layer, MatrixKind::Qkv, all);
-        let mut first_row = 0;
-        for sequence in sequences {
-            pass.attend(tokens(sequence.tokens, false), first_row, &sequence.layers[index], sequence.reach);
-            first_row += sequence.tokens as u32;
+    let (mut pass, mut live) =
+        (Pass::new(model), tokens(sequences.iter().map(|sequence| sequence.tokens).sum(), false));
+    for stage in &model.stages {
+        match stage {
+            &Stage::Embed { adds_positions } => pass.embed(adds_positions, live),
+            Stage::Multiply(products) => match products.norm {
+                Some(norm) if output == Output::Hidden && products.first().to == Slot::Logits => {
+                    pass.normalize(norm, &products.linears[0], live)
+                }
+                _ => pass.multiply(products, live),
+            },
+            &Stage::Attend(attention) => {
+                let mut first_row = 0;
+                for sequence in sequences {
+                    let cache = &sequence.layers[attention.layer];
+                    pass.attend(attention, tokens(sequence.tokens, false), first_row, cache, sequence.reach);
+                    first_row += sequence.tokens as u32;
+                }
+            }
+            Stage::KeepOutputs if outputs == 0 => break,
+            Stage::KeepOutputs => live = tokens(outputs, true),
         }
-        for kind in [MatrixKind::AttentionOut, MatrixKind::Up, MatrixKind::Down] {
-            pass.product(layer, kind, all);
-        }
-    }
-    match output {
-        _ if outputs == 0 => {}
-        Output::Hidden => pass.normalize(&model.head, last),
-        Output::Logits => pass.product(&model.layers[0], MatrixKind::Vocabulary, last),
     }
     pass.dispatches
 }
@@ -70,26 +75,28 @@ impl<'a> Pass<'a> {
         Self { model, dispatches: Vec::new() }
     }
 
-    /// Every shader has the state at binding 0 and its job at binding 1.
+    /// Every shader has the state at binding 0 and its parameters at binding 1.
     fn push<'b>(
         &mut self,
         mut shader: Shader,
-        job: Job,
+        params: Params,
         buffers: impl IntoIterator<Item = &'b Buffer>,
         workgroups: [usize; 3],
         work: f64,
     ) {
         shader.files.insert(0, Wgsl::State);
-        let buffers = [self.model.state.clone(), self.model.job(job)].into_iter().chain(buffers.into_iter().cloned());
+        let buffers =
+            [self.model.state.clone(), self.model.params(params)].into_iter().chain(buffers.into_iter().cloned());
         self.dispatches.push(Dispatch { shader, buffers: buffers.collect(), workgroups, work });
     }
 
-    /// A job on rows of the residual stream.
-    fn job(&self, tokens: Tokens) -> Job {
-        let decoder = &self.model.decoder;
-        let (columns, epsilon_bits) = (decoder.width as u32, decoder.norm_epsilon.to_bits());
-        let (centred, rotary) = (decoder.centred.into(), decoder.rotary_base.is_some().into());
-        Job { columns, centred, rotary, epsilon_bits, outputs_only: tokens.outputs_only.into(), ..Job::default() }
+    /// For rows of the residual stream.
+    fn params(&self, tokens: Tokens) -> Params {
+        Params {
+            columns: self.model.spec.sizes.width as u32,
+            outputs_only: tokens.outputs_only.into(),
+            ..Params::default()
+        }
     }
 
     /// The files that sum a row for a norm, and a matrix's slices.
@@ -100,62 +107,63 @@ impl<'a> Pass<'a> {
         }
     }
 
-    /// `x = table[token] + positions[position]`, where positions are learned.
-    fn embed(&mut self, tokens: Tokens) {
-        let Model { table, positions, x, .. } = self.model;
-        for part in &table.parts {
-            let (shader, job) = (reading(table, &[Wgsl::Embed], 64), self.job(tokens).on(table, part));
-            self.push(shader, job, [positions, x].into_iter().chain(part.buffers()), [1, tokens.count, 1], 0.0);
+    fn embed(&mut self, adds_positions: bool, tokens: Tokens) {
+        let Model { table, positions, slots, .. } = self.model;
+        let params = Params { uses_positions: adds_positions.into(), ..self.params(tokens) };
+        for segment in &table.segments {
+            let buffers = [positions, &slots[Slot::Stream]].into_iter().chain(segment.buffers());
+            self.push(
+                reading(table, &[Wgsl::Embed], 64),
+                params.on(table, segment, 0),
+                buffers,
+                [1, tokens.count, 1],
+                0.0,
+            );
         }
     }
 
-    /// `narrow = norm(x)`
-    fn normalize(&mut self, stage: &Stage, tokens: Tokens) {
-        let Model { x, narrow, .. } = self.model;
+    /// The norm's gain and bias are with any `reader` of its result.
+    fn normalize(&mut self, norm: NormSpec, reader: &Linear, tokens: Tokens) {
         let shader = Shader::new(&[Wgsl::Moments, self.reductions().0, Wgsl::Norm], 64);
-        self.push(shader, self.job(tokens), [x, &stage.vectors, narrow], [1, tokens.count, 1], 0.0);
+        let buffers = [&self.model.slots[Slot::Stream], &reader.vectors, &self.model.slots[Slot::Normed]];
+        self.push(shader, self.params(tokens).with_norm(norm), buffers, [1, tokens.count, 1], 0.0);
     }
 
-    /// A matrix of the layer, or the vocabulary's, with the norm before it. `Up` brings its gate.
-    pub fn product(&mut self, layer: &Layer, kind: MatrixKind, tokens: Tokens) {
-        let Model { decoder, kernels, head, x, narrow, wide, logits, .. } = self.model;
-        let (mut input, out, stages) = match (kind, &layer.gate) {
-            (MatrixKind::Vocabulary, _) => (x, logits, vec![(head, Finish::Store)]),
-            (MatrixKind::Qkv, _) => (x, wide, vec![(&layer.qkv, Finish::Store)]),
-            (MatrixKind::AttentionOut, _) => (narrow, x, vec![(&layer.attention_out, Finish::AddToStream)]),
-            (MatrixKind::Down, _) => (wide, x, vec![(&layer.down, Finish::AddToStream)]),
-            (_, Some(gate)) => (x, wide, vec![(gate, Finish::Silu), (&layer.up, Finish::Multiply)]),
-            (_, None) => (x, wide, vec![(&layer.up, Finish::Gelu)]),
-        };
-        let (matvec, is_normed) = (kernels.tuning.matvec(kind), stages[0].0.normed);
-        let fuses_norm = is_normed && matvec.fuses_norm && !tokens.is_tiled && decoder.width <= Matvec::MAX_FUSED_WIDTH;
-        if is_normed && !fuses_norm {
-            self.normalize(stages[0].0, tokens);
-            input = narrow;
+    pub fn multiply(&mut self, products: &Products, tokens: Tokens) {
+        let Model { spec, kernels, .. } = self.model;
+        let (mut matvec, mut params) = (kernels.tuning.matvec(products.first().kind), self.params(tokens));
+        matvec.fuses_norm &= products.norm.is_some() && !tokens.is_tiled && spec.sizes.width <= Matvec::MAX_FUSED_WIDTH;
+        if let Some(norm) = products.norm {
+            params = Params { bias_start: 2 * params.columns, ..params.with_norm(norm) };
+            if !matvec.fuses_norm {
+                self.normalize(norm, &products.linears[0], tokens);
+            }
         }
-        for (stage, finish) in stages {
-            self.linear(stage, Matvec { fuses_norm, ..matvec }, tokens, [input, out], finish);
-        }
+        products.linears.iter().for_each(|linear| self.linear(linear, matvec, params, tokens));
     }
 
-    /// `out = finish(matrix · input + bias)`
-    fn linear(&mut self, stage: &Stage, matvec: Matvec, tokens: Tokens, ends: [&Buffer; 2], finish: Finish) {
-        let matrix = &stage.matrix;
-        let bias_start = if stage.normed { 2 * matrix.shape.columns as u32 } else { 0 };
-        let job = Job { bias_start, finish: finish as u32, slices: matvec.slices as u32, ..self.job(tokens) };
-        let (shader, group) = if tokens.is_tiled {
-            let tile = self.model.kernels.tuning.tile(tokens.count);
-            let shader = reading(matrix, &[Wgsl::Linear, Wgsl::Matmul], tile.rows * tile.tokens / 16);
-            (shader.with("TILE_ROWS", tile.rows).with("TILE_TOKENS", tile.tokens), tile)
-        } else {
-            (self.matvec_shader(matrix, matvec), Tile { rows: matvec.group_rows(), tokens: 1 })
-        };
-        for part in &matrix.parts {
-            let buffers = ends.into_iter().chain(part.buffers()).chain([&stage.vectors]);
-            let workgroups = [part.rows.div_ceil(group.rows), tokens.count.div_ceil(group.tokens), 1];
-            // Fewer tokens take about as long, since the weights must be read all the same.
-            let work = part.rows as f64 * (matrix.shape.columns * tokens.count.max(SHORT_TILE.tokens)) as f64;
-            self.push(shader.clone(), job.on(matrix, part), buffers, workgroups, work);
+    fn linear(&mut self, linear: &Linear, matvec: Matvec, params: Params, tokens: Tokens) {
+        let (Model { spec, kernels, slots, .. }, product) = (self.model, linear.product);
+        let (all_rows, slices) = (product.to.width(spec.sizes) as u32, matvec.slices as u32);
+        let params = Params { all_rows, slices, ..params.with_product(product) };
+        let ends = [&slots[if matvec.fuses_norm { Slot::Stream } else { product.from }], &slots[product.to]];
+        let mut first_row = 0;
+        for matrix in &linear.bands {
+            let (shader, group) = if tokens.is_tiled {
+                let tile = kernels.tuning.tile(tokens.count);
+                let shader = reading(matrix, &[Wgsl::Linear, Wgsl::Matmul], tile.rows * tile.tokens / 16);
+                (shader.with("TILE_ROWS", tile.rows).with("TILE_TOKENS", tile.tokens), tile)
+            } else {
+                (self.matvec_shader(matrix, matvec), Tile { rows: matvec.group_rows(), tokens: 1 })
+            };
+            for segment in &matrix.segments {
+                let buffers = ends.into_iter().chain(segment.buffers()).chain([&linear.vectors]);
+                let workgroups = [segment.rows.div_ceil(group.rows), tokens.count.div_ceil(group.tokens), 1];
+                // Fewer tokens take about as long, since the weights must be read all the same.
+                let work = segment.rows as f64 * (matrix.shape.columns * tokens.count.max(SHORT_TILE.tokens)) as f64;
+                self.push(shader.clone(), params.on(matrix, segment, first_row), buffers, workgroups, work);
+            }
+            first_row += matrix.shape.rows;
         }
     }
 
@@ -166,7 +174,7 @@ impl<'a> Pass<'a> {
         let files = [&[Wgsl::Linear], input, &[fold, Wgsl::Matvec]].concat();
         let shader = reading(matrix, &files, matvec.threads).with("ROWS", matvec.rows);
         // In steps of 1 kB, so that models of nearly one width share the shader.
-        let quads = (self.model.decoder.width.max(self.model.kernels.least_width) / 4).next_multiple_of(64);
+        let quads = (self.model.spec.sizes.width.max(self.model.kernels.least_width) / 4).next_multiple_of(64);
         if matvec.fuses_norm { shader.with("ROW_QUADS", quads) } else { shader }
     }
 
@@ -175,41 +183,35 @@ impl<'a> Pass<'a> {
         reach.div_ceil(model.kernels.tuning.attention().span()).clamp(1, MAX_SPLITS)
     }
 
-    /// Adds the keys and values in `wide` to the cache, and leaves what each token attends to in `narrow`.
-    pub fn attend(&mut self, tokens: Tokens, first_row: u32, cache: &Buffer, reach: usize) {
-        let Model { decoder, kernels, positions, narrow, wide, splits: partial, .. } = self.model;
+    pub fn attend(&mut self, attention: Attention, tokens: Tokens, first_row: u32, cache: &Buffer, reach: usize) {
+        let Model { spec, kernels, positions, slots, splits: partial, .. } = self.model;
+        let (sizes, variant, attended) = (spec.sizes, kernels.tuning.attention(), &slots[Slot::Attended]);
         // A prompt has enough tokens to keep the GPU busy.
         let splits = if tokens.count > FEW_TOKENS { 1 } else { Self::splits(self.model, reach) };
-        let attention = kernels.tuning.attention();
-        let [columns, kv_width, slices, span] =
-            [decoder.query_width(), decoder.kv_width(), splits, attention.span()].map(|size| size as u32);
-        let job = Job { first_row, columns, kv_width, slices, span, ..self.job(tokens) };
-        let shader =
-            |file, threads| Shader::new(&[Wgsl::Softmax, file], threads).with("HEAD_WIDTH", decoder.head_width);
+        let params = Params {
+            first_row,
+            columns: sizes.query_width() as u32,
+            kv_width: sizes.kv_width() as u32,
+            slices: splits as u32,
+            span: variant.span() as u32,
+            uses_positions: attention.rotations.is_some().into(),
+            first_rotation: attention.rotations.unwrap_or(0) as u32 / 4,
+            score_scale_bits: attention.score_divisor.recip().to_bits(),
+            ..self.params(tokens)
+        };
+        let shader = |file, threads| Shader::new(&[Wgsl::Softmax, file], threads).with("HEAD_WIDTH", sizes.head_width);
         // A multiply-add takes several times as long here as in a tile.
-        let work = 8.0 * reach as f64 * (decoder.query_width() * tokens.count) as f64;
-        let buffers = [wide, cache, if splits == 1 { narrow } else { partial }, positions];
-        self.push(
-            shader(Wgsl::Attention, attention.threads),
-            job,
-            buffers,
-            [decoder.heads, tokens.count, splits],
-            work,
-        );
+        let work = 8.0 * reach as f64 * (sizes.query_width() * tokens.count) as f64;
+        let buffers = [&slots[Slot::Qkv], cache, if splits == 1 { attended } else { partial }, positions];
+        self.push(shader(Wgsl::Attention, variant.threads), params, buffers, [sizes.heads, tokens.count, splits], work);
         if splits > 1 {
-            let merge = shader(Wgsl::Merge, decoder.head_width / 4);
-            self.push(merge, job, [partial, narrow], [decoder.heads, tokens.count, 1], 0.0);
+            let merge = shader(Wgsl::Merge, sizes.head_width / 4);
+            self.push(merge, params, [partial, attended], [sizes.heads, tokens.count, 1], 0.0);
         }
     }
 }
 
 /// A shader that reads a matrix.
 fn reading(matrix: &Matrix, files: &[Wgsl], threads: usize) -> Shader {
-    let weights: &[Wgsl] = match matrix.precision {
-        Precision::F32 => &[Wgsl::WeightsF32],
-        Precision::Int8 => &[Wgsl::HalfScales, Wgsl::WeightsInt8],
-        Precision::Int4 => &[Wgsl::HalfScales, Wgsl::Nibbles, Wgsl::WeightsInt4],
-        Precision::Mxfp4 => &[Wgsl::Nibbles, Wgsl::WeightsMxfp4],
-    };
-    Shader::new(&[weights, files].concat(), threads)
+    Shader::new(&[matrix.storage.files, files].concat(), threads)
 }

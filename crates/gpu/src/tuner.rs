@@ -1,13 +1,14 @@
-//! Times the kernels' variants on a model's own matrices, and takes the fastest for each task.
+//! Times the kernels' variants on a model's own matrices, and takes the fastest for each workload.
 
 use photofinish_engine::{Error, MatrixKind, Tuned, VariantTime};
 
-use crate::Later;
+use crate::BoxedFuture;
 use crate::backlog::Clock;
 use crate::kernel::{Dispatch, Recording};
 use crate::model::{Model, PASS_TOKENS};
 use crate::pass::{Pass, Tokens};
-use crate::variants::{Task, Tuning};
+use crate::stages::{Products, Stage};
+use crate::variants::{Tuning, Workload};
 
 /// The seconds of one measurement, unless answers are slow to come. There are about 35 to a round.
 const SAMPLE: f64 = 0.008;
@@ -21,53 +22,55 @@ const MARGIN: f64 = 0.97;
 const CONTEXTS: [usize; 3] = [48, 200, 800];
 
 struct Trial {
-    task: Task,
+    workload: Workload,
     variant: usize,
-    /// The task for one layer after another, so that its weights come from memory as they do for a token.
+    /// The workload for one layer after another, so that its weights come from memory as they do for a token.
     layers: Vec<Vec<Dispatch>>,
     /// The least so far, for one layer.
     seconds: f64,
 }
 
-fn dispatches(model: &Model, task: Task) -> Vec<Vec<Dispatch>> {
+fn dispatches(model: &Model, workload: Workload) -> Vec<Vec<Dispatch>> {
     let tokens = |count| Tokens { count, outputs_only: false, is_tiled: count > 1 };
-    let layers = if matches!(task, Task::Matvec(MatrixKind::Vocabulary) | Task::Attention) { 1 } else { usize::MAX };
-    let of_layer = |layer| {
-        let mut pass = Pass::new(model);
-        match task {
-            Task::Matvec(kind) => pass.product(layer, kind, tokens(1)),
-            Task::Prefill => [MatrixKind::Qkv, MatrixKind::AttentionOut, MatrixKind::Up, MatrixKind::Down]
-                .into_iter()
-                .for_each(|kind| pass.product(layer, kind, tokens(PASS_TOKENS))),
-            Task::Attention => {
-                let cache = model.layer_cache(contexts(model).into_iter().max().unwrap_or(1));
-                for (row, reach) in contexts(model).into_iter().enumerate() {
-                    pass.attend(tokens(1), row as u32, &cache, reach);
-                }
+    if workload == Workload::Attention {
+        let (mut pass, cache) = (Pass::new(model), model.layer_cache(contexts(model).into_iter().max().unwrap_or(1)));
+        if let Some(&Stage::Attend(attention)) = model.stages.iter().find(|stage| matches!(stage, Stage::Attend(_))) {
+            for (row, reach) in contexts(model).into_iter().enumerate() {
+                pass.attend(attention, tokens(1), row as u32, &cache, reach);
             }
         }
+        return vec![pass.dispatches];
+    }
+    let is_timed = |products: &&Products| match workload {
+        Workload::Matvec(kind) => products.first().kind == kind,
+        _ => products.first().kind != MatrixKind::Vocabulary,
+    };
+    let of_layer = |layer: &[&Products]| {
+        let (mut pass, count) = (Pass::new(model), if workload == Workload::Prefill { PASS_TOKENS } else { 1 });
+        layer.iter().for_each(|products| pass.multiply(products, tokens(count)));
         pass.dispatches
     };
-    model.layers.iter().take(layers).map(of_layer).collect()
+    let timed: Vec<_> = model.products().filter(is_timed).collect();
+    timed.chunk_by(|one, other| one.first().layer == other.first().layer).map(of_layer).collect()
 }
 
 fn contexts(model: &Model) -> [usize; 3] {
-    CONTEXTS.map(|tokens| tokens.min(model.decoder.context))
+    CONTEXTS.map(|tokens| tokens.min(model.spec.sizes.context))
 }
 
 /// Every variant that differs from the others for this model. They are compiled when it returns.
 async fn trials(model: &mut Model) -> Result<Vec<Trial>, Error> {
     let (chosen, mut trials) = (model.kernels.tuning, Vec::<Trial>::new());
-    for task in Task::ALL {
-        for variant in 0..task.variants() {
-            model.kernels.tuning = chosen.with(task, variant);
-            let layers = dispatches(model, task);
+    for workload in Workload::ALL {
+        for variant in 0..workload.variants() {
+            model.kernels.tuning = chosen.with(workload, variant);
+            let layers = dispatches(model, workload);
             let form = |layers: &[Vec<Dispatch>]| -> Vec<_> {
                 layers[0].iter().map(|dispatch| (dispatch.shader.clone(), dispatch.workgroups)).collect()
             };
-            if !trials.iter().any(|trial| trial.task == task && form(&trial.layers) == form(&layers)) {
+            if !trials.iter().any(|trial| trial.workload == workload && form(&trial.layers) == form(&layers)) {
                 layers[0].iter().for_each(|dispatch| dispatch.compile(model.client()));
-                trials.push(Trial { task, variant, layers, seconds: f64::INFINITY });
+                trials.push(Trial { workload, variant, layers, seconds: f64::INFINITY });
             }
         }
     }
@@ -86,7 +89,7 @@ async fn time(model: &Model, clock: Clock, trial: &Trial, count: usize) -> Resul
     model.fence().await.map(|_| clock() - started)
 }
 
-pub fn tune(model: &mut Model, clock: Clock, lag: f64) -> Later<'_, (Tuning, Tuned)> {
+pub fn tune(model: &mut Model, clock: Clock, lag: f64) -> BoxedFuture<'_, (Tuning, Tuned)> {
     Box::pin(time_all(model, clock, lag))
 }
 
@@ -96,9 +99,9 @@ async fn time_all(model: &mut Model, clock: Clock, lag: f64) -> Result<(Tuning, 
     model.set_state(0, PASS_TOKENS, shifts.chain(std::iter::repeat(0)).take(PASS_TOKENS).map(|shift| (0, shift)));
     let mut trials = trials(model).await?;
 
-    let (started, sample, mut counts) = (clock(), SAMPLE.max(2.0 * lag), [1; Task::ALL.len()]);
+    let (started, sample, mut counts) = (clock(), SAMPLE.max(2.0 * lag), [1; Workload::ALL.len()]);
     for round in 0..2 {
-        for (trials, count) in trials.chunk_by_mut(|one, other| one.task == other.task).zip(&mut counts) {
+        for (trials, count) in trials.chunk_by_mut(|one, other| one.workload == other.workload).zip(&mut counts) {
             // This also brings the GPU's clock up to speed. Powers of two are whole recordings.
             while round == 0 && *count < 4096 {
                 let seconds = time(model, clock, &trials[0], *count).await? - lag;
@@ -117,22 +120,22 @@ async fn time_all(model: &mut Model, clock: Clock, lag: f64) -> Result<(Tuning, 
         }
     }
 
-    let tuning = fastest(trials.iter().map(|trial| (trial.task, trial.variant, trial.seconds)));
-    let time = |&Trial { task, variant, seconds, .. }: &Trial| VariantTime {
-        task: task.name(),
-        variant: task.variant_name(variant),
+    let tuning = fastest(trials.iter().map(|trial| (trial.workload, trial.variant, trial.seconds)));
+    let time = |&Trial { workload, variant, seconds, .. }: &Trial| VariantTime {
+        task: workload.name(),
+        variant: workload.variant_name(variant),
         microseconds: seconds * 1e6,
-        is_chosen: tuning.variant(task) == variant,
+        is_chosen: tuning.variant(workload) == variant,
     };
     Ok((tuning, Tuned { times: trials.iter().map(time).collect(), seconds: clock() - started, is_adopted: false }))
 }
 
-/// Each task's variants come together.
-fn fastest(times: impl Iterator<Item = (Task, usize, f64)>) -> Tuning {
+/// Each workload's variants come together.
+fn fastest(times: impl Iterator<Item = (Workload, usize, f64)>) -> Tuning {
     let (mut tuning, mut best) = (Tuning::default(), None);
-    for (task, variant, seconds) in times {
-        if best.is_none_or(|(earlier, least)| earlier != task || seconds < least * MARGIN) {
-            (tuning, best) = (tuning.with(task, variant), Some((task, seconds)));
+    for (workload, variant, seconds) in times {
+        if best.is_none_or(|(earlier, least)| earlier != workload || seconds < least * MARGIN) {
+            (tuning, best) = (tuning.with(workload, variant), Some((workload, seconds)));
         }
     }
     tuning
@@ -143,10 +146,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_task_takes_its_fastest_variant_unless_that_is_within_the_noise() {
-        let qkv = Task::Matvec(MatrixKind::Qkv);
-        let times = [(qkv, 0, 5.0), (qkv, 2, 3.0), (qkv, 4, 4.0), (Task::Prefill, 0, 9.0), (Task::Prefill, 1, 8.9)];
-        let times = times.into_iter().chain([(Task::Attention, 0, 20.0), (Task::Attention, 2, 10.0)]);
-        assert_eq!(fastest(times), Tuning::default().with(qkv, 2).with(Task::Attention, 2));
+    fn each_workload_takes_its_fastest_variant_unless_that_is_within_the_noise() {
+        let qkv = Workload::Matvec(MatrixKind::Qkv);
+        let times =
+            [(qkv, 0, 5.0), (qkv, 2, 3.0), (qkv, 4, 4.0), (Workload::Prefill, 0, 9.0), (Workload::Prefill, 1, 8.9)];
+        let times = times.into_iter().chain([(Workload::Attention, 0, 20.0), (Workload::Attention, 2, 10.0)]);
+        assert_eq!(fastest(times), Tuning::default().with(qkv, 2).with(Workload::Attention, 2));
     }
 }

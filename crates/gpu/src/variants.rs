@@ -62,14 +62,14 @@ pub const ATTENTIONS: [Attention; 3] =
 
 /// The work that gets a variant of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Task {
+pub enum Workload {
     /// These matrices, with one token. The gate goes with `Up`, whose shape it has.
     Matvec(MatrixKind),
     Prefill,
     Attention,
 }
 
-impl Task {
+impl Workload {
     pub const ALL: [Self; 7] = [
         Self::Matvec(MatrixKind::Vocabulary),
         Self::Matvec(MatrixKind::Qkv),
@@ -107,45 +107,43 @@ impl Task {
     }
 
     fn index(self) -> usize {
-        // Only the gate is not listed.
-        let find = |task| Self::ALL.iter().position(|&listed| listed == task);
-        find(self).or(find(Self::Matvec(MatrixKind::Up))).unwrap_or(0)
+        Self::ALL.iter().position(|&listed| listed == self).unwrap_or(0)
     }
 }
 
-/// A variant for each task. The default is the first of each.
+/// A variant for each workload. The default is the first of each.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tuning([usize; Task::ALL.len()]);
+pub struct Tuning([usize; Workload::ALL.len()]);
 
 impl Tuning {
-    /// Between them, these have every variant of every task.
+    /// Between them, these have every variant of every workload.
     pub fn covering() -> impl Iterator<Item = Self> {
-        let most = Task::ALL.map(Task::variants).into_iter().max().unwrap_or(0);
-        (0..most).map(|variant| Self(Task::ALL.map(|task| variant % task.variants())))
+        let most = Workload::ALL.map(Workload::variants).into_iter().max().unwrap_or(0);
+        (0..most).map(|variant| Self(Workload::ALL.map(|workload| variant % workload.variants())))
     }
 
-    pub(crate) fn with(mut self, task: Task, variant: usize) -> Self {
-        self.0[task.index()] = variant;
+    pub(crate) fn with(mut self, workload: Workload, variant: usize) -> Self {
+        self.0[workload.index()] = variant;
         self
     }
 
-    pub(crate) fn variant(self, task: Task) -> usize {
-        self.0[task.index()]
+    pub(crate) fn variant(self, workload: Workload) -> usize {
+        self.0[workload.index()]
     }
 
     pub(crate) fn matvec(self, kind: MatrixKind) -> Matvec {
-        MATVECS[self.variant(Task::Matvec(kind))]
+        MATVECS[self.variant(Workload::Matvec(kind))]
     }
 
     pub(crate) fn tile(self, tokens: usize) -> Tile {
-        if tokens <= SHORT_TILE.tokens { SHORT_TILE } else { TILES[self.variant(Task::Prefill)] }
+        if tokens <= SHORT_TILE.tokens { SHORT_TILE } else { TILES[self.variant(Workload::Prefill)] }
     }
 
     pub(crate) fn attention(self) -> Attention {
-        ATTENTIONS[self.variant(Task::Attention)]
+        ATTENTIONS[self.variant(Workload::Attention)]
     }
 
-    /// As it is stored: a digit for each task.
+    /// As it is stored: a digit for each workload.
     pub(crate) fn digits(self) -> String {
         self.0.map(|variant| variant.to_string()).concat()
     }
@@ -153,7 +151,7 @@ impl Tuning {
     pub(crate) fn from_digits(text: &str) -> Option<Self> {
         let variants: Vec<_> = text.chars().map(|digit| Some(digit.to_digit(10)? as usize)).collect::<Option<_>>()?;
         let tuning = Self(variants.try_into().ok()?);
-        Task::ALL.iter().all(|&task| tuning.variant(task) < task.variants()).then_some(tuning)
+        Workload::ALL.iter().all(|&workload| tuning.variant(workload) < workload.variants()).then_some(tuning)
     }
 }
 

@@ -1,12 +1,14 @@
-//! The GPU backend against PyTorch's answers, the plain decoder and plain burn tensors. A software adapter will do.
+//! The GPU backend against PyTorch's answers, the plain backend and plain burn tensors. A software adapter will do.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::{Mutex, OnceLock};
 
-use photofinish_engine::self_check::{find_fault, seeded, small_decoder, small_llama};
-use photofinish_engine::{Backend, Device, Error, Output, Precision, Step, TokenId, TuningStore, conformance};
+use photofinish_engine::self_check::{SMALL, SMALL_GROUPED, find_fault, gpt2, llama, seeded};
+use photofinish_engine::{
+    Backend, Device, Error, Format, Output, Precision, SequenceInput, Sizes, TokenId, TuningStore, conformance,
+};
 use photofinish_gpu::{BaselineDevice, GpuDevice, Tuning};
 use pollster::block_on;
 
@@ -19,25 +21,18 @@ fn with_device(test: impl FnOnce(GpuDevice)) {
 }
 
 #[test]
-fn tiny_gpt2_matches_pytorch() {
-    let folder = conformance::fixtures().join("tiny-gpt2");
-    with_device(|device| conformance::matches_pytorch(|| device.clone(), &folder, "tiny-gpt2.json", 0.0012));
+fn every_family_matches_pytorch() {
+    with_device(|device| conformance::every_family_matches_pytorch(|| device.clone()));
 }
 
 #[test]
-fn tiny_llama_matches_pytorch() {
-    let folder = conformance::fixtures().join("tiny-llama");
-    with_device(|device| conformance::matches_pytorch(|| device.clone(), &folder, "tiny-llama.json", 0.0025));
-}
-
-#[test]
-fn odd_shapes_match_the_plain_decoder() {
+fn odd_shapes_match_the_plain_backend() {
     with_device(|device| conformance::matches_plain(|| device.clone()));
 }
 
 #[test]
-fn matrices_in_several_parts_match_the_plain_decoder() {
-    with_device(|device| conformance::matches_plain(|| device.clone().with_part_bytes(1)));
+fn matrices_in_several_segments_match_the_plain_backend() {
+    with_device(|device| conformance::matches_plain(|| device.clone().with_segment_bytes(1)));
 }
 
 #[test]
@@ -51,8 +46,8 @@ fn the_gpu_samples_what_the_host_would() {
 }
 
 #[test]
-fn parts_can_be_traded() {
-    with_device(|device| conformance::trades_parts(|| device.clone()));
+fn parts_can_be_swapped() {
+    with_device(|device| conformance::swaps_parts(|| device.clone()));
 }
 
 #[test]
@@ -61,7 +56,7 @@ fn a_reused_cache_changes_no_token() {
 }
 
 #[test]
-fn norms_without_subgroups_match_the_plain_decoder() {
+fn norms_without_subgroups_match_the_plain_backend() {
     with_device(|device| conformance::matches_plain(|| device.clone().with_subgroups(false)));
 }
 
@@ -69,7 +64,9 @@ fn norms_without_subgroups_match_the_plain_decoder() {
 fn the_kernels_match_plain_burn_tensors() {
     with_device(|device| {
         conformance::keeps_sequences_apart(BaselineDevice::from(&device));
-        for model in ["tiny-gpt2", "tiny-llama"].map(|model| conformance::fixtures().join(model)) {
+        let formats = [Format::F32, Format::Q8_0];
+        assert_eq!(block_on(find_fault(BaselineDevice::from(&device), &conformance::motley(), &formats)), Ok(None));
+        for model in conformance::tiny_models() {
             for precision in Precision::ALL {
                 let known =
                     conformance::logits(&mut conformance::load(BaselineDevice::from(&device), &model, precision));
@@ -93,30 +90,29 @@ fn a_batch_changes_no_token() {
 }
 
 #[test]
-fn every_variant_matches_the_plain_decoder() {
-    let (gpt2, mut llama) = (small_decoder(), small_llama());
+fn every_variant_matches_the_plain_backend() {
     // The widest attention splits it in two, and no part of a row fills a whole workgroup.
-    (llama.context, llama.hidden) = (530, 1120);
+    let (gpt2, llama) = (gpt2(SMALL), llama(Sizes { context: 530, hidden: 1120, ..SMALL_GROUPED }));
+    let formats: Vec<_> = Format::with_kernels().collect();
     with_device(|device| {
         for (index, tuning) in Tuning::covering().enumerate() {
             let forced = device.clone().with_tuning(tuning);
-            for precision in Precision::ALL {
-                assert_eq!(block_on(forced.vouch_for(precision)), Ok(()), "{tuning:?} {precision}");
-                assert_eq!(block_on(find_fault(forced.clone(), &gpt2, precision)), Ok(None), "{tuning:?} {precision}");
+            for &format in &formats {
+                assert_eq!(block_on(forced.verify(format)), Ok(()), "{tuning:?} {format}");
+                assert_eq!(block_on(find_fault(forced.clone(), &gpt2, &[format])), Ok(None), "{tuning:?} {format}");
             }
-            let precision = Precision::ALL[index % Precision::ALL.len()];
+            let format = formats[index % formats.len()];
             for device in [forced.clone(), forced.with_subgroups(false)] {
-                assert_eq!(block_on(find_fault(device, &llama, precision)), Ok(None), "{tuning:?} {precision}");
+                assert_eq!(block_on(find_fault(device, &llama, &[format])), Ok(None), "{tuning:?} {format}");
             }
         }
     });
 }
 
 #[test]
-fn a_context_longer_than_all_splits_together_matches_the_plain_decoder() {
-    let mut llama = small_llama();
-    (llama.context, llama.heads, llama.head_width, llama.width) = (2200, 1, 32, 32);
-    with_device(|device| assert_eq!(block_on(find_fault(device, &llama, Precision::F32)), Ok(None)));
+fn a_context_longer_than_all_splits_together_matches_the_plain_backend() {
+    let llama = llama(Sizes { context: 2200, heads: 1, head_width: 32, width: 32, ..SMALL_GROUPED });
+    with_device(|device| assert_eq!(block_on(find_fault(device, &llama, &[Format::F32])), Ok(None)));
 }
 
 #[derive(Default)]
@@ -161,12 +157,14 @@ fn tuning_times_every_task_keeps_the_answers_and_is_remembered_for_its_shapes() 
 
 #[test]
 fn stop_ends_a_long_prompt_and_leaves_its_cache_as_it_was() {
-    let mut decoder = small_llama();
-    (decoder.width, decoder.hidden, decoder.context) = (1024, 4096, 1024);
+    let spec = llama(Sizes { width: 1024, hidden: 4096, context: 1024, ..SMALL_GROUPED });
     with_device(|device| {
-        let mut backend = seeded(device, &decoder, Precision::Int8).unwrap();
+        let mut backend = seeded(device, &spec, &[Format::Q8_0]).unwrap();
         let run = |backend: &mut photofinish_gpu::Gpu, cache: &mut _, count| {
-            block_on(backend.run(&mut [Step { cache, tokens: &vec![TokenId(7); count], outputs: 1 }], Output::Logits))
+            block_on(
+                backend
+                    .run(&mut [SequenceInput { cache, tokens: &vec![TokenId(7); count], outputs: 1 }], Output::Logits),
+            )
         };
         let (mut cache, mut fresh) = (backend.new_cache(1024).unwrap(), backend.new_cache(1).unwrap());
         let known = run(&mut backend, &mut fresh, 1).unwrap();

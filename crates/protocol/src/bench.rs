@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Order, Prompt, Sampling, Timing, TokenId};
+use crate::{CompletionRequest, Prompt, Sampling, Timing, TokenId};
 
 const PROMPT_TOKENS: [usize; 2] = [16, 512];
 const NEW_TOKENS: usize = 128;
@@ -65,8 +65,12 @@ impl Case {
     }
 
     /// Which tokens it has makes no difference to the speed.
-    pub fn order(&self) -> Order {
-        Order::plain(Prompt::Tokens(vec![TokenId(0); self.prompt_tokens]), self.new_tokens, Sampling::GREEDY)
+    pub fn request(&self) -> CompletionRequest {
+        CompletionRequest::plain(
+            Prompt::Tokens(vec![TokenId(0); self.prompt_tokens]),
+            self.new_tokens,
+            Sampling::GREEDY,
+        )
     }
 
     pub fn ttft_ms(&self) -> Option<Spread> {

@@ -1,7 +1,5 @@
 //! The words that describe a lane.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
 /// An entry of a model's vocabulary.
@@ -12,45 +10,6 @@ pub struct TokenId(pub u32);
 impl TokenId {
     pub fn index(self) -> usize {
         self.0 as usize
-    }
-}
-
-/// How a lane stores its weight matrices.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Precision {
-    F32,
-    /// GGUF's Q8_0.
-    Int8,
-    /// GGUF's Q4_0.
-    Int4,
-    Mxfp4,
-}
-
-impl Precision {
-    pub const ALL: [Self; 4] = [Self::F32, Self::Int8, Self::Int4, Self::Mxfp4];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::F32 => "f32",
-            Self::Int8 => "int8",
-            Self::Int4 => "int4",
-            Self::Mxfp4 => "mxfp4",
-        }
-    }
-
-    pub fn from_name(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|precision| precision.name() == name)
-    }
-
-    pub fn is_four_bit(self) -> bool {
-        matches!(self, Self::Int4 | Self::Mxfp4)
-    }
-}
-
-impl fmt::Display for Precision {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(self.name())
     }
 }
 

@@ -7,6 +7,7 @@ mod lane;
 pub mod lens;
 mod message;
 mod partner;
+mod precision;
 mod prompt;
 mod quantized;
 mod report;
@@ -18,11 +19,12 @@ mod summary;
 mod tuning;
 mod work;
 
-pub use catalog::{DEFAULT_MODEL, Pin, catalog};
+pub use catalog::{Pin, catalog, catalog_ids, default_model, default_teacher};
 pub use fetch::FetchError;
-pub use lane::{BackendKind, MAX_THREADS, Precision, StopReason, TokenId, usual_threads};
+pub use lane::{BackendKind, MAX_THREADS, StopReason, TokenId, usual_threads};
 pub use message::{Failure, Loaded, Origin, Outline, Progress, Reply, Request, StreamedToken};
 pub use partner::{Endpoint, Partner};
+pub use precision::Precision;
 pub use prompt::{Message, Prompt, Role};
 pub use quantized::Quantized;
 pub use report::{Completion, LaneReport, LensReport, RaceReport, Timing};
@@ -31,4 +33,4 @@ pub use source::{DEFAULT_HUB, ModelFile, ModelSource, RemoteFile, ShardIndex, Un
 pub use strategy::{Picker, Strategy};
 pub use summary::{Divergence, Estimate};
 pub use tuning::{Tuned, VariantTime};
-pub use work::{Note, Order, Queue, Served, Work};
+pub use work::{CompletionRequest, Note, Queue, Served, Work};

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::bench::Limit;
 use crate::lens::{Blame, Position, Window};
 use crate::{
-    Completion, ModelSource, Note, Order, Partner, Precision, Prompt, Quantized, Queue, Served, Strategy, TokenId,
-    Tuned,
+    Completion, CompletionRequest, ModelSource, Note, Partner, Precision, Prompt, Quantized, Queue, Served, Strategy,
+    TokenId, Tuned,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,8 +24,8 @@ pub enum Request {
         strategy: Strategy,
         partner: Option<Box<Partner<ModelSource>>>,
     },
-    /// Fetches the chat template if the prompt needs it, and says whether the lane can fulfil the order.
-    Check(Order),
+    /// Fetches the chat template if the prompt needs it, and says whether the lane can complete the request.
+    Check(CompletionRequest),
     /// Reads the weights.
     Load,
     /// Gives a GPU lane the kernels that are fastest on this adapter, which it times unless it remembers them.
@@ -42,9 +42,9 @@ pub enum Request {
     Probe,
     /// The next prompt is run whole, whatever the lane has read before.
     Forget,
-    Generate(Order),
+    Generate(CompletionRequest),
     /// A solo run. It writes past the end token, so that every lane does equal work.
-    Time(Order),
+    Time(CompletionRequest),
     Serve(Queue),
     /// Cuts a text into windows for the lens: one after a prompt, or else as many as it needs.
     Cut {
@@ -191,6 +191,9 @@ pub enum Failure {
     /// The GPU is at fault. The CPU can take over.
     #[error("{0}")]
     Gpu(String),
+    /// The browser let a memory that threads share grow no further. A lane on one thread can take over.
+    #[error("{0}")]
+    SharedMemory(String),
     /// The lane is lost and must be loaded again.
     #[error("{0}")]
     Lane(String),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Pin, catalog};
+use crate::{Pin, catalog, catalog_ids};
 
 pub const DEFAULT_HUB: &str = "https://huggingface.co";
 
@@ -112,7 +112,7 @@ pub struct ModelSource {
 pub enum UnknownModel {
     #[error(
         "There is no model called “{0}”. Use a catalog id ({ids}), a hub repository as owner/name, a file in one as owner/name/file.gguf, or a URL.",
-        ids = catalog().map(|entry| entry.id).collect::<Vec<_>>().join(", ")
+        ids = catalog_ids()
     )]
     Name(String),
     #[error(
@@ -130,16 +130,16 @@ impl ModelSource {
     pub fn resolve(model: &str, hub: &str) -> Result<Self, UnknownModel> {
         let hub = hub.trim_end_matches('/');
         if let Some(entry) = catalog().find(|entry| entry.id.eq_ignore_ascii_case(model)) {
-            let pins = ModelFile::BASIC.into_iter().zip([entry.config, entry.tokenizer, entry.weights]);
-            let pins = pins.chain(entry.template.map(|pin| (ModelFile::TokenizerConfig, pin)));
+            let pins = ModelFile::BASIC.into_iter().zip([&entry.config, &entry.tokenizer, &entry.weights]);
+            let pins = pins.chain(entry.template.as_ref().map(|pin| (ModelFile::TokenizerConfig, pin)));
             let files = pins.map(|(file, pin)| RemoteFile {
                 name: file.name().to_owned(),
                 url: format!("{hub}/{}/resolve/{}/{}", entry.repository, entry.revision, file.name()),
-                pin: Some(pin),
+                pin: Some(pin.clone()),
                 parts: None,
             });
-            let files = files.collect();
-            return Ok(Self { id: entry.id, title: entry.title, licence: Some(entry.licence), files, folder: None });
+            let [id, title, licence] = [&entry.id, &entry.title, &entry.licence].map(String::clone);
+            return Ok(Self { id, title, licence: Some(licence), files: files.collect(), folder: None });
         }
         let on_hub = |path: &str, hub: &str| hub_address(path).map(|address| format!("{hub}/{address}"));
         let url = if model.starts_with("http://") || model.starts_with("https://") {

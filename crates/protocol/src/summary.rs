@@ -19,13 +19,10 @@ pub struct Estimate {
 fn mean_and_margin(values: &[f64]) -> (f64, f64) {
     let count = values.len() as f64;
     let mean = values.iter().sum::<f64>() / count;
-    let t = match count - 1.0 {
-        ..1.0 => return (mean, f64::INFINITY),
-        1.0 => 12.706,
-        2.0 => 4.303,
-        // Within 3% of the quantile at 3 degrees of freedom, and closer from there on.
-        freedom => Z + 2.372 / freedom + 3.2 / (freedom * freedom),
-    };
+    if values.len() < 2 {
+        return (mean, f64::INFINITY);
+    }
+    let t = distrs::StudentsT::ppf(0.975, count - 1.0);
     let variance = values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (count - 1.0);
     (mean, t * (variance / count).sqrt())
 }
@@ -109,6 +106,15 @@ mod tests {
     fn a_short_run_without_a_miss_proves_little() {
         assert_near(Estimate::share(10, 10), [0.7225, 1.0, 1.0]);
         assert_near(Estimate::share(81, 263), [0.2553, 0.308, 0.3662]);
+    }
+
+    #[test]
+    fn a_mean_has_students_interval_at_few_observations() {
+        for (count, quantile) in [(2, 12.7062), (4, 3.1824), (6, 2.5706), (30, 2.0452)] {
+            let values: Vec<f64> = (0..count).map(|index| f64::from(index % 2 * 2)).collect();
+            let margin = mean_and_margin(&values).1 * f64::from(count - 1).sqrt();
+            assert!((margin - quantile).abs() < 1e-4, "{count}: {margin}");
+        }
     }
 
     #[test]

@@ -6,7 +6,7 @@ use crate::{Prompt, Sampling, Strategy, TokenId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Order {
+pub struct CompletionRequest {
     pub prompt: Prompt,
     pub max_tokens: usize,
     pub sampling: Sampling,
@@ -14,7 +14,7 @@ pub struct Order {
     pub strategy: Strategy,
 }
 
-impl Order {
+impl CompletionRequest {
     pub fn plain(prompt: Prompt, max_tokens: usize, sampling: Sampling) -> Self {
         Self { prompt, max_tokens, sampling, strategy: Strategy::Plain }
     }
@@ -75,7 +75,7 @@ pub enum Note {
 #[serde(rename_all = "camelCase")]
 pub struct Queue {
     /// Their strategies are not used.
-    pub orders: Vec<Order>,
+    pub requests: Vec<CompletionRequest>,
     pub width: usize,
     /// Whether a request takes a free place at once. Otherwise it waits until the whole batch has ended.
     pub is_continuous: bool,

@@ -3,36 +3,39 @@
 /// About four million tokens, which is hours of scoring.
 pub const MAX_BYTES: usize = 16 << 20;
 
-pub const WINDOWS_1252: &str = "windows-1252";
-
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum TextError {
     #[error("{0} is over the limit of {limit} MiB. Use a part of it.", limit = MAX_BYTES >> 20)]
     TooLarge(String),
-    #[error("{0} is not a text file, or its {1} is damaged. Save it as UTF-8.")]
-    NotText(String, &'static str),
+    #[error("{0} is not a text file, or it is damaged. Save it as UTF-8.")]
+    NotText(String),
 }
 
-/// `decode` is the platform's decoder. It gets an encoding's standard label, drops a byte-order mark, and
-/// gives `None` for damaged text.
-pub fn read(name: &str, bytes: &[u8], decode: impl FnOnce(&str) -> Option<String>) -> Result<String, TextError> {
+/// The text, and the name of its encoding where that is a guess among the legacy ones.
+#[cfg(feature = "decode")]
+pub fn decode(name: &str, bytes: &[u8]) -> Result<(String, Option<&'static str>), TextError> {
+    use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+    use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
+
     if bytes.len() > MAX_BYTES {
         return Err(TextError::TooLarge(name.to_owned()));
     }
-    let encoding = encoding_of(bytes);
-    let text = decode(encoding).filter(|text| !text.contains('\0'));
-    Ok(text.ok_or_else(|| TextError::NotText(name.to_owned(), encoding))?.replace("\r\n", "\n").replace('\r', "\n"))
-}
-
-fn encoding_of(bytes: &[u8]) -> &'static str {
-    // Mostly Latin text in UTF-16 has a zero in every other byte.
+    let detect = || {
+        let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+        detector.feed(bytes, true);
+        // A Western domain keeps a text with few accents in Windows-1252.
+        detector.guess(Some(b"us"), Utf8Detection::Allow)
+    };
+    // The detector never answers UTF-16. Without a byte-order mark, Latin text in it has a zero in every other byte.
     let is_zero_at = |offset| bytes.iter().skip(offset).step_by(2).filter(|&&byte| byte == 0).count() > bytes.len() / 4;
-    match bytes {
-        [0xff, 0xfe, ..] => "UTF-16LE",
-        [0xfe, 0xff, ..] => "UTF-16BE",
-        _ if is_zero_at(1) => "UTF-16LE",
-        _ if is_zero_at(0) => "UTF-16BE",
-        _ if str::from_utf8(bytes).is_ok() || bytes.utf8_chunks().any(|chunk| !chunk.valid().is_ascii()) => "UTF-8",
-        _ => WINDOWS_1252,
+    let unmarked = [UTF_16BE, UTF_16LE].into_iter().enumerate().find(|&(offset, _)| is_zero_at(offset));
+    let (text, encoding, has_errors) = unmarked.map_or_else(detect, |found| found.1).decode(bytes);
+
+    let legacy = (encoding.output_encoding() != UTF_8).then(|| encoding.name());
+    // One stray byte must not turn all the accents of a UTF-8 file into nonsense.
+    let is_damaged_utf8 = legacy.is_some() && bytes.utf8_chunks().any(|chunk| !chunk.valid().is_ascii());
+    if has_errors || is_damaged_utf8 || text.contains('\0') {
+        return Err(TextError::NotText(name.to_owned()));
     }
+    Ok((text.replace("\r\n", "\n").replace('\r', "\n"), legacy))
 }

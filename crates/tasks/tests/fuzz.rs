@@ -11,9 +11,7 @@ fn test_set() {
         "one\ntwo",
     ];
     photofinish_fuzz::fuzz("test-set", 20_000, &good.map(str::as_bytes), |bytes| {
-        let tasks = text::read("set", bytes, |_| Some(String::from_utf8_lossy(bytes).into()))
-            .ok()
-            .and_then(|text| parse("", &text).ok());
+        let tasks = text::decode("set", bytes).ok().and_then(|(text, _)| parse("", &text).ok());
         tasks.iter().flatten().for_each(|task| assert!(is_right(&task.prompt, &task.prompt)));
         tasks.is_some()
     });

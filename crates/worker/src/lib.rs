@@ -1,6 +1,5 @@
 //! A Web Worker that runs one lane: it downloads and caches the model, then serves the page's requests.
 
-mod breath;
 mod download;
 mod lock;
 mod model;
@@ -14,5 +13,6 @@ mod templates;
 mod threads;
 mod tunings;
 mod writer;
+mod yielding;
 
 pub use session::serve;

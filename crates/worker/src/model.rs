@@ -1,7 +1,7 @@
 //! A model whose weights have not been read yet.
 
 use photofinish_engine::{Backend, Description, Device, Error, Lane, Recipe, repairing};
-use photofinish_protocol::{ModelSource, Order, Precision, Reply};
+use photofinish_protocol::{CompletionRequest, ModelSource, Precision, Reply};
 
 use crate::download::Hub;
 use crate::port::post;
@@ -23,12 +23,16 @@ impl Model {
     }
 
     /// The lane, if it is loaded, gets the chat template that this may have read.
-    pub async fn check<B: Backend>(&mut self, order: &Order, lane: Option<&mut Lane<B>>) -> Result<(), Error> {
-        if order.prompt.is_chat() {
+    pub async fn check<B: Backend>(
+        &mut self,
+        request: &CompletionRequest,
+        lane: Option<&mut Lane<B>>,
+    ) -> Result<(), Error> {
+        if request.prompt.is_chat() {
             templates::load().await?;
         }
         let checked =
-            repairing(async || self.description.check(&mut self.hub, &order.prompt, templates::render).await, tell)
+            repairing(async || self.description.check(&mut self.hub, &request.prompt, templates::render).await, tell)
                 .await;
         lane.into_iter().for_each(|lane| lane.tokenizer = self.description.tokenizer.clone());
         checked

@@ -1,4 +1,4 @@
-//! The engine's `Network`, through `www/network.js`.
+//! The engine's `Network`, through `www/worker/network.js`.
 
 use js_sys::Uint8Array;
 use photofinish_engine::download::{Network, Response};
@@ -10,7 +10,7 @@ use crate::port::{describe, post, report};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 
-#[wasm_bindgen(raw_module = "./network.js")]
+#[wasm_bindgen(raw_module = "./worker/network.js")]
 extern "C" {
     type Fetch;
 

@@ -1,17 +1,17 @@
-//! A strategy's second model: in this worker beside the lane, or at an endpoint that `www/remote.js` asks.
+//! A strategy's second model: in this worker beside the lane, or at an endpoint that `www/worker/remote.js` asks.
 
-use photofinish_engine::{Device, Error, Helper, Lane};
-use photofinish_protocol::{Endpoint, Order, Partner};
+use photofinish_engine::{Device, Error, Lane, LoadedPartner};
+use photofinish_protocol::{CompletionRequest, Endpoint, Partner};
 use serde_wasm_bindgen::to_value;
 use wasm_bindgen::prelude::*;
 
 use crate::model::Model;
 use crate::port::describe;
 
-#[wasm_bindgen(raw_module = "./remote.js")]
+#[wasm_bindgen(raw_module = "./worker/remote.js")]
 extern "C" {
     #[wasm_bindgen(catch)]
-    async fn consult(endpoint: JsValue, model: &str, order: JsValue) -> Result<JsValue, JsValue>;
+    async fn consult(endpoint: JsValue, model: &str, request: JsValue) -> Result<JsValue, JsValue>;
 }
 
 pub async fn join<D: Device + Clone>(
@@ -20,18 +20,19 @@ pub async fn join<D: Device + Clone>(
     lane: &mut Lane<D::Backend>,
 ) -> Result<(), Error> {
     match partner {
-        Partner::Local { model, precision } => lane.team_up(model.load(device, *precision).await?),
+        Partner::Local { model, precision } => lane.set_partner(model.load(device, *precision).await?),
         Partner::Remote { model, endpoint } => {
             let (model, endpoint) = (model.clone(), endpoint.clone());
-            lane.helper =
-                Some(Helper::Remote(Box::new(move |order| Box::pin(ask(endpoint.clone(), model.clone(), order)))));
+            lane.partner = Some(LoadedPartner::Remote(Box::new(move |request| {
+                Box::pin(ask(endpoint.clone(), model.clone(), request))
+            })));
         }
     }
     Ok(())
 }
 
 /// The script gives no text if the page said Stop.
-async fn ask(endpoint: Endpoint, model: String, order: Order) -> Result<String, Error> {
-    let call = async { consult(to_value(&endpoint)?, &model, to_value(&order)?).await };
+async fn ask(endpoint: Endpoint, model: String, request: CompletionRequest) -> Result<String, Error> {
+    let call = async { consult(to_value(&endpoint)?, &model, to_value(&request)?).await };
     call.await.map_err(|thrown| Error::Remote(describe(thrown)))?.as_string().ok_or(Error::Stopped)
 }

@@ -9,7 +9,7 @@ use wasm_bindgen::prelude::*;
 use web_sys::{DedicatedWorkerGlobalScope, MessageEvent};
 use web_time::Instant;
 
-use crate::breath::Breath;
+use crate::yielding::Yield;
 
 pub fn scope() -> DedicatedWorkerGlobalScope {
     js_sys::global().unchecked_into()
@@ -34,17 +34,18 @@ pub fn describe(thrown: JsValue) -> String {
 
 pub struct Port {
     requests: UnboundedReceiver<Request>,
-    pub breath: Rc<Breath>,
+    pub yielder: Rc<Yield>,
 }
 
 impl Port {
     /// `on_crash` is the kind of failure that a panic is.
     pub fn open(on_crash: fn(&str) -> Failure) -> Self {
+        // In a piece of a kernel, the allocator traps before this hook can do anything.
         std::panic::set_hook(Box::new(move |panic| {
             post(&Reply::Failed(on_crash(panic.payload_as_str().unwrap_or("an internal error"))));
         }));
-        let ((sender, requests), breath) = (unbounded(), Rc::<Breath>::default());
-        let shared = breath.clone();
+        let ((sender, requests), yielder) = (unbounded(), Rc::<Yield>::default());
+        let shared = yielder.clone();
         let on_message = Closure::<dyn Fn(MessageEvent)>::new(move |event: MessageEvent| {
             match serde_wasm_bindgen::from_value(event.data()) {
                 Ok(Request::Stop) => shared.is_stopped.set(true),
@@ -60,12 +61,12 @@ impl Port {
         });
         scope().set_onmessage(Some(on_message.into_js_value().unchecked_ref()));
         post(&Reply::Ready);
-        Self { requests, breath }
+        Self { requests, yielder }
     }
 
     pub async fn next(&mut self) -> Option<Request> {
         let request = self.requests.next().await;
-        self.breath.last.set(Instant::now());
+        self.yielder.last.set(Instant::now());
         request
     }
 }

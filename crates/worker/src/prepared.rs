@@ -8,7 +8,7 @@ use futures::StreamExt;
 use futures::channel::mpsc::{UnboundedReceiver, unbounded};
 use js_sys::Uint8Array;
 use photofinish_engine::prepared::VERSION;
-use photofinish_engine::{Description, Device, Error, Lane, Precision};
+use photofinish_engine::{Description, Device, Error, Lane, Plan, Precision};
 use photofinish_protocol::store::{Manifest, PREPARED, cache_name};
 use photofinish_protocol::{Progress, RemoteFile, Reply};
 
@@ -24,10 +24,11 @@ pub async fn load<D: Device + Clone>(
     device: &D,
     precision: Precision,
 ) -> Result<Lane<D::Backend>, Error> {
-    let file = hub.0.weights().filter(|file| !file.is_local() && description.is_worth_recording(precision));
+    let file = hub.0.weights().filter(|file| !file.is_local() && !description.keeps_weights(precision));
     let Some(file) = file else { return description.load(hub, device.clone(), precision).await };
-    let place = Place { file, prefix: format!("{PREPARED}{VERSION}/{precision}/") };
-    match place.replay(description, device.clone()).await {
+    let store = PreparedStore { file, prefix: format!("{PREPARED}{VERSION}/{precision}/") };
+    let plan = &description.plan(precision)?;
+    match store.replay(description, plan, device.clone()).await {
         Ok(None) | Err(Error::Stored { .. }) => {}
         Ok(Some(backend)) => return Ok(Lane::new(backend, description.tokenizer.clone())),
         Err(error) => return Err(error),
@@ -41,7 +42,7 @@ pub async fn load<D: Device + Clone>(
             manifest.borrow_mut().add(piece);
             let _ = sender.unbounded_send(Uint8Array::from(piece.drain(..).as_slice()));
         };
-        let tape = |head: &[u8], bytes: &[u8]| {
+        let sink = |head: &[u8], bytes: &[u8]| {
             let mut piece = piece.borrow_mut();
             if piece.len() + bytes.len() > PIECE_BYTES {
                 send(&mut piece);
@@ -49,30 +50,35 @@ pub async fn load<D: Device + Clone>(
             piece.extend_from_slice(head);
             piece.extend_from_slice(bytes);
         };
-        let lane = description.load_onto_tape(hub, device.clone(), precision.into(), Some(&tape)).await?;
+        let lane = description.load_planned(hub, device.clone(), plan, Some(&sink)).await?;
         send(&mut piece.borrow_mut());
         Ok(lane)
     };
-    let (lane, stored) = futures::future::join(loading, place.store(pieces)).await;
-    place.conclude(stored.filter(|()| lane.is_ok()).map(|()| manifest.take())).await;
+    let (lane, stored) = futures::future::join(loading, store.store(pieces)).await;
+    store.conclude(stored.filter(|()| lane.is_ok()).map(|()| manifest.take())).await;
     lane
 }
 
-struct Place {
+struct PreparedStore {
     file: RemoteFile,
     /// Of its keys.
     prefix: String,
 }
 
-impl Place {
+impl PreparedStore {
     fn manifest_key(&self) -> String {
         format!("{}manifest", self.prefix)
     }
 
-    async fn replay<D: Device>(&self, description: &Description, device: D) -> Result<Option<D::Backend>, Error> {
+    async fn replay<D: Device>(
+        &self,
+        description: &Description,
+        plan: &Plan,
+        device: D,
+    ) -> Result<Option<D::Backend>, Error> {
         let Some(entry) = Entry::find(cache_name(&self.file)).await else { return Ok(None) };
         let Some(manifest) = entry.manifest_at(&self.manifest_key(), &self.prefix).await else { return Ok(None) };
-        let mut replay = description.replay(device);
+        let mut replay = description.replay(device, plan);
         let mut pieces = entry.pieces(&self.file, &self.prefix, &manifest);
         while let Some(piece) = pieces.next().await? {
             replay.feed(piece).await?;

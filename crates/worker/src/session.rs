@@ -3,13 +3,13 @@
 use std::rc::Rc;
 
 use js_sys::Reflect;
-use photofinish_engine::{Backend, Decoder, Device, Error, Lane, Listener, Pause, Precision, lens};
+use photofinish_engine::{Backend, Device, Error, Lane, Listener, Pause, Precision, Sizes, lens};
 use photofinish_protocol::{BackendKind, Failure, Loaded, Note, Outline, Partner, Reply, Request, StreamedToken};
 
-use crate::breath::Breath;
 use crate::model::Model;
 use crate::port::{Port, post, scope};
 use crate::tunings::Tunings;
+use crate::yielding::Yield;
 use crate::{partner, threads};
 
 /// Answers requests until the page ends the worker.
@@ -30,15 +30,15 @@ pub fn serve<D: Device + Clone>(backend: BackendKind, open_device: impl AsyncFn(
                             Some(partner) => Some(partner.open(Model::open).await?),
                             None => None,
                         };
-                        let mut outline = model.description.outline(precision);
+                        let mut outline = model.description.outline(precision)?;
                         if let Some(Partner::Local { model: other, precision }) = &partner {
                             model.description.check_partner(&other.description, &strategy)?;
-                            outline.peak_bytes += other.description.outline(*precision).peak_bytes;
+                            outline.peak_bytes += other.description.outline(*precision)?.peak_bytes;
                         }
                         session = Some(Session { device, model, precision, partner, room: room(&outline), lane: None });
                         Ok(Reply::Opened(outline))
                     }
-                    (request, Some(session)) => session.answer(request, &port.breath).await,
+                    (request, Some(session)) => session.answer(request, &port.yielder).await,
                     (_, None) => Ok(Reply::Failed(Failure::out_of_turn())),
                 }
             };
@@ -58,7 +58,7 @@ fn room(outline: &Outline) -> u64 {
     const LEAST: u64 = 100_000_000;
     let gibibytes = Reflect::get(&scope().navigator(), &"deviceMemory".into()).ok().and_then(|size| size.as_f64());
     let memory = (gibibytes.unwrap_or(8.0).min(8.0) * f64::from(1 << 29)) as u64;
-    memory.saturating_sub(outline.peak_bytes).clamp(LEAST, Decoder::BATCH_BYTES)
+    memory.saturating_sub(outline.peak_bytes).clamp(LEAST, Sizes::BATCH_BYTES)
 }
 
 struct Session<D: Device> {
@@ -72,35 +72,35 @@ struct Session<D: Device> {
 }
 
 impl<D: Device + Clone> Session<D> {
-    async fn answer(&mut self, request: Request, breath: &Rc<Breath>) -> Result<Reply, Error> {
+    async fn answer(&mut self, request: Request, yielder: &Rc<Yield>) -> Result<Reply, Error> {
         let Self { device, model, precision, partner, room, lane } = self;
-        let page = &mut Page { breath, streams: matches!(request, Request::Generate(_) | Request::Serve(_)) };
+        let page = &mut Page { yielder, streams: matches!(request, Request::Generate(_) | Request::Serve(_)) };
 
         Ok(match (request, lane) {
-            (Request::Check(order), lane) => {
-                model.check(&order, lane.as_mut()).await?;
+            (Request::Check(request), lane) => {
+                model.check(&request, lane.as_mut()).await?;
                 if let (Some(Partner::Local { model, .. }), true) =
-                    (&mut *partner, order.strategy.partner_reads_prompt())
+                    (&mut *partner, request.strategy.partner_reads_prompt())
                 {
-                    model.check(&order, lane.as_mut().and_then(Lane::local_helper)).await?;
+                    model.check(&request, lane.as_mut().and_then(Lane::local_partner)).await?;
                 }
-                model.description.check_room(&order, *room).map(|()| Reply::Done)?
+                model.description.check_room(&request, *room).map(|()| Reply::Done)?
             }
             (Request::Load, empty @ None) => {
                 let lane = empty.insert(model.load(device, *precision).await?);
                 if let Some(partner) = partner {
                     partner::join(partner, device, lane).await?;
                 }
-                lane.backend.set_pause(pause(breath));
-                let partners = lane.local_helper().map_or(0, |helper| {
-                    helper.backend.set_pause(pause(breath));
-                    helper.backend.weight_bytes()
+                lane.backend.set_pause(pause(yielder));
+                let partners = lane.local_partner().map_or(0, |partner| {
+                    partner.backend.set_pause(pause(yielder));
+                    partner.backend.weight_bytes()
                 });
                 Reply::Loaded(Loaded { weight_bytes: lane.backend.weight_bytes() + partners })
             }
             (Request::Tune { forced }, Some(lane)) => {
-                if let Some(helper) = lane.local_helper() {
-                    device.tune(&mut helper.backend, &Tunings, forced).await?;
+                if let Some(partner) = lane.local_partner() {
+                    device.tune(&mut partner.backend, &Tunings, forced).await?;
                 }
                 Reply::Tuned(device.tune(&mut lane.backend, &Tunings, forced).await?)
             }
@@ -111,8 +111,8 @@ impl<D: Device + Clone> Session<D> {
                 lane.forget();
                 Reply::Done
             }
-            (Request::Generate(order), Some(lane)) => Reply::Generated(lane.fulfil(&order, page).await?),
-            (Request::Time(order), Some(lane)) => Reply::Timed(lane.time(&order, page).await?),
+            (Request::Generate(request), Some(lane)) => Reply::Generated(lane.complete(&request, page).await?),
+            (Request::Time(request), Some(lane)) => Reply::Timed(lane.time(&request, page).await?),
             (Request::Serve(queue), Some(lane)) => Reply::Served(lane.serve(&queue, *room, page).await?),
             (Request::Cut { prompt, text }, Some(lane)) => Reply::Cut(lane.cut(prompt.as_ref(), &text)?),
             (Request::Read { ids, from, to, reference, wants_logits }, Some(lane)) => {
@@ -132,25 +132,25 @@ impl<D: Device + Clone> Session<D> {
     }
 }
 
-fn pause(breath: &Rc<Breath>) -> Pause {
-    let breath = breath.clone();
+fn pause(yielder: &Rc<Yield>) -> Pause {
+    let yielder = yielder.clone();
     Rc::new(move || {
-        let breath = breath.clone();
-        Box::pin(async move { breath.take().await })
+        let yielder = yielder.clone();
+        Box::pin(async move { yielder.take().await })
     })
 }
 
 struct Page<'a> {
-    breath: &'a Breath,
+    yielder: &'a Yield,
     streams: bool,
 }
 
 impl Listener for Page<'_> {
-    async fn hear(&mut self, tokens: Vec<StreamedToken>) -> Result<(), Error> {
+    async fn on_tokens(&mut self, tokens: Vec<StreamedToken>) -> Result<(), Error> {
         if self.streams && !tokens.is_empty() {
             post(&Reply::Tokens(tokens));
         }
-        self.breath.take().await
+        self.yielder.take().await
     }
 
     fn note(&mut self, note: Note) {

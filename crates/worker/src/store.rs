@@ -16,7 +16,7 @@ use crate::port::{report, scope};
 
 const PIECES_AHEAD: usize = 4;
 
-#[wasm_bindgen(raw_module = "./stored-piece.js")]
+#[wasm_bindgen(raw_module = "./worker/stored-piece.js")]
 extern "C" {
     #[wasm_bindgen(catch, js_name = readPiece)]
     async fn read_piece(response: Response, length: u32, spare: Option<Uint8Array>) -> Result<JsValue, JsValue>;

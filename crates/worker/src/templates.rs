@@ -1,4 +1,4 @@
-//! Renders chat templates in the module that `www/templates.js` loads.
+//! Renders chat templates in the module that `www/worker/templates.js` loads.
 
 use photofinish_engine::{Error, Template};
 use photofinish_protocol::Message;
@@ -7,7 +7,7 @@ use wasm_bindgen::prelude::*;
 
 use crate::port::describe;
 
-#[wasm_bindgen(raw_module = "./templates.js")]
+#[wasm_bindgen(raw_module = "./worker/templates.js")]
 extern "C" {
     #[wasm_bindgen(catch, js_name = load)]
     async fn load_engine() -> Result<(), JsValue>;

@@ -1,6 +1,6 @@
 //! Stores a download piece by piece, so that a later one can go on from there.
 
-use photofinish_engine::download::{OVERLAP, Remains, Shelf};
+use photofinish_engine::download::{DownloadStore, OVERLAP, PartialDownload};
 use photofinish_engine::{Consumer, Error};
 use photofinish_protocol::RemoteFile;
 use photofinish_protocol::store::{MANIFEST_KEY, Manifest, Mark, PIECES, UNFINISHED_KEY, piece_key};
@@ -68,15 +68,15 @@ impl<'a> Writer<'a> {
     }
 }
 
-impl Shelf for Writer<'_> {
-    async fn remains(&mut self) -> Option<Remains> {
+impl DownloadStore for Writer<'_> {
+    async fn partial(&mut self) -> Option<PartialDownload> {
         let entry = self.entry.as_ref().ok()?;
         let manifest = entry.manifest_at(UNFINISHED_KEY, PIECES).await?;
         let last = entry.piece(PIECES, &manifest, manifest.pieces.len().checked_sub(1)?).await?;
         let tail = last[last.len().saturating_sub(OVERLAP)..].to_vec();
-        let remains = Remains { mark: manifest.mark.clone()?, bytes: manifest.bytes(), tail };
+        let partial = PartialDownload { mark: manifest.mark.clone()?, bytes: manifest.bytes(), tail };
         self.manifest = manifest;
-        Some(remains)
+        Some(partial)
     }
 
     async fn replay(&mut self, consumer: &mut dyn Consumer) -> Result<(), Error> {

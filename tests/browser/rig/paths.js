@@ -1,10 +1,10 @@
 // Where the builds, the fixtures and the real models are.
 
 import { spawnSync } from 'node:child_process';
-import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 
 import { COMMAND, DIST, ROOT } from '../../../scripts/builds.js';
+import { catalog } from '../../../scripts/catalog.js';
 
 export { DIST, ROOT };
 export const FIXTURES = join(ROOT, 'tests/fixtures');
@@ -12,7 +12,9 @@ export const TINY = join(FIXTURES, 'tiny-gpt2');
 
 /** @param {string} model A catalog id. */
 export function catalogEntry(model) {
-  return JSON.parse(readFileSync(join(ROOT, `crates/protocol/models/${model}.json`), 'utf8'));
+  const entry = catalog().find(({ id }) => id === model);
+  if (!entry) throw new Error(`${model} is not in the catalog.`);
+  return entry;
 }
 
 /** @param {string[]} args */
@@ -30,8 +32,9 @@ export function photofinish(...args) {
 export function pull(model) {
   const { status, stderr } = photofinish('pull', model);
   if (status === 0) return { folder: stderr.split(' is ready in ')[1].trim(), skip: false };
-  if (/Could not reach|HTTP \d+|broke off/.test(stderr)) {
-    return { folder: '', skip: `skipped, as the hub cannot be reached: ${stderr.trim()}` };
+  // Only where the hub itself gave no answer at all. Any status, and any other address, is a fault of ours.
+  if (stderr.includes(`error: Could not reach ${(process.env.HF_ENDPOINT || 'https://huggingface.co').replace(/\/+$/, '')}/`)) {
+    return { folder: '', skip: `skipped, as the hub cannot be reached for ${model}` };
   }
   throw new Error(stderr);
 }

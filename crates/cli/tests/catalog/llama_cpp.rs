@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use photofinish_cpu::CpuDevice;
-use photofinish_engine::{Precision, conformance};
+use photofinish_engine::{Format, Precision, conformance};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -66,7 +66,7 @@ impl Bench {
 fn each_runs_the_files_of_the_other_to_the_same_perplexity() {
     for model in ["distilgpt2", "smollm2-135m"] {
         let (Some(bench), Some(folder)) = (Bench::new(), pull(model)) else { return };
-        for precision in ["f32", "int8", "int4", "mxfp4"] {
+        for precision in Precision::ALL.map(Precision::name) {
             let name = format!("{model}-{precision}.gguf");
             bench.write(&folder, precision, &name);
             bench.assert_same_perplexity(&name);
@@ -78,6 +78,18 @@ fn each_runs_the_files_of_the_other_to_the_same_perplexity() {
     }
 }
 
+#[test]
+fn it_runs_our_files_of_every_family() {
+    let Some(bench) = Bench::new() else { return };
+    for folder in conformance::tiny_models() {
+        for precision in ["f32", "int4"] {
+            let name = format!("{}-{precision}.gguf", folder.file_name().unwrap().display());
+            bench.write(&folder, precision, &name);
+            bench.assert_same_perplexity(&name);
+        }
+    }
+}
+
 /// tiny-gpt2's last matrix in each layer has the 256 columns that the K-quants need.
 #[test]
 fn every_tensor_type_reads_as_llama_cpp_reads_it() {
@@ -85,7 +97,8 @@ fn every_tensor_type_reads_as_llama_cpp_reads_it() {
     bench.write(&conformance::fixtures().join("tiny-gpt2"), "f32", "full.gguf");
     let logits = |name| conformance::logits(&mut conformance::load(CpuDevice, &bench.path(name), Precision::F32));
     let mut seen = vec![logits("full.gguf")];
-    for format in ["f16", "bf16", "q8_0", "q4_0", "q4_1", "q5_0", "q5_1", "q4_k", "q5_k", "q6_k", "mxfp4"] {
+    for format in Format::ALL.iter().filter(|&&format| format != Format::F32).map(|format| format.name().to_lowercase())
+    {
         bench.llama(&format!("llama-quantize --tensor-type ffn_down={format} full.gguf narrow.gguf Q8_0 1"));
         bench.llama("llama-quantize --allow-requantize narrow.gguf widened.gguf F32 1");
         let (ours, theirs) = (logits("narrow.gguf"), logits("widened.gguf"));

@@ -2,62 +2,97 @@
 
 mod llama_cpp;
 
+use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Command, Output};
-use std::sync::{Mutex, OnceLock};
 
 use photofinish_cpu::CpuDevice;
 use photofinish_engine::{Backend, Precision, conformance, lens};
-use photofinish_gpu::GpuDevice;
+use photofinish_protocol::catalog;
 
 fn photofinish(arguments: &[&str]) -> Output {
     Command::new(env!("CARGO_BIN_EXE_photofinish")).args(arguments).output().unwrap()
 }
 
+/// `scripts/test` ends with the list.
 fn skip<T>(why: &str) -> Option<T> {
+    let line = format!("{}: skipped, as {}\n", std::thread::current().name().unwrap_or("a test"), why.trim());
+    if let Some(list) = std::env::var_os("PHOTOFINISH_SKIPPED") {
+        File::options().append(true).create(true).open(list).unwrap().write_all(line.as_bytes()).unwrap();
+    }
     // The test harness would hide `eprintln!`.
-    std::io::stderr().write_all(format!("A test is skipped, as {why}\n").as_bytes()).unwrap();
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
     None
 }
 
+/// Whether the hub itself gave no answer at all. Any status, and any other address, is a fault of ours.
+fn is_unreachable(said: &str, hub: &str) -> bool {
+    said.contains(&format!("error: Could not reach {}/", hub.trim_end_matches('/')))
+}
+
 fn pull(model: &str) -> Option<PathBuf> {
-    let pull = photofinish(&["pull", model]);
-    let said = String::from_utf8(pull.stderr).unwrap();
-    if !pull.status.success() && ["Could not reach", "HTTP ", "broke off"].iter().any(|cause| said.contains(cause)) {
-        return skip(&format!("the hub cannot be reached: {said}"));
+    let said = String::from_utf8(photofinish(&["pull", model]).stderr).unwrap();
+    if is_unreachable(&said, &std::env::var("HF_ENDPOINT").unwrap_or_else(|_| "https://huggingface.co".into())) {
+        return skip(&format!("the hub cannot be reached for {model}"));
     }
     Some(said.split_once(" is ready in ").expect(&said).1.trim().into())
 }
 
-/// Each model, and the most KL that int8 may have on the reference passage.
-const MODELS: [(&str, f64); 4] =
-    [("distilgpt2", 0.0012), ("smollm2-135m", 0.002), ("gpt2", 0.002), ("smollm2-360m", 0.003)];
+#[test]
+fn only_a_hub_that_does_not_answer_skips_a_test() {
+    let (server, cache) = (tiny_http::Server::http("127.0.0.1:0").unwrap(), tempfile::TempDir::new().unwrap());
+    let answering = format!("http://{}", server.server_addr());
+    std::thread::spawn(move || {
+        server.incoming_requests().for_each(|asked| _ = asked.respond(tiny_http::Response::empty(404)))
+    });
+    let closed = format!("http://{}", std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap());
+    let said = |hub: &str| {
+        let mut pull = Command::new(env!("CARGO_BIN_EXE_photofinish"));
+        pull.args(["pull", "gpt2"]).env("HF_ENDPOINT", hub).env("PHOTOFINISH_CACHE", cache.path());
+        String::from_utf8(pull.output().unwrap().stderr).unwrap()
+    };
+    let (missing, silent) = (said(&answering), said(&closed));
+    assert!(missing.contains("HTTP 404") && !is_unreachable(&missing, &answering), "{missing}");
+    assert!(is_unreachable(&silent, &closed) && !is_unreachable(&silent, &answering), "{silent}");
+}
 
 #[test]
 fn every_model_matches_pytorch_on_the_cpu() {
-    for (model, int8_kl) in MODELS {
-        let Some(folder) = pull(model) else { continue };
-        conformance::matches_pytorch(|| CpuDevice, &folder, &format!("{model}.json"), int8_kl);
+    for entry in catalog() {
+        let Some(folder) = pull(&entry.id) else { continue };
+        conformance::matches_pytorch(|| CpuDevice, &folder, &entry.id);
     }
 }
 
-fn assert_matches_on_the_gpu((model, int8_kl): (&str, f64)) {
-    static GPU: OnceLock<Mutex<GpuDevice>> = OnceLock::new();
-    let Some(folder) = pull(model) else { return };
-    let gpu = GPU.get_or_init(|| Mutex::new(pollster::block_on(GpuDevice::open()).unwrap())).lock().unwrap();
-    conformance::matches_pytorch(|| gpu.clone(), &folder, &format!("{model}.json"), int8_kl);
-}
+#[cfg(feature = "gpu")]
+mod on_the_gpu {
+    use std::sync::{Mutex, OnceLock};
 
-#[test]
-fn distilgpt2_matches_pytorch_on_the_gpu() {
-    assert_matches_on_the_gpu(MODELS[0]);
-}
+    use photofinish_gpu::GpuDevice;
+    use photofinish_protocol::default_model;
 
-#[test]
-#[ignore = "it takes a software adapter a quarter of an hour"]
-fn smollm2_matches_pytorch_on_the_gpu() {
-    assert_matches_on_the_gpu(MODELS[1]);
+    use super::*;
+
+    fn assert_matches(model: &str) {
+        static GPU: OnceLock<Mutex<GpuDevice>> = OnceLock::new();
+        let Some(folder) = pull(model) else { return };
+        let gpu = GPU.get_or_init(|| Mutex::new(pollster::block_on(GpuDevice::open()).unwrap())).lock().unwrap();
+        conformance::matches_pytorch(|| gpu.clone(), &folder, model);
+    }
+
+    #[test]
+    fn the_default_model_matches_pytorch() {
+        assert_matches(default_model(false));
+    }
+
+    #[test]
+    fn the_chat_model_matches_pytorch() {
+        match std::env::var_os("PHOTOFINISH_SLOW_TESTS") {
+            Some(_) => assert_matches(default_model(true)),
+            None => _ = skip::<()>("a software adapter takes a quarter of an hour. PHOTOFINISH_SLOW_TESTS=1 runs it."),
+        }
+    }
 }
 
 #[test]

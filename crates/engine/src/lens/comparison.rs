@@ -3,7 +3,7 @@
 use photofinish_protocol::{Divergence, Estimate, TokenId};
 
 use super::distribution::Distribution;
-use crate::{Backend, Error, Reading, Silent};
+use crate::{Backend, Error, KvPrefix, Silent};
 
 /// Positions per pass: it bounds the logits in memory, at 200 kB a row for GPT-2.
 const ROWS_PER_PASS: usize = 64;
@@ -34,16 +34,16 @@ pub async fn compare<Full: Backend, Fast: Backend>(
     unscored: usize,
     mut on_scored: impl FnMut(usize),
 ) -> Result<Comparison, Error> {
-    let vocabulary = full.decoder().vocabulary;
+    let vocabulary = full.sizes().vocabulary;
     let (mut scores, mut full_surprises, mut fast_surprises) = (Vec::new(), Vec::new(), Vec::new());
     for window in windows {
         let inputs = &window[..window.len() - 1];
-        let mut full_reading = Reading::new(full, inputs.len())?;
-        let mut fast_reading = Reading::new(fast, inputs.len())?;
+        let mut full_prefix = KvPrefix::new(full, inputs.len())?;
+        let mut fast_prefix = KvPrefix::new(fast, inputs.len())?;
         for from in (unscored..inputs.len()).step_by(ROWS_PER_PASS) {
             let ids = &inputs[..inputs.len().min(from + ROWS_PER_PASS)];
-            let full_logits = full_reading.predict(full, ids, from, &mut Silent).await?;
-            let fast_logits = fast_reading.predict(fast, ids, from, &mut Silent).await?;
+            let full_logits = full_prefix.predict(full, ids, from, &mut Silent).await?;
+            let fast_logits = fast_prefix.predict(fast, ids, from, &mut Silent).await?;
             let rows = full_logits.chunks(vocabulary).zip(fast_logits.chunks(vocabulary));
             for ((full_row, fast_row), &next) in rows.zip(&window[from + 1..]) {
                 let (full_row, fast_row) = (Distribution::of(full_row)?, Distribution::of(fast_row)?);

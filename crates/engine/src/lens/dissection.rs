@@ -1,15 +1,18 @@
 //! Finds where a precision's error comes from, by quantizing one part of a model at a time.
 
+use std::collections::BTreeSet;
+
 use photofinish_protocol::lens::{Blame, MatrixKind, Part, Window};
 
 use super::distribution::Distribution;
-use crate::{Backend, Decoder, Error, Listener, Reading, family};
+use crate::steps::{self, Step};
+use crate::{Backend, Error, KvPrefix, Listener, Spec};
 
 /// Each kind of matrix, then each layer.
-pub fn parts(decoder: &Decoder) -> Vec<Part> {
-    let kinds: Vec<_> = family::layout(decoder).layers[0].linears_mut().map(|(kind, _)| kind).collect();
-    let kinds = std::iter::once(MatrixKind::Vocabulary).chain(kinds).map(Part::Kind);
-    kinds.chain((0..decoder.layers).map(Part::Layer)).collect()
+pub fn parts(spec: &Spec) -> Vec<Part> {
+    let kind = |step| if let Step::Multiply(product) = step { Some(product.kind) } else { None };
+    let kinds: BTreeSet<MatrixKind> = steps::lower(spec).into_iter().filter_map(kind).collect();
+    kinds.into_iter().map(Part::Kind).chain((0..spec.layers.len()).map(Part::Layer)).collect()
 }
 
 /// Runs `full` with each of `fast`'s parts in turn. Both are left as they were, also after an error.
@@ -22,14 +25,14 @@ pub async fn dissect<B: Backend>(
 ) -> Result<(), Error> {
     let (inputs, from) = (&window.ids[..window.ids.len() - 1], window.first_scored() - 1);
     let mut predict =
-        async |backend: &mut B| Reading::new(backend, inputs.len())?.predict(backend, inputs, from, listener).await;
+        async |backend: &mut B| KvPrefix::new(backend, inputs.len())?.predict(backend, inputs, from, listener).await;
     let reference = predict(full).await?;
-    let (vocabulary, parts) = (full.decoder().vocabulary, parts(full.decoder()));
+    let (vocabulary, parts) = (full.sizes().vocabulary, parts(full.spec()));
     let reference = reference.chunks(vocabulary).map(Distribution::of).collect::<Result<Vec<_>, _>>()?;
     for &part in &parts {
-        full.trade(fast, part);
+        full.swap_part(fast, part);
         let logits = predict(full).await;
-        full.trade(fast, part);
+        full.swap_part(fast, part);
         let mut total = 0.0;
         for (reference, row) in reference.iter().zip(logits?.chunks(vocabulary)) {
             total += reference.against(&Distribution::of(row)?).kl;

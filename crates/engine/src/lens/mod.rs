@@ -25,7 +25,7 @@ impl<B: Backend> Lane<B> {
     /// A text as this lane reads it. After a prompt, it is one window, as far as the context reaches.
     /// Otherwise each window starts with the last token of the one before, so only the text's first is not predicted.
     pub fn cut(&self, prompt: Option<&Prompt>, text: &str) -> Result<Vec<Window>, Error> {
-        let context = self.backend.decoder().context;
+        let context = self.backend.sizes().context;
         let ids = if prompt.is_some() {
             self.tokenizer.encode_sequel(text)?
         } else {
@@ -52,13 +52,13 @@ impl<B: Backend> Lane<B> {
         stretch: Range<usize>,
         listener: &mut impl Listener,
     ) -> Result<Vec<f32>, Error> {
-        let (reading, backend) = self.resume(ids, ids.len() - 1)?;
-        reading.predict(backend, &ids[..stretch.end - 1], stretch.start - 1, listener).await
+        let (prefix, backend) = self.resume(ids, ids.len() - 1)?;
+        prefix.predict(backend, &ids[..stretch.end - 1], stretch.start - 1, listener).await
     }
 
     /// What its `logits` say of the tokens that came `next`, and how they differ from the reference's, if given.
     pub fn positions(&self, logits: &[f32], reference: &[f32], next: &[TokenId]) -> Result<Vec<Position>, Error> {
-        let vocabulary = self.backend.decoder().vocabulary;
+        let vocabulary = self.backend.sizes().vocabulary;
         let mut references = reference.chunks(vocabulary);
         let position = |(row, &next)| {
             let ours = Distribution::of(row)?;

@@ -2,7 +2,9 @@
 
 mod script;
 
-use photofinish_engine::{Completion, Decoder, Error, Helper, Lane, Order, Sampling, Silent, Strategy};
+use photofinish_engine::{
+    Completion, CompletionRequest, Error, Lane, LoadedPartner, Sampling, Silent, Sizes, Strategy,
+};
 use photofinish_protocol::{Note, Queue};
 use pollster::block_on;
 use script::{Script, Watcher, scripted};
@@ -17,16 +19,16 @@ const OPEN: Sampling = Sampling { temperature: 1.0, top_k: 0, top_p: 1.0, ..Samp
 
 fn team(own: &[&[f32]], partner: &[&[f32]]) -> Lane<Script> {
     let mut lane = scripted(own);
-    lane.team_up(scripted(partner));
+    lane.set_partner(scripted(partner));
     lane
 }
 
-fn order(strategy: &str, max_tokens: usize, sampling: Sampling) -> Order {
-    Order { prompt: "a".into(), max_tokens, sampling, strategy: Strategy::read(strategy).unwrap().0 }
+fn request(strategy: &str, max_tokens: usize, sampling: Sampling) -> CompletionRequest {
+    CompletionRequest { prompt: "a".into(), max_tokens, sampling, strategy: Strategy::read(strategy).unwrap().0 }
 }
 
 fn write(lane: &mut Lane<Script>, strategy: &str, max_tokens: usize, sampling: Sampling) -> Completion {
-    block_on(lane.fulfil(&order(strategy, max_tokens, sampling), &mut Silent)).unwrap()
+    block_on(lane.complete(&request(strategy, max_tokens, sampling), &mut Silent)).unwrap()
 }
 
 /// Pearson's χ² of the letter pairs that it writes against the target's chain, which has 6 degrees of freedom.
@@ -60,7 +62,7 @@ fn sampled_speculation_keeps_the_targets_distribution() {
 #[test]
 fn a_whole_draft_is_checked_in_one_pass_and_its_rejected_tokens_are_told() {
     let (mut lane, mut watcher) = (team(&TARGET, &DRAFT), Watcher::default());
-    let answer = block_on(lane.fulfil(&order("draft=int8", 200, OPEN), &mut watcher)).unwrap();
+    let answer = block_on(lane.complete(&request("draft=int8", 200, OPEN), &mut watcher)).unwrap();
     let (work, passes) = (answer.work.unwrap(), lane.backend.passes.take());
     let checks = watcher.notes.iter().map(|note| match note {
         Note::Checked { accepted, rejected } => 1 + accepted + rejected.len(),
@@ -75,8 +77,9 @@ fn a_whole_draft_is_checked_in_one_pass_and_its_rejected_tokens_are_told() {
 fn a_continuous_batch_refills_a_place_at_once_and_a_static_one_waits() {
     let steps = |is_continuous| {
         let (mut lane, mut watcher) = (scripted(&TARGET), Watcher::default());
-        let queue = Queue { orders: [1, 3, 2].map(|tokens| order("", tokens, OPEN)).into(), width: 2, is_continuous };
-        block_on(lane.serve(&queue, Decoder::BATCH_BYTES, &mut watcher)).unwrap();
+        let queue =
+            Queue { requests: [1, 3, 2].map(|tokens| request("", tokens, OPEN)).into(), width: 2, is_continuous };
+        block_on(lane.serve(&queue, Sizes::BATCH_BYTES, &mut watcher)).unwrap();
         assert!(matches!(
             block_on(lane.serve(&queue, 1000, &mut Silent)),
             Err(Error::BatchTooLarge { sequences: 2, .. })
@@ -116,7 +119,7 @@ fn greedy_best_of_has_the_greedy_answer_and_others() {
 #[test]
 fn refining_condenses_every_draft_and_answers_from_the_workspace_alone() {
     let (mut lane, mut watcher) = (scripted(&TARGET), Watcher::default());
-    let answer = block_on(lane.fulfil(&order("refine=2;drafts=3;workspace=5", 9, OPEN), &mut watcher)).unwrap();
+    let answer = block_on(lane.complete(&request("refine=2;drafts=3;workspace=5", 9, OPEN), &mut watcher)).unwrap();
     let (work, passes) = (answer.work.unwrap(), lane.backend.passes.take());
     assert_eq!((work.total_tokens, work.sequential_tokens), (2 * (27 + 5) + 9, 2 * (9 + 5) + 9));
     assert_eq!(watcher.notes.iter().filter(|note| matches!(note, Note::Wrote(notes) if notes.len() == 5)).count(), 2);
@@ -150,7 +153,8 @@ fn routing_hands_over_below_the_threshold_only() {
 #[test]
 fn a_plan_is_the_strong_lanes_and_the_fast_lane_reads_it() {
     let mut remote = scripted(&UNSURE);
-    remote.helper = Some(Helper::Remote(Box::new(|order| Box::pin(async move { Ok("c".repeat(order.max_tokens)) }))));
+    remote.partner =
+        Some(LoadedPartner::Remote(Box::new(|request| Box::pin(async move { Ok("c".repeat(request.max_tokens)) }))));
     for mut lane in [team(&UNSURE, &ALWAYS_C), remote] {
         let answer = write(&mut lane, "planner=f32", 6, Sampling::GREEDY);
         assert_eq!((&answer.text[..], answer.work.unwrap().notes), ("bababa", Some("ccc".into())));
@@ -174,7 +178,7 @@ fn every_strategy_can_be_stopped_at_any_step_and_the_lane_goes_on() {
     for strategy in strategies {
         let known = write(&mut lane, strategy, 8, OPEN).ids;
         let stop_after = |lane: &mut Lane<_>, patience| {
-            block_on(lane.fulfil(&order(strategy, 8, OPEN), &mut Watcher { patience, notes: Vec::new() }))
+            block_on(lane.complete(&request(strategy, 8, OPEN), &mut Watcher { patience, notes: Vec::new() }))
         };
         let stops = (0..).take_while(|&patience| {
             let is_stopped = stop_after(&mut lane, patience) == Err(Error::Stopped);
@@ -183,5 +187,8 @@ fn every_strategy_can_be_stopped_at_any_step_and_the_lane_goes_on() {
         });
         assert!(stops.count() > 3, "{strategy}");
     }
-    assert_eq!(block_on(scripted(&TARGET).fulfil(&order("draft=int8", 8, OPEN), &mut Silent)), Err(Error::NoPartner));
+    assert_eq!(
+        block_on(scripted(&TARGET).complete(&request("draft=int8", 8, OPEN), &mut Silent)),
+        Err(Error::NoPartner)
+    );
 }

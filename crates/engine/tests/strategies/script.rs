@@ -4,15 +4,17 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use photofinish_engine::conformance::fixtures;
-use photofinish_engine::self_check::small_decoder;
-use photofinish_engine::{Backend, Decoder, Error, Lane, Listener, Output, Part, Step, TokenId, Tokenizer};
+use photofinish_engine::self_check::{SMALL, gpt2};
+use photofinish_engine::{
+    Backend, Error, Lane, Listener, Output, Part, SequenceInput, Sizes, Spec, TokenId, Tokenizer,
+};
 use photofinish_protocol::{Note, StreamedToken};
 
-/// The tokens of each step of each pass.
+/// The tokens of each input of each pass.
 pub type Passes = Rc<RefCell<Vec<Vec<Vec<TokenId>>>>>;
 
 pub struct Script {
-    decoder: Decoder,
+    spec: Spec,
     /// The tokens that it can write.
     letters: Vec<TokenId>,
     /// The probabilities of the letters after each letter. Any other token counts as the first.
@@ -24,18 +26,17 @@ pub struct Script {
 pub fn scripted(chain: &[&[f32]]) -> Lane<Script> {
     let tokenizer = Tokenizer::from_json(&std::fs::read(fixtures().join("tiny-gpt2/tokenizer.json")).unwrap()).unwrap();
     let letters = ('a'..).take(chain.len()).map(|letter| tokenizer.encode(&letter.to_string()).unwrap()[0]).collect();
-    let mut decoder = small_decoder();
-    (decoder.vocabulary, decoder.context) = (331, 512);
+    let spec = gpt2(Sizes { vocabulary: 331, context: 512, ..SMALL });
     let chain = chain.iter().map(|row| row.to_vec()).collect();
-    Lane::new(Script { decoder, letters, chain, passes: Passes::default() }, tokenizer)
+    Lane::new(Script { spec, letters, chain, passes: Passes::default() }, tokenizer)
 }
 
 impl Backend for Script {
     /// The tokens that it holds, and has room for.
     type Cache = (usize, usize);
 
-    fn decoder(&self) -> &Decoder {
-        &self.decoder
+    fn spec(&self) -> &Spec {
+        &self.spec
     }
 
     fn weight_bytes(&self) -> u64 {
@@ -43,7 +44,7 @@ impl Backend for Script {
     }
 
     fn new_cache(&mut self, capacity: usize) -> Result<Self::Cache, Error> {
-        assert!(capacity <= self.decoder.context);
+        assert!(capacity <= self.spec.sizes.context);
         Ok((0, capacity))
     }
 
@@ -60,23 +61,23 @@ impl Backend for Script {
         unreachable!("a script is not calibrated")
     }
 
-    fn trade(&mut self, _: &mut Self, _: Part) {
+    fn swap_part(&mut self, _: &mut Self, _: Part) {
         unreachable!("a script has no parts")
     }
 
     async fn run_into(
         &mut self,
-        steps: &mut [Step<'_, Self::Cache>],
+        inputs: &mut [SequenceInput<'_, Self::Cache>],
         _: Output,
         rows: &mut Vec<f32>,
     ) -> Result<(), Error> {
         rows.clear();
-        self.passes.borrow_mut().push(steps.iter().map(|step| step.tokens.to_vec()).collect());
-        for Step { cache, tokens, outputs } in steps {
+        self.passes.borrow_mut().push(inputs.iter().map(|input| input.tokens.to_vec()).collect());
+        for SequenceInput { cache, tokens, outputs } in inputs {
             cache.0 += tokens.len();
             assert!(cache.0 <= cache.1);
             for token in &tokens[tokens.len() - *outputs..] {
-                let mut row = vec![-80.0; self.decoder.vocabulary];
+                let mut row = vec![-80.0; self.spec.sizes.vocabulary];
                 let shares = &self.chain[self.letters.iter().position(|letter| letter == token).unwrap_or(0)];
                 self.letters.iter().zip(shares).for_each(|(letter, share)| row[letter.index()] = share.ln().max(-80.0));
                 rows.extend(row);
@@ -99,7 +100,7 @@ impl Default for Watcher {
 }
 
 impl Listener for Watcher {
-    async fn hear(&mut self, _: Vec<StreamedToken>) -> Result<(), Error> {
+    async fn on_tokens(&mut self, _: Vec<StreamedToken>) -> Result<(), Error> {
         self.patience = self.patience.checked_sub(1).ok_or(Error::Stopped)?;
         Ok(())
     }

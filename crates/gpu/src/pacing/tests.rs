@@ -88,16 +88,16 @@ impl TokenSink for Stopwatch {
     }
 }
 
-struct Lane {
+struct Harness {
     gpu: Simulated,
     backlog: Backlog,
 }
 
-impl Lane {
+impl Harness {
     /// As loading leaves it, after the three tokens of its warm-up.
     fn new(rate: f64, answers: Answers) -> Self {
         let gpu = Simulated { rate, answers, busy_until: 0.0, idle: 0.0, next_step: 1 };
-        let mut lane = Self { gpu, backlog: Backlog::new(now, crate::backend::GUESSED_TOKENS_PER_S) };
+        let mut lane = Self { gpu, backlog: Backlog::new(now, GUESSED_TOKENS_PER_S) };
         lane.run(3, false, f64::INFINITY).unwrap();
         lane
     }
@@ -122,7 +122,7 @@ fn every_timed_run_reports_the_true_speed_within_a_tenth() {
     for answers in ANSWERS {
         for rate in (150..=2000).step_by(37).chain([2000]).map(f64::from) {
             for limit in [16, 64, 128, 1000] {
-                let mut lane = Lane::new(rate, answers);
+                let mut lane = Harness::new(rate, answers);
                 for round in 0..3 {
                     let found = lane.run(limit, true, f64::INFINITY).unwrap();
                     assert!((0.9..=1.001).contains(&(found / rate)), "{found} for {rate}: {answers:?} {limit} {round}");
@@ -136,7 +136,7 @@ fn every_timed_run_reports_the_true_speed_within_a_tenth() {
 fn once_its_speed_is_known_the_gpu_never_waits_for_the_host() {
     for answers in ANSWERS {
         for rate in [5.0, 150.0, 700.0, 2000.0] {
-            let mut lane = Lane::new(rate, answers);
+            let mut lane = Harness::new(rate, answers);
             lane.run(64, true, f64::INFINITY).unwrap();
             lane.run(4000, false, f64::INFINITY).unwrap();
             assert_eq!(lane.gpu.idle, 0.0, "{rate} {answers:?}");
@@ -147,7 +147,7 @@ fn once_its_speed_is_known_the_gpu_never_waits_for_the_host() {
 #[test]
 fn stop_waits_for_little_work() {
     for rate in [15.0, 150.0, 2000.0] {
-        let mut lane = Lane::new(rate, Answers::OnTick(0.004));
+        let mut lane = Harness::new(rate, Answers::OnTick(0.004));
         let pressed = now() + 1.234 + 0.004 + 0.5;
         assert_eq!(lane.run(4000, false, 0.5), Err(Error::Stopped));
         assert!(now() - pressed < 0.2 && lane.gpu.busy_until <= now(), "{rate}: {}", now() - pressed);

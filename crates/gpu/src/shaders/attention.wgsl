@@ -1,6 +1,6 @@
-// Causal attention for one sequence, whose rows start at job.first_row. The workgroups of a head and a token add
+// Causal attention for one sequence, whose rows start at params.first_row. The workgroups of a head and a token add
 // its key and value to the cache, and mix the values of all positions up to its own. Where there are several, they take
-// spans of job.span positions in turn, and merge.wgsl joins their results.
+// spans of params.span positions in turn, and merge.wgsl joins their results.
 //
 // The pass's own tokens are read from `qkv`, since another workgroup's write to the cache may not have landed.
 
@@ -10,7 +10,7 @@
 @group(0) @binding(3) var<storage, read_write> cache: array<vec4<f32>>;
 // [tokens][heads][HEAD_QUADS], or for merge.wgsl [tokens][heads][splits][HEAD_QUADS + 1]
 @group(0) @binding(4) var<storage, read_write> mixed: array<vec4<f32>>;
-// [positions][a head's cosines, sines], if job.rotary
+// [tables][positions][a head's cosines, sines], if params.uses_positions
 @group(0) @binding(5) var<storage, read> rotations: array<vec4<f32>>;
 
 // A team has a thread for each quad of the head, and takes every TEAMS-th position.
@@ -23,28 +23,28 @@ var<workgroup> team_sums: array<vec4<f32>, THREADS>;
 var<workgroup> team_shares: array<vec2<f32>, TEAMS>;
 
 fn kv_quads() -> u32 {
-    return job.kv_width / 4u;
+    return params.kv_width / 4u;
 }
 
 // The tokens that the cache holds before the pass.
 fn cached() -> u32 {
-    return position_of(job.first_row);
+    return position_of(params.first_row);
 }
 
 // Where one of the pass's own positions starts in `qkv`.
 fn fresh(position: u32) -> u32 {
-    return (position - cached() + job.first_row) * (quads() + 2u * kv_quads());
+    return (position - cached() + params.first_row) * (quads() + 2u * kv_quads());
 }
 
 // A quad of the query or key that starts at `head` in a fresh position's row.
 fn rotated(position: u32, head: u32, quad: u32) -> vec4<f32> {
     let own = qkv[fresh(position) + head + quad];
-    if job.rotary == 0u {
+    if params.uses_positions == 0u {
         return own;
     }
     const HALF = HEAD_QUADS / 2u;
     let partner = qkv[fresh(position) + head + (quad + HALF) % HEAD_QUADS] * select(1.0, -1.0, quad < HALF);
-    let angle = position * HEAD_QUADS + quad % HALF;
+    let angle = params.first_rotation + position * HEAD_QUADS + quad % HALF;
     return own * rotations[angle] + partner * rotations[angle + HALF];
 }
 
@@ -76,7 +76,7 @@ fn main(
     let sharers = quads() / kv_quads();
     let kv_head = group.x / sharers * HEAD_QUADS;
     if team == 0u {
-        query[quad] = rotated(own, head, quad) * inverseSqrt(f32(HEAD_WIDTH));
+        query[quad] = rotated(own, head, quad) * params.score_scale;
     }
     if team == TEAMS - 1u && group.x % sharers == 0u && group.z == 0u {
         cache[own * 2u * kv_quads() + kv_head + quad] = key(own, kv_head, quad);
@@ -87,7 +87,7 @@ fn main(
     var most = LOWEST;
     var total = 0.0;
     var sum = vec4(0.0);
-    for (var first = group.z * job.span; first <= own; ) {
+    for (var first = group.z * params.span; first <= own; ) {
         workgroupBarrier();
         if first + thread <= own {
             var terms = vec4(0.0);
@@ -112,7 +112,7 @@ fn main(
             }
         }
         first += THREADS;
-        first += select(0u, (groups.z - 1u) * job.span, first % job.span == 0u);
+        first += select(0u, (groups.z - 1u) * params.span, first % params.span == 0u);
     }
     team_sums[thread] = sum;
     if quad == 0u && team < TEAMS {
@@ -132,7 +132,7 @@ fn main(
             total += team_shares[other].y * weight;
         }
         if groups.z == 1u {
-            mixed[(job.first_row + group.y) * quads() + head + quad] = sum / total;
+            mixed[(params.first_row + group.y) * quads() + head + quad] = sum / total;
         } else {
             let at = ((group.y * groups.x + group.x) * groups.z + group.z) * (HEAD_QUADS + 1u);
             mixed[at + quad] = sum;

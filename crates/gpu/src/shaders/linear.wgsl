@@ -6,21 +6,22 @@
 @group(0) @binding(AFTER_WEIGHTS) var<storage, read> vectors: array<vec4<f32>>;
 
 const GELU = 1u;
-const ADD_TO_STREAM = 2u;
-const SILU = 3u;
-const MULTIPLY = 4u;
+const SILU = 2u;
+const ADD = 1u;
+const MULTIPLY = 2u;
 
 fn finish(token: u32, row: u32, sum: f32) {
-    let bias = job.bias_start + job.first_row + row;
-    let at = token * job.all_rows + job.first_row + row;
+    let bias = params.bias_start + params.first_row + row;
+    let at = token * params.all_rows + params.first_row + row;
     var y = sum + vectors[bias / 4u][bias % 4u];
-    if job.finish == GELU || job.finish == SILU {
+    if params.activation == GELU || params.activation == SILU {
         // Both are y × sigmoid, as ½ (1 + tanh z) = 1 ÷ (1 + e^(−2z)). Some GPUs give NaN for a large tanh.
-        let slope = select(1.0, 1.5957691 * (1.0 + 0.044715 * y * y), job.finish == GELU);
+        let slope = select(1.0, 1.5957691 * (1.0 + 0.044715 * y * y), params.activation == GELU);
         y /= 1.0 + exp(min(-slope * y, 60.0));
-    } else if job.finish == ADD_TO_STREAM {
+    }
+    if params.combine == ADD {
         y += output[at];
-    } else if job.finish == MULTIPLY {
+    } else if params.combine == MULTIPLY {
         y *= output[at];
     }
     output[at] = y;

@@ -19,7 +19,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     for (var block = 0u; block < blocks(); block++) {
         // Rows and tokens past the edge are computed, then dropped.
         for (var load = thread; load < 2u * TILE_ROWS; load += THREADS) {
-            let row = min(first_row + load % TILE_ROWS, job.rows - 1u);
+            let row = min(first_row + load % TILE_ROWS, params.rows - 1u);
             let weights = half_block(row, block, load / TILE_ROWS) * block_scale(row, block);
             let slot = load / TILE_ROWS * 4u * TILE_ROWS + load % TILE_ROWS;
             tile_weights[slot] = weights[0];
@@ -49,9 +49,9 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     // A copy, because indexing by a variable would take `sums` out of registers.
     var results = sums;
     let first_token = group.y * TILE_TOKENS + t;
-    let end = min(first_token + 4u, select(state.count, state.outputs, job.outputs_only == 1u));
+    let end = min(first_token + 4u, select(state.count, state.outputs, params.outputs_only == 1u));
     for (var token = first_token; token < end; token++) {
-        for (var row = first_row + r; row < min(first_row + TILE_ROWS, job.rows); row += STRIDE) {
+        for (var row = first_row + r; row < min(first_row + TILE_ROWS, params.rows); row += STRIDE) {
             finish(token, row, results[token % 4u][row / STRIDE % 4u]);
         }
     }

@@ -1,5 +1,5 @@
 // Matrix × vector. A thread keeps a block of the input in registers, and multiplies it with ROWS rows, from 1 to 4.
-// The eight threads of a panel read 128 contiguous bytes of weights, and the same inputs. job.slices such teams
+// The eight threads of a panel read 128 contiguous bytes of weights, and the same inputs. params.slices such teams
 // share their rows, and take the blocks in turn.
 
 // What `fold_slices` returns.
@@ -17,7 +17,7 @@ fn input_half(token: u32, quad: u32) -> mat4x4<f32> {
 
 // A row past the edge repeats the last one, and is dropped.
 fn block_product(wanted: u32, block: u32, low: mat4x4<f32>, high: mat4x4<f32>) -> f32 {
-    let row = min(wanted, job.rows - 1u);
+    let row = min(wanted, params.rows - 1u);
     let a = half_block(row, block, 0u);
     let b = half_block(row, block, 1u);
     let terms = a[0] * low[0] + a[1] * low[1] + a[2] * low[2] + a[3] * low[3]
@@ -29,13 +29,13 @@ fn block_product(wanted: u32, block: u32, low: mat4x4<f32>, high: mat4x4<f32>) -
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
     prepare_input(group.y, thread);
 
-    let sharers = 8u * job.slices;
-    let group_rows = THREADS / job.slices * ROWS;
+    let sharers = 8u * params.slices;
+    let group_rows = THREADS / params.slices * ROWS;
     let slice = thread % sharers / 8u;
     let row = group.x * group_rows + thread / sharers * 8u * ROWS + thread % 8u;
     // Written out, since not every compiler unrolls a loop, and the sums would then leave their registers.
     var sums = vec4(0.0);
-    for (var block = slice; block < blocks(); block += job.slices) {
+    for (var block = slice; block < blocks(); block += params.slices) {
         let low = input_half(group.y, block * 8u);
         let high = input_half(group.y, block * 8u + 4u);
         sums.x += block_product(row, block, low, high);
@@ -60,10 +60,10 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
 
     // One thread for each of the workgroup's rows.
     let own = group.x * group_rows + thread;
-    if thread < group_rows && own < job.rows {
+    if thread < group_rows && own < params.rows {
         let first = thread / 8u % ROWS * THREADS + thread / (8u * ROWS) * sharers + thread % 8u;
         var sum = 0.0;
-        for (var other = 0u; other < job.slices; other += folded.slices) {
+        for (var other = 0u; other < params.slices; other += folded.slices) {
             sum += partial[first + other * 8u];
         }
         finish(group.y, own, sum);

@@ -13,25 +13,28 @@ struct State {
     shifts: array<u32, 64>,
 }
 
-// Job in job.rs.
-struct Job {
+// Params in params.rs.
+struct Params {
     columns: u32,
     rows: u32,
     first_row: u32,
     all_rows: u32,
     bias_start: u32,
-    finish: u32,
+    activation: u32,
+    combine: u32,
     slices: u32,
     span: u32,
     outputs_only: u32,
     centred: u32,
-    rotary: u32,
+    uses_positions: u32,
+    first_rotation: u32,
     kv_width: u32,
     epsilon: f32,
+    score_scale: f32,
 }
 
 @group(0) @binding(0) var<storage, read> state: State;
-@group(0) @binding(1) var<storage, read> job: Job;
+@group(0) @binding(1) var<storage, read> params: Params;
 
 fn position_of(row: u32) -> u32 {
     return state.start + row + state.shifts[row];
@@ -39,11 +42,11 @@ fn position_of(row: u32) -> u32 {
 
 // The length of an input row in fours, and in blocks of 32.
 fn quads() -> u32 {
-    return job.columns / 4u;
+    return params.columns / 4u;
 }
 
 fn blocks() -> u32 {
-    return job.columns / 32u;
+    return params.columns / 32u;
 }
 
 // Where a row's block is among all blocks of a matrix, which come in panels of eight rows. matrix.rs has the layout.
@@ -53,5 +56,5 @@ fn panel_block(row: u32, block: u32) -> u32 {
 
 // Where a token's row of the residual stream starts.
 fn row_start(token: u32) -> u32 {
-    return (token + job.outputs_only * (state.count - state.outputs)) * quads();
+    return (token + params.outputs_only * (state.count - state.outputs)) * quads();
 }

@@ -1,4 +1,4 @@
-//! The template engine as a module of its own, which `www/templates.js` loads into a lane's worker.
+//! The template engine as a module of its own, which `www/worker/templates.js` loads into a lane's worker.
 
 use photofinish_engine::{Error, Template};
 use photofinish_protocol::Message;

@@ -1,0 +1,29 @@
+//! The commands on `--backend gpu`, which a build without the `gpu` feature lacks.
+
+use anyhow::Result;
+use photofinish_engine::Precision;
+use photofinish_gpu::{BaselineDevice, GpuDevice};
+use photofinish_protocol::BackendKind;
+
+use crate::arguments::Command;
+use crate::bench::Table;
+use crate::{compare, eval, generate};
+
+pub async fn run(command: &Command) -> Result<()> {
+    let device = GpuDevice::open().await?;
+    let (name, is_software) = (device.adapter_name(), device.is_software());
+    if is_software {
+        eprintln!("note: {name} is a software adapter, so its speed says nothing about a GPU");
+    }
+    match command {
+        Command::Generate(options) => generate::run(options, device.clone(), name).await,
+        Command::Compare(options) => compare::run(options, device).await,
+        Command::Eval(options) => eval::run(options, device, BackendKind::Gpu).await,
+        Command::Bench(options) => {
+            let mut table = Table::measure(options, device.clone()).await?;
+            table.add(BaselineDevice::from(&device), Precision::F32, true).await?;
+            table.print(BackendKind::Gpu, name, is_software)
+        }
+        Command::Pull { .. } | Command::Cache(_) | Command::Quantize(_) => unreachable!("it has no --backend"),
+    }
+}

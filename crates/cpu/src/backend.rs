@@ -1,0 +1,134 @@
+//! The engine's `Device` and `Backend` on the CPU.
+
+use std::mem::swap;
+
+use photofinish_engine::steps::{self, Step};
+use photofinish_engine::{
+    Backend, Device, Error, Format, MatrixKind, Output, Part, Pause, Rows, SequenceInput, Shape, Spec, Weights,
+};
+
+use crate::forward::{Pass, Space};
+use crate::kernels::attention::Cache;
+use crate::kernels::bandwidth::Read;
+use crate::matrix::Matrix;
+use crate::pool::ThreadPool;
+use crate::simd::launch;
+
+/// Its backends start on one thread.
+#[derive(Clone, Copy)]
+pub struct CpuDevice;
+
+impl Device for CpuDevice {
+    type Matrix = Matrix;
+    type Backend = Cpu;
+
+    fn allocate(&self, shape: Shape, format: Format) -> Result<Matrix, Error> {
+        Matrix::zeros(shape, format)
+    }
+
+    fn write_rows(&self, matrix: &mut Matrix, first_row: usize, rows: Rows<'_>) {
+        matrix.write_rows(first_row, rows);
+    }
+
+    fn assemble(self, spec: Spec, weights: Weights<Matrix>) -> Result<Cpu, Error> {
+        let (steps, pool, space) = (steps::lower(&spec), ThreadPool::new(1), Space::default());
+        Ok(Cpu { spec, steps, weights, logit_bias: Vec::new(), pool, pause: None, space })
+    }
+}
+
+pub struct Cpu {
+    spec: Spec,
+    steps: Vec<Step>,
+    weights: Weights<Matrix>,
+    /// Empty until it is set.
+    logit_bias: Vec<f32>,
+    pool: ThreadPool,
+    pause: Option<Pause>,
+    space: Space,
+}
+
+impl Cpu {
+    async fn forward(&mut self, inputs: &mut [SequenceInput<'_, Cache>], output: Output) -> Result<(), Error> {
+        let Self { spec, steps, weights, logit_bias, pool, pause, space } = self;
+        let pause = pause.as_ref().filter(|_| inputs.iter().map(|input| input.tokens.len()).sum::<usize>() > 1);
+        let mut pass = Pass { sizes: spec.sizes, weights, logit_bias, pool, space, inputs };
+        for &step in output.steps(steps) {
+            if let (Some(pause), Step::Attend(_)) = (pause, step) {
+                pause().await?;
+            }
+            pass.run(step);
+        }
+        inputs.iter_mut().for_each(|input| input.cache.tokens += input.tokens.len());
+        Ok(())
+    }
+}
+
+impl Backend for Cpu {
+    type Cache = Cache;
+
+    fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    fn weight_bytes(&self) -> u64 {
+        let bytes = |vector: &Vec<f32>| size_of_val(&vector[..]) as u64;
+        self.weights.total(|matrix| matrix.bytes().len() as u64, bytes) + bytes(&self.logit_bias)
+    }
+
+    fn set_threads(&mut self, threads: usize) -> usize {
+        if threads != self.pool.threads() {
+            self.pool = ThreadPool::new(threads.max(1));
+        }
+        self.pool.threads()
+    }
+
+    fn set_pause(&mut self, pause: Pause) {
+        self.pause = Some(pause);
+    }
+
+    async fn read_weights(&self, passes: usize) -> Result<Option<u64>, Error> {
+        const PIECE_BYTES: usize = 4 << 20;
+        let is_read = |matrix: &&Matrix| self.spec.tied || !std::ptr::eq(*matrix, &self.weights.table);
+        let matrices = self.weights.leaves().0.into_iter().filter(is_read);
+        let pieces: Vec<_> = matrices.flat_map(|matrix| matrix.bytes().chunks(PIECE_BYTES)).collect();
+        (0..passes).for_each(|_| self.pool.count(pieces.len(), |index| launch(Read(pieces[index]))));
+        Ok(Some(pieces.iter().map(|piece| piece.len() as u64).sum()))
+    }
+
+    fn new_cache(&mut self, capacity: usize) -> Result<Cache, Error> {
+        Cache::new(self.spec.sizes, capacity)
+    }
+
+    fn fork(&mut self, cache: &Cache, capacity: usize) -> Result<Cache, Error> {
+        cache.fork(self.spec.sizes, capacity)
+    }
+
+    fn truncate(&mut self, cache: &mut Cache, tokens: usize) {
+        cache.tokens = cache.tokens.min(tokens);
+    }
+
+    fn set_logit_bias(&mut self, bias: Vec<f32>) -> Result<(), Error> {
+        self.logit_bias = bias;
+        Ok(())
+    }
+
+    fn swap_part(&mut self, other: &mut Self, part: Part) {
+        self.weights.swap_part(&mut other.weights, part);
+        if part == Part::Kind(MatrixKind::Vocabulary) {
+            swap(&mut self.logit_bias, &mut other.logit_bias);
+        }
+    }
+
+    async fn run_into(
+        &mut self,
+        inputs: &mut [SequenceInput<'_, Cache>],
+        output: Output,
+        rows: &mut Vec<f32>,
+    ) -> Result<(), Error> {
+        // The caller's buffer stands in for the output's slot, so that no logits are copied.
+        swap(rows, &mut self.space.slots[output.slot()]);
+        let outcome = self.forward(inputs, output).await;
+        swap(rows, &mut self.space.slots[output.slot()]);
+        outcome
+    }
+}

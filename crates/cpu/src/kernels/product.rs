@@ -1,0 +1,146 @@
+//! The matrix product, for one token or many, in any format.
+//!
+//! A matrix is cut into panels of eight rows, and each element of a vector sums one row. So no sum crosses
+//! elements, and a row is summed in the same order whatever the tile: a token's result does not depend
+//! on which other tokens it is computed with.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::pool::Piece;
+use crate::simd::{Kernel, SIMD_WIDTH, Vectors};
+
+/// One column of a panel.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(32))]
+pub struct F32Unit(pub [f32; SIMD_WIDTH]);
+
+/// What a panel is a run of.
+pub trait Unit: Sized + Sync {
+    /// The activations that one unit multiplies.
+    type Input: Sync;
+
+    /// Whether it has a scale, and so needs block sums beside the totals.
+    const IS_BLOCKED: bool;
+
+    /// `P` panels times `T` tokens, over the first `len` units of each.
+    fn tile<V: Vectors, const P: usize, const T: usize>(
+        v: V,
+        panels: [&[Self]; P],
+        inputs: [&[Self::Input]; T],
+        len: usize,
+    ) -> [[V::Floats; P]; T];
+}
+
+// The tiles index by constants so that they unroll into registers.
+#[allow(clippy::needless_range_loop)]
+impl Unit for F32Unit {
+    type Input = f32;
+
+    const IS_BLOCKED: bool = false;
+
+    #[inline(always)]
+    fn tile<V: Vectors, const P: usize, const T: usize>(
+        v: V,
+        panels: [&[Self]; P],
+        inputs: [&[f32]; T],
+        len: usize,
+    ) -> [[V::Floats; P]; T] {
+        let (panels, inputs) = (cut(panels, len), cut(inputs, len));
+        let mut totals = [[v.splat(0.0); P]; T];
+        for column in 0..len {
+            for p in 0..P {
+                let weights = v.load(&panels[p][column].0);
+                for t in 0..T {
+                    totals[t][p] = v.mul_add(weights, v.splat(inputs[t][column]), totals[t][p]);
+                }
+            }
+        }
+        totals
+    }
+}
+
+/// Slices of one known length need no bounds checks in the loop over them.
+#[inline(always)]
+pub fn cut<T, const N: usize>(mut slices: [&[T]; N], len: usize) -> [&[T]; N] {
+    for slice in &mut slices {
+        *slice = &slice[..len];
+    }
+    slices
+}
+
+/// `out[token][row] = Σ matrix[row][column] × inputs[token][column]`
+pub struct Product<'a, 'o, U: Unit> {
+    /// Panel `p` starts at `p × stride`.
+    pub units: &'a [U],
+    pub stride: usize,
+    /// The units of each panel that count, which is also the inputs per token.
+    pub len: usize,
+    /// Those of token `t` start at `t × step`.
+    pub inputs: &'a [U::Input],
+    pub step: usize,
+    /// A row for each token, and a column for each row of the matrix.
+    pub out: &'a mut Piece<'o, f32>,
+}
+
+/// Tokens per sweep over the weights, so that their inputs stay in the second-level cache.
+pub const TOKENS_PER_SWEEP: usize = 36;
+
+impl<U: Unit> Kernel for Product<'_, '_, U> {
+    #[inline(always)]
+    fn run<V: Vectors>(mut self, v: V) {
+        let tokens = self.out.rows().len();
+        if tokens == 1 {
+            return self.sweep::<V, 4, 1>(v, 0..1);
+        }
+        // A draft that was accepted whole goes on with two.
+        if tokens == 2 {
+            return self.sweep::<V, 2, 2>(v, 0..2);
+        }
+        for first in (0..tokens).step_by(TOKENS_PER_SWEEP) {
+            let sweep = first..tokens.min(first + TOKENS_PER_SWEEP);
+            // The largest tiles that stay in registers. Browsers keep several of the sixteen for themselves.
+            match (V::WIDE, U::IS_BLOCKED) {
+                (true, _) => self.sweep::<V, 2, 4>(v, sweep),
+                (false, false) => self.sweep::<V, 1, 4>(v, sweep),
+                (false, true) => self.sweep::<V, 1, 3>(v, sweep),
+            }
+        }
+    }
+}
+
+impl<U: Unit> Product<'_, '_, U> {
+    /// A tile that hangs over an edge repeats the last panel or token.
+    #[inline(always)]
+    fn sweep<V: Vectors, const P: usize, const T: usize>(&mut self, v: V, tokens: std::ops::Range<usize>) {
+        let count = self.out.columns().len().div_ceil(SIMD_WIDTH);
+        // The panels of a tile lie far apart. That makes `P` long streams, which memory serves faster than one.
+        let spacing = count.div_ceil(P);
+        for group in 0..spacing {
+            let panels: [usize; P] = std::array::from_fn(|p| (group + p * spacing).min(count - 1));
+            for first in tokens.clone().step_by(T) {
+                let batch: [usize; T] = std::array::from_fn(|t| (first + t).min(tokens.end - 1));
+                let totals = U::tile(
+                    v,
+                    panels.map(|panel| &self.units[panel * self.stride..]),
+                    batch.map(|token| &self.inputs[token * self.step..]),
+                    self.len,
+                );
+                for (token, totals) in batch.into_iter().zip(totals) {
+                    put(v, self.out.row(token), panels, totals);
+                }
+            }
+        }
+    }
+}
+
+/// Writes one token's totals. Its row can end inside the last panel.
+#[inline(always)]
+pub fn put<V: Vectors, const P: usize>(v: V, row: &mut [f32], panels: [usize; P], totals: [V::Floats; P]) {
+    for (panel, totals) in panels.into_iter().zip(totals) {
+        let (out, totals) = (&mut row[panel * SIMD_WIDTH..], v.store(totals));
+        match out.first_chunk_mut() {
+            Some(whole) => *whole = totals,
+            None => out.copy_from_slice(&totals[..out.len()]),
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! Vectors on 64-bit Arm: two 128-bit halves.
+#![allow(unsafe_code)]
+
+use std::arch::aarch64::*;
+
+use bytemuck::cast;
+use half::f16;
+
+use super::{HALF_BITS, HALF_EXPONENT_GAP, SIMD_WIDTH, Vectors};
+
+#[derive(Clone, Copy)]
+pub struct Neon;
+
+impl Vectors for Neon {
+    type Floats = [float32x4_t; 2];
+    type Sums = [int32x4_t; 2];
+    /// The first of each pair, then the second.
+    type Pairs = [int16x8_t; 2];
+
+    const WIDE: bool = false;
+
+    #[inline(always)]
+    fn splat(self, value: f32) -> Self::Floats {
+        cast([value; SIMD_WIDTH])
+    }
+
+    #[inline(always)]
+    fn load(self, values: &[f32; SIMD_WIDTH]) -> Self::Floats {
+        cast(*values)
+    }
+
+    #[inline(always)]
+    fn load_halves(self, values: &[f16; SIMD_WIDTH]) -> Self::Floats {
+        let bits = cast(*values);
+        // SAFETY: every 64-bit Arm processor has NEON.
+        let shifted = unsafe {
+            [vshll_n_s16::<13>(vget_low_s16(bits)), vshll_high_n_s16::<13>(bits)]
+                .map(|wide| vandq_s32(wide, cast([HALF_BITS; 4])))
+        };
+        self.mul(cast(shifted), self.splat(HALF_EXPONENT_GAP))
+    }
+
+    #[inline(always)]
+    fn store(self, floats: Self::Floats) -> [f32; SIMD_WIDTH] {
+        cast(floats)
+    }
+
+    #[inline(always)]
+    fn mul(self, a: Self::Floats, b: Self::Floats) -> Self::Floats {
+        // SAFETY: every 64-bit Arm processor has NEON.
+        unsafe { [vmulq_f32(a[0], b[0]), vmulq_f32(a[1], b[1])] }
+    }
+
+    #[inline(always)]
+    fn mul_add(self, a: Self::Floats, b: Self::Floats, sum: Self::Floats) -> Self::Floats {
+        // SAFETY: every 64-bit Arm processor has NEON.
+        unsafe { [vfmaq_f32(sum[0], a[0], b[0]), vfmaq_f32(sum[1], a[1], b[1])] }
+    }
+
+    #[inline(always)]
+    fn splat_sums(self, value: i32) -> Self::Sums {
+        cast([value; SIMD_WIDTH])
+    }
+
+    #[inline(always)]
+    fn widen(self, pairs: &[[i8; 2]; SIMD_WIDTH]) -> Self::Pairs {
+        let pairs = cast(*pairs);
+        // SAFETY: every 64-bit Arm processor has NEON.
+        unsafe { [vshrq_n_s16::<8>(vshlq_n_s16::<8>(pairs)), vshrq_n_s16::<8>(pairs)] }
+    }
+
+    #[inline(always)]
+    fn load_pairs(self, pairs: &[[i16; 2]; SIMD_WIDTH]) -> Self::Pairs {
+        // SAFETY: every 64-bit Arm processor has NEON, and `pairs` is the 16 values that are read.
+        let both = unsafe { vld2q_s16(pairs.as_flattened().as_ptr()) };
+        [both.0, both.1]
+    }
+
+    #[inline(always)]
+    fn shift_right<const BITS: i32>(self, pairs: Self::Pairs) -> Self::Pairs {
+        // SAFETY: every 64-bit Arm processor has NEON.
+        unsafe { [vshrq_n_s16::<BITS>(pairs[0]), vshrq_n_s16::<BITS>(pairs[1])] }
+    }
+
+    #[inline(always)]
+    fn low_bytes_up(self, pairs: Self::Pairs) -> Self::Pairs {
+        // SAFETY: every 64-bit Arm processor has NEON.
+        unsafe { [vshlq_n_s16::<8>(pairs[0]), vshlq_n_s16::<8>(pairs[1])] }
+    }
+
+    #[inline(always)]
+    fn look_up(self, table: &[u8; 16], pairs: Self::Pairs) -> Self::Pairs {
+        // SAFETY: every 64-bit Arm processor has NEON.
+        cast(unsafe { pairs.map(|half| vqtbl1q_u8(cast(*table), vandq_u8(cast(half), vdupq_n_u8(15)))) })
+    }
+
+    #[inline(always)]
+    fn dot_add(self, [first, second]: Self::Pairs, pair: &[i16; 2], sums: Self::Sums) -> Self::Sums {
+        // SAFETY: every 64-bit Arm processor has NEON.
+        unsafe {
+            let low = vmlal_n_s16(vmlal_n_s16(sums[0], vget_low_s16(first), pair[0]), vget_low_s16(second), pair[1]);
+            [low, vmlal_high_n_s16(vmlal_high_n_s16(sums[1], first, pair[0]), second, pair[1])]
+        }
+    }
+
+    #[inline(always)]
+    fn to_floats(self, sums: Self::Sums) -> Self::Floats {
+        // SAFETY: every 64-bit Arm processor has NEON.
+        unsafe { [vcvtq_f32_s32(sums[0]), vcvtq_f32_s32(sums[1])] }
+    }
+}

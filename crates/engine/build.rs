@@ -1,0 +1,25 @@
+//! Finds the families, so that adding one is adding its file.
+
+use std::error::Error;
+use std::path::PathBuf;
+use std::{env, fs};
+
+const FAMILIES: &str = "src/model/families";
+
+fn main() -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-changed={FAMILIES}");
+    let folder = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?).join(FAMILIES);
+    let mut paths: Vec<PathBuf> = folder.read_dir()?.map(|file| Ok(file?.path())).collect::<std::io::Result<_>>()?;
+    paths.sort();
+    let (mut modules, mut list) = (String::new(), String::new());
+    for path in paths {
+        // An editor's backup or lock file is no family.
+        let name = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".rs"));
+        if let Some(name) = name.filter(|name| !name.starts_with('.')) {
+            modules += &format!("#[path = {path:?}] pub mod {name};\n");
+            list += &format!("&{name}::FAMILY,");
+        }
+    }
+    let code = format!("{modules}pub const ALL: &[&super::family::Family] = &[{list}];");
+    Ok(fs::write(PathBuf::from(env::var("OUT_DIR")?).join("families.rs"), code)?)
+}

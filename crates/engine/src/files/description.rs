@@ -1,0 +1,220 @@
+//! All of a model but its weights, and the way from there to a lane.
+
+use photofinish_protocol::{ModelFile, Outline, Precision, Prompt, Quantized, ShardIndex};
+
+use super::loader::Loader;
+use super::prepared::{self, RecordSink, Recorder, Replay};
+use super::source::{Files, optional, read_header, read_whole};
+use super::{gguf, safetensors};
+use crate::model::family::{self, Family};
+use crate::model::layout::{Names, TensorSpec, Vector};
+use crate::plain::{Plain, PlainDevice};
+use crate::quant::calibration::{self, Residual};
+use crate::quant::plan::Band;
+use crate::{Backend, Device, Error, Format, Lane, MatrixId, Plan, Recipe, Renderer, Sizes, Spec, Template, Tokenizer};
+
+pub struct Description {
+    /// It says only how files name things.
+    family: &'static Family,
+    pub spec: Spec,
+    pub tokenizer: Tokenizer,
+    gguf: Option<gguf::Contents>,
+}
+
+impl Description {
+    pub async fn read(files: &mut impl Files) -> Result<Self, Error> {
+        if let Some(name) = files.gguf() {
+            let (family, spec, tokenizer, contents) = gguf::read(&name, read_header(files, &name, gguf::parse).await?)?;
+            return Ok(Self { family, spec, tokenizer, gguf: Some(contents) });
+        }
+        let (family, spec) = read_whole(files, ModelFile::Config, family::read_config).await?;
+        let parse = |bytes: &[u8]| Tokenizer::from_json(bytes)?.fitting(spec.sizes, ModelFile::Tokenizer.name());
+        let tokenizer = optional(read_whole(files, ModelFile::Tokenizer, parse).await)?.ok_or(Error::NoTokenizer)?;
+        Ok(Self { family, spec, tokenizer, gguf: None })
+    }
+
+    /// Reads the chat template, if the model has one.
+    pub async fn read_template(&mut self, files: &mut impl Files, renderer: Renderer) -> Result<(), Error> {
+        self.tokenizer.renderer = Some(renderer);
+        if self.tokenizer.template.is_none() && self.gguf.is_none() {
+            self.tokenizer.template = Template::read(files).await?;
+        }
+        Ok(())
+    }
+
+    /// Reads what else the prompt needs, and fails if the model cannot take it.
+    pub async fn check(&mut self, files: &mut impl Files, prompt: &Prompt, renderer: Renderer) -> Result<(), Error> {
+        if prompt.is_chat() {
+            self.read_template(files, renderer).await?;
+        }
+        self.tokenizer.encode_prompt(prompt, self.spec.sizes.context).map(drop)
+    }
+
+    /// The precision that runs a quantized GGUF file as it is.
+    fn stored_precision(&self) -> Option<Precision> {
+        self.gguf.as_ref().filter(|gguf| gguf.format.is_quantized())?.format.runs_as().precision()
+    }
+
+    /// What a lane runs in when it asks for `requested`. A file under 8 bits is not rounded a second time.
+    pub fn precision(&self, requested: Precision) -> Precision {
+        let is_narrow = self.gguf.as_ref().is_some_and(|gguf| gguf.format.is_under_8_bits());
+        self.stored_precision().filter(|_| is_narrow && requested != Precision::F32).unwrap_or(requested)
+    }
+
+    /// Whether a lane's weights are the file's own values. Otherwise loading has to quantize, which takes several
+    /// times as long as a replay.
+    pub fn keeps_weights(&self, requested: Precision) -> bool {
+        let precision = self.precision(requested);
+        precision == Precision::F32 || self.stored_precision() == Some(precision)
+    }
+
+    fn names(&self) -> &'static Names {
+        if self.gguf.is_some() { &self.family.gguf_names } else { &self.family.checkpoint_names }
+    }
+
+    fn stored_format(&self, tensor: &TensorSpec) -> Option<Format> {
+        self.gguf.as_ref()?.formats.get(&tensor.name).copied()
+    }
+
+    pub fn plan(&self, recipe: impl Into<Recipe>) -> Result<Plan, Error> {
+        let (recipe, layout) = (recipe.into(), self.names().layout(&self.spec));
+        let recipe = Recipe { precision: self.precision(recipe.precision), ..recipe };
+        let (is_as_stored, asked) = (self.stored_precision() == Some(recipe.precision), recipe.formats(&layout));
+        let choose = |id, tensor: &TensorSpec| {
+            self.stored_format(tensor).filter(|_| is_as_stored).map_or_else(|| asked(id), Format::runs_as)
+        };
+        Plan::new(&layout, &choose, &|tensor| self.stored_format(tensor))
+    }
+
+    /// A plan that no precision names.
+    pub fn plan_by(&self, choose: impl Fn(MatrixId) -> Format) -> Result<Plan, Error> {
+        Plan::new(&self.names().layout(&self.spec), &|id, _| choose(id), &|tensor| self.stored_format(tensor))
+    }
+
+    pub fn outline(&self, requested: Precision) -> Result<Outline, Error> {
+        /// The tokenizer, the tensor in transit and the activations, as measured on the catalog's models.
+        const WORKING_BYTES: u64 = 50_000_000;
+        let (plan, precision) = (self.plan(requested)?, self.precision(requested));
+        let bytes = |band: &Band, format: Format| band.shape().rows as u64 * format.bytes(band.shape().columns) as u64;
+        let vector = |vector: &Vector| vector.tensors().iter().map(|tensor| 4 * tensor.len() as u64).sum();
+        let loaded = plan.0.total(|band| bytes(band, band.loaded_as), vector);
+        let residual = if precision == Precision::F32 { 0 } else { bytes(plan.0.head(), Format::Q4_0) };
+        let narrowed = if plan.is_narrowed() { loaded / 4 } else { 0 };
+        Ok(Outline {
+            precision,
+            peak_bytes: loaded + residual + narrowed + WORKING_BYTES,
+            vocabulary: vocabulary(self.spec.sizes, &self.tokenizer),
+            context: self.spec.sizes.context,
+            quantized: self.quantized(),
+            keeps_weights: self.keeps_weights(requested),
+        })
+    }
+
+    /// How the file's weights have been rounded, if they have.
+    pub fn quantized(&self) -> Option<Quantized> {
+        self.gguf.as_ref()?.provenance.quantized()
+    }
+
+    /// Gives `out` a GGUF file of a lane of this model, piece by piece. `source` is what the file says that it was made
+    /// from, unless these weights are not the original ones.
+    pub fn write_gguf(
+        &self,
+        lane: &Lane<Plain>,
+        name: &str,
+        source: Option<String>,
+        mut out: impl FnMut(&[u8]) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let known = self.gguf.as_ref().map(|gguf| gguf.provenance.clone()).unwrap_or_default();
+        let source_model = known.source_model.or(source.filter(|_| known.rounded_to.is_none()));
+        gguf::write(self.family, lane, name, &gguf::Provenance { source_model, ..known }, &mut out)
+    }
+
+    /// Streams the weights onto the device.
+    pub async fn load<D: Device>(
+        &self,
+        files: &mut impl Files,
+        device: D,
+        recipe: impl Into<Recipe>,
+    ) -> Result<Lane<D::Backend>, Error> {
+        self.load_planned(files, device, &self.plan(recipe)?, None).await
+    }
+
+    /// Like `load`, and the sink gets what `replay` takes.
+    pub async fn load_planned<D: Device>(
+        &self,
+        files: &mut impl Files,
+        device: D,
+        plan: &Plan,
+        sink: Option<RecordSink<'_>>,
+    ) -> Result<Lane<D::Backend>, Error> {
+        let device = Recorder { device, sink, matrices: Default::default() };
+        for band in plan.bands() {
+            device.verify(band.format).await?;
+        }
+        let stored_bias = self.gguf.as_ref().and_then(|gguf| gguf.logit_bias.clone());
+        let (mut backend, bias) = if plan.is_narrowed() {
+            let (mut plain, residual) = self.stream(files, PlainDevice, plan).await?;
+            let residual = residual.filter(|_| stored_bias.is_none());
+            stored_bias.map(|bias| plain.set_logit_bias(bias)).transpose()?;
+            calibration::narrow(&mut plain, residual, plan, &self.tokenizer)?;
+            let weights = plain.weights.try_map(|matrix| matrix.copy_to(&device), |vector| Ok(vector.clone()))?;
+            (device.assemble(plain.spec, weights)?, plain.logit_bias)
+        } else {
+            let (mut backend, residual) = self.stream(files, device, plan).await?;
+            let bias = match (stored_bias, residual) {
+                (Some(bias), _) => bias,
+                (None, Some(residual)) => residual.calibrate(&mut backend, &self.tokenizer).await?,
+                (None, None) => vec![0.0; self.spec.sizes.vocabulary],
+            };
+            (backend, bias)
+        };
+        prepared::record_logit_bias(sink, &bias);
+        backend.set_logit_bias(bias)?;
+        Ok(Lane::new(backend, self.tokenizer.clone()))
+    }
+
+    pub fn replay<'a, D: Device>(&'a self, device: D, plan: &'a Plan) -> Replay<'a, D> {
+        Replay::new(device, &self.spec, plan)
+    }
+
+    async fn stream<D: Device>(
+        &self,
+        files: &mut impl Files,
+        device: D,
+        plan: &Plan,
+    ) -> Result<(D::Backend, Option<Residual>), Error> {
+        let mut loader = Loader::new(device, &self.spec, self.names(), plan);
+        match &self.gguf {
+            Some(gguf) => {
+                loader.vectors.clone_from(&gguf.biases);
+                files.read(&gguf.file, &mut loader.consumer(&gguf.file, gguf::parse_tensors)).await?
+            }
+            None => read_safetensors(files, &mut loader).await?,
+        }
+        loader.finish()
+    }
+}
+
+/// Equal for models whose token ids, and rows of logits, mean the same.
+pub(crate) fn vocabulary(sizes: Sizes, tokenizer: &Tokenizer) -> String {
+    format!("{}/{}", sizes.vocabulary, tokenizer.fingerprint())
+}
+
+/// Reads the one file of weights, or else the shards that an index lists.
+async fn read_safetensors<D: Device>(files: &mut impl Files, loader: &mut Loader<'_, D>) -> Result<(), Error> {
+    let (single, listing) = (ModelFile::Weights.name(), ModelFile::Index.name());
+    let mut absence = Error::Missing(listing.to_owned());
+    if files.holds(single).await || !files.holds(listing).await {
+        match files.read(single, &mut loader.consumer(single, safetensors::parse)).await {
+            Err(error) if error.is_missing() => absence = error,
+            read => return read,
+        }
+    }
+    let parse = |bytes: &[u8]| ShardIndex::parse(bytes).map_err(|cause| Error::unparsed(listing, bytes, cause));
+    let index = optional(read_whole(files, listing, parse).await)?.ok_or(absence)?;
+    loader.check_listing(listing, index.weight_map.keys())?;
+    for shard in index.shards() {
+        files.read(shard, &mut loader.consumer(shard, safetensors::parse)).await?;
+    }
+    Ok(())
+}

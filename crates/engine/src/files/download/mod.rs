@@ -1,0 +1,196 @@
+//! A download that resumes, backs off and is verified, over the caller's network and storage.
+//!
+//! A resumed request starts a little before the end of what has come, and that overlap must match. So a changed
+//! file, or a range that went wrong, is found also where a page may not read the reply's headers.
+
+mod pointer;
+mod verifier;
+
+use photofinish_protocol::store::Mark;
+use photofinish_protocol::{FetchError, RemoteFile};
+pub use verifier::{Fingerprint, Verifier, sha256};
+
+use crate::{Consumer, Error};
+
+/// In bytes.
+pub const OVERLAP: usize = 64 << 10;
+
+pub struct Response<Body> {
+    pub status: u16,
+    /// The `ETag`, or else `Last-Modified`.
+    pub tag: Option<String>,
+    pub length: Option<u64>,
+    pub retry_after: Option<u32>,
+    pub is_html: bool,
+    pub body: Body,
+}
+
+/// An error is its cause in words. A silence that lasts too long is one.
+pub trait Network {
+    /// Dropping it ends the request.
+    type Body;
+
+    /// Follows redirects. Unless `from` is 0, it asks for the range that starts there.
+    async fn get(&mut self, url: &str, from: u64) -> Result<Response<Self::Body>, String>;
+
+    /// The next bytes, decompressed. `None` at the end.
+    async fn read(&mut self, body: &mut Self::Body) -> Result<Option<Vec<u8>>, String>;
+
+    async fn wait(&mut self, seconds: u32, cause: &FetchError);
+
+    fn report(&mut self, bytes: u64, total: Option<u64>);
+}
+
+/// What an earlier download left.
+pub struct PartialDownload {
+    pub mark: Mark,
+    pub bytes: u64,
+    /// Its end: at most `OVERLAP` bytes.
+    pub tail: Vec<u8>,
+}
+
+/// Where a download is kept as it comes. If that fails, the download goes on without it.
+pub trait DownloadStore {
+    async fn partial(&mut self) -> Option<PartialDownload>;
+
+    /// Feeds what an earlier download left, and does not call `end`.
+    async fn replay(&mut self, consumer: &mut dyn Consumer) -> Result<(), Error>;
+
+    async fn append(&mut self, bytes: &[u8], mark: &Mark);
+
+    async fn clear(&mut self);
+}
+
+/// Feeds the whole file. After an error, the store has only what is worth resuming from.
+pub async fn download(
+    file: &RemoteFile,
+    network: &mut impl Network,
+    store: &mut impl DownloadStore,
+    consumer: &mut dyn Consumer,
+) -> Result<(), Error> {
+    let verifier = Verifier::new(file, consumer).or_expecting(pointer::published_pin(file, network).await);
+    let urls = file.urls();
+    let partial = store.partial().await.filter(|left| left.mark.part < urls.len() && left.mark.start < left.bytes);
+    if partial.is_none() {
+        store.clear().await;
+    }
+    let is_stored = partial.is_some();
+    let PartialDownload { mark, bytes, tail } =
+        partial.unwrap_or(PartialDownload { mark: Mark::default(), bytes: 0, tail: Vec::new() });
+    let mut transfer = Transfer { file, network, store, verifier, mark, bytes, tail, is_stored };
+    let outcome = transfer.run(&urls).await;
+    if outcome.as_ref().is_err_and(Error::spoils_the_download) {
+        transfer.store.clear().await;
+    }
+    outcome
+}
+
+struct Transfer<'a, N, S> {
+    file: &'a RemoteFile,
+    network: &'a mut N,
+    store: &'a mut S,
+    verifier: Verifier<'a>,
+    mark: Mark,
+    /// All that has come, and the end of that.
+    bytes: u64,
+    tail: Vec<u8>,
+    /// Whether those bytes are an earlier download's, which the consumer has not had yet.
+    is_stored: bool,
+}
+
+impl<N: Network, S: DownloadStore> Transfer<'_, N, S> {
+    async fn run(&mut self, urls: &[String]) -> Result<(), Error> {
+        let (mut failures, started_with) = (0, self.bytes);
+        while let Some(url) = urls.get(self.mark.part) {
+            let before = self.bytes;
+            match self.attempt(url, self.mark.part + 1 == urls.len()).await {
+                Ok(()) => self.mark = Mark { part: self.mark.part + 1, start: self.bytes, tag: None },
+                Err(Error::Fetch(FetchError::Changed { .. })) if self.is_stored => self.start_over().await,
+                Err(Error::Fetch(_)) if self.file.is_local() => Err(FetchError::Gone { file: self.file.name.clone() })?,
+                Err(Error::Fetch(fault)) => {
+                    failures = if self.bytes > before { 0 } else { failures };
+                    let seconds =
+                        fault.retry_wait(failures, self.bytes != started_with).ok_or_else(|| fault.clone())?;
+                    self.network.wait(seconds, &fault).await;
+                    failures += 1;
+                }
+                Err(other) => return Err(other),
+            }
+        }
+        self.verifier.end()
+    }
+
+    async fn start_over(&mut self) {
+        self.store.clear().await;
+        (self.mark, self.bytes, self.tail, self.is_stored) = Default::default();
+    }
+
+    /// Reads one reply to its end.
+    async fn attempt(&mut self, url: &str, is_last: bool) -> Result<(), Error> {
+        let (file, before) = (self.file.name.clone(), self.bytes);
+        let have = self.bytes - self.mark.start;
+        let overlap = self.tail[self.tail.len().saturating_sub(have.min(OVERLAP as u64) as usize)..].to_vec();
+        let from = have - overlap.len() as u64;
+        let unreachable = |cause| FetchError::Unreachable { url: url.to_owned(), cause };
+        let Response { status, tag, length, retry_after, is_html, mut body } =
+            self.network.get(url, from).await.map_err(unreachable)?;
+        let changed = || Error::from(FetchError::Changed { file: file.clone() });
+        let mut skip = match status {
+            // A network's sign-in page must not cost what has come.
+            200 if is_html && self.bytes > 0 => return Err(self.interrupted("a web page came in its place".into())),
+            200 => from,
+            206 => 0,
+            416 => return Err(changed()),
+            _ => Err(FetchError::Status { file: file.clone(), url: url.to_owned(), status, retry_after })?,
+        };
+        // A hash has the last word, and the servers of one CDN can differ in their tags.
+        let tag = tag.map(bare).filter(|_| self.verifier.size().is_none());
+        if self.mark.tag.as_ref().zip(tag.as_ref()).is_some_and(|(known, tag)| known != tag) {
+            return Err(changed());
+        }
+        self.mark.tag = self.mark.tag.take().or(tag);
+        let total = self.verifier.size().or(length.map(|length| self.mark.start + (from - skip) + length));
+
+        let mut expected = &overlap[..];
+        while let Some(chunk) = self.network.read(&mut body).await.map_err(|cause| self.interrupted(cause))? {
+            let (skipped, rest) = chunk.split_at(skip.min(chunk.len() as u64) as usize);
+            let (repeated, fresh) = rest.split_at(rest.len().min(expected.len()));
+            skip -= skipped.len() as u64;
+            expected = expected.strip_prefix(repeated).ok_or_else(changed)?;
+            if skip == 0 && expected.is_empty() {
+                self.take(fresh).await?;
+                // Compressed transfer makes a file longer than its Content-Length.
+                self.network.report(self.bytes, total.filter(|&total| total >= self.bytes));
+            }
+        }
+        match self.verifier.size() {
+            _ if !expected.is_empty() => Err(changed()),
+            // Without a Content-Length, a cut can look like the end.
+            Some(size) if is_last && before < self.bytes && self.bytes < size => {
+                Err(self.interrupted("it ended early".into()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn take(&mut self, fresh: &[u8]) -> Result<(), Error> {
+        if std::mem::take(&mut self.is_stored) {
+            self.store.replay(&mut self.verifier).await?;
+        }
+        self.verifier.feed(fresh)?;
+        self.store.append(fresh, &self.mark).await;
+        self.bytes += fresh.len() as u64;
+        self.tail.extend_from_slice(&fresh[fresh.len().saturating_sub(OVERLAP)..]);
+        self.tail.drain(..self.tail.len().saturating_sub(OVERLAP));
+        Ok(())
+    }
+
+    fn interrupted(&self, cause: String) -> Error {
+        FetchError::Interrupted { file: self.file.name.clone(), received: self.bytes, cause }.into()
+    }
+}
+
+/// Servers mark the tag of a reply that they have compressed, and a range is never compressed.
+fn bare(tag: String) -> String {
+    tag.trim_start_matches("W/").trim_matches('"').trim_end_matches("-gzip").trim_end_matches("-br").to_owned()
+}

@@ -1,0 +1,39 @@
+//! What Photofinish adds to a GGUF file, under keys that start with `photofinish.`: stored format version 1.
+
+use serde::Deserialize;
+
+use super::metadata::{Entries, Metadata};
+use crate::{Error, math};
+
+const VERSION: u32 = 1;
+const VERSION_KEY: &str = "photofinish.format_version";
+
+/// The mean correction of the vocabulary projection: one f32 per token.
+pub const LOGIT_BIAS: &str = "logit_bias";
+
+pub fn check_version(metadata: &Metadata) -> Result<(), Error> {
+    match metadata.optional::<u32>(VERSION_KEY)? {
+        Some(version) if version > VERSION => {
+            Err(Error::bad_file(metadata.file, "a later release of Photofinish wrote it"))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn write_version(entries: &mut Entries) {
+    entries.add(VERSION_KEY, VERSION);
+}
+
+/// A bias for which the file has no tensor.
+pub fn read_bias(metadata: &Metadata, name: &str, len: usize) -> Result<Option<Vec<f32>>, Error> {
+    let key = format!("photofinish.{name}");
+    let read = |values| {
+        let bias = Vec::<f32>::deserialize(values).ok().filter(|bias| bias.len() == len && math::all_finite(bias));
+        bias.ok_or_else(|| Error::bad_file(metadata.file, format!("its {key} is not a list of {len} numbers")))
+    };
+    metadata.values.get(&key).map(read).transpose()
+}
+
+pub fn write_bias(entries: &mut Entries, name: &str, values: &[f32]) {
+    entries.add(&format!("photofinish.{name}"), values.to_vec());
+}

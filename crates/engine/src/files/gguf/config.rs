@@ -1,0 +1,111 @@
+//! A model's config as GGUF metadata, in both directions.
+
+use photofinish_protocol::TokenId;
+use serde_json::json;
+
+use super::metadata::{Entries, Metadata};
+use crate::files::tensors::Tensor;
+use crate::model::config::Config;
+use crate::model::family::Family;
+use crate::model::spec::Positions;
+use crate::{Error, NormKind, Sizes, Spec};
+
+/// GGUF itself has room for only one end token of each kind.
+const END_TOKENS: &str = "photofinish.end_tokens";
+const ARCHITECTURE: &str = "general.architecture";
+// These follow the architecture's name and a dot.
+const CONTEXT: &str = "context_length";
+const WIDTH: &str = "embedding_length";
+const HIDDEN: &str = "feed_forward_length";
+const LAYERS: &str = "block_count";
+const HEADS: &str = "attention.head_count";
+const KV_HEADS: &str = "attention.head_count_kv";
+const HEAD_WIDTH: &str = "attention.key_length";
+const ROTARY_BASE: &str = "rope.freq_base";
+/// Each must equal the head width.
+const SAME_AS_HEAD_WIDTH: [&str; 2] = ["attention.value_length", "rope.dimension_count"];
+
+fn epsilon_key(family: &Family) -> &'static str {
+    match family.final_norm {
+        NormKind::Layer => "attention.layer_norm_epsilon",
+        NormKind::Rms => "attention.layer_norm_rms_epsilon",
+    }
+}
+
+pub fn read(metadata: &Metadata, tensors: &[Tensor]) -> Result<(&'static Family, Spec), Error> {
+    if metadata.optional("split.count")?.is_some_and(|count: u64| count > 1) {
+        return Err(Error::Unsupported("a GGUF file in several parts (llama-gguf-split --merge joins them)".into()));
+    }
+    let name: &str = metadata.required(ARCHITECTURE)?;
+    let family = Family::find(name, |family| family.gguf_architecture)?;
+    let (key, epsilon) = (|key: &str| format!("{name}.{key}"), epsilon_key(family));
+    let (width, heads): (usize, usize) = (metadata.required(&key(WIDTH))?, metadata.required(&key(HEADS))?);
+    let [table, head] = [family.gguf_names.table, family.gguf_names.head].map(|name| format!("{name}.weight"));
+    let tensor = |name: &str| tensors.iter().find(|tensor| tensor.name == name);
+    let rows = tensor(&table).and_then(|table| table.shape.first());
+    let rows = rows.ok_or_else(|| Error::bad_file(metadata.file, format!("it has no tensor {table}")))?;
+    let rotary_base = metadata.optional(&key(ROTARY_BASE))?.unwrap_or(10_000.0);
+    let config = Config {
+        sizes: Sizes {
+            vocabulary: usize::try_from(*rows).unwrap_or(usize::MAX),
+            context: metadata.required(&key(CONTEXT))?,
+            width,
+            hidden: metadata.required(&key(HIDDEN))?,
+            layers: metadata.required(&key(LAYERS))?,
+            heads,
+            kv_heads: metadata.optional(&key(KV_HEADS))?.unwrap_or(heads),
+            head_width: metadata.optional(&key(HEAD_WIDTH))?.unwrap_or(width / heads.max(1)),
+        },
+        norm_epsilon: metadata.required(&key(epsilon))?,
+        rotary_base: (family.positions == Positions::Rotary).then_some(rotary_base),
+        // GGUF has no key for it.
+        tied: tensor(&head).is_none(),
+        end_tokens: end_tokens(metadata)?,
+    };
+    // An option that is not known to be harmless would give wrong answers if it were ignored.
+    for (full, value) in &metadata.values {
+        let is_implemented = match full.strip_prefix(&key("")) {
+            None | Some(CONTEXT | WIDTH | HIDDEN | LAYERS | HEADS | KV_HEADS | HEAD_WIDTH | ROTARY_BASE) => true,
+            Some("vocab_size" | "tensor_data_layout") => true,
+            Some("expert_count" | "expert_used_count") => *value == json!(0),
+            Some("rope.scaling.type") => value == "none",
+            Some("attention.causal") => *value == json!(true),
+            Some(other) => {
+                other == epsilon || (SAME_AS_HEAD_WIDTH.contains(&other) && *value == json!(config.sizes.head_width))
+            }
+        };
+        if !is_implemented {
+            return Err(Error::Unsupported(format!("the option {full}")));
+        }
+    }
+    Ok((family, family.spec(&config, metadata.file)?))
+}
+
+fn end_tokens(metadata: &Metadata) -> Result<Vec<TokenId>, Error> {
+    let standard = ["eos", "eot", "eom"].map(|kind| metadata.optional(&format!("tokenizer.ggml.{kind}_token_id")));
+    match metadata.optional(END_TOKENS)? {
+        Some(ours) => Ok(ours),
+        None => standard.into_iter().filter_map(Result::transpose).collect(),
+    }
+}
+
+pub fn write(family: &Family, spec: &Spec, entries: &mut Entries) {
+    let (name, epsilon) = (family.gguf_architecture, epsilon_key(family));
+    let key = |key: &str| format!("{name}.{key}");
+    entries.add(ARCHITECTURE, name);
+    let mut sizes = vec![
+        (CONTEXT, spec.sizes.context),
+        (WIDTH, spec.sizes.width),
+        (HIDDEN, spec.sizes.hidden),
+        (LAYERS, spec.sizes.layers),
+        (HEADS, spec.sizes.heads),
+    ];
+    if let Some(&base) = spec.rotary_bases().first() {
+        entries.add(&key(ROTARY_BASE), base);
+        sizes.extend([(KV_HEADS, spec.sizes.kv_heads), (HEAD_WIDTH, spec.sizes.head_width)]);
+        sizes.extend(SAME_AS_HEAD_WIDTH.map(|key| (key, spec.sizes.head_width)));
+    }
+    sizes.into_iter().for_each(|(name, size)| entries.add(&key(name), size as u32));
+    entries.add(&key(epsilon), spec.final_norm.epsilon);
+    entries.add(END_TOKENS, spec.end_tokens.iter().map(|id| id.0).collect::<Vec<_>>());
+}

@@ -1,0 +1,17 @@
+//! GGUF, the format of llama.cpp: one file with a model's sizes, its tokenizer and its tensors.
+
+mod additions;
+mod config;
+mod header;
+mod metadata;
+mod provenance;
+mod reader;
+mod sentence_piece;
+mod vocabulary;
+mod writer;
+
+pub(super) use header::{parse, parse_tensors};
+pub(super) use provenance::Provenance;
+pub(super) use reader::{Contents, read};
+pub use vocabulary::is_portable;
+pub(super) use writer::write;

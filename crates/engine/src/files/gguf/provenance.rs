@@ -1,0 +1,38 @@
+//! Where a file's weights came from, and whether they have been rounded since.
+
+use photofinish_protocol::Quantized;
+
+use super::metadata::{Entries, Metadata};
+
+const SOURCE_KEY: &str = "photofinish.source_model";
+/// In a file that was made from a quantized one. If it is in f32, nothing else shows that.
+const ROUNDED_KEY: &str = "photofinish.rounded_to";
+/// Both values go into sentences.
+const MAX_BYTES: usize = 255;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Provenance {
+    /// As `Quantized` has it.
+    pub source_model: Option<String>,
+    pub rounded_to: Option<String>,
+}
+
+impl Provenance {
+    /// `stored` is the quantized format that the file's tensors are in, if any.
+    pub(super) fn read(metadata: &Metadata, stored: Option<&str>) -> Self {
+        let text = |key| metadata.values.get(key)?.as_str().filter(|text| (1..=MAX_BYTES).contains(&text.len()));
+        let is_name = |name: &&str| name.starts_with("./") || Quantized::is_hub_name(name);
+        let (source_model, rounded_to) = (text(SOURCE_KEY).filter(is_name), stored.or(text(ROUNDED_KEY)));
+        Self { source_model: source_model.map(str::to_owned), rounded_to: rounded_to.map(str::to_owned) }
+    }
+
+    pub(super) fn write(&self, entries: &mut Entries) {
+        for (key, value) in [(SOURCE_KEY, &self.source_model), (ROUNDED_KEY, &self.rounded_to)] {
+            value.iter().for_each(|value| entries.add(key, value.as_str()));
+        }
+    }
+
+    pub fn quantized(&self) -> Option<Quantized> {
+        Some(Quantized { format: self.rounded_to.clone()?, source_model: self.source_model.clone() })
+    }
+}

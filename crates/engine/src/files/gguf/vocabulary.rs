@@ -1,0 +1,178 @@
+//! A tokenizer as GGUF metadata, in both directions.
+//!
+//! GGUF lists a byte-level BPE's tokens and merges, and gives only a name for the way that text is split before them.
+
+use serde_json::{Map, Value, json};
+
+use super::metadata::{Entries, Metadata};
+use super::sentence_piece;
+use crate::text::chat::Template;
+use crate::{Error, Spec, Tokenizer};
+
+const MODEL: &str = "tokenizer.ggml.model";
+const SPLITTING: &str = "tokenizer.ggml.pre";
+const TOKENS: &str = "tokenizer.ggml.tokens";
+const KINDS: &str = "tokenizer.ggml.token_type";
+const MERGES: &str = "tokenizer.ggml.merges";
+const SCORES: &str = "tokenizer.ggml.scores";
+const ADDS_SPACE: &str = "tokenizer.ggml.add_space_prefix";
+const START: &str = "tokenizer.ggml.bos_token_id";
+const END: &str = "tokenizer.ggml.eos_token_id";
+const ADDS_START: &str = "tokenizer.ggml.add_bos_token";
+const TEMPLATE: &str = "tokenizer.chat_template";
+/// A whole `tokenizer.json`, for a tokenizer that the other keys cannot describe exactly.
+const WHOLE: &str = "tokenizer.huggingface.json";
+
+// The kinds of token.
+const NORMAL: i32 = 1;
+const UNKNOWN: i32 = 2;
+const CONTROL: i32 = 3;
+const USER_DEFINED: i32 = 4;
+const UNUSED: i32 = 5;
+const BYTE: i32 = 6;
+
+fn byte_level() -> Value {
+    json!({"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true, "use_regex": true})
+}
+
+/// Each name, and the pre-tokenizer that it stands for.
+fn splittings() -> [(&'static str, Value); 2] {
+    let digits = json!({"type": "Digits", "individual_digits": true});
+    [("gpt-2", byte_level()), ("smollm", json!({"type": "Sequence", "pretokenizers": [digits, byte_level()]}))]
+}
+
+pub fn read(metadata: &Metadata) -> Result<Tokenizer, Error> {
+    let tokens: Vec<&str> = metadata.optional(TOKENS)?.unwrap_or_default();
+    let json = match metadata.optional::<String>(WHOLE)? {
+        Some(json) => json,
+        None if tokens.is_empty() => return Err(Error::bad_file(metadata.file, "it has no tokenizer")),
+        None => assemble(metadata, &tokens)?.to_string(),
+    };
+    let mut tokenizer = Tokenizer::from_json(json.as_bytes()).map_err(|error| match error {
+        Error::BadFile { cause, .. } => Error::bad_file(metadata.file, format!("its tokenizer is damaged ({cause})")),
+        other => other,
+    })?;
+    if let Some(source) = metadata.optional(TEMPLATE)? {
+        let text = |key| {
+            let token = metadata.optional(key)?.and_then(|id: usize| tokens.get(id));
+            Ok::<_, Error>(token.copied().unwrap_or_default().to_owned())
+        };
+        tokenizer.template = Some(Template { source, bos_token: text(START)?, eos_token: text(END)? });
+    }
+    Ok(tokenizer)
+}
+
+/// The `tokenizer.json` that the metadata describes.
+fn assemble(metadata: &Metadata, tokens: &[&str]) -> Result<Value, Error> {
+    let model = metadata.required(MODEL)?;
+    let mut json = match model {
+        "gpt2" => {
+            // Files from before the key existed were split as GPT-2 splits.
+            let name = metadata.optional(SPLITTING)?.unwrap_or("gpt-2");
+            let splitting = splittings().into_iter().find(|known| known.0 == name);
+            let splitting = splitting.ok_or_else(|| Error::Unsupported(format!("the “{name}” pre-tokenizer")))?.1;
+            let merges: Vec<&str> = metadata.required(MERGES)?;
+            json!({"pre_tokenizer": splitting, "decoder": byte_level(), "model": {"type": "BPE", "merges": merges}})
+        }
+        "llama" => {
+            let scores: Vec<f32> = metadata.required(SCORES)?;
+            sentence_piece::parts(tokens, &scores, metadata.optional(ADDS_SPACE)?.unwrap_or(true))
+        }
+        other => return Err(Error::Unsupported(format!("the “{other}” tokenizer"))),
+    };
+    if metadata.optional("tokenizer.ggml.add_eos_token")? == Some(true) {
+        return Err(Error::Unsupported("the option tokenizer.ggml.add_eos_token".into()));
+    }
+    let kinds: Vec<i32> = metadata.optional(KINDS)?.unwrap_or_default();
+    let (mut vocabulary, mut added) = (Map::new(), Vec::new());
+    for (id, &token) in tokens.iter().enumerate() {
+        let kind = kinds.get(id).copied().unwrap_or(NORMAL);
+        if kind != UNUSED {
+            vocabulary.insert(token.to_owned(), id.into());
+        }
+        if matches!(kind, UNKNOWN | CONTROL | USER_DEFINED) {
+            added.push(json!({
+                "id": id, "content": token, "special": kind != USER_DEFINED,
+                "single_word": false, "lstrip": false, "rstrip": false, "normalized": false,
+            }));
+        }
+    }
+    (json["added_tokens"], json["model"]["vocab"]) = (added.into(), vocabulary.into());
+    if metadata.optional(ADDS_START)?.unwrap_or(model == "llama") {
+        let start = json!({"start": {"id": "start", "ids": [metadata.required::<u32>(START)?], "tokens": ["start"]}});
+        let single = json!([{"SpecialToken": {"id": "start", "type_id": 0}}, {"Sequence": {"id": "A", "type_id": 0}}]);
+        json["post_processor"] =
+            json!({"type": "TemplateProcessing", "single": single, "pair": single, "special_tokens": start});
+    }
+    Ok(json)
+}
+
+/// The name of the tokenizer's splitting, if that and its lists say all there is to say about it.
+fn splitting_of(tokenizer: &Tokenizer, json: &Value) -> Option<&'static str> {
+    let model = &json["model"];
+    let is_off = |value: &Value| value.is_null() || *value == json!(false) || value == "";
+    let options = ["dropout", "continuing_subword_prefix", "end_of_word_suffix", "byte_fallback", "ignore_merges"];
+    let is_plain_token = |token: &Value| ["single_word", "lstrip", "rstrip"].iter().all(|flag| is_off(&token[flag]));
+    let (framed, bare) = (tokenizer.encode_framed("a", true).ok()?, tokenizer.encode("a").ok()?);
+    let is_plain = model["type"] == "BPE"
+        && json["normalizer"].is_null()
+        && options.iter().all(|option| is_off(&model[option]))
+        && json["added_tokens"].as_array()?.iter().all(is_plain_token)
+        && framed.strip_suffix(&bare[..]).is_some_and(|start| start.len() <= 1);
+    splittings().into_iter().find(|known| is_plain && known.1 == json["pre_tokenizer"]).map(|known| known.0)
+}
+
+/// Whether llama.cpp can read this tokenizer from a file of ours.
+pub fn is_portable(tokenizer: &Tokenizer) -> bool {
+    let json = tokenizer.to_json();
+    splitting_of(tokenizer, &json).is_some() || sentence_piece::describes(&json)
+}
+
+pub fn write(tokenizer: &Tokenizer, spec: &Spec, entries: &mut Entries) -> Result<(), Error> {
+    let json = tokenizer.to_json();
+    let listed = tokenizer.tokens();
+    let is_sentence_piece = sentence_piece::describes(&json);
+    let kind = |token: &Option<String>| match token {
+        Some(token) if is_sentence_piece && sentence_piece::is_byte(token) => BYTE,
+        Some(_) => NORMAL,
+        None => UNUSED,
+    };
+    let mut kinds: Vec<i32> = listed.iter().map(kind).collect();
+    for token in json["added_tokens"].as_array().into_iter().flatten() {
+        if let Some(kind) = token["id"].as_u64().and_then(|id| kinds.get_mut(id as usize)) {
+            *kind = if token["special"] == json!(true) { CONTROL } else { USER_DEFINED };
+        }
+    }
+    kinds.resize(spec.sizes.vocabulary, UNUSED);
+    let name = |id: usize| listed.get(id).cloned().flatten().unwrap_or_else(|| format!("[PAD{id}]"));
+    let tokens: Vec<String> = (0..spec.sizes.vocabulary).map(name).collect();
+    entries.add(TOKENS, tokens.clone());
+    entries.add(KINDS, kinds);
+
+    let template = tokenizer.template.as_ref();
+    let added_start = tokenizer.encode_framed("", true)?.first().copied();
+    let end = tokenizer.turn_end().or(spec.end_tokens.first().copied());
+    let start = added_start.or_else(|| tokenizer.id(&template?.bos_token)).or(end);
+    start.into_iter().for_each(|id| entries.add(START, id.0));
+    end.into_iter().for_each(|id| entries.add(END, id.0));
+    template.into_iter().for_each(|template| entries.add(TEMPLATE, &template.source[..]));
+    entries.add(ADDS_START, added_start.is_some());
+
+    let merges = json["model"]["merges"].as_array().into_iter().flatten();
+    let merges: Vec<[&str; 2]> =
+        merges.map(|merge| [0, 1].map(|side| merge[side].as_str().unwrap_or_default())).collect();
+    if let Some(splitting) = splitting_of(tokenizer, &json) {
+        entries.add(MODEL, "gpt2");
+        entries.add(SPLITTING, splitting);
+        entries.add(MERGES, merges.iter().map(|pair| pair.join(" ")).collect::<Vec<_>>());
+        return Ok(());
+    }
+    // SentencePiece tokenizers differ in where they add a space, which the keys below say only roughly.
+    entries.add(WHOLE, json.to_string());
+    if is_sentence_piece {
+        entries.add(MODEL, "llama");
+        entries.add(SCORES, sentence_piece::scores(&tokens, &merges));
+        entries.add(ADDS_SPACE, tokenizer.encode("a")?.first().is_some_and(|&id| tokenizer.spell(id).starts_with(' ')));
+    }
+    Ok(())
+}

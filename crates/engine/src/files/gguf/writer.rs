@@ -1,0 +1,91 @@
+//! Writes a loaded model as a GGUF file.
+
+use std::borrow::Cow;
+
+use super::header::{ALIGNMENT, MAGIC};
+use super::metadata::{Entries, Typed};
+use super::provenance::Provenance;
+use super::{additions, config, vocabulary};
+use crate::model::family::Family;
+use crate::model::layout::{Presence, RowOrder, TensorSpec};
+use crate::plain::Plain;
+use crate::{Error, Format, Lane};
+
+/// Gives `out` the file, piece by piece.
+pub fn write(
+    family: &Family,
+    lane: &Lane<Plain>,
+    name: &str,
+    provenance: &Provenance,
+    out: &mut dyn FnMut(&[u8]) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let Plain { spec, weights, logit_bias, .. } = &lane.backend;
+    let mut entries = Entries::default();
+    config::write(family, spec, &mut entries);
+    entries.add("general.name", name);
+    entries.add("general.file_type", weights.layers[0].up.matrices[0].format.gguf_file_type());
+    entries.add("general.quantization_version", 2u32);
+    additions::write_version(&mut entries);
+    provenance.write(&mut entries);
+    if !is_zero(logit_bias) {
+        additions::write_bias(&mut entries, additions::LOGIT_BIAS, logit_bias);
+    }
+    vocabulary::write(&lane.tokenizer, spec, &mut entries)?;
+
+    let layout = family.gguf_names.layout(spec);
+    let ((stored_matrices, stored_vectors), (bands, vectors)) = (layout.leaves(), weights.leaves());
+    let mut tensors: Vec<(&TensorSpec, Format, &[u8])> = Vec::new();
+    let (mut band, mut first) = (0, 0);
+    for (_, tensor) in stored_matrices {
+        let (matrix, end) = (bands[band], first + tensor.shape().rows);
+        if end > matrix.shape.rows {
+            return Err(Error::Unsupported(format!("several formats in one tensor ({})", tensor.name)));
+        }
+        tensors.push((tensor, matrix.format, matrix.rows(first..end).bytes()));
+        (band, first) = if end == matrix.shape.rows { (band + 1, 0) } else { (band, end) };
+    }
+    for (stored, vector) in stored_vectors.into_iter().zip(vectors) {
+        let mut first = 0;
+        for tensor in stored.tensors() {
+            let values = &vector[first..first + tensor.len()];
+            match tensor.presence {
+                Presence::Optional | Presence::InMetadata if is_zero(vector) => {}
+                Presence::InMetadata => additions::write_bias(&mut entries, &tensor.name, values),
+                _ => tensors.push((tensor, Format::F32, bytemuck::cast_slice(values))),
+            }
+            first += tensor.len();
+        }
+    }
+
+    let mut header = MAGIC.to_vec();
+    3u32.write(&mut header);
+    [tensors.len() as u64, entries.count].into_iter().for_each(|count| count.write(&mut header));
+    header.extend(entries.bytes);
+    let mut offset = 0;
+    for &(tensor, format, bytes) in &tensors {
+        tensor.name.as_str().write(&mut header);
+        (tensor.dimensions.len() as u32).write(&mut header);
+        tensor.dimensions.iter().rev().for_each(|&size| (size as u64).write(&mut header));
+        format.gguf_type().write(&mut header);
+        offset.write(&mut header);
+        offset += (bytes.len() as u64).next_multiple_of(ALIGNMENT);
+    }
+    let data = tensors.into_iter().map(|(tensor, _, bytes)| in_stored_order(tensor, bytes));
+    std::iter::once(Cow::Owned(header)).chain(data).try_for_each(|bytes| {
+        out(&bytes)?;
+        out(&[0; ALIGNMENT as usize][..bytes.len().next_multiple_of(ALIGNMENT as usize) - bytes.len()])
+    })
+}
+
+fn is_zero(values: &[f32]) -> bool {
+    values.iter().all(|&value| value == 0.0)
+}
+
+fn in_stored_order<'a>(tensor: &TensorSpec, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+    if tensor.order == RowOrder::Same {
+        return bytes.into();
+    }
+    let mut rows: Vec<_> = bytes.chunks(bytes.len() / tensor.dimensions[0]).enumerate().collect();
+    rows.sort_by_key(|&(row, _)| tensor.order.stored_row(row));
+    rows.into_iter().flat_map(|(_, bytes)| bytes).copied().collect()
+}

@@ -1,0 +1,275 @@
+//! Puts the tensors of weight files on a device, converting them as they arrive.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+
+use super::tensors::{Header, Parser, Reader, Tensor, Visitor};
+use crate::blocks::int8;
+use crate::matrix::Matrix;
+use crate::model::layout::{Names, Presence, RowOrder, TensorSpec};
+use crate::quant::calibration::Residual;
+use crate::{Consumer, Device, Error, Format, Plan, Rows, Shape, Spec, math};
+
+/// Where a tensor's rows go.
+#[derive(Clone)]
+struct Destination {
+    matrix: String,
+    shape: Shape,
+    format: Format,
+    first_row: usize,
+}
+
+/// A tensor of the file that is being read. A vector has no destination.
+struct Incoming {
+    wanted: TensorSpec,
+    destination: Option<Destination>,
+    format: Format,
+}
+
+pub struct Loader<'a, D: Device> {
+    device: D,
+    spec: &'a Spec,
+    names: &'a Names,
+    plan: &'a Plan,
+    /// The tensors that no file has offered yet, by name.
+    awaited: HashMap<String, (TensorSpec, Option<Destination>)>,
+    has_listing: bool,
+    file: String,
+    /// By index in the file.
+    incoming: HashMap<usize, Incoming>,
+    /// The current tensor's bytes that the device does not have yet.
+    pending: Vec<u8>,
+    rows_written: usize,
+    matrices: HashMap<String, D::Matrix>,
+    /// By tensor. It can start with those that a file keeps elsewhere.
+    pub vectors: HashMap<String, Vec<f32>>,
+    residual: Option<Residual>,
+}
+
+/// Checkpoints differ in whether their names have a prefix.
+fn canonical_name(name: &str) -> &str {
+    ["transformer.", "model."].iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name)
+}
+
+impl<'a, D: Device> Loader<'a, D> {
+    pub fn new(device: D, spec: &'a Spec, names: &'a Names, plan: &'a Plan) -> Self {
+        let (bands, vectors) = plan.0.leaves();
+        let vectors = vectors.into_iter().flat_map(|vector| vector.tensors());
+        let mut awaited: HashMap<_, _> = vectors.map(|wanted| (wanted.name.clone(), (wanted.clone(), None))).collect();
+        for band in bands {
+            let mut destination =
+                Destination { matrix: band.name().into(), shape: band.shape(), format: band.loaded_as, first_row: 0 };
+            for wanted in &band.tensors {
+                awaited.insert(wanted.name.clone(), (wanted.clone(), Some(destination.clone())));
+                destination.first_row += wanted.shape().rows;
+            }
+        }
+        Self {
+            device,
+            spec,
+            names,
+            plan,
+            awaited,
+            has_listing: false,
+            file: String::new(),
+            incoming: HashMap::new(),
+            pending: Vec::new(),
+            rows_written: 0,
+            matrices: HashMap::new(),
+            vectors: HashMap::new(),
+            residual: None,
+        }
+    }
+
+    /// Checks the names of all tensors, over all shards, before any data. `file` is where they are listed.
+    pub fn check_listing<'n>(&mut self, file: &str, listed: impl Iterator<Item = &'n String>) -> Result<(), Error> {
+        let mut listed: HashSet<&str> = listed.map(|name| canonical_name(name)).collect();
+        // Saving a tied model keeps the shared table under either of its two names.
+        let (table, head) = (self.plan.0.table.name(), format!("{}.weight", self.names.head));
+        if self.spec.tied && listed.contains(&head[..]) && listed.insert(table) {
+            let alias = self.awaited.remove(table).map(|tensor| (head, tensor));
+            self.awaited.extend(alias);
+        }
+        let is_missing = |one: &&TensorSpec| one.presence == Presence::Required && !listed.contains(&one.name[..]);
+        if let Some(wanted) = self.names.layout(self.spec).tensors().find(is_missing) {
+            return Err(missing(file, wanted));
+        }
+        if listed.contains(&format!("{}.weight", self.names.in_layer(self.spec.layers.len(), self.names.down))[..]) {
+            return Err(Error::bad_file(file, "it has more layers than the model's config says"));
+        }
+        self.has_listing = true;
+        Ok(())
+    }
+
+    /// What takes the bytes of one file.
+    pub fn consumer(&mut self, file: &str, parse: Parser<Header>) -> impl Consumer {
+        file.clone_into(&mut self.file);
+        (Reader::new(file, parse), self)
+    }
+
+    /// The backend, and what rounding to int8 took from its vocabulary projection.
+    pub fn finish(self) -> Result<(D::Backend, Option<Residual>), Error> {
+        let Self { device, spec, plan, file, mut matrices, mut vectors, residual, awaited, pending, .. } = self;
+        drop(pending);
+        if let Some((wanted, _)) = awaited.values().find(|(wanted, _)| wanted.presence == Presence::Required) {
+            return Err(missing(&file, wanted));
+        }
+        let mut stored = |wanted: &TensorSpec| vectors.remove(&wanted.name).unwrap_or_else(|| vec![0.0; wanted.len()]);
+        let weights = plan.0.try_map(
+            |band| matrices.remove(band.name()).ok_or_else(|| missing(&file, &band.tensors[0])),
+            |vector| vector.values(spec, &mut stored),
+        )?;
+        Ok((device.assemble(spec.clone(), weights)?, residual))
+    }
+
+    /// How many of the current tensor's rows go to the device next.
+    fn batch_rows(&self, shape: Shape, destination: &Destination) -> usize {
+        (Rows::BATCH - (destination.first_row + self.rows_written) % Rows::BATCH).min(shape.rows - self.rows_written)
+    }
+
+    /// Passes on as much of `pending` as can be.
+    fn take(
+        &mut self,
+        Incoming { wanted, destination, format }: &Incoming,
+        pending: &mut Vec<u8>,
+    ) -> Result<(), Error> {
+        let is_whole = pending.len() == format.bytes(wanted.len());
+        if !is_whole && (destination.is_none() || wanted.order != RowOrder::Same) {
+            return Ok(());
+        }
+        if let RowOrder::Paired(_) = wanted.order {
+            let rows: Vec<_> = pending.chunks(pending.len() / wanted.dimensions[0]).collect();
+            *pending = (0..rows.len()).flat_map(|row| rows[wanted.order.stored_row(row)]).copied().collect();
+        }
+        let Some(destination) = destination else {
+            self.vectors.insert(wanted.name.clone(), self.decode(wanted, *format, &std::mem::take(pending))?);
+            return Ok(());
+        };
+        // A token table can be half of the model, so rows go to the device while their tensor is still arriving.
+        let (shape, mut rest) = (wanted.shape(), &pending[..]);
+        let row_bytes = format.bytes(shape.columns);
+        while let Some(batch) = rest.split_off(..self.batch_rows(shape, destination) * row_bytes) {
+            let rows = self.rows_written..self.rows_written + batch.len() / row_bytes;
+            let batch = match wanted.order {
+                RowOrder::Transposed if format.block_bytes() == 2 => &transposed::<2>(pending, shape, rows),
+                RowOrder::Transposed => &transposed::<4>(pending, shape, rows),
+                _ => batch,
+            };
+            self.write_batch(wanted, destination, *format, batch)?;
+        }
+        pending.drain(..pending.len() - rest.len());
+        Ok(())
+    }
+
+    fn decode(&self, wanted: &TensorSpec, format: Format, bytes: &[u8]) -> Result<Vec<f32>, Error> {
+        let mut values = Vec::new();
+        format.decode(bytes, &mut values);
+        match math::max_magnitude(&values) {
+            ..=int8::MAX_WEIGHT => Ok(values),
+            largest => {
+                Err(Error::bad_file(&self.file, format!("its tensor {} holds the value {largest}", wanted.name)))
+            }
+        }
+    }
+
+    fn write_batch(
+        &mut self,
+        wanted: &TensorSpec,
+        destination: &Destination,
+        format: Format,
+        bytes: &[u8],
+    ) -> Result<(), Error> {
+        let (first_row, columns) = (destination.first_row + self.rows_written, destination.shape.columns);
+        let batch = if format == destination.format {
+            let copy = Matrix::of_bytes(bytes, columns, destination.format)?;
+            if !copy.is_sound() {
+                self.decode(wanted, format, bytes)?;
+            }
+            copy
+        } else {
+            let values = self.decode(wanted, format, bytes)?;
+            let rounded = Matrix::quantize(&values, &vec![1.0; columns], destination.format)?;
+            if destination.format == Format::Q8_0 && destination.matrix == self.plan.0.head().name() {
+                let residual = match &mut self.residual {
+                    Some(residual) => residual,
+                    empty => empty.insert(Residual::new(destination.shape)?),
+                };
+                residual.write_rows(first_row, values, &rounded);
+            }
+            rounded
+        };
+        let rows = batch.shape.rows;
+        let mut matrix = match self.matrices.remove(&destination.matrix) {
+            Some(matrix) => matrix,
+            None => self.device.allocate(destination.shape, destination.format)?,
+        };
+        self.device.write_rows(&mut matrix, first_row, batch.rows(0..rows));
+        self.matrices.insert(destination.matrix.clone(), matrix);
+        self.rows_written = (self.rows_written + rows) % wanted.shape().rows;
+        Ok(())
+    }
+}
+
+fn missing(file: &str, wanted: &TensorSpec) -> Error {
+    Error::bad_file(file, format!("it has no tensor {}, which the model's config calls for", wanted.name))
+}
+
+/// Some rows of a matrix that is stored as `[columns, rows]`, in values of `N` bytes.
+fn transposed<const N: usize>(bytes: &[u8], shape: Shape, rows: Range<usize>) -> Vec<u8> {
+    /// Columns per pass: a cache line of the output for each line of input.
+    const STRIP: usize = 16;
+    let mut out = vec![[0; N]; rows.len() * shape.columns];
+    for (strip, stored) in bytes.as_chunks::<N>().0.chunks(STRIP * shape.rows).enumerate() {
+        for (row, values) in rows.clone().zip(out.chunks_mut(shape.columns)) {
+            for (column, value) in values[strip * STRIP..][..STRIP].iter_mut().enumerate() {
+                *value = stored[column * shape.rows + row];
+            }
+        }
+    }
+    out.into_flattened()
+}
+
+impl<D: Device> Visitor for Loader<'_, D> {
+    fn plan(&mut self, tensors: &[Tensor]) -> Result<(), Error> {
+        if !self.has_listing {
+            self.check_listing(&self.file.clone(), tensors.iter().map(|tensor| &tensor.name))?;
+        }
+        self.incoming.clear();
+        for (index, tensor) in tensors.iter().enumerate() {
+            let Some((wanted, destination)) = self.awaited.remove(canonical_name(&tensor.name)) else { continue };
+            let (name, found, dimensions) = (&wanted.name, &tensor.shape, &wanted.dimensions);
+            if !found.iter().copied().eq(dimensions.iter().map(|&size| size as u64)) {
+                let cause = format!(
+                    "its tensor {name} has the shape {found:?}, but the model's config calls for {dimensions:?}"
+                );
+                return Err(Error::bad_file(&self.file, cause));
+            }
+            let format = tensor.format()?;
+            if dimensions.len() == 1 && format.is_quantized() {
+                return Err(Error::Unsupported(format!("quantized vectors ({name})")));
+            }
+            self.incoming.insert(index, Incoming { wanted, destination, format });
+        }
+        Ok(())
+    }
+
+    fn data(&mut self, index: usize, bytes: &[u8]) -> Result<(), Error> {
+        let Some(incoming) = self.incoming.remove(&index) else { return Ok(()) };
+        let mut pending = std::mem::take(&mut self.pending);
+        pending.extend_from_slice(bytes);
+        self.take(&incoming, &mut pending)?;
+        self.pending = pending;
+        self.incoming.insert(index, incoming);
+        Ok(())
+    }
+}
+
+impl<V: Visitor> Consumer for (Reader, &mut V) {
+    fn feed(&mut self, bytes: &[u8]) -> Result<(), Error> {
+        self.0.feed(bytes, self.1)
+    }
+
+    fn end(&mut self) -> Result<(), Error> {
+        self.0.end(self.1)
+    }
+}

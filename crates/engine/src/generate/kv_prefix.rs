@@ -1,0 +1,93 @@
+//! A KV cache that knows its tokens, so that what two sequences start with is run once.
+
+use photofinish_protocol::TokenId;
+
+use crate::{Backend, Error, Listener, Output, SequenceInput};
+
+/// Tokens per prefill pass. The listener can stop the lane between passes.
+pub(crate) const PREFILL_TOKENS: usize = 64;
+
+pub struct KvPrefix<B: Backend> {
+    pub(crate) cache: B::Cache,
+    pub(crate) capacity: usize,
+    /// The cache holds at least these.
+    read: Vec<TokenId>,
+}
+
+impl<B: Backend> KvPrefix<B> {
+    pub fn new(backend: &mut B, capacity: usize) -> Result<Self, Error> {
+        Ok(Self { cache: backend.new_cache(capacity)?, capacity, read: Vec::new() })
+    }
+
+    /// What `earlier` has read of `ids`, with room for `capacity` tokens.
+    pub(crate) fn resume(
+        earlier: Option<Self>,
+        backend: &mut B,
+        ids: &[TokenId],
+        capacity: usize,
+    ) -> Result<Self, Error> {
+        match earlier.filter(|earlier| earlier.capacity >= capacity || earlier.shared(ids) > 0) {
+            Some(earlier) if earlier.capacity >= capacity => Ok(earlier),
+            Some(Self { cache, read, .. }) => Ok(Self { cache: backend.fork(&cache, capacity)?, capacity, read }),
+            None => Self::new(backend, capacity),
+        }
+    }
+
+    fn shared(&self, ids: &[TokenId]) -> usize {
+        self.read.iter().zip(ids).take_while(|(read, id)| read == id).count()
+    }
+
+    /// Reads up to the pass that has position `from`, and returns the tokens that are left.
+    pub(crate) async fn approach<'a>(
+        &mut self,
+        backend: &mut B,
+        ids: &'a [TokenId],
+        from: usize,
+        listener: &mut impl Listener,
+    ) -> Result<&'a [TokenId], Error> {
+        self.read.truncate(self.shared(&ids[..from]));
+        backend.truncate(&mut self.cache, self.read.len());
+        for tokens in ids[self.read.len()..from].chunks_exact(PREFILL_TOKENS) {
+            backend.run(&mut [SequenceInput { cache: &mut self.cache, tokens, outputs: 0 }], Output::Logits).await?;
+            self.read.extend_from_slice(tokens);
+            listener.on_tokens(Vec::new()).await?;
+        }
+        Ok(&ids[self.read.len()..])
+    }
+
+    /// Notes what `Backend::decode` has run: its tokens, and all that it wrote but the newest.
+    pub(crate) fn record(&mut self, tokens: &[TokenId], written: &[TokenId]) {
+        if let Some((_, run)) = written.split_last() {
+            self.read.extend(tokens.iter().chain(run));
+        }
+    }
+
+    /// Reads all of `ids`, and predicts nothing.
+    pub(crate) async fn prefill(
+        &mut self,
+        backend: &mut B,
+        ids: &[TokenId],
+        listener: &mut impl Listener,
+    ) -> Result<(), Error> {
+        let tokens = self.approach(backend, ids, ids.len() - 1, listener).await?;
+        backend.run(&mut [SequenceInput { cache: &mut self.cache, tokens, outputs: 0 }], Output::Logits).await?;
+        self.read.extend_from_slice(tokens);
+        Ok(())
+    }
+
+    /// The logits after each of `ids[from..]`. What it has already read of `ids[..from]` is not run again.
+    pub async fn predict(
+        &mut self,
+        backend: &mut B,
+        ids: &[TokenId],
+        from: usize,
+        listener: &mut impl Listener,
+    ) -> Result<Vec<f32>, Error> {
+        listener.on_tokens(Vec::new()).await?;
+        let tokens = self.approach(backend, ids, from, listener).await?;
+        let input = SequenceInput { cache: &mut self.cache, tokens, outputs: ids.len() - from };
+        let logits = backend.run(&mut [input], Output::Logits).await?;
+        self.read.extend_from_slice(tokens);
+        Ok(logits)
+    }
+}

@@ -1,0 +1,141 @@
+//! Sequences that go through the model together, so that its weights are read once for all.
+
+use photofinish_protocol::{Note, Sampling, Strategy};
+
+use crate::generate::answer::{Answer, TokenizedRequest};
+use crate::generate::kv_prefix::PREFILL_TOKENS;
+use crate::lens::Distribution;
+use crate::sampler::Sampler;
+use crate::{Backend, Error, Lane, Listener, Output, SequenceInput, TokenId, TokenSink};
+
+pub(super) struct Sequence<'a, B: Backend> {
+    pub tokenized: TokenizedRequest<'a>,
+    cache: B::Cache,
+    /// What its cache does not hold yet.
+    unread: Vec<TokenId>,
+    sampler: Sampler,
+    pub ids: Vec<TokenId>,
+    /// The sum of its top tokens' probabilities, if it is routed. It costs a pass over the logits.
+    pub confidence: f64,
+}
+
+impl<'a, B: Backend> Sequence<'a, B> {
+    pub fn new(backend: &mut B, tokenized: TokenizedRequest<'a>) -> Result<Self, Error> {
+        let (cache, unread, sampler) =
+            (backend.new_cache(tokenized.capacity())?, tokenized.prompt_ids.clone(), tokenized.sampler());
+        Ok(Self { tokenized, cache, unread, sampler, ids: Vec::new(), confidence: 0.0 })
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.tokenized.is_over(&self.ids)
+    }
+
+    fn pick(&mut self, logits: &mut [f32]) -> Result<(), Error> {
+        if let Strategy::Route { .. } = self.tokenized.request.strategy {
+            self.confidence += Distribution::of(logits)?.confidence();
+        }
+        self.unread = vec![self.sampler.pick(logits)?];
+        self.ids.extend(&self.unread);
+        Ok(())
+    }
+}
+
+/// One pass for all sequences that are not over. Prompts join it in the pieces that they have alone, as far as
+/// there is room. Returns the sequences that got a token.
+pub(super) async fn advance<B: Backend>(
+    backend: &mut B,
+    sequences: &mut [Sequence<'_, B>],
+    logits: &mut Vec<f32>,
+) -> Result<Vec<usize>, Error> {
+    let (mut inputs, mut taken, mut room) = (Vec::new(), Vec::new(), PREFILL_TOKENS);
+    for (index, sequence) in sequences.iter_mut().enumerate().filter(|(_, sequence)| !sequence.is_over()) {
+        let Sequence { cache, unread, .. } = sequence;
+        let count = unread.len().min(PREFILL_TOKENS);
+        let Some(left) = room.checked_sub(if count == 1 { 0 } else { count }) else { continue };
+        room = left;
+        inputs.push(SequenceInput { cache, tokens: &unread[..count], outputs: usize::from(count == unread.len()) });
+        taken.push((index, count));
+    }
+    backend.run_into(&mut inputs, Output::Logits, logits).await?;
+    let has_read_all = |&(index, count): &(usize, usize)| {
+        sequences[index].unread.drain(..count);
+        sequences[index].unread.is_empty().then_some(index)
+    };
+    let written: Vec<usize> = taken.iter().filter_map(has_read_all).collect();
+    for (&index, row) in written.iter().zip(logits.chunks_mut(backend.sizes().vocabulary)) {
+        sequences[index].pick(row)?;
+    }
+    Ok(written)
+}
+
+/// The first of several samples has the request's settings. Greedy ones would all be the same, so the others get a temperature.
+fn varied(tokenized: &TokenizedRequest, index: usize, first_seed: usize) -> Sampler {
+    const TEMPERATURE: f32 = 0.7;
+    let own = tokenized.request.sampling;
+    let temperature = if index > 0 && own.temperature == 0.0 { TEMPERATURE } else { own.temperature };
+    let sampling = Sampling { temperature, seed: own.seed.wrapping_add((first_seed + index) as u32), ..own };
+    Sampler::new(sampling, tokenized.vocabulary, &tokenized.prompt_ids)
+}
+
+impl<B: Backend> Lane<B> {
+    /// The answer is the first of several simultaneous requests. The others have their own seeds and share no cache.
+    pub(super) async fn share(&mut self, requests: usize, answer: &mut Answer<'_, impl Listener>) -> Result<(), Error> {
+        let mut sequences = vec![Sequence::new(&mut self.backend, answer.tokenized.clone())?];
+        for index in 1..requests {
+            // They last as long as the first, so that the batch stays full.
+            let tokenized = TokenizedRequest { end_tokens: Vec::new(), ..answer.tokenized.clone() };
+            sequences.push(Sequence {
+                sampler: varied(&tokenized, index, 0),
+                ..Sequence::new(&mut self.backend, tokenized)?
+            });
+        }
+        // It joins last, and so decodes in a full batch from its first token on.
+        sequences.reverse();
+        let (own, mut logits) = (requests - 1, Vec::new());
+        while !sequences[own].is_over() {
+            if advance(&mut self.backend, &mut sequences, &mut logits).await?.contains(&own) {
+                answer.accept(&sequences[own].unread).await?;
+            } else {
+                answer.listener.on_tokens(Vec::new()).await?;
+            }
+        }
+        answer.count(sequences.iter().map(|sequence| sequence.ids.len()));
+        Ok(())
+    }
+
+    /// Samples in one batch, from one reading of the prompt. Their texts become the answer's `work.samples`.
+    pub(super) async fn sample<'a>(
+        &mut self,
+        tokenized: &TokenizedRequest<'a>,
+        seeds: std::ops::Range<usize>,
+        answer: &mut Answer<'_, impl Listener>,
+    ) -> Result<Vec<Sequence<'a, B>>, Error> {
+        let (prompt, tokenizer) = (&tokenized.prompt_ids, self.tokenizer.clone());
+        // A cache that was made for a longer text is not worth copying many times.
+        self.prefix.take_if(|prefix| prefix.capacity > 2 * tokenized.capacity());
+        let (trunk, backend) = self.resume(prompt, tokenized.capacity())?;
+        let mut logits = trunk.predict(backend, prompt, prompt.len() - 1, answer.listener).await?;
+        let mut sequences = Vec::new();
+        for index in 0..seeds.len() {
+            let (cache, sampler) = (backend.fork(&trunk.cache, trunk.capacity)?, varied(tokenized, index, seeds.start));
+            let (unread, ids, confidence) = Default::default();
+            sequences.push(Sequence { tokenized: tokenized.clone(), cache, unread, sampler, ids, confidence });
+            sequences[index].pick(&mut logits.clone())?;
+        }
+        let mut streams = seeds.map(|_| tokenizer.stream()).collect::<Result<Vec<_>, _>>()?;
+        let mut written: Vec<usize> = (0..sequences.len()).collect();
+        answer.work.samples = vec![String::new(); sequences.len()];
+        while !written.is_empty() {
+            for index in written {
+                let text = streams[index].push(sequences[index].unread[0], sequences[index].is_over())?;
+                answer.work.samples[index] += &text;
+            }
+            answer.listener.note(Note::Sampled(answer.work.samples.clone()));
+            answer.listener.on_tokens(Vec::new()).await?;
+            let is_over = sequences.iter().all(Sequence::is_over);
+            written = if is_over { Vec::new() } else { advance(backend, &mut sequences, &mut logits).await? };
+        }
+        answer.count(sequences.iter().map(|sequence| sequence.ids.len()));
+        Ok(sequences)
+    }
+}

@@ -1,0 +1,91 @@
+//! Best of N: several samples in one batch, of which one becomes the answer.
+
+use photofinish_protocol::Picker;
+use photofinish_tasks::{is_right, words};
+
+use crate::generate::answer::Answer;
+use crate::lens::Distribution;
+use crate::{Backend, Error, Lane, Listener, TokenId, TokenSink};
+
+/// The positions that a judge scores in one pass. Their logits are its memory.
+const JUDGED_TOKENS: usize = 16;
+
+impl<B: Backend> Lane<B> {
+    /// If no sample passes a checker, the vote decides.
+    pub(super) async fn best_of(
+        &mut self,
+        count: usize,
+        picker: &Picker,
+        judge: Option<&mut Self>,
+        answer: &mut Answer<'_, impl Listener>,
+    ) -> Result<(), Error> {
+        judge.iter().try_for_each(|judge| answer.tokenized.fit(judge.backend.sizes().context))?;
+        let samples = self.sample(&answer.tokenized.clone(), 0..count, answer).await?;
+        let mut samples: Vec<Vec<TokenId>> = samples.into_iter().map(|sample| sample.ids).collect();
+        let texts = &answer.work.samples;
+        let chosen = match (picker, judge) {
+            (_, Some(judge)) => judge.choose(&samples, answer).await?,
+            (Picker::Checker(wanted), _) => {
+                texts.iter().position(|text| is_right(text, wanted)).unwrap_or_else(|| vote(texts))
+            }
+            _ => vote(texts),
+        };
+        answer.accept(&samples.swap_remove(chosen)).await.map(drop)
+    }
+
+    /// The sample whose tokens surprise this lane least, on average.
+    async fn choose(
+        &mut self,
+        samples: &[Vec<TokenId>],
+        answer: &mut Answer<'_, impl Listener>,
+    ) -> Result<usize, Error> {
+        let prompt = &answer.tokenized.prompt_ids;
+        let (prefix, backend) = self.resume(prompt, answer.tokenized.capacity())?;
+        let mut best = (0, f64::INFINITY);
+        for (index, sample) in samples.iter().enumerate().filter(|(index, sample)| !samples[..*index].contains(sample))
+        {
+            let (ids, mut surprise) = ([&prompt[..], sample].concat(), 0.0);
+            for (from, next) in (prompt.len() - 1..).step_by(JUDGED_TOKENS).zip(sample.chunks(JUDGED_TOKENS)) {
+                let logits = prefix.predict(backend, &ids[..from + next.len()], from, answer.listener).await?;
+                for (row, &id) in logits.chunks(answer.tokenized.vocabulary).zip(next) {
+                    surprise += Distribution::of(row)?.surprise(id) / sample.len() as f64;
+                }
+            }
+            if surprise < best.1 {
+                best = (index, surprise);
+            }
+        }
+        Ok(best.0)
+    }
+}
+
+/// Keeps the texts with the commonest first word, then among those the commonest second word, and so on.
+/// For answers of one word, that is a plurality vote. A tie goes to the earliest, and a text without words has no vote.
+fn vote(texts: &[String]) -> usize {
+    let texts: Vec<Vec<String>> = texts.iter().map(|text| words(text)).collect();
+    let mut left: Vec<usize> = (0..texts.len()).filter(|&text| !texts[text].is_empty()).collect();
+    for place in 0..texts.iter().map(Vec::len).max().unwrap_or(0) {
+        let word = |text: usize| texts[text].get(place);
+        let votes = |text: usize| left.iter().filter(|&&other| word(other) == word(text)).count();
+        let winner = left.iter().copied().rev().max_by_key(|&text| votes(text)).and_then(word);
+        left.retain(|&text| word(text) == winner);
+    }
+    left.first().copied().unwrap_or(0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_vote_goes_word_by_word() {
+        for (texts, winner) in [
+            (&[" Rome.", " paris, of course", "Paris!", " Lyon"][..], 1),
+            (&["It is 5", "So 4", "It is 4.", "it is 4 now"], 2),
+            (&["\n", "\n", "a", "b"], 2),
+            (&["", "."], 0),
+        ] {
+            assert_eq!(vote(&texts.iter().map(|text| text.to_string()).collect::<Vec<_>>()), winner, "{texts:?}");
+        }
+    }
+}

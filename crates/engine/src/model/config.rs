@@ -1,0 +1,140 @@
+//! What a model's files state about it, in the same terms for `config.json` and for GGUF.
+
+use photofinish_protocol::{ModelFile, TokenId};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::Error;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sizes {
+    pub vocabulary: usize,
+    /// The most tokens in a sequence.
+    pub context: usize,
+    /// The length of the residual stream.
+    pub width: usize,
+    /// The length of the feed-forward block's inner vector.
+    pub hidden: usize,
+    pub layers: usize,
+    pub heads: usize,
+    /// Consecutive query heads share a key and value head when there are fewer of these.
+    pub kv_heads: usize,
+    pub head_width: usize,
+}
+
+impl Sizes {
+    /// The kernels take this many columns at a time, so every matrix's rows are a multiple of it long.
+    pub const COLUMN_STEP: usize = 32;
+
+    /// The length of a token's queries, over all heads.
+    pub fn query_width(&self) -> usize {
+        self.heads * self.head_width
+    }
+
+    /// The length of a token's keys, and of its values.
+    pub fn kv_width(&self) -> usize {
+        self.kv_heads * self.head_width
+    }
+
+    pub fn qkv_width(&self) -> usize {
+        self.query_width() + 2 * self.kv_width()
+    }
+
+    /// The most memory for the caches of a batch. It leaves a browser's 4 GB room for the weights.
+    pub const BATCH_BYTES: u64 = 2_000_000_000;
+
+    /// Fails if this many sequences of this many tokens need more than `room` bytes.
+    pub(crate) fn check_batch(&self, sequences: usize, tokens: usize, room: u64) -> Result<(), Error> {
+        let bytes = [sequences, tokens, self.layers, 2 * self.kv_width(), size_of::<f32>()]
+            .iter()
+            .map(|&size| size as u64)
+            .product::<u64>();
+        let [needed, free] = [bytes.div_ceil(1_000_000), room / 1_000_000];
+        if bytes > room { Err(Error::BatchTooLarge { sequences, tokens, needed, free }) } else { Ok(()) }
+    }
+
+    /// The limits keep every product of two sizes within 32 bits.
+    fn check(&self, file: &str) -> Result<(), Error> {
+        for (name, size, limit) in [
+            ("vocabulary size", self.vocabulary, 300_000),
+            ("context", self.context, 131_072),
+            ("width", self.width, 8192),
+            ("feed-forward width", self.hidden, 32_768),
+            ("layer count", self.layers, 128),
+            ("head count", self.heads, 128),
+            ("head width", self.head_width, 256),
+        ] {
+            if !(1..=limit).contains(&size) {
+                return Err(Error::Unsupported(format!("a {name} of {size} (the range is 1 to {limit})")));
+            }
+        }
+        if [self.width, self.hidden, self.query_width()].iter().any(|width| !width.is_multiple_of(Self::COLUMN_STEP)) {
+            return Err(Error::Unsupported(format!("a width that is no multiple of {}", Self::COLUMN_STEP)));
+        }
+        if !self.head_width.is_multiple_of(8) {
+            return Err(Error::Unsupported("a head width that is no multiple of 8".into()));
+        }
+        if !self.heads.is_multiple_of(self.kv_heads) {
+            return Err(Error::bad_file(file, "its key and value heads do not divide its heads"));
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Config {
+    pub sizes: Sizes,
+    pub norm_epsilon: f32,
+    /// Of the angles by which queries and keys turn with their position (RoPE), in a family that turns them.
+    pub rotary_base: Option<f32>,
+    /// Whether the token table is also the vocabulary projection.
+    pub tied: bool,
+    pub end_tokens: Vec<TokenId>,
+}
+
+impl Config {
+    pub fn check(&self, file: &str) -> Result<(), Error> {
+        self.sizes.check(file)?;
+        if !(self.norm_epsilon > 0.0 && self.norm_epsilon < 1.0) {
+            return Err(Error::bad_file(file, "its norm's epsilon is not between 0 and 1"));
+        }
+        if let Some(base) = self.rotary_base.filter(|base| !(1.0..f32::INFINITY).contains(base)) {
+            return Err(Error::bad_file(file, format!("its rope_theta is {base}")));
+        }
+        Ok(())
+    }
+}
+
+/// Reads a `config.json`. An absent key takes its value from `defaults`, as it would in transformers.
+pub fn parse<T: DeserializeOwned>(mut json: Value, defaults: Value) -> Result<T, Error> {
+    if let (Value::Object(given), Value::Object(defaults)) = (&mut json, defaults) {
+        defaults.into_iter().for_each(|(key, value)| _ = given.entry(key).or_insert(value));
+    }
+    T::deserialize(json).map_err(|cause| Error::bad_file(ModelFile::Config, cause))
+}
+
+/// Fails on the first option that is set, since ignoring it would give wrong answers.
+pub fn refuse(options: &[(&str, bool)]) -> Result<(), Error> {
+    let set = options.iter().find(|(_, is_set)| *is_set);
+    set.map_or(Ok(()), |(option, _)| Err(Error::Unsupported(format!("the option {option}"))))
+}
+
+/// The spellings of `eos_token_id`.
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub enum EndTokens {
+    None,
+    One(TokenId),
+    Several(Vec<TokenId>),
+}
+
+impl EndTokens {
+    pub fn into_vec(self) -> Vec<TokenId> {
+        match self {
+            Self::None => Vec::new(),
+            Self::One(id) => vec![id],
+            Self::Several(ids) => ids,
+        }
+    }
+}

@@ -1,0 +1,249 @@
+//! Which tensors of a file make each of a model's weights.
+
+use super::config::Sizes;
+use super::spec::{NormKind, NormSpec, Positions, Spec};
+use super::weights::{Layer, Linear, Norm, Weights};
+use crate::{Error, Shape};
+
+pub type Layout = Weights<(MatrixId, TensorSpec), Vector>;
+
+/// How one kind of file names a family's tensors, without `.weight` and `.bias`.
+pub struct Names {
+    pub table: &'static str,
+    /// Empty unless they are learned.
+    pub positions: &'static str,
+    pub final_norm: &'static str,
+    /// An untied vocabulary projection.
+    pub head: &'static str,
+    /// The names below follow this, a dot, the layer's index and another dot.
+    pub layer: &'static str,
+    pub attention_norm: &'static str,
+    pub qkv: Qkv,
+    pub attention_out: &'static str,
+    pub feed_norm: &'static str,
+    /// Empty unless a layer has one.
+    pub gate: &'static str,
+    pub up: &'static str,
+    pub down: &'static str,
+    /// `None` where the file has no place for them.
+    pub qkv_bias: Option<Presence>,
+    /// Those of a layer's other matrices.
+    pub other_biases: Option<Presence>,
+    /// Whether a layer's matrices are in `RowOrder::Transposed`.
+    pub is_transposed: bool,
+    /// Whether the queries and keys are in `RowOrder::Paired`.
+    pub is_paired: bool,
+}
+
+pub enum Qkv {
+    Fused(&'static str),
+    Apart([&'static str; 3]),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Presence {
+    Required,
+    /// A bias that is zero unless the file has it.
+    Optional,
+    /// An optional bias that other programs would refuse as a tensor of a GGUF file, so it is in the metadata.
+    InMetadata,
+}
+
+/// Which of a model's matrices a tensor is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MatrixId {
+    /// `None` for the table and the head.
+    pub layer: Option<usize>,
+    pub role: Role,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Table,
+    Head,
+    /// The next three as one tensor.
+    Qkv,
+    Query,
+    Key,
+    Value,
+    AttentionOut,
+    Gate,
+    Up,
+    Down,
+}
+
+/// How a file's order of values differs from a backend's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RowOrder {
+    Same,
+    /// Stored as `[columns, rows]`, which is how GPT-2's Conv1D layers keep their weights.
+    Transposed,
+    /// In heads of this width, the two rows that rotate together lie side by side, not half a head apart.
+    Paired(usize),
+}
+
+impl RowOrder {
+    /// Where the file has a backend's row.
+    pub fn stored_row(self, row: usize) -> usize {
+        match self {
+            Self::Paired(width) => row / width * width + row % (width / 2) * 2 + row % width / (width / 2),
+            Self::Same | Self::Transposed => row,
+        }
+    }
+}
+
+/// A tensor that the model takes from the file.
+#[derive(Clone, Debug)]
+pub struct TensorSpec {
+    pub name: String,
+    /// As stored in the file.
+    pub dimensions: Vec<usize>,
+    pub order: RowOrder,
+    pub presence: Presence,
+}
+
+impl TensorSpec {
+    fn new(name: String, dimensions: &[usize]) -> Self {
+        Self { name, dimensions: dimensions.to_vec(), order: RowOrder::Same, presence: Presence::Required }
+    }
+
+    pub fn len(&self) -> usize {
+        self.dimensions.iter().product()
+    }
+
+    /// For a tensor of two dimensions.
+    pub fn shape(&self) -> Shape {
+        let (rows, columns) = if self.order == RowOrder::Transposed { (1, 0) } else { (0, 1) };
+        Shape { rows: self.dimensions[rows], columns: self.dimensions[columns] }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Vector {
+    /// One tensor, or several end to end.
+    Stored(Vec<TensorSpec>),
+    /// A bias that this family does not have.
+    Zeros(usize),
+    /// [`Spec::rotations`]
+    Rotations,
+}
+
+impl Vector {
+    pub fn tensors(&self) -> &[TensorSpec] {
+        match self {
+            Self::Stored(tensors) => tensors,
+            Self::Zeros(_) | Self::Rotations => &[],
+        }
+    }
+
+    pub fn len(&self, spec: &Spec) -> usize {
+        match self {
+            Self::Stored(tensors) => tensors.iter().map(TensorSpec::len).sum(),
+            Self::Zeros(len) => *len,
+            Self::Rotations => spec.rotary_bases().len() * spec.rotation_table_len(),
+        }
+    }
+
+    /// Its values, given a way to get a stored tensor's.
+    pub fn values(&self, spec: &Spec, stored: impl FnMut(&TensorSpec) -> Vec<f32>) -> Result<Vec<f32>, Error> {
+        match self {
+            Self::Stored(tensors) => Ok(tensors.iter().flat_map(stored).collect()),
+            Self::Zeros(len) => Ok(vec![0.0; *len]),
+            Self::Rotations => spec.rotations(),
+        }
+    }
+}
+
+impl Names {
+    /// GGUF's standard names, with no bias that other programs would see.
+    pub const GGUF: Self = Self {
+        table: "token_embd",
+        positions: "position_embd",
+        final_norm: "output_norm",
+        head: "output",
+        layer: "blk",
+        attention_norm: "attn_norm",
+        qkv: Qkv::Apart(["attn_q", "attn_k", "attn_v"]),
+        attention_out: "attn_output",
+        feed_norm: "ffn_norm",
+        gate: "ffn_gate",
+        up: "ffn_up",
+        down: "ffn_down",
+        qkv_bias: Some(Presence::InMetadata),
+        other_biases: Some(Presence::InMetadata),
+        is_transposed: false,
+        is_paired: false,
+    };
+
+    pub fn in_layer(&self, index: usize, name: &str) -> String {
+        format!("{}.{index}.{name}", self.layer)
+    }
+
+    pub fn layout(&self, spec: &Spec) -> Layout {
+        let Sizes { vocabulary, context, width, .. } = spec.sizes;
+        let rows = |name: &str, count| TensorSpec::new(format!("{name}.weight"), &[count, width]);
+        let table = |name, role| (MatrixId { layer: None, role }, rows(name, vocabulary));
+        Layout {
+            table: table(self.table, Role::Table),
+            positions: match spec.positions {
+                Positions::Learned => Vector::Stored(vec![rows(self.positions, context)]),
+                Positions::Rotary => Vector::Rotations,
+            },
+            layers: (0..spec.layers.len()).map(|index| self.layer_layout(spec, index)).collect(),
+            final_norm: norm_layout(self.final_norm, spec.final_norm, width),
+            untied_head: (!spec.tied).then(|| table(self.head, Role::Head)),
+        }
+    }
+
+    fn layer_layout(&self, spec: &Spec, index: usize) -> Layer<(MatrixId, TensorSpec), Vector> {
+        let (sizes, layer) = (spec.sizes, spec.layers[index]);
+        let Sizes { width, hidden, .. } = sizes;
+        let linear = |tensors: &[(Role, &str, usize)], columns: usize, bias: Option<Presence>| {
+            let (mut matrices, mut biases) = (Vec::new(), Vec::new());
+            for &(role, name, rows) in tensors {
+                let tensor = |part: &str, dimensions: &[usize], order| TensorSpec {
+                    order,
+                    ..TensorSpec::new(format!("{}.{part}", self.in_layer(index, name)), dimensions)
+                };
+                let is_paired = self.is_paired && matches!(role, Role::Query | Role::Key);
+                let order = if is_paired { RowOrder::Paired(sizes.head_width) } else { RowOrder::Same };
+                let matrix = match self.is_transposed {
+                    true => tensor("weight", &[columns, rows], RowOrder::Transposed),
+                    false => tensor("weight", &[rows, columns], order),
+                };
+                matrices.push((MatrixId { layer: Some(index), role }, matrix));
+                biases.extend(bias.map(|presence| TensorSpec { presence, ..tensor("bias", &[rows], order) }));
+            }
+            let zeros = Vector::Zeros(tensors.iter().map(|tensor| tensor.2).sum());
+            Linear { matrices, bias: if bias.is_some() { Vector::Stored(biases) } else { zeros } }
+        };
+        let single = |role, name, rows, columns| linear(&[(role, name, rows)], columns, self.other_biases);
+        let (queries, keys) = (sizes.query_width(), sizes.kv_width());
+        let qkv: &[_] = match self.qkv {
+            Qkv::Fused(name) => &[(Role::Qkv, name, sizes.qkv_width())],
+            Qkv::Apart([q, k, v]) => &[(Role::Query, q, queries), (Role::Key, k, keys), (Role::Value, v, keys)],
+        };
+        Layer {
+            attention_norm: norm_layout(&self.in_layer(index, self.attention_norm), layer.attention_norm, width),
+            qkv: linear(qkv, width, self.qkv_bias),
+            attention_out: single(Role::AttentionOut, self.attention_out, width, queries),
+            feed_norm: norm_layout(&self.in_layer(index, self.feed_norm), layer.feed_norm, width),
+            gate: layer.is_gated.then(|| single(Role::Gate, self.gate, hidden, width)),
+            up: single(Role::Up, self.up, hidden, width),
+            down: single(Role::Down, self.down, width, hidden),
+        }
+    }
+}
+
+fn norm_layout(name: &str, norm: NormSpec, width: usize) -> Norm<Vector> {
+    let vector = |part| Vector::Stored(vec![TensorSpec::new(format!("{name}.{part}"), &[width])]);
+    let bias = if norm.kind == NormKind::Layer { vector("bias") } else { Vector::Zeros(width) };
+    Norm { gain: vector("weight"), bias }
+}
+
+impl Layout {
+    pub fn tensors(&self) -> impl Iterator<Item = &TensorSpec> {
+        let (matrices, vectors) = self.leaves();
+        matrices.into_iter().map(|(_, tensor)| tensor).chain(vectors.into_iter().flat_map(Vector::tensors))
+    }
+}

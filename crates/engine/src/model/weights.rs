@@ -1,0 +1,168 @@
+//! The tree of a model's weights, over any kind of matrix `M` and vector `V`.
+
+use std::convert::Infallible;
+
+use photofinish_protocol::lens::{MatrixKind, Part};
+
+use super::steps::{NormId, Product};
+
+#[derive(Clone, Debug)]
+pub struct Norm<V = Vec<f32>> {
+    pub gain: V,
+    pub bias: V,
+}
+
+/// `y = matrix · x + bias`
+#[derive(Clone, Debug)]
+pub struct Linear<M, V = Vec<f32>> {
+    /// The matrix, as bands of rows that lie on top of each other. There are several where their formats differ.
+    pub matrices: Vec<M>,
+    pub bias: V,
+}
+
+#[derive(Clone, Debug)]
+pub struct Layer<M, V = Vec<f32>> {
+    pub attention_norm: Norm<V>,
+    /// `[qkv_width, width]`: the rows of the queries, then the keys, then the values.
+    pub qkv: Linear<M, V>,
+    pub attention_out: Linear<M, V>,
+    pub feed_norm: Norm<V>,
+    pub gate: Option<Linear<M, V>>,
+    pub up: Linear<M, V>,
+    pub down: Linear<M, V>,
+}
+
+impl<M, V> Layer<M, V> {
+    pub fn linears_mut(&mut self) -> impl Iterator<Item = (MatrixKind, &mut Linear<M, V>)> {
+        let Self { qkv, attention_out, gate, up, down, .. } = self;
+        let gate = gate.as_mut().map(|gate| (MatrixKind::Gate, gate));
+        let attention = [(MatrixKind::Qkv, qkv), (MatrixKind::AttentionOut, attention_out)];
+        attention.into_iter().chain(gate).chain([(MatrixKind::Up, up), (MatrixKind::Down, down)])
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Weights<M, V = Vec<f32>> {
+    /// `[vocabulary, width]`
+    pub table: M,
+    /// Learned rows, `[context, width]`, or the tables of cosines and sines that queries and keys turn by.
+    /// It stays in f32, since a token reads only one row of it.
+    pub positions: V,
+    pub layers: Vec<Layer<M, V>>,
+    pub final_norm: Norm<V>,
+    pub untied_head: Option<M>,
+}
+
+/// Converts each leaf of a tree.
+struct Leaves<F, G> {
+    matrix: F,
+    vector: G,
+}
+
+impl<F, G> Leaves<F, G> {
+    fn norm<'a, V, W, E>(&mut self, norm: &'a Norm<V>) -> Result<Norm<W>, E>
+    where
+        G: FnMut(&'a V) -> Result<W, E>,
+    {
+        Ok(Norm { gain: (self.vector)(&norm.gain)?, bias: (self.vector)(&norm.bias)? })
+    }
+
+    fn linear<'a, M, N, V, W, E>(&mut self, linear: &'a Linear<M, V>) -> Result<Linear<N, W>, E>
+    where
+        F: FnMut(&'a M) -> Result<N, E>,
+        G: FnMut(&'a V) -> Result<W, E>,
+    {
+        let matrices = linear.matrices.iter().map(&mut self.matrix).collect::<Result<_, E>>()?;
+        Ok(Linear { matrices, bias: (self.vector)(&linear.bias)? })
+    }
+}
+
+impl<M, V> Weights<M, V> {
+    /// The vocabulary projection.
+    pub fn head(&self) -> &M {
+        self.untied_head.as_ref().unwrap_or(&self.table)
+    }
+
+    pub fn norm(&self, id: NormId) -> &Norm<V> {
+        match id {
+            NormId::Attention(layer) => &self.layers[layer].attention_norm,
+            NormId::Feed(layer) => &self.layers[layer].feed_norm,
+            NormId::Final => &self.final_norm,
+        }
+    }
+
+    /// The bands of a product's matrix, and its bias. The vocabulary projection's is the backend's `logit_bias`.
+    pub fn operands<'a>(&'a self, product: Product, logit_bias: &'a V) -> (&'a [M], &'a V) {
+        let layer = || &self.layers[product.layer];
+        let linear = match product.kind {
+            MatrixKind::Vocabulary => return (std::slice::from_ref(self.head()), logit_bias),
+            MatrixKind::Qkv => &layer().qkv,
+            MatrixKind::AttentionOut => &layer().attention_out,
+            MatrixKind::Gate => layer().gate.as_ref().expect("the steps and the weights come from one spec"),
+            MatrixKind::Up => &layer().up,
+            MatrixKind::Down => &layer().down,
+        };
+        (&linear.matrices, &linear.bias)
+    }
+
+    /// The same tree with every matrix and every vector converted.
+    pub fn try_map<'a, N, W, E>(
+        &'a self,
+        matrix: impl FnMut(&'a M) -> Result<N, E>,
+        vector: impl FnMut(&'a V) -> Result<W, E>,
+    ) -> Result<Weights<N, W>, E> {
+        let mut leaves = Leaves { matrix, vector };
+        let layers = self.layers.iter().map(|layer| {
+            Ok(Layer {
+                attention_norm: leaves.norm(&layer.attention_norm)?,
+                qkv: leaves.linear(&layer.qkv)?,
+                attention_out: leaves.linear(&layer.attention_out)?,
+                feed_norm: leaves.norm(&layer.feed_norm)?,
+                gate: layer.gate.as_ref().map(|gate| leaves.linear(gate)).transpose()?,
+                up: leaves.linear(&layer.up)?,
+                down: leaves.linear(&layer.down)?,
+            })
+        });
+        Ok(Weights {
+            layers: layers.collect::<Result<_, E>>()?,
+            table: (leaves.matrix)(&self.table)?,
+            positions: (leaves.vector)(&self.positions)?,
+            final_norm: leaves.norm(&self.final_norm)?,
+            untied_head: self.untied_head.as_ref().map(&mut leaves.matrix).transpose()?,
+        })
+    }
+
+    /// Every matrix and every vector, in an order that is the same for all trees of one shape.
+    pub fn leaves(&self) -> (Vec<&M>, Vec<&V>) {
+        let (mut matrices, mut vectors) = (Vec::new(), Vec::new());
+        let Ok(_) = self.try_map::<_, _, Infallible>(
+            |leaf| {
+                matrices.push(leaf);
+                Ok(())
+            },
+            |leaf| {
+                vectors.push(leaf);
+                Ok(())
+            },
+        );
+        (matrices, vectors)
+    }
+
+    /// The sum of a measure, such as the size in bytes, over all leaves.
+    pub fn total(&self, matrix: impl Fn(&M) -> u64, vector: impl Fn(&V) -> u64) -> u64 {
+        let (matrices, vectors) = self.leaves();
+        matrices.into_iter().map(matrix).chain(vectors.into_iter().map(vector)).sum()
+    }
+
+    /// Swaps the matrices of `part`, and their biases, with another tree's.
+    pub fn swap_part(&mut self, other: &mut Self, part: Part) {
+        if part == Part::Kind(MatrixKind::Vocabulary) {
+            std::mem::swap(&mut self.table, &mut other.table);
+            std::mem::swap(&mut self.untied_head, &mut other.untied_head);
+        }
+        for (index, (ours, theirs)) in self.layers.iter_mut().zip(&mut other.layers).enumerate() {
+            let pairs = ours.linears_mut().zip(theirs.linears_mut()).filter(|((kind, _), _)| part.has(index, *kind));
+            pairs.for_each(|((_, ours), (_, theirs))| std::mem::swap(ours, theirs));
+        }
+    }
+}

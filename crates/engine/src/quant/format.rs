@@ -1,0 +1,174 @@
+//! The table of formats. A format is how one matrix is stored, and files, plans and backends all go by its row here.
+
+use std::fmt;
+
+use super::blocks::{floats, int4, int8, k_quants, mxfp4};
+
+/// Rounds a row of values into its bytes. The second slice says how much an error in each column costs.
+type Encode = fn(&[f32], &[f32], &mut [u8]);
+
+#[derive(Clone, Copy)]
+enum Encoder {
+    /// Files in this format are only read.
+    None,
+    Plain(Encode),
+    /// It is much better for knowing the matrix's inputs.
+    Calibrated(Encode),
+}
+
+struct Row {
+    name: &'static str,
+    gguf_type: u32,
+    gguf_file_type: u32,
+    block: usize,
+    block_bytes: usize,
+    /// Appends the values of one block. Where a block is one value, it takes any number.
+    decode: fn(&[u8], &mut Vec<f32>),
+    encoder: Encoder,
+    runs_as: Format,
+}
+
+macro_rules! formats {
+    ($($name:ident: $gguf_type:literal, $file_type:literal, $block:literal, $bytes:literal, $decode:path, $encoder:expr, $runs_as:ident;)*) => {
+        /// The names are GGUF's.
+        #[allow(non_camel_case_types)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum Format {
+            $($name),*
+        }
+
+        impl Format {
+            pub const ALL: &[Self] = &[$(Self::$name),*];
+        }
+
+        const TABLE: &[Row] = &[$(Row {
+            name: stringify!($name),
+            gguf_type: $gguf_type,
+            gguf_file_type: $file_type,
+            block: $block,
+            block_bytes: $bytes,
+            decode: $decode,
+            encoder: $encoder,
+            runs_as: Format::$runs_as,
+        }),*];
+    };
+}
+
+formats! {
+    //     GGUF's type of   A block's
+    //     tensor, file     values, bytes   Decoder              Encoder                              Runs as
+    F32:    0,  0,            1,   4,       floats::decode_f32,  Encoder::Plain(floats::encode_f32),  F32;
+    F16:    1,  1,            1,   2,       floats::decode_f16,  Encoder::None,                       F32;
+    BF16:  30, 32,            1,   2,       floats::decode_bf16, Encoder::None,                       F32;
+    Q8_0:   8,  7,           32,  34,       int8::decode,        Encoder::Plain(int8::encode),        Q8_0;
+    Q4_0:   2,  2,           32,  18,       int4::decode,        Encoder::Calibrated(int4::encode),   Q4_0;
+    MXFP4: 39, 38,           32,  17,       mxfp4::decode,       Encoder::Calibrated(mxfp4::encode),  MXFP4;
+    Q4_1:   3,  3,           32,  20,       k_quants::q4_1,      Encoder::None,                       Q8_0;
+    Q5_0:   6,  8,           32,  22,       k_quants::q5_0,      Encoder::None,                       Q8_0;
+    Q5_1:   7,  9,           32,  24,       k_quants::q5_1,      Encoder::None,                       Q8_0;
+    Q4_K:  12, 15,          256, 144,       k_quants::q4_k,      Encoder::None,                       Q8_0;
+    Q5_K:  13, 17,          256, 176,       k_quants::q5_k,      Encoder::None,                       Q8_0;
+    Q6_K:  14, 18,          256, 210,       k_quants::q6_k,      Encoder::None,                       Q8_0;
+}
+
+impl Format {
+    fn row(self) -> &'static Row {
+        &TABLE[self as usize]
+    }
+
+    pub fn find(is_it: impl Fn(Self) -> bool) -> Option<Self> {
+        Self::ALL.iter().copied().find(|&format| is_it(format))
+    }
+
+    /// Those that every backend has kernels for.
+    pub fn with_kernels() -> impl Iterator<Item = Self> {
+        Self::ALL.iter().copied().filter(|&format| format.runs_as() == format)
+    }
+
+    pub fn name(self) -> &'static str {
+        self.row().name
+    }
+
+    pub fn gguf_type(self) -> u32 {
+        self.row().gguf_type
+    }
+
+    /// The `general.file_type` of a file that is mostly in this format.
+    pub fn gguf_file_type(self) -> u32 {
+        self.row().gguf_file_type
+    }
+
+    /// The values that are stored together.
+    pub fn block(self) -> usize {
+        self.row().block
+    }
+
+    pub fn block_bytes(self) -> usize {
+        self.row().block_bytes
+    }
+
+    /// Itself if it has kernels, and otherwise the narrowest format with kernels that keeps its values.
+    pub fn runs_as(self) -> Self {
+        self.row().runs_as
+    }
+
+    pub fn is_quantized(self) -> bool {
+        self.block() > 1
+    }
+
+    pub fn is_under_8_bits(self) -> bool {
+        self.block_bytes() < self.block()
+    }
+
+    /// Whether a matrix's inputs are measured before it is rounded to this format.
+    pub fn is_calibrated(self) -> bool {
+        matches!(self.row().encoder, Encoder::Calibrated(_))
+    }
+
+    /// Of this many values, which are whole blocks.
+    pub fn bytes(self, values: usize) -> usize {
+        (values / self.block()).saturating_mul(self.block_bytes())
+    }
+
+    /// The bytes of a tensor, unless its rows are no whole blocks or its size overflows.
+    pub fn tensor_bytes(self, shape: &[u64]) -> Option<u64> {
+        let (block, (columns, outer)) = (self.block() as u64, shape.split_last().unwrap_or((&1, &[])));
+        let blocks = columns.is_multiple_of(block).then_some(columns / block)?;
+        outer.iter().try_fold(blocks.checked_mul(self.block_bytes() as u64)?, |total, &size| total.checked_mul(size))
+    }
+
+    /// Appends the values of whole blocks.
+    pub fn decode(self, bytes: &[u8], out: &mut Vec<f32>) {
+        let at_once = if self.is_quantized() { self.block_bytes() } else { bytes.len().max(1) };
+        bytes.chunks_exact(at_once).for_each(|blocks| (self.row().decode)(blocks, out));
+    }
+
+    pub(super) fn encoder(self) -> Option<Encode> {
+        match self.row().encoder {
+            Encoder::None => None,
+            Encoder::Plain(encode) | Encoder::Calibrated(encode) => Some(encode),
+        }
+    }
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(self.name())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_row_agrees_with_its_decoder_and_with_the_others() {
+        for &format in Format::ALL {
+            let mut values = Vec::new();
+            format.decode(&vec![0; 3 * format.block_bytes()], &mut values);
+            assert_eq!(values, vec![0.0; 3 * format.block()], "{format}");
+            assert_eq!(Format::find(|other| other.gguf_type() == format.gguf_type()), Some(format));
+            assert!(Format::with_kernels().any(|other| other == format.runs_as() && other.encoder().is_some()));
+        }
+    }
+}

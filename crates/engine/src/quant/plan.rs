@@ -1,0 +1,116 @@
+//! A plan gives each matrix of a model its format. A precision is the name that a user gives a plan.
+
+use photofinish_protocol::Precision;
+
+use super::format::Format;
+use super::matrix::Shape;
+use crate::Error;
+use crate::model::layout::{Layout, MatrixId, TensorSpec, Vector};
+use crate::model::weights::Weights;
+
+/// What a user asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Recipe {
+    pub precision: Precision,
+    /// Whether the token table goes to 4 bits with the rest, also where it would otherwise stay in int8.
+    pub is_pure: bool,
+}
+
+impl From<Precision> for Recipe {
+    fn from(precision: Precision) -> Self {
+        Self { precision, is_pure: false }
+    }
+}
+
+impl Recipe {
+    pub(crate) fn formats(self, layout: &Layout) -> impl Fn(MatrixId) -> Format + use<> {
+        let layers = Format::of(self.precision);
+        let weights = |(_, tensor): &(MatrixId, TensorSpec)| tensor.shape().rows as u64 * tensor.shape().columns as u64;
+        // In the catalog's models, a table of up to a quarter of the weights loses more in int4, for its size, than the
+        // layers do. A larger one loses less, and in int8 would undo much of the saving. In MXFP4, any table loses much.
+        let is_worth_it = layers == Format::Q4_0 && 4 * weights(layout.head()) > layout.total(weights, |_| 0);
+        let table = if self.precision.bits() < 8 && !self.is_pure && !is_worth_it { Format::Q8_0 } else { layers };
+        move |id| if id.layer.is_some() { layers } else { table }
+    }
+}
+
+impl Format {
+    /// That of the layers' matrices in this precision.
+    pub fn of(precision: Precision) -> Self {
+        match precision {
+            Precision::F32 => Self::F32,
+            Precision::Int8 => Self::Q8_0,
+            Precision::Int4 => Self::Q4_0,
+            Precision::Mxfp4 => Self::MXFP4,
+        }
+    }
+
+    /// The precision that is named after it, if any.
+    pub fn precision(self) -> Option<Precision> {
+        Precision::ALL.into_iter().find(|&precision| Self::of(precision) == self)
+    }
+}
+
+/// Tensors that lie on top of each other in one matrix of a backend.
+#[derive(Clone, Debug)]
+pub(crate) struct Band {
+    pub tensors: Vec<TensorSpec>,
+    pub format: Format,
+    /// What it is loaded in. Where that is not its format, it is measured there and then rounded.
+    pub loaded_as: Format,
+}
+
+impl Band {
+    pub fn name(&self) -> &str {
+        &self.tensors[0].name
+    }
+
+    pub fn shape(&self) -> Shape {
+        Shape { rows: self.tensors.iter().map(|tensor| tensor.shape().rows).sum(), ..self.tensors[0].shape() }
+    }
+}
+
+pub struct Plan(pub(crate) Weights<Band, Vector>);
+
+impl Plan {
+    /// `choose` gives each matrix its format. `stored` gives the format that a file has it in, where that is known.
+    pub(crate) fn new(
+        layout: &Layout,
+        choose: &dyn Fn(MatrixId, &TensorSpec) -> Format,
+        stored: &dyn Fn(&TensorSpec) -> Option<Format>,
+    ) -> Result<Self, Error> {
+        let band = |(id, tensor): &(MatrixId, TensorSpec)| {
+            let (format, columns) = (choose(*id, tensor), tensor.shape().columns);
+            if !columns.is_multiple_of(format.block()) {
+                return Err(Error::Unsupported(format!("{format} in rows of {columns} ({})", tensor.name)));
+            }
+            let is_measured = format.is_calibrated() && stored(tensor) != Some(format);
+            Ok(Band {
+                tensors: vec![tensor.clone()],
+                format,
+                loaded_as: if is_measured { Format::Q8_0 } else { format },
+            })
+        };
+        let mut bands = layout.try_map(band, |vector| Ok(vector.clone()))?;
+        // Neighbours in one format are one product.
+        for (_, linear) in bands.layers.iter_mut().flat_map(|layer| layer.linears_mut()) {
+            linear.matrices.dedup_by(|next, band| {
+                let is_alike = (next.format, next.loaded_as) == (band.format, band.loaded_as);
+                if is_alike {
+                    band.tensors.append(&mut next.tensors);
+                }
+                is_alike
+            });
+        }
+        Ok(Self(bands))
+    }
+
+    pub(crate) fn bands(&self) -> Vec<&Band> {
+        self.0.leaves().0
+    }
+
+    /// Whether the model is first loaded in int8, and measured there, to find its narrower weights.
+    pub(crate) fn is_narrowed(&self) -> bool {
+        self.bands().iter().any(|band| band.loaded_as != band.format)
+    }
+}

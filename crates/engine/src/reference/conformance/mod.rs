@@ -1,0 +1,302 @@
+//! The checks that every backend must pass. The backend crates call them from their tests.
+
+mod strategies;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use photofinish_protocol::lens::Part;
+use photofinish_protocol::{Estimate, Message, Prompt};
+use pollster::block_on;
+use serde::Deserialize;
+pub use strategies::{batches_change_no_token, drafts_change_no_token};
+
+use crate::model::families;
+use crate::model::spec::LayerSpec;
+use crate::plain::PlainDevice;
+use crate::sampler::Sampler;
+use crate::self_check::{SMALL, SMALL_GROUPED, find_fault, gpt2, llama, seeded};
+use crate::{
+    Activation, Backend, CompletionRequest, Description, Device, Error, Format, Lane, NormKind, NormSpec, Output,
+    Precision, Recipe, Sampling, SequenceInput, Silent, Sizes, Spec, Template, TokenId, lens, math,
+};
+
+pub fn fixtures() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures")
+}
+
+/// The folder of a seeded model for each family.
+pub fn tiny_models() -> impl Iterator<Item = PathBuf> {
+    families::ALL.iter().map(|family| fixtures().join(format!("tiny-{}", family.model_type)))
+}
+
+fn read(path: PathBuf) -> Vec<u8> {
+    std::fs::read(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
+}
+
+/// The files of a model's folder, or its one GGUF file.
+pub fn files(path: &Path) -> HashMap<String, Vec<u8>> {
+    let listed =
+        path.read_dir().map_or_else(|_| vec![path.to_owned()], |all| all.map(|one| one.unwrap().path()).collect());
+    listed.into_iter().map(|path| (path.file_name().unwrap().display().to_string(), read(path))).collect()
+}
+
+pub fn try_load<D: Device>(
+    device: D,
+    mut files: HashMap<String, Vec<u8>>,
+    recipe: impl Into<Recipe>,
+) -> Result<Lane<D::Backend>, Error> {
+    block_on(async {
+        let mut description = Description::read(&mut files).await?;
+        description.read_template(&mut files, Template::render).await?;
+        description.load(&mut files, device, recipe).await
+    })
+}
+
+pub fn load<D: Device>(device: D, path: &Path, recipe: impl Into<Recipe>) -> Lane<D::Backend> {
+    try_load(device, files(path), recipe).unwrap()
+}
+
+/// The logits after each token of a short text.
+pub fn logits<B: Backend>(lane: &mut Lane<B>) -> Vec<f32> {
+    let tokens = lane.tokenizer.encode("The lighthouse keeper").unwrap();
+    let mut cache = lane.backend.new_cache(tokens.len()).unwrap();
+    run(&mut lane.backend, &mut cache, &tokens, tokens.len())
+}
+
+/// Over windows of `ids`, each without its first `unscored` positions.
+pub fn perplexity<B: Backend>(lane: &mut Lane<B>, ids: &[TokenId], window: usize, unscored: usize) -> f64 {
+    let mut surprises = Vec::new();
+    for ids in ids.chunks_exact(window) {
+        let mut cache = lane.backend.new_cache(window).unwrap();
+        let logits = run(&mut lane.backend, &mut cache, &ids[..window - 1], window - 1 - unscored);
+        surprises.extend(lane.positions(&logits, &[], &ids[unscored + 1..]).unwrap().iter().map(|one| one.surprise));
+    }
+    Estimate::perplexity(&surprises).value
+}
+
+#[derive(Deserialize)]
+struct Reference {
+    tokenizer: Vec<Encoded>,
+    completions: Vec<Greedy>,
+    chats: Vec<Greedy>,
+    passage: Passage,
+    /// On the passage, where a model has a limit of its own.
+    most_int8_kl: Option<f64>,
+}
+
+#[derive(Deserialize)]
+struct Encoded {
+    text: String,
+    ids: Vec<TokenId>,
+}
+
+#[derive(Deserialize)]
+struct Greedy {
+    messages: Option<Vec<Message>>,
+    prompt: String,
+    prompt_ids: Vec<TokenId>,
+    top_logits: Vec<(usize, f32)>,
+    ids: Vec<TokenId>,
+    margins: Vec<f32>,
+}
+
+#[derive(Deserialize)]
+struct Passage {
+    tokens: usize,
+    perplexity: f64,
+}
+
+fn run<B: Backend>(backend: &mut B, cache: &mut B::Cache, tokens: &[TokenId], outputs: usize) -> Vec<f32> {
+    block_on(backend.run(&mut [SequenceInput { cache, tokens, outputs }], Output::Logits)).unwrap()
+}
+
+pub fn assert_near(found: &[f32], known: &[f32]) {
+    assert_eq!(found.len(), known.len());
+    for (index, (found, known)) in found.iter().zip(known).enumerate() {
+        assert!((found - known).abs() <= 2e-3, "value {index} is {found}, not {known}");
+    }
+}
+
+/// The model in `folder` gives PyTorch's answers in f32, and a low mean KL in int8. The answers are the fixture
+/// `NAME.json`.
+pub fn matches_pytorch<D: Device>(device: impl Fn() -> D, folder: &Path, name: &str) {
+    let reference: Reference = serde_json::from_slice(&read(fixtures().join(format!("{name}.json")))).unwrap();
+    let mut full = load(device(), folder, Precision::F32);
+    for case in reference.tokenizer {
+        assert_eq!(full.tokenizer.encode(&case.text).unwrap(), case.ids, "{}", case.text);
+    }
+    for case in reference.completions.into_iter().chain(reference.chats) {
+        let mut cache = full.backend.new_cache(case.prompt_ids.len()).unwrap();
+        let logits = run(&mut full.backend, &mut cache, &case.prompt_ids, 1);
+        let (found, known): (Vec<_>, Vec<_>) = case.top_logits.iter().map(|&(id, logit)| (logits[id], logit)).unzip();
+        assert_near(&found, &known);
+
+        let chat = case.messages.map(|messages| Prompt::Chat { messages, begun: String::new() });
+        let prompt = chat.unwrap_or_else(|| case.prompt[..].into());
+        let answer = block_on(full.generate(&prompt, 32, Sampling::GREEDY, &mut Silent)).unwrap();
+        assert_eq!(answer.prompt_ids, case.prompt_ids);
+        // Under a margin of 1e-3, another order of summation may fairly pick another token.
+        match case.margins.iter().position(|&margin| margin < 1e-3) {
+            Some(tie) => assert_eq!(answer.ids[..tie], case.ids[..tie], "{}", case.prompt),
+            None => assert_eq!(answer.ids, case.ids, "{}", case.prompt),
+        }
+    }
+    let cases: serde_json::Value = serde_json::from_slice(&read(fixtures().join("cases.json"))).unwrap();
+    let mut ids = full.tokenizer.encode(cases["passage"].as_str().unwrap()).unwrap();
+    ids.truncate(full.backend.sizes().context);
+    assert_eq!(ids.len(), reference.passage.tokens);
+    let mut fast = load(device(), folder, Precision::Int8);
+    let comparison = block_on(lens::compare(&mut full.backend, &mut fast.backend, &[&ids], 0, |_| ())).unwrap();
+    assert!((comparison.perplexity_full / reference.passage.perplexity - 1.0).abs() < 1e-3, "{comparison:?}");
+    let kl = comparison.divergence.mean_kl.value;
+    assert!(kl > 0.0 && kl < reference.most_int8_kl.unwrap_or(0.0025), "{name}: {comparison:?}");
+}
+
+pub fn every_family_matches_pytorch<D: Device>(device: impl Fn() -> D) {
+    for folder in tiny_models() {
+        matches_pytorch(&device, &folder, folder.file_name().unwrap().to_str().unwrap());
+    }
+}
+
+/// Swapping every part of one sort makes a backend into the other, and no single part does.
+pub fn swaps_parts<D: Device>(device: impl Fn() -> D) {
+    let folder = fixtures().join("tiny-llama");
+    let recipe = Recipe { precision: Precision::Int4, is_pure: true };
+    let (mut full, mut fast) = (load(device(), &folder, Precision::F32), load(device(), &folder, recipe));
+    let (before, after) = (logits(&mut full), logits(&mut fast));
+    let (kinds, layers): (Vec<_>, Vec<_>) =
+        lens::parts(full.backend.spec()).into_iter().partition(|part| matches!(part, Part::Kind(_)));
+    for (parts, from, to) in [(&kinds, &before, &after), (&[&kinds[..1], &layers].concat(), &after, &before)] {
+        let mut last = from.clone();
+        for &part in parts {
+            assert_ne!(&last, to);
+            full.backend.swap_part(&mut fast.backend, part);
+            assert_ne!(std::mem::replace(&mut last, logits(&mut full)), last, "{part}");
+        }
+        assert_eq!(&last, to);
+    }
+}
+
+/// No two layers are alike, and no layer is any family's, so a backend that infers one option from another fails.
+pub fn motley() -> Spec {
+    use Activation::{Gelu, Silu};
+    let norm = |kind, epsilon| NormSpec { kind, epsilon };
+    let layer = |attention_norm, score_divisor, rotary_base, feed_norm, activation, is_gated| LayerSpec {
+        attention_norm,
+        score_divisor,
+        rotary_base,
+        feed_norm,
+        activation,
+        is_gated,
+    };
+    let (centred, rms) = (norm(NormKind::Layer, 0.3), norm(NormKind::Rms, 1e-6));
+    let layers = vec![
+        layer(centred, 3.0, Some(50.0), rms, Gelu, true),
+        layer(rms, 20.0, None, centred, Silu, false),
+        layer(norm(NormKind::Rms, 0.5), 7.0, Some(1e6), rms, Silu, true),
+    ];
+    Spec { layers, final_norm: centred, ..llama(Sizes { layers: 3, heads: 4, kv_heads: 2, head_width: 24, ..SMALL }) }
+}
+
+/// Seeded models of awkward shapes give the plain backend's logits and samples, in each format and in all at once.
+pub fn matches_plain<D: Device>(device: impl Fn() -> D) {
+    let sizes = |vocabulary, context, width, hidden, heads| Sizes {
+        vocabulary,
+        context,
+        width,
+        hidden,
+        heads,
+        kv_heads: heads,
+        head_width: width / heads,
+        layers: 1,
+    };
+    let grouped = Sizes { context: 280, width: 32, heads: 12, kv_heads: 3, head_width: 24, layers: 2, ..SMALL };
+    let specs = [
+        gpt2(SMALL),
+        llama(SMALL_GROUPED),
+        motley(),
+        gpt2(sizes(9, 9, 32, 32, 4)),
+        Spec { tied: false, ..gpt2(Sizes { layers: 3, ..sizes(613, 45, 96, 160, 4) }) },
+        gpt2(sizes(257, 300, 32, 1120, 1)),
+        gpt2(sizes(40, 21, 512, 64, 2)),
+        gpt2(sizes(40, 20, 2080, 32, 13)),
+        llama(Sizes { width: 8192, hidden: 32, heads: 1, vocabulary: 20, context: 18, ..SMALL_GROUPED }),
+        Spec { tied: true, ..llama(grouped) },
+    ];
+    let all: Vec<Format> = Format::with_kernels().collect();
+    for spec in specs {
+        for formats in all.chunks(1).chain([&all[..]]) {
+            assert_eq!(block_on(find_fault(device(), &spec, formats)), Ok(None), "{formats:?} {spec:?}");
+        }
+    }
+}
+
+/// Sequences that share a pass, are forked or are truncated give what they give alone.
+pub fn keeps_sequences_apart<D: Device>(device: D) {
+    let spec = llama(Sizes { layers: 2, heads: 4, kv_heads: 2, ..SMALL_GROUPED });
+    let mut backend = seeded(device, &spec, &[Format::F32]).unwrap();
+    let mut plain = seeded(PlainDevice, &spec, &[Format::F32]).unwrap();
+    let mut alone = |ids: &[u32], outputs| {
+        run(&mut plain, &mut Vec::new(), &ids.iter().copied().map(TokenId).collect::<Vec<_>>(), outputs)
+    };
+    let mut trunk = backend.new_cache(12).unwrap();
+    assert!(run(&mut backend, &mut trunk, &[1, 2, 3, 4].map(TokenId), 0).is_empty());
+    let mut branch = backend.fork(&trunk, 20).unwrap();
+    backend.truncate(&mut branch, 2);
+    let mut inputs = [
+        SequenceInput { cache: &mut branch, tokens: &[7, 8, 9].map(TokenId), outputs: 2 },
+        SequenceInput { cache: &mut trunk, tokens: &[TokenId(5)], outputs: 1 },
+    ];
+    let logits = block_on(backend.run(&mut inputs, Output::Logits)).unwrap();
+    assert_near(&logits, &[alone(&[1, 2, 7, 8, 9], 2), alone(&[1, 2, 3, 4, 5], 1)].concat());
+}
+
+/// A lane that goes on from what it has read, in a cache that has to grow, answers as one that starts afresh.
+pub fn reuses_its_cache<D: Device>(device: D) {
+    let mut lane = load(device, &fixtures().join("tiny-llama"), Precision::F32);
+    let mut ids: Vec<_> = (10..30).map(TokenId).collect();
+    for cut in [0, 0, 9, 30, 1] {
+        ids.truncate(ids.len() - cut);
+        ids.extend((40..51).map(TokenId));
+        let prompt = Prompt::Tokens(ids.clone());
+        let answer = block_on(lane.generate(&prompt, 12, Sampling::READABLE, &mut Silent)).unwrap().ids;
+        assert_eq!(
+            answer,
+            block_on(lane.time(&CompletionRequest::plain(prompt, answer.len(), Sampling::READABLE), &mut Silent))
+                .unwrap()
+                .ids
+        );
+        ids.extend(answer);
+    }
+}
+
+/// The backend's own decoding picks what the host's sampler picks from the backend's logits.
+pub fn samples_like_the_host<D: Device + Clone>(device: D) {
+    [1501, 50_257].into_iter().for_each(|vocabulary| samples_among(device.clone(), vocabulary));
+}
+
+fn samples_among<D: Device>(device: D, vocabulary: usize) {
+    let spec = gpt2(Sizes { vocabulary, context: 48, ..SMALL });
+    let mut backend = seeded(device, &spec, &[Format::F32]).unwrap();
+    let open = Sampling { temperature: 1.0, top_k: 0, top_p: 1.0, ..Sampling::GREEDY };
+    let prompt = [3, 1500, 77].map(TokenId);
+    for sampling in [
+        Sampling::GREEDY,
+        Sampling { repetition_penalty: 1.5, ..Sampling::GREEDY },
+        Sampling::READABLE,
+        Sampling { seed: u32::MAX, ..open },
+        Sampling { top_k: 3, temperature: 2.0, ..open },
+        Sampling { top_p: 0.3, repetition_penalty: 2.0, ..open },
+    ] {
+        let mut sampler = Sampler::new(sampling, vocabulary, &prompt);
+        let (mut cache, mut picks) = (backend.new_cache(48).unwrap(), Vec::new());
+        block_on(backend.decode(&mut cache, &prompt, sampler.clone(), 45, &mut picks)).unwrap();
+
+        backend.truncate(&mut cache, 0);
+        let mut rows = run(&mut backend, &mut cache, &[&prompt, &picks[..44]].concat(), 45);
+        assert!(math::all_finite(&rows));
+        let known: Vec<_> = rows.chunks_mut(vocabulary).map(|row| sampler.pick(row).unwrap()).collect();
+        assert_eq!(picks, known, "{sampling:?}");
+    }
+}

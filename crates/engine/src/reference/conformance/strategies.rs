@@ -1,0 +1,66 @@
+//! Speculation and batching change the speed, and no token.
+
+use photofinish_protocol::{Queue, Strategy};
+use pollster::block_on;
+
+use super::{fixtures, load};
+use crate::{CompletionRequest, Device, Precision, Prompt, Sampling, Silent, Sizes, TokenId};
+
+/// With a quantized copy, another model of the same tokenizer, and lookup.
+pub fn drafts_change_no_token<D: Device>(device: impl Fn() -> D) {
+    let model = |name: &str, precision| load(device(), &fixtures().join(name), precision);
+    let mut lane = model("tiny-gpt2", Precision::F32);
+    let drafts = [("tiny-gpt2", Precision::Int8), ("tiny-gpt2", Precision::Int4), ("tiny-llama", Precision::Int8)];
+    for draft in drafts.map(Some).into_iter().chain([None]) {
+        draft.into_iter().for_each(|(name, precision)| lane.set_partner(model(name, precision)));
+        let (mut drafted, mut accepted) = (0, 0);
+        // The last prompt nearly fills the context.
+        for (length, sampling) in
+            [(1, Sampling::GREEDY), (70, Sampling::GREEDY), (9, Sampling::READABLE), (245, Sampling::GREEDY)]
+        {
+            let plain = CompletionRequest::plain(
+                Prompt::Tokens((0..length).map(|at| TokenId(40 + at % 9)).collect()),
+                40,
+                sampling,
+            );
+            let request = CompletionRequest {
+                strategy: if draft.is_some() { Strategy::Draft } else { Strategy::Lookup },
+                ..plain.clone()
+            };
+            let [found, known] = [request, plain].map(|request| block_on(lane.time(&request, &mut Silent)).unwrap());
+            assert_eq!(
+                (found.ids, found.text, found.stop),
+                (known.ids, known.text, known.stop),
+                "{draft:?} after {length}"
+            );
+            (drafted, accepted) = found.work.map_or((0, 0), |work| (drafted + work.drafted, accepted + work.accepted));
+        }
+        let is_copy = draft.is_some_and(|draft| draft.0 == "tiny-gpt2");
+        assert!(drafted > 0 && (!is_copy || accepted > 30), "{accepted} of {drafted} from {draft:?}");
+    }
+}
+
+/// Requests of many lengths join and leave around each other.
+pub fn batches_change_no_token<D: Device>(device: impl Fn() -> D) {
+    for (name, precision) in [("tiny-gpt2", Precision::Int8), ("tiny-llama", Precision::F32)] {
+        let mut lane = load(device(), &fixtures().join(name), precision);
+        let request = |index: u32| {
+            let prompt = (0..[1, 5, 12, 70, 2][index as usize % 5]).map(|at| TokenId(10 + index * 7 + at)).collect();
+            CompletionRequest::plain(Prompt::Tokens(prompt), 1 + index as usize * 5 % 13, Sampling::GREEDY)
+        };
+        let requests: Vec<CompletionRequest> = (0..20).map(request).collect();
+        let alone: Vec<_> =
+            requests.iter().map(|request| block_on(lane.complete(request, &mut Silent)).unwrap().ids).collect();
+        for (width, is_continuous) in [(3, true), (16, true), (5, false)] {
+            let queue = Queue { requests: requests.clone(), width, is_continuous };
+            let served = block_on(lane.serve(&queue, Sizes::BATCH_BYTES, &mut Silent)).unwrap();
+            assert_eq!(
+                served.into_iter().map(|request| request.ids).collect::<Vec<_>>(),
+                alone,
+                "{name}, {width} wide"
+            );
+        }
+        let shared = CompletionRequest { strategy: Strategy::Batch(16), ..request(2) };
+        assert_eq!(block_on(lane.complete(&shared, &mut Silent)).unwrap().ids, alone[2]);
+    }
+}

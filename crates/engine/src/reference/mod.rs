@@ -1,0 +1,6 @@
+//! The plain backend, and the checks that hold the real ones against it.
+
+#[cfg(feature = "conformance")]
+pub mod conformance;
+pub mod plain;
+pub mod self_check;

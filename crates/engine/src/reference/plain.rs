@@ -1,0 +1,217 @@
+//! The steps in plain code. It is easy to check, and the real backends must agree with it.
+//!
+//! It gives the same bits on every processor, so it is also where 4-bit weights are chosen.
+
+use photofinish_protocol::TokenId;
+use photofinish_protocol::lens::{MatrixKind, Part};
+
+use crate::matrix::Matrix;
+use crate::steps::{self, Attention, Combine, Product, Slot, Slots, Step};
+use crate::{
+    Activation, Backend, Device, Error, Format, Norm, NormKind, NormSpec, Output, Rows, SequenceInput, Shape, Sizes,
+    Spec, Weights, math,
+};
+
+#[derive(Clone, Copy)]
+pub struct PlainDevice;
+
+impl Device for PlainDevice {
+    type Matrix = Matrix;
+    type Backend = Plain;
+
+    fn allocate(&self, shape: Shape, format: Format) -> Result<Matrix, Error> {
+        Matrix::zeros(shape, format)
+    }
+
+    fn write_rows(&self, matrix: &mut Matrix, first_row: usize, rows: Rows<'_>) {
+        matrix.write_rows(first_row, rows);
+    }
+
+    fn assemble(self, spec: Spec, weights: Weights<Matrix>) -> Result<Plain, Error> {
+        Ok(Plain { logit_bias: vec![0.0; spec.sizes.vocabulary], steps: steps::lower(&spec), spec, weights })
+    }
+}
+
+pub struct Plain {
+    pub(crate) spec: Spec,
+    steps: Vec<Step>,
+    pub(crate) weights: Weights<Matrix>,
+    pub(crate) logit_bias: Vec<f32>,
+}
+
+/// By position, then by layer: the key and the value.
+type Cache = Vec<Vec<Vec<f32>>>;
+
+// Systems differ in the last bit of these functions, so they are taken in f64, where that is rounded away.
+fn exp(x: f32) -> f32 {
+    f64::from(x).exp() as f32
+}
+
+fn tanh(x: f32) -> f32 {
+    f64::from(x).tanh() as f32
+}
+
+/// `factor × activation(x)`
+fn activate(activation: Option<Activation>, x: f32, factor: f32) -> f32 {
+    match activation {
+        None => factor * x,
+        Some(Activation::Silu) => factor * x / (1.0 + exp(-x)),
+        Some(Activation::Gelu) => {
+            factor * (0.5 * x * (1.0 + tanh((2.0 / std::f32::consts::PI).sqrt() * (x + 0.044_715 * x * x * x))))
+        }
+    }
+}
+
+fn normalize(spec: NormSpec, norm: &Norm, rows: &[f32]) -> Vec<f32> {
+    let mut normed = Vec::new();
+    for x in rows.chunks(norm.gain.len()) {
+        let mean = if spec.kind == NormKind::Layer { x.iter().sum::<f32>() / x.len() as f32 } else { 0.0 };
+        let variance = x.iter().map(|x| (x - mean) * (x - mean)).sum::<f32>() / x.len() as f32;
+        let deviation = (variance + spec.epsilon).sqrt();
+        normed.extend((0..x.len()).map(|i| (x[i] - mean) / deviation * norm.gain[i] + norm.bias[i]));
+    }
+    normed
+}
+
+impl Plain {
+    /// Returns the output rows. `observe` sees the input rows of each product.
+    pub(crate) fn forward(
+        &self,
+        SequenceInput { cache, tokens, outputs }: &mut SequenceInput<'_, Cache>,
+        output: Output,
+        observe: &mut dyn FnMut(Product, &[f32]),
+    ) -> Vec<f32> {
+        let (sizes, start, mut slots) = (self.spec.sizes, cache.len(), Slots::<Vec<f32>>::default());
+        cache.resize(start + tokens.len(), Vec::new());
+        for &step in output.steps(&self.steps) {
+            match step {
+                Step::Embed { adds_positions } => slots[Slot::Stream] = self.embed(tokens, start, adds_positions),
+                Step::Normalize(id, spec) => {
+                    slots[Slot::Normed] = normalize(spec, self.weights.norm(id), &slots[Slot::Stream]);
+                }
+                Step::Multiply(product) => {
+                    let (inputs, out) = slots.pair(product.from, product.to);
+                    observe(product, inputs);
+                    self.multiply(product, inputs, out);
+                }
+                Step::Attend(attention) => {
+                    let mut attended = Vec::new();
+                    for (position, qkv) in (start..).zip(slots[Slot::Qkv].chunks_mut(sizes.qkv_width())) {
+                        attention.rotations.into_iter().for_each(|table| self.rotate(qkv, table, position));
+                        cache[position].push(qkv[sizes.query_width()..].to_vec());
+                        attended.extend(self.attend(attention, qkv, &cache[..=position]));
+                    }
+                    slots[Slot::Attended] = attended;
+                }
+                Step::KeepOutputs => drop(slots[Slot::Stream].drain(..(tokens.len() - *outputs) * sizes.width)),
+            }
+        }
+        std::mem::take(&mut slots[output.slot()])
+    }
+
+    fn embed(&self, tokens: &[TokenId], start: usize, adds_positions: bool) -> Vec<f32> {
+        let Weights { table, positions, .. } = &self.weights;
+        let mut rows: Vec<f32> = tokens.iter().flat_map(|id| table.values(id.index()..id.index() + 1)).collect();
+        if adds_positions {
+            rows.iter_mut().zip(&positions[start * self.spec.sizes.width..]).for_each(|(sum, term)| *sum += term);
+        }
+        rows
+    }
+
+    fn multiply(&self, product: Product, inputs: &[f32], out: &mut Vec<f32>) {
+        let (bands, bias) = self.weights.operands(product, &self.logit_bias);
+        out.resize(inputs.len() / bands[0].shape.columns * bias.len(), 0.0);
+        let mut first = 0;
+        for band in bands {
+            let results = band.times(inputs, &bias[first..]);
+            for (out, results) in out.chunks_mut(bias.len()).zip(results.chunks(band.shape.rows)) {
+                for (out, &result) in out[first..].iter_mut().zip(results) {
+                    *out = match product.combine {
+                        Combine::Replace => activate(product.activation, result, 1.0),
+                        Combine::Add => *out + activate(product.activation, result, 1.0),
+                        Combine::Multiply => activate(product.activation, result, *out),
+                    };
+                }
+            }
+            first += band.shape.rows;
+        }
+    }
+
+    /// Turns the queries and keys by their position.
+    fn rotate(&self, qkv: &mut [f32], table: usize, position: usize) {
+        let Sizes { heads, kv_heads, head_width, .. } = self.spec.sizes;
+        let (cosines, sines) = self.weights.positions[table + position * head_width..].split_at(head_width / 2);
+        for head in qkv.chunks_mut(head_width).take(heads + kv_heads) {
+            for i in 0..head_width / 2 {
+                let (a, b) = (head[i], head[i + head_width / 2]);
+                head[i] = a * cosines[i] - b * sines[i];
+                head[i + head_width / 2] = b * cosines[i] + a * sines[i];
+            }
+        }
+    }
+
+    /// What the last position of `cache` reads from all of them.
+    fn attend(&self, attention: Attention, queries: &[f32], cache: &[Vec<Vec<f32>>]) -> Vec<f32> {
+        let (Sizes { heads, kv_heads, head_width, .. }, layer) = (self.spec.sizes, attention.layer);
+        let mut mixed = vec![0.0; heads * head_width];
+        for (head, (mixed, query)) in mixed.chunks_mut(head_width).zip(queries.chunks(head_width)).enumerate() {
+            let shared = head / (heads / kv_heads);
+            let parts = |place: usize| cache.iter().map(move |kept| &kept[layer][place * head_width..][..head_width]);
+            let scores: Vec<f32> = parts(shared).map(|key| math::dot(query, key) / attention.score_divisor).collect();
+            let most = math::max(&scores);
+            let shares: Vec<f32> = scores.iter().map(|score| exp(score - most)).collect();
+            let total: f32 = shares.iter().sum();
+            for (share, value) in shares.iter().map(|share| share / total).zip(parts(kv_heads + shared)) {
+                mixed.iter_mut().zip(value).for_each(|(mixed, value)| *mixed += share * value);
+            }
+        }
+        mixed
+    }
+}
+
+impl Backend for Plain {
+    type Cache = Cache;
+
+    fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    fn weight_bytes(&self) -> u64 {
+        let bytes = |matrix: &Matrix| matrix.rows(0..matrix.shape.rows).bytes().len() as u64;
+        self.weights.total(bytes, |vector| 4 * vector.len() as u64)
+    }
+
+    fn new_cache(&mut self, capacity: usize) -> Result<Cache, Error> {
+        Ok(Vec::with_capacity(capacity))
+    }
+
+    fn fork(&mut self, cache: &Cache, _: usize) -> Result<Cache, Error> {
+        Ok(cache.clone())
+    }
+
+    fn truncate(&mut self, cache: &mut Cache, tokens: usize) {
+        cache.truncate(tokens);
+    }
+
+    fn set_logit_bias(&mut self, bias: Vec<f32>) -> Result<(), Error> {
+        self.logit_bias = bias;
+        Ok(())
+    }
+
+    fn swap_part(&mut self, other: &mut Self, part: Part) {
+        self.weights.swap_part(&mut other.weights, part);
+        if part == Part::Kind(MatrixKind::Vocabulary) {
+            std::mem::swap(&mut self.logit_bias, &mut other.logit_bias);
+        }
+    }
+
+    async fn run_into(
+        &mut self,
+        inputs: &mut [SequenceInput<'_, Cache>],
+        output: Output,
+        rows: &mut Vec<f32>,
+    ) -> Result<(), Error> {
+        *rows = inputs.iter_mut().flat_map(|input| self.forward(input, output, &mut |_, _| ())).collect();
+        Ok(())
+    }
+}

@@ -1,0 +1,245 @@
+//! Text to tokens and back, streaming only whole characters.
+
+use std::sync::{Arc, OnceLock};
+
+use photofinish_protocol::{ModelFile, Prompt, TokenId};
+use tokenizers::models::bpe::BPE;
+use tokenizers::{DecoderWrapper, NormalizerWrapper, PostProcessorWrapper, PreTokenizerWrapper, TokenizerImpl};
+
+use crate::text::chat::{Renderer, Template};
+use crate::text::validation::validate;
+use crate::{Error, Sizes, sha256};
+
+/// No vocabulary has tokens so long that a prompt with more bytes per token of context could fit.
+const MAX_BYTES_PER_TOKEN: usize = 256;
+
+/// Reading a model of unknown kind copies its vocabulary several times over, so the usual kind is tried first.
+type BytePairs = TokenizerImpl<BPE, NormalizerWrapper, PreTokenizerWrapper, PostProcessorWrapper, DecoderWrapper>;
+
+#[derive(Clone)]
+pub struct Tokenizer {
+    inner: Arc<tokenizers::Tokenizer>,
+    vocabulary: usize,
+    fingerprint: OnceLock<String>,
+    pub(crate) template: Option<Template>,
+    pub(crate) renderer: Option<Renderer>,
+}
+
+fn failed(cause: tokenizers::Error) -> Error {
+    Error::bad_file(ModelFile::Tokenizer, cause)
+}
+
+impl Tokenizer {
+    /// Reads a Hugging Face `tokenizer.json`.
+    pub fn from_json(bytes: &[u8]) -> Result<Self, Error> {
+        let unparsed = |cause: &dyn ToString| Error::unparsed(ModelFile::Tokenizer, bytes, cause.to_string());
+        validate(bytes).map_err(|cause| unparsed(&cause))?;
+        let mut inner = match serde_json::from_slice::<BytePairs>(bytes) {
+            Ok(byte_pairs) => byte_pairs.into(),
+            Err(_) => tokenizers::Tokenizer::from_bytes(bytes).map_err(|cause| unparsed(&cause))?,
+        };
+        // A tokenizer that was saved after training may still cut or pad every text.
+        inner.with_padding(None).with_truncation(None).map_err(failed)?;
+        let vocabulary = inner.get_vocab(true).into_values().max().map_or(0, |id| (id as usize).saturating_add(1));
+        Ok(Self { inner: Arc::new(inner), vocabulary, fingerprint: OnceLock::new(), template: None, renderer: None })
+    }
+
+    /// Fails if it can give an id that the model lacks. `file` is where it came from.
+    pub(crate) fn fitting(self, sizes: Sizes, file: &str) -> Result<Self, Error> {
+        let start = self.encode_framed("", true)?.iter().map(|id| id.index().saturating_add(1)).max().unwrap_or(0);
+        let (tokens, rows) = (self.vocabulary.max(start), sizes.vocabulary);
+        if tokens > rows {
+            let cause = format!("it belongs to another model, as it has {tokens} tokens and this model {rows}");
+            return Err(Error::bad_file(file, cause));
+        }
+        Ok(self)
+    }
+
+    pub(crate) fn to_json(&self) -> serde_json::Value {
+        serde_json::to_value(&*self.inner).unwrap_or_default()
+    }
+
+    /// The vocabulary's own spelling of each id.
+    pub(crate) fn tokens(&self) -> Vec<Option<String>> {
+        (0..self.vocabulary as u32).map(|id| self.inner.id_to_token(id)).collect()
+    }
+
+    pub(crate) fn id(&self, token: &str) -> Option<TokenId> {
+        self.inner.token_to_id(token).map(TokenId)
+    }
+
+    /// Equal for tokenizers whose ids mean the same.
+    pub(crate) fn fingerprint(&self) -> &str {
+        let spellings = || self.tokens().into_iter().map(Option::unwrap_or_default).collect::<Vec<_>>();
+        self.fingerprint.get_or_init(|| sha256(spellings().join("\0").as_bytes()))
+    }
+
+    /// The token that ends a turn of a chat.
+    pub(crate) fn turn_end(&self) -> Option<TokenId> {
+        self.id(&self.template.as_ref()?.eos_token)
+    }
+
+    pub fn encode(&self, text: &str) -> Result<Vec<TokenId>, Error> {
+        self.encode_framed(text, false)
+    }
+
+    /// `is_framed` adds what the model expects around a text, such as a start token.
+    pub(crate) fn encode_framed(&self, text: &str, is_framed: bool) -> Result<Vec<TokenId>, Error> {
+        let encoding = self.inner.encode_fast(text, is_framed).map_err(failed)?;
+        Ok(encoding.get_ids().iter().copied().map(TokenId).collect())
+    }
+
+    /// Encodes a prompt that leaves room for at least one more token in `context`.
+    pub fn encode_prompt(&self, prompt: &Prompt, context: usize) -> Result<Vec<TokenId>, Error> {
+        let encode = |text: &str, is_framed| match text.len() {
+            0 => Err(Error::EmptyPrompt),
+            bytes if bytes > context * MAX_BYTES_PER_TOKEN => Err(Error::PromptTooLarge { bytes, context }),
+            _ => self.encode_framed(text, is_framed),
+        };
+        let ids = match prompt {
+            Prompt::Text(text) => encode(text, true)?,
+            Prompt::Chat { messages, .. } if messages.last().is_none_or(|last| last.content.is_empty()) => Vec::new(),
+            // A template writes its own start token.
+            Prompt::Chat { messages, begun } => {
+                let (render, template) = self.renderer.zip(self.template.as_ref()).ok_or(Error::NoTemplate)?;
+                encode(&(render(template, messages)? + begun), false)?
+            }
+            Prompt::Tokens(ids) => ids.clone(),
+        };
+        match ids {
+            ids if ids.is_empty() => Err(Error::EmptyPrompt),
+            ids if ids.len() >= context => Err(Error::PromptTooLong { tokens: ids.len(), context }),
+            ids => Ok(ids),
+        }
+    }
+
+    /// One token as it reads in the middle of a text. A special token is spelled out.
+    pub fn spell(&self, id: TokenId) -> String {
+        let [once, twice] = [1, 2].map(|count| self.inner.decode(&vec![id.0; count], false).unwrap_or_default());
+        twice.strip_prefix(&once).filter(|second| !second.is_empty()).unwrap_or(&once).to_owned()
+    }
+
+    /// The whole characters that each token completes.
+    pub fn pieces(&self, ids: &[TokenId]) -> Result<Vec<String>, Error> {
+        let mut stream = self.stream()?;
+        ids.iter().enumerate().map(|(index, &id)| stream.push(id, index + 1 == ids.len())).collect()
+    }
+
+    /// Leaves out special tokens.
+    pub fn decode(&self, ids: &[TokenId]) -> Result<String, Error> {
+        self.inner.decode(&ids.iter().map(|id| id.0).collect::<Vec<_>>(), true).map_err(failed)
+    }
+
+    /// Encodes what follows another text. SentencePiece would put a space before a text of its own.
+    pub(crate) fn encode_sequel(&self, text: &str) -> Result<Vec<TokenId>, Error> {
+        let joined = self.encode(&format!("\n{text}"))?;
+        joined.strip_prefix(&self.encode("\n")?[..]).map_or_else(|| self.encode(text), |sequel| Ok(sequel.to_vec()))
+    }
+
+    /// For tokens that follow a prompt. SentencePiece would drop the space before a first word.
+    pub(crate) fn stream(&self) -> Result<TextStream<'_>, Error> {
+        let before = self.encode("a")?;
+        Ok(TextStream { tokenizer: self, held: Vec::new(), anchor: (before.clone(), self.decode(&before)?) })
+    }
+}
+
+/// Decodes token by token. A token can end in the middle of a character, which is then held back.
+pub(crate) struct TextStream<'a> {
+    tokenizer: &'a Tokenizer,
+    held: Vec<TokenId>,
+    /// The last tokens given out, and their text. Some decoders treat the start of a text specially.
+    anchor: (Vec<TokenId>, String),
+}
+
+impl TextStream<'_> {
+    /// The text that `id` completes. The last token also releases an unfinished character, as U+FFFD.
+    pub fn push(&mut self, id: TokenId, is_last: bool) -> Result<String, Error> {
+        self.held.push(id);
+        let (before, prefix) = &self.anchor;
+        let text = self.tokenizer.decode(&[&before[..], &self.held].concat())?;
+        if text.ends_with(char::REPLACEMENT_CHARACTER) && !is_last {
+            return Ok(String::new());
+        }
+        let fresh = text.strip_prefix(prefix).unwrap_or(&text).to_owned();
+        let ids = std::mem::take(&mut self.held);
+        let text = self.tokenizer.decode(&ids)?;
+        if !text.is_empty() {
+            self.anchor = (ids, text);
+        }
+        Ok(fresh)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TINY: &[u8] = include_bytes!("../../../../tests/fixtures/tiny-gpt2/tokenizer.json");
+
+    fn pieces(tokenizer: &Tokenizer, ids: &[TokenId]) -> Vec<String> {
+        tokenizer.pieces(ids).unwrap()
+    }
+
+    #[test]
+    fn a_character_split_over_tokens_comes_out_whole() {
+        let tokenizer = Tokenizer::from_json(TINY).unwrap();
+        let ids = tokenizer.encode("é👍").unwrap();
+        assert_eq!(pieces(&tokenizer, &ids), ["", "é", "", "", "", "👍"]);
+        assert_eq!(pieces(&tokenizer, &ids[..4]), ["", "é", "", "\u{fffd}"]);
+    }
+
+    #[test]
+    fn streamed_text_equals_whole_text() {
+        let tokenizer = Tokenizer::from_json(TINY).unwrap();
+        let mut random = fastrand::Rng::with_seed(2);
+        for _ in 0..300 {
+            let ids: Vec<_> = (0..random.usize(1..30)).map(|_| TokenId(random.u32(..331))).collect();
+            assert_eq!(pieces(&tokenizer, &ids).concat(), tokenizer.decode(&ids).unwrap());
+        }
+    }
+
+    #[test]
+    fn another_kind_of_model_is_read_too() {
+        let json = r#"{"model": {"type": "WordLevel", "unk_token": "?", "vocab": {"?": 0, "fast": 1}}}"#;
+        assert_eq!(Tokenizer::from_json(json.as_bytes()).unwrap().encode("fast").unwrap(), [TokenId(1)]);
+    }
+
+    #[test]
+    fn saved_truncation_is_ignored() {
+        let mut json: serde_json::Value = serde_json::from_slice(TINY).unwrap();
+        json["truncation"] =
+            serde_json::json!({"direction": "Right", "max_length": 2, "strategy": "LongestFirst", "stride": 0});
+        let tokenizer = Tokenizer::from_json(json.to_string().as_bytes()).unwrap();
+        assert_eq!(tokenizer.encode("é👍").unwrap().len(), 6);
+    }
+
+    #[test]
+    fn a_prompt_gets_the_start_token_that_the_tokenizer_asks_for() {
+        let mut json: serde_json::Value = serde_json::from_slice(TINY).unwrap();
+        let single = serde_json::json!([{"SpecialToken": {"id": "start", "type_id": 0}}, {"Sequence": {"id": "A", "type_id": 0}}]);
+        let tokens = serde_json::json!({"start": {"id": "start", "ids": [0], "tokens": ["start"]}});
+        json["post_processor"] = serde_json::json!({"type": "TemplateProcessing", "single": single, "pair": single, "special_tokens": tokens});
+        let tokenizer = Tokenizer::from_json(json.to_string().as_bytes()).unwrap();
+        assert_eq!(tokenizer.encode_prompt(&"a".into(), 8).unwrap(), [TokenId(0), tokenizer.encode("a").unwrap()[0]]);
+        assert_eq!(tokenizer.encode_prompt(&"".into(), 8), Err(Error::EmptyPrompt));
+    }
+
+    #[test]
+    fn a_cut_file_is_an_error() {
+        for length in (0..TINY.len() - 2).step_by(13) {
+            assert!(Tokenizer::from_json(&TINY[..length]).is_err());
+        }
+    }
+
+    #[test]
+    fn a_prompt_must_leave_room_for_an_answer() {
+        let tokenizer = Tokenizer::from_json(TINY).unwrap();
+        assert_eq!(tokenizer.encode_prompt(&"".into(), 8), Err(Error::EmptyPrompt));
+        assert_eq!(tokenizer.encode_prompt(&"é👍".into(), 7).unwrap().len(), 6);
+        assert_eq!(tokenizer.encode_prompt(&"é👍".into(), 6), Err(Error::PromptTooLong { tokens: 6, context: 6 }));
+        assert_eq!(
+            tokenizer.encode_prompt(&Prompt::Text("a".repeat(600)), 2),
+            Err(Error::PromptTooLarge { bytes: 600, context: 2 })
+        );
+    }
+}

@@ -1,0 +1,60 @@
+//! A model's steps with their weights on the GPU, where a norm goes together with the products that read it.
+
+use cubecl::client::Client;
+use photofinish_engine::steps::{self, Attention, Product, Slot, Step};
+use photofinish_engine::{NormSpec, Spec, Weights};
+
+use crate::buffer::Buffer;
+use crate::matrix::Matrix;
+
+pub enum Stage {
+    Embed { adds_positions: bool },
+    Multiply(Products),
+    Attend(Attention),
+    KeepOutputs,
+}
+
+/// A norm and the products that read it, or one product that reads something else.
+pub struct Products {
+    pub norm: Option<NormSpec>,
+    pub linears: Vec<Linear>,
+}
+
+impl Products {
+    pub fn first(&self) -> Product {
+        self.linears[0].product
+    }
+}
+
+pub struct Linear {
+    pub product: Product,
+    pub bands: Vec<Matrix>,
+    /// The gain and the bias of the norm before it, if there is one, then its own bias.
+    pub vectors: Buffer,
+}
+
+pub fn build(client: &Client, spec: &Spec, weights: &Weights<Matrix>) -> Vec<Stage> {
+    let (mut stages, mut last_norm, logit_bias) = (Vec::new(), None, vec![0.0; spec.sizes.vocabulary]);
+    for step in steps::lower(spec) {
+        match step {
+            Step::Embed { adds_positions } => stages.push(Stage::Embed { adds_positions }),
+            Step::Attend(attention) => stages.push(Stage::Attend(attention)),
+            Step::KeepOutputs => stages.push(Stage::KeepOutputs),
+            Step::Normalize(id, norm) => {
+                last_norm = Some(weights.norm(id));
+                stages.push(Stage::Multiply(Products { norm: Some(norm), linears: Vec::new() }));
+            }
+            Step::Multiply(product) => {
+                let (bands, bias) = weights.operands(product, &logit_bias);
+                let norm = last_norm.filter(|_| product.from == Slot::Normed);
+                let vectors = norm.map_or_else(|| bias.clone(), |norm| [&norm.gain[..], &norm.bias, bias].concat());
+                let linear = Linear { product, bands: bands.to_vec(), vectors: Buffer::holding(client, &vectors) };
+                match stages.last_mut() {
+                    Some(Stage::Multiply(products)) if norm.is_some() => products.linears.push(linear),
+                    _ => stages.push(Stage::Multiply(Products { norm: None, linears: vec![linear] })),
+                }
+            }
+        }
+    }
+    stages
+}

@@ -1,0 +1,53 @@
+//! The names that users give to ways of storing a model. The engine's `Recipe` makes a plan of each.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+macro_rules! precisions {
+    ($($precision:ident = $name:literal, $bits:literal bits;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        pub enum Precision {
+            $(#[serde(rename = $name)] $precision),*
+        }
+
+        impl Precision {
+            pub const ALL: [Self; [$($name),*].len()] = [$(Self::$precision),*];
+
+            pub fn name(self) -> &'static str {
+                [$($name),*][self as usize]
+            }
+
+            /// Of a weight in the layers, without its share of a scale.
+            pub fn bits(self) -> u32 {
+                [$($bits),*][self as usize]
+            }
+        }
+    };
+}
+
+// Every parser, menu and message goes by this table. `scripts/generate.js` reads it for the scripts and their types.
+precisions! {
+    F32 = "f32", 32 bits;
+    Int8 = "int8", 8 bits;
+    Int4 = "int4", 4 bits;
+    Mxfp4 = "mxfp4", 4 bits;
+}
+
+impl Precision {
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|precision| precision.name() == name)
+    }
+
+    /// All names, for a message.
+    pub fn choices() -> String {
+        let [others @ .., last] = Self::ALL.map(Self::name);
+        format!("{} or {last}", others.join(", "))
+    }
+}
+
+impl fmt::Display for Precision {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(self.name())
+    }
+}

@@ -1,0 +1,25 @@
+// The catalog and the precisions, read from where the Rust code has them.
+
+import { readFileSync, readdirSync } from 'node:fs';
+import { join } from 'node:path';
+
+import { ROOT } from './builds.js';
+
+/** @typedef {{ bytes: number, sha256: string }} Pin */
+/** @typedef {{ id: string, repository: string, revision: string, default?: string, larger?: string, config: Pin, tokenizer: Pin, weights: Pin, template?: Pin }} Entry */
+
+/** @returns {Entry[]} */
+export function catalog() {
+  const names = readdirSync(join(ROOT, 'models')).filter((name) => name.endsWith('.json')).sort();
+  return names.map((name) => JSON.parse(readFileSync(join(ROOT, 'models', name), 'utf8')));
+}
+
+/** @param {'text' | 'chat'} kind */
+export function defaultModel(kind = 'text') {
+  return catalog().find((entry) => entry.default === kind)?.id ?? '';
+}
+
+export function precisions() {
+  const table = readFileSync(join(ROOT, 'crates/protocol/src/precision.rs'), 'utf8').split('\nprecisions! {')[1].split('}')[0];
+  return [...table.matchAll(/"(\w+)"/g)].map(([, name]) => name);
+}

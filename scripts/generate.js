@@ -1,0 +1,39 @@
+// Writes www/generated/, which the scripts import and git ignores. Each build by Trunk does this first.
+
+import { execSync } from 'node:child_process';
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+
+import { ROOT } from './builds.js';
+import { catalog, defaultModel, precisions } from './catalog.js';
+
+const FOLDER = join(ROOT, 'www/generated');
+const PARSER = join(ROOT, 'node_modules/eventsource-parser');
+
+/** A worker has no import map, so the library is served as a file beside ours, with its licence. */
+function eventSourceParser() {
+  if (!existsSync(PARSER)) execSync('npm ci', { cwd: ROOT, stdio: 'inherit' });
+  const [licence, code] = ['LICENSE', 'dist/index.js'].map((name) => readFileSync(join(PARSER, name), 'utf8'));
+  return `// @ts-nocheck\n/*! eventsource-parser\n${licence}*/\n${code.replace(/^\/\/# sourceMappingURL=.*$/m, '')}`;
+}
+
+/** A widget loads it before the reader asks for anything, so it has only what the scripts use. */
+function catalogModule() {
+  const models = catalog().map(({ id, larger, config, tokenizer, weights }) => ({ id, larger, bytes: config.bytes + tokenizer.bytes + weights.bytes }));
+  const values = { MODELS: models, DEFAULT_MODEL: defaultModel(), CHAT_MODEL: defaultModel('chat'), PRECISIONS: precisions() };
+  return Object.entries(values).map(([name, value]) => `export const ${name} = ${JSON.stringify(value)};\n`).join('');
+}
+
+export function generate() {
+  const files = {
+    'catalog.js': catalogModule(),
+    'precision.d.ts': `export type Precision = '${precisions().join("' | '")}';\n`,
+    'eventsource-parser.js': eventSourceParser(),
+  };
+  mkdirSync(FOLDER, { recursive: true });
+  for (const [name, content] of Object.entries(files)) {
+    const path = join(FOLDER, name);
+    // `trunk serve` builds again after any write.
+    if (!existsSync(path) || readFileSync(path, 'utf8') !== content) writeFileSync(path, content);
+  }
+}

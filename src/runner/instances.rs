@@ -1,0 +1,215 @@
+//! Gives each lane a worker with its weights, keeping those that are already loaded.
+
+use std::cell::{Cell, OnceCell};
+use std::rc::Rc;
+
+use futures::future::try_join_all;
+use futures::lock::Mutex;
+use photofinish_protocol::{BackendKind, Failure, Loaded, Outline, Reply, Request};
+use serde::Serialize;
+
+use super::{Job, LaneSet, Runner};
+use crate::lane_worker::{Interruption, LaneWorker};
+use crate::lineup::{BackendChoice, LaneSpec, Lineup};
+use crate::race::{Event, Question};
+use crate::{figures, processor};
+
+/// What 32-bit WebAssembly can address, less room for the cache of a long text.
+const WORKER_BYTES: u64 = 4_000_000_000;
+/// The share of a device's memory that a tab can hope for.
+const TAB_SHARE: f64 = 0.5;
+
+/// A worker with one lane's weights.
+pub struct Instance {
+    pub spec: LaneSpec,
+    /// All that it has, on the CPU.
+    pub threads: Cell<Option<usize>>,
+    backend: BackendKind,
+    worker: LaneWorker,
+    /// Lanes that share the instance take turns.
+    turn: Mutex<()>,
+    outline: OnceCell<Outline>,
+    loaded: OnceCell<Loaded>,
+    is_tuned: Cell<bool>,
+}
+
+impl Instance {
+    pub fn is_loaded(&self) -> bool {
+        self.loaded.get().is_some()
+    }
+
+    fn suits(&self, spec: &LaneSpec, backend: BackendKind) -> bool {
+        self.backend == backend && self.spec == LaneSpec { backend: self.spec.backend, ..spec.clone() }
+    }
+
+    pub fn stop(&self) {
+        if self.is_loaded() { self.worker.post(&Request::Stop) } else { self.worker.terminate() }
+    }
+
+    pub async fn ask(
+        &self,
+        request: &impl Serialize,
+        go_on: impl Fn() -> Result<(), Interruption>,
+        on_news: impl Fn(Reply),
+    ) -> Result<Reply, Interruption> {
+        let _turn = self.turn.lock().await;
+        go_on()?;
+        self.worker.ask(request, on_news).await
+    }
+
+    /// Reads all of its model but the weights. `ask` passes a request on to it.
+    pub async fn open(&self, ask: impl AsyncFn(&Request) -> Result<Reply, Interruption>) -> Result<(), Interruption> {
+        self.worker.ready().await?;
+        self.spec.endpoint.iter().for_each(|endpoint| self.worker.post(endpoint));
+        let LaneSpec { source, precision, strategy, partner, .. } = self.spec.clone();
+        let request = Request::Open { source: Box::new(source), precision, strategy, partner: partner.map(Box::new) };
+        let Reply::Opened(outline) = ask(&request).await? else { return Err(Interruption::out_of_turn()) };
+        self.outline.set(outline).map_err(|_| Interruption::out_of_turn())
+    }
+
+    pub async fn load(&self, ask: impl AsyncFn(&Request) -> Result<Reply, Interruption>) -> Result<(), Interruption> {
+        let Reply::Loaded(loaded) = ask(&Request::Load).await? else { return Err(Interruption::out_of_turn()) };
+        self.loaded.set(loaded).map_err(|_| Interruption::out_of_turn())
+    }
+}
+
+impl Runner {
+    pub(super) async fn lane_set<'a>(&'a self, lineup: &'a Lineup) -> Result<LaneSet<'a>, Interruption> {
+        let mut processors = processor::choose(&lineup.lanes, processor::threads().unwrap_or(1)).await;
+        for (lane, (spec, processor)) in lineup.lanes.iter().zip(&mut processors).enumerate() {
+            let fault = self.gpu_fault.borrow().as_ref().map(|fault| fault.1.clone());
+            if let Some(note) = fault.filter(|_| spec.backend != BackendChoice::Cpu && spec.endpoint.is_none()) {
+                *processor = processor::cpu(Some(note));
+            }
+            (self.emit)(Event::Chose { lane, processor: processor.clone() });
+        }
+        self.go_on()?;
+        let keys = || lineup.lanes.iter().zip(processors.iter().map(|processor| processor.backend));
+        // An instance that is not loaded by now was left in the middle of a request.
+        let is_kept = |instance: &Rc<Instance>| {
+            instance.is_loaded() && keys().any(|(spec, backend)| instance.suits(spec, backend))
+        };
+        self.pool.instances.borrow_mut().retain(is_kept);
+        let instances = keys().map(|(spec, backend)| self.instance(spec, backend)).collect::<Result<_, _>>()?;
+        Ok(LaneSet { runner: self, lineup, processors, instances })
+    }
+
+    /// The pool's instance for this lane, which may be new.
+    pub(super) fn instance(&self, spec: &LaneSpec, backend: BackendKind) -> Result<Rc<Instance>, Interruption> {
+        let mut instances = self.pool.instances.borrow_mut();
+        if let Some(instance) = instances.iter().find(|instance| instance.suits(spec, backend)) {
+            return Ok(instance.clone());
+        }
+        let (worker, turn) = (LaneWorker::spawn(backend)?, Mutex::new(()));
+        let (threads, outline, loaded, is_tuned) = Default::default();
+        let instance =
+            Rc::new(Instance { spec: spec.clone(), threads, backend, worker, turn, outline, loaded, is_tuned });
+        instances.push(instance.clone());
+        Ok(instance)
+    }
+}
+
+impl LaneSet<'_> {
+    pub fn outline(&self, lane: usize) -> Result<&Outline, Interruption> {
+        self.instances[lane].outline.get().ok_or_else(Interruption::out_of_turn)
+    }
+
+    pub fn backend(&self, lane: usize) -> BackendKind {
+        self.instances[lane].backend
+    }
+
+    pub fn has_reference_tokenizer(&self, lane: usize) -> bool {
+        self.lineup.has_reference_tokenizer(lane, |lane| self.instances[lane].outline.get())
+    }
+
+    pub fn has_same_weights(&self, lane: usize) -> bool {
+        self.lineup.has_same_weights(lane, |lane| Some((self.instances[lane].outline.get()?, self.backend(lane))))
+    }
+
+    /// The first lane of each instance.
+    pub fn owners(&self) -> impl Iterator<Item = usize> {
+        self.lanes()
+            .filter(|&lane| !self.instances[..lane].iter().any(|earlier| Rc::ptr_eq(earlier, &self.instances[lane])))
+    }
+
+    /// What a model cannot take, or the device cannot hold, is found before its weights download.
+    pub async fn load(&self, job: &Job) -> Result<(), Interruption> {
+        let fresh: Vec<usize> = self.owners().filter(|&lane| !self.instances[lane].is_loaded()).collect();
+        let open = async |&lane: &usize| {
+            self.instances[lane]
+                .open(async |request| self.ask(lane, request).await)
+                .await
+                .map_err(|interruption| self.name(lane, interruption))
+        };
+        try_join_all(fresh.iter().map(open)).await?;
+        for lane in self.lanes() {
+            self.hear(lane, Reply::Opened(self.outline(lane)?.clone()));
+            if let Some(start) = job.first_start() {
+                self.ask(lane, &Request::Check(self.request(lane, &start)))
+                    .await
+                    .map_err(|interruption| self.name(lane, interruption))?;
+            }
+        }
+        if !fresh.is_empty() {
+            self.check_memory(None)?;
+        }
+        let load = async |&lane: &usize| {
+            self.instances[lane]
+                .load(async |request| self.ask(lane, request).await)
+                .await
+                .map_err(|interruption| self.name(lane, interruption))
+        };
+        let late = self.latecomers(job).await;
+        let load_all = async |are_late| {
+            try_join_all(fresh.iter().filter(|lane| late.contains(lane) == are_late).map(&load)).await.map(drop)
+        };
+        load_all(false).await?;
+        if let (Job::Race(start), false) = (job, late.is_empty()) {
+            self.head_start(start, &late, load_all(true)).await?;
+        }
+        for (lane, instance) in self.instances.iter().enumerate() {
+            instance.loaded.get().into_iter().for_each(|loaded| self.hear(lane, Reply::Loaded(loaded.clone())));
+        }
+        // One at a time, since this times the GPU.
+        for lane in
+            self.owners().filter(|&lane| self.backend(lane) == BackendKind::Gpu && !self.instances[lane].is_tuned.get())
+        {
+            self.ask_quietly(lane, &Request::Tune { forced: false }).await?;
+            self.instances[lane].is_tuned.set(true);
+        }
+        Ok(())
+    }
+
+    /// Among several models, a failure says whose it is.
+    fn name(&self, lane: usize, mut interruption: Interruption) -> Interruption {
+        if let Interruption::Failed(Failure::Input(message) | Failure::Lane(message)) = &mut interruption
+            && self.lineup.sources().len() > 1
+        {
+            *message = format!("{}: {message}", self.instances[lane].spec.source.title);
+        }
+        interruption
+    }
+
+    /// `again` is a lane that is to be loaded a second time, on the CPU.
+    pub fn check_memory(&self, again: Option<usize>) -> Result<(), Interruption> {
+        let mut needed = 0;
+        let instances = self.owners().map(|lane| (lane, self.backend(lane)));
+        for (lane, backend) in instances.chain(again.map(|lane| (lane, BackendKind::Cpu))) {
+            let Outline { peak_bytes, precision, .. } = *self.outline(lane)?;
+            if peak_bytes > WORKER_BYTES && backend == BackendKind::Cpu {
+                let (title, size, most) =
+                    (&self.instances[lane].spec.source.title, figures::bytes(peak_bytes), figures::bytes(WORKER_BYTES));
+                return Err(Interruption::Failed(Failure::Input(format!(
+                    "{title} in {precision} would need about {size} of memory, estimated from its sizes, and a browser gives a lane \
+                     at most {most}. Choose a lower precision or a smaller model."
+                ))));
+            }
+            needed += peak_bytes;
+        }
+        let is_too_little =
+            |&device: &u64| needed > ((device as f64 * TAB_SHARE) as u64).max(self.runner.allowed_bytes.get());
+        processor::device_memory()
+            .filter(is_too_little)
+            .map_or(Ok(()), |device| Err(Interruption::Asking(Question::Memory { needed, device })))
+    }
+}

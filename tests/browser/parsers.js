@@ -1,0 +1,55 @@
+// The parsers that are written in JavaScript, for fuzzing. Each says whether it accepted the text, and whatever it throws
+// is a finding.
+
+import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+
+import { events } from '../../www/worker/event-stream.js';
+import { readLanes } from '../../www/embed/poster.js';
+import { parseRace, provenance, rateOf, setUpOf } from '../../www/embed/saved-race.js';
+import { embedCode, link, readLink } from '../../www/embed/snippets.js';
+import { FIXTURES } from './rig/paths.js';
+
+function savedRace(json) {
+  let race;
+  try {
+    race = parseRace(json, 'It');
+  } catch (error) {
+    assert.match(error.message, /^It (cannot be replayed|is in format version)/);
+    return false;
+  }
+  return [provenance(race), ...race.lanes.flatMap((_, lane) => [rateOf(race, lane), setUpOf(race, lane)])].every((text) => typeof text === 'string');
+}
+
+function linkText(text) {
+  const [search, hash = ''] = text.split(/(?=#)/);
+  const parameters = readLink({ search, hash });
+  const known = [...new Map(parameters)].filter(([name]) => /^[a-z-]+$/.test(name));
+  assert.deepEqual(new Map(readLink(new URL(link(known, 'https://example.org/')))), new Map(known));
+  assert.equal(embedCode(known, 'https://example.org/').match(/[<>]/g).length, 8);
+  return Boolean(readLanes(parameters));
+}
+
+async function eventStream(text) {
+  const bytes = Buffer.from(text);
+  const read = async (cuts) => {
+    const found = [];
+    for await (const data of events(ReadableStream.from([0, ...cuts].map((from, index) => bytes.subarray(from, cuts[index]))))) found.push(data);
+    return found;
+  };
+  const whole = await read([]);
+  for (const step of [1, 7]) assert.deepEqual(await read([...bytes.keys()].filter((at) => at % step === 0)), whole);
+  return whole.length === 2;
+}
+
+export const PARSERS = {
+  'saved-race': { parse: savedRace, rounds: 1500, good: JSON.stringify(JSON.parse(readFileSync(join(FIXTURES, 'race-v1.json'), 'utf8'))) },
+  link: { parse: linkText, rounds: 4000, good: 'model=a/b&lanes=gpt2:int8@cpu;route=x:f32,m:remote@http://h/v1&seed=7&hub=/hub#prompt=Once+%C3%A9' },
+  'event-stream': { parse: eventStream, rounds: 500, good: ': ping\r\n\r\nevent: x\ndata: {"a": "é👍"}\ndata:b\r\rdata: [DONE]\n\n' },
+};
+
+/** What Jazzer.js calls under scripts/fuzz. */
+export async function fuzz(bytes) {
+  await PARSERS[process.env.PHOTOFINISH_FUZZ_PARSER].parse(bytes.toString());
+}

@@ -1,0 +1,47 @@
+// Starts the page. A recorded race plays while the Leptos module loads, unless a link asks for a race of its own.
+
+import { button, element, errorLine } from '../embed/dom.js';
+import { HOSTED } from '../embed/hosted.js';
+import { replay } from '../embed/replay.js';
+import { runtime } from '../embed/runtime.js';
+import { fetchRace } from '../embed/saved-race.js';
+import { sharing } from './sharing.js';
+import { readLink } from '../embed/snippets.js';
+import { storedPanel } from './stored.js';
+
+const parameters = readLink(location);
+const placeholder = /** @type {HTMLElement} */ (document.getElementById('starting'));
+const stage = element('div');
+const panel = element('section', { class: 'panel sharing', 'aria-labelledby': 'sharing' });
+placeholder.before(stage);
+
+/** @param {import('../embed/saved-race.js').SavedRace} race */
+function present(race) {
+  const run = button('Run on my device', async () => (await page)?.start(), 'primary');
+  stage.replaceChildren(element('section', { class: 'panel poster', 'aria-label': 'A recorded race' }, replay(race), element('p', {}, run)));
+}
+
+async function start() {
+  const { mountPage } = await runtime();
+  placeholder.remove();
+  const mounted = mountPage(document.body, parameters, stage, panel);
+  /** @param {import('../embed/saved-race.js').SavedRace} race */
+  const reopen = (race) => {
+    mounted.fill(new URLSearchParams(race.parameters), false);
+    present(race);
+    stage.scrollIntoView();
+  };
+  panel.append(...sharing(mounted, reopen), storedPanel());
+  // Following a link that differs only in its fragment loads nothing.
+  addEventListener('hashchange', () => location.hash.includes('=') && mounted.fill(readLink(location), false));
+  return mounted;
+}
+
+const page = start().catch((error) => void placeholder.replaceWith(errorLine(error)));
+
+if ([...parameters.keys()].every((name) => name === 'hub' || name.startsWith('utm_'))) {
+  // A race that starts first empties the stage, and the page does as well without a recording.
+  const waiting = stage.appendChild(new Text());
+  fetchRace(new URL('../first-race.json', import.meta.url)).then((race) => waiting.parentNode && present(race), console.warn);
+}
+if (HOSTED.length) navigator.serviceWorker?.register('offline.js').catch((error) => console.warn(`The page will not work offline: ${error}`));
