@@ -18,7 +18,10 @@ import { launch, race, visit } from '../tests/browser/rig/visit.js';
 import { spread } from './peers/results.js';
 
 const { values: options } = parseArgs({
-  options: { part: { type: 'string', multiple: true, default: ['races', 'stop', 'scaling'] }, races: { type: 'string', default: '200' } },
+  options: {
+    part: { type: 'string', multiple: true, default: ['races', 'stop', 'scaling'] },
+    races: { type: 'string', default: '200' },
+  },
 });
 const STORY = readFileSync(join(FIXTURES, 'story.txt'), 'utf8');
 
@@ -30,7 +33,10 @@ const STORY = readFileSync(join(FIXTURES, 'story.txt'), 'utf8');
  */
 function megabytes(process, file, field) {
   try {
-    return Number(new RegExp(`^${field}:\\s*(\\d+)`, 'm').exec(readFileSync(`/proc/${process}/${file}`, 'utf8'))?.[1] ?? 0) / 1000;
+    return (
+      Number(new RegExp(`^${field}:\\s*(\\d+)`, 'm').exec(readFileSync(`/proc/${process}/${file}`, 'utf8'))?.[1] ?? 0) /
+      1000
+    );
   } catch {
     return 0;
   }
@@ -40,7 +46,11 @@ function megabytes(process, file, field) {
 async function races() {
   const site = await startSite({ 'test/gpt2': TINY, 'test/llama': join(FIXTURES, 'tiny-llama') });
   const browser = await launch({ webgpu: true });
-  const page = await visit(await browser.newContext(), site, { model: 'test/gpt2', 'max-tokens': '8', lanes: 'int8 f32@cpu' });
+  const page = await visit(await browser.newContext(), site, {
+    model: 'test/gpt2',
+    'max-tokens': '8',
+    lanes: 'int8 f32@cpu',
+  });
   const [tab, whole] = [await page.context().newCDPSession(page), await browser.newBrowserCDPSession()];
   const measure = async () => {
     await page.evaluate(() => Reflect.set(window, 'reports', []));
@@ -48,9 +58,20 @@ async function races() {
     await page.waitForTimeout(5000);
     await tab.send('HeapProfiler.collectGarbage');
     const { processInfo } = await whole.send('SystemInfo.getProcessInfo');
-    const of = (/** @type {string} */ type) => processInfo.filter((one) => one.type === type).reduce((sum, { id }) => sum + megabytes(id, 'smaps_rollup', 'Anonymous'), 0);
-    const wasm = await page.evaluate(async (script) => (await (await import(script)).default()).memory.buffer.byteLength / 1e6, './photofinish-page.js');
-    return { 'The tab and its workers': of('renderer'), 'The GPU’s process': of('GPU'), Both: of('renderer') + of('GPU'), 'The page’s wasm memory': wasm };
+    const of = (/** @type {string} */ type) =>
+      processInfo
+        .filter((one) => one.type === type)
+        .reduce((sum, { id }) => sum + megabytes(id, 'smaps_rollup', 'Anonymous'), 0);
+    const wasm = await page.evaluate(
+      async (script) => (await (await import(script)).default()).memory.buffer.byteLength / 1e6,
+      './photofinish-page.js',
+    );
+    return {
+      'The tab and its workers': of('renderer'),
+      'The GPU’s process': of('GPU'),
+      Both: of('renderer') + of('GPU'),
+      'The page’s wasm memory': wasm,
+    };
   };
   await page.locator('.settings summary').click();
   /** @type {Record<string, number>} */
@@ -65,7 +86,9 @@ async function races() {
   }
   console.log(`| MB | After 10 races | After ${options.races} | Change |\n|---|--:|--:|--:|`);
   for (const [name, late] of Object.entries(await measure())) {
-    console.log(`| ${name} | ${early[name].toFixed(1)} | ${late.toFixed(1)} | ${(100 * (late / early[name] - 1)).toFixed(0)}% |`);
+    console.log(
+      `| ${name} | ${early[name].toFixed(1)} | ${late.toFixed(1)} | ${(100 * (late / early[name] - 1)).toFixed(0)}% |`,
+    );
   }
   await browser.close();
   site.close();
@@ -76,25 +99,31 @@ async function stop() {
   const { repository } = catalogEntry('smollm2-360m');
   const [site, browser] = [await startSite({ [repository]: pull('smollm2-360m').folder }), await launch()];
   const page = await visit(await browser.newContext(), site);
-  const waits = await page.evaluate(async ({ script, hub, story }) => {
-    const lane = await (await import(script)).load({ model: 'smollm2-360m', precision: 'f32', backend: 'cpu', hub });
-    const wait = async (/** @type {string} */ prompt, /** @type {number} */ afterMs) => {
-      const controller = new AbortController();
-      const running = lane.generate({ prompt, maxTokens: 500, temperature: 2, signal: controller.signal }).catch(() => {});
-      await new Promise((resolve) => setTimeout(resolve, afterMs));
-      const pressed = performance.now();
-      controller.abort();
-      await running;
-      return performance.now() - pressed;
-    };
-    const [prefill, decoding] = /** @type {number[][]} */ ([[], []]);
-    for (let round = 0; round < 12; round++) {
-      prefill.push(await wait(`${round} ${story}`, 300 + 97 * round));
-      decoding.push(await wait('Once', 400 + 13 * round));
-    }
-    return { prefill, decoding };
-  }, { script: './embed.js', hub: site.hub, story: STORY });
-  for (const [phase, times] of Object.entries(waits)) console.log(`From Stop to an idle lane, during ${phase}: ${spread(times, 0)} ms`);
+  const waits = await page.evaluate(
+    async ({ script, hub, story }) => {
+      const lane = await (await import(script)).load({ model: 'smollm2-360m', precision: 'f32', backend: 'cpu', hub });
+      const wait = async (/** @type {string} */ prompt, /** @type {number} */ afterMs) => {
+        const controller = new AbortController();
+        const running = lane
+          .generate({ prompt, maxTokens: 500, temperature: 2, signal: controller.signal })
+          .catch(() => {});
+        await new Promise((resolve) => setTimeout(resolve, afterMs));
+        const pressed = performance.now();
+        controller.abort();
+        await running;
+        return performance.now() - pressed;
+      };
+      const [prefill, decoding] = /** @type {number[][]} */ ([[], []]);
+      for (let round = 0; round < 12; round++) {
+        prefill.push(await wait(`${round} ${story}`, 300 + 97 * round));
+        decoding.push(await wait('Once', 400 + 13 * round));
+      }
+      return { prefill, decoding };
+    },
+    { script: './embed.js', hub: site.hub, story: STORY },
+  );
+  for (const [phase, times] of Object.entries(waits))
+    console.log(`From Stop to an idle lane, during ${phase}: ${spread(times, 0)} ms`);
   await browser.close();
   site.close();
 }
@@ -108,13 +137,22 @@ async function scaling() {
   const cases = [
     ['A prompt, in words', 70, (size) => ['generate', '--max-tokens', '1', '--prompt', words(size)]],
     ['A text, in words', 400, (size) => ['compare', '--text', file(words(size))]],
-    ['A test set, in prompts', 40, (size) => ['eval', '--set', file(Array.from({ length: size }, (_, index) => `${index} plus two is`).join('\n'))]],
+    [
+      'A test set, in prompts',
+      40,
+      (size) => ['eval', '--set', file(Array.from({ length: size }, (_, index) => `${index} plus two is`).join('\n'))],
+    ],
   ];
-  console.log('| Input | Usual | Seconds beyond loading | At ten times | Peak MB | At ten times |\n|---|--:|--:|--:|--:|--:|');
+  console.log(
+    '| Input | Usual | Seconds beyond loading | At ten times | Peak MB | At ten times |\n|---|--:|--:|--:|--:|--:|',
+  );
   for (const [name, usual, flags] of cases) {
     const runs = [];
     for (const size of [2, usual, 10 * usual]) {
-      const [child, started] = [spawn(COMMAND, [...flags(size), '--json'], { stdio: ['ignore', 'pipe', 'inherit'] }), performance.now()];
+      const [child, started] = [
+        spawn(COMMAND, [...flags(size), '--json'], { stdio: ['ignore', 'pipe', 'inherit'] }),
+        performance.now(),
+      ];
       let [peak, json] = [0, ''];
       const timer = setInterval(() => (peak = Math.max(peak, megabytes(child.pid, 'status', 'VmHWM'))), 10);
       child.stdout.on('data', (text) => (json += text));
@@ -123,7 +161,9 @@ async function scaling() {
       runs.push({ seconds: (JSON.parse(json).ttft_ms ?? performance.now() - started) / 1000, peak });
     }
     const [least, ...others] = runs;
-    console.log(`| ${[name, usual, ...others.map(({ seconds }) => (seconds - least.seconds).toFixed(2)), ...others.map(({ peak }) => peak.toFixed(0))].join(' | ')} |`);
+    console.log(
+      `| ${[name, usual, ...others.map(({ seconds }) => (seconds - least.seconds).toFixed(2)), ...others.map(({ peak }) => peak.toFixed(0))].join(' | ')} |`,
+    );
   }
   rmSync(folder, { recursive: true });
 }

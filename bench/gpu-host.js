@@ -38,10 +38,14 @@ const context = await browser.newContext();
  */
 async function repeat(device, query, measure) {
   site.faults.set('gpu-worker.js', prepend(standIn(device)));
-  const [page, values] = [await visit(context, site, { model: MODEL, backend: 'gpu', lanes: 'int8 int8', ...query }), /** @type {number[]} */ ([])];
+  const [page, values] = [
+    await visit(context, site, { model: MODEL, backend: 'gpu', lanes: 'int8 int8', ...query }),
+    /** @type {number[]} */ ([]),
+  ];
   // The first time also loads the model.
   for (let count = 0; count <= races; count++) values.push(await measure(page));
-  if (!(await page.locator('.backend dd').first().innerText()).startsWith('WebGPU')) throw new Error(await page.locator('.note').innerText());
+  if (!(await page.locator('.backend dd').first().innerText()).startsWith('WebGPU'))
+    throw new Error(await page.locator('.note').innerText());
   await page.close();
   console.error(device, query, values.map(Math.round));
   return spread(values.slice(1), 0);
@@ -74,13 +78,17 @@ async function stopping(page) {
   await press(page, 'Race');
   await page.getByText('Racing side by side').waitFor({ timeout: 600_000 });
   await page.waitForTimeout(300 + Math.random() * 500);
-  return page.getByRole('button', { name: 'Stop', exact: true }).first().evaluate(async (/** @type {HTMLElement} */ button) => {
-    if (document.querySelector('.written')?.textContent) throw new Error('The prompt was over before Stop.');
-    const pressed = performance.now();
-    button.click();
-    while (!document.querySelector('.doing')?.textContent?.startsWith('Stopped')) await new Promise((resolve) => setTimeout(resolve));
-    return performance.now() - pressed;
-  });
+  return page
+    .getByRole('button', { name: 'Stop', exact: true })
+    .first()
+    .evaluate(async (/** @type {HTMLElement} */ button) => {
+      if (document.querySelector('.written')?.textContent) throw new Error('The prompt was over before Stop.');
+      const pressed = performance.now();
+      button.click();
+      while (!document.querySelector('.doing')?.textContent?.startsWith('Stopped'))
+        await new Promise((resolve) => setTimeout(resolve));
+      return performance.now() - pressed;
+    });
 }
 
 try {
@@ -88,21 +96,37 @@ try {
     window.Worker = class extends Worker {
       constructor(/** @type {string | URL} */ script, /** @type {WorkerOptions=} */ options) {
         super(script, options);
-        this.addEventListener('message', ({ data }) => data.tokens && Reflect.get(window, 'arrivals')?.push([performance.now(), data.tokens.length]));
+        this.addEventListener(
+          'message',
+          ({ data }) => data.tokens && Reflect.get(window, 'arrivals')?.push([performance.now(), data.tokens.length]),
+        );
       }
     };
   });
   const lines = [
-    ['No work: tokens/s that reach the page, in answers of 1,000', await repeat({}, { 'max-tokens': '1000' }, streamed), 'over 3,000'],
+    [
+      'No work: tokens/s that reach the page, in answers of 1,000',
+      await repeat({}, { 'max-tokens': '1000' }, streamed),
+      'over 3,000',
+    ],
     ['No work: tokens/s that a race reports', await repeat({}, {}, reported), 'over 3,000'],
   ];
   for (const rate of [150, 700, 2000]) {
-    lines.push([`${rate} tokens/s, answers on a 100 ms tick: reported`, await repeat({ dispatchMs: 1000 / rate / DISPATCHES, tickMs: 100 }, {}, reported), 'within 10%']);
+    lines.push([
+      `${rate} tokens/s, answers on a 100 ms tick: reported`,
+      await repeat({ dispatchMs: 1000 / rate / DISPATCHES, tickMs: 100 }, {}, reported),
+      'within 10%',
+    ]);
   }
   lines.push(['Stop in a prompt that takes 2 s, ms', await repeat({ dispatchMs: 3 }, {}, stopping), 'under 200']);
-  const bytes = ['gpu-worker_bg.wasm', 'gpu-worker.js'].reduce((sum, name) => sum + gzipSync(readFileSync(join(DIST, name)), { level: 9 }).length, 0);
+  const bytes = ['gpu-worker_bg.wasm', 'gpu-worker.js'].reduce(
+    (sum, name) => sum + gzipSync(readFileSync(join(DIST, name)), { level: 9 }).length,
+    0,
+  );
   lines.push(['The GPU worker, gzipped kB', (bytes / 1000).toFixed(0), 'under 1,500']);
-  console.log(`Chromium ${browser.version()} on ${cpus()[0].model}, ${cpus().length} cores. Median (range) of ${races}.\n`);
+  console.log(
+    `Chromium ${browser.version()} on ${cpus()[0].model}, ${cpus().length} cores. Median (range) of ${races}.\n`,
+  );
   console.log(markdown(['', 'Measured', 'Goal'], 1, lines));
 } finally {
   await browser.close();

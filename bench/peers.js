@@ -51,9 +51,12 @@ const notes = [`${cpus()[0].model}, ${cpus().length} cores.`, installPeers()];
 const models = options.model.map(stockModel);
 
 function report() {
-  const rank = (/** @type {Row} */ row) => options.model.indexOf(row.model) * 3 + options.precision.indexOf(row.precision);
+  const rank = (/** @type {Row} */ row) =>
+    options.model.indexOf(row.model) * 3 + options.precision.indexOf(row.precision);
   const sorted = rows.toSorted((one, other) => rank(one) - rank(other));
-  const failures = rows.filter((row) => row.failure).map((row) => `${row.runtime} did not run ${row.model} in ${row.precision} (${row.place}): ${row.failure}\n`);
+  const failures = rows
+    .filter((row) => row.failure)
+    .map((row) => `${row.runtime} did not run ${row.model} in ${row.precision} (${row.place}): ${row.failure}\n`);
   const text = `${notes.join(' ')}\n\n${table(sorted)}\n${goals(sorted, models, tokens)}\n${failures.join('')}`;
   if (options.out) writeFileSync(options.out, text);
   return text;
@@ -68,7 +71,8 @@ for (const backend of /** @type {const} */ (['cpu', 'gpu']).filter((part) => opt
   const track = await openTrack(models, backend, { tokens, patienceMs: patience * 1000, args: options['browser-arg'] });
   try {
     notes.push(track.about);
-    if (backend === 'cpu') notes.push(`The page is ${await track.pageKilobytes()} kB gzipped before a race (goal: under 350).`);
+    if (backend === 'cpu')
+      notes.push(`The page is ${await track.pageKilobytes()} kB gzipped before a race (goal: under 350).`);
     if (backend === 'gpu' && !(track.adapter === 'hardware' || (track.adapter && options['software-gpu']))) continue;
     for (const precision of options.precision) {
       for (const model of models) {

@@ -31,7 +31,13 @@ const FORMATS = [
   { name: 'int4 (Q4_0)', ours: ['int4'], flags: [], theirs: 'Q4_0' },
   { name: 'MXFP4', ours: ['mxfp4'], flags: MXFP4, theirs: 'Q8_0' },
   { name: 'int4, every matrix', only: 'distilgpt2', ours: ['int4', '--pure'], flags: ['--pure'], theirs: 'Q4_0' },
-  { name: 'MXFP4, every matrix', only: 'distilgpt2', ours: ['mxfp4', '--pure'], flags: [...MXFP4, '--token-embedding-type', 'mxfp4'], theirs: 'Q8_0' },
+  {
+    name: 'MXFP4, every matrix',
+    only: 'distilgpt2',
+    ours: ['mxfp4', '--pure'],
+    flags: [...MXFP4, '--token-embedding-type', 'mxfp4'],
+    theirs: 'Q8_0',
+  },
 ];
 
 /** @param {import('node:child_process').SpawnSyncReturns<string>} run */
@@ -60,7 +66,9 @@ function find(said, figure) {
 }
 
 const folder = mkdtempSync(join(tmpdir(), 'photofinish-quality-'));
-const [full, logits, ours, theirs] = ['f32.gguf', 'logits', 'ours.gguf', 'theirs.gguf'].map((name) => join(folder, name));
+const [full, logits, ours, theirs] = ['f32.gguf', 'logits', 'ours.gguf', 'theirs.gguf'].map((name) =>
+  join(folder, name),
+);
 const megabytes = (/** @type {string} */ file) => (statSync(file).size / 1e6).toFixed(0);
 const windows = ['-c', `${WINDOW}`, '-b', `${WINDOW}`, '--kl-divergence-base', logits];
 try {
@@ -75,12 +83,23 @@ try {
       const said = llama('perplexity', '-m', theirs, ...windows, '--kl-divergence');
       succeeded(photofinish('quantize', '--model', model, '--out', ours, '--precision', ...format.ours));
       const scoring = ['--text', text, '--window', `${WINDOW}`, '--unscored', `${WINDOW / 2}`, '--json'];
-      const compared = photofinish('compare', '--model', ours, '--reference', model, '--fast', format.ours[0], ...scoring);
+      const compared = photofinish(
+        'compare',
+        '--model',
+        ours,
+        '--reference',
+        model,
+        '--fast',
+        format.ours[0],
+        ...scoring,
+      );
       /** @type {{ tokens: number, mean_kl: number, top1_agreement: number }} */
       const found = JSON.parse(succeeded(compared).stdout);
       if (found.tokens !== chunks * (WINDOW / 2 - 1)) throw new Error('The two programs scored different tokens.');
       const kls = [found.mean_kl, find(said, /Mean\s+KLD:\s+(\S+)/)].map((kl) => kl.toPrecision(2));
-      const shares = [found.top1_agreement * 100, find(said, /Same top p:\s+(\S+)/)].map((share) => `${share.toFixed(1)}%`);
+      const shares = [found.top1_agreement * 100, find(said, /Same top p:\s+(\S+)/)].map(
+        (share) => `${share.toFixed(1)}%`,
+      );
       console.log(`| | ${[format.name, megabytes(ours), megabytes(theirs), ...kls, ...shares].join(' | ')} |`);
     }
     console.error(`${model}: ${chunks * (WINDOW / 2 - 1)} scored tokens`);

@@ -60,11 +60,16 @@ async function measureLens(page, repeats) {
   await page.locator('.own-text progress').waitFor({ state: 'detached', timeout: 3_600_000 });
   const tokens = await page.locator('.quality td').first().innerText();
   const workers = (await wasmMemory(page)).reduce((sum, size) => sum + size);
-  const own = await page.evaluate(async (script) => (await (await import(script)).default()).memory.buffer.byteLength / 1e6, './photofinish-page.js');
+  const own = await page.evaluate(
+    async (script) => (await (await import(script)).default()).memory.buffer.byteLength / 1e6,
+    './photofinish-page.js',
+  );
   return `After the lens on ${tokens} tokens: ${workers.toFixed(1)} MB of wasm memory in the workers, ${own.toFixed(1)} MB in the page`;
 }
 
-const { folder, skip } = options['model-folder'] ? { folder: options['model-folder'], skip: false } : pull(options.model);
+const { folder, skip } = options['model-folder']
+  ? { folder: options['model-folder'], skip: false }
+  : pull(options.model);
 if (skip) throw new Error(String(skip));
 const { repository } = catalogEntry(options.model);
 const query = { model: options.model, preset: options.preset, backend: options.backend };
@@ -100,7 +105,8 @@ try {
   const secondMemory = await wasmMemory(second);
 
   const runs = reports[0].lanes.map((_, lane) => reports.map((report) => report.lanes[lane]));
-  const total = (/** @type {number[]} */ sizes) => `${sizes.reduce((sum, size) => sum + size).toFixed(0)} MB (${sizes.map(Math.round).join(' + ')})`;
+  const total = (/** @type {number[]} */ sizes) =>
+    `${sizes.reduce((sum, size) => sum + size).toFixed(0)} MB (${sizes.map(Math.round).join(' + ')})`;
   console.log(`Chromium ${browser.version()} on ${cpus()[0].model}, ${cpus().length} cores. ${processor}`);
   console.log(`Median (range) of ${reports.length} races of 64 tokens, from their solo runs.\n`);
   for (const lanes of runs) {

@@ -29,7 +29,9 @@ const { values: options } = parseArgs({
 });
 
 /** @param {Generation[]} answers */
-const rate = (answers) => sum(answers, ({ ids }) => ids.length - 1) / sum(answers, ({ ids, decodeTokensPerS }) => (ids.length - 1) / (decodeTokensPerS ?? Infinity));
+const rate = (answers) =>
+  sum(answers, ({ ids }) => ids.length - 1) /
+  sum(answers, ({ ids, decodeTokensPerS }) => (ids.length - 1) / (decodeTokensPerS ?? Infinity));
 
 /**
  * Runs in the page. Gives each request the first seed with which plain f32 writes a whole answer that is no loop.
@@ -59,15 +61,20 @@ async function compare({ script, lane, strategy, requests, rounds }) {
   for (const lane of lanes) await lane.generate({ ...requests[0], maxTokens: 12 });
   const answers = Array.from({ length: rounds }, () => /** @type {Generation[][]} */ ([[], []]));
   for (const round of answers) {
-    for (const [index, request] of requests.entries()) for (const side of [index % 2, 1 - (index % 2)]) round[side].push(await lanes[side].generate(request));
+    for (const [index, request] of requests.entries())
+      for (const side of [index % 2, 1 - (index % 2)]) round[side].push(await lanes[side].generate(request));
   }
   for (const lane of lanes) lane.dispose();
   return answers;
 }
 
 const browser = await launch();
-console.log(`Chromium ${browser.version()} on ${cpus()[0].model}, ${cpus().length} cores. Median (range) of ${options.rounds} rounds.\n`);
-console.log('| Case | Strategy | Plain f32, tokens/s | With it | Ratio | Goal | Drafts kept |\n|---|---|--:|--:|--:|--:|--:|');
+console.log(
+  `Chromium ${browser.version()} on ${cpus()[0].model}, ${cpus().length} cores. Median (range) of ${options.rounds} rounds.\n`,
+);
+console.log(
+  '| Case | Strategy | Plain f32, tokens/s | With it | Ratio | Goal | Drafts kept |\n|---|---|--:|--:|--:|--:|--:|',
+);
 try {
   for (const model of options.model) {
     const { folder, skip } = pull(model);
@@ -88,16 +95,35 @@ try {
       { strategy: 'batch=8', requests: varied.slice(0, 3), goal: 2.5, users: 8 },
     ];
     for (const threads of new Set(options.threads.map(Number))) {
-      for (const { strategy, requests, goal, users = 1 } of cases.filter((one) => options.strategy?.includes(one.strategy) ?? true)) {
-        const rounds = await page.evaluate(compare, { script: `${site.page}embed.js`, lane: { ...lane, threads }, strategy, requests, rounds: Number(options.rounds) });
+      for (const { strategy, requests, goal, users = 1 } of cases.filter(
+        (one) => options.strategy?.includes(one.strategy) ?? true,
+      )) {
+        const rounds = await page.evaluate(compare, {
+          script: `${site.page}embed.js`,
+          lane: { ...lane, threads },
+          strategy,
+          requests,
+          rounds: Number(options.rounds),
+        });
         const [plain, own] = rounds[0];
         if (options.verbose) for (const { text } of own) console.error(JSON.stringify(text));
-        if (plain.some(({ ids }, index) => `${ids}` !== `${own[index].ids}`)) throw new Error(`${strategy} changed a token.`);
+        if (plain.some(({ ids }, index) => `${ids}` !== `${own[index].ids}`))
+          throw new Error(`${strategy} changed a token.`);
         const loop = plain.find(isLoop);
         if (loop) throw new Error(`An answer is a loop, which would flatter a draft: ${JSON.stringify(loop.text)}`);
         const [before, after] = [rounds.map(([plain]) => rate(plain)), rounds.map(([, own]) => users * rate(own))];
         const kept = (100 * sum(own, ({ work }) => work?.accepted ?? 0)) / sum(own, ({ work }) => work?.drafted ?? 0);
-        const cells = [`${model}, ${threads} thread${threads > 1 ? 's' : ''}`, strategy, spread(before, 1), spread(after, 1), spread(after.map((one, round) => one / before[round]), 2), goal];
+        const cells = [
+          `${model}, ${threads} thread${threads > 1 ? 's' : ''}`,
+          strategy,
+          spread(before, 1),
+          spread(after, 1),
+          spread(
+            after.map((one, round) => one / before[round]),
+            2,
+          ),
+          goal,
+        ];
         console.log(`| ${cells.join(' | ')} | ${Number.isNaN(kept) ? '' : `${kept.toFixed(0)}%`} |`);
       }
     }

@@ -10,7 +10,9 @@ import { ROOT } from './builds.js';
 
 /** @returns {Entry[]} */
 export function catalog() {
-  const names = readdirSync(join(ROOT, 'models')).filter((name) => name.endsWith('.json')).sort();
+  const names = readdirSync(join(ROOT, 'models'))
+    .filter((name) => name.endsWith('.json'))
+    .sort();
   return names.map((name) => JSON.parse(readFileSync(join(ROOT, 'models', name), 'utf8')));
 }
 
@@ -20,6 +22,8 @@ export function defaultModel(kind = 'text') {
 }
 
 export function precisions() {
-  const table = readFileSync(join(ROOT, 'crates/protocol/src/precision.rs'), 'utf8').split('\nprecisions! {')[1].split('}')[0];
+  const table = readFileSync(join(ROOT, 'crates/protocol/src/precision.rs'), 'utf8')
+    .split('\nprecisions! {')[1]
+    .split('}')[0];
   return [...table.matchAll(/"(\w+)"/g)].map(([, name]) => name);
 }

@@ -19,9 +19,20 @@ function eventSourceParser() {
 
 /** A widget loads it before the reader asks for anything, so it has only what the scripts use. */
 function catalogModule() {
-  const models = catalog().map(({ id, larger, config, tokenizer, weights }) => ({ id, larger, bytes: config.bytes + tokenizer.bytes + weights.bytes }));
-  const values = { MODELS: models, DEFAULT_MODEL: defaultModel(), CHAT_MODEL: defaultModel('chat'), PRECISIONS: precisions() };
-  return Object.entries(values).map(([name, value]) => `export const ${name} = ${JSON.stringify(value)};\n`).join('');
+  const models = catalog().map(({ id, larger, config, tokenizer, weights }) => ({
+    id,
+    larger,
+    bytes: config.bytes + tokenizer.bytes + weights.bytes,
+  }));
+  const values = {
+    MODELS: models,
+    DEFAULT_MODEL: defaultModel(),
+    CHAT_MODEL: defaultModel('chat'),
+    PRECISIONS: precisions(),
+  };
+  return Object.entries(values)
+    .map(([name, value]) => `export const ${name} = ${JSON.stringify(value)};\n`)
+    .join('');
 }
 
 export function generate() {

@@ -7,7 +7,10 @@ import { generate } from './generate.js';
 
 /** @param {string} flags */
 function cargo(flags) {
-  const build = spawn('cargo', ['build', '--target=wasm32-unknown-unknown', ...flags.split(' ')], { cwd: ROOT, stdio: 'inherit' });
+  const build = spawn('cargo', ['build', '--target=wasm32-unknown-unknown', ...flags.split(' ')], {
+    cwd: ROOT,
+    stdio: 'inherit',
+  });
   build.on('exit', (status) => (process.exitCode ||= status ?? 1));
 }
 

@@ -2,7 +2,17 @@
 
 import { spawnSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
-import { createReadStream, existsSync, mkdirSync, mkdtempSync, readFileSync, readdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import {
+  createReadStream,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  readdirSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from 'node:fs';
 import { tmpdir } from 'node:os';
 import { basename, dirname, join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
@@ -41,17 +51,23 @@ function filled(script, name, value) {
  */
 async function host(source, precision, { out, scratch, partBytes }) {
   const whole = join(scratch, 'model.gguf');
-  const { status, error } = spawnSync(COMMAND, ['quantize', '--model', source, '--precision', precision, '--out', whole], { stdio: 'inherit' });
+  const { status, error } = spawnSync(
+    COMMAND,
+    ['quantize', '--model', source, '--precision', precision, '--out', whole],
+    { stdio: 'inherit' },
+  );
   if (status !== 0) throw error ?? new Error(`${source} could not be quantized, so the site's pages are as they were.`);
   const [hash, bytes] = [createHash('sha256'), statSync(whole).size];
   for await (const chunk of createReadStream(whole)) hash.update(chunk);
   const sha256 = hash.digest('hex');
   // A path or a URL can be private, so only its last part names the model.
-  const model = existsSync(source) || source.includes('://') ? basename(resolve(source.split('?')[0]), '.gguf') : source;
+  const model =
+    existsSync(source) || source.includes('://') ? basename(resolve(source.split('?')[0]), '.gguf') : source;
   const name = `${basename(model).replace(/[^\w.-]/g, '-')}-${precision}.gguf`;
   const path = `models/${sha256.slice(0, 16)}/${name}`;
   let parts = 0;
-  for await (const part of createReadStream(whole, { highWaterMark: partBytes })) write(join(out, `${path}.part${parts++}`), part);
+  for await (const part of createReadStream(whole, { highWaterMark: partBytes }))
+    write(join(out, `${path}.part${parts++}`), part);
   return { model, precision, name, path: `../../../${path}`, parts, bytes, sha256 };
 }
 
@@ -61,7 +77,9 @@ async function host(source, precision, { out, scratch, partBytes }) {
  * @param {unknown[]} hosted
  */
 function writeRelease(out, hosted) {
-  const names = readdirSync(DIST, { recursive: true, encoding: 'utf8' }).filter((name) => statSync(join(DIST, name)).isFile()).sort();
+  const names = readdirSync(DIST, { recursive: true, encoding: 'utf8' })
+    .filter((name) => statSync(join(DIST, name)).isFile())
+    .sort();
   /** @type {Map<string, string | Buffer>} */
   const code = new Map(names.map((name) => [name, readFileSync(join(DIST, name))]));
   code.set('embed/hosted.js', filled(code.get('embed/hosted.js'), 'HOSTED', hosted));
@@ -97,7 +115,8 @@ async function main() {
   if (values.help) return console.log(USAGE);
   const [out, partBytes] = [values.out, Math.round(Number(values['part-mb']) * 1e6)];
   const precisions = [...new Set(values.precision.flatMap((list) => list.split(',')))];
-  if (!precisions.every((name) => PRECISIONS.includes(name))) throw new Error(`--precision is one of ${PRECISIONS.join(', ')}.`);
+  if (!precisions.every((name) => PRECISIONS.includes(name)))
+    throw new Error(`--precision is one of ${PRECISIONS.join(', ')}.`);
   if (!(partBytes >= 1e5 && partBytes <= 1e9)) throw new Error('--part-mb is a number from 0.1 to 1000.');
   if (existsSync(join(out, 'index.html')) && !existsSync(join(out, 'offline.js'))) {
     throw new Error(`${out} holds another site. Give --out a folder of its own.`);
@@ -106,12 +125,15 @@ async function main() {
   const scratch = mkdtempSync(join(tmpdir(), 'photofinish-'));
   const hosted = [];
   try {
-    for (const model of values.model) for (const precision of precisions) hosted.push(await host(model, precision, { out, scratch, partBytes }));
+    for (const model of values.model)
+      for (const precision of precisions) hosted.push(await host(model, precision, { out, scratch, partBytes }));
   } finally {
     rmSync(scratch, { recursive: true });
   }
   writeRelease(out, hosted);
-  console.log(`The site is in ${out}, with ${(hosted.reduce((sum, { bytes }) => sum + bytes, 0) / 1e6).toFixed(0)} MB of models.`);
+  console.log(
+    `The site is in ${out}, with ${(hosted.reduce((sum, { bytes }) => sum + bytes, 0) / 1e6).toFixed(0)} MB of models.`,
+  );
 }
 
 main().catch((error) => {

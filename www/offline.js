@@ -13,7 +13,9 @@ const CACHE = FAMILY + RELEASE.folder;
 async function install() {
   // The GPU's worker is most of the code.
   const hasGpu = await scope.navigator.gpu?.requestAdapter().catch(() => null);
-  await (await caches.open(CACHE)).addAll(RELEASE.files.filter((file) => hasGpu || !file.includes('gpu-worker')).map(toRequest));
+  await (
+    await caches.open(CACHE)
+  ).addAll(RELEASE.files.filter((file) => hasGpu || !file.includes('gpu-worker')).map(toRequest));
   await scope.skipWaiting();
 }
 

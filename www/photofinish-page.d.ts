@@ -60,11 +60,24 @@ export interface Mounted {
 }
 
 export default function init(): Promise<unknown>;
-export function mountPage(parent: HTMLElement, parameters: URLSearchParams, stage: HTMLElement, sharing: HTMLElement): Mounted;
+export function mountPage(
+  parent: HTMLElement,
+  parameters: URLSearchParams,
+  stage: HTMLElement,
+  sharing: HTMLElement,
+): Mounted;
 export function mountWidget(parent: HTMLElement, parameters: URLSearchParams, isFrame: boolean): Mounted;
-export function mountLab(parent: HTMLElement, parameters: URLSearchParams, isFrame: boolean, onState: (state: string) => void): Mounted;
+export function mountLab(
+  parent: HTMLElement,
+  parameters: URLSearchParams,
+  isFrame: boolean,
+  onState: (state: string) => void,
+): Mounted;
 export function planLane(parameters: URLSearchParams): Promise<LaneSetup>;
-export function trialWinner(trial: unknown, paces?: { precision: string; gpu?: number; cpu?: number }): LaneSetup['backend'] | null;
+export function trialWinner(
+  trial: unknown,
+  paces?: { precision: string; gpu?: number; cpu?: number },
+): LaneSetup['backend'] | null;
 export function planRequest(parameters: URLSearchParams): CompletionRequest;
 export function removeUnfinished(source: unknown, mayResume: boolean): Promise<void>;
 export function readTestSet(text: string): [prompt: string, expected: string][];

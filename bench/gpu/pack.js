@@ -15,7 +15,18 @@ import { findBrowser } from '../../scripts/find-browser.js';
 import { STOCK, installPeers, installPython } from '../peers/stock.js';
 import { BLOCK, SCALE_EXPONENT, SHAPES, config, matrices } from './shapes.js';
 
-const OWN = ['package.json', 'dist', 'bench/gpu', 'bench/peers/page', 'bench/peers/results.js', 'scripts/builds.js', 'scripts/catalog.js', 'scripts/find-browser.js', 'tests/browser/rig', 'node_modules/playwright-core'];
+const OWN = [
+  'package.json',
+  'dist',
+  'bench/gpu',
+  'bench/peers/page',
+  'bench/peers/results.js',
+  'scripts/builds.js',
+  'scripts/catalog.js',
+  'scripts/find-browser.js',
+  'tests/browser/rig',
+  'node_modules/playwright-core',
+];
 const OF_PEERS = [
   '@huggingface/transformers/dist/transformers.min.js',
   'onnxruntime-web/dist/ort-wasm-simd-threaded.asyncify.mjs',
@@ -35,7 +46,11 @@ exec node "$here/bench/gpu/run.js" "$@"
 `;
 
 const { values: options } = parseArgs({
-  options: { out: { type: 'string', default: join(ROOT, 'gpu-bundle') }, 'with-browser': { type: 'boolean' }, command: { type: 'string' } },
+  options: {
+    out: { type: 'string', default: join(ROOT, 'gpu-bundle') },
+    'with-browser': { type: 'boolean' },
+    command: { type: 'string' },
+  },
 });
 const out = resolve(options.out);
 /** @type {(from: string, to: string) => void} */
@@ -43,22 +58,32 @@ const copy = (from, to) => cpSync(realpathSync(from), join(out, to), { recursive
 
 function packBrowser() {
   // Debian's program on the PATH is a script.
-  const program = ['/usr/lib/chromium/chromium', findBrowser() ?? ''].find((path) => existsSync(join(dirname(path), 'resources.pak')));
-  if (!program) throw new Error('--with-browser needs Chromium on Linux. Name its program, beside resources.pak, in CHROMIUM.');
+  const program = ['/usr/lib/chromium/chromium', findBrowser() ?? ''].find((path) =>
+    existsSync(join(dirname(path), 'resources.pak')),
+  );
+  if (!program)
+    throw new Error('--with-browser needs Chromium on Linux. Name its program, beside resources.pak, in CHROMIUM.');
   copy(dirname(program), 'browser');
   if (basename(program) !== 'chromium') copy(program, 'browser/chromium');
   copy(process.execPath, 'browser/node');
-  const libraries = [...execFileSync('ldd', [program, process.execPath], { encoding: 'utf8' }).matchAll(/=> (\/\S+)/g)].map((found) => found[1]);
+  const libraries = [
+    ...execFileSync('ldd', [program, process.execPath], { encoding: 'utf8' }).matchAll(/=> (\/\S+)/g),
+  ].map((found) => found[1]);
   // NSS opens its modules by name.
   const nss = dirname(libraries.find((path) => path.endsWith('/libnss3.so')) ?? program);
-  libraries.push(...readdirSync(nss).filter((name) => /^lib(softokn3|freebl|nssckbi|sqlite3\.so\.0$)/.test(name)).map((name) => join(nss, name)));
+  libraries.push(
+    ...readdirSync(nss)
+      .filter((name) => /^lib(softokn3|freebl|nssckbi|sqlite3\.so\.0$)/.test(name))
+      .map((name) => join(nss, name)),
+  );
   for (const path of libraries) if (!SYSTEM_LIBRARIES.test(basename(path))) copy(path, `browser/lib/${basename(path)}`);
 }
 
 if (existsSync(out) && readdirSync(out).length && !existsSync(join(out, 'peers/versions.txt'))) {
   throw new Error(`${out} holds something else than a bundle. Give --out a new folder.`);
 }
-if (!options.command) execFileSync('cargo', ['build', '--locked', '--release', '-p', 'photofinish-cli'], { cwd: ROOT, stdio: 'inherit' });
+if (!options.command)
+  execFileSync('cargo', ['build', '--locked', '--release', '-p', 'photofinish-cli'], { cwd: ROOT, stdio: 'inherit' });
 const [versions, python] = [installPeers(), installPython()];
 rmSync(out, { recursive: true, force: true });
 mkdirSync(join(out, 'peers'), { recursive: true });
@@ -67,7 +92,12 @@ for (const path of OWN) copy(join(ROOT, path), path);
 for (const path of OF_PEERS) copy(join(STOCK, 'node_modules', path), `peers/${path}`);
 copy(options.command ?? join(COMMAND, '../../release/photofinish'), 'photofinish');
 for (const [name, shape] of Object.entries(SHAPES)) {
-  const input = JSON.stringify({ config: config(shape), matrices: matrices(shape), scale: 2 ** SCALE_EXPONENT, block: BLOCK });
+  const input = JSON.stringify({
+    config: config(shape),
+    matrices: matrices(shape),
+    scale: 2 ** SCALE_EXPONENT,
+    block: BLOCK,
+  });
   execFileSync(python, ['-B', join(ROOT, 'bench/peers/seeded_onnx.py'), join(out, `peers/${name}.onnx`)], { input });
 }
 if (options['with-browser']) packBrowser();

@@ -45,9 +45,13 @@ function readOptions() {
       'browser-arg': { type: 'string', multiple: true, default: [] },
     },
   });
-  const [tokens, rounds, minutes, ...prompts] = [values.tokens, values.rounds, values.minutes, ...values.prompt].map(Number);
-  if (!values.shape.every((name) => Object.hasOwn(SHAPES, name))) refuse(`--shape is one of ${Object.keys(SHAPES).join(', ')}.`);
-  if (![tokens - 1, rounds, ...prompts].every((count) => Number.isInteger(count) && count >= 1)) refuse('--prompt and --rounds are whole numbers from 1, and --tokens from 2.');
+  const [tokens, rounds, minutes, ...prompts] = [values.tokens, values.rounds, values.minutes, ...values.prompt].map(
+    Number,
+  );
+  if (!values.shape.every((name) => Object.hasOwn(SHAPES, name)))
+    refuse(`--shape is one of ${Object.keys(SHAPES).join(', ')}.`);
+  if (![tokens - 1, rounds, ...prompts].every((count) => Number.isInteger(count) && count >= 1))
+    refuse('--prompt and --rounds are whole numbers from 1, and --tokens from 2.');
   if (Math.max(...prompts) + tokens >= CONTEXT) refuse(`--prompt and --tokens together must be under ${CONTEXT}.`);
   if (!(minutes > 0 && minutes <= 1440)) refuse('--minutes is a number above 0, up to 1440.');
   return { ...values, tokens, rounds, minutes, prompts };
@@ -55,7 +59,9 @@ function readOptions() {
 
 const options = readOptions();
 const { tokens, prompts } = options;
-const texts = prompts.map((length) => Array.from({ length }, (_, index) => String.fromCharCode(97 + ((index * index + 7 * index) % 23))).join(''));
+const texts = prompts.map((length) =>
+  Array.from({ length }, (_, index) => String.fromCharCode(97 + ((index * index + 7 * index) % 23))).join(''),
+);
 const msLeft = () => Math.floor(options.minutes * 60_000 - performance.now());
 const folder = mkdtempSync(join(tmpdir(), 'photofinish-gpu-'));
 process.on('exit', () => rmSync(folder, { recursive: true, force: true }));
@@ -63,14 +69,19 @@ const browser = await openBrowser(folder, options['browser-arg']);
 const { adapter } = browser;
 if (!adapter || (adapter.isSoftware && !options.software)) {
   await browser.close();
-  const found = adapter ? `only a software adapter (${adapter.name}), whose times say nothing about a GPU` : 'no WebGPU adapter';
-  refuse(`Chromium found ${found}. Check the driver and the Vulkan loader, or add --software to see that the rest works.`);
+  const found = adapter
+    ? `only a software adapter (${adapter.name}), whose times say nothing about a GPU`
+    : 'no WebGPU adapter';
+  refuse(
+    `Chromium found ${found}. Check the driver and the Vulkan loader, or add --software to see that the rest works.`,
+  );
 }
 
 /** @type {Row[]} */
 const rows = [];
 const gguf = (/** @type {string} */ shape) => join(folder, shape, 'int8.gguf');
-const result = () => `Chromium ${browser.version} on ${adapter.name}, with seeded weights.\n\n${report(rows, prompts, adapter.isSoftware)}\n`;
+const result = () =>
+  `Chromium ${browser.version} on ${adapter.name}, with seeded weights.\n\n${report(rows, prompts, adapter.isSoftware)}\n`;
 
 /**
  * A failure is noted on the rows, and the others go on.
@@ -103,9 +114,21 @@ function addRow(shape, runtime, precision, work) {
  * @param {(contender: Handle) => Promise<void>} use
  */
 function inTab({ shape, runtime, precision }, backend, ms, use) {
-  const source = { id: shape, title: shape, files: [{ name: 'int8.gguf', url: `${browser.origin}/stock/${shape}/int8.gguf` }] };
+  const source = {
+    id: shape,
+    title: shape,
+    files: [{ name: 'int8.gguf', url: `${browser.origin}/stock/${shape}/int8.gguf` }],
+  };
   const threads = runtime === OURS && backend === 'gpu' ? 1 : Math.min(8, availableParallelism());
-  const lane = { model: shape, precision: /** @type {'int8'} */ (precision), backend, threads, context: Math.max(...prompts) + tokens + 1, source, retunes: true };
+  const lane = {
+    model: shape,
+    precision: /** @type {'int8'} */ (precision),
+    backend,
+    threads,
+    context: Math.max(...prompts) + tokens + 1,
+    source,
+    retunes: true,
+  };
   return browser.inTab(Reflect.get(SCRIPTS, runtime), lane, ms, use);
 }
 
@@ -120,11 +143,15 @@ const time = (row, ms) =>
       // Peers compile their shaders as they meet each size.
       if (row.runtime !== OURS) await contender.evaluate((own, prompt) => own.write(prompt, 2), prompt);
       for (let round = 0; round < options.rounds; round++) {
-        const { written, ms } = await contender.evaluate(async (own, { prompt, tokens }) => {
-          const began = performance.now();
-          return { written: await own.write(prompt, tokens), ms: performance.now() - began };
-        }, { prompt, tokens });
-        if (written.promptTokens !== prompts[index] || written.tokens !== tokens) throw new Error(`it read ${written.promptTokens} tokens and wrote ${written.tokens}`);
+        const { written, ms } = await contender.evaluate(
+          async (own, { prompt, tokens }) => {
+            const began = performance.now();
+            return { written: await own.write(prompt, tokens), ms: performance.now() - began };
+          },
+          { prompt, tokens },
+        );
+        if (written.promptTokens !== prompts[index] || written.tokens !== tokens)
+          throw new Error(`it read ${written.promptTokens} tokens and wrote ${written.tokens}`);
         row.rates[index].push(((tokens - 1) * 1000) / written.decodeMs);
         row.waits[index].push(written.ttftMs ?? ms - written.decodeMs);
         row.answers[index] = written;
@@ -143,14 +170,25 @@ function checkOurs(shape) {
     inTab({ shape, runtime: OURS, precision: 'int8' }, 'cpu', msLeft(), async (judge) => {
       const odds = new Map(ours.map((row) => [row, /** @type {number[]} */ ([])]));
       for (const [index, from] of prompts.entries()) {
-        for (const [row, all] of odds) all.push(...((await judge.evaluate((own, { ids, from }) => own.odds?.(ids, from), { ids: row.answers[index].ids ?? [], from })) ?? []));
+        for (const [row, all] of odds)
+          all.push(
+            ...((await judge.evaluate((own, { ids, from }) => own.odds?.(ids, from), {
+              ids: row.answers[index].ids ?? [],
+              from,
+            })) ?? []),
+          );
       }
       for (const [row, all] of odds) {
-        const [same, wrong] = [all.filter((share) => share === 1).length, all.filter((share) => !(share >= NEAR_TIE)).length];
-        if (wrong || all.length !== tokens * prompts.length) row.failure = `${wrong} of its ${all.length} tokens are not the CPU's`;
+        const [same, wrong] = [
+          all.filter((share) => share === 1).length,
+          all.filter((share) => !(share >= NEAR_TIE)).length,
+        ];
+        if (wrong || all.length !== tokens * prompts.length)
+          row.failure = `${wrong} of its ${all.length} tokens are not the CPU's`;
         row.check = `${same} of ${all.length} tokens${same < all.length ? ', the rest near ties' : ''}`;
       }
-    }));
+    }),
+  );
 }
 
 /**
@@ -170,10 +208,24 @@ function checkPeer(row) {
 
 /** @param {Row} row */
 function timeBaseline(row) {
-  const flags = ['bench', '--backend', 'gpu', '--model', gguf(row.shape), '--precision', 'int8', '--rounds', '1', '--json'];
+  const flags = [
+    'bench',
+    '--backend',
+    'gpu',
+    '--model',
+    gguf(row.shape),
+    '--precision',
+    'int8',
+    '--rounds',
+    '1',
+    '--json',
+  ];
   const env = { ...process.env, PHOTOFINISH_CACHE: join(folder, 'cache') };
-  const found = JSON.parse(execFileSync(join(ROOT, 'photofinish'), flags, { env, timeout: msLeft(), encoding: 'utf8', stdio: 'pipe' }));
-  if (found.software_adapter && !adapter?.isSoftware) throw new Error(`it found only ${found.processor}, a software adapter`);
+  const found = JSON.parse(
+    execFileSync(join(ROOT, 'photofinish'), flags, { env, timeout: msLeft(), encoding: 'utf8', stdio: 'pipe' }),
+  );
+  if (found.software_adapter && !adapter?.isSoftware)
+    throw new Error(`it found only ${found.processor}, a software adapter`);
   for (const { baseline, prompt_tokens, decode_tokens_per_s, ttft_ms } of found.cases) {
     if (baseline) row.rates[prompts.indexOf(prompt_tokens)]?.push(decode_tokens_per_s.median);
     if (baseline) row.waits[prompts.indexOf(prompt_tokens)]?.push(ttft_ms.median);

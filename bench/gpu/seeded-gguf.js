@@ -20,18 +20,39 @@ const padding = (/** @type {number} */ bytes) => -bytes & (ALIGNMENT - 1);
 const count = (/** @type {number} */ value) => [word(4), word(value)];
 const real = (/** @type {number} */ value) => [word(6), Buffer.from(Float32Array.of(value).buffer)];
 const string = (/** @type {string} */ value) => [word(8), text(value)];
-const strings = (/** @type {string[]} */ values) => [word(9), word(8), long(values.length), Buffer.concat(values.map(text))];
+const strings = (/** @type {string[]} */ values) => [
+  word(9),
+  word(8),
+  long(values.length),
+  Buffer.concat(values.map(text)),
+];
 
 /** @param {Shape} shape */
 function metadata(shape) {
   const [{ family, width, hidden, layers, heads, kvHeads }, { tokens, merges, end }] = [shape, vocabulary(shape)];
   const own = {
     gpt2: { 'attention.layer_norm_epsilon': real(EPSILON) },
-    llama: { 'attention.layer_norm_rms_epsilon': real(EPSILON), 'attention.head_count_kv': count(kvHeads), 'rope.freq_base': real(ROTARY_BASE) },
+    llama: {
+      'attention.layer_norm_rms_epsilon': real(EPSILON),
+      'attention.head_count_kv': count(kvHeads),
+      'rope.freq_base': real(ROTARY_BASE),
+    },
   };
-  const sizes = { context_length: count(CONTEXT), embedding_length: count(width), feed_forward_length: count(hidden), block_count: count(layers) };
+  const sizes = {
+    context_length: count(CONTEXT),
+    embedding_length: count(width),
+    feed_forward_length: count(hidden),
+    block_count: count(layers),
+  };
   const ofFamily = Object.entries({ ...sizes, 'attention.head_count': count(heads), ...own[family] });
-  const ofTokenizer = { model: string('gpt2'), pre: string('gpt-2'), tokens: strings(tokens), merges: strings(merges), bos_token_id: count(end), eos_token_id: count(end) };
+  const ofTokenizer = {
+    model: string('gpt2'),
+    pre: string('gpt-2'),
+    tokens: strings(tokens),
+    merges: strings(merges),
+    bos_token_id: count(end),
+    eos_token_id: count(end),
+  };
   return [
     [text('general.architecture'), ...string(family)],
     ...ofFamily.map(([key, value]) => [text(`${family}.${key}`), ...value]),
@@ -56,16 +77,31 @@ function blocks(matrix) {
  */
 function tensors(shape) {
   /** @type {(name: string, length: number, value: number) => Tensor} */
-  const vector = (name, length, value) => ({ name, type: F32, sizes: [length], bytes: 4 * length, make: () => Buffer.from(new Float32Array(length).fill(value).buffer) });
+  const vector = (name, length, value) => ({
+    name,
+    type: F32,
+    sizes: [length],
+    bytes: 4 * length,
+    make: () => Buffer.from(new Float32Array(length).fill(value).buffer),
+  });
   const layers = Array.from({ length: shape.layers }, (_, layer) => `blk.${layer}.`);
-  const norms = ['output_norm', ...layers.flatMap((layer) => [`${layer}attn_norm`, `${layer}ffn_norm`])].map((name) => ({ name, rows: shape.width }));
-  const biased = shape.family === 'gpt2' ? [...norms, ...matrices(shape).filter(({ name }) => name.startsWith('blk.'))] : [];
+  const norms = ['output_norm', ...layers.flatMap((layer) => [`${layer}attn_norm`, `${layer}ffn_norm`])].map(
+    (name) => ({ name, rows: shape.width }),
+  );
+  const biased =
+    shape.family === 'gpt2' ? [...norms, ...matrices(shape).filter(({ name }) => name.startsWith('blk.'))] : [];
   return [
     ...norms.map(({ name, rows }) => vector(`${name}.weight`, rows, 1)),
     ...biased.map(({ name, rows }) => vector(`${name}.bias`, rows, 0)),
     ...matrices(shape).map((matrix) => {
       const { name, rows, columns } = matrix;
-      return { name: `${name}.weight`, type: Q8_0, sizes: [columns, rows], bytes: ((rows * columns) / BLOCK) * (BLOCK + 2), make: () => blocks(matrix) };
+      return {
+        name: `${name}.weight`,
+        type: Q8_0,
+        sizes: [columns, rows],
+        bytes: ((rows * columns) / BLOCK) * (BLOCK + 2),
+        make: () => blocks(matrix),
+      };
     }),
   ];
 }

@@ -42,22 +42,36 @@ export function matrices({ family, vocabulary, width, hidden, layers, heads, kvH
   /** @type {Record<Shape['family'], [Table, string, Table]>} */
   const tables = {
     gpt2: [
-      [['token_embd', 'wte', vocabulary, width], ['position_embd', 'wpe', CONTEXT, width]],
+      [
+        ['token_embd', 'wte', vocabulary, width],
+        ['position_embd', 'wpe', CONTEXT, width],
+      ],
       'h',
-      [['attn_qkv', 'attn.c_attn', 3 * width, width], ['attn_output', 'attn.c_proj', width, width],
-        ['ffn_up', 'mlp.c_fc', hidden, width], ['ffn_down', 'mlp.c_proj', width, hidden]],
+      [
+        ['attn_qkv', 'attn.c_attn', 3 * width, width],
+        ['attn_output', 'attn.c_proj', width, width],
+        ['ffn_up', 'mlp.c_fc', hidden, width],
+        ['ffn_down', 'mlp.c_proj', width, hidden],
+      ],
     ],
     llama: [
       [['token_embd', 'embed_tokens', vocabulary, width]],
       'layers',
-      [['attn_q', 'self_attn.q_proj', width, width], ['attn_k', 'self_attn.k_proj', keys, width], ['attn_v', 'self_attn.v_proj', keys, width],
+      [
+        ['attn_q', 'self_attn.q_proj', width, width],
+        ['attn_k', 'self_attn.k_proj', keys, width],
+        ['attn_v', 'self_attn.v_proj', keys, width],
         ['attn_output', 'self_attn.o_proj', width, width],
-        ['ffn_gate', 'mlp.gate_proj', hidden, width], ['ffn_up', 'mlp.up_proj', hidden, width], ['ffn_down', 'mlp.down_proj', width, hidden]],
+        ['ffn_gate', 'mlp.gate_proj', hidden, width],
+        ['ffn_up', 'mlp.up_proj', hidden, width],
+        ['ffn_down', 'mlp.down_proj', width, hidden],
+      ],
     ],
   };
   const [all, prefix, ofLayer] = tables[family];
   for (let layer = 0; layer < layers; layer++) {
-    for (const [name, other, rows, columns] of ofLayer) all.push([`blk.${layer}.${name}`, `${prefix}.${layer}.${other}`, rows, columns]);
+    for (const [name, other, rows, columns] of ofLayer)
+      all.push([`blk.${layer}.${name}`, `${prefix}.${layer}.${other}`, rows, columns]);
   }
   return all.map(([name, checkpointName, rows, columns]) => ({ name, checkpointName, rows, columns }));
 }
@@ -89,10 +103,23 @@ export function vocabulary({ vocabulary }) {
  */
 export function config({ family, vocabulary, width, hidden, layers, heads, kvHeads }) {
   const own = {
-    gpt2: { n_embd: width, n_inner: hidden, n_layer: layers, n_head: heads, n_positions: CONTEXT, layer_norm_epsilon: EPSILON },
+    gpt2: {
+      n_embd: width,
+      n_inner: hidden,
+      n_layer: layers,
+      n_head: heads,
+      n_positions: CONTEXT,
+      layer_norm_epsilon: EPSILON,
+    },
     llama: {
-      hidden_size: width, intermediate_size: hidden, num_hidden_layers: layers, num_attention_heads: heads, num_key_value_heads: kvHeads,
-      max_position_embeddings: CONTEXT, rms_norm_eps: EPSILON, rope_theta: ROTARY_BASE,
+      hidden_size: width,
+      intermediate_size: hidden,
+      num_hidden_layers: layers,
+      num_attention_heads: heads,
+      num_key_value_heads: kvHeads,
+      max_position_embeddings: CONTEXT,
+      rms_norm_eps: EPSILON,
+      rope_theta: ROTARY_BASE,
     },
   };
   return { model_type: family, vocab_size: vocabulary, eos_token_id: vocabulary - 1, ...own[family] };

@@ -11,7 +11,12 @@ import { launchOptions } from '../../tests/browser/rig/visit.js';
 /** @typedef {import('playwright-core').JSHandle<import('../peers/page/contender.d.ts').Contender>} Handle */
 
 /** The last one is for wllama, which needs f16. */
-const VULKAN = ['--enable-features=Vulkan', '--use-angle=vulkan', '--ignore-gpu-blocklist', '--enable-dawn-features=vulkan_enable_f16_on_nvidia'];
+const VULKAN = [
+  '--enable-features=Vulkan',
+  '--use-angle=vulkan',
+  '--ignore-gpu-blocklist',
+  '--enable-dawn-features=vulkan_enable_f16_on_nvidia',
+];
 /**
  * Tried in turn until one gives a hardware adapter. Without Vulkan's flags, a headless Chromium on Linux takes its software
  * adapter even beside a GPU. With the first set, which is the usual one for a server, some drivers never answer.
@@ -27,9 +32,16 @@ async function findAdapter(page) {
     const asking = Reflect.get(navigator, 'gpu')?.requestAdapter({ powerPreference: 'high-performance' });
     const found = await Promise.race([asking, new Promise((resolve) => setTimeout(resolve, ms))]);
     const { vendor, architecture, description, isFallbackAdapter } = found?.info ?? {};
-    return found && { name: [vendor, architecture, description].filter(Boolean).join(' '), isFallback: Boolean(isFallbackAdapter) };
+    return (
+      found && {
+        name: [vendor, architecture, description].filter(Boolean).join(' '),
+        isFallback: Boolean(isFallbackAdapter),
+      }
+    );
   }, ADAPTER_WAIT_MS);
-  return adapter ? { name: String(adapter.name), isSoftware: Boolean(adapter.isFallback) || SOFTWARE.test(adapter.name) } : undefined;
+  return adapter
+    ? { name: String(adapter.name), isSoftware: Boolean(adapter.isFallback) || SOFTWARE.test(adapter.name) }
+    : undefined;
 }
 
 /**
@@ -47,7 +59,9 @@ export async function openBrowser(folder, args) {
     const context = await chromium.launchPersistentContext(join(folder, 'profile'), options);
     await context.pages()[0].goto(address);
     const adapter = await findAdapter(context.pages()[0]);
-    return adapter?.isSoftware === false || !others.length ? [context, adapter] : context.close().then(() => start(others));
+    return adapter?.isSoftware === false || !others.length
+      ? [context, adapter]
+      : context.close().then(() => start(others));
   };
   const [context, adapter] = await start(FLAG_SETS);
 
@@ -67,7 +81,10 @@ export async function openBrowser(folder, args) {
       const page = await context.newPage();
       const work = async () => {
         await page.goto(address);
-        const loaded = await page.evaluateHandle(async ({ script, options }) => ({ contender: await (await import(script)).load(options) }), { script: `./${script}.js`, options });
+        const loaded = await page.evaluateHandle(
+          async ({ script, options }) => ({ contender: await (await import(script)).load(options) }),
+          { script: `./${script}.js`, options },
+        );
         await use(await loaded.getProperty('contender'));
       };
       /** @type {NodeJS.Timeout | undefined} */

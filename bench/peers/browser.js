@@ -40,7 +40,10 @@ export async function openTrack(models, backend, { tokens, patienceMs, args }) {
   /** @type {Record<string, string>} */
   const code = { dist: DIST, packages: join(STOCK, 'node_modules') };
   const mounts = { ...code, stock: STOCK, page: join(ROOT, 'bench/peers/page') };
-  const site = await startSite(Object.fromEntries(models.map(({ entry, folder }) => [entry.repository, folder])), { isolated: true, mounts });
+  const site = await startSite(Object.fromEntries(models.map(({ entry, folder }) => [entry.repository, folder])), {
+    isolated: true,
+    mounts,
+  });
   const profile = mkdtempSync(join(tmpdir(), 'photofinish-'));
   const context = await chromium.launchPersistentContext(profile, launchOptions({ webgpu: backend === 'gpu', args }));
   const browser = /** @type {import('playwright-core').Browser} */ (context.browser());
@@ -59,7 +62,9 @@ export async function openTrack(models, backend, { tokens, patienceMs, args }) {
   async function peak() {
     const { processInfo } = await devTools.send('SystemInfo.getProcessInfo');
     const files = processInfo.filter(({ type }) => type === 'renderer').map(({ id }) => `/proc/${id}/status`);
-    const kibibytes = files.filter(existsSync).map((path) => Number(/VmHWM:\s*(\d+)/.exec(readFileSync(path, 'utf8'))?.[1] ?? 0));
+    const kibibytes = files
+      .filter(existsSync)
+      .map((path) => Number(/VmHWM:\s*(\d+)/.exec(readFileSync(path, 'utf8'))?.[1] ?? 0));
     return (Math.max(...kibibytes) * 1024) / 1e6;
   }
   const blankPeak = await peak();
@@ -74,17 +79,31 @@ export async function openTrack(models, backend, { tokens, patienceMs, args }) {
     console.error(`${row.model} ${row.precision}, ${row.place}: ${row.runtime}`);
     const { id, entry } = /** @type {Model} */ (models.find((model) => model.id === row.model));
     const pins = { 'config.json': entry.config, 'tokenizer.json': entry.tokenizer, 'model.safetensors': entry.weights };
-    const files = Object.entries(pins).map(([name, pin]) => ({ name, pin, url: `${site.hub}/${entry.repository}/resolve/${entry.revision}/${name}` }));
-    const options = { model: id, precision: row.precision, backend, threads: row.threads, context: PROMPT_TOKENS[1] + tokens + 1, source: { id, title: id, files } };
+    const files = Object.entries(pins).map(([name, pin]) => ({
+      name,
+      pin,
+      url: `${site.hub}/${entry.repository}/resolve/${entry.revision}/${name}`,
+    }));
+    const options = {
+      model: id,
+      precision: row.precision,
+      backend,
+      threads: row.threads,
+      context: PROMPT_TOKENS[1] + tokens + 1,
+      source: { id, title: id, files },
+    };
     const [page, earlier] = [await context.newPage(), site.requests.length];
     try {
       await page.goto(`${site.origin}/page/index.html`);
-      const started = await page.evaluateHandle(async ({ script, options, prompt }) => {
-        const began = performance.now();
-        const contender = await (await import(script)).load(options);
-        await contender.write(prompt, 1);
-        return { contender, ms: performance.now() - began };
-      }, { script: `./${ADAPTERS[row.runtime]}.js`, options, prompt: PROMPTS[0] });
+      const started = await page.evaluateHandle(
+        async ({ script, options, prompt }) => {
+          const began = performance.now();
+          const contender = await (await import(script)).load(options);
+          await contender.write(prompt, 1);
+          return { contender, ms: performance.now() - began };
+        },
+        { script: `./${ADAPTERS[row.runtime]}.js`, options, prompt: PROMPTS[0] },
+      );
       await use(await started.getProperty('contender'), page, await started.evaluate(({ ms }) => ms));
     } catch (error) {
       row.failure = String(error).split('\n')[0];
@@ -101,10 +120,13 @@ export async function openTrack(models, backend, { tokens, patienceMs, args }) {
    * @param {number} length Which prompt.
    */
   async function time(row, contender, length) {
-    const { written, ms } = await contender.evaluate(async (own, { prompt, tokens }) => {
-      const began = performance.now();
-      return { written: await own.write(prompt, tokens), ms: performance.now() - began };
-    }, { prompt: PROMPTS[length], tokens });
+    const { written, ms } = await contender.evaluate(
+      async (own, { prompt, tokens }) => {
+        const began = performance.now();
+        return { written: await own.write(prompt, tokens), ms: performance.now() - began };
+      },
+      { prompt: PROMPTS[length], tokens },
+    );
     if (written.promptTokens !== PROMPT_TOKENS[length] || written.tokens !== tokens || !(written.decodeMs > 0)) {
       throw new Error(`it read ${written.promptTokens} tokens and wrote ${written.tokens} in ${written.decodeMs} ms`);
     }
@@ -117,7 +139,10 @@ export async function openTrack(models, backend, { tokens, patienceMs, args }) {
     adapter,
     about: {
       cpu: `Chromium ${browser.version()}.`,
-      gpu: adapter === 'hardware' ? 'WebGPU is on a hardware adapter.' : 'There is no hardware WebGPU adapter, so GPU speed is unmeasured.',
+      gpu:
+        adapter === 'hardware'
+          ? 'WebGPU is on a hardware adapter.'
+          : 'There is no hardware WebGPU adapter, so GPU speed is unmeasured.',
     }[backend],
 
     /**
@@ -136,11 +161,16 @@ export async function openTrack(models, backend, { tokens, patienceMs, args }) {
      * @param {Row[][]} groups By thread count.
      */
     async fillCaches(groups) {
-      await (await context.newCDPSession(blank)).send('Storage.clearDataForOrigin', { origin: site.origin, storageTypes: 'all' });
+      await (
+        await context.newCDPSession(blank)
+      ).send('Storage.clearDataForOrigin', { origin: site.origin, storageTypes: 'all' });
       for (const row of groups[0]) {
         await inTab(row, async (contender, page) => {
           if (row.runtime !== 'Photofinish' || row.precision !== 'int8' || backend === 'gpu') return;
-          await contender.evaluate((own, { prompt, tokens }) => own.write(prompt, tokens), { prompt: PROMPTS[1], tokens });
+          await contender.evaluate((own, { prompt, tokens }) => own.write(prompt, tokens), {
+            prompt: PROMPTS[1],
+            tokens,
+          });
           row.wasmBytes.push(...(await wasmBytes(page)));
         });
       }
@@ -152,7 +182,9 @@ export async function openTrack(models, backend, { tokens, patienceMs, args }) {
         row.starts.push(startMs);
         const spentMs = (/** @type {number} */ length) =>
           row.rates[length].reduce((sum, rate, round) => sum + row.waits[length][round] + (tokens * 1000) / rate, 0);
-        const lengths = [...PROMPTS.keys()].filter((length) => row.runtime === 'Photofinish' || spentMs(length) < patienceMs);
+        const lengths = [...PROMPTS.keys()].filter(
+          (length) => row.runtime === 'Photofinish' || spentMs(length) < patienceMs,
+        );
         // A browser optimizes code only once it has run for a while.
         if (lengths.length) await contender.evaluate((own, prompt) => own.write(prompt, 4), PROMPTS[0]);
         for (const length of lengths) {
@@ -175,9 +207,11 @@ export async function openTrack(models, backend, { tokens, patienceMs, args }) {
           row.kilobytes = gzippedKilobytes(fetched.get(row.runtime) ?? []);
           let agreement = 0;
           for (const [length, text] of row.texts.entries()) {
-            agreement += (await judge.evaluate((own, both) => own.agreement?.(both[0], both[1]), [PROMPTS[length], text])) ?? 0;
+            agreement +=
+              (await judge.evaluate((own, both) => own.agreement?.(both[0], both[1]), [PROMPTS[length], text])) ?? 0;
           }
-          if (agreement / PROMPTS.length < LEAST_AGREEMENT) row.failure = `it wrote ${JSON.stringify(row.texts[0].slice(0, 60))}`;
+          if (agreement / PROMPTS.length < LEAST_AGREEMENT)
+            row.failure = `it wrote ${JSON.stringify(row.texts[0].slice(0, 60))}`;
         }
       }),
 
@@ -187,7 +221,9 @@ export async function openTrack(models, backend, { tokens, patienceMs, args }) {
       await page.waitForLoadState('networkidle');
       await page.close();
       const urls = site.requests.slice(earlier).map(({ url }) => site.origin + url.split('?')[0]);
-      const names = urls.filter((url) => url.startsWith(site.page)).map((url) => url.slice(site.page.length) || 'index.html');
+      const names = urls
+        .filter((url) => url.startsWith(site.page))
+        .map((url) => url.slice(site.page.length) || 'index.html');
       return Math.ceil(gzippedKilobytes(names.map((name) => join(DIST, name))));
     },
 

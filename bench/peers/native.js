@@ -38,11 +38,16 @@ function runOurs(rows, file) {
  */
 function runTheirs(rows, file) {
   const shared = ['-m', file, '-t', rows.map((row) => row.threads).join(), '-r', '1', '-ngl', '0', '-o', 'json'];
-  const bench = (/** @type {string[]} */ ...flags) => output(spawnSync('llama-bench', [...shared, ...flags], { encoding: 'utf8' }));
-  const [prefills, decodes] = [bench('-p', PROMPT_TOKENS.join(), '-n', '0'), bench('-p', '0', '-n', '128', '-d', PROMPT_TOKENS.join())];
+  const bench = (/** @type {string[]} */ ...flags) =>
+    output(spawnSync('llama-bench', [...shared, ...flags], { encoding: 'utf8' }));
+  const [prefills, decodes] = [
+    bench('-p', PROMPT_TOKENS.join(), '-n', '0'),
+    bench('-p', '0', '-n', '128', '-d', PROMPT_TOKENS.join()),
+  ];
   for (const row of rows) {
     const isOwn = (/** @type {{ n_threads: number }} */ one) => one.n_threads === row.threads;
-    for (const { n_prompt, avg_ns } of prefills.filter(isOwn)) row.waits[PROMPT_TOKENS.indexOf(n_prompt)].push(avg_ns / 1e6);
+    for (const { n_prompt, avg_ns } of prefills.filter(isOwn))
+      row.waits[PROMPT_TOKENS.indexOf(n_prompt)].push(avg_ns / 1e6);
     for (const { n_depth, avg_ts } of decodes.filter(isOwn)) row.rates[PROMPT_TOKENS.indexOf(n_depth)].push(avg_ts);
   }
   return `llama.cpp at commit ${decodes[0].build_commit}`;
@@ -62,7 +67,12 @@ export function raceNatively(models, precisions, threadCounts, rounds) {
     for (const precision of precisions) {
       const sides = Object.entries({ Photofinish: runOurs, 'llama.cpp': runTheirs }).map(([runtime, run]) => {
         const place = (/** @type {number} */ threads) => `${threads} thread${threads > 1 ? 's' : ''} native`;
-        return { run, rows: threadCounts.map((threads) => emptyRow({ model: model.id, precision, place: place(threads), threads, runtime })) };
+        return {
+          run,
+          rows: threadCounts.map((threads) =>
+            emptyRow({ model: model.id, precision, place: place(threads), threads, runtime }),
+          ),
+        };
       });
       for (let round = 0; round < rounds; round++) {
         for (const { run, rows } of round % 2 ? sides.toReversed() : sides) {

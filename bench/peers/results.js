@@ -40,7 +40,9 @@ export function median(values) {
  * @param {number[]} values
  */
 export function spread(values, digits = median(values) < 30 ? 1 : 0) {
-  const [middle, low, high] = [median(values), Math.min(...values), Math.max(...values)].map((value) => value.toFixed(digits));
+  const [middle, low, high] = [median(values), Math.min(...values), Math.max(...values)].map((value) =>
+    value.toFixed(digits),
+  );
   return ['', middle][values.length] ?? `${middle} (${low}–${high})`;
 }
 
@@ -56,7 +58,15 @@ export function markdown(headings, labels, lines) {
 
 /** @param {Row[]} rows */
 export function table(rows) {
-  const headings = ['Case', 'Runtime', 'Tokens/s after 16', 'After 512', 'Read limit', 'First token after 16, ms', 'After 512'];
+  const headings = [
+    'Case',
+    'Runtime',
+    'Tokens/s after 16',
+    'After 512',
+    'Read limit',
+    'First token after 16, ms',
+    'After 512',
+  ];
   const name = (/** @type {Row | undefined} */ row) => row && `${row.model} ${row.precision}, ${row.place}`;
   const line = (/** @type {Row} */ row, /** @type {number} */ index) => [
     name(row) === name(rows[index - 1]) ? '' : `${name(row)}`,

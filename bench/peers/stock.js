@@ -33,7 +33,8 @@ export function installPeers() {
   const specifiers = Object.entries(PEERS).map((peer) => peer.join('@'));
   mkdirSync(STOCK, { recursive: true });
   // Their install scripts fetch native programs, which a browser does not need.
-  if (!Object.entries(PEERS).every(isThere)) run('npm', 'install', '--prefix', STOCK, '--ignore-scripts', '--save-exact', ...specifiers);
+  if (!Object.entries(PEERS).every(isThere))
+    run('npm', 'install', '--prefix', STOCK, '--ignore-scripts', '--save-exact', ...specifiers);
   return `${specifiers.join(' and ')}.`;
 }
 
@@ -52,7 +53,10 @@ export function installPython() {
  */
 function exportOnnx(folder, out) {
   const [script, requirements] = ['export_onnx.py', 'requirements.txt'].map((name) => join(ROOT, 'bench/peers', name));
-  const [recipe, receipt] = [[script, requirements].map((path) => readFileSync(path, 'utf8')).join(''), join(out, 'exported-with.txt')];
+  const [recipe, receipt] = [
+    [script, requirements].map((path) => readFileSync(path, 'utf8')).join(''),
+    join(out, 'exported-with.txt'),
+  ];
   if (existsSync(receipt) && readFileSync(receipt, 'utf8') === recipe) return;
   run(installPython(), script, folder, out);
   writeFileSync(receipt, recipe);

@@ -24,7 +24,8 @@ for (const [colorScheme, width] of [
 
     await page.evaluate(() => {
       window.tops = new Set();
-      const note = () => window.tops.add([...document.querySelectorAll('.lane, .quality')].map((e) => e.offsetTop).join());
+      const note = () =>
+        window.tops.add([...document.querySelectorAll('.lane, .quality')].map((e) => e.offsetTop).join());
       note();
       new MutationObserver(note).observe(document.body, { subtree: true, childList: true, characterData: true });
     });

@@ -13,25 +13,45 @@ const [{ prompt, ids }] = completions;
 async function programmer(t) {
   const { site, context, uncaught } = await visitor(t);
   const page = await openHost(t, context, '');
-  await page.evaluate(async ({ script, hub }) => {
-    Object.assign(window, await import(script), { tiny: { model: 'test/tiny', precision: 'f32', hub } });
-  }, { script: `${site.page}embed.js`, hub: site.hub });
+  await page.evaluate(
+    async ({ script, hub }) => {
+      Object.assign(window, await import(script), { tiny: { model: 'test/tiny', precision: 'f32', hub } });
+    },
+    { script: `${site.page}embed.js`, hub: site.hub },
+  );
   return { site, page, uncaught };
 }
 
 test('a lane loads with progress, streams the reference tokens, and ends with dispose', async (t) => {
   const { page, uncaught } = await programmer(t);
-  const { answers, streamed, progress, backend, afterwards } = await page.evaluate(async (prompts) => {
-    const [progress, streamed] = [[], []];
-    const lane = await window.load({ ...window.tiny, onProgress: (step) => progress.push(step) });
-    const answers = await Promise.all(prompts.map((prompt) => lane.generate({ prompt, maxTokens: 32, onToken: (token) => streamed.push(token) })));
-    const cut = lane.generate({ prompt: 'A' }).catch(String);
-    lane.dispose();
-    return { answers, streamed, progress, backend: lane.backend, afterwards: [await cut, await lane.generate({ prompt: 'A' }).catch(String)] };
-  }, [prompt, completions[1].prompt]);
+  const { answers, streamed, progress, backend, afterwards } = await page.evaluate(
+    async (prompts) => {
+      const [progress, streamed] = [[], []];
+      const lane = await window.load({ ...window.tiny, onProgress: (step) => progress.push(step) });
+      const answers = await Promise.all(
+        prompts.map((prompt) => lane.generate({ prompt, maxTokens: 32, onToken: (token) => streamed.push(token) })),
+      );
+      const cut = lane.generate({ prompt: 'A' }).catch(String);
+      lane.dispose();
+      return {
+        answers,
+        streamed,
+        progress,
+        backend: lane.backend,
+        afterwards: [await cut, await lane.generate({ prompt: 'A' }).catch(String)],
+      };
+    },
+    [prompt, completions[1].prompt],
+  );
   assert.deepEqual(Object.keys(answers[0]), ['ids', 'text', 'stop', 'ttftMs', 'decodeTokensPerS']);
-  assert.deepEqual([answers[0].ids, answers[1].ids, answers[0].stop, backend], [ids, completions[1].ids, 'length', 'cpu']);
-  assert.deepEqual(streamed.map(({ id }) => id), [...ids, ...completions[1].ids]);
+  assert.deepEqual(
+    [answers[0].ids, answers[1].ids, answers[0].stop, backend],
+    [ids, completions[1].ids, 'length', 'cpu'],
+  );
+  assert.deepEqual(
+    streamed.map(({ id }) => id),
+    [...ids, ...completions[1].ids],
+  );
   assert.equal(streamed.map(({ text }) => text).join(''), answers[0].text + answers[1].text);
   assert.deepEqual(progress[0], { file: 'config.json', origin: 'network', bytes: 0, total: null });
   for (const message of afterwards) assert.match(message, /has been disposed/);
@@ -57,7 +77,15 @@ test('an abort, a bad option or a callback that throws fails one call, and the l
     }
     return { failures, heard, answer: await lane.generate({ prompt, maxTokens: 32 }) };
   }, prompt);
-  const causes = [/^AbortError/, /^early$/, /^SyntaxError/, /Max tokens must be .+“0”\.$/, /Temperature must be/, /context holds 256/, /must be a string/];
+  const causes = [
+    /^AbortError/,
+    /^early$/,
+    /^SyntaxError/,
+    /Max tokens must be .+“0”\.$/,
+    /Temperature must be/,
+    /context holds 256/,
+    /must be a string/,
+  ];
   for (const [index, cause] of causes.entries()) assert.match(failures[index], cause);
   assert.deepEqual([heard, answer.ids], [3, ids]);
 });
@@ -70,7 +98,10 @@ test('a load that fails or is aborted says why, and leaves no worker and no part
     [{ threads: 0 }, /Threads must be/],
     [{ model: 'test/absent' }, /HTTP 404/],
   ]) {
-    assert.match(await page.evaluate((options) => window.load({ ...window.tiny, ...options }).catch(String), options), cause);
+    assert.match(
+      await page.evaluate((options) => window.load({ ...window.tiny, ...options }).catch(String), options),
+      cause,
+    );
   }
   site.faults.set('model.safetensors', () => {});
   const failure = await page.evaluate(() => {

@@ -11,7 +11,8 @@ import { assertAccessible, assertGoodRace, claimSoftware, prepend, useBrowser } 
 const visitor = useBrowser({ webgpu: true });
 
 /** The worker runs its trial, and then says that it wrote this many tokens a second. */
-const claimPace = (rate) => prepend(`
+const claimPace = (rate) =>
+  prepend(`
   const post = self.postMessage;
   self.postMessage = (reply, ...rest) => post(reply.paced > 0 ? { paced: ${rate} } : reply, ...rest)`);
 
@@ -19,7 +20,8 @@ const claimPace = (rate) => prepend(`
 async function withPaces(t, options) {
   const own = await visitor(t, options);
   await claimSoftware(own.context, false);
-  const setPaces = (gpu, cpu) => own.site.faults.set('gpu-worker.js', claimPace(gpu)).set('cpu-worker.js', claimPace(cpu));
+  const setPaces = (gpu, cpu) =>
+    own.site.faults.set('gpu-worker.js', claimPace(gpu)).set('cpu-worker.js', claimPace(cpu));
   const gpuLoads = () => own.site.requests.filter(({ url }) => url.endsWith('gpu-worker.js')).length;
   return { ...own, setPaces, gpuLoads };
 }
@@ -37,7 +39,10 @@ test('auto takes the faster backend for all lanes, shows both figures, and measu
   setPaces(90, 240);
   const first = await open();
   await assertGoodRace(first, 'cpu');
-  assert.match(await first.locator('.note').textContent(), /on the CPU, which was faster here.* 90.0 tokens.s on the GPU and 240 on the CPU/);
+  assert.match(
+    await first.locator('.note').textContent(),
+    /on the CPU, which was faster here.* 90.0 tokens.s on the GPU and 240 on the CPU/,
+  );
   await until(() => first.workers().length === 2);
   assert.equal(site.downloads('model.safetensors'), 1);
   await assertAccessible(first);
@@ -47,8 +52,14 @@ test('auto takes the faster backend for all lanes, shows both figures, and measu
   await assertGoodRace(page, 'cpu');
   assert.equal(gpuLoads(), loads);
   await press(page, 'Measure both backends again');
-  assert.deepEqual((await result(page)).lanes.map((lane) => lane.backend), ['gpu', 'gpu']);
-  assert.match(await page.locator('.note').textContent(), /on the GPU, which was faster here.* 800 tokens.s on the GPU/);
+  assert.deepEqual(
+    (await result(page)).lanes.map((lane) => lane.backend),
+    ['gpu', 'gpu'],
+  );
+  assert.match(
+    await page.locator('.note').textContent(),
+    /on the GPU, which was faster here.* 800 tokens.s on the GPU/,
+  );
   await until(() => page.workers().length === 2);
 
   // Another model has a trial of its own.
@@ -59,7 +70,10 @@ test('auto takes the faster backend for all lanes, shows both figures, and measu
 
 test('an auto lane keeps company with a lane that has been given a backend', async (t) => {
   const { open, setPaces } = await withPaces(t);
-  for (const [backend, paces] of [['gpu', [90, 240]], ['cpu', [800, 240]]]) {
+  for (const [backend, paces] of [
+    ['gpu', [90, 240]],
+    ['cpu', [800, 240]],
+  ]) {
     setPaces(...paces);
     await assertGoodRace(await open({ lanes: `int8 f32@${backend}` }), backend);
   }
@@ -75,16 +89,24 @@ test('the GPU runs the race if the CPU fails its trial, and that is not remember
 });
 
 test('lanes of the API that load together share one trial, and its winner', async (t) => {
-  for (const [backend, paces] of [['cpu', [90, 240]], ['gpu', [800, 240]]]) {
+  for (const [backend, paces] of [
+    ['cpu', [90, 240]],
+    ['gpu', [800, 240]],
+  ]) {
     const { open, site, setPaces } = await withPaces(t);
     setPaces(...paces);
     const page = await open();
     const found = await page.evaluate(async (hub) => {
       const { load } = await import('./embed.js');
       const lanes = await Promise.all(['int8', 'f32'].map((precision) => load({ model: 'test/tiny', hub, precision })));
-      return Promise.all(lanes.map(async (lane) => [lane.backend, (await lane.generate({ prompt: 'A', maxTokens: 3 })).ids.length]));
+      return Promise.all(
+        lanes.map(async (lane) => [lane.backend, (await lane.generate({ prompt: 'A', maxTokens: 3 })).ids.length]),
+      );
     }, site.hub);
-    assert.deepEqual(found, [[backend, 3], [backend, 3]]);
+    assert.deepEqual(found, [
+      [backend, 3],
+      [backend, 3],
+    ]);
     await until(() => page.workers().length === 2);
   }
 });
@@ -104,7 +126,10 @@ test('a GPU that waits on dispatches is named as the cause, and a larger model i
   const page = await open({ backend: 'gpu' });
   await race(page);
   const verdict = (await page.locator('.verdict').allTextContents()).join(' ');
-  assert.match(verdict, /waits on the 14 dispatches of each token and not on memory: it can read the f32 weights 30,?000 times a second/);
+  assert.match(
+    verdict,
+    /waits on the 14 dispatches of each token and not on memory: it can read the f32 weights 30,?000 times a second/,
+  );
   await page.getByRole('button', { name: /^Race SmolLM2 360M/ }).click();
   assert.equal(await page.getByLabel('Model', { exact: true }).inputValue(), 'smollm2-360m');
 });

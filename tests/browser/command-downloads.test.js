@@ -24,12 +24,32 @@ async function unlucky(t, faults = () => []) {
   const site = await startSite({ 'test/own': own, 'test/tiny': TINY });
   t.after(() => site.close());
   site.faults.set(WEIGHTS, inTurn(...faults(own)));
-  const env = { ...process.env, HF_ENDPOINT: site.hub, PHOTOFINISH_CACHE: cache, HF_HUB_DOWNLOAD_TIMEOUT: '3', NO_PROXY: '127.0.0.1' };
+  const env = {
+    ...process.env,
+    HF_ENDPOINT: site.hub,
+    PHOTOFINISH_CACHE: cache,
+    HF_HUB_DOWNLOAD_TIMEOUT: '3',
+    NO_PROXY: '127.0.0.1',
+  };
   const run = (...args) => promisify(execFile)(COMMAND, args, { env });
-  const files = () => readdirSync(cache, { recursive: true }).map((name) => join(cache, name)).filter((path) => statSync(path).isFile() && !path.endsWith('.lock'));
+  const files = () =>
+    readdirSync(cache, { recursive: true })
+      .map((name) => join(cache, name))
+      .filter((path) => statSync(path).isFile() && !path.endsWith('.lock'));
   /** Returns what it said meanwhile. */
   const assertWrites = async () => {
-    const { stdout, stderr } = await run('generate', '--model', 'test/own', '--precision', 'f32', '--max-tokens', '32', '--json', '--prompt', prompt);
+    const { stdout, stderr } = await run(
+      'generate',
+      '--model',
+      'test/own',
+      '--precision',
+      'f32',
+      '--max-tokens',
+      '32',
+      '--json',
+      '--prompt',
+      prompt,
+    );
     assert.deepEqual(JSON.parse(stdout).ids, ids);
     return stderr;
   };
@@ -51,7 +71,10 @@ describe('the command', { concurrency: 4 }, () => {
     test(`names ${what}, and keeps none of it`, async (t) => {
       const { run, assertWrites, files } = await unlucky(t, faults);
       await assert.rejects(run('pull', 'test/own'), { code: 1, stderr: cause });
-      assert.deepEqual(files().filter((path) => path.includes(WEIGHTS)), []);
+      assert.deepEqual(
+        files().filter((path) => path.includes(WEIGHTS)),
+        [],
+      );
       await assertWrites();
     });
   }
@@ -75,22 +98,29 @@ describe('the command', { concurrency: 4 }, () => {
     assert.ok(starts(site).at(-1) > 4e6);
   });
 
-  test('runs uncached, and says so, when the disk is full or the cache cannot be written', { skip: process.platform !== 'linux' }, async (t) => {
-    const { env, own, run, assertWrites, file } = await unlucky(t);
-    await run('pull', 'test/own');
-    const weights = file(WEIGHTS);
-    await run('cache', 'clear');
-    symlinkSync('/dev/full', `${weights}.partial`);
-    assert.match(await assertWrites(), /is not kept for later runs/);
-    env.PHOTOFINISH_CACHE = join(own, 'config.json');
-    assert.match(await assertWrites(), /is not kept for later runs/);
-    await assert.rejects(run('pull', 'test/own'), { code: 1, stderr: /could not be kept/ });
-  });
+  test(
+    'runs uncached, and says so, when the disk is full or the cache cannot be written',
+    { skip: process.platform !== 'linux' },
+    async (t) => {
+      const { env, own, run, assertWrites, file } = await unlucky(t);
+      await run('pull', 'test/own');
+      const weights = file(WEIGHTS);
+      await run('cache', 'clear');
+      symlinkSync('/dev/full', `${weights}.partial`);
+      assert.match(await assertWrites(), /is not kept for later runs/);
+      env.PHOTOFINISH_CACHE = join(own, 'config.json');
+      assert.match(await assertWrites(), /is not kept for later runs/);
+      await assert.rejects(run('pull', 'test/own'), { code: 1, stderr: /could not be kept/ });
+    },
+  );
 
   test('downloads a file again in which a bit has flipped, or whose pin is wrong', async (t) => {
     const { site, assertWrites, file } = await unlucky(t);
     await assertWrites();
-    writeFileSync(file(WEIGHTS), readFileSync(file(WEIGHTS)).map((byte, at) => byte ^ (at === 9.3e6)));
+    writeFileSync(
+      file(WEIGHTS),
+      readFileSync(file(WEIGHTS)).map((byte, at) => byte ^ (at === 9.3e6)),
+    );
     assert.match(await assertWrites(), /was damaged .+SHA-256/);
     writeFileSync(file(`${WEIGHTS}.pin`), '{"bytes":1,"sha256":""}');
     assert.match(await assertWrites(), /longer than the expected 1 bytes/);
@@ -103,8 +133,17 @@ describe('the command', { concurrency: 4 }, () => {
     const listed = async (...args) => JSON.parse((await run('cache', ...args, '--json')).stdout);
     for (const model of ['test/own', 'test/tiny']) await run('pull', model);
     const { models, bytes } = await listed();
-    assert.deepEqual(models.map(({ name, complete }) => [name.slice(0, -17), complete]), [['test--own', true], ['test--tiny', true]]);
-    assert.equal(bytes, files().reduce((sum, path) => sum + statSync(path).size, 0));
+    assert.deepEqual(
+      models.map(({ name, complete }) => [name.slice(0, -17), complete]),
+      [
+        ['test--own', true],
+        ['test--tiny', true],
+      ],
+    );
+    assert.equal(
+      bytes,
+      files().reduce((sum, path) => sum + statSync(path).size, 0),
+    );
     await assert.rejects(run('cache', 'remove', '..'), { stderr: /is not in the cache/ });
     assert.deepEqual((await listed('remove', 'test/own')).models, [models[1]]);
     assert.deepEqual([(await listed('remove', models[1].name)).models, files()], [[], []]);

@@ -47,7 +47,11 @@ const KEEP_LARGE = `
   };`;
 
 for (const [fault, prelude, reason] of [
-  ['is lost in the middle of a race', KEEP_DEVICE + upon('generate', 'setTimeout(() => self.device.destroy(), 5)'), /The GPU/],
+  [
+    'is lost in the middle of a race',
+    KEEP_DEVICE + upon('generate', 'setTimeout(() => self.device.destroy(), 5)'),
+    /The GPU/,
+  ],
   ['cannot allocate', upon('generate', REFUSE_BUFFERS), /The GPU/],
   ['cannot allocate, in a browser without onuncapturederror', NO_HANDLER + upon('generate', REFUSE_BUFFERS), /The GPU/],
   ['refuses a dispatch, in such a browser', NO_HANDLER + upon('generate', OVERSIZE), /The GPU failed.*exceeds/],
@@ -70,7 +74,10 @@ test('a device with only the default limits gives the reference tokens', async (
   site.faults.set('gpu-worker.js', prepend(`self.limits = 'default'; ${KEEP_DEVICE}`));
   const page = await open({ backend: 'gpu' });
   await assertGoodRace(page, 'gpu');
-  const limits = () => ['maxStorageBufferBindingSize', 'maxComputeWorkgroupStorageSize', 'maxStorageBuffersPerShaderStage'].map((name) => self.device.limits[name]);
+  const limits = () =>
+    ['maxStorageBufferBindingSize', 'maxComputeWorkgroupStorageSize', 'maxStorageBuffersPerShaderStage'].map(
+      (name) => self.device.limits[name],
+    );
   assert.deepEqual(await page.workers()[0].evaluate(limits), [128 << 20, 16_384, 8]);
 });
 
@@ -103,7 +110,8 @@ test('a model whose logits are NaN is named on the GPU and on the CPU, and the n
   const weights = readFileSync(join(own, 'model.safetensors'));
   const start = 8 + Number(weights.readBigUInt64LE());
   for (const [name, { data_offsets }] of Object.entries(JSON.parse(weights.subarray(8, start)))) {
-    if (/norm|mlp/.test(name)) weights.fill(Buffer.from(Float32Array.of(8e6).buffer), start + data_offsets[0], start + data_offsets[1]);
+    if (/norm|mlp/.test(name))
+      weights.fill(Buffer.from(Float32Array.of(8e6).buffer), start + data_offsets[0], start + data_offsets[1]);
   }
   writeFileSync(join(own, 'model.safetensors'), weights);
   const page = await open({ model: 'test/own', backend: 'gpu', lanes: 'f32 f32' });
@@ -114,18 +122,23 @@ test('a model whose logits are NaN is named on the GPU and on the CPU, and the n
 
 test('a race during which the tab was hidden is marked as not fairly timed, but not one that only loaded so', async (t) => {
   const page = await (await visitor(t)).open({ backend: 'cpu' });
-  const hideWhile = (words) => page.evaluate((words) => {
-    const observer = new MutationObserver(() => {
-      if (!document.querySelector('.doing').textContent.startsWith(words)) return;
-      observer.disconnect();
-      for (const value of [true, false]) {
-        Object.defineProperty(document, 'hidden', { value, configurable: true });
-        document.dispatchEvent(new Event('visibilitychange', { bubbles: true }));
-      }
-    });
-    observer.observe(document.body, { subtree: true, childList: true, characterData: true });
-  }, words);
-  for (const [words, isFair] of [['Loading', true], ['Timing', false], ['Never', true]]) {
+  const hideWhile = (words) =>
+    page.evaluate((words) => {
+      const observer = new MutationObserver(() => {
+        if (!document.querySelector('.doing').textContent.startsWith(words)) return;
+        observer.disconnect();
+        for (const value of [true, false]) {
+          Object.defineProperty(document, 'hidden', { value, configurable: true });
+          document.dispatchEvent(new Event('visibilitychange', { bubbles: true }));
+        }
+      });
+      observer.observe(document.body, { subtree: true, childList: true, characterData: true });
+    }, words);
+  for (const [words, isFair] of [
+    ['Loading', true],
+    ['Timing', false],
+    ['Never', true],
+  ]) {
     await hideWhile(words);
     assert.equal((await assertGoodRace(page)).fairlyTimed, isFair, words);
     assert.equal(await page.locator('.verdict', { hasText: 'Not fairly timed' }).count(), Number(!isFair));
@@ -134,7 +147,10 @@ test('a race during which the tab was hidden is marked as not fairly timed, but 
 
 test('another model in the middle of a race ends it, and its workers', async (t) => {
   const { open, site } = await visitor(t);
-  site.faults.set('cpu-worker.js', prepend(upon('time', 'for (const end = performance.now() + 500; performance.now() < end; );')));
+  site.faults.set(
+    'cpu-worker.js',
+    prepend(upon('time', 'for (const end = performance.now() + 500; performance.now() < end; );')),
+  );
   const page = await open({ backend: 'cpu', model: 'test/llama' });
   await press(page, 'Race');
   await page.getByText('Timing each lane').waitFor();

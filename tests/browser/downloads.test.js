@@ -18,8 +18,14 @@ async function unlucky(t, faults) {
   return { ...own, open: () => own.open({ model: 'test/own' }) };
 }
 
-const stored = (page) => page.evaluate(async () => (await caches.keys()).filter((name) => name.endsWith('safetensors')).length);
-const hasPiece = (page) => page.evaluate(async () => Boolean(await caches.match('https://photofinish.invalid/unfinished')) && Boolean(await caches.match('https://photofinish.invalid/piece/1')));
+const stored = (page) =>
+  page.evaluate(async () => (await caches.keys()).filter((name) => name.endsWith('safetensors')).length);
+const hasPiece = (page) =>
+  page.evaluate(
+    async () =>
+      Boolean(await caches.match('https://photofinish.invalid/unfinished')) &&
+      Boolean(await caches.match('https://photofinish.invalid/piece/1')),
+  );
 
 for (const [what, faults, resumes] of SURVIVED) {
   test(`the page comes through ${what}`, async (t) => {
@@ -45,13 +51,19 @@ test('a widget on another origin, which may not read the headers, resumes too', 
   const { site, context, uncaught } = await unlucky(t, () => [cutAt(5e6), status(503)]);
   const page = await openHost(t, context, script(site) + tag(site, { model: 'test/own' }));
   await press(page, RUN);
-  assert.deepEqual([(await result(page)).lanes[1].ids, starts(site).map((from) => from > 4e6), uncaught], [completions[0].ids, [false, true, true], []]);
+  assert.deepEqual(
+    [(await result(page)).lanes[1].ids, starts(site).map((from) => from > 4e6), uncaught],
+    [completions[0].ids, [false, true, true], []],
+  );
 });
 
 test('a hub that stays down is named, and the next race goes on from there', async (t) => {
   const { open, site } = await unlucky(t, () => [cutAt(5e6), ...Array(99).fill(status(500))]);
   const page = await open();
-  await Promise.all([assert.rejects(race(page), /HTTP 500/), page.getByText(/has failed for now. Trying again in \d s/).waitFor()]);
+  await Promise.all([
+    assert.rejects(race(page), /HTTP 500/),
+    page.getByText(/has failed for now. Trying again in \d s/).waitFor(),
+  ]);
   await page.getByText('Models stored on this device').click();
   await page.getByText('5.0 MB, unfinished').waitFor();
   site.faults.delete(WEIGHTS);
@@ -70,7 +82,10 @@ for (const changes of [false, true]) {
     await until(() => page.workers().length === 0);
     if (changes) pad(own, 'b');
     await assertGoodRace(await open());
-    assert.deepEqual(starts(site).map((from) => from > 4e6), changes ? [false, true, false] : [false, true]);
+    assert.deepEqual(
+      starts(site).map((from) => from > 4e6),
+      changes ? [false, true, false] : [false, true],
+    );
   });
 }
 
@@ -86,7 +101,9 @@ test('a download shows bytes, rate and time left, and Cancel or another model en
     await page.getByText(/Downloading model.safetensors: 8.8 MB of 9.6 MB · .+B\/s · about \d+ s left/).waitFor();
     await page.getByLabel('Model', { exact: true }).fill('test/tiny');
     await leave(page);
-    await until(async () => isClosed && page.workers().length === 0 && (await page.evaluate(() => caches.keys())).length === 0);
+    await until(
+      async () => isClosed && page.workers().length === 0 && (await page.evaluate(() => caches.keys())).length === 0,
+    );
     await page.locator('.primary[aria-disabled=false]').first().waitFor();
     await assertGoodRace(page);
   }

@@ -5,7 +5,32 @@ import { test } from 'node:test';
 
 import { PARSERS } from './parsers.js';
 
-const WORDS = ['null', 'true', '[]', '{}', '""', '-1', '1e999', '4294967296', '\ud800', '👍', '\0', '\n', '\r', '"', ',', ';', ':', '=', '%', '#', '&', '@', '<', '__proto__'];
+const WORDS = [
+  'null',
+  'true',
+  '[]',
+  '{}',
+  '""',
+  '-1',
+  '1e999',
+  '4294967296',
+  '\ud800',
+  '👍',
+  '\0',
+  '\n',
+  '\r',
+  '"',
+  ',',
+  ';',
+  ':',
+  '=',
+  '%',
+  '#',
+  '&',
+  '@',
+  '<',
+  '__proto__',
+];
 const HANG_MS = 20_000;
 const MOST_BYTES = 1e9;
 
@@ -18,10 +43,16 @@ for (const [name, { parse, rounds, good }] of Object.entries(PARSERS)) {
       const parts = good.match(/"[^"]*"|[\w.]+|[^]/g);
       for (let changes = 1 + below(3); changes > 0; changes--) {
         const other = parts[below(parts.length)] ?? '';
-        parts.splice(below(parts.length || 1), [0, 1, 1, below(9)][below(4)], ['', WORDS[below(WORDS.length)], WORDS[below(WORDS.length)], other, other.repeat(300)][below(5)]);
+        parts.splice(
+          below(parts.length || 1),
+          [0, 1, 1, below(9)][below(4)],
+          ['', WORDS[below(WORDS.length)], WORDS[below(WORDS.length)], other, other.repeat(300)][below(5)],
+        );
       }
       const [text, began] = [parts.join(''), Date.now()];
-      const isAccepted = await (async () => parse(text))().catch((error) => assert.fail(`${error.stack} on ${JSON.stringify(text)}`));
+      const isAccepted = await (async () => parse(text))().catch((error) =>
+        assert.fail(`${error.stack} on ${JSON.stringify(text)}`),
+      );
       assert.ok(Date.now() - began < HANG_MS && (round % 500 || process.memoryUsage.rss() < MOST_BYTES), text);
       counts[Number(isAccepted)]++;
     }
@@ -29,4 +60,3 @@ for (const [name, { parse, rounds, good }] of Object.entries(PARSERS)) {
     assert.ok(counts.every(Boolean));
   });
 }
-

@@ -33,7 +33,8 @@ const TALLY = `
 const COMPILES = ['createShaderModule', 'createComputePipeline'];
 
 /** Each request of these kinds that a worker has had, as its calls. */
-const callsOf = async (worker, ...kinds) => (await worker.evaluate(() => self.requests)).filter(({ kind }) => kinds.includes(kind)).map(({ calls }) => calls);
+const callsOf = async (worker, ...kinds) =>
+  (await worker.evaluate(() => self.requests)).filter(({ kind }) => kinds.includes(kind)).map(({ calls }) => calls);
 const count = (calls, ...names) => calls.filter((call) => names.includes(call)).length;
 
 for (const [model, folder, dispatches] of [
@@ -44,7 +45,13 @@ for (const [model, folder, dispatches] of [
     const { open, site } = await visitor(t);
     site.faults.set('gpu-worker.js', prepend(TALLY));
     const page = await open({ model, backend: 'gpu', prompt: 'Once', lanes: 'int8 int8' });
-    assert.deepEqual((await race(page)).lanes.map(({ backend, tokens }) => [backend, tokens]), [['gpu', 32], ['gpu', 32]]);
+    assert.deepEqual(
+      (await race(page)).lanes.map(({ backend, tokens }) => [backend, tokens]),
+      [
+        ['gpu', 32],
+        ['gpu', 32],
+      ],
+    );
     const perToken = dispatches(JSON.parse(readFileSync(join(FIXTURES, folder, 'config.json'), 'utf8')));
     for (const worker of page.workers()) {
       const [all] = await callsOf(worker, 'generate');
@@ -63,7 +70,13 @@ for (const [model, folder, dispatches] of [
 test('no shader is compiled once a lane has loaded, whatever the prompt, the settings and the job', async (t) => {
   const { open, site } = await visitor(t);
   site.faults.set('gpu-worker.js', prepend(TALLY));
-  const page = await open({ model: 'test/llama', backend: 'gpu', lanes: 'int8;draft=lookup int4;batch=2 f32', temperature: '1', 'max-tokens': '4' });
+  const page = await open({
+    model: 'test/llama',
+    backend: 'gpu',
+    lanes: 'int8;draft=lookup int4;batch=2 f32',
+    temperature: '1',
+    'max-tokens': '4',
+  });
   for (const words of [5, 70]) {
     await page.getByLabel('Prompt', { exact: true }).fill('a '.repeat(words));
     assert.equal((await race(page)).lanes[0].backend, 'gpu');
@@ -71,7 +84,10 @@ test('no shader is compiled once a lane has loaded, whatever the prompt, the set
   for (const worker of page.workers()) {
     const requests = await worker.evaluate(() => self.requests);
     assert.ok(requests.some(({ kind }) => kind === 'time'));
-    assert.deepEqual(requests.filter(({ calls }) => count(calls, ...COMPILES)).map(({ kind }) => kind), ['load']);
+    assert.deepEqual(
+      requests.filter(({ calls }) => count(calls, ...COMPILES)).map(({ kind }) => kind),
+      ['load'],
+    );
   }
 });
 
@@ -89,12 +105,13 @@ test('Stop ends a long prompt before most of it has been queued', async (t) => {
 });
 
 /** Gives the tunings that are stored, after replacing each with `digits` if there are any. */
-const tunings = (page, digits) => page.evaluate(async (digits) => {
-  const cache = await caches.open('photofinish/tunings/v1');
-  const keys = await cache.keys();
-  for (const key of digits ? keys : []) await cache.put(key, new Response(digits));
-  return Promise.all(keys.map(async (key) => (await cache.match(key)).text()));
-}, digits);
+const tunings = (page, digits) =>
+  page.evaluate(async (digits) => {
+    const cache = await caches.open('photofinish/tunings/v1');
+    const keys = await cache.keys();
+    for (const key of digits ? keys : []) await cache.put(key, new Response(digits));
+    return Promise.all(keys.map(async (key) => (await cache.match(key)).text()));
+  }, digits);
 
 /** A software adapter is tuned only when it is told to. */
 const FORCE = upon('tune', 'data.tune.forced = true');
@@ -105,10 +122,15 @@ test('the kernels are timed once, and a stored choice is taken if it gives the r
   /** Loads a lane, checks its tokens, and returns the calls that its tuning made. */
   const load = async (prelude = '') => {
     site.faults.set('gpu-worker.js', prepend(`${TALLY};${prelude}`));
-    const [backend, ids] = await page.evaluate(async ({ hub, prompt }) => {
-      const lane = await (await import('./embed.js')).load({ model: 'test/tiny', hub, precision: 'f32', backend: 'gpu' });
-      return [lane.backend, (await lane.generate({ prompt, maxTokens: 32 })).ids];
-    }, { hub: site.hub, prompt: completions[0].prompt });
+    const [backend, ids] = await page.evaluate(
+      async ({ hub, prompt }) => {
+        const lane = await (
+          await import('./embed.js')
+        ).load({ model: 'test/tiny', hub, precision: 'f32', backend: 'gpu' });
+        return [lane.backend, (await lane.generate({ prompt, maxTokens: 32 })).ids];
+      },
+      { hub: site.hub, prompt: completions[0].prompt },
+    );
     assert.deepEqual([backend, ids], ['gpu', completions[0].ids]);
     const worker = page.workers().at(-1);
     assert.equal(count((await callsOf(worker, 'generate')).flat(), ...COMPILES), 0);

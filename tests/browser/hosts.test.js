@@ -26,7 +26,10 @@ function project(t, files) {
     mkdirSync(dirname(join(folder, name)), { recursive: true });
     writeFileSync(join(folder, name), content);
   }
-  return { folder, run: (program, ...args) => execFileSync(program, args, { cwd: folder, encoding: 'utf8', stdio: 'pipe' }) };
+  return {
+    folder,
+    run: (program, ...args) => execFileSync(program, args, { cwd: folder, encoding: 'utf8', stdio: 'pipe' }),
+  };
 }
 
 const scheme = (page, name) => page.locator(`.frame[data-scheme=${name}]`).waitFor();
@@ -58,10 +61,18 @@ test('in mdBook it races, follows the theme, and keeps its keys to itself', need
 
 test('in MkDocs Material it survives instant navigation', needs('mkdocs'), async (t) => {
   const { site, context, uncaught } = await visitor(t);
-  const { folder, run } = project(t, { 'docs/index.md': `# Race\n\n${tag(site)}\n\n[Onward](next.md)\n`, 'docs/next.md': '# Next\n\n[Back](index.md)\n' });
+  const { folder, run } = project(t, {
+    'docs/index.md': `# Race\n\n${tag(site)}\n\n[Onward](next.md)\n`,
+    'docs/next.md': '# Next\n\n[Back](index.md)\n',
+  });
   const host = await startHost(t, { mounts: { docs: join(folder, 'site') } });
   const theme = { name: 'material', font: false, features: ['navigation.instant'], palette: { scheme: 'slate' } };
-  const settings = { site_name: 'Docs', site_url: `${host.origin}/docs/`, theme, extra_javascript: [{ path: `${site.page}embed.js`, type: 'module' }] };
+  const settings = {
+    site_name: 'Docs',
+    site_url: `${host.origin}/docs/`,
+    theme,
+    extra_javascript: [{ path: `${site.page}embed.js`, type: 'module' }],
+  };
   writeFileSync(join(folder, 'mkdocs.yml'), JSON.stringify(settings));
   run('mkdocs', 'build');
   const page = await listen(context, `${host.origin}/docs/`);
@@ -75,7 +86,10 @@ test('in MkDocs Material it survives instant navigation', needs('mkdocs'), async
     await until(() => page.workers().every((worker) => worker.url().includes('/search.')));
     await page.getByRole('link', { name: 'Back', exact: true }).click();
   }
-  assert.deepEqual([await page.evaluate(() => window.isSameDocument), site.downloads('model.safetensors'), uncaught], [true, 1, []]);
+  assert.deepEqual(
+    [await page.evaluate(() => window.isSameDocument), site.downloads('model.safetensors'), uncaught],
+    [true, 1, []],
+  );
 });
 
 test('the packed package imports on a server, has types, and works in a fresh Vite project, served and built', async (t) => {
@@ -93,11 +107,26 @@ test('the packed package imports on a server, has types, and works in a fresh Vi
   });
   const tarball = run('npm', 'pack', '--ignore-scripts', '--silent', ROOT).trim();
   run('npm', 'install', '--offline', '--no-audit', `./${tarball}`);
-  assert.equal(run('node', '--input-type=module', '-e', "console.log(Object.keys(await import('photofinish')).join())"), 'load\n');
-  run(join(ROOT, 'node_modules/.bin/tsc'), '--noEmit', '--strict', '--module', 'nodenext', '--lib', 'es2023,dom', 'main.ts');
+  assert.equal(
+    run('node', '--input-type=module', '-e', "console.log(Object.keys(await import('photofinish')).join())"),
+    'load\n',
+  );
+  run(
+    join(ROOT, 'node_modules/.bin/tsc'),
+    '--noEmit',
+    '--strict',
+    '--module',
+    'nodenext',
+    '--lib',
+    'es2023,dom',
+    'main.ts',
+  );
 
   await vite.build({ root: folder, base: './', logLevel: 'error' });
-  const [built, server] = [await startHost(t, { mounts: { app: join(folder, 'dist') } }), await vite.createServer({ root: folder, logLevel: 'error', server: { host: '127.0.0.1' } })];
+  const [built, server] = [
+    await startHost(t, { mounts: { app: join(folder, 'dist') } }),
+    await vite.createServer({ root: folder, logLevel: 'error', server: { host: '127.0.0.1' } }),
+  ];
   try {
     await server.listen();
     for (const url of [`${built.origin}/app/`, server.resolvedUrls.local[0]]) {
@@ -112,17 +141,33 @@ test('the packed package imports on a server, has types, and works in a fresh Vi
   }
 });
 
-test('Firefox runs the page, with threads, and the widget from another origin', needs('firefox', 'firefox-esr'), async (t) => {
-  const [{ site }, host] = [await visitor(t, {}, { isolated: true }), await startHost(t)];
-  host.pages.set('/', { html: html(`<style>body { color: white }</style>${script(site)}${tag(site, { autorun: '' })}`) });
-  const firefox = await puppeteer.launch({ browser: 'firefox', executablePath: onPath('firefox') ?? onPath('firefox-esr') });
-  t.after(() => firefox.close());
-  const page = await firefox.newPage();
-  await page.evaluateOnNewDocument(() => document.addEventListener('result', ({ detail }) => (window.report = detail)));
-  for (const url of [`${site.page}?${new URLSearchParams({ ...GREEDY, hub: site.hub, autorun: '' })}`, host.origin]) {
-    await page.goto(url);
-    await page.waitForFunction(() => window.report, { timeout: 120_000 });
-    assert.deepEqual(await page.evaluate(() => window.report.lanes[1].ids), ids);
-  }
-  assert.equal(await page.evaluate(() => document.querySelector('photo-finish').shadowRoot.querySelector('.frame').dataset.scheme), 'dark');
-});
+test(
+  'Firefox runs the page, with threads, and the widget from another origin',
+  needs('firefox', 'firefox-esr'),
+  async (t) => {
+    const [{ site }, host] = [await visitor(t, {}, { isolated: true }), await startHost(t)];
+    host.pages.set('/', {
+      html: html(`<style>body { color: white }</style>${script(site)}${tag(site, { autorun: '' })}`),
+    });
+    const firefox = await puppeteer.launch({
+      browser: 'firefox',
+      executablePath: onPath('firefox') ?? onPath('firefox-esr'),
+    });
+    t.after(() => firefox.close());
+    const page = await firefox.newPage();
+    await page.evaluateOnNewDocument(() =>
+      document.addEventListener('result', ({ detail }) => (window.report = detail)),
+    );
+    for (const url of [`${site.page}?${new URLSearchParams({ ...GREEDY, hub: site.hub, autorun: '' })}`, host.origin]) {
+      await page.goto(url);
+      await page.waitForFunction(() => window.report, { timeout: 120_000 });
+      assert.deepEqual(await page.evaluate(() => window.report.lanes[1].ids), ids);
+    }
+    assert.equal(
+      await page.evaluate(
+        () => document.querySelector('photo-finish').shadowRoot.querySelector('.frame').dataset.scheme,
+      ),
+      'dark',
+    );
+  },
+);

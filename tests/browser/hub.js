@@ -14,16 +14,34 @@ export function pad(folder, seed = 'a') {
   const file = readFileSync(join(folder, WEIGHTS));
   const start = 8 + Number(file.readBigUInt64LE());
   const { padding: earlier, __metadata__, ...tensors } = JSON.parse(file.subarray(8, start));
-  const [padding, before] = [createHash('shake256', { outputLength: 9e6 }).update(seed).digest(), earlier?.shape[0] ?? 0];
-  for (const tensor of Object.values(tensors)) tensor.data_offsets = tensor.data_offsets.map((offset) => offset - before + padding.length);
-  const header = Buffer.from(JSON.stringify({ __metadata__, ...tensors, padding: { dtype: 'U8', shape: [padding.length], data_offsets: [0, padding.length] } }));
-  const padded = Buffer.concat([Buffer.from(BigUint64Array.of(BigInt(header.length)).buffer), header, padding, file.subarray(start + before)]);
+  const [padding, before] = [
+    createHash('shake256', { outputLength: 9e6 }).update(seed).digest(),
+    earlier?.shape[0] ?? 0,
+  ];
+  for (const tensor of Object.values(tensors))
+    tensor.data_offsets = tensor.data_offsets.map((offset) => offset - before + padding.length);
+  const header = Buffer.from(
+    JSON.stringify({
+      __metadata__,
+      ...tensors,
+      padding: { dtype: 'U8', shape: [padding.length], data_offsets: [0, padding.length] },
+    }),
+  );
+  const padded = Buffer.concat([
+    Buffer.from(BigUint64Array.of(BigInt(header.length)).buffer),
+    header,
+    padding,
+    file.subarray(start + before),
+  ]);
   writeFileSync(join(folder, WEIGHTS), padded);
   return padded;
 }
 
 /** Each fault answers one request, in order. After them the file comes. */
-export const inTurn = (...faults) => (response, path) => (faults.shift() ?? sendFile)(response, path);
+export const inTurn =
+  (...faults) =>
+  (response, path) =>
+    (faults.shift() ?? sendFile)(response, path);
 
 /** Sends the file up to this byte, which can count from its end, then calls `then`. */
 export const upTo = (end, then) => (response, path) => {
@@ -67,9 +85,20 @@ export const SURVIVED = [
 /** What must be told and not kept: its name, its faults for a folder, and the message. */
 export const REFUSED = [
   ['HTML with status 200', () => [signIn], /it is a web page/],
-  ['a flipped bit', () => [(response, path) => response.end(readFileSync(path).map((byte, at) => byte ^ (at === 9.3e6)))], /is damaged: its SHA-256/],
-  ['a file that changes between attempts', (folder) => [upTo(5e6, (response) => pad(folder, 'b') && setTimeout(() => response.destroy(), 500))], /changed on the hub/],
+  [
+    'a flipped bit',
+    () => [(response, path) => response.end(readFileSync(path).map((byte, at) => byte ^ (at === 9.3e6)))],
+    /is damaged: its SHA-256/,
+  ],
+  [
+    'a file that changes between attempts',
+    (folder) => [upTo(5e6, (response) => pad(folder, 'b') && setTimeout(() => response.destroy(), 500))],
+    /changed on the hub/,
+  ],
 ];
 
 /** Where each request for the weights started. */
-export const starts = (site) => site.requests.filter(({ method, url }) => method === 'GET' && /\/resolve\/.+safetensors/.test(url)).map(({ from }) => from);
+export const starts = (site) =>
+  site.requests
+    .filter(({ method, url }) => method === 'GET' && /\/resolve\/.+safetensors/.test(url))
+    .map(({ from }) => from);

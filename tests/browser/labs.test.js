@@ -16,11 +16,20 @@ const TINY = { model: 'test/tiny' };
 /** Four prompts, of which f32 gets the first three right, since they expect what it writes. */
 function testSet() {
   const prompts = ['The quick', 'Once upon', 'A', 'It was'];
-  const expected = (prompt, index) => (index < 3 ? command('generate --model TINY --precision f32 --max-tokens 8 --json --prompt', prompt).text : 'nothing of the kind');
+  const expected = (prompt, index) =>
+    index < 3
+      ? command('generate --model TINY --precision f32 --max-tokens 8 --json --prompt', prompt).text
+      : 'nothing of the kind';
   return prompts.map((prompt, index) => JSON.stringify({ prompt, expected: expected(prompt, index) })).join('\n');
 }
 
-const cells = (page, heading) => page.getByRole('row').filter({ has: page.getByRole('rowheader', { name: heading }) }).first().getByRole('cell').allTextContents();
+const cells = (page, heading) =>
+  page
+    .getByRole('row')
+    .filter({ has: page.getByRole('rowheader', { name: heading }) })
+    .first()
+    .getByRole('cell')
+    .allTextContents();
 
 async function finished(t, query, contextOptions) {
   const { site, context, uncaught } = await visitor(t, contextOptions);
@@ -33,7 +42,10 @@ async function finished(t, query, contextOptions) {
 
 test('speculation shows kept and rejected tokens, and the same answers, with each kind of draft', async (t) => {
   const { page, verdict } = await finished(t, { lab: 'speculation' });
-  assert.match(verdict, /^With the draft, f32 decoded .+ alone, kept \d+% of \d+ drafted tokens, and wrote the very same tokens on 10 of 10 prompts\.$/);
+  assert.match(
+    verdict,
+    /^With the draft, f32 decoded .+ alone, kept \d+% of \d+ drafted tokens, and wrote the very same tokens on 10 of 10 prompts\.$/,
+  );
   await press(page, 'int4 draft');
   assert.match(await runLab(page), /10 of 10 prompts/);
   assert.ok(await page.locator('.answer .accepted').count());
@@ -67,9 +79,21 @@ test('best of N grades each picker beside the slow answer', async (t) => {
 });
 
 test('refining shows its drafts and workspaces, and counts its tokens', async (t) => {
-  const { page, verdict } = await finished(t, { lab: 'refine', set: testSet(), lanes: 'f32;refine=2;drafts=3;workspace=5' });
+  const { page, verdict } = await finished(t, {
+    lab: 'refine',
+    set: testSet(),
+    lanes: 'f32;refine=2;drafts=3;workspace=5',
+  });
   assert.match(verdict, /^On 4 prompts, refining got .+ a single pass, for .+ the tokens, and its answer began after/);
-  assert.deepEqual(await page.locator('.scene dt').allTextContents(), ['Prompt', 'Expected', 'Drafts', 'Workspace', 'Drafts', 'Workspace', 'Answer']);
+  assert.deepEqual(await page.locator('.scene dt').allTextContents(), [
+    'Prompt',
+    'Expected',
+    'Drafts',
+    'Workspace',
+    'Drafts',
+    'Workspace',
+    'Answer',
+  ]);
   const [single, refined] = [await cells(page, 'A single pass'), await cells(page, '2 rounds of 3 drafts')];
   assert.deepEqual([single[0], single.slice(-2), refined.slice(-2)], ['3 of 4', ['8.00', '8.00'], ['66.0', '34.0']]);
 });
@@ -77,7 +101,10 @@ test('refining shows its drafts and workspaces, and counts its tokens', async (t
 test('routing reports on the held-out half, also with a remote strong lane', async (t) => {
   const { page, verdict } = await finished(t, { lab: 'routing', set: testSet() });
   assert.match(verdict, /of 2 held-out prompts right, against .*1 for the strong/);
-  assert.deepEqual((await page.getByRole('rowheader').allTextContents()).map((name) => name.split(',')[0]), ['Always fast', 'Always strong', 'Per request', 'Per token', 'Plan and execute']);
+  assert.deepEqual(
+    (await page.getByRole('rowheader').allTextContents()).map((name) => name.split(',')[0]),
+    ['Always fast', 'Always strong', 'Per request', 'Per token', 'Plan and execute'],
+  );
   assert.match(await page.locator('.legend').textContent(), /At random/);
 
   const endpoint = await startEndpoint(t);
@@ -92,19 +119,32 @@ test('routing reports on the held-out half, also with a remote strong lane', asy
 
 test('the estimates are filled in from the last race, say so, and follow their inputs', async (t) => {
   const { site, context, open, uncaught } = await visitor(t);
-  const [fast] = (await race(await open())).lanes.toSorted((one, other) => other.decodeTokensPerS - one.decodeTokensPerS);
+  const [fast] = (await race(await open())).lanes.toSorted(
+    (one, other) => other.decodeTokensPerS - one.decodeTokensPerS,
+  );
   const page = await openLab(context, site, { lab: 'worth-it' });
-  assert.equal(Number(await page.getByLabel('Tokens/s, fast').inputValue()), Number(fast.decodeTokensPerS.toPrecision(4)));
+  assert.equal(
+    Number(await page.getByLabel('Tokens/s, fast').inputValue()),
+    Number(fast.decodeTokensPerS.toPrecision(4)),
+  );
   await page.getByText(`From your last race: test/tiny ${fast.precision}`).first().waitFor();
   assert.equal((await cells(page, 'Whole chain right'))[1], '10.7%');
-  for (const [label, value] of [['Tokens/s, fast', '100'], ['First token, ms, fast', '50'], ['Right steps, %, fast', '1,0']]) await page.getByLabel(label).fill(value);
+  for (const [label, value] of [
+    ['Tokens/s, fast', '100'],
+    ['First token, ms, fast', '50'],
+    ['Right steps, %, fast', '1,0'],
+  ])
+    await page.getByLabel(label).fill(value);
   assert.equal((await cells(page, 'Tokens within 450 ms'))[0], '41');
   assert.match(await page.locator('.verdict').textContent(), /^Estimate The fast lane is not worth it/);
   await page.getByLabel('Steps in the chain').fill('<b>');
   await page.getByText('must be a number from 1 to 1000, not “<b>”').waitFor();
   await page.getByLabel('Steps in the chain').fill('2');
   await runLab(page);
-  assert.deepEqual([await page.getByLabel('Tokens/s, fast').inputValue(), await page.getByText('Measured just now').count()], ['100', 2]);
+  assert.deepEqual(
+    [await page.getByLabel('Tokens/s, fast').inputValue(), await page.getByText('Measured just now').count()],
+    ['100', 2],
+  );
   await assertAccessible(page);
 
   await page.getByRole('link', { name: 'The memory wall' }).click();
@@ -113,7 +153,10 @@ test('the estimates are filled in from the last race, say so, and follow their i
   await page.getByRole('button', { name: 'Mixtral' }).click();
   await page.getByLabel('Bits for each').fill('8');
   assert.deepEqual((await cells(page, 'Cerebras')).slice(-3), ['39.6B', '2', '1,620,000']);
-  assert.match(await runLab(page), /^Estimate This device reads [\d.]+ .B\/s, and test\/tiny f32 decodes at \d+% of what that allows/);
+  assert.match(
+    await runLab(page),
+    /^Estimate This device reads [\d.]+ .B\/s, and test\/tiny f32 decodes at \d+% of what that allows/,
+  );
   assert.equal(await page.locator('.bars line').count(), 2);
   await assertAccessible(page);
   assert.deepEqual(uncaught, []);
@@ -122,15 +165,27 @@ test('the estimates are filled in from the last race, say so, and follow their i
 test('in a narrow column of another site, every lab loads nothing heavy until asked, and Stop keeps its results', async (t) => {
   const { site, context, uncaught } = await visitor(t, { viewport: { width: 336, height: 800 }, colorScheme: 'dark' });
   // Each reply of a worker comes a little late, so that there is time to stop.
-  site.faults.set('worker.js', prepend('const post = postMessage, now = () => performance.now(); self.postMessage = (reply) => { for (const end = now() + (reply.generated || reply.served || reply.timed ? 150 : 0); now() < end; ); post(reply); }'));
-  const page = await openHost(t, context, `${script(site)}<photo-finish model="test/tiny" hub="${site.hub}" lab="lab"></photo-finish>`);
+  site.faults.set(
+    'worker.js',
+    prepend(
+      'const post = postMessage, now = () => performance.now(); self.postMessage = (reply) => { for (const end = now() + (reply.generated || reply.served || reply.timed ? 150 : 0); now() < end; ); post(reply); }',
+    ),
+  );
+  const page = await openHost(
+    t,
+    context,
+    `${script(site)}<photo-finish model="test/tiny" hub="${site.hub}" lab="lab"></photo-finish>`,
+  );
   await page.getByText('There is no lab called “lab”').waitFor();
   const show = async (lab) => {
     await page.locator('photo-finish').evaluate((widget, lab) => widget.setAttribute('lab', lab), lab);
     await page.getByRole('heading', { name: (await LABS.get(lab).load()).default.question }).waitFor();
   };
   for (const lab of LABS.keys()) await show(lab);
-  assert.deepEqual(site.requests.filter(({ method, url }) => method === 'GET' && /wasm|safetensors/.test(url)), []);
+  assert.deepEqual(
+    site.requests.filter(({ method, url }) => method === 'GET' && /wasm|safetensors/.test(url)),
+    [],
+  );
 
   for (const lab of LABS.keys()) {
     await show(lab);

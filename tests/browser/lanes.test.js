@@ -63,7 +63,9 @@ test('a lane with another tokenizer is compared in bits per byte, and the page s
   const { lens } = await race(page);
   assert.deepEqual([lens.meanKl, lens.top1Agreement, lens.firstDivergence], [null, null, null]);
   await page.getByText('There is no KL for test/own int8: with another tokenizer').waitFor();
-  const [, ours, theirs] = /needed (\S+) bits per byte .* against (\S+)\.$/.exec(await page.locator('.verdict').textContent());
+  const [, ours, theirs] = /needed (\S+) bits per byte .* against (\S+)\.$/.exec(
+    await page.locator('.verdict').textContent(),
+  );
   assert.ok(Number(ours) > Number(theirs));
   assert.match(await page.locator('.plot svg').getAttribute('aria-label'), /bits per byte/);
 });
@@ -101,7 +103,8 @@ test('a dropped GGUF file races without any download, and a bad one is named', a
 
 test('chosen files in Hugging Face layout race, and a missing tokenizer is named', async (t) => {
   const page = await (await visitor(t)).open({ model: 'test/absent' });
-  const choose = (...names) => page.getByLabel('Open or drop model files').setInputFiles(names.map((name) => join(TINY, name)));
+  const choose = (...names) =>
+    page.getByLabel('Open or drop model files').setInputFiles(names.map((name) => join(TINY, name)));
   await choose('config.json', 'model.safetensors');
   await assert.rejects(race(page), /has no tokenizer/);
   await choose('config.json', 'model.safetensors', 'tokenizer.json');
@@ -126,11 +129,22 @@ test('sharded weights race, are kept, and can be removed', async (t) => {
   const { open, site, own } = await visitor(t);
   const whole = readFileSync(join(TINY, 'model.safetensors'));
   const start = 8 + Number(whole.readBigUInt64LE());
-  const tensors = Object.entries(JSON.parse(whole.toString('utf8', 8, start))).filter(([name]) => name !== '__metadata__');
-  for (const [name, { data_offsets: [from, to], ...entry }] of tensors) {
+  const tensors = Object.entries(JSON.parse(whole.toString('utf8', 8, start))).filter(
+    ([name]) => name !== '__metadata__',
+  );
+  for (const [
+    name,
+    {
+      data_offsets: [from, to],
+      ...entry
+    },
+  ] of tensors) {
     const header = Buffer.from(JSON.stringify({ [name]: { ...entry, data_offsets: [0, to - from] } }));
     const length = Buffer.from(new BigUint64Array([BigInt(header.length)]).buffer);
-    writeFileSync(join(own, `${name}.safetensors`), Buffer.concat([length, header, whole.subarray(start + from, start + to)]));
+    writeFileSync(
+      join(own, `${name}.safetensors`),
+      Buffer.concat([length, header, whole.subarray(start + from, start + to)]),
+    );
   }
   const map = Object.fromEntries(tensors.map(([name]) => [name, `${name}.safetensors`]));
   writeFileSync(join(own, 'model.safetensors.index.json'), JSON.stringify({ weight_map: map }));
@@ -155,7 +169,10 @@ test('a chat uses the template, the system prompt and the earlier turns', async 
   writeFileSync(join(own, 'chat_template.jinja'), template);
   await set(page, { Model: 'test/own', 'System prompt': 'Brief.' });
   const spelled = (...turns) =>
-    command('generate --model TINY --precision f32 --max-tokens 32 --json --prompt', [...turns, 'a: '].join('<|endoftext|>'));
+    command(
+      'generate --model TINY --precision f32 --max-tokens 32 --json --prompt',
+      [...turns, 'a: '].join('<|endoftext|>'),
+    );
 
   const first = (await race(page)).lanes[1];
   assert.deepEqual(first.ids, spelled('s: Brief.', 'u: Hi').ids);
@@ -163,14 +180,18 @@ test('a chat uses the template, the system prompt and the earlier turns', async 
   await page.keyboard.type('More');
   assert.deepEqual(await page.locator('.turns span').allTextContents(), ['Hi', first.text]);
   const second = await race(page);
-  assert.deepEqual([second.prompt, second.lanes[1].ids], ['More', spelled('s: Brief.', 'u: Hi', `a: ${first.text}`, 'u: More').ids]);
+  assert.deepEqual(
+    [second.prompt, second.lanes[1].ids],
+    ['More', spelled('s: Brief.', 'u: Hi', `a: ${first.text}`, 'u: More').ids],
+  );
   await press(page, 'Start a new chat');
   assert.deepEqual((await race(page)).lanes[1].ids, spelled('s: Brief.', 'u: More').ids);
 });
 
 test('a template that doubles a text without end is refused, and the next race is good', async (t) => {
   const { open, own } = await visitor(t);
-  const doubling = '{% set own = namespace(text=messages[0].role) %}{% for _ in range(32) %}{% set own.text = own.text ~ own.text %}{% endfor %}';
+  const doubling =
+    '{% set own = namespace(text=messages[0].role) %}{% for _ in range(32) %}{% set own.text = own.text ~ own.text %}{% endfor %}';
   writeFileSync(join(own, 'chat_template.jinja'), doubling);
   const page = await open({ model: 'test/own', chat: '' });
   await assert.rejects(race(page), /ran out of fuel/);
@@ -180,7 +201,10 @@ test('a template that doubles a text without end is refused, and the next race i
 
 test('only a chat loads the template engine, and a failure of either says why', async (t) => {
   const { open, own, site } = await visitor(t);
-  writeFileSync(join(own, 'chat_template.jinja'), '{% for m in messages %}{{ raise_exception("No <b>chats</b>") }}{% endfor %}');
+  writeFileSync(
+    join(own, 'chat_template.jinja'),
+    '{% for m in messages %}{{ raise_exception("No <b>chats</b>") }}{% endfor %}',
+  );
   const page = await open({ model: 'test/own' });
   await assertGoodRace(page);
   assert.equal(site.downloads('chat-template_bg.wasm'), 0);

@@ -18,7 +18,8 @@ test('a token shows every lane’s candidates, by pointer and by keyboard, and a
   const page = await open({ preset: 'ladder' });
   const before = await race(page);
   const tokens = page.getByRole('listbox', { name: 'Scored tokens' }).getByRole('option');
-  const tints = () => tokens.evaluateAll((all) => all.reduce((sum, token) => sum + Number(token.style.getPropertyValue('--tint')), 0));
+  const tints = () =>
+    tokens.evaluateAll((all) => all.reduce((sum, token) => sum + Number(token.style.getPropertyValue('--tint')), 0));
   assert.equal(await tokens.count(), 32);
   assert.equal(await page.locator('.flipped').count(), Math.round(32 * (1 - before.lens.top1Agreement)));
   const fourBits = await tints();
@@ -39,7 +40,11 @@ test('a token shows every lane’s candidates, by pointer and by keyboard, and a
 
   await candidates.locator('.lane-3 button').nth(1).click();
   const after = await result(page);
-  assert.ok(after.prompt.startsWith(before.prompt) && after.prompt.length > before.prompt.length && secondId !== before.lanes[3].ids[0]);
+  assert.ok(
+    after.prompt.startsWith(before.prompt) &&
+      after.prompt.length > before.prompt.length &&
+      secondId !== before.lanes[3].ids[0],
+  );
   assert.notDeepEqual(after.lanes[3].ids.slice(0, 31), before.lanes[3].ids.slice(1));
 
   // The token that the reference wrote anyway leads to the rest of its answer.
@@ -70,7 +75,10 @@ test('a text of one’s own gives the figures of the command, with narrower inte
   const figures = [known.mean_kl, known.median_kl, known.p99_kl, known.top1_agreement * 100, known.perplexity_fast];
   for (const [index, figure] of figures.entries()) {
     const [value, low, high = Infinity] = short[index + 1];
-    assert.ok(Math.abs(value / figure - 1) < 0.06 && low <= value && value <= high, `${short[index + 1]} and ${figure}`);
+    assert.ok(
+      Math.abs(value / figure - 1) < 0.06 && low <= value && value <= high,
+      `${short[index + 1]} and ${figure}`,
+    );
   }
   const long = await score(passage.repeat(12), /^\d{4}$/);
   assert.ok(long[1][2] / long[1][1] < short[1][2] / short[1][1]);
@@ -91,7 +99,10 @@ test('the error is charted by kind of matrix and by layer, and the lanes are as 
   };
   const [fourBits, eightBits] = [await measure('int4'), await measure('int8')];
   assert.equal(fourBits.length, 6 + 2);
-  assert.ok(eightBits.every((kl, part) => kl > 0 && kl * 20 < fourBits[part]), `${eightBits} and ${fourBits}`);
+  assert.ok(
+    eightBits.every((kl, part) => kl > 0 && kl * 20 < fourBits[part]),
+    `${eightBits} and ${fourBits}`,
+  );
   assert.equal(await page.locator('.verdict').count(), 3);
   assert.deepEqual((await race(page)).lens, before.lens);
 });
@@ -104,9 +115,16 @@ async function exported(page, button) {
 test('a dropped test set gives the accuracy, the flips and the exports of the command', async (t) => {
   const { open, own } = await visitor(t);
   const { tasks } = command('eval --model TINY --fast f32 --max-tokens 24 --json --backend', 'cpu');
-  const longestWord = (text) => text.split(/[^\p{L}\p{N}]/u).filter((word) => /^[a-z]+$/i.test(word)).sort((a, b) => b.length - a.length)[0];
+  const longestWord = (text) =>
+    text
+      .split(/[^\p{L}\p{N}]/u)
+      .filter((word) => /^[a-z]+$/i.test(word))
+      .sort((a, b) => b.length - a.length)[0];
   const rows = tasks.slice(0, 12).map(({ prompt, answers }) => `"${prompt}";${longestWord(answers[1]) ?? ''}`);
-  const saved = Buffer.from(['\ufeffMy set', ';', 'Prompt;EXPECTED', ...rows, '=1+1<img src=x>;', ''].join('\r\n'), 'utf16le');
+  const saved = Buffer.from(
+    ['\ufeffMy set', ';', 'Prompt;EXPECTED', ...rows, '=1+1<img src=x>;', ''].join('\r\n'),
+    'utf16le',
+  );
   writeFileSync(join(own, 'set.csv'), saved);
   const known = command('eval --model TINY --fast mxfp4,int4,int8 --max-tokens 24 --json --set', join(own, 'set.csv'));
 
@@ -118,10 +136,16 @@ test('a dropped test set gives the accuracy, the flips and the exports of the co
   const found = JSON.parse(await exported(page, 'Export JSON'));
   assert.deepEqual(found, { ...known, lanes: known.lanes.map((lane) => ({ ...lane, model: 'test/tiny' })) });
   const [{ right, graded, right_to_wrong: broken }] = known.lanes;
-  assert.deepEqual((await cells(page, 'Accuracy of every lane', 0)).slice(1, 3), [`${right} of ${graded}`, `${broken.length}`]);
+  assert.deepEqual((await cells(page, 'Accuracy of every lane', 0)).slice(1, 3), [
+    `${right} of ${graded}`,
+    `${broken.length}`,
+  ]);
   assert.ok(broken.length > 0);
   assert.equal(await page.locator('.flips p:has(.lane-0)', { hasText: 'turned wrong' }).count(), broken.length);
-  assert.match(await exported(page, 'Export CSV'), /^\ufeff"prompt","expected","mxfp4 answer"[^]*\r\n"'=1\+1<img src=x>",/);
+  assert.match(
+    await exported(page, 'Export CSV'),
+    /^\ufeff"prompt","expected","mxfp4 answer"[^]*\r\n"'=1\+1<img src=x>",/,
+  );
   assert.equal(await page.locator('main img').count(), 0);
 });
 

@@ -19,7 +19,9 @@ function savedRace(json) {
     assert.match(error.message, /^It (cannot be replayed|is in format version)/);
     return false;
   }
-  return [provenance(race), ...race.lanes.flatMap((_, lane) => [rateOf(race, lane), setUpOf(race, lane)])].every((text) => typeof text === 'string');
+  return [provenance(race), ...race.lanes.flatMap((_, lane) => [rateOf(race, lane), setUpOf(race, lane)])].every(
+    (text) => typeof text === 'string',
+  );
 }
 
 function linkText(text) {
@@ -35,7 +37,10 @@ async function eventStream(text) {
   const bytes = Buffer.from(text);
   const read = async (cuts) => {
     const found = [];
-    for await (const data of events(ReadableStream.from([0, ...cuts].map((from, index) => bytes.subarray(from, cuts[index]))))) found.push(data);
+    for await (const data of events(
+      ReadableStream.from([0, ...cuts].map((from, index) => bytes.subarray(from, cuts[index]))),
+    ))
+      found.push(data);
     return found;
   };
   const whole = await read([]);
@@ -44,9 +49,21 @@ async function eventStream(text) {
 }
 
 export const PARSERS = {
-  'saved-race': { parse: savedRace, rounds: 1500, good: JSON.stringify(JSON.parse(readFileSync(join(FIXTURES, 'race-v1.json'), 'utf8'))) },
-  link: { parse: linkText, rounds: 4000, good: 'model=a/b&lanes=gpt2:int8@cpu;route=x:f32,m:remote@http://h/v1&seed=7&hub=/hub#prompt=Once+%C3%A9' },
-  'event-stream': { parse: eventStream, rounds: 500, good: ': ping\r\n\r\nevent: x\ndata: {"a": "é👍"}\ndata:b\r\rdata: [DONE]\n\n' },
+  'saved-race': {
+    parse: savedRace,
+    rounds: 1500,
+    good: JSON.stringify(JSON.parse(readFileSync(join(FIXTURES, 'race-v1.json'), 'utf8'))),
+  },
+  link: {
+    parse: linkText,
+    rounds: 4000,
+    good: 'model=a/b&lanes=gpt2:int8@cpu;route=x:f32,m:remote@http://h/v1&seed=7&hub=/hub#prompt=Once+%C3%A9',
+  },
+  'event-stream': {
+    parse: eventStream,
+    rounds: 500,
+    good: ': ping\r\n\r\nevent: x\ndata: {"a": "é👍"}\ndata:b\r\rdata: [DONE]\n\n',
+  },
 };
 
 /** What Jazzer.js calls under scripts/fuzz. */

@@ -19,13 +19,20 @@ const fixture = (name) => readFileSync(join(FIXTURES, name), 'utf8');
 /** The path of every field, with `[]` for a list's items. */
 function fields(value, path = '') {
   if (Array.isArray(value)) return value.flatMap((item) => fields(item, `${path}[]`));
-  return Object.entries(value instanceof Object ? value : {}).flatMap(([name, inner]) => [`${path}.${name}`, ...fields(inner, `${path}.${name}`)]);
+  return Object.entries(value instanceof Object ? value : {}).flatMap(([name, inner]) => [
+    `${path}.${name}`,
+    ...fields(inner, `${path}.${name}`),
+  ]);
 }
 
 /** What the pattern's group finds in the files of these folders. */
 function inSources(pattern, ...folders) {
-  const files = folders.flatMap((folder) => readdirSync(join(ROOT, folder), { recursive: true }).map((name) => join(ROOT, folder, name)));
-  return files.filter((path) => /\.(rs|js|css)$/.test(path)).flatMap((path) => [...readFileSync(path, 'utf8').matchAll(pattern)].map((match) => match[1]));
+  const files = folders.flatMap((folder) =>
+    readdirSync(join(ROOT, folder), { recursive: true }).map((name) => join(ROOT, folder, name)),
+  );
+  return files
+    .filter((path) => /\.(rs|js|css)$/.test(path))
+    .flatMap((path) => [...readFileSync(path, 'utf8').matchAll(pattern)].map((match) => match[1]));
 }
 
 test('the public surface is what surface.json lists: add to that file, and never take from it', async (t) => {
@@ -33,16 +40,36 @@ test('the public surface is what surface.json lists: add to that file, and never
   const page = await open({ lanes: 'int8;draft=lookup f32' });
   const api = await page.evaluate(async (hub) => {
     const module = await import('./embed.js');
-    const lane = await module.load({ model: 'test/tiny', hub, strategy: 'batch=2', onProgress: (step) => (window.step = step) });
-    return { exports: Object.keys(module), lane: Object.keys(lane), answer: await lane.generate({ prompt: 'A' }), step: window.step };
+    const lane = await module.load({
+      model: 'test/tiny',
+      hub,
+      strategy: 'batch=2',
+      onProgress: (step) => (window.step = step),
+    });
+    return {
+      exports: Object.keys(module),
+      lane: Object.keys(lane),
+      answer: await lane.generate({ prompt: 'A' }),
+      step: window.step,
+    };
   }, site.hub);
   const help = (...words) => photofinish(...words, '--help').stdout;
-  const commands = (text) => [...text.split('Commands:')[1].split('\n\n')[0].matchAll(/^ {2}([a-z]+)/gm)].map((match) => match[1]).filter((name) => name !== 'help');
+  const commands = (text) =>
+    [
+      ...text
+        .split('Commands:')[1]
+        .split('\n\n')[0]
+        .matchAll(/^ {2}([a-z]+)/gm),
+    ]
+      .map((match) => match[1])
+      .filter((name) => name !== 'help');
   process.env.PHOTOFINISH_CACHE = scratch(t);
   const types = readFileSync(join(ROOT, 'www/embed.d.ts'), 'utf8').matchAll(/export interface (\w+).*\{([^}]*)\}/g);
   const surface = {
     commands: [...commands(help()), ...commands(help('cache')).map((name) => `cache ${name}`)],
-    ...Object.fromEntries(commands(help()).map((name) => [`${name} flags`, help(name).match(/(?<=^ +(-\w, )?)--[a-z-]+/gm)])),
+    ...Object.fromEntries(
+      commands(help()).map((name) => [`${name} flags`, help(name).match(/(?<=^ +(-\w, )?)--[a-z-]+/gm)]),
+    ),
     'generate JSON': fields(command('generate --model TINY --batch 2 --json --prompt', 'A')),
     'compare JSON': fields(command('compare --model TINY --json --text', join(FIXTURES, 'story.txt'))),
     'eval JSON': fields(command('eval --model TINY', '--json')),
@@ -57,9 +84,13 @@ test('the public surface is what surface.json lists: add to that file, and never
     lane: api.lane,
     generation: fields(api.answer),
     progress: fields(api.step),
-    types: [...types].flatMap(([, type, body]) => [...body.matchAll(/^ {2}(?:readonly )?(\w+)/gm)].map(([, name]) => `${type}.${name}`)),
+    types: [...types].flatMap(([, type, body]) =>
+      [...body.matchAll(/^ {2}(?:readonly )?(\w+)/gm)].map(([, name]) => `${type}.${name}`),
+    ),
   };
-  const found = Object.fromEntries(Object.entries(surface).map(([kind, names]) => [kind, [...new Set(names)].sort().join(' ')]));
+  const found = Object.fromEntries(
+    Object.entries(surface).map(([kind, names]) => [kind, [...new Set(names)].sort().join(' ')]),
+  );
   assert.deepEqual(found, JSON.parse(fixture('surface.json')));
 });
 
@@ -70,12 +101,18 @@ test('the scripts know the precisions that the command does, and those of the re
 
 test('a link in format version 1 restores its settings, and a history its races', async (t) => {
   const { site, context } = await visitor(t, { permissions: ['clipboard-read', 'clipboard-write'] });
-  const [link, history] = [fixture('link-v1.txt').trim(), { 'photofinish/v1/race/2026-12-25T12:00:00.000Z': fixture('race-v1.json') }];
+  const [link, history] = [
+    fixture('link-v1.txt').trim(),
+    { 'photofinish/v1/race/2026-12-25T12:00:00.000Z': fixture('race-v1.json') },
+  ];
   await context.addInitScript((entries) => Object.assign(localStorage, entries), history);
   const page = await listen(context, site.page + link);
   await page.getByRole('button', { name: 'Copy link' }).click();
   assert.equal(await page.evaluate(() => navigator.clipboard.readText()), site.page + link);
-  assert.deepEqual([await page.locator('#prompt').inputValue(), await page.getByLabel('Top-k').inputValue()], ['Why & how? é', '7']);
+  assert.deepEqual(
+    [await page.locator('#prompt').inputValue(), await page.getByLabel('Top-k').inputValue()],
+    ['Why & how? é', '7'],
+  );
   await page.getByText('Races kept on this device: 1').click();
   await page.getByRole('button', { name: 'Open', exact: true }).click();
   assert.equal(await page.locator('.replay .verdict').textContent(), JSON.parse(fixture('race-v1.json')).verdict[0]);

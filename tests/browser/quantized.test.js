@@ -37,7 +37,10 @@ test('a quantized file against itself has no quality figure, and one press races
 
   await press(page, 'Race against the original, test/origin');
   const { lanes, lens, quantizedReference } = await result(page);
-  assert.deepEqual([lanes[0].model, lanes[1].ids, quantizedReference, lens.sameWeights], ['m.gguf', completions[0].ids, null, false]);
+  assert.deepEqual(
+    [lanes[0].model, lanes[1].ids, quantizedReference, lens.sameWeights],
+    ['m.gguf', completions[0].ids, null, false],
+  );
   assert.ok(lens.meanKl > 0.001, `${lens.meanKl}`);
   assert.doesNotMatch(await verdict(page), /itself quantized/);
   assert.deepEqual(uncaught, []);
@@ -46,7 +49,10 @@ test('a quantized file against itself has no quality figure, and one press races
 test('a reference that is quantized as it loads is named too', async (t) => {
   const page = await (await visitor(t)).open({ lanes: 'int4 int8' });
   const { quantizedReference, lens } = await race(page);
-  assert.deepEqual([quantizedReference, lens.sameWeights, lens.meanKl > 0], [{ format: 'int8', sourceModel: null }, false, true]);
+  assert.deepEqual(
+    [quantizedReference, lens.sameWeights, lens.meanKl > 0],
+    [{ format: 'int8', sourceModel: null }, false, true],
+  );
   assert.match(await verdict(page), /itself quantized \(int8\)/);
 });
 
@@ -57,7 +63,10 @@ test('the widget says so, and offers the original', async (t) => {
   const page = await openHost(t, context, `<script type="module" src="${site.page}embed.js"></script>${tag}`);
   assert.equal((await result(page)).lens.meanKl, null);
   assert.match(await verdict(page), /itself quantized \(int4\)/);
-  assert.match(await page.locator('photo-finish [part=frame]').innerText(), /Mean KL divergence\n–\nboth lanes hold the same weights/);
+  assert.match(
+    await page.locator('photo-finish [part=frame]').innerText(),
+    /Mean KL divergence\n–\nboth lanes hold the same weights/,
+  );
   await press(page, 'Race against the original, test/origin');
   assert.ok((await result(page)).lens.meanKl > 0.001);
 });

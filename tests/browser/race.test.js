@@ -31,7 +31,16 @@ test('autorun ends in a result event that keeps the contract', async (t) => {
   assert.deepEqual(Object.keys(report), ['version', 'prompt', 'lanes', 'lens', 'fairlyTimed', 'quantizedReference']);
   assert.deepEqual([report.version, report.prompt], [1, completions[0].prompt]);
   for (const [index, { ids, text, ttftMs, decodeTokensPerS, weightBytes, lens, ...rest }] of report.lanes.entries()) {
-    assert.deepEqual(rest, { model: 'test/tiny', precision: ['int8', 'f32'][index], backend: 'cpu', threads: 1, tokens: 32, stop: 'length', strategy: null, work: null });
+    assert.deepEqual(rest, {
+      model: 'test/tiny',
+      precision: ['int8', 'f32'][index],
+      backend: 'cpu',
+      threads: 1,
+      tokens: 32,
+      stop: 'length',
+      strategy: null,
+      work: null,
+    });
     assert.deepEqual(lens, [report.lens, null][index]);
     assert.ok(ids.length === 32 && text.length > 0 && ttftMs >= 0 && decodeTokensPerS > 0 && weightBytes > 0);
   }
@@ -63,7 +72,10 @@ test('sampled lanes write what the command writes, and are marked where they par
     }
     partings.push(parting);
   }
-  assert.ok(partings.some((parting) => parting >= 0), 'no seed made the lanes part');
+  assert.ok(
+    partings.some((parting) => parting >= 0),
+    'no seed made the lanes part',
+  );
 });
 
 test('it says what it will download, fetches each file once, and a second visit uses the cache', async (t) => {

@@ -19,10 +19,13 @@ const KEY = 'sk-not-a-real-key';
 
 test('events read the same wherever the stream is cut, with any line ending', async () => {
   for (const end of ['\n', '\r\n', '\r']) {
-    const bytes = Buffer.from('\ufeff: ping\n\nevent: x\ndata: é\ndata:b\n\ndata: {}\n\ndata: half'.replaceAll('\n', end));
+    const bytes = Buffer.from(
+      '\ufeff: ping\n\nevent: x\ndata: é\ndata:b\n\ndata: {}\n\ndata: half'.replaceAll('\n', end),
+    );
     for (let cut = 1; cut < bytes.length; cut++) {
       const found = [];
-      for await (const data of events(ReadableStream.from([bytes.subarray(0, cut), bytes.subarray(cut)]))) found.push(data);
+      for await (const data of events(ReadableStream.from([bytes.subarray(0, cut), bytes.subarray(cut)])))
+        found.push(data);
       assert.deepEqual(found, ['é\nb', '{}']);
     }
   }
@@ -30,40 +33,76 @@ test('events read the same wherever the stream is cut, with any line ending', as
 
 const noServer = !onPath('llama-server') && 'skipped, as there is no llama-server on the PATH';
 
-test('a real llama-server writes what the local lane does, in a text and in a chat', { skip: noServer || pull('smollm2-135m').skip }, async (t) => {
-  const [file, free] = [join(scratch(t), 'model.gguf'), await startEndpoint(t)];
-  await free.close();
-  command('quantize --model smollm2-135m --precision f32 --out', file);
-  const flags = ['-m', file, '--host', '127.0.0.1', '--port', `${free.port}`, '--api-key', KEY, '-c', '256', '-t', '1', '-ngl', '0'];
-  const server = spawn('llama-server', flags, { stdio: 'ignore' });
-  t.after(() => server.kill());
-  await until(() => fetch(`${free.url}/health`).then(({ ok }) => ok, () => false));
+test(
+  'a real llama-server writes what the local lane does, in a text and in a chat',
+  { skip: noServer || pull('smollm2-135m').skip },
+  async (t) => {
+    const [file, free] = [join(scratch(t), 'model.gguf'), await startEndpoint(t)];
+    await free.close();
+    command('quantize --model smollm2-135m --precision f32 --out', file);
+    const flags = [
+      '-m',
+      file,
+      '--host',
+      '127.0.0.1',
+      '--port',
+      `${free.port}`,
+      '--api-key',
+      KEY,
+      '-c',
+      '256',
+      '-t',
+      '1',
+      '-ngl',
+      '0',
+    ];
+    const server = spawn('llama-server', flags, { stdio: 'ignore' });
+    t.after(() => server.kill());
+    await until(() =>
+      fetch(`${free.url}/health`).then(
+        ({ ok }) => ok,
+        () => false,
+      ),
+    );
 
-  const prompt = 'The capital of France is';
-  const page = await (await visitor(t)).open({ lanes: `remote@${free.url} f32`, prompt, 'max-tokens': '8' });
-  await press(page, 'Race');
-  await press(page, 'Send it');
-  await assert.rejects(result(page), /HTTP 401. It needs a key/);
-  await page.getByLabel('Lane 1 key').fill(KEY);
-  const [remote] = (await race(page)).lanes;
-  const local = (flags) => command(`generate --model smollm2-135m --precision f32 --max-tokens 8 --json ${flags}`, prompt);
-  assert.deepEqual([remote.text, remote.tokens, remote.stop], [local('--prompt').text, 8, 'length']);
-  assert.ok(remote.ttftMs > 0 && remote.decodeTokensPerS > 0);
-  assert.doesNotMatch(await page.locator('.note').textContent(), /did not count/);
+    const prompt = 'The capital of France is';
+    const page = await (await visitor(t)).open({ lanes: `remote@${free.url} f32`, prompt, 'max-tokens': '8' });
+    await press(page, 'Race');
+    await press(page, 'Send it');
+    await assert.rejects(result(page), /HTTP 401. It needs a key/);
+    await page.getByLabel('Lane 1 key').fill(KEY);
+    const [remote] = (await race(page)).lanes;
+    const local = (flags) =>
+      command(`generate --model smollm2-135m --precision f32 --max-tokens 8 --json ${flags}`, prompt);
+    assert.deepEqual([remote.text, remote.tokens, remote.stop], [local('--prompt').text, 8, 'length']);
+    assert.ok(remote.ttftMs > 0 && remote.decodeTokensPerS > 0);
+    assert.doesNotMatch(await page.locator('.note').textContent(), /did not count/);
 
-  await page.goto(page.url().replace('+f32', `+remote@${free.url}/chat/completions`).concat('&chat'));
-  for (const lane of [1, 2]) await page.getByLabel(`Lane ${lane} key`).fill(KEY);
-  await press(page, 'Race');
-  await press(page, 'Send it');
-  assert.deepEqual((await result(page)).lanes.map(({ text }) => text), Array(2).fill(local('--chat --prompt').text));
-});
+    await page.goto(page.url().replace('+f32', `+remote@${free.url}/chat/completions`).concat('&chat'));
+    for (const lane of [1, 2]) await page.getByLabel(`Lane ${lane} key`).fill(KEY);
+    await press(page, 'Race');
+    await press(page, 'Send it');
+    assert.deepEqual(
+      (await result(page)).lanes.map(({ text }) => text),
+      Array(2).fill(local('--chat --prompt').text),
+    );
+  },
+);
 
 test('it asks before it sends, and the key reaches the endpoint and nothing else', async (t) => {
-  const [{ open, site, context, uncaught }, endpoint] = [await visitor(t, { permissions: ['clipboard-read', 'clipboard-write'] }), await startEndpoint(t)];
+  const [{ open, site, context, uncaught }, endpoint] = [
+    await visitor(t, { permissions: ['clipboard-read', 'clipboard-write'] }),
+    await startEndpoint(t),
+  ];
   const page = await open();
   for (const name of ['Compose lanes', 'Add a lane']) await press(page, name);
   await page.getByLabel('Lane 3 backend').selectOption('remote');
-  for (const [label, value] of Object.entries({ model: 'big', endpoint: endpoint.url, 'service tier': 'priority', key: KEY })) {
+  for (const [label, value] of Object.entries({
+    model: 'big',
+    endpoint: endpoint.url,
+    'service tier': 'priority',
+    key: KEY,
+  })) {
     await page.getByLabel(`Lane 3 ${label}`).fill(value);
   }
   await page.getByText(`Lane 3 sends your prompt to http://127.0.0.1:${endpoint.port}.`).waitFor();
@@ -74,15 +113,46 @@ test('it asks before it sends, and the key reaches the endpoint and nothing else
   await press(page, 'Send it');
   const report = await result(page);
   const { ttftMs, decodeTokensPerS, lens, ...rest } = report.lanes[2];
-  assert.deepEqual(rest, { model: 'big', precision: null, backend: 'remote', threads: null, tokens: 6, ids: [], text: '<b>One two three', stop: 'length', strategy: null, work: null, weightBytes: null });
+  assert.deepEqual(rest, {
+    model: 'big',
+    precision: null,
+    backend: 'remote',
+    threads: null,
+    tokens: 6,
+    ids: [],
+    text: '<b>One two three',
+    stop: 'length',
+    strategy: null,
+    work: null,
+    weightBytes: null,
+  });
   assert.deepEqual([lens.meanKl, lens.firstDivergence, report.lens.tokens], [null, null, 32]);
-  const sent = { url: '/v1/completions', key: `Bearer ${KEY}`, model: 'big', prompt: GREEDY.prompt, max_tokens: 32, temperature: 0, top_p: 0.95, seed: 1 };
-  assert.deepEqual(endpoint.asked, [{ ...sent, service_tier: 'priority', stream: true, stream_options: { include_usage: true } }]);
-  assert.match(await page.locator('.verdict').last().textContent(), /^remote ran .+ f32, and had its first token after/);
+  const sent = {
+    url: '/v1/completions',
+    key: `Bearer ${KEY}`,
+    model: 'big',
+    prompt: GREEDY.prompt,
+    max_tokens: 32,
+    temperature: 0,
+    top_p: 0.95,
+    seed: 1,
+  };
+  assert.deepEqual(endpoint.asked, [
+    { ...sent, service_tier: 'priority', stream: true, stream_options: { include_usage: true } },
+  ]);
+  assert.match(
+    await page.locator('.verdict').last().textContent(),
+    /^remote ran .+ f32, and had its first token after/,
+  );
   await assertAccessible(page);
 
   const [download] = await Promise.all([page.waitForEvent('download'), press(page, 'Save race')]);
-  const outputs = [readFileSync(await download.path(), 'utf8'), await context.storageState(), site.requests, await page.content()];
+  const outputs = [
+    readFileSync(await download.path(), 'utf8'),
+    await context.storageState(),
+    site.requests,
+    await page.content(),
+  ];
   // The usage counts two tokens a piece, and the first piece is left out.
   const times = JSON.parse(outputs[0]).lanes[2].tokens.map(({ atMs }) => atMs);
   assert.deepEqual([ttftMs, decodeTokensPerS], [times[0], 4000 / (times[2] - times[0])]);
@@ -106,7 +176,8 @@ test('in the widget, each fault of an endpoint shows its cause, and the next rac
   await result(page);
   await page.getByLabel('Lane 2 key').press('Control+Enter');
   await result(page);
-  const refuse = (status, message) => (response) => response.writeHead(status).end(JSON.stringify({ error: { message } }));
+  const refuse = (status, message) => (response) =>
+    response.writeHead(status).end(JSON.stringify({ error: { message } }));
   for (const [fault, cause] of [
     [refuse(401, `Bad key ${KEY}`), /HTTP 401. It needs a key.+“Bad key \[key\]”/],
     [refuse(429), /HTTP 429. It is limiting requests/],
@@ -121,7 +192,9 @@ test('in the widget, each fault of an endpoint shows its cause, and the next rac
     endpoint.answer = fault;
     await assert.rejects(race(page), cause);
   }
-  const stalled = new Promise((resolve) => (endpoint.answer = (response) => response.on('close', resolve).write(piece('stalled'))));
+  const stalled = new Promise(
+    (resolve) => (endpoint.answer = (response) => response.on('close', resolve).write(piece('stalled'))),
+  );
   await press(page, 'Race');
   await page.getByText('stalled').waitFor();
   await press(page, 'Stop');

@@ -27,8 +27,13 @@ async function saved(page, name) {
 }
 
 const reopen = (page, content) =>
-  page.getByLabel('Open a saved race').setInputFiles({ name: 'race.json', mimeType: 'application/json', buffer: Buffer.from(content) });
-const essence = ({ prompt, lanes }) => [prompt, lanes.map(({ model, precision, ids, lens }) => ({ model, precision, ids, lens }))];
+  page
+    .getByLabel('Open a saved race')
+    .setInputFiles({ name: 'race.json', mimeType: 'application/json', buffer: Buffer.from(content) });
+const essence = ({ prompt, lanes }) => [
+  prompt,
+  lanes.map(({ model, precision, ids, lens }) => ({ model, precision, ids, lens })),
+];
 
 test('a link and the embed code repeat a race, and no server sees its prompt', async (t) => {
   const { open, site, context } = await visitor(t, CLIPBOARD);
@@ -64,7 +69,10 @@ test('a race is saved as JSON and as an image, and reopens with its settings', a
   const other = await (await visitor(t, { reducedMotion: 'reduce' })).open();
   await reopen(other, file);
   assert.equal(await other.locator('.replay .verdict').textContent(), await page.locator('.verdict').textContent());
-  assert.deepEqual(await other.locator('.replay .answer').allTextContents(), report.lanes.map(({ text }) => PROMPT + text));
+  assert.deepEqual(
+    await other.locator('.replay .answer').allTextContents(),
+    report.lanes.map(({ text }) => PROMPT + text),
+  );
   await press(other, RUN);
   await press(other, 'Allow download');
   assert.deepEqual(essence(await result(other)), essence(report));
@@ -121,7 +129,9 @@ test('the history keeps the last 20 races across visits, and a full storage is n
 
 test('a first visit plays a recording before any WebAssembly has come, and a race takes its place', async (t) => {
   const { site, context } = await visitor(t);
-  const held = new Promise((resolve) => site.faults.set('photofinish-page_bg.wasm', (response, path) => resolve(() => response.end(readFileSync(path)))));
+  const held = new Promise((resolve) =>
+    site.faults.set('photofinish-page_bg.wasm', (response, path) => resolve(() => response.end(readFileSync(path)))),
+  );
   const page = await listen(context, 'about:blank');
   await page.goto(`${site.page}?hub=/hub`, { waitUntil: 'commit' });
   await page.getByText(/A recording. Recorded in .+ on .+ cores/).waitFor();

@@ -14,7 +14,8 @@ import { assertGoodRace, completions, useBrowser } from './tiny.js';
 const visitor = useBrowser();
 const QUERY = `?temperature=0&max-tokens=32&prompt=${completions[0].prompt}`;
 
-const make = (out, ...flags) => spawnSync('node', [join(ROOT, 'scripts/site.js'), '--out', out, '--part-mb', '0.1', ...flags], { encoding: 'utf8' });
+const make = (out, ...flags) =>
+  spawnSync('node', [join(ROOT, 'scripts/site.js'), '--out', out, '--part-mb', '0.1', ...flags], { encoding: 'utf8' });
 
 async function published(t) {
   const out = scratch(t);
@@ -32,7 +33,9 @@ test('the fast lane writes after its own parts, the reference joins later, and n
   assert.ok(parts.length > 6 && parts.every((name) => statSync(join(out, 'models', name)).size <= 100_000));
   const origins = new Set();
   context.on('request', (request) => origins.add(new URL(request.url()).origin));
-  const held = new Promise((resolve) => host.faults.set('tiny-gpt2-f32.gguf.part2', (response, path) => resolve(() => response.end(readFileSync(path)))));
+  const held = new Promise((resolve) =>
+    host.faults.set('tiny-gpt2-f32.gguf.part2', (response, path) => resolve(() => response.end(readFileSync(path)))),
+  );
 
   const page = await listen(context, `${url}${QUERY}&autorun`);
   await page.getByText('The smallest lane writes first').waitFor();
@@ -48,7 +51,11 @@ test('the fast lane writes after its own parts, the reference joins later, and n
 
 test('a missing or damaged part is named, and a widget elsewhere uses the site’s models', async (t) => {
   const { host, url, context } = await published(t);
-  const page = await openHost(t, context, `<script type="module" src="${url}embed.js"></script><photo-finish temperature="0" max-tokens="32" prompt="${completions[0].prompt}"></photo-finish>`);
+  const page = await openHost(
+    t,
+    context,
+    `<script type="module" src="${url}embed.js"></script><photo-finish temperature="0" max-tokens="32" prompt="${completions[0].prompt}"></photo-finish>`,
+  );
   await page.getByText(/The first race downloads 0\.\d MB/).waitFor();
   host.faults.set('tiny-gpt2-f32.gguf.part2', (response) => response.writeHead(404).end());
   await press(page, RUN);
@@ -67,7 +74,10 @@ test('after one visit, the page and the widget race with the server gone', async
   await (await context.newCDPSession(first)).send('Network.clearBrowserCache');
   host.close();
   await assertGoodRace(await listen(context, `${url}index.html${QUERY}&seed=2`));
-  assert.deepEqual((await result(await listen(context, `${url}frame.html${QUERY}&autorun`))).lanes[1].ids, completions[0].ids);
+  assert.deepEqual(
+    (await result(await listen(context, `${url}frame.html${QUERY}&autorun`))).lanes[1].ids,
+    completions[0].ids,
+  );
 });
 
 test('the visit after a new release runs only that release’s code, whatever was cached', async (t) => {
@@ -82,7 +92,10 @@ test('the visit after a new release runs only that release’s code, whatever wa
 
   const page = await listen(context, url + QUERY);
   assert.equal((await race(page)).lanes[0].model, 'tiny-llama');
-  assert.deepEqual(page.workers().map((worker) => worker.url()), Array(2).fill(`${url}release/${fresh}/worker.js`));
+  assert.deepEqual(
+    page.workers().map((worker) => worker.url()),
+    Array(2).fill(`${url}release/${fresh}/worker.js`),
+  );
   await page.evaluate(async () => (await navigator.serviceWorker.ready).update());
   await until(async () => !(await page.evaluate(() => caches.keys())).join().includes(old));
 });

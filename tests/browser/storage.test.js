@@ -12,13 +12,16 @@ const visitor = useBrowser({ args: ['--js-flags=--expose-gc'] });
 const KEYS = 'https://photofinish.invalid';
 
 const note = (page) => page.locator('.note').textContent();
-const evict = (page) => page.evaluate(async () => Promise.all((await caches.keys()).map((name) => caches.delete(name))));
+const evict = (page) =>
+  page.evaluate(async () => Promise.all((await caches.keys()).map((name) => caches.delete(name))));
 
 test('with too small a quota, the race runs uncached and says so', async (t) => {
   const { open, site, context, own } = await visitor(t);
   pad(own);
   const page = await open({ model: 'test/own' });
-  await (await context.newCDPSession(page)).send('Storage.overrideQuotaForOrigin', { origin: site.origin, quotaSize: 6e6 });
+  await (
+    await context.newCDPSession(page)
+  ).send('Storage.overrideQuotaForOrigin', { origin: site.origin, quotaSize: 6e6 });
   await assertGoodRace(page);
   assert.match(await note(page), /would not store the model \(.*Quota exceeded/i);
 });
@@ -40,7 +43,10 @@ test('with all storage denied, the race runs uncached and says so', async (t) =>
 test('an eviction during a download, or between visits, costs only another download', async (t) => {
   const { open, site } = await visitor(t);
   const page = await open({ lanes: 'f32 f32' });
-  site.faults.set(WEIGHTS, inTurn((response, path) => evict(page).then(() => sendFile(response, path))));
+  site.faults.set(
+    WEIGHTS,
+    inTurn((response, path) => evict(page).then(() => sendFile(response, path))),
+  );
   await assertGoodRace(page);
   assert.match(await note(page), /evicted while it downloaded/);
   const later = await open();
@@ -70,15 +76,19 @@ for (const [what, file, key, damage] of [
     const { open, site } = await visitor(t);
     await assertGoodRace(await open());
     const page = await open();
-    await page.evaluate(async ([file, key, damage]) => {
-      const cache = await caches.open((await caches.keys()).find((name) => name.endsWith(file)));
-      const bytes = new Uint8Array(await (await cache.match(key)).arrayBuffer());
-      if (damage === 'flip') bytes[bytes.length - 4] ^= 1;
-      const parts = { flip: [bytes], cut: [bytes.slice(0, 9)], grow: [bytes, new Uint8Array(3e6)] }[damage];
-      await (parts ? cache.put(key, new Response(new Blob(parts))) : cache.delete(key));
-    }, [file, `${KEYS}/${key}`, damage]);
+    await page.evaluate(
+      async ([file, key, damage]) => {
+        const cache = await caches.open((await caches.keys()).find((name) => name.endsWith(file)));
+        const bytes = new Uint8Array(await (await cache.match(key)).arrayBuffer());
+        if (damage === 'flip') bytes[bytes.length - 4] ^= 1;
+        const parts = { flip: [bytes], cut: [bytes.slice(0, 9)], grow: [bytes, new Uint8Array(3e6)] }[damage];
+        await (parts ? cache.put(key, new Response(new Blob(parts))) : cache.delete(key));
+      },
+      [file, `${KEYS}/${key}`, damage],
+    );
     await assertGoodRace(page);
-    if (damage === 'flip') assert.match(await note(page), /was damaged \(a part of it has changed\), so it is downloaded again/);
+    if (damage === 'flip')
+      assert.match(await note(page), /was damaged \(a part of it has changed\), so it is downloaded again/);
     const downloads = site.downloads(file);
     await assertGoodRace(await open());
     assert.deepEqual([downloads > 1, site.downloads(file)], [true, downloads]);
@@ -86,16 +96,22 @@ for (const [what, file, key, damage] of [
 }
 
 for (const [name, prelude] of [
-  ['a browser whose responses are no byte streams reads what is stored', `const getReader = ReadableStream.prototype.getReader;
+  [
+    'a browser whose responses are no byte streams reads what is stored',
+    `const getReader = ReadableStream.prototype.getReader;
     ReadableStream.prototype.getReader = function (options) {
       if (options?.mode) throw new TypeError('Not a byte stream.');
       return getReader.call(this);
-    }`],
-  ['a garbage collection in the middle of a read does not stall the load', `const read = ReadableStreamBYOBReader.prototype.read;
+    }`,
+  ],
+  [
+    'a garbage collection in the middle of a read does not stall the load',
+    `const read = ReadableStreamBYOBReader.prototype.read;
     ReadableStreamBYOBReader.prototype.read = function (view) {
       gc({ type: 'major', execution: 'async' });
       return read.call(this, view);
-    }`],
+    }`,
+  ],
 ]) {
   test(name, async (t) => {
     const { open, site, own } = await visitor(t);
@@ -125,17 +141,27 @@ test('the panel lists each model with its size, and deletes it', async (t) => {
 test('files stored in format version 1 open without the hub, and an unfinished one is resumed', async (t) => {
   const { open, site } = await visitor(t);
   const page = await open();
-  await page.evaluate(async ([base, keys]) => {
-    const store = async (name, pieces, key, manifest) => {
-      const [bytes, cache] = [await (await fetch(base + name)).arrayBuffer(), await caches.open(`photofinish/v1/url/${base}${name}`)];
-      const parts = pieces.map((ends) => bytes.slice(...ends));
-      for (const [index, part] of parts.entries()) await cache.put(`${keys}/piece/${index}`, new Response(part));
-      await cache.put(`${keys}/${key}`, Response.json({ pieces: parts.map((part) => part.byteLength), ...manifest }));
-    };
-    await store('config.json', [[0, 4], [4]], 'manifest', { sums: [0x026e_00c6], model: 'test/tiny', mark: null });
-    await store('tokenizer.json', [[0, 101], [101]], 'manifest', {});
-    await store('model.safetensors', [[0, 200_000]], 'unfinished', { sums: [0x9502_96b2], model: 'test/tiny', mark: { part: 0, start: 0, tag: null } });
-  }, [`${site.hub}/test/tiny/resolve/main/`, KEYS]);
+  await page.evaluate(
+    async ([base, keys]) => {
+      const store = async (name, pieces, key, manifest) => {
+        const [bytes, cache] = [
+          await (await fetch(base + name)).arrayBuffer(),
+          await caches.open(`photofinish/v1/url/${base}${name}`),
+        ];
+        const parts = pieces.map((ends) => bytes.slice(...ends));
+        for (const [index, part] of parts.entries()) await cache.put(`${keys}/piece/${index}`, new Response(part));
+        await cache.put(`${keys}/${key}`, Response.json({ pieces: parts.map((part) => part.byteLength), ...manifest }));
+      };
+      await store('config.json', [[0, 4], [4]], 'manifest', { sums: [0x026e_00c6], model: 'test/tiny', mark: null });
+      await store('tokenizer.json', [[0, 101], [101]], 'manifest', {});
+      await store('model.safetensors', [[0, 200_000]], 'unfinished', {
+        sums: [0x9502_96b2],
+        model: 'test/tiny',
+        mark: { part: 0, start: 0, tag: null },
+      });
+    },
+    [`${site.hub}/test/tiny/resolve/main/`, KEYS],
+  );
   for (const name of ['config.json', 'tokenizer.json']) site.faults.set(name, status(404));
   await assertGoodRace(page);
   assert.equal(site.requests.findLast(({ url }) => url.endsWith(WEIGHTS)).from, 200_000 - 65_536);

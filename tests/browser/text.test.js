@@ -32,7 +32,12 @@ test('markup in a prompt, an answer and a model’s name stays text in the race,
   for (const ending of [' asked', ' said', '.gguf']) await assertText(page, MARKUP + ending);
   await page.getByText('Races kept on this device').click();
   await press(page, 'Open');
-  for (const ending of [' asked', ' said', '.gguf']) await page.locator('.replay').getByText(MARKUP + ending).first().waitFor();
+  for (const ending of [' asked', ' said', '.gguf'])
+    await page
+      .locator('.replay')
+      .getByText(MARKUP + ending)
+      .first()
+      .waitFor();
   await assertText(page);
 });
 
@@ -47,14 +52,25 @@ test('markup in a model’s metadata stays text', async (t) => {
 
 test('markup in a link stays text in the page, the frame and a lab', async (t) => {
   const { site, context } = await visitor(t);
-  for (const [path, names] of [['', ['model', 'lanes', 'preset', 'hub', 'seed']], ['frame.html', ['model', 'prompt', 'backend']], ['labs.html', ['lab', 'model']]]) {
+  for (const [path, names] of [
+    ['', ['model', 'lanes', 'preset', 'hub', 'seed']],
+    ['frame.html', ['model', 'prompt', 'backend']],
+    ['labs.html', ['lab', 'model']],
+  ]) {
     for (const name of names) {
-      const page = await listen(context, `${site.page}${path}?${new URLSearchParams({ hub: site.hub, [name]: name === 'hub' ? 'x:<x-bad>' : '<x-bad>' })}${name === 'prompt' ? '' : '&autorun'}`);
+      const page = await listen(
+        context,
+        `${site.page}${path}?${new URLSearchParams({ hub: site.hub, [name]: name === 'hub' ? 'x:<x-bad>' : '<x-bad>' })}${name === 'prompt' ? '' : '&autorun'}`,
+      );
       await assertText(page, '<x-bad>');
       await page.close();
     }
   }
-  const lab = await openLab(context, site, { lab: 'best-of', model: 'test/tiny', set: JSON.stringify({ prompt: MARKUP, expected: MARKUP }) });
+  const lab = await openLab(context, site, {
+    lab: 'best-of',
+    model: 'test/tiny',
+    set: JSON.stringify({ prompt: MARKUP, expected: MARKUP }),
+  });
   await runLab(lab);
   await assertText(lab);
 });
@@ -62,8 +78,18 @@ test('markup in a link stays text in the page, the frame and a lab', async (t) =
 test('without a remote lane, no request carries a prompt: in the page, a test set, the widget or a lab', async (t) => {
   const { site, context, open } = await visitor(t);
   const sent = [];
-  context.on('request', (request) => sent.push(request.allHeaders().catch(() => ({})).then((headers) => JSON.stringify([request.url(), request.postData(), headers]))));
-  const page = await listen(context, `${site.page}?model=test/tiny&hub=${site.hub}&lanes=int8;route=f32,f32#prompt=secret`);
+  context.on('request', (request) =>
+    sent.push(
+      request
+        .allHeaders()
+        .catch(() => ({}))
+        .then((headers) => JSON.stringify([request.url(), request.postData(), headers])),
+    ),
+  );
+  const page = await listen(
+    context,
+    `${site.page}?model=test/tiny&hub=${site.hub}&lanes=int8;route=f32,f32#prompt=secret`,
+  );
   await race(page);
   await page.locator('#test-set').fill('secret');
   await press(page, 'Run the test set');
@@ -74,7 +100,10 @@ test('without a remote lane, no request carries a prompt: in the page, a test se
   await runLab(await listen(context, `${site.page}labs.html?model=test/tiny&hub=${site.hub}#prompt=secret`));
   const all = await Promise.all(sent);
   assert.ok(all.some((request) => request.includes('model.safetensors')));
-  assert.deepEqual(all.filter((request) => request.includes('secret')), []);
+  assert.deepEqual(
+    all.filter((request) => request.includes('secret')),
+    [],
+  );
 
   // A prompt in the query reaches the page's own server, as any address does, and goes no further.
   const before = site.requests.length;

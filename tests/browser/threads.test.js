@@ -33,7 +33,10 @@ test('an isolated page uses threads and any other one thread, each says so, and 
   ]) {
     const page = await open({ preset: 'ladder', temperature: '1' });
     const { lanes } = await race(page);
-    assert.deepEqual(lanes.map((lane) => lane.threads), Array(4).fill(threads));
+    assert.deepEqual(
+      lanes.map((lane) => lane.threads),
+      Array(4).fill(threads),
+    );
     assert.equal(await processor(page), `CPU · WebAssembly SIMD, ${words}`);
     await page.getByText(reason).waitFor();
     assert.deepEqual(uncaught, []);
@@ -59,14 +62,24 @@ test('on threads, both families give the reference tokens, and helpers end with 
 const editPool = (from, to) => (response, path) => {
   const script = readFileSync(path, 'utf8');
   assert.ok(script.includes(from));
-  response.end(script.replace(from, to).replace('exports.run_piece(', 'if (lead) Atomics.wait(queue, HAS_FAILED, 0, 20); $&'));
+  response.end(
+    script.replace(from, to).replace('exports.run_piece(', 'if (lead) Atomics.wait(queue, HAS_FAILED, 0, 20); $&'),
+  );
 };
 
 for (const [fault, from, to] of [
   ['traps', 'exports.run_piece(', `if (!lead) throw new Error('trap'); $&`],
-  ['allocates', 'exports.run_piece(', `if (!lead) exports[Object.keys(exports).find((name) => name.includes('malloc'))]?.(8, 1); $&`],
+  [
+    'allocates',
+    'exports.run_piece(',
+    `if (!lead) exports[Object.keys(exports).find((name) => name.includes('malloc'))]?.(8, 1); $&`,
+  ],
   ['goes deep into its stack', 'value = stack + bytes;', 'value = stack + (bytes / 8) * 7 + 4 * CANARY_WORDS;'],
-  ['sets the statics up again', 'helper.postMessage(threads++);', '$& new Uint32Array(memory.buffer, probe, 1)[0] = 1;'],
+  [
+    'sets the statics up again',
+    'helper.postMessage(threads++);',
+    '$& new Uint32Array(memory.buffer, probe, 1)[0] = 1;',
+  ],
 ]) {
   test(`a helper that ${fault} fails the race, and the next race is good`, async (t) => {
     const { open, site } = await isolatedVisitor(t);
@@ -86,15 +99,31 @@ const stopGrowth = (kind) => `const Memory = WebAssembly.Memory, MOST = 600;
 test('where a shared memory cannot grow, the JavaScript API loads its lane on one thread', async (t) => {
   const { open, site } = await isolatedVisitor(t);
   site.faults.set('threads-worker.js', prepend(stopGrowth('open')));
-  const answer = await (await open()).evaluate(async (options) => {
-    const lane = await (await import('./embed.js')).load(options);
-    return lane.generate(options);
-  }, { model: 'test/tiny', hub: site.hub, precision: 'f32', backend: 'cpu', prompt: completions[0].prompt, maxTokens: 32 });
+  const answer = await (
+    await open()
+  ).evaluate(
+    async (options) => {
+      const lane = await (await import('./embed.js')).load(options);
+      return lane.generate(options);
+    },
+    {
+      model: 'test/tiny',
+      hub: site.hub,
+      precision: 'f32',
+      backend: 'cpu',
+      prompt: completions[0].prompt,
+      maxTokens: 32,
+    },
+  );
   assert.deepEqual([answer.ids, site.downloads('cpu-worker.js')], [completions[0].ids, 1]);
 });
 
 for (const [fault, file, prelude] of [
-  ['refuses a shared memory', 'threads-worker.js', 'WebAssembly.Memory = function () { throw new RangeError("no room"); }'],
+  [
+    'refuses a shared memory',
+    'threads-worker.js',
+    'WebAssembly.Memory = function () { throw new RangeError("no room"); }',
+  ],
   ['lets a shared memory grow no further', 'threads-worker.js', stopGrowth('open')],
   ['cannot start a helper', 'worker.js', 'if (self.name === "helper") throw new Error("blocked")'],
 ]) {
@@ -118,10 +147,18 @@ test('the benchmark times each lane on one thread and on all, and is copied as M
   const text = await page.evaluate(() => navigator.clipboard.readText());
   assert.match(text, /^Photofinish in Mozilla.*4 threads\..*\n\n\| Lane \|/);
 
-  const rows = text.split('\n').filter((line) => line.startsWith('| test/')).map((line) => line.slice(2, -2).split(' | '));
+  const rows = text
+    .split('\n')
+    .filter((line) => line.startsWith('| test/'))
+    .map((line) => line.slice(2, -2).split(' | '));
   assert.deepEqual(rows.flat(), await page.locator('.benchmark tbody :is(th, td)').allTextContents());
-  const cases = ['int8', 'f32'].flatMap((precision) => ['1,16', '1,128', '4,16', '4,128'].map((rest) => `test/tiny ${precision},${rest} + 128`));
-  assert.deepEqual(rows.map((cells) => cells.slice(0, 3).join()), cases);
+  const cases = ['int8', 'f32'].flatMap((precision) =>
+    ['1,16', '1,128', '4,16', '4,128'].map((rest) => `test/tiny ${precision},${rest} + 128`),
+  );
+  assert.deepEqual(
+    rows.map((cells) => cells.slice(0, 3).join()),
+    cases,
+  );
   for (const cell of rows.flatMap((cells) => cells.slice(3))) assert.match(cell, /^[\d.]+%? \([\d.]+ to [\d.]+\)$/);
 });
 
@@ -129,7 +166,10 @@ test('a stopped benchmark keeps its runs, and is saved as a file where it cannot
   const page = await (await visitor(t)).open();
   await page.evaluate(() => Object.defineProperty(navigator, 'clipboard', { value: undefined }));
   await press(page, 'Benchmark this device');
-  await page.locator('.benchmark').getByText(/^[1-9]\d* of 12$/).waitFor();
+  await page
+    .locator('.benchmark')
+    .getByText(/^[1-9]\d* of 12$/)
+    .waitFor();
   await page.keyboard.press('Escape');
   await page.locator('.benchmark').getByText('Stopped.').waitFor();
   const [download] = await Promise.all([page.waitForEvent('download'), press(page, 'Copy as Markdown')]);

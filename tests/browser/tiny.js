@@ -18,7 +18,10 @@ export const GREEDY = { model: 'test/tiny', temperature: '0', 'max-tokens': '32'
 
 /** Runs the command, and returns its JSON. `flags` are split at spaces, and `TINY` stands for the model's folder. */
 export function command(flags, last) {
-  const { status, stdout, stderr } = photofinish(...flags.split(' ').map((word) => (word === 'TINY' ? TINY : word)), last);
+  const { status, stdout, stderr } = photofinish(
+    ...flags.split(' ').map((word) => (word === 'TINY' ? TINY : word)),
+    last,
+  );
   assert.equal(status, 0, stderr);
   return stdout && JSON.parse(stdout);
 }
@@ -35,7 +38,10 @@ export function useBrowser(options) {
     const own = mkdtempSync(join(tmpdir(), 'photofinish-'));
     cpSync(TINY, own, { recursive: true });
     const llama = join(FIXTURES, 'tiny-llama');
-    const site = await startSite({ 'test/tiny': TINY, 'test/origin': TINY, 'test/own': own, 'test/llama': llama, 'distilbert/distilgpt2': TINY }, siteOptions);
+    const site = await startSite(
+      { 'test/tiny': TINY, 'test/origin': TINY, 'test/own': own, 'test/llama': llama, 'distilbert/distilgpt2': TINY },
+      siteOptions,
+    );
     const context = await browser.newContext(contextOptions);
     const uncaught = [];
     context.on('weberror', (error) => uncaught.push(error.error().message));
@@ -75,7 +81,8 @@ export function claimSoftware(context, isSoftware) {
 }
 
 /** Runs `code` in a worker when a request of this kind comes, which it has as `data`. */
-export const upon = (kind, code) => `self.addEventListener('message', ({ data }) => { if (data === '${kind}' || data.${kind}) { ${code} } });`;
+export const upon = (kind, code) =>
+  `self.addEventListener('message', ({ data }) => { if (data === '${kind}' || data.${kind}) { ${code} } });`;
 
 /** Makes a GPU worker compile its shaders with one change. */
 export const editShaders = (from, to) => `{

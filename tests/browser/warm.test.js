@@ -10,12 +10,19 @@ const visitor = useBrowser();
 const PREPARED = 'https://photofinish.invalid/prepared/';
 
 const answers = async (page) => (await race(page)).lanes.map(({ ids, lens }) => ({ ids, lens }));
-const weights = (page) => page.evaluateHandle(async () => caches.open((await caches.keys()).find((name) => name.endsWith('safetensors'))));
+const weights = (page) =>
+  page.evaluateHandle(async () => caches.open((await caches.keys()).find((name) => name.endsWith('safetensors'))));
 const preparedKeys = async (page) => {
-  const keys = await (await weights(page)).evaluate(async (cache) => (await cache.keys()).map((request) => request.url));
-  return keys.filter((key) => key.startsWith(PREPARED)).map((key) => key.slice(PREPARED.length)).sort();
+  const keys = await (
+    await weights(page)
+  ).evaluate(async (cache) => (await cache.keys()).map((request) => request.url));
+  return keys
+    .filter((key) => key.startsWith(PREPARED))
+    .map((key) => key.slice(PREPARED.length))
+    .sort();
 };
-const put = async (page, key, text) => (await weights(page)).evaluate((cache, [key, text]) => cache.put(key, new Response(text)), [key, text]);
+const put = async (page, key, text) =>
+  (await weights(page)).evaluate((cache, [key, text]) => cache.put(key, new Response(text)), [key, text]);
 
 test('quantized lanes start from their prepared weights alone, and answer the same', async (t) => {
   const { open } = await visitor(t);
@@ -27,7 +34,10 @@ test('quantized lanes start from their prepared weights alone, and answer the sa
   };
   const first = await visit();
   const known = await answers(first);
-  assert.deepEqual(await preparedKeys(first), ['int4', 'int8', 'mxfp4'].flatMap((name) => [`1/${name}/0`, `1/${name}/manifest`]));
+  assert.deepEqual(
+    await preparedKeys(first),
+    ['int4', 'int8', 'mxfp4'].flatMap((name) => [`1/${name}/0`, `1/${name}/manifest`]),
+  );
   await put(first, 'https://photofinish.invalid/piece/0', 'The original is not read again.');
   assert.deepEqual(await answers(await visit()), known);
 });
@@ -36,7 +46,11 @@ test('prepared weights that are damaged, or of another version, are made again',
   const { open, site } = await visitor(t);
   const first = await open();
   const known = await answers(first);
-  for (const [piece, manifest] of [['short', null], ['wrong', '{"pieces":[5]}'], ['wrong', 'not JSON']]) {
+  for (const [piece, manifest] of [
+    ['short', null],
+    ['wrong', '{"pieces":[5]}'],
+    ['wrong', 'not JSON'],
+  ]) {
     await put(first, `${PREPARED}0/int8/0`, 'old');
     await put(first, `${PREPARED}1/int8/0`, piece);
     if (manifest) await put(first, `${PREPARED}1/int8/manifest`, manifest);

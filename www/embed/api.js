@@ -35,7 +35,9 @@ class Conversation {
     this.#worker = startWorker(backend);
     this.#worker.onerror = (event) => {
       event.preventDefault();
-      this.end(new (backend === 'gpu' ? GpuFailure : Error)("The lane's worker crashed, or ran out of memory. Load it again."));
+      this.end(
+        new (backend === 'gpu' ? GpuFailure : Error)("The lane's worker crashed, or ran out of memory. Load it again."),
+      );
     };
   }
 
@@ -53,7 +55,10 @@ class Conversation {
         const [kind, content] = typeof data === 'string' ? [data] : Object.entries(data)[0];
         if (NEWS.includes(kind)) return onNews?.(kind, content);
         if (kind !== 'failed') return resolve(content);
-        const message = (content.input ?? content.gpu ?? content.sharedMemory ?? content.lane).replace('Press Race', 'Call load()');
+        const message = (content.input ?? content.gpu ?? content.sharedMemory ?? content.lane).replace(
+          'Press Race',
+          'Call load()',
+        );
         if (content.input) reject(new Error(message));
         else this.end(new (content.gpu ? GpuFailure : content.sharedMemory ? SharedMemoryFailure : Error)(message));
       };
@@ -152,7 +157,9 @@ async function openFaster(setup, options) {
   const hold = async () => {
     const gpu = await first.ask('pace');
     second = await openOnCpu().catch(() => void signal?.throwIfAborted());
-    const cpu = await second?.ending(signal, async () => second?.ask('pace')).catch(() => void signal?.throwIfAborted());
+    const cpu = await second
+      ?.ending(signal, async () => second?.ask('pace'))
+      .catch(() => void signal?.throwIfAborted());
     return trialWinner(setup.trial, { precision: setup.precision, gpu, cpu });
   };
   const winner = await first.ending(signal, () => alone(async () => trialWinner(setup.trial) ?? hold(), signal));
@@ -176,7 +183,8 @@ async function generate(lane, request, { onToken, signal }) {
   const answer = await lane
     .ask({ generate: request }, (kind, tokens) => {
       try {
-        if (kind === 'tokens') for (const { id, text } of tokens) if (!signal?.aborted && !thrown.length) onToken?.({ id, text });
+        if (kind === 'tokens')
+          for (const { id, text } of tokens) if (!signal?.aborted && !thrown.length) onToken?.({ id, text });
       } catch (error) {
         thrown.push(error);
         stop();
@@ -188,7 +196,14 @@ async function generate(lane, request, { onToken, signal }) {
   const { ids, text, timing, work } = answer;
   // A missing value crosses from the worker as undefined.
   const shown = work && { work: { ...work, confidence: work.confidence ?? null, notes: work.notes ?? null } };
-  return { ids, text, stop: answer.stop, ttftMs: timing.ttftMs, decodeTokensPerS: timing.decodeTokensPerS ?? null, ...shown };
+  return {
+    ids,
+    text,
+    stop: answer.stop,
+    ttftMs: timing.ttftMs,
+    decodeTokensPerS: timing.decodeTokensPerS ?? null,
+    ...shown,
+  };
 }
 
 /** @type {typeof import('../embed.js').load} */
@@ -212,7 +227,8 @@ export async function load(options = {}) {
       return open({ ...setup, backend: 'cpu' }, options);
     })
     .catch(async (error) => {
-      for (const source of [setup.source, setup.partner?.local?.model]) await removeUnfinished(source, !signal?.aborted);
+      for (const source of [setup.source, setup.partner?.local?.model])
+        await removeUnfinished(source, !signal?.aborted);
       throw error;
     });
 
@@ -222,7 +238,8 @@ export async function load(options = {}) {
     backend: lane.backend,
     async generate(options) {
       const { prompt, maxTokens, temperature = 0, seed, chat } = options ?? {};
-      if (typeof prompt !== 'string') throw new TypeError('The prompt must be a string, as in generate({ prompt: "Once upon" }).');
+      if (typeof prompt !== 'string')
+        throw new TypeError('The prompt must be a string, as in generate({ prompt: "Once upon" }).');
       const request = planRequest(toParameters({ prompt, 'max-tokens': maxTokens, temperature, seed, chat }));
       const own = earlier.then(() => generate(lane, { ...request, strategy: setup.strategy }, options));
       earlier = own.catch(() => {});

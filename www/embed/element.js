@@ -102,7 +102,8 @@ export function defineElement() {
       if (shown !== this.#shown) return;
       const parameters = new URLSearchParams(pairs);
       // Saved lanes would otherwise win over the tag's preset.
-      if (this.hasAttribute('preset') || this.hasAttribute('lanes')) for (const name of ['lanes', 'reference']) parameters.delete(name);
+      if (this.hasAttribute('preset') || this.hasAttribute('lanes'))
+        for (const name of ['lanes', 'reference']) parameters.delete(name);
       for (const name of PARAMETERS) if (this.hasAttribute(name)) parameters.set(name, this.getAttribute(name) ?? '');
 
       const onRun = () => this.#wake(parameters, true);
@@ -114,7 +115,9 @@ export function defineElement() {
 
     async #showLab() {
       const shown = this.#shown;
-      const parameters = new URLSearchParams(ATTRIBUTES.filter((name) => this.hasAttribute(name)).map((name) => [name, this.getAttribute(name) ?? '']));
+      const parameters = new URLSearchParams(
+        ATTRIBUTES.filter((name) => this.hasAttribute(name)).map((name) => [name, this.getAttribute(name) ?? '']),
+      );
       try {
         await (this.#labStyles ??= addStyles(this.#root, [new URL('../labs/labs.css', import.meta.url)]));
         const lab = await (await import('../labs/shell.js')).openLab(parameters, isFrame);
@@ -133,7 +136,8 @@ export function defineElement() {
       if (!address) return {};
       try {
         const [{ fetchRace }, { replay }] = await Promise.all([import('./saved-race.js'), import('./replay.js')]);
-        if (isFrame && new URL(address, location.href).origin !== location.origin) throw new Error('A frame replays only races from its own site.');
+        if (isFrame && new URL(address, location.href).origin !== location.origin)
+          throw new Error('A frame replays only races from its own site.');
         const race = await fetchRace(address);
         return { pairs: race.parameters, replay: replay(race) };
       } catch (error) {
@@ -160,7 +164,9 @@ export function defineElement() {
         this.#live.fill(parameters, starts);
       } catch (error) {
         if (shown !== this.#shown) return;
-        this.#frame.replaceChildren(poster(parameters, { replay: errorLine(error), onRun: () => this.#wake(parameters, true), mayAsk: false }));
+        this.#frame.replaceChildren(
+          poster(parameters, { replay: errorLine(error), onRun: () => this.#wake(parameters, true), mayAsk: false }),
+        );
       }
     }
   }

@@ -11,7 +11,10 @@ import { readLink } from './snippets.js';
 export function showLinked(defaults = {}) {
   distrustAttributes();
   defineElement();
-  const attributes = { ...defaults, ...Object.fromEntries([...readLink(location)].filter(([name]) => ATTRIBUTES.includes(name))) };
+  const attributes = {
+    ...defaults,
+    ...Object.fromEntries([...readLink(location)].filter(([name]) => ATTRIBUTES.includes(name))),
+  };
   document.querySelector('main')?.append(element(/** @type {'div'} */ ('photo-finish'), attributes));
   return attributes;
 }

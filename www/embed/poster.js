@@ -15,7 +15,18 @@ const PRESETS = new Map([
   ['backends', 'int8@gpu int8@cpu'],
 ]);
 const NUMBERS = ['max-tokens', 'temperature', 'top-k', 'top-p', 'repetition-penalty', 'seed', 'reference'];
-export const PARAMETERS = ['model', 'prompt', 'preset', 'lanes', 'backend', 'hub', 'chat', 'system', 'turns', ...NUMBERS];
+export const PARAMETERS = [
+  'model',
+  'prompt',
+  'preset',
+  'lanes',
+  'backend',
+  'hub',
+  'chat',
+  'system',
+  'turns',
+  ...NUMBERS,
+];
 
 /** @param {string | null} flag */
 export const isOn = (flag) => flag !== null && !/^\s*(false|0|no|off)\s*$/i.test(flag);
@@ -34,19 +45,25 @@ export function readLanes(parameters) {
   const read = (/** @type {string} */ lane, shared = given('model') || usualModel(isOn(parameters.get('chat')))) => {
     const [, model = shared, precision = '', strategy = ''] = LANE.exec(lane) ?? [];
     const hosted = given('hub') ? [] : HOSTED.filter((file) => file.model.toLowerCase() === model.toLowerCase());
-    const file = hosted.find((one) => one.precision === precision.toLowerCase()) ?? hosted.find((one) => one.precision === 'f32');
+    const file =
+      hosted.find((one) => one.precision === precision.toLowerCase()) ?? hosted.find((one) => one.precision === 'f32');
     const partner = /;(?:draft(?!=lookup)|judge|route|planner)=([^;]+)/i.exec(strategy)?.[1];
     return { model, precision, strategy, partner, file, bytes: file?.bytes ?? entryOf(model)?.bytes };
   };
   const local = all.filter(isLocal).map((lane) => read(lane));
-  const loaded = [...local, ...local.flatMap(({ partner, model }) => (partner && isLocal(partner) ? [read(partner, model)] : []))];
+  const loaded = [
+    ...local,
+    ...local.flatMap(({ partner, model }) => (partner && isLocal(partner) ? [read(partner, model)] : [])),
+  ];
   const isSound =
     all.length >= (given('lab') ? 1 : 2) &&
     all.length <= 4 &&
     loaded.every(({ model, precision, bytes }) => precision && (bytes || model.includes('/'))) &&
     /^(auto|cpu|gpu|)$/i.test(given('backend')) &&
     NUMBERS.every((name) => Number(given(name).replace(',', '.')) >= 0);
-  return isSound ? { local, loaded, remote: all.length - local.length, sendsOut: all.some((lane) => lane.includes('remote@')) } : undefined;
+  return isSound
+    ? { local, loaded, remote: all.length - local.length, sendsOut: all.some((lane) => lane.includes('remote@')) }
+    : undefined;
 }
 
 /**
@@ -58,7 +75,12 @@ async function sizeOnHub(model, hub) {
   const place = /^https?:/.test(model) ? model : `${hub}/${model.replace(/^[^/]+\/[^/]+/, '$&/resolve/main')}`;
   const url = /\.(gguf|safetensors)(\?|$)/i.test(place) ? place : `${place.replace(/\/$/, '')}/model.safetensors`;
   const reply = await fetch(url, { method: 'HEAD', referrerPolicy: 'no-referrer' }).catch(() => undefined);
-  return (reply?.ok && !reply.headers.get('content-type')?.includes('html') && Number(reply.headers.get('content-length'))) || NaN;
+  return (
+    (reply?.ok &&
+      !reply.headers.get('content-type')?.includes('html') &&
+      Number(reply.headers.get('content-length'))) ||
+    NaN
+  );
 }
 
 /**
@@ -95,14 +117,22 @@ export function costLine(parameters, mayAsk, run = 'race') {
 export function poster(parameters, { replay, mayAsk, onRun }) {
   const lanes = readLanes(parameters) ?? { local: [], remote: 0 };
   const isOneModel = new Set(lanes.local.map(({ model }) => model)).size === 1;
-  const names = lanes.local.map(({ model, precision, strategy }) => (isOneModel ? '' : `${model} `) + precision + strategy.replaceAll(';', ' '));
-  const tag = (/** @type {string} */ name, /** @type {number} */ lane) => element('span', { class: `tag lane-${lane}` }, name);
+  const names = lanes.local.map(
+    ({ model, precision, strategy }) => (isOneModel ? '' : `${model} `) + precision + strategy.replaceAll(';', ' '),
+  );
+  const tag = (/** @type {string} */ name, /** @type {number} */ lane) =>
+    element('span', { class: `tag lane-${lane}` }, name);
   const tags = [...names, ...Array(lanes.remote).fill('remote')].map(tag);
   const introduction = () => [
     element('p', { class: 'doing' }, 'What does fast cost', isOneModel ? ` ${lanes.local[0].model}?` : '?'),
     element('p', { class: 'chips' }, ...tags),
     element('p', { class: 'given', dir: 'auto' }, parameters.get('prompt') ?? ''),
   ];
-  const offer = element('p', { class: 'offer' }, button('Run on my device', onRun, 'primary'), costLine(parameters, mayAsk));
+  const offer = element(
+    'p',
+    { class: 'offer' },
+    button('Run on my device', onRun, 'primary'),
+    costLine(parameters, mayAsk),
+  );
   return element('div', { class: 'poster', part: 'poster' }, ...(replay ? [replay] : introduction()), offer);
 }

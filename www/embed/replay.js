@@ -12,7 +12,11 @@ import { provenance, rateOf, setUpOf } from './saved-race.js';
 function replayLane(race, lane) {
   const { name, parting, tokens } = race.lanes[lane];
   const tag = () => element('span', { class: 'tag', title: name }, name);
-  const [run, parted, clock] = [element('div', { class: 'run' }), element('div', { class: 'parted' }), element('span', { class: 'clock' })];
+  const [run, parted, clock] = [
+    element('div', { class: 'run' }),
+    element('div', { class: 'parted' }),
+    element('span', { class: 'clock' }),
+  ];
   const rail = element('div', { class: 'rail', 'aria-hidden': 'true' }, run, parted);
   rail.style.setProperty('--cells', `${Math.min(race.distance, 128)}`);
   const along = (/** @type {number} */ count) => `${Math.min(Math.max(count, 0) / race.distance, 1) * 100}%`;
@@ -20,20 +24,43 @@ function replayLane(race, lane) {
   parted.style.left = along(first);
 
   const [before, mark, after] = [new Text(), element('mark', { title: 'The first different token' }), new Text()];
-  const about = { class: 'answer', part: 'answer', dir: 'auto', tabindex: '0', role: 'group', 'aria-label': `What ${name} wrote in the recording` };
+  const about = {
+    class: 'answer',
+    part: 'answer',
+    dir: 'auto',
+    tabindex: '0',
+    role: 'group',
+    'aria-label': `What ${name} wrote in the recording`,
+  };
   const answer = element('div', about, element('span', { class: 'given' }, race.given), before, mark, after);
-  const figures = element('p', { class: 'rate' }, tag(), element('b', {}, rateOf(race, lane)), element('span', {}, 'tokens/s'));
+  const figures = element(
+    'p',
+    { class: 'rate' },
+    tag(),
+    element('b', {}, rateOf(race, lane)),
+    element('span', {}, 'tokens/s'),
+  );
 
   return {
     strip: element('div', { class: `strip lane-${lane}` }, tag(), rail, clock),
-    card: element('div', { class: `panel lane lane-${lane}`, part: 'lane' }, figures, answer, element('p', { class: 'hint' }, setUpOf(race, lane))),
+    card: element(
+      'div',
+      { class: `panel lane lane-${lane}`, part: 'lane' },
+      figures,
+      answer,
+      element('p', { class: 'hint' }, setUpOf(race, lane)),
+    ),
     /** @param {number} ms */
     draw(ms) {
       const come = tokens.filter(({ atMs }) => atMs <= ms);
       const texts = come.map(({ text }) => text);
       [run.style.width, parted.style.width] = [along(come.length), along(come.length - first)];
       clock.textContent = `${((come.at(-1)?.atMs ?? 0) / 1000).toFixed(2)} s`;
-      [before.data, mark.textContent, after.data] = [texts.slice(0, first).join(''), texts[first] ?? '', texts.slice(first + 1).join('')];
+      [before.data, mark.textContent, after.data] = [
+        texts.slice(0, first).join(''),
+        texts[first] ?? '',
+        texts.slice(first + 1).join(''),
+      ];
     },
   };
 }
@@ -52,7 +79,11 @@ export function replay(race) {
     cancelAnimationFrame(frame);
     if (ms < endMs && view.isConnected) frame = requestAnimationFrame(() => play(began));
   };
-  const label = [element('b', {}, 'A recording. '), `${provenance(race)}. `, button('Play again', () => play(), 'link')];
+  const label = [
+    element('b', {}, 'A recording. '),
+    `${provenance(race)}. `,
+    button('Play again', () => play(), 'link'),
+  ];
   const view = element(
     'div',
     { class: 'replay' },

@@ -10,8 +10,12 @@ export function runtime() {
     return module;
   })().catch((cause) => {
     loading = undefined;
-    const needs = "It needs WebAssembly SIMD, CORS headers on its files, and 'wasm-unsafe-eval' in a Content-Security-Policy";
-    throw new Error(`Photofinish did not load (${cause.message}). Check the connection and reload the page. ${needs}.`, { cause });
+    const needs =
+      "It needs WebAssembly SIMD, CORS headers on its files, and 'wasm-unsafe-eval' in a Content-Security-Policy";
+    throw new Error(
+      `Photofinish did not load (${cause.message}). Check the connection and reload the page. ${needs}.`,
+      { cause },
+    );
   });
   return loading;
 }

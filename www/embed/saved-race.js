@@ -10,7 +10,9 @@ const MAX_BYTES = 20_000_000;
 
 function describeDevice() {
   const { userAgent, hardwareConcurrency } = navigator;
-  const browser = ['Edg', 'Firefox', 'Chrome', 'Version'].map((name) => new RegExp(`(${name})/(\\d+)`).exec(userAgent)).find(Boolean);
+  const browser = ['Edg', 'Firefox', 'Chrome', 'Version']
+    .map((name) => new RegExp(`(${name})/(\\d+)`).exec(userAgent))
+    .find(Boolean);
   const name = browser ? `${{ Edg: 'Edge', Version: 'Safari' }[browser[1]] ?? browser[1]} ${browser[2]}` : 'a browser';
   const system = ['Android', 'iPhone', 'iPad', 'Windows', 'Mac', 'Linux'].find((word) => userAgent.includes(word));
   return `${name} on ${system ?? 'an unknown system'} with ${hardwareConcurrency} core${hardwareConcurrency === 1 ? '' : 's'}`;
@@ -21,7 +23,13 @@ function describeDevice() {
  * @returns {SavedRace}
  */
 export function stamp(record) {
-  return { format: FORMAT, version: VERSION, recordedAt: new Date().toISOString(), device: describeDevice(), ...record };
+  return {
+    format: FORMAT,
+    version: VERSION,
+    recordedAt: new Date().toISOString(),
+    device: describeDevice(),
+    ...record,
+  };
 }
 
 /** @typedef {(value: any) => boolean} Check */
@@ -44,8 +52,18 @@ const FIELDS = {
   given: isText,
   verdict: listOf(isText),
   distance: (value) => isAmount(value) && value >= 1,
-  lanes: listOf(having({ name: isText, runsOn: isText, parting: orNull(isAmount), tokens: listOf(having({ text: isText, atMs: isAmount })) })),
-  report: having({ prompt: isText, lanes: listOf(having({ model: isText, ttftMs: isAmount, decodeTokensPerS: orNull(isAmount) })) }),
+  lanes: listOf(
+    having({
+      name: isText,
+      runsOn: isText,
+      parting: orNull(isAmount),
+      tokens: listOf(having({ text: isText, atMs: isAmount })),
+    }),
+  ),
+  report: having({
+    prompt: isText,
+    lanes: listOf(having({ model: isText, ttftMs: isAmount, decodeTokensPerS: orNull(isAmount) })),
+  }),
 };
 
 /**
@@ -54,7 +72,8 @@ const FIELDS = {
  * @returns {SavedRace}
  */
 export function parseRace(json, name) {
-  const refusal = (/** @type {string} */ cause) => new Error(`${name} cannot be replayed: ${cause}. Use a file from “Save race”.`);
+  const refusal = (/** @type {string} */ cause) =>
+    new Error(`${name} cannot be replayed: ${cause}. Use a file from “Save race”.`);
   let race;
   try {
     race = JSON.parse(json);
@@ -62,16 +81,20 @@ export function parseRace(json, name) {
     throw refusal('it is not JSON, or it is cut short');
   }
   if (race?.format !== FORMAT) throw refusal('it is not a saved race');
-  if (race.version > VERSION) throw new Error(`${name} is in format version ${race.version}. Open it in a newer Photofinish.`);
-  const damaged = race.version === VERSION ? Object.keys(FIELDS).find((field) => !FIELDS[field](race[field])) : 'version';
+  if (race.version > VERSION)
+    throw new Error(`${name} is in format version ${race.version}. Open it in a newer Photofinish.`);
+  const damaged =
+    race.version === VERSION ? Object.keys(FIELDS).find((field) => !FIELDS[field](race[field])) : 'version';
   if (damaged) throw refusal(`its “${damaged}” field is damaged`);
   const count = race.lanes.length;
-  if (count < 2 || count > 4 || count !== race.report.lanes.length) throw refusal('a lane is missing, or there are too many');
+  if (count < 2 || count > 4 || count !== race.report.lanes.length)
+    throw refusal('a lane is missing, or there are too many');
   return race;
 }
 
 /** @param {string} name */
-const tooLarge = (name) => new Error(`${name} is over ${MAX_BYTES / 1e6} MB, so it is not a saved race. Use a file from “Save race”.`);
+const tooLarge = (name) =>
+  new Error(`${name} is over ${MAX_BYTES / 1e6} MB, so it is not a saved race. Use a file from “Save race”.`);
 
 /**
  * @param {Blob} file
@@ -91,7 +114,9 @@ export async function readRace(file, name) {
 /** @param {string | URL} address */
 export async function fetchRace(address) {
   const reply = await fetch(address, { referrerPolicy: 'no-referrer' }).catch(() => {
-    throw new Error(`Could not reach ${address}. Check the address. On another origin, it must come with CORS headers.`);
+    throw new Error(
+      `Could not reach ${address}. Check the address. On another origin, it must come with CORS headers.`,
+    );
   });
   if (!reply.ok) throw new Error(`${address} answered with HTTP ${reply.status}. Check the address of the saved race.`);
   if (Number(reply.headers.get('content-length')) > MAX_BYTES) {

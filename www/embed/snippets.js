@@ -10,7 +10,8 @@ const PRIVATE = ['prompt', 'system', 'turns', 'set'];
  * @param {string} page Its address.
  */
 export function link(parameters, page) {
-  const part = (/** @type {boolean} */ isPrivate) => `${new URLSearchParams(parameters.filter(([name]) => PRIVATE.includes(name) === isPrivate))}`;
+  const part = (/** @type {boolean} */ isPrivate) =>
+    `${new URLSearchParams(parameters.filter(([name]) => PRIVATE.includes(name) === isPrivate))}`;
   return Object.assign(new URL(page), { search: part(false), hash: part(true) }).href;
 }
 
@@ -30,8 +31,10 @@ export function readLink({ search, hash }) {
  */
 export function embedCode(parameters, page) {
   // Markdown ends a tag at a blank line, and site generators act on braces.
-  const quoted = (/** @type {string} */ text) => `"${text.replace(/[&<>"'`{}\r\n]/g, (sign) => `&#${sign.charCodeAt(0)};`)}"`;
-  const absolute = (/** @type {string} */ name, /** @type {string} */ value) => (name === 'hub' && URL.canParse(value, page) ? new URL(value, page).href : value);
+  const quoted = (/** @type {string} */ text) =>
+    `"${text.replace(/[&<>"'`{}\r\n]/g, (sign) => `&#${sign.charCodeAt(0)};`)}"`;
+  const absolute = (/** @type {string} */ name, /** @type {string} */ value) =>
+    name === 'hub' && URL.canParse(value, page) ? new URL(value, page).href : value;
   const attributes = parameters.map(([name, value]) => ` ${name}=${quoted(absolute(name, value))}`).join('');
   return `<script type="module" src=${quoted(new URL('embed.js', page).href)}></script>\n<photo-finish${attributes}></photo-finish>\n`;
 }

@@ -37,7 +37,10 @@ export const QUESTIONS = [
 export function asking(request, text) {
   const { chat } = request.prompt;
   const system = chat?.messages.filter(({ role }) => role === 'system') ?? [];
-  return { ...request, prompt: chat ? { chat: { messages: [...system, { role: 'user', content: text }], begun: '' } } : { text } };
+  return {
+    ...request,
+    prompt: chat ? { chat: { messages: [...system, { role: 'user', content: text }], begun: '' } } : { text },
+  };
 }
 
 /**

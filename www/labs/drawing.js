@@ -22,20 +22,40 @@ export function shape(name, attributes, ...children) {
  */
 export function table(caption, headings, rows) {
   const head = element('tr', {}, ...headings.map((heading) => element('th', { scope: 'col' }, heading)));
-  const body = rows.map(([name, ...cells]) => element('tr', {}, element('th', { scope: 'row' }, name), ...cells.map((cell) => element('td', {}, cell))));
-  const whole = element('table', {}, element('caption', { class: 'caption' }, caption), element('thead', {}, head), element('tbody', {}, ...body));
+  const body = rows.map(([name, ...cells]) =>
+    element('tr', {}, element('th', { scope: 'row' }, name), ...cells.map((cell) => element('td', {}, cell))),
+  );
+  const whole = element(
+    'table',
+    {},
+    element('caption', { class: 'caption' }, caption),
+    element('thead', {}, head),
+    element('tbody', {}, ...body),
+  );
   return element('div', { class: 'sheet', role: 'group', 'aria-label': caption, tabindex: '0' }, whole);
 }
 
 /** @param {{ name: string, value: number, text: string, limit?: number }[]} rows A limit is a mark on the bar's rail. */
 export function bars(rows) {
-  const top = Math.max(...rows.map(({ value, limit }) => Math.max(value || 0, limit ?? 0)).filter(Number.isFinite), 1e-9);
+  const top = Math.max(
+    ...rows.map(({ value, limit }) => Math.max(value || 0, limit ?? 0)).filter(Number.isFinite),
+    1e-9,
+  );
   const share = (/** @type {number} */ value) => `${Math.min(100, (100 * (value || 0)) / top)}%`;
-  return element('div', { class: 'bars' }, ...rows.flatMap(({ name, value, text, limit }, index) => {
-    const mark = limit ? [shape('line', { x1: share(limit), x2: share(limit), y1: 0, y2: '100%' })] : [];
-    const bar = shape('svg', { class: `lane-${index % 4}`, 'aria-hidden': 'true' }, shape('rect', { width: share(value), height: '100%' }), ...mark);
-    return [element('span', {}, name), bar, element('b', {}, text)];
-  }));
+  return element(
+    'div',
+    { class: 'bars' },
+    ...rows.flatMap(({ name, value, text, limit }, index) => {
+      const mark = limit ? [shape('line', { x1: share(limit), x2: share(limit), y1: 0, y2: '100%' })] : [];
+      const bar = shape(
+        'svg',
+        { class: `lane-${index % 4}`, 'aria-hidden': 'true' },
+        shape('rect', { width: share(value), height: '100%' }),
+        ...mark,
+      );
+      return [element('span', {}, name), bar, element('b', {}, text)];
+    }),
+  );
 }
 
 /** The round number that an axis ends at. */
@@ -54,9 +74,15 @@ const SIGNS = ['●', '■', '▲', '◆', '▼', '✚'];
 export function plot(axes, series) {
   const drawn = series.map((one) => ({ ...one, points: one.points.filter(({ x, y }) => Number.isFinite(x + y)) }));
   const points = drawn.flatMap((one) => one.points);
-  const [right, top] = [axisTop(Math.max(0, ...points.map(({ x }) => x))), axisTop(Math.max(0, ...points.map(({ y }) => y)))];
+  const [right, top] = [
+    axisTop(Math.max(0, ...points.map(({ x }) => x))),
+    axisTop(Math.max(0, ...points.map(({ y }) => y))),
+  ];
   // Percentages keep the text at its size on any width.
-  const place = (/** @type {{ x: number, y: number }} */ { x, y }) => ({ x: `${(100 * x) / right}%`, y: `${100 - (100 * y) / top}%` });
+  const place = (/** @type {{ x: number, y: number }} */ { x, y }) => ({
+    x: `${(100 * x) / right}%`,
+    y: `${100 - (100 * y) / top}%`,
+  });
   const tick = (/** @type {number} */ value) => `${Number(value.toPrecision(3))}`;
   const grid = [0, 0.25, 0.5, 0.75, 1].flatMap((share) => {
     const { x, y } = place({ x: share * right, y: share * top });
@@ -68,12 +94,20 @@ export function plot(axes, series) {
   });
   const marks = drawn.map(({ points, isDashed }, index) => {
     const places = points.map(place);
-    const lines = places.slice(1).map((to, from) => shape('line', { x1: places[from].x, y1: places[from].y, x2: to.x, y2: to.y }));
+    const lines = places
+      .slice(1)
+      .map((to, from) => shape('line', { x1: places[from].x, y1: places[from].y, x2: to.x, y2: to.y }));
     const signs = places.map((at) => shape('text', { ...at, class: 'sign' }, SIGNS[index]));
-    const labels = places.flatMap((at, point) => (points[point].label ? [shape('text', { ...at, class: 'tick', dx: 8, dy: index % 2 ? 16 : -8 }, points[point].label)] : []));
+    const labels = places.flatMap((at, point) =>
+      points[point].label
+        ? [shape('text', { ...at, class: 'tick', dx: 8, dy: index % 2 ? 16 : -8 }, points[point].label)]
+        : [],
+    );
     return shape('g', { class: `series-${index}${isDashed ? ' dashed' : ''}` }, ...lines, ...signs, ...labels);
   });
-  const legend = drawn.map(({ name }, index) => element('span', {}, element('i', { class: `series-${index}`, 'aria-hidden': 'true' }, SIGNS[index]), ` ${name}`));
+  const legend = drawn.map(({ name }, index) =>
+    element('span', {}, element('i', { class: `series-${index}`, 'aria-hidden': 'true' }, SIGNS[index]), ` ${name}`),
+  );
   return element(
     'figure',
     { class: 'graph' },
@@ -90,6 +124,13 @@ export function plot(axes, series) {
  * @param {(Node | string)[]} written
  */
 export function passage(given, ...written) {
-  const attributes = { class: 'answer', part: 'answer', dir: 'auto', tabindex: '0', role: 'group', 'aria-label': 'What the lane writes' };
+  const attributes = {
+    class: 'answer',
+    part: 'answer',
+    dir: 'auto',
+    tabindex: '0',
+    role: 'group',
+    'aria-label': 'What the lane writes',
+  };
   return element('div', attributes, element('span', { class: 'given' }, given), ...written);
 }

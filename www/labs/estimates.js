@@ -4,7 +4,8 @@
 export const WEIGHT_SHARE = 0.9;
 
 /** How many parameters a memory holds. */
-export const capacity = (/** @type {number} */ memoryBytes, /** @type {number} */ bits) => (memoryBytes * WEIGHT_SHARE * 8) / bits;
+export const capacity = (/** @type {number} */ memoryBytes, /** @type {number} */ bits) =>
+  (memoryBytes * WEIGHT_SHARE * 8) / bits;
 
 /**
  * A token reads the active parameters, and all of them must be held. Chips take the layers in turn, so more of them
@@ -50,4 +51,5 @@ export function breakEven(fast, slow, chain, span) {
  * @param {Pick<Worker, 'ttftMs' | 'rate'>} lane
  * @param {number} budgetMs
  */
-export const tokensWithin = ({ ttftMs, rate }, budgetMs) => (ttftMs > budgetMs ? 0 : 1 + Math.floor(((budgetMs - ttftMs) * rate) / 1000));
+export const tokensWithin = ({ ttftMs, rate }, budgetMs) =>
+  ttftMs > budgetMs ? 0 : 1 + Math.floor(((budgetMs - ttftMs) * rate) / 1000);

@@ -13,18 +13,28 @@ export const mean = (items, measure) => sum(items, measure) / items.length;
 /** About three significant digits. */
 export function amount(/** @type {number} */ value) {
   if (!Number.isFinite(value)) return '–';
-  return value.toLocaleString('en', value >= 100 ? { maximumSignificantDigits: 3 } : { minimumFractionDigits: value < 10 ? 2 : 1, maximumFractionDigits: value < 10 ? 2 : 1 });
+  return value.toLocaleString(
+    'en',
+    value >= 100
+      ? { maximumSignificantDigits: 3 }
+      : { minimumFractionDigits: value < 10 ? 2 : 1, maximumFractionDigits: value < 10 ? 2 : 1 },
+  );
 }
 
 export function duration(/** @type {number} */ ms) {
   if (!(ms < 3e10)) return 'over a year';
   if (ms < 999.5) return `${ms.toFixed(ms < 9.95 ? 1 : 0)} ms`;
-  return ms < 120_000 ? `${amount(ms / 1000)} s` : ms < 7_200_000 ? `${amount(ms / 60_000)} min` : `${amount(ms / 3_600_000)} h`;
+  return ms < 120_000
+    ? `${amount(ms / 1000)} s`
+    : ms < 7_200_000
+      ? `${amount(ms / 60_000)} min`
+      : `${amount(ms / 3_600_000)} h`;
 }
 
 export const percent = (/** @type {number} */ share) => (Number.isFinite(share) ? `${(share * 100).toFixed(0)}%` : '–');
 
-export const count = (/** @type {number} */ number, /** @type {string} */ noun) => `${number.toLocaleString('en')} ${noun}${number === 1 ? '' : 's'}`;
+export const count = (/** @type {number} */ number, /** @type {string} */ noun) =>
+  `${number.toLocaleString('en')} ${noun}${number === 1 ? '' : 's'}`;
 
 /** Bytes, or with `/s` after it a bandwidth, in decimal units. */
 export function bytes(/** @type {number} */ size) {
@@ -34,7 +44,11 @@ export function bytes(/** @type {number} */ size) {
 
 /** A ratio of speeds. A loss is called one. */
 export function pace(/** @type {number} */ ratio) {
-  return ratio >= 1.05 ? `${ratio.toFixed(1)}× as fast as` : ratio > 0.95 ? 'about as fast as' : `${percent(1 - ratio)} slower than`;
+  return ratio >= 1.05
+    ? `${ratio.toFixed(1)}× as fast as`
+    : ratio > 0.95
+      ? 'about as fast as'
+      : `${percent(1 - ratio)} slower than`;
 }
 
 /**

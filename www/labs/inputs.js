@@ -16,7 +16,8 @@ export class Inputs {
   constructor(examples, onChange) {
     this.#onChange = onChange;
     const chips = examples.map(([label, values]) => button(label, () => this.#fill(values, `As in ${label}`), 'chip'));
-    if (chips.length) this.node.append(element('div', { class: 'chips', role: 'group', 'aria-label': 'Examples' }, ...chips));
+    if (chips.length)
+      this.node.append(element('div', { class: 'chips', role: 'group', 'aria-label': 'Examples' }, ...chips));
   }
 
   /**
@@ -25,11 +26,14 @@ export class Inputs {
    */
   read(inputs) {
     const texts = inputs.map((input) => this.#show(input));
-    return Object.fromEntries(inputs.map(({ name, label, least, most }, index) => {
-      const value = Number(texts[index].trim().replace(',', '.') || NaN);
-      if (!(value >= least && value <= most)) throw new Error(`“${label}” must be a number from ${least} to ${most}, not “${texts[index]}”.`);
-      return [name, value];
-    }));
+    return Object.fromEntries(
+      inputs.map(({ name, label, least, most }, index) => {
+        const value = Number(texts[index].trim().replace(',', '.') || NaN);
+        if (!(value >= least && value <= most))
+          throw new Error(`“${label}” must be a number from ${least} to ${most}, not “${texts[index]}”.`);
+        return [name, value];
+      }),
+    );
   }
 
   /** @param {import('./lab.d.ts').Input} input */
@@ -43,7 +47,8 @@ export class Inputs {
       if (!this.#grid.parentNode) this.node.append(this.#grid);
     }
     drawn.label.data = label;
-    if (!drawn.field.dataset.isOwn) [drawn.field.value, drawn.origin.textContent] = [`${Number(value.toPrecision(4))}`, origin];
+    if (!drawn.field.dataset.isOwn)
+      [drawn.field.value, drawn.origin.textContent] = [`${Number(value.toPrecision(4))}`, origin];
     return drawn.field.value;
   }
 

@@ -14,7 +14,12 @@ const [EXAMPLE, SIZES] = MODELS[1];
 /** @param {TimedLane} lane */
 function standing({ name, rate, bytes: weights, bandwidth }) {
   const limit = bandwidth && bandwidth / weights;
-  return { name, value: rate, limit, text: limit ? `${amount(rate)} tokens/s, limit ${amount(limit)}` : `${amount(rate)} tokens/s` };
+  return {
+    name,
+    value: rate,
+    limit,
+    text: limit ? `${amount(rate)} tokens/s, limit ${amount(limit)}` : `${amount(rate)} tokens/s`,
+  };
 }
 
 /**
@@ -44,28 +49,70 @@ export default {
   run: timeLanes,
   examples: MODELS,
   inputs: () => [
-    { name: 'total', label: 'Parameters, billions', value: SIZES.total, least: 0.001, most: 100_000, origin: `As in ${EXAMPLE}` },
-    { name: 'active', label: 'Active, billions', value: SIZES.active, least: 0.001, most: 100_000, origin: `As in ${EXAMPLE}` },
+    {
+      name: 'total',
+      label: 'Parameters, billions',
+      value: SIZES.total,
+      least: 0.001,
+      most: 100_000,
+      origin: `As in ${EXAMPLE}`,
+    },
+    {
+      name: 'active',
+      label: 'Active, billions',
+      value: SIZES.active,
+      least: 0.001,
+      most: 100_000,
+      origin: `As in ${EXAMPLE}`,
+    },
     { name: 'bits', label: 'Bits for each', value: 16, least: 1, most: 32, origin: 'Assumed' },
   ],
 
   draw({ lanes, origin }, { total, active, bits }) {
-    if (active > total) throw new Error('A model cannot have more active parameters than it has in all. Lower the one, or raise the other.');
+    if (active > total)
+      throw new Error(
+        'A model cannot have more active parameters than it has in all. Lower the one, or raise the other.',
+      );
     const model = { total: total * 1e9, active: active * 1e9, bits };
     const rows = CHIPS.map((chip) => {
       const { chips, rate } = onChips(chip, model);
-      const source = element('a', { href: chip.url, rel: 'noreferrer', target: '_blank', 'aria-label': `${chip.source} on ${chip.name}` }, chip.source);
+      const source = element(
+        'a',
+        { href: chip.url, rel: 'noreferrer', target: '_blank', 'aria-label': `${chip.source} on ${chip.name}` },
+        chip.source,
+      );
       const memory = `${bytes(chip.memory)}${chip.isOnChip ? ' on the chip' : ''}`;
       const own = lanes.map((lane) => amount(chip.bandwidth / lane.bytes));
-      return [chip.name, `${bytes(chip.bandwidth)}/s`, memory, source, ...own, `${amount(capacity(chip.memory, bits) / 1e9)}B`, chips.toLocaleString('en'), amount(rate)];
+      return [
+        chip.name,
+        `${bytes(chip.bandwidth)}/s`,
+        memory,
+        source,
+        ...own,
+        `${amount(capacity(chip.memory, bits) / 1e9)}B`,
+        chips.toLocaleString('en'),
+        amount(rate),
+      ];
     });
-    const headings = ['Hardware', 'Bandwidth', 'Memory', 'Source', ...lanes.map(({ name }) => `Tokens/s, ${name}`), `Holds, at ${bits} bits`, `Chips for ${total}B`, `Tokens/s, ${active}B active`];
+    const headings = [
+      'Hardware',
+      'Bandwidth',
+      'Memory',
+      'Source',
+      ...lanes.map(({ name }) => `Tokens/s, ${name}`),
+      `Holds, at ${bits} bits`,
+      `Chips for ${total}B`,
+      `Tokens/s, ${active}B active`,
+    ];
     const wafer = CHIPS[CHIPS.length - 1];
     const { chips } = onChips(wafer, model);
     const large = `A model of ${total}B parameters at ${bits} bits ${chips === 1 ? 'fits in' : `needs ${count(chips, 'time')}`} the ${bytes(wafer.memory)} of on-chip memory of a ${wafer.name}`;
     return {
       verdict: verdict(lanes.at(-1), large),
-      picture: [...(lanes.length ? [element('p', { class: 'caption' }, origin), bars(lanes.map(standing))] : []), table('Estimated limits on other hardware', headings, rows)],
+      picture: [
+        ...(lanes.length ? [element('p', { class: 'caption' }, origin), bars(lanes.map(standing))] : []),
+        table('Estimated limits on other hardware', headings, rows),
+      ],
     };
   },
 };

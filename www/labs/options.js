@@ -24,9 +24,22 @@ export class Options {
     this.#given = given;
     this.#last = last;
     this.#chat.checked = isOn(given.get('chat'));
-    const fields = [this.#field('model', 'Model'), this.#field('lanes', 'Lanes', 'wide'), this.#field('max-tokens', 'Max tokens'), this.#field('backend', 'Backend')];
-    if (lab.usesTestSet) fields.push(this.#field('set', 'Test set, as CSV or JSONL with “prompt” and “expected”', 'whole'));
-    this.details.append(element('div', { class: 'fields' }, ...fields, element('label', { class: 'whole' }, this.#chat, ' Prompts are chat messages')));
+    const fields = [
+      this.#field('model', 'Model'),
+      this.#field('lanes', 'Lanes', 'wide'),
+      this.#field('max-tokens', 'Max tokens'),
+      this.#field('backend', 'Backend'),
+    ];
+    if (lab.usesTestSet)
+      fields.push(this.#field('set', 'Test set, as CSV or JSONL with “prompt” and “expected”', 'whole'));
+    this.details.append(
+      element(
+        'div',
+        { class: 'fields' },
+        ...fields,
+        element('label', { class: 'whole' }, this.#chat, ' Prompts are chat messages'),
+      ),
+    );
     this.details.addEventListener('change', () => {
       this.#refresh();
       onChange();
@@ -39,7 +52,8 @@ export class Options {
     const parameters = new URLSearchParams([...this.#given].filter(([name]) => name !== 'reference'));
     parameters.set('chat', `${this.#chat.checked}`);
     for (const [name, field] of this.#fields) parameters.set(name, field.value);
-    for (const [name, value] of Object.entries(this.#defaults())) if (!parameters.get(name)?.trim()) parameters.set(name, value);
+    for (const [name, value] of Object.entries(this.#defaults()))
+      if (!parameters.get(name)?.trim()) parameters.set(name, value);
     return parameters;
   }
 
@@ -72,7 +86,8 @@ export class Options {
 
   #refresh() {
     const [defaults, offered] = [this.#defaults(), this.#offered()];
-    for (const [name, field] of this.#fields) field.placeholder = defaults[name] ?? 'Left empty, the built-in set runs.';
+    for (const [name, field] of this.#fields)
+      field.placeholder = defaults[name] ?? 'Left empty, the built-in set runs.';
     const chips = offered.map(([label, lanes], index) => {
       const choose = () => {
         const field = /** @type {HTMLInputElement} */ (this.#fields.get('lanes'));
@@ -80,7 +95,9 @@ export class Options {
         field.dispatchEvent(new Event('change', { bubbles: true }));
         this.choices.querySelectorAll('button')[index].focus();
       };
-      return Object.assign(button(label, choose, 'chip'), { ariaPressed: `${lanes === (this.#value('lanes') || defaults.lanes)}` });
+      return Object.assign(button(label, choose, 'chip'), {
+        ariaPressed: `${lanes === (this.#value('lanes') || defaults.lanes)}`,
+      });
     });
     this.choices.replaceChildren(...(chips.length > 1 ? chips : []));
   }

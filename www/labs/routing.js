@@ -6,7 +6,18 @@ import { strategyOf } from './asking.js';
 import { plot } from './drawing.js';
 import { count, pace } from './figures.js';
 import { byChance, choose, halves, perRequest } from './sweep.js';
-import { AXES, PARTNER_ALONE, column, drawScene, emptyTrial, point, runTrial, score, scoreboard, trialSettings } from './trial.js';
+import {
+  AXES,
+  PARTNER_ALONE,
+  column,
+  drawScene,
+  emptyTrial,
+  point,
+  runTrial,
+  score,
+  scoreboard,
+  trialSettings,
+} from './trial.js';
 
 /** @import { Graded } from './trial.js' */
 
@@ -23,7 +34,9 @@ export default {
     'and the curve per token is run at each threshold. A threshold is chosen on the odd-numbered prompts, and all that is shown is from the even-numbered ones. ' +
     'For a strong lane at an endpoint, which gets two requests a prompt, set Lanes under Options to int8;route=MODEL:remote@URL.',
   choices: (model) => [
-    ...(Object.hasOwn(LARGER, model) ? [/** @type {[string, string]} */ ([`int8, then ${LARGER[model]}`, `int8;route=${LARGER[model]}:f32;per=token`])] : []),
+    ...(Object.hasOwn(LARGER, model)
+      ? [/** @type {[string, string]} */ ([`int8, then ${LARGER[model]}`, `int8;route=${LARGER[model]}:f32;per=token`])]
+      : []),
     ['int4, then f32', 'int4;route=f32;per=token'],
   ],
   settings: trialSettings,
@@ -36,32 +49,59 @@ export default {
       { name: 'Always fast', strategy: () => ({ route: { threshold: 0, perToken: false } }) },
       { name: 'Always strong', strategy: () => PARTNER_ALONE },
       { name: 'Plan and execute', strategy: () => 'plan', isShown: true },
-      ...(perToken ? TOKEN_THRESHOLDS : []).map((threshold) => ({ name: 'Per token', strategy: () => ({ route: { threshold, perToken } }) })),
+      ...(perToken ? TOKEN_THRESHOLDS : []).map((threshold) => ({
+        name: 'Per token',
+        strategy: () => ({ route: { threshold, perToken } }),
+      })),
     ]);
   },
 
   draw(trial) {
     const [{ tuning, heldOut }, scene] = [halves(trial.rows), drawScene(trial.scene, { samples: '', notes: 'Plan' })];
     if (!heldOut.length) {
-      return { verdict: tuning.length ? 'One prompt is too few: a threshold is chosen on one half, and reported on the other.' : '', picture: [element('div', { class: 'pair' }, scene, plot(AXES, []))] };
+      return {
+        verdict: tuning.length
+          ? 'One prompt is too few: a threshold is chosen on one half, and reported on the other.'
+          : '',
+        picture: [element('div', { class: 'pair' }, scene, plot(AXES, []))],
+      };
     }
     const entrant = (/** @type {number} */ index) => (/** @type {Graded[][]} */ rows) => score(column(rows, index));
     const [fast, strong, planned] = [FAST, STRONG, PLAN].map((index) => entrant(index)(heldOut));
-    const perToken = TOKEN_THRESHOLDS.slice(0, trial.names.length - FIRST_PER_TOKEN).map((threshold, index) => ({ threshold, scoreOn: entrant(FIRST_PER_TOKEN + index) }));
-    const sweeps = [{ name: 'Per request', policies: perRequest() }, { name: 'Per token', policies: perToken }].filter(({ policies }) => policies.length).map((sweep) => {
-      const { threshold, scoreOn } = choose(sweep.policies, tuning);
-      return { ...sweep, threshold, chosen: scoreOn(heldOut) };
-    });
+    const perToken = TOKEN_THRESHOLDS.slice(0, trial.names.length - FIRST_PER_TOKEN).map((threshold, index) => ({
+      threshold,
+      scoreOn: entrant(FIRST_PER_TOKEN + index),
+    }));
+    const sweeps = [
+      { name: 'Per request', policies: perRequest() },
+      { name: 'Per token', policies: perToken },
+    ]
+      .filter(({ policies }) => policies.length)
+      .map((sweep) => {
+        const { threshold, scoreOn } = choose(sweep.policies, tuning);
+        return { ...sweep, threshold, chosen: scoreOn(heldOut) };
+      });
     const curves = sweeps.map(({ name, policies, threshold }) => ({
       name,
-      points: policies.map((policy) => ({ ...point(policy.scoreOn(heldOut)), label: threshold && policy.threshold === threshold ? `${threshold}` : '' })),
+      points: policies.map((policy) => ({
+        ...point(policy.scoreOn(heldOut)),
+        label: threshold && policy.threshold === threshold ? `${threshold}` : '',
+      })),
     }));
     const [{ threshold, chosen }] = sweeps;
     const chance = byChance(fast, strong, chosen.ms);
-    const standing = chosen.right > chance + 0.5 ? 'beats' : chosen.right < chance - 0.5 ? 'loses to' : 'is no better than';
+    const standing =
+      chosen.right > chance + 0.5 ? 'beats' : chosen.right < chance - 0.5 ? 'loses to' : 'is no better than';
     const series = [
       ...curves,
-      { name: 'At random, expected', isDashed: true, points: [{ ...point(fast), label: 'fast' }, { ...point(strong), label: 'strong' }] },
+      {
+        name: 'At random, expected',
+        isDashed: true,
+        points: [
+          { ...point(fast), label: 'fast' },
+          { ...point(strong), label: 'strong' },
+        ],
+      },
       { name: trial.names[PLAN], points: [point(planned)] },
     ];
     return {
@@ -74,7 +114,9 @@ export default {
         scoreboard(trial, 'On the held-out half', [
           [trial.names[FAST], fast],
           [trial.names[STRONG], strong],
-          ...sweeps.map((sweep) => /** @type {[string, typeof fast]} */ ([`${sweep.name}, below ${sweep.threshold}`, sweep.chosen])),
+          ...sweeps.map(
+            (sweep) => /** @type {[string, typeof fast]} */ ([`${sweep.name}, below ${sweep.threshold}`, sweep.chosen]),
+          ),
           [trial.names[PLAN], planned],
         ]),
       ],

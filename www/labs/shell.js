@@ -43,7 +43,12 @@ class Shell {
     this.#lab = lab;
     this.#isFrame = isFrame;
     this.#state = lab.start(this.#last());
-    this.#options = new Options(lab, parameters, () => this.#last(), () => this.#showCost());
+    this.#options = new Options(
+      lab,
+      parameters,
+      () => this.#last(),
+      () => this.#showCost(),
+    );
     this.#inputs = new Inputs(lab.examples ?? [], () => this.#draw());
     this.#button = button(lab.action, () => this.run(), 'primary');
     this.node.append(
@@ -71,7 +76,9 @@ class Shell {
       if (this.#isClosed) return;
       const parameters = this.#options.parameters();
       if (this.#lab.usesTestSet && !module.readTestSet(parameters.get('set') ?? '').length) {
-        throw new Error('This lab needs expected answers. Give the test set an “expected” column, or empty it for the built-in one.');
+        throw new Error(
+          'This lab needs expected answers. Give the test set an “expected” column, or empty it for the built-in one.',
+        );
       }
       if (!this.#live) this.#status.replaceChildren();
       this.#status.querySelector(':scope > .error')?.remove();
@@ -150,9 +157,15 @@ class Shell {
     clearTimeout(this.#frame);
     this.#frame = undefined;
     try {
-      const { verdict, picture } = this.#lab.draw(this.#state, this.#inputs.read(this.#lab.inputs?.(this.#state) ?? []));
+      const { verdict, picture } = this.#lab.draw(
+        this.#state,
+        this.#inputs.read(this.#lab.inputs?.(this.#state) ?? []),
+      );
       const label = this.#lab.inputs ? 'Estimate' : this.#isWhole ? '' : 'So far';
-      this.#verdict.replaceChildren(...(verdict && label ? [element('span', { class: 'caption' }, label), ' '] : []), verdict);
+      this.#verdict.replaceChildren(
+        ...(verdict && label ? [element('span', { class: 'caption' }, label), ' '] : []),
+        verdict,
+      );
       this.#picture.replaceChildren(...picture);
     } catch (error) {
       this.#verdict.replaceChildren();

@@ -22,7 +22,9 @@ const PASSAGES = [
 /** Prompts whose answer is in the prompt, which is what lookup is for. */
 export function copyTasks(/** @type {boolean} */ isChat) {
   const opening = (/** @type {string} */ text) => text.split(' ').slice(0, 5).join(' ');
-  return PASSAGES.map((text) => (isChat ? `Repeat this text exactly: ${text}` : `Original: ${text}\nCopy: ${opening(text)}`));
+  return PASSAGES.map((text) =>
+    isChat ? `Repeat this text exactly: ${text}` : `Original: ${text}\nCopy: ${opening(text)}`,
+  );
 }
 
 const SMALLER = Object.fromEntries(MODELS.flatMap(({ id, larger }) => (larger ? [[larger, id]] : [])));
@@ -32,14 +34,24 @@ function taping(/** @type {Mark[]} */ tape) {
   let checked = { accepted: 0, rejected: /** @type {string[]} */ ([]) };
   return (/** @type {any} */ news) => {
     if (!Array.isArray(news)) return void (checked = news.checked);
-    const marks = (/** @type {string[]} */ texts, /** @type {Mark['kind']} */ kind) => texts.map((text) => ({ text, kind }));
+    const marks = (/** @type {string[]} */ texts, /** @type {Mark['kind']} */ kind) =>
+      texts.map((text) => ({ text, kind }));
     const texts = news.map(({ text }) => text);
-    tape.push(...marks(texts.slice(0, checked.accepted), 'accepted'), ...marks(checked.rejected, 'rejected'), ...marks(texts.slice(checked.accepted), 'own'));
+    tape.push(
+      ...marks(texts.slice(0, checked.accepted), 'accepted'),
+      ...marks(checked.rejected, 'rejected'),
+      ...marks(texts.slice(checked.accepted), 'own'),
+    );
   };
 }
 
 /** @param {Mark} mark */
-const drawMark = ({ text, kind }) => element(kind === 'rejected' ? 'del' : 'span', { class: kind }, kind === 'rejected' ? text.replaceAll('\n', '↵') : text);
+const drawMark = ({ text, kind }) =>
+  element(
+    kind === 'rejected' ? 'del' : 'span',
+    { class: kind },
+    kind === 'rejected' ? text.replaceAll('\n', '↵') : text,
+  );
 
 /** @type {Lab<State>} */
 export default {
@@ -52,7 +64,9 @@ export default {
     ['int8 draft', 'f32;draft=int8'],
     ['int4 draft', 'f32;draft=int4'],
     ['Prompt lookup', 'f32;draft=lookup'],
-    ...(Object.hasOwn(SMALLER, model) ? [/** @type {[string, string]} */ (['A smaller model', `f32;draft=${SMALLER[model]}:int8`])] : []),
+    ...(Object.hasOwn(SMALLER, model)
+      ? [/** @type {[string, string]} */ (['A smaller model', `f32;draft=${SMALLER[model]}:int8`])]
+      : []),
   ],
   settings: () => ({ 'max-tokens': '40' }),
   start: () => ({ name: 'f32', pairs: [], prompt: '', tape: [] }),
@@ -87,15 +101,29 @@ export default {
 
   draw({ name, pairs, prompt, tape }) {
     const [fast, slow] = [decodeRate(pairs.map(({ drafted }) => drafted)), decodeRate(pairs.map(({ plain }) => plain))];
-    const [accepted, drafted] = [sum(pairs, (pair) => pair.drafted.work?.accepted ?? 0), sum(pairs, (pair) => pair.drafted.work?.drafted ?? 0)];
+    const [accepted, drafted] = [
+      sum(pairs, (pair) => pair.drafted.work?.accepted ?? 0),
+      sum(pairs, (pair) => pair.drafted.work?.drafted ?? 0),
+    ];
     const same = pairs.filter((pair) => `${pair.plain.ids}` === `${pair.drafted.ids}`).length;
-    const kept = drafted ? `kept ${percent(accepted / drafted)} of ${count(drafted, 'drafted token')}` : 'found nothing to draft';
+    const kept = drafted
+      ? `kept ${percent(accepted / drafted)} of ${count(drafted, 'drafted token')}`
+      : 'found nothing to draft';
     const speed = Number.isFinite(fast / slow) ? `decoded ${pace(fast / slow)} alone` : 'wrote too little to be timed';
-    const legend = [drawMark({ text: 'accepted', kind: 'accepted' }), drawMark({ text: 'rejected', kind: 'rejected' }), drawMark({ text: `${name}’s own`, kind: 'own' })];
+    const legend = [
+      drawMark({ text: 'accepted', kind: 'accepted' }),
+      drawMark({ text: 'rejected', kind: 'rejected' }),
+      drawMark({ text: `${name}’s own`, kind: 'own' }),
+    ];
     return {
-      verdict: pairs.length ? `With the draft, ${name} ${speed}, ${kept}, and wrote the very same tokens on ${same} of ${count(pairs.length, 'prompt')}.` : '',
+      verdict: pairs.length
+        ? `With the draft, ${name} ${speed}, ${kept}, and wrote the very same tokens on ${same} of ${count(pairs.length, 'prompt')}.`
+        : '',
       picture: [
-        bars([{ name: 'With the draft', value: fast, text: `${amount(fast)} tokens/s` }, { name: 'Alone', value: slow, text: `${amount(slow)} tokens/s` }]),
+        bars([
+          { name: 'With the draft', value: fast, text: `${amount(fast)} tokens/s` },
+          { name: 'Alone', value: slow, text: `${amount(slow)} tokens/s` },
+        ]),
         passage(prompt, ...tape.map(drawMark)),
         element('p', { class: 'legend' }, ...legend),
       ],

@@ -16,7 +16,8 @@ export function halves(/** @type {Graded[][]} */ rows) {
  */
 export function perRequest() {
   return Array.from({ length: 20 }, (_, step) => step / 20).map((threshold) => {
-    const routed = (/** @type {Graded[]} */ [fast, strong]) => ((fast.work?.confidence ?? 0) < threshold ? { ...strong, lastMs: fast.lastMs + strong.lastMs } : fast);
+    const routed = (/** @type {Graded[]} */ [fast, strong]) =>
+      (fast.work?.confidence ?? 0) < threshold ? { ...strong, lastMs: fast.lastMs + strong.lastMs } : fast;
     return { threshold, scoreOn: (rows) => score(rows.map(routed)) };
   });
 }

@@ -9,7 +9,9 @@ const ROUNDS = 3;
 
 /** Those that decoded plainly on this device, and were fairly timed. A stored report has been checked only as far as a replay needs. */
 export function plainLanes(/** @type {RaceReport | undefined} */ report) {
-  return (report?.fairlyTimed ? report.lanes : []).filter((lane) => !lane.strategy && Number(lane.weightBytes) > 0 && Number(lane.decodeTokensPerS) > 0);
+  return (report?.fairlyTimed ? report.lanes : []).filter(
+    (lane) => !lane.strategy && Number(lane.weightBytes) > 0 && Number(lane.decodeTokensPerS) > 0,
+  );
 }
 
 /**
@@ -43,7 +45,8 @@ export function fromRace(last) {
  * @returns {Steps}
  */
 export function* timeLanes(timed, { lanes, advance }) {
-  if (lanes.some(({ request }) => request.strategy !== 'plain')) throw new Error('This lab times plain lanes, such as int8 f32. Change them under Options.');
+  if (lanes.some(({ request }) => request.strategy !== 'plain'))
+    throw new Error('This lab times plain lanes, such as int8 f32. Change them under Options.');
   /** @type {Omit<TimedLane, 'name'>[][]} */
   const runs = lanes.map(() => []);
   for (let round = 0; round < ROUNDS; round++) {
@@ -55,8 +58,15 @@ export function* timeLanes(timed, { lanes, advance }) {
     }
     timed.origin = 'Measured just now';
     timed.lanes = lanes.map(({ model, precision }, lane) => {
-      const median = (/** @type {keyof (typeof runs)[0][0]} */ name) => runs[lane].map((run) => run[name] ?? 0).sort((a, b) => a - b)[round >> 1];
-      return { name: `${model} ${precision}`, ttftMs: median('ttftMs'), rate: median('rate'), bytes: median('bytes'), bandwidth: median('bandwidth') };
+      const median = (/** @type {keyof (typeof runs)[0][0]} */ name) =>
+        runs[lane].map((run) => run[name] ?? 0).sort((a, b) => a - b)[round >> 1];
+      return {
+        name: `${model} ${precision}`,
+        ttftMs: median('ttftMs'),
+        rate: median('rate'),
+        bytes: median('bytes'),
+        bandwidth: median('bandwidth'),
+      };
     });
   }
 }

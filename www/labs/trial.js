@@ -18,15 +18,22 @@ export const PARTNER_ALONE = { route: { threshold: 1, perToken: false } };
 export const emptyTrial = () => ({ names: [], rows: [] });
 
 /** As in the page's test set. */
-export const trialSettings = (/** @type {boolean} */ isChat) => ({ temperature: '0', 'max-tokens': isChat ? '32' : '8' });
+export const trialSettings = (/** @type {boolean} */ isChat) => ({
+  temperature: '0',
+  'max-tokens': isChat ? '32' : '8',
+});
 
 /** @param {Scene} scene */
 function watching(scene) {
   return (/** @type {any} */ news) => {
     if (Array.isArray(news)) return void (scene.text += news.map(({ text }) => text).join(''));
     if (!news.sampled && news.wrote === undefined) return;
-    if (!scene.rounds.length || scene.rounds[scene.rounds.length - 1].notes !== undefined) scene.rounds.push({ samples: [] });
-    Object.assign(scene.rounds[scene.rounds.length - 1], news.sampled ? { samples: news.sampled } : { notes: news.wrote });
+    if (!scene.rounds.length || scene.rounds[scene.rounds.length - 1].notes !== undefined)
+      scene.rounds.push({ samples: [] });
+    Object.assign(
+      scene.rounds[scene.rounds.length - 1],
+      news.sampled ? { samples: news.sampled } : { notes: news.wrote },
+    );
   };
 }
 
@@ -59,7 +66,8 @@ export function score(answers) {
 }
 
 /** One entrant's answers. */
-export const column = (/** @type {Graded[][]} */ rows, /** @type {number} */ entrant) => rows.map((row) => row[entrant]);
+export const column = (/** @type {Graded[][]} */ rows, /** @type {number} */ entrant) =>
+  rows.map((row) => row[entrant]);
 
 /** Where a score stands in a plot of accuracy against time. */
 export const point = (/** @type {Score} */ { ms, accuracy }) => ({ x: ms, y: 100 * accuracy });
@@ -89,9 +97,21 @@ export function drawScene(scene, words) {
     element('dt', {}, name),
     element('dd', {}, ...texts.map((text) => element('bdi', {}, text.replaceAll('\n', '↵') || ' '))),
   ];
-  const rounds = scene?.rounds.flatMap(({ samples, notes }) => [...(samples.length ? line(words.samples, ...samples) : []), ...(notes === undefined ? [] : line(words.notes ?? '', notes))]);
-  const lines = [...line('Prompt', scene?.prompt ?? ''), ...line('Expected', scene?.expected ?? ''), ...(rounds ?? []), ...line('Answer', scene?.text ?? '')];
-  return element('div', { class: 'scene', role: 'group', 'aria-label': 'The prompt in hand', tabindex: '0' }, element('dl', {}, ...lines));
+  const rounds = scene?.rounds.flatMap(({ samples, notes }) => [
+    ...(samples.length ? line(words.samples, ...samples) : []),
+    ...(notes === undefined ? [] : line(words.notes ?? '', notes)),
+  ]);
+  const lines = [
+    ...line('Prompt', scene?.prompt ?? ''),
+    ...line('Expected', scene?.expected ?? ''),
+    ...(rounds ?? []),
+    ...line('Answer', scene?.text ?? ''),
+  ];
+  return element(
+    'div',
+    { class: 'scene', role: 'group', 'aria-label': 'The prompt in hand', tabindex: '0' },
+    element('dl', {}, ...lines),
+  );
 }
 
 /** How a way's count of right answers stands beside another's. */

@@ -41,9 +41,16 @@ export default {
     /** @type {(side: string, lane: (typeof lanes)[0] | undefined, rate: number, ttftMs: number) => Input[]} */
     const speed = (side, lane, rate, ttftMs) => [
       input(`${side}Rate`, `Tokens/s, ${side}`, [0.001, lane?.rate ?? rate, 1e7], lane && `${origin}: ${lane.name}`),
-      input(`${side}TtftMs`, `First token, ms, ${side}`, [0, lane?.ttftMs ?? ttftMs, 1e7], lane && `${origin}: ${lane.name}`),
+      input(
+        `${side}TtftMs`,
+        `First token, ms, ${side}`,
+        [0, lane?.ttftMs ?? ttftMs, 1e7],
+        lane && `${origin}: ${lane.name}`,
+      ),
     ];
-    const guess = agreement ? `Assumed: ${SLOW_SUCCESS}% × the ${chance(agreement)} of same top tokens in your last race` : 'Assumed';
+    const guess = agreement
+      ? `Assumed: ${SLOW_SUCCESS}% × the ${chance(agreement)} of same top tokens in your last race`
+      : 'Assumed';
     return [
       ...speed('fast', sorted[0], 100, 50),
       input('fastSuccess', 'Right steps, %, fast', [0.1, SLOW_SUCCESS * (agreement ?? 0.95), 100], guess),
@@ -59,11 +66,18 @@ export default {
 
   draw(_, values) {
     const chain = { steps: values.steps, tokens: values.tokens, toolMs: values.toolMs, checkMs: values.checkMs };
-    const lanes = ['fast', 'slow'].map((side) => ({ rate: values[`${side}Rate`], ttftMs: values[`${side}TtftMs`], success: values[`${side}Success`] / 100 }));
+    const lanes = ['fast', 'slow'].map((side) => ({
+      rate: values[`${side}Rate`],
+      ttftMs: values[`${side}TtftMs`],
+      success: values[`${side}Success`] / 100,
+    }));
     const [fast, slow] = lanes;
     const [fastMs, slowMs] = lanes.map((lane) => expectedMs(lane, chain, chain.steps));
     const even = (/** @type {number} */ span) => chance(breakEven(fast, slow, chain, span));
-    const row = (/** @type {string} */ name, /** @type {(lane: typeof fast) => string} */ figure) => [name, ...lanes.map(figure)];
+    const row = (/** @type {string} */ name, /** @type {(lane: typeof fast) => string} */ figure) => [
+      name,
+      ...lanes.map(figure),
+    ];
     const outcome = fastMs <= slowMs ? 'is worth it' : 'is not worth it';
     return {
       verdict: Number.isFinite(fastMs + slowMs)
@@ -71,17 +85,26 @@ export default {
         : 'A chain this long almost never comes out right, so check after each step.',
       picture: [
         element('p', { class: 'caption' }, 'Expected time to a correct result, with one check at the end'),
-        bars([{ name: 'Fast', value: fastMs, text: duration(fastMs) }, { name: 'Slow', value: slowMs, text: duration(slowMs) }]),
-        table('Estimated from the inputs below', ['Figure', 'Fast', 'Slow'], [
-          row('Time for a step', (lane) => duration(stepMs(lane, chain))),
-          ['Speed-up of a step, with tool time', `${(stepMs(slow, chain) / stepMs(fast, chain)).toFixed(1)}×`, ''],
-          row('Whole chain right at the first try', (lane) => chance(lane.success ** chain.steps)),
-          row('To a correct result, one check at the end', (lane) => duration(expectedMs(lane, chain, chain.steps))),
-          ['Right steps to break even', even(chain.steps), ''],
-          row('To a correct result, a check after each step', (lane) => duration(expectedMs(lane, chain, 1))),
-          ['Right steps to break even then', even(1), ''],
-          row(`Tokens within ${values.voiceMs} ms`, (lane) => tokensWithin(lane, values.voiceMs).toLocaleString('en')),
+        bars([
+          { name: 'Fast', value: fastMs, text: duration(fastMs) },
+          { name: 'Slow', value: slowMs, text: duration(slowMs) },
         ]),
+        table(
+          'Estimated from the inputs below',
+          ['Figure', 'Fast', 'Slow'],
+          [
+            row('Time for a step', (lane) => duration(stepMs(lane, chain))),
+            ['Speed-up of a step, with tool time', `${(stepMs(slow, chain) / stepMs(fast, chain)).toFixed(1)}×`, ''],
+            row('Whole chain right at the first try', (lane) => chance(lane.success ** chain.steps)),
+            row('To a correct result, one check at the end', (lane) => duration(expectedMs(lane, chain, chain.steps))),
+            ['Right steps to break even', even(chain.steps), ''],
+            row('To a correct result, a check after each step', (lane) => duration(expectedMs(lane, chain, 1))),
+            ['Right steps to break even then', even(1), ''],
+            row(`Tokens within ${values.voiceMs} ms`, (lane) =>
+              tokensWithin(lane, values.voiceMs).toLocaleString('en'),
+            ),
+          ],
+        ),
       ],
     };
   },

@@ -7,7 +7,10 @@ const KEPT = 20;
 
 /** The newest comes first. */
 function keys() {
-  return Object.keys(localStorage).filter((key) => key.startsWith(PREFIX)).sort().reverse();
+  return Object.keys(localStorage)
+    .filter((key) => key.startsWith(PREFIX))
+    .sort()
+    .reverse();
 }
 
 /**

@@ -18,7 +18,9 @@ placeholder.before(stage);
 /** @param {import('../embed/saved-race.js').SavedRace} race */
 function present(race) {
   const run = button('Run on my device', async () => (await page)?.start(), 'primary');
-  stage.replaceChildren(element('section', { class: 'panel poster', 'aria-label': 'A recorded race' }, replay(race), element('p', {}, run)));
+  stage.replaceChildren(
+    element('section', { class: 'panel poster', 'aria-label': 'A recorded race' }, replay(race), element('p', {}, run)),
+  );
 }
 
 async function start() {
@@ -42,6 +44,12 @@ const page = start().catch((error) => void placeholder.replaceWith(errorLine(err
 if ([...parameters.keys()].every((name) => name === 'hub' || name.startsWith('utm_'))) {
   // A race that starts first empties the stage, and the page does as well without a recording.
   const waiting = stage.appendChild(new Text());
-  fetchRace(new URL('../first-race.json', import.meta.url)).then((race) => waiting.parentNode && present(race), console.warn);
+  fetchRace(new URL('../first-race.json', import.meta.url)).then(
+    (race) => waiting.parentNode && present(race),
+    console.warn,
+  );
 }
-if (HOSTED.length) navigator.serviceWorker?.register('offline.js').catch((error) => console.warn(`The page will not work offline: ${error}`));
+if (HOSTED.length)
+  navigator.serviceWorker
+    ?.register('offline.js')
+    .catch((error) => console.warn(`The page will not work offline: ${error}`));

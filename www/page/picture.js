@@ -38,7 +38,11 @@ function draw(pen, race) {
   let y = MARGIN;
   /** @type {(text: string, size: number, ink: string, weight?: number, most?: number) => void} */
   const write = (text, size, ink, weight = 400, most = 3) => {
-    [pen.font, pen.fillStyle, pen.textBaseline] = [`${weight} ${size}px Inter, system-ui, sans-serif`, colour(ink), 'top'];
+    [pen.font, pen.fillStyle, pen.textBaseline] = [
+      `${weight} ${size}px Inter, system-ui, sans-serif`,
+      colour(ink),
+      'top',
+    ];
     for (const line of wrap(pen, text, most)) {
       pen.fillText(line, MARGIN, y);
       y += size * 1.4;
@@ -53,7 +57,14 @@ function draw(pen, race) {
     write(`${name}: ${rateOf(race, lane)} tokens/s · ${setUpOf(race, lane)}`, 19, `lane-${lane}`, 600, 1);
     pen.fillRect(MARGIN, y - 4, ((WIDTH - 2 * MARGIN) * rates[lane]) / (Math.max(...rates) || 1), 16);
     y += 22;
-    write(tokens.map(({ text }) => text).join('').trim(), 16, 'ink');
+    write(
+      tokens
+        .map(({ text }) => text)
+        .join('')
+        .trim(),
+      16,
+      'ink',
+    );
   }
   y += 10;
   write(`${provenance(race)}.`, 14, 'soft');
@@ -74,6 +85,8 @@ export function picture(race) {
   pen.scale(SCALE, SCALE);
   draw(pen, race);
   return new Promise((resolve, reject) => {
-    canvas.toBlob((blob) => (blob ? resolve(blob) : reject(new Error('This browser would not make an image. Use “Save race” instead.'))));
+    canvas.toBlob((blob) =>
+      blob ? resolve(blob) : reject(new Error('This browser would not make an image. Use “Save race” instead.')),
+    );
   });
 }

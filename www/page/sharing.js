@@ -39,13 +39,19 @@ export function sharing(page, show) {
   };
   /** @param {typeof link} write */
   const copy = async (write) => {
-    if (page.hasOwnFiles()) throw new Error('A model made of your own files has no address. Choose one on a hub, or use “Save race”.');
+    if (page.hasOwnFiles())
+      throw new Error('A model made of your own files has no address. Choose one on a hub, or use “Save race”.');
     const text = write(page.parameters(), location.href);
     try {
       await navigator.clipboard.writeText(text);
       return 'Copied.';
     } catch {
-      return element('label', { class: 'prompt-row' }, 'Copy it from here:', element('textarea', { readonly: '' }, text));
+      return element(
+        'label',
+        { class: 'prompt-row' },
+        'Copy it from here:',
+        element('textarea', { readonly: '' }, text),
+      );
     }
   };
   const raced = () => {
@@ -61,13 +67,28 @@ export function sharing(page, show) {
   function listHistory() {
     const items = remembered().map(({ race, forget }) => {
       const when = new Date(race.recordedAt).toLocaleString('en-GB', { dateStyle: 'medium', timeStyle: 'short' });
-      const about = element('span', {}, element('bdi', {}, race.report.prompt), element('small', {}, `${when} · ${race.verdict[0] ?? ''}`));
+      const about = element(
+        'span',
+        {},
+        element('bdi', {}, race.report.prompt),
+        element('small', {}, `${when} · ${race.verdict[0] ?? ''}`),
+      );
       const remove = () => {
         forget();
         listHistory();
         summary.focus();
       };
-      return element('li', {}, about, button('Open', telling(() => open(race)), 'link'), button('Forget', remove, 'link'));
+      return element(
+        'li',
+        {},
+        about,
+        button(
+          'Open',
+          telling(() => open(race)),
+          'link',
+        ),
+        button('Forget', remove, 'link'),
+      );
     });
     list.replaceChildren(...items);
     summary.textContent = `Races kept on this device: ${items.length}`;
@@ -95,10 +116,22 @@ export function sharing(page, show) {
     return file ? open(await readRace(file, file.name)) : '';
   });
   const actions = [
-    button('Copy link', telling(() => copy(link))),
-    button('Copy embed code', telling(() => copy(embedCode))),
-    button('Save race', telling(() => save('photofinish-race.json', new Blob([`${JSON.stringify(raced())}\n`])))),
-    button('Save as image', telling(async () => save('photofinish-race.png', await (await import('./picture.js')).picture(raced())))),
+    button(
+      'Copy link',
+      telling(() => copy(link)),
+    ),
+    button(
+      'Copy embed code',
+      telling(() => copy(embedCode)),
+    ),
+    button(
+      'Save race',
+      telling(() => save('photofinish-race.json', new Blob([`${JSON.stringify(raced())}\n`]))),
+    ),
+    button(
+      'Save as image',
+      telling(async () => save('photofinish-race.png', await (await import('./picture.js')).picture(raced()))),
+    ),
     element('label', { class: 'picker' }, 'Open a saved race', picker),
   ];
   return [

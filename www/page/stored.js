@@ -11,15 +11,21 @@ async function describe(name) {
   const cache = await caches.open(name);
   const keys = (await cache.keys()).filter(({ url }) => /\/(manifest|unfinished)$/.test(url));
   const manifests = await Promise.all(keys.map(async (key) => (await cache.match(key))?.json().catch(() => undefined)));
-  const bytes = manifests.flatMap((manifest) => manifest?.pieces ?? []).reduce((sum, length) => sum + (Number(length) || 0), 0);
+  const bytes = manifests
+    .flatMap((manifest) => manifest?.pieces ?? [])
+    .reduce((sum, length) => sum + (Number(length) || 0), 0);
   // A manifest need not name its model.
-  const model = manifests.find((manifest) => manifest?.model)?.model ?? name.slice(PREFIX.length).replace(/^url\/|(\/resolve)?\/[^/]*\/[^/]*$/g, '');
+  const model =
+    manifests.find((manifest) => manifest?.model)?.model ??
+    name.slice(PREFIX.length).replace(/^url\/|(\/resolve)?\/[^/]*\/[^/]*$/g, '');
   return { name, model: `${model}`, bytes, isWhole: keys.some(({ url }) => new URL(url).pathname === '/manifest') };
 }
 
 async function storedModels() {
   const files = await Promise.all((await caches.keys()).filter((name) => name.startsWith(PREFIX)).map(describe));
-  return [...new Set(files.map(({ model }) => model))].sort().map((model) => ({ model, files: files.filter((file) => file.model === model) }));
+  return [...new Set(files.map(({ model }) => model))]
+    .sort()
+    .map((model) => ({ model, files: files.filter((file) => file.model === model) }));
 }
 
 /** @param {{ bytes: number }[]} files */
@@ -51,12 +57,21 @@ export function storedPanel() {
     if (!details.open) return;
     try {
       const models = await storedModels();
-      const rows = models.map(({ model, files }) => row(model, size(files) + (files.every(({ isWhole }) => isWhole) ? '' : ', unfinished. The next race goes on from there.'), files));
+      const rows = models.map(({ model, files }) =>
+        row(
+          model,
+          size(files) +
+            (files.every(({ isWhole }) => isWhole) ? '' : ', unfinished. The next race goes on from there.'),
+          files,
+        ),
+      );
       const all = models.flatMap(({ files }) => files);
       if (models.length > 1) rows.push(row('All of them', size(all), all));
       list.replaceChildren(...(rows.length ? rows : [element('li', {}, 'None.')]));
     } catch {
-      list.replaceChildren(element('li', {}, errorLine('This browser allows the page no storage, so each race downloads its model.')));
+      list.replaceChildren(
+        element('li', {}, errorLine('This browser allows the page no storage, so each race downloads its model.')),
+      );
     }
   }
   details.addEventListener('toggle', refresh);

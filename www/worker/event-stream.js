@@ -21,7 +21,7 @@ export async function* events(body) {
     },
   });
   const [reader, decoder] = [body.getReader(), new TextDecoder()];
-  for (let read; !(read = await reader.read()).done; ) {
+  for (let read; !(read = await reader.read()).done;) {
     parser.feed(decoder.decode(read.value, { stream: true }));
     yield* found.splice(0);
   }

@@ -14,15 +14,29 @@ export class Fetch {
    */
   async open(url, from) {
     // The HTTP cache would keep a second copy, and could serve a bad reply again. A plain range needs no preflight.
-    const options = /** @type {const} */ ({ cache: 'no-store', referrerPolicy: 'no-referrer', signal: this.#controller.signal });
+    const options = /** @type {const} */ ({
+      cache: 'no-store',
+      referrerPolicy: 'no-referrer',
+      signal: this.#controller.signal,
+    });
     const asked = fetch(url, { ...options, headers: from ? { range: `bytes=${from}-` } : {} }).catch((cause) => {
-      throw this.#controller.signal.reason ?? new Error(`${cause.message}; a hub on another origin must also send CORS headers`, { cause });
+      throw (
+        this.#controller.signal.reason ??
+        new Error(`${cause.message}; a hub on another origin must also send CORS headers`, { cause })
+      );
     });
     const { status, headers, body } = await this.#patiently(asked);
     this.#reader = body?.getReader();
-    const count = (/** @type {string} */ name) => (/^\d{1,15}$/.test(headers.get(name) ?? '') ? Number(headers.get(name)) : undefined);
+    const count = (/** @type {string} */ name) =>
+      /^\d{1,15}$/.test(headers.get(name) ?? '') ? Number(headers.get(name)) : undefined;
     const isHtml = Boolean(headers.get('content-type')?.includes('html'));
-    return [status, headers.get('etag') ?? headers.get('last-modified'), count('content-length'), count('retry-after'), isHtml];
+    return [
+      status,
+      headers.get('etag') ?? headers.get('last-modified'),
+      count('content-length'),
+      count('retry-after'),
+      isHtml,
+    ];
   }
 
   async read() {
@@ -39,7 +53,10 @@ export class Fetch {
    * @param {Promise<Value>} promise
    */
   #patiently(promise) {
-    const timer = setTimeout(() => this.#controller.abort(new Error(`nothing came for ${STALL_MS / 1000} s`)), STALL_MS);
+    const timer = setTimeout(
+      () => this.#controller.abort(new Error(`nothing came for ${STALL_MS / 1000} s`)),
+      STALL_MS,
+    );
     return promise.finally(() => clearTimeout(timer));
   }
 }

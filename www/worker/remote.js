@@ -30,7 +30,9 @@ function compose({ url, tier }, model, { prompt, maxTokens, sampling }) {
   const [temperature, top_p] = [sampling.temperature, sampling.topP].map((value) => Number(value.toPrecision(6)));
   const body = {
     model: model || undefined,
-    ...(isChat ? { messages: prompt.chat?.messages ?? [{ role: 'user', content: prompt.text }] } : { prompt: prompt.text }),
+    ...(isChat
+      ? { messages: prompt.chat?.messages ?? [{ role: 'user', content: prompt.text }] }
+      : { prompt: prompt.text }),
     max_tokens: maxTokens,
     temperature,
     top_p,
@@ -55,15 +57,22 @@ function quote(reply) {
  */
 async function send(endpoint, { address, body }, signal) {
   const key = endpoint.key.trim().replace(/^Bearer\s+/i, '');
-  if (/[^ -~]/.test(key)) throw new Refusal('cannot be sent this key, which has a character that no key has. Paste it again.');
+  if (/[^ -~]/.test(key))
+    throw new Refusal('cannot be sent this key, which has a character that no key has. Paste it again.');
   const headers = { 'content-type': 'application/json', ...(key && { authorization: `Bearer ${key}` }) };
   // A redirect would take the prompt to a place that the visitor has not allowed.
-  const options = /** @type {const} */ ({ method: 'POST', credentials: 'omit', referrerPolicy: 'no-referrer', redirect: 'error' });
+  const options = /** @type {const} */ ({
+    method: 'POST',
+    credentials: 'omit',
+    referrerPolicy: 'no-referrer',
+    redirect: 'error',
+  });
   const reply = await fetch(address, { ...options, headers, body, signal }).catch(() => {
     throw new Refusal('could not be reached. Check the address. It must send CORS headers, and must not redirect.');
   });
   if (!reply.ok) {
-    const wayOut = WAYS_OUT[reply.status] ?? (reply.status < 500 ? 'Check the model’s name and the settings.' : 'Try again later.');
+    const wayOut =
+      WAYS_OUT[reply.status] ?? (reply.status < 500 ? 'Check the model’s name and the settings.' : 'Try again later.');
     throw new Refusal(`answered with HTTP ${reply.status}. ${wayOut}${quote(await reply.json().catch(() => null))}`);
   }
   if (!reply.body || /json|html/.test(reply.headers.get('content-type') ?? '')) {
@@ -85,7 +94,8 @@ async function generate(endpoint, model, request, signal, tell) {
   /** @type {{ id: number, text: string, atMs: number }[]} One for each event with text. A stream has no ids. */
   const chunks = [];
   let usage, finish;
-  const broken = (/** @type {string} */ how) => new Refusal(`broke off its answer after piece ${chunks.length}. Race again.${how}`);
+  const broken = (/** @type {string} */ how) =>
+    new Refusal(`broke off its answer after piece ${chunks.length}. Race again.${how}`);
   try {
     for await (const data of events(body)) {
       if (data.trim() === '[DONE]') {
@@ -101,7 +111,8 @@ async function generate(endpoint, model, request, signal, tell) {
         tell({ tokens: chunks.slice(-1) });
       }
       [usage, finish] = [event.usage ?? usage, finish_reason ?? finish];
-      if (chunks.length > 2 * request.maxTokens + 16) throw new Refusal('wrote far past Max tokens. Use an endpoint that keeps to it.');
+      if (chunks.length > 2 * request.maxTokens + 16)
+        throw new Refusal('wrote far past Max tokens. Use an endpoint that keeps to it.');
     }
   } catch (error) {
     throw error instanceof Refusal ? error : broken(error instanceof SyntaxError ? ' An event was not JSON.' : '');
@@ -114,13 +125,24 @@ async function generate(endpoint, model, request, signal, tell) {
   const counted = [usage?.completion_tokens - hidden, usage?.completion_tokens].find(
     (count) => Number.isInteger(count) && count >= chunks.length && count <= 2 * request.maxTokens + 16,
   );
-  if (!counted) tell({ notice: 'The endpoint did not count its tokens, so its speed is an estimate that takes each piece of the stream as one.' });
+  if (!counted)
+    tell({
+      notice:
+        'The endpoint did not count its tokens, so its speed is an estimate that takes each piece of the stream as one.',
+    });
   const [tokens, ttftMs, lastMs] = [counted ?? chunks.length, chunks[0].atMs, chunks[chunks.length - 1].atMs];
   // The first piece is left out, as a lane's first token is.
   const decodeTokensPerS = lastMs > ttftMs ? ((tokens - tokens / chunks.length) * 1000) / (lastMs - ttftMs) : undefined;
   const pieces = chunks.map(({ text }) => text);
   const stop = finish === 'length' ? 'length' : 'end';
-  return { promptIds: [], ids: Array(tokens).fill(0), text: pieces.join(''), pieces, stop, timing: { ttftMs, decodeTokensPerS } };
+  return {
+    promptIds: [],
+    ids: Array(tokens).fill(0),
+    text: pieces.join(''),
+    pieces,
+    stop,
+    timing: { ttftMs, decodeTokensPerS },
+  };
 }
 
 /**
@@ -169,7 +191,9 @@ export default function serve() {
     if (!request.generate) return 'done';
     running = new AbortController();
     try {
-      return { generated: await generate(endpoint, model, request.generate, running.signal, (news) => self.postMessage(news)) };
+      return {
+        generated: await generate(endpoint, model, request.generate, running.signal, (news) => self.postMessage(news)),
+      };
     } catch (error) {
       return running.signal.aborted ? 'stopped' : { failed: { input: explain(endpoint, error) } };
     } finally {

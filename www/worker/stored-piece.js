@@ -37,7 +37,7 @@ function fillingReader(response) {
  * @param {ArrayBuffer} buffer Longer than that.
  */
 async function fill(reader, length, buffer) {
-  for (let filled = 0; ; ) {
+  for (let filled = 0; ;) {
     const { value, done } = await reader.read(new Uint8Array(buffer, filled));
     if (!value) throw new Error('The reading was cancelled.');
     [buffer, filled] = [value.buffer, filled + value.length];

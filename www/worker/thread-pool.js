@@ -40,7 +40,7 @@ function isIntact(canary) {
  * @param {Int32Array} [canary] The lane's own stack needs none: it ends at address 0, so an overflow traps.
  */
 function work(queue, exports, canary) {
-  for (let free; (free = Atomics.load(queue, FREE)) > 0; ) {
+  for (let free; (free = Atomics.load(queue, FREE)) > 0;) {
     if (Atomics.compareExchange(queue, FREE, free, free - 1) !== free) continue;
     try {
       exports.run_piece(Atomics.load(queue, PIECE_FN), free - 1);

@@ -36,7 +36,9 @@ export async function load({ source, precision, backend, threads, retunes = fals
   async function odds(ids, from, to = ids.length) {
     /** @type {{ positions: { surprise: number, top: { id: number, probability: number }[] }[] }} */
     const { positions } = await ask({ read: { ids, from, to, reference: new Uint8Array(), wantsLogits: false } });
-    return positions.map(({ surprise, top: [best] }, index) => (best.id === ids[from + index] ? 1 : Math.exp(-surprise) / best.probability));
+    return positions.map(({ surprise, top: [best] }, index) =>
+      best.id === ids[from + index] ? 1 : Math.exp(-surprise) / best.probability,
+    );
   }
   return {
     tuned,
@@ -45,7 +47,14 @@ export async function load({ source, precision, backend, threads, retunes = fals
       const answer = await ask({ time: { prompt: { text }, maxTokens: tokens, sampling: GREEDY } });
       const decodeMs = tokens > 1 ? ((answer.ids.length - 1) * 1000) / answer.timing.decodeTokensPerS : 0;
       const { promptIds, ids, timing } = answer;
-      return { promptTokens: promptIds.length, tokens: ids.length, text: answer.text, ids: [...promptIds, ...ids], decodeMs, ttftMs: timing.ttftMs };
+      return {
+        promptTokens: promptIds.length,
+        tokens: ids.length,
+        text: answer.text,
+        ids: [...promptIds, ...ids],
+        decodeMs,
+        ttftMs: timing.ttftMs,
+      };
     },
     async agreement(prompt, text) {
       const [{ ids, texts }] = await ask({ cut: { prompt: { text: prompt }, text } });

@@ -10,7 +10,8 @@ export async function load({ model, precision, backend, threads, context }) {
   const { Wllama } = await import(`${PACKAGE}/index.min.js`);
   let said = '';
   const note = (/** @type {unknown[]} */ ...words) => (said += `${words.join(' ')}\n`);
-  const logging = backend === 'gpu' ? { logger: { debug: note, log: note, warn: note, error: note } } : { suppressNativeLog: true };
+  const logging =
+    backend === 'gpu' ? { logger: { debug: note, log: note, warn: note, error: note } } : { suppressNativeLog: true };
   const wllama = new Wllama({ default: `${PACKAGE}/wasm/wllama.wasm` }, logging);
   await wllama.loadModelFromUrl(`${location.origin}/stock/${model}/${precision}.gguf`, {
     n_threads: threads,
@@ -19,13 +20,19 @@ export async function load({ model, precision, backend, threads, context }) {
     n_gpu_layers: backend === 'gpu' ? 999 : 0,
   });
   // It would quietly run on the CPU.
-  if (backend === 'gpu' && !/WebGPU.* model buffer size/.test(said)) throw new Error('it did not take the GPU, where it needs shader-f16');
+  if (backend === 'gpu' && !/WebGPU.* model buffer size/.test(said))
+    throw new Error('it did not take the GPU, where it needs shader-f16');
   if (wllama.getNumThreads() !== threads) throw new Error(`it took ${wllama.getNumThreads()} threads`);
   return {
     async write(prompt, tokens) {
       const options = { prompt, max_tokens: tokens, temperature: 0, ignore_eos: true, cache_prompt: false };
       const { choices, timings } = await wllama.createCompletion(options);
-      return { promptTokens: timings.prompt_n, tokens: timings.predicted_n, text: choices[0].text, decodeMs: timings.predicted_ms };
+      return {
+        promptTokens: timings.prompt_n,
+        tokens: timings.predicted_n,
+        text: choices[0].text,
+        decodeMs: timings.predicted_ms,
+      };
     },
   };
 }

@@ -18,16 +18,20 @@ export async function openLab(context, site, query) {
  * @param {import('playwright-core').Page} page
  */
 export async function runLab(page) {
-  const outcome = await page.locator('.lab').evaluate((lab) => new Promise((resolve) => {
-    const observer = new MutationObserver(() => {
-      const error = lab.querySelector('.error')?.textContent;
-      const state = lab.getAttribute('data-state');
-      if (state === 'done' || (error && state === 'idle')) resolve({ error, verdict: lab.querySelector('.verdict')?.textContent });
-    });
-    /** @type {HTMLElement} */ (lab.querySelector('.offer button')).click();
-    // An earlier run's error goes as this one starts.
-    setTimeout(() => observer.observe(lab, { attributes: true, childList: true, subtree: true }));
-  }));
+  const outcome = await page.locator('.lab').evaluate(
+    (lab) =>
+      new Promise((resolve) => {
+        const observer = new MutationObserver(() => {
+          const error = lab.querySelector('.error')?.textContent;
+          const state = lab.getAttribute('data-state');
+          if (state === 'done' || (error && state === 'idle'))
+            resolve({ error, verdict: lab.querySelector('.verdict')?.textContent });
+        });
+        /** @type {HTMLElement} */ (lab.querySelector('.offer button')).click();
+        // An earlier run's error goes as this one starts.
+        setTimeout(() => observer.observe(lab, { attributes: true, childList: true, subtree: true }));
+      }),
+  );
   if (outcome.error) throw new Error(outcome.error);
   return /** @type {string} */ (outcome.verdict);
 }

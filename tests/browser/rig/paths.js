@@ -20,7 +20,8 @@ export function catalogEntry(model) {
 /** @param {string[]} args */
 export function photofinish(...args) {
   const run = spawnSync(COMMAND, args, { encoding: 'utf8' });
-  if (run.error) throw new Error(`Build the command first: cargo build --profile quick -p photofinish-cli (${run.error})`);
+  if (run.error)
+    throw new Error(`Build the command first: cargo build --profile quick -p photofinish-cli (${run.error})`);
   return run;
 }
 
@@ -33,7 +34,11 @@ export function pull(model) {
   const { status, stderr } = photofinish('pull', model);
   if (status === 0) return { folder: stderr.split(' is ready in ')[1].trim(), skip: false };
   // Only where the hub itself gave no answer at all. Any status, and any other address, is a fault of ours.
-  if (stderr.includes(`error: Could not reach ${(process.env.HF_ENDPOINT || 'https://huggingface.co').replace(/\/+$/, '')}/`)) {
+  if (
+    stderr.includes(
+      `error: Could not reach ${(process.env.HF_ENDPOINT || 'https://huggingface.co').replace(/\/+$/, '')}/`,
+    )
+  ) {
     return { folder: '', skip: `skipped, as the hub cannot be reached for ${model}` };
   }
   throw new Error(stderr);

@@ -12,7 +12,10 @@ import { DIST } from './paths.js';
 
 const PAGE_PATH = '/under/a/path/';
 
-export const ISOLATION = { 'Cross-Origin-Opener-Policy': 'same-origin', 'Cross-Origin-Embedder-Policy': 'require-corp' };
+export const ISOLATION = {
+  'Cross-Origin-Opener-Policy': 'same-origin',
+  'Cross-Origin-Embedder-Policy': 'require-corp',
+};
 
 /** @type {Record<string, string>} */
 const TYPES = {
@@ -33,7 +36,9 @@ export function sendFile(response, path) {
   const [{ size }, start] = [statSync(path), rangeStart(response)];
   if (start >= size) return void response.writeHead(416).end();
   const range = start ? { 'content-range': `bytes ${start}-${size - 1}/${size}` } : {};
-  createReadStream(path, { start }).pipe(response.writeHead(start ? 206 : 200, { 'content-length': size - start, ...range }));
+  createReadStream(path, { start }).pipe(
+    response.writeHead(start ? 206 : 200, { 'content-length': size - start, ...range }),
+  );
 }
 
 /**
@@ -66,9 +71,17 @@ export async function startSite(repositories, { isolated = false, mounts = {}, i
 
   const server = createServer((request, response) => {
     const { pathname } = new URL(request.url ?? '', 'http://localhost');
-    requests.push({ method: request.method, url: request.url ?? '', referer: request.headers.referer, from: rangeStart(response) });
+    requests.push({
+      method: request.method,
+      url: request.url ?? '',
+      referer: request.headers.referer,
+      from: rangeStart(response),
+    });
     const made = pages.get(pathname);
-    if (made) return void response.writeHead(200, { 'content-type': 'text/html; charset=utf-8', ...made.headers }).end(made.html);
+    if (made)
+      return void response
+        .writeHead(200, { 'content-type': 'text/html; charset=utf-8', ...made.headers })
+        .end(made.html);
     const [, repository, route, name] = /^\/hub\/([^/]+\/[^/]+)\/(resolve|raw)\/[^/]+\/([^/]+)$/.exec(pathname) ?? [];
     const file = name ?? (pathname.slice(PAGE_PATH.length) || 'index.html');
     const folder = repository ? repositories[repository] : pathname.startsWith(PAGE_PATH) && DIST;
@@ -95,7 +108,9 @@ export async function startSite(repositories, { isolated = false, mounts = {}, i
     faults,
     pages,
     /** @param {string} name */
-    downloads: (name) => requests.filter(({ method, url }) => method === 'GET' && url.endsWith(`/${name}`) && !url.includes('/raw/')).length,
+    downloads: (name) =>
+      requests.filter(({ method, url }) => method === 'GET' && url.endsWith(`/${name}`) && !url.includes('/raw/'))
+        .length,
     close() {
       server.closeAllConnections();
       server.close();

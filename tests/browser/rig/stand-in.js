@@ -17,15 +17,19 @@ function install({ dispatchMs, tickMs }) {
   };
   self.addEventListener('message', ({ data }) => (isIdle ||= Boolean(data.tune)));
   wrap('GPUDevice', 'createBuffer', (create, options) => ((isIdle ||= options.size > 8e6), create(options)));
-  wrap('GPUComputePassEncoder', 'dispatchWorkgroups', (dispatch, ...counts) => (isIdle ? (unsubmitted++, dispatch(0)) : dispatch(...counts)));
+  wrap('GPUComputePassEncoder', 'dispatchWorkgroups', (dispatch, ...counts) =>
+    isIdle ? (unsubmitted++, dispatch(0)) : dispatch(...counts),
+  );
   wrap('GPUQueue', 'submit', (submit, commands) => {
     [busyUntil, unsubmitted] = [Math.max(busyUntil, performance.now()) + unsubmitted * dispatchMs, 0];
     submit(commands);
   });
   wrap('GPUBuffer', 'mapAsync', async (map, ...args) => {
-    const due = tickMs && isIdle ? (Math.floor(Math.max(busyUntil, performance.now()) / tickMs) + 1) * tickMs : busyUntil;
+    const due =
+      tickMs && isIdle ? (Math.floor(Math.max(busyUntil, performance.now()) / tickMs) + 1) * tickMs : busyUntil;
     await map(...args);
-    if (due > performance.now()) await new Promise((resolve) => setTimeout(resolve, Math.ceil(due - performance.now())));
+    if (due > performance.now())
+      await new Promise((resolve) => setTimeout(resolve, Math.ceil(due - performance.now())));
   });
 }
 

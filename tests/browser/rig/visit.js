@@ -61,7 +61,10 @@ export async function listen(context, url) {
 export async function result(page) {
   const next = () => {
     const roots = [document, ...[...document.querySelectorAll('photo-finish')].map((widget) => widget.shadowRoot)];
-    return Reflect.get(window, 'reports').shift() ?? roots.map((root) => root?.querySelector('.error')?.textContent).find(Boolean);
+    return (
+      Reflect.get(window, 'reports').shift() ??
+      roots.map((root) => root?.querySelector('.error')?.textContent).find(Boolean)
+    );
   };
   const outcome = await (await page.waitForFunction(next, null, { timeout: PATIENCE_MS, polling: 100 })).jsonValue();
   if (typeof outcome === 'string') throw new Error(outcome);
@@ -99,11 +102,14 @@ export async function set(page, fields) {
  * @param {Record<string, Buffer>} files By name.
  */
 export async function drop(page, files) {
-  const dataTransfer = await page.evaluateHandle((all) => {
-    const transfer = new DataTransfer();
-    for (const { name, bytes } of all) transfer.items.add(new File([new Uint8Array(bytes)], name));
-    return transfer;
-  }, Object.entries(files).map(([name, bytes]) => ({ name, bytes: [...bytes] })));
+  const dataTransfer = await page.evaluateHandle(
+    (all) => {
+      const transfer = new DataTransfer();
+      for (const { name, bytes } of all) transfer.items.add(new File([new Uint8Array(bytes)], name));
+      return transfer;
+    },
+    Object.entries(files).map(([name, bytes]) => ({ name, bytes: [...bytes] })),
+  );
   await page.dispatchEvent('main', 'drop', { dataTransfer });
 }
 
@@ -118,5 +124,10 @@ export function wasmBytes(page) {
     const name = self.name === 'gpu' ? 'gpu' : crossOriginIsolated ? 'threads' : 'cpu';
     return (await (await import(new URL(`${name}-worker.js`, location.href).href)).default()).memory.buffer.byteLength;
   };
-  return Promise.all(page.workers().filter((worker) => !worker.url().endsWith('#helper')).map((worker) => worker.evaluate(measure)));
+  return Promise.all(
+    page
+      .workers()
+      .filter((worker) => !worker.url().endsWith('#helper'))
+      .map((worker) => worker.evaluate(measure)),
+  );
 }
