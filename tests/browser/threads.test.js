@@ -5,7 +5,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 
-import { ROOT } from './rig/paths.js';
+import { DIST, ROOT } from './rig/paths.js';
 import { ISOLATION } from './rig/site.js';
 import { press, race } from './rig/visit.js';
 import { assertGoodRace, assertLlamaRaces, completions, prepend, upon, useBrowser } from './tiny.js';
@@ -58,6 +58,9 @@ test('on threads, both families give the reference tokens, and helpers end with 
   await ended;
 });
 
+/** The export through which the module's own script allocates. */
+const [, MALLOC] = /passStringToWasm0\(\w+, wasm\.(\w+)/.exec(readFileSync(join(DIST, 'threads-worker.js'), 'utf8'));
+
 /** Changes the script of the thread pool. The lane's own thread dawdles, so a helper is sure to get a piece. */
 const editPool = (from, to) => (response, path) => {
   const script = readFileSync(path, 'utf8');
@@ -69,11 +72,7 @@ const editPool = (from, to) => (response, path) => {
 
 for (const [fault, from, to] of [
   ['traps', 'exports.run_piece(', `if (!lead) throw new Error('trap'); $&`],
-  [
-    'allocates',
-    'exports.run_piece(',
-    `if (!lead) exports[Object.keys(exports).find((name) => name.includes('malloc'))]?.(8, 1); $&`,
-  ],
+  ['allocates', 'exports.run_piece(', `if (!lead) exports.${MALLOC}(8, 1); $&`],
   ['goes deep into its stack', 'value = stack + bytes;', 'value = stack + (bytes / 8) * 7 + 4 * CANARY_WORDS;'],
   [
     'sets the statics up again',

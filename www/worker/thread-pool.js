@@ -110,7 +110,9 @@ export async function startHelper(module, memory, exports, stack, bytes, probe) 
     wasRefused = true;
   }
   if (new Uint32Array(memory.buffer, probe, 1)[0] !== 0) {
-    throw new Error('a helper reset the shared memory, so this toolchain cannot build threads');
+    // The page ends this worker. No more of the module may run meanwhile.
+    reportError(new Error('a helper reset the shared memory, so this toolchain cannot build threads'));
+    await new Promise(() => {});
   }
 }
 

@@ -2,7 +2,7 @@
 
 use photofinish_protocol::{Failure, FetchError, InvalidSetting, default_model};
 
-use crate::model::family;
+use crate::model::families;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -72,7 +72,7 @@ pub enum Error {
     Storage(String),
     #[error(
         "This model needs {0}, which Photofinish does not implement. Choose a model of a family that it has ({families}), such as {example}.",
-        families = family::titles(),
+        families = families::TITLES.join(", "),
         example = default_model(false)
     )]
     Unsupported(String),

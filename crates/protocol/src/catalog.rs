@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
-const FILES: &[&str] = include!(concat!(env!("OUT_DIR"), "/catalog.rs"));
+// `FILES`, `DEFAULT_FOR_TEXT` and `DEFAULT_FOR_CHAT`, from `build.rs`.
+include!(concat!(env!("OUT_DIR"), "/catalog.rs"));
 
 /// What a catalog file must be, whichever hub serves it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,8 +21,6 @@ pub struct Entry {
     pub repository: String,
     pub revision: String,
     pub licence: String,
-    /// `text` or `chat`, for the one model that is the default there.
-    default: Option<String>,
     /// The id of a stronger model with the same tokenizer.
     pub larger: Option<String>,
     pub config: Pin,
@@ -42,17 +41,13 @@ pub fn catalog_ids() -> String {
     catalog().map(|entry| &entry.id[..]).collect::<Vec<_>>().join(", ")
 }
 
-fn default_entry(is_chat: bool) -> Option<&'static Entry> {
-    catalog().find(|entry| entry.default.as_deref() == Some(if is_chat { "chat" } else { "text" }))
-}
-
 pub fn default_model(is_chat: bool) -> &'static str {
-    default_entry(is_chat).map_or("", |entry| &entry.id)
+    if is_chat { DEFAULT_FOR_CHAT } else { DEFAULT_FOR_TEXT }
 }
 
 /// The one that the default model was distilled from.
 pub fn default_teacher() -> &'static str {
-    default_entry(false).and_then(|entry| entry.larger.as_deref()).unwrap_or_default()
+    catalog().find(|entry| entry.id == DEFAULT_FOR_TEXT).and_then(|entry| entry.larger.as_deref()).unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -69,7 +64,7 @@ mod tests {
 
     #[test]
     fn the_defaults_are_those_of_the_release() {
-        assert_eq!(catalog().filter(|entry| entry.default.is_some()).count(), 2);
+        assert_eq!(FILES.iter().filter(|json| json.contains("\"default\"")).count(), 2);
         assert_eq!(
             [default_model(false), default_teacher(), default_model(true)],
             ["distilgpt2", "gpt2", "smollm2-135m"]

@@ -48,7 +48,7 @@ pub struct Position {
     pub score: Option<PositionScore>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum MatrixKind {
     /// The token table and the vocabulary projection.
     Vocabulary,

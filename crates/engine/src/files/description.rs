@@ -2,7 +2,7 @@
 
 use photofinish_protocol::{ModelFile, Outline, Precision, Prompt, Quantized, ShardIndex};
 
-use super::loader::Loader;
+use super::loader::{Loader, WriteRows};
 use super::prepared::{self, RecordSink, Recorder, Replay};
 use super::source::{Files, optional, read_header, read_whole};
 use super::{gguf, safetensors};
@@ -11,7 +11,9 @@ use crate::model::layout::{Names, TensorSpec, Vector};
 use crate::plain::{Plain, PlainDevice};
 use crate::quant::calibration::{self, Residual};
 use crate::quant::plan::Band;
-use crate::{Backend, Device, Error, Format, Lane, MatrixId, Plan, Recipe, Renderer, Sizes, Spec, Template, Tokenizer};
+use crate::{
+    Backend, Device, Error, Format, Lane, MatrixId, Plan, Recipe, Renderer, Rows, Sizes, Spec, Template, Tokenizer,
+};
 
 pub struct Description {
     /// It says only how files name things.
@@ -183,7 +185,32 @@ impl Description {
         device: D,
         plan: &Plan,
     ) -> Result<(D::Backend, Option<Residual>), Error> {
-        let mut loader = Loader::new(device, &self.spec, self.names(), plan);
+        let bands = plan.bands();
+        let mut matrices: Vec<Option<D::Matrix>> = bands.iter().map(|_| None).collect();
+        let mut write = |index: usize, first_row, rows: Rows<'_>| {
+            let matrix = match &mut matrices[index] {
+                Some(matrix) => matrix,
+                empty => empty.insert(device.allocate(bands[index].shape(), bands[index].loaded_as)?),
+            };
+            device.write_rows(matrix, first_row, rows);
+            Ok(())
+        };
+        let (vectors, residual) = self.read_weights(files, plan, &mut write).await?;
+        let (mut matrices, mut vectors) = (matrices.into_iter(), vectors.into_iter());
+        let unread = || Error::bad_file("The file of weights", "it was not read to its end");
+        let weights =
+            plan.0.try_map(|_| matrices.next().flatten().ok_or_else(unread), |_| vectors.next().ok_or_else(unread))?;
+        Ok((device.assemble(self.spec.clone(), weights)?, residual))
+    }
+
+    /// It knows no device, so that a worker has its code once.
+    async fn read_weights(
+        &self,
+        files: &mut impl Files,
+        plan: &Plan,
+        write: WriteRows<'_>,
+    ) -> Result<(Vec<Vec<f32>>, Option<Residual>), Error> {
+        let mut loader = Loader::new(write, &self.spec, self.names(), plan);
         match &self.gguf {
             Some(gguf) => {
                 loader.vectors.clone_from(&gguf.biases);
@@ -201,7 +228,7 @@ pub(crate) fn vocabulary(sizes: Sizes, tokenizer: &Tokenizer) -> String {
 }
 
 /// Reads the one file of weights, or else the shards that an index lists.
-async fn read_safetensors<D: Device>(files: &mut impl Files, loader: &mut Loader<'_, D>) -> Result<(), Error> {
+async fn read_safetensors(files: &mut impl Files, loader: &mut Loader<'_>) -> Result<(), Error> {
     let (single, listing) = (ModelFile::Weights.name(), ModelFile::Index.name());
     let mut absence = Error::Missing(listing.to_owned());
     if files.holds(single).await || !files.holds(listing).await {

@@ -1,4 +1,4 @@
-//! Puts the tensors of weight files on a device, converting them as they arrive.
+//! Turns the tensors of weight files into the rows of a plan's matrices, as they arrive.
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
@@ -8,12 +8,14 @@ use crate::blocks::int8;
 use crate::matrix::Matrix;
 use crate::model::layout::{Names, Presence, RowOrder, TensorSpec};
 use crate::quant::calibration::Residual;
-use crate::{Consumer, Device, Error, Format, Plan, Rows, Shape, Spec, math};
+use crate::{Consumer, Error, Format, Plan, Rows, Shape, Spec, math};
 
 /// Where a tensor's rows go.
 #[derive(Clone)]
 struct Destination {
-    matrix: String,
+    /// Its index among the plan's bands.
+    band: usize,
+    is_head: bool,
     shape: Shape,
     format: Format,
     first_row: usize,
@@ -26,8 +28,11 @@ struct Incoming {
     format: Format,
 }
 
-pub struct Loader<'a, D: Device> {
-    device: D,
+/// Takes a band's index, the first row of a batch, and its rows.
+pub type WriteRows<'a> = &'a mut dyn FnMut(usize, usize, Rows<'_>) -> Result<(), Error>;
+
+pub struct Loader<'a> {
+    write: WriteRows<'a>,
     spec: &'a Spec,
     names: &'a Names,
     plan: &'a Plan,
@@ -40,7 +45,6 @@ pub struct Loader<'a, D: Device> {
     /// The current tensor's bytes that the device does not have yet.
     pending: Vec<u8>,
     rows_written: usize,
-    matrices: HashMap<String, D::Matrix>,
     /// By tensor. It can start with those that a file keeps elsewhere.
     pub vectors: HashMap<String, Vec<f32>>,
     residual: Option<Residual>,
@@ -51,21 +55,22 @@ fn canonical_name(name: &str) -> &str {
     ["transformer.", "model."].iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name)
 }
 
-impl<'a, D: Device> Loader<'a, D> {
-    pub fn new(device: D, spec: &'a Spec, names: &'a Names, plan: &'a Plan) -> Self {
+impl<'a> Loader<'a> {
+    pub fn new(write: WriteRows<'a>, spec: &'a Spec, names: &'a Names, plan: &'a Plan) -> Self {
         let (bands, vectors) = plan.0.leaves();
         let vectors = vectors.into_iter().flat_map(|vector| vector.tensors());
         let mut awaited: HashMap<_, _> = vectors.map(|wanted| (wanted.name.clone(), (wanted.clone(), None))).collect();
-        for band in bands {
+        for (index, band) in bands.into_iter().enumerate() {
+            let is_head = band.name() == plan.0.head().name();
             let mut destination =
-                Destination { matrix: band.name().into(), shape: band.shape(), format: band.loaded_as, first_row: 0 };
+                Destination { band: index, is_head, shape: band.shape(), format: band.loaded_as, first_row: 0 };
             for wanted in &band.tensors {
                 awaited.insert(wanted.name.clone(), (wanted.clone(), Some(destination.clone())));
                 destination.first_row += wanted.shape().rows;
             }
         }
         Self {
-            device,
+            write,
             spec,
             names,
             plan,
@@ -75,7 +80,6 @@ impl<'a, D: Device> Loader<'a, D> {
             incoming: HashMap::new(),
             pending: Vec::new(),
             rows_written: 0,
-            matrices: HashMap::new(),
             vectors: HashMap::new(),
             residual: None,
         }
@@ -107,19 +111,16 @@ impl<'a, D: Device> Loader<'a, D> {
         (Reader::new(file, parse), self)
     }
 
-    /// The backend, and what rounding to int8 took from its vocabulary projection.
-    pub fn finish(self) -> Result<(D::Backend, Option<Residual>), Error> {
-        let Self { device, spec, plan, file, mut matrices, mut vectors, residual, awaited, pending, .. } = self;
+    /// The plan's vectors in order, and what rounding to int8 took from the vocabulary projection.
+    pub fn finish(self) -> Result<(Vec<Vec<f32>>, Option<Residual>), Error> {
+        let Self { spec, plan, file, mut vectors, residual, awaited, pending, .. } = self;
         drop(pending);
         if let Some((wanted, _)) = awaited.values().find(|(wanted, _)| wanted.presence == Presence::Required) {
             return Err(missing(&file, wanted));
         }
         let mut stored = |wanted: &TensorSpec| vectors.remove(&wanted.name).unwrap_or_else(|| vec![0.0; wanted.len()]);
-        let weights = plan.0.try_map(
-            |band| matrices.remove(band.name()).ok_or_else(|| missing(&file, &band.tensors[0])),
-            |vector| vector.values(spec, &mut stored),
-        )?;
-        Ok((device.assemble(spec.clone(), weights)?, residual))
+        let vectors = plan.0.leaves().1.into_iter().map(|vector| vector.values(spec, &mut stored));
+        Ok((vectors.collect::<Result<_, _>>()?, residual))
     }
 
     /// How many of the current tensor's rows go to the device next.
@@ -189,7 +190,7 @@ impl<'a, D: Device> Loader<'a, D> {
         } else {
             let values = self.decode(wanted, format, bytes)?;
             let rounded = Matrix::quantize(&values, &vec![1.0; columns], destination.format)?;
-            if destination.format == Format::Q8_0 && destination.matrix == self.plan.0.head().name() {
+            if destination.format == Format::Q8_0 && destination.is_head {
                 let residual = match &mut self.residual {
                     Some(residual) => residual,
                     empty => empty.insert(Residual::new(destination.shape)?),
@@ -199,12 +200,7 @@ impl<'a, D: Device> Loader<'a, D> {
             rounded
         };
         let rows = batch.shape.rows;
-        let mut matrix = match self.matrices.remove(&destination.matrix) {
-            Some(matrix) => matrix,
-            None => self.device.allocate(destination.shape, destination.format)?,
-        };
-        self.device.write_rows(&mut matrix, first_row, batch.rows(0..rows));
-        self.matrices.insert(destination.matrix.clone(), matrix);
+        (self.write)(destination.band, first_row, batch.rows(0..rows))?;
         self.rows_written = (self.rows_written + rows) % wanted.shape().rows;
         Ok(())
     }
@@ -229,7 +225,7 @@ fn transposed<const N: usize>(bytes: &[u8], shape: Shape, rows: Range<usize>) ->
     out.into_flattened()
 }
 
-impl<D: Device> Visitor for Loader<'_, D> {
+impl Visitor for Loader<'_> {
     fn plan(&mut self, tensors: &[Tensor]) -> Result<(), Error> {
         if !self.has_listing {
             self.check_listing(&self.file.clone(), tensors.iter().map(|tensor| &tensor.name))?;

@@ -1,18 +1,16 @@
 //! Finds where a precision's error comes from, by quantizing one part of a model at a time.
 
-use std::collections::BTreeSet;
-
 use photofinish_protocol::lens::{Blame, MatrixKind, Part, Window};
 
 use super::distribution::Distribution;
-use crate::steps::{self, Step};
 use crate::{Backend, Error, KvPrefix, Listener, Spec};
 
 /// Each kind of matrix, then each layer.
 pub fn parts(spec: &Spec) -> Vec<Part> {
-    let kind = |step| if let Step::Multiply(product) = step { Some(product.kind) } else { None };
-    let kinds: BTreeSet<MatrixKind> = steps::lower(spec).into_iter().filter_map(kind).collect();
-    kinds.into_iter().map(Part::Kind).chain((0..spec.layers.len()).map(Part::Layer)).collect()
+    use MatrixKind::{AttentionOut, Down, Gate, Qkv, Up, Vocabulary};
+    let is_used = |&kind: &MatrixKind| kind != Gate || spec.layers.iter().any(|layer| layer.is_gated);
+    let kinds = [Vocabulary, Qkv, AttentionOut, Gate, Up, Down].into_iter().filter(is_used);
+    kinds.map(Part::Kind).chain((0..spec.layers.len()).map(Part::Layer)).collect()
 }
 
 /// Runs `full` with each of `fast`'s parts in turn. Both are left as they were, also after an error.

@@ -106,12 +106,14 @@ impl Config {
     }
 }
 
-/// Reads a `config.json`. An absent key takes its value from `defaults`, as it would in transformers.
-pub fn parse<T: DeserializeOwned>(mut json: Value, defaults: Value) -> Result<T, Error> {
+/// Reads a `config.json`. An absent key takes its value from the JSON of `defaults`, as it would in transformers.
+pub fn parse<T: DeserializeOwned>(mut json: Value, defaults: &str) -> Result<T, Error> {
+    let bad = |cause| Error::bad_file(ModelFile::Config, cause);
+    let defaults = serde_json::from_slice(defaults.as_bytes()).map_err(bad)?;
     if let (Value::Object(given), Value::Object(defaults)) = (&mut json, defaults) {
         defaults.into_iter().for_each(|(key, value)| _ = given.entry(key).or_insert(value));
     }
-    T::deserialize(json).map_err(|cause| Error::bad_file(ModelFile::Config, cause))
+    T::deserialize(json).map_err(bad)
 }
 
 /// Fails on the first option that is set, since ignoring it would give wrong answers.

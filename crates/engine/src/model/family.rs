@@ -51,11 +51,6 @@ impl Family {
     }
 }
 
-/// For a message.
-pub fn titles() -> String {
-    families::ALL.iter().map(|family| family.title).collect::<Vec<_>>().join(", ")
-}
-
 /// Reads a Hugging Face `config.json`.
 pub fn read_config(bytes: &[u8]) -> Result<(&'static Family, Spec), Error> {
     let json: Value =

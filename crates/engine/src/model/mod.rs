@@ -7,7 +7,7 @@ pub mod spec;
 pub mod steps;
 pub mod weights;
 
-/// A module for each file in `families/`, and `ALL`, which lists them. `build.rs` writes it.
+/// A module for each file in `families/`, with `ALL` and `TITLES`, which list them. `build.rs` writes it.
 pub mod families {
     include!(concat!(env!("OUT_DIR"), "/families.rs"));
 }

@@ -67,12 +67,17 @@ impl<F, G> Leaves<F, G> {
         Ok(Norm { gain: (self.vector)(&norm.gain)?, bias: (self.vector)(&norm.bias)? })
     }
 
+    // Five copies of it in each `try_map` would make the workers larger.
+    #[inline(never)]
     fn linear<'a, M, N, V, W, E>(&mut self, linear: &'a Linear<M, V>) -> Result<Linear<N, W>, E>
     where
         F: FnMut(&'a M) -> Result<N, E>,
         G: FnMut(&'a V) -> Result<W, E>,
     {
-        let matrices = linear.matrices.iter().map(&mut self.matrix).collect::<Result<_, E>>()?;
+        let mut matrices = Vec::with_capacity(linear.matrices.len());
+        for matrix in &linear.matrices {
+            matrices.push((self.matrix)(matrix)?);
+        }
         Ok(Linear { matrices, bias: (self.vector)(&linear.bias)? })
     }
 }
@@ -112,8 +117,9 @@ impl<M, V> Weights<M, V> {
         vector: impl FnMut(&'a V) -> Result<W, E>,
     ) -> Result<Weights<N, W>, E> {
         let mut leaves = Leaves { matrix, vector };
-        let layers = self.layers.iter().map(|layer| {
-            Ok(Layer {
+        let mut layers = Vec::with_capacity(self.layers.len());
+        for layer in &self.layers {
+            layers.push(Layer {
                 attention_norm: leaves.norm(&layer.attention_norm)?,
                 qkv: leaves.linear(&layer.qkv)?,
                 attention_out: leaves.linear(&layer.attention_out)?,
@@ -121,10 +127,10 @@ impl<M, V> Weights<M, V> {
                 gate: layer.gate.as_ref().map(|gate| leaves.linear(gate)).transpose()?,
                 up: leaves.linear(&layer.up)?,
                 down: leaves.linear(&layer.down)?,
-            })
-        });
+            });
+        }
         Ok(Weights {
-            layers: layers.collect::<Result<_, E>>()?,
+            layers,
             table: (leaves.matrix)(&self.table)?,
             positions: (leaves.vector)(&self.positions)?,
             final_norm: leaves.norm(&self.final_norm)?,

@@ -2,7 +2,7 @@
 
 use photofinish_protocol::ModelFile;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::Error;
 use crate::model::config::{self, Config, EndTokens, Sizes, refuse};
@@ -75,12 +75,12 @@ struct Keys {
 
 fn read_config(json: Value) -> Result<Config, Error> {
     // Those of `GPT2Config` in transformers, which old checkpoints rely on.
-    let defaults = json!({
+    let defaults = r#"{
         "vocab_size": 50257, "n_positions": 1024, "n_embd": 768, "n_layer": 12, "n_head": 12,
         "layer_norm_epsilon": 1e-5, "activation_function": "gelu_new", "scale_attn_weights": true,
         "scale_attn_by_inverse_layer_idx": false, "add_cross_attention": false, "tie_word_embeddings": true,
-        "eos_token_id": 50256,
-    });
+        "eos_token_id": 50256
+    }"#;
     let keys: Keys = config::parse(json, defaults)?;
     let activation = keys.activation_function.as_str();
     if !matches!(activation, "gelu_new" | "gelu_pytorch_tanh" | "gelu_fast") {

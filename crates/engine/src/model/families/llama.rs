@@ -1,7 +1,7 @@
 //! Llama: rotary positions, RMSNorm, a SiLU gate, and no biases. Later families start from its config and its names.
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::Error;
 use crate::model::config::{self, Config, EndTokens, Sizes, refuse};
@@ -57,11 +57,11 @@ fn layer(config: &Config, _: usize) -> LayerSpec {
 
 fn read_config(json: Value) -> Result<Config, Error> {
     // Those of `LlamaConfig` in transformers.
-    let defaults = json!({
+    let defaults = r#"{
         "vocab_size": 32000, "max_position_embeddings": 2048, "hidden_size": 4096, "intermediate_size": 11008,
         "num_hidden_layers": 32, "num_attention_heads": 32, "rms_norm_eps": 1e-6, "hidden_act": "silu",
-        "tie_word_embeddings": false, "eos_token_id": 2,
-    });
+        "tie_word_embeddings": false, "eos_token_id": 2
+    }"#;
     read_keys(json, defaults)
 }
 
@@ -101,7 +101,7 @@ struct Rope {
 }
 
 /// Reads a config that has Llama's keys, with a family's own defaults.
-pub fn read_keys(json: Value, defaults: Value) -> Result<Config, Error> {
+pub fn read_keys(json: Value, defaults: &str) -> Result<Config, Error> {
     let keys: Keys = config::parse(json, defaults)?;
     if !matches!(keys.hidden_act.as_str(), "silu" | "swish") {
         return Err(Error::Unsupported(format!("the “{}” activation", keys.hidden_act)));

@@ -1,6 +1,6 @@
 //! Qwen2 and Qwen2.5: Llama with biases on the queries, keys and values.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::llama;
 use crate::Error;
@@ -22,20 +22,22 @@ fn read_config(json: Value) -> Result<Config, Error> {
     // Published configs name a `sliding_window`, which counts only with the first of these.
     let mut layer_types = json["layer_types"].as_array().into_iter().flatten();
     refuse(&[
-        ("use_sliding_window", json["use_sliding_window"] == json!(true)),
+        ("use_sliding_window", json["use_sliding_window"] == true),
         ("layer_types", layer_types.any(|kind| kind != "full_attention")),
     ])?;
     // Those of `Qwen2Config` in transformers.
-    let defaults = json!({
-        "vocab_size": 151_936, "max_position_embeddings": 32768, "hidden_size": 4096, "intermediate_size": 22016,
+    let defaults = r#"{
+        "vocab_size": 151936, "max_position_embeddings": 32768, "hidden_size": 4096, "intermediate_size": 22016,
         "num_hidden_layers": 32, "num_attention_heads": 32, "num_key_value_heads": 32, "rms_norm_eps": 1e-6,
-        "hidden_act": "silu", "tie_word_embeddings": false, "eos_token_id": null,
-    });
+        "hidden_act": "silu", "tie_word_embeddings": false, "eos_token_id": null
+    }"#;
     llama::read_keys(json, defaults)
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]

@@ -90,11 +90,13 @@ pub fn narrow(model: &mut Plain, residual: Option<Residual>, plan: &Plan, tokeni
         model.logit_bias = residual.times(&last.steady);
     }
     let Plain { weights, logit_bias, .. } = model;
-    for (index, (layer, planned)) in weights.layers.iter_mut().zip(&mut plan.0.layers.clone()).enumerate() {
-        for ((kind, linear), (_, bands)) in layer.linears_mut().zip(planned.linears_mut()) {
+    // The layers' bands come first, in this order.
+    let mut bands = plan.bands().into_iter();
+    for (index, layer) in weights.layers.iter_mut().enumerate() {
+        for (kind, linear) in layer.linears_mut() {
             let unknown = || Inputs::unknown(linear.matrices[0].shape.columns);
             let (inputs, mut first_row) = (inputs.remove(&(index, kind)).unwrap_or_else(unknown), 0);
-            for (matrix, band) in linear.matrices.iter_mut().zip(&bands.matrices) {
+            for (matrix, band) in linear.matrices.iter_mut().zip(&mut bands) {
                 inputs.narrow(matrix, &mut linear.bias[first_row..], band)?;
                 first_row += matrix.shape.rows;
             }
