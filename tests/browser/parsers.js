@@ -66,7 +66,46 @@ export const PARSERS = {
   },
 };
 
-/** What Jazzer.js calls under scripts/fuzz. */
-export async function fuzz(bytes) {
-  await PARSERS[process.env.PHOTOFINISH_FUZZ_PARSER].parse(bytes.toString());
+const WORDS = [
+  'null',
+  'true',
+  '[]',
+  '{}',
+  '""',
+  '-1',
+  '1e999',
+  '4294967296',
+  '\ud800',
+  '👍',
+  '\0',
+  '\n',
+  '\r',
+  '"',
+  ',',
+  ';',
+  ':',
+  '=',
+  '%',
+  '#',
+  '&',
+  '@',
+  '<',
+  '__proto__',
+];
+
+/** Returns a function that changes a text in a few places, the same for one seed. */
+export function mutator(seed) {
+  const below = (count) => (seed = (seed * 48_271) % (2 ** 31 - 1)) % count;
+  return (text) => {
+    const parts = text.match(/"[^"]*"|[\w.]+|[^]/g) ?? [];
+    for (let changes = 1 + below(3); changes > 0; changes--) {
+      const other = parts[below(parts.length)] ?? '';
+      parts.splice(
+        below(parts.length || 1),
+        [0, 1, 1, below(9)][below(4)],
+        ['', WORDS[below(WORDS.length)], WORDS[below(WORDS.length)], other, other.repeat(300)][below(5)],
+      );
+    }
+    return parts.join('');
+  };
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use photofinish_engine::conformance::{files, fixtures, tiny_models, try_load};
 use photofinish_engine::plain::PlainDevice;
-use photofinish_engine::{Description, Lane, Precision, Prompt, Sampling, Silent, Tokenizer};
+use photofinish_engine::{Description, Format, Lane, Precision, Prompt, Role, Sampling, Silent, Tokenizer};
 use photofinish_fuzz::fuzz;
 use pollster::block_on;
 use serde_json::json;
@@ -45,13 +45,31 @@ fn safetensors() {
     });
 }
 
-#[test]
-fn gguf() {
-    let whole = std::fs::read(fixtures().join("tiny-llama-v1.gguf")).unwrap();
-    let (header, data) = whole.split_at(12_000);
-    fuzz("gguf", 1500, &[header], |header| {
+fn fuzz_gguf(whole: &[u8], rounds: usize) {
+    let (header, data) = whole.split_at(14_000);
+    fuzz("gguf", rounds, &[header], |header| {
         writes(&Folder::new(), "m.gguf", [header, data].concat(), Precision::Int4, &"é".into())
     });
+}
+
+#[test]
+fn gguf() {
+    fuzz_gguf(&std::fs::read(fixtures().join("tiny-llama-v1.gguf")).unwrap(), 1500);
+}
+
+/// Its layers are in several formats, and some of its biases are in the metadata.
+#[test]
+fn gguf_of_a_mixed_plan() {
+    let (mut folder, mut whole) = (folder("tiny-qwen2"), Vec::new());
+    let description = block_on(Description::read(&mut folder)).unwrap();
+    let plan = description.plan_by(|id| if id.role == Role::Value { Format::Q8_0 } else { Format::Q4_0 }).unwrap();
+    let lane = block_on(description.load_planned(&mut folder, PlainDevice, &plan, None)).unwrap();
+    let out = |bytes: &[u8]| {
+        whole.extend(bytes);
+        Ok(())
+    };
+    description.write_gguf(&lane, "tiny", None, out).unwrap();
+    fuzz_gguf(&whole, 500);
 }
 
 #[test]

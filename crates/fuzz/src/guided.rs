@@ -10,5 +10,6 @@ pub fn fuzz(good: &[&[u8]], parse: impl FnMut(&[u8]) -> bool) {
         std::fs::write(corpus.join(format!("good-{index}")), input).expect("the corpus can be written");
     }
     let mut parse = AssertUnwindSafe(parse);
-    bolero::check!().for_each(move |input: &[u8]| _ = (*parse)(input));
+    // Without a length, it would cut each input off after 4,096 bytes.
+    bolero::check!().with_max_len(1 << 20).for_each(move |input: &[u8]| _ = (*parse)(input));
 }

@@ -41,7 +41,7 @@ pub struct Loader<'a> {
     has_listing: bool,
     file: String,
     /// By index in the file.
-    incoming: HashMap<usize, Incoming>,
+    incoming: Vec<Option<Incoming>>,
     /// The current tensor's bytes that the device does not have yet.
     pending: Vec<u8>,
     rows_written: usize,
@@ -77,7 +77,7 @@ impl<'a> Loader<'a> {
             awaited,
             has_listing: false,
             file: String::new(),
-            incoming: HashMap::new(),
+            incoming: Vec::new(),
             pending: Vec::new(),
             rows_written: 0,
             vectors: HashMap::new(),
@@ -231,6 +231,7 @@ impl Visitor for Loader<'_> {
             self.check_listing(&self.file.clone(), tensors.iter().map(|tensor| &tensor.name))?;
         }
         self.incoming.clear();
+        self.incoming.resize_with(tensors.len(), || None);
         for (index, tensor) in tensors.iter().enumerate() {
             let Some((wanted, destination)) = self.awaited.remove(canonical_name(&tensor.name)) else { continue };
             let (name, found, dimensions) = (&wanted.name, &tensor.shape, &wanted.dimensions);
@@ -244,18 +245,18 @@ impl Visitor for Loader<'_> {
             if dimensions.len() == 1 && format.is_quantized() {
                 return Err(Error::Unsupported(format!("quantized vectors ({name})")));
             }
-            self.incoming.insert(index, Incoming { wanted, destination, format });
+            self.incoming[index] = Some(Incoming { wanted, destination, format });
         }
         Ok(())
     }
 
     fn data(&mut self, index: usize, bytes: &[u8]) -> Result<(), Error> {
-        let Some(incoming) = self.incoming.remove(&index) else { return Ok(()) };
+        let Some(incoming) = self.incoming[index].take() else { return Ok(()) };
         let mut pending = std::mem::take(&mut self.pending);
         pending.extend_from_slice(bytes);
         self.take(&incoming, &mut pending)?;
         self.pending = pending;
-        self.incoming.insert(index, incoming);
+        self.incoming[index] = Some(incoming);
         Ok(())
     }
 }

@@ -67,7 +67,7 @@ impl<F, G> Leaves<F, G> {
         Ok(Norm { gain: (self.vector)(&norm.gain)?, bias: (self.vector)(&norm.bias)? })
     }
 
-    // Five copies of it in each `try_map` would make the workers larger.
+    // Inlined at each use, this and `leaves` would make the workers larger.
     #[inline(never)]
     fn linear<'a, M, N, V, W, E>(&mut self, linear: &'a Linear<M, V>) -> Result<Linear<N, W>, E>
     where
@@ -139,6 +139,7 @@ impl<M, V> Weights<M, V> {
     }
 
     /// Every matrix and every vector, in an order that is the same for all trees of one shape.
+    #[inline(never)]
     pub fn leaves(&self) -> (Vec<&M>, Vec<&V>) {
         let (mut matrices, mut vectors) = (Vec::new(), Vec::new());
         let Ok(_) = self.try_map::<_, _, Infallible>(

@@ -29,7 +29,7 @@ pub fn read(file: &str, (values, header): Gguf) -> Result<(&'static Family, Spec
     let (family, spec) = config::read(&metadata, &header.tensors)?;
     let layout = family.gguf_names.layout(&spec);
     let known: HashSet<&str> = layout.tensors().map(|tensor| &tensor.name[..]).collect();
-    let (mut formats, mut shares) = (HashMap::new(), HashMap::<Format, u64>::new());
+    let (mut formats, mut shares) = (HashMap::new(), [0u64; Format::ALL.len()]);
     for tensor in &header.tensors {
         if !known.contains(&tensor.name[..]) {
             return Err(Error::Unsupported(format!("the tensor {}", tensor.name)));
@@ -37,12 +37,12 @@ pub fn read(file: &str, (values, header): Gguf) -> Result<(&'static Family, Spec
         let format = tensor.format()?;
         formats.insert(tensor.name.clone(), format);
         if tensor.name.starts_with(family.gguf_names.layer) && tensor.shape.len() == 2 {
-            let share = shares.entry(format).or_default();
+            let share = &mut shares[format as usize];
             *share = share.saturating_add(tensor.shape[0].saturating_mul(tensor.shape[1]));
         }
     }
-    let most = shares.into_iter().max_by_key(|&(format, share)| (share, format.block_bytes()));
-    let format = most.map_or(Format::F16, |most| most.0);
+    let used = Format::ALL.iter().copied().filter(|&format| shares[format as usize] > 0);
+    let format = used.max_by_key(|&format| (shares[format as usize], format.block_bytes())).unwrap_or(Format::F16);
 
     let logit_bias = additions::read_bias(&metadata, additions::LOGIT_BIAS, spec.sizes.vocabulary)?;
     let mut biases = HashMap::new();
