@@ -21,8 +21,8 @@ macro_rules! files {
             $($name),*
         }
 
-        /// The text of each `Wgsl`.
-        pub const SOURCES: &[&str] = &[$(include_str!(concat!("shaders/", $file))),*];
+        /// The text of each `Wgsl`, as `build.rs` has shortened it.
+        pub const SOURCES: &[&str] = &[$(include_str!(concat!(env!("OUT_DIR"), "/", $file))),*];
     };
 }
 
