@@ -44,10 +44,16 @@ impl Bench {
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     }
 
+    /// llama.cpp logs from a thread that it does not wait for, so on a busy machine it can exit before its last line.
+    fn their_perplexity(&self, name: &str) -> f64 {
+        let line = format!("llama-perplexity -m {name} -f text -c {WINDOW} -b {WINDOW} -t 1");
+        let figure = (0..10).find_map(|_| self.llama(&line).split_once("PPL = ")?.1.split_once(' ')?.0.parse().ok());
+        figure.unwrap_or_else(|| panic!("{line} gave no perplexity in ten runs"))
+    }
+
     /// Both programs run the file, on the same tokens. Returns our perplexity.
     fn assert_same_perplexity(&self, name: &str) -> f64 {
-        let said = self.llama(&format!("llama-perplexity -m {name} -f text -c {WINDOW} -b {WINDOW} -t 1"));
-        let theirs: f64 = said.split_once("PPL = ").expect(&said).1.split(' ').next().unwrap().parse().unwrap();
+        let theirs = self.their_perplexity(name);
 
         let mut lane = conformance::load(CpuDevice, &self.path(name), Precision::Int8);
         let ids = lane.tokenizer.encode(std::fs::read_to_string(self.path("text")).unwrap().trim_end()).unwrap();
