@@ -7,8 +7,9 @@ use std::{env, fs};
 const FAMILIES: &str = "src/model/families";
 
 fn main() -> Result<(), Box<dyn Error>> {
-    println!("cargo::rerun-if-changed={FAMILIES}");
     let folder = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?).join(FAMILIES);
+    // The code names whole paths, so another checkout that shares the build folder must have it written again.
+    println!("cargo::rerun-if-changed={}", folder.display());
     let mut paths: Vec<PathBuf> = folder.read_dir()?.map(|file| Ok(file?.path())).collect::<std::io::Result<_>>()?;
     paths.sort();
     let (mut modules, mut list, mut titles) = (String::new(), String::new(), String::new());
