@@ -55,6 +55,7 @@ impl LaneSet<'_> {
                         to: stretch.end,
                         reference,
                         wants_logits,
+                        written: Vec::new(),
                     };
                     let logits =
                         self.read(*leader, &read(Vec::new(), !followers.is_empty()), &mut positions[0]).await?;

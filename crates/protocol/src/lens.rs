@@ -24,6 +24,7 @@ impl Window {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Candidate {
     pub id: TokenId,
+    /// The whole characters that it would complete, which can be none.
     pub text: String,
     pub probability: f32,
 }
@@ -42,7 +43,7 @@ pub struct PositionScore {
 pub struct Position {
     /// −ln of the probability that it gave the token.
     pub surprise: f64,
-    /// Its likeliest tokens, in order.
+    /// Its likeliest tokens, and any other that a lane wrote here, in order.
     pub top: Vec<Candidate>,
     /// `None` for the reference, and for a lane with another tokenizer.
     pub score: Option<PositionScore>,

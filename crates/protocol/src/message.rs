@@ -60,6 +60,9 @@ pub enum Request {
         #[serde(with = "serde_bytes")]
         reference: Vec<u8>,
         wants_logits: bool,
+        /// Tokens that lanes wrote in place of one of `ids`, by its index. They are among the candidates there.
+        #[serde(default)]
+        written: Vec<(usize, TokenId)>,
     },
     /// Asks an f32 lane what each of its parts costs in `precision`.
     Dissect {

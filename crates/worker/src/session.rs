@@ -115,9 +115,10 @@ impl<D: Device + Clone> Session<D> {
             (Request::Time(request), Some(lane)) => Reply::Timed(lane.time(&request, page).await?),
             (Request::Serve(queue), Some(lane)) => Reply::Served(lane.serve(&queue, *room, page).await?),
             (Request::Cut { prompt, text }, Some(lane)) => Reply::Cut(lane.cut(prompt.as_ref(), &text)?),
-            (Request::Read { ids, from, to, reference, wants_logits }, Some(lane)) => {
+            (Request::Read { ids, from, to, reference, wants_logits, written }, Some(lane)) => {
                 let logits = lane.predict(&ids, from..to, page).await?;
-                let positions = lane.positions(&logits, &bytemuck::pod_collect_to_vec(&reference), &ids[from..to])?;
+                let positions =
+                    lane.positions(&logits, &bytemuck::pod_collect_to_vec(&reference), (&ids, from), &written)?;
                 let logits = if wants_logits { bytemuck::cast_slice(&logits).to_vec() } else { Vec::new() };
                 Reply::Read { positions, logits }
             }

@@ -175,7 +175,9 @@ impl<B: Backend> Lane<B> {
         listener: &mut impl Listener,
     ) -> Result<Completion, Error> {
         let (started, tokenizer) = (Instant::now(), self.tokenizer.clone());
-        let mut answer = Answer::new(listener, self.tokenize(request, may_end)?, tokenizer.stream()?, started);
+        let unfinished = if let Prompt::Tokens(ids) = &request.prompt { tokenizer.unfinished(ids) } else { &[] };
+        let mut answer =
+            Answer::new(listener, self.tokenize(request, may_end)?, tokenizer.stream(unfinished)?, started);
         answer.is_timed = !may_end && request.strategy.is_plain();
         let mut partner = self.partner.take();
         let written = self.follow_strategy(partner.as_mut(), &mut answer).await;

@@ -56,17 +56,34 @@ impl<B: Backend> Lane<B> {
         prefix.predict(backend, &ids[..stretch.end - 1], stretch.start - 1, listener).await
     }
 
-    /// What its `logits` say of the tokens that came `next`, and how they differ from the reference's, if given.
-    pub fn positions(&self, logits: &[f32], reference: &[f32], next: &[TokenId]) -> Result<Vec<Position>, Error> {
+    /// What its `logits` say of the tokens `ids[from..]`, and how they differ from the reference's, if given. The candidates
+    /// include the token that came, and each of `written` at its index.
+    pub fn positions(
+        &self,
+        logits: &[f32],
+        reference: &[f32],
+        (ids, from): (&[TokenId], usize),
+        written: &[(usize, TokenId)],
+    ) -> Result<Vec<Position>, Error> {
         let vocabulary = self.backend.sizes().vocabulary;
         let mut references = reference.chunks(vocabulary);
-        let position = |(row, &next)| {
+        let position = |(row, at): (_, usize)| {
             let ours = Distribution::of(row)?;
             let score = references.next().map(Distribution::of).transpose()?.map(|theirs| theirs.against(&ours));
-            let candidate = |(id, probability)| Candidate { id, text: self.tokenizer.spell(id), probability };
-            let top = ours.top(CANDIDATES).into_iter().map(candidate).collect();
-            Ok(Position { surprise: ours.surprise(next), top, score })
+            let mut top = ours.top(CANDIDATES);
+            for id in written.iter().filter(|token| token.0 == at).map(|token| token.1).chain([ids[at]]) {
+                if id.index() < vocabulary && top.iter().all(|known| known.0 != id) {
+                    let probability = (-ours.surprise(id)).exp() as f32;
+                    top.insert(top.partition_point(|known| known.1 >= probability), (id, probability));
+                }
+            }
+            let unfinished = self.tokenizer.unfinished(&ids[..at]);
+            let candidate = |(id, probability)| {
+                Ok(Candidate { id, text: self.tokenizer.spell_after(unfinished, id)?, probability })
+            };
+            let top = top.into_iter().map(candidate).collect::<Result<_, Error>>()?;
+            Ok(Position { surprise: ours.surprise(ids[at]), top, score })
         };
-        logits.chunks(vocabulary).zip(next).map(position).collect()
+        logits.chunks(vocabulary).zip(from..ids.len()).map(position).collect()
     }
 }

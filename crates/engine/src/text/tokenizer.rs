@@ -119,9 +119,25 @@ impl Tokenizer {
         twice.strip_prefix(&once).filter(|second| !second.is_empty()).unwrap_or(&once).to_owned()
     }
 
+    /// The last of `ids` that have not yet come out as text, because they end inside a character.
+    pub(crate) fn unfinished<'a>(&self, ids: &'a [TokenId]) -> &'a [TokenId] {
+        // A character has at most four bytes, and so at most four tokens.
+        let is_whole = |&end: &usize| {
+            let tail = |length| self.decode(&ids[end - length..end]).unwrap_or_default();
+            (1..=end.min(4)).any(|length| !tail(length).ends_with(char::REPLACEMENT_CHARACTER))
+        };
+        &ids[(1..=ids.len()).rev().find(is_whole).unwrap_or(0)..]
+    }
+
+    /// The whole characters that `id` would complete after the `unfinished` tokens. A special token is spelled out.
+    pub(crate) fn spell_after(&self, unfinished: &[TokenId], id: TokenId) -> Result<String, Error> {
+        let text = if unfinished.is_empty() { self.spell(id) } else { self.stream(unfinished)?.push(id, false)? };
+        Ok(if text.ends_with(char::REPLACEMENT_CHARACTER) { String::new() } else { text })
+    }
+
     /// The whole characters that each token completes.
     pub fn pieces(&self, ids: &[TokenId]) -> Result<Vec<String>, Error> {
-        let mut stream = self.stream()?;
+        let mut stream = self.stream(&[])?;
         ids.iter().enumerate().map(|(index, &id)| stream.push(id, index + 1 == ids.len())).collect()
     }
 
@@ -136,10 +152,11 @@ impl Tokenizer {
         joined.strip_prefix(&self.encode("\n")?[..]).map_or_else(|| self.encode(text), |sequel| Ok(sequel.to_vec()))
     }
 
-    /// For tokens that follow a prompt. SentencePiece would drop the space before a first word.
-    pub(crate) fn stream(&self) -> Result<TextStream<'_>, Error> {
+    /// For tokens that follow a prompt, which may end in `unfinished` ones. SentencePiece would drop the space before
+    /// a first word.
+    pub(crate) fn stream(&self, unfinished: &[TokenId]) -> Result<TextStream<'_>, Error> {
         let before = self.encode("a")?;
-        Ok(TextStream { tokenizer: self, held: Vec::new(), anchor: (before.clone(), self.decode(&before)?) })
+        Ok(TextStream { tokenizer: self, held: unfinished.to_vec(), anchor: (before.clone(), self.decode(&before)?) })
     }
 }
 
@@ -186,6 +203,19 @@ mod tests {
         let ids = tokenizer.encode("é👍").unwrap();
         assert_eq!(pieces(&tokenizer, &ids), ["", "é", "", "", "", "👍"]);
         assert_eq!(pieces(&tokenizer, &ids[..4]), ["", "é", "", "\u{fffd}"]);
+    }
+
+    #[test]
+    fn a_text_goes_on_whole_from_any_of_its_tokens() {
+        let tokenizer = Tokenizer::from_json(TINY).unwrap();
+        let ids = tokenizer.encode("aé👍b").unwrap();
+        let whole = pieces(&tokenizer, &ids);
+        for cut in 0..ids.len() {
+            let unfinished = tokenizer.unfinished(&ids[..cut]);
+            let mut stream = tokenizer.stream(unfinished).unwrap();
+            assert_eq!(ids[cut..].iter().map(|&id| stream.push(id, false).unwrap()).collect::<Vec<_>>(), whole[cut..]);
+            assert_eq!(tokenizer.spell_after(unfinished, ids[cut]).unwrap(), whole[cut]);
+        }
     }
 
     #[test]

@@ -122,7 +122,7 @@ impl<B: Backend> Lane<B> {
             sequences.push(Sequence { tokenized: tokenized.clone(), cache, unread, sampler, ids, confidence });
             sequences[index].pick(&mut logits.clone())?;
         }
-        let mut streams = seeds.map(|_| tokenizer.stream()).collect::<Result<Vec<_>, _>>()?;
+        let mut streams = seeds.map(|_| tokenizer.stream(&[])).collect::<Result<Vec<_>, _>>()?;
         let mut written: Vec<usize> = (0..sequences.len()).collect();
         answer.work.samples = vec![String::new(); sequences.len()];
         while !written.is_empty() {

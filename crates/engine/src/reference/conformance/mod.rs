@@ -70,7 +70,8 @@ pub fn perplexity<B: Backend>(lane: &mut Lane<B>, ids: &[TokenId], window: usize
     for ids in ids.chunks_exact(window) {
         let mut cache = lane.backend.new_cache(window).unwrap();
         let logits = run(&mut lane.backend, &mut cache, &ids[..window - 1], window - 1 - unscored);
-        surprises.extend(lane.positions(&logits, &[], &ids[unscored + 1..]).unwrap().iter().map(|one| one.surprise));
+        surprises
+            .extend(lane.positions(&logits, &[], (ids, unscored + 1), &[]).unwrap().iter().map(|one| one.surprise));
     }
     Estimate::perplexity(&surprises).value
 }
