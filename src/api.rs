@@ -6,13 +6,13 @@ use serde_wasm_bindgen::from_value;
 use wasm_bindgen::prelude::*;
 use web_sys::UrlSearchParams;
 
-use crate::backend_trial::{BackendTrial, Paces};
-use crate::form::WAY_OUT;
-use crate::lane::Processor;
-use crate::lineup::{LaneForm, LaneSpec};
+use crate::browser::backend_trial::{BackendTrial, Paces};
+use crate::browser::{inventory, processor};
 use crate::mount::{read_form, to_js};
-use crate::start::Start;
-use crate::{inventory, processor};
+use crate::state::form::WAY_OUT;
+use crate::state::lane::Processor;
+use crate::state::lineup::{LaneForm, LaneSpec};
+use crate::state::start::Start;
 
 #[derive(Serialize)]
 struct LaneSetup {

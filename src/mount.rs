@@ -9,10 +9,10 @@ use serde::Serialize;
 use wasm_bindgen::prelude::*;
 use web_sys::{HtmlElement, UrlSearchParams};
 
-use crate::form::Form;
-use crate::hosted;
-use crate::link::is_on;
+use crate::browser::hosted;
 use crate::runner::Script;
+use crate::state::form::Form;
+use crate::state::link::is_on;
 use crate::views::{App, Console, Lab, Setting, Widget};
 
 pub fn read_form(parameters: &UrlSearchParams) -> Form {

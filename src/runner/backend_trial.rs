@@ -5,10 +5,10 @@ use std::rc::Rc;
 use photofinish_protocol::{BackendKind, Reply, Request};
 
 use super::LaneSet;
-use crate::backend_trial::Paces;
-use crate::lane_worker::Interruption;
-use crate::processor;
-use crate::race::{Event, Phase};
+use crate::browser::backend_trial::Paces;
+use crate::browser::processor;
+use crate::runner::lane_worker::Interruption;
+use crate::state::race::{Event, Phase};
 
 fn pace(reply: Reply) -> Result<Option<f64>, Interruption> {
     if let Reply::Paced(rate) = reply { Ok(rate) } else { Err(Interruption::out_of_turn()) }

@@ -4,8 +4,8 @@ use photofinish_protocol::bench::{Case, ROUNDS};
 use photofinish_protocol::{Reply, Request};
 
 use super::LaneSet;
-use crate::lane_worker::Interruption;
-use crate::race::{Event, Phase};
+use crate::runner::lane_worker::Interruption;
+use crate::state::race::{Event, Phase};
 
 impl LaneSet<'_> {
     /// The cases take turns, so that a device that heats up slows them all alike.

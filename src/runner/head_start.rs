@@ -3,10 +3,10 @@
 use photofinish_protocol::Request;
 
 use super::{Job, LaneSet};
-use crate::inventory;
-use crate::lane_worker::Interruption;
-use crate::race::Event;
-use crate::start::Start;
+use crate::browser::inventory;
+use crate::runner::lane_worker::Interruption;
+use crate::state::race::Event;
+use crate::state::start::Start;
 
 impl LaneSet<'_> {
     /// The lanes that join a race later.

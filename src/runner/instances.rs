@@ -9,10 +9,11 @@ use photofinish_protocol::{BackendKind, Failure, Loaded, Outline, Reply, Request
 use serde::Serialize;
 
 use super::{Job, LaneSet, Runner};
-use crate::lane_worker::{Interruption, LaneWorker};
-use crate::lineup::{BackendChoice, LaneSpec, Lineup};
-use crate::race::{Event, Question};
-use crate::{figures, processor};
+use crate::browser::processor;
+use crate::figures;
+use crate::runner::lane_worker::{Interruption, LaneWorker};
+use crate::state::lineup::{BackendChoice, LaneSpec, Lineup};
+use crate::state::race::{Event, Question};
 
 /// What 32-bit WebAssembly can address, less room for the cache of a long text.
 const WORKER_BYTES: u64 = 4_000_000_000;

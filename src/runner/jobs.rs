@@ -8,10 +8,10 @@ use photofinish_tasks::{LaneAnswers, Results, Task};
 use web_time::{Duration, Instant};
 
 use super::{LaneSet, Script};
-use crate::lane::Processor;
-use crate::lane_worker::Interruption;
-use crate::race::{Event, Panel, Phase};
-use crate::start::Start;
+use crate::runner::lane_worker::Interruption;
+use crate::state::lane::Processor;
+use crate::state::race::{Event, Panel, Phase};
+use crate::state::start::Start;
 
 /// A solo run has as many tokens as the race, within these bounds.
 const SOLO_TOKENS: (usize, usize) = (16, 64);

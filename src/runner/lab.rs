@@ -6,10 +6,10 @@ use serde::Serialize;
 use wasm_bindgen::prelude::*;
 
 use super::LaneSet;
-use crate::lane_worker::Interruption;
 use crate::mount::to_js;
-use crate::race::{Event, Phase};
-use crate::start::Start;
+use crate::runner::lane_worker::Interruption;
+use crate::state::race::{Event, Phase};
+use crate::state::start::Start;
 
 #[wasm_bindgen]
 extern "C" {

@@ -6,6 +6,7 @@ mod head_start;
 mod instances;
 mod jobs;
 mod lab;
+mod lane_worker;
 mod pool;
 mod scoring;
 
@@ -21,12 +22,12 @@ use photofinish_protocol::{BackendKind, CompletionRequest, Failure, Reply, Reque
 use pool::Pool;
 use web_time::Instant;
 
-use crate::lane::Processor;
-use crate::lane_worker::Interruption;
-use crate::lineup::Lineup;
-use crate::race::{Event, Phase};
-use crate::start::Start;
-use crate::{inventory, processor};
+use crate::browser::{inventory, processor};
+use crate::runner::lane_worker::Interruption;
+use crate::state::lane::Processor;
+use crate::state::lineup::Lineup;
+use crate::state::race::{Event, Phase};
+use crate::state::start::Start;
 
 pub struct Runner {
     emit: Box<dyn Fn(Event)>,

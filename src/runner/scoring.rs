@@ -4,9 +4,9 @@ use photofinish_protocol::lens::{Position, Window};
 use photofinish_protocol::{Prompt, Reply, Request};
 
 use super::LaneSet;
-use crate::lane_worker::Interruption;
-use crate::lens::{Lens, Predictions, SHOWN_TOKENS, clipped};
-use crate::race::Event;
+use crate::runner::lane_worker::Interruption;
+use crate::state::lens::{Lens, Predictions, SHOWN_TOKENS, clipped};
+use crate::state::race::Event;
 
 /// Positions per request. The reference's logits pass through the page, at 200 kB each for GPT-2,
 /// and more of them would make a long task.

@@ -7,12 +7,13 @@ use super::benchmark::Benchmark;
 use super::console::Console;
 use super::controls::{Controls, on_shortcut};
 use super::lane::LaneCards;
+use super::later::*;
 use super::quality::Quality;
 use super::status::Board;
 use super::test_set::TestSet;
 use super::track::Track;
-use crate::device_files;
-use crate::race::Phase;
+use crate::browser::device_files;
+use crate::state::race::Phase;
 
 #[component]
 pub fn App(console: Console, stage: HtmlElement, sharing: HtmlElement) -> impl IntoView {
@@ -40,10 +41,9 @@ pub fn App(console: Console, stage: HtmlElement, sharing: HtmlElement) -> impl I
                 <Track console />
             </section>
             <LaneCards console />
-            <Quality console />
+            {later(move || lens(console))}
             <Slot element=sharing class="slot" />
-            <TestSet console />
-            <Benchmark console />
+            {later(move || tools(console))}
         </main>
         <footer>
             <h2>"How it is measured"</h2>
@@ -64,6 +64,15 @@ pub fn App(console: Console, stage: HtmlElement, sharing: HtmlElement) -> impl I
             </p>
         </footer>
     }
+}
+
+#[wasm_split_helpers::wasm_split(lens, fallible)]
+fn lens(console: Console) -> Part {
+    part(move || view! { <Quality console /> })
+}
+#[wasm_split_helpers::wasm_split(tools, fallible)]
+fn tools(console: Console) -> Part {
+    part(move || view! { <TestSet console /> <Benchmark console /> })
 }
 
 /// Holds an element that a script draws.

@@ -9,10 +9,11 @@ use wasm_bindgen_futures::JsFuture;
 
 use super::console::Console;
 use super::status::Activity;
-use crate::device_files::save;
-use crate::race::{Panel, Race, UNFAIR};
+use crate::browser::device_files::save;
+use crate::browser::processor;
+use crate::figures;
 use crate::runner::Job;
-use crate::{figures, processor};
+use crate::state::race::{Panel, Race, UNFAIR};
 
 #[wasm_bindgen]
 extern "C" {

@@ -6,9 +6,9 @@ use photofinish_protocol::lens::{Blame, Part};
 use super::console::Console;
 use super::status::Activity;
 use crate::figures;
-use crate::lens::clipped;
-use crate::race::{Panel, Race};
 use crate::runner::Job;
+use crate::state::lens::clipped;
+use crate::state::race::{Panel, Race};
 
 /// Every part reads these again.
 const TOKENS: usize = 64;

@@ -5,8 +5,8 @@ use photofinish_protocol::{Precision, catalog};
 
 use super::console::Console;
 use super::remote::EndpointField;
-use crate::device_files;
-use crate::lineup::{LANE_COUNT, LaneForm, PRESETS, REMOTE};
+use crate::browser::device_files;
+use crate::state::lineup::{LANE_COUNT, LaneForm, PRESETS, REMOTE};
 
 const STRATEGIES: [(&str, &str); 9] = [
     ("draft=int8", "Speculation with an int8 draft"),

@@ -9,17 +9,17 @@ use leptos::task::spawn_local;
 use photofinish_protocol::RaceReport;
 use web_sys::{CustomEvent, CustomEventInit, File, HtmlElement};
 
-use crate::form::{Form, WAY_OUT, WAY_OUT_OF_A_LINK};
-use crate::lane::LaneState;
-use crate::lens::Lens;
-use crate::lineup::Lineup;
-use crate::link::Parameters;
+use crate::browser::{device_files, inventory};
 use crate::mount::to_js;
-use crate::race::{Event, Panel, Phase, Question, Race};
-use crate::record::Record;
 use crate::runner::{Job, Runner, Script};
-use crate::start::Start;
-use crate::{device_files, inventory};
+use crate::state::form::{Form, WAY_OUT, WAY_OUT_OF_A_LINK};
+use crate::state::lane::LaneState;
+use crate::state::lens::Lens;
+use crate::state::lineup::Lineup;
+use crate::state::link::Parameters;
+use crate::state::race::{Event, Panel, Phase, Question, Race};
+use crate::state::record::Record;
+use crate::state::start::Start;
 
 /// Tokens can come much faster than this, but drawing takes processor time from the lanes.
 const FRAME: Duration = Duration::from_millis(40);

@@ -8,7 +8,7 @@ use super::console::Console;
 use super::model_line::ModelLines;
 use super::remote::RemoteLines;
 use super::settings::Settings;
-use crate::race::Phase;
+use crate::state::race::Phase;
 
 #[component]
 pub fn Controls(console: Console) -> impl IntoView {

@@ -6,7 +6,7 @@ use photofinish_protocol::Estimate;
 use super::console::Console;
 use super::track::Tag;
 use crate::figures::{self, UNMEASURED};
-use crate::lens::Predictions;
+use crate::state::lens::Predictions;
 
 /// A heading, its figure, and how that is written.
 type Column = (&'static str, fn(&Predictions) -> Option<Estimate>, fn(f64) -> String);

@@ -10,10 +10,10 @@ use web_sys::{Element, HtmlElement, KeyboardEvent};
 use super::console::Console;
 use super::track::Tag;
 use crate::figures;
-use crate::lens::{Lens, SHOWN_TOKENS};
-use crate::race::Panel;
 use crate::runner::Job;
-use crate::start::Start;
+use crate::state::lens::{Lens, SHOWN_TOKENS};
+use crate::state::race::Panel;
+use crate::state::start::Start;
 
 /// From 0 at a KL of 0.0001 to 1 at a KL of 1. The scale is the same for every lane, so tints can be compared.
 fn tint(kl: f64) -> f64 {

@@ -5,7 +5,7 @@ use leptos::prelude::*;
 use super::console::Console;
 use super::remote::RemoteLines;
 use super::status::{Activity, Notes};
-use crate::race::{Panel, Phase};
+use crate::state::race::{Panel, Phase};
 
 /// `on_state` hears whether the lab is busy, done or neither.
 #[component]

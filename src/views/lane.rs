@@ -6,9 +6,9 @@ use photofinish_protocol::{StopReason, Timing};
 use super::console::Console;
 use super::track::Tag;
 use crate::figures::{self, UNMEASURED};
-use crate::lane::LaneState;
-use crate::lineup::REMOTE;
-use crate::race::{Phase, Race};
+use crate::state::lane::LaneState;
+use crate::state::lineup::REMOTE;
+use crate::state::race::{Phase, Race};
 
 #[component]
 pub fn LaneCards(console: Console) -> impl IntoView {

@@ -11,6 +11,7 @@ mod figures_table;
 mod inspector;
 mod lab;
 mod lane;
+mod later;
 mod model_line;
 mod plot;
 mod quality;

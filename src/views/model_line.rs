@@ -6,9 +6,9 @@ use photofinish_protocol::ModelSource;
 use web_time::Duration;
 
 use super::console::Console;
+use crate::browser::inventory::{self, CacheStatus};
 use crate::figures;
-use crate::inventory::{self, CacheStatus};
-use crate::race::Phase;
+use crate::state::race::Phase;
 
 /// A name that is still being typed is not looked up.
 const TYPING_PAUSE: Duration = Duration::from_millis(400);

@@ -5,7 +5,7 @@ use photofinish_protocol::Estimate;
 
 use super::console::Console;
 use crate::figures;
-use crate::race::Race;
+use crate::state::race::Race;
 
 // The plotting area within the picture.
 const LEFT: f64 = 56.0;

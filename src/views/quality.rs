@@ -9,8 +9,8 @@ use super::inspector::Inspector;
 use super::plot::Plot;
 use super::status::Activity;
 use crate::figures::{self, UNMEASURED};
-use crate::race::{Panel, Race};
 use crate::runner::Job;
+use crate::state::race::{Panel, Race};
 
 /// About 50,000 tokens, which is a quarter of an hour for the smallest model on a CPU.
 const MAX_TEXT_BYTES: usize = 200_000;

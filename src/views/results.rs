@@ -7,7 +7,7 @@ use photofinish_tasks::{Results, Tally};
 
 use super::console::Console;
 use super::track::Tag;
-use crate::device_files::save;
+use crate::browser::device_files::save;
 use crate::figures::{self, UNMEASURED};
 
 /// The exports have all of them.

@@ -3,7 +3,7 @@
 use leptos::prelude::*;
 
 use super::console::Console;
-use crate::form::Form;
+use crate::state::form::Form;
 
 type Access = fn(&mut Form) -> &mut String;
 

@@ -5,10 +5,10 @@ use photofinish_protocol::Origin;
 
 use super::console::Console;
 use crate::figures;
-use crate::lane::Transfer;
-use crate::offer::{Offer, offers};
-use crate::race::{Panel, Phase, Question, Race, UNFAIR};
-use crate::verdict::verdict;
+use crate::state::lane::Transfer;
+use crate::state::offer::{Offer, offers};
+use crate::state::race::{Panel, Phase, Question, Race, UNFAIR};
+use crate::state::verdict::verdict;
 
 fn doing(phase: &Phase) -> &'static str {
     match phase {

@@ -9,8 +9,8 @@ use super::console::Console;
 use super::results::TestResults;
 use super::status::Activity;
 use crate::figures;
-use crate::race::Panel;
 use crate::runner::Job;
+use crate::state::race::Panel;
 
 pub fn read_tasks(name: &str, text: &str) -> Result<Vec<Task>, String> {
     if text.len() > MAX_BYTES {

@@ -3,9 +3,9 @@
 use photofinish_protocol::{RaceReport, StreamedToken};
 use serde::Serialize;
 
-use crate::link::Parameters;
-use crate::race::Race;
-use crate::verdict::verdict;
+use crate::state::link::Parameters;
+use crate::state::race::Race;
+use crate::state::verdict::verdict;
 
 #[derive(Serialize)]
 pub struct Record {

@@ -10,10 +10,10 @@ use photofinish_protocol::{
 };
 use photofinish_tasks::Results;
 
-use crate::lane::{LaneState, Processor, Transfer};
-use crate::lens::Lens;
-use crate::lineup::{BackendChoice, LaneSpec, Lineup, REMOTE};
-use crate::start::Start;
+use crate::state::lane::{LaneState, Processor, Transfer};
+use crate::state::lens::Lens;
+use crate::state::lineup::{BackendChoice, LaneSpec, Lineup, REMOTE};
+use crate::state::start::Start;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Phase {

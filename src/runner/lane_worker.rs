@@ -8,7 +8,7 @@ use serde::Serialize;
 use wasm_bindgen::prelude::*;
 use web_sys::{MessageEvent, Worker};
 
-use crate::race::Question;
+use crate::state::race::Question;
 
 #[wasm_bindgen(raw_module = "./embed/start-worker.js")]
 extern "C" {

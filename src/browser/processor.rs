@@ -7,9 +7,9 @@ use photofinish_protocol::{BackendKind, usual_threads};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
 
-use crate::backend_trial::{BackendTrial, Paces};
-use crate::lane::Processor;
-use crate::lineup::{BackendChoice, LaneSpec};
+use crate::browser::backend_trial::{BackendTrial, Paces};
+use crate::state::lane::Processor;
+use crate::state::lineup::{BackendChoice, LaneSpec};
 
 // web-sys has WebGPU only behind its unstable flag.
 #[wasm_bindgen]

@@ -2,9 +2,9 @@
 
 use photofinish_protocol::{DEFAULT_HUB, Endpoint, Message, Precision, Role, Sampling, default_model};
 
-use crate::form::{CHAT_EXAMPLES, EXAMPLES, Form};
-use crate::hosted::Hosted;
-use crate::lineup::{LANE_COUNT, LaneForm, PRESETS, REMOTE};
+use crate::browser::hosted::Hosted;
+use crate::state::form::{CHAT_EXAMPLES, EXAMPLES, Form};
+use crate::state::lineup::{LANE_COUNT, LaneForm, PRESETS, REMOTE};
 
 pub type Parameters = Vec<(&'static str, String)>;
 
@@ -148,7 +148,7 @@ fn read_turns(json: &str) -> Result<Vec<Message>, String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::form::tests::form;
+    use crate::state::form::tests::form;
 
     fn shared(form: &Form) -> Form {
         let link = form.to_link();

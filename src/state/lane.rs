@@ -3,7 +3,7 @@
 use photofinish_protocol::bench::{Limit, Spread};
 use photofinish_protocol::{BackendKind, Completion, Origin, Outline, Progress, Reply, StreamedToken, Timing};
 
-use crate::backend_trial::BackendTrial;
+use crate::browser::backend_trial::BackendTrial;
 
 /// What a lane runs on.
 #[derive(Clone, Debug, PartialEq)]

@@ -6,9 +6,9 @@ use photofinish_protocol::{
     DEFAULT_HUB, Endpoint, Message, ModelSource, Partner, Precision, Prompt, Sampling, Strategy, catalog, default_model,
 };
 
-use crate::hosted::{self, Hosted};
-use crate::lineup::{BackendChoice, LaneForm, LaneSpec, Lineup, REMOTE};
-use crate::start::Start;
+use crate::browser::hosted::{self, Hosted};
+use crate::state::lineup::{BackendChoice, LaneForm, LaneSpec, Lineup, REMOTE};
+use crate::state::start::Start;
 
 /// A label, and the prompt that it fills in.
 pub const EXAMPLES: [(&str, &str); 4] = [

@@ -2,12 +2,12 @@
 
 use photofinish_protocol::{Precision, catalog};
 
-use crate::backend_trial::BackendTrial;
+use crate::browser::backend_trial::BackendTrial;
 use crate::figures;
-use crate::form::Form;
-use crate::lineup::LaneForm;
-use crate::race::Race;
-use crate::verdict::waits_on_dispatches;
+use crate::state::form::Form;
+use crate::state::lineup::LaneForm;
+use crate::state::race::Race;
+use crate::state::verdict::waits_on_dispatches;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Offer {

@@ -4,7 +4,7 @@ use photofinish_protocol::bench::Limit;
 use photofinish_protocol::{BackendKind, Timing};
 
 use crate::figures;
-use crate::race::{Panel, Race, UNFAIR};
+use crate::state::race::{Panel, Race, UNFAIR};
 
 /// Runs of text, and whether each is a finding to stress.
 pub type Sentence = Vec<(String, bool)>;
@@ -159,7 +159,7 @@ mod tests {
     use photofinish_protocol::{Loaded, Precision, Quantized, Reply};
 
     use super::*;
-    use crate::race::tests::{FAST, PAIR, REFERENCE, finish, hear, lined, timed, write};
+    use crate::state::race::tests::{FAST, PAIR, REFERENCE, finish, hear, lined, timed, write};
 
     fn sentence_of(mut race: Race, fast_rate: Option<f64>, fast_ids: [u32; 3]) -> String {
         for (lane, weight_bytes, rate, ids) in

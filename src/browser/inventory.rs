@@ -8,7 +8,7 @@ use wasm_bindgen::JsCast;
 use wasm_bindgen_futures::JsFuture;
 use web_sys::{Cache, CacheStorage, RequestInit, Response, Url};
 
-use crate::form::WAY_OUT;
+use crate::state::form::WAY_OUT;
 
 pub const CHANGE: &str = "photofinish-stored";
 

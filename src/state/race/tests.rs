@@ -4,7 +4,7 @@ use photofinish_protocol::lens::{Position, PositionScore};
 use photofinish_protocol::{Loaded, ModelSource, Outline, Progress, StreamedToken, TokenId};
 
 use super::*;
-use crate::lens::Predictions;
+use crate::state::lens::Predictions;
 
 pub const FAST: usize = 0;
 pub const REFERENCE: usize = 1;
@@ -31,7 +31,7 @@ pub fn lined(lanes: &[(&str, Precision)]) -> Race {
     race.apply(Event::Lined(Lineup { lanes: lanes.iter().map(spec).collect(), reference: REFERENCE }));
     race.apply(began());
     for (lane, &(model, precision)) in lanes.iter().enumerate() {
-        race.apply(Event::Chose { lane, processor: crate::processor::cpu(None) });
+        race.apply(Event::Chose { lane, processor: crate::browser::processor::cpu(None) });
         let (vocabulary, keeps_weights) = (model[..1].into(), precision == Precision::F32);
         let outline = Outline { precision, peak_bytes: 0, vocabulary, context: 9, quantized: None, keeps_weights };
         hear(&mut race, lane, Reply::Opened(outline));

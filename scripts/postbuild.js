@@ -1,0 +1,49 @@
+// What Trunk runs after each build. It cannot split a module, so the page's is finished here.
+
+import { execFileSync } from 'node:child_process';
+import { mkdtempSync, readFileSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+
+import { minifySync } from 'rolldown/utils';
+
+import { IS_RELEASE, TARGET } from './builds.js';
+
+const OUT = process.env.TRUNK_STAGING_DIR ?? '';
+
+/**
+ * @param {string} name
+ * @param {(code: string) => string} change
+ */
+function rewrite(name, change) {
+  writeFileSync(join(OUT, name), change(readFileSync(join(OUT, name), 'utf8')));
+}
+
+function splitPage() {
+  const scratch = mkdtempSync(join(tmpdir(), 'photofinish-'));
+  const linked = join(TARGET, 'wasm32-unknown-unknown', IS_RELEASE ? 'page' : 'debug', 'photofinish-page.wasm');
+  const main = join(scratch, 'photofinish-page.wasm');
+  // The other parts import what the linker exports.
+  const flags = ['--target=web', '--no-typescript', '--keep-lld-exports', '--remove-producers-section'];
+  if (IS_RELEASE) flags.push('--remove-name-section');
+  try {
+    execFileSync(join(TARGET, 'split/photofinish-split'), [linked, main, OUT], { stdio: 'inherit' });
+    execFileSync('wasm-bindgen', [...flags, '--no-demangle', '--out-dir', OUT, main], { stdio: 'inherit' });
+  } finally {
+    rmSync(scratch, { recursive: true });
+  }
+  // Streaming works only on a host that knows the type of a .wasm file.
+  rewrite('photofinish-parts.js', (code) =>
+    code.replaceAll('instantiateStreaming(src,', 'instantiate(await (await src).arrayBuffer(),'),
+  );
+}
+
+/** The types in them are a third of what a widget loads first. Names and lines stay, for bundlers and scripts/site. */
+function dropComments() {
+  const options = { module: true, compress: false, mangle: false, codegen: { removeWhitespace: false } };
+  for (const name of readdirSync(OUT, { recursive: true, encoding: 'utf8' }))
+    if (/^(embed|page\b|photofinish-).*\.js$/.test(name)) rewrite(name, (code) => minifySync(name, code, options).code);
+}
+
+splitPage();
+if (IS_RELEASE) dropComments();

@@ -1,0 +1,7 @@
+//! What the app asks of the browser: its storage, its files and its processors.
+
+pub mod backend_trial;
+pub mod device_files;
+pub mod hosted;
+pub mod inventory;
+pub mod processor;
