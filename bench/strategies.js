@@ -10,9 +10,7 @@ import { parseArgs } from 'node:util';
 import { catalogEntry, pull } from '../tests/browser/rig/paths.js';
 import { startSite } from '../tests/browser/rig/site.js';
 import { launch } from '../tests/browser/rig/visit.js';
-import { QUESTIONS, TEXTS, isLoop } from '../www/labs/asking.js';
-import { sum } from '../www/labs/figures.js';
-import { copyTasks } from '../www/labs/speculation.js';
+import PROMPTS from '../src/labs/prompts.json' with { type: 'json' };
 import { spread } from './peers/results.js';
 
 /** @typedef {import('../www/embed.js').Generation} Generation */
@@ -28,6 +26,15 @@ const { values: options } = parseArgs({
   },
 });
 
+/** @type {(answers: Generation[], measure: (answer: Generation) => number) => number} */
+const sum = (answers, measure) => answers.reduce((total, answer) => total + measure(answer), 0);
+
+/** Whether over a quarter of its runs of four tokens are repeats, as in the speculation lab. */
+function isLoop(/** @type {{ ids: number[] }} */ { ids }) {
+  const runs = ids.slice(3).map((_, index) => `${ids.slice(index, index + 4)}`);
+  return new Set(runs).size < 0.75 * runs.length;
+}
+
 /** @param {Generation[]} answers */
 const rate = (answers) =>
   sum(answers, ({ ids }) => ids.length - 1) /
@@ -38,12 +45,12 @@ const rate = (answers) =>
  * @param {{ page: string, lane: object, requests: import('../www/embed.js').GenerateOptions[] }} job
  */
 async function seeded({ page, lane, requests }) {
-  const [{ load }, { isLoop }] = await Promise.all([import(`${page}embed.js`), import(`${page}labs/asking.js`)]);
+  const { load } = await import(`${page}embed.js`);
   const plain = await load(lane);
   for (const request of requests) {
     for (request.seed = 1; request.seed < 20; request.seed++) {
       const answer = await plain.generate(request);
-      if (!isLoop(answer) && answer.ids.length >= 16) break;
+      if (!(await Reflect.get(globalThis, 'isLoop')(answer)) && answer.ids.length >= 16) break;
     }
   }
   plain.dispose();
@@ -82,12 +89,18 @@ try {
     const { repository, template } = catalogEntry(model);
     const site = await startSite({ [repository]: folder }, { isolated: true });
     const page = await browser.newPage();
-    await page.goto(`${site.page}labs.html`);
+    await page.exposeFunction('isLoop', isLoop);
+    await page.goto(`${site.page}frame.html`);
     const [chat, maxTokens] = [Boolean(template), Number(options.tokens)];
     const lane = { model, precision: 'f32', backend: 'cpu', hub: site.hub };
-    const prompts = (chat ? QUESTIONS : TEXTS).map((prompt) => ({ prompt, chat, maxTokens, temperature: 1 }));
+    const prompts = (chat ? PROMPTS.questions : PROMPTS.texts).map((prompt) => ({
+      prompt,
+      chat,
+      maxTokens,
+      temperature: 1,
+    }));
     const varied = await page.evaluate(seeded, { page: site.page, lane, requests: prompts });
-    const copies = copyTasks(chat).map((prompt) => ({ prompt, chat, maxTokens: 40 }));
+    const copies = (chat ? PROMPTS.chatCopies : PROMPTS.copies).map((prompt) => ({ prompt, chat, maxTokens: 40 }));
     const cases = [
       { strategy: 'draft=int8', requests: varied, goal: 1.5 },
       { strategy: 'draft=int4', requests: varied, goal: 1.5 },

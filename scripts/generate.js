@@ -23,6 +23,8 @@ function catalogModule() {
     id,
     larger,
     bytes: config.bytes + tokenizer.bytes + weights.bytes,
+    // Enough to find its cache by.
+    sha256: weights.sha256.slice(0, 10),
   }));
   const values = {
     MODELS: models,
@@ -35,9 +37,24 @@ function catalogModule() {
     .join('');
 }
 
+/** What a lab's poster says. */
+function labsModule() {
+  /** @type {{ name: string, question: string, action: string, choices: string[][], unread: string[] }[]} */
+  const labs = JSON.parse(readFileSync(join(ROOT, 'src/labs/labs.json'), 'utf8'));
+  const posters = labs.map(({ name, question, action, choices, unread }) => ({
+    name,
+    question,
+    action,
+    lanes: choices.map(([, lanes]) => lanes),
+    unread,
+  }));
+  return `export const LABS = ${JSON.stringify(posters)};\n`;
+}
+
 export function generate() {
   const files = {
     'catalog.js': catalogModule(),
+    'labs.js': labsModule(),
     'precision.d.ts': `export type Precision = '${precisions().join("' | '")}';\n`,
     'eventsource-parser.js': eventSourceParser(),
   };

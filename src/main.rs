@@ -3,7 +3,7 @@
 mod api;
 mod browser;
 mod figures;
-mod grading;
+mod labs;
 mod mount;
 mod runner;
 mod state;

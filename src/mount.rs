@@ -9,14 +9,17 @@ use serde::Serialize;
 use wasm_bindgen::prelude::*;
 use web_sys::{HtmlElement, UrlSearchParams};
 
-use crate::browser::hosted;
-use crate::runner::Script;
+use crate::browser::{address, hosted, inventory};
 use crate::state::form::Form;
 use crate::state::link::is_on;
-use crate::views::{App, Console, Lab, Setting, Widget};
+use crate::state::record::Record;
+use crate::views::console::{Console, Setting};
+use crate::views::navigation;
+use crate::views::{App, Widget};
 
 pub fn read_form(parameters: &UrlSearchParams) -> Form {
-    Form::from_link(|name| parameters.get(name), hosted::on_this_site())
+    let given = js_sys::Array::from(&parameters.keys()).iter().filter_map(|name| name.as_string()).collect();
+    Form { given, ..Form::from_link(|name| parameters.get(name), hosted::on_this_site()) }
 }
 
 pub fn to_js(value: &impl Serialize) -> JsValue {
@@ -32,11 +35,11 @@ pub struct Mounted {
 
 fn mount(
     parent: HtmlElement,
-    parameters: &UrlSearchParams,
+    form: Form,
     setting: Setting,
-    draw: impl FnOnce(Console) -> AnyView + 'static,
+    draw: Box<dyn FnOnce(Console) -> AnyView>,
 ) -> Option<Mounted> {
-    let (form, made) = (read_form(parameters), Rc::new(Cell::new(None)));
+    let made = Rc::new(Cell::new(None));
     let (target, slot) = (parent.clone(), made.clone());
     let views = leptos::mount::mount_to(parent, move || {
         let console = Console::new(form, setting, target);
@@ -48,15 +51,19 @@ fn mount(
 
 /// The scripts fill `stage` with a replay, and `sharing` with its panel.
 #[wasm_bindgen(js_name = mountPage)]
-pub fn mount_page(
-    parent: HtmlElement,
-    parameters: &UrlSearchParams,
-    stage: HtmlElement,
-    sharing: HtmlElement,
-) -> Option<Mounted> {
-    let page = mount(parent, parameters, Setting::Page, |console| view! { <App console stage sharing /> }.into_any())?;
+pub fn mount_page(parent: HtmlElement, stage: HtmlElement, sharing: HtmlElement) -> Option<Mounted> {
+    let parameters = address::parameters();
+    let mut form = read_form(&parameters);
+    if let Some(mut kept) = address::kept_form() {
+        kept.turn_to(form.lab);
+        form = Form { given: form.given, ..kept };
+    }
+    let page =
+        mount(parent, form, Setting::Page, Box::new(|console| view! { <App console stage sharing /> }.into_any()))?;
     if is_on(parameters.get("autorun")) {
-        page.console.start();
+        page.console.start()
+    } else {
+        page.console.check()
     }
     Some(page)
 }
@@ -65,53 +72,50 @@ pub fn mount_page(
 #[wasm_bindgen(js_name = mountWidget)]
 pub fn mount_widget(parent: HtmlElement, parameters: &UrlSearchParams, is_frame: bool) -> Option<Mounted> {
     let setting = if is_frame { Setting::Frame } else { Setting::Tag };
-    mount(parent, parameters, setting, |console| view! { <Widget console /> }.into_any())
-}
-
-#[wasm_bindgen(js_name = mountLab)]
-pub fn mount_lab(
-    parent: HtmlElement,
-    parameters: &UrlSearchParams,
-    is_frame: bool,
-    on_state: js_sys::Function,
-) -> Option<Mounted> {
-    let setting = if is_frame { Setting::Frame } else { Setting::Tag };
-    mount(parent, parameters, setting, |console| view! { <Lab console on_state /> }.into_any())
+    mount(parent, read_form(parameters), setting, Box::new(|console| view! { <Widget console /> }.into_any()))
 }
 
 #[wasm_bindgen]
 impl Mounted {
-    pub fn experiment(&self, parameters: &UrlSearchParams, script: Script) {
-        self.console.experiment(read_form(parameters), script);
-    }
-
     pub fn start(&self) {
         self.console.start();
     }
 
-    pub fn stop(&self) {
-        self.console.stop();
-    }
-
-    /// Stops what is running, and starts over with these parameters.
+    /// Stops what is running, and goes on with these parameters.
     pub fn fill(&self, parameters: &UrlSearchParams, starts: bool) {
         let (console, form) = (self.console, read_form(parameters));
-        console.interrupt(move || console.refill(form, starts));
+        console.interrupt(move || {
+            if console.setting == Setting::Page {
+                navigation::go(console, None);
+            }
+            console.refill(form);
+            match console.setting {
+                _ if starts => console.start(),
+                // It is showing a saved race, whose model may not be one that is to be had here.
+                Setting::Page => {}
+                Setting::Frame | Setting::Tag => console.check(),
+            }
+        });
     }
 
-    pub fn parameters(&self) -> JsValue {
-        to_js(&self.console.form.read_untracked().to_link())
-    }
-
-    /// Whether a lane's model is made of the visitor's own files, which no link can carry.
-    #[wasm_bindgen(js_name = hasOwnFiles)]
-    pub fn has_own_files(&self) -> bool {
-        let lineup = self.console.lineup.get_untracked().unwrap_or_default();
-        lineup.lanes.iter().flat_map(|lane| lane.sources()).flat_map(|source| &source.files).any(|file| file.is_local())
+    /// The form as a link has it. It throws a message if that link would not work for another visitor.
+    pub fn parameters(&self) -> Result<JsValue, JsError> {
+        let lineup = self.console.lineup.get_untracked().map_err(|message| JsError::new(&message))?;
+        if lineup.has_own_files() {
+            return Err(JsError::new(
+                "A model made of your own files has no address. Choose one on a hub, or use “Save race”.",
+            ));
+        }
+        Ok(to_js(&self.console.form.read_untracked().to_link()))
     }
 
     pub fn record(&self) -> JsValue {
-        to_js(&self.console.record())
+        to_js(&Record::of(self.console.outcomes.read_untracked().race(), |hub| inventory::hub_url(hub).ok()))
+    }
+
+    #[wasm_bindgen(js_name = hasUnfinishedRace)]
+    pub fn has_unfinished_race(&self) -> bool {
+        self.console.outcomes.read_untracked().has_unfinished_race()
     }
 
     pub fn unmount(self) {

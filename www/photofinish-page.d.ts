@@ -1,4 +1,4 @@
-// What `src/mount.rs`, `src/api.rs` and `src/grading.rs` export.
+// What `src/mount.rs` and `src/api.rs` export.
 
 import type { RaceReport } from './embed.js';
 
@@ -9,6 +9,8 @@ export interface RaceRecord {
   /** What stands before each answer. */
   given: string;
   verdict: string[];
+  /** What a reader of the figures should know. A race of an earlier release has none. */
+  notes?: string;
   /** Where the finish line is, in tokens. */
   distance: number;
   lanes: { name: string; runsOn: string; parting: number | null; tokens: { text: string; atMs: number }[] }[];
@@ -24,19 +26,6 @@ export interface CompletionRequest {
   strategy: Strategy;
 }
 
-export interface LabLane {
-  model: string;
-  precision: string;
-  request: CompletionRequest;
-}
-
-/** A lab, as `src/runner/lab.rs` drives it. It begins again if the CPU takes over from the GPU. */
-export interface Script {
-  begin(lanes: LabLane[]): void;
-  next(reply: unknown): { lane: number; request: unknown; done?: number; all?: number } | undefined;
-  hear(news: unknown): void;
-}
-
 export interface LaneSetup {
   source: unknown;
   precision: string;
@@ -49,30 +38,18 @@ export interface LaneSetup {
 }
 
 export interface Mounted {
-  experiment(parameters: URLSearchParams, script: Script): void;
-  stop(): void;
   start(): void;
   fill(parameters: URLSearchParams, starts: boolean): void;
+  /** It throws if a link would not work for another visitor. */
   parameters(): Pairs;
-  hasOwnFiles(): boolean;
+  hasUnfinishedRace(): boolean;
   record(): RaceRecord | null;
   unmount(): void;
 }
 
 export default function init(): Promise<unknown>;
-export function mountPage(
-  parent: HTMLElement,
-  parameters: URLSearchParams,
-  stage: HTMLElement,
-  sharing: HTMLElement,
-): Mounted;
+export function mountPage(parent: HTMLElement, stage: HTMLElement, sharing: HTMLElement): Mounted;
 export function mountWidget(parent: HTMLElement, parameters: URLSearchParams, isFrame: boolean): Mounted;
-export function mountLab(
-  parent: HTMLElement,
-  parameters: URLSearchParams,
-  isFrame: boolean,
-  onState: (state: string) => void,
-): Mounted;
 export function planLane(parameters: URLSearchParams): Promise<LaneSetup>;
 export function trialWinner(
   trial: unknown,
@@ -80,6 +57,3 @@ export function trialWinner(
 ): LaneSetup['backend'] | null;
 export function planRequest(parameters: URLSearchParams): CompletionRequest;
 export function removeUnfinished(source: unknown, mayResume: boolean): Promise<void>;
-export function readTestSet(text: string): [prompt: string, expected: string][];
-export function isRight(answer: string, expected: string): boolean;
-export function interval(hits: number, count: number): Float64Array;

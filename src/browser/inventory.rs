@@ -19,6 +19,8 @@ pub enum CacheStatus {
     Stored,
     /// With the bytes to download, where they are known.
     Needed(Option<u64>),
+    /// This page may store nothing.
+    Unstorable,
 }
 
 /// The form's hub as an absolute URL.
@@ -51,6 +53,9 @@ pub async fn needs_hub(source: &ModelSource, is_chat: bool) -> bool {
 pub async fn status(source: &ModelSource) -> CacheStatus {
     if source.files.iter().any(RemoteFile::is_local) {
         return CacheStatus::Local;
+    }
+    if async { JsFuture::from(caches()?.keys()).await.ok() }.await.is_none() {
+        return CacheStatus::Unstorable;
     }
     let missing = missing(source).await;
     let mut bytes = Some(0);

@@ -1,5 +1,6 @@
-//! What the app asks of the browser: its storage, its files and its processors.
+//! What the app asks of the browser: its address, its storage, its files and its processors.
 
+pub mod address;
 pub mod backend_trial;
 pub mod device_files;
 pub mod hosted;

@@ -36,7 +36,7 @@ impl LaneSet<'_> {
     async fn pace_on_cpu(&self, lane: usize) -> Result<Option<f64>, Interruption> {
         self.check_memory(Some(lane))?;
         let instance = self.runner.instance(&self.lineup.lanes[lane], BackendKind::Cpu)?;
-        let ask = async |request: &Request| instance.ask(request, || self.runner.go_on(), |_| ()).await;
+        let ask = async |request: &Request| instance.ask(request, &|| self.runner.go_on(), &|_| ()).await;
         let trial = async {
             if !instance.is_loaded() {
                 instance.open(&ask).await?;

@@ -5,16 +5,16 @@ use photofinish_protocol::Request;
 use super::{Job, LaneSet};
 use crate::browser::inventory;
 use crate::runner::lane_worker::Interruption;
-use crate::state::race::Event;
+use crate::state::race::{Event, Panel};
 use crate::state::start::Start;
 
 impl LaneSet<'_> {
     /// The lanes that join a race later.
-    pub async fn latecomers(&self, job: &Job) -> Vec<usize> {
+    pub async fn latecomers(&self, job: &dyn Job) -> Vec<usize> {
         let size = |lane: usize| Some(self.instances[lane].spec.source.gguf()?.pin.as_ref()?.bytes);
         let least = self.lanes().filter_map(size).min();
         let mut late = Vec::new();
-        for lane in self.lanes().filter(|&lane| matches!(job, Job::Race(_)) && size(lane) > least) {
+        for lane in self.lanes().filter(|&lane| job.panel() == Panel::Race && size(lane) > least) {
             if !self.instances[lane].is_loaded() && inventory::needs_hub(&self.instances[lane].spec.source, false).await
             {
                 late.push(lane);

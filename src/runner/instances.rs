@@ -6,7 +6,6 @@ use std::rc::Rc;
 use futures::future::try_join_all;
 use futures::lock::Mutex;
 use photofinish_protocol::{BackendKind, Failure, Loaded, Outline, Reply, Request};
-use serde::Serialize;
 
 use super::{Job, LaneSet, Runner};
 use crate::browser::processor;
@@ -49,9 +48,9 @@ impl Instance {
 
     pub async fn ask(
         &self,
-        request: &impl Serialize,
-        go_on: impl Fn() -> Result<(), Interruption>,
-        on_news: impl Fn(Reply),
+        request: &Request,
+        go_on: &dyn Fn() -> Result<(), Interruption>,
+        on_news: &dyn Fn(Reply),
     ) -> Result<Reply, Interruption> {
         let _turn = self.turn.lock().await;
         go_on()?;
@@ -134,7 +133,7 @@ impl LaneSet<'_> {
     }
 
     /// What a model cannot take, or the device cannot hold, is found before its weights download.
-    pub async fn load(&self, job: &Job) -> Result<(), Interruption> {
+    pub async fn load(&self, job: &dyn Job) -> Result<(), Interruption> {
         let fresh: Vec<usize> = self.owners().filter(|&lane| !self.instances[lane].is_loaded()).collect();
         let open = async |&lane: &usize| {
             self.instances[lane]
@@ -165,8 +164,8 @@ impl LaneSet<'_> {
             try_join_all(fresh.iter().filter(|lane| late.contains(lane) == are_late).map(&load)).await.map(drop)
         };
         load_all(false).await?;
-        if let (Job::Race(start), false) = (job, late.is_empty()) {
-            self.head_start(start, &late, load_all(true)).await?;
+        if let (Some(start), false) = (job.first_start(), late.is_empty()) {
+            self.head_start(&start, &late, load_all(true)).await?;
         }
         for (lane, instance) in self.instances.iter().enumerate() {
             instance.loaded.get().into_iter().for_each(|loaded| self.hear(lane, Reply::Loaded(loaded.clone())));

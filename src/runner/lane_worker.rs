@@ -31,6 +31,11 @@ impl Interruption {
     pub fn out_of_turn() -> Self {
         Self::Failed(Failure::out_of_turn())
     }
+
+    /// For a prompt of a test set that a lane cannot take.
+    pub fn at_line(line: usize, cause: &str) -> Self {
+        Self::Failed(Failure::Input(format!("Line {line} of the test set: {cause}")))
+    }
 }
 
 pub struct LaneWorker {

@@ -1,33 +1,46 @@
 //! Runs a job on the lanes: a race, the lens on a text, a dissection, a test set, the benchmark or a lab.
 
 mod backend_trial;
-mod benchmark;
+pub mod benchmark;
+pub mod dissection;
 mod head_start;
 mod instances;
-mod jobs;
-mod lab;
 mod lane_worker;
 mod pool;
-mod scoring;
+mod race;
+pub mod scoring;
+pub mod test_set;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use futures::future::{AbortHandle, abortable};
+use futures::future::{AbortHandle, LocalBoxFuture, abortable};
 use futures::lock::MutexGuard;
 use instances::Instance;
-pub use jobs::Job;
-pub use lab::Script;
+pub use lane_worker::Interruption;
 use photofinish_protocol::{BackendKind, CompletionRequest, Failure, Reply, Request};
 use pool::Pool;
 use web_time::Instant;
 
 use crate::browser::{inventory, processor};
-use crate::runner::lane_worker::Interruption;
 use crate::state::lane::Processor;
 use crate::state::lineup::Lineup;
-use crate::state::race::{Event, Phase};
+use crate::state::race::{Event, Panel, Phase, Race};
 use crate::state::start::Start;
+
+pub type Work<'a> = LocalBoxFuture<'a, Result<(), Interruption>>;
+
+/// What loaded lanes can be asked to do.
+pub trait Job {
+    fn panel(&self) -> Panel;
+
+    /// What the lanes are checked with before their weights download, if it has them write.
+    fn first_start(&self) -> Option<Start> {
+        None
+    }
+
+    fn perform<'a>(&'a self, lanes: &'a LaneSet<'a>) -> Work<'a>;
+}
 
 pub struct Runner {
     emit: Box<dyn Fn(Event)>,
@@ -44,9 +57,9 @@ pub struct Runner {
 }
 
 /// A runner with an instance for each lane. Lanes with the same weights have the same instance.
-struct LaneSet<'a> {
+pub struct LaneSet<'a> {
     runner: &'a Runner,
-    lineup: &'a Lineup,
+    pub lineup: &'a Lineup,
     processors: Vec<Processor>,
     instances: Vec<Rc<Instance>>,
 }
@@ -71,9 +84,8 @@ impl Runner {
     }
 
     /// Ends in a phase that is not busy. One job runs at a time.
-    pub async fn run(&self, lineup: &Lineup, job: &Job) {
+    pub async fn run(&self, lineup: &Lineup, job: &dyn Job) {
         self.gpu_fault.borrow_mut().take_if(|fault| fault.0 != *lineup);
-        (self.emit)(Event::Lined(lineup.clone()));
         let Some(_turn) = self.take_turn().await else { return (self.emit)(Event::Entered(Phase::Stopped)) };
         self.has_turn.set(true);
         let mut outcome = self.attempt(lineup, job).await;
@@ -140,19 +152,10 @@ impl Runner {
         if self.is_stopped.get() { Err(Interruption::Stopped) } else { Ok(()) }
     }
 
-    async fn attempt(&self, lineup: &Lineup, job: &Job) -> Result<(), Interruption> {
+    async fn attempt(&self, lineup: &Lineup, job: &dyn Job) -> Result<(), Interruption> {
         (self.emit)(Event::Entered(Phase::Loading));
-        if let Job::Race(start) = job {
-            (self.emit)(Event::Began(start.clone()));
-        }
-        if !matches!(job, Job::Race(_)) && lineup.lanes.iter().any(|lane| lane.endpoint.is_some()) {
-            let cause = "A remote lane only races. To do this, remove it under “Compose lanes”.";
-            return Err(Interruption::Failed(Failure::Input(cause.into())));
-        }
-        if matches!(job, Job::Benchmark) && lineup.lanes.iter().any(|lane| !lane.strategy.is_plain()) {
-            let cause =
-                "The benchmark times plain decoding. Clear the strategies under “Compose lanes”, or open a lab.";
-            return Err(Interruption::Failed(Failure::Input(cause.into())));
+        if let (Panel::Race, Some(start)) = (job.panel(), job.first_start()) {
+            (self.emit)(Event::Began(start));
         }
         let mut lane_set = self.lane_set(lineup).await?;
         lane_set.load(job).await?;
@@ -163,16 +166,34 @@ impl Runner {
             lane_set.load(job).await?;
         }
         lane_set.start_threads().await?;
-        lane_set.perform(job).await
+        job.perform(&lane_set).await
     }
 }
 
 impl LaneSet<'_> {
-    fn emit(&self, event: Event) {
+    pub fn emit(&self, event: Event) {
         (self.runner.emit)(event);
     }
 
-    fn lanes(&self) -> std::ops::Range<usize> {
+    /// Adds to the job's findings, which are the default until then.
+    pub fn find<T: Default + Send + Sync + 'static>(&self, add: impl FnOnce(&mut T) + 'static) {
+        self.sketch(add);
+        self.emit(Event::Found(Box::new(|race| race.is_sketch = false)));
+    }
+
+    /// Like `find`, for work in progress, which takes no earlier result's place.
+    pub fn sketch<T: Default + Send + Sync + 'static>(&self, add: impl FnOnce(&mut T) + 'static) {
+        self.emit(Event::Found(Box::new(|race: &mut Race| {
+            race.is_sketch |= race.findings.is_none();
+            race.findings.get_or_insert_with(|| Box::new(T::default())).downcast_mut().map(add);
+        })));
+    }
+
+    pub fn notify(&self, notice: String) {
+        self.hear(0, Reply::Notice(notice));
+    }
+
+    pub fn lanes(&self) -> std::ops::Range<usize> {
         0..self.instances.len()
     }
 
@@ -180,7 +201,7 @@ impl LaneSet<'_> {
         self.lineup.is_remote(lane)
     }
 
-    fn request(&self, lane: usize, start: &Start) -> CompletionRequest {
+    pub fn request(&self, lane: usize, start: &Start) -> CompletionRequest {
         let (prompt, strategy) =
             (start.prompt_for(self.has_reference_tokenizer(lane)), self.lineup.lanes[lane].strategy.clone());
         CompletionRequest { prompt, max_tokens: start.max_tokens, sampling: start.sampling, strategy }
@@ -191,12 +212,23 @@ impl LaneSet<'_> {
     }
 
     /// Like `ask`, but only the runner sees the replies.
-    async fn ask_quietly(&self, lane: usize, request: &Request) -> Result<Reply, Interruption> {
-        self.instances[lane].ask(request, || self.runner.go_on(), |_| ()).await
+    pub async fn ask_quietly(&self, lane: usize, request: &Request) -> Result<Reply, Interruption> {
+        self.ask_hearing(lane, request, &|_| ()).await
+    }
+
+    /// `on_news` gets the replies before the last one. A notice goes to the visitor.
+    pub async fn ask_hearing(
+        &self,
+        lane: usize,
+        request: &Request,
+        on_news: &dyn Fn(Reply),
+    ) -> Result<Reply, Interruption> {
+        let on_news = |news| if matches!(news, Reply::Notice(_)) { self.hear(lane, news) } else { on_news(news) };
+        self.instances[lane].ask(request, &|| self.runner.go_on(), &on_news).await
     }
 
     async fn ask(&self, lane: usize, request: &Request) -> Result<Reply, Interruption> {
-        let reply = self.instances[lane].ask(request, || self.runner.go_on(), |news| self.hear(lane, news)).await?;
+        let reply = self.ask_hearing(lane, request, &|news| self.hear(lane, news)).await?;
         self.hear(lane, reply.clone());
         Ok(reply)
     }

@@ -1,16 +1,38 @@
 //! Has every lane read the same text, for the lens.
 
-use photofinish_protocol::lens::{Position, Window};
-use photofinish_protocol::{Prompt, Reply, Request};
+use std::sync::Arc;
 
-use super::LaneSet;
+use photofinish_protocol::lens::{Position, Window};
+use photofinish_protocol::{Prompt, Reply, Request, TokenId};
+
+use super::{Job, LaneSet, Work};
 use crate::runner::lane_worker::Interruption;
 use crate::state::lens::{Lens, Predictions, SHOWN_TOKENS, clipped};
-use crate::state::race::Event;
+use crate::state::race::{Event, Panel, Phase};
 
 /// Positions per request. The reference's logits pass through the page, at 200 kB each for GPT-2,
 /// and more of them would make a long task.
 const ROWS: usize = 8;
+
+/// The lens on the visitor's own text.
+pub struct OwnText(pub Arc<str>);
+
+impl Job for OwnText {
+    fn panel(&self) -> Panel {
+        Panel::Text
+    }
+
+    fn perform<'a>(&'a self, lanes: &'a LaneSet<'a>) -> Work<'a> {
+        Box::pin(async {
+            lanes.emit(Event::Entered(Phase::Scoring));
+            let windows = lanes.cut(lanes.lineup.reference, None, &self.0).await?;
+            let predicted: String = windows.iter().flat_map(|window| &window.texts).map(String::as_str).collect();
+            let given = self.0.strip_suffix(&predicted).unwrap_or_default().to_owned();
+            lanes.emit(Event::Scored(Arc::new(lanes.score(None, given, &self.0, &windows, &[]).await?)));
+            Ok(())
+        })
+    }
+}
 
 impl LaneSet<'_> {
     pub async fn cut(&self, lane: usize, prompt: Option<Prompt>, text: &str) -> Result<Vec<Window>, Interruption> {
@@ -21,12 +43,14 @@ impl LaneSet<'_> {
     }
 
     /// `windows` are the text in the reference's tokens. A lane with another tokenizer cuts it its own way.
+    /// `written` are the tokens on which lanes parted from the text, by their index in its window.
     pub async fn score(
         &self,
         prompt: Option<Prompt>,
         given: String,
         text: &str,
         windows: &[Window],
+        written: &[(usize, TokenId)],
     ) -> Result<Lens, Interruption> {
         let reference = self.lineup.reference;
         let (alike, others): (Vec<_>, Vec<_>) =
@@ -49,13 +73,13 @@ impl LaneSet<'_> {
             for window in windows {
                 for from in (window.first_scored()..window.ids.len()).step_by(ROWS) {
                     let stretch = from..window.ids.len().min(from + ROWS);
-                    let read = |reference, wants_logits| Request::Read {
+                    let read = |logits, wants_logits| Request::Read {
                         ids: window.ids.clone(),
                         from,
                         to: stretch.end,
-                        reference,
+                        reference: logits,
                         wants_logits,
-                        written: Vec::new(),
+                        written: if *leader == reference { written.to_vec() } else { Vec::new() },
                     };
                     let logits =
                         self.read(*leader, &read(Vec::new(), !followers.is_empty()), &mut positions[0]).await?;

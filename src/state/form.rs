@@ -1,13 +1,17 @@
 //! What the visitor, or a link, has filled in, and the race that it describes.
 
 use std::str::FromStr;
+use std::sync::Arc;
 
 use photofinish_protocol::{
-    DEFAULT_HUB, Endpoint, Message, ModelSource, Partner, Precision, Prompt, Sampling, Strategy, catalog, default_model,
+    DEFAULT_HUB, Endpoint, Message, ModelSource, Partner, Precision, Prompt, Sampling, Strategy, UnknownModel, catalog,
+    default_model,
 };
 
 use crate::browser::hosted::{self, Hosted};
 use crate::state::lineup::{BackendChoice, LaneForm, LaneSpec, Lineup, REMOTE};
+use crate::state::number;
+use crate::state::place::Place;
 use crate::state::start::Start;
 
 /// A label, and the prompt that it fills in.
@@ -27,7 +31,7 @@ pub const CHAT_EXAMPLES: [(&str, &str); 4] = [
 
 /// How a message about a mistake ends on the page. The widget and the API have other ways out.
 pub const WAY_OUT: &str = " Change it under Settings.";
-pub const WAY_OUT_OF_A_LINK: &str = " Correct the link, or choose lanes above the prompt.";
+pub const WAY_OUT_OF_A_LINK: &str = " Correct the link, or choose other lanes.";
 
 /// The fields as typed. They stay text until a race starts, so that a mistake can be shown and mended.
 #[derive(Clone, Debug, PartialEq)]
@@ -53,6 +57,23 @@ pub struct Form {
     pub top_p: String,
     pub repetition_penalty: String,
     pub seed: String,
+    /// The test set's text, and the name of its file, if it has one.
+    pub set: Arc<str>,
+    pub set_name: String,
+    pub answer_tokens: String,
+    /// What the lens is to score.
+    pub text: Arc<str>,
+    /// The visitor's own figures for the estimates, as `NAME=VALUE;NAME=VALUE`.
+    pub inputs: String,
+    /// The lab that it is at. `None` is the race.
+    pub lab: Option<String>,
+    /// Whether that lab takes the prompt in place of its own.
+    pub uses_prompt: bool,
+    /// What that lab has suggested.
+    pub usual: Place,
+    pub elsewhere: Vec<Place>,
+    /// The names that its link or tag had, so that one without an effect can be pointed out.
+    pub given: Vec<String>,
 }
 
 impl Form {
@@ -69,6 +90,54 @@ impl Form {
         }
         if is_chat && catalog().any(|entry| entry.id == self.model && entry.template.is_none()) {
             self.model = default_model(true).to_owned();
+        }
+    }
+
+    /// Whether the prompt is of the visitor's own writing.
+    pub fn has_own_prompt(&self) -> bool {
+        !self.prompt.trim().is_empty() && EXAMPLES.iter().chain(&CHAT_EXAMPLES).all(|example| example.1 != self.prompt)
+    }
+
+    /// Makes the files the model. It gets a number if another has its name, unless that one is `broken`.
+    pub fn open(&mut self, mut source: ModelSource, broken: &[&ModelSource]) {
+        self.opened.retain(|earlier| earlier.id != source.id || !broken.contains(&earlier));
+        let name = source.id.clone();
+        for number in 2.. {
+            if self.opened.iter().all(|earlier| earlier.id != source.id) {
+                break;
+            }
+            source.id = format!("{name} ({number})");
+        }
+        (source.title, self.model) = (source.id.clone(), source.id.clone());
+        self.opened.push(source);
+    }
+
+    /// Takes on another link's or saved race's form, and keeps what that cannot carry.
+    pub fn adopt(&mut self, other: Self) {
+        self.turn_to(other.lab.clone());
+        let Self { opened, set, set_name, answer_tokens, text, inputs, elsewhere, lanes, .. } =
+            std::mem::replace(self, other);
+        (self.opened, self.answer_tokens, self.text, self.elsewhere) = (opened, answer_tokens, text, elsewhere);
+        if self.set.is_empty() {
+            (self.set, self.set_name) = (set, set_name);
+        }
+        if self.inputs.is_empty() {
+            self.inputs = inputs;
+        }
+        self.take_keys(&lanes);
+    }
+
+    /// Takes all that decides which lanes run.
+    pub fn take_lanes(&mut self, other: &Self) {
+        (self.lanes, self.reference, self.fault) = (other.lanes.clone(), other.reference, other.fault.clone());
+        (self.model, self.hub, self.backend) = (other.model.clone(), other.hub.clone(), other.backend.clone());
+    }
+
+    /// A key goes only to the address that it was typed for.
+    pub fn take_keys(&mut self, lanes: &[LaneForm]) {
+        let address = |lane: &LaneForm| lane.destination().map(|endpoint| endpoint.url);
+        for (lane, other) in self.lanes.iter_mut().zip(lanes).filter(|(lane, other)| address(lane) == address(other)) {
+            lane.endpoint.key.clone_from(&other.endpoint.key);
         }
     }
 
@@ -123,7 +192,14 @@ impl Form {
     fn source(&self, model: &str, precision: Precision, hub: &str) -> Result<ModelSource, String> {
         let opened = self.opened.iter().find(|source| source.id == model).cloned();
         let hosted = || hosted::find(&self.hosted, model, precision).filter(|_| self.hub == DEFAULT_HUB);
-        opened.or_else(hosted).map_or_else(|| ModelSource::resolve(model, hub).map_err(|error| error.to_string()), Ok)
+        let is_file = !model.contains('/') && [".gguf", ".safetensors"].iter().any(|ending| model.contains(ending));
+        let unknown = |error: UnknownModel| match is_file {
+            true => format!(
+                "“{model}” is made of files on your device, and they are not open. Open them, or choose another model."
+            ),
+            false => error.to_string(),
+        };
+        opened.or_else(hosted).map_or_else(|| ModelSource::resolve(model, hub).map_err(unknown), Ok)
     }
 
     pub fn start(&self) -> Result<Start, String> {
@@ -150,7 +226,7 @@ impl Form {
         let max_tokens: std::num::NonZeroUsize =
             parsed("Max tokens", &self.max_tokens, "a whole number from 1 to 4294967295")?;
 
-        Ok(Start { prompt, tokens: None, max_tokens: max_tokens.get(), sampling })
+        Ok(Start { prompt, tokens: None, dropped: 0, max_tokens: max_tokens.get(), sampling })
     }
 }
 
@@ -170,7 +246,7 @@ fn mistake(name: &str, text: &str, expected: &str) -> String {
 }
 
 fn parsed<T: FromStr>(name: &str, text: &str, expected: &str) -> Result<T, String> {
-    text.trim().parse().map_err(|_| mistake(name, text, expected))
+    number::whole(text).ok_or_else(|| mistake(name, text, expected))
 }
 
 fn decimal(name: &str, text: &str) -> Result<f32, String> {
@@ -198,6 +274,26 @@ pub mod tests {
         assert_eq!((lanes[reference].precision, &lanes[reference].source.id[..]), (Precision::Int8, "gpt2"));
         form.remove_lane(1);
         assert_eq!(form.lanes[form.reference].precision, Precision::F32);
+    }
+
+    #[test]
+    fn two_opened_models_of_one_name_both_stay_also_when_a_saved_race_opens() {
+        let files = |url: &str| {
+            let file = photofinish_protocol::RemoteFile::unpinned("model.safetensors".into(), url.into());
+            ModelSource::of_files(vec![file]).unwrap()
+        };
+        let mut own = form(&[("set", "mine")]);
+        own.open(files("blob:broken"), &[]);
+        own.open(files("blob:a"), &[&files("blob:broken")]);
+        own.open(files("blob:b"), &[]);
+        own.lanes[0].model = "model.safetensors".into();
+        own.lanes[1].model = own.model.clone();
+        let link = own.to_link();
+        let saved = form(&link.iter().map(|pair| (pair.0, &pair.1[..])).collect::<Vec<_>>());
+        assert!(saved.lineup("").unwrap_err().contains("they are not open"));
+        own.adopt(saved);
+        let urls: Vec<_> = own.lineup("").unwrap().lanes.iter().map(|lane| lane.source.files[0].url.clone()).collect();
+        assert_eq!((urls, &*own.set), (vec!["blob:a".to_owned(), "blob:b".to_owned()], "mine"));
     }
 
     #[test]

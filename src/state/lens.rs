@@ -67,22 +67,30 @@ impl Lens {
         scored.map(|(&id, text)| (id, &text[..])).take(SHOWN_TOKENS)
     }
 
-    /// The context of the token at `index` with `candidate` in that token's place, as a prompt and as tokens.
-    pub fn fork(&self, mut index: usize, candidate: &Candidate) -> Option<(Prompt, Vec<TokenId>)> {
-        let mut lead = &self.given;
-        for window in &self.windows {
-            if index < window.texts.len() {
-                let kept = window.texts[..index].concat() + &candidate.text;
-                let prompt = match self.prompt.clone() {
-                    Some(Prompt::Chat { messages, begun }) => Prompt::Chat { messages, begun: begun + &kept },
-                    _ => Prompt::Text(format!("{lead}{kept}")),
-                };
-                return Some((prompt, [&window.ids[..window.first_scored() + index], &[candidate.id]].concat()));
-            }
-            (index, lead) = (index - window.texts.len(), window.texts.last()?);
-        }
-        None
+    /// All that stands before the token at `index`, and `candidate` in that token's place. A text of the visitor's
+    /// own is cut at its start, to at most `room` tokens.
+    pub fn fork(&self, index: usize, candidate: &Candidate, room: usize) -> Option<Fork> {
+        let first = self.windows.first()?;
+        let kept: Vec<_> = self.tokens().take(index).chain([(candidate.id, &candidate.text[..])]).collect();
+        let given = &first.ids[..first.first_scored()];
+        let dropped = if self.prompt.is_some() { 0 } else { (given.len() + kept.len()).saturating_sub(room.max(1)) };
+        let ids = given.iter().copied().chain(kept.iter().map(|token| token.0)).skip(dropped).collect();
+        let text: String = kept.iter().skip(dropped.saturating_sub(given.len())).map(|token| token.1).collect();
+        let prompt = match self.prompt.clone() {
+            Some(Prompt::Chat { messages, begun }) => Prompt::Chat { messages, begun: begun + &text },
+            _ if dropped > 0 => Prompt::Text(text),
+            _ => Prompt::Text(format!("{}{text}", self.given)),
+        };
+        Some(Fork { prompt, ids, dropped })
     }
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Fork {
+    pub prompt: Prompt,
+    pub ids: Vec<TokenId>,
+    /// The tokens that had to be left out at the start.
+    pub dropped: usize,
 }
 
 /// Drops the tokens past `length`.
@@ -103,15 +111,16 @@ mod tests {
     }
 
     #[test]
-    fn a_fork_keeps_the_context_that_the_candidate_was_predicted_in() {
+    fn a_fork_keeps_all_of_the_text_that_there_is_room_for() {
         let windows = vec![window(&[1, 2, 3], &["b", "c"]), window(&[3, 4, 5], &["d", "e"])];
         let mut lens = Lens { prompt: None, given: "a".into(), windows, predictions: Vec::new() };
         let candidate = Candidate { id: TokenId(9), text: "X".into(), probability: 0.1 };
-        assert_eq!(lens.fork(1, &candidate), Some(("abX".into(), window(&[1, 2, 9], &[]).ids)));
-        assert_eq!(lens.fork(3, &candidate), Some(("cdX".into(), window(&[3, 4, 9], &[]).ids)));
-        assert_eq!(lens.fork(4, &candidate), None);
+        let fork = |text: &str, ids, dropped| Some(Fork { prompt: text.into(), ids: window(ids, &[]).ids, dropped });
+        assert_eq!(lens.fork(1, &candidate, 9), fork("abX", &[1, 2, 9], 0));
+        assert_eq!(lens.fork(3, &candidate, 5), fork("abcdX", &[1, 2, 3, 4, 9], 0));
+        assert_eq!(lens.fork(3, &candidate, 3), fork("cdX", &[3, 4, 9], 2));
         lens.prompt = Some(Prompt::chat("", &[], "Hi"));
-        assert!(matches!(lens.fork(1, &candidate), Some((Prompt::Chat { begun, .. }, _)) if begun == "bX"));
+        assert!(matches!(lens.fork(1, &candidate, 1).unwrap().prompt, Prompt::Chat { begun, .. } if begun == "bX"));
     }
 
     #[test]

@@ -157,6 +157,14 @@ impl Lineup {
         self.lanes[lane].endpoint.is_some()
     }
 
+    pub fn has_own_files(&self) -> bool {
+        self.sources().iter().flat_map(|source| &source.files).any(|file| file.is_local())
+    }
+
+    pub fn has_remote_lane(&self) -> bool {
+        self.lanes.iter().any(|lane| lane.endpoint.is_some())
+    }
+
     /// Whether the lane's token ids mean what the reference's do.
     pub fn has_reference_tokenizer<'a>(&self, lane: usize, outline: impl Fn(usize) -> Option<&'a Outline>) -> bool {
         let vocabulary = |lane| outline(lane).map(|outline| &outline.vocabulary);

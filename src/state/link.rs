@@ -3,23 +3,37 @@
 use photofinish_protocol::{DEFAULT_HUB, Endpoint, Message, Precision, Role, Sampling, default_model};
 
 use crate::browser::hosted::Hosted;
+use crate::figures;
 use crate::state::form::{CHAT_EXAMPLES, EXAMPLES, Form};
-use crate::state::lineup::{LANE_COUNT, LaneForm, PRESETS, REMOTE};
+use crate::state::lineup::{LANE_COUNT, LaneForm, PRESETS, Preset, REMOTE};
+
+const NAMES: &str = "model prompt preset lanes reference backend hub chat system turns max-tokens temperature top-k top-p \
+    repetition-penalty seed autorun replay lab set inputs";
 
 pub type Parameters = Vec<(&'static str, String)>;
 
 impl Form {
     /// The defaults, overridden by the parameters.
     pub fn from_link(parameter: impl Fn(&str) -> Option<String>, hosted: Vec<Hosted>) -> Self {
+        Self::read(&parameter, hosted)
+    }
+
+    fn read(parameter: &dyn Fn(&str) -> Option<String>, hosted: Vec<Hosted>) -> Self {
         let filled = |name| parameter(name).filter(|value| !value.trim().is_empty());
         let given = |name, default: &dyn ToString| filled(name).unwrap_or_else(|| default.to_string());
         let (sampling, is_chat) = (Sampling::READABLE, is_on(parameter("chat")));
         let (model, examples) = (default_model(is_chat), if is_chat { CHAT_EXAMPLES } else { EXAMPLES });
-        let lanes =
-            read_lanes(&given("preset", &PRESETS[0].id), filled("lanes"), filled("reference"), filled("lab").is_some());
+        let lab = parameter("lab").map(|name| name.trim().to_ascii_lowercase());
+        // A lab has usual values of its own.
+        let own = |name, default: &dyn ToString| given(name, if lab.is_some() { &"" } else { default });
+        let lanes = match lab {
+            Some(_) => filled("lanes").map_or(Ok(Default::default()), |list| read_lab_lanes(&list)),
+            None => read_race_lanes(&given("preset", &PRESETS[0].id), filled("lanes"), filled("reference")),
+        };
         let turns = filled("turns").map_or(Ok(Vec::new()), |json| read_turns(&json));
         let fault = lanes.as_ref().err().or(turns.as_ref().err()).cloned();
-        let (lanes, reference) = lanes.unwrap_or_else(|_| PRESETS[0].lanes());
+        let (lanes, reference) =
+            lanes.unwrap_or_else(|_| if lab.is_some() { Default::default() } else { PRESETS[0].lanes() });
         Self {
             is_chat,
             system: given("system", &""),
@@ -33,12 +47,22 @@ impl Form {
             hosted,
             hub: given("hub", &DEFAULT_HUB),
             backend: given("backend", &"auto").trim().to_ascii_lowercase(),
-            max_tokens: given("max-tokens", &64),
-            temperature: given("temperature", &sampling.temperature),
+            max_tokens: own("max-tokens", &64),
+            temperature: own("temperature", &sampling.temperature),
             top_k: given("top-k", &sampling.top_k),
             top_p: given("top-p", &sampling.top_p),
             repetition_penalty: given("repetition-penalty", &sampling.repetition_penalty),
             seed: given("seed", &sampling.seed),
+            set: given("set", &"").into(),
+            set_name: String::new(),
+            answer_tokens: String::new(),
+            text: "".into(),
+            inputs: given("inputs", &""),
+            uses_prompt: lab.is_some() && filled("prompt").is_some(),
+            lab,
+            usual: Default::default(),
+            elsewhere: Vec::new(),
+            given: Vec::new(),
         }
     }
 
@@ -50,13 +74,38 @@ impl Form {
         parameters
     }
 
+    /// What a link to another place carries: the shared fields, without anything that the visitor wrote.
+    pub fn to_shared_link(&self) -> Parameters {
+        const SHARED: [&str; 8] = ["model", "hub", "backend", "chat", "top-k", "top-p", "repetition-penalty", "seed"];
+        self.to_link().into_iter().filter(|pair| SHARED.contains(&pair.0)).collect()
+    }
+
+    /// Names the parameters of its link or tag that are unknown, or that have no effect: the `unread`, and any
+    /// that another parameter overrides.
+    pub fn ignored(&self, unread: &[&str]) -> Option<String> {
+        let has = |name: &str| self.given.iter().any(|given| given == name);
+        let is_ignored = |name: &&String| match &name[..] {
+            name if unread.contains(&name) => true,
+            "preset" => has("lanes"),
+            "system" | "turns" => !has("chat"),
+            // Other sites add these to any link.
+            name => {
+                !NAMES.split(' ').any(|known| known == name) && !name.starts_with("utm_") && !name.ends_with("clid")
+            }
+        };
+        let names: Vec<_> = self.given.iter().filter(is_ignored).map(|name| figures::excerpt(name)).collect();
+        let verb = if names.len() == 1 { "has" } else { "have" };
+        (!names.is_empty()).then(|| format!("{} {verb} no effect here.", figures::listed(&names)))
+    }
+
+    pub fn preset(&self) -> Option<&'static Preset> {
+        PRESETS.iter().find(|preset| preset.lanes() == (self.lanes.clone(), self.reference))
+    }
+
     fn settings(&self) -> Parameters {
-        let mut all = match PRESETS.iter().find(|preset| preset.lanes() == (self.lanes.clone(), self.reference)) {
+        let mut all = match self.preset() {
             Some(preset) => vec![("preset", preset.id.to_owned())],
-            None => vec![
-                ("lanes", self.lanes.iter().map(write_lane).collect::<Vec<_>>().join(",")),
-                ("reference", (self.reference + 1).to_string()),
-            ],
+            None => vec![("lanes", write_lanes(&self.lanes)), ("reference", (self.reference + 1).to_string())],
         };
         let fields = [
             ("hub", &self.hub),
@@ -70,10 +119,9 @@ impl Form {
         ];
         all.extend(fields.map(|(name, value)| (name, value.clone())));
         if self.is_chat {
-            let turns: Vec<_> = self.turns.iter().map(|turn| &turn.content).collect();
             all.push(("chat", "on".into()));
             all.extend((!self.system.is_empty()).then(|| ("system", self.system.clone())));
-            all.extend(serde_json::to_string(&turns).ok().filter(|_| !turns.is_empty()).map(|json| ("turns", json)));
+            all.extend((!self.turns.is_empty()).then(|| ("turns", write_turns(&self.turns))));
         }
         all
     }
@@ -84,14 +132,26 @@ pub fn is_on(parameter: Option<String>) -> bool {
     parameter.is_some_and(|value| !matches!(value.trim().to_ascii_lowercase().as_str(), "false" | "0" | "no" | "off"))
 }
 
-fn read_lanes(
+fn read_list(list: &str) -> Result<Vec<LaneForm>, String> {
+    list.split([',', ' ', '\n', '\t']).filter(|lane| !lane.is_empty()).map(read_lane).collect()
+}
+
+/// With the last as the reference.
+pub fn read_lab_lanes(list: &str) -> Result<(Vec<LaneForm>, usize), String> {
+    let lanes = read_list(list)?;
+    match lanes.len() {
+        count if (1..=*LANE_COUNT.end()).contains(&count) => Ok((lanes, count - 1)),
+        count => Err(format!("A lab has one to four lanes, not {count}.")),
+    }
+}
+
+fn read_race_lanes(
     preset: &str,
     lanes: Option<String>,
     reference: Option<String>,
-    is_lab: bool,
 ) -> Result<(Vec<LaneForm>, usize), String> {
-    let lanes: Vec<_> = match lanes {
-        Some(list) => list.split([',', ' ', '\n', '\t']).filter(|lane| !lane.is_empty()).map(read_lane).collect(),
+    let lanes = match lanes {
+        Some(list) => read_list(&list),
         None => match PRESETS.iter().find(|known| known.id.eq_ignore_ascii_case(preset.trim())) {
             Some(known) => Ok(known.lanes().0),
             None => {
@@ -99,30 +159,37 @@ fn read_lanes(
             }
         },
     }?;
-    if !(LANE_COUNT.contains(&lanes.len()) || (is_lab && lanes.len() == 1)) {
+    if !LANE_COUNT.contains(&lanes.len()) {
         return Err(format!("A race has two to four lanes, not {}.", lanes.len()));
     }
-    let number = reference.map_or(Some(lanes.len()), |number| number.trim().parse().ok());
-    match number.filter(|number| (1..=lanes.len()).contains(number)) {
+    let reference = reference.unwrap_or_else(|| lanes.len().to_string());
+    match reference.trim().parse().ok().filter(|number| (1..=lanes.len()).contains(number)) {
         Some(number) => Ok((lanes, number - 1)),
-        None => Err(format!("The reference must be a lane’s number, from 1 to {}.", lanes.len())),
+        None => Err(format!("The reference must be a lane’s number, from 1 to {}, not “{reference}”.", lanes.len())),
     }
 }
 
 /// `[MODEL:]PRECISION[@BACKEND][;STRATEGY]`, or `[MODEL:]remote@URL[#TIER]`.
 fn read_lane(whole: &str) -> Result<LaneForm, String> {
     let unescaped = |text: &str| text.replace("%20", " ").replace("%2C", ",");
+    let name = |text: &str| unescaped(text).replace("%3B", ";");
     let (text, strategy) = whole.split_once(';').unwrap_or((whole, ""));
     if let Some((model, endpoint)) = Endpoint::read(text) {
-        let lane = LaneForm { endpoint, ..LaneForm::new(&unescaped(&model), Precision::F32, REMOTE) };
+        let endpoint = Endpoint { tier: name(&endpoint.tier), ..endpoint };
+        let lane = LaneForm { endpoint, ..LaneForm::new(&name(&model), Precision::F32, REMOTE) };
         return if strategy.is_empty() { Ok(lane) } else { Err("A remote lane has no strategy.".into()) };
     }
     let (model, rest) = text.rsplit_once(':').unwrap_or(("", text));
-    let rest = rest.to_ascii_lowercase();
+    // A URL means the same with its escapes, and is stored under the spelling that it was given in.
+    let (model, rest) = (if model.contains("://") { model.to_owned() } else { name(model) }, rest.to_ascii_lowercase());
     let (precision, backend) = rest.split_once('@').unwrap_or((&rest, ""));
-    let lane = Precision::from_name(precision).map(|precision| LaneForm::new(model, precision, backend));
+    let lane = Precision::from_name(precision).map(|precision| LaneForm::new(&model, precision, backend));
     lane.map(|lane| LaneForm { strategy: unescaped(strategy), ..lane })
         .ok_or_else(|| format!("A lane must be {}, or like gpt2:int8@cpu, not “{text}”.", Precision::choices()))
+}
+
+pub fn write_lanes(lanes: &[LaneForm]) -> String {
+    lanes.iter().map(write_lane).collect::<Vec<_>>().join(",")
 }
 
 fn write_lane(lane: &LaneForm) -> String {
@@ -131,10 +198,16 @@ fn write_lane(lane: &LaneForm) -> String {
         (left, right) => [left, sign, right].concat(),
     };
     let kind = match lane.backend == REMOTE {
-        true => format!("remote@{}", joined(lane.endpoint.shareable_url(), "#", &lane.endpoint.tier)),
+        true => {
+            format!("remote@{}", joined(lane.endpoint.shareable_url(), "#", &lane.endpoint.tier.replace(';', "%3B")))
+        }
         false => joined(&joined(lane.precision.name(), "@", &lane.backend), ";", &lane.shareable_strategy()),
     };
-    joined(&lane.model, ":", &kind).replace(',', "%2C").replace(' ', "%20")
+    joined(&lane.model.replace(';', "%3B"), ":", &kind).replace(',', "%2C").replace(' ', "%20")
+}
+
+pub fn write_turns(turns: &[Message]) -> String {
+    serde_json::to_string(&turns.iter().map(|turn| &turn.content).collect::<Vec<_>>()).unwrap_or_default()
 }
 
 /// The messages alternate, from the user's.
@@ -178,6 +251,27 @@ mod tests {
             assert_eq!(shared(&form), form);
         }
         assert_eq!(form(&[]).to_link().len(), 2);
+    }
+
+    #[test]
+    fn a_name_with_a_space_a_comma_or_a_semicolon_survives() {
+        let mut named = form(&[("lanes", "int8 m:remote@http://h/v1#t")]);
+        named.lanes[0].model = "my model, v2; final.gguf".into();
+        (named.lanes[1].model, named.lanes[1].endpoint.tier) = ("a, b".into(), "c d".into());
+        assert_eq!(shared(&named), named);
+        named.lanes[0].model = "https://h/a b,c%20d.gguf".into();
+        assert_eq!(shared(&named).lanes[0].model, "https://h/a%20b%2Cc%20d.gguf");
+    }
+
+    #[test]
+    fn a_parameter_without_an_effect_is_named() {
+        let ignored =
+            |names: &str| Form { given: names.split(' ').map(Into::into).collect(), ..form(&[]) }.ignored(&["set"]);
+        assert_eq!(ignored("preset chat system utm_source fbclid"), None);
+        assert_eq!(
+            ignored("lanes preset system max_tokens set").unwrap(),
+            "“preset”, “system”, “max_tokens” and “set” have no effect here."
+        );
     }
 
     #[test]

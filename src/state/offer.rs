@@ -45,8 +45,9 @@ impl Offer {
         }
     }
 
-    /// Readies the form for that race.
-    pub fn take(&self, form: &mut Form) {
+    /// Readies the form for that race, from the lanes of the one that called for it.
+    pub fn take(&self, form: &mut Form, raced: &Form) {
+        form.take_lanes(raced);
         match self {
             Self::Original(model) => {
                 let reference = &mut form.lanes[form.reference];

@@ -12,6 +12,8 @@ pub struct Record {
     parameters: Parameters,
     given: String,
     verdict: Vec<String>,
+    /// Such as that a speed is an estimate. Earlier releases saved none.
+    notes: String,
     distance: usize,
     lanes: Vec<RecordedLane>,
     report: RaceReport,
@@ -27,7 +29,12 @@ struct RecordedLane {
 }
 
 impl Record {
-    pub fn of(race: &Race, parameters: Parameters) -> Option<Self> {
+    /// `absolute` resolves the hub's address, since the file will be opened elsewhere.
+    pub fn of(race: &Race, absolute: impl Fn(&str) -> Option<String>) -> Option<Self> {
+        let mut parameters = race.form.as_ref()?.to_link();
+        for (_, hub) in parameters.iter_mut().filter(|pair| pair.0 == "hub") {
+            *hub = absolute(hub)?;
+        }
         let lane = |(index, name): (usize, String)| RecordedLane {
             name,
             runs_on: race.lanes[index].runs_on().unwrap_or_default(),
@@ -39,6 +46,7 @@ impl Record {
             parameters,
             given: race.start.given(),
             verdict: verdict(race).into_iter().map(|runs| runs.into_iter().map(|run| run.0).collect()).collect(),
+            notes: race.notes(),
             distance: race.distance(),
             lanes: race.names().into_iter().enumerate().map(lane).collect(),
         })

@@ -8,13 +8,15 @@ pub struct Start {
     pub prompt: Prompt,
     /// After a candidate was chosen: the very tokens, for the lanes with the reference's tokenizer.
     pub tokens: Option<Vec<TokenId>>,
+    /// The tokens before those, which the context had no room for.
+    pub dropped: usize,
     pub max_tokens: usize,
     pub sampling: Sampling,
 }
 
 impl Default for Start {
     fn default() -> Self {
-        Self { prompt: "".into(), tokens: None, max_tokens: 1, sampling: Sampling::READABLE }
+        Self { prompt: "".into(), tokens: None, dropped: 0, max_tokens: 1, sampling: Sampling::READABLE }
     }
 }
 

@@ -4,14 +4,14 @@ use photofinish_protocol::bench::Limit;
 use photofinish_protocol::{BackendKind, Timing};
 
 use crate::figures;
-use crate::state::race::{Panel, Race, UNFAIR};
+use crate::state::race::{Race, UNFAIR};
 
 /// Runs of text, and whether each is a finding to stress.
 pub type Sentence = Vec<(String, bool)>;
 
 /// Empty until the race is done.
 pub fn verdict(race: &Race) -> Vec<Sentence> {
-    let warning = (!race.is_fairly_timed(Panel::Race)).then(|| vec![(UNFAIR.to_owned(), true)]);
+    let warning = race.is_unfair.then(|| vec![(UNFAIR.to_owned(), true)]);
     let causes = [race.quantized_reference().map(|quantized| quantized.warning()), waits_on_dispatches(race)];
     warning
         .into_iter()
@@ -26,8 +26,7 @@ pub fn waits_on_dispatches(race: &Race) -> Option<String> {
     /// Starting a kernel and waiting for its end take less on any GPU. Kernels that need longer are at work.
     const MAX_DISPATCH_SECONDS: f64 = 100e-6;
     let (index, specs) = (race.lineup.reference, &race.lineup.lanes);
-    let reference =
-        race.lanes.get(index).filter(|_| specs[index].strategy.is_plain() && race.is_fairly_timed(Panel::Race))?;
+    let reference = race.lanes.get(index).filter(|_| specs[index].strategy.is_plain() && !race.is_unfair)?;
     let (Limit { tokens_per_s: limit, dispatches, .. }, rate) =
         (reference.limit?, reference.solo()?.decode_tokens_per_s?);
     let gains_little = |lane: usize| {
@@ -58,10 +57,10 @@ fn sentence(race: &Race, lane: usize) -> Option<Sentence> {
     if [lane, race.lineup.reference].iter().any(|&lane| !race.lineup.lanes[lane].strategy.is_plain()) {
         return by_the_answer(race, lane, name, reference_name);
     }
-    let mut runs = match ours.solo()?.decode_tokens_per_s.zip(theirs.solo()?.decode_tokens_per_s) {
-        Some((ours, theirs)) => vec![
+    let mut runs = match lead(ours.solo()?, theirs.solo()?) {
+        Some(lead) => vec![
             (format!("{name} ran "), false),
-            (speed(ours / theirs), true),
+            (figures::pace(lead), true),
             (format!(" {reference_name}, with "), false),
         ],
         // The context had room for just one token, which has no decode speed.
@@ -72,14 +71,15 @@ fn sentence(race: &Race, lane: usize) -> Option<Sentence> {
         runs.push((" weights. Both hold the same values, so there is no quality figure.".into(), false));
         return Some(runs);
     }
-    let predictions = &race.answer_lens.as_ref()?.predictions;
+    let predictions = &race.lens.as_ref()?.predictions;
     let Some(found) = predictions[lane].divergence else {
         let bits = predictions[lane].bits_per_byte.zip(predictions[race.lineup.reference].bits_per_byte);
-        runs.extend(match bits {
-            Some((ours, theirs)) => vec![
+        runs.extend(match bits.map(|(ours, theirs)| [ours, theirs].map(|bits| format!("{:.2}", bits.value))) {
+            Some([ours, theirs]) => vec![
                 (" weights, and needed ".into(), false),
-                (format!("{:.2} bits per byte", ours.value), true),
-                (format!(" for {reference_name}’s answer, against {:.2}.", theirs.value), false),
+                (format!("{ours} bits per byte"), true),
+                (format!(" for {reference_name}’s answer, "), false),
+                (if ours == theirs { "as that lane did.".into() } else { format!("against {theirs}.") }, false),
             ],
             None => vec![(" weights.".into(), false)],
         });
@@ -109,9 +109,11 @@ fn by_the_answer(race: &Race, lane: usize, name: &str, reference_name: &str) -> 
         .work
         .as_ref()
         .map(|work| format!(" {}", work.sentence(&race.lineup.lanes[lane].strategy, answer.ids.len())));
+    // An answer can end within one tick of the browser's clock.
+    let pace = figures::ratio(their_ms?, our_ms?).map_or("too briefly to be timed against".into(), figures::pace);
     Some(vec![
         (format!("To the end of its answer, {name} ran "), false),
-        (speed(their_ms? / our_ms?), true),
+        (pace, true),
         (format!(" {reference_name}, and wrote "), false),
         (if answer.text == known.text { "the same text" } else { "another text" }.into(), true),
         (format!(".{}", work.unwrap_or_default()), false),
@@ -120,21 +122,19 @@ fn by_the_answer(race: &Race, lane: usize, name: &str, reference_name: &str) -> 
 
 /// An endpoint shows neither its weights nor its predictions.
 fn by_the_clock((name, ours): (&str, Timing), (reference_name, theirs): (&str, Timing)) -> Sentence {
-    let mut runs = match ours.decode_tokens_per_s.zip(theirs.decode_tokens_per_s) {
-        Some((ours, theirs)) => {
+    let mut runs = match lead(ours, theirs) {
+        Some(lead) => {
             vec![
                 (format!("{name} ran "), false),
-                (speed(ours / theirs), true),
+                (figures::pace(lead), true),
                 (format!(" {reference_name}, and"), false),
             ]
         }
         None => vec![(format!("Beside {reference_name}, {name}"), false)],
     };
-    runs.extend([
-        (" had its first token after ".into(), false),
-        (figures::duration(ours.ttft_ms), true),
-        (format!(", against {}.", figures::duration(theirs.ttft_ms)), false),
-    ]);
+    let [ours, theirs] = [ours, theirs].map(|timing| figures::duration(timing.ttft_ms));
+    let ending = if ours == theirs { format!(", as {reference_name} had.") } else { format!(", against {theirs}.") };
+    runs.extend([(" had its first token after ".into(), false), (ours, true), (ending, false)]);
     runs
 }
 
@@ -146,12 +146,8 @@ fn size(ratio: f64) -> String {
     }
 }
 
-fn speed(ratio: f64) -> String {
-    match ratio {
-        ratio if ratio >= 1.05 => format!("{ratio:.1}× as fast as"),
-        ratio if ratio > 0.95 => "about as fast as".to_owned(),
-        ratio => format!("{:.0}% slower than", (1.0 - ratio) * 100.0),
-    }
+fn lead(ours: Timing, theirs: Timing) -> Option<f64> {
+    figures::ratio(ours.decode_tokens_per_s?, theirs.decode_tokens_per_s?)
 }
 
 #[cfg(test)]
@@ -253,6 +249,12 @@ mod tests {
     fn does_not_hide_a_tie_or_a_loss() {
         assert!(sentence(Some(41.0)).starts_with("int8 ran about as fast as f32,"));
         assert!(sentence(Some(30.0)).starts_with("int8 ran 25% slower than f32,"));
-        assert!(sentence(None).starts_with("Beside f32, int8 had 3.6× smaller"));
+        assert!(sentence(Some(0.04)).starts_with("int8 ran at 1/1000 of the speed of f32,"));
+        for rate in [None, Some(0.0), Some(f64::INFINITY)] {
+            assert!(sentence(rate).starts_with("Beside f32, int8 had 3.6× smaller"));
+        }
+        let timing = Timing { ttft_ms: 20.0, decode_tokens_per_s: None };
+        let tie: String = by_the_clock(("a", timing), ("b", timing)).into_iter().map(|run| run.0).collect();
+        assert_eq!(tie, "Beside b, a had its first token after 20 ms, as b had.");
     }
 }

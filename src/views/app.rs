@@ -1,25 +1,28 @@
-//! The page from top to bottom.
+//! The page from top to bottom: the race, or a lab.
 
 use leptos::prelude::*;
-use web_sys::HtmlElement;
+use web_sys::{CustomEvent, CustomEventInit, File, HtmlElement};
 
 use super::benchmark::Benchmark;
 use super::console::Console;
 use super::controls::{Controls, on_shortcut};
 use super::lane::LaneCards;
-use super::later::*;
+use super::later::later;
+use super::navigation::{PlaceLink, follow_address};
 use super::quality::Quality;
-use super::status::Board;
+use super::status::{Board, UndoLine};
 use super::test_set::TestSet;
 use super::track::Track;
 use crate::browser::device_files;
+use crate::labs;
 use crate::state::race::Phase;
 
 #[component]
 pub fn App(console: Console, stage: HtmlElement, sharing: HtmlElement) -> impl IntoView {
     // The listener lasts as long as the page.
     let _ = window_event_listener(leptos::ev::keydown, move |key| on_shortcut(console, &key));
-    accept_drops(console);
+    follow_address(console);
+    accept_drops(console, sharing.clone());
     // A replay stands in for the race until there is one, or a message about one.
     let replay = stage.clone();
     Effect::new(move || {
@@ -27,11 +30,28 @@ pub fn App(console: Console, stage: HtmlElement, sharing: HtmlElement) -> impl I
             replay.set_text_content(None);
         }
     });
+    let (is_lab, slots) =
+        (Memo::new(move |_| console.form.read().lab.is_some()), StoredValue::new_local((stage, sharing)));
+    let place = move || match is_lab.get() {
+        true => later(console, || Box::pin(labs::page())),
+        false => {
+            let (stage, sharing) = slots.get_value();
+            view! { <RacePage console stage sharing /> }.into_any()
+        }
+    };
+    view! { {place}<aside class="toast" aria-label="Undo"><UndoLine console /></aside> }
+}
 
+#[component]
+fn RacePage(console: Console, stage: HtmlElement, sharing: HtmlElement) -> impl IntoView {
+    document().set_title("Photofinish: what does fast cost?");
     view! {
         <header class="masthead">
             <h1><span class="icon"></span>"Photofinish"</h1>
-            <p>"What does "<em>"fast"</em>" cost? Small language models and their precisions, measured on your device. "<a href="labs.html">"Labs"</a></p>
+            <p>
+                "What does "<em>"fast"</em>" cost? Small language models and their precisions, measured on your device. "
+                <PlaceLink console lab=Some("speculation".into()) label="Labs".into() />
+            </p>
         </header>
         <main>
             <Controls console />
@@ -41,9 +61,10 @@ pub fn App(console: Console, stage: HtmlElement, sharing: HtmlElement) -> impl I
                 <Track console />
             </section>
             <LaneCards console />
-            {later(move || lens(console))}
+            <Quality console />
             <Slot element=sharing class="slot" />
-            {later(move || tools(console))}
+            <TestSet console />
+            <Benchmark console />
         </main>
         <footer>
             <h2>"How it is measured"</h2>
@@ -66,15 +87,6 @@ pub fn App(console: Console, stage: HtmlElement, sharing: HtmlElement) -> impl I
     }
 }
 
-#[wasm_split_helpers::wasm_split(lens, fallible)]
-fn lens(console: Console) -> Part {
-    part(move || view! { <Quality console /> })
-}
-#[wasm_split_helpers::wasm_split(tools, fallible)]
-fn tools(console: Console) -> Part {
-    part(move || view! { <TestSet console /> <Benchmark console /> })
-}
-
 /// Holds an element that a script draws.
 #[component]
 fn Slot(element: HtmlElement, class: &'static str) -> impl IntoView {
@@ -83,8 +95,8 @@ fn Slot(element: HtmlElement, class: &'static str) -> impl IntoView {
     view! { <div class=class node_ref=holder></div> }
 }
 
-/// Files can be dropped anywhere: a model's become the model, and any other the test set.
-fn accept_drops(console: Console) {
+/// Files can be dropped anywhere: a model's become the model, a saved race plays, and any other is the test set.
+fn accept_drops(console: Console, sharing: HtmlElement) {
     let has_files = |event: &web_sys::DragEvent| {
         event.data_transfer().is_some_and(|data| data.types().includes(&"Files".into(), 0))
     };
@@ -95,16 +107,32 @@ fn accept_drops(console: Console) {
     });
     let _ = window_event_listener(leptos::ev::drop, move |event| {
         let files = device_files::listed(event.data_transfer().and_then(|data| data.files()));
-        let Some(first) = files.first() else { return };
+        let Some(first) = files.first().cloned() else { return };
         event.prevent_default();
-        let is_model = device_files::look_like_a_model(&files);
-        if is_model {
-            console.open_model(&files)
-        } else {
-            console.open_test_set(first.clone())
+        if device_files::look_like_a_model(&files) {
+            console.open_model(&files);
+            return scroll_to("model");
         }
-        if let Some(field) = document().get_element_by_id(if is_model { "model" } else { "test-set" }) {
-            field.scroll_into_view_with_bool(is_model);
-        }
+        let sharing = sharing.clone();
+        console.open_test_set(first.clone(), move |text| {
+            let is_race = text.trim_start().starts_with('{') && text.contains("\"photofinish-race\"");
+            if is_race {
+                _ = hand_over(&sharing, &first)
+            } else {
+                scroll_to("test-set")
+            }
+            is_race
+        });
     });
+}
+
+fn scroll_to(id: &str) {
+    document().get_element_by_id(id).inspect(|field| field.scroll_into_view());
+}
+
+/// `www/page/sharing.js` reads saved races.
+fn hand_over(sharing: &HtmlElement, file: &File) -> Option<bool> {
+    let options = CustomEventInit::new();
+    options.set_detail(file);
+    sharing.dispatch_event(&CustomEvent::new_with_event_init_dict("race-file", &options).ok()?.into()).ok()
 }

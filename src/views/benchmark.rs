@@ -1,19 +1,25 @@
 //! The benchmark of this device: its button, its table, and the table as Markdown.
 
+use std::rc::Rc;
+
 use js_sys::Promise;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
 use photofinish_protocol::bench::{self, Case, HEADINGS, METHOD};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
+use wasm_split_helpers::wasm_split;
 
-use super::console::Console;
-use super::status::Activity;
+use super::console::{Console, LaterJob};
+use super::later::{Part, once_needed};
+use super::status::{Activity, RunWith};
+use super::table::{table, texts};
 use crate::browser::device_files::save;
 use crate::browser::processor;
 use crate::figures;
-use crate::runner::Job;
-use crate::state::race::{Panel, Race, UNFAIR};
+use crate::runner::benchmark;
+use crate::state::form::Form;
+use crate::state::race::{Panel, Race};
 
 #[wasm_bindgen]
 extern "C" {
@@ -27,47 +33,37 @@ fn lane_names(race: &Race) -> Vec<String> {
     (0..race.lanes.len()).map(name).collect()
 }
 
-fn markdown(race: &Race) -> String {
+fn markdown(race: &Race) -> Option<String> {
     let mut about = vec![format!("Photofinish in {}.", window().navigator().user_agent().unwrap_or_default())];
-    for lane in &race.lanes {
-        about.extend(lane.runs_on().map(|name| name + "."));
-        about.extend(lane.processor.as_ref().and_then(|processor| processor.note.clone()));
-    }
-    about.extend((!race.is_fairly_timed(Panel::Benchmark)).then(|| UNFAIR.into()));
-    bench::markdown(&figures::distinct(about), &race.benchmark, &lane_names(race))
+    about.extend(race.lanes.iter().filter_map(|lane| Some(lane.runs_on()? + ".")));
+    about.push(race.notes());
+    Some(bench::markdown(figures::distinct(about).trim_end(), race.found::<Vec<Case>>()?, &lane_names(race)))
+}
+
+#[wasm_split(benchmark, fallible)]
+fn benchmark_job(form: Form) -> LaterJob {
+    Ok(match form.lineup(&form.hub).is_ok_and(|lineup| lineup.lanes.iter().any(|lane| !lane.strategy.is_plain())) {
+        true => {
+            Err("The benchmark times plain decoding. Clear the strategies under “Compose lanes”, or open a lab.".into())
+        }
+        false => Ok(Rc::new(benchmark::Benchmark)),
+    })
+}
+
+#[wasm_split(benchmark, fallible)]
+fn report() -> Part {
+    Ok(|console| view! { <Report console /> }.into_any())
 }
 
 #[component]
 pub fn Benchmark(console: Console) -> impl IntoView {
-    let rows = console.watch(|race| {
-        let names = lane_names(race);
-        race.benchmark.iter().map(|case: &Case| case.cells(&names[case.lane])).collect::<Vec<_>>()
-    });
-    let warning = console.watch(|race| (!race.is_fairly_timed(Panel::Benchmark)).then_some(UNFAIR));
-    let copied = RwSignal::new("");
-    let run = move |_| {
-        copied.set("");
-        console.run(Panel::Benchmark, Ok(Job::Benchmark));
-    };
-    let copy = move |_| {
-        let text = console.race.with_untracked(markdown);
-        spawn_local(async move {
-            if async { JsFuture::from(write_clipboard(&text)?).await }.await.is_ok() {
-                return copied.set("Copied.");
-            }
-            _ = save("photofinish-benchmark.md", &text);
-            copied.set("This browser would not copy it, so it is saved as a file.");
-        });
-    };
     let threads = match processor::threads() {
         Some(_) => {
             "This page is cross-origin isolated, so a CPU lane can use several threads. Lanes that run together share them."
         }
         None => "This page is not cross-origin isolated, so a CPU lane has one thread.",
     };
-    let row = |[lane, cells @ ..]: [String; 7]| {
-        view! { <tr><th scope="row">{lane}</th>{cells.into_iter().map(|cell| view! { <td>{cell}</td> }).collect_view()}</tr> }
-    };
+    let run = move |_| console.run_later(Panel::Benchmark, benchmark_job);
     view! {
         <section class="panel benchmark" aria-labelledby="benchmark-title">
             <div class="panel-head">
@@ -76,20 +72,41 @@ pub fn Benchmark(console: Console) -> impl IntoView {
             </div>
             <p class="hint">"Times the lanes above, each alone, after a short prompt and a long one. It takes a minute or more. "{threads}</p>
             <Activity console panel=Panel::Benchmark />
-            <div hidden=move || rows.read().is_empty()>
-                <div class="table" role="group" aria-label="Speed of every lane on this device" tabindex="0">
-                    <table>
-                        <thead><tr>{HEADINGS.into_iter().map(|heading| view! { <th scope="col">{heading}</th> }).collect_view()}</tr></thead>
-                        <tbody>{move || rows.get().into_iter().map(row).collect_view()}</tbody>
-                    </table>
-                </div>
-                <p class="finding">{warning}</p>
-                <p class="hint">{METHOD}</p>
-                <div class="chips">
-                    <button type="button" on:click=copy>"Copy as Markdown"</button>
-                    <span class="hint" role="status">{copied}</span>
-                </div>
-            </div>
+            {once_needed(console, move || console.outcomes.read().shown(Panel::Benchmark).is_some(), || Box::pin(report()))}
         </section>
+    }
+}
+
+#[component]
+fn Report(console: Console) -> impl IntoView {
+    let rows = console.watch_all(|outcomes| {
+        let race = outcomes.shown(Panel::Benchmark)?;
+        let names = lane_names(race);
+        Some(race.found::<Vec<Case>>()?.iter().map(|case| case.cells(&names[case.lane])).collect::<Vec<_>>())
+    });
+    move || {
+        let (rows, copied) = (rows.get()?, RwSignal::new(""));
+        let copy = move |_| {
+            let Some(text) = console.outcomes.read_untracked().shown(Panel::Benchmark).and_then(markdown) else {
+                return;
+            };
+            spawn_local(async move {
+                if async { JsFuture::from(write_clipboard(&text)?).await }.await.is_ok() {
+                    copied.try_set("Copied.");
+                    return;
+                }
+                _ = save("photofinish-benchmark.md", &text);
+                copied.try_set("This browser would not copy it, so it is saved as a file.");
+            });
+        };
+        Some(view! {
+            <RunWith console panel=Panel::Benchmark />
+            {table("Speed of every lane on this device", &HEADINGS, rows.into_iter().map(texts).collect())}
+            <p class="hint">{METHOD}</p>
+            <div class="chips">
+                <button type="button" on:click=copy>"Copy as Markdown"</button>
+                <span class="hint" role="status">{copied}</span>
+            </div>
+        })
     }
 }

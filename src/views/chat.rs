@@ -18,12 +18,20 @@ pub fn Mode(console: Console) -> impl IntoView {
 #[component]
 pub fn Chat(console: Console) -> impl IntoView {
     let form = console.form;
-    let turns = Memo::new(move |_| form.read().turns.clone());
+    // A lab's prompts each start a chat of their own.
+    let turns = Memo::new(move |_| form.with(|form| if form.lab.is_none() { form.turns.clone() } else { Vec::new() }));
     let turn = |Message { role, content }| {
         view! { <li><b>{if role == Role::User { "You" } else { "Model" }}</b><span dir="auto">{content}</span></li> }
     };
+    let clear = move |_| {
+        console.replace(
+            Some("The chat was cleared."),
+            |form, before| form.turns = before.turns,
+            |form| form.turns.clear(),
+        );
+    };
     view! {
-        <div class="chat">
+        <div class="chat" hidden=move || !form.read().is_chat>
             <div class="field">
                 <label for="system">"System prompt"</label>
                 <input
@@ -37,7 +45,7 @@ pub fn Chat(console: Console) -> impl IntoView {
             </div>
             <Show when=move || !turns.read().is_empty()>
                 <ol class="turns" aria-label="The chat so far">{move || turns.get().into_iter().map(turn).collect_view()}</ol>
-                <button type="button" class="link" on:click=move |_| form.write().turns.clear()>"Start a new chat"</button>
+                <button type="button" class="link" on:click=clear>"Start a new chat"</button>
             </Show>
         </div>
     }

@@ -4,8 +4,9 @@ use leptos::prelude::*;
 use photofinish_protocol::Estimate;
 
 use super::console::Console;
-use super::track::Tag;
-use crate::figures::{self, UNMEASURED};
+use super::table::{estimate, table};
+use super::track::tag;
+use crate::figures;
 use crate::state::lens::Predictions;
 
 /// A heading, its figure, and how that is written.
@@ -23,7 +24,7 @@ const COLUMNS: [Column; 6] = [
 
 #[component]
 pub fn FiguresTable(console: Console) -> impl IntoView {
-    let strangers = console.watch(|race| {
+    let strangers = console.watch_examined(|race| {
         let (names, lanes) = (race.names(), race.lineup.rivals().filter(|&lane| !race.has_reference_tokenizer(lane)));
         let lanes = lanes.filter(|&lane| !race.lineup.is_remote(lane) && !race.lineup.is_remote(race.lineup.reference));
         let strangers = lanes.map(|lane| &names[lane][..]).collect::<Vec<_>>().join(" and ");
@@ -34,19 +35,13 @@ pub fn FiguresTable(console: Console) -> impl IntoView {
             )
         })
     });
-    let warning = console.watch(|race| race.quantized_reference().map(|quantized| quantized.warning() + " "));
-    let row = move |(lane, reading): (usize, &Predictions)| {
-        let cells = COLUMNS.map(|(_, figure, write)| {
-            let figure = figure(reading);
-            view! {
-                <td>
-                    {figure.map_or_else(|| UNMEASURED.to_owned(), |figure| write(figure.value))}
-                    <small>{figure.map(|figure| figures::interval(figure, write))}</small>
-                </td>
-            }
-        });
-        view! { <tr><th scope="row"><Tag console lane /></th><td>{reading.tokens}</td>{cells}</tr> }
+    let warning = console.watch_examined(|race| race.quantized_reference().map(|quantized| quantized.warning() + " "));
+    let names = console.watch_examined(|race| race.names());
+    let row = move |((lane, reading), name): ((usize, &Predictions), String)| {
+        let figures = COLUMNS.map(|(_, figure, write)| estimate(figure(reading), write));
+        [tag(lane, name), reading.tokens.to_string().into_any()].into_iter().chain(figures).collect()
     };
+    let headings = [&["Lane", "Tokens"][..], &COLUMNS.map(|column| column.0)].concat();
     move || {
         let lens = console.lens.get()?;
         let subject = match lens.prompt {
@@ -54,18 +49,7 @@ pub fn FiguresTable(console: Console) -> impl IntoView {
             None => "On your text. ",
         };
         Some(view! {
-            <div class="table" role="group" aria-label="Figures of every lane" tabindex="0">
-                <table>
-                    <thead>
-                        <tr>
-                            <th scope="col">"Lane"</th>
-                            <th scope="col">"Tokens"</th>
-                            {COLUMNS.map(|column| view! { <th scope="col">{column.0}</th> })}
-                        </tr>
-                    </thead>
-                    <tbody>{lens.predictions.iter().enumerate().map(row).collect_view()}</tbody>
-                </table>
-            </div>
+            {table("Figures of every lane", &headings, lens.predictions.iter().enumerate().zip(names.get()).map(row).collect())}
             <p class="hint">
                 {subject}
                 "Under each figure is its 95% interval. It takes the tokens as independent, so another text can fall outside it. "

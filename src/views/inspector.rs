@@ -1,5 +1,6 @@
 //! The scored text, tinted by KL, and every lane's candidates for the token that is pointed at or focused.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use leptos::prelude::*;
@@ -8,11 +9,11 @@ use wasm_bindgen::JsCast;
 use web_sys::{Element, HtmlElement, KeyboardEvent};
 
 use super::console::Console;
-use super::track::Tag;
+use super::track::tag;
 use crate::figures;
-use crate::runner::Job;
-use crate::state::lens::{Lens, SHOWN_TOKENS};
-use crate::state::race::Panel;
+use crate::state::form::Form;
+use crate::state::lens::{Fork, Lens, SHOWN_TOKENS};
+use crate::state::race::{Panel, Race};
 use crate::state::start::Start;
 
 /// From 0 at a KL of 0.0001 to 1 at a KL of 1. The scale is the same for every lane, so tints can be compared.
@@ -22,13 +23,7 @@ fn tint(kl: f64) -> f64 {
 
 #[component]
 pub fn Inspector(console: Console) -> impl IntoView {
-    move || match console.lens.get() {
-        Some(lens) => view! { <Reader console lens /> }.into_any(),
-        None => {
-            view! { <p class="inspector empty">"After a race, every token of the answer can be inspected here."</p> }
-                .into_any()
-        }
-    }
+    move || console.lens.get().map(|lens| view! { <Reader console lens /> })
 }
 
 #[component]
@@ -37,15 +32,20 @@ fn Reader(console: Console, lens: Arc<Lens>) -> impl IntoView {
         (lens.given.clone(), lens.tokens().count(), lens.predictions.iter().map(|one| one.tokens).max());
     let lens = StoredValue::new(lens);
     let score = move |index: usize| lens.with_value(|lens| lens.predictions.get(console.focus.get())?.score(index));
-    let kl = |index| score(index).map_or(0.0, |score| score.kl);
-    let worst = untrack(|| (0..count).rev().max_by(|&one, &other| kl(one).total_cmp(&kl(other))));
-    let (pinned, pointed) = (RwSignal::new(worst.unwrap_or(0)), RwSignal::new(None));
+    let parting = console.watch_examined(move |race| race.parting(console.focus.get()).filter(|&index| index < count));
+    // It opens where the lanes part, or else where they differ most.
+    let opening = move || {
+        let kl = |index| score(index).map_or(0.0, |score| score.kl);
+        parting.get().or_else(|| (0..count).rev().max_by(|&one, &other| kl(one).total_cmp(&kl(other)))).unwrap_or(0)
+    };
+    let (pinned, pointed) = (RwSignal::new(untrack(opening)), RwSignal::new(None));
     let shown = Memo::new(move |_| pointed.get().unwrap_or(pinned.get()));
     let is_pinned = Selector::new(move || pinned.get());
 
     let tokens = move || {
         let token = |(index, (_, text)): (usize, (_, &str))| {
             let (score, for_stop, for_state) = (score(index), is_pinned.clone(), is_pinned.clone());
+            let is_parting = parting.get() == Some(index);
             view! {
                 <span
                     role="option"
@@ -53,6 +53,8 @@ fn Reader(console: Console, lens: Arc<Lens>) -> impl IntoView {
                     tabindex=move || if for_stop.selected(&index) { 0 } else { -1 }
                     aria-selected=move || for_state.selected(&index).to_string()
                     aria-label=text.trim().is_empty().then_some("no visible text")
+                    title=is_parting.then_some("The first different token")
+                    class:parting=is_parting
                     class:flipped=score.is_some_and(|score| !score.same_top)
                     style=("--tint", format!("{:.2}", score.map_or(0.0, |score| tint(score.kl))))
                 >
@@ -65,6 +67,28 @@ fn Reader(console: Console, lens: Arc<Lens>) -> impl IntoView {
     let index_of =
         |event: &web_sys::Event| event.target()?.dyn_into::<Element>().ok()?.get_attribute("data-index")?.parse().ok();
     let list = NodeRef::<leptos::html::Span>::new();
+    let token_at = move |index: usize| {
+        Some(
+            list.get_untracked()?
+                .query_selector(&format!("[data-index='{index}']"))
+                .ok()??
+                .unchecked_into::<HtmlElement>(),
+        )
+    };
+    let open = move || {
+        let (index, is_sought) = (opening(), console.seeks_parting.get());
+        pinned.set(index);
+        pointed.set(None);
+        let (token, text) = token_at(index).zip(list.get()?.parent_element())?;
+        text.set_scroll_top(token.offset_top() - text.client_height() / 2);
+        if is_sought {
+            console.seeks_parting.update_untracked(|seeks| *seeks = false);
+            text.scroll_into_view();
+            token.focus().ok()?;
+        }
+        Some(())
+    };
+    Effect::new(move || _ = open());
     let step = move |key: KeyboardEvent| {
         let index = match key.key().as_str() {
             "ArrowLeft" | "ArrowUp" => pinned.get_untracked().saturating_sub(1),
@@ -75,8 +99,7 @@ fn Reader(console: Console, lens: Arc<Lens>) -> impl IntoView {
         };
         key.prevent_default();
         pointed.set(None);
-        let token = list.get_untracked()?.query_selector(&format!("[data-index='{index}']")).ok()??;
-        token.unchecked_into::<HtmlElement>().focus().ok()
+        token_at(index)?.focus().ok()
     };
     let columns = move || {
         let lanes = 0..lens.with_value(|lens| lens.predictions.len());
@@ -103,6 +126,7 @@ fn Reader(console: Console, lens: Arc<Lens>) -> impl IntoView {
             <p class="hint">
                 <span class="ramp" aria-hidden="true"></span>
                 "The tint is the KL, from 0.0001 to 1, and a line under a token marks another top token. "
+                {move || parting.get().map(|_| "The yellow one is where the answers part. ")}
                 "Point at a token, or click to hold it. Choose a candidate to continue every lane from there."
                 {(all > Some(SHOWN_TOKENS)).then(|| format!(" The first {SHOWN_TOKENS} tokens are shown."))}
             </p>
@@ -111,36 +135,65 @@ fn Reader(console: Console, lens: Arc<Lens>) -> impl IntoView {
     }
 }
 
+/// Races the lanes of the lens from a candidate, with the form's present settings.
+fn race_on(console: Console, index: usize, candidate: &Candidate) -> Option<()> {
+    let (lens, raced, context) = console.with_examined(|race| {
+        let contexts =
+            race.lanes.iter().filter_map(|lane| Some(lane.outline.as_ref()?.context).filter(|_| !lane.is_remote()));
+        Some((race.lens.clone()?, race.form.clone()?, contexts.min()?))
+    })?;
+    let mut form = console.form.get_untracked();
+    form.take_lanes(&raced);
+    let answer = form.start_from("".into()).map_or(1, |start| start.max_tokens).min(context / 2);
+    let Fork { prompt, ids, dropped } = lens.fork(index, candidate, context - answer)?;
+    let start = form.start_from(prompt).map(|start| Start { tokens: Some(ids), dropped, ..start });
+    if let Ok(start) = &start {
+        let (is_chat, prompt) = (start.prompt.is_chat(), start.asked().to_owned());
+        form = Form { is_chat, prompt, system: raced.system.clone(), turns: raced.turns.clone(), ..form };
+    }
+    console.run(Panel::Race, form, start.map(|start| Rc::new(start) as _));
+    console.show_track();
+    Some(())
+}
+
 #[component]
 fn Candidates(console: Console, lens: Arc<Lens>, lane: usize, index: usize) -> impl IntoView {
-    let (position, written) =
-        (lens.predictions[lane].positions.get(index), lens.tokens().nth(index).map(|token| token.0));
+    let position = lens.predictions[lane].positions.get(index);
+    let (name, wrote, has_same_weights) = console.with_examined(|race: &Race| {
+        // Once it has parted, a lane writes after another text than this one.
+        let is_on_text = lane == race.lineup.reference || race.parting(lane).is_none_or(|parting| index <= parting);
+        let wrote = race.lanes.get(lane).and_then(|lane| lane.tokens.get(index)).filter(|_| is_on_text);
+        (
+            race.names().into_iter().nth(lane).unwrap_or_default(),
+            wrote.map(|token| token.id),
+            race.has_same_weights(lane),
+        )
+    });
+    let written = wrote.or(lens.tokens().nth(index).map(|token| token.0));
     let note = match position.map(|position| position.score) {
         Some(Some(score)) => format!("KL {}", figures::kl(score.kl)),
-        Some(None) if console.race.read_untracked().has_same_weights(lane) => "same weights".to_owned(),
+        Some(None) if has_same_weights => "same weights".to_owned(),
         Some(None) => "reference".to_owned(),
         None => "has other tokens".to_owned(),
     };
     let row = |candidate: &Candidate| {
-        let (share, lens, chosen) = (figures::percent(candidate.probability.into()), lens.clone(), candidate.clone());
-        let choose = move |_| {
-            let Some((prompt, tokens)) = lens.fork(index, &chosen) else { return };
-            match console.form.with_untracked(|form| form.start_from(prompt)) {
-                Ok(start) => console.follow_up(Job::Race(Start { tokens: Some(tokens), ..start })),
-                Err(message) => console.fail(Panel::Race, message),
-            }
-            document().get_element_by_id("board").inspect(|board| board.scroll_into_view());
+        let (share, chosen) = (format!("{:.1}%", candidate.probability * 100.0), candidate.clone());
+        let text = if candidate.text.is_empty() {
+            "(part of a character)".to_owned()
+        } else {
+            figures::visible(&candidate.text)
         };
         view! {
-            <button type="button" class:written-token=written == Some(candidate.id) style=("--share", share.clone()) on:click=choose>
-                <bdi>{figures::visible(&candidate.text)}</bdi>
-                <span>{share.clone()}</span>
+            <button type="button" class:written-token=written == Some(candidate.id) style=("--share", share) on:click=move |_| _ = race_on(console, index, &chosen)>
+                <bdi>{text}</bdi>
+                <small>{(wrote == Some(candidate.id)).then_some("wrote")}</small>
+                <span>{figures::percent(candidate.probability.into())}</span>
             </button>
         }
     };
     view! {
         <div class=format!("lane-{lane}")>
-            <p><Tag console lane /><span class="hint">{note}</span></p>
+            <p>{tag(lane, name)}<span class="hint">{note}</span></p>
             {position.map(|position| position.top.iter().map(row).collect_view())}
         </div>
     }

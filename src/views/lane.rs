@@ -3,7 +3,7 @@
 use leptos::prelude::*;
 use photofinish_protocol::{StopReason, Timing};
 
-use super::console::Console;
+use super::console::{Console, Setting};
 use super::track::Tag;
 use crate::figures::{self, UNMEASURED};
 use crate::state::lane::LaneState;
@@ -52,7 +52,13 @@ fn LaneCard(console: Console, lane: usize) -> impl IntoView {
     let is_chat = console.watch(|race| race.start.prompt.is_chat());
     let reply = move |_| {
         let Some(turns) = turns.get_untracked() else { return };
-        console.form.update(|form| (form.is_chat, form.turns, form.prompt) = (true, turns, String::new()));
+        console.form.update(|form| {
+            // The message that was answered moves into the turns. One that has been typed since stays.
+            if turns.iter().rev().nth(1).is_some_and(|asked| asked.content == form.prompt) {
+                form.prompt.clear();
+            }
+            (form.is_chat, form.turns) = (true, turns);
+        });
         console.prompt.get_untracked().and_then(|field| field.focus().ok());
     };
 
@@ -118,6 +124,7 @@ fn Answer(console: Console, lane: usize) -> impl IntoView {
     let is_writing = console.watch(move |race| {
         race.phase == Phase::Racing && race.lanes.get(lane).is_some_and(|lane| lane.completion.is_none())
     });
+    let has_lens = console.setting == Setting::Page;
     let part = move |index: usize| move || parts.read()[index].clone();
 
     // Follows the text as it streams. At the end it goes back to where the lanes part, or to the start.
@@ -147,7 +154,20 @@ fn Answer(console: Console, lane: usize) -> impl IntoView {
             <span class="written">
                 <span>{part(0)}</span>
                 <Show when=move || has_parted.get()>
-                    <mark node_ref=mark title="The first different token" class:blank=move || parts.read()[1].trim().is_empty()>
+                    <mark
+                        node_ref=mark
+                        title=if has_lens { "The first different token. Open it in the lens." } else { "The first different token" }
+                        role=has_lens.then_some("button")
+                        tabindex=has_lens.then_some("0")
+                        class:blank=move || parts.read()[1].trim().is_empty()
+                        on:click=move |_| console.seek_parting(lane)
+                        on:keydown=move |key| {
+                            if matches!(&key.key()[..], "Enter" | " ") && !key.ctrl_key() && !key.meta_key() {
+                                key.prevent_default();
+                                console.seek_parting(lane);
+                            }
+                        }
+                    >
                         {part(1)}
                     </mark>
                 </Show>

@@ -1,30 +1,32 @@
-//! The components of the page and the widget.
+//! The components of the page and the widget, which the labs are made of too.
 
 mod app;
 mod benchmark;
 mod blame;
-mod chat;
-mod composer;
-mod console;
-mod controls;
+pub mod chat;
+pub mod composer;
+pub mod console;
+pub mod controls;
 mod figures_table;
 mod inspector;
-mod lab;
+mod kl_chart;
 mod lane;
-mod later;
-mod model_line;
+pub mod lane_rows;
+pub mod later;
+pub mod model_line;
+pub mod navigation;
 mod plot;
 mod quality;
-mod remote;
+pub mod remote;
 mod results;
-mod settings;
-mod status;
-mod test_set;
+pub mod scatter;
+mod scores;
+pub mod settings;
+pub mod status;
+pub mod table;
+pub mod test_set;
 mod track;
 mod widget;
 
 pub use app::App;
-pub use console::{Console, Setting};
-pub use lab::Lab;
-pub use test_set::read_tasks;
 pub use widget::Widget;

@@ -32,7 +32,7 @@ fn ModelLine(console: Console, source: ModelSource, pause: Duration) -> impl Int
     // A site has a file for each precision of a model.
     let title = source.gguf().filter(|file| file.parts.is_some()).map_or(&source.title, |file| &file.name).clone();
     let licence = source.licence.as_ref().map(|licence| format!(" ({licence})"));
-    let (source, status) = (StoredValue::new(source), RwSignal::new(None));
+    let (source, status, looks) = (StoredValue::new(source), RwSignal::new(None), StoredValue::new(0usize));
     // The line may be gone by the time that any of this runs.
     let take_stock = move |removes: bool| {
         spawn_local(async move {
@@ -41,7 +41,12 @@ fn ModelLine(console: Console, source: ModelSource, pause: Duration) -> impl Int
                 inventory::remove(&source).await;
                 return inventory::announce_change();
             }
-            status.try_set(Some(inventory::status(&source).await));
+            // An earlier look may still be waiting for the hub, and must not have the last word.
+            let Some(look) = looks.try_update_value(|looks| std::mem::replace(looks, *looks + 1) + 1) else { return };
+            let found = inventory::status(&source).await;
+            if looks.try_get_value() == Some(look) {
+                status.try_set(Some(found));
+            }
         });
     };
     let is_loading = Memo::new(move |_| console.phase.get() == Phase::Loading);
@@ -49,15 +54,21 @@ fn ModelLine(console: Console, source: ModelSource, pause: Duration) -> impl Int
         is_loading.with(|_| ());
         set_timeout(move || take_stock(false), pause);
     });
-    let listener = window_event_listener_untyped(inventory::CHANGE, move |_| take_stock(false));
-    on_cleanup(move || listener.remove());
+    // Another tab may have stored or removed it.
+    let listeners =
+        [inventory::CHANGE, "focus"].map(|name| window_event_listener_untyped(name, move |_| take_stock(false)));
+    on_cleanup(move || listeners.into_iter().for_each(|listener| listener.remove()));
+    let run = if console.form.read_untracked().lab.is_some() { "run" } else { "race" };
 
     let need = move || match status.get() {
         None => String::new(),
         Some(CacheStatus::Local) => " is read from your own files, and goes nowhere.".to_owned(),
         Some(CacheStatus::Stored) => " is stored on this device. ".to_owned(),
+        Some(CacheStatus::Unstorable) => {
+            format!(" is downloaded from {host} on each visit, since this browser lets the page store nothing.")
+        }
         Some(CacheStatus::Needed(bytes)) => format!(
-            ": the first race downloads its weights and tokenizer{} from {host}, and keeps them on this device.",
+            ": the first {run} downloads its weights and tokenizer{} from {host}, and keeps them on this device.",
             bytes.map(|bytes| format!(", {},", figures::bytes(bytes))).unwrap_or_default()
         ),
     };
@@ -65,7 +76,7 @@ fn ModelLine(console: Console, source: ModelSource, pause: Duration) -> impl Int
         <p>
             <b>{title}</b>{licence}{need}
             <Show when=move || status.get() == Some(CacheStatus::Stored) && !is_loading.get()>
-                <button type="button" class="link" on:click=move |_| take_stock(true)>"Remove it"</button>
+                <button type="button" class="link" on:click=move |click| _ = (click.detail() <= 1).then(|| take_stock(true))>"Remove it"</button>
             </Show>
         </p>
     }

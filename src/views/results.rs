@@ -6,9 +6,12 @@ use leptos::prelude::*;
 use photofinish_tasks::{Results, Tally};
 
 use super::console::Console;
-use super::track::Tag;
+use super::status::RunWith;
+use super::table::{estimate, table, texts};
+use super::track::tag;
 use crate::browser::device_files::save;
 use crate::figures::{self, UNMEASURED};
+use crate::state::race::Panel;
 
 /// The exports have all of them.
 const SHOWN_ANSWERS: usize = 50;
@@ -19,27 +22,21 @@ pub fn TestResults(console: Console) -> impl IntoView {
         let address = |results: Option<&Option<Arc<Results>>>| results.map(|results| results.as_ref().map(Arc::as_ptr));
         address(old) != address(new)
     };
-    let results = Memo::new_with_compare(move |_| console.race.read().results.clone(), changed);
-    move || results.get().map(|results| view! { <Report console results /> })
+    let results =
+        Memo::new_with_compare(move |_| console.outcomes.read().shown(Panel::TestSet)?.found().cloned(), changed);
+    move || results.get().map(|results| view! { <RunWith console panel=Panel::TestSet /><Report results /> })
 }
 
 #[component]
-fn Report(console: Console, results: Arc<Results>) -> impl IntoView {
+fn Report(results: Arc<Results>) -> impl IntoView {
     let tallies: Vec<Tally> = (0..results.lanes.len()).map(|lane| results.tally(lane)).collect();
+    let name = |lane: usize| tag(lane, results.lanes[lane].name.clone());
     let row = |(lane, tally): (usize, &Tally)| {
         let is_compared = lane != results.reference && !results.lanes[lane].has_same_weights;
         let count = |tasks: &[usize]| if is_compared { tasks.len().to_string() } else { UNMEASURED.to_owned() };
-        view! {
-            <tr>
-                <th scope="row"><Tag console lane /></th>
-                <td>
-                    {tally.accuracy().map_or_else(|| UNMEASURED.to_owned(), |accuracy| figures::percent(accuracy.value))}
-                    <small>{tally.accuracy().map(|accuracy| figures::interval(accuracy, figures::percent))}</small>
-                </td>
-                <td>{format!("{} of {}", tally.right, tally.graded)}</td>
-                {[&tally.broken, &tally.mended, &tally.changed].map(|tasks| view! { <td>{count(tasks)}</td> })}
-            </tr>
-        }
+        let counts = [&tally.broken, &tally.mended, &tally.changed].map(|tasks| count(tasks));
+        let cells = texts([format!("{} of {}", tally.right, tally.graded)].into_iter().chain(counts));
+        [name(lane), estimate(tally.accuracy(), figures::percent)].into_iter().chain(cells).collect()
     };
     // A prompt without an expected answer cannot flip, so it is listed when its answers differ.
     let ungraded =
@@ -59,7 +56,7 @@ fn Report(console: Console, results: Arc<Results>) -> impl IntoView {
                 (_, None) => "",
             };
             let text = results.lanes[lane].answers[task].replace('\n', "↵");
-            view! { <p><Tag console lane /><span class="grade">{grade}</span><bdi>{text}</bdi></p> }
+            view! { <p>{name(lane)}<span class="grade">{grade}</span><bdi>{text}</bdi></p> }
         };
         let expected = results.tasks[task].expected.clone().map(|text| view! { " → "<bdi>{text}</bdi> });
         view! { <li><b><bdi>{results.tasks[task].prompt.clone()}</bdi>{expected}</b>{(0..results.lanes.len()).map(answer).collect_view()}</li> }
@@ -80,12 +77,7 @@ fn Report(console: Console, results: Arc<Results>) -> impl IntoView {
     let headings = ["Lane", "Accuracy", "Right", "Turned wrong", "Turned right", "Other text"];
     let (for_json, for_csv) = (results.clone(), results.clone());
     view! {
-        <div class="table" role="group" aria-label="Accuracy of every lane" tabindex="0">
-            <table>
-                <thead><tr>{headings.map(|heading| view! { <th scope="col">{heading}</th> })}</tr></thead>
-                <tbody>{tallies.iter().enumerate().map(row).collect_view()}</tbody>
-            </table>
-        </div>
+        {table("Accuracy of every lane", &headings, tallies.iter().enumerate().map(row).collect())}
         <div class="chips">
             <button type="button" on:click=move |_| _ = save("photofinish-eval.json", &format!("{:#}\n", for_json.to_json()))>"Export JSON"</button>
             <button type="button" on:click=move |_| _ = save("photofinish-eval.csv", &for_csv.to_csv())>"Export CSV"</button>

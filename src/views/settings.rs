@@ -11,7 +11,7 @@ type Access = fn(&mut Form) -> &mut String;
 pub fn Settings(console: Console) -> impl IntoView {
     let form = console.form;
     let field =
-        move |id: &'static str, label, hint, keys, access: Access| view! { <LaneSet form id label hint keys access /> };
+        move |id: &'static str, label, hint, keys, access: Access| view! { <Field form id label hint keys access /> };
     view! {
         <details class="settings">
             <summary>"Settings"</summary>
@@ -42,7 +42,7 @@ pub fn Settings(console: Console) -> impl IntoView {
 
 /// `keys` is the keyboard that a phone shows.
 #[component]
-fn LaneSet(
+fn Field(
     form: RwSignal<Form>,
     id: &'static str,
     label: &'static str,

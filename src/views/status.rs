@@ -5,10 +5,17 @@ use photofinish_protocol::Origin;
 
 use super::console::Console;
 use crate::figures;
+use crate::state::form::Form;
 use crate::state::lane::Transfer;
 use crate::state::offer::{Offer, offers};
-use crate::state::race::{Panel, Phase, Question, Race, UNFAIR};
+use crate::state::outcomes::Outcomes;
+use crate::state::race::{Panel, Phase, Question, Race};
 use crate::state::verdict::verdict;
+
+/// The job's phase, if it is this panel's.
+pub fn phase_in(console: Console, panel: Panel) -> Memo<Phase> {
+    console.watch_all(move |Outcomes { job, .. }| if job.panel == panel { job.phase.clone() } else { Phase::Idle })
+}
 
 fn doing(phase: &Phase) -> &'static str {
     match phase {
@@ -29,10 +36,10 @@ fn doing(phase: &Phase) -> &'static str {
 
 #[component]
 pub fn Board(console: Console) -> impl IntoView {
-    let phase = console.watch(|race| if race.panel == Panel::Race { race.phase.clone() } else { Phase::Idle });
+    let phase = phase_in(console, Panel::Race);
     let verdict = console.watch(verdict);
-    let is_quiet = move || matches!(phase.get(), Phase::Idle | Phase::Done);
-    let has_head_start = console.watch(|race| race.lanes.iter().any(|lane| !lane.tokens.is_empty()));
+    let is_quiet = move || !phase.read().is_busy();
+    let has_head_start = console.watch_all(|outcomes| outcomes.job.lanes.iter().any(|lane| !lane.tokens.is_empty()));
     let doing = move || match phase.get() {
         Phase::Loading if has_head_start.get() => "The smallest lane writes first. All race once the rest has arrived…",
         Phase::Idle if verdict.read().is_empty() => {
@@ -47,29 +54,34 @@ pub fn Board(console: Console) -> impl IntoView {
             |runs: Vec<(String, bool)>| view! { <p class="verdict">{runs.into_iter().map(run).collect_view()}</p> };
         is_quiet().then(|| verdict.get().into_iter().map(sentence).collect_view())
     };
+    let notes = console.watch_all(|outcomes| {
+        let (job, shown) = (&outcomes.job, outcomes.race());
+        if job.panel == Panel::Race && job.phase.is_busy() { job.notes() } else { shown.notes() }
+    });
     let rivals = console.watch(|race| race.lineup.rivals().count().to_string());
 
     // Live regions exist from the start and change once a phase, so a screen reader is not flooded.
     view! {
         <div class="status" part="status" style=("--rivals", rivals)>
-            <div role="status"><p class="doing">{doing}</p>{findings}</div>
             <Alert console phase />
+            <div role="status"><p class="doing">{doing}</p>{findings}</div>
             <Show when=move || phase.get() == Phase::Loading><Progress console /></Show>
-            <Notes console />
+            <p class="note" role="status">{notes}</p>
             <Offers console />
         </div>
+        <RunWith console panel=Panel::Race />
     }
 }
 
 #[component]
 fn Offers(console: Console) -> impl IntoView {
-    // They outlast a failure in another panel.
-    let is_over = |race: &Race| race.phase == Phase::Done || (race.is_finished && !race.phase.is_busy());
-    let offers = console.watch(move |race| if is_over(race) { offers(race) } else { Vec::new() });
+    let offers =
+        console.watch(move |race| if race.is_finished && !console.is_busy() { offers(race) } else { Vec::new() });
     let button = move |offer: Offer| {
         let label = offer.label();
         let take = move |_| {
-            console.form.update(|form| offer.take(form));
+            let Some(raced) = console.outcomes.read_untracked().race().form.clone() else { return };
+            console.form.update(|form| offer.take(form, &raced));
             console.start();
         };
         view! { <button type="button" class="link" on:click=take>{label}</button> }
@@ -77,31 +89,56 @@ fn Offers(console: Console) -> impl IntoView {
     view! { <p class="offers">{move || offers.get().into_iter().map(button).collect_view()}</p> }
 }
 
-#[component]
-pub fn Notes(console: Console) -> impl IntoView {
-    let notes = console.watch(|race| {
-        let mut notes: Vec<_> = race.lanes.iter().filter_map(|lane| lane.processor.as_ref()?.note.clone()).collect();
-        for (lane, spec) in
-            race.lineup.lanes.iter().enumerate().filter(|(lane, spec)| spec.precision != race.precision(*lane))
-        {
-            notes.push(format!(
-                "{} is already quantized, so it keeps its values and runs in {}.",
-                spec.source.title,
-                race.precision(lane)
-            ));
-        }
-        notes.extend(race.notice.clone());
-        notes.extend((race.panel == Panel::Lab && !race.is_fairly_timed(Panel::Lab)).then(|| UNFAIR.into()));
-        figures::distinct(notes)
-    });
-    view! { <p class="note" role="status">{notes}</p> }
+/// What a result was run with, and a mark once the form differs.
+pub fn run_with(race: Option<&Race>, form: &Form) -> Option<(String, Option<String>)> {
+    let race = race.filter(|race| race.has_result())?;
+    let changes = form.changes(race.form.as_ref()?, race.panel);
+    Some((race.run_with()?, (!changes.is_empty()).then(|| format!("Changed since: {}.", figures::listed(&changes)))))
 }
 
-/// Like the board, for a job that was started further down the page.
+#[component]
+pub fn RunWith(console: Console, panel: Panel) -> impl IntoView {
+    let said = console.watch_all(move |outcomes| run_with(outcomes.shown(panel), &console.form.read()));
+    view! { <InputsLine said /> }
+}
+
+#[component]
+pub fn InputsLine(said: Memo<Option<(String, Option<String>)>>) -> impl IntoView {
+    view! {
+        <p class="run-with hint">
+            <b class="stale">{move || said.get().and_then(|said| said.1)}</b>
+            <bdi>{move || said.get().map(|said| said.0)}</bdi>
+        </p>
+    }
+}
+
+/// Names what a link or a tag gave in vain. It stops nothing, since earlier releases let such a link run.
+#[component]
+pub fn Ignored(console: Console, unread: &'static [&'static str]) -> impl IntoView {
+    move || console.form.read().ignored(unread).map(|text| view! { <p class="warning">{text}</p> })
+}
+
+#[component]
+pub fn UndoLine(console: Console) -> impl IntoView {
+    let undo = move |_| console.undo.write().take().into_iter().for_each(|undo| undo.apply(&mut console.form.write()));
+    let line = move |what: &'static str| {
+        view! {
+            <p>
+                {what}
+                <button type="button" on:click=undo>"Undo"</button>
+                <button type="button" class="link" on:click=move |_| console.undo.set(None)>"Dismiss"</button>
+            </p>
+        }
+    };
+    view! { <div class="undo" aria-live="polite">{move || console.undo.read().as_ref().map(|undo| line(undo.what))}</div> }
+}
+
+/// Like the board, for a job that was started further down the page, or in a lab.
 #[component]
 pub fn Activity(console: Console, panel: Panel) -> impl IntoView {
-    let is_ours = console.watch(move |race| race.panel == panel);
-    let phase = console.phase;
+    let (is_ours, phase) = (console.watch_all(move |outcomes| outcomes.job.panel == panel), phase_in(console, panel));
+    let notes =
+        console.watch_all(move |outcomes| outcomes.shown(panel).map(Race::notes).filter(|notes| !notes.is_empty()));
     view! {
         <Show when=move || is_ours.get()>
             <div class="activity">
@@ -113,6 +150,7 @@ pub fn Activity(console: Console, panel: Panel) -> impl IntoView {
                 </Show>
             </div>
         </Show>
+        {move || notes.get().map(|notes| view! { <p class="hint notes">{notes}</p> })}
     }
 }
 
@@ -162,7 +200,7 @@ fn Consent(console: Console, question: Question) -> impl IntoView {
 
 #[component]
 fn Progress(console: Console) -> impl IntoView {
-    let now = console.watch(|race| match (race.steps, race.transfer()) {
+    let now = console.watch_all(|Outcomes { job, .. }| match (job.steps, job.transfer()) {
         (Some((done, all)), _) => (Some(done as f64 / all.max(1) as f64), format!("{done} of {all}")),
         (None, Some(transfer)) => {
             (transfer.total.map(|all| transfer.bytes as f64 / all.max(1) as f64), describe(transfer))

@@ -1,82 +1,109 @@
-//! Where the visitor gives a test set and runs it.
+//! Where the visitor gives a test set and runs it. What reads and reports one loads when it is first needed.
+
+use std::rc::Rc;
 
 use leptos::prelude::*;
-use photofinish_tasks::text::{MAX_BYTES, TextError};
-use photofinish_tasks::{BUILT_IN, Task, default_max_tokens, parse};
+use photofinish_tasks::{BUILT_IN, default_max_tokens};
+use wasm_split_helpers::wasm_split;
 
 use super::composer::FilePicker;
-use super::console::Console;
+use super::console::{Console, LaterJob};
+use super::controls::take_shortcut;
+use super::later::{Part, once_needed};
 use super::results::TestResults;
 use super::status::Activity;
+use crate::browser::address::MAX_KEPT_BYTES;
 use crate::figures;
-use crate::runner::Job;
+use crate::runner::test_set::{Test, read_tasks};
+use crate::state::form::Form;
 use crate::state::race::Panel;
 
-pub fn read_tasks(name: &str, text: &str) -> Result<Vec<Task>, String> {
-    if text.len() > MAX_BYTES {
-        return Err(TextError::TooLarge("The test set".into()).to_string());
-    }
-    parse(name, if text.is_empty() { BUILT_IN } else { text }).map_err(|error| error.to_string())
+#[wasm_split(test_set, fallible)]
+fn test_job(form: Form) -> LaterJob {
+    Ok(Test::of(&form).map(|test| Rc::new(test) as _))
+}
+
+#[wasm_split(test_set, fallible)]
+fn report() -> Part {
+    Ok(|console| view! { <About console /><TestResults console /> }.into_any())
 }
 
 #[component]
 pub fn TestSet(console: Console) -> impl IntoView {
-    let Console { form, test_set, .. } = console;
-    let tasks = Memo::new(move |_| test_set.with(|(name, text)| read_tasks(name, text)));
-    let length = RwSignal::new(String::new());
-    let usual_length = move || default_max_tokens(form.read().is_chat);
-    let run = move |_| {
-        let max_tokens = match length.get_untracked().trim() {
-            "" => Ok(untrack(usual_length)),
-            text => text
-                .parse()
-                .ok()
-                .filter(|&tokens| tokens > 0)
-                .ok_or(format!("Tokens per answer must be a whole number from 1, not “{text}”.")),
-        };
-        let system = form.with_untracked(|form| form.is_chat.then(|| form.system.clone()));
-        let job = tasks.get_untracked().and_then(|tasks| Ok(Job::Test { tasks, system, max_tokens: max_tokens? }));
-        console.run(Panel::TestSet, job);
-    };
-    let about = move || {
-        tasks.with(|tasks| {
-            let tasks = tasks.as_ref().ok()?;
-            let (all, graded) =
-                (figures::count(tasks.len(), "prompt"), tasks.iter().filter(|task| task.expected.is_some()).count());
-            let whose = if test_set.read().1.is_empty() { "The built-in set: " } else { "" };
-            let manner = if form.read().is_chat { "as chat messages" } else { "as texts to continue" };
-            Some(format!("{whose}{all}, {graded} with an expected answer, run greedily {manner}."))
-        })
-    };
+    let (form, run) = (console.form, move || console.run_later(Panel::TestSet, test_job));
+    let is_needed = move || !form.read().set.is_empty() || console.outcomes.read().shown(Panel::TestSet).is_some();
     view! {
-        <section class="panel test-set" aria-labelledby="test-set-title">
-            <div class="panel-head">
-                <h2 id="test-set-title" class="caption">"Test set"</h2>
-                <div class="chips">
-                    <button type="button" class="link" on:click=move |_| test_set.set((String::new(), BUILT_IN.to_owned()))>
-                        "Show the built-in set"
-                    </button>
-                    <FilePicker label="Open or drop a test set" is_multiple=false on_pick=move |mut files| console.open_test_set(files.remove(0)) />
-                </div>
-            </div>
-            <textarea
-                id="test-set"
-                aria-labelledby="test-set-title"
-                spellcheck="false"
-                placeholder="Paste a prompt on each line, or CSV or JSONL with “prompt” and “expected”. Left empty, the built-in set runs."
-                prop:value=move || test_set.read().1.clone()
-                on:input:target=move |input| test_set.set((String::new(), input.target().value()))
-            ></textarea>
+        <section class="panel test-set" aria-labelledby="test-set-title" on:keydown=move |key| _ = take_shortcut(&key).then(run)>
+            <SetField console />
             <div class="chips">
-                <button type="button" class="primary" aria-disabled=move || console.is_busy().to_string() on:click=run>"Run the test set"</button>
+                <button type="button" class="primary" aria-disabled=move || console.is_busy().to_string() on:click=move |_| run()>"Run the test set"</button>
                 <label class="length">
                     "Tokens per answer "
-                    <input inputmode="numeric" placeholder=usual_length on:input:target=move |input| length.set(input.target().value()) />
+                    <input
+                        inputmode="numeric"
+                        placeholder=move || default_max_tokens(form.read().is_chat).to_string()
+                        prop:value=move || form.read().answer_tokens.clone()
+                        on:input:target=move |input| form.write().answer_tokens = input.target().value()
+                    />
                 </label>
-                <span class="hint">{about}</span>
             </div>
             <Activity console panel=Panel::TestSet />
-            <TestResults console />
+            {once_needed(console, is_needed, || Box::pin(report()))}
         </section>
     }
+}
+
+#[component]
+pub fn SetField(console: Console) -> impl IntoView {
+    let form = console.form;
+    let (text, shows_built_in) = (Memo::new(move |_| form.read().set.clone()), RwSignal::new(false));
+    // It fills an empty box, to start from. Beside a set of the visitor's own, it is only shown.
+    let show = move |_| match text.get_untracked().trim() {
+        _ if shows_built_in.get_untracked() => shows_built_in.set(false),
+        "" => form.update(|form| (form.set_name, form.set) = (String::new(), BUILT_IN.into())),
+        _ => shows_built_in.set(true),
+    };
+    let open = move |mut files: Vec<_>| console.open_test_set(files.remove(0), |_| false);
+    view! {
+        <div class="panel-head">
+            <h2 id="test-set-title" class="caption">"Test set"</h2>
+            <div class="chips">
+                <button type="button" class="link" on:click=show>
+                    {move || if shows_built_in.get() { "Hide the built-in set" } else { "Show the built-in set" }}
+                </button>
+                <FilePicker label="Open or drop a test set" is_multiple=false on_pick=open />
+            </div>
+        </div>
+        <textarea
+            id="test-set"
+            aria-labelledby="test-set-title"
+            spellcheck="false"
+            placeholder="Paste a prompt on each line, or CSV or JSONL with “prompt” and “expected”. Left empty, the built-in set runs."
+            prop:value=move || text.get().to_string()
+            on:input:target=move |input| form.update(|form| (form.set_name, form.set) = (String::new(), input.target().value().into()))
+        ></textarea>
+        {move || shows_built_in.get().then(|| view! { <textarea readonly aria-label="The built-in prompts" prop:value=BUILT_IN></textarea> })}
+    }
+}
+
+/// How the set was read.
+#[component]
+fn About(console: Console) -> impl IntoView {
+    let form = console.form;
+    let set = Memo::new(move |_| form.with(|form| (form.set_name.clone(), form.set.clone())));
+    let counts = Memo::new(move |_| {
+        let tasks = set.with(|(name, text)| read_tasks(name, text)).ok()?;
+        Some((tasks.len(), tasks.iter().filter(|task| task.expected.is_some()).count()))
+    });
+    let about = move || {
+        let ((all, graded), bytes) = (counts.get()?, set.read().1.len());
+        let whose = if bytes == 0 { "The built-in set: " } else { "" };
+        let manner = if form.read().is_chat { "as chat messages" } else { "as texts to continue" };
+        let caveat = if bytes > MAX_KEPT_BYTES { " It is over 1 MB, so a reload does not keep it." } else { "" };
+        Some(format!(
+            "{whose}{}, {graded} with an expected answer, run greedily {manner}.{caveat}",
+            figures::count(all, "prompt")
+        ))
+    };
+    view! { <p class="hint">{about}</p> }
 }

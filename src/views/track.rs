@@ -16,17 +16,21 @@ pub fn Track(console: Console) -> impl IntoView {
     let has_parted = console.watch(|race| race.parting(race.lineup.reference).is_some());
     let count = console.watch(|race| race.lanes.len());
     view! {
-        <div class="track" part="track">
+        <div class="track" part="track" node_ref=console.track>
             {move || (0..count.get()).map(|lane| view! { <Strip console lane /> }).collect_view()}
             <p class="photo">{caption}{move || has_parted.get().then_some("The stripes start where the texts part.")}</p>
         </div>
     }
 }
 
-/// A lane's name in its colour.
+/// The name of a lane on the board, in its colour.
 #[component]
 pub fn Tag(console: Console, lane: usize) -> impl IntoView {
-    view! { <span class=format!("tag lane-{lane}") title=move || console.name(lane)>{move || console.name(lane)}</span> }
+    move || tag(lane, console.name(lane))
+}
+
+pub fn tag(lane: usize, name: String) -> AnyView {
+    view! { <span class=format!("tag lane-{lane}") title=name.clone()>{name.clone()}</span> }.into_any()
 }
 
 #[component]

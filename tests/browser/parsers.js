@@ -6,7 +6,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 
 import { events } from '../../www/worker/event-stream.js';
-import { readLanes } from '../../www/embed/poster.js';
+import { readLanes } from '../../www/embed/lanes.js';
 import { parseRace, provenance, rateOf, setUpOf } from '../../www/embed/saved-race.js';
 import { embedCode, link, readLink } from '../../www/embed/snippets.js';
 import { FIXTURES } from './rig/paths.js';

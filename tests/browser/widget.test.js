@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import { gzipSync } from 'node:zlib';
 
-import { readLanes } from '../../www/embed/poster.js';
+import { readLanes } from '../../www/embed/lanes.js';
 import { RUN, openHost, script, tag, until } from './host.js';
 import { DIST, FIXTURES, ROOT } from './rig/paths.js';
 import { ISOLATION } from './rig/site.js';

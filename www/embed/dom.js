@@ -15,7 +15,7 @@ export function element(name, attributes = {}, ...children) {
 
 /**
  * @param {string} label
- * @param {() => unknown} onPress
+ * @param {(click: MouseEvent) => unknown} onPress
  */
 export function button(label, onPress, kind = '') {
   const made = element('button', { type: 'button', part: 'button', class: kind }, label);

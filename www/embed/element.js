@@ -1,9 +1,10 @@
-// <photo-finish>: a poster until the reader asks, and then the Leptos widget. Or else a lab.
+// <photo-finish>: a poster until the reader asks, and then the Leptos widget, with a race or a lab.
 
-import { element, errorLine, whenSeen } from './dom.js';
-import { PARAMETERS, isOn, poster, readLanes } from './poster.js';
+import { button, element, errorLine, whenSeen } from './dom.js';
+import { PARAMETERS, isOn, readLanes } from './lanes.js';
+import { poster } from './poster.js';
 
-export const ATTRIBUTES = [...PARAMETERS, 'autorun', 'replay', 'lab', 'set'];
+export const ATTRIBUTES = [...PARAMETERS, 'autorun', 'replay', 'lab', 'set', 'inputs'];
 
 let isFrame = false;
 
@@ -35,10 +36,8 @@ export function defineElement() {
     #styles;
     /** @type {import('../photofinish-page.js').Mounted | undefined} */
     #live;
-    /** @type {{ close(): void } | undefined} */
-    #lab;
     /** @type {Promise<unknown> | undefined} */
-    #labStyles;
+    #lateStyles;
     /** @type {IntersectionObserver | undefined} */
     #watcher;
     /** @type {{ key: string } | undefined} The attributes on show. Work that began for earlier ones is dropped. */
@@ -59,8 +58,6 @@ export function defineElement() {
     connectedCallback() {
       this.#styles ??= addStyles(this.#root, [
         new URL('../styles/theme.css', import.meta.url),
-        new URL('../styles/controls.css', import.meta.url),
-        new URL('../styles/race.css', import.meta.url),
         new URL('../styles/widget.css', import.meta.url),
       ]);
       this.#styles.then(() => {
@@ -90,44 +87,43 @@ export function defineElement() {
       if (key === this.#shown?.key) return;
       const shown = (this.#shown = { key });
       this.#watcher?.disconnect();
-      this.#lab?.close();
-      this.#lab = undefined;
-      if (!this.isConnected || this.hasAttribute('lab')) {
+      if (!this.isConnected) {
         this.#live?.unmount();
         this.#live = undefined;
-        this.#frame.replaceChildren();
-        return this.isConnected && this.#showLab();
+        return this.#frame.replaceChildren();
       }
-      const { pairs, replay } = await this.#readReplay();
-      if (shown !== this.#shown) return;
+      const isLab = this.hasAttribute('lab');
+      const { pairs, replay } = isLab ? {} : await this.#readReplay();
       const parameters = new URLSearchParams(pairs);
       // Saved lanes would otherwise win over the tag's preset.
       if (this.hasAttribute('preset') || this.hasAttribute('lanes'))
-        for (const name of ['lanes', 'reference']) parameters.delete(name);
-      for (const name of PARAMETERS) if (this.hasAttribute(name)) parameters.set(name, this.getAttribute(name) ?? '');
+        for (const name of ['preset', 'lanes', 'reference']) parameters.delete(name);
+      for (const name of ATTRIBUTES) if (this.hasAttribute(name)) parameters.set(name, this.getAttribute(name) ?? '');
 
-      const onRun = () => this.#wake(parameters, true);
-      // Only the widget itself can say what is wrong with an attribute.
-      if (this.#live || !readLanes(parameters)) this.#wake(parameters, false);
-      else this.#frame.replaceChildren(poster(parameters, { replay, onRun, mayAsk: !isFrame }));
-      if (isOn(this.getAttribute('autorun'))) this.#watcher = whenSeen(this.#frame, onRun);
+      const [mayAsk, wake] = [!isFrame, (/** @type {boolean} */ starts) => this.#wake(parameters, starts)];
+      const lanes = !isLab && readLanes(parameters);
+      // A recording of its author's own files still plays.
+      const view =
+        lanes && (lanes.haveAddresses || (pairs && !this.hasAttribute('model') && !this.hasAttribute('lanes')))
+          ? poster(parameters, lanes, { replay, onRun: () => wake(true), mayAsk })
+          : isLab && (await import('./lab-poster.js').catch(() => undefined))?.labPoster(parameters, { mayAsk, wake });
+      if (shown !== this.#shown) return;
+      const runs = isOn(this.getAttribute('autorun'));
+      // Only the widget itself can say what is wrong with an attribute. A lab does so once it is in view.
+      if (this.#live || !(view || isLab)) wake(false);
+      else this.#frame.replaceChildren(view || '');
+      if (runs || (!this.#live && !view && isLab)) this.#watcher = whenSeen(this.#frame, () => wake(runs));
     }
 
-    async #showLab() {
-      const shown = this.#shown;
-      const parameters = new URLSearchParams(
-        ATTRIBUTES.filter((name) => this.hasAttribute(name)).map((name) => [name, this.getAttribute(name) ?? '']),
-      );
-      try {
-        await (this.#labStyles ??= addStyles(this.#root, [new URL('../labs/labs.css', import.meta.url)]));
-        const lab = await (await import('../labs/shell.js')).openLab(parameters, isFrame);
-        if (shown !== this.#shown) return lab.close();
-        this.#lab = lab;
-        this.#frame.replaceChildren(lab.node);
-        if (isOn(this.getAttribute('autorun'))) this.#watcher = whenSeen(this.#frame, () => lab.run());
-      } catch (error) {
-        if (shown === this.#shown) this.#frame.replaceChildren(errorLine(error));
-      }
+    /** All that a poster does without. */
+    #addLateStyles() {
+      return (this.#lateStyles ??= addStyles(this.#root, [
+        new URL('../styles/controls.css', import.meta.url),
+        new URL('../styles/race.css', import.meta.url),
+        new URL('../styles/figures.css', import.meta.url),
+        new URL('../styles/labs.css', import.meta.url),
+        new URL('../styles/widget-race.css', import.meta.url),
+      ]));
     }
 
     /** @returns {Promise<{ pairs?: [string, string][], replay?: HTMLElement }>} */
@@ -135,7 +131,11 @@ export function defineElement() {
       const address = this.getAttribute('replay');
       if (!address) return {};
       try {
-        const [{ fetchRace }, { replay }] = await Promise.all([import('./saved-race.js'), import('./replay.js')]);
+        const [{ fetchRace }, { replay }] = await Promise.all([
+          import('./saved-race.js'),
+          import('./replay.js'),
+          this.#addLateStyles(),
+        ]);
         if (isFrame && new URL(address, location.href).origin !== location.origin)
           throw new Error('A frame replays only races from its own site.');
         const race = await fetchRace(address);
@@ -153,20 +153,25 @@ export function defineElement() {
       const shown = this.#shown;
       this.#frame.querySelector('.offer button')?.replaceChildren('Starting…');
       try {
-        const { mountWidget } = await (await import('./runtime.js')).runtime();
+        const loading = import('./runtime.js').then(({ runtime }) => runtime());
+        const [{ mountWidget }] = await Promise.all([loading, this.#addLateStyles()]);
         if (shown !== this.#shown) return;
         if (!this.#live) {
           const [hadFocus, holder] = [this.#root.activeElement, element('div')];
           this.#frame.replaceChildren(holder);
           this.#live = mountWidget(holder, parameters, isFrame);
-          if (hadFocus) holder.querySelector('button')?.focus({ preventScroll: true });
+          holder.tabIndex = -1;
+          // A lab is drawn a moment later.
+          if (hadFocus)
+            /** @type {HTMLElement} */ (holder.querySelector('.actions button') ?? holder).focus({
+              preventScroll: true,
+            });
         }
         this.#live.fill(parameters, starts);
       } catch (error) {
         if (shown !== this.#shown) return;
-        this.#frame.replaceChildren(
-          poster(parameters, { replay: errorLine(error), onRun: () => this.#wake(parameters, true), mayAsk: false }),
-        );
+        const again = button('Try again', () => this.#wake(parameters, starts), 'primary');
+        this.#frame.replaceChildren(element('div', { class: 'poster' }, errorLine(error), element('p', {}, again)));
       }
     }
   }

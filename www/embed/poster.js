@@ -1,138 +1,90 @@
-// What a widget says before the reader asks for a race. It loads no WebAssembly, so it repeats a little of
-// src/link.rs, and a test holds the two together.
+// What a widget says before the reader asks for a race.
 
-import { CHAT_MODEL, DEFAULT_MODEL, MODELS, PRECISIONS } from '../generated/catalog.js';
 import { button, element } from './dom.js';
-import { HOSTED } from './hosted.js';
 
-const entryOf = (/** @type {string} */ model) => MODELS.find(({ id }) => id === model.toLowerCase());
-const LANE = new RegExp(`^(?:([^;]+):)?(${PRECISIONS.join('|')})(?:@(?:auto|cpu|gpu))?(;.*)?$`, 'i');
-
-const PRESETS = new Map([
-  ['int8', 'int8 f32'],
-  ['teacher', `${DEFAULT_MODEL}:f32 ${entryOf(DEFAULT_MODEL)?.larger}:f32`],
-  ['ladder', 'mxfp4 int4 int8 f32'],
-  ['backends', 'int8@gpu int8@cpu'],
-]);
-const NUMBERS = ['max-tokens', 'temperature', 'top-k', 'top-p', 'repetition-penalty', 'seed', 'reference'];
-export const PARAMETERS = [
-  'model',
-  'prompt',
-  'preset',
-  'lanes',
-  'backend',
-  'hub',
-  'chat',
-  'system',
-  'turns',
-  ...NUMBERS,
-];
-
-/** @param {string | null} flag */
-export const isOn = (flag) => flag !== null && !/^\s*(false|0|no|off)\s*$/i.test(flag);
-
-export const usualModel = (/** @type {boolean} */ isChat) => HOSTED[0]?.model ?? (isChat ? CHAT_MODEL : DEFAULT_MODEL);
+/** @typedef {NonNullable<ReturnType<typeof import('./lanes.js').readLanes>>} Lanes */
 
 /**
- * The lanes on this device, the models that they load, and how many lanes and partners are remote.
- * There are none if a parameter is plainly wrong.
- * @param {URLSearchParams} parameters
- */
-export function readLanes(parameters) {
-  const given = (/** @type {string} */ name) => parameters.get(name)?.trim() ?? '';
-  const all = (given('lanes') || PRESETS.get(given('preset').toLowerCase() || 'int8'))?.match(/[^\s,]+/g) ?? [];
-  const isLocal = (/** @type {string} */ lane) => !/^([^;]*:)?remote@/.test(lane);
-  const read = (/** @type {string} */ lane, shared = given('model') || usualModel(isOn(parameters.get('chat')))) => {
-    const [, model = shared, precision = '', strategy = ''] = LANE.exec(lane) ?? [];
-    const hosted = given('hub') ? [] : HOSTED.filter((file) => file.model.toLowerCase() === model.toLowerCase());
-    const file =
-      hosted.find((one) => one.precision === precision.toLowerCase()) ?? hosted.find((one) => one.precision === 'f32');
-    const partner = /;(?:draft(?!=lookup)|judge|route|planner)=([^;]+)/i.exec(strategy)?.[1];
-    return { model, precision, strategy, partner, file, bytes: file?.bytes ?? entryOf(model)?.bytes };
-  };
-  const local = all.filter(isLocal).map((lane) => read(lane));
-  const loaded = [
-    ...local,
-    ...local.flatMap(({ partner, model }) => (partner && isLocal(partner) ? [read(partner, model)] : [])),
-  ];
-  const isSound =
-    all.length >= (given('lab') ? 1 : 2) &&
-    all.length <= 4 &&
-    loaded.every(({ model, precision, bytes }) => precision && (bytes || model.includes('/'))) &&
-    /^(auto|cpu|gpu|)$/i.test(given('backend')) &&
-    NUMBERS.every((name) => Number(given(name).replace(',', '.')) >= 0);
-  return isSound
-    ? { local, loaded, remote: all.length - local.length, sendsOut: all.some((lane) => lane.includes('remote@')) }
-    : undefined;
-}
-
-/**
- * Asks a model's server how large its weights are.
  * @param {string} model
  * @param {string} hub
  */
-async function sizeOnHub(model, hub) {
+function weightsOf(model, hub) {
   const place = /^https?:/.test(model) ? model : `${hub}/${model.replace(/^[^/]+\/[^/]+/, '$&/resolve/main')}`;
-  const url = /\.(gguf|safetensors)(\?|$)/i.test(place) ? place : `${place.replace(/\/$/, '')}/model.safetensors`;
-  const reply = await fetch(url, { method: 'HEAD', referrerPolicy: 'no-referrer' }).catch(() => undefined);
-  return (
-    (reply?.ok &&
-      !reply.headers.get('content-type')?.includes('html') &&
-      Number(reply.headers.get('content-length'))) ||
-    NaN
-  );
+  return /\.(gguf|safetensors)(\?|$)/i.test(place) ? place : `${place.replace(/\/$/, '')}/model.safetensors`;
 }
 
-/**
- * @param {NonNullable<ReturnType<typeof readLanes>>} lanes
- * @param {string} hub
- * @param {boolean} mayAsk Whether the hub may be contacted.
- * @param {string} run What the button starts.
- */
-async function describeCost({ loaded, sendsOut }, hub, mayAsk, run) {
-  const files = [...new Map(loaded.map((lane) => [lane.file ?? lane.model.toLowerCase(), lane])).values()];
-  const sizes = await Promise.all(files.map(({ model, bytes }) => bytes ?? (mayAsk ? sizeOnHub(model, hub) : NaN)));
-  const megabytes = sizes.reduce((sum, size) => sum + size, 0) / 1e6;
-  const size = Number.isNaN(megabytes) ? 'a model of unknown size' : `${megabytes.toFixed(megabytes < 10 ? 1 : 0)} MB`;
-  const download = loaded.length ? `The first ${run} downloads ${size}, which stays on your device. ` : '';
-  return download + (sendsOut ? 'A remote lane sends the prompt out, once you allow it.' : 'The prompt goes nowhere.');
+/** @param {string} url */
+async function sizeOf(url) {
+  const reply = await fetch(url, { method: 'HEAD', referrerPolicy: 'no-referrer' }).catch(() => undefined);
+  const isFile = reply?.ok && !reply.headers.get('content-type')?.includes('html');
+  return (isFile && Number(reply.headers.get('content-length'))) || NaN;
+}
+
+/** @param {string} start Of the name of a file's cache, as `crates/protocol/src/store.rs` has it. */
+async function isStored(start) {
+  const cacheName = (await caches.keys()).find((name) => name.startsWith(`photofinish/v1/${start}`));
+  return cacheName && caches.match('https://photofinish.invalid/manifest', { cacheName });
 }
 
 /**
  * Says what a first run downloads, and where the prompt goes.
  * @param {URLSearchParams} parameters
- * @param {boolean} mayAsk
+ * @param {Lanes} lanes
+ * @param {boolean} mayAsk Whether the hub may be contacted.
+ * @param {string} run What the button starts.
  */
-export function costLine(parameters, mayAsk, run = 'race') {
-  const [lanes, line] = [readLanes(parameters), element('span', { class: 'hint' })];
-  const hub = parameters.get('hub')?.trim().replace(/\/$/, '') || 'https://huggingface.co';
-  if (lanes) describeCost(lanes, hub, mayAsk, run).then((text) => line.append(text));
+export function costLine(parameters, { loaded, sendsOut }, mayAsk, run) {
+  const given = parameters.get('hub')?.trim().replace(/\/$/, '') || 'https://huggingface.co';
+  const hub = given.includes('://') ? given : new URL(given, location.href).href;
+  const files = [...new Map(loaded.map((lane) => [lane.pin ?? lane.model.toLowerCase(), lane])).values()];
+  const sizes = files.map(async ({ model, pin }) => {
+    const url = weightsOf(model, hub);
+    if (await isStored(pin ? `sha256/${pin.sha256}` : `url/${url}`).catch(() => false)) return 0;
+    return pin?.bytes ?? (mayAsk ? sizeOf(url) : NaN);
+  });
+  const line = element('span', { class: 'hint' });
+  Promise.all(sizes).then((sizes) => {
+    const megabytes = sizes.reduce((sum, size) => sum + size, 0) / 1e6;
+    const size = megabytes ? `${megabytes.toFixed(megabytes < 10 ? 1 : 0)} MB` : 'a model of unknown size';
+    if (megabytes !== 0) line.append(`The first ${run} downloads ${size}, which stays on your device. `);
+    else if (files.length) line.append(`The ${files.length > 1 ? 'models are' : 'model is'} stored on this device. `);
+    line.append(sendsOut ? 'A remote lane sends the prompt out, once you allow it.' : 'The prompt goes nowhere.');
+  });
   return line;
 }
 
+/** A URL's file or folder. Its query can hold a token. */
+function titleOf(/** @type {string} */ model) {
+  const name = model.includes('://') ? model.split(/[?#]/)[0].replace(/\/$/, '').replace(/.*\//, '') : model;
+  return name.replace(/%(20|2C|3B)/g, decodeURIComponent);
+}
+
 /**
- * @param {URLSearchParams} parameters Such as `readLanes` accepts.
+ * @param {URLSearchParams} parameters
+ * @param {Lanes} lanes
  * @param {{ replay?: HTMLElement, mayAsk: boolean, onRun: () => void }} options
  */
-export function poster(parameters, { replay, mayAsk, onRun }) {
-  const lanes = readLanes(parameters) ?? { local: [], remote: 0 };
+export function poster(parameters, lanes, { replay, mayAsk, onRun }) {
   const isOneModel = new Set(lanes.local.map(({ model }) => model)).size === 1;
+  // A long name is cut at its end, so the precision comes first.
   const names = lanes.local.map(
-    ({ model, precision, strategy }) => (isOneModel ? '' : `${model} `) + precision + strategy.replaceAll(';', ' '),
+    ({ model, precision, strategy }) =>
+      precision + (isOneModel ? '' : ` ${titleOf(model)}`) + strategy.replaceAll(';', ' '),
   );
   const tag = (/** @type {string} */ name, /** @type {number} */ lane) =>
-    element('span', { class: `tag lane-${lane}` }, name);
-  const tags = [...names, ...Array(lanes.remote).fill('remote')].map(tag);
+    element('span', { class: `tag lane-${lane}`, title: name }, name);
   const introduction = () => [
-    element('p', { class: 'doing' }, 'What does fast cost', isOneModel ? ` ${lanes.local[0].model}?` : '?'),
-    element('p', { class: 'chips' }, ...tags),
+    element('p', { class: 'doing' }, 'What does fast cost', isOneModel ? ` ${titleOf(lanes.local[0].model)}?` : '?'),
+    element('p', { class: 'chips' }, ...[...names, ...Array(lanes.remote).fill('remote')].map(tag)),
     element('p', { class: 'given', dir: 'auto' }, parameters.get('prompt') ?? ''),
   ];
-  const offer = element(
-    'p',
-    { class: 'offer' },
-    button('Run on my device', onRun, 'primary'),
-    costLine(parameters, mayAsk),
+  const offer = lanes.haveAddresses
+    ? [button('Run on my device', onRun, 'primary'), costLine(parameters, lanes, mayAsk, 'race')]
+    : [element('span', { class: 'hint' }, 'Its model was a file on that device, so it cannot run here.')];
+  return element(
+    'div',
+    { class: 'poster', part: 'poster' },
+    ...(replay ? [replay] : introduction()),
+    element('p', { class: 'offer' }, ...offer),
   );
-  return element('div', { class: 'poster', part: 'poster' }, ...(replay ? [replay] : introduction()), offer);
 }

@@ -88,7 +88,12 @@ export function replay(race) {
     'div',
     { class: 'replay' },
     element('p', { class: 'hint' }, ...label),
-    element('div', {}, ...race.verdict.map((sentence) => element('p', { class: 'verdict' }, sentence))),
+    element(
+      'div',
+      {},
+      ...race.verdict.map((sentence) => element('p', { class: 'verdict' }, sentence)),
+      element('p', { class: 'note' }, race.notes ?? ''),
+    ),
     element('div', { class: 'track', part: 'track' }, ...lanes.map(({ strip }) => strip)),
     element('div', { class: 'lanes' }, ...lanes.map(({ card }) => card)),
   );

@@ -51,6 +51,7 @@ const FIELDS = {
   parameters: listOf((pair) => listOf(isText)(pair) && pair.length === 2),
   given: isText,
   verdict: listOf(isText),
+  notes: (value) => value === undefined || isText(value),
   distance: (value) => isAmount(value) && value >= 1,
   lanes: listOf(
     having({

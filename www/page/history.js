@@ -22,6 +22,11 @@ export function remember(race) {
   for (const key of keys().slice(KEPT)) localStorage.removeItem(key);
 }
 
+/** For the estimates in `src/labs`: each race's time and report. */
+export function rememberedReports() {
+  return remembered().map(({ race }) => [Date.parse(race.recordedAt), race.report]);
+}
+
 /** One that this release cannot read is left out, and left alone. */
 export function remembered() {
   /** @param {string} key */

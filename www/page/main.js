@@ -1,4 +1,4 @@
-// Starts the page. A recorded race plays while the Leptos module loads, unless a link asks for a race of its own.
+// Starts the page, at the race or at a lab. A recorded race plays while the Leptos module loads, unless a link asks for a race of its own.
 
 import { button, element, errorLine } from '../embed/dom.js';
 import { HOSTED } from '../embed/hosted.js';
@@ -9,7 +9,6 @@ import { sharing } from './sharing.js';
 import { readLink } from '../embed/snippets.js';
 import { storedPanel } from './stored.js';
 
-const parameters = readLink(location);
 const placeholder = /** @type {HTMLElement} */ (document.getElementById('starting'));
 const stage = element('div');
 const panel = element('section', { class: 'panel sharing', 'aria-labelledby': 'sharing' });
@@ -26,22 +25,22 @@ function present(race) {
 async function start() {
   const { mountPage } = await runtime();
   placeholder.remove();
-  const mounted = mountPage(document.body, parameters, stage, panel);
+  const mounted = mountPage(document.body, stage, panel);
   /** @param {import('../embed/saved-race.js').SavedRace} race */
   const reopen = (race) => {
     mounted.fill(new URLSearchParams(race.parameters), false);
     present(race);
-    stage.scrollIntoView();
+    // The page may be coming back from a lab.
+    requestAnimationFrame(() => stage.scrollIntoView());
   };
-  panel.append(...sharing(mounted, reopen), storedPanel());
-  // Following a link that differs only in its fragment loads nothing.
-  addEventListener('hashchange', () => location.hash.includes('=') && mounted.fill(readLink(location), false));
+  panel.append(...sharing(panel, mounted, reopen), storedPanel());
   return mounted;
 }
 
 const page = start().catch((error) => void placeholder.replaceWith(errorLine(error)));
 
-if ([...parameters.keys()].every((name) => name === 'hub' || name.startsWith('utm_'))) {
+const isBare = [...readLink(location).keys()].every((name) => name === 'hub' || name.startsWith('utm_'));
+if (isBare && 'replays' in placeholder.dataset) {
   // A race that starts first empties the stage, and the page does as well without a recording.
   const waiting = stage.appendChild(new Text());
   fetchRace(new URL('../first-race.json', import.meta.url)).then(

@@ -51,6 +51,7 @@ function draw(pen, race) {
   };
   write(`Photofinish · “${race.report.prompt}”`, 17, 'soft', 400, 2);
   for (const sentence of race.verdict) write(sentence, 27, 'ink', 600);
+  if (race.notes) write(race.notes, 16, 'soft', 400, 6);
   const rates = race.report.lanes.map(({ decodeTokensPerS }) => decodeTokensPerS ?? 0);
   for (const [lane, { name, tokens }] of race.lanes.entries()) {
     y += 14;

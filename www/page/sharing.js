@@ -1,6 +1,7 @@
 // The page's panel for links, embed code, saved races, images and the history.
 
 import { button, element, errorLine } from '../embed/dom.js';
+import { singleClick } from './clicks.js';
 import { remember, remembered } from './history.js';
 import { readRace, stamp } from '../embed/saved-race.js';
 import { embedCode, link } from '../embed/snippets.js';
@@ -18,11 +19,15 @@ function save(name, file) {
   return `Saved as ${name}.`;
 }
 
+/** @param {SavedRace} race */
+const when = (race) => new Date(race.recordedAt).toLocaleString('en-GB', { dateStyle: 'medium', timeStyle: 'short' });
+
 /**
+ * @param {HTMLElement} panel
  * @param {import('../photofinish-page.js').Mounted} page
  * @param {(race: SavedRace) => void} show Puts a race on stage.
  */
-export function sharing(page, show) {
+export function sharing(panel, page, show) {
   /** @type {SavedRace | undefined} The last that was run or opened. */
   let current;
   const outcome = element('div', { class: 'hint', 'aria-live': 'polite' });
@@ -39,8 +44,6 @@ export function sharing(page, show) {
   };
   /** @param {typeof link} write */
   const copy = async (write) => {
-    if (page.hasOwnFiles())
-      throw new Error('A model made of your own files has no address. Choose one on a hub, or use “Save race”.');
     const text = write(page.parameters(), location.href);
     try {
       await navigator.clipboard.writeText(text);
@@ -58,25 +61,44 @@ export function sharing(page, show) {
     if (!current) throw new Error('There is no race to save yet. Press Race first.');
     return current;
   };
+  /** @param {(race: SavedRace) => Promise<string> | string} write */
+  const saving = (write) =>
+    telling(async () => {
+      const race = raced();
+      const said = `${await write(race)} It is the race of ${when(race)}, on “${race.report.prompt.slice(0, 60)}”.`;
+      return page.hasUnfinishedRace() ? `${said} Your latest race did not finish, so it cannot be saved.` : said;
+    });
   /** @param {SavedRace} race */
   const open = (race) => {
     show((current = race));
     return 'Opened.';
   };
+  /** @param {File | undefined} file */
+  const openFile = (file) => telling(async () => (file ? open(await readRace(file, file.name)) : ''))();
+  /** @param {SavedRace} race */
+  const forgotten = (race) => {
+    const undo = () => {
+      remember(race);
+      listHistory();
+      summary.focus();
+      return 'It is back.';
+    };
+    return element('span', {}, `The race of ${when(race)} is forgotten. `, button('Undo', telling(undo), 'link'));
+  };
 
   function listHistory() {
     const items = remembered().map(({ race, forget }) => {
-      const when = new Date(race.recordedAt).toLocaleString('en-GB', { dateStyle: 'medium', timeStyle: 'short' });
       const about = element(
         'span',
         {},
         element('bdi', {}, race.report.prompt),
-        element('small', {}, `${when} · ${race.verdict[0] ?? ''}`),
+        element('small', {}, `${when(race)} · ${race.verdict[0] ?? ''}`),
       );
       const remove = () => {
         forget();
         listHistory();
-        summary.focus();
+        summary.focus({ preventScroll: true });
+        outcome.replaceChildren(forgotten(race));
       };
       return element(
         'li',
@@ -87,7 +109,7 @@ export function sharing(page, show) {
           telling(() => open(race)),
           'link',
         ),
-        button('Forget', remove, 'link'),
+        button('Forget', singleClick(remove), 'link'),
       );
     });
     list.replaceChildren(...items);
@@ -109,11 +131,15 @@ export function sharing(page, show) {
   document.addEventListener('result', telling(keep));
 
   const picker = element('input', { type: 'file', accept: '.json,application/json' });
-  picker.onchange = telling(async () => {
-    const [file] = picker.files ?? [];
+  picker.onchange = () => {
+    openFile(picker.files?.[0]);
     // The same file can then be chosen again.
     picker.value = '';
-    return file ? open(await readRace(file, file.name)) : '';
+  };
+  // The page takes dropped files, and passes on those that look like a saved race.
+  panel.addEventListener('race-file', async (event) => {
+    await openFile(/** @type {CustomEvent<File>} */ (event).detail);
+    outcome.querySelector('.error')?.scrollIntoView();
   });
   const actions = [
     button(
@@ -126,11 +152,11 @@ export function sharing(page, show) {
     ),
     button(
       'Save race',
-      telling(() => save('photofinish-race.json', new Blob([`${JSON.stringify(raced())}\n`]))),
+      saving((race) => save('photofinish-race.json', new Blob([`${JSON.stringify(race)}\n`]))),
     ),
     button(
       'Save as image',
-      telling(async () => save('photofinish-race.png', await (await import('./picture.js')).picture(raced()))),
+      saving(async (race) => save('photofinish-race.png', await (await import('./picture.js')).picture(race))),
     ),
     element('label', { class: 'picker' }, 'Open a saved race', picker),
   ];

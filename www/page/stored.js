@@ -1,6 +1,7 @@
 // The page's panel of stored models. `crates/protocol/src/store.rs` has the format.
 
 import { button, element, errorLine } from '../embed/dom.js';
+import { singleClick } from './clicks.js';
 
 const PREFIX = 'photofinish/v1/';
 /** The page's model lines listen for it, and send it too. */
@@ -39,10 +40,10 @@ export function storedPanel() {
   const details = element('details', {}, summary, list);
 
   /** @param {{ name: string }[]} files */
-  const remover = (files) => async () => {
+  const remove = async (files) => {
     await Promise.allSettled(files.map(({ name }) => caches.delete(name)));
     dispatchEvent(new Event(CHANGE));
-    summary.focus();
+    summary.focus({ preventScroll: true });
   };
   /**
    * @param {string} name
@@ -50,8 +51,13 @@ export function storedPanel() {
    * @param {{ name: string }[]} files
    */
   const row = (name, about, files) => {
-    const remove = Object.assign(button('Remove', remover(files), 'link'), { ariaLabel: `Remove ${name}` });
-    return element('li', {}, element('span', {}, element('bdi', {}, name), element('small', {}, about)), remove);
+    const remover = button(
+      'Remove',
+      singleClick(() => remove(files)),
+      'link',
+    );
+    remover.ariaLabel = `Remove ${name}`;
+    return element('li', {}, element('span', {}, element('bdi', {}, name), element('small', {}, about)), remover);
   };
   async function refresh() {
     if (!details.open) return;

@@ -1,19 +1,19 @@
-//! The state of a race: a plain value, changed by events. Views only draw it.
+//! The state of a race, or of any other job on lanes: a plain value, changed by events. Views only draw it.
 
+use std::any::Any;
 use std::sync::Arc;
 
-use photofinish_protocol::bench::Case;
-use photofinish_protocol::lens::Blame;
 use photofinish_protocol::{
-    BackendKind, Completion, LaneReport, LensReport, Origin, Precision, Quantized, RaceReport, Reply, StopReason,
-    Timing,
+    BackendKind, Completion, LaneReport, LensReport, ModelSource, Origin, Precision, Quantized, RaceReport, Reply,
+    StopReason, Timing,
 };
-use photofinish_tasks::Results;
 
-use crate::state::lane::{LaneState, Processor, Transfer};
-use crate::state::lens::Lens;
-use crate::state::lineup::{BackendChoice, LaneSpec, Lineup, REMOTE};
-use crate::state::start::Start;
+use super::form::Form;
+use super::lane::{LaneState, Processor, Transfer};
+use super::lens::Lens;
+use super::lineup::{BackendChoice, LaneSpec, Lineup, REMOTE};
+use super::start::Start;
+use crate::figures;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Phase {
@@ -63,7 +63,7 @@ pub enum Question {
     },
 }
 
-/// The part of the page that the phase belongs to.
+/// The part of the page that a job belongs to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Panel {
     #[default]
@@ -72,15 +72,11 @@ pub enum Panel {
     Blame,
     TestSet,
     Benchmark,
-    Lab,
+    Lab(&'static str),
 }
 
-#[derive(Clone, Debug, PartialEq)]
 pub enum Event {
-    /// Results are kept only while the lanes are the same.
-    Lined(Lineup),
-    Turned(Panel),
-    /// Clears the last race's results.
+    /// Clears what the lanes have written.
     Began(Start),
     Entered(Phase),
     /// The tab is hidden.
@@ -97,79 +93,55 @@ pub enum Event {
     /// How many of how many steps are done.
     Advanced(usize, usize),
     Scored(Arc<Lens>),
-    /// Clears the last dissection, for one of this lane's precision.
-    ChoseToDissect(usize),
-    Tested(Results),
-    /// With their runs so far.
-    Benchmarked(Vec<Case>),
+    /// Adds to the findings.
+    Found(Box<dyn FnOnce(&mut Race)>),
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+/// One job on its lanes. Views draw its result from this alone, and never from the form.
+#[derive(Default)]
 pub struct Race {
-    pub phase: Phase,
     pub panel: Panel,
-    pub steps: Option<(usize, usize)>,
-    pub notice: Option<String>,
+    /// As it was when the job began.
+    pub form: Option<Arc<Form>>,
     pub lineup: Lineup,
+    pub phase: Phase,
+    pub steps: Option<(usize, usize)>,
+    pub notices: Vec<String>,
     pub lanes: Vec<LaneState>,
     pub start: Start,
-    /// Whether the race ran to its end.
+    /// Whether it ran to its end.
     pub is_finished: bool,
-    /// On the reference's answer.
-    pub answer_lens: Option<Arc<Lens>>,
-    /// On the visitor's own text.
-    pub text_lens: Option<Arc<Lens>>,
-    pub dissected: Option<usize>,
-    pub blames: Vec<Blame>,
-    pub results: Option<Arc<Results>>,
-    pub benchmark: Vec<Case>,
-    /// Those whose last run was timed while the tab was hidden.
-    unfair: Vec<Panel>,
+    /// Whether it was timed while the tab was hidden.
+    pub is_unfair: bool,
+    /// On the reference's answer, or on the visitor's own text.
+    pub lens: Option<Arc<Lens>>,
+    /// What any other job has found. Its type is the job's own, so that its code can load later.
+    pub findings: Option<Box<dyn Any + Send + Sync>>,
+    /// Whether those are only work in progress, with no figure yet.
+    pub is_sketch: bool,
 }
 
 impl Race {
+    pub fn new(panel: Panel, lineup: Lineup) -> Self {
+        let lane = |spec: &LaneSpec| LaneState { sends_out: spec.destination().is_some(), ..LaneState::default() };
+        Self { panel, lanes: lineup.lanes.iter().map(lane).collect(), lineup, ..Self::default() }
+    }
+
     pub fn apply(&mut self, event: Event) {
         match event {
-            Event::Lined(lineup) if lineup == self.lineup => {}
-            Event::Lined(lineup) => {
-                let lane =
-                    |spec: &LaneSpec| LaneState { sends_out: spec.destination().is_some(), ..LaneState::default() };
-                let (lanes, start) = (lineup.lanes.iter().map(lane).collect(), std::mem::take(&mut self.start));
-                let start = Start { max_tokens: start.max_tokens, ..Start::default() };
-                *self = Self { lineup, lanes, start, panel: self.panel, ..Self::default() };
-            }
-            Event::Turned(panel) => self.panel = panel,
-            Event::Hid if self.phase.is_timed() && self.is_fairly_timed(self.panel) => self.unfair.push(self.panel),
-            Event::Hid => {}
+            Event::Hid => self.is_unfair |= self.phase.is_timed(),
             Event::Began(start) => {
-                let Self { phase, lineup, lanes, results, benchmark, notice, unfair, .. } = std::mem::take(self);
-                let fresh = |LaneState { processor, sends_out, threads, outline, weight_bytes, .. }| LaneState {
-                    processor,
-                    sends_out,
-                    threads,
-                    outline,
-                    weight_bytes,
-                    ..LaneState::default()
-                };
-                *self = Self {
-                    phase,
-                    lineup,
-                    lanes: lanes.into_iter().map(fresh).collect(),
-                    start,
-                    results,
-                    benchmark,
-                    notice,
-                    unfair,
-                    ..Self::default()
-                };
+                for lane in &mut self.lanes {
+                    (lane.tokens, lane.completion, lane.solo_runs, lane.solo_tokens, lane.limit) = Default::default();
+                }
+                self.start = start;
             }
             Event::Entered(phase) => {
-                self.is_finished |= (self.panel, &self.phase, &phase) == (Panel::Race, &Phase::Timing, &Phase::Done);
+                // The CPU may be taking over from the GPU, and then all begins again.
                 if phase == Phase::Loading {
-                    self.unfair.retain(|&panel| panel != self.panel);
-                    self.notice = None;
+                    (self.is_unfair, self.lens, self.findings) = (false, None, None);
                 }
-                (self.phase, self.steps) = (phase, None);
+                (self.is_finished, self.phase, self.steps) = (phase == Phase::Done, phase, None);
                 self.lanes.iter_mut().for_each(|lane| lane.transfer = None);
             }
             Event::Chose { lane, processor } => {
@@ -177,31 +149,58 @@ impl Race {
                 lane.threads = lane.threads.filter(|_| processor.backend == BackendKind::Cpu);
                 lane.processor = Some(processor);
             }
-            Event::Heard { reply: Reply::Notice(notice), .. } => self.notice = Some(notice),
-            Event::Heard { reply: Reply::Blamed(blame), .. } => {
-                self.blames.push(blame);
-                self.steps = Some((self.blames.len(), blame.parts));
-            }
+            Event::Heard { reply: Reply::Notice(notice), .. } => self.notices.push(notice),
             Event::Heard { lane, reply, now_ms } => self.lanes[lane].hear(reply, now_ms),
             Event::Advanced(done, all) => self.steps = Some((done, all)),
-            Event::Scored(lens) if lens.prompt.is_some() => self.answer_lens = Some(lens),
-            Event::Scored(lens) => (self.text_lens, self.dissected, self.blames) = (Some(lens), None, Vec::new()),
-            Event::ChoseToDissect(lane) => (self.dissected, self.blames) = (Some(lane), Vec::new()),
-            Event::Benchmarked(cases) => self.benchmark = cases,
-            Event::Tested(mut results) => {
-                results.lanes.iter_mut().zip(self.names()).for_each(|(lane, name)| lane.name = name);
-                self.results = Some(Arc::new(results));
-            }
+            Event::Scored(lens) => self.lens = Some(lens),
+            Event::Found(add) => add(self),
         }
     }
 
-    pub fn is_fairly_timed(&self, panel: Panel) -> bool {
-        !self.unfair.contains(&panel)
+    /// Whether it has anything that could take an earlier result's place. What a failed race wrote cannot.
+    pub fn has_result(&self) -> bool {
+        let has_written = self.lanes.iter().any(|lane| !lane.tokens.is_empty());
+        self.is_finished
+            || (self.findings.is_some() && !self.is_sketch)
+            || ((has_written || self.lens.is_some()) && !matches!(self.phase, Phase::Failed(_)))
     }
 
-    /// The lens that is on show.
-    pub fn lens(&self) -> Option<&Arc<Lens>> {
-        self.text_lens.as_ref().or(self.answer_lens.as_ref())
+    pub fn found<T: 'static>(&self) -> Option<&T> {
+        self.findings.as_ref()?.downcast_ref()
+    }
+
+    /// What a reader of its figures should know.
+    pub fn notes(&self) -> String {
+        let mut notes: Vec<_> = self.lanes.iter().filter_map(|lane| lane.processor.as_ref()?.note.clone()).collect();
+        for (lane, spec) in self.lineup.lanes.iter().enumerate() {
+            let (title, precision) = (&spec.source.title, self.precision(lane));
+            if precision != spec.precision {
+                notes.push(format!("{title} is already quantized, so it keeps its values and runs in {precision}."));
+            }
+        }
+        if let dropped @ 1.. = self.start.dropped {
+            let dropped = figures::count(dropped, "token");
+            notes.push(format!(
+                "The context has no room for all of your text and an answer, so it starts {dropped} in."
+            ));
+        }
+        notes.extend(self.notices.iter().cloned());
+        // A race says so in its verdict.
+        notes.extend((self.is_unfair && self.panel != Panel::Race).then(|| UNFAIR.into()));
+        figures::distinct(notes)
+    }
+
+    /// The models that no lane of a failed job could open.
+    pub fn broken_sources(&self) -> Vec<&ModelSource> {
+        let is_good = |source: &&ModelSource| {
+            self.lineup
+                .lanes
+                .iter()
+                .zip(&self.lanes)
+                .any(|(spec, lane)| spec.source == **source && lane.outline.is_some())
+        };
+        let has_failed = matches!(self.phase, Phase::Failed(_));
+        self.lineup.sources().into_iter().filter(|source| has_failed && !is_good(source)).collect()
     }
 
     pub fn precision(&self, lane: usize) -> Precision {
@@ -309,7 +308,7 @@ impl Race {
     }
 
     pub fn report(&self) -> Option<RaceReport> {
-        let lens = self.answer_lens.as_ref().filter(|_| self.is_finished)?;
+        let lens = self.lens.as_ref().filter(|_| self.is_finished)?;
         let lane_report = |(index, lane): (usize, &LaneState)| {
             let Completion { ids, text, stop, work, .. } = lane.completion.clone()?;
             let Timing { ttft_ms, decode_tokens_per_s } = lane.solo()?;
@@ -349,7 +348,7 @@ impl Race {
             prompt: self.start.asked().to_owned(),
             lanes,
             lens,
-            fairly_timed: self.is_fairly_timed(Panel::Race),
+            fairly_timed: !self.is_unfair,
             quantized_reference: self.quantized_reference(),
         })
     }

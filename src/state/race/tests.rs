@@ -1,7 +1,7 @@
 //! Races made of events, for the tests of the state and of what is derived from it.
 
 use photofinish_protocol::lens::{Position, PositionScore};
-use photofinish_protocol::{Loaded, ModelSource, Outline, Progress, StreamedToken, TokenId};
+use photofinish_protocol::{Loaded, Outline, Progress, StreamedToken, TokenId};
 
 use super::*;
 use crate::state::lens::Predictions;
@@ -27,8 +27,7 @@ fn began() -> Event {
 pub fn lined(lanes: &[(&str, Precision)]) -> Race {
     let spec =
         |&(model, precision)| LaneSpec::plain(ModelSource::resolve(model, "").unwrap(), precision, BackendChoice::Auto);
-    let mut race = Race::default();
-    race.apply(Event::Lined(Lineup { lanes: lanes.iter().map(spec).collect(), reference: REFERENCE }));
+    let mut race = Race::new(Panel::Race, Lineup { lanes: lanes.iter().map(spec).collect(), reference: REFERENCE });
     race.apply(began());
     for (lane, &(model, precision)) in lanes.iter().enumerate() {
         race.apply(Event::Chose { lane, processor: crate::browser::processor::cpu(None) });
@@ -147,7 +146,7 @@ fn the_report_takes_the_median_solo_run_and_waits_for_the_end() {
 }
 
 #[test]
-fn a_new_race_keeps_only_what_is_still_loaded() {
+fn a_race_that_starts_over_keeps_only_what_is_still_loaded() {
     let mut race = raced();
     race.apply(began());
     assert_eq!(race.lanes[FAST], LaneState { weight_bytes: Some(90), ..lined(&PAIR).lanes.remove(FAST) });

@@ -1,0 +1,80 @@
+//! The requests that labs share, and their prompts, which `bench/strategies.js` also times.
+
+use std::sync::LazyLock;
+
+use photofinish_protocol::{CompletionRequest, Reply, Request, Served, Work};
+use serde::Deserialize;
+
+use crate::runner::{Interruption, LaneSet};
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Prompts {
+    pub texts: Vec<String>,
+    pub questions: Vec<String>,
+    /// Prompts whose answer is in the prompt, which is what lookup is for.
+    pub copies: Vec<String>,
+    pub chat_copies: Vec<String>,
+}
+
+pub static PROMPTS: LazyLock<Prompts> =
+    LazyLock::new(|| serde_json::from_str(include_str!("prompts.json")).unwrap_or_default());
+
+#[derive(Clone, Default)]
+pub struct Answer {
+    pub served: Served,
+    pub text: String,
+    /// Plain decoding has only its own tokens here.
+    pub work: Work,
+}
+
+/// Has the first lane write, from an empty cache, so that no strategy gains from another's reading of the prompt.
+pub async fn write(
+    lanes: &LaneSet<'_>,
+    request: CompletionRequest,
+    hear: &dyn Fn(Reply),
+) -> Result<Answer, Interruption> {
+    lanes.ask_quietly(0, &Request::Check(request.clone())).await?;
+    lanes.ask_quietly(0, &Request::Forget).await?;
+    let Reply::Generated(answer) = lanes.ask_hearing(0, &Request::Generate(request), hear).await? else {
+        return Err(Interruption::out_of_turn());
+    };
+    let tokens = answer.ids.len();
+    Ok(Answer {
+        served: Served { ids: answer.ids, first_ms: answer.timing.ttft_ms, last_ms: answer.timing.last_ms(tokens) },
+        text: answer.text,
+        work: answer.work.unwrap_or(Work { total_tokens: tokens, sequential_tokens: tokens, ..Work::default() }),
+    })
+}
+
+/// Tokens per second over several answers, without the first token of each.
+pub fn decode_rate<'a>(answers: impl IntoIterator<Item = &'a Served>) -> Option<f64> {
+    let (mut tokens, mut ms) = (0, 0.0);
+    for answer in answers {
+        tokens += answer.ids.len().saturating_sub(1);
+        ms += answer.last_ms - answer.first_ms;
+    }
+    crate::figures::ratio(1000.0 * tokens as f64, ms)
+}
+
+pub fn mean<T>(items: &[T], measure: impl Fn(&T) -> f64) -> f64 {
+    items.iter().map(measure).sum::<f64>() / items.len() as f64
+}
+
+#[cfg(test)]
+pub mod tests {
+    use photofinish_protocol::TokenId;
+
+    use super::*;
+
+    pub fn served(tokens: u32, ms: f64) -> Served {
+        Served { ids: (0..tokens).map(TokenId).collect(), first_ms: 5.0, last_ms: 5.0 + ms }
+    }
+
+    #[test]
+    fn a_rate_leaves_out_first_tokens_and_needs_a_second() {
+        assert_eq!(decode_rate(&[served(11, 100.0), served(1, 0.0), served(21, 200.0)]), Some(100.0));
+        assert_eq!([decode_rate(&[]), decode_rate(&[served(1, 0.0)]), decode_rate(&[served(3, 0.0)])], [None; 3]);
+        assert_eq!([&PROMPTS.texts, &PROMPTS.questions, &PROMPTS.chat_copies].map(Vec::len), [10, 10, 3]);
+    }
+}

@@ -1,0 +1,158 @@
+//! A lab that estimates. Each number that it starts from says where it comes from, or how it was read.
+
+use leptos::prelude::*;
+
+use super::past_race::PastRace;
+use super::shell::{inputs_of, verdict_line};
+use super::timed_lanes::Timed;
+use super::{LABS, Lab, Material};
+use crate::figures;
+use crate::state::race::Race;
+use crate::state::{number, settings};
+use crate::views::console::Console;
+use crate::views::status::InputsLine;
+
+pub struct Input {
+    /// What the `inputs` parameter calls it.
+    pub name: &'static str,
+    pub label: &'static str,
+    pub range: std::ops::RangeInclusive<f64>,
+    /// Its value until the visitor gives one, and where that comes from.
+    pub usual: fn(&Timed) -> (f64, String),
+}
+
+pub struct Estimate {
+    /// The fewest that it can start from.
+    pub lanes: usize,
+    pub inputs: &'static [Input],
+    /// Labels, each with values for the first inputs.
+    pub examples: &'static [(&'static str, [f64; 2])],
+    pub verdict: fn(&Basis) -> Result<String, String>,
+    pub picture: fn(&Basis) -> AnyView,
+}
+
+/// All that an estimate is made from.
+#[derive(Clone, PartialEq)]
+pub struct Basis {
+    pub timed: Timed,
+    /// In the order of the inputs, each with whether it is the visitor's own.
+    pub values: Vec<(f64, bool)>,
+}
+
+pub fn assumed(value: f64) -> (f64, String) {
+    (value, "Assumed".into())
+}
+
+impl Input {
+    /// To four digits, as it is shown.
+    fn usual_value(&self, timed: &Timed) -> f64 {
+        format!("{:.3e}", (self.usual)(timed).0)
+            .parse::<f64>()
+            .unwrap_or_default()
+            .clamp(*self.range.start(), *self.range.end())
+    }
+
+    /// The visitor's own value, if any.
+    fn own(&self, inputs: &str) -> Option<Result<f64, String>> {
+        let text = settings::get(inputs, self.name).filter(|text| !text.trim().is_empty())?;
+        let (label, least, most) = (self.label, self.range.start(), self.range.end());
+        let mistake = || format!("“{label}” must be a number from {least} to {most}, not {}.", figures::excerpt(&text));
+        Some(number::any(&text).filter(|value| self.range.contains(value)).ok_or_else(mistake))
+    }
+}
+
+impl Estimate {
+    pub fn basis(&self, timed: Timed, inputs: &str) -> Result<Basis, String> {
+        let value =
+            |input: &Input| input.own(inputs).map_or(Ok((input.usual_value(&timed), false)), |own| Ok((own?, true)));
+        Ok(Basis { values: self.inputs.iter().map(value).collect::<Result<_, String>>()?, timed })
+    }
+}
+
+impl Basis {
+    pub fn numbers<const N: usize>(&self) -> [f64; N] {
+        std::array::from_fn(|index| self.values[index].0)
+    }
+}
+
+/// The estimates share one parameter, so each passes over the other's names.
+fn unknown_names(estimate: &Estimate, inputs: &str) -> Option<String> {
+    let all =
+        LABS.iter().filter_map(|lab| if let Material::Estimate(one) = lab.material { Some(one.inputs) } else { None });
+    let name = settings::names(inputs)
+        .find(|name| !all.clone().flatten().any(|input| input.name.eq_ignore_ascii_case(name)))?;
+    let known: Vec<_> = estimate.inputs.iter().map(|input| input.name).collect();
+    Some(format!("There is no input called {}, only {}.", figures::excerpt(name), known.join(", ")))
+}
+
+pub fn draw(console: Console, lab: &'static Lab) -> AnyView {
+    let (Material::Estimate(estimate), Some(past)) = (lab.material, use_context::<RwSignal<Option<PastRace>>>()) else {
+        return ().into_any();
+    };
+    let inputs = Memo::new(move |_| console.form.read().inputs.clone());
+    let timed = console.watch_all(move |outcomes| {
+        Timed::newer(outcomes.shown(lab.panel()).and_then(Race::found), past.read().as_ref())
+    });
+    let outcome = Memo::new(move |_| {
+        let basis = estimate.basis(timed.get(), &inputs.read())?;
+        Ok::<_, String>(((estimate.verdict)(&basis)?, basis))
+    });
+    let verdict = Memo::new(move |_| ("Estimate", outcome.get().map(|outcome| outcome.0).unwrap_or_default()));
+    let said = console.watch_all(move |outcomes| {
+        inputs_of(lab, outcomes.shown(lab.panel()).filter(|_| timed.read().measured_ms.is_some()), &console.form.read())
+    });
+
+    let set =
+        move |input: &Input, text: Option<&str>| settings::set(&mut console.form.write().inputs, input.name, text);
+    let example = move |values: [f64; 2]| {
+        let value = |input: &Input| input.own(&inputs.read()).unwrap_or(Ok(input.usual_value(&timed.read())));
+        estimate.inputs.iter().zip(values).all(|(input, example)| value(input) == Ok(example))
+    };
+    let chip = |&(label, values): &(&'static str, [f64; 2])| {
+        let choose =
+            move |_| estimate.inputs.iter().zip(values).for_each(|(input, value)| set(input, Some(&value.to_string())));
+        view! { <button type="button" class="chip" aria-pressed=move || example(values).to_string() on:click=choose>{label}</button> }
+    };
+    let field = |input: &'static Input| {
+        let (usual, about) = (move || input.usual_value(&timed.read()).to_string(), format!("{}-about", input.name));
+        let own = Memo::new(move |_| input.own(&inputs.read()));
+        let origin = move || match own.get() {
+            None => (input.usual)(&timed.read()).1,
+            Some(Ok(value)) => format!("Read as {value}"),
+            Some(Err(_)) => format!("From {} to {}", input.range.start(), input.range.end()),
+        };
+        view! {
+            <div class="field">
+                <label for=input.name>{input.label}</label>
+                <input
+                    id=input.name
+                    inputmode="decimal"
+                    autocomplete="off"
+                    aria-describedby=about.clone()
+                    aria-invalid=move || matches!(own.get(), Some(Err(_))).to_string()
+                    placeholder=usual
+                    prop:value=move || settings::get(&inputs.read(), input.name).unwrap_or_else(usual)
+                    on:input:target=move |event| set(input, Some(&event.target().value()))
+                    on:change:target=move |event| _ = event.target().value().trim().is_empty().then(|| set(input, None))
+                />
+                <small id=about>{origin}</small>
+            </div>
+        }
+    };
+    let examples = (!estimate.examples.is_empty())
+        .then(|| view! { <div class="chips" role="group" aria-label="Examples">{estimate.examples.iter().map(chip).collect_view()}</div> });
+    view! {
+        <div class="estimate">
+            <div class="conclusion">
+                {verdict_line(console, verdict)}
+                {move || outcome.get().err().map(|message| view! { <p class="error" role="alert">{message}</p> })}
+            </div>
+            <InputsLine said />
+            {move || unknown_names(estimate, &inputs.read()).map(|text| view! { <p class="warning">{text}</p> })}
+            {examples}
+            <div class="fields">{estimate.inputs.iter().map(field).collect_view()}</div>
+        </div>
+        <div class="picture">{move || outcome.get().ok().map(|outcome| (estimate.picture)(&outcome.1))}</div>
+    }
+    .into_any()
+}

@@ -1,0 +1,198 @@
+//! What a lab makes of the form: its usual values, the fields that it reads, and the job that it runs.
+
+use photofinish_protocol::{CompletionRequest, Prompt, Sampling, Strategy};
+use photofinish_tasks::{Task, default_max_tokens};
+
+use super::asking::PROMPTS;
+use super::past_race::PastRace;
+use super::{Lab, Material};
+use crate::runner::test_set::read_tasks;
+use crate::runner::{Job, LaneSet, Work};
+use crate::state::form::Form;
+use crate::state::lineup::{LaneForm, REMOTE};
+use crate::state::link::{Parameters, read_lab_lanes, write_lanes};
+use crate::state::place::Place;
+use crate::state::race::{Event, Panel, Phase};
+use crate::state::settings;
+use crate::state::start::Start;
+
+pub struct Experiment {
+    lab: &'static Lab,
+    pub form: Form,
+    /// With a test set, only those that expect an answer.
+    pub tasks: Vec<Task>,
+    /// How many of the set's prompts expect none.
+    pub ungraded: usize,
+    pub start: Start,
+}
+
+pub fn lanes_of(list: &str) -> Vec<LaneForm> {
+    read_lab_lanes(list).unwrap_or_default().0
+}
+
+fn prompt(form: &Form, text: &str) -> Prompt {
+    if form.is_chat { Prompt::chat(&form.system, &[], text) } else { text.into() }
+}
+
+impl Lab {
+    pub fn usual(&self, form: &Form, past: Option<&PastRace>) -> Place {
+        let lanes = match self.choices(&form.model).first() {
+            Some(choice) => lanes_of(&choice.1),
+            None => past.and_then(|past| past.lanes_for(form)).unwrap_or_else(|| lanes_of("int8 f32")),
+        };
+        let (max_tokens, sampling) = match self.material {
+            Material::Prompts(tokens) => (tokens, Sampling::READABLE),
+            Material::TestSet => (default_max_tokens(form.is_chat), Sampling::GREEDY),
+            Material::Estimate(_) => (32, Sampling::READABLE),
+        };
+        let (max_tokens, temperature) = (max_tokens.to_string(), sampling.temperature.to_string());
+        Place { reference: lanes.len() - 1, lanes, max_tokens, temperature, ..Place::default() }
+    }
+
+    /// A lab with one lane has no fields for that lane's own model and backend, so a link's go into the shared ones.
+    /// Returns whether the link had further lanes, which are dropped.
+    pub fn take_one_lane(&self, form: &mut Form) -> bool {
+        let is_local = |lane: &&mut LaneForm| !self.fields.is_empty() && lane.backend != REMOTE;
+        let Some(lane) = form.lanes.first_mut().filter(is_local) else { return false };
+        for (own, shared) in [(&mut lane.model, &mut form.model), (&mut lane.backend, &mut form.backend)] {
+            if !own.is_empty() {
+                *shared = std::mem::take(own);
+            }
+        }
+        form.reference = 0;
+        !form.lanes.split_off(1).is_empty()
+    }
+
+    /// The form with the usual values in its empty fields, and without what this lab does not read.
+    pub fn reading(&self, form: &Form) -> Form {
+        let mut form = form.clone();
+        form.suggest(form.usual.clone());
+        let has_set = matches!(self.material, Material::TestSet);
+        if !has_set {
+            (form.set, form.set_name) = Default::default();
+        }
+        form.uses_prompt &= !has_set;
+        if !form.uses_prompt {
+            form.prompt.clear();
+        }
+        form
+    }
+
+    /// The attributes of a widget that runs as the form would.
+    pub fn attributes(&self, form: &Form) -> Parameters {
+        let (form, mut all) = (self.reading(form), vec![("lab", self.name.to_owned())]);
+        let (place, mut inputs) = (form.place(), String::new());
+        if let Material::Estimate(estimate) = self.material {
+            for input in estimate.inputs {
+                settings::set(&mut inputs, input.name, settings::get(&form.inputs, input.name).as_deref());
+            }
+        }
+        let own = [
+            ("lanes", write_lanes(&place.lanes)),
+            ("max-tokens", place.max_tokens),
+            ("temperature", place.temperature),
+            ("system", if form.is_chat { form.system.clone() } else { String::new() }),
+            ("prompt", form.prompt.clone()),
+            ("set", form.set.to_string()),
+            ("inputs", inputs),
+        ];
+        all.extend(form.to_shared_link().into_iter().chain(own).filter(|pair| !pair.1.is_empty()));
+        all
+    }
+
+    /// `form` is its `reading`.
+    pub fn experiment(&'static self, form: &Form) -> Result<Experiment, String> {
+        for lane in &form.lanes {
+            if lane.backend == REMOTE || !(self.accepts)(&Strategy::read(&lane.strategy)?.0) {
+                return Err(match self.choices("").first() {
+                    Some((label, lanes)) => format!("This lab needs a lane such as {lanes}. Choose “{label}” above."),
+                    None => "This lab times plain lanes on this device, such as int8 f32. Correct the link.".to_owned(),
+                });
+            }
+        }
+        let task = |prompt: &String| Task { line: 0, prompt: prompt.clone(), expected: None };
+        let mut tasks = match self.material {
+            Material::Estimate(estimate) if form.lanes.len() < estimate.lanes => {
+                return Err("This lab compares a fast lane with a slow one. Add a lane below.".into());
+            }
+            Material::TestSet => read_tasks(&form.set_name, &form.set)?,
+            _ if form.uses_prompt => vec![task(&form.start().map(|_| form.prompt.clone())?)],
+            _ => if form.is_chat { &PROMPTS.questions } else { &PROMPTS.texts }.iter().map(task).collect(),
+        };
+        let all = tasks.len();
+        tasks.retain(|task| task.expected.is_some() || !matches!(self.material, Material::TestSet));
+        let first = tasks.first().ok_or(
+            "This lab needs expected answers. Give the test set an “expected” column, or empty it for the built-in one.",
+        )?;
+        let start = form.start_from(prompt(form, &first.prompt))?;
+        Ok(Experiment { lab: self, form: form.clone(), ungraded: all - tasks.len(), tasks, start })
+    }
+}
+
+impl Experiment {
+    /// The first lane's request, for this text.
+    pub fn request(&self, lanes: &LaneSet<'_>, text: &str) -> CompletionRequest {
+        CompletionRequest { prompt: prompt(&self.form, text), ..lanes.request(0, &self.start) }
+    }
+}
+
+impl Job for Experiment {
+    fn panel(&self) -> Panel {
+        self.lab.panel()
+    }
+
+    fn first_start(&self) -> Option<Start> {
+        Some(self.start.clone())
+    }
+
+    fn perform<'a>(&'a self, lanes: &'a LaneSet<'a>) -> Work<'a> {
+        lanes.emit(Event::Entered(Phase::Experimenting));
+        (self.lab.run)(lanes, self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::state::form::tests::form;
+
+    fn entered(pairs: &[(&str, &str)]) -> (&'static Lab, Form) {
+        let (lab, mut form) = (Lab::named(pairs[0].1).unwrap(), form(pairs));
+        lab.take_one_lane(&mut form);
+        form.suggest(lab.usual(&form, None));
+        (lab, form)
+    }
+
+    #[test]
+    fn a_widget_with_a_labs_attributes_reads_the_same_form() {
+        let shared = [("chat", "on"), ("system", "S"), ("prompt", "P"), ("set", "prompt,expected\na,b"), ("seed", "3")];
+        for own in [
+            [("lab", "speculation"), ("lanes", "gpt2:int8@cpu;draft=int4"), ("max-tokens", "7")],
+            [("lab", "routing"), ("lanes", "int8;route=f32;threshold=0.3"), ("temperature", "1")],
+            [("lab", "worth-it"), ("inputs", "steps=1,000"), ("hub", "https://h")],
+        ] {
+            let (lab, typed) = entered(&[&own[..], &shared].concat());
+            let attributes = lab.attributes(&typed);
+            let embedded = entered(&attributes.iter().map(|pair| (pair.0, &pair.1[..])).collect::<Vec<_>>()).1;
+            assert_eq!(lab.reading(&embedded), lab.reading(&typed));
+        }
+    }
+
+    #[test]
+    fn what_a_lab_cannot_run_is_named() {
+        for (lab, name, value, cause) in [
+            ("speculation", "lanes", "f32;batch=2", "such as f32;draft=int8"),
+            ("batching", "lanes", "f32;batch=17", "from 1 to 16"),
+            ("batching", "lanes", "remote@http://h", "such as f32;batch=16"),
+            ("best-of", "lanes", "int8;best-of=2", "judge=f32"),
+            ("refine", "set", "a\nb", "needs expected answers"),
+            ("routing", "max-tokens", "0", "not “0”"),
+            ("memory-wall", "lanes", "f32;batch=2", "plain lanes"),
+            ("worth-it", "lanes", "f32", "Add a lane"),
+        ] {
+            let (lab, form) = entered(&[("lab", lab), (name, value)]);
+            let message = lab.experiment(&lab.reading(&form)).err().unwrap();
+            assert!(message.contains(cause), "{message}");
+        }
+    }
+}

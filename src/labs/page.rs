@@ -1,0 +1,41 @@
+//! The labs' page: their names, the one that is chosen, and the code that embeds it.
+
+use leptos::prelude::*;
+
+use super::shell::ChosenLab;
+use super::{LABS, Lab};
+use crate::browser::address;
+use crate::views::console::Console;
+use crate::views::navigation::PlaceLink;
+
+#[component]
+pub fn Page(console: Console) -> impl IntoView {
+    let lab = move || Lab::named(console.form.read().lab.as_ref()?).ok();
+    Effect::new(move || {
+        if console.form.read().lab.is_some() {
+            document().set_title(&format!("{}: Photofinish", lab().map_or("Labs", |lab| &lab.wording().title)));
+        }
+    });
+    let tabs =
+        LABS.map(|lab| view! { <PlaceLink console lab=Some(lab.name.into()) label=lab.wording().title.clone() /> });
+    let code = move || match console.lineup.get() {
+        Ok(lineup) if lineup.has_own_files() => {
+            "A model made of your own files has no address. Choose one on a hub.".to_owned()
+        }
+        _ => lab().map(|lab| address::embed_code(&lab.attributes(&console.form.read()))).unwrap_or_default(),
+    };
+    view! {
+        <header class="masthead">
+            <h1><span class="icon"></span>"Photofinish labs"</h1>
+            <p>"Every way to go fast, run on your device. "<PlaceLink console lab=None label="Back to the race".into() /></p>
+        </header>
+        <nav class="tabs" aria-label="Labs">{tabs}</nav>
+        <main><div class="panel lab-panel"><ChosenLab console /></div></main>
+        <footer>
+            <details>
+                <summary>"Embed this lab"</summary>
+                <p class="prompt-row"><textarea readonly aria-label="Embed code" prop:value=code></textarea></p>
+            </details>
+        </footer>
+    }
+}

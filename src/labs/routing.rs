@@ -1,0 +1,211 @@
+//! A fast lane that hands over to a strong one, beside each alone, chance, and plan-and-execute.
+
+use leptos::prelude::*;
+use photofinish_protocol::Strategy;
+
+use super::fields::{Field, Kind, OR_REMOTE};
+use super::shell::measured;
+use super::sweep::{FAST, Policy, STRONG, by_chance, choose, halves, per_request};
+use super::trial::{self, Graded, PARTNER_ALONE, Score, Trial, accuracy_plot, scoreboard, share_of};
+use super::{Lab, Material};
+use crate::figures;
+use crate::state::lineup::LaneSpec;
+use crate::state::settings;
+use crate::views::scatter::Series;
+
+pub static LAB: Lab = Lab {
+    name: "routing",
+    method: "Confidence is the probability of the fast lane’s top token, or for a request the mean of those. The curve per request is \
+        added up from each prompt’s measured fast and strong answers, and the curve per token is run at each threshold. Unless you \
+        give a threshold, one is chosen on the odd-numbered prompts, and all that is shown is from the even-numbered ones. A strong \
+        lane at an endpoint gets two requests for each prompt, or up to three with a threshold of yours.",
+    material: Material::TestSet,
+    fields: &[
+        Field { setting: "route", label: "Strong lane", kind: Kind::Partner(OR_REMOTE) },
+        Field {
+            setting: "per",
+            label: "Hand over",
+            kind: Kind::Choice(&[("request", "A whole request"), ("token", "Single tokens")]),
+        },
+        Field { setting: "threshold", label: "Threshold, 0 to 1", kind: Kind::Number("Chosen for you") },
+    ],
+    accepts: |strategy| matches!(strategy, Strategy::Route { .. }),
+    run: |lanes, experiment| {
+        let LaneSpec { strategy, settings, .. } = &lanes.lineup.lanes[0];
+        Box::pin(trial::run(lanes, experiment, ways(strategy, settings::get(settings, "threshold").is_some()), PLAN))
+    },
+    draw: |console, lab| measured(console, lab, verdict, picture),
+};
+
+const PLAN: usize = 2;
+const TOKEN_THRESHOLDS: [f32; 3] = [0.1, 0.3, 0.6];
+
+/// After the first three come the lane itself, if it has a threshold, or else the thresholds to try per token.
+fn ways(strategy: &Strategy, has_threshold: bool) -> Vec<(String, Strategy)> {
+    let fast = Strategy::Route { threshold: 0.0, per_token: false };
+    let mut ways = vec![
+        ("Always fast".into(), fast),
+        ("Always strong".into(), PARTNER_ALONE),
+        ("Plan and execute".into(), Strategy::Plan),
+    ];
+    match *strategy {
+        _ if has_threshold => ways.push((String::new(), strategy.clone())),
+        Strategy::Route { per_token: true, .. } => {
+            ways.extend(
+                TOKEN_THRESHOLDS.map(|threshold| (String::new(), Strategy::Route { threshold, per_token: true })),
+            );
+        }
+        _ => {}
+    }
+    ways
+}
+
+struct Sweep {
+    /// What is handed over.
+    unit: &'static str,
+    policies: Vec<Policy>,
+    chosen: Policy,
+}
+
+struct Report<'a> {
+    /// Those that no threshold was chosen on.
+    rows: Vec<&'a [Graded]>,
+    is_held_out: bool,
+    /// The last is the lane's own kind.
+    sweeps: Vec<Sweep>,
+}
+
+fn report(trial: &Trial) -> Option<Report<'_>> {
+    let run = |(way, (_, strategy)): (usize, &(String, Strategy))| match *strategy {
+        Strategy::Route { threshold, per_token } => Some((Policy { threshold, way: Some(way) }, per_token)),
+        _ => None,
+    };
+    let (all, run) = (trial.all_rows(), trial.ways.iter().enumerate().skip(PLAN).filter_map(run).collect::<Vec<_>>());
+    if let [(chosen, per_token)] = run[..] {
+        let (unit, policies) = if per_token { ("token", vec![chosen]) } else { ("request", per_request()) };
+        return Some(Report { rows: all, is_held_out: false, sweeps: vec![Sweep { unit, policies, chosen }] });
+    }
+    let [tuning, rows] = halves(&all);
+    let sweep = |unit, policies: Vec<Policy>| Some(Sweep { unit, chosen: choose(&policies, &tuning)?, policies });
+    let mut sweeps = vec![sweep("request", per_request())?];
+    if !run.is_empty() {
+        let never = Policy { threshold: 0.0, way: Some(FAST) };
+        sweeps.extend(sweep("token", [never].into_iter().chain(run.iter().map(|one| one.0)).collect()));
+    }
+    Some(Report { rows, is_held_out: true, sweeps })
+}
+
+fn verdict(trial: &Trial) -> String {
+    if let Some(said) = trial.without_evidence() {
+        return said;
+    }
+    let Some(Report { rows, is_held_out, mut sweeps }) = report(trial).filter(|report| !report.rows.is_empty()) else {
+        return "One prompt is too few: a threshold is chosen on one half, and reported on the other.".into();
+    };
+    let Sweep { unit, chosen, .. } = sweeps.swap_remove(sweeps.len() - 1);
+    let ([fast, strong], routed) = ([FAST, STRONG].map(|way| Score::of_way(&rows, way)), chosen.score(&rows));
+    let prompts = figures::count(rows.len(), if is_held_out { "held-out prompt" } else { "prompt" });
+    let got = format!("got {} of {prompts} right", routed.right);
+    if chosen.threshold == 0.0 {
+        let why =
+            if is_held_out { "Handing over gained nothing on the first half" } else { "No confidence is below 0" };
+        return format!(
+            "{why}, so the fast lane keeps every {unit}. It {got}: {} the strong lane.",
+            routed.beside(strong)
+        );
+    }
+    let standing = match routed.right as f64 - by_chance(fast, strong, routed.ms) {
+        lead if lead > 0.5 => "beats",
+        lead if lead < -0.5 => "loses to",
+        _ => "is no better than",
+    };
+    format!(
+        "Handing over each {unit} below a confidence of {} {got}: {} the fast lane, and {} the strong one. Beside the strong \
+         lane it took {}, and it {standing} routing at random.",
+        chosen.threshold,
+        routed.beside(fast),
+        routed.beside(strong),
+        share_of(routed.ms, strong.ms, "time"),
+    )
+}
+
+fn picture(trial: &Trial) -> AnyView {
+    let scene = trial.scene(["", "Plan"]);
+    let Some(Report { rows, is_held_out, sweeps }) = report(trial).filter(|report| !report.rows.is_empty()) else {
+        return view! { <div class="pair">{scene}{accuracy_plot(&[])}</div> }.into_any();
+    };
+    let [fast, strong, planned] =
+        [FAST, STRONG, PLAN].map(|way| (trial.ways[way].0.clone(), Score::of_way(&rows, way), Vec::new()));
+    let curve = |Sweep { unit, policies, chosen }: &Sweep| {
+        let label = |policy: &Policy| {
+            if policy.threshold == chosen.threshold && chosen.threshold > 0.0 {
+                policy.threshold.to_string()
+            } else {
+                String::new()
+            }
+        };
+        let points = policies.iter().map(|policy| policy.score(&rows).point(&label(policy))).collect();
+        Series { name: format!("Per {unit}"), is_dashed: false, points }
+    };
+    let mut series: Vec<_> = sweeps.iter().map(curve).collect();
+    series.extend([
+        Series {
+            name: "At random, expected".into(),
+            is_dashed: true,
+            points: vec![fast.1.point("fast"), strong.1.point("strong")],
+        },
+        Series { name: planned.0.clone(), is_dashed: false, points: vec![planned.1.point("")] },
+    ]);
+    let chosen = |Sweep { unit, chosen, .. }: &Sweep| {
+        (format!("Per {unit}, below {}", chosen.threshold), chosen.score(&rows), Vec::new())
+    };
+    let scores = [fast, strong].into_iter().chain(sweeps.iter().map(chosen)).chain([planned]).collect();
+    view! {
+        <div class="pair">{scene}{accuracy_plot(&series)}</div>
+        {scoreboard(if is_held_out { "On the held-out half" } else { "On all prompts" }, &[], scores)}
+    }
+    .into_any()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::labs::trial::tests::trial;
+
+    /// The fast lane takes 10 ms, the strong one 50, and any other way 20.
+    fn said(settings: &str, marks: &[&str]) -> String {
+        let ways = ways(&Strategy::read(settings).unwrap().0, settings.contains("threshold"));
+        assert_eq!(ways.len(), marks.len());
+        verdict(&trial(ways, &marks.iter().copied().zip([10.0, 50.0, 20.0, 20.0, 20.0, 20.0]).collect::<Vec<_>>()))
+    }
+
+    #[test]
+    fn the_verdict_is_about_the_lanes_own_unit_and_threshold() {
+        assert_eq!(
+            said("route=f32;per=token", &["0000", "1111", "0000", "0000", "1111", "1111"]),
+            "Handing over each token below a confidence of 0.3 got 2 of 2 held-out prompts right: 2 more than the fast lane, and \
+             as many as the strong one. Beside the strong lane it took 40.0% of the time, and it beats routing at random."
+        );
+        for (settings, start) in [
+            (
+                "route=f32;threshold=0.37",
+                "Handing over each request below a confidence of 0.37 got 1 of 4 prompts right: 1 more than",
+            ),
+            ("route=f32;threshold=1;per=token", "Handing over each token below a confidence of 1 got 1 of 4 prompts"),
+            ("route=f32;threshold=0", "No confidence is below 0, so the fast lane keeps every request."),
+        ] {
+            let verdict = said(settings, &["0000", "1111", "0000", "1000"]);
+            assert!(verdict.starts_with(start), "{verdict}");
+        }
+    }
+
+    #[test]
+    fn the_verdict_makes_sense_at_a_tie_at_zero_and_with_one_prompt() {
+        assert!(
+            said("route=f32", &["11"; 3])
+                .ends_with("keeps every request. It got 1 of 1 held-out prompt right: as many as the strong lane.")
+        );
+        assert!(said("route=f32", &["00"; 3]).contains("no way got an answer right"));
+        assert!(said("route=f32", &["1"; 3]).starts_with("One prompt is too few"));
+    }
+}

@@ -1,0 +1,190 @@
+//! What every lab has: one question, its controls, one button, a verdict and a live picture.
+
+use std::rc::Rc;
+
+use leptos::prelude::*;
+
+use super::experiment::lanes_of;
+use super::fields::LaneFields;
+use super::past_race::{self, PastRace};
+use super::{Lab, Material};
+use crate::state::form::Form;
+use crate::state::race::{Panel, Phase, Race};
+use crate::views::chat::{Chat, Mode};
+use crate::views::composer::ModelChoice;
+use crate::views::console::Console;
+use crate::views::controls::PromptBox;
+use crate::views::lane_rows::LaneRows;
+use crate::views::model_line::ModelLines;
+use crate::views::remote::RemoteLines;
+use crate::views::settings::Settings;
+use crate::views::status::{Activity, Ignored, InputsLine, phase_in, run_with};
+use crate::views::test_set::SetField;
+
+#[component]
+pub fn ChosenLab(console: Console) -> impl IntoView {
+    let name = Memo::new(move |_| console.form.read().lab.clone());
+    on_cleanup(move || _ = console.home.try_set_value(Panel::Race));
+    move || {
+        Some(match Lab::named(&name.get()?) {
+            Ok(lab) => untrack(|| shell(console, lab)),
+            Err(message) => view! { <p class="error" role="alert">{message}</p> }.into_any(),
+        })
+    }
+}
+
+/// Keeps the lab's usual values in the form, names a link's mistake at once, and runs the lab when it is due.
+/// Returns whether the link had more lanes than the lab runs.
+fn attend(console: Console, lab: &'static Lab, past: RwSignal<Option<PastRace>>) -> RwSignal<bool> {
+    let (form, has_spare_lanes) = (console.form, RwSignal::new(false));
+    Effect::new(move || {
+        let (mut next, is_due) = (form.get(), console.is_lab_due.get());
+        // This lab is about to make way for another.
+        if next.lab.as_deref() != Some(lab.name) {
+            return;
+        }
+        console.home.set_value(lab.panel());
+        let is_new = next.usual.lanes.is_empty();
+        if is_new {
+            has_spare_lanes.set(lab.take_one_lane(&mut next));
+        }
+        let usual = lab.usual(&next, past.read().as_ref());
+        if usual != next.usual {
+            next.suggest(usual);
+            form.set(next.clone());
+        }
+        if !is_new && !is_due {
+            return;
+        }
+        let read = lab.reading(&next);
+        let job = lab.experiment(&read);
+        if is_due {
+            console.is_lab_due.set(false);
+            untrack(|| console.run(lab.panel(), read, job.map(|job| Rc::new(job) as _)));
+        } else if let Err(message) = console.lineup.get_untracked().and(job) {
+            console.fail(lab.panel(), message);
+        }
+    });
+    has_spare_lanes
+}
+
+fn shell(console: Console, lab: &'static Lab) -> AnyView {
+    let (form, wording, phase) = (console.form, lab.wording(), phase_in(console, lab.panel()));
+    let past = match lab.material {
+        Material::Estimate(estimate) => past_race::follow(estimate.lanes),
+        _ => RwSignal::default(),
+    };
+    provide_context(past);
+    let has_spare_lanes = attend(console, lab, past);
+    let state = move || match phase.get() {
+        Phase::Done => "done",
+        phase if phase.is_busy() => "busy",
+        _ => "idle",
+    };
+    let choices = Memo::new(move |_| lab.choices(&form.read().model));
+    let chip = move |(label, list): (String, String)| {
+        let lanes = StoredValue::new(lanes_of(&list));
+        let choose = move |_| {
+            let is_offered =
+                choices.read_untracked().iter().any(|choice| lanes_of(&choice.1) == form.read_untracked().lanes);
+            let loss = (!is_offered).then_some("This lane took the place of yours.");
+            console.replace_lanes(loss, |form| (form.lanes, form.reference) = (lanes.get_value(), 0));
+        };
+        let is_pressed = move || (form.read().lanes == *lanes.read_value()).to_string();
+        view! { <button type="button" class="chip" aria-pressed=is_pressed on:click=choose>{label}</button> }
+    };
+    let lane = (!lab.fields.is_empty()).then(|| {
+        view! {
+            <div class="chips" role="group" aria-label="Ready-made lanes">{move || choices.get().into_iter().map(chip).collect_view()}</div>
+            <LaneFields console fields=lab.fields />
+        }
+    });
+    let material = match lab.material {
+        Material::TestSet => view! { <div class="test-set"><SetField console /></div> }.into_any(),
+        Material::Prompts(_) => view! { <OwnPrompt console /> }.into_any(),
+        Material::Estimate(_) => view! { <LaneRows console /><OwnPrompt console /> }.into_any(),
+    };
+    view! {
+        <div class="lab" part="lab" data-state=state>
+            <h2>{&wording.question[..]}</h2>
+            {lane}
+            <div class="offer">
+                <button type="button" part="button" class="primary" aria-disabled=move || console.is_busy().to_string() on:click=move |_| console.start()>
+                    {&wording.action[..]}
+                </button>
+                <ModelLines console />
+            </div>
+            <RemoteLines console />
+            <Ignored console unread=&wording.unread />
+            {move || has_spare_lanes.get().then(|| view! { <p class="warning">"This lab runs one lane, so only the first of “lanes” has an effect."</p> })}
+            <Activity console panel=lab.panel() />
+            {(lab.draw)(console, lab)}
+            <p class="hint">{lab.method}</p>
+            <div class="options" role="group" aria-label="Options">
+                <div class="panel-head"><ModelChoice console /><Mode console /></div>
+                <Chat console />
+                {material}
+                <Settings console />
+            </div>
+        </div>
+    }
+    .into_any()
+}
+
+#[component]
+fn OwnPrompt(console: Console) -> impl IntoView {
+    let form = console.form;
+    let uses_prompt = Memo::new(move |_| form.read().uses_prompt);
+    view! {
+        <label>
+            <input type="checkbox" prop:checked=uses_prompt on:change:target=move |change| form.write().uses_prompt = change.target().checked() />
+            " Use my own text in place of the built-in ones"
+        </label>
+        <Show when=move || uses_prompt.get()>
+            <div class="field"><label for="prompt">"Prompt"</label><PromptBox console /></div>
+        </Show>
+    }
+}
+
+/// The verdict after its label, if it has one.
+pub fn verdict_line(console: Console, said: Memo<(&'static str, String)>) -> AnyView {
+    let label = move || said.with(|(label, text)| (!label.is_empty() && !text.is_empty()).then_some(*label));
+    view! {
+        <p class="verdict" part="verdict" role="status" aria-busy=move || console.is_busy().to_string()>
+            {move || label().map(|label| view! { <span class="caption">{label}</span>" " })}
+            {move || said.get().1}
+        </p>
+    }
+    .into_any()
+}
+
+pub fn inputs_of(lab: &Lab, race: Option<&Race>, form: &Form) -> Option<(String, Option<String>)> {
+    run_with(race, &lab.reading(form))
+}
+
+/// The verdict and the picture of a lab whose findings are a `T`.
+pub fn measured<T: Default + 'static>(
+    console: Console,
+    lab: &'static Lab,
+    verdict: fn(&T) -> String,
+    picture: fn(&T) -> AnyView,
+) -> AnyView {
+    let verdict = move |race: Option<&Race>| race.and_then(Race::found).map(verdict).unwrap_or_default();
+    let picture = move |race: Option<&Race>| picture(race.and_then(Race::found).unwrap_or(&T::default()));
+    drawn(console, lab, Box::new(verdict), Box::new(picture))
+}
+
+type Draw<T> = Box<dyn Fn(Option<&Race>) -> T + Send + Sync>;
+
+fn drawn(console: Console, lab: &'static Lab, verdict: Draw<String>, picture: Draw<AnyView>) -> AnyView {
+    let verdict = console.watch_all(move |outcomes| {
+        let race = outcomes.shown(lab.panel());
+        (if race.is_some_and(|race| race.is_finished) { "" } else { "So far" }, verdict(race))
+    });
+    let said = console.watch_all(move |outcomes| inputs_of(lab, outcomes.shown(lab.panel()), &console.form.read()));
+    view! {
+        <div>{verdict_line(console, verdict)}<InputsLine said /></div>
+        <div class="picture">{move || picture(console.outcomes.read().shown(lab.panel()))}</div>
+    }
+    .into_any()
+}

@@ -1,0 +1,193 @@
+//! Speculative decoding beside plain decoding, prompt by prompt.
+
+use leptos::prelude::*;
+use photofinish_protocol::{CompletionRequest, Note, Reply, Strategy, TokenId};
+
+use super::asking::{Answer, PROMPTS, decode_rate, write};
+use super::bars::{Bar, bars};
+use super::experiment::Experiment;
+use super::fields::{Field, Kind, OR_LOOKUP};
+use super::shell::measured;
+use super::{Lab, Material};
+use crate::figures;
+use crate::runner::{Interruption, LaneSet};
+use crate::state::race::Event;
+
+pub static LAB: Lab = Lab {
+    name: "speculation",
+    method: "A draft guesses up to seven tokens, and the lane checks them in one pass. It keeps a guess only where it would have \
+        picked that token itself. Each prompt runs with and without the draft, in alternating order, and with the next seed if its \
+        answer is a loop. Speeds leave out the first token. Lookup gets greedy tasks that copy from the prompt, which is its best case.",
+    material: Material::Prompts(40),
+    fields: &[Field { setting: "draft", label: "Draft", kind: Kind::Partner(OR_LOOKUP) }],
+    accepts: |strategy| matches!(strategy, Strategy::Draft | Strategy::Lookup),
+    run: |lanes, experiment| Box::pin(run(lanes, experiment)),
+    draw: |console, lab| measured(console, lab, verdict, picture),
+};
+
+/// The most that are tried for an answer that is no loop.
+const SEEDS: u32 = 5;
+
+#[derive(Default)]
+struct Findings {
+    name: &'static str,
+    /// For each prompt, the drafted answer and the plain one.
+    pairs: Vec<[Answer; 2]>,
+    prompt: String,
+    /// Texts, each with its class: a pass's kept tokens, then those thrown away, then the lane's own.
+    tape: Vec<(String, &'static str)>,
+    /// How many of the next tokens were drafted, and what was thrown away after them.
+    checked: (usize, Vec<String>),
+}
+
+impl Findings {
+    fn hear(&mut self, news: Reply) {
+        match news {
+            Reply::Noted(Note::Checked { accepted, rejected }) => self.checked = (accepted, rejected),
+            Reply::Tokens(tokens) => {
+                let ((accepted, rejected), mut texts) =
+                    (std::mem::take(&mut self.checked), tokens.into_iter().map(|token| token.text));
+                self.tape.extend(texts.by_ref().take(accepted).map(|text| (text, "accepted")));
+                self.tape.extend(rejected.into_iter().map(|text| (text.replace('\n', "↵"), "rejected")));
+                self.tape.extend(texts.map(|text| (text, "own")));
+            }
+            _ => {}
+        }
+    }
+
+    fn rates(&self) -> [Option<f64>; 2] {
+        [0, 1].map(|side| decode_rate(self.pairs.iter().map(|pair| &pair[side].served)))
+    }
+}
+
+/// Whether over a quarter of its runs of four tokens are repeats. A draft would have that too easy.
+fn is_loop(ids: &[TokenId]) -> bool {
+    let runs: Vec<_> = ids.windows(4).collect();
+    (0..runs.len()).filter(|&at| runs[..at].contains(&runs[at])).count() * 4 > runs.len()
+}
+
+async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interruption> {
+    let (form, name) = (&experiment.form, lanes.outline(0)?.precision.name());
+    let copies = lanes.lineup.lanes[0].strategy == Strategy::Lookup && !form.uses_prompt;
+    let prompts: Vec<_> = match copies {
+        true => if form.is_chat { &PROMPTS.chat_copies } else { &PROMPTS.copies }.clone(),
+        false => experiment.tasks.iter().map(|task| task.prompt.clone()).collect(),
+    };
+    for (index, prompt) in prompts.iter().enumerate() {
+        lanes.emit(Event::Advanced(index, prompts.len()));
+        let mut request = experiment.request(lanes, prompt);
+        if copies {
+            request.sampling.temperature = 0.0;
+        }
+        let side = async |is_drafted: bool, request: CompletionRequest| {
+            if !is_drafted {
+                return write(lanes, CompletionRequest { strategy: Strategy::Plain, ..request }, &|_| ()).await;
+            }
+            let prompt = format!("{prompt}{}", if form.is_chat { "\n\n" } else { "" });
+            lanes.sketch(move |found: &mut Findings| {
+                (found.name, found.prompt, found.tape) = (name, prompt, Vec::new())
+            });
+            write(lanes, request, &|news| lanes.sketch(|found: &mut Findings| found.hear(news))).await
+        };
+        let drafts_first = index % 2 == 0;
+        let mut first = side(drafts_first, request.clone()).await?;
+        for _ in 1..SEEDS {
+            if request.sampling.temperature > 0.0 && is_loop(&first.served.ids) {
+                request.sampling.seed = request.sampling.seed.wrapping_add(1);
+                first = side(drafts_first, request.clone()).await?;
+            }
+        }
+        let second = side(!drafts_first, request).await?;
+        lanes.find(move |found: &mut Findings| {
+            found.pairs.push(if drafts_first { [first, second] } else { [second, first] })
+        });
+    }
+    Ok(())
+}
+
+fn verdict(found @ Findings { name, pairs, .. }: &Findings) -> String {
+    if pairs.is_empty() {
+        return String::new();
+    }
+    let speed = match found.rates() {
+        [Some(drafted), Some(plain)] => format!("decoded {} plain {name}", figures::pace(drafted / plain)),
+        _ => "wrote too little to be timed".to_owned(),
+    };
+    let accepted: usize = pairs.iter().map(|pair| pair[0].work.accepted).sum();
+    let kept = match pairs.iter().map(|pair| pair[0].work.drafted).sum() {
+        0 => "found nothing to draft".to_owned(),
+        all => format!(
+            "kept {} of {}",
+            figures::percent(accepted as f64 / all as f64),
+            figures::count(all, "drafted token")
+        ),
+    };
+    let same = pairs.iter().filter(|[drafted, plain]| drafted.served.ids == plain.served.ids).count();
+    format!(
+        "With the draft, {name} {speed}, {kept}, and wrote the very same tokens on {same} of {}.",
+        figures::count(pairs.len(), "prompt")
+    )
+}
+
+fn mark(text: &str, class: &'static str) -> AnyView {
+    let text = text.to_owned();
+    if class == "rejected" {
+        view! { <del class=class>{text}</del> }.into_any()
+    } else {
+        view! { <span class=class>{text}</span> }.into_any()
+    }
+}
+
+fn picture(found: &Findings) -> AnyView {
+    let bar = |(name, rate): (&str, Option<f64>)| {
+        let text = format!("{} tokens/s", figures::amount(rate.unwrap_or(f64::NAN)));
+        Bar { name: name.into(), value: rate.unwrap_or(0.0), text, limit: None }
+    };
+    view! {
+        {bars(["With the draft", "Plain"].into_iter().zip(found.rates()).map(bar).collect())}
+        <div class="answer" part="answer" dir="auto" tabindex="0" role="group" aria-label="What the lane writes">
+            <span class="given">{found.prompt.clone()}</span>
+            {found.tape.iter().map(|(text, class)| mark(text, class)).collect_view()}
+        </div>
+        <p class="legend">{[("accepted", "accepted"), ("rejected", "rejected"), ("the lane’s own", "own")].map(|(text, class)| mark(text, class))}</p>
+    }
+    .into_any()
+}
+
+#[cfg(test)]
+mod tests {
+    use photofinish_protocol::Work;
+
+    use super::*;
+    use crate::labs::asking::tests::served;
+
+    #[test]
+    fn the_verdict_makes_sense_at_a_gain_a_tie_an_extreme_and_zero() {
+        for (tokens, drafted_ms, accepted, drafted, said) in [
+            (9, 50.0, 63, 64, "decoded 2.0× as fast as plain f32, kept 98.4% of 64 drafted tokens"),
+            (9, 100.0, 1, 1, "decoded about as fast as plain f32, kept 100% of 1 drafted token"),
+            (9, 1e5, 0, 8, "decoded at 1/1000 of the speed of plain f32, kept 0% of 8 drafted tokens"),
+            (1, 0.0, 0, 0, "wrote too little to be timed, found nothing to draft"),
+        ] {
+            let answer = |ms| Answer {
+                served: served(tokens, ms),
+                work: Work { accepted, drafted, ..Work::default() },
+                ..Answer::default()
+            };
+            let found = Findings { name: "f32", pairs: vec![[drafted_ms, 100.0].map(answer)], ..Findings::default() };
+            assert_eq!(
+                verdict(&found),
+                format!("With the draft, f32 {said}, and wrote the very same tokens on 1 of 1 prompt.")
+            );
+        }
+    }
+
+    #[test]
+    fn a_loop_is_told_from_a_text() {
+        assert_eq!(
+            [3, 99].map(|period| is_loop(&(0..20).map(|at| TokenId(at % period)).collect::<Vec<_>>())),
+            [true, false]
+        );
+        assert!(!is_loop(&[]));
+    }
+}

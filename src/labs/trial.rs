@@ -1,0 +1,223 @@
+//! Several ways to answer, run on a test set. A prompt counts once all of them have answered it.
+
+use leptos::prelude::*;
+use photofinish_protocol::{CompletionRequest, Estimate, Failure, Note, Picker, Reply, Strategy};
+use photofinish_tasks::is_right;
+
+use super::asking::{Answer, mean, write};
+use super::experiment::Experiment;
+use crate::figures;
+use crate::runner::{Interruption, LaneSet};
+use crate::state::race::Event;
+use crate::views::scatter::{Point, Series, legend, scatter};
+use crate::views::table::{table, texts};
+
+/// A routing lane hands over everything at this threshold, without writing, so its strong lane answers alone.
+pub const PARTNER_ALONE: Strategy = Strategy::Route { threshold: 1.0, per_token: false };
+
+#[derive(Clone, Default)]
+pub struct Graded {
+    pub answer: Answer,
+    pub is_right: bool,
+}
+
+/// The prompt in hand, with what is being written for it.
+#[derive(Default)]
+struct Scene {
+    prompt: String,
+    expected: String,
+    /// Parallel texts, and then the notes that end the round.
+    rounds: Vec<(Vec<String>, Option<String>)>,
+    text: String,
+}
+
+#[derive(Default)]
+pub struct Trial {
+    /// Each way's name and strategy.
+    pub ways: Vec<(String, Strategy)>,
+    /// For each prompt, each way's answer.
+    pub rows: Vec<Vec<Graded>>,
+    scene: Scene,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Score {
+    pub right: usize,
+    pub all: usize,
+    /// For an answer.
+    pub ms: f64,
+}
+
+impl Scene {
+    fn hear(&mut self, news: Reply) {
+        let (samples, notes) = match news {
+            Reply::Tokens(tokens) => return self.text.extend(tokens.into_iter().map(|token| token.text)),
+            Reply::Noted(Note::Sampled(samples)) => (Some(samples), None),
+            Reply::Noted(Note::Wrote(notes)) => (None, Some(notes)),
+            _ => return,
+        };
+        let earlier = self.rounds.pop_if(|round| round.1.is_none()).unwrap_or_default();
+        self.rounds.push((samples.unwrap_or(earlier.0), notes));
+    }
+}
+
+/// The scene follows the way at `shown`. A checker gets each prompt's expected answer.
+pub async fn run(
+    lanes: &LaneSet<'_>,
+    experiment: &Experiment,
+    ways: Vec<(String, Strategy)>,
+    shown: usize,
+) -> Result<(), Interruption> {
+    if experiment.ungraded > 0 {
+        let prompts = figures::count(experiment.ungraded, "prompt");
+        lanes.notify(format!("This leaves out {prompts} without an expected answer."));
+    }
+    let all = ways.clone();
+    lanes.sketch(|trial: &mut Trial| trial.ways = all);
+    for (index, task) in experiment.tasks.iter().enumerate() {
+        lanes.emit(Event::Advanced(index, experiment.tasks.len()));
+        let (expected, mut row) = (task.expected.clone().unwrap_or_default(), Vec::new());
+        for (way, (_, strategy)) in ways.iter().enumerate() {
+            let mut strategy = strategy.clone();
+            if let Strategy::BestOf { picker: Picker::Checker(words), .. } = &mut strategy {
+                words.clone_from(&expected);
+            }
+            if way == shown {
+                let scene = Scene { prompt: task.prompt.clone(), expected: expected.clone(), ..Scene::default() };
+                lanes.sketch(|trial: &mut Trial| trial.scene = scene);
+            }
+            let hear = |news| _ = (way == shown).then(|| lanes.sketch(|trial: &mut Trial| trial.scene.hear(news)));
+            let answer =
+                write(lanes, CompletionRequest { strategy, ..experiment.request(lanes, &task.prompt) }, &hear).await;
+            let answer = answer.map_err(|interruption| match interruption {
+                Interruption::Failed(Failure::Input(cause)) => Interruption::at_line(task.line, &cause),
+                other => other,
+            })?;
+            row.push(Graded { is_right: is_right(&answer.text, &expected), answer });
+        }
+        lanes.find(|trial: &mut Trial| trial.rows.push(row));
+    }
+    Ok(())
+}
+
+impl Score {
+    /// Each row gives whether it is right, and how long it took.
+    pub fn of(rows: &[&[Graded]], judge: impl Fn(&[Graded]) -> (bool, f64)) -> Self {
+        Self {
+            right: rows.iter().filter(|row| judge(row).0).count(),
+            all: rows.len(),
+            ms: mean(rows, |row| judge(row).1),
+        }
+    }
+
+    pub fn of_way(rows: &[&[Graded]], way: usize) -> Self {
+        Self::of(rows, |row| (row[way].is_right, row[way].answer.served.last_ms))
+    }
+
+    /// Its count of right answers, before what it is compared with.
+    pub fn beside(self, other: Self) -> String {
+        match self.right.abs_diff(other.right) {
+            0 => "as many as".to_owned(),
+            more if self.right > other.right => format!("{more} more than"),
+            fewer => format!("{fewer} fewer than"),
+        }
+    }
+
+    pub fn point(self, label: &str) -> Point {
+        Point { x: self.ms, y: 100.0 * self.right as f64 / self.all as f64, label: label.into(), ..Point::default() }
+    }
+}
+
+/// How much of something a way takes beside another, such as "2.1× the time".
+pub fn share_of(ours: f64, theirs: f64, what: &str) -> String {
+    match figures::ratio(ours, theirs) {
+        None if ours != theirs => format!("{} {what}", if ours > theirs { "more" } else { "less" }),
+        Some(ratio @ 1.05..) => format!("{ratio:.1}× the {what}"),
+        Some(ratio @ ..0.95) => format!("{} of the {what}", figures::percent(ratio)),
+        _ => format!("about the same {what}"),
+    }
+}
+
+impl Trial {
+    pub fn all_rows(&self) -> Vec<&[Graded]> {
+        self.rows.iter().map(Vec::as_slice).collect()
+    }
+
+    /// What to say in place of a comparison, if there is nothing to compare.
+    pub fn without_evidence(&self) -> Option<String> {
+        let prompts = figures::count(self.rows.len(), "prompt");
+        let has_right = self.rows.iter().flatten().any(|graded| graded.is_right);
+        let nothing = format!(
+            "On {prompts}, no way got an answer right, so none is ahead. Try a stronger model or an easier set."
+        );
+        (!has_right).then(|| if self.rows.is_empty() { String::new() } else { nothing })
+    }
+
+    /// `words` are what the parallel texts and the notes are called.
+    pub fn scene(&self, words: [&'static str; 2]) -> AnyView {
+        let Scene { prompt, expected, rounds, text } = &self.scene;
+        let mut lines = vec![("Prompt", vec![prompt]), ("Expected", vec![expected])];
+        for (samples, notes) in rounds {
+            lines.extend([(words[0], samples.iter().collect()), (words[1], notes.iter().collect())]);
+        }
+        lines.push(("Answer", vec![text]));
+        let line = |(name, texts): (&'static str, Vec<&String>)| {
+            view! { <dt>{name}</dt><dd>{texts.into_iter().map(|text| view! { <bdi>{text.replace('\n', "↵")}" "</bdi> }).collect_view()}</dd> }
+        };
+        let lines = lines.into_iter().filter(|line| !line.1.is_empty()).map(line).collect_view();
+        view! { <div class="scene" role="group" aria-label="The prompt in hand" tabindex="0"><dl>{lines}</dl></div> }
+            .into_any()
+    }
+}
+
+pub fn accuracy_plot(series: &[Series]) -> AnyView {
+    let plot = scatter(
+        ("Milliseconds for an answer", figures::significant),
+        ("Right answers, %", figures::significant),
+        series,
+    );
+    view! { <figure>{plot}{legend(series)}</figure> }.into_any()
+}
+
+/// Each row has a name, its score, and a cell for each of `more`.
+pub fn scoreboard(label: &'static str, more: &[&str], rows: Vec<(String, Score, Vec<String>)>) -> AnyView {
+    let cells = |(name, Score { right, all, ms }, more): (String, Score, Vec<String>)| {
+        let interval = figures::interval(Estimate::share(right, all), figures::percent);
+        texts([name, format!("{right} of {all}"), interval, figures::duration(ms)].into_iter().chain(more))
+    };
+    let rows: Vec<_> = rows.into_iter().filter(|row| row.1.all > 0).map(cells).collect();
+    let headings = [&[label, "Right", "95% interval", "Time for an answer"], more].concat();
+    (!rows.is_empty()).then(|| table(label, &headings, rows)).into_any()
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::*;
+
+    /// Each way has a `1` or a `0` for each prompt, and its milliseconds for an answer.
+    pub fn trial(ways: Vec<(String, Strategy)>, outcomes: &[(&str, f64)]) -> Trial {
+        let graded = |prompt: usize, &(marks, ms): &(&str, f64)| {
+            let mut answer = Answer::default();
+            (answer.served.first_ms, answer.served.last_ms, answer.work.total_tokens) = (ms / 2.0, ms, ms as usize);
+            Graded { answer, is_right: marks.as_bytes()[prompt] == b'1' }
+        };
+        let rows = (0..outcomes[0].0.len()).map(|prompt| outcomes.iter().map(|way| graded(prompt, way)).collect());
+        Trial { ways, rows: rows.collect(), scene: Scene::default() }
+    }
+
+    #[test]
+    fn a_share_makes_sense_at_ties_zeros_and_extremes() {
+        assert_eq!(
+            [(2.1, 1.0), (1.0, 1.0), (0.0, 0.0), (1.0, 0.0), (1.0, 50.0), (1.0, 1e6)]
+                .map(|(ours, theirs)| share_of(ours, theirs, "time")),
+            [
+                "2.1× the time",
+                "about the same time",
+                "about the same time",
+                "more time",
+                "2.0% of the time",
+                "< 0.1% of the time"
+            ]
+        );
+    }
+}

@@ -1,0 +1,81 @@
+//! Finds where a lane's error comes from: an f32 lane measures each part of its model in that lane's precision.
+
+use std::sync::Arc;
+
+use photofinish_protocol::lens::Blame;
+use photofinish_protocol::{Precision, Reply, Request};
+
+use super::{Job, LaneSet, Work};
+use crate::state::lens::{Lens, clipped};
+use crate::state::race::{Event, Panel, Phase, Race};
+
+/// Every part reads these again.
+pub const TOKENS: usize = 64;
+
+#[derive(Clone, PartialEq)]
+pub struct Dissection {
+    pub lane: usize,
+    pub precision: Precision,
+    /// Whose text it measures on.
+    pub lens: Arc<Lens>,
+    dissector: usize,
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Blames {
+    pub of: Option<Dissection>,
+    pub found: Vec<Blame>,
+}
+
+impl Dissection {
+    /// Or why there can be none.
+    pub fn of(race: &Race, lane: usize) -> Result<Self, &'static str> {
+        if race.lineup.has_remote_lane() {
+            return Err("A remote lane only races. To measure this, race without it.");
+        }
+        let dissector = race.dissector(lane).ok_or(
+            "This needs a quantized lane beside an f32 lane of the same model. Race “The ladder”, or compose them.",
+        )?;
+        let [fast, whole] = [lane, dissector].map(|lane| race.lanes[lane].outline.as_ref());
+        // A hosted model has a file for each precision, and its f32 one is not rounded.
+        if fast.is_some_and(|fast| fast.keeps_weights) && whole.is_some_and(|whole| whole.quantized.is_some()) {
+            return Err(
+                "This file is already quantized, so there is no error left to find. Load the model that it was made from.",
+            );
+        }
+        let lens = race.lens.clone().filter(|lens| lens.tokens().next().is_some());
+        Ok(Self {
+            lane,
+            precision: race.precision(lane),
+            lens: lens.ok_or("There is no text to measure on yet.")?,
+            dissector,
+        })
+    }
+}
+
+impl Job for Dissection {
+    fn panel(&self) -> Panel {
+        Panel::Blame
+    }
+
+    fn perform<'a>(&'a self, lanes: &'a LaneSet<'a>) -> Work<'a> {
+        Box::pin(async {
+            lanes.emit(Event::Entered(Phase::Dissecting));
+            let (window, done) = (&self.lens.windows[0], std::cell::Cell::new(0));
+            let window = clipped(window, window.first_scored() + TOKENS);
+            let hear = |news| {
+                let (Reply::Blamed(blame), of) = (news, self.clone()) else { return };
+                done.update(|done| done + 1);
+                lanes.emit(Event::Advanced(done.get(), blame.parts));
+                lanes.find(move |blames: &mut Blames| {
+                    blames.of = Some(of);
+                    blames.found.push(blame);
+                });
+            };
+            lanes
+                .ask_hearing(self.dissector, &Request::Dissect { precision: self.precision, window }, &hear)
+                .await
+                .map(drop)
+        })
+    }
+}

@@ -1,0 +1,90 @@
+//! The job in hand, and each panel's last result, which stays until the next one exists.
+
+use super::form::Form;
+use super::race::{Panel, Phase, Race};
+
+#[derive(Default)]
+pub struct Outcomes {
+    /// The one that runs, or that ended last.
+    pub job: Race,
+    kept: Vec<Race>,
+    /// The form's lanes, for a board that has no race yet.
+    pub preview: Race,
+    /// Whether a race has begun, and not finished, since the last that did.
+    is_behind: bool,
+}
+
+impl Outcomes {
+    pub fn begin(&mut self, job: Race) {
+        self.is_behind = self.has_unfinished_race();
+        let earlier = std::mem::replace(&mut self.job, job);
+        if earlier.has_result() {
+            self.kept.retain(|kept| kept.panel != earlier.panel);
+            self.kept.push(earlier);
+        }
+    }
+
+    /// Ends the message of a job that failed or was stopped, once the form has other inputs for it.
+    pub fn follow(&mut self, form: &Form) {
+        let Race { phase, panel, form: earlier, .. } = &self.job;
+        let has_changed = earlier.as_ref().is_some_and(|earlier| !form.changes(earlier, *panel).is_empty());
+        if has_changed && matches!(phase, Phase::Failed(_) | Phase::Stopped | Phase::Idle) {
+            self.begin(Race::default());
+        }
+    }
+
+    pub fn shown(&self, panel: Panel) -> Option<&Race> {
+        let kept = self.kept.iter().find(|kept| kept.panel == panel);
+        let is_ours = self.job.panel == panel && !self.job.lanes.is_empty();
+        if is_ours && (self.job.has_result() || kept.is_none()) { Some(&self.job) } else { kept }
+    }
+
+    /// What the board shows.
+    pub fn race(&self) -> &Race {
+        self.shown(Panel::Race).unwrap_or(&self.preview)
+    }
+
+    pub fn has_unfinished_race(&self) -> bool {
+        let is_race = self.job.panel == Panel::Race && self.job.form.is_some();
+        if is_race { !self.job.is_finished } else { self.is_behind }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::state::form::tests::form;
+    use crate::state::race::Event;
+    use crate::state::race::tests::{FAST, PAIR, finish, lined, write};
+
+    fn begun(outcomes: &mut Outcomes, seed: &str) {
+        outcomes.begin(Race { form: Some(Arc::new(form(&[("seed", seed)]))), ..lined(&PAIR) });
+    }
+
+    fn seed_on_show(outcomes: &Outcomes) -> &str {
+        &outcomes.race().form.as_ref().unwrap().seed
+    }
+
+    #[test]
+    fn a_result_stays_until_its_replacement_exists_and_outlasts_a_failed_one() {
+        let mut outcomes = Outcomes::default();
+        begun(&mut outcomes, "1");
+        write(&mut outcomes.job, FAST, &[(1, "a", 1.0)]);
+        finish(&mut outcomes.job, &[true]);
+        assert!(!outcomes.has_unfinished_race());
+        begun(&mut outcomes, "2");
+        assert_eq!(seed_on_show(&outcomes), "1");
+        write(&mut outcomes.job, FAST, &[(1, "a", 1.0)]);
+        assert_eq!(seed_on_show(&outcomes), "2");
+        outcomes.job.apply(Event::Entered(Phase::Failed("lost".into())));
+        assert_eq!(seed_on_show(&outcomes), "1");
+
+        outcomes.follow(&form(&[("seed", "2"), ("set", "no input of a race")]));
+        assert_eq!(outcomes.job.phase, Phase::Failed("lost".into()));
+        outcomes.follow(&form(&[("seed", "3")]));
+        assert_eq!((&outcomes.job.phase, seed_on_show(&outcomes)), (&Phase::Idle, "1"));
+        assert!(outcomes.has_unfinished_race());
+    }
+}

@@ -1,0 +1,99 @@
+//! Changes to the form that could take the place of something that the visitor typed.
+
+use leptos::prelude::*;
+use leptos::task::spawn_local;
+use web_sys::File;
+
+use super::{Console, Setting};
+use crate::browser::device_files;
+use crate::state::form::Form;
+use crate::state::outcomes::Outcomes;
+use crate::state::race::Panel;
+
+/// Puts some fields of the second form back into the first.
+type Restore = fn(&mut Form, Form);
+
+#[derive(Clone)]
+pub struct Undo {
+    /// What happened, as a sentence.
+    pub what: &'static str,
+    before: Form,
+    restore: Restore,
+}
+
+impl Undo {
+    pub fn apply(self, form: &mut Form) {
+        (self.restore)(form, self.before);
+    }
+}
+
+impl Console {
+    /// Changes the form. If there is a `loss` to tell of, and the change does touch what `restore` restores, it can be undone.
+    pub fn replace(self, loss: Option<&'static str>, restore: Restore, change: impl FnOnce(&mut Form)) {
+        let before = self.form.get_untracked();
+        self.form.update(change);
+        let mut undone = self.form.get_untracked();
+        restore(&mut undone, before.clone());
+        if let Some(what) = loss.filter(|_| undone != *self.form.read_untracked()) {
+            self.undo.set(Some(Undo { what, before, restore }));
+        }
+    }
+
+    pub fn replace_lanes(self, loss: Option<&'static str>, change: impl FnOnce(&mut Form)) {
+        let restore: Restore = |form, before| (form.lanes, form.reference) = (before.lanes, before.reference);
+        self.replace(loss, restore, change);
+        self.form.write().fault = None;
+    }
+
+    /// Goes on with another form. A widget starts over, and the page keeps its results.
+    pub fn refill(self, form: Form) {
+        if self.setting == Setting::Page {
+            let restore: Restore = |form, before| *form = Form { given: form.given.clone(), ..before };
+            return self.replace(Some("The form was filled in anew."), restore, |own| own.adopt(form));
+        }
+        let preview = std::mem::take(&mut self.outcomes.write().preview);
+        self.outcomes.set(Outcomes::default());
+        self.outcomes.write().preview = preview;
+        self.undo.set(None);
+        self.form.set(form);
+    }
+
+    /// Goes to a lab, or to the race. What is running stops, and keeps what it has found.
+    pub fn turn_to(self, lab: Option<String>) {
+        if self.form.read_untracked().lab != lab {
+            self.stop();
+            self.undo.set(None);
+            self.form.write().turn_to(lab);
+        }
+    }
+
+    /// Makes the files the form's model.
+    pub fn open_model(self, files: &[File]) {
+        match device_files::model(files) {
+            Ok(source) => self.form.write().open(source, &self.outcomes.read_untracked().job.broken_sources()),
+            Err(message) => self.fail(self.home.get_value(), message),
+        }
+        self.leave_earlier_models();
+    }
+
+    /// `claim` gets the file's text first, and says whether the file is something else.
+    pub fn open_test_set(self, file: File, claim: impl FnOnce(&str) -> bool + 'static) {
+        spawn_local(async move {
+            let text = device_files::text(&file).await;
+            // A widget may have been removed since.
+            let Some(home) = self.home.try_get_value() else { return };
+            match text {
+                Ok(text) if claim(&text) => {}
+                Ok(text) => {
+                    let is_typed = self.form.with_untracked(|form| form.set_name.is_empty() && !form.set.is_empty());
+                    self.replace(
+                        is_typed.then_some("The file took the place of your test set."),
+                        |form, before| (form.set_name, form.set) = (before.set_name, before.set),
+                        |form| (form.set_name, form.set) = (file.name(), text.into()),
+                    );
+                }
+                Err(message) => self.fail(if home == Panel::Race { Panel::TestSet } else { home }, message),
+            }
+        });
+    }
+}

@@ -1,0 +1,74 @@
+//! Going between the race and the labs within one document, so that the form, its files and the results all stay.
+
+use std::cell::RefCell;
+
+use leptos::prelude::*;
+
+use super::console::Console;
+use crate::browser::address;
+use crate::mount::read_form;
+use crate::state::form::Form;
+use crate::state::link::is_on;
+
+thread_local! {
+    /// The address up to its fragment, and the fragment, as they last were.
+    static LAST: RefCell<(String, String)> = RefCell::default();
+}
+
+fn present_address() -> (String, String) {
+    let location = window().location();
+    (
+        location.pathname().unwrap_or_default() + &location.search().unwrap_or_default(),
+        location.hash().unwrap_or_default(),
+    )
+}
+
+/// Follows Back, Forward and a changed fragment, and keeps the form for a reload. It lasts as long as the page.
+pub fn follow_address(console: Console) {
+    LAST.set(present_address());
+    let _ = window_event_listener_untyped("popstate", move |_| {
+        let ((page, fragment), (last_page, last_fragment)) = (present_address(), LAST.replace(present_address()));
+        let parameters = address::parameters();
+        let form = read_form(&parameters);
+        // A fragment without a value is an anchor.
+        if page == last_page && fragment != last_fragment && fragment.contains('=') {
+            console.interrupt(move || {
+                console.refill(form);
+                if is_on(parameters.get("autorun")) { console.start() } else { console.check() }
+            });
+        } else {
+            console.turn_to(form.lab);
+        }
+        address::keep(&console.form.read_untracked());
+    });
+    Effect::new(move || _ = address::keep(&console.form.read()));
+}
+
+fn address_of(form: &Form, lab: Option<String>) -> String {
+    let (mut parameters, file) = (form.to_shared_link(), if lab.is_some() { "labs.html" } else { "index.html" });
+    parameters.splice(..0, lab.map(|name| ("lab", name)));
+    address::link(&parameters, file)
+}
+
+/// Goes to a lab, or to the race.
+pub fn go(console: Console, lab: Option<String>) {
+    if console.form.read_untracked().lab != lab {
+        address::push(&address_of(&console.form.read_untracked(), lab.clone()));
+        LAST.set(present_address());
+        console.turn_to(lab);
+    }
+}
+
+/// Opened in another tab, it still carries the model and the settings.
+#[component]
+pub fn PlaceLink(console: Console, lab: Option<String>, label: String) -> impl IntoView {
+    let (lab, form) = (StoredValue::new(lab), console.form);
+    let follow = move |click: web_sys::MouseEvent| {
+        if !(click.ctrl_key() || click.meta_key() || click.shift_key() || click.alt_key()) {
+            click.prevent_default();
+            go(console, lab.get_value());
+        }
+    };
+    let current = move || (form.read().lab == *lab.read_value()).then_some("page");
+    view! { <a href=move || address_of(&form.read(), lab.get_value()) aria-current=current on:click=follow>{label}</a> }
+}
