@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 
 import { FIXTURES } from './rig/paths.js';
-import { drop, press, race, result } from './rig/visit.js';
+import { drop, press, race, result, saved } from './rig/visit.js';
 import { command, completions, useBrowser } from './tiny.js';
 
 const visitor = useBrowser();
@@ -32,7 +32,8 @@ test('a token shows every lane’s candidates, by pointer and by keyboard, and a
   await tokens.nth(1).focus();
   await page.keyboard.press('Home');
   const candidates = page.getByRole('group', { name: 'Candidates for token 1', exact: true });
-  assert.equal(await candidates.getByRole('button').count(), 20);
+  // Five for each lane, and what another lane wrote if that is not among them.
+  assert.ok([20, 21, 22, 23].includes(await candidates.getByRole('button').count()));
   // PyTorch's two best logits give the ratio of the two best probabilities.
   const [best, second] = (await candidates.locator('.lane-3 button span').allTextContents()).map(parseFloat);
   const [[, bestLogit], [secondId, secondLogit]] = completions[0].top_logits;
@@ -87,8 +88,7 @@ test('a text of one’s own gives the figures of the command, with narrower inte
 
 test('the error is charted by kind of matrix and by layer, and the lanes are as they were', async (t) => {
   const page = await (await visitor(t)).open({ preset: 'ladder', model: 'test/llama' });
-  await press(page, 'Measure mxfp4');
-  await page.getByText('Press Race first').waitFor();
+  assert.equal(await page.getByRole('button', { name: /^Measure/ }).count(), 0);
   const before = await race(page);
   const measure = async (name) => {
     await press(page, name);
@@ -107,10 +107,7 @@ test('the error is charted by kind of matrix and by layer, and the lanes are as 
   assert.deepEqual((await race(page)).lens, before.lens);
 });
 
-async function exported(page, button) {
-  const [download] = await Promise.all([page.waitForEvent('download'), press(page, button)]);
-  return readFileSync(await download.path(), 'utf8');
-}
+const exported = async (page, button) => `${await saved(page, button)}`;
 
 test('a dropped test set gives the accuracy, the flips and the exports of the command', async (t) => {
   const { open, own } = await visitor(t);
@@ -121,15 +118,15 @@ test('a dropped test set gives the accuracy, the flips and the exports of the co
       .filter((word) => /^[a-z]+$/i.test(word))
       .sort((a, b) => b.length - a.length)[0];
   const rows = tasks.slice(0, 12).map(({ prompt, answers }) => `"${prompt}";${longestWord(answers[1]) ?? ''}`);
-  const saved = Buffer.from(
+  const file = Buffer.from(
     ['\ufeffMy set', ';', 'Prompt;EXPECTED', ...rows, '=1+1<img src=x>;', ''].join('\r\n'),
     'utf16le',
   );
-  writeFileSync(join(own, 'set.csv'), saved);
+  writeFileSync(join(own, 'set.csv'), file);
   const known = command('eval --model TINY --fast mxfp4,int4,int8 --max-tokens 24 --json --set', join(own, 'set.csv'));
 
   const page = await open({ preset: 'ladder' });
-  await drop(page, { 'set.csv': saved });
+  await drop(page, { 'set.csv': file });
   await page.getByText(`13 prompts, ${known.lanes[0].graded} with an expected answer`).waitFor();
   await page.getByLabel('Tokens per answer').fill('24');
   await press(page, 'Run the test set');

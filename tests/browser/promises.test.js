@@ -6,8 +6,8 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 
 import { ATTRIBUTES } from '../../www/embed/element.js';
-import { LABS } from '../../www/labs/catalog.js';
 import { PRECISIONS } from '../../www/generated/catalog.js';
+import { LABS } from '../../www/generated/labs.js';
 import { scratch } from './host.js';
 import { FIXTURES, ROOT, photofinish } from './rig/paths.js';
 import { listen, race } from './rig/visit.js';
@@ -76,7 +76,7 @@ test('the public surface is what surface.json lists: add to that file, and never
     'bench JSON': fields(command('bench --model TINY --rounds 1 --precision int8', '--json')),
     'cache JSON': fields(command('cache', '--json')),
     attributes: ATTRIBUTES,
-    labs: [...LABS.keys()],
+    labs: LABS.map(({ name }) => name),
     parts: inSources(/\bpart(?:="|: ')(\w+)/g, 'src', 'www'),
     'CSS variables': inSources(/var\((--photofinish-[\w-]+)/g, 'www'),
     'result event': fields(await race(page)),

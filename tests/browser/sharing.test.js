@@ -7,24 +7,13 @@ import { test } from 'node:test';
 
 import { RUN, openHost } from './host.js';
 import { FIXTURES } from './rig/paths.js';
-import { listen, press, race, result, set } from './rig/visit.js';
+import { copied, listen, press, race, result, saved, set } from './rig/visit.js';
 import { GREEDY, assertAccessible, assertGoodRace, useBrowser } from './tiny.js';
 
 const visitor = useBrowser();
 const CLIPBOARD = { permissions: ['clipboard-read', 'clipboard-write'] };
 const PROMPT = 'Secret "&amp;" #1 + 100%\n\n</photo-finish><img src=x> {{ é }}';
 const SAVED = readFileSync(join(FIXTURES, 'race-v1.json'), 'utf8');
-
-async function copied(page, name) {
-  await press(page, name);
-  await page.getByText('Copied.').waitFor();
-  return page.evaluate(() => navigator.clipboard.readText());
-}
-
-async function saved(page, name) {
-  const [download] = await Promise.all([page.waitForEvent('download'), press(page, name)]);
-  return readFileSync(await download.path());
-}
 
 const reopen = (page, content) =>
   page

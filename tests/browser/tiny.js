@@ -91,6 +91,14 @@ export const editShaders = (from, to) => `{
     return create.call(this, { ...rest, code: code.replace(${JSON.stringify(from)}, ${JSON.stringify(to)}) });
   } }`;
 
+/** Serves a worker whose replies of these kinds come late, so that there is time to stop. */
+export const slowly = (...kinds) =>
+  prepend(`const post = postMessage, now = () => performance.now();
+    self.postMessage = (reply, ...rest) => {
+      for (const end = now() + (${JSON.stringify(kinds)}.some((kind) => reply[kind]) ? 150 : 0); now() < end; );
+      post(reply, ...rest);
+    }`);
+
 /** Serves a worker whose waits for the hub are a tenth as long. */
 export const impatient = prepend('const wait = setTimeout; self.setTimeout = (then, ms) => wait(then, ms / 10)');
 

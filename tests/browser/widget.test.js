@@ -36,8 +36,8 @@ test('until the reader asks, a page pays under 10 kB, and is told the size of th
     [...fetched].filter((name) => !/\.(js|css)$/.test(name)),
     [],
   );
-  const scripts = [...fetched].filter((name) => name.endsWith('.js'));
-  assert.ok(scripts.reduce((sum, name) => sum + gzipSync(readFileSync(join(DIST, name))).length, 0) < 10_000);
+  const bytes = [...fetched].reduce((sum, name) => sum + gzipSync(readFileSync(join(DIST, name))).length, 0);
+  assert.ok(bytes < 10_000, `${bytes}`);
 
   await page.getByRole('button', { name: RUN }).first().press('Enter');
   assert.deepEqual((await result(page)).lanes[1].ids, completions[0].ids);
@@ -133,6 +133,10 @@ for (const [what, { attributes, file, fault = withoutCors, headers }, cause] of 
   ['an unknown backend', { attributes: { backend: 'tpu' } }, /auto, cpu or gpu, not “tpu”/],
   ['an unknown lane', { attributes: { lanes: 'int7 f32' } }, /not “int7”/],
   ['an unknown model', { attributes: { model: 'gpt9' } }, /no model called “gpt9”/],
+  ['a length of zero', { attributes: { 'max-tokens': '0' } }, /Max tokens must be .+ not “0”/],
+  ['a reference that is no lane', { attributes: { reference: '7' } }, /from 1 to 2, not “7”/],
+  ['a batch that is too wide', { attributes: { lanes: 'int8;batch=17 f32' } }, /from 1 to 16, not “17”/],
+  ['a top-p above 1', { attributes: { 'top-p': '2' } }, /top-p/i],
   ['a word for a number', { attributes: { 'max-tokens': 'many' } }, /Max tokens must be/],
   [
     'a blocked worker',

@@ -18,20 +18,26 @@ export async function openLab(context, site, query) {
  * @param {import('playwright-core').Page} page
  */
 export async function runLab(page) {
-  const outcome = await page.locator('.lab').evaluate(
-    (lab) =>
-      new Promise((resolve) => {
-        const observer = new MutationObserver(() => {
-          const error = lab.querySelector('.error')?.textContent;
-          const state = lab.getAttribute('data-state');
-          if (state === 'done' || (error && state === 'idle'))
-            resolve({ error, verdict: lab.querySelector('.verdict')?.textContent });
-        });
-        /** @type {HTMLElement} */ (lab.querySelector('.offer button')).click();
-        // An earlier run's error goes as this one starts.
-        setTimeout(() => observer.observe(lab, { attributes: true, childList: true, subtree: true }));
-      }),
-  );
+  const outcome = await page.locator('.lab').evaluate(async (lab) => {
+    /** @type {HTMLElement} */ (lab.querySelector('.offer button')).click();
+    for (;;) {
+      // An earlier run's state goes as this one starts.
+      await new Promise((resolve) => setTimeout(resolve, 50));
+      const [error, state] = [lab.querySelector('.error')?.textContent, lab.getAttribute('data-state')];
+      if (state === 'done' || (error && state === 'idle'))
+        return { error, verdict: lab.querySelector('.verdict')?.textContent };
+    }
+  });
   if (outcome.error) throw new Error(outcome.error);
   return /** @type {string} */ (outcome.verdict);
+}
+
+/**
+ * The cells of the first row with this heading.
+ * @param {import('playwright-core').Page} page
+ * @param {string} heading
+ */
+export function cells(page, heading) {
+  const rows = page.getByRole('row').filter({ has: page.getByRole('rowheader', { name: heading }) });
+  return rows.first().getByRole('cell').allTextContents();
 }

@@ -1,5 +1,7 @@
 // Drives the page in Chromium as a visitor would.
 
+import { readFileSync } from 'node:fs';
+
 import { chromium } from 'playwright-core';
 
 import { findBrowser } from '../../../scripts/find-browser.js';
@@ -83,6 +85,27 @@ export function press(page, name) {
 export async function race(page) {
   await press(page, 'Race');
   return result(page);
+}
+
+/**
+ * What a button puts on the clipboard.
+ * @param {Page} page
+ * @param {string} name
+ */
+export async function copied(page, name) {
+  await press(page, name);
+  await page.getByText('Copied.').waitFor();
+  return page.evaluate(() => navigator.clipboard.readText());
+}
+
+/**
+ * The file that a button saves.
+ * @param {Page} page
+ * @param {string} name
+ */
+export async function saved(page, name) {
+  const [download] = await Promise.all([page.waitForEvent('download'), press(page, name)]);
+  return readFileSync(await download.path());
 }
 
 /**
