@@ -38,12 +38,14 @@ function splitPage() {
   );
 }
 
-/** The types in them are a third of what a widget loads first. Names and lines stay, for bundlers and scripts/site. */
-function dropComments() {
-  const options = { module: true, compress: false, mangle: false, codegen: { removeWhitespace: false } };
-  for (const name of readdirSync(OUT, { recursive: true, encoding: 'utf8' }))
-    if (/^(embed|page\b|photofinish-).*\.js$/.test(name)) rewrite(name, (code) => minifySync(name, code, options).code);
+/** Nothing is rewritten but names and space, so a bundler still finds each file. scripts/site edits hosted.js. */
+function minifyScripts() {
+  const options = { module: true, compress: false };
+  for (const name of readdirSync(OUT, { recursive: true, encoding: 'utf8' })) {
+    if (/^(embed|page\b|photofinish-).*(?<!hosted)\.js$/.test(name))
+      rewrite(name, (code) => minifySync(name, code, options).code);
+  }
 }
 
 splitPage();
-if (IS_RELEASE) dropComments();
+if (IS_RELEASE) minifyScripts();

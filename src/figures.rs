@@ -29,7 +29,7 @@ pub fn significant(value: f64) -> String {
 pub fn amount(value: f64) -> String {
     match value {
         _ if !value.is_finite() => UNMEASURED.to_owned(),
-        1e4.. => {
+        999.5.. => {
             let unit = 10f64.powi(value.log10() as i32 - 2);
             grouped((value / unit).round() * unit)
         }

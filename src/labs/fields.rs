@@ -129,7 +129,7 @@ pub fn LaneFields(console: Console, fields: &'static [Field]) -> impl IntoView {
                 let [has_model, has_address] =
                     [(LOOKUP, false), (REMOTE, true)].map(|(name, is)| Memo::new(move |_| (kind.get() == name) == is));
                 let model = move || {
-                    let hint = if has_address.get() { "Its name there" } else { "The lane’s own" };
+                    let hint = if has_address.get() { "Its name" } else { "The same" };
                     has_model.get().then(|| input(format!("{label} model"), hint, "text", read_part(0), write_part(0)))
                 };
                 let address = move || {

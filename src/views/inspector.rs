@@ -40,7 +40,8 @@ fn Reader(console: Console, lens: Arc<Lens>) -> impl IntoView {
     };
     let (pinned, pointed) = (RwSignal::new(untrack(opening)), RwSignal::new(None));
     let shown = Memo::new(move |_| pointed.get().unwrap_or(pinned.get()));
-    let is_pinned = Selector::new(move || pinned.get());
+    // A selector can run once more after its view has gone.
+    let is_pinned = Selector::new(move || pinned.try_get().unwrap_or_default());
 
     let tokens = move || {
         let token = |(index, (_, text)): (usize, (_, &str))| {

@@ -158,7 +158,7 @@ test('another model in the middle of a race ends it, and its workers', async (t)
   await page.getByLabel('Model', { exact: true }).fill('test/tiny');
   await page.keyboard.press('Tab');
   await until(() => page.workers().length === 0);
-  assert.deepEqual(await page.locator('.written').allTextContents(), ['', '']);
+  await page.locator('#board').getByText('Changed since: the model or lanes.').waitFor();
   await press(page, 'Race');
   assert.equal((await result(page)).lanes[0].model, 'test/tiny');
 });

@@ -59,7 +59,7 @@ test('the estimates are filled in from the last race, say so, and follow their i
 test('accuracy goes with the lane, from the last fair race, and not to another model', async (t) => {
   const { site, context } = await visitor(t);
   const saved = JSON.parse(readFileSync(join(FIXTURES, 'race-v1.json'), 'utf8'));
-  const [rounded, whole] = saved.report.lanes;
+  const [rounded, whole] = saved.report.lanes.map((lane) => ({ ...lane, weightBytes: 1000 }));
   [rounded.decodeTokensPerS, whole.decodeTokensPerS, rounded.lens.top1Agreement] = [10, 20, 63 / 64];
   const history = [true, false].map((fairlyTimed, day) => {
     const recordedAt = `2001-01-1${day}T00:00:00.000Z`;

@@ -1,7 +1,7 @@
 // What a visitor types or opens is kept: across the race and the labs, Back, a reload, and a slip of the hand.
 
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 
@@ -18,6 +18,13 @@ const folder = (path) =>
   Object.fromEntries(
     ['config.json', 'tokenizer.json', 'model.safetensors'].map((name) => [name, readFileSync(join(path, name))]),
   );
+
+/** A visitor whose test/own has a chat template. */
+async function chatting(t) {
+  const visit = await visitor(t);
+  writeFileSync(join(visit.own, 'chat_template.jinja'), '{% for turn in messages %}{{ turn.content }} {% endfor %}');
+  return visit;
+}
 
 test('one form serves the race and the labs, and survives Back and a reload', async (t) => {
   const { open, site, context, uncaught } = await visitor(t);
@@ -58,7 +65,7 @@ test('one form serves the race and the labs, and survives Back and a reload', as
 });
 
 test('a reply, the built-in set and an example take nothing that was typed', async (t) => {
-  const page = await (await visitor(t)).open({ model: 'test/llama', chat: 'on', prompt: 'First' });
+  const page = await (await chatting(t)).open({ model: 'test/own', chat: 'on', prompt: 'First' });
   await race(page);
   await page.locator('#prompt').fill('Second');
   await page.getByRole('button', { name: 'Reply to this answer' }).first().click();
@@ -131,8 +138,8 @@ test('a double click removes one item, and a race or a lane can be brought back'
 });
 
 test('a chat widget shows its earlier turns, and can clear them', async (t) => {
-  const { site, context } = await visitor(t);
-  const chat = { model: 'test/llama', chat: '', turns: '["Earlier", "Answered"]', prompt: 'Now', autorun: '' };
+  const { site, context } = await chatting(t);
+  const chat = { model: 'test/own', chat: '', turns: '["Earlier", "Answered"]', prompt: 'Now', autorun: '' };
   const page = await openHost(t, context, script(site) + tag(site, chat));
   const before = await result(page);
   assert.deepEqual(await page.locator('.turns span').allTextContents(), ['Earlier', 'Answered']);

@@ -47,7 +47,7 @@ test('in mdBook it races, follows the theme, and keeps its keys to itself', need
   const page = await listen(context, `${host.origin}/docs/race.html`);
   await press(page, RUN);
   assert.deepEqual((await result(page)).lanes[1].ids, ids);
-  await page.getByLabel('Prompt').fill('');
+  await page.getByLabel('Prompt', { exact: true }).fill('');
   for (const key of ['s', '?', 'ArrowRight', '/']) await page.keyboard.press(key);
   assert.equal((await race(page)).prompt, 's?/');
 

@@ -148,7 +148,7 @@ test('in a narrow column of another site, a lab loads nothing heavy until asked,
   assert.deepEqual(fetched(/wasm|safetensors/), []);
   await press(page, 'Options');
   await page.getByLabel('Strong lane', { exact: true }).waitFor();
-  assert.deepEqual(fetched(/worker\.js|safetensors/), []);
+  assert.deepEqual(fetched(/\/worker\.js|safetensors/), []);
 
   for (const lab of LABS) {
     await show(lab);

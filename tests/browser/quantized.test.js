@@ -32,8 +32,8 @@ test('a quantized file against itself has no quality figure, and one press races
   assert.match(await verdict(page), /no quality figure.*itself quantized \(int4\).*made from test\/origin/);
   assert.doesNotMatch(await page.locator('main').innerText(), /\d nats|same top token \d/i);
   await assertAccessible(page);
-  await press(page, 'Measure int4');
   await page.getByText('there is no error left to find').waitFor();
+  assert.equal(await page.getByRole('button', { name: 'Measure int4' }).count(), 0);
 
   await press(page, 'Race against the original, test/origin');
   const { lanes, lens, quantizedReference } = await result(page);

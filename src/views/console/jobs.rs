@@ -184,6 +184,8 @@ impl Console {
             return;
         }
         self.is_running.set_value(true);
+        // On a phone it would cover the track.
+        self.undo.set(None);
         self.runner.get_value().arm();
         self.waiting.set_value(Some((form.clone(), job.clone())));
         self.outcomes.write().begin(Race { form: Some(Arc::new(form)), ..Race::new(job.panel(), lineup.clone()) });
