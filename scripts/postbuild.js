@@ -38,9 +38,9 @@ function splitPage() {
   );
 }
 
-/** Nothing is rewritten but names and space, so a bundler still finds each file. scripts/site edits hosted.js. */
+/** Without white space, strings get backticks, in which Vite finds no worker. scripts/site edits hosted.js. */
 function minifyScripts() {
-  const options = { module: true, compress: false };
+  const options = { module: true, compress: false, codegen: { removeWhitespace: false } };
   for (const name of readdirSync(OUT, { recursive: true, encoding: 'utf8' })) {
     if (/^(embed|page\b|photofinish-).*(?<!hosted)\.js$/.test(name))
       rewrite(name, (code) => minifySync(name, code, options).code);

@@ -151,7 +151,7 @@ export function defineElement() {
      */
     async #wake(parameters, starts) {
       const shown = this.#shown;
-      this.#frame.querySelector('.offer button')?.replaceChildren('Starting…');
+      this.#frame.querySelector('.poster .offer button')?.replaceChildren('Starting…');
       try {
         const loading = import('./runtime.js').then(({ runtime }) => runtime());
         const [{ mountWidget }] = await Promise.all([loading, this.#addLateStyles()]);
