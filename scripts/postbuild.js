@@ -38,14 +38,12 @@ function splitPage() {
   );
 }
 
-/** Without white space, strings get backticks, in which Vite finds no worker. scripts/site edits hosted.js. */
-function minifyScripts() {
-  const options = { module: true, compress: false, codegen: { removeWhitespace: false } };
-  for (const name of readdirSync(OUT, { recursive: true, encoding: 'utf8' })) {
-    if (/^(embed|page\b|photofinish-).*(?<!hosted)\.js$/.test(name))
-      rewrite(name, (code) => minifySync(name, code, options).code);
-  }
+/** The types in them are a third of what a widget loads first. Names and lines stay, for bundlers and scripts/site. */
+function dropComments() {
+  const options = { module: true, compress: false, mangle: false, codegen: { removeWhitespace: false } };
+  for (const name of readdirSync(OUT, { recursive: true, encoding: 'utf8' }))
+    if (/^(embed|page\b|photofinish-).*\.js$/.test(name)) rewrite(name, (code) => minifySync(name, code, options).code);
 }
 
 splitPage();
-if (IS_RELEASE) minifyScripts();
+if (IS_RELEASE) dropComments();
