@@ -82,7 +82,7 @@ fn input(label: String, hint: &'static str, keys: &'static str, read: Getter, wr
                 autocomplete="off"
                 spellcheck="false"
                 placeholder=hint
-                prop:value=move || read()
+                prop:value=read
                 on:input:target=move |input| write(input.target().value())
             />
         </div>

@@ -24,8 +24,9 @@ pub async fn run(options: &Compare, device: impl Device + Clone) -> Result<()> {
     let pairing = Pairing::of(&model, options.fast, &reference);
     let flags = [("--max-kl", options.max_kl.is_some()), ("--min-agreement", options.min_agreement.is_some())];
     check_limits(std::slice::from_ref(&pairing), &flags)?;
-    let ids = reference.description.tokenizer.encode(&text)?;
-    let windows = lens::windows(&ids, options.window, ours.context.min(theirs.context))?;
+    let tokenizer = &reference.description.tokenizer;
+    let mut ids = tokenizer.encode(&text)?;
+    let windows = lens::windows(&mut ids, tokenizer.start_token()?, options.window, ours.context.min(theirs.context))?;
     let (window, unscored) = (windows[0].len(), options.unscored);
     if unscored >= window - 1 {
         return Err(Error::NothingScored { window, unscored }.into());

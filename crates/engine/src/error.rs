@@ -16,6 +16,12 @@ pub enum Error {
         "The prompt is too long: its {bytes} bytes cannot fit this model's context of {context} tokens. Shorten it."
     )]
     PromptTooLarge { bytes: usize, context: usize },
+    #[error("The text has the token “{0}”, which is in this model's tokenizer but not in its weights. Take it out.")]
+    TokenWithoutRow(String),
+    #[error(
+        "The config has tie_word_embeddings on, but the weights have a head that differs from the token table. Set it to false in config.json, so that this head is used."
+    )]
+    HeadNotTied,
     #[error("The text is too short: it needs at least 2 tokens to be scored.")]
     TextTooShort,
     #[error("No position of a window of {window} tokens is left after {unscored} unscored ones. Lower that count.")]
@@ -101,7 +107,7 @@ impl Error {
         match self {
             Self::Fetch(FetchError::Unreachable { .. } | FetchError::Interrupted { .. }) => false,
             Self::Fetch(FetchError::Status { .. }) => self.is_missing(),
-            Self::Stopped | Self::OutOfMemory { .. } | Self::Gpu(_) => false,
+            Self::Stopped | Self::OutOfMemory { .. } | Self::Gpu(_) | Self::HeadNotTied => false,
             _ => true,
         }
     }
@@ -144,6 +150,7 @@ impl From<Error> for Failure {
             | Error::PromptTooLarge { .. }
             | Error::Setting(_)
             | Error::TextTooShort
+            | Error::TokenWithoutRow(_)
             | Error::PartnerTokenizer(_)
             | Error::NoPartner
             | Error::BatchTooLarge { .. }

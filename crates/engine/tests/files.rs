@@ -142,7 +142,7 @@ fn what_is_not_implemented_is_refused_by_name_from_the_header_alone() {
         (b"dimension_count\x04\0\0\0\x10", b"dimension_count\x04\0\0\0\x08", "the option llama.rope.dimension_count"),
         (b"output_norm.weight", b"rope_scales.weight", "the tensor rope_scales.weight"),
         (&[&table[..], b"\0"].concat(), &[&table[..], b"\x0b"].concat(), "type Q3_K (token_embd.weight)"),
-        (b"gpt-2", b"qwen2", "the “qwen2” pre-tokenizer"),
+        (b"gpt-2", b"bloom", "the “bloom” pre-tokenizer"),
         (b"ggml.tokens", b"ggml.others", "it has no tokenizer"),
         (b"format_version\x04\0\0\0\x01", b"format_version\x04\0\0\0\x02", "a later release"),
         (b"GGUF\x03\0\0\0", b"GGUF\0\0\0\x03", "big-endian"),

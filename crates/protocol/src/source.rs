@@ -19,6 +19,8 @@ pub enum ModelFile {
     /// Holds the chat template, or at least the tokens that it names.
     TokenizerConfig,
     Template,
+    /// Can name more end tokens.
+    GenerationConfig,
 }
 
 impl ModelFile {
@@ -32,6 +34,7 @@ impl ModelFile {
             Self::Index => "model.safetensors.index.json",
             Self::TokenizerConfig => "tokenizer_config.json",
             Self::Template => "chat_template.jinja",
+            Self::GenerationConfig => "generation_config.json",
         }
     }
 }

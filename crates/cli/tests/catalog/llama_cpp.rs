@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use photofinish_cpu::CpuDevice;
-use photofinish_engine::{Format, Precision, conformance};
+use photofinish_engine::{Description, Format, Precision, conformance, gguf};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -94,6 +94,72 @@ fn it_runs_our_files_of_every_family() {
             bench.assert_same_perplexity(&name);
         }
     }
+}
+
+impl Bench {
+    /// Writes tiny-llama in f32, with one JSON file changed.
+    fn write_changed(&self, name: &str, file: &str, change: impl FnOnce(&mut Value)) {
+        let mut files = conformance::files(&conformance::fixtures().join("tiny-llama"));
+        conformance::edit(&mut files, file, change);
+        files.into_iter().for_each(|(name, bytes)| std::fs::write(self.path(&name), bytes).unwrap());
+        self.write(self.0.path(), "f32", name);
+    }
+}
+
+#[test]
+fn it_scales_rotations_as_we_do() {
+    let Some(bench) = Bench::new() else { return };
+    let mut seen = Vec::new();
+    for kind in ["none", "linear", "llama3", "yarn"] {
+        let (name, scaling) = (format!("{kind}.gguf"), &conformance::rope_scaling()["cases"][kind]["rope_scaling"]);
+        bench.write_changed(&name, "config.json", |config| config["rope_scaling"] = scaling.clone());
+        let mut lane = conformance::load(CpuDevice, &bench.path(&name), Precision::F32);
+        let ids = lane.tokenizer.encode(std::fs::read_to_string(bench.path("text")).unwrap().trim_end()).unwrap();
+        let (ours, theirs) =
+            (conformance::perplexity(&mut lane, &ids, WINDOW, WINDOW / 2), bench.their_perplexity(&name));
+        let is_near = |one: &f64| (one / theirs - 1.0).abs() < 0.002;
+        assert!(
+            is_near(&ours) && !seen.iter().any(is_near),
+            "{kind}: ours is {ours}, llama.cpp's {theirs}, and others' {seen:?}"
+        );
+        seen.push(ours);
+    }
+}
+
+/// Every two neighbours of the text can merge, so the tokens show where it was split.
+#[test]
+fn each_named_splitting_gives_llama_cpps_tokens() {
+    const TEXT: &str = "I'M it's (a+b) 12345, x7 $9!\n\n  é\tok...\n";
+    let Some(bench) = Bench::new() else { return };
+    bench.write_changed("gpt-2.gguf", "tokenizer.json", |json| {
+        let spelled = TEXT.replace(' ', "Ġ").replace('\n', "Ċ").replace('\t', "ĉ").replace('é', "Ã©");
+        let letters: Vec<String> = spelled.chars().map(String::from).collect();
+        let vocabulary = json["model"]["vocab"].as_object_mut().unwrap();
+        vocabulary.retain(|_, id| id.as_u64() <= Some(256));
+        let is_new = |pair: &&[String]| {
+            let id = vocabulary.len();
+            *vocabulary.entry(pair.concat()).or_insert(id.into()) == id
+        };
+        json["model"]["merges"] = json!(letters.windows(2).rev().filter(is_new).collect::<Vec<_>>());
+    });
+    std::fs::write(bench.path("text"), TEXT).unwrap();
+    let (file, mut seen) = (std::fs::read(bench.path("gpt-2.gguf")).unwrap(), std::collections::HashSet::new());
+    let spelled = |name: &str| [&(name.len() as u64).to_le_bytes(), name.as_bytes()].concat();
+    let at = file.windows(13).rposition(|window| window == spelled("gpt-2")).unwrap();
+    for name in "gpt-2 smollm starcoder refact qwen2 deepseek-r1-qwen dbrx llama-bpe llama3 llama-v3 default".split(' ')
+    {
+        // Only the header is read, so the tensors may shift.
+        std::fs::write(bench.path("named.gguf"), [&file[..at], &spelled(name), &file[at + 13..], &[0; 64]].concat())
+            .unwrap();
+        let description =
+            pollster::block_on(Description::read(&mut conformance::files(&bench.path("named.gguf")))).unwrap();
+        let ours =
+            format!("{:?}", description.tokenizer.encode(TEXT).unwrap().iter().map(|id| id.0).collect::<Vec<_>>());
+        let theirs = bench.llama("llama-tokenize -m named.gguf -f text --ids --log-disable");
+        assert!(theirs.contains(&ours) && gguf::is_portable(&description.tokenizer), "{name}: {ours} and {theirs}");
+        seen.insert(ours);
+    }
+    assert!(seen.len() >= 5, "{seen:?}");
 }
 
 /// tiny-gpt2's last matrix in each layer has the 256 columns that the K-quants need.

@@ -4,8 +4,9 @@ use photofinish_protocol::{ModelFile, Outline, Precision, Prompt, Quantized, Sha
 
 use super::loader::{Loader, WriteRows};
 use super::prepared::{self, RecordSink, Recorder, Replay};
-use super::source::{Files, optional, read_header, read_whole};
+use super::source::{Files, optional, read_extra, read_header, read_whole};
 use super::{gguf, safetensors};
+use crate::model::config;
 use crate::model::family::{self, Family};
 use crate::model::layout::{Names, TensorSpec, Vector};
 use crate::plain::{Plain, PlainDevice};
@@ -29,7 +30,12 @@ impl Description {
             let (family, spec, tokenizer, contents) = gguf::read(&name, read_header(files, &name, gguf::parse).await?)?;
             return Ok(Self { family, spec, tokenizer, gguf: Some(contents) });
         }
-        let (family, spec) = read_whole(files, ModelFile::Config, family::read_config).await?;
+        let (family, mut spec) = read_whole(files, ModelFile::Config, family::read_config).await?;
+        let more =
+            read_extra(files, (ModelFile::GenerationConfig, ModelFile::Tokenizer), config::read_end_tokens).await?;
+        for id in more.into_iter().flatten() {
+            spec.end_tokens.extend((!spec.end_tokens.contains(&id)).then_some(id));
+        }
         let parse = |bytes: &[u8]| Tokenizer::from_json(bytes)?.fitting(spec.sizes, ModelFile::Tokenizer.name());
         let tokenizer = optional(read_whole(files, ModelFile::Tokenizer, parse).await)?.ok_or(Error::NoTokenizer)?;
         Ok(Self { family, spec, tokenizer, gguf: None })

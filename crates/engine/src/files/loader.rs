@@ -3,6 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
+use sha2::{Digest, Sha256};
+
 use super::tensors::{Header, Parser, Reader, Tensor, Visitor};
 use crate::blocks::int8;
 use crate::matrix::Matrix;
@@ -48,6 +50,8 @@ pub struct Loader<'a> {
     /// By tensor. It can start with those that a file keeps elsewhere.
     pub vectors: HashMap<String, Vec<f32>>,
     residual: Option<Residual>,
+    /// Where a tied model stores its table under both names: each name, its index in the current file, and its bytes' hash.
+    twins: Vec<(String, Option<usize>, Sha256)>,
 }
 
 /// Checkpoints differ in whether their names have a prefix.
@@ -82,6 +86,7 @@ impl<'a> Loader<'a> {
             rows_written: 0,
             vectors: HashMap::new(),
             residual: None,
+            twins: Vec::new(),
         }
     }
 
@@ -90,9 +95,13 @@ impl<'a> Loader<'a> {
         let mut listed: HashSet<&str> = listed.map(|name| canonical_name(name)).collect();
         // Saving a tied model keeps the shared table under either of its two names.
         let (table, head) = (self.plan.0.table.name(), format!("{}.weight", self.names.head));
-        if self.spec.tied && listed.contains(&head[..]) && listed.insert(table) {
-            let alias = self.awaited.remove(table).map(|tensor| (head, tensor));
-            self.awaited.extend(alias);
+        if self.spec.tied && listed.contains(&head[..]) {
+            if listed.insert(table) {
+                let alias = self.awaited.remove(table).map(|tensor| (head, tensor));
+                self.awaited.extend(alias);
+            } else {
+                self.twins = [table.to_owned(), head].map(|name| (name, None, Sha256::new())).into();
+            }
         }
         let is_missing = |one: &&TensorSpec| one.presence == Presence::Required && !listed.contains(&one.name[..]);
         if let Some(wanted) = self.names.layout(self.spec).tensors().find(is_missing) {
@@ -113,8 +122,11 @@ impl<'a> Loader<'a> {
 
     /// The plan's vectors in order, and what rounding to int8 took from the vocabulary projection.
     pub fn finish(self) -> Result<(Vec<Vec<f32>>, Option<Residual>), Error> {
-        let Self { spec, plan, file, mut vectors, residual, awaited, pending, .. } = self;
+        let Self { spec, plan, file, mut vectors, residual, awaited, pending, twins, .. } = self;
         drop(pending);
+        if twins.into_iter().map(|twin| twin.2.finalize()).collect::<HashSet<_>>().len() > 1 {
+            return Err(Error::HeadNotTied);
+        }
         if let Some((wanted, _)) = awaited.values().find(|(wanted, _)| wanted.presence == Presence::Required) {
             return Err(missing(&file, wanted));
         }
@@ -230,6 +242,9 @@ impl Visitor for Loader<'_> {
         if !self.has_listing {
             self.check_listing(&self.file.clone(), tensors.iter().map(|tensor| &tensor.name))?;
         }
+        for (name, index, _) in &mut self.twins {
+            *index = tensors.iter().position(|tensor| canonical_name(&tensor.name) == name);
+        }
         self.incoming.clear();
         self.incoming.resize_with(tensors.len(), || None);
         for (index, tensor) in tensors.iter().enumerate() {
@@ -251,6 +266,7 @@ impl Visitor for Loader<'_> {
     }
 
     fn data(&mut self, index: usize, bytes: &[u8]) -> Result<(), Error> {
+        self.twins.iter_mut().filter(|twin| twin.1 == Some(index)).for_each(|twin| twin.2.update(bytes));
         let Some(incoming) = self.incoming[index].take() else { return Ok(()) };
         let mut pending = std::mem::take(&mut self.pending);
         pending.extend_from_slice(bytes);

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use photofinish_protocol::ModelFile;
+use photofinish_protocol::{FetchError, ModelFile};
 
 use crate::Error;
 use crate::files::tensors::{HeaderBuffer, Parser};
@@ -90,6 +90,23 @@ pub async fn read_whole<T>(
 /// `None` for a file that does not exist.
 pub fn optional<T>(read: Result<T, Error>) -> Result<Option<T>, Error> {
     read.map(Some).or_else(|error| if error.is_missing() { Ok(None) } else { Err(error) })
+}
+
+/// A file that a model can do without. Hosts answer for one that they lack with 403 or a web page too.
+///
+/// It is read before the file `next`. So a stored model that has `next` and lacks this one has none, and needs no hub.
+pub async fn read_extra<T>(
+    files: &mut impl Files,
+    (file, next): (ModelFile, ModelFile),
+    parse: impl Fn(&[u8]) -> Result<T, Error>,
+) -> Result<Option<T>, Error> {
+    if files.holds(next.name()).await && !files.holds(file.name()).await {
+        return Ok(None);
+    }
+    match optional(read_whole(files, file, parse).await) {
+        Err(Error::BadFile { .. } | Error::Fetch(FetchError::Status { status: 401 | 403, .. })) => Ok(None),
+        read => read,
+    }
 }
 
 /// Stops the reading once it has the header.

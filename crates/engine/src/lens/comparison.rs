@@ -9,13 +9,21 @@ use crate::{Backend, Error, KvPrefix, Silent};
 const ROWS_PER_PASS: usize = 64;
 
 /// Cuts a text into windows that do not overlap. A shorter last one is dropped, unless it is the only one.
-pub fn windows(ids: &[TokenId], window: usize, context: usize) -> Result<Vec<&[TokenId]>, Error> {
+/// A model's `start` token goes before the text, and in place of the first token of each later window, as in llama-perplexity.
+pub fn windows(
+    ids: &mut Vec<TokenId>,
+    start: Option<TokenId>,
+    window: usize,
+    context: usize,
+) -> Result<Vec<&[TokenId]>, Error> {
+    ids.splice(..0, start);
     if ids.len() < 2 {
         return Err(Error::TextTooShort);
     }
     if !(2..=context).contains(&window) {
         return Err(Error::Window { window, context });
     }
+    ids.iter_mut().step_by(window).for_each(|first| *first = start.unwrap_or(*first));
     Ok(ids.chunks_exact(window.min(ids.len())).collect())
 }
 
@@ -68,12 +76,20 @@ mod tests {
 
     #[test]
     fn a_short_last_window_is_dropped_unless_it_is_alone() {
-        let ids = [TokenId(0); 11];
-        let lengths = |window| windows(&ids, window, 16).map(|all| all.iter().map(|one| one.len()).collect::<Vec<_>>());
+        let lengths = |window| {
+            windows(&mut vec![TokenId(0); 11], None, window, 16)
+                .map(|all| all.iter().map(|one| one.len()).collect::<Vec<_>>())
+        };
         assert_eq!(lengths(4), Ok(vec![4, 4]));
         assert_eq!(lengths(16), Ok(vec![11]));
         assert_eq!(lengths(1), Err(Error::Window { window: 1, context: 16 }));
         assert_eq!(lengths(17), Err(Error::Window { window: 17, context: 16 }));
-        assert_eq!(windows(&ids[..1], 4, 16), Err(Error::TextTooShort));
+        assert_eq!(windows(&mut vec![TokenId(0)], None, 4, 16), Err(Error::TextTooShort));
+    }
+
+    #[test]
+    fn each_window_begins_with_the_start_token() {
+        let mut ids = (1..7).map(TokenId).collect();
+        assert_eq!(windows(&mut ids, Some(TokenId(9)), 3, 16).unwrap().concat(), [9, 1, 2, 9, 4, 5].map(TokenId));
     }
 }

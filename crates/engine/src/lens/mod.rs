@@ -24,6 +24,7 @@ const WINDOW_TOKENS: usize = 256;
 impl<B: Backend> Lane<B> {
     /// A text as this lane reads it. After a prompt, it is one window, as far as the context reaches.
     /// Otherwise each window starts with the last token of the one before, so only the text's first is not predicted.
+    /// A model's start token goes before that.
     pub fn cut(&self, prompt: Option<&Prompt>, text: &str) -> Result<Vec<Window>, Error> {
         let context = self.backend.sizes().context;
         let ids = if prompt.is_some() {
@@ -37,10 +38,12 @@ impl<B: Backend> Lane<B> {
             texts.truncate(context - given.len());
             return Ok(vec![Window { ids: [&given, &ids[..texts.len()]].concat(), texts }]);
         }
-        let size = WINDOW_TOKENS.min(context);
+        let start = self.tokenizer.start_token()?;
+        let size = WINDOW_TOKENS.min(context - usize::from(start.is_some())).max(1);
         let window = |first: usize| {
             let end = ids.len().min(first + size);
-            Window { ids: ids[first - 1..end].to_vec(), texts: texts[first..end].to_vec() }
+            let start = start.filter(|_| first > 1 && context > 1);
+            Window { ids: [start.as_slice(), &ids[first - 1..end]].concat(), texts: texts[first..end].to_vec() }
         };
         if ids.len() < 2 { Err(Error::TextTooShort) } else { Ok((1..ids.len()).step_by(size).map(window).collect()) }
     }

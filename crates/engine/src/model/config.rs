@@ -5,6 +5,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::rotary::RotaryScaling;
 use crate::Error;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +27,8 @@ pub struct Sizes {
 impl Sizes {
     /// The kernels take this many columns at a time, so every matrix's rows are a multiple of it long.
     pub const COLUMN_STEP: usize = 32;
+    /// A model with rotary positions and a longer context is given this one.
+    pub const MAX_CONTEXT: usize = 131_072;
 
     /// The length of a token's queries, over all heads.
     pub fn query_width(&self) -> usize {
@@ -58,7 +61,7 @@ impl Sizes {
     fn check(&self, file: &str) -> Result<(), Error> {
         for (name, size, limit) in [
             ("vocabulary size", self.vocabulary, 300_000),
-            ("context", self.context, 131_072),
+            ("context", self.context, Self::MAX_CONTEXT),
             ("width", self.width, 8192),
             ("feed-forward width", self.hidden, 32_768),
             ("layer count", self.layers, 128),
@@ -88,6 +91,7 @@ pub struct Config {
     pub norm_epsilon: f32,
     /// Of the angles by which queries and keys turn with their position (RoPE), in a family that turns them.
     pub rotary_base: Option<f32>,
+    pub rotary_scaling: RotaryScaling,
     /// Whether the token table is also the vocabulary projection.
     pub tied: bool,
     pub end_tokens: Vec<TokenId>,
@@ -102,7 +106,7 @@ impl Config {
         if let Some(base) = self.rotary_base.filter(|base| !(1.0..f32::INFINITY).contains(base)) {
             return Err(Error::bad_file(file, format!("its rope_theta is {base}")));
         }
-        Ok(())
+        self.rotary_scaling.check(file)
     }
 }
 
@@ -139,4 +143,12 @@ impl EndTokens {
             Self::Several(ids) => ids,
         }
     }
+}
+
+/// Those of a `generation_config.json`.
+pub fn read_end_tokens(bytes: &[u8]) -> Result<Vec<TokenId>, Error> {
+    let json = serde_json::from_slice::<Value>(bytes);
+    let tokens = json
+        .and_then(|mut json| EndTokens::deserialize(json.get_mut("eos_token_id").map(Value::take).unwrap_or_default()));
+    tokens.map(EndTokens::into_vec).map_err(|cause| Error::unparsed(ModelFile::GenerationConfig, bytes, cause))
 }

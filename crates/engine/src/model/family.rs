@@ -43,6 +43,7 @@ impl Family {
         Ok(Spec {
             sizes: config.sizes,
             positions: self.positions,
+            rotary_scaling: config.rotary_scaling,
             layers: (0..config.sizes.layers).map(|index| (self.layer)(config, index)).collect(),
             final_norm: NormSpec { kind: self.final_norm, epsilon: config.norm_epsilon },
             tied: config.tied,
@@ -124,10 +125,16 @@ mod tests {
     }
 
     #[test]
+    fn a_context_over_the_limit_is_capped() {
+        assert_eq!(read_llama(r#", "max_position_embeddings": 1048576"#).unwrap().sizes.context, 131_072);
+    }
+
+    #[test]
     fn llama_options_that_are_not_implemented_are_refused_by_name() {
         for (extra, name) in [
-            (r#", "rope_scaling": {"type": "linear", "factor": 2.0}"#, "“linear” RoPE scaling"),
-            (r#", "rope_parameters": {"rope_type": "llama3"}"#, "“llama3” RoPE scaling"),
+            (r#", "rope_scaling": {"type": "dynamic", "factor": 2.0}"#, "“dynamic” RoPE scaling"),
+            (r#", "rope_parameters": {"rope_type": "llama3", "factor": 8}"#, "lacks low_freq_factor"),
+            (r#", "rope_scaling": {"type": "linear", "factor": 0}"#, "RoPE scaling is out of range"),
             (r#", "rope_parameters": {"partial_rotary_factor": 0.5}"#, "partial_rotary_factor"),
             (r#", "rope_interleaved": true"#, "rope_interleaved"),
             (r#", "rope_theta": 0"#, "rope_theta"),

@@ -12,6 +12,8 @@ pub struct Names {
     pub table: &'static str,
     /// Empty unless they are learned.
     pub positions: &'static str,
+    /// Empty where the config describes any scaling of the rotation.
+    pub rotary_divisors: &'static str,
     pub final_norm: &'static str,
     /// An untied vocabulary projection.
     pub head: &'static str,
@@ -124,15 +126,16 @@ pub enum Vector {
     Stored(Vec<TensorSpec>),
     /// A bias that this family does not have.
     Zeros(usize),
-    /// [`Spec::rotations`]
-    Rotations,
+    /// [`Spec::rotations`], with the tensor of their divisors if the file has one.
+    Rotations(Option<TensorSpec>),
 }
 
 impl Vector {
     pub fn tensors(&self) -> &[TensorSpec] {
         match self {
             Self::Stored(tensors) => tensors,
-            Self::Zeros(_) | Self::Rotations => &[],
+            Self::Rotations(divisors) => divisors.as_slice(),
+            Self::Zeros(_) => &[],
         }
     }
 
@@ -140,7 +143,7 @@ impl Vector {
         match self {
             Self::Stored(tensors) => tensors.iter().map(TensorSpec::len).sum(),
             Self::Zeros(len) => *len,
-            Self::Rotations => spec.rotary_bases().len() * spec.rotation_table_len(),
+            Self::Rotations(_) => spec.rotations_len(),
         }
     }
 
@@ -149,7 +152,7 @@ impl Vector {
         match self {
             Self::Stored(tensors) => Ok(tensors.iter().flat_map(stored).collect()),
             Self::Zeros(len) => Ok(vec![0.0; *len]),
-            Self::Rotations => spec.rotations(),
+            Self::Rotations(divisors) => spec.rotations(divisors.as_ref().map(stored)),
         }
     }
 }
@@ -159,6 +162,7 @@ impl Names {
     pub const GGUF: Self = Self {
         table: "token_embd",
         positions: "position_embd",
+        rotary_divisors: "rope_freqs",
         final_norm: "output_norm",
         head: "output",
         layer: "blk",
@@ -187,7 +191,11 @@ impl Names {
             table: table(self.table, Role::Table),
             positions: match spec.positions {
                 Positions::Learned => Vector::Stored(vec![rows(self.positions, context)]),
-                Positions::Rotary => Vector::Rotations,
+                Positions::Rotary => {
+                    Vector::Rotations((spec.rotary_scaling.is_a_tensor() && !self.rotary_divisors.is_empty()).then(
+                        || TensorSpec::new(format!("{}.weight", self.rotary_divisors), &[spec.sizes.head_width / 2]),
+                    ))
+                }
             },
             layers: (0..spec.layers.len()).map(|index| self.layer_layout(spec, index)).collect(),
             final_norm: norm_layout(self.final_norm, spec.final_norm, width),

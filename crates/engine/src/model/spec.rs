@@ -3,12 +3,14 @@
 use photofinish_protocol::TokenId;
 
 use super::config::Sizes;
+use super::rotary::{self, RotaryScaling};
 use crate::{Error, math};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Spec {
     pub sizes: Sizes,
     pub positions: Positions,
+    pub rotary_scaling: RotaryScaling,
     pub layers: Vec<LayerSpec>,
     pub final_norm: NormSpec,
     /// Whether the token table is also the vocabulary projection.
@@ -74,22 +76,33 @@ impl Spec {
         self.sizes.context * self.sizes.head_width
     }
 
+    pub(crate) fn rotations_len(&self) -> usize {
+        let divisors = if self.rotary_scaling.is_a_tensor() { self.sizes.head_width / 2 } else { 0 };
+        self.rotary_bases().len() * self.rotation_table_len() + divisors
+    }
+
     /// `[rotary bases, context, head_width]`: each position's cosines, then its sines. Value `i` of a head turns with
     /// value `i + head_width / 2`. A table spares the backends a GPU's coarse trigonometry.
-    pub(crate) fn rotations(&self) -> Result<Vec<f32>, Error> {
-        let (bases, half) = (self.rotary_bases(), self.sizes.head_width / 2);
-        let mut tables = math::zeros(bases.len() * self.rotation_table_len())?;
-        for (table, base) in tables.chunks_mut(self.rotation_table_len()).zip(bases) {
-            // The angles are rounded to f32 as transformers rounds them. Functions in f64 give the same f32 on every system.
-            let power = |index: usize| f64::from(base).powf((index as f32 / half as f32).into()) as f32;
-            let speeds: Vec<f32> = (0..half).map(|index| 1.0 / power(index)).collect();
+    ///
+    /// Divisors that GGUF keeps as a tensor follow the tables, so that a loaded model can be written again.
+    pub(crate) fn rotations(&self, stored_divisors: Option<Vec<f32>>) -> Result<Vec<f32>, Error> {
+        let (half, scaling) = (self.sizes.head_width / 2, self.rotary_scaling);
+        let mut all = math::zeros(self.rotations_len())?;
+        let (tables, kept) = all.split_at_mut(self.rotary_bases().len() * self.rotation_table_len());
+        for (table, base) in tables.chunks_mut(self.rotation_table_len()).zip(self.rotary_bases()) {
+            let divisors = stored_divisors.clone().unwrap_or_else(|| scaling.divisors(base, half));
+            if divisors.iter().any(|divisor| !(1e-6..).contains(divisor)) {
+                return Err(Error::bad_file("The model", "a factor of its RoPE scaling is not above zero"));
+            }
+            kept.copy_from_slice(&divisors[..kept.len()]);
+            let speeds: Vec<f32> = (0..half).map(|pair| rotary::speed(base, pair, half) / divisors[pair]).collect();
             for (position, row) in table.chunks_mut(2 * half).enumerate() {
                 for (index, speed) in speeds.iter().enumerate() {
                     let (sine, cosine) = f64::from(position as f32 * speed).sin_cos();
-                    (row[index], row[half + index]) = (cosine as f32, sine as f32);
+                    [row[index], row[half + index]] = [cosine, sine].map(|value| value as f32 * scaling.magnitude());
                 }
             }
         }
-        Ok(tables)
+        Ok(all)
     }
 }

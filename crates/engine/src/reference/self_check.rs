@@ -25,7 +25,14 @@ pub const SMALL: Sizes =
 pub const SMALL_GROUPED: Sizes = Sizes { width: 96, kv_heads: 1, ..SMALL };
 
 fn spec_of(family: &Family, sizes: Sizes, rotary_base: Option<f32>, tied: bool) -> Spec {
-    let config = Config { sizes, norm_epsilon: 1e-5, rotary_base, tied, end_tokens: Vec::new() };
+    let config = Config {
+        sizes,
+        norm_epsilon: 1e-5,
+        rotary_base,
+        rotary_scaling: Default::default(),
+        tied,
+        end_tokens: Vec::new(),
+    };
     family.spec(&config, "a seeded model").expect("its sizes are within the limits")
 }
 

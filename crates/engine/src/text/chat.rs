@@ -1,12 +1,15 @@
 //! Turns messages into a prompt with the model's own Jinja template, set up as transformers sets it up.
 
+use std::fmt::Write;
+
 use minijinja::syntax::SyntaxConfig;
+use minijinja::value::Kwargs;
 use minijinja::{Environment, ErrorKind, context};
 use photofinish_protocol::{Message, ModelFile, Role};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::files::source::{optional, read_whole};
+use crate::files::source::{optional, read_extra, read_whole};
 use crate::{Error, Files};
 
 /// Per rendering. An instruction costs one, and so do 64 bytes of data, which bounds both time and memory.
@@ -19,24 +22,30 @@ pub type Renderer = fn(&Template, &[Message]) -> Result<String, Error>;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Template {
     pub source: String,
-    /// The texts of the tokens that a template can name.
-    pub bos_token: String,
-    pub eos_token: String,
+    /// The special tokens that it can name, such as `eos_token`, with their texts.
+    pub tokens: Vec<(String, String)>,
 }
 
 impl Template {
+    /// `chat_template.jinja` wins over a template in the tokenizer's config.
     pub(crate) async fn read(files: &mut impl Files) -> Result<Option<Self>, Error> {
         let file = ModelFile::TokenizerConfig;
+        let mut source = read_extra(files, (ModelFile::Template, file), template_file).await?;
         let parse = |bytes: &[u8]| serde_json::from_slice(bytes).map_err(|cause| Error::unparsed(file, bytes, cause));
         let config: Value = optional(read_whole(files, file, parse).await)?.unwrap_or_default();
         let listed = &config["chat_template"];
         let default = listed.as_array().and_then(|all| all.iter().find(|one| one["name"] == "default"));
-        let source = match default.map_or(listed, |one| &one["template"]).as_str() {
-            Some(source) => Some(source.to_owned()),
-            None => optional(read_whole(files, ModelFile::Template, template_file).await)?,
+        source = source.or(default.map_or(listed, |one| &one["template"]).as_str().map(str::to_owned));
+        if source.is_none() {
+            // Now that all depends on that file, what is wrong with it is an error.
+            source = optional(read_whole(files, ModelFile::Template, template_file).await)?;
+        }
+        let entries = [&config["extra_special_tokens"], &config].into_iter().filter_map(Value::as_object).flatten();
+        let token = |(name, token): (&String, &Value)| {
+            Some((name.clone(), token.as_str().or(token["content"].as_str())?.to_owned()))
         };
-        let token = |name| config[name].as_str().or(config[name]["content"].as_str()).unwrap_or_default().to_owned();
-        Ok(source.map(|source| Self { source, bos_token: token("bos_token"), eos_token: token("eos_token") }))
+        let tokens = entries.filter(|entry| entry.0.ends_with("_token")).filter_map(token).collect();
+        Ok(source.map(|source| Self { source, tokens }))
     }
 
     /// The messages, and the opening of the assistant's turn.
@@ -51,6 +60,9 @@ impl Template {
         jinja.add_function("raise_exception", |message: String| {
             Err::<String, _>(minijinja::Error::new(ErrorKind::InvalidOperation, message))
         });
+        jinja.add_function("strftime_now", strftime_now);
+        jinja.add_filter("tojson", to_json);
+        self.tokens.iter().for_each(|(name, text)| jinja.add_global(name.clone(), text.clone()));
         let messages = messages.iter().map(|Message { role, content }| {
             let role = match role {
                 Role::System => "system",
@@ -62,12 +74,51 @@ impl Template {
         let values = context! {
             messages => messages.collect::<minijinja::Value>(),
             add_generation_prompt => true,
-            bos_token => &self.bos_token,
-            eos_token => &self.eos_token,
+            tools => (),
+            documents => (),
         };
         // Jinja reads every kind of line end in a template as a newline.
-        jinja.render_str(&self.source.replace("\r\n", "\n"), values).map_err(failed)
+        jinja.render_str(&with_plain_blocks(&self.source.replace("\r\n", "\n")), values).map_err(failed)
     }
+}
+
+fn strftime_now(format: String) -> Result<String, minijinja::Error> {
+    let mut text = String::new();
+    let unknown = |_| minijinja::Error::new(ErrorKind::InvalidOperation, format!("“{format}” is no format of a date"));
+    write!(text, "{}", chrono::Local::now().format(&format)).map_err(unknown)?;
+    Ok(text)
+}
+
+/// Jinja's own filter escapes the signs of HTML, and that of transformers does not.
+fn to_json(
+    value: &minijinja::Value,
+    indent: Option<minijinja::Value>,
+    options: Kwargs,
+) -> Result<String, minijinja::Error> {
+    if options.get::<Option<bool>>("ensure_ascii")? == Some(true) {
+        return Err(minijinja::Error::new(ErrorKind::InvalidOperation, "tojson with ensure_ascii is not implemented"));
+    }
+    let unescaped = |part: &str| {
+        "<>&'"
+            .chars()
+            .fold(part.to_owned(), |part, sign| part.replace(&format!("\\u{:04x}", u32::from(sign)), &sign.to_string()))
+    };
+    let json = minijinja::filters::tojson(value, indent, options)?.to_string();
+    Ok(json.split(r"\\").map(unescaped).collect::<Vec<_>>().join(r"\\"))
+}
+
+/// transformers has a `generation` block, which marks text for training and changes none.
+fn with_plain_blocks(source: &str) -> String {
+    let plain = |piece: &str| {
+        let (before, tag) = piece.rsplit_once("{%")?;
+        let (name, stand_in) = match tag.strip_suffix("%}")?.trim_matches(['-', '+']).trim() {
+            name @ "generation" => (name, "if true"),
+            name @ "endgeneration" => (name, "endif"),
+            _ => return None,
+        };
+        Some(format!("{before}{{%{}", tag.replace(name, stand_in)))
+    };
+    source.split_inclusive("%}").map(|piece| plain(piece).unwrap_or_else(|| piece.to_owned())).collect()
 }
 
 fn template_file(bytes: &[u8]) -> Result<String, Error> {
@@ -99,6 +150,7 @@ mod tests {
         for (config, file) in [
             (config(source.into()), ""),
             (config(named), ""),
+            (config("outdated".into()), source),
             (config(Value::Null), source),
             (config(Value::Null), &source.replace('\n', "\r\n")),
         ] {
@@ -109,11 +161,34 @@ mod tests {
     }
 
     #[test]
+    fn a_template_gets_what_transformers_gives_it() {
+        let years = || chrono::Local::now().format("%Y").to_string();
+        let rendered = |source: &str| {
+            let tokens = serde_json::json!({"image_token": "I"});
+            let config = serde_json::json!({
+                "chat_template": source, "pad_token": "P", "unk_token": {"content": "U"}, "bos_token": null, "extra_special_tokens": tokens,
+            });
+            render(&[("tokenizer_config.json", &config.to_string())]).unwrap().unwrap()
+        };
+        for (source, text) in [
+            ("{{ pad_token + unk_token + image_token }}{{ bos_token is defined }}", "PUIFalse"),
+            ("{{ tools is none and documents is none }}", "True"),
+            ("a {%- generation -%} b {% endgeneration %}\n generation", "ab  generation"),
+            ("{{ messages[1] | tojson }}", r#"{"role": "user", "content": " <b>{{ 1 }} "}"#),
+            (r#"{{ ["é'&", '\\u003c'] | tojson(ensure_ascii=false, indent=1) }}"#, "[\n \"é'&\",\n \"\\\\u003c\"\n]"),
+        ] {
+            assert_eq!(rendered(source), text);
+        }
+        let [before, year, after] = [years(), rendered("{{ strftime_now('%Y') }}"), years()];
+        assert!([before, after].contains(&year));
+    }
+
+    #[test]
     fn a_long_chat_is_within_the_fuel() {
         let source =
             "{% for m in messages %}{{ '<' + m.role + '>' + m.content.strip() + eos_token }}{% endfor %}".into();
         let messages = vec![Message { role: Role::User, content: "a".repeat(1000) }; 1000];
-        let text = Template { source, bos_token: String::new(), eos_token: "|".into() }.render(&messages);
+        let text = Template { source, tokens: vec![("eos_token".into(), "|".into())] }.render(&messages);
         assert_eq!(text.unwrap().len(), 1_007_000);
     }
 
@@ -125,6 +200,11 @@ mod tests {
             ("{% for a in range(9999) %}{{ 'a' * 9999 }}{% endfor %}messages", "fuel"),
             ("{% set text = 'a' * 20000000 %}messages", "fuel"),
             ("{% for messages %}", "syntax"),
+            ("{% if messages %}{{ strftime_now('%Q') }}{% endif %}", "no format of a date"),
+            (
+                "{% set text = 'a' * 99999 %}{% for a in range(9999) %}{% set b = text | tojson %}{% endfor %}messages",
+                "fuel",
+            ),
             ("version https://git-lfs", "Git LFS"),
         ] {
             let message = render(&[("chat_template.jinja", source)]).unwrap_err().to_string();

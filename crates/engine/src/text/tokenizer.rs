@@ -20,6 +20,8 @@ type BytePairs = TokenizerImpl<BPE, NormalizerWrapper, PreTokenizerWrapper, Post
 pub struct Tokenizer {
     inner: Arc<tokenizers::Tokenizer>,
     vocabulary: usize,
+    /// Of the model's table.
+    rows: usize,
     fingerprint: OnceLock<String>,
     pub(crate) template: Option<Template>,
     pub(crate) renderer: Option<Renderer>,
@@ -41,18 +43,32 @@ impl Tokenizer {
         // A tokenizer that was saved after training may still cut or pad every text.
         inner.with_padding(None).with_truncation(None).map_err(failed)?;
         let vocabulary = inner.get_vocab(true).into_values().max().map_or(0, |id| (id as usize).saturating_add(1));
-        Ok(Self { inner: Arc::new(inner), vocabulary, fingerprint: OnceLock::new(), template: None, renderer: None })
+        Ok(Self {
+            inner: Arc::new(inner),
+            vocabulary,
+            rows: usize::MAX,
+            fingerprint: OnceLock::new(),
+            template: None,
+            renderer: None,
+        })
     }
 
-    /// Fails if it can give an id that the model lacks. `file` is where it came from.
+    /// Fails if an ordinary text can give an id that the model lacks. `file` is where it came from.
+    ///
+    /// Fine-tunes often add a padding token and no row for it. Only a text with that token fails.
     pub(crate) fn fitting(self, sizes: Sizes, file: &str) -> Result<Self, Error> {
-        let start = self.encode_framed("", true)?.iter().map(|id| id.index().saturating_add(1)).max().unwrap_or(0);
-        let (tokens, rows) = (self.vocabulary.max(start), sizes.vocabulary);
+        let rows = sizes.vocabulary;
+        let mut needed = self.inner.encode_fast("", true).map_err(failed)?.get_ids().to_vec();
+        if self.vocabulary > rows {
+            let added = self.inner.get_added_tokens_decoder();
+            needed.extend(self.inner.get_vocab(false).into_values().filter(|id| !added.contains_key(id)));
+        }
+        let tokens = needed.into_iter().max().map_or(0, |id| (id as usize).saturating_add(1));
         if tokens > rows {
             let cause = format!("it belongs to another model, as it has {tokens} tokens and this model {rows}");
             return Err(Error::bad_file(file, cause));
         }
-        Ok(self)
+        Ok(Self { vocabulary: self.vocabulary.min(rows), rows, ..self })
     }
 
     pub(crate) fn to_json(&self) -> serde_json::Value {
@@ -64,8 +80,16 @@ impl Tokenizer {
         (0..self.vocabulary as u32).map(|id| self.inner.id_to_token(id)).collect()
     }
 
-    pub(crate) fn id(&self, token: &str) -> Option<TokenId> {
-        self.inner.token_to_id(token).map(TokenId)
+    /// A special token of the chat template, such as `eos`.
+    pub(crate) fn named(&self, name: &str) -> Option<TokenId> {
+        let token = self.template.as_ref()?.tokens.iter().find(|token| token.0.strip_suffix("_token") == Some(name))?;
+        self.inner.token_to_id(&token.1).map(TokenId).filter(|id| id.index() < self.rows)
+    }
+
+    /// What the model expects before any text, if anything.
+    pub fn start_token(&self) -> Result<Option<TokenId>, Error> {
+        let (framed, bare) = (self.encode_framed("a", true)?, self.encode("a")?);
+        Ok(framed.first().copied().filter(|first| bare.first() != Some(first)))
     }
 
     /// Equal for tokenizers whose ids mean the same.
@@ -76,7 +100,7 @@ impl Tokenizer {
 
     /// The token that ends a turn of a chat.
     pub(crate) fn turn_end(&self) -> Option<TokenId> {
-        self.id(&self.template.as_ref()?.eos_token)
+        self.named("eos")
     }
 
     pub fn encode(&self, text: &str) -> Result<Vec<TokenId>, Error> {
@@ -86,6 +110,9 @@ impl Tokenizer {
     /// `is_framed` adds what the model expects around a text, such as a start token.
     pub(crate) fn encode_framed(&self, text: &str, is_framed: bool) -> Result<Vec<TokenId>, Error> {
         let encoding = self.inner.encode_fast(text, is_framed).map_err(failed)?;
+        if let Some(&id) = encoding.get_ids().iter().find(|&&id| id as usize >= self.rows) {
+            return Err(Error::TokenWithoutRow(self.inner.id_to_token(id).unwrap_or_default()));
+        }
         Ok(encoding.get_ids().iter().copied().map(TokenId).collect())
     }
 

@@ -4,9 +4,11 @@ use photofinish_protocol::TokenId;
 use serde_json::json;
 
 use super::metadata::{Entries, Metadata};
+use super::vocabulary;
 use crate::files::tensors::Tensor;
 use crate::model::config::Config;
 use crate::model::family::Family;
+use crate::model::rotary::{RotaryScaling, Yarn};
 use crate::model::spec::Positions;
 use crate::{Error, NormKind, Sizes, Spec};
 
@@ -22,6 +24,9 @@ const HEADS: &str = "attention.head_count";
 const KV_HEADS: &str = "attention.head_count_kv";
 const HEAD_WIDTH: &str = "attention.key_length";
 const ROTARY_BASE: &str = "rope.freq_base";
+const SCALING: &str = "rope.scaling.type";
+const SCALING_FACTOR: &str = "rope.scaling.factor";
+const TRAINED_CONTEXT: &str = "rope.scaling.original_context_length";
 /// Each must equal the head width.
 const SAME_AS_HEAD_WIDTH: [&str; 2] = ["attention.value_length", "rope.dimension_count"];
 
@@ -45,10 +50,27 @@ pub fn read(metadata: &Metadata, tensors: &[Tensor]) -> Result<(&'static Family,
     let rows = tensor(&table).and_then(|table| table.shape.first());
     let rows = rows.ok_or_else(|| Error::bad_file(metadata.file, format!("it has no tensor {table}")))?;
     let rotary_base = metadata.optional(&key(ROTARY_BASE))?.unwrap_or(10_000.0);
+    let (context, is_rotary): (usize, _) = (metadata.required(&key(CONTEXT))?, family.positions == Positions::Rotary);
+    let has_divisors = tensor(&format!("{}.weight", family.gguf_names.rotary_divisors)).is_some();
+    let rotary_scaling = match (metadata.optional(&key(SCALING))?, metadata.optional(&key(SCALING_FACTOR))?) {
+        (Some("none"), _) | (None | Some("linear" | "yarn"), None | Some(0.0 | 1.0)) => {
+            if has_divisors {
+                RotaryScaling::Stored
+            } else {
+                RotaryScaling::None
+            }
+        }
+        (None | Some("linear"), Some(factor)) => RotaryScaling::Linear(factor),
+        (Some("yarn"), Some(factor)) => RotaryScaling::Yarn(Yarn::usual(
+            factor,
+            metadata.optional(&key(TRAINED_CONTEXT))?.unwrap_or(context) as f32,
+        )),
+        (Some(kind), _) => return Err(Error::Unsupported(format!("“{kind}” RoPE scaling"))),
+    };
     let config = Config {
         sizes: Sizes {
             vocabulary: usize::try_from(*rows).unwrap_or(usize::MAX),
-            context: metadata.required(&key(CONTEXT))?,
+            context: if is_rotary { context.min(Sizes::MAX_CONTEXT) } else { context },
             width,
             hidden: metadata.required(&key(HIDDEN))?,
             layers: metadata.required(&key(LAYERS))?,
@@ -57,7 +79,8 @@ pub fn read(metadata: &Metadata, tensors: &[Tensor]) -> Result<(&'static Family,
             head_width: metadata.optional(&key(HEAD_WIDTH))?.unwrap_or(width / heads.max(1)),
         },
         norm_epsilon: metadata.required(&key(epsilon))?,
-        rotary_base: (family.positions == Positions::Rotary).then_some(rotary_base),
+        rotary_base: is_rotary.then_some(rotary_base),
+        rotary_scaling,
         // GGUF has no key for it.
         tied: tensor(&head).is_none(),
         end_tokens: end_tokens(metadata)?,
@@ -68,7 +91,7 @@ pub fn read(metadata: &Metadata, tensors: &[Tensor]) -> Result<(&'static Family,
             None | Some(CONTEXT | WIDTH | HIDDEN | LAYERS | HEADS | KV_HEADS | HEAD_WIDTH | ROTARY_BASE) => true,
             Some("vocab_size" | "tensor_data_layout") => true,
             Some("expert_count" | "expert_used_count") => *value == json!(0),
-            Some("rope.scaling.type") => value == "none",
+            Some(SCALING | SCALING_FACTOR | TRAINED_CONTEXT | "rope.scaling.finetuned") => true,
             Some("attention.causal") => *value == json!(true),
             Some(other) => {
                 other == epsilon || (SAME_AS_HEAD_WIDTH.contains(&other) && *value == json!(config.sizes.head_width))
@@ -85,11 +108,15 @@ fn end_tokens(metadata: &Metadata) -> Result<Vec<TokenId>, Error> {
     let standard = ["eos", "eot", "eom"].map(|kind| metadata.optional(&format!("tokenizer.ggml.{kind}_token_id")));
     match metadata.optional(END_TOKENS)? {
         Some(ours) => Ok(ours),
-        None => standard.into_iter().filter_map(Result::transpose).collect(),
+        None => standard
+            .into_iter()
+            .filter_map(Result::transpose)
+            .chain(vocabulary::turn_ends(metadata)?.into_iter().map(Ok))
+            .collect(),
     }
 }
 
-pub fn write(family: &Family, spec: &Spec, entries: &mut Entries) {
+pub fn write(family: &Family, spec: &Spec, entries: &mut Entries) -> Result<(), Error> {
     let (name, epsilon) = (family.gguf_architecture, epsilon_key(family));
     let key = |key: &str| format!("{name}.{key}");
     entries.add(ARCHITECTURE, name);
@@ -105,7 +132,21 @@ pub fn write(family: &Family, spec: &Spec, entries: &mut Entries) {
         sizes.extend([(KV_HEADS, spec.sizes.kv_heads), (HEAD_WIDTH, spec.sizes.head_width)]);
         sizes.extend(SAME_AS_HEAD_WIDTH.map(|key| (key, spec.sizes.head_width)));
     }
+    match spec.rotary_scaling {
+        RotaryScaling::None | RotaryScaling::Llama3 { .. } | RotaryScaling::Stored => {}
+        RotaryScaling::Linear(factor) => {
+            entries.add(&key(SCALING), "linear");
+            entries.add(&key(SCALING_FACTOR), factor);
+        }
+        RotaryScaling::Yarn(yarn) if yarn == Yarn::usual(yarn.factor, yarn.trained_context) => {
+            entries.add(&key(SCALING), "yarn");
+            entries.add(&key(SCALING_FACTOR), yarn.factor);
+            sizes.push((TRAINED_CONTEXT, yarn.trained_context as usize));
+        }
+        RotaryScaling::Yarn(_) => return Err(Error::Unsupported("a GGUF file with YaRN settings of its own".into())),
+    }
     sizes.into_iter().for_each(|(name, size)| entries.add(&key(name), size as u32));
     entries.add(&key(epsilon), spec.final_norm.epsilon);
     entries.add(END_TOKENS, spec.end_tokens.iter().map(|id| id.0).collect::<Vec<_>>());
+    Ok(())
 }

@@ -7,6 +7,7 @@ mod metadata;
 mod provenance;
 mod reader;
 mod sentence_piece;
+mod splitting;
 mod vocabulary;
 mod writer;
 

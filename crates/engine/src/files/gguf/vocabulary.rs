@@ -2,10 +2,12 @@
 //!
 //! GGUF lists a byte-level BPE's tokens and merges, and gives only a name for the way that text is split before them.
 
+use photofinish_protocol::TokenId;
 use serde_json::{Map, Value, json};
 
 use super::metadata::{Entries, Metadata};
 use super::sentence_piece;
+use super::splitting::{self, Splitting, byte_level};
 use crate::text::chat::Template;
 use crate::{Error, Spec, Tokenizer};
 
@@ -31,14 +33,29 @@ const USER_DEFINED: i32 = 4;
 const UNUSED: i32 = 5;
 const BYTE: i32 = 6;
 
-fn byte_level() -> Value {
-    json!({"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true, "use_regex": true})
+/// Many chat files name only the end of a text as their end token, so llama.cpp also knows these by their spelling.
+const TURN_ENDS: [&str; 9] = [
+    "<|im_end|>",
+    "<|eot_id|>",
+    "<|eom_id|>",
+    "<|end|>",
+    "<end_of_turn>",
+    "<EOT>",
+    "<|endoftext|>",
+    "<|end_of_text|>",
+    "<｜end▁of▁sentence｜>",
+];
+/// What a template calls a special token, and the middle of its key.
+const NAMED_TOKENS: [(&str, &str); 6] =
+    [("bos", "bos"), ("eos", "eos"), ("unk", "unknown"), ("pad", "padding"), ("sep", "seperator"), ("mask", "mask")];
+
+fn token_key(kind: &str) -> String {
+    format!("tokenizer.ggml.{kind}_token_id")
 }
 
-/// Each name, and the pre-tokenizer that it stands for.
-fn splittings() -> [(&'static str, Value); 2] {
-    let digits = json!({"type": "Digits", "individual_digits": true});
-    [("gpt-2", byte_level()), ("smollm", json!({"type": "Sequence", "pretokenizers": [digits, byte_level()]}))]
+pub fn turn_ends(metadata: &Metadata) -> Result<Vec<TokenId>, Error> {
+    let tokens: Vec<&str> = metadata.optional(TOKENS)?.unwrap_or_default();
+    Ok((0..).zip(tokens).filter(|token| TURN_ENDS.contains(&token.1)).map(|token| TokenId(token.0)).collect())
 }
 
 pub fn read(metadata: &Metadata) -> Result<Tokenizer, Error> {
@@ -53,11 +70,12 @@ pub fn read(metadata: &Metadata) -> Result<Tokenizer, Error> {
         other => other,
     })?;
     if let Some(source) = metadata.optional(TEMPLATE)? {
-        let text = |key| {
-            let token = metadata.optional(key)?.and_then(|id: usize| tokens.get(id));
-            Ok::<_, Error>(token.copied().unwrap_or_default().to_owned())
-        };
-        tokenizer.template = Some(Template { source, bos_token: text(START)?, eos_token: text(END)? });
+        let mut template = Template { source, tokens: Vec::new() };
+        for (name, kind) in NAMED_TOKENS {
+            let token = metadata.optional(&token_key(kind))?.and_then(|id: usize| tokens.get(id));
+            template.tokens.extend(token.map(|&token| (format!("{name}_token"), token.to_owned())));
+        }
+        tokenizer.template = Some(template);
     }
     Ok(tokenizer)
 }
@@ -69,10 +87,12 @@ fn assemble(metadata: &Metadata, tokens: &[&str]) -> Result<Value, Error> {
         "gpt2" => {
             // Files from before the key existed were split as GPT-2 splits.
             let name = metadata.optional(SPLITTING)?.unwrap_or("gpt-2");
-            let splitting = splittings().into_iter().find(|known| known.0 == name);
-            let splitting = splitting.ok_or_else(|| Error::Unsupported(format!("the “{name}” pre-tokenizer")))?.1;
+            let splitting = splitting::all().into_iter().find(|known| known.names.contains(&name));
+            let Splitting { pre_tokenizer, is_llama3, .. } =
+                splitting.ok_or_else(|| Error::Unsupported(format!("the “{name}” pre-tokenizer")))?;
             let merges: Vec<&str> = metadata.required(MERGES)?;
-            json!({"pre_tokenizer": splitting, "decoder": byte_level(), "model": {"type": "BPE", "merges": merges}})
+            let model = json!({"type": "BPE", "merges": merges, "ignore_merges": is_llama3});
+            json!({"pre_tokenizer": pre_tokenizer, "decoder": byte_level(true), "model": model})
         }
         "llama" => {
             let scores: Vec<f32> = metadata.required(SCORES)?;
@@ -98,7 +118,7 @@ fn assemble(metadata: &Metadata, tokens: &[&str]) -> Result<Value, Error> {
         }
     }
     (json["added_tokens"], json["model"]["vocab"]) = (added.into(), vocabulary.into());
-    if metadata.optional(ADDS_START)?.unwrap_or(model == "llama") {
+    if metadata.optional(ADDS_START)?.unwrap_or(model == "llama" || json["model"]["ignore_merges"] == true) {
         let start = json!({"start": {"id": "start", "ids": [metadata.required::<u32>(START)?], "tokens": ["start"]}});
         let single = json!([{"SpecialToken": {"id": "start", "type_id": 0}}, {"Sequence": {"id": "A", "type_id": 0}}]);
         json["post_processor"] =
@@ -107,19 +127,20 @@ fn assemble(metadata: &Metadata, tokens: &[&str]) -> Result<Value, Error> {
     Ok(json)
 }
 
-/// The name of the tokenizer's splitting, if that and its lists say all there is to say about it.
+/// The name of the tokenizer's splitting, if that and its lists say all there is to say about it but for its normalizer.
 fn splitting_of(tokenizer: &Tokenizer, json: &Value) -> Option<&'static str> {
     let model = &json["model"];
     let is_off = |value: &Value| value.is_null() || *value == json!(false) || value == "";
-    let options = ["dropout", "continuing_subword_prefix", "end_of_word_suffix", "byte_fallback", "ignore_merges"];
+    let options = ["dropout", "continuing_subword_prefix", "end_of_word_suffix", "byte_fallback"];
     let is_plain_token = |token: &Value| ["single_word", "lstrip", "rstrip"].iter().all(|flag| is_off(&token[flag]));
     let (framed, bare) = (tokenizer.encode_framed("a", true).ok()?, tokenizer.encode("a").ok()?);
+    // llama.cpp leaves out Qwen's NFC, which changes only text with accents as separate characters and the like.
     let is_plain = model["type"] == "BPE"
-        && json["normalizer"].is_null()
+        && (json["normalizer"].is_null() || json["normalizer"]["type"] == "NFC")
         && options.iter().all(|option| is_off(&model[option]))
         && json["added_tokens"].as_array()?.iter().all(is_plain_token)
         && framed.strip_suffix(&bare[..]).is_some_and(|start| start.len() <= 1);
-    splittings().into_iter().find(|known| is_plain && known.1 == json["pre_tokenizer"]).map(|known| known.0)
+    Splitting::of(json).filter(|_| is_plain).map(|known| known.names[0])
 }
 
 /// Whether llama.cpp can read this tokenizer from a file of ours.
@@ -150,11 +171,14 @@ pub fn write(tokenizer: &Tokenizer, spec: &Spec, entries: &mut Entries) -> Resul
     entries.add(KINDS, kinds);
 
     let template = tokenizer.template.as_ref();
-    let added_start = tokenizer.encode_framed("", true)?.first().copied();
+    let added_start = tokenizer.start_token()?;
     let end = tokenizer.turn_end().or(spec.end_tokens.first().copied());
-    let start = added_start.or_else(|| tokenizer.id(&template?.bos_token)).or(end);
+    let start = added_start.or_else(|| tokenizer.named("bos")).or(end);
     start.into_iter().for_each(|id| entries.add(START, id.0));
     end.into_iter().for_each(|id| entries.add(END, id.0));
+    for (name, kind) in &NAMED_TOKENS[2..] {
+        tokenizer.named(name).into_iter().for_each(|id| entries.add(&token_key(kind), id.0));
+    }
     template.into_iter().for_each(|template| entries.add(TEMPLATE, &template.source[..]));
     entries.add(ADDS_START, added_start.is_some());
 
@@ -165,7 +189,9 @@ pub fn write(tokenizer: &Tokenizer, spec: &Spec, entries: &mut Entries) -> Resul
         entries.add(MODEL, "gpt2");
         entries.add(SPLITTING, splitting);
         entries.add(MERGES, merges.iter().map(|pair| pair.join(" ")).collect::<Vec<_>>());
-        return Ok(());
+        if json["normalizer"].is_null() {
+            return Ok(());
+        }
     }
     // SentencePiece tokenizers differ in where they add a space, which the keys below say only roughly.
     entries.add(WHOLE, json.to_string());

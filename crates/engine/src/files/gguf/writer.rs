@@ -21,7 +21,7 @@ pub fn write(
 ) -> Result<(), Error> {
     let Plain { spec, weights, logit_bias, .. } = &lane.backend;
     let mut entries = Entries::default();
-    config::write(family, spec, &mut entries);
+    config::write(family, spec, &mut entries)?;
     entries.add("general.name", name);
     entries.add("general.file_type", weights.layers[0].up.matrices[0].format.gguf_file_type());
     entries.add("general.quantization_version", 2u32);
@@ -45,7 +45,8 @@ pub fn write(
         (band, first) = if end == matrix.shape.rows { (band + 1, 0) } else { (band, end) };
     }
     for (stored, vector) in stored_vectors.into_iter().zip(vectors) {
-        let mut first = 0;
+        // The tables of rotations come before their divisors.
+        let mut first = vector.len() - stored.tensors().iter().map(TensorSpec::len).sum::<usize>();
         for tensor in stored.tensors() {
             let values = &vector[first..first + tensor.len()];
             match tensor.presence {

@@ -20,6 +20,7 @@ pub const FAMILY: Family = Family {
     checkpoint_names: Names {
         table: "wte",
         positions: "wpe",
+        rotary_divisors: "",
         final_norm: "ln_f",
         head: "lm_head",
         layer: "h",
@@ -107,6 +108,7 @@ fn read_config(json: Value) -> Result<Config, Error> {
         },
         norm_epsilon: keys.layer_norm_epsilon,
         rotary_base: None,
+        rotary_scaling: Default::default(),
         tied: keys.tie_word_embeddings,
         end_tokens: keys.eos_token_id.into_vec(),
     })

@@ -1,5 +1,6 @@
 //! Llama: rotary positions, RMSNorm, a SiLU gate, and no biases. Later families start from its config and its names.
 
+use photofinish_protocol::ModelFile;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -7,6 +8,7 @@ use crate::Error;
 use crate::model::config::{self, Config, EndTokens, Sizes, refuse};
 use crate::model::family::Family;
 use crate::model::layout::{Names, Presence, Qkv};
+use crate::model::rotary::{RotaryScaling, Yarn};
 use crate::model::spec::{Activation, LayerSpec, NormKind, NormSpec, Positions};
 
 pub const FAMILY: Family = Family {
@@ -19,6 +21,7 @@ pub const FAMILY: Family = Family {
     checkpoint_names: Names {
         table: "embed_tokens",
         positions: "",
+        rotary_divisors: "",
         final_norm: "norm",
         head: "lm_head",
         layer: "layers",
@@ -98,6 +101,51 @@ struct Rope {
     rope_type: Option<String>,
     r#type: Option<String>,
     partial_rotary_factor: Option<f32>,
+    factor: Option<f32>,
+    original_max_position_embeddings: Option<f32>,
+    low_freq_factor: Option<f32>,
+    high_freq_factor: Option<f32>,
+    beta_slow: Option<f32>,
+    beta_fast: Option<f32>,
+    attention_factor: Option<f32>,
+    mscale: Option<f32>,
+    mscale_all_dim: Option<f32>,
+    truncate: Option<bool>,
+}
+
+impl Rope {
+    fn scaling(&self, context: f32) -> Result<RotaryScaling, Error> {
+        let needed = |value: Option<f32>, name| {
+            value.ok_or_else(|| Error::bad_file(ModelFile::Config, format!("its RoPE scaling lacks {name}")))
+        };
+        let trained_context = self.original_max_position_embeddings.unwrap_or(context);
+        Ok(match self.rope_type.as_deref().or(self.r#type.as_deref()).unwrap_or("default") {
+            "default" => RotaryScaling::None,
+            "linear" => RotaryScaling::Linear(needed(self.factor, "factor")?),
+            "llama3" => RotaryScaling::Llama3 {
+                factor: needed(self.factor, "factor")?,
+                trained_context,
+                low_turns: needed(self.low_freq_factor, "low_freq_factor")?,
+                high_turns: needed(self.high_freq_factor, "high_freq_factor")?,
+            },
+            "yarn" => {
+                // transformers takes a zero for an absent setting.
+                let given = |value: Option<f32>| value.filter(|&value| value != 0.0);
+                let usual = Yarn::usual(self.factor.unwrap_or(context / trained_context), trained_context);
+                let weights = given(self.mscale).zip(given(self.mscale_all_dim));
+                let weighted =
+                    weights.map(|(own, all)| Yarn::magnitude(usual.factor, own) / Yarn::magnitude(usual.factor, all));
+                RotaryScaling::Yarn(Yarn {
+                    low_turns: given(self.beta_slow).unwrap_or(usual.low_turns),
+                    high_turns: given(self.beta_fast).unwrap_or(usual.high_turns),
+                    magnitude: self.attention_factor.or(weighted).unwrap_or(usual.magnitude),
+                    is_truncated: self.truncate.unwrap_or(true),
+                    ..usual
+                })
+            }
+            kind => return Err(Error::Unsupported(format!("“{kind}” RoPE scaling"))),
+        })
+    }
 }
 
 /// Reads a config that has Llama's keys, with a family's own defaults.
@@ -107,11 +155,8 @@ pub fn read_keys(json: Value, defaults: &str) -> Result<Config, Error> {
         return Err(Error::Unsupported(format!("the “{}” activation", keys.hidden_act)));
     }
     let ropes = || keys.rope_parameters.iter().chain(&keys.rope_scaling);
-    if let Some(kind) =
-        ropes().flat_map(|rope| rope.rope_type.iter().chain(&rope.r#type)).find(|kind| *kind != "default")
-    {
-        return Err(Error::Unsupported(format!("“{kind}” RoPE scaling")));
-    }
+    // People add `rope_scaling` by hand to a config that has the other, and transformers then goes by that.
+    let scaling = ropes().next_back().map(|rope| rope.scaling(keys.max_position_embeddings as f32)).transpose()?;
     let mut factors = ropes().filter_map(|rope| rope.partial_rotary_factor).chain(keys.partial_rotary_factor);
     refuse(&[
         ("attention_bias", keys.attention_bias),
@@ -123,7 +168,7 @@ pub fn read_keys(json: Value, defaults: &str) -> Result<Config, Error> {
     Ok(Config {
         sizes: Sizes {
             vocabulary: keys.vocab_size,
-            context: keys.max_position_embeddings,
+            context: keys.max_position_embeddings.min(Sizes::MAX_CONTEXT),
             width: keys.hidden_size,
             hidden: keys.intermediate_size,
             layers: keys.num_hidden_layers,
@@ -133,6 +178,7 @@ pub fn read_keys(json: Value, defaults: &str) -> Result<Config, Error> {
         },
         norm_epsilon: keys.rms_norm_eps,
         rotary_base: Some(base),
+        rotary_scaling: scaling.unwrap_or_default(),
         tied: keys.tie_word_embeddings,
         end_tokens: keys.eos_token_id.into_vec(),
     })

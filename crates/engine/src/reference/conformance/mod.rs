@@ -41,6 +41,18 @@ pub fn files(path: &Path) -> HashMap<String, Vec<u8>> {
     listed.into_iter().map(|path| (path.file_name().unwrap().display().to_string(), read(path))).collect()
 }
 
+/// Changes one JSON file of a model.
+pub fn edit(files: &mut HashMap<String, Vec<u8>>, name: &str, change: impl FnOnce(&mut serde_json::Value)) {
+    let mut json = serde_json::from_slice(&files[name]).unwrap();
+    change(&mut json);
+    files.insert(name.into(), json.to_string().into());
+}
+
+/// The fixture `rope-scaling.json`: tiny-llama with each kind of scaling, and PyTorch's logits.
+pub fn rope_scaling() -> serde_json::Value {
+    serde_json::from_slice(&read(fixtures().join("rope-scaling.json"))).unwrap()
+}
+
 pub fn try_load<D: Device>(
     device: D,
     mut files: HashMap<String, Vec<u8>>,

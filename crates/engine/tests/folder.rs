@@ -1,0 +1,112 @@
+//! A folder reads as transformers reads it. Each test changes tiny-llama's files.
+
+use std::collections::HashMap;
+
+use photofinish_engine::conformance::{edit, files, fixtures, logits, rope_scaling, try_load};
+use photofinish_engine::plain::{Plain, PlainDevice};
+use photofinish_engine::{Backend, Description, Error, Lane, Precision, Silent, TokenId};
+use pollster::block_on;
+use serde_json::{Value, from_value, json};
+
+type Folder = HashMap<String, Vec<u8>>;
+
+fn changed(name: &str, change: impl FnOnce(&mut Value)) -> Folder {
+    let mut folder = files(&fixtures().join("tiny-llama"));
+    edit(&mut folder, name, change);
+    folder
+}
+
+fn open(folder: Folder) -> Result<Lane<Plain>, Error> {
+    try_load(PlainDevice, folder, Precision::F32)
+}
+
+fn as_gguf(mut folder: Folder) -> Result<Folder, Error> {
+    let (description, mut file) = (block_on(Description::read(&mut folder))?, Vec::new());
+    let out = |bytes: &[u8]| {
+        file.extend(bytes);
+        Ok(())
+    };
+    description.write_gguf(&open(folder)?, "tiny", None, out)?;
+    Ok(Folder::from([("m.gguf".into(), file)]))
+}
+
+fn special(id: u32, content: &str) -> Value {
+    json!({"id": id, "content": content, "special": true, "single_word": false, "lstrip": false, "rstrip": false, "normalized": false})
+}
+
+#[test]
+fn each_rope_scaling_gives_pytorchs_logits_also_through_gguf() {
+    let reference = rope_scaling();
+    let ids = [from_value(reference["ids"].clone()).unwrap(), vec![TokenId(0)]].concat();
+    let last = |folder| block_on(open(folder).unwrap().predict(&ids, ids.len() - 1..ids.len(), &mut Silent)).unwrap();
+    let unscaled = last(changed("config.json", |_| ()));
+    for (name, case) in reference["cases"].as_object().unwrap() {
+        let folder = changed("config.json", |config| config["rope_scaling"] = case["rope_scaling"].clone());
+        let (found, known): (_, Vec<f32>) = (last(folder.clone()), from_value(case["logits"].clone()).unwrap());
+        let error =
+            |found: &[f32]| found.iter().zip(&known).map(|(found, known)| (found - known).abs()).fold(0.0, f32::max);
+        assert!(error(&found) < 2e-4 && error(&unscaled) > 0.05, "{name}: {}", error(&found));
+        match as_gguf(folder) {
+            Ok(file) => {
+                assert_eq!([last(file.clone()), last(as_gguf(file).unwrap())], [found.clone(), found], "{name}")
+            }
+            Err(error) => assert!(name.starts_with("yarn-") && error.to_string().contains("YaRN"), "{name}: {error}"),
+        }
+    }
+}
+
+#[test]
+fn an_added_token_without_a_row_fails_only_a_text_that_has_it() {
+    let folder =
+        changed("tokenizer.json", |json| json["added_tokens"].as_array_mut().unwrap().push(special(331, "<pad>")));
+    let mut lane = open(folder.clone()).unwrap();
+    assert_eq!(logits(&mut lane), logits(&mut open(changed("config.json", |_| ())).unwrap()));
+    assert_eq!(lane.tokenizer.encode("a<pad>"), Err(Error::TokenWithoutRow("<pad>".into())));
+    assert_eq!(logits(&mut open(as_gguf(folder).unwrap()).unwrap()), logits(&mut lane));
+}
+
+#[test]
+fn a_head_that_differs_from_a_tied_table_is_never_dropped_in_silence() {
+    let folder = changed("config.json", |config| config["tie_word_embeddings"] = true.into());
+    assert_eq!(open(folder).err(), Some(Error::HeadNotTied));
+}
+
+#[test]
+fn end_tokens_come_from_the_generation_config_too_unless_that_is_no_such_file() {
+    let mut folder = changed("generation_config.json", |json| json["eos_token_id"] = json!([7, 0, 9]));
+    let ends = |folder: &Folder| open(folder.clone()).unwrap().backend.spec().end_tokens.clone();
+    assert_eq!([ends(&folder), ends(&as_gguf(folder.clone()).unwrap())], [[0, 7, 9].map(TokenId); 2]);
+    for content in ["<!doctype html>", "{}", "[]"] {
+        folder.insert("generation_config.json".into(), content.into());
+        assert_eq!(ends(&folder), [TokenId(0)]);
+    }
+}
+
+#[test]
+fn another_programs_gguf_ends_at_a_token_that_closes_a_turn() {
+    let mut file = as_gguf(changed("config.json", |config| config["eos_token_id"] = json!(5))).unwrap();
+    let (bytes, key) = (file.get_mut("m.gguf").unwrap(), b"photofinish.end_tokens");
+    let at = bytes.windows(key.len()).position(|window| window == key).unwrap();
+    bytes[at] = b'x';
+    let lane = open(file).unwrap();
+    assert_eq!(lane.backend.spec().end_tokens, [TokenId(5), lane.tokenizer.encode("<|endoftext|>").unwrap()[0]]);
+}
+
+#[test]
+fn each_window_of_a_long_text_begins_with_the_start_token() {
+    let mut lane = open(changed("tokenizer.json", |json| {
+        let single = json!([{"SpecialToken": {"id": "start", "type_id": 0}}, {"Sequence": {"id": "A", "type_id": 0}}]);
+        let tokens = json!({"start": {"id": "start", "ids": [0], "tokens": ["start"]}});
+        json["post_processor"] =
+            json!({"type": "TemplateProcessing", "single": single, "pair": single, "special_tokens": tokens});
+    }))
+    .unwrap();
+    let text = "#".repeat(600);
+    let windows = lane.cut(None, &text).unwrap();
+    assert_eq!((windows.len(), windows.iter().map(|window| window.texts.concat()).collect::<String>()), (3, text));
+    for window in windows {
+        assert!(window.ids[0] == TokenId(0) && !window.ids[1..].contains(&TokenId(0)));
+        let logits = block_on(lane.predict(&window.ids, window.first_scored()..window.ids.len(), &mut Silent)).unwrap();
+        assert_eq!(logits.len(), window.texts.len() * 331);
+    }
+}
