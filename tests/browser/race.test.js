@@ -5,7 +5,7 @@ import { test } from 'node:test';
 
 import { TINY, photofinish } from './rig/paths.js';
 import { press, race, result, set } from './rig/visit.js';
-import { assertGoodRace, assertLlamaRaces, completions, useBrowser } from './tiny.js';
+import { assertGoodRace, assertRotaryModelsRace, completions, useBrowser } from './tiny.js';
 
 const visitor = useBrowser();
 
@@ -116,5 +116,5 @@ test('a full context ends a lane', async (t) => {
 });
 
 test('a Llama model gives the reference tokens on the CPU', async (t) => {
-  await assertLlamaRaces((await visitor(t)).open, 'cpu');
+  await assertRotaryModelsRace((await visitor(t)).open, 'cpu');
 });

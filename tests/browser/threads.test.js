@@ -8,7 +8,7 @@ import { test } from 'node:test';
 import { DIST, ROOT } from './rig/paths.js';
 import { ISOLATION } from './rig/site.js';
 import { press, race } from './rig/visit.js';
-import { assertGoodRace, assertLlamaRaces, completions, prepend, upon, useBrowser } from './tiny.js';
+import { assertGoodRace, assertRotaryModelsRace, completions, prepend, upon, useBrowser } from './tiny.js';
 
 const visitor = useBrowser();
 
@@ -47,7 +47,7 @@ test('an isolated page uses threads and any other one thread, each says so, and 
 
 test('on threads, both families give the reference tokens, and helpers end with their lane', async (t) => {
   const { open } = await isolatedVisitor(t);
-  await assertLlamaRaces(open, 'cpu');
+  await assertRotaryModelsRace(open, 'cpu');
   const page = await open();
   await assertGoodRace(page);
   await assertGoodRace(page);

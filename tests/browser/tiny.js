@@ -39,7 +39,14 @@ export function useBrowser(options) {
     cpSync(TINY, own, { recursive: true });
     const llama = join(FIXTURES, 'tiny-llama');
     const site = await startSite(
-      { 'test/tiny': TINY, 'test/origin': TINY, 'test/own': own, 'test/llama': llama, 'distilbert/distilgpt2': TINY },
+      {
+        'test/tiny': TINY,
+        'test/origin': TINY,
+        'test/own': own,
+        'test/llama': llama,
+        'test/gemma': join(FIXTURES, 'tiny-gemma3_text'),
+        'distilbert/distilgpt2': TINY,
+      },
       siteOptions,
     );
     const context = await browser.newContext(contextOptions);
@@ -65,11 +72,18 @@ export async function assertGoodRace(page, backend = 'cpu') {
   return report;
 }
 
-/** Races tiny-llama's longest reference prompt, and checks the f32 lane's tokens. */
-export async function assertLlamaRaces(open, backend) {
-  const { prompt, ids } = JSON.parse(readFileSync(join(FIXTURES, 'tiny-llama.json'), 'utf8')).completions.at(-1);
-  const { lanes } = await race(await open({ model: 'test/llama', prompt, backend }));
-  assert.deepEqual([lanes[1].backend, lanes[1].ids], [backend, ids]);
+/** Races the longest reference prompt of tiny-llama and of a tiny Gemma 3, and checks the f32 lane's tokens. */
+export async function assertRotaryModelsRace(open, backend) {
+  for (const [model, answers] of [
+    ['test/llama', 'tiny-llama.json'],
+    ['test/gemma', 'tiny-gemma3_text.json'],
+  ]) {
+    const { prompt, ids } = JSON.parse(readFileSync(join(FIXTURES, answers), 'utf8')).completions.at(-1);
+    const page = await open({ model, prompt, backend });
+    const { lanes } = await race(page);
+    assert.deepEqual([lanes[1].backend, lanes[1].ids], [backend, ids]);
+    await page.close();
+  }
 }
 
 /** Makes the page see the adapter as hardware or as software, whichever this machine has. */

@@ -4,7 +4,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
 import { press, race, set } from './rig/visit.js';
-import { assertGoodRace, assertLlamaRaces, completions, editShaders, prepend, useBrowser } from './tiny.js';
+import { assertGoodRace, assertRotaryModelsRace, completions, editShaders, prepend, useBrowser } from './tiny.js';
 
 const visitor = useBrowser({ webgpu: true });
 
@@ -67,7 +67,7 @@ test('the CPU takes over when the device is lost between races', async (t) => {
 });
 
 test('a Llama model gives the reference tokens on the GPU', async (t) => {
-  await assertLlamaRaces((await visitor(t)).open, 'gpu');
+  await assertRotaryModelsRace((await visitor(t)).open, 'gpu');
 });
 
 test('the CPU and the GPU race each other, in 4 bits too', async (t) => {

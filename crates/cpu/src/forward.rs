@@ -1,7 +1,7 @@
 //! The steps of a pass, on the CPU. The tokens of all sequences go through each matrix together, so it is read once.
 
-use photofinish_engine::steps::{self, Combine, Product, Slot, Slots, Step};
-use photofinish_engine::{Format, Norm, NormSpec, SequenceInput, Sizes, Weights};
+use photofinish_engine::steps::{self, Combine, NormId, Product, Slot, Slots, Step};
+use photofinish_engine::{Format, Norm, NormKind, NormSpec, SequenceInput, Sizes, Weights};
 
 use crate::formats::Operands;
 use crate::kernels::attention::{Attention, Cache};
@@ -35,8 +35,10 @@ impl Pass<'_, '_> {
     pub fn run(&mut self, step: Step) {
         let prepared = self.space.prepared.take();
         match step {
-            Step::Embed { adds_positions } => self.embed(adds_positions),
+            Step::Embed { scale, adds_positions } => self.embed(scale, adds_positions),
             Step::Normalize(id, spec) => self.normalize(self.weights.norm(id), spec),
+            Step::AddNormalized(id, spec) => self.add_normalized(self.weights.norm(id), spec),
+            Step::NormalizeHeads { layer, epsilon } => self.normalize_heads(layer, epsilon),
             Step::Multiply(product) => self.multiply(product, prepared),
             Step::Attend(attention) => self.attend(attention),
             // The last `attend` has done it.
@@ -44,12 +46,13 @@ impl Pass<'_, '_> {
         }
     }
 
-    fn embed(&mut self, adds_positions: bool) {
+    fn embed(&mut self, scale: f32, adds_positions: bool) {
         let (stream, width) = (&mut self.space.slots[Slot::Stream], self.sizes.width);
         stream.resize(self.inputs.iter().map(|input| input.tokens.len()).sum::<usize>() * width, 0.0);
         let tokens = self.inputs.iter().flat_map(|input| (input.cache.tokens..).zip(input.tokens));
         for ((position, token), row) in tokens.zip(stream.chunks_mut(width)) {
             self.weights.table.read_row(token.index(), row);
+            row.iter_mut().for_each(|value| *value *= scale);
             if adds_positions {
                 add(row, &self.weights.positions[position * width..]);
             }
@@ -60,6 +63,27 @@ impl Pass<'_, '_> {
         let ((x, out), width) = (self.space.slots.pair(Slot::Stream, Slot::Normed), self.sizes.width);
         out.resize(x.len(), 0.0);
         self.pool.each_row(out, width, |row, out| launch(Normalize { spec, norm, x: &x[row * width..][..width], out }));
+    }
+
+    fn add_normalized(&mut self, norm: &Norm, spec: NormSpec) {
+        let (Space { slots, result, .. }, width) = (&mut *self.space, self.sizes.width);
+        let (x, stream) = slots.pair(Slot::Normed, Slot::Stream);
+        result.resize(x.len(), 0.0);
+        self.pool
+            .each_row(result, width, |row, out| launch(Normalize { spec, norm, x: &x[row * width..][..width], out }));
+        add(stream, result);
+    }
+
+    fn normalize_heads(&mut self, layer: usize, epsilon: f32) {
+        let (Sizes { heads, kv_heads, head_width, .. }, spec) = (self.sizes, NormSpec { kind: NormKind::Rms, epsilon });
+        let [query, key] = [NormId::Query(layer), NormId::Key(layer)].map(|id| self.weights.norm(id));
+        self.pool.each_row(&mut self.space.slots[Slot::Qkv], self.sizes.qkv_width(), |_, qkv| {
+            let x = &mut [0.0; Sizes::MAX_HEAD_WIDTH][..head_width];
+            for (head, out) in qkv.chunks_mut(head_width).take(heads + kv_heads).enumerate() {
+                x.copy_from_slice(out);
+                launch(Normalize { spec, norm: if head < heads { query } else { key }, x, out });
+            }
+        });
     }
 
     fn multiply(&mut self, product: Product, mut prepared: Option<(Slot, Format)>) {
@@ -94,7 +118,7 @@ impl Pass<'_, '_> {
         self.space.prepared = prepared;
     }
 
-    fn attend(&mut self, steps::Attention { layer, score_divisor, rotations, is_last }: steps::Attention) {
+    fn attend(&mut self, steps::Attention { layer, score_divisor, window, rotations, is_last }: steps::Attention) {
         let (Space { slots, shares, .. }, sizes) = (&mut *self.space, self.sizes);
         let (width, qkv_width, query_width) = (sizes.width, sizes.qkv_width(), sizes.query_width());
         let tokens = slots[Slot::Qkv].len() / qkv_width;
@@ -114,7 +138,7 @@ impl Pass<'_, '_> {
             let done = if is_last { tokens.len() - *outputs } else { 0 };
             let (position, qkv, going_on) = (cache.tokens + done, &qkv[own][done * qkv_width..], tokens.len() - done);
             let out = &mut attended[kept * query_width..][..going_on * query_width];
-            Attention { sizes, cache, layer, score_divisor, position, qkv }.mix(self.pool, out, shares);
+            Attention { sizes, cache, layer, score_divisor, window, position, qkv }.mix(self.pool, out, shares);
             slots[Slot::Stream].copy_within((first + done) * width..(first + tokens.len()) * width, kept * width);
             (first, kept) = (first + tokens.len(), kept + going_on);
         }

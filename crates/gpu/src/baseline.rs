@@ -85,6 +85,18 @@ impl Baseline {
         x / deviation * norm.gain.clone() + norm.bias.clone()
     }
 
+    fn normalize_heads(&self, layer: usize, epsilon: f32, qkv: Tensor<2>) -> Tensor<2> {
+        let (sizes, tokens) = (self.spec.sizes, qkv.dims()[0]);
+        let part = |id, first, width: usize| {
+            let heads =
+                qkv.clone().narrow(1, first, width).reshape([tokens * width / sizes.head_width, sizes.head_width]);
+            self.normalize(id, NormSpec { kind: NormKind::Rms, epsilon }, heads).reshape([tokens, width])
+        };
+        let (queries, keys) = (sizes.query_width(), sizes.kv_width());
+        let values = qkv.clone().narrow(1, queries + keys, keys);
+        Tensor::cat(vec![part(NormId::Query(layer), 0, queries), part(NormId::Key(layer), queries, keys), values], 1)
+    }
+
     /// `[tokens, row]`: these positions' rows of the table that starts at `first` in `weights.positions`.
     fn positions(&self, first: usize, row: usize, cached: usize, tokens: usize) -> Tensor<2> {
         self.weights.positions.clone().narrow(1, first + cached * row, tokens * row).reshape([tokens, row])
@@ -125,10 +137,13 @@ impl Baseline {
 
         let queries = turned.narrow(0, 0, heads).reshape([kv_heads, heads / kv_heads * tokens, head_width]);
         let mut scores = queries.matmul(kept.clone().narrow(0, 0, kv_heads).transpose()) / attention.score_divisor;
-        if tokens > 1 {
-            let later = Tensor::<2, Bool>::tril_mask([tokens, seen], cache.tokens as i64, &self.device.burn);
-            let later = later.repeat_dim(0, heads / kv_heads).unsqueeze_dim::<3>(0).expand(scores.dims());
-            scores = scores.mask_fill(later, -1e30);
+        let (shape, burn) = ([tokens, seen], &self.device.burn);
+        let later = (tokens > 1).then(|| Tensor::<2, Bool>::tril_mask(shape, cache.tokens as i64, burn));
+        let earlier = (seen > attention.window)
+            .then(|| Tensor::triu_mask(shape, cache.tokens as i64 + 1 - attention.window as i64, burn));
+        for hidden in later.into_iter().chain(earlier) {
+            let hidden = hidden.repeat_dim(0, heads / kv_heads).unsqueeze_dim::<3>(0).expand(scores.dims());
+            scores = scores.mask_fill(hidden, -1e30);
         }
         let mixed = activation::softmax(scores, 2).matmul(kept.narrow(0, kv_heads, kv_heads));
         mixed.reshape([heads, tokens, head_width]).swap_dims(0, 1).reshape([tokens, heads * head_width])
@@ -143,13 +158,20 @@ impl Baseline {
         let (mut slots, count) = (Slots::<Option<Tensor<2>>>::default(), tokens.len());
         for &step in output.steps(&self.steps) {
             let (slot, values) = match step {
-                Step::Embed { adds_positions } => {
+                Step::Embed { scale, adds_positions } => {
                     let ids = TensorData::new(tokens.iter().map(|id| id.0 as i32).collect(), [count]);
-                    let x = self.weights.table.clone().select(0, Tensor::<1, Int>::from_data(ids, &self.device.burn));
+                    let x = self.weights.table.clone().select(0, Tensor::<1, Int>::from_data(ids, &self.device.burn))
+                        * scale;
                     let positions = || self.positions(0, self.spec.sizes.width, cache.tokens, count);
                     (Slot::Stream, if adds_positions { x + positions() } else { x })
                 }
                 Step::Normalize(id, spec) => (Slot::Normed, self.normalize(id, spec, slots[Slot::Stream].clone()?)),
+                Step::AddNormalized(id, spec) => {
+                    (Slot::Stream, slots[Slot::Stream].take()? + self.normalize(id, spec, slots[Slot::Normed].take()?))
+                }
+                Step::NormalizeHeads { layer, epsilon } => {
+                    (Slot::Qkv, self.normalize_heads(layer, epsilon, slots[Slot::Qkv].take()?))
+                }
                 Step::Multiply(product) => {
                     let y = self.multiply(product, slots[product.from].clone()?);
                     let combined = match product.combine {

@@ -31,6 +31,7 @@ files! {
     Copy = "copy.wgsl",
     Embed = "embed.wgsl",
     HalfScales = "half_scales.wgsl",
+    HeadNorm = "head_norm.wgsl",
     InputNormed = "input_normed.wgsl",
     InputPlain = "input_plain.wgsl",
     Linear = "linear.wgsl",

@@ -124,7 +124,11 @@ impl Model {
 
     pub fn weight_bytes(&self) -> u64 {
         let own_table = if self.spec.tied { 0 } else { self.table.bytes() };
-        let vectors: u64 = self.linears().map(|linear| linear.vectors.bytes()).sum();
+        let norms = self.stages.iter().filter_map(|stage| match stage {
+            Stage::AddNormalized { vectors, .. } | Stage::NormalizeHeads { gains: vectors, .. } => Some(vectors),
+            _ => None,
+        });
+        let vectors: u64 = self.linears().map(|linear| &linear.vectors).chain(norms).map(Buffer::bytes).sum();
         self.matrices().map(Matrix::bytes).sum::<u64>() + vectors + own_table + self.positions.bytes()
     }
 }

@@ -34,7 +34,10 @@ pub struct Params {
     /// For attention, whose `columns` is the length of the queries.
     pub kv_width: u32,
     pub epsilon_bits: u32,
-    pub score_scale_bits: u32,
+    /// What the queries are multiplied by, or the rows of the table.
+    pub scale_bits: u32,
+    /// How many positions a token attends to.
+    pub window: u32,
 }
 
 impl Params {
@@ -56,11 +59,15 @@ impl Params {
             Some(Activation::Gelu) => 1,
             Some(Activation::Silu) => 2,
         };
-        let combine = match product.combine {
+        Self { activation, ..self.combining(product.combine) }
+    }
+
+    pub fn combining(self, combine: Combine) -> Self {
+        let combine = match combine {
             Combine::Replace => 0,
             Combine::Add => 1,
             Combine::Multiply => 2,
         };
-        Self { activation, combine, ..self }
+        Self { combine, ..self }
     }
 }

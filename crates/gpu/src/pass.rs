@@ -4,7 +4,7 @@
 //! gate: each norm goes into the matrix after it, and bias, activation and residual into the one before. A norm gets a
 //! dispatch of its own where that was measured faster, and a long context one to join attention's splits.
 
-use photofinish_engine::steps::{Attention, Slot};
+use photofinish_engine::steps::{Attention, Combine, Slot};
 use photofinish_engine::{NormSpec, Output};
 
 use crate::buffer::Buffer;
@@ -48,10 +48,12 @@ pub fn forward(model: &Model, sequences: &[SequenceView], outputs: usize, output
         (Pass::new(model), tokens(sequences.iter().map(|sequence| sequence.tokens).sum(), false));
     for stage in &model.stages {
         match stage {
-            &Stage::Embed { adds_positions } => pass.embed(adds_positions, live),
+            &Stage::Embed { scale, adds_positions } => pass.embed(scale, adds_positions, live),
+            Stage::AddNormalized { norm, vectors } => pass.normalize(*norm, vectors, Combine::Add, live),
+            Stage::NormalizeHeads { epsilon, gains } => pass.normalize_heads(*epsilon, gains, live),
             Stage::Multiply(products) => match products.norm {
                 Some(norm) if output == Output::Hidden && products.first().to == Slot::Logits => {
-                    pass.normalize(norm, &products.linears[0], live)
+                    pass.normalize(norm, &products.linears[0].vectors, Combine::Replace, live)
                 }
                 _ => pass.multiply(products, live),
             },
@@ -107,9 +109,10 @@ impl<'a> Pass<'a> {
         }
     }
 
-    fn embed(&mut self, adds_positions: bool, tokens: Tokens) {
+    fn embed(&mut self, scale: f32, adds_positions: bool, tokens: Tokens) {
         let Model { table, positions, slots, .. } = self.model;
-        let params = Params { uses_positions: adds_positions.into(), ..self.params(tokens) };
+        let params =
+            Params { uses_positions: adds_positions.into(), scale_bits: scale.to_bits(), ..self.params(tokens) };
         for segment in &table.segments {
             let buffers = [positions, &slots[Slot::Stream]].into_iter().chain(segment.buffers());
             self.push(
@@ -122,11 +125,22 @@ impl<'a> Pass<'a> {
         }
     }
 
-    /// The norm's gain and bias are with any `reader` of its result.
-    fn normalize(&mut self, norm: NormSpec, reader: &Linear, tokens: Tokens) {
+    /// `vectors` starts with the gain and the bias. The norm of the stream replaces `Normed`, or that of `Normed` is added to it.
+    fn normalize(&mut self, norm: NormSpec, vectors: &Buffer, combine: Combine, tokens: Tokens) {
         let shader = Shader::new(&[Wgsl::Moments, self.reductions().0, Wgsl::Norm], 64);
-        let buffers = [&self.model.slots[Slot::Stream], &reader.vectors, &self.model.slots[Slot::Normed]];
-        self.push(shader, self.params(tokens).with_norm(norm), buffers, [1, tokens.count, 1], 0.0);
+        let (from, to) =
+            if combine == Combine::Add { (Slot::Normed, Slot::Stream) } else { (Slot::Stream, Slot::Normed) };
+        let buffers = [&self.model.slots[from], vectors, &self.model.slots[to]];
+        self.push(shader, self.params(tokens).with_norm(norm).combining(combine), buffers, [1, tokens.count, 1], 0.0);
+    }
+
+    fn normalize_heads(&mut self, epsilon: f32, gains: &Buffer, tokens: Tokens) {
+        let sizes = self.model.spec.sizes;
+        let [columns, kv_width] = [sizes.query_width(), sizes.kv_width()].map(|width| width as u32);
+        let params = Params { columns, kv_width, epsilon_bits: epsilon.to_bits(), ..self.params(tokens) };
+        let (shader, buffers) =
+            (Shader::new(&[Wgsl::HeadNorm], sizes.head_width / 4), [&self.model.slots[Slot::Qkv], gains]);
+        self.push(shader, params, buffers, [sizes.heads + sizes.kv_heads, tokens.count, 1], 0.0);
     }
 
     pub fn multiply(&mut self, products: &Products, tokens: Tokens) {
@@ -136,7 +150,7 @@ impl<'a> Pass<'a> {
         if let Some(norm) = products.norm {
             params = Params { bias_start: 2 * params.columns, ..params.with_norm(norm) };
             if !matvec.fuses_norm {
-                self.normalize(norm, &products.linears[0], tokens);
+                self.normalize(norm, &products.linears[0].vectors, Combine::Replace, tokens);
             }
         }
         products.linears.iter().for_each(|linear| self.linear(linear, matvec, params, tokens));
@@ -196,7 +210,8 @@ impl<'a> Pass<'a> {
             span: variant.span() as u32,
             uses_positions: attention.rotations.is_some().into(),
             first_rotation: attention.rotations.unwrap_or(0) as u32 / 4,
-            score_scale_bits: attention.score_divisor.recip().to_bits(),
+            scale_bits: attention.score_divisor.recip().to_bits(),
+            window: attention.window.try_into().unwrap_or(u32::MAX),
             ..self.params(tokens)
         };
         let shader = |file, threads| Shader::new(&[Wgsl::Softmax, file], threads).with("HEAD_WIDTH", sizes.head_width);

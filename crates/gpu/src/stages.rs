@@ -1,14 +1,27 @@
 //! A model's steps with their weights on the GPU, where a norm goes together with the products that read it.
 
 use cubecl::client::Client;
-use photofinish_engine::steps::{self, Attention, Product, Slot, Step};
+use photofinish_engine::steps::{self, Attention, NormId, Product, Slot, Step};
 use photofinish_engine::{NormSpec, Spec, Weights};
 
 use crate::buffer::Buffer;
 use crate::matrix::Matrix;
 
 pub enum Stage {
-    Embed { adds_positions: bool },
+    Embed {
+        scale: f32,
+        adds_positions: bool,
+    },
+    /// `vectors` has the gain, then the bias.
+    AddNormalized {
+        norm: NormSpec,
+        vectors: Buffer,
+    },
+    /// `gains` has the queries', then the keys'.
+    NormalizeHeads {
+        epsilon: f32,
+        gains: Buffer,
+    },
     Multiply(Products),
     Attend(Attention),
     KeepOutputs,
@@ -37,7 +50,15 @@ pub fn build(client: &Client, spec: &Spec, weights: &Weights<Matrix>) -> Vec<Sta
     let (mut stages, mut last_norm, logit_bias) = (Vec::new(), None, vec![0.0; spec.sizes.vocabulary]);
     for step in steps::lower(spec) {
         match step {
-            Step::Embed { adds_positions } => stages.push(Stage::Embed { adds_positions }),
+            Step::Embed { scale, adds_positions } => stages.push(Stage::Embed { scale, adds_positions }),
+            Step::AddNormalized(id, norm) => {
+                let vectors = [&weights.norm(id).gain[..], &weights.norm(id).bias].concat();
+                stages.push(Stage::AddNormalized { norm, vectors: Buffer::holding(client, &vectors) });
+            }
+            Step::NormalizeHeads { layer, epsilon } => {
+                let gains = [NormId::Query(layer), NormId::Key(layer)].map(|id| &weights.norm(id).gain[..]).concat();
+                stages.push(Stage::NormalizeHeads { epsilon, gains: Buffer::holding(client, &gains) });
+            }
             Step::Attend(attention) => stages.push(Stage::Attend(attention)),
             Step::KeepOutputs => stages.push(Stage::KeepOutputs),
             Step::Normalize(id, norm) => {

@@ -102,6 +102,8 @@ fn every_variant_matches_the_plain_backend() {
                 assert_eq!(block_on(find_fault(forced.clone(), &gpt2, &[format])), Ok(None), "{tuning:?} {format}");
             }
             let format = formats[index % formats.len()];
+            let windowed = conformance::windowed(Sizes { context: 530, ..SMALL_GROUPED }, 1 + 97 * index % 400);
+            assert_eq!(block_on(find_fault(forced.clone(), &windowed, &[format])), Ok(None), "{tuning:?} {format}");
             for device in [forced.clone(), forced.with_subgroups(false)] {
                 assert_eq!(block_on(find_fault(device, &llama, &[format])), Ok(None), "{tuning:?} {format}");
             }

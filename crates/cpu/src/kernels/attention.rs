@@ -69,6 +69,7 @@ pub struct Attention<'a> {
     pub cache: &'a Cache,
     pub layer: usize,
     pub score_divisor: f32,
+    pub window: usize,
     /// Of the first token.
     pub position: usize,
     /// `[tokens, qkv_width]`
@@ -93,7 +94,11 @@ struct Head<'a> {
 impl Kernel for Head<'_> {
     #[inline(always)]
     fn run<V: Vectors>(self, v: V) {
-        let Self { attention: Attention { sizes, cache, layer, score_divisor, position, qkv }, mut out, shares } = self;
+        let Self {
+            attention: Attention { sizes, cache, layer, score_divisor, window, position, qkv },
+            mut out,
+            shares,
+        } = self;
         let (head_width, qkv_width) = (sizes.head_width, sizes.qkv_width());
         let span = cache.span(sizes, layer, out.columns().start / head_width / (sizes.heads / sizes.kv_heads));
         let (keys, values) = (&cache.keys[span.clone()], &cache.values[span]);
@@ -101,15 +106,21 @@ impl Kernel for Head<'_> {
         for first in (0..out.rows().len()).step_by(QUERIES) {
             let queries = &qkv[first * qkv_width + out.columns().start..];
             let mut out = out.part(first..first + QUERIES);
-            let seen = position + first + out.rows().len();
+            // Whole panels before the window are skipped.
+            let oldest = |token: usize| (position + first + token + 1).saturating_sub(window);
+            let skipped = oldest(0) / SIMD_WIDTH * SIMD_WIDTH;
+            let (keys, values) = (&keys[skipped / SIMD_WIDTH * head_width..], &values[skipped..]);
+            let seen = position + first + out.rows().len() - skipped;
             let shares = &mut shares[..out.rows().len() * seen];
             let scores = &mut Piece::whole(shares, seen);
             Product { units: keys, stride: head_width, len: head_width, inputs: queries, step: qkv_width, out: scores }
                 .run(v);
             let mut inverses = [0.0; QUERIES];
             for (token, shares) in shares.chunks_mut(seen).enumerate() {
-                // Later tokens get a share of zero, which changes no bit of the sums.
-                let (shares, later) = shares.split_at_mut(position + first + token + 1);
+                // Tokens that are later, or before the window, get a share of zero, which changes no bit of the sums.
+                let (shares, later) = shares.split_at_mut(position + first + token + 1 - skipped);
+                let (earlier, shares) = shares.split_at_mut(oldest(token) - skipped);
+                earlier.fill(0.0);
                 later.fill(0.0);
                 let most = math::max(shares);
                 for share in shares.iter_mut() {

@@ -29,6 +29,7 @@ impl Sizes {
     pub const COLUMN_STEP: usize = 32;
     /// A model with rotary positions and a longer context is given this one.
     pub const MAX_CONTEXT: usize = 131_072;
+    pub const MAX_HEAD_WIDTH: usize = 256;
 
     /// The length of a token's queries, over all heads.
     pub fn query_width(&self) -> usize {
@@ -66,7 +67,7 @@ impl Sizes {
             ("feed-forward width", self.hidden, 32_768),
             ("layer count", self.layers, 128),
             ("head count", self.heads, 128),
-            ("head width", self.head_width, 256),
+            ("head width", self.head_width, Self::MAX_HEAD_WIDTH),
         ] {
             if !(1..=limit).contains(&size) {
                 return Err(Error::Unsupported(format!("a {name} of {size} (the range is 1 to {limit})")));
@@ -92,9 +93,26 @@ pub struct Config {
     /// Of the angles by which queries and keys turn with their position (RoPE), in a family that turns them.
     pub rotary_base: Option<f32>,
     pub rotary_scaling: RotaryScaling,
+    /// The attention scale, where it is not the root of the head width.
+    pub score_divisor: Option<f32>,
+    pub windows: Option<Windows>,
     /// Whether the token table is also the vocabulary projection.
     pub tied: bool,
     pub end_tokens: Vec<TokenId>,
+}
+
+/// Sliding windows: every layer but each `period`th attends to only the latest `tokens`, and turns by a base of its own.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Windows {
+    pub tokens: usize,
+    pub period: usize,
+    pub rotary_base: f32,
+}
+
+impl Windows {
+    pub fn covers(self, layer: usize) -> bool {
+        !(layer + 1).is_multiple_of(self.period)
+    }
 }
 
 impl Config {
@@ -103,7 +121,17 @@ impl Config {
         if !(self.norm_epsilon > 0.0 && self.norm_epsilon < 1.0) {
             return Err(Error::bad_file(file, "its norm's epsilon is not between 0 and 1"));
         }
-        if let Some(base) = self.rotary_base.filter(|base| !(1.0..f32::INFINITY).contains(base)) {
+        if self.score_divisor.is_some_and(|divisor| !(1e-3..1e6).contains(&divisor)) {
+            return Err(Error::bad_file(file, "its attention scale is out of range"));
+        }
+        if self.windows.is_some_and(|windows| windows.tokens == 0 || windows.period == 0) {
+            return Err(Error::bad_file(file, "its sliding window, or the pattern of that, is 0"));
+        }
+        if self.windows.is_some() && self.rotary_scaling != RotaryScaling::None {
+            return Err(Error::Unsupported("RoPE scaling beside sliding windows".into()));
+        }
+        let mut bases = self.rotary_base.into_iter().chain(self.windows.map(|windows| windows.rotary_base));
+        if let Some(base) = bases.find(|base| !(1.0..f32::INFINITY).contains(base)) {
             return Err(Error::bad_file(file, format!("its rope_theta is {base}")));
         }
         self.rotary_scaling.check(file)

@@ -5,7 +5,7 @@
 use photofinish_protocol::ModelFile;
 use serde_json::Value;
 
-use super::config::Config;
+use super::config::{Config, Windows};
 use super::families;
 use super::layout::Names;
 use super::spec::{LayerSpec, NormKind, NormSpec, Positions, Spec};
@@ -18,7 +18,10 @@ pub struct Family {
     pub model_type: &'static str,
     /// It refuses each option that would change the answers and is not implemented.
     pub read_config: fn(Value) -> Result<Config, Error>,
+    pub embedding_scale: fn(&Config) -> f32,
     pub positions: Positions,
+    /// If its layers can have windows: what a GGUF file means where it does not say.
+    pub usual_windows: Option<Windows>,
     /// The kind of norm before the vocabulary projection. GGUF's key for the epsilon goes by it.
     pub final_norm: NormKind,
     /// What the layer with this index computes.
@@ -42,6 +45,7 @@ impl Family {
         config.check(file)?;
         Ok(Spec {
             sizes: config.sizes,
+            embedding_scale: (self.embedding_scale)(config),
             positions: self.positions,
             rotary_scaling: config.rotary_scaling,
             layers: (0..config.sizes.layers).map(|index| (self.layer)(config, index)).collect(),

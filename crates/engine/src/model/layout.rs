@@ -1,7 +1,7 @@
 //! Which tensors of a file make each of a model's weights.
 
 use super::config::Sizes;
-use super::spec::{NormKind, NormSpec, Positions, Spec};
+use super::spec::{NormKind, Positions, Spec};
 use super::weights::{Layer, Linear, Norm, Weights};
 use crate::{Error, Shape};
 
@@ -21,12 +21,18 @@ pub struct Names {
     pub layer: &'static str,
     pub attention_norm: &'static str,
     pub qkv: Qkv,
+    /// Of the queries and the keys, in a layer that has them.
+    pub head_norms: [&'static str; 2],
     pub attention_out: &'static str,
     pub feed_norm: &'static str,
     /// Empty unless a layer has one.
     pub gate: &'static str,
     pub up: &'static str,
     pub down: &'static str,
+    /// After attention and after the feed-forward block, in a layer that has them.
+    pub output_norms: [&'static str; 2],
+    /// What a norm's gain is above its stored values.
+    pub gain_offset: f32,
     /// `None` where the file has no place for them.
     pub qkv_bias: Option<Presence>,
     /// Those of a layer's other matrices.
@@ -102,11 +108,13 @@ pub struct TensorSpec {
     pub dimensions: Vec<usize>,
     pub order: RowOrder,
     pub presence: Presence,
+    /// Added to each value of a vector.
+    pub offset: f32,
 }
 
 impl TensorSpec {
     fn new(name: String, dimensions: &[usize]) -> Self {
-        Self { name, dimensions: dimensions.to_vec(), order: RowOrder::Same, presence: Presence::Required }
+        Self { name, dimensions: dimensions.to_vec(), order: RowOrder::Same, presence: Presence::Required, offset: 0.0 }
     }
 
     pub fn len(&self) -> usize {
@@ -148,9 +156,16 @@ impl Vector {
     }
 
     /// Its values, given a way to get a stored tensor's.
-    pub fn values(&self, spec: &Spec, stored: impl FnMut(&TensorSpec) -> Vec<f32>) -> Result<Vec<f32>, Error> {
+    pub fn values(&self, spec: &Spec, mut stored: impl FnMut(&TensorSpec) -> Vec<f32>) -> Result<Vec<f32>, Error> {
         match self {
-            Self::Stored(tensors) => Ok(tensors.iter().flat_map(stored).collect()),
+            Self::Stored(tensors) => Ok(tensors
+                .iter()
+                .flat_map(|tensor| {
+                    stored(tensor)
+                        .into_iter()
+                        .map(|value| if tensor.offset == 0.0 { value } else { value + tensor.offset })
+                })
+                .collect()),
             Self::Zeros(len) => Ok(vec![0.0; *len]),
             Self::Rotations(divisors) => spec.rotations(divisors.as_ref().map(stored)),
         }
@@ -168,11 +183,14 @@ impl Names {
         layer: "blk",
         attention_norm: "attn_norm",
         qkv: Qkv::Apart(["attn_q", "attn_k", "attn_v"]),
+        head_norms: ["attn_q_norm", "attn_k_norm"],
         attention_out: "attn_output",
         feed_norm: "ffn_norm",
         gate: "ffn_gate",
         up: "ffn_up",
         down: "ffn_down",
+        output_norms: ["post_attention_norm", "post_ffw_norm"],
+        gain_offset: 0.0,
         qkv_bias: Some(Presence::InMetadata),
         other_biases: Some(Presence::InMetadata),
         is_transposed: false,
@@ -198,7 +216,7 @@ impl Names {
                 }
             },
             layers: (0..spec.layers.len()).map(|index| self.layer_layout(spec, index)).collect(),
-            final_norm: norm_layout(self.final_norm, spec.final_norm, width),
+            final_norm: self.norm_layout(self.final_norm, spec.final_norm.kind, width),
             untied_head: (!spec.tied).then(|| table(self.head, Role::Head)),
         }
     }
@@ -231,22 +249,29 @@ impl Names {
             Qkv::Fused(name) => &[(Role::Qkv, name, sizes.qkv_width())],
             Qkv::Apart([q, k, v]) => &[(Role::Query, q, queries), (Role::Key, k, keys), (Role::Value, v, keys)],
         };
+        let norm = |name, kind, width| self.norm_layout(&self.in_layer(index, name), kind, width);
         Layer {
-            attention_norm: norm_layout(&self.in_layer(index, self.attention_norm), layer.attention_norm, width),
+            attention_norm: norm(self.attention_norm, layer.attention_norm.kind, width),
+            head_norms: layer
+                .head_norm_epsilon
+                .map(|_| self.head_norms.map(|name| norm(name, NormKind::Rms, sizes.head_width))),
+            output_norms: layer.output_norm.map(|spec| self.output_norms.map(|name| norm(name, spec.kind, width))),
             qkv: linear(qkv, width, self.qkv_bias),
             attention_out: single(Role::AttentionOut, self.attention_out, width, queries),
-            feed_norm: norm_layout(&self.in_layer(index, self.feed_norm), layer.feed_norm, width),
+            feed_norm: norm(self.feed_norm, layer.feed_norm.kind, width),
             gate: layer.is_gated.then(|| single(Role::Gate, self.gate, hidden, width)),
             up: single(Role::Up, self.up, hidden, width),
             down: single(Role::Down, self.down, width, hidden),
         }
     }
-}
 
-fn norm_layout(name: &str, norm: NormSpec, width: usize) -> Norm<Vector> {
-    let vector = |part| Vector::Stored(vec![TensorSpec::new(format!("{name}.{part}"), &[width])]);
-    let bias = if norm.kind == NormKind::Layer { vector("bias") } else { Vector::Zeros(width) };
-    Norm { gain: vector("weight"), bias }
+    fn norm_layout(&self, name: &str, kind: NormKind, width: usize) -> Norm<Vector> {
+        let vector = |part, offset| {
+            Vector::Stored(vec![TensorSpec { offset, ..TensorSpec::new(format!("{name}.{part}"), &[width]) }])
+        };
+        let bias = if kind == NormKind::Layer { vector("bias", 0.0) } else { Vector::Zeros(width) };
+        Norm { gain: vector("weight", self.gain_offset), bias }
+    }
 }
 
 impl Layout {

@@ -9,6 +9,8 @@ use crate::{Error, math};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Spec {
     pub sizes: Sizes,
+    /// What a token's row of the table is multiplied by.
+    pub embedding_scale: f32,
     pub positions: Positions,
     pub rotary_scaling: RotaryScaling,
     pub layers: Vec<LayerSpec>,
@@ -30,6 +32,10 @@ pub enum Positions {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct LayerSpec {
     pub attention_norm: NormSpec,
+    /// The epsilon of an RMSNorm on each head's query and key, before they turn.
+    pub head_norm_epsilon: Option<f32>,
+    /// How many positions a token attends to, its own included. `None` is all.
+    pub window: Option<usize>,
     /// The attention scale: the product of a query and a key is divided by this.
     pub score_divisor: f32,
     /// Of the angles by which queries and keys turn. `None` where they do not, which is always with learned positions.
@@ -38,6 +44,8 @@ pub struct LayerSpec {
     pub activation: Activation,
     /// With a gate, the inner vector is `activation(gate) × up`. Without, it is `activation(up)`.
     pub is_gated: bool,
+    /// On the result of attention and of the feed-forward block, before it joins the residual stream.
+    pub output_norm: Option<NormSpec>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -9,12 +9,20 @@ use super::spec::{Activation, NormSpec, Positions, Spec};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Step {
-    /// Puts each token's row of the table in `Stream`, plus its position's row where those are learned.
+    /// Puts each token's row of the table times `scale` in `Stream`, plus its position's row where those are learned.
     Embed {
+        scale: f32,
         adds_positions: bool,
     },
     /// From `Stream` to `Normed`.
     Normalize(NormId, NormSpec),
+    /// Adds the norm of `Normed`, which holds a block's result, to `Stream`.
+    AddNormalized(NormId, NormSpec),
+    /// Puts each head's query and key in `Qkv` through an RMSNorm.
+    NormalizeHeads {
+        layer: usize,
+        epsilon: f32,
+    },
     Multiply(Product),
     /// Adds the keys and values in `Qkv` to the cache, and puts what each query reads from it in `Attended`.
     Attend(Attention),
@@ -46,6 +54,8 @@ pub enum Combine {
 pub struct Attention {
     pub layer: usize,
     pub score_divisor: f32,
+    /// How many positions a token attends to, its own included. Without a window it is `usize::MAX`.
+    pub window: usize,
     /// Where its table of rotations starts in `Weights::positions`, if queries and keys turn.
     pub rotations: Option<usize>,
     /// No later step looks at another position, so a backend may do `KeepOutputs` once it has the keys and values.
@@ -56,7 +66,11 @@ pub struct Attention {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NormId {
     Attention(usize),
+    Query(usize),
+    Key(usize),
+    AttentionOutput(usize),
     Feed(usize),
+    FeedOutput(usize),
     Final,
 }
 
@@ -148,28 +162,33 @@ pub fn lower(spec: &Spec) -> Vec<Step> {
         Step::Multiply(Product { layer, kind, from, to, activation, combine })
     };
     let bases = spec.rotary_bases();
-    let mut steps = vec![Step::Embed { adds_positions: spec.positions == Positions::Learned }];
+    let mut steps =
+        vec![Step::Embed { scale: spec.embedding_scale, adds_positions: spec.positions == Positions::Learned }];
     for (index, layer) in spec.layers.iter().enumerate() {
         let table = bases.iter().position(|&base| Some(base) == layer.rotary_base);
-        steps.extend([
-            Step::Normalize(NormId::Attention(index), layer.attention_norm),
-            product(index, Kind::Qkv, Normed, Qkv, None, Replace),
-            Step::Attend(Attention {
-                layer: index,
-                score_divisor: layer.score_divisor,
-                rotations: table.map(|table| table * spec.rotation_table_len()),
-                is_last: index + 1 == spec.layers.len(),
-            }),
-            product(index, Kind::AttentionOut, Attended, Stream, None, Add),
-            Step::Normalize(NormId::Feed(index), layer.feed_norm),
-        ]);
+        let add_to_stream = |kind, from, id| match layer.output_norm {
+            None => vec![product(index, kind, from, Stream, None, Add)],
+            Some(norm) => vec![product(index, kind, from, Normed, None, Replace), Step::AddNormalized(id, norm)],
+        };
+        steps.push(Step::Normalize(NormId::Attention(index), layer.attention_norm));
+        steps.push(product(index, Kind::Qkv, Normed, Qkv, None, Replace));
+        steps.extend(layer.head_norm_epsilon.map(|epsilon| Step::NormalizeHeads { layer: index, epsilon }));
+        steps.push(Step::Attend(Attention {
+            layer: index,
+            score_divisor: layer.score_divisor,
+            window: layer.window.unwrap_or(usize::MAX),
+            rotations: table.map(|table| table * spec.rotation_table_len()),
+            is_last: index + 1 == spec.layers.len(),
+        }));
+        steps.extend(add_to_stream(Kind::AttentionOut, Attended, NormId::AttentionOutput(index)));
+        steps.push(Step::Normalize(NormId::Feed(index), layer.feed_norm));
         if layer.is_gated {
             steps.push(product(index, Kind::Up, Normed, Inner, None, Replace));
             steps.push(product(index, Kind::Gate, Normed, Inner, Some(layer.activation), Multiply));
         } else {
             steps.push(product(index, Kind::Up, Normed, Inner, Some(layer.activation), Replace));
         }
-        steps.push(product(index, Kind::Down, Inner, Stream, None, Add));
+        steps.extend(add_to_stream(Kind::Down, Inner, NormId::FeedOutput(index)));
     }
     steps.extend([
         Step::KeepOutputs,

@@ -25,11 +25,15 @@ pub struct Layer<M, V = Vec<f32>> {
     pub attention_norm: Norm<V>,
     /// `[qkv_width, width]`: the rows of the queries, then the keys, then the values.
     pub qkv: Linear<M, V>,
+    /// Of each head's query, and of its key.
+    pub head_norms: Option<[Norm<V>; 2]>,
     pub attention_out: Linear<M, V>,
     pub feed_norm: Norm<V>,
     pub gate: Option<Linear<M, V>>,
     pub up: Linear<M, V>,
     pub down: Linear<M, V>,
+    /// After attention, and after the feed-forward block.
+    pub output_norms: Option<[Norm<V>; 2]>,
 }
 
 impl<M, V> Layer<M, V> {
@@ -67,6 +71,14 @@ impl<F, G> Leaves<F, G> {
         Ok(Norm { gain: (self.vector)(&norm.gain)?, bias: (self.vector)(&norm.bias)? })
     }
 
+    #[inline(never)]
+    fn norms<'a, V, W, E>(&mut self, norms: &'a Option<[Norm<V>; 2]>) -> Result<Option<[Norm<W>; 2]>, E>
+    where
+        G: FnMut(&'a V) -> Result<W, E>,
+    {
+        norms.as_ref().map(|[first, second]| Ok([self.norm(first)?, self.norm(second)?])).transpose()
+    }
+
     // Inlined at each use, this and `leaves` would make the workers larger.
     #[inline(never)]
     fn linear<'a, M, N, V, W, E>(&mut self, linear: &'a Linear<M, V>) -> Result<Linear<N, W>, E>
@@ -89,7 +101,14 @@ impl<M, V> Weights<M, V> {
     }
 
     pub fn norm(&self, id: NormId) -> &Norm<V> {
+        fn of<V>(norms: &Option<[Norm<V>; 2]>) -> &[Norm<V>; 2] {
+            norms.as_ref().expect("the steps and the weights come from one spec")
+        }
         match id {
+            NormId::Query(layer) => &of(&self.layers[layer].head_norms)[0],
+            NormId::Key(layer) => &of(&self.layers[layer].head_norms)[1],
+            NormId::AttentionOutput(layer) => &of(&self.layers[layer].output_norms)[0],
+            NormId::FeedOutput(layer) => &of(&self.layers[layer].output_norms)[1],
             NormId::Attention(layer) => &self.layers[layer].attention_norm,
             NormId::Feed(layer) => &self.layers[layer].feed_norm,
             NormId::Final => &self.final_norm,
@@ -127,6 +146,8 @@ impl<M, V> Weights<M, V> {
                 gate: layer.gate.as_ref().map(|gate| leaves.linear(gate)).transpose()?,
                 up: leaves.linear(&layer.up)?,
                 down: leaves.linear(&layer.down)?,
+                head_norms: leaves.norms(&layer.head_norms)?,
+                output_norms: leaves.norms(&layer.output_norms)?,
             });
         }
         Ok(Weights {

@@ -6,7 +6,7 @@ use photofinish_protocol::TokenId;
 use photofinish_protocol::lens::{MatrixKind, Part};
 
 use crate::matrix::Matrix;
-use crate::steps::{self, Attention, Combine, Product, Slot, Slots, Step};
+use crate::steps::{self, Attention, Combine, NormId, Product, Slot, Slots, Step};
 use crate::{
     Activation, Backend, Device, Error, Format, Norm, NormKind, NormSpec, Output, Rows, SequenceInput, Shape, Sizes,
     Spec, Weights, math,
@@ -85,9 +85,25 @@ impl Plain {
         cache.resize(start + tokens.len(), Vec::new());
         for &step in output.steps(&self.steps) {
             match step {
-                Step::Embed { adds_positions } => slots[Slot::Stream] = self.embed(tokens, start, adds_positions),
+                Step::Embed { scale, adds_positions } => {
+                    slots[Slot::Stream] = self.embed(tokens, start, scale, adds_positions)
+                }
                 Step::Normalize(id, spec) => {
                     slots[Slot::Normed] = normalize(spec, self.weights.norm(id), &slots[Slot::Stream]);
+                }
+                Step::AddNormalized(id, spec) => {
+                    let terms = normalize(spec, self.weights.norm(id), &slots[Slot::Normed]);
+                    slots[Slot::Stream].iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
+                }
+                Step::NormalizeHeads { layer, epsilon } => {
+                    for qkv in slots[Slot::Qkv].chunks_mut(sizes.qkv_width()) {
+                        let (queries, keys) =
+                            qkv[..sizes.query_width() + sizes.kv_width()].split_at_mut(sizes.query_width());
+                        for (heads, id) in [(queries, NormId::Query(layer)), (keys, NormId::Key(layer))] {
+                            let spec = NormSpec { kind: NormKind::Rms, epsilon };
+                            heads.copy_from_slice(&normalize(spec, self.weights.norm(id), heads));
+                        }
+                    }
                 }
                 Step::Multiply(product) => {
                     let (inputs, out) = slots.pair(product.from, product.to);
@@ -99,7 +115,8 @@ impl Plain {
                     for (position, qkv) in (start..).zip(slots[Slot::Qkv].chunks_mut(sizes.qkv_width())) {
                         attention.rotations.into_iter().for_each(|table| self.rotate(qkv, table, position));
                         cache[position].push(qkv[sizes.query_width()..].to_vec());
-                        attended.extend(self.attend(attention, qkv, &cache[..=position]));
+                        let oldest = (position + 1).saturating_sub(attention.window);
+                        attended.extend(self.attend(attention, qkv, &cache[oldest..=position]));
                     }
                     slots[Slot::Attended] = attended;
                 }
@@ -109,9 +126,10 @@ impl Plain {
         std::mem::take(&mut slots[output.slot()])
     }
 
-    fn embed(&self, tokens: &[TokenId], start: usize, adds_positions: bool) -> Vec<f32> {
+    fn embed(&self, tokens: &[TokenId], start: usize, scale: f32, adds_positions: bool) -> Vec<f32> {
         let Weights { table, positions, .. } = &self.weights;
-        let mut rows: Vec<f32> = tokens.iter().flat_map(|id| table.values(id.index()..id.index() + 1)).collect();
+        let mut rows: Vec<f32> =
+            tokens.iter().flat_map(|id| table.values(id.index()..id.index() + 1)).map(|value| value * scale).collect();
         if adds_positions {
             rows.iter_mut().zip(&positions[start * self.spec.sizes.width..]).for_each(|(sum, term)| *sum += term);
         }

@@ -8,7 +8,7 @@ use photofinish_protocol::{Sampling, TokenId};
 
 use crate::matrix::Matrix;
 use crate::model::config::Config;
-use crate::model::families::{gpt2, llama};
+use crate::model::families::{gemma3, gpt2, llama};
 use crate::model::family::Family;
 use crate::model::layout::{TensorSpec, Vector};
 use crate::model::spec::Positions;
@@ -25,14 +25,9 @@ pub const SMALL: Sizes =
 pub const SMALL_GROUPED: Sizes = Sizes { width: 96, kv_heads: 1, ..SMALL };
 
 fn spec_of(family: &Family, sizes: Sizes, rotary_base: Option<f32>, tied: bool) -> Spec {
-    let config = Config {
-        sizes,
-        norm_epsilon: 1e-5,
-        rotary_base,
-        rotary_scaling: Default::default(),
-        tied,
-        end_tokens: Vec::new(),
-    };
+    let (rotary_scaling, score_divisor, windows, end_tokens) = Default::default();
+    let config =
+        Config { sizes, norm_epsilon: 1e-5, rotary_base, rotary_scaling, score_divisor, windows, tied, end_tokens };
     family.spec(&config, "a seeded model").expect("its sizes are within the limits")
 }
 
@@ -59,7 +54,11 @@ pub fn seeded<D: Device>(device: D, spec: &Spec, formats: &[Format]) -> Result<D
         Matrix::quantize(&values, &vec![1.0; columns], band.format)?.copy_to(&device)
     };
     // The names are the seeds.
-    let family = if spec.positions == Positions::Learned { &gpt2::FAMILY } else { &llama::FAMILY };
+    let family = match spec.positions {
+        Positions::Learned => &gpt2::FAMILY,
+        Positions::Rotary if spec.layers.iter().any(|layer| layer.output_norm.is_some()) => &gemma3::FAMILY,
+        Positions::Rotary => &llama::FAMILY,
+    };
     let turn = Cell::new(0);
     let next = |_, _: &TensorSpec| formats[turn.replace(turn.get() + 1) % formats.len()];
     let plan = Plan::new(&family.checkpoint_names.layout(spec), &next, &|_| None)?;

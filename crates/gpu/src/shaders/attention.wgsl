@@ -1,5 +1,5 @@
 // Causal attention for one sequence, whose rows start at params.first_row. The workgroups of a head and a token add
-// its key and value to the cache, and mix the values of all positions up to its own. Where there are several, they take
+// its key and value to the cache, and mix the values of the latest params.window positions. Where there are several, they take
 // spans of params.span positions in turn, and merge.wgsl joins their results.
 //
 // The pass's own tokens are read from `qkv`, since another workgroup's write to the cache may not have landed.
@@ -70,13 +70,14 @@ fn main(
 ) {
     let head = group.x * HEAD_QUADS;
     let own = cached() + group.y;
+    let oldest = own + 1u - min(params.window, own + 1u);
     let team = thread / HEAD_QUADS;
     let quad = thread % HEAD_QUADS;
     // Heads that share a key and value leave the writing to the first of them.
     let sharers = quads() / kv_quads();
     let kv_head = group.x / sharers * HEAD_QUADS;
     if team == 0u {
-        query[quad] = rotated(own, head, quad) * params.score_scale;
+        query[quad] = rotated(own, head, quad) * params.scale;
     }
     if team == TEAMS - 1u && group.x % sharers == 0u && group.z == 0u {
         cache[own * 2u * kv_quads() + kv_head + quad] = key(own, kv_head, quad);
@@ -89,7 +90,7 @@ fn main(
     var sum = vec4(0.0);
     for (var first = group.z * params.span; first <= own; ) {
         workgroupBarrier();
-        if first + thread <= own {
+        if first + thread <= own && first + thread >= oldest {
             var terms = vec4(0.0);
             for (var index = 0u; index < HEAD_QUADS; index++) {
                 terms += query[index] * key(first + thread, kv_head, index);
@@ -99,13 +100,15 @@ fn main(
         workgroupBarrier();
         if team < TEAMS {
             let count = min(THREADS, own + 1u - first);
+            // The team's first position within the window.
+            let start = team + (max(oldest, first) - first + TEAMS - 1u - team) / TEAMS * TEAMS;
             let earlier = most;
-            for (var index = team; index < count; index += TEAMS) {
+            for (var index = start; index < count; index += TEAMS) {
                 most = max(most, scores[index]);
             }
             sum *= share(earlier, most);
             total *= share(earlier, most);
-            for (var index = team; index < count; index += TEAMS) {
+            for (var index = start; index < count; index += TEAMS) {
                 let weight = share(scores[index], most);
                 sum += weight * value(first + index, kv_head + quad);
                 total += weight;

@@ -1,4 +1,4 @@
-// x[token] = table[id], plus its position's row where those are learned, for the ids in this segment of the
+// x[token] = table[id] × params.scale, plus its position's row where those are learned, for the ids in this segment of the
 // table. One workgroup per token.
 
 @group(0) @binding(2) var<storage, read> positions: array<vec4<f32>>;
@@ -12,7 +12,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         return;
     }
     for (var half = thread; half < 2u * blocks(); half += THREADS) {
-        var row_part = half_block(row, half / 2u, half % 2u) * block_scale(row, half / 2u);
+        var row_part = half_block(row, half / 2u, half % 2u) * block_scale(row, half / 2u) * params.scale;
         if params.uses_positions == 1u {
             let at = position_of(group.y) * quads() + half * 4u;
             row_part += mat4x4(positions[at], positions[at + 1u], positions[at + 2u], positions[at + 3u]);

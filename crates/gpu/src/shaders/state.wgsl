@@ -30,7 +30,8 @@ struct Params {
     first_rotation: u32,
     kv_width: u32,
     epsilon: f32,
-    score_scale: f32,
+    scale: f32,
+    window: u32,
 }
 
 @group(0) @binding(0) var<storage, read> state: State;

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::metadata::{Entries, Metadata};
 use super::vocabulary;
 use crate::files::tensors::Tensor;
-use crate::model::config::Config;
+use crate::model::config::{Config, Windows};
 use crate::model::family::Family;
 use crate::model::rotary::{RotaryScaling, Yarn};
 use crate::model::spec::Positions;
@@ -27,6 +27,9 @@ const ROTARY_BASE: &str = "rope.freq_base";
 const SCALING: &str = "rope.scaling.type";
 const SCALING_FACTOR: &str = "rope.scaling.factor";
 const TRAINED_CONTEXT: &str = "rope.scaling.original_context_length";
+const WINDOW: &str = "attention.sliding_window";
+const WINDOW_PERIOD: &str = "attention.sliding_window_pattern";
+const WINDOW_BASE: &str = "rope.freq_base_swa";
 /// Each must equal the head width.
 const SAME_AS_HEAD_WIDTH: [&str; 2] = ["attention.value_length", "rope.dimension_count"];
 
@@ -67,6 +70,16 @@ pub fn read(metadata: &Metadata, tensors: &[Tensor]) -> Result<(&'static Family,
         )),
         (Some(kind), _) => return Err(Error::Unsupported(format!("“{kind}” RoPE scaling"))),
     };
+    let windows = family.usual_windows.zip(metadata.optional(&key(WINDOW))?.filter(|&tokens| tokens > 0)).map(
+        |(usual, tokens)| {
+            let period = metadata.optional(&key(WINDOW_PERIOD))?.unwrap_or(usual.period);
+            Ok::<_, Error>(Windows {
+                tokens,
+                period,
+                rotary_base: metadata.optional(&key(WINDOW_BASE))?.unwrap_or(usual.rotary_base),
+            })
+        },
+    );
     let config = Config {
         sizes: Sizes {
             vocabulary: usize::try_from(*rows).unwrap_or(usize::MAX),
@@ -81,6 +94,8 @@ pub fn read(metadata: &Metadata, tensors: &[Tensor]) -> Result<(&'static Family,
         norm_epsilon: metadata.required(&key(epsilon))?,
         rotary_base: is_rotary.then_some(rotary_base),
         rotary_scaling,
+        score_divisor: None,
+        windows: windows.transpose()?,
         // GGUF has no key for it.
         tied: tensor(&head).is_none(),
         end_tokens: end_tokens(metadata)?,
@@ -92,6 +107,7 @@ pub fn read(metadata: &Metadata, tensors: &[Tensor]) -> Result<(&'static Family,
             Some("vocab_size" | "tensor_data_layout") => true,
             Some("expert_count" | "expert_used_count") => *value == json!(0),
             Some(SCALING | SCALING_FACTOR | TRAINED_CONTEXT | "rope.scaling.finetuned") => true,
+            Some(WINDOW | WINDOW_PERIOD | WINDOW_BASE) => family.usual_windows.is_some(),
             Some("attention.causal") => *value == json!(true),
             Some(other) => {
                 other == epsilon || (SAME_AS_HEAD_WIDTH.contains(&other) && *value == json!(config.sizes.head_width))
@@ -127,7 +143,15 @@ pub fn write(family: &Family, spec: &Spec, entries: &mut Entries) -> Result<(), 
         (LAYERS, spec.sizes.layers),
         (HEADS, spec.sizes.heads),
     ];
-    if let Some(&base) = spec.rotary_bases().first() {
+    if spec.layers.iter().any(|layer| layer.score_divisor != (spec.sizes.head_width as f32).sqrt()) {
+        return Err(Error::Unsupported("a GGUF file with an attention scale of its own".into()));
+    }
+    let first_full = spec.layers.iter().position(|layer| layer.window.is_none());
+    if let Some((tokens, base)) = spec.layers[0].window.zip(spec.layers[0].rotary_base) {
+        entries.add(&key(WINDOW_BASE), base);
+        sizes.extend([(WINDOW, tokens), (WINDOW_PERIOD, first_full.unwrap_or(spec.layers.len()) + 1)]);
+    }
+    if let Some(base) = spec.layers[first_full.unwrap_or(0)].rotary_base {
         entries.add(&key(ROTARY_BASE), base);
         sizes.extend([(KV_HEADS, spec.sizes.kv_heads), (HEAD_WIDTH, spec.sizes.head_width)]);
         sizes.extend(SAME_AS_HEAD_WIDTH.map(|key| (key, spec.sizes.head_width)));

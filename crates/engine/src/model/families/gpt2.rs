@@ -14,13 +14,18 @@ pub const FAMILY: Family = Family {
     title: "GPT-2",
     model_type: "gpt2",
     read_config,
+    embedding_scale: |_| 1.0,
     positions: Positions::Learned,
+    usual_windows: None,
     final_norm: NormKind::Layer,
     layer,
     checkpoint_names: Names {
         table: "wte",
         positions: "wpe",
         rotary_divisors: "",
+        head_norms: [""; 2],
+        output_norms: [""; 2],
+        gain_offset: 0.0,
         final_norm: "ln_f",
         head: "lm_head",
         layer: "h",
@@ -49,11 +54,14 @@ fn layer(config: &Config, _: usize) -> LayerSpec {
     let norm = NormSpec { kind: NormKind::Layer, epsilon: config.norm_epsilon };
     LayerSpec {
         attention_norm: norm,
+        head_norm_epsilon: None,
+        window: None,
         score_divisor: (config.sizes.head_width as f32).sqrt(),
         rotary_base: None,
         feed_norm: norm,
         activation: Activation::Gelu,
         is_gated: false,
+        output_norm: None,
     }
 }
 
@@ -109,6 +117,8 @@ fn read_config(json: Value) -> Result<Config, Error> {
         norm_epsilon: keys.layer_norm_epsilon,
         rotary_base: None,
         rotary_scaling: Default::default(),
+        score_divisor: None,
+        windows: None,
         tied: keys.tie_word_embeddings,
         end_tokens: keys.eos_token_id.into_vec(),
     })

@@ -15,13 +15,18 @@ pub const FAMILY: Family = Family {
     title: "Llama",
     model_type: "llama",
     read_config,
+    embedding_scale: |_| 1.0,
     positions: Positions::Rotary,
+    usual_windows: None,
     final_norm: NormKind::Rms,
     layer,
     checkpoint_names: Names {
         table: "embed_tokens",
         positions: "",
         rotary_divisors: "",
+        head_norms: ["self_attn.q_norm", "self_attn.k_norm"],
+        output_norms: [""; 2],
+        gain_offset: 0.0,
         final_norm: "norm",
         head: "lm_head",
         layer: "layers",
@@ -46,15 +51,18 @@ pub const FAMILY: Family = Family {
     },
 };
 
-fn layer(config: &Config, _: usize) -> LayerSpec {
+pub fn layer(config: &Config, _: usize) -> LayerSpec {
     let norm = NormSpec { kind: NormKind::Rms, epsilon: config.norm_epsilon };
     LayerSpec {
         attention_norm: norm,
-        score_divisor: (config.sizes.head_width as f32).sqrt(),
+        head_norm_epsilon: None,
+        window: None,
+        score_divisor: config.score_divisor.unwrap_or((config.sizes.head_width as f32).sqrt()),
         rotary_base: config.rotary_base,
         feed_norm: norm,
         activation: Activation::Silu,
         is_gated: true,
+        output_norm: None,
     }
 }
 
@@ -179,6 +187,8 @@ pub fn read_keys(json: Value, defaults: &str) -> Result<Config, Error> {
         norm_epsilon: keys.rms_norm_eps,
         rotary_base: Some(base),
         rotary_scaling: scaling.unwrap_or_default(),
+        score_divisor: None,
+        windows: None,
         tied: keys.tie_word_embeddings,
         end_tokens: keys.eos_token_id.into_vec(),
     })

@@ -18,13 +18,17 @@ pub const FAMILY: Family = Family {
     ..llama::FAMILY
 };
 
-fn read_config(json: Value) -> Result<Config, Error> {
-    // Published configs name a `sliding_window`, which counts only with the first of these.
+/// Published configs name a `sliding_window`, which counts only with the first of these.
+pub fn refuse_windows(json: &Value) -> Result<(), Error> {
     let mut layer_types = json["layer_types"].as_array().into_iter().flatten();
     refuse(&[
         ("use_sliding_window", json["use_sliding_window"] == true),
         ("layer_types", layer_types.any(|kind| kind != "full_attention")),
-    ])?;
+    ])
+}
+
+fn read_config(json: Value) -> Result<Config, Error> {
+    refuse_windows(&json)?;
     // Those of `Qwen2Config` in transformers.
     let defaults = r#"{
         "vocab_size": 151936, "max_position_embeddings": 32768, "hidden_size": 4096, "intermediate_size": 22016,

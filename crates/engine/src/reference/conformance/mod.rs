@@ -202,14 +202,33 @@ pub fn motley() -> Spec {
         feed_norm,
         activation,
         is_gated,
+        head_norm_epsilon: None,
+        window: None,
+        output_norm: None,
     };
     let (centred, rms) = (norm(NormKind::Layer, 0.3), norm(NormKind::Rms, 1e-6));
     let layers = vec![
-        layer(centred, 3.0, Some(50.0), rms, Gelu, true),
-        layer(rms, 20.0, None, centred, Silu, false),
-        layer(norm(NormKind::Rms, 0.5), 7.0, Some(1e6), rms, Silu, true),
+        LayerSpec { window: Some(5), output_norm: Some(centred), ..layer(centred, 3.0, Some(50.0), rms, Gelu, true) },
+        LayerSpec { head_norm_epsilon: Some(0.2), ..layer(rms, 20.0, None, centred, Silu, false) },
+        LayerSpec {
+            window: Some(11),
+            output_norm: Some(rms),
+            ..layer(norm(NormKind::Rms, 0.5), 7.0, Some(1e6), rms, Silu, true)
+        },
     ];
-    Spec { layers, final_norm: centred, ..llama(Sizes { layers: 3, heads: 4, kv_heads: 2, head_width: 24, ..SMALL }) }
+    Spec {
+        layers,
+        embedding_scale: 1.5,
+        final_norm: centred,
+        ..llama(Sizes { layers: 3, heads: 4, kv_heads: 2, head_width: 24, ..SMALL })
+    }
+}
+
+/// Llama with a sliding window in each layer, and norms on its heads.
+pub fn windowed(sizes: Sizes, window: usize) -> Spec {
+    let mut spec = llama(sizes);
+    spec.layers.iter_mut().for_each(|layer| (layer.window, layer.head_norm_epsilon) = (Some(window), Some(1e-6)));
+    spec
 }
 
 /// Seeded models of awkward shapes give the plain backend's logits and samples, in each format and in all at once.
@@ -229,6 +248,7 @@ pub fn matches_plain<D: Device>(device: impl Fn() -> D) {
         gpt2(SMALL),
         llama(SMALL_GROUPED),
         motley(),
+        windowed(Sizes { context: 700, heads: 1, head_width: 256, width: 32, ..SMALL_GROUPED }, 333),
         gpt2(sizes(9, 9, 32, 32, 4)),
         Spec { tied: false, ..gpt2(Sizes { layers: 3, ..sizes(613, 45, 96, 160, 4) }) },
         gpt2(sizes(257, 300, 32, 1120, 1)),

@@ -1,0 +1,131 @@
+//! Gemma 3's text models: norms after each block too and on each head, a GELU gate, scaled embeddings, and sliding windows.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::llama;
+use crate::Error;
+use crate::model::config::{self, Config, Windows, refuse};
+use crate::model::family::Family;
+use crate::model::layout::Names;
+use crate::model::spec::{Activation, LayerSpec};
+
+const WINDOWS: Windows = Windows { tokens: 4096, period: 6, rotary_base: 10_000.0 };
+
+pub const FAMILY: Family = Family {
+    title: "Gemma 3",
+    model_type: "gemma3_text",
+    read_config,
+    embedding_scale: |config| (config.sizes.width as f32).sqrt(),
+    usual_windows: Some(WINDOWS),
+    layer,
+    checkpoint_names: Names {
+        feed_norm: "pre_feedforward_layernorm",
+        output_norms: ["post_attention_layernorm", "post_feedforward_layernorm"],
+        gain_offset: 1.0,
+        ..llama::FAMILY.checkpoint_names
+    },
+    gguf_architecture: "gemma3",
+    gguf_names: Names::GGUF,
+    ..llama::FAMILY
+};
+
+fn layer(config: &Config, index: usize) -> LayerSpec {
+    let (usual, windows) = (llama::layer(config, index), config.windows.filter(|windows| windows.covers(index)));
+    LayerSpec {
+        head_norm_epsilon: Some(config.norm_epsilon),
+        window: windows.map(|windows| windows.tokens),
+        rotary_base: windows.map(|windows| windows.rotary_base).or(config.rotary_base),
+        activation: Activation::Gelu,
+        output_norm: Some(usual.feed_norm),
+        ..usual
+    }
+}
+
+#[derive(Deserialize)]
+struct Keys {
+    hidden_activation: String,
+    query_pre_attn_scalar: f32,
+    sliding_window: Option<usize>,
+    sliding_window_pattern: Option<usize>,
+    layer_types: Option<Vec<String>>,
+    rope_local_base_freq: Option<f32>,
+}
+
+fn read_config(mut json: Value) -> Result<Config, Error> {
+    // Those of `Gemma3TextConfig` in transformers.
+    let defaults = r#"{
+        "vocab_size": 262208, "max_position_embeddings": 131072, "hidden_size": 2304, "intermediate_size": 9216,
+        "num_hidden_layers": 26, "num_attention_heads": 8, "num_key_value_heads": 4, "head_dim": 256,
+        "rms_norm_eps": 1e-6, "tie_word_embeddings": true, "eos_token_id": 1, "rope_theta": 1000000,
+        "hidden_activation": "gelu_pytorch_tanh", "query_pre_attn_scalar": 256, "sliding_window": 4096
+    }"#;
+    let keys: Keys = config::parse(json.clone(), defaults)?;
+    if keys.hidden_activation != "gelu_pytorch_tanh" {
+        return Err(Error::Unsupported(format!("the “{}” activation", keys.hidden_activation)));
+    }
+    // transformers 5 has rotary settings for each kind of layer.
+    let [local, global] = ["sliding_attention", "full_attention"].map(|kind| json["rope_parameters"][kind].clone());
+    let is_full = |kind: &String| kind == "full_attention";
+    let listed = keys.layer_types.as_ref().map(|kinds| kinds.iter().position(is_full).unwrap_or(kinds.len()) + 1);
+    let windows = Windows {
+        tokens: keys.sliding_window.unwrap_or(usize::MAX),
+        period: listed.or(keys.sliding_window_pattern).unwrap_or(WINDOWS.period),
+        rotary_base: local["rope_theta"]
+            .as_f64()
+            .map(|base| base as f32)
+            .or(keys.rope_local_base_freq)
+            .unwrap_or(WINDOWS.rotary_base),
+    };
+    let mut kinds = keys.layer_types.iter().flatten().enumerate();
+    refuse(&[
+        (
+            "layer_types",
+            kinds.any(|(index, kind)| {
+                kind != if windows.covers(index) { "sliding_attention" } else { "full_attention" }
+            }),
+        ),
+        ("rope_parameters.sliding_attention", local["rope_type"].as_str().is_some_and(|kind| kind != "default")),
+        ("attn_logit_softcapping", !json["attn_logit_softcapping"].is_null()),
+        ("final_logit_softcapping", !json["final_logit_softcapping"].is_null()),
+        ("use_bidirectional_attention", json["use_bidirectional_attention"] == true),
+    ])?;
+    // The rest reads as Llama's does. Gemma does not go by `hidden_act`.
+    (json["rope_parameters"], json["hidden_act"]) = (global, "silu".into());
+    let config = llama::read_keys(json, defaults)?;
+    let windows = Windows { tokens: windows.tokens.min(config.sizes.context), ..windows };
+    Ok(Config { score_divisor: Some(keys.query_pre_attn_scalar.sqrt()), windows: Some(windows), ..config })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn both_layouts_of_a_config_read_alike() {
+        let old = json!({"sliding_window_pattern": 2, "rope_theta": 900, "rope_local_base_freq": 80, "query_pre_attn_scalar": 49});
+        let ropes = json!({"sliding_attention": {"rope_theta": 80}, "full_attention": {"rope_type": "default", "rope_theta": 900}});
+        let new = json!({"layer_types": ["sliding_attention", "full_attention"], "rope_parameters": ropes, "query_pre_attn_scalar": 49});
+        let config = read_config(old).unwrap();
+        assert_eq!(read_config(new).unwrap(), config);
+        let layers = [0, 1]
+            .map(|index| layer(&config, index))
+            .map(|layer| (layer.window, layer.rotary_base, layer.score_divisor));
+        assert_eq!(layers, [(Some(4096), Some(80.0), 7.0), (None, Some(900.0), 7.0)]);
+    }
+
+    #[test]
+    fn what_is_not_implemented_is_refused_by_name() {
+        for (option, value, cause) in [
+            ("layer_types", json!(["full_attention", "sliding_attention"]), "layer_types"),
+            ("final_logit_softcapping", json!(30), "final_logit_softcapping"),
+            ("rope_scaling", json!({"rope_type": "linear", "factor": 8}), "RoPE scaling"),
+            ("sliding_window_pattern", json!(0), "is 0"),
+        ] {
+            let spec = read_config(json!({option: value})).and_then(|config| FAMILY.spec(&config, "config.json"));
+            assert!(spec.unwrap_err().to_string().contains(cause), "{option}");
+        }
+    }
+}
