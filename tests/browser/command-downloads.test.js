@@ -62,7 +62,7 @@ describe('the command', { concurrency: 4 }, () => {
     test(`comes through ${what}`, async (t) => {
       const { site, own, assertWrites, file, files } = await unlucky(t, () => faults);
       await assertWrites();
-      assert.deepEqual([starts(site).at(-1) > 4e6, files().length], [resumes, 6]);
+      assert.deepEqual([starts(site).at(-1) > 4e6, files().length], [resumes, 8]);
       assert.ok(readFileSync(file(WEIGHTS)).equals(readFileSync(join(own, WEIGHTS))));
     });
   }
