@@ -122,11 +122,15 @@ impl Error {
         }
     }
 
+    #[cold]
+    #[inline(never)]
     pub(crate) fn bad_file(file: impl AsRef<str>, cause: impl ToString) -> Self {
         Self::BadFile { file: file.as_ref().to_owned(), cause: cause.to_string() }
     }
 
     /// A file that does not parse. Names the usual impostors, or else gives the parser's `cause`.
+    #[cold]
+    #[inline(never)]
     pub(crate) fn unparsed(file: impl AsRef<str>, start: &[u8], cause: impl ToString) -> Self {
         let start = start.trim_ascii_start();
         if start.is_empty() {

@@ -63,7 +63,9 @@ struct Leaves<F, G> {
     vector: G,
 }
 
+// Inlined at each use, these and `leaves` would make the workers larger.
 impl<F, G> Leaves<F, G> {
+    #[inline(never)]
     fn norm<'a, V, W, E>(&mut self, norm: &'a Norm<V>) -> Result<Norm<W>, E>
     where
         G: FnMut(&'a V) -> Result<W, E>,
@@ -79,7 +81,6 @@ impl<F, G> Leaves<F, G> {
         norms.as_ref().map(|[first, second]| Ok([self.norm(first)?, self.norm(second)?])).transpose()
     }
 
-    // Inlined at each use, this and `leaves` would make the workers larger.
     #[inline(never)]
     fn linear<'a, M, N, V, W, E>(&mut self, linear: &'a Linear<M, V>) -> Result<Linear<N, W>, E>
     where

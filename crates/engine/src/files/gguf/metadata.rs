@@ -11,11 +11,14 @@ pub struct Metadata<'a> {
 }
 
 impl Metadata<'_> {
+    // Inlined for each key, it would make the workers larger.
+    #[inline(never)]
     pub fn optional<'v, T: Deserialize<'v>>(&'v self, key: &str) -> Result<Option<T>, Error> {
         let value = self.values.get(key).map(T::deserialize).transpose();
         value.map_err(|cause| Error::bad_file(self.file, format!("its {key} is wrong ({cause})")))
     }
 
+    #[inline(never)]
     pub fn required<'v, T: Deserialize<'v>>(&'v self, key: &str) -> Result<T, Error> {
         self.optional(key)?.ok_or_else(|| Error::bad_file(self.file, format!("it has no {key}")))
     }

@@ -12,10 +12,13 @@ pub struct Splitting {
     pub is_llama3: bool,
 }
 
+#[inline(never)]
 pub fn byte_level(splits_words: bool) -> Value {
     json!({"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true, "use_regex": splits_words})
 }
 
+// Each `json!` is much code, which inlining would repeat in the workers.
+#[inline(never)]
 pub fn all() -> [Splitting; 6] {
     let sequence = |steps: &[Value]| json!({"type": "Sequence", "pretokenizers": steps});
     let split = |pattern: &str| json!({"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": false});
