@@ -1,7 +1,7 @@
 //! Several ways to answer, run on a test set. A prompt counts once all of them have answered it.
 
 use leptos::prelude::*;
-use photofinish_protocol::{CompletionRequest, Estimate, Failure, Note, Picker, Reply, Strategy};
+use photofinish_protocol::{CompletionRequest, Estimate, Note, Picker, Reply, Strategy};
 use photofinish_tasks::is_right;
 
 use super::asking::{Answer, mean, write};
@@ -89,10 +89,7 @@ pub async fn run(
             let hear = |news| _ = (way == shown).then(|| lanes.sketch(|trial: &mut Trial| trial.scene.hear(news)));
             let answer =
                 write(lanes, CompletionRequest { strategy, ..experiment.request(lanes, &task.prompt) }, &hear).await;
-            let answer = answer.map_err(|interruption| match interruption {
-                Interruption::Failed(Failure::Input(cause)) => Interruption::at_line(task.line, &cause),
-                other => other,
-            })?;
+            let answer = answer.map_err(|interruption| interruption.at_line(task.line))?;
             row.push(Graded { is_right: is_right(&answer.text, &expected), answer });
         }
         lanes.find(|trial: &mut Trial| trial.rows.push(row));

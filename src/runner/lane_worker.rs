@@ -32,9 +32,12 @@ impl Interruption {
         Self::Failed(Failure::out_of_turn())
     }
 
-    /// For a prompt of a test set that a lane cannot take.
-    pub fn at_line(line: usize, cause: &str) -> Self {
-        Self::Failed(Failure::Input(format!("Line {line} of the test set: {cause}")))
+    /// Names the line of a test set, if its prompt is what a lane cannot take.
+    pub fn at_line(mut self, line: usize) -> Self {
+        if let Self::Failed(Failure::Input(cause)) = &mut self {
+            *cause = format!("Line {line} of the test set: {cause}");
+        }
+        self
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use photofinish_protocol::{Failure, Prompt, Reply, Request, Sampling};
+use photofinish_protocol::{Prompt, Reply, Request, Sampling};
 use photofinish_tasks::text::{MAX_BYTES, TextError};
 use photofinish_tasks::{BUILT_IN, LaneAnswers, Results, Task, default_max_tokens, parse};
 
@@ -84,8 +84,8 @@ impl LaneSet<'_> {
                     .await
                 {
                     Ok(Reply::Generated(answer)) => Ok(answer.text),
-                    Err(Interruption::Failed(Failure::Input(cause))) => Err(Interruption::at_line(task.line, &cause)),
-                    other => Err(other.err().unwrap_or_else(Interruption::out_of_turn)),
+                    Ok(_) => Err(Interruption::out_of_turn()),
+                    Err(interruption) => Err(interruption.at_line(task.line)),
                 };
                 let answers = self.together(answer).await?;
                 results.lanes.iter_mut().zip(answers).for_each(|(lane, answer)| lane.answers.push(answer));

@@ -27,8 +27,8 @@ impl Outcomes {
     /// Ends the message of a job that failed or was stopped, once the form has other inputs for it.
     pub fn follow(&mut self, form: &Form) {
         let Race { phase, panel, form: earlier, .. } = &self.job;
-        let has_changed = earlier.as_ref().is_some_and(|earlier| !form.changes(earlier, *panel).is_empty());
-        if has_changed && matches!(phase, Phase::Failed(_) | Phase::Stopped | Phase::Idle) {
+        let has_halted = matches!(phase, Phase::Failed(_) | Phase::Stopped | Phase::Idle);
+        if has_halted && earlier.as_ref().is_some_and(|earlier| !form.changes(earlier, *panel).is_empty()) {
             self.begin(Race::default());
         }
     }

@@ -5,7 +5,6 @@ use photofinish_protocol::Precision;
 
 use super::console::Console;
 use super::remote::EndpointField;
-use crate::state::form::Form;
 use crate::state::lineup::{LANE_COUNT, LaneForm, REMOTE};
 
 const STRATEGIES: [(&str, &str); 9] = [
@@ -34,14 +33,6 @@ pub fn LaneRows(console: Console) -> impl IntoView {
     }
 }
 
-/// Lanes that the visitor edits are no longer those of a faulty link.
-fn edit(form: RwSignal<Form>, change: impl FnOnce(&mut Form)) {
-    form.update(|form| {
-        form.fault = None;
-        change(form);
-    });
-}
-
 #[component]
 fn LaneRow(console: Console, lane: usize) -> impl IntoView {
     let (form, number) = (console.form, lane + 1);
@@ -68,7 +59,7 @@ fn LaneRow(console: Console, lane: usize) -> impl IntoView {
                 spellcheck="false"
                 placeholder=move || if is_remote.get() { "The endpoint’s name for the model".into() } else { form.read().model.clone() }
                 prop:value=read(|lane| &lane.model)
-                on:input:target=move |input| edit(form, |form| form.lanes[lane].model = input.target().value())
+                on:input:target=move |input| console.replace_lanes(None, |form| form.lanes[lane].model = input.target().value())
                 on:change=move |_| console.leave_earlier_models()
             />
             <select
@@ -77,7 +68,7 @@ fn LaneRow(console: Console, lane: usize) -> impl IntoView {
                 prop:value=read(|lane| lane.precision.name())
                 on:change:target=move |change| {
                     if let Some(precision) = Precision::from_name(&change.target().value()) {
-                        edit(form, |form| form.lanes[lane].precision = precision);
+                        console.replace_lanes(None, |form| form.lanes[lane].precision = precision);
                     }
                 }
             >
@@ -86,7 +77,7 @@ fn LaneRow(console: Console, lane: usize) -> impl IntoView {
             <select
                 aria-label=format!("Lane {number} backend")
                 prop:value=read(|lane| &lane.backend)
-                on:change:target=move |change| edit(form, |form| form.lanes[lane].backend = change.target().value())
+                on:change:target=move |change| console.replace_lanes(None, |form| form.lanes[lane].backend = change.target().value())
             >
                 <option value="">"As in Settings"</option>
                 <option value="cpu">"CPU"</option>
@@ -102,7 +93,7 @@ fn LaneRow(console: Console, lane: usize) -> impl IntoView {
                 spellcheck="false"
                 placeholder="Strategy, if any"
                 prop:value=read(|lane| &lane.strategy)
-                on:input:target=move |input| edit(form, |form| form.lanes[lane].strategy = input.target().value())
+                on:input:target=move |input| console.replace_lanes(None, |form| form.lanes[lane].strategy = input.target().value())
             />
             <Show when=move || is_remote.get()>
                 <EndpointField console lane label="endpoint" hint="https://example.org/v1" access=|endpoint| &mut endpoint.url />
@@ -114,7 +105,7 @@ fn LaneRow(console: Console, lane: usize) -> impl IntoView {
                     name="reference"
                     aria-label=format!("Reference: lane {number}")
                     prop:checked=move || form.read().reference == lane
-                    on:change=move |_| edit(form, |form| form.reference = lane)
+                    on:change=move |_| console.replace_lanes(None, |form| form.reference = lane)
                 />
                 " Reference"
             </label>

@@ -30,15 +30,17 @@ impl Undo {
 impl Console {
     /// Changes the form. If there is a `loss` to tell of, and the change does touch what `restore` restores, it can be undone.
     pub fn replace(self, loss: Option<&'static str>, restore: Restore, change: impl FnOnce(&mut Form)) {
+        let Some(what) = loss else { return self.form.update(change) };
         let before = self.form.get_untracked();
         self.form.update(change);
         let mut undone = self.form.get_untracked();
         restore(&mut undone, before.clone());
-        if let Some(what) = loss.filter(|_| undone != *self.form.read_untracked()) {
+        if undone != *self.form.read_untracked() {
             self.undo.set(Some(Undo { what, before, restore }));
         }
     }
 
+    /// Lanes that the visitor edits are no longer those of a faulty link.
     pub fn replace_lanes(self, loss: Option<&'static str>, change: impl FnOnce(&mut Form)) {
         let restore: Restore = |form, before| (form.lanes, form.reference) = (before.lanes, before.reference);
         self.replace(loss, restore, change);
