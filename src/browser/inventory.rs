@@ -1,6 +1,6 @@
 //! What a model needs downloaded, from where, and what this device already has of it.
 
-use js_sys::Array;
+use js_sys::{Array, Promise};
 use leptos::prelude::window;
 use photofinish_protocol::store::{MANIFEST_KEY, UNFINISHED_KEY, cache_name, piece_key};
 use photofinish_protocol::{DEFAULT_HUB, ModelFile, ModelSource, RemoteFile, ShardIndex, is_gguf};
@@ -145,10 +145,10 @@ async fn find_in(name: &str, key: &str) -> Option<Response> {
 
 async fn delete(names: Vec<String>) {
     let Some(caches) = caches() else { return };
-    for name in names {
-        // Whatever is left shows as stored, and can be removed again.
-        let _ = JsFuture::from(caches.delete(&name)).await;
-    }
+    // The browser takes requests in order. These are made at once, so no look at the store and no race comes between them.
+    let removals: Array = names.iter().map(|name| caches.delete(name)).collect();
+    // Whatever is left shows as stored, and can be removed again.
+    let _ = JsFuture::from(Promise::all_settled(&removals)).await;
 }
 
 async fn size_on_hub(file: &RemoteFile) -> Option<u64> {

@@ -155,6 +155,15 @@ test('sharded weights race, are kept, and can be removed', async (t) => {
   const page = await open({ model: 'test/own' });
   await assertGoodRace(page);
   assert.equal(site.requests.filter(({ url }) => url.startsWith('/hub')).length, requests);
+  // Each removal is slow to be answered, and the page looks at the store meanwhile.
+  await page.evaluate(() => {
+    const remove = caches.delete.bind(caches);
+    caches.delete = async (name) => {
+      const outcome = await remove(name);
+      dispatchEvent(new Event('focus'));
+      return new Promise((resolve) => setTimeout(resolve, 300, outcome));
+    };
+  });
   await press(page, 'Remove it');
   await page.getByText('the first race downloads').waitFor();
   assert.deepEqual(await page.evaluate(() => caches.keys()), []);
