@@ -32,10 +32,11 @@ fn refusal(message: String) -> JsValue {
 
 #[wasm_bindgen(js_name = planLane)]
 pub async fn plan_lane(parameters: UrlSearchParams) -> Result<JsValue, JsValue> {
-    let (form, name) = (read_form(&parameters), parameters.get("precision").unwrap_or_default());
+    let (mut form, name) = (read_form(&parameters), parameters.get("precision").unwrap_or_default());
     let unknown = || refusal(format!("Precision must be {}, not “{name}”.", Precision::choices()));
     let precision = Precision::from_name(&name).ok_or_else(unknown)?;
     let hub = inventory::hub_url(&form.hub).map_err(refusal)?;
+    form.token = (form.hub.clone(), parameters.get("token").unwrap_or_default());
     let mut lane = LaneForm::new("", precision, "");
     [lane.strategy, lane.endpoint.key] = ["strategy", "key"].map(|name| parameters.get(name).unwrap_or_default());
     let spec = form.spec(&lane, &hub).map_err(refusal)?;

@@ -13,6 +13,8 @@ export interface LoadOptions {
   /** At most this many, from 1 to 64. More than one needs a cross-origin isolated page. */
   threads?: number;
   hub?: string;
+  /** For a gated or private model. It goes to the hub alone. */
+  token?: string;
   /** How it decodes, such as `draft=int8` or `best-of=4;judge=f32`. By default plainly. */
   strategy?: string;
   /** For a strategy's remote partner. */
@@ -39,6 +41,8 @@ export interface GenerateOptions {
   seed?: number;
   /** Whether the prompt is a message for the model's chat template. */
   chat?: boolean;
+  /** `false` has a chat's model answer without thinking first, where its template has a switch for that. */
+  thinking?: boolean;
   onToken?: (token: Token) => void;
   /** Rejects the call with the signal's reason. The lane stays usable. */
   signal?: AbortSignal;

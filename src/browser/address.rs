@@ -84,3 +84,12 @@ pub fn keep(form: &Form) -> Option<()> {
 pub fn push(address: &str) -> Option<()> {
     window().history().ok()?.push_state_with_url(&KEY.with(|key| key.into()), "", Some(address)).ok()
 }
+
+/// The URL of a path such as `/models/x.gguf` or `./x`, from this page.
+pub fn absolute(path: &str) -> Option<String> {
+    // Tests of the form run where there is no page.
+    if cfg!(test) || !["/", "./", "../"].iter().any(|start| path.starts_with(start)) {
+        return None;
+    }
+    web_sys::Url::new_with_base(path, &window().location().href().ok()?).ok().map(|url| url.href())
+}

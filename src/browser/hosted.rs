@@ -33,6 +33,6 @@ pub fn find(hosted: &[Hosted], model: &str, precision: Precision) -> Option<Mode
         id: model,
         licence,
         files: vec![file],
-        folder: None,
+        ..ModelSource::default()
     })
 }

@@ -2,23 +2,27 @@
 
 use js_sys::{Array, Promise};
 use leptos::prelude::window;
-use photofinish_protocol::store::{MANIFEST_KEY, UNFINISHED_KEY, cache_name, piece_key};
+use photofinish_protocol::hub::{Choice, Version, can_change};
+use photofinish_protocol::store::{BY_URL, MANIFEST_KEY, Manifest, UNFINISHED_KEY, cache_name, piece_key};
 use photofinish_protocol::{DEFAULT_HUB, ModelFile, ModelSource, RemoteFile, ShardIndex, is_gguf};
 use wasm_bindgen::JsCast;
 use wasm_bindgen_futures::JsFuture;
-use web_sys::{Cache, CacheStorage, RequestInit, Response, Url};
+use web_sys::{Cache, CacheStorage, Response, Url};
 
+use super::hub;
 use crate::state::form::WAY_OUT;
 
 pub const CHANGE: &str = "photofinish-stored";
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum CacheStatus {
     /// The visitor's own files.
     Local,
     Stored,
     /// With the bytes to download, where they are known.
     Needed(Option<u64>),
+    /// A repository without a model of its own, but with these GGUF files.
+    Listed(Vec<Choice>),
     /// This page may store nothing.
     Unstorable,
 }
@@ -63,11 +67,33 @@ pub async fn status(source: &ModelSource) -> CacheStatus {
         let size = match &file.pin {
             Some(pin) => Some(pin.bytes),
             None if is_foreign(source) => None,
-            None => size_on_hub(file).await,
+            None => hub::size(source, &file.url).await,
         };
         bytes = bytes.zip(size).map(|(bytes, size)| bytes + size);
     }
+    if bytes.is_none()
+        && !is_foreign(source)
+        && let Some(index) = source.file(ModelFile::Index.name())
+        && hub::size(source, &index.url).await.is_none()
+        && let Some(choices) = hub::gguf_choices(source).await
+    {
+        return CacheStatus::Listed(choices);
+    }
     if missing.is_empty() { CacheStatus::Stored } else { CacheStatus::Needed(bytes) }
+}
+
+/// Whether the hub has another version of a stored file. A foreign hub is not asked.
+pub async fn has_changed(source: &ModelSource) -> bool {
+    let differs = async |name: &String| {
+        let url = name.strip_prefix(BY_URL).filter(|url| can_change(url) && !is_foreign(source))?;
+        let manifest: Manifest = serde_json::from_str(&hub::text(find_in(name, MANIFEST_KEY).await?).await?).ok()?;
+        Some(
+            hub::current_version(source, url)
+                .await?
+                .differs(&Version { bytes: Some(manifest.bytes()), ..manifest.version }),
+        )
+    };
+    futures::future::join_all(cache_names(source).await.iter().map(differs)).await.contains(&Some(true))
 }
 
 /// The caches that hold, or could hold, a file of it.
@@ -123,7 +149,7 @@ async fn missing(source: &ModelSource) -> Vec<RemoteFile> {
 /// An index is far smaller than one piece.
 async fn stored_index(source: &ModelSource) -> Option<ShardIndex> {
     let piece = find(&source.file(ModelFile::Index.name())?, &piece_key(0)).await?;
-    ShardIndex::parse(JsFuture::from(piece.text().ok()?).await.ok()?.as_string()?.as_bytes()).ok()
+    ShardIndex::parse(hub::text(piece).await?.as_bytes()).ok()
 }
 
 /// `None` on a page that is not served securely.
@@ -149,14 +175,4 @@ async fn delete(names: Vec<String>) {
     let removals: Array = names.iter().map(|name| caches.delete(name)).collect();
     // Whatever is left shows as stored, and can be removed again.
     let _ = JsFuture::from(Promise::all_settled(&removals)).await;
-}
-
-async fn size_on_hub(file: &RemoteFile) -> Option<u64> {
-    let options = RequestInit::new();
-    options.set_method("HEAD");
-    // The page's address can hold the prompt.
-    options.set_referrer_policy(web_sys::ReferrerPolicy::NoReferrer);
-    let response: Response =
-        JsFuture::from(window().fetch_with_str_and_init(&file.url, &options)).await.ok()?.unchecked_into();
-    response.headers().get("content-length").ok().filter(|_| response.ok())??.parse().ok()
 }

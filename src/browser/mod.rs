@@ -4,5 +4,6 @@ pub mod address;
 pub mod backend_trial;
 pub mod device_files;
 pub mod hosted;
+pub mod hub;
 pub mod inventory;
 pub mod processor;

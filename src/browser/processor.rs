@@ -10,6 +10,7 @@ use wasm_bindgen_futures::JsFuture;
 use crate::browser::backend_trial::{BackendTrial, Paces};
 use crate::state::lane::Processor;
 use crate::state::lineup::{BackendChoice, LaneSpec};
+use crate::state::memory::Memory;
 
 // web-sys has WebGPU only behind its unstable flag.
 #[wasm_bindgen]
@@ -45,9 +46,15 @@ async fn find_adapter() -> Option<Adapter> {
     })
 }
 
-/// The device's memory in bytes, where the browser tells. It is rounded, and may be capped.
-pub fn device_memory() -> Option<u64> {
-    property(&window().navigator(), "deviceMemory").as_f64().map(|gibibytes| (gibibytes * f64::from(1 << 30)) as u64)
+/// `None` on a computer whose browser does not tell.
+pub fn memory() -> Option<Memory> {
+    let (navigator, agent) = (window().navigator(), window().navigator().user_agent().unwrap_or_default());
+    let reported =
+        property(&navigator, "deviceMemory").as_f64().map(|gibibytes| (gibibytes * f64::from(1 << 30)) as u64);
+    // An iPad says that it is a Mac.
+    let is_phone = ["iPhone", "iPad", "Android"].iter().any(|word| agent.contains(word))
+        || (agent.contains("Macintosh") && navigator.max_touch_points() > 1);
+    reported.map(Memory::Reported).or(is_phone.then_some(Memory::Phone))
 }
 
 /// The threads that the CPU lanes have between them. `None` if the page cannot share memory among workers.

@@ -1,6 +1,6 @@
 //! What a lab makes of the form: its usual values, the fields that it reads, and the job that it runs.
 
-use photofinish_protocol::{CompletionRequest, Prompt, Sampling, Strategy};
+use photofinish_protocol::{CompletionRequest, Sampling, Strategy};
 use photofinish_tasks::{Task, default_max_tokens};
 
 use super::asking::PROMPTS;
@@ -28,10 +28,6 @@ pub struct Experiment {
 
 pub fn lanes_of(list: &str) -> Vec<LaneForm> {
     read_lab_lanes(list).unwrap_or_default().0
-}
-
-fn prompt(form: &Form, text: &str) -> Prompt {
-    if form.is_chat { Prompt::chat(&form.system, &[], text) } else { text.into() }
 }
 
 impl Lab {
@@ -124,7 +120,7 @@ impl Lab {
         let first = tasks.first().ok_or(
             "This lab needs expected answers. Give the test set an “expected” column, or empty it for the built-in one.",
         )?;
-        let start = form.start_from(prompt(form, &first.prompt))?;
+        let start = form.start_from(form.prompt_of(&first.prompt, &[]))?;
         Ok(Experiment { lab: self, form: form.clone(), ungraded: all - tasks.len(), tasks, start })
     }
 }
@@ -132,7 +128,7 @@ impl Lab {
 impl Experiment {
     /// The first lane's request, for this text.
     pub fn request(&self, lanes: &LaneSet<'_>, text: &str) -> CompletionRequest {
-        CompletionRequest { prompt: prompt(&self.form, text), ..lanes.request(0, &self.start) }
+        CompletionRequest { prompt: self.form.prompt_of(text, &[]), ..lanes.request(0, &self.start) }
     }
 }
 

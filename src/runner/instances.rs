@@ -9,15 +9,9 @@ use photofinish_protocol::{BackendKind, Failure, Loaded, Outline, Reply, Request
 
 use super::{Job, LaneSet, Runner};
 use crate::browser::processor;
-use crate::figures;
 use crate::runner::lane_worker::{Interruption, LaneWorker};
 use crate::state::lineup::{BackendChoice, LaneSpec, Lineup};
-use crate::state::race::{Event, Question};
-
-/// What 32-bit WebAssembly can address, less room for the cache of a long text.
-const WORKER_BYTES: u64 = 4_000_000_000;
-/// The share of a device's memory that a tab can hope for.
-const TAB_SHARE: f64 = 0.5;
+use crate::state::race::Event;
 
 /// A worker with one lane's weights.
 pub struct Instance {
@@ -29,6 +23,8 @@ pub struct Instance {
     /// Lanes that share the instance take turns.
     turn: Mutex<()>,
     outline: OnceCell<Outline>,
+    /// Takes the other's place, once f32 has proved too large.
+    pub(super) halved: OnceCell<Outline>,
     loaded: OnceCell<Loaded>,
     is_tuned: Cell<bool>,
 }
@@ -101,9 +97,9 @@ impl Runner {
             return Ok(instance.clone());
         }
         let (worker, turn) = (LaneWorker::spawn(backend)?, Mutex::new(()));
-        let (threads, outline, loaded, is_tuned) = Default::default();
+        let (threads, outline, halved, loaded, is_tuned) = Default::default();
         let instance =
-            Rc::new(Instance { spec: spec.clone(), threads, backend, worker, turn, outline, loaded, is_tuned });
+            Rc::new(Instance { spec: spec.clone(), threads, backend, worker, turn, outline, halved, loaded, is_tuned });
         instances.push(instance.clone());
         Ok(instance)
     }
@@ -111,7 +107,8 @@ impl Runner {
 
 impl LaneSet<'_> {
     pub fn outline(&self, lane: usize) -> Result<&Outline, Interruption> {
-        self.instances[lane].outline.get().ok_or_else(Interruption::out_of_turn)
+        let Instance { outline, halved, .. } = &*self.instances[lane];
+        halved.get().or(outline.get()).ok_or_else(Interruption::out_of_turn)
     }
 
     pub fn backend(&self, lane: usize) -> BackendKind {
@@ -119,11 +116,11 @@ impl LaneSet<'_> {
     }
 
     pub fn has_reference_tokenizer(&self, lane: usize) -> bool {
-        self.lineup.has_reference_tokenizer(lane, |lane| self.instances[lane].outline.get())
+        self.lineup.has_reference_tokenizer(lane, |lane| self.outline(lane).ok())
     }
 
     pub fn has_same_weights(&self, lane: usize) -> bool {
-        self.lineup.has_same_weights(lane, |lane| Some((self.instances[lane].outline.get()?, self.backend(lane))))
+        self.lineup.has_same_weights(lane, |lane| Some((self.outline(lane).ok()?, self.backend(lane))))
     }
 
     /// The first lane of each instance.
@@ -142,6 +139,7 @@ impl LaneSet<'_> {
                 .map_err(|interruption| self.name(lane, interruption))
         };
         try_join_all(fresh.iter().map(open)).await?;
+        self.halve_what_is_too_large(&fresh).await?;
         for lane in self.lanes() {
             self.hear(lane, Reply::Opened(self.outline(lane)?.clone()));
             if let Some(start) = job.first_start() {
@@ -188,28 +186,5 @@ impl LaneSet<'_> {
             *message = format!("{}: {message}", self.instances[lane].spec.source.title);
         }
         interruption
-    }
-
-    /// `again` is a lane that is to be loaded a second time, on the CPU.
-    pub fn check_memory(&self, again: Option<usize>) -> Result<(), Interruption> {
-        let mut needed = 0;
-        let instances = self.owners().map(|lane| (lane, self.backend(lane)));
-        for (lane, backend) in instances.chain(again.map(|lane| (lane, BackendKind::Cpu))) {
-            let Outline { peak_bytes, precision, .. } = *self.outline(lane)?;
-            if peak_bytes > WORKER_BYTES && backend == BackendKind::Cpu {
-                let (title, size, most) =
-                    (&self.instances[lane].spec.source.title, figures::bytes(peak_bytes), figures::bytes(WORKER_BYTES));
-                return Err(Interruption::Failed(Failure::Input(format!(
-                    "{title} in {precision} would need about {size} of memory, estimated from its sizes, and a browser gives a lane \
-                     at most {most}. Choose a lower precision or a smaller model."
-                ))));
-            }
-            needed += peak_bytes;
-        }
-        let is_too_little =
-            |&device: &u64| needed > ((device as f64 * TAB_SHARE) as u64).max(self.runner.allowed_bytes.get());
-        processor::device_memory()
-            .filter(is_too_little)
-            .map_or(Ok(()), |device| Err(Interruption::Asking(Question::Memory { needed, device })))
     }
 }

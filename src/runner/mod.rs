@@ -6,6 +6,7 @@ pub mod dissection;
 mod head_start;
 mod instances;
 mod lane_worker;
+mod memory;
 mod pool;
 mod race;
 pub mod scoring;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use photofinish_protocol::{Prompt, Reply, Request, Sampling};
+use photofinish_protocol::{Reply, Request, Sampling};
 use photofinish_tasks::text::{MAX_BYTES, TextError};
 use photofinish_tasks::{BUILT_IN, LaneAnswers, Results, Task, default_max_tokens, parse};
 
@@ -22,8 +22,8 @@ pub fn read_tasks(name: &str, text: &str) -> Result<Vec<Task>, String> {
 
 pub struct Test {
     tasks: Vec<Task>,
-    /// With a system prompt, which can be empty, each task is a chat.
-    system: Option<String>,
+    /// It says whether each task is a chat, and of what kind.
+    form: Form,
     max_tokens: usize,
 }
 
@@ -35,12 +35,11 @@ impl Test {
                 .filter(|&tokens| tokens > 0)
                 .ok_or(format!("Tokens per answer must be a whole number from 1, not “{text}”."))?,
         };
-        let system = form.is_chat.then(|| form.system.clone());
-        Ok(Self { tasks: read_tasks(&form.set_name, &form.set)?, system, max_tokens })
+        Ok(Self { tasks: read_tasks(&form.set_name, &form.set)?, form: form.clone(), max_tokens })
     }
 
     fn start(&self, Task { prompt, .. }: &Task) -> Start {
-        let prompt = self.system.as_ref().map_or_else(|| prompt[..].into(), |system| Prompt::chat(system, &[], prompt));
+        let prompt = self.form.prompt_of(prompt, &[]);
         Start { prompt, max_tokens: self.max_tokens, sampling: Sampling::GREEDY, ..Start::default() }
     }
 }

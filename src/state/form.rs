@@ -8,6 +8,7 @@ use photofinish_protocol::{
     default_model,
 };
 
+use crate::browser::address;
 use crate::browser::hosted::{self, Hosted};
 use crate::state::lineup::{BackendChoice, LaneForm, LaneSpec, Lineup, REMOTE};
 use crate::state::number;
@@ -39,6 +40,7 @@ pub struct Form {
     pub prompt: String,
     pub is_chat: bool,
     pub system: String,
+    pub skips_thinking: bool,
     /// The chat so far.
     pub turns: Vec<Message>,
     pub lanes: Vec<LaneForm>,
@@ -50,6 +52,8 @@ pub struct Form {
     pub hosted: Vec<Hosted>,
     pub model: String,
     pub hub: String,
+    /// A hub, and the token that was typed for it. It is in no link, and is never stored.
+    pub token: (String, String),
     pub backend: String,
     pub max_tokens: String,
     pub temperature: String,
@@ -115,7 +119,7 @@ impl Form {
     /// Takes on another link's or saved race's form, and keeps what that cannot carry.
     pub fn adopt(&mut self, other: Self) {
         self.turn_to(other.lab.clone());
-        let Self { opened, set, set_name, answer_tokens, text, inputs, elsewhere, lanes, .. } =
+        let Self { opened, set, set_name, answer_tokens, text, inputs, elsewhere, lanes, token, .. } =
             std::mem::replace(self, other);
         (self.opened, self.answer_tokens, self.text, self.elsewhere) = (opened, answer_tokens, text, elsewhere);
         if self.set.is_empty() {
@@ -124,6 +128,7 @@ impl Form {
         if self.inputs.is_empty() {
             self.inputs = inputs;
         }
+        self.token = token;
         self.take_keys(&lanes);
     }
 
@@ -139,6 +144,12 @@ impl Form {
         for (lane, other) in self.lanes.iter_mut().zip(lanes).filter(|(lane, other)| address(lane) == address(other)) {
             lane.endpoint.key.clone_from(&other.endpoint.key);
         }
+    }
+
+    /// Puts another model wherever this one is named.
+    pub fn rename(&mut self, from: &str, to: &str) {
+        let names = self.lanes.iter_mut().map(|lane| &mut lane.model).chain([&mut self.model]);
+        names.filter(|name| name.trim() == from).for_each(|name| to.clone_into(name));
     }
 
     pub fn add_lane(&mut self) {
@@ -199,18 +210,30 @@ impl Form {
             ),
             false => error.to_string(),
         };
-        opened.or_else(hosted).map_or_else(|| ModelSource::resolve(model, hub).map_err(unknown), Ok)
+        let on_this_origin =
+            |url: String| ModelSource::resolve(&url, hub).map(|source| ModelSource { id: model.into(), ..source });
+        let named = || {
+            address::absolute(model).map_or_else(|| ModelSource::resolve(model, hub), on_this_origin).map_err(unknown)
+        };
+        let with_token = |source: ModelSource| source.with_token(hub, self.token()).map_err(|error| error.to_string());
+        opened.or_else(hosted).map_or_else(|| named().and_then(with_token), Ok)
+    }
+
+    /// A token goes only to the hub that it was typed for.
+    pub fn token(&self) -> &str {
+        if self.token.0 == self.hub { &self.token.1 } else { "" }
+    }
+
+    /// A text, or the newest message of a chat that has had these turns.
+    pub fn prompt_of(&self, text: &str, turns: &[Message]) -> Prompt {
+        if self.is_chat { Prompt::chat(&self.system, turns, text, self.skips_thinking) } else { text.into() }
     }
 
     pub fn start(&self) -> Result<Start, String> {
         if self.prompt.trim().is_empty() {
             return Err("The prompt is empty. Type a few words for the model to continue, or pick an example.".into());
         }
-        self.start_from(if self.is_chat {
-            Prompt::chat(&self.system, &self.turns, &self.prompt)
-        } else {
-            self.prompt[..].into()
-        })
+        self.start_from(self.prompt_of(&self.prompt, &self.turns))
     }
 
     /// The form's settings, with another prompt.
@@ -234,7 +257,7 @@ fn remote_spec(lane: &LaneForm) -> Result<LaneSpec, String> {
     let origin = lane.endpoint.origin().ok_or(Endpoint::NEEDED)?;
     let (id, tier) = (lane.model.trim(), lane.endpoint.tier.trim());
     let title = [if id.is_empty() { origin } else { id }, tier].join(" ").trim().to_owned();
-    let source = ModelSource { id: id.to_owned(), title, licence: None, files: Vec::new(), folder: None };
+    let source = ModelSource { id: id.to_owned(), title, ..ModelSource::default() };
     Ok(LaneSpec {
         endpoint: Some(lane.endpoint.clone()),
         ..LaneSpec::plain(source, lane.precision, BackendChoice::Auto)
@@ -294,6 +317,16 @@ pub mod tests {
         own.adopt(saved);
         let urls: Vec<_> = own.lineup("").unwrap().lanes.iter().map(|lane| lane.source.files[0].url.clone()).collect();
         assert_eq!((urls, &*own.set), (vec!["blob:a".to_owned(), "blob:b".to_owned()], "mine"));
+    }
+
+    #[test]
+    fn a_token_serves_only_its_hub_and_enters_no_link() {
+        let mut typed = Form { token: (DEFAULT_HUB.into(), "SECRET".into()), ..form(&[]) };
+        let token = |form: &Form| form.lineup(&form.hub).unwrap().lanes[0].source.token.clone();
+        assert_eq!(token(&typed).unwrap(), "SECRET");
+        assert!(!format!("{:?}", typed.to_kept()).contains("SECRET"));
+        typed.adopt(form(&[("hub", "https://elsewhere.test")]));
+        assert_eq!(token(&typed), None);
     }
 
     #[test]

@@ -13,8 +13,8 @@ impl Form {
         fn sampling(form: &Form) -> [&str; 5] {
             [&form.temperature, &form.top_k, &form.top_p, &form.repetition_penalty, &form.seed].map(|text| text.trim())
         }
-        fn chat(form: &Form) -> Option<&str> {
-            form.is_chat.then_some(&form.system)
+        fn chat(form: &Form) -> Option<(&str, bool)> {
+            form.is_chat.then_some((&form.system, form.skips_thinking))
         }
         let has_other_turns = panel == Panel::Race && self.is_chat && self.turns != earlier.turns;
         let all = [
@@ -38,7 +38,7 @@ impl Race {
         let lane = |index: usize| {
             let spec = &specs[index];
             let is_new = index == 0 || specs[index - 1].source.title != spec.source.title;
-            let kind = if spec.endpoint.is_some() { REMOTE } else { self.precision(index).name() };
+            let kind = if spec.endpoint.is_some() { REMOTE } else { self.label(index) };
             let strategy = if spec.settings.is_empty() { String::new() } else { format!(" ({})", spec.settings) };
             format!("{} {kind}{strategy}", if is_new { &spec.source.title } else { "" }).trim_start().to_owned()
         };

@@ -14,6 +14,7 @@ impl Form {
         let mut own = race.to_link();
         own.extend([
             ("system", race.system.clone()),
+            ("thinking", if race.skips_thinking { "off" } else { "" }.to_owned()),
             ("turns", write_turns(&race.turns)),
             ("set", race.set.to_string()),
             ("set-name", race.set_name.clone()),

@@ -77,7 +77,9 @@ impl Lens {
         let ids = given.iter().copied().chain(kept.iter().map(|token| token.0)).skip(dropped).collect();
         let text: String = kept.iter().skip(dropped.saturating_sub(given.len())).map(|token| token.1).collect();
         let prompt = match self.prompt.clone() {
-            Some(Prompt::Chat { messages, begun }) => Prompt::Chat { messages, begun: begun + &text },
+            Some(Prompt::Chat { messages, begun, skips_thinking }) => {
+                Prompt::Chat { messages, begun: begun + &text, skips_thinking }
+            }
             _ if dropped > 0 => Prompt::Text(text),
             _ => Prompt::Text(format!("{}{text}", self.given)),
         };
@@ -119,7 +121,7 @@ mod tests {
         assert_eq!(lens.fork(1, &candidate, 9), fork("abX", &[1, 2, 9], 0));
         assert_eq!(lens.fork(3, &candidate, 5), fork("abcdX", &[1, 2, 3, 4, 9], 0));
         assert_eq!(lens.fork(3, &candidate, 3), fork("cdX", &[3, 4, 9], 2));
-        lens.prompt = Some(Prompt::chat("", &[], "Hi"));
+        lens.prompt = Some(Prompt::chat("", &[], "Hi", false));
         assert!(matches!(lens.fork(1, &candidate, 1).unwrap().prompt, Prompt::Chat { begun, .. } if begun == "bX"));
     }
 

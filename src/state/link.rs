@@ -7,7 +7,7 @@ use crate::figures;
 use crate::state::form::{CHAT_EXAMPLES, EXAMPLES, Form};
 use crate::state::lineup::{LANE_COUNT, LaneForm, PRESETS, Preset, REMOTE};
 
-const NAMES: &str = "model prompt preset lanes reference backend hub chat system turns max-tokens temperature top-k top-p \
+const NAMES: &str = "model prompt preset lanes reference backend hub chat system thinking turns max-tokens temperature top-k top-p \
     repetition-penalty seed autorun replay lab set inputs";
 
 pub type Parameters = Vec<(&'static str, String)>;
@@ -37,6 +37,8 @@ impl Form {
         Self {
             is_chat,
             system: given("system", &""),
+            skips_thinking: filled("thinking").is_some_and(|value| !is_on(Some(value))),
+            token: Default::default(),
             turns: turns.unwrap_or_default(),
             lanes,
             reference,
@@ -76,7 +78,8 @@ impl Form {
 
     /// What a link to another place carries: the shared fields, without anything that the visitor wrote.
     pub fn to_shared_link(&self) -> Parameters {
-        const SHARED: [&str; 8] = ["model", "hub", "backend", "chat", "top-k", "top-p", "repetition-penalty", "seed"];
+        const SHARED: [&str; 9] =
+            ["model", "hub", "backend", "chat", "thinking", "top-k", "top-p", "repetition-penalty", "seed"];
         self.to_link().into_iter().filter(|pair| SHARED.contains(&pair.0)).collect()
     }
 
@@ -87,7 +90,7 @@ impl Form {
         let is_ignored = |name: &&String| match &name[..] {
             name if unread.contains(&name) => true,
             "preset" => has("lanes"),
-            "system" | "turns" => !has("chat"),
+            "system" | "thinking" | "turns" => !has("chat"),
             // Other sites add these to any link.
             name => {
                 !NAMES.split(' ').any(|known| known == name) && !name.starts_with("utm_") && !name.ends_with("clid")
@@ -121,6 +124,7 @@ impl Form {
         if self.is_chat {
             all.push(("chat", "on".into()));
             all.extend((!self.system.is_empty()).then(|| ("system", self.system.clone())));
+            all.extend(self.skips_thinking.then(|| ("thinking", "off".into())));
             all.extend((!self.turns.is_empty()).then(|| ("turns", write_turns(&self.turns))));
         }
         all
@@ -238,6 +242,7 @@ mod tests {
             ("system", "Be <b>rief"),
             ("turns", r#"["a", "b\n"]"#),
             ("seed", "7"),
+            ("thinking", "off"),
             ("top-k", "3"),
         ]);
         let found: Vec<_> = rich.lanes.iter().map(|lane| (&lane.model[..], &lane.backend[..])).collect();

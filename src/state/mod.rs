@@ -7,6 +7,7 @@ pub mod lane;
 pub mod lens;
 pub mod lineup;
 pub mod link;
+pub mod memory;
 pub mod number;
 pub mod offer;
 pub mod outcomes;

@@ -22,7 +22,9 @@ pub fn offers(race: &Race) -> Vec<Offer> {
     let original = || Some(Offer::Original(race.quantized_reference()?.original()?.to_owned()));
     let larger = || {
         waits_on_dispatches(race)?;
-        let largest = catalog().max_by_key(|entry| entry.weights.bytes)?;
+        // One that most devices can race.
+        let largest =
+            catalog().filter(|entry| entry.parameters < 500_000_000).max_by_key(|entry| entry.weights.bytes)?;
         // Its file has two bytes for a weight, and so half the size of its f32 lane.
         (race.lanes[race.lineup.reference].weight_bytes? < largest.weights.bytes)
             .then_some(Offer::Larger(largest.id.clone()))

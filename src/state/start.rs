@@ -44,7 +44,7 @@ impl Start {
 
     /// The turns of the chat once it has this answer, without the system prompt.
     pub fn turns_with(&self, answer: &str) -> Option<Vec<Message>> {
-        let Prompt::Chat { messages, begun } = &self.prompt else { return None };
+        let Prompt::Chat { messages, begun, .. } = &self.prompt else { return None };
         let answer = Message { role: Role::Assistant, content: format!("{begun}{answer}") };
         Some(messages.iter().filter(|message| message.role != Role::System).cloned().chain([answer]).collect())
     }

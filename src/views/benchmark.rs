@@ -29,7 +29,7 @@ extern "C" {
 }
 
 fn lane_names(race: &Race) -> Vec<String> {
-    let name = |lane: usize| format!("{} {}", race.lineup.lanes[lane].source.title, race.precision(lane));
+    let name = |lane: usize| format!("{} {}", race.lineup.lanes[lane].source.title, race.label(lane));
     (0..race.lanes.len()).map(name).collect()
 }
 

@@ -43,6 +43,14 @@ pub fn Chat(console: Console) -> impl IntoView {
                     on:input:target=move |input| form.write().system = input.target().value()
                 />
             </div>
+            <label class="switch">
+                <input
+                    type="checkbox"
+                    prop:checked=move || form.read().skips_thinking
+                    on:change:target=move |change| form.write().skips_thinking = change.target().checked()
+                />
+                " Answer without thinking first"
+            </label>
             <Show when=move || !turns.read().is_empty()>
                 <ol class="turns" aria-label="The chat so far">{move || turns.get().into_iter().map(turn).collect_view()}</ol>
                 <button type="button" class="link" on:click=clear>"Start a new chat"</button>

@@ -7,6 +7,7 @@ use wasm_split_helpers::wasm_split;
 use super::console::Console;
 use super::lane_rows::LaneRows;
 use super::later::{Part, later};
+use super::picker::Picker;
 use crate::browser::device_files;
 use crate::state::form::Form;
 use crate::state::lineup::{LaneForm, PRESETS};
@@ -14,6 +15,11 @@ use crate::state::lineup::{LaneForm, PRESETS};
 #[wasm_split(composer, fallible)]
 fn lane_rows() -> Part {
     Ok(|console| view! { <LaneRows console /> }.into_any())
+}
+
+#[wasm_split(composer, fallible)]
+fn picker() -> Part {
+    Ok(|console| view! { <Picker console /> }.into_any())
 }
 
 /// The last two models that were opened, with the earlier one as the reference.
@@ -75,6 +81,7 @@ pub fn ModelChoice(console: Console) -> impl IntoView {
         }
         ids.into_iter().map(|id| view! { <option value=id></option> }).collect_view()
     };
+    let is_open = RwSignal::new(false);
     view! {
         <div class="model-choice">
             <label for="model" class="caption">"Model"</label>
@@ -84,13 +91,17 @@ pub fn ModelChoice(console: Console) -> impl IntoView {
                 autocomplete="off"
                 spellcheck="false"
                 placeholder="A catalog id, owner/name or a URL"
-                title="A catalog id, a hub’s owner/name or owner/name/file.gguf, or a URL. Empty it to see the catalog."
+                title="A catalog id, a hub’s owner/name or owner/name/file.gguf, a URL, or a path on this site."
                 prop:value=move || form.read().model.clone()
                 on:input:target=move |input| form.write().model = input.target().value()
                 on:change=move |_| console.leave_earlier_models()
             />
             <datalist id="models">{known}</datalist>
+            <button type="button" class="link" aria-expanded=move || is_open.get().to_string() on:click=move |_| is_open.set(!is_open.get())>
+                "Browse the catalog"
+            </button>
             <FilePicker label="Open or drop model files" is_multiple=true on_pick=move |files| console.open_model(&files) />
+            {move || is_open.get().then(|| later(console, || Box::pin(picker())))}
         </div>
     }
 }

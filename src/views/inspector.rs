@@ -150,7 +150,14 @@ fn race_on(console: Console, index: usize, candidate: &Candidate) -> Option<()> 
     let start = form.start_from(prompt).map(|start| Start { tokens: Some(ids), dropped, ..start });
     if let Ok(start) = &start {
         let (is_chat, prompt) = (start.prompt.is_chat(), start.asked().to_owned());
-        form = Form { is_chat, prompt, system: raced.system.clone(), turns: raced.turns.clone(), ..form };
+        form = Form {
+            is_chat,
+            prompt,
+            system: raced.system.clone(),
+            skips_thinking: raced.skips_thinking,
+            turns: raced.turns.clone(),
+            ..form
+        };
     }
     console.run(Panel::Race, form, start.map(|start| Rc::new(start) as _));
     console.show_track();

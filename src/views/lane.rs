@@ -45,7 +45,7 @@ fn LaneCard(console: Console, lane: usize) -> impl IntoView {
     });
     let about = console.watch_lane(lane, move |race, _| {
         let role = if lane == race.lineup.reference { "Reference: " } else { "" };
-        let kind = if race.lineup.is_remote(lane) { REMOTE } else { race.precision(lane).name() };
+        let kind = if race.lineup.is_remote(lane) { REMOTE } else { race.label(lane) };
         Some(format!("{role}{}, {kind}", race.lineup.lanes[lane].source.title))
     });
     let turns = console.watch_lane(lane, |race, lane| race.start.turns_with(&lane.completion.as_ref()?.text));

@@ -15,6 +15,7 @@ pub mod lane_rows;
 pub mod later;
 pub mod model_line;
 pub mod navigation;
+mod picker;
 mod plot;
 mod quality;
 pub mod remote;

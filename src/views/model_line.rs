@@ -3,6 +3,7 @@
 use leptos::prelude::*;
 use leptos::task::spawn_local;
 use photofinish_protocol::ModelSource;
+use photofinish_protocol::hub::Choice;
 use web_time::Duration;
 
 use super::console::Console;
@@ -33,6 +34,15 @@ fn ModelLine(console: Console, source: ModelSource, pause: Duration) -> impl Int
     let title = source.gguf().filter(|file| file.parts.is_some()).map_or(&source.title, |file| &file.name).clone();
     let licence = source.licence.as_ref().map(|licence| format!(" ({licence})"));
     let (source, status, looks) = (StoredValue::new(source), RwSignal::new(None), StoredValue::new(0usize));
+    let is_stored = Memo::new(move |_| status.get() == Some(CacheStatus::Stored));
+    let has_changed = RwSignal::new(false);
+    Effect::new(move || {
+        has_changed.set(false);
+        if is_stored.get() {
+            let source = source.get_value();
+            spawn_local(async move { _ = has_changed.try_set(inventory::has_changed(&source).await) });
+        }
+    });
     // The line may be gone by the time that any of this runs.
     let take_stock = move |removes: bool| {
         spawn_local(async move {
@@ -63,6 +73,11 @@ fn ModelLine(console: Console, source: ModelSource, pause: Duration) -> impl Int
     let need = move || match status.get() {
         None => String::new(),
         Some(CacheStatus::Local) => " is read from your own files, and goes nowhere.".to_owned(),
+        Some(CacheStatus::Stored) if has_changed.get() => {
+            " is stored on this device, but has changed on the hub since. To race the new version, remove this one. "
+                .to_owned()
+        }
+        Some(CacheStatus::Listed(_)) => " has GGUF files. Choose one:".to_owned(),
         Some(CacheStatus::Stored) => " is stored on this device. ".to_owned(),
         Some(CacheStatus::Unstorable) => {
             format!(" is downloaded from {host} on each visit, since this browser lets the page store nothing.")
@@ -72,12 +87,26 @@ fn ModelLine(console: Console, source: ModelSource, pause: Duration) -> impl Int
             bytes.map(|bytes| format!(", {},", figures::bytes(bytes))).unwrap_or_default()
         ),
     };
+    let choice = move |Choice { path, model, bytes }| {
+        let choose = move |_| {
+            console.form.write().rename(&source.read_value().id, &model);
+            console.leave_earlier_models();
+        };
+        view! { <button type="button" class="chip" on:click=choose>{format!("{path}, {}", figures::bytes(bytes))}</button> }
+    };
+    let choices = move || match status.get() {
+        Some(CacheStatus::Listed(all)) => {
+            Some(view! { <div class="chips files">{all.into_iter().map(choice).collect_view()}</div> })
+        }
+        _ => None,
+    };
     view! {
         <p>
             <b>{title}</b>{licence}{need}
-            <Show when=move || status.get() == Some(CacheStatus::Stored) && !is_loading.get()>
+            <Show when=move || is_stored.get() && !is_loading.get()>
                 <button type="button" class="link" on:click=move |click| _ = (click.detail() <= 1).then(|| take_stock(true))>"Remove it"</button>
             </Show>
         </p>
+        {choices}
     }
 }

@@ -35,6 +35,18 @@ pub fn Settings(console: Console) -> impl IntoView {
                     </select>
                 </div>
                 {field("hub", "Hub", "Where the model is downloaded from", "url", |form| &mut form.hub)}
+                <div class="field wide">
+                    <label for="token">"Access token"</label>
+                    <input
+                        id="token"
+                        type="password"
+                        autocomplete="off"
+                        aria-describedby="token-hint"
+                        prop:value=move || form.read().token().to_owned()
+                        on:input:target=move |input| form.update(|form| form.token = (form.hub.clone(), input.target().value()))
+                    />
+                    <small id="token-hint">"For a gated model. It goes to that hub alone, and is not stored."</small>
+                </div>
             </div>
         </details>
     }

@@ -183,8 +183,8 @@ fn Consent(console: Console, question: Question) -> impl IntoView {
             "These lanes may not fit in memory. They need ",
             format!("about {}", figures::bytes(*needed)),
             format!(
-                ", estimated from the models’ sizes, and this device reports {} in all. Remove a lane, or choose a lower precision.",
-                figures::bytes(*device)
+                ", estimated from the models’ sizes, and {}. Remove a lane, or choose a lower precision.",
+                device.clause()
             ),
             "Try anyway",
         ),

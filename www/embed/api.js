@@ -174,7 +174,7 @@ async function openFaster(setup, options) {
  */
 async function generate(lane, request, { onToken, signal }) {
   signal?.throwIfAborted();
-  await lane.ask({ check: request });
+  await lane.ask({ check: request }, (kind, content) => kind === 'notice' && console.warn(content));
   signal?.throwIfAborted();
   const stop = () => lane.stop();
   /** @type {unknown[]} What `onToken` threw. */
@@ -208,13 +208,13 @@ async function generate(lane, request, { onToken, signal }) {
 
 /** @type {typeof import('../embed.js').load} */
 export async function load(options = {}) {
-  const { model, precision = 'int8', backend, hub, threads, strategy, key, signal } = options;
+  const { model, precision = 'int8', backend, hub, token, threads, strategy, key, signal } = options;
   signal?.throwIfAborted();
   if (threads !== undefined && !(Number.isInteger(threads) && threads >= 1 && threads <= MAX_THREADS)) {
     throw new TypeError(`Threads must be a whole number from 1 to ${MAX_THREADS}, not “${threads}”.`);
   }
   const { planLane, planRequest, removeUnfinished } = await runtime();
-  const setup = await planLane(toParameters({ model, precision, backend, hub, threads, strategy, key }));
+  const setup = await planLane(toParameters({ model, precision, backend, hub, token, threads, strategy, key }));
   const lane = await openFaster(setup, options)
     .catch((error) => {
       if (!(error instanceof GpuFailure)) throw error;
@@ -237,10 +237,11 @@ export async function load(options = {}) {
   return {
     backend: lane.backend,
     async generate(options) {
-      const { prompt, maxTokens, temperature = 0, seed, chat } = options ?? {};
+      const { prompt, maxTokens, temperature = 0, seed, chat, thinking } = options ?? {};
       if (typeof prompt !== 'string')
         throw new TypeError('The prompt must be a string, as in generate({ prompt: "Once upon" }).');
-      const request = planRequest(toParameters({ prompt, 'max-tokens': maxTokens, temperature, seed, chat }));
+      if (thinking === false && !chat) throw new TypeError('Thinking can be switched off only in a chat. Add chat: true.');
+      const request = planRequest(toParameters({ prompt, 'max-tokens': maxTokens, temperature, seed, chat, thinking }));
       const own = earlier.then(() => generate(lane, { ...request, strategy: setup.strategy }, options));
       earlier = own.catch(() => {});
       return own;

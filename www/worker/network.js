@@ -11,15 +11,17 @@ export class Fetch {
   /**
    * @param {string} url
    * @param {number} from
+   * @param {string} [token] A browser drops it at a redirect to another origin.
    */
-  async open(url, from) {
+  async open(url, from, token) {
     // The HTTP cache would keep a second copy, and could serve a bad reply again. A plain range needs no preflight.
     const options = /** @type {const} */ ({
       cache: 'no-store',
       referrerPolicy: 'no-referrer',
       signal: this.#controller.signal,
     });
-    const asked = fetch(url, { ...options, headers: from ? { range: `bytes=${from}-` } : {} }).catch((cause) => {
+    const sent = { ...(from && { range: `bytes=${from}-` }), ...(token && { authorization: `Bearer ${token}` }) };
+    const asked = fetch(url, { ...options, headers: sent }).catch((cause) => {
       throw (
         this.#controller.signal.reason ??
         new Error(`${cause.message}; a hub on another origin must also send CORS headers`, { cause })
@@ -27,14 +29,13 @@ export class Fetch {
     });
     const { status, headers, body } = await this.#patiently(asked);
     this.#reader = body?.getReader();
-    const count = (/** @type {string} */ name) =>
-      /^\d{1,15}$/.test(headers.get(name) ?? '') ? Number(headers.get(name)) : undefined;
+    const length = headers.get('content-length') ?? '';
     const isHtml = Boolean(headers.get('content-type')?.includes('html'));
     return [
       status,
       headers.get('etag') ?? headers.get('last-modified'),
-      count('content-length'),
-      count('retry-after'),
+      /^\d{1,15}$/.test(length) ? Number(length) : undefined,
+      [headers.get('retry-after'), headers.get('ratelimit')],
       isHtml,
     ];
   }

@@ -38,6 +38,7 @@ function compose({ url, tier }, model, { prompt, maxTokens, sampling }) {
     top_p,
     seed: sampling.seed,
     service_tier: tier.trim() || undefined,
+    chat_template_kwargs: prompt.chat?.skips_thinking ? { enable_thinking: false } : undefined,
     stream: true,
     stream_options: { include_usage: true },
   };

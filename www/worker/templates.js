@@ -11,7 +11,8 @@ export async function load() {
 /**
  * @param {unknown} template
  * @param {unknown} messages
+ * @param {boolean} skipsThinking
  */
-export function render(template, messages) {
-  return engine.render(template, messages);
+export function render(template, messages, skipsThinking) {
+  return engine.render(template, messages, skipsThinking);
 }

@@ -13,7 +13,7 @@ use crate::strategy::StrategyFlags;
 
 fn model_help() -> String {
     format!(
-        "A catalog id ({}), a hub repository as owner/name, a file in one as owner/name/file.gguf, a URL, a folder in \
+        "A catalog id ({}), a hub repository as owner/name or owner/name@revision, a file in one as owner/name/file.gguf, a URL, a folder in \
          Hugging Face layout, or a .gguf file",
         catalog_ids()
     )
@@ -26,6 +26,8 @@ fn model_help() -> String {
     version,
     after_help = "Environment:
   HF_ENDPOINT              another hub to download from
+  HF_TOKEN                 your token on that hub, for a gated or private model
+  HF_HUB_OFFLINE           1 not to ask whether a stored model has changed
   HF_HUB_DOWNLOAD_TIMEOUT  the seconds of silence after which a download is asked for again
   PHOTOFINISH_CACHE        where downloads are kept
   PHOTOFINISH_KEY          the key for a remote strong lane"
@@ -155,11 +157,18 @@ pub struct Chat {
     /// The chat's system prompt
     #[arg(long, requires = "chat", allow_hyphen_values = true)]
     system: Option<String>,
+    /// Have the model answer without thinking first, where its chat template has a switch for that
+    #[arg(long, requires = "chat")]
+    no_thinking: bool,
 }
 
 impl Chat {
     pub fn prompt(&self, text: &str) -> Prompt {
-        if self.chat { Prompt::chat(self.system.as_deref().unwrap_or_default(), &[], text) } else { text.into() }
+        if self.chat {
+            Prompt::chat(self.system.as_deref().unwrap_or_default(), &[], text, self.no_thinking)
+        } else {
+            text.into()
+        }
     }
 }
 

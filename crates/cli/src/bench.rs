@@ -13,6 +13,7 @@ use crate::{progress, terminal};
 
 struct BenchLane {
     precision: Precision,
+    label: &'static str,
     weight_bytes: u64,
     is_baseline: bool,
 }
@@ -26,7 +27,7 @@ pub struct Table<'a> {
 
 impl<'a> Table<'a> {
     /// Times each precision that the flags ask for.
-    pub async fn measure(options: &'a Bench, device: impl Device + Clone) -> Result<Self> {
+    pub async fn measure(options: &'a Bench, device: impl Device) -> Result<Self> {
         let model = Model::open(&options.shared.model).await?;
         let mut table = Self { options, model, lanes: Vec::new(), cases: Vec::new() };
         for &requested in &options.precision {
@@ -39,7 +40,7 @@ impl<'a> Table<'a> {
     }
 
     /// One lane at a time is in memory, and its cases take turns.
-    pub async fn add(&mut self, device: impl Device + Clone, requested: Precision, is_baseline: bool) -> Result<()> {
+    pub async fn add(&mut self, device: impl Device, requested: Precision, is_baseline: bool) -> Result<()> {
         let (mut lane, precision) = self.model.load(device, requested, &self.options.shared).await?;
         let threads = self.options.shared.is_on_cpu().then(|| lane.backend.set_threads(self.options.shared.threads()));
         let mut cases = Case::all(self.lanes.len(), threads, lane.backend.sizes().context);
@@ -54,7 +55,8 @@ impl<'a> Table<'a> {
                 bar.inc(1);
             }
         }
-        self.lanes.push(BenchLane { precision, weight_bytes: lane.backend.weight_bytes(), is_baseline });
+        let label = self.model.description.label(precision);
+        self.lanes.push(BenchLane { precision, label, weight_bytes: lane.backend.weight_bytes(), is_baseline });
         self.cases.extend(cases);
         Ok(())
     }
@@ -65,7 +67,7 @@ impl<'a> Table<'a> {
             let warning = if is_software { ", a software adapter whose speed says nothing about a GPU" } else { "" };
             let about = format!("Photofinish with {} on {processor}{warning}.", options.shared.model);
             let name =
-                |lane: &BenchLane| format!("{}{}", lane.precision, if lane.is_baseline { ", plain burn" } else { "" });
+                |lane: &BenchLane| format!("{}{}", lane.label, if lane.is_baseline { ", plain burn" } else { "" });
             let names: Vec<_> = self.lanes.iter().map(name).collect();
             return Ok(terminal::print(&bench::markdown(&about, &self.cases, &names))?);
         }

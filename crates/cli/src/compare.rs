@@ -12,7 +12,7 @@ use crate::model::Model;
 use crate::reference::{Pairing, check_limits, warning};
 use crate::{progress, terminal, text_file};
 
-pub async fn run(options: &Compare, device: impl Device + Clone) -> Result<()> {
+pub async fn run(options: &Compare, device: impl Device) -> Result<()> {
     let text = text_file::read(&options.text)?;
     let mut model = Model::open(&options.shared.model).await?;
     let mut reference = Model::open(options.reference.as_ref().unwrap_or(&options.shared.model)).await?;
@@ -25,14 +25,16 @@ pub async fn run(options: &Compare, device: impl Device + Clone) -> Result<()> {
     let flags = [("--max-kl", options.max_kl.is_some()), ("--min-agreement", options.min_agreement.is_some())];
     check_limits(std::slice::from_ref(&pairing), &flags)?;
     let tokenizer = &reference.description.tokenizer;
-    let mut ids = tokenizer.encode(&text)?;
+    let mut ids = tokenizer.encode_long(&text)?;
+    drop(text);
     let windows = lens::windows(&mut ids, tokenizer.start_token()?, options.window, ours.context.min(theirs.context))?;
     let (window, unscored) = (windows[0].len(), options.unscored);
     if unscored >= window - 1 {
         return Err(Error::NothingScored { window, unscored }.into());
     }
     let (mut full, _) = reference.load(device.clone(), Precision::F32, &options.shared).await?;
-    let (mut fast, name) = model.load(device, options.fast, &options.shared).await?;
+    let (mut fast, precision) = model.load(device, options.fast, &options.shared).await?;
+    let name = model.description.label(precision);
     let (full, fast) = (&mut full.backend, &mut fast.backend);
 
     let bar = progress::count("Scoring", windows.len() * (window - 1 - unscored), "tokens");

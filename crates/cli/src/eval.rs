@@ -14,7 +14,7 @@ use crate::limits::Limits;
 use crate::reference::{Pairing, check_limits, warning};
 use crate::{progress, terminal, text_file};
 
-pub async fn run(options: &Eval, device: impl Device + Clone, backend: BackendKind) -> Result<()> {
+pub async fn run(options: &Eval, device: impl Device, backend: BackendKind) -> Result<()> {
     let tasks = match &options.set {
         Some(path) => parse(&path.to_string_lossy(), &text_file::read(path)?)?,
         None => parse("", BUILT_IN)?,
@@ -43,8 +43,14 @@ pub async fn run(options: &Eval, device: impl Device + Clone, backend: BackendKi
         let teacher = options.reference.as_ref().filter(|_| index == results.reference);
         let models = if index == results.reference { &mut reference } else { &mut fast };
         let (mut lane, precision) = models.load(device.clone(), requested, &options.shared).await?;
-        let label =
-            format!("{} {precision} {}", teacher.map_or("", String::as_str), models.strategy.label()).trim().to_owned();
+        let label = format!(
+            "{} {} {}",
+            teacher.map_or("", String::as_str),
+            models.model.description.label(precision),
+            models.strategy.label()
+        )
+        .trim()
+        .to_owned();
         let mut answers = Vec::new();
         for task in progress::count(&label, results.tasks.len(), "prompts").wrap_iter(results.tasks.iter()) {
             answers.push(lane.complete(&request(models, options, task), &mut Silent).await?.text);

@@ -10,7 +10,7 @@ use crate::arguments::Generate;
 use crate::lane_models::LaneModels;
 use crate::terminal::print;
 
-pub async fn run(options: &Generate, device: impl Device + Clone, processor: &str) -> Result<()> {
+pub async fn run(options: &Generate, device: impl Device, processor: &str) -> Result<()> {
     let mut models = LaneModels::open(&options.shared.model, &options.strategy).await?;
     let request = &models.request(options.chat.prompt(&options.prompt), options.max_tokens, options.sampling());
     // A bad request is refused before the weights download.
@@ -50,7 +50,7 @@ pub async fn run(options: &Generate, device: impl Device + Clone, processor: &st
     let rate = answer.timing.decode_tokens_per_s.map_or(String::new(), |rate| format!(", then {rate:.1} tokens/s"));
     eprintln!(
         "{} on {processor}: first token in {:.0} ms{rate} (tokens: {}, stop: {})",
-        precision,
+        models.model.description.label(precision),
         answer.timing.ttft_ms,
         answer.ids.len(),
         answer.stop.name()

@@ -2,15 +2,16 @@
 //!
 //! `v1/NAME-HASH/` holds a model in Hugging Face layout, or as `model.gguf`. A file gets its name only once it is
 //! verified, by a rename, so a file that is there is whole. One that the catalog does not pin has `FILE.pin` beside it,
-//! with the size and SHA-256 that it came with.
+//! with the size and SHA-256 that it came with, and the hub's tag if it had one. A GGUF file's parts keep their numbers.
 
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use photofinish_engine::download::{Fingerprint, download};
+use photofinish_engine::download::{Fingerprint, current_version, download, gguf_choices};
 use photofinish_engine::{Consumer, Error, Verifier, sha256};
+use photofinish_protocol::hub::{self, Version};
 use photofinish_protocol::{DEFAULT_HUB, FetchError, ModelSource, RemoteFile};
 
 use crate::disk::read_file;
@@ -49,9 +50,11 @@ fn pin_path(file: &Path) -> PathBuf {
 }
 
 /// Without a pin, only damage that keeps the file from parsing is found.
-fn write_pin(file: &Path) {
+fn write_pin(file: &Path, Version { tag, .. }: Version) {
     let mut fingerprint = Fingerprint::default();
-    if let (Ok(()), Ok(json)) = (read_file(file, &mut fingerprint), serde_json::to_vec(&fingerprint.pin())) {
+    if let (Ok(()), Ok(json)) =
+        (read_file(file, &mut fingerprint), serde_json::to_vec(&Version { tag, ..fingerprint.pin().into() }))
+    {
         let _ = fs::write(pin_path(file), json);
     }
 }
@@ -63,7 +66,8 @@ fn remove(file: &Path) -> io::Result<()> {
 
 impl Hub {
     pub fn new(name: &str) -> Result<Self> {
-        let source = ModelSource::resolve(name, variable("HF_ENDPOINT").as_deref().unwrap_or(DEFAULT_HUB))?;
+        let hub = variable("HF_ENDPOINT").unwrap_or_else(|| DEFAULT_HUB.into());
+        let source = ModelSource::resolve(name, &hub)?.with_token(&hub, &variable("HF_TOKEN").unwrap_or_default())?;
         // A pinned model is the same on every hub. Any other is known only by its address.
         let weights = source.weights().context("This model has no weights.")?;
         let hash = weights.pin.map_or_else(|| sha256(weights.url.as_bytes()), |pin| pin.sha256);
@@ -77,7 +81,49 @@ impl Hub {
 
     /// A GGUF file's name comes from a URL, so it is not trusted to be a file name here.
     pub fn path(&self, name: &str) -> PathBuf {
-        self.folder.join(if self.source.gguf().is_some() { "model.gguf" } else { name })
+        self.folder.join(match &self.source.files[..] {
+            _ if self.source.gguf().is_none() => name.to_owned(),
+            [_] => "model.gguf".to_owned(),
+            parts => format!(
+                "model-{:05}-of-{:05}.gguf",
+                1 + parts.iter().take_while(|part| part.name != name).count(),
+                parts.len()
+            ),
+        })
+    }
+
+    /// A stored file that the hub now has another version of, if the hub says so at once.
+    pub fn changed_file(&self) -> Option<String> {
+        let in_folder = || {
+            fs::read_dir(&self.folder)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|file| file.file_name().display().to_string())
+        };
+        let files = self.source.files.iter().cloned().chain(in_folder().filter_map(|name| self.source.file(&name)));
+        let has_changed = |file: RemoteFile| {
+            let stored: Version = serde_json::from_slice(&fs::read(pin_path(&self.path(&file.name))).ok()?).ok()?;
+            let current =
+                pollster::block_on(current_version(&file.url, &mut HttpClient::impatient(self.source.token.clone())))?;
+            current.differs(&stored).then_some(file.name)
+        };
+        let is_offline = variable("HF_HUB_OFFLINE")
+            .is_some_and(|value| !matches!(&value.to_lowercase()[..], "0" | "false" | "no" | "off"));
+        std::thread::scope(|scope| {
+            let files = files.filter(|file| !is_offline && hub::can_change(&file.url));
+            let asking: Vec<_> = files.map(|file| scope.spawn(move || has_changed(file))).collect();
+            asking.into_iter().filter_map(|thread| thread.join().ok()?).min()
+        })
+    }
+
+    /// A message with the repository's GGUF files, if it has any.
+    pub async fn list_files(&self) -> Option<String> {
+        let choices =
+            gguf_choices(&self.source, &mut HttpClient::new("the list of files", self.source.token.clone())).await?;
+        let lines: String =
+            choices.iter().map(|choice| format!("\n{:>9.1} MB  {}", choice.bytes as f64 / 1e6, choice.model)).collect();
+        Some(format!("{} has GGUF files. Name one of them:{lines}", self.source.id))
     }
 
     pub async fn read(&mut self, name: &str, consumer: &mut impl Consumer) -> Result<(), Error> {
@@ -102,9 +148,15 @@ impl Hub {
             if !path.exists() {
                 let _ = fs::remove_file(pin_path(&path));
                 let mut partial = Partial::open(&path, allowed);
-                download(remote, &mut HttpClient::new(&remote.name), &mut partial, consumer).await?;
+                let version = download(
+                    remote,
+                    &mut HttpClient::new(&remote.name, self.source.token.clone()),
+                    &mut partial,
+                    consumer,
+                )
+                .await?;
                 match partial.commit() {
-                    Ok(()) if remote.pin.is_none() => write_pin(&path),
+                    Ok(()) if remote.pin.is_none() => write_pin(&path, version),
                     Err(cause) if std::mem::take(&mut self.is_kept) => eprintln!(
                         "note: cannot write to {} ({cause}), so the model is not kept for later runs.",
                         self.folder.display()

@@ -50,7 +50,7 @@ impl LaneModels {
     }
 
     /// The lane, and the precision that it really runs in.
-    pub async fn load<D: Device + Clone>(
+    pub async fn load<D: Device>(
         &mut self,
         device: D,
         requested: Precision,

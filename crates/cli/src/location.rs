@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use photofinish_engine::{Consumer, Error, Files};
-use photofinish_protocol::{ModelFile, default_model, is_gguf};
+use photofinish_protocol::{ModelFile, default_model, gguf_parts, is_gguf};
 
 use crate::disk::read_file;
 use crate::hub::Hub;
@@ -36,7 +36,9 @@ impl Location {
             );
         }
         // Only a hub's file has two slashes or more.
-        if is_gguf(name) && (path.is_absolute() || name.starts_with('.') || name.matches('/').count() < 2) {
+        if is_gguf(name)
+            && (path.is_absolute() || name.starts_with('.') || name.matches('/').count() < 2 && !name.contains('?'))
+        {
             bail!("There is no file {name}. Check the path, or give a hub's file as owner/name/file.gguf.");
         }
         match Hub::new(name) {
@@ -66,7 +68,12 @@ impl Location {
     }
 
     fn path(&self, name: &str) -> PathBuf {
-        if self.gguf().is_some() { self.root() } else { self.root().join(name) }
+        match self {
+            Self::Folder(folder) => folder.join(name),
+            // The engine knows a GGUF file, and its other parts, by their paths.
+            Self::Gguf(_) => name.into(),
+            Self::Hub(hub) => hub.path(name),
+        }
     }
 }
 
@@ -85,7 +92,10 @@ impl Files for Location {
     fn gguf(&self) -> Option<String> {
         match self {
             Self::Folder(_) => None,
-            Self::Gguf(path) => Some(path.display().to_string()),
+            Self::Gguf(path) => {
+                let name = path.display().to_string();
+                Some(gguf_parts(&name).into_iter().next().filter(|first| Path::new(first).exists()).unwrap_or(name))
+            }
             Self::Hub(hub) => hub.source.gguf().map(|file| file.name.clone()),
         }
     }

@@ -88,7 +88,7 @@ async fn run(command: Command) -> Result<()> {
 /// Loads the model once, so that only files that really work are kept.
 async fn pull(name: &str) -> Result<()> {
     let mut model = Model::open(name).await?;
-    model.load_as(CpuDevice, Precision::F32.into()).await?;
+    model.load_as(CpuDevice, model.description.published_half.unwrap_or(Precision::F32).into()).await?;
     if let Err(error) = model.read_template().await {
         eprintln!("note: its chat template, if it has one, is left for the first chat. {error}");
     }

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use indicatif::ProgressBar;
 use photofinish_engine::download::{Network, Response};
-use photofinish_protocol::FetchError;
+use photofinish_protocol::{FetchError, asked_wait};
+use ureq::ResponseExt;
+use ureq::http::Uri;
 use ureq::tls::{RootCerts, TlsConfig};
 
 use crate::{progress, terminal};
@@ -34,15 +36,21 @@ pub struct Body(Receiver<Result<Arrival, String>>);
 pub struct HttpClient {
     /// The longest silence.
     patience: Duration,
+    token: Option<String>,
     bar: ProgressBar,
 }
 
 impl HttpClient {
-    pub fn new(file: &str) -> Self {
+    pub fn new(file: &str, token: Option<String>) -> Self {
         let seconds =
             variable("HF_HUB_DOWNLOAD_TIMEOUT").and_then(|seconds| seconds.trim().parse::<u32>().ok()).unwrap_or(30);
         let bar = progress::bytes(format!("Downloading {}", terminal::escaped(file)), None);
-        Self { patience: Duration::from_secs(seconds.max(1).into()), bar }
+        Self { patience: Duration::from_secs(seconds.max(1).into()), token, bar }
+    }
+
+    /// For a question that a run can do without the answer to.
+    pub fn impatient(token: Option<String>) -> Self {
+        Self { patience: Duration::from_secs(3), token, bar: ProgressBar::hidden() }
     }
 
     fn next(&self, body: &Body) -> Result<Option<Arrival>, String> {
@@ -55,23 +63,36 @@ impl HttpClient {
 }
 
 /// Sends what comes, for as long as `send` says that somebody listens.
-fn request(url: &str, from: u64, send: impl Fn(Arrival) -> bool) -> Result<(), ureq::Error> {
-    let mut request = client().build().new_agent().get(url).header("accept-encoding", "identity");
-    if from > 0 {
-        request = request.header("range", format!("bytes={from}-"));
+fn request(url: &str, from: u64, token: Option<&str>, send: impl Fn(Arrival) -> bool) -> Result<(), ureq::Error> {
+    let call = |uri: &Uri| {
+        let mut request = client().build().new_agent().get(uri).header("accept-encoding", "identity");
+        if from > 0 {
+            request = request.header("range", format!("bytes={from}-"));
+        }
+        token
+            .into_iter()
+            .fold(request, |request, token| request.header("authorization", format!("Bearer {token}")))
+            .call()
+    };
+    let asked: Uri = url.parse().map_err(ureq::http::Error::from)?;
+    let mut reply = call(&asked)?;
+    // ureq drops the token at any redirect, and could keep it only by the host's name, whatever the port.
+    let reached = reply.get_uri().clone();
+    let is_same_origin = (reached.scheme(), reached.authority()) == (asked.scheme(), asked.authority());
+    if token.is_some() && matches!(reply.status().as_u16(), 401 | 403 | 404) && is_same_origin && reached != asked {
+        reply = call(&reached)?;
     }
-    let reply = request.call()?;
     let header = |name| reply.headers().get(name)?.to_str().ok();
+    // Some proxies compress whatever was asked for.
+    let is_compressed = header("content-encoding").is_some_and(|encoding| encoding.contains("gzip"));
     let mut is_heard = send(Arrival::Head(Response {
         status: reply.status().as_u16(),
         tag: header("etag").or(header("last-modified")).map(str::to_owned),
-        length: reply.body().content_length(),
-        retry_after: header("retry-after").and_then(|seconds| seconds.parse().ok()),
+        length: reply.body().content_length().filter(|_| !is_compressed),
+        retry_after: asked_wait(header("retry-after"), header("ratelimit")),
         is_html: header("content-type").is_some_and(|kind| kind.contains("html")),
         body: (),
     }));
-    // Some proxies compress whatever was asked for.
-    let is_compressed = header("content-encoding").is_some_and(|encoding| encoding.contains("gzip"));
     let (raw, mut buffer) = (reply.into_body().into_reader(), vec![0; 256 << 10]);
     let mut reader: Box<dyn Read> =
         if is_compressed { Box::new(flate2::read::GzDecoder::new(raw)) } else { Box::new(raw) };
@@ -87,9 +108,9 @@ impl Network for HttpClient {
 
     /// ureq has no limit on a silence, so a request has a thread of its own, which can be left behind.
     async fn get(&mut self, url: &str, from: u64) -> Result<Response<Body>, String> {
-        let ((sender, receiver), url) = (sync_channel(16), url.to_owned());
+        let ((sender, receiver), url, token) = (sync_channel(16), url.to_owned(), self.token.clone());
         let work = move || {
-            if let Err(cause) = request(&url, from, |arrival| sender.send(Ok(arrival)).is_ok()) {
+            if let Err(cause) = request(&url, from, token.as_deref(), |arrival| sender.send(Ok(arrival)).is_ok()) {
                 let _ = sender.send(Err(cause.to_string()));
             }
         };

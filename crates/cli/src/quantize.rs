@@ -48,6 +48,6 @@ async fn write(model: &mut Model, options: &Quantize, partial: &Path) -> Result<
     if !gguf::is_portable(&lane.tokenizer) {
         eprintln!("note: this model's tokenizer is embedded as a tokenizer.json, which llama.cpp does not read");
     }
-    eprintln!("Wrote {shown}: {precision}, {:.1} MB", bytes as f64 / 1e6);
+    eprintln!("Wrote {shown}: {}, {:.1} MB", model.description.label(precision), bytes as f64 / 1e6);
     Ok(())
 }

@@ -30,7 +30,12 @@ fn compose(model: &str, endpoint: &Endpoint, request: &CompletionRequest) -> (St
         [request.sampling.temperature, request.sampling.top_p].map(|value| value.to_string().parse::<f64>().ok());
     let mut body = json!({"max_tokens": request.max_tokens, "temperature": temperature, "top_p": top_p, "seed": request.sampling.seed});
     match &request.prompt {
-        Prompt::Chat { messages, .. } => body["messages"] = json!(messages),
+        Prompt::Chat { messages, skips_thinking, .. } => {
+            body["messages"] = json!(messages);
+            if *skips_thinking {
+                body["chat_template_kwargs"] = json!({"enable_thinking": false});
+            }
+        }
         Prompt::Text(text) if is_chat => body["messages"] = json!([{"role": "user", "content": text}]),
         Prompt::Text(text) => body["prompt"] = json!(text),
         Prompt::Tokens(ids) => body["prompt"] = json!(ids),

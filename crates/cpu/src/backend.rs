@@ -4,11 +4,13 @@ use std::mem::swap;
 
 use photofinish_engine::steps::{self, Step};
 use photofinish_engine::{
-    Backend, Device, Error, Format, MatrixKind, Output, Part, Pause, Rows, SequenceInput, Shape, Spec, Weights,
+    Backend, Device, Error, Format, MatrixKind, Output, Part, Pause, Rotations, Rows, SequenceInput, Shape, Spec,
+    Weights,
 };
 
+use crate::cache::Cache;
+use crate::formats;
 use crate::forward::{Pass, Space};
-use crate::kernels::attention::Cache;
 use crate::kernels::bandwidth::Read;
 use crate::matrix::Matrix;
 use crate::pool::ThreadPool;
@@ -22,6 +24,10 @@ impl Device for CpuDevice {
     type Matrix = Matrix;
     type Backend = Cpu;
 
+    fn input_step(&self, format: Format) -> f32 {
+        formats::input_step(format)
+    }
+
     fn allocate(&self, shape: Shape, format: Format) -> Result<Matrix, Error> {
         Matrix::zeros(shape, format)
     }
@@ -32,7 +38,8 @@ impl Device for CpuDevice {
 
     fn assemble(self, spec: Spec, weights: Weights<Matrix>) -> Result<Cpu, Error> {
         let (steps, pool, space) = (steps::lower(&spec), ThreadPool::new(1), Space::default());
-        Ok(Cpu { spec, steps, weights, logit_bias: Vec::new(), pool, pause: None, space })
+        let rotations = Rotations::new(&spec, &weights.positions);
+        Ok(Cpu { spec, steps, weights, rotations, logit_bias: Vec::new(), pool, pause: None, space })
     }
 }
 
@@ -40,6 +47,7 @@ pub struct Cpu {
     spec: Spec,
     steps: Vec<Step>,
     weights: Weights<Matrix>,
+    rotations: Rotations,
     /// Empty until it is set.
     logit_bias: Vec<f32>,
     pool: ThreadPool,
@@ -49,11 +57,15 @@ pub struct Cpu {
 
 impl Cpu {
     async fn forward(&mut self, inputs: &mut [SequenceInput<'_, Cache>], output: Output) -> Result<(), Error> {
-        let Self { spec, steps, weights, logit_bias, pool, pause, space } = self;
+        let Self { spec, steps, weights, rotations, logit_bias, pool, pause, space } = self;
+        for SequenceInput { cache, tokens, .. } in inputs.iter_mut() {
+            cache.reserve(spec, cache.tokens + tokens.len())?;
+            rotations.reach(cache.tokens + tokens.len());
+        }
         let pause = pause.as_ref().filter(|_| inputs.iter().map(|input| input.tokens.len()).sum::<usize>() > 1);
-        let mut pass = Pass { sizes: spec.sizes, weights, logit_bias, pool, space, inputs };
+        let mut pass = Pass { sizes: spec.sizes, weights, rotations, logit_bias, pool, space, inputs };
         for &step in output.steps(steps) {
-            if let (Some(pause), Step::Attend(_)) = (pause, step) {
+            if let (Some(pause), Step::Attend(_) | Step::Convolve { .. }) = (pause, step) {
                 pause().await?;
             }
             pass.run(step);
@@ -88,19 +100,19 @@ impl Backend for Cpu {
 
     async fn read_weights(&self, passes: usize) -> Result<Option<u64>, Error> {
         const PIECE_BYTES: usize = 4 << 20;
-        let is_read = |matrix: &&Matrix| self.spec.tied || !std::ptr::eq(*matrix, &self.weights.table);
-        let matrices = self.weights.leaves().0.into_iter().filter(is_read);
-        let pieces: Vec<_> = matrices.flat_map(|matrix| matrix.bytes().chunks(PIECE_BYTES)).collect();
+        let mut pieces = Vec::new();
+        for &step in &self.steps {
+            let Step::Multiply(product) = step else { continue };
+            for bytes in self.weights.operands(product, &self.logit_bias).0.iter().map(Matrix::bytes) {
+                pieces.extend(bytes[..product.read_of(self.spec.sizes, bytes.len())].chunks(PIECE_BYTES));
+            }
+        }
         (0..passes).for_each(|_| self.pool.count(pieces.len(), |index| launch(Read(pieces[index]))));
         Ok(Some(pieces.iter().map(|piece| piece.len() as u64).sum()))
     }
 
-    fn new_cache(&mut self, capacity: usize) -> Result<Cache, Error> {
-        Cache::new(self.spec.sizes, capacity)
-    }
-
-    fn fork(&mut self, cache: &Cache, capacity: usize) -> Result<Cache, Error> {
-        cache.fork(self.spec.sizes, capacity)
+    fn fork(&mut self, cache: &Cache) -> Result<Cache, Error> {
+        cache.fork(&self.spec)
     }
 
     fn truncate(&mut self, cache: &mut Cache, tokens: usize) {

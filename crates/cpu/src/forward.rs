@@ -1,11 +1,13 @@
 //! The steps of a pass, on the CPU. The tokens of all sequences go through each matrix together, so it is read once.
 
+use photofinish_engine::routes::{self, Route};
 use photofinish_engine::steps::{self, Combine, NormId, Product, Slot, Slots, Step};
-use photofinish_engine::{Format, Norm, NormKind, NormSpec, SequenceInput, Sizes, Weights};
+use photofinish_engine::{Format, Norm, NormKind, NormSpec, Rotations, SequenceInput, Sizes, Weights};
 
-use crate::formats::Operands;
-use crate::kernels::attention::{Attention, Cache};
-use crate::kernels::pointwise::{Activate, Normalize, add, multiply, rotate};
+use crate::cache::Cache;
+use crate::formats::{Factors, Operands};
+use crate::kernels::attention::Attention;
+use crate::kernels::pointwise::{Activate, Normalize, add, convolve, multiply, rotate};
 use crate::matrix::Matrix;
 use crate::pool::{Piece, ThreadPool};
 use crate::simd::launch;
@@ -17,6 +19,9 @@ pub struct Space {
     /// A product that is still to be combined with its slot.
     result: Vec<f32>,
     shares: Vec<f32>,
+    routes: Vec<Route>,
+    /// One expert's results.
+    grouped: Vec<f32>,
     operands: Operands,
     /// What the operands were made of, while the steps since have only read it.
     prepared: Option<(Slot, Format)>,
@@ -25,6 +30,7 @@ pub struct Space {
 pub struct Pass<'a, 'i> {
     pub sizes: Sizes,
     pub weights: &'a Weights<Matrix>,
+    pub rotations: &'a Rotations,
     pub logit_bias: &'a Vec<f32>,
     pub pool: &'a ThreadPool,
     pub space: &'a mut Space,
@@ -41,8 +47,16 @@ impl Pass<'_, '_> {
             Step::NormalizeHeads { layer, epsilon } => self.normalize_heads(layer, epsilon),
             Step::Multiply(product) => self.multiply(product, prepared),
             Step::Attend(attention) => self.attend(attention),
-            // The last `attend` has done it.
-            Step::KeepOutputs => {}
+            Step::Convolve { layer } => self.convolve(layer),
+            Step::Route { layer } => {
+                self.space.routes =
+                    routes::choose(self.sizes, self.weights.router(layer), &self.space.slots[Slot::Normed]);
+            }
+            Step::Mix { scale } => {
+                let (results, stream) = self.space.slots.pair(Slot::ExpertResults, Slot::Stream);
+                routes::mix(self.sizes, &self.space.routes, results, scale, stream);
+            }
+            Step::KeepOutputs => self.keep_outputs(),
         }
     }
 
@@ -87,28 +101,39 @@ impl Pass<'_, '_> {
     }
 
     fn multiply(&mut self, product: Product, mut prepared: Option<(Slot, Format)>) {
-        let (Space { slots, result, operands, .. }, pool) = (&mut *self.space, self.pool);
+        let (Space { slots, result, routes, grouped, operands, .. }, pool) = (&mut *self.space, self.pool);
         let ((bands, bias), width) = (self.weights.operands(product, self.logit_bias), product.to.width(self.sizes));
         let (inputs, slot) = slots.pair(product.from, product.to);
         let out = if product.combine == Combine::Replace { &mut *slot } else { &mut *result };
         out.resize(inputs.len() / product.from.width(self.sizes) * width, 0.0);
-        let mut first = 0;
+        let (mut first, columns) = (0, bands[0].shape.columns);
         for band in bands {
+            if product.is_sparse() {
+                // An expert is read once for all of its tokens, and one that has none is not read.
+                let rows = band.shape.rows / self.sizes.experts;
+                for (expert, own, inputs) in routes::by_expert(routes, inputs, columns) {
+                    band.prepare(pool, &inputs, operands);
+                    grouped.resize(own.len() * rows, 0.0);
+                    let factors = Factors { first_row: expert * rows, columns, inputs: &inputs, operands };
+                    band.apply(pool, factors, &[], Piece::whole(grouped, rows));
+                    own.iter()
+                        .zip(grouped.chunks(rows))
+                        .for_each(|(route, row)| out[route * rows..][..rows].copy_from_slice(row));
+                }
+                continue;
+            }
             if prepared.replace((product.from, band.format)) != Some((product.from, band.format)) {
                 band.prepare(pool, inputs, operands);
             }
-            let rows = first..first + band.shape.rows;
+            let (rows, factors) = (first..first + band.shape.rows, Factors { first_row: 0, columns, inputs, operands });
             first = rows.end;
-            band.apply(
-                pool,
-                inputs,
-                operands,
-                bias.get(rows.clone()).unwrap_or_default(),
-                Piece::band(out, width, rows),
-            );
+            band.apply(pool, factors, bias.get(rows.clone()).unwrap_or_default(), Piece::band(out, width, rows));
         }
         if let Some(activation) = product.activation {
             pool.each_row(out, width, |_, values| launch(Activate(activation, values)));
+        }
+        if product.scale != 1.0 {
+            out.iter_mut().for_each(|value| *value *= product.scale);
         }
         match product.combine {
             Combine::Replace => {}
@@ -120,29 +145,60 @@ impl Pass<'_, '_> {
 
     fn attend(&mut self, steps::Attention { layer, score_divisor, window, rotations, is_last }: steps::Attention) {
         let (Space { slots, shares, .. }, sizes) = (&mut *self.space, self.sizes);
-        let (width, qkv_width, query_width) = (sizes.width, sizes.qkv_width(), sizes.query_width());
+        let (qkv_width, query_width) = (sizes.qkv_width(), sizes.query_width());
         let tokens = slots[Slot::Qkv].len() / qkv_width;
         slots[Slot::Attended].resize(tokens * query_width, 0.0);
         let (mut first, mut kept) = (0, 0);
         for SequenceInput { cache, tokens, outputs } in self.inputs.iter_mut() {
             let own = first * qkv_width..(first + tokens.len()) * qkv_width;
             if let Some(table) = rotations {
-                let rotations = self.weights.positions[table..].chunks(sizes.head_width).skip(cache.tokens);
+                let rotations = self.rotations.table().chunks(self.rotations.stride()).skip(cache.tokens);
                 for (qkv, rotation) in slots[Slot::Qkv][own.clone()].chunks_mut(qkv_width).zip(rotations) {
-                    rotate(&mut qkv[..query_width + sizes.kv_width()], rotation);
+                    rotate(&mut qkv[..query_width + sizes.kv_width()], &rotation[table..][..sizes.head_width]);
                 }
             }
             let (qkv, attended) = slots.pair(Slot::Qkv, Slot::Attended);
-            cache.append(sizes, layer, &qkv[own.clone()]);
+            let (start, cache) = (cache.tokens, &mut cache.layers[layer].attention);
+            cache.write(sizes, start, &qkv[own.clone()]);
             // Once the last layer has their keys and values, the positions that nobody reads are done.
             let done = if is_last { tokens.len() - *outputs } else { 0 };
-            let (position, qkv, going_on) = (cache.tokens + done, &qkv[own][done * qkv_width..], tokens.len() - done);
+            let (position, qkv, going_on) = (start + done, &qkv[own][done * qkv_width..], tokens.len() - done);
             let out = &mut attended[kept * query_width..][..going_on * query_width];
-            Attention { sizes, cache, layer, score_divisor, window, position, qkv }.mix(self.pool, out, shares);
-            slots[Slot::Stream].copy_within((first + done) * width..(first + tokens.len()) * width, kept * width);
+            Attention { sizes, cache, score_divisor, window, position, qkv }.mix(self.pool, out, shares);
             (first, kept) = (first + tokens.len(), kept + going_on);
         }
-        slots[Slot::Stream].truncate(kept * width);
         slots[Slot::Attended].truncate(kept * query_width);
+        if is_last {
+            self.keep_outputs();
+        }
+    }
+
+    fn convolve(&mut self, layer: usize) {
+        let ((gates, out), width) = (self.space.slots.pair(Slot::Gates, Slot::Convolved), self.sizes.width);
+        out.resize(gates.len() / 3, 0.0);
+        let mut rows = gates.chunks(3 * width).zip(out.chunks_mut(width));
+        for SequenceInput { cache, tokens, .. } in self.inputs.iter_mut() {
+            for (position, (gates, out)) in (cache.tokens..cache.tokens + tokens.len()).zip(&mut rows) {
+                convolve(
+                    gates,
+                    self.weights.taps(layer),
+                    &mut cache.layers[layer].convolved[..(position + 1) * width],
+                    out,
+                );
+            }
+        }
+    }
+
+    /// It does nothing the second time.
+    fn keep_outputs(&mut self) {
+        let (stream, width, mut end, mut kept) = (&mut self.space.slots[Slot::Stream], self.sizes.width, 0, 0);
+        if stream.len() > width * self.inputs.iter().map(|input| input.outputs).sum::<usize>() {
+            for SequenceInput { tokens, outputs, .. } in self.inputs.iter() {
+                end += tokens.len();
+                stream.copy_within((end - outputs) * width..end * width, kept * width);
+                kept += outputs;
+            }
+            stream.truncate(kept * width);
+        }
     }
 }

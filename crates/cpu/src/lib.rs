@@ -1,6 +1,7 @@
 //! The engine's backend on the CPU: simd128 in the browser, AVX2 or NEON natively.
 
 mod backend;
+mod cache;
 mod formats;
 mod forward;
 mod kernels;

@@ -42,3 +42,13 @@ fn a_draft_changes_no_token() {
 fn a_batch_changes_no_token() {
     conformance::batches_change_no_token(|| CpuDevice);
 }
+
+#[test]
+fn a_cache_grows_with_its_answer() {
+    conformance::grows_its_cache(CpuDevice);
+}
+
+#[test]
+fn sixteen_bits_give_the_answers_of_f32() {
+    conformance::runs_16_bits(CpuDevice);
+}

@@ -24,7 +24,7 @@ fn the_bits_depend_neither_on_the_threads_nor_on_how_a_text_is_cut_into_passes()
             let mut backend = seeded(CpuDevice, &spec, &[format]).unwrap();
             let mut logits = |threads, pass| {
                 assert_eq!(backend.set_threads(threads), threads);
-                let (mut cache, mut rows) = (backend.new_cache(47).unwrap(), Vec::new());
+                let (mut cache, mut rows) = (Default::default(), Vec::new());
                 for tokens in tokens.chunks(pass) {
                     let input = SequenceInput { cache: &mut cache, tokens, outputs: tokens.len() };
                     rows.extend(block_on(backend.run(&mut [input], Output::Logits)).unwrap());
@@ -46,7 +46,7 @@ fn once_it_is_warm_neither_a_prompt_nor_a_token_allocates() {
     for spec in specs() {
         for format in Format::with_kernels() {
             let mut backend = seeded(CpuDevice, &spec, &[format]).unwrap();
-            let (mut cache, mut rows) = (backend.new_cache(90).unwrap(), Vec::new());
+            let (mut cache, mut rows) = (Default::default(), Vec::new());
             let mut pass = || {
                 backend.truncate(&mut cache, 0);
                 let inputs = &mut [SequenceInput { cache: &mut cache, tokens: &prompt, outputs: 9 }];
@@ -58,6 +58,10 @@ fn once_it_is_warm_neither_a_prompt_nor_a_token_allocates() {
             assert!(pass().count_total > 0);
             assert_eq!(pass().count_total, 0);
 
+            // The cache grows once.
+            backend.truncate(&mut cache, 0);
+            let growing = Sampler::new(Sampling::GREEDY, 5003, &prompt);
+            block_on(backend.decode(&mut cache, &prompt, growing, 80, &mut Vec::new())).unwrap();
             for sampling in [Sampling::GREEDY, Sampling::READABLE, Sampling { top_k: 0, ..Sampling::READABLE }] {
                 let [few, many] = [1, 80].map(|limit| {
                     let (sampler, mut picks) = (Sampler::new(sampling, 5003, &prompt), Vec::with_capacity(limit));
@@ -88,7 +92,7 @@ fn a_pass_can_be_stopped_in_each_layer_and_leaves_its_cache_as_it_was() {
         backend.set_pause(Rc::new(move || {
             Box::pin(std::future::ready(left.get().checked_sub(1).map(|fewer| left.set(fewer)).ok_or(Error::Stopped)))
         }));
-        let [mut fresh, mut used] = [(); 2].map(|()| backend.new_cache(9).unwrap());
+        let [mut fresh, mut used] = [(); 2].map(|()| Default::default());
         let mut run = |cache: &mut _, pauses| {
             patience.set(pauses);
             block_on(backend.run(&mut [SequenceInput { cache, tokens: &[TokenId(7); 9], outputs: 1 }], Output::Logits))

@@ -11,13 +11,18 @@ use crate::{Error, Format, Output, Rows, Shape, Sizes, Spec, Weights};
 
 /// A processor before it has a model. It takes matrices a batch of rows at a time and repacks
 /// them for its kernels, so that no second copy of the model ever exists.
-pub trait Device {
+pub trait Device: Clone {
     type Matrix;
     type Backend: Backend;
 
-    /// Fails if the device cannot be trusted with matrices in this format.
-    async fn verify(&self, _format: Format) -> Result<(), Error> {
+    /// Fails if the device cannot be trusted with this model's steps on matrices in this format.
+    async fn verify(&self, _spec: &Spec, _format: Format) -> Result<(), Error> {
         Ok(())
+    }
+
+    /// What it rounds the inputs of such a matrix to, as a share of the largest near them.
+    fn input_step(&self, _format: Format) -> f32 {
+        0.0
     }
 
     fn allocate(&self, shape: Shape, format: Format) -> Result<Self::Matrix, Error>;
@@ -48,7 +53,7 @@ pub trait TuningStore {
 
 /// One sequence's share of a forward pass.
 pub struct SequenceInput<'a, Cache> {
-    /// Has room for `tokens`, and holds them afterwards.
+    /// It grows to hold `tokens`.
     pub cache: &'a mut Cache,
     pub tokens: &'a [TokenId],
     /// How many of the last positions give a row of output. The others skip the vocabulary projection.
@@ -74,8 +79,8 @@ pub type Pause = Rc<dyn Fn() -> Pin<Box<dyn Future<Output = Result<(), Error>>>>
 
 /// A model on a processor.
 pub trait Backend {
-    /// The keys and values of one sequence.
-    type Cache;
+    /// The keys and values of one sequence. It starts empty, and grows with its tokens.
+    type Cache: Default;
 
     fn spec(&self) -> &Spec;
 
@@ -104,11 +109,8 @@ pub trait Backend {
         None
     }
 
-    /// An empty cache for up to `capacity` tokens, which is at most the context.
-    fn new_cache(&mut self, capacity: usize) -> Result<Self::Cache, Error>;
-
-    /// A copy that can grow on its own, to a `capacity` that is at least the original's.
-    fn fork(&mut self, cache: &Self::Cache, capacity: usize) -> Result<Self::Cache, Error>;
+    /// A copy that goes on by itself.
+    fn fork(&mut self, cache: &Self::Cache) -> Result<Self::Cache, Error>;
 
     /// Forgets all but the first `tokens` tokens.
     fn truncate(&mut self, cache: &mut Self::Cache, tokens: usize);
@@ -132,8 +134,8 @@ pub trait Backend {
         self.run_into(inputs, output, &mut rows).await.map(|()| rows)
     }
 
-    /// Runs `tokens`, then picks up to `limit` more, each from the ones before. The cache needs
-    /// room for all of them, and may afterwards hold tokens that the sink did not want.
+    /// Runs `tokens`, then picks up to `limit` more, each from the ones before. The cache
+    /// may afterwards hold tokens that the sink did not want.
     ///
     /// A backend that is far from the host overrides this to sample where its logits are.
     async fn decode(

@@ -18,8 +18,9 @@ pub enum Error {
     PromptTooLarge { bytes: usize, context: usize },
     #[error("The text has the token “{0}”, which is in this model's tokenizer but not in its weights. Take it out.")]
     TokenWithoutRow(String),
+    /// `Description::load` answers it by using that head.
     #[error(
-        "The config has tie_word_embeddings on, but the weights have a head that differs from the token table. Set it to false in config.json, so that this head is used."
+        "The config has tie_word_embeddings on, but the weights have a head of their own. Set it to false in config.json."
     )]
     HeadNotTied,
     #[error("The text is too short: it needs at least 2 tokens to be scored.")]
@@ -63,6 +64,10 @@ pub enum Error {
         "This batch will not fit in memory: {sequences} sequences of {tokens} tokens need {needed} MB for their keys and values, and there is room for {free} MB. Use fewer sequences or fewer tokens."
     )]
     BatchTooLarge { sequences: usize, tokens: usize, needed: u64, free: u64 },
+    #[error(
+        "The text has grown too long for the memory: at {tokens} tokens, their keys and values need {megabytes} MB. Use a shorter prompt or fewer tokens."
+    )]
+    CacheFull { tokens: usize, megabytes: u64 },
     #[error(
         "The prompt, {drafts} drafts and the workspace take {tokens} tokens, and this model's context holds {context}. Use fewer drafts or fewer tokens."
     )]
@@ -158,6 +163,7 @@ impl From<Error> for Failure {
             | Error::PartnerTokenizer(_)
             | Error::NoPartner
             | Error::BatchTooLarge { .. }
+            | Error::CacheFull { .. }
             | Error::DraftsTooLong { .. }
             | Error::Remote(_)
             | Error::NoTemplate

@@ -28,6 +28,8 @@ pub use generate::sampler;
 pub use generate::strategies::{LoadedPartner, Remote};
 pub use model::config::Sizes;
 pub use model::layout::{MatrixId, Role};
+pub use model::rotary::Rotations;
+pub use model::routes;
 pub use model::spec::{Activation, NormKind, NormSpec, Spec};
 pub use model::steps::{self, Output};
 pub use model::weights::{Layer, Linear, Norm, Weights};

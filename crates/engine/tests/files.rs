@@ -141,7 +141,7 @@ fn what_is_not_implemented_is_refused_by_name_from_the_header_alone() {
         (b"llama.rope.freq_base", b"llama.rope.new_trick", "the option llama.rope.new_trick"),
         (b"dimension_count\x04\0\0\0\x10", b"dimension_count\x04\0\0\0\x08", "the option llama.rope.dimension_count"),
         (b"output_norm.weight", b"rope_scales.weight", "the tensor rope_scales.weight"),
-        (&[&table[..], b"\0"].concat(), &[&table[..], b"\x0b"].concat(), "type Q3_K (token_embd.weight)"),
+        (&[&table[..], b"\0"].concat(), &[&table[..], b"\x10"].concat(), "type IQ2 (token_embd.weight)"),
         (b"gpt-2", b"bloom", "the “bloom” pre-tokenizer"),
         (b"ggml.tokens", b"ggml.others", "it has no tokenizer"),
         (b"format_version\x04\0\0\0\x01", b"format_version\x04\0\0\0\x02", "a later release"),

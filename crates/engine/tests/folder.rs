@@ -66,9 +66,11 @@ fn an_added_token_without_a_row_fails_only_a_text_that_has_it() {
 }
 
 #[test]
-fn a_head_that_differs_from_a_tied_table_is_never_dropped_in_silence() {
+fn a_head_that_differs_from_a_tied_table_is_used() {
     let folder = changed("config.json", |config| config["tie_word_embeddings"] = true.into());
-    assert_eq!(open(folder).err(), Some(Error::HeadNotTied));
+    let known = logits(&mut open(changed("config.json", |_| ())).unwrap());
+    assert_eq!(logits(&mut open(folder.clone()).unwrap()), known);
+    assert_eq!(logits(&mut open(as_gguf(folder).unwrap()).unwrap()), known);
 }
 
 #[test]
@@ -108,5 +110,44 @@ fn each_window_of_a_long_text_begins_with_the_start_token() {
         assert!(window.ids[0] == TokenId(0) && !window.ids[1..].contains(&TokenId(0)));
         let logits = block_on(lane.predict(&window.ids, window.first_scored()..window.ids.len(), &mut Silent)).unwrap();
         assert_eq!(logits.len(), window.texts.len() * 331);
+    }
+}
+
+/// The ids, and the text without special tokens, are those of transformers.
+#[test]
+fn the_tokenizers_other_files_add_their_tokens() {
+    let known = json!([
+        [[84, 257, 275, 221, 80, 264, 221, 260, 0], "there per  a"],
+        [[304, 264, 69, 221, 80, 264, 65, 0], "the pa"],
+        [[304, 264, 69, 221, 80, 264, 221, 260, 0], "the p  a"],
+        [
+            [84, 257, 275, 221, 80, 264, 221, 260, 28, 92, 69, 261, 282, 84, 69, 88, 84, 92, 30],
+            "there p  a<|endoftext|>"
+        ],
+        [[304, 264, 69, 221, 80, 264, 221, 260, 0], "the p  a"],
+        [[304, 264, 69, 221, 80, 264, 65, 0], "the pa"],
+        [[259, 275, 221, 80, 264, 221, 260, 0], " there per  a"],
+        [[304, 264, 69, 221, 80, 264, 221, 260, 0], "there per  a"],
+    ]);
+    let listed = json!({"added_tokens_decoder": {"300": {"content": "er", "special": true, "rstrip": true}}});
+    let older = [
+        ("special_tokens_map.json", json!({"pad_token": {"content": "er"}})),
+        ("added_tokens.json", json!({"ke": 331})),
+    ];
+    for (case, more) in [
+        (0, vec![]),
+        (1, vec![("tokenizer_config.json", listed.clone())]),
+        (2, vec![("tokenizer_config.json", json!({"additional_special_tokens": ["er"]}))]),
+        (3, vec![("tokenizer_config.json", json!({"image_token": "er", "split_special_tokens": true}))]),
+        (4, older[..1].to_vec()),
+        (5, [&older[..], &[("tokenizer_config.json", listed)]].concat()),
+        (6, vec![("tokenizer_config.json", json!({"tokenizer_class": "GPT2Tokenizer", "add_prefix_space": true}))]),
+        (7, vec![("added_tokens.json", json!({"er": 300}))]),
+    ] {
+        let mut folder = changed("config.json", |_| ());
+        folder.extend(more.into_iter().map(|(name, json)| (name.to_owned(), json.to_string().into())));
+        let tokenizer = open(folder).unwrap().tokenizer;
+        let ids = tokenizer.encode("there per  a<|endoftext|>").unwrap();
+        assert_eq!(json!([ids, tokenizer.decode(&ids).unwrap()]), known[case], "case {case}");
     }
 }

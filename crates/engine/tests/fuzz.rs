@@ -76,7 +76,10 @@ fn gguf_of_a_mixed_plan() {
 fn config() {
     let folders: Vec<Folder> = tiny_models().map(|path| files(&path)).collect();
     let configs: Vec<&[u8]> = folders.iter().map(|folder| &folder["config.json"][..]).collect();
-    let family = |config: &[u8]| Some(serde_json::from_slice::<serde_json::Value>(config).ok()?["model_type"].clone());
+    let family = |config: &[u8]| {
+        let json: serde_json::Value = serde_json::from_slice(config).ok()?;
+        Some((json["model_type"].clone(), json["hidden_size"].clone()))
+    };
     fuzz("config", 600, &configs, |config| {
         let own = configs.iter().position(|good| family(good) == family(config)).unwrap_or(0);
         writes(&folders[own], "config.json", config.to_vec(), Precision::F32, &"é".into())
@@ -156,5 +159,11 @@ fn chat_template() {
     let source = "{% for m in messages[:9] %}{% set n = loop.index * 2 %}{{ bos_token ~ m.role[0] * n + m['content'].strip() }}{% endfor %}";
     let config =
         json!({"chat_template": [{"name": "default", "template": source}], "bos_token": {"content": "a"}}).to_string();
-    fuzz_file("tokenizer_config.json", 400, &[config.as_bytes()], &folder("tiny-gpt2"), &Prompt::chat("", &[], "é"));
+    fuzz_file(
+        "tokenizer_config.json",
+        400,
+        &[config.as_bytes()],
+        &folder("tiny-gpt2"),
+        &Prompt::chat("", &[], "é", false),
+    );
 }

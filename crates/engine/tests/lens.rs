@@ -27,8 +27,8 @@ fn reading_in_stretches_gives_what_one_pass_gives() {
     let mut lane = tiny(Precision::F32);
     let ids = lane.tokenizer.encode(&"é👍 ".repeat(20)).unwrap();
     let backend = &mut lane.backend;
-    let whole = block_on(KvPrefix::new(backend, ids.len()).unwrap().predict(backend, &ids, 0, &mut Silent)).unwrap();
-    let mut prefix = KvPrefix::new(backend, ids.len()).unwrap();
+    let whole = block_on(KvPrefix::default().predict(backend, &ids, 0, &mut Silent)).unwrap();
+    let mut prefix = KvPrefix::default();
     for (from, to) in [(128, 130), (130, 138), (64, 65), (0, 3)] {
         let stretch = block_on(prefix.predict(backend, &ids[..to], from, &mut Silent)).unwrap();
         assert!(stretch == whole[from * 331..to * 331], "{from}");

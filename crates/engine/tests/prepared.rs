@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use photofinish_engine::conformance::{files, fixtures, logits};
 use photofinish_engine::plain::{Plain, PlainDevice};
-use photofinish_engine::{Description, Error, Lane, Precision, prepared, sha256};
+use photofinish_engine::{Description, Error, Lane, Precision, Rotations, prepared, sha256};
 use pollster::block_on;
 
 fn record(model: &str, precision: Precision) -> (Description, Lane<Plain>, Vec<Vec<u8>>) {
@@ -24,15 +24,27 @@ fn replay(description: &Description, precision: Precision, records: &[Vec<u8>]) 
     Ok(Lane::new(replay.finish()?, description.tokenizer.clone()))
 }
 
+/// As the first release recorded them: the one vector that is now empty had the rotations of the whole context.
+fn with_rotations(Description { spec, .. }: &Description, records: &[Vec<u8>]) -> Vec<Vec<u8>> {
+    let mut rotations = Rotations::new(spec, &[]);
+    rotations.reach(spec.sizes.context);
+    let table: &[u8] = bytemuck::cast_slice(rotations.table());
+    let filled = |record: &Vec<u8>| [&record[..20], &(table.len() as u32).to_le_bytes(), table].concat();
+    records.iter().map(|record| if record.len() == 24 { filled(record) } else { record.clone() }).collect()
+}
+
 #[test]
 fn a_replay_gives_the_same_bits_and_the_version_follows_them() {
     let mut all = Vec::new();
     for model in ["tiny-gpt2", "tiny-llama"] {
         for precision in [Precision::Int8, Precision::Int4, Precision::Mxfp4] {
             let (description, mut lane, records) = record(model, precision);
-            assert!(!description.keeps_weights(precision) && description.keeps_weights(Precision::F32));
-            assert_eq!(logits(&mut replay(&description, precision, &records).unwrap()), logits(&mut lane));
-            all.extend(records.concat());
+            assert!(description.quantizes(precision) && !description.quantizes(Precision::F32));
+            let released = with_rotations(&description, &records);
+            for records in [&records, &released] {
+                assert_eq!(logits(&mut replay(&description, precision, records).unwrap()), logits(&mut lane));
+            }
+            all.extend(released.concat());
         }
     }
     // When this fails, browsers hold recordings that a fresh load would no longer give. Raise the version.

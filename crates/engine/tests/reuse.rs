@@ -22,12 +22,8 @@ impl Backend for Counted {
         self.0.weight_bytes()
     }
 
-    fn new_cache(&mut self, capacity: usize) -> Result<Self::Cache, Error> {
-        self.0.new_cache(capacity)
-    }
-
-    fn fork(&mut self, cache: &Self::Cache, capacity: usize) -> Result<Self::Cache, Error> {
-        self.0.fork(cache, capacity)
+    fn fork(&mut self, cache: &Self::Cache) -> Result<Self::Cache, Error> {
+        self.0.fork(cache)
     }
 
     fn truncate(&mut self, cache: &mut Self::Cache, tokens: usize) {

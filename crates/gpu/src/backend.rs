@@ -10,7 +10,7 @@ use web_time::Instant;
 
 use crate::BoxedFuture;
 use crate::backlog::{Backlog, Readback};
-use crate::buffer::Buffer;
+use crate::cache::Cache;
 use crate::decoding::{Decoding, GpuSampler};
 use crate::kernel::Recording;
 use crate::model::{FEW_TOKENS, Model, PASS_TOKENS};
@@ -21,6 +21,8 @@ use crate::{memory, pacing};
 
 /// What is assumed of a GPU until it has been seen at work.
 const GUESSED_MULTIPLY_ADDS_PER_S: f64 = 2e10;
+/// In tokens.
+const ORDINARY_ANSWER: usize = 256;
 /// A prompt's lead is reported on in this many pieces.
 const FENCES: f64 = 3.0;
 
@@ -38,13 +40,6 @@ pub struct Gpu {
     pause: Option<Pause>,
 }
 
-pub struct Cache {
-    tokens: usize,
-    capacity: usize,
-    /// Each is `[capacity, 2, kv_width]`: a position's key, then its value.
-    layers: Vec<Buffer>,
-}
-
 impl Gpu {
     pub(crate) fn new(model: Model) -> Self {
         let [passes, tokens] =
@@ -57,7 +52,7 @@ impl Gpu {
     /// Compiles every shader that any later call can need, so that none is compiled while something is timed.
     pub(crate) fn compile(&self) {
         let Self { model, .. } = self;
-        let layers = vec![model.layer_cache(1); model.spec.layers.len()];
+        let layers: Vec<_> = (0..model.spec.layers.len()).map(|layer| model.layer_cache(layer, 1)).collect();
         let mut all = vec![memory::copy(&layers[0], &model.slots[Slot::Qkv])];
         all.extend(
             GpuSampler::new(model, &Sampler::new(Sampling::GREEDY, model.spec.sizes.vocabulary, &[]), 1).dispatches,
@@ -95,11 +90,13 @@ impl Gpu {
         Box::pin(async move {
             let Self { model, passes, tokens, pause } = self;
             let (start, outputs) = (inputs[0].cache.tokens, inputs.iter().map(|input| input.outputs).sum());
+            inputs.iter_mut().try_for_each(|SequenceInput { cache, tokens, .. }| {
+                cache.reserve(model, cache.tokens + tokens.len())
+            })?;
             let (mut rows, mut views) = (Vec::new(), Vec::new());
             for SequenceInput { cache, tokens, .. } in inputs.iter() {
                 let (shift, reach) =
                     (cache.tokens.wrapping_sub(start + rows.len()) as u32, cache.tokens + tokens.len());
-                assert!(reach <= cache.capacity, "the engine gives a cache room for its tokens");
                 rows.extend(tokens.iter().map(|id| (id.0, shift)));
                 views.push(SequenceView { layers: &cache.layers, tokens: tokens.len(), reach });
             }
@@ -218,15 +215,8 @@ impl Backend for Gpu {
         Some(forward.len() + GpuSampler::DISPATCHES)
     }
 
-    fn new_cache(&mut self, capacity: usize) -> Result<Cache, Error> {
-        let layers = self.model.spec.layers.iter().map(|_| self.model.layer_cache(capacity)).collect();
-        self.model.connection.check().map(|()| Cache { tokens: 0, capacity, layers })
-    }
-
-    fn fork(&mut self, cache: &Cache, capacity: usize) -> Result<Cache, Error> {
-        let copy = Cache { tokens: cache.tokens, ..self.new_cache(capacity)? };
-        cache.layers.iter().zip(&copy.layers).for_each(|(from, to)| memory::copy(from, to).launch(self.model.client()));
-        Ok(copy)
+    fn fork(&mut self, cache: &Cache) -> Result<Cache, Error> {
+        cache.copy(&self.model, cache.tokens)
     }
 
     fn truncate(&mut self, cache: &mut Cache, tokens: usize) {
@@ -267,21 +257,26 @@ impl Backend for Gpu {
         if limit == 0 {
             return Ok(());
         }
+        let read = cache.tokens + tokens.len();
+        // An ordinary answer does not have to wait for its cache to grow.
+        cache.reserve(&self.model, (read + limit.min(ORDINARY_ANSWER)).min(Cache::limit(&self.model)).max(read))?;
         self.run_sequence(&mut SequenceInput { cache, tokens, outputs: 1 }, Output::Logits, None).await?;
         let Self { model, passes, tokens: backlog, .. } = self;
+        let (wanted, limit) = (limit, limit.min(Cache::limit(model) + 1 - read));
         let sampler = GpuSampler::new(model, &sampler, limit);
         sampler.dispatches.iter().for_each(|dispatch| dispatch.launch(model.client()));
         passes.expect(sampler.read(model, 0..1));
 
         // The first token is awaited on its own, so that the decode clock starts before any later work does.
-        let decoding = Decoding::new(model, sampler, &cache.layers, cache.tokens, limit);
+        let decoding = Decoding::new(model, sampler, cache, limit);
         let (first, mut decoding) = (passes.drain().await?[0], decoding?);
         decoding.first = first;
         if !sink.accept(&[TokenId(first)]).await? {
             return Ok(());
         }
-        let outcome = pacing::stream(&mut decoding, backlog, limit, sink).await;
-        cache.tokens += decoding.steps;
-        outcome
+        let (outcome, steps) = (pacing::stream(&mut decoding, backlog, limit, sink).await, decoding.steps);
+        cache.tokens += steps;
+        outcome?;
+        if limit < wanted && sink.accept(&[]).await? { Err(model.spec.cache_is_full(read + limit)) } else { Ok(()) }
     }
 }

@@ -6,8 +6,8 @@ use cubecl::wgpu::WgpuDevice;
 use photofinish_engine::matrix::Matrix;
 use photofinish_engine::steps::{self, Attention, Combine, NormId, Product, Slot, Slots, Step};
 use photofinish_engine::{
-    Activation, Backend, Device, Error, Format, MatrixKind, NormKind, NormSpec, Output, Part, Rows, SequenceInput,
-    Shape, Sizes, Spec, Weights,
+    Activation, Backend, Device, Error, Format, MatrixKind, NormKind, NormSpec, Output, Part, Rotations, Rows,
+    SequenceInput, Shape, Sizes, Spec, Weights,
 };
 
 use crate::GpuDevice;
@@ -46,9 +46,13 @@ impl Device for BaselineDevice {
     }
 
     fn assemble(self, spec: Spec, weights: Weights<Matrix>) -> Result<Baseline, Error> {
+        let rotations = Rotations::new(&spec, &weights.positions);
         let weights = weights.try_map::<_, _, Error>(
             |matrix| Ok(self.table(matrix.values(0..matrix.shape.rows), matrix.shape.columns)),
-            |vector| Ok(self.table(vector.clone(), vector.len())),
+            // burn has no empty tensors, and nothing reads such a vector.
+            |vector| {
+                Ok(if vector.is_empty() { self.table(vec![0.0], 1) } else { self.table(vector.clone(), vector.len()) })
+            },
         )?;
         let logit_bias = self.table(vec![0.0; spec.sizes.vocabulary], spec.sizes.vocabulary);
         self.connection.check().map(|()| Baseline {
@@ -56,6 +60,7 @@ impl Device for BaselineDevice {
             steps: steps::lower(&spec),
             spec,
             weights,
+            rotations,
             logit_bias,
         })
     }
@@ -67,13 +72,15 @@ pub struct Baseline {
     steps: Vec<Step>,
     /// A vector is a table of one row.
     weights: Weights<Tensor<2>, Tensor<2>>,
+    /// `weights.positions` has a copy.
+    rotations: Rotations,
     logit_bias: Tensor<2>,
 }
 
 #[derive(Clone, Default)]
 pub struct Cache {
     tokens: usize,
-    /// By layer: `[2 × kv_heads, at least tokens, head_width]`, the keys and then the values.
+    /// By layer: `[2 × kv_heads, at least tokens, head_width]`, the keys and then the values. For a convolution, `[1, at least tokens, width]`.
     layers: Vec<Tensor<3>>,
 }
 
@@ -97,20 +104,58 @@ impl Baseline {
         Tensor::cat(vec![part(NormId::Query(layer), 0, queries), part(NormId::Key(layer), queries, keys), values], 1)
     }
 
-    /// `[tokens, row]`: these positions' rows of the table that starts at `first` in `weights.positions`.
-    fn positions(&self, first: usize, row: usize, cached: usize, tokens: usize) -> Tensor<2> {
-        self.weights.positions.clone().narrow(1, first + cached * row, tokens * row).reshape([tokens, row])
+    /// `[tokens, row]`: these positions' rows of `weights.positions`.
+    fn positions(&self, row: usize, cached: usize, tokens: usize) -> Tensor<2> {
+        self.weights.positions.clone().narrow(1, cached * row, tokens * row).reshape([tokens, row])
     }
 
-    fn multiply(&self, product: Product, x: Tensor<2>) -> Tensor<2> {
+    /// `chosen` is `[tokens, active_experts]`.
+    fn multiply(&self, product: Product, x: Tensor<2>, chosen: Option<&Tensor<2, Int>>) -> Tensor<2> {
         let (bands, bias) = self.weights.operands(product, &self.logit_bias);
         let times = |band: &Tensor<2>| x.clone().matmul(band.clone().transpose());
-        let y = if let [whole] = bands { times(whole) } else { Tensor::cat(bands.iter().map(times).collect(), 1) };
-        match product.activation {
-            None => y + bias.clone(),
-            Some(Activation::Gelu) => activation::gelu_approximate(y + bias.clone()),
-            Some(Activation::Silu) => activation::silu(y + bias.clone()),
-        }
+        let y = match (bands, chosen.filter(|_| product.is_sparse())) {
+            ([stacked], Some(chosen)) => {
+                let ([rows, columns], [tokens, active], experts) =
+                    (stacked.dims(), chosen.dims(), self.spec.sizes.experts);
+                let of_token = |token| {
+                    let own = chosen.clone().narrow(0, token, 1).reshape([active]);
+                    let inputs = x.clone().narrow(0, token, 1).reshape([x.dims()[1] / columns, columns, 1]);
+                    let matrices = stacked.clone().reshape([experts, rows / experts, columns]).select(0, own);
+                    matrices.matmul(inputs).reshape([1, active * rows / experts])
+                };
+                Tensor::cat((0..tokens).map(of_token).collect(), 0)
+            }
+            ([whole], None) => times(whole) + bias.clone(),
+            _ => Tensor::cat(bands.iter().map(times).collect(), 1) + bias.clone(),
+        };
+        let y = match product.activation {
+            None => y,
+            Some(Activation::Gelu) => activation::gelu_approximate(y),
+            Some(Activation::Silu) => activation::silu(y),
+        };
+        if product.scale == 1.0 { y } else { y * product.scale }
+    }
+
+    /// Adds to a layer's cache, and returns all that it has.
+    fn keep(&self, cache: &mut Cache, layer: usize, new: Tensor<3>) -> Tensor<3> {
+        let kept = match cache.layers.get(layer).filter(|_| cache.tokens > 0) {
+            Some(earlier) => Tensor::cat(vec![earlier.clone().narrow(1, 0, cache.tokens), new], 1),
+            None => new,
+        };
+        cache.layers.resize(self.spec.layers.len(), kept.clone());
+        cache.layers[layer] = kept.clone();
+        kept
+    }
+
+    fn convolve(&self, layer: usize, gates: Tensor<2>, cache: &mut Cache) -> Tensor<2> {
+        let (width, tokens, taps) = (self.spec.sizes.width, gates.dims()[0], self.weights.taps(layer));
+        let (count, [before, after, x]) =
+            (taps.dims()[1] / width, [0, 1, 2].map(|part| gates.clone().narrow(1, part * width, width)));
+        let kept = self.keep(cache, layer, (before * x).unsqueeze_dim(0)).squeeze_dim(0);
+        let padded = Tensor::cat(vec![self.device.table(vec![0.0; count * width], width), kept], 0);
+        let taps = taps.clone().reshape([width, count]).transpose();
+        let term = |tap| padded.clone().narrow(0, cache.tokens + 1 + tap, tokens) * taps.clone().narrow(0, tap, 1);
+        (1..count).fold(term(0), |sum, tap| sum + term(tap)) * after
     }
 
     /// From `[tokens, qkv_width]` to `[tokens, query_width]`.
@@ -120,7 +165,7 @@ impl Baseline {
         let qkv = qkv.reshape([tokens, heads + 2 * kv_heads, head_width]).swap_dims(0, 1);
         let mut turned = qkv.clone().narrow(0, 0, heads + kv_heads);
         if let Some(table) = attention.rotations {
-            let positions = self.positions(table, head_width, cache.tokens, tokens);
+            let positions = self.positions(self.rotations.stride(), cache.tokens, tokens).narrow(1, table, head_width);
             let halves =
                 |all: Tensor<3>| [0, 1].map(|half| all.clone().narrow(2, half * head_width / 2, head_width / 2));
             let ([a, b], [cos, sin]) = (halves(turned), halves(positions.unsqueeze_dim(0)));
@@ -128,12 +173,7 @@ impl Baseline {
         }
         let new =
             Tensor::cat(vec![turned.clone().narrow(0, heads, kv_heads), qkv.narrow(0, heads + kv_heads, kv_heads)], 0);
-        let kept = match cache.layers.get(layer).filter(|_| cache.tokens > 0) {
-            Some(earlier) => Tensor::cat(vec![earlier.clone().narrow(1, 0, cache.tokens), new], 1),
-            None => new,
-        };
-        cache.layers.resize(self.spec.layers.len(), kept.clone());
-        cache.layers[layer] = kept.clone();
+        let kept = self.keep(cache, layer, new);
 
         let queries = turned.narrow(0, 0, heads).reshape([kv_heads, heads / kv_heads * tokens, head_width]);
         let mut scores = queries.matmul(kept.clone().narrow(0, 0, kv_heads).transpose()) / attention.score_divisor;
@@ -156,13 +196,14 @@ impl Baseline {
         output: Output,
     ) -> Option<Tensor<2>> {
         let (mut slots, count) = (Slots::<Option<Tensor<2>>>::default(), tokens.len());
+        let (Sizes { width, experts, active_experts, .. }, mut chosen, mut shares) = (self.spec.sizes, None, None);
         for &step in output.steps(&self.steps) {
             let (slot, values) = match step {
                 Step::Embed { scale, adds_positions } => {
                     let ids = TensorData::new(tokens.iter().map(|id| id.0 as i32).collect(), [count]);
                     let x = self.weights.table.clone().select(0, Tensor::<1, Int>::from_data(ids, &self.device.burn))
                         * scale;
-                    let positions = || self.positions(0, self.spec.sizes.width, cache.tokens, count);
+                    let positions = || self.positions(width, cache.tokens, count);
                     (Slot::Stream, if adds_positions { x + positions() } else { x })
                 }
                 Step::Normalize(id, spec) => (Slot::Normed, self.normalize(id, spec, slots[Slot::Stream].clone()?)),
@@ -173,7 +214,7 @@ impl Baseline {
                     (Slot::Qkv, self.normalize_heads(layer, epsilon, slots[Slot::Qkv].take()?))
                 }
                 Step::Multiply(product) => {
-                    let y = self.multiply(product, slots[product.from].clone()?);
+                    let y = self.multiply(product, slots[product.from].clone()?, chosen.as_ref());
                     let combined = match product.combine {
                         Combine::Replace => y,
                         Combine::Add => slots[product.to].take()? + y,
@@ -182,6 +223,19 @@ impl Baseline {
                     (product.to, combined)
                 }
                 Step::Attend(attention) => (Slot::Attended, self.attend(attention, slots[Slot::Qkv].take()?, cache)),
+                Step::Convolve { layer } => (Slot::Convolved, self.convolve(layer, slots[Slot::Gates].take()?, cache)),
+                Step::Route { layer } => {
+                    let router = self.weights.router(layer).clone().reshape([experts, width]).transpose();
+                    let (scores, indices) =
+                        slots[Slot::Normed].clone()?.matmul(router).topk_with_indices(active_experts, 1);
+                    (chosen, shares) = (Some(indices), Some(activation::softmax(scores, 1)));
+                    continue;
+                }
+                Step::Mix { scale } => {
+                    let results = slots[Slot::ExpertResults].take()?.reshape([count, active_experts, width]);
+                    let mixed = (results * shares.take()?.unsqueeze_dim(2)).sum_dim(1).reshape([count, width]);
+                    (Slot::Stream, slots[Slot::Stream].take()? + mixed * scale)
+                }
                 Step::KeepOutputs if *outputs == 0 => return None,
                 Step::KeepOutputs => (Slot::Stream, slots[Slot::Stream].take()?.narrow(0, count - *outputs, *outputs)),
             };
@@ -203,11 +257,7 @@ impl Backend for Baseline {
         self.weights.total(bytes, bytes)
     }
 
-    fn new_cache(&mut self, _: usize) -> Result<Cache, Error> {
-        Ok(Cache::default())
-    }
-
-    fn fork(&mut self, cache: &Cache, _: usize) -> Result<Cache, Error> {
+    fn fork(&mut self, cache: &Cache) -> Result<Cache, Error> {
         Ok(cache.clone())
     }
 
@@ -236,6 +286,10 @@ impl Backend for Baseline {
         let failed = |error: &dyn std::fmt::Debug| Error::Gpu(format!("{error:?}"));
         rows.clear();
         for input in inputs {
+            if self.rotations.reach((input.cache.tokens + input.tokens.len()).next_multiple_of(1024)) {
+                self.weights.positions =
+                    self.device.table(self.rotations.table().to_vec(), self.rotations.table().len());
+            }
             let out = self.forward(input, output);
             input.cache.tokens += input.tokens.len();
             if let Some(out) = out {

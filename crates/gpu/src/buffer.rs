@@ -22,7 +22,9 @@ impl Buffer {
 
     pub fn holding<T: Pod + Send + Sync>(client: &Client, values: &[T]) -> Self {
         let buffer = Self::empty(client, size_of_val(values) / 4);
-        buffer.write(client, 0, values);
+        if !values.is_empty() {
+            buffer.write(client, 0, values);
+        }
         buffer
     }
 

@@ -8,6 +8,7 @@ use photofinish_engine::{Error, Output};
 
 use crate::backlog::Readback;
 use crate::buffer::Buffer;
+use crate::cache::Cache;
 use crate::kernel::{Dispatch, Recording, Shader, Wgsl};
 use crate::model::Model;
 use crate::pacing::Sequence;
@@ -79,9 +80,10 @@ struct Stride {
 pub struct Decoding<'a> {
     model: &'a Model,
     sampler: GpuSampler,
-    /// The tokens in the cache before step 1.
-    start: usize,
-    /// While attention needs no splitting, and from then on.
+    /// Its count of tokens stays that before step 1.
+    cache: &'a mut Cache,
+    limit: usize,
+    /// While attention needs no splitting, and from then on, as far as the cache has room.
     strides: Vec<Stride>,
     /// Token 0, which the host must say.
     pub first: u32,
@@ -90,29 +92,35 @@ pub struct Decoding<'a> {
 }
 
 impl<'a> Decoding<'a> {
-    pub fn new(
-        model: &'a Model,
-        sampler: GpuSampler,
-        layers: &[Buffer],
-        start: usize,
-        limit: usize,
-    ) -> Result<Self, Error> {
-        let unsplit = (1..limit).take_while(|step| Pass::splits(model, start + step) == 1).count();
-        let mut ends = vec![0, unsplit, limit - 1];
+    pub fn new(model: &'a Model, sampler: GpuSampler, cache: &'a mut Cache, limit: usize) -> Result<Self, Error> {
+        let mut decoding = Self { model, sampler, cache, limit, strides: Vec::new(), first: 0, steps: 0 };
+        decoding.record().map(|()| decoding)
+    }
+
+    fn record(&mut self) -> Result<(), Error> {
+        let Self { model, sampler, cache, limit, strides, .. } = self;
+        let (start, last) = (cache.tokens, (*limit - 1).min(cache.capacity - cache.tokens));
+        let unsplit = (1..=last).take_while(|step| Pass::splits(model, start + step) == 1).count();
+        let mut ends = vec![0, unsplit, last];
         ends.dedup();
         let stride = |&last_step: &usize| {
-            let share = SequenceView { layers, tokens: 1, reach: start + last_step };
+            let share = SequenceView { layers: &cache.layers, tokens: 1, reach: start + last_step };
             let dispatches = [&pass::forward(model, &[share], 1, Output::Logits)[..], &sampler.dispatches].concat();
             let pair = Recording::new(model.client(), [&dispatches[..], &dispatches].concat())?;
             Ok(Stride { last_step, dispatches, pair })
         };
-        let strides = ends[1..].iter().map(stride).collect::<Result<_, Error>>()?;
-        Ok(Self { model, sampler, start, strides, first: 0, steps: 0 })
+        *strides = ends[1..].iter().map(stride).collect::<Result<_, Error>>()?;
+        Ok(())
     }
 }
 
 impl Sequence for Decoding<'_> {
     fn queue(&mut self, steps: Range<usize>) -> Result<Readback, Error> {
+        let reach = self.cache.tokens + steps.end - 1;
+        if reach > self.cache.capacity {
+            self.cache.reserve(self.model, reach)?;
+            self.record()?;
+        }
         let mut next = steps.start;
         for Stride { last_step, dispatches, pair } in &self.strides {
             let count = steps.end.min(last_step + 1).saturating_sub(next);
@@ -131,7 +139,7 @@ impl Sequence for Decoding<'_> {
         words[PICKED] = 1;
         words[PICKED + 1 + *first as usize / 32] |= 1 << (*first % 32);
         settings.write(model.client(), 0, words);
-        model.set_state(self.start, 1, [(*first, 0)]);
+        model.set_state(self.cache.tokens, 1, [(*first, 0)]);
     }
 
     fn ping(&self) -> Readback {

@@ -1,7 +1,7 @@
 //! Finds the GPU, checks it against known answers, takes a model's weights, and fits the kernels to both.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use cubecl::wgpu::wgpu;
 use photofinish_engine::{
@@ -18,7 +18,7 @@ use crate::tuner;
 use crate::variants::{ATTENTIONS, MATVECS, TILES, Tuning, Workload};
 
 /// WebGPU's default limit on one binding. GPT-2's f32 token table is larger, so matrices come in segments.
-const BINDING_BYTES: usize = 128 << 20;
+pub const BINDING_BYTES: usize = 128 << 20;
 
 #[derive(Clone)]
 pub struct GpuDevice {
@@ -29,8 +29,8 @@ pub struct GpuDevice {
     identity: String,
     /// Whether it has failed the self-check with subgroups.
     shuns_subgroups: Arc<AtomicBool>,
-    /// Whether it has passed the self-check, by format.
-    passed: Arc<[OnceLock<()>; Format::ALL.len()]>,
+    /// The seeded models that it has passed the self-check on.
+    passed: Arc<Mutex<Vec<(Spec, Format)>>>,
 }
 
 impl GpuDevice {
@@ -74,13 +74,22 @@ impl GpuDevice {
         Self { identity, ..self }
     }
 
+    /// Seeded models that between them run all the shaders that this model does, on matrices in this format.
+    fn stand_ins(&self, model: &Spec, format: Format) -> Vec<Spec> {
+        // It is long enough for both kinds of tile, and for attention to be split.
+        let long = Sizes { context: self.kernels.tuning.attention().span() + 20, ..self_check::SMALL_GROUPED };
+        let [small, long] = [self_check::SMALL, long].map(|sizes| self_check::fitting(sizes, format));
+        [self_check::gpt2(small), self_check::llama(long)]
+            .into_iter()
+            .chain(self_check::likeness(model, format))
+            .collect()
+    }
+
     /// How its answers differ from the plain backend's, if they do.
-    fn find_fault(&self, format: Format) -> BoxedFuture<'_, Option<String>> {
+    fn find_fault<'a>(&'a self, specs: &'a [Spec], format: Format) -> BoxedFuture<'a, Option<String>> {
         Box::pin(async move {
-            // It is long enough for both kinds of tile, and for attention to be split.
-            let long = Sizes { context: self.kernels.tuning.attention().span() + 20, ..self_check::SMALL_GROUPED };
-            for spec in [self_check::gpt2(self_check::SMALL), self_check::llama(long)] {
-                match self_check::find_fault(self.clone(), &spec, &[format]).await {
+            for spec in specs {
+                match self_check::find_fault(self.clone(), spec, &[format]).await {
                     Ok(None) => {}
                     Ok(Some(fault)) | Err(Error::Gpu(fault)) => return Ok(Some(fault)),
                     Err(Error::NotFinite) => return Ok(Some("its results were not finite".to_owned())),
@@ -106,7 +115,8 @@ impl GpuDevice {
             let kernels = Kernels { tuning, least_width: gpu.model.spec.sizes.width, ..gpu.model.kernels };
             let is_used = |&format: &_| gpu.model.matrices().any(|matrix| matrix.format == format);
             for format in Format::with_kernels().filter(is_used).filter(|_| tuning != gpu.model.kernels.tuning) {
-                if (Self { kernels, ..self.clone() }).find_fault(format).await?.is_some() {
+                let tuned = Self { kernels, ..self.clone() };
+                if tuned.find_fault(&tuned.stand_ins(&gpu.model.spec, format), format).await?.is_some() {
                     return self.connection.check().map(|()| false);
                 }
             }
@@ -121,19 +131,19 @@ impl Device for GpuDevice {
     type Matrix = Matrix;
     type Backend = Gpu;
 
-    async fn verify(&self, format: Format) -> Result<(), Error> {
-        let passed = &self.passed[format as usize];
-        if passed.get().is_some() {
-            return Ok(());
-        }
-        let mut fault = self.find_fault(format).await?;
+    async fn verify(&self, spec: &Spec, format: Format) -> Result<(), Error> {
+        let (passed, mut specs) =
+            (|| self.passed.lock().unwrap_or_else(PoisonError::into_inner), self.stand_ins(spec, format));
+        specs.retain(|spec| !passed().contains(&(spec.clone(), format)));
+        let mut fault = self.find_fault(&specs, format).await?;
         if fault.is_some() && self.kernels.has_subgroups && !self.shuns_subgroups.swap(true, Ordering::Relaxed) {
-            fault = self.find_fault(format).await?;
+            fault = self.find_fault(&specs, format).await?;
         }
-        match fault {
-            Some(fault) => Err(Error::Gpu(format!("it did not pass the self-check ({fault})"))),
-            None => passed.set(()).or(Ok(())),
+        if let Some(fault) = fault {
+            return Err(Error::Gpu(format!("it did not pass the self-check ({fault})")));
         }
+        passed().extend(specs.into_iter().map(|spec| (spec, format)));
+        Ok(())
     }
 
     fn allocate(&self, shape: Shape, format: Format) -> Result<Matrix, Error> {

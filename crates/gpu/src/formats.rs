@@ -1,55 +1,96 @@
 //! How each format with kernels lies in the GPU's buffers, and which shader files read it.
 
 use bytemuck::cast;
-use photofinish_engine::blocks::{int4, int8, mxfp4};
-use photofinish_engine::{Error, Format, Rows};
+use photofinish_engine::blocks::coded::{Coding, UNEVEN_LEVELS};
+use photofinish_engine::blocks::{int4, int8, mxfp4, pack_nibbles};
+use photofinish_engine::{Error, Format, Rows, Sizes};
 
-use crate::kernel::Wgsl;
+use crate::kernel::{Shader, Wgsl};
 
 /// What a shader reads at once.
 pub type Load = [u8; 16];
 
+const RUN: usize = Sizes::COLUMN_STEP;
+
 /// Shaders go through a row in runs of 32 columns, whatever the length of the format's blocks.
+#[derive(Clone, Copy)]
 pub struct Storage {
-    pub files: &'static [Wgsl],
+    format: Format,
+    files: &'static [Wgsl],
     /// Of a run's values.
     pub loads: usize,
-    /// Of a run's scale: 0, 1 or 2.
-    pub scale_bytes: usize,
-    /// The values and the scales of all runs, in order.
-    pub split: fn(Rows) -> (Vec<Load>, Vec<u8>),
+    /// Of what else a block has, such as its scale.
+    pub extra_bytes: usize,
 }
 
-pub fn storage(format: Format) -> Result<&'static Storage, Error> {
-    Ok(match format {
-        Format::F32 => &Storage {
-            files: &[Wgsl::WeightsF32],
-            loads: 8,
-            scale_bytes: 0,
-            split: |rows| (rows.blocks().to_vec(), Vec::new()),
-        },
-        Format::Q8_0 => &Storage {
-            files: &[Wgsl::HalfScales, Wgsl::WeightsInt8],
-            loads: 2,
-            scale_bytes: 2,
-            split: |rows| {
+impl Storage {
+    pub fn of(format: Format) -> Result<Self, Error> {
+        let (files, loads, extra_bytes): (&[Wgsl], _, _) = match (format, format.coding()) {
+            (Format::F32, _) => (&[Wgsl::WeightsF32], 8, 0),
+            (Format::F16 | Format::BF16, _) => (&[Wgsl::Halves, Wgsl::Weights16], 4, 0),
+            (Format::Q8_0, _) => (&[Wgsl::Halves, Wgsl::HalfScales, Wgsl::WeightsInt8], 2, 2),
+            (Format::Q4_0, _) => (&[Wgsl::Halves, Wgsl::HalfScales, Wgsl::Nibbles, Wgsl::WeightsInt4], 1, 2),
+            (Format::MXFP4, _) => (&[Wgsl::Nibbles, Wgsl::WeightsMxfp4], 1, 1),
+            (_, Some(coding)) if coding.bits >= 4 => (
+                &[Wgsl::Halves, Wgsl::WeightsCoded],
+                1,
+                4 + coding.multiples() + format.block() / 8 * (coding.bits - 4),
+            ),
+            _ => return Err(Error::Unsupported(format!("a GPU kernel for {format}"))),
+        };
+        Ok(Self { format, files, loads, extra_bytes })
+    }
+
+    /// A shader that reads such a matrix.
+    pub fn shader(self, files: &[Wgsl], threads: usize) -> Shader {
+        let shader = Shader::new(&[self.files, files].concat(), threads);
+        let Some(coding) = self.format.coding() else {
+            return if self.loads == 4 {
+                shader.with("IS_BFLOAT", (self.format == Format::BF16).into())
+            } else {
+                shader
+            };
+        };
+        let levels: [u32; 4] = cast(UNEVEN_LEVELS.map(|level| level as u8 ^ 128));
+        let constants = [
+            ("SPAN", self.format.block() / RUN),
+            ("RUN", coding.run),
+            ("MULTIPLES", coding.multiples()),
+            ("HIGH_BITS", coding.bits - 4),
+            ("HAS_OFFSETS", coding.has_offsets().into()),
+            ("IS_UNEVEN", coding.zero.is_none().into()),
+            ("ZERO", coding.zero.unwrap_or(128).into()),
+        ];
+        let levels = ["LEVELS_0", "LEVELS_1", "LEVELS_2", "LEVELS_3"].into_iter().zip(levels.map(|word| word as usize));
+        constants.into_iter().chain(levels).fold(shader, |shader, (name, value)| shader.with(name, value))
+    }
+
+    /// The values of all runs and the extras of all blocks, in order.
+    pub fn split(self, rows: Rows) -> (Vec<Load>, Vec<u8>) {
+        match (self.format, self.format.coding()) {
+            (_, Some(coding)) => split_coded(rows, self.format, coding),
+            (Format::Q8_0, _) => {
                 split(rows, |block: &int8::Block| (cast::<_, [Load; 2]>(block.values), block.scale.to_le_bytes()))
-            },
-        },
-        Format::Q4_0 => &Storage {
-            files: &[Wgsl::HalfScales, Wgsl::Nibbles, Wgsl::WeightsInt4],
-            loads: 1,
-            scale_bytes: 2,
-            split: |rows| split(rows, |block: &int4::Block| ([block.codes], block.scale.to_le_bytes())),
-        },
-        Format::MXFP4 => &Storage {
-            files: &[Wgsl::Nibbles, Wgsl::WeightsMxfp4],
-            loads: 1,
-            scale_bytes: 1,
-            split: |rows| split(rows, |block: &mxfp4::Block| ([block.codes], [block.exponent])),
-        },
-        other => return Err(Error::Unsupported(format!("a GPU kernel for {other}"))),
-    })
+            }
+            (Format::Q4_0, _) => split(rows, |block: &int4::Block| ([block.codes], block.scale.to_le_bytes())),
+            (Format::MXFP4, _) => split(rows, |block: &mxfp4::Block| ([block.codes], [block.exponent])),
+            _ => (self.floats(rows), Vec::new()),
+        }
+    }
+
+    /// Zeros fill up each row's last run.
+    fn floats(self, rows: Rows) -> Vec<Load> {
+        let (all, mut loads) = (rows.blocks::<Load>(), Vec::new());
+        for row in all.chunks(all.len() / rows.count()) {
+            loads.extend_from_slice(row);
+            loads.resize(loads.len().next_multiple_of(self.loads), Load::default());
+        }
+        for load in loads.iter_mut().filter(|_| self.format != Format::F32) {
+            let halves: [u16; 8] = cast(*load);
+            *load = cast([0, 4, 1, 5, 2, 6, 3, 7].map(|column| halves[column]));
+        }
+        loads
+    }
 }
 
 fn split<B: bytemuck::Pod, const L: usize, const S: usize>(
@@ -58,4 +99,23 @@ fn split<B: bytemuck::Pod, const L: usize, const S: usize>(
 ) -> (Vec<Load>, Vec<u8>) {
     let (values, scales): (Vec<_>, Vec<_>) = rows.blocks().iter().map(parts).unzip();
     (values.into_flattened(), scales.into_flattened())
+}
+
+/// As `weights_coded.wgsl` reads it.
+fn split_coded(rows: Rows, format: Format, coding: &Coding) -> (Vec<Load>, Vec<u8>) {
+    let (mut values, mut extras) = (Vec::new(), Vec::new());
+    for block in rows.bytes().chunks(format.block_bytes()) {
+        let parts = coding.parts(block);
+        extras.extend_from_slice(bytemuck::bytes_of(&[parts.scale, parts.offset]));
+        extras.extend_from_slice(bytemuck::cast_slice(&parts.multiples[..coding.multiples()]));
+        for &codes in parts.codes[..format.block()].as_chunks::<RUN>().0 {
+            let quads: [u32; RUN / 4] = cast(codes);
+            values.push(pack_nibbles(cast(quads.map(|quad| quad & 0x0f0f_0f0f))));
+            for bit in 4..coding.bits {
+                let plane = quads.iter().rev().fold(0, |plane, quad| plane << 1 | (quad >> bit) & 0x0101_0101);
+                extras.extend(plane.to_le_bytes());
+            }
+        }
+    }
+    (values, extras)
 }

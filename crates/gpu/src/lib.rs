@@ -11,6 +11,7 @@ mod baseline;
 #[cfg(target_arch = "wasm32")]
 mod browser;
 mod buffer;
+mod cache;
 mod connection;
 mod decoding;
 mod device;

@@ -8,7 +8,7 @@ use cubecl::client::Client;
 use photofinish_engine::{Error, Format, Rows, Shape, Sizes};
 
 use crate::buffer::Buffer;
-use crate::formats::{self, Load, Storage};
+use crate::formats::{Load, Storage};
 
 const PANEL: usize = 8;
 
@@ -16,7 +16,7 @@ const PANEL: usize = 8;
 pub struct Matrix {
     pub shape: Shape,
     pub format: Format,
-    pub storage: &'static Storage,
+    pub storage: Storage,
     pub segments: Vec<Segment>,
 }
 
@@ -26,21 +26,21 @@ pub struct Segment {
     pub first_row: usize,
     pub rows: usize,
     pub values: Buffer,
-    /// Unless it is f32: one for each 32 columns, in panels like the values.
-    pub scales: Option<Buffer>,
+    /// Of a quantized format's blocks, in panels like the values.
+    pub extras: Option<Buffer>,
 }
 
 impl Matrix {
     pub fn empty(client: &Client, shape: Shape, format: Format, segment_bytes: usize) -> Result<Self, Error> {
-        let (storage, runs) = (formats::storage(format)?, shape.columns / Sizes::COLUMN_STEP);
+        let (storage, runs) = (Storage::of(format)?, shape.columns.div_ceil(Sizes::COLUMN_STEP));
         let row_words = runs * storage.loads * size_of::<Load>() / 4;
         let segment_rows = (segment_bytes / 4 / row_words / Rows::BATCH).max(1) * Rows::BATCH;
         let segment = |first_row: usize| {
             let rows = segment_rows.min(shape.rows - first_row);
             let padded = rows.next_multiple_of(PANEL);
-            let scales = || Buffer::empty(client, padded * runs * storage.scale_bytes / 4);
+            let extras = || Buffer::empty(client, padded * (shape.columns / format.block()) * storage.extra_bytes / 4);
             let values = Buffer::empty(client, padded * row_words);
-            Segment { first_row, rows, values, scales: (storage.scale_bytes > 0).then(scales) }
+            Segment { first_row, rows, values, extras: (storage.extra_bytes > 0).then(extras) }
         };
         Ok(Self { shape, format, storage, segments: (0..shape.rows).step_by(segment_rows).map(segment).collect() })
     }
@@ -57,12 +57,13 @@ impl Matrix {
     pub fn write_rows(&self, client: &Client, first_row: usize, rows: Rows<'_>) {
         let segment = &self.segments[first_row / self.segments[0].rows];
         let upload = Upload { client, first_row: first_row - segment.first_row, rows: rows.count() };
-        let (values, scales) = (self.storage.split)(rows);
+        let (values, extras) = self.storage.split(rows);
         upload.write(&segment.values, &values);
-        match &segment.scales {
-            Some(buffer) if self.storage.scale_bytes == 2 => upload.write(buffer, scales.as_chunks::<2>().0),
-            Some(buffer) => upload.write(buffer, &scales),
-            None => {}
+        match (&segment.extras, self.storage.extra_bytes) {
+            (Some(buffer), 1) => upload.write(buffer, &extras),
+            (Some(buffer), 2) => upload.write(buffer, extras.as_chunks::<2>().0),
+            (Some(buffer), _) => upload.write(buffer, extras.as_chunks::<4>().0),
+            (None, _) => {}
         }
     }
 }
@@ -83,7 +84,7 @@ impl Upload<'_> {
 
 impl Segment {
     pub fn buffers(&self) -> impl Iterator<Item = &Buffer> {
-        std::iter::once(&self.values).chain(&self.scales)
+        std::iter::once(&self.values).chain(&self.extras)
     }
 }
 

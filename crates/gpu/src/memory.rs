@@ -2,11 +2,13 @@
 
 use crate::buffer::Buffer;
 use crate::kernel::{Dispatch, Shader, Wgsl};
+use crate::matrix::Matrix;
 use crate::model::Model;
+use crate::stages::Linear;
 
 const THREADS: usize = 256;
 
-/// Copies one buffer to the start of another.
+/// Copies one buffer to the start of another, as far as it fits.
 pub fn copy(from: &Buffer, to: &Buffer) -> Dispatch {
     Dispatch::light(Shader::new(&[Wgsl::Copy], THREADS), [from.clone(), to.clone()], 64)
 }
@@ -17,7 +19,14 @@ pub fn read_weights(model: &Model) -> (Vec<Dispatch>, u64) {
     const AT_ONCE: usize = 7;
     /// Of 16 bytes, by each thread from the largest buffer.
     const READS: u64 = 4;
-    let mut buffers: Vec<_> = model.matrices().flat_map(|matrix| matrix.buffers()).cloned().collect();
+    let mut buffers = Vec::new();
+    for Linear { product, bands, .. } in model.linears() {
+        let words =
+            |buffer: &Buffer| (product.read_of(model.spec.sizes, buffer.bytes() as usize) / 4).next_multiple_of(4);
+        buffers.extend(
+            bands.iter().flat_map(Matrix::buffers).map(|buffer| Buffer { handle: buffer.slice(0, words(buffer)) }),
+        );
+    }
     // Buffers of like size keep all threads busy.
     buffers.sort_unstable_by_key(|buffer| std::cmp::Reverse(buffer.bytes()));
     let bytes = buffers.iter().map(Buffer::bytes).sum();

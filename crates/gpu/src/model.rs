@@ -6,7 +6,7 @@ use std::mem::swap;
 
 use cubecl::client::Client;
 use photofinish_engine::steps::Slots;
-use photofinish_engine::{MatrixKind, Part, Spec, Weights};
+use photofinish_engine::{MatrixKind, Part, Rotations, Sizes, Spec, Weights};
 
 use crate::backlog::Readback;
 use crate::buffer::Buffer;
@@ -22,6 +22,8 @@ pub const PASS_TOKENS: usize = 64;
 pub const FEW_TOKENS: usize = 8;
 /// The most workgroups that share a head of one token.
 pub const MAX_SPLITS: usize = 16;
+/// Of the groups in `routes.wgsl`, which come before the routes.
+const GROUP_WORDS: usize = Sizes::MAX_EXPERTS * (1 + PASS_TOKENS);
 
 /// Which shaders a model runs on.
 #[derive(Clone, Copy, Default)]
@@ -37,7 +39,9 @@ pub struct Model {
     pub kernels: Kernels,
     pub spec: Spec,
     pub table: Matrix,
-    pub positions: Buffer,
+    /// Learned rows, or a copy of the rotations so far.
+    positions: RefCell<Buffer>,
+    rotations: RefCell<Rotations>,
     pub stages: Vec<Stage>,
 
     /// What the pass is about: see `state.wgsl`.
@@ -46,6 +50,8 @@ pub struct Model {
     pub slots: Slots<Buffer>,
     /// `[FEW_TOKENS, heads, MAX_SPLITS, head_width + 4]`: what `merge.wgsl` joins.
     pub splits: Buffer,
+    /// See `routes.wgsl`.
+    pub routes: Buffer,
     /// The buffer of each set of parameters so far. A model has a few dozen.
     params: RefCell<HashMap<Params, Buffer>>,
 }
@@ -55,7 +61,9 @@ impl Model {
         let (client, sizes) = (&connection.client, spec.sizes);
         Self {
             stages: stages::build(client, &spec, &weights),
-            positions: Buffer::holding(client, &weights.positions),
+            positions: Buffer::holding(client, &weights.positions).into(),
+            rotations: Rotations::new(&spec, &weights.positions).into(),
+            routes: Buffer::empty(client, sizes.experts.min(1) * GROUP_WORDS + 2 * PASS_TOKENS * sizes.active_experts),
             table: weights.table,
             state: Buffer::empty(client, 4 + 2 * PASS_TOKENS),
             slots: Slots::new(|slot| Buffer::empty(client, PASS_TOKENS * slot.width(sizes))),
@@ -85,14 +93,42 @@ impl Model {
         self.state.write(self.client(), 0, &words);
     }
 
+    /// Sends a full pass's tokens to the experts in turn, so that those can be timed without a router.
+    pub fn spread_routes(&self) {
+        let Sizes { experts, active_experts, .. } = self.spec.sizes;
+        let mut words = vec![0; GROUP_WORDS];
+        for route in 0..PASS_TOKENS * active_experts {
+            let group = route % experts * (1 + PASS_TOKENS);
+            words[group] += 1;
+            words[group + 1 + route / experts] = route as u32;
+            words.extend([(route % experts) as u32, 0]);
+        }
+        if experts > 0 {
+            self.routes.write(self.client(), 0, &words);
+        }
+    }
+
     /// Comes when the GPU has done all that it has been given.
     pub fn fence(&self) -> Readback {
         self.connection.read(&self.state, 0, 1)
     }
 
-    /// An empty cache for one layer.
-    pub fn layer_cache(&self, capacity: usize) -> Buffer {
-        Buffer::empty(self.client(), capacity * 2 * self.spec.sizes.kv_width())
+    pub fn positions(&self) -> Buffer {
+        self.positions.borrow().clone()
+    }
+
+    /// In values.
+    pub fn rotation_stride(&self) -> usize {
+        self.rotations.borrow().stride()
+    }
+
+    /// An empty cache for one layer. Passes from now on have the rotations of its positions.
+    pub fn layer_cache(&self, layer: usize, capacity: usize) -> Buffer {
+        let mut rotations = self.rotations.borrow_mut();
+        if rotations.reach(capacity) {
+            self.positions.replace(Buffer::holding(self.client(), rotations.table()));
+        }
+        Buffer::empty(self.client(), capacity * self.spec.cache_width(layer))
     }
 
     pub fn products(&self) -> impl Iterator<Item = &Products> {
@@ -124,11 +160,15 @@ impl Model {
 
     pub fn weight_bytes(&self) -> u64 {
         let own_table = if self.spec.tied { 0 } else { self.table.bytes() };
-        let norms = self.stages.iter().filter_map(|stage| match stage {
-            Stage::AddNormalized { vectors, .. } | Stage::NormalizeHeads { gains: vectors, .. } => Some(vectors),
-            _ => None,
+        let norms = self.stages.iter().flat_map(|stage| match stage {
+            Stage::AddNormalized { vectors, .. }
+            | Stage::NormalizeHeads { gains: vectors, .. }
+            | Stage::Convolve { taps: vectors, .. } => vec![vectors],
+            Stage::Route { vectors, router, .. } => vec![vectors, router],
+            _ => Vec::new(),
         });
+        let positions = if self.rotation_stride() == 0 { self.positions().bytes() } else { 0 };
         let vectors: u64 = self.linears().map(|linear| &linear.vectors).chain(norms).map(Buffer::bytes).sum();
-        self.matrices().map(Matrix::bytes).sum::<u64>() + vectors + own_table + self.positions.bytes()
+        self.matrices().map(Matrix::bytes).sum::<u64>() + vectors + own_table + positions
     }
 }

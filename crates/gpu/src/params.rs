@@ -13,7 +13,7 @@ pub struct Params {
     /// The length of an input row.
     pub columns: u32,
     /// The rows of this segment of the matrix, where they start in the product, and the rows of the whole product.
-    /// For attention, `first_row` is where its sequence starts in the pass.
+    /// For attention, `first_row` is where its sequence starts in the pass, and `all_rows` the quads of a position's rotations.
     pub rows: u32,
     pub first_row: u32,
     pub all_rows: u32,
@@ -29,15 +29,19 @@ pub struct Params {
     pub centred: u32,
     /// Whether a learned row is added, or queries and keys turn.
     pub uses_positions: u32,
-    /// Where the table of rotations starts, in fours.
+    /// Where a layer's base starts among those, in fours.
     pub first_rotation: u32,
     /// For attention, whose `columns` is the length of the queries.
     pub kv_width: u32,
     pub epsilon_bits: u32,
-    /// What the queries are multiplied by, or the rows of the table.
+    /// What the queries are multiplied by, the rows of the table, or a result.
     pub scale_bits: u32,
-    /// How many positions a token attends to.
+    /// How many positions a token attends to, or convolves.
     pub window: u32,
+    pub experts: u32,
+    pub active_experts: u32,
+    /// The routes that read one row of the input.
+    pub sharers: u32,
 }
 
 impl Params {
@@ -59,7 +63,7 @@ impl Params {
             Some(Activation::Gelu) => 1,
             Some(Activation::Silu) => 2,
         };
-        Self { activation, ..self.combining(product.combine) }
+        Self { activation, scale_bits: product.scale.to_bits(), ..self.combining(product.combine) }
     }
 
     pub fn combining(self, combine: Combine) -> Self {

@@ -4,8 +4,10 @@
 //! gate: each norm goes into the matrix after it, and bias, activation and residual into the one before. A norm gets a
 //! dispatch of its own where that was measured faster, and a long context one to join attention's splits.
 
+use std::mem::replace;
+
 use photofinish_engine::steps::{Attention, Combine, Slot};
-use photofinish_engine::{NormSpec, Output};
+use photofinish_engine::{NormSpec, Output, Sizes};
 
 use crate::buffer::Buffer;
 use crate::kernel::{Dispatch, Shader, Wgsl};
@@ -13,7 +15,7 @@ use crate::matrix::Matrix;
 use crate::model::{FEW_TOKENS, MAX_SPLITS, Model};
 use crate::params::Params;
 use crate::stages::{Linear, Products, Stage};
-use crate::variants::{Matvec, SHORT_TILE, Tile};
+use crate::variants::{Matvec, SHORT_TILE};
 
 /// Which of the pass's tokens a step works on.
 #[derive(Clone, Copy)]
@@ -46,6 +48,9 @@ pub fn forward(model: &Model, sequences: &[SequenceView], outputs: usize, output
         |count, outputs_only| Tokens { count, outputs_only, is_tiled: count > FEW_TOKENS && sequences.len() == 1 };
     let (mut pass, mut live) =
         (Pass::new(model), tokens(sequences.iter().map(|sequence| sequence.tokens).sum(), false));
+    // Each with its first row.
+    let placed =
+        || sequences.iter().scan(0, |row, sequence| Some((replace(row, *row + sequence.tokens as u32), sequence)));
     for stage in &model.stages {
         match stage {
             &Stage::Embed { scale, adds_positions } => pass.embed(scale, adds_positions, live),
@@ -58,13 +63,21 @@ pub fn forward(model: &Model, sequences: &[SequenceView], outputs: usize, output
                 _ => pass.multiply(products, live),
             },
             &Stage::Attend(attention) => {
-                let mut first_row = 0;
-                for sequence in sequences {
+                for (first_row, sequence) in placed() {
                     let cache = &sequence.layers[attention.layer];
                     pass.attend(attention, tokens(sequence.tokens, false), first_row, cache, sequence.reach);
-                    first_row += sequence.tokens as u32;
                 }
             }
+            Stage::Convolve { layer, taps } => {
+                for (first_row, sequence) in placed() {
+                    pass.convolve(taps, tokens(sequence.tokens, false), first_row, &sequence.layers[*layer]);
+                }
+            }
+            Stage::Route { norm, vectors, router } => {
+                pass.normalize(*norm, vectors, Combine::Replace, live);
+                pass.route(router, live);
+            }
+            &Stage::Mix { scale } => pass.mix(scale, live),
             Stage::KeepOutputs if outputs == 0 => break,
             Stage::KeepOutputs => live = tokens(outputs, true),
         }
@@ -97,6 +110,8 @@ impl<'a> Pass<'a> {
         Params {
             columns: self.model.spec.sizes.width as u32,
             outputs_only: tokens.outputs_only.into(),
+            experts: self.model.spec.sizes.experts as u32,
+            active_experts: self.model.spec.sizes.active_experts as u32,
             ..Params::default()
         }
     }
@@ -110,13 +125,13 @@ impl<'a> Pass<'a> {
     }
 
     fn embed(&mut self, scale: f32, adds_positions: bool, tokens: Tokens) {
-        let Model { table, positions, slots, .. } = self.model;
+        let (Model { table, slots, .. }, positions) = (self.model, &self.model.positions());
         let params =
             Params { uses_positions: adds_positions.into(), scale_bits: scale.to_bits(), ..self.params(tokens) };
         for segment in &table.segments {
             let buffers = [positions, &slots[Slot::Stream]].into_iter().chain(segment.buffers());
             self.push(
-                reading(table, &[Wgsl::Embed], 64),
+                table.storage.shader(&[Wgsl::Embed], 64),
                 params.on(table, segment, 0),
                 buffers,
                 [1, tokens.count, 1],
@@ -143,6 +158,30 @@ impl<'a> Pass<'a> {
         self.push(shader, params, buffers, [sizes.heads + sizes.kv_heads, tokens.count, 1], 0.0);
     }
 
+    fn convolve(&mut self, taps: &Buffer, tokens: Tokens, first_row: u32, cache: &Buffer) {
+        let (Model { spec, slots, .. }, shader) = (self.model, Shader::new(&[Wgsl::Convolve], 64));
+        let params =
+            Params { first_row, window: (taps.bytes() as usize / 4 / spec.sizes.width) as u32, ..self.params(tokens) };
+        let buffers = [&slots[Slot::Gates], cache, taps, &slots[Slot::Convolved]];
+        self.push(shader, params, buffers, [spec.sizes.width.div_ceil(4 * 64), tokens.count, 1], 0.0);
+    }
+
+    fn route(&mut self, router: &Buffer, tokens: Tokens) {
+        let (Model { slots, routes, .. }, params) = (self.model, self.params(tokens));
+        let shader = Shader::new(&[Wgsl::Routes, Wgsl::Route], 256);
+        self.push(shader, params, [&slots[Slot::Normed], router, routes], [1, tokens.count, 1], 0.0);
+        if tokens.is_tiled {
+            self.push(Shader::new(&[Wgsl::Routes, Wgsl::Group], Sizes::MAX_EXPERTS), params, [routes], [1; 3], 0.0);
+        }
+    }
+
+    fn mix(&mut self, scale: f32, tokens: Tokens) {
+        let (Model { spec, slots, routes, .. }, shader) = (self.model, Shader::new(&[Wgsl::Routes, Wgsl::Mix], 64));
+        let params = Params { scale_bits: scale.to_bits(), ..self.params(tokens) };
+        let buffers = [&slots[Slot::ExpertResults], routes, &slots[Slot::Stream]];
+        self.push(shader, params, buffers, [spec.sizes.width.div_ceil(4 * 64), tokens.count, 1], 0.0);
+    }
+
     pub fn multiply(&mut self, products: &Products, tokens: Tokens) {
         let Model { spec, kernels, .. } = self.model;
         let (mut matvec, mut params) = (kernels.tuning.matvec(products.first().kind), self.params(tokens));
@@ -157,36 +196,47 @@ impl<'a> Pass<'a> {
     }
 
     fn linear(&mut self, linear: &Linear, matvec: Matvec, params: Params, tokens: Tokens) {
-        let (Model { spec, kernels, slots, .. }, product) = (self.model, linear.product);
-        let (all_rows, slices) = (product.to.width(spec.sizes) as u32, matvec.slices as u32);
-        let params = Params { all_rows, slices, ..params.with_product(product) };
+        let (Model { spec, kernels, slots, routes, .. }, product) = (self.model, linear.product);
+        let is_sparse = product.is_sparse();
+        let (experts, active) = if is_sparse { (spec.sizes.experts, spec.sizes.active_experts) } else { (1, 1) };
+        let (all_rows, sharers) =
+            (product.to.width(spec.sizes) / active, if product.from == Slot::Normed { active } else { 1 });
+        let [slices, sharers] = [matvec.slices, sharers].map(|count| count as u32);
+        let params = Params { all_rows: all_rows as u32, slices, sharers, ..params.with_product(product) };
         let ends = [&slots[if matvec.fuses_norm { Slot::Stream } else { product.from }], &slots[product.to]];
         let mut first_row = 0;
         for matrix in &linear.bands {
-            let (shader, group) = if tokens.is_tiled {
-                let tile = kernels.tuning.tile(tokens.count);
-                let shader = reading(matrix, &[Wgsl::Linear, Wgsl::Matmul], tile.rows * tile.tokens / 16);
-                (shader.with("TILE_ROWS", tile.rows).with("TILE_TOKENS", tile.tokens), tile)
+            let (shader, group_rows, [down, deep]) = if tokens.is_tiled {
+                // An expert gets only some of the tokens.
+                let tile = if is_sparse { SHORT_TILE } else { kernels.tuning.tile(tokens.count) };
+                let shader = multiplying(matrix, is_sparse, &[Wgsl::Matmul], tile.rows * tile.tokens / 16);
+                let shader = shader.with("TILE_ROWS", tile.rows).with("TILE_TOKENS", tile.tokens);
+                (shader, tile.rows, [tokens.count.div_ceil(tile.tokens), experts])
             } else {
-                (self.matvec_shader(matrix, matvec), Tile { rows: matvec.group_rows(), tokens: 1 })
+                (self.matvec_shader(matrix, is_sparse, matvec), matvec.group_rows(), [tokens.count * active, 1])
             };
             for segment in &matrix.segments {
-                let buffers = ends.into_iter().chain(segment.buffers()).chain([&linear.vectors]);
-                let workgroups = [segment.rows.div_ceil(group.rows), tokens.count.div_ceil(group.tokens), 1];
+                let buffers = ends
+                    .into_iter()
+                    .chain(segment.buffers())
+                    .chain([&linear.vectors])
+                    .chain(is_sparse.then_some(routes));
+                let workgroups = [segment.rows.min(all_rows).div_ceil(group_rows), down, deep];
                 // Fewer tokens take about as long, since the weights must be read all the same.
-                let work = segment.rows as f64 * (matrix.shape.columns * tokens.count.max(SHORT_TILE.tokens)) as f64;
+                let rows = segment.rows as f64 * active as f64 / experts as f64;
+                let work = rows * (matrix.shape.columns * tokens.count.max(SHORT_TILE.tokens)) as f64;
                 self.push(shader.clone(), params.on(matrix, segment, first_row), buffers, workgroups, work);
             }
             first_row += matrix.shape.rows;
         }
     }
 
-    fn matvec_shader(&self, matrix: &Matrix, matvec: Matvec) -> Shader {
+    fn matvec_shader(&self, matrix: &Matrix, is_sparse: bool, matvec: Matvec) -> Shader {
         let (sums, fold) = self.reductions();
         let input: &[Wgsl] =
             if matvec.fuses_norm { &[Wgsl::Moments, sums, Wgsl::InputNormed] } else { &[Wgsl::InputPlain] };
-        let files = [&[Wgsl::Linear], input, &[fold, Wgsl::Matvec]].concat();
-        let shader = reading(matrix, &files, matvec.threads).with("ROWS", matvec.rows);
+        let files = [input, &[fold, Wgsl::Matvec]].concat();
+        let shader = multiplying(matrix, is_sparse, &files, matvec.threads).with("ROWS", matvec.rows);
         // In steps of 1 kB, so that models of nearly one width share the shader.
         let quads = (self.model.spec.sizes.width.max(self.model.kernels.least_width) / 4).next_multiple_of(64);
         if matvec.fuses_norm { shader.with("ROW_QUADS", quads) } else { shader }
@@ -198,7 +248,7 @@ impl<'a> Pass<'a> {
     }
 
     pub fn attend(&mut self, attention: Attention, tokens: Tokens, first_row: u32, cache: &Buffer, reach: usize) {
-        let Model { spec, kernels, positions, slots, splits: partial, .. } = self.model;
+        let (Model { spec, kernels, slots, splits: partial, .. }, positions) = (self.model, &self.model.positions());
         let (sizes, variant, attended) = (spec.sizes, kernels.tuning.attention(), &slots[Slot::Attended]);
         // A prompt has enough tokens to keep the GPU busy.
         let splits = if tokens.count > FEW_TOKENS { 1 } else { Self::splits(self.model, reach) };
@@ -209,6 +259,7 @@ impl<'a> Pass<'a> {
             slices: splits as u32,
             span: variant.span() as u32,
             uses_positions: attention.rotations.is_some().into(),
+            all_rows: self.model.rotation_stride() as u32 / 4,
             first_rotation: attention.rotations.unwrap_or(0) as u32 / 4,
             scale_bits: attention.score_divisor.recip().to_bits(),
             window: attention.window.try_into().unwrap_or(u32::MAX),
@@ -226,7 +277,9 @@ impl<'a> Pass<'a> {
     }
 }
 
-/// A shader that reads a matrix.
-fn reading(matrix: &Matrix, files: &[Wgsl], threads: usize) -> Shader {
-    Shader::new(&[matrix.storage.files, files].concat(), threads)
+/// A shader that multiplies with a matrix.
+fn multiplying(matrix: &Matrix, is_sparse: bool, files: &[Wgsl], threads: usize) -> Shader {
+    let kind: &[Wgsl] = if is_sparse { &[Wgsl::Routes, Wgsl::Experts] } else { &[Wgsl::Dense] };
+    let is_ragged = !matrix.shape.columns.is_multiple_of(Sizes::COLUMN_STEP);
+    matrix.storage.shader(&[&[Wgsl::Linear], kind, files].concat(), threads).with("IS_RAGGED", is_ragged.into())
 }

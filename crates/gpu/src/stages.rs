@@ -2,7 +2,7 @@
 
 use cubecl::client::Client;
 use photofinish_engine::steps::{self, Attention, NormId, Product, Slot, Step};
-use photofinish_engine::{NormSpec, Spec, Weights};
+use photofinish_engine::{Norm, NormSpec, Spec, Weights};
 
 use crate::buffer::Buffer;
 use crate::matrix::Matrix;
@@ -24,6 +24,20 @@ pub enum Stage {
     },
     Multiply(Products),
     Attend(Attention),
+    /// `taps` is as `convolve.wgsl` reads it.
+    Convolve {
+        layer: usize,
+        taps: Buffer,
+    },
+    /// The norm before experts has a dispatch of its own, since the router reads it too.
+    Route {
+        norm: NormSpec,
+        vectors: Buffer,
+        router: Buffer,
+    },
+    Mix {
+        scale: f32,
+    },
     KeepOutputs,
 }
 
@@ -47,7 +61,7 @@ pub struct Linear {
 }
 
 pub fn build(client: &Client, spec: &Spec, weights: &Weights<Matrix>) -> Vec<Stage> {
-    let (mut stages, mut last_norm, logit_bias) = (Vec::new(), None, vec![0.0; spec.sizes.vocabulary]);
+    let (mut stages, mut last_norm, logit_bias) = (Vec::new(), None::<&Norm>, vec![0.0; spec.sizes.vocabulary]);
     for step in steps::lower(spec) {
         match step {
             Step::Embed { scale, adds_positions } => stages.push(Stage::Embed { scale, adds_positions }),
@@ -60,6 +74,23 @@ pub fn build(client: &Client, spec: &Spec, weights: &Weights<Matrix>) -> Vec<Sta
                 stages.push(Stage::NormalizeHeads { epsilon, gains: Buffer::holding(client, &gains) });
             }
             Step::Attend(attention) => stages.push(Stage::Attend(attention)),
+            Step::Convolve { layer } => {
+                let (stored, width) = (weights.taps(layer), spec.sizes.width);
+                let of_tap = |tap| stored.iter().skip(tap).step_by(stored.len() / width).copied();
+                let taps: Vec<f32> = (0..stored.len() / width).rev().flat_map(of_tap).collect();
+                stages.push(Stage::Convolve { layer, taps: Buffer::holding(client, &taps) });
+            }
+            Step::Route { layer } => {
+                let (Some(Stage::Multiply(Products { norm: Some(norm), .. })), Some(Norm { gain, bias })) =
+                    (stages.pop(), last_norm.take())
+                else {
+                    unreachable!("a router reads a norm")
+                };
+                let [vectors, router] =
+                    [&[&gain[..], bias].concat(), weights.router(layer)].map(|values| Buffer::holding(client, values));
+                stages.push(Stage::Route { norm, vectors, router });
+            }
+            Step::Mix { scale } => stages.push(Stage::Mix { scale }),
             Step::KeepOutputs => stages.push(Stage::KeepOutputs),
             Step::Normalize(id, norm) => {
                 last_norm = Some(weights.norm(id));

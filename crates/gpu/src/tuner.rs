@@ -33,8 +33,9 @@ struct Trial {
 fn dispatches(model: &Model, workload: Workload) -> Vec<Vec<Dispatch>> {
     let tokens = |count| Tokens { count, outputs_only: false, is_tiled: count > 1 };
     if workload == Workload::Attention {
-        let (mut pass, cache) = (Pass::new(model), model.layer_cache(contexts(model).into_iter().max().unwrap_or(1)));
+        let mut pass = Pass::new(model);
         if let Some(&Stage::Attend(attention)) = model.stages.iter().find(|stage| matches!(stage, Stage::Attend(_))) {
+            let cache = model.layer_cache(attention.layer, contexts(model).into_iter().max().unwrap_or(1));
             for (row, reach) in contexts(model).into_iter().enumerate() {
                 pass.attend(attention, tokens(1), row as u32, &cache, reach);
             }
@@ -97,6 +98,7 @@ async fn time_all(model: &mut Model, clock: Clock, lag: f64) -> Result<(Tuning, 
     // Row n of the pass is the last token of the nth context.
     let shifts = contexts(model).into_iter().enumerate().map(|(row, reach)| (reach - 1).wrapping_sub(row) as u32);
     model.set_state(0, PASS_TOKENS, shifts.chain(std::iter::repeat(0)).take(PASS_TOKENS).map(|shift| (0, shift)));
+    model.spread_routes();
     let mut trials = trials(model).await?;
 
     let (started, sample, mut counts) = (clock(), SAMPLE.max(2.0 * lag), [1; Workload::ALL.len()]);

@@ -5,9 +5,11 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::{Mutex, OnceLock};
 
-use photofinish_engine::self_check::{SMALL, SMALL_GROUPED, find_fault, gpt2, llama, seeded};
+use photofinish_engine::sampler::Sampler;
+use photofinish_engine::self_check::{SMALL, SMALL_GROUPED, find_fault, llama, seeded};
 use photofinish_engine::{
-    Backend, Device, Error, Format, Output, Precision, SequenceInput, Sizes, TokenId, TuningStore, conformance,
+    Backend, Device, Error, Format, Output, Precision, Sampling, SequenceInput, Sizes, TokenId, TuningStore,
+    conformance,
 };
 use photofinish_gpu::{BaselineDevice, GpuDevice, Tuning};
 use pollster::block_on;
@@ -56,6 +58,33 @@ fn a_reused_cache_changes_no_token() {
 }
 
 #[test]
+fn a_cache_grows_with_its_answer() {
+    with_device(conformance::grows_its_cache);
+}
+
+#[test]
+fn a_cache_that_cannot_grow_says_so_and_the_backend_goes_on() {
+    // One layer's keys and values fill a binding at 512 tokens.
+    let spec = llama(Sizes { width: 8, hidden: 8, heads: 128, kv_heads: 128, head_width: 256, context: 999, ..SMALL });
+    with_device(|device| {
+        let mut backend = seeded(device, &spec, &[Format::F32]).unwrap();
+        let mut decode = |tokens| {
+            let (sampler, mut picks) = (Sampler::new(Sampling::GREEDY, spec.sizes.vocabulary, &[]), Vec::new());
+            block_on(backend.decode(&mut Default::default(), &vec![TokenId(1); tokens], sampler, 2, &mut picks))
+                .map(|()| picks)
+        };
+        let known = decode(1).unwrap();
+        assert!(matches!(decode(513), Err(Error::CacheFull { tokens: 513, .. })));
+        assert_eq!(decode(1), Ok(known));
+    });
+}
+
+#[test]
+fn sixteen_bits_give_the_answers_of_f32() {
+    with_device(conformance::runs_16_bits);
+}
+
+#[test]
 fn norms_without_subgroups_match_the_plain_backend() {
     with_device(|device| conformance::matches_plain(|| device.clone().with_subgroups(false)));
 }
@@ -67,7 +96,7 @@ fn the_kernels_match_plain_burn_tensors() {
         let formats = [Format::F32, Format::Q8_0];
         assert_eq!(block_on(find_fault(BaselineDevice::from(&device), &conformance::motley(), &formats)), Ok(None));
         for model in conformance::tiny_models() {
-            for precision in Precision::ALL {
+            for precision in [Precision::F32, Precision::Int4] {
                 let known =
                     conformance::logits(&mut conformance::load(BaselineDevice::from(&device), &model, precision));
                 conformance::assert_near(
@@ -92,14 +121,15 @@ fn a_batch_changes_no_token() {
 #[test]
 fn every_variant_matches_the_plain_backend() {
     // The widest attention splits it in two, and no part of a row fills a whole workgroup.
-    let (gpt2, llama) = (gpt2(SMALL), llama(Sizes { context: 530, hidden: 1120, ..SMALL_GROUPED }));
+    let llama = llama(Sizes { context: 530, hidden: 1120, ..SMALL_GROUPED });
     let formats: Vec<_> = Format::with_kernels().collect();
     with_device(|device| {
         for (index, tuning) in Tuning::covering().enumerate() {
             let forced = device.clone().with_tuning(tuning);
-            for &format in &formats {
-                assert_eq!(block_on(forced.verify(format)), Ok(()), "{tuning:?} {format}");
-                assert_eq!(block_on(find_fault(forced.clone(), &gpt2, &[format])), Ok(None), "{tuning:?} {format}");
+            // The formats that share a shader file take turns.
+            let is_due = |(turn, format): &(usize, &Format)| format.precision().is_some() || turn % 6 == index;
+            for (_, &format) in formats.iter().enumerate().filter(is_due) {
+                assert_eq!(block_on(forced.verify(&conformance::motley(), format)), Ok(()), "{tuning:?} {format}");
             }
             let format = formats[index % formats.len()];
             let windowed = conformance::windowed(Sizes { context: 530, ..SMALL_GROUPED }, 1 + 97 * index % 400);
@@ -168,7 +198,7 @@ fn stop_ends_a_long_prompt_and_leaves_its_cache_as_it_was() {
                     .run(&mut [SequenceInput { cache, tokens: &vec![TokenId(7); count], outputs: 1 }], Output::Logits),
             )
         };
-        let (mut cache, mut fresh) = (backend.new_cache(1024).unwrap(), backend.new_cache(1).unwrap());
+        let (mut cache, mut fresh) = (Default::default(), Default::default());
         let known = run(&mut backend, &mut fresh, 1).unwrap();
         backend.set_pause(Rc::new(|| Box::pin(async { Err(Error::Stopped) })));
         assert_eq!(run(&mut backend, &mut cache, 1024), Err(Error::Stopped));

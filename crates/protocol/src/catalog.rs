@@ -4,6 +4,8 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Precision;
+
 // `FILES`, `DEFAULT_FOR_TEXT` and `DEFAULT_FOR_CHAT`, from `build.rs`.
 include!(concat!(env!("OUT_DIR"), "/catalog.rs"));
 
@@ -23,11 +25,28 @@ pub struct Entry {
     pub licence: String,
     /// The id of a stronger model with the same tokenizer.
     pub larger: Option<String>,
+    pub parameters: u64,
+    /// Its teacher, if its makers name one.
+    pub distilled_from: Option<String>,
     pub config: Pin,
     pub tokenizer: Pin,
     pub weights: Pin,
     /// A chat model's `tokenizer_config.json`.
     pub template: Option<Pin>,
+    /// Its `chat_template.jinja`, where that file has no template.
+    pub template_file: Option<Pin>,
+}
+
+impl Entry {
+    /// Of what every use of it downloads.
+    pub fn bytes(&self) -> u64 {
+        self.config.bytes + self.tokenizer.bytes + self.weights.bytes
+    }
+
+    /// The 16-bit precision that holds its weights exactly, if any. Each such model in the catalog is in bf16.
+    pub fn published_half(&self) -> Option<Precision> {
+        (self.weights.bytes < 3 * self.parameters).then_some(Precision::Bf16)
+    }
 }
 
 pub fn catalog() -> impl Iterator<Item = &'static Entry> {

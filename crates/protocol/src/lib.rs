@@ -3,6 +3,7 @@
 pub mod bench;
 mod catalog;
 mod fetch;
+pub mod hub;
 mod lane;
 pub mod lens;
 mod message;
@@ -19,8 +20,8 @@ mod summary;
 mod tuning;
 mod work;
 
-pub use catalog::{Pin, catalog, catalog_ids, default_model, default_teacher};
-pub use fetch::FetchError;
+pub use catalog::{Entry, Pin, catalog, catalog_ids, default_model, default_teacher};
+pub use fetch::{FetchError, asked_wait};
 pub use lane::{BackendKind, MAX_THREADS, StopReason, TokenId, usual_threads};
 pub use message::{Failure, Loaded, Origin, Outline, Progress, Reply, Request, StreamedToken};
 pub use partner::{Endpoint, Partner};
@@ -29,7 +30,7 @@ pub use prompt::{Message, Prompt, Role};
 pub use quantized::Quantized;
 pub use report::{Completion, LaneReport, LensReport, RaceReport, Timing};
 pub use settings::{InvalidSetting, Sampling, decimal};
-pub use source::{DEFAULT_HUB, ModelFile, ModelSource, RemoteFile, ShardIndex, UnknownModel, is_gguf};
+pub use source::{DEFAULT_HUB, ModelFile, ModelSource, RemoteFile, ShardIndex, UnknownModel, gguf_parts, is_gguf};
 pub use strategy::{Picker, Strategy};
 pub use summary::{Divergence, Estimate};
 pub use tuning::{Tuned, VariantTime};

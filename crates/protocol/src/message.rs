@@ -26,6 +26,8 @@ pub enum Request {
     },
     /// Fetches the chat template if the prompt needs it, and says whether the lane can complete the request.
     Check(CompletionRequest),
+    /// Before `Load`, takes 16 bits in place of f32: the precision that the model is published in, or else bf16.
+    Halve,
     /// Reads the weights.
     Load,
     /// Gives a GPU lane the kernels that are fastest on this adapter, which it times unless it remembers them.
@@ -156,12 +158,18 @@ pub struct Outline {
     /// Whether the lane's weights are the file's own values.
     #[serde(default)]
     pub keeps_weights: bool,
+    /// The file's own mix of formats, such as `Q4_K_M`, if the lane runs that and no precision is named after it.
+    #[serde(default)]
+    pub stored_mix: Option<String>,
+    /// The 16-bit precision that the model's weights are published in, if any.
+    #[serde(default)]
+    pub published_half: Option<Precision>,
 }
 
 impl Outline {
     /// How its weights are rounded, by its file or by its own precision.
     pub fn as_reference(&self) -> Option<Quantized> {
-        let own = (self.precision != Precision::F32)
+        let own = (self.precision.is_quantized() || self.precision != Precision::F32 && !self.keeps_weights)
             .then(|| Quantized { format: self.precision.name().into(), source_model: None });
         self.quantized.clone().or(own)
     }

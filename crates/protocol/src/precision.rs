@@ -32,11 +32,17 @@ precisions! {
     Int8 = "int8", 8 bits;
     Int4 = "int4", 4 bits;
     Mxfp4 = "mxfp4", 4 bits;
+    F16 = "f16", 16 bits;
+    Bf16 = "bf16", 16 bits;
 }
 
 impl Precision {
     pub fn from_name(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|precision| precision.name() == name)
+    }
+
+    pub fn is_quantized(self) -> bool {
+        self.bits() < 16
     }
 
     /// All names, for a message.

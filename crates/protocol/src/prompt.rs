@@ -26,17 +26,20 @@ pub enum Prompt {
     Chat {
         messages: Vec<Message>,
         begun: String,
+        /// Whether the template is asked to have the model answer at once.
+        #[serde(default)]
+        skips_thinking: bool,
     },
     Tokens(Vec<TokenId>),
 }
 
 impl Prompt {
     /// A chat whose newest message is `user`. A blank system prompt leaves the template's own.
-    pub fn chat(system: &str, earlier: &[Message], user: &str) -> Self {
+    pub fn chat(system: &str, earlier: &[Message], user: &str, skips_thinking: bool) -> Self {
         let message = |role, content: &str| Message { role, content: content.to_owned() };
         let system = (!system.trim().is_empty()).then(|| message(Role::System, system));
         let messages = system.into_iter().chain(earlier.iter().cloned()).chain([message(Role::User, user)]);
-        Self::Chat { messages: messages.collect(), begun: String::new() }
+        Self::Chat { messages: messages.collect(), begun: String::new(), skips_thinking }
     }
 
     pub fn is_chat(&self) -> bool {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::hub::{self, is_plain_name};
 use crate::{Pin, catalog, catalog_ids};
 
 pub const DEFAULT_HUB: &str = "https://huggingface.co";
@@ -21,6 +22,9 @@ pub enum ModelFile {
     Template,
     /// Can name more end tokens.
     GenerationConfig,
+    /// Older folders have these beside a `TokenizerConfig` that does not list its added tokens.
+    SpecialTokens,
+    AddedTokens,
 }
 
 impl ModelFile {
@@ -35,6 +39,8 @@ impl ModelFile {
             Self::TokenizerConfig => "tokenizer_config.json",
             Self::Template => "chat_template.jinja",
             Self::GenerationConfig => "generation_config.json",
+            Self::SpecialTokens => "special_tokens_map.json",
+            Self::AddedTokens => "added_tokens.json",
         }
     }
 }
@@ -99,7 +105,7 @@ impl RemoteFile {
 }
 
 /// A model whose files have addresses.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ModelSource {
     /// What it was asked for by.
     pub id: String,
@@ -109,23 +115,43 @@ pub struct ModelSource {
     pub files: Vec<RemoteFile>,
     /// Where any other file is looked for. It ends in a slash.
     pub folder: Option<String>,
+    /// For a gated or private model. Only a source whose files are all on the token's hub has it.
+    #[serde(default)]
+    pub token: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum UnknownModel {
     #[error(
-        "There is no model called “{0}”. Use a catalog id ({ids}), a hub repository as owner/name, a file in one as owner/name/file.gguf, or a URL.",
+        "There is no model called “{0}”. Use a catalog id ({ids}), a hub repository as owner/name or owner/name@revision, a file in one as owner/name/file.gguf, or a URL.",
         ids = catalog_ids()
     )]
     Name(String),
     #[error(
-        "These files are not one model. Choose one .gguf file, or config.json, tokenizer.json and the .safetensors files together."
+        "These files are not one model. Choose one .gguf file or all of its parts, or config.json, tokenizer.json and the .safetensors files together."
     )]
     Files,
+    #[error("The hub's token has a character that no token has. Paste it again.")]
+    Token,
 }
 
 pub fn is_gguf(name: &str) -> bool {
     name.to_ascii_lowercase().ends_with(".gguf")
+}
+
+/// The names of a GGUF file's parts, given any of them, such as `x-00002-of-00003.gguf`. Another name is its only part.
+pub fn gguf_parts(name: &str) -> Vec<String> {
+    const MOST: usize = 256;
+    let parts = || {
+        let (numbered, extension) = name.rsplit_once('.').filter(|_| is_gguf(name))?;
+        let (start, count) = numbered.rsplit_once("-of-")?;
+        let (stem, index) = start.rsplit_once('-')?;
+        let number =
+            |digits: &str| digits.parse().ok().filter(|number| digits.len() == 5 && (1..=MOST).contains(number));
+        let all = 1..=number(index).and(number(count))?;
+        Some(all.map(|index| format!("{stem}-{index:05}-of-{count}.{extension}")).collect())
+    };
+    parts().unwrap_or_else(|| vec![name.to_owned()])
 }
 
 impl ModelSource {
@@ -134,7 +160,9 @@ impl ModelSource {
         let hub = hub.trim_end_matches('/');
         if let Some(entry) = catalog().find(|entry| entry.id.eq_ignore_ascii_case(model)) {
             let pins = ModelFile::BASIC.into_iter().zip([&entry.config, &entry.tokenizer, &entry.weights]);
-            let pins = pins.chain(entry.template.as_ref().map(|pin| (ModelFile::TokenizerConfig, pin)));
+            let for_chats =
+                [(ModelFile::TokenizerConfig, &entry.template), (ModelFile::Template, &entry.template_file)];
+            let pins = pins.chain(for_chats.into_iter().filter_map(|(file, pin)| Some((file, pin.as_ref()?))));
             let files = pins.map(|(file, pin)| RemoteFile {
                 name: file.name().to_owned(),
                 url: format!("{hub}/{}/resolve/{}/{}", entry.repository, entry.revision, file.name()),
@@ -142,26 +170,31 @@ impl ModelSource {
                 parts: None,
             });
             let [id, title, licence] = [&entry.id, &entry.title, &entry.licence].map(String::clone);
-            return Ok(Self { id, title, licence: Some(licence), files: files.collect(), folder: None });
+            return Ok(Self { id, title, licence: Some(licence), files: files.collect(), ..Self::default() });
         }
-        let on_hub = |path: &str, hub: &str| hub_address(path).map(|address| format!("{hub}/{address}"));
-        let url = if model.starts_with("http://") || model.starts_with("https://") {
-            // What the address bar shows on a hub's page is not what serves its files.
-            let page = |hub| on_hub(model.split(['?', '#']).next()?.strip_prefix(hub)?.strip_prefix('/')?, hub);
-            page(hub).or_else(|| page(DEFAULT_HUB)).unwrap_or_else(|| model.to_owned())
-        } else {
-            on_hub(model, hub).ok_or_else(|| UnknownModel::Name(model.to_owned()))?
-        };
+        let as_it_is = (model.starts_with("http://") || model.starts_with("https://")).then(|| model.to_owned());
+        let url = hub::address(model, hub).or(as_it_is).ok_or_else(|| UnknownModel::Name(model.to_owned()))?;
         let path = url.split(['?', '#']).next().unwrap_or_default();
         let (parent, name) = path.rsplit_once('/').unwrap_or_default();
-        let source = Self { id: model.into(), title: model.into(), licence: None, files: Vec::new(), folder: None };
+        let source = Self { id: model.into(), title: model.into(), ..Self::default() };
         Ok(if is_gguf(name) {
-            let file = RemoteFile::unpinned(name.to_owned(), url.clone());
-            Self { title: name.to_owned(), files: vec![file], ..source }
+            let file =
+                |part: String| RemoteFile::unpinned(part.clone(), format!("{parent}/{part}{}", &url[path.len()..]));
+            Self { title: name.to_owned(), files: gguf_parts(name).into_iter().map(file).collect(), ..source }
         } else {
             let is_member = name.ends_with(".json") || name.ends_with(".safetensors");
             Self { folder: Some(format!("{}/", if is_member { parent } else { path.trim_end_matches('/') })), ..source }
         })
+    }
+
+    /// Takes the token if the model is on `hub`, which is whose token it is. A blank one is none.
+    pub fn with_token(self, hub: &str, token: &str) -> Result<Self, UnknownModel> {
+        let (hub, token) = (format!("{}/", hub.trim_end_matches('/')), token.trim().trim_start_matches("Bearer "));
+        if token.is_empty() || !self.weights().is_some_and(|file| file.url.starts_with(&hub)) {
+            return Ok(self);
+        }
+        let is_sound = token.bytes().all(|byte| byte.is_ascii_graphic());
+        if is_sound { Ok(Self { token: Some(token.into()), ..self }) } else { Err(UnknownModel::Token) }
     }
 
     /// A model made of files that the visitor chose.
@@ -175,6 +208,11 @@ impl ModelSource {
                 files = vec![files.swap_remove(only)];
                 files[0].name.clone()
             }
+            (all @ &[any, ..], _) if gguf_parts(&files[any].name).len() == all.len() => {
+                let part = |name| files.iter().find(|file| file.name == name).cloned().ok_or(UnknownModel::Files);
+                files = gguf_parts(&files[any].name).into_iter().map(part).collect::<Result<_, _>>()?;
+                files[0].name.clone()
+            }
             ([], &[only]) if !files.iter().any(|file| file.name == ModelFile::Index.name()) => {
                 // A browser saves a second download as "model (1).safetensors".
                 std::mem::replace(&mut files[only].name, ModelFile::Weights.name().to_owned())
@@ -182,10 +220,10 @@ impl ModelSource {
             ([], &[first, ..]) => files[first].name.clone(),
             _ => return Err(UnknownModel::Files),
         };
-        Ok(Self { id: title.clone(), title, licence: None, files, folder: None })
+        Ok(Self { id: title.clone(), title, files, ..Self::default() })
     }
 
-    /// The one file of a GGUF model.
+    /// The one file of a GGUF model, or its first part.
     pub fn gguf(&self) -> Option<&RemoteFile> {
         self.files.first().filter(|file| is_gguf(&file.name))
     }
@@ -199,7 +237,7 @@ impl ModelSource {
     /// The files that every use of it needs, unless its weights are sharded. The weights come last.
     pub fn basic_files(&self) -> Vec<RemoteFile> {
         match self.gguf() {
-            Some(file) => vec![file.clone()],
+            Some(_) => self.files.clone(),
             None => ModelFile::BASIC.iter().filter_map(|file| self.file(file.name())).collect(),
         }
     }
@@ -208,24 +246,6 @@ impl ModelSource {
     pub fn weights(&self) -> Option<RemoteFile> {
         self.basic_files().pop()
     }
-}
-
-fn is_plain_name(name: &str) -> bool {
-    (1..=160).contains(&name.len())
-        && !name.starts_with('.')
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
-}
-
-/// `OWNER/NAME/resolve/REVISION/…` for a repository, a GGUF file in one, or the path of a hub's page about either.
-fn hub_address(path: &str) -> Option<String> {
-    let parts: Vec<_> = path.trim_end_matches('/').split('/').collect();
-    let (owner, name, revision, rest) = match parts[..] {
-        _ if !parts.iter().all(|part| is_plain_name(part)) => return None,
-        [owner, name, "tree" | "blob" | "resolve", revision, ref rest @ ..] => (owner, name, revision, rest),
-        [owner, name, ref rest @ ..] if rest.last().is_none_or(|file| is_gguf(file)) => (owner, name, "main", rest),
-        _ => return None,
-    };
-    Some(format!("{owner}/{name}/resolve/{revision}/{}", rest.join("/")))
 }
 
 #[cfg(test)]
@@ -255,6 +275,15 @@ mod tests {
             ("https://huggingface.co/a/b", "https://huggingface.co/a/b/resolve/main/model.safetensors"),
             ("https://huggingface.co/a/b/tree/v2/", "https://huggingface.co/a/b/resolve/v2/model.safetensors"),
             ("http://hub/a/b/blob/main/x.gguf?download=true", "http://hub/a/b/resolve/main/x.gguf"),
+            ("hf.co/a/b", "http://hub/a/b/resolve/main/model.safetensors"),
+            ("https://hf.co/a/b/", "https://huggingface.co/a/b/resolve/main/model.safetensors"),
+            ("http://hub/a/b?show_file_info=q%2Fx.gguf", "http://hub/a/b/resolve/main/q/x.gguf"),
+            ("http://hub/a/b/tree/v2/q?show_file_info=q%2Fx.gguf", "http://hub/a/b/resolve/v2/q/x.gguf"),
+            ("a/b?show_file_info=x.gguf", "http://hub/a/b/resolve/main/x.gguf"),
+            ("a/b@v2", "http://hub/a/b/resolve/v2/model.safetensors"),
+            ("a/b@refs/pr/1/x.gguf", "http://hub/a/b/resolve/refs%2Fpr%2F1/x.gguf"),
+            ("http://hub/a/b/tree/refs%2Fpr%2F1", "http://hub/a/b/resolve/refs%2Fpr%2F1/model.safetensors"),
+            ("https://x.test/x-00001-of-00002.gguf?s=1", "https://x.test/x-00002-of-00002.gguf?s=1"),
             ("https://x.test/m/x.gguf?signature=1", "https://x.test/m/x.gguf?signature=1"),
             ("https://x.test/m", "https://x.test/m/model.safetensors"),
             ("https://x.test/m/config.json", "https://x.test/m/model.safetensors"),
@@ -266,11 +295,38 @@ mod tests {
 
     #[test]
     fn a_name_cannot_bend_the_url() {
-        for name in ["", "gpt3", "../x", "a/..", "a/b/c", "a/b?x", "a/b#", "/b", "a/%2e", "a/b/../x.gguf", "file:///x"]
-        {
+        for name in [
+            "",
+            "gpt3",
+            "../x",
+            "a/..",
+            "a/b/c",
+            "a/b?x",
+            "a/b#",
+            "/b",
+            "a/%2e",
+            "a/b/../x.gguf",
+            "file:///x",
+            "a/b@",
+            "a/b@..",
+            "a/b%2F..%2Fx.gguf",
+            "a/b?show_file_info=../x.gguf",
+        ] {
             let error = ModelSource::resolve(name, DEFAULT_HUB).unwrap_err();
             assert!(error.to_string().contains("distilgpt2, gpt2"), "{name}");
         }
+    }
+
+    #[test]
+    fn a_token_goes_to_its_own_hub_alone() {
+        let token = |model, token| {
+            ModelSource::resolve(model, "http://hub").unwrap().with_token("http://hub/", token).map(|one| one.token)
+        };
+        assert_eq!(token("a/b", " hf_1\n"), Ok(Some("hf_1".into())));
+        for elsewhere in ["http://hub.test/x.gguf", "http://hub:81/x.gguf", "https://huggingface.co/a/b"] {
+            assert_eq!(token(elsewhere, "hf_1"), Ok(None));
+        }
+        assert_eq!([token("a/b", " "), token("a/b", "hf_é")], [Ok(None), Err(UnknownModel::Token)]);
     }
 
     #[test]
@@ -293,6 +349,8 @@ mod tests {
         let renamed = of(&["config.json", "model (1).safetensors"]).unwrap();
         assert_eq!(renamed.file("model.safetensors").unwrap().url, "model (1).safetensors");
         assert_eq!(of(&["a.gguf", "b.gguf"]), Err(UnknownModel::Files));
+        assert_eq!(of(&["a-00002-of-00002.gguf", "a-00001-of-00002.gguf"]).unwrap().id, "a-00001-of-00002.gguf");
+        assert_eq!(of(&["a-00001-of-00002.gguf", "b-00002-of-00002.gguf"]), Err(UnknownModel::Files));
         assert_eq!(of(&["model.bin"]), Err(UnknownModel::Files));
     }
 }

@@ -7,6 +7,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::RemoteFile;
+use crate::hub::Version;
 
 // The Cache API takes only http(s) keys. `.invalid` never resolves, and no key is ever fetched.
 pub const MANIFEST_KEY: &str = "https://photofinish.invalid/manifest";
@@ -16,6 +17,9 @@ pub const PIECES: &str = "https://photofinish.invalid/piece/";
 /// Starts the keys of a lane's prepared weights, which lie in the cache of the file that they were made from.
 pub const PREPARED: &str = "https://photofinish.invalid/prepared/";
 
+/// Starts the name of a cache whose file is known only by its address.
+pub const BY_URL: &str = "photofinish/v1/url/";
+
 pub fn piece_key(index: usize) -> String {
     format!("{PIECES}{index}")
 }
@@ -24,7 +28,7 @@ pub fn piece_key(index: usize) -> String {
 pub fn cache_name(file: &RemoteFile) -> String {
     match &file.pin {
         Some(pin) => format!("photofinish/v1/sha256/{}", pin.sha256),
-        None => format!("photofinish/v1/url/{}", file.url),
+        None => format!("{BY_URL}{}", file.url),
     }
 }
 
@@ -40,6 +44,9 @@ pub struct Manifest {
     pub model: String,
     /// Only while it is unfinished.
     pub mark: Option<Mark>,
+    /// What the hub said of it. It may say nothing.
+    #[serde(default)]
+    pub version: Version,
 }
 
 /// It finds damage as a SHA-256 would, at a small share of the time.

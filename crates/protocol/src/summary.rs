@@ -81,14 +81,21 @@ pub struct Divergence {
 impl Divergence {
     /// `None` without a score.
     pub fn of(scores: &[PositionScore]) -> Option<Self> {
-        let mut kls: Vec<f64> = scores.iter().map(|score| score.kl).collect();
+        Self::of_kls(
+            scores.iter().map(|score| score.kl).collect(),
+            scores.iter().filter(|score| score.same_top).count(),
+        )
+    }
+
+    /// `same_tops` is at how many of these positions the top token was the same.
+    pub fn of_kls(mut kls: Vec<f64>, same_tops: usize) -> Option<Self> {
         kls.sort_unstable_by(f64::total_cmp);
-        (!scores.is_empty()).then(|| Self {
-            tokens: scores.len(),
+        (!kls.is_empty()).then(|| Self {
+            tokens: kls.len(),
             mean_kl: Estimate::mean(&kls),
             median_kl: Estimate::quantile(&kls, 0.5),
             p99_kl: Estimate::quantile(&kls, 0.99),
-            same_top: Estimate::share(scores.iter().filter(|score| score.same_top).count(), scores.len()),
+            same_top: Estimate::share(same_tops, kls.len()),
         })
     }
 }

@@ -38,8 +38,14 @@ impl Files for Hub {
 impl Hub {
     async fn read_remote(&self, file: &RemoteFile, consumer: &mut dyn Consumer) -> Result<(), Error> {
         if file.is_local() {
-            return download(file, &mut Browser::new(file), &mut Writer::new(file, "", Err(JsValue::NULL)), consumer)
-                .await;
+            return download(
+                file,
+                &mut Browser::new(file, None),
+                &mut Writer::new(file, "", Err(JsValue::NULL)),
+                consumer,
+            )
+            .await
+            .map(drop);
         }
         let name = cache_name(file);
         // The first lane here downloads. The others wait, then find the file in the cache.
@@ -52,11 +58,15 @@ impl Hub {
             return read_cached(file, entry, &manifest, consumer).await;
         }
         let mut writer = Writer::new(file, &self.0.title, entry);
-        if let Err(error) = download(file, &mut Browser::new(file), &mut writer, consumer).await {
-            writer.set_aside().await;
-            return Err(error);
-        }
-        if let Err(thrown) = writer.commit().await {
+        let version =
+            match download(file, &mut Browser::new(file, self.0.token.as_deref()), &mut writer, consumer).await {
+                Ok(version) => version,
+                Err(error) => {
+                    writer.set_aside().await;
+                    return Err(error);
+                }
+            };
+        if let Err(thrown) = writer.commit(version).await {
             post(&Reply::Notice(format!(
                 "This browser would not store the model ({}), so each lane downloads it, on every visit.",
                 describe(thrown).trim_end_matches('.')

@@ -35,25 +35,18 @@ impl Model {
             repairing(async || self.description.check(&mut self.hub, &request.prompt, templates::render).await, tell)
                 .await;
         lane.into_iter().for_each(|lane| lane.tokenizer = self.description.tokenizer.clone());
+        self.description.notice(&request.prompt).into_iter().for_each(|notice| tell(notice.into()));
         checked
     }
 
-    pub async fn load<D: Device + Clone>(
-        &mut self,
-        device: &D,
-        precision: Precision,
-    ) -> Result<Lane<D::Backend>, Error> {
+    pub async fn load<D: Device>(&mut self, device: &D, precision: Precision) -> Result<Lane<D::Backend>, Error> {
         let mut lane =
             repairing(async || prepared::load(&self.description, &mut self.hub, device, precision).await, tell).await?;
         lane.warm_up().await.map(|()| lane)
     }
 
     /// With every matrix in that precision, for a dissection.
-    pub async fn load_pure<D: Device + Clone>(
-        &mut self,
-        device: &D,
-        precision: Precision,
-    ) -> Result<Lane<D::Backend>, Error> {
+    pub async fn load_pure<D: Device>(&mut self, device: &D, precision: Precision) -> Result<Lane<D::Backend>, Error> {
         let recipe = Recipe { precision, is_pure: true };
         repairing(async || self.description.load(&mut self.hub, device.clone(), recipe).await, tell).await
     }

@@ -2,7 +2,7 @@
 
 use js_sys::Uint8Array;
 use photofinish_engine::download::{Network, Response};
-use photofinish_protocol::{FetchError, Origin, Progress, RemoteFile, Reply};
+use photofinish_protocol::{FetchError, Origin, Progress, RemoteFile, Reply, asked_wait};
 use wasm_bindgen::prelude::*;
 use web_time::{Duration, Instant};
 
@@ -18,7 +18,7 @@ extern "C" {
     fn new() -> Fetch;
 
     #[wasm_bindgen(method, catch)]
-    async fn open(this: &Fetch, url: &str, from: f64) -> Result<JsValue, JsValue>;
+    async fn open(this: &Fetch, url: &str, from: f64, token: Option<&str>) -> Result<JsValue, JsValue>;
 
     #[wasm_bindgen(method, catch)]
     async fn read(this: &Fetch) -> Result<JsValue, JsValue>;
@@ -40,12 +40,13 @@ impl Drop for Body {
 /// Fetches one file, and tells the page how far it is.
 pub struct Browser<'a> {
     file: &'a RemoteFile,
+    token: Option<&'a str>,
     reported: Instant,
 }
 
 impl<'a> Browser<'a> {
-    pub fn new(file: &'a RemoteFile) -> Self {
-        let mut browser = Self { file, reported: Instant::now() };
+    pub fn new(file: &'a RemoteFile, token: Option<&'a str>) -> Self {
+        let mut browser = Self { file, token, reported: Instant::now() };
         browser.tell(0, file.pin.as_ref().map(|pin| pin.bytes));
         browser
     }
@@ -61,10 +62,10 @@ impl Network for Browser<'_> {
 
     async fn get(&mut self, url: &str, from: u64) -> Result<Response<Body>, String> {
         let body = Body(Fetch::new());
-        let head = body.0.open(url, from as f64).await.map_err(describe)?;
-        let (status, tag, length, retry_after, is_html): (_, _, _, Option<u64>, _) =
+        let head = body.0.open(url, from as f64, self.token).await.map_err(describe)?;
+        let (status, tag, length, [retry_after, rate_limit], is_html): (_, _, _, [Option<String>; 2], _) =
             serde_wasm_bindgen::from_value(head).map_err(|cause| cause.to_string())?;
-        let retry_after = retry_after.map(|seconds| seconds.try_into().unwrap_or(u32::MAX));
+        let retry_after = asked_wait(retry_after.as_deref(), rate_limit.as_deref());
         Ok(Response { status, tag, length, retry_after, is_html, body })
     }
 

@@ -14,7 +14,7 @@ extern "C" {
     async fn consult(endpoint: JsValue, model: &str, request: JsValue) -> Result<JsValue, JsValue>;
 }
 
-pub async fn join<D: Device + Clone>(
+pub async fn join<D: Device>(
     partner: &mut Partner<Model>,
     device: &D,
     lane: &mut Lane<D::Backend>,

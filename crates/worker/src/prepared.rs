@@ -18,13 +18,13 @@ use crate::store::Entry;
 
 const PIECE_BYTES: usize = 2 << 20;
 
-pub async fn load<D: Device + Clone>(
+pub async fn load<D: Device>(
     description: &Description,
     hub: &mut Hub,
     device: &D,
     precision: Precision,
 ) -> Result<Lane<D::Backend>, Error> {
-    let file = hub.0.weights().filter(|file| !file.is_local() && !description.keeps_weights(precision));
+    let file = hub.0.weights().filter(|file| !file.is_local() && description.quantizes(precision));
     let Some(file) = file else { return description.load(hub, device.clone(), precision).await };
     let store = PreparedStore { file, prefix: format!("{PREPARED}{VERSION}/{precision}/") };
     let plan = &description.plan(precision)?;
@@ -35,6 +35,7 @@ pub async fn load<D: Device + Clone>(
     }
 
     let ((sender, pieces), manifest) = (unbounded(), &RefCell::new(Manifest::default()));
+    let files = &mut *hub;
     let loading = async move {
         let piece = RefCell::new(Vec::new());
         // Nobody takes the pieces once one could not be stored.
@@ -50,13 +51,16 @@ pub async fn load<D: Device + Clone>(
             piece.extend_from_slice(head);
             piece.extend_from_slice(bytes);
         };
-        let lane = description.load_planned(hub, device.clone(), plan, Some(&sink)).await?;
+        let lane = description.load_planned(files, device.clone(), plan, Some(&sink)).await?;
         send(&mut piece.borrow_mut());
         Ok(lane)
     };
     let (lane, stored) = futures::future::join(loading, store.store(pieces)).await;
     store.conclude(stored.filter(|()| lane.is_ok()).map(|()| manifest.take())).await;
-    lane
+    match lane {
+        Err(Error::HeadNotTied) => description.load_untied(hub, device.clone(), precision.into()).await,
+        lane => lane,
+    }
 }
 
 struct PreparedStore {

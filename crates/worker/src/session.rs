@@ -13,7 +13,7 @@ use crate::yielding::Yield;
 use crate::{partner, threads};
 
 /// Answers requests until the page ends the worker.
-pub fn serve<D: Device + Clone>(backend: BackendKind, open_device: impl AsyncFn() -> Result<D, Error> + 'static) {
+pub fn serve<D: Device>(backend: BackendKind, open_device: impl AsyncFn() -> Result<D, Error> + 'static) {
     wasm_bindgen_futures::spawn_local(async move {
         let is_on_gpu = backend == BackendKind::Gpu;
         let mut port = Port::open(match is_on_gpu {
@@ -30,13 +30,14 @@ pub fn serve<D: Device + Clone>(backend: BackendKind, open_device: impl AsyncFn(
                             Some(partner) => Some(partner.open(Model::open).await?),
                             None => None,
                         };
-                        let mut outline = model.description.outline(precision)?;
-                        if let Some(Partner::Local { model: other, precision }) = &partner {
+                        if let Some(other) = partner.as_ref().and_then(Partner::model) {
                             model.description.check_partner(&other.description, &strategy)?;
-                            outline.peak_bytes += other.description.outline(*precision)?.peak_bytes;
                         }
-                        session = Some(Session { device, model, precision, partner, room: room(&outline), lane: None });
-                        Ok(Reply::Opened(outline))
+                        session.insert(Session { device, model, precision, partner, room: 0, lane: None }).outline()
+                    }
+                    (Request::Halve, Some(session @ Session { lane: None, .. })) => {
+                        session.precision = session.model.description.published_half.unwrap_or(Precision::Bf16);
+                        session.outline()
                     }
                     (request, Some(session)) => session.answer(request, &port.yielder).await,
                     (_, None) => Ok(Reply::Failed(Failure::out_of_turn())),
@@ -71,7 +72,16 @@ struct Session<D: Device> {
     lane: Option<Lane<D::Backend>>,
 }
 
-impl<D: Device + Clone> Session<D> {
+impl<D: Device> Session<D> {
+    fn outline(&mut self) -> Result<Reply, Error> {
+        let mut outline = self.model.description.outline(self.precision)?;
+        if let Some(Partner::Local { model, precision }) = &self.partner {
+            outline.peak_bytes += model.description.outline(*precision)?.peak_bytes;
+        }
+        self.room = room(&outline);
+        Ok(Reply::Opened(outline))
+    }
+
     async fn answer(&mut self, request: Request, yielder: &Rc<Yield>) -> Result<Reply, Error> {
         let Self { device, model, precision, partner, room, lane } = self;
         let page = &mut Page { yielder, streams: matches!(request, Request::Generate(_) | Request::Serve(_)) };

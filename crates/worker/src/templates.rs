@@ -13,7 +13,7 @@ extern "C" {
     async fn load_engine() -> Result<(), JsValue>;
 
     #[wasm_bindgen(catch, js_name = render)]
-    fn render_in_engine(template: JsValue, messages: JsValue) -> Result<String, JsValue>;
+    fn render_in_engine(template: JsValue, messages: JsValue, skips_thinking: bool) -> Result<String, JsValue>;
 }
 
 pub async fn load() -> Result<(), Error> {
@@ -25,7 +25,7 @@ pub async fn load() -> Result<(), Error> {
     })
 }
 
-pub fn render(template: &Template, messages: &[Message]) -> Result<String, Error> {
-    let call = || render_in_engine(to_value(template)?, to_value(messages)?);
+pub fn render(template: &Template, messages: &[Message], skips_thinking: bool) -> Result<String, Error> {
+    let call = || render_in_engine(to_value(template)?, to_value(messages)?, skips_thinking);
     call().map_err(|thrown| Error::Template(describe(thrown)))
 }

@@ -3,6 +3,7 @@
 use photofinish_engine::download::{DownloadStore, OVERLAP, PartialDownload};
 use photofinish_engine::{Consumer, Error};
 use photofinish_protocol::RemoteFile;
+use photofinish_protocol::hub::Version;
 use photofinish_protocol::store::{MANIFEST_KEY, Manifest, Mark, PIECES, UNFINISHED_KEY, piece_key};
 use wasm_bindgen::JsValue;
 
@@ -25,9 +26,9 @@ impl<'a> Writer<'a> {
     }
 
     /// Makes the file count as cached.
-    pub async fn commit(mut self) -> Result<(), JsValue> {
+    pub async fn commit(mut self, version: Version) -> Result<(), JsValue> {
         self.flush().await;
-        self.manifest.mark = None;
+        (self.manifest.mark, self.manifest.version) = (None, version);
         self.put_manifest(MANIFEST_KEY).await;
         let entry = self.entry?;
         entry.delete(UNFINISHED_KEY).await;

@@ -12,6 +12,7 @@ use super::form::Form;
 use super::lane::{LaneState, Processor, Transfer};
 use super::lens::Lens;
 use super::lineup::{BackendChoice, LaneSpec, Lineup, REMOTE};
+use super::memory::Memory;
 use super::start::Start;
 use crate::figures;
 
@@ -56,10 +57,10 @@ pub enum Question {
     Origin(String),
     /// The origin that a remote lane sends the prompt to.
     Remote(String),
-    /// In bytes: an estimate of what the lanes take, and what the device says it has.
+    /// An estimate of the bytes that the lanes take.
     Memory {
         needed: u64,
-        device: u64,
+        device: Memory,
     },
 }
 
@@ -174,8 +175,15 @@ impl Race {
         let mut notes: Vec<_> = self.lanes.iter().filter_map(|lane| lane.processor.as_ref()?.note.clone()).collect();
         for (lane, spec) in self.lineup.lanes.iter().enumerate() {
             let (title, precision) = (&spec.source.title, self.precision(lane));
-            if precision != spec.precision {
-                notes.push(format!("{title} is already quantized, so it keeps its values and runs in {precision}."));
+            let is_exact = self.lanes[lane].outline.as_ref().is_some_and(|outline| outline.keeps_weights);
+            if precision != spec.precision && spec.precision == Precision::F32 {
+                let effect = if is_exact { "holds its published weights exactly" } else { "rounds its weights" };
+                notes.push(format!("{title} would not fit in f32, so that lane runs in {precision}, which {effect}."));
+            } else if self.label(lane) != spec.precision.name() {
+                notes.push(format!(
+                    "{title} is already quantized, so it keeps its values and runs in {}.",
+                    self.label(lane)
+                ));
             }
         }
         if let dropped @ 1.. = self.start.dropped {
@@ -207,6 +215,12 @@ impl Race {
         self.lanes[lane].outline.as_ref().map_or(self.lineup.lanes[lane].precision, |outline| outline.precision)
     }
 
+    /// Its precision, or the mix of formats that its file has.
+    pub fn label(&self, lane: usize) -> &str {
+        let mix = self.lanes[lane].outline.as_ref().and_then(|outline| outline.stored_mix.as_deref());
+        mix.unwrap_or(self.precision(lane).name())
+    }
+
     /// Each lane by what sets it apart.
     pub fn names(&self) -> Vec<String> {
         let specs = &self.lineup.lanes;
@@ -214,9 +228,8 @@ impl Race {
             (Some(Processor { backend: BackendKind::Gpu, .. }), _) | (None, BackendChoice::Gpu) => "GPU",
             _ => "CPU",
         };
-        let aspects: Vec<[&str; 3]> = (0..specs.len())
-            .map(|lane| [&specs[lane].source.title, self.precision(lane).name(), backend(lane)])
-            .collect();
+        let aspects: Vec<[&str; 3]> =
+            (0..specs.len()).map(|lane| [&specs[lane].source.title, self.label(lane), backend(lane)]).collect();
         let (remote, local): (Vec<_>, Vec<_>) = (0..specs.len()).partition(|&lane| self.lineup.is_remote(lane));
         let mut telling: Vec<usize> =
             (0..3).filter(|&at| local.iter().any(|&lane| aspects[lane][at] != aspects[local[0]][at])).collect();

@@ -32,7 +32,16 @@ pub fn lined(lanes: &[(&str, Precision)]) -> Race {
     for (lane, &(model, precision)) in lanes.iter().enumerate() {
         race.apply(Event::Chose { lane, processor: crate::browser::processor::cpu(None) });
         let (vocabulary, keeps_weights) = (model[..1].into(), precision == Precision::F32);
-        let outline = Outline { precision, peak_bytes: 0, vocabulary, context: 9, quantized: None, keeps_weights };
+        let outline = Outline {
+            precision,
+            peak_bytes: 0,
+            vocabulary,
+            context: 9,
+            quantized: None,
+            keeps_weights,
+            stored_mix: None,
+            published_half: None,
+        };
         hear(&mut race, lane, Reply::Opened(outline));
     }
     race

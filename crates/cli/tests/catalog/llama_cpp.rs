@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use photofinish_cpu::CpuDevice;
-use photofinish_engine::{Description, Format, Precision, conformance, gguf};
+use photofinish_engine::{Backend, Description, Format, Precision, conformance, gguf};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -72,14 +72,21 @@ impl Bench {
 fn each_runs_the_files_of_the_other_to_the_same_perplexity() {
     for model in ["distilgpt2", "smollm2-135m"] {
         let (Some(bench), Some(folder)) = (Bench::new(), pull(model)) else { return };
-        for precision in Precision::ALL.map(Precision::name) {
+        // The seeded models show that for 16 bits, in far less time.
+        for precision in Precision::ALL.into_iter().filter(|precision| precision.bits() != 16).map(Precision::name) {
             let name = format!("{model}-{precision}.gguf");
             bench.write(&folder, precision, &name);
             bench.assert_same_perplexity(&name);
         }
         for format in ["Q8_0", "Q4_0", "Q4_K_M"] {
             bench.llama(&format!("llama-quantize {model}-f32.gguf {model}-{format}.gguf {format} 1"));
-            bench.assert_same_perplexity(&format!("{model}-{format}.gguf"));
+            let name = format!("{model}-{format}.gguf");
+            bench.assert_same_perplexity(&name);
+            let lane_bytes = conformance::load(CpuDevice, &bench.path(&name), Precision::Int8).backend.weight_bytes();
+            assert!(
+                lane_bytes as f64 <= 1.15 * bench.path(&name).metadata().unwrap().len() as f64,
+                "{name}: {lane_bytes}"
+            );
         }
     }
 }
@@ -88,7 +95,7 @@ fn each_runs_the_files_of_the_other_to_the_same_perplexity() {
 fn it_runs_our_files_of_every_family() {
     let Some(bench) = Bench::new() else { return };
     for folder in conformance::tiny_models() {
-        for precision in ["f32", "int4"] {
+        for precision in ["f32", "f16", "bf16", "int4"] {
             let name = format!("{}-{precision}.gguf", folder.file_name().unwrap().display());
             bench.write(&folder, precision, &name);
             bench.assert_same_perplexity(&name);
@@ -146,7 +153,8 @@ fn each_named_splitting_gives_llama_cpps_tokens() {
     let (file, mut seen) = (std::fs::read(bench.path("gpt-2.gguf")).unwrap(), std::collections::HashSet::new());
     let spelled = |name: &str| [&(name.len() as u64).to_le_bytes(), name.as_bytes()].concat();
     let at = file.windows(13).rposition(|window| window == spelled("gpt-2")).unwrap();
-    for name in "gpt-2 smollm starcoder refact qwen2 deepseek-r1-qwen dbrx llama-bpe llama3 llama-v3 default".split(' ')
+    for name in
+        "gpt-2 smollm starcoder refact qwen2 deepseek-r1-qwen dbrx llama-bpe llama3 llama-v3 lfm2 default".split(' ')
     {
         // Only the header is read, so the tensors may shift.
         std::fs::write(bench.path("named.gguf"), [&file[..at], &spelled(name), &file[at + 13..], &[0; 64]].concat())
@@ -175,9 +183,31 @@ fn every_tensor_type_reads_as_llama_cpp_reads_it() {
         bench.llama("llama-quantize --allow-requantize narrow.gguf widened.gguf F32 1");
         let (ours, theirs) = (logits("narrow.gguf"), logits("widened.gguf"));
         assert!(ours.iter().zip(&theirs).all(|(ours, theirs)| (ours - theirs).abs() < 1e-4), "{format}");
+        // With its own kernel, which rounds the activations.
+        let stored =
+            conformance::logits(&mut conformance::load(CpuDevice, &bench.path("narrow.gguf"), Precision::Int8));
+        assert!(stored.iter().zip(&theirs).all(|(stored, theirs)| (stored - theirs).abs() < 0.05), "{format}");
         assert!(!seen.contains(&ours), "llama.cpp did not write {format}");
         seen.push(ours);
     }
+}
+
+#[test]
+fn a_file_in_parts_reads_as_the_whole_by_the_name_of_any() {
+    let Some(bench) = Bench::new() else { return };
+    bench.write(&conformance::fixtures().join("tiny-granitemoe"), "int4", "whole.gguf");
+    bench.llama("llama-gguf-split --split-max-tensors 20 whole.gguf m");
+    let generate =
+        |name: &str| photofinish(&["generate", "--prompt", "The", "--model", bench.path(name).to_str().unwrap()]);
+    let known = generate("whole.gguf").stdout;
+    assert!(known.len() > 20);
+    for part in ["m-00001-of-00002.gguf", "m-00002-of-00002.gguf"] {
+        assert_eq!(generate(part).stdout, known);
+    }
+    let said = |name| String::from_utf8(generate(name).stderr).unwrap();
+    std::fs::rename(bench.path("m-00002-of-00002.gguf"), bench.path("renamed.gguf")).unwrap();
+    assert!(said("m-00001-of-00002.gguf").contains("m-00002-of-00002.gguf is missing"));
+    assert!(said("renamed.gguf").contains("it is one of 2 parts"));
 }
 
 /// tiny-llama with a SentencePiece tokenizer of a few dozen pieces.

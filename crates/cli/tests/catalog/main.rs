@@ -58,8 +58,18 @@ fn only_a_hub_that_does_not_answer_skips_a_test() {
 }
 
 #[test]
-fn every_model_matches_pytorch_on_the_cpu() {
-    for entry in catalog() {
+fn the_small_models_match_pytorch_on_the_cpu() {
+    assert_all_match(false);
+}
+
+#[test]
+#[ignore = "it downloads 6 GB and needs 12 GB of memory; scripts/test-large runs it"]
+fn the_large_models_match_pytorch_on_the_cpu() {
+    assert_all_match(true);
+}
+
+fn assert_all_match(are_large: bool) {
+    for entry in catalog().filter(|entry| (entry.parameters > 400_000_000) == are_large) {
         let Some(folder) = pull(&entry.id) else { continue };
         conformance::matches_pytorch(|| CpuDevice, &folder, &entry.id);
     }

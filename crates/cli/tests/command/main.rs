@@ -2,6 +2,7 @@
 
 mod bench;
 mod eval;
+mod hub;
 mod own_model;
 mod reference;
 mod strategies;

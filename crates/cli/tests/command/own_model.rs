@@ -79,3 +79,26 @@ fn a_template_that_doubles_a_text_without_end_is_refused() {
     std::fs::write(user.home.path().join("chat_template.jinja"), template).unwrap();
     user.assert_fails("generate --model test/tiny --chat --prompt", "Hi", 1, "ran out of fuel");
 }
+
+#[test]
+fn thinking_is_switched_off_where_a_template_can_and_a_note_says_where_not() {
+    let user = User::new();
+    for name in ["config.json", "tokenizer.json", "model.safetensors"] {
+        std::fs::copy(crate::user::tiny().join(name), user.home.path().join(name)).unwrap();
+    }
+    let ids = |flags: &str| {
+        user.json(&format!("generate --model . --json --max-tokens 1 {flags}--prompt"), "a")["prompt_ids"].clone()
+    };
+    let write = |template: &str| std::fs::write(user.home.path().join("chat_template.jinja"), template).unwrap();
+    write("{{ messages[0].content }}{% if enable_thinking is false %}{{ messages[0].content }}{% endif %}");
+    assert_eq!(ids("--chat "), ids(""));
+    assert_eq!(ids("--chat --no-thinking ").as_array().unwrap().len(), 2);
+    let has_note = || {
+        String::from_utf8(user.run("generate --model . --chat --no-thinking --prompt", "a").stderr)
+            .unwrap()
+            .contains("no switch")
+    };
+    assert!(!has_note());
+    write("{% if true %}{{ messages[0].content }}{% endif %}");
+    assert!(has_note());
+}

@@ -52,17 +52,21 @@ impl User {
     }
 
     /// `flags` are split at spaces, and `TINY` stands for the model's folder. `last` is passed whole.
-    pub fn run(&self, flags: &str, last: &str) -> Output {
+    pub fn command(&self, flags: &str, last: &str) -> Command {
         let words = flags.split(' ').map(|word| if word == "TINY" { tiny() } else { word.into() });
-        Command::new(env!("CARGO_BIN_EXE_photofinish"))
+        let mut command = Command::new(env!("CARGO_BIN_EXE_photofinish"));
+        command
             .args(words)
             .arg(last)
             .current_dir(&self.home)
             .env("PHOTOFINISH_CACHE", self.home.path().join("cache"))
             .env("HF_ENDPOINT", self.hub())
-            .env("NO_PROXY", "127.0.0.1")
-            .output()
-            .unwrap()
+            .env("NO_PROXY", "127.0.0.1");
+        command
+    }
+
+    pub fn run(&self, flags: &str, last: &str) -> Output {
+        self.command(flags, last).output().unwrap()
     }
 
     pub fn json(&self, flags: &str, last: &str) -> Value {

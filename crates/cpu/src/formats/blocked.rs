@@ -1,6 +1,7 @@
-//! What the quantized formats share: a unit of 32 columns for each row of a panel, multiplied in integers.
+//! What the quantized formats share: a unit has a block of each row of a panel, and is multiplied in integers.
 //!
-//! Activations are rounded to 16 bits, or 12 for int4. That costs no quality, which int8 activations would.
+//! Activations are rounded to 16 bits, or to as many as a format's way of unpacking leaves room for. That costs no
+//! quality, which int8 activations would.
 
 use std::marker::PhantomData;
 
@@ -10,25 +11,38 @@ use photofinish_engine::{Sizes, math};
 use crate::kernels::product::{Unit, cut};
 use crate::simd::{Kernel, Vectors};
 
-/// Of a unit. A format with longer blocks spreads each over several units.
+/// Of a run, in most formats.
 pub const COLUMNS: usize = Sizes::COLUMN_STEP;
 
-/// 32 activations, as one format's kernel needs them.
+/// The activations of a run of columns, as one format's kernel needs them.
 #[derive(Clone, Copy, Zeroable)]
 #[repr(C)]
 pub struct Activations {
-    pub pairs: [[i16; 2]; COLUMNS / 2],
+    /// Codes of 5 bits need the most.
+    pub pairs: [[i16; 2]; 20],
     pub scale: f32,
     /// What a sum starts from. It cancels the offset of codes that have no sign.
     pub start: i32,
+    /// Of all of them, for a format with offsets.
+    pub total: f32,
 }
 
-/// Whole numbers up to `most`, and their scale.
+impl Activations {
+    #[inline(always)]
+    pub fn new(values: [i16; COLUMNS], scale: f32, start: i32) -> Self {
+        let mut activations = Self { scale, start, ..Self::zeroed() };
+        activations.pairs[..COLUMNS / 2].copy_from_slice(values.as_chunks().0);
+        activations
+    }
+}
+
+/// Whole numbers up to `most` for the first `N` values, and their scale.
 #[inline(always)]
-pub fn round_activations(values: &[f32; COLUMNS], most: f32) -> ([i16; COLUMNS], f32) {
-    let scale = math::max_magnitude(values) / most;
+pub fn round_activations<const N: usize>(values: &[f32], most: i16) -> ([i16; N], f32) {
+    let values = &values[..N];
+    let scale = math::max_magnitude(values) / f32::from(most);
     let inverse = if scale >= f32::MIN_POSITIVE { 1.0 / scale } else { 0.0 };
-    let mut rounded = [0; COLUMNS];
+    let mut rounded = [0; N];
     for (rounded, value) in rounded.iter_mut().zip(values) {
         *rounded = math::round(value * inverse) as i16;
     }
@@ -39,17 +53,32 @@ pub trait Blocked: Pod + Sync {
     /// As the engine has it.
     type Block: Pod;
 
-    /// The pairs of columns that are unpacked at a time. More than a format needs only crowd the registers.
+    /// The columns that share a scale, and how many such runs a block has.
+    const RUN: usize = COLUMNS;
+    const RUNS: usize = 1;
+    /// A run is unpacked in this many groups of this many pairs. More pairs than a format needs only crowd the registers.
+    const GROUPS: usize;
     const PAIRS: usize;
 
-    /// Takes one of its rows from the blocks of a row of the matrix. `unit` is how many units come before it there.
-    fn put(&mut self, row: usize, blocks: &[Self::Block], unit: usize);
-    fn get(&self, row: usize) -> [f32; COLUMNS];
-    fn prepare(values: &[f32; COLUMNS]) -> Activations;
+    fn put(&mut self, row: usize, block: &Self::Block);
+    /// `out` is a block long.
+    fn get(&self, row: usize, out: &mut [f32]);
+    /// `values` is a run long.
+    fn prepare(values: &[f32]) -> Activations;
     /// What multiplies the activations' pairs of this group.
-    fn unpack<V: Vectors>(&self, v: V, group: usize) -> impl AsRef<[V::Pairs]>;
-    fn scales<V: Vectors>(&self, v: V) -> V::Floats;
+    fn unpack<V: Vectors>(&self, v: V, run: usize, group: usize) -> impl AsRef<[V::Pairs]>;
+    fn scales<V: Vectors>(&self, v: V, run: usize) -> V::Floats;
+
+    /// What is added to each weight of the run.
+    #[inline(always)]
+    fn offsets<V: Vectors>(&self, _: V, _run: usize) -> Option<V::Floats> {
+        None
+    }
 }
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct BlockUnit<U>(pub U);
 
 /// Rounds one token's activations for the format `U`.
 pub struct Prepare<'a, U>(pub &'a [f32], pub &'a mut [Activations], pub PhantomData<U>);
@@ -57,15 +86,15 @@ pub struct Prepare<'a, U>(pub &'a [f32], pub &'a mut [Activations], pub PhantomD
 impl<U: Blocked> Kernel for Prepare<'_, U> {
     #[inline(always)]
     fn run<V: Vectors>(self, _: V) {
-        for (values, block) in self.0.as_chunks().0.iter().zip(self.1) {
-            *block = U::prepare(values);
+        for (values, run) in self.0.chunks_exact(U::RUN).zip(self.1) {
+            *run = U::prepare(values);
         }
     }
 }
 
 // The tile indexes by constants so that it unrolls into registers.
 #[allow(clippy::needless_range_loop)]
-impl<U: Blocked> Unit for U {
+impl<U: Blocked> Unit for BlockUnit<U> {
     type Input = Activations;
 
     const IS_BLOCKED: bool = true;
@@ -77,30 +106,34 @@ impl<U: Blocked> Unit for U {
         inputs: [&[Activations]; T],
         len: usize,
     ) -> [[V::Floats; P]; T] {
-        let (panels, inputs) = (cut(panels, len), cut(inputs, len));
+        let (panels, inputs) = (cut(panels, len), cut(inputs, len * U::RUNS));
         let mut totals = [[v.splat(0.0); P]; T];
-        for block in 0..len {
+        for at in 0..len * U::RUNS {
+            let (block, run) = (at / U::RUNS, at % U::RUNS);
             // A sum ends at no more than 32 × 128 × 32767, which fits in an i32.
             let mut sums = [[v.splat_sums(0); P]; T];
             for t in 0..T {
-                sums[t] = [v.splat_sums(inputs[t][block].start); P];
+                sums[t] = [v.splat_sums(inputs[t][at].start); P];
             }
-            for group in 0..COLUMNS / 2 / U::PAIRS {
+            for group in 0..U::GROUPS {
                 for p in 0..P {
-                    let weights = panels[p][block].unpack(v, group);
+                    let weights = panels[p][block].0.unpack(v, run, group);
                     for pair in 0..U::PAIRS {
                         for t in 0..T {
-                            let activations = &inputs[t][block].pairs[group * U::PAIRS + pair];
+                            let activations = &inputs[t][at].pairs[group * U::PAIRS + pair];
                             sums[t][p] = v.dot_add(weights.as_ref()[pair], activations, sums[t][p]);
                         }
                     }
                 }
             }
             for p in 0..P {
-                let scales = panels[p][block].scales(v);
+                let (scales, offsets) = (panels[p][block].0.scales(v, run), panels[p][block].0.offsets(v, run));
                 for t in 0..T {
-                    let scales = v.mul(scales, v.splat(inputs[t][block].scale));
+                    let scales = v.mul(scales, v.splat(inputs[t][at].scale));
                     totals[t][p] = v.mul_add(v.to_floats(sums[t][p]), scales, totals[t][p]);
+                    if let Some(offsets) = offsets {
+                        totals[t][p] = v.mul_add(offsets, v.splat(inputs[t][at].total), totals[t][p]);
+                    }
                 }
             }
         }

@@ -18,31 +18,34 @@ pub struct Int8Unit {
 impl Blocked for Int8Unit {
     type Block = int8::Block;
 
+    const GROUPS: usize = COLUMNS / 2;
     const PAIRS: usize = 1;
 
-    fn put(&mut self, row: usize, blocks: &[int8::Block], unit: usize) {
-        let block = &blocks[unit];
+    fn put(&mut self, row: usize, block: &int8::Block) {
         self.scales[row] = block.scale;
         self.pairs.iter_mut().zip(block.values.as_chunks().0).for_each(|(pairs, &pair)| pairs[row] = pair);
     }
 
-    fn get(&self, row: usize) -> [f32; COLUMNS] {
-        int8::Block { scale: self.scales[row], values: bytemuck::cast(self.pairs.map(|pairs| pairs[row])) }.dequantize()
+    fn get(&self, row: usize, out: &mut [f32]) {
+        out.copy_from_slice(
+            &int8::Block { scale: self.scales[row], values: bytemuck::cast(self.pairs.map(|pairs| pairs[row])) }
+                .dequantize(),
+        );
     }
 
     #[inline(always)]
-    fn prepare(values: &[f32; COLUMNS]) -> Activations {
-        let (rounded, scale) = round_activations(values, 32767.0);
-        Activations { pairs: bytemuck::cast(rounded), scale, start: 0 }
+    fn prepare(values: &[f32]) -> Activations {
+        let (rounded, scale) = round_activations(values, i16::MAX);
+        Activations::new(rounded, scale, 0)
     }
 
     #[inline(always)]
-    fn unpack<V: Vectors>(&self, v: V, group: usize) -> impl AsRef<[V::Pairs]> {
+    fn unpack<V: Vectors>(&self, v: V, _: usize, group: usize) -> impl AsRef<[V::Pairs]> {
         [v.widen(&self.pairs[group])]
     }
 
     #[inline(always)]
-    fn scales<V: Vectors>(&self, v: V) -> V::Floats {
+    fn scales<V: Vectors>(&self, v: V, _: usize) -> V::Floats {
         v.load_halves(&self.scales)
     }
 }

@@ -1,43 +1,81 @@
 //! Each format with kernels, repacked into the panels that the product kernel reads.
 
 mod blocked;
+mod coded;
 mod int4;
 mod int8;
 mod mxfp4;
 mod nibbles;
+mod packing;
 
 use std::marker::PhantomData;
 
-use blocked::{Activations, Blocked, COLUMNS, Prepare};
-use bytemuck::{Zeroable, cast_slice};
+use blocked::{Activations, BlockUnit, Blocked, Prepare};
+use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
 use photofinish_engine::{Error, Format, Rows, Shape, math};
 
-use crate::kernels::product::{F32Unit, Product, Unit};
+use crate::kernels::product::{Bf16Unit, F16Unit, F32Unit, FloatUnit, Product, Unit};
 use crate::kernels::quads::{QUAD, Quad, QuadProduct, interleave};
 use crate::pool::{Piece, ThreadPool};
 #[cfg(test)]
 use crate::simd::{Kernel, portable::Portable};
 use crate::simd::{SIMD_WIDTH, launch};
 
-/// Fewer f32 tokens than this are multiplied as they are.
+/// Fewer tokens than this are multiplied with floats as they are.
 const QUAD_TOKENS: usize = 3;
 
 pub fn zeros(shape: Shape, format: Format) -> Result<Box<dyn Panels>, Error> {
     let columns = shape.rows.div_ceil(SIMD_WIDTH) * shape.columns;
-    Ok(match format {
-        Format::F32 => Box::new(math::zeros::<F32Unit>(columns)?),
-        Format::Q8_0 => Box::new(math::zeros::<int8::Int8Unit>(columns / COLUMNS)?),
-        Format::Q4_0 => Box::new(math::zeros::<int4::Int4Unit>(columns / COLUMNS)?),
-        Format::MXFP4 => Box::new(math::zeros::<mxfp4::Mxfp4Unit>(columns / COLUMNS)?),
-        other => return Err(Error::Unsupported(format!("a CPU kernel for {other}"))),
-    })
+    match format {
+        Format::F32 => Ok(Box::new(math::zeros::<F32Unit>(columns)?)),
+        Format::F16 => Ok(Box::new(math::zeros::<F16Unit>(columns)?)),
+        Format::BF16 => Ok(Box::new(math::zeros::<Bf16Unit>(columns)?)),
+        Format::Q8_0 => block_units::<int8::Int8Unit>(shape),
+        Format::Q4_0 => block_units::<int4::Int4Unit>(shape),
+        Format::MXFP4 => block_units::<mxfp4::Mxfp4Unit>(shape),
+        other => coded::zeros(shape, other),
+    }
+}
+
+fn block_units<U: Blocked>(shape: Shape) -> Result<Box<dyn Panels>, Error> {
+    Ok(Box::new(math::zeros::<BlockUnit<U>>(shape.rows.div_ceil(SIMD_WIDTH) * (shape.columns / U::RUN / U::RUNS))?))
+}
+
+/// What a format's activations are rounded to, at most, as a share of the largest in their run.
+pub fn input_step(format: Format) -> f32 {
+    1.0 / f32::from(if format == Format::Q4_0 { int4::MOST } else { coded::most(format) })
 }
 
 /// A product's inputs, in the form that its kernel reads.
 #[derive(Default)]
 pub struct Operands {
-    blocks: Vec<Activations>,
+    runs: Vec<Activations>,
     quads: Vec<Quad>,
+}
+
+/// What a piece of a product is made of.
+#[derive(Clone, Copy)]
+pub struct Factors<'a> {
+    /// The matrix's row for the first column of the whole product. It starts a panel.
+    pub first_row: usize,
+    pub columns: usize,
+    /// `[tokens, columns]`, and what `prepare` has made of them.
+    pub inputs: &'a [f32],
+    pub operands: &'a Operands,
+}
+
+impl<'a> Factors<'a> {
+    /// `len` is the units of a panel.
+    fn product<'o, U: Unit>(
+        self,
+        units: &'a [U],
+        len: usize,
+        inputs: &'a [U::Input],
+        out: &'a mut Piece<'o, f32>,
+    ) -> Product<'a, 'o, U> {
+        let units = &units[(self.first_row + out.columns().start) / SIMD_WIDTH * len..];
+        Product { units, stride: len, len, inputs, step: inputs.len() / (self.inputs.len() / self.columns), out }
+    }
 }
 
 /// A matrix's values. `columns` is always the length of its rows, and `inputs` are `[tokens, columns]`.
@@ -51,39 +89,28 @@ pub trait Panels: Sync {
 
     fn prepare(&self, columns: usize, pool: &ThreadPool, inputs: &[f32], operands: &mut Operands);
 
-    /// Fills a piece of the product, once `prepare` has made the operands.
-    fn multiply(&self, columns: usize, inputs: &[f32], operands: &Operands, out: &mut Piece<f32>);
+    /// Fills a piece of the product.
+    fn multiply(&self, factors: Factors, out: &mut Piece<f32>);
 
     #[cfg(test)]
-    fn multiply_without_simd(&self, columns: usize, inputs: &[f32], operands: &Operands, out: &mut Piece<f32>);
+    fn multiply_without_simd(&self, factors: Factors, out: &mut Piece<f32>);
 }
 
-/// `len` is the units of a panel.
-fn product<'a, 'o, U: Unit>(
-    units: &'a [U],
-    len: usize,
-    inputs: &'a [U::Input],
-    out: &'a mut Piece<'o, f32>,
-) -> Product<'a, 'o, U> {
-    Product { units: &units[out.columns().start / SIMD_WIDTH * len..], stride: len, len, inputs, step: len, out }
-}
-
-impl Panels for Vec<F32Unit> {
+impl<U: FloatUnit> Panels for Vec<U> {
     fn bytes(&self) -> &[u8] {
         cast_slice(self)
     }
 
     fn write_rows(&mut self, columns: usize, first_row: usize, rows: Rows<'_>) {
         for (row, values) in (first_row..).zip(rows.blocks().chunks(columns)) {
-            for (unit, &value) in self[row / SIMD_WIDTH * columns..].iter_mut().zip(values) {
-                unit.0[row % SIMD_WIDTH] = value;
-            }
+            let units: &mut [[U::Value; SIMD_WIDTH]] = cast_slice_mut(&mut self[row / SIMD_WIDTH * columns..]);
+            units.iter_mut().zip(values).for_each(|(unit, &value)| unit[row % SIMD_WIDTH] = value);
         }
     }
 
     fn read_row(&self, row: usize, out: &mut [f32]) {
-        let units = &self[row / SIMD_WIDTH * out.len()..];
-        out.iter_mut().zip(units).for_each(|(out, unit)| *out = unit.0[row % SIMD_WIDTH]);
+        let units: &[[U::Value; SIMD_WIDTH]] = cast_slice(&self[row / SIMD_WIDTH * out.len()..]);
+        out.iter_mut().zip(units).for_each(|(out, unit)| *out = unit[row % SIMD_WIDTH].into());
     }
 
     fn prepare(&self, columns: usize, pool: &ThreadPool, inputs: &[f32], Operands { quads, .. }: &mut Operands) {
@@ -93,51 +120,53 @@ impl Panels for Vec<F32Unit> {
         }
     }
 
-    fn multiply(&self, columns: usize, inputs: &[f32], operands: &Operands, out: &mut Piece<f32>) {
+    fn multiply(&self, factors: Factors, out: &mut Piece<f32>) {
+        let Factors { columns, inputs, operands, .. } = factors;
+        let product = factors.product(self, columns, inputs, out);
         if inputs.len() < QUAD_TOKENS * columns {
-            return launch(product(self, columns, inputs, out));
+            return launch(product);
         }
-        let units = &self[out.columns().start / SIMD_WIDTH * columns..];
-        launch(QuadProduct { units, columns, inputs: &operands.quads, out });
+        launch(QuadProduct { units: product.units, columns, inputs: &operands.quads, out: product.out });
     }
 
     #[cfg(test)]
-    fn multiply_without_simd(&self, columns: usize, inputs: &[f32], _: &Operands, out: &mut Piece<f32>) {
-        product(self, columns, inputs, out).run(Portable);
+    fn multiply_without_simd(&self, factors: Factors, out: &mut Piece<f32>) {
+        factors.product(self, factors.columns, factors.inputs, out).run(Portable);
     }
 }
 
-impl<U: Blocked> Panels for Vec<U> {
+impl<U: Blocked> Panels for Vec<BlockUnit<U>> {
     fn bytes(&self) -> &[u8] {
         cast_slice(self)
     }
 
     fn write_rows(&mut self, columns: usize, first_row: usize, rows: Rows<'_>) {
-        let (len, blocks) = (columns / COLUMNS, rows.blocks::<U::Block>());
-        for (row, blocks) in (first_row..).zip(blocks.chunks(blocks.len() / rows.count())) {
-            let units = self[row / SIMD_WIDTH * len..][..len].iter_mut();
-            units.enumerate().for_each(|(index, unit)| unit.put(row % SIMD_WIDTH, blocks, index));
+        let len = columns / U::RUN / U::RUNS;
+        for (row, blocks) in (first_row..).zip(rows.blocks().chunks(len)) {
+            let units = &mut self[row / SIMD_WIDTH * len..];
+            units.iter_mut().zip(blocks).for_each(|(unit, block)| unit.0.put(row % SIMD_WIDTH, block));
         }
     }
 
     fn read_row(&self, row: usize, out: &mut [f32]) {
-        let units = &self[row / SIMD_WIDTH * (out.len() / COLUMNS)..];
-        out.as_chunks_mut().0.iter_mut().zip(units).for_each(|(out, unit)| *out = unit.get(row % SIMD_WIDTH));
+        let blocks = out.chunks_mut(U::RUN * U::RUNS);
+        let units = &self[row / SIMD_WIDTH * blocks.len()..];
+        blocks.zip(units).for_each(|(out, unit)| unit.0.get(row % SIMD_WIDTH, out));
     }
 
-    fn prepare(&self, columns: usize, pool: &ThreadPool, inputs: &[f32], Operands { blocks, .. }: &mut Operands) {
-        blocks.resize(inputs.len() / COLUMNS, Activations::zeroed());
-        pool.each_row(blocks, columns / COLUMNS, |token, blocks| {
-            launch(Prepare::<U>(&inputs[token * columns..], blocks, PhantomData))
+    fn prepare(&self, columns: usize, pool: &ThreadPool, inputs: &[f32], Operands { runs, .. }: &mut Operands) {
+        runs.resize(inputs.len() / U::RUN, Activations::zeroed());
+        pool.each_row(runs, columns / U::RUN, |token, runs| {
+            launch(Prepare::<U>(&inputs[token * columns..], runs, PhantomData))
         });
     }
 
-    fn multiply(&self, columns: usize, _: &[f32], operands: &Operands, out: &mut Piece<f32>) {
-        launch(product(self, columns / COLUMNS, &operands.blocks, out));
+    fn multiply(&self, factors: Factors, out: &mut Piece<f32>) {
+        launch(factors.product(self, factors.columns / U::RUN / U::RUNS, &factors.operands.runs, out));
     }
 
     #[cfg(test)]
-    fn multiply_without_simd(&self, columns: usize, _: &[f32], operands: &Operands, out: &mut Piece<f32>) {
-        product(self, columns / COLUMNS, &operands.blocks, out).run(Portable);
+    fn multiply_without_simd(&self, factors: Factors, out: &mut Piece<f32>) {
+        factors.product(self, factors.columns / U::RUN / U::RUNS, &factors.operands.runs, out).run(Portable);
     }
 }

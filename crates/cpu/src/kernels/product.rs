@@ -5,18 +5,44 @@
 //! on which other tokens it is computed with.
 
 use bytemuck::{Pod, Zeroable};
+use half::{bf16, f16};
 
 use crate::pool::Piece;
 use crate::simd::{Kernel, SIMD_WIDTH, Vectors};
 
-/// One column of a panel.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C, align(32))]
-pub struct F32Unit(pub [f32; SIMD_WIDTH]);
+/// One column of a panel of floats. All kinds are multiplied in f32, so equal values give equal bits.
+pub trait FloatUnit: Pod + Sync {
+    type Value: Pod + Into<f32>;
+
+    fn load<V: Vectors>(&self, v: V) -> V::Floats;
+}
+
+macro_rules! float_units {
+    ($($unit:ident: $value:ty, $bytes:literal, $load:ident;)*) => {$(
+        #[derive(Clone, Copy, Pod, Zeroable)]
+        #[repr(C, align($bytes))]
+        pub struct $unit(pub [$value; SIMD_WIDTH]);
+
+        impl FloatUnit for $unit {
+            type Value = $value;
+
+            #[inline(always)]
+            fn load<V: Vectors>(&self, v: V) -> V::Floats {
+                v.$load(&self.0)
+            }
+        }
+    )*};
+}
+
+float_units! {
+    F32Unit: f32, 32, load;
+    F16Unit: f16, 16, load_halves;
+    Bf16Unit: bf16, 16, load_bfloats;
+}
 
 /// What a panel is a run of.
 pub trait Unit: Sized + Sync {
-    /// The activations that one unit multiplies.
+    /// The activations that one unit multiplies, or one run of it.
     type Input: Sync;
 
     /// Whether it has a scale, and so needs block sums beside the totals.
@@ -33,7 +59,7 @@ pub trait Unit: Sized + Sync {
 
 // The tiles index by constants so that they unroll into registers.
 #[allow(clippy::needless_range_loop)]
-impl Unit for F32Unit {
+impl<U: FloatUnit> Unit for U {
     type Input = f32;
 
     const IS_BLOCKED: bool = false;
@@ -49,7 +75,7 @@ impl Unit for F32Unit {
         let mut totals = [[v.splat(0.0); P]; T];
         for column in 0..len {
             for p in 0..P {
-                let weights = v.load(&panels[p][column].0);
+                let weights = panels[p][column].load(v);
                 for t in 0..T {
                     totals[t][p] = v.mul_add(weights, v.splat(inputs[t][column]), totals[t][p]);
                 }
@@ -73,7 +99,7 @@ pub struct Product<'a, 'o, U: Unit> {
     /// Panel `p` starts at `p × stride`.
     pub units: &'a [U],
     pub stride: usize,
-    /// The units of each panel that count, which is also the inputs per token.
+    /// The units of each panel that count.
     pub len: usize,
     /// Those of token `t` start at `t × step`.
     pub inputs: &'a [U::Input],

@@ -1,8 +1,8 @@
-//! The f32 product for several tokens, whose inputs lie side by side in fours.
+//! The product of floats for several tokens, whose inputs lie side by side in fours.
 //!
 //! It gives the bits of `Product`. A browser needs one address for four inputs instead of four, which is a fifth faster.
 
-use crate::kernels::product::{F32Unit, TOKENS_PER_SWEEP, cut, put};
+use crate::kernels::product::{FloatUnit, TOKENS_PER_SWEEP, cut, put};
 use crate::pool::Piece;
 use crate::simd::{Kernel, SIMD_WIDTH, Vectors};
 
@@ -18,15 +18,15 @@ pub fn interleave(inputs: &[f32], quads: &mut [Quad]) {
     quads.iter_mut().enumerate().for_each(|(column, quad)| *quad = rows.map(|row| row[column]));
 }
 
-pub struct QuadProduct<'a, 'o> {
+pub struct QuadProduct<'a, 'o, U> {
     /// The panels of `out`'s columns.
-    pub units: &'a [F32Unit],
+    pub units: &'a [U],
     pub columns: usize,
     pub inputs: &'a [Quad],
     pub out: &'a mut Piece<'o, f32>,
 }
 
-impl Kernel for QuadProduct<'_, '_> {
+impl<U: FloatUnit> Kernel for QuadProduct<'_, '_, U> {
     #[inline(always)]
     fn run<V: Vectors>(mut self, v: V) {
         let tokens = self.out.rows().len();
@@ -37,7 +37,7 @@ impl Kernel for QuadProduct<'_, '_> {
     }
 }
 
-impl QuadProduct<'_, '_> {
+impl<U: FloatUnit> QuadProduct<'_, '_, U> {
     // The tile indexes by constants so that it unrolls into registers.
     #[allow(clippy::needless_range_loop)]
     #[inline(always)]
@@ -52,7 +52,7 @@ impl QuadProduct<'_, '_> {
                 let mut totals = [[v.splat(0.0); P]; QUAD];
                 for column in 0..columns {
                     for p in 0..P {
-                        let weights = v.load(&units[p][column].0);
+                        let weights = units[p][column].load(v);
                         for t in 0..QUAD {
                             totals[t][p] = v.mul_add(weights, v.splat(inputs[column][t]), totals[t][p]);
                         }

@@ -7,7 +7,7 @@
 use std::arch::x86_64::*;
 
 use bytemuck::cast;
-use half::f16;
+use half::{bf16, f16};
 
 use super::{Kernel, SIMD_WIDTH, Vectors};
 
@@ -51,6 +51,12 @@ impl Vectors for Avx2 {
     fn load_halves(self, values: &[f16; SIMD_WIDTH]) -> __m256 {
         // SAFETY: `self` proves F16C.
         unsafe { _mm256_cvtph_ps(cast(*values)) }
+    }
+
+    #[inline(always)]
+    fn load_bfloats(self, values: &[bf16; SIMD_WIDTH]) -> __m256 {
+        // SAFETY: `self` proves AVX2.
+        cast(unsafe { _mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(cast(*values))) })
     }
 
     #[inline(always)]

@@ -9,7 +9,7 @@ pub mod portable;
 #[cfg(target_feature = "simd128")]
 mod simd128;
 
-use half::f16;
+use half::{bf16, f16};
 
 pub const SIMD_WIDTH: usize = 8;
 
@@ -29,6 +29,7 @@ pub trait Vectors: Copy {
     fn load(self, values: &[f32; SIMD_WIDTH]) -> Self::Floats;
     /// The values are finite.
     fn load_halves(self, values: &[f16; SIMD_WIDTH]) -> Self::Floats;
+    fn load_bfloats(self, values: &[bf16; SIMD_WIDTH]) -> Self::Floats;
     fn store(self, floats: Self::Floats) -> [f32; SIMD_WIDTH];
     fn mul(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
     /// `a × b + sum`

@@ -4,7 +4,7 @@
 use std::arch::aarch64::*;
 
 use bytemuck::cast;
-use half::f16;
+use half::{bf16, f16};
 
 use super::{HALF_BITS, HALF_EXPONENT_GAP, SIMD_WIDTH, Vectors};
 
@@ -38,6 +38,13 @@ impl Vectors for Neon {
                 .map(|wide| vandq_s32(wide, cast([HALF_BITS; 4])))
         };
         self.mul(cast(shifted), self.splat(HALF_EXPONENT_GAP))
+    }
+
+    #[inline(always)]
+    fn load_bfloats(self, values: &[bf16; SIMD_WIDTH]) -> Self::Floats {
+        let bits = cast(*values);
+        // SAFETY: every 64-bit Arm processor has NEON.
+        cast(unsafe { [vshll_n_u16::<16>(vget_low_u16(bits)), vshll_high_n_u16::<16>(bits)] })
     }
 
     #[inline(always)]

@@ -2,7 +2,7 @@
 
 use std::array::from_fn;
 
-use half::f16;
+use half::{bf16, f16};
 
 use super::{SIMD_WIDTH, Vectors};
 
@@ -29,6 +29,11 @@ impl Vectors for Portable {
     #[inline(always)]
     fn load_halves(self, values: &[f16; SIMD_WIDTH]) -> Self::Floats {
         values.map(f16::to_f32)
+    }
+
+    #[inline(always)]
+    fn load_bfloats(self, values: &[bf16; SIMD_WIDTH]) -> Self::Floats {
+        values.map(bf16::to_f32)
     }
 
     #[inline(always)]

@@ -4,7 +4,7 @@
 use std::arch::wasm32::*;
 
 use bytemuck::cast;
-use half::f16;
+use half::{bf16, f16};
 
 use super::{HALF_BITS, HALF_EXPONENT_GAP, SIMD_WIDTH, Vectors};
 
@@ -37,6 +37,16 @@ impl Vectors for Simd128 {
         let float =
             |bits| f32x4_mul(v128_and(u32x4_shl(bits, 13), u32x4_splat(HALF_BITS)), f32x4_splat(HALF_EXPONENT_GAP));
         [float(i32x4_extend_low_i16x8(bits)), float(i32x4_extend_high_i16x8(bits))]
+    }
+
+    #[inline(always)]
+    fn load_bfloats(self, values: &[bf16; SIMD_WIDTH]) -> [v128; 2] {
+        // SAFETY: `values` is 16 bytes, and `v128_load` needs no alignment.
+        let (bits, zeros) = (unsafe { v128_load(values.as_ptr().cast()) }, u16x8_splat(0));
+        [
+            u16x8_shuffle::<0, 8, 1, 9, 2, 10, 3, 11>(zeros, bits),
+            u16x8_shuffle::<4, 12, 5, 13, 6, 14, 7, 15>(zeros, bits),
+        ]
     }
 
     #[inline(always)]

@@ -1,10 +1,12 @@
 //! All of a model but its weights, and the way from there to a lane.
 
+use std::rc::Rc;
+
 use photofinish_protocol::{ModelFile, Outline, Precision, Prompt, Quantized, ShardIndex};
 
 use super::loader::{Loader, WriteRows};
 use super::prepared::{self, RecordSink, Recorder, Replay};
-use super::source::{Files, optional, read_extra, read_header, read_whole};
+use super::source::{Files, optional, read_extra, read_whole};
 use super::{gguf, safetensors};
 use crate::model::config;
 use crate::model::family::{self, Family};
@@ -12,33 +14,42 @@ use crate::model::layout::{Names, TensorSpec, Vector};
 use crate::plain::{Plain, PlainDevice};
 use crate::quant::calibration::{self, Residual};
 use crate::quant::plan::Band;
+use crate::text::settings::Settings;
 use crate::{
     Backend, Device, Error, Format, Lane, MatrixId, Plan, Recipe, Renderer, Rows, Sizes, Spec, Template, Tokenizer,
 };
 
+#[derive(Clone)]
 pub struct Description {
     /// It says only how files name things.
     family: &'static Family,
     pub spec: Spec,
     pub tokenizer: Tokenizer,
-    gguf: Option<gguf::Contents>,
+    gguf: Option<Rc<gguf::Contents>>,
+    /// The 16-bit precision that its weights are published in, if any.
+    pub published_half: Option<Precision>,
 }
 
 impl Description {
     pub async fn read(files: &mut impl Files) -> Result<Self, Error> {
         if let Some(name) = files.gguf() {
-            let (family, spec, tokenizer, contents) = gguf::read(&name, read_header(files, &name, gguf::parse).await?)?;
-            return Ok(Self { family, spec, tokenizer, gguf: Some(contents) });
+            let (family, spec, tokenizer, contents) = gguf::read(files, &name).await?;
+            let published_half = contents.format.precision().filter(|precision| precision.bits() == 16);
+            return Ok(Self { family, spec, tokenizer, gguf: Some(contents.into()), published_half });
         }
-        let (family, mut spec) = read_whole(files, ModelFile::Config, family::read_config).await?;
+        let (family, mut spec, published_half) = read_whole(files, ModelFile::Config, family::read_config).await?;
         let more =
             read_extra(files, (ModelFile::GenerationConfig, ModelFile::Tokenizer), config::read_end_tokens).await?;
         for id in more.into_iter().flatten() {
             spec.end_tokens.extend((!spec.end_tokens.contains(&id)).then_some(id));
         }
-        let parse = |bytes: &[u8]| Tokenizer::from_json(bytes)?.fitting(spec.sizes, ModelFile::Tokenizer.name());
+        // A later chat takes it that a stored model with the settings has this file too, if there is one.
+        Template::read_file(files, ModelFile::Tokenizer).await?;
+        let settings = Settings::read(files, false).await?;
+        let parse =
+            |bytes: &[u8]| Tokenizer::with_settings(bytes, &settings)?.fitting(spec.sizes, ModelFile::Tokenizer.name());
         let tokenizer = optional(read_whole(files, ModelFile::Tokenizer, parse).await)?.ok_or(Error::NoTokenizer)?;
-        Ok(Self { family, spec, tokenizer, gguf: None })
+        Ok(Self { family, spec, tokenizer, gguf: None, published_half })
     }
 
     /// Reads the chat template, if the model has one.
@@ -58,9 +69,30 @@ impl Description {
         self.tokenizer.encode_prompt(prompt, self.spec.sizes.context).map(drop)
     }
 
-    /// The precision that runs a quantized GGUF file as it is.
+    /// What the user should know of a prompt that has been checked.
+    pub fn notice(&self, prompt: &Prompt) -> Option<&'static str> {
+        let is_in_vain = matches!(prompt, Prompt::Chat { skips_thinking: true, .. })
+            && !self.tokenizer.template.as_ref()?.can_skip_thinking();
+        is_in_vain
+            .then_some("A model's chat template has no switch for thinking, so that model answers as it always does.")
+    }
+
+    /// The precision that runs a quantized GGUF file as it is. For a mix that none is named after, it is the nearer of
+    /// int4 and int8.
     fn stored_precision(&self) -> Option<Precision> {
-        self.gguf.as_ref().filter(|gguf| gguf.format.is_quantized())?.format.runs_as().precision()
+        let gguf = self.gguf.as_ref().filter(|gguf| gguf.format.is_quantized())?;
+        gguf.format.precision().or(Some(if gguf.mix.contains('4') { Precision::Int4 } else { Precision::Int8 }))
+    }
+
+    /// The file's own mix of formats, such as `Q4_K_M`, if the lane runs that and no precision is named after it.
+    fn stored_mix(&self, requested: Precision) -> Option<&'static str> {
+        let gguf = self.gguf.as_ref().filter(|_| self.stored_precision() == Some(self.precision(requested)))?;
+        Some(gguf.mix).filter(|&mix| mix != Format::of(self.precision(requested)).name())
+    }
+
+    /// What a lane is called that asks for this precision.
+    pub fn label(&self, requested: Precision) -> &'static str {
+        self.stored_mix(requested).unwrap_or(self.precision(requested).name())
     }
 
     /// What a lane runs in when it asks for `requested`. A file under 8 bits is not rounded a second time.
@@ -69,11 +101,15 @@ impl Description {
         self.stored_precision().filter(|_| is_narrow && requested != Precision::F32).unwrap_or(requested)
     }
 
-    /// Whether a lane's weights are the file's own values. Otherwise loading has to quantize, which takes several
-    /// times as long as a replay.
+    /// Whether a lane's weights are the file's own values.
     pub fn keeps_weights(&self, requested: Precision) -> bool {
         let precision = self.precision(requested);
-        precision == Precision::F32 || self.stored_precision() == Some(precision)
+        precision == Precision::F32 || [self.stored_precision(), self.published_half].contains(&Some(precision))
+    }
+
+    /// Whether loading has to quantize, which takes several times as long as a replay.
+    pub fn quantizes(&self, requested: Precision) -> bool {
+        requested.is_quantized() && !self.keeps_weights(requested)
     }
 
     fn names(&self) -> &'static Names {
@@ -89,7 +125,7 @@ impl Description {
         let recipe = Recipe { precision: self.precision(recipe.precision), ..recipe };
         let (is_as_stored, asked) = (self.stored_precision() == Some(recipe.precision), recipe.formats(&layout));
         let choose = |id, tensor: &TensorSpec| {
-            self.stored_format(tensor).filter(|_| is_as_stored).map_or_else(|| asked(id), Format::runs_as)
+            self.stored_format(tensor).filter(|_| is_as_stored).map_or_else(|| asked(id, tensor), Format::runs_as)
         };
         Plan::new(&layout, &choose, &|tensor| self.stored_format(tensor))
     }
@@ -106,7 +142,7 @@ impl Description {
         let bytes = |band: &Band, format: Format| band.shape().rows as u64 * format.bytes(band.shape().columns) as u64;
         let vector = |vector: &Vector| vector.tensors().iter().map(|tensor| 4 * tensor.len() as u64).sum();
         let loaded = plan.0.total(|band| bytes(band, band.loaded_as), vector);
-        let residual = if precision == Precision::F32 { 0 } else { bytes(plan.0.head(), Format::Q4_0) };
+        let residual = if self.quantizes(requested) { bytes(plan.0.head(), Format::Q4_0) } else { 0 };
         let narrowed = if plan.is_narrowed() { loaded / 4 } else { 0 };
         Ok(Outline {
             precision,
@@ -115,6 +151,8 @@ impl Description {
             context: self.spec.sizes.context,
             quantized: self.quantized(),
             keeps_weights: self.keeps_weights(requested),
+            stored_mix: self.stored_mix(requested).map(str::to_owned),
+            published_half: self.published_half,
         })
     }
 
@@ -144,7 +182,22 @@ impl Description {
         device: D,
         recipe: impl Into<Recipe>,
     ) -> Result<Lane<D::Backend>, Error> {
-        self.load_planned(files, device, &self.plan(recipe)?, None).await
+        let recipe = recipe.into();
+        match self.load_planned(files, device.clone(), &self.plan(recipe)?, None).await {
+            Err(Error::HeadNotTied) => self.load_untied(files, device, recipe).await,
+            loaded => loaded,
+        }
+    }
+
+    /// For a file with a head that differs from the table that its config ties it to. transformers uses that head too.
+    pub async fn load_untied<D: Device>(
+        &self,
+        files: &mut impl Files,
+        device: D,
+        recipe: Recipe,
+    ) -> Result<Lane<D::Backend>, Error> {
+        let untied = Self { spec: Spec { tied: false, ..self.spec.clone() }, ..self.clone() };
+        untied.load_planned(files, device, &untied.plan(recipe)?, None).await
     }
 
     /// Like `load`, and the sink gets what `replay` takes.
@@ -157,7 +210,7 @@ impl Description {
     ) -> Result<Lane<D::Backend>, Error> {
         let device = Recorder { device, sink, matrices: Default::default() };
         for band in plan.bands() {
-            device.verify(band.format).await?;
+            device.verify(&self.spec, band.format).await?;
         }
         let stored_bias = self.gguf.as_ref().and_then(|gguf| gguf.logit_bias.clone());
         let (mut backend, bias) = if plan.is_narrowed() {
@@ -220,7 +273,10 @@ impl Description {
         match &self.gguf {
             Some(gguf) => {
                 loader.vectors.clone_from(&gguf.biases);
-                files.read(&gguf.file, &mut loader.consumer(&gguf.file, gguf::parse_tensors)).await?
+                loader.check_listing(&gguf.files[0], gguf.formats.keys())?;
+                for file in &gguf.files {
+                    files.read(file, &mut loader.consumer(file, gguf::parse_tensors)).await?;
+                }
             }
             None => read_safetensors(files, &mut loader).await?,
         }

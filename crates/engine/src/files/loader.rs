@@ -13,7 +13,7 @@ use crate::quant::calibration::Residual;
 use crate::{Consumer, Error, Format, Plan, Rows, Shape, Spec, math};
 
 /// Where a tensor's rows go.
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 struct Destination {
     /// Its index among the plan's bands.
     band: usize,
@@ -23,11 +23,17 @@ struct Destination {
     first_row: usize,
 }
 
-/// A tensor of the file that is being read. A vector has no destination.
+/// What a tensor is needed for. A vector has no destination.
+type Use = (TensorSpec, Option<Destination>);
+
+/// A tensor of the file that is being read, or one of its halves.
 struct Incoming {
     wanted: TensorSpec,
     destination: Option<Destination>,
     format: Format,
+    /// Its bytes that the device does not have yet.
+    pending: Vec<u8>,
+    rows_written: usize,
 }
 
 /// Takes a band's index, the first row of a batch, and its rows.
@@ -39,14 +45,11 @@ pub struct Loader<'a> {
     names: &'a Names,
     plan: &'a Plan,
     /// The tensors that no file has offered yet, by name.
-    awaited: HashMap<String, (TensorSpec, Option<Destination>)>,
+    awaited: HashMap<String, Vec<Use>>,
     has_listing: bool,
     file: String,
-    /// By index in the file.
-    incoming: Vec<Option<Incoming>>,
-    /// The current tensor's bytes that the device does not have yet.
-    pending: Vec<u8>,
-    rows_written: usize,
+    /// By index in the file: the bytes that have come, and what takes them.
+    incoming: Vec<(u64, Vec<Incoming>)>,
     /// By tensor. It can start with those that a file keeps elsewhere.
     pub vectors: HashMap<String, Vec<f32>>,
     residual: Option<Residual>,
@@ -63,13 +66,14 @@ impl<'a> Loader<'a> {
     pub fn new(write: WriteRows<'a>, spec: &'a Spec, names: &'a Names, plan: &'a Plan) -> Self {
         let (bands, vectors) = plan.0.leaves();
         let vectors = vectors.into_iter().flat_map(|vector| vector.tensors());
-        let mut awaited: HashMap<_, _> = vectors.map(|wanted| (wanted.name.clone(), (wanted.clone(), None))).collect();
+        let mut awaited: HashMap<_, _> =
+            vectors.map(|wanted| (wanted.name.clone(), vec![(wanted.clone(), None)])).collect();
         for (index, band) in bands.into_iter().enumerate() {
             let is_head = band.name() == plan.0.head().name();
             let mut destination =
                 Destination { band: index, is_head, shape: band.shape(), format: band.loaded_as, first_row: 0 };
             for wanted in &band.tensors {
-                awaited.insert(wanted.name.clone(), (wanted.clone(), Some(destination.clone())));
+                awaited.entry(wanted.name.clone()).or_default().push((wanted.clone(), Some(destination)));
                 destination.first_row += wanted.shape().rows;
             }
         }
@@ -82,8 +86,6 @@ impl<'a> Loader<'a> {
             has_listing: false,
             file: String::new(),
             incoming: Vec::new(),
-            pending: Vec::new(),
-            rows_written: 0,
             vectors: HashMap::new(),
             residual: None,
             twins: Vec::new(),
@@ -107,7 +109,9 @@ impl<'a> Loader<'a> {
         if let Some(wanted) = self.names.layout(self.spec).tensors().find(is_missing) {
             return Err(missing(file, wanted));
         }
-        if listed.contains(&format!("{}.weight", self.names.in_layer(self.spec.layers.len(), self.names.down))[..]) {
+        if listed
+            .contains(&format!("{}.weight", self.names.in_layer(self.spec.layers.len(), self.names.attention_norm))[..])
+        {
             return Err(Error::bad_file(file, "it has more layers than the model's config says"));
         }
         self.has_listing = true;
@@ -122,12 +126,12 @@ impl<'a> Loader<'a> {
 
     /// The plan's vectors in order, and what rounding to int8 took from the vocabulary projection.
     pub fn finish(self) -> Result<(Vec<Vec<f32>>, Option<Residual>), Error> {
-        let Self { spec, plan, file, mut vectors, residual, awaited, pending, twins, .. } = self;
-        drop(pending);
+        let Self { spec, plan, file, mut vectors, residual, awaited, twins, .. } = self;
         if twins.into_iter().map(|twin| twin.2.finalize()).collect::<HashSet<_>>().len() > 1 {
             return Err(Error::HeadNotTied);
         }
-        if let Some((wanted, _)) = awaited.values().find(|(wanted, _)| wanted.presence == Presence::Required) {
+        if let Some((wanted, _)) = awaited.values().flatten().find(|(wanted, _)| wanted.presence == Presence::Required)
+        {
             return Err(missing(&file, wanted));
         }
         let mut stored = |wanted: &TensorSpec| vectors.remove(&wanted.name).unwrap_or_else(|| vec![0.0; wanted.len()]);
@@ -135,19 +139,13 @@ impl<'a> Loader<'a> {
         Ok((vectors.collect::<Result<_, _>>()?, residual))
     }
 
-    /// How many of the current tensor's rows go to the device next.
-    fn batch_rows(&self, shape: Shape, destination: &Destination) -> usize {
-        (Rows::BATCH - (destination.first_row + self.rows_written) % Rows::BATCH).min(shape.rows - self.rows_written)
-    }
-
     /// Passes on as much of `pending` as can be.
     fn take(
         &mut self,
-        Incoming { wanted, destination, format }: &Incoming,
-        pending: &mut Vec<u8>,
+        Incoming { wanted, destination, format, pending, rows_written }: &mut Incoming,
     ) -> Result<(), Error> {
-        let is_whole = pending.len() == format.bytes(wanted.len());
-        if !is_whole && (destination.is_none() || wanted.order != RowOrder::Same) {
+        let is_needed_whole = destination.is_none() || wanted.order != RowOrder::Same;
+        if is_needed_whole && pending.len() != format.bytes(wanted.len()) {
             return Ok(());
         }
         if let RowOrder::Paired(_) = wanted.order {
@@ -161,16 +159,23 @@ impl<'a> Loader<'a> {
         // A token table can be half of the model, so rows go to the device while their tensor is still arriving.
         let (shape, mut rest) = (wanted.shape(), &pending[..]);
         let row_bytes = format.bytes(shape.columns);
-        while let Some(batch) = rest.split_off(..self.batch_rows(shape, destination) * row_bytes) {
-            let rows = self.rows_written..self.rows_written + batch.len() / row_bytes;
+        while *rows_written < shape.rows {
+            let first_row = destination.first_row + *rows_written;
+            let rows = *rows_written..shape.rows.min(*rows_written + Rows::BATCH - first_row % Rows::BATCH);
+            let Some(batch) = rest.split_off(..rows.len() * row_bytes) else { break };
+            *rows_written = rows.end;
             let batch = match wanted.order {
                 RowOrder::Transposed if format.block_bytes() == 2 => &transposed::<2>(pending, shape, rows),
                 RowOrder::Transposed => &transposed::<4>(pending, shape, rows),
                 _ => batch,
             };
-            self.write_batch(wanted, destination, *format, batch)?;
+            self.write_batch(wanted, &Destination { first_row, ..*destination }, *format, batch)?;
         }
-        pending.drain(..pending.len() - rest.len());
+        if *rows_written == shape.rows {
+            *pending = Vec::new();
+        } else {
+            pending.drain(..pending.len() - rest.len());
+        }
         Ok(())
     }
 
@@ -192,7 +197,7 @@ impl<'a> Loader<'a> {
         format: Format,
         bytes: &[u8],
     ) -> Result<(), Error> {
-        let (first_row, columns) = (destination.first_row + self.rows_written, destination.shape.columns);
+        let (first_row, columns) = (destination.first_row, destination.shape.columns);
         let batch = if format == destination.format {
             let copy = Matrix::of_bytes(bytes, columns, destination.format)?;
             if !copy.is_sound() {
@@ -211,10 +216,7 @@ impl<'a> Loader<'a> {
             }
             rounded
         };
-        let rows = batch.shape.rows;
-        (self.write)(destination.band, first_row, batch.rows(0..rows))?;
-        self.rows_written = (self.rows_written + rows) % wanted.shape().rows;
-        Ok(())
+        (self.write)(destination.band, first_row, batch.rows(0..batch.shape.rows))
     }
 }
 
@@ -229,7 +231,7 @@ fn transposed<const N: usize>(bytes: &[u8], shape: Shape, rows: Range<usize>) ->
     let mut out = vec![[0; N]; rows.len() * shape.columns];
     for (strip, stored) in bytes.as_chunks::<N>().0.chunks(STRIP * shape.rows).enumerate() {
         for (row, values) in rows.clone().zip(out.chunks_mut(shape.columns)) {
-            for (column, value) in values[strip * STRIP..][..STRIP].iter_mut().enumerate() {
+            for (column, value) in values[strip * STRIP..].iter_mut().take(STRIP).enumerate() {
                 *value = stored[column * shape.rows + row];
             }
         }
@@ -246,9 +248,12 @@ impl Visitor for Loader<'_> {
             *index = tensors.iter().position(|tensor| canonical_name(&tensor.name) == name);
         }
         self.incoming.clear();
-        self.incoming.resize_with(tensors.len(), || None);
-        for (index, tensor) in tensors.iter().enumerate() {
-            let Some((wanted, destination)) = self.awaited.remove(canonical_name(&tensor.name)) else { continue };
+        self.incoming.resize_with(tensors.len(), Default::default);
+        let uses = |(index, tensor): (usize, &Tensor)| {
+            self.awaited.remove(canonical_name(&tensor.name)).into_iter().flatten().map(move |one| (index, one))
+        };
+        for (index, (wanted, destination)) in tensors.iter().enumerate().flat_map(uses) {
+            let tensor = &tensors[index];
             let (name, found, dimensions) = (&wanted.name, &tensor.shape, &wanted.dimensions);
             if !found.iter().copied().eq(dimensions.iter().map(|&size| size as u64)) {
                 let cause = format!(
@@ -260,19 +265,27 @@ impl Visitor for Loader<'_> {
             if dimensions.len() == 1 && format.is_quantized() {
                 return Err(Error::Unsupported(format!("quantized vectors ({name})")));
             }
-            self.incoming[index] = Some(Incoming { wanted, destination, format });
+            self.incoming[index].1.push(Incoming { wanted, destination, format, pending: Vec::new(), rows_written: 0 });
         }
         Ok(())
     }
 
-    fn data(&mut self, index: usize, bytes: &[u8]) -> Result<(), Error> {
+    fn data(&mut self, index: usize, mut bytes: &[u8]) -> Result<(), Error> {
         self.twins.iter_mut().filter(|twin| twin.1 == Some(index)).for_each(|twin| twin.2.update(bytes));
-        let Some(incoming) = self.incoming[index].take() else { return Ok(()) };
-        let mut pending = std::mem::take(&mut self.pending);
-        pending.extend_from_slice(bytes);
-        self.take(&incoming, &mut pending)?;
-        self.pending = pending;
-        self.incoming[index] = Some(incoming);
+        let (mut read, mut takers) = std::mem::take(&mut self.incoming[index]);
+        while let (Some(Incoming { wanted, format, .. }), false) = (takers.first(), bytes.is_empty()) {
+            let turn = match wanted.dimensions[..] {
+                [.., rows, columns] if wanted.half.is_some() => (rows / 2 * format.bytes(columns)) as u64,
+                _ => u64::MAX,
+            };
+            // The plan has the halves in the file's order.
+            let (taker, length) =
+                (&mut takers[(read / turn % 2) as usize], (turn - read % turn).min(bytes.len() as u64));
+            taker.pending.extend_from_slice(bytes.split_off(..length as usize).unwrap_or_default());
+            read += length;
+            self.take(taker)?;
+        }
+        self.incoming[index] = (read, takers);
         Ok(())
     }
 }

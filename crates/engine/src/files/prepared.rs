@@ -43,6 +43,7 @@ pub(crate) fn record_logit_bias(sink: Option<RecordSink>, bias: &[f32]) {
 }
 
 /// A device, and a sink that gets whatever the device does.
+#[derive(Clone)]
 pub(crate) struct Recorder<'a, D> {
     pub device: D,
     pub sink: Option<RecordSink<'a>>,
@@ -59,8 +60,8 @@ impl<D: Device> Device for Recorder<'_, D> {
     type Matrix = Numbered<D::Matrix>;
     type Backend = D::Backend;
 
-    async fn verify(&self, format: Format) -> Result<(), Error> {
-        self.device.verify(format).await
+    async fn verify(&self, spec: &Spec, format: Format) -> Result<(), Error> {
+        self.device.verify(spec, format).await
     }
 
     fn allocate(&self, shape: Shape, format: Format) -> Result<Self::Matrix, Error> {
@@ -140,7 +141,7 @@ impl<'a, D: Device> Replay<'a, D> {
             if number as usize >= bands.len() || bands.iter().all(|band| (band.shape(), band.format) != form) {
                 return Err(damaged());
             }
-            self.device.verify(format).await?;
+            self.device.verify(self.spec, format).await?;
             self.matrices.insert(
                 number,
                 Arriving { matrix: self.device.allocate(shape, format)?, form, rows: vec![false; shape.rows] },
@@ -170,7 +171,15 @@ impl<'a, D: Device> Replay<'a, D> {
         let sound = |values: Option<Vec<f32>>, len| {
             values.filter(|values| values.len() == len && math::all_finite(values)).ok_or_else(damaged)
         };
-        let weights = plan.0.try_map(matrix, |vector: &Vector| sound(vectors.pop_front(), vector.len(spec)))?;
+        let vector = |vector: &Vector| {
+            let (mut values, len) = (vectors.pop_front(), vector.len(spec));
+            if let (Some(values), Vector::Divisors(_)) = (&mut values, vector) {
+                // A recording can have whole tables of rotations before them, which backends make as they go.
+                values.drain(..values.len().saturating_sub(len));
+            }
+            sound(values, len)
+        };
+        let weights = plan.0.try_map(matrix, vector)?;
         let mut backend = device.assemble(spec.clone(), weights)?;
         backend.set_logit_bias(sound(logit_bias, spec.sizes.vocabulary)?)?;
         Ok(backend)

@@ -23,7 +23,7 @@ impl TokenizedRequest<'_> {
         Sampler::new(self.request.sampling, self.vocabulary, &self.prompt_ids)
     }
 
-    /// The tokens that its cache must have room for.
+    /// The most tokens that its cache can come to hold.
     pub fn capacity(&self) -> usize {
         self.prompt_ids.len() + self.limit
     }

@@ -9,30 +9,17 @@ pub(crate) const PREFILL_TOKENS: usize = 64;
 
 pub struct KvPrefix<B: Backend> {
     pub(crate) cache: B::Cache,
-    pub(crate) capacity: usize,
     /// The cache holds at least these.
     read: Vec<TokenId>,
 }
 
+impl<B: Backend> Default for KvPrefix<B> {
+    fn default() -> Self {
+        Self { cache: B::Cache::default(), read: Vec::new() }
+    }
+}
+
 impl<B: Backend> KvPrefix<B> {
-    pub fn new(backend: &mut B, capacity: usize) -> Result<Self, Error> {
-        Ok(Self { cache: backend.new_cache(capacity)?, capacity, read: Vec::new() })
-    }
-
-    /// What `earlier` has read of `ids`, with room for `capacity` tokens.
-    pub(crate) fn resume(
-        earlier: Option<Self>,
-        backend: &mut B,
-        ids: &[TokenId],
-        capacity: usize,
-    ) -> Result<Self, Error> {
-        match earlier.filter(|earlier| earlier.capacity >= capacity || earlier.shared(ids) > 0) {
-            Some(earlier) if earlier.capacity >= capacity => Ok(earlier),
-            Some(Self { cache, read, .. }) => Ok(Self { cache: backend.fork(&cache, capacity)?, capacity, read }),
-            None => Self::new(backend, capacity),
-        }
-    }
-
     fn shared(&self, ids: &[TokenId]) -> usize {
         self.read.iter().zip(ids).take_while(|(read, id)| read == id).count()
     }

@@ -121,7 +121,7 @@ impl<B: Backend> Lane<B> {
             let tokens = vec![TokenId(0); prompt];
             if prompt + limit <= sizes.context {
                 let sampler = Sampler::new(Sampling::READABLE, sizes.vocabulary, &tokens);
-                let mut cache = self.backend.new_cache(prompt + limit)?;
+                let mut cache = B::Cache::default();
                 self.backend.decode(&mut cache, &tokens, sampler, limit, &mut Vec::new()).await?;
             }
         }
@@ -147,10 +147,9 @@ impl<B: Backend> Lane<B> {
         })
     }
 
-    /// What it has already read of this prompt, with room for the answer.
-    pub(crate) fn resume(&mut self, ids: &[TokenId], capacity: usize) -> Result<(&mut KvPrefix<B>, &mut B), Error> {
-        let prefix = KvPrefix::resume(self.prefix.take(), &mut self.backend, ids, capacity)?;
-        Ok((self.prefix.insert(prefix), &mut self.backend))
+    /// What it has already read.
+    pub(crate) fn resume(&mut self) -> (&mut KvPrefix<B>, &mut B) {
+        (self.prefix.get_or_insert_default(), &mut self.backend)
     }
 
     /// Decodes token by token. The request is the answer's own, unless a strategy has changed the prompt.
@@ -160,7 +159,7 @@ impl<B: Backend> Lane<B> {
         answer: &mut Answer<'_, impl Listener>,
     ) -> Result<(), Error> {
         let ids = &tokenized.prompt_ids;
-        let (prefix, backend) = self.resume(ids, tokenized.capacity())?;
+        let (prefix, backend) = self.resume();
         let last = prefix.approach(backend, ids, ids.len() - 1, answer.listener).await?;
         let decoded = backend.decode(&mut prefix.cache, last, tokenized.sampler(), tokenized.limit, answer).await;
         prefix.record(last, &answer.ids);

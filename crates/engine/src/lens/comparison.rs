@@ -1,6 +1,6 @@
 //! Holds one backend against another over a long text.
 
-use photofinish_protocol::{Divergence, Estimate, TokenId};
+use photofinish_protocol::{Divergence, TokenId};
 
 use super::distribution::Distribution;
 use crate::{Backend, Error, KvPrefix, Silent};
@@ -43,11 +43,13 @@ pub async fn compare<Full: Backend, Fast: Backend>(
     mut on_scored: impl FnMut(usize),
 ) -> Result<Comparison, Error> {
     let vocabulary = full.sizes().vocabulary;
-    let (mut scores, mut full_surprises, mut fast_surprises) = (Vec::new(), Vec::new(), Vec::new());
+    // A text can have millions of positions, so only what the quantiles need is kept of each.
+    let mut kls = Vec::with_capacity(windows.iter().map(|window| window.len().saturating_sub(1 + unscored)).sum());
+    let (mut same_tops, mut full_surprise, mut fast_surprise) = (0, 0.0, 0.0);
     for window in windows {
         let inputs = &window[..window.len() - 1];
-        let mut full_prefix = KvPrefix::new(full, inputs.len())?;
-        let mut fast_prefix = KvPrefix::new(fast, inputs.len())?;
+        let mut full_prefix = KvPrefix::default();
+        let mut fast_prefix = KvPrefix::default();
         for from in (unscored..inputs.len()).step_by(ROWS_PER_PASS) {
             let ids = &inputs[..inputs.len().min(from + ROWS_PER_PASS)];
             let full_logits = full_prefix.predict(full, ids, from, &mut Silent).await?;
@@ -55,19 +57,20 @@ pub async fn compare<Full: Backend, Fast: Backend>(
             let rows = full_logits.chunks(vocabulary).zip(fast_logits.chunks(vocabulary));
             for ((full_row, fast_row), &next) in rows.zip(&window[from + 1..]) {
                 let (full_row, fast_row) = (Distribution::of(full_row)?, Distribution::of(fast_row)?);
-                full_surprises.push(full_row.surprise(next));
-                fast_surprises.push(fast_row.surprise(next));
-                scores.push(full_row.against(&fast_row));
+                full_surprise += full_row.surprise(next);
+                fast_surprise += fast_row.surprise(next);
+                let score = full_row.against(&fast_row);
+                kls.push(score.kl);
+                same_tops += usize::from(score.same_top);
             }
-            on_scored(scores.len());
+            on_scored(kls.len());
         }
     }
     let window = windows.first().map_or(0, |window| window.len());
-    Ok(Comparison {
-        divergence: Divergence::of(&scores).ok_or(Error::NothingScored { window, unscored })?,
-        perplexity_full: Estimate::perplexity(&full_surprises).value,
-        perplexity_fast: Estimate::perplexity(&fast_surprises).value,
-    })
+    let divergence = Divergence::of_kls(kls, same_tops).ok_or(Error::NothingScored { window, unscored })?;
+    let [perplexity_full, perplexity_fast] =
+        [full_surprise, fast_surprise].map(|sum: f64| (sum / divergence.tokens as f64).exp());
+    Ok(Comparison { divergence, perplexity_full, perplexity_fast })
 }
 
 #[cfg(test)]

@@ -22,8 +22,7 @@ pub async fn dissect<B: Backend>(
     mut on_blame: impl FnMut(Blame),
 ) -> Result<(), Error> {
     let (inputs, from) = (&window.ids[..window.ids.len() - 1], window.first_scored() - 1);
-    let mut predict =
-        async |backend: &mut B| KvPrefix::new(backend, inputs.len())?.predict(backend, inputs, from, listener).await;
+    let mut predict = async |backend: &mut B| KvPrefix::default().predict(backend, inputs, from, listener).await;
     let reference = predict(full).await?;
     let (vocabulary, parts) = (full.sizes().vocabulary, parts(full.spec()));
     let reference = reference.chunks(vocabulary).map(Distribution::of).collect::<Result<Vec<_>, _>>()?;

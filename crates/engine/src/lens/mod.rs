@@ -55,7 +55,7 @@ impl<B: Backend> Lane<B> {
         stretch: Range<usize>,
         listener: &mut impl Listener,
     ) -> Result<Vec<f32>, Error> {
-        let (prefix, backend) = self.resume(ids, ids.len() - 1)?;
+        let (prefix, backend) = self.resume();
         prefix.predict(backend, &ids[..stretch.end - 1], stretch.start - 1, listener).await
     }
 

@@ -8,28 +8,32 @@ use serde_json::Value;
 use super::rotary::RotaryScaling;
 use crate::Error;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Sizes {
     pub vocabulary: usize,
     /// The most tokens in a sequence.
     pub context: usize,
     /// The length of the residual stream.
     pub width: usize,
-    /// The length of the feed-forward block's inner vector.
+    /// The length of the feed-forward block's inner vector, or of one expert's.
     pub hidden: usize,
     pub layers: usize,
     pub heads: usize,
     /// Consecutive query heads share a key and value head when there are fewer of these.
     pub kv_heads: usize,
     pub head_width: usize,
+    /// In a sparse layer: all experts, and those that one token goes through. Both are 0 in a dense model.
+    pub experts: usize,
+    pub active_experts: usize,
 }
 
 impl Sizes {
-    /// The kernels take this many columns at a time, so every matrix's rows are a multiple of it long.
+    /// The quantized formats' kernels take this many columns at a time.
     pub const COLUMN_STEP: usize = 32;
     /// A model with rotary positions and a longer context is given this one.
     pub const MAX_CONTEXT: usize = 131_072;
     pub const MAX_HEAD_WIDTH: usize = 256;
+    pub const MAX_EXPERTS: usize = 128;
 
     /// The length of a token's queries, over all heads.
     pub fn query_width(&self) -> usize {
@@ -43,6 +47,11 @@ impl Sizes {
 
     pub fn qkv_width(&self) -> usize {
         self.query_width() + 2 * self.kv_width()
+    }
+
+    /// The room that a cache takes when it has to hold this many tokens, so that it seldom has to grow.
+    pub fn capacity_for(&self, tokens: usize) -> usize {
+        (tokens + tokens / 2).next_multiple_of(64).min(self.context).max(tokens)
     }
 
     /// The most memory for the caches of a batch. It leaves a browser's 4 GB room for the weights.
@@ -73,11 +82,19 @@ impl Sizes {
                 return Err(Error::Unsupported(format!("a {name} of {size} (the range is 1 to {limit})")));
             }
         }
-        if [self.width, self.hidden, self.query_width()].iter().any(|width| !width.is_multiple_of(Self::COLUMN_STEP)) {
-            return Err(Error::Unsupported(format!("a width that is no multiple of {}", Self::COLUMN_STEP)));
+        for (name, size) in
+            [("width", self.width), ("feed-forward width", self.hidden), ("head width", self.head_width)]
+        {
+            if !size.is_multiple_of(8) {
+                return Err(Error::Unsupported(format!("a {name} that is no multiple of 8")));
+            }
         }
-        if !self.head_width.is_multiple_of(8) {
-            return Err(Error::Unsupported("a head width that is no multiple of 8".into()));
+        if self.experts > Self::MAX_EXPERTS {
+            return Err(Error::Unsupported(format!("{} experts (the limit is {})", self.experts, Self::MAX_EXPERTS)));
+        }
+        if !(self.experts.min(1)..=self.experts).contains(&self.active_experts) {
+            let cause = format!("it has {} experts, and {} for each token", self.experts, self.active_experts);
+            return Err(Error::bad_file(file, cause));
         }
         if !self.heads.is_multiple_of(self.kv_heads) {
             return Err(Error::bad_file(file, "its key and value heads do not divide its heads"));
@@ -86,7 +103,7 @@ impl Sizes {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Config {
     pub sizes: Sizes,
     pub norm_epsilon: f32,
@@ -96,9 +113,34 @@ pub struct Config {
     /// The attention scale, where it is not the root of the head width.
     pub score_divisor: Option<f32>,
     pub windows: Option<Windows>,
+    pub multipliers: Multipliers,
+    pub convolutions: Option<Convolutions>,
     /// Whether the token table is also the vocabulary projection.
     pub tied: bool,
     pub end_tokens: Vec<TokenId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Multipliers {
+    pub embedding: f32,
+    /// Of what a block adds to the residual stream.
+    pub residual: f32,
+    pub logit_divisor: f32,
+}
+
+impl Default for Multipliers {
+    fn default() -> Self {
+        Self { embedding: 1.0, residual: 1.0, logit_divisor: 1.0 }
+    }
+}
+
+/// Short convolutions, which some layers have in place of attention.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Convolutions {
+    /// How many positions one reads, its own included.
+    pub taps: usize,
+    /// By layer.
+    pub replace_attention: Vec<bool>,
 }
 
 /// Sliding windows: every layer but each `period`th attends to only the latest `tokens`, and turns by a base of its own.
@@ -123,6 +165,18 @@ impl Config {
         }
         if self.score_divisor.is_some_and(|divisor| !(1e-3..1e6).contains(&divisor)) {
             return Err(Error::bad_file(file, "its attention scale is out of range"));
+        }
+        let Multipliers { embedding, residual, logit_divisor } = self.multipliers;
+        if [embedding, residual, logit_divisor].iter().any(|multiplier| !(1e-6..1e6).contains(multiplier)) {
+            return Err(Error::bad_file(file, "one of its multipliers is out of range"));
+        }
+        if let Some(Convolutions { taps, replace_attention }) = &self.convolutions {
+            if !(1..=16).contains(taps) {
+                return Err(Error::Unsupported(format!("a convolution over {taps} positions (the range is 1 to 16)")));
+            }
+            if replace_attention.len() != self.sizes.layers {
+                return Err(Error::bad_file(file, "its list of the layers' kinds is not as long as it has layers"));
+            }
         }
         if self.windows.is_some_and(|windows| windows.tokens == 0 || windows.period == 0) {
             return Err(Error::bad_file(file, "its sliding window, or the pattern of that, is 0"));

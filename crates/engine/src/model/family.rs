@@ -2,10 +2,10 @@
 //!
 //! Each file in `families/` has one, as `FAMILY`.
 
-use photofinish_protocol::ModelFile;
+use photofinish_protocol::{ModelFile, Precision};
 use serde_json::Value;
 
-use super::config::{Config, Windows};
+use super::config::{Config, Sizes, Windows};
 use super::families;
 use super::layout::Names;
 use super::spec::{LayerSpec, NormKind, NormSpec, Positions, Spec};
@@ -22,6 +22,8 @@ pub struct Family {
     pub positions: Positions,
     /// If its layers can have windows: what a GGUF file means where it does not say.
     pub usual_windows: Option<Windows>,
+    /// Which of a config's options its layers go by. A GGUF file of another family must not have them.
+    pub options: &'static [Options],
     /// The kind of norm before the vocabulary projection. GGUF's key for the epsilon goes by it.
     pub final_norm: NormKind,
     /// What the layer with this index computes.
@@ -33,6 +35,14 @@ pub struct Family {
     pub gguf_names: Names,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Options {
+    /// With the attention scale.
+    Multipliers,
+    Experts,
+    Convolutions,
+}
+
 impl Family {
     /// The family that a file calls `name`, in the way that `spelling` gives.
     pub fn find(name: &str, spelling: fn(&Self) -> &str) -> Result<&'static Self, Error> {
@@ -41,7 +51,11 @@ impl Family {
     }
 
     /// `file` is where the config came from.
-    pub fn spec(&self, config: &Config, file: &str) -> Result<Spec, Error> {
+    pub fn spec(&self, mut config: Config, file: &str) -> Result<Spec, Error> {
+        if self.positions == Positions::Rotary {
+            config.sizes.context = config.sizes.context.min(Sizes::MAX_CONTEXT);
+        }
+        let config = &config;
         config.check(file)?;
         Ok(Spec {
             sizes: config.sizes,
@@ -50,14 +64,15 @@ impl Family {
             rotary_scaling: config.rotary_scaling,
             layers: (0..config.sizes.layers).map(|index| (self.layer)(config, index)).collect(),
             final_norm: NormSpec { kind: self.final_norm, epsilon: config.norm_epsilon },
+            logit_divisor: config.multipliers.logit_divisor,
             tied: config.tied,
             end_tokens: config.end_tokens.clone(),
         })
     }
 }
 
-/// Reads a Hugging Face `config.json`.
-pub fn read_config(bytes: &[u8]) -> Result<(&'static Family, Spec), Error> {
+/// Reads a Hugging Face `config.json`. The precision is the 16-bit one that it says its weights are in.
+pub fn read_config(bytes: &[u8]) -> Result<(&'static Family, Spec, Option<Precision>), Error> {
     let json: Value =
         serde_json::from_slice(bytes).map_err(|cause| Error::unparsed(ModelFile::Config, bytes, cause))?;
     if !json["quantization_config"].is_null() {
@@ -65,7 +80,12 @@ pub fn read_config(bytes: &[u8]) -> Result<(&'static Family, Spec), Error> {
     }
     let name = json["model_type"].as_str().ok_or_else(|| Error::bad_file(ModelFile::Config, "it has no model_type"))?;
     let family = Family::find(name, |family| family.model_type)?;
-    Ok((family, family.spec(&(family.read_config)(json)?, ModelFile::Config.name())?))
+    let half = match json["dtype"].as_str().or(json["torch_dtype"].as_str()) {
+        Some("bfloat16") => Some(Precision::Bf16),
+        Some("float16") => Some(Precision::F16),
+        _ => None,
+    };
+    Ok((family, family.spec((family.read_config)(json)?, ModelFile::Config.name())?, half))
 }
 
 #[cfg(test)]
@@ -75,7 +95,7 @@ mod tests {
     use super::*;
 
     fn read_config(bytes: &[u8]) -> Result<Spec, Error> {
-        super::read_config(bytes).map(|(_, spec)| spec)
+        super::read_config(bytes).map(|(_, spec, _)| spec)
     }
 
     fn read(extra: &str) -> Result<Spec, Error> {
@@ -106,7 +126,7 @@ mod tests {
             (r#", "add_cross_attention": true"#, "add_cross_attention"),
             (r#", "n_head": 0"#, "head count of 0"),
             (r#", "n_head": 7"#, "head width"),
-            (r#", "n_embd": 72"#, "multiple of 32"),
+            (r#", "n_inner": 100"#, "feed-forward width that is no multiple of 8"),
             (r#", "n_embd": 4294967292"#, "width of"),
         ] {
             let message = read(extra).unwrap_err().to_string();

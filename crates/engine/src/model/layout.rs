@@ -1,6 +1,7 @@
 //! Which tensors of a file make each of a model's weights.
 
 use super::config::Sizes;
+use super::rotary::RotaryScaling;
 use super::spec::{NormKind, Positions, Spec};
 use super::weights::{Layer, Linear, Norm, Weights};
 use crate::{Error, Shape};
@@ -29,6 +30,14 @@ pub struct Names {
     pub gate: &'static str,
     pub up: &'static str,
     pub down: &'static str,
+    /// In a sparse layer, whose `gate`, `up` and `down` have a dimension of experts.
+    pub router: &'static str,
+    /// In a layer that has one: the gates' matrix, the taps, and the result's matrix.
+    pub convolution: [&'static str; 3],
+    /// Whether the taps have a dimension of 1 in the middle, as PyTorch's have.
+    pub has_deep_taps: bool,
+    /// Whether `gate` and `up` are one tensor, which has the gate's rows first.
+    pub is_gate_fused: bool,
     /// After attention and after the feed-forward block, in a layer that has them.
     pub output_norms: [&'static str; 2],
     /// What a norm's gain is above its stored values.
@@ -69,7 +78,7 @@ pub struct MatrixId {
 pub enum Role {
     Table,
     Head,
-    /// The next three as one tensor.
+    /// The next three as one tensor, or a convolution's gates.
     Qkv,
     Query,
     Key,
@@ -110,21 +119,29 @@ pub struct TensorSpec {
     pub presence: Presence,
     /// Added to each value of a vector.
     pub offset: f32,
+    /// Of a tensor that holds two matrices, the one that is meant. They take turns, after half of the last but one dimension.
+    pub half: Option<usize>,
 }
 
 impl TensorSpec {
     fn new(name: String, dimensions: &[usize]) -> Self {
-        Self { name, dimensions: dimensions.to_vec(), order: RowOrder::Same, presence: Presence::Required, offset: 0.0 }
+        let (order, presence) = (RowOrder::Same, Presence::Required);
+        Self { name, dimensions: dimensions.to_vec(), order, presence, offset: 0.0, half: None }
     }
 
     pub fn len(&self) -> usize {
         self.dimensions.iter().product()
     }
 
-    /// For a tensor of two dimensions.
+    /// For a matrix. Experts lie on top of each other.
     pub fn shape(&self) -> Shape {
-        let (rows, columns) = if self.order == RowOrder::Transposed { (1, 0) } else { (0, 1) };
-        Shape { rows: self.dimensions[rows], columns: self.dimensions[columns] }
+        match self.dimensions[..] {
+            [columns, rows] if self.order == RowOrder::Transposed => Shape { rows, columns },
+            [ref outer @ .., columns] => {
+                Shape { rows: outer.iter().product::<usize>() >> u8::from(self.half.is_some()), columns }
+            }
+            [] => Shape { rows: 1, columns: 1 },
+        }
     }
 }
 
@@ -134,15 +151,15 @@ pub enum Vector {
     Stored(Vec<TensorSpec>),
     /// A bias that this family does not have.
     Zeros(usize),
-    /// [`Spec::rotations`], with the tensor of their divisors if the file has one.
-    Rotations(Option<TensorSpec>),
+    /// Of the rotation's speeds, in a model whose GGUF file has them as a tensor. It is there if this file has it.
+    Divisors(Option<TensorSpec>),
 }
 
 impl Vector {
     pub fn tensors(&self) -> &[TensorSpec] {
         match self {
             Self::Stored(tensors) => tensors,
-            Self::Rotations(divisors) => divisors.as_slice(),
+            Self::Divisors(divisors) => divisors.as_slice(),
             Self::Zeros(_) => &[],
         }
     }
@@ -151,7 +168,7 @@ impl Vector {
         match self {
             Self::Stored(tensors) => tensors.iter().map(TensorSpec::len).sum(),
             Self::Zeros(len) => *len,
-            Self::Rotations(_) => spec.rotations_len(),
+            Self::Divisors(_) => usize::from(spec.rotary_scaling.is_a_tensor()) * spec.sizes.head_width / 2,
         }
     }
 
@@ -167,12 +184,45 @@ impl Vector {
                 })
                 .collect()),
             Self::Zeros(len) => Ok(vec![0.0; *len]),
-            Self::Rotations(divisors) => spec.rotations(divisors.as_ref().map(stored)),
+            Self::Divisors(tensor) => {
+                let computed = || {
+                    spec.rotary_scaling.divisors(spec.rotary_bases().first().map_or(1.0, |&base| base), self.len(spec))
+                };
+                RotaryScaling::checked(tensor.as_ref().map_or_else(computed, stored))
+            }
         }
     }
 }
 
 impl Names {
+    /// What a family's names start from.
+    pub const NONE: Self = Self {
+        table: "",
+        positions: "",
+        rotary_divisors: "",
+        final_norm: "",
+        head: "",
+        layer: "",
+        attention_norm: "",
+        qkv: Qkv::Fused(""),
+        head_norms: [""; 2],
+        attention_out: "",
+        feed_norm: "",
+        gate: "",
+        up: "",
+        down: "",
+        router: "",
+        convolution: [""; 3],
+        has_deep_taps: false,
+        is_gate_fused: false,
+        output_norms: [""; 2],
+        gain_offset: 0.0,
+        qkv_bias: None,
+        other_biases: None,
+        is_transposed: false,
+        is_paired: false,
+    };
+
     /// GGUF's standard names, with no bias that other programs would see.
     pub const GGUF: Self = Self {
         table: "token_embd",
@@ -189,12 +239,12 @@ impl Names {
         gate: "ffn_gate",
         up: "ffn_up",
         down: "ffn_down",
+        router: "ffn_gate_inp",
+        convolution: ["shortconv.in_proj", "shortconv.conv", "shortconv.out_proj"],
         output_norms: ["post_attention_norm", "post_ffw_norm"],
-        gain_offset: 0.0,
         qkv_bias: Some(Presence::InMetadata),
         other_biases: Some(Presence::InMetadata),
-        is_transposed: false,
-        is_paired: false,
+        ..Self::NONE
     };
 
     pub fn in_layer(&self, index: usize, name: &str) -> String {
@@ -210,7 +260,7 @@ impl Names {
             positions: match spec.positions {
                 Positions::Learned => Vector::Stored(vec![rows(self.positions, context)]),
                 Positions::Rotary => {
-                    Vector::Rotations((spec.rotary_scaling.is_a_tensor() && !self.rotary_divisors.is_empty()).then(
+                    Vector::Divisors((spec.rotary_scaling.is_a_tensor() && !self.rotary_divisors.is_empty()).then(
                         || TensorSpec::new(format!("{}.weight", self.rotary_divisors), &[spec.sizes.head_width / 2]),
                     ))
                 }
@@ -244,6 +294,22 @@ impl Names {
             Linear { matrices, bias: if bias.is_some() { Vector::Stored(biases) } else { zeros } }
         };
         let single = |role, name, rows, columns| linear(&[(role, name, rows)], columns, self.other_biases);
+        let weight =
+            |name, dimensions: &[usize]| TensorSpec::new(format!("{}.weight", self.in_layer(index, name)), dimensions);
+        let feed = |role, name, rows: usize, columns| {
+            let half = [Role::Gate, Role::Up].iter().position(|&fused| self.is_gate_fused && fused == role);
+            let mut linear = single(role, name, rows, columns);
+            let tensor = &mut linear.matrices[0].1;
+            (tensor.half, tensor.dimensions[0]) = (half, tensor.dimensions[0] << u8::from(half.is_some()));
+            if layer.is_sparse {
+                tensor.dimensions.insert(0, sizes.experts);
+                linear.bias = Vector::Zeros(0);
+            }
+            linear
+        };
+        let ([gates, taps, convolved], is_convolved) = (self.convolution, layer.convolution_taps.is_some());
+        let taps =
+            |count| if self.has_deep_taps { weight(taps, &[width, 1, count]) } else { weight(taps, &[width, count]) };
         let (queries, keys) = (sizes.query_width(), sizes.kv_width());
         let qkv: &[_] = match self.qkv {
             Qkv::Fused(name) => &[(Role::Qkv, name, sizes.qkv_width())],
@@ -256,12 +322,21 @@ impl Names {
                 .head_norm_epsilon
                 .map(|_| self.head_norms.map(|name| norm(name, NormKind::Rms, sizes.head_width))),
             output_norms: layer.output_norm.map(|spec| self.output_norms.map(|name| norm(name, spec.kind, width))),
-            qkv: linear(qkv, width, self.qkv_bias),
-            attention_out: single(Role::AttentionOut, self.attention_out, width, queries),
+            qkv: if is_convolved {
+                single(Role::Qkv, gates, 3 * width, width)
+            } else {
+                linear(qkv, width, self.qkv_bias)
+            },
+            taps: layer.convolution_taps.map(|count| Vector::Stored(vec![taps(count)])),
+            attention_out: match is_convolved {
+                true => single(Role::AttentionOut, convolved, width, width),
+                false => single(Role::AttentionOut, self.attention_out, width, queries),
+            },
+            router: layer.is_sparse.then(|| Vector::Stored(vec![weight(self.router, &[sizes.experts, width])])),
             feed_norm: norm(self.feed_norm, layer.feed_norm.kind, width),
-            gate: layer.is_gated.then(|| single(Role::Gate, self.gate, hidden, width)),
-            up: single(Role::Up, self.up, hidden, width),
-            down: single(Role::Down, self.down, width, hidden),
+            gate: layer.is_gated.then(|| feed(Role::Gate, self.gate, hidden, width)),
+            up: feed(Role::Up, self.up, hidden, width),
+            down: feed(Role::Down, self.down, width, hidden),
         }
     }
 

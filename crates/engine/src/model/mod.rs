@@ -4,6 +4,7 @@ pub mod config;
 pub mod family;
 pub mod layout;
 pub mod rotary;
+pub mod routes;
 pub mod spec;
 pub mod steps;
 pub mod weights;

@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use crate::Error;
+use crate::{Error, Spec};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum RotaryScaling {
@@ -58,7 +58,7 @@ impl Yarn {
 }
 
 /// In radians for each position, rounded to f32 as transformers rounds it. Functions in f64 give the same f32 on every system.
-pub fn speed(base: f32, pair: usize, pairs: usize) -> f32 {
+fn speed(base: f32, pair: usize, pairs: usize) -> f32 {
     1.0 / f64::from(base).powf((pair as f32 / pairs as f32).into()) as f32
 }
 
@@ -74,6 +74,16 @@ impl RotaryScaling {
         };
         let is_sound = settings.iter().all(|setting| (1e-6..1e9).contains(setting));
         if is_sound { Ok(()) } else { Err(Error::bad_file(file, "a setting of its RoPE scaling is out of range")) }
+    }
+
+    /// For divisors that a file has.
+    pub fn checked(divisors: Vec<f32>) -> Result<Vec<f32>, Error> {
+        let is_sound = divisors.iter().all(|divisor| (1e-6..).contains(divisor));
+        if is_sound {
+            Ok(divisors)
+        } else {
+            Err(Error::bad_file("The model", "a factor of its RoPE scaling is not above zero"))
+        }
     }
 
     /// Whether a GGUF file has its divisors as a tensor.
@@ -98,5 +108,57 @@ impl RotaryScaling {
 
     pub fn magnitude(self) -> f32 {
         if let Self::Yarn(yarn) = self { yarn.magnitude } else { 1.0 }
+    }
+}
+
+/// The cosines and sines by which queries and keys turn, for the positions so far. A table spares the backends a GPU's
+/// coarse trigonometry.
+pub struct Rotations {
+    /// By base, then by pair. Value `i` of a head turns with value `i + head_width / 2`.
+    speeds: Vec<Vec<f32>>,
+    magnitude: f32,
+    /// `[positions, bases, head_width]`: the cosines, then the sines.
+    table: Vec<f32>,
+}
+
+impl Rotations {
+    /// `stored` is the model's `Weights::positions`.
+    pub fn new(spec: &Spec, stored: &[f32]) -> Self {
+        let (pairs, scaling) = (spec.sizes.head_width / 2, spec.rotary_scaling);
+        let speeds = |base| {
+            let divisors = if scaling.is_a_tensor() { stored.to_vec() } else { scaling.divisors(base, pairs) };
+            (0..pairs).map(|pair| speed(base, pair, pairs) / divisors[pair]).collect()
+        };
+        Self {
+            speeds: spec.rotary_bases().into_iter().map(speeds).collect(),
+            magnitude: scaling.magnitude(),
+            table: Vec::new(),
+        }
+    }
+
+    /// The length of a position's row.
+    pub fn stride(&self) -> usize {
+        self.speeds.iter().map(|speeds| 2 * speeds.len()).sum()
+    }
+
+    pub fn table(&self) -> &[f32] {
+        &self.table
+    }
+
+    pub fn row(&self, position: usize) -> Vec<f32> {
+        let mut row = Vec::with_capacity(self.stride());
+        for speeds in &self.speeds {
+            let turns = speeds.iter().map(|speed| f64::from(position as f32 * speed).sin_cos());
+            let (sines, cosines): (Vec<_>, Vec<_>) = turns.unzip();
+            row.extend(cosines.into_iter().chain(sines).map(|value| value as f32 * self.magnitude));
+        }
+        row
+    }
+
+    /// Makes the table this many positions long, at least. Returns whether it grew.
+    pub fn reach(&mut self, positions: usize) -> bool {
+        let missing = self.table.len().checked_div(self.stride()).unwrap_or(positions)..positions;
+        missing.clone().for_each(|position| self.table.extend(self.row(position)));
+        !missing.is_empty()
     }
 }

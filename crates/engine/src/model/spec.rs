@@ -3,8 +3,8 @@
 use photofinish_protocol::TokenId;
 
 use super::config::Sizes;
-use super::rotary::{self, RotaryScaling};
-use crate::{Error, math};
+use super::rotary::RotaryScaling;
+use crate::Error;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Spec {
@@ -15,6 +15,7 @@ pub struct Spec {
     pub rotary_scaling: RotaryScaling,
     pub layers: Vec<LayerSpec>,
     pub final_norm: NormSpec,
+    pub logit_divisor: f32,
     /// Whether the token table is also the vocabulary projection.
     pub tied: bool,
     pub end_tokens: Vec<TokenId>,
@@ -32,6 +33,8 @@ pub enum Positions {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct LayerSpec {
     pub attention_norm: NormSpec,
+    /// In place of attention, a gated convolution of each channel over this many positions, its own included.
+    pub convolution_taps: Option<usize>,
     /// The epsilon of an RMSNorm on each head's query and key, before they turn.
     pub head_norm_epsilon: Option<f32>,
     /// How many positions a token attends to, its own included. `None` is all.
@@ -44,7 +47,11 @@ pub struct LayerSpec {
     pub activation: Activation,
     /// With a gate, the inner vector is `activation(gate) × up`. Without, it is `activation(up)`.
     pub is_gated: bool,
-    /// On the result of attention and of the feed-forward block, before it joins the residual stream.
+    /// Whether the feed-forward block is experts, of which a router picks some for each token.
+    pub is_sparse: bool,
+    /// What the result of attention and of the feed-forward block is multiplied by.
+    pub result_scale: f32,
+    /// On those results, before they join the residual stream. Experts have none.
     pub output_norm: Option<NormSpec>,
 }
 
@@ -79,38 +86,17 @@ impl Spec {
         bases
     }
 
-    /// The length of one base's table in `rotations`.
-    pub(crate) fn rotation_table_len(&self) -> usize {
-        self.sizes.context * self.sizes.head_width
+    /// What a cache holds of one token in this layer, in values.
+    pub fn cache_width(&self, layer: usize) -> usize {
+        if self.layers[layer].convolution_taps.is_some() { self.sizes.width } else { 2 * self.sizes.kv_width() }
     }
 
-    pub(crate) fn rotations_len(&self) -> usize {
-        let divisors = if self.rotary_scaling.is_a_tensor() { self.sizes.head_width / 2 } else { 0 };
-        self.rotary_bases().len() * self.rotation_table_len() + divisors
+    pub fn cache_bytes(&self, tokens: usize) -> u64 {
+        (0..self.layers.len()).map(|layer| 4 * self.cache_width(layer) as u64 * tokens as u64).sum()
     }
 
-    /// `[rotary bases, context, head_width]`: each position's cosines, then its sines. Value `i` of a head turns with
-    /// value `i + head_width / 2`. A table spares the backends a GPU's coarse trigonometry.
-    ///
-    /// Divisors that GGUF keeps as a tensor follow the tables, so that a loaded model can be written again.
-    pub(crate) fn rotations(&self, stored_divisors: Option<Vec<f32>>) -> Result<Vec<f32>, Error> {
-        let (half, scaling) = (self.sizes.head_width / 2, self.rotary_scaling);
-        let mut all = math::zeros(self.rotations_len())?;
-        let (tables, kept) = all.split_at_mut(self.rotary_bases().len() * self.rotation_table_len());
-        for (table, base) in tables.chunks_mut(self.rotation_table_len()).zip(self.rotary_bases()) {
-            let divisors = stored_divisors.clone().unwrap_or_else(|| scaling.divisors(base, half));
-            if divisors.iter().any(|divisor| !(1e-6..).contains(divisor)) {
-                return Err(Error::bad_file("The model", "a factor of its RoPE scaling is not above zero"));
-            }
-            kept.copy_from_slice(&divisors[..kept.len()]);
-            let speeds: Vec<f32> = (0..half).map(|pair| rotary::speed(base, pair, half) / divisors[pair]).collect();
-            for (position, row) in table.chunks_mut(2 * half).enumerate() {
-                for (index, speed) in speeds.iter().enumerate() {
-                    let (sine, cosine) = f64::from(position as f32 * speed).sin_cos();
-                    [row[index], row[half + index]] = [cosine, sine].map(|value| value as f32 * scaling.magnitude());
-                }
-            }
-        }
-        Ok(all)
+    /// For a cache that cannot grow to this many tokens.
+    pub fn cache_is_full(&self, tokens: usize) -> Error {
+        Error::CacheFull { tokens, megabytes: self.cache_bytes(self.sizes.capacity_for(tokens)).div_ceil(1_000_000) }
     }
 }

@@ -26,11 +26,24 @@ pub enum Step {
     Multiply(Product),
     /// Adds the keys and values in `Qkv` to the cache, and puts what each query reads from it in `Attended`.
     Attend(Attention),
+    /// Multiplies the first and the last third of `Gates`, and adds that to the cache. Its convolution, times the middle
+    /// third, goes to `Convolved`.
+    Convolve {
+        layer: usize,
+    },
+    /// Picks each token's experts by `Normed`, and gives them shares: the softmax of their scores.
+    Route {
+        layer: usize,
+    },
+    /// Adds the results in `ExpertResults` to `Stream`, each times its share and `scale`.
+    Mix {
+        scale: f32,
+    },
     /// Drops the rows of `Stream` whose output nobody reads.
     KeepOutputs,
 }
 
-/// `to = combine(to, activation(matrix · from + bias))`
+/// `to = combine(to, scale × activation(matrix · from + bias))`
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Product {
     /// The vocabulary projection counts as coming after the last layer.
@@ -39,7 +52,21 @@ pub struct Product {
     pub from: Slot,
     pub to: Slot,
     pub activation: Option<Activation>,
+    pub scale: f32,
     pub combine: Combine,
+}
+
+impl Product {
+    /// Whether its matrix is the experts', one on top of another. It then has no bias, and a token's row of `to` has a
+    /// part for each of its experts. So has that of `from`, unless it is `Normed`.
+    pub fn is_sparse(self) -> bool {
+        matches!(self.to, Slot::ExpertInner | Slot::ExpertResults)
+    }
+
+    /// How many of its matrix's bytes one token reads.
+    pub fn read_of(self, sizes: Sizes, bytes: usize) -> usize {
+        if self.is_sparse() { bytes / sizes.experts * sizes.active_experts } else { bytes }
+    }
 }
 
 /// What a result does to the value that its slot holds.
@@ -56,7 +83,7 @@ pub struct Attention {
     pub score_divisor: f32,
     /// How many positions a token attends to, its own included. Without a window it is `usize::MAX`.
     pub window: usize,
-    /// Where its table of rotations starts in `Weights::positions`, if queries and keys turn.
+    /// Where its base starts in a position's row of `Rotations`, if queries and keys turn.
     pub rotations: Option<usize>,
     /// No later step looks at another position, so a backend may do `KeepOutputs` once it has the keys and values.
     pub is_last: bool,
@@ -85,16 +112,28 @@ pub enum Slot {
     Attended,
     /// The feed-forward block's inner vector.
     Inner,
+    /// What a convolution reads, and its result.
+    Gates,
+    Convolved,
+    /// Of each of a token's experts.
+    ExpertInner,
+    ExpertResults,
     Logits,
 }
 
 impl Slot {
-    const ALL: [Self; 6] = [Self::Stream, Self::Normed, Self::Qkv, Self::Attended, Self::Inner, Self::Logits];
+    const ALL: [Self; 10] = {
+        use Slot::*;
+        [Stream, Normed, Qkv, Attended, Inner, Gates, Convolved, ExpertInner, ExpertResults, Logits]
+    };
 
     /// The length of its rows.
     pub fn width(self, sizes: Sizes) -> usize {
         match self {
-            Self::Stream | Self::Normed => sizes.width,
+            Self::Stream | Self::Normed | Self::Convolved => sizes.width,
+            Self::Gates => 3 * sizes.width,
+            Self::ExpertInner => sizes.active_experts * sizes.hidden,
+            Self::ExpertResults => sizes.active_experts * sizes.width,
             Self::Qkv => sizes.qkv_width(),
             Self::Attended => sizes.query_width(),
             Self::Inner => sizes.hidden,
@@ -156,44 +195,57 @@ impl Output {
 pub fn lower(spec: &Spec) -> Vec<Step> {
     use Combine::{Add, Multiply, Replace};
     use MatrixKind as Kind;
-    use Slot::{Attended, Inner, Logits, Normed, Qkv, Stream};
+    use Slot::{Attended, Convolved, ExpertInner, ExpertResults, Gates, Inner, Logits, Normed, Qkv, Stream};
 
-    let product = |layer, kind, from, to, activation, combine| {
-        Step::Multiply(Product { layer, kind, from, to, activation, combine })
-    };
+    let plain =
+        |layer, kind, from, to| Product { layer, kind, from, to, activation: None, scale: 1.0, combine: Replace };
     let bases = spec.rotary_bases();
     let mut steps =
         vec![Step::Embed { scale: spec.embedding_scale, adds_positions: spec.positions == Positions::Learned }];
     for (index, layer) in spec.layers.iter().enumerate() {
-        let table = bases.iter().position(|&base| Some(base) == layer.rotary_base);
-        let add_to_stream = |kind, from, id| match layer.output_norm {
-            None => vec![product(index, kind, from, Stream, None, Add)],
-            Some(norm) => vec![product(index, kind, from, Normed, None, Replace), Step::AddNormalized(id, norm)],
+        let (scale, activation) = (layer.result_scale, Some(layer.activation));
+        let add_to_stream = |kind, from, id| {
+            let product = Product { scale, ..plain(index, kind, from, Normed) };
+            match layer.output_norm {
+                None => vec![Step::Multiply(Product { to: Stream, combine: Add, ..product })],
+                Some(norm) => vec![Step::Multiply(product), Step::AddNormalized(id, norm)],
+            }
         };
         steps.push(Step::Normalize(NormId::Attention(index), layer.attention_norm));
-        steps.push(product(index, Kind::Qkv, Normed, Qkv, None, Replace));
-        steps.extend(layer.head_norm_epsilon.map(|epsilon| Step::NormalizeHeads { layer: index, epsilon }));
-        steps.push(Step::Attend(Attention {
-            layer: index,
-            score_divisor: layer.score_divisor,
-            window: layer.window.unwrap_or(usize::MAX),
-            rotations: table.map(|table| table * spec.rotation_table_len()),
-            is_last: index + 1 == spec.layers.len(),
-        }));
-        steps.extend(add_to_stream(Kind::AttentionOut, Attended, NormId::AttentionOutput(index)));
-        steps.push(Step::Normalize(NormId::Feed(index), layer.feed_norm));
-        if layer.is_gated {
-            steps.push(product(index, Kind::Up, Normed, Inner, None, Replace));
-            steps.push(product(index, Kind::Gate, Normed, Inner, Some(layer.activation), Multiply));
+        let mixed = if layer.convolution_taps.is_some() {
+            steps.extend([Step::Multiply(plain(index, Kind::Qkv, Normed, Gates)), Step::Convolve { layer: index }]);
+            Convolved
         } else {
-            steps.push(product(index, Kind::Up, Normed, Inner, Some(layer.activation), Replace));
+            let base = bases.iter().position(|&base| Some(base) == layer.rotary_base);
+            steps.push(Step::Multiply(plain(index, Kind::Qkv, Normed, Qkv)));
+            steps.extend(layer.head_norm_epsilon.map(|epsilon| Step::NormalizeHeads { layer: index, epsilon }));
+            steps.push(Step::Attend(Attention {
+                layer: index,
+                score_divisor: layer.score_divisor,
+                window: layer.window.unwrap_or(usize::MAX),
+                rotations: base.map(|base| base * spec.sizes.head_width),
+                is_last: index + 1 == spec.layers.len(),
+            }));
+            Attended
+        };
+        steps.extend(add_to_stream(Kind::AttentionOut, mixed, NormId::AttentionOutput(index)));
+
+        steps.push(Step::Normalize(NormId::Feed(index), layer.feed_norm));
+        steps.extend(layer.is_sparse.then_some(Step::Route { layer: index }));
+        let up = plain(index, Kind::Up, Normed, if layer.is_sparse { ExpertInner } else { Inner });
+        if layer.is_gated {
+            steps.extend([up, Product { kind: Kind::Gate, activation, combine: Multiply, ..up }].map(Step::Multiply));
+        } else {
+            steps.push(Step::Multiply(Product { activation, ..up }));
         }
-        steps.extend(add_to_stream(Kind::Down, Inner, NormId::FeedOutput(index)));
+        if layer.is_sparse {
+            steps.extend([Step::Multiply(plain(index, Kind::Down, ExpertInner, ExpertResults)), Step::Mix { scale }]);
+        } else {
+            steps.extend(add_to_stream(Kind::Down, Inner, NormId::FeedOutput(index)));
+        }
     }
-    steps.extend([
-        Step::KeepOutputs,
-        Step::Normalize(NormId::Final, spec.final_norm),
-        product(spec.layers.len(), Kind::Vocabulary, Normed, Logits, None, Replace),
-    ]);
+    let head =
+        Product { scale: spec.logit_divisor.recip(), ..plain(spec.layers.len(), Kind::Vocabulary, Normed, Logits) };
+    steps.extend([Step::KeepOutputs, Step::Normalize(NormId::Final, spec.final_norm), Step::Multiply(head)]);
     steps
 }

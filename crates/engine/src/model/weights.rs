@@ -23,12 +23,16 @@ pub struct Linear<M, V = Vec<f32>> {
 #[derive(Clone, Debug)]
 pub struct Layer<M, V = Vec<f32>> {
     pub attention_norm: Norm<V>,
-    /// `[qkv_width, width]`: the rows of the queries, then the keys, then the values.
+    /// `[qkv_width, width]`: the rows of the queries, then the keys, then the values. Before a convolution, its gates.
     pub qkv: Linear<M, V>,
+    /// `[width, taps]`: a convolution's factors, the oldest position's first.
+    pub taps: Option<V>,
     /// Of each head's query, and of its key.
     pub head_norms: Option<[Norm<V>; 2]>,
     pub attention_out: Linear<M, V>,
     pub feed_norm: Norm<V>,
+    /// `[experts, width]`. It stays in f32, since a small error in it changes a token's experts.
+    pub router: Option<V>,
     pub gate: Option<Linear<M, V>>,
     pub up: Linear<M, V>,
     pub down: Linear<M, V>,
@@ -49,12 +53,17 @@ impl<M, V> Layer<M, V> {
 pub struct Weights<M, V = Vec<f32>> {
     /// `[vocabulary, width]`
     pub table: M,
-    /// Learned rows, `[context, width]`, or the tables of cosines and sines that queries and keys turn by.
-    /// It stays in f32, since a token reads only one row of it.
+    /// Learned rows, `[context, width]`, which stay in f32 since a token reads only one. With rotary positions, the
+    /// divisors of their speeds if GGUF keeps those as a tensor, and else nothing.
     pub positions: V,
     pub layers: Vec<Layer<M, V>>,
     pub final_norm: Norm<V>,
     pub untied_head: Option<M>,
+}
+
+/// A part that only some layers have, and that a step has asked for.
+fn of<T>(part: &Option<T>) -> &T {
+    part.as_ref().expect("the steps and the weights come from one spec")
 }
 
 /// Converts each leaf of a tree.
@@ -101,10 +110,15 @@ impl<M, V> Weights<M, V> {
         self.untied_head.as_ref().unwrap_or(&self.table)
     }
 
+    pub fn taps(&self, layer: usize) -> &V {
+        of(&self.layers[layer].taps)
+    }
+
+    pub fn router(&self, layer: usize) -> &V {
+        of(&self.layers[layer].router)
+    }
+
     pub fn norm(&self, id: NormId) -> &Norm<V> {
-        fn of<V>(norms: &Option<[Norm<V>; 2]>) -> &[Norm<V>; 2] {
-            norms.as_ref().expect("the steps and the weights come from one spec")
-        }
         match id {
             NormId::Query(layer) => &of(&self.layers[layer].head_norms)[0],
             NormId::Key(layer) => &of(&self.layers[layer].head_norms)[1],
@@ -123,7 +137,7 @@ impl<M, V> Weights<M, V> {
             MatrixKind::Vocabulary => return (std::slice::from_ref(self.head()), logit_bias),
             MatrixKind::Qkv => &layer().qkv,
             MatrixKind::AttentionOut => &layer().attention_out,
-            MatrixKind::Gate => layer().gate.as_ref().expect("the steps and the weights come from one spec"),
+            MatrixKind::Gate => of(&layer().gate),
             MatrixKind::Up => &layer().up,
             MatrixKind::Down => &layer().down,
         };
@@ -149,6 +163,8 @@ impl<M, V> Weights<M, V> {
                 down: leaves.linear(&layer.down)?,
                 head_norms: leaves.norms(&layer.head_norms)?,
                 output_norms: leaves.norms(&layer.output_norms)?,
+                taps: layer.taps.as_ref().map(&mut leaves.vector).transpose()?,
+                router: layer.router.as_ref().map(&mut leaves.vector).transpose()?,
             });
         }
         Ok(Weights {

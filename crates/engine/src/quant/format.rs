@@ -2,18 +2,27 @@
 
 use std::fmt;
 
-use super::blocks::{floats, int4, int8, k_quants, mxfp4};
+use Decoder::{Coded, Own};
+use Encoder::{Calibrated, Plain, ReadOnly};
+
+use super::blocks::coded::{self, Coding};
+use super::blocks::{floats, int4, int8, mxfp4};
 
 /// Rounds a row of values into its bytes. The second slice says how much an error in each column costs.
 type Encode = fn(&[f32], &[f32], &mut [u8]);
 
 #[derive(Clone, Copy)]
 enum Encoder {
-    /// Files in this format are only read.
-    None,
+    ReadOnly,
     Plain(Encode),
     /// It is much better for knowing the matrix's inputs.
     Calibrated(Encode),
+}
+
+enum Decoder {
+    /// Appends the values of one block. Where a block is one value, it takes any number.
+    Own(fn(&[u8], &mut Vec<f32>)),
+    Coded(&'static Coding),
 }
 
 struct Row {
@@ -22,14 +31,13 @@ struct Row {
     gguf_file_type: u32,
     block: usize,
     block_bytes: usize,
-    /// Appends the values of one block. Where a block is one value, it takes any number.
-    decode: fn(&[u8], &mut Vec<f32>),
+    decoder: Decoder,
     encoder: Encoder,
     runs_as: Format,
 }
 
 macro_rules! formats {
-    ($($name:ident: $gguf_type:literal, $file_type:literal, $block:literal, $bytes:literal, $decode:path, $encoder:expr, $runs_as:ident;)*) => {
+    ($($name:ident: $gguf_type:literal, $file_type:literal, $block:literal, $bytes:literal, $decoder:expr, $encoder:expr, $runs_as:ident;)*) => {
         /// The names are GGUF's.
         #[allow(non_camel_case_types)]
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -47,7 +55,7 @@ macro_rules! formats {
             gguf_file_type: $file_type,
             block: $block,
             block_bytes: $bytes,
-            decode: $decode,
+            decoder: $decoder,
             encoder: $encoder,
             runs_as: Format::$runs_as,
         }),*];
@@ -55,20 +63,24 @@ macro_rules! formats {
 }
 
 formats! {
-    //     GGUF's type of   A block's
-    //     tensor, file     values, bytes   Decoder              Encoder                              Runs as
-    F32:    0,  0,            1,   4,       floats::decode_f32,  Encoder::Plain(floats::encode_f32),  F32;
-    F16:    1,  1,            1,   2,       floats::decode_f16,  Encoder::None,                       F32;
-    BF16:  30, 32,            1,   2,       floats::decode_bf16, Encoder::None,                       F32;
-    Q8_0:   8,  7,           32,  34,       int8::decode,        Encoder::Plain(int8::encode),        Q8_0;
-    Q4_0:   2,  2,           32,  18,       int4::decode,        Encoder::Calibrated(int4::encode),   Q4_0;
-    MXFP4: 39, 38,           32,  17,       mxfp4::decode,       Encoder::Calibrated(mxfp4::encode),  MXFP4;
-    Q4_1:   3,  3,           32,  20,       k_quants::q4_1,      Encoder::None,                       Q8_0;
-    Q5_0:   6,  8,           32,  22,       k_quants::q5_0,      Encoder::None,                       Q8_0;
-    Q5_1:   7,  9,           32,  24,       k_quants::q5_1,      Encoder::None,                       Q8_0;
-    Q4_K:  12, 15,          256, 144,       k_quants::q4_k,      Encoder::None,                       Q8_0;
-    Q5_K:  13, 17,          256, 176,       k_quants::q5_k,      Encoder::None,                       Q8_0;
-    Q6_K:  14, 18,          256, 210,       k_quants::q6_k,      Encoder::None,                       Q8_0;
+    //      GGUF's type of   A block's
+    //      tensor, file     values, bytes   Decoder                   Encoder                      Runs as
+    F32:     0,  0,            1,   4,       Own(floats::decode_f32),  Plain(floats::encode_f32),   F32;
+    F16:     1,  1,            1,   2,       Own(floats::decode_f16),  Plain(floats::encode_f16),   F16;
+    BF16:   30, 32,            1,   2,       Own(floats::decode_bf16), Plain(floats::encode_bf16),  BF16;
+    Q8_0:    8,  7,           32,  34,       Own(int8::decode),        Plain(int8::encode),         Q8_0;
+    Q4_0:    2,  2,           32,  18,       Own(int4::decode),        Calibrated(int4::encode),    Q4_0;
+    MXFP4:  39, 38,           32,  17,       Own(mxfp4::decode),       Calibrated(mxfp4::encode),   MXFP4;
+    Q4_1:    3,  3,           32,  20,       Coded(&coded::Q4_1),      ReadOnly,                    Q4_1;
+    Q5_0:    6,  8,           32,  22,       Coded(&coded::Q5_0),      ReadOnly,                    Q5_0;
+    Q5_1:    7,  9,           32,  24,       Coded(&coded::Q5_1),      ReadOnly,                    Q5_1;
+    Q4_K:   12, 15,          256, 144,       Coded(&coded::Q4_K),      ReadOnly,                    Q4_K;
+    Q5_K:   13, 17,          256, 176,       Coded(&coded::Q5_K),      ReadOnly,                    Q5_K;
+    Q6_K:   14, 18,          256, 210,       Coded(&coded::Q6_K),      ReadOnly,                    Q6_K;
+    IQ4_NL: 20, 25,           32,  18,       Coded(&coded::IQ4_NL),    ReadOnly,                    IQ4_NL;
+    IQ4_XS: 23, 30,          256, 136,       Coded(&coded::IQ4_XS),    ReadOnly,                    IQ4_XS;
+    Q2_K:   10, 10,          256,  84,       Coded(&coded::Q2_K),      ReadOnly,                    Q8_0;
+    Q3_K:   11, 12,          256, 110,       Coded(&coded::Q3_K),      ReadOnly,                    Q8_0;
 }
 
 impl Format {
@@ -107,7 +119,7 @@ impl Format {
         self.row().block_bytes
     }
 
-    /// Itself if it has kernels, and otherwise the narrowest format with kernels that keeps its values.
+    /// Itself if it has kernels, and otherwise a wider format that has.
     pub fn runs_as(self) -> Self {
         self.row().runs_as
     }
@@ -122,7 +134,7 @@ impl Format {
 
     /// Whether a matrix's inputs are measured before it is rounded to this format.
     pub fn is_calibrated(self) -> bool {
-        matches!(self.row().encoder, Encoder::Calibrated(_))
+        matches!(self.row().encoder, Calibrated(_))
     }
 
     /// Of this many values, which are whole blocks.
@@ -140,13 +152,20 @@ impl Format {
     /// Appends the values of whole blocks.
     pub fn decode(self, bytes: &[u8], out: &mut Vec<f32>) {
         let at_once = if self.is_quantized() { self.block_bytes() } else { bytes.len().max(1) };
-        bytes.chunks_exact(at_once).for_each(|blocks| (self.row().decode)(blocks, out));
+        bytes.chunks_exact(at_once).for_each(|blocks| match self.row().decoder {
+            Own(decode) => decode(blocks, out),
+            Coded(coding) => coding.values(&coding.parts(blocks), out),
+        });
+    }
+
+    pub fn coding(self) -> Option<&'static Coding> {
+        if let Coded(coding) = self.row().decoder { Some(coding) } else { None }
     }
 
     pub(super) fn encoder(self) -> Option<Encode> {
         match self.row().encoder {
-            Encoder::None => None,
-            Encoder::Plain(encode) | Encoder::Calibrated(encode) => Some(encode),
+            ReadOnly => None,
+            Plain(encode) | Calibrated(encode) => Some(encode),
         }
     }
 }
@@ -168,7 +187,8 @@ mod tests {
             format.decode(&vec![0; 3 * format.block_bytes()], &mut values);
             assert_eq!(values, vec![0.0; 3 * format.block()], "{format}");
             assert_eq!(Format::find(|other| other.gguf_type() == format.gguf_type()), Some(format));
-            assert!(Format::with_kernels().any(|other| other == format.runs_as() && other.encoder().is_some()));
+            let widened = format.runs_as();
+            assert!(widened == format || (widened.runs_as() == widened && widened.encoder().is_some()));
         }
     }
 }

@@ -68,7 +68,15 @@ impl Matrix {
             Format::F32 => math::max_magnitude(rows.blocks()) <= int8::MAX_WEIGHT,
             Format::Q8_0 => rows.blocks().iter().all(|block: &int8::Block| block.scale.is_finite()),
             Format::Q4_0 => rows.blocks().iter().all(|block: &int4::Block| block.scale.is_finite()),
-            _ => false,
+            // Such a weight's exponent is at most that of 2²¹.
+            Format::BF16 => rows.blocks().iter().fold(0, |most, bits: &u16| most.max(bits & 0x7fff)) < (127 + 22) << 7,
+            format => format.coding().is_some_and(|coding| {
+                let is_finite = |block: &[u8], at: usize| block[at + 1] & 0x7c != 0x7c;
+                let mut blocks = rows.bytes().chunks(format.block_bytes());
+                blocks.all(|block| {
+                    is_finite(block, coding.scale_at) && coding.offset_at.is_none_or(|at| is_finite(block, at))
+                })
+            }),
         }
     }
 
@@ -125,10 +133,10 @@ impl Matrix {
         Ok(copy)
     }
 
-    /// `self · input + bias` for each input. Each sum runs in the order of its columns, with no fused
+    /// `self[band] · input + bias` for each input. The bias can be empty. Each sum runs in the order of its columns, with no fused
     /// multiply-add, so every processor gives the same bits.
-    pub fn times(&self, inputs: &[f32], bias: &[f32]) -> Vec<f32> {
-        let Shape { rows, columns } = self.shape;
+    pub fn times(&self, band: Range<usize>, inputs: &[f32], bias: &[f32]) -> Vec<f32> {
+        let (rows, columns) = (band.len(), self.shape.columns);
         let tokens = inputs.len() / columns;
         let mut tiled = vec![[0.0; TILE_TOKENS]; tokens.div_ceil(TILE_TOKENS) * columns];
         for (token, input) in inputs.chunks(columns).enumerate() {
@@ -136,12 +144,15 @@ impl Matrix {
             tiled.iter_mut().zip(input).for_each(|(tiled, &value)| tiled[token % TILE_TOKENS] = value);
         }
         let mut out = vec![0.0; tokens * rows];
-        for batch in self.batches(TILE_ROWS) {
-            let mut values = self.values(batch.clone());
+        for first in (0..rows).step_by(TILE_ROWS) {
+            let batch = first..rows.min(first + TILE_ROWS);
+            let mut values = self.values(band.start + batch.start..band.start + batch.end);
             values.resize(TILE_ROWS * columns, 0.0);
             for (tiled, out) in tiled.chunks(columns).zip(out.chunks_mut(TILE_TOKENS * rows)) {
                 for (row, sums) in batch.clone().zip(tile(&values, tiled)) {
-                    out.chunks_mut(rows).zip(sums).for_each(|(out, sum)| out[row] = sum + bias[row]);
+                    out.chunks_mut(rows)
+                        .zip(sums)
+                        .for_each(|(out, sum)| out[row] = sum + bias.get(row).unwrap_or(&0.0));
                 }
             }
         }
@@ -178,9 +189,9 @@ mod tests {
             let bytes: Vec<u8> = (0..5 * format.bytes(512)).map(|_| random.u8(32..64)).collect();
             let (matrix, mut values) = (Matrix::of_bytes(&bytes, 512, format).unwrap(), Vec::new());
             format.decode(&bytes, &mut values);
-            let known = Matrix::quantize(&values, &[1.0; 512], Format::F32).unwrap().times(&inputs, &[0.0; 5]);
+            let known = Matrix::quantize(&values, &[1.0; 512], Format::F32).unwrap().times(0..5, &inputs, &[]);
             assert!(known.len() == 15 && !known.contains(&0.0), "{format}");
-            assert_eq!(matrix.times(&inputs, &[0.0; 5]), known, "{format}");
+            assert_eq!(matrix.times(0..5, &inputs, &[]), known, "{format}");
         }
     }
 }

@@ -23,14 +23,18 @@ impl From<Precision> for Recipe {
 }
 
 impl Recipe {
-    pub(crate) fn formats(self, layout: &Layout) -> impl Fn(MatrixId) -> Format + use<> {
+    pub(crate) fn formats(self, layout: &Layout) -> impl Fn(MatrixId, &TensorSpec) -> Format + use<> {
         let layers = Format::of(self.precision);
         let weights = |(_, tensor): &(MatrixId, TensorSpec)| tensor.shape().rows as u64 * tensor.shape().columns as u64;
         // In the catalog's models, a table of up to a quarter of the weights loses more in int4, for its size, than the
         // layers do. A larger one loses less, and in int8 would undo much of the saving. In MXFP4, any table loses much.
         let is_worth_it = layers == Format::Q4_0 && 4 * weights(layout.head()) > layout.total(weights, |_| 0);
         let table = if self.precision.bits() < 8 && !self.is_pure && !is_worth_it { Format::Q8_0 } else { layers };
-        move |id| if id.layer.is_some() { layers } else { table }
+        move |id, tensor| match if id.layer.is_some() { layers } else { table } {
+            format if tensor.shape().columns.is_multiple_of(format.block()) => format,
+            // GGUF has no partial blocks, and llama.cpp falls back on the same format.
+            _ => Format::F16,
+        }
     }
 }
 
@@ -39,6 +43,8 @@ impl Format {
     pub fn of(precision: Precision) -> Self {
         match precision {
             Precision::F32 => Self::F32,
+            Precision::F16 => Self::F16,
+            Precision::Bf16 => Self::BF16,
             Precision::Int8 => Self::Q8_0,
             Precision::Int4 => Self::Q4_0,
             Precision::Mxfp4 => Self::MXFP4,

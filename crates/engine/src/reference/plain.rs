@@ -6,10 +6,11 @@ use photofinish_protocol::TokenId;
 use photofinish_protocol::lens::{MatrixKind, Part};
 
 use crate::matrix::Matrix;
+use crate::routes::{self, Route};
 use crate::steps::{self, Attention, Combine, NormId, Product, Slot, Slots, Step};
 use crate::{
-    Activation, Backend, Device, Error, Format, Norm, NormKind, NormSpec, Output, Rows, SequenceInput, Shape, Sizes,
-    Spec, Weights, math,
+    Activation, Backend, Device, Error, Format, Norm, NormKind, NormSpec, Output, Rotations, Rows, SequenceInput,
+    Shape, Sizes, Spec, Weights, math,
 };
 
 #[derive(Clone, Copy)]
@@ -28,18 +29,20 @@ impl Device for PlainDevice {
     }
 
     fn assemble(self, spec: Spec, weights: Weights<Matrix>) -> Result<Plain, Error> {
-        Ok(Plain { logit_bias: vec![0.0; spec.sizes.vocabulary], steps: steps::lower(&spec), spec, weights })
+        let (steps, rotations) = (steps::lower(&spec), Rotations::new(&spec, &weights.positions));
+        Ok(Plain { logit_bias: vec![0.0; spec.sizes.vocabulary], steps, rotations, spec, weights })
     }
 }
 
 pub struct Plain {
     pub(crate) spec: Spec,
     steps: Vec<Step>,
+    rotations: Rotations,
     pub(crate) weights: Weights<Matrix>,
     pub(crate) logit_bias: Vec<f32>,
 }
 
-/// By position, then by layer: the key and the value.
+/// By position, then by layer: the key and the value, or what a convolution reads.
 type Cache = Vec<Vec<Vec<f32>>>;
 
 // Systems differ in the last bit of these functions, so they are taken in f64, where that is rounded away.
@@ -59,6 +62,16 @@ fn activate(activation: Option<Activation>, x: f32, factor: f32) -> f32 {
         Some(Activation::Gelu) => {
             factor * (0.5 * x * (1.0 + tanh((2.0 / std::f32::consts::PI).sqrt() * (x + 0.044_715 * x * x * x))))
         }
+    }
+}
+
+fn finish(product: Product, results: &[f32], out: &mut [f32]) {
+    for (out, &result) in out.iter_mut().zip(results) {
+        *out = match product.combine {
+            Combine::Replace => activate(product.activation, result, product.scale),
+            Combine::Add => *out + activate(product.activation, result, product.scale),
+            Combine::Multiply => activate(product.activation, result, product.scale * *out),
+        };
     }
 }
 
@@ -82,6 +95,7 @@ impl Plain {
         observe: &mut dyn FnMut(Product, &[f32]),
     ) -> Vec<f32> {
         let (sizes, start, mut slots) = (self.spec.sizes, cache.len(), Slots::<Vec<f32>>::default());
+        let mut routes = Vec::new();
         cache.resize(start + tokens.len(), Vec::new());
         for &step in output.steps(&self.steps) {
             match step {
@@ -108,7 +122,20 @@ impl Plain {
                 Step::Multiply(product) => {
                     let (inputs, out) = slots.pair(product.from, product.to);
                     observe(product, inputs);
-                    self.multiply(product, inputs, out);
+                    match product.is_sparse() {
+                        true => self.multiply_routed(product, &routes, inputs, out),
+                        false => self.multiply(product, inputs, out),
+                    }
+                }
+                Step::Convolve { layer } => {
+                    slots[Slot::Convolved] = self.convolve(layer, &slots[Slot::Gates], cache, start)
+                }
+                Step::Route { layer } => {
+                    routes = routes::choose(sizes, self.weights.router(layer), &slots[Slot::Normed])
+                }
+                Step::Mix { scale } => {
+                    let (results, stream) = slots.pair(Slot::ExpertResults, Slot::Stream);
+                    routes::mix(sizes, &routes, results, scale, stream);
                 }
                 Step::Attend(attention) => {
                     let mut attended = Vec::new();
@@ -141,24 +168,47 @@ impl Plain {
         out.resize(inputs.len() / bands[0].shape.columns * bias.len(), 0.0);
         let mut first = 0;
         for band in bands {
-            let results = band.times(inputs, &bias[first..]);
+            let results = band.times(0..band.shape.rows, inputs, &bias[first..]);
             for (out, results) in out.chunks_mut(bias.len()).zip(results.chunks(band.shape.rows)) {
-                for (out, &result) in out[first..].iter_mut().zip(results) {
-                    *out = match product.combine {
-                        Combine::Replace => activate(product.activation, result, 1.0),
-                        Combine::Add => *out + activate(product.activation, result, 1.0),
-                        Combine::Multiply => activate(product.activation, result, *out),
-                    };
-                }
+                finish(product, results, &mut out[first..]);
             }
             first += band.shape.rows;
         }
     }
 
+    fn multiply_routed(&self, product: Product, routes: &[Route], inputs: &[f32], out: &mut Vec<f32>) {
+        let matrix = &self.weights.operands(product, &self.logit_bias).0[0];
+        let rows = matrix.shape.rows / self.spec.sizes.experts;
+        out.resize(routes.len() * rows, 0.0);
+        for (expert, own, inputs) in routes::by_expert(routes, inputs, matrix.shape.columns) {
+            let results = matrix.times(expert * rows..(expert + 1) * rows, &inputs, &[]);
+            own.iter()
+                .zip(results.chunks(rows))
+                .for_each(|(route, results)| finish(product, results, &mut out[route * rows..]));
+        }
+    }
+
+    fn convolve(&self, layer: usize, gates: &[f32], cache: &mut Cache, start: usize) -> Vec<f32> {
+        let (width, taps, mut out) = (self.spec.sizes.width, self.weights.taps(layer), Vec::new());
+        for (position, gates) in (start..).zip(gates.chunks(3 * width)) {
+            cache[position].push((0..width).map(|channel| gates[channel] * gates[2 * width + channel]).collect());
+            for (channel, taps) in taps.chunks(taps.len() / width).enumerate() {
+                let terms = taps
+                    .iter()
+                    .rev()
+                    .zip(cache[..=position].iter().rev())
+                    .map(|(tap, kept)| tap * kept[layer][channel]);
+                out.push(gates[width + channel] * terms.sum::<f32>());
+            }
+        }
+        out
+    }
+
     /// Turns the queries and keys by their position.
     fn rotate(&self, qkv: &mut [f32], table: usize, position: usize) {
         let Sizes { heads, kv_heads, head_width, .. } = self.spec.sizes;
-        let (cosines, sines) = self.weights.positions[table + position * head_width..].split_at(head_width / 2);
+        let row = self.rotations.row(position);
+        let (cosines, sines) = row[table..].split_at(head_width / 2);
         for head in qkv.chunks_mut(head_width).take(heads + kv_heads) {
             for i in 0..head_width / 2 {
                 let (a, b) = (head[i], head[i + head_width / 2]);
@@ -199,11 +249,7 @@ impl Backend for Plain {
         self.weights.total(bytes, |vector| 4 * vector.len() as u64)
     }
 
-    fn new_cache(&mut self, capacity: usize) -> Result<Cache, Error> {
-        Ok(Vec::with_capacity(capacity))
-    }
-
-    fn fork(&mut self, cache: &Cache, _: usize) -> Result<Cache, Error> {
+    fn fork(&mut self, cache: &Cache) -> Result<Cache, Error> {
         Ok(cache.clone())
     }
 

@@ -4,31 +4,46 @@
 
 use std::cell::Cell;
 
+use half::f16;
 use photofinish_protocol::{Sampling, TokenId};
 
 use crate::matrix::Matrix;
 use crate::model::config::Config;
-use crate::model::families::{gemma3, gpt2, llama};
+use crate::model::families::{gpt2, llama};
 use crate::model::family::Family;
-use crate::model::layout::{TensorSpec, Vector};
-use crate::model::spec::Positions;
+use crate::model::layout::{Names, TensorSpec, Vector};
+use crate::model::spec::{LayerSpec, Positions};
 use crate::plain::PlainDevice;
 use crate::quant::plan::Band;
 use crate::sampler::Sampler;
-use crate::{Backend, Device, Error, Format, Output, Plan, SequenceInput, Sizes, Spec};
+use crate::{Backend, Device, Error, Format, Output, Plan, SequenceInput, Shape, Sizes, Spec, math};
 
 /// No size is a multiple of a kernel's tile where it need not be. The heads are as wide as GPT-2's.
-pub const SMALL: Sizes =
-    Sizes { vocabulary: 83, context: 32, width: 128, hidden: 96, layers: 1, heads: 2, kv_heads: 2, head_width: 64 };
+pub const SMALL: Sizes = Sizes {
+    vocabulary: 83,
+    context: 32,
+    width: 128,
+    hidden: 96,
+    layers: 1,
+    heads: 2,
+    kv_heads: 2,
+    head_width: 64,
+    experts: 0,
+    active_experts: 0,
+};
 
 /// Its heads share their keys, and together are wider than the stream.
 pub const SMALL_GROUPED: Sizes = Sizes { width: 96, kv_heads: 1, ..SMALL };
 
+/// The next sizes whose rows are whole blocks of a format.
+pub fn fitting(sizes: Sizes, format: Format) -> Sizes {
+    let [width, hidden] = [sizes.width, sizes.hidden].map(|size| size.next_multiple_of(format.block()));
+    Sizes { width, hidden, ..sizes }
+}
+
 fn spec_of(family: &Family, sizes: Sizes, rotary_base: Option<f32>, tied: bool) -> Spec {
-    let (rotary_scaling, score_divisor, windows, end_tokens) = Default::default();
-    let config =
-        Config { sizes, norm_epsilon: 1e-5, rotary_base, rotary_scaling, score_divisor, windows, tied, end_tokens };
-    family.spec(&config, "a seeded model").expect("its sizes are within the limits")
+    let config = Config { sizes, norm_epsilon: 1e-5, rotary_base, tied, ..Config::default() };
+    family.spec(config, "a seeded model").expect("its sizes are within the limits")
 }
 
 pub fn gpt2(sizes: Sizes) -> Spec {
@@ -40,29 +55,74 @@ pub fn llama(sizes: Sizes) -> Spec {
     spec_of(&llama::FAMILY, sizes, Some(1e4), false)
 }
 
-/// A model with the same random weights on every device. Its matrices take the formats in turn.
+/// A small model with each kind of layer that this one has, and that neither `gpt2` nor `llama` has. Its rows end
+/// inside a run of columns if that one's do.
+pub fn likeness(spec: &Spec, format: Format) -> Option<Spec> {
+    let widths = [spec.sizes.width, spec.sizes.hidden, spec.sizes.query_width()];
+    let is_ragged = widths.iter().any(|width| !width.is_multiple_of(Sizes::COLUMN_STEP));
+    let [experts, active_experts] = if spec.sizes.experts > 0 { [5, 2] } else { [0, 0] };
+    let sizes = Sizes { experts, active_experts, hidden: if is_ragged { 72 } else { 96 }, ..SMALL_GROUPED };
+    let (small, mut layers) = (llama(fitting(sizes, format)), Vec::new());
+    for layer in &spec.layers {
+        let LayerSpec { convolution_taps, head_norm_epsilon, is_sparse, output_norm, window, .. } = *layer;
+        let window = window.map(|_| 11);
+        let alike =
+            LayerSpec { convolution_taps, head_norm_epsilon, is_sparse, output_norm, window, ..small.layers[0] };
+        layers.extend((!layers.contains(&alike)).then_some(alike));
+    }
+    let sizes = Sizes { layers: layers.len(), ..small.sizes };
+    (is_ragged || layers != llama(SMALL).layers).then_some(Spec { sizes, layers, ..small })
+}
+
+/// Random weights within about `spread` of zero. A format that has no encoder gets random codes, with scales to suit.
+pub fn random_matrix(shape: Shape, format: Format, spread: f32, random: &mut fastrand::Rng) -> Result<Matrix, Error> {
+    let Some(coding) = format.coding() else {
+        let values: Vec<f32> = (0..shape.rows * shape.columns).map(|_| (random.f32() * 2.0 - 1.0) * spread).collect();
+        return Matrix::quantize(&values, &vec![1.0; shape.columns], format);
+    };
+    let mut bytes: Vec<u8> = (0..shape.rows * format.bytes(shape.columns)).map(|_| random.u8(..)).collect();
+    for block in bytes.chunks_mut(format.block_bytes()) {
+        let mut values_with = |scale: f32, offset: f32| {
+            for (at, value) in [(coding.scale_at, scale)].into_iter().chain(coding.offset_at.map(|at| (at, offset))) {
+                block[at..at + 2].copy_from_slice(&f16::from_f32(value).to_le_bytes());
+            }
+            let mut values = Vec::new();
+            format.decode(block, &mut values);
+            (math::max_magnitude(&values), values.iter().sum::<f32>())
+        };
+        let ((largest, sum), (_, offset_sum)) = (values_with(1.0, 0.0), values_with(0.0, 1.0));
+        // The offset takes the mean away.
+        let scale = spread / largest * if coding.has_offsets() { 2.0 } else { 1.0 };
+        values_with(scale, -scale * sum / offset_sum);
+    }
+    Matrix::of_bytes(&bytes, shape.columns, format)
+}
+
+/// A model with the same random weights on every device. Its matrices take the formats in turn, and f32 where they
+/// are no whole blocks of theirs.
 pub fn seeded<D: Device>(device: D, spec: &Spec, formats: &[Format]) -> Result<D::Backend, Error> {
-    let values = |tensor: &TensorSpec, spread: f32| -> Vec<f32> {
-        let seed = tensor.name.bytes().fold(0, |seed: u64, byte| seed.wrapping_mul(31).wrapping_add(byte.into()));
-        let mut random = fastrand::Rng::with_seed(seed);
-        (0..tensor.len()).map(|_| (random.f32() * 2.0 - 1.0) * spread).collect()
+    let random = |name: &str| {
+        fastrand::Rng::with_seed(
+            name.bytes().fold(0, |seed: u64, byte| seed.wrapping_mul(31).wrapping_add(byte.into())),
+        )
     };
     let matrix = |band: &Band| {
-        let columns = band.shape().columns;
-        let values: Vec<f32> =
-            band.tensors.iter().flat_map(|tensor| values(tensor, 3.0 / (columns as f32).sqrt())).collect();
-        Matrix::quantize(&values, &vec![1.0; columns], band.format)?.copy_to(&device)
+        let spread = 3.0 / (band.shape().columns as f32).sqrt();
+        random_matrix(band.shape(), band.format, spread, &mut random(band.name()))?.copy_to(&device)
     };
-    // The names are the seeds.
-    let family = match spec.positions {
-        Positions::Learned => &gpt2::FAMILY,
-        Positions::Rotary if spec.layers.iter().any(|layer| layer.output_norm.is_some()) => &gemma3::FAMILY,
-        Positions::Rotary => &llama::FAMILY,
+    let values = |tensor: &TensorSpec| {
+        let mut random = random(&tensor.name);
+        (0..tensor.len()).map(|_| random.f32() * 2.0 - 1.0).collect()
     };
     let turn = Cell::new(0);
-    let next = |_, _: &TensorSpec| formats[turn.replace(turn.get() + 1) % formats.len()];
-    let plan = Plan::new(&family.checkpoint_names.layout(spec), &next, &|_| None)?;
-    let weights = plan.0.try_map(matrix, |vector: &Vector| vector.values(spec, |tensor| values(tensor, 1.0)))?;
+    let next = |_, tensor: &TensorSpec| {
+        let format = formats[turn.replace(turn.get() + 1) % formats.len()];
+        if tensor.shape().columns.is_multiple_of(format.block()) { format } else { Format::F32 }
+    };
+    // The names are the seeds.
+    let names = if spec.positions == Positions::Learned { &gpt2::FAMILY.checkpoint_names } else { &Names::GGUF };
+    let plan = Plan::new(&names.layout(spec), &next, &|_| None)?;
+    let weights = plan.0.try_map(matrix, |vector: &Vector| vector.values(spec, values))?;
     let mut backend = device.assemble(spec.clone(), weights)?;
     backend.set_logit_bias((0..spec.sizes.vocabulary).map(|id| (id % 7) as f32 / 7.0).collect())?;
     Ok(backend)
@@ -74,7 +134,7 @@ async fn answers(backend: &mut impl Backend) -> Result<(Vec<f32>, Vec<TokenId>),
     let Sizes { vocabulary, context, .. } = backend.sizes();
     let ids: Vec<_> = (0..context - PICKS).map(|index| TokenId(((index * 7919 + 5) % vocabulary) as u32)).collect();
     let (prefill, single) = ids.split_at(ids.len() - 2);
-    let mut cache = backend.new_cache(context)?;
+    let mut cache = Default::default();
     let mut logits = Vec::new();
     for tokens in [prefill, &single[..1]] {
         logits.extend(
@@ -92,10 +152,9 @@ async fn answers(backend: &mut impl Backend) -> Result<(Vec<f32>, Vec<TokenId>),
 /// Says how the device's answers differ from the plain backend's, if they do.
 pub async fn find_fault(device: impl Device, spec: &Spec, formats: &[Format]) -> Result<Option<String>, Error> {
     let (known_logits, known_picks) = answers(&mut seeded(PlainDevice, spec, formats)?).await?;
+    // Rounding stays well below this for logits of about 1, and any wrong term is well above it.
+    let tolerance = formats.iter().map(|&format| 20.0 * device.input_step(format)).fold(2e-3, f32::max);
     let (logits, picks) = answers(&mut seeded(device, spec, formats)?).await?;
-    // Rounding stays well below this for logits of about 1, and any wrong term is well above it. The CPU rounds
-    // activations to 12 bits for Q4_0, and to 16 otherwise.
-    let tolerance = if formats.contains(&Format::Q4_0) { 1e-2 } else { 2e-3 };
     let is_near = |(found, known): &(&f32, &f32)| (*found - *known).abs() <= tolerance;
     Ok(if logits.len() != known_logits.len() {
         Some(format!("it gave {} logits instead of {}", logits.len(), known_logits.len()))

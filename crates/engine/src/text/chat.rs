@@ -7,8 +7,8 @@ use minijinja::value::Kwargs;
 use minijinja::{Environment, ErrorKind, context};
 use photofinish_protocol::{Message, ModelFile, Role};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
+use super::settings::Settings;
 use crate::files::source::{optional, read_extra, read_whole};
 use crate::{Error, Files};
 
@@ -16,8 +16,11 @@ use crate::{Error, Files};
 /// A real template takes under a hundred instructions per message.
 const FUEL: u64 = 250_000;
 
+/// What Qwen's and SmolLM3's templates call it, and what Granite's and DeepSeek's do.
+const THINKING_SWITCHES: [&str; 2] = ["enable_thinking", "thinking"];
+
 /// `Template::render`, or a call to it in another module. A program that never names it is spared the template engine.
-pub type Renderer = fn(&Template, &[Message]) -> Result<String, Error>;
+pub type Renderer = fn(&Template, &[Message], bool) -> Result<String, Error>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Template {
@@ -29,27 +32,32 @@ pub struct Template {
 impl Template {
     /// `chat_template.jinja` wins over a template in the tokenizer's config.
     pub(crate) async fn read(files: &mut impl Files) -> Result<Option<Self>, Error> {
-        let file = ModelFile::TokenizerConfig;
-        let mut source = read_extra(files, (ModelFile::Template, file), template_file).await?;
-        let parse = |bytes: &[u8]| serde_json::from_slice(bytes).map_err(|cause| Error::unparsed(file, bytes, cause));
-        let config: Value = optional(read_whole(files, file, parse).await)?.unwrap_or_default();
-        let listed = &config["chat_template"];
+        let mut source = Self::read_file(files, ModelFile::TokenizerConfig).await?;
+        let settings = Settings::read(files, true).await?;
+        let listed = &settings.config["chat_template"];
         let default = listed.as_array().and_then(|all| all.iter().find(|one| one["name"] == "default"));
         source = source.or(default.map_or(listed, |one| &one["template"]).as_str().map(str::to_owned));
         if source.is_none() {
             // Now that all depends on that file, what is wrong with it is an error.
             source = optional(read_whole(files, ModelFile::Template, template_file).await)?;
         }
-        let entries = [&config["extra_special_tokens"], &config].into_iter().filter_map(Value::as_object).flatten();
-        let token = |(name, token): (&String, &Value)| {
-            Some((name.clone(), token.as_str().or(token["content"].as_str())?.to_owned()))
-        };
-        let tokens = entries.filter(|entry| entry.0.ends_with("_token")).filter_map(token).collect();
-        Ok(source.map(|source| Self { source, tokens }))
+        Ok(source.map(|source| Self { source, tokens: settings.named_tokens() }))
+    }
+
+    /// `next` is the file that is read after it.
+    pub(crate) async fn read_file(files: &mut impl Files, next: ModelFile) -> Result<Option<String>, Error> {
+        read_extra(files, (ModelFile::Template, next), template_file).await
+    }
+
+    /// Whether it asks for one of `THINKING_SWITCHES`.
+    pub(crate) fn can_skip_thinking(&self) -> bool {
+        let code = self.source.split("{%").skip(1).filter_map(|tag| tag.split("%}").next());
+        code.flat_map(|tag| tag.split(|letter: char| !letter.is_alphanumeric() && !"_.'\"".contains(letter)))
+            .any(|word| THINKING_SWITCHES.contains(&word))
     }
 
     /// The messages, and the opening of the assistant's turn.
-    pub fn render(&self, messages: &[Message]) -> Result<String, Error> {
+    pub fn render(&self, messages: &[Message], skips_thinking: bool) -> Result<String, Error> {
         let failed = |error: minijinja::Error| {
             Error::Template(std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string))
         };
@@ -63,6 +71,7 @@ impl Template {
         jinja.add_function("strftime_now", strftime_now);
         jinja.add_filter("tojson", to_json);
         self.tokens.iter().for_each(|(name, text)| jinja.add_global(name.clone(), text.clone()));
+        THINKING_SWITCHES.iter().filter(|_| skips_thinking).for_each(|&name| jinja.add_global(name, false));
         let messages = messages.iter().map(|Message { role, content }| {
             let role = match role {
                 Role::System => "system",
@@ -131,14 +140,17 @@ mod tests {
     use std::collections::HashMap;
 
     use photofinish_protocol::Prompt;
+    use serde_json::Value;
 
     use super::*;
 
     fn render(files: &[(&str, &str)]) -> Result<Option<String>, Error> {
         let mut files: HashMap<String, Vec<u8>> =
             files.iter().map(|&(name, text)| (name.into(), text.into())).collect();
-        let Prompt::Chat { messages, .. } = Prompt::chat("Be brief.", &[], " <b>{{ 1 }} ") else { unreachable!() };
-        pollster::block_on(Template::read(&mut files))?.map(|template| template.render(&messages)).transpose()
+        let Prompt::Chat { messages, .. } = Prompt::chat("Be brief.", &[], " <b>{{ 1 }} ", false) else {
+            unreachable!()
+        };
+        pollster::block_on(Template::read(&mut files))?.map(|template| template.render(&messages, false)).transpose()
     }
 
     #[test]
@@ -184,11 +196,23 @@ mod tests {
     }
 
     #[test]
+    fn thinking_is_switched_off_only_on_request() {
+        let template = |source: &str| Template { source: source.into(), tokens: Vec::new() };
+        for name in THINKING_SWITCHES {
+            let switched =
+                template(&format!("{{%- if {name} is defined and {name} is false %}}<think></think>{{% endif %}}"));
+            assert_eq!([false, true].map(|skips| switched.render(&[], skips).unwrap()), ["", "<think></think>"]);
+            assert!(switched.can_skip_thinking());
+        }
+        assert!(!template("{% if message.thinking %}Start thinking{% endif %}").can_skip_thinking());
+    }
+
+    #[test]
     fn a_long_chat_is_within_the_fuel() {
         let source =
             "{% for m in messages %}{{ '<' + m.role + '>' + m.content.strip() + eos_token }}{% endfor %}".into();
         let messages = vec![Message { role: Role::User, content: "a".repeat(1000) }; 1000];
-        let text = Template { source, tokens: vec![("eos_token".into(), "|".into())] }.render(&messages);
+        let text = Template { source, tokens: vec![("eos_token".into(), "|".into())] }.render(&messages, false);
         assert_eq!(text.unwrap().len(), 1_007_000);
     }
 

@@ -1,5 +1,6 @@
 //! Turns prompts and chats into tokens, and tokens back into text.
 
 pub mod chat;
+pub(crate) mod settings;
 pub mod tokenizer;
 mod validation;

@@ -7,6 +7,7 @@ use tokenizers::models::bpe::BPE;
 use tokenizers::{DecoderWrapper, NormalizerWrapper, PostProcessorWrapper, PreTokenizerWrapper, TokenizerImpl};
 
 use crate::text::chat::{Renderer, Template};
+use crate::text::settings::Settings;
 use crate::text::validation::validate;
 use crate::{Error, Sizes, sha256};
 
@@ -34,6 +35,10 @@ fn failed(cause: tokenizers::Error) -> Error {
 impl Tokenizer {
     /// Reads a Hugging Face `tokenizer.json`.
     pub fn from_json(bytes: &[u8]) -> Result<Self, Error> {
+        Self::with_settings(bytes, &Settings::default())
+    }
+
+    pub(crate) fn with_settings(bytes: &[u8], settings: &Settings) -> Result<Self, Error> {
         let unparsed = |cause: &dyn ToString| Error::unparsed(ModelFile::Tokenizer, bytes, cause.to_string());
         validate(bytes).map_err(|cause| unparsed(&cause))?;
         let mut inner = match serde_json::from_slice::<BytePairs>(bytes) {
@@ -42,6 +47,17 @@ impl Tokenizer {
         };
         // A tokenizer that was saved after training may still cut or pad every text.
         inner.with_padding(None).with_truncation(None).map_err(failed)?;
+        let known: Vec<_> = inner.get_added_tokens_decoder().into_values().collect();
+        inner.add_tokens(settings.more_tokens(&known)).map_err(failed)?;
+        inner.set_encode_special_tokens(settings.config["split_special_tokens"] == true);
+        // transformers builds GPT-2's splitting anew from this setting.
+        let is_gpt2 =
+            settings.config["tokenizer_class"].as_str().is_some_and(|class| class.starts_with("GPT2Tokenizer"));
+        if let (Some(&PreTokenizerWrapper::ByteLevel(split)), Some(adds), true) =
+            (inner.get_pre_tokenizer(), settings.config["add_prefix_space"].as_bool(), is_gpt2)
+        {
+            inner.with_pre_tokenizer(Some(split.add_prefix_space(adds)));
+        }
         let vocabulary = inner.get_vocab(true).into_values().max().map_or(0, |id| (id as usize).saturating_add(1));
         Ok(Self {
             inner: Arc::new(inner),
@@ -109,11 +125,40 @@ impl Tokenizer {
 
     /// `is_framed` adds what the model expects around a text, such as a start token.
     pub(crate) fn encode_framed(&self, text: &str, is_framed: bool) -> Result<Vec<TokenId>, Error> {
-        let encoding = self.inner.encode_fast(text, is_framed).map_err(failed)?;
-        if let Some(&id) = encoding.get_ids().iter().find(|&&id| id as usize >= self.rows) {
-            return Err(Error::TokenWithoutRow(self.inner.id_to_token(id).unwrap_or_default()));
+        self.inner.encode_fast(text, is_framed).map_err(failed)?.get_ids().iter().map(|&id| self.with_row(id)).collect()
+    }
+
+    fn with_row(&self, id: u32) -> Result<TokenId, Error> {
+        let without = || Error::TokenWithoutRow(self.inner.id_to_token(id).unwrap_or_default());
+        if (id as usize) < self.rows { Ok(TokenId(id)) } else { Err(without()) }
+    }
+
+    /// Like `encode`, a stretch at a time, since the library takes 200 bytes for each byte of a text.
+    pub fn encode_long(&self, text: &str) -> Result<Vec<TokenId>, Error> {
+        self.encode_in_stretches(text, 64 << 10, 2 << 10)
+    }
+
+    /// A stretch is encoded with a `margin` of bytes on both sides, whose tokens are dropped. So only a word, or a run of
+    /// digits or spaces, that is longer than that can come out otherwise than in one call.
+    fn encode_in_stretches(&self, text: &str, bytes: usize, margin: usize) -> Result<Vec<TokenId>, Error> {
+        let (mut ids, mut start, mut done) = (Vec::new(), 0, 0);
+        while done < text.len() {
+            let (first, cut) = (start, done + bytes);
+            let encoding =
+                self.inner.encode(&text[first..text.floor_char_boundary(cut + margin)], false).map_err(failed)?;
+            start = text.floor_char_boundary(cut);
+            for (&id, at) in encoding.get_ids().iter().zip(encoding.get_offsets().iter().map(|span| first + span.0)) {
+                if at >= done && (at < cut || cut >= text.len()) {
+                    ids.push(self.with_row(id)?);
+                }
+                // The next margin starts where a token does.
+                if at + margin >= cut {
+                    start = start.min(text.floor_char_boundary(at));
+                }
+            }
+            done = cut;
         }
-        Ok(encoding.get_ids().iter().copied().map(TokenId).collect())
+        Ok(ids)
     }
 
     /// Encodes a prompt that leaves room for at least one more token in `context`.
@@ -127,9 +172,9 @@ impl Tokenizer {
             Prompt::Text(text) => encode(text, true)?,
             Prompt::Chat { messages, .. } if messages.last().is_none_or(|last| last.content.is_empty()) => Vec::new(),
             // A template writes its own start token.
-            Prompt::Chat { messages, begun } => {
+            Prompt::Chat { messages, begun, skips_thinking } => {
                 let (render, template) = self.renderer.zip(self.template.as_ref()).ok_or(Error::NoTemplate)?;
-                encode(&(render(template, messages)? + begun), false)?
+                encode(&(render(template, messages, *skips_thinking)? + begun), false)?
             }
             Prompt::Tokens(ids) => ids.clone(),
         };
@@ -252,6 +297,25 @@ mod tests {
         for _ in 0..300 {
             let ids: Vec<_> = (0..random.usize(1..30)).map(|_| TokenId(random.u32(..331))).collect();
             assert_eq!(pieces(&tokenizer, &ids).concat(), tokenizer.decode(&ids).unwrap());
+        }
+    }
+
+    #[test]
+    fn a_text_in_stretches_has_the_tokens_of_the_whole() {
+        let words = ["the", " keeper", " lighthouse", "  ", "\n", "é", "👍", "1234", "'s", ",", " ", "<|endoftext|>"];
+        let mut random = fastrand::Rng::with_seed(3);
+        for has_prefix in [false, true] {
+            let mut json: serde_json::Value = serde_json::from_slice(TINY).unwrap();
+            json["pre_tokenizer"]["add_prefix_space"] = has_prefix.into();
+            let tokenizer = Tokenizer::from_json(json.to_string().as_bytes()).unwrap();
+            for _ in 0..100 {
+                let text: String = (0..random.usize(..300)).map(|_| words[random.usize(..words.len())]).collect();
+                assert_eq!(
+                    tokenizer.encode_in_stretches(&text, random.usize(1..200), 60),
+                    tokenizer.encode(&text),
+                    "{text:?}"
+                );
+            }
         }
     }
 

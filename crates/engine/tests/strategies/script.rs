@@ -32,8 +32,8 @@ pub fn scripted(chain: &[&[f32]]) -> Lane<Script> {
 }
 
 impl Backend for Script {
-    /// The tokens that it holds, and has room for.
-    type Cache = (usize, usize);
+    /// The tokens that it holds.
+    type Cache = usize;
 
     fn spec(&self) -> &Spec {
         &self.spec
@@ -43,18 +43,12 @@ impl Backend for Script {
         1
     }
 
-    fn new_cache(&mut self, capacity: usize) -> Result<Self::Cache, Error> {
-        assert!(capacity <= self.spec.sizes.context);
-        Ok((0, capacity))
-    }
-
-    fn fork(&mut self, cache: &Self::Cache, capacity: usize) -> Result<Self::Cache, Error> {
-        assert!(capacity >= cache.1);
-        Ok((cache.0, capacity))
+    fn fork(&mut self, cache: &Self::Cache) -> Result<Self::Cache, Error> {
+        Ok(*cache)
     }
 
     fn truncate(&mut self, cache: &mut Self::Cache, tokens: usize) {
-        cache.0 = cache.0.min(tokens);
+        *cache = tokens.min(*cache);
     }
 
     fn set_logit_bias(&mut self, _: Vec<f32>) -> Result<(), Error> {
@@ -74,8 +68,8 @@ impl Backend for Script {
         rows.clear();
         self.passes.borrow_mut().push(inputs.iter().map(|input| input.tokens.to_vec()).collect());
         for SequenceInput { cache, tokens, outputs } in inputs {
-            cache.0 += tokens.len();
-            assert!(cache.0 <= cache.1);
+            **cache += tokens.len();
+            assert!(**cache <= self.spec.sizes.context);
             for token in &tokens[tokens.len() - *outputs..] {
                 let mut row = vec![-80.0; self.spec.sizes.vocabulary];
                 let shares = &self.chain[self.letters.iter().position(|letter| letter == token).unwrap_or(0)];

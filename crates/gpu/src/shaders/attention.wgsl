@@ -10,7 +10,7 @@
 @group(0) @binding(3) var<storage, read_write> cache: array<vec4<f32>>;
 // [tokens][heads][HEAD_QUADS], or for merge.wgsl [tokens][heads][splits][HEAD_QUADS + 1]
 @group(0) @binding(4) var<storage, read_write> mixed: array<vec4<f32>>;
-// [tables][positions][a head's cosines, sines], if params.uses_positions
+// [positions, params.all_rows quads each][bases][a head's cosines, sines], if params.uses_positions
 @group(0) @binding(5) var<storage, read> rotations: array<vec4<f32>>;
 
 // A team has a thread for each quad of the head, and takes every TEAMS-th position.
@@ -44,7 +44,7 @@ fn rotated(position: u32, head: u32, quad: u32) -> vec4<f32> {
     }
     const HALF = HEAD_QUADS / 2u;
     let partner = qkv[fresh(position) + head + (quad + HALF) % HEAD_QUADS] * select(1.0, -1.0, quad < HALF);
-    let angle = params.first_rotation + position * HEAD_QUADS + quad % HALF;
+    let angle = params.first_rotation + position * params.all_rows + quad % HALF;
     return own * rotations[angle] + partner * rotations[angle + HALF];
 }
 

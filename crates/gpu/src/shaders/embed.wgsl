@@ -17,7 +17,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
             let at = position_of(group.y) * quads() + half * 4u;
             row_part += mat4x4(positions[at], positions[at + 1u], positions[at + 2u], positions[at + 3u]);
         }
-        for (var quad = 0u; quad < 4u; quad++) {
+        for (var quad = 0u; quad < 4u && half * 4u + quad < quads(); quad++) {
             x[group.y * quads() + half * 4u + quad] = row_part[quad];
         }
     }

@@ -13,5 +13,5 @@ fn prepare_input(token: u32, thread: u32) {
 }
 
 fn input_quad(token: u32, quad: u32) -> vec4<f32> {
-    return normed[quad];
+    return normed[within_row(quad)];
 }

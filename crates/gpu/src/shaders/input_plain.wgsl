@@ -6,5 +6,5 @@ fn prepare_input(token: u32, thread: u32) {
 }
 
 fn input_quad(token: u32, quad: u32) -> vec4<f32> {
-    return input[token * quads() + quad];
+    return input[input_row(token) * quads() + within_row(quad)];
 }

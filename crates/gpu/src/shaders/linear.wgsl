@@ -10,15 +10,20 @@ const SILU = 2u;
 const ADD = 1u;
 const MULTIPLY = 2u;
 
+// Where a row ends inside a block, its last quad meets the zeros that fill the block up. What lies past it may not be finite.
+fn within_row(quad: u32) -> u32 {
+    return select(quad, min(quad, quads() - 1u), IS_RAGGED == 1u);
+}
+
 fn finish(token: u32, row: u32, sum: f32) {
-    let bias = params.bias_start + params.first_row + row;
-    let at = token * params.all_rows + params.first_row + row;
-    var y = sum + vectors[bias / 4u][bias % 4u];
+    let at = token * params.all_rows + column_of(row);
+    var y = sum + bias_of(row);
     if params.activation == GELU || params.activation == SILU {
         // Both are y × sigmoid, as ½ (1 + tanh z) = 1 ÷ (1 + e^(−2z)). Some GPUs give NaN for a large tanh.
         let slope = select(1.0, 1.5957691 * (1.0 + 0.044715 * y * y), params.activation == GELU);
         y /= 1.0 + exp(min(-slope * y, 60.0));
     }
+    y *= params.scale;
     if params.combine == ADD {
         y += output[at];
     } else if params.combine == MULTIPLY {

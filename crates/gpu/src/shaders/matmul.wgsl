@@ -11,7 +11,13 @@ const STRIDE = TILE_ROWS / 4u;
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
-    let first_row = group.x * TILE_ROWS;
+    let expert = group.z;
+    let own_rows = rows_of(expert);
+    let first_row = own_rows.x + group.x * TILE_ROWS;
+    let count = token_count(expert);
+    if IS_SPARSE && (first_row >= own_rows.y || group.y * TILE_TOKENS >= count) {
+        return;
+    }
     let r = thread % STRIDE;
     let t = thread / STRIDE * 4u;
 
@@ -19,7 +25,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     for (var block = 0u; block < blocks(); block++) {
         // Rows and tokens past the edge are computed, then dropped.
         for (var load = thread; load < 2u * TILE_ROWS; load += THREADS) {
-            let row = min(first_row + load % TILE_ROWS, params.rows - 1u);
+            let row = min(first_row + load % TILE_ROWS, own_rows.y - 1u);
             let weights = half_block(row, block, load / TILE_ROWS) * block_scale(row, block);
             let slot = load / TILE_ROWS * 4u * TILE_ROWS + load % TILE_ROWS;
             tile_weights[slot] = weights[0];
@@ -29,8 +35,8 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         }
         // Eight neighbours read one token's block.
         for (var load = thread; load < 8u * TILE_TOKENS; load += THREADS) {
-            let token = group.y * TILE_TOKENS + load / 8u;
-            tile_inputs[load % 8u * TILE_TOKENS + load / 8u] = input[token * quads() + block * 8u + load % 8u];
+            let token = input_row(nth_token(expert, group.y * TILE_TOKENS + load / 8u));
+            tile_inputs[load % 8u * TILE_TOKENS + load / 8u] = input[token * quads() + within_row(block * 8u + load % 8u)];
         }
         workgroupBarrier();
 
@@ -49,10 +55,10 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     // A copy, because indexing by a variable would take `sums` out of registers.
     var results = sums;
     let first_token = group.y * TILE_TOKENS + t;
-    let end = min(first_token + 4u, select(state.count, state.outputs, params.outputs_only == 1u));
+    let end = min(first_token + 4u, count);
     for (var token = first_token; token < end; token++) {
-        for (var row = first_row + r; row < min(first_row + TILE_ROWS, params.rows); row += STRIDE) {
-            finish(token, row, results[token % 4u][row / STRIDE % 4u]);
+        for (var row = first_row + r; row < min(first_row + TILE_ROWS, own_rows.y); row += STRIDE) {
+            finish(nth_token(expert, token), row, results[token % 4u][row / STRIDE % 4u]);
         }
     }
 }

@@ -32,6 +32,9 @@ struct Params {
     epsilon: f32,
     scale: f32,
     window: u32,
+    experts: u32,
+    active_experts: u32,
+    sharers: u32,
 }
 
 @group(0) @binding(0) var<storage, read> state: State;
@@ -41,13 +44,13 @@ fn position_of(row: u32) -> u32 {
     return state.start + row + state.shifts[row];
 }
 
-// The length of an input row in fours, and in blocks of 32.
+// The length of an input row in fours, and in blocks of 32. In a matrix of floats, zeros fill up a last block.
 fn quads() -> u32 {
     return params.columns / 4u;
 }
 
 fn blocks() -> u32 {
-    return params.columns / 32u;
+    return (params.columns + 31u) / 32u;
 }
 
 // Where a row's block is among all blocks of a matrix, which come in panels of eight rows. matrix.rs has the layout.

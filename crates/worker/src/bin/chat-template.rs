@@ -6,9 +6,9 @@ use serde_wasm_bindgen::from_value;
 use wasm_bindgen::prelude::*;
 
 #[wasm_bindgen]
-pub fn render(template: JsValue, messages: JsValue) -> Result<String, JsValue> {
+pub fn render(template: JsValue, messages: JsValue, skips_thinking: bool) -> Result<String, JsValue> {
     let (template, messages): (Template, Vec<Message>) = (from_value(template)?, from_value(messages)?);
-    template.render(&messages).map_err(|error| match error {
+    template.render(&messages, skips_thinking).map_err(|error| match error {
         Error::Template(cause) => cause.into(),
         other => other.to_string().into(),
     })

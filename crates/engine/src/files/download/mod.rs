@@ -3,9 +3,11 @@
 //! A resumed request starts a little before the end of what has come, and that overlap must match. So a changed
 //! file, or a range that went wrong, is found also where a page may not read the reply's headers.
 
-mod pointer;
+mod lookups;
 mod verifier;
 
+pub use lookups::{current_version, gguf_choices};
+use photofinish_protocol::hub::{Version, bare_tag};
 use photofinish_protocol::store::Mark;
 use photofinish_protocol::{FetchError, RemoteFile};
 pub use verifier::{Fingerprint, Verifier, sha256};
@@ -61,14 +63,15 @@ pub trait DownloadStore {
     async fn clear(&mut self);
 }
 
-/// Feeds the whole file. After an error, the store has only what is worth resuming from.
+/// Feeds the whole file, and returns what the hub said of it. After an error, the store has only what is worth resuming from.
 pub async fn download(
     file: &RemoteFile,
     network: &mut impl Network,
     store: &mut impl DownloadStore,
     consumer: &mut dyn Consumer,
-) -> Result<(), Error> {
-    let verifier = Verifier::new(file, consumer).or_expecting(pointer::published_pin(file, network).await);
+) -> Result<Version, Error> {
+    let published = if file.pin.is_none() { lookups::published_pin(&file.url, network).await } else { None };
+    let verifier = Verifier::new(file, consumer).or_expecting(published.clone());
     let urls = file.urls();
     let partial = store.partial().await.filter(|left| left.mark.part < urls.len() && left.mark.start < left.bytes);
     if partial.is_none() {
@@ -82,7 +85,7 @@ pub async fn download(
     if outcome.as_ref().is_err_and(Error::spoils_the_download) {
         transfer.store.clear().await;
     }
-    outcome
+    outcome.map(|tag| published.map_or(Version { tag, ..Version::default() }, Version::from))
 }
 
 struct Transfer<'a, N, S> {
@@ -99,12 +102,16 @@ struct Transfer<'a, N, S> {
 }
 
 impl<N: Network, S: DownloadStore> Transfer<'_, N, S> {
-    async fn run(&mut self, urls: &[String]) -> Result<(), Error> {
-        let (mut failures, started_with) = (0, self.bytes);
+    /// Returns the last reply's tag.
+    async fn run(&mut self, urls: &[String]) -> Result<Option<String>, Error> {
+        let (mut failures, started_with, mut tag) = (0, self.bytes, None);
         while let Some(url) = urls.get(self.mark.part) {
             let before = self.bytes;
             match self.attempt(url, self.mark.part + 1 == urls.len()).await {
-                Ok(()) => self.mark = Mark { part: self.mark.part + 1, start: self.bytes, tag: None },
+                Ok(()) => {
+                    (tag, self.mark) =
+                        (self.mark.tag.take(), Mark { part: self.mark.part + 1, start: self.bytes, tag: None })
+                }
                 Err(Error::Fetch(FetchError::Changed { .. })) if self.is_stored => self.start_over().await,
                 Err(Error::Fetch(_)) if self.file.is_local() => Err(FetchError::Gone { file: self.file.name.clone() })?,
                 Err(Error::Fetch(fault)) => {
@@ -117,7 +124,7 @@ impl<N: Network, S: DownloadStore> Transfer<'_, N, S> {
                 Err(other) => return Err(other),
             }
         }
-        self.verifier.end()
+        self.verifier.end().map(|()| tag)
     }
 
     async fn start_over(&mut self) {
@@ -144,7 +151,7 @@ impl<N: Network, S: DownloadStore> Transfer<'_, N, S> {
             _ => Err(FetchError::Status { file: file.clone(), url: url.to_owned(), status, retry_after })?,
         };
         // A hash has the last word, and the servers of one CDN can differ in their tags.
-        let tag = tag.map(bare).filter(|_| self.verifier.size().is_none());
+        let tag = tag.as_deref().map(bare_tag).filter(|_| self.verifier.size().is_none());
         if self.mark.tag.as_ref().zip(tag.as_ref()).is_some_and(|(known, tag)| known != tag) {
             return Err(changed());
         }
@@ -188,9 +195,4 @@ impl<N: Network, S: DownloadStore> Transfer<'_, N, S> {
     fn interrupted(&self, cause: String) -> Error {
         FetchError::Interrupted { file: self.file.name.clone(), received: self.bytes, cause }.into()
     }
-}
-
-/// Servers mark the tag of a reply that they have compressed, and a range is never compressed.
-fn bare(tag: String) -> String {
-    tag.trim_start_matches("W/").trim_matches('"').trim_end_matches("-gzip").trim_end_matches("-br").to_owned()
 }

@@ -6,10 +6,10 @@ use serde_json::json;
 use super::metadata::{Entries, Metadata};
 use super::vocabulary;
 use crate::files::tensors::Tensor;
-use crate::model::config::{Config, Windows};
-use crate::model::family::Family;
+use crate::model::config::{Config, Convolutions, Multipliers, Windows};
+use crate::model::family::{Family, Options};
 use crate::model::rotary::{RotaryScaling, Yarn};
-use crate::model::spec::Positions;
+use crate::model::spec::{LayerSpec, Positions};
 use crate::{Error, NormKind, Sizes, Spec};
 
 /// GGUF itself has room for only one end token of each kind.
@@ -30,6 +30,12 @@ const TRAINED_CONTEXT: &str = "rope.scaling.original_context_length";
 const WINDOW: &str = "attention.sliding_window";
 const WINDOW_PERIOD: &str = "attention.sliding_window_pattern";
 const WINDOW_BASE: &str = "rope.freq_base_swa";
+const SCORE_SCALE: &str = "attention.scale";
+/// In the order of `Multipliers`.
+const MULTIPLIERS: [&str; 3] = ["embedding_scale", "residual_scale", "logit_scale"];
+const EXPERTS: &str = "expert_count";
+const ACTIVE_EXPERTS: &str = "expert_used_count";
+const TAPS: &str = "shortconv.l_cache";
 /// Each must equal the head width.
 const SAME_AS_HEAD_WIDTH: [&str; 2] = ["attention.value_length", "rope.dimension_count"];
 
@@ -41,9 +47,6 @@ fn epsilon_key(family: &Family) -> &'static str {
 }
 
 pub fn read(metadata: &Metadata, tensors: &[Tensor]) -> Result<(&'static Family, Spec), Error> {
-    if metadata.optional("split.count")?.is_some_and(|count: u64| count > 1) {
-        return Err(Error::Unsupported("a GGUF file in several parts (llama-gguf-split --merge joins them)".into()));
-    }
     let name: &str = metadata.required(ARCHITECTURE)?;
     let family = Family::find(name, |family| family.gguf_architecture)?;
     let (key, epsilon) = (|key: &str| format!("{name}.{key}"), epsilon_key(family));
@@ -80,21 +83,38 @@ pub fn read(metadata: &Metadata, tensors: &[Tensor]) -> Result<(&'static Family,
             })
         },
     );
+    let has = |options| family.options.contains(&options);
+    // A zero stands for an absent one.
+    let multiplier = |name| Ok::<_, Error>(metadata.optional(&key(name))?.filter(|&value: &f32| value != 0.0));
+    let [embedding, residual, logit_divisor] =
+        MULTIPLIERS.map(|name| multiplier(name).map(|value| value.unwrap_or(1.0)));
+    let kv_heads = by_layer(metadata, &key(KV_HEADS))?.unwrap_or_else(|| vec![heads]);
+    let layers = metadata.required(&key(LAYERS))?;
+    let convolutions = has(Options::Convolutions).then(|| {
+        let listed = if kv_heads.len() == 1 { usize::min(layers, 1024) } else { kv_heads.len() };
+        let replace_attention = kv_heads.iter().cycle().take(listed).map(|&count| count == 0).collect();
+        metadata.required(&key(TAPS)).map(|taps| Convolutions { taps, replace_attention })
+    });
+    let attending = kv_heads.iter().copied().filter(|&count| count > 0 || convolutions.is_none());
     let config = Config {
         sizes: Sizes {
             vocabulary: usize::try_from(*rows).unwrap_or(usize::MAX),
-            context: if is_rotary { context.min(Sizes::MAX_CONTEXT) } else { context },
+            context,
             width,
-            hidden: metadata.required(&key(HIDDEN))?,
-            layers: metadata.required(&key(LAYERS))?,
+            hidden: alike(by_layer(metadata, &key(HIDDEN))?.unwrap_or_default(), HIDDEN)?.unwrap_or(0),
+            layers,
             heads,
-            kv_heads: metadata.optional(&key(KV_HEADS))?.unwrap_or(heads),
+            kv_heads: alike(attending, KV_HEADS)?.unwrap_or(heads),
             head_width: metadata.optional(&key(HEAD_WIDTH))?.unwrap_or(width / heads.max(1)),
+            experts: metadata.optional(&key(EXPERTS))?.unwrap_or(0),
+            active_experts: metadata.optional(&key(ACTIVE_EXPERTS))?.unwrap_or(0),
         },
         norm_epsilon: metadata.required(&key(epsilon))?,
         rotary_base: is_rotary.then_some(rotary_base),
         rotary_scaling,
-        score_divisor: None,
+        score_divisor: multiplier(SCORE_SCALE)?.map(f32::recip),
+        multipliers: Multipliers { embedding: embedding?, residual: residual?, logit_divisor: logit_divisor? },
+        convolutions: convolutions.transpose()?,
         windows: windows.transpose()?,
         // GGUF has no key for it.
         tied: tensor(&head).is_none(),
@@ -105,8 +125,14 @@ pub fn read(metadata: &Metadata, tensors: &[Tensor]) -> Result<(&'static Family,
         let is_implemented = match full.strip_prefix(&key("")) {
             None | Some(CONTEXT | WIDTH | HIDDEN | LAYERS | HEADS | KV_HEADS | HEAD_WIDTH | ROTARY_BASE) => true,
             Some("vocab_size" | "tensor_data_layout") => true,
-            Some("expert_count" | "expert_used_count") => *value == json!(0),
-            Some(SCALING | SCALING_FACTOR | TRAINED_CONTEXT | "rope.scaling.finetuned") => true,
+            Some(EXPERTS | ACTIVE_EXPERTS) => has(Options::Experts) || *value == json!(0),
+            Some(TAPS) => has(Options::Convolutions),
+            Some(other) if other == SCORE_SCALE || MULTIPLIERS.contains(&other) => has(Options::Multipliers),
+            // Granite's files turn the rotation off with it.
+            Some("rope.scaling.finetuned") => !has(Options::Multipliers) || *value == json!(true),
+            // Granite 4's files have these also where no tensor goes with them. Such a tensor would be refused.
+            Some(other) if other.starts_with("ssm.") || other == "expert_shared_feed_forward_length" => true,
+            Some(SCALING | SCALING_FACTOR | TRAINED_CONTEXT) => true,
             Some(WINDOW | WINDOW_PERIOD | WINDOW_BASE) => family.usual_windows.is_some(),
             Some("attention.causal") => *value == json!(true),
             Some(other) => {
@@ -117,11 +143,26 @@ pub fn read(metadata: &Metadata, tensors: &[Tensor]) -> Result<(&'static Family,
             return Err(Error::Unsupported(format!("the option {full}")));
         }
     }
-    Ok((family, family.spec(&config, metadata.file)?))
+    Ok((family, family.spec(config, metadata.file)?))
+}
+
+/// A size that a file can give once, or for each layer.
+fn by_layer(metadata: &Metadata, key: &str) -> Result<Option<Vec<usize>>, Error> {
+    metadata.optional(key).map(|one| Option::map(one, |one| vec![one])).or_else(|_| metadata.optional(key))
+}
+
+fn alike(sizes: impl IntoIterator<Item = usize>, key: &str) -> Result<Option<usize>, Error> {
+    let mut sizes = sizes.into_iter();
+    let first = sizes.next();
+    if sizes.all(|size| Some(size) == first) {
+        Ok(first)
+    } else {
+        Err(Error::Unsupported(format!("layers that differ in {key}")))
+    }
 }
 
 fn end_tokens(metadata: &Metadata) -> Result<Vec<TokenId>, Error> {
-    let standard = ["eos", "eot", "eom"].map(|kind| metadata.optional(&format!("tokenizer.ggml.{kind}_token_id")));
+    let standard = ["eos", "eot", "eom"].map(|kind| metadata.optional(&vocabulary::token_key(kind)));
     match metadata.optional(END_TOKENS)? {
         Some(ours) => Ok(ours),
         None => standard
@@ -143,7 +184,14 @@ pub fn write(family: &Family, spec: &Spec, entries: &mut Entries) -> Result<(), 
         (LAYERS, spec.sizes.layers),
         (HEADS, spec.sizes.heads),
     ];
-    if spec.layers.iter().any(|layer| layer.score_divisor != (spec.sizes.head_width as f32).sqrt()) {
+    if family.options.contains(&Options::Experts) {
+        sizes.extend([(EXPERTS, spec.sizes.experts), (ACTIVE_EXPERTS, spec.sizes.active_experts)]);
+    }
+    if family.options.contains(&Options::Multipliers) {
+        let values = [spec.embedding_scale, spec.layers[0].result_scale, spec.logit_divisor];
+        MULTIPLIERS.into_iter().zip(values).for_each(|(name, value)| entries.add(&key(name), value));
+        entries.add(&key(SCORE_SCALE), spec.layers[0].score_divisor.recip());
+    } else if spec.layers.iter().any(|layer| layer.score_divisor != (spec.sizes.head_width as f32).sqrt()) {
         return Err(Error::Unsupported("a GGUF file with an attention scale of its own".into()));
     }
     let first_full = spec.layers.iter().position(|layer| layer.window.is_none());
@@ -153,7 +201,14 @@ pub fn write(family: &Family, spec: &Spec, entries: &mut Entries) -> Result<(), 
     }
     if let Some(base) = spec.layers[first_full.unwrap_or(0)].rotary_base {
         entries.add(&key(ROTARY_BASE), base);
-        sizes.extend([(KV_HEADS, spec.sizes.kv_heads), (HEAD_WIDTH, spec.sizes.head_width)]);
+        if family.options.contains(&Options::Convolutions) {
+            let count = |layer: &LayerSpec| layer.convolution_taps.map_or(spec.sizes.kv_heads as u32, |_| 0);
+            entries.add(&key(KV_HEADS), spec.layers.iter().map(count).collect::<Vec<_>>());
+            sizes.push((TAPS, spec.layers.iter().find_map(|layer| layer.convolution_taps).unwrap_or(3)));
+        } else {
+            sizes.push((KV_HEADS, spec.sizes.kv_heads));
+        }
+        sizes.push((HEAD_WIDTH, spec.sizes.head_width));
         sizes.extend(SAME_AS_HEAD_WIDTH.map(|key| (key, spec.sizes.head_width)));
     }
     match spec.rotary_scaling {

@@ -15,9 +15,9 @@ const MAX_NESTING: usize = 4;
 
 fn format(number: u32) -> Result<Format, String> {
     Format::find(|format| format.gguf_type() == number).ok_or_else(|| match number {
-        10 => "Q2_K".to_owned(),
-        11 => "Q3_K".to_owned(),
-        16..=23 | 29 => "IQ".to_owned(),
+        19 | 29 => "IQ1".to_owned(),
+        16 | 17 | 22 => "IQ2".to_owned(),
+        18 | 21 => "IQ3".to_owned(),
         34 | 35 => "TQ".to_owned(),
         _ => format!("no. {number}"),
     })

@@ -11,7 +11,7 @@ mod splitting;
 mod vocabulary;
 mod writer;
 
-pub(super) use header::{parse, parse_tensors};
+pub(super) use header::parse_tensors;
 pub(super) use provenance::Provenance;
 pub(super) use reader::{Contents, read};
 pub use vocabulary::is_portable;

@@ -2,17 +2,23 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::header::Gguf;
+use photofinish_protocol::gguf_parts;
+
 use super::metadata::Metadata;
 use super::provenance::Provenance;
-use super::{additions, config, vocabulary};
+use super::{additions, config, header, vocabulary};
+use crate::files::source::{Files, read_header};
+use crate::files::tensors::Header;
 use crate::model::family::Family;
 use crate::model::layout::Presence;
 use crate::{Error, Format, Spec, Tokenizer};
 
 /// What the header says of the tensors.
 pub struct Contents {
-    pub file: String,
+    /// The file, or its parts.
+    pub files: Vec<String>,
+    /// What people call its mix of formats, such as `Q4_K_M`.
+    pub mix: &'static str,
     /// That of most weights in the layers.
     pub format: Format,
     /// By tensor.
@@ -23,8 +29,41 @@ pub struct Contents {
     pub provenance: Provenance,
 }
 
-pub fn read(file: &str, (values, header): Gguf) -> Result<(&'static Family, Spec, Tokenizer, Contents), Error> {
+/// The `general.file_type`s that name a mix. Any other goes by the format of most weights.
+const MIXES: [(u32, &str); 10] = [
+    (10, "Q2_K"),
+    (11, "Q3_K_S"),
+    (12, "Q3_K_M"),
+    (13, "Q3_K_L"),
+    (14, "Q4_K_S"),
+    (15, "Q4_K_M"),
+    (16, "Q5_K_S"),
+    (17, "Q5_K_M"),
+    (18, "Q6_K"),
+    (30, "IQ4_XS"),
+];
+
+/// `file` is the first part, if there are several.
+pub async fn read(files: &mut impl Files, file: &str) -> Result<(&'static Family, Spec, Tokenizer, Contents), Error> {
+    let (values, mut header) = read_header(files, file, header::parse).await?;
     let metadata = Metadata { file, values };
+    let count = metadata.optional("split.count")?.unwrap_or(1usize).max(1);
+    let parts = if count == 1 { vec![file.to_owned()] } else { gguf_parts(file) };
+    if count != parts.len() {
+        let cause = format!("it is one of {count} parts, whose names must end as in -00001-of-{count:05}.gguf");
+        return Err(Error::bad_file(file, cause));
+    }
+    for part in &parts[1..] {
+        header.tensors.extend(read_header(files, part, header::parse_tensors).await?.tensors);
+    }
+    interpret(metadata, &header, parts)
+}
+
+fn interpret(
+    metadata: Metadata,
+    header: &Header,
+    files: Vec<String>,
+) -> Result<(&'static Family, Spec, Tokenizer, Contents), Error> {
     additions::check_version(&metadata)?;
     let (family, spec) = config::read(&metadata, &header.tensors)?;
     let layout = family.gguf_names.layout(&spec);
@@ -36,9 +75,9 @@ pub fn read(file: &str, (values, header): Gguf) -> Result<(&'static Family, Spec
         }
         let format = tensor.format()?;
         formats.insert(tensor.name.clone(), format);
-        if tensor.name.starts_with(family.gguf_names.layer) && tensor.shape.len() == 2 {
+        if tensor.name.starts_with(family.gguf_names.layer) && tensor.shape.len() >= 2 {
             let share = &mut shares[format as usize];
-            *share = share.saturating_add(tensor.shape[0].saturating_mul(tensor.shape[1]));
+            *share = share.saturating_add(tensor.shape.iter().fold(1, |all, &size| size.saturating_mul(all)));
         }
     }
     let used = Format::ALL.iter().copied().filter(|&format| shares[format as usize] > 0);
@@ -52,8 +91,11 @@ pub fn read(file: &str, (values, header): Gguf) -> Result<(&'static Family, Spec
     }
     let rounded_to = quantized_name(format).or(formats.values().copied().filter_map(quantized_name).min());
     let provenance = Provenance::read(&metadata, rounded_to);
-    let tokenizer = vocabulary::read(&metadata)?.fitting(spec.sizes, file)?;
-    Ok((family, spec, tokenizer, Contents { file: file.to_owned(), format, formats, logit_bias, biases, provenance }))
+    let tokenizer = vocabulary::read(&metadata)?.fitting(spec.sizes, metadata.file)?;
+    let file_type = metadata.values.get("general.file_type").filter(|_| format.is_quantized());
+    let mix =
+        MIXES.iter().find(|mix| file_type.is_some_and(|number| number == mix.0)).map_or(format.name(), |mix| mix.1);
+    Ok((family, spec, tokenizer, Contents { files, mix, format, formats, logit_bias, biases, provenance }))
 }
 
 /// As users know it, if it is a quantized one.

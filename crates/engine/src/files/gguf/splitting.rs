@@ -36,7 +36,10 @@ pub fn all() -> [Splitting; 6] {
         known(&["smollm", "starcoder", "refact"], sequence(&[digits, byte_level(true)])),
         known(&["qwen2", "deepseek-r1-qwen"], with_numbers(r"\p{N}")),
         known(&["dbrx"], with_numbers(r"\p{N}{1,3}")),
-        Splitting { is_llama3: true, ..known(&["llama-bpe", "llama3", "llama-v3"], with_numbers(r"\p{N}{1,3}")) },
+        Splitting {
+            is_llama3: true,
+            ..known(&["llama-bpe", "llama3", "llama-v3", "lfm2"], with_numbers(r"\p{N}{1,3}"))
+        },
         known(&["default"], sequence(&[signs, words, numbers, triples, byte_level(false)])),
     ]
 }
@@ -48,6 +51,10 @@ impl Splitting {
         // Offsets change no token.
         for step in own.get_mut("pretokenizers").and_then(Value::as_array_mut).into_iter().flatten() {
             step.get_mut("trim_offsets").into_iter().for_each(|trims| *trims = true.into());
+            // The known patterns match every character, so keeping only their matches is to isolate those.
+            if step["behavior"] == "Removed" && step["invert"] == true {
+                (step["behavior"], step["invert"]) = ("Isolated".into(), false.into());
+            }
         }
         all()
             .into_iter()

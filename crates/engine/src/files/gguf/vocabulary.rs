@@ -49,7 +49,7 @@ const TURN_ENDS: [&str; 9] = [
 const NAMED_TOKENS: [(&str, &str); 6] =
     [("bos", "bos"), ("eos", "eos"), ("unk", "unknown"), ("pad", "padding"), ("sep", "seperator"), ("mask", "mask")];
 
-fn token_key(kind: &str) -> String {
+pub fn token_key(kind: &str) -> String {
     format!("tokenizer.ggml.{kind}_token_id")
 }
 

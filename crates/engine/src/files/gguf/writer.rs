@@ -45,8 +45,7 @@ pub fn write(
         (band, first) = if end == matrix.shape.rows { (band + 1, 0) } else { (band, end) };
     }
     for (stored, vector) in stored_vectors.into_iter().zip(vectors) {
-        // The tables of rotations come before their divisors.
-        let mut first = vector.len() - stored.tensors().iter().map(TensorSpec::len).sum::<usize>();
+        let mut first = 0;
         for tensor in stored.tensors() {
             let values = &vector[first..first + tensor.len()];
             match tensor.presence {

@@ -20,10 +20,9 @@ pub(super) struct Sequence<'a, B: Backend> {
 }
 
 impl<'a, B: Backend> Sequence<'a, B> {
-    pub fn new(backend: &mut B, tokenized: TokenizedRequest<'a>) -> Result<Self, Error> {
-        let (cache, unread, sampler) =
-            (backend.new_cache(tokenized.capacity())?, tokenized.prompt_ids.clone(), tokenized.sampler());
-        Ok(Self { tokenized, cache, unread, sampler, ids: Vec::new(), confidence: 0.0 })
+    pub fn new(tokenized: TokenizedRequest<'a>) -> Self {
+        let (cache, unread, sampler) = (B::Cache::default(), tokenized.prompt_ids.clone(), tokenized.sampler());
+        Self { tokenized, cache, unread, sampler, ids: Vec::new(), confidence: 0.0 }
     }
 
     pub fn is_over(&self) -> bool {
@@ -80,14 +79,11 @@ fn varied(tokenized: &TokenizedRequest, index: usize, first_seed: usize) -> Samp
 impl<B: Backend> Lane<B> {
     /// The answer is the first of several simultaneous requests. The others have their own seeds and share no cache.
     pub(super) async fn share(&mut self, requests: usize, answer: &mut Answer<'_, impl Listener>) -> Result<(), Error> {
-        let mut sequences = vec![Sequence::new(&mut self.backend, answer.tokenized.clone())?];
+        let mut sequences = vec![Sequence::new(answer.tokenized.clone())];
         for index in 1..requests {
             // They last as long as the first, so that the batch stays full.
             let tokenized = TokenizedRequest { end_tokens: Vec::new(), ..answer.tokenized.clone() };
-            sequences.push(Sequence {
-                sampler: varied(&tokenized, index, 0),
-                ..Sequence::new(&mut self.backend, tokenized)?
-            });
+            sequences.push(Sequence { sampler: varied(&tokenized, index, 0), ..Sequence::new(tokenized) });
         }
         // It joins last, and so decodes in a full batch from its first token on.
         sequences.reverse();
@@ -111,13 +107,11 @@ impl<B: Backend> Lane<B> {
         answer: &mut Answer<'_, impl Listener>,
     ) -> Result<Vec<Sequence<'a, B>>, Error> {
         let (prompt, tokenizer) = (&tokenized.prompt_ids, self.tokenizer.clone());
-        // A cache that was made for a longer text is not worth copying many times.
-        self.prefix.take_if(|prefix| prefix.capacity > 2 * tokenized.capacity());
-        let (trunk, backend) = self.resume(prompt, tokenized.capacity())?;
+        let (trunk, backend) = self.resume();
         let mut logits = trunk.predict(backend, prompt, prompt.len() - 1, answer.listener).await?;
         let mut sequences = Vec::new();
         for index in 0..seeds.len() {
-            let (cache, sampler) = (backend.fork(&trunk.cache, trunk.capacity)?, varied(tokenized, index, seeds.start));
+            let (cache, sampler) = (backend.fork(&trunk.cache)?, varied(tokenized, index, seeds.start));
             let (unread, ids, confidence) = Default::default();
             sequences.push(Sequence { tokenized: tokenized.clone(), cache, unread, sampler, ids, confidence });
             sequences[index].pick(&mut logits.clone())?;

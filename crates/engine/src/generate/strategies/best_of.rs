@@ -40,7 +40,7 @@ impl<B: Backend> Lane<B> {
         answer: &mut Answer<'_, impl Listener>,
     ) -> Result<usize, Error> {
         let prompt = &answer.tokenized.prompt_ids;
-        let (prefix, backend) = self.resume(prompt, answer.tokenized.capacity())?;
+        let (prefix, backend) = self.resume();
         let mut best = (0, f64::INFINITY);
         for (index, sample) in samples.iter().enumerate().filter(|(index, sample)| !samples[..*index].contains(sample))
         {

@@ -119,7 +119,7 @@ impl<B: Backend> Lane<B> {
         listener: &mut impl Listener,
     ) -> Result<(String, usize), Error> {
         let prompt = &tokenized.prompt_ids;
-        let (prefix, backend) = self.resume(prompt, tokenized.capacity())?;
+        let (prefix, backend) = self.resume();
         let last = prefix.approach(backend, prompt, prompt.len() - 1, listener).await?;
         let mut hidden = HiddenSink { tokenized, listener, ids: Vec::new() };
         backend.decode(&mut prefix.cache, last, tokenized.sampler(), tokenized.limit, &mut hidden).await?;
@@ -153,7 +153,7 @@ fn reword(
     let mut prompt = prompt.clone();
     match &mut prompt {
         Prompt::Text(own) => *own = text(own),
-        Prompt::Chat { messages, begun } => {
+        Prompt::Chat { messages, begun, .. } => {
             if let Some(last) = messages.last_mut() {
                 last.content = chat(&last.content);
             }

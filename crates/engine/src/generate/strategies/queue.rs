@@ -28,7 +28,7 @@ impl<B: Backend> Lane<B> {
         loop {
             if queue.is_continuous || batch.is_empty() {
                 for (request, tokenized) in waiting.by_ref().take(width - batch.len()) {
-                    batch.push(Sequence::new(&mut self.backend, tokenized)?);
+                    batch.push(Sequence::new(tokenized));
                     requests.push(request);
                 }
             }

@@ -60,10 +60,8 @@ impl<B: Backend> Lane<B> {
         answer: &mut Answer<'_, impl Listener>,
     ) -> Result<(), Error> {
         answer.tokenized.fit(strong.backend.sizes().context)?;
-        let (mut ids, mut sampler, capacity) =
-            (answer.tokenized.prompt_ids.clone(), answer.tokenized.sampler(), answer.tokenized.capacity());
-        let ((fast, fast_backend), (strong, strong_backend)) =
-            (self.resume(&ids, capacity)?, strong.resume(&ids, capacity)?);
+        let (mut ids, mut sampler) = (answer.tokenized.prompt_ids.clone(), answer.tokenized.sampler());
+        let ((fast, fast_backend), (strong, strong_backend)) = (self.resume(), strong.resume());
         let mut confidences = 0.0;
         loop {
             let mut logits = fast.predict(fast_backend, &ids, ids.len() - 1, answer.listener).await?;

@@ -17,15 +17,15 @@ impl<B: Backend> Lane<B> {
         drafter: Option<&mut Self>,
         answer: &mut Answer<'_, impl Listener>,
     ) -> Result<(), Error> {
-        let (mut ids, mut sampler, capacity) =
-            (answer.tokenized.prompt_ids.clone(), answer.tokenized.sampler(), answer.tokenized.capacity());
+        let (mut ids, mut sampler) = (answer.tokenized.prompt_ids.clone(), answer.tokenized.sampler());
+        let capacity = answer.tokenized.capacity();
         let reach = drafter.as_ref().map_or(capacity, |drafter| capacity.min(drafter.backend.sizes().context));
-        let mut drafter = drafter.map(|drafter| drafter.resume(&ids, reach)).transpose()?;
+        let mut drafter = drafter.map(Lane::resume);
         if let Some((prefix, backend)) = drafter.as_mut().filter(|_| ids.len() < reach) {
             prefix.prefill(backend, &ids, answer.listener).await?;
         }
         let tokenizer = self.tokenizer.clone();
-        let (prefix, backend) = self.resume(&ids, capacity)?;
+        let (prefix, backend) = self.resume();
 
         let (mut draft, mut draft_length, mut begun) = (Vec::new(), DraftLength::default(), Instant::now());
         loop {

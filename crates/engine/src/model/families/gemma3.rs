@@ -124,7 +124,7 @@ mod tests {
             ("rope_scaling", json!({"rope_type": "linear", "factor": 8}), "RoPE scaling"),
             ("sliding_window_pattern", json!(0), "is 0"),
         ] {
-            let spec = read_config(json!({option: value})).and_then(|config| FAMILY.spec(&config, "config.json"));
+            let spec = read_config(json!({option: value})).and_then(|config| FAMILY.spec(config, "config.json"));
             assert!(spec.unwrap_err().to_string().contains(cause), "{option}");
         }
     }

@@ -17,15 +17,12 @@ pub const FAMILY: Family = Family {
     embedding_scale: |_| 1.0,
     positions: Positions::Learned,
     usual_windows: None,
+    options: &[],
     final_norm: NormKind::Layer,
     layer,
     checkpoint_names: Names {
         table: "wte",
         positions: "wpe",
-        rotary_divisors: "",
-        head_norms: [""; 2],
-        output_norms: [""; 2],
-        gain_offset: 0.0,
         final_norm: "ln_f",
         head: "lm_head",
         layer: "h",
@@ -33,13 +30,12 @@ pub const FAMILY: Family = Family {
         qkv: Qkv::Fused("attn.c_attn"),
         attention_out: "attn.c_proj",
         feed_norm: "ln_2",
-        gate: "",
         up: "mlp.c_fc",
         down: "mlp.c_proj",
         qkv_bias: Some(Presence::Required),
         other_biases: Some(Presence::Required),
         is_transposed: true,
-        is_paired: false,
+        ..Names::NONE
     },
     gguf_architecture: "gpt2",
     gguf_names: Names {
@@ -54,6 +50,7 @@ fn layer(config: &Config, _: usize) -> LayerSpec {
     let norm = NormSpec { kind: NormKind::Layer, epsilon: config.norm_epsilon };
     LayerSpec {
         attention_norm: norm,
+        convolution_taps: None,
         head_norm_epsilon: None,
         window: None,
         score_divisor: (config.sizes.head_width as f32).sqrt(),
@@ -61,6 +58,8 @@ fn layer(config: &Config, _: usize) -> LayerSpec {
         feed_norm: norm,
         activation: Activation::Gelu,
         is_gated: false,
+        is_sparse: false,
+        result_scale: 1.0,
         output_norm: None,
     }
 }
@@ -113,13 +112,11 @@ fn read_config(json: Value) -> Result<Config, Error> {
             heads: keys.n_head,
             kv_heads: keys.n_head,
             head_width: keys.n_embd / keys.n_head.max(1),
+            ..Sizes::default()
         },
         norm_epsilon: keys.layer_norm_epsilon,
-        rotary_base: None,
-        rotary_scaling: Default::default(),
-        score_divisor: None,
-        windows: None,
         tied: keys.tie_word_embeddings,
         end_tokens: keys.eos_token_id.into_vec(),
+        ..Config::default()
     })
 }

@@ -15,18 +15,15 @@ pub const FAMILY: Family = Family {
     title: "Llama",
     model_type: "llama",
     read_config,
-    embedding_scale: |_| 1.0,
+    embedding_scale: |config| config.multipliers.embedding,
     positions: Positions::Rotary,
     usual_windows: None,
+    options: &[],
     final_norm: NormKind::Rms,
     layer,
     checkpoint_names: Names {
         table: "embed_tokens",
-        positions: "",
-        rotary_divisors: "",
         head_norms: ["self_attn.q_norm", "self_attn.k_norm"],
-        output_norms: [""; 2],
-        gain_offset: 0.0,
         final_norm: "norm",
         head: "lm_head",
         layer: "layers",
@@ -37,10 +34,7 @@ pub const FAMILY: Family = Family {
         gate: "mlp.gate_proj",
         up: "mlp.up_proj",
         down: "mlp.down_proj",
-        qkv_bias: None,
-        other_biases: None,
-        is_transposed: false,
-        is_paired: false,
+        ..Names::NONE
     },
     gguf_architecture: "llama",
     gguf_names: Names {
@@ -55,6 +49,7 @@ pub fn layer(config: &Config, _: usize) -> LayerSpec {
     let norm = NormSpec { kind: NormKind::Rms, epsilon: config.norm_epsilon };
     LayerSpec {
         attention_norm: norm,
+        convolution_taps: None,
         head_norm_epsilon: None,
         window: None,
         score_divisor: config.score_divisor.unwrap_or((config.sizes.head_width as f32).sqrt()),
@@ -62,6 +57,8 @@ pub fn layer(config: &Config, _: usize) -> LayerSpec {
         feed_norm: norm,
         activation: Activation::Silu,
         is_gated: true,
+        is_sparse: config.sizes.experts > 0,
+        result_scale: config.multipliers.residual,
         output_norm: None,
     }
 }
@@ -176,20 +173,20 @@ pub fn read_keys(json: Value, defaults: &str) -> Result<Config, Error> {
     Ok(Config {
         sizes: Sizes {
             vocabulary: keys.vocab_size,
-            context: keys.max_position_embeddings.min(Sizes::MAX_CONTEXT),
+            context: keys.max_position_embeddings,
             width: keys.hidden_size,
             hidden: keys.intermediate_size,
             layers: keys.num_hidden_layers,
             heads: keys.num_attention_heads,
             kv_heads: keys.num_key_value_heads.unwrap_or(keys.num_attention_heads),
             head_width: keys.head_dim.unwrap_or(keys.hidden_size / keys.num_attention_heads.max(1)),
+            ..Sizes::default()
         },
         norm_epsilon: keys.rms_norm_eps,
         rotary_base: Some(base),
         rotary_scaling: scaling.unwrap_or_default(),
-        score_divisor: None,
-        windows: None,
         tied: keys.tie_word_embeddings,
         end_tokens: keys.eos_token_id.into_vec(),
+        ..Config::default()
     })
 }

@@ -1,6 +1,6 @@
 //! The formats in which each value stands alone.
 
-use half::f16;
+use half::{bf16, f16};
 
 pub fn decode_f32(bytes: &[u8], out: &mut Vec<f32>) {
     out.extend(bytes.as_chunks().0.iter().map(|&value| f32::from_le_bytes(value)));
@@ -16,4 +16,14 @@ pub fn decode_bf16(bytes: &[u8], out: &mut Vec<f32>) {
 
 pub fn encode_f32(values: &[f32], _importance: &[f32], out: &mut [u8]) {
     out.copy_from_slice(bytemuck::cast_slice(values));
+}
+
+/// A weight beyond the range of f16 becomes its largest value.
+pub fn encode_f16(values: &[f32], _importance: &[f32], out: &mut [u8]) {
+    let rounded = values.iter().map(|value| f16::from_f32(value.clamp(-65504.0, 65504.0)).to_le_bytes());
+    out.as_chunks_mut().0.iter_mut().zip(rounded).for_each(|(out, bytes)| *out = bytes);
+}
+
+pub fn encode_bf16(values: &[f32], _importance: &[f32], out: &mut [u8]) {
+    out.as_chunks_mut().0.iter_mut().zip(values).for_each(|(out, &value)| *out = bf16::from_f32(value).to_le_bytes());
 }

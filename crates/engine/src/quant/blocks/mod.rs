@@ -1,9 +1,9 @@
 //! The encoders and decoders that the table of formats names. Each `Block`'s layout is its format in GGUF.
 
+pub mod coded;
 pub(super) mod floats;
 pub mod int4;
 pub mod int8;
-pub(super) mod k_quants;
 pub mod mxfp4;
 
 use bytemuck::{Pod, cast_slice_mut};

@@ -10,6 +10,7 @@ use super::{Residual, passage};
 use crate::matrix::Matrix;
 use crate::plain::Plain;
 use crate::quant::plan::Band;
+use crate::steps::Slot;
 use crate::{Error, Output, Plan, Rows, SequenceInput, Tokenizer, math};
 
 const PASSAGE: &str = include_str!("mixed.txt");
@@ -32,7 +33,8 @@ impl Inputs {
         Self { steady: vec![0.0; columns], importance: vec![1.0; columns] }
     }
 
-    fn measure(rows: &[f32], tokens: usize, first_position: f32) -> Self {
+    /// `has_bias` is whether the steady part can be taken out.
+    fn measure(rows: &[f32], tokens: usize, first_position: f32, has_bias: bool) -> Self {
         let columns = rows.len() / tokens;
         let average = |term: &dyn Fn(usize, f32) -> f32| {
             let mut sums = vec![0.0; columns];
@@ -46,7 +48,8 @@ impl Inputs {
         };
         // A mean that is small beside its channel's spread belongs to this passage, not to the model.
         let (means, squares) = (average(&|_, value| value), average(&|_, value| value * value));
-        let shrunk = |(mean, square): (&f32, &f32)| if *square > 0.0 { mean * (mean * mean / square) } else { 0.0 };
+        let shrunk =
+            |(mean, square): (&f32, &f32)| if *square > 0.0 && has_bias { mean * (mean * mean / square) } else { 0.0 };
         let steady: Vec<f32> = means.iter().zip(&squares).map(shrunk).collect();
         let spreads = average(&|column, value| (value - steady[column]) * (value - steady[column]));
         let mut sorted = spreads.clone();
@@ -67,7 +70,8 @@ impl Inputs {
             let values = matrix.values(rows.clone());
             let batch = Matrix::quantize(&values, &self.importance, format)?;
             narrowed.write_rows(rows.start, batch.rows(0..rows.len()));
-            for (bias, errors) in bias[rows].iter_mut().zip(batch.errors(values).chunks(self.steady.len())) {
+            // Experts have no bias.
+            for (bias, errors) in bias.iter_mut().skip(rows.start).zip(batch.errors(values).chunks(self.steady.len())) {
                 *bias += math::dot(errors, &self.steady);
             }
         }
@@ -82,9 +86,13 @@ pub fn narrow(model: &mut Plain, residual: Option<Residual>, plan: &Plan, tokeni
     if let Some(tokens) = passage(PASSAGE, PASSAGE_TOKENS, tokenizer, sizes)? {
         let mut input = SequenceInput { cache: &mut Vec::new(), tokens: &tokens, outputs: tokens.len() };
         let hidden = model.forward(&mut input, Output::Hidden, &mut |product, rows| {
-            inputs.insert((product.layer, product.kind), Inputs::measure(rows, tokens.len(), FIRST_POSITION));
+            // Each expert has inner channels of its own, and the passage sends too few tokens through one to measure those.
+            if product.from != Slot::ExpertInner {
+                let measured = Inputs::measure(rows, tokens.len(), FIRST_POSITION, !product.is_sparse());
+                inputs.insert((product.layer, product.kind), measured);
+            }
         });
-        last = Inputs::measure(&hidden, tokens.len(), 0.0);
+        last = Inputs::measure(&hidden, tokens.len(), 0.0, true);
     }
     if let Some(residual) = residual {
         model.logit_bias = residual.times(&last.steady);

@@ -50,12 +50,12 @@ impl Residual {
     }
 
     /// Measures `μ` on the backend, and returns the bias that corrects its logits.
-    pub async fn calibrate(self, backend: &mut impl Backend, tokenizer: &Tokenizer) -> Result<Vec<f32>, Error> {
+    pub async fn calibrate<B: Backend>(self, backend: &mut B, tokenizer: &Tokenizer) -> Result<Vec<f32>, Error> {
         let mut mean = vec![0.0; backend.sizes().width];
         let Some(tokens) = passage(PASSAGE, PASSAGE_TOKENS, tokenizer, backend.sizes())? else {
             return Ok(self.times(&mean));
         };
-        let (mut cache, outputs) = (backend.new_cache(tokens.len())?, tokens.len() - 1);
+        let (mut cache, outputs) = (B::Cache::default(), tokens.len() - 1);
         let states =
             backend.run(&mut [SequenceInput { cache: &mut cache, tokens: &tokens, outputs }], Output::Hidden).await?;
 

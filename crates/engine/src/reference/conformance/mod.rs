@@ -25,9 +25,10 @@ pub fn fixtures() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures")
 }
 
-/// The folder of a seeded model for each family.
+/// The folder of a seeded model for each family, and of one whose six heads of 24 are no whole number of blocks.
 pub fn tiny_models() -> impl Iterator<Item = PathBuf> {
-    families::ALL.iter().map(|family| fixtures().join(format!("tiny-{}", family.model_type)))
+    let names = families::ALL.iter().map(|family| family.model_type).chain(["odd-widths"]);
+    names.map(|name| fixtures().join(format!("tiny-{name}")))
 }
 
 fn read(path: PathBuf) -> Vec<u8> {
@@ -72,7 +73,7 @@ pub fn load<D: Device>(device: D, path: &Path, recipe: impl Into<Recipe>) -> Lan
 /// The logits after each token of a short text.
 pub fn logits<B: Backend>(lane: &mut Lane<B>) -> Vec<f32> {
     let tokens = lane.tokenizer.encode("The lighthouse keeper").unwrap();
-    let mut cache = lane.backend.new_cache(tokens.len()).unwrap();
+    let mut cache = Default::default();
     run(&mut lane.backend, &mut cache, &tokens, tokens.len())
 }
 
@@ -80,7 +81,7 @@ pub fn logits<B: Backend>(lane: &mut Lane<B>) -> Vec<f32> {
 pub fn perplexity<B: Backend>(lane: &mut Lane<B>, ids: &[TokenId], window: usize, unscored: usize) -> f64 {
     let mut surprises = Vec::new();
     for ids in ids.chunks_exact(window) {
-        let mut cache = lane.backend.new_cache(window).unwrap();
+        let mut cache = Default::default();
         let logits = run(&mut lane.backend, &mut cache, &ids[..window - 1], window - 1 - unscored);
         surprises
             .extend(lane.positions(&logits, &[], (ids, unscored + 1), &[]).unwrap().iter().map(|one| one.surprise));
@@ -94,7 +95,7 @@ struct Reference {
     completions: Vec<Greedy>,
     chats: Vec<Greedy>,
     passage: Passage,
-    /// On the passage, where a model has a limit of its own.
+    /// On the passage, where a model has a limit of its own, as where rounding can change a token's experts.
     most_int8_kl: Option<f64>,
 }
 
@@ -140,12 +141,12 @@ pub fn matches_pytorch<D: Device>(device: impl Fn() -> D, folder: &Path, name: &
         assert_eq!(full.tokenizer.encode(&case.text).unwrap(), case.ids, "{}", case.text);
     }
     for case in reference.completions.into_iter().chain(reference.chats) {
-        let mut cache = full.backend.new_cache(case.prompt_ids.len()).unwrap();
+        let mut cache = Default::default();
         let logits = run(&mut full.backend, &mut cache, &case.prompt_ids, 1);
         let (found, known): (Vec<_>, Vec<_>) = case.top_logits.iter().map(|&(id, logit)| (logits[id], logit)).unzip();
         assert_near(&found, &known);
 
-        let chat = case.messages.map(|messages| Prompt::Chat { messages, begun: String::new() });
+        let chat = case.messages.map(|messages| Prompt::Chat { messages, begun: String::new(), skips_thinking: false });
         let prompt = chat.unwrap_or_else(|| case.prompt[..].into());
         let answer = block_on(full.generate(&prompt, 32, Sampling::GREEDY, &mut Silent)).unwrap();
         assert_eq!(answer.prompt_ids, case.prompt_ids);
@@ -170,6 +171,16 @@ pub fn every_family_matches_pytorch<D: Device>(device: impl Fn() -> D) {
     for folder in tiny_models() {
         matches_pytorch(&device, &folder, folder.file_name().unwrap().to_str().unwrap());
     }
+}
+
+/// A model that is published in bf16 has the bits of f32 in that precision, in half the memory. f16 is near.
+pub fn runs_16_bits<D: Device>(device: D) {
+    let [mut full, mut exact, mut near] = [Precision::F32, Precision::Bf16, Precision::F16]
+        .map(|one| load(device.clone(), &fixtures().join("tiny-qwen3"), one));
+    assert_eq!(logits(&mut exact), logits(&mut full));
+    assert_near(&logits(&mut near), &logits(&mut full));
+    let bytes = [full, exact, near].map(|lane| lane.backend.weight_bytes() as f64);
+    assert!(bytes[1] == bytes[2] && bytes[1] / bytes[0] < 0.53, "{bytes:?}");
 }
 
 /// Swapping every part of one sort makes a backend into the other, and no single part does.
@@ -202,6 +213,9 @@ pub fn motley() -> Spec {
         feed_norm,
         activation,
         is_gated,
+        convolution_taps: None,
+        is_sparse: false,
+        result_scale: 1.0,
         head_norm_epsilon: None,
         window: None,
         output_norm: None,
@@ -209,18 +223,26 @@ pub fn motley() -> Spec {
     let (centred, rms) = (norm(NormKind::Layer, 0.3), norm(NormKind::Rms, 1e-6));
     let layers = vec![
         LayerSpec { window: Some(5), output_norm: Some(centred), ..layer(centred, 3.0, Some(50.0), rms, Gelu, true) },
-        LayerSpec { head_norm_epsilon: Some(0.2), ..layer(rms, 20.0, None, centred, Silu, false) },
+        LayerSpec { convolution_taps: Some(4), is_sparse: true, ..layer(centred, 1.0, None, centred, Gelu, false) },
+        LayerSpec { head_norm_epsilon: Some(0.2), result_scale: 0.7, ..layer(rms, 20.0, None, centred, Silu, false) },
         LayerSpec {
             window: Some(11),
             output_norm: Some(rms),
             ..layer(norm(NormKind::Rms, 0.5), 7.0, Some(1e6), rms, Silu, true)
+        },
+        LayerSpec {
+            convolution_taps: Some(2),
+            is_sparse: true,
+            result_scale: 0.4,
+            ..layer(rms, 1.0, None, rms, Silu, true)
         },
     ];
     Spec {
         layers,
         embedding_scale: 1.5,
         final_norm: centred,
-        ..llama(Sizes { layers: 3, heads: 4, kv_heads: 2, head_width: 24, ..SMALL })
+        logit_divisor: 1.3,
+        ..llama(Sizes { layers: 5, heads: 4, kv_heads: 2, head_width: 24, experts: 7, active_experts: 3, ..SMALL })
     }
 }
 
@@ -241,7 +263,7 @@ pub fn matches_plain<D: Device>(device: impl Fn() -> D) {
         heads,
         kv_heads: heads,
         head_width: width / heads,
-        layers: 1,
+        ..SMALL
     };
     let grouped = Sizes { context: 280, width: 32, heads: 12, kv_heads: 3, head_width: 24, layers: 2, ..SMALL };
     let specs = [
@@ -256,26 +278,47 @@ pub fn matches_plain<D: Device>(device: impl Fn() -> D) {
         gpt2(sizes(40, 20, 2080, 32, 13)),
         llama(Sizes { width: 8192, hidden: 32, heads: 1, vocabulary: 20, context: 18, ..SMALL_GROUPED }),
         Spec { tied: true, ..llama(grouped) },
+        llama(Sizes { width: 72, hidden: 40, heads: 6, kv_heads: 2, head_width: 24, ..SMALL }),
     ];
     let all: Vec<Format> = Format::with_kernels().collect();
+    let check = |spec: &Spec, formats: &[Format]| {
+        assert_eq!(block_on(find_fault(device(), spec, formats)), Ok(None), "{formats:?} {spec:?}");
+    };
+    let (coded, others): (Vec<Format>, Vec<Format>) = all.iter().partition(|format| format.coding().is_some());
     for spec in specs {
-        for formats in all.chunks(1).chain([&all[..]]) {
-            assert_eq!(block_on(find_fault(device(), &spec, formats)), Ok(None), "{formats:?} {spec:?}");
-        }
+        // The formats of 16 bits differ from f32 only in how they are read.
+        others
+            .chunks(1)
+            .filter(|one| one[0].block_bytes() != 2)
+            .chain([&others[..]])
+            .for_each(|formats| check(&spec, formats));
     }
+    // Among so many experts, coarsely rounded activations would fairly change a choice.
+    check(
+        &llama(Sizes { experts: 128, active_experts: 9, width: 32, hidden: 32, context: 70, ..SMALL_GROUPED }),
+        &[Format::F32],
+    );
+    // Its rows are one or more of the longest blocks.
+    let wide = llama(Sizes { width: 256, hidden: 768, heads: 4, ..SMALL_GROUPED });
+    all.chunks(1)
+        .filter(|one| one[0].block_bytes() == 2)
+        .chain(coded.chunks(1))
+        .chain([&all[..]])
+        .for_each(|formats| check(&wide, formats));
+    check(&llama(Sizes { experts: 3, active_experts: 2, hidden: 256, ..wide.sizes }), &coded[3..]);
 }
 
 /// Sequences that share a pass, are forked or are truncated give what they give alone.
 pub fn keeps_sequences_apart<D: Device>(device: D) {
-    let spec = llama(Sizes { layers: 2, heads: 4, kv_heads: 2, ..SMALL_GROUPED });
+    let spec = motley();
     let mut backend = seeded(device, &spec, &[Format::F32]).unwrap();
     let mut plain = seeded(PlainDevice, &spec, &[Format::F32]).unwrap();
     let mut alone = |ids: &[u32], outputs| {
         run(&mut plain, &mut Vec::new(), &ids.iter().copied().map(TokenId).collect::<Vec<_>>(), outputs)
     };
-    let mut trunk = backend.new_cache(12).unwrap();
+    let mut trunk = Default::default();
     assert!(run(&mut backend, &mut trunk, &[1, 2, 3, 4].map(TokenId), 0).is_empty());
-    let mut branch = backend.fork(&trunk, 20).unwrap();
+    let mut branch = backend.fork(&trunk).unwrap();
     backend.truncate(&mut branch, 2);
     let mut inputs = [
         SequenceInput { cache: &mut branch, tokens: &[7, 8, 9].map(TokenId), outputs: 2 },
@@ -283,6 +326,22 @@ pub fn keeps_sequences_apart<D: Device>(device: D) {
     ];
     let logits = block_on(backend.run(&mut inputs, Output::Logits)).unwrap();
     assert_near(&logits, &[alone(&[1, 2, 7, 8, 9], 2), alone(&[1, 2, 3, 4, 5], 1)].concat());
+}
+
+/// A cache that grows several times in one answer gives the tokens that the plain backend picks.
+pub fn grows_its_cache<D: Device>(device: D) {
+    const PICKS: usize = 700;
+    let Spec { sizes, layers, .. } = motley();
+    let layers = vec![LayerSpec { is_sparse: false, ..layers[1] }, layers[0], layers[3]];
+    let spec = Spec { sizes: Sizes { layers: 3, width: 32, context: Sizes::MAX_CONTEXT, ..sizes }, layers, ..motley() };
+    let (prompt, mut picks) = ([TokenId(3)], Vec::new());
+    let mut sampler = Sampler::new(Sampling { temperature: 1.5, ..Sampling::READABLE }, sizes.vocabulary, &prompt);
+    let mut backend = seeded(device, &spec, &[Format::F32]).unwrap();
+    block_on(backend.decode(&mut Default::default(), &prompt, sampler.clone(), PICKS, &mut picks)).unwrap();
+
+    let mut plain = seeded(PlainDevice, &spec, &[Format::F32]).unwrap();
+    let mut rows = run(&mut plain, &mut Vec::new(), &[&prompt, &picks[..PICKS - 1]].concat(), PICKS);
+    assert_eq!(picks, rows.chunks_mut(sizes.vocabulary).map(|row| sampler.pick(row).unwrap()).collect::<Vec<_>>());
 }
 
 /// A lane that goes on from what it has read, in a cache that has to grow, answers as one that starts afresh.
@@ -305,7 +364,7 @@ pub fn reuses_its_cache<D: Device>(device: D) {
 }
 
 /// The backend's own decoding picks what the host's sampler picks from the backend's logits.
-pub fn samples_like_the_host<D: Device + Clone>(device: D) {
+pub fn samples_like_the_host<D: Device>(device: D) {
     [1501, 50_257].into_iter().for_each(|vocabulary| samples_among(device.clone(), vocabulary));
 }
 
@@ -323,7 +382,7 @@ fn samples_among<D: Device>(device: D, vocabulary: usize) {
         Sampling { top_p: 0.3, repetition_penalty: 2.0, ..open },
     ] {
         let mut sampler = Sampler::new(sampling, vocabulary, &prompt);
-        let (mut cache, mut picks) = (backend.new_cache(48).unwrap(), Vec::new());
+        let (mut cache, mut picks) = (Default::default(), Vec::new());
         block_on(backend.decode(&mut cache, &prompt, sampler.clone(), 45, &mut picks)).unwrap();
 
         backend.truncate(&mut cache, 0);

@@ -3,7 +3,7 @@
 use photofinish_protocol::{Queue, Strategy};
 use pollster::block_on;
 
-use super::{fixtures, load};
+use super::{fixtures, load, tiny_models};
 use crate::{CompletionRequest, Device, Precision, Prompt, Sampling, Silent, Sizes, TokenId};
 
 /// With a quantized copy, another model of the same tokenizer, and lookup.
@@ -38,20 +38,26 @@ pub fn drafts_change_no_token<D: Device>(device: impl Fn() -> D) {
         let is_copy = draft.is_some_and(|draft| draft.0 == "tiny-gpt2");
         assert!(drafted > 0 && (!is_copy || accepted > 30), "{accepted} of {drafted} from {draft:?}");
     }
-    // Its windows move over what was drafted and thrown away.
-    let mut lane = model("tiny-gemma3_text", Precision::F32);
-    lane.set_partner(model("tiny-gemma3_text", Precision::Int4));
-    let plain = CompletionRequest::plain("The lighthouse keeper".into(), 60, Sampling::READABLE);
-    let requests = [CompletionRequest { strategy: Strategy::Draft, ..plain.clone() }, plain];
-    let [found, known] = requests.map(|request| block_on(lane.time(&request, &mut Silent)).unwrap().ids);
-    assert_eq!(found, known);
+    // Windows and convolutions move over what was drafted and thrown away.
+    for folder in tiny_models() {
+        let mut lane = load(device(), &folder, Precision::F32);
+        lane.set_partner(load(device(), &folder, Precision::Int4));
+        let plain = CompletionRequest::plain("The lighthouse keeper".into(), 60, Sampling::READABLE);
+        let requests = [CompletionRequest { strategy: Strategy::Draft, ..plain.clone() }, plain];
+        let [found, known] = requests.map(|request| block_on(lane.time(&request, &mut Silent)).unwrap().ids);
+        assert_eq!(found, known, "{folder:?}");
+    }
 }
 
 /// Requests of many lengths join and leave around each other.
 pub fn batches_change_no_token<D: Device>(device: impl Fn() -> D) {
-    for (name, precision) in
-        [("tiny-gpt2", Precision::Int8), ("tiny-llama", Precision::F32), ("tiny-gemma3_text", Precision::F32)]
-    {
+    for (name, precision) in [
+        ("tiny-gpt2", Precision::Int8),
+        ("tiny-llama", Precision::F32),
+        ("tiny-gemma3_text", Precision::F32),
+        ("tiny-granitemoe", Precision::Int8),
+        ("tiny-lfm2", Precision::F32),
+    ] {
         let mut lane = load(device(), &fixtures().join(name), precision);
         let request = |index: u32| {
             let prompt = (0..[1, 5, 12, 70, 2][index as usize % 5]).map(|at| TokenId(10 + index * 7 + at)).collect();

@@ -1,0 +1,98 @@
+//! A hub's lists, tokens and changes.
+
+use std::process::Output;
+use std::sync::{Arc, Mutex};
+
+use serde_json::json;
+use tiny_http::{Header, Request, Response, Server};
+
+use crate::user::{User, tiny};
+
+/// Answers each request with a status, a header and a body. Returns its address, and the token that came with each request.
+fn serve(
+    answer: impl Fn(&str, bool) -> (u16, String, Vec<u8>) + Send + 'static,
+) -> (String, Arc<Mutex<Vec<Option<String>>>>) {
+    let (server, seen) = (Server::http("127.0.0.1:0").unwrap(), Arc::<Mutex<Vec<_>>>::default());
+    let both = (format!("http://{}", server.server_addr()), seen.clone());
+    let respond = move |request: Request| {
+        let token = request
+            .headers()
+            .iter()
+            .find(|header| header.field.equiv("authorization"))
+            .map(|header| header.value.to_string());
+        let (status, header, body) = answer(request.url(), token.as_deref() == Some("Bearer hf_1"));
+        seen.lock().unwrap().push(token);
+        let headers = header.parse::<Header>().into_iter();
+        _ = request.respond(headers.fold(Response::from_data(body).with_status_code(status), Response::with_header));
+    };
+    std::thread::spawn(move || server.incoming_requests().for_each(respond));
+    both
+}
+
+fn file(url: &str) -> (u16, String, Vec<u8>) {
+    let found = std::fs::read(tiny().join(url.rsplit('/').next().unwrap()));
+    found.map_or((404, String::new(), Vec::new()), |bytes| (200, String::new(), bytes))
+}
+
+fn said(output: Output) -> (bool, String) {
+    (output.status.success(), String::from_utf8(output.stderr).unwrap())
+}
+
+#[test]
+fn a_token_opens_a_gated_model_and_goes_to_no_other_origin() {
+    let (elsewhere, seen_elsewhere) = serve(|url, _| file(url));
+    let (hub, _) = serve(move |url, has_token| match url.rsplit('/').next().unwrap() {
+        _ if !has_token => (401, String::new(), Vec::new()),
+        name @ "model.safetensors" if url.contains("/resolve/") => {
+            (302, format!("Location: {elsewhere}/{name}"), Vec::new())
+        }
+        name if url.contains("/resolve/") => (307, format!("Location: /cache/{name}"), Vec::new()),
+        _ => file(url),
+    });
+    let user = User::new();
+    let pull =
+        |token| said(user.command("pull", "a/b").env("HF_ENDPOINT", &hub).env("HF_TOKEN", token).output().unwrap());
+    let (refused, allowed) = (pull(""), pull("hf_1"));
+    assert!(!refused.0 && refused.1.contains("HF_TOKEN"), "{refused:?}");
+    assert!(allowed.0 && !allowed.1.contains("hf_1"), "{allowed:?}");
+    assert_eq!(*seen_elsewhere.lock().unwrap(), [None]);
+}
+
+#[test]
+fn a_repository_of_gguf_files_lists_them() {
+    let listing =
+        json!([{"path": "m-Q8_0.gguf", "size": 9_000_000}, {"path": "m-Q4_K_M.gguf", "size": 5_000_000}]).to_string();
+    let (hub, _) = serve(move |url, _| match url {
+        "/api/models/a/b-GGUF/tree/main?recursive=true" => (200, String::new(), listing.clone().into()),
+        _ => (404, String::new(), Vec::new()),
+    });
+    let (is_ok, message) = said(User::new().command("pull", "a/b-GGUF").env("HF_ENDPOINT", hub).output().unwrap());
+    assert!(
+        !is_ok && message.ends_with("5.0 MB  a/b-GGUF/m-Q4_K_M.gguf\n      9.0 MB  a/b-GGUF/m-Q8_0.gguf\n"),
+        "{message}"
+    );
+}
+
+#[test]
+fn a_model_that_has_changed_on_the_hub_is_said_to_and_still_runs() {
+    let tag = Arc::new(Mutex::new("1"));
+    let current = tag.clone();
+    let (hub, seen) = serve(move |url, _| match (file(url), *current.lock().unwrap()) {
+        (_, "down") => (503, String::new(), Vec::new()),
+        ((status, _, body), tag) => {
+            (status, format!("ETag: \"{}\"", if url.ends_with("/config.json") { tag } else { "0" }), body)
+        }
+    });
+    let user = User::new();
+    let has_changed = |now, is_offline| {
+        *tag.lock().unwrap() = now;
+        let mut command = user.command("generate --max-tokens 1 --model a/b --prompt", "a");
+        let (is_ok, message) =
+            said(command.env("HF_ENDPOINT", &hub).env("HF_HUB_OFFLINE", is_offline).output().unwrap());
+        assert!(is_ok, "{message}");
+        message.contains("a/b has changed on the hub (config.json)")
+    };
+    assert_eq!(["1", "1", "2", "down"].map(|now| has_changed(now, "")), [false, false, true, false]);
+    let requests = seen.lock().unwrap().len();
+    assert!(!has_changed("2", "1") && seen.lock().unwrap().len() == requests);
+}

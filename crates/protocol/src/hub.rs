@@ -1,0 +1,208 @@
+//! What is particular to Hugging Face's hub and those like it: its names, its lists of files, and a file's versions.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{DEFAULT_HUB, Pin, gguf_parts, is_gguf};
+
+/// Of the default hub.
+const HOSTS: [&str; 3] = ["huggingface.co/", "www.huggingface.co/", "hf.co/"];
+
+pub(crate) fn is_plain_name(name: &str) -> bool {
+    (1..=160).contains(&name.len())
+        && !name.starts_with('.')
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+}
+
+fn without_host(name: &str) -> Option<&str> {
+    HOSTS.iter().find_map(|host| name.strip_prefix(host))
+}
+
+/// What serves the files of a name on `hub`, or of the address of a page of that hub or of the default one.
+pub(crate) fn address(name: &str, hub: &str) -> Option<String> {
+    let (hub, path) = match name.split_once("://") {
+        None => (hub, without_host(name).unwrap_or(name)),
+        Some((_, rest)) => match name.strip_prefix(hub).and_then(|path| path.strip_prefix('/')) {
+            Some(path) => (hub, path),
+            None => (DEFAULT_HUB, without_host(rest)?),
+        },
+    };
+    let (bare, query) = path.split('#').next()?.split_once('?').unwrap_or((path.split('#').next()?, ""));
+    let shown = query.split('&').find_map(|pair| pair.strip_prefix("show_file_info=")).filter(|file| is_gguf(file));
+    if path == name && bare != path && shown.is_none() {
+        return None;
+    }
+    let unescaped = |path: &str| path.replace("%2F", "/").replace("%2f", "/").replace("%40", "@");
+    let (bare, shown) = (unescaped(bare), shown.map(unescaped));
+    let (repository, at) = bare.split_once('@').map_or((&bare[..], None), |(repository, at)| (repository, Some(at)));
+    let mut parts: Vec<_> = repository.trim_end_matches('/').split('/').collect();
+    parts.extend(at.iter().flat_map(|at| ["tree"].into_iter().chain(at.trim_end_matches('/').split('/'))));
+    let (owner, name, revision, rest) = match parts[..] {
+        [owner, name, "tree" | "blob" | "resolve", "refs", kind, id, ref rest @ ..] => {
+            (owner, name, format!("refs%2F{kind}%2F{id}"), rest)
+        }
+        [owner, name, "tree" | "blob" | "resolve", revision, ref rest @ ..] => (owner, name, revision.into(), rest),
+        [owner, name, ref rest @ ..] if rest.last().is_none_or(|file| is_gguf(file)) => {
+            (owner, name, "main".into(), rest)
+        }
+        _ => return None,
+    };
+    // A shown file's path is from the top of its repository.
+    let rest = shown.as_ref().map_or(rest.to_vec(), |file| file.split('/').collect());
+    let is_plain = parts.iter().chain(&rest).all(|part| is_plain_name(part));
+    is_plain.then(|| format!("{hub}/{owner}/{name}/resolve/{revision}/{}", rest.join("/")))
+}
+
+/// `HUB/OWNER/NAME`, the revision and the path of an address that serves files.
+fn split(url: &str) -> Option<(&str, &str, &str)> {
+    let (repository, rest) = url.split_once("/resolve/")?;
+    rest.split_once('/').map(|(revision, path)| (repository, revision, path))
+}
+
+/// Where the hub lists the files in this folder and below.
+pub fn listing_url(folder: &str) -> Option<String> {
+    let (repository, revision, path) = split(folder)?;
+    let (hub, name) = repository.split_at(repository.rmatch_indices('/').nth(1)?.0);
+    Some(format!("{}?recursive=true", format!("{hub}/api/models{name}/tree/{revision}/{path}").trim_end_matches('/')))
+}
+
+/// A GGUF file in a repository, with all its parts.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Choice {
+    pub path: String,
+    /// What it is asked for by.
+    pub model: String,
+    pub bytes: u64,
+}
+
+/// The models in a listing of `folder`, the smallest first. `id` is what that folder was asked for by.
+pub fn choices(listing: &[u8], id: &str, folder: &str) -> Vec<Choice> {
+    #[derive(Deserialize)]
+    struct Listed {
+        path: String,
+        #[serde(default)]
+        size: u64,
+    }
+    let (listed, mut choices): (Vec<Listed>, Vec<Choice>) =
+        (serde_json::from_slice(listing).unwrap_or_default(), Vec::new());
+    let Some((repository, revision, _)) = split(folder) else { return choices };
+    let is_short = id.split('/').count() == 2 && id.split('/').all(is_plain_name);
+    let start = if is_short { id.to_owned() } else { format!("{repository}/resolve/{revision}") };
+    // The others are a vision tower and calibration data.
+    let is_model =
+        |path: &str| is_gguf(path) && !path.contains("mmproj") && !path.to_ascii_lowercase().ends_with("imatrix.gguf");
+    for Listed { path, size } in
+        listed.into_iter().filter(|file| is_model(&file.path) && file.path.split('/').all(is_plain_name))
+    {
+        let path = gguf_parts(&path).swap_remove(0);
+        match choices.iter_mut().find(|choice| choice.path == path) {
+            Some(choice) => choice.bytes = choice.bytes.saturating_add(size),
+            None => choices.push(Choice { model: format!("{start}/{path}"), path, bytes: size }),
+        }
+    }
+    choices.sort_by_key(|choice| choice.bytes);
+    choices
+}
+
+/// Whether the address names a branch, and not one commit.
+pub fn can_change(url: &str) -> bool {
+    split(url).is_some_and(|(_, revision, _)| {
+        revision.len() != 40 || !revision.bytes().all(|digit| digit.is_ascii_hexdigit())
+    })
+}
+
+/// Where a file of weights has its Git LFS pointer. The hub's own client reads the same from a redirect's headers, which a
+/// page cannot see. Another hub need not have it.
+pub fn pointer_url(url: &str) -> Option<String> {
+    let (repository, revision, path) = split(url).filter(|_| is_gguf(url) || url.ends_with(".safetensors"))?;
+    Some(format!("{repository}/raw/{revision}/{path}"))
+}
+
+pub const MAX_POINTER_BYTES: usize = 1024;
+
+pub fn read_pointer(bytes: &[u8]) -> Option<Pin> {
+    let text = str::from_utf8(bytes).ok().filter(|text| text.starts_with("version "))?;
+    let field = |name| text.lines().find_map(|line| line.strip_prefix(name));
+    Some(Pin {
+        bytes: field("size ")?.parse().ok()?,
+        sha256: field("oid sha256:").filter(|hash| hash.len() == 64)?.into(),
+    })
+}
+
+/// Servers mark the tag of a reply that they have compressed, and a range is never compressed.
+pub fn bare_tag(tag: &str) -> String {
+    tag.trim_start_matches("W/").trim_matches('"').trim_end_matches("-gzip").trim_end_matches("-br").to_owned()
+}
+
+/// What is known of a file's content. As JSON, one with a size and a hash is also a `Pin`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Version {
+    pub bytes: Option<u64>,
+    pub sha256: Option<String>,
+    /// The `ETag`, or else `Last-Modified`.
+    pub tag: Option<String>,
+}
+
+impl From<Pin> for Version {
+    fn from(Pin { bytes, sha256 }: Pin) -> Self {
+        Self { bytes: Some(bytes), sha256: Some(sha256), tag: None }
+    }
+}
+
+impl Version {
+    /// By the surest sign that both have.
+    pub fn differs(&self, other: &Self) -> bool {
+        fn differ<T: PartialEq>(one: &Option<T>, other: &Option<T>) -> Option<bool> {
+            Some(one.as_ref()? != other.as_ref()?)
+        }
+        differ(&self.sha256, &other.sha256).or(differ(&self.tag, &other.tag)).or(differ(&self.bytes, &other.bytes))
+            == Some(true)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_listing_gives_each_model_once_with_all_its_parts() {
+        let files = [
+            ("q8/m-00002-of-00002.gguf", 5),
+            ("q8/m-00001-of-00002.gguf", 4),
+            ("m-Q4.gguf", 6),
+            ("mmproj-f16.gguf", 1),
+            ("README.md", 1),
+            ("../x.gguf", 1),
+        ];
+        let listing = json!(files.map(|(path, size)| json!({"type": "file", "path": path, "size": size}))).to_string();
+        let found = |id, folder| {
+            choices(listing.as_bytes(), id, folder).into_iter().map(|one| (one.model, one.bytes)).collect::<Vec<_>>()
+        };
+        assert_eq!(
+            found("a/b", "h/a/b/resolve/main/"),
+            [("a/b/m-Q4.gguf".into(), 6), ("a/b/q8/m-00001-of-00002.gguf".into(), 9)]
+        );
+        assert_eq!(found("a/b@v2", "h/a/b/resolve/v2/")[0].0, "h/a/b/resolve/v2/m-Q4.gguf");
+        assert_eq!(
+            listing_url("http://h/x/a/b/resolve/v2/").unwrap(),
+            "http://h/x/api/models/a/b/tree/v2?recursive=true"
+        );
+        assert_eq!(choices(b"<html>", "a/b", "h/a/b/resolve/main/"), []);
+    }
+
+    #[test]
+    fn a_hash_has_the_last_word_on_a_change_and_a_commit_never_changes() {
+        let version = |sha256: Option<&str>, tag: &str| Version {
+            bytes: Some(1),
+            sha256: sha256.map(Into::into),
+            tag: Some(tag.into()),
+        };
+        assert!(
+            !version(Some("a"), "1").differs(&version(Some("a"), "2"))
+                && version(None, "1").differs(&version(Some("a"), "2"))
+        );
+        assert!(!version(None, "1").differs(&Version::default()));
+        assert!(can_change("h/a/b/resolve/main/x") && !can_change(&format!("h/a/b/resolve/{}/x", "f".repeat(40))));
+    }
+}

@@ -1,0 +1,56 @@
+//! What the page asks a hub before a race. A failure is no answer.
+
+use leptos::prelude::window;
+use photofinish_protocol::ModelSource;
+use photofinish_protocol::hub::{self, Choice, Version};
+use wasm_bindgen::JsCast;
+use wasm_bindgen_futures::JsFuture;
+use web_sys::{Headers, ReferrerPolicy, RequestCache, RequestInit, Response};
+
+async fn ask(source: &ModelSource, method: &str, url: &str) -> Option<Response> {
+    let (options, headers) = (RequestInit::new(), Headers::new().ok()?);
+    source.token.iter().try_for_each(|token| headers.set("authorization", &format!("Bearer {token}"))).ok()?;
+    options.set_method(method);
+    options.set_headers(&headers);
+    options.set_cache(RequestCache::NoStore);
+    // The page's address can hold the prompt.
+    options.set_referrer_policy(ReferrerPolicy::NoReferrer);
+    let response: Response =
+        JsFuture::from(window().fetch_with_str_and_init(url, &options)).await.ok()?.unchecked_into();
+    response.ok().then_some(response)
+}
+
+fn header(response: &Response, name: &str) -> Option<String> {
+    response.headers().get(name).ok()?
+}
+
+pub async fn text(response: Response) -> Option<String> {
+    JsFuture::from(response.text().ok()?).await.ok()?.as_string()
+}
+
+pub async fn size(source: &ModelSource, url: &str) -> Option<u64> {
+    header(&ask(source, "HEAD", url).await?, "content-length")?.parse().ok()
+}
+
+pub async fn current_version(source: &ModelSource, url: &str) -> Option<Version> {
+    let published = async {
+        // A hub that keeps no pointers may serve the whole file there.
+        let url = hub::pointer_url(url)?;
+        size(source, &url).await.is_none_or(|bytes| bytes <= hub::MAX_POINTER_BYTES as u64).then_some(())?;
+        hub::read_pointer(text(ask(source, "GET", &url).await?).await?.as_bytes())
+    };
+    if let Some(pin) = published.await {
+        return Some(pin.into());
+    }
+    // A length may be that of a compressed reply.
+    let response = ask(source, "HEAD", url).await?;
+    let tag = header(&response, "etag").or(header(&response, "last-modified"));
+    Some(Version { tag: tag.as_deref().map(hub::bare_tag), ..Version::default() })
+}
+
+/// The GGUF files in the source's folder.
+pub async fn gguf_choices(source: &ModelSource) -> Option<Vec<Choice>> {
+    let folder = source.folder.as_ref()?;
+    let listing = text(ask(source, "GET", &hub::listing_url(folder)?).await?).await?;
+    Some(hub::choices(listing.as_bytes(), &source.id, folder)).filter(|choices| !choices.is_empty())
+}
