@@ -24,20 +24,27 @@ fn header(response: &Response, name: &str) -> Option<String> {
     response.headers().get(name).ok()?
 }
 
+fn length(response: &Response) -> Option<u64> {
+    header(response, "content-length")?.parse().ok()
+}
+
 pub async fn text(response: Response) -> Option<String> {
     JsFuture::from(response.text().ok()?).await.ok()?.as_string()
 }
 
 pub async fn size(source: &ModelSource, url: &str) -> Option<u64> {
-    header(&ask(source, "HEAD", url).await?, "content-length")?.parse().ok()
+    length(&ask(source, "HEAD", url).await?)
 }
 
 pub async fn current_version(source: &ModelSource, url: &str) -> Option<Version> {
     let published = async {
+        let response = ask(source, "GET", &hub::pointer_url(url)?).await?;
         // A hub that keeps no pointers may serve the whole file there.
-        let url = hub::pointer_url(url)?;
-        size(source, &url).await.is_none_or(|bytes| bytes <= hub::MAX_POINTER_BYTES as u64).then_some(())?;
-        hub::read_pointer(text(ask(source, "GET", &url).await?).await?.as_bytes())
+        if length(&response) > Some(hub::MAX_POINTER_BYTES as u64) {
+            _ = response.body()?.cancel();
+            return None;
+        }
+        hub::read_pointer(text(response).await?.as_bytes())
     };
     if let Some(pin) = published.await {
         return Some(pin.into());

@@ -79,9 +79,9 @@ test('lanes that may not fit in memory are named before their weights download',
   await press(page, 'Try anyway');
   assert.deepEqual((await result(page)).lanes[1].ids, completions[0].ids);
 
-  writeFileSync(join(own, 'config.json'), '{"model_type": "gpt2", "n_embd": 2048, "n_head": 16, "n_layer": 24}');
+  writeFileSync(join(own, 'config.json'), '{"model_type": "gpt2", "n_embd": 2048, "n_head": 16, "n_layer": 48}');
   await set(page, { Model: 'test/own' });
-  await assert.rejects(race(page), /test\/own in f32 would need about 5\.3 GB/);
+  await assert.rejects(race(page), /test\/own in bf16 would need about 5\.1 GB/);
   assert.equal(site.downloads('model.safetensors'), 1);
 });
 
@@ -151,10 +151,12 @@ test('sharded weights race, are kept, and can be removed', async (t) => {
   writeFileSync(join(own, 'model.safetensors'), '');
   await assertGoodRace(await open({ model: 'test/own' }));
 
-  const requests = site.requests.filter(({ url }) => url.startsWith('/hub')).length;
+  const downloads = () =>
+    site.requests.filter(({ method, url }) => method === 'GET' && url.includes('/resolve/')).length;
+  const requests = downloads();
   const page = await open({ model: 'test/own' });
   await assertGoodRace(page);
-  assert.equal(site.requests.filter(({ url }) => url.startsWith('/hub')).length, requests);
+  assert.equal(downloads(), requests);
   // Each removal is slow to be answered, and the page looks at the store meanwhile.
   await page.evaluate(() => {
     const remove = caches.delete.bind(caches);

@@ -115,6 +115,6 @@ test('a full context ends a lane', async (t) => {
   assert.equal((await race(page)).lanes[0].decodeTokensPerS, null);
 });
 
-test('a Llama and a Gemma model give the reference tokens on the CPU', async (t) => {
+test('models with each kind of layer give the reference tokens on the CPU', async (t) => {
   await assertRotaryModelsRace((await visitor(t)).open, 'cpu');
 });

@@ -45,6 +45,9 @@ export function useBrowser(options) {
         'test/own': own,
         'test/llama': llama,
         'test/gemma': join(FIXTURES, 'tiny-gemma3_text'),
+        'test/experts': join(FIXTURES, 'tiny-granitemoe'),
+        'test/lfm2': join(FIXTURES, 'tiny-lfm2'),
+        'test/odd': join(FIXTURES, 'tiny-odd-widths'),
         'distilbert/distilgpt2': TINY,
       },
       siteOptions,
@@ -72,11 +75,14 @@ export async function assertGoodRace(page, backend = 'cpu') {
   return report;
 }
 
-/** Races the longest reference prompt of tiny-llama and of a tiny Gemma 3, and checks the f32 lane's tokens. */
+/** Races the longest reference prompt of a tiny model with each kind of step, and checks the f32 lane's tokens. */
 export async function assertRotaryModelsRace(open, backend) {
   for (const [model, answers] of [
     ['test/llama', 'tiny-llama.json'],
     ['test/gemma', 'tiny-gemma3_text.json'],
+    ['test/experts', 'tiny-granitemoe.json'],
+    ['test/lfm2', 'tiny-lfm2.json'],
+    ['test/odd', 'tiny-odd-widths.json'],
   ]) {
     const { prompt, ids } = JSON.parse(readFileSync(join(FIXTURES, answers), 'utf8')).completions.at(-1);
     const page = await open({ model, prompt, backend });

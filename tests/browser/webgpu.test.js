@@ -66,7 +66,7 @@ test('the CPU takes over when the device is lost between races', async (t) => {
   assert.match(await page.locator('.note').textContent(), /The GPU failed/);
 });
 
-test('a Llama and a Gemma model give the reference tokens on the GPU', async (t) => {
+test('models with each kind of layer give the reference tokens on the GPU', async (t) => {
   await assertRotaryModelsRace((await visitor(t)).open, 'gpu');
 });
 

@@ -240,7 +240,8 @@ export async function load(options = {}) {
       const { prompt, maxTokens, temperature = 0, seed, chat, thinking } = options ?? {};
       if (typeof prompt !== 'string')
         throw new TypeError('The prompt must be a string, as in generate({ prompt: "Once upon" }).');
-      if (thinking === false && !chat) throw new TypeError('Thinking can be switched off only in a chat. Add chat: true.');
+      if (thinking === false && !chat)
+        throw new TypeError('Thinking can be switched off only in a chat. Add chat: true.');
       const request = planRequest(toParameters({ prompt, 'max-tokens': maxTokens, temperature, seed, chat, thinking }));
       const own = earlier.then(() => generate(lane, { ...request, strategy: setup.strategy }, options));
       earlier = own.catch(() => {});

@@ -31,7 +31,17 @@ const STRATEGY = new RegExp(
   `^(;(draft=[^;]+|planner=[^;]+|batch=(1|${COUNT})|best-of=${COUNT}(;(judge|checker)=[^;]+)?|refine=[1-8](;drafts=${COUNT}|;workspace=[1-9]\\d?)*|route=[^;]+(;per=(token|request)|;threshold=(1|0(\\.\\d+)?))*))?$`,
 );
 
-export const PARAMETERS = ['model', 'prompt', 'preset', 'lanes', 'reference', 'chat', 'system', 'thinking', ...Object.keys(SOUND)];
+export const PARAMETERS = [
+  'model',
+  'prompt',
+  'preset',
+  'lanes',
+  'reference',
+  'chat',
+  'system',
+  'thinking',
+  ...Object.keys(SOUND),
+];
 
 /** @param {string | null} flag */
 export const isOn = (flag) => flag !== null && !/^\s*(false|0|no|off)\s*$/i.test(flag);
@@ -62,7 +72,10 @@ export function readLanes(parameters, unread = ['set', 'inputs']) {
     ...local,
     ...local.flatMap(({ partner, model }) => (partner && isLocal(partner) ? [read(partner, model)] : [])),
   ];
-  const overridden = [...(given('lanes') ? ['preset'] : []), ...(parameters.has('chat') ? [] : ['system', 'thinking', 'turns'])];
+  const overridden = [
+    ...(given('lanes') ? ['preset'] : []),
+    ...(parameters.has('chat') ? [] : ['system', 'thinking', 'turns']),
+  ];
   const isSound =
     (parameters.has('lab') ? all.length === 1 : all.length >= 2 && all.length <= 4) &&
     loaded.every(({ precision, strategy }) => precision && STRATEGY.test(strategy)) &&

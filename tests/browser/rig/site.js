@@ -62,7 +62,7 @@ function pointer(/** @type {string} */ path) {
  *   cross-origin isolated, more folders by the first part of their path, and whether a browser may cache what is in those.
  */
 export async function startSite(repositories, { isolated = false, mounts = {}, isCacheable = true } = {}) {
-  /** @type {{ method?: string, url: string, referer?: string, from: number }[]} */
+  /** @type {{ method?: string, url: string, referer?: string, token?: string, from: number }[]} */
   const requests = [];
   /** @type {Map<string, Fault>} By file name. */
   const faults = new Map();
@@ -75,6 +75,7 @@ export async function startSite(repositories, { isolated = false, mounts = {}, i
       method: request.method,
       url: request.url ?? '',
       referer: request.headers.referer,
+      token: request.headers.authorization,
       from: rangeStart(response),
     });
     const made = pages.get(pathname);
