@@ -23,8 +23,10 @@ pub struct Activations {
     pub scale: f32,
     /// What a sum starts from. It cancels the offset of codes that have no sign.
     pub start: i32,
-    /// Of all of them, for a format with offsets.
+    /// Of all of them, for a format with offsets. In a block of several runs, it is what `totals` count in.
     pub total: f32,
+    /// In such a block's first runs, the rounded totals of its runs.
+    pub totals: [i16; 2],
 }
 
 impl Activations {
@@ -69,10 +71,14 @@ pub trait Blocked: Pod + Sync {
     fn unpack<V: Vectors>(&self, v: V, run: usize, group: usize) -> impl AsRef<[V::Pairs]>;
     fn scales<V: Vectors>(&self, v: V, run: usize) -> V::Floats;
 
-    /// What is added to each weight of the run.
+    /// Once each run of a block has its activations.
     #[inline(always)]
-    fn offsets<V: Vectors>(&self, _: V, _run: usize) -> Option<V::Floats> {
-        None
+    fn prepare_block(_runs: &mut [Activations]) {}
+
+    /// The totals after this block, given those `before`. `partial` has its runs' products, on top of those if it is one run.
+    #[inline(always)]
+    fn finish<V: Vectors>(&self, _: V, _runs: &[Activations], partial: V::Floats, _before: V::Floats) -> V::Floats {
+        partial
     }
 }
 
@@ -86,9 +92,10 @@ pub struct Prepare<'a, U>(pub &'a [f32], pub &'a mut [Activations], pub PhantomD
 impl<U: Blocked> Kernel for Prepare<'_, U> {
     #[inline(always)]
     fn run<V: Vectors>(self, _: V) {
-        for (values, run) in self.0.chunks_exact(U::RUN).zip(self.1) {
+        for (values, run) in self.0.chunks_exact(U::RUN).zip(&mut *self.1) {
             *run = U::prepare(values);
         }
+        self.1.chunks_exact_mut(U::RUNS).for_each(U::prepare_block);
     }
 }
 
@@ -108,32 +115,38 @@ impl<U: Blocked> Unit for BlockUnit<U> {
     ) -> [[V::Floats; P]; T] {
         let (panels, inputs) = (cut(panels, len), cut(inputs, len * U::RUNS));
         let mut totals = [[v.splat(0.0); P]; T];
-        for at in 0..len * U::RUNS {
-            let (block, run) = (at / U::RUNS, at % U::RUNS);
-            // A sum ends at no more than 32 × 128 × 32767, which fits in an i32.
-            let mut sums = [[v.splat_sums(0); P]; T];
-            for t in 0..T {
-                sums[t] = [v.splat_sums(inputs[t][at].start); P];
-            }
-            for group in 0..U::GROUPS {
-                for p in 0..P {
-                    let weights = panels[p][block].0.unpack(v, run, group);
-                    for pair in 0..U::PAIRS {
-                        for t in 0..T {
-                            let activations = &inputs[t][at].pairs[group * U::PAIRS + pair];
-                            sums[t][p] = v.dot_add(weights.as_ref()[pair], activations, sums[t][p]);
+        for block in 0..len {
+            let mut partial = if U::RUNS == 1 { totals } else { [[v.splat(0.0); P]; T] };
+            for run in 0..U::RUNS {
+                let at = block * U::RUNS + run;
+                // A sum ends at no more than 32 × 128 × 32767, which fits in an i32.
+                let mut sums = [[v.splat_sums(0); P]; T];
+                for t in 0..T {
+                    sums[t] = [v.splat_sums(inputs[t][at].start); P];
+                }
+                for group in 0..U::GROUPS {
+                    for p in 0..P {
+                        let weights = panels[p][block].0.unpack(v, run, group);
+                        for pair in 0..U::PAIRS {
+                            for t in 0..T {
+                                let activations = &inputs[t][at].pairs[group * U::PAIRS + pair];
+                                sums[t][p] = v.dot_add(weights.as_ref()[pair], activations, sums[t][p]);
+                            }
                         }
+                    }
+                }
+                for p in 0..P {
+                    let scales = panels[p][block].0.scales(v, run);
+                    for t in 0..T {
+                        let scales = v.mul(scales, v.splat(inputs[t][at].scale));
+                        partial[t][p] = v.mul_add(v.to_floats(sums[t][p]), scales, partial[t][p]);
                     }
                 }
             }
             for p in 0..P {
-                let (scales, offsets) = (panels[p][block].0.scales(v, run), panels[p][block].0.offsets(v, run));
                 for t in 0..T {
-                    let scales = v.mul(scales, v.splat(inputs[t][at].scale));
-                    totals[t][p] = v.mul_add(v.to_floats(sums[t][p]), scales, totals[t][p]);
-                    if let Some(offsets) = offsets {
-                        totals[t][p] = v.mul_add(offsets, v.splat(inputs[t][at].total), totals[t][p]);
-                    }
+                    let runs = &inputs[t][block * U::RUNS..][..U::RUNS];
+                    totals[t][p] = panels[p][block].0.finish(v, runs, partial[t][p], totals[t][p]);
                 }
             }
         }

@@ -1,26 +1,25 @@
 //! The engine's coded formats in panels. They keep the file's own codes and scales.
 
 use bytemuck::{Pod, Zeroable};
-use half::f16;
-use photofinish_engine::blocks::coded::{self, Parts};
+use half::{bf16, f16};
+use photofinish_engine::blocks::coded::{self, Coding, Parts};
 use photofinish_engine::{Error, Format, Shape};
 
-use super::blocked::{Activations, Blocked};
-use super::packing::{FiveBits, FourBits, Packing, SixBits, Uneven, Words};
+use super::blocked::{Activations, Blocked, round_activations};
+use super::packing::{FIELDS, FiveBits, FourBits, Packing, SixBits, Uneven, Words};
 use super::{Panels, block_units};
 use crate::simd::{SIMD_WIDTH, Vectors};
 
-/// By pair of multiples, then by row.
-type Multiples = [[[i8; 2]; SIMD_WIDTH]];
+/// How many multiples of its scale a block has, and how many pairs of multiples of its offset.
+const fn multiples(coding: &Coding) -> [usize; 2] {
+    if coding.runs == 1 { [0, 0] } else { [coding.runs, coding.runs / 2 * coding.has_offsets() as usize] }
+}
 
-/// A block's scale or offset, times one of its multiples if it has any.
+/// Lets the offsets of a block's eight runs be summed in integers.
 #[inline(always)]
-fn times<V: Vectors>(v: V, halves: &[f16; SIMD_WIDTH], multiples: &Multiples, index: usize) -> V::Floats {
-    if multiples.is_empty() {
-        return v.load_halves(halves);
-    }
-    let one_of_two = if index.is_multiple_of(2) { &[1, 0] } else { &[0, 1] };
-    v.mul(v.load_halves(halves), v.to_floats(v.dot_add(v.widen(&multiples[index / 2]), one_of_two, v.splat_sums(0))))
+fn round_totals(runs: &mut [Activations]) {
+    let (totals, step) = round_activations::<8>(&std::array::from_fn::<_, 8, _>(|run| runs[run].total), i16::MAX);
+    runs.iter_mut().zip(totals.as_chunks().0).for_each(|(run, &totals)| (run.totals, run.total) = (totals, step));
 }
 
 macro_rules! units {
@@ -31,7 +30,9 @@ macro_rules! units {
             struct $unit {
                 scales: [f16; SIMD_WIDTH],
                 offsets: [[f16; SIMD_WIDTH]; coded::$format.has_offsets() as usize],
-                multiples: [[[i8; 2]; SIMD_WIDTH]; coded::$format.multiples() / 2],
+                /// bf16 holds them exactly, and is the quickest to widen.
+                scale_multiples: [[bf16; SIMD_WIDTH]; multiples(&coded::$format)[0]],
+                offset_multiples: [[[i8; 2]; SIMD_WIDTH]; multiples(&coded::$format)[1]],
                 runs: [[Words; $packing::WORDS]; coded::$format.runs],
             }
 
@@ -41,21 +42,35 @@ macro_rules! units {
                 const RUN: usize = $packing::COLUMNS;
                 const RUNS: usize = coded::$format.runs;
                 const GROUPS: usize = $packing::WORDS;
-                const PAIRS: usize = 4;
+                const PAIRS: usize = FIELDS;
 
                 fn put(&mut self, row: usize, block: &Self::Block) {
                     let parts = coded::$format.parts(block);
                     self.scales[row] = parts.scale;
                     self.offsets.iter_mut().for_each(|offsets| offsets[row] = parts.offset);
-                    self.multiples.iter_mut().zip(parts.multiples.as_chunks().0).for_each(|(all, &pair)| all[row] = pair);
-                    self.runs.iter_mut().zip(parts.codes.chunks(Self::RUN)).for_each(|(run, codes)| $packing::put(run, row, codes));
+                    for (all, run) in self.scale_multiples.iter_mut().zip(parts.multiples.chunks(1 + self.offsets.len())) {
+                        all[row] = run[0].into();
+                    }
+                    for (all, runs) in self.offset_multiples.iter_mut().zip(parts.multiples.chunks(4)) {
+                        all[row] = [runs[1], runs[3]];
+                    }
+                    for (words, codes) in self.runs.iter_mut().zip(parts.codes.chunks(Self::RUN)) {
+                        $packing::put(words, row, codes);
+                    }
                 }
 
                 fn get(&self, row: usize, out: &mut [f32]) {
                     let (mut parts, mut values) = (Parts { scale: self.scales[row], ..Parts::ZERO }, Vec::new());
                     self.offsets.iter().for_each(|offsets| parts.offset = offsets[row]);
-                    self.multiples.iter().zip(parts.multiples.as_chunks_mut().0).for_each(|(all, pair)| *pair = all[row]);
-                    self.runs.iter().zip(parts.codes.chunks_mut(Self::RUN)).for_each(|(run, codes)| $packing::get(run, row, codes));
+                    for (all, run) in self.scale_multiples.iter().zip(parts.multiples.chunks_mut(1 + self.offsets.len())) {
+                        run[0] = all[row].to_f32() as i8;
+                    }
+                    for (all, runs) in self.offset_multiples.iter().zip(parts.multiples.chunks_mut(4)) {
+                        [runs[1], runs[3]] = all[row];
+                    }
+                    for (words, codes) in self.runs.iter().zip(parts.codes.chunks_mut(Self::RUN)) {
+                        $packing::get(words, row, codes);
+                    }
                     coded::$format.values(&parts, &mut values);
                     out.copy_from_slice(&values);
                 }
@@ -66,18 +81,31 @@ macro_rules! units {
                 }
 
                 #[inline(always)]
+                fn prepare_block(runs: &mut [Activations]) {
+                    if multiples(&coded::$format)[1] > 0 {
+                        round_totals(runs);
+                    }
+                }
+
+                #[inline(always)]
                 fn unpack<V: Vectors>(&self, v: V, run: usize, group: usize) -> impl AsRef<[V::Pairs]> {
                     $packing::unpack(v, v.load_pairs(&self.runs[run][group]))
                 }
 
                 #[inline(always)]
                 fn scales<V: Vectors>(&self, v: V, run: usize) -> V::Floats {
-                    times(v, &self.scales, &self.multiples, run * (1 + self.offsets.len()))
+                    if Self::RUNS == 1 { v.load_halves(&self.scales) } else { v.load_bfloats(&self.scale_multiples.as_slice()[run]) }
                 }
 
                 #[inline(always)]
-                fn offsets<V: Vectors>(&self, v: V, run: usize) -> Option<V::Floats> {
-                    Some(times(v, self.offsets.first()?, &self.multiples, 2 * run + 1))
+                fn finish<V: Vectors>(&self, v: V, runs: &[Activations], partial: V::Floats, before: V::Floats) -> V::Floats {
+                    let totals = if Self::RUNS == 1 { partial } else { v.mul_add(v.load_halves(&self.scales), partial, before) };
+                    let Some(offsets) = self.offsets.first() else { return totals };
+                    let (mut sums, total) = (v.splat_sums(0), v.splat(runs[0].total));
+                    for (multiples, run) in self.offset_multiples.iter().zip(runs) {
+                        sums = v.dot_add(v.widen(multiples), &run.totals, sums);
+                    }
+                    v.mul_add(v.load_halves(offsets), if Self::RUNS == 1 { total } else { v.mul(total, v.to_floats(sums)) }, totals)
                 }
             }
         )*

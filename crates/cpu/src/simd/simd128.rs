@@ -11,6 +11,12 @@ use super::{HALF_BITS, HALF_EXPONENT_GAP, SIMD_WIDTH, Vectors};
 #[derive(Clone, Copy)]
 pub struct Simd128;
 
+/// Eight words from their low and their high halves.
+#[inline(always)]
+fn interleave(low: v128, high: v128) -> [v128; 2] {
+    [u16x8_shuffle::<0, 8, 1, 9, 2, 10, 3, 11>(low, high), u16x8_shuffle::<4, 12, 5, 13, 6, 14, 7, 15>(low, high)]
+}
+
 impl Vectors for Simd128 {
     type Floats = [v128; 2];
     type Sums = [v128; 2];
@@ -34,19 +40,14 @@ impl Vectors for Simd128 {
     fn load_halves(self, values: &[f16; SIMD_WIDTH]) -> [v128; 2] {
         // SAFETY: `values` is 16 bytes, and `v128_load` needs no alignment.
         let bits = unsafe { v128_load(values.as_ptr().cast()) };
-        let float =
-            |bits| f32x4_mul(v128_and(u32x4_shl(bits, 13), u32x4_splat(HALF_BITS)), f32x4_splat(HALF_EXPONENT_GAP));
-        [float(i32x4_extend_low_i16x8(bits)), float(i32x4_extend_high_i16x8(bits))]
+        let (low, high) = (u16x8_shl(bits, 13), v128_and(i16x8_shr(bits, 3), u16x8_splat((HALF_BITS >> 16) as u16)));
+        self.mul(interleave(low, high), self.splat(HALF_EXPONENT_GAP))
     }
 
     #[inline(always)]
     fn load_bfloats(self, values: &[bf16; SIMD_WIDTH]) -> [v128; 2] {
         // SAFETY: `values` is 16 bytes, and `v128_load` needs no alignment.
-        let (bits, zeros) = (unsafe { v128_load(values.as_ptr().cast()) }, u16x8_splat(0));
-        [
-            u16x8_shuffle::<0, 8, 1, 9, 2, 10, 3, 11>(zeros, bits),
-            u16x8_shuffle::<4, 12, 5, 13, 6, 14, 7, 15>(zeros, bits),
-        ]
+        interleave(u16x8_splat(0), unsafe { v128_load(values.as_ptr().cast()) })
     }
 
     #[inline(always)]
