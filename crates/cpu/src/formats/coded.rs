@@ -60,7 +60,7 @@ macro_rules! units {
                 }
 
                 fn get(&self, row: usize, out: &mut [f32]) {
-                    let (mut parts, mut values) = (Parts { scale: self.scales[row], ..Parts::ZERO }, Vec::new());
+                    let mut parts = Parts { scale: self.scales[row], ..Parts::ZERO };
                     self.offsets.iter().for_each(|offsets| parts.offset = offsets[row]);
                     for (all, run) in self.scale_multiples.iter().zip(parts.multiples.chunks_mut(1 + self.offsets.len())) {
                         run[0] = all[row].to_f32() as i8;
@@ -71,8 +71,7 @@ macro_rules! units {
                     for (words, codes) in self.runs.iter().zip(parts.codes.chunks_mut(Self::RUN)) {
                         $packing::get(words, row, codes);
                     }
-                    coded::$format.values(&parts, &mut values);
-                    out.copy_from_slice(&values);
+                    coded::$format.values(&parts, out);
                 }
 
                 #[inline(always)]

@@ -154,7 +154,11 @@ impl Format {
         let at_once = if self.is_quantized() { self.block_bytes() } else { bytes.len().max(1) };
         bytes.chunks_exact(at_once).for_each(|blocks| match self.row().decoder {
             Own(decode) => decode(blocks, out),
-            Coded(coding) => coding.values(&coding.parts(blocks), out),
+            Coded(coding) => {
+                let start = out.len();
+                out.resize(start + self.block(), 0.0);
+                coding.values(&coding.parts(blocks), &mut out[start..]);
+            }
         });
     }
 
