@@ -1,7 +1,8 @@
 //! Reads a test set: lines of text, a table with a header, or JSON lines.
 
-use csv_core::ReadFieldResult;
 use serde_json::Value;
+
+use crate::table::rows;
 
 pub const BUILT_IN: &str = include_str!("built_in.csv");
 
@@ -40,17 +41,23 @@ pub fn parse(name: &str, text: &str) -> Result<Vec<Task>, SetError> {
     let extension = name.rsplit_once('.').map(|(_, extension)| extension.to_ascii_lowercase()).unwrap_or_default();
     let lines = || (1..).zip(text.split('\n')).filter(|(_, line)| !is_blank(line));
     let head = || lines().take(TITLE_LINES + 1);
+    let is_table = matches!(&extension[..], "csv" | "tsv");
+    let are_rows =
+        || 2 * lines().take(MAX_TASKS).filter(|(_, line)| has_cells(line)).count() > lines().take(MAX_TASKS).count();
     let tasks = if let Some((first, _)) = head().take(2).find(|(_, line)| opens_json(line)) {
         json(from_line(text, first), first)?
-    } else if let Some((first, separator)) = head().find_map(|(number, line)| Some((number, header_separator(line)?))) {
+    } else if let Some((first, separator)) =
+        head().find_map(|(number, line)| Some((number, header_separator(line, is_table)?)))
+    {
         table(from_line(text, first), first, separator)?
     } else if let Some((number, _)) = head().next().filter(|_| extension.starts_with("json")) {
         return fault(
             number,
             "is not a JSON object. Write one like {\"prompt\": \"…\", \"expected\": \"…\"} on each line.",
         );
-    } else if let Some((number, _)) =
-        lines().find(|(_, line)| matches!(&extension[..], "csv" | "tsv") || line.trim().contains('\t'))
+    } else if let Some((number, _)) = lines()
+        .find(|(_, line)| is_table || line.trim().contains('\t'))
+        .or_else(|| lines().find(|(_, line)| has_cells(line)).filter(|_| are_rows()))
     {
         return fault(
             number,
@@ -105,32 +112,37 @@ fn task(line: usize, prompt: &str, expected: &str) -> Result<Task, SetError> {
     Ok(Task { line, prompt: prompt.to_owned(), expected: expected.map(str::to_owned) })
 }
 
-/// The separator with which this line is a header.
-fn header_separator(line: &str) -> Option<u8> {
+/// The separator with which this line is a header. Only a file that is named as a table is sure to have one.
+fn header_separator(line: &str, is_table: bool) -> Option<u8> {
     let is_header = |&separator: &u8| {
         let separator = char::from(separator);
-        line.contains(separator) && line.split(separator).any(|name| is_one_of(&PROMPT_NAMES, name))
+        line.contains(separator)
+            && line.split(separator).any(|name| is_one_of(&PROMPT_NAMES, name))
+            && (is_table || !is_sentence(line, separator))
     };
     // In a table of one column, a comma is only a comma. No text has a zero byte.
     b"\t;,|".iter().copied().find(is_header).or_else(|| is_one_of(&PROMPT_NAMES, line).then_some(0))
 }
 
-/// Each row's line and its trimmed cells.
-fn rows(text: &str, mut line: usize, separator: u8) -> impl Iterator<Item = (usize, Vec<String>)> {
-    let mut reader = csv_core::ReaderBuilder::new().delimiter(separator).build();
-    let (mut rest, mut cell) = (text.as_bytes(), vec![0; text.len()]);
-    std::iter::from_fn(move || {
-        let (start, mut row) = (line + rest.iter().take_while(|&&byte| byte == b'\n').count(), Vec::new());
-        loop {
-            let (result, read, written) = reader.read_field(rest, &mut cell);
-            line += rest.split_off(..read)?.iter().filter(|&&byte| byte == b'\n').count();
-            row.push(String::from_utf8_lossy(&cell[..written]).trim().to_owned());
-            match result {
-                ReadFieldResult::Field { record_end: false } => {}
-                ReadFieldResult::End => return None,
-                _ => return Some((start, row)),
-            }
-        }
+/// Such as “Input, output and errors are streams”.
+fn is_sentence(line: &str, separator: char) -> bool {
+    let parts = || line.trim_end().split(separator);
+    let names_answers = parts().any(|part| is_one_of(&EXPECTED_NAMES, part));
+    let is_prose = |part: &str| {
+        let goes_on = matches!(part.split_whitespace().next(), Some("and" | "or"));
+        goes_on || part.ends_with(['.', '?', '!', '…']) || (!names_answers && part.split_whitespace().count() > 2)
+    };
+    ",;".contains(separator) && parts().skip(1).all(|part| part.starts_with(' ')) && parts().any(is_prose)
+}
+
+/// A sentence has a space after its comma, unless that is in a number or in code, or the script has no spaces.
+fn has_cells(line: &str) -> bool {
+    let before_code = line.trim().split(['(', '[', '{']).next().unwrap_or_default();
+    before_code.as_bytes().windows(3).any(|three| {
+        let (before, after) = (three[0], three[2]);
+        let is_within = (before.is_ascii_digit() && after.is_ascii_digit()) || !(before.is_ascii() || after.is_ascii());
+        let closes_speech = after == b'"' && !line.trim_end().ends_with('"');
+        b",;".contains(&three[1]) && after != b' ' && !is_within && !closes_speech
     })
 }
 
@@ -218,6 +230,8 @@ mod tests {
             "\u{feff}PROMPT;Expected answer\n\"One, \"\"two\"\";\";three\n2 + 2 =;4\nCafé\n",
             "My questions, 2nd try\n\n\"Answer\"\tid\t Question \nthree\t1\tOne, \"two\";\n\t\t\n 4 \t2\t2 + 2 = \n\t3\tCafé\n\n",
             "```csv\nprompt|expected\nOne, \"two\";|three\n2 + 2 =|4\nCafé\n```\n",
+            "| **Prompt** | Expected |\n|:--|--:|\n| One, \"two\"; | three |\n2 + 2 = | 4\n| Café | |\n",
+            "prompt, expected, notes for the reviewer\n \"One, \"\"two\"\";\" , \"three\"\n\n \"2 + 2 =\", 4\nCafé",
             "sep=;\n;;\n;prompt;expected;\n;\"One, \"\"two\"\";\";three;\n;;;\n;2 + 2 =;4;\n;Café;;",
             "A title\n{\"prompt\": \"One, \\\"two\\\";\", \"expected\": \"three\"}\n\n{\"Prompt\": \"2 + 2 =\", \"answer\": 4}\n{\"prompt\": \"Café\"}\n",
             "[\n {\"input\": \"One, \\\"two\\\";\", \"target\": \"three\"},\n {\"input\": \"2 + 2 =\",\n \"target\": 4},\n {\"input\": \"Café\", \"target\": null}\n]",
@@ -237,6 +251,32 @@ mod tests {
     }
 
     #[test]
+    fn a_sentence_is_no_header_and_no_row() {
+        for line in [
+            "Input, output and errors are",
+            "Input, output, and storage",
+            "Question, please?",
+            "Count 1,000 and 2,000",
+            "\"Stop,\" she said",
+            "你好,世界",
+            "def add(a,b):",
+        ] {
+            assert_eq!(
+                read("", &format!("First\n{line}\n{line}")),
+                ["First", line, line].map(|a| (a.into(), "".into()))
+            );
+        }
+        assert_eq!(read("", "prompt\na,b,c"), [("a,b,c".into(), String::new())]);
+    }
+
+    #[test]
+    fn quotes_and_bars_within_a_cell_stay() {
+        let known = [("\"a\" | b".to_owned(), "\"c\" d".to_owned())];
+        assert_eq!(read("", "prompt | expected\n--- | ---\n\"a\" \\| b | \"c\" d"), known);
+        assert_eq!(read("", "prompt,expected\n \"a\" | b, \"c\" d"), known);
+    }
+
+    #[test]
     fn what_is_ambiguous_is_named_with_its_line() {
         for (name, text, message) in [
             ("", "Title\nprompt,expected\n\"a\nb\",c\n\nOne, two,three", "Line 6 of the test set has 3 cells"),
@@ -244,6 +284,7 @@ mod tests {
             ("", "\nprompt,question\na,b", "Line 2 of the test set has both “prompt” and “question”"),
             ("", "prompt,expected\n,b", "Line 2 of the test set has no prompt"),
             ("SET.CSV", "\na,b\nc,d", "Line 2 of the test set may be a table's row"),
+            ("", "The capital of France is,Paris\n2 + 2 =,4\nCafé", "Line 1 of the test set may be a table's row"),
             ("", "a\nc\td", "Line 2 of the test set may be a table's row"),
             ("", "{\"prompt\": \"a\"}\n\n{\"prompt\": \"b\"\n", "Line 3 of the test set is not a whole JSON"),
             ("", "{\"prompt\": \"a\", \"answer\": [1]}", "Line 1 of the test set has a list"),
