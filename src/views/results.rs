@@ -32,7 +32,7 @@ fn Report(results: Arc<Results>) -> impl IntoView {
     let tallies: Vec<Tally> = (0..results.lanes.len()).map(|lane| results.tally(lane)).collect();
     let name = |lane: usize| tag(lane, results.lanes[lane].name.clone());
     let row = |(lane, tally): (usize, &Tally)| {
-        let is_compared = lane != results.reference && !results.lanes[lane].has_same_weights;
+        let is_compared = results.is_compared(lane);
         let count = |tasks: &[usize]| if is_compared { tasks.len().to_string() } else { UNMEASURED.to_owned() };
         let counts = [&tally.broken, &tally.mended, &tally.changed].map(|tasks| count(tasks));
         let cells = texts([format!("{} of {}", tally.right, tally.graded)].into_iter().chain(counts));
@@ -78,6 +78,7 @@ fn Report(results: Arc<Results>) -> impl IntoView {
     let (for_json, for_csv) = (results.clone(), results.clone());
     view! {
         {table("Accuracy of every lane", &headings, tallies.iter().enumerate().map(row).collect())}
+        {(0..results.lanes.len()).filter_map(|lane| results.verdict(lane)).map(|verdict| view! { <p class="hint">{verdict}</p> }).collect_view()}
         <div class="chips">
             <button type="button" on:click=move |_| _ = save("photofinish-eval.json", &format!("{:#}\n", for_json.to_json()))>"Export JSON"</button>
             <button type="button" on:click=move |_| _ = save("photofinish-eval.csv", &for_csv.to_csv())>"Export CSV"</button>

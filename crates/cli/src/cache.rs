@@ -47,7 +47,7 @@ fn remove(entry: &Entry) -> Result<()> {
         files.into_iter().try_for_each(|file| fs::remove_file(file.path()))
     };
     empty().map_err(|error| anyhow!("Cannot empty {} ({error}). Check its permissions.", entry.path.display()))?;
-    eprintln!("Removed {}.", terminal::escaped(&entry.name));
+    say!("Removed {}.", terminal::escaped(&entry.name));
     Ok(())
 }
 

@@ -3,7 +3,7 @@
 use std::fmt::Write as _;
 use std::io::{self, Write as _};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 use photofinish_engine::{CompletionRequest, Device, Error, Precision, Sampling, Silent};
 use photofinish_protocol::BackendKind;
 use photofinish_tasks::{BUILT_IN, LaneAnswers, Results, Task, default_max_tokens, parse};
@@ -11,6 +11,7 @@ use photofinish_tasks::{BUILT_IN, LaneAnswers, Results, Task, default_max_tokens
 use crate::arguments::Eval;
 use crate::lane_models::LaneModels;
 use crate::limits::Limits;
+use crate::output::Output;
 use crate::reference::{Pairing, check_limits, warning};
 use crate::{progress, terminal, text_file};
 
@@ -27,6 +28,9 @@ pub async fn run(options: &Eval, device: impl Device, backend: BackendKind) -> R
 
     let mut fast = LaneModels::open(name, &options.strategy).await?;
     let mut reference = LaneModels::alone(options.reference.as_ref().unwrap_or(name)).await?;
+    let mut inputs = Vec::from([&fast, &reference].map(|models| ("model", models.model.location.root())));
+    inputs.extend(options.set.clone().map(|path| ("test set", path)));
+    let csv = options.csv.as_ref().map(|name| Output::create("--csv", name, &inputs)).transpose()?;
     let pairings: Vec<_> =
         options.fast.iter().map(|&requested| Pairing::of(&fast.model, requested, &reference.model)).collect();
     // A strategy can flip an answer whatever the weights are.
@@ -65,9 +69,9 @@ pub async fn run(options: &Eval, device: impl Device, backend: BackendKind) -> R
     } else {
         terminal::print(&summary(&results)?)
     };
-    if let Some(path) = &options.csv {
-        std::fs::write(path, results.to_csv())
-            .map_err(|error| anyhow!("Cannot write {} ({error}). Check the folder.", path.display()))?;
+    if let Some(mut csv) = csv {
+        csv.write(results.to_csv().as_bytes())?;
+        csv.finish()?;
     }
     let mut limits = Limits::default();
     for (index, LaneAnswers { name, .. }) in results.lanes[..results.reference].iter().enumerate() {
@@ -133,6 +137,9 @@ fn summary(results: &Results) -> Result<String> {
             }
         }
     }
+    (0..results.lanes.len())
+        .filter_map(|lane| results.verdict(lane))
+        .try_for_each(|verdict| writeln!(table, "{verdict}"))?;
     results.quantized_reference.iter().try_for_each(|quantized| writeln!(table, "{}", warning(quantized)))?;
     Ok(table + &flips)
 }

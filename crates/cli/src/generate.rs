@@ -48,7 +48,7 @@ pub async fn run(options: &Generate, device: impl Device, processor: &str) -> Re
     printer.0.and_then(|()| print("\n"))?;
     let answer = answer?;
     let rate = answer.timing.decode_tokens_per_s.map_or(String::new(), |rate| format!(", then {rate:.1} tokens/s"));
-    eprintln!(
+    say!(
         "{} on {processor}: first token in {:.0} ms{rate} (tokens: {}, stop: {})",
         models.model.description.label(precision),
         answer.timing.ttft_ms,
@@ -56,7 +56,7 @@ pub async fn run(options: &Generate, device: impl Device, processor: &str) -> Re
         answer.stop.name()
     );
     if let Some(work) = answer.work {
-        eprintln!("{}", work.sentence(&request.strategy, answer.ids.len()));
+        say!("{}", work.sentence(&request.strategy, answer.ids.len()));
     }
     Ok(())
 }

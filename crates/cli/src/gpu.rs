@@ -13,7 +13,7 @@ pub async fn run(command: &Command) -> Result<()> {
     let device = GpuDevice::open().await?;
     let (name, is_software) = (device.adapter_name(), device.is_software());
     if is_software {
-        eprintln!("note: {name} is a software adapter, so its speed says nothing about a GPU");
+        say!("note: {name} is a software adapter, so its speed says nothing about a GPU");
     }
     match command {
         Command::Generate(options) => generate::run(options, device.clone(), name).await,

@@ -39,7 +39,7 @@ pub fn lock(folder: &Path) -> io::Result<File> {
     fs::create_dir_all(folder)?;
     let lock = File::create(folder.join(".lock"))?;
     if matches!(lock.try_lock(), Err(TryLockError::WouldBlock)) {
-        eprintln!("Waiting for another download into {}.", folder.display());
+        say!("Waiting for another download into {}.", folder.display());
         lock.lock()?;
     }
     Ok(lock)
@@ -157,7 +157,7 @@ impl Hub {
                 .await?;
                 match partial.commit() {
                     Ok(()) if remote.pin.is_none() => write_pin(&path, version),
-                    Err(cause) if std::mem::take(&mut self.is_kept) => eprintln!(
+                    Err(cause) if std::mem::take(&mut self.is_kept) => say!(
                         "note: cannot write to {} ({cause}), so the model is not kept for later runs.",
                         self.folder.display()
                     ),

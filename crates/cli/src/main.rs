@@ -1,5 +1,14 @@
 //! The `photofinish` command: the page's engine and backends in a terminal.
 
+#![deny(clippy::print_stderr, clippy::print_stdout)]
+
+/// Writes a line to stderr. Unlike `eprintln!`, it goes on when nobody reads that.
+macro_rules! say {
+    ($($text:tt)*) => {
+        _ = std::io::Write::write_fmt(&mut std::io::stderr(), format_args!("{}\n", format_args!($($text)*)))
+    };
+}
+
 mod arguments;
 mod bench;
 mod cache;
@@ -15,6 +24,7 @@ mod limits;
 mod location;
 mod model;
 mod network;
+mod output;
 mod partial;
 mod progress;
 mod quantize;
@@ -41,7 +51,7 @@ use crate::model::Model;
 fn main() -> ExitCode {
     std::panic::set_hook(Box::new(|panic| {
         let cause = terminal::escaped(panic.payload_as_str().unwrap_or("no reason given"));
-        eprintln!("error: Photofinish crashed ({cause}). Try another model or backend, and please report this.");
+        say!("error: Photofinish crashed ({cause}). Try another model or backend, and please report this.");
         std::process::exit(1);
     }));
     match pollster::block_on(run(Arguments::read().command)) {
@@ -51,13 +61,13 @@ fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) if error.is::<Limits>() => {
-            eprintln!("{error}");
+            say!("{error}");
             ExitCode::from(3)
         }
         Err(error) => {
-            eprintln!("error: {}", terminal::escaped(&error.to_string()));
+            say!("error: {}", terminal::escaped(&error.to_string()));
             if matches!(error.downcast_ref(), Some(photofinish_engine::Error::Gpu(_))) {
-                eprintln!("Run it with --backend cpu instead.");
+                say!("Run it with --backend cpu instead.");
             }
             ExitCode::FAILURE
         }
@@ -90,11 +100,11 @@ async fn pull(name: &str) -> Result<()> {
     let mut model = Model::open(name).await?;
     model.load_as(CpuDevice, model.description.published_half.unwrap_or(Precision::F32).into()).await?;
     if let Err(error) = model.read_template().await {
-        eprintln!("note: its chat template, if it has one, is left for the first chat. {error}");
+        say!("note: its chat template, if it has one, is left for the first chat. {error}");
     }
     if !model.location.is_kept() {
         anyhow::bail!("{name} could not be kept. Free some space, or set PHOTOFINISH_CACHE to another folder.");
     }
-    eprintln!("{name} is ready in {}", model.location.root().display());
+    say!("{name} is ready in {}", model.location.root().display());
     Ok(())
 }

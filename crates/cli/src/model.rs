@@ -11,7 +11,7 @@ use crate::terminal;
 use crate::tunings::Tunings;
 
 fn tell(notice: String) {
-    eprintln!("note: {}", terminal::escaped(&notice));
+    say!("note: {}", terminal::escaped(&notice));
 }
 
 /// A run can open a model twice, and check many prompts.
@@ -80,7 +80,7 @@ impl Model {
     pub async fn load_as<D: Device>(&mut self, device: D, recipe: Recipe) -> Result<(Lane<D::Backend>, Precision)> {
         let precision = self.description.precision(recipe.precision);
         if precision != recipe.precision {
-            eprintln!(
+            say!(
                 "note: {} is already quantized, so it keeps its values and runs in {}",
                 self.name,
                 self.description.label(precision)

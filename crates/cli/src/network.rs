@@ -127,7 +127,7 @@ impl Network for HttpClient {
     }
 
     async fn wait(&mut self, seconds: u32, cause: &FetchError) {
-        self.bar.suspend(|| eprintln!("note: {}. Trying again in {seconds} s.", terminal::escaped(&cause.briefly())));
+        self.bar.suspend(|| say!("note: {}. Trying again in {seconds} s.", terminal::escaped(&cause.briefly())));
         std::thread::sleep(Duration::from_secs(seconds.into()));
     }
 

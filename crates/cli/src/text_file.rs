@@ -15,7 +15,7 @@ pub fn read(path: &Path) -> Result<String> {
         .map_err(|error| anyhow!("Cannot read the text {name} ({error}). Check the path."))?;
     let (text, guess) = text::decode(&name, &bytes)?;
     if let Some(encoding) = guess {
-        eprintln!("note: {name} is not UTF-8, so it is read as {encoding}");
+        say!("note: {name} is not UTF-8, so it is read as {encoding}");
     }
     Ok(text)
 }

@@ -56,6 +56,14 @@ impl Estimate {
         Self { value, low: (centre - margin).max(0.0), high: if hits == count { 1.0 } else { centre + margin } }
     }
 
+    /// The change in a share over the same `count` cases. Agresti and Min's interval, which stays wide when none of a few has changed.
+    pub fn paired(gains: usize, losses: usize, count: usize) -> Self {
+        let (net, padded) = (gains as f64 - losses as f64, count as f64 + 2.0);
+        let margin = Z * ((gains + losses + 1) as f64 - net * net / padded).sqrt();
+        let [low, high] = [net - margin, net + margin].map(|bound| (bound / padded).clamp(-1.0, 1.0));
+        Self { value: net / count as f64, low, high }
+    }
+
     /// The interval lies between the two ranks that the binomial distribution allows.
     fn quantile(sorted: &[f64], share: f64) -> Self {
         let (count, rank) = (sorted.len() as f64, sorted.len() as f64 * share);

@@ -44,10 +44,17 @@ impl Tally {
     pub fn accuracy(&self) -> Option<Estimate> {
         (self.graded > 0).then(|| Estimate::share(self.right, self.graded))
     }
+
+    /// Its accuracy less the reference's.
+    fn difference(&self) -> Option<Estimate> {
+        (self.graded > 0).then(|| Estimate::paired(self.mended.len(), self.broken.len(), self.graded))
+    }
 }
 
 impl Results {
     const VERSION: u32 = 1;
+    /// A difference in accuracy that few would act on.
+    const CLOSE: f64 = 0.02;
 
     /// The tasks that every lane has answered. Only these count.
     pub fn answered(&self) -> usize {
@@ -77,9 +84,33 @@ impl Results {
         tally
     }
 
+    pub fn is_compared(&self, lane: usize) -> bool {
+        lane != self.reference && !self.lanes[lane].has_same_weights
+    }
+
+    /// How a lane's accuracy differs from the reference's, and whether the set is large enough to tell.
+    pub fn verdict(&self, lane: usize) -> Option<String> {
+        let Estimate { value, low, high } = self.tally(lane).difference().filter(|_| self.is_compared(lane))?;
+        let meaning = if high < 0.0 {
+            "The set is large enough to tell that it is worse"
+        } else if low > 0.0 {
+            "The set is large enough to tell that it is better"
+        } else if high.max(-low) <= Self::CLOSE {
+            "The set is large enough to tell that they are close"
+        } else {
+            "The set is too small to tell which is better"
+        };
+        let [value, low, high] = [value, low, high].map(|share| share * 100.0);
+        let [name, reference] = [lane, self.reference].map(|lane| &self.lanes[lane].name);
+        Some(format!(
+            "{name} against {reference}: {value:+.1} points of accuracy (95%: {low:+.1} to {high:+.1}). {meaning}."
+        ))
+    }
+
     pub fn to_json(&self) -> Value {
         let lanes = self.lanes.iter().enumerate().map(|(index, lane)| {
             let tally = self.tally(index);
+            let difference = tally.difference().filter(|_| self.is_compared(index));
             json!({
                 "model": lane.model,
                 "precision": lane.precision,
@@ -87,6 +118,7 @@ impl Results {
                 "graded": tally.graded,
                 "right": tally.right,
                 "accuracy": tally.accuracy().map(|accuracy| accuracy.value),
+                "difference": difference.map(|Estimate { value, low, high }| json!({"value": value, "low": low, "high": high})),
                 "right_to_wrong": tally.broken,
                 "wrong_to_right": tally.mended,
                 "changed": tally.changed,
@@ -174,6 +206,27 @@ mod tests {
             json["tasks"][0],
             json!({"prompt": "a", "expected": "1", "answers": ["0", "1"], "right": [false, true]})
         );
+    }
+
+    #[test]
+    fn a_difference_has_a_paired_interval_and_a_plain_word() {
+        let verdict = |mended: usize, broken: usize, count: usize| {
+            let mut results = results();
+            results.tasks = vec![results.tasks[0].clone(); count];
+            for (lane, wrong) in results.lanes.iter_mut().zip([0..broken, broken..broken + mended]) {
+                lane.answers = (0..count).map(|task| u8::from(!wrong.contains(&task)).to_string()).collect();
+            }
+            assert!(results.verdict(1).is_none() && results.to_json()["lanes"][1]["difference"].is_null());
+            results.verdict(0).unwrap()
+        };
+        // (−8 ± 1.96 √(13 − 64 / 102)) / 102
+        assert_eq!(
+            verdict(2, 10, 100),
+            "int4 against f32: -8.0 points of accuracy (95%: -14.6 to -1.1). The set is large enough to tell that it is worse."
+        );
+        assert!(verdict(10, 2, 100).ends_with("it is better."));
+        assert!(verdict(0, 0, 40).ends_with("(95%: -4.7 to +4.7). The set is too small to tell which is better."));
+        assert!(verdict(3, 4, 1000).ends_with("they are close."));
     }
 
     #[test]

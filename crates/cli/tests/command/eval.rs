@@ -74,3 +74,31 @@ fn a_bad_set_is_named_before_the_weights_download() {
         user.assert_fails(&format!("eval --model test/tiny {flags} --set"), "set", 1, cause);
     }
 }
+
+#[test]
+fn the_csv_is_checked_before_the_weights_download_and_a_failure_leaves_the_earlier_one() {
+    let user = User::new();
+    user.hub_does(|name, bytes| (if name.starts_with("model") { 404 } else { 200 }, bytes));
+    ["set", "old.csv"].iter().for_each(|name| std::fs::write(user.home.path().join(name), name).unwrap());
+    for (name, cause) in [
+        ("./set", "is the test set that is being read"),
+        ("no/out.csv", "Cannot write no/out.csv"),
+        (".", "is not a file"),
+        ("old.csv", "missing from the hub"),
+    ] {
+        user.assert_fails("eval --model test/tiny --set set --csv", name, 1, cause);
+    }
+    let read = |name| std::fs::read_to_string(user.home.path().join(name)).ok();
+    assert_eq!(["set", "old.csv", "old.csv.partial"].map(read), [Some("set".into()), Some("old.csv".into()), None]);
+}
+
+#[cfg(unix)]
+#[test]
+fn the_csv_goes_through_a_link_and_into_a_pipe() {
+    let (user, flags) = (User::new(), "eval --model TINY --max-tokens 1 --csv");
+    let [link, target] = ["link", "target"].map(|name| user.home.path().join(name));
+    std::fs::write(&target, "").and_then(|()| std::os::unix::fs::symlink(&target, &link)).unwrap();
+    assert!(user.run(flags, "link").status.success() && link.is_symlink());
+    let csv = std::fs::read(target).unwrap();
+    assert!(csv.len() > 1000 && user.run(flags, "/dev/stdout").stdout.ends_with(&csv));
+}

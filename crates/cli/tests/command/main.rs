@@ -190,3 +190,11 @@ fn the_limits_of_compare_set_the_exit_code_and_keep_the_report() {
     assert_eq!(user.json(&format!("{flags} int8 --window 100 --unscored"), "60")["tokens"], 2 * 39);
     user.assert_fails(&format!("{flags} int8 --window 100 --unscored"), "99", 1, "No position");
 }
+
+#[test]
+fn a_closed_stderr_changes_no_exit_code() {
+    for (flags, last, code) in [("quantize --model TINY --out", "m.gguf", 0), ("pull", "gpt9", 1)] {
+        let (user, (_, unread)) = (User::new(), std::io::pipe().unwrap());
+        assert_eq!(user.command(flags, last).stderr(unread).status().unwrap().code(), Some(code), "{flags}");
+    }
+}
