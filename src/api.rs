@@ -38,7 +38,8 @@ pub async fn plan_lane(parameters: UrlSearchParams) -> Result<JsValue, JsValue> 
     let hub = inventory::hub_url(&form.hub).map_err(refusal)?;
     form.token = (form.hub.clone(), parameters.get("token").unwrap_or_default());
     let mut lane = LaneForm::new("", precision, "");
-    [lane.strategy, lane.endpoint.key] = ["strategy", "key"].map(|name| parameters.get(name).unwrap_or_default());
+    lane.strategy = parameters.get("strategy").unwrap_or_default();
+    lane.set_key(parameters.get("key").unwrap_or_default());
     let spec = form.spec(&lane, &hub).map_err(refusal)?;
     let threads = parameters.get("threads").and_then(|count| count.parse().ok()).or(processor::threads()).unwrap_or(1);
     let Processor { backend, trial, .. } = processor::choose(std::slice::from_ref(&spec), threads).await.remove(0);

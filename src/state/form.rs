@@ -138,12 +138,8 @@ impl Form {
         (self.model, self.hub, self.backend) = (other.model.clone(), other.hub.clone(), other.backend.clone());
     }
 
-    /// A key goes only to the address that it was typed for.
     pub fn take_keys(&mut self, lanes: &[LaneForm]) {
-        let address = |lane: &LaneForm| lane.destination().map(|endpoint| endpoint.url);
-        for (lane, other) in self.lanes.iter_mut().zip(lanes).filter(|(lane, other)| address(lane) == address(other)) {
-            lane.endpoint.key.clone_from(&other.endpoint.key);
-        }
+        self.lanes.iter_mut().zip(lanes).for_each(|(lane, other)| lane.key.clone_from(&other.key));
     }
 
     /// Puts another model wherever this one is named.
@@ -192,7 +188,7 @@ impl Form {
                 precision,
             }),
             Some(Partner::Remote { model, endpoint }) => {
-                Some(Partner::Remote { model, endpoint: Endpoint { key: lane.endpoint.key.clone(), ..endpoint } })
+                Some(Partner::Remote { model, endpoint: lane.with_key(endpoint) })
             }
             None => None,
         };
@@ -259,7 +255,7 @@ fn remote_spec(lane: &LaneForm) -> Result<LaneSpec, String> {
     let title = [if id.is_empty() { origin } else { id }, tier].join(" ").trim().to_owned();
     let source = ModelSource { id: id.to_owned(), title, ..ModelSource::default() };
     Ok(LaneSpec {
-        endpoint: Some(lane.endpoint.clone()),
+        endpoint: Some(lane.with_key(lane.endpoint.clone())),
         ..LaneSpec::plain(source, lane.precision, BackendChoice::Auto)
     })
 }

@@ -74,7 +74,7 @@ mod tests {
         let mut typed = Form { text: "T".into(), set: "a\nb".into(), answer_tokens: "x".into(), ..form(&given) };
         typed.turn_to(None);
         let whole = typed.clone();
-        typed.elsewhere[0].lanes[0].endpoint.key = "SECRET".into();
+        typed.elsewhere[0].lanes[0].set_key("SECRET".into());
         assert_eq!(read(&typed.to_kept()), whole);
     }
 

@@ -27,8 +27,10 @@ pub struct LaneForm {
     pub model: String,
     pub precision: Precision,
     pub backend: String,
-    /// Its key also serves a remote partner.
+    /// Without its key.
     pub endpoint: Endpoint,
+    /// The origin that a key was typed for, and that key. It also serves a remote partner.
+    pub key: (String, String),
     /// Settings such as `draft=int8`.
     pub strategy: String,
 }
@@ -40,6 +42,7 @@ impl LaneForm {
             precision,
             backend: backend.to_owned(),
             endpoint: Endpoint::default(),
+            key: Default::default(),
             strategy: String::new(),
         }
     }
@@ -50,6 +53,20 @@ impl LaneForm {
             return Some(self.endpoint.clone());
         }
         self.strategy.split(';').find_map(|setting| Some(Endpoint::read(setting.split_once('=')?.1.trim())?.1))
+    }
+
+    pub fn origin(&self) -> Option<String> {
+        self.destination()?.origin().map(str::to_owned)
+    }
+
+    pub fn set_key(&mut self, key: String) {
+        self.key = (self.origin().unwrap_or_default(), key);
+    }
+
+    /// With the key, if that was typed for its origin.
+    pub fn with_key(&self, endpoint: Endpoint) -> Endpoint {
+        let (origin, key) = &self.key;
+        Endpoint { key: if endpoint.origin() == Some(origin) { key.clone() } else { String::new() }, ..endpoint }
     }
 
     /// Without an address that could hold a key.

@@ -283,7 +283,8 @@ mod tests {
     fn no_key_enters_a_link_wherever_it_was_typed() {
         for url in ["https://h/v1", "https://h/v1?key=SECRET", "https://me:SECRET@h/v1", "https://h/v1#SECRET"] {
             let mut form = form(&[("lanes", "f32 remote@")]);
-            form.lanes[1].endpoint = Endpoint { url: url.into(), tier: String::new(), key: "SECRET".into() };
+            form.lanes[1].endpoint = Endpoint { url: url.into(), ..Endpoint::default() };
+            form.lanes[1].set_key("SECRET".into());
             form.lanes[0].strategy = format!("route=remote@{}", url.replace('#', "?"));
             assert!(form.to_link().iter().all(|(_, value)| !value.contains("SECRET")), "{url}");
         }

@@ -12,12 +12,11 @@ pub fn EndpointField(
     label: &'static str,
     hint: &'static str,
     access: fn(&mut Endpoint) -> &mut String,
-    #[prop(optional)] is_secret: bool,
 ) -> impl IntoView {
     let form = console.form;
     view! {
         <input
-            type=if is_secret { "password" } else { "text" }
+            type="text"
             aria-label=format!("Lane {} {label}", lane + 1)
             placeholder=hint
             autocomplete="off"
@@ -37,14 +36,23 @@ pub fn RemoteLines(console: Console) -> impl IntoView {
         })
     });
     let line = move |lane: usize| {
-        let host = move || form.read().lanes.get(lane).and_then(|lane| lane.destination()?.origin().map(str::to_owned));
+        let host = move || form.read().lanes.get(lane).and_then(|lane| lane.origin());
+        let key = move || form.read().lanes.get(lane).and_then(|lane| Some(lane.with_key(lane.destination()?).key));
         view! {
             <p class="remote-line">
                 <span>
                     <b>{format!("Lane {} sends your prompt to ", lane + 1)}{move || host().unwrap_or_else(|| "its endpoint".into())}"."</b>
                     " A key goes only there, and is never stored."
                 </span>
-                <EndpointField console lane label="key" hint="Key, if it needs one" access=|endpoint| &mut endpoint.key is_secret=true />
+                <input
+                    type="password"
+                    aria-label=format!("Lane {} key", lane + 1)
+                    placeholder=move || if host().is_some() { "Key, if it needs one" } else { "Give the endpoint first" }
+                    autocomplete="off"
+                    disabled=move || host().is_none()
+                    prop:value=move || key().unwrap_or_default()
+                    on:input:target=move |input| form.write().lanes[lane].set_key(input.target().value())
+                />
             </p>
         }
     };

@@ -166,6 +166,29 @@ test('it asks before it sends, and the key reaches the endpoint and nothing else
   assert.deepEqual(uncaught, []);
 });
 
+test('a key goes only to the origin that it was typed for', async (t) => {
+  const [{ open }, first, second] = [await visitor(t), await startEndpoint(t), await startEndpoint(t)];
+  const page = await open({ lanes: `int8 remote@${first.url}` });
+  const [key, address] = ['key', 'endpoint'].map((label) => page.getByLabel(`Lane 2 ${label}`));
+  if (!(await address.isVisible())) await press(page, 'Compose lanes');
+  await key.fill(KEY);
+  for (const [{ url }, shown] of [
+    [second, ''],
+    [first, KEY],
+  ]) {
+    await address.fill(url);
+    await page.getByText(`Lane 2 sends your prompt to ${new URL(url).origin}.`).waitFor();
+    assert.equal(await key.inputValue(), shown);
+    await press(page, 'Race');
+    await press(page, 'Send it');
+    await result(page);
+  }
+  assert.deepEqual(
+    [first, second].map(({ asked }) => asked.map(({ key }) => key)),
+    [[`Bearer ${KEY}`], [undefined]],
+  );
+});
+
 test('in the widget, each fault of an endpoint shows its cause, and the next race is good', async (t) => {
   const [{ site, context, uncaught }, endpoint] = [await visitor(t), await startEndpoint(t)];
   const page = await openHost(t, context, script(site) + tag(site, { lanes: `int8 remote@${endpoint.url}` }));
@@ -180,6 +203,10 @@ test('in the widget, each fault of an endpoint shows its cause, and the next rac
     response.writeHead(status).end(JSON.stringify({ error: { message } }));
   for (const [fault, cause] of [
     [refuse(401, `Bad key ${KEY}`), /HTTP 401. It needs a key.+“Bad key \[key\]”/],
+    [(response) => response.writeHead(422).end('{"detail":[{"msg":"one"},{"msg":"two"}]}'), /HTTP 422.+“one; two”/],
+    [(response) => response.writeHead(400).end('[{"error":{"message":"listed"}}]'), /HTTP 400.+“listed”/],
+    [(response) => response.writeHead(503).end('Loading\n'), /HTTP 503.+“Loading”/],
+    [(response) => response.setHeader('content-type', 'application/json').end('{"error":"full"}'), /stream.+“full”/],
     [refuse(429), /HTTP 429. It is limiting requests/],
     [(response) => response.end(`${piece('a')}data: {"cho`), /broke off its answer after piece 1/],
     [(response) => response.write(piece('a'), () => setTimeout(() => response.destroy(), 100)), /broke off/],
@@ -187,11 +214,17 @@ test('in the widget, each fault of an endpoint shows its cause, and the next rac
     [(response) => response.end('data: <html>\n\n'), /not JSON/],
     [(response) => response.end(piece('a').repeat(100)), /far past Max tokens/],
     [(response) => response.setHeader('content-type', 'application/json').end('{}'), /did not answer with a stream/],
-    [(response) => response.removeHeader('access-control-allow-origin') ?? response.end(), /must send CORS headers/],
+    [
+      (response) => response.removeHeader('access-control-allow-origin') ?? response.end(),
+      /CORS headers.+OLLAMA_ORIGINS/,
+    ],
   ]) {
     endpoint.answer = fault;
     await assert.rejects(race(page), cause);
   }
+  endpoint.answer = refuse(401, 'The key e was never issued');
+  await page.getByLabel('Lane 2 key').fill('e');
+  await assert.rejects(race(page), /It needs a key.+“The key \[key\] was never issued”/);
   const stalled = new Promise(
     (resolve) => (endpoint.answer = (response) => response.on('close', resolve).write(piece('stalled'))),
   );

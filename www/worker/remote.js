@@ -16,6 +16,10 @@ const WAYS_OUT = {
   429: 'It is limiting requests, or the key’s quota is used up. Wait, then race again.',
 };
 
+const LOCAL_HOST = /^(localhost|.+\.local(host)?|\[::1\]|(127|10|192\.168|172\.(1[6-9]|2\d|3[01]))\.[\d.]+)$/;
+const LOCAL_WAY_OUT =
+  ' A local server also needs the browser’s permission for the local network, and Ollama needs this page’s origin in OLLAMA_ORIGINS.';
+
 /**
  * @param {Endpoint} endpoint
  * @param {string} model
@@ -45,10 +49,42 @@ function compose({ url, tier }, model, { prompt, maxTokens, sampling }) {
   return { address, body: JSON.stringify(body) };
 }
 
-/** @param {any} reply What an endpoint sent with an error. */
-function quote(reply) {
-  const words = [reply?.error?.message, reply?.error, reply?.message].find((one) => typeof one === 'string');
-  return words ? ` It said: “${words}”` : '';
+/** @param {Endpoint} endpoint */
+const keyOf = ({ key }) => key.trim().replace(/^Bearer\s+/i, '');
+
+/**
+ * @param {any} reply What an endpoint sent with an error.
+ * @returns {string}
+ */
+function reason(reply) {
+  if (Array.isArray(reply)) return reply.map(reason).filter(Boolean).join('; ');
+  if (typeof reply === 'string') return reply.trim();
+  return reply ? reason(reply.error ?? reply.detail ?? reply.message ?? reply.msg) : '';
+}
+
+/**
+ * @param {Endpoint} endpoint
+ * @param {any} reply
+ */
+function quote(endpoint, reply) {
+  // Some endpoints repeat a key that they refuse. A short one can also be a part of any word.
+  const key = keyOf(endpoint).replace(/\W/g, '\\$&');
+  const repeated = new RegExp(key.length < 12 ? `(?<![\\w-])${key}(?![\\w-])` : key, 'g');
+  const words = key ? reason(reply).replace(repeated, '[key]') : reason(reply);
+  return words && ` It said: “${words.slice(0, 400)}”`;
+}
+
+/**
+ * The JSON or the plain text of a reply. A web page says nothing that is worth quoting.
+ * @param {Response} reply
+ */
+async function contents(reply) {
+  const text = await reply.text().catch(() => '');
+  try {
+    return JSON.parse(text);
+  } catch {
+    return text.trimStart().startsWith('<') ? '' : text;
+  }
 }
 
 /**
@@ -57,7 +93,7 @@ function quote(reply) {
  * @param {AbortSignal} signal
  */
 async function send(endpoint, { address, body }, signal) {
-  const key = endpoint.key.trim().replace(/^Bearer\s+/i, '');
+  const key = keyOf(endpoint);
   if (/[^ -~]/.test(key))
     throw new Refusal('cannot be sent this key, which has a character that no key has. Paste it again.');
   const headers = { 'content-type': 'application/json', ...(key && { authorization: `Bearer ${key}` }) };
@@ -69,15 +105,20 @@ async function send(endpoint, { address, body }, signal) {
     redirect: 'error',
   });
   const reply = await fetch(address, { ...options, headers, body, signal }).catch(() => {
-    throw new Refusal('could not be reached. Check the address. It must send CORS headers, and must not redirect.');
+    const wayOut = LOCAL_HOST.test(address.hostname) ? LOCAL_WAY_OUT : '';
+    throw new Refusal(
+      `could not be reached. Check the address. It must send CORS headers, and must not redirect.${wayOut}`,
+    );
   });
   if (!reply.ok) {
     const wayOut =
       WAYS_OUT[reply.status] ?? (reply.status < 500 ? 'Check the model’s name and the settings.' : 'Try again later.');
-    throw new Refusal(`answered with HTTP ${reply.status}. ${wayOut}${quote(await reply.json().catch(() => null))}`);
+    throw new Refusal(`answered with HTTP ${reply.status}. ${wayOut}${quote(endpoint, await contents(reply))}`);
   }
   if (!reply.body || /json|html/.test(reply.headers.get('content-type') ?? '')) {
-    throw new Refusal('did not answer with a stream. Check that the address is an OpenAI-compatible endpoint’s.');
+    throw new Refusal(
+      `did not answer with a stream. Check that the address is an OpenAI-compatible endpoint’s.${quote(endpoint, await contents(reply))}`,
+    );
   }
   return reply.body;
 }
@@ -104,7 +145,7 @@ async function generate(endpoint, model, request, signal, tell) {
         break;
       }
       const event = JSON.parse(data);
-      if (event.error) throw broken(quote(event));
+      if (event.error) throw broken(quote(endpoint, event));
       const { text: plain, delta, finish_reason } = event.choices?.[0] ?? {};
       const text = plain || delta?.content || delta?.reasoning_content || delta?.reasoning;
       if (text && typeof text === 'string') {
@@ -152,9 +193,7 @@ async function generate(endpoint, model, request, signal, tell) {
  */
 function explain(endpoint, error) {
   const said = error instanceof Refusal ? error.message : 'is not a valid address. Correct it.';
-  // Some endpoints repeat a key that they refuse.
-  const key = endpoint.key.trim().replace(/^Bearer\s+/i, '');
-  return `${endpoint.url} ${(key ? said.replaceAll(key, '[key]') : said).slice(0, 500)}`;
+  return `${endpoint.url} ${said}`;
 }
 
 /**
