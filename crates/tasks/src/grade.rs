@@ -102,9 +102,10 @@ mod tests {
 
     #[test]
     fn signs_that_are_part_of_a_name_count() {
-        assert_grades("C++", &["In c++.", "C/C++"], &["C", "C#", "C+"]);
+        assert_grades("C++", &["In c++.", "C/C++", "C++11"], &["C", "C#", "C+"]);
         assert_grades("C", &["C/C++"], &["C++", "C#", "C++11"]);
         assert_grades("Visual C#", &["visual c#,"], &["Visual C"]);
+        assert_grades("apples", &["apples+ pears", "i++apples"], &["pears"]);
         assert_grades("a + b", &["a+b"], &["a + c"]);
     }
 }

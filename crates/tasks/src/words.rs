@@ -12,7 +12,7 @@ pub fn words(text: &str) -> Vec<String> {
     while let Some((&character, after)) = characters[index..].split_first() {
         let digits = after.iter().take(4).take_while(|next| next.is_ascii_digit()).count();
         let is_after_digit = word.ends_with(|last: char| last.is_ascii_digit());
-        let is_after_letter = word.ends_with(|last: char| last.is_ascii_alphabetic());
+        let is_after_letter = matches!(word.as_bytes(), [letter] if letter.is_ascii_alphabetic());
         let is_in_word = match (character, after) {
             ('.' | ',', _) if is_after_digit => digits > 0,
             ('.', _) => digits > 0 && matches!(&word[..], "" | "-") && !characters[..index].ends_with(&['.']),
@@ -20,7 +20,7 @@ pub fn words(text: &str) -> Vec<String> {
                 word.is_empty() && digit.is_ascii_digit()
             }
             ('+', ['+', ..]) => is_after_letter,
-            ('+', _) if word.ends_with('+') => true,
+            ('+', _) if word.len() == 2 && word.ends_with('+') => true,
             ('+' | '#', _) => {
                 is_after_letter && !after.first().is_some_and(|&next| next.is_alphanumeric() || next == '#')
             }
@@ -30,6 +30,7 @@ pub fn words(text: &str) -> Vec<String> {
         if ('\u{3040}'..='\u{9fff}').contains(&character) {
             words.extend([std::mem::take(&mut word), character.into()]);
         } else if is_in_word {
+            words.extend((character != '+' && word.ends_with('+')).then(|| std::mem::take(&mut word)));
             word.push(character);
         } else if THOUSANDS.contains(character) && is_after_digit && digits == 3 {
             word.push(',');
