@@ -1,4 +1,4 @@
-//! Reads the options of the JavaScript API as the page reads its form. `www/embed/api.js` does the rest.
+//! Reads the options of the JavaScript API as the page reads its form. `www/embed/options.js` hands them over.
 
 use photofinish_protocol::{BackendKind, CompletionRequest, ModelSource, Partner, Precision, Strategy};
 use serde::Serialize;

@@ -33,10 +33,18 @@ export interface Progress {
 
 export interface GenerateOptions {
   prompt: string;
+  /** In place of the template's own system prompt. It makes the call a chat. */
+  system?: string;
   /** By default 64. */
   maxTokens?: number;
   /** By default 0, which is greedy. */
   temperature?: number;
+  /** Sample among this many likeliest tokens, where 0 is no limit. By default 40. */
+  topK?: number;
+  /** Sample among the likeliest tokens that hold this probability, where 1 is no limit. By default 0.95. */
+  topP?: number;
+  /** Above 1, it lowers the tokens that are already in the text. By default 1. */
+  repetitionPenalty?: number;
   /** By default 1. */
   seed?: number;
   /** Whether the prompt is a message for the model's chat template. */
@@ -44,8 +52,18 @@ export interface GenerateOptions {
   /** `false` has a chat's model answer without thinking first, where its template has a switch for that. */
   thinking?: boolean;
   onToken?: (token: Token) => void;
-  /** Rejects the call with the signal's reason. The lane stays usable. */
+  /** Rejects the call at once with the signal's reason, also while it waits for its turn. The lane stays usable. */
   signal?: AbortSignal;
+}
+
+export interface ChatOptions extends Omit<GenerateOptions, 'prompt'> {
+  /** A whole conversation, in place of a prompt. */
+  messages: Message[];
+}
+
+export interface Message {
+  role: 'system' | 'user' | 'assistant';
+  content: string;
 }
 
 export interface Token {
@@ -87,7 +105,7 @@ export interface Lane {
   /** What it really runs on. */
   readonly backend: 'cpu' | 'gpu';
   /** Calls that overlap take turns. */
-  generate(options: GenerateOptions): Promise<Generation>;
+  generate(options: GenerateOptions | ChatOptions): Promise<Generation>;
   /** Frees its worker and its memory, and rejects the calls that have not ended. */
   dispose(): void;
 }

@@ -1,10 +1,12 @@
 // The JavaScript API, from another origin.
 
 import assert from 'node:assert/strict';
+import { join } from 'node:path';
 import { test } from 'node:test';
 
 import { openHost, until } from './host.js';
-import { completions, useBrowser } from './tiny.js';
+import { FIXTURES } from './rig/paths.js';
+import { command, completions, useBrowser } from './tiny.js';
 
 const visitor = useBrowser();
 const [{ prompt, ids }] = completions;
@@ -112,4 +114,70 @@ test('a load that fails or is aborted says why, and leaves no worker and no part
   assert.match(failure, /^AbortError/);
   await until(() => page.workers().length === 0);
   assert.deepEqual(await page.evaluate(() => caches.keys()), []);
+});
+
+test('a system prompt and the sampling settings give what the command gives, and so do messages', async (t) => {
+  const { page } = await programmer(t);
+  const { answers, failures } = await page.evaluate(async () => {
+    const lane = await window.load({ ...window.tiny, model: 'test/llama' });
+    const settings = { maxTokens: 24, temperature: 1.5, topK: 9, topP: 0.7, repetitionPenalty: 1.4, seed: 5 };
+    const [system, user] = [
+      { role: 'system', content: 'Brief' },
+      { role: 'user', content: 'Why?' },
+    ];
+    const all = (calls) =>
+      Promise.all(calls.map((call) => lane.generate({ ...settings, ...call }).then(({ ids }) => ids, String)));
+    return {
+      answers: await all([
+        { prompt: 'Why?', system: 'Brief' },
+        { messages: [system, user] },
+        { messages: [user], system: 'Brief' },
+      ]),
+      failures: await all([
+        { messages: [] },
+        { messages: [user, { role: 'bot', content: '' }] },
+        { messages: [user], prompt: 'A' },
+        { messages: [system, user], system: 'A' },
+        { prompt: 'A', system: 'A', chat: false },
+        { prompt: 'A', topP: 2 },
+      ]),
+    };
+  });
+  const flags =
+    '--precision f32 --max-tokens 24 --temperature 1.5 --top-k 9 --top-p 0.7 --repetition-penalty 1.4 --seed 5';
+  const known = command(
+    `generate ${flags} --chat --system Brief --prompt Why? --json --model`,
+    join(FIXTURES, 'tiny-llama'),
+  );
+  assert.deepEqual(answers, Array(3).fill(known.ids));
+  [/a list such as/, /Message 2 needs a role/, /not both/, /already begin/, /Remove chat: false/, /Top-p/i].forEach(
+    (cause, index) => assert.match(failures[index], cause),
+  );
+});
+
+test('an unknown option warns, and a call that waits for its turn aborts at once', async (t) => {
+  const { page } = await programmer(t);
+  const { warnings, ends } = await page.evaluate(async (prompt) => {
+    const [warnings, ends, controller] = [[], [], new AbortController()];
+    console.warn = (warning) => warnings.push(warning);
+    const lane = await window.load({ ...window.tiny, quantize: true });
+    await Promise.all(
+      [
+        { max_tokens: 3, onToken: () => controller.abort('late') },
+        { signal: controller.signal },
+        { signal: AbortSignal.abort('early') },
+      ].map((options) =>
+        lane.generate({ prompt, ...options }).then(
+          ({ stop }) => ends.push(stop),
+          (reason) => ends.push(reason),
+        ),
+      ),
+    );
+    return { warnings, ends };
+  }, prompt);
+  assert.deepEqual(ends, ['early', 'late', 'length']);
+  assert.deepEqual(
+    warnings.map((warning) => warning.split(',')[0]),
+    ['load() has no option “quantize”', 'generate() has no option “max_tokens”'],
+  );
 });

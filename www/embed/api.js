@@ -1,11 +1,11 @@
 // `load` and its lanes: each has a worker, which it asks what the page would.
 
+import { laneParameters, readRequest } from './options.js';
 import { runtime } from './runtime.js';
 import { startWorker, whyNotLoaded } from './start-worker.js';
 
 /** @typedef {import('../photofinish-page.js').LaneSetup} LaneSetup */
 
-const MAX_THREADS = 64;
 const NEWS = ['progress', 'notice', 'tokens', 'noted'];
 
 /** The CPU can take over. */
@@ -13,12 +13,6 @@ class GpuFailure extends Error {}
 
 /** A lane on one thread can take over. */
 class SharedMemoryFailure extends Error {}
-
-/** @param {Record<string, unknown>} options */
-function toParameters(options) {
-  const given = Object.entries(options).filter(([, value]) => value !== undefined && value !== null);
-  return new URLSearchParams(given.map(([name, value]) => [name, String(value)]));
-}
 
 /** One request at a time, in the messages of `crates/protocol`. */
 class Conversation {
@@ -98,25 +92,25 @@ class Conversation {
   }
 }
 
-/** @type {Promise<unknown>} */
-let measuring = Promise.resolve();
-
-/**
- * Lanes that load together take turns at what is timed.
- * @template T
- * @param {() => Promise<T>} work
- * @param {AbortSignal} [signal] Ends the wait.
- * @returns {Promise<T>}
- */
-function alone(work, signal) {
-  const own = measuring.then(() => (signal?.throwIfAborted(), work()));
-  measuring = own.catch(() => {});
-  return new Promise((resolve, reject) => {
-    const abort = () => reject(signal?.reason);
-    signal?.addEventListener('abort', abort);
-    own.then(resolve, reject).finally(() => signal?.removeEventListener('abort', abort));
-  });
+/** Makes a function that runs each piece of work after the one before. Its signal also ends the wait. */
+function queue() {
+  /** @type {Promise<unknown>} */
+  let earlier = Promise.resolve();
+  /** @type {<T>(work: () => Promise<T>, signal?: AbortSignal) => Promise<T>} */
+  return (work, signal) => {
+    const own = earlier.then(() => (signal?.throwIfAborted(), work()));
+    earlier = own.catch(() => {});
+    return new Promise((resolve, reject) => {
+      signal?.throwIfAborted();
+      const abort = () => reject(signal?.reason);
+      signal?.addEventListener('abort', abort);
+      own.then(resolve, reject).finally(() => signal?.removeEventListener('abort', abort));
+    });
+  };
 }
+
+/** Lanes that load together take turns at what is timed. */
+const alone = queue();
 
 /**
  * @param {LaneSetup} setup
@@ -170,7 +164,7 @@ async function openFaster(setup, options) {
 /**
  * @param {Conversation} lane
  * @param {import('../photofinish-page.js').CompletionRequest} request
- * @param {import('../embed.js').GenerateOptions} options
+ * @param {Pick<import('../embed.js').GenerateOptions, 'onToken' | 'signal'>} options
  */
 async function generate(lane, request, { onToken, signal }) {
   signal?.throwIfAborted();
@@ -208,13 +202,10 @@ async function generate(lane, request, { onToken, signal }) {
 
 /** @type {typeof import('../embed.js').load} */
 export async function load(options = {}) {
-  const { model, precision = 'int8', backend, hub, token, threads, strategy, key, signal } = options;
+  const [parameters, { signal }] = [laneParameters(options), options];
   signal?.throwIfAborted();
-  if (threads !== undefined && !(Number.isInteger(threads) && threads >= 1 && threads <= MAX_THREADS)) {
-    throw new TypeError(`Threads must be a whole number from 1 to ${MAX_THREADS}, not “${threads}”.`);
-  }
   const { planLane, planRequest, removeUnfinished } = await runtime();
-  const setup = await planLane(toParameters({ model, precision, backend, hub, token, threads, strategy, key }));
+  const setup = await planLane(parameters);
   const lane = await openFaster(setup, options)
     .catch((error) => {
       if (!(error instanceof GpuFailure)) throw error;
@@ -232,20 +223,12 @@ export async function load(options = {}) {
       throw error;
     });
 
-  /** @type {Promise<unknown>} */
-  let earlier = Promise.resolve();
+  const inTurn = queue();
   return {
     backend: lane.backend,
     async generate(options) {
-      const { prompt, maxTokens, temperature = 0, seed, chat, thinking } = options ?? {};
-      if (typeof prompt !== 'string')
-        throw new TypeError('The prompt must be a string, as in generate({ prompt: "Once upon" }).');
-      if (thinking === false && !chat)
-        throw new TypeError('Thinking can be switched off only in a chat. Add chat: true.');
-      const request = planRequest(toParameters({ prompt, 'max-tokens': maxTokens, temperature, seed, chat, thinking }));
-      const own = earlier.then(() => generate(lane, { ...request, strategy: setup.strategy }, options));
-      earlier = own.catch(() => {});
-      return own;
+      const request = { ...readRequest(options ?? {}, planRequest), strategy: setup.strategy };
+      return inTurn(() => generate(lane, request, options), options.signal);
     },
     dispose: () => lane.end(new Error('This lane has been disposed. Call load() for another.')),
   };
