@@ -1,11 +1,11 @@
 // The JavaScript API, from another origin.
 
 import assert from 'node:assert/strict';
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 
 import { openHost, until } from './host.js';
-import { FIXTURES } from './rig/paths.js';
 import { command, completions, useBrowser } from './tiny.js';
 
 const visitor = useBrowser();
@@ -13,7 +13,7 @@ const [{ prompt, ids }] = completions;
 
 /** A page that has `load` and the options for tiny-gpt2 in f32. */
 async function programmer(t) {
-  const { site, context, uncaught } = await visitor(t);
+  const { site, context, uncaught, own } = await visitor(t);
   const page = await openHost(t, context, '');
   await page.evaluate(
     async ({ script, hub }) => {
@@ -21,7 +21,7 @@ async function programmer(t) {
     },
     { script: `${site.page}embed.js`, hub: site.hub },
   );
-  return { site, page, uncaught };
+  return { site, page, uncaught, own };
 }
 
 test('a lane loads with progress, streams the reference tokens, and ends with dispose', async (t) => {
@@ -117,9 +117,13 @@ test('a load that fails or is aborted says why, and leaves no worker and no part
 });
 
 test('a system prompt and the sampling settings give what the command gives, and so do messages', async (t) => {
-  const { page } = await programmer(t);
+  const { page, own } = await programmer(t);
+  writeFileSync(
+    join(own, 'chat_template.jinja'),
+    '{% for one in messages %}{{ one.role }}: {{ one.content }} {% endfor %}',
+  );
   const { answers, failures } = await page.evaluate(async () => {
-    const lane = await window.load({ ...window.tiny, model: 'test/llama' });
+    const lane = await window.load({ ...window.tiny, model: 'test/own' });
     const settings = { maxTokens: 24, temperature: 1.5, topK: 9, topP: 0.7, repetitionPenalty: 1.4, seed: 5 };
     const [system, user] = [
       { role: 'system', content: 'Brief' },
@@ -145,10 +149,7 @@ test('a system prompt and the sampling settings give what the command gives, and
   });
   const flags =
     '--precision f32 --max-tokens 24 --temperature 1.5 --top-k 9 --top-p 0.7 --repetition-penalty 1.4 --seed 5';
-  const known = command(
-    `generate ${flags} --chat --system Brief --prompt Why? --json --model`,
-    join(FIXTURES, 'tiny-llama'),
-  );
+  const known = command(`generate ${flags} --chat --system Brief --prompt Why? --json --model`, own);
   assert.deepEqual(answers, Array(3).fill(known.ids));
   [/a list such as/, /Message 2 needs a role/, /not both/, /already begin/, /Remove chat: false/, /Top-p/i].forEach(
     (cause, index) => assert.match(failures[index], cause),

@@ -62,7 +62,8 @@ describe('the command', { concurrency: 4 }, () => {
     test(`comes through ${what}`, async (t) => {
       const { site, own, assertWrites, file, files } = await unlucky(t, () => faults);
       await assertWrites();
-      assert.deepEqual([starts(site).at(-1) > 4e6, files().length], [resumes, 8]);
+      // Each file has its pin, and nothing else is left.
+      assert.deepEqual([starts(site).at(-1) > 4e6, files().length], [resumes, 2 * readdirSync(own).length]);
       assert.ok(readFileSync(file(WEIGHTS)).equals(readFileSync(join(own, WEIGHTS))));
     });
   }
@@ -92,7 +93,7 @@ describe('the command', { concurrency: 4 }, () => {
   });
 
   test('names a hub that asks for a long wait, and later goes on from there', async (t) => {
-    const { site, run, assertWrites } = await unlucky(t, () => [cutAt(5e6), status(429, { 'retry-after': '300' })]);
+    const { site, run, assertWrites } = await unlucky(t, () => [cutAt(5e6), status(429, { 'retry-after': '3600' })]);
     await assert.rejects(run('pull', 'test/own'), { stderr: /limiting requests/ });
     await assertWrites();
     assert.ok(starts(site).at(-1) > 4e6);
