@@ -97,7 +97,7 @@ test('a dropped GGUF file races without any download, and a bad one is named', a
   assert.deepEqual([lanes[0].model, lanes[0].precision], ['<b>mine.gguf', 'int4']);
   assert.deepEqual(lanes[0].ids, generate('--model TINY --precision int4'));
   assert.match(await page.locator('.note').textContent(), /<b>mine.gguf is already quantized/);
-  assert.ok(!site.requests.some(({ method, url }) => method === 'GET' && url.startsWith('/hub')));
+  assert.ok(!site.requests.some(({ method, url }) => method === 'GET' && url.includes('/resolve/')));
   assert.deepEqual(await page.evaluate(() => caches.keys()), []);
 });
 

@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
-import { WEIGHTS, inTurn, pad, status } from './hub.js';
+import { WEIGHTS, inTurn, pad, starts, status } from './hub.js';
 import { sendFile } from './rig/site.js';
 import { press } from './rig/visit.js';
 import { assertAccessible, assertGoodRace, prepend, useBrowser } from './tiny.js';
@@ -164,5 +164,5 @@ test('files stored in format version 1 open without the hub, and an unfinished o
   );
   for (const name of ['config.json', 'tokenizer.json']) site.faults.set(name, status(404));
   await assertGoodRace(page);
-  assert.equal(site.requests.findLast(({ url }) => url.endsWith(WEIGHTS)).from, 200_000 - 65_536);
+  assert.equal(starts(site).at(-1), 200_000 - 65_536);
 });
