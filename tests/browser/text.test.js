@@ -106,7 +106,10 @@ test('without a remote lane, no request carries a prompt: in the page, a test se
   );
 
   // A prompt in the query reaches the page's own server, as any address does, and goes no further.
-  const before = site.requests.length;
   await race(await open({ prompt: 'secret', model: 'test/llama' }));
-  assert.ok(!JSON.stringify(site.requests.slice(before + 1)).includes('secret'));
+  const carriers = site.requests.filter((request) => JSON.stringify(request).includes('secret'));
+  assert.deepEqual(
+    carriers.map(({ url }) => site.origin + url.split('?')[0]),
+    [site.page],
+  );
 });
