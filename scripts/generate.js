@@ -1,6 +1,5 @@
 // Writes www/generated/, which the scripts import and git ignores. Each build by Trunk does this first.
 
-import { execSync } from 'node:child_process';
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 
@@ -8,14 +7,6 @@ import { ROOT } from './builds.js';
 import { catalog, defaultModel, precisions } from './catalog.js';
 
 const FOLDER = join(ROOT, 'www/generated');
-const PARSER = join(ROOT, 'node_modules/eventsource-parser');
-
-/** A worker has no import map, so the library is served as a file beside ours, with its licence. */
-function eventSourceParser() {
-  if (!existsSync(PARSER)) execSync('npm ci', { cwd: ROOT, stdio: 'inherit' });
-  const [licence, code] = ['LICENSE', 'dist/index.js'].map((name) => readFileSync(join(PARSER, name), 'utf8'));
-  return `// @ts-nocheck\n/*! eventsource-parser\n${licence}*/\n${code.replace(/^\/\/# sourceMappingURL=.*$/m, '')}`;
-}
 
 /** A widget loads it before the reader asks for anything, so it has only what the scripts use. */
 function catalogModule() {
@@ -56,7 +47,6 @@ export function generate() {
     'catalog.js': catalogModule(),
     'labs.js': labsModule(),
     'precision.d.ts': `export type Precision = '${precisions().join("' | '")}';\n`,
-    'eventsource-parser.js': eventSourceParser(),
   };
   mkdirSync(FOLDER, { recursive: true });
   for (const [name, content] of Object.entries(files)) {

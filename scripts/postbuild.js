@@ -1,4 +1,4 @@
-// What Trunk runs after each build. It cannot split a module, so the page's is finished here.
+// What Trunk runs after each build. It cannot split a module, so the page's is finished here, and the API's with it.
 
 import { execFileSync } from 'node:child_process';
 import { mkdtempSync, readFileSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
@@ -19,16 +19,28 @@ function rewrite(name, change) {
   writeFileSync(join(OUT, name), change(readFileSync(join(OUT, name), 'utf8')));
 }
 
+/** @param {string} name */
+const linked = (name) => join(TARGET, 'wasm32-unknown-unknown', IS_RELEASE ? 'page' : 'debug', `${name}.wasm`);
+
+/**
+ * @param {string} module
+ * @param {string[]} more
+ */
+function bind(module, ...more) {
+  const flags = ['--target=web', '--no-typescript', '--remove-producers-section', '--no-demangle', ...more];
+  if (IS_RELEASE) flags.push('--remove-name-section');
+  execFileSync('wasm-bindgen', [...flags, '--out-dir', OUT, module], { stdio: 'inherit' });
+}
+
 function splitPage() {
   const scratch = mkdtempSync(join(tmpdir(), 'photofinish-'));
-  const linked = join(TARGET, 'wasm32-unknown-unknown', IS_RELEASE ? 'page' : 'debug', 'photofinish-page.wasm');
   const main = join(scratch, 'photofinish-page.wasm');
-  // The other parts import what the linker exports.
-  const flags = ['--target=web', '--no-typescript', '--keep-lld-exports', '--remove-producers-section'];
-  if (IS_RELEASE) flags.push('--remove-name-section');
   try {
-    execFileSync(join(TARGET, 'split/photofinish-split'), [linked, main, OUT], { stdio: 'inherit' });
-    execFileSync('wasm-bindgen', [...flags, '--no-demangle', '--out-dir', OUT, main], { stdio: 'inherit' });
+    execFileSync(join(TARGET, 'split/photofinish-split'), [linked('photofinish-page'), main, OUT], {
+      stdio: 'inherit',
+    });
+    // The other parts import what the linker exports.
+    bind(main, '--keep-lld-exports');
   } finally {
     rmSync(scratch, { recursive: true });
   }
@@ -42,8 +54,10 @@ function splitPage() {
 function dropComments() {
   const options = { module: true, compress: false, mangle: false, codegen: { removeWhitespace: false } };
   for (const name of readdirSync(OUT, { recursive: true, encoding: 'utf8' }))
-    if (/^(embed|page\b|photofinish-).*\.js$/.test(name)) rewrite(name, (code) => minifySync(name, code, options).code);
+    if (/^(api|embed|page\b|photofinish-).*\.js$/.test(name))
+      rewrite(name, (code) => minifySync(name, code, options).code);
 }
 
 splitPage();
+bind(linked('photofinish-api'));
 if (IS_RELEASE) dropComments();

@@ -90,11 +90,11 @@ function writeRelease(out, hosted) {
   const pages = PAGES.map((name) => [name, `${code.get(name)}`.replace(/\b(href|src)="\.\//g, `$1="./${folder}`)]);
   for (const name of PAGES) code.delete(name);
   for (const [name, content] of code) write(join(out, folder, name), content);
-  const files = ['', ...PAGES.slice(1), 'embed.js', ...[...code.keys()].map((name) => folder + name)];
+  const files = ['', ...PAGES.slice(1), 'embed.js', 'api.js', ...[...code.keys()].map((name) => folder + name)];
   const own = (/** @type {string} */ name) => readFileSync(join(ROOT, 'www', name));
   for (const [name, content] of [
     ...pages,
-    ['embed.js', `export * from './${folder}embed.js';\n`],
+    ...['embed.js', 'api.js'].map((name) => [name, `export * from './${folder}${name}';\n`]),
     ['_headers', `${own('_headers')}`],
     ['offline.js', filled(own('offline.js'), 'RELEASE', { folder, files })],
   ]) {

@@ -5,26 +5,17 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use leptos::prelude::*;
-use serde::Serialize;
 use wasm_bindgen::prelude::*;
 use web_sys::{HtmlElement, UrlSearchParams};
 
-use crate::browser::{address, hosted, inventory};
+use crate::browser::scope::{read_form, to_js};
+use crate::browser::{address, inventory};
 use crate::state::form::Form;
 use crate::state::link::is_on;
 use crate::state::record::Record;
 use crate::views::console::{Console, Setting};
 use crate::views::navigation;
 use crate::views::{App, Widget};
-
-pub fn read_form(parameters: &UrlSearchParams) -> Form {
-    let given = js_sys::Array::from(&parameters.keys()).iter().filter_map(|name| name.as_string()).collect();
-    Form { given, ..Form::from_link(|name| parameters.get(name), hosted::on_this_site()) }
-}
-
-pub fn to_js(value: &impl Serialize) -> JsValue {
-    value.serialize(&serde_wasm_bindgen::Serializer::json_compatible()).unwrap_or_default()
-}
 
 #[wasm_bindgen]
 pub struct Mounted {

@@ -1,10 +1,10 @@
 import type { Precision } from './generated/precision.js';
 
 export type { Precision };
-export type StopReason = 'end' | 'length' | 'context';
+export type StopReason = 'end' | 'length' | 'context' | 'sequence';
 
 export interface LoadOptions {
-  /** A catalog id, a hub's `owner/name` or a URL. By default `distilgpt2`. */
+  /** A catalog id, a hub's `owner/name` or a URL, and in Node.js also a path. By default `distilgpt2`. */
   model?: string;
   /** By default `int8`. */
   precision?: Precision;
@@ -47,6 +47,14 @@ export interface GenerateOptions {
   repetitionPenalty?: number;
   /** By default 1. */
   seed?: number;
+  /** The answer ends before the first of these, with `stop: 'sequence'`. */
+  stop?: string | readonly string[];
+  /** The answer is the likeliest of these, whole. After a text prompt, each mostly begins with a space. */
+  choices?: readonly string[];
+  /** A JSON Schema. An answer with `stop: 'end'` fits it. */
+  schema?: object | string;
+  /** Asks for each token's log-probability. A number up to 20 also asks for those of so many likeliest tokens. */
+  logprobs?: boolean | number;
   /** Whether the prompt is a message for the model's chat template. */
   chat?: boolean;
   /** `false` has a chat's model answer without thinking first, where its template has a switch for that. */
@@ -82,6 +90,28 @@ export interface Generation {
   decodeTokensPerS: number | null;
   /** Only with a strategy. */
   work?: Work | null;
+  /** Only with choices, in their order. */
+  choices?: ScoredChoice[];
+  /** Only if they were asked for: one for each of `ids`. */
+  logprobs?: Logprob[];
+}
+
+export interface ScoredChoice {
+  text: string;
+  /** Of all its tokens, as a share of all the choices'. */
+  probability: number;
+}
+
+export interface Alternative {
+  id: number;
+  text: string;
+  /** The model's own, before any sampling setting or schema. */
+  logprob: number;
+}
+
+export interface Logprob extends Alternative {
+  /** The likeliest tokens in its place, in order. */
+  top: Alternative[];
 }
 
 export interface Work {
@@ -106,11 +136,43 @@ export interface Lane {
   readonly backend: 'cpu' | 'gpu';
   /** Calls that overlap take turns. */
   generate(options: GenerateOptions | ChatOptions): Promise<Generation>;
+  /** Answers OpenAI's `/chat/completions`, `/completions` and `/models` under any base URL, on this device. */
+  fetch: typeof fetch;
   /** Frees its worker and its memory, and rejects the calls that have not ended. */
   dispose(): void;
 }
 
 export function load(options?: LoadOptions): Promise<Lane>;
+
+export interface CompareOptions extends Omit<LoadOptions, 'precision' | 'strategy' | 'key' | 'backend'> {
+  text: string;
+  /** The precision to hold against f32. By default `int8`. */
+  fast?: Precision;
+  /** Another model to run in f32, such as a teacher or a GGUF file's original. */
+  reference?: string;
+  /** Tokens per window. By default 256. */
+  window?: number;
+  /** The positions at the start of each window that are read and not scored. By default 0. */
+  unscored?: number;
+  /** By default `cpu`. */
+  backend?: 'cpu' | 'gpu';
+}
+
+export interface Comparison {
+  tokens: number;
+  meanKl: number | null;
+  medianKl: number | null;
+  p99Kl: number | null;
+  top1Agreement: number | null;
+  perplexityFull: number;
+  perplexityFast: number;
+  quantizedReference: QuantizedReference | null;
+  /** Whether both sides hold one quantized file's values. There is then no KL and no agreement. */
+  sameWeights: boolean;
+}
+
+/** The figures of `photofinish compare`. */
+export function compare(options: CompareOptions): Promise<Comparison>;
 
 export interface LensReport {
   tokens: number;
@@ -138,6 +200,8 @@ export interface LaneReport extends Generation {
   threads: number | null;
   tokens: number;
   lens: LensReport | null;
+  /** Only of a remote lane that streamed some. */
+  reasoning?: string;
 }
 
 /** The `detail` of the `result` event. */
@@ -152,8 +216,47 @@ export interface RaceReport {
   quantizedReference: QuantizedReference | null;
 }
 
+type TextAttribute =
+  | 'model'
+  | 'prompt'
+  | 'preset'
+  | 'lanes'
+  | 'hub'
+  | 'system'
+  | 'thinking'
+  | 'turns'
+  | 'stop'
+  | 'choices'
+  | 'schema'
+  | 'replay'
+  | 'report'
+  | 'lab'
+  | 'set'
+  | 'inputs';
+type NumberAttribute = 'reference' | 'max-tokens' | 'temperature' | 'top-k' | 'top-p' | 'repetition-penalty' | 'seed';
+type Attributes = { [Name in TextAttribute]?: string } & { [Name in NumberAttribute]?: number | string } & {
+  [Name in 'chat' | 'autorun']?: boolean | string;
+} & {
+  backend?: 'auto' | 'cpu' | 'gpu';
+  /** From React 19 on. */
+  onresult?: (event: CustomEvent<RaceReport>) => void;
+};
+
+// @ts-ignore A project without React has nothing to add to.
+declare module 'react' {
+  namespace JSX {
+    interface IntrinsicElements {
+      // @ts-ignore
+      'photo-finish': DetailedHTMLProps<HTMLAttributes<HTMLElement>, HTMLElement> & Attributes;
+    }
+  }
+}
+
 declare global {
   interface GlobalEventHandlersEventMap {
     result: CustomEvent<RaceReport>;
   }
 }
+
+// What is not exported by name stays private.
+export {};

@@ -9,3 +9,8 @@ if (globalThis.customElements && !customElements.get('photo-finish')) defineElem
 export async function load(options) {
   return (await import('./embed/api.js')).load(options);
 }
+
+/** @type {typeof import('./embed.js').compare} */
+export async function compare(options) {
+  return (await import('./embed/compare.js')).compare(options);
+}

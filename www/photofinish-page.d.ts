@@ -1,4 +1,4 @@
-// What `src/mount.rs` and `src/api.rs` export.
+// What `src/mount.rs` exports.
 
 import type { RaceReport } from './embed.js';
 
@@ -17,26 +17,6 @@ export interface RaceRecord {
   report: RaceReport;
 }
 
-export type Strategy = string | Record<string, any>;
-
-export interface CompletionRequest {
-  prompt: { text?: string; chat?: { messages: { role: string; content: string }[]; begun: string } };
-  maxTokens: number;
-  sampling: { temperature: number; seed: number };
-  strategy: Strategy;
-}
-
-export interface LaneSetup {
-  source: unknown;
-  precision: string;
-  backend: 'cpu' | 'gpu';
-  threads: number;
-  /** If measuring decides the backend, and has not yet. */
-  trial: unknown;
-  strategy: Strategy;
-  partner: { local?: { model: unknown } } | null;
-}
-
 export interface Mounted {
   start(): void;
   fill(parameters: URLSearchParams, starts: boolean): void;
@@ -50,10 +30,3 @@ export interface Mounted {
 export default function init(): Promise<unknown>;
 export function mountPage(parent: HTMLElement, stage: HTMLElement, sharing: HTMLElement): Mounted;
 export function mountWidget(parent: HTMLElement, parameters: URLSearchParams, isFrame: boolean): Mounted;
-export function planLane(parameters: URLSearchParams): Promise<LaneSetup>;
-export function trialWinner(
-  trial: unknown,
-  paces?: { precision: string; gpu?: number; cpu?: number },
-): LaneSetup['backend'] | null;
-export function planRequest(parameters: URLSearchParams): CompletionRequest;
-export function removeUnfinished(source: unknown, mayResume: boolean): Promise<void>;

@@ -36,7 +36,7 @@ self.addEventListener('unhandledrejection', (event) => self.reportError(event.re
 if (self.name === 'helper') {
   help(() => new Promise((resolve) => (self.onmessage = ({ data }) => resolve(data))));
 } else if (self.name === 'remote') {
-  start(import('./worker/remote.js'));
+  start(import('./remote-worker.js'));
 } else if (self.name === 'gpu') {
   assistWgpu();
   start(import('./gpu-worker.js'));

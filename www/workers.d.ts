@@ -9,6 +9,11 @@ declare module '*/chat-template.js' {
   export function render(template: unknown, messages: unknown, skipsThinking: boolean): string;
 }
 
+declare module '*/json-schema.js' {
+  export default function init(): Promise<unknown>;
+  export const Compiler: { open(tokenizer: string, rows: number): unknown };
+}
+
 declare module '*/text-decoder.js' {
   export default function init(): Promise<unknown>;
   export function decode(name: string, bytes: Uint8Array): string;

@@ -54,11 +54,11 @@ pub fn parameters() -> UrlSearchParams {
 /// A link to a file beside this page.
 pub fn link(parameters: &Parameters, file: &str) -> String {
     let page = web_sys::Url::new_with_base(file, &here()).map_or_else(|_| here(), |url| url.href());
-    write_link(crate::mount::to_js(parameters), &page)
+    write_link(crate::browser::scope::to_js(parameters), &page)
 }
 
 pub fn embed_code(parameters: &Parameters) -> String {
-    write_embed_code(crate::mount::to_js(parameters), &here())
+    write_embed_code(crate::browser::scope::to_js(parameters), &here())
 }
 
 pub fn kept_form() -> Option<Form> {
@@ -83,13 +83,4 @@ pub fn keep(form: &Form) -> Option<()> {
 /// Adds an entry to the tab's history, without loading anything.
 pub fn push(address: &str) -> Option<()> {
     window().history().ok()?.push_state_with_url(&KEY.with(|key| key.into()), "", Some(address)).ok()
-}
-
-/// The URL of a path such as `/models/x.gguf` or `./x`, from this page.
-pub fn absolute(path: &str) -> Option<String> {
-    // Tests of the form run where there is no page.
-    if cfg!(test) || !["/", "./", "../"].iter().any(|start| path.starts_with(start)) {
-        return None;
-    }
-    web_sys::Url::new_with_base(path, &window().location().href().ok()?).ok().map(|url| url.href())
 }

@@ -7,10 +7,10 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 
 use js_sys::Date;
-use leptos::prelude::{document, window};
 use photofinish_protocol::{BackendKind, Precision};
 use serde::{Deserialize, Serialize};
 
+use super::scope::{global, property, user_agent};
 use crate::figures;
 
 const PREFIX: &str = "photofinish/contest/v1/";
@@ -18,7 +18,7 @@ const PREFIX: &str = "photofinish/contest/v1/";
 const KEPT_MS: f64 = 30.0 * 24.0 * 3600.0 * 1000.0;
 
 thread_local! {
-    /// For a page that may store nothing, and for what was measured in a hidden tab.
+    /// For a worker, for a page that may store nothing, and for what was measured in a hidden tab.
     static THIS_VISIT: RefCell<HashMap<String, Record>> = RefCell::default();
 }
 
@@ -65,12 +65,12 @@ impl Paces {
 }
 
 fn storage() -> Option<web_sys::Storage> {
-    window().local_storage().ok()?
+    web_sys::window()?.local_storage().ok()?
 }
 
 impl BackendTrial {
     pub fn new(model: &str, adapter: &str, threads: usize) -> Self {
-        let browser = window().navigator().user_agent().unwrap_or_default();
+        let browser = user_agent();
         Self { model: model.to_owned(), device: format!("{}/{adapter}/{threads}/{browser}", env!("CARGO_PKG_VERSION")) }
     }
 
@@ -86,7 +86,7 @@ impl BackendTrial {
 
     pub fn remember(&self, paces: Paces) {
         let record = Record { device: self.device.clone(), measured: Date::now(), paces };
-        let is_fair = !document().hidden() && paces.cpu.is_some();
+        let is_fair = !property(&global("document"), "hidden").is_truthy() && paces.cpu.is_some();
         if let (true, Some(storage), Ok(json)) = (is_fair, storage(), serde_json::to_string(&record)) {
             _ = storage.set_item(&self.key(), &json);
         }

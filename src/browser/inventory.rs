@@ -1,15 +1,14 @@
 //! What a model needs downloaded, from where, and what this device already has of it.
 
 use js_sys::{Array, Promise};
-use leptos::prelude::window;
 use photofinish_protocol::hub::{Choice, Version, can_change};
 use photofinish_protocol::store::{BY_URL, MANIFEST_KEY, Manifest, UNFINISHED_KEY, cache_name, piece_key};
 use photofinish_protocol::{DEFAULT_HUB, ModelFile, ModelSource, RemoteFile, ShardIndex, is_gguf};
 use wasm_bindgen::JsCast;
 use wasm_bindgen_futures::JsFuture;
-use web_sys::{Cache, CacheStorage, Response, Url};
+use web_sys::{Cache, CacheStorage, Response};
 
-use super::hub;
+use super::{hub, scope};
 use crate::state::form::WAY_OUT;
 
 pub const CHANGE: &str = "photofinish-stored";
@@ -29,8 +28,7 @@ pub enum CacheStatus {
 
 /// The form's hub as an absolute URL.
 pub fn hub_url(hub: &str) -> Result<String, String> {
-    let url = Url::new_with_base(hub.trim(), &window().location().href().unwrap_or_default())
-        .ok()
+    let url = scope::url(hub.trim())
         .filter(|url| matches!(url.protocol().as_str(), "http:" | "https:"))
         .ok_or_else(|| format!("The hub must be an http or https address, not “{hub}”.{WAY_OUT}"))?;
     Ok(url.origin() + &url.pathname())
@@ -39,13 +37,13 @@ pub fn hub_url(hub: &str) -> Result<String, String> {
 /// A chosen file has the page's own origin.
 pub fn origin(source: &ModelSource) -> String {
     let url = source.weights().map(|file| file.url).unwrap_or_default();
-    Url::new_with_base(&url, &window().location().href().unwrap_or_default()).map_or(url, |url| url.origin())
+    scope::url(&url).map_or(url, |url| url.origin())
 }
 
 /// Neither the page's own origin nor the default hub, so the visitor is asked first.
 pub fn is_foreign(source: &ModelSource) -> bool {
     let origin = origin(source);
-    origin != DEFAULT_HUB && Ok(origin) != window().location().origin()
+    origin != DEFAULT_HUB && Some(origin) != scope::property(&scope::global("location"), "origin").as_string()
 }
 
 /// Whether loading it would contact its hub. A chat's template is fetched when it is first needed.
@@ -128,7 +126,7 @@ pub async fn remove_unfinished(source: &ModelSource, may_resume: bool) {
 
 /// Tells the model lines, and the panel in `www/page/stored.js`, that what is stored may have changed.
 pub fn announce_change() {
-    let _ = web_sys::Event::new(CHANGE).and_then(|event| window().dispatch_event(&event));
+    let _ = web_sys::Event::new(CHANGE).map(|event| web_sys::window().map(|window| window.dispatch_event(&event)));
 }
 
 async fn missing(source: &ModelSource) -> Vec<RemoteFile> {
@@ -154,7 +152,7 @@ async fn stored_index(source: &ModelSource) -> Option<ShardIndex> {
 
 /// `None` on a page that is not served securely.
 fn caches() -> Option<CacheStorage> {
-    window().caches().ok().filter(|caches| !caches.is_undefined())
+    Some(scope::global("caches")).filter(|caches| !caches.is_undefined()).map(JsCast::unchecked_into)
 }
 
 async fn find(file: &RemoteFile, key: &str) -> Option<Response> {

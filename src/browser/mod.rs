@@ -7,3 +7,4 @@ pub mod hosted;
 pub mod hub;
 pub mod inventory;
 pub mod processor;
+pub mod scope;

@@ -2,12 +2,12 @@
 //! never downloads the GPU's.
 
 use js_sys::{Object, Promise, Reflect};
-use leptos::prelude::window;
 use photofinish_protocol::{BackendKind, usual_threads};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
 
 use crate::browser::backend_trial::{BackendTrial, Paces};
+use crate::browser::scope::{global, property, user_agent};
 use crate::state::lane::Processor;
 use crate::state::lineup::{BackendChoice, LaneSpec};
 use crate::state::memory::Memory;
@@ -26,12 +26,8 @@ struct Adapter {
     is_software: bool,
 }
 
-fn property(object: &JsValue, name: &str) -> JsValue {
-    Reflect::get(object, &name.into()).unwrap_or_default()
-}
-
 async fn find_adapter() -> Option<Adapter> {
-    let gpu: Gpu = property(&window().navigator(), "gpu").unchecked_into();
+    let gpu: Gpu = property(&global("navigator"), "gpu").unchecked_into();
     // The worker asks for the same.
     let options = Object::new();
     Reflect::set(&options, &"powerPreference".into(), &"high-performance".into()).ok()?;
@@ -48,19 +44,19 @@ async fn find_adapter() -> Option<Adapter> {
 
 /// `None` on a computer whose browser does not tell.
 pub fn memory() -> Option<Memory> {
-    let (navigator, agent) = (window().navigator(), window().navigator().user_agent().unwrap_or_default());
+    let (navigator, agent) = (global("navigator"), user_agent());
     let reported =
         property(&navigator, "deviceMemory").as_f64().map(|gibibytes| (gibibytes * f64::from(1 << 30)) as u64);
     // An iPad says that it is a Mac.
     let is_phone = ["iPhone", "iPad", "Android"].iter().any(|word| agent.contains(word))
-        || (agent.contains("Macintosh") && navigator.max_touch_points() > 1);
+        || (agent.contains("Macintosh") && property(&navigator, "maxTouchPoints").as_f64() > Some(1.0));
     reported.map(Memory::Reported).or(is_phone.then_some(Memory::Phone))
 }
 
 /// The threads that the CPU lanes have between them. `None` if the page cannot share memory among workers.
 pub fn threads() -> Option<usize> {
-    let cores = property(&window().navigator(), "hardwareConcurrency").as_f64().unwrap_or(1.0);
-    property(&window(), "crossOriginIsolated").is_truthy().then(|| usual_threads(cores as usize))
+    let cores = property(&global("navigator"), "hardwareConcurrency").as_f64().unwrap_or(1.0);
+    global("crossOriginIsolated").is_truthy().then(|| usual_threads(cores as usize))
 }
 
 pub fn cpu(note: Option<String>) -> Processor {

@@ -38,7 +38,7 @@ impl Lab {
         };
         let (max_tokens, sampling) = match self.material {
             Material::Prompts(tokens) => (tokens, Sampling::READABLE),
-            Material::TestSet => (default_max_tokens(form.is_chat), Sampling::GREEDY),
+            Material::TestSet => (default_max_tokens(form.is_chat, false), Sampling::GREEDY),
             Material::Estimate(_) => (32, Sampling::READABLE),
         };
         let (max_tokens, temperature) = (max_tokens.to_string(), sampling.temperature.to_string());
@@ -106,7 +106,7 @@ impl Lab {
                 });
             }
         }
-        let task = |prompt: &String| Task { line: 0, prompt: prompt.clone(), expected: None };
+        let task = |prompt: &String| Task { prompt: prompt.clone(), ..Task::default() };
         let mut tasks = match self.material {
             Material::Estimate(estimate) if form.lanes.len() < estimate.lanes => {
                 return Err("This lab compares a fast lane with a slow one. Add a lane below.".into());
@@ -116,7 +116,7 @@ impl Lab {
             _ => if form.is_chat { &PROMPTS.questions } else { &PROMPTS.texts }.iter().map(task).collect(),
         };
         let all = tasks.len();
-        tasks.retain(|task| task.expected.is_some() || !matches!(self.material, Material::TestSet));
+        tasks.retain(|task| task.is_graded() || !matches!(self.material, Material::TestSet));
         let first = tasks.first().ok_or(
             "This lab needs expected answers. Give the test set an “expected” column, or empty it for the built-in one.",
         )?;
@@ -150,10 +150,9 @@ impl Job for Experiment {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::state::form::tests::form;
 
     fn entered(pairs: &[(&str, &str)]) -> (&'static Lab, Form) {
-        let (lab, mut form) = (Lab::named(pairs[0].1).unwrap(), form(pairs));
+        let (lab, mut form) = (Lab::named(pairs[0].1).unwrap(), Form::from_pairs(pairs));
         lab.take_one_lane(&mut form);
         form.suggest(lab.usual(&form, None));
         (lab, form)

@@ -128,7 +128,6 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::state::form::tests::form;
 
     /// Each lane has a precision, and its agreement unless it is the reference.
     fn report(is_fair: bool, lanes: &[(&str, Option<f64>)]) -> Report {
@@ -151,7 +150,7 @@ mod tests {
         ];
         let past = newest(reports.into_iter(), 2).unwrap();
         assert_eq!(past.at_ms, 2.0);
-        let model = |given| past.lanes_for(&form(&[("model", given)])).map(|lanes| lanes[0].model.clone());
+        let model = |given| past.lanes_for(&Form::from_pairs(&[("model", given)])).map(|lanes| lanes[0].model.clone());
         assert_eq!(["", "a/b", "gpt2"].map(model), [Some("a/b".into()), Some(String::new()), None]);
     }
 

@@ -2,7 +2,7 @@
 
 use leptos::prelude::*;
 use photofinish_protocol::{CompletionRequest, Estimate, Note, Picker, Reply, Strategy};
-use photofinish_tasks::is_right;
+use photofinish_tasks::Grader;
 
 use super::asking::{Answer, mean, write};
 use super::experiment::Experiment;
@@ -72,11 +72,14 @@ pub async fn run(
         let prompts = figures::count(experiment.ungraded, "prompt");
         lanes.notify(format!("This leaves out {prompts} without an expected answer."));
     }
+    if experiment.tasks.iter().any(|task| !task.messages.is_empty() || !task.choices.is_empty()) {
+        lanes.notify("A lab asks each row’s prompt alone, without its earlier messages or its choices.".into());
+    }
     let all = ways.clone();
     lanes.sketch(|trial: &mut Trial| trial.ways = all);
     for (index, task) in experiment.tasks.iter().enumerate() {
         lanes.emit(Event::Advanced(index, experiment.tasks.len()));
-        let (expected, mut row) = (task.expected.clone().unwrap_or_default(), Vec::new());
+        let (expected, mut row) = (task.answer_texts().swap_remove(0), Vec::new());
         for (way, (_, strategy)) in ways.iter().enumerate() {
             let mut strategy = strategy.clone();
             if let Strategy::BestOf { picker: Picker::Checker(words), .. } = &mut strategy {
@@ -90,7 +93,8 @@ pub async fn run(
             let answer =
                 write(lanes, CompletionRequest { strategy, ..experiment.request(lanes, &task.prompt) }, &hear).await;
             let answer = answer.map_err(|interruption| interruption.at_line(task.line))?;
-            row.push(Graded { is_right: is_right(&answer.text, &expected), answer });
+            let is_right = Grader::Contains.grade(&answer.text, task, &[]).is_some_and(|grade| grade.is_right);
+            row.push(Graded { is_right, answer });
         }
         lanes.find(|trial: &mut Trial| trial.rows.push(row));
     }

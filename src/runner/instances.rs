@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use futures::future::try_join_all;
 use futures::lock::Mutex;
-use photofinish_protocol::{BackendKind, Failure, Loaded, Outline, Reply, Request};
+use photofinish_protocol::{BackendKind, Failure, Loaded, Outline, Partner, Reply, Request};
 
 use super::{Job, LaneSet, Runner};
 use crate::browser::processor;
@@ -56,8 +56,8 @@ impl Instance {
     /// Reads all of its model but the weights. `ask` passes a request on to it.
     pub async fn open(&self, ask: impl AsyncFn(&Request) -> Result<Reply, Interruption>) -> Result<(), Interruption> {
         self.worker.ready().await?;
-        self.spec.endpoint.iter().for_each(|endpoint| self.worker.post(endpoint));
-        let LaneSpec { source, precision, strategy, partner, .. } = self.spec.clone();
+        let LaneSpec { source, precision, strategy, partner, endpoint, .. } = self.spec.clone();
+        let partner = endpoint.map(|endpoint| Partner::Remote { model: source.id.clone(), endpoint }).or(partner);
         let request = Request::Open { source: Box::new(source), precision, strategy, partner: partner.map(Box::new) };
         let Reply::Opened(outline) = ask(&request).await? else { return Err(Interruption::out_of_turn()) };
         self.outline.set(outline).map_err(|_| Interruption::out_of_turn())
@@ -109,6 +109,10 @@ impl LaneSet<'_> {
     pub fn outline(&self, lane: usize) -> Result<&Outline, Interruption> {
         let Instance { outline, halved, .. } = &*self.instances[lane];
         halved.get().or(outline.get()).ok_or_else(Interruption::out_of_turn)
+    }
+
+    pub fn weight_bytes(&self, lane: usize) -> u64 {
+        self.instances[lane].loaded.get().map_or(0, |loaded| loaded.weight_bytes)
     }
 
     pub fn backend(&self, lane: usize) -> BackendKind {

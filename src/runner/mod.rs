@@ -205,7 +205,11 @@ impl LaneSet<'_> {
     pub fn request(&self, lane: usize, start: &Start) -> CompletionRequest {
         let (prompt, strategy) =
             (start.prompt_for(self.has_reference_tokenizer(lane)), self.lineup.lanes[lane].strategy.clone());
-        CompletionRequest { prompt, max_tokens: start.max_tokens, sampling: start.sampling, strategy }
+        CompletionRequest {
+            strategy,
+            constraints: start.constraints.clone(),
+            ..CompletionRequest::plain(prompt, start.max_tokens, start.sampling)
+        }
     }
 
     fn hear(&self, lane: usize, reply: Reply) {

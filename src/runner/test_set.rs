@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use photofinish_protocol::{Reply, Request, Sampling};
+use photofinish_protocol::{CompletionRequest, Message, Reply, Request, Sampling};
 use photofinish_tasks::text::{MAX_BYTES, TextError};
-use photofinish_tasks::{BUILT_IN, LaneAnswers, Results, Task, default_max_tokens, parse};
+use photofinish_tasks::{BUILT_IN, Grader, LaneAnswers, Results, Setup, Task, parse};
 
 use super::{Interruption, Job, LaneSet, Work};
 use crate::state::form::Form;
@@ -22,25 +22,38 @@ pub fn read_tasks(name: &str, text: &str) -> Result<Vec<Task>, String> {
 
 pub struct Test {
     tasks: Vec<Task>,
-    /// It says whether each task is a chat, and of what kind.
-    form: Form,
-    max_tokens: usize,
+    setup: Setup,
 }
 
 impl Test {
     pub fn of(form: &Form) -> Result<Self, String> {
         let max_tokens = match form.answer_tokens.trim() {
-            "" => default_max_tokens(form.is_chat),
-            text => number::whole(text)
-                .filter(|&tokens| tokens > 0)
-                .ok_or(format!("Tokens per answer must be a whole number from 1, not “{text}”."))?,
+            "" => None,
+            text => Some(
+                number::whole(text)
+                    .filter(|&tokens| tokens > 0)
+                    .ok_or(format!("Tokens per answer must be a whole number from 1, not “{text}”."))?,
+            ),
         };
-        Ok(Self { tasks: read_tasks(&form.set_name, &form.set)?, form: form.clone(), max_tokens })
+        let unknown =
+            || format!("The grader must be {}, not “{}”.", Grader::ALL.map(Grader::name).join(", "), form.grader);
+        let setup = Setup {
+            is_chat: form.is_chat,
+            opening: Message::system(&form.system).filter(|_| form.is_chat).into_iter().collect(),
+            skips_thinking: form.skips_thinking,
+            max_tokens,
+            sampling: if form.samples_set { form.sampling()? } else { Sampling::GREEDY },
+            constraints: form.constraints()?,
+            grader: Grader::from_name(&form.grader).ok_or_else(unknown)?,
+        };
+        let tasks = read_tasks(&form.set_name, &form.set)?;
+        setup.check(&tasks).map_err(|error| error.to_string())?;
+        Ok(Self { tasks, setup })
     }
 
-    fn start(&self, Task { prompt, .. }: &Task) -> Start {
-        let prompt = self.form.prompt_of(prompt, &[]);
-        Start { prompt, max_tokens: self.max_tokens, sampling: Sampling::GREEDY, ..Start::default() }
+    fn start(&self, task: &Task) -> Start {
+        let CompletionRequest { prompt, max_tokens, sampling, constraints, .. } = self.setup.request(task);
+        Start { prompt, max_tokens, sampling, constraints, ..Start::default() }
     }
 }
 
@@ -50,7 +63,8 @@ impl Job for Test {
     }
 
     fn first_start(&self) -> Option<Start> {
-        Some(self.start(self.tasks.first()?))
+        // A chat needs one more file from the hub.
+        Some(self.start(self.tasks.iter().find(|task| !task.messages.is_empty()).or(self.tasks.first())?))
     }
 
     fn perform<'a>(&'a self, lanes: &'a LaneSet<'a>) -> Work<'a> {
@@ -60,34 +74,42 @@ impl Job for Test {
 
 impl LaneSet<'_> {
     /// What was answered before a stop or a failure is kept.
-    async fn test(&self, test @ Test { tasks, .. }: &Test) -> Result<(), Interruption> {
+    async fn test(&self, test @ Test { tasks, setup }: &Test) -> Result<(), Interruption> {
         self.emit(Event::Entered(Phase::Testing));
         self.share_threads().await?;
         let reference = self.lineup.reference;
         let quantized_reference = self.outline(reference)?.as_reference();
-        let mut results = Results { tasks: tasks.to_vec(), lanes: Vec::new(), reference, quantized_reference };
+        let mut results = Results::new(tasks.clone(), setup.clone(), reference, quantized_reference);
         for lane in self.lanes() {
             let (model, precision) = (self.instances[lane].spec.source.id.clone(), self.outline(lane)?.precision);
             let is_plain = [lane, reference].iter().all(|&lane| self.lineup.lanes[lane].strategy.is_plain());
             let (backend, has_same_weights) = (self.backend(lane), is_plain && self.has_same_weights(lane));
-            let (name, answers) = Default::default();
-            results.lanes.push(LaneAnswers { name, model, precision, backend, has_same_weights, answers });
+            let ((name, answers), weight_bytes) = (Default::default(), self.weight_bytes(lane));
+            results.lanes.push(LaneAnswers {
+                name,
+                model,
+                precision,
+                backend,
+                weight_bytes,
+                has_same_weights,
+                answers,
+            });
         }
 
         let outcome = async {
             for (done, task) in tasks.iter().enumerate() {
                 self.emit(Event::Advanced(done, tasks.len()));
                 let start = test.start(task);
-                let answer = async |lane: usize| match self
-                    .ask_quietly(lane, &Request::Generate(self.request(lane, &start)))
-                    .await
-                {
-                    Ok(Reply::Generated(answer)) => Ok(answer.text),
-                    Ok(_) => Err(Interruption::out_of_turn()),
-                    Err(interruption) => Err(interruption.at_line(task.line)),
+                let answer = async |lane: usize| {
+                    let request = self.request(lane, &start);
+                    self.ask_quietly(lane, &Request::Check(request.clone())).await?;
+                    match self.ask_quietly(lane, &Request::Generate(request)).await? {
+                        Reply::Generated(answer) => Ok(answer),
+                        _ => Err(Interruption::out_of_turn()),
+                    }
                 };
-                let answers = self.together(answer).await?;
-                results.lanes.iter_mut().zip(answers).for_each(|(lane, answer)| lane.answers.push(answer));
+                let answers = self.together(answer).await.map_err(|interruption| interruption.at_line(task.line))?;
+                answers.into_iter().enumerate().for_each(|(lane, answer)| results.record(lane, answer));
             }
             Ok(())
         };

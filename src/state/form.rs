@@ -4,16 +4,16 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use photofinish_protocol::{
-    DEFAULT_HUB, Endpoint, Message, ModelSource, Partner, Precision, Prompt, Sampling, Strategy, UnknownModel, catalog,
-    default_model,
+    Constraints, DEFAULT_HUB, Endpoint, Message, ModelSource, Partner, Precision, Prompt, Sampling, Strategy,
+    UnknownModel, catalog, default_model,
 };
 
-use crate::browser::address;
 use crate::browser::hosted::{self, Hosted};
+use crate::browser::scope;
 use crate::state::lineup::{BackendChoice, LaneForm, LaneSpec, Lineup, REMOTE};
-use crate::state::number;
 use crate::state::place::Place;
 use crate::state::start::Start;
+use crate::state::{number, texts};
 
 /// A label, and the prompt that it fills in.
 pub const EXAMPLES: [(&str, &str); 4] = [
@@ -61,10 +61,17 @@ pub struct Form {
     pub top_p: String,
     pub repetition_penalty: String,
     pub seed: String,
+    /// Each is a list, as `texts::read` takes it.
+    pub stop: String,
+    pub choices: String,
+    pub schema: String,
     /// The test set's text, and the name of its file, if it has one.
     pub set: Arc<str>,
     pub set_name: String,
     pub answer_tokens: String,
+    pub grader: String,
+    /// Whether the test set takes the sampling settings. Otherwise it is greedy.
+    pub samples_set: bool,
     /// What the lens is to score.
     pub text: Arc<str>,
     /// The visitor's own figures for the estimates, as `NAME=VALUE;NAME=VALUE`.
@@ -119,11 +126,24 @@ impl Form {
     /// Takes on another link's or saved race's form, and keeps what that cannot carry.
     pub fn adopt(&mut self, other: Self) {
         self.turn_to(other.lab.clone());
-        let Self { opened, set, set_name, answer_tokens, text, inputs, elsewhere, lanes, token, .. } =
-            std::mem::replace(self, other);
-        (self.opened, self.answer_tokens, self.text, self.elsewhere) = (opened, answer_tokens, text, elsewhere);
+        let Self {
+            opened,
+            set,
+            set_name,
+            answer_tokens,
+            grader,
+            samples_set,
+            text,
+            inputs,
+            elsewhere,
+            lanes,
+            token,
+            ..
+        } = std::mem::replace(self, other);
+        (self.opened, self.text, self.elsewhere) = (opened, text, elsewhere);
         if self.set.is_empty() {
             (self.set, self.set_name) = (set, set_name);
+            (self.answer_tokens, self.grader, self.samples_set) = (answer_tokens, grader, samples_set);
         }
         if self.inputs.is_empty() {
             self.inputs = inputs;
@@ -208,9 +228,8 @@ impl Form {
         };
         let on_this_origin =
             |url: String| ModelSource::resolve(&url, hub).map(|source| ModelSource { id: model.into(), ..source });
-        let named = || {
-            address::absolute(model).map_or_else(|| ModelSource::resolve(model, hub), on_this_origin).map_err(unknown)
-        };
+        let named =
+            || scope::absolute(model).map_or_else(|| ModelSource::resolve(model, hub), on_this_origin).map_err(unknown);
         let with_token = |source: ModelSource| source.with_token(hub, self.token()).map_err(|error| error.to_string());
         opened.or_else(hosted).map_or_else(|| named().and_then(with_token), Ok)
     }
@@ -232,8 +251,17 @@ impl Form {
         self.start_from(self.prompt_of(&self.prompt, &self.turns))
     }
 
-    /// The form's settings, with another prompt.
-    pub fn start_from(&self, prompt: Prompt) -> Result<Start, String> {
+    /// A lab takes none.
+    pub fn constraints(&self) -> Result<Constraints, String> {
+        if self.lab.is_some() {
+            return Ok(Constraints::default());
+        }
+        let schema = Some(self.schema.clone()).filter(|schema| !schema.trim().is_empty());
+        let constraints = Constraints { stop: texts::read(&self.stop), choices: texts::read(&self.choices), schema };
+        constraints.check(&Strategy::Plain).map(|()| constraints)
+    }
+
+    pub fn sampling(&self) -> Result<Sampling, String> {
         let sampling = Sampling {
             temperature: decimal("Temperature", &self.temperature)?,
             top_k: parsed("Top-k", &self.top_k, "a whole number, or 0 for no limit")?,
@@ -241,11 +269,16 @@ impl Form {
             repetition_penalty: decimal("Repetition penalty", &self.repetition_penalty)?,
             seed: parsed("Seed", &self.seed, "a whole number from 0 to 4294967295")?,
         };
-        sampling.check().map_err(|error| format!("{error}{WAY_OUT}"))?;
+        sampling.check().map(|()| sampling).map_err(|error| format!("{error}{WAY_OUT}"))
+    }
+
+    /// The form's settings, with another prompt.
+    pub fn start_from(&self, prompt: Prompt) -> Result<Start, String> {
+        let (sampling, constraints) = (self.sampling()?, self.constraints()?);
         let max_tokens: std::num::NonZeroUsize =
             parsed("Max tokens", &self.max_tokens, "a whole number from 1 to 4294967295")?;
 
-        Ok(Start { prompt, tokens: None, dropped: 0, max_tokens: max_tokens.get(), sampling })
+        Ok(Start { prompt, tokens: None, dropped: 0, max_tokens: max_tokens.get(), sampling, constraints })
     }
 }
 
@@ -277,7 +310,7 @@ pub mod tests {
     use super::*;
 
     pub fn form(pairs: &[(&str, &str)]) -> Form {
-        Form::from_link(|name| pairs.iter().find(|pair| pair.0 == name).map(|pair| pair.1.to_owned()), Vec::new())
+        Form::from_pairs(pairs)
     }
 
     fn linked(pairs: &[(&str, &str)]) -> Result<(Start, BackendChoice), String> {
@@ -368,6 +401,8 @@ pub mod tests {
             ("lanes", "int8 f32;draft=int7", "not “int7”"),
             ("reference", "3", "from 1 to 2"),
             ("turns", "{", "JSON list"),
+            ("choices", "a\na", "given twice"),
+            ("schema", "{type}", "not JSON"),
         ] {
             let message = linked(&[(name, value)]).unwrap_err();
             assert!(message.contains(cause), "{message}");

@@ -16,13 +16,26 @@ impl Form {
         fn chat(form: &Form) -> Option<(&str, bool)> {
             form.is_chat.then_some((&form.system, form.skips_thinking))
         }
+        fn constraints(form: &Form) -> [&str; 3] {
+            [&form.stop, &form.choices, form.schema.trim()]
+        }
+        let samples = writes || (is_test && self.samples_set);
         let has_other_turns = panel == Panel::Race && self.is_chat && self.turns != earlier.turns;
         let all = [
             ("the model or lanes", self.lineup(&self.hub) != earlier.lineup(&earlier.hub)),
             ("the prompt", writes && (&self.prompt, self.uses_prompt) != (&earlier.prompt, earlier.uses_prompt)),
             ("the chat", has_other_turns || ((writes || is_test) && chat(self) != chat(earlier))),
             ("Max tokens", writes && self.max_tokens.trim() != earlier.max_tokens.trim()),
-            ("the sampling", writes && sampling(self) != sampling(earlier)),
+            (
+                "the sampling",
+                (samples && sampling(self) != sampling(earlier))
+                    || (is_test && self.samples_set != earlier.samples_set),
+            ),
+            (
+                "the stop texts, choices or schema",
+                (panel == Panel::Race || is_test) && constraints(self) != constraints(earlier),
+            ),
+            ("the grader", is_test && self.grader != earlier.grader),
             ("the text", panel == Panel::Text && self.text != earlier.text),
             ("the test set", (is_test || is_lab) && self.set != earlier.set),
             ("the tokens per answer", is_test && self.answer_tokens.trim() != earlier.answer_tokens.trim()),
@@ -60,12 +73,18 @@ impl Race {
             Panel::Race | Panel::Lab(_) => {
                 format!(": Max tokens {}, temperature {}, seed {}", form.max_tokens, form.temperature, form.seed)
             }
+            Panel::TestSet if form.samples_set => format!(": temperature {}, seed {}", form.temperature, form.seed),
             _ => String::new(),
         };
+        let held = [(&form.stop, ", stop texts"), (&form.choices, ", choices"), (&form.schema, ", a schema")];
+        let is_held = matches!(self.panel, Panel::Race | Panel::TestSet);
+        let held: String =
+            held.into_iter().filter(|(field, _)| is_held && !field.is_empty()).map(|(_, name)| name).collect();
+        let held = held.replacen(", ", ", with ", 1);
         let lanes = figures::listed(&(0..specs.len()).map(lane).collect::<Vec<_>>());
         let manner =
             if form.is_chat && !matches!(self.panel, Panel::Text | Panel::Benchmark) { ", as a chat" } else { "" };
-        Some(format!("Run with {lanes} on {subject}{manner}{settings}."))
+        Some(format!("Run with {lanes} on {subject}{manner}{held}{settings}."))
     }
 }
 
@@ -82,6 +101,8 @@ mod tests {
         let panels = [Panel::Race, Panel::Text, Panel::TestSet, Panel::Benchmark];
         for (name, value, stale) in [
             ("seed", "2", [true, false, false, false]),
+            ("schema", "{}", [true, false, true, false]),
+            ("grade", "json", [false, false, true, false]),
             ("set", "a", [false, false, true, false]),
             ("reference", "1", [true; 4]),
             ("system", "unused without a chat", [false; 4]),

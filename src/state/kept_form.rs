@@ -19,6 +19,8 @@ impl Form {
             ("set", race.set.to_string()),
             ("set-name", race.set_name.clone()),
             ("answer-tokens", race.answer_tokens.clone()),
+            ("grade", race.grader.clone()),
+            ("sampled", if race.samples_set { "on" } else { "off" }.to_owned()),
             ("text", race.text.to_string()),
             ("inputs", race.inputs.clone()),
             ("fault", race.fault.clone().unwrap_or_default()),
@@ -49,7 +51,6 @@ impl Form {
         };
         Self {
             set_name: text("set-name"),
-            answer_tokens: text("answer-tokens"),
             text: text("text").into(),
             fault: fault("fault"),
             elsewhere: text("labs").lines().map(place).collect(),
@@ -72,6 +73,7 @@ mod tests {
     fn all_that_was_typed_comes_back_but_a_key() {
         let given = [("lab", "routing"), ("lanes", "int8;route=remote@http://h/v1"), ("prompt", "P"), ("system", "S")];
         let mut typed = Form { text: "T".into(), set: "a\nb".into(), answer_tokens: "x".into(), ..form(&given) };
+        (typed.grader, typed.samples_set, typed.schema) = ("json".into(), true, "{".into());
         typed.turn_to(None);
         let whole = typed.clone();
         typed.elsewhere[0].lanes[0].set_key("SECRET".into());

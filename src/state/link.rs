@@ -1,6 +1,7 @@
 //! The form as parameters: those of a link, which are also the widget's attributes.
 
 use photofinish_protocol::{DEFAULT_HUB, Endpoint, Message, Precision, Role, Sampling, default_model};
+use photofinish_tasks::Grader;
 
 use crate::browser::hosted::Hosted;
 use crate::figures;
@@ -8,7 +9,7 @@ use crate::state::form::{CHAT_EXAMPLES, EXAMPLES, Form};
 use crate::state::lineup::{LANE_COUNT, LaneForm, PRESETS, Preset, REMOTE};
 
 const NAMES: &str = "model prompt preset lanes reference backend hub chat system thinking turns max-tokens temperature top-k top-p \
-    repetition-penalty seed autorun replay lab set inputs";
+    repetition-penalty seed stop choices schema autorun replay report lab set grade answer-tokens sampled inputs";
 
 pub type Parameters = Vec<(&'static str, String)>;
 
@@ -16,6 +17,11 @@ impl Form {
     /// The defaults, overridden by the parameters.
     pub fn from_link(parameter: impl Fn(&str) -> Option<String>, hosted: Vec<Hosted>) -> Self {
         Self::read(&parameter, hosted)
+    }
+
+    /// For a site that hosts no models.
+    pub fn from_pairs(pairs: &[(&str, &str)]) -> Self {
+        Self::from_link(|name| pairs.iter().find(|pair| pair.0 == name).map(|pair| pair.1.to_owned()), Vec::new())
     }
 
     fn read(parameter: &dyn Fn(&str) -> Option<String>, hosted: Vec<Hosted>) -> Self {
@@ -55,9 +61,14 @@ impl Form {
             top_p: given("top-p", &sampling.top_p),
             repetition_penalty: given("repetition-penalty", &sampling.repetition_penalty),
             seed: given("seed", &sampling.seed),
+            stop: parameter("stop").unwrap_or_default(),
+            choices: given("choices", &""),
+            schema: given("schema", &""),
             set: given("set", &"").into(),
             set_name: String::new(),
-            answer_tokens: String::new(),
+            answer_tokens: given("answer-tokens", &""),
+            grader: given("grade", &Grader::default().name()).trim().to_ascii_lowercase(),
+            samples_set: is_on(parameter("sampled")),
             text: "".into(),
             inputs: given("inputs", &""),
             uses_prompt: lab.is_some() && filled("prompt").is_some(),
@@ -89,6 +100,9 @@ impl Form {
         let has = |name: &str| self.given.iter().any(|given| given == name);
         let is_ignored = |name: &&String| match &name[..] {
             name if unread.contains(&name) => true,
+            "stop" | "choices" | "schema" | "report" | "grade" | "answer-tokens" | "sampled" if self.lab.is_some() => {
+                true
+            }
             "preset" => has("lanes"),
             "system" | "thinking" | "turns" => !has("chat"),
             // Other sites add these to any link.
@@ -119,6 +133,9 @@ impl Form {
             ("top-p", &self.top_p),
             ("repetition-penalty", &self.repetition_penalty),
             ("seed", &self.seed),
+            ("stop", &self.stop),
+            ("choices", &self.choices),
+            ("schema", &self.schema),
         ];
         all.extend(fields.map(|(name, value)| (name, value.clone())));
         if self.is_chat {
@@ -244,6 +261,8 @@ mod tests {
             ("seed", "7"),
             ("thinking", "off"),
             ("top-k", "3"),
+            ("stop", " "),
+            ("choices", " a\n b"),
         ]);
         let found: Vec<_> = rich.lanes.iter().map(|lane| (&lane.model[..], &lane.backend[..])).collect();
         assert_eq!(found, [("", "gpu"), ("https://x.test:8/m.gguf", ""), ("llama3:8b", REMOTE), ("", "")]);

@@ -16,4 +16,5 @@ pub mod race;
 pub mod record;
 pub mod settings;
 pub mod start;
+mod texts;
 pub mod verdict;

@@ -1,6 +1,6 @@
 //! What a race starts from.
 
-use photofinish_protocol::{Message, Prompt, Role, Sampling, TokenId};
+use photofinish_protocol::{Constraints, Message, Prompt, Role, Sampling, TokenId};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Start {
@@ -12,11 +12,19 @@ pub struct Start {
     pub dropped: usize,
     pub max_tokens: usize,
     pub sampling: Sampling,
+    pub constraints: Constraints,
 }
 
 impl Default for Start {
     fn default() -> Self {
-        Self { prompt: "".into(), tokens: None, dropped: 0, max_tokens: 1, sampling: Sampling::READABLE }
+        Self {
+            prompt: "".into(),
+            tokens: None,
+            dropped: 0,
+            max_tokens: 1,
+            sampling: Sampling::READABLE,
+            constraints: Constraints::default(),
+        }
     }
 }
 

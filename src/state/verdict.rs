@@ -54,7 +54,8 @@ fn sentence(race: &Race, lane: usize) -> Option<Sentence> {
     if ours.is_remote() || theirs.is_remote() {
         return Some(by_the_clock((name, ours.solo()?), (reference_name, theirs.solo()?)));
     }
-    if [lane, race.lineup.reference].iter().any(|&lane| !race.lineup.lanes[lane].strategy.is_plain()) {
+    let has_strategy = [lane, race.lineup.reference].iter().any(|&lane| !race.lineup.lanes[lane].strategy.is_plain());
+    if has_strategy || !race.start.constraints.choices.is_empty() {
         return by_the_answer(race, lane, name, reference_name);
     }
     let mut runs = match lead(ours.solo()?, theirs.solo()?) {
@@ -100,7 +101,7 @@ fn sentence(race: &Race, lane: usize) -> Option<Sentence> {
     Some(runs)
 }
 
-/// A strategy works before its first token, or answers in one piece, so the whole answer is timed. The lens sees only its weights.
+/// A strategy works before its first token, or answers in one piece as a choice does, so the whole answer is timed. The lens sees only its weights.
 fn by_the_answer(race: &Race, lane: usize, name: &str, reference_name: &str) -> Option<Sentence> {
     let (ours, theirs) = (&race.lanes[lane], &race.lanes[race.lineup.reference]);
     let [our_ms, their_ms] = [ours, theirs].map(|lane| Some(lane.solo()?.last_ms(lane.solo_tokens)));

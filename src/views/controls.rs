@@ -39,7 +39,7 @@ pub fn Controls(console: Console) -> impl IntoView {
             <PromptRow console />
             <ModelLines console />
             <RemoteLines console />
-            <Ignored console unread=&["replay", "inputs"] />
+            <Ignored console unread=&["replay", "report", "inputs"] />
             <Settings console />
         </form>
     }

@@ -145,6 +145,8 @@ fn race_on(console: Console, index: usize, candidate: &Candidate) -> Option<()> 
     })?;
     let mut form = console.form.get_untracked();
     form.take_lanes(&raced);
+    // Either would begin anew in the middle of the answer.
+    (form.choices, form.schema) = Default::default();
     let answer = form.start_from("".into()).map_or(1, |start| start.max_tokens).min(context / 2);
     let Fork { prompt, ids, dropped } = lens.fork(index, candidate, context - answer)?;
     let start = form.start_from(prompt).map(|start| Start { tokens: Some(ids), dropped, ..start });

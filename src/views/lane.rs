@@ -33,10 +33,12 @@ fn LaneCard(console: Console, lane: usize) -> impl IntoView {
         })
     });
     let backend = figure(|_, lane| lane.runs_on());
-    let stop = figure(|_, lane| {
+    let stop = figure(|race, lane| {
         let reason = lane.completion.as_ref().map_or("", |completion| match completion.stop {
             StopReason::End => " · end of text",
+            StopReason::Length if race.start.constraints.schema.is_some() => " · cut short",
             StopReason::Length => "",
+            StopReason::Sequence => " · stop text",
             StopReason::Context => " · context full",
         });
         // An endpoint can send several tokens at once, and counts them at the end.
@@ -49,6 +51,15 @@ fn LaneCard(console: Console, lane: usize) -> impl IntoView {
         Some(format!("{role}{}, {kind}", race.lineup.lanes[lane].source.title))
     });
     let turns = console.watch_lane(lane, |race, lane| race.start.turns_with(&lane.completion.as_ref()?.text));
+    let choices = console.watch_lane(lane, |_, lane| {
+        let choices = &lane.completion.as_ref()?.choices;
+        let shares = choices
+            .iter()
+            .map(|choice| format!("{} {}", figures::excerpt(&choice.text), figures::percent(choice.probability)));
+        (!choices.is_empty()).then(|| shares.collect::<Vec<_>>().join(" · "))
+    });
+    let reasoning = console
+        .watch_lane(lane, |_, lane| Some(lane.completion.as_ref()?.reasoning.clone()).filter(|text| !text.is_empty()));
     let is_chat = console.watch(|race| race.start.prompt.is_chat());
     let reply = move |_| {
         let Some(turns) = turns.get_untracked() else { return };
@@ -72,6 +83,8 @@ fn LaneCard(console: Console, lane: usize) -> impl IntoView {
                 <SpeedChart console lane />
             </div>
             <Answer console lane />
+            {move || choices.get().map(|text| view! { <p class="hint shares">{text}</p> })}
+            {move || reasoning.get().map(|text| view! { <details class="hint"><summary>"Its reasoning"</summary>{text}</details> })}
             <dl class="facts">
                 <div><dt>"First token"</dt><dd>{figure(|_, lane| Some(figures::duration(headline(lane)?.ttft_ms)))}</dd></div>
                 <div><dt>"Weights"</dt><dd>{figure(|_, lane| lane.weight_bytes.map(figures::bytes))}</dd></div>

@@ -1,5 +1,6 @@
 //! The components of the page and the widget, which the labs are made of too.
 
+mod answers;
 mod app;
 mod benchmark;
 mod blame;

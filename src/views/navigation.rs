@@ -6,7 +6,7 @@ use leptos::prelude::*;
 
 use super::console::Console;
 use crate::browser::address;
-use crate::mount::read_form;
+use crate::browser::scope::read_form;
 use crate::state::form::Form;
 use crate::state::link::is_on;
 

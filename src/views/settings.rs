@@ -12,6 +12,7 @@ pub fn Settings(console: Console) -> impl IntoView {
     let form = console.form;
     let field =
         move |id: &'static str, label, hint, keys, access: Access| view! { <Field form id label hint keys access /> };
+    let lines = move |id, label, hint, access: Access| view! { <Lines form id label hint access /> };
     view! {
         <details class="settings">
             <summary>"Settings"</summary>
@@ -22,6 +23,11 @@ pub fn Settings(console: Console) -> impl IntoView {
                 {field("top-p", "Top-p", "1 is no limit", "decimal", |form| &mut form.top_p)}
                 {field("penalty", "Repetition penalty", "1 is off", "decimal", |form| &mut form.repetition_penalty)}
                 {field("seed", "Seed", "Another seed, another text", "numeric", |form| &mut form.seed)}
+                <Show when=move || form.read().lab.is_none()>
+                    {lines("stop", "Stop texts", r"One on each line. \n is a line break.", |form| &mut form.stop)}
+                    {lines("choices", "Choices", "One on each line, mostly after a space. The likeliest is the answer.", |form| &mut form.choices)}
+                    {lines("schema", "JSON Schema", "The answer is JSON that fits it.", |form| &mut form.schema)}
+                </Show>
                 <div class="field">
                     <label for="backend">"Backend"</label>
                     <select
@@ -75,6 +81,31 @@ fn Field(
                 prop:value=move || access(&mut form.get()).clone()
                 on:input:target=move |input| *access(&mut form.write()) = input.target().value()
             />
+            <small id=hint_id>{hint}</small>
+        </div>
+    }
+}
+
+#[component]
+fn Lines(
+    form: RwSignal<Form>,
+    id: &'static str,
+    label: &'static str,
+    hint: &'static str,
+    access: Access,
+) -> impl IntoView {
+    let hint_id = format!("{id}-hint");
+    view! {
+        <div class="field wide">
+            <label for=id>{label}</label>
+            <textarea
+                id=id
+                rows="2"
+                spellcheck="false"
+                aria-describedby=hint_id.clone()
+                prop:value=move || access(&mut form.get()).clone()
+                on:input:target=move |input| *access(&mut form.write()) = input.target().value()
+            ></textarea>
             <small id=hint_id>{hint}</small>
         </div>
     }

@@ -3,15 +3,17 @@
 use std::rc::Rc;
 
 use leptos::prelude::*;
-use photofinish_tasks::{BUILT_IN, default_max_tokens};
+use photofinish_tasks::{BUILT_IN, Grader, default_max_tokens};
 use wasm_split_helpers::wasm_split;
 
 use super::composer::FilePicker;
 use super::console::{Console, LaterJob};
 use super::controls::take_shortcut;
 use super::later::{Part, once_needed};
+use super::model_line::ModelLines;
+use super::remote::RemoteLines;
 use super::results::TestResults;
-use super::status::Activity;
+use super::status::{Activity, Ignored};
 use crate::browser::address::MAX_KEPT_BYTES;
 use crate::figures;
 use crate::runner::test_set::{Test, read_tasks};
@@ -28,23 +30,66 @@ fn report() -> Part {
     Ok(|console| view! { <About console /><TestResults console /> }.into_any())
 }
 
+/// The widget of a report, which runs that report's test again.
+#[wasm_split(test_set, fallible)]
+pub fn embedded() -> Part {
+    Ok(|console| {
+        view! {
+            <section class="test-set" aria-label="The test on this device">
+                <Ignored console unread=&["replay", "inputs", "prompt", "turns", "max-tokens"] />
+                <h2 class="caption">"On this device"</h2>
+                <ModelLines console />
+                <RemoteLines console />
+                <div class="chips"><RunButton console /></div>
+                <Activity console panel=Panel::TestSet />
+                <TestResults console />
+            </section>
+        }
+        .into_any()
+    })
+}
+
+pub fn run(console: Console) {
+    console.run_later(Panel::TestSet, test_job);
+}
+
+#[component]
+fn RunButton(console: Console) -> impl IntoView {
+    view! { <button type="button" class="primary" aria-disabled=move || console.is_busy().to_string() on:click=move |_| run(console)>"Run the test set"</button> }
+}
+
 #[component]
 pub fn TestSet(console: Console) -> impl IntoView {
-    let (form, run) = (console.form, move || console.run_later(Panel::TestSet, test_job));
+    let form = console.form;
+    let is_json = move || form.with(|form| !form.schema.trim().is_empty() || form.grader == Grader::Json.name());
     let is_needed = move || !form.read().set.is_empty() || console.outcomes.read().shown(Panel::TestSet).is_some();
     view! {
-        <section class="panel test-set" aria-labelledby="test-set-title" on:keydown=move |key| _ = take_shortcut(&key).then(run)>
+        <section class="panel test-set" aria-labelledby="test-set-title" on:keydown=move |key| _ = take_shortcut(&key).then(|| run(console))>
             <SetField console />
             <div class="chips">
-                <button type="button" class="primary" aria-disabled=move || console.is_busy().to_string() on:click=move |_| run()>"Run the test set"</button>
+                <RunButton console />
+                <label class="length">
+                    "Grader "
+                    <select prop:value=move || form.read().grader.clone() on:change:target=move |change| form.write().grader = change.target().value()>
+                        {Grader::ALL.map(|grader| view! { <option>{grader.name()}</option> })}
+                    </select>
+                </label>
                 <label class="length">
                     "Tokens per answer "
                     <input
                         inputmode="numeric"
-                        placeholder=move || default_max_tokens(form.read().is_chat).to_string()
+                        placeholder=move || default_max_tokens(form.read().is_chat, is_json()).to_string()
                         prop:value=move || form.read().answer_tokens.clone()
                         on:input:target=move |input| form.write().answer_tokens = input.target().value()
                     />
+                </label>
+                <label class="length">
+                    <input
+                        type="checkbox"
+                        prop:checked=move || form.read().samples_set
+                        on:change:target=move |change| form.write().samples_set = change.target().checked()
+                    />
+                    " Sample as the race does"
                 </label>
             </div>
             <Activity console panel=Panel::TestSet />
@@ -93,15 +138,16 @@ fn About(console: Console) -> impl IntoView {
     let set = Memo::new(move |_| form.with(|form| (form.set_name.clone(), form.set.clone())));
     let counts = Memo::new(move |_| {
         let tasks = set.with(|(name, text)| read_tasks(name, text)).ok()?;
-        Some((tasks.len(), tasks.iter().filter(|task| task.expected.is_some()).count()))
+        Some((tasks.len(), tasks.iter().filter(|task| task.is_graded()).count()))
     });
     let about = move || {
         let ((all, graded), bytes) = (counts.get()?, set.read().1.len());
         let whose = if bytes == 0 { "The built-in set: " } else { "" };
         let manner = if form.read().is_chat { "as chat messages" } else { "as texts to continue" };
+        let sampling = if form.read().samples_set { "with the race’s sampling" } else { "greedily" };
         let caveat = if bytes > MAX_KEPT_BYTES { " It is over 1 MB, so a reload does not keep it." } else { "" };
         Some(format!(
-            "{whose}{}, {graded} with an expected answer, run greedily {manner}.{caveat}",
+            "{whose}{}, {graded} with an expected answer, run {sampling} {manner}.{caveat}",
             figures::count(all, "prompt")
         ))
     };

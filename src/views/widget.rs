@@ -1,4 +1,4 @@
-//! The race, or a lab, in a column of someone's docs.
+//! The race, a lab or a report's test, in a column of someone's docs.
 
 use leptos::prelude::*;
 
@@ -11,16 +11,17 @@ use super::model_line::ModelLines;
 use super::remote::RemoteLines;
 use super::scores::Scores;
 use super::status::{Board, Ignored, UndoLine};
+use super::test_set;
 use super::track::Track;
 use crate::labs;
 
 #[component]
 pub fn Widget(console: Console) -> impl IntoView {
-    let is_lab = Memo::new(move |_| console.form.read().lab.is_some());
+    let place = Memo::new(move |_| console.form.with(|form| (form.lab.is_some(), console.is_report(form))));
     let race = move || {
         view! {
             <form novalidate>
-                <Ignored console unread=&["set", "inputs"] />
+                <Ignored console unread=&["set", "inputs", "grade", "answer-tokens", "sampled"] />
                 <Chat console />
                 <label for="prompt" class="caption">"Prompt"</label>
                 <PromptRow console />
@@ -38,7 +39,11 @@ pub fn Widget(console: Console) -> impl IntoView {
     view! {
         <div class="widget" on:keydown=move |key| on_shortcut(console, &key)>
             <UndoLine console />
-            {move || if is_lab.get() { later(console, || Box::pin(labs::embedded())) } else { race().into_any() }}
+            {move || match place.get() {
+                (true, _) => later(console, || Box::pin(labs::embedded())),
+                (_, true) => later(console, || Box::pin(test_set::embedded())),
+                _ => race().into_any(),
+            }}
         </div>
     }
 }

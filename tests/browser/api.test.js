@@ -1,10 +1,11 @@
 // The JavaScript API, from another origin.
 
 import assert from 'node:assert/strict';
-import { writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 
+import { SCHEMA, fits } from './example.js';
 import { openHost, until } from './host.js';
 import { command, completions, useBrowser } from './tiny.js';
 
@@ -21,7 +22,7 @@ async function programmer(t) {
     },
     { script: `${site.page}embed.js`, hub: site.hub },
   );
-  return { site, page, uncaught, own };
+  return { site, page, context, uncaught, own };
 }
 
 test('a lane loads with progress, streams the reference tokens, and ends with dispose', async (t) => {
@@ -180,5 +181,61 @@ test('an unknown option warns, and a call that waits for its turn aborts at once
   assert.deepEqual(
     warnings.map((warning) => warning.split(',')[0]),
     ['load() has no option “quantize”', 'generate() has no option “max_tokens”'],
+  );
+});
+
+test('it works from a worker, loads no page, and loads the code for schemas only for one', async (t) => {
+  const { page, site, uncaught } = await programmer(t);
+  const ask = (options) =>
+    page.evaluate(
+      ({ script, options }) => {
+        const code = `const { load } = await import('${script}');
+          postMessage(await (await load(${JSON.stringify(window.tiny)})).generate(${JSON.stringify(options)}).catch(String));`;
+        const worker = new Worker(URL.createObjectURL(new Blob([code], { type: 'text/javascript' })), {
+          type: 'module',
+        });
+        return new Promise((resolve, reject) =>
+          Object.assign(worker, { onmessage: ({ data }) => resolve(data), onerror: ({ message }) => reject(message) }),
+        );
+      },
+      { script: `${site.page}embed.js`, options },
+    );
+  assert.deepEqual((await ask({ prompt, maxTokens: 32 })).ids, ids);
+  assert.equal(site.downloads('json-schema_bg.wasm'), 0);
+  assert.ok(fits((await ask({ prompt, schema: SCHEMA, maxTokens: 200 })).text));
+  const loaded = ['json-schema_bg.wasm', 'photofinish-page_bg.wasm', 'model.safetensors'].map(site.downloads);
+  assert.deepEqual([loaded, uncaught], [[1, 0, 1], []]);
+});
+
+test('progress moves while another tab downloads, and to the end of a cached file', async (t) => {
+  const { page, site, context } = await programmer(t);
+  const other = await context.newPage();
+  await other.goto(page.url());
+  let send;
+  site.faults.set('model.safetensors', (response, path) => {
+    const bytes = readFileSync(path);
+    let at = 0;
+    response.writeHead(200, { 'content-length': bytes.length });
+    send = (count) => response[count ? 'write' : 'end'](bytes.subarray(at, count && (at += count)));
+  });
+  const first = page.evaluate(() => window.load(window.tiny).then(() => {}));
+  await until(() => send);
+  const second = other.evaluate(
+    async ({ script, hub }) => {
+      window.steps = [];
+      const onProgress = (step) => step.file === 'model.safetensors' && window.steps.push(step);
+      await (await import(script)).load({ model: 'test/tiny', precision: 'f32', hub, onProgress });
+      return window.steps;
+    },
+    { script: `${site.page}api.js`, hub: site.hub },
+  );
+  await until(() => (send(100), other.evaluate(() => window.steps?.length > 1)));
+  send();
+  const [, steps] = await Promise.all([first, second]);
+  const [{ origin, bytes, total }, next] = steps;
+  assert.ok(origin === 'network' && bytes < next.bytes && next.bytes < total);
+  assert.deepEqual(
+    [steps.at(-1), site.downloads('model.safetensors')],
+    [{ file: 'model.safetensors', origin: 'cache', bytes: total, total }, 1],
   );
 });

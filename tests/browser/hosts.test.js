@@ -2,7 +2,7 @@
 
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { test } from 'node:test';
 
@@ -109,7 +109,7 @@ test('the packed package imports on a server, has types, and works in a fresh Vi
   run('npm', 'install', '--offline', '--no-audit', `./${tarball}`);
   assert.equal(
     run('node', '--input-type=module', '-e', "console.log(Object.keys(await import('photofinish')).join())"),
-    'load\n',
+    'compare,load\n',
   );
   run(
     join(ROOT, 'node_modules/.bin/tsc'),
@@ -139,6 +139,45 @@ test('the packed package imports on a server, has types, and works in a fresh Vi
   } finally {
     await server.close();
   }
+});
+
+test('an app that imports only the API ships no page and no lab, and React’s TSX knows the element', async (t) => {
+  const { site, context } = await visitor(t);
+  const { folder, run } = project(t, {
+    'package.json': '{ "name": "fresh", "type": "module" }',
+    'index.html': html('<script type="module" src="/main.ts"></script>'),
+    'main.ts': `import { load } from 'photofinish/api';
+      const lane = await load({ model: 'test/tiny', hub: '${site.hub}' });
+      document.title = (await lane.generate({ prompt: 'A', schema: { const: 'fits' } })).text.trim();`,
+    'view.tsx': `import 'photofinish';
+      export const good = <photo-finish model="gpt2" max-tokens={8} autorun className="a" onresult={({ detail }) => detail.lanes} />;
+      // @ts-expect-error
+      export const wrong = <photo-finish backend="tpu" />;`,
+  });
+  run(
+    'npm',
+    'install',
+    '--offline',
+    '--no-audit',
+    `./${run('npm', 'pack', '--ignore-scripts', '--silent', ROOT).trim()}`,
+  );
+  symlinkSync(join(ROOT, 'node_modules/@types'), join(folder, 'node_modules/@types'));
+  const flags = '--noEmit --strict --module nodenext --lib es2023,dom --jsx react-jsx main.ts view.tsx';
+  run(join(ROOT, 'node_modules/.bin/tsc'), ...flags.split(' '));
+
+  await vite.build({ root: folder, base: './', logLevel: 'error' });
+  const shipped = readdirSync(join(folder, 'dist/assets')).filter((name) => /\.(wasm|css)$/.test(name));
+  assert.deepEqual(shipped.map((name) => name.split('_bg')[0]).sort(), [
+    'chat-template',
+    'cpu-worker',
+    'gpu-worker',
+    'json-schema',
+    'photofinish-api',
+    'remote-worker',
+    'threads-worker',
+  ]);
+  const host = await startHost(t, { mounts: { app: join(folder, 'dist') } });
+  await (await listen(context, `${host.origin}/app/`)).waitForFunction(() => document.title === '"fits"');
 });
 
 test(

@@ -5,8 +5,9 @@ import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 
-import { events } from '../../www/worker/event-stream.js';
 import { readLanes } from '../../www/embed/lanes.js';
+import { REPORT } from '../../www/embed/report.js';
+import { parseSaved } from '../../www/embed/saved-file.js';
 import { parseRace, provenance, rateOf, setUpOf } from '../../www/embed/saved-race.js';
 import { embedCode, link, readLink } from '../../www/embed/snippets.js';
 import { FIXTURES } from './rig/paths.js';
@@ -24,6 +25,15 @@ function savedRace(json) {
   );
 }
 
+function report(json) {
+  try {
+    return provenance(parseSaved(REPORT, json, 'It')).length > 0;
+  } catch (error) {
+    assert.match(error.message, /^It (cannot be shown|is in format version)/);
+    return false;
+  }
+}
+
 function linkText(text) {
   const [search, hash = ''] = text.split(/(?=#)/);
   const parameters = readLink({ search, hash });
@@ -31,21 +41,6 @@ function linkText(text) {
   assert.deepEqual(new Map(readLink(new URL(link(known, 'https://example.org/')))), new Map(known));
   assert.equal(embedCode(known, 'https://example.org/').match(/[<>]/g).length, 8);
   return Boolean(readLanes(parameters));
-}
-
-async function eventStream(text) {
-  const bytes = Buffer.from(text);
-  const read = async (cuts) => {
-    const found = [];
-    for await (const data of events(
-      ReadableStream.from([0, ...cuts].map((from, index) => bytes.subarray(from, cuts[index]))),
-    ))
-      found.push(data);
-    return found;
-  };
-  const whole = await read([]);
-  for (const step of [1, 7]) assert.deepEqual(await read([...bytes.keys()].filter((at) => at % step === 0)), whole);
-  return whole.length === 2;
 }
 
 export const PARSERS = {
@@ -59,10 +54,10 @@ export const PARSERS = {
     rounds: 4000,
     good: 'model=a/b&lanes=gpt2:int8@cpu;route=x:f32,m:remote@http://h/v1&seed=7&hub=/hub#prompt=Once+%C3%A9',
   },
-  'event-stream': {
-    parse: eventStream,
-    rounds: 500,
-    good: ': ping\r\n\r\nevent: x\ndata: {"a": "é👍"}\ndata:b\r\rdata: [DONE]\n\n',
+  report: {
+    parse: report,
+    rounds: 1500,
+    good: JSON.stringify(JSON.parse(readFileSync(join(FIXTURES, 'report-v1.json'), 'utf8'))),
   },
 };
 

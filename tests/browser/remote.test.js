@@ -7,29 +7,14 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 
 import { onPath } from '../../scripts/find-browser.js';
-import { events } from '../../www/worker/event-stream.js';
 import { answer, event, piece, startEndpoint } from './endpoint.js';
 import { RUN, openHost, scratch, script, tag, until } from './host.js';
 import { pull } from './rig/paths.js';
 import { press, race, result } from './rig/visit.js';
-import { GREEDY, assertAccessible, command, useBrowser } from './tiny.js';
+import { GREEDY, assertAccessible, command, impatient, useBrowser } from './tiny.js';
 
 const visitor = useBrowser();
 const KEY = 'sk-not-a-real-key';
-
-test('events read the same wherever the stream is cut, with any line ending', async () => {
-  for (const end of ['\n', '\r\n', '\r']) {
-    const bytes = Buffer.from(
-      '\ufeff: ping\n\nevent: x\ndata: é\ndata:b\n\ndata: {}\n\ndata: half'.replaceAll('\n', end),
-    );
-    for (let cut = 1; cut < bytes.length; cut++) {
-      const found = [];
-      for await (const data of events(ReadableStream.from([bytes.subarray(0, cut), bytes.subarray(cut)])))
-        found.push(data);
-      assert.deepEqual(found, ['é\nb', '{}']);
-    }
-  }
-});
 
 const noServer = !onPath('llama-server') && 'skipped, as there is no llama-server on the PATH';
 
@@ -134,8 +119,6 @@ test('it asks before it sends, and the key reaches the endpoint and nothing else
     prompt: GREEDY.prompt,
     max_tokens: 32,
     temperature: 0,
-    top_p: 0.95,
-    seed: 1,
   };
   assert.deepEqual(endpoint.asked, [
     { ...sent, service_tier: 'priority', stream: true, stream_options: { include_usage: true } },
@@ -237,4 +220,35 @@ test('in the widget, each fault of an endpoint shows its cause, and the next rac
   assert.equal((await race(page)).lanes[1].tokens, 3);
   assert.match(await page.locator('.note').textContent(), /did not count its tokens, so its speed is an estimate/);
   assert.deepEqual(uncaught, []);
+});
+
+test('a refusal’s hint is followed, reasoning stays apart, and a silence is named', async (t) => {
+  const [{ open, site }, endpoint] = [await visitor(t), await startEndpoint(t)];
+  site.faults.set('remote-worker.js', impatient);
+  const page = await open({ lanes: `int8 remote@${endpoint.url}`, seed: '7', stop: 'END', schema: '{"type":"null"}' });
+  const thought = event({ choices: [{ delta: { reasoning_content: 'Let me <b>see' } }] });
+  endpoint.answer = (response) => {
+    const { max_tokens, seed } = endpoint.asked.at(-1);
+    const refusal = max_tokens ? 'Use max_completion_tokens' : seed && 'Unknown name "seed"';
+    if (refusal) response.writeHead(400).end(JSON.stringify([{ error: { message: refusal } }]));
+    else response.end(thought + piece('null', 'stop') + event({ usage: { completion_tokens: 5 } }));
+  };
+  await press(page, 'Race');
+  await press(page, 'Send it');
+  const { text, reasoning, tokens } = (await result(page)).lanes[1];
+  assert.deepEqual([text, reasoning, tokens], ['null', 'Let me <b>see', 5]);
+  const [{ seed }, , { max_completion_tokens, stop, response_format }] = endpoint.asked;
+  assert.deepEqual(
+    [seed, max_completion_tokens, stop, response_format.json_schema.schema],
+    [7, 32, ['END'], { type: 'null' }],
+  );
+  assert.match(await page.locator('.note').textContent(), /refused the setting seed/);
+  await page.getByText('Its reasoning').click();
+  await page.getByText('Let me <b>see').waitFor();
+
+  endpoint.answer = () => {};
+  await assert.rejects(race(page), /silent for 30 s before its answer/);
+  endpoint.answer = (response) => response.write(piece('a'));
+  await assert.rejects(race(page), /silent for 30 s within its answer/);
+  assert.equal(endpoint.asked.length, 5);
 });

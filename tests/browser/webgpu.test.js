@@ -103,3 +103,12 @@ test('norms use subgroups where the adapter has them, and give the same tokens w
     assert.equal(await page.workers()[0].evaluate(() => self.usedSubgroups), hasSubgroups && isOffered);
   }
 });
+
+test('the GPU keeps to a schema, with the tokens of the CPU', async (t) => {
+  const schema = '{"type": "array", "minItems": 2, "maxItems": 2, "items": {"enum": [7, "é", null]}}';
+  const page = await (
+    await visitor(t)
+  ).open({ lanes: 'f32@gpu f32@cpu', schema, temperature: '1', 'max-tokens': '16' });
+  const [onGpu, onCpu] = (await race(page)).lanes;
+  assert.deepEqual([onGpu.backend, onGpu.ids, onGpu.text.trim()[0]], ['gpu', onCpu.ids, '[']);
+});

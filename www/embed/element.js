@@ -1,10 +1,10 @@
-// <photo-finish>: a poster until the reader asks, and then the Leptos widget, with a race or a lab.
+// <photo-finish>: a poster until the reader asks, and then the Leptos widget, with a race, a lab or a report's test.
 
 import { button, element, errorLine, whenSeen } from './dom.js';
 import { PARAMETERS, isOn, readLanes } from './lanes.js';
 import { poster } from './poster.js';
 
-export const ATTRIBUTES = [...PARAMETERS, 'autorun', 'replay', 'lab', 'set', 'inputs'];
+export const ATTRIBUTES = [...PARAMETERS, 'autorun', 'replay', 'report', 'lab', 'set', 'inputs'];
 
 let isFrame = false;
 
@@ -42,6 +42,8 @@ export function defineElement() {
     #watcher;
     /** @type {{ key: string } | undefined} The attributes on show. Work that began for earlier ones is dropped. */
     #shown;
+    /** @type {HTMLElement | undefined} A report stays on show while its test runs again. */
+    #report;
 
     constructor() {
       super();
@@ -87,13 +89,19 @@ export function defineElement() {
       if (key === this.#shown?.key) return;
       const shown = (this.#shown = { key });
       this.#watcher?.disconnect();
-      if (!this.isConnected) {
-        this.#live?.unmount();
-        this.#live = undefined;
-        return this.#frame.replaceChildren();
-      }
       const isLab = this.hasAttribute('lab');
-      const { pairs, replay } = isLab ? {} : await this.#readReplay();
+      const isReport = !isLab && this.hasAttribute('report');
+      if (!this.isConnected || isReport || this.#report) {
+        this.#live?.unmount();
+        this.#live = this.#report = undefined;
+        this.#frame.replaceChildren();
+        if (!this.isConnected) return;
+      }
+      const { pairs, recording } = isLab ? {} : await this.#readRecording(isReport);
+      if (shown !== this.#shown) return;
+      if (isReport && !pairs)
+        return this.#frame.replaceChildren(recording ?? errorLine('The attribute report needs the address of one.'));
+      if (isReport) this.#report = recording;
       const parameters = new URLSearchParams(pairs);
       // Saved lanes would otherwise win over the tag's preset.
       if (this.hasAttribute('preset') || this.hasAttribute('lanes'))
@@ -101,11 +109,11 @@ export function defineElement() {
       for (const name of ATTRIBUTES) if (this.hasAttribute(name)) parameters.set(name, this.getAttribute(name) ?? '');
 
       const [mayAsk, wake] = [!isFrame, (/** @type {boolean} */ starts) => this.#wake(parameters, starts)];
-      const lanes = !isLab && readLanes(parameters);
+      const lanes = !isLab && readLanes(parameters, isReport ? [] : undefined);
       // A recording of its author's own files still plays.
       const view =
         lanes && (lanes.haveAddresses || (pairs && !this.hasAttribute('model') && !this.hasAttribute('lanes')))
-          ? poster(parameters, lanes, { replay, onRun: () => wake(true), mayAsk })
+          ? poster(parameters, lanes, { recording, onRun: () => wake(true), mayAsk })
           : isLab && (await import('./lab-poster.js').catch(() => undefined))?.labPoster(parameters, { mayAsk, wake });
       if (shown !== this.#shown) return;
       const runs = isOn(this.getAttribute('autorun'));
@@ -126,22 +134,20 @@ export function defineElement() {
       ]));
     }
 
-    /** @returns {Promise<{ pairs?: [string, string][], replay?: HTMLElement }>} */
-    async #readReplay() {
-      const address = this.getAttribute('replay');
+    /**
+     * @param {boolean} isReport
+     * @returns {Promise<{ pairs?: [string, string][], recording?: HTMLElement }>}
+     */
+    async #readRecording(isReport) {
+      const address = this.getAttribute(isReport ? 'report' : 'replay');
       if (!address) return {};
       try {
-        const [{ fetchRace }, { replay }] = await Promise.all([
-          import('./saved-race.js'),
-          import('./replay.js'),
-          this.#addLateStyles(),
-        ]);
+        const [{ fetchRecording }] = await Promise.all([import('./recording.js'), this.#addLateStyles()]);
         if (isFrame && new URL(address, location.href).origin !== location.origin)
-          throw new Error('A frame replays only races from its own site.');
-        const race = await fetchRace(address);
-        return { pairs: race.parameters, replay: replay(race) };
+          throw new Error(`A frame ${isReport ? 'shows only reports' : 'replays only races'} from its own site.`);
+        return await fetchRecording(address, isReport);
       } catch (error) {
-        return { replay: errorLine(error) };
+        return { recording: errorLine(error) };
       }
     }
 
@@ -158,7 +164,7 @@ export function defineElement() {
         if (shown !== this.#shown) return;
         if (!this.#live) {
           const [hadFocus, holder] = [this.#root.activeElement, element('div')];
-          this.#frame.replaceChildren(holder);
+          this.#frame.replaceChildren(this.#report ?? '', holder);
           this.#live = mountWidget(holder, parameters, isFrame);
           holder.tabIndex = -1;
           // A lab is drawn a moment later.

@@ -40,6 +40,9 @@ export const PARAMETERS = [
   'chat',
   'system',
   'thinking',
+  'stop',
+  'choices',
+  'schema',
   ...Object.keys(SOUND),
 ];
 
@@ -74,6 +77,7 @@ export function readLanes(parameters, unread = ['set', 'inputs']) {
   ];
   const overridden = [
     ...(given('lanes') ? ['preset'] : []),
+    ...(parameters.has('lab') ? ['stop', 'choices', 'schema', 'report'] : []),
     ...(parameters.has('chat') ? [] : ['system', 'thinking', 'turns']),
   ];
   const isSound =

@@ -62,9 +62,9 @@ function titleOf(/** @type {string} */ model) {
 /**
  * @param {URLSearchParams} parameters
  * @param {Lanes} lanes
- * @param {{ replay?: HTMLElement, mayAsk: boolean, onRun: () => void }} options
+ * @param {{ recording?: HTMLElement, mayAsk: boolean, onRun: () => void }} options
  */
-export function poster(parameters, lanes, { replay, mayAsk, onRun }) {
+export function poster(parameters, lanes, { recording, mayAsk, onRun }) {
   const isOneModel = new Set(lanes.local.map(({ model }) => model)).size === 1;
   // A long name is cut at its end, so the precision comes first.
   const names = lanes.local.map(
@@ -79,12 +79,15 @@ export function poster(parameters, lanes, { replay, mayAsk, onRun }) {
     element('p', { class: 'given', dir: 'auto' }, parameters.get('prompt') ?? ''),
   ];
   const offer = lanes.haveAddresses
-    ? [button('Run on my device', onRun, 'primary'), costLine(parameters, lanes, mayAsk, 'race')]
+    ? [
+        button('Run on my device', onRun, 'primary'),
+        costLine(parameters, lanes, mayAsk, parameters.has('report') ? 'run' : 'race'),
+      ]
     : [element('span', { class: 'hint' }, 'Its model was a file on that device, so it cannot run here.')];
   return element(
     'div',
     { class: 'poster', part: 'poster' },
-    ...(replay ? [replay] : introduction()),
+    ...(recording ? [recording] : introduction()),
     element('p', { class: 'offer' }, ...offer),
   );
 }

@@ -3,7 +3,7 @@
 /** @typedef {import('../photofinish-page.js').Pairs} Pairs */
 
 /** What the visitor wrote. A fragment is not sent to any server. */
-const PRIVATE = ['prompt', 'system', 'turns', 'set'];
+const PRIVATE = ['prompt', 'system', 'turns', 'set', 'stop', 'choices', 'schema'];
 
 /**
  * @param {Pairs} parameters

@@ -1,4 +1,5 @@
-// A worker's requests for model files. The engine's `download` decides what to ask for, and when to try again.
+// A worker's requests. For a model's file the engine's `download` decides what to ask for, and when to try again. For an
+// endpoint's answer `crates/remote` does.
 
 /** The longest silence, before a reply and within it. */
 const STALL_MS = 30_000;
@@ -40,6 +41,22 @@ export class Fetch {
     ];
   }
 
+  /**
+   * Gives the reply's status. The page's Stop ends it with an `AbortError`.
+   * @param {string} url
+   * @param {string} key
+   * @param {string} body
+   */
+  async post(url, key, body) {
+    const { signal } = this.#controller;
+    self.addEventListener('message', ({ data }) => data === 'stop' && this.end(), { signal });
+    const headers = { 'content-type': 'application/json', ...(key && { authorization: `Bearer ${key}` }) };
+    const options = /** @type {const} */ ({ credentials: 'omit', referrerPolicy: 'no-referrer', redirect: 'error' });
+    const reply = await this.#patiently(fetch(url, { ...options, method: 'POST', headers, body, signal }));
+    this.#reader = reply.body?.getReader();
+    return reply.status;
+  }
+
   async read() {
     return this.#reader && (await this.#patiently(this.#reader.read())).value;
   }
@@ -54,11 +71,12 @@ export class Fetch {
    * @param {Promise<Value>} promise
    */
   #patiently(promise) {
-    const timer = setTimeout(
-      () => this.#controller.abort(new Error(`nothing came for ${STALL_MS / 1000} s`)),
-      STALL_MS,
-    );
-    return promise.finally(() => clearTimeout(timer));
+    const silence = () => Object.assign(new Error(`nothing came for ${STALL_MS / 1000} s`), { name: 'Silence' });
+    const timer = setTimeout(() => this.#controller.abort(silence()), STALL_MS);
+    // Some browsers fail a read with an error of their own, whatever the reason was.
+    return promise
+      .catch((error) => Promise.reject(this.#controller.signal.reason ?? error))
+      .finally(() => clearTimeout(timer));
   }
 }
 

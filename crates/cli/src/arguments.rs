@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use photofinish_engine::Recipe;
-use photofinish_protocol::{
-    MAX_THREADS, Precision, Prompt, Sampling, bench, catalog_ids, default_model, usual_threads,
-};
+use photofinish_protocol::{MAX_THREADS, Precision, bench, catalog_ids, default_model, usual_threads};
+use photofinish_tasks::Grader;
 
+use crate::asking::Asking;
 use crate::strategy::StrategyFlags;
 
 fn model_help() -> String {
@@ -119,9 +119,6 @@ pub struct LaneFlags {
     /// Print one JSON object
     #[arg(long)]
     pub json: bool,
-    /// The CPU's threads. The results do not depend on them [default: the cores, up to 8]
-    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=MAX_THREADS as u64))]
-    threads: Option<usize>,
     #[command(flatten)]
     pub mix: RecipeFlags,
 }
@@ -132,43 +129,27 @@ impl LaneFlags {
     }
 
     pub fn threads(&self) -> usize {
-        self.threads.unwrap_or_else(|| usual_threads(std::thread::available_parallelism().map_or(1, Into::into)))
+        self.mix.threads()
     }
 }
 
 #[derive(Args)]
 pub struct RecipeFlags {
+    /// The CPU's threads. The results do not depend on them [default: the cores, up to 8]
+    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=MAX_THREADS as u64))]
+    threads: Option<usize>,
     /// Under 8 bits, never keep the token table in int8
     #[arg(long)]
-    pure: bool,
+    pub pure: bool,
 }
 
 impl RecipeFlags {
+    pub fn threads(&self) -> usize {
+        self.threads.unwrap_or_else(|| usual_threads(std::thread::available_parallelism().map_or(1, Into::into)))
+    }
+
     pub fn recipe(&self, precision: Precision) -> Recipe {
         Recipe { precision, is_pure: self.pure }
-    }
-}
-
-#[derive(Args)]
-pub struct Chat {
-    /// Send the prompt as a user's message, through the model's chat template
-    #[arg(long)]
-    pub chat: bool,
-    /// The chat's system prompt
-    #[arg(long, requires = "chat", allow_hyphen_values = true)]
-    system: Option<String>,
-    /// Have the model answer without thinking first, where its chat template has a switch for that
-    #[arg(long, requires = "chat")]
-    no_thinking: bool,
-}
-
-impl Chat {
-    pub fn prompt(&self, text: &str) -> Prompt {
-        if self.chat {
-            Prompt::chat(self.system.as_deref().unwrap_or_default(), &[], text, self.no_thinking)
-        } else {
-            text.into()
-        }
     }
 }
 
@@ -176,45 +157,19 @@ impl Chat {
 pub struct Generate {
     #[command(flatten)]
     pub shared: LaneFlags,
-    #[command(flatten)]
-    pub chat: Chat,
     /// How the weights are stored. A GGUF file under 8 bits runs as it is, unless this is f32
     #[arg(long, value_parser = precision(), default_value = "int8")]
     pub precision: Precision,
     /// The text to continue
-    #[arg(long, allow_hyphen_values = true)]
-    pub prompt: String,
+    #[arg(long, allow_hyphen_values = true, required_unless_present = "messages")]
+    pub prompt: Option<String>,
     /// The most new tokens
     #[arg(long, default_value_t = 64, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
     pub max_tokens: usize,
-    /// 0 is greedy
-    #[arg(long, allow_negative_numbers = true, default_value_t = DEFAULT.temperature,
-          value_parser = setting(|temperature| Sampling { temperature, ..DEFAULT }))]
-    temperature: f32,
-    /// Sample among this many likeliest tokens; 0 is no limit
-    #[arg(long, default_value_t = DEFAULT.top_k)]
-    top_k: u32,
-    /// Sample among the likeliest tokens that hold this probability; 1 is no limit
-    #[arg(long, default_value_t = DEFAULT.top_p, value_parser = setting(|top_p| Sampling { top_p, ..DEFAULT }))]
-    top_p: f32,
-    /// Above 1, lowers the tokens that are already in the text
-    #[arg(long, default_value_t = DEFAULT.repetition_penalty,
-          value_parser = setting(|repetition_penalty| Sampling { repetition_penalty, ..DEFAULT }))]
-    repetition_penalty: f32,
-    /// The same seed gives the same random numbers at every precision and on every backend
-    #[arg(long, default_value_t = DEFAULT.seed)]
-    seed: u32,
+    #[command(flatten)]
+    pub asking: Asking,
     #[command(flatten)]
     pub strategy: StrategyFlags,
-}
-
-const DEFAULT: Sampling = Sampling::GREEDY;
-
-impl Generate {
-    pub fn sampling(&self) -> Sampling {
-        let Self { temperature, top_k, top_p, repetition_penalty, seed, .. } = *self;
-        Sampling { temperature, top_k, top_p, repetition_penalty, seed }
-    }
 }
 
 #[derive(Args)]
@@ -248,8 +203,6 @@ pub struct Compare {
 pub struct Eval {
     #[command(flatten)]
     pub shared: LaneFlags,
-    #[command(flatten)]
-    pub chat: Chat,
     /// The precisions to hold against f32, with commas between them
     #[arg(long, value_parser = precision(), value_delimiter = ',', default_value = "int8")]
     pub fast: Vec<Precision>,
@@ -259,18 +212,27 @@ pub struct Eval {
     /// Text with a prompt on each line, or CSV or JSONL with "prompt" and "expected" [default: the built-in set]
     #[arg(long, value_name = "FILE")]
     pub set: Option<PathBuf>,
-    /// The most new tokens per answer [default: 8, or 32 with --chat]
+    /// What makes an answer right
+    #[arg(long, value_name = "GRADER", default_value = Grader::default().name(),
+          value_parser = PossibleValuesParser::new(Grader::ALL.map(Grader::name)).try_map(|name| Grader::from_name(&name).ok_or("no such grader")))]
+    pub grade: Grader,
+    /// The most new tokens per answer [default: 8, or 32 in a chat, or 128 for JSON]
     #[arg(long, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
     pub max_tokens: Option<usize>,
     /// Also write every answer to this CSV file
     #[arg(long, value_name = "FILE")]
     pub csv: Option<PathBuf>,
+    /// Also write a report, which <photo-finish report="FILE"> shows and can run again. It holds the test set
+    #[arg(long, value_name = "FILE")]
+    pub report: Option<PathBuf>,
     /// Exit with 3 if a fast lane's accuracy is below this (0 to 1)
     #[arg(long, value_name = "SHARE", value_parser = up_to(1.0))]
     pub min_accuracy: Option<f64>,
     /// Exit with 3 if more answers than this flip from right to wrong in a fast lane
     #[arg(long, value_name = "N")]
     pub max_flips: Option<usize>,
+    #[command(flatten)]
+    pub asking: Asking,
     #[command(flatten)]
     pub strategy: StrategyFlags,
 }
@@ -313,12 +275,4 @@ fn up_to(most: f64) -> impl Fn(&str) -> Result<f64, String> + Clone {
 fn precision() -> impl TypedValueParser<Value = Precision> {
     PossibleValuesParser::new(Precision::ALL.map(Precision::name))
         .try_map(|name| Precision::from_name(&name).ok_or("no such precision"))
-}
-
-/// Parses a number, and checks the settings that it leads to.
-fn setting(apply: fn(f32) -> Sampling) -> impl Fn(&str) -> Result<f32, String> + Clone {
-    move |text| {
-        let value = text.parse().map_err(|_| "it is not a number".to_owned())?;
-        apply(value).check().map(|()| value).map_err(|error| error.to_string())
-    }
 }

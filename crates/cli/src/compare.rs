@@ -3,8 +3,9 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use photofinish_engine::{Backend, Device, Error, Precision, lens};
-use photofinish_protocol::{Divergence, Estimate, Quantized};
+use photofinish_engine::lens::{self, Passage};
+use photofinish_engine::{Backend, Device, Precision};
+use photofinish_protocol::{Divergence, Estimate};
 
 use crate::arguments::Compare;
 use crate::limits::Limits;
@@ -16,22 +17,12 @@ pub async fn run(options: &Compare, device: impl Device) -> Result<()> {
     let text = text_file::read(&options.text)?;
     let mut model = Model::open(&options.shared.model).await?;
     let mut reference = Model::open(options.reference.as_ref().unwrap_or(&options.shared.model)).await?;
-    let [ours, theirs] = [&model, &reference].map(|model| model.description.outline(Precision::F32));
-    let (ours, theirs) = (ours?, theirs?);
-    if ours.vocabulary != theirs.vocabulary {
-        return Err(Error::OtherTokenizer.into());
-    }
+    let passage = Passage::cut(&model.description, &reference.description, &text, options.window, options.unscored)?;
+    drop(text);
     let pairing = Pairing::of(&model, options.fast, &reference);
     let flags = [("--max-kl", options.max_kl.is_some()), ("--min-agreement", options.min_agreement.is_some())];
     check_limits(std::slice::from_ref(&pairing), &flags)?;
-    let tokenizer = &reference.description.tokenizer;
-    let mut ids = tokenizer.encode_long(&text)?;
-    drop(text);
-    let windows = lens::windows(&mut ids, tokenizer.start_token()?, options.window, ours.context.min(theirs.context))?;
-    let (window, unscored) = (windows[0].len(), options.unscored);
-    if unscored >= window - 1 {
-        return Err(Error::NothingScored { window, unscored }.into());
-    }
+    let (windows, window, unscored) = (passage.windows(), passage.window, options.unscored);
     let (mut full, _) = reference.load(device.clone(), Precision::F32, &options.shared).await?;
     let (mut fast, precision) = model.load(device, options.fast, &options.shared).await?;
     let name = model.description.label(precision);
@@ -43,19 +34,7 @@ pub async fn run(options: &Compare, device: impl Device) -> Result<()> {
 
     let Divergence { tokens, mean_kl, median_kl, p99_kl, same_top } = found.divergence;
     let reported = if options.shared.json {
-        let figure = |figure: Estimate| (!pairing.has_same_weights()).then_some(figure.value);
-        let json = serde_json::json!({
-            "tokens": tokens,
-            "mean_kl": figure(mean_kl),
-            "median_kl": figure(median_kl),
-            "p99_kl": figure(p99_kl),
-            "top1_agreement": figure(same_top),
-            "perplexity_full": found.perplexity_full,
-            "perplexity_fast": found.perplexity_fast,
-            "quantized_reference": pairing.quantized.as_ref().map(Quantized::to_json),
-            "same_weights": pairing.has_same_weights(),
-        });
-        writeln!(io::stdout(), "{json}")
+        writeln!(io::stdout(), "{}", found.to_json(pairing.quantized.as_ref(), pairing.has_same_weights()))
     } else {
         let nats = |Estimate { value, low, high }| format!("{value:.6} nats (95%: {low:.6} to {high:.6})");
         let [low, same, high] = [same_top.low, same_top.value, same_top.high].map(|share| share * 100.0);

@@ -3,17 +3,17 @@
 use std::fmt::Write as _;
 use std::io::{self, Write as _};
 
-use anyhow::{Result, bail};
-use photofinish_engine::{CompletionRequest, Device, Error, Precision, Sampling, Silent};
+use anyhow::{Result, anyhow, bail};
+use photofinish_engine::{Backend, Device, Error, Precision, Silent};
 use photofinish_protocol::BackendKind;
-use photofinish_tasks::{BUILT_IN, LaneAnswers, Results, Task, default_max_tokens, parse};
+use photofinish_tasks::{BUILT_IN, LaneAnswers, Results, Setup, Task, parse};
 
 use crate::arguments::Eval;
 use crate::lane_models::LaneModels;
 use crate::limits::Limits;
 use crate::output::Output;
 use crate::reference::{Pairing, check_limits, warning};
-use crate::{progress, terminal, text_file};
+use crate::{progress, report, terminal, text_file};
 
 pub async fn run(options: &Eval, device: impl Device, backend: BackendKind) -> Result<()> {
     let tasks = match &options.set {
@@ -21,28 +21,35 @@ pub async fn run(options: &Eval, device: impl Device, backend: BackendKind) -> R
         None => parse("", BUILT_IN)?,
     };
     let has_limit = options.min_accuracy.is_some() || options.max_flips.is_some();
-    if has_limit && tasks.iter().all(|task| task.expected.is_none()) {
+    if has_limit && tasks.iter().all(|task| !task.is_graded()) {
         bail!("The test set has no expected answers, so its limits cannot be checked. Add an “expected” column.");
     }
-    let name = &options.shared.model;
+    let (name, logprobs) = (&options.shared.model, options.asking.logprobs);
+    let setup = Setup { grader: options.grade, ..options.asking.setup(options.max_tokens)? };
+    setup.check(&tasks)?;
 
     let mut fast = LaneModels::open(name, &options.strategy).await?;
     let mut reference = LaneModels::alone(options.reference.as_ref().unwrap_or(name)).await?;
     let mut inputs = Vec::from([&fast, &reference].map(|models| ("model", models.model.location.root())));
     inputs.extend(options.set.clone().map(|path| ("test set", path)));
+    inputs.extend(options.asking.inputs());
     let csv = options.csv.as_ref().map(|name| Output::create("--csv", name, &inputs)).transpose()?;
+    let report = options.report.as_ref().map(|name| Output::create("--report", name, &inputs)).transpose()?;
+    if csv.as_ref().zip(report.as_ref()).is_some_and(|(csv, report)| csv.is_same(report)) {
+        bail!("--csv and --report name the same file. Give each its own.");
+    }
     let pairings: Vec<_> =
         options.fast.iter().map(|&requested| Pairing::of(&fast.model, requested, &reference.model)).collect();
     // A strategy can flip an answer whatever the weights are.
     let is_plain = fast.strategy.is_plain();
     check_limits(&pairings, &[("--max-flips", options.max_flips.is_some() && is_plain)])?;
     for models in [&mut fast, &mut reference] {
-        check(models, options, &tasks).await?;
+        check(models, &setup, &tasks).await?;
     }
 
     // One lane at a time is in memory.
     let quantized_reference = reference.model.description.quantized();
-    let mut results = Results { tasks, lanes: Vec::new(), reference: options.fast.len(), quantized_reference };
+    let mut results = Results::new(tasks, setup, options.fast.len(), quantized_reference);
     for (index, &requested) in options.fast.iter().chain(&[Precision::F32]).enumerate() {
         let teacher = options.reference.as_ref().filter(|_| index == results.reference);
         let models = if index == results.reference { &mut reference } else { &mut fast };
@@ -55,13 +62,24 @@ pub async fn run(options: &Eval, device: impl Device, backend: BackendKind) -> R
         )
         .trim()
         .to_owned();
-        let mut answers = Vec::new();
-        for task in progress::count(&label, results.tasks.len(), "prompts").wrap_iter(results.tasks.iter()) {
-            answers.push(lane.complete(&request(models, options, task), &mut Silent).await?.text);
-        }
+        lane.warm_up().await?;
+        let (bar, partner) = (progress::count(&label, results.tasks.len(), "prompts"), lane.local_partner());
+        let weight_bytes = partner.map_or(0, |partner| partner.backend.weight_bytes()) + lane.backend.weight_bytes();
         let (model, has_same_weights) =
             (teacher.unwrap_or(name).clone(), is_plain && pairings.get(index).is_some_and(Pairing::has_same_weights));
-        results.lanes.push(LaneAnswers { name: label, model, precision, backend, has_same_weights, answers });
+        results.lanes.push(LaneAnswers {
+            name: label,
+            model,
+            precision,
+            backend,
+            weight_bytes,
+            has_same_weights,
+            answers: Vec::new(),
+        });
+        for task in bar.wrap_iter(0..results.tasks.len()) {
+            let request = models.request(results.setup.request(&results.tasks[task]), logprobs);
+            results.record(index, lane.complete(&request, &mut Silent).await?);
+        }
     }
 
     let reported = if options.shared.json {
@@ -69,10 +87,8 @@ pub async fn run(options: &Eval, device: impl Device, backend: BackendKind) -> R
     } else {
         terminal::print(&summary(&results)?)
     };
-    if let Some(mut csv) = csv {
-        csv.write(results.to_csv().as_bytes())?;
-        csv.finish()?;
-    }
+    csv.map(|csv| csv.replace_with(&results.to_csv())).transpose()?;
+    report.map(|file| file.replace_with(&report::of(&results, options, &fast, &reference))).transpose()?;
     let mut limits = Limits::default();
     for (index, LaneAnswers { name, .. }) in results.lanes[..results.reference].iter().enumerate() {
         let tally = results.tally(index);
@@ -84,20 +100,17 @@ pub async fn run(options: &Eval, device: impl Device, backend: BackendKind) -> R
     limits.conclude(reported)
 }
 
-fn request(models: &LaneModels, options: &Eval, task: &Task) -> CompletionRequest {
-    let max_tokens = options.max_tokens.unwrap_or(default_max_tokens(options.chat.chat));
-    models.request(options.chat.prompt(&task.prompt), max_tokens, Sampling::GREEDY)
-}
-
 /// A prompt that the model cannot take is refused before the weights download.
-async fn check(models: &mut LaneModels, options: &Eval, tasks: &[Task]) -> Result<()> {
+async fn check(models: &mut LaneModels, setup: &Setup, tasks: &[Task]) -> Result<()> {
     for task in tasks {
-        match models.check(&request(models, options, task)).await {
-            Err(error @ (Error::PromptTooLong { .. } | Error::PromptTooLarge { .. } | Error::DraftsTooLong { .. })) => {
-                bail!("Line {} of the test set: {error}", task.line)
-            }
-            checked => checked?,
-        }
+        let Err(error) = models.check(&models.request(setup.request(task), None)).await else { continue };
+        let is_the_rows = match error {
+            Error::PromptTooLong { .. } | Error::PromptTooLarge { .. } | Error::DraftsTooLong { .. } => true,
+            Error::Template(_) | Error::NoTemplate => !task.messages.is_empty(),
+            Error::Constraint(_) => !task.choices.is_empty(),
+            _ => false,
+        };
+        return Err(if is_the_rows { anyhow!("Line {} of the test set: {error}", task.line) } else { error.into() });
     }
     Ok(())
 }
@@ -124,22 +137,26 @@ fn summary(results: &Results) -> Result<String> {
             findings.push(format!("{changed} of {} texts differ", results.answered()));
         }
         writeln!(table, "{:width$}  {}", lane.name, findings.join("; "))?;
+        let (megabytes, ms, fields) =
+            (lane.weight_bytes as f64 / 1e6, tally.median_ms.unwrap_or_default(), tally.field_scores());
+        let fields = if fields.is_empty() { fields } else { format!("; by field: {fields}") };
+        writeln!(table, "{:width$}  {megabytes:.1} MB of weights; a median of {ms:.0} ms an answer{fields}", "")?;
         for (turn, tasks) in
             [("wrong", tally.broken), ("right", tally.mended)].into_iter().filter(|_| !lane.has_same_weights)
         {
             for index in tasks {
-                let Task { line, prompt, expected } = &results.tasks[index];
-                let expected = expected.as_deref().unwrap_or_default();
-                writeln!(flips, "\nLine {line} turned {turn} in {}: {prompt:?}, expecting {expected:?}", lane.name)?;
+                let (line, prompt) = (results.tasks[index].line, results.own_part(index));
+                let expected = &results.tasks[index].expected;
+                writeln!(flips, "\nLine {line} turned {turn} in {}: {prompt:?}, expecting {expected}", lane.name)?;
                 for lane in [reference, lane] {
-                    writeln!(flips, "  {:width$}  {:?}", lane.name, lane.answers[index])?;
+                    writeln!(flips, "  {:width$}  {:?}", lane.name, lane.answers[index].text)?;
                 }
             }
         }
     }
-    (0..results.lanes.len())
-        .filter_map(|lane| results.verdict(lane))
-        .try_for_each(|verdict| writeln!(table, "{verdict}"))?;
+    let grader = results.tasks.iter().any(Task::is_graded).then(|| results.setup.grader.sentence());
+    let warnings = results.warnings().into_iter().map(|warning| format!("Warning: {warning}"));
+    grader.into_iter().chain(results.verdicts()).chain(warnings).try_for_each(|line| writeln!(table, "{line}"))?;
     results.quantized_reference.iter().try_for_each(|quantized| writeln!(table, "{}", warning(quantized)))?;
     Ok(table + &flips)
 }

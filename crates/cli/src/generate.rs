@@ -4,15 +4,21 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use photofinish_engine::{Device, Error, Listener, Silent};
-use photofinish_protocol::StreamedToken;
+use photofinish_protocol::{ScoredChoice, StopReason, StreamedToken};
+use photofinish_tasks::Task;
 
 use crate::arguments::Generate;
 use crate::lane_models::LaneModels;
-use crate::terminal::print;
+use crate::terminal::{escaped, print};
 
 pub async fn run(options: &Generate, device: impl Device, processor: &str) -> Result<()> {
+    let mut setup = options.asking.setup(Some(options.max_tokens))?;
+    let task = match options.prompt.clone() {
+        Some(prompt) => Task { prompt, ..Task::default() },
+        None => Task { messages: std::mem::take(&mut setup.opening), ..Task::default() },
+    };
     let mut models = LaneModels::open(&options.shared.model, &options.strategy).await?;
-    let request = &models.request(options.chat.prompt(&options.prompt), options.max_tokens, options.sampling());
+    let request = &models.request(setup.request(&task), options.asking.logprobs);
     // A bad request is refused before the weights download.
     models.check(request).await?;
     let (mut lane, precision) = models.load(device, options.precision, &options.shared).await?;
@@ -40,10 +46,16 @@ pub async fn run(options: &Generate, device: impl Device, processor: &str) -> Re
                 "notes": work.notes,
             });
         }
+        if !answer.choices.is_empty() {
+            json["choices"] = serde_json::json!(answer.choices);
+        }
+        if let Some(logprobs) = answer.logprobs {
+            json["logprobs"] = serde_json::json!(logprobs);
+        }
         return Ok(writeln!(io::stdout(), "{json}")?);
     }
 
-    let mut printer = Printer(print(if request.prompt.is_chat() { "" } else { &options.prompt }));
+    let mut printer = Printer(print(if request.prompt.is_chat() { "" } else { &task.prompt }));
     let answer = lane.complete(request, &mut printer).await;
     printer.0.and_then(|()| print("\n"))?;
     let answer = answer?;
@@ -55,6 +67,12 @@ pub async fn run(options: &Generate, device: impl Device, processor: &str) -> Re
         answer.ids.len(),
         answer.stop.name()
     );
+    for ScoredChoice { text, probability } in &answer.choices {
+        say!("{:5.1}%  {}", probability * 100.0, escaped(text));
+    }
+    if request.constraints.schema.is_some() && answer.stop != StopReason::End {
+        say!("note: the answer was cut short, so it may not fit the schema. Allow more tokens, or remove a stop text.");
+    }
     if let Some(work) = answer.work {
         say!("{}", work.sentence(&request.strategy, answer.ids.len()));
     }

@@ -1,9 +1,7 @@
 //! A model with its strategy, and that strategy's partner.
 
 use anyhow::Result;
-use photofinish_engine::{
-    CompletionRequest, Device, Error, Lane, LoadedPartner, Precision, Prompt, Sampling, Sizes, Strategy,
-};
+use photofinish_engine::{CompletionRequest, Device, Error, Lane, LoadedPartner, Precision, Sizes, Strategy};
 use photofinish_protocol::Partner;
 
 use crate::arguments::LaneFlags;
@@ -36,15 +34,19 @@ impl LaneModels {
         Ok(Self { model, strategy, partner })
     }
 
-    pub fn request(&self, prompt: Prompt, max_tokens: usize, sampling: Sampling) -> CompletionRequest {
-        CompletionRequest { prompt, max_tokens, sampling, strategy: self.strategy.clone() }
+    pub fn partner(&self) -> Option<&Model> {
+        self.partner.as_ref()?.model()
+    }
+
+    pub fn request(&self, plain: CompletionRequest, logprobs: Option<usize>) -> CompletionRequest {
+        CompletionRequest { strategy: self.strategy.clone(), logprobs, ..plain }
     }
 
     pub async fn check(&mut self, request: &CompletionRequest) -> Result<(), Error> {
-        self.model.check(&request.prompt).await?;
+        self.model.check(request).await?;
         if let (Some(Partner::Local { model, .. }), true) = (&mut self.partner, request.strategy.partner_reads_prompt())
         {
-            model.check(&request.prompt).await?;
+            model.check(&request.for_partner()).await?;
         }
         self.model.description.check_room(request, Sizes::BATCH_BYTES)
     }

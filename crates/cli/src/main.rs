@@ -10,6 +10,7 @@ macro_rules! say {
 }
 
 mod arguments;
+mod asking;
 mod bench;
 mod cache;
 mod compare;
@@ -30,6 +31,7 @@ mod progress;
 mod quantize;
 mod reference;
 mod remote;
+mod report;
 mod strategy;
 mod terminal;
 mod text_file;

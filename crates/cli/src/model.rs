@@ -1,16 +1,23 @@
 //! A model whose weights have not been read yet.
 
+use std::path::Path;
+use std::rc::Rc;
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Result, bail};
-use photofinish_engine::{Backend, Description, Device, Error, Lane, Precision, Prompt, Recipe, Template, repairing};
+use photofinish_engine::{
+    Backend, CompletionRequest, Description, Device, Error, Lane, Precision, Recipe, Template, repairing,
+    set_loading_threads,
+};
+use photofinish_protocol::Quantized;
+use photofinish_schema::Compiler;
 
 use crate::arguments::LaneFlags;
 use crate::location::Location;
 use crate::terminal;
 use crate::tunings::Tunings;
 
-fn tell(notice: String) {
+pub fn tell(notice: String) {
     say!("note: {}", terminal::escaped(&notice));
 }
 
@@ -49,13 +56,29 @@ impl Model {
         Ok(Self { description: read?, location, name: name.to_owned() })
     }
 
-    pub async fn check(&mut self, prompt: &Prompt) -> Result<(), Error> {
+    /// What a file that is given to others may call it: its name on the hub, or else `./` and the last part of its
+    /// path or URL, since the rest can be private.
+    pub fn public_name(&self) -> String {
+        if matches!(self.location, Location::Hub(_)) && Quantized::is_hub_name(&self.name) {
+            return self.name.clone();
+        }
+        format!("./{}", self.file_name())
+    }
+
+    pub fn file_name(&self) -> String {
+        Path::new(self.name.split('?').next().unwrap_or_default())
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into()
+    }
+
+    pub async fn check(&mut self, request: &CompletionRequest) -> Result<(), Error> {
+        let prompt = &request.prompt;
         repairing(async || self.description.check(&mut self.location, prompt, Template::render).await, tell).await?;
-        self.description
-            .notice(prompt)
-            .filter(|notice| is_new(notice))
-            .into_iter()
-            .for_each(|notice| tell(notice.into()));
+        self.description.check_constraints(request, |tokenizer, rows| Ok(Rc::new(Compiler::new(tokenizer, rows)?)))?;
+        let notices = self.description.notice(prompt).into_iter().chain(request.notices());
+        notices.filter(|notice| is_new(notice)).for_each(|notice| tell(notice.into()));
         Ok(())
     }
 
@@ -70,6 +93,7 @@ impl Model {
         requested: Precision,
         flags: &LaneFlags,
     ) -> Result<(Lane<D::Backend>, Precision)> {
+        set_loading_threads(flags.threads());
         let (mut lane, precision) = self.load_as(device.clone(), flags.mix.recipe(requested)).await?;
         device.tune(&mut lane.backend, &Tunings, false).await?;
         lane.backend.set_threads(flags.threads());

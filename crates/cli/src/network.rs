@@ -25,12 +25,37 @@ pub fn client() -> ureq::config::ConfigBuilder<ureq::typestate::AgentScope> {
 }
 
 /// What a request's thread sends: its head, then its chunks. The end of the channel is the end of the reply.
-enum Arrival {
+pub enum Arrival {
     Head(Response<()>),
     Chunk(Vec<u8>),
 }
 
 pub struct Body(Receiver<Result<Arrival, String>>);
+
+/// Takes what has come, and says whether somebody still listens.
+type Deliver<'a> = &'a dyn Fn(Arrival) -> bool;
+
+impl Body {
+    /// ureq has no limit on a silence, so a request has a thread of its own, which can be left behind.
+    pub fn start(request: impl FnOnce(Deliver) -> Result<(), ureq::Error> + Send + 'static) -> Result<Self, String> {
+        let (sender, receiver) = sync_channel(16);
+        let work = move || {
+            if let Err(cause) = request(&|arrival| sender.send(Ok(arrival)).is_ok()) {
+                let _ = sender.send(Err(cause.to_string()));
+            }
+        };
+        std::thread::Builder::new().spawn(work).map(|_| Self(receiver)).map_err(|cause| cause.to_string())
+    }
+
+    /// A silence is an error without a cause.
+    pub fn next(&self, patience: Duration) -> Result<Option<Arrival>, Option<String>> {
+        match self.0.recv_timeout(patience) {
+            Ok(arrival) => arrival.map(Some).map_err(Some),
+            Err(RecvTimeoutError::Disconnected) => Ok(None),
+            Err(RecvTimeoutError::Timeout) => Err(None),
+        }
+    }
+}
 
 /// Fetches one file, with a progress bar.
 pub struct HttpClient {
@@ -54,16 +79,12 @@ impl HttpClient {
     }
 
     fn next(&self, body: &Body) -> Result<Option<Arrival>, String> {
-        match body.0.recv_timeout(self.patience) {
-            Ok(arrival) => arrival.map(Some),
-            Err(RecvTimeoutError::Disconnected) => Ok(None),
-            Err(RecvTimeoutError::Timeout) => Err(format!("nothing came for {} s", self.patience.as_secs())),
-        }
+        body.next(self.patience)
+            .map_err(|cause| cause.unwrap_or_else(|| format!("nothing came for {} s", self.patience.as_secs())))
     }
 }
 
-/// Sends what comes, for as long as `send` says that somebody listens.
-fn request(url: &str, from: u64, token: Option<&str>, send: impl Fn(Arrival) -> bool) -> Result<(), ureq::Error> {
+fn request(url: &str, from: u64, token: Option<&str>, send: Deliver) -> Result<(), ureq::Error> {
     let call = |uri: &Uri| {
         let mut request = client().build().new_agent().get(uri).header("accept-encoding", "identity");
         if from > 0 {
@@ -82,6 +103,10 @@ fn request(url: &str, from: u64, token: Option<&str>, send: impl Fn(Arrival) -> 
     if token.is_some() && matches!(reply.status().as_u16(), 401 | 403 | 404) && is_same_origin && reached != asked {
         reply = call(&reached)?;
     }
+    relay(reply, send)
+}
+
+pub fn relay(reply: ureq::http::Response<ureq::Body>, send: Deliver) -> Result<(), ureq::Error> {
     let header = |name| reply.headers().get(name)?.to_str().ok();
     // Some proxies compress whatever was asked for.
     let is_compressed = header("content-encoding").is_some_and(|encoding| encoding.contains("gzip"));
@@ -106,16 +131,9 @@ fn request(url: &str, from: u64, token: Option<&str>, send: impl Fn(Arrival) -> 
 impl Network for HttpClient {
     type Body = Body;
 
-    /// ureq has no limit on a silence, so a request has a thread of its own, which can be left behind.
     async fn get(&mut self, url: &str, from: u64) -> Result<Response<Body>, String> {
-        let ((sender, receiver), url, token) = (sync_channel(16), url.to_owned(), self.token.clone());
-        let work = move || {
-            if let Err(cause) = request(&url, from, token.as_deref(), |arrival| sender.send(Ok(arrival)).is_ok()) {
-                let _ = sender.send(Err(cause.to_string()));
-            }
-        };
-        std::thread::Builder::new().spawn(work).map_err(|cause| cause.to_string())?;
-        let body = Body(receiver);
+        let (url, token) = (url.to_owned(), self.token.clone());
+        let body = Body::start(move |send| request(&url, from, token.as_deref(), send))?;
         let Some(Arrival::Head(Response { status, tag, length, retry_after, is_html, .. })) = self.next(&body)? else {
             return Err("no reply came".into());
         };

@@ -34,6 +34,15 @@ impl Output {
         self.file.write_all(bytes).map_err(|error| unwritable(&self.name, error))
     }
 
+    pub fn is_same(&self, other: &Self) -> bool {
+        let place = |output: &Self| output.move_at_end.as_ref()?.0.canonicalize().ok();
+        place(self).is_some() && place(self) == place(other)
+    }
+
+    pub fn replace_with(mut self, text: &str) -> Result<(), Error> {
+        self.write(text.as_bytes()).and_then(|()| self.finish())
+    }
+
     pub fn finish(self) -> Result<(), Error> {
         let Some((partial, path)) = &self.move_at_end else { return Ok(()) };
         if let Ok(earlier) = fs::metadata(path) {

@@ -1,79 +1,80 @@
-//! Asks an OpenAI-compatible endpoint for a whole answer, as a strategy's strong lane.
+//! An OpenAI-compatible endpoint as a strategy's strong lane.
 
+use std::rc::Rc;
 use std::time::Duration;
 
-use photofinish_engine::{CompletionRequest, Error, Prompt, Remote};
+use photofinish_engine::Remote;
 use photofinish_protocol::Endpoint;
-use serde_json::{Value, json};
+use photofinish_remote::{Caller, Client, Fault, PATIENCE_SECONDS, Transport};
 
-use crate::network::{client, variable};
-
-const PATIENCE: Duration = Duration::from_secs(600);
+use crate::model::tell;
+use crate::network::{Arrival, Body, client, relay, variable};
 
 pub fn partner(model: &str, endpoint: &Endpoint) -> Remote {
-    let model = model.to_owned();
     let endpoint = Endpoint { key: variable("PHOTOFINISH_KEY").unwrap_or_default(), ..endpoint.clone() };
+    let client = Rc::new(Client::new(model, &endpoint, Caller::Command));
     Box::new(move |request| {
-        let answer =
-            ask(&model, &endpoint, &request).map_err(|cause| Error::Remote(format!("{} {cause}", endpoint.url)));
-        Box::pin(std::future::ready(answer))
+        let client = client.clone();
+        Box::pin(async move {
+            let mut http = Http { patience: Duration::from_secs(PATIENCE_SECONDS), body: None };
+            Ok(client.consult(&mut http, &request, &tell).await?)
+        })
     })
 }
 
-/// As `www/worker/remote.js` composes it, but not streamed.
-fn compose(model: &str, endpoint: &Endpoint, request: &CompletionRequest) -> (String, Value) {
-    let url = endpoint.url.trim().trim_end_matches('/');
-    let base = url.strip_suffix("/completions").map_or(url, |base| base.strip_suffix("/chat").unwrap_or(base));
-    let is_chat = request.prompt.is_chat() || url.ends_with("/chat/completions");
-    // A setting's shortest spelling, and not its f32's many digits.
-    let [temperature, top_p] =
-        [request.sampling.temperature, request.sampling.top_p].map(|value| value.to_string().parse::<f64>().ok());
-    let mut body = json!({"max_tokens": request.max_tokens, "temperature": temperature, "top_p": top_p, "seed": request.sampling.seed});
-    match &request.prompt {
-        Prompt::Chat { messages, skips_thinking, .. } => {
-            body["messages"] = json!(messages);
-            if *skips_thinking {
-                body["chat_template_kwargs"] = json!({"enable_thinking": false});
-            }
-        }
-        Prompt::Text(text) if is_chat => body["messages"] = json!([{"role": "user", "content": text}]),
-        Prompt::Text(text) => body["prompt"] = json!(text),
-        Prompt::Tokens(ids) => body["prompt"] = json!(ids),
-    }
-    for (name, value) in
-        [("model", model), ("service_tier", &endpoint.tier)].into_iter().filter(|field| !field.1.is_empty())
-    {
-        body[name] = json!(value);
-    }
-    let version = if Some(base) == endpoint.origin() { "/v1" } else { "" };
-    (format!("{base}{version}{}/completions", if is_chat { "/chat" } else { "" }), body)
+struct Http {
+    patience: Duration,
+    body: Option<Body>,
 }
 
-fn ask(model: &str, endpoint: &Endpoint, request: &CompletionRequest) -> Result<String, String> {
-    let (url, body) = compose(model, endpoint, request);
-    // A redirect would take the prompt to a place that was not named.
-    let agent = client().max_redirects(0).timeout_global(Some(PATIENCE)).build().new_agent();
-    let mut request = agent.post(url).content_type("application/json");
-    if !endpoint.key.is_empty() {
-        request = request.header("authorization", format!("Bearer {}", endpoint.key.trim()));
+impl Http {
+    fn next(&self) -> Result<Option<Arrival>, Fault> {
+        let next = self.body.as_ref().map_or(Ok(None), |body| body.next(self.patience));
+        next.map_err(|cause| cause.map_or(Fault::Silence, Fault::Broken))
     }
-    let reply = request
-        .send(body.to_string())
-        .map_err(|cause| format!("could not be reached ({cause}). Check the address."))?;
-    let way_out = match reply.status().as_u16() {
-        200 => "",
-        401 | 403 => "Set PHOTOFINISH_KEY to a key that it accepts.",
-        429 | 500.. => "Try again later.",
-        _ => "Check the model's name, and the address, which mostly ends in /v1.",
-    };
-    if !way_out.is_empty() {
-        return Err(format!("answered with HTTP {}. {way_out}", reply.status().as_u16()));
+}
+
+impl Transport for Http {
+    async fn post(&mut self, url: &str, key: &str, body: String) -> Result<u16, Fault> {
+        let mut request = client().max_redirects(0).build().new_agent().post(url).content_type("application/json");
+        if !key.is_empty() {
+            request = request.header("authorization", format!("Bearer {key}"));
+        }
+        self.body = Some(Body::start(move |send| relay(request.send(body)?, send)).map_err(Fault::Broken)?);
+        match self.next()? {
+            Some(Arrival::Head(head)) => Ok(head.status),
+            _ => Err(Fault::Broken("no reply came".into())),
+        }
     }
-    let json: Option<Value> =
-        reply.into_body().read_to_vec().ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
-    let text = ["/choices/0/text", "/choices/0/message/content"]
-        .iter()
-        .find_map(|path| json.as_ref()?.pointer(path)?.as_str());
-    text.map(str::to_owned)
-        .ok_or_else(|| "sent no whole answer. Check that it is an OpenAI-compatible endpoint.".into())
+
+    async fn read(&mut self) -> Result<Option<Vec<u8>>, Fault> {
+        Ok(if let Some(Arrival::Chunk(chunk)) = self.next()? { Some(chunk) } else { None })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::net::TcpListener;
+
+    use super::*;
+
+    #[test]
+    fn a_silence_ends_the_wait_before_a_reply_and_within_it() {
+        for sent in ["", "HTTP/1.1 200 OK\r\n\r\ndata:"] {
+            let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+            let url = format!("http://{}", listener.local_addr().unwrap());
+            let server = std::thread::spawn(move || {
+                listener.accept().and_then(|(mut peer, _)| peer.write_all(sent.as_bytes()).map(|()| peer))
+            });
+            let mut http = Http { patience: Duration::from_millis(500), body: None };
+            let outcome = pollster::block_on(async {
+                http.post(&url, "", String::new()).await?;
+                while http.read().await?.is_some() {}
+                Ok(())
+            });
+            assert_eq!(outcome, Err(Fault::Silence));
+            server.join().unwrap().unwrap();
+        }
+    }
 }

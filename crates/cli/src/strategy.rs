@@ -46,6 +46,11 @@ pub struct StrategyFlags {
 
 impl StrategyFlags {
     pub fn read(&self) -> Result<(Strategy, Option<Partner<String>>), String> {
+        Strategy::from_settings(&self.given())
+    }
+
+    /// By their names in a link.
+    pub fn given(&self) -> Vec<(&str, &str)> {
         let flags = [
             ("draft", &self.draft),
             ("batch", &self.batch),
@@ -60,7 +65,6 @@ impl StrategyFlags {
             ("per", &self.per),
             ("planner", &self.planner),
         ];
-        let given: Vec<_> = flags.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?))).collect();
-        Strategy::from_settings(&given)
+        flags.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?))).collect()
     }
 }

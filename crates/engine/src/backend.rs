@@ -137,26 +137,38 @@ pub trait Backend {
     /// Runs `tokens`, then picks up to `limit` more, each from the ones before. The cache
     /// may afterwards hold tokens that the sink did not want.
     ///
-    /// A backend that is far from the host overrides this to sample where its logits are.
+    /// A backend that is far from the host overrides this to sample where its logits are, unless the sampler is guided.
     async fn decode(
         &mut self,
         cache: &mut Self::Cache,
         tokens: &[TokenId],
-        mut sampler: Sampler,
+        sampler: Sampler,
         limit: usize,
         sink: &mut impl TokenSink,
     ) -> Result<(), Error> {
-        let (mut picked, mut logits) = ([TokenId(0)], Vec::new());
-        for count in 0..limit {
-            let tokens = if count == 0 { tokens } else { &picked };
-            self.run_into(&mut [SequenceInput { cache, tokens, outputs: 1 }], Output::Logits, &mut logits).await?;
-            picked = [sampler.pick(&mut logits)?];
-            if !sink.accept(&picked).await? {
-                break;
-            }
-        }
-        Ok(())
+        decode_on_host(self, cache, tokens, sampler, limit, sink).await
     }
+}
+
+/// `Backend::decode`, with each row of logits brought to the sampler.
+pub async fn decode_on_host<B: Backend + ?Sized>(
+    backend: &mut B,
+    cache: &mut B::Cache,
+    tokens: &[TokenId],
+    mut sampler: Sampler,
+    limit: usize,
+    sink: &mut impl TokenSink,
+) -> Result<(), Error> {
+    let (mut picked, mut logits) = ([TokenId(0)], Vec::new());
+    for count in 0..limit {
+        let tokens = if count == 0 { tokens } else { &picked };
+        backend.run_into(&mut [SequenceInput { cache, tokens, outputs: 1 }], Output::Logits, &mut logits).await?;
+        picked = [sampler.pick(&mut logits)?];
+        if !sink.accept(&picked).await? {
+            break;
+        }
+    }
+    Ok(())
 }
 
 impl TokenSink for Vec<TokenId> {

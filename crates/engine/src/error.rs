@@ -72,6 +72,9 @@ pub enum Error {
         "The prompt, {drafts} drafts and the workspace take {tokens} tokens, and this model's context holds {context}. Use fewer drafts or fewer tokens."
     )]
     DraftsTooLong { drafts: usize, tokens: usize, context: usize },
+    /// Stop texts, choices or a schema that cannot be kept to.
+    #[error("{0}")]
+    Constraint(String),
     /// An endpoint's failure, in the caller's words.
     #[error("{0}")]
     Remote(String),
@@ -150,6 +153,15 @@ impl Error {
     }
 }
 
+impl From<photofinish_remote::Error> for Error {
+    fn from(error: photofinish_remote::Error) -> Self {
+        match error {
+            photofinish_remote::Error::Stopped => Self::Stopped,
+            photofinish_remote::Error::Failed(message) => Self::Remote(message),
+        }
+    }
+}
+
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let message = error.to_string();
@@ -165,6 +177,7 @@ impl From<Error> for Failure {
             | Error::BatchTooLarge { .. }
             | Error::CacheFull { .. }
             | Error::DraftsTooLong { .. }
+            | Error::Constraint(_)
             | Error::Remote(_)
             | Error::NoTemplate
             | Error::Template(_) => Self::Input(message),

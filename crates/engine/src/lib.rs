@@ -1,6 +1,6 @@
 //! Model files, quantization, sampling, generation, strategies and metrics, over any [`Backend`].
 //!
-//! No browser, no threads and no I/O: callers push bytes in, and a backend does the arithmetic.
+//! No browser and no I/O: callers push bytes in, and a backend does the arithmetic.
 
 // A backend is driven from one thread, so their futures need no `Send` bound.
 #![allow(async_fn_in_trait)]
@@ -15,8 +15,9 @@ mod model;
 mod quant;
 mod reference;
 mod text;
+mod threads;
 
-pub use backend::{Backend, Device, Pause, SequenceInput, TokenSink, TuningStore};
+pub use backend::{Backend, Device, Pause, SequenceInput, TokenSink, TuningStore, decode_on_host};
 pub use error::Error;
 pub use files::description::Description;
 pub use files::download::{Verifier, sha256};
@@ -35,7 +36,8 @@ pub use model::steps::{self, Output};
 pub use model::weights::{Layer, Linear, Norm, Weights};
 pub use photofinish_protocol::lens::{MatrixKind, Part};
 pub use photofinish_protocol::{
-    Completion, CompletionRequest, Precision, Prompt, Sampling, StopReason, Strategy, TokenId, Tuned, VariantTime,
+    Completion, CompletionRequest, Constraints, Precision, Prompt, Sampling, StopReason, Strategy, TokenId, Tuned,
+    VariantTime,
 };
 pub use quant::format::Format;
 pub use quant::matrix::{Rows, Shape};
@@ -45,4 +47,6 @@ pub use quant::{blocks, matrix};
 pub use reference::conformance;
 pub use reference::{plain, self_check};
 pub use text::chat::{Renderer, Template};
+pub use text::constraints::OpenCompiler;
 pub use text::tokenizer::Tokenizer;
+pub use threads::set_loading_threads;

@@ -254,8 +254,8 @@ impl Backend for Gpu {
         limit: usize,
         sink: &mut impl TokenSink,
     ) -> Result<(), Error> {
-        if limit == 0 {
-            return Ok(());
+        if limit == 0 || sampler.is_guided() {
+            return photofinish_engine::decode_on_host(self, cache, tokens, sampler, limit, sink).await;
         }
         let read = cache.tokens + tokens.len();
         // An ordinary answer does not have to wait for its cache to grow.

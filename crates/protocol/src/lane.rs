@@ -31,15 +31,18 @@ pub fn usual_threads(cores: usize) -> usize {
 }
 
 /// Why a lane stopped writing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum StopReason {
-    /// The model chose its end token.
+    /// The model chose its end token, or one of the choices.
+    #[default]
     End,
     /// It wrote as many tokens as were asked for.
     Length,
     /// The prompt and the answer fill the model's context.
     Context,
+    /// It wrote a stop text.
+    Sequence,
 }
 
 impl StopReason {
@@ -48,6 +51,11 @@ impl StopReason {
             Self::End => "end",
             Self::Length => "length",
             Self::Context => "context",
+            Self::Sequence => "sequence",
         }
+    }
+
+    pub fn is_cut_short(self) -> bool {
+        matches!(self, Self::Length | Self::Context)
     }
 }

@@ -15,7 +15,7 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Request {
-    /// Reads all of a model but its weights. It is a worker's first request.
+    /// Reads all of a model but its weights. It is a worker's first request. A remote lane's endpoint is its partner.
     Open {
         source: Box<ModelSource>,
         precision: Precision,
@@ -24,7 +24,7 @@ pub enum Request {
         strategy: Strategy,
         partner: Option<Box<Partner<ModelSource>>>,
     },
-    /// Fetches the chat template if the prompt needs it, and says whether the lane can complete the request.
+    /// Fetches the chat template and the code for schemas if they are needed, and says whether the lane can complete the request.
     Check(CompletionRequest),
     /// Before `Load`, takes 16 bits in place of f32: the precision that the model is published in, or else bf16.
     Halve,
@@ -71,6 +71,12 @@ pub enum Request {
         precision: Precision,
         window: Window,
     },
+    /// Scores a text in the lane and in its partner, which is the reference. Before `Load`, it only checks the request.
+    Compare {
+        text: String,
+        window: usize,
+        unscored: usize,
+    },
     /// Ends the request in progress, if there is one, with `Stopped`. It has no reply of its own.
     Stop,
 }
@@ -105,6 +111,8 @@ pub enum Reply {
         #[serde(with = "serde_bytes")]
         logits: Vec<u8>,
     },
+    /// As the command's JSON.
+    Compared(String),
     Done,
     Stopped,
     Failed(Failure),

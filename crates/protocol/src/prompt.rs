@@ -1,6 +1,7 @@
 //! What a lane is asked to continue.
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::TokenId;
 
@@ -16,6 +17,38 @@ pub enum Role {
 pub struct Message {
     pub role: Role,
     pub content: String,
+}
+
+impl Message {
+    /// A blank system prompt is none.
+    pub fn system(content: &str) -> Option<Self> {
+        (!content.trim().is_empty()).then(|| Self { role: Role::System, content: content.to_owned() })
+    }
+}
+
+/// Reads a list of `{role, content}` as OpenAI's API takes it. A mistake's text follows the name of where the list is.
+pub fn read_messages(list: &Value) -> Result<Vec<Message>, String> {
+    let read = |message: &Value| {
+        let role = match &message["role"].as_str()?.to_ascii_lowercase()[..] {
+            "system" | "developer" => Role::System,
+            "user" => Role::User,
+            "assistant" => Role::Assistant,
+            _ => return None,
+        };
+        let content = match &message["content"] {
+            Value::Array(parts) => parts.iter().map(|part| part["text"].as_str()).collect::<Option<_>>()?,
+            text => text.as_str()?.to_owned(),
+        };
+        Some(Message { role, content })
+    };
+    let list = list.as_array().filter(|list| !list.is_empty());
+    let list = list.ok_or(r#"has no messages. Give a list such as [{"role": "user", "content": "Hello"}]."#)?;
+    let mistake = |number| {
+        format!(
+            "has a fault in message {number}. Give it a role of system, user or assistant, and text as its content."
+        )
+    };
+    (1..).zip(list).map(|(number, message)| read(message).ok_or_else(|| mistake(number))).collect()
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,10 +69,15 @@ pub enum Prompt {
 impl Prompt {
     /// A chat whose newest message is `user`. A blank system prompt leaves the template's own.
     pub fn chat(system: &str, earlier: &[Message], user: &str, skips_thinking: bool) -> Self {
-        let message = |role, content: &str| Message { role, content: content.to_owned() };
-        let system = (!system.trim().is_empty()).then(|| message(Role::System, system));
-        let messages = system.into_iter().chain(earlier.iter().cloned()).chain([message(Role::User, user)]);
-        Self::Chat { messages: messages.collect(), begun: String::new(), skips_thinking }
+        let newest = Message { role: Role::User, content: user.to_owned() };
+        Self::of_messages(
+            Message::system(system).into_iter().chain(earlier.to_vec()).chain([newest]).collect(),
+            skips_thinking,
+        )
+    }
+
+    pub fn of_messages(messages: Vec<Message>, skips_thinking: bool) -> Self {
+        Self::Chat { messages, begun: String::new(), skips_thinking }
     }
 
     pub fn is_chat(&self) -> bool {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{BackendKind, Precision, Quantized, StopReason, TokenId, Work};
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Timing {
     pub ttft_ms: f64,
@@ -28,8 +28,32 @@ impl Timing {
     }
 }
 
-/// What one lane wrote.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ScoredChoice {
+    pub text: String,
+    /// Of all its tokens, as a share of all the choices'.
+    pub probability: f64,
+}
+
+/// A token of an answer. Its figures are the model's own, before any sampling setting or constraint.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Logprob {
+    pub id: TokenId,
+    pub text: String,
+    pub logprob: f64,
+    /// The likeliest tokens in its place, in order.
+    pub top: Vec<Alternative>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Alternative {
+    pub id: TokenId,
+    pub text: String,
+    pub logprob: f64,
+}
+
+/// What one lane wrote.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Completion {
     pub prompt_ids: Vec<TokenId>,
@@ -42,6 +66,11 @@ pub struct Completion {
     pub timing: Timing,
     /// `None` for plain decoding.
     pub work: Option<Work>,
+    /// In the order of the request's.
+    pub choices: Vec<ScoredChoice>,
+    pub logprobs: Option<Vec<Logprob>>,
+    /// What an endpoint's model thought before it answered. Its tokens are among `ids`.
+    pub reasoning: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -63,6 +92,10 @@ pub struct LaneReport {
     pub ttft_ms: f64,
     pub decode_tokens_per_s: Option<f64>,
     pub work: Option<Work>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub choices: Vec<ScoredChoice>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub reasoning: String,
     /// `None` for the reference.
     pub lens: Option<LensReport>,
 }

@@ -100,7 +100,7 @@ impl RemoteFile {
 
     /// Whether the visitor chose it from this device, so that it is neither downloaded nor cached.
     pub fn is_local(&self) -> bool {
-        self.url.starts_with("blob:")
+        self.url.starts_with("blob:") || self.url.starts_with("file:")
     }
 }
 
@@ -174,17 +174,22 @@ impl ModelSource {
         }
         let as_it_is = (model.starts_with("http://") || model.starts_with("https://")).then(|| model.to_owned());
         let url = hub::address(model, hub).or(as_it_is).ok_or_else(|| UnknownModel::Name(model.to_owned()))?;
+        Ok(Self::at(model, &url))
+    }
+
+    /// The GGUF file or the folder at a URL. `model` is what it is called.
+    pub fn at(model: &str, url: &str) -> Self {
         let path = url.split(['?', '#']).next().unwrap_or_default();
         let (parent, name) = path.rsplit_once('/').unwrap_or_default();
         let source = Self { id: model.into(), title: model.into(), ..Self::default() };
-        Ok(if is_gguf(name) {
+        if is_gguf(name) {
             let file =
                 |part: String| RemoteFile::unpinned(part.clone(), format!("{parent}/{part}{}", &url[path.len()..]));
             Self { title: name.to_owned(), files: gguf_parts(name).into_iter().map(file).collect(), ..source }
         } else {
             let is_member = name.ends_with(".json") || name.ends_with(".safetensors");
             Self { folder: Some(format!("{}/", if is_member { parent } else { path.trim_end_matches('/') })), ..source }
-        })
+        }
     }
 
     /// Takes the token if the model is on `hub`, which is whose token it is. A blank one is none.

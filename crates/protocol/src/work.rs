@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Prompt, Sampling, Strategy, TokenId};
+use crate::{Constraints, Prompt, Sampling, Strategy, TokenId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -12,11 +12,30 @@ pub struct CompletionRequest {
     pub sampling: Sampling,
     #[serde(default)]
     pub strategy: Strategy,
+    #[serde(default)]
+    pub constraints: Constraints,
+    /// Asks for each token's log-probability, with those of this many likeliest tokens.
+    #[serde(default)]
+    pub logprobs: Option<usize>,
 }
 
 impl CompletionRequest {
+    pub const MAX_ALTERNATIVES: usize = 20;
+
+    /// What a partner that reads the prompt has to be able to take.
+    pub fn for_partner(&self) -> Self {
+        Self::plain(self.prompt.clone(), self.max_tokens, self.sampling)
+    }
+
     pub fn plain(prompt: Prompt, max_tokens: usize, sampling: Sampling) -> Self {
-        Self { prompt, max_tokens, sampling, strategy: Strategy::Plain }
+        Self {
+            prompt,
+            max_tokens,
+            sampling,
+            strategy: Strategy::Plain,
+            constraints: Constraints::default(),
+            logprobs: None,
+        }
     }
 }
 

@@ -1,111 +1,186 @@
-//! Says whether an answer is right.
+//! The graders, which say whether an answer is right.
 
-use crate::words::{number, words};
+use serde_json::Value;
 
-/// What comes before the result of a worked answer.
-const RESULT: &str = "####";
+use crate::contains::{is_right, numbers, result_of};
+use crate::task::as_text;
+use crate::{Task, fields, words};
 
-/// An answer is right if it has the expected words in a row, whatever their case and the punctuation between them.
-pub fn is_right(answer: &str, expected: &str) -> bool {
-    let last_line = expected.lines().last().and_then(|line| line.rsplit_once(RESULT)).map(|(_, result)| result.trim());
-    let expected = worked_number(expected).or(last_line.filter(|result| !result.is_empty())).unwrap_or(expected);
-    let (wanted, result) = (words(expected), worked_number(answer));
-    let answer = result.filter(|_| is_number(&wanted)).unwrap_or(answer);
-    match &wanted[..] {
-        [] => answer.contains(expected),
-        [word] if word.len() == 1 && !is_number(&wanted) => {
-            // A bare `a` or `i` may be meant as that word.
-            has_letter(answer, char::from(word.as_bytes()[0]), expected.trim() != word) || answer == expected
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Grader {
+    #[default]
+    Contains,
+    Exact,
+    Number,
+    Choice,
+    Json,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Grade {
+    pub is_right: bool,
+    /// Whether each expected field is right, by its path.
+    pub fields: Vec<(String, bool)>,
+    /// Whether it passed though it also names a label that is not expected.
+    pub names_several: bool,
+}
+
+impl Grader {
+    pub const ALL: [Self; 5] = [Self::Contains, Self::Exact, Self::Number, Self::Choice, Self::Json];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Contains => "contains",
+            Self::Exact => "exact",
+            Self::Number => "number",
+            Self::Choice => "choice",
+            Self::Json => "json",
         }
-        _ => words(answer).windows(wanted.len()).any(|found| found == wanted),
+    }
+
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|grader| grader.name().eq_ignore_ascii_case(name.trim()))
+    }
+
+    /// What a report says of it.
+    pub fn sentence(self) -> String {
+        let rule = match self {
+            Self::Contains => "it has the expected words, in any letter case",
+            Self::Exact => "it is the expected text, apart from white space at its ends",
+            Self::Number => "its last number, or the one after ####, is the expected one",
+            Self::Choice => "it names the expected label and no other",
+            Self::Json => "its JSON has every expected field with the expected value",
+        };
+        format!("Graded by {}: an answer is right if {rule}.", self.name())
+    }
+
+    /// What an expected answer has to be, if this one is not.
+    pub(crate) fn needs(self, expected: &Value) -> Option<&'static str> {
+        match self {
+            Self::Number if numbers(result_of(&as_text(expected))).len() != 1 => Some("one number"),
+            Self::Choice if !expected.is_string() => Some("a label"),
+            Self::Json if fields::expected(expected).is_none() => Some("JSON"),
+            _ => None,
+        }
+    }
+
+    /// `None` if nothing is expected. `labels` are the answers that the task could have had.
+    pub fn grade(self, answer: &str, task: &Task, labels: &[String]) -> Option<Grade> {
+        let names_another = || {
+            let expected = task.answer_texts();
+            named(answer, labels, &expected)
+                .iter()
+                .any(|label| !expected.iter().any(|expected| is_same(label, expected)))
+        };
+        let grades = task.answers().iter().map(|expected| self.against(answer, expected));
+        let mut best =
+            grades.max_by_key(|grade| (grade.is_right, grade.fields.iter().filter(|field| field.1).count()))?;
+        match self {
+            Self::Contains => best.names_several = best.is_right && names_another(),
+            Self::Choice => best.is_right = best.is_right && !names_another(),
+            _ => {}
+        }
+        Some(best)
+    }
+
+    fn against(self, answer: &str, expected: &Value) -> Grade {
+        let text = as_text(expected);
+        let is_right = match (self, expected) {
+            (Self::Json, _) => {
+                let (expected, found) = (fields::expected(expected).unwrap_or_default(), fields::found(answer));
+                let judge = |(path, ours, theirs): (_, _, Option<_>)| {
+                    (path, theirs.is_some_and(|theirs| fields::are_equal(ours, theirs)))
+                };
+                let mut fields: Vec<(String, bool)> =
+                    fields::paired(&expected, found.as_ref()).into_iter().map(judge).collect();
+                let is_right = fields.iter().all(|field| field.1);
+                fields.retain(|field| !field.0.is_empty());
+                return Grade { is_right, fields, names_several: false };
+            }
+            (Self::Exact, Value::String(_)) => answer.trim() == text,
+            (Self::Exact, _) => serde_json::from_str(answer).is_ok_and(|found| fields::are_equal(expected, &found)),
+            (Self::Number, _) => numbers(answer).last() == numbers(result_of(&text)).last(),
+            _ => fields::paired(expected, None).iter().all(|field| is_right(answer, &as_text(field.1))),
+        };
+        Grade { is_right, ..Grade::default() }
     }
 }
 
-fn is_number(words: &[String]) -> bool {
-    matches!(words, [word] if number(word).is_some())
+pub(crate) fn is_same(one: &str, other: &str) -> bool {
+    let own = words(one);
+    if own.is_empty() { one.trim() == other.trim() } else { own == words(other) }
 }
 
-/// The first result that is a number. A Markdown heading has the same mark, and a model can go on to a question of its own.
-fn worked_number(text: &str) -> Option<&str> {
-    text.lines().filter_map(|line| Some(line.rsplit_once(RESULT)?.1)).find(|result| is_number(&words(result)))
-}
-
-/// Whether the letter stands alone, and not as in `it's`, `e.g.` or `C++`. An option is also not the word in `a cat` or `I think`.
-fn has_letter(answer: &str, letter: char, is_option: bool) -> bool {
-    let is_joined = |side: &mut dyn Iterator<Item = char>| match (side.next(), side.next()) {
-        (Some('\'' | '’' | '.' | '-'), Some(beyond)) => beyond.is_alphabetic(),
-        (next, _) => next.is_some_and(|next| next.is_alphanumeric() && next < '\u{3040}'),
-    };
-    answer.match_indices([letter, letter.to_ascii_uppercase()]).any(|(at, _)| {
-        let (before, after) = (&answer[..at], &answer[at + 1..]);
-        let next = after.strip_prefix(' ').and_then(|rest| rest.split(|one: char| !one.is_alphanumeric()).next());
-        let leads_words = next.is_some_and(|next| next.len() > 1 && !["is", "and", "or", "because"].contains(&next));
-        let is_in_sentence = before.trim_end_matches(' ').ends_with(char::is_alphabetic);
-        let is_word = match &answer[at..=at] {
-            "A" => leads_words && !is_in_sentence,
-            "a" | "i" | "I" => leads_words,
-            _ => false,
-        };
-        let is_apart = !is_joined(&mut before.chars().rev()) && !is_joined(&mut after.chars());
-        is_apart && !after.starts_with(['+', '#']) && !(is_option && is_word)
-    })
+/// The labels in an answer, but for one that is only a part of an expected one, as `spam` is of `not spam`.
+fn named<'a>(answer: &str, labels: &'a [String], expected: &[String]) -> Vec<&'a str> {
+    let is_part = |label: &str| expected.iter().any(|whole| is_right(answer, whole) && is_right(whole, label));
+    labels.iter().map(|label| label.trim()).filter(|label| is_right(answer, label) && !is_part(label)).collect()
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
+    fn grade(grader: Grader, expected: &Value, answer: &str) -> Grade {
+        let labels = [" spam", "not spam", "urgent", "C", "C++"].map(String::from);
+        grader.grade(answer, &Task { expected: expected.clone(), ..Task::default() }, &labels).unwrap()
+    }
+
     #[track_caller]
-    fn assert_grades(expected: &str, right: &[&str], wrong: &[&str]) {
-        right.iter().for_each(|answer| assert!(is_right(answer, expected), "{answer} is {expected}"));
-        wrong.iter().for_each(|answer| assert!(!is_right(answer, expected), "{answer} is not {expected}"));
+    fn assert_grades(grader: Grader, expected: Value, right: &[&str], wrong: &[&str]) {
+        right.iter().for_each(|answer| assert!(grade(grader, &expected, answer).is_right, "{answer} is {expected}"));
+        wrong
+            .iter()
+            .for_each(|answer| assert!(!grade(grader, &expected, answer).is_right, "{answer} is not {expected}"));
     }
 
     #[test]
-    fn whole_words_count_and_parts_of_words_do_not() {
-        assert_grades("Paris", &[" It is PARIS.", "#### 1\nParis"], &["Parisian", ""]);
-        assert_grades("new york", &["in New\nYork, then"], &["York, New"]);
-        assert_grades("東京", &["答えは東京です"], &["京都"]);
-        assert_grades("=>", &["x => y"], &["x = y"]);
+    fn exact_takes_only_the_very_text_or_any_of_several() {
+        assert_grades(Grader::Exact, json!(["Paris", "Lutetia"]), &[" Paris\n", "Lutetia"], &["paris", "Paris.", ""]);
+        assert_grades(Grader::Exact, json!({"a": 1}), &[" {\"a\":1.0}"], &["{\"a\":1,\"b\":2}", "{\"a\":1} and"]);
     }
 
     #[test]
-    fn equal_numbers_match_however_they_are_written() {
-        let same = ["12000", "$12,000 in all.", "12,000.00", "12.000,0", "12\u{202f}000", "12'000", "+12000"];
-        for expected in ["12000", "12,000", "€12000.0"] {
-            assert_grades(expected, &same, &["12", "120000", "12,000.5", "12.000", "1,2000", "-12000", "-$12,000"]);
+    fn number_takes_the_last_one_or_the_marked_one() {
+        let right = ["1,200", "3 * 400 = $1200.00", "#### 1200\nThen 5 more"];
+        for expected in ["1200", "3 times 400\n#### 1,200", "1 200 km".replace(' ', "\u{a0}").as_str()] {
+            assert_grades(Grader::Number, json!(expected), &right, &["1200 - 1 = 1199", "none", "-1200"]);
         }
-        assert_grades("-0.5", &["−0.50", "-.5", "-0,5", "-$0.50"], &["0.5", "-5", "-0.05"]);
-        assert_grades("4", &["4.", "pages 3-4", "well...4", "4.0"], &["14, 4.5, -4 or 4,000", ".4", "4.0.1", "12:04"]);
     }
 
     #[test]
-    fn a_worked_answer_counts_by_its_result() {
-        let right = [" 18 cars.", "3 * 6\n#### 18\n\nQuestion: 2 + 3?\n#### 5", "#### Step 1\nIt is 18."];
-        for expected in ["Each trip takes 6, so 3*6=<<3*6=18>>18 cross.\n#### 18", "18"] {
-            assert_grades(expected, &right, &["6 cars", "18 - 1 = 17\n#### 17"]);
+    fn choice_takes_one_label_and_contains_points_out_several() {
+        assert_grades(
+            Grader::Choice,
+            json!("spam"),
+            &[" Spam.", "It is spam"],
+            &["not spam", "spam or urgent", "other", ""],
+        );
+        assert_grades(Grader::Choice, json!("not spam"), &["This is not spam"], &["spam", "not spam, urgent"]);
+        assert_grades(Grader::Choice, json!("C++"), &["C++"], &["C", "C or C++"]);
+        assert_grades(Grader::Choice, json!(["spam", "urgent"]), &["urgent spam"], &["C"]);
+        let several = ["spam or urgent", "spam", "urgent or C"]
+            .map(|answer| grade(Grader::Contains, &json!("spam"), answer).names_several);
+        assert_eq!(several, [true, false, false]);
+    }
+
+    #[test]
+    fn json_scores_each_field() {
+        let expected = json!({"kind": "a", "order": {"id": null, "sum": 12}});
+        let right = ["```json\n{\"order\": {\"sum\": 12.0, \"id\": null}, \"kind\": \"a\", \"more\": 1}\n```"];
+        for expected in [expected.clone(), json!(expected.to_string()), json!([{"kind": "b"}, expected])] {
+            assert_grades(
+                Grader::Json,
+                expected,
+                &right,
+                &["{\"kind\": \"a\", \"order\": {\"sum\": 12, \"id\": null}", "a null 12"],
+            );
         }
-        assert_grades("It is on the Seine.\n#### Paris", &["Paris"], &["It is on the Seine."]);
-    }
-
-    #[test]
-    fn an_options_letter_is_not_found_in_ordinary_words() {
-        let right = ["A", " a.", "(A) Paris", "**A**", "Answer:A", "A is right", "I pick A since", "答えはAです"];
-        for expected in ["A", "(a)", "A."] {
-            assert_grades(expected, &right, &["It is a cat", "A good guess is B", "No. A cat", "the U.S.A.", "A+"]);
-        }
-        assert_grades("D", &["I'd say D"], &["I'd say B", "D-day"]);
-        assert_grades("E", &[" E F G"], &["B, e.g. this", "an e-mail"]);
-        assert_grades("I", &["I)"], &["I think B"]);
-        assert_grades("a", &[" a doctor"], &["an egg"]);
-    }
-
-    #[test]
-    fn signs_that_are_part_of_a_name_count() {
-        assert_grades("C++", &["In c++.", "C/C++", "C++11"], &["C", "C#", "C+"]);
-        assert_grades("C", &["C/C++"], &["C++", "C#", "C++11"]);
-        assert_grades("Visual C#", &["visual c#,"], &["Visual C"]);
-        assert_grades("apples", &["apples+ pears", "i++apples"], &["pears"]);
-        assert_grades("a + b", &["a+b"], &["a + c"]);
+        let found = grade(Grader::Json, &expected, r#"{"kind": "a", "order": {"sum": "12"}}"#).fields;
+        assert_eq!(found, [("kind".into(), true), ("order.id".into(), false), ("order.sum".into(), false)]);
+        assert_grades(Grader::Json, json!("[1, 2]"), &[" [1,2]"], &["[2,1]", "[1]"]);
+        assert_grades(Grader::Contains, expected, &["a null 12"], &["a 12"]);
     }
 }

@@ -1,10 +1,24 @@
-//! The lanes' answers to a test set, what they add up to, and their export.
+//! The lanes' answers to a test set, and what they add up to.
 
-use photofinish_protocol::{BackendKind, Estimate, Precision, Quantized};
-use serde_json::{Value, json};
+use photofinish_protocol::bench::Spread;
+use photofinish_protocol::{
+    BackendKind, Completion, Estimate, Logprob, Precision, Quantized, ScoredChoice, StopReason,
+};
 
-use crate::Task;
-use crate::grade::is_right;
+use crate::grade::is_same;
+use crate::{Grade, Grader, Setup, Task};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Answer {
+    pub text: String,
+    pub stop: StopReason,
+    /// From the prompt to the last token.
+    pub ms: f64,
+    pub choices: Vec<ScoredChoice>,
+    pub logprobs: Option<Vec<Logprob>>,
+    /// `None` for a task without an expected answer.
+    pub grade: Option<Grade>,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct LaneAnswers {
@@ -12,18 +26,24 @@ pub struct LaneAnswers {
     pub model: String,
     pub precision: Precision,
     pub backend: BackendKind,
+    pub weight_bytes: u64,
     /// Whether it decodes the reference's own quantized weights in the same way, so that its flips say nothing.
     pub has_same_weights: bool,
     /// One for each task so far.
-    pub answers: Vec<String>,
+    pub answers: Vec<Answer>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Results {
     pub tasks: Vec<Task>,
+    pub setup: Setup,
     pub lanes: Vec<LaneAnswers>,
     pub reference: usize,
     pub quantized_reference: Option<Quantized>,
+    /// The set's expected answers, if it is one that sorts into classes.
+    labels: Vec<String>,
+    /// The bytes of the whole lines that all prompts begin with, and of those that they end with.
+    shared: (usize, usize),
 }
 
 /// One lane's answers, summed up. The lists hold indices of tasks.
@@ -38,6 +58,11 @@ pub struct Tally {
     pub mended: Vec<usize>,
     /// Not the reference's very text.
     pub changed: Vec<usize>,
+    /// Ended by the limit on tokens, or by the context.
+    pub cut_short: Vec<usize>,
+    /// Each field's path, how often it was right, and how often it was expected.
+    pub fields: Vec<(String, usize, usize)>,
+    pub median_ms: Option<f64>,
 }
 
 impl Tally {
@@ -46,15 +71,66 @@ impl Tally {
     }
 
     /// Its accuracy less the reference's.
-    fn difference(&self) -> Option<Estimate> {
+    pub(crate) fn difference(&self) -> Option<Estimate> {
         (self.graded > 0).then(|| Estimate::paired(self.mended.len(), self.broken.len(), self.graded))
+    }
+
+    /// Such as `category 13 of 20, order 19 of 20`.
+    pub fn field_scores(&self) -> String {
+        self.fields
+            .iter()
+            .map(|(path, right, graded)| format!("{path} {right} of {graded}"))
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 }
 
+/// Many different answers, each expected about once, are no labels. Only the choice grader takes them so anyway.
+fn labels(tasks: &[Task], grader: Grader) -> Vec<String> {
+    const FEW: usize = 32;
+    const MANY: usize = 200;
+    let mut labels: Vec<_> =
+        tasks.iter().flat_map(Task::answers).filter_map(|answer| Some(answer.as_str()?.to_owned())).collect();
+    labels.sort_unstable();
+    labels.dedup();
+    let are_labels = labels.len() <= (tasks.len() / 2).clamp(FEW, MANY) || grader == Grader::Choice;
+    if are_labels { labels } else { Vec::new() }
+}
+
+fn shared(tasks: &[Task]) -> (usize, usize) {
+    /// Less is quicker to read than to wonder about.
+    const LEAST_BYTES: usize = 40;
+    let [first, others @ ..] = tasks else { return (0, 0) };
+    let lines = |task: &'_ Task| task.prompt.split_inclusive('\n').map(str::to_owned).collect::<Vec<_>>();
+    let (own, fewest) =
+        (lines(first), tasks.iter().map(|task| task.prompt.split_inclusive('\n').count()).min().unwrap_or(0));
+    let (mut start, mut end) = (fewest.saturating_sub(1), fewest.saturating_sub(1));
+    for other in others.iter().map(lines) {
+        start = start.min(own.iter().zip(&other).take_while(|(one, other)| one == other).count());
+        end = end.min(own.iter().rev().zip(other.iter().rev()).take_while(|(one, other)| one == other).count());
+    }
+    let bytes = |lines: &[String]| {
+        Some(lines.concat().len()).filter(|&bytes| bytes >= LEAST_BYTES && !others.is_empty()).unwrap_or(0)
+    };
+    (bytes(&own[..start]), bytes(&own[own.len() - end.min(fewest.saturating_sub(start + 1))..]))
+}
+
 impl Results {
-    const VERSION: u32 = 1;
     /// A difference in accuracy that few would act on.
     const CLOSE: f64 = 0.02;
+
+    pub fn new(tasks: Vec<Task>, setup: Setup, reference: usize, quantized_reference: Option<Quantized>) -> Self {
+        let (labels, shared) = (labels(&tasks, setup.grader), shared(&tasks));
+        Self { tasks, setup, lanes: Vec::new(), reference, quantized_reference, labels, shared }
+    }
+
+    /// Grades the lane's answer to its next task.
+    pub fn record(&mut self, lane: usize, Completion { ids, text, stop, timing, choices, logprobs, .. }: Completion) {
+        let task = &self.tasks[self.lanes[lane].answers.len()];
+        let labels = Some(self.setup.choices(task)).filter(|choices| !choices.is_empty()).unwrap_or(&self.labels);
+        let (grade, ms) = (self.setup.grader.grade(&text, task, labels), timing.last_ms(ids.len()));
+        self.lanes[lane].answers.push(Answer { text, stop, ms, choices, logprobs, grade });
+    }
 
     /// The tasks that every lane has answered. Only these count.
     pub fn answered(&self) -> usize {
@@ -63,22 +139,44 @@ impl Results {
 
     /// `None` for a task without an expected answer.
     pub fn is_right(&self, lane: usize, task: usize) -> Option<bool> {
-        Some(is_right(&self.lanes[lane].answers[task], self.tasks[task].expected.as_ref()?))
+        Some(self.lanes[lane].answers[task].grade.as_ref()?.is_right)
+    }
+
+    /// Whether a lane that is compared has another grade than the reference.
+    pub fn has_flipped(&self, task: usize) -> bool {
+        (0..self.lanes.len())
+            .any(|lane| self.is_compared(lane) && self.is_right(lane, task) != self.is_right(self.reference, task))
+    }
+
+    /// A prompt without the lines that all have, such as a few-shot prompt's examples.
+    pub fn own_part(&self, task: usize) -> String {
+        let (prompt, (start, end)) = (&self.tasks[task].prompt, self.shared);
+        let gap = |bytes| if bytes > 0 { "…" } else { "" };
+        [gap(start), &prompt[start..prompt.len() - end], gap(end)].concat()
     }
 
     pub fn tally(&self, lane: usize) -> Tally {
-        let mut tally = Tally::default();
-        for task in 0..self.answered() {
+        let answers = &self.lanes[lane].answers[..self.answered()];
+        let median_ms = Spread::of(answers.iter().map(|answer| answer.ms)).map(|spread| spread.median);
+        let mut tally = Tally { median_ms, ..Tally::default() };
+        for (task, answer) in answers.iter().enumerate() {
             let grade = self.is_right(lane, task);
             tally.graded += usize::from(grade.is_some());
             tally.right += usize::from(grade == Some(true));
-            if self.lanes[lane].answers[task] != self.lanes[self.reference].answers[task] {
-                tally.changed.push(task);
-                match self.is_right(self.reference, task).zip(grade) {
-                    Some((true, false)) => tally.broken.push(task),
-                    Some((false, true)) => tally.mended.push(task),
-                    _ => {}
+            tally.changed.extend((answer.text != self.lanes[self.reference].answers[task].text).then_some(task));
+            tally.cut_short.extend(answer.stop.is_cut_short().then_some(task));
+            match self.is_right(self.reference, task).zip(grade) {
+                Some((true, false)) => tally.broken.push(task),
+                Some((false, true)) => tally.mended.push(task),
+                _ => {}
+            }
+            for (path, is_right) in answer.grade.iter().flat_map(|grade| &grade.fields) {
+                let at = tally.fields.partition_point(|field| field.0 < *path);
+                if tally.fields.get(at).is_none_or(|field| field.0 != *path) {
+                    tally.fields.insert(at, (path.clone(), 0, 0));
                 }
+                tally.fields[at].1 += usize::from(*is_right);
+                tally.fields[at].2 += 1;
             }
         }
         tally
@@ -107,115 +205,108 @@ impl Results {
         ))
     }
 
-    pub fn to_json(&self) -> Value {
-        let lanes = self.lanes.iter().enumerate().map(|(index, lane)| {
-            let tally = self.tally(index);
-            let difference = tally.difference().filter(|_| self.is_compared(index));
-            json!({
-                "model": lane.model,
-                "precision": lane.precision,
-                "backend": lane.backend,
-                "graded": tally.graded,
-                "right": tally.right,
-                "accuracy": tally.accuracy().map(|accuracy| accuracy.value),
-                "difference": difference.map(|Estimate { value, low, high }| json!({"value": value, "low": low, "high": high})),
-                "right_to_wrong": tally.broken,
-                "wrong_to_right": tally.mended,
-                "changed": tally.changed,
-                "same_weights": lane.has_same_weights,
-            })
-        });
-        let tasks = self.tasks[..self.answered()].iter().enumerate().map(|(index, task)| {
-            let answers: Vec<_> = self.lanes.iter().map(|lane| &lane.answers[index]).collect();
-            let right: Vec<_> = (0..self.lanes.len()).map(|lane| self.is_right(lane, index)).collect();
-            json!({"prompt": task.prompt, "expected": task.expected, "answers": answers, "right": right})
-        });
-        let (lanes, tasks): (Value, Value) = (lanes.collect(), tasks.collect());
-        json!({
-            "version": Self::VERSION,
-            "reference": self.reference,
-            "quantized_reference": self.quantized_reference.as_ref().map(Quantized::to_json),
-            "lanes": lanes,
-            "tasks": tasks,
-        })
+    pub fn verdicts(&self) -> Vec<String> {
+        (0..self.lanes.len()).filter_map(|lane| self.verdict(lane)).collect()
     }
 
-    /// A row for each task. The byte-order mark makes Excel read it as UTF-8.
-    pub fn to_csv(&self) -> String {
-        let mut header = vec!["prompt".to_owned(), "expected".to_owned()];
-        header
-            .extend(self.lanes.iter().flat_map(|lane| ["answer", "right"].map(|what| format!("{} {what}", lane.name))));
-        let rows = self.tasks[..self.answered()].iter().enumerate().map(|(index, task)| {
-            let mut row = vec![task.prompt.clone(), task.expected.clone().unwrap_or_default()];
-            for (lane, LaneAnswers { answers, .. }) in self.lanes.iter().enumerate() {
-                let grade = self.is_right(lane, index).map_or("", |is_right| if is_right { "yes" } else { "no" });
-                row.extend([answers[index].clone(), grade.to_owned()]);
-            }
-            row
-        });
-        let line = |row: Vec<String>| row.iter().map(|text| cell(text)).collect::<Vec<_>>().join(",") + "\r\n";
-        std::iter::once("\u{feff}".to_owned()).chain(std::iter::once(header).chain(rows).map(line)).collect()
+    /// Why its accuracies may not mean what they seem to.
+    pub fn warnings(&self) -> Vec<String> {
+        let Setup { grader, constraints, .. } = &self.setup;
+        let in_any = |task: usize, is_so: fn(&Answer) -> bool| self.lanes.iter().any(|lane| is_so(&lane.answers[task]));
+        let is_json = constraints.schema.is_some() || *grader == Grader::Json;
+        let is_out_of_reach = |task: &Task| {
+            let (choices, expected) = (self.setup.choices(task), task.answer_texts());
+            let is_offered = |expected: &String| choices.iter().any(|choice| is_same(choice, expected));
+            !choices.is_empty() && !expected.is_empty() && !expected.iter().any(is_offered)
+        };
+        /// Whether a task is affected, what is then so, and the way out.
+        type Check<'a> = (&'a dyn Fn(usize) -> bool, &'a str, &'a str);
+        let checks: [Check; 4] = [
+            (
+                &|task| in_any(task, |answer| answer.grade.as_ref().is_some_and(|grade| grade.names_several)),
+                "An answer that names several of the set’s labels passed",
+                "Grade by choice to count it as wrong.",
+            ),
+            (
+                &|task| {
+                    is_json
+                        && in_any(task, |answer| {
+                            answer.stop.is_cut_short() && crate::fields::found(&answer.text).is_none()
+                        })
+                },
+                "An answer ran out of tokens before it had whole JSON",
+                "Allow more tokens.",
+            ),
+            (
+                &|task| {
+                    *grader == Grader::Contains && self.tasks[task].answers().iter().any(|answer| answer.is_object())
+                },
+                "An expected object’s values were only looked for as words",
+                "Grade by json to check each field.",
+            ),
+            (
+                &|task| is_out_of_reach(&self.tasks[task]),
+                "The expected answer is not among the choices",
+                "Spell it as its choice is spelled.",
+            ),
+        ];
+        let warning = |(is_so, what, way_out): Check| {
+            let rows: Vec<_> = (0..self.answered()).filter(|&task| is_so(task)).collect();
+            let line = self.tasks[*rows.first()?].line;
+            Some(format!("{what} in {} of {} rows, first on line {line}. {way_out}", rows.len(), self.answered()))
+        };
+        checks.into_iter().filter_map(warning).collect()
     }
-}
-
-/// A quoted cell. An apostrophe keeps a spreadsheet from running it as a formula, also where the spreadsheet
-/// splits at semicolons or tabs and so overlooks the quotes.
-fn cell(text: &str) -> String {
-    let (mut cell, mut may_start) = (String::from('"'), true);
-    for character in text.chars() {
-        if may_start && "=+-@＝＋－＠".contains(character) {
-            cell.push('\'');
-        }
-        cell.extend(std::iter::repeat_n(character, if character == '"' { 2 } else { 1 }));
-        may_start = ";\t\r\n".contains(character) || (may_start && (character.is_whitespace() || character == '"'));
-    }
-    cell + "\""
 }
 
 #[cfg(test)]
-mod tests {
+pub mod tests {
     use super::*;
 
-    fn results() -> Results {
-        let lane = |precision: Precision, answers: &[&str]| LaneAnswers {
-            name: precision.to_string(),
-            model: "m".into(),
-            precision,
-            backend: BackendKind::Cpu,
-            has_same_weights: false,
-            answers: answers.iter().map(|answer| answer.to_string()).collect(),
-        };
-        Results {
-            tasks: crate::parse("", "prompt,expected\na,1\nb,2\nc,3\n=d,\ne,5").unwrap(),
-            lanes: vec![
-                lane(Precision::Int4, &["0", "2", "3!", " -\"x\";@y", "5"]),
-                lane(Precision::F32, &["1", "0", "3", "z"]),
-            ],
-            reference: 1,
-            quantized_reference: None,
+    /// Of int4, and of f32 as the reference.
+    pub fn answered(set: &str, grader: Grader, answers: [&[&str]; 2]) -> Results {
+        let mut results = Results::new(crate::parse("", set).unwrap(), Setup { grader, ..Setup::default() }, 1, None);
+        for (lane, precision) in [Precision::Int4, Precision::F32].into_iter().enumerate() {
+            let (name, model, backend) = (precision.to_string(), "m".into(), BackendKind::Cpu);
+            results.lanes.push(LaneAnswers {
+                name,
+                model,
+                precision,
+                backend,
+                weight_bytes: 1,
+                has_same_weights: false,
+                answers: Vec::new(),
+            });
+            for &text in answers[lane] {
+                results
+                    .record(lane, Completion { text: text.into(), stop: StopReason::Length, ..Completion::default() });
+            }
         }
+        results
+    }
+
+    pub fn results() -> Results {
+        answered(
+            "prompt,expected\na,1\nb,2\nc,3\n=d,\ne,5",
+            Grader::Contains,
+            [&["0", "2", "3!", " -\"x\";@y", "5"], &["1", "0", "3", "z"]],
+        )
     }
 
     #[test]
     fn flips_are_counted_both_ways_over_what_all_lanes_answered() {
-        let known = Tally { graded: 3, right: 2, broken: vec![0], mended: vec![1], changed: vec![0, 1, 2, 3] };
-        assert_eq!(results().tally(0), known);
-        let json = results().to_json();
-        assert_eq!((&json["lanes"][1]["accuracy"], &json["lanes"][1]["changed"]), (&json!(2.0 / 3.0), &json!([])));
-        assert_eq!(
-            json["tasks"][0],
-            json!({"prompt": "a", "expected": "1", "answers": ["0", "1"], "right": [false, true]})
-        );
+        let Tally { graded, right, broken, mended, changed, .. } = results().tally(0);
+        assert_eq!((graded, right, broken, mended, changed), (3, 2, vec![0], vec![1], vec![0, 1, 2, 3]));
+        assert!(results().warnings().is_empty());
     }
 
     #[test]
     fn a_difference_has_a_paired_interval_and_a_plain_word() {
         let verdict = |mended: usize, broken: usize, count: usize| {
-            let mut results = results();
-            results.tasks = vec![results.tasks[0].clone(); count];
-            for (lane, wrong) in results.lanes.iter_mut().zip([0..broken, broken..broken + mended]) {
-                lane.answers = (0..count).map(|task| u8::from(!wrong.contains(&task)).to_string()).collect();
-            }
+            let [ours, theirs] = [0..broken, broken..broken + mended]
+                .map(|wrong| (0..count).map(|task| if wrong.contains(&task) { "0" } else { "1" }).collect::<Vec<_>>());
+            let results =
+                answered(&format!("prompt,expected{}", "\na,1".repeat(count)), Grader::Exact, [&ours, &theirs]);
             assert!(results.verdict(1).is_none() && results.to_json()["lanes"][1]["difference"].is_null());
             results.verdict(0).unwrap()
         };
@@ -230,14 +321,44 @@ mod tests {
     }
 
     #[test]
-    fn no_exported_cell_is_a_formula() {
-        let csv = results().to_csv();
-        let lines: Vec<_> = csv.lines().collect();
+    fn fields_are_summed_and_what_misleads_gets_a_warning() {
+        let objects = r#"{"prompt": "a", "expected": {"x": 1, "b": 2}} {"prompt": "b", "expected": {"x": 3}}"#;
+        let answers = [r#"{"x": 1, "b": 3}"#, r#"{"x": 3"#];
+        assert_eq!(answered(objects, Grader::Json, [&answers; 2]).tally(0).field_scores(), "b 0 of 1, x 1 of 2");
+        for (set, grader, answers, warning) in [
+            (objects, Grader::Json, answers, "whole JSON in 1 of 2 rows"),
+            (objects, Grader::Contains, answers, "as words in 2 of 2 rows"),
+            (
+                "prompt,expected\na,yes\nb,no",
+                Grader::Contains,
+                ["yes", "yes or no"],
+                "labels passed in 1 of 2 rows, first on line 3",
+            ),
+            (
+                "prompt;expected;choices\na;1;[\"x\"]\nb;X;[\" x\"]",
+                Grader::Choice,
+                ["x", " x"],
+                "among the choices in 1 of 2",
+            ),
+        ] {
+            let found = answered(set, grader, [&answers; 2]).warnings();
+            assert!(matches!(&found[..], [only] if only.contains(warning)), "{found:?}");
+        }
+    }
+
+    #[test]
+    fn a_prompt_is_shown_without_the_lines_that_all_have() {
+        let (start, end) = ("Example é: one\n".repeat(4), "\nAnswer in one word, and in lower case, please.");
+        let own_parts = |prompts: &[String]| {
+            let tasks = prompts.iter().map(|prompt| Task { prompt: prompt.clone(), ..Task::default() }).collect();
+            let results = Results::new(tasks, Setup::default(), 0, None);
+            (0..prompts.len()).map(|task| results.own_part(task)).collect::<Vec<_>>()
+        };
         assert_eq!(
-            lines[0],
-            "\u{feff}\"prompt\",\"expected\",\"int4 answer\",\"int4 right\",\"f32 answer\",\"f32 right\""
+            own_parts(&["Q: é", "Q: è\nA"].map(|own| format!("{start}{own}{end}"))),
+            ["…Q: é\n…", "…Q: è\nA\n…"]
         );
-        assert_eq!(lines[1], r#""a","1","0","no","1","yes""#);
-        assert_eq!(lines[4..], [r#""'=d",""," '-""x"";'@y","","z","""#]);
+        assert_eq!(own_parts(&[start.clone(), start.clone()]), ["…Example é: one\n"; 2]);
+        assert_eq!(own_parts(std::slice::from_ref(&start)), [start]);
     }
 }

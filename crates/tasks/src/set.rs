@@ -1,8 +1,11 @@
 //! Reads a test set: lines of text, a table with a header, or JSON lines.
 
+use photofinish_protocol::{Message, Role, read_messages};
 use serde_json::Value;
 
+use crate::Task;
 use crate::table::rows;
+use crate::task::as_text;
 
 pub const BUILT_IN: &str = include_str!("built_in.csv");
 
@@ -12,14 +15,7 @@ const TITLE_LINES: usize = 5;
 
 const PROMPT_NAMES: [&str; 3] = ["prompt", "question", "input"];
 const EXPECTED_NAMES: [&str; 6] = ["expected", "expectedanswer", "expectedoutput", "answer", "target", "output"];
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Task {
-    /// Where it starts in its file, from 1.
-    pub line: usize,
-    pub prompt: String,
-    pub expected: Option<String>,
-}
+const CHOICE_NAMES: [&str; 1] = ["choice"];
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SetError {
@@ -64,7 +60,7 @@ pub fn parse(name: &str, text: &str) -> Result<Vec<Task>, SetError> {
             "may be a table's row, but no header names the columns. Add a first row with “prompt”, and “expected” if there are answers.",
         );
     } else {
-        let task = |(line, prompt): (usize, &str)| Task { line, prompt: prompt.trim().to_owned(), expected: None };
+        let task = |(line, prompt): (usize, &str)| Task { line, prompt: prompt.trim().to_owned(), ..Task::default() };
         lines().take(MAX_TASKS + 1).map(task).collect()
     };
     match tasks.len() {
@@ -104,12 +100,59 @@ fn find<'a>(line: usize, known: &[&str], names: impl Iterator<Item = &'a str>) -
     }
 }
 
-fn task(line: usize, prompt: &str, expected: &str) -> Result<Task, SetError> {
+/// A chat without a `prompt` or an `expected` answer has them as its last messages.
+fn task(
+    line: usize,
+    prompt: &str,
+    mut messages: Vec<Message>,
+    expected: &Value,
+    choices: &Value,
+) -> Result<Task, SetError> {
+    let mut expected = tidied(expected);
+    if !messages.is_empty() && !prompt.is_empty() {
+        messages.push(Message { role: Role::User, content: prompt.to_owned() });
+    }
+    if let Some(answer) = messages.pop_if(|last| last.role == Role::Assistant && expected.is_null()) {
+        expected = tidied(&answer.content.into());
+    }
+    let prompt = messages.last().map_or(prompt, |last| &last.content).to_owned();
     if prompt.trim().is_empty() {
         return fault(line, "has no prompt. Add one, or remove the line.");
     }
-    let expected = Some(expected.trim()).filter(|expected| !expected.is_empty());
-    Ok(Task { line, prompt: prompt.to_owned(), expected: expected.map(str::to_owned) })
+    let choices: Vec<String> = match choices {
+        Value::Null => Vec::new(),
+        Value::Array(all) if all.iter().all(|one| one.is_string() || one.is_number() || one.is_boolean()) => {
+            all.iter().map(as_text).collect()
+        }
+        _ => return fault(line, "has choices that are not a list of texts. Write them like [\"yes\", \"no\"]."),
+    };
+    if let Some(&[letter @ b'A'..=b'Z']) = expected.as_str().map(str::as_bytes)
+        && !choices.iter().any(|choice| choice.trim().as_bytes().eq_ignore_ascii_case(&[letter]))
+        && let Some(choice) = choices.get(usize::from(letter - b'A'))
+    {
+        expected = tidied(&choice[..].into());
+    }
+    Ok(Task { line, prompt, messages, expected, choices })
+}
+
+/// Null if it has no answer. An object's fields are sorted, since only some builds keep their order.
+fn tidied(expected: &Value) -> Value {
+    match expected {
+        Value::Array(all) => {
+            let all: Vec<_> = all
+                .iter()
+                .map(|one| if one.is_array() { one.clone() } else { tidied(one) })
+                .filter(|one| !one.is_null())
+                .collect();
+            if all.is_empty() { Value::Null } else { all.into() }
+        }
+        Value::Null | Value::Object(_) => {
+            let mut sorted = expected.clone();
+            sorted.sort_all_objects();
+            sorted
+        }
+        text => Some(as_text(text).trim()).filter(|text| !text.is_empty()).into(),
+    }
 }
 
 /// The separator with which this line is a header. Only a file that is named as a table is sure to have one.
@@ -149,7 +192,7 @@ fn has_cells(line: &str) -> bool {
 fn table(text: &str, first_line: usize, separator: u8) -> Result<Vec<Task>, SetError> {
     // A quote that is never closed swallows this last row, which gives it away.
     const END: &str = "\u{1}";
-    let (mut tasks, mut header) = (Vec::new(), None::<(Option<usize>, Option<usize>, usize)>);
+    let (mut tasks, mut header) = (Vec::new(), None::<([Option<usize>; 3], usize)>);
     for (line, row) in rows(&format!("{text}\n{END}\n"), first_line, separator) {
         if row == [END] {
             break;
@@ -163,16 +206,23 @@ fn table(text: &str, first_line: usize, separator: u8) -> Result<Vec<Task>, SetE
         let filled = row.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
         let column = |names| find(line, names, row.iter().map(String::as_str));
         match header {
-            None => header = Some((column(&PROMPT_NAMES[..])?, column(&EXPECTED_NAMES[..])?, filled)),
+            None => {
+                header = Some((
+                    [column(&PROMPT_NAMES[..])?, column(&EXPECTED_NAMES[..])?, column(&CHOICE_NAMES[..])?],
+                    filled,
+                ))
+            }
             Some(_) if filled == 0 => {}
-            Some((_, _, columns)) if filled > columns => {
+            Some((_, columns)) if filled > columns => {
                 let (counts, separator) =
                     (format!("{filled} cells, but the header has {columns}"), char::from(separator));
                 return fault(line, format!("has {counts}. Put quotes around a cell that contains {separator:?}."));
             }
-            Some((prompt, expected, _)) => {
+            Some(([prompt, expected, choices], _)) => {
                 let cell = |column: Option<usize>| column.and_then(|column| row.get(column)).map_or("", String::as_str);
-                tasks.push(task(line, cell(prompt), cell(expected))?);
+                // A cell that is no JSON list is a note, as any other column is.
+                let choices = serde_json::from_str(cell(choices)).ok().filter(Value::is_array).unwrap_or_default();
+                tasks.push(task(line, cell(prompt), Vec::new(), &cell(expected).into(), &choices)?);
             }
         }
         if tasks.len() > MAX_TASKS {
@@ -199,14 +249,23 @@ fn json(text: &str, mut line: usize) -> Result<Vec<Task>, SetError> {
             Some(Ok(Value::Object(object))) => object,
             Some(_) => return fault(line, "is not a whole JSON object. Check its quotes, commas and braces."),
         };
-        let field =
-            |names| match find(line, names, object.keys().map(String::as_str))?.and_then(|at| object.iter().nth(at)) {
-                None | Some((_, Value::Null)) => Ok(String::new()),
-                Some((_, Value::String(text))) => Ok(text.clone()),
-                Some((_, other @ (Value::Number(_) | Value::Bool(_)))) => Ok(other.to_string()),
-                Some((key, _)) => fault(line, format!("has a list or an object as its “{key}”. Make it one text.")),
-            };
-        tasks.push(task(line, &field(&PROMPT_NAMES[..])?, &field(&EXPECTED_NAMES[..])?)?);
+        let field = |names| {
+            let at = find(line, names, object.keys().map(String::as_str))?;
+            Ok::<_, SetError>(at.and_then(|at| object.values().nth(at)).unwrap_or(&Value::Null))
+        };
+        let (prompt, messages) = match (field(&PROMPT_NAMES[..])?, object.get("messages").unwrap_or(&Value::Null)) {
+            (Value::Object(_), _) => {
+                return fault(line, "has an object as its prompt. Make it one text, or a list of messages.");
+            }
+            (list @ Value::Array(_), _) | (Value::Null, list) => (String::new(), list),
+            (text, list) => (as_text(text), list),
+        };
+        let messages = if messages.is_null() {
+            Vec::new()
+        } else {
+            read_messages(messages).or_else(|cause| fault(line, cause))?
+        };
+        tasks.push(task(line, &prompt, messages, field(&EXPECTED_NAMES[..])?, field(&CHOICE_NAMES[..])?)?);
         let (taken, after) = start.split_at(values.byte_offset());
         (line, rest) = (line + taken.matches('\n').count(), after);
     }
@@ -219,7 +278,7 @@ mod tests {
 
     fn read(name: &str, text: &str) -> Vec<(String, String)> {
         let tasks = parse(name, text).unwrap_or_else(|error| panic!("{text}: {error}"));
-        tasks.into_iter().map(|task| (task.prompt, task.expected.unwrap_or_default())).collect()
+        tasks.into_iter().map(|task| (task.prompt.clone(), task.expected_text())).collect()
     }
 
     #[test]
@@ -287,7 +346,13 @@ mod tests {
             ("", "The capital of France is,Paris\n2 + 2 =,4\nCafé", "Line 1 of the test set may be a table's row"),
             ("", "a\nc\td", "Line 2 of the test set may be a table's row"),
             ("", "{\"prompt\": \"a\"}\n\n{\"prompt\": \"b\"\n", "Line 3 of the test set is not a whole JSON"),
-            ("", "{\"prompt\": \"a\", \"answer\": [1]}", "Line 1 of the test set has a list"),
+            ("", "{\"prompt\": {\"a\": 1}}", "Line 1 of the test set has an object"),
+            ("", r#"{"prompt": "a", "choices": [["b"]]}"#, "Line 1 of the test set has choices that are not"),
+            (
+                "",
+                r#"{"messages": [{"role": "tool", "content": "a"}]}"#,
+                "Line 1 of the test set has a fault in message 1",
+            ),
             ("a.jsonl", "words", "Line 1 of the test set is not a JSON object"),
             ("", " \n", "no prompts"),
             ("", "prompt,expected\n", "no prompts"),
@@ -299,8 +364,32 @@ mod tests {
     }
 
     #[test]
+    fn a_row_can_have_messages_choices_and_an_object_or_several_answers() {
+        let (user, assistant) = (
+            r#"{"role": "user", "content": "Q"}"#,
+            r#"{"role": "assistant", "content": [{"type": "text", "text": " A"}]}"#,
+        );
+        for (row, expected, choices) in [
+            (format!(r#"{{"messages": [{user}, {assistant}]}}"#), "A", ""),
+            (
+                format!(r#"{{"messages": [{user}, {assistant}], "prompt": "Q", "answers": [" a", 2, null]}}"#),
+                "a or 2",
+                "",
+            ),
+            (format!(r#"{{"input": [{user}], "expected": {{"b": 1, "a": null}}}}"#), r#"{"a":null,"b":1}"#, ""),
+            (r#"{"question": "Q", "choices": [" x", 2], "answer": "B"}"#.into(), "2", " x|2"),
+            (r#"{"question": "Q", "choices": ["B", "A"], "answer": "A"}"#.into(), "A", "B|A"),
+            ("prompt;choices;expected\nQ;[\"x\", \"y\"];y".into(), "y", "x|y"),
+        ] {
+            let [task] = &parse("", &row).unwrap()[..] else { panic!("{row}") };
+            assert_eq!([&task.prompt, &task.expected_text(), &task.choices.join("|")], ["Q", expected, choices]);
+            assert_eq!(task.messages.len() % 2, usize::from(row.contains("role")), "{row}");
+        }
+    }
+
+    #[test]
     fn every_built_in_task_can_be_checked() {
         let tasks = parse("", BUILT_IN).unwrap();
-        assert_eq!(tasks.iter().filter(|task| task.expected.is_some()).count(), 40);
+        assert_eq!(tasks.iter().filter(|task| task.is_graded()).count(), 40);
     }
 }

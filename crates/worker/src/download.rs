@@ -9,6 +9,7 @@ use wasm_bindgen::JsValue;
 use crate::lock::Lock;
 use crate::network::Browser;
 use crate::port::{describe, post};
+use crate::relay::Relay;
 use crate::store::Entry;
 use crate::writer::Writer;
 
@@ -49,7 +50,9 @@ impl Hub {
         }
         let name = cache_name(file);
         // The first lane here downloads. The others wait, then find the file in the cache.
+        let relay = Relay::follow(file);
         let lock = Lock::take(&name).await;
+        drop(relay);
         let entry = Entry::open(name).await;
         if let Ok(entry) = &entry
             && let Some(manifest) = entry.manifest().await

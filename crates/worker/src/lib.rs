@@ -7,6 +7,9 @@ mod network;
 mod partner;
 mod port;
 mod prepared;
+mod relay;
+mod remote;
+mod schemas;
 mod session;
 mod store;
 mod templates;
@@ -15,4 +18,5 @@ mod tunings;
 mod writer;
 mod yielding;
 
+pub use remote::serve_remote;
 pub use session::serve;

@@ -5,7 +5,7 @@ use photofinish_protocol::{CompletionRequest, ModelSource, Precision, Reply};
 
 use crate::download::Hub;
 use crate::port::post;
-use crate::{prepared, templates};
+use crate::{prepared, schemas, templates};
 
 fn tell(notice: String) {
     post(&Reply::Notice(notice));
@@ -22,7 +22,14 @@ impl Model {
         Ok(Self { description: repairing(async || Description::read(&mut hub).await, tell).await?, hub })
     }
 
-    /// The lane, if it is loaded, gets the chat template that this may have read.
+    /// Whether a lane in this precision holds the very values of the reference's quantized file.
+    pub fn has_same_weights(&self, precision: Precision, reference: &Self) -> bool {
+        self.hub.0.files == reference.hub.0.files
+            && reference.description.quantized().is_some()
+            && self.description.keeps_weights(precision)
+    }
+
+    /// The lane, if it is loaded, gets the chat template and the schema compiler that this may have loaded.
     pub async fn check<B: Backend>(
         &mut self,
         request: &CompletionRequest,
@@ -31,11 +38,19 @@ impl Model {
         if request.prompt.is_chat() {
             templates::load().await?;
         }
+        if request.constraints.schema.is_some() {
+            schemas::load().await?;
+        }
         let checked =
             repairing(async || self.description.check(&mut self.hub, &request.prompt, templates::render).await, tell)
-                .await;
+                .await
+                .and_then(|()| self.description.check_constraints(request, schemas::open));
         lane.into_iter().for_each(|lane| lane.tokenizer = self.description.tokenizer.clone());
-        self.description.notice(&request.prompt).into_iter().for_each(|notice| tell(notice.into()));
+        self.description
+            .notice(&request.prompt)
+            .into_iter()
+            .chain(request.notices())
+            .for_each(|notice| tell(notice.into()));
         checked
     }
 

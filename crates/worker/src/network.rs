@@ -6,13 +6,14 @@ use photofinish_protocol::{FetchError, Origin, Progress, RemoteFile, Reply, aske
 use wasm_bindgen::prelude::*;
 use web_time::{Duration, Instant};
 
-use crate::port::{describe, post, report};
+use crate::port::{describe, post};
+use crate::relay::Relay;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 
 #[wasm_bindgen(raw_module = "./worker/network.js")]
 extern "C" {
-    type Fetch;
+    pub type Fetch;
 
     #[wasm_bindgen(constructor)]
     fn new() -> Fetch;
@@ -21,7 +22,10 @@ extern "C" {
     async fn open(this: &Fetch, url: &str, from: f64, token: Option<&str>) -> Result<JsValue, JsValue>;
 
     #[wasm_bindgen(method, catch)]
-    async fn read(this: &Fetch) -> Result<JsValue, JsValue>;
+    pub async fn post(this: &Fetch, url: &str, key: &str, body: &str) -> Result<JsValue, JsValue>;
+
+    #[wasm_bindgen(method, catch)]
+    pub async fn read(this: &Fetch) -> Result<JsValue, JsValue>;
 
     #[wasm_bindgen(method)]
     fn end(this: &Fetch);
@@ -29,7 +33,13 @@ extern "C" {
     async fn sleep(seconds: u32);
 }
 
-pub struct Body(Fetch);
+pub struct Body(pub Fetch);
+
+impl Default for Body {
+    fn default() -> Self {
+        Self(Fetch::new())
+    }
+}
 
 impl Drop for Body {
     fn drop(&mut self) {
@@ -42,18 +52,25 @@ pub struct Browser<'a> {
     file: &'a RemoteFile,
     token: Option<&'a str>,
     reported: Instant,
+    relay: Option<Relay>,
 }
 
 impl<'a> Browser<'a> {
     pub fn new(file: &'a RemoteFile, token: Option<&'a str>) -> Self {
-        let mut browser = Self { file, token, reported: Instant::now() };
+        let mut browser = Self { file, token, reported: Instant::now(), relay: Relay::open(file) };
         browser.tell(0, file.pin.as_ref().map(|pin| pin.bytes));
         browser
     }
 
     fn tell(&mut self, bytes: u64, total: Option<u64>) {
-        report(self.file, if self.file.is_local() { Origin::Cache } else { Origin::Network }, bytes, total);
+        let origin = if self.file.is_local() { Origin::Cache } else { Origin::Network };
+        self.announce(Progress::Reading { file: self.file.name.clone(), origin, bytes, total });
         self.reported = Instant::now();
+    }
+
+    fn announce(&self, progress: Progress) {
+        self.relay.iter().for_each(|relay| relay.send(&progress));
+        post(&Reply::Progress(progress));
     }
 }
 
@@ -61,7 +78,7 @@ impl Network for Browser<'_> {
     type Body = Body;
 
     async fn get(&mut self, url: &str, from: u64) -> Result<Response<Body>, String> {
-        let body = Body(Fetch::new());
+        let body = Body::default();
         let head = body.0.open(url, from as f64, self.token).await.map_err(describe)?;
         let (status, tag, length, [retry_after, rate_limit], is_html): (_, _, _, [Option<String>; 2], _) =
             serde_wasm_bindgen::from_value(head).map_err(|cause| cause.to_string())?;
@@ -74,12 +91,12 @@ impl Network for Browser<'_> {
     }
 
     async fn wait(&mut self, seconds: u32, _: &FetchError) {
-        post(&Reply::Progress(Progress::Retrying { seconds }));
+        self.announce(Progress::Retrying { seconds });
         sleep(seconds).await;
     }
 
     fn report(&mut self, bytes: u64, total: Option<u64>) {
-        if self.reported.elapsed() > PROGRESS_INTERVAL {
+        if self.reported.elapsed() > PROGRESS_INTERVAL || Some(bytes) == total {
             self.tell(bytes, total);
         }
     }

@@ -1,18 +1,14 @@
-//! A strategy's second model: in this worker beside the lane, or at an endpoint that `www/worker/remote.js` asks.
+//! A strategy's second model: in this worker beside the lane, or at an endpoint.
+
+use std::rc::Rc;
 
 use photofinish_engine::{Device, Error, Lane, LoadedPartner};
-use photofinish_protocol::{CompletionRequest, Endpoint, Partner};
-use serde_wasm_bindgen::to_value;
-use wasm_bindgen::prelude::*;
+use photofinish_protocol::{Partner, Reply};
+use photofinish_remote::{Caller, Client};
 
 use crate::model::Model;
-use crate::port::describe;
-
-#[wasm_bindgen(raw_module = "./worker/remote.js")]
-extern "C" {
-    #[wasm_bindgen(catch)]
-    async fn consult(endpoint: JsValue, model: &str, request: JsValue) -> Result<JsValue, JsValue>;
-}
+use crate::port::post;
+use crate::remote::Http;
 
 pub async fn join<D: Device>(
     partner: &mut Partner<Model>,
@@ -22,17 +18,14 @@ pub async fn join<D: Device>(
     match partner {
         Partner::Local { model, precision } => lane.set_partner(model.load(device, *precision).await?),
         Partner::Remote { model, endpoint } => {
-            let (model, endpoint) = (model.clone(), endpoint.clone());
+            let client = Rc::new(Client::new(model, endpoint, Caller::Page));
             lane.partner = Some(LoadedPartner::Remote(Box::new(move |request| {
-                Box::pin(ask(endpoint.clone(), model.clone(), request))
+                let client = client.clone();
+                Box::pin(async move {
+                    Ok(client.consult(&mut Http::default(), &request, &|notice| post(&Reply::Notice(notice))).await?)
+                })
             })));
         }
     }
     Ok(())
-}
-
-/// The script gives no text if the page said Stop.
-async fn ask(endpoint: Endpoint, model: String, request: CompletionRequest) -> Result<String, Error> {
-    let call = async { consult(to_value(&endpoint)?, &model, to_value(&request)?).await };
-    call.await.map_err(|thrown| Error::Remote(describe(thrown)))?.as_string().ok_or(Error::Stopped)
 }

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use js_sys::Reflect;
-use photofinish_engine::{Backend, Device, Error, Lane, Listener, Pause, Precision, Sizes, lens};
+use photofinish_engine::{Backend, Device, Error, Lane, Listener, LoadedPartner, Pause, Precision, Sizes, lens};
 use photofinish_protocol::{BackendKind, Failure, Loaded, Note, Outline, Partner, Reply, Request, StreamedToken};
 
 use crate::model::Model;
@@ -92,7 +92,7 @@ impl<D: Device> Session<D> {
                 if let (Some(Partner::Local { model, .. }), true) =
                     (&mut *partner, request.strategy.partner_reads_prompt())
                 {
-                    model.check(&request, lane.as_mut().and_then(Lane::local_partner)).await?;
+                    model.check(&request.for_partner(), lane.as_mut().and_then(Lane::local_partner)).await?;
                 }
                 model.description.check_room(&request, *room).map(|()| Reply::Done)?
             }
@@ -137,6 +137,17 @@ impl<D: Device> Session<D> {
                 let tell = |blame| post(&Reply::Blamed(blame));
                 lens::dissect(&mut lane.backend, &mut fast.backend, &window, page, tell).await?;
                 Reply::Done
+            }
+            (Request::Compare { text, window, unscored }, lane) => {
+                let Some(reference) = partner.as_ref().and_then(Partner::model) else { return Err(Error::NoPartner) };
+                let passage = lens::Passage::cut(&model.description, &reference.description, &text, window, unscored)?;
+                let Some(Lane { backend, partner: Some(LoadedPartner::Local { lane: full, .. }), .. }) = lane else {
+                    return Ok(Reply::Done);
+                };
+                let found = lens::compare(&mut full.backend, backend, &passage.windows(), unscored, |_| ()).await?;
+                let (quantized, is_same) =
+                    (reference.description.quantized(), model.has_same_weights(*precision, reference));
+                Reply::Compared(found.to_json(quantized.as_ref(), is_same).to_string())
             }
             _ => Reply::Failed(Failure::out_of_turn()),
         })

@@ -147,9 +147,9 @@ impl Pieces<'_> {
     }
 
     pub async fn next(&mut self) -> Result<Option<&[u8]>, Error> {
-        let Some(read) = self.ahead.pop_front() else { return Ok(None) };
         let read_bytes = self.manifest.pieces[..self.taken].iter().copied().map(u64::from).sum();
         report(self.file, Origin::Cache, read_bytes, Some(self.manifest.bytes()));
+        let Some(read) = self.ahead.pop_front() else { return Ok(None) };
         let damaged = |cause: &str| Error::Stored { file: self.file.name.clone(), cause: cause.into() };
         let bytes = read.await.ok_or_else(|| damaged("a part of it is missing"))?;
         self.piece.resize(bytes.length() as usize, 0);

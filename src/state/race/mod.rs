@@ -150,7 +150,9 @@ impl Race {
                 lane.threads = lane.threads.filter(|_| processor.backend == BackendKind::Cpu);
                 lane.processor = Some(processor);
             }
-            Event::Heard { reply: Reply::Notice(notice), .. } => self.notices.push(notice),
+            Event::Heard { reply: Reply::Notice(notice), .. } => {
+                self.notices.extend((!self.notices.contains(&notice)).then_some(notice));
+            }
             Event::Heard { lane, reply, now_ms } => self.lanes[lane].hear(reply, now_ms),
             Event::Advanced(done, all) => self.steps = Some((done, all)),
             Event::Scored(lens) => self.lens = Some(lens),
@@ -260,10 +262,12 @@ impl Race {
         })
     }
 
-    /// Where the finish line is, in tokens. A context that is full in every lane brings it forward.
+    /// Where the finish line is, in tokens. Choices, or a context that is full in every lane, bring it forward.
     pub fn distance(&self) -> usize {
         let reach = |lane: &LaneState| match &lane.completion {
-            Some(completion) if completion.stop == StopReason::Context => completion.ids.len(),
+            Some(completion) if completion.stop == StopReason::Context || !completion.choices.is_empty() => {
+                completion.ids.len()
+            }
             _ => self.start.max_tokens,
         };
         self.lanes.iter().map(reach).max().unwrap_or(1).max(1)
@@ -323,7 +327,7 @@ impl Race {
     pub fn report(&self) -> Option<RaceReport> {
         let lens = self.lens.as_ref().filter(|_| self.is_finished)?;
         let lane_report = |(index, lane): (usize, &LaneState)| {
-            let Completion { ids, text, stop, work, .. } = lane.completion.clone()?;
+            let Completion { ids, text, stop, work, choices, reasoning, .. } = lane.completion.clone()?;
             let Timing { ttft_ms, decode_tokens_per_s } = lane.solo()?;
             let reading = &lens.predictions[index];
             let lens = (index != self.lineup.reference).then(|| LensReport {
@@ -344,6 +348,8 @@ impl Race {
                 backend,
                 weight_bytes: lane.weight_bytes,
                 work,
+                choices,
+                reasoning,
                 threads,
                 tokens,
                 ids,

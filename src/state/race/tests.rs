@@ -14,9 +14,8 @@ pub fn hear(race: &mut Race, lane: usize, reply: Reply) {
 }
 
 pub fn timed(decode_tokens_per_s: Option<f64>) -> Reply {
-    let (prompt_ids, ids, text, pieces) = Default::default();
     let timing = Timing { ttft_ms: 1.0, decode_tokens_per_s };
-    Reply::Timed(Completion { prompt_ids, ids, text, pieces, stop: StopReason::Length, timing, work: None })
+    Reply::Timed(Completion { stop: StopReason::Length, timing, ..Completion::default() })
 }
 
 fn began() -> Event {
@@ -54,15 +53,7 @@ pub fn write(race: &mut Race, lane: usize, tokens: &[(u32, &str, f64)]) {
     hear(race, lane, Reply::Tokens(tokens.collect()));
     let (ids, timing) =
         (race.lanes[lane].tokens.iter().map(|token| token.id).collect(), race.lanes[lane].live().unwrap());
-    let completion = Completion {
-        prompt_ids: vec![],
-        ids,
-        text: String::new(),
-        pieces: Vec::new(),
-        stop: StopReason::Length,
-        timing,
-        work: None,
-    };
+    let completion = Completion { ids, stop: StopReason::Length, timing, ..Completion::default() };
     hear(race, lane, Reply::Generated(completion));
 }
 

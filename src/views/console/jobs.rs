@@ -14,13 +14,14 @@ use web_sys::{CustomEvent, CustomEventInit, ScrollIntoViewOptions, ScrollLogical
 
 use super::{Console, Setting, lineup_of};
 use crate::browser::inventory;
-use crate::mount::to_js;
+use crate::browser::scope::to_js;
 use crate::runner::{Job, Runner};
 use crate::state::form::{Form, WAY_OUT, WAY_OUT_OF_A_LINK};
 use crate::state::lineup::Lineup;
 use crate::state::outcomes::Outcomes;
 use crate::state::race::{Event, Panel, Phase, Question, Race};
 use crate::views::later::NOT_LOADED;
+use crate::views::test_set;
 
 /// Tokens can come much faster than this, but drawing takes processor time from the lanes.
 const FRAME: Duration = Duration::from_millis(40);
@@ -71,11 +72,19 @@ pub fn runner_for(outcomes: RwSignal<Outcomes>, examined: RwSignal<Panel>) -> Ru
 }
 
 impl Console {
-    /// Runs the race, or the lab that the form is at.
+    /// Whether it is a widget that runs a report's test again.
+    pub fn is_report(self, form: &Form) -> bool {
+        self.setting != Setting::Page && form.given.iter().any(|name| name == "report")
+    }
+
+    /// Runs the race, the lab that the form is at, or a report's test.
     pub fn start(self) {
         let form = self.form.get_untracked();
         if form.lab.is_some() {
             return self.is_lab_due.set(true);
+        }
+        if self.is_report(&form) {
+            return test_set::run(self);
         }
         let job = form.start().map(|start| Rc::new(start) as _);
         self.run(Panel::Race, form, job);
@@ -137,14 +146,14 @@ impl Console {
     pub fn check(self) {
         let form = self.form.get_untracked();
         if let (None, Err(message)) = (&form.lab, form.start_from("".into()).and(lineup_of(&form))) {
-            self.fail(Panel::Race, message);
+            self.fail(if self.is_report(&form) { Panel::TestSet } else { Panel::Race }, message);
         }
     }
 
     pub fn fail(self, panel: Panel, mut message: String) {
         let cause = [WAY_OUT, WAY_OUT_OF_A_LINK].iter().find_map(|way_out| message.strip_suffix(way_out));
         let way_out = match self.setting {
-            _ if panel != Panel::Race => None,
+            _ if !matches!(panel, Panel::Race | Panel::TestSet) => None,
             Setting::Page => None,
             Setting::Frame => Some("The author of this page can correct it in the frame’s address."),
             Setting::Tag => Some("The author of this page can correct it in the tag."),

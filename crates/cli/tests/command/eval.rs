@@ -25,7 +25,7 @@ fn it_reports_accuracy_and_the_answers_that_flipped() {
     let user = User::new();
     write_set(&user);
     let json = user.json(&format!("{FLAGS} --json --csv out.csv --set"), "set.csv");
-    assert_eq!(keys(&json), ["lanes", "quantized_reference", "reference", "tasks", "version"]);
+    assert_eq!(keys(&json), ["grader", "lanes", "quantized_reference", "reference", "tasks", "version", "warnings"]);
     let [int8, int4, full] = [0, 1, 2].map(|lane| &json["lanes"][lane]);
     assert_eq!((&json["reference"], &full["precision"], &full["accuracy"]), (&json!(2), &json!("f32"), &json!(1.0)));
     let broken = |lane: &Value| lane["right_to_wrong"].as_array().unwrap().len() as u64;
@@ -101,4 +101,57 @@ fn the_csv_goes_through_a_link_and_into_a_pipe() {
     assert!(user.run(flags, "link").status.success() && link.is_symlink());
     let csv = std::fs::read(target).unwrap();
     assert!(csv.len() > 1000 && user.run(flags, "/dev/stdout").stdout.ends_with(&csv));
+}
+
+#[test]
+fn a_row_gets_the_answer_that_generate_gives_it() {
+    let user = User::with_chat_model();
+    user.write("schema", r#"{"properties": {"a": {"enum": [1, 2]}}, "required": ["a"], "type": "object", "additionalProperties": false}"#);
+    user.write("turns", r#"[{"role": "user", "content": "One"}, {"role": "assistant", "content": "Two"}]"#);
+    user.write(
+        "set",
+        "{\"prompt\": \"Why?\", \"expected\": {\"a\": 1}}\n{\"prompt\": \"Why?\", \"expected\": {\"a\": 2}}",
+    );
+    let flags = "--model test/tiny --system Brief --messages turns --schema schema --temperature 2 --seed 4 --logprobs 1 --json";
+    let (json, alone) = (
+        user.json(&format!("eval {flags} --grade json --set"), "set"),
+        user.json(&format!("generate {flags} --prompt"), "Why?"),
+    );
+    assert_eq!(
+        (&json["tasks"][1]["answers"][0], &json["tasks"][1]["logprobs"][0]),
+        (&alone["text"], &alone["logprobs"])
+    );
+    assert_eq!(
+        (&json["grader"], &json["lanes"][0]["fields"]),
+        (&json!("json"), &json!({"a": {"graded": 2, "right": 1, "accuracy": 0.5}}))
+    );
+
+    user.write(
+        "set",
+        r#"{"messages": [{"role": "user", "content": "Why?"}], "choices": ["so", "no"], "expected": "B"}"#,
+    );
+    let json = user.json("eval --model test/tiny --schema schema --grade choice --json --set", "set");
+    let alone = user.json("generate --model test/tiny --chat --choice so --choice no --json --prompt", "Why?");
+    assert_eq!(
+        (&json["tasks"][0]["choices"][0], &json["tasks"][0]["right"][0]),
+        (&alone["choices"], &json!(alone["text"] == "no"))
+    );
+}
+
+#[test]
+fn the_report_is_an_output_like_any_other_and_has_no_private_path() {
+    let user = User::new();
+    user.write("schema", "{}");
+    for (flags, cause) in [("--csv ./out", "name the same file"), ("--schema out", "the schema that is being read")] {
+        user.write("out", "{}");
+        user.assert_fails(&format!("eval --model TINY {flags} --report"), "out", 1, cause);
+    }
+    let model = crate::user::tiny().display().to_string();
+    let output =
+        user.run(&format!("eval --model TINY --reference TINY --max-tokens 2 --draft {model}:int4 --report"), "out");
+    assert!(String::from_utf8_lossy(&output.stdout).contains("Graded by contains"));
+    let text = std::fs::read_to_string(user.home.path().join("out")).unwrap();
+    let report: Value = serde_json::from_str(&text).unwrap();
+    assert_eq!(report["parameters"][1], json!(["lanes", "int8;draft=./tiny-gpt2:int4,./tiny-gpt2:f32"]));
+    assert!(!text.contains(&model) && report["lanes"][1]["medianMs"].as_f64().unwrap() > 0.0);
 }

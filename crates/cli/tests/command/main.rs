@@ -1,5 +1,6 @@
 //! The command as its users run it, on the tiny models.
 
+mod asking;
 mod bench;
 mod eval;
 mod hub;

@@ -43,6 +43,17 @@ impl User {
         user
     }
 
+    /// Its hub's model has a chat template.
+    pub fn with_chat_model() -> Self {
+        let user = Self::new();
+        user.write("chat_template.jinja", "{% for one in messages %}{{ one.role }}: {{ one.content }} {% endfor %}");
+        user
+    }
+
+    pub fn write(&self, name: &str, text: &str) {
+        std::fs::write(self.home.path().join(name), text).unwrap();
+    }
+
     pub fn hub_does(&self, fault: Fault) {
         *self.fault.lock().unwrap() = fault;
     }

@@ -1,4 +1,4 @@
-//! Vectors on x86-64 with AVX2, FMA and F16C.
+//! Vectors on x86-64 with AVX2 and F16C.
 //!
 //! Values move in and out through `bytemuck`, so no pointer is involved. The intrinsics are unsafe
 //! only because they need the instruction set, and an `Avx2` exists only once that is detected.
@@ -16,12 +16,11 @@ pub struct Avx2(());
 
 impl Avx2 {
     pub fn detect() -> Option<Self> {
-        (is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("f16c"))
-            .then_some(Self(()))
+        (is_x86_feature_detected!("avx2") && is_x86_feature_detected!("f16c")).then_some(Self(()))
     }
 
     pub fn launch(self, kernel: impl Kernel) {
-        #[target_feature(enable = "avx2,fma,f16c")]
+        #[target_feature(enable = "avx2,f16c")]
         fn with_features(vectors: Avx2, kernel: impl Kernel) {
             kernel.run(vectors);
         }
@@ -72,8 +71,8 @@ impl Vectors for Avx2 {
 
     #[inline(always)]
     fn mul_add(self, a: __m256, b: __m256, sum: __m256) -> __m256 {
-        // SAFETY: `self` proves FMA.
-        unsafe { _mm256_fmadd_ps(a, b, sum) }
+        // SAFETY: `self` proves AVX2.
+        unsafe { _mm256_add_ps(_mm256_mul_ps(a, b), sum) }
     }
 
     #[inline(always)]

@@ -32,7 +32,7 @@ pub trait Vectors: Copy {
     fn load_bfloats(self, values: &[bf16; SIMD_WIDTH]) -> Self::Floats;
     fn store(self, floats: Self::Floats) -> [f32; SIMD_WIDTH];
     fn mul(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
-    /// `a × b + sum`
+    /// `a × b + sum`, rounded twice. WebAssembly has no fused form, and with one the command would give other tokens than an app.
     fn mul_add(self, a: Self::Floats, b: Self::Floats, sum: Self::Floats) -> Self::Floats;
 
     fn splat_sums(self, value: i32) -> Self::Sums;

@@ -61,7 +61,7 @@ impl Vectors for Neon {
     #[inline(always)]
     fn mul_add(self, a: Self::Floats, b: Self::Floats, sum: Self::Floats) -> Self::Floats {
         // SAFETY: every 64-bit Arm processor has NEON.
-        unsafe { [vfmaq_f32(sum[0], a[0], b[0]), vfmaq_f32(sum[1], a[1], b[1])] }
+        unsafe { [vaddq_f32(vmulq_f32(a[0], b[0]), sum[0]), vaddq_f32(vmulq_f32(a[1], b[1]), sum[1])] }
     }
 
     #[inline(always)]

@@ -1,8 +1,13 @@
 //! An answer as it is written: its streamed text, its timing and the reason that it stops.
 
-use photofinish_protocol::{Completion, CompletionRequest, StopReason, StreamedToken, Timing, TokenId, Work};
+use photofinish_protocol::{
+    Completion, CompletionRequest, Constraints, Sampling, ScoredChoice, StopReason, StreamedToken, Timing, TokenId,
+    Work,
+};
 use web_time::Instant;
 
+use super::guide::Guide;
+use super::stop_texts::StopTexts;
 use crate::sampler::Sampler;
 use crate::text::tokenizer::TextStream;
 use crate::{Error, Listener, TokenSink};
@@ -16,11 +21,17 @@ pub(crate) struct TokenizedRequest<'a> {
     /// The most new tokens that the request and the context allow.
     pub limit: usize,
     pub vocabulary: usize,
+    /// At the start of the schema, if there is one.
+    pub guide: Option<Guide>,
 }
 
 impl TokenizedRequest<'_> {
     pub fn sampler(&self) -> Sampler {
-        Sampler::new(self.request.sampling, self.vocabulary, &self.prompt_ids)
+        self.sampler_with(self.request.sampling)
+    }
+
+    pub fn sampler_with(&self, sampling: Sampling) -> Sampler {
+        Sampler::new(sampling, self.vocabulary, &self.prompt_ids).guided(self.guide.clone())
     }
 
     /// The most tokens that its cache can come to hold.
@@ -50,6 +61,10 @@ pub(crate) struct Answer<'a, L> {
     pub ids: Vec<TokenId>,
     pub work: Work,
     pub is_timed: bool,
+    /// Those whose stop texts end it. A timed run has none.
+    pub constraints: Option<&'a Constraints>,
+    stops: StopTexts,
+    choices: Vec<ScoredChoice>,
     stream: TextStream<'a>,
     started: Instant,
     pieces: Vec<String>,
@@ -61,7 +76,23 @@ pub(crate) struct Answer<'a, L> {
 impl<'a, L> Answer<'a, L> {
     pub fn new(listener: &'a mut L, tokenized: TokenizedRequest<'a>, stream: TextStream<'a>, started: Instant) -> Self {
         let (ids, work, is_timed, pieces, first_ms, last_ms, rate) = Default::default();
-        Self { listener, tokenized, ids, work, is_timed, stream, started, pieces, first_ms, last_ms, rate }
+        let (constraints, stops, choices) = Default::default();
+        Self {
+            listener,
+            tokenized,
+            ids,
+            work,
+            is_timed,
+            constraints,
+            stops,
+            choices,
+            stream,
+            started,
+            pieces,
+            first_ms,
+            last_ms,
+            rate,
+        }
     }
 
     /// Counts tokens that were written side by side, given how many each sequence has.
@@ -71,8 +102,15 @@ impl<'a, L> Answer<'a, L> {
     }
 
     pub fn finish(self) -> Completion {
-        let Self { tokenized, ids, work, pieces, .. } = self;
-        let stop = if tokenized.has_ended(&ids) || ids.len() < tokenized.limit {
+        let Self { tokenized, ids, work, mut pieces, stops, choices, .. } = self;
+        let stop = if stops.is_found {
+            let mut left = stops.released;
+            for piece in &mut pieces {
+                piece.truncate(left);
+                left -= piece.len();
+            }
+            StopReason::Sequence
+        } else if tokenized.has_ended(&ids) || ids.len() < tokenized.limit || !choices.is_empty() {
             StopReason::End
         } else if tokenized.limit < tokenized.request.max_tokens {
             StopReason::Context
@@ -88,29 +126,60 @@ impl<'a, L> Answer<'a, L> {
             text: pieces.concat(),
             pieces,
             stop,
+            choices,
+            ..Completion::default()
         }
+    }
+
+    fn is_over(&self) -> bool {
+        self.stops.is_found || self.tokenized.is_over(&self.ids)
     }
 }
 
-impl<L: Listener> TokenSink for Answer<'_, L> {
-    async fn accept(&mut self, tokens: &[TokenId]) -> Result<bool, Error> {
+impl<L: Listener> Answer<'_, L> {
+    /// Returns whether more are wanted. `are_last` says that no more will come, whatever the limit.
+    pub async fn take(&mut self, tokens: &[TokenId], are_last: bool) -> Result<bool, Error> {
         let at_ms = self.started.elapsed().as_secs_f64() * 1000.0;
         if !tokens.is_empty() {
             self.first_ms.get_or_insert(at_ms);
             self.last_ms = at_ms;
         }
         let mut streamed = Vec::new();
-        for &id in tokens {
-            if self.tokenized.is_over(&self.ids) {
+        for (count, &id) in (1..).zip(tokens) {
+            if self.is_over() {
                 break;
             }
             self.ids.push(id);
-            let text = self.stream.push(id, self.tokenized.is_over(&self.ids))?;
-            self.pieces.push(text.clone());
+            let is_last = self.is_over() || (are_last && count == tokens.len());
+            let piece = self.stream.push(id, is_last)?;
+            let text =
+                self.constraints.map_or_else(|| piece.clone(), |given| self.stops.release(given, &piece, is_last));
+            self.pieces.push(piece);
             streamed.push(StreamedToken { id, text, at_ms });
         }
         self.listener.on_tokens(streamed).await?;
-        Ok(!self.tokenized.is_over(&self.ids))
+        Ok(!self.is_over())
+    }
+
+    /// Makes a choice the whole answer, however long it is.
+    pub async fn settle(&mut self, ids: &[TokenId], text: &str, choices: Vec<ScoredChoice>) -> Result<(), Error> {
+        let at_ms = self.started.elapsed().as_secs_f64() * 1000.0;
+        let pieces = (1..).zip(ids).map(|(count, &id)| self.stream.push(id, count == ids.len()));
+        self.pieces = pieces.collect::<Result<_, _>>()?;
+        // A tokenizer can normalize a text, or leave out a special token.
+        if self.pieces.concat() != text {
+            self.pieces.fill(String::new());
+            self.pieces[0] = text.to_owned();
+        }
+        (self.ids, self.choices, self.first_ms, self.last_ms) = (ids.to_vec(), choices, Some(at_ms), at_ms);
+        let streamed = ids.iter().zip(&self.pieces).map(|(&id, text)| StreamedToken { id, text: text.clone(), at_ms });
+        self.listener.on_tokens(streamed.collect()).await
+    }
+}
+
+impl<L: Listener> TokenSink for Answer<'_, L> {
+    async fn accept(&mut self, tokens: &[TokenId]) -> Result<bool, Error> {
+        self.take(tokens, false).await
     }
 
     fn is_timed(&self) -> bool {

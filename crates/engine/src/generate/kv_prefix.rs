@@ -2,10 +2,14 @@
 
 use photofinish_protocol::TokenId;
 
+use crate::lens::Distribution;
 use crate::{Backend, Error, Listener, Output, SequenceInput};
 
 /// Tokens per prefill pass. The listener can stop the lane between passes.
 pub(crate) const PREFILL_TOKENS: usize = 64;
+
+/// The positions that are scored in one pass. Their logits are its memory.
+const SCORED_TOKENS: usize = 16;
 
 pub struct KvPrefix<B: Backend> {
     pub(crate) cache: B::Cache,
@@ -59,6 +63,24 @@ impl<B: Backend> KvPrefix<B> {
         let tokens = self.approach(backend, ids, ids.len() - 1, listener).await?;
         backend.run(&mut [SequenceInput { cache: &mut self.cache, tokens, outputs: 0 }], Output::Logits).await?;
         self.read.extend_from_slice(tokens);
+        Ok(())
+    }
+
+    /// Shows `on_token` each of `ids[from..]`, with what was predicted in its place.
+    pub(crate) async fn score(
+        &mut self,
+        backend: &mut B,
+        ids: &[TokenId],
+        from: usize,
+        listener: &mut impl Listener,
+        on_token: &mut dyn FnMut(TokenId, &Distribution),
+    ) -> Result<(), Error> {
+        for (before, next) in (from - 1..).step_by(SCORED_TOKENS).zip(ids[from..].chunks(SCORED_TOKENS)) {
+            let logits = self.predict(backend, &ids[..before + next.len()], before, listener).await?;
+            for (row, &id) in logits.chunks(backend.sizes().vocabulary).zip(next) {
+                on_token(id, &Distribution::of(row)?);
+            }
+        }
         Ok(())
     }
 

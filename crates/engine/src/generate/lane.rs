@@ -5,6 +5,7 @@ use photofinish_protocol::{Completion, CompletionRequest, Note, Prompt, Sampling
 use web_time::Instant;
 
 use crate::generate::answer::{Answer, TokenizedRequest};
+use crate::generate::guide::Guide;
 use crate::sampler::Sampler;
 use crate::{Backend, Error, KvPrefix, LoadedPartner, Spec, Tokenizer};
 
@@ -58,7 +59,7 @@ impl<B: Backend> Lane<B> {
         self.write(request, true, listener).await
     }
 
-    /// It writes past the end token, so that every lane does equal work, and it runs the whole prompt,
+    /// It writes past the end token and any stop text, so that every lane does equal work, and it runs the whole prompt,
     /// whatever the lane has read before.
     pub async fn time(
         &mut self,
@@ -135,12 +136,16 @@ impl<B: Backend> Lane<B> {
         may_end: bool,
     ) -> Result<TokenizedRequest<'a>, Error> {
         request.sampling.check()?;
+        request.constraints.check(&request.strategy).map_err(Error::Constraint)?;
         let Spec { sizes, end_tokens, .. } = self.backend.spec();
         let prompt_ids = self.tokenizer.encode_prompt(&request.prompt, sizes.context)?;
         let turn_end = self.tokenizer.turn_end().filter(|_| request.prompt.is_chat());
+        let end_tokens: Vec<_> = end_tokens.iter().copied().chain(turn_end).collect();
+        let grammar = request.constraints.schema.as_ref().map(|schema| self.tokenizer.compile(schema)).transpose()?;
         Ok(TokenizedRequest {
             request,
-            end_tokens: end_tokens.iter().copied().chain(turn_end).filter(|_| may_end).collect(),
+            guide: grammar.map(|grammar| Guide::new(grammar, end_tokens.clone())),
+            end_tokens: if may_end { end_tokens } else { Vec::new() },
             limit: request.max_tokens.min(sizes.context - prompt_ids.len()),
             prompt_ids,
             vocabulary: sizes.vocabulary,
@@ -178,9 +183,19 @@ impl<B: Backend> Lane<B> {
         let mut answer =
             Answer::new(listener, self.tokenize(request, may_end)?, tokenizer.stream(unfinished)?, started);
         answer.is_timed = !may_end && request.strategy.is_plain();
-        let mut partner = self.partner.take();
-        let written = self.follow_strategy(partner.as_mut(), &mut answer).await;
-        self.partner = partner;
-        written.map(|()| answer.finish())
+        answer.constraints = may_end.then_some(&request.constraints);
+        if request.constraints.choices.is_empty() {
+            let mut partner = self.partner.take();
+            let written = self.follow_strategy(partner.as_mut(), &mut answer).await;
+            self.partner = partner;
+            written?;
+        } else {
+            self.pick_choice(&mut answer).await?;
+        }
+        let mut answer = answer.finish();
+        if let Some(alternatives) = request.logprobs {
+            answer.logprobs = Some(self.logprobs(&answer, alternatives, listener).await?);
+        }
+        Ok(answer)
     }
 }

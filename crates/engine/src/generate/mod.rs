@@ -1,7 +1,10 @@
 //! Writes an answer: token by token, or with a strategy.
 
 mod answer;
+mod guide;
 pub mod kv_prefix;
 pub mod lane;
 pub mod sampler;
+mod scoring;
+mod stop_texts;
 pub mod strategies;

@@ -10,6 +10,7 @@
 
 use photofinish_protocol::{Sampling, TokenId};
 
+use super::guide::Guide;
 use crate::{Error, math};
 
 /// Below this a temperature is greedy in all but name, and its inverse could overflow.
@@ -23,14 +24,29 @@ pub struct Sampler {
     /// One bit per token id: whether it is in the sequence.
     seen: Vec<u32>,
     contenders: Contenders,
+    guide: Option<Guide>,
 }
 
 impl Sampler {
     pub fn new(settings: Sampling, vocabulary: usize, prompt: &[TokenId]) -> Self {
-        let mut sampler =
-            Self { settings, position: 0, seen: vec![0; vocabulary.div_ceil(32)], contenders: Contenders::default() };
+        let mut sampler = Self {
+            settings,
+            position: 0,
+            seen: vec![0; vocabulary.div_ceil(32)],
+            contenders: Contenders::default(),
+            guide: None,
+        };
         prompt.iter().for_each(|&id| sampler.note(id));
         sampler
+    }
+
+    pub(crate) fn guided(self, guide: Option<Guide>) -> Self {
+        Self { guide, ..self }
+    }
+
+    /// Whether a schema masks its tokens, which only the host can do.
+    pub fn is_guided(&self) -> bool {
+        self.guide.is_some()
     }
 
     pub fn settings(&self) -> &Sampling {
@@ -51,11 +67,13 @@ impl Sampler {
             return Err(Error::NotFinite);
         }
         self.penalize(logits);
+        self.guide.iter_mut().try_for_each(|guide| guide.mask(logits))?;
         let index = match self.sharpness() {
             Some(sharpness) => self.draw(logits, sharpness),
             None => math::argmax(logits),
         };
         let id = TokenId(index as u32);
+        self.guide.iter_mut().try_for_each(|guide| guide.advance(id))?;
         self.note(id);
         Ok(id)
     }

@@ -1,9 +1,11 @@
 //! Holds one backend against another over a long text.
 
-use photofinish_protocol::{Divergence, TokenId};
+use photofinish_protocol::{Divergence, Estimate, Quantized, TokenId};
+use serde_json::{Value, json};
 
 use super::distribution::Distribution;
-use crate::{Backend, Error, KvPrefix, Silent};
+use crate::files::description::vocabulary;
+use crate::{Backend, Description, Error, KvPrefix, Silent};
 
 /// Positions per pass: it bounds the logits in memory, at 200 kB a row for GPT-2.
 const ROWS_PER_PASS: usize = 64;
@@ -27,11 +29,58 @@ pub fn windows(
     Ok(ids.chunks_exact(window.min(ids.len())).collect())
 }
 
+/// A text in windows that a model and its reference can both score.
+pub struct Passage {
+    ids: Vec<TokenId>,
+    pub window: usize,
+}
+
+impl Passage {
+    pub fn cut(
+        model: &Description,
+        reference: &Description,
+        text: &str,
+        window: usize,
+        unscored: usize,
+    ) -> Result<Self, Error> {
+        let ([ours, theirs], tokenizer) = ([model, reference].map(|model| model.spec.sizes), &reference.tokenizer);
+        if vocabulary(ours, &model.tokenizer) != vocabulary(theirs, tokenizer) {
+            return Err(Error::OtherTokenizer);
+        }
+        let mut ids = tokenizer.encode_long(text)?;
+        let window = windows(&mut ids, tokenizer.start_token()?, window, ours.context.min(theirs.context))?[0].len();
+        if unscored >= window - 1 { Err(Error::NothingScored { window, unscored }) } else { Ok(Self { ids, window }) }
+    }
+
+    pub fn windows(&self) -> Vec<&[TokenId]> {
+        self.ids.chunks_exact(self.window).collect()
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Comparison {
     pub divergence: Divergence,
     pub perplexity_full: f64,
     pub perplexity_fast: f64,
+}
+
+impl Comparison {
+    /// Where both sides hold one quantized file's values, it has no figure that could pass for the cost of quantizing.
+    pub fn to_json(&self, quantized_reference: Option<&Quantized>, has_same_weights: bool) -> Value {
+        let Divergence { tokens, mean_kl, median_kl, p99_kl, same_top } = self.divergence;
+        let figure = |figure: Estimate| (!has_same_weights).then_some(figure.value);
+        json!({
+            "tokens": tokens,
+            "mean_kl": figure(mean_kl),
+            "median_kl": figure(median_kl),
+            "p99_kl": figure(p99_kl),
+            "top1_agreement": figure(same_top),
+            "perplexity_full": self.perplexity_full,
+            "perplexity_fast": self.perplexity_fast,
+            "quantized_reference": quantized_reference.map(Quantized::to_json),
+            "same_weights": has_same_weights,
+        })
+    }
 }
 
 /// Scores every position of the windows but each one's last and its first `unscored`. `on_scored` gets the count so far.

@@ -9,7 +9,7 @@ mod distribution;
 
 use std::ops::Range;
 
-pub use comparison::{Comparison, compare, windows};
+pub use comparison::{Comparison, Passage, compare, windows};
 pub use dissection::{dissect, parts};
 pub(crate) use distribution::Distribution;
 use photofinish_protocol::lens::{Candidate, Position, Window};

@@ -6,7 +6,7 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
 use super::blocks::{int4, int8};
 use super::format::Format;
-use crate::{Device, Error, math};
+use crate::{Device, Error, math, threads};
 
 /// A matrix maps `columns` inputs to `rows` outputs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,8 +85,11 @@ impl Matrix {
         let encode = format.encoder().ok_or_else(|| Error::Unsupported(format!("rounding to {format}")))?;
         let shape = Shape { rows: values.len() / importance.len(), columns: importance.len() };
         let mut matrix = Self::zeros(shape, format)?;
-        let rows = matrix.bytes_mut(0..shape.rows).chunks_mut(format.bytes(shape.columns));
-        rows.zip(values.chunks(shape.columns)).for_each(|(out, values)| encode(values, importance, out));
+        let row = format.bytes(shape.columns);
+        threads::each_run(matrix.bytes_mut(0..shape.rows), row, &|first, run| {
+            let values = values[first * shape.columns..].chunks(shape.columns);
+            run.chunks_mut(row).zip(values).for_each(|(out, values)| encode(values, importance, out));
+        });
         Ok(matrix)
     }
 

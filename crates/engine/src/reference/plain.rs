@@ -165,15 +165,18 @@ impl Plain {
 
     fn multiply(&self, product: Product, inputs: &[f32], out: &mut Vec<f32>) {
         let (bands, bias) = self.weights.operands(product, &self.logit_bias);
-        out.resize(inputs.len() / bands[0].shape.columns * bias.len(), 0.0);
-        let mut first = 0;
-        for band in bands {
-            let results = band.times(0..band.shape.rows, inputs, &bias[first..]);
-            for (out, results) in out.chunks_mut(bias.len()).zip(results.chunks(band.shape.rows)) {
-                finish(product, results, &mut out[first..]);
+        let columns = bands[0].shape.columns;
+        out.resize(inputs.len() / columns * bias.len(), 0.0);
+        crate::threads::each_run(out, bias.len(), &|token, out| {
+            let (inputs, mut first) = (&inputs[token * columns..][..out.len() / bias.len() * columns], 0);
+            for band in bands {
+                let results = band.times(0..band.shape.rows, inputs, &bias[first..]);
+                for (out, results) in out.chunks_mut(bias.len()).zip(results.chunks(band.shape.rows)) {
+                    finish(product, results, &mut out[first..]);
+                }
+                first += band.shape.rows;
             }
-            first += band.shape.rows;
-        }
+        });
     }
 
     fn multiply_routed(&self, product: Product, routes: &[Route], inputs: &[f32], out: &mut Vec<f32>) {

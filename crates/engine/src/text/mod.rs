@@ -1,6 +1,7 @@
 //! Turns prompts and chats into tokens, and tokens back into text.
 
 pub mod chat;
+pub mod constraints;
 pub(crate) mod settings;
 pub mod tokenizer;
 mod validation;

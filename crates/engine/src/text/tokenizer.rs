@@ -1,8 +1,9 @@
 //! Text to tokens and back, streaming only whole characters.
 
+use std::rc::Rc;
 use std::sync::{Arc, OnceLock};
 
-use photofinish_protocol::{ModelFile, Prompt, TokenId};
+use photofinish_protocol::{ModelFile, Prompt, SchemaCompiler, TokenId};
 use tokenizers::models::bpe::BPE;
 use tokenizers::{DecoderWrapper, NormalizerWrapper, PostProcessorWrapper, PreTokenizerWrapper, TokenizerImpl};
 
@@ -26,6 +27,7 @@ pub struct Tokenizer {
     fingerprint: OnceLock<String>,
     pub(crate) template: Option<Template>,
     pub(crate) renderer: Option<Renderer>,
+    pub(crate) schemas: Option<Rc<dyn SchemaCompiler>>,
 }
 
 fn failed(cause: tokenizers::Error) -> Error {
@@ -66,6 +68,7 @@ impl Tokenizer {
             fingerprint: OnceLock::new(),
             template: None,
             renderer: None,
+            schemas: None,
         })
     }
 
@@ -89,6 +92,17 @@ impl Tokenizer {
 
     pub(crate) fn to_json(&self) -> serde_json::Value {
         serde_json::to_value(&*self.inner).unwrap_or_default()
+    }
+
+    /// Those parts of a `tokenizer.json` that tell each token's bytes. The merges would be most of it.
+    pub(crate) fn spellings(&self) -> String {
+        let added = self.inner.get_added_tokens_decoder();
+        let added = added
+            .iter()
+            .map(|(id, token)| serde_json::json!({"id": id, "content": token.content, "special": token.special}));
+        let (added, decoder, vocab) =
+            (added.collect::<Vec<_>>(), self.inner.get_decoder(), self.inner.get_vocab(false));
+        serde_json::json!({"decoder": decoder, "added_tokens": added, "model": {"vocab": vocab}}).to_string()
     }
 
     /// The vocabulary's own spelling of each id.

@@ -1,5 +1,6 @@
 //! The strategies, on a scripted backend.
 
+mod constraints;
 mod script;
 
 use photofinish_engine::{
@@ -24,7 +25,10 @@ fn team(own: &[&[f32]], partner: &[&[f32]]) -> Lane<Script> {
 }
 
 fn request(strategy: &str, max_tokens: usize, sampling: Sampling) -> CompletionRequest {
-    CompletionRequest { prompt: "a".into(), max_tokens, sampling, strategy: Strategy::read(strategy).unwrap().0 }
+    CompletionRequest {
+        strategy: Strategy::read(strategy).unwrap().0,
+        ..CompletionRequest::plain("a".into(), max_tokens, sampling)
+    }
 }
 
 fn write(lane: &mut Lane<Script>, strategy: &str, max_tokens: usize, sampling: Sampling) -> Completion {

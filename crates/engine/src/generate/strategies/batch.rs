@@ -72,8 +72,7 @@ fn varied(tokenized: &TokenizedRequest, index: usize, first_seed: usize) -> Samp
     const TEMPERATURE: f32 = 0.7;
     let own = tokenized.request.sampling;
     let temperature = if index > 0 && own.temperature == 0.0 { TEMPERATURE } else { own.temperature };
-    let sampling = Sampling { temperature, seed: own.seed.wrapping_add((first_seed + index) as u32), ..own };
-    Sampler::new(sampling, tokenized.vocabulary, &tokenized.prompt_ids)
+    tokenized.sampler_with(Sampling { temperature, seed: own.seed.wrapping_add((first_seed + index) as u32), ..own })
 }
 
 impl<B: Backend> Lane<B> {
@@ -88,12 +87,10 @@ impl<B: Backend> Lane<B> {
         // It joins last, and so decodes in a full batch from its first token on.
         sequences.reverse();
         let (own, mut logits) = (requests - 1, Vec::new());
-        while !sequences[own].is_over() {
-            if advance(&mut self.backend, &mut sequences, &mut logits).await?.contains(&own) {
-                answer.accept(&sequences[own].unread).await?;
-            } else {
-                answer.listener.on_tokens(Vec::new()).await?;
-            }
+        let mut goes_on = !sequences[own].is_over();
+        while goes_on {
+            let has_token = advance(&mut self.backend, &mut sequences, &mut logits).await?.contains(&own);
+            goes_on = answer.accept(if has_token { &sequences[own].unread } else { &[] }).await?;
         }
         answer.count(sequences.iter().map(|sequence| sequence.ids.len()));
         Ok(())
@@ -128,6 +125,9 @@ impl<B: Backend> Lane<B> {
             answer.listener.on_tokens(Vec::new()).await?;
             let is_over = sequences.iter().all(Sequence::is_over);
             written = if is_over { Vec::new() } else { advance(backend, &mut sequences, &mut logits).await? };
+        }
+        for sample in &mut answer.work.samples {
+            sample.truncate(tokenized.request.constraints.stop_in(sample).unwrap_or(sample.len()));
         }
         answer.count(sequences.iter().map(|sequence| sequence.ids.len()));
         Ok(sequences)

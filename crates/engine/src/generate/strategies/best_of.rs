@@ -7,9 +7,6 @@ use crate::generate::answer::Answer;
 use crate::lens::Distribution;
 use crate::{Backend, Error, Lane, Listener, TokenId, TokenSink};
 
-/// The positions that a judge scores in one pass. Their logits are its memory.
-const JUDGED_TOKENS: usize = 16;
-
 impl<B: Backend> Lane<B> {
     /// If no sample passes a checker, the vote decides.
     pub(super) async fn best_of(
@@ -44,13 +41,9 @@ impl<B: Backend> Lane<B> {
         let mut best = (0, f64::INFINITY);
         for (index, sample) in samples.iter().enumerate().filter(|(index, sample)| !samples[..*index].contains(sample))
         {
-            let (ids, mut surprise) = ([&prompt[..], sample].concat(), 0.0);
-            for (from, next) in (prompt.len() - 1..).step_by(JUDGED_TOKENS).zip(sample.chunks(JUDGED_TOKENS)) {
-                let logits = prefix.predict(backend, &ids[..from + next.len()], from, answer.listener).await?;
-                for (row, &id) in logits.chunks(answer.tokenized.vocabulary).zip(next) {
-                    surprise += Distribution::of(row)?.surprise(id) / sample.len() as f64;
-                }
-            }
+            let mut surprise = 0.0;
+            let add = &mut |id, row: &Distribution| surprise += row.surprise(id) / sample.len() as f64;
+            prefix.score(backend, &[&prompt[..], sample].concat(), prompt.len(), answer.listener, add).await?;
             if surprise < best.1 {
                 best = (index, surprise);
             }

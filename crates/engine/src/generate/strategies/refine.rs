@@ -47,7 +47,9 @@ impl<B: Backend> Lane<B> {
         let (prompt, mut tokenized) = (self.spoken(answer.tokenized.request)?, answer.tokenized.clone());
         for round in 0..rounds {
             self.sample(&tokenized, round * drafts..(round + 1) * drafts, answer).await?;
-            let summary = self.retokenize(&tokenized, &condensing(&prompt, &answer.work.samples), workspace)?;
+            let mut summary = self.retokenize(&tokenized, &condensing(&prompt, &answer.work.samples), workspace)?;
+            // The workspace is in words, whatever the answer's schema.
+            summary.guide = None;
             let (notes, tokens) = self.write_hidden(&summary, answer.listener).await?;
             answer.count([tokens]);
             tokenized = self.retokenize(&tokenized, &with_notes(&prompt, "Notes", &notes), tokenized.limit)?;

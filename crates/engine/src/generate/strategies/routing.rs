@@ -46,7 +46,7 @@ impl<B: Backend> Lane<B> {
                 .await?;
             let mut ids = self.tokenizer.encode_sequel(&text)?;
             ids.extend(answer.tokenized.end_tokens.first().filter(|_| ids.is_empty()));
-            answer.accept(&ids).await?;
+            answer.take(&ids, true).await?;
         }
         answer.work.handed_over = answer.ids.len();
         Ok(())

@@ -1,4 +1,6 @@
 //! Reads the options of the JavaScript API as the page reads its form. `www/embed/options.js` hands them over.
+//!
+//! It is a module of its own, so that an app ships no page. It also runs in a worker and in Node.js.
 
 use photofinish_protocol::{BackendKind, CompletionRequest, ModelSource, Partner, Precision, Strategy};
 use serde::Serialize;
@@ -6,13 +8,13 @@ use serde_wasm_bindgen::from_value;
 use wasm_bindgen::prelude::*;
 use web_sys::UrlSearchParams;
 
-use crate::browser::backend_trial::{BackendTrial, Paces};
-use crate::browser::{inventory, processor};
-use crate::mount::{read_form, to_js};
-use crate::state::form::WAY_OUT;
-use crate::state::lane::Processor;
-use crate::state::lineup::{LaneForm, LaneSpec};
-use crate::state::start::Start;
+use photofinish_page::browser::backend_trial::{BackendTrial, Paces};
+use photofinish_page::browser::scope::{read_form, to_js};
+use photofinish_page::browser::{inventory, processor};
+use photofinish_page::state::form::WAY_OUT;
+use photofinish_page::state::lane::Processor;
+use photofinish_page::state::lineup::{LaneForm, LaneSpec};
+use photofinish_page::state::start::Start;
 
 #[derive(Serialize)]
 struct LaneSetup {
@@ -40,6 +42,9 @@ pub async fn plan_lane(parameters: UrlSearchParams) -> Result<JsValue, JsValue> 
     let mut lane = LaneForm::new("", precision, "");
     lane.strategy = parameters.get("strategy").unwrap_or_default();
     lane.set_key(parameters.get("key").unwrap_or_default());
+    if form.model.starts_with("file:") {
+        form.opened.push(ModelSource::at(&form.model, &form.model));
+    }
     let spec = form.spec(&lane, &hub).map_err(refusal)?;
     let threads = parameters.get("threads").and_then(|count| count.parse().ok()).or(processor::threads()).unwrap_or(1);
     let Processor { backend, trial, .. } = processor::choose(std::slice::from_ref(&spec), threads).await.remove(0);
@@ -58,8 +63,8 @@ pub fn trial_winner(trial: JsValue, paces: JsValue) -> Result<JsValue, JsValue> 
 
 #[wasm_bindgen(js_name = planRequest)]
 pub fn plan_request(parameters: &UrlSearchParams) -> Result<JsValue, JsValue> {
-    let Start { prompt, max_tokens, sampling, .. } = read_form(parameters).start().map_err(refusal)?;
-    Ok(to_js(&CompletionRequest::plain(prompt, max_tokens, sampling)))
+    let Start { prompt, max_tokens, sampling, constraints, .. } = read_form(parameters).start().map_err(refusal)?;
+    Ok(to_js(&CompletionRequest { constraints, ..CompletionRequest::plain(prompt, max_tokens, sampling) }))
 }
 
 #[wasm_bindgen(js_name = removeUnfinished)]
@@ -68,3 +73,5 @@ pub async fn remove_unfinished(source: JsValue, may_resume: bool) {
         inventory::remove_unfinished(&source, may_resume).await;
     }
 }
+
+fn main() {}

@@ -1,0 +1,56 @@
+//! A request's choices and schema, in a model's tokens.
+
+use std::rc::Rc;
+
+use photofinish_protocol::{CompletionRequest, Grammar, SchemaCompiler, TokenId};
+
+use crate::{Description, Error, Tokenizer};
+
+/// Makes a compiler from the decoder and the tokens of a `tokenizer.json`, and the length of a row of logits.
+pub type OpenCompiler = fn(&str, usize) -> Result<Rc<dyn SchemaCompiler>, String>;
+
+impl Description {
+    /// Fails if the model cannot keep to them. Lanes that get its tokenizer afterwards can follow a schema.
+    pub fn check_constraints(&mut self, request: &CompletionRequest, open: OpenCompiler) -> Result<(), Error> {
+        let (constraints, sizes, tokenizer) = (&request.constraints, self.spec.sizes, &mut self.tokenizer);
+        constraints.check(&request.strategy).map_err(Error::Constraint)?;
+        if !constraints.choices.is_empty() {
+            let prompt = tokenizer.encode_prompt(&request.prompt, sizes.context)?;
+            tokenizer.encode_choices(&constraints.choices, prompt.len(), sizes.context)?;
+        }
+        let Some(schema) = &constraints.schema else { return Ok(()) };
+        if self.spec.end_tokens.is_empty() && tokenizer.turn_end().filter(|_| request.prompt.is_chat()).is_none() {
+            return Err(Error::Constraint(
+                "This model has no end token, so it cannot end its JSON. Add eos_token_id to its config.".into(),
+            ));
+        }
+        if tokenizer.schemas.is_none() {
+            tokenizer.schemas = Some(open(&tokenizer.spellings(), sizes.vocabulary).map_err(Error::Constraint)?);
+        }
+        tokenizer.compile(schema).map(drop)
+    }
+}
+
+impl Tokenizer {
+    pub(crate) fn compile(&self, schema: &str) -> Result<Box<dyn Grammar>, Error> {
+        let compiler = self.schemas.as_ref().ok_or_else(|| "The schema has not been checked for this lane.".to_owned());
+        compiler.and_then(|compiler| compiler.compile(schema)).map_err(Error::Constraint)
+    }
+
+    /// Each has a token, and fits in the context after a prompt of this many.
+    pub(crate) fn encode_choices(
+        &self,
+        texts: &[String],
+        prompt: usize,
+        context: usize,
+    ) -> Result<Vec<Vec<TokenId>>, Error> {
+        let encode = |text: &String| match self.encode_sequel(text)? {
+            ids if ids.is_empty() => {
+                Err(Error::Constraint(format!("This model has no token for the choice “{text}”. Reword it.")))
+            }
+            ids if prompt + ids.len() > context => Err(Error::PromptTooLong { tokens: prompt + ids.len(), context }),
+            ids => Ok(ids),
+        };
+        texts.iter().map(encode).collect()
+    }
+}

@@ -1,0 +1,142 @@
+//! An answer as it arrives: in server-sent events, or whole from an endpoint that does not stream.
+
+use std::num::NonZeroUsize;
+
+use photofinish_protocol::{Completion, Reply, StopReason, StreamedToken, Timing, TokenId};
+use serde_json::Value;
+use sse_core::{SseDecoder, SseEvent};
+use web_time::Instant;
+
+/// An event is a few hundred bytes.
+const MAX_EVENT_BYTES: NonZeroUsize = NonZeroUsize::new(1 << 20).unwrap();
+/// How long an endpoint may send only signs of life.
+pub const MAX_IDLE_MINUTES: u64 = 10;
+
+pub enum Flaw {
+    NotJson,
+    /// It sent this error.
+    Said(Value),
+    Unfinished,
+    Empty,
+    TooLong,
+    Idle,
+}
+
+pub struct Stream {
+    /// Whether an event has come.
+    pub has_begun: bool,
+    pub is_done: bool,
+    decoder: SseDecoder,
+    /// More tokens than this are no honest count.
+    most: usize,
+    started: Instant,
+    /// It has a piece for each event with text or reasoning. A stream has no ids.
+    answer: Completion,
+    last_ms: f64,
+    stop: Option<StopReason>,
+    usage: Value,
+}
+
+impl Stream {
+    pub fn new(max_tokens: usize) -> Self {
+        let (has_begun, is_done, answer, last_ms, stop, usage) = Default::default();
+        let (decoder, most) =
+            (SseDecoder::with_limit(MAX_EVENT_BYTES), max_tokens.saturating_mul(2).saturating_add(16));
+        Self { has_begun, is_done, decoder, most, started: Instant::now(), answer, last_ms, stop, usage }
+    }
+
+    pub fn pieces(&self) -> usize {
+        self.answer.pieces.len()
+    }
+
+    fn now_ms(&self) -> f64 {
+        self.started.elapsed().as_secs_f64() * 1000.0
+    }
+
+    pub fn feed(&mut self, mut bytes: &[u8], tell: &dyn Fn(Reply)) -> Result<(), Flaw> {
+        while let Some(event) = self.decoder.next(&mut bytes).filter(|_| !self.is_done) {
+            let SseEvent::Message(event) = event.map_err(|_| Flaw::NotJson)? else { continue };
+            self.has_begun = true;
+            if event.data.trim() == "[DONE]" {
+                (self.is_done, self.stop) = (true, self.stop.or(Some(StopReason::End)));
+            } else if !event.data.trim().is_empty() {
+                let data: Value = serde_json::from_str(&event.data).map_err(|_| Flaw::NotJson)?;
+                if !data["error"].is_null() || event.event == "error" {
+                    return Err(Flaw::Said(data));
+                }
+                self.take(&data, "delta", tell);
+            }
+            if self.pieces() > self.most {
+                return Err(Flaw::TooLong);
+            }
+        }
+        if self.now_ms() - self.last_ms > MAX_IDLE_MINUTES as f64 * 60_000.0 { Err(Flaw::Idle) } else { Ok(()) }
+    }
+
+    /// Whether it is an answer.
+    pub fn take_whole(&mut self, reply: &Value, tell: &dyn Fn(Reply)) -> bool {
+        self.take(reply, "message", tell);
+        self.stop.get_or_insert(StopReason::End);
+        reply["choices"][0].is_object()
+    }
+
+    /// `part` is where a chat has its text.
+    fn take(&mut self, data: &Value, part: &str, tell: &dyn Fn(Reply)) {
+        let (choice, at_ms) = (&data["choices"][0], self.now_ms());
+        let [text, reasoning] = [
+            [&choice["text"], &choice[part]["content"]],
+            [&choice[part]["reasoning_content"], &choice[part]["reasoning"]],
+        ]
+        .map(|places| {
+            places.iter().filter_map(|place| place.as_str()).find(|text| !text.is_empty()).unwrap_or_default()
+        });
+        if !text.is_empty() || !reasoning.is_empty() {
+            if self.answer.pieces.is_empty() {
+                self.answer.timing.ttft_ms = at_ms;
+            }
+            self.last_ms = at_ms;
+            self.answer.pieces.push(text.into());
+            self.answer.reasoning += reasoning;
+            tell(Reply::Tokens(vec![StreamedToken { id: TokenId(0), text: text.into(), at_ms }]));
+        }
+        if data["usage"].is_object() {
+            self.usage = data["usage"].clone();
+        }
+        let stop = |reason| if reason == "length" { StopReason::Length } else { StopReason::End };
+        self.stop = choice["finish_reason"].as_str().map(stop).or(self.stop);
+    }
+
+    /// Once nothing more comes. An answer that comes whole may be empty.
+    pub fn check(&self) -> Result<(), Flaw> {
+        match self.stop {
+            None => Err(Flaw::Unfinished),
+            Some(_) if self.pieces() == 0 && self.has_begun => Err(Flaw::Empty),
+            Some(_) => Ok(()),
+        }
+    }
+
+    pub fn finish(self, notify: &dyn Fn(&str)) -> Completion {
+        let (pieces, count) = (self.pieces(), |value: &Value| usize::try_from(value.as_u64()?).ok());
+        // Reasoning that an endpoint keeps to itself was written before the first piece.
+        let hidden = count(&self.usage["completion_tokens_details"]["reasoning_tokens"])
+            .filter(|_| self.answer.reasoning.is_empty());
+        let all = count(&self.usage["completion_tokens"]);
+        let mut counts = [all.and_then(|all| all.checked_sub(hidden?)), all].into_iter().flatten();
+        let counted = counts.find(|count| (pieces..=self.most).contains(count));
+        if counted.is_none() {
+            notify(
+                "The endpoint did not count its tokens, so its speed is an estimate that takes each piece of the stream as one.",
+            );
+        }
+        let (tokens, text, ttft_ms) =
+            (counted.unwrap_or(pieces), self.answer.pieces.concat(), self.answer.timing.ttft_ms);
+        if text.is_empty() && !self.answer.reasoning.is_empty() {
+            notify("The endpoint spent all of its tokens on reasoning. Raise Max tokens to see its answer.");
+        }
+        // The first piece is left out, as a lane's first token is.
+        let later = tokens as f64 - tokens as f64 / pieces as f64;
+        let decode_tokens_per_s = (self.last_ms > ttft_ms).then(|| later * 1000.0 / (self.last_ms - ttft_ms));
+        let timing = Timing { ttft_ms, decode_tokens_per_s };
+        Completion { ids: vec![TokenId(0); tokens], text, stop: self.stop.unwrap_or_default(), timing, ..self.answer }
+    }
+}

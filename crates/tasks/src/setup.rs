@@ -1,0 +1,117 @@
+//! How every row of a test set is asked and graded.
+
+use photofinish_protocol::{CompletionRequest, Constraints, Message, Prompt, Role, Sampling};
+
+use crate::{Grader, SetError, Task};
+
+/// The length of an answer, unless another is asked for. A chat model needs a sentence to get to the point.
+pub fn default_max_tokens(is_chat: bool, is_json: bool) -> usize {
+    match (is_json, is_chat) {
+        (true, _) => 128,
+        (_, true) => 32,
+        _ => 8,
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Setup {
+    /// Whether a row without messages is a chat too.
+    pub is_chat: bool,
+    /// The system prompt and the turns that go before each chat.
+    pub opening: Vec<Message>,
+    pub skips_thinking: bool,
+    pub max_tokens: Option<usize>,
+    pub sampling: Sampling,
+    pub constraints: Constraints,
+    pub grader: Grader,
+}
+
+impl Default for Setup {
+    fn default() -> Self {
+        let (is_chat, opening, skips_thinking, max_tokens, constraints, grader) = Default::default();
+        Self { is_chat, opening, skips_thinking, max_tokens, sampling: Sampling::GREEDY, constraints, grader }
+    }
+}
+
+impl Setup {
+    /// A row's own system prompt takes the place of the opening's.
+    pub fn prompt(&self, task: &Task) -> Prompt {
+        let user = [Message { role: Role::User, content: task.prompt.clone() }];
+        let (system, turns) = match &task.messages[..] {
+            [] if !self.is_chat => return Prompt::Text(task.prompt.clone()),
+            [] => (None, &user[..]),
+            [first, rest @ ..] if first.role == Role::System => (Some(first), rest),
+            all => (None, all),
+        };
+        let opening = self.opening.iter().filter(|message| system.is_none() || message.role != Role::System);
+        Prompt::of_messages(system.into_iter().chain(opening).chain(turns).cloned().collect(), self.skips_thinking)
+    }
+
+    pub fn choices<'a>(&'a self, task: &'a Task) -> &'a [String] {
+        if task.choices.is_empty() { &self.constraints.choices } else { &task.choices }
+    }
+
+    pub fn request(&self, task: &Task) -> CompletionRequest {
+        let (prompt, is_json) = (self.prompt(task), self.constraints.schema.is_some() || self.grader == Grader::Json);
+        let max_tokens = self.max_tokens.unwrap_or(default_max_tokens(prompt.is_chat(), is_json));
+        let constraints = match &task.choices[..] {
+            [] => self.constraints.clone(),
+            own => Constraints { choices: own.to_vec(), ..Constraints::default() },
+        };
+        CompletionRequest { constraints, ..CompletionRequest::plain(prompt, max_tokens, self.sampling) }
+    }
+
+    /// Names the first row that the grader can never pass.
+    pub fn check(&self, tasks: &[Task]) -> Result<(), SetError> {
+        let unfit = |task: &Task| {
+            let needed = task.answers().iter().find_map(|expected| self.grader.needs(expected))?;
+            let cause = format!(
+                "expects an answer that is not {needed}. Correct it, or choose another grader than {}.",
+                self.grader.name()
+            );
+            Some(SetError::Line(task.line, cause))
+        };
+        tasks.iter().find_map(unfit).map_or(Ok(()), Err)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rows_own_messages_and_choices_come_first() {
+        let set = r#"{"prompt": "a"} {"messages": [{"role": "system", "content": "own"}, {"role": "user", "content": "b"}], "choices": ["x"]}"#;
+        let opening = Message::system("usual")
+            .into_iter()
+            .chain([Message { role: Role::User, content: "shot".into() }])
+            .collect();
+        let constraints = Constraints { schema: Some("{}".into()), ..Constraints::default() };
+        let (tasks, setup) =
+            (crate::parse("", set).unwrap(), Setup { is_chat: true, opening, constraints, ..Setup::default() });
+        let found = tasks.iter().map(|task| {
+            let CompletionRequest { prompt: Prompt::Chat { messages, .. }, constraints, .. } = setup.request(task)
+            else {
+                panic!()
+            };
+            (
+                messages.into_iter().map(|message| message.content).collect::<Vec<_>>().join(" "),
+                constraints.schema.is_some(),
+            )
+        });
+        assert_eq!(found.collect::<Vec<_>>(), [("usual shot a".into(), true), ("own shot b".into(), false)]);
+        assert_eq!(tasks.iter().map(|task| Setup::default().request(task).max_tokens).collect::<Vec<_>>(), [8, 32]);
+    }
+
+    #[test]
+    fn a_row_that_the_grader_can_never_pass_is_named() {
+        let tasks = crate::parse("", "prompt,expected\na,4\nb,\nc,four").unwrap();
+        let check = |grader| Setup { grader, ..Setup::default() }.check(&tasks).map_err(|error| error.to_string());
+        assert!(
+            check(Grader::Number)
+                .unwrap_err()
+                .starts_with("Line 4 of the test set expects an answer that is not one number")
+        );
+        assert!(check(Grader::Json).unwrap_err().contains("not JSON") && check(Grader::Exact).is_ok());
+    }
+}

@@ -1,0 +1,47 @@
+//! One row of a test set.
+
+use photofinish_protocol::Message;
+use serde_json::Value;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Task {
+    /// Where it starts in its file, from 1.
+    pub line: usize,
+    /// A text, or the newest of `messages`.
+    pub prompt: String,
+    /// A whole chat, if the row has one.
+    pub messages: Vec<Message>,
+    /// Null, a text, an object, or a list of answers that are all right.
+    pub expected: Value,
+    /// They take the place of the run's choices and schema.
+    pub choices: Vec<String>,
+}
+
+/// A text as it is, and anything else as JSON.
+pub fn as_text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+impl Task {
+    pub fn is_graded(&self) -> bool {
+        !self.expected.is_null()
+    }
+
+    /// Each answer that is right.
+    pub fn answers(&self) -> &[Value] {
+        match &self.expected {
+            Value::Null => &[],
+            Value::Array(all) => all,
+            one => std::slice::from_ref(one),
+        }
+    }
+
+    pub fn answer_texts(&self) -> Vec<String> {
+        self.answers().iter().map(as_text).collect()
+    }
+
+    /// For a reader. It is empty if nothing is expected.
+    pub fn expected_text(&self) -> String {
+        self.answer_texts().join(" or ")
+    }
+}

@@ -1,0 +1,45 @@
+//! The global scope, which for the JavaScript API can be a worker's or that of Node.js, and values that cross into it.
+
+use js_sys::Reflect;
+use serde::Serialize;
+use wasm_bindgen::JsValue;
+use web_sys::{Url, UrlSearchParams};
+
+use super::hosted;
+use crate::state::form::Form;
+
+/// Undefined if there is none, or if reading it throws.
+pub fn property(object: &JsValue, name: &str) -> JsValue {
+    Reflect::get(object, &name.into()).unwrap_or_default()
+}
+
+pub fn global(name: &str) -> JsValue {
+    property(&js_sys::global(), name)
+}
+
+/// Empty in a Node.js that has none.
+pub fn user_agent() -> String {
+    property(&global("navigator"), "userAgent").as_string().unwrap_or_default()
+}
+
+/// From the scope's own address, if it has one.
+pub fn url(address: &str) -> Option<Url> {
+    let here = property(&global("location"), "href").as_string();
+    Url::new_with_base(address, here.as_deref().unwrap_or("about:blank")).ok()
+}
+
+/// The URL of a path such as `/models/x.gguf` or `./x`.
+pub fn absolute(path: &str) -> Option<String> {
+    // Tests of the form run where there is no JavaScript.
+    let is_path = cfg!(target_arch = "wasm32") && ["/", "./", "../"].iter().any(|start| path.starts_with(start));
+    is_path.then(|| url(path))?.map(|url| url.href())
+}
+
+pub fn read_form(parameters: &UrlSearchParams) -> Form {
+    let given = js_sys::Array::from(&parameters.keys()).iter().filter_map(|name| name.as_string()).collect();
+    Form { given, ..Form::from_link(|name| parameters.get(name), hosted::on_this_site()) }
+}
+
+pub fn to_js(value: &impl Serialize) -> JsValue {
+    value.serialize(&serde_wasm_bindgen::Serializer::json_compatible()).unwrap_or_default()
+}

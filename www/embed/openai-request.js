@@ -1,0 +1,85 @@
+// Reads a request in OpenAI's words as the options of `lane.generate`.
+
+/** A chat has no limit of its own but the context, and OpenAI's default for a text is this short. */
+const MAX_TOKENS = { chat: 1_000_000, text: 16 };
+
+/** @type {Record<string, (value: any) => boolean>} What a lane cannot do, and the values that ask for none of it. */
+const UNSUPPORTED = {
+  n: (count) => count === 1,
+  best_of: (count) => count === 1,
+  tools: (tools) => !tools.length,
+  functions: (functions) => !functions.length,
+  tool_choice: (choice) => ['none', 'auto'].includes(choice),
+  frequency_penalty: (penalty) => !penalty,
+  presence_penalty: (penalty) => !penalty,
+  logit_bias: (bias) => !Object.keys(bias).length,
+  echo: (echoes) => !echoes,
+  suffix: (suffix) => !suffix,
+};
+/** They are the caller's to read, or mean nothing on a device. */
+const PASSED_OVER = ['model', 'stream', 'stream_options', 'user', 'metadata', 'store'];
+
+/** @param {any} message */
+function readMessage(message) {
+  const { role, content } = message ?? {};
+  const isAllText = Array.isArray(content) && content.every((part) => typeof part?.text === 'string');
+  return {
+    role: role === 'developer' ? 'system' : role,
+    content: isAllText ? content.map(({ text }) => text).join('') : content,
+  };
+}
+
+/** @param {any} format */
+function schemaOf(format) {
+  if (!format || format.type === 'text') return undefined;
+  if (format.type === 'json_object') return { type: 'object' };
+  if (format.type === 'json_schema' && format.json_schema?.schema) return format.json_schema.schema;
+  throw new TypeError('The response_format must be text, json_object, or json_schema with a schema.');
+}
+
+/**
+ * @param {unknown} body
+ * @param {boolean} isChat
+ * @param {(notice: string) => void} warn
+ */
+export function readBody(body, isChat, warn) {
+  if (!body || typeof body !== 'object') throw new TypeError('The body must be a JSON object.');
+  const given = Object.fromEntries(Object.entries(body).filter(([, value]) => value !== null));
+  const {
+    messages,
+    prompt,
+    max_completion_tokens,
+    max_tokens,
+    temperature,
+    top_p,
+    top_k,
+    repetition_penalty,
+    seed,
+    stop,
+    response_format,
+    logprobs,
+    top_logprobs,
+    chat_template_kwargs,
+    ...others
+  } = given;
+  for (const [name, value] of Object.entries(others)) {
+    if (!Object.hasOwn(UNSUPPORTED, name)) {
+      if (!PASSED_OVER.includes(name)) warn(`lane.fetch has no parameter “${name}”, so it has no effect.`);
+    } else if (!UNSUPPORTED[name](value)) throw new TypeError(`The parameter ${name} is not supported. Leave it out.`);
+  }
+  return {
+    // The lane's own check names what is wrong with either.
+    messages: isChat ? (Array.isArray(messages) ? messages.map(readMessage) : []) : messages,
+    prompt: Array.isArray(prompt) && prompt.length === 1 ? prompt[0] : prompt,
+    maxTokens: max_completion_tokens ?? max_tokens ?? MAX_TOKENS[isChat ? 'chat' : 'text'],
+    temperature,
+    topP: top_p,
+    topK: top_k,
+    repetitionPenalty: repetition_penalty,
+    seed,
+    stop,
+    schema: schemaOf(response_format),
+    logprobs: top_logprobs ?? logprobs,
+    thinking: chat_template_kwargs?.enable_thinking,
+  };
+}
