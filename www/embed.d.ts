@@ -234,7 +234,7 @@ type TextAttribute =
   | 'set'
   | 'inputs';
 type NumberAttribute = 'reference' | 'max-tokens' | 'temperature' | 'top-k' | 'top-p' | 'repetition-penalty' | 'seed';
-type Attributes = { [Name in TextAttribute]?: string } & { [Name in NumberAttribute]?: number | string } & {
+type WidgetAttributes = { [Name in TextAttribute]?: string } & { [Name in NumberAttribute]?: number | string } & {
   [Name in 'chat' | 'autorun']?: boolean | string;
 } & {
   backend?: 'auto' | 'cpu' | 'gpu';
@@ -247,7 +247,7 @@ declare module 'react' {
   namespace JSX {
     interface IntrinsicElements {
       // @ts-ignore
-      'photo-finish': DetailedHTMLProps<HTMLAttributes<HTMLElement>, HTMLElement> & Attributes;
+      'photo-finish': DetailedHTMLProps<HTMLAttributes<HTMLElement>, HTMLElement> & WidgetAttributes;
     }
   }
 }

@@ -57,6 +57,7 @@ impl Race {
         };
         let set = || match (&form.set_name[..], &*form.set) {
             (_, "") => "the built-in set".to_owned(),
+            _ if form.given.iter().any(|name| name == "report") => "the report’s set".to_owned(),
             ("", text) => format!("the set {}", figures::excerpt(text)),
             (name, _) => name.to_owned(),
         };

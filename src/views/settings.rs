@@ -23,11 +23,6 @@ pub fn Settings(console: Console) -> impl IntoView {
                 {field("top-p", "Top-p", "1 is no limit", "decimal", |form| &mut form.top_p)}
                 {field("penalty", "Repetition penalty", "1 is off", "decimal", |form| &mut form.repetition_penalty)}
                 {field("seed", "Seed", "Another seed, another text", "numeric", |form| &mut form.seed)}
-                <Show when=move || form.read().lab.is_none()>
-                    {lines("stop", "Stop texts", r"One on each line. \n is a line break.", |form| &mut form.stop)}
-                    {lines("choices", "Choices", "One on each line, mostly after a space. The likeliest is the answer.", |form| &mut form.choices)}
-                    {lines("schema", "JSON Schema", "The answer is JSON that fits it.", |form| &mut form.schema)}
-                </Show>
                 <div class="field">
                     <label for="backend">"Backend"</label>
                     <select
@@ -53,6 +48,11 @@ pub fn Settings(console: Console) -> impl IntoView {
                     />
                     <small id="token-hint">"For a gated model. It goes to that hub alone, and is not stored."</small>
                 </div>
+                <Show when=move || form.read().lab.is_none()>
+                    {lines("stop", "Stop texts", r"One on each line. \n is a line break.", |form| &mut form.stop)}
+                    {lines("choices", "Choices", "One on each line, mostly after a space. The likeliest is the answer.", |form| &mut form.choices)}
+                    {lines("schema", "JSON Schema", "The answer is JSON that fits it.", |form| &mut form.schema)}
+                </Show>
             </div>
         </details>
     }

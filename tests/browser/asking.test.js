@@ -52,7 +52,7 @@ test('a race keeps to stop texts, choices and a schema as the command does, and 
   assert.equal(await page.locator('.lane-1 .written').textContent(), byCommand.text);
 
   await set(page, { 'Stop texts': '', Choices: 'yes\n<b>no' });
-  await page.getByText('Changed since: the stop texts, choices or schema.').waitFor();
+  await page.getByText('Changed since: the stop texts, choices or schema.').first().waitFor();
   const rounded = ({ choices }) => choices.map(({ text, probability }) => [text, probability.toPrecision(9)]);
   assert.deepEqual(rounded((await race(page)).lanes[1]), rounded(known('--choice yes --choice <b>no')));
   assert.match(await page.locator('.lane-1 .shares').textContent(), /“yes” .+% · “<b>no” .+%/);

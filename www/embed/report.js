@@ -59,7 +59,7 @@ export const REPORT = {
     (!lanes[reference] || flips.some(({ answers }) => answers.length !== lanes.length)) && 'a lane is missing',
 };
 
-const percent = (/** @type {number} */ share) => `${Number((share * 100).toFixed(1))}%`;
+const percent = (/** @type {number} */ share) => `${(share * 100).toFixed(1)}%`;
 
 /**
  * @param {Report} report

@@ -140,7 +140,7 @@ fn summary(results: &Results) -> Result<String> {
         let (megabytes, ms, fields) =
             (lane.weight_bytes as f64 / 1e6, tally.median_ms.unwrap_or_default(), tally.field_scores());
         let fields = if fields.is_empty() { fields } else { format!("; by field: {fields}") };
-        writeln!(table, "{:width$}  {megabytes:.1} MB of weights; a median of {ms:.0} ms an answer{fields}", "")?;
+        writeln!(table, "{:width$}  {megabytes:.1} MB of weights; a median of {ms:.1} ms an answer{fields}", "")?;
         for (turn, tasks) in
             [("wrong", tally.broken), ("right", tally.mended)].into_iter().filter(|_| !lane.has_same_weights)
         {

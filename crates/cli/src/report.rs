@@ -29,7 +29,7 @@ pub fn of(results: &Results, options: &Eval, fast: &LaneModels, reference: &Lane
 
     let processor = match results.lanes[0].backend {
         BackendKind::Cpu => {
-            format!("{} with {} of its threads", photofinish_cpu::instruction_set(), options.shared.threads())
+            format!("{} (threads: {})", photofinish_cpu::instruction_set(), options.shared.threads())
         }
         _ => "a GPU".to_owned(),
     };

@@ -113,6 +113,9 @@ impl<N: Network, S: DownloadStore> Transfer<'_, N, S> {
                         (self.mark.tag.take(), Mark { part: self.mark.part + 1, start: self.bytes, tag: None })
                 }
                 Err(Error::Fetch(FetchError::Changed { .. })) if self.is_stored => self.start_over().await,
+                Err(error) if self.file.is_local() && error.is_missing() => {
+                    Err(Error::Missing(self.file.name.clone()))?
+                }
                 Err(Error::Fetch(_)) if self.file.is_local() => Err(FetchError::Gone { file: self.file.name.clone() })?,
                 Err(Error::Fetch(fault)) => {
                     failures = if self.bytes > before { 0 } else { failures };
