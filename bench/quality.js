@@ -4,16 +4,13 @@
 //
 // It needs the command from `cargo build --profile quick -p photofinish-cli`, and llama.cpp on the PATH.
 
-import { spawnSync } from 'node:child_process';
 import { mkdtempSync, rmSync, statSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 
 import { catalog } from '../scripts/catalog.js';
-import { photofinish } from '../tests/browser/rig/paths.js';
-
-const WINDOW = 256;
+import { WINDOW, find, llama, ours, score } from './scoring.js';
 
 const { values: options } = parseArgs({
   options: {
@@ -40,33 +37,8 @@ const FORMATS = [
   },
 ];
 
-/** @param {import('node:child_process').SpawnSyncReturns<string>} run */
-function succeeded(run) {
-  if (run.status !== 0) throw run.error ?? new Error(run.stderr);
-  return run;
-}
-
-/**
- * @param {string} program
- * @param {string[]} args
- */
-function llama(program, ...args) {
-  const { stdout, stderr } = succeeded(spawnSync(`llama-${program}`, args, { encoding: 'utf8', maxBuffer: 1 << 26 }));
-  return stdout + stderr;
-}
-
-/**
- * @param {string} said
- * @param {RegExp} figure
- */
-function find(said, figure) {
-  const found = figure.exec(said);
-  if (!found) throw new Error(`No ${figure} in: ${said}`);
-  return Number(found[1]);
-}
-
 const folder = mkdtempSync(join(tmpdir(), 'photofinish-quality-'));
-const [full, logits, ours, theirs] = ['f32.gguf', 'logits', 'ours.gguf', 'theirs.gguf'].map((name) =>
+const [full, logits, own, theirs] = ['f32.gguf', 'logits', 'ours.gguf', 'theirs.gguf'].map((name) =>
   join(folder, name),
 );
 const megabytes = (/** @type {string} */ file) => (statSync(file).size / 1e6).toFixed(0);
@@ -75,32 +47,20 @@ try {
   console.log('| Model | Format | MB | llama.cpp | Mean KL | llama.cpp | Same top token | llama.cpp |');
   console.log('|---|---|--:|--:|--:|--:|--:|--:|');
   for (const model of options.model) {
-    succeeded(photofinish('quantize', '--model', model, '--precision', 'f32', '--out', full));
+    ours('quantize', '--model', model, '--precision', 'f32', '--out', full);
     const chunks = find(llama('perplexity', '-m', full, '-f', text, ...windows), /over (\d+) chunks/);
     console.log(`| ${model} | f32 | ${megabytes(full)} | | 0 | | 100% | |`);
     for (const format of FORMATS.filter(({ only = model }) => only === model)) {
       llama('quantize', ...format.flags, full, theirs, format.theirs);
       const said = llama('perplexity', '-m', theirs, ...windows, '--kl-divergence');
-      succeeded(photofinish('quantize', '--model', model, '--out', ours, '--precision', ...format.ours));
-      const scoring = ['--text', text, '--window', `${WINDOW}`, '--unscored', `${WINDOW / 2}`, '--json'];
-      const compared = photofinish(
-        'compare',
-        '--model',
-        ours,
-        '--reference',
-        model,
-        '--fast',
-        format.ours[0],
-        ...scoring,
-      );
-      /** @type {{ tokens: number, mean_kl: number, top1_agreement: number }} */
-      const found = JSON.parse(succeeded(compared).stdout);
+      ours('quantize', '--model', model, '--out', own, '--precision', ...format.ours);
+      const found = score(own, model, text, format.ours[0]);
       if (found.tokens !== chunks * (WINDOW / 2 - 1)) throw new Error('The two programs scored different tokens.');
       const kls = [found.mean_kl, find(said, /Mean\s+KLD:\s+(\S+)/)].map((kl) => kl.toPrecision(2));
       const shares = [found.top1_agreement * 100, find(said, /Same top p:\s+(\S+)/)].map(
         (share) => `${share.toFixed(1)}%`,
       );
-      console.log(`| | ${[format.name, megabytes(ours), megabytes(theirs), ...kls, ...shares].join(' | ')} |`);
+      console.log(`| | ${[format.name, megabytes(own), megabytes(theirs), ...kls, ...shares].join(' | ')} |`);
     }
     console.error(`${model}: ${chunks * (WINDOW / 2 - 1)} scored tokens`);
   }

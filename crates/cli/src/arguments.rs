@@ -246,6 +246,12 @@ pub struct Quantize {
     pub precision: Precision,
     #[command(flatten)]
     pub mix: RecipeFlags,
+    /// In place of a precision: measure what each matrix costs in each format, and write the file of at most N million bytes with the least KL
+    #[arg(long, value_name = "N", value_parser = up_to(1e9), conflicts_with_all = ["precision", "pure"])]
+    pub max_mb: Option<f64>,
+    /// With --max-mb: a text, or a test set as .jsonl, .json, .csv or .tsv, like those that the model will get [default: text that the model writes]
+    #[arg(long, value_name = "FILE", requires = "max_mb")]
+    pub calibration: Option<PathBuf>,
     /// The file to write
     #[arg(long, value_name = "FILE.gguf")]
     pub out: PathBuf,

@@ -32,6 +32,7 @@ mod quantize;
 mod reference;
 mod remote;
 mod report;
+mod search;
 mod strategy;
 mod terminal;
 mod text_file;

@@ -5,9 +5,9 @@ use std::rc::Rc;
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Result, bail};
+use photofinish_engine::plain::Plain;
 use photofinish_engine::{
     Backend, CompletionRequest, Description, Device, Error, Lane, Precision, Recipe, Template, repairing,
-    set_loading_threads,
 };
 use photofinish_protocol::Quantized;
 use photofinish_schema::Compiler;
@@ -65,12 +65,22 @@ impl Model {
         format!("./{}", self.file_name())
     }
 
-    pub fn file_name(&self) -> String {
+    fn file_name(&self) -> String {
         Path::new(self.name.split('?').next().unwrap_or_default())
             .file_name()
             .unwrap_or_default()
             .to_string_lossy()
             .into()
+    }
+
+    /// `is_planned` is whether the lane's formats were chosen by measuring.
+    pub fn write_gguf(
+        &self,
+        lane: &Lane<Plain>,
+        is_planned: bool,
+        out: impl FnMut(&[u8]) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        self.description.write_gguf(lane, &self.file_name(), Some(self.public_name()), is_planned, out)
     }
 
     pub async fn check(&mut self, request: &CompletionRequest) -> Result<(), Error> {
@@ -93,7 +103,7 @@ impl Model {
         requested: Precision,
         flags: &LaneFlags,
     ) -> Result<(Lane<D::Backend>, Precision)> {
-        set_loading_threads(flags.threads());
+        photofinish_engine::threads::set_loading_threads(flags.threads());
         let (mut lane, precision) = self.load_as(device.clone(), flags.mix.recipe(requested)).await?;
         device.tune(&mut lane.backend, &Tunings, false).await?;
         lane.backend.set_threads(flags.threads());

@@ -18,3 +18,8 @@ pub fn bytes(message: String, total: Option<u64>) -> ProgressBar {
 pub fn count(message: &str, total: usize, things: &str) -> ProgressBar {
     bar(message.to_owned(), Some(total as u64), &format!("{{human_pos}}/{{human_len}} {things}, {{eta}} left"))
 }
+
+/// For work whose end is not known.
+pub fn tally(message: &str, things: &str) -> ProgressBar {
+    bar(message.to_owned(), None, &format!("{{human_pos}} {things}"))
+}

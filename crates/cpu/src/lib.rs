@@ -10,6 +10,7 @@ mod pool;
 mod simd;
 
 pub use backend::{Cpu, CpuDevice};
+pub use matrix::Matrix;
 #[cfg(target_arch = "wasm32")]
 pub use pool::GuardedAllocator;
 pub use simd::instruction_set;

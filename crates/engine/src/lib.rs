@@ -15,7 +15,7 @@ mod model;
 mod quant;
 mod reference;
 mod text;
-mod threads;
+pub mod threads;
 
 pub use backend::{Backend, Device, Pause, SequenceInput, TokenSink, TuningStore, decode_on_host};
 pub use error::Error;
@@ -49,4 +49,3 @@ pub use reference::{plain, self_check};
 pub use text::chat::{Renderer, Template};
 pub use text::constraints::OpenCompiler;
 pub use text::tokenizer::Tokenizer;
-pub use threads::set_loading_threads;

@@ -10,7 +10,7 @@ pub fn set_loading_threads(threads: usize) {
 }
 
 /// Gives `work` runs of whole rows, each with the index of its first.
-pub(crate) fn each_run<T: Send>(items: &mut [T], row: usize, work: &(dyn Fn(usize, &mut [T]) + Sync)) {
+pub fn each_run<T: Send>(items: &mut [T], row: usize, work: &(dyn Fn(usize, &mut [T]) + Sync)) {
     let threads = THREADS.load(Ordering::Relaxed);
     if cfg!(target_arch = "wasm32") || threads == 1 || items.len() <= row {
         return work(0, items);

@@ -20,7 +20,7 @@ fn written(model: &str, lane: &Lane<Plain>) -> Vec<u8> {
         file.extend(bytes);
         Ok(())
     };
-    describe(model).write_gguf(lane, "tiny", None, out).unwrap();
+    describe(model).write_gguf(lane, "tiny", None, false, out).unwrap();
     file
 }
 

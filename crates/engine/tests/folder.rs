@@ -26,7 +26,7 @@ fn as_gguf(mut folder: Folder) -> Result<Folder, Error> {
         file.extend(bytes);
         Ok(())
     };
-    description.write_gguf(&open(folder)?, "tiny", None, out)?;
+    description.write_gguf(&open(folder)?, "tiny", None, false, out)?;
     Ok(Folder::from([("m.gguf".into(), file)]))
 }
 

@@ -68,7 +68,7 @@ fn gguf_of_a_mixed_plan() {
         whole.extend(bytes);
         Ok(())
     };
-    description.write_gguf(&lane, "tiny", None, out).unwrap();
+    description.write_gguf(&lane, "tiny", None, false, out).unwrap();
     fuzz_gguf(&whole, 500);
 }
 

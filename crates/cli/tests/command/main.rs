@@ -6,6 +6,7 @@ mod eval;
 mod hub;
 mod own_model;
 mod reference;
+mod search;
 mod strategies;
 mod user;
 

@@ -16,7 +16,8 @@ use crate::quant::calibration::{self, Residual};
 use crate::quant::plan::Band;
 use crate::text::settings::Settings;
 use crate::{
-    Backend, Device, Error, Format, Lane, MatrixId, Plan, Recipe, Renderer, Rows, Sizes, Spec, Template, Tokenizer,
+    Backend, Device, Error, Format, Lane, MatrixId, Plan, Recipe, Renderer, Rows, Shape, Sizes, Spec, Template,
+    Tokenizer,
 };
 
 #[derive(Clone)]
@@ -80,7 +81,7 @@ impl Description {
     /// The precision that runs a quantized GGUF file as it is. For a mix that none is named after, it is the nearer of
     /// int4 and int8.
     fn stored_precision(&self) -> Option<Precision> {
-        let gguf = self.gguf.as_ref().filter(|gguf| gguf.format.is_quantized())?;
+        let gguf = self.gguf.as_ref().filter(|gguf| gguf.format.is_quantized() || gguf.provenance.is_planned)?;
         gguf.format.precision().or(Some(if gguf.mix.contains('4') { Precision::Int4 } else { Precision::Int8 }))
     }
 
@@ -95,9 +96,10 @@ impl Description {
         self.stored_mix(requested).unwrap_or(self.precision(requested).name())
     }
 
-    /// What a lane runs in when it asks for `requested`. A file under 8 bits is not rounded a second time.
+    /// What a lane runs in when it asks for `requested`. A planned file, or one under 8 bits, is not rounded a second time.
     pub fn precision(&self, requested: Precision) -> Precision {
-        let is_narrow = self.gguf.as_ref().is_some_and(|gguf| gguf.format.is_under_8_bits());
+        let is_narrow =
+            self.gguf.as_ref().is_some_and(|gguf| gguf.format.is_under_8_bits() || gguf.provenance.is_planned);
         self.stored_precision().filter(|_| is_narrow && requested != Precision::F32).unwrap_or(requested)
     }
 
@@ -162,17 +164,29 @@ impl Description {
     }
 
     /// Gives `out` a GGUF file of a lane of this model, piece by piece. `source` is what the file says that it was made
-    /// from, unless these weights are not the original ones.
+    /// from, unless these weights are not the original ones. `is_planned` is whether its formats were chosen by measuring.
     pub fn write_gguf(
         &self,
         lane: &Lane<Plain>,
         name: &str,
         source: Option<String>,
+        is_planned: bool,
         mut out: impl FnMut(&[u8]) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let known = self.gguf.as_ref().map(|gguf| gguf.provenance.clone()).unwrap_or_default();
         let source_model = known.source_model.or(source.filter(|_| known.rounded_to.is_none()));
-        gguf::write(self.family, lane, name, &gguf::Provenance { source_model, ..known }, &mut out)
+        gguf::write(
+            self.family,
+            lane,
+            name,
+            &gguf::Provenance { source_model, is_planned: is_planned || known.is_planned, ..known },
+            &mut out,
+        )
+    }
+
+    /// The matrices that a GGUF file has of a lane with this spec. Those of one product follow each other.
+    pub fn gguf_matrices(&self, spec: &Spec) -> Vec<(MatrixId, Shape)> {
+        self.family.gguf_names.layout(spec).leaves().0.into_iter().map(|(id, tensor)| (*id, tensor.shape())).collect()
     }
 
     /// Streams the weights onto the device.

@@ -11,7 +11,7 @@ use std::ops::Range;
 
 pub use comparison::{Comparison, Passage, compare, windows};
 pub use dissection::{dissect, parts};
-pub(crate) use distribution::Distribution;
+pub use distribution::Distribution;
 use photofinish_protocol::lens::{Candidate, Position, Window};
 use photofinish_protocol::{Prompt, TokenId};
 

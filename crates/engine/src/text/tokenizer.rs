@@ -233,7 +233,7 @@ impl Tokenizer {
     }
 
     /// Encodes what follows another text. SentencePiece would put a space before a text of its own.
-    pub(crate) fn encode_sequel(&self, text: &str) -> Result<Vec<TokenId>, Error> {
+    pub fn encode_sequel(&self, text: &str) -> Result<Vec<TokenId>, Error> {
         let joined = self.encode(&format!("\n{text}"))?;
         joined.strip_prefix(&self.encode("\n")?[..]).map_or_else(|| self.encode(text), |sequel| Ok(sequel.to_vec()))
     }

@@ -95,6 +95,7 @@ fn interpret(
     let file_type = metadata.values.get("general.file_type").filter(|_| format.is_quantized());
     let mix =
         MIXES.iter().find(|mix| file_type.is_some_and(|number| number == mix.0)).map_or(format.name(), |mix| mix.1);
+    let mix = if provenance.is_planned { Provenance::MIXED } else { mix };
     Ok((family, spec, tokenizer, Contents { files, mix, format, formats, logit_bias, biases, provenance }))
 }
 

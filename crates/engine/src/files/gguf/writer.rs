@@ -23,7 +23,9 @@ pub fn write(
     let mut entries = Entries::default();
     config::write(family, spec, &mut entries)?;
     entries.add("general.name", name);
-    entries.add("general.file_type", weights.layers[0].up.matrices[0].format.gguf_file_type());
+    if !provenance.is_planned {
+        entries.add("general.file_type", weights.layers[0].up.matrices[0].format.gguf_file_type());
+    }
     entries.add("general.quantization_version", 2u32);
     additions::write_version(&mut entries);
     provenance.write(&mut entries);

@@ -52,14 +52,17 @@ impl Coding {
         parts
     }
 
+    #[inline(always)]
+    pub(super) fn level(&self, code: u8) -> i8 {
+        self.zero.map_or_else(|| UNEVEN_LEVELS[usize::from(code & 15)], |zero| code as i8 - zero as i8)
+    }
+
     pub fn values(&self, parts: &Parts, out: &mut [f32]) {
         let multiple = |index: usize| if self.runs == 1 { 1.0 } else { f32::from(parts.multiples[index]) };
-        let level =
-            |code: u8| self.zero.map_or_else(|| UNEVEN_LEVELS[usize::from(code & 15)], |zero| code as i8 - zero as i8);
         for (run, (codes, out)) in parts.codes.chunks(self.run).zip(out.chunks_mut(self.run)).enumerate() {
             let first = run * (1 + usize::from(self.has_offsets()));
             let (scale, offset) = (parts.scale.to_f32() * multiple(first), parts.offset.to_f32() * multiple(first + 1));
-            out.iter_mut().zip(codes).for_each(|(value, &code)| *value = f32::from(level(code)) * scale + offset);
+            out.iter_mut().zip(codes).for_each(|(value, &code)| *value = f32::from(self.level(code)) * scale + offset);
         }
     }
 }

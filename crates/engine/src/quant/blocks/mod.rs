@@ -1,10 +1,12 @@
 //! The encoders and decoders that the table of formats names. Each `Block`'s layout is its format in GGUF.
 
 pub mod coded;
+pub mod fitting;
 pub(super) mod floats;
 pub mod int4;
 pub mod int8;
 pub mod mxfp4;
+pub mod packing;
 
 use bytemuck::{Pod, cast_slice_mut};
 

@@ -1,5 +1,7 @@
 //! The engine's `Device` and `Backend` on the CPU.
 
+mod stages;
+
 use std::mem::swap;
 
 use photofinish_engine::steps::{self, Step};

@@ -1,0 +1,54 @@
+//! A pass in stages, for a search that changes one matrix and runs only what follows it.
+
+use std::mem::swap;
+use std::ops::Range;
+
+use photofinish_engine::steps::{NormId, Product, Slot, Step};
+use photofinish_engine::{Error, SequenceInput, TokenId, Weights};
+
+use super::Cpu;
+use crate::cache::Cache;
+use crate::forward::Pass;
+use crate::matrix::Matrix;
+
+impl Cpu {
+    /// The embedding is the first, each layer is one, and the vocabulary projection is the last.
+    pub fn stages(&self) -> usize {
+        self.spec.layers.len() + 2
+    }
+
+    pub fn weights_mut(&mut self) -> &mut Weights<Matrix> {
+        &mut self.weights
+    }
+
+    /// Takes a whole sequence's residual `stream` through these stages. After the last one it holds the logits.
+    /// `observe` sees the input rows of each product.
+    pub fn run_stages(
+        &mut self,
+        stages: Range<usize>,
+        tokens: &[TokenId],
+        stream: &mut Vec<f32>,
+        observe: &mut dyn FnMut(Product, &[f32]),
+    ) -> Result<(), Error> {
+        let output = if stages.end == self.stages() { Slot::Logits } else { Slot::Stream };
+        let (Self { spec, steps, weights, rotations, logit_bias, pool, space, .. }, mut cache) =
+            (self, Cache::default());
+        cache.reserve(spec, tokens.len())?;
+        rotations.reach(tokens.len());
+        swap(stream, &mut space.slots[Slot::Stream]);
+        let inputs = &mut [SequenceInput { cache: &mut cache, tokens, outputs: tokens.len() }];
+        let (mut pass, mut stage) =
+            (Pass { sizes: spec.sizes, weights, rotations, logit_bias, pool, space, inputs }, 0);
+        for &step in &*steps {
+            stage += usize::from(matches!(step, Step::Normalize(NormId::Attention(_), _) | Step::KeepOutputs));
+            if stages.contains(&stage) {
+                if let Step::Multiply(product) = step {
+                    observe(product, &pass.space.slots[product.from]);
+                }
+                pass.run(step);
+            }
+        }
+        swap(stream, &mut space.slots[output]);
+        Ok(())
+    }
+}
