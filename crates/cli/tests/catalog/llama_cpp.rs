@@ -38,9 +38,12 @@ impl Bench {
     }
 
     fn write(&self, model: &Path, precision: &str, name: &str) {
+        self.write_with(model, &["--precision", precision], name);
+    }
+
+    fn write_with(&self, model: &Path, flags: &[&str], name: &str) {
         let (model, out) = (model.to_str().unwrap(), self.path(name));
-        let output =
-            photofinish(&["quantize", "--model", model, "--precision", precision, "--out", out.to_str().unwrap()]);
+        let output = photofinish(&[&["quantize", "--model", model, "--out", out.to_str().unwrap()], flags].concat());
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     }
 
@@ -100,6 +103,11 @@ fn it_runs_our_files_of_every_family() {
             bench.write(&folder, precision, &name);
             bench.assert_same_perplexity(&name);
         }
+        let name = |kind: &str| format!("{}-{kind}.gguf", folder.file_name().unwrap().display());
+        let (megabytes, text) = (bench.path(&name("int4")).metadata().unwrap().len() as f64 / 1e6, bench.path("text"));
+        let flags = ["--max-mb", &(megabytes * 1.1).to_string(), "--calibration", text.to_str().unwrap()];
+        bench.write_with(&folder, &flags, &name("mixed"));
+        bench.assert_same_perplexity(&name("mixed"));
     }
 }
 
