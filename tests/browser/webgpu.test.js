@@ -1,10 +1,21 @@
 // The race in a browser with WebGPU. A software adapter proves the answers, not the speed.
 
 import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { test } from 'node:test';
 
-import { press, race, set } from './rig/visit.js';
-import { assertGoodRace, assertRotaryModelsRace, completions, editShaders, prepend, useBrowser } from './tiny.js';
+import { FIXTURES, photofinish } from './rig/paths.js';
+import { drop, press, race, set } from './rig/visit.js';
+import {
+  assertGoodRace,
+  assertRotaryModelsRace,
+  command,
+  completions,
+  editShaders,
+  prepend,
+  useBrowser,
+} from './tiny.js';
 
 const visitor = useBrowser({ webgpu: true });
 
@@ -81,6 +92,20 @@ test('the CPU and the GPU race each other, in 4 bits too', async (t) => {
     assert.deepEqual([lanes[0].backend, lanes[0].precision, lanes[0].ids], ['gpu', precision, lanes[1].ids]);
     assert.ok(lens.meanKl < 1e-5, `${lens.meanKl}`);
   }
+});
+
+test('a file that was made for a size gives the tokens of the command on the GPU and on the CPU', async (t) => {
+  const { open, own } = await visitor(t);
+  const [file, text] = [join(own, 'mixed.gguf'), join(FIXTURES, 'story.txt')];
+  const made = photofinish('quantize', '--model', own, '--max-mb', '0.17', '--calibration', text, '--out', file);
+  assert.ok(new Set(made.stdout.match(/\bI?Q\d_\w+/g)).size > 2, made.stdout + made.stderr);
+  const { ids } = command(`generate --max-tokens 16 --json --model ${file} --prompt`, completions[0].prompt);
+  const page = await open({ 'max-tokens': '16' });
+  await drop(page, { 'mixed.gguf': readFileSync(file) });
+  await press(page, 'CPU against GPU');
+  const { lanes } = await race(page);
+  assert.deepEqual([lanes[0].backend, lanes[0].ids, lanes[1].backend, lanes[1].ids], ['gpu', ids, 'cpu', ids]);
+  assert.match(await page.locator('.note').textContent(), /mixed.gguf is already quantized.* mixed/);
 });
 
 test('norms use subgroups where the adapter has them, and give the same tokens without', async (t) => {
