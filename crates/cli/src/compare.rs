@@ -13,6 +13,10 @@ use crate::model::Model;
 use crate::reference::{Pairing, check_limits, warning};
 use crate::{progress, terminal, text_file};
 
+pub fn nats(Estimate { value, low, high }: Estimate) -> String {
+    format!("{value:.6} nats (95%: {low:.6} to {high:.6})")
+}
+
 pub async fn run(options: &Compare, device: impl Device) -> Result<()> {
     let text = text_file::read(&options.text)?;
     let mut model = Model::open(&options.shared.model).await?;
@@ -36,7 +40,6 @@ pub async fn run(options: &Compare, device: impl Device) -> Result<()> {
     let reported = if options.shared.json {
         writeln!(io::stdout(), "{}", found.to_json(pairing.quantized.as_ref(), pairing.has_same_weights()))
     } else {
-        let nats = |Estimate { value, low, high }| format!("{value:.6} nats (95%: {low:.6} to {high:.6})");
         let [low, same, high] = [same_top.low, same_top.value, same_top.high].map(|share| share * 100.0);
         let [full_mb, fast_mb] = [full, fast].map(|backend| backend.weight_bytes() as f64 / 1e6);
         let mut lines = vec![format!("scored tokens    {tokens}, in windows of {window}")];

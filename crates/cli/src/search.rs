@@ -13,6 +13,7 @@ use photofinish_search::{Survey, Tensor, Texts, choose, own_writing};
 use photofinish_tasks::{Setup, parse};
 
 use crate::arguments::Quantize;
+use crate::compare::nats;
 use crate::model::Model;
 use crate::{progress, text_file};
 
@@ -85,7 +86,7 @@ pub async fn run(model: &mut Model, megabytes: f64, options: &Quantize) -> Resul
         "Calibrated on {} tokens of {source}. On {tokens} others of it, against f32:",
         texts.calibration.concat().len()
     )?;
-    writeln!(account, "mean KL          {:.6} nats (95%: {:.6} to {:.6})", mean_kl.value, mean_kl.low, mean_kl.high)?;
+    writeln!(account, "mean KL          {}", nats(mean_kl))?;
     writeln!(account, "same top token   {:.2}%", same_top.value * 100.0)?;
     Ok((Lane::new(survey.assemble(&mut full.backend, &chosen, PlainDevice)?, full.tokenizer), account))
 }
