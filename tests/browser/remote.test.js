@@ -145,7 +145,7 @@ test('it asks before it sends, and the key reaches the endpoint and nothing else
   }
   assert.ok(!JSON.stringify(outputs).includes(KEY) && outputs.at(-1).includes(`big:remote@${endpoint.url}#priority`));
   await press(page, 'Benchmark this device');
-  await page.getByText('A remote lane only races').waitFor();
+  await page.getByText('A remote lane only races. To do this').waitFor();
   assert.deepEqual(uncaught, []);
 });
 
