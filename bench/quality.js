@@ -1,69 +1,46 @@
-// Prints the quality table: every catalog model in every format, ours beside llama.cpp's.
+// Prints the quality table: each of our precisions beside the best of llama.cpp's recipes that is no larger.
 //
-//   node bench/quality.js --text FILE [--model ID …]
+//   node bench/quality.js --calibration FILE --text FILE [--model ID …]
 //
 // It needs the command from `cargo build --profile quick -p photofinish-cli`, and llama.cpp on the PATH.
 
-import { mkdtempSync, rmSync, statSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 
-import { catalog } from '../scripts/catalog.js';
-import { WINDOW, find, llama, ours, score } from './scoring.js';
+import { megabytes, ours, row, score, withPeer } from './scoring.js';
 
 const { values: options } = parseArgs({
   options: {
+    calibration: { type: 'string' },
     text: { type: 'string' },
-    model: { type: 'string', multiple: true, default: catalog().map(({ id }) => id) },
+    model: { type: 'string', multiple: true, default: ['distilgpt2', 'smollm2-135m'] },
   },
 });
-const { text } = options;
-if (!text) throw new Error('Give the text to score with --text FILE.');
+const { calibration, text } = options;
+if (!calibration || !text) throw new Error('Give --calibration FILE, and the text to score with --text FILE.');
 
-// llama-quantize has MXFP4 only for mixtures of experts, so the other matrices are given it by name.
-const MXFP4 = ['--tensor-type', 'blk\\..*=mxfp4'];
-const FORMATS = [
-  { name: 'int8 (Q8_0)', ours: ['int8'], flags: [], theirs: 'Q8_0' },
-  { name: 'int4 (Q4_0)', ours: ['int4'], flags: [], theirs: 'Q4_0' },
-  { name: 'MXFP4', ours: ['mxfp4'], flags: MXFP4, theirs: 'Q8_0' },
-  { name: 'int4, every matrix', only: 'distilgpt2', ours: ['int4', '--pure'], flags: ['--pure'], theirs: 'Q4_0' },
-  {
-    name: 'MXFP4, every matrix',
-    only: 'distilgpt2',
-    ours: ['mxfp4', '--pure'],
-    flags: [...MXFP4, '--token-embedding-type', 'mxfp4'],
-    theirs: 'Q8_0',
-  },
-];
+const RECIPES = 'Q8_0 Q6_K Q5_K_M Q5_K_S Q4_K_M Q4_K_S IQ4_NL IQ4_XS Q3_K_M Q3_K_S Q2_K'.split(' ');
+/** A recipe may be this much larger than our file, and so many of the largest that fit are scored. */
+const [ALLOWANCE, TRIED] = [1.02, 2];
 
-const folder = mkdtempSync(join(tmpdir(), 'photofinish-quality-'));
-const [full, logits, own, theirs] = ['f32.gguf', 'logits', 'ours.gguf', 'theirs.gguf'].map((name) =>
-  join(folder, name),
-);
-const megabytes = (/** @type {string} */ file) => (statSync(file).size / 1e6).toFixed(0);
-const windows = ['-c', `${WINDOW}`, '-b', `${WINDOW}`, '--kl-divergence-base', logits];
-try {
-  console.log('| Model | Format | MB | llama.cpp | Mean KL | llama.cpp | Same top token | llama.cpp |');
-  console.log('|---|---|--:|--:|--:|--:|--:|--:|');
-  for (const model of options.model) {
-    ours('quantize', '--model', model, '--precision', 'f32', '--out', full);
-    const chunks = find(llama('perplexity', '-m', full, '-f', text, ...windows), /over (\d+) chunks/);
-    console.log(`| ${model} | f32 | ${megabytes(full)} | | 0 | | 100% | |`);
-    for (const format of FORMATS.filter(({ only = model }) => only === model)) {
-      llama('quantize', ...format.flags, full, theirs, format.theirs);
-      const said = llama('perplexity', '-m', theirs, ...windows, '--kl-divergence');
-      ours('quantize', '--model', model, '--out', own, '--precision', ...format.ours);
-      const found = score(own, model, text, format.ours[0]);
-      if (found.tokens !== chunks * (WINDOW / 2 - 1)) throw new Error('The two programs scored different tokens.');
-      const kls = [found.mean_kl, find(said, /Mean\s+KLD:\s+(\S+)/)].map((kl) => kl.toPrecision(2));
-      const shares = [found.top1_agreement * 100, find(said, /Same top p:\s+(\S+)/)].map(
-        (share) => `${share.toFixed(1)}%`,
-      );
-      console.log(`| | ${[format.name, megabytes(own), megabytes(theirs), ...kls, ...shares].join(' | ')} |`);
+row('Model', 'Precision', 'MB', 'Mean KL', 'Same top token', 'llama.cpp', 'MB', 'Mean KL', 'Same top token');
+for (const model of options.model) {
+  withPeer(model, calibration, undefined, (peer) => {
+    const [judge, own, scores] = [peer.judge(text), peer.path('ours.gguf'), new Map()];
+    const recipes = RECIPES.map((name) => ({ name, file: peer.make(name) }));
+    recipes.sort((one, other) => megabytes(other.file) - megabytes(one.file));
+    for (const precision of ['int8', 'int6', 'int5', 'int4', 'mxfp4']) {
+      ours('quantize', '--model', model, '--out', own, '--precision', precision);
+      const found = score(own, model, text, precision);
+      const fitting = recipes.filter(({ file }) => megabytes(file) <= megabytes(own) * ALLOWANCE).slice(0, TRIED);
+      const tried = (fitting.length ? fitting : recipes.slice(-1)).map(({ name, file }) => {
+        scores.set(name, scores.get(name) ?? judge(file));
+        return { name, file, ...scores.get(name) };
+      });
+      const [best] = tried.sort((one, other) => one.kl - other.kl);
+      if (found.tokens !== best.tokens) throw new Error('The two programs scored different tokens.');
+      /** @type {(file: string, kl: number, sameTop: number) => string[]} */
+      const cells = (file, kl, sameTop) => [megabytes(file).toFixed(0), kl.toPrecision(2), `${(sameTop * 100).toFixed(1)}%`];
+      row(model, precision, ...cells(own, found.mean_kl, found.top1_agreement), best.name, ...cells(best.file, best.kl, best.sameTop));
     }
-    console.error(`${model}: ${chunks * (WINDOW / 2 - 1)} scored tokens`);
-  }
-} finally {
-  rmSync(folder, { recursive: true });
+  });
 }

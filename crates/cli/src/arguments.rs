@@ -41,9 +41,16 @@ impl Arguments {
     /// Exits on a usage error.
     pub fn read() -> Self {
         let arguments = Self::parse();
-        if let Command::Generate(Generate { strategy, .. }) | Command::Eval(Eval { strategy, .. }) = &arguments.command
-            && let Err(mistake) = strategy.read()
-        {
+        let mistake = match &arguments.command {
+            Command::Generate(Generate { strategy, .. }) | Command::Eval(Eval { strategy, .. }) => {
+                strategy.read().err()
+            }
+            Command::Quantize(Quantize { max_mb, out, .. }) if out.len() != max_mb.len().max(1) => {
+                Some("give one --out, or one for each --max-mb".into())
+            }
+            _ => None,
+        };
+        if let Some(mistake) = mistake {
             Self::command().error(clap::error::ErrorKind::ValueValidation, crate::terminal::escaped(&mistake)).exit();
         }
         arguments
@@ -120,6 +127,8 @@ pub struct LaneFlags {
     #[arg(long)]
     pub json: bool,
     #[command(flatten)]
+    pub threads: ThreadFlag,
+    #[command(flatten)]
     pub mix: RecipeFlags,
 }
 
@@ -129,25 +138,31 @@ impl LaneFlags {
     }
 
     pub fn threads(&self) -> usize {
-        self.mix.threads()
+        self.threads.count()
+    }
+}
+
+#[derive(Args)]
+pub struct ThreadFlag {
+    /// The CPU's threads. The results do not depend on them [default: the cores, up to 8]
+    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=MAX_THREADS as u64))]
+    threads: Option<usize>,
+}
+
+impl ThreadFlag {
+    pub fn count(&self) -> usize {
+        self.threads.unwrap_or_else(|| usual_threads(std::thread::available_parallelism().map_or(1, Into::into)))
     }
 }
 
 #[derive(Args)]
 pub struct RecipeFlags {
-    /// The CPU's threads. The results do not depend on them [default: the cores, up to 8]
-    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=MAX_THREADS as u64))]
-    threads: Option<usize>,
-    /// Under 8 bits, never keep the token table in int8
+    /// Under 8 bits, never keep the token table or the value projections in int8
     #[arg(long)]
     pub pure: bool,
 }
 
 impl RecipeFlags {
-    pub fn threads(&self) -> usize {
-        self.threads.unwrap_or_else(|| usual_threads(std::thread::available_parallelism().map_or(1, Into::into)))
-    }
-
     pub fn recipe(&self, precision: Precision) -> Recipe {
         Recipe { precision, is_pure: self.pure }
     }
@@ -245,16 +260,18 @@ pub struct Quantize {
     #[arg(long, value_parser = precision(), default_value = "int8")]
     pub precision: Precision,
     #[command(flatten)]
+    pub threads: ThreadFlag,
+    #[command(flatten)]
     pub mix: RecipeFlags,
-    /// In place of a precision: measure what each matrix costs in each format, and write the file of at most N million bytes with the least KL
+    /// In place of a precision: measure what each matrix costs in each format, and write the file of at most N million bytes with the least KL. Repeat it, with an --out for each, to measure only once
     #[arg(long, value_name = "N", value_parser = up_to(1e9), conflicts_with_all = ["precision", "pure"])]
-    pub max_mb: Option<f64>,
+    pub max_mb: Vec<f64>,
     /// With --max-mb: a text, or a test set as .jsonl, .json, .csv or .tsv, like those that the model will get [default: text that the model writes]
     #[arg(long, value_name = "FILE", requires = "max_mb")]
     pub calibration: Option<PathBuf>,
     /// The file to write
-    #[arg(long, value_name = "FILE.gguf")]
-    pub out: PathBuf,
+    #[arg(long, value_name = "FILE.gguf", required = true)]
+    pub out: Vec<PathBuf>,
 }
 
 #[derive(Args)]

@@ -26,6 +26,7 @@ mod location;
 mod model;
 mod network;
 mod output;
+mod own_text;
 mod partial;
 mod progress;
 mod quantize;

@@ -14,6 +14,7 @@ use photofinish_schema::Compiler;
 
 use crate::arguments::LaneFlags;
 use crate::location::Location;
+use crate::output::Output;
 use crate::terminal;
 use crate::tunings::Tunings;
 
@@ -65,7 +66,7 @@ impl Model {
         format!("./{}", self.file_name())
     }
 
-    fn file_name(&self) -> String {
+    pub fn file_name(&self) -> String {
         Path::new(self.name.split('?').next().unwrap_or_default())
             .file_name()
             .unwrap_or_default()
@@ -73,14 +74,12 @@ impl Model {
             .into()
     }
 
-    /// `is_planned` is whether the lane's formats were chosen by measuring.
-    pub fn write_gguf(
-        &self,
-        lane: &Lane<Plain>,
-        is_planned: bool,
-        out: impl FnMut(&[u8]) -> Result<(), Error>,
-    ) -> Result<(), Error> {
-        self.description.write_gguf(lane, &self.file_name(), Some(self.public_name()), is_planned, out)
+    /// Returns the file's size.
+    pub fn write_gguf(&self, lane: &Lane<Plain>, mut file: Output) -> Result<usize, Error> {
+        let mut bytes = 0;
+        let out = |some: &[u8]| file.write(some).map(|()| bytes += some.len());
+        self.description.write_gguf(lane, &self.file_name(), Some(self.public_name()), false, out)?;
+        file.finish().map(|()| bytes)
     }
 
     pub async fn check(&mut self, request: &CompletionRequest) -> Result<(), Error> {

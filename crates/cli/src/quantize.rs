@@ -1,13 +1,13 @@
 //! `photofinish quantize`
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use photofinish_engine::plain::PlainDevice;
 use photofinish_engine::{gguf, threads};
 
 use crate::arguments::Quantize;
 use crate::model::Model;
 use crate::output::Output;
-use crate::{search, terminal};
+use crate::search;
 
 pub async fn run(options: &Quantize) -> Result<()> {
     let mut model = Model::open(&options.model).await?;
@@ -15,24 +15,24 @@ pub async fn run(options: &Quantize) -> Result<()> {
         .into_iter()
         .chain(options.calibration.clone().map(|path| ("calibration text", path)))
         .collect();
-    let mut file = Output::create("--out", &options.out, &inputs)?;
+    let mut files: Vec<Output> = Vec::new();
+    for name in &options.out {
+        let file = Output::create("--out", name, &inputs)?;
+        if files.iter().any(|other| other.is_same(&file)) {
+            bail!("Two sizes would go to {}. Give each --out a name of its own.", name.display());
+        }
+        files.push(file);
+    }
     model.read_template().await?;
-    threads::set_loading_threads(options.mix.threads());
-    let (lane, label, account) = match options.max_mb {
-        Some(megabytes) => {
-            search::run(&mut model, megabytes, options).await.map(|(lane, account)| (lane, "mixed formats", account))?
-        }
-        None => {
-            let (lane, precision) = model.load_as(PlainDevice, options.mix.recipe(options.precision)).await?;
-            (lane, model.description.label(precision), String::new())
-        }
-    };
-    let mut bytes = 0;
-    model.write_gguf(&lane, options.max_mb.is_some(), |some| file.write(some).map(|()| bytes += some.len()))?;
-    file.finish()?;
-    if !gguf::is_portable(&lane.tokenizer) {
+    if !gguf::is_portable(&model.description.tokenizer) {
         say!("note: this model's tokenizer is embedded as a tokenizer.json, which llama.cpp does not read");
     }
-    say!("Wrote {}: {label}, {:.1} MB", options.out.display(), bytes as f64 / 1e6);
-    Ok(terminal::print(&account)?)
+    threads::set_loading_threads(options.threads.count());
+    if !options.max_mb.is_empty() {
+        return search::run(&mut model, options, files).await;
+    }
+    let (lane, precision) = model.load_as(PlainDevice, options.mix.recipe(options.precision)).await?;
+    let bytes = model.write_gguf(&lane, files.remove(0))?;
+    say!("Wrote {}: {}, {:.1} MB", options.out[0].display(), model.description.label(precision), bytes as f64 / 1e6);
+    Ok(())
 }

@@ -75,6 +75,9 @@ pub enum Error {
     /// Stop texts, choices or a schema that cannot be kept to.
     #[error("{0}")]
     Constraint(String),
+    /// Why a file or a student cannot be made of a model.
+    #[error("{0}")]
+    Unmade(String),
     /// An endpoint's failure, in the caller's words.
     #[error("{0}")]
     Remote(String),

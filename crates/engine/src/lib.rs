@@ -19,6 +19,7 @@ pub mod threads;
 
 pub use backend::{Backend, Device, Pause, SequenceInput, TokenSink, TuningStore, decode_on_host};
 pub use error::Error;
+pub use files::checkpoint::Checkpoint;
 pub use files::description::Description;
 pub use files::download::{Verifier, sha256};
 pub use files::source::{Consumer, Files, repairing};
@@ -39,6 +40,7 @@ pub use photofinish_protocol::{
     Completion, CompletionRequest, Constraints, Precision, Prompt, Sampling, StopReason, Strategy, TokenId, Tuned,
     VariantTime,
 };
+pub use quant::calibration::mixed_passage;
 pub use quant::format::Format;
 pub use quant::matrix::{Rows, Shape};
 pub use quant::plan::{Plan, Recipe};

@@ -73,7 +73,7 @@ fn queries_keys_and_values_each_keep_their_own_format_through_a_file() {
     let mut back = open(written("tiny-llama", &lane), Precision::Int4).unwrap();
     assert_eq!((back.backend.weight_bytes(), logits(&mut back)), (lane.backend.weight_bytes(), logits(&mut lane)));
     assert!(plan(|_| Format::Q4_K).err().unwrap().to_string().contains("Q4_K in rows of 96"));
-    assert!(plan(|_| Format::Q5_0).err().unwrap().to_string().contains("rounding to Q5_0"));
+    assert!(plan(|_| Format::Q4_1).err().unwrap().to_string().contains("rounding to Q4_1"));
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod fetch;
 pub mod hub;
 mod lane;
 pub mod lens;
+pub mod making;
 mod message;
 mod partner;
 mod precision;

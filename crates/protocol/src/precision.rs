@@ -34,6 +34,8 @@ precisions! {
     Mxfp4 = "mxfp4", 4 bits;
     F16 = "f16", 16 bits;
     Bf16 = "bf16", 16 bits;
+    Int5 = "int5", 5 bits;
+    Int6 = "int6", 6 bits;
 }
 
 impl Precision {

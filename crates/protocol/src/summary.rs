@@ -2,13 +2,15 @@
 //!
 //! The intervals take the observations as independent. Neighbouring tokens are not quite, so they are a floor.
 
+use serde::{Deserialize, Serialize};
+
 use crate::lens::PositionScore;
 
 /// The normal quantile of a two-sided 95% interval.
 const Z: f64 = 1.959_964;
 
 /// A bound that the observations are too few to give is 0 or infinite.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Estimate {
     pub value: f64,
     pub low: f64,
@@ -77,7 +79,7 @@ impl Estimate {
 }
 
 /// How far a lane's predictions are from the reference's.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Divergence {
     pub tokens: usize,
     pub mean_kl: Estimate,

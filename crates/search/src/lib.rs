@@ -1,13 +1,19 @@
-//! The best file for a size: what each matrix costs in each format, and where the bytes lower the KL most.
+//! What is best to leave out of a model, found by measuring the KL that it adds.
 //!
-//! `survey` rounds every matrix in every format, and measures the cost. `choose` then spends a budget.
+//! A `Search` rounds every matrix in every format, measures the cost, and then spends a budget of bytes where they lower the
+//! KL most. `choose_layers` finds the layers that a student starts from.
 
 mod budget;
 mod feedback;
+mod layers;
+mod probes;
 mod rounding;
+mod search;
 mod survey;
 mod texts;
+mod writing;
 
-pub use budget::{Offer, choose};
-pub use survey::{Survey, Tensor};
-pub use texts::{Texts, own_writing};
+pub use layers::choose_layers;
+pub use search::Search;
+pub use texts::{Texts, Window};
+pub use writing::{Writer, own_writing};

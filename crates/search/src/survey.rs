@@ -6,7 +6,6 @@
 use std::ops::Range;
 
 use photofinish_cpu::Cpu;
-use photofinish_engine::lens::Distribution;
 use photofinish_engine::matrix::Matrix;
 use photofinish_engine::steps::{Product, Slot};
 use photofinish_engine::threads::each_run;
@@ -14,9 +13,11 @@ use photofinish_engine::{
     Backend, Description, Device, Error, Format, MatrixId, MatrixKind, Role, Rows, Shape, TokenId, Weights,
 };
 
+use crate::Texts;
+use crate::budget::Offer;
 use crate::feedback::{Feedback, Moments, view};
+use crate::probes::Probes;
 use crate::rounding::round;
-use crate::{Offer, Texts};
 
 /// How much a window's first position counts in a layer, beside all others together. Every later position attends to it.
 const FIRST_POSITION: f32 = 0.1;
@@ -93,6 +94,21 @@ impl Tensor {
         }
         Ok(())
     }
+
+    /// The mean KL with only this tensor rounded. The probes are run from `stage` on.
+    fn kl(
+        &self,
+        model: &mut Cpu,
+        stage: usize,
+        probes: &Probes,
+        rounded: &Matrix,
+        exact: &[f32],
+    ) -> Result<f64, Error> {
+        self.write(model, |rows| rounded.values(rows))?;
+        let kl = probes.kl(model, std::slice::from_ref(&(stage..model.stages())))?;
+        self.write(model, |rows| exact[rows.start * self.shape.columns..rows.end * self.shape.columns].to_vec())?;
+        Ok(kl)
+    }
 }
 
 /// What one product gets as input.
@@ -117,39 +133,6 @@ impl Inputs {
     }
 }
 
-/// The probes on their way through the f32 model.
-struct Probes<'a> {
-    windows: &'a [Vec<TokenId>],
-    /// Before the stage in hand.
-    streams: Vec<Vec<f32>>,
-    logits: Vec<Vec<f32>>,
-}
-
-impl Probes<'_> {
-    /// The mean KL with this one tensor rounded. It is run from `stage` on.
-    fn kl(
-        &self,
-        model: &mut Cpu,
-        stage: usize,
-        tensor: &Tensor,
-        rounded: &Matrix,
-        exact: &[f32],
-    ) -> Result<f64, Error> {
-        tensor.write(model, |rows| rounded.values(rows))?;
-        let (mut sum, mut count, vocabulary) = (0.0, 0.0, model.sizes().vocabulary);
-        for ((window, stream), known) in self.windows.iter().zip(&self.streams).zip(&self.logits) {
-            let mut found = stream.clone();
-            model.run_stages(stage..model.stages(), window, &mut found, &mut |_, _| ())?;
-            for (known, found) in known.chunks(vocabulary).zip(found.chunks(vocabulary)) {
-                (sum, count) = (sum + Distribution::of(known)?.against(&Distribution::of(found)?).kl, count + 1.0);
-            }
-        }
-        tensor
-            .write(model, |rows| exact[rows.start * tensor.shape.columns..rows.end * tensor.shape.columns].to_vec())?;
-        Ok(sum / count)
-    }
-}
-
 pub struct Survey {
     pub tensors: Vec<Tensor>,
 }
@@ -166,15 +149,9 @@ impl Survey {
     }
 
     /// `on_tensor` is called as each is done. The model is afterwards as it was.
-    pub fn measure(&mut self, model: &mut Cpu, texts: &Texts, mut on_tensor: impl FnMut()) -> Result<(), Error> {
+    pub async fn measure(&mut self, model: &mut Cpu, texts: &Texts, mut on_tensor: impl FnMut()) -> Result<(), Error> {
         let (last, mut streams) = (model.stages() - 1, vec![Vec::new(); texts.calibration.len()]);
-        let mut probes =
-            Probes { windows: &texts.probes, streams: vec![Vec::new(); texts.probes.len()], logits: Vec::new() };
-        for window in probes.windows {
-            let mut logits = Vec::new();
-            model.run_stages(0..last + 1, window, &mut logits, &mut |_, _| ())?;
-            probes.logits.push(logits);
-        }
+        let mut probes = Probes::new(model, &texts.probes).await?;
         for stage in 0..=last {
             let mut after = probes.streams.clone();
             let inputs = observe(model, stage, [(&texts.calibration, &mut streams), (&texts.probes, &mut after)])?;
@@ -261,10 +238,6 @@ fn observe(model: &mut Cpu, stage: usize, passes: [Pass; 2]) -> Result<Vec<(Matr
                 }
             };
             model.run_stages(stage..stage + 1, window, stream, note)?;
-            if is_last {
-                // The logits of all windows together would outweigh the model.
-                *stream = Vec::new();
-            }
         }
     }
     let mut feedbacks: Vec<_> = seen.iter().map(|_| None).collect();
@@ -288,7 +261,7 @@ fn measure(tensor: &mut Tensor, model: &mut Cpu, stage: usize, inputs: &Inputs, 
         let cost = if is_in_layer {
             inputs.error(&rounded, &exact)
         } else {
-            probes.kl(model, stage, tensor, &rounded, &exact)?
+            tensor.kl(model, stage, probes, &rounded, &exact)?
         };
         Ok::<_, Error>((cost, rounded))
     };
@@ -308,7 +281,7 @@ fn measure(tensor: &mut Tensor, model: &mut Cpu, stage: usize, inputs: &Inputs, 
     }
     if let (true, Some(rounded)) = (is_in_layer, &kept[gauge]) {
         // A matrix that the probes do not miss still gets bytes, if there are any to spare.
-        let factor = probes.kl(model, stage, tensor, rounded, &exact)?.max(1e-9) / costs[gauge].max(1e-30);
+        let factor = tensor.kl(model, stage, probes, rounded, &exact)?.max(1e-9) / costs[gauge].max(1e-30);
         costs.iter_mut().for_each(|cost| *cost *= factor);
     }
     (tensor.costs, tensor.rounded, tensor.has_feedback) = (costs, kept, has_feedback);

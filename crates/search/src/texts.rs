@@ -1,47 +1,16 @@
 //! The text that a search goes by, in three parts that share no window.
 
-use photofinish_engine::{
-    Backend, CompletionRequest, Error, Lane, Listener, Prompt, Sampling, Sizes, Strategy, TokenId,
-};
-use photofinish_protocol::Queue;
+use photofinish_engine::TokenId;
 
-type Window = Vec<TokenId>;
+pub type Window = Vec<TokenId>;
 
 /// The tokens of a window of plain text.
-const WINDOW: usize = 256;
+pub const WINDOW: usize = 256;
 /// The most tokens of each part, and of one window of the probes.
 const CALIBRATION: usize = 8192;
 const HELD_OUT: usize = 1024;
 const PROBES: usize = 288;
 const PROBE_WINDOW: usize = 96;
-
-/// What a model goes on from, where the user has no text. They were written for this purpose.
-const OPENINGS: [&str; 16] = [
-    "The town was founded in",
-    "In the years after the war, the company",
-    "She put the letter down and",
-    "Photosynthesis is the process by which",
-    "The match was played on",
-    "To make the dough, first",
-    "The court ruled on Tuesday that",
-    "The album, which was released in",
-    "I have been trying to",
-    "Let x be a number such that",
-    "The species is found in",
-    "Die Stadt liegt am",
-    "import json\n\n\ndef",
-    "function render(items) {\n",
-    "#include <stdio.h>\n\nint",
-    "{\"id\": 17, \"name\":",
-];
-const QUESTIONS: [&str; 6] = [
-    "Explain how a bicycle's gears work.",
-    "Write a short story about a night train.",
-    "A shop sells pens at 3 for $4. What do 18 cost? Show your steps.",
-    "Write a Python function that merges two sorted lists.",
-    "Draft an email that asks a landlord to mend the heating.",
-    "Compare renting and buying a home.",
-];
 
 pub struct Texts {
     /// The rounding is fitted to these.
@@ -53,6 +22,8 @@ pub struct Texts {
 }
 
 impl Texts {
+    /// The most that all parts take together.
+    pub(crate) const TOKENS: usize = CALIBRATION + HELD_OUT + PROBES;
     /// With fewer tokens than this, the rounding fits their accidents.
     pub const AMPLE: usize = CALIBRATION / 4;
 
@@ -83,25 +54,6 @@ impl Texts {
         Some(Self { calibration: take(usize::MAX, CALIBRATION, HELD_OUT), probes, held_out })
             .filter(|texts| !texts.calibration.is_empty())
     }
-}
-
-/// Prose, code and, if the lane has a chat template, answers, as the model itself writes them. That is the very text on which a
-/// KL from it counts.
-pub async fn own_writing<B: Backend>(lane: &mut Lane<B>, listener: &mut impl Listener) -> Result<Vec<Window>, Error> {
-    let context = lane.backend.sizes().context.min(WINDOW);
-    let prompts =
-        OPENINGS.map(Prompt::from).into_iter().chain(QUESTIONS.map(|question| Prompt::chat("", &[], question, true)));
-    // A model without a template, or with a short context, does without some.
-    let prompts: Vec<_> = prompts.filter_map(|prompt| lane.tokenizer.encode_prompt(&prompt, context).ok()).collect();
-    let prompts: Vec<_> = prompts.iter().cycle().take((CALIBRATION + HELD_OUT + PROBES).div_ceil(WINDOW) + 6).collect();
-    let request = |(seed, prompt): (u32, &&Window)| {
-        let sampling = Sampling { top_k: 0, seed, ..Sampling::READABLE };
-        CompletionRequest::plain(Prompt::Tokens(prompt.to_vec()), context - prompt.len(), sampling)
-    };
-    let queue =
-        Queue { requests: (1..).zip(&prompts).map(request).collect(), width: Strategy::MAX_BATCH, is_continuous: true };
-    let served = lane.serve(&queue, Sizes::BATCH_BYTES, listener).await?;
-    Ok(prompts.into_iter().zip(served).map(|(prompt, served)| [&prompt[..], &served.ids].concat()).collect())
 }
 
 #[cfg(test)]

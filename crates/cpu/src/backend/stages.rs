@@ -4,7 +4,7 @@ use std::mem::swap;
 use std::ops::Range;
 
 use photofinish_engine::steps::{NormId, Product, Slot, Step};
-use photofinish_engine::{Error, SequenceInput, TokenId, Weights};
+use photofinish_engine::{Error, Output, SequenceInput, TokenId, Weights};
 
 use super::Cpu;
 use crate::cache::Cache;
@@ -12,17 +12,21 @@ use crate::forward::Pass;
 use crate::matrix::Matrix;
 
 impl Cpu {
-    /// The embedding is the first, each layer is one, and the vocabulary projection is the last.
+    /// The embedding is the first, each layer is one, and the final norm is the last.
     pub fn stages(&self) -> usize {
         self.spec.layers.len() + 2
+    }
+
+    pub fn weights(&self) -> &Weights<Matrix> {
+        &self.weights
     }
 
     pub fn weights_mut(&mut self) -> &mut Weights<Matrix> {
         &mut self.weights
     }
 
-    /// Takes a whole sequence's residual `stream` through these stages. After the last one it holds the logits.
-    /// `observe` sees the input rows of each product.
+    /// Takes a whole sequence's residual `stream` through these stages. After the last one it holds the input of the
+    /// vocabulary projection. `observe` sees the input rows of each product, also of that one.
     pub fn run_stages(
         &mut self,
         stages: Range<usize>,
@@ -30,7 +34,7 @@ impl Cpu {
         stream: &mut Vec<f32>,
         observe: &mut dyn FnMut(Product, &[f32]),
     ) -> Result<(), Error> {
-        let output = if stages.end == self.stages() { Slot::Logits } else { Slot::Stream };
+        let output = if stages.end == self.stages() { Output::Hidden.slot() } else { Slot::Stream };
         let (Self { spec, steps, weights, rotations, logit_bias, pool, space, .. }, mut cache) =
             (self, Cache::default());
         cache.reserve(spec, tokens.len())?;
@@ -45,7 +49,9 @@ impl Cpu {
                 if let Step::Multiply(product) = step {
                     observe(product, &pass.space.slots[product.from]);
                 }
-                pass.run(step);
+                if !matches!(step, Step::Multiply(Product { to: Slot::Logits, .. })) {
+                    pass.run(step);
+                }
             }
         }
         swap(stream, &mut space.slots[output]);

@@ -23,10 +23,10 @@ use crate::{
 #[derive(Clone)]
 pub struct Description {
     /// It says only how files name things.
-    family: &'static Family,
+    pub(super) family: &'static Family,
     pub spec: Spec,
     pub tokenizer: Tokenizer,
-    gguf: Option<Rc<gguf::Contents>>,
+    pub(super) gguf: Option<Rc<gguf::Contents>>,
     /// The 16-bit precision that its weights are published in, if any.
     pub published_half: Option<Precision>,
 }
@@ -78,11 +78,15 @@ impl Description {
             .then_some("A model's chat template has no switch for thinking, so that model answers as it always does.")
     }
 
-    /// The precision that runs a quantized GGUF file as it is. For a mix that none is named after, it is the nearer of
-    /// int4 and int8.
+    /// The precision that runs a quantized GGUF file as it is. For a mix that none is named after, it is the nearest.
     fn stored_precision(&self) -> Option<Precision> {
         let gguf = self.gguf.as_ref().filter(|gguf| gguf.format.is_quantized() || gguf.provenance.is_planned)?;
-        gguf.format.precision().or(Some(if gguf.mix.contains('4') { Precision::Int4 } else { Precision::Int8 }))
+        gguf.format.precision().or(Some(match gguf.mix {
+            "Q6_K" | "Q5_1" => Precision::Int6,
+            mix if mix.contains('5') => Precision::Int5,
+            mix if mix.contains('4') => Precision::Int4,
+            _ => Precision::Int8,
+        }))
     }
 
     /// The file's own mix of formats, such as `Q4_K_M`, if the lane runs that and no precision is named after it.

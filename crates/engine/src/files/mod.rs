@@ -1,5 +1,6 @@
 //! Reads and writes a model's files as streams of bytes. The caller does the I/O.
 
+pub mod checkpoint;
 pub mod description;
 pub mod download;
 pub mod gguf;

@@ -10,6 +10,10 @@ pub type Layout = Weights<(MatrixId, TensorSpec), Vector>;
 
 /// How one kind of file names a family's tensors, without `.weight` and `.bias`.
 pub struct Names {
+    /// What transformers puts before every name but the head's. A file need not have it.
+    pub prefix: &'static str,
+    /// The key of `config.json` that counts the layers.
+    pub layer_count: &'static str,
     pub table: &'static str,
     /// Empty unless they are learned.
     pub positions: &'static str,
@@ -197,6 +201,8 @@ impl Vector {
 impl Names {
     /// What a family's names start from.
     pub const NONE: Self = Self {
+        prefix: "model.",
+        layer_count: "num_hidden_layers",
         table: "",
         positions: "",
         rotary_divisors: "",

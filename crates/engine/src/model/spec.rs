@@ -86,6 +86,11 @@ impl Spec {
         bases
     }
 
+    /// That of a model with only its first layers.
+    pub fn shortened(&self, layers: usize) -> Self {
+        Self { sizes: Sizes { layers, ..self.sizes }, layers: self.layers[..layers].to_vec(), ..self.clone() }
+    }
+
     /// What a cache holds of one token in this layer, in values.
     pub fn cache_width(&self, layer: usize) -> usize {
         if self.layers[layer].convolution_taps.is_some() { self.sizes.width } else { 2 * self.sizes.kv_width() }

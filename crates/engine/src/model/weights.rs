@@ -176,6 +176,13 @@ impl<M, V> Weights<M, V> {
         })
     }
 
+    /// The tree with only the layers of these indices.
+    pub fn with_layers(mut self, kept: &[usize]) -> Self {
+        self.layers =
+            (0..).zip(self.layers).filter(|(index, _)| kept.contains(index)).map(|(_, layer)| layer).collect();
+        self
+    }
+
     /// Every matrix and every vector, in an order that is the same for all trees of one shape.
     #[inline(never)]
     pub fn leaves(&self) -> (Vec<&M>, Vec<&V>) {

@@ -3,10 +3,10 @@
 use std::fmt;
 
 use Decoder::{Coded, Own};
-use Encoder::{Calibrated, Plain, ReadOnly};
+use Encoder::{Calibrated, Fitted, Plain, ReadOnly};
 
 use super::blocks::coded::{self, Coding};
-use super::blocks::{floats, int4, int8, mxfp4};
+use super::blocks::{floats, int4, int8, mxfp4, packing};
 
 /// Rounds a row of values into its bytes. The second slice says how much an error in each column costs.
 type Encode = fn(&[f32], &[f32], &mut [u8]);
@@ -17,6 +17,8 @@ enum Encoder {
     Plain(Encode),
     /// It is much better for knowing the matrix's inputs.
     Calibrated(Encode),
+    /// Calibrated too, by its coding.
+    Fitted,
 }
 
 enum Decoder {
@@ -72,11 +74,11 @@ formats! {
     Q4_0:    2,  2,           32,  18,       Own(int4::decode),        Calibrated(int4::encode),    Q4_0;
     MXFP4:  39, 38,           32,  17,       Own(mxfp4::decode),       Calibrated(mxfp4::encode),   MXFP4;
     Q4_1:    3,  3,           32,  20,       Coded(&coded::Q4_1),      ReadOnly,                    Q4_1;
-    Q5_0:    6,  8,           32,  22,       Coded(&coded::Q5_0),      ReadOnly,                    Q5_0;
-    Q5_1:    7,  9,           32,  24,       Coded(&coded::Q5_1),      ReadOnly,                    Q5_1;
+    Q5_0:    6,  8,           32,  22,       Coded(&coded::Q5_0),      Fitted,                      Q5_0;
+    Q5_1:    7,  9,           32,  24,       Coded(&coded::Q5_1),      Fitted,                      Q5_1;
     Q4_K:   12, 15,          256, 144,       Coded(&coded::Q4_K),      ReadOnly,                    Q4_K;
     Q5_K:   13, 17,          256, 176,       Coded(&coded::Q5_K),      ReadOnly,                    Q5_K;
-    Q6_K:   14, 18,          256, 210,       Coded(&coded::Q6_K),      ReadOnly,                    Q6_K;
+    Q6_K:   14, 18,          256, 210,       Coded(&coded::Q6_K),      Fitted,                      Q6_K;
     IQ4_NL: 20, 25,           32,  18,       Coded(&coded::IQ4_NL),    ReadOnly,                    IQ4_NL;
     IQ4_XS: 23, 30,          256, 136,       Coded(&coded::IQ4_XS),    ReadOnly,                    IQ4_XS;
     Q2_K:   10, 10,          256,  84,       Coded(&coded::Q2_K),      ReadOnly,                    Q8_0;
@@ -134,7 +136,7 @@ impl Format {
 
     /// Whether a matrix's inputs are measured before it is rounded to this format.
     pub fn is_calibrated(self) -> bool {
-        matches!(self.row().encoder, Calibrated(_))
+        matches!(self.row().encoder, Calibrated(_) | Fitted)
     }
 
     /// Of this many values, which are whole blocks.
@@ -166,10 +168,23 @@ impl Format {
         if let Coded(coding) = self.row().decoder { Some(coding) } else { None }
     }
 
-    pub(super) fn encoder(self) -> Option<Encode> {
+    pub(super) fn has_encoder(self) -> bool {
+        !matches!(self.row().encoder, ReadOnly)
+    }
+
+    /// As `Encode`, in a format that has an encoder.
+    pub(super) fn encode(self, values: &[f32], importance: &[f32], out: &mut [u8]) {
         match self.row().encoder {
-            ReadOnly => None,
-            Plain(encode) | Calibrated(encode) => Some(encode),
+            Plain(encode) | Calibrated(encode) => encode(values, importance, out),
+            Fitted | ReadOnly => packing::encode(self, values, importance, out),
+        }
+    }
+
+    /// Where a block has the factors, in f16, that all its values are in proportion to.
+    pub fn scales_at(self) -> Vec<usize> {
+        match self.coding() {
+            Some(coding) => [coding.scale_at].into_iter().chain(coding.offset_at).collect(),
+            None => Vec::from_iter(matches!(self, Self::Q8_0 | Self::Q4_0).then_some(0)),
         }
     }
 }
@@ -192,7 +207,7 @@ mod tests {
             assert_eq!(values, vec![0.0; 3 * format.block()], "{format}");
             assert_eq!(Format::find(|other| other.gguf_type() == format.gguf_type()), Some(format));
             let widened = format.runs_as();
-            assert!(widened == format || (widened.runs_as() == widened && widened.encoder().is_some()));
+            assert!(widened == format || (widened.runs_as() == widened && widened.has_encoder()));
         }
     }
 }

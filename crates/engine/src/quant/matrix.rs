@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use half::f16;
 
 use super::blocks::{int4, int8};
 use super::format::Format;
@@ -40,6 +41,7 @@ impl<'a> Rows<'a> {
     }
 }
 
+#[derive(Clone)]
 pub struct Matrix {
     pub shape: Shape,
     pub format: Format,
@@ -82,13 +84,15 @@ impl Matrix {
 
     /// `importance` has a positive value for each column: how much an error in it costs.
     pub fn quantize(values: &[f32], importance: &[f32], format: Format) -> Result<Self, Error> {
-        let encode = format.encoder().ok_or_else(|| Error::Unsupported(format!("rounding to {format}")))?;
+        if !format.has_encoder() {
+            return Err(Error::Unsupported(format!("rounding to {format}")));
+        }
         let shape = Shape { rows: values.len() / importance.len(), columns: importance.len() };
         let mut matrix = Self::zeros(shape, format)?;
         let row = format.bytes(shape.columns);
         threads::each_run(matrix.bytes_mut(0..shape.rows), row, &|first, run| {
             let values = values[first * shape.columns..].chunks(shape.columns);
-            run.chunks_mut(row).zip(values).for_each(|(out, values)| encode(values, importance, out));
+            run.chunks_mut(row).zip(values).for_each(|(out, values)| format.encode(values, importance, out));
         });
         Ok(matrix)
     }
@@ -116,6 +120,17 @@ impl Matrix {
         let mut values = Vec::with_capacity(rows.len() * self.shape.columns);
         self.format.decode(self.rows(rows).bytes(), &mut values);
         values
+    }
+
+    /// Multiplies each block by its factor, as nearly as its scales can be.
+    pub fn rescale(&mut self, factors: &[f32]) {
+        let (places, bytes) = (self.format.scales_at(), self.format.block_bytes());
+        for (block, factor) in self.bytes_mut(0..self.shape.rows).chunks_mut(bytes).zip(factors) {
+            for &at in &places {
+                let scaled = f16::from_le_bytes([block[at], block[at + 1]]).to_f32() * factor;
+                block[at..][..2].copy_from_slice(&f16::from_f32(scaled.clamp(-65504.0, 65504.0)).to_le_bytes());
+            }
+        }
     }
 
     /// What it lacks of the `exact` values that it was rounded from.
@@ -195,6 +210,20 @@ mod tests {
             let known = Matrix::quantize(&values, &[1.0; 512], Format::F32).unwrap().times(0..5, &inputs, &[]);
             assert!(known.len() == 15 && !known.contains(&0.0), "{format}");
             assert_eq!(matrix.times(0..5, &inputs, &[]), known, "{format}");
+        }
+    }
+
+    #[test]
+    fn rescaling_multiplies_each_block_by_its_own_factor() {
+        let mut random = fastrand::Rng::with_seed(4);
+        for &format in Format::ALL.iter().filter(|format| !format.scales_at().is_empty()) {
+            let bytes: Vec<u8> = (0..format.bytes(512)).map(|_| random.u8(32..64)).collect();
+            let mut matrix = Matrix::of_bytes(&bytes, 512, format).unwrap();
+            let factors: Vec<f32> = (0..512 / format.block()).map(|block| [2.0, 0.5][block % 2]).collect();
+            let scaled = |(at, value): (usize, f32)| value * factors[at / format.block()];
+            let known: Vec<f32> = matrix.values(0..1).into_iter().enumerate().map(scaled).collect();
+            matrix.rescale(&factors);
+            assert_eq!(matrix.values(0..1), known, "{format}");
         }
     }
 }

@@ -5,14 +5,14 @@ use photofinish_protocol::Precision;
 use super::format::Format;
 use super::matrix::Shape;
 use crate::Error;
-use crate::model::layout::{Layout, MatrixId, TensorSpec, Vector};
+use crate::model::layout::{Layout, MatrixId, Role, TensorSpec, Vector};
 use crate::model::weights::Weights;
 
 /// What a user asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Recipe {
     pub precision: Precision,
-    /// Whether the token table goes to 4 bits with the rest, also where it would otherwise stay in int8.
+    /// Whether the token table and the value projections go under 8 bits with the rest, also where they would stay in int8.
     pub is_pure: bool,
 }
 
@@ -24,16 +24,31 @@ impl From<Precision> for Recipe {
 
 impl Recipe {
     pub(crate) fn formats(self, layout: &Layout) -> impl Fn(MatrixId, &TensorSpec) -> Format + use<> {
+        /// What a file may grow by for value projections in int8.
+        const VALUES_SHARE: f64 = 0.03;
         let layers = Format::of(self.precision);
         let weights = |(_, tensor): &(MatrixId, TensorSpec)| tensor.shape().rows as u64 * tensor.shape().columns as u64;
+        let (all, is_mixed) = (layout.total(weights, |_| 0), self.precision.bits() < 8 && !self.is_pure);
         // In the catalog's models, a table of up to a quarter of the weights loses more in int4, for its size, than the
         // layers do. A larger one loses less, and in int8 would undo much of the saving. In MXFP4, any table loses much.
-        let is_worth_it = layers == Format::Q4_0 && 4 * weights(layout.head()) > layout.total(weights, |_| 0);
-        let table = if self.precision.bits() < 8 && !self.is_pure && !is_worth_it { Format::Q8_0 } else { layers };
-        move |id, tensor| match if id.layer.is_some() { layers } else { table } {
-            format if tensor.shape().columns.is_multiple_of(format.block()) => format,
-            // GGUF has no partial blocks, and llama.cpp falls back on the same format.
-            _ => Format::F16,
+        let is_worth_it = layers != Format::MXFP4 && 4 * weights(layout.head()) > all;
+        let table = if is_mixed && !is_worth_it { Format::Q8_0 } else { layers };
+        // Where heads share their values, that projection is small, and yet it gives much of the KL.
+        let values = layout.total(|matrix| if matrix.0.role == Role::Value { weights(matrix) } else { 0 }, |_| 0);
+        let growth = values as f64 / all as f64 * (Format::Q8_0.bytes(256) as f64 / layers.bytes(256) as f64 - 1.0);
+        let keeps_values = is_mixed && layers != Format::MXFP4 && growth <= VALUES_SHARE;
+        move |id, tensor| {
+            let wanted = match id.role {
+                Role::Table | Role::Head => table,
+                Role::Value if keeps_values => Format::Q8_0,
+                _ => layers,
+            };
+            // GGUF has no partial blocks. Of the formats in blocks of 32, Q5_1 is the one with six bits for a weight.
+            let formats = [wanted, if wanted == Format::Q6_K { Format::Q5_1 } else { wanted }];
+            formats
+                .into_iter()
+                .find(|format| tensor.shape().columns.is_multiple_of(format.block()))
+                .unwrap_or(Format::F16)
         }
     }
 }
@@ -48,12 +63,14 @@ impl Format {
             Precision::Int8 => Self::Q8_0,
             Precision::Int4 => Self::Q4_0,
             Precision::Mxfp4 => Self::MXFP4,
+            Precision::Int5 => Self::Q5_0,
+            Precision::Int6 => Self::Q6_K,
         }
     }
 
-    /// The precision that is named after it, if any.
+    /// The precision that a file mostly in this format is in. A coded format tells none, since other programs' mixes use it too.
     pub fn precision(self) -> Option<Precision> {
-        Precision::ALL.into_iter().find(|&precision| Self::of(precision) == self)
+        Precision::ALL.into_iter().find(|&precision| Self::of(precision) == self && self.coding().is_none())
     }
 }
 

@@ -1,6 +1,6 @@
 //! The steps in plain code. It is easy to check, and the real backends must agree with it.
 //!
-//! It gives the same bits on every processor, so it is also where 4-bit weights are chosen.
+//! It gives the same bits on every processor, so it is also where weights under 8 bits are chosen.
 
 use photofinish_protocol::TokenId;
 use photofinish_protocol::lens::{MatrixKind, Part};
@@ -38,8 +38,8 @@ pub struct Plain {
     pub(crate) spec: Spec,
     steps: Vec<Step>,
     rotations: Rotations,
-    pub(crate) weights: Weights<Matrix>,
-    pub(crate) logit_bias: Vec<f32>,
+    pub weights: Weights<Matrix>,
+    pub logit_bias: Vec<f32>,
 }
 
 /// By position, then by layer: the key and the value, or what a convolution reads.

@@ -21,6 +21,8 @@ pub const FAMILY: Family = Family {
     final_norm: NormKind::Layer,
     layer,
     checkpoint_names: Names {
+        prefix: "transformer.",
+        layer_count: "n_layer",
         table: "wte",
         positions: "wpe",
         final_norm: "ln_f",

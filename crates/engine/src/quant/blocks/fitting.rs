@@ -1,4 +1,4 @@
-//! Chooses the scales of a coded format, and packs its blocks. `crates/search` chooses the codes.
+//! Chooses the scales of a coded format.
 
 use std::ops::RangeInclusive;
 

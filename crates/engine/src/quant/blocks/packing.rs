@@ -1,6 +1,6 @@
 //! Puts a coded format's block together, as `Coding::parts` takes it apart.
 
-use super::coded::Parts;
+use super::coded::{Coding, Parts};
 use crate::Format;
 
 /// The inverse of `add_fields` in `coded.rs`.
@@ -39,8 +39,30 @@ pub const PACKED: [Format; 8] = [
     Format::Q5_1,
 ];
 
+fn coding_of(format: Format) -> &'static Coding {
+    format.coding().filter(|_| PACKED.contains(&format)).expect("only a format of PACKED is asked for")
+}
+
+/// Rounds each value of a row by itself.
+pub fn encode(format: Format, values: &[f32], importance: &[f32], out: &mut [u8]) {
+    let (coding, block) = (coding_of(format), format.block());
+    for ((values, importance), out) in
+        values.chunks(block).zip(importance.chunks(block)).zip(out.chunks_mut(format.block_bytes()))
+    {
+        let mut parts = coding.begin_block(values, importance);
+        for (run, (values, importance)) in values.chunks(coding.run).zip(importance.chunks(coding.run)).enumerate() {
+            let grid = coding.fit_run(&mut parts, run, values, importance);
+            parts.codes[run * coding.run..]
+                .iter_mut()
+                .zip(values)
+                .for_each(|(code, &value)| *code = grid.nearest(value).0);
+        }
+        pack(format, &parts, out);
+    }
+}
+
 pub fn pack(format: Format, parts: &Parts, block: &mut [u8]) {
-    let coding = format.coding().filter(|_| PACKED.contains(&format)).expect("only a format of PACKED is asked for");
+    let coding = coding_of(format);
     let (codes, multiples) = (&parts.codes[..format.block()], parts.multiples.map(|multiple| multiple as u8));
     block.fill(0);
     block[coding.scale_at..][..2].copy_from_slice(&parts.scale.to_le_bytes());

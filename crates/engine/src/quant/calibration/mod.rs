@@ -5,7 +5,7 @@
 mod narrowing;
 mod residual;
 
-pub use narrowing::narrow;
+pub use narrowing::{mixed_passage, narrow};
 use photofinish_protocol::TokenId;
 pub use residual::Residual;
 

@@ -1,4 +1,4 @@
-//! Takes a model from int8 to 4 bits, knowing what each matrix gets as input.
+//! Takes a model from int8 to fewer bits, knowing what each matrix gets as input.
 //!
 //! The steady part of an input goes through the int8 matrix once and becomes a bias, as in the mean correction.
 //! What is left of each input channel says how much an error in its column costs, and guides the choice of scales.
@@ -11,7 +11,7 @@ use crate::matrix::Matrix;
 use crate::plain::Plain;
 use crate::quant::plan::Band;
 use crate::steps::Slot;
-use crate::{Error, Output, Plan, Rows, SequenceInput, Tokenizer, math};
+use crate::{Error, Output, Plan, Rows, SequenceInput, Sizes, TokenId, Tokenizer, math};
 
 const PASSAGE: &str = include_str!("mixed.txt");
 const PASSAGE_TOKENS: usize = 160;
@@ -80,10 +80,15 @@ impl Inputs {
     }
 }
 
+/// A few lines each of prose and code, or `None` if the model cannot read them.
+pub fn mixed_passage(tokenizer: &Tokenizer, sizes: Sizes) -> Result<Option<Vec<TokenId>>, Error> {
+    passage(PASSAGE, PASSAGE_TOKENS, tokenizer, sizes)
+}
+
 pub fn narrow(model: &mut Plain, residual: Option<Residual>, plan: &Plan, tokenizer: &Tokenizer) -> Result<(), Error> {
     let (mut inputs, sizes) = (HashMap::new(), model.spec.sizes);
     let mut last = Inputs::unknown(sizes.width);
-    if let Some(tokens) = passage(PASSAGE, PASSAGE_TOKENS, tokenizer, sizes)? {
+    if let Some(tokens) = mixed_passage(tokenizer, sizes)? {
         let mut input = SequenceInput { cache: &mut Vec::new(), tokens: &tokens, outputs: tokens.len() };
         let hidden = model.forward(&mut input, Output::Hidden, &mut |product, rows| {
             // Each expert has inner channels of its own, and the passage sends too few tokens through one to measure those.

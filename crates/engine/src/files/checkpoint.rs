@@ -1,0 +1,142 @@
+//! Writes a model with fewer layers than its teacher as a folder in Hugging Face layout.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use photofinish_protocol::ModelFile;
+use safetensors::{Dtype, View};
+use serde_json::{Map, Value};
+
+use super::source::{Files, read_extra, read_whole};
+use crate::matrix::Matrix;
+use crate::model::layout::{Names, Presence, Role, RowOrder, TensorSpec};
+use crate::{Description, Error, Spec, Weights};
+
+/// All of a student's folder but its weights.
+pub struct Checkpoint {
+    names: &'static Names,
+    config: Map<String, Value>,
+    /// The tokenizer's files and the like, as the teacher has them.
+    copies: Vec<(&'static str, Vec<u8>)>,
+}
+
+/// A tensor of the file: the values of its parts, which are made only as it is written.
+struct Stored<'a> {
+    spec: &'a TensorSpec,
+    parts: Vec<Box<dyn Fn() -> Vec<f32> + 'a>>,
+}
+
+impl View for Stored<'_> {
+    fn dtype(&self) -> Dtype {
+        Dtype::F32
+    }
+
+    fn shape(&self) -> &[usize] {
+        &self.spec.dimensions
+    }
+
+    fn data(&self) -> Cow<'_, [u8]> {
+        let values: Vec<f32> = self.parts.iter().flat_map(|part| part()).collect();
+        let shape = self.spec.shape();
+        let value = |at: usize| match self.spec.order {
+            RowOrder::Transposed => values[at % shape.rows * shape.columns + at / shape.rows],
+            _ => values[at] - self.spec.offset,
+        };
+        (0..values.len()).flat_map(|at| value(at).to_le_bytes()).collect()
+    }
+
+    fn data_len(&self) -> usize {
+        4 * self.spec.len()
+    }
+}
+
+impl Checkpoint {
+    /// It fails unless the teacher can have a student with this many layers.
+    pub async fn read(teacher: &Description, files: &mut impl Files, layers: usize) -> Result<Self, Error> {
+        let (all, title) = (teacher.spec.layers.len(), teacher.family.title);
+        let refusal = if teacher.gguf.is_some() {
+            let original = teacher.quantized().and_then(|quantized| quantized.source_model);
+            let original = original.map(|name| format!(", which is {name}")).unwrap_or_default();
+            format!(
+                "A GGUF file cannot be a teacher, since it lacks the config and the tokenizer that a student’s folder needs. Choose its original{original}."
+            )
+        } else if teacher.spec.layers.iter().any(|layer| layer.is_sparse) {
+            format!(
+                "A {title} model is a mixture of experts, and only a dense model can be a teacher. Choose another model."
+            )
+        } else if all == 1 {
+            "This model has only one layer, so a student cannot have fewer. Choose another model.".into()
+        } else if !(1..all).contains(&layers) {
+            format!("The teacher has {all} layers, so a student can have from 1 to {}, and not {layers}.", all - 1)
+        } else {
+            String::new()
+        };
+        if !refusal.is_empty() {
+            return Err(Error::Unmade(refusal));
+        }
+        let parse = |bytes: &[u8]| {
+            serde_json::from_slice(bytes).map_err(|cause| Error::unparsed(ModelFile::Config, bytes, cause))
+        };
+        let (config, copy) = (read_whole(files, ModelFile::Config, parse).await?, |bytes: &[u8]| Ok(bytes.to_vec()));
+        let mut copies = vec![(ModelFile::Tokenizer.name(), read_whole(files, ModelFile::Tokenizer, copy).await?)];
+        use ModelFile::{AddedTokens, GenerationConfig, SpecialTokens, Template, Tokenizer, TokenizerConfig};
+        for file in [TokenizerConfig, Template, GenerationConfig, SpecialTokens, AddedTokens] {
+            copies.extend(read_extra(files, (file, Tokenizer), copy).await?.map(|bytes| (file.name(), bytes)));
+        }
+        Ok(Self { names: &teacher.family.checkpoint_names, config, copies })
+    }
+
+    /// Which of a student's vectors its folder has a place for, in the order of `Weights::leaves`. The others must stay as they are.
+    pub fn kept_vectors(&self, student: &Spec) -> Vec<bool> {
+        let is_kept =
+            |tensors: &[TensorSpec]| tensors.first().is_some_and(|tensor| tensor.presence == Presence::Required);
+        self.names.layout(student).leaves().1.into_iter().map(|vector| is_kept(vector.tensors())).collect()
+    }
+
+    /// The files beside the weights, by name. `student` is the spec of the teacher's lane, shortened.
+    pub fn files(&self, student: &Spec) -> Vec<(&'static str, Vec<u8>)> {
+        let (mut config, layers) = (self.config.clone(), student.layers.len());
+        config.insert(self.names.layer_count.into(), layers.into());
+        for (key, value) in &mut config {
+            match (&key[..], value) {
+                ("layer_types" | "layers_block_type", Value::Array(kinds)) => kinds.truncate(layers),
+                ("full_attn_idxs", Value::Array(indices)) => {
+                    indices.retain(|index| index.as_u64() < Some(layers as u64))
+                }
+                ("dtype" | "torch_dtype", value) => *value = "float32".into(),
+                ("tie_embedding", value) => *value = student.tied.into(),
+                _ => {}
+            }
+        }
+        config.insert("tie_word_embeddings".into(), student.tied.into());
+        let config = (ModelFile::Config.name(), format!("{:#}\n", Value::Object(config)).into_bytes());
+        self.copies.iter().cloned().chain([config]).collect()
+    }
+
+    /// `model.safetensors`. Each product of `weights` has one band.
+    pub fn weights(&self, student: &Spec, weights: &Weights<Matrix>) -> Result<Vec<u8>, Error> {
+        let layout = self.names.layout(student);
+        let ((stored_matrices, stored_vectors), (bands, vectors)) = (layout.leaves(), weights.leaves());
+        let mut tensors: HashMap<String, Stored> = HashMap::new();
+        let mut add =
+            |name, spec, part| tensors.entry(name).or_insert(Stored { spec, parts: Vec::new() }).parts.push(part);
+        let (mut band, mut first) = (0, 0);
+        for (id, tensor) in stored_matrices {
+            let (matrix, end) = (bands[band], first + tensor.shape().rows);
+            let prefix = if id.role == Role::Head { "" } else { self.names.prefix };
+            add(format!("{prefix}{}", tensor.name), tensor, Box::new(move || matrix.values(first..end)));
+            (band, first) = if end == matrix.shape.rows { (band + 1, 0) } else { (band, end) };
+        }
+        for (stored, vector) in stored_vectors.into_iter().zip(vectors) {
+            let mut rest = &vector[..];
+            for tensor in stored.tensors() {
+                let values = rest.split_off(..tensor.len()).unwrap_or_default();
+                if tensor.presence == Presence::Required || values.iter().any(|&value| value != 0.0) {
+                    add(format!("{}{}", self.names.prefix, tensor.name), tensor, Box::new(move || values.to_vec()));
+                }
+            }
+        }
+        safetensors::serialize(tensors, Some([("format".into(), "pt".into())].into()))
+            .map_err(|cause| Error::Unmade(format!("The student cannot be written ({cause}). Choose fewer layers.")))
+    }
+}
