@@ -13,9 +13,9 @@ const CACHE = FAMILY + RELEASE.folder;
 async function install() {
   // The GPU's worker is most of the code.
   const hasGpu = await scope.navigator.gpu?.requestAdapter().catch(() => null);
-  await (
-    await caches.open(CACHE)
-  ).addAll(RELEASE.files.filter((file) => hasGpu || !file.includes('gpu-worker')).map(toRequest));
+  // Few visitors make a model, so those workers come only when they are asked for.
+  const isLeft = hasGpu ? /(search|train)-worker/ : /(search|train|gpu)-worker/;
+  await (await caches.open(CACHE)).addAll(RELEASE.files.filter((file) => !isLeft.test(file)).map(toRequest));
   await scope.skipWaiting();
 }
 

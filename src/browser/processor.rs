@@ -92,6 +92,19 @@ pub async fn choose(lanes: &[LaneSpec], cpu_threads: usize) -> Vec<Processor> {
     lanes.iter().map(processor).collect()
 }
 
+/// The GPU that a student can be trained on, or why there is none.
+pub async fn for_training(choice: BackendChoice) -> Result<Processor, &'static str> {
+    if choice == BackendChoice::Cpu {
+        return Err("The backend is set to the CPU");
+    }
+    match find_adapter().await.ok_or("This browser has no WebGPU adapter")? {
+        Adapter { is_software: true, .. } if choice == BackendChoice::Auto => {
+            Err("This browser has only a software WebGPU adapter")
+        }
+        adapter => Ok(gpu(&adapter)),
+    }
+}
+
 fn gpu(&Adapter { ref name, is_software }: &Adapter) -> Processor {
     let note = is_software.then(|| "This is a software WebGPU adapter, so its speed says nothing about a GPU.".into());
     Processor { backend: BackendKind::Gpu, name: name.clone(), note, is_software, trial: None }

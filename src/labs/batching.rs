@@ -11,7 +11,7 @@ use super::{Lab, Material};
 use crate::figures::{self, amount};
 use crate::runner::{Interruption, LaneSet};
 use crate::state::race::Event;
-use crate::views::scatter::{Point, Series, legend, scatter};
+use crate::views::scatter::{Line, Point, Series, legend, scatter};
 use crate::views::table::{table, texts};
 
 pub static LAB: Lab = Lab {
@@ -156,7 +156,11 @@ fn picture(found: &Findings) -> AnyView {
         let label = |row: &Row| if is_continuous { row.mode.width.to_string() } else { String::new() };
         let points =
             rows.filter_map(|row| Some(Point { x: row.total?, y: row.each?, label: label(row), ..Point::default() }));
-        Series { name: name.into(), is_dashed: !is_continuous, points: points.collect() }
+        Series {
+            name: name.into(),
+            line: if is_continuous { Line::Solid } else { Line::Dashed },
+            points: points.collect(),
+        }
     });
     let cells = |row: &Row| {
         let [each, total] = [row.each, row.total].map(|rate| rate.unwrap_or(f64::NAN));

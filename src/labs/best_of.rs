@@ -8,7 +8,7 @@ use super::shell::measured;
 use super::trial::{self, PARTNER_ALONE, Score, Trial, accuracy_plot, scoreboard, share_of};
 use super::{Lab, Material};
 use crate::figures;
-use crate::views::scatter::Series;
+use crate::views::scatter::{Line, Series};
 
 pub static LAB: Lab = Lab {
     name: "best-of",
@@ -71,7 +71,7 @@ fn picture(trial: &Trial) -> AnyView {
         .map(|(way, (name, _))| (name.clone(), Score::of_way(&trial.all_rows(), way), Vec::new()));
     let series: Vec<_> = scores
         .clone()
-        .map(|(name, score, _)| Series { name, is_dashed: false, points: vec![score.point("")] })
+        .map(|(name, score, _)| Series { name, line: Line::Solid, points: vec![score.point("")] })
         .collect();
     view! {
         <div class="pair">{trial.scene(["Samples", ""])}{accuracy_plot(&series)}</div>

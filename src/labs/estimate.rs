@@ -5,7 +5,7 @@ use leptos::prelude::*;
 use super::past_race::PastRace;
 use super::shell::{inputs_of, verdict_line};
 use super::timed_lanes::Timed;
-use super::{LABS, Lab, Material};
+use super::{Lab, Material};
 use crate::figures;
 use crate::state::race::Race;
 use crate::state::{number, settings};
@@ -75,16 +75,6 @@ impl Basis {
     }
 }
 
-/// The estimates share one parameter, so each passes over the other's names.
-fn unknown_names(estimate: &Estimate, inputs: &str) -> Option<String> {
-    let all =
-        LABS.iter().filter_map(|lab| if let Material::Estimate(one) = lab.material { Some(one.inputs) } else { None });
-    let name = settings::names(inputs)
-        .find(|name| !all.clone().flatten().any(|input| input.name.eq_ignore_ascii_case(name)))?;
-    let known: Vec<_> = estimate.inputs.iter().map(|input| input.name).collect();
-    Some(format!("There is no input called {}, only {}.", figures::excerpt(name), known.join(", ")))
-}
-
 pub fn draw(console: Console, lab: &'static Lab) -> AnyView {
     let (Material::Estimate(estimate), Some(past)) = (lab.material, use_context::<RwSignal<Option<PastRace>>>()) else {
         return ().into_any();
@@ -148,7 +138,7 @@ pub fn draw(console: Console, lab: &'static Lab) -> AnyView {
                 {move || outcome.get().err().map(|message| view! { <p class="error" role="alert">{message}</p> })}
             </div>
             <InputsLine said />
-            {move || unknown_names(estimate, &inputs.read()).map(|text| view! { <p class="warning">{text}</p> })}
+            {move || lab.unknown_input(&inputs.read()).map(|text| view! { <p class="warning">{text}</p> })}
             {examples}
             <div class="fields">{estimate.inputs.iter().map(field).collect_view()}</div>
         </div>

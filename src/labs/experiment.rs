@@ -13,7 +13,6 @@ use crate::state::lineup::{LaneForm, REMOTE};
 use crate::state::link::{Parameters, read_lab_lanes, write_lanes};
 use crate::state::place::Place;
 use crate::state::race::{Event, Panel, Phase};
-use crate::state::settings;
 use crate::state::start::Start;
 
 pub struct Experiment {
@@ -39,7 +38,7 @@ impl Lab {
         let (max_tokens, sampling) = match self.material {
             Material::Prompts(tokens) => (tokens, Sampling::READABLE),
             Material::TestSet => (default_max_tokens(form.is_chat, false), Sampling::GREEDY),
-            Material::Estimate(_) => (32, Sampling::READABLE),
+            Material::Estimate(_) | Material::Model(_) => (32, Sampling::READABLE),
         };
         let (max_tokens, temperature) = (max_tokens.to_string(), sampling.temperature.to_string());
         Place { reference: lanes.len() - 1, lanes, max_tokens, temperature, ..Place::default() }
@@ -48,6 +47,9 @@ impl Lab {
     /// A lab with one lane has no fields for that lane's own model and backend, so a link's go into the shared ones.
     /// Returns whether the link had further lanes, which are dropped.
     pub fn take_one_lane(&self, form: &mut Form) -> bool {
+        if self.panel().makes_a_model() {
+            form.lanes.clear();
+        }
         let is_local = |lane: &&mut LaneForm| !self.fields.is_empty() && lane.backend != REMOTE;
         let Some(lane) = form.lanes.first_mut().filter(is_local) else { return false };
         for (own, shared) in [(&mut lane.model, &mut form.model), (&mut lane.backend, &mut form.backend)] {
@@ -67,6 +69,13 @@ impl Lab {
         if !has_set {
             (form.set, form.set_name) = Default::default();
         }
+        if self.panel().makes_a_model() {
+            let unread = Form::from_link(|_| None, Vec::new());
+            (form.inputs, form.is_chat) = (self.own_inputs(&form.inputs), false);
+            (form.top_k, form.top_p, form.repetition_penalty, form.seed) =
+                (unread.top_k, unread.top_p, unread.repetition_penalty, unread.seed);
+            (form.max_tokens, form.temperature) = (form.usual.max_tokens.clone(), form.usual.temperature.clone());
+        }
         form.uses_prompt &= !has_set;
         if !form.uses_prompt {
             form.prompt.clear();
@@ -77,12 +86,7 @@ impl Lab {
     /// The attributes of a widget that runs as the form would.
     pub fn attributes(&self, form: &Form) -> Parameters {
         let (form, mut all) = (self.reading(form), vec![("lab", self.name.to_owned())]);
-        let (place, mut inputs) = (form.place(), String::new());
-        if let Material::Estimate(estimate) = self.material {
-            for input in estimate.inputs {
-                settings::set(&mut inputs, input.name, settings::get(&form.inputs, input.name).as_deref());
-            }
-        }
+        let (place, inputs) = (form.place(), self.own_inputs(&form.inputs));
         let own = [
             ("lanes", write_lanes(&place.lanes)),
             ("max-tokens", place.max_tokens),
@@ -105,6 +109,9 @@ impl Lab {
                     None => "This lab times plain lanes on this device, such as int8 f32. Correct the link.".to_owned(),
                 });
             }
+        }
+        if let Material::Model(figures) = self.material {
+            figures.iter().try_for_each(|figure| figure.read(&form.inputs).map(drop))?;
         }
         let task = |prompt: &String| Task { prompt: prompt.clone(), ..Task::default() };
         let mut tasks = match self.material {
@@ -138,11 +145,13 @@ impl Job for Experiment {
     }
 
     fn first_start(&self) -> Option<Start> {
-        Some(self.start.clone())
+        (!self.panel().makes_a_model()).then(|| self.start.clone())
     }
 
     fn perform<'a>(&'a self, lanes: &'a LaneSet<'a>) -> Work<'a> {
-        lanes.emit(Event::Entered(Phase::Experimenting));
+        if !self.panel().makes_a_model() {
+            lanes.emit(Event::Entered(Phase::Experimenting));
+        }
         (self.lab.run)(lanes, self)
     }
 }
@@ -164,6 +173,7 @@ mod tests {
         for own in [
             [("lab", "speculation"), ("lanes", "gpt2:int8@cpu;draft=int4"), ("max-tokens", "7")],
             [("lab", "routing"), ("lanes", "int8;route=f32;threshold=0.3"), ("temperature", "1")],
+            [("lab", "distill"), ("inputs", "layers=2;steps=3"), ("backend", "gpu")],
             [("lab", "worth-it"), ("inputs", "steps=1,000"), ("hub", "https://h")],
         ] {
             let (lab, typed) = entered(&[&own[..], &shared].concat());
@@ -184,6 +194,8 @@ mod tests {
             ("routing", "max-tokens", "0", "not “0”"),
             ("memory-wall", "lanes", "f32;batch=2", "plain lanes"),
             ("worth-it", "lanes", "f32", "Add a lane"),
+            ("best-file", "inputs", "mb=big", "“Size, MB” must be a number"),
+            ("distill", "inputs", "layers=2.5", "“Layers” must be a whole number"),
         ] {
             let (lab, form) = entered(&[("lab", lab), (name, value)]);
             let message = lab.experiment(&lab.reading(&form)).err().unwrap();

@@ -5,11 +5,14 @@
 mod asking;
 mod bars;
 mod batching;
+mod best_file;
 mod best_of;
+mod distill;
 mod estimate;
 mod experiment;
 mod fields;
 mod hardware;
+mod making;
 mod memory_wall;
 mod page;
 mod past_race;
@@ -29,8 +32,10 @@ use photofinish_protocol::{Strategy, catalog};
 use serde::Deserialize;
 use wasm_split_helpers::wasm_split;
 
+use crate::figures;
 use crate::runner::{LaneSet, Work};
 use crate::state::race::Panel;
+use crate::state::settings;
 use crate::views::console::Console;
 use crate::views::later::Part;
 
@@ -44,8 +49,17 @@ pub fn embedded() -> Part {
     Ok(|console| view! { <shell::ChosenLab console /> }.into_any())
 }
 
-static LABS: [&Lab; 7] =
-    [&speculation::LAB, &batching::LAB, &best_of::LAB, &refine::LAB, &routing::LAB, &memory_wall::LAB, &worth_it::LAB];
+static LABS: [&Lab; 9] = [
+    &speculation::LAB,
+    &batching::LAB,
+    &best_of::LAB,
+    &refine::LAB,
+    &routing::LAB,
+    &memory_wall::LAB,
+    &worth_it::LAB,
+    &best_file::LAB,
+    &distill::LAB,
+];
 
 /// What a lab works on.
 #[derive(Clone, Copy)]
@@ -55,6 +69,8 @@ enum Material {
     TestSet,
     /// The speeds of plain lanes.
     Estimate(&'static estimate::Estimate),
+    /// A model to make another of, by these figures.
+    Model(&'static [making::Figure]),
 }
 
 struct Lab {
@@ -86,6 +102,35 @@ impl Lab {
     fn named(name: &str) -> Result<&'static Self, String> {
         let unknown = || format!("There is no lab called “{name}”, only {}.", LABS.map(|lab| lab.name).join(", "));
         LABS.into_iter().find(|lab| lab.name == name).ok_or_else(unknown)
+    }
+
+    /// Its names in the `inputs` parameter, which all labs share.
+    fn input_names(&self) -> Vec<&'static str> {
+        match self.material {
+            Material::Estimate(estimate) => estimate.inputs.iter().map(|input| input.name).collect(),
+            Material::Model(figures) => figures.iter().map(|figure| figure.name).collect(),
+            Material::Prompts(_) | Material::TestSet => Vec::new(),
+        }
+    }
+
+    /// Only its own, and those that are filled in.
+    fn own_inputs(&self, inputs: &str) -> String {
+        let mut own = String::new();
+        for name in self.input_names() {
+            settings::set(
+                &mut own,
+                name,
+                settings::get(inputs, name).as_deref().filter(|text| !text.trim().is_empty()),
+            );
+        }
+        own
+    }
+
+    /// It passes over the other labs' names.
+    fn unknown_input(&self, inputs: &str) -> Option<String> {
+        let all: Vec<_> = LABS.iter().flat_map(|lab| lab.input_names()).collect();
+        let name = settings::names(inputs).find(|name| !all.iter().any(|known| known.eq_ignore_ascii_case(name)))?;
+        Some(format!("There is no input called {}, only {}.", figures::excerpt(name), self.input_names().join(", ")))
     }
 
     fn panel(&self) -> Panel {

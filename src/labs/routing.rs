@@ -11,7 +11,7 @@ use super::{Lab, Material};
 use crate::figures;
 use crate::state::lineup::LaneSpec;
 use crate::state::settings;
-use crate::views::scatter::Series;
+use crate::views::scatter::{Line, Series};
 
 pub static LAB: Lab = Lab {
     name: "routing",
@@ -145,16 +145,16 @@ fn picture(trial: &Trial) -> AnyView {
             }
         };
         let points = policies.iter().map(|policy| policy.score(&rows).point(&label(policy))).collect();
-        Series { name: format!("Per {unit}"), is_dashed: false, points }
+        Series { name: format!("Per {unit}"), line: Line::Solid, points }
     };
     let mut series: Vec<_> = sweeps.iter().map(curve).collect();
     series.extend([
         Series {
             name: "At random, expected".into(),
-            is_dashed: true,
+            line: Line::Dashed,
             points: vec![fast.1.point("fast"), strong.1.point("strong")],
         },
-        Series { name: planned.0.clone(), is_dashed: false, points: vec![planned.1.point("")] },
+        Series { name: planned.0.clone(), line: Line::Solid, points: vec![planned.1.point("")] },
     ]);
     let chosen = |Sweep { unit, chosen, .. }: &Sweep| {
         (format!("Per {unit}, below {}", chosen.threshold), chosen.score(&rows), Vec::new())

@@ -6,6 +6,7 @@ use leptos::prelude::*;
 
 use super::experiment::lanes_of;
 use super::fields::LaneFields;
+use super::making::FigureFields;
 use super::past_race::{self, PastRace};
 use super::{Lab, Material};
 use crate::state::form::Form;
@@ -102,12 +103,30 @@ fn shell(console: Console, lab: &'static Lab) -> AnyView {
     let material = match lab.material {
         Material::TestSet => view! { <div class="test-set"><SetField console /></div> }.into_any(),
         Material::Prompts(_) => view! { <OwnPrompt console /> }.into_any(),
+        Material::Model(_) => ().into_any(),
         Material::Estimate(_) => view! { <LaneRows console /><OwnPrompt console /> }.into_any(),
+    };
+    let figures = if let Material::Model(figures) = lab.material { Some(figures) } else { None };
+    let options = match figures {
+        Some(_) => view! {
+            <div class="panel-head"><ModelChoice console /></div>
+            <OwnText console instead="what the model writes" label="A few pages of text" />
+            <Settings console />
+        }
+        .into_any(),
+        None => view! {
+            <div class="panel-head"><ModelChoice console /><Mode console /></div>
+            <Chat console />
+            {material}
+            <Settings console />
+        }
+        .into_any(),
     };
     view! {
         <div class="lab" part="lab" data-state=state>
             <h2>{&wording.question[..]}</h2>
             {lane}
+            {figures.map(|figures| view! { <FigureFields console lab figures /> })}
             <div class="offer">
                 <button type="button" part="button" class="primary" aria-disabled=move || console.is_busy().to_string() on:click=move |_| console.start()>
                     {&wording.action[..]}
@@ -120,12 +139,7 @@ fn shell(console: Console, lab: &'static Lab) -> AnyView {
             <Activity console panel=lab.panel() />
             {(lab.draw)(console, lab)}
             <p class="hint">{lab.method}</p>
-            <div class="options" role="group" aria-label="Options">
-                <div class="panel-head"><ModelChoice console /><Mode console /></div>
-                <Chat console />
-                {material}
-                <Settings console />
-            </div>
+            <div class="options" role="group" aria-label="Options">{options}</div>
         </div>
     }
     .into_any()
@@ -133,15 +147,20 @@ fn shell(console: Console, lab: &'static Lab) -> AnyView {
 
 #[component]
 fn OwnPrompt(console: Console) -> impl IntoView {
+    view! { <OwnText console instead="the built-in ones" label="Prompt" /> }
+}
+
+#[component]
+fn OwnText(console: Console, instead: &'static str, label: &'static str) -> impl IntoView {
     let form = console.form;
     let uses_prompt = Memo::new(move |_| form.read().uses_prompt);
     view! {
         <label>
             <input type="checkbox" prop:checked=uses_prompt on:change:target=move |change| form.write().uses_prompt = change.target().checked() />
-            " Use my own text in place of the built-in ones"
+            {format!(" Use my own text in place of {instead}")}
         </label>
         <Show when=move || uses_prompt.get()>
-            <div class="field"><label for="prompt">"Prompt"</label><PromptBox console /></div>
+            <div class="field"><label for="prompt">{label}</label><PromptBox console /></div>
         </Show>
     }
 }
@@ -171,12 +190,17 @@ pub fn measured<T: Default + 'static>(
 ) -> AnyView {
     let verdict = move |race: Option<&Race>| race.and_then(Race::found).map(verdict).unwrap_or_default();
     let picture = move |race: Option<&Race>| picture(race.and_then(Race::found).unwrap_or(&T::default()));
-    drawn(console, lab, Box::new(verdict), Box::new(picture))
+    drawn(console, lab, (Box::new(verdict), Box::new(picture)), ().into_any())
 }
 
 type Draw<T> = Box<dyn Fn(Option<&Race>) -> T + Send + Sync>;
 
-fn drawn(console: Console, lab: &'static Lab, verdict: Draw<String>, picture: Draw<AnyView>) -> AnyView {
+pub fn drawn(
+    console: Console,
+    lab: &'static Lab,
+    (verdict, picture): (Draw<String>, Draw<AnyView>),
+    between: AnyView,
+) -> AnyView {
     let verdict = console.watch_all(move |outcomes| {
         let race = outcomes.shown(lab.panel());
         (if race.is_some_and(|race| race.is_finished) { "" } else { "So far" }, verdict(race))
@@ -184,6 +208,7 @@ fn drawn(console: Console, lab: &'static Lab, verdict: Draw<String>, picture: Dr
     let said = console.watch_all(move |outcomes| inputs_of(lab, outcomes.shown(lab.panel()), &console.form.read()));
     view! {
         <div>{verdict_line(console, verdict)}<InputsLine said /></div>
+        {between}
         <div class="picture">{move || picture(console.outcomes.read().shown(lab.panel()))}</div>
     }
     .into_any()

@@ -1,8 +1,12 @@
 //! The page's end of the conversation with one lane's worker.
 
+use std::cell::RefCell;
+use std::rc::Rc;
+
 use futures::StreamExt;
 use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
 use futures::lock::Mutex;
+use js_sys::Array;
 use photofinish_protocol::{BackendKind, Failure, Reply};
 use serde::Serialize;
 use wasm_bindgen::prelude::*;
@@ -41,8 +45,12 @@ impl Interruption {
     }
 }
 
+type OnArray = Rc<RefCell<Option<Box<dyn Fn(Array)>>>>;
+
 pub struct LaneWorker {
     worker: Worker,
+    /// Takes the messages that are no replies, which only a worker that makes models posts.
+    pub on_array: OnArray,
     backend: BackendKind,
     sender: UnboundedSender<Reply>,
     replies: Mutex<UnboundedReceiver<Reply>>,
@@ -60,11 +68,18 @@ fn not_loaded() -> Failure {
 impl LaneWorker {
     pub fn spawn(backend: BackendKind) -> Result<Self, Interruption> {
         let name = serde_wasm_bindgen::to_value(&backend).unwrap_or_default();
-        let worker = start_worker(name).map_err(|_| Interruption::Failed(not_loaded()))?;
-        let (sender, replies) = unbounded();
-        let forward = sender.clone();
+        Self::over(start_worker(name), backend)
+    }
+
+    pub fn over(started: Result<Worker, JsValue>, backend: BackendKind) -> Result<Self, Interruption> {
+        let worker = started.map_err(|_| Interruption::Failed(not_loaded()))?;
+        let ((sender, replies), on_array) = (unbounded(), OnArray::default());
+        let (forward, other) = (sender.clone(), on_array.clone());
         let listener = Closure::<dyn Fn(web_sys::Event)>::new(move |event: web_sys::Event| {
             let reply = match event.dyn_ref::<MessageEvent>() {
+                Some(message) if message.data().is_array() => {
+                    return other.borrow().iter().for_each(|take| take(message.data().unchecked_into()));
+                }
                 Some(message) => {
                     serde_wasm_bindgen::from_value(message.data()).map_err(|_| lost("is from another release"))
                 }
@@ -82,7 +97,7 @@ impl LaneWorker {
         });
         worker.set_onmessage(Some(listener.as_ref().unchecked_ref()));
         worker.set_onerror(Some(listener.as_ref().unchecked_ref()));
-        Ok(Self { worker, backend, sender, replies: Mutex::new(replies), _listener: listener })
+        Ok(Self { worker, on_array, backend, sender, replies: Mutex::new(replies), _listener: listener })
     }
 
     pub async fn ready(&self) -> Result<(), Interruption> {

@@ -52,6 +52,10 @@ impl LaneSet<'_> {
             }
             needed += peak_bytes;
         }
+        self.check_needed(needed)
+    }
+
+    pub(super) fn check_needed(&self, needed: u64) -> Result<(), Interruption> {
         self.lacking(needed).map_or(Ok(()), |device| Err(Interruption::Asking(Question::Memory { needed, device })))
     }
 }

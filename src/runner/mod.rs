@@ -6,6 +6,7 @@ pub mod dissection;
 mod head_start;
 mod instances;
 mod lane_worker;
+mod maker;
 mod memory;
 mod pool;
 mod race;
@@ -127,6 +128,7 @@ impl Runner {
         self.queue.take().inspect(|queue| queue.abort());
         if self.has_turn.get() {
             self.pool.instances.borrow().iter().for_each(|instance| instance.stop());
+            self.pool.maker.take().inspect(|maker| maker.worker.terminate());
         }
     }
 
@@ -134,6 +136,7 @@ impl Runner {
     pub fn release(&self) {
         if let Some(_turn) = self.pool.turn.try_lock() {
             self.pool.instances.take();
+            self.pool.maker.take();
         }
     }
 
@@ -155,6 +158,11 @@ impl Runner {
 
     async fn attempt(&self, lineup: &Lineup, job: &dyn Job) -> Result<(), Interruption> {
         (self.emit)(Event::Entered(Phase::Loading));
+        if job.panel().makes_a_model() {
+            self.pool.instances.take();
+            return job.perform(&LaneSet { runner: self, lineup, processors: Vec::new(), instances: Vec::new() }).await;
+        }
+        self.pool.maker.take();
         if let (Panel::Race, Some(start)) = (job.panel(), job.first_start()) {
             (self.emit)(Event::Began(start));
         }

@@ -6,6 +6,7 @@ use std::rc::{Rc, Weak};
 use futures::lock::Mutex;
 
 use super::instances::Instance;
+use super::maker::Maker;
 
 #[derive(Default)]
 pub struct Pool {
@@ -13,6 +14,8 @@ pub struct Pool {
     pub turn: Mutex<()>,
     /// The workers that are loaded, or loading. A job keeps only those that it needs.
     pub instances: RefCell<Vec<Rc<Instance>>>,
+    /// There is none beside instances.
+    pub maker: RefCell<Option<Rc<Maker>>>,
 }
 
 impl Pool {

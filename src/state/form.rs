@@ -12,6 +12,7 @@ use crate::browser::hosted::{self, Hosted};
 use crate::browser::scope;
 use crate::state::lineup::{BackendChoice, LaneForm, LaneSpec, Lineup, REMOTE};
 use crate::state::place::Place;
+use crate::state::race::Panel;
 use crate::state::start::Start;
 use crate::state::{number, texts};
 
@@ -218,7 +219,9 @@ impl Form {
 
     fn source(&self, model: &str, precision: Precision, hub: &str) -> Result<ModelSource, String> {
         let opened = self.opened.iter().find(|source| source.id == model).cloned();
-        let hosted = || hosted::find(&self.hosted, model, precision).filter(|_| self.hub == DEFAULT_HUB);
+        // A site hosts GGUF files, and a student's folder needs the original.
+        let is_teacher = self.lab.as_deref() == Some(Panel::DISTILL);
+        let hosted = || hosted::find(&self.hosted, model, precision).filter(|_| self.hub == DEFAULT_HUB && !is_teacher);
         let is_file = !model.contains('/') && [".gguf", ".safetensors"].iter().any(|ending| model.contains(ending));
         let unknown = |error: UnknownModel| match is_file {
             true => format!(

@@ -35,6 +35,7 @@ impl Form {
                 "the stop texts, choices or schema",
                 (panel == Panel::Race || is_test) && constraints(self) != constraints(earlier),
             ),
+            ("the figures above", panel.makes_a_model() && self.inputs != earlier.inputs),
             ("the grader", is_test && self.grader != earlier.grader),
             ("the text", panel == Panel::Text && self.text != earlier.text),
             ("the test set", (is_test || is_lab) && self.set != earlier.set),
@@ -66,11 +67,14 @@ impl Race {
             Panel::Text => figures::excerpt(&form.text),
             Panel::TestSet => set(),
             Panel::Lab(_) if form.uses_prompt => figures::excerpt(&form.prompt),
+            Panel::Lab(_) if self.panel.makes_a_model() => "text that it wrote".to_owned(),
             Panel::Lab(_) if !form.set.is_empty() => set(),
             Panel::Lab(_) => "the built-in prompts".to_owned(),
             Panel::Blame | Panel::Benchmark => "prompts of its own".to_owned(),
         };
         let settings = match self.panel {
+            _ if self.panel.makes_a_model() && form.inputs.is_empty() => String::new(),
+            _ if self.panel.makes_a_model() => format!(": {}", form.inputs.replace('=', " ").replace(';', ", ")),
             Panel::Race | Panel::Lab(_) => {
                 format!(": Max tokens {}, temperature {}, seed {}", form.max_tokens, form.temperature, form.seed)
             }

@@ -4,7 +4,7 @@ use leptos::prelude::*;
 use photofinish_protocol::Estimate;
 
 use super::console::Console;
-use super::scatter::{Axis, Point, Series, scatter};
+use super::scatter::{Axis, Line, Point, Series, scatter};
 use crate::figures;
 use crate::state::race::Race;
 
@@ -28,7 +28,7 @@ fn points(race: &Race, examined: &Race) -> Option<(Vec<Series>, bool)> {
             radius: Some((bytes as f64 / largest as f64).sqrt() * LARGEST_RADIUS),
             interval: Some((loss.low, loss.high)),
         };
-        Some(Series { name, is_dashed: false, points: vec![point] })
+        Some(Series { name, line: Line::Solid, points: vec![point] })
     };
     Some((race.names().into_iter().enumerate().map(series).collect::<Option<_>>()?, is_kl))
 }

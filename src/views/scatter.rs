@@ -1,4 +1,4 @@
-//! Points against two axes that start at zero. A series has a shape as well as a colour.
+//! Points against two axes. A series has a shape as well as a colour.
 
 use leptos::prelude::*;
 
@@ -25,15 +25,30 @@ pub struct Point {
     pub interval: Option<(f64, f64)>,
 }
 
-/// Its points are joined by a line.
+/// What there is between a series' points.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Line {
+    #[default]
+    Solid,
+    Dashed,
+    None,
+    /// Dashed, and the points themselves have no signs.
+    Alone,
+}
+
 #[derive(Clone, Default, PartialEq)]
 pub struct Series {
     pub name: String,
-    pub is_dashed: bool,
+    pub line: Line,
     pub points: Vec<Point>,
 }
 
+/// Both axes start at zero.
 pub fn scatter(across: Axis, up: Axis, series: &[Series]) -> AnyView {
+    scatter_from(0.0, across, up, series)
+}
+
+pub fn scatter_from(left: f64, across: Axis, up: Axis, series: &[Series]) -> AnyView {
     fn points(series: &Series) -> impl Iterator<Item = &Point> {
         series.points.iter().filter(|point| (point.x + point.y).is_finite())
     }
@@ -42,9 +57,10 @@ pub fn scatter(across: Axis, up: Axis, series: &[Series]) -> AnyView {
             series.iter().flat_map(points).map(measure).filter(|&most| most > 0.0).reduce(f64::max).unwrap_or(1.0),
         )
     };
-    let right = top(|point| point.x * 1.05);
+    let rightmost = || series.iter().flat_map(points).map(|point| point.x * 1.03).fold(left, f64::max);
+    let right = if left > 0.0 { rightmost() } else { top(|point| point.x * 1.05) };
     let top = top(|point| point.interval.map_or(point.y, |(_, high)| high.min(point.y * 2.0)));
-    let x = move |value: f64| (LEFT + value / right * WIDTH).round();
+    let x = move |value: f64| (LEFT + (value - left) / (right - left) * WIDTH).round();
     let y = move |value: f64| (BOTTOM - (value / top).min(1.0) * HEIGHT).round();
 
     let mut labels: Vec<(f64, f64, f64)> = Vec::new();
@@ -70,8 +86,8 @@ pub fn scatter(across: Axis, up: Axis, series: &[Series]) -> AnyView {
         let line: Vec<_> = points(series).map(|point| format!("{} {}", x(point.x), y(point.y))).collect();
         view! {
             <g class=format!("lane-{index}")>
-                <path class="bar" class:dashed=series.is_dashed d=(line.len() > 1).then(|| format!("M{}", line.join("L"))) />
-                {points(series).map(mark).collect_view()}
+                <path class="bar" class:dashed={series.line != Line::Solid} d=(line.len() > 1 && series.line != Line::None).then(|| format!("M{}", line.join("L"))) />
+                {points(series).filter(|_| series.line != Line::Alone).map(mark).collect_view()}
             </g>
         }
     });
@@ -79,7 +95,7 @@ pub fn scatter(across: Axis, up: Axis, series: &[Series]) -> AnyView {
         view! {
             <path class="grid" d=format!("M{LEFT} {}h{WIDTH}", y(top * share)) />
             <text class="end" x={LEFT - 6.0} y={y(top * share) + 4.0}>{up.1(top * share)}</text>
-            <text x=x(right * share) y={BOTTOM + 28.0}>{across.1(right * share)}</text>
+            <text x=x(left + (right - left) * share) y={BOTTOM + 28.0}>{across.1(left + (right - left) * share)}</text>
         }
     });
     let marks = marks.collect_view();
@@ -102,7 +118,7 @@ pub fn scatter(across: Axis, up: Axis, series: &[Series]) -> AnyView {
 
 pub fn legend(series: &[Series]) -> AnyView {
     let entry = |(index, series): (usize, &Series)| {
-        view! { <span><i class=format!("lane-{index}") aria-hidden="true">{SIGNS[index % SIGNS.len()]}</i>" "{series.name.clone()}</span> }
+        view! { <span><i class=format!("lane-{index}") aria-hidden="true">{if series.line == Line::Alone { "╌" } else { SIGNS[index % SIGNS.len()] }}</i>" "{series.name.clone()}</span> }
     };
     view! { <p class="legend">{series.iter().enumerate().map(entry).collect_view()}</p> }.into_any()
 }

@@ -4,6 +4,7 @@ use leptos::prelude::*;
 
 use super::console::Console;
 use crate::state::form::Form;
+use crate::state::race::Panel;
 
 type Access = fn(&mut Form) -> &mut String;
 
@@ -13,28 +14,33 @@ pub fn Settings(console: Console) -> impl IntoView {
     let field =
         move |id: &'static str, label, hint, keys, access: Access| view! { <Field form id label hint keys access /> };
     let lines = move |id, label, hint, access: Access| view! { <Lines form id label hint access /> };
+    let is_at = move |labs: &[&str]| form.read().lab.as_deref().is_some_and(|lab| labs.contains(&lab));
     view! {
         <details class="settings">
             <summary>"Settings"</summary>
             <div class="fields">
-                {field("max-tokens", "Max tokens", "Length of the answer", "numeric", |form| &mut form.max_tokens)}
-                {field("temperature", "Temperature", "0 is greedy", "decimal", |form| &mut form.temperature)}
-                {field("top-k", "Top-k", "0 is no limit", "numeric", |form| &mut form.top_k)}
-                {field("top-p", "Top-p", "1 is no limit", "decimal", |form| &mut form.top_p)}
-                {field("penalty", "Repetition penalty", "1 is off", "decimal", |form| &mut form.repetition_penalty)}
-                {field("seed", "Seed", "Another seed, another text", "numeric", |form| &mut form.seed)}
-                <div class="field">
-                    <label for="backend">"Backend"</label>
-                    <select
-                        id="backend"
-                        prop:value=move || form.read().backend.clone()
-                        on:change:target=move |change| form.write().backend = change.target().value()
-                    >
-                        <option value="auto">"Automatic"</option>
-                        <option value="cpu">"CPU (SIMD)"</option>
-                        <option value="gpu">"GPU (WebGPU)"</option>
-                    </select>
-                </div>
+                <Show when=move || !is_at(&[Panel::BEST_FILE, Panel::DISTILL])>
+                    {field("max-tokens", "Max tokens", "Length of the answer", "numeric", |form| &mut form.max_tokens)}
+                    {field("temperature", "Temperature", "0 is greedy", "decimal", |form| &mut form.temperature)}
+                    {field("top-k", "Top-k", "0 is no limit", "numeric", |form| &mut form.top_k)}
+                    {field("top-p", "Top-p", "1 is no limit", "decimal", |form| &mut form.top_p)}
+                    {field("penalty", "Repetition penalty", "1 is off", "decimal", |form| &mut form.repetition_penalty)}
+                    {field("seed", "Seed", "Another seed, another text", "numeric", |form| &mut form.seed)}
+                </Show>
+                <Show when=move || !is_at(&[Panel::BEST_FILE])>
+                    <div class="field">
+                        <label for="backend">"Backend"</label>
+                        <select
+                            id="backend"
+                            prop:value=move || form.read().backend.clone()
+                            on:change:target=move |change| form.write().backend = change.target().value()
+                        >
+                            <option value="auto">"Automatic"</option>
+                            <option value="cpu">"CPU (SIMD)"</option>
+                            <option value="gpu">"GPU (WebGPU)"</option>
+                        </select>
+                    </div>
+                </Show>
                 {field("hub", "Hub", "Where the model is downloaded from", "url", |form| &mut form.hub)}
                 <div class="field wide">
                     <label for="token">"Access token"</label>

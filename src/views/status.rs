@@ -29,6 +29,7 @@ fn doing(phase: &Phase) -> &'static str {
         Phase::Testing => "Answering the test set…",
         Phase::Benchmarking => "Timing each case alone…",
         Phase::Experimenting => "Measuring on this device…",
+        Phase::Making => "Making it on this device…",
         Phase::Stopped => "Stopped.",
         Phase::Idle | Phase::Asking(_) | Phase::Done | Phase::Failed(_) => "",
     }
@@ -183,7 +184,7 @@ fn Consent(console: Console, question: Question) -> impl IntoView {
             "These lanes may not fit in memory. They need ",
             format!("about {}", figures::bytes(*needed)),
             format!(
-                ", estimated from the models’ sizes, and {}. Remove a lane, or choose a lower precision.",
+                ", estimated from the models’ sizes, and {}. Remove a lane, or choose a lower precision or a smaller model.",
                 device.clause()
             ),
             "Try anyway",

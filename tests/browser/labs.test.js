@@ -150,7 +150,8 @@ test('in a narrow column of another site, a lab loads nothing heavy until asked,
   await page.getByLabel('Strong lane', { exact: true }).waitFor();
   assert.deepEqual(fetched(/\/worker\.js|safetensors/), []);
 
-  for (const lab of LABS) {
+  // making.test.js has the labs that make a model.
+  for (const lab of LABS.filter(({ name }) => name !== 'best-file' && name !== 'distill')) {
     await show(lab);
     await page.getByRole('button', { name: lab.action }).click();
     const kept = page.getByText(/^So far|Measured just now/).first();

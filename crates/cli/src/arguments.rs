@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use photofinish_engine::Recipe;
+use photofinish_protocol::making::STUDENT_TOKENS;
 use photofinish_protocol::{MAX_THREADS, Precision, bench, catalog_ids, default_model, usual_threads};
 use photofinish_tasks::Grader;
 
@@ -74,6 +75,10 @@ pub enum Command {
     Eval(Eval),
     /// Write a model as one GGUF file
     Quantize(Quantize),
+    /// Make a student with fewer layers, and train it on its teacher's predictions
+    Distill(Distill),
+    /// Train the scales of a quantized GGUF file on its original's predictions
+    Mend(Mend),
     /// Time a model on this machine, beside the limit that its memory sets
     Bench(Bench),
 }
@@ -85,6 +90,9 @@ impl Command {
             | Self::Compare(Compare { shared, .. })
             | Self::Eval(Eval { shared, .. })
             | Self::Bench(Bench { shared, .. }) => !shared.is_on_cpu(),
+            Self::Distill(Distill { training, .. }) | Self::Mend(Mend { training, .. }) => {
+                matches!(training.backend, BackendName::Gpu)
+            }
             Self::Pull { .. } | Self::Cache(_) | Self::Quantize(_) => false,
         }
     }
@@ -272,6 +280,59 @@ pub struct Quantize {
     /// The file to write
     #[arg(long, value_name = "FILE.gguf", required = true)]
     pub out: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct TrainingFlags {
+    /// A text to learn from, or a test set as .jsonl, .json, .csv or .tsv [default: text that the teacher writes]
+    #[arg(long, value_name = "FILE")]
+    pub text: Option<PathBuf>,
+    /// One seed gives one result
+    #[arg(long, value_name = "S", default_value_t = 0)]
+    pub seed: u32,
+    /// The processor to train on
+    #[arg(long, value_enum, default_value = "cpu")]
+    pub backend: BackendName,
+    #[command(flatten)]
+    pub threads: ThreadFlag,
+    /// Print one JSON object
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Distill {
+    #[arg(long, value_name = "TEACHER", default_value = default_model(false), help = model_help())]
+    pub model: String,
+    /// How many of the teacher's layers the student has
+    #[arg(long, value_name = "N")]
+    pub layers: usize,
+    /// The folder to write, in Hugging Face layout. A run that was stopped goes on from there
+    #[arg(long, value_name = "FOLDER")]
+    pub out: PathBuf,
+    /// How many tokens to learn from. With 0, the layers are only dropped
+    #[arg(long, value_name = "N", default_value_t = STUDENT_TOKENS)]
+    pub tokens: usize,
+    #[command(flatten)]
+    pub training: TrainingFlags,
+}
+
+#[derive(Args)]
+pub struct Mend {
+    /// The quantized file
+    #[arg(long, value_name = "FILE.gguf")]
+    pub model: String,
+    /// The original that it was made from
+    #[arg(long, value_name = "MODEL")]
+    pub reference: String,
+    /// The file to write, which has the same formats. A run that was stopped goes on from there
+    #[arg(long, value_name = "FILE.gguf")]
+    pub out: PathBuf,
+    /// How many tokens to learn from
+    #[arg(long, value_name = "N", default_value_t = 32_768)]
+    pub tokens: usize,
+    #[command(flatten)]
+    pub training: TrainingFlags,
 }
 
 #[derive(Args)]

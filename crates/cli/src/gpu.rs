@@ -2,12 +2,13 @@
 
 use anyhow::Result;
 use photofinish_engine::Precision;
-use photofinish_gpu::{BaselineDevice, GpuDevice};
+use photofinish_gpu::GpuDevice;
 use photofinish_protocol::BackendKind;
+use photofinish_train::BurnDevice;
 
 use crate::arguments::Command;
 use crate::bench::Table;
-use crate::{compare, eval, generate};
+use crate::{compare, eval, generate, training};
 
 pub async fn run(command: &Command) -> Result<()> {
     let device = GpuDevice::open().await?;
@@ -21,8 +22,11 @@ pub async fn run(command: &Command) -> Result<()> {
         Command::Eval(options) => eval::run(options, device, BackendKind::Gpu).await,
         Command::Bench(options) => {
             let mut table = Table::measure(options, device.clone()).await?;
-            table.add(BaselineDevice::from(&device), Precision::F32, true).await?;
+            table.add(BurnDevice::from(&device), Precision::F32, true).await?;
             table.print(BackendKind::Gpu, name, is_software)
+        }
+        Command::Distill(_) | Command::Mend(_) => {
+            training::run(command, device.clone(), BurnDevice::from(&device)).await
         }
         Command::Pull { .. } | Command::Cache(_) | Command::Quantize(_) => unreachable!("it has no --backend"),
     }

@@ -37,6 +37,8 @@ mod search;
 mod strategy;
 mod terminal;
 mod text_file;
+#[cfg(feature = "train")]
+mod training;
 mod tunings;
 
 use std::io::ErrorKind;
@@ -95,6 +97,14 @@ async fn run(command: Command) -> Result<()> {
         Command::Compare(options) => compare::run(options, CpuDevice).await,
         Command::Eval(options) => eval::run(options, CpuDevice, BackendKind::Cpu).await,
         Command::Quantize(options) => quantize::run(options).await,
+        #[cfg(feature = "train")]
+        Command::Distill(arguments::Distill { training, .. }) | Command::Mend(arguments::Mend { training, .. }) => {
+            training::run(&command, CpuDevice, photofinish_train::BurnDevice::cpu(training.threads.count())).await
+        }
+        #[cfg(not(feature = "train"))]
+        Command::Distill(_) | Command::Mend(_) => {
+            anyhow::bail!("This build cannot train. Build it with --features train, or without --no-default-features.")
+        }
         Command::Bench(options) => Table::measure(options, CpuDevice).await?.print(BackendKind::Cpu, processor, false),
     }
 }

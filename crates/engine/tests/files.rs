@@ -77,6 +77,18 @@ fn queries_keys_and_values_each_keep_their_own_format_through_a_file() {
 }
 
 #[test]
+fn each_bit_more_lowers_the_error() {
+    for model in ["tiny-gpt2", "tiny-llama"] {
+        let known = logits(&mut tiny(model, Precision::F32));
+        let errors = [Precision::Int4, Precision::Int5, Precision::Int6, Precision::Int8].map(|precision| {
+            let found = logits(&mut tiny(model, Recipe { precision, is_pure: true }));
+            found.iter().zip(&known).map(|(found, known)| (found - known).powi(2)).sum::<f32>()
+        });
+        assert!(errors[1] < errors[0] / 3.0 && errors[2] < errors[1] && errors[3] < errors[2], "{model}: {errors:?}");
+    }
+}
+
+#[test]
 fn the_manual_names_every_format_precision_and_catalog_model() {
     let manual = std::fs::read_to_string(fixtures().join("../../docs/models.md")).unwrap();
     let formats = Format::ALL.iter().map(|format| format.name()).chain(Precision::ALL.map(Precision::name));

@@ -43,6 +43,11 @@ impl GpuDevice {
         Ok(Self { connection, segment_bytes: BINDING_BYTES, kernels, identity, shuns_subgroups, passed })
     }
 
+    /// Fails if the adapter has reported an error.
+    pub fn check(&self) -> Result<(), Error> {
+        self.connection.check()
+    }
+
     pub fn adapter_name(&self) -> &str {
         &self.connection.adapter.name
     }

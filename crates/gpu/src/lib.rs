@@ -2,12 +2,10 @@
 //!
 //! burn's runtime, CubeCL, owns the device, the buffers and the queue. The kernels are our own WGSL, since burn's
 //! quantized matmul is no faster than its f32 one. They need only WebGPU's default limits, and use subgroups where
-//! there are any. Only the `baseline` feature brings in burn's tensor operations.
+//! there are any. burn's tensor operations are only in `crates/train`.
 
 mod backend;
 mod backlog;
-#[cfg(feature = "baseline")]
-mod baseline;
 #[cfg(target_arch = "wasm32")]
 mod browser;
 mod buffer;
@@ -28,8 +26,6 @@ mod tuner;
 mod variants;
 
 pub use backend::Gpu;
-#[cfg(feature = "baseline")]
-pub use baseline::BaselineDevice;
 pub use device::GpuDevice;
 #[doc(hidden)]
 pub use variants::Tuning;

@@ -11,7 +11,8 @@ use photofinish_engine::{
     Backend, Device, Error, Format, Output, Precision, Sampling, SequenceInput, Sizes, TokenId, TuningStore,
     conformance,
 };
-use photofinish_gpu::{BaselineDevice, GpuDevice, Tuning};
+use photofinish_gpu::{GpuDevice, Tuning};
+use photofinish_train::BurnDevice;
 use pollster::block_on;
 
 /// A process opens its device once, and the tests take turns on it.
@@ -92,13 +93,12 @@ fn norms_without_subgroups_match_the_plain_backend() {
 #[test]
 fn the_kernels_match_plain_burn_tensors() {
     with_device(|device| {
-        conformance::keeps_sequences_apart(BaselineDevice::from(&device));
+        conformance::keeps_sequences_apart(BurnDevice::from(&device));
         let formats = [Format::F32, Format::Q8_0];
-        assert_eq!(block_on(find_fault(BaselineDevice::from(&device), &conformance::motley(), &formats)), Ok(None));
+        assert_eq!(block_on(find_fault(BurnDevice::from(&device), &conformance::motley(), &formats)), Ok(None));
         for model in conformance::tiny_models() {
             for precision in [Precision::F32, Precision::Int4] {
-                let known =
-                    conformance::logits(&mut conformance::load(BaselineDevice::from(&device), &model, precision));
+                let known = conformance::logits(&mut conformance::load(BurnDevice::from(&device), &model, precision));
                 conformance::assert_near(
                     &conformance::logits(&mut conformance::load(device.clone(), &model, precision)),
                     &known,

@@ -1,8 +1,45 @@
-//! What the making of a file or a student reports.
+//! What is asked of the workers that make a file or a student, and what such work reports.
 
 use serde::{Deserialize, Serialize};
 
-use crate::Divergence;
+use crate::{Divergence, Estimate, ModelSource};
+
+/// A `text` is the visitor's own. Without one, the model writes its own.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Order {
+    /// Without a size, that of the model in int4.
+    File { megabytes: Option<f64>, text: Option<String> },
+    /// An untrained student. Without a count, it has half the layers.
+    Start { layers: Option<usize> },
+    /// On the GPU.
+    Train { layers: Vec<usize>, tokens: usize, seed: u32, text: Option<String> },
+}
+
+/// A worker posts it as the first item of an array. The others are the files of the model that it tells of.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum News {
+    /// What is being done, and how many of how many steps of it are done.
+    Doing(String, usize, usize),
+    /// Takes the place of an earlier one.
+    Chart(Chart),
+    File(Account),
+    /// An untrained student has these of so many layers.
+    Start(Vec<usize>, usize),
+    Tested(Point),
+    /// The best student so far.
+    Student(Point),
+}
+
+/// Size against KL from f32.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Chart {
+    /// Each fixed precision's name, the bytes of its file, and its KL.
+    pub fixed: Vec<(String, u64, Estimate)>,
+    /// The files that have been made.
+    pub made: Vec<(u64, Estimate)>,
+    /// For any size, the sum of the KL that each matrix adds alone.
+    pub estimated: Vec<(u64, f64)>,
+}
 
 /// The matrices of one kind that are in one format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,4 +69,40 @@ pub fn layer_spans(layers: &[usize]) -> String {
         _ => (run[0] + 1).to_string(),
     };
     layers.chunk_by(|one, next| one + 1 == *next).map(span).collect::<Vec<_>>().join(", ")
+}
+
+/// A student against its teacher on held-out text, after it has learned from so many tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Point {
+    pub tokens: usize,
+    pub mean_kl: f64,
+    pub same_top: f64,
+}
+
+impl Point {
+    /// The first of those with the least KL.
+    pub fn best(curve: &[Self]) -> Option<Self> {
+        curve.iter().copied().min_by(|one, other| one.mean_kl.total_cmp(&other.mean_kl))
+    }
+}
+
+/// What a student learns from unless the user says otherwise.
+pub const STUDENT_TOKENS: usize = 200_000;
+
+/// What a file that is made of a model is named after. A lane's text and every file system can hold it.
+pub fn file_stem(source: &ModelSource) -> String {
+    let name = source
+        .id
+        .split(['?', '@'])
+        .next()
+        .unwrap_or_default()
+        .trim_end_matches('/')
+        .rsplit('/')
+        .next()
+        .unwrap_or_default();
+    let name = name.replace(".gguf", "").replace(".safetensors", "");
+    name.chars()
+        .take(80)
+        .map(|letter| if letter.is_ascii_alphanumeric() || letter == '.' { letter } else { '-' })
+        .collect()
 }

@@ -77,6 +77,8 @@ pub enum Request {
         window: usize,
         unscored: usize,
     },
+    /// For a worker that makes models: a `making::Order` as JSON, which keeps its code out of the lanes' workers.
+    Make(String),
     /// Ends the request in progress, if there is one, with `Stopped`. It has no reply of its own.
     Stop,
 }

@@ -8,7 +8,6 @@ pub type Window = Vec<TokenId>;
 pub const WINDOW: usize = 256;
 /// The most tokens of each part, and of one window of the probes.
 const CALIBRATION: usize = 8192;
-const HELD_OUT: usize = 1024;
 const PROBES: usize = 288;
 const PROBE_WINDOW: usize = 96;
 
@@ -22,8 +21,10 @@ pub struct Texts {
 }
 
 impl Texts {
+    /// The most tokens that are held out.
+    pub const HELD_OUT: usize = 1024;
     /// The most that all parts take together.
-    pub(crate) const TOKENS: usize = CALIBRATION + HELD_OUT + PROBES;
+    pub const TOKENS: usize = CALIBRATION + Self::HELD_OUT + PROBES;
     /// With fewer tokens than this, the rounding fits their accidents.
     pub const AMPLE: usize = CALIBRATION / 4;
 
@@ -33,27 +34,36 @@ impl Texts {
         ids.chunks(length.max(1)).map(|window| [start.as_slice(), window].concat()).collect()
     }
 
-    /// `None` with fewer than three windows of two tokens. Of many, each part takes some from all over.
-    pub fn of(mut windows: Vec<Window>) -> Option<Self> {
+    /// An eighth of the windows at most, from all over, and the others. Any first few of those are from all over too.
+    pub fn hold_out(mut windows: Vec<Window>) -> (Vec<Window>, Vec<Window>) {
         windows.retain(|window| window.len() > 1);
         let mut order: Vec<usize> = (0..windows.len()).collect();
         order.sort_by_key(|index| index.reverse_bits());
         let (share, mut left) =
             (windows.len().div_ceil(8), order.into_iter().map(|index| std::mem::take(&mut windows[index])));
-        let mut take = |windows: usize, tokens: usize, longest: usize| {
-            let (mut taken, mut count) = (Vec::new(), 0);
-            while let Some(mut window) = (taken.len() < windows && count < tokens).then(|| left.next()).flatten() {
-                // A test set's rows differ at their ends.
-                window.drain(1..1 + window.len().saturating_sub(longest));
-                count += window.len();
-                taken.push(window);
-            }
-            taken
-        };
-        let (held_out, probes) = (take(share, HELD_OUT, HELD_OUT), take(share, PROBES, PROBE_WINDOW));
-        Some(Self { calibration: take(usize::MAX, CALIBRATION, HELD_OUT), probes, held_out })
+        (take(left.by_ref().take(share), Self::HELD_OUT, Self::HELD_OUT), left.collect())
+    }
+
+    /// `None` with fewer than three windows of two tokens.
+    pub fn of(windows: Vec<Window>) -> Option<Self> {
+        let (held_out, left) = Self::hold_out(windows);
+        let (share, mut left) = ((held_out.len() + left.len()).div_ceil(8), left.into_iter());
+        let probes = take(left.by_ref().take(share), PROBES, PROBE_WINDOW);
+        Some(Self { calibration: take(left, CALIBRATION, Self::HELD_OUT), probes, held_out })
             .filter(|texts| !texts.calibration.is_empty())
     }
+}
+
+/// Windows until they have this many tokens, each cut to the `longest`.
+fn take(mut left: impl Iterator<Item = Window>, tokens: usize, longest: usize) -> Vec<Window> {
+    let (mut taken, mut count) = (Vec::new(), 0);
+    while let Some(mut window) = (count < tokens).then(|| left.next()).flatten() {
+        // A test set's rows differ at their ends.
+        window.drain(1..1 + window.len().saturating_sub(longest));
+        count += window.len();
+        taken.push(window);
+    }
+    taken
 }
 
 #[cfg(test)]

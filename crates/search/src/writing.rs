@@ -76,8 +76,9 @@ pub async fn own_writing<B: Backend>(lane: &mut Lane<B>, listener: &mut impl Lis
 pub struct Writer<B: Backend>(pub Lane<B>);
 
 impl<B: Backend> Writer<B> {
-    /// A batch of windows of up to `length` tokens. One seed gives one batch.
-    pub async fn write(&mut self, seed: u64, length: usize) -> Result<Vec<Window>, Error> {
+    /// One seed gives one batch of windows.
+    pub async fn write(&mut self, seed: u64) -> Result<Vec<Window>, Error> {
+        let length = self.0.backend.sizes().context.min(WINDOW);
         let (Self(lane), mut random) = (self, fastrand::Rng::with_seed(seed));
         let (known, start, vocabulary) =
             (prompts(lane, length), lane.tokenizer.start_token()?, lane.backend.sizes().vocabulary);
@@ -85,7 +86,14 @@ impl<B: Backend> Writer<B> {
         // ones first, and the unused ones last.
         let prompt = |index: usize| {
             let any = start.into_iter().chain([TokenId(random.u32(..vocabulary as u32 / 2))]).collect();
-            (random.u32(..), random.choice(&known).filter(|_| index.is_multiple_of(4)).cloned().unwrap_or(any))
+            (
+                random.u32(..),
+                known
+                    .get(random.u32(..known.len().max(1) as u32) as usize)
+                    .filter(|_| index.is_multiple_of(4))
+                    .cloned()
+                    .unwrap_or(any),
+            )
         };
         let prompts = (0..Strategy::MAX_BATCH).map(prompt).collect();
         continued(

@@ -1,7 +1,9 @@
 //! A Web Worker that runs one lane: it downloads and caches the model, then serves the page's requests.
+//! The workers that make a file or a student open their model in the same way.
 
 mod download;
 mod lock;
+pub mod making;
 mod model;
 mod network;
 mod partner;

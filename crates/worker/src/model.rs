@@ -12,7 +12,7 @@ fn tell(notice: String) {
 }
 
 pub struct Model {
-    hub: Hub,
+    pub hub: Hub,
     pub description: Description,
 }
 
@@ -60,9 +60,23 @@ impl Model {
         lane.warm_up().await.map(|()| lane)
     }
 
+    /// From the model's own files, never from prepared weights.
+    pub async fn load_as<D: Device>(
+        &mut self,
+        device: &D,
+        recipe: impl Into<Recipe>,
+    ) -> Result<Lane<D::Backend>, Error> {
+        let recipe = recipe.into();
+        repairing(async || self.description.load(&mut self.hub, device.clone(), recipe).await, tell).await
+    }
+
+    pub async fn read_template(&mut self) -> Result<(), Error> {
+        repairing(async || self.description.read_template(&mut self.hub, templates::render).await, tell).await?;
+        if self.description.tokenizer.has_template() { templates::load().await } else { Ok(()) }
+    }
+
     /// With every matrix in that precision, for a dissection.
     pub async fn load_pure<D: Device>(&mut self, device: &D, precision: Precision) -> Result<Lane<D::Backend>, Error> {
-        let recipe = Recipe { precision, is_pure: true };
-        repairing(async || self.description.load(&mut self.hub, device.clone(), recipe).await, tell).await
+        self.load_as(device, Recipe { precision, is_pure: true }).await
     }
 }

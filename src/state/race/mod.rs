@@ -33,6 +33,8 @@ pub enum Phase {
     Testing,
     Benchmarking,
     Experimenting,
+    /// A file or a student.
+    Making,
     Done,
     Stopped,
     Failed(String),
@@ -74,6 +76,16 @@ pub enum Panel {
     TestSet,
     Benchmark,
     Lab(&'static str),
+}
+
+impl Panel {
+    /// The labs whose work is done by a worker of their own, and not by lanes.
+    pub const BEST_FILE: &str = "best-file";
+    pub const DISTILL: &str = "distill";
+
+    pub fn makes_a_model(self) -> bool {
+        matches!(self, Self::Lab(Self::BEST_FILE | Self::DISTILL))
+    }
 }
 
 pub enum Event {

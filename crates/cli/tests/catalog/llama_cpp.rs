@@ -75,8 +75,8 @@ impl Bench {
 fn each_runs_the_files_of_the_other_to_the_same_perplexity() {
     for model in ["distilgpt2", "smollm2-135m"] {
         let (Some(bench), Some(folder)) = (Bench::new(), pull(model)) else { return };
-        // The seeded models show that for 16 bits, in far less time.
-        for precision in Precision::ALL.into_iter().filter(|precision| precision.bits() != 16).map(Precision::name) {
+        // The seeded models show that for the other precisions, in far less time.
+        for precision in ["f32", "int8", "int4", "mxfp4"] {
             let name = format!("{model}-{precision}.gguf");
             bench.write(&folder, precision, &name);
             bench.assert_same_perplexity(&name);
@@ -98,7 +98,7 @@ fn each_runs_the_files_of_the_other_to_the_same_perplexity() {
 fn it_runs_our_files_of_every_family() {
     let Some(bench) = Bench::new() else { return };
     for folder in conformance::tiny_models() {
-        for precision in ["f32", "f16", "bf16", "int4"] {
+        for precision in ["f32", "f16", "bf16", "int6", "int5", "int4"] {
             let name = format!("{}-{precision}.gguf", folder.file_name().unwrap().display());
             bench.write(&folder, precision, &name);
             bench.assert_same_perplexity(&name);

@@ -106,12 +106,13 @@ mod on_the_gpu {
 }
 
 #[test]
-fn four_bits_keep_their_size_and_their_quality() {
+fn fewer_bits_keep_their_size_and_their_quality() {
     let story = conformance::fixtures().join("story.txt");
     for (model, precision, most_bytes, most_kl) in [
         ("distilgpt2", Precision::Int4, 51_000_000, 0.08),
         ("distilgpt2", Precision::Mxfp4, 68_000_000, 0.12),
-        ("smollm2-135m", Precision::Int4, 94_000_000, 0.15),
+        ("smollm2-135m", Precision::Int4, 95_000_000, 0.09),
+        ("distilgpt2", Precision::Int6, 72_000_000, 0.006),
     ] {
         let Some(folder) = pull(model) else { continue };
         let [mut full, mut fast] = [Precision::F32, precision].map(|one| conformance::load(CpuDevice, &folder, one));

@@ -8,6 +8,7 @@ mod own_model;
 mod reference;
 mod search;
 mod strategies;
+mod training;
 mod user;
 
 use std::path::Path;

@@ -12,7 +12,7 @@ fn ids(user: &User, flags: &str) -> Value {
 #[test]
 fn a_quantized_file_gives_the_tokens_of_the_same_precision_made_at_load() {
     let user = User::new();
-    for recipe in ["f32", "int8", "int4", "mxfp4", "int4 --pure"] {
+    for recipe in ["f32", "int8", "int4", "mxfp4", "int5", "int6", "int4 --pure"] {
         assert!(user.run(&format!("quantize --model TINY --precision {recipe} --out"), "m.gguf").status.success());
         let at_load = ids(&user, &format!("--model TINY --precision {recipe}"));
         assert_eq!(ids(&user, &format!("--model m.gguf --precision {recipe}")), at_load, "{recipe}");

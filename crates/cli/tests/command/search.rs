@@ -52,6 +52,17 @@ fn more_bytes_give_less_kl_and_int4s_bytes_less_than_int4_has() {
 }
 
 #[test]
+fn one_search_for_two_sizes_gives_the_files_of_two_searches() {
+    let user = User::new();
+    let file = |name: &str| std::fs::read(user.home.path().join(name)).unwrap();
+    quantize(&user, "--model TINY --max-mb 0.18 --out first.gguf --max-mb 0.2", "second.gguf");
+    for (size, name) in [(0.18, "first.gguf"), (0.2, "second.gguf")] {
+        quantize(&user, &format!("--model TINY --max-mb {size}"), "alone.gguf");
+        assert!(file("alone.gguf") == file(name));
+    }
+}
+
+#[test]
 fn every_family_gets_the_smallest_file_that_a_refusal_names_and_a_good_one_with_room() {
     let user = User::new();
     user.write("text", &std::fs::read_to_string(story()).unwrap()[..1200]);
@@ -110,6 +121,8 @@ fn a_mistake_is_named_before_the_weights_download() {
         ("--max-mb 1 --calibration short", "m.gguf", 1, "too short to calibrate on"),
         ("--max-mb 1 --calibration short", "short", 1, "the calibration text that is being read"),
         ("--max-mb 1 --precision int4", "m.gguf", 2, "cannot be used with"),
+        ("--max-mb 1 --max-mb 2", "m.gguf", 2, "one for each --max-mb"),
+        ("--max-mb 1 --out ./m.gguf --max-mb 2", "m.gguf", 1, "a name of its own"),
         ("--calibration short", "m.gguf", 2, "--max-mb"),
         ("--max-mb NaN", "m.gguf", 2, "must be a number"),
     ] {

@@ -50,19 +50,43 @@ impl View for Stored<'_> {
     }
 }
 
+impl Description {
+    /// Fails for a model that cannot be trained.
+    pub fn check_dense(&self) -> Result<(), Error> {
+        if self.spec.layers.iter().all(|layer| !layer.is_sparse) {
+            return Ok(());
+        }
+        let title = self.family.title;
+        Err(Error::Unmade(format!(
+            "A {title} model is a mixture of experts, and only dense models can be trained. Choose another model."
+        )))
+    }
+
+    /// Which vectors of a lane with this spec every program reads, in the order of `Weights::leaves`. Only those may learn.
+    pub fn own_vectors(&self, spec: &Spec) -> Vec<bool> {
+        let is_own =
+            |tensors: &[TensorSpec]| tensors.first().is_some_and(|tensor| tensor.presence == Presence::Required);
+        self.family
+            .checkpoint_names
+            .layout(spec)
+            .leaves()
+            .1
+            .into_iter()
+            .map(|vector| is_own(vector.tensors()))
+            .collect()
+    }
+}
+
 impl Checkpoint {
     /// It fails unless the teacher can have a student with this many layers.
     pub async fn read(teacher: &Description, files: &mut impl Files, layers: usize) -> Result<Self, Error> {
-        let (all, title) = (teacher.spec.layers.len(), teacher.family.title);
+        teacher.check_dense()?;
+        let all = teacher.spec.layers.len();
         let refusal = if teacher.gguf.is_some() {
             let original = teacher.quantized().and_then(|quantized| quantized.source_model);
             let original = original.map(|name| format!(", which is {name}")).unwrap_or_default();
             format!(
                 "A GGUF file cannot be a teacher, since it lacks the config and the tokenizer that a student’s folder needs. Choose its original{original}."
-            )
-        } else if teacher.spec.layers.iter().any(|layer| layer.is_sparse) {
-            format!(
-                "A {title} model is a mixture of experts, and only a dense model can be a teacher. Choose another model."
             )
         } else if all == 1 {
             "This model has only one layer, so a student cannot have fewer. Choose another model.".into()
@@ -84,13 +108,6 @@ impl Checkpoint {
             copies.extend(read_extra(files, (file, Tokenizer), copy).await?.map(|bytes| (file.name(), bytes)));
         }
         Ok(Self { names: &teacher.family.checkpoint_names, config, copies })
-    }
-
-    /// Which of a student's vectors its folder has a place for, in the order of `Weights::leaves`. The others must stay as they are.
-    pub fn kept_vectors(&self, student: &Spec) -> Vec<bool> {
-        let is_kept =
-            |tensors: &[TensorSpec]| tensors.first().is_some_and(|tensor| tensor.presence == Presence::Required);
-        self.names.layout(student).leaves().1.into_iter().map(|vector| is_kept(vector.tensors())).collect()
     }
 
     /// The files beside the weights, by name. `student` is the spec of the teacher's lane, shortened.

@@ -79,7 +79,7 @@ impl Description {
     }
 
     /// The precision that runs a quantized GGUF file as it is. For a mix that none is named after, it is the nearest.
-    fn stored_precision(&self) -> Option<Precision> {
+    pub fn stored_precision(&self) -> Option<Precision> {
         let gguf = self.gguf.as_ref().filter(|gguf| gguf.format.is_quantized() || gguf.provenance.is_planned)?;
         gguf.format.precision().or(Some(match gguf.mix {
             "Q6_K" | "Q5_1" => Precision::Int6,
@@ -160,6 +160,12 @@ impl Description {
             stored_mix: self.stored_mix(requested).map(str::to_owned),
             published_half: self.published_half,
         })
+    }
+
+    /// Fails unless the other model's token ids, and rows of logits, mean the same.
+    pub fn check_tokenizer(&self, other: &Self) -> Result<(), Error> {
+        let [ours, theirs] = [self, other].map(|model| vocabulary(model.spec.sizes, &model.tokenizer));
+        if ours == theirs { Ok(()) } else { Err(Error::OtherTokenizer) }
     }
 
     /// How the file's weights have been rounded, if they have.

@@ -13,7 +13,8 @@ use crate::model::layout::Vector;
 use crate::quant::plan::Band;
 use crate::{Backend, Device, Error, Format, Plan, Rows, Shape, Spec, Weights, math};
 
-/// Goes up when the records change, or the weights that quantizing arrives at. Other versions are made again.
+/// Goes up when the records change, or the weights that a plan arrives at. Other versions are made again, and so is a
+/// recording of another plan.
 pub const VERSION: u32 = 1;
 
 // The kinds of record, besides those of `batch_kind`.

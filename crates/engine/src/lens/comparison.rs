@@ -4,7 +4,6 @@ use photofinish_protocol::{Divergence, Estimate, Quantized, TokenId};
 use serde_json::{Value, json};
 
 use super::distribution::Distribution;
-use crate::files::description::vocabulary;
 use crate::{Backend, Description, Error, KvPrefix, Silent};
 
 /// Positions per pass: it bounds the logits in memory, at 200 kB a row for GPT-2.
@@ -44,9 +43,7 @@ impl Passage {
         unscored: usize,
     ) -> Result<Self, Error> {
         let ([ours, theirs], tokenizer) = ([model, reference].map(|model| model.spec.sizes), &reference.tokenizer);
-        if vocabulary(ours, &model.tokenizer) != vocabulary(theirs, tokenizer) {
-            return Err(Error::OtherTokenizer);
-        }
+        model.check_tokenizer(reference)?;
         let mut ids = tokenizer.encode_long(text)?;
         let window = windows(&mut ids, tokenizer.start_token()?, window, ours.context.min(theirs.context))?[0].len();
         if unscored >= window - 1 { Err(Error::NothingScored { window, unscored }) } else { Ok(Self { ids, window }) }

@@ -137,3 +137,33 @@ impl Plan {
         self.bands().iter().any(|band| band.loaded_as != band.format)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::family::read_config;
+
+    /// Of the table, the queries, the values and the feed-forward block's result.
+    fn formats(sizes: &str, precision: Precision, is_pure: bool) -> [Format; 4] {
+        let config = format!(r#"{{"model_type": "llama", "vocab_size": 49152, "tie_word_embeddings": true, {sizes}}}"#);
+        let (family, spec, _) = read_config(config.as_bytes()).unwrap();
+        let layout = family.checkpoint_names.layout(&spec);
+        let choose = Recipe { precision, is_pure }.formats(&layout);
+        [Role::Table, Role::Query, Role::Value, Role::Down].map(|role| {
+            let (id, tensor) = layout.leaves().0.into_iter().find(|matrix| matrix.0.role == role).unwrap();
+            choose(*id, tensor)
+        })
+    }
+
+    #[test]
+    fn values_stay_in_int8_where_that_costs_little_and_int6_fits_its_rows() {
+        use Format::*;
+        let all = r#""hidden_size": 576, "intermediate_size": 1536, "num_hidden_layers": 30, "num_attention_heads": 9"#;
+        let shared = &format!(r#"{all}, "num_key_value_heads": 3"#);
+        assert_eq!(formats(shared, Precision::Int4, false), [Q8_0, Q4_0, Q8_0, Q4_0]);
+        assert_eq!(formats(shared, Precision::Int4, true), [Q4_0; 4]);
+        assert_eq!(formats(all, Precision::Int4, false), [Q8_0, Q4_0, Q4_0, Q4_0]);
+        assert_eq!(formats(shared, Precision::Int6, false), [Q8_0, Q5_1, Q8_0, Q6_K]);
+        assert_eq!(formats(shared, Precision::Mxfp4, false), [Q8_0, MXFP4, MXFP4, MXFP4]);
+    }
+}

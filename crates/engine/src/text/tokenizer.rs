@@ -110,6 +110,11 @@ impl Tokenizer {
         (0..self.vocabulary as u32).map(|id| self.inner.id_to_token(id)).collect()
     }
 
+    /// Once it has been read.
+    pub fn has_template(&self) -> bool {
+        self.template.is_some()
+    }
+
     /// A special token of the chat template, such as `eos`.
     pub(crate) fn named(&self, name: &str) -> Option<TokenId> {
         let token = self.template.as_ref()?.tokens.iter().find(|token| token.0.strip_suffix("_token") == Some(name))?;

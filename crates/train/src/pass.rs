@@ -1,90 +1,67 @@
-//! The steps in burn's own tensor operations, as anyone would first write it: f32, nothing fused, and the logits
-//! read back for each token. The kernels are tested against it, and timed against it.
+//! The steps in burn's own tensor operations, as anyone would first write them: in f32, with nothing fused. So burn can
+//! differentiate them.
 
 use burn::tensor::{Bool, Int, Tensor, TensorData, activation};
-use cubecl::wgpu::WgpuDevice;
-use photofinish_engine::matrix::Matrix;
 use photofinish_engine::steps::{self, Attention, Combine, NormId, Product, Slot, Slots, Step};
 use photofinish_engine::{
-    Activation, Backend, Device, Error, Format, MatrixKind, NormKind, NormSpec, Output, Part, Rotations, Rows,
-    SequenceInput, Shape, Sizes, Spec, Weights,
+    Activation, MatrixKind, NormKind, NormSpec, Output, Rotations, SequenceInput, Sizes, Spec, Weights,
 };
 
-use crate::GpuDevice;
-use crate::connection::Connection;
+use crate::BurnDevice;
 
-/// Quantized weights are widened to f32.
-#[derive(Clone)]
-pub struct BaselineDevice {
-    connection: Connection,
-    burn: burn::tensor::Device,
-}
-
-impl From<&GpuDevice> for BaselineDevice {
-    fn from(device: &GpuDevice) -> Self {
-        Self { connection: device.connection.clone(), burn: WgpuDevice::default().into() }
-    }
-}
-
-impl BaselineDevice {
-    fn table(&self, values: Vec<f32>, columns: usize) -> Tensor<2> {
-        let rows = values.len() / columns;
-        Tensor::from_data(TensorData::new(values, [rows, columns]), &self.burn)
-    }
-}
-
-impl Device for BaselineDevice {
-    type Matrix = Matrix;
-    type Backend = Baseline;
-
-    fn allocate(&self, shape: Shape, format: Format) -> Result<Matrix, Error> {
-        Matrix::zeros(shape, format)
-    }
-
-    fn write_rows(&self, matrix: &mut Matrix, first_row: usize, rows: Rows<'_>) {
-        matrix.write_rows(first_row, rows);
-    }
-
-    fn assemble(self, spec: Spec, weights: Weights<Matrix>) -> Result<Baseline, Error> {
-        let rotations = Rotations::new(&spec, &weights.positions);
-        let weights = weights.try_map::<_, _, Error>(
-            |matrix| Ok(self.table(matrix.values(0..matrix.shape.rows), matrix.shape.columns)),
-            // burn has no empty tensors, and nothing reads such a vector.
-            |vector| {
-                Ok(if vector.is_empty() { self.table(vec![0.0], 1) } else { self.table(vector.clone(), vector.len()) })
-            },
-        )?;
-        let logit_bias = self.table(vec![0.0; spec.sizes.vocabulary], spec.sizes.vocabulary);
-        self.connection.check().map(|()| Baseline {
-            device: self,
-            steps: steps::lower(&spec),
-            spec,
-            weights,
-            rotations,
-            logit_bias,
-        })
-    }
-}
-
-pub struct Baseline {
-    device: BaselineDevice,
-    spec: Spec,
+/// A model, ready to run.
+pub struct Pass {
+    pub(crate) device: BurnDevice,
+    pub(crate) spec: Spec,
     steps: Vec<Step>,
     /// A vector is a table of one row.
-    weights: Weights<Tensor<2>, Tensor<2>>,
+    pub(crate) weights: Weights<Tensor<2>, Tensor<2>>,
     /// `weights.positions` has a copy.
     rotations: Rotations,
-    logit_bias: Tensor<2>,
+    /// `None` for zeros, which spares a pass over the largest tensor.
+    pub(crate) logit_bias: Option<Tensor<2>>,
+}
+
+type Input<'a> = SequenceInput<'a, Cache>;
+
+/// The rows of all parts, if there are any.
+fn joined(mut parts: Vec<Tensor<2>>) -> Option<Tensor<2>> {
+    if parts.len() > 1 { Some(Tensor::cat(parts, 0)) } else { parts.pop() }
+}
+
+/// Gives `work` each sequence's own rows, and joins what it returns.
+fn by_sequence(
+    inputs: &mut [Input<'_>],
+    rows: Tensor<2>,
+    mut work: impl FnMut(&mut Input<'_>, Tensor<2>) -> Option<Tensor<2>>,
+) -> Option<Tensor<2>> {
+    let mut first = 0;
+    let part = |input: &mut Input<'_>| {
+        first += input.tokens.len();
+        work(input, rows.clone().narrow(0, first - input.tokens.len(), input.tokens.len()))
+    };
+    joined(inputs.iter_mut().filter_map(part).collect())
 }
 
 #[derive(Clone, Default)]
 pub struct Cache {
-    tokens: usize,
+    pub(crate) tokens: usize,
     /// By layer: `[2 × kv_heads, at least tokens, head_width]`, the keys and then the values. For a convolution, `[1, at least tokens, width]`.
     layers: Vec<Tensor<3>>,
 }
 
-impl Baseline {
+impl Pass {
+    /// `divisors` are those of the rotation's speeds.
+    pub(crate) fn new(
+        device: BurnDevice,
+        spec: Spec,
+        weights: Weights<Tensor<2>, Tensor<2>>,
+        divisors: &[f32],
+    ) -> Self {
+        let (steps, rotations) = (steps::lower(&spec), Rotations::new(&spec, divisors));
+        Self { device, spec, steps, weights, rotations, logit_bias: None }
+    }
+
     fn normalize(&self, id: NormId, spec: NormSpec, x: Tensor<2>) -> Tensor<2> {
         let norm = self.weights.norm(id);
         let x = if spec.kind == NormKind::Layer { x.clone() - x.mean_dim(1) } else { x };
@@ -111,7 +88,7 @@ impl Baseline {
 
     /// `chosen` is `[tokens, active_experts]`.
     fn multiply(&self, product: Product, x: Tensor<2>, chosen: Option<&Tensor<2, Int>>) -> Tensor<2> {
-        let (bands, bias) = self.weights.operands(product, &self.logit_bias);
+        let (bands, bias) = self.weights.operands(product, self.logit_bias.as_ref().unwrap_or(&x));
         let times = |band: &Tensor<2>| x.clone().matmul(band.clone().transpose());
         let y = match (bands, chosen.filter(|_| product.is_sparse())) {
             ([stacked], Some(chosen)) => {
@@ -125,6 +102,7 @@ impl Baseline {
                 };
                 Tensor::cat((0..tokens).map(of_token).collect(), 0)
             }
+            ([head], None) if product.kind == MatrixKind::Vocabulary && self.logit_bias.is_none() => times(head),
             ([whole], None) => times(whole) + bias.clone(),
             _ => Tensor::cat(bands.iter().map(times).collect(), 1) + bias.clone(),
         };
@@ -189,22 +167,30 @@ impl Baseline {
         mixed.reshape([heads, tokens, head_width]).swap_dims(0, 1).reshape([tokens, heads * head_width])
     }
 
-    /// The output rows, if there are any.
-    fn forward(
-        &self,
-        SequenceInput { cache, tokens, outputs }: &mut SequenceInput<'_, Cache>,
-        output: Output,
-    ) -> Option<Tensor<2>> {
-        let (mut slots, count) = (Slots::<Option<Tensor<2>>>::default(), tokens.len());
+    /// The output rows of all inputs, if there are any.
+    pub(crate) fn forward(&mut self, inputs: &mut [Input<'_>], output: Output) -> Option<Tensor<2>> {
+        let longest = inputs.iter().map(|input| input.cache.tokens + input.tokens.len()).max()?;
+        if self.rotations.reach(longest.next_multiple_of(256)) {
+            self.weights.positions = self.device.table(self.rotations.table().to_vec(), self.rotations.table().len());
+        }
+        let rows = self.run_steps(inputs, output);
+        inputs.iter_mut().for_each(|input| input.cache.tokens += input.tokens.len());
+        rows
+    }
+
+    fn run_steps(&self, inputs: &mut [Input<'_>], output: Output) -> Option<Tensor<2>> {
+        let (mut slots, count) =
+            (Slots::<Option<Tensor<2>>>::default(), inputs.iter().map(|input| input.tokens.len()).sum());
         let (Sizes { width, experts, active_experts, .. }, mut chosen, mut shares) = (self.spec.sizes, None, None);
         for &step in output.steps(&self.steps) {
             let (slot, values) = match step {
                 Step::Embed { scale, adds_positions } => {
-                    let ids = TensorData::new(tokens.iter().map(|id| id.0 as i32).collect(), [count]);
+                    let ids = inputs.iter().flat_map(|input| input.tokens).map(|id| id.0 as i32);
+                    let ids = TensorData::new(ids.collect(), [count]);
                     let x = self.weights.table.clone().select(0, Tensor::<1, Int>::from_data(ids, &self.device.burn))
                         * scale;
-                    let positions = || self.positions(width, cache.tokens, count);
-                    (Slot::Stream, if adds_positions { x + positions() } else { x })
+                    let own = |input: &Input<'_>| self.positions(width, input.cache.tokens, input.tokens.len());
+                    (Slot::Stream, if adds_positions { x + joined(inputs.iter().map(own).collect())? } else { x })
                 }
                 Step::Normalize(id, spec) => (Slot::Normed, self.normalize(id, spec, slots[Slot::Stream].clone()?)),
                 Step::AddNormalized(id, spec) => {
@@ -222,8 +208,14 @@ impl Baseline {
                     };
                     (product.to, combined)
                 }
-                Step::Attend(attention) => (Slot::Attended, self.attend(attention, slots[Slot::Qkv].take()?, cache)),
-                Step::Convolve { layer } => (Slot::Convolved, self.convolve(layer, slots[Slot::Gates].take()?, cache)),
+                Step::Attend(attention) => {
+                    let attend = |input: &mut Input<'_>, qkv| Some(self.attend(attention, qkv, input.cache));
+                    (Slot::Attended, by_sequence(inputs, slots[Slot::Qkv].take()?, attend)?)
+                }
+                Step::Convolve { layer } => {
+                    let convolve = |input: &mut Input<'_>, gates| Some(self.convolve(layer, gates, input.cache));
+                    (Slot::Convolved, by_sequence(inputs, slots[Slot::Gates].take()?, convolve)?)
+                }
                 Step::Route { layer } => {
                     let router = self.weights.router(layer).clone().reshape([experts, width]).transpose();
                     let (scores, indices) =
@@ -236,67 +228,15 @@ impl Baseline {
                     let mixed = (results * shares.take()?.unsqueeze_dim(2)).sum_dim(1).reshape([count, width]);
                     (Slot::Stream, slots[Slot::Stream].take()? + mixed * scale)
                 }
-                Step::KeepOutputs if *outputs == 0 => return None,
-                Step::KeepOutputs => (Slot::Stream, slots[Slot::Stream].take()?.narrow(0, count - *outputs, *outputs)),
+                Step::KeepOutputs => {
+                    let last = |&mut Input { tokens, outputs, .. }: &mut Input<'_>, rows: Tensor<2>| {
+                        (outputs > 0).then(|| rows.narrow(0, tokens.len() - outputs, outputs))
+                    };
+                    (Slot::Stream, by_sequence(inputs, slots[Slot::Stream].take()?, last)?)
+                }
             };
             slots[slot] = Some(values);
         }
         slots[output.slot()].take()
-    }
-}
-
-impl Backend for Baseline {
-    type Cache = Cache;
-
-    fn spec(&self) -> &Spec {
-        &self.spec
-    }
-
-    fn weight_bytes(&self) -> u64 {
-        let bytes = |table: &Tensor<2>| 4 * table.dims().iter().product::<usize>() as u64;
-        self.weights.total(bytes, bytes)
-    }
-
-    fn fork(&mut self, cache: &Cache) -> Result<Cache, Error> {
-        Ok(cache.clone())
-    }
-
-    fn truncate(&mut self, cache: &mut Cache, tokens: usize) {
-        cache.tokens = cache.tokens.min(tokens);
-    }
-
-    fn set_logit_bias(&mut self, bias: Vec<f32>) -> Result<(), Error> {
-        self.logit_bias = self.device.table(bias, self.spec.sizes.vocabulary);
-        Ok(())
-    }
-
-    fn swap_part(&mut self, other: &mut Self, part: Part) {
-        self.weights.swap_part(&mut other.weights, part);
-        if part == Part::Kind(MatrixKind::Vocabulary) {
-            std::mem::swap(&mut self.logit_bias, &mut other.logit_bias);
-        }
-    }
-
-    async fn run_into(
-        &mut self,
-        inputs: &mut [SequenceInput<'_, Cache>],
-        output: Output,
-        rows: &mut Vec<f32>,
-    ) -> Result<(), Error> {
-        let failed = |error: &dyn std::fmt::Debug| Error::Gpu(format!("{error:?}"));
-        rows.clear();
-        for input in inputs {
-            if self.rotations.reach((input.cache.tokens + input.tokens.len()).next_multiple_of(1024)) {
-                self.weights.positions =
-                    self.device.table(self.rotations.table().to_vec(), self.rotations.table().len());
-            }
-            let out = self.forward(input, output);
-            input.cache.tokens += input.tokens.len();
-            if let Some(out) = out {
-                let data = out.into_data_async().await.map_err(|error| failed(&error))?;
-                rows.extend(data.try_into_vec::<f32>().map_err(|error| failed(&error))?);
-            }
-        }
-        self.device.connection.check()
     }
 }

@@ -1,0 +1,51 @@
+//! `photofinish mend`
+
+use anyhow::{Result, bail};
+use photofinish_engine::plain::PlainDevice;
+use photofinish_engine::{Backend, Device, Lane};
+use photofinish_search::Search;
+use photofinish_train::{Learns, Start};
+use serde_json::json;
+
+use super::Setup;
+use crate::arguments::Mend;
+use crate::model::Model;
+use crate::output::Output;
+
+pub async fn run(options: &Mend, mut setup: Setup<'_, impl Device>) -> Result<()> {
+    let (mut file, mut teacher) = (Model::open(&options.model).await?, Model::open(&options.reference).await?);
+    let Some(precision) = file.description.stored_precision() else {
+        bail!(
+            "{} is not quantized, so it has no scales. Give --model a file that `photofinish quantize` wrote.",
+            options.model
+        );
+    };
+    Search::check(&teacher.description)?;
+    file.description.check_dense()?;
+    file.description.check_tokenizer(&teacher.description)?;
+    file.read_template().await?;
+    setup.read_text(&mut teacher).await?;
+    let mut inputs = vec![("model", file.location.root()), ("reference", teacher.location.root())];
+    inputs.extend(options.training.text.clone().map(|path| ("text", path)));
+    let create = || Output::create("--out", &options.out, &inputs);
+    create()?;
+
+    let Lane { backend, tokenizer, .. } = file.load_as(PlainDevice, precision.into()).await?.0;
+    let (spec, logit_bias) = (backend.spec().clone(), backend.logit_bias);
+    let vectors = file.description.own_vectors(&spec);
+    let start = Start {
+        spec: spec.clone(),
+        weights: backend.weights,
+        logit_bias: logit_bias.clone(),
+        learns: Learns::Scales,
+        vectors,
+    };
+    let keep = |weights| {
+        let mut lane = Lane::new(PlainDevice.assemble(spec.clone(), weights)?, tokenizer.clone());
+        lane.backend.set_logit_bias(logit_bias.clone())?;
+        Ok(file.write_gguf(&lane, create()?).map(drop)?)
+    };
+    setup.train((&mut teacher, start), &options.out.with_added_extension("state"), json!({}), keep).await?;
+    say!("Wrote {}", options.out.display());
+    Ok(())
+}

@@ -1,0 +1,76 @@
+//! The model as a backend of the engine, with the logits read back for each token. The GPU's kernels are tested against it,
+//! and timed against it.
+
+use burn::tensor::Tensor;
+use photofinish_engine::matrix::Matrix;
+use photofinish_engine::{
+    Backend, Device, Error, Format, MatrixKind, Output, Part, Rows, SequenceInput, Shape, Spec, Weights,
+};
+
+use crate::pass::{Cache, Pass};
+use crate::{BurnDevice, Model};
+
+impl Device for BurnDevice {
+    type Matrix = Matrix;
+    type Backend = Pass;
+
+    fn allocate(&self, shape: Shape, format: Format) -> Result<Matrix, Error> {
+        Matrix::zeros(shape, format)
+    }
+
+    fn write_rows(&self, matrix: &mut Matrix, first_row: usize, rows: Rows<'_>) {
+        matrix.write_rows(first_row, rows);
+    }
+
+    fn assemble(self, spec: Spec, weights: Weights<Matrix>) -> Result<Pass, Error> {
+        let pass = Model::fixed(&self, &spec, &weights).pass(&self);
+        self.check().map(|()| pass)
+    }
+}
+
+impl Backend for Pass {
+    type Cache = Cache;
+
+    fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    fn weight_bytes(&self) -> u64 {
+        let bytes = |table: &Tensor<2>| 4 * table.dims().iter().product::<usize>() as u64;
+        self.weights.total(bytes, bytes)
+    }
+
+    fn fork(&mut self, cache: &Cache) -> Result<Cache, Error> {
+        Ok(cache.clone())
+    }
+
+    fn truncate(&mut self, cache: &mut Cache, tokens: usize) {
+        cache.tokens = cache.tokens.min(tokens);
+    }
+
+    fn set_logit_bias(&mut self, bias: Vec<f32>) -> Result<(), Error> {
+        self.logit_bias =
+            bias.iter().any(|&value| value != 0.0).then(|| self.device.table(bias, self.spec.sizes.vocabulary));
+        Ok(())
+    }
+
+    fn swap_part(&mut self, other: &mut Self, part: Part) {
+        self.weights.swap_part(&mut other.weights, part);
+        if part == Part::Kind(MatrixKind::Vocabulary) {
+            std::mem::swap(&mut self.logit_bias, &mut other.logit_bias);
+        }
+    }
+
+    async fn run_into(
+        &mut self,
+        inputs: &mut [SequenceInput<'_, Cache>],
+        output: Output,
+        rows: &mut Vec<f32>,
+    ) -> Result<(), Error> {
+        *rows = match self.forward(inputs, output) {
+            Some(out) => self.device.read(out).await?,
+            None => Vec::new(),
+        };
+        Ok(())
+    }
+}

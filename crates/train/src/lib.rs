@@ -1,0 +1,18 @@
+//! The model as a burn Module: the pass that burn can differentiate, which is also the plain-burn baseline, and the training
+//! of a student on its teacher's distributions.
+
+mod backend;
+mod device;
+mod lessons;
+mod model;
+mod pass;
+mod state;
+mod training;
+
+pub use device::BurnDevice;
+pub use lessons::Lessons;
+pub use model::Learns;
+use model::Model;
+pub use pass::Pass;
+pub use state::Unresumed;
+pub use training::{Progress, Schedule, Start, Training};

@@ -1,0 +1,129 @@
+//! A model's weights as a burn Module, and which of them learn.
+
+use std::cell::RefCell;
+use std::convert::Infallible;
+
+use burn::module::{Module, Param, ParamId};
+use burn::tensor::Tensor;
+use photofinish_engine::matrix::Matrix;
+use photofinish_engine::{Error, Format, Spec, Weights};
+
+use crate::BurnDevice;
+use crate::pass::Pass;
+
+/// What training changes. The norms' gains and the biases learn in both.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Learns {
+    /// The layers' matrices. The token table and the head stay the teacher's.
+    Layers,
+    /// A factor for each block of each quantized matrix.
+    Scales,
+}
+
+/// The indices of a matrix among the parameters, and of its blocks' factors.
+type Place = (usize, Option<usize>);
+
+#[derive(Module, Debug)]
+pub struct Model {
+    /// A vector is a table of one row.
+    pub(crate) parameters: Vec<Param<Tensor<2>>>,
+    #[module(skip)]
+    pub(crate) structure: Structure,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Structure {
+    pub spec: Spec,
+    places: Weights<Place, usize>,
+    /// Of the rotation's speeds.
+    divisors: Vec<f32>,
+    /// The index of each parameter that learns, and the root of its mean square at the start.
+    pub learning: Vec<(usize, f32)>,
+}
+
+impl Model {
+    /// Nothing of it learns.
+    pub(crate) fn fixed(device: &BurnDevice, spec: &Spec, weights: &Weights<Matrix>) -> Self {
+        Self::new(device, spec, weights, None, &[])
+    }
+
+    /// `vectors` says of each, in the order of `Weights::leaves`, whether it may learn.
+    pub(crate) fn new(
+        device: &BurnDevice,
+        spec: &Spec,
+        weights: &Weights<Matrix>,
+        learns: Option<Learns>,
+        vectors: &[bool],
+    ) -> Self {
+        let (made, mut vectors) = (RefCell::new((Vec::new(), Vec::new())), vectors.iter());
+        let add = |values: Vec<f32>, columns: usize, is_learning: bool| {
+            let (parameters, learning) = &mut *made.borrow_mut();
+            let at = parameters.len();
+            let squares = || values.iter().map(|&value| f64::from(value * value)).sum::<f64>();
+            learning.extend(is_learning.then(|| (at, (squares() / values.len() as f64).sqrt() as f32)));
+            let table = device.table(values, columns);
+            parameters.push(Param::initialized(
+                ParamId::from(at as u64),
+                if is_learning { table.require_grad() } else { table },
+            ));
+            at
+        };
+        let matrix = |matrix: &Matrix| {
+            let (shape, format) = (matrix.shape, matrix.format);
+            let is_in_layer = !std::ptr::eq(matrix, &weights.table) && !std::ptr::eq(matrix, weights.head());
+            let blocks = shape.columns / format.block();
+            let factors = (learns == Some(Learns::Scales) && !format.scales_at().is_empty())
+                .then(|| add(vec![1.0; shape.rows * blocks], blocks, true));
+            Ok((
+                add(matrix.values(0..shape.rows), shape.columns, learns == Some(Learns::Layers) && is_in_layer),
+                factors,
+            ))
+        };
+        let vector = |vector: &Vec<f32>| {
+            let is_learning = vectors.next() == Some(&true) && !std::ptr::eq(vector, &weights.positions);
+            // burn has no empty tensors, and nothing reads such a vector.
+            Ok(if vector.is_empty() {
+                add(vec![0.0], 1, false)
+            } else {
+                add(vector.clone(), vector.len(), is_learning)
+            })
+        };
+        let Ok(places) = weights.try_map::<_, _, Infallible>(matrix, vector);
+        let (parameters, learning) = made.into_inner();
+        let is_rotary = spec.layers.iter().any(|layer| layer.rotary_base.is_some());
+        let divisors = if is_rotary { weights.positions.clone() } else { Vec::new() };
+        Self { parameters, structure: Structure { spec: spec.clone(), places, divisors, learning } }
+    }
+
+    /// `device` records if its tensors do.
+    pub(crate) fn pass(&self, device: &BurnDevice) -> Pass {
+        let (Structure { spec, places, divisors, .. }, value) =
+            (&self.structure, |at: usize| self.parameters[at].val());
+        let matrix = |&(at, factors): &Place| {
+            let Some(factors) = factors.map(value) else { return Ok(value(at)) };
+            let ([rows, columns], [_, blocks]) = (value(at).dims(), factors.dims());
+            let scaled = value(at).reshape([rows * blocks, columns / blocks]) * factors.reshape([rows * blocks, 1]);
+            Ok(scaled.reshape([rows, columns]))
+        };
+        let Ok(weights) = places.try_map::<_, _, Infallible>(matrix, |&at| Ok(value(at)));
+        Pass::new(device.clone(), spec.clone(), weights, divisors)
+    }
+
+    /// The weights that it started from, with these values for what learns, in the order of `Structure::learning`.
+    pub(crate) fn with_values(&self, start: &Weights<Matrix>, values: &[Vec<f32>]) -> Result<Weights<Matrix>, Error> {
+        let Structure { places, learning, .. } = &self.structure;
+        let learned = |at: usize| Some(&values[learning.iter().position(|own| own.0 == at)?]);
+        let (matrices, vectors) = places.leaves();
+        let (mut matrices, mut vectors) = (matrices.into_iter(), vectors.into_iter());
+        let matrix = |matrix: &Matrix| {
+            let &(at, factors) = matrices.next().expect("the places are those of these weights");
+            if let Some(values) = learned(at) {
+                return Matrix::of_bytes(bytemuck::cast_slice(values), matrix.shape.columns, Format::F32);
+            }
+            let mut matrix = matrix.clone();
+            factors.and_then(learned).into_iter().for_each(|factors| matrix.rescale(factors));
+            Ok(matrix)
+        };
+        start.try_map(matrix, |vector| Ok(vectors.next().and_then(|&at| learned(at)).unwrap_or(vector).clone()))
+    }
+}

@@ -1,0 +1,149 @@
+//! The best file for a size, and the fixed precisions that it is charted beside.
+
+use js_sys::{Array, Uint8Array};
+use photofinish_cpu::CpuDevice;
+use photofinish_engine::plain::PlainDevice;
+use photofinish_engine::{Backend, Device, Error, Listener, Precision};
+use photofinish_protocol::making::{Chart, News, file_stem};
+use photofinish_protocol::{Note, Quantized, Reply, StreamedToken};
+use photofinish_search::{Search, Texts, own_writing};
+
+use super::{doing, file_of, tell, too_short, windows};
+use crate::model::Model;
+use crate::port::post;
+
+/// int4 is the first, since it gives the usual size.
+const FIXED: [Precision; 5] = [Precision::Int4, Precision::Int8, Precision::Int5, Precision::Int6, Precision::Mxfp4];
+/// The sizes that the estimate is made for, from the smallest file to one twice as large.
+const ESTIMATES: u64 = 24;
+
+/// What another size needs no measuring of.
+pub struct Searched {
+    search: Search,
+    /// The visitor's own, and what was made of it or written in its place.
+    text: Option<String>,
+    texts: Texts,
+    chart: Chart,
+}
+
+pub async fn make(
+    model: &mut Model,
+    searched: &mut Option<Searched>,
+    megabytes: Option<f64>,
+    text: Option<String>,
+) -> Result<(), Error> {
+    searched.take_if(|searched| searched.text != text);
+    let searched = match searched {
+        Some(searched) => searched,
+        empty => empty.insert(Searched::begin(model, megabytes, text).await?),
+    };
+    searched.add_fixed(model, 1).await?;
+    let usual = || (searched.chart.fixed[0].1 as f64 / 1e6).max(searched.search.least_mb());
+    let spare = spare(&searched.search, megabytes.unwrap_or_else(usual))?;
+    if searched.chart.estimated.is_empty() {
+        searched.measure().await?;
+    }
+
+    let (Searched { search, texts, chart, .. }, parts) = (&mut *searched, Array::new());
+    doing("Writing the file, and measuring it", 0, 1);
+    let out = &mut |bytes: &[u8]| {
+        parts.push(&Uint8Array::from(bytes));
+        Ok(())
+    };
+    let account = search.make(spare, texts, 1, out).await?;
+    chart.made.retain(|made| made.0 != account.bytes);
+    chart.made.push((account.bytes, account.divergence.mean_kl));
+    let file = file_of(&format!("{}-{:.1}MB.gguf", file_stem(&model.hub.0), account.bytes as f64 / 1e6), &parts)?;
+    tell(&News::File(account), &[file]);
+    searched.add_fixed(model, FIXED.len()).await
+}
+
+fn spare(search: &Search, megabytes: f64) -> Result<u64, Error> {
+    search.spare(megabytes).ok_or_else(|| {
+        let least = search.least_mb();
+        Error::Unmade(format!(
+            "No file of this model has only {megabytes} MB. The smallest has {least} MB, so give that or more."
+        ))
+    })
+}
+
+/// What a file calls its model, and what it gives as its original.
+fn names(model: &Model) -> [String; 2] {
+    let (source, stem) = (&model.hub.0, file_stem(&model.hub.0));
+    let is_on_hub = Quantized::is_hub_name(&source.id) && source.files.iter().all(|file| !file.is_local());
+    let original = if is_on_hub { source.id.clone() } else { format!("./{stem}") };
+    [stem, original]
+}
+
+impl Searched {
+    async fn begin(model: &mut Model, megabytes: Option<f64>, text: Option<String>) -> Result<Self, Error> {
+        Search::check(&model.description)?;
+        model.read_template().await?;
+        let given = text.as_ref().map(|text| Texts::of(windows(text, &model.description)?).ok_or_else(too_short));
+        let (given, full) = (given.transpose()?, model.load_as(&CpuDevice, Precision::F32).await?);
+        let mut search = Search::new(&model.description, full, names(model))?;
+        megabytes.map(|megabytes| spare(&search, megabytes)).transpose()?;
+        let texts = match given {
+            Some(texts) => texts,
+            None => own_writing(&mut search.full, &mut Writing(0)).await?,
+        };
+        if let (Some(_), tokens @ ..Texts::AMPLE) = (&text, texts.calibration.concat().len()) {
+            post(&Reply::Notice(format!(
+                "Your text leaves only {tokens} tokens to calibrate on. About 10,000 in all make a better file."
+            )));
+        }
+        Ok(Self { search, text, texts, chart: Chart::default() })
+    }
+
+    async fn measure(&mut self) -> Result<(), Error> {
+        let (Self { search, texts, chart, .. }, mut done) = (self, 0);
+        let all = search.matrices();
+        let mut on_matrix = || {
+            doing("Measuring each matrix in each format", done, all);
+            done += 1;
+        };
+        on_matrix();
+        search.measure(texts, on_matrix).await?;
+        let least = (search.least_mb() * 1e6) as u64;
+        chart.estimated = (0..=ESTIMATES).map(|step| search.estimate(least * step.pow(2) / ESTIMATES.pow(2))).collect();
+        tell(&News::Chart(chart.clone()), &[]);
+        Ok(())
+    }
+
+    /// Measures the first so many of the fixed precisions, as far as that is still to do.
+    async fn add_fixed(&mut self, model: &mut Model, count: usize) -> Result<(), Error> {
+        tell(&News::Chart(self.chart.clone()), &[]);
+        for (index, precision) in FIXED.into_iter().enumerate().take(count).skip(self.chart.fixed.len()) {
+            doing(&format!("Measuring {precision} for the chart"), index, FIXED.len());
+            let (lane, [name, original], mut bytes) = (model.load_as(&PlainDevice, precision).await?, names(model), 0);
+            model.description.write_gguf(&lane, &name, Some(original), false, |some| {
+                bytes += some.len() as u64;
+                Ok(())
+            })?;
+            let weights =
+                lane.backend.weights.try_map(|matrix| matrix.copy_to(&CpuDevice), |vector| Ok(vector.clone()))?;
+            let mut fast = CpuDevice.assemble(lane.backend.spec().clone(), weights)?;
+            fast.set_logit_bias(lane.backend.logit_bias)?;
+            let mean_kl = self.search.score(&mut fast, &self.texts).await?.mean_kl;
+            self.chart.fixed.push((precision.name().into(), bytes, mean_kl));
+            tell(&News::Chart(self.chart.clone()), &[]);
+        }
+        Ok(())
+    }
+}
+
+/// Counts the tokens.
+struct Writing(usize);
+
+impl Listener for Writing {
+    async fn on_tokens(&mut self, _: Vec<StreamedToken>) -> Result<(), Error> {
+        Ok(())
+    }
+
+    fn note(&mut self, note: Note) {
+        if let Note::Stepped { requests, .. } = note {
+            self.0 += requests.len();
+            doing("The model writes a text to calibrate on", self.0.min(Texts::TOKENS), Texts::TOKENS);
+        }
+    }
+}

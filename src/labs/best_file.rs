@@ -1,0 +1,105 @@
+//! The best file for a size, on a chart of size against KL.
+
+use leptos::prelude::*;
+use photofinish_protocol::making::{Account, Chart, News, Order, PlanRow, layer_spans};
+use photofinish_protocol::{Estimate, Precision, Strategy};
+
+use super::experiment::Experiment;
+use super::making::{self, Figure, Making};
+use super::{Lab, Material};
+use crate::browser::device_files;
+use crate::figures;
+use crate::runner::{Interruption, LaneSet};
+use crate::state::race::Panel;
+use crate::views::scatter::{Line, Point, Series, legend, scatter_from};
+use crate::views::table::{table, texts};
+
+const SIZE: Figure =
+    Figure { name: "mb", label: "Size, MB", usual: "That of int4", range: 0.001..=4000.0, is_whole: false };
+
+pub static LAB: Lab = Lab {
+    name: Panel::BEST_FILE,
+    method: "Every matrix is rounded in every format, with error feedback where that measures better, and the bytes go where they lower \
+        the KL most. The file is ordinary GGUF. Each point is measured against f32, on text that no choice was made on. The dashed \
+        line is an estimate: it adds up the KL that each matrix gives alone, on a short text. The first file takes many minutes on \
+        one core, and another size then takes only one more measurement.",
+    material: Material::Model(&[SIZE]),
+    fields: &[],
+    accepts: |strategy| *strategy == Strategy::Plain,
+    run: |lanes, experiment| Box::pin(run(lanes, experiment)),
+    // A mixed file runs as it is stored, whichever quantized precision is asked for.
+    draw: |console, lab| making::draw(console, (lab, Precision::Int8), verdict, picture),
+};
+
+#[derive(Default)]
+struct Found {
+    chart: Chart,
+    account: Option<Account>,
+}
+
+async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interruption> {
+    let order = Order::File { megabytes: experiment.figure(&SIZE), text: experiment.own_text() };
+    making::make::<Found>(lanes, order, &|news, files| match news {
+        News::Chart(chart) => lanes.sketch(|making: &mut Making<Found>| making.found.chart = chart),
+        News::File(account) => lanes.find(move |making: &mut Making<Found>| {
+            (making.found.account, making.made) = (Some(account), device_files::model(&files).ok());
+        }),
+        _ => {}
+    })
+    .await
+}
+
+fn megabytes(bytes: u64) -> String {
+    format!("{} MB", figures::significant(bytes as f64 / 1e6))
+}
+
+fn verdict(Found { chart, account }: &Found) -> String {
+    let Some(Account { bytes, divergence, .. }) = account else { return String::new() };
+    let (kl, tokens) = (figures::kl(divergence.mean_kl.value), figures::count(divergence.tokens, "token"));
+    let nearest = chart.fixed.iter().min_by_key(|fixed| fixed.1.abs_diff(*bytes));
+    let beside =
+        nearest.map(|(name, bytes, kl)| format!(" At {}, {name} has {}.", megabytes(*bytes), figures::kl(kl.value)));
+    let same = figures::percent(divergence.same_top.value);
+    format!(
+        "This file of {} has a mean KL of {kl} from f32, and the same top token at {same} of {tokens}.{}",
+        megabytes(*bytes),
+        beside.unwrap_or_default()
+    )
+}
+
+fn picture(Found { chart, account }: &Found) -> AnyView {
+    if chart.fixed.is_empty() {
+        return ().into_any();
+    }
+    let measured = |label: &str, bytes: u64, kl: Estimate| Point {
+        x: bytes as f64 / 1e6,
+        y: kl.value,
+        label: label.into(),
+        radius: None,
+        interval: Some((kl.low, kl.high)),
+    };
+    let is_last = |bytes: u64| account.as_ref().is_some_and(|account| account.bytes == bytes);
+    let made = chart.made.iter().map(|&(bytes, kl)| measured(if is_last(bytes) { "this file" } else { "" }, bytes, kl));
+    let fixed = chart.fixed.iter().map(|(name, bytes, kl)| measured(name, *bytes, *kl));
+    let estimated = chart.estimated.iter().map(|&(bytes, y)| Point { x: bytes as f64 / 1e6, y, ..Point::default() });
+    let series = [
+        Series { name: "Made for a size".into(), line: Line::None, points: made.collect() },
+        Series { name: "Fixed precisions".into(), line: Line::None, points: fixed.collect() },
+        Series { name: "Any size, estimated".into(), line: Line::Alone, points: estimated.collect() },
+    ];
+    let least = series.iter().flat_map(|series| &series.points).map(|point| point.x).fold(f64::MAX, f64::min);
+    let row = |PlanRow { matrix, format, bytes, layers }: &PlanRow| {
+        texts([matrix.clone(), format.clone(), figures::bytes(*bytes), layer_spans(layers)])
+    };
+    let plan = account.as_ref().map(|Account { plan, .. }| {
+        view! {
+            <details>
+                <summary>"Where the bytes went"</summary>
+                {table("The file’s plan", &["Matrix", "Format", "Size", "Layers"], plan.iter().map(row).collect())}
+            </details>
+        }
+    });
+    let chart =
+        scatter_from(least * 0.9, ("size of the file, MB", figures::significant), ("mean KL", figures::kl), &series);
+    view! { <figure class="plot">{chart}{legend(&series)}</figure>{plan} }.into_any()
+}
