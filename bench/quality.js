@@ -39,8 +39,18 @@ for (const model of options.model) {
       const [best] = tried.sort((one, other) => one.kl - other.kl);
       if (found.tokens !== best.tokens) throw new Error('The two programs scored different tokens.');
       /** @type {(file: string, kl: number, sameTop: number) => string[]} */
-      const cells = (file, kl, sameTop) => [megabytes(file).toFixed(0), kl.toPrecision(2), `${(sameTop * 100).toFixed(1)}%`];
-      row(model, precision, ...cells(own, found.mean_kl, found.top1_agreement), best.name, ...cells(best.file, best.kl, best.sameTop));
+      const cells = (file, kl, sameTop) => [
+        megabytes(file).toFixed(0),
+        kl.toPrecision(2),
+        `${(sameTop * 100).toFixed(1)}%`,
+      ];
+      row(
+        model,
+        precision,
+        ...cells(own, found.mean_kl, found.top1_agreement),
+        best.name,
+        ...cells(best.file, best.kl, best.sameTop),
+      );
     }
   });
 }

@@ -88,7 +88,8 @@ export function withPeer(model, calibration, keep, use) {
       },
       judge(text) {
         const flags = [...windows, '--kl-divergence-base', path(`${basename(text)}.logits`)];
-        const tokens = find(llama('perplexity', '-m', full, '-f', text, ...flags), /over (\d+) chunks/) * (WINDOW / 2 - 1);
+        const tokens =
+          find(llama('perplexity', '-m', full, '-f', text, ...flags), /over (\d+) chunks/) * (WINDOW / 2 - 1);
         console.error(`${model}: ${tokens} scored tokens of ${text}`);
         return (file) => {
           const said = llama('perplexity', '-m', file, ...flags, '--kl-divergence');

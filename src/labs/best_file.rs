@@ -67,21 +67,29 @@ fn verdict(Found { chart, account }: &Found) -> String {
     )
 }
 
+/// The chart goes down from a KL of 1 by so many powers of ten.
+const DECADES: f64 = 4.0;
+
+fn height(kl: f64) -> f64 {
+    (1.0 + kl.log10() / DECADES).max(0.0)
+}
+
 fn picture(Found { chart, account }: &Found) -> AnyView {
     if chart.fixed.is_empty() {
         return ().into_any();
     }
     let measured = |label: &str, bytes: u64, kl: Estimate| Point {
         x: bytes as f64 / 1e6,
-        y: kl.value,
+        y: height(kl.value),
         label: label.into(),
         radius: None,
-        interval: Some((kl.low, kl.high)),
+        interval: Some((height(kl.low), height(kl.high))),
     };
     let is_last = |bytes: u64| account.as_ref().is_some_and(|account| account.bytes == bytes);
     let made = chart.made.iter().map(|&(bytes, kl)| measured(if is_last(bytes) { "this file" } else { "" }, bytes, kl));
     let fixed = chart.fixed.iter().map(|(name, bytes, kl)| measured(name, *bytes, *kl));
-    let estimated = chart.estimated.iter().map(|&(bytes, y)| Point { x: bytes as f64 / 1e6, y, ..Point::default() });
+    let estimated =
+        chart.estimated.iter().map(|&(bytes, kl)| Point { x: bytes as f64 / 1e6, y: height(kl), ..Point::default() });
     let series = [
         Series { name: "Made for a size".into(), line: Line::None, points: made.collect() },
         Series { name: "Fixed precisions".into(), line: Line::None, points: fixed.collect() },
@@ -99,7 +107,11 @@ fn picture(Found { chart, account }: &Found) -> AnyView {
             </details>
         }
     });
-    let chart =
-        scatter_from(least * 0.9, ("size of the file, MB", figures::significant), ("mean KL", figures::kl), &series);
-    view! { <figure class="plot">{chart}{legend(&series)}</figure>{plan} }.into_any()
+    let chart = scatter_from(
+        least * 0.9,
+        ("size of the file, MB", figures::significant),
+        ("mean KL, on a logarithmic scale", |height| figures::kl(10f64.powf((height - 1.0) * DECADES))),
+        &series,
+    );
+    view! { <figure class="plot alone">{chart}{legend(&series)}</figure>{plan} }.into_any()
 }

@@ -20,7 +20,7 @@ use crate::views::scatter::{self, Line, Series, scatter};
 const MOST: f64 = u32::MAX as f64;
 const LAYERS: Figure = Figure { name: "layers", label: "Layers", usual: "Half", range: 1.0..=1000.0, is_whole: true };
 const TOKENS: Figure =
-    Figure { name: "train-tokens", label: "Tokens to learn from", usual: "200,000", range: 0.0..=1e9, is_whole: true };
+    Figure { name: "train-tokens", label: "Tokens to learn from", usual: "50,000", range: 0.0..=1e9, is_whole: true };
 const SEED: Figure = Figure { name: "train-seed", label: "Seed", usual: "0", range: 0.0..=MOST, is_whole: true };
 
 pub static LAB: Lab = Lab {
@@ -128,7 +128,8 @@ fn verdict(Found { layers: (layers, all), curve, kept, elsewhere }: &Found) -> S
     if layers.is_empty() {
         return String::new();
     }
-    let student = format!("The student has {} of the teacher’s {all} layers ({}).", layers.len(), layer_spans(layers));
+    let student =
+        format!("The student has {} of the teacher’s {all} layers, namely {}.", layers.len(), layer_spans(layers));
     let state = match (curve.first(), kept) {
         (Some(first), Some(kept)) => format!(
             " After {} tokens, its mean KL from the teacher is {}. With the other layers merely dropped, it was {}.",
@@ -149,7 +150,7 @@ fn picture(Found { curve, elsewhere, .. }: &Found) -> AnyView {
         |point: &Point| scatter::Point { x: point.tokens as f64, y: point.mean_kl, ..scatter::Point::default() };
     let series = [Series { name: "The student".into(), line: Line::Solid, points: curve.iter().map(point).collect() }];
     let chart = (!curve.is_empty()).then(|| {
-        view! { <figure class="plot">{scatter(("tokens learned from", figures::amount), ("mean KL", figures::kl), &series)}</figure> }
+        view! { <figure class="plot alone">{scatter(("tokens learned from", figures::amount), ("mean KL", figures::kl), &series)}</figure> }
     });
     let command = elsewhere.as_ref().map(|(_, command)| {
         view! { <p>"The command trains it on a CPU too: "<code class="command">{command.clone()}</code></p> }

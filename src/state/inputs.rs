@@ -67,7 +67,7 @@ impl Race {
             Panel::Text => figures::excerpt(&form.text),
             Panel::TestSet => set(),
             Panel::Lab(_) if form.uses_prompt => figures::excerpt(&form.prompt),
-            Panel::Lab(_) if self.panel.makes_a_model() => "text that it wrote".to_owned(),
+            Panel::Lab(_) if self.panel.makes_a_model() => String::new(),
             Panel::Lab(_) if !form.set.is_empty() => set(),
             Panel::Lab(_) => "the built-in prompts".to_owned(),
             Panel::Blame | Panel::Benchmark => "prompts of its own".to_owned(),
@@ -89,7 +89,8 @@ impl Race {
         let lanes = figures::listed(&(0..specs.len()).map(lane).collect::<Vec<_>>());
         let manner =
             if form.is_chat && !matches!(self.panel, Panel::Text | Panel::Benchmark) { ", as a chat" } else { "" };
-        Some(format!("Run with {lanes} on {subject}{manner}{held}{settings}."))
+        let on = if subject.is_empty() { "" } else { " on " };
+        Some(format!("Run with {lanes}{on}{subject}{manner}{held}{settings}."))
     }
 }
 

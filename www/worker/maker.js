@@ -3,4 +3,6 @@
 // A trap in WebAssembly, such as running out of memory, must reach the page as an error event.
 self.addEventListener('unhandledrejection', (event) => self.reportError(event.reason));
 
-(self.name === 'train' ? import('../train-worker.js') : import('../search-worker.js')).then((module) => module.default());
+(self.name === 'train' ? import('../train-worker.js') : import('../search-worker.js')).then((module) =>
+  module.default(),
+);

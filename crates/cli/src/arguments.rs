@@ -329,7 +329,7 @@ pub struct Mend {
     #[arg(long, value_name = "FILE.gguf")]
     pub out: PathBuf,
     /// How many tokens to learn from
-    #[arg(long, value_name = "N", default_value_t = 32_768)]
+    #[arg(long, value_name = "N", default_value_t = 16_384)]
     pub tokens: usize,
     #[command(flatten)]
     pub training: TrainingFlags,

@@ -74,11 +74,11 @@ impl Model {
             .into()
     }
 
-    /// Returns the file's size.
-    pub fn write_gguf(&self, lane: &Lane<Plain>, mut file: Output) -> Result<usize, Error> {
+    /// Returns the file's size. `is_planned` is whether no precision names the lane's formats.
+    pub fn write_gguf(&self, lane: &Lane<Plain>, is_planned: bool, mut file: Output) -> Result<usize, Error> {
         let mut bytes = 0;
         let out = |some: &[u8]| file.write(some).map(|()| bytes += some.len());
-        self.description.write_gguf(lane, &self.file_name(), Some(self.public_name()), false, out)?;
+        self.description.write_gguf(lane, &self.file_name(), Some(self.public_name()), is_planned, out)?;
         file.finish().map(|()| bytes)
     }
 

@@ -32,7 +32,7 @@ pub async fn run(options: &Quantize) -> Result<()> {
         return search::run(&mut model, options, files).await;
     }
     let (lane, precision) = model.load_as(PlainDevice, options.mix.recipe(options.precision)).await?;
-    let bytes = model.write_gguf(&lane, files.remove(0))?;
+    let bytes = model.write_gguf(&lane, false, files.remove(0))?;
     say!("Wrote {}: {}, {:.1} MB", options.out[0].display(), model.description.label(precision), bytes as f64 / 1e6);
     Ok(())
 }

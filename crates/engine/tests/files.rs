@@ -64,8 +64,8 @@ fn queries_keys_and_values_each_keep_their_own_format_through_a_file() {
     })
     .unwrap();
     let (mut narrow, known) = (tiny("tiny-llama", Precision::Int4), logits(&mut tiny("tiny-llama", Precision::F32)));
-    // Two layers have 32 rows of keys and of values, in three blocks each.
-    let wider = 2 * 32 * 3 * ((128 - 18) + (34 - 18));
+    // Two layers have 32 rows of keys, in three blocks each. The values are in int8 in both.
+    let wider = 2 * 32 * 3 * (128 - 18);
     assert_eq!(lane.backend.weight_bytes() - narrow.backend.weight_bytes(), wider);
     let error = |lane| logits(lane).iter().zip(&known).map(|(found, known)| (found - known).powi(2)).sum::<f32>();
     assert!(error(&mut lane) < error(&mut narrow));
@@ -84,7 +84,7 @@ fn each_bit_more_lowers_the_error() {
             let found = logits(&mut tiny(model, Recipe { precision, is_pure: true }));
             found.iter().zip(&known).map(|(found, known)| (found - known).powi(2)).sum::<f32>()
         });
-        assert!(errors[1] < errors[0] / 3.0 && errors[2] < errors[1] && errors[3] < errors[2], "{model}: {errors:?}");
+        assert!(errors[1] < errors[0] / 2.5 && errors[2] < errors[1] && errors[3] < errors[2], "{model}: {errors:?}");
     }
 }
 

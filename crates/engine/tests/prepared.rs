@@ -4,16 +4,22 @@ use std::cell::RefCell;
 
 use photofinish_engine::conformance::{files, fixtures, logits};
 use photofinish_engine::plain::{Plain, PlainDevice};
-use photofinish_engine::{Description, Error, Lane, Precision, Rotations, prepared, sha256};
+use photofinish_engine::{Description, Error, Format, Lane, MatrixId, Plan, Precision, Rotations, prepared, sha256};
 use pollster::block_on;
 
 fn record(model: &str, precision: Precision) -> (Description, Lane<Plain>, Vec<Vec<u8>>) {
+    record_plan(model, |description| description.plan(precision))
+}
+
+fn record_plan(
+    model: &str,
+    plan: impl Fn(&Description) -> Result<Plan, Error>,
+) -> (Description, Lane<Plain>, Vec<Vec<u8>>) {
     let mut files = files(&fixtures().join(model));
     let (description, records) = (block_on(Description::read(&mut files)).unwrap(), RefCell::new(Vec::new()));
     let sink = |head: &[u8], bytes: &[u8]| records.borrow_mut().push([head, bytes].concat());
     let lane =
-        block_on(description.load_planned(&mut files, PlainDevice, &description.plan(precision).unwrap(), Some(&sink)))
-            .unwrap();
+        block_on(description.load_planned(&mut files, PlainDevice, &plan(&description).unwrap(), Some(&sink))).unwrap();
     (description, lane, records.take())
 }
 
@@ -40,9 +46,16 @@ fn a_replay_gives_the_same_bits_and_the_version_follows_them() {
         for precision in [Precision::Int8, Precision::Int4, Precision::Mxfp4] {
             let (description, mut lane, records) = record(model, precision);
             assert!(description.quantizes(precision) && !description.quantizes(Precision::F32));
-            let released = with_rotations(&description, &records);
+            let mut released = with_rotations(&description, &records);
             for records in [&records, &released] {
                 assert_eq!(logits(&mut replay(&description, precision, records).unwrap()), logits(&mut lane));
+            }
+            // That release had tiny-llama's values in 4 bits too. Such a recording is refused, and so made again.
+            if (model, precision) == ("tiny-llama", Precision::Int4) {
+                let format = |id: MatrixId| if id.layer.is_some() { Format::Q4_0 } else { Format::Q8_0 };
+                released =
+                    with_rotations(&description, &record_plan(model, |description| description.plan_by(format)).2);
+                assert!(matches!(replay(&description, precision, &released), Err(Error::Stored { .. })));
             }
             all.extend(released.concat());
         }

@@ -87,7 +87,7 @@ impl Point {
 }
 
 /// What a student learns from unless the user says otherwise.
-pub const STUDENT_TOKENS: usize = 200_000;
+pub const STUDENT_TOKENS: usize = 50_000;
 
 /// What a file that is made of a model is named after. A lane's text and every file system can hold it.
 pub fn file_stem(source: &ModelSource) -> String {

@@ -113,7 +113,14 @@ impl<B: Backend> Training<B> {
         let mut student = self.student.valid().pass(&self.device);
         student.set_logit_bias(self.start.logit_bias.clone())?;
         let held_out: Vec<&[TokenId]> = self.lessons.held_out.iter().map(Vec::as_slice).collect();
-        let found = lens::compare(&mut self.teacher, &mut student, &held_out, 0, |_| ()).await?.divergence;
+        let found = match lens::compare(&mut self.teacher, &mut student, &held_out, 0, |_| ()).await {
+            Err(Error::NotFinite) if self.progress.steps > 0 => Err(Error::Unmade(
+                "The training has diverged. The best result so far is kept. For another, try another seed or text."
+                    .into(),
+            )),
+            found => found,
+        }?
+        .divergence;
         let point =
             Point { tokens: self.progress.tokens, mean_kl: found.mean_kl.value, same_top: found.same_top.value };
         self.progress.curve.push(point);
@@ -139,11 +146,10 @@ impl<B: Backend> Training<B> {
 
     async fn step(&mut self) -> Result<(), Error> {
         let windows = self.lessons.next(self.schedule.seed, &mut self.progress.place).await?;
-        let peak: f64 = match self.start.learns {
+        let peak = match self.start.learns {
             Learns::Layers => 4e-3,
-            Learns::Scales => 1e-3,
+            Learns::Scales => 3e-4,
         };
-        let peak = std::env::var("PEAK").ok().and_then(|peak| peak.parse().ok()).unwrap_or(peak); // TUNING
         let Progress { tokens, steps, .. } = self.progress;
         let rate = peak * ((steps + 1) as f64 / WARM_UP).min(1.0) * (1.0 - tokens as f64 / self.schedule.tokens as f64);
         let (gradients, mut earlier) = (self.gradients(&windows)?, std::mem::take(&mut self.moments).into_iter());

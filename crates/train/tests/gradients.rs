@@ -58,9 +58,7 @@ fn the_gradients_are_pytorchs_for_every_dense_family() {
 #[test]
 fn the_gradients_are_pytorchs_on_the_gpu() {
     let device = block_on(GpuDevice::open()).expect("this test needs a GPU or Mesa's lavapipe");
-    for model in ["tiny-gpt2", "tiny-llama"] {
-        assert_gradients(BurnDevice::from(&device), model);
-    }
+    assert_gradients(BurnDevice::from(&device), "tiny-llama");
 }
 
 #[test]

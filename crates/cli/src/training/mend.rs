@@ -20,6 +20,12 @@ pub async fn run(options: &Mend, mut setup: Setup<'_, impl Device>) -> Result<()
             options.model
         );
     };
+    if file.description.is_widened() {
+        bail!(
+            "{} has blocks of 2 or 3 bits, which Photofinish reads but cannot write. Mend a file of 4 bits or more.",
+            options.model
+        );
+    }
     Search::check(&teacher.description)?;
     file.description.check_dense()?;
     file.description.check_tokenizer(&teacher.description)?;
@@ -40,10 +46,11 @@ pub async fn run(options: &Mend, mut setup: Setup<'_, impl Device>) -> Result<()
         learns: Learns::Scales,
         vectors,
     };
+    let is_mixed = file.description.label(precision) != precision.name();
     let keep = |weights| {
         let mut lane = Lane::new(PlainDevice.assemble(spec.clone(), weights)?, tokenizer.clone());
         lane.backend.set_logit_bias(logit_bias.clone())?;
-        Ok(file.write_gguf(&lane, create()?).map(drop)?)
+        Ok(file.write_gguf(&lane, is_mixed, create()?).map(drop)?)
     };
     setup.train((&mut teacher, start), &options.out.with_added_extension("state"), json!({}), keep).await?;
     say!("Wrote {}", options.out.display());

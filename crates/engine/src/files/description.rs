@@ -89,6 +89,11 @@ impl Description {
         }))
     }
 
+    /// Whether the file has a format that runs as a wider one.
+    pub fn is_widened(&self) -> bool {
+        self.gguf.iter().flat_map(|gguf| gguf.formats.values()).any(|&format| format.runs_as() != format)
+    }
+
     /// The file's own mix of formats, such as `Q4_K_M`, if the lane runs that and no precision is named after it.
     fn stored_mix(&self, requested: Precision) -> Option<&'static str> {
         let gguf = self.gguf.as_ref().filter(|_| self.stored_precision() == Some(self.precision(requested)))?;

@@ -3,6 +3,7 @@
 use js_sys::Reflect;
 
 fn main() {
+    inventory::leave_empty();
     photofinish_worker::serve(photofinish_protocol::BackendKind::Gpu, async || {
         let device = photofinish_gpu::GpuDevice::open().await?;
         // `www/worker.js` sets them when the device is requested.

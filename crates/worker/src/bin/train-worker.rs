@@ -1,5 +1,57 @@
 //! The worker that trains a student on the GPU. Only this one has burn's tensor operations.
+//!
+//! None of this is in the library, since every worker would then be linked with all of burn.
+
+use photofinish_engine::plain::PlainDevice;
+use photofinish_engine::{Checkpoint, Error, Precision};
+use photofinish_gpu::GpuDevice;
+use photofinish_protocol::making::{News, Order, Point};
+use photofinish_search::Writer;
+use photofinish_train::{BurnDevice, Lessons, Schedule, Start, Training};
+use web_time::Instant;
+
+use photofinish_worker::making::{Model, doing, folder, serve, tell, too_short, windows, wrong_worker};
+
+/// Training goes on for at least this many times as long as the last student's files took to write.
+const TRAINING_SHARE: u32 = 4;
 
 fn main() {
-    photofinish_worker::making::serve_training();
+    inventory::fill();
+    serve(async |model, order| match order {
+        Order::Train { layers, tokens, seed, text } => train(model, &layers, Schedule { tokens, seed }, text).await,
+        _ => Err(wrong_worker()),
+    });
+}
+
+async fn train(model: &mut Model, layers: &[usize], schedule: Schedule, text: Option<String>) -> Result<(), Error> {
+    let device = GpuDevice::open().await?;
+    model.read_template().await?;
+    let checkpoint = Checkpoint::read(&model.description, &mut model.hub, layers.len()).await?;
+    doing("Putting the teacher and the student on the GPU", 0, 1);
+    let lessons = match text {
+        Some(text) => Lessons::given(windows(&text, &model.description)?).ok_or_else(too_short)?,
+        None => Lessons::written(Writer(model.load_as(&device, Precision::Int8).await?)).await?,
+    };
+    let teacher = model.load_as(&BurnDevice::from(&device), Precision::F32).await?.backend;
+    let whole = model.load_as(&PlainDevice, Precision::F32).await?.backend;
+    let mut training = Training::new(teacher, Start::student(&model.description, whole, layers), lessons, schedule);
+
+    let (mut best, mut due) = (None, Instant::now());
+    while let Some(point) =
+        training.advance(|tokens| doing("Training", tokens.min(schedule.tokens), schedule.tokens)).await?
+    {
+        tell(&News::Tested(point), &[]);
+        if point.tokens == 0 {
+            doing("Training", 0, schedule.tokens);
+        }
+        if point.tokens > 0 && Point::best(&training.progress.curve) == Some(point) {
+            best = Some((point, training.weights().await?));
+        }
+        if let Some((point, weights)) = best.take_if(|_| Instant::now() >= due || point.tokens >= schedule.tokens) {
+            let began = Instant::now();
+            tell(&News::Student(point), &folder(&checkpoint, &training.start.spec, &weights)?);
+            due = Instant::now() + began.elapsed() * TRAINING_SHARE;
+        }
+    }
+    Ok(())
 }

@@ -2,19 +2,16 @@
 
 mod file;
 mod start;
-#[cfg(feature = "gpu")]
-mod training;
 
 use js_sys::{Array, Uint8Array};
 use photofinish_engine::{Description, Error, Precision};
 use photofinish_protocol::making::{News, Order};
 use photofinish_protocol::{Failure, Reply, Request};
 use photofinish_search::{Texts, Window};
-#[cfg(feature = "gpu")]
-pub use training::serve_training;
+pub use start::folder;
 use web_sys::File;
 
-use crate::model::Model;
+pub use crate::model::Model;
 use crate::port::{Port, describe, post, scope};
 
 pub fn serve_search() {
@@ -26,12 +23,12 @@ pub fn serve_search() {
     });
 }
 
-fn wrong_worker() -> Error {
+pub fn wrong_worker() -> Error {
     Error::Unmade(Failure::out_of_turn().to_string())
 }
 
 /// Opens a model, and then takes orders until the page ends the worker.
-fn serve(mut make: impl AsyncFnMut(&mut Model, Order) -> Result<(), Error> + 'static) {
+pub fn serve(mut make: impl AsyncFnMut(&mut Model, Order) -> Result<(), Error> + 'static) {
     wasm_bindgen_futures::spawn_local(async move {
         let mut port =
             Port::open(|cause| Failure::Lane(format!("The worker crashed ({cause}). Choose a smaller model.")));
@@ -57,14 +54,14 @@ fn serve(mut make: impl AsyncFnMut(&mut Model, Order) -> Result<(), Error> + 'st
     });
 }
 
-fn tell(news: &News, files: &[File]) {
+pub fn tell(news: &News, files: &[File]) {
     if let Ok(news) = serde_wasm_bindgen::to_value(news) {
         // It fails only for a value that cannot be cloned.
         let _ = scope().post_message(&[&news].into_iter().chain(files.iter().map(AsRef::as_ref)).collect::<Array>());
     }
 }
 
-fn doing(what: &str, done: usize, all: usize) {
+pub fn doing(what: &str, done: usize, all: usize) {
     tell(&News::Doing(what.into(), done, all), &[]);
 }
 
@@ -79,10 +76,10 @@ fn file(name: &str, bytes: &[u8]) -> Result<File, Error> {
     file_of(name, &Array::of1(&Uint8Array::from(bytes)))
 }
 
-fn windows(text: &str, Description { tokenizer, spec, .. }: &Description) -> Result<Vec<Window>, Error> {
+pub fn windows(text: &str, Description { tokenizer, spec, .. }: &Description) -> Result<Vec<Window>, Error> {
     Ok(Texts::windows(&tokenizer.encode_long(text)?, tokenizer.start_token()?, spec.sizes.context))
 }
 
-fn too_short() -> Error {
+pub fn too_short() -> Error {
     Error::Unmade("Your text is too short. Give a few pages, or let the model write its own.".into())
 }

@@ -1,0 +1,146 @@
+// The labs that make a model, on the seeded models.
+
+import assert from 'node:assert/strict';
+import { mkdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, test } from 'node:test';
+
+import { openHost, script, until } from './host.js';
+import { openLab, runLab } from './rig/lab.js';
+import { FIXTURES, TINY, photofinish } from './rig/paths.js';
+import { press } from './rig/visit.js';
+import { assertAccessible, command, useBrowser } from './tiny.js';
+
+const STORY = join(FIXTURES, 'story.txt');
+
+/** Saves each file that is on offer, and returns the first one's path. */
+async function save(page, folder) {
+  mkdirSync(folder, { recursive: true });
+  const paths = [];
+  for (const link of await page.locator('.made a').all()) {
+    const [download] = await Promise.all([page.waitForEvent('download'), link.click()]);
+    paths.push(join(folder, download.suggestedFilename()));
+    await download.saveAs(paths.at(-1));
+  }
+  return paths[0];
+}
+
+/** Presses the button that races what was made, and returns the report. */
+async function raceIt(page) {
+  const result = page.evaluate(
+    () => new Promise((resolve) => document.addEventListener('result', ({ detail }) => resolve(detail))),
+  );
+  await press(page, 'Race it against the original');
+  return result;
+}
+
+const kl = (model, fast, reference = 'TINY') =>
+  command(`compare --model ${model} --reference ${reference} --fast ${fast} --json --text`, STORY).mean_kl;
+
+describe('without a GPU', () => {
+  const visitor = useBrowser();
+
+  test('the best file for a size is charted, saved and raced, and another size is not measured anew', async (t) => {
+    const { site, context, own, uncaught } = await visitor(t);
+    const page = await openLab(context, site, { model: 'test/tiny', lab: 'best-file', inputs: 'mb=0.01' });
+    await assert.rejects(runLab(page), /The smallest has 0\.1\d+ MB/);
+    await page.getByLabel('Size, MB').fill('');
+    const [, ours, theirs] = /has a mean KL of ([\d.]+) from f32.+ int4 has ([\d.]+)\.$/.exec(await runLab(page));
+    assert.ok(Number(ours) < Number(theirs), `${ours} and ${theirs}`);
+    const labels = (await page.locator('.scatter .label').allTextContents()).sort();
+    assert.deepEqual(labels, ['int4', 'int5', 'int6', 'int8', 'mxfp4', 'this file']);
+    await assertAccessible(page);
+
+    const [worker] = page.workers();
+    await page.getByLabel('Size, MB').fill('0,2');
+    await page.getByText('Changed since: the figures above.').waitFor();
+    assert.match(await runLab(page), /^This file of 0\.(19|2)\d* MB/);
+    assert.deepEqual(page.workers(), [worker]);
+    const [file, known] = [await save(page, join(own, 'saved')), join(own, 'known.gguf')];
+    assert.equal(photofinish('quantize', '--model', TINY, '--max-mb', '0.2', '--out', known).status, 0);
+    const [found, wanted] = [file, known].map((one) => kl(one, 'int8'));
+    assert.ok(readFileSync(file).length <= 200_000 && Math.abs(found / wanted - 1) < 0.2, `${found} and ${wanted}`);
+
+    const { lanes, lens } = await raceIt(page);
+    const models = lanes.map(({ model }) => model);
+    assert.deepEqual(models, ['tiny-0.2MB.gguf', 'test/tiny']);
+    assert.ok(lens.meanKl > 0 && lens.meanKl < Number(ours));
+    assert.ok(!page.workers().includes(worker) && !site.requests.some(({ url }) => url.includes('train-worker')));
+    await page.goBack();
+    await page.getByText(/^This file of/).waitFor();
+    assert.deepEqual(uncaught, []);
+  });
+
+  test('the student is the command’s untrained start, and the command for the rest is given', async (t) => {
+    const { site, context, own, uncaught } = await visitor(t);
+    const page = await openLab(context, site, { model: 'test/experts', lab: 'distill', inputs: 'train-seed=7' });
+    await assert.rejects(runLab(page), /only dense models can be trained/);
+    assert.ok(!site.requests.some(({ method, url }) => method === 'GET' && url.includes('safetensors')));
+    await page.getByLabel('Model', { exact: true }).fill('test/gemma');
+    await page.getByLabel('Layers').fill('3');
+    await assert.rejects(runLab(page), /from 1 to 2, and not 3/);
+    await page.getByLabel('Layers').fill('2');
+    assert.match(
+      await runLab(page),
+      /^The student has 2 of the teacher’s 3 layers, namely 1-2\. It is untrained\. This browser/,
+    );
+    const flags = '--layers 2 --out student --seed 7';
+    assert.equal(await page.locator('.command').textContent(), `photofinish distill --model test/gemma ${flags}`);
+    await assertAccessible(page);
+
+    const file = await save(page, join(own, 'saved'));
+    command(
+      `distill --model ${join(FIXTURES, 'tiny-gemma3_text')} --layers 2 --tokens 0 --json --out`,
+      join(own, 'known'),
+    );
+    assert.ok(readFileSync(file).equals(readFileSync(join(own, 'known/model.safetensors'))));
+    assert.ok((await raceIt(page)).lens.meanKl > 0);
+    assert.deepEqual(uncaught, []);
+  });
+
+  test('in a widget on another origin, Stop ends the worker, and the next run is good', async (t) => {
+    const { site, context, uncaught } = await visitor(t);
+    const tag = `<photo-finish lab="best-file" model="test/tiny" hub="${site.hub}"></photo-finish>`;
+    const page = await openHost(t, context, `${script(site)}${tag}`);
+    await press(page, 'Make the file');
+    await page.locator('.doing-now', { hasText: /\w/ }).waitFor();
+    await press(page, 'Stop');
+    await page.getByText('Stopped.').waitFor();
+    await until(() => page.workers().length === 0);
+    assert.match(await runLab(page), /^This file of/);
+    assert.deepEqual(uncaught, []);
+  });
+});
+
+describe('on WebGPU', () => {
+  const visitor = useBrowser({ webgpu: true });
+
+  test('a student learns as in the command, and Stop keeps the best so far', async (t) => {
+    const { site, context, own, uncaught } = await visitor(t);
+    const query = { model: 'test/tiny', lab: 'distill', backend: 'gpu', prompt: readFileSync(STORY, 'utf8') };
+    const page = await openLab(context, site, { ...query, inputs: 'train-tokens=4000' });
+    await press(page, 'Make a student');
+    // A software adapter takes long to compile burn's kernels.
+    await page.getByText(/^So far.+After [\d,]+ tokens/).waitFor({ timeout: 600_000 });
+    await press(page, 'Stop');
+    await page.getByText('Stopped.').waitFor();
+    const verdict = await page.locator('.verdict').textContent();
+    const [tokens, best, start] = /After ([\d,]+) tokens.+ is ([\d.]+)\. .+ was ([\d.]+)\.$/.exec(verdict).slice(1);
+    await assertAccessible(page);
+
+    const { curve } = command(
+      `distill --model TINY --layers 1 --tokens 4000 --json --text ${STORY} --out`,
+      join(own, 'known'),
+    );
+    const known = [curve.find((point) => point.tokens === Number(tokens.replace(',', ''))), curve[0]];
+    assert.deepEqual(
+      [best, start],
+      known.map(({ mean_kl }) => mean_kl.toPrecision(2)),
+    );
+    await save(page, join(own, 'saved'));
+    command('distill --model TINY --layers 1 --tokens 0 --json --out', join(own, 'dropped'));
+    const [learned, dropped, trained] = ['saved', 'dropped', 'known'].map((name) => kl(join(own, name), 'f32'));
+    assert.ok(trained < learned && learned < dropped, `${trained}, ${learned} and ${dropped}`);
+    assert.deepEqual(uncaught, []);
+  });
+});
