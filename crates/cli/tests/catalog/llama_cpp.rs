@@ -50,8 +50,8 @@ impl Bench {
     /// llama.cpp logs from a thread that it does not wait for, so on a busy machine it can exit before its last line.
     fn their_perplexity(&self, name: &str) -> f64 {
         let line = format!("llama-perplexity -m {name} -f text -c {WINDOW} -b {WINDOW} -t 1");
-        let figure = (0..10).find_map(|_| self.llama(&line).split_once("PPL = ")?.1.split_once(' ')?.0.parse().ok());
-        figure.unwrap_or_else(|| panic!("{line} gave no perplexity in ten runs"))
+        let figure = (0..50).find_map(|_| self.llama(&line).split_once("PPL = ")?.1.split_once(' ')?.0.parse().ok());
+        figure.unwrap_or_else(|| panic!("{line} gave no perplexity in fifty runs"))
     }
 
     /// Both programs run the file, on the same tokens. Returns our perplexity.
