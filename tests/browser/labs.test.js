@@ -146,6 +146,7 @@ test('in a narrow column of another site, a lab loads nothing heavy until asked,
     await page.getByText('The first run downloads 0.6 MB').waitFor();
   }
   assert.deepEqual(fetched(/wasm|safetensors/), []);
+  await show(LABS.find((lab) => lab.name === 'routing'));
   await press(page, 'Options');
   await page.getByLabel('Strong lane', { exact: true }).waitFor();
   assert.deepEqual(fetched(/\/worker\.js|safetensors/), []);

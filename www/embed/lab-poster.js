@@ -16,7 +16,10 @@ export function labPoster(given, { mayAsk, wake }) {
   const [parameters, larger] = [new URLSearchParams(given), entryOf(modelOf(given))?.larger];
   const usual = lab.lanes.find((lanes) => larger || !lanes.includes('LARGER'))?.replace('LARGER', `${larger}`) ?? '';
   if (!given.get('lanes')?.trim()) parameters.set('lanes', usual);
-  const lanes = readLanes(parameters, lab.unread);
+  // A teacher is never a site's own file.
+  if (lab.name === 'distill' && !given.get('hub')?.trim()) parameters.set('hub', 'https://huggingface.co');
+  const unread = lab.unread.filter((name) => given.has(name));
+  const lanes = readLanes(parameters, unread);
   if (!lanes?.haveAddresses || !lanes.local[0]?.strategy.startsWith(/;.+?=/.exec(usual)?.[0] ?? '')) return undefined;
   return element(
     'div',
