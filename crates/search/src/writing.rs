@@ -96,12 +96,8 @@ impl<B: Backend> Writer<B> {
             )
         };
         let prompts = (0..Strategy::MAX_BATCH).map(prompt).collect();
-        continued(
-            lane,
-            prompts,
-            (length, Sampling { temperature: 1.0, top_k: 0, top_p: 0.95, ..Sampling::READABLE }),
-            &mut Silent,
-        )
-        .await
+        // Left alone, a small model often falls into a loop, from which a student learns nothing.
+        let sampling = Sampling { top_k: 0, repetition_penalty: 1.05, ..Sampling::READABLE };
+        continued(lane, prompts, (length, sampling), &mut Silent).await
     }
 }
