@@ -71,7 +71,8 @@ impl Lab {
         }
         if self.panel().makes_a_model() {
             let unread = Form::from_link(|_| None, Vec::new());
-            (form.inputs, form.is_chat) = (self.own_inputs(&form.inputs), false);
+            form.inputs = self.own_inputs(&form.inputs);
+            (form.is_chat, form.system, form.skips_thinking) = Default::default();
             (form.top_k, form.top_p, form.repetition_penalty, form.seed) =
                 (unread.top_k, unread.top_p, unread.repetition_penalty, unread.seed);
             (form.max_tokens, form.temperature) = (form.usual.max_tokens.clone(), form.usual.temperature.clone());

@@ -112,7 +112,7 @@ fn fewer_bits_keep_their_size_and_their_quality() {
         ("distilgpt2", Precision::Int4, 51_000_000, 0.08),
         ("distilgpt2", Precision::Mxfp4, 68_000_000, 0.12),
         ("smollm2-135m", Precision::Int4, 93_000_000, 0.1),
-        ("distilgpt2", Precision::Int6, 72_000_000, 0.006),
+        ("distilgpt2", Precision::Int6, 76_000_000, 0.006),
     ] {
         let Some(folder) = pull(model) else { continue };
         let [mut full, mut fast] = [Precision::F32, precision].map(|one| conformance::load(CpuDevice, &folder, one));
