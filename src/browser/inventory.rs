@@ -6,7 +6,7 @@ use photofinish_protocol::store::{BY_URL, MANIFEST_KEY, Manifest, UNFINISHED_KEY
 use photofinish_protocol::{DEFAULT_HUB, ModelFile, ModelSource, RemoteFile, ShardIndex, is_gguf};
 use wasm_bindgen::JsCast;
 use wasm_bindgen_futures::JsFuture;
-use web_sys::{Cache, CacheStorage, Response};
+use web_sys::{CacheStorage, CacheQueryOptions, Response};
 
 use super::{hub, scope};
 use crate::state::form::WAY_OUT;
@@ -160,11 +160,10 @@ async fn find(file: &RemoteFile, key: &str) -> Option<Response> {
 }
 
 async fn find_in(name: &str, key: &str) -> Option<Response> {
-    let caches = caches()?;
-    // Opening a cache would create it.
-    JsFuture::from(caches.has(name)).await.ok().filter(|has| has.is_truthy())?;
-    let cache: Cache = JsFuture::from(caches.open(name)).await.ok()?.unchecked_into();
-    JsFuture::from(cache.match_with_str(key)).await.ok()?.dyn_into().ok()
+    // Opening a cache would create it, also one that has only just been removed.
+    let options = CacheQueryOptions::new();
+    options.set_cache_name(name);
+    JsFuture::from(caches()?.match_with_str_and_options(key, &options)).await.ok()?.dyn_into().ok()
 }
 
 async fn delete(names: Vec<String>) {
