@@ -1,5 +1,6 @@
 //! What the engine asks of a processor: take these weights, run these tokens, give back these rows.
 
+use std::ops::Range;
 use std::pin::Pin;
 use std::rc::Rc;
 
@@ -104,6 +105,30 @@ pub trait Backend {
         Ok(None)
     }
 
+    /// Makes the multiplications of one of a prompt's tokens, this many times, and reads no weight. Returns whether it can.
+    fn multiply_idly(&self, _tokens: usize) -> bool {
+        false
+    }
+
+    /// From now on a token goes through this many experts, which are at most as many as at first.
+    fn set_experts(&mut self, count: usize);
+
+    /// The experts that a new sequence's tokens go through: by sparse layer, then by token, the best first.
+    async fn routes(&mut self, _tokens: &[TokenId]) -> Result<Vec<Vec<u8>>, Error> {
+        Err(Error::Unsupported("a record of its experts on this backend".into()))
+    }
+
+    /// One pass of a masked model over a whole text. Its tokens come in any order, each with its position, and the last
+    /// `outputs` give logits. Those are at most `Strategy::MAX_BLOCK`.
+    async fn run_masked(
+        &mut self,
+        _tokens: &[TokenId],
+        _positions: &[usize],
+        _outputs: usize,
+    ) -> Result<Vec<f32>, Error> {
+        Err(Error::Unsupported("a masked pass on this backend".into()))
+    }
+
     /// `None` unless it runs on a GPU.
     fn dispatches_per_token(&self) -> Option<usize> {
         None
@@ -147,6 +172,19 @@ pub trait Backend {
         sink: &mut impl TokenSink,
     ) -> Result<(), Error> {
         decode_on_host(self, cache, tokens, sampler, limit, sink).await
+    }
+
+    /// Like `decode`, but it may pick only among the token ids of the `shortlist`, where that is faster.
+    async fn draft(
+        &mut self,
+        cache: &mut Self::Cache,
+        tokens: &[TokenId],
+        sampler: Sampler,
+        _shortlist: Vec<Range<usize>>,
+        limit: usize,
+    ) -> Result<Vec<TokenId>, Error> {
+        let mut draft = Vec::new();
+        self.decode(cache, tokens, sampler, limit, &mut draft).await.map(|()| draft)
     }
 }
 

@@ -58,6 +58,23 @@ pub enum Error {
         "The {0} has another tokenizer, so its tokens mean nothing to this model. Choose the same model in another precision, or one of its family."
     )]
     PartnerTokenizer(&'static str),
+    #[error(
+        "This is a masked language model, which cannot {0}. It only fills in a plain text, with the strategy passes=N. For anything else, choose a model such as {example}.",
+        example = default_model(true)
+    )]
+    Masked(&'static str),
+    #[error(
+        "The strategy passes needs a masked language model, and this one writes from left to right. Choose one such as roberta-base, or remove the strategy."
+    )]
+    NotMasked,
+    #[error(
+        "The strategy experts needs a mixture of experts, and this model is dense. Choose one such as granite-3.1-1b-a400m, or remove the strategy."
+    )]
+    NotSparse,
+    #[error(
+        "This model was trained with {trained} experts for each token, so experts must be from 1 to {trained}, not {asked}."
+    )]
+    TooManyExperts { asked: usize, trained: usize },
     #[error("This strategy needs a second model, and the lane has none. Name one in the lane's strategy.")]
     NoPartner,
     #[error(
@@ -72,7 +89,7 @@ pub enum Error {
         "The prompt, {drafts} drafts and the workspace take {tokens} tokens, and this model's context holds {context}. Use fewer drafts or fewer tokens."
     )]
     DraftsTooLong { drafts: usize, tokens: usize, context: usize },
-    /// Stop texts, choices or a schema that cannot be kept to.
+    /// Stop texts, choices, a schema, or a masked model's gap and passes, that cannot be kept to.
     #[error("{0}")]
     Constraint(String),
     /// Why a file or a student cannot be made of a model.
@@ -177,6 +194,10 @@ impl From<Error> for Failure {
             | Error::TokenWithoutRow(_)
             | Error::PartnerTokenizer(_)
             | Error::NoPartner
+            | Error::Masked(_)
+            | Error::NotMasked
+            | Error::NotSparse
+            | Error::TooManyExperts { .. }
             | Error::BatchTooLarge { .. }
             | Error::CacheFull { .. }
             | Error::DraftsTooLong { .. }

@@ -43,6 +43,14 @@ pub fn exp(x: f32) -> f32 {
     f32::from_bits(series.to_bits().wrapping_add(shifted.to_bits() << 23))
 }
 
+/// `x` times the normal distribution's share below it. That is Abramowitz and Stegun's 7.1.26, which is within 1.5e-7.
+#[inline(always)]
+pub fn exact_gelu(x: f32) -> f32 {
+    let t = 1.0 / (1.0 + 0.231_641_9 * x.abs());
+    let series = t * (0.254_829_6 + t * (-0.284_496_74 + t * (1.421_413_7 + t * (-1.453_152 + t * 1.061_405_4))));
+    larger(x, 0.0) - 0.5 * x.abs() * series * exp(-0.5 * x * x)
+}
+
 /// Folds `term` of each value into `start` with an associative `combine`.
 #[inline(always)]
 fn reduce(values: &[f32], start: f32, term: impl Fn(f32) -> f32, combine: impl Fn(f32, f32) -> f32) -> f32 {
@@ -124,6 +132,15 @@ mod tests {
             assert!(error < 3e-7, "exp({x}) is off by {error}");
         }
         assert_eq!(exp(f32::NEG_INFINITY), exp(-60.0));
+    }
+
+    #[test]
+    fn exact_gelu_has_the_values_of_the_normal_distribution() {
+        for (x, share) in
+            [(-3.0, 0.001_349_898), (-1.0, 0.158_655_25), (0.5, 0.691_462_5), (2.0, 0.977_249_9), (40.0, 1.0)]
+        {
+            assert!((exact_gelu(x) / x - share).abs() < 3e-7, "{x}");
+        }
     }
 
     #[test]

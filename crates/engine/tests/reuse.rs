@@ -22,6 +22,8 @@ impl Backend for Counted {
         self.0.weight_bytes()
     }
 
+    fn set_experts(&mut self, _: usize) {}
+
     fn fork(&mut self, cache: &Self::Cache) -> Result<Self::Cache, Error> {
         self.0.fork(cache)
     }

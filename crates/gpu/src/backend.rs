@@ -12,8 +12,8 @@ use crate::BoxedFuture;
 use crate::backlog::{Backlog, Readback};
 use crate::cache::Cache;
 use crate::decoding::{Decoding, GpuSampler};
-use crate::kernel::Recording;
-use crate::model::{FEW_TOKENS, Model, PASS_TOKENS};
+use crate::kernel::{Recording, Wgsl};
+use crate::model::{FEW_TOKENS, GROUP_WORDS, Model, PASS_TOKENS, pass_tokens};
 use crate::pacing::GUESSED_TOKENS_PER_S;
 use crate::pass::{self, SequenceView};
 use crate::variants::SHORT_TILE;
@@ -38,6 +38,14 @@ pub struct Gpu {
     /// Of decoding, in tokens.
     tokens: Backlog,
     pause: Option<Pause>,
+}
+
+/// What only some passes are given.
+struct Extras<'a> {
+    /// Of each token, if they do not follow on from its cache.
+    positions: &'a [usize],
+    /// Takes the experts of each sparse layer, after those of the earlier passes.
+    routes: Option<&'a mut [Vec<u8>]>,
 }
 
 impl Gpu {
@@ -84,9 +92,14 @@ impl Gpu {
         self.passes.drain().await
     }
 
-    /// Queues one pass of at most `PASS_TOKENS` tokens, whose outputs are its last rows. It stays only so far ahead of
+    /// Queues one pass of at most `pass_tokens` tokens, whose outputs are its last rows. It stays only so far ahead of
     /// the GPU that Stop acts soon, even where one pass takes seconds.
-    fn queue_pass<'a>(&'a mut self, inputs: &'a mut [SequenceInput<'_, Cache>], output: Output) -> BoxedFuture<'a, ()> {
+    fn queue_pass<'a>(
+        &'a mut self,
+        extras: Extras<'a>,
+        inputs: &'a mut [SequenceInput<'_, Cache>],
+        output: Output,
+    ) -> BoxedFuture<'a, ()> {
         Box::pin(async move {
             let Self { model, passes, tokens, pause } = self;
             let (start, outputs) = (inputs[0].cache.tokens, inputs.iter().map(|input| input.outputs).sum());
@@ -100,6 +113,11 @@ impl Gpu {
                 rows.extend(tokens.iter().map(|id| (id.0, shift)));
                 views.push(SequenceView { layers: &cache.layers, tokens: tokens.len(), reach });
             }
+            for (row, position) in extras.positions.iter().enumerate() {
+                rows[row].1 = position.wrapping_sub(row) as u32;
+            }
+            let (route_words, mut layers) =
+                (2 * rows.len() * model.spec.sizes.active_experts, extras.routes.into_iter().flatten());
             model.set_state(start, outputs, rows);
             passes.lag = tokens.lag;
             for dispatch in pass::forward(model, &views, outputs, output) {
@@ -116,6 +134,13 @@ impl Gpu {
                 }
                 passes.add(dispatch.work);
                 dispatch.launch(model.client());
+                if let Some(experts) = dispatch.shader.files.contains(&Wgsl::Route).then(|| layers.next()).flatten() {
+                    passes.expect(model.connection.read(&model.routes, GROUP_WORDS, route_words));
+                    experts.extend(passes.drain().await?.into_iter().step_by(2).map(|expert| expert as u8));
+                    if let Some(pause) = pause {
+                        pause().await?;
+                    }
+                }
             }
             inputs.iter_mut().for_each(|input| input.cache.tokens += input.tokens.len());
             Ok(())
@@ -125,13 +150,17 @@ impl Gpu {
     /// Runs one pass, and appends its output rows. Without `rows`, they stay on the GPU.
     async fn run_pass(
         &mut self,
+        positions: &[usize],
         inputs: &mut [SequenceInput<'_, Cache>],
         output: Output,
         rows: Option<&mut Vec<f32>>,
     ) -> Result<(), Error> {
-        self.queue_pass(inputs, output).await?;
-        let (buffer, row) = (&self.model.slots[output.slot()], output.slot().width(self.sizes()));
         let outputs: usize = inputs.iter().map(|input| input.outputs).sum();
+        if output == Output::Logits && outputs > PASS_TOKENS {
+            return Err(Error::Unsupported(format!("{outputs} rows of logits in one pass")));
+        }
+        self.queue_pass(Extras { positions, routes: None }, inputs, output).await?;
+        let (buffer, row) = (&self.model.slots[output.slot()], output.slot().width(self.sizes()));
         if let Some(rows) = rows.filter(|_| outputs > 0) {
             let readback = self.model.connection.read(buffer, 0, outputs * row);
             rows.extend_from_slice(bytemuck::cast_slice(&self.settle(readback).await?));
@@ -147,10 +176,10 @@ impl Gpu {
         mut rows: Option<&mut Vec<f32>>,
     ) -> Result<(), Error> {
         let mut left = tokens.len();
-        for tokens in tokens.chunks(PASS_TOKENS) {
+        for tokens in tokens.chunks(pass_tokens(&self.model.spec)) {
             left -= tokens.len();
             let outputs = outputs.saturating_sub(left).min(tokens.len());
-            self.run_pass(&mut [SequenceInput { cache, tokens, outputs }], output, rows.as_deref_mut()).await?;
+            self.run_pass(&[], &mut [SequenceInput { cache, tokens, outputs }], output, rows.as_deref_mut()).await?;
         }
         Ok(())
     }
@@ -170,7 +199,7 @@ impl Gpu {
             } else {
                 let longest = alike.iter().map(|input| input.outputs).max().unwrap_or(1);
                 for batch in alike.chunks_mut(PASS_TOKENS / longest) {
-                    self.run_pass(batch, output, Some(rows)).await?;
+                    self.run_pass(&[], batch, output, Some(rows)).await?;
                 }
             }
         }
@@ -213,6 +242,29 @@ impl Backend for Gpu {
         let forward =
             pass::forward(&self.model, &[SequenceView { layers: &layers, tokens: 1, reach: 1 }], 1, Output::Logits);
         Some(forward.len() + GpuSampler::DISPATCHES)
+    }
+
+    fn set_experts(&mut self, count: usize) {
+        self.model.spec.sizes.active_experts = count;
+    }
+
+    async fn routes(&mut self, tokens: &[TokenId]) -> Result<Vec<Vec<u8>>, Error> {
+        let sparse = self.model.spec.layers.iter().filter(|layer| layer.is_sparse);
+        let (mut all, mut cache) = (vec![Vec::new(); sparse.count()], Cache::default());
+        for tokens in tokens.chunks(PASS_TOKENS) {
+            let (extras, input) = (
+                Extras { positions: &[], routes: Some(&mut all) },
+                SequenceInput { cache: &mut cache, tokens, outputs: 0 },
+            );
+            self.queue_pass(extras, &mut [input], Output::Hidden).await?;
+        }
+        self.model.connection.check().map(|()| all)
+    }
+
+    async fn run_masked(&mut self, tokens: &[TokenId], positions: &[usize], outputs: usize) -> Result<Vec<f32>, Error> {
+        let (mut rows, input) = (Vec::new(), SequenceInput { cache: &mut Cache::default(), tokens, outputs });
+        self.run_pass(positions, &mut [input], Output::Logits, Some(&mut rows)).await?;
+        self.model.connection.check().map(|()| rows)
     }
 
     fn fork(&mut self, cache: &Cache) -> Result<Cache, Error> {

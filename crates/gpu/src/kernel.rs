@@ -47,6 +47,7 @@ files! {
     Moments = "moments.wgsl",
     Nibbles = "nibbles.wgsl",
     Norm = "norm.wgsl",
+    NormInPlace = "norm_in_place.wgsl",
     Read = "read.wgsl",
     Route = "route.wgsl",
     Routes = "routes.wgsl",

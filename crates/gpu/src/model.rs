@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::mem::swap;
 
 use cubecl::client::Client;
-use photofinish_engine::steps::Slots;
+use photofinish_engine::steps::{Slot, Slots};
 use photofinish_engine::{MatrixKind, Part, Rotations, Sizes, Spec, Weights};
 
 use crate::backlog::Readback;
@@ -16,14 +16,14 @@ use crate::params::Params;
 use crate::stages::{self, Linear, Products, Stage};
 use crate::variants::Tuning;
 
-/// The most tokens in one pass. `state.wgsl` has room for this many.
+/// The most tokens in one pass of a model that writes from left to right, and the most rows of logits in any.
 pub const PASS_TOKENS: usize = 64;
 /// Up to this many tokens, a matrix-vector product for each beats a mostly empty tile.
 pub const FEW_TOKENS: usize = 8;
 /// The most workgroups that share a head of one token.
 pub const MAX_SPLITS: usize = 16;
 /// Of the groups in `routes.wgsl`, which come before the routes.
-const GROUP_WORDS: usize = Sizes::MAX_EXPERTS * (1 + PASS_TOKENS);
+pub const GROUP_WORDS: usize = Sizes::MAX_EXPERTS * (1 + PASS_TOKENS);
 
 /// Which shaders a model runs on.
 #[derive(Clone, Copy, Default)]
@@ -46,7 +46,7 @@ pub struct Model {
 
     /// What the pass is about: see `state.wgsl`.
     pub state: Buffer,
-    /// Each has `PASS_TOKENS` rows.
+    /// Each has a row for each token of a pass.
     pub slots: Slots<Buffer>,
     /// `[FEW_TOKENS, heads, MAX_SPLITS, head_width + 4]`: what `merge.wgsl` joins.
     pub splits: Buffer,
@@ -56,17 +56,23 @@ pub struct Model {
     params: RefCell<HashMap<Params, Buffer>>,
 }
 
+/// A masked model's text cannot be cut into passes.
+pub fn pass_tokens(spec: &Spec) -> usize {
+    if spec.masked.is_some() { spec.sizes.context.max(PASS_TOKENS) } else { PASS_TOKENS }
+}
+
 impl Model {
     pub fn new(connection: &Connection, kernels: Kernels, spec: Spec, weights: Weights<Matrix>) -> Self {
-        let (client, sizes) = (&connection.client, spec.sizes);
+        let (client, sizes, tokens) = (&connection.client, spec.sizes, pass_tokens(&spec));
+        let rows = |slot| if slot == Slot::Logits { PASS_TOKENS } else { tokens };
         Self {
             stages: stages::build(client, &spec, &weights),
             positions: Buffer::holding(client, &weights.positions).into(),
             rotations: Rotations::new(&spec, &weights.positions).into(),
             routes: Buffer::empty(client, sizes.experts.min(1) * GROUP_WORDS + 2 * PASS_TOKENS * sizes.active_experts),
             table: weights.table,
-            state: Buffer::empty(client, 4 + 2 * PASS_TOKENS),
-            slots: Slots::new(|slot| Buffer::empty(client, PASS_TOKENS * slot.width(sizes))),
+            state: Buffer::empty(client, 4 + 2 * tokens),
+            slots: Slots::new(|slot| Buffer::empty(client, rows(slot) * slot.width(sizes))),
             splits: Buffer::empty(client, FEW_TOKENS * sizes.heads * MAX_SPLITS * (sizes.head_width + 4)),
             params: RefCell::default(),
             connection: connection.clone(),
@@ -85,11 +91,9 @@ impl Model {
 
     /// Says what the next pass is about. A token's position is `start`, plus its row, plus its shift.
     pub fn set_state(&self, start: usize, outputs: usize, tokens: impl IntoIterator<Item = (u32, u32)>) {
-        let mut words = [0; 4 + 2 * PASS_TOKENS];
-        (words[0], words[2]) = (start as u32, outputs as u32);
-        for (row, (id, shift)) in tokens.into_iter().enumerate() {
-            (words[1], words[4 + row], words[4 + PASS_TOKENS + row]) = (row as u32 + 1, id, shift);
-        }
+        let mut words = vec![start as u32, 0, outputs as u32, 0];
+        words.extend(tokens.into_iter().flat_map(|(id, shift)| [id, shift]));
+        words[1] = (words.len() as u32 - 4) / 2;
         self.state.write(self.client(), 0, &words);
     }
 
@@ -162,6 +166,7 @@ impl Model {
         let own_table = if self.spec.tied { 0 } else { self.table.bytes() };
         let norms = self.stages.iter().flat_map(|stage| match stage {
             Stage::AddNormalized { vectors, .. }
+            | Stage::NormalizeStream { vectors, .. }
             | Stage::NormalizeHeads { gains: vectors, .. }
             | Stage::Convolve { taps: vectors, .. } => vec![vectors],
             Stage::Route { vectors, router, .. } => vec![vectors, router],

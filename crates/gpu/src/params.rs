@@ -42,6 +42,8 @@ pub struct Params {
     pub active_experts: u32,
     /// The routes that read one row of the input.
     pub sharers: u32,
+    /// Whether a token attends to the later ones of its pass too.
+    pub sees_ahead: u32,
 }
 
 impl Params {
@@ -62,6 +64,7 @@ impl Params {
             None => 0,
             Some(Activation::Gelu) => 1,
             Some(Activation::Silu) => 2,
+            Some(Activation::ExactGelu) => 3,
         };
         Self { activation, scale_bits: product.scale.to_bits(), ..self.combining(product.combine) }
     }

@@ -55,6 +55,7 @@ pub fn forward(model: &Model, sequences: &[SequenceView], outputs: usize, output
         match stage {
             &Stage::Embed { scale, adds_positions } => pass.embed(scale, adds_positions, live),
             Stage::AddNormalized { norm, vectors } => pass.normalize(*norm, vectors, Combine::Add, live),
+            Stage::NormalizeStream { norm, vectors } => pass.normalize_stream(*norm, vectors, live),
             Stage::NormalizeHeads { epsilon, gains } => pass.normalize_heads(*epsilon, gains, live),
             Stage::Multiply(products) => match products.norm {
                 Some(norm) if output == Output::Hidden && products.first().to == Slot::Logits => {
@@ -149,6 +150,12 @@ impl<'a> Pass<'a> {
         self.push(shader, self.params(tokens).with_norm(norm).combining(combine), buffers, [1, tokens.count, 1], 0.0);
     }
 
+    fn normalize_stream(&mut self, norm: NormSpec, vectors: &Buffer, tokens: Tokens) {
+        let shader = Shader::new(&[Wgsl::Moments, self.reductions().0, Wgsl::NormInPlace], 64);
+        let buffers = [&self.model.slots[Slot::Stream], vectors];
+        self.push(shader, self.params(tokens).with_norm(norm), buffers, [1, tokens.count, 1], 0.0);
+    }
+
     fn normalize_heads(&mut self, epsilon: f32, gains: &Buffer, tokens: Tokens) {
         let sizes = self.model.spec.sizes;
         let [columns, kv_width] = [sizes.query_width(), sizes.kv_width()].map(|width| width as u32);
@@ -186,6 +193,8 @@ impl<'a> Pass<'a> {
         let Model { spec, kernels, .. } = self.model;
         let (mut matvec, mut params) = (kernels.tuning.matvec(products.first().kind), self.params(tokens));
         matvec.fuses_norm &= products.norm.is_some() && !tokens.is_tiled && spec.sizes.width <= Matvec::MAX_FUSED_WIDTH;
+        // A fused norm reads the stream, which that product would be writing.
+        matvec.fuses_norm &= products.first().to != Slot::Stream;
         if let Some(norm) = products.norm {
             params = Params { bias_start: 2 * params.columns, ..params.with_norm(norm) };
             if !matvec.fuses_norm {
@@ -263,6 +272,7 @@ impl<'a> Pass<'a> {
             first_rotation: attention.rotations.unwrap_or(0) as u32 / 4,
             scale_bits: attention.score_divisor.recip().to_bits(),
             window: attention.window.try_into().unwrap_or(u32::MAX),
+            sees_ahead: (!attention.is_causal).into(),
             ..self.params(tokens)
         };
         let shader = |file, threads| Shader::new(&[Wgsl::Softmax, file], threads).with("HEAD_WIDTH", sizes.head_width);

@@ -17,6 +17,10 @@ pub enum Stage {
         norm: NormSpec,
         vectors: Buffer,
     },
+    NormalizeStream {
+        norm: NormSpec,
+        vectors: Buffer,
+    },
     /// `gains` has the queries', then the keys'.
     NormalizeHeads {
         epsilon: f32,
@@ -62,13 +66,12 @@ pub struct Linear {
 
 pub fn build(client: &Client, spec: &Spec, weights: &Weights<Matrix>) -> Vec<Stage> {
     let (mut stages, mut last_norm, logit_bias) = (Vec::new(), None::<&Norm>, vec![0.0; spec.sizes.vocabulary]);
+    let vectors_of = |id| Buffer::holding(client, &[&weights.norm(id).gain[..], &weights.norm(id).bias].concat());
     for step in steps::lower(spec) {
         match step {
             Step::Embed { scale, adds_positions } => stages.push(Stage::Embed { scale, adds_positions }),
-            Step::AddNormalized(id, norm) => {
-                let vectors = [&weights.norm(id).gain[..], &weights.norm(id).bias].concat();
-                stages.push(Stage::AddNormalized { norm, vectors: Buffer::holding(client, &vectors) });
-            }
+            Step::AddNormalized(id, norm) => stages.push(Stage::AddNormalized { norm, vectors: vectors_of(id) }),
+            Step::NormalizeStream(id, norm) => stages.push(Stage::NormalizeStream { norm, vectors: vectors_of(id) }),
             Step::NormalizeHeads { layer, epsilon } => {
                 let gains = [NormId::Query(layer), NormId::Key(layer)].map(|id| &weights.norm(id).gain[..]).concat();
                 stages.push(Stage::NormalizeHeads { epsilon, gains: Buffer::holding(client, &gains) });

@@ -29,6 +29,17 @@ fn every_family_matches_pytorch() {
 }
 
 #[test]
+fn a_masked_model_matches_pytorch() {
+    let folder = conformance::fixtures().join("tiny-roberta");
+    with_device(|device| conformance::fills_masks_as_pytorch(|| device.clone(), &folder, "tiny-roberta"));
+}
+
+#[test]
+fn fewer_experts_run_and_their_routes_are_told() {
+    with_device(conformance::runs_fewer_experts);
+}
+
+#[test]
 fn odd_shapes_match_the_plain_backend() {
     with_device(|device| conformance::matches_plain(|| device.clone()));
 }

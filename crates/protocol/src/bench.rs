@@ -8,10 +8,19 @@ const PROMPT_TOKENS: [usize; 2] = [16, 512];
 const NEW_TOKENS: usize = 128;
 pub const ROUNDS: usize = 3;
 
-pub const HEADINGS: [&str; 7] =
-    ["Lane", "Threads", "Prompt + new tokens", "First token, ms", "Tokens/s", "Read limit, tokens/s", "Share of limit"];
+pub const HEADINGS: [&str; 8] = [
+    "Lane",
+    "Threads",
+    "Prompt + new tokens",
+    "First token, ms",
+    "Tokens/s",
+    "Read limit, tokens/s",
+    "Share of limit",
+    "Prefill limit, ms",
+];
 pub const METHOD: &str = "Each figure is a median, with its range. The read limit is how many times a second the same \
-    threads, or the GPU, read the lane's weights with no arithmetic, measured before each run.";
+    threads, or the GPU, read the lane's weights with no arithmetic. The prefill limit is how long those threads take to \
+    make the multiplications of the prompt's matrices, with the same instruction and no memory. Both are measured before each run.";
 
 /// The pace of decoding if all it did was read the weights.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -21,6 +30,9 @@ pub struct Limit {
     pub tokens_per_s: f64,
     /// That a token takes, on a GPU.
     pub dispatches: Option<usize>,
+    /// The pace of a prompt on a CPU, if all it did was multiply.
+    #[serde(default)]
+    pub prompt_tokens_per_s: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -85,8 +97,14 @@ impl Case {
         Spread::of(self.runs.iter().filter_map(|run| Some(run.1?.tokens_per_s)))
     }
 
+    pub fn limit_ttft_ms(&self) -> Option<Spread> {
+        Spread::of(
+            self.runs.iter().filter_map(|run| Some(1000.0 * self.prompt_tokens as f64 / run.1?.prompt_tokens_per_s?)),
+        )
+    }
+
     /// What stands under each of `HEADINGS`.
-    pub fn cells(&self, lane_name: &str) -> [String; 7] {
+    pub fn cells(&self, lane_name: &str) -> [String; 8] {
         let cell = |spread: Option<Spread>, unit: &str| {
             spread.map_or("–".to_owned(), |Spread { median, low, high }| {
                 let decimals = usize::from(median < 100.0 && unit.is_empty());
@@ -102,16 +120,17 @@ impl Case {
             cell(self.tokens_per_s(), ""),
             cell(self.limit(), ""),
             cell(Spread::of(shares), "%"),
+            cell(self.limit_ttft_ms(), ""),
         ]
     }
 }
 
 /// `about` says what was measured, and on what.
 pub fn markdown(about: &str, cases: &[Case], lane_names: &[String]) -> String {
-    let line = |cells: [String; 7]| format!("| {} |\n", cells.map(|cell| escaped(&cell)).join(" | "));
+    let line = |cells: [String; 8]| format!("| {} |\n", cells.map(|cell| escaped(&cell)).join(" | "));
     let rows: String = cases.iter().map(|case| line(case.cells(&lane_names[case.lane]))).collect();
     let (about, headings) = (escaped(about), line(HEADINGS.map(str::to_owned)));
-    format!("{about}\n\n{headings}|---|--:|--:|--:|--:|--:|--:|\n{rows}\n{METHOD}\n")
+    format!("{about}\n\n{headings}|---|--:|--:|--:|--:|--:|--:|--:|\n{rows}\n{METHOD}\n")
 }
 
 /// A model's name comes from the visitor or a link.
@@ -149,13 +168,13 @@ mod tests {
         let run = |ttft_ms, rate| {
             (
                 Timing { ttft_ms, decode_tokens_per_s: Some(rate) },
-                Some(Limit { bytes: 1, tokens_per_s: 200.0, dispatches: None }),
+                Some(Limit { bytes: 1, tokens_per_s: 200.0, dispatches: None, prompt_tokens_per_s: Some(2000.0) }),
             )
         };
         let runs = vec![run(9.0, 180.0), run(30.0, 100.0), run(12.0, 150.0)];
         let case = Case { runs, ..Case::all(0, Some(1), 1024).remove(0) };
         let text = markdown("Here", &[case], &["a|<b>\n[c]".into()]);
-        let row = r"| a\|\<b\> \[c\] | 1 | 16 + 128 | 12.0 (9.0 to 30.0) | 150 (100 to 180) | 200 (200 to 200) | 75% (50 to 90) |";
+        let row = r"| a\|\<b\> \[c\] | 1 | 16 + 128 | 12.0 (9.0 to 30.0) | 150 (100 to 180) | 200 (200 to 200) | 75% (50 to 90) | 8.0 (8.0 to 8.0) |";
         assert_eq!(text.lines().nth(4), Some(row));
     }
 }

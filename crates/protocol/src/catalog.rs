@@ -28,6 +28,9 @@ pub struct Entry {
     pub parameters: u64,
     /// Its teacher, if its makers name one.
     pub distilled_from: Option<String>,
+    /// Whether it fills in masks, and does not write from left to right.
+    #[serde(default)]
+    pub masked: bool,
     pub config: Pin,
     pub tokenizer: Pin,
     pub weights: Pin,

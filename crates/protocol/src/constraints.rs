@@ -33,7 +33,9 @@ impl Constraints {
             format!("The choice “{twice}” is given twice. Remove one.")
         } else if !choices.is_empty() && schema.is_some() {
             "An answer is one of the choices, or it fits the schema. Remove one of the two.".into()
-        } else if !choices.is_empty() && !strategy.is_plain() {
+        } else if strategy.unmasks() && (schema.is_some() || !choices.is_empty()) {
+            "A masked model writes in no fixed order, so it cannot keep to choices or a schema. Remove those.".into()
+        } else if !choices.is_empty() && !strategy.is_token_by_token() {
             "Choices are scored, not written, so no strategy applies. Remove the strategy or the choices.".into()
         } else if schema.is_some() && matches!(strategy, Strategy::Route { per_token: false, .. }) {
             "An answer that is handed over whole cannot be held to a schema. Route per token instead.".into()
@@ -104,6 +106,7 @@ mod tests {
             (constraints(&[], &["a"], Some("{}")), "", "Remove one of the two"),
             (constraints(&[], &["a"], None), "batch=2", "no strategy applies"),
             (constraints(&[], &[], Some("{}")), "route=f32", "Route per token"),
+            (constraints(&[], &[], Some("{}")), "passes=2", "in no fixed order"),
             (constraints(&[], &[], Some("{a}")), "", "not JSON"),
         ] {
             let message = constraints.check(&Strategy::read(strategy).unwrap().0).unwrap_err();

@@ -37,4 +37,4 @@ pub use source::{DEFAULT_HUB, ModelFile, ModelSource, RemoteFile, ShardIndex, Un
 pub use strategy::{Picker, Strategy};
 pub use summary::{Divergence, Estimate};
 pub use tuning::{Tuned, VariantTime};
-pub use work::{CompletionRequest, Note, Queue, Served, Work};
+pub use work::{CompletionRequest, Note, Queue, Routing, Served, Work};

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::bench::Limit;
 use crate::lens::{Blame, Position, Window};
 use crate::{
-    Completion, CompletionRequest, ModelSource, Note, Partner, Precision, Prompt, Quantized, Queue, Served, Strategy,
-    TokenId, Tuned,
+    Completion, CompletionRequest, ModelSource, Note, Partner, Precision, Prompt, Quantized, Queue, Routing, Served,
+    Strategy, TokenId, Tuned,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,6 +40,8 @@ pub enum Request {
     Pace,
     /// From now on a CPU lane computes on up to this many threads.
     Threads(usize),
+    /// Like `Threads`, but it takes fewer if it measures those to be faster.
+    BestThreads(usize),
     /// Measures how fast the lane's weights can be read.
     Probe,
     /// The next prompt is run whole, whatever the lane has read before.
@@ -65,7 +67,12 @@ pub enum Request {
         /// Tokens that lanes wrote in place of one of `ids`, by its index. They are among the candidates there.
         #[serde(default)]
         written: Vec<(usize, TokenId)>,
+        /// As `Strategy::experts` gives it.
+        #[serde(default)]
+        experts: Option<usize>,
     },
+    /// Asks a sparse model which experts these tokens go through.
+    Route(Vec<TokenId>),
     /// Asks an f32 lane what each of its parts costs in `precision`.
     Dissect {
         precision: Precision,
@@ -113,6 +120,7 @@ pub enum Reply {
         #[serde(with = "serde_bytes")]
         logits: Vec<u8>,
     },
+    Routed(Routing),
     /// As the command's JSON.
     Compared(String),
     Done,

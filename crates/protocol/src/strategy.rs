@@ -34,6 +34,14 @@ pub enum Strategy {
     },
     /// The partner writes a plan, and the lane carries it out.
     Plan,
+    /// Each token goes through only this many of a sparse model's experts.
+    Experts(usize),
+    /// A masked model fills the answer's places in this many passes, a block of places at a time.
+    Passes {
+        passes: usize,
+        by_confidence: bool,
+        block: Option<usize>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,18 +55,24 @@ pub enum Picker {
 }
 
 /// Each setting that chooses a strategy, and those that adjust it.
-const SETTINGS: [(&str, &[&str]); 6] = [
+const SETTINGS: [(&str, &[&str]); 8] = [
     ("draft", &[]),
     ("batch", &[]),
     ("best-of", &["judge", "checker"]),
     ("refine", &["drafts", "workspace"]),
     ("route", &["threshold", "per"]),
     ("planner", &[]),
+    ("experts", &[]),
+    ("passes", &["order", "block"]),
 ];
 
 impl Strategy {
     /// The most sequences in a pass.
     pub const MAX_BATCH: usize = 16;
+    /// The most places in a masked model's block.
+    pub const MAX_BLOCK: usize = 64;
+    /// Where a masked model's prompt has its gap.
+    pub const GAP: &str = "<mask>";
 
     /// Reads `NAME=VALUE;NAME=VALUE`.
     pub fn read(text: &str) -> Result<(Self, Option<Partner<String>>), String> {
@@ -99,12 +113,36 @@ impl Strategy {
                 let strong = if per_token { given.local(name, " to route per token")? } else { Some(given.any(name)?) };
                 (Self::Route { threshold, per_token }, strong)
             }
+            "experts" => (Self::Experts(given.count(name, 4, 1..=128)?), None),
+            "passes" => {
+                let by_confidence = match &given.get("order").unwrap_or("random").to_ascii_lowercase()[..] {
+                    "random" => false,
+                    "confidence" => true,
+                    _ => return Err(given.mistake("order", "random or confidence")),
+                };
+                let block = given.get("block").map(|_| given.count("block", 32, 1..=Self::MAX_BLOCK)).transpose()?;
+                (Self::Passes { passes: given.count(name, 8, 1..=1024)?, by_confidence, block }, None)
+            }
             _ => (Self::Plan, Some(given.any(name)?)),
         })
     }
 
     pub fn is_plain(&self) -> bool {
         *self == Self::Plain
+    }
+
+    /// Whether it writes one token in each pass, and nothing else.
+    pub fn is_token_by_token(&self) -> bool {
+        matches!(self, Self::Plain | Self::Experts(_))
+    }
+
+    pub fn unmasks(&self) -> bool {
+        matches!(self, Self::Passes { .. })
+    }
+
+    /// Those of each token. `None` is as many as the model was trained with.
+    pub fn experts(&self) -> Option<usize> {
+        if let Self::Experts(count) = *self { Some(count) } else { None }
     }
 
     /// What its partner is called, if that must have the lane's tokenizer.
@@ -141,6 +179,8 @@ impl Strategy {
             Self::Refine { .. } => "refined".into(),
             Self::Route { .. } => "routed".into(),
             Self::Plan => "planned".into(),
+            Self::Experts(count) => format!("with {count} expert{}", if *count == 1 { "" } else { "s" }),
+            Self::Passes { passes, .. } => format!("in {passes} pass{}", if *passes == 1 { "" } else { "es" }),
         }
     }
 }
@@ -217,6 +257,8 @@ mod tests {
             ("Draft = LOOKUP;", Strategy::Lookup, None),
             ("draft=https://h:8/m.gguf:INT8", Strategy::Draft, local("https://h:8/m.gguf", Int8)),
             ("batch", Strategy::Batch(8), None),
+            ("Experts=2", Strategy::Experts(2), None),
+            ("order=Confidence;passes=6", Strategy::Passes { passes: 6, by_confidence: true, block: None }, None),
             ("judge=f32; best-of=16", Strategy::BestOf { samples: 16, picker: Picker::Judge }, local("", F32)),
             ("best-of=2;checker=a=b", Strategy::BestOf { samples: 2, picker: Picker::Checker("a=b".into()) }, None),
             ("refine=2;workspace=9", Strategy::Refine { rounds: 2, drafts: 4, workspace: 9 }, None),
@@ -242,6 +284,9 @@ mod tests {
             ("draft=int7", "like int8 or gpt2:int8 or lookup, not “int7”"),
             ("draft=int8;batch=2", "draft and batch do not go together"),
             ("judge=f32", "a setting of best-of"),
+            ("experts=0", "from 1 to 128"),
+            ("passes=4;order=left", "random or confidence"),
+            ("passes=4;block=65", "from 1 to 64"),
             ("batch=17", "from 1 to 16, not “17”"),
             ("best-of=2;judge=f32;checker=a", "not both"),
             ("best-of=2;checker=", "the words"),

@@ -37,6 +37,12 @@ impl Estimate {
         Self { value, low: value / factor, high: value * factor }
     }
 
+    /// The geometric mean of ratios, each from two runs that took turns.
+    pub fn ratio(ratios: &[f64]) -> Self {
+        let (mean, margin) = mean_and_margin(&ratios.iter().map(|ratio| ratio.ln()).collect::<Vec<_>>());
+        Self { value: mean.exp(), low: (mean - margin).exp(), high: (mean + margin).exp() }
+    }
+
     /// From −ln p of each token.
     pub fn perplexity(surprises: &[f64]) -> Self {
         let (mean, margin) = mean_and_margin(surprises);

@@ -66,6 +66,12 @@ impl Work {
         match strategy {
             Strategy::Draft | Strategy::Lookup => format!("It kept {accepted} of {drafted} drafted tokens."),
             Strategy::Route { .. } => format!("The strong lane wrote {handed_over} of its {tokens} tokens."),
+            Strategy::Experts(count) => {
+                format!("Each of its {tokens} tokens went through {count} of each layer’s experts.")
+            }
+            Strategy::Passes { .. } => {
+                format!("It filled {total_tokens} places, and went through the model {sequential_tokens}×.")
+            }
             _ => format!(
                 "Its {tokens} tokens took {total_tokens} in all, {sequential_tokens} of them one after another."
             ),
@@ -87,6 +93,20 @@ pub enum Note {
     Wrote(String),
     /// The tokens that come next are the strong lane's.
     HandedOver,
+    /// A masked model's answer after a pass. A place that is still masked has no text.
+    Unmasked(Vec<Option<String>>),
+}
+
+/// Which experts the tokens of a sequence go through.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Routing {
+    /// In each sparse layer.
+    pub experts: usize,
+    /// By token, then by sparse layer, the best first.
+    pub chosen: Vec<Vec<Vec<u8>>>,
+    /// Of the weights that one token reads.
+    pub read_bytes: u64,
 }
 
 /// Requests that all wait from the start, and are served `width` at a time.

@@ -38,6 +38,7 @@ pub struct Search {
 impl Search {
     /// Fails unless the model's weights are the original ones.
     pub fn check(description: &Description) -> Result<(), Error> {
+        description.spec.check_causal("be written as a GGUF file")?;
         let Some(quantized) = description.quantized() else { return Ok(()) };
         let original = quantized.source_model.map(|name| format!(", which is {name}")).unwrap_or_default();
         Err(Error::Unmade(format!(

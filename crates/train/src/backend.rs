@@ -40,6 +40,10 @@ impl Backend for Pass {
         self.weights.total(bytes, bytes)
     }
 
+    fn set_experts(&mut self, count: usize) {
+        self.spec.sizes.active_experts = count;
+    }
+
     fn fork(&mut self, cache: &Cache) -> Result<Cache, Error> {
         Ok(cache.clone())
     }

@@ -109,6 +109,7 @@ impl Pass {
         let y = match product.activation {
             None => y,
             Some(Activation::Gelu) => activation::gelu_approximate(y),
+            Some(Activation::ExactGelu) => activation::gelu(y),
             Some(Activation::Silu) => activation::silu(y),
         };
         if product.scale == 1.0 { y } else { y * product.scale }
@@ -156,7 +157,8 @@ impl Pass {
         let queries = turned.narrow(0, 0, heads).reshape([kv_heads, heads / kv_heads * tokens, head_width]);
         let mut scores = queries.matmul(kept.clone().narrow(0, 0, kv_heads).transpose()) / attention.score_divisor;
         let (shape, burn) = ([tokens, seen], &self.device.burn);
-        let later = (tokens > 1).then(|| Tensor::<2, Bool>::tril_mask(shape, cache.tokens as i64, burn));
+        let later =
+            (tokens > 1 && attention.is_causal).then(|| Tensor::<2, Bool>::tril_mask(shape, cache.tokens as i64, burn));
         let earlier = (seen > attention.window)
             .then(|| Tensor::triu_mask(shape, cache.tokens as i64 + 1 - attention.window as i64, burn));
         for hidden in later.into_iter().chain(earlier) {
@@ -193,6 +195,9 @@ impl Pass {
                     (Slot::Stream, if adds_positions { x + joined(inputs.iter().map(own).collect())? } else { x })
                 }
                 Step::Normalize(id, spec) => (Slot::Normed, self.normalize(id, spec, slots[Slot::Stream].clone()?)),
+                Step::NormalizeStream(id, spec) => {
+                    (Slot::Stream, self.normalize(id, spec, slots[Slot::Stream].take()?))
+                }
                 Step::AddNormalized(id, spec) => {
                     (Slot::Stream, slots[Slot::Stream].take()? + self.normalize(id, spec, slots[Slot::Normed].take()?))
                 }

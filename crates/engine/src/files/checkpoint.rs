@@ -53,6 +53,7 @@ impl View for Stored<'_> {
 impl Description {
     /// Fails for a model that cannot be trained.
     pub fn check_dense(&self) -> Result<(), Error> {
+        self.spec.check_causal("be trained here")?;
         if self.spec.layers.iter().all(|layer| !layer.is_sparse) {
             return Ok(());
         }

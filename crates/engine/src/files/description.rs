@@ -65,6 +65,7 @@ impl Description {
     /// Reads what else the prompt needs, and fails if the model cannot take it.
     pub async fn check(&mut self, files: &mut impl Files, prompt: &Prompt, renderer: Renderer) -> Result<(), Error> {
         if prompt.is_chat() {
+            self.spec.check_causal("hold a chat")?;
             self.read_template(files, renderer).await?;
         }
         self.tokenizer.encode_prompt(prompt, self.spec.sizes.context).map(drop)
@@ -242,22 +243,23 @@ impl Description {
             device.verify(&self.spec, band.format).await?;
         }
         let stored_bias = self.gguf.as_ref().and_then(|gguf| gguf.logit_bias.clone());
-        let (mut backend, bias) = if plan.is_narrowed() {
-            let (mut plain, residual) = self.stream(files, PlainDevice, plan).await?;
+        let (mut backend, mut bias, own_bias) = if plan.is_narrowed() {
+            let (mut plain, residual, own_bias) = self.stream(files, PlainDevice, plan).await?;
             let residual = residual.filter(|_| stored_bias.is_none());
             stored_bias.map(|bias| plain.set_logit_bias(bias)).transpose()?;
             calibration::narrow(&mut plain, residual, plan, &self.tokenizer)?;
             let weights = plain.weights.try_map(|matrix| matrix.copy_to(&device), |vector| Ok(vector.clone()))?;
-            (device.assemble(plain.spec, weights)?, plain.logit_bias)
+            (device.assemble(plain.spec, weights)?, plain.logit_bias, own_bias)
         } else {
-            let (mut backend, residual) = self.stream(files, device, plan).await?;
+            let (mut backend, residual, own_bias) = self.stream(files, device, plan).await?;
             let bias = match (stored_bias, residual) {
                 (Some(bias), _) => bias,
                 (None, Some(residual)) => residual.calibrate(&mut backend, &self.tokenizer).await?,
                 (None, None) => vec![0.0; self.spec.sizes.vocabulary],
             };
-            (backend, bias)
+            (backend, bias, own_bias)
         };
+        bias.iter_mut().zip(own_bias).for_each(|(bias, own)| *bias += own);
         prepared::record_logit_bias(sink, &bias);
         backend.set_logit_bias(bias)?;
         Ok(Lane::new(backend, self.tokenizer.clone()))
@@ -267,12 +269,13 @@ impl Description {
         Replay::new(device, &self.spec, plan)
     }
 
+    /// It also returns the model's own bias of the logits, which most models have none of.
     async fn stream<D: Device>(
         &self,
         files: &mut impl Files,
         device: D,
         plan: &Plan,
-    ) -> Result<(D::Backend, Option<Residual>), Error> {
+    ) -> Result<(D::Backend, Option<Residual>, Vec<f32>), Error> {
         let bands = plan.bands();
         let mut matrices: Vec<Option<D::Matrix>> = bands.iter().map(|_| None).collect();
         let mut write = |index: usize, first_row, rows: Rows<'_>| {
@@ -288,7 +291,8 @@ impl Description {
         let unread = || Error::bad_file("The file of weights", "it was not read to its end");
         let weights =
             plan.0.try_map(|_| matrices.next().flatten().ok_or_else(unread), |_| vectors.next().ok_or_else(unread))?;
-        Ok((device.assemble(self.spec.clone(), weights)?, residual))
+        let own_bias = weights.masked.as_ref().map(|parts| parts.logit_bias.clone()).unwrap_or_default();
+        Ok((device.assemble(self.spec.clone(), weights)?, residual, own_bias))
     }
 
     /// It knows no device, so that a worker has its code once.

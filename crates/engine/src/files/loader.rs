@@ -59,7 +59,7 @@ pub struct Loader<'a> {
 
 /// Checkpoints differ in whether their names have a prefix.
 fn canonical_name(name: &str) -> &str {
-    ["transformer.", "model."].iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name)
+    ["transformer.", "model.", "roberta."].iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name)
 }
 
 impl<'a> Loader<'a> {

@@ -1,12 +1,10 @@
 //! A lane continues a prompt, plainly or with a strategy.
 
-use photofinish_protocol::bench::Limit;
-use photofinish_protocol::{Completion, CompletionRequest, Note, Prompt, Sampling, StreamedToken, TokenId};
+use photofinish_protocol::{Completion, CompletionRequest, Note, Prompt, Routing, Sampling, StreamedToken, TokenId};
 use web_time::Instant;
 
 use crate::generate::answer::{Answer, TokenizedRequest};
 use crate::generate::guide::Guide;
-use crate::sampler::Sampler;
 use crate::{Backend, Error, KvPrefix, LoadedPartner, Spec, Tokenizer};
 
 /// Follows a lane as it writes.
@@ -34,11 +32,13 @@ pub struct Lane<B: Backend> {
     pub partner: Option<LoadedPartner<B>>,
     /// What it last wrote or read. A chat's next turn, or a prompt with a new end, goes on from there.
     pub(crate) prefix: Option<KvPrefix<B>>,
+    /// Those of a token, in a sparse model.
+    trained_experts: usize,
 }
 
 impl<B: Backend> Lane<B> {
     pub fn new(backend: B, tokenizer: Tokenizer) -> Self {
-        Self { backend, tokenizer, partner: None, prefix: None }
+        Self { trained_experts: backend.sizes().active_experts, backend, tokenizer, partner: None, prefix: None }
     }
 
     pub async fn generate(
@@ -66,6 +66,7 @@ impl<B: Backend> Lane<B> {
         request: &CompletionRequest,
         listener: &mut impl Listener,
     ) -> Result<Completion, Error> {
+        self.set_experts(request.strategy.experts())?;
         let kept = self.prefix.take();
         self.forget();
         let answer = self.write(request, false, listener).await;
@@ -79,54 +80,33 @@ impl<B: Backend> Lane<B> {
         self.local_partner().into_iter().for_each(Self::forget);
     }
 
+    /// Until it is told otherwise, each token goes through this many experts. `None` is as many as it was trained with.
+    pub fn set_experts(&mut self, count: Option<usize>) -> Result<(), Error> {
+        let (asked, trained) = (count.unwrap_or(self.trained_experts), self.trained_experts);
+        if asked > trained {
+            return Err(if trained == 0 { Error::NotSparse } else { Error::TooManyExperts { asked, trained } });
+        }
+        if asked != self.backend.sizes().active_experts {
+            self.prefix = None;
+            self.backend.set_experts(asked);
+        }
+        Ok(())
+    }
+
+    /// Which experts these tokens go through, as the model was trained.
+    pub async fn routing(&mut self, ids: &[TokenId]) -> Result<Routing, Error> {
+        self.set_experts(Some(self.trained_experts.max(1)))?;
+        let (layers, sizes) = (self.backend.routes(ids).await?, self.backend.sizes());
+        let of_token = |token| {
+            layers.iter().map(|layer| layer[token * sizes.active_experts..][..sizes.active_experts].to_vec()).collect()
+        };
+        let read_bytes = self.backend.read_weights(0).await?.unwrap_or(0);
+        Ok(Routing { experts: sizes.experts, chosen: (0..ids.len()).map(of_token).collect(), read_bytes })
+    }
+
     pub fn set_threads(&mut self, threads: usize) -> usize {
         self.local_partner().map(|partner| partner.set_threads(threads));
         self.backend.set_threads(threads)
-    }
-
-    /// How fast its weights can merely be read, where the backend can tell.
-    pub async fn measure_limit(&self) -> Result<Option<Limit>, Error> {
-        const SECONDS: f64 = 0.25;
-        // The first pass wakes the threads, and has a browser optimize the code.
-        let Some(bytes) = self.backend.read_weights(1).await? else { return Ok(None) };
-        let (started, mut passes) = (Instant::now(), 0);
-        while started.elapsed().as_secs_f64() < SECONDS {
-            // More and more at a time, so that waiting for a GPU's answer hardly counts.
-            let more = 1 + passes / 2;
-            self.backend.read_weights(more).await?;
-            passes += more;
-        }
-        let tokens_per_s = passes as f64 / started.elapsed().as_secs_f64();
-        Ok(Some(Limit { bytes, tokens_per_s, dispatches: self.backend.dispatches_per_token() }))
-    }
-
-    /// Its decode speed in tokens per second: the best of a few short runs, and of just one on a slow device.
-    pub async fn pace(&mut self, listener: &mut impl Listener) -> Result<Option<f64>, Error> {
-        const SECONDS: f64 = 0.4;
-        let (started, mut best) = (Instant::now(), None::<f64>);
-        for tokens in [6, 24, 24] {
-            let request = CompletionRequest::plain(Prompt::Tokens(vec![TokenId(0)]), tokens, Sampling::READABLE);
-            let rate = self.time(&request, listener).await?.timing.decode_tokens_per_s;
-            best = best.into_iter().chain(rate).reduce(f64::max);
-            if started.elapsed().as_secs_f64() > SECONDS {
-                break;
-            }
-        }
-        Ok(best)
-    }
-
-    /// Runs each kernel once, so that compiling them is not timed as part of an answer.
-    pub async fn warm_up(&mut self) -> Result<(), Error> {
-        let sizes = self.backend.sizes();
-        for (prompt, limit) in [(20, 1), (2, 3)] {
-            let tokens = vec![TokenId(0); prompt];
-            if prompt + limit <= sizes.context {
-                let sampler = Sampler::new(Sampling::READABLE, sizes.vocabulary, &tokens);
-                let mut cache = B::Cache::default();
-                self.backend.decode(&mut cache, &tokens, sampler, limit, &mut Vec::new()).await?;
-            }
-        }
-        Ok(())
     }
 
     /// `may_end` is whether an end token ends it.
@@ -137,6 +117,7 @@ impl<B: Backend> Lane<B> {
     ) -> Result<TokenizedRequest<'a>, Error> {
         request.sampling.check()?;
         request.constraints.check(&request.strategy).map_err(Error::Constraint)?;
+        self.backend.spec().check_strategy(&request.strategy)?;
         let Spec { sizes, end_tokens, .. } = self.backend.spec();
         let prompt_ids = self.tokenizer.encode_prompt(&request.prompt, sizes.context)?;
         let turn_end = self.tokenizer.turn_end().filter(|_| request.prompt.is_chat());
@@ -178,11 +159,12 @@ impl<B: Backend> Lane<B> {
         may_end: bool,
         listener: &mut impl Listener,
     ) -> Result<Completion, Error> {
+        self.set_experts(request.strategy.experts())?;
         let (started, tokenizer) = (Instant::now(), self.tokenizer.clone());
         let unfinished = if let Prompt::Tokens(ids) = &request.prompt { tokenizer.unfinished(ids) } else { &[] };
         let mut answer =
             Answer::new(listener, self.tokenize(request, may_end)?, tokenizer.stream(unfinished)?, started);
-        answer.is_timed = !may_end && request.strategy.is_plain();
+        answer.is_timed = !may_end && request.strategy.is_token_by_token();
         answer.constraints = may_end.then_some(&request.constraints);
         if request.constraints.choices.is_empty() {
             let mut partner = self.partner.take();

@@ -8,3 +8,4 @@ pub mod sampler;
 mod scoring;
 mod stop_texts;
 pub mod strategies;
+mod timing;

@@ -43,6 +43,7 @@ impl Passage {
         unscored: usize,
     ) -> Result<Self, Error> {
         let ([ours, theirs], tokenizer) = ([model, reference].map(|model| model.spec.sizes), &reference.tokenizer);
+        [model, reference].iter().try_for_each(|one| one.spec.check_causal("be scored by the lens"))?;
         model.check_tokenizer(reference)?;
         let mut ids = tokenizer.encode_long(text)?;
         let window = windows(&mut ids, tokenizer.start_token()?, window, ours.context.min(theirs.context))?[0].len();

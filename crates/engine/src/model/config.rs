@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::rotary::RotaryScaling;
+use super::spec::Masked;
 use crate::Error;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -115,6 +116,7 @@ pub struct Config {
     pub windows: Option<Windows>,
     pub multipliers: Multipliers,
     pub convolutions: Option<Convolutions>,
+    pub masked: Option<Masked>,
     /// Whether the token table is also the vocabulary projection.
     pub tied: bool,
     pub end_tokens: Vec<TokenId>,

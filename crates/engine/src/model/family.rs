@@ -30,7 +30,7 @@ pub struct Family {
     pub layer: fn(&Config, usize) -> LayerSpec,
     /// In safetensors files, after any `model.` or `transformer.`.
     pub checkpoint_names: Names,
-    /// The `general.architecture` of its GGUF files.
+    /// The `general.architecture` of its GGUF files. It is empty if it has none.
     pub gguf_architecture: &'static str,
     pub gguf_names: Names,
 }
@@ -46,7 +46,7 @@ pub enum Options {
 impl Family {
     /// The family that a file calls `name`, in the way that `spelling` gives.
     pub fn find(name: &str, spelling: fn(&Self) -> &str) -> Result<&'static Self, Error> {
-        let found = families::ALL.iter().find(|family| spelling(family) == name);
+        let found = families::ALL.iter().find(|family| spelling(family) == name && !name.is_empty());
         found.copied().ok_or_else(|| Error::Unsupported(format!("the “{name}” architecture")))
     }
 
@@ -67,6 +67,7 @@ impl Family {
             logit_divisor: config.multipliers.logit_divisor,
             tied: config.tied,
             end_tokens: config.end_tokens.clone(),
+            masked: config.masked,
         })
     }
 }

@@ -2,8 +2,8 @@
 
 use super::config::Sizes;
 use super::rotary::RotaryScaling;
-use super::spec::{NormKind, Positions, Spec};
-use super::weights::{Layer, Linear, Norm, Weights};
+use super::spec::{Masked, NormKind, Positions, Spec};
+use super::weights::{Layer, Linear, MaskedParts, Norm, Weights};
 use crate::{Error, Shape};
 
 pub type Layout = Weights<(MatrixId, TensorSpec), Vector>;
@@ -22,6 +22,7 @@ pub struct Names {
     pub final_norm: &'static str,
     /// An untied vocabulary projection.
     pub head: &'static str,
+    pub masked: MaskedNames,
     /// The names below follow this, a dot, the layer's index and another dot.
     pub layer: &'static str,
     pub attention_norm: &'static str,
@@ -54,6 +55,15 @@ pub struct Names {
     pub is_transposed: bool,
     /// Whether the queries and keys are in `RowOrder::Paired`.
     pub is_paired: bool,
+}
+
+/// What only a masked model has.
+pub struct MaskedNames {
+    pub token_types: &'static str,
+    pub embedding_norm: &'static str,
+    pub transform: &'static str,
+    /// In full.
+    pub logit_bias: &'static str,
 }
 
 pub enum Qkv {
@@ -157,6 +167,8 @@ pub enum Vector {
     Zeros(usize),
     /// Of the rotation's speeds, in a model whose GGUF file has them as a tensor. It is there if this file has it.
     Divisors(Option<TensorSpec>),
+    /// A masked model's positions, and its token types.
+    TypedPositions([TensorSpec; 2]),
 }
 
 impl Vector {
@@ -164,6 +176,7 @@ impl Vector {
         match self {
             Self::Stored(tensors) => tensors,
             Self::Divisors(divisors) => divisors.as_slice(),
+            Self::TypedPositions(tensors) => tensors,
             Self::Zeros(_) => &[],
         }
     }
@@ -172,6 +185,7 @@ impl Vector {
         match self {
             Self::Stored(tensors) => tensors.iter().map(TensorSpec::len).sum(),
             Self::Zeros(len) => *len,
+            Self::TypedPositions(_) => spec.sizes.context * spec.sizes.width,
             Self::Divisors(_) => usize::from(spec.rotary_scaling.is_a_tensor()) * spec.sizes.head_width / 2,
         }
     }
@@ -188,6 +202,10 @@ impl Vector {
                 })
                 .collect()),
             Self::Zeros(len) => Ok(vec![0.0; *len]),
+            Self::TypedPositions([positions, types]) => {
+                let (rows, types) = (stored(positions).split_off(positions.len() - self.len(spec)), stored(types));
+                Ok(rows.iter().zip(types[..spec.sizes.width].iter().cycle()).map(|(row, kind)| row + kind).collect())
+            }
             Self::Divisors(tensor) => {
                 let computed = || {
                     spec.rotary_scaling.divisors(spec.rotary_bases().first().map_or(1.0, |&base| base), self.len(spec))
@@ -208,6 +226,7 @@ impl Names {
         rotary_divisors: "",
         final_norm: "",
         head: "",
+        masked: MaskedNames { token_types: "", embedding_norm: "", transform: "", logit_bias: "" },
         layer: "",
         attention_norm: "",
         qkv: Qkv::Fused(""),
@@ -263,9 +282,13 @@ impl Names {
         let table = |name, role| (MatrixId { layer: None, role }, rows(name, vocabulary));
         Layout {
             table: table(self.table, Role::Table),
-            positions: match spec.positions {
-                Positions::Learned => Vector::Stored(vec![rows(self.positions, context)]),
-                Positions::Rotary => {
+            positions: match (spec.positions, spec.masked) {
+                (Positions::Learned, None) => Vector::Stored(vec![rows(self.positions, context)]),
+                (Positions::Learned, Some(Masked { first_position, token_types })) => Vector::TypedPositions([
+                    rows(self.positions, first_position + context),
+                    rows(self.masked.token_types, token_types),
+                ]),
+                (Positions::Rotary, _) => {
                     Vector::Divisors((spec.rotary_scaling.is_a_tensor() && !self.rotary_divisors.is_empty()).then(
                         || TensorSpec::new(format!("{}.weight", self.rotary_divisors), &[spec.sizes.head_width / 2]),
                     ))
@@ -274,6 +297,16 @@ impl Names {
             layers: (0..spec.layers.len()).map(|index| self.layer_layout(spec, index)).collect(),
             final_norm: self.norm_layout(self.final_norm, spec.final_norm.kind, width),
             untied_head: (!spec.tied).then(|| table(self.head, Role::Head)),
+            masked: spec.masked.map(|_| {
+                let MaskedNames { embedding_norm, transform, logit_bias, .. } = self.masked;
+                let vector = |name, len| Vector::Stored(vec![TensorSpec::new(name, &[len])]);
+                let matrix = (MatrixId { layer: None, role: Role::Head }, rows(transform, width));
+                MaskedParts {
+                    embedding_norm: self.norm_layout(embedding_norm, spec.final_norm.kind, width),
+                    transform: Linear { matrices: vec![matrix], bias: vector(format!("{transform}.bias"), width) },
+                    logit_bias: vector(logit_bias.to_owned(), vocabulary),
+                }
+            }),
         }
     }
 

@@ -26,6 +26,11 @@ pub fn choose(sizes: Sizes, router: &[f32], inputs: &[f32]) -> Vec<Route> {
     routes
 }
 
+/// `Sizes::MAX_EXPERTS` fits in a byte.
+pub fn experts(routes: &[Route]) -> Vec<u8> {
+    routes.iter().map(|route| route.expert as u8).collect()
+}
+
 /// Each expert that has any routes, with their indices and their rows of `inputs`, which has one for each route or for each token.
 pub fn by_expert<'a>(
     routes: &'a [Route],

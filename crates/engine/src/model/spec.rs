@@ -1,6 +1,6 @@
-//! Everything that a decoder-only transformer computes, stated layer by layer. It does not say which family it is of.
+//! Everything that a transformer computes, stated layer by layer. It does not say which family it is of.
 
-use photofinish_protocol::TokenId;
+use photofinish_protocol::{Strategy, TokenId};
 
 use super::config::Sizes;
 use super::rotary::RotaryScaling;
@@ -19,6 +19,20 @@ pub struct Spec {
     /// Whether the token table is also the vocabulary projection.
     pub tied: bool,
     pub end_tokens: Vec<TokenId>,
+    /// `None` for a model that writes from left to right.
+    pub masked: Option<Masked>,
+}
+
+/// A model that predicts the masked places of a text, as BERT does.
+///
+/// Each position attends to all others, and a layer's norms come after its blocks, on the residual stream itself. The
+/// embedding has a norm too, and one more matrix with GELU comes before the final norm.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Masked {
+    /// The row of the file's positions that a text starts at.
+    pub first_position: usize,
+    /// The rows of its table of token types. The first is added to every position.
+    pub token_types: usize,
 }
 
 /// How a model knows a token's position.
@@ -73,10 +87,28 @@ pub enum NormKind {
 pub enum Activation {
     /// In its tanh form.
     Gelu,
+    /// With the error function.
+    ExactGelu,
     Silu,
 }
 
 impl Spec {
+    /// Fails for a masked model. `task` is what it cannot do, such as "hold a chat".
+    pub fn check_causal(&self, task: &'static str) -> Result<(), Error> {
+        if self.masked.is_some() { Err(Error::Masked(task)) } else { Ok(()) }
+    }
+
+    /// Fails if a model of this kind cannot follow it.
+    pub fn check_strategy(&self, strategy: &Strategy) -> Result<(), Error> {
+        match (strategy.experts(), self.sizes.active_experts) {
+            _ if !strategy.unmasks() && self.masked.is_some() => Err(Error::Masked("write from left to right")),
+            _ if strategy.unmasks() && self.masked.is_none() => Err(Error::NotMasked),
+            (Some(_), 0) => Err(Error::NotSparse),
+            (Some(asked), trained) if asked > trained => Err(Error::TooManyExperts { asked, trained }),
+            _ => Ok(()),
+        }
+    }
+
     /// Each base that a layer turns by, once.
     pub(crate) fn rotary_bases(&self) -> Vec<f32> {
         let mut bases = Vec::new();

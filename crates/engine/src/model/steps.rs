@@ -16,6 +16,8 @@ pub enum Step {
     },
     /// From `Stream` to `Normed`.
     Normalize(NormId, NormSpec),
+    /// Replaces `Stream` with its norm.
+    NormalizeStream(NormId, NormSpec),
     /// Adds the norm of `Normed`, which holds a block's result, to `Stream`.
     AddNormalized(NormId, NormSpec),
     /// Puts each head's query and key in `Qkv` through an RMSNorm.
@@ -46,7 +48,7 @@ pub enum Step {
 /// `to = combine(to, scale × activation(matrix · from + bias))`
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Product {
-    /// The vocabulary projection counts as coming after the last layer.
+    /// The vocabulary projection, and a masked model's matrix before it, count as coming after the last layer.
     pub layer: usize,
     pub kind: MatrixKind,
     pub from: Slot,
@@ -83,6 +85,8 @@ pub struct Attention {
     pub score_divisor: f32,
     /// How many positions a token attends to, its own included. Without a window it is `usize::MAX`.
     pub window: usize,
+    /// Otherwise a token also attends to the later ones of its pass.
+    pub is_causal: bool,
     /// Where its base starts in a position's row of `Rotations`, if queries and keys turn.
     pub rotations: Option<usize>,
     /// No later step looks at another position, so a backend may do `KeepOutputs` once it has the keys and values.
@@ -92,6 +96,7 @@ pub struct Attention {
 /// Whose gain and bias a norm has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NormId {
+    Embedding,
     Attention(usize),
     Query(usize),
     Key(usize),
@@ -202,6 +207,10 @@ pub fn lower(spec: &Spec) -> Vec<Step> {
     let bases = spec.rotary_bases();
     let mut steps =
         vec![Step::Embed { scale: spec.embedding_scale, adds_positions: spec.positions == Positions::Learned }];
+    // A masked model's blocks read the stream, and their norms follow them.
+    let is_causal = spec.masked.is_none();
+    let input = if is_causal { Normed } else { Stream };
+    steps.extend((!is_causal).then_some(Step::NormalizeStream(NormId::Embedding, spec.final_norm)));
     for (index, layer) in spec.layers.iter().enumerate() {
         let (scale, activation) = (layer.result_scale, Some(layer.activation));
         let add_to_stream = |kind, from, id| {
@@ -211,18 +220,19 @@ pub fn lower(spec: &Spec) -> Vec<Step> {
                 Some(norm) => vec![Step::Multiply(product), Step::AddNormalized(id, norm)],
             }
         };
-        steps.push(Step::Normalize(NormId::Attention(index), layer.attention_norm));
+        steps.extend(is_causal.then_some(Step::Normalize(NormId::Attention(index), layer.attention_norm)));
         let mixed = if layer.convolution_taps.is_some() {
-            steps.extend([Step::Multiply(plain(index, Kind::Qkv, Normed, Gates)), Step::Convolve { layer: index }]);
+            steps.extend([Step::Multiply(plain(index, Kind::Qkv, input, Gates)), Step::Convolve { layer: index }]);
             Convolved
         } else {
             let base = bases.iter().position(|&base| Some(base) == layer.rotary_base);
-            steps.push(Step::Multiply(plain(index, Kind::Qkv, Normed, Qkv)));
+            steps.push(Step::Multiply(plain(index, Kind::Qkv, input, Qkv)));
             steps.extend(layer.head_norm_epsilon.map(|epsilon| Step::NormalizeHeads { layer: index, epsilon }));
             steps.push(Step::Attend(Attention {
                 layer: index,
                 score_divisor: layer.score_divisor,
                 window: layer.window.unwrap_or(usize::MAX),
+                is_causal,
                 rotations: base.map(|base| base * spec.sizes.head_width),
                 is_last: index + 1 == spec.layers.len(),
             }));
@@ -230,9 +240,12 @@ pub fn lower(spec: &Spec) -> Vec<Step> {
         };
         steps.extend(add_to_stream(Kind::AttentionOut, mixed, NormId::AttentionOutput(index)));
 
-        steps.push(Step::Normalize(NormId::Feed(index), layer.feed_norm));
+        steps.push(match is_causal {
+            true => Step::Normalize(NormId::Feed(index), layer.feed_norm),
+            false => Step::NormalizeStream(NormId::Attention(index), layer.attention_norm),
+        });
         steps.extend(layer.is_sparse.then_some(Step::Route { layer: index }));
-        let up = plain(index, Kind::Up, Normed, if layer.is_sparse { ExpertInner } else { Inner });
+        let up = plain(index, Kind::Up, input, if layer.is_sparse { ExpertInner } else { Inner });
         if layer.is_gated {
             steps.extend([up, Product { kind: Kind::Gate, activation, combine: Multiply, ..up }].map(Step::Multiply));
         } else {
@@ -243,7 +256,17 @@ pub fn lower(spec: &Spec) -> Vec<Step> {
         } else {
             steps.extend(add_to_stream(Kind::Down, Inner, NormId::FeedOutput(index)));
         }
+        if !is_causal {
+            // The last one goes to `Normed`, since the next product's result takes the stream's place.
+            let normalize = if index + 1 < spec.layers.len() { Step::NormalizeStream } else { Step::Normalize };
+            steps.push(normalize(NormId::Feed(index), layer.feed_norm));
+        }
     }
+    // It has the shape of attention's last matrix, and so runs on that one's kernel.
+    let transform = plain(spec.layers.len(), Kind::AttentionOut, Normed, Stream);
+    steps.extend(
+        (!is_causal).then_some(Step::Multiply(Product { activation: Some(Activation::ExactGelu), ..transform })),
+    );
     let head =
         Product { scale: spec.logit_divisor.recip(), ..plain(spec.layers.len(), Kind::Vocabulary, Normed, Logits) };
     steps.extend([Step::KeepOutputs, Step::Normalize(NormId::Final, spec.final_norm), Step::Multiply(head)]);

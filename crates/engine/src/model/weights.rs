@@ -59,6 +59,17 @@ pub struct Weights<M, V = Vec<f32>> {
     pub layers: Vec<Layer<M, V>>,
     pub final_norm: Norm<V>,
     pub untied_head: Option<M>,
+    pub masked: Option<MaskedParts<M, V>>,
+}
+
+/// What only a masked model has.
+#[derive(Clone, Debug)]
+pub struct MaskedParts<M, V = Vec<f32>> {
+    pub embedding_norm: Norm<V>,
+    /// `[width, width]`, before the final norm.
+    pub transform: Linear<M, V>,
+    /// Loading adds it to the backend's own.
+    pub logit_bias: V,
 }
 
 /// A part that only some layers have, and that a step has asked for.
@@ -126,6 +137,7 @@ impl<M, V> Weights<M, V> {
             NormId::FeedOutput(layer) => &of(&self.layers[layer].output_norms)[1],
             NormId::Attention(layer) => &self.layers[layer].attention_norm,
             NormId::Feed(layer) => &self.layers[layer].feed_norm,
+            NormId::Embedding => &of(&self.masked).embedding_norm,
             NormId::Final => &self.final_norm,
         }
     }
@@ -135,6 +147,7 @@ impl<M, V> Weights<M, V> {
         let layer = || &self.layers[product.layer];
         let linear = match product.kind {
             MatrixKind::Vocabulary => return (std::slice::from_ref(self.head()), logit_bias),
+            _ if product.layer == self.layers.len() => &of(&self.masked).transform,
             MatrixKind::Qkv => &layer().qkv,
             MatrixKind::AttentionOut => &layer().attention_out,
             MatrixKind::Gate => of(&layer().gate),
@@ -173,6 +186,14 @@ impl<M, V> Weights<M, V> {
             positions: (leaves.vector)(&self.positions)?,
             final_norm: leaves.norm(&self.final_norm)?,
             untied_head: self.untied_head.as_ref().map(&mut leaves.matrix).transpose()?,
+            masked: match &self.masked {
+                Some(parts) => Some(MaskedParts {
+                    embedding_norm: leaves.norm(&parts.embedding_norm)?,
+                    transform: leaves.linear(&parts.transform)?,
+                    logit_bias: (leaves.vector)(&parts.logit_bias)?,
+                }),
+                None => None,
+            },
         })
     }
 

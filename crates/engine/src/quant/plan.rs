@@ -37,8 +37,11 @@ impl Recipe {
         let values = layout.total(|matrix| if matrix.0.role == Role::Value { weights(matrix) } else { 0 }, |_| 0);
         let growth = values as f64 / all as f64 * (Format::Q8_0.bytes(256) as f64 / layers.bytes(256) as f64 - 1.0);
         let keeps_values = is_mixed && layers != Format::MXFP4 && growth <= VALUES_SHARE;
+        let is_tied = layout.untied_head.is_none();
         move |id, tensor| {
             let wanted = match id.role {
+                // A masked model's small matrix before the projection is not calibrated.
+                Role::Head if is_tied && layers.is_under_8_bits() => Format::Q8_0,
                 Role::Table | Role::Head => table,
                 Role::Value if keeps_values => Format::Q8_0,
                 _ => layers,

@@ -59,6 +59,7 @@ fn activate(activation: Option<Activation>, x: f32, factor: f32) -> f32 {
     match activation {
         None => factor * x,
         Some(Activation::Silu) => factor * x / (1.0 + exp(-x)),
+        Some(Activation::ExactGelu) => factor * math::exact_gelu(x),
         Some(Activation::Gelu) => {
             factor * (0.5 * x * (1.0 + tanh((2.0 / std::f32::consts::PI).sqrt() * (x + 0.044_715 * x * x * x))))
         }
@@ -90,7 +91,18 @@ impl Plain {
     /// Returns the output rows. `observe` sees the input rows of each product.
     pub(crate) fn forward(
         &self,
+        input: &mut SequenceInput<'_, Cache>,
+        output: Output,
+        observe: &mut dyn FnMut(Product, &[f32]),
+    ) -> Vec<f32> {
+        let positions: Vec<_> = (input.cache.len()..).take(input.tokens.len()).collect();
+        self.forward_at(input, &positions, output, observe)
+    }
+
+    fn forward_at(
+        &self,
         SequenceInput { cache, tokens, outputs }: &mut SequenceInput<'_, Cache>,
+        positions: &[usize],
         output: Output,
         observe: &mut dyn FnMut(Product, &[f32]),
     ) -> Vec<f32> {
@@ -100,10 +112,13 @@ impl Plain {
         for &step in output.steps(&self.steps) {
             match step {
                 Step::Embed { scale, adds_positions } => {
-                    slots[Slot::Stream] = self.embed(tokens, start, scale, adds_positions)
+                    slots[Slot::Stream] = self.embed(tokens, if adds_positions { positions } else { &[] }, scale)
                 }
                 Step::Normalize(id, spec) => {
                     slots[Slot::Normed] = normalize(spec, self.weights.norm(id), &slots[Slot::Stream]);
+                }
+                Step::NormalizeStream(id, spec) => {
+                    slots[Slot::Stream] = normalize(spec, self.weights.norm(id), &slots[Slot::Stream]);
                 }
                 Step::AddNormalized(id, spec) => {
                     let terms = normalize(spec, self.weights.norm(id), &slots[Slot::Normed]);
@@ -142,8 +157,10 @@ impl Plain {
                     for (position, qkv) in (start..).zip(slots[Slot::Qkv].chunks_mut(sizes.qkv_width())) {
                         attention.rotations.into_iter().for_each(|table| self.rotate(qkv, table, position));
                         cache[position].push(qkv[sizes.query_width()..].to_vec());
-                        let oldest = (position + 1).saturating_sub(attention.window);
-                        attended.extend(self.attend(attention, qkv, &cache[oldest..=position]));
+                    }
+                    for (position, qkv) in (start..).zip(slots[Slot::Qkv].chunks(sizes.qkv_width())) {
+                        let end = if attention.is_causal { position + 1 } else { cache.len() };
+                        attended.extend(self.attend(attention, qkv, &cache[end.saturating_sub(attention.window)..end]));
                     }
                     slots[Slot::Attended] = attended;
                 }
@@ -153,12 +170,12 @@ impl Plain {
         std::mem::take(&mut slots[output.slot()])
     }
 
-    fn embed(&self, tokens: &[TokenId], start: usize, scale: f32, adds_positions: bool) -> Vec<f32> {
+    fn embed(&self, tokens: &[TokenId], places: &[usize], scale: f32) -> Vec<f32> {
         let Weights { table, positions, .. } = &self.weights;
         let mut rows: Vec<f32> =
             tokens.iter().flat_map(|id| table.values(id.index()..id.index() + 1)).map(|value| value * scale).collect();
-        if adds_positions {
-            rows.iter_mut().zip(&positions[start * self.spec.sizes.width..]).for_each(|(sum, term)| *sum += term);
+        for (row, place) in rows.chunks_mut(self.spec.sizes.width).zip(places) {
+            row.iter_mut().zip(&positions[place * self.spec.sizes.width..]).for_each(|(sum, term)| *sum += term);
         }
         rows
     }
@@ -221,7 +238,7 @@ impl Plain {
         }
     }
 
-    /// What the last position of `cache` reads from all of them.
+    /// What one position reads from all of these.
     fn attend(&self, attention: Attention, queries: &[f32], cache: &[Vec<Vec<f32>>]) -> Vec<f32> {
         let (Sizes { heads, kv_heads, head_width, .. }, layer) = (self.spec.sizes, attention.layer);
         let mut mixed = vec![0.0; heads * head_width];
@@ -250,6 +267,26 @@ impl Backend for Plain {
     fn weight_bytes(&self) -> u64 {
         let bytes = |matrix: &Matrix| matrix.rows(0..matrix.shape.rows).bytes().len() as u64;
         self.weights.total(bytes, |vector| 4 * vector.len() as u64)
+    }
+
+    fn set_experts(&mut self, count: usize) {
+        self.spec.sizes.active_experts = count;
+    }
+
+    async fn routes(&mut self, tokens: &[TokenId]) -> Result<Vec<Vec<u8>>, Error> {
+        let (mut all, input) = (Vec::new(), &mut SequenceInput { cache: &mut Vec::new(), tokens, outputs: 0 });
+        self.forward(input, Output::Hidden, &mut |product, rows| {
+            if product.is_sparse() && product.kind == MatrixKind::Up {
+                let routes = routes::choose(self.spec.sizes, self.weights.router(product.layer), rows);
+                all.push(routes::experts(&routes));
+            }
+        });
+        Ok(all)
+    }
+
+    async fn run_masked(&mut self, tokens: &[TokenId], positions: &[usize], outputs: usize) -> Result<Vec<f32>, Error> {
+        let input = &mut SequenceInput { cache: &mut Vec::new(), tokens, outputs };
+        Ok(self.forward_at(input, positions, Output::Logits, &mut |_, _| ()))
     }
 
     fn fork(&mut self, cache: &Cache) -> Result<Cache, Error> {

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use photofinish_protocol::{CompletionRequest, Grammar, SchemaCompiler, TokenId};
 
+use crate::generate::strategies::Canvas;
 use crate::{Description, Error, Tokenizer};
 
 /// Makes a compiler from the decoder and the tokens of a `tokenizer.json`, and the length of a row of logits.
@@ -14,6 +15,10 @@ impl Description {
     pub fn check_constraints(&mut self, request: &CompletionRequest, open: OpenCompiler) -> Result<(), Error> {
         let (constraints, sizes, tokenizer) = (&request.constraints, self.spec.sizes, &mut self.tokenizer);
         constraints.check(&request.strategy).map_err(Error::Constraint)?;
+        self.spec.check_strategy(&request.strategy)?;
+        if request.strategy.unmasks() {
+            Canvas::new(tokenizer, request, sizes.context)?;
+        }
         if !constraints.choices.is_empty() {
             let prompt = tokenizer.encode_prompt(&request.prompt, sizes.context)?;
             tokenizer.encode_choices(&constraints.choices, prompt.len(), sizes.context)?;

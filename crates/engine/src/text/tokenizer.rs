@@ -121,6 +121,14 @@ impl Tokenizer {
         self.inner.token_to_id(&token.1).map(TokenId).filter(|id| id.index() < self.rows)
     }
 
+    /// The ids of its special tokens, and that of this one among them.
+    pub(crate) fn special_tokens(&self, wanted: &str) -> (Vec<TokenId>, Option<TokenId>) {
+        let added = self.inner.get_added_tokens_decoder();
+        let special = added.iter().filter(|(id, token)| token.special && (**id as usize) < self.rows);
+        let found = special.clone().find(|(_, token)| token.content == wanted);
+        (special.map(|(&id, _)| TokenId(id)).collect(), found.map(|(&id, _)| TokenId(id)))
+    }
+
     /// What the model expects before any text, if anything.
     pub fn start_token(&self) -> Result<Option<TokenId>, Error> {
         let (framed, bare) = (self.encode_framed("a", true)?, self.encode("a")?);

@@ -2,6 +2,7 @@
 
 mod constraints;
 mod script;
+mod unmasking;
 
 use photofinish_engine::{
     Completion, CompletionRequest, Error, Lane, LoadedPartner, Sampling, Silent, Sizes, Strategy,

@@ -43,6 +43,8 @@ impl Backend for Script {
         1
     }
 
+    fn set_experts(&mut self, _: usize) {}
+
     fn fork(&mut self, cache: &Self::Cache) -> Result<Self::Cache, Error> {
         Ok(*cache)
     }

@@ -1,4 +1,4 @@
-// Causal attention for one sequence, whose rows start at params.first_row. The workgroups of a head and a token add
+// Attention for one sequence, whose rows start at params.first_row. The workgroups of a head and a token add
 // its key and value to the cache, and mix the values of the latest params.window positions. Where there are several, they take
 // spans of params.span positions in turn, and merge.wgsl joins their results.
 //
@@ -28,7 +28,8 @@ fn kv_quads() -> u32 {
 
 // The tokens that the cache holds before the pass.
 fn cached() -> u32 {
-    return position_of(params.first_row);
+    // A masked model has one sequence, whose rows can be in any order.
+    return select(position_of(params.first_row), state.start, params.sees_ahead == 1u);
 }
 
 // Where one of the pass's own positions starts in `qkv`.
@@ -70,7 +71,8 @@ fn main(
 ) {
     let head = group.x * HEAD_QUADS;
     let own = cached() + group.y;
-    let oldest = own + 1u - min(params.window, own + 1u);
+    let last = select(own, cached() + state.count - 1u, params.sees_ahead == 1u);
+    let oldest = last + 1u - min(params.window, last + 1u);
     let team = thread / HEAD_QUADS;
     let quad = thread % HEAD_QUADS;
     // Heads that share a key and value leave the writing to the first of them.
@@ -88,9 +90,9 @@ fn main(
     var most = LOWEST;
     var total = 0.0;
     var sum = vec4(0.0);
-    for (var first = group.z * params.span; first <= own; ) {
+    for (var first = group.z * params.span; first <= last; ) {
         workgroupBarrier();
-        if first + thread <= own && first + thread >= oldest {
+        if first + thread <= last && first + thread >= oldest {
             var terms = vec4(0.0);
             for (var index = 0u; index < HEAD_QUADS; index++) {
                 terms += query[index] * key(first + thread, kv_head, index);
@@ -99,7 +101,7 @@ fn main(
         }
         workgroupBarrier();
         if team < TEAMS {
-            let count = min(THREADS, own + 1u - first);
+            let count = min(THREADS, last + 1u - first);
             // The team's first position within the window.
             let start = team + (max(oldest, first) - first + TEAMS - 1u - team) / TEAMS * TEAMS;
             let earlier = most;

@@ -7,7 +7,7 @@
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
     // An id before this segment wraps round, and is out of range too.
-    let row = state.tokens[group.y] - params.first_row;
+    let row = state.rows[group.y].token - params.first_row;
     if row >= params.rows {
         return;
     }

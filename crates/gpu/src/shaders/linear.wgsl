@@ -7,6 +7,7 @@
 
 const GELU = 1u;
 const SILU = 2u;
+const EXACT_GELU = 3u;
 const ADD = 1u;
 const MULTIPLY = 2u;
 
@@ -22,6 +23,11 @@ fn finish(token: u32, row: u32, sum: f32) {
         // Both are y × sigmoid, as ½ (1 + tanh z) = 1 ÷ (1 + e^(−2z)). Some GPUs give NaN for a large tanh.
         let slope = select(1.0, 1.5957691 * (1.0 + 0.044715 * y * y), params.activation == GELU);
         y /= 1.0 + exp(min(-slope * y, 60.0));
+    } else if params.activation == EXACT_GELU {
+        // As `math::exact_gelu` in the engine.
+        let t = 1.0 / (1.0 + 0.2316419 * abs(y));
+        let series = t * (0.2548296 + t * (-0.28449674 + t * (1.4214137 + t * (-1.453152 + t * 1.0614054))));
+        y = max(y, 0.0) - 0.5 * abs(y) * series * exp(max(-0.5 * y * y, -60.0));
     }
     y *= params.scale;
     if params.combine == ADD {

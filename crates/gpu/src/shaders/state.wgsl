@@ -1,5 +1,11 @@
 // What the shaders of the forward pass start with.
 
+struct Row {
+    token: u32,
+    // What its position has over start + row. It can wrap, and is zero in one sequence that is in order.
+    shift: u32,
+}
+
 // The host writes it for a prompt, and sample.wgsl for each token after that.
 struct State {
     // Tokens already in the cache.
@@ -8,9 +14,7 @@ struct State {
     // How many of the last tokens give a row of output.
     outputs: u32,
     padding: u32,
-    tokens: array<u32, 64>,
-    // What each row's position has over start + row. It is zero unless the pass has several sequences, and can wrap.
-    shifts: array<u32, 64>,
+    rows: array<Row>,
 }
 
 // Params in params.rs.
@@ -35,13 +39,14 @@ struct Params {
     experts: u32,
     active_experts: u32,
     sharers: u32,
+    sees_ahead: u32,
 }
 
 @group(0) @binding(0) var<storage, read> state: State;
 @group(0) @binding(1) var<storage, read> params: Params;
 
 fn position_of(row: u32) -> u32 {
-    return state.start + row + state.shifts[row];
+    return state.start + row + state.rows[row].shift;
 }
 
 // The length of an input row in fours, and in blocks of 32. In a matrix of floats, zeros fill up a last block.

@@ -97,6 +97,7 @@ pub fn read(metadata: &Metadata, tensors: &[Tensor]) -> Result<(&'static Family,
     });
     let attending = kv_heads.iter().copied().filter(|&count| count > 0 || convolutions.is_none());
     let config = Config {
+        masked: None,
         sizes: Sizes {
             vocabulary: usize::try_from(*rows).unwrap_or(usize::MAX),
             context,

@@ -7,11 +7,13 @@ mod queue;
 mod refine;
 mod routing;
 mod speculation;
+mod unmasking;
 
 use std::pin::Pin;
 
 use photofinish_protocol::{CompletionRequest, Prompt, Strategy};
 
+pub(crate) use self::unmasking::Canvas;
 use crate::files::description::vocabulary;
 use crate::generate::answer::{Answer, TokenizedRequest};
 use crate::{Backend, Description, Error, Lane, Listener, TokenId, TokenSink};
@@ -27,6 +29,7 @@ pub enum LoadedPartner<B: Backend> {
 
 impl Description {
     pub fn check_partner(&self, partner: &Self, strategy: &Strategy) -> Result<(), Error> {
+        partner.spec.check_causal("be a draft, a judge, a strong lane or a planner")?;
         let [ours, theirs] = [self, partner].map(|model| vocabulary(model.spec.sizes, &model.tokenizer));
         strategy
             .partner_sharing_tokens()
@@ -74,7 +77,7 @@ impl<B: Backend> Lane<B> {
             (Some(_), None) => return Err(Error::NoPartner),
         };
         match (strategy, twin, other) {
-            (Strategy::Plain, ..) => self.stream(&answer.tokenized.clone(), answer).await,
+            (Strategy::Plain | Strategy::Experts(_), ..) => self.stream(&answer.tokenized.clone(), answer).await,
             (Strategy::Draft | Strategy::Lookup, draft, _) => self.speculate(draft, answer).await,
             (&Strategy::Batch(requests), ..) => self.share(requests, answer).await,
             (Strategy::BestOf { samples, picker }, judge, _) => self.best_of(*samples, picker, judge, answer).await,
@@ -85,6 +88,7 @@ impl<B: Backend> Lane<B> {
             (&Strategy::Route { threshold, .. }, _, Some(strong)) => {
                 self.route_request(threshold, strong, answer).await
             }
+            (&Strategy::Passes { by_confidence, .. }, ..) => self.unmask(by_confidence, answer).await,
             (Strategy::Plan, _, Some(planner)) => self.follow_plan(planner, answer).await,
             (Strategy::Route { .. } | Strategy::Plan, ..) => Err(Error::NoPartner),
         }

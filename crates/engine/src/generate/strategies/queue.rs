@@ -14,6 +14,7 @@ impl<B: Backend> Lane<B> {
         room: u64,
         listener: &mut impl Listener,
     ) -> Result<Vec<Served>, Error> {
+        self.set_experts(None)?;
         let started = Instant::now();
         let briefs =
             queue.requests.iter().map(|request| self.tokenize(request, true)).collect::<Result<Vec<_>, _>>()?;

@@ -3,12 +3,14 @@
 //! The draft draws with the sampler's own noise, and a guess is kept only if it is the token that the lane picks
 //! there. So the answer is the lane's own, token for token, at any temperature, and the draft changes only the speed.
 
+use std::ops::Range;
+
 use photofinish_protocol::Note;
 use web_time::Instant;
 
 use super::draft_length::DraftLength;
 use crate::generate::answer::Answer;
-use crate::{Backend, Error, Lane, Listener, TokenId, TokenSink};
+use crate::{Backend, Error, Lane, Listener, Sizes, TokenId, TokenSink};
 
 impl<B: Backend> Lane<B> {
     /// Without a `drafter`, drafts are looked up in the text so far.
@@ -62,13 +64,37 @@ impl<B: Backend> Lane<B> {
             match &mut drafter {
                 Some((prefix, backend)) if length > 0 => {
                     let last = prefix.approach(backend, &ids, ids.len() - 1, answer.listener).await?;
-                    backend.decode(&mut prefix.cache, last, sampler.clone(), length, &mut draft).await?;
+                    let shortlist = shortlist(backend.sizes(), &ids, &answer.tokenized.end_tokens);
+                    draft = backend.draft(&mut prefix.cache, last, sampler.clone(), shortlist, length).await?;
                     prefix.record(last, &draft);
                 }
                 _ => draft.extend(look_up(&ids).take(length)),
             }
         }
     }
+}
+
+/// The token ids that a draft picks among: the first ones, which a tokenizer gives to its commonest tokens, and the others
+/// that the text has had of late. A token outside them costs only the rest of its draft.
+fn shortlist(sizes: Sizes, ids: &[TokenId], end_tokens: &[TokenId]) -> Vec<Range<usize>> {
+    const RECENT: usize = 128;
+    /// The rows that a kernel takes at once.
+    const ROWS: usize = 32;
+    // Projecting onto these costs about a seventh of what the layers do.
+    let inner = sizes.hidden * sizes.active_experts.max(1);
+    let common =
+        (sizes.layers * (sizes.qkv_width() + sizes.query_width() + 3 * inner) / 8).max(8192).next_multiple_of(ROWS);
+    let recent = &ids[ids.len().saturating_sub(RECENT)..];
+    let is_rare = |id: &&TokenId| (common..sizes.vocabulary).contains(&id.index());
+    // A text in another language has too many others.
+    let is_whole = common >= sizes.vocabulary || 3 * recent.iter().filter(is_rare).count() > recent.len();
+    let mut all = Vec::from_iter(std::iter::once(0..if is_whole { sizes.vocabulary } else { common }));
+    for first in recent.iter().chain(end_tokens).filter(is_rare).map(|id| id.index() / ROWS * ROWS) {
+        if !all.iter().any(|rows| rows.contains(&first)) {
+            all.push(first..sizes.vocabulary.min(first + ROWS));
+        }
+    }
+    all
 }
 
 /// What came after the longest earlier match of the text's end. If that runs into the end, it repeats.
@@ -84,6 +110,15 @@ fn look_up(ids: &[TokenId]) -> impl Iterator<Item = TokenId> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_shortlist_has_the_common_tokens_and_those_of_the_text_unless_most_are_rare() {
+        let sizes = Sizes { vocabulary: 50_257, ..crate::self_check::SMALL };
+        let list =
+            |ids: &[u32]| shortlist(sizes, &ids.iter().copied().map(TokenId).collect::<Vec<_>>(), &[TokenId(50_256)]);
+        assert_eq!(list(&[1, 2, 3, 4, 9000, 9001]), [0..8192, 8992..9024, 50_240..50_257]);
+        assert_eq!(list(&[1, 9000, 20_000]).pop(), Some(0..50_257));
+    }
 
     #[test]
     fn the_longest_match_wins_and_then_the_latest() {

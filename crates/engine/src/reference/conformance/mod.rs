@@ -1,15 +1,17 @@
 //! The checks that every backend must pass. The backend crates call them from their tests.
 
+mod masked;
 mod strategies;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+pub use masked::fills_masks_as_pytorch;
 use photofinish_protocol::lens::Part;
 use photofinish_protocol::{Estimate, Message, Prompt};
 use pollster::block_on;
 use serde::Deserialize;
-pub use strategies::{batches_change_no_token, drafts_change_no_token};
+pub use strategies::{batches_change_no_token, drafts_change_no_token, runs_fewer_experts};
 
 use crate::model::families;
 use crate::model::spec::LayerSpec;
@@ -25,9 +27,10 @@ pub fn fixtures() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures")
 }
 
-/// The folder of a seeded model for each family, and of one whose six heads of 24 are no whole number of blocks.
+/// The folder of a seeded model for each family that writes from left to right, and of one whose six heads of 24 are no whole number of blocks.
 pub fn tiny_models() -> impl Iterator<Item = PathBuf> {
-    let names = families::ALL.iter().map(|family| family.model_type).chain(["odd-widths"]);
+    let names =
+        families::ALL.iter().map(|family| family.model_type).filter(|&name| name != "roberta").chain(["odd-widths"]);
     names.map(|name| fixtures().join(format!("tiny-{name}")))
 }
 
@@ -270,6 +273,7 @@ pub fn matches_plain<D: Device>(device: impl Fn() -> D) {
         gpt2(SMALL),
         llama(SMALL_GROUPED),
         motley(),
+        crate::self_check::masked(Sizes { layers: 2, ..SMALL }),
         windowed(Sizes { context: 700, heads: 1, head_width: 256, width: 32, ..SMALL_GROUPED }, 333),
         gpt2(sizes(9, 9, 32, 32, 4)),
         Spec { tied: false, ..gpt2(Sizes { layers: 3, ..sizes(613, 45, 96, 160, 4) }) },

@@ -79,3 +79,27 @@ pub fn batches_change_no_token<D: Device>(device: impl Fn() -> D) {
         assert_eq!(block_on(lane.complete(&shared, &mut Silent)).unwrap().ids, alone[2]);
     }
 }
+
+/// `experts=K` writes what a model whose config says K does, and the backend tells the experts that the plain one takes.
+pub fn runs_fewer_experts<D: Device>(device: D) {
+    use super::{edit, files, try_load};
+    use crate::plain::PlainDevice;
+
+    let folder = fixtures().join("tiny-granitemoe");
+    let (mut lane, mut changed) = (load(device.clone(), &folder, Precision::F32), files(&folder));
+    edit(&mut changed, "config.json", |config| config["num_experts_per_tok"] = 1.into());
+    let mut narrow = try_load(device, changed, Precision::F32).unwrap();
+    let plain = CompletionRequest::plain("The lighthouse keeper".into(), 12, Sampling::GREEDY);
+    let ids = |lane: &mut crate::Lane<D::Backend>, strategy| {
+        block_on(lane.complete(&CompletionRequest { strategy, ..plain.clone() }, &mut Silent)).map(|answer| answer.ids)
+    };
+    let [all, one, again] = [Strategy::Plain, Strategy::Experts(1), Strategy::Plain].map(|how| ids(&mut lane, how));
+    assert_eq!((&one, &again), (&ids(&mut narrow, Strategy::Plain), &all));
+    assert_ne!(one, all);
+    assert_eq!(ids(&mut lane, Strategy::Experts(3)), Err(crate::Error::TooManyExperts { asked: 3, trained: 2 }));
+
+    let tokens: Vec<_> = (0..70).map(|index| crate::TokenId(index * 37 % 331)).collect();
+    let known = block_on(load(PlainDevice, &folder, Precision::F32).routing(&tokens)).unwrap().chosen;
+    assert_eq!([known.len(), known[0].len(), known[0][0].len()], [70, 2, 2]);
+    assert_eq!(block_on(lane.routing(&tokens)).unwrap().chosen, known);
+}
