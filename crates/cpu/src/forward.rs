@@ -1,5 +1,7 @@
 //! The steps of a pass, on the CPU. The tokens of all sequences go through each matrix together, so it is read once.
 
+use std::ops::Range;
+
 use photofinish_engine::routes::{self, Route};
 use photofinish_engine::steps::{self, Combine, NormId, Product, Slot, Slots, Step};
 use photofinish_engine::{Format, Norm, NormKind, NormSpec, Rotations, SequenceInput, Sizes, Weights};
@@ -11,6 +13,20 @@ use crate::kernels::pointwise::{Activate, Normalize, add, convolve, multiply, ro
 use crate::matrix::Matrix;
 use crate::pool::{Piece, ThreadPool};
 use crate::simd::launch;
+
+/// The logit of a token that a draft leaves out. It stays finite under any penalty.
+const UNLISTED: f32 = -1e4;
+
+/// What only some passes are given.
+#[derive(Default)]
+pub struct Extras<'a> {
+    /// Of each token, if they do not follow on from its cache.
+    pub positions: &'a [usize],
+    /// The rows of the vocabulary projection that are wanted, if not all. Each starts a panel.
+    pub shortlist: &'a [Range<usize>],
+    /// Takes each sparse layer's experts.
+    pub routes: Option<&'a mut Vec<Vec<u8>>>,
+}
 
 /// Activations, kept between passes to save allocating them.
 #[derive(Default)]
@@ -27,7 +43,8 @@ pub struct Space {
     prepared: Option<(Slot, Format)>,
 }
 
-pub struct Pass<'a, 'i> {
+pub struct Pass<'a, 'i, 'e> {
+    pub extras: Extras<'e>,
     pub sizes: Sizes,
     pub weights: &'a Weights<Matrix>,
     pub rotations: &'a Rotations,
@@ -37,12 +54,17 @@ pub struct Pass<'a, 'i> {
     pub inputs: &'a mut [SequenceInput<'i, Cache>],
 }
 
-impl Pass<'_, '_> {
+impl Pass<'_, '_, '_> {
     pub fn run(&mut self, step: Step) {
         let prepared = self.space.prepared.take();
         match step {
             Step::Embed { scale, adds_positions } => self.embed(scale, adds_positions),
             Step::Normalize(id, spec) => self.normalize(self.weights.norm(id), spec),
+            Step::NormalizeStream(id, spec) => {
+                self.normalize(self.weights.norm(id), spec);
+                let (normed, stream) = self.space.slots.pair(Slot::Normed, Slot::Stream);
+                stream.copy_from_slice(normed);
+            }
             Step::AddNormalized(id, spec) => self.add_normalized(self.weights.norm(id), spec),
             Step::NormalizeHeads { layer, epsilon } => self.normalize_heads(layer, epsilon),
             Step::Multiply(product) => self.multiply(product, prepared),
@@ -51,6 +73,7 @@ impl Pass<'_, '_> {
             Step::Route { layer } => {
                 self.space.routes =
                     routes::choose(self.sizes, self.weights.router(layer), &self.space.slots[Slot::Normed]);
+                self.extras.routes.iter_mut().for_each(|all| all.push(routes::experts(&self.space.routes)));
             }
             Step::Mix { scale } => {
                 let (results, stream) = self.space.slots.pair(Slot::ExpertResults, Slot::Stream);
@@ -64,7 +87,8 @@ impl Pass<'_, '_> {
         let (stream, width) = (&mut self.space.slots[Slot::Stream], self.sizes.width);
         stream.resize(self.inputs.iter().map(|input| input.tokens.len()).sum::<usize>() * width, 0.0);
         let tokens = self.inputs.iter().flat_map(|input| (input.cache.tokens..).zip(input.tokens));
-        for ((position, token), row) in tokens.zip(stream.chunks_mut(width)) {
+        for (index, ((next, token), row)) in tokens.zip(stream.chunks_mut(width)).enumerate() {
+            let position = self.extras.positions.get(index).unwrap_or(&next);
             self.weights.table.read_row(token.index(), row);
             row.iter_mut().for_each(|value| *value *= scale);
             if adds_positions {
@@ -125,6 +149,19 @@ impl Pass<'_, '_> {
             if prepared.replace((product.from, band.format)) != Some((product.from, band.format)) {
                 band.prepare(pool, inputs, operands);
             }
+            if product.to == Slot::Logits && !self.extras.shortlist.is_empty() {
+                out.fill(UNLISTED);
+                for rows in self.extras.shortlist {
+                    let factors = Factors { first_row: rows.start, columns, inputs, operands };
+                    band.apply(
+                        pool,
+                        factors,
+                        bias.get(rows.clone()).unwrap_or_default(),
+                        Piece::band(out, width, rows.clone()),
+                    );
+                }
+                continue;
+            }
             let (rows, factors) = (first..first + band.shape.rows, Factors { first_row: 0, columns, inputs, operands });
             first = rows.end;
             band.apply(pool, factors, bias.get(rows.clone()).unwrap_or_default(), Piece::band(out, width, rows));
@@ -143,7 +180,8 @@ impl Pass<'_, '_> {
         self.space.prepared = prepared;
     }
 
-    fn attend(&mut self, steps::Attention { layer, score_divisor, window, rotations, is_last }: steps::Attention) {
+    fn attend(&mut self, attention: steps::Attention) {
+        let steps::Attention { layer, score_divisor, window, is_causal, rotations, is_last } = attention;
         let (Space { slots, shares, .. }, sizes) = (&mut *self.space, self.sizes);
         let (qkv_width, query_width) = (sizes.qkv_width(), sizes.query_width());
         let tokens = slots[Slot::Qkv].len() / qkv_width;
@@ -164,7 +202,8 @@ impl Pass<'_, '_> {
             let done = if is_last { tokens.len() - *outputs } else { 0 };
             let (position, qkv, going_on) = (start + done, &qkv[own][done * qkv_width..], tokens.len() - done);
             let out = &mut attended[kept * query_width..][..going_on * query_width];
-            Attention { sizes, cache, score_divisor, window, position, qkv }.mix(self.pool, out, shares);
+            let end = (!is_causal).then_some(start + tokens.len());
+            Attention { sizes, cache, score_divisor, window, position, end, qkv }.mix(self.pool, out, shares);
             (first, kept) = (first + tokens.len(), kept + going_on);
         }
         slots[Slot::Attended].truncate(kept * query_width);

@@ -1,4 +1,4 @@
-//! The engine's backend on the CPU: simd128 in the browser, AVX2 or NEON natively.
+//! The engine's backend on the CPU: SIMD in the browser, AVX2 or NEON natively, and their dot products where there are any.
 
 mod backend;
 mod cache;
@@ -8,6 +8,7 @@ mod kernels;
 mod matrix;
 mod pool;
 mod simd;
+mod tuning;
 
 pub use backend::{Cpu, CpuDevice};
 pub use matrix::Matrix;

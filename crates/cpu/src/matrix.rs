@@ -5,7 +5,7 @@ use photofinish_engine::{Error, Format, Rows, Shape};
 use crate::formats::{self, Factors, Operands, Panels};
 use crate::kernels::pointwise::add;
 use crate::pool::{Piece, ThreadPool, Tiles};
-use crate::simd::SIMD_WIDTH;
+use crate::simd::{InstructionSet, SIMD_WIDTH};
 
 /// Small pieces even out the threads, and long ones keep memory streaming. A piece's rows are whole tiles.
 const PIECE_BYTES: usize = 128 << 10;
@@ -16,11 +16,12 @@ pub struct Matrix {
     pub shape: Shape,
     pub format: Format,
     panels: Box<dyn Panels>,
+    set: InstructionSet,
 }
 
 impl Matrix {
-    pub fn zeros(shape: Shape, format: Format) -> Result<Self, Error> {
-        Ok(Self { shape, format, panels: formats::zeros(shape, format)? })
+    pub(crate) fn zeros(shape: Shape, format: Format, set: InstructionSet) -> Result<Self, Error> {
+        Ok(Self { shape, format, panels: formats::zeros(shape, format)?, set })
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -45,12 +46,17 @@ impl Matrix {
         let (rows, tokens) = (out.columns().len(), out.rows().len());
         let bytes = rows * self.format.bytes(self.shape.columns);
         let per_thread = if pool.threads() == 1 { 1 } else { bytes / pool.threads() / PIECE_BYTES * tokens };
-        let pieces = pool.threads() * per_thread.clamp(1, MOST_PIECES_PER_THREAD);
+        let pieces = (pool.threads() * per_thread.min(MOST_PIECES_PER_THREAD)).max(pool.fewest_pieces());
         pool.each(Tiles::columns(out, rows.div_ceil(pieces).next_multiple_of(PIECE_ROWS)), |mut out| {
-            self.panels.multiply(factors, &mut out);
+            self.panels.multiply(self.set, factors, &mut out);
             let bias = bias.get(out.columns()).unwrap_or_default();
             (0..tokens).for_each(|token| add(out.row(token), bias));
         });
+    }
+
+    /// Makes as many multiplications as this many of its rows take for one token, and reads nothing.
+    pub fn peak(&self, rows: usize) {
+        self.panels.peak(self.set, rows * self.shape.columns);
     }
 }
 
@@ -63,7 +69,7 @@ mod tests {
     /// A random matrix, and its values row by row as that format holds them.
     fn random_matrix(shape: Shape, format: Format, random: &mut fastrand::Rng) -> (Matrix, Vec<f32>) {
         // The small rows have scales among f16's subnormal numbers.
-        let (mut matrix, mut values) = (Matrix::zeros(shape, format).unwrap(), Vec::new());
+        let (mut matrix, mut values) = (Matrix::zeros(shape, format, InstructionSet::Base).unwrap(), Vec::new());
         for row in 0..shape.rows {
             let spread = if row % 3 == 2 { 5e-4 } else { 0.5 };
             let rounded = self_check::random_matrix(Shape { rows: 1, ..shape }, format, spread, random).unwrap();
@@ -73,7 +79,7 @@ mod tests {
         (matrix, values)
     }
 
-    fn times(matrix: &Matrix, inputs: &[f32], threads: usize) -> (Vec<f32>, Operands) {
+    fn times(matrix: &Matrix, inputs: &[f32], threads: usize) -> Vec<f32> {
         let (pool, mut operands, Shape { rows, columns }) =
             (ThreadPool::new(threads), Operands::default(), matrix.shape);
         let mut out = vec![f32::NAN; inputs.len() / columns * rows];
@@ -84,24 +90,22 @@ mod tests {
             &[],
             Piece::whole(&mut out, rows),
         );
-        (out, operands)
+        out
     }
 
     #[test]
-    fn every_tile_matches_the_scalar_product_at_odd_shapes() {
+    fn every_tile_on_every_instruction_set_matches_the_scalar_product_at_odd_shapes() {
         let mut random = fastrand::Rng::with_seed(5);
         for format in Format::with_kernels() {
             for tokens in [1, 2, 3, 4, 5, 9, 33, 70] {
                 let shape = Shape { rows: random.usize(1..90), columns: format.block().max(8) * random.usize(1..6) };
-                let (matrix, values) = random_matrix(shape, format, &mut random);
+                let (mut matrix, values) = random_matrix(shape, format, &mut random);
                 let inputs: Vec<f32> = (0..tokens * shape.columns).map(|_| random.f32() * 4.0 - 2.0).collect();
-                let (found, operands) = times(&matrix, &inputs, random.usize(1..4));
-                let mut portable = vec![f32::NAN; tokens * shape.rows];
-                let out = &mut Piece::whole(&mut portable, shape.rows);
-                matrix.panels.multiply_without_simd(
-                    Factors { first_row: 0, columns: shape.columns, inputs: &inputs, operands: &operands },
-                    out,
-                );
+                let found = times(&matrix, &inputs, random.usize(1..4));
+                for set in InstructionSet::available().chain([InstructionSet::Portable]) {
+                    matrix.set = set;
+                    assert!(times(&matrix, &inputs, 1) == found, "{format} {shape:?} × {tokens}");
+                }
                 for index in 0..tokens * shape.rows {
                     let row = &values[index % shape.rows * shape.columns..][..shape.columns];
                     let input = &inputs[index / shape.rows * shape.columns..];
@@ -109,7 +113,6 @@ mod tests {
                     // An activation is at most 2, and is within half a step of its value.
                     let bound = 1.2 * formats::input_step(format) * math::sum_of(row, f32::abs);
                     assert!((found[index] - known).abs() <= bound, "{format} {shape:?} × {tokens}");
-                    assert!((portable[index] - known).abs() <= bound, "{format} {shape:?} × {tokens}");
                 }
             }
         }
@@ -121,9 +124,43 @@ mod tests {
         for format in Format::with_kernels() {
             let (matrix, _) = random_matrix(Shape { rows: 45, columns: 512 }, format, &mut random);
             let inputs: Vec<f32> = (0..7 * 512).map(|_| random.f32() - 0.5).collect();
-            let together = times(&matrix, &inputs, 2).0;
+            let together = times(&matrix, &inputs, 2);
             for (input, together) in inputs.chunks(512).zip(together.chunks(45)) {
-                assert_eq!(times(&matrix, input, 1).0, together);
+                assert_eq!(times(&matrix, input, 1), together);
+            }
+        }
+    }
+
+    #[test]
+    fn the_largest_sums_of_bytes_do_not_overflow() {
+        for (format, weight) in [(Format::Q4_0, -8.0), (Format::MXFP4, 6.0), (Format::MXFP4, -6.0)] {
+            let rounded = photofinish_engine::matrix::Matrix::quantize(&[weight; 32], &[1.0; 32], format).unwrap();
+            for set in InstructionSet::available().chain([InstructionSet::Portable]) {
+                let mut matrix = Matrix::zeros(rounded.shape, format, set).unwrap();
+                matrix.write_rows(0, rounded.rows(0..1));
+                let known = 127.0 * rounded.values(0..1).iter().sum::<f32>();
+                assert_eq!(times(&matrix, &[[127.0; 32], [-127.0; 32]].concat(), 1), [known, -known], "{format}");
+            }
+        }
+    }
+
+    #[test]
+    fn outliers_do_not_drown_the_activations_beside_them() {
+        let mut random = fastrand::Rng::with_seed(8);
+        for format in [Format::Q4_0, Format::MXFP4] {
+            let (matrix, values) = random_matrix(Shape { rows: 37, columns: 768 }, format, &mut random);
+            let mut inputs: Vec<f32> = (0..5 * 768).map(|_| random.f32() - 0.5).collect();
+            // Two tokens have them, in unlike runs.
+            for (at, value) in [(36, 60.0), (430, -90.0), (496, 200.0), (3 * 768 + 767, 150.0)] {
+                inputs[at] = value;
+            }
+            for (input, found) in inputs.chunks(768).zip(times(&matrix, &inputs, 2).chunks(37)) {
+                assert_eq!(times(&matrix, input, 1), found);
+                for (row, found) in values.chunks(768).zip(found) {
+                    let known: f32 = row.iter().zip(input).map(|(weight, input)| weight * input).sum();
+                    // Rounded once, the neighbours of an outlier are all lost, which is an error of about 0.5.
+                    assert!((found - known).abs() < 0.05, "{format}: {found} for {known}");
+                }
             }
         }
     }

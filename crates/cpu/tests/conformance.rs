@@ -52,3 +52,13 @@ fn a_cache_grows_with_its_answer() {
 fn sixteen_bits_give_the_answers_of_f32() {
     conformance::runs_16_bits(CpuDevice);
 }
+
+#[test]
+fn a_masked_model_matches_pytorch() {
+    conformance::fills_masks_as_pytorch(|| CpuDevice, &conformance::fixtures().join("tiny-roberta"), "tiny-roberta");
+}
+
+#[test]
+fn fewer_experts_run_and_their_routes_are_told() {
+    conformance::runs_fewer_experts(CpuDevice);
+}

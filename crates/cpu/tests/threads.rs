@@ -85,7 +85,7 @@ fn the_read_limit_counts_the_matrices_that_a_token_reads() {
 }
 
 #[test]
-fn a_pass_can_be_stopped_in_each_layer_and_leaves_its_cache_as_it_was() {
+fn a_pass_can_be_stopped_at_each_matrix_and_leaves_its_cache_as_it_was() {
     for spec in specs() {
         let (mut backend, patience) = (seeded(CpuDevice, &spec, &[Format::Q8_0]).unwrap(), Rc::new(Cell::new(0usize)));
         let left = patience.clone();
@@ -97,7 +97,7 @@ fn a_pass_can_be_stopped_in_each_layer_and_leaves_its_cache_as_it_was() {
             patience.set(pauses);
             block_on(backend.run(&mut [SequenceInput { cache, tokens: &[TokenId(7); 9], outputs: 1 }], Output::Logits))
         };
-        (0..spec.sizes.layers).for_each(|pauses| assert_eq!(run(&mut used, pauses), Err(Error::Stopped)));
-        assert_eq!(run(&mut used, spec.sizes.layers).unwrap(), run(&mut fresh, spec.sizes.layers).unwrap());
+        (0..5 * spec.sizes.layers).for_each(|pauses| assert_eq!(run(&mut used, pauses), Err(Error::Stopped)));
+        assert_eq!(run(&mut used, usize::MAX).unwrap(), run(&mut fresh, usize::MAX).unwrap());
     }
 }

@@ -3,20 +3,22 @@
 mod stages;
 
 use std::mem::swap;
+use std::ops::Range;
 
+use photofinish_engine::sampler::Sampler;
 use photofinish_engine::steps::{self, Step};
 use photofinish_engine::{
     Backend, Device, Error, Format, MatrixKind, Output, Part, Pause, Rotations, Rows, SequenceInput, Shape, Spec,
-    Weights,
+    TokenId, Weights,
 };
 
 use crate::cache::Cache;
-use crate::formats;
-use crate::forward::{Pass, Space};
-use crate::kernels::bandwidth::Read;
+use crate::forward::{Extras, Pass, Space};
+use crate::kernels::limits::Read;
 use crate::matrix::Matrix;
 use crate::pool::ThreadPool;
 use crate::simd::launch;
+use crate::{formats, tuning};
 
 /// Its backends start on one thread.
 #[derive(Clone, Copy)]
@@ -31,7 +33,7 @@ impl Device for CpuDevice {
     }
 
     fn allocate(&self, shape: Shape, format: Format) -> Result<Matrix, Error> {
-        Matrix::zeros(shape, format)
+        Matrix::zeros(shape, format, tuning::fastest(format))
     }
 
     fn write_rows(&self, matrix: &mut Matrix, first_row: usize, rows: Rows<'_>) {
@@ -58,16 +60,35 @@ pub struct Cpu {
 }
 
 impl Cpu {
-    async fn forward(&mut self, inputs: &mut [SequenceInput<'_, Cache>], output: Output) -> Result<(), Error> {
+    async fn run_with(
+        &mut self,
+        extras: Extras<'_>,
+        inputs: &mut [SequenceInput<'_, Cache>],
+        output: Output,
+        rows: &mut Vec<f32>,
+    ) -> Result<(), Error> {
+        // The caller's buffer stands in for the output's slot, so that no logits are copied.
+        swap(rows, &mut self.space.slots[output.slot()]);
+        let outcome = self.forward(extras, inputs, output).await;
+        swap(rows, &mut self.space.slots[output.slot()]);
+        outcome
+    }
+
+    async fn forward(
+        &mut self,
+        extras: Extras<'_>,
+        inputs: &mut [SequenceInput<'_, Cache>],
+        output: Output,
+    ) -> Result<(), Error> {
         let Self { spec, steps, weights, rotations, logit_bias, pool, pause, space } = self;
         for SequenceInput { cache, tokens, .. } in inputs.iter_mut() {
             cache.reserve(spec, cache.tokens + tokens.len())?;
             rotations.reach(cache.tokens + tokens.len());
         }
         let pause = pause.as_ref().filter(|_| inputs.iter().map(|input| input.tokens.len()).sum::<usize>() > 1);
-        let mut pass = Pass { sizes: spec.sizes, weights, rotations, logit_bias, pool, space, inputs };
+        let mut pass = Pass { extras, sizes: spec.sizes, weights, rotations, logit_bias, pool, space, inputs };
         for &step in output.steps(steps) {
-            if let (Some(pause), Step::Attend(_) | Step::Convolve { .. }) = (pause, step) {
+            if let (Some(pause), Step::Attend(_) | Step::Convolve { .. } | Step::Multiply(_)) = (pause, step) {
                 pause().await?;
             }
             pass.run(step);
@@ -113,6 +134,59 @@ impl Backend for Cpu {
         Ok(Some(pieces.iter().map(|piece| piece.len() as u64).sum()))
     }
 
+    fn multiply_idly(&self, tokens: usize) -> bool {
+        const PIECE_ROWS: usize = 2048;
+        let (sizes, mut pieces) = (self.spec.sizes, Vec::new());
+        for &step in &self.steps {
+            let Step::Multiply(product) = step else { continue };
+            // A prompt needs only the last layer's keys and values.
+            if product.layer + usize::from(product.kind != MatrixKind::Qkv) < sizes.layers {
+                for matrix in self.weights.operands(product, &self.logit_bias).0 {
+                    let rows = tokens * product.read_of(sizes, matrix.shape.rows);
+                    pieces.extend((0..rows).step_by(PIECE_ROWS).map(|first| (matrix, PIECE_ROWS.min(rows - first))));
+                }
+            }
+        }
+        self.pool.count(pieces.len(), |index| pieces[index].0.peak(pieces[index].1));
+        true
+    }
+
+    fn set_experts(&mut self, count: usize) {
+        self.spec.sizes.active_experts = count;
+    }
+
+    async fn routes(&mut self, tokens: &[TokenId]) -> Result<Vec<Vec<u8>>, Error> {
+        let (mut all, input) =
+            (Vec::new(), SequenceInput { cache: &mut Cache::default(), tokens, outputs: tokens.len() });
+        let extras = Extras { routes: Some(&mut all), ..Extras::default() };
+        self.forward(extras, &mut [input], Output::Hidden).await.map(|()| all)
+    }
+
+    async fn run_masked(&mut self, tokens: &[TokenId], positions: &[usize], outputs: usize) -> Result<Vec<f32>, Error> {
+        let (mut rows, input) = (Vec::new(), SequenceInput { cache: &mut Cache::default(), tokens, outputs });
+        self.run_with(Extras { positions, ..Extras::default() }, &mut [input], Output::Logits, &mut rows)
+            .await
+            .map(|()| rows)
+    }
+
+    async fn draft(
+        &mut self,
+        cache: &mut Cache,
+        tokens: &[TokenId],
+        mut sampler: Sampler,
+        shortlist: Vec<Range<usize>>,
+        limit: usize,
+    ) -> Result<Vec<TokenId>, Error> {
+        let (mut draft, mut logits) = (Vec::new(), Vec::new());
+        while draft.len() < limit {
+            let input = SequenceInput { cache, tokens: draft.last().map_or(tokens, std::slice::from_ref), outputs: 1 };
+            let extras = Extras { shortlist: &shortlist, ..Extras::default() };
+            self.run_with(extras, &mut [input], Output::Logits, &mut logits).await?;
+            draft.push(sampler.pick(&mut logits)?);
+        }
+        Ok(draft)
+    }
+
     fn fork(&mut self, cache: &Cache) -> Result<Cache, Error> {
         cache.fork(&self.spec)
     }
@@ -139,10 +213,6 @@ impl Backend for Cpu {
         output: Output,
         rows: &mut Vec<f32>,
     ) -> Result<(), Error> {
-        // The caller's buffer stands in for the output's slot, so that no logits are copied.
-        swap(rows, &mut self.space.slots[output.slot()]);
-        let outcome = self.forward(inputs, output).await;
-        swap(rows, &mut self.space.slots[output.slot()]);
-        outcome
+        self.run_with(Extras::default(), inputs, output, rows).await
     }
 }

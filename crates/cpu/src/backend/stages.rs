@@ -41,8 +41,10 @@ impl Cpu {
         rotations.reach(tokens.len());
         swap(stream, &mut space.slots[Slot::Stream]);
         let inputs = &mut [SequenceInput { cache: &mut cache, tokens, outputs: tokens.len() }];
-        let (mut pass, mut stage) =
-            (Pass { sizes: spec.sizes, weights, rotations, logit_bias, pool, space, inputs }, 0);
+        let (mut pass, mut stage) = (
+            Pass { extras: Default::default(), sizes: spec.sizes, weights, rotations, logit_bias, pool, space, inputs },
+            0,
+        );
         for &step in &*steps {
             stage += usize::from(matches!(step, Step::Normalize(NormId::Attention(_), _) | Step::KeepOutputs));
             if stages.contains(&stage) {

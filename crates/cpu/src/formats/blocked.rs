@@ -1,9 +1,6 @@
 //! What the quantized formats share: a unit has a block of each row of a panel, and is multiplied in integers.
 //!
-//! Activations are rounded to 16 bits, or to as many as a format's way of unpacking leaves room for. That costs no
-//! quality, which int8 activations would.
-
-use std::marker::PhantomData;
+//! Most formats round activations to 16 bits, or to as many as their way of unpacking leaves room for, which costs no quality.
 
 use bytemuck::{Pod, Zeroable};
 use photofinish_engine::{Sizes, math};
@@ -15,7 +12,18 @@ use crate::simd::{Kernel, Vectors};
 pub const COLUMNS: usize = Sizes::COLUMN_STEP;
 
 /// The activations of a run of columns, as one format's kernel needs them.
-#[derive(Clone, Copy, Zeroable)]
+pub trait Rounded: Pod + Send + Sync {
+    const ARE_BYTES: bool;
+
+    fn scale(&self) -> f32;
+    fn start<V: Vectors>(&self, v: V) -> V::Sums;
+    /// Adds the product of the run's weights of this index.
+    fn dot_add<V: Vectors>(&self, v: V, index: usize, weights: V::Pairs, sums: V::Sums) -> V::Sums;
+    fn end<V: Vectors>(v: V, sums: V::Sums) -> V::Floats;
+}
+
+/// In 16-bit words.
+#[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Activations {
     /// Codes of 5 bits need the most.
@@ -38,6 +46,31 @@ impl Activations {
     }
 }
 
+impl Rounded for Activations {
+    const ARE_BYTES: bool = false;
+
+    #[inline(always)]
+    fn scale(&self) -> f32 {
+        self.scale
+    }
+
+    #[inline(always)]
+    fn start<V: Vectors>(&self, v: V) -> V::Sums {
+        v.splat_sums(self.start)
+    }
+
+    /// A sum ends at no more than 32 × 128 × 32767, which fits in an i32.
+    #[inline(always)]
+    fn dot_add<V: Vectors>(&self, v: V, index: usize, weights: V::Pairs, sums: V::Sums) -> V::Sums {
+        v.dot_add(weights, &self.pairs[index], sums)
+    }
+
+    #[inline(always)]
+    fn end<V: Vectors>(v: V, sums: V::Sums) -> V::Floats {
+        v.to_floats(sums)
+    }
+}
+
 /// Whole numbers up to `most` for the first `N` values, and their scale.
 #[inline(always)]
 pub fn round_activations<const N: usize>(values: &[f32], most: i16) -> ([i16; N], f32) {
@@ -54,6 +87,7 @@ pub fn round_activations<const N: usize>(values: &[f32], most: i16) -> ([i16; N]
 pub trait Blocked: Pod + Sync {
     /// As the engine has it.
     type Block: Pod;
+    type Activations: Rounded;
 
     /// The columns that share a scale, and how many such runs a block has.
     const RUN: usize = COLUMNS;
@@ -61,23 +95,41 @@ pub trait Blocked: Pod + Sync {
     /// A run is unpacked in this many groups of this many pairs. More pairs than a format needs only crowd the registers.
     const GROUPS: usize;
     const PAIRS: usize;
+    /// How many of a token's runs can be multiplied a second time, with what rounding left of them.
+    const REMAINDERS: usize = 0;
 
     fn put(&mut self, row: usize, block: &Self::Block);
     /// `out` is a block long.
     fn get(&self, row: usize, out: &mut [f32]);
     /// `values` is a run long.
-    fn prepare(values: &[f32]) -> Activations;
+    fn prepare(values: &[f32]) -> Self::Activations;
     /// What multiplies the activations' pairs of this group.
     fn unpack<V: Vectors>(&self, v: V, run: usize, group: usize) -> impl AsRef<[V::Pairs]>;
     fn scales<V: Vectors>(&self, v: V, run: usize) -> V::Floats;
 
     /// Once each run of a block has its activations.
     #[inline(always)]
-    fn prepare_block(_runs: &mut [Activations]) {}
+    fn prepare_block(_runs: &mut [Self::Activations]) {}
+
+    /// Once a token's runs have their activations.
+    #[inline(always)]
+    fn prepare_remainders(_values: &[f32], _runs: &[Self::Activations], _remainders: &mut [Self::Activations]) {}
+
+    /// The run that a remainder is of, unless it is unused.
+    #[inline(always)]
+    fn run_of(_remainder: &Self::Activations) -> Option<usize> {
+        None
+    }
 
     /// The totals after this block, given those `before`. `partial` has its runs' products, on top of those if it is one run.
     #[inline(always)]
-    fn finish<V: Vectors>(&self, _: V, _runs: &[Activations], partial: V::Floats, _before: V::Floats) -> V::Floats {
+    fn finish<V: Vectors>(
+        &self,
+        _: V,
+        _runs: &[Self::Activations],
+        partial: V::Floats,
+        _before: V::Floats,
+    ) -> V::Floats {
         partial
     }
 }
@@ -87,30 +139,33 @@ pub trait Blocked: Pod + Sync {
 pub struct BlockUnit<U>(pub U);
 
 /// Rounds one token's activations for the format `U`.
-pub struct Prepare<'a, U>(pub &'a [f32], pub &'a mut [Activations], pub PhantomData<U>);
+pub struct Prepare<'a, U: Blocked>(pub &'a [f32], pub &'a mut [U::Activations]);
 
 impl<U: Blocked> Kernel for Prepare<'_, U> {
     #[inline(always)]
     fn run<V: Vectors>(self, _: V) {
-        for (values, run) in self.0.chunks_exact(U::RUN).zip(&mut *self.1) {
+        let (runs, remainders) = self.1.split_at_mut(self.1.len() - U::REMAINDERS);
+        for (values, run) in self.0.chunks_exact(U::RUN).zip(&mut *runs) {
             *run = U::prepare(values);
         }
-        self.1.chunks_exact_mut(U::RUNS).for_each(U::prepare_block);
+        runs.chunks_exact_mut(U::RUNS).for_each(U::prepare_block);
+        U::prepare_remainders(self.0, runs, remainders);
     }
 }
 
 // The tile indexes by constants so that it unrolls into registers.
 #[allow(clippy::needless_range_loop)]
 impl<U: Blocked> Unit for BlockUnit<U> {
-    type Input = Activations;
+    type Input = U::Activations;
 
     const IS_BLOCKED: bool = true;
+    const MULTIPLIES_BYTES: bool = U::Activations::ARE_BYTES;
 
     #[inline(always)]
     fn tile<V: Vectors, const P: usize, const T: usize>(
         v: V,
         panels: [&[Self]; P],
-        inputs: [&[Activations]; T],
+        inputs: [&[U::Activations]; T],
         len: usize,
     ) -> [[V::Floats; P]; T] {
         let (panels, inputs) = (cut(panels, len), cut(inputs, len * U::RUNS));
@@ -119,18 +174,17 @@ impl<U: Blocked> Unit for BlockUnit<U> {
             let mut partial = if U::RUNS == 1 { totals } else { [[v.splat(0.0); P]; T] };
             for run in 0..U::RUNS {
                 let at = block * U::RUNS + run;
-                // A sum ends at no more than 32 × 128 × 32767, which fits in an i32.
                 let mut sums = [[v.splat_sums(0); P]; T];
                 for t in 0..T {
-                    sums[t] = [v.splat_sums(inputs[t][at].start); P];
+                    sums[t] = [inputs[t][at].start(v); P];
                 }
                 for group in 0..U::GROUPS {
                     for p in 0..P {
                         let weights = panels[p][block].0.unpack(v, run, group);
                         for pair in 0..U::PAIRS {
                             for t in 0..T {
-                                let activations = &inputs[t][at].pairs[group * U::PAIRS + pair];
-                                sums[t][p] = v.dot_add(weights.as_ref()[pair], activations, sums[t][p]);
+                                let (index, weights) = (group * U::PAIRS + pair, weights.as_ref()[pair]);
+                                sums[t][p] = inputs[t][at].dot_add(v, index, weights, sums[t][p]);
                             }
                         }
                     }
@@ -138,8 +192,8 @@ impl<U: Blocked> Unit for BlockUnit<U> {
                 for p in 0..P {
                     let scales = panels[p][block].0.scales(v, run);
                     for t in 0..T {
-                        let scales = v.mul(scales, v.splat(inputs[t][at].scale));
-                        partial[t][p] = v.mul_add(v.to_floats(sums[t][p]), scales, partial[t][p]);
+                        let scales = v.mul(scales, v.splat(inputs[t][at].scale()));
+                        partial[t][p] = v.mul_add(U::Activations::end(v, sums[t][p]), scales, partial[t][p]);
                     }
                 }
             }
@@ -151,5 +205,22 @@ impl<U: Blocked> Unit for BlockUnit<U> {
             }
         }
         totals
+    }
+
+    #[inline(always)]
+    fn add_remainders<V: Vectors, const P: usize>(
+        v: V,
+        panels: [&[Self]; P],
+        inputs: &[U::Activations],
+        len: usize,
+        totals: &mut [V::Floats; P],
+    ) {
+        for remainder in &inputs[len..][..U::REMAINDERS] {
+            let Some(run) = U::run_of(remainder) else { break };
+            for p in 0..P {
+                let [[more]] = Self::tile(v, [&panels[p][run..]], [std::slice::from_ref(remainder)], 1);
+                totals[p] = v.mul_add(more, v.splat(1.0), totals[p]);
+            }
+        }
     }
 }

@@ -38,6 +38,7 @@ macro_rules! units {
 
             impl Blocked for $unit {
                 type Block = [u8; $bytes];
+                type Activations = Activations;
 
                 const RUN: usize = $packing::COLUMNS;
                 const RUNS: usize = coded::$format.runs;

@@ -17,6 +17,7 @@ pub struct Int8Unit {
 
 impl Blocked for Int8Unit {
     type Block = int8::Block;
+    type Activations = Activations;
 
     const GROUPS: usize = COLUMNS / 2;
     const PAIRS: usize = 1;

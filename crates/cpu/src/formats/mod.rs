@@ -2,24 +2,19 @@
 
 mod blocked;
 mod coded;
-mod int4;
 mod int8;
-mod mxfp4;
 mod nibbles;
 mod packing;
 
-use std::marker::PhantomData;
-
-use blocked::{Activations, BlockUnit, Blocked, Prepare};
-use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
+use blocked::{BlockUnit, Blocked, Prepare, Rounded};
+use bytemuck::{cast_slice, cast_slice_mut};
 use photofinish_engine::{Error, Format, Rows, Shape, math};
 
+use crate::kernels::limits::{BytePeak, FloatPeak, WordPeak};
 use crate::kernels::product::{Bf16Unit, F16Unit, F32Unit, FloatUnit, Product, Unit};
 use crate::kernels::quads::{QUAD, Quad, QuadProduct, interleave};
 use crate::pool::{Piece, ThreadPool};
-#[cfg(test)]
-use crate::simd::{Kernel, portable::Portable};
-use crate::simd::{SIMD_WIDTH, launch};
+use crate::simd::{InstructionSet, SIMD_WIDTH, launch};
 
 /// Fewer tokens than this are multiplied with floats as they are.
 const QUAD_TOKENS: usize = 3;
@@ -31,8 +26,8 @@ pub fn zeros(shape: Shape, format: Format) -> Result<Box<dyn Panels>, Error> {
         Format::F16 => Ok(Box::new(math::zeros::<F16Unit>(columns)?)),
         Format::BF16 => Ok(Box::new(math::zeros::<Bf16Unit>(columns)?)),
         Format::Q8_0 => block_units::<int8::Int8Unit>(shape),
-        Format::Q4_0 => block_units::<int4::Int4Unit>(shape),
-        Format::MXFP4 => block_units::<mxfp4::Mxfp4Unit>(shape),
+        Format::Q4_0 => block_units::<nibbles::Int4Unit>(shape),
+        Format::MXFP4 => block_units::<nibbles::Mxfp4Unit>(shape),
         other => coded::zeros(shape, other),
     }
 }
@@ -43,13 +38,18 @@ fn block_units<U: Blocked>(shape: Shape) -> Result<Box<dyn Panels>, Error> {
 
 /// What a format's activations are rounded to, at most, as a share of the largest in their run.
 pub fn input_step(format: Format) -> f32 {
-    1.0 / f32::from(if format == Format::Q4_0 { int4::MOST } else { coded::most(format) })
+    1.0 / f32::from(if multiplies_bytes(format) { nibbles::MOST } else { coded::most(format) })
+}
+
+pub fn multiplies_bytes(format: Format) -> bool {
+    matches!(format, Format::Q4_0 | Format::MXFP4)
 }
 
 /// A product's inputs, in the form that its kernel reads.
 #[derive(Default)]
 pub struct Operands {
-    runs: Vec<Activations>,
+    /// A format's `Rounded` activations.
+    runs: Vec<u32>,
     quads: Vec<Quad>,
 }
 
@@ -90,10 +90,10 @@ pub trait Panels: Sync {
     fn prepare(&self, columns: usize, pool: &ThreadPool, inputs: &[f32], operands: &mut Operands);
 
     /// Fills a piece of the product.
-    fn multiply(&self, factors: Factors, out: &mut Piece<f32>);
+    fn multiply(&self, set: InstructionSet, factors: Factors, out: &mut Piece<f32>);
 
-    #[cfg(test)]
-    fn multiply_without_simd(&self, factors: Factors, out: &mut Piece<f32>);
+    /// Makes this many multiplications with its kernel's instruction, and reads no weight.
+    fn peak(&self, set: InstructionSet, multiplications: usize);
 }
 
 impl<U: FloatUnit> Panels for Vec<U> {
@@ -120,18 +120,21 @@ impl<U: FloatUnit> Panels for Vec<U> {
         }
     }
 
-    fn multiply(&self, factors: Factors, out: &mut Piece<f32>) {
+    fn multiply(&self, _set: InstructionSet, factors: Factors, out: &mut Piece<f32>) {
         let Factors { columns, inputs, operands, .. } = factors;
         let product = factors.product(self, columns, inputs, out);
+        #[cfg(test)]
+        if matches!(_set, InstructionSet::Portable) {
+            return _set.launch(product);
+        }
         if inputs.len() < QUAD_TOKENS * columns {
             return launch(product);
         }
         launch(QuadProduct { units: product.units, columns, inputs: &operands.quads, out: product.out });
     }
 
-    #[cfg(test)]
-    fn multiply_without_simd(&self, factors: Factors, out: &mut Piece<f32>) {
-        factors.product(self, factors.columns, factors.inputs, out).run(Portable);
+    fn peak(&self, _: InstructionSet, multiplications: usize) {
+        launch(FloatPeak(multiplications));
     }
 }
 
@@ -155,18 +158,22 @@ impl<U: Blocked> Panels for Vec<BlockUnit<U>> {
     }
 
     fn prepare(&self, columns: usize, pool: &ThreadPool, inputs: &[f32], Operands { runs, .. }: &mut Operands) {
-        runs.resize(inputs.len() / U::RUN, Activations::zeroed());
-        pool.each_row(runs, columns / U::RUN, |token, runs| {
-            launch(Prepare::<U>(&inputs[token * columns..], runs, PhantomData))
+        let per_token = columns / U::RUN + U::REMAINDERS;
+        runs.resize(inputs.len() / columns * per_token * (size_of::<U::Activations>() / size_of::<u32>()), 0);
+        pool.each_row(cast_slice_mut::<_, U::Activations>(runs), per_token, |token, runs| {
+            launch(Prepare::<U>(&inputs[token * columns..], runs))
         });
     }
 
-    fn multiply(&self, factors: Factors, out: &mut Piece<f32>) {
-        launch(factors.product(self, factors.columns / U::RUN / U::RUNS, &factors.operands.runs, out));
+    fn multiply(&self, set: InstructionSet, factors: Factors, out: &mut Piece<f32>) {
+        set.launch(factors.product(self, factors.columns / U::RUN / U::RUNS, cast_slice(&factors.operands.runs), out));
     }
 
-    #[cfg(test)]
-    fn multiply_without_simd(&self, factors: Factors, out: &mut Piece<f32>) {
-        factors.product(self, factors.columns / U::RUN / U::RUNS, &factors.operands.runs, out).run(Portable);
+    fn peak(&self, set: InstructionSet, multiplications: usize) {
+        if U::Activations::ARE_BYTES {
+            set.launch(BytePeak(multiplications))
+        } else {
+            set.launch(WordPeak(multiplications))
+        }
     }
 }

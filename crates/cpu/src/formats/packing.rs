@@ -1,6 +1,6 @@
 //! How the codes of a run lie in 16-bit words, and how the kernel gets at them.
 //!
-//! As in Q4_0, a field of a word is never masked. A word that is shifted down to a field is that field, plus a multiple of
+//! A field of a word is never masked. A word that is shifted down to a field is that field, plus a multiple of
 //! the word that is shifted down to the next. So the surplus is taken out of the next field's activations, once for all
 //! rows. Some codes are spread over the low fields of several words, and their activations are raised to suit.
 

@@ -1,4 +1,4 @@
-//! Causal attention. Keys and values are kept as panels, so that both of its halves are the f32 product kernel.
+//! Attention. Keys and values are kept as panels, so that both of its halves are the f32 product kernel.
 
 use photofinish_engine::{Sizes, math};
 
@@ -19,6 +19,8 @@ pub struct Attention<'a> {
     pub window: usize,
     /// Of the first token.
     pub position: usize,
+    /// Where the positions end that every token attends to. Without it, a token's own is its last.
+    pub end: Option<usize>,
     /// `[tokens, qkv_width]`
     pub qkv: &'a [f32],
 }
@@ -41,7 +43,7 @@ struct Head<'a> {
 impl Kernel for Head<'_> {
     #[inline(always)]
     fn run<V: Vectors>(self, v: V) {
-        let Self { attention: Attention { sizes, cache, score_divisor, window, position, qkv }, mut out, shares } =
+        let Self { attention: Attention { sizes, cache, score_divisor, window, position, end, qkv }, mut out, shares } =
             self;
         let (head_width, qkv_width) = (sizes.head_width, sizes.qkv_width());
         let (keys, values) = cache.head(sizes, out.columns().start / head_width / (sizes.heads / sizes.kv_heads));
@@ -50,10 +52,11 @@ impl Kernel for Head<'_> {
             let queries = &qkv[first * qkv_width + out.columns().start..];
             let mut out = out.part(first..first + QUERIES);
             // Whole panels before the window are skipped.
-            let oldest = |token: usize| (position + first + token + 1).saturating_sub(window);
+            let end = |token: usize| end.unwrap_or(position + first + token + 1);
+            let oldest = |token: usize| end(token).saturating_sub(window);
             let skipped = oldest(0) / SIMD_WIDTH * SIMD_WIDTH;
             let (keys, values) = (&keys[skipped / SIMD_WIDTH * head_width..], &values[skipped..]);
-            let seen = position + first + out.rows().len() - skipped;
+            let seen = end(out.rows().len() - 1) - skipped;
             let shares = &mut shares[..out.rows().len() * seen];
             let scores = &mut Piece::whole(shares, seen);
             Product { units: keys, stride: head_width, len: head_width, inputs: queries, step: qkv_width, out: scores }
@@ -61,7 +64,7 @@ impl Kernel for Head<'_> {
             let mut inverses = [0.0; QUERIES];
             for (token, shares) in shares.chunks_mut(seen).enumerate() {
                 // Tokens that are later, or before the window, get a share of zero, which changes no bit of the sums.
-                let (shares, later) = shares.split_at_mut(position + first + token + 1 - skipped);
+                let (shares, later) = shares.split_at_mut(end(token) - skipped);
                 let (earlier, shares) = shares.split_at_mut(oldest(token) - skipped);
                 earlier.fill(0.0);
                 later.fill(0.0);

@@ -44,7 +44,7 @@ pub fn rotate(heads: &mut [f32], rotation: &[f32]) {
     }
 }
 
-/// In place. Both are `x × sigmoid(…)`, since ½ (1 + tanh y) = 1 ÷ (1 + e⁻²ʸ).
+/// In place. Two are `x × sigmoid(…)`, since ½ (1 + tanh y) = 1 ÷ (1 + e⁻²ʸ).
 pub struct Activate<'a>(pub Activation, pub &'a mut [f32]);
 
 impl Kernel for Activate<'_> {
@@ -55,6 +55,11 @@ impl Kernel for Activate<'_> {
             Activation::Silu => {
                 for x in self.1 {
                     *x /= 1.0 + math::exp(-*x);
+                }
+            }
+            Activation::ExactGelu => {
+                for x in self.1 {
+                    *x = math::exact_gelu(*x);
                 }
             }
             Activation::Gelu => {

@@ -46,7 +46,8 @@ pub trait Unit: Sized + Sync {
     type Input: Sync;
 
     /// Whether it has a scale, and so needs block sums beside the totals.
-    const IS_BLOCKED: bool;
+    const IS_BLOCKED: bool = false;
+    const MULTIPLIES_BYTES: bool = false;
 
     /// `P` panels times `T` tokens, over the first `len` units of each.
     fn tile<V: Vectors, const P: usize, const T: usize>(
@@ -55,14 +56,23 @@ pub trait Unit: Sized + Sync {
         inputs: [&[Self::Input]; T],
         len: usize,
     ) -> [[V::Floats; P]; T];
+
+    /// Adds to one token's totals what its inputs have after those of the `len` units.
+    #[inline(always)]
+    fn add_remainders<V: Vectors, const P: usize>(
+        _: V,
+        _panels: [&[Self]; P],
+        _inputs: &[Self::Input],
+        _len: usize,
+        _totals: &mut [V::Floats; P],
+    ) {
+    }
 }
 
 // The tiles index by constants so that they unroll into registers.
 #[allow(clippy::needless_range_loop)]
 impl<U: FloatUnit> Unit for U {
     type Input = f32;
-
-    const IS_BLOCKED: bool = false;
 
     #[inline(always)]
     fn tile<V: Vectors, const P: usize, const T: usize>(
@@ -112,23 +122,28 @@ pub struct Product<'a, 'o, U: Unit> {
 pub const TOKENS_PER_SWEEP: usize = 36;
 
 impl<U: Unit> Kernel for Product<'_, '_, U> {
+    const MULTIPLIES_BYTES: bool = U::MULTIPLIES_BYTES;
+
     #[inline(always)]
     fn run<V: Vectors>(mut self, v: V) {
         let tokens = self.out.rows().len();
         if tokens == 1 {
             return self.sweep::<V, 4, 1>(v, 0..1);
         }
-        // A draft that was accepted whole goes on with two.
-        if tokens == 2 {
-            return self.sweep::<V, 2, 2>(v, 0..2);
+        // Drafts come in these sizes, which would leave much of a tile of three empty.
+        let takes_threes = !V::WIDE && U::IS_BLOCKED && !U::MULTIPLIES_BYTES;
+        if tokens == 2 || (tokens == 4 && takes_threes) {
+            return self.sweep::<V, 2, 2>(v, 0..tokens);
         }
         for first in (0..tokens).step_by(TOKENS_PER_SWEEP) {
             let sweep = first..tokens.min(first + TOKENS_PER_SWEEP);
             // The largest tiles that stay in registers. Browsers keep several of the sixteen for themselves.
-            match (V::WIDE, U::IS_BLOCKED) {
-                (true, _) => self.sweep::<V, 2, 4>(v, sweep),
-                (false, false) => self.sweep::<V, 1, 4>(v, sweep),
-                (false, true) => self.sweep::<V, 1, 3>(v, sweep),
+            if V::WIDE {
+                self.sweep::<V, 2, 4>(v, sweep);
+            } else if takes_threes {
+                self.sweep::<V, 1, 3>(v, sweep);
+            } else {
+                self.sweep::<V, 1, 4>(v, sweep);
             }
         }
     }
@@ -145,13 +160,12 @@ impl<U: Unit> Product<'_, '_, U> {
             let panels: [usize; P] = std::array::from_fn(|p| (group + p * spacing).min(count - 1));
             for first in tokens.clone().step_by(T) {
                 let batch: [usize; T] = std::array::from_fn(|t| (first + t).min(tokens.end - 1));
-                let totals = U::tile(
-                    v,
-                    panels.map(|panel| &self.units[panel * self.stride..]),
-                    batch.map(|token| &self.inputs[token * self.step..]),
-                    self.len,
-                );
-                for (token, totals) in batch.into_iter().zip(totals) {
+                let units = panels.map(|panel| &self.units[panel * self.stride..]);
+                let totals = U::tile(v, units, batch.map(|token| &self.inputs[token * self.step..]), self.len);
+                for (token, mut totals) in batch.into_iter().zip(totals) {
+                    if U::MULTIPLIES_BYTES {
+                        U::add_remainders(v, units, &self.inputs[token * self.step..], self.len, &mut totals);
+                    }
                     put(v, self.out.row(token), panels, totals);
                 }
             }

@@ -20,6 +20,11 @@ pub use web::{GuardedAllocator, ThreadPool};
 type PieceFn<'a> = &'a (dyn Fn(usize) + Sync);
 
 impl ThreadPool {
+    /// What work is cut into at least. With more than two threads, some are often on slow cores, which then take fewer.
+    pub fn fewest_pieces(&self) -> usize {
+        self.threads() * if self.threads() > 2 { 4 } else { 1 }
+    }
+
     pub fn count(&self, pieces: usize, work: impl Fn(usize) + Sync) {
         if pieces < 2 || self.threads() == 1 { (0..pieces).for_each(work) } else { self.run(pieces, &work) }
     }
@@ -39,7 +44,7 @@ impl ThreadPool {
 
     /// Gives `work` each row with its index. A single row stays on this thread.
     pub fn each_row<T: Send>(&self, table: &mut [T], width: usize, work: impl Fn(usize, &mut [T]) + Sync) {
-        let height = (table.len() / width).div_ceil(self.threads());
+        let height = (table.len() / width).div_ceil(self.fewest_pieces());
         self.each(Tiles::rows(Piece::whole(table, width), height), |mut piece| {
             piece.rows().enumerate().for_each(|(index, row)| work(row, piece.row(index)));
         });

@@ -1,4 +1,4 @@
-//! Vectors on x86-64 with AVX2 and F16C.
+//! Vectors on x86-64 with AVX2 and F16C, and with VNNI's dot products where the processor has them.
 //!
 //! Values move in and out through `bytemuck`, so no pointer is involved. The intrinsics are unsafe
 //! only because they need the instruction set, and an `Avx2` exists only once that is detected.
@@ -9,27 +9,43 @@ use std::arch::x86_64::*;
 use bytemuck::cast;
 use half::{bf16, f16};
 
-use super::{Kernel, SIMD_WIDTH, Vectors};
+use super::{Bytes, Kernel, SIMD_WIDTH, Vectors};
 
+pub const PLAIN: u8 = 0;
+pub const AVX_VNNI: u8 = 1;
+/// On vectors of eight values, like the others. It also gives a kernel 32 registers.
+pub const AVX_512: u8 = 2;
+
+/// `DOT` is where its dot products come from.
 #[derive(Clone, Copy)]
-pub struct Avx2(());
+pub struct Avx2<const DOT: u8>(());
 
-impl Avx2 {
-    pub fn detect() -> Option<Self> {
-        (is_x86_feature_detected!("avx2") && is_x86_feature_detected!("f16c")).then_some(Self(()))
-    }
+macro_rules! sets {
+    ($($dot:ident: $($feature:tt),*;)*) => {$(
+        impl Avx2<$dot> {
+            pub fn detect() -> Option<Self> {
+                ($(is_x86_feature_detected!($feature))&&*).then_some(Self(()))
+            }
 
-    pub fn launch(self, kernel: impl Kernel) {
-        #[target_feature(enable = "avx2,f16c")]
-        fn with_features(vectors: Avx2, kernel: impl Kernel) {
-            kernel.run(vectors);
+            pub fn launch(self, kernel: impl Kernel) {
+                $(#[target_feature(enable = $feature)])*
+                fn with_features(vectors: Avx2<$dot>, kernel: impl Kernel) {
+                    kernel.run(vectors);
+                }
+                // SAFETY: `self` proves that the features were detected.
+                unsafe { with_features(self, kernel) }
+            }
         }
-        // SAFETY: `self` proves that the features were detected.
-        unsafe { with_features(self, kernel) }
-    }
+    )*};
 }
 
-impl Vectors for Avx2 {
+sets! {
+    PLAIN: "avx2", "f16c";
+    AVX_VNNI: "avx2", "f16c", "avxvnni";
+    AVX_512: "avx2", "f16c", "avx512vnni", "avx512vl";
+}
+
+impl<const DOT: u8> Vectors for Avx2<DOT> {
     type Floats = __m256;
     type Sums = __m256i;
     type Pairs = __m256i;
@@ -56,6 +72,12 @@ impl Vectors for Avx2 {
     fn load_bfloats(self, values: &[bf16; SIMD_WIDTH]) -> __m256 {
         // SAFETY: `self` proves AVX2.
         cast(unsafe { _mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(cast(*values))) })
+    }
+
+    #[inline(always)]
+    fn load_exponents(self, exponents: &[u8; SIMD_WIDTH]) -> __m256 {
+        // SAFETY: `self` proves AVX2.
+        cast(unsafe { _mm256_slli_epi32::<23>(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(cast(*exponents)))) })
     }
 
     #[inline(always)]
@@ -106,18 +128,66 @@ impl Vectors for Avx2 {
     #[inline(always)]
     fn look_up(self, table: &[u8; 16], pairs: __m256i) -> __m256i {
         // SAFETY: `self` proves AVX2.
-        unsafe { _mm256_shuffle_epi8(cast([*table; 2]), _mm256_and_si256(pairs, _mm256_set1_epi8(15))) }
+        unsafe { _mm256_shuffle_epi8(cast([*table; 2]), self.nibbles(pairs)[0]) }
     }
 
     #[inline(always)]
     fn dot_add(self, pairs: __m256i, pair: &[i16; 2], sums: __m256i) -> __m256i {
-        // SAFETY: `self` proves AVX2.
-        unsafe { _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi32(cast(*pair)))) }
+        let pair = self.splat_sums(cast(*pair));
+        // SAFETY: `self` proves AVX2, and the features of `DOT`.
+        unsafe {
+            match DOT {
+                AVX_VNNI => _mm256_dpwssd_avx_epi32(sums, pairs, pair),
+                AVX_512 => _mm256_dpwssd_epi32(sums, pairs, pair),
+                _ => _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, pair)),
+            }
+        }
     }
 
     #[inline(always)]
     fn to_floats(self, sums: __m256i) -> __m256 {
         // SAFETY: `self` proves AVX2.
         unsafe { _mm256_cvtepi32_ps(sums) }
+    }
+
+    #[inline(always)]
+    fn load_bytes(self, bytes: &[[u8; 4]; SIMD_WIDTH]) -> __m256i {
+        cast(*bytes)
+    }
+
+    #[inline(always)]
+    fn nibbles(self, bytes: __m256i) -> [__m256i; 2] {
+        // SAFETY: `self` proves AVX2.
+        unsafe {
+            let mask = _mm256_set1_epi8(15);
+            [_mm256_and_si256(bytes, mask), _mm256_and_si256(_mm256_srli_epi16::<4>(bytes), mask)]
+        }
+    }
+
+    #[inline(always)]
+    fn splat_halves(self, halves: &[i16; 2]) -> __m256i {
+        if DOT == PLAIN {
+            self.splat_sums(cast(*halves))
+        } else {
+            self.dot_add(cast([1i16; 16]), halves, self.splat_sums(0))
+        }
+    }
+
+    #[inline(always)]
+    fn dot_add_bytes(self, codes: __m256i, bytes: &Bytes, sums: __m256i) -> __m256i {
+        let bytes = self.splat_sums(cast(bytes.packed));
+        // SAFETY: `self` proves AVX2, and the features of `DOT`.
+        unsafe {
+            match DOT {
+                AVX_VNNI => _mm256_dpbusd_avx_epi32(sums, codes, bytes),
+                AVX_512 => _mm256_dpbusd_epi32(sums, codes, bytes),
+                _ => _mm256_add_epi16(sums, _mm256_maddubs_epi16(codes, bytes)),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn join_halves(self, sums: __m256i) -> __m256i {
+        if DOT == PLAIN { self.dot_add(sums, &[1, 1], self.splat_sums(0)) } else { sums }
     }
 }

@@ -6,15 +6,49 @@ use std::arch::aarch64::*;
 use bytemuck::cast;
 use half::{bf16, f16};
 
-use super::{HALF_BITS, HALF_EXPONENT_GAP, SIMD_WIDTH, Vectors};
+use super::{Bytes, HALF_BITS, HALF_EXPONENT_GAP, Kernel, SIMD_WIDTH, Vectors};
 
 #[derive(Clone, Copy)]
-pub struct Neon;
+pub struct Neon<const HAS_DOT: bool>(());
 
-impl Vectors for Neon {
+impl Neon<false> {
+    pub const BASE: Self = Self(());
+}
+
+impl Neon<true> {
+    pub fn detect() -> Option<Self> {
+        std::arch::is_aarch64_feature_detected!("dotprod").then_some(Self(()))
+    }
+
+    pub fn launch(self, kernel: impl Kernel) {
+        #[target_feature(enable = "dotprod")]
+        fn with_features(vectors: Neon<true>, kernel: impl Kernel) {
+            kernel.run(vectors);
+        }
+        // SAFETY: `self` proves that the feature was detected.
+        unsafe { with_features(self, kernel) }
+    }
+}
+
+/// Stable Rust has no intrinsic for it.
+#[inline]
+#[target_feature(enable = "dotprod")]
+fn sdot(mut sums: int32x4_t, a: int8x16_t, b: int8x16_t) -> int32x4_t {
+    // SAFETY: it has the feature, and touches only these registers.
+    unsafe {
+        std::arch::asm!(
+            "sdot {0:v}.4s, {1:v}.16b, {2:v}.16b",
+            inout(vreg) sums, in(vreg) a, in(vreg) b,
+            options(pure, nomem, nostack, preserves_flags),
+        );
+    }
+    sums
+}
+
+impl<const HAS_DOT: bool> Vectors for Neon<HAS_DOT> {
     type Floats = [float32x4_t; 2];
     type Sums = [int32x4_t; 2];
-    /// The first of each pair, then the second.
+    /// The first of each pair, then the second. Bytes stay in their order.
     type Pairs = [int16x8_t; 2];
 
     const WIDE: bool = false;
@@ -45,6 +79,12 @@ impl Vectors for Neon {
         let bits = cast(*values);
         // SAFETY: every 64-bit Arm processor has NEON.
         cast(unsafe { [vshll_n_u16::<16>(vget_low_u16(bits)), vshll_high_n_u16::<16>(bits)] })
+    }
+
+    #[inline(always)]
+    fn load_exponents(self, exponents: &[u8; SIMD_WIDTH]) -> Self::Floats {
+        // SAFETY: every 64-bit Arm processor has NEON.
+        self.load_bfloats(&cast(unsafe { vshll_n_u8::<7>(cast(*exponents)) }))
     }
 
     #[inline(always)]
@@ -114,5 +154,50 @@ impl Vectors for Neon {
     fn to_floats(self, sums: Self::Sums) -> Self::Floats {
         // SAFETY: every 64-bit Arm processor has NEON.
         unsafe { [vcvtq_f32_s32(sums[0]), vcvtq_f32_s32(sums[1])] }
+    }
+
+    #[inline(always)]
+    fn load_bytes(self, bytes: &[[u8; 4]; SIMD_WIDTH]) -> Self::Pairs {
+        cast(*bytes)
+    }
+
+    #[inline(always)]
+    fn nibbles(self, bytes: Self::Pairs) -> [Self::Pairs; 2] {
+        // SAFETY: every 64-bit Arm processor has NEON.
+        unsafe {
+            if HAS_DOT {
+                let low = bytes.map(|half| vandq_s16(half, vdupq_n_s16(0x0f0f)));
+                [low, bytes.map(|half| cast(vshrq_n_u8::<4>(cast(half))))]
+            } else {
+                [bytes, bytes.map(|half| cast(vshrq_n_u16::<4>(cast(half))))]
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn splat_halves(self, halves: &[i16; 2]) -> Self::Sums {
+        self.splat_sums(if HAS_DOT { i32::from(halves[0]) + i32::from(halves[1]) } else { cast(*halves) })
+    }
+
+    #[inline(always)]
+    fn dot_add_bytes(self, codes: Self::Pairs, bytes: &Bytes, mut sums: Self::Sums) -> Self::Sums {
+        for (sum, codes) in sums.iter_mut().zip(codes) {
+            // SAFETY: every 64-bit Arm processor has NEON, and with `HAS_DOT`, `self` proves the dot product.
+            *sum = unsafe {
+                if HAS_DOT {
+                    sdot(*sum, cast(codes), cast([bytes.packed; 4]))
+                } else {
+                    let evens = vmlaq_s16(cast(*sum), codes, cast([bytes.factors[0]; 4]));
+                    cast(vmlaq_s16(evens, cast(vshrq_n_u16::<8>(cast(codes))), cast([bytes.factors[1]; 4])))
+                }
+            };
+        }
+        sums
+    }
+
+    #[inline(always)]
+    fn join_halves(self, sums: Self::Sums) -> Self::Sums {
+        // SAFETY: every 64-bit Arm processor has NEON.
+        if HAS_DOT { sums } else { unsafe { [vpaddlq_s16(cast(sums[0])), vpaddlq_s16(cast(sums[1]))] } }
     }
 }

@@ -4,7 +4,7 @@ use std::array::from_fn;
 
 use half::{bf16, f16};
 
-use super::{SIMD_WIDTH, Vectors};
+use super::{Bytes, SIMD_WIDTH, Vectors};
 
 #[derive(Clone, Copy)]
 pub struct Portable;
@@ -34,6 +34,11 @@ impl Vectors for Portable {
     #[inline(always)]
     fn load_bfloats(self, values: &[bf16; SIMD_WIDTH]) -> Self::Floats {
         values.map(bf16::to_f32)
+    }
+
+    #[inline(always)]
+    fn load_exponents(self, exponents: &[u8; SIMD_WIDTH]) -> Self::Floats {
+        exponents.map(|exponent| f32::from_bits(u32::from(exponent) << 23))
     }
 
     #[inline(always)]
@@ -90,5 +95,32 @@ impl Vectors for Portable {
     #[inline(always)]
     fn to_floats(self, sums: Self::Sums) -> Self::Floats {
         sums.map(|sum| sum as f32)
+    }
+
+    #[inline(always)]
+    fn load_bytes(self, bytes: &[[u8; 4]; SIMD_WIDTH]) -> Self::Pairs {
+        bytemuck::cast(*bytes)
+    }
+
+    #[inline(always)]
+    fn nibbles(self, bytes: Self::Pairs) -> [Self::Pairs; 2] {
+        [0, 4].map(|shift| bytes.map(|pair| pair.map(|word| word >> shift & 0x0f0f)))
+    }
+
+    #[inline(always)]
+    fn splat_halves(self, halves: &[i16; 2]) -> Self::Sums {
+        self.splat_sums(i32::from(halves[0]) + i32::from(halves[1]))
+    }
+
+    #[inline(always)]
+    fn dot_add_bytes(self, codes: Self::Pairs, bytes: &Bytes, sums: Self::Sums) -> Self::Sums {
+        let codes: [[u8; 4]; SIMD_WIDTH] = bytemuck::cast(codes);
+        let term = |index: usize, at: usize| i32::from(codes[index][at]) * i32::from(bytes.packed[at]);
+        from_fn(|index| sums[index] + (0..4).map(|at| term(index, at)).sum::<i32>())
+    }
+
+    #[inline(always)]
+    fn join_halves(self, sums: Self::Sums) -> Self::Sums {
+        sums
     }
 }

@@ -1,15 +1,64 @@
 //! Vectors on WebAssembly: two 128-bit halves.
+//!
+//! Relaxed SIMD's dot products are exact for codes under 128, and its swizzle for nibbles. An engine without them would refuse the whole module, so
+//! `www/worker/relaxed-simd.js` takes them out for it.
 #![allow(unsafe_code)]
 
 use std::arch::wasm32::*;
 
 use bytemuck::cast;
 use half::{bf16, f16};
+use wasm_bindgen::prelude::*;
 
-use super::{HALF_BITS, HALF_EXPONENT_GAP, SIMD_WIDTH, Vectors};
+use super::{Bytes, HALF_BITS, HALF_EXPONENT_GAP, Kernel, SIMD_WIDTH, Vectors};
 
+pub const PLAIN: u8 = 0;
+/// Relaxed SIMD's products of two bytes, which are one instruction on x86.
+pub const PAIRED: u8 = 1;
+/// Its products of four, which are one on Arm and with VNNI.
+pub const SUMMED: u8 = 2;
+
+/// `DOT` is how it multiplies bytes.
 #[derive(Clone, Copy)]
-pub struct Simd128;
+pub struct Simd128<const DOT: u8> {
+    /// V8 builds a constant anew in each turn of a loop, in three instructions. It cannot tell that this is one.
+    nibble_mask: v128,
+}
+
+#[wasm_bindgen(raw_module = "./worker/relaxed-simd.js")]
+extern "C" {
+    #[wasm_bindgen(js_name = hasRelaxedSimd)]
+    fn has_relaxed_simd() -> bool;
+}
+
+impl Simd128<PLAIN> {
+    #[inline(always)]
+    pub fn base() -> Self {
+        Self::new()
+    }
+}
+
+impl<const DOT: u8> Simd128<DOT> {
+    #[inline(always)]
+    fn new() -> Self {
+        Self { nibble_mask: std::hint::black_box(u8x16_splat(15)) }
+    }
+
+    #[inline(always)]
+    fn low_nibbles(self, bytes: [v128; 2]) -> [v128; 2] {
+        [v128_and(bytes[0], self.nibble_mask), v128_and(bytes[1], self.nibble_mask)]
+    }
+
+    pub fn detect() -> Option<Self> {
+        has_relaxed_simd().then(Self::new)
+    }
+
+    #[inline(never)]
+    #[target_feature(enable = "relaxed-simd")]
+    pub fn launch(self, kernel: impl Kernel) {
+        kernel.run(self);
+    }
+}
 
 /// Eight words from their low and their high halves.
 #[inline(always)]
@@ -17,7 +66,7 @@ fn interleave(low: v128, high: v128) -> [v128; 2] {
     [u16x8_shuffle::<0, 8, 1, 9, 2, 10, 3, 11>(low, high), u16x8_shuffle::<4, 12, 5, 13, 6, 14, 7, 15>(low, high)]
 }
 
-impl Vectors for Simd128 {
+impl<const DOT: u8> Vectors for Simd128<DOT> {
     type Floats = [v128; 2];
     type Sums = [v128; 2];
     type Pairs = [v128; 2];
@@ -48,6 +97,12 @@ impl Vectors for Simd128 {
     fn load_bfloats(self, values: &[bf16; SIMD_WIDTH]) -> [v128; 2] {
         // SAFETY: `values` is 16 bytes, and `v128_load` needs no alignment.
         interleave(u16x8_splat(0), unsafe { v128_load(values.as_ptr().cast()) })
+    }
+
+    #[inline(always)]
+    fn load_exponents(self, exponents: &[u8; SIMD_WIDTH]) -> [v128; 2] {
+        // SAFETY: `exponents` is the 8 bytes that are read, with no need of alignment.
+        interleave(u16x8_splat(0), u16x8_shl(unsafe { u16x8_load_extend_u8x8(exponents.as_ptr()) }, 7))
     }
 
     #[inline(always)]
@@ -100,8 +155,12 @@ impl Vectors for Simd128 {
     fn look_up(self, table: &[u8; 16], pairs: [v128; 2]) -> [v128; 2] {
         // SAFETY: `table` is 16 bytes, and `v128_load` needs no alignment.
         let table = unsafe { v128_load(table.as_ptr().cast()) };
-        let nibble = u8x16_splat(15);
-        [u8x16_swizzle(table, v128_and(pairs[0], nibble)), u8x16_swizzle(table, v128_and(pairs[1], nibble))]
+        let [first, second] = self.low_nibbles(pairs);
+        if DOT == PLAIN {
+            [u8x16_swizzle(table, first), u8x16_swizzle(table, second)]
+        } else {
+            [u8x16_relaxed_swizzle(table, first), u8x16_relaxed_swizzle(table, second)]
+        }
     }
 
     #[inline(always)]
@@ -113,5 +172,43 @@ impl Vectors for Simd128 {
     #[inline(always)]
     fn to_floats(self, sums: [v128; 2]) -> [v128; 2] {
         [f32x4_convert_i32x4(sums[0]), f32x4_convert_i32x4(sums[1])]
+    }
+
+    #[inline(always)]
+    fn load_bytes(self, bytes: &[[u8; 4]; SIMD_WIDTH]) -> [v128; 2] {
+        let halves = bytes.as_ptr().cast::<v128>();
+        // SAFETY: `bytes` is 32 bytes, and `v128_load` needs no alignment.
+        unsafe { [v128_load(halves), v128_load(halves.add(1))] }
+    }
+
+    #[inline(always)]
+    fn nibbles(self, bytes: [v128; 2]) -> [[v128; 2]; 2] {
+        let high = [u16x8_shr(bytes[0], 4), u16x8_shr(bytes[1], 4)];
+        if DOT == PLAIN { [bytes, high] } else { [self.low_nibbles(bytes), self.low_nibbles(high)] }
+    }
+
+    #[inline(always)]
+    fn splat_halves(self, halves: &[i16; 2]) -> [v128; 2] {
+        let halves = i32x4_splat(cast(*halves));
+        [if DOT == SUMMED { i32x4_extadd_pairwise_i16x8(halves) } else { halves }; 2]
+    }
+
+    #[inline(always)]
+    fn dot_add_bytes(self, codes: [v128; 2], bytes: &Bytes, mut sums: [v128; 2]) -> [v128; 2] {
+        let packed = i32x4_splat(cast(bytes.packed));
+        let (even, odd) = (i32x4_splat(cast(bytes.factors[0])), i32x4_splat(cast(bytes.factors[1])));
+        for (sum, codes) in sums.iter_mut().zip(codes) {
+            *sum = match DOT {
+                PAIRED => i16x8_add(*sum, i16x8_relaxed_dot_i8x16_i7x16(packed, codes)),
+                SUMMED => i32x4_relaxed_dot_i8x16_i7x16_add(packed, codes, *sum),
+                _ => i16x8_add(i16x8_add(*sum, i16x8_mul(codes, even)), i16x8_mul(u16x8_shr(codes, 8), odd)),
+            };
+        }
+        sums
+    }
+
+    #[inline(always)]
+    fn join_halves(self, sums: [v128; 2]) -> [v128; 2] {
+        if DOT == SUMMED { sums } else { [i32x4_extadd_pairwise_i16x8(sums[0]), i32x4_extadd_pairwise_i16x8(sums[1])] }
     }
 }
