@@ -152,12 +152,16 @@ impl LaneFlags {
 
 #[derive(Args)]
 pub struct ThreadFlag {
-    /// The CPU's threads. The results do not depend on them [default: the cores, up to 8]
+    /// The CPU's threads. The results do not depend on them [default: the cores, up to 8, or fewer if a short trial finds those faster]
     #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=MAX_THREADS as u64))]
     threads: Option<usize>,
 }
 
 impl ThreadFlag {
+    pub fn is_given(&self) -> bool {
+        self.threads.is_some()
+    }
+
     pub fn count(&self) -> usize {
         self.threads.unwrap_or_else(|| usual_threads(std::thread::available_parallelism().map_or(1, Into::into)))
     }
@@ -202,6 +206,9 @@ pub struct Compare {
     /// The precision to hold against f32
     #[arg(long, value_parser = precision(), default_value = "int8")]
     pub fast: Precision,
+    /// Send each token of the fast side through only K of a sparse model's experts
+    #[arg(long, value_name = "K", value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    pub experts: Option<usize>,
     /// The text to score
     #[arg(long, value_name = "FILE")]
     pub text: PathBuf,

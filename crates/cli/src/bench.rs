@@ -29,6 +29,7 @@ impl<'a> Table<'a> {
     /// Times each precision that the flags ask for.
     pub async fn measure(options: &'a Bench, device: impl Device) -> Result<Self> {
         let model = Model::open(&options.shared.model).await?;
+        model.description.spec.check_causal("be timed token by token")?;
         let mut table = Self { options, model, lanes: Vec::new(), cases: Vec::new() };
         for &requested in &options.precision {
             let precision = table.model.description.precision(requested);
@@ -83,6 +84,7 @@ impl<'a> Table<'a> {
                 "ttft_ms": case.ttft_ms(),
                 "decode_tokens_per_s": case.tokens_per_s(),
                 "limit_tokens_per_s": case.limit(),
+                "limit_ttft_ms": case.limit_ttft_ms(),
             })
         };
         let json = serde_json::json!({

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use photofinish_engine::lens::{self, Passage};
-use photofinish_engine::{Backend, Device, Precision};
+use photofinish_engine::{Backend, Device, Precision, Strategy};
 use photofinish_protocol::{Divergence, Estimate};
 
 use crate::arguments::Compare;
@@ -23,13 +23,18 @@ pub async fn run(options: &Compare, device: impl Device) -> Result<()> {
     let mut reference = Model::open(options.reference.as_ref().unwrap_or(&options.shared.model)).await?;
     let passage = Passage::cut(&model.description, &reference.description, &text, options.window, options.unscored)?;
     drop(text);
-    let pairing = Pairing::of(&model, options.fast, &reference);
+    let strategy = options.experts.map_or(Strategy::Plain, Strategy::Experts);
+    model.description.spec.check_strategy(&strategy)?;
+    let mut pairing = Pairing::of(&model, options.fast, &reference);
+    pairing.has_equal_weights &=
+        options.experts.is_none_or(|count| count == model.description.spec.sizes.active_experts);
     let flags = [("--max-kl", options.max_kl.is_some()), ("--min-agreement", options.min_agreement.is_some())];
     check_limits(std::slice::from_ref(&pairing), &flags)?;
     let (windows, window, unscored) = (passage.windows(), passage.window, options.unscored);
     let (mut full, _) = reference.load(device.clone(), Precision::F32, &options.shared).await?;
     let (mut fast, precision) = model.load(device, options.fast, &options.shared).await?;
-    let name = model.description.label(precision);
+    fast.set_experts(options.experts)?;
+    let name = [model.description.label(precision), &strategy.label()].join(" ").trim().to_owned();
     let (full, fast) = (&mut full.backend, &mut fast.backend);
 
     let bar = progress::count("Scoring", windows.len() * (window - 1 - unscored), "tokens");

@@ -30,6 +30,10 @@ pub async fn run(options: &Eval, device: impl Device, backend: BackendKind) -> R
 
     let mut fast = LaneModels::open(name, &options.strategy).await?;
     let mut reference = LaneModels::alone(options.reference.as_ref().unwrap_or(name)).await?;
+    // A masked model has no plain way to write.
+    if reference.model.description.spec.masked.is_some() && fast.strategy.unmasks() {
+        reference.strategy = fast.strategy.clone();
+    }
     let mut inputs = Vec::from([&fast, &reference].map(|models| ("model", models.model.location.root())));
     inputs.extend(options.set.clone().map(|path| ("test set", path)));
     inputs.extend(options.asking.inputs());

@@ -6,9 +6,7 @@ use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Result, bail};
 use photofinish_engine::plain::Plain;
-use photofinish_engine::{
-    Backend, CompletionRequest, Description, Device, Error, Lane, Precision, Recipe, Template, repairing,
-};
+use photofinish_engine::{CompletionRequest, Description, Device, Error, Lane, Precision, Recipe, Template, repairing};
 use photofinish_protocol::Quantized;
 use photofinish_schema::Compiler;
 
@@ -105,7 +103,10 @@ impl Model {
         photofinish_engine::threads::set_loading_threads(flags.threads());
         let (mut lane, precision) = self.load_as(device.clone(), flags.mix.recipe(requested)).await?;
         device.tune(&mut lane.backend, &Tunings, false).await?;
-        lane.backend.set_threads(flags.threads());
+        lane.set_threads(flags.threads());
+        if !flags.threads.is_given() {
+            lane.fit_threads(flags.threads()).await?;
+        }
         Ok((lane, precision))
     }
 

@@ -11,6 +11,7 @@ use crate::search;
 
 pub async fn run(options: &Quantize) -> Result<()> {
     let mut model = Model::open(&options.model).await?;
+    model.description.spec.check_causal("be written as a GGUF file")?;
     let inputs: Vec<_> = [("model", model.location.root())]
         .into_iter()
         .chain(options.calibration.clone().map(|path| ("calibration text", path)))

@@ -15,7 +15,7 @@ use crate::model::Model;
 pub struct Pairing {
     /// Of the reference.
     pub quantized: Option<Quantized>,
-    has_equal_weights: bool,
+    pub has_equal_weights: bool,
 }
 
 impl Pairing {

@@ -42,6 +42,18 @@ pub struct StrategyFlags {
     /// This strong lane writes a short plan first. It is named as for --route
     #[arg(long, value_name = "LANE")]
     planner: Option<String>,
+    /// Send each token through only K of a sparse model's experts
+    #[arg(long, value_name = "K")]
+    experts: Option<String>,
+    /// Have a masked model fill in the answer in N passes. A <mask> in the prompt makes the answer a gap there
+    #[arg(long, value_name = "N")]
+    passes: Option<String>,
+    /// With --passes: which places are filled first [default: random]
+    #[arg(long, value_name = "random|confidence")]
+    order: Option<String>,
+    /// With --passes: the places that are finished before the next are begun, up to 64 [default: 32]
+    #[arg(long, value_name = "N")]
+    block: Option<String>,
 }
 
 impl StrategyFlags {
@@ -64,6 +76,10 @@ impl StrategyFlags {
             ("threshold", &self.threshold),
             ("per", &self.per),
             ("planner", &self.planner),
+            ("experts", &self.experts),
+            ("passes", &self.passes),
+            ("order", &self.order),
+            ("block", &self.block),
         ];
         flags.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?))).collect()
     }

@@ -71,29 +71,44 @@ fn the_large_models_match_pytorch_on_the_cpu() {
 fn assert_all_match(are_large: bool) {
     for entry in catalog().filter(|entry| (entry.parameters > 400_000_000) == are_large) {
         let Some(folder) = pull(&entry.id) else { continue };
-        conformance::matches_pytorch(|| CpuDevice, &folder, &entry.id);
+        match entry.masked {
+            true => conformance::fills_masks_as_pytorch(|| CpuDevice, &folder, &entry.id),
+            false => conformance::matches_pytorch(|| CpuDevice, &folder, &entry.id),
+        }
     }
 }
 
 #[cfg(feature = "gpu")]
 mod on_the_gpu {
-    use std::sync::{Mutex, OnceLock};
+    use std::sync::{Mutex, MutexGuard, OnceLock};
 
     use photofinish_gpu::GpuDevice;
     use photofinish_protocol::default_model;
 
     use super::*;
 
-    fn assert_matches(model: &str) {
+    fn gpu() -> MutexGuard<'static, GpuDevice> {
         static GPU: OnceLock<Mutex<GpuDevice>> = OnceLock::new();
+        GPU.get_or_init(|| Mutex::new(pollster::block_on(GpuDevice::open()).unwrap())).lock().unwrap()
+    }
+
+    fn assert_matches(model: &str) {
         let Some(folder) = pull(model) else { return };
-        let gpu = GPU.get_or_init(|| Mutex::new(pollster::block_on(GpuDevice::open()).unwrap())).lock().unwrap();
+        let gpu = gpu();
         conformance::matches_pytorch(|| gpu.clone(), &folder, model);
     }
 
     #[test]
     fn the_default_model_matches_pytorch() {
         assert_matches(default_model(false));
+    }
+
+    #[test]
+    #[ignore = "a software adapter takes minutes; scripts/test-large runs it"]
+    fn the_masked_model_matches_pytorch() {
+        let Some(folder) = pull("roberta-base") else { return };
+        let gpu = gpu();
+        conformance::fills_masks_as_pytorch(|| gpu.clone(), &folder, "roberta-base");
     }
 
     #[test]

@@ -14,9 +14,9 @@ fn each_precision_is_timed_on_one_thread_and_on_all() {
         known.extend(["1 16", "1 128", "3 16", "3 128"].map(|rest| format!("\"{precision}\" {rest}")));
     }
     assert_eq!(cases.iter().map(name).collect::<Vec<_>>(), known);
-    for spread in
-        cases.iter().flat_map(|case| ["ttft_ms", "decode_tokens_per_s", "limit_tokens_per_s"].map(|key| &case[key]))
-    {
+    for spread in cases.iter().flat_map(|case| {
+        ["ttft_ms", "decode_tokens_per_s", "limit_tokens_per_s", "limit_ttft_ms"].map(|key| &case[key])
+    }) {
         let [low, median, high] = ["low", "median", "high"].map(|key| spread[key].as_f64().unwrap());
         assert!(0.0 < low && low <= median && median <= high, "{spread}");
     }

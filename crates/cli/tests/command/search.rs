@@ -66,11 +66,7 @@ fn one_search_for_two_sizes_gives_the_files_of_two_searches() {
 fn every_family_gets_the_smallest_file_that_a_refusal_names_and_a_good_one_with_room() {
     let user = User::new();
     user.write("text", &std::fs::read_to_string(story()).unwrap()[..1200]);
-    let folders = std::fs::read_dir(fixtures())
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-        .filter(|path| path.join("config.json").exists());
-    for model in folders.map(|path| path.display().to_string()) {
+    for model in photofinish_engine::conformance::tiny_models().map(|path| path.display().to_string()) {
         let refusal =
             String::from_utf8(user.run(&format!("quantize --model {model} --max-mb 0.001 --out"), "m.gguf").stderr)
                 .unwrap();

@@ -1,5 +1,6 @@
 //! Each strategy as a lane of the command.
 
+use photofinish_engine::conformance::{files, fixtures};
 use serde_json::{Value, json};
 
 use crate::user::{User, fixture, keys};
@@ -96,4 +97,44 @@ fn eval_gives_the_fast_lanes_the_strategy() {
     let json = User::new().json("eval --model TINY --fast int4 --json --threshold 1 --route", "f32");
     assert_eq!(json["lanes"][0]["changed"], json!([]));
     assert_ne!(User::new().json("eval --model TINY --json --fast", "int4")["lanes"][0]["changed"], json!([]));
+}
+
+#[test]
+fn a_masked_model_fills_a_gap_and_says_what_it_cannot_do_before_its_weights_download() {
+    let user = User::new();
+    for (name, bytes) in files(&fixtures().join("tiny-roberta")) {
+        std::fs::write(user.home.path().join(name), bytes).unwrap();
+    }
+    user.hub_does(|name, bytes| (if name.ends_with(".safetensors") { 403 } else { 200 }, bytes));
+    user.write("text.txt", "The keeper opened the door.");
+    for (flags, last, cause) in [
+        ("generate --model a/b --prompt", "The", "cannot write from left to right"),
+        ("generate --model a/b --passes 2 --chat --prompt", "The", "cannot hold a chat"),
+        ("generate --model a/b --draft int8 --prompt", "The", "cannot be a draft"),
+        ("generate --model TINY --draft a/b:int8 --prompt", "The", "cannot be a draft"),
+        ("generate --model a/b --passes 2 --choice a --prompt", "The", "in no fixed order"),
+        ("generate --model a/b --passes 1 --max-tokens 70 --prompt", "The", "Raise passes to 2"),
+        ("generate --model a/b --passes 2 --prompt", "<mask> and <mask>", "more than one <mask>"),
+        ("compare --model a/b --text", "text.txt", "cannot be scored by the lens"),
+        ("quantize --model a/b --out", "a.gguf", "cannot be written as a GGUF file"),
+        ("distill --model a/b --layers 1 --out", "student", "cannot be trained"),
+        ("bench --model", "a/b", "cannot be timed token by token"),
+        ("generate --model TINY --passes 2 --prompt", "The", "needs a masked language model"),
+        ("generate --model TINY --experts 2 --prompt", "The", "needs a mixture of experts"),
+    ] {
+        user.assert_fails(flags, last, 1, cause);
+    }
+    user.hub_does(|_, bytes| (200, bytes));
+    let answer = user.json("generate --model a/b --passes 3 --max-tokens 7 --json --prompt", "The <mask> door.");
+    assert_eq!((answer["ids"].as_array().unwrap().len(), &answer["work"]["sequential_tokens"]), (7, &3.into()));
+}
+
+#[test]
+fn fewer_experts_have_a_price_in_the_lens() {
+    let (user, model) = (User::new(), fixtures().join("tiny-granitemoe"));
+    user.write("text.txt", "The lighthouse keeper opened the door, and the storm came in.");
+    let flags = |experts| format!("compare --fast f32 --text text.txt --json --experts {experts} --model");
+    let kl = |experts| user.json(&flags(experts), model.to_str().unwrap())["mean_kl"].as_f64().unwrap();
+    assert!(kl(2) == 0.0 && kl(1) > 1e-3);
+    user.assert_fails(&flags(3), model.to_str().unwrap(), 1, "from 1 to 2, not 3");
 }
