@@ -1,4 +1,5 @@
 // What Trunk runs after each build. It cannot split a module, so the page's is finished here, and the API's with it.
+// The workers learn where their relaxed SIMD is.
 
 import { execFileSync } from 'node:child_process';
 import { mkdtempSync, readFileSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
@@ -50,6 +51,20 @@ function splitPage() {
   );
 }
 
+function markRelaxedSimd() {
+  const FETCH = 'module_or_path = fetch(module_or_path)';
+  for (const name of readdirSync(OUT).filter((name) => name.endsWith('-worker.js'))) {
+    const module = join(OUT, name.replace('.js', '_bg.wasm'));
+    const offsets = execFileSync(join(TARGET, 'split/find-relaxed-simd'), [module], { encoding: 'utf8' }).trim();
+    if (offsets === '[]') continue;
+    rewrite(name, (code) => {
+      if (!code.includes(FETCH)) throw new Error(`${name} no longer has the line “${FETCH}”.`);
+      const fetching = code.replace(FETCH, `module_or_path = fetchModule(module_or_path, ${offsets})`);
+      return `import { fetchModule } from './worker/relaxed-simd.js';\n${fetching}`;
+    });
+  }
+}
+
 /** The types in them are a third of what a widget loads first. Names and lines stay, for bundlers and scripts/site. */
 function dropComments() {
   const options = { module: true, compress: false, mangle: false, codegen: { removeWhitespace: false } };
@@ -58,6 +73,7 @@ function dropComments() {
       rewrite(name, (code) => minifySync(name, code, options).code);
 }
 
+markRelaxedSimd();
 splitPage();
 bind(linked('photofinish-api'));
 if (IS_RELEASE) dropComments();

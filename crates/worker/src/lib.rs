@@ -21,4 +21,4 @@ mod writer;
 mod yielding;
 
 pub use remote::serve_remote;
-pub use session::serve;
+pub use session::{serve, serve_on_cpu};

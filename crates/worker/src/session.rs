@@ -12,6 +12,11 @@ use crate::tunings::Tunings;
 use crate::yielding::Yield;
 use crate::{partner, threads};
 
+/// Generic code is compiled in the crate that names its types, and this one is built for size.
+pub fn serve_on_cpu() {
+    serve(BackendKind::Cpu, async || Ok(photofinish_cpu::CpuDevice));
+}
+
 /// Answers requests until the page ends the worker.
 pub fn serve<D: Device>(backend: BackendKind, open_device: impl AsyncFn() -> Result<D, Error> + 'static) {
     wasm_bindgen_futures::spawn_local(async move {
@@ -26,14 +31,29 @@ pub fn serve<D: Device>(backend: BackendKind, open_device: impl AsyncFn() -> Res
                 match (request, &mut session) {
                     (Request::Open { source, precision, strategy, partner }, None) => {
                         let (device, model) = (open_device().await?, Model::open(*source).await?);
+                        // A comparison has a partner and no strategy, and says itself what it cannot do.
+                        if partner.is_none() || !strategy.is_plain() {
+                            model.description.spec.check_strategy(&strategy)?;
+                        }
                         let partner = match partner {
                             Some(partner) => Some(partner.open(Model::open).await?),
                             None => None,
                         };
-                        if let Some(other) = partner.as_ref().and_then(Partner::model) {
+                        if let Some(other) = partner.as_ref().and_then(Partner::model).filter(|_| !strategy.is_plain())
+                        {
                             model.description.check_partner(&other.description, &strategy)?;
                         }
-                        session.insert(Session { device, model, precision, partner, room: 0, lane: None }).outline()
+                        session
+                            .insert(Session {
+                                device,
+                                model,
+                                precision,
+                                partner,
+                                room: 0,
+                                best_threads: None,
+                                lane: None,
+                            })
+                            .outline()
                     }
                     (Request::Halve, Some(session @ Session { lane: None, .. })) => {
                         session.precision = session.model.description.published_half.unwrap_or(Precision::Bf16);
@@ -69,6 +89,8 @@ struct Session<D: Device> {
     partner: Option<Partner<Model>>,
     /// In bytes, for the caches of a batch.
     room: u64,
+    /// Once it has been measured.
+    best_threads: Option<usize>,
     lane: Option<Lane<D::Backend>>,
 }
 
@@ -83,7 +105,7 @@ impl<D: Device> Session<D> {
     }
 
     async fn answer(&mut self, request: Request, yielder: &Rc<Yield>) -> Result<Reply, Error> {
-        let Self { device, model, precision, partner, room, lane } = self;
+        let Self { device, model, precision, partner, room, best_threads, lane } = self;
         let page = &mut Page { yielder, streams: matches!(request, Request::Generate(_) | Request::Serve(_)) };
 
         Ok(match (request, lane) {
@@ -116,7 +138,15 @@ impl<D: Device> Session<D> {
             }
             (Request::Pace, Some(lane)) => Reply::Paced(lane.pace(page).await?),
             (Request::Threads(count), Some(lane)) => Reply::Threads(lane.set_threads(threads::start(count).await)),
+            (Request::BestThreads(most), Some(lane)) => {
+                let most = threads::start(most).await;
+                Reply::Threads(match *best_threads {
+                    Some(best) => lane.set_threads(best.min(most)),
+                    None => *best_threads.insert(lane.fit_threads(most).await?),
+                })
+            }
             (Request::Probe, Some(lane)) => Reply::Probed(lane.measure_limit().await?),
+            (Request::Route(ids), Some(lane)) => Reply::Routed(lane.routing(&ids).await?),
             (Request::Forget, Some(lane)) => {
                 lane.forget();
                 Reply::Done
@@ -125,7 +155,8 @@ impl<D: Device> Session<D> {
             (Request::Time(request), Some(lane)) => Reply::Timed(lane.time(&request, page).await?),
             (Request::Serve(queue), Some(lane)) => Reply::Served(lane.serve(&queue, *room, page).await?),
             (Request::Cut { prompt, text }, Some(lane)) => Reply::Cut(lane.cut(prompt.as_ref(), &text)?),
-            (Request::Read { ids, from, to, reference, wants_logits, written }, Some(lane)) => {
+            (Request::Read { ids, from, to, reference, wants_logits, written, experts }, Some(lane)) => {
+                lane.set_experts(experts)?;
                 let logits = lane.predict(&ids, from..to, page).await?;
                 let positions =
                     lane.positions(&logits, &bytemuck::pod_collect_to_vec(&reference), (&ids, from), &written)?;
@@ -133,6 +164,7 @@ impl<D: Device> Session<D> {
                 Reply::Read { positions, logits }
             }
             (Request::Dissect { precision, window }, Some(lane)) => {
+                lane.set_experts(None)?;
                 let mut fast = model.load_pure(device, precision).await?;
                 let tell = |blame| post(&Reply::Blamed(blame));
                 lens::dissect(&mut lane.backend, &mut fast.backend, &window, page, tell).await?;

@@ -5,5 +5,5 @@
 static ALLOCATOR: photofinish_cpu::GuardedAllocator = photofinish_cpu::GuardedAllocator;
 
 fn main() {
-    photofinish_worker::serve(photofinish_protocol::BackendKind::Cpu, async || Ok(photofinish_cpu::CpuDevice));
+    photofinish_worker::serve_on_cpu();
 }
