@@ -11,7 +11,7 @@ import { catalogEntry, pull } from '../tests/browser/rig/paths.js';
 import { startSite } from '../tests/browser/rig/site.js';
 import { launch } from '../tests/browser/rig/visit.js';
 import PROMPTS from '../src/labs/prompts.json' with { type: 'json' };
-import { spread } from './peers/results.js';
+import { ratioCell, spread } from './peers/results.js';
 
 /** @typedef {import('../www/embed.js').Generation} Generation */
 
@@ -77,7 +77,7 @@ async function compare({ script, lane, strategy, requests, rounds }) {
 
 const browser = await launch();
 console.log(
-  `Chromium ${browser.version()} on ${cpus()[0].model}, ${cpus().length} cores. Median (range) of ${options.rounds} rounds.\n`,
+  `Chromium ${browser.version()} on ${cpus()[0].model}, ${cpus().length} cores. A speed is the median (range) of ${options.rounds} rounds, and a ratio has its 95% interval over all answers.\n`,
 );
 console.log(
   '| Case | Strategy | Plain f32, tokens/s | With it | Ratio | Goal | Drafts kept |\n|---|---|--:|--:|--:|--:|--:|',
@@ -102,8 +102,8 @@ try {
     const varied = await page.evaluate(seeded, { page: site.page, lane, requests: prompts });
     const copies = (chat ? PROMPTS.chatCopies : PROMPTS.copies).map((prompt) => ({ prompt, chat, maxTokens: 40 }));
     const cases = [
-      { strategy: 'draft=int8', requests: varied, goal: 1.5 },
-      { strategy: 'draft=int4', requests: varied, goal: 1.5 },
+      { strategy: 'draft=int8', requests: varied, goal: 1.8 },
+      { strategy: 'draft=int4', requests: varied, goal: 1.8 },
       { strategy: 'draft=lookup', requests: copies, goal: 2 },
       { strategy: 'batch=8', requests: varied.slice(0, 3), goal: 2.5, users: 8 },
     ];
@@ -126,15 +126,14 @@ try {
         if (loop) throw new Error(`An answer is a loop, which would flatter a draft: ${JSON.stringify(loop.text)}`);
         const [before, after] = [rounds.map(([plain]) => rate(plain)), rounds.map(([, own]) => users * rate(own))];
         const kept = (100 * sum(own, ({ work }) => work?.accepted ?? 0)) / sum(own, ({ work }) => work?.drafted ?? 0);
+        /** @type {(side: number, users: number) => number[]} */
+        const each = (side, users) => rounds.flatMap((round) => round[side].map((answer) => users * rate([answer])));
         const cells = [
           `${model}, ${threads} thread${threads > 1 ? 's' : ''}`,
           strategy,
           spread(before, 1),
           spread(after, 1),
-          spread(
-            after.map((one, round) => one / before[round]),
-            2,
-          ),
+          ratioCell(each(1, users), each(0, 1), goal),
           goal,
         ];
         console.log(`| ${cells.join(' | ')} | ${Number.isNaN(kept) ? '' : `${kept.toFixed(0)}%`} |`);

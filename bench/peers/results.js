@@ -1,32 +1,53 @@
-// The measurements of one runtime in one case, and their table.
+// Takes measurements in turns, and writes them with their spread.
+
+/** @typedef {Record<string, number[]>} Rounds Each side's speeds, by round. */
+
+/** Student's t of a 95% interval, from one degree of freedom up. The last stands for any more. */
+const T = [
+  12.71, 4.3, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23, 2.2, 2.18, 2.16, 2.14, 2.13, 2.12, 2.11, 2.1, 2.09,
+];
+/** An interval that reaches no further than this factor from its ratio. */
+const NARROW = 1.05;
 
 /**
- * @typedef {object} Row
- * @property {string} model
- * @property {string} precision
- * @property {string} place The threads in Chromium, WebGPU, or the native threads.
- * @property {number} threads
- * @property {string} runtime
- * @property {number[][]} rates Tokens per second, by prompt length and then by round.
- * @property {number[][]} waits Milliseconds to the first token, likewise.
- * @property {number[]} limits Tokens per second if the weights were only read.
- * @property {number[]} starts Milliseconds from a blank page to the first token, with the model in the browser's cache.
- * @property {number[]} peaks The most megabytes that the tab's process held, above a blank tab's.
- * @property {number[]} wasmBytes Of Photofinish's lane, on the first visit and on later ones.
- * @property {string[]} texts What it wrote after each prompt.
- * @property {number} [weightBytes]
- * @property {number} [kilobytes] The gzipped code that it fetched.
- * @property {string} [failure]
+ * The geometric mean of the rounds' ratios, with its 95% interval.
+ * @param {number[]} ours
+ * @param {number[]} theirs
  */
-
-export const PROMPT_TOKENS = [16, 512];
+export function ratio(ours, theirs) {
+  const logs = ours.map((value, round) => Math.log(value / theirs[round]));
+  const mean = logs.reduce((sum, log) => sum + log, 0) / logs.length;
+  const variance = logs.reduce((sum, log) => sum + (log - mean) ** 2, 0) / (logs.length - 1);
+  const margin = T[Math.min(logs.length - 2, T.length - 1)] * Math.sqrt(variance / logs.length);
+  return { value: Math.exp(mean), low: Math.exp(mean - margin), high: Math.exp(mean + margin) };
+}
 
 /**
- * @param {Pick<Row, 'model' | 'precision' | 'place' | 'threads' | 'runtime'>} key
- * @returns {Row}
+ * A ratio with its interval, in bold if it misses its goal.
+ * @param {number[] | undefined} ours
+ * @param {number[] | undefined} theirs
  */
-export function emptyRow(key) {
-  return { ...key, rates: [[], []], waits: [[], []], limits: [], starts: [], peaks: [], wasmBytes: [], texts: [] };
+export function ratioCell(ours, theirs, goal = 0) {
+  if (!ours || !theirs) return '';
+  const { value, low, high } = ratio(ours, theirs);
+  const stress = value < goal ? '**' : '';
+  return `${stress}${value.toFixed(2)}${stress} (${low.toFixed(2)}–${high.toFixed(2)})`;
+}
+
+/**
+ * Runs the sides in turns, forwards and backwards, until each one's ratio to the first has a narrow interval or the time has gone.
+ * @param {Record<string, (round: number) => Promise<number>>} sides
+ * @param {number} seconds
+ */
+export async function takeTurns(sides, seconds) {
+  const [names, end] = [Object.keys(sides), performance.now() + seconds * 1000];
+  /** @type {Rounds} */
+  const rounds = Object.fromEntries(names.map((name) => [name, []]));
+  const isNarrow = () =>
+    names.map((name) => ratio(rounds[names[0]], rounds[name])).every(({ value, high }) => high < NARROW * value);
+  for (let round = 0; round < 3 || (performance.now() < end && !(round >= 5 && isNarrow())); round++)
+    for (const name of round % 2 ? names.toReversed() : names) rounds[name].push(await sides[name](round));
+  return rounds;
 }
 
 /** @param {number[]} values Without any, it is NaN. */
@@ -54,26 +75,4 @@ export function spread(values, digits = median(values) < 30 ? 1 : 0) {
 export function markdown(headings, labels, lines) {
   const rule = headings.map((_, column) => (column < labels ? '---' : '--:'));
   return [headings, rule, ...lines].map((cells) => `| ${cells.join(' | ')} |\n`).join('');
-}
-
-/** @param {Row[]} rows */
-export function table(rows) {
-  const headings = [
-    'Case',
-    'Runtime',
-    'Tokens/s after 16',
-    'After 512',
-    'Read limit',
-    'First token after 16, ms',
-    'After 512',
-  ];
-  const name = (/** @type {Row | undefined} */ row) => row && `${row.model} ${row.precision}, ${row.place}`;
-  const line = (/** @type {Row} */ row, /** @type {number} */ index) => [
-    name(row) === name(rows[index - 1]) ? '' : `${name(row)}`,
-    row.failure ? `${row.runtime} (failed)` : row.runtime,
-    ...[...row.rates, row.limits, ...row.waits, row.starts].map((values) => (row.failure ? '' : spread(values))),
-    row.peaks.length && !row.failure ? median(row.peaks).toFixed(0) : '',
-    row.kilobytes?.toFixed(0) ?? '',
-  ];
-  return markdown([...headings, 'Warm start, ms', 'Peak MB', 'Gzipped kB'], 2, rows.map(line));
 }

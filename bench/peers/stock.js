@@ -5,13 +5,18 @@ import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 
-import { ROOT, catalogEntry, photofinish, pull } from '../../tests/browser/rig/paths.js';
+import { ROOT, photofinish, pull } from '../../tests/browser/rig/paths.js';
 
 /** @typedef {ReturnType<typeof stockModel>} Model */
 
 export const STOCK = join(process.env.XDG_CACHE_HOME ?? join(homedir(), '.cache'), 'photofinish/bench');
 
-const PEERS = { '@wllama/wllama': '3.13.0', '@huggingface/transformers': '4.3.2' };
+/** wllama's releases after 2.3.2 lack ggml's SIMD kernels, so an older one runs beside the newest. */
+const PEERS = {
+  '@wllama/wllama': '3.13.0',
+  'wllama-2': 'npm:@wllama/wllama@2.3.1',
+  '@huggingface/transformers': '4.3.2',
+};
 
 /** @param {string} path */
 const readJson = (path) => JSON.parse(readFileSync(path, 'utf8'));
@@ -28,14 +33,14 @@ function run(program, ...args) {
 export function installPeers() {
   const isThere = (/** @type {[string, string]} */ [name, version]) => {
     const manifest = join(STOCK, 'node_modules', name, 'package.json');
-    return existsSync(manifest) && readJson(manifest).version === version;
+    return existsSync(manifest) && readJson(manifest).version === version.split('@').at(-1);
   };
   const specifiers = Object.entries(PEERS).map((peer) => peer.join('@'));
   mkdirSync(STOCK, { recursive: true });
   // Their install scripts fetch native programs, which a browser does not need.
   if (!Object.entries(PEERS).every(isThere))
     run('npm', 'install', '--prefix', STOCK, '--ignore-scripts', '--save-exact', ...specifiers);
-  return `${specifiers.join(' and ')}.`;
+  return `${specifiers.map((specifier) => specifier.replace(/.*npm:/, '')).join(', ')}.`;
 }
 
 /** Returns a Python that has what the ONNX scripts need. */
@@ -68,30 +73,30 @@ export function stockModel(id) {
   if (skip) throw new Error(skip);
   const out = join(STOCK, id);
   mkdirSync(out, { recursive: true });
+  // `export_onnx.py` knows these two families.
+  let hasOnnx = ['gpt2', 'llama'].includes(readJson(join(folder, 'config.json')).model_type);
   try {
-    exportOnnx(folder, out);
+    if (hasOnnx) exportOnnx(folder, out);
   } catch (error) {
+    hasOnnx = false;
     console.error(`Transformers.js will not run ${id}: its export needs Python 3.11 or later, with venv (${error}).`);
   }
-  const config = readJson(join(folder, 'config.json'));
-  const keyWidth = config.n_embd ?? (config.hidden_size / config.num_attention_heads) * config.num_key_value_heads;
   /** @type {Set<string>} */
   const made = new Set();
-  return {
-    id,
-    folder,
-    entry: catalogEntry(id),
-    cacheBytesPerToken: (config.n_layer ?? config.num_hidden_layers) * 2 * keyWidth * 4,
-    /**
-     * Makes the file once per run, so that it is this build's.
-     * @param {string} precision
-     */
-    gguf(precision) {
-      const path = join(out, `${precision}.gguf`);
-      const done = made.has(path) || photofinish('quantize', '--model', id, '--precision', precision, '--out', path);
-      if (done !== true && done.status !== 0) throw new Error(done.stderr);
-      made.add(path);
-      return path;
-    },
-  };
+  /**
+   * Makes the file once per run, so that it is this build's.
+   * @param {string} format A precision of ours, or llama.cpp's Q4_K_M.
+   */
+  function gguf(format) {
+    const path = join(out, `${format}.gguf`);
+    if (made.has(path)) return path;
+    if (format === 'Q4_K_M') run('llama-quantize', gguf('f32'), path, format);
+    else {
+      const { status, stderr } = photofinish('quantize', '--model', id, '--precision', format, '--out', path);
+      if (status !== 0) throw new Error(stderr);
+    }
+    made.add(path);
+    return path;
+  }
+  return { id, hasOnnx, gguf };
 }

@@ -2,7 +2,8 @@
 
 export interface Case {
   model: string;
-  precision: 'int8' | 'int4' | 'f32';
+  /** One of ours, or Q4_K_M. */
+  precision: string;
   backend: 'cpu' | 'gpu';
   threads: number;
   /** The most tokens in a sequence. */
@@ -11,10 +12,13 @@ export interface Case {
   source: unknown;
   /** Whether our kernels' variants are timed, whatever is remembered. */
   retunes?: boolean;
+  /** A peer's own options. */
+  settings?: object;
 }
 
-/** What a runtime wrote, greedily, past any end token and with no earlier prompt reused. */
+/** What a runtime wrote, greedily, and past any end token where it can. */
 export interface Written {
+  /** NaN where the runtime does not tell. */
   promptTokens: number;
   tokens: number;
   text: string;
@@ -40,5 +44,5 @@ export interface Contender {
   /** For each of `ids` from `from` on, its probability as a share of that of this runtime's own top pick. */
   odds?(ids: number[], from: number): Promise<number[]>;
   /** The tokens per second at which the weights can merely be read, and their bytes. */
-  limit?(): Promise<{ tokensPerS: number; bytes: number } | null>;
+  limit?(): Promise<{ tokensPerS: number; bytes: number; promptTokensPerS: number } | null>;
 }

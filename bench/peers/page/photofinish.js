@@ -27,7 +27,7 @@ export async function load({ source, precision, backend, threads, retunes = fals
   };
 
   await reply();
-  await ask({ open: { source, precision } });
+  await ask({ open: { source, precision: precision.replace('Q4_K_M', 'int4') } });
   await ask('load');
   const tuned = await ask({ tune: { forced: retunes } });
   const taken = await ask({ threads });

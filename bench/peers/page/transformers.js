@@ -1,7 +1,8 @@
 // Transformers.js, on the files that export_onnx.py writes.
 
 const PACKAGES = '/packages';
-const DATA_TYPES = { int8: 'q8', int4: 'q4', f32: 'fp32' };
+/** @type {Record<string, string>} */
+const DATA_TYPES = { int8: 'q8', int4: 'q4', Q4_K_M: 'q4', f32: 'fp32' };
 
 /**
  * @param {import('./contender.d.ts').Case} options
@@ -27,7 +28,7 @@ export async function load({ model, precision, backend, threads }) {
   ]);
   return {
     async write(prompt, tokens) {
-      const inputs = tokenizer(prompt);
+      const [began, inputs] = [performance.now(), tokenizer(prompt)];
       /** @type {number[]} The prompt arrives first. */
       const arrivals = [];
       const streamer = { put: () => arrivals.push(performance.now()), end() {} };
@@ -45,6 +46,7 @@ export async function load({ model, precision, backend, threads }) {
         tokens: ids.length,
         text: tokenizer.decode(ids),
         decodeMs: arrivals[ids.length] - arrivals[1],
+        ttftMs: arrivals[1] - began,
       };
     },
   };
