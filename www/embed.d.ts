@@ -10,12 +10,12 @@ export interface LoadOptions {
   precision?: Precision;
   /** By default `auto`, which takes the one that it measures faster. The CPU takes over if the GPU cannot load the model. */
   backend?: 'auto' | 'cpu' | 'gpu';
-  /** At most this many, from 1 to 64. More than one needs a cross-origin isolated page. */
+  /** At most this many, from 1 to 64. More than one needs a cross-origin isolated page. By default, the count that it measures fastest. */
   threads?: number;
   hub?: string;
   /** For a gated or private model. It goes to the hub alone. */
   token?: string;
-  /** How it decodes, such as `draft=int8` or `best-of=4;judge=f32`. By default plainly. */
+  /** How it decodes, such as `draft=int8`, `best-of=4;judge=f32`, `experts=4` or `passes=8`. By default plainly. */
   strategy?: string;
   /** For a strategy's remote partner. */
   key?: string;

@@ -15,6 +15,7 @@ export interface LaneSetup {
   precision: string;
   backend: 'cpu' | 'gpu';
   threads: number;
+  fits: boolean;
   /** If measuring decides the backend, and has not yet. */
   trial: unknown;
   strategy: Strategy;

@@ -1,4 +1,4 @@
-// The modules that Trunk builds from `crates/worker`.
+// The modules that Trunk builds from `crates/modules`.
 
 declare module '*-worker.js' {
   export default function init(): Promise<unknown>;

@@ -22,6 +22,8 @@ struct LaneSetup {
     precision: Precision,
     backend: BackendKind,
     threads: usize,
+    /// Whether it may take fewer, since they were not asked for.
+    fits: bool,
     /// If measuring decides the backend, and has not yet.
     trial: Option<BackendTrial>,
     strategy: Strategy,
@@ -50,7 +52,16 @@ pub async fn plan_lane(parameters: UrlSearchParams) -> Result<JsValue, JsValue> 
     let Processor { backend, trial, .. } = processor::choose(std::slice::from_ref(&spec), threads).await.remove(0);
     let trial = trial.filter(|trial| trial.recall().is_none());
     let LaneSpec { source, strategy, partner, .. } = spec;
-    Ok(to_js(&LaneSetup { source, precision, backend, threads, trial, strategy, partner }))
+    Ok(to_js(&LaneSetup {
+        source,
+        precision,
+        backend,
+        threads,
+        fits: !parameters.has("threads"),
+        trial,
+        strategy,
+        partner,
+    }))
 }
 
 /// The backend that has won a setup's trial, if any has. Paces settle it.

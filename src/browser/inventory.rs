@@ -6,7 +6,7 @@ use photofinish_protocol::store::{BY_URL, MANIFEST_KEY, Manifest, UNFINISHED_KEY
 use photofinish_protocol::{DEFAULT_HUB, ModelFile, ModelSource, RemoteFile, ShardIndex, is_gguf};
 use wasm_bindgen::JsCast;
 use wasm_bindgen_futures::JsFuture;
-use web_sys::{CacheStorage, CacheQueryOptions, Response};
+use web_sys::{CacheQueryOptions, CacheStorage, Response};
 
 use super::{hub, scope};
 use crate::state::form::WAY_OUT;

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use photofinish_protocol::{CompletionRequest, Reply, Request, Served, Work};
+use photofinish_protocol::{Completion, CompletionRequest, Reply, Request, Served, Work};
 use serde::Deserialize;
 
 use crate::runner::{Interruption, LaneSet};
@@ -45,6 +45,19 @@ pub async fn write(
         text: answer.text,
         work: answer.work.unwrap_or(Work { total_tokens: tokens, sequential_tokens: tokens, ..Work::default() }),
     })
+}
+
+/// Has a lane write all the tokens that are asked for, from an empty cache.
+pub async fn time(lanes: &LaneSet<'_>, lane: usize, request: CompletionRequest) -> Result<Completion, Interruption> {
+    match lanes.ask_quietly(lane, &Request::Time(request)).await? {
+        Reply::Timed(answer) => Ok(answer),
+        _ => Err(Interruption::out_of_turn()),
+    }
+}
+
+/// Its model and its precision.
+pub fn name(lanes: &LaneSet<'_>, lane: usize) -> Result<String, Interruption> {
+    Ok(format!("{} {}", lanes.lineup.lanes[lane].source.title, lanes.outline(lane)?.precision))
 }
 
 /// Tokens per second over several answers, without the first token of each.

@@ -5,7 +5,7 @@ use leptos::prelude::*;
 use super::past_race::PastRace;
 use super::shell::{inputs_of, verdict_line};
 use super::timed_lanes::Timed;
-use super::{Lab, Material};
+use super::{Lab, Material, experts};
 use crate::figures;
 use crate::state::race::Race;
 use crate::state::{number, settings};
@@ -81,7 +81,9 @@ pub fn draw(console: Console, lab: &'static Lab) -> AnyView {
     };
     let inputs = Memo::new(move |_| console.form.read().inputs.clone());
     let timed = console.watch_all(move |outcomes| {
-        Timed::newer(outcomes.shown(lab.panel()).and_then(Race::found), past.read().as_ref())
+        let timed = Timed::newer(outcomes.shown(lab.panel()).and_then(Race::found), past.read().as_ref());
+        let experts = outcomes.shown(experts::LAB.panel()).and_then(Race::found);
+        Timed { active_share: experts.and_then(experts::Findings::active_share), ..timed }
     });
     let outcome = Memo::new(move |_| {
         let basis = estimate.basis(timed.get(), &inputs.read())?;

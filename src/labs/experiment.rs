@@ -36,7 +36,7 @@ impl Lab {
             None => past.and_then(|past| past.lanes_for(form)).unwrap_or_else(|| lanes_of("int8 f32")),
         };
         let (max_tokens, sampling) = match self.material {
-            Material::Prompts(tokens) => (tokens, Sampling::READABLE),
+            Material::Prompts(tokens) | Material::Lanes { tokens, .. } => (tokens, Sampling::READABLE),
             Material::TestSet => (default_max_tokens(form.is_chat, false), Sampling::GREEDY),
             Material::Estimate(_) | Material::Model(_) => (32, Sampling::READABLE),
         };
@@ -98,15 +98,22 @@ impl Lab {
             ("inputs", inputs),
         ];
         all.extend(form.to_shared_link().into_iter().chain(own).filter(|pair| !pair.1.is_empty()));
+        all.retain(|pair| pair.0 != "model" || form.uses_its_model() || !self.wording().unread.contains(&"model"));
         all
     }
 
     /// `form` is its `reading`.
     pub fn experiment(&'static self, form: &Form) -> Result<Experiment, String> {
-        for lane in &form.lanes {
-            if lane.backend == REMOTE || !(self.accepts)(&Strategy::read(&lane.strategy)?.0) {
+        let fewest = if let Material::Lanes { fewest, .. } = self.material { Some(fewest) } else { None };
+        for (index, lane) in form.lanes.iter().enumerate() {
+            let accepts = if index > 0 && fewest.is_some() { Strategy::is_plain } else { self.accepts };
+            if lane.backend == REMOTE || !accepts(&Strategy::read(&lane.strategy)?.0) || Some(form.lanes.len()) < fewest
+            {
                 return Err(match self.choices("").first() {
-                    Some((label, lanes)) => format!("This lab needs a lane such as {lanes}. Choose “{label}” above."),
+                    Some((label, lanes)) => {
+                        let needed = if fewest.is_some() { "lanes" } else { "a lane" };
+                        format!("This lab needs {needed} such as {lanes}. Choose “{label}” above.")
+                    }
                     None => "This lab times plain lanes on this device, such as int8 f32. Correct the link.".to_owned(),
                 });
             }
@@ -134,6 +141,11 @@ impl Lab {
 }
 
 impl Experiment {
+    /// The first few prompts.
+    pub fn prompts(&self, most: usize) -> Vec<&str> {
+        self.tasks.iter().take(most).map(|task| &task.prompt[..]).collect()
+    }
+
     /// The first lane's request, for this text.
     pub fn request(&self, lanes: &LaneSet<'_>, text: &str) -> CompletionRequest {
         CompletionRequest { prompt: self.form.prompt_of(text, &[]), ..lanes.request(0, &self.start) }
@@ -195,6 +207,9 @@ mod tests {
             ("routing", "max-tokens", "0", "not “0”"),
             ("memory-wall", "lanes", "f32;batch=2", "plain lanes"),
             ("worth-it", "lanes", "f32", "Add a lane"),
+            ("experts", "lanes", "int8 f32", "lanes such as granite"),
+            ("diffusion", "lanes", "int8;passes=2 f32", "lanes such as roberta-base"),
+            ("diffusion", "lanes", "int8;passes=2 f32 f32;batch=2", "lanes such as roberta-base"),
             ("best-file", "inputs", "mb=big", "“Size, MB” must be a number"),
             ("distill", "inputs", "layers=2.5", "“Layers” must be a whole number"),
         ] {

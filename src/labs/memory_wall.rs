@@ -6,7 +6,7 @@ use photofinish_protocol::Strategy;
 use super::bars::{Bar, bars};
 use super::estimate::{self, Basis, Estimate, Input, assumed};
 use super::hardware::{CHIPS, Chip, MODELS};
-use super::timed_lanes::{self, TimedLane};
+use super::timed_lanes::{self, Timed, TimedLane};
 use super::{Lab, Material};
 use crate::figures::{self, amount};
 use crate::views::table::{table, texts};
@@ -16,7 +16,7 @@ pub static LAB: Lab = Lab {
     method: "A token reads every active weight once, so its limit is bandwidth ÷ bytes. This device’s bandwidth is measured by reading \
         each lane’s weights with no arithmetic, and is the mark on its bar. The table is an estimate from the makers’ peak figures, \
         and real systems stay well under it. Weights get 90% of a chip’s memory. Chips take the layers in turn, so more of them make \
-        one user no faster. A mixture of experts must hold all its parameters, but reads only the active ones.",
+        one user no faster. A mixture of experts must hold all its parameters, but reads only the active ones. Once the experts’ lab has run, their share is the one that it measured.",
     material: Material::Estimate(&ESTIMATE),
     fields: &[],
     accepts: Strategy::is_plain,
@@ -28,7 +28,7 @@ static ESTIMATE: Estimate = Estimate {
     lanes: 1,
     inputs: &[
         Input { name: "total", label: "Parameters, billions", range: 0.001..=1e5, usual: |_| example(0) },
-        Input { name: "active", label: "Active, billions", range: 0.001..=1e5, usual: |_| example(1) },
+        Input { name: "active", label: "Active, billions", range: 0.001..=1e5, usual: active },
         Input { name: "bits", label: "Bits for each", range: 1.0..=32.0, usual: |_| assumed(16.0) },
     ],
     examples: &MODELS,
@@ -38,6 +38,14 @@ static ESTIMATE: Estimate = Estimate {
 
 fn example(input: usize) -> (f64, String) {
     (MODELS[1].1[input], format!("As in {}", MODELS[1].0))
+}
+
+fn active(timed: &Timed) -> (f64, String) {
+    let (total, measured) = (example(0).0, timed.active_share.as_ref());
+    let about = |model, share| {
+        format!("{} of {total}B, the share that {model} read in the experts’ lab", figures::percent(share))
+    };
+    measured.map_or(example(1), |(model, share)| (total * share, about(model, *share)))
 }
 
 fn bytes(count: f64) -> String {
@@ -128,12 +136,11 @@ mod tests {
     use photofinish_protocol::Precision;
 
     use super::*;
-    use crate::labs::timed_lanes::Timed;
     use crate::labs::timed_lanes::tests::lane;
 
     fn said(lanes: Vec<TimedLane>, inputs: &str) -> String {
         ESTIMATE
-            .basis(Timed { lanes, measured_ms: None }, inputs)
+            .basis(Timed { lanes, measured_ms: None, active_share: None }, inputs)
             .and_then(|basis| verdict(&basis))
             .unwrap_or_else(|message| message)
     }
@@ -155,6 +162,15 @@ mod tests {
         ] {
             assert!(said(Vec::new(), inputs).contains(part), "{}", said(Vec::new(), inputs));
         }
+    }
+
+    #[test]
+    fn the_active_parameters_follow_a_measured_share_until_the_visitor_gives_their_own() {
+        let timed = Timed { active_share: Some(("a".into(), 0.3)), ..Timed::default() };
+        assert_eq!(
+            ["", "active=5"].map(|inputs| ESTIMATE.basis(timed.clone(), inputs).unwrap().values[1].0),
+            [21.0, 5.0]
+        );
     }
 
     #[test]

@@ -7,9 +7,11 @@ mod bars;
 mod batching;
 mod best_file;
 mod best_of;
+mod diffusion;
 mod distill;
 mod estimate;
 mod experiment;
+mod experts;
 mod fields;
 mod hardware;
 mod making;
@@ -49,12 +51,14 @@ pub fn embedded() -> Part {
     Ok(|console| view! { <shell::ChosenLab console /> }.into_any())
 }
 
-static LABS: [&Lab; 9] = [
+static LABS: [&Lab; 11] = [
     &speculation::LAB,
     &batching::LAB,
     &best_of::LAB,
     &refine::LAB,
     &routing::LAB,
+    &experts::LAB,
+    &diffusion::LAB,
     &memory_wall::LAB,
     &worth_it::LAB,
     &best_file::LAB,
@@ -67,6 +71,11 @@ enum Material {
     /// Built-in ones or the visitor's own, with the usual length of an answer.
     Prompts(usize),
     TestSet,
+    /// Such prompts, on lanes that name their own models. The first has the lab's strategy, and the others are plain.
+    Lanes {
+        tokens: usize,
+        fewest: usize,
+    },
     /// The speeds of plain lanes.
     Estimate(&'static estimate::Estimate),
     /// A model to make another of, by these figures.
@@ -109,7 +118,7 @@ impl Lab {
         match self.material {
             Material::Estimate(estimate) => estimate.inputs.iter().map(|input| input.name).collect(),
             Material::Model(figures) => figures.iter().map(|figure| figure.name).collect(),
-            Material::Prompts(_) | Material::TestSet => Vec::new(),
+            Material::Prompts(_) | Material::TestSet | Material::Lanes { .. } => Vec::new(),
         }
     }
 

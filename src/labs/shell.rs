@@ -94,17 +94,20 @@ fn shell(console: Console, lab: &'static Lab) -> AnyView {
         let is_pressed = move || (form.read().lanes == *lanes.read_value()).to_string();
         view! { <button type="button" class="chip" aria-pressed=is_pressed on:click=choose>{label}</button> }
     };
-    let lane = (!lab.fields.is_empty()).then(|| {
+    let has_own_models = matches!(lab.material, Material::Lanes { .. });
+    let lane = (has_own_models || !lab.fields.is_empty()).then(|| {
         view! {
             <div class="chips" role="group" aria-label="Ready-made lanes">{move || choices.get().into_iter().map(chip).collect_view()}</div>
-            <LaneFields console fields=lab.fields />
+            {(!has_own_models).then(|| view! { <LaneFields console fields=lab.fields /> })}
         }
     });
     let material = match lab.material {
         Material::TestSet => view! { <div class="test-set"><SetField console /></div> }.into_any(),
         Material::Prompts(_) => view! { <OwnPrompt console /> }.into_any(),
         Material::Model(_) => ().into_any(),
-        Material::Estimate(_) => view! { <LaneRows console /><OwnPrompt console /> }.into_any(),
+        Material::Estimate(_) | Material::Lanes { .. } => {
+            view! { <LaneRows console /><OwnPrompt console /> }.into_any()
+        }
     };
     let figures = if let Material::Model(figures) = lab.material { Some(figures) } else { None };
     let options = match figures {
@@ -115,7 +118,7 @@ fn shell(console: Console, lab: &'static Lab) -> AnyView {
         }
         .into_any(),
         None => view! {
-            <div class="panel-head"><ModelChoice console /><Mode console /></div>
+            <div class="panel-head"><Show when=move || !has_own_models || form.read().uses_its_model()><ModelChoice console /></Show><Mode console /></div>
             <Chat console />
             {material}
             <Settings console />

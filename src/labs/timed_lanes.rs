@@ -43,6 +43,8 @@ pub struct Timed {
     pub lanes: Vec<TimedLane>,
     /// When the lab measured them. `None` if they are a race's.
     pub measured_ms: Option<f64>,
+    /// A model that the experts' lab has run, and the share of its weights that a token read there.
+    pub active_share: Option<(String, f64)>,
 }
 
 impl Timed {
@@ -52,7 +54,7 @@ impl Timed {
         let Some(mut measured) =
             measured.filter(|measured| measured.measured_ms > past.map(|past| past.at_ms)).cloned()
         else {
-            return Self { lanes: raced, measured_ms: None };
+            return Self { lanes: raced, measured_ms: None, active_share: None };
         };
         let twin = |lane: &TimedLane| {
             raced.iter().find(|other| (&other.model, other.precision) == (&lane.model, lane.precision))
@@ -102,7 +104,7 @@ pub async fn run(lanes: &LaneSet<'_>, Experiment { start, .. }: &Experiment) -> 
                 agreement: None,
             }));
         }
-        lanes.find(|found| *found = Timed { lanes: timed, measured_ms: Some(js_sys::Date::now()) });
+        lanes.find(|found| *found = Timed { lanes: timed, measured_ms: Some(js_sys::Date::now()), active_share: None });
     }
     Ok(())
 }
@@ -130,7 +132,11 @@ pub mod tests {
         for (model, at_ms, expected) in
             [("a", 4.0, (1.0, Some(0.5))), ("a", 6.0, (2.0, Some(0.5))), ("b", 6.0, (2.0, None))]
         {
-            let measured = Timed { lanes: vec![lane(model, Precision::Int8, 2.0, None)], measured_ms: Some(at_ms) };
+            let measured = Timed {
+                lanes: vec![lane(model, Precision::Int8, 2.0, None)],
+                measured_ms: Some(at_ms),
+                active_share: None,
+            };
             let TimedLane { rate, agreement, .. } = Timed::newer(Some(&measured), Some(&past)).lanes[0];
             assert_eq!((rate, agreement), expected);
         }

@@ -287,7 +287,7 @@ mod tests {
         for (agreements, expected) in [([Some(1.0), Some(0.5)], [80.0, 40.0]), ([None, None], [80.0, 76.0])] {
             let lanes =
                 vec![lane("a", Precision::Mxfp4, 10.0, agreements[1]), lane("a", Precision::F32, 20.0, agreements[0])];
-            let timed = Timed { lanes, measured_ms: None };
+            let timed = Timed { lanes, measured_ms: None, active_share: None };
             assert_eq!([FAST, SLOW].map(|side| success(&timed, side).0), expected);
         }
     }

@@ -206,10 +206,6 @@ impl LaneSet<'_> {
         0..self.instances.len()
     }
 
-    fn is_remote(&self, lane: usize) -> bool {
-        self.lineup.is_remote(lane)
-    }
-
     pub fn request(&self, lane: usize, start: &Start) -> CompletionRequest {
         let (prompt, strategy) =
             (start.prompt_for(self.has_reference_tokenizer(lane)), self.lineup.lanes[lane].strategy.clone());
@@ -246,10 +242,10 @@ impl LaneSet<'_> {
         Ok(reply)
     }
 
-    /// Gives each CPU lane the threads that it has when it runs alone.
+    /// Gives each CPU lane the threads that it is fastest on when it runs alone.
     async fn start_threads(&self) -> Result<(), Interruption> {
         for lane in self.lanes().filter(|&lane| self.backend(lane) == BackendKind::Cpu) {
-            match self.ask(lane, &Request::Threads(processor::threads().unwrap_or(1))).await? {
+            match self.ask(lane, &Request::BestThreads(processor::threads().unwrap_or(1))).await? {
                 Reply::Threads(threads) => self.instances[lane].threads.set(Some(threads)),
                 _ => return Err(Interruption::out_of_turn()),
             }

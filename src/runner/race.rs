@@ -3,18 +3,20 @@
 use std::sync::Arc;
 
 use photofinish_protocol::lens::Window;
-use photofinish_protocol::{BackendKind, Completion, Reply, Request, TokenId};
+use photofinish_protocol::{BackendKind, Completion, Estimate, Reply, Request, TokenId};
 use web_time::{Duration, Instant};
 
 use super::{Interruption, Job, LaneSet, Work};
-use crate::state::lane::Processor;
+use crate::state::lane::{Processor, speed_ratio};
 use crate::state::race::{Event, Panel, Phase};
 use crate::state::start::Start;
 
 /// A solo run has as many tokens as the race, within these bounds.
 const SOLO_TOKENS: (usize, usize) = (16, 64);
-/// Solo runs take turns, for this many rounds. A slow device stops early, at an odd count, once the budget has gone.
-const SOLO_ROUNDS: usize = 5;
+/// Solo runs take turns for at least so many rounds, and then until each ratio of speeds is known to within the factor.
+/// A slow device stops early, at an odd count, once the budget has gone. One round has no interval, so it may overdraw for two more.
+const SOLO_ROUNDS: (usize, usize) = (5, 11);
+const NARROW: f64 = 1.1;
 const SOLO_BUDGET_PER_LANE: Duration = Duration::from_millis(1500);
 
 impl Job for Start {
@@ -54,16 +56,28 @@ impl LaneSet<'_> {
         self.emit(Event::Entered(Phase::Scoring));
         self.start_threads().await?;
         let window = Window { ids: [answer.prompt_ids, answer.ids].concat(), texts: answer.pieces };
-        let windows = if self.is_remote(self.lineup.reference) { &[][..] } else { &[window] };
+        let windows = if self.lineup.has_lens(self.lineup.reference) { &[window][..] } else { &[] };
         let lens = self.score(Some(start.prompt.clone()), start.given(), &answer.text, windows, &written).await?;
         self.emit(Event::Scored(Arc::new(lens)));
 
         self.emit(Event::Entered(Phase::Timing));
         let (started, budget) = (Instant::now(), SOLO_BUDGET_PER_LANE * self.instances.len() as u32);
         let solo = Start { max_tokens: start.max_tokens.clamp(SOLO_TOKENS.0, SOLO_TOKENS.1), ..start.clone() };
-        for _ in (0..SOLO_ROUNDS).take_while(|done| done % 2 == 0 || started.elapsed() < budget) {
+        let mut runs = vec![Vec::new(); self.instances.len()];
+        for done in 0..SOLO_ROUNDS.1 {
+            let ratio =
+                |lane: usize| speed_ratio(&runs[lane], &runs[self.lineup.reference], |run| run.decode_tokens_per_s);
+            let is_known =
+                self.lineup.rivals().filter_map(ratio).all(|Estimate { value, high, .. }| high < NARROW * value);
+            if done % 2 == 1
+                && (started.elapsed() >= budget * if done == 1 { 2 } else { 1 } || (done >= SOLO_ROUNDS.0 && is_known))
+            {
+                break;
+            }
             for lane in self.lanes().filter(|&lane| self.lineup.lanes[lane].destination().is_none()) {
-                self.ask(lane, &Request::Time(self.request(lane, &solo))).await?;
+                if let Reply::Timed(answer) = self.ask(lane, &Request::Time(self.request(lane, &solo))).await? {
+                    runs[lane].push(answer.timing);
+                }
             }
         }
         // The verdict asks whether a GPU waited on memory at all.

@@ -54,7 +54,7 @@ impl LaneSet<'_> {
     ) -> Result<Lens, Interruption> {
         let reference = self.lineup.reference;
         let (alike, others): (Vec<_>, Vec<_>) =
-            self.lineup.rivals().partition(|&lane| self.has_reference_tokenizer(lane));
+            self.lineup.rivals().partition(|&lane| self.has_reference_tokenizer(lane) && self.lineup.has_lens(lane));
         let mut context = usize::MAX;
         for &lane in &alike {
             context = context.min(self.outline(lane)?.context);
@@ -62,7 +62,8 @@ impl LaneSet<'_> {
         let windows: Vec<_> = windows.iter().map(|window| clipped(window, context.saturating_add(1))).collect();
         let mut groups = vec![(reference, alike, windows.clone())];
         for lane in others {
-            let windows = if self.is_remote(lane) { Vec::new() } else { self.cut(lane, prompt.clone(), text).await? };
+            let windows =
+                if self.lineup.has_lens(lane) { self.cut(lane, prompt.clone(), text).await? } else { Vec::new() };
             groups.push((lane, Vec::new(), windows));
         }
 
@@ -74,6 +75,7 @@ impl LaneSet<'_> {
                 for from in (window.first_scored()..window.ids.len()).step_by(ROWS) {
                     let stretch = from..window.ids.len().min(from + ROWS);
                     let read = |logits, wants_logits| Request::Read {
+                        experts: self.lineup.lanes[*leader].strategy.experts(),
                         ids: window.ids.clone(),
                         from,
                         to: stretch.end,
@@ -83,8 +85,11 @@ impl LaneSet<'_> {
                     };
                     let logits =
                         self.read(*leader, &read(Vec::new(), !followers.is_empty()), &mut positions[0]).await?;
-                    let request = read(logits, false);
+                    let mut request = read(logits, false);
                     for (&lane, positions) in followers.iter().zip(&mut positions[1..]) {
+                        if let Request::Read { experts, .. } = &mut request {
+                            *experts = self.lineup.lanes[lane].strategy.experts();
+                        }
                         self.read(lane, &request, positions).await?;
                     }
                     done += stretch.len();
@@ -103,7 +108,12 @@ impl LaneSet<'_> {
     }
 
     /// Returns the logits, if the request wants them.
-    async fn read(&self, lane: usize, request: &Request, kept: &mut Vec<Position>) -> Result<Vec<u8>, Interruption> {
+    pub async fn read(
+        &self,
+        lane: usize,
+        request: &Request,
+        kept: &mut Vec<Position>,
+    ) -> Result<Vec<u8>, Interruption> {
         let Reply::Read { mut positions, logits } = self.ask_quietly(lane, request).await? else {
             return Err(Interruption::out_of_turn());
         };

@@ -1,7 +1,9 @@
 //! The state of one lane of a race.
 
 use photofinish_protocol::bench::{Limit, Spread};
-use photofinish_protocol::{BackendKind, Completion, Origin, Outline, Progress, Reply, StreamedToken, Timing};
+use photofinish_protocol::{
+    BackendKind, Completion, Estimate, Origin, Outline, Progress, Reply, StreamedToken, Timing,
+};
 
 use crate::browser::backend_trial::BackendTrial;
 
@@ -60,6 +62,16 @@ impl Transfer {
     pub fn seconds_left(&self) -> Option<f64> {
         Some(self.total?.saturating_sub(self.bytes) as f64 / self.bytes_per_s()?)
     }
+}
+
+/// One lane's speed over another's, from solo runs that took turns. `None` with fewer than two rounds.
+pub fn speed_ratio(ours: &[Timing], theirs: &[Timing], speed: impl Fn(&Timing) -> Option<f64>) -> Option<Estimate> {
+    let ratios: Vec<_> = ours
+        .iter()
+        .zip(theirs)
+        .filter_map(|(ours, theirs)| crate::figures::ratio(speed(ours)?, speed(theirs)?))
+        .collect();
+    (ratios.len() > 1).then(|| Estimate::ratio(&ratios))
 }
 
 impl LaneState {

@@ -174,6 +174,11 @@ impl Lineup {
         self.lanes[lane].endpoint.is_some()
     }
 
+    /// An endpoint shows no predictions, and a masked model predicts no next token.
+    pub fn has_lens(&self, lane: usize) -> bool {
+        !self.is_remote(lane) && !self.lanes[lane].strategy.unmasks()
+    }
+
     pub fn has_own_files(&self) -> bool {
         self.sources().iter().flat_map(|source| &source.files).any(|file| file.is_local())
     }
@@ -199,6 +204,7 @@ impl Lineup {
             return false;
         };
         (lane != self.reference && self.lanes[lane].source == self.lanes[self.reference].source)
+            && self.lanes[lane].strategy.experts() == self.lanes[self.reference].strategy.experts()
             && (our_backend == their_backend
                 && theirs.quantized.is_some()
                 // A hosted model has a file for each precision.

@@ -99,6 +99,7 @@ impl Form {
     pub fn ignored(&self, unread: &[&str]) -> Option<String> {
         let has = |name: &str| self.given.iter().any(|given| given == name);
         let is_ignored = |name: &&String| match &name[..] {
+            "model" if self.uses_its_model() => false,
             name if unread.contains(&name) => true,
             "stop" | "choices" | "schema" | "report" | "grade" | "answer-tokens" | "sampled" if self.lab.is_some() => {
                 true
@@ -113,6 +114,11 @@ impl Form {
         let names: Vec<_> = self.given.iter().filter(is_ignored).map(|name| figures::excerpt(name)).collect();
         let verb = if names.len() == 1 { "has" } else { "have" };
         (!names.is_empty()).then(|| format!("{} {verb} no effect here.", figures::listed(&names)))
+    }
+
+    /// Whether any lane runs the form's own model.
+    pub fn uses_its_model(&self) -> bool {
+        self.lanes.iter().any(|lane| lane.model.trim().is_empty())
     }
 
     pub fn preset(&self) -> Option<&'static Preset> {

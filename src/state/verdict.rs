@@ -1,9 +1,10 @@
 //! The race in one plain sentence for each lane beside the reference.
 
 use photofinish_protocol::bench::Limit;
-use photofinish_protocol::{BackendKind, Timing};
+use photofinish_protocol::{BackendKind, Estimate, Timing};
 
 use crate::figures;
+use crate::state::lane::speed_ratio;
 use crate::state::race::{Race, UNFAIR};
 
 /// Runs of text, and whether each is a finding to stress.
@@ -54,16 +55,21 @@ fn sentence(race: &Race, lane: usize) -> Option<Sentence> {
     if ours.is_remote() || theirs.is_remote() {
         return Some(by_the_clock((name, ours.solo()?), (reference_name, theirs.solo()?)));
     }
-    let has_strategy = [lane, race.lineup.reference].iter().any(|&lane| !race.lineup.lanes[lane].strategy.is_plain());
+    let has_strategy =
+        [lane, race.lineup.reference].iter().any(|&lane| !race.lineup.lanes[lane].strategy.is_token_by_token());
     if has_strategy || !race.start.constraints.choices.is_empty() {
         return by_the_answer(race, lane, name, reference_name);
     }
     let mut runs = match lead(ours.solo()?, theirs.solo()?) {
-        Some(lead) => vec![
-            (format!("{name} ran "), false),
-            (figures::pace(lead), true),
-            (format!(" {reference_name}, with "), false),
-        ],
+        Some(lead) => {
+            let interval =
+                interval(lead, speed_ratio(&ours.solo_runs, &theirs.solo_runs, |run| run.decode_tokens_per_s));
+            vec![
+                (format!("{name} ran "), false),
+                (figures::pace(lead), true),
+                (format!(" {reference_name}{interval}, with "), false),
+            ]
+        }
         // The context had room for just one token, which has no decode speed.
         None => vec![(format!("Beside {reference_name}, {name} had "), false)],
     };
@@ -111,11 +117,14 @@ fn by_the_answer(race: &Race, lane: usize, name: &str, reference_name: &str) -> 
         .as_ref()
         .map(|work| format!(" {}", work.sentence(&race.lineup.lanes[lane].strategy, answer.ids.len())));
     // An answer can end within one tick of the browser's clock.
-    let pace = figures::ratio(their_ms?, our_ms?).map_or("too briefly to be timed against".into(), figures::pace);
+    let lead = figures::ratio(their_ms?, our_ms?);
+    let pace = lead.map_or("too briefly to be timed against".into(), figures::pace);
+    let rounds = speed_ratio(&ours.solo_runs, &theirs.solo_runs, |run| Some(1.0 / run.last_ms(ours.solo_tokens)));
+    let interval = lead.map(|lead| interval(lead, rounds)).unwrap_or_default();
     Some(vec![
         (format!("To the end of its answer, {name} ran "), false),
         (pace, true),
-        (format!(" {reference_name}, and wrote "), false),
+        (format!(" {reference_name}{interval}, and wrote "), false),
         (if answer.text == known.text { "the same text" } else { "another text" }.into(), true),
         (format!(".{}", work.unwrap_or_default()), false),
     ])
@@ -137,6 +146,14 @@ fn by_the_clock((name, ours): (&str, Timing), (reference_name, theirs): (&str, T
     let ending = if ours == theirs { format!(", as {reference_name} had.") } else { format!(", against {theirs}.") };
     runs.extend([(" had its first token after ".into(), false), (ours, true), (ending, false)]);
     runs
+}
+
+/// `lead` is a ratio of medians, so the interval of the rounds' mean ratio is widened to hold it.
+fn interval(lead: f64, rounds: Option<Estimate>) -> String {
+    let bounds = rounds.map(|Estimate { low, high, .. }| [low.min(lead), high.max(lead)]);
+    let [low, high] =
+        bounds.unwrap_or_default().map(|bound| if bound < 1.0 { format!("{bound:.2}") } else { format!("{bound:.1}") });
+    bounds.map(|_| format!(" (95%: {low}× to {high}×)")).unwrap_or_default()
 }
 
 fn size(ratio: f64) -> String {
@@ -198,6 +215,18 @@ mod tests {
     }
 
     #[test]
+    fn several_rounds_give_the_ratio_an_interval() {
+        let mut race = lined(&PAIR);
+        for rate in [100.0, 144.0] {
+            hear(&mut race, FAST, timed(Some(rate)));
+            hear(&mut race, REFERENCE, timed(Some(40.0)));
+        }
+        // The ratios are 3 times e^±0.182 and 3 itself, and Student's t for three is 4.30.
+        let said = sentence_of(race, Some(120.0), [1, 2, 3]);
+        assert!(said.starts_with("int8 ran 3.0× as fast as f32 (95%: 1.9× to 4.7×), with"), "{said}");
+    }
+
+    #[test]
     fn a_quantized_file_against_itself_has_no_quality_figure() {
         let mut race = lined(&PAIR);
         for outline in race.lanes.iter_mut().flat_map(|lane| &mut lane.outline) {
@@ -232,7 +261,12 @@ mod tests {
             hear(
                 &mut race,
                 REFERENCE,
-                Reply::Probed(Some(Limit { bytes: 1, tokens_per_s: limit, dispatches: Some(dispatches) })),
+                Reply::Probed(Some(Limit {
+                    bytes: 1,
+                    tokens_per_s: limit,
+                    dispatches: Some(dispatches),
+                    prompt_tokens_per_s: None,
+                })),
             );
             let said = sentence_of(race, Some(fast_rate), [1, 2, 3]);
             assert_eq!(

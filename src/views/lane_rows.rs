@@ -7,7 +7,7 @@ use super::console::Console;
 use super::remote::EndpointField;
 use crate::state::lineup::{LANE_COUNT, LaneForm, REMOTE};
 
-const STRATEGIES: [(&str, &str); 9] = [
+const STRATEGIES: [(&str, &str); 11] = [
     ("draft=int8", "Speculation with an int8 draft"),
     ("draft=lookup", "Speculation by prompt lookup"),
     ("batch=8", "One of 8 simultaneous requests"),
@@ -17,6 +17,8 @@ const STRATEGIES: [(&str, &str); 9] = [
     ("route=f32;threshold=0.5", "Hand an unsure request to f32"),
     ("route=f32;per=token", "Hand each unsure token to f32"),
     ("planner=f32", "Carry out f32’s plan"),
+    ("experts=4", "Only 4 of a sparse model’s experts"),
+    ("passes=8", "A masked model’s answer in 8 passes"),
 ];
 
 #[component]

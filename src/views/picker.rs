@@ -24,7 +24,11 @@ fn about(entry: &Entry) -> String {
     };
     let teacher =
         entry.distilled_from.as_ref().map_or("no named teacher".into(), |name| format!("distilled from {name}"));
-    let kind = if entry.template.is_some() { "chat" } else { "text" };
+    let kind = match entry.template {
+        _ if entry.masked => "filling in masks, with passes=N",
+        Some(_) => "chat",
+        None => "text",
+    };
     format!("{parameters} parameters · {} download · for {kind} · {teacher}", figures::bytes(entry.bytes()))
 }
 

@@ -27,7 +27,7 @@ test('student against teacher', { skip: student.skip || teacher.skip }, async (t
   const { lanes, lens } = await race(page);
   assert.deepEqual([lanes[0].ids, lanes[1].ids], [known[0].ids, known[1].ids]);
   assert.ok(lens.meanKl > 0.1 && lens.meanKl < 2, `${lens.meanKl}`);
-  assert.match(await page.locator('.verdict').textContent(), /^DistilGPT2 ran .* GPT-2, with 1\.5× smaller weights/);
+  assert.match(await page.locator('.verdict').textContent(), /^DistilGPT2 ran .* GPT-2.*, with 1\.5× smaller weights/);
 });
 
 test('choosing Chat races SmolLM2 through its own template', { skip: chatter.skip }, async (t) => {

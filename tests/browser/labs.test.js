@@ -141,7 +141,9 @@ test('in a narrow column of another site, a lab loads nothing heavy until asked,
     await page.getByRole('heading', { name: question }).waitFor();
   };
   const fetched = (pattern) => site.requests.filter(({ method, url }) => method === 'GET' && pattern.test(url));
-  for (const lab of LABS.filter(({ lanes }) => lanes.length)) {
+  // kinds.test.js has the labs whose lanes name their own models.
+  const labs = LABS.filter(({ unread }) => !unread.includes('model'));
+  for (const lab of labs.filter(({ lanes }) => lanes.length)) {
     await show(lab);
     await page.getByText('The first run downloads 0.6 MB').waitFor();
   }
@@ -152,7 +154,7 @@ test('in a narrow column of another site, a lab loads nothing heavy until asked,
   assert.deepEqual(fetched(/\/worker\.js|safetensors/), []);
 
   // making.test.js has the labs that make a model.
-  for (const lab of LABS.filter(({ name }) => name !== 'best-file' && name !== 'distill')) {
+  for (const lab of labs.filter(({ name }) => name !== 'best-file' && name !== 'distill')) {
     await show(lab);
     await page.getByRole('button', { name: lab.action }).click();
     const kept = page.getByText(/^So far|Measured just now/).first();

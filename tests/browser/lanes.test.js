@@ -7,7 +7,7 @@ import { test } from 'node:test';
 
 import { TINY } from './rig/paths.js';
 import { drop, press, race, result, set } from './rig/visit.js';
-import { assertGoodRace, command, completions, useBrowser } from './tiny.js';
+import { assertGoodRace, command, completions, GREEDY, prepend, useBrowser } from './tiny.js';
 
 const visitor = useBrowser();
 const generate = (flags) => command(`generate --max-tokens 32 --json ${flags} --prompt`, completions[0].prompt).ids;
@@ -123,6 +123,21 @@ test('a GGUF file at a foreign URL is asked about, then kept', async (t) => {
   const requests = foreign.requests.length;
   await assertGoodRace(await open({ model }));
   assert.equal(foreign.requests.length, requests);
+});
+
+test('4-bit lanes write the command’s tokens with relaxed SIMD and without', async (t) => {
+  const { open, site } = await visitor(t);
+  const flags = (precision) => `generate --model TINY --precision ${precision} --max-tokens 32 --json --prompt`;
+  const known = ['int4', 'mxfp4'].map((precision) => command(flags(precision), GREEDY.prompt).ids);
+  for (const prelude of ['', 'WebAssembly.validate = () => false']) {
+    site.faults.set('worker.js', prepend(prelude));
+    const page = await open({ lanes: 'int4 mxfp4' });
+    assert.deepEqual(
+      (await race(page)).lanes.map(({ ids }) => ids),
+      known,
+    );
+    await page.close();
+  }
 });
 
 test('sharded weights race, are kept, and can be removed', async (t) => {

@@ -7,6 +7,9 @@ import { TINY, photofinish } from './rig/paths.js';
 import { press, race, result, set } from './rig/visit.js';
 import { assertGoodRace, assertRotaryModelsRace, completions, useBrowser } from './tiny.js';
 
+/** A race that is slow, or whose runs are too brief for the clock, has none. */
+const INTERVAL = '( \\(95%: [\\d.]+× to [\\d.]+×\\))?';
+
 const visitor = useBrowser();
 
 test('the CPU takes over, says why, and gives the reference tokens for every prompt', async (t) => {
@@ -48,7 +51,9 @@ test('autorun ends in a result event that keeps the contract', async (t) => {
   assert.equal(report.lens.tokens, 32);
   assert.ok(report.lens.meanKl > 0 && report.lens.meanKl < 0.001 && report.lens.top1Agreement > 0.9);
   const others = Math.round(32 * (1 - report.lens.top1Agreement));
-  const sentence = new RegExp(`^int8 ran .+ f32, with \\d\\.\\d× smaller weights, .+ at ${others} of 32 steps\\.$`);
+  const sentence = new RegExp(
+    `^int8 ran .+ f32${INTERVAL}, with \\d\\.\\d× smaller weights, .+ at ${others} of 32 steps\\.$`,
+  );
   assert.match(await page.locator('.verdict').textContent(), sentence);
 });
 

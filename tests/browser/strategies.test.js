@@ -39,7 +39,7 @@ test('a composed lane with a draft writes the reference tokens, and its link say
   assert.deepEqual([drafted.ids, drafted.strategy, plain.work], [ids, 'draft=int8', null]);
   assert.ok(drafted.work.accepted > 10 && drafted.weightBytes > plain.weightBytes);
   const verdict = new RegExp(
-    `^To the end of its answer, f32 drafted ran .+ f32, and wrote the same text. It kept ${drafted.work.accepted} of ${drafted.work.drafted} `,
+    `^To the end of its answer, f32 drafted ran .+ f32.*, and wrote the same text. It kept ${drafted.work.accepted} of ${drafted.work.drafted} `,
   );
   assert.match(await page.locator('.verdict').textContent(), verdict);
   await assertAccessible(page);

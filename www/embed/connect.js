@@ -13,8 +13,13 @@ const alone = queue();
 /**
  * @param {LaneSetup} setup
  * @param {import('../embed.js').LoadOptions} options
+ * @param {boolean} isAlone Whether it already has its turn at what is timed.
  */
-async function open({ source, precision, strategy, partner, backend, threads, check }, { onProgress, signal }) {
+async function open(
+  { source, precision, strategy, partner, backend, threads, fits, check },
+  { onProgress, signal },
+  isAlone = false,
+) {
   signal?.throwIfAborted();
   const [lane, warn] = [new Conversation(backend), warnings()];
   /** @type {(kind: string, content: any) => void} */
@@ -30,7 +35,8 @@ async function open({ source, precision, strategy, partner, backend, threads, ch
     await lane.ask({ open: { source, precision, strategy, partner } }, onNews);
     if (check) await lane.ask(check, onNews);
     await lane.ask('load', onNews);
-    await (backend === 'cpu' ? lane.ask({ threads }) : alone(() => lane.ask({ tune: { forced: false } }), signal));
+    const fitting = backend === 'gpu' ? { tune: { forced: false } } : fits ? { bestThreads: threads } : { threads };
+    await (isAlone ? lane.ask(fitting) : alone(() => lane.ask(fitting), signal));
     return lane;
   });
 }
@@ -44,12 +50,12 @@ async function openFaster(setup, options) {
   const [first, { signal }] = [await open(setup, options), options];
   if (!setup.trial) return first;
   const { trialWinner } = await planner();
-  const openOnCpu = () => open({ ...setup, backend: 'cpu' }, { signal });
+  const openOnCpu = (isAlone = false) => open({ ...setup, backend: 'cpu' }, { signal }, isAlone);
   /** @type {Conversation | undefined} */
   let second;
   const hold = async () => {
     const gpu = await first.ask('pace');
-    second = await openOnCpu().catch(() => void signal?.throwIfAborted());
+    second = await openOnCpu(true).catch(() => void signal?.throwIfAborted());
     const cpu = await second
       ?.ending(signal, async () => second?.ask('pace'))
       .catch(() => void signal?.throwIfAborted());

@@ -19,7 +19,7 @@ export function labPoster(given, { mayAsk, wake }) {
   // A teacher is never a site's own file.
   if (lab.name === 'distill' && !given.get('hub')?.trim()) parameters.set('hub', 'https://huggingface.co');
   const unread = lab.unread.filter((name) => given.has(name));
-  const lanes = readLanes(parameters, unread);
+  const lanes = readLanes(parameters, unread, usual.split(' ').length);
   if (!lanes?.haveAddresses || !lanes.local[0]?.strategy.startsWith(/;.+?=/.exec(usual)?.[0] ?? '')) return undefined;
   return element(
     'div',

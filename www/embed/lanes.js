@@ -28,7 +28,7 @@ const SOUND = {
 };
 const COUNT = '([2-9]|1[0-6])';
 const STRATEGY = new RegExp(
-  `^(;(draft=[^;]+|planner=[^;]+|batch=(1|${COUNT})|best-of=${COUNT}(;(judge|checker)=[^;]+)?|refine=[1-8](;drafts=${COUNT}|;workspace=[1-9]\\d?)*|route=[^;]+(;per=(token|request)|;threshold=(1|0(\\.\\d+)?))*))?$`,
+  `^(;(draft=[^;]+|planner=[^;]+|experts=[1-8]|passes=[1-9]\\d?(;order=(random|confidence))?|batch=(1|${COUNT})|best-of=${COUNT}(;(judge|checker)=[^;]+)?|refine=[1-8](;drafts=${COUNT}|;workspace=[1-9]\\d?)*|route=[^;]+(;per=(token|request)|;threshold=(1|0(\\.\\d+)?))*))?$`,
 );
 
 export const PARAMETERS = [
@@ -58,7 +58,7 @@ export const modelOf = (parameters) =>
  * There are none if a parameter may be wrong, or has no effect.
  * @param {URLSearchParams} parameters
  */
-export function readLanes(parameters, unread = ['set', 'inputs']) {
+export function readLanes(parameters, unread = ['set', 'inputs'], fewest = 2) {
   const given = (/** @type {string} */ name) => parameters.get(name)?.trim() ?? '';
   const all = (given('lanes') || PRESETS.get(given('preset').toLowerCase() || 'int8'))?.match(/[^\s,]+/g) ?? [];
   const isLocal = (/** @type {string} */ lane) => !/^([^;]*:)?remote@/.test(lane);
@@ -81,7 +81,8 @@ export function readLanes(parameters, unread = ['set', 'inputs']) {
     ...(parameters.has('chat') ? [] : ['system', 'thinking', 'turns']),
   ];
   const isSound =
-    (parameters.has('lab') ? all.length === 1 : all.length >= 2 && all.length <= 4) &&
+    all.length >= fewest &&
+    all.length <= (fewest > 1 ? 4 : 1) &&
     loaded.every(({ precision, strategy }) => precision && STRATEGY.test(strategy)) &&
     ['', ...all.map((_, lane) => `${lane + 1}`)].includes(given('reference')) &&
     Object.entries(SOUND).every(([name, form]) => !given(name) || form.test(given(name))) &&

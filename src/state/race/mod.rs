@@ -333,7 +333,7 @@ impl Race {
         let specs = &self.lineup.lanes;
         let source = &specs.get(lane).filter(|spec| spec.precision != Precision::F32)?.source;
         let found = specs.iter().position(|other| (&other.source.id, other.precision) == (&source.id, Precision::F32));
-        found.filter(|_| self.has_reference_tokenizer(lane))
+        found.filter(|_| self.has_reference_tokenizer(lane) && self.lineup.has_lens(lane))
     }
 
     pub fn report(&self) -> Option<RaceReport> {

@@ -107,6 +107,12 @@ impl Console {
             Ok((lineup, _)) if panel != Panel::Race && lineup.has_remote_lane() => {
                 self.fail(panel, "A remote lane only races. To do this, remove it from the lanes.".into());
             }
+            Ok((lineup, job))
+                if job.first_start().is_none() && lineup.lanes.iter().any(|lane| lane.strategy.unmasks()) =>
+            {
+                let cause = "A masked model predicts no next token, so it cannot be scored by the lens or timed token by token.";
+                self.fail(panel, format!("{cause} To do this, remove the lane with passes."));
+            }
             Ok((lineup, job)) => self.launch(form, lineup, job),
             Err(message) => self.fail(panel, message),
         }

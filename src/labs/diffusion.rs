@@ -1,0 +1,265 @@
+//! A masked model that fills many places in a pass, beside a model that writes from left to right.
+
+use leptos::prelude::*;
+use photofinish_protocol::{Completion, CompletionRequest, Estimate, Note, Prompt, Reply, Request, Strategy, TokenId};
+
+use super::asking::{name, time};
+use super::experiment::Experiment;
+use super::shell::measured;
+use super::{Lab, Material};
+use crate::figures::{self, amount};
+use crate::runner::{Interruption, LaneSet};
+use crate::state::race::Event;
+use crate::views::scatter::{Line, Point, Series, legend, scatter};
+use crate::views::table::{estimate, table, texts};
+
+pub static LAB: Lab = Lab {
+    name: "diffusion",
+    method: "RoBERTa is a masked language model. It was trained to fill a few gaps, and not for diffusion, so it shows the \
+        mechanism and not the best that diffusion can do. The first lane answers up to four prompts in its count of passes, and then \
+        in half as many each time. The last lane is the judge, and those between write from left to right. A speed counts the whole \
+        answer, with its prompt. The KL does not apply, so quality is the judge’s perplexity of the answers. A loop fools that, so \
+        beside it stands the share of pairs of tokens that repeat an earlier pair. To fill a gap, put <mask> in a text of your own. \
+        The other lanes then see only what stands before it.",
+    material: Material::Lanes { tokens: 24, fewest: 3 },
+    fields: &[],
+    accepts: Strategy::unmasks,
+    run: |lanes, experiment| Box::pin(run(lanes, experiment)),
+    draw: |console, lab| measured(console, lab, verdict, picture),
+};
+
+const ANSWERS: usize = 4;
+/// Positions that the judge reads in one request.
+const ROWS: usize = 32;
+
+/// One way to write, over all its answers so far.
+#[derive(Default)]
+struct Way {
+    name: String,
+    /// `None` from left to right.
+    passes: Option<usize>,
+    answers: usize,
+    tokens: usize,
+    ms: f64,
+    /// Under the judge.
+    surprises: Vec<f64>,
+    repeats: usize,
+    /// The latest.
+    text: String,
+}
+
+#[derive(Default)]
+struct Findings {
+    judge: String,
+    /// The most passes come first, and the lanes that write from left to right last.
+    ways: Vec<Way>,
+    /// The text before the answer in hand, and after it.
+    around: [String; 2],
+    places: Vec<Option<String>>,
+}
+
+impl Way {
+    fn rate(&self) -> Option<f64> {
+        figures::ratio(1000.0 * self.tokens as f64, self.ms)
+    }
+
+    fn perplexity(&self) -> Option<Estimate> {
+        (!self.surprises.is_empty()).then(|| Estimate::perplexity(&self.surprises))
+    }
+
+    fn repeated(&self) -> f64 {
+        self.repeats as f64 / (self.tokens - self.answers).max(1) as f64
+    }
+
+    fn label(&self) -> String {
+        self.passes.map_or(self.name.clone(), |passes| format!("{passes} pass{}", if passes == 1 { "" } else { "es" }))
+    }
+
+    fn quality(&self) -> String {
+        let perplexity = amount(self.perplexity().map_or(f64::NAN, |found| found.value));
+        format!("a perplexity of {perplexity} and {} repeats", figures::percent(self.repeated()))
+    }
+}
+
+/// The pairs of tokens that the answer has had before.
+fn repeats(ids: &[TokenId]) -> usize {
+    (0..ids.len().saturating_sub(1)).filter(|&at| ids[..=at].windows(2).any(|pair| pair == &ids[at..at + 2])).count()
+}
+
+/// From `most` down by halves, as far as each block still has a pass.
+fn halvings(most: usize, tokens: usize, block: Option<usize>) -> Vec<usize> {
+    let fewest = tokens.div_ceil(block.unwrap_or(Strategy::MAX_BLOCK));
+    std::iter::successors(Some(most.min(tokens)), |passes| Some(passes / 2).filter(|&half| half >= fewest)).collect()
+}
+
+/// −ln p of each token of the text.
+async fn judge(lanes: &LaneSet<'_>, before: &str, text: &str) -> Result<Vec<f64>, Interruption> {
+    let (lane, mut positions) = (lanes.lanes().end - 1, Vec::new());
+    let window = lanes.cut(lane, Some(before.into()), text).await?.swap_remove(0);
+    for from in (window.first_scored()..window.ids.len()).step_by(ROWS) {
+        let (ids, to, reference, written) =
+            (window.ids.clone(), window.ids.len().min(from + ROWS), Vec::new(), Vec::new());
+        let read = Request::Read { ids, from, to, reference, wants_logits: false, written, experts: None };
+        lanes.read(lane, &read, &mut positions).await?;
+    }
+    Ok(positions.iter().map(|position| position.surprise).collect())
+}
+
+async fn unmask(lanes: &LaneSet<'_>, request: CompletionRequest) -> Result<Completion, Interruption> {
+    let hear = |news| {
+        if let Reply::Noted(Note::Unmasked(places)) = news {
+            lanes.sketch(|found: &mut Findings| found.places = places);
+        }
+    };
+    match lanes.ask_hearing(0, &Request::Generate(request), &hear).await? {
+        Reply::Generated(answer) => Ok(answer),
+        _ => Err(Interruption::out_of_turn()),
+    }
+}
+
+async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interruption> {
+    let Strategy::Passes { passes, by_confidence, block } = lanes.lineup.lanes[0].strategy else { return Ok(()) };
+    let (prompts, last) = (experiment.prompts(ANSWERS), lanes.lanes().end - 1);
+    let masked = halvings(passes, experiment.start.max_tokens, block).into_iter().map(|passes| (0, Some(passes)));
+    let ways: Vec<_> = masked.chain((1..last).map(|lane| (lane, None))).collect();
+    let judge_name = name(lanes, last)?;
+    lanes.sketch(|found: &mut Findings| found.judge = judge_name);
+    for (round, prompt) in prompts.iter().enumerate() {
+        let (before, after) = prompt.split_once(Strategy::GAP).unwrap_or((prompt, ""));
+        // A text that begins with its gap still needs something to go on from.
+        let (before, around) = (
+            Some(before.trim_end()).filter(|text| !text.is_empty()).unwrap_or("\n"),
+            [before.trim_end(), after].map(str::to_owned),
+        );
+        lanes.sketch(|found: &mut Findings| (found.around, found.places) = (around, Vec::new()));
+        // The most passes come last, so that the best text is the one that stays in view.
+        for (step, (index, &(lane, passes))) in ways.iter().enumerate().rev().enumerate() {
+            lanes.emit(Event::Advanced(round * ways.len() + step, prompts.len() * ways.len()));
+            let mut request = experiment.request(lanes, prompt);
+            request.sampling.seed = request.sampling.seed.wrapping_add(round as u32);
+            let answer = match passes {
+                Some(passes) => {
+                    unmask(
+                        lanes,
+                        CompletionRequest { strategy: Strategy::Passes { passes, by_confidence, block }, ..request },
+                    )
+                    .await?
+                }
+                None => {
+                    time(
+                        lanes,
+                        lane,
+                        CompletionRequest::plain(Prompt::from(before), request.max_tokens, request.sampling),
+                    )
+                    .await?
+                }
+            };
+            let (surprises, name, count) = (judge(lanes, before, &answer.text).await?, name(lanes, lane)?, ways.len());
+            lanes.find(move |found: &mut Findings| {
+                found.ways.resize_with(count, Way::default);
+                let (way, tokens) = (&mut found.ways[index], answer.ids.len());
+                (way.answers, way.tokens, way.ms) =
+                    (way.answers + 1, way.tokens + tokens, way.ms + answer.timing.last_ms(tokens));
+                way.repeats += repeats(&answer.ids);
+                way.surprises.extend(surprises);
+                (way.name, way.passes, way.text) = (name, passes, answer.text);
+            });
+        }
+    }
+    Ok(())
+}
+
+fn verdict(Findings { judge, ways, .. }: &Findings) -> String {
+    let (masked, plain): (Vec<_>, Vec<_>) =
+        ways.iter().filter(|way| way.answers > 0).partition(|way| way.passes.is_some());
+    let Some(rival) = plain.first() else { return String::new() };
+    let reference = format!("Under {judge}, {} wrote with {}.", rival.name, rival.quality());
+    let lead = |way: &Way| figures::ratio(way.rate()?, rival.rate()?);
+    let Some(&most) = masked.first() else { return reference };
+    let told = |way: &Way, subject: &str| {
+        let pace = lead(way).map_or("too briefly to be timed against".into(), figures::pace);
+        format!("In {}, {subject} wrote {pace} that, with {}.", way.label(), way.quality())
+    };
+    let first_ahead = masked.iter().find(|way| lead(way) >= Some(1.05));
+    let fewer = first_ahead.or(masked.last()).filter(|way| way.passes != most.passes).map(|way| told(way, "it"));
+    let pass_ms = most.ms / (most.answers * most.passes.unwrap_or(1)) as f64;
+    let cost = figures::ratio(pass_ms, rival.ms / rival.tokens as f64).map(|tokens| {
+        format!(
+            "A pass runs every place of the text, and took as long as {} of that lane’s tokens.",
+            figures::significant(tokens)
+        )
+    });
+    [Some(reference), Some(told(most, &most.name)), fewer, cost].into_iter().flatten().collect::<Vec<_>>().join(" ")
+}
+
+fn picture(Findings { ways, around, places, .. }: &Findings) -> AnyView {
+    let done = || ways.iter().filter(|way| way.answers > 0);
+    let series = [("Masked, by its passes", true), ("From left to right", false)].map(|(name, is_masked)| {
+        let point = |way: &Way| {
+            let label = way.passes.map_or(way.name.clone(), |passes| passes.to_string());
+            Some(Point { x: way.rate()?, y: way.perplexity()?.value, label, ..Point::default() })
+        };
+        let points = done().filter(|way| way.passes.is_some() == is_masked).filter_map(point).collect();
+        Series { name: name.into(), line: if is_masked { Line::Solid } else { Line::None }, points }
+    });
+    let row = |way: &Way| {
+        let mut cells = texts([way.label(), amount(way.rate().unwrap_or(f64::NAN))]);
+        cells.extend([estimate(way.perplexity(), amount), figures::percent(way.repeated()).into_any()]);
+        cells
+    };
+    let place = |text: &Option<String>| view! { <span class:masked=text.is_none()>{text.clone().unwrap_or(" ▁▁".into())}</span> };
+    let sample = |way: &Way| view! { <dt>{way.label()}</dt><dd><bdi>{way.text.replace('\n', "↵")}</bdi></dd> };
+    let findings = done().next().map(|_| {
+        let plot = scatter(("Tokens/s", figures::significant), ("The judge’s perplexity", figures::significant), &series);
+        view! {
+            <div class="pair">
+                <figure>{plot}{legend(&series)}</figure>
+                {table("Each way to write", &["Way", "Tokens/s", "Perplexity", "Repeats"], done().map(row).collect())}
+            </div>
+            <div class="scene" role="group" aria-label="The latest answer of each way" tabindex="0"><dl>{done().map(sample).collect_view()}</dl></div>
+        }
+    });
+    view! {
+        <div class="answer short" part="answer" dir="auto" tabindex="0" role="group" aria-label="The text as it takes shape">
+            <span class="given">{around[0].clone()}</span>
+            {places.iter().map(place).collect_view()}
+            <span class="given">{around[1].clone()}</span>
+        </div>
+        {findings}
+    }
+    .into_any()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_loop_is_mostly_repeats_and_passes_halve_while_they_can() {
+        let count = |ids: &[u32]| repeats(&ids.iter().copied().map(TokenId).collect::<Vec<_>>());
+        assert_eq!([&[1, 2, 3, 1, 4][..], &[1, 2, 1, 2, 1, 2], &[7; 5], &[]].map(count), [0, 3, 3, 0]);
+        assert_eq!(halvings(24, 24, None), [24, 12, 6, 3, 1]);
+        assert_eq!(halvings(99, 24, Some(8)), [24, 12, 6, 3]);
+    }
+
+    #[test]
+    fn the_verdict_names_the_most_passes_that_are_faster_and_what_they_cost() {
+        let way = |passes, ms, perplexity: f64, repeats| Way {
+            name: if passes == 0 { "b" } else { "a" }.into(),
+            passes: Some(passes).filter(|&passes| passes > 0),
+            surprises: vec![perplexity.ln(); 11],
+            answers: 1,
+            tokens: 11,
+            ms,
+            repeats,
+            text: String::new(),
+        };
+        let ways = vec![way(8, 440.0, 40.0, 0), way(2, 55.0, 90.0, 2), way(1, 30.0, 500.0, 9), way(0, 110.0, 20.0, 0)];
+        assert_eq!(
+            verdict(&Findings { judge: "c".into(), ways, ..Findings::default() }),
+            "Under c, b wrote with a perplexity of 20.0 and 0% repeats. In 8 passes, a wrote 75% slower than that, with a perplexity \
+             of 40.0 and 0% repeats. In 2 passes, it wrote 2.0× as fast as that, with a perplexity of 90.0 and 20.0% repeats. A pass \
+             runs every place of the text, and took as long as 5.5 of that lane’s tokens."
+        );
+    }
+}

@@ -1,0 +1,166 @@
+//! What the experts' lab has found so far, and its verdict.
+
+use photofinish_protocol::Divergence;
+use photofinish_protocol::bench::Spread;
+use photofinish_protocol::lens::PositionScore;
+
+use crate::figures;
+
+/// The experts of a token, by layer.
+pub type Layers = Vec<Vec<u8>>;
+
+pub struct Token {
+    pub text: String,
+    pub layers: Layers,
+}
+
+/// The model with some count of experts.
+#[derive(Default)]
+pub struct Width {
+    pub rates: Vec<f64>,
+    /// Against the count that it was trained with, which has none.
+    pub scores: Vec<PositionScore>,
+}
+
+pub struct Dense {
+    pub name: String,
+    pub bytes: u64,
+    pub rates: Vec<f64>,
+}
+
+/// Rates are in tokens per second, over all its requests.
+pub struct Batch {
+    pub width: usize,
+    /// The share of a layer's experts that a step reads.
+    pub awake: f64,
+    pub rate: Option<f64>,
+    pub rivals: Vec<Option<f64>>,
+}
+
+#[derive(Default)]
+pub struct Findings {
+    pub name: String,
+    /// In a layer, and for a token.
+    pub experts: usize,
+    pub trained: usize,
+    pub read_bytes: u64,
+    pub held_bytes: u64,
+    /// The latest answer.
+    pub prompt: String,
+    pub tokens: Vec<Token>,
+    /// From one expert up.
+    pub widths: Vec<Width>,
+    pub rivals: Vec<Dense>,
+    pub batches: Vec<Batch>,
+    /// Another precision of the model, the choices in which its router differed, and all choices.
+    pub twins: Vec<(&'static str, usize, usize)>,
+}
+
+pub fn median(rates: &[f64]) -> Option<f64> {
+    Spread::of(rates.iter().copied()).map(|rates| rates.median)
+}
+
+/// How many of a router's choices, for a token in a layer, are of other experts on the two sides, and of how many.
+pub fn changed(ours: &[Layers], theirs: &[Layers]) -> (usize, usize) {
+    let pairs = || ours.iter().flatten().zip(theirs.iter().flatten());
+    (pairs().filter(|(ours, theirs)| ours.iter().any(|expert| !theirs.contains(expert))).count(), pairs().count())
+}
+
+/// The mean count of a layer's experts that any of these sequences uses in one step, while all of them run.
+pub fn awake(sequences: &[Vec<Layers>]) -> f64 {
+    let (mut total, mut count) = (0, 0);
+    for step in 0..sequences.iter().map(Vec::len).min().unwrap_or(0) {
+        for layer in 0..sequences[0][step].len() {
+            let used = sequences.iter().flat_map(|sequence| &sequence[step][layer]);
+            (total, count) = (total + used.fold(0u128, |set, expert| set | 1 << expert).count_ones(), count + 1);
+        }
+    }
+    f64::from(total) / f64::from(count.max(1))
+}
+
+impl Findings {
+    pub fn active_share(&self) -> Option<(String, f64)> {
+        Some((self.name.clone(), figures::ratio(self.read_bytes as f64, self.held_bytes as f64)?))
+    }
+
+    /// With the most experts that were run.
+    pub fn rate(&self) -> Option<f64> {
+        median(&self.widths.last()?.rates)
+    }
+
+    pub fn verdict(&self) -> String {
+        let Self { name, experts, trained, widths, .. } = self;
+        if widths.is_empty() {
+            return String::new();
+        }
+        let [read, held] = [self.read_bytes, self.held_bytes].map(figures::bytes);
+        let wakes = format!(
+            "A token of {name} wakes {trained} of a layer’s {experts} experts, and reads {read} of the {held} that are held."
+        );
+        let beside = |rival: &Dense| {
+            let pace = figures::pace(figures::ratio(self.rate()?, median(&rival.rates)?)?);
+            Some(format!("{pace} {}, which holds {}", rival.name, figures::bytes(rival.bytes)))
+        };
+        let rivals: Vec<_> = self.rivals.iter().filter_map(beside).collect();
+        let raced =
+            (!rivals.is_empty()).then(|| format!("With {}, it decoded {}.", widths.len(), rivals.join(", and ")));
+        let halved = || {
+            let (count, most) = (widths.len() / 2, widths.len());
+            let half = widths.get(count.checked_sub(1)?)?;
+            let (pace, kl) =
+                (figures::ratio(median(&half.rates)?, self.rate()?)?, Divergence::of(&half.scores)?.mean_kl.value);
+            Some(format!(
+                "With {count}, it decoded {} with {most}, at a mean KL of {} against its trained {trained}.",
+                figures::pace(pace),
+                figures::kl(kl)
+            ))
+        };
+        let widest = self.batches.last().filter(|batch| batch.width > 1);
+        let batched = widest
+            .map(|batch| format!("A batch of {} woke {} of the experts.", batch.width, figures::percent(batch.awake)));
+        let twins = self.twins.iter().map(|&(other, changes, choices)| {
+            format!(
+                "Beside {other}, {} of its router’s choices were other ones.",
+                figures::percent(changes as f64 / choices as f64)
+            )
+        });
+        [Some(wakes), raced, halved(), batched].into_iter().flatten().chain(twins).collect::<Vec<_>>().join(" ")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_choice_is_a_set_and_a_batch_wakes_the_union() {
+        let one = vec![vec![vec![0, 1], vec![2, 3]], vec![vec![4, 5], vec![6, 127]]];
+        let other = vec![vec![vec![1, 0], vec![2, 9]]];
+        assert_eq!((changed(&one, &other), changed(&one, &one)), ((1, 2), (0, 4)));
+        assert_eq!([awake(std::slice::from_ref(&one)), awake(&[one, other])], [2.0, 2.5]);
+    }
+
+    #[test]
+    fn the_verdict_grows_with_what_is_measured_and_hides_no_loss() {
+        let mut found = Findings {
+            name: "a".into(),
+            experts: 8,
+            trained: 2,
+            read_bytes: 30_000_000,
+            held_bytes: 90_000_000,
+            ..Findings::default()
+        };
+        assert_eq!(found.verdict(), "");
+        found.widths.resize_with(2, Width::default);
+        assert_eq!(
+            found.verdict(),
+            "A token of a wakes 2 of a layer’s 8 experts, and reads 30 MB of the 90 MB that are held."
+        );
+        found.widths[0] = Width { rates: vec![15.0], scores: vec![PositionScore { kl: 0.5, same_top: true }] };
+        found.widths[1].rates = vec![9.0, 10.0, 50.0];
+        found.rivals.push(Dense { name: "b".into(), bytes: 30_000_000, rates: vec![20.0] });
+        assert!(found.verdict().ends_with(
+            "With 2, it decoded 50% slower than b, which holds 30 MB. With 1, it decoded 1.5× as fast as with 2, at a mean KL of 0.50 against its trained 2."
+        ));
+    }
+}

@@ -1,0 +1,172 @@
+//! A mixture of experts: what a token wakes, what fewer experts cost, and what a batch and quantizing change.
+
+mod findings;
+mod picture;
+
+pub use findings::Findings;
+use findings::{Batch, Dense, Token, Width, awake, changed};
+use photofinish_protocol::{CompletionRequest, Prompt, Queue, Reply, Request, Routing, Served, Strategy, TokenId};
+
+use super::asking::{PROMPTS, decode_rate, name, time};
+use super::experiment::Experiment;
+use super::shell::measured;
+use super::{Lab, Material};
+use crate::runner::{Interruption, LaneSet};
+use crate::state::race::Event;
+
+pub static LAB: Lab = Lab {
+    name: "experts",
+    method: "In each layer, a router sends a token through a few of many small feed-forward blocks, the experts. The first lane \
+        answers up to four prompts. It then reads those answers with fewer experts, and the lens holds that against the count that it \
+        was trained with, in the same precision. Speeds are medians of three rounds, taken in turns. A batch is that many short \
+        requests, and an expert is awake if any of them uses it in a step. A second lane of the same model shows how often \
+        quantizing changes the router’s choice, and a lane of another model is a rival.",
+    material: Material::Lanes { tokens: 24, fewest: 1 },
+    fields: &[],
+    accepts: |strategy| strategy.experts().is_some(),
+    run: |lanes, experiment| Box::pin(run(lanes, experiment)),
+    draw: |console, lab| measured(console, lab, Findings::verdict, picture::picture),
+};
+
+const ANSWERS: usize = 4;
+/// Of an answer. Their logits pass through the page.
+const SCORED_TOKENS: usize = 48;
+const ROUNDS: usize = 3;
+const TIMED_TOKENS: usize = 12;
+const BATCHES: [usize; 5] = [1, 2, 4, 8, 16];
+
+/// A prompt and its answer, and where the answer starts.
+type Text = (Vec<TokenId>, usize);
+
+async fn route(lanes: &LaneSet<'_>, lane: usize, ids: &[TokenId]) -> Result<Routing, Interruption> {
+    match lanes.ask_quietly(lane, &Request::Route(ids.to_vec())).await? {
+        Reply::Routed(routing) => Ok(routing),
+        _ => Err(Interruption::out_of_turn()),
+    }
+}
+
+async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interruption> {
+    let (prompts, specs) = (experiment.prompts(ANSWERS), &lanes.lineup.lanes);
+    let (twins, rivals): (Vec<_>, Vec<_>) =
+        lanes.lanes().skip(1).partition(|&lane| specs[lane].source.id == specs[0].source.id);
+    let (mut done, steps) = (0, prompts.len() + ROUNDS + BATCHES.len());
+    let mut advance = || {
+        lanes.emit(Event::Advanced(done, steps));
+        done += 1;
+    };
+    let request = |prompt: &str, strategy| CompletionRequest { strategy, ..experiment.request(lanes, prompt) };
+    let most = specs[0].strategy.experts().unwrap_or(1);
+
+    for prompt in &prompts {
+        advance();
+        let answer = time(lanes, 0, request(prompt, Strategy::Plain)).await?;
+        let from = answer.prompt_ids.len();
+        let ids: Vec<_> = answer.prompt_ids.into_iter().chain(answer.ids.into_iter().take(SCORED_TOKENS)).collect();
+        let Routing { experts, chosen, read_bytes } = route(lanes, 0, &ids).await?;
+        let trained = chosen.iter().flatten().next().map_or(0, Vec::len);
+        let tokens =
+            answer.pieces.into_iter().zip(&chosen[from..]).map(|(text, layers)| Token { text, layers: layers.clone() });
+        let (name, held_bytes, prompt, tokens) =
+            (name(lanes, 0)?, lanes.weight_bytes(0), prompt.to_string(), tokens.collect());
+        lanes.find(move |found: &mut Findings| {
+            (found.name, found.prompt, found.tokens) = (name, prompt, tokens);
+            (found.experts, found.trained, found.read_bytes, found.held_bytes) =
+                (experts, trained, read_bytes, held_bytes);
+            found.widths.resize_with(most, Width::default);
+        });
+        score(lanes, &(ids.clone(), from), most.min(trained - 1)).await?;
+        for (index, &twin) in twins.iter().enumerate() {
+            let (other, (changes, choices)) =
+                (lanes.outline(twin)?.precision.name(), changed(&chosen, &route(lanes, twin, &ids).await?.chosen));
+            lanes.find(move |found: &mut Findings| {
+                found.twins.resize(found.twins.len().max(index + 1), (other, 0, 0));
+                let twin = &mut found.twins[index];
+                (twin.1, twin.2) = (twin.1 + changes, twin.2 + choices);
+            });
+        }
+    }
+
+    let rate = async |lane, strategy| {
+        let request = CompletionRequest { max_tokens: TIMED_TOKENS, ..request(prompts[0], strategy) };
+        time(lanes, lane, request).await.map(|answer| answer.timing.decode_tokens_per_s)
+    };
+    for _ in 0..ROUNDS {
+        advance();
+        for count in 1..=most {
+            let rate = rate(0, Strategy::Experts(count)).await?;
+            lanes.find(move |found: &mut Findings| found.widths[count - 1].rates.extend(rate));
+        }
+        for (index, &lane) in rivals.iter().enumerate() {
+            let rate = rate(lane, Strategy::Plain).await?;
+            let dense = Dense { name: name(lanes, lane)?, bytes: lanes.weight_bytes(lane), rates: Vec::new() };
+            lanes.find(move |found: &mut Findings| {
+                found.rivals.extend((index == found.rivals.len()).then_some(dense));
+                found.rivals[index].rates.extend(rate);
+            });
+        }
+    }
+    batch(lanes, experiment, &rivals, advance).await
+}
+
+/// Holds each count of experts up to `most` against the count that the model was trained with.
+async fn score(lanes: &LaneSet<'_>, (ids, from): &Text, most: usize) -> Result<(), Interruption> {
+    let read = |experts: Option<usize>, reference| Request::Read {
+        ids: ids.clone(),
+        from: *from,
+        to: ids.len(),
+        reference,
+        wants_logits: experts.is_none(),
+        written: Vec::new(),
+        experts,
+    };
+    let reference = lanes.read(0, &read(None, Vec::new()), &mut Vec::new()).await?;
+    for count in 1..=most {
+        let mut positions = Vec::new();
+        lanes.read(0, &read(Some(count), reference.clone()), &mut positions).await?;
+        let scores = positions.into_iter().filter_map(|position| position.score);
+        lanes.find(move |found: &mut Findings| found.widths[count - 1].scores.extend(scores));
+    }
+    Ok(())
+}
+
+/// The prompts are so short that all of a batch's requests start within a pass or two.
+async fn batch(
+    lanes: &LaneSet<'_>,
+    experiment: &Experiment,
+    rivals: &[usize],
+    mut advance: impl FnMut(),
+) -> Result<(), Interruption> {
+    let request = |index: usize| {
+        let words: Vec<_> =
+            PROMPTS.texts[index % PROMPTS.texts.len()].split(' ').take(3 - index / PROMPTS.texts.len()).collect();
+        let mut sampling = experiment.start.sampling;
+        sampling.seed = sampling.seed.wrapping_add(index as u32);
+        CompletionRequest::plain(Prompt::Text(words.join(" ")), TIMED_TOKENS, sampling)
+    };
+    let serve = async |lane, width| -> Result<Vec<Served>, Interruption> {
+        let queue = Queue { requests: (0..width).map(request).collect(), width, is_continuous: false };
+        match lanes.ask_quietly(lane, &Request::Serve(queue)).await? {
+            Reply::Served(served) => Ok(served),
+            _ => Err(Interruption::out_of_turn()),
+        }
+    };
+    // A request has the same tokens in every batch, so its routes are asked for once.
+    let (mut routes, mut experts) = (Vec::new(), 1);
+    for width in BATCHES {
+        advance();
+        let (served, mut rates) = (serve(0, width).await?, Vec::new());
+        let total = |served: &[Served]| decode_rate(served).map(|rate| rate * width as f64);
+        for &lane in rivals {
+            rates.push(total(&serve(lane, width).await?));
+        }
+        for (index, answer) in served.iter().enumerate().skip(routes.len()) {
+            let given = lanes.cut(0, Some(request(index).prompt), "").await?.swap_remove(0).ids;
+            let mut routing = route(lanes, 0, &[&given[..], &answer.ids].concat()).await?;
+            routes.push(routing.chosen.split_off(given.len()));
+            experts = routing.experts;
+        }
+        let batch = Batch { width, awake: awake(&routes) / experts as f64, rate: total(&served), rivals: rates };
+        lanes.find(|found: &mut Findings| found.batches.push(batch));
+    }
+    Ok(())
+}
