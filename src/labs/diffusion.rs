@@ -108,11 +108,18 @@ async fn judge(lanes: &LaneSet<'_>, before: &str, text: &str) -> Result<Vec<f64>
 async fn unmask(lanes: &LaneSet<'_>, request: CompletionRequest) -> Result<Completion, Interruption> {
     let hear = |news| {
         if let Reply::Noted(Note::Unmasked(places)) = news {
+            // A token that is only a part of a character shows as a mask until the answer is whole.
+            let whole = |text: &String| !text.contains(char::REPLACEMENT_CHARACTER);
+            let places = places.into_iter().map(|place| place.filter(whole)).collect();
             lanes.sketch(|found: &mut Findings| found.places = places);
         }
     };
     match lanes.ask_hearing(0, &Request::Generate(request), &hear).await? {
-        Reply::Generated(answer) => Ok(answer),
+        Reply::Generated(answer) => {
+            let places = answer.pieces.iter().cloned().map(Some).collect();
+            lanes.sketch(|found: &mut Findings| found.places = places);
+            Ok(answer)
+        }
         _ => Err(Interruption::out_of_turn()),
     }
 }
@@ -178,7 +185,7 @@ fn verdict(Findings { judge, ways, .. }: &Findings) -> String {
     let Some(&most) = masked.first() else { return reference };
     let told = |way: &Way, subject: &str| {
         let pace = lead(way).map_or("too briefly to be timed against".into(), figures::pace);
-        format!("In {}, {subject} wrote {pace} that, with {}.", way.label(), way.quality())
+        format!("In {}, {subject} wrote {pace} {}, with {}.", way.label(), rival.name, way.quality())
     };
     let first_ahead = masked.iter().find(|way| lead(way) >= Some(1.05));
     let fewer = first_ahead.or(masked.last()).filter(|way| way.passes != most.passes).map(|way| told(way, "it"));
@@ -214,9 +221,9 @@ fn picture(Findings { ways, around, places, .. }: &Findings) -> AnyView {
         view! {
             <div class="pair">
                 <figure>{plot}{legend(&series)}</figure>
-                {table("Each way to write", &["Way", "Tokens/s", "Perplexity", "Repeats"], done().map(row).collect())}
+                <div class="scene" role="group" aria-label="The latest answer of each way" tabindex="0"><dl>{done().map(sample).collect_view()}</dl></div>
             </div>
-            <div class="scene" role="group" aria-label="The latest answer of each way" tabindex="0"><dl>{done().map(sample).collect_view()}</dl></div>
+            {table("Each way to write", &["Way", "Tokens/s", "Perplexity", "Repeats"], done().map(row).collect())}
         }
     });
     view! {
@@ -257,8 +264,8 @@ mod tests {
         let ways = vec![way(8, 440.0, 40.0, 0), way(2, 55.0, 90.0, 2), way(1, 30.0, 500.0, 9), way(0, 110.0, 20.0, 0)];
         assert_eq!(
             verdict(&Findings { judge: "c".into(), ways, ..Findings::default() }),
-            "Under c, b wrote with a perplexity of 20.0 and 0% repeats. In 8 passes, a wrote 75% slower than that, with a perplexity \
-             of 40.0 and 0% repeats. In 2 passes, it wrote 2.0× as fast as that, with a perplexity of 90.0 and 20.0% repeats. A pass \
+            "Under c, b wrote with a perplexity of 20.0 and 0% repeats. In 8 passes, a wrote 75% slower than b, with a perplexity \
+             of 40.0 and 0% repeats. In 2 passes, it wrote 2.0× as fast as b, with a perplexity of 90.0 and 20.0% repeats. A pass \
              runs every place of the text, and took as long as 5.5 of that lane’s tokens."
         );
     }

@@ -4,6 +4,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
 import { until } from './host.js';
+import { SLOW } from './rig/slow.js';
 import { standIn } from './rig/stand-in.js';
 import { press, race, result } from './rig/visit.js';
 import { assertAccessible, assertGoodRace, claimSoftware, prepend, useBrowser } from './tiny.js';
@@ -68,7 +69,7 @@ test('auto takes the faster backend for all lanes, shows both figures, and measu
   assert.deepEqual(uncaught, []);
 });
 
-test('an auto lane keeps company with a lane that has been given a backend', async (t) => {
+test('an auto lane keeps company with a lane that has been given a backend', SLOW, async (t) => {
   const { open, setPaces } = await withPaces(t);
   for (const [backend, paces] of [
     ['gpu', [90, 240]],
@@ -79,7 +80,7 @@ test('an auto lane keeps company with a lane that has been given a backend', asy
   }
 });
 
-test('the GPU runs the race if the CPU fails its trial, and that is not remembered', async (t) => {
+test('the GPU runs the race if the CPU fails its trial, and that is not remembered', SLOW, async (t) => {
   const { open, site } = await withPaces(t);
   site.faults.set('cpu-worker.js', prepend('throw new Error("broken")'));
   const page = await open();
@@ -88,7 +89,7 @@ test('the GPU runs the race if the CPU fails its trial, and that is not remember
   assert.deepEqual(await page.evaluate(() => Object.keys(localStorage).filter((key) => key.includes('contest'))), []);
 });
 
-test('lanes of the API that load together share one trial, and its winner', async (t) => {
+test('lanes of the API that load together share one trial, and its winner', SLOW, async (t) => {
   for (const [backend, paces] of [
     ['cpu', [90, 240]],
     ['gpu', [800, 240]],

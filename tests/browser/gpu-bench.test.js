@@ -7,6 +7,7 @@ import { test } from 'node:test';
 
 import { OURS, report } from '../../bench/gpu/report.js';
 import { ROOT } from './rig/paths.js';
+import { SLOW } from './rig/slow.js';
 
 /** On Chromium's software adapter, even where there is a GPU. */
 function run(flags) {
@@ -25,7 +26,7 @@ test('it refuses a software adapter, and a shape that it does not have', () => {
   }
 });
 
-test('with --software it runs every variant, checks the tokens against the CPU, and prints no time', () => {
+test('with --software it runs every variant, checks the tokens against the CPU, and prints no time', SLOW, () => {
   const { status, stdout, stderr } = run('--software --shape tiny-llama --prompt 20 --tokens 6 --rounds 1');
   assert.equal(status, 0, stdout + stderr);
   for (const precision of ['int8', 'f32'])

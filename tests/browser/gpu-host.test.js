@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 
 import { FIXTURES } from './rig/paths.js';
+import { SLOW } from './rig/slow.js';
 import { standIn } from './rig/stand-in.js';
 import { press, race } from './rig/visit.js';
 import { completions, editShaders, prepend, upon, useBrowser } from './tiny.js';
@@ -67,7 +68,7 @@ for (const [model, folder, dispatches] of [
   });
 }
 
-test('no shader is compiled once a lane has loaded, whatever the prompt, the settings and the job', async (t) => {
+test('no shader is compiled once a lane has loaded, whatever the prompt, the settings and the job', SLOW, async (t) => {
   const { open, site } = await visitor(t);
   site.faults.set('gpu-worker.js', prepend(TALLY));
   const page = await open({
@@ -116,7 +117,7 @@ const tunings = (page, digits) =>
 /** A software adapter is tuned only when it is told to. */
 const FORCE = upon('tune', 'data.tune.forced = true');
 
-test('the kernels are timed once, and a stored choice is taken if it gives the right answers', async (t) => {
+test('the kernels are timed once, and a stored choice is taken if it gives the right answers', SLOW, async (t) => {
   const { open, site } = await visitor(t);
   const page = await open();
   /** Loads a lane, checks its tokens, and returns the calls that its tuning made. */

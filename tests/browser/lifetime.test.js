@@ -5,6 +5,7 @@ import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
 
 import { RUN, openHost, script, tag, until } from './host.js';
+import { SLOW } from './rig/slow.js';
 import { result } from './rig/visit.js';
 import { completions, useBrowser } from './tiny.js';
 
@@ -75,7 +76,7 @@ test('a widget that is removed at any moment of a race leaves nothing, and works
   assert.deepEqual(uncaught, []);
 });
 
-test('50 widgets that come, race and go leave no worker, and no more memory than 10', async (t) => {
+test('50 widgets that come, race and go leave no worker, and no more memory than 10', SLOW, async (t) => {
   const { site, context, uncaught } = await visitor(t);
   const page = await openHost(t, context, script(site));
   const devTools = await context.newCDPSession(page);

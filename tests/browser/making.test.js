@@ -8,6 +8,7 @@ import { describe, test } from 'node:test';
 import { openHost, script, until } from './host.js';
 import { openLab, runLab } from './rig/lab.js';
 import { FIXTURES, TINY, photofinish } from './rig/paths.js';
+import { SLOW } from './rig/slow.js';
 import { press } from './rig/visit.js';
 import { assertAccessible, command, useBrowser } from './tiny.js';
 
@@ -115,7 +116,7 @@ describe('without a GPU', () => {
 describe('on WebGPU', () => {
   const visitor = useBrowser({ webgpu: true });
 
-  test('a student learns as in the command, and Stop keeps the best so far', async (t) => {
+  test('a student learns as in the command, and Stop keeps the best so far', SLOW, async (t) => {
     const { site, context, own, uncaught } = await visitor(t);
     const query = { model: 'test/tiny', lab: 'distill', backend: 'gpu', prompt: readFileSync(STORY, 'utf8') };
     const page = await openLab(context, site, { ...query, inputs: 'train-tokens=4000' });

@@ -7,6 +7,7 @@ import { test } from 'node:test';
 
 import { piece, startEndpoint } from './endpoint.js';
 import { RUN, openHost, script, tag } from './host.js';
+import { SLOW } from './rig/slow.js';
 import { press, race, result } from './rig/visit.js';
 import { GREEDY, assertAccessible, assertGoodRace, command, completions, useBrowser } from './tiny.js';
 
@@ -73,7 +74,7 @@ test('every strategy races in the widget, and writes what the command does', asy
   assert.deepEqual(uncaught, []);
 });
 
-test('through the API, every strategy writes the same on the GPU as on the CPU', async (t) => {
+test('through the API, every strategy writes the same on the GPU as on the CPU', SLOW, async (t) => {
   const { site, context } = await visitor(t);
   const page = await openHost(t, context, '');
   const write = (backend, strategy) =>

@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 
 import { FIXTURES, photofinish } from './rig/paths.js';
+import { SLOW } from './rig/slow.js';
 import { drop, press, race, set } from './rig/visit.js';
 import {
   assertGoodRace,
@@ -19,7 +20,7 @@ import {
 
 const visitor = useBrowser({ webgpu: true });
 
-test('the GPU gives the reference tokens for every prompt', async (t) => {
+test('the GPU gives the reference tokens for every prompt', SLOW, async (t) => {
   const { open, uncaught } = await visitor(t);
   const page = await open({ backend: 'gpu' });
   for (const { prompt, ids } of completions) {
@@ -77,7 +78,7 @@ test('the CPU takes over when the device is lost between races', async (t) => {
   assert.match(await page.locator('.note').textContent(), /The GPU failed/);
 });
 
-test('models with each kind of layer give the reference tokens on the GPU', async (t) => {
+test('models with each kind of layer give the reference tokens on the GPU', SLOW, async (t) => {
   await assertRotaryModelsRace((await visitor(t)).open, 'gpu');
 });
 
@@ -89,8 +90,10 @@ test('the CPU and the GPU race each other, in 4 bits too', async (t) => {
     for (const lane of [1, 2]) await page.getByLabel(`Lane ${lane} precision`).selectOption(precision);
     const { lanes, lens } = await race(page);
     assert.deepEqual(await page.locator('.strip .tag').allTextContents(), ['GPU', 'CPU']);
-    assert.deepEqual([lanes[0].backend, lanes[0].precision, lanes[0].ids], ['gpu', precision, lanes[1].ids]);
-    assert.ok(lens.meanKl < 1e-5, `${lens.meanKl}`);
+    assert.deepEqual([lanes[0].backend, lanes[0].precision], ['gpu', precision]);
+    // For 4-bit weights the CPU rounds activations to 8 bits, and the GPU does not.
+    if (precision === 'int8') assert.deepEqual(lanes[0].ids, lanes[1].ids);
+    assert.ok(lens.meanKl < (precision === 'int8' ? 1e-5 : 2e-3), `${lens.meanKl}`);
   }
 });
 

@@ -54,8 +54,9 @@ fn widths(found: &Findings) -> AnyView {
                 {scatter(("Tokens/s", figures::significant), ("Mean KL", figures::kl), &[series])}
                 <figcaption>"Each point is a count of experts for a token. Its bar is the 95% interval."</figcaption>
             </figure>
-            {table("Each count of experts", &["Experts", "Tokens/s", "Mean KL", "Same top token"], (1..).zip(&found.widths).map(row).collect())}
+            <div>{speeds(found)}</div>
         </div>
+        {table("Each count of experts", &["Experts", "Tokens/s", "Mean KL", "Same top token"], (1..).zip(&found.widths).map(row).collect())}
     }
     .into_any()
 }
@@ -91,7 +92,6 @@ pub fn picture(found: &Findings) -> AnyView {
         </p>
         <div class="experts">{found.tokens.iter().take(SHOWN_TOKENS).map(|token| grid(token, found.experts)).collect_view()}</div>
         {bars([("Read for a token", found.read_bytes), ("Held", found.held_bytes)].map(bar).into())}
-        {speeds(found)}
         {widths(found)}
         {(!found.batches.is_empty()).then(|| batches(found))}
     }

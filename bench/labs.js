@@ -1,0 +1,79 @@
+// Runs a lab as it opens, on real models, in Chromium on the CPU. It prints the findings, and how soon Stop acts.
+//
+//   node bench/labs.js --lab NAME [--screenshots FOLDER]
+//
+// It needs dist/ from `trunk build --release`. The command downloads the models that the lab asks for.
+
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { parseArgs } from 'node:util';
+
+import { chromium } from 'playwright-core';
+
+import { openLab, runLab } from '../tests/browser/rig/lab.js';
+import { catalogEntry, pull } from '../tests/browser/rig/paths.js';
+import { startSite } from '../tests/browser/rig/site.js';
+import { launchOptions } from '../tests/browser/rig/visit.js';
+import { markdown, spread } from './peers/results.js';
+
+/** @type {Record<string, string[]>} */
+const MODELS = {
+  experts: ['granite-3.1-1b-a400m', 'granite-4.0-350m'],
+  diffusion: ['roberta-base', 'gpt2', 'smollm2-135m'],
+};
+
+const { values: options } = parseArgs({ options: { lab: { type: 'string' }, screenshots: { type: 'string' } } });
+const { lab = '', screenshots } = options;
+if (!MODELS[lab]) throw new Error(`--lab is one of ${Object.keys(MODELS).join(', ')}.`);
+
+/**
+ * Runs in the page. Starts the lab again, and returns the milliseconds from Stop until it is idle.
+ * @param {Element} lab
+ * @param {number} afterMs
+ */
+async function timeStop(lab, afterMs) {
+  const sleep = (/** @type {number} */ ms) => new Promise((resolve) => setTimeout(resolve, ms));
+  const buttons = () => [...lab.querySelectorAll('button')];
+  buttons()
+    .find((button) => button.matches('.primary'))
+    ?.click();
+  await sleep(afterMs);
+  if (lab.getAttribute('data-state') !== 'busy') throw new Error('The lab ended before Stop.');
+  const pressed = performance.now();
+  buttons()
+    .find((button) => button.textContent === 'Stop')
+    ?.click();
+  while (lab.getAttribute('data-state') === 'busy') await sleep(1);
+  return performance.now() - pressed;
+}
+
+const folders = MODELS[lab].map((model) => {
+  const { folder, skip } = pull(model);
+  if (skip) throw new Error(skip);
+  return [catalogEntry(model).repository, folder];
+});
+const site = await startSite(Object.fromEntries(folders), { isolated: true });
+const profile = mkdtempSync(join(tmpdir(), 'photofinish-'));
+const context = await chromium.launchPersistentContext(profile, launchOptions());
+try {
+  const [page, began] = [await openLab(context, site, { lab, backend: 'cpu' }), performance.now()];
+  console.log(`${await runLab(page)}\n\nIt took ${((performance.now() - began) / 1000).toFixed(0)} s.\n`);
+  for (const table of await page.getByRole('table').all()) {
+    const [headings, ...lines] = await table
+      .getByRole('row')
+      .evaluateAll((rows) => rows.map((row) => [...row.children].map((cell) => /** @type {HTMLElement} */ (cell).innerText.replace(/\s+/g, ' '))));
+    console.log(markdown(headings, 1, lines));
+  }
+  for (const width of screenshots ? [1200, 375] : []) {
+    await page.setViewportSize({ width, height: 800 });
+    await page.screenshot({ path: join(`${screenshots}`, `${lab}-${width}.png`), fullPage: true });
+  }
+  const waits = [];
+  for (const afterMs of [400, 900, 1700, 2900, 4300, 6100]) waits.push(await page.locator('.lab').evaluate(timeStop, afterMs));
+  console.log(`From Stop to an idle lab: ${spread(waits, 0)} ms`);
+} finally {
+  await context.close();
+  site.close();
+  rmSync(profile, { recursive: true });
+}
