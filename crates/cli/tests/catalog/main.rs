@@ -93,6 +93,10 @@ mod on_the_gpu {
     }
 
     fn assert_matches(model: &str) {
+        if std::env::var_os("PHOTOFINISH_SLOW_TESTS").is_none() {
+            skip::<()>("a software adapter takes many minutes. PHOTOFINISH_SLOW_TESTS=1 runs it.");
+            return;
+        }
         let Some(folder) = pull(model) else { return };
         let gpu = gpu();
         conformance::matches_pytorch(|| gpu.clone(), &folder, model);
@@ -113,10 +117,7 @@ mod on_the_gpu {
 
     #[test]
     fn the_chat_model_matches_pytorch() {
-        match std::env::var_os("PHOTOFINISH_SLOW_TESTS") {
-            Some(_) => assert_matches(default_model(true)),
-            None => _ = skip::<()>("a software adapter takes a quarter of an hour. PHOTOFINISH_SLOW_TESTS=1 runs it."),
-        }
+        assert_matches(default_model(true));
     }
 }
 
