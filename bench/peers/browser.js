@@ -52,6 +52,7 @@ export async function openTrack() {
     async clearCaches() {
       const session = await context.newCDPSession(blank);
       await session.send('Storage.clearDataForOrigin', { origin: site.origin, storageTypes: 'all' });
+      await session.send('Network.clearBrowserCache');
     },
 
     /**

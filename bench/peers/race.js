@@ -129,6 +129,7 @@ export async function timeStarts(track, result) {
     ...PEERS.filter(({ name }) => !name.includes('with')),
   ]) {
     const [starts, peaks, sizes] = /** @type {number[][]} */ ([[], [], []]);
+    await track.clearCaches();
     for (let visit = 0; visit < 4 && (script !== 'transformers' || result.model.hasOnnx); visit++) {
       const tab = await open(track, result, script);
       if (visit === 0) sizes.push(tab.kilobytes());
