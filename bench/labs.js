@@ -62,7 +62,11 @@ try {
   for (const table of await page.getByRole('table').all()) {
     const [headings, ...lines] = await table
       .getByRole('row')
-      .evaluateAll((rows) => rows.map((row) => [...row.children].map((cell) => /** @type {HTMLElement} */ (cell).innerText.replace(/\s+/g, ' '))));
+      .evaluateAll((rows) =>
+        rows.map((row) =>
+          [...row.children].map((cell) => /** @type {HTMLElement} */ (cell).innerText.replace(/\s+/g, ' ')),
+        ),
+      );
     console.log(markdown(headings, 1, lines));
   }
   for (const width of screenshots ? [1200, 375] : []) {
@@ -70,7 +74,8 @@ try {
     await page.screenshot({ path: join(`${screenshots}`, `${lab}-${width}.png`), fullPage: true });
   }
   const waits = [];
-  for (const afterMs of [400, 900, 1700, 2900, 4300, 6100]) waits.push(await page.locator('.lab').evaluate(timeStop, afterMs));
+  for (const afterMs of [400, 900, 1700, 2900, 4300, 6100])
+    waits.push(await page.locator('.lab').evaluate(timeStop, afterMs));
   console.log(`From Stop to an idle lab: ${spread(waits, 0)} ms`);
 } finally {
   await context.close();
