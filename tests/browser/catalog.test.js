@@ -7,7 +7,7 @@ import { test } from 'node:test';
 
 import { FIXTURES, pull } from './rig/paths.js';
 import { startSite } from './rig/site.js';
-import { launch, press, race, set, visit } from './rig/visit.js';
+import { INTERVAL, launch, press, race, set, visit } from './rig/visit.js';
 
 const answers = (model) => JSON.parse(readFileSync(join(FIXTURES, `${model}.json`), 'utf8'));
 const [student, teacher, chatter] = ['distilgpt2', 'gpt2', 'smollm2-135m'].map(pull);
@@ -27,7 +27,10 @@ test('student against teacher', { skip: student.skip || teacher.skip }, async (t
   const { lanes, lens } = await race(page);
   assert.deepEqual([lanes[0].ids, lanes[1].ids], [known[0].ids, known[1].ids]);
   assert.ok(lens.meanKl > 0.1 && lens.meanKl < 2, `${lens.meanKl}`);
-  assert.match(await page.locator('.verdict').textContent(), /^DistilGPT2 ran .* GPT-2.*, with 1\.5× smaller weights/);
+  assert.match(
+    await page.locator('.verdict').textContent(),
+    new RegExp(`^DistilGPT2 ran .* GPT-2${INTERVAL}, with 1\\.5× smaller weights`),
+  );
 });
 
 test('choosing Chat races SmolLM2 through its own template', { skip: chatter.skip }, async (t) => {

@@ -4,11 +4,8 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
 import { TINY, photofinish } from './rig/paths.js';
-import { press, race, result, set } from './rig/visit.js';
+import { INTERVAL, press, race, result, set } from './rig/visit.js';
 import { assertGoodRace, assertRotaryModelsRace, completions, useBrowser } from './tiny.js';
-
-/** A race that is slow, or whose runs are too brief for the clock, has none. */
-const INTERVAL = '( \\(95%: [\\d.]+× to [\\d.]+×\\))?';
 
 const visitor = useBrowser();
 

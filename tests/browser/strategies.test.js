@@ -8,7 +8,7 @@ import { test } from 'node:test';
 import { piece, startEndpoint } from './endpoint.js';
 import { RUN, openHost, script, tag } from './host.js';
 import { SLOW } from './rig/slow.js';
-import { press, race, result } from './rig/visit.js';
+import { INTERVAL, press, race, result } from './rig/visit.js';
 import { GREEDY, assertAccessible, assertGoodRace, command, completions, useBrowser } from './tiny.js';
 
 const visitor = useBrowser({ webgpu: true });
@@ -40,7 +40,7 @@ test('a composed lane with a draft writes the reference tokens, and its link say
   assert.deepEqual([drafted.ids, drafted.strategy, plain.work], [ids, 'draft=int8', null]);
   assert.ok(drafted.work.accepted > 10 && drafted.weightBytes > plain.weightBytes);
   const verdict = new RegExp(
-    `^To the end of its answer, f32 drafted ran .+ f32.*, and wrote the same text. It kept ${drafted.work.accepted} of ${drafted.work.drafted} `,
+    `^To the end of its answer, f32 drafted ran .+ f32${INTERVAL}, and wrote the same text. It kept ${drafted.work.accepted} of ${drafted.work.drafted} `,
   );
   assert.match(await page.locator('.verdict').textContent(), verdict);
   await assertAccessible(page);

@@ -154,3 +154,6 @@ export function wasmBytes(page) {
       .map((worker) => worker.evaluate(measure)),
   );
 }
+
+/** A pattern for the interval in a verdict. A race that is slow, or whose runs are too brief for the clock, has none. */
+export const INTERVAL = '( \\(95%: [\\d.]+× to [\\d.]+×\\))?';
