@@ -10,7 +10,7 @@ import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { gzipSync } from 'node:zlib';
 
-import { DIST, catalogEntry, pull } from '../tests/browser/rig/paths.js';
+import { DIST, catalogEntry, folderOf } from '../tests/browser/rig/paths.js';
 import { prepend, startSite } from '../tests/browser/rig/site.js';
 import { standIn } from '../tests/browser/rig/stand-in.js';
 import { launch, press, race, visit } from '../tests/browser/rig/visit.js';
@@ -24,8 +24,7 @@ const DISPATCHES = 34;
 
 const races = Number(parseArgs({ options: { races: { type: 'string', default: '5' } } }).values.races);
 if (!(Number.isInteger(races) && races >= 1)) throw new Error('--races is a whole number from 1.');
-const { folder, skip } = pull(MODEL);
-if (skip) throw new Error(skip);
+const folder = folderOf(MODEL);
 const site = await startSite({ [catalogEntry(MODEL).repository]: folder }, { isolated: true });
 const browser = await launch({ webgpu: true });
 const context = await browser.newContext();

@@ -4,15 +4,13 @@
 //
 // It needs dist/ from `trunk build --release`. The command downloads the models that the lab asks for.
 
-import { mkdtempSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 
 import { chromium } from 'playwright-core';
 
 import { openLab, runLab } from '../tests/browser/rig/lab.js';
-import { catalogEntry, pull } from '../tests/browser/rig/paths.js';
+import { catalogEntry, folderOf } from '../tests/browser/rig/paths.js';
 import { startSite } from '../tests/browser/rig/site.js';
 import { launchOptions } from '../tests/browser/rig/visit.js';
 import { markdown, spread } from './peers/results.js';
@@ -48,14 +46,10 @@ async function timeStop(lab, afterMs) {
   return performance.now() - pressed;
 }
 
-const folders = MODELS[lab].map((model) => {
-  const { folder, skip } = pull(model);
-  if (skip) throw new Error(skip);
-  return [catalogEntry(model).repository, folder];
-});
+const folders = MODELS[lab].map((model) => [catalogEntry(model).repository, folderOf(model)]);
 const site = await startSite(Object.fromEntries(folders), { isolated: true });
-const profile = mkdtempSync(join(tmpdir(), 'photofinish-'));
-const context = await chromium.launchPersistentContext(profile, launchOptions());
+// Without a name, the profile is a temporary folder.
+const context = await chromium.launchPersistentContext('', launchOptions());
 try {
   const [page, began] = [await openLab(context, site, { lab, backend: 'cpu' }), performance.now()];
   console.log(`${await runLab(page)}\n\nIt took ${((performance.now() - began) / 1000).toFixed(0)} s.\n`);
@@ -80,5 +74,4 @@ try {
 } finally {
   await context.close();
   site.close();
-  rmSync(profile, { recursive: true });
 }

@@ -7,7 +7,7 @@
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 
-import { catalogEntry, pull } from '../tests/browser/rig/paths.js';
+import { catalogEntry, folderOf } from '../tests/browser/rig/paths.js';
 import { startSite } from '../tests/browser/rig/site.js';
 import { launch } from '../tests/browser/rig/visit.js';
 import PROMPTS from '../src/labs/prompts.json' with { type: 'json' };
@@ -84,8 +84,7 @@ console.log(
 );
 try {
   for (const model of options.model) {
-    const { folder, skip } = pull(model);
-    if (skip) throw new Error(skip);
+    const folder = folderOf(model);
     const { repository, template } = catalogEntry(model);
     const site = await startSite({ [repository]: folder }, { isolated: true });
     const page = await browser.newPage();

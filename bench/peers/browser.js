@@ -1,7 +1,6 @@
 // Runs each runtime in a tab of its own, in one Chromium whose caches are on disk as a visitor's are.
 
-import { existsSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 
@@ -26,8 +25,8 @@ export async function openTrack() {
   const code = { dist: DIST, packages: join(STOCK, 'node_modules') };
   const mounts = { ...code, stock: STOCK, page: join(ROOT, 'bench/peers/page') };
   const site = await startSite({}, { isolated: true, mounts });
-  const profile = mkdtempSync(join(tmpdir(), 'photofinish-'));
-  const context = await chromium.launchPersistentContext(profile, launchOptions());
+  // Without a name, the profile is a temporary folder.
+  const context = await chromium.launchPersistentContext('', launchOptions());
   const browser = /** @type {import('playwright-core').Browser} */ (context.browser());
   const [devTools, [blank]] = [await browser.newBrowserCDPSession(), context.pages()];
   await blank.goto(`${site.origin}/page/index.html`);
@@ -104,7 +103,6 @@ export async function openTrack() {
     async close() {
       await context.close();
       site.close();
-      rmSync(profile, { recursive: true });
     },
   };
 }

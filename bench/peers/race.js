@@ -15,6 +15,9 @@ const PEERS = [
   { name: 'Transformers.js', script: 'transformers', settings: {} },
 ];
 
+/** @param {Result} result */
+const peersOf = ({ model }) => PEERS.filter(({ script }) => script !== 'transformers' || model.hasOnnx);
+
 /** About sixteen tokens. */
 const SENTENCE = ' It was the last race of the season, and the whole town was there.';
 const PROMPT_SENTENCES = 16;
@@ -56,7 +59,7 @@ function open(track, { model, format, threads }, script, { precision = format, s
 async function tryPeers(track, result, judge) {
   const tried = [];
   const said = [];
-  for (const peer of PEERS.filter(({ script }) => script !== 'transformers' || result.model.hasOnnx)) {
+  for (const peer of peersOf(result)) {
     /** @type {Tab | undefined} */
     let tab;
     try {
@@ -126,18 +129,19 @@ export async function timeStarts(track, result) {
   const lines = [];
   for (const { name, script } of [
     { name: 'Photofinish', script: 'api' },
-    ...PEERS.filter(({ name }) => !name.includes('with')),
+    ...peersOf(result).filter(({ name }) => !name.includes('with')),
   ]) {
-    const [starts, peaks, sizes] = /** @type {number[][]} */ ([[], [], []]);
     await track.clearCaches();
-    for (let visit = 0; visit < 4 && (script !== 'transformers' || result.model.hasOnnx); visit++) {
+    const first = await open(track, result, script);
+    await first.close();
+    const [starts, peaks] = /** @type {number[][]} */ ([[], []]);
+    for (let visit = 0; visit < 3; visit++) {
       const tab = await open(track, result, script);
-      if (visit === 0) sizes.push(tab.kilobytes());
-      else starts.push(tab.startMs);
-      if (visit > 0) peaks.push(await track.peakMegabytes());
+      starts.push(tab.startMs);
+      peaks.push(await track.peakMegabytes());
       await tab.close();
     }
-    if (starts.length) lines.push([name, spread(starts), median(peaks).toFixed(0), sizes[0].toFixed(0)]);
+    lines.push([name, spread(starts), median(peaks).toFixed(0), first.kilobytes().toFixed(0)]);
   }
   return markdown([result.name, 'Warm start, ms', 'Peak MB', 'Gzipped code, kB'], 1, lines);
 }

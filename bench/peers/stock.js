@@ -5,7 +5,7 @@ import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 
-import { ROOT, photofinish, pull } from '../../tests/browser/rig/paths.js';
+import { ROOT, folderOf, photofinish } from '../../tests/browser/rig/paths.js';
 
 /** @typedef {ReturnType<typeof stockModel>} Model */
 
@@ -69,8 +69,7 @@ function exportOnnx(folder, out) {
 
 /** @param {string} id A catalog id. */
 export function stockModel(id) {
-  const { folder, skip } = pull(id);
-  if (skip) throw new Error(skip);
+  const folder = folderOf(id);
   const out = join(STOCK, id);
   mkdirSync(out, { recursive: true });
   // `export_onnx.py` knows these two families.

@@ -43,3 +43,13 @@ export function pull(model) {
   }
   throw new Error(stderr);
 }
+
+/**
+ * Like `pull`, for a benchmark, which cannot go on without its model.
+ * @param {string} model
+ */
+export function folderOf(model) {
+  const { folder, skip } = pull(model);
+  if (skip) throw new Error(skip);
+  return folder;
+}
