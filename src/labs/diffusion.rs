@@ -5,6 +5,7 @@ use photofinish_protocol::{Completion, CompletionRequest, Estimate, Note, Prompt
 
 use super::asking::{name, time};
 use super::experiment::Experiment;
+use super::fields::{Field, Kind};
 use super::shell::measured;
 use super::{Lab, Material};
 use crate::figures::{self, amount};
@@ -22,7 +23,15 @@ pub static LAB: Lab = Lab {
         beside it stands the share of pairs of tokens that repeat an earlier pair. To fill a gap, put <mask> in a text of your own. \
         The other lanes then see only what stands before it.",
     material: Material::Lanes { tokens: 24, fewest: 3 },
-    fields: &[],
+    fields: &[
+        Field { setting: "passes", label: "Passes", kind: Kind::Number("8") },
+        Field {
+            setting: "order",
+            label: "Order",
+            kind: Kind::Choice(&[("", "Random"), ("confidence", "By confidence")]),
+        },
+        Field { setting: "block", label: "Block, tokens", kind: Kind::Number("32") },
+    ],
     accepts: Strategy::unmasks,
     run: |lanes, experiment| Box::pin(run(lanes, experiment)),
     draw: |console, lab| measured(console, lab, verdict, picture),

@@ -50,7 +50,8 @@ impl Lab {
         if self.panel().makes_a_model() {
             form.lanes.clear();
         }
-        let is_local = |lane: &&mut LaneForm| !self.fields.is_empty() && lane.backend != REMOTE;
+        let has_one_lane = matches!(self.material, Material::Prompts(_) | Material::TestSet);
+        let is_local = |lane: &&mut LaneForm| has_one_lane && lane.backend != REMOTE;
         let Some(lane) = form.lanes.first_mut().filter(is_local) else { return false };
         for (own, shared) in [(&mut lane.model, &mut form.model), (&mut lane.backend, &mut form.backend)] {
             if !own.is_empty() {

@@ -1,4 +1,4 @@
-//! A control for the lane's precision, and for each setting of its strategy.
+//! A control for the first lane's precision, and for each setting of its strategy.
 
 use leptos::prelude::*;
 use photofinish_protocol::Precision;
@@ -94,7 +94,7 @@ fn input(label: String, hint: &'static str, keys: &'static str, read: Getter, wr
 pub fn LaneFields(console: Console, fields: &'static [Field]) -> impl IntoView {
     let form = console.form;
     let edit = move |change: &dyn Fn(&mut LaneForm)| {
-        console.replace_lanes(None, |form| form.lanes.iter_mut().for_each(change));
+        console.replace_lanes(None, |form| form.lanes.first_mut().into_iter().for_each(change));
     };
     let precisions = || Precision::ALL.map(|precision| (precision.name(), precision.name())).to_vec();
     let precision = select(

@@ -86,7 +86,7 @@ struct Lab {
     name: &'static str,
     method: &'static str,
     material: Material,
-    /// The controls of its lane's strategy. The first is the setting that chooses the strategy.
+    /// The controls of its first lane's strategy. The first is the setting that chooses the strategy.
     fields: &'static [fields::Field],
     accepts: fn(&Strategy) -> bool,
     run: for<'a> fn(&'a LaneSet<'a>, &'a experiment::Experiment) -> Work<'a>,

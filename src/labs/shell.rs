@@ -95,10 +95,10 @@ fn shell(console: Console, lab: &'static Lab) -> AnyView {
         view! { <button type="button" class="chip" aria-pressed=is_pressed on:click=choose>{label}</button> }
     };
     let has_own_models = matches!(lab.material, Material::Lanes { .. });
-    let lane = (has_own_models || !lab.fields.is_empty()).then(|| {
+    let lane = (!lab.fields.is_empty()).then(|| {
         view! {
             <div class="chips" role="group" aria-label="Ready-made lanes">{move || choices.get().into_iter().map(chip).collect_view()}</div>
-            {(!has_own_models).then(|| view! { <LaneFields console fields=lab.fields /> })}
+            <LaneFields console fields=lab.fields />
         }
     });
     let material = match lab.material {

@@ -78,6 +78,8 @@ test('the experts’ lab maps each token, prices each count, and gives the memor
   assert.equal((await cells(page, /^1 at once/))[0], '33.3%');
   assert.ok(parseFloat((await cells(page, '16 at once'))[0]) > 66);
   await assertAccessible(page);
+  await page.getByLabel('Experts, at most').fill('3');
+  await assert.rejects(runLab(page), /from 1 to 2, not 3/);
   await page.getByRole('link', { name: 'The memory wall' }).click();
   await page.getByText(/% of 70B, the share that test\/experts int4 read/).waitFor();
   assert.deepEqual(uncaught, []);
@@ -102,6 +104,12 @@ test('the diffusion lab halves the passes, judges each way, and fills a gap', as
   assert.deepEqual(await page.locator('.answer .given').allTextContents(), ['The keeper', ' the door.']);
   assert.deepEqual([await page.locator('.answer span').count(), await page.locator('.masked').count()], [26, 0]);
   await assertAccessible(page);
+  await page.getByLabel('Passes', { exact: true }).fill('6');
+  await page.getByLabel('Order').selectOption('By confidence');
+  await page.getByLabel('Block, tokens').fill('8');
+  await page.getByText('Changed since').waitFor();
+  await runLab(page);
+  assert.deepEqual(await page.getByRole('rowheader').allTextContents(), ['6 passes', '3 passes', 'test/tiny int8']);
   await page.getByRole('button', { name: 'Chat', exact: true }).click();
   await assert.rejects(runLab(page), /cannot hold a chat/);
   assert.deepEqual(uncaught, []);

@@ -9,6 +9,7 @@ use photofinish_protocol::{CompletionRequest, Prompt, Queue, Reply, Request, Rou
 
 use super::asking::{PROMPTS, decode_rate, name, time};
 use super::experiment::Experiment;
+use super::fields::{Field, Kind};
 use super::shell::measured;
 use super::{Lab, Material};
 use crate::runner::{Interruption, LaneSet};
@@ -22,7 +23,7 @@ pub static LAB: Lab = Lab {
         requests, and an expert is awake if any of them uses it in a step. A second lane of the same model shows how often \
         quantizing changes the router’s choice, and a lane of another model is a rival.",
     material: Material::Lanes { tokens: 24, fewest: 1 },
-    fields: &[],
+    fields: &[Field { setting: "experts", label: "Experts, at most", kind: Kind::Number("4") }],
     accepts: |strategy| strategy.experts().is_some(),
     run: |lanes, experiment| Box::pin(run(lanes, experiment)),
     draw: |console, lab| measured(console, lab, Findings::verdict, picture::picture),
