@@ -154,6 +154,8 @@ export interface CompareOptions extends Omit<LoadOptions, 'precision' | 'strateg
   window?: number;
   /** The positions at the start of each window that are read and not scored. By default 0. */
   unscored?: number;
+  /** The fast side sends each token through only this many experts. By default as many as it was trained with. */
+  experts?: number;
   /** By default `cpu`. */
   backend?: 'cpu' | 'gpu';
 }

@@ -119,10 +119,13 @@ test('an answer that ends by itself validates, and a keyword that is not support
 test('compare gives the figures of the command', async (t) => {
   const [text, file] = [join(FIXTURES, 'story.txt'), join(scratch(t), 'm.gguf')];
   command('quantize --model TINY --precision int4 --out', file);
+  const sparse = join(scratch(t), 'sparse.gguf');
+  command(`quantize --model ${join(FIXTURES, 'tiny-granitemoe')} --precision int8 --out`, sparse);
   for (const [flags, options] of [
     ['--model TINY --fast int4 --window 50 --unscored 3', { model: TINY, fast: 'int4', window: 50, unscored: 3 }],
     [`--model ${file} --reference TINY`, { model: file, reference: TINY }],
     [`--model ${file}`, { model: file }],
+    [`--model ${sparse} --experts 1`, { model: sparse, experts: 1 }],
   ]) {
     const known = command(`compare ${flags} --json --text`, text);
     const found = await compare({ ...options, text: readFileSync(text, 'utf8').replaceAll('\n', '\r\n') });
@@ -135,6 +138,7 @@ test('compare gives the figures of the command', async (t) => {
   }
   await assert.rejects(compare({ model: TINY, text: 'a' }), /too short/);
   await assert.rejects(compare({ model: TINY, text: 'some words', window: 1 }), /window must be/);
+  await assert.rejects(compare({ model: TINY, text: 'some words', experts: 1 }), /needs a mixture of experts/);
 });
 
 test('the client of OpenAI runs on a lane, streamed or not, with formats, usage and abort', async (t) => {

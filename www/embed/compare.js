@@ -4,18 +4,21 @@ import { connect } from './connect.js';
 import { LANE_OPTIONS, laneParameters, warnOfUnknown, wholeNumber } from './options.js';
 import { planner } from './planner.js';
 
+const OWN_OPTIONS = ['fast', 'text', 'reference', 'window', 'unscored', 'experts'];
+
 /** @type {typeof import('../embed.js').compare} */
 export async function compare(options) {
-  warnOfUnknown('compare', Object(options), [...LANE_OPTIONS, 'fast', 'text', 'reference', 'window', 'unscored']);
+  warnOfUnknown('compare', Object(options), [...LANE_OPTIONS, ...OWN_OPTIONS]);
   const { model, fast, text, reference = model, window = 256, unscored = 0, backend = 'cpu' } = options ?? {};
   if (typeof text !== 'string') throw new TypeError('The text must be a string, as in compare({ text: "Once upon" }).');
-  const { hub, token, threads, signal } = options;
+  const { hub, token, threads, experts, signal } = options;
   const request = {
     // As the command reads a file.
     compare: {
       text: text.replace(/\r\n?/g, '\n'),
       window: wholeNumber('The window', window, 2),
       unscored: wholeNumber('Unscored', unscored, 0),
+      experts: experts === undefined ? undefined : wholeNumber('Experts', experts, 1),
     },
   };
   const { planLane } = await planner();

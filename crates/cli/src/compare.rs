@@ -24,10 +24,8 @@ pub async fn run(options: &Compare, device: impl Device) -> Result<()> {
     let passage = Passage::cut(&model.description, &reference.description, &text, options.window, options.unscored)?;
     drop(text);
     let strategy = options.experts.map_or(Strategy::Plain, Strategy::Experts);
-    model.description.spec.check_strategy(&strategy)?;
     let mut pairing = Pairing::of(&model, options.fast, &reference);
-    pairing.has_equal_weights &=
-        options.experts.is_none_or(|count| count == model.description.spec.sizes.active_experts);
+    pairing.has_equal_weights &= !model.description.spec.drops_experts(options.experts)?;
     let flags = [("--max-kl", options.max_kl.is_some()), ("--min-agreement", options.min_agreement.is_some())];
     check_limits(std::slice::from_ref(&pairing), &flags)?;
     let (windows, window, unscored) = (passage.windows(), passage.window, options.unscored);

@@ -83,6 +83,9 @@ pub enum Request {
         text: String,
         window: usize,
         unscored: usize,
+        /// The lane's, as `Strategy::experts` gives it.
+        #[serde(default)]
+        experts: Option<usize>,
     },
     /// For a worker that makes models: a `making::Order` as JSON, which keeps its code out of the lanes' workers.
     Make(String),

@@ -170,15 +170,20 @@ impl<D: Device> Session<D> {
                 lens::dissect(&mut lane.backend, &mut fast.backend, &window, page, tell).await?;
                 Reply::Done
             }
-            (Request::Compare { text, window, unscored }, lane) => {
+            (Request::Compare { text, window, unscored, experts }, lane) => {
                 let Some(reference) = partner.as_ref().and_then(Partner::model) else { return Err(Error::NoPartner) };
                 let passage = lens::Passage::cut(&model.description, &reference.description, &text, window, unscored)?;
-                let Some(Lane { backend, partner: Some(LoadedPartner::Local { lane: full, .. }), .. }) = lane else {
-                    return Ok(Reply::Done);
+                let drops_experts = model.description.spec.drops_experts(experts)?;
+                let Some(lane) = lane else { return Ok(Reply::Done) };
+                lane.set_experts(experts)?;
+                let Lane { backend, partner: Some(LoadedPartner::Local { lane: full, .. }), .. } = lane else {
+                    return Err(Error::NoPartner);
                 };
                 let found = lens::compare(&mut full.backend, backend, &passage.windows(), unscored, |_| ()).await?;
-                let (quantized, is_same) =
-                    (reference.description.quantized(), model.has_same_weights(*precision, reference));
+                let (quantized, is_same) = (
+                    reference.description.quantized(),
+                    model.has_same_weights(*precision, reference) && !drops_experts,
+                );
                 Reply::Compared(found.to_json(quantized.as_ref(), is_same).to_string())
             }
             _ => Reply::Failed(Failure::out_of_turn()),

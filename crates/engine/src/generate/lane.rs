@@ -5,6 +5,7 @@ use web_time::Instant;
 
 use crate::generate::answer::{Answer, TokenizedRequest};
 use crate::generate::guide::Guide;
+use crate::model::spec::experts_to_run;
 use crate::{Backend, Error, KvPrefix, LoadedPartner, Spec, Tokenizer};
 
 /// Follows a lane as it writes.
@@ -82,10 +83,7 @@ impl<B: Backend> Lane<B> {
 
     /// Until it is told otherwise, each token goes through this many experts. `None` is as many as it was trained with.
     pub fn set_experts(&mut self, count: Option<usize>) -> Result<(), Error> {
-        let (asked, trained) = (count.unwrap_or(self.trained_experts), self.trained_experts);
-        if asked > trained {
-            return Err(if trained == 0 { Error::NotSparse } else { Error::TooManyExperts { asked, trained } });
-        }
+        let asked = experts_to_run(count, self.trained_experts)?;
         if asked != self.backend.sizes().active_experts {
             self.prefix = None;
             self.backend.set_experts(asked);

@@ -92,6 +92,15 @@ pub enum Activation {
     Silu,
 }
 
+/// Of each token. A dense model was trained with 0.
+pub(crate) fn experts_to_run(asked: Option<usize>, trained: usize) -> Result<usize, Error> {
+    match asked {
+        Some(_) if trained == 0 => Err(Error::NotSparse),
+        Some(asked) if asked > trained => Err(Error::TooManyExperts { asked, trained }),
+        _ => Ok(asked.unwrap_or(trained)),
+    }
+}
+
 impl Spec {
     /// Fails for a masked model. `task` is what it cannot do, such as "hold a chat".
     pub fn check_causal(&self, task: &'static str) -> Result<(), Error> {
@@ -100,13 +109,16 @@ impl Spec {
 
     /// Fails if a model of this kind cannot follow it.
     pub fn check_strategy(&self, strategy: &Strategy) -> Result<(), Error> {
-        match (strategy.experts(), self.sizes.active_experts) {
-            _ if !strategy.unmasks() && self.masked.is_some() => Err(Error::Masked("write from left to right")),
-            _ if strategy.unmasks() && self.masked.is_none() => Err(Error::NotMasked),
-            (Some(_), 0) => Err(Error::NotSparse),
-            (Some(asked), trained) if asked > trained => Err(Error::TooManyExperts { asked, trained }),
-            _ => Ok(()),
+        match (strategy.unmasks(), self.masked.is_some()) {
+            (false, true) => Err(Error::Masked("write from left to right")),
+            (true, false) => Err(Error::NotMasked),
+            _ => experts_to_run(strategy.experts(), self.sizes.active_experts).map(drop),
         }
+    }
+
+    /// Whether a token would go through fewer experts than it was trained with. It fails for more.
+    pub fn drops_experts(&self, asked: Option<usize>) -> Result<bool, Error> {
+        Ok(experts_to_run(asked, self.sizes.active_experts)? < self.sizes.active_experts)
     }
 
     /// Each base that a layer turns by, once.
