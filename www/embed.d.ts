@@ -199,6 +199,8 @@ export interface LaneReport extends Generation {
   strategy: string | null;
   backend: 'cpu' | 'gpu' | 'remote';
   weightBytes: number | null;
+  /** Only of a mixture of experts: the bytes that a token reads, with as many experts as it was trained with. */
+  activeBytes?: number;
   threads: number | null;
   tokens: number;
   lens: LensReport | null;

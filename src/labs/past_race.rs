@@ -40,6 +40,7 @@ struct ReportedLane {
     backend: BackendKind,
     strategy: Option<String>,
     weight_bytes: Option<f64>,
+    active_bytes: Option<f64>,
     ttft_ms: f64,
     decode_tokens_per_s: Option<f64>,
     /// The reference has none.
@@ -76,7 +77,7 @@ impl Report {
                 backend: lane.backend,
                 ttft_ms: lane.ttft_ms,
                 rate: lane.decode_tokens_per_s.filter(|&rate| rate > 0.0)?,
-                bytes: lane.weight_bytes.filter(|&bytes| bytes > 0.0)?,
+                bytes: lane.active_bytes.or(lane.weight_bytes).filter(|&bytes| bytes > 0.0)?,
                 bandwidth: None,
                 agreement,
             })
@@ -152,6 +153,13 @@ mod tests {
         assert_eq!(past.at_ms, 2.0);
         let model = |given| past.lanes_for(&Form::from_pairs(&[("model", given)])).map(|lanes| lanes[0].model.clone());
         assert_eq!(["", "a/b", "gpt2"].map(model), [Some("a/b".into()), Some(String::new()), None]);
+    }
+
+    #[test]
+    fn a_mixture_of_experts_counts_by_the_bytes_that_a_token_reads() {
+        let mut report = report(true, &[("int8", Some(0.9)), ("f32", None)]);
+        report.lanes[0].active_bytes = Some(3.0);
+        assert_eq!(report.plain_lanes().iter().map(|lane| lane.bytes).collect::<Vec<_>>(), [3.0, 9.0]);
     }
 
     #[test]

@@ -19,7 +19,7 @@ pub struct TimedLane {
     pub ttft_ms: f64,
     /// In tokens per second.
     pub rate: f64,
-    /// Of its weights.
+    /// Of the weights that a token reads.
     pub bytes: f64,
     /// In bytes per second. A race does not measure it.
     pub bandwidth: Option<f64>,

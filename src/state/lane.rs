@@ -29,6 +29,7 @@ pub struct LaneState {
     pub outline: Option<Outline>,
     pub transfer: Option<Transfer>,
     pub weight_bytes: Option<u64>,
+    pub active_bytes: Option<u64>,
     pub tokens: Vec<StreamedToken>,
     pub completion: Option<Completion>,
     pub solo_runs: Vec<Timing>,
@@ -79,7 +80,9 @@ impl LaneState {
         match reply {
             Reply::Progress(progress) => self.progress(progress, now_ms),
             Reply::Opened(outline) => self.outline = Some(outline),
-            Reply::Loaded(loaded) => self.weight_bytes = Some(loaded.weight_bytes).filter(|_| !self.is_remote()),
+            Reply::Loaded(loaded) if !self.is_remote() => {
+                (self.weight_bytes, self.active_bytes) = (Some(loaded.weight_bytes), loaded.active_bytes);
+            }
             Reply::Tokens(tokens) => self.tokens.extend(tokens),
             Reply::Generated(completion) => {
                 // Another request would be paid for, so this is its one timed run.

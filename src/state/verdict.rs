@@ -179,7 +179,7 @@ mod tests {
         for (lane, weight_bytes, rate, ids) in
             [(FAST, 90, fast_rate, fast_ids), (REFERENCE, 328, Some(40.0), [1, 2, 3])]
         {
-            hear(&mut race, lane, Reply::Loaded(Loaded { weight_bytes }));
+            hear(&mut race, lane, Reply::Loaded(Loaded { weight_bytes, active_bytes: None }));
             write(&mut race, lane, &ids.map(|id| (id, "", 0.0)));
             hear(&mut race, lane, timed(rate));
         }

@@ -23,6 +23,7 @@ test('fewer experts have a KL in a race, and a masked lane races without the len
   const flags = '--precision f32 --max-tokens 32 --json --prompt';
   assert.deepEqual(sparse.lanes[0].ids, command(`generate --model ${SPARSE} --experts 1 ${flags}`, GREEDY.prompt).ids);
   assert.ok(sparse.lens.meanKl > 1e-3);
+  assert.ok(sparse.lanes[1].activeBytes > 0 && sparse.lanes[1].activeBytes < sparse.lanes[1].weightBytes);
 
   const page = await open({ lanes: 'test/masked:f32;passes=5 f32', backend: 'cpu' });
   await page.getByText('Score a text of your own').click();

@@ -196,11 +196,13 @@ impl Outline {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Loaded {
     /// The bytes that the backend allocated for the weights.
     pub weight_bytes: u64,
+    /// Of a mixture of experts, those that a token reads as it was trained.
+    pub active_bytes: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -83,6 +83,9 @@ pub struct LaneReport {
     pub strategy: Option<String>,
     pub backend: BackendKind,
     pub weight_bytes: Option<u64>,
+    /// As `Loaded` has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub active_bytes: Option<u64>,
     /// Of its solo runs, on the CPU.
     pub threads: Option<usize>,
     pub tokens: usize,

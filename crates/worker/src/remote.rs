@@ -58,7 +58,7 @@ pub fn serve_remote() {
                     }))
                 }
                 (_, None) => Ok(Reply::Failed(Failure::out_of_turn())),
-                (Request::Load, _) => Ok(Reply::Loaded(Loaded { weight_bytes: 0 })),
+                (Request::Load, _) => Ok(Reply::Loaded(Loaded::default())),
                 (Request::Check(request), Some(client)) => client.check(&request).map(|()| Reply::Done),
                 (Request::Generate(request), Some(client)) => {
                     client.complete(&mut Http::default(), &request, &|news| post(&news)).await.map(Reply::Generated)

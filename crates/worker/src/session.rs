@@ -128,7 +128,8 @@ impl<D: Device> Session<D> {
                     partner.backend.set_pause(pause(yielder));
                     partner.backend.weight_bytes()
                 });
-                Reply::Loaded(Loaded { weight_bytes: lane.backend.weight_bytes() + partners })
+                let active_bytes = lane.active_bytes().await?;
+                Reply::Loaded(Loaded { weight_bytes: lane.backend.weight_bytes() + partners, active_bytes })
             }
             (Request::Tune { forced }, Some(lane)) => {
                 if let Some(partner) = lane.local_partner() {

@@ -359,6 +359,7 @@ impl Race {
                 strategy: work.as_ref().map(|_| self.lineup.lanes[index].settings.clone()),
                 backend,
                 weight_bytes: lane.weight_bytes,
+                active_bytes: lane.active_bytes,
                 work,
                 choices,
                 reasoning,

@@ -80,7 +80,7 @@ pub fn finish(race: &mut Race, same_tops: &[bool]) {
 
 fn raced() -> Race {
     let mut race = lined(&PAIR);
-    hear(&mut race, FAST, Reply::Loaded(Loaded { weight_bytes: 90 }));
+    hear(&mut race, FAST, Reply::Loaded(Loaded { weight_bytes: 90, active_bytes: None }));
     write(&mut race, FAST, &[(1, "a", 10.0), (2, "", 20.0), (3, "é", 30.0), (4, "!", 30.0)]);
     write(&mut race, REFERENCE, &[(1, "a", 25.0), (5, "b", 50.0), (3, "c", 75.0), (4, "!", 100.0)]);
     race

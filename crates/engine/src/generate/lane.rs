@@ -91,6 +91,11 @@ impl<B: Backend> Lane<B> {
         Ok(())
     }
 
+    /// The bytes of weights that a token reads, if it is a mixture of experts.
+    pub async fn active_bytes(&self) -> Result<Option<u64>, Error> {
+        if self.trained_experts == 0 { Ok(None) } else { self.backend.read_weights(0).await }
+    }
+
     /// Which experts these tokens go through, as the model was trained.
     pub async fn routing(&mut self, ids: &[TokenId]) -> Result<Routing, Error> {
         self.set_experts(Some(self.trained_experts.max(1)))?;
@@ -98,7 +103,7 @@ impl<B: Backend> Lane<B> {
         let of_token = |token| {
             layers.iter().map(|layer| layer[token * sizes.active_experts..][..sizes.active_experts].to_vec()).collect()
         };
-        let read_bytes = self.backend.read_weights(0).await?.unwrap_or(0);
+        let read_bytes = self.active_bytes().await?.unwrap_or(0);
         Ok(Routing { experts: sizes.experts, chosen: (0..ids.len()).map(of_token).collect(), read_bytes })
     }
 
