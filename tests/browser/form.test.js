@@ -125,6 +125,7 @@ test('a double click removes one item, and a race or a lane can be brought back'
   await press(page, 'Undo');
   await page.getByText('Races kept on this device: 3').waitFor();
 
+  await page.evaluate(() => caches.open('photofinish/v1/url/test/emptied/main/config.json').then(() => {}));
   await page.getByText('Models stored on this device').click();
   await page.getByRole('button', { name: 'Remove test/llama' }).dblclick({ delay: 200 });
   await until(async () => (await page.getByText('is stored on this device').count()) === 2);

@@ -10,7 +10,10 @@ const CHANGE = 'photofinish-stored';
 /** @param {string} name One file's cache. */
 async function describe(name) {
   const cache = await caches.open(name);
-  const keys = (await cache.keys()).filter(({ url }) => /\/(manifest|unfinished)$/.test(url));
+  const all = await cache.keys();
+  // Opening a cache that has only just been removed makes an empty one.
+  if (!all.length) return [];
+  const keys = all.filter(({ url }) => /\/(manifest|unfinished)$/.test(url));
   const manifests = await Promise.all(keys.map(async (key) => (await cache.match(key))?.json().catch(() => undefined)));
   const bytes = manifests
     .flatMap((manifest) => manifest?.pieces ?? [])
@@ -19,11 +22,12 @@ async function describe(name) {
   const model =
     manifests.find((manifest) => manifest?.model)?.model ??
     name.slice(PREFIX.length).replace(/^url\/|(\/resolve)?\/[^/]*\/[^/]*$/g, '');
-  return { name, model: `${model}`, bytes, isWhole: keys.some(({ url }) => new URL(url).pathname === '/manifest') };
+  return [{ name, model: `${model}`, bytes, isWhole: keys.some(({ url }) => new URL(url).pathname === '/manifest') }];
 }
 
 async function storedModels() {
-  const files = await Promise.all((await caches.keys()).filter((name) => name.startsWith(PREFIX)).map(describe));
+  const names = (await caches.keys()).filter((name) => name.startsWith(PREFIX));
+  const files = (await Promise.all(names.map(describe))).flat();
   return [...new Set(files.map(({ model }) => model))]
     .sort()
     .map((model) => ({ model, files: files.filter((file) => file.model === model) }));
