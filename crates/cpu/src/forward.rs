@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use photofinish_engine::routes::{self, Route};
+use photofinish_engine::sampler::BARRED;
 use photofinish_engine::steps::{self, Combine, NormId, Product, Slot, Slots, Step};
 use photofinish_engine::{Format, Norm, NormKind, NormSpec, Rotations, SequenceInput, Sizes, Weights};
 
@@ -13,9 +14,6 @@ use crate::kernels::pointwise::{Activate, Normalize, add, convolve, multiply, ro
 use crate::matrix::Matrix;
 use crate::pool::{Piece, ThreadPool};
 use crate::simd::launch;
-
-/// The logit of a token that a draft leaves out. It stays finite under any penalty.
-const UNLISTED: f32 = -1e4;
 
 /// What only some passes are given.
 #[derive(Default)]
@@ -150,7 +148,7 @@ impl Pass<'_, '_, '_> {
                 band.prepare(pool, inputs, operands);
             }
             if product.to == Slot::Logits && !self.extras.shortlist.is_empty() {
-                out.fill(UNLISTED);
+                out.fill(BARRED);
                 for rows in self.extras.shortlist {
                     let factors = Factors { first_row: rows.start, columns, inputs, operands };
                     band.apply(

@@ -74,9 +74,4 @@ impl Model {
         repairing(async || self.description.read_template(&mut self.hub, templates::render).await, tell).await?;
         if self.description.tokenizer.has_template() { templates::load().await } else { Ok(()) }
     }
-
-    /// With every matrix in that precision, for a dissection.
-    pub async fn load_pure<D: Device>(&mut self, device: &D, precision: Precision) -> Result<Lane<D::Backend>, Error> {
-        self.load_as(device, Recipe { precision, is_pure: true }).await
-    }
 }

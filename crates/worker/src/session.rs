@@ -3,7 +3,9 @@
 use std::rc::Rc;
 
 use js_sys::Reflect;
-use photofinish_engine::{Backend, Device, Error, Lane, Listener, LoadedPartner, Pause, Precision, Sizes, lens};
+use photofinish_engine::{
+    Backend, Device, Error, Lane, Listener, LoadedPartner, Pause, Precision, Recipe, Sizes, lens,
+};
 use photofinish_protocol::{BackendKind, Failure, Loaded, Note, Outline, Partner, Reply, Request, StreamedToken};
 
 use crate::model::Model;
@@ -166,7 +168,7 @@ impl<D: Device> Session<D> {
             }
             (Request::Dissect { precision, window }, Some(lane)) => {
                 lane.set_experts(None)?;
-                let mut fast = model.load_pure(device, precision).await?;
+                let mut fast = model.load_as(device, Recipe { precision, is_pure: true }).await?;
                 let tell = |blame| post(&Reply::Blamed(blame));
                 lens::dissect(&mut lane.backend, &mut fast.backend, &window, page, tell).await?;
                 Reply::Done

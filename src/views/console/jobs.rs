@@ -31,6 +31,9 @@ const LAB_FRAME: Duration = Duration::from_millis(150);
 /// What a `#[wasm_split]` function makes of a form: a job, or why there is none.
 pub type LaterJob = Result<Result<Rc<dyn Job>, String>, SplitLoaderError>;
 
+/// As many as the history has.
+const KEPT_REPORTS: usize = 20;
+
 thread_local!(static FAIR_REPORTS: RefCell<Vec<JsValue>> = RefCell::default());
 
 /// Of the page and the widgets in this document: pairs of a time in milliseconds and a report.
@@ -240,7 +243,8 @@ impl Console {
     fn announce(self, report: &RaceReport) -> Option<bool> {
         if report.fairly_timed {
             FAIR_REPORTS.with_borrow_mut(|reports| {
-                reports.push(js_sys::Array::of2(&js_sys::Date::now().into(), &to_js(report)).into())
+                reports.push(js_sys::Array::of2(&js_sys::Date::now().into(), &to_js(report)).into());
+                reports.drain(..reports.len().saturating_sub(KEPT_REPORTS));
             });
         }
         let options = CustomEventInit::new();

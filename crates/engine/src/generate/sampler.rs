@@ -15,6 +15,8 @@ use crate::{Error, math};
 
 /// Below this a temperature is greedy in all but name, and its inverse could overflow.
 const COLDEST: f32 = 1e-6;
+/// The logit of a token that may not be picked. It stays finite under any penalty.
+pub const BARRED: f32 = -1e4;
 
 #[derive(Clone, Debug)]
 pub struct Sampler {

@@ -6,11 +6,10 @@ use photofinish_protocol::{CompletionRequest, Note, Prompt, Strategy};
 
 use crate::generate::answer::Answer;
 use crate::lens::Distribution;
+use crate::sampler::BARRED;
 use crate::{Backend, Error, Lane, Listener, TokenId, Tokenizer};
 
 const USUAL_BLOCK: usize = 32;
-/// The logit of a token that may not be picked. It stays finite under any penalty.
-const BARRED: f32 = -1e4;
 
 /// The text around an answer, and how the answer's places are shared among the passes.
 pub(crate) struct Canvas {
