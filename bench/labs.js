@@ -1,29 +1,34 @@
-// Runs a lab as it opens, on real models, in Chromium on the CPU. It prints the findings, and how soon Stop acts.
+// Runs a lab on real models, in Chromium on the CPU. It prints the findings, and how soon Stop acts.
 //
-//   node bench/labs.js --lab NAME [--screenshots FOLDER]
+//   node bench/labs.js --lab NAME [--choice LABEL] [--screenshots FOLDER]
 //
+// --choice is one of the lab's ready-made lanes, such as "Beside both sizes". The default is the first.
 // It needs dist/ from `trunk build --release`. The command downloads the models that the lab asks for.
 
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 
 import { chromium } from 'playwright-core';
 
 import { openLab, runLab } from '../tests/browser/rig/lab.js';
-import { catalogEntry, folderOf } from '../tests/browser/rig/paths.js';
+import { ROOT, catalogEntry, folderOf } from '../tests/browser/rig/paths.js';
 import { startSite } from '../tests/browser/rig/site.js';
 import { launchOptions } from '../tests/browser/rig/visit.js';
 import { markdown, spread } from './peers/results.js';
 
-/** @type {Record<string, string[]>} */
-const MODELS = {
-  experts: ['granite-3.1-1b-a400m', 'granite-4.0-350m'],
-  diffusion: ['roberta-base', 'gpt2', 'smollm2-135m'],
-};
+const NAMES = ['experts', 'diffusion'];
 
-const { values: options } = parseArgs({ options: { lab: { type: 'string' }, screenshots: { type: 'string' } } });
+const { values: options } = parseArgs({
+  options: { lab: { type: 'string' }, choice: { type: 'string' }, screenshots: { type: 'string' } },
+});
 const { lab = '', screenshots } = options;
-if (!MODELS[lab]) throw new Error(`--lab is one of ${Object.keys(MODELS).join(', ')}.`);
+if (!NAMES.includes(lab)) throw new Error(`--lab is one of ${NAMES.join(', ')}.`);
+/** @type {{ name: string, choices: [string, string][] }[]} */
+const labs = JSON.parse(readFileSync(join(ROOT, 'src/labs/labs.json'), 'utf8'));
+const choices = new Map(labs.find(({ name }) => name === lab)?.choices);
+const lanes = choices.get(options.choice ?? [...choices.keys()][0]);
+if (!lanes) throw new Error(`--choice is one of ${[...choices.keys()].join(', ')}.`);
 
 /**
  * Runs in the page. Starts the lab again, and returns the milliseconds from Stop until it is idle.
@@ -46,12 +51,13 @@ async function timeStop(lab, afterMs) {
   return performance.now() - pressed;
 }
 
-const folders = MODELS[lab].map((model) => [catalogEntry(model).repository, folderOf(model)]);
+const models = new Set(lanes.split(' ').map((lane) => lane.split(':')[0]));
+const folders = [...models].map((model) => [catalogEntry(model).repository, folderOf(model)]);
 const site = await startSite(Object.fromEntries(folders), { isolated: true });
 // Without a name, the profile is a temporary folder.
 const context = await chromium.launchPersistentContext('', launchOptions());
 try {
-  const [page, began] = [await openLab(context, site, { lab, backend: 'cpu' }), performance.now()];
+  const [page, began] = [await openLab(context, site, { lab, lanes, backend: 'cpu' }), performance.now()];
   console.log(`${await runLab(page)}\n\nIt took ${((performance.now() - began) / 1000).toFixed(0)} s.\n`);
   for (const table of await page.getByRole('table').all()) {
     const [headings, ...lines] = await table
