@@ -74,8 +74,8 @@ test('the experts’ lab maps each token, prices each count, and gives the memor
   // Two layers, and two experts in each.
   assert.equal((await page.locator('.experts path').first().getAttribute('d')).match(/M/g).length, 4);
   assert.equal(await page.locator('.experts figure').count(), 24);
-  assert.match((await cells(page, /^1$/))[1], /^\d\.\d+/);
-  assert.deepEqual((await cells(page, '2, the reference')).slice(1), ['–', '–']);
+  assert.match((await cells(page, /^1 expert$/))[1], /^\d\.\d+/);
+  assert.deepEqual((await cells(page, '2 experts, the reference')).slice(1), ['–', '–']);
   assert.equal((await cells(page, /^1 at once/))[0], '33.3%');
   assert.ok(parseFloat((await cells(page, '16 at once'))[0]) > 66);
   await assertAccessible(page);

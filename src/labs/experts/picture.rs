@@ -42,7 +42,7 @@ fn widths(found: &Findings) -> AnyView {
     let points = (1..).zip(&found.widths).filter_map(point).collect();
     let series = Series { name: "Experts for a token".into(), points, ..Series::default() };
     let row = |(count, width): (usize, &Width)| {
-        let name = if count == found.trained { format!("{count}, the reference") } else { count.to_string() };
+        let name = figures::count(count, "expert") + if count == found.trained { ", the reference" } else { "" };
         let mut cells = texts([name, amount(median(&width.rates).unwrap_or(f64::NAN))]);
         cells.push(estimate(kl(width), figures::kl));
         cells.push(estimate(Divergence::of(&width.scores).map(|found| found.same_top), figures::percent));
@@ -56,7 +56,7 @@ fn widths(found: &Findings) -> AnyView {
             </figure>
             <div>{speeds(found)}</div>
         </div>
-        {table("Each count of experts", &["Experts", "Tokens/s", "Mean KL", "Same top token"], (1..).zip(&found.widths).map(row).collect())}
+        {table("Each count of experts", &["For a token", "Tokens/s", "Mean KL", "Same top token"], (1..).zip(&found.widths).map(row).collect())}
     }
     .into_any()
 }
