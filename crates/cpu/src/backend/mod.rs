@@ -14,10 +14,9 @@ use photofinish_engine::{
 
 use crate::cache::Cache;
 use crate::forward::{Extras, Pass, Space};
-use crate::kernels::limits::Read;
+use crate::kernels::limits::read;
 use crate::matrix::Matrix;
 use crate::pool::ThreadPool;
-use crate::simd::launch;
 use crate::{formats, tuning};
 
 /// Its backends start on one thread.
@@ -130,7 +129,7 @@ impl Backend for Cpu {
                 pieces.extend(bytes[..product.read_of(self.spec.sizes, bytes.len())].chunks(PIECE_BYTES));
             }
         }
-        (0..passes).for_each(|_| self.pool.count(pieces.len(), |index| launch(Read(pieces[index]))));
+        (0..passes).for_each(|_| self.pool.count(pieces.len(), |index| _ = read(pieces[index])));
         Ok(Some(pieces.iter().map(|piece| piece.len() as u64).sum()))
     }
 

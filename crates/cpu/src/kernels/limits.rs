@@ -10,24 +10,23 @@ use crate::simd::{Bytes, Kernel, SIMD_WIDTH, Vectors};
 /// Memory serves several streams faster than one. More than four gain nothing.
 const STREAMS: usize = 4;
 
-pub struct Read<'a>(pub &'a [u8]);
+/// In bytes. Memory is fetched a whole line at a time, and some processors have longer ones.
+const LINE: usize = 64;
 
-impl Kernel for Read<'_> {
-    #[inline(always)]
-    fn run<V: Vectors>(self, v: V) {
-        let lines: &[[[[i16; 2]; SIMD_WIDTH]; 2]] = bytemuck::cast_slice(self.0.as_chunks::<64>().0);
-        let len = lines.len() / STREAMS;
-        let streams = cut(std::array::from_fn::<_, STREAMS, _>(|stream| &lines[stream * len..]), len);
-        let mut sums = [v.splat_sums(0); STREAMS];
-        for line in 0..len {
-            for (sum, stream) in sums.iter_mut().zip(streams) {
-                for half in &stream[line] {
-                    *sum = v.dot_add(v.load_pairs(half), &[1, 1], *sum);
-                }
-            }
+/// Has memory deliver the bytes, by loading one of each line. Any arithmetic on the rest could be what is timed.
+// Browsers optimize a hot function for its next call.
+#[inline(never)]
+pub fn read(bytes: &[u8]) -> u8 {
+    let lines = bytes.as_chunks::<LINE>().0;
+    let len = lines.len() / STREAMS;
+    let streams = cut(std::array::from_fn::<_, STREAMS, _>(|stream| &lines[stream * len..]), len);
+    let mut seen = 0;
+    for line in 0..len {
+        for stream in &streams {
+            seen ^= stream[line][0];
         }
-        black_box(sums);
     }
+    black_box(seen)
 }
 
 /// A kernel that makes as many multiplications as it is given. The weights stay in registers, and the inputs in the
@@ -64,4 +63,18 @@ peaks! {
     FloatPeak: f32, 1, v, v.splat(1.0), v.splat(0.0), |weights, input, sums| v.mul_add(weights, v.splat(*input), sums);
     WordPeak: [i16; 2], 2, v, v.widen(&[[1; 2]; SIMD_WIDTH]), v.splat_sums(0), |weights, input, sums| v.dot_add(weights, input, sums);
     BytePeak: Bytes, 4, v, v.load_bytes(&[[1; 4]; SIMD_WIDTH]), v.splat_sums(0), |weights, input, sums| v.dot_add_bytes(weights, input, sums);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_read_reaches_every_line_once() {
+        for line in 0..3 * STREAMS {
+            let mut bytes = [0; 3 * STREAMS * LINE];
+            bytes[line * LINE] = 7;
+            assert_eq!(read(&bytes), 7, "line {line}");
+        }
+    }
 }
