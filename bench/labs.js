@@ -5,14 +5,14 @@
 // --choice is one of the lab's ready-made lanes, such as "Beside both sizes". The default is the first.
 // It needs dist/ from `trunk build --release`. The command downloads the models that the lab asks for.
 
-import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 
 import { chromium } from 'playwright-core';
 
+import { labs } from '../scripts/catalog.js';
 import { openLab, runLab } from '../tests/browser/rig/lab.js';
-import { ROOT, catalogEntry, folderOf } from '../tests/browser/rig/paths.js';
+import { catalogEntry, folderOf } from '../tests/browser/rig/paths.js';
 import { startSite } from '../tests/browser/rig/site.js';
 import { launchOptions } from '../tests/browser/rig/visit.js';
 import { markdown, spread } from './peers/results.js';
@@ -24,9 +24,7 @@ const { values: options } = parseArgs({
 });
 const { lab = '', screenshots } = options;
 if (!NAMES.includes(lab)) throw new Error(`--lab is one of ${NAMES.join(', ')}.`);
-/** @type {{ name: string, choices: [string, string][] }[]} */
-const labs = JSON.parse(readFileSync(join(ROOT, 'src/labs/labs.json'), 'utf8'));
-const choices = new Map(labs.find(({ name }) => name === lab)?.choices);
+const choices = new Map(labs().find(({ name }) => name === lab)?.choices);
 const lanes = choices.get(options.choice ?? [...choices.keys()][0]);
 if (!lanes) throw new Error(`--choice is one of ${[...choices.keys()].join(', ')}.`);
 

@@ -1,4 +1,4 @@
-// The catalog and the precisions, read from where the Rust code has them.
+// The catalog, the precisions and the labs, read from where the Rust code has them.
 
 import { readFileSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
@@ -19,6 +19,11 @@ export function catalog() {
 /** @param {'text' | 'chat'} kind */
 export function defaultModel(kind = 'text') {
   return catalog().find((entry) => entry.default === kind)?.id ?? '';
+}
+
+/** @returns {{ name: string, question: string, action: string, choices: [string, string][], unread: string[] }[]} */
+export function labs() {
+  return JSON.parse(readFileSync(join(ROOT, 'src/labs/labs.json'), 'utf8'));
 }
 
 export function precisions() {

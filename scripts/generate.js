@@ -4,7 +4,7 @@ import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 
 import { ROOT } from './builds.js';
-import { catalog, defaultModel, precisions } from './catalog.js';
+import { catalog, defaultModel, labs, precisions } from './catalog.js';
 
 const FOLDER = join(ROOT, 'www/generated');
 
@@ -30,9 +30,7 @@ function catalogModule() {
 
 /** What a lab's poster says. */
 function labsModule() {
-  /** @type {{ name: string, question: string, action: string, choices: string[][], unread: string[] }[]} */
-  const labs = JSON.parse(readFileSync(join(ROOT, 'src/labs/labs.json'), 'utf8'));
-  const posters = labs.map(({ name, question, action, choices, unread }) => ({
+  const posters = labs().map(({ name, question, action, choices, unread }) => ({
     name,
     question,
     action,
