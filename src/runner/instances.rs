@@ -115,6 +115,11 @@ impl LaneSet<'_> {
         self.instances[lane].loaded.get().map_or(0, |loaded| loaded.weight_bytes)
     }
 
+    /// Those that a token reads of a mixture of experts, and 0 of any other model.
+    pub fn active_bytes(&self, lane: usize) -> u64 {
+        self.instances[lane].loaded.get().and_then(|loaded| loaded.active_bytes).unwrap_or(0)
+    }
+
     pub fn backend(&self, lane: usize) -> BackendKind {
         self.instances[lane].backend
     }

@@ -105,8 +105,6 @@ pub struct Routing {
     pub experts: usize,
     /// By token, then by sparse layer, the best first.
     pub chosen: Vec<Vec<Vec<u8>>>,
-    /// Of the weights that one token reads.
-    pub read_bytes: u64,
 }
 
 /// Requests that all wait from the start, and are served `width` at a time.

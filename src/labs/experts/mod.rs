@@ -63,7 +63,7 @@ async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interru
         let answer = time(lanes, 0, request(prompt, Strategy::Plain)).await?;
         let from = answer.prompt_ids.len();
         let ids: Vec<_> = answer.prompt_ids.into_iter().chain(answer.ids.into_iter().take(SCORED_TOKENS)).collect();
-        let Routing { experts, chosen, read_bytes } = route(lanes, 0, &ids).await?;
+        let (Routing { experts, chosen }, read_bytes) = (route(lanes, 0, &ids).await?, lanes.active_bytes(0));
         let trained = chosen.iter().flatten().next().map_or(0, Vec::len);
         let tokens =
             answer.pieces.into_iter().zip(&chosen[from..]).map(|(text, layers)| Token { text, layers: layers.clone() });

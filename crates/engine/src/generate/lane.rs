@@ -103,8 +103,7 @@ impl<B: Backend> Lane<B> {
         let of_token = |token| {
             layers.iter().map(|layer| layer[token * sizes.active_experts..][..sizes.active_experts].to_vec()).collect()
         };
-        let read_bytes = self.active_bytes().await?.unwrap_or(0);
-        Ok(Routing { experts: sizes.experts, chosen: (0..ids.len()).map(of_token).collect(), read_bytes })
+        Ok(Routing { experts: sizes.experts, chosen: (0..ids.len()).map(of_token).collect() })
     }
 
     pub fn set_threads(&mut self, threads: usize) -> usize {
