@@ -28,6 +28,13 @@ let lead;
 let threads = 1;
 let wasRefused = false;
 
+/**
+ * Firefox collects a helper that nothing holds while it starts, and its first message then never comes.
+ * A bundler may drop an array that is never read, but it keeps a set.
+ * @type {Set<Worker>}
+ */
+const helpers = new Set();
+
 /** @param {Int32Array} canary */
 function isIntact(canary) {
   for (let word = 0; word < CANARY_WORDS; word++) if (canary[word] !== CANARY) return false;
@@ -95,6 +102,7 @@ export async function startHelper(module, memory, exports, stack, bytes, probe) 
   lead ??= { queue: new Int32Array(new SharedArrayBuffer(64)), exports };
   try {
     const helper = new Worker(`${location.href}#helper`, { type: 'module', name: 'helper' });
+    helpers.add(helper);
     await new Promise((resolve, reject) => {
       helper.onmessage = resolve;
       helper.onerror = (event) => {
