@@ -4,11 +4,15 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 
+import { onPath } from '../../scripts/find-browser.js';
 import { startSite } from './rig/site.js';
 import { listen } from './rig/visit.js';
 import { GREEDY } from './tiny.js';
 
 export const RUN = 'Run on my device';
+
+/** The options of a test that needs a program, by any of its names. */
+export const needs = (...names) => ({ skip: !names.some(onPath) && `skipped, as there is no ${names[0]} on the PATH` });
 
 export function scratch(t) {
   const folder = mkdtempSync(join(tmpdir(), 'photofinish-'));

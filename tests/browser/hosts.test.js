@@ -1,4 +1,4 @@
-// The widget where people put it: mdBook, MkDocs Material, a Vite project, a server-side render, and Firefox.
+// The widget where people put it: mdBook, MkDocs Material, a Vite project and a server-side render.
 
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
@@ -6,19 +6,15 @@ import { mkdirSync, readdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { test } from 'node:test';
 
-import puppeteer from 'puppeteer-core';
 import * as vite from 'vite';
 
-import { onPath } from '../../scripts/find-browser.js';
-import { RUN, html, scratch, script, startHost, tag, until } from './host.js';
+import { RUN, html, needs, scratch, script, startHost, tag, until } from './host.js';
 import { ROOT } from './rig/paths.js';
 import { listen, press, race, result } from './rig/visit.js';
-import { GREEDY, assertAccessible, completions, useBrowser } from './tiny.js';
+import { assertAccessible, completions, useBrowser } from './tiny.js';
 
 const visitor = useBrowser();
 const [{ ids }] = completions;
-
-const needs = (...names) => ({ skip: !names.some(onPath) && `skipped, as there is no ${names[0]} on the PATH` });
 
 function project(t, files) {
   const folder = scratch(t);
@@ -179,34 +175,3 @@ test('an app that imports only the API ships no page and no lab, and React’s T
   const host = await startHost(t, { mounts: { app: join(folder, 'dist') } });
   await (await listen(context, `${host.origin}/app/`)).waitForFunction(() => document.title === '"fits"');
 });
-
-test(
-  'Firefox runs the page, with threads, and the widget from another origin',
-  needs('firefox', 'firefox-esr'),
-  async (t) => {
-    const [{ site }, host] = [await visitor(t, {}, { isolated: true }), await startHost(t)];
-    host.pages.set('/', {
-      html: html(`<style>body { color: white }</style>${script(site)}${tag(site, { autorun: '' })}`),
-    });
-    const firefox = await puppeteer.launch({
-      browser: 'firefox',
-      executablePath: onPath('firefox') ?? onPath('firefox-esr'),
-    });
-    t.after(() => firefox.close());
-    const page = await firefox.newPage();
-    await page.evaluateOnNewDocument(() =>
-      document.addEventListener('result', ({ detail }) => (window.report = detail)),
-    );
-    for (const url of [`${site.page}?${new URLSearchParams({ ...GREEDY, hub: site.hub, autorun: '' })}`, host.origin]) {
-      await page.goto(url);
-      await page.waitForFunction(() => window.report, { timeout: 120_000 });
-      assert.deepEqual(await page.evaluate(() => window.report.lanes[1].ids), ids);
-    }
-    assert.equal(
-      await page.evaluate(
-        () => document.querySelector('photo-finish').shadowRoot.querySelector('.frame').dataset.scheme,
-      ),
-      'dark',
-    );
-  },
-);

@@ -1,0 +1,61 @@
+// The page, the widget and the API in Firefox.
+
+import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { test } from 'node:test';
+
+import { html, needs, script, startHost, tag } from './host.js';
+import { FIREFOX_NAMES, raceInFirefox } from './rig/firefox.js';
+import { DIST, TINY } from './rig/paths.js';
+import { ISOLATION, startSite } from './rig/site.js';
+import { GREEDY, completions, prepend } from './tiny.js';
+
+const [{ ids, prompt }] = completions;
+const FIREFOX = needs(...FIREFOX_NAMES);
+
+async function startTinySite(t, options) {
+  const site = await startSite({ 'test/tiny': TINY }, options);
+  t.after(() => site.close());
+  return site;
+}
+
+/** Makes a worker collect garbage while each worker of its own is starting. */
+const LITTER = `self.Worker = class extends Worker {
+  constructor(...options) {
+    super(...options);
+    for (let turn = 0; turn < 30; turn++) setTimeout(() => new ArrayBuffer(1 << 26), turn);
+  }
+}`;
+
+test('Firefox runs the page with threads, also if it collects garbage as they start', FIREFOX, async (t) => {
+  const site = await startTinySite(t, { isolated: true });
+  site.faults.set('worker.js', prepend(LITTER));
+  const url = `${site.page}?${new URLSearchParams({ ...GREEDY, hub: site.hub, autorun: '' })}`;
+  const page = { html: readFileSync(join(DIST, 'index.html'), 'utf8'), headers: ISOLATION };
+  const { report } = await raceInFirefox(site, url, page);
+  assert.deepEqual([report.lanes[1].ids, report.lanes.map((lane) => lane.threads)], [ids, [4, 4]]);
+});
+
+test('Firefox runs the widget from another origin, in the scheme of its host', FIREFOX, async (t) => {
+  const [site, host] = [await startTinySite(t), await startHost(t)];
+  const page = { html: html(`<style>body { color: white }</style>${script(site)}${tag(site, { autorun: '' })}`) };
+  const { report, scheme } = await raceInFirefox(host, host.origin, page);
+  assert.deepEqual([report.lanes[1].ids, scheme], [ids, 'dark']);
+});
+
+test('Firefox runs the API in a worker, also if it collects garbage as the lanes start', FIREFOX, async (t) => {
+  const site = await startTinySite(t);
+  const options = JSON.stringify({ model: 'test/tiny', hub: site.hub, precision: 'f32', backend: 'cpu' });
+  const app = `import { load } from '${site.page}api.js';
+    ${LITTER};
+    const answer = async () => (await (await load(${options})).generate(${JSON.stringify({ prompt, maxTokens: 32 })})).ids;
+    Promise.all([answer(), answer(), answer()]).then(postMessage, (error) => postMessage(error.message));`;
+  site.pages.set('/app.js', { html: app, headers: { 'content-type': 'text/javascript' } });
+  const page = html(`<script>
+    window.app = new Worker('/app.js', { type: 'module' });
+    app.onmessage = ({ data }) => document.dispatchEvent(new CustomEvent('result', { detail: data }));
+  </script>`);
+  const { report } = await raceInFirefox(site, site.origin, { html: page });
+  assert.deepEqual(report, [ids, ids, ids]);
+});
