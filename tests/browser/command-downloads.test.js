@@ -8,10 +8,9 @@ import { describe, test } from 'node:test';
 import { promisify } from 'node:util';
 
 import { COMMAND } from '../../scripts/builds.js';
-import { scratch, until } from './host.js';
+import { scratch, startHost, until } from './host.js';
 import { REFUSED, SURVIVED, WEIGHTS, cutAt, inTurn, pad, send, stallAt, starts, status } from './hub.js';
 import { TINY } from './rig/paths.js';
-import { startSite } from './rig/site.js';
 import { completions } from './tiny.js';
 
 const [{ prompt, ids }] = completions;
@@ -21,8 +20,7 @@ async function unlucky(t, faults = () => []) {
   const [own, cache] = [scratch(t), scratch(t)];
   cpSync(TINY, own, { recursive: true });
   pad(own);
-  const site = await startSite({ 'test/own': own, 'test/tiny': TINY });
-  t.after(() => site.close());
+  const site = await startHost(t, { repositories: { 'test/own': own, 'test/tiny': TINY } });
   site.faults.set(WEIGHTS, inTurn(...faults(own)));
   const env = {
     ...process.env,

@@ -8,17 +8,12 @@ import { test } from 'node:test';
 import { html, needs, script, startHost, tag } from './host.js';
 import { FIREFOX_NAMES, raceInFirefox } from './rig/firefox.js';
 import { DIST, TINY } from './rig/paths.js';
-import { ISOLATION, startSite } from './rig/site.js';
+import { ISOLATION } from './rig/site.js';
 import { GREEDY, completions, prepend } from './tiny.js';
 
 const [{ ids, prompt }] = completions;
 const FIREFOX = needs(...FIREFOX_NAMES);
-
-async function startTinySite(t, options) {
-  const site = await startSite({ 'test/tiny': TINY }, options);
-  t.after(() => site.close());
-  return site;
-}
+const repositories = { 'test/tiny': TINY };
 
 /** Makes a worker collect garbage while each worker of its own is starting. */
 const LITTER = `self.Worker = class extends Worker {
@@ -29,7 +24,7 @@ const LITTER = `self.Worker = class extends Worker {
 }`;
 
 test('Firefox runs the page with threads, also if it collects garbage as they start', FIREFOX, async (t) => {
-  const site = await startTinySite(t, { isolated: true });
+  const site = await startHost(t, { repositories, isolated: true });
   site.faults.set('worker.js', prepend(LITTER));
   const url = `${site.page}?${new URLSearchParams({ ...GREEDY, hub: site.hub, autorun: '' })}`;
   const page = { html: readFileSync(join(DIST, 'index.html'), 'utf8'), headers: ISOLATION };
@@ -38,14 +33,14 @@ test('Firefox runs the page with threads, also if it collects garbage as they st
 });
 
 test('Firefox runs the widget from another origin, in the scheme of its host', FIREFOX, async (t) => {
-  const [site, host] = [await startTinySite(t), await startHost(t)];
+  const [site, host] = [await startHost(t, { repositories }), await startHost(t)];
   const page = { html: html(`<style>body { color: white }</style>${script(site)}${tag(site, { autorun: '' })}`) };
   const { report, scheme } = await raceInFirefox(host, host.origin, page);
   assert.deepEqual([report.lanes[1].ids, scheme], [ids, 'dark']);
 });
 
 test('Firefox runs the API in a worker, also if it collects garbage as the lanes start', FIREFOX, async (t) => {
-  const site = await startTinySite(t);
+  const site = await startHost(t, { repositories });
   const options = JSON.stringify({ model: 'test/tiny', hub: site.hub, precision: 'f32', backend: 'cpu' });
   const app = `import { load } from '${site.page}api.js';
     ${LITTER};

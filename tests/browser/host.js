@@ -31,8 +31,9 @@ export const script = (site) => `<script type="module" src="${site.page}embed.js
 export const html = (body) =>
   `<!doctype html><html lang="en"><meta name="viewport" content="width=device-width"><title>Docs</title><main><h1>Docs</h1>${body}</main></html>`;
 
-export async function startHost(t, options) {
-  const host = await startSite({}, options);
+/** A site that ends with the test. */
+export async function startHost(t, { repositories = {}, ...options } = {}) {
+  const host = await startSite(repositories, options);
   t.after(() => host.close());
   return host;
 }

@@ -1,11 +1,12 @@
 // Choosing a model, what its hub says of it, and whether it fits.
 
 import assert from 'node:assert/strict';
-import { execFileSync, spawnSync } from 'node:child_process';
+import { execFileSync } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 
+import { needs } from './host.js';
 import { WEIGHTS, inTurn, pad, status } from './hub.js';
 import { FIXTURES } from './rig/paths.js';
 import { sendFile } from './rig/site.js';
@@ -13,7 +14,6 @@ import { drop, press, race, result, set, wasmBytes } from './rig/visit.js';
 import { GREEDY, assertAccessible, assertGoodRace, command, useBrowser } from './tiny.js';
 
 const visitor = useBrowser({ webgpu: true });
-const withoutLlama = spawnSync('llama-quantize').error ? 'skipped, as llama.cpp is not on the PATH' : false;
 const greedy = (flags) => command(`generate --json --max-tokens 32 ${flags} --prompt`, GREEDY.prompt).ids;
 
 test('the catalog says what each model is and whether it fits, and one press chooses it', async (t) => {
@@ -33,7 +33,7 @@ test('the catalog says what each model is and whether it fits, and one press cho
 
 test(
   'a repository of GGUF files lists them, and one in parts races from the hub, this site and the device',
-  { skip: withoutLlama },
+  needs('llama-quantize'),
   async (t) => {
     const mounts = {};
     const { open, site, own } = await visitor(t, {}, { mounts });

@@ -13,9 +13,8 @@ import { z } from 'zod';
 
 import { compare, load } from '../../dist/embed.js';
 import { SCHEMA, fits } from './example.js';
-import { scratch } from './host.js';
+import { scratch, startHost } from './host.js';
 import { DIST, FIXTURES, TINY } from './rig/paths.js';
-import { startSite } from './rig/site.js';
 import { command, completions } from './tiny.js';
 
 const [{ prompt, ids }] = completions;
@@ -40,10 +39,9 @@ function chatLane(t) {
 test('a folder, a GGUF file and a hub give the reference tokens, and an idle lane lets Node.js exit', async (t) => {
   const [file, site, warn] = [
     join(scratch(t), 'my model#1.gguf'),
-    await startSite({ 'test/tiny': TINY }),
+    await startHost(t, { repositories: { 'test/tiny': TINY } }),
     t.mock.method(console, 'warn', () => {}),
   ];
-  t.after(site.close);
   command('quantize --model TINY --precision f32 --out', file);
   for (const where of [{ model: TINY }, { model: file }, { model: 'test/tiny', hub: site.hub }])
     assert.deepEqual(

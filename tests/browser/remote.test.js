@@ -6,9 +6,8 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 
-import { onPath } from '../../scripts/find-browser.js';
 import { answer, event, piece, startEndpoint } from './endpoint.js';
-import { RUN, openHost, scratch, script, tag, until } from './host.js';
+import { RUN, needs, openHost, scratch, script, tag, until } from './host.js';
 import { pull } from './rig/paths.js';
 import { press, race, result } from './rig/visit.js';
 import { GREEDY, assertAccessible, command, impatient, useBrowser } from './tiny.js';
@@ -16,11 +15,9 @@ import { GREEDY, assertAccessible, command, impatient, useBrowser } from './tiny
 const visitor = useBrowser();
 const KEY = 'sk-not-a-real-key';
 
-const noServer = !onPath('llama-server') && 'skipped, as there is no llama-server on the PATH';
-
 test(
   'a real llama-server writes what the local lane does, in a text and in a chat',
-  { skip: noServer || pull('smollm2-135m').skip },
+  { skip: needs('llama-server').skip || pull('smollm2-135m').skip },
   async (t) => {
     const [file, free] = [join(scratch(t), 'model.gguf'), await startEndpoint(t)];
     await free.close();
