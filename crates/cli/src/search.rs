@@ -4,11 +4,10 @@ use std::fmt::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use indicatif::ProgressBar;
 use photofinish_cpu::CpuDevice;
-use photofinish_engine::{Backend, Description, Error, Listener, Precision};
+use photofinish_engine::{Backend, Description, Precision};
+use photofinish_protocol::Divergence;
 use photofinish_protocol::making::{Account, PlanRow, layer_spans};
-use photofinish_protocol::{Divergence, Note, StreamedToken};
 use photofinish_search::{Search, Texts, own_writing};
 
 use crate::arguments::Quantize;
@@ -36,7 +35,7 @@ pub async fn run(model: &mut Model, options: &Quantize, files: Vec<Output>) -> R
         Some(texts) => (texts, "your text"),
         None => {
             let bar = progress::tally("Writing a text to calibrate on", "tokens");
-            (own_writing(&mut search.full, &mut Writing(bar)).await?, "the model’s own text")
+            (own_writing(&mut search.full, |tokens| bar.inc(tokens as u64)).await?, "the model’s own text")
         }
     };
     let bar = progress::count("Measuring", search.matrices(), "matrices");
@@ -78,18 +77,4 @@ fn written_out(
     writeln!(lines, "mean KL          {}", nats(mean_kl))?;
     writeln!(lines, "same top token   {:.2}%", same_top.value * 100.0)?;
     Ok(lines)
-}
-
-struct Writing(ProgressBar);
-
-impl Listener for Writing {
-    async fn on_tokens(&mut self, _: Vec<StreamedToken>) -> Result<(), Error> {
-        Ok(())
-    }
-
-    fn note(&mut self, note: Note) {
-        if let Note::Stepped { requests, .. } = note {
-            self.0.inc(requests.len() as u64);
-        }
-    }
 }

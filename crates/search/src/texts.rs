@@ -1,6 +1,6 @@
 //! The text that a search goes by, in three parts that share no window.
 
-use photofinish_engine::TokenId;
+use photofinish_engine::{Description, Error, TokenId};
 
 pub type Window = Vec<TokenId>;
 
@@ -28,8 +28,13 @@ impl Texts {
     /// With fewer tokens than this, the rounding fits their accidents.
     pub const AMPLE: usize = CALIBRATION / 4;
 
-    /// Cuts a running text. `start` is the model's start token, if it has one.
-    pub fn windows(ids: &[TokenId], start: Option<TokenId>, context: usize) -> Vec<Window> {
+    /// Cuts a running text for this model.
+    pub fn windows(text: &str, Description { tokenizer, spec, .. }: &Description) -> Result<Vec<Window>, Error> {
+        Ok(Self::cut(&tokenizer.encode_long(text)?, tokenizer.start_token()?, spec.sizes.context))
+    }
+
+    /// `start` is the model's start token, if it has one.
+    fn cut(ids: &[TokenId], start: Option<TokenId>, context: usize) -> Vec<Window> {
         let length = (ids.len() / 8).clamp(16, WINDOW).min(context) - usize::from(start.is_some());
         ids.chunks(length.max(1)).map(|window| [start.as_slice(), window].concat()).collect()
     }
@@ -74,12 +79,12 @@ mod tests {
     fn the_parts_share_no_token_and_stay_within_their_sizes() {
         for (tokens, sizes) in [(40, [8, 16, 16]), (8192, [25 * 256, 288, 1024]), (1_000_000, [8192, 288, 1024])] {
             let ids: Vec<_> = (0..tokens).map(TokenId).collect();
-            let Texts { calibration, probes, held_out } = Texts::of(Texts::windows(&ids, None, 512)).unwrap();
+            let Texts { calibration, probes, held_out } = Texts::of(Texts::cut(&ids, None, 512)).unwrap();
             let parts = [calibration, probes, held_out].map(|part| part.concat());
             let all: std::collections::HashSet<_> = parts.iter().flatten().collect();
             assert_eq!(all.len(), parts.iter().map(Vec::len).sum::<usize>());
             assert_eq!(parts.iter().map(Vec::len).sum::<usize>(), sizes.iter().sum::<usize>(), "{tokens}");
         }
-        assert!(Texts::of(Texts::windows(&[TokenId(1); 33], None, 512)).is_none());
+        assert!(Texts::of(Texts::cut(&[TokenId(1); 33], None, 512)).is_none());
     }
 }

@@ -3,7 +3,7 @@
 use photofinish_engine::{
     Backend, CompletionRequest, Error, Lane, Listener, Prompt, Sampling, Silent, Sizes, Strategy, TokenId,
 };
-use photofinish_protocol::Queue;
+use photofinish_protocol::{Note, Queue, StreamedToken};
 
 use crate::texts::{Texts, WINDOW, Window};
 
@@ -62,12 +62,28 @@ async fn continued<B: Backend>(
     Ok(prompts.into_iter().zip(served).map(|((_, prompt), served)| [prompt, served.ids].concat()).collect())
 }
 
-/// What a search needs.
-pub async fn own_writing<B: Backend>(lane: &mut Lane<B>, listener: &mut impl Listener) -> Result<Texts, Error> {
+/// Passes on how many tokens each step has written.
+struct Counting<F>(F);
+
+impl<F: FnMut(usize)> Listener for Counting<F> {
+    async fn on_tokens(&mut self, _: Vec<StreamedToken>) -> Result<(), Error> {
+        Ok(())
+    }
+
+    fn note(&mut self, note: Note) {
+        if let Note::Stepped { requests, .. } = note {
+            self.0(requests.len());
+        }
+    }
+}
+
+/// What a search needs. `on_step` gets the count of the tokens that are new.
+pub async fn own_writing<B: Backend>(lane: &mut Lane<B>, on_step: impl FnMut(usize)) -> Result<Texts, Error> {
     let length = lane.backend.sizes().context.min(WINDOW);
     let prompts =
         (1..).zip(prompts(lane, length).into_iter().cycle()).take(Texts::TOKENS.div_ceil(WINDOW) + 6).collect();
-    let written = continued(lane, prompts, (length, Sampling { top_k: 0, ..Sampling::READABLE }), listener).await?;
+    let sampling = Sampling { top_k: 0, ..Sampling::READABLE };
+    let written = continued(lane, prompts, (length, sampling), &mut Counting(on_step)).await?;
     Texts::of(written)
         .ok_or_else(|| Error::Unmade("This model writes too little to calibrate on. Give it a text.".into()))
 }

@@ -6,11 +6,11 @@ use photofinish_engine::plain::PlainDevice;
 use photofinish_engine::{Checkpoint, Error, Precision};
 use photofinish_gpu::GpuDevice;
 use photofinish_protocol::making::{News, Order, Point};
-use photofinish_search::Writer;
+use photofinish_search::{Texts, Writer};
 use photofinish_train::{BurnDevice, Lessons, Schedule, Start, Training};
 use web_time::Instant;
 
-use photofinish_worker::making::{Model, doing, folder, serve, tell, too_short, windows, wrong_worker};
+use photofinish_worker::making::{Model, doing, folder, serve, tell, too_short, wrong_worker};
 
 /// Training goes on for at least this many times as long as the last student's files took to write.
 const TRAINING_SHARE: u32 = 4;
@@ -29,7 +29,7 @@ async fn train(model: &mut Model, layers: &[usize], schedule: Schedule, text: Op
     let checkpoint = Checkpoint::read(&model.description, &mut model.hub, layers.len()).await?;
     doing("Putting the teacher and the student on the GPU", 0, 1);
     let lessons = match text {
-        Some(text) => Lessons::given(windows(&text, &model.description)?).ok_or_else(too_short)?,
+        Some(text) => Lessons::given(Texts::windows(&text, &model.description)?).ok_or_else(too_short)?,
         None => Lessons::written(Writer(model.load_as(&device, Precision::Int8).await?)).await?,
     };
     let teacher = model.load_as(&BurnDevice::from(&device), Precision::F32).await?.backend;

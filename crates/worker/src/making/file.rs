@@ -3,12 +3,12 @@
 use js_sys::{Array, Uint8Array};
 use photofinish_cpu::CpuDevice;
 use photofinish_engine::plain::PlainDevice;
-use photofinish_engine::{Backend, Device, Error, Listener, Precision};
+use photofinish_engine::{Backend, Device, Error, Precision};
 use photofinish_protocol::making::{Chart, News, file_stem};
-use photofinish_protocol::{Note, Quantized, Reply, StreamedToken};
+use photofinish_protocol::{Quantized, Reply};
 use photofinish_search::{Search, Texts, own_writing};
 
-use super::{doing, file_of, tell, too_short, windows};
+use super::{doing, file_of, tell, too_short};
 use crate::model::Model;
 use crate::port::post;
 
@@ -79,13 +79,21 @@ impl Searched {
     async fn begin(model: &mut Model, megabytes: Option<f64>, text: Option<String>) -> Result<Self, Error> {
         Search::check(&model.description)?;
         model.read_template().await?;
-        let given = text.as_ref().map(|text| Texts::of(windows(text, &model.description)?).ok_or_else(too_short));
+        let given =
+            text.as_ref().map(|text| Texts::of(Texts::windows(text, &model.description)?).ok_or_else(too_short));
         let (given, full) = (given.transpose()?, model.load_as(&CpuDevice, Precision::F32).await?);
         let mut search = Search::new(&model.description, full, names(model))?;
         megabytes.map(|megabytes| spare(&search, megabytes)).transpose()?;
         let texts = match given {
             Some(texts) => texts,
-            None => own_writing(&mut search.full, &mut Writing(0)).await?,
+            None => {
+                let mut written = 0;
+                let on_step = |tokens| {
+                    written += tokens;
+                    doing("The model writes a text to calibrate on", Texts::TOKENS.min(written), Texts::TOKENS);
+                };
+                own_writing(&mut search.full, on_step).await?
+            }
         };
         if let (Some(_), tokens @ ..Texts::AMPLE) = (&text, texts.calibration.concat().len()) {
             post(&Reply::Notice(format!(
@@ -129,21 +137,5 @@ impl Searched {
             tell(&News::Chart(self.chart.clone()), &[]);
         }
         Ok(())
-    }
-}
-
-/// Counts the tokens.
-struct Writing(usize);
-
-impl Listener for Writing {
-    async fn on_tokens(&mut self, _: Vec<StreamedToken>) -> Result<(), Error> {
-        Ok(())
-    }
-
-    fn note(&mut self, note: Note) {
-        if let Note::Stepped { requests, .. } = note {
-            self.0 += requests.len();
-            doing("The model writes a text to calibrate on", self.0.min(Texts::TOKENS), Texts::TOKENS);
-        }
     }
 }

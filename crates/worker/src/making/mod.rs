@@ -4,10 +4,9 @@ mod file;
 mod start;
 
 use js_sys::{Array, Uint8Array};
-use photofinish_engine::{Description, Error, Precision};
+use photofinish_engine::{Error, Precision};
 use photofinish_protocol::making::{News, Order};
 use photofinish_protocol::{Failure, Reply, Request};
-use photofinish_search::{Texts, Window};
 pub use start::folder;
 use web_sys::File;
 
@@ -74,10 +73,6 @@ fn file_of(name: &str, parts: &Array) -> Result<File, Error> {
 
 fn file(name: &str, bytes: &[u8]) -> Result<File, Error> {
     file_of(name, &Array::of1(&Uint8Array::from(bytes)))
-}
-
-pub fn windows(text: &str, Description { tokenizer, spec, .. }: &Description) -> Result<Vec<Window>, Error> {
-    Ok(Texts::windows(&tokenizer.encode_long(text)?, tokenizer.start_token()?, spec.sizes.context))
 }
 
 pub fn too_short() -> Error {
