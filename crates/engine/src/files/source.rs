@@ -16,15 +16,15 @@ fn max_bytes(name: &str) -> usize {
 pub async fn repairing<T>(mut work: impl AsyncFnMut() -> Result<T, Error>, tell: impl Fn(String)) -> Result<T, Error> {
     /// More than the files that a model has in all but the rarest case.
     const REPAIRS: usize = 8;
-    for _ in 0..REPAIRS {
+    let mut repairs = 0..REPAIRS;
+    loop {
         match work().await {
-            Err(Error::Stored { file, cause }) => {
+            Err(Error::Stored { file, cause }) if repairs.next().is_some() => {
                 tell(format!("The stored {file} was damaged ({cause}), so it is downloaded again."))
             }
             outcome => return outcome,
         }
     }
-    work().await
 }
 
 /// Takes a file's bytes as they arrive.

@@ -195,13 +195,18 @@ impl Config {
 }
 
 /// Reads a `config.json`. An absent key takes its value from the JSON of `defaults`, as it would in transformers.
-pub fn parse<T: DeserializeOwned>(mut json: Value, defaults: &str) -> Result<T, Error> {
-    let bad = |cause| Error::bad_file(ModelFile::Config, cause);
-    let defaults = serde_json::from_slice(defaults.as_bytes()).map_err(bad)?;
-    if let (Value::Object(given), Value::Object(defaults)) = (&mut json, defaults) {
+pub fn parse<T: DeserializeOwned>(json: Value, defaults: &str) -> Result<T, Error> {
+    // Each family gets a copy of this function, and one that only borrows the JSON is smaller.
+    with_defaults(json, defaults)
+        .and_then(|json| T::deserialize(&json))
+        .map_err(|cause| Error::bad_file(ModelFile::Config, cause))
+}
+
+fn with_defaults(mut json: Value, defaults: &str) -> serde_json::Result<Value> {
+    if let (Value::Object(given), Value::Object(defaults)) = (&mut json, serde_json::from_slice(defaults.as_bytes())?) {
         defaults.into_iter().for_each(|(key, value)| _ = given.entry(key).or_insert(value));
     }
-    T::deserialize(json).map_err(bad)
+    Ok(json)
 }
 
 /// Fails on the first option that is set, since ignoring it would give wrong answers.
@@ -232,7 +237,6 @@ impl EndTokens {
 /// Those of a `generation_config.json`.
 pub fn read_end_tokens(bytes: &[u8]) -> Result<Vec<TokenId>, Error> {
     let json = serde_json::from_slice::<Value>(bytes);
-    let tokens = json
-        .and_then(|mut json| EndTokens::deserialize(json.get_mut("eos_token_id").map(Value::take).unwrap_or_default()));
+    let tokens = json.and_then(|json| EndTokens::deserialize(&json["eos_token_id"]));
     tokens.map(EndTokens::into_vec).map_err(|cause| Error::unparsed(ModelFile::GenerationConfig, bytes, cause))
 }
