@@ -84,6 +84,27 @@ fn one_seed_gives_one_student_on_any_threads_and_after_a_kill() {
 }
 
 #[test]
+fn a_run_goes_on_from_a_state_in_format_version_1() {
+    let user = User::new();
+    let folder = user.home.path().join("student");
+    std::fs::create_dir(&folder).unwrap();
+    std::fs::copy(fixtures().join("training-v1.state"), folder.join("training.state")).unwrap();
+    let flags = "distill --layers 1 --tokens 2000 --seed 3 --backend cpu --json --out student --text";
+    let teacher = fixtures().join("tiny-qwen2");
+    let output = user.command(flags, &story()).arg("--model").arg(teacher).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let run: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!((&run["resumed_at"], &run["tokens"]), (&1428.into(), &2380.into()));
+    // The tests of the unbroken run that the state is from.
+    let unbroken = [0.445816, 0.442371, 0.440352, 0.438914, 0.438615];
+    let curve = run["curve"].as_array().unwrap();
+    assert_eq!(curve.len(), unbroken.len());
+    for (point, kl) in curve.iter().zip(unbroken) {
+        assert!((point["mean_kl"].as_f64().unwrap() - kl).abs() < 2e-5, "{run}");
+    }
+}
+
+#[test]
 fn the_gpu_trains_as_the_cpu_does() {
     let user = User::new();
     let [cpu, gpu] = ["cpu", "gpu"].map(|backend| {
