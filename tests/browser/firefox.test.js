@@ -8,7 +8,6 @@ import { test } from 'node:test';
 import { html, needs, script, startHost, tag } from './host.js';
 import { FIREFOX_NAMES, raceInFirefox } from './rig/firefox.js';
 import { DIST, TINY } from './rig/paths.js';
-import { ISOLATION } from './rig/site.js';
 import { GREEDY, completions, prepend } from './tiny.js';
 
 const [{ ids, prompt }] = completions;
@@ -27,14 +26,14 @@ test('Firefox runs the page with threads, also if it collects garbage as they st
   const site = await startHost(t, { repositories, isolated: true });
   site.faults.set('worker.js', prepend(LITTER));
   const url = `${site.page}?${new URLSearchParams({ ...GREEDY, hub: site.hub, autorun: '' })}`;
-  const page = { html: readFileSync(join(DIST, 'index.html'), 'utf8'), headers: ISOLATION };
+  const page = readFileSync(join(DIST, 'index.html'), 'utf8');
   const { report } = await raceInFirefox(site, url, page);
   assert.deepEqual([report.lanes[1].ids, report.lanes.map((lane) => lane.threads)], [ids, [4, 4]]);
 });
 
 test('Firefox runs the widget from another origin, in the scheme of its host', FIREFOX, async (t) => {
   const [site, host] = [await startHost(t, { repositories }), await startHost(t)];
-  const page = { html: html(`<style>body { color: white }</style>${script(site)}${tag(site, { autorun: '' })}`) };
+  const page = html(`<style>body { color: white }</style>${script(site)}${tag(site, { autorun: '' })}`);
   const { report, scheme } = await raceInFirefox(host, host.origin, page);
   assert.deepEqual([report.lanes[1].ids, scheme], [ids, 'dark']);
 });
@@ -51,6 +50,6 @@ test('Firefox runs the API in a worker, also if it collects garbage as the lanes
     window.app = new Worker('/app.js', { type: 'module' });
     app.onmessage = ({ data }) => document.dispatchEvent(new CustomEvent('result', { detail: data }));
   </script>`);
-  const { report } = await raceInFirefox(site, site.origin, { html: page });
+  const { report } = await raceInFirefox(site, site.origin, page);
   assert.deepEqual(report, [ids, ids, ids]);
 });

@@ -45,14 +45,14 @@ function watch(collector, patienceMs) {
  * Serves `html` at `url`, where it starts a race by itself. Gives that race's report and its widget's colour scheme.
  * @param {Awaited<ReturnType<typeof import('./site.js').startSite>>} site
  * @param {string} url
- * @param {{ html: string, headers?: Record<string, string> }} page
+ * @param {string} html
  */
-export async function raceInFirefox(site, url, { html, headers }) {
+export async function raceInFirefox(site, url, html) {
   const collector = createServer().listen(0, '127.0.0.1');
   await once(collector, 'listening');
   const { port } = /** @type {import('node:net').AddressInfo} */ (collector.address());
   const watcher = `<script>(${watch})('http://127.0.0.1:${port}', ${PATIENCE_MS / 2})</script>`;
-  site.pages.set(new URL(url).pathname, { html: html + watcher, headers });
+  site.pages.set(new URL(url).pathname, { html: html + watcher });
 
   const profile = mkdtempSync(join(tmpdir(), 'photofinish-'));
   await createProfile(Browser.FIREFOX, { path: profile, preferences: {} });

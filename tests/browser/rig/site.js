@@ -78,6 +78,7 @@ export async function startSite(repositories, { isolated = false, mounts = {}, i
       token: request.headers.authorization,
       from: rangeStart(response),
     });
+    if (isolated) for (const [name, value] of Object.entries(ISOLATION)) response.setHeader(name, value);
     const made = pages.get(pathname);
     if (made)
       return void response
@@ -91,7 +92,6 @@ export async function startSite(repositories, { isolated = false, mounts = {}, i
     const size = path && statSync(path, { throwIfNoEntry: false })?.size;
     response.setHeader('access-control-allow-origin', '*');
     if (Object.hasOwn(mounts, mount)) response.setHeader('cache-control', isCacheable ? 'max-age=86400' : 'no-store');
-    if (isolated) for (const [name, value] of Object.entries(ISOLATION)) response.setHeader(name, value);
     if (!path || !size) return void response.writeHead(404).end();
     response.setHeader('content-type', TYPES[extname(path)] ?? 'application/octet-stream');
     if (request.method === 'HEAD') return void response.writeHead(200, { 'content-length': size }).end();
