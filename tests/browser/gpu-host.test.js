@@ -5,7 +5,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 
-import { FIXTURES } from './rig/paths.js';
+import { DIST, FIXTURES } from './rig/paths.js';
 import { SLOW } from './rig/slow.js';
 import { standIn } from './rig/stand-in.js';
 import { press, race } from './rig/visit.js';
@@ -151,4 +151,9 @@ test('the kernels are timed once, and a stored choice is taken if it gives the r
   await load(editShaders('const ROWS: u32 = 4u', 'const ROWS: u32 = 3u'));
   await tunings(page, '<b>');
   assert.equal(count(await load(), 'dispatchWorkgroups'), 0);
+});
+
+test('only the worker that trains has burn’s kernel compiler', () => {
+  const hasCompiler = (name) => readFileSync(join(DIST, `${name}_bg.wasm`)).includes("Can't compile wgsl kernel");
+  assert.deepEqual(['gpu-worker', 'train-worker'].map(hasCompiler), [false, true]);
 });

@@ -9,8 +9,9 @@ import { openHost, script, until } from './host.js';
 import { openLab, runLab } from './rig/lab.js';
 import { FIXTURES, TINY, photofinish } from './rig/paths.js';
 import { SLOW } from './rig/slow.js';
+import { withoutFeature } from './rig/stand-in.js';
 import { press } from './rig/visit.js';
-import { assertAccessible, command, useBrowser } from './tiny.js';
+import { assertAccessible, command, prepend, useBrowser } from './tiny.js';
 
 const STORY = join(FIXTURES, 'story.txt');
 
@@ -115,6 +116,15 @@ describe('without a GPU', () => {
 
 describe('on WebGPU', () => {
   const visitor = useBrowser({ webgpu: true });
+
+  test('a GPU that has no timestamps leaves the untrained start, and the command for the rest', async (t) => {
+    const { site, context, uncaught } = await visitor(t);
+    site.faults.set('train-worker.js', prepend(withoutFeature('timestamp-query')));
+    const page = await openLab(context, site, { model: 'test/tiny', lab: 'distill', backend: 'gpu' });
+    assert.match(await runLab(page), /It is untrained\. The GPU failed: it lacks “timestamp-query”.+ has ended here\.$/);
+    assert.match(await page.locator('.command').textContent(), /^photofinish distill --model test\/tiny /);
+    assert.deepEqual(uncaught, []);
+  });
 
   test('a student learns as in the command, and Stop keeps the best so far', SLOW, async (t) => {
     const { site, context, own, uncaught } = await visitor(t);

@@ -7,6 +7,7 @@ import { test } from 'node:test';
 
 import { FIXTURES, photofinish } from './rig/paths.js';
 import { SLOW } from './rig/slow.js';
+import { withoutFeature } from './rig/stand-in.js';
 import { drop, press, race, set } from './rig/visit.js';
 import {
   assertGoodRace,
@@ -114,11 +115,7 @@ test('a file that was made for a size gives the tokens of the command on the GPU
 test('norms use subgroups where the adapter has them, and give the same tokens without', async (t) => {
   for (const hasSubgroups of [true, false]) {
     const { open, site } = await visitor(t);
-    const prelude = `
-      const { has } = GPUSupportedFeatures.prototype;
-      GPUSupportedFeatures.prototype.has = function (name) {
-        return name === 'subgroups' && !${hasSubgroups} ? false : has.call(this, name);
-      };
+    const prelude = `${hasSubgroups ? '' : withoutFeature('subgroups')}
       const create = GPUDevice.prototype.createShaderModule;
       GPUDevice.prototype.createShaderModule = function (options) {
         self.usedSubgroups ||= options.code.includes('subgroupAdd');
@@ -130,6 +127,12 @@ test('norms use subgroups where the adapter has them, and give the same tokens w
     const isOffered = await page.evaluate(async () => (await navigator.gpu.requestAdapter()).features.has('subgroups'));
     assert.equal(await page.workers()[0].evaluate(() => self.usedSubgroups), hasSubgroups && isOffered);
   }
+});
+
+test('a GPU that has no timestamps races all the same', async (t) => {
+  const { open, site } = await visitor(t);
+  site.faults.set('gpu-worker.js', prepend(withoutFeature('timestamp-query')));
+  await assertGoodRace(await open({ backend: 'gpu' }), 'gpu');
 });
 
 test('the GPU keeps to a schema, with the tokens of the CPU', async (t) => {

@@ -5,7 +5,7 @@ use std::task::{Context, Poll, Waker};
 
 use cubecl::client::Client;
 use cubecl::server::ServerError;
-use cubecl::wgpu::{AutoGraphicsApi, RuntimeOptions, WgpuDevice, WgpuInitError, wgpu};
+use cubecl::wgpu::{AutoGraphicsApi, RuntimeOptions, WgpuDevice, WgpuInitError, try_init_setup_async, wgpu};
 use photofinish_engine::Error;
 
 use crate::BoxedFuture;
@@ -44,32 +44,66 @@ impl Fault {
     }
 }
 
+/// burn's runtime, and what it runs on.
+pub struct Started {
+    pub client: Client,
+    pub adapter: wgpu::Adapter,
+    pub device: wgpu::Device,
+    #[cfg_attr(not(target_arch = "wasm32"), expect(dead_code, reason = "only a browser's queue needs nudging"))]
+    pub queue: wgpu::Queue,
+}
+
+pub fn no_adapter() -> Error {
+    Error::Gpu("no adapter was found".into())
+}
+
+fn refused(error: WgpuInitError) -> Error {
+    match error {
+        WgpuInitError::AdapterUnavailable { .. } => no_adapter(),
+        other => Error::Gpu(other.to_string()),
+    }
+}
+
+fn options() -> Result<RuntimeOptions, Error> {
+    RuntimeOptions::with_tasks_max(Some(DISPATCHES_PER_SUBMIT)).map_err(refused)
+}
+
 impl Connection {
     /// Opens the system's preferred adapter, once per process.
     pub fn open() -> BoxedFuture<'static, Self> {
-        Box::pin(Self::connect())
+        Box::pin(async {
+            let preferred = WgpuDevice::default();
+            let setup = try_init_setup_async::<AutoGraphicsApi>(&preferred, options()?).await.map_err(refused)?;
+            // CubeCL would panic at its first use.
+            if cfg!(target_arch = "wasm32") && !setup.adapter.features().contains(wgpu::Features::TIMESTAMP_QUERY) {
+                return Err(Error::Gpu("it lacks “timestamp-query”, which burn needs in a browser".into()));
+            }
+            Ok(Self::new(Started {
+                client: cubecl::Device::Wgpu(preferred).client(),
+                adapter: setup.adapter,
+                device: setup.device,
+                queue: setup.queue,
+            }))
+        })
     }
 
-    async fn connect() -> Result<Self, Error> {
-        let refused = |error| match error {
-            WgpuInitError::AdapterUnavailable { .. } => Error::Gpu("no adapter was found".into()),
-            other => Error::Gpu(other.to_string()),
-        };
-        let options = RuntimeOptions::with_tasks_max(Some(DISPATCHES_PER_SUBMIT)).map_err(refused)?;
-        let device = WgpuDevice::default();
-        let setup = cubecl::wgpu::try_init_setup_async::<AutoGraphicsApi>(&device, options).await.map_err(refused)?;
+    pub fn open_for_wgsl() -> BoxedFuture<'static, Self> {
+        Box::pin(async { crate::wgsl_server::start(options()?).await.map(Self::new) })
+    }
+
+    fn new(started: Started) -> Self {
         let fault = Fault::default();
         let first = fault.clone();
-        // This replaces burn's handler, which panics.
-        setup.device.on_uncaptured_error(Arc::new(move |error| first.note(&error)));
-        Ok(Self {
-            client: cubecl::Device::Wgpu(device).client(),
-            adapter: setup.adapter.get_info(),
-            features: setup.device.features(),
+        // This replaces the default handler, which panics.
+        started.device.on_uncaptured_error(Arc::new(move |error| first.note(&error)));
+        Self {
+            client: started.client,
+            adapter: started.adapter.get_info(),
+            features: started.device.features(),
             fault,
             #[cfg(target_arch = "wasm32")]
-            browser: crate::browser::Browser::new(setup.device, setup.queue),
-        })
+            browser: crate::browser::Browser::new(started.device, started.queue),
+        }
     }
 
     /// In a browser, an error is known only once a later readback has come.

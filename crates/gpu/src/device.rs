@@ -36,11 +36,19 @@ pub struct GpuDevice {
 impl GpuDevice {
     /// Opens the system's preferred adapter, once per process.
     pub async fn open() -> Result<Self, Error> {
-        let connection = Connection::open().await?;
+        Connection::open().await.map(Self::new)
+    }
+
+    /// In place of `open`, for a module that runs none of burn's tensor operations and so needs no compiler for them.
+    pub async fn open_for_wgsl() -> Result<Self, Error> {
+        Connection::open_for_wgsl().await.map(Self::new)
+    }
+
+    fn new(connection: Connection) -> Self {
         let kernels =
             Kernels { has_subgroups: connection.features.contains(wgpu::Features::SUBGROUP), ..Kernels::default() };
         let (identity, shuns_subgroups, passed) = Default::default();
-        Ok(Self { connection, segment_bytes: BINDING_BYTES, kernels, identity, shuns_subgroups, passed })
+        Self { connection, segment_bytes: BINDING_BYTES, kernels, identity, shuns_subgroups, passed }
     }
 
     /// Fails if the adapter has reported an error.

@@ -24,6 +24,7 @@ mod pass;
 mod stages;
 mod tuner;
 mod variants;
+mod wgsl_server;
 
 pub use backend::Gpu;
 pub use device::GpuDevice;

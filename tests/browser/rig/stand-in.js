@@ -1,4 +1,5 @@
-// A GPU that computes nothing, and takes as long as it is told to. Every call still goes to the browser's WebGPU.
+// Stand-ins for other GPUs: one that lacks a feature, and one that computes nothing and takes as long as it is told to.
+// Every call still goes to the browser's WebGPU.
 
 /**
  * Runs in a lane's worker. The device works as ever until a real model's first matrix is made or the lane has loaded,
@@ -39,4 +40,17 @@ function install({ dispatchMs, tickMs }) {
  */
 export function standIn({ dispatchMs = 0, tickMs = 0 } = {}) {
   return `(${install})(${JSON.stringify({ dispatchMs, tickMs })})`;
+}
+
+/**
+ * The source of a prelude, after which no adapter has this feature.
+ * @param {string} feature
+ */
+export function withoutFeature(feature) {
+  return `{
+    const { has } = GPUSupportedFeatures.prototype;
+    GPUSupportedFeatures.prototype.has = function (name) {
+      return name !== '${feature}' && has.call(this, name);
+    };
+  }`;
 }
