@@ -121,7 +121,10 @@ describe('on WebGPU', () => {
     const { site, context, uncaught } = await visitor(t);
     site.faults.set('train-worker.js', prepend(withoutFeature('timestamp-query')));
     const page = await openLab(context, site, { model: 'test/tiny', lab: 'distill', backend: 'gpu' });
-    assert.match(await runLab(page), /It is untrained\. The GPU failed: it lacks “timestamp-query”.+ has ended here\.$/);
+    assert.match(
+      await runLab(page),
+      /It is untrained\. The GPU failed: it lacks “timestamp-query”.+ has ended here\.$/,
+    );
     assert.match(await page.locator('.command').textContent(), /^photofinish distill --model test\/tiny /);
     assert.deepEqual(uncaught, []);
   });
