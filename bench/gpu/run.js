@@ -6,7 +6,7 @@
 // --minutes: what has not run by then is reported as such. Our own lanes go first.
 // --software lets a software adapter run everything, which shows that it works and prints no time.
 
-import { execFileSync } from 'node:child_process';
+import { spawnSync } from 'node:child_process';
 import { existsSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { availableParallelism, tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -221,9 +221,13 @@ function timeBaseline(row) {
     '--json',
   ];
   const env = { ...process.env, PHOTOFINISH_CACHE: join(folder, 'cache') };
-  const found = JSON.parse(
-    execFileSync(join(ROOT, 'photofinish'), flags, { env, timeout: msLeft(), encoding: 'utf8', stdio: 'pipe' }),
-  );
+  const run = spawnSync(join(ROOT, 'photofinish'), flags, { env, timeout: msLeft(), encoding: 'utf8' });
+  if (run.error) throw run.error;
+  // A driver may have written lines of its own before the command's.
+  const cause = run.stderr.match(/^(note|error): .*/gm)?.at(-1) ?? `it ended with ${run.signal ?? run.status}`;
+  if (run.status !== 0) throw new Error(cause);
+  const found = JSON.parse(run.stdout);
+  if (!found.cases.some((/** @type {{ baseline: boolean }} */ { baseline }) => baseline)) throw new Error(cause);
   if (found.software_adapter && !adapter?.isSoftware)
     throw new Error(`it found only ${found.processor}, a software adapter`);
   for (const { baseline, prompt_tokens, decode_tokens_per_s, ttft_ms } of found.cases) {

@@ -8,7 +8,7 @@ use photofinish_train::BurnDevice;
 
 use crate::arguments::Command;
 use crate::bench::Table;
-use crate::{compare, eval, generate, training};
+use crate::{compare, eval, generate, terminal, training};
 
 pub async fn run(command: &Command) -> Result<()> {
     let device = GpuDevice::open().await?;
@@ -22,7 +22,9 @@ pub async fn run(command: &Command) -> Result<()> {
         Command::Eval(options) => eval::run(options, device, BackendKind::Gpu).await,
         Command::Bench(options) => {
             let mut table = Table::measure(options, device.clone()).await?;
-            table.add(BurnDevice::from(&device), Precision::F32, true).await?;
+            if let Err(error) = table.add(BurnDevice::from(&device), Precision::F32, true).await {
+                say!("note: the table has no plain burn. {}", terminal::escaped(&error.to_string()));
+            }
             table.print(BackendKind::Gpu, name, is_software)
         }
         Command::Distill(_) | Command::Mend(_) => {

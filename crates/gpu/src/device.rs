@@ -65,6 +65,11 @@ impl GpuDevice {
         self.connection.adapter.device_type == wgpu::DeviceType::Cpu
     }
 
+    /// The most bytes that one of burn's tensors can have.
+    pub fn largest_buffer(&self) -> u64 {
+        self.connection.client.properties().memory.max_page_size
+    }
+
     /// Cuts matrices into smaller segments, so that small models can test the cutting.
     #[doc(hidden)]
     pub fn with_segment_bytes(self, segment_bytes: usize) -> Self {

@@ -8,7 +8,7 @@ use std::sync::{Mutex, OnceLock};
 use photofinish_engine::sampler::Sampler;
 use photofinish_engine::self_check::{SMALL, SMALL_GROUPED, find_fault, llama, seeded};
 use photofinish_engine::{
-    Backend, Device, Error, Format, Output, Precision, Sampling, SequenceInput, Sizes, TokenId, TuningStore,
+    Backend, Device, Error, Format, Output, Precision, Sampling, SequenceInput, Shape, Sizes, TokenId, TuningStore,
     conformance,
 };
 use photofinish_gpu::{GpuDevice, Tuning};
@@ -99,6 +99,18 @@ fn sixteen_bits_give_the_answers_of_f32() {
 #[test]
 fn norms_without_subgroups_match_the_plain_backend() {
     with_device(|device| conformance::matches_plain(|| device.clone().with_subgroups(false)));
+}
+
+#[test]
+fn plain_burn_refuses_a_matrix_that_no_buffer_holds_in_f32() {
+    with_device(|device| {
+        let most = device.largest_buffer();
+        let shape = Shape { rows: (most / 4 / 1024) as usize + 1, columns: 1024 };
+        let Err(Error::Gpu(cause)) = BurnDevice::from(&device).allocate(shape, Format::Q8_0) else {
+            panic!("it was not refused")
+        };
+        assert!(cause.ends_with(&format!("largest is {} MB", most / 1_000_000)), "{cause}");
+    });
 }
 
 #[test]

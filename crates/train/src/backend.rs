@@ -15,6 +15,8 @@ impl Device for BurnDevice {
     type Backend = Pass;
 
     fn allocate(&self, shape: Shape, format: Format) -> Result<Matrix, Error> {
+        #[cfg(feature = "gpu")]
+        self.check_room(shape)?;
         Matrix::zeros(shape, format)
     }
 

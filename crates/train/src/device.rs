@@ -46,6 +46,20 @@ impl BurnDevice {
         Ok(())
     }
 
+    /// burn would report a table that is too large only once it has been used.
+    #[cfg(feature = "gpu")]
+    pub(crate) fn check_room(&self, shape: photofinish_engine::Shape) -> Result<(), Error> {
+        let bytes = 4 * shape.rows as u64 * shape.columns as u64;
+        match self.gpu.as_ref().map(GpuDevice::largest_buffer) {
+            Some(most) if bytes > most => Err(Error::Gpu(format!(
+                "burn needs one buffer of {} MB for a matrix of this model, and the adapter’s largest is {} MB",
+                bytes.div_ceil(1_000_000),
+                most / 1_000_000
+            ))),
+            _ => Ok(()),
+        }
+    }
+
     pub(crate) fn table(&self, values: Vec<f32>, columns: usize) -> Tensor<2> {
         let rows = values.len() / columns;
         Tensor::from_data(TensorData::new(values, [rows, columns]), &self.burn)
