@@ -89,11 +89,9 @@ fn a_run_goes_on_from_a_state_in_format_version_1() {
     let folder = user.home.path().join("student");
     std::fs::create_dir(&folder).unwrap();
     std::fs::copy(fixtures().join("training-v1.state"), folder.join("training.state")).unwrap();
-    let flags = "distill --layers 1 --tokens 2000 --seed 3 --backend cpu --json --out student --text";
+    let flags = "distill --layers 1 --tokens 2000 --seed 3 --backend cpu --json --out student";
     let teacher = fixtures().join("tiny-qwen2");
-    let output = user.command(flags, &story()).arg("--model").arg(teacher).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    let run: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let run = user.json(&format!("{flags} --model {} --text", teacher.display()), &story());
     assert_eq!((&run["resumed_at"], &run["tokens"]), (&1428.into(), &2380.into()));
     // The tests of the unbroken run that the state is from.
     let unbroken = [0.445816, 0.442371, 0.440352, 0.438914, 0.438615];
