@@ -227,12 +227,13 @@ function timeBaseline(row) {
   const cause = run.stderr.match(/^(note|error): .*/gm)?.at(-1) ?? `it ended with ${run.signal ?? run.status}`;
   if (run.status !== 0) throw new Error(cause);
   const found = JSON.parse(run.stdout);
-  if (!found.cases.some((/** @type {{ baseline: boolean }} */ { baseline }) => baseline)) throw new Error(cause);
+  const cases = found.cases.filter((/** @type {{ baseline: boolean }} */ { baseline }) => baseline);
+  if (!cases.length) throw new Error(cause);
   if (found.software_adapter && !adapter?.isSoftware)
     throw new Error(`it found only ${found.processor}, a software adapter`);
-  for (const { baseline, prompt_tokens, decode_tokens_per_s, ttft_ms } of found.cases) {
-    if (baseline) row.rates[prompts.indexOf(prompt_tokens)]?.push(decode_tokens_per_s.median);
-    if (baseline) row.waits[prompts.indexOf(prompt_tokens)]?.push(ttft_ms.median);
+  for (const { prompt_tokens, decode_tokens_per_s, ttft_ms } of cases) {
+    row.rates[prompts.indexOf(prompt_tokens)]?.push(decode_tokens_per_s.median);
+    row.waits[prompts.indexOf(prompt_tokens)]?.push(ttft_ms.median);
   }
 }
 
