@@ -88,7 +88,7 @@ function writeRelease(out, hosted) {
   const folder = `release/${hash.digest('hex').slice(0, 16)}/`;
 
   const pages = PAGES.map((name) => [name, `${code.get(name)}`.replace(/\b(href|src)="\.\//g, `$1="./${folder}`)]);
-  for (const name of PAGES) code.delete(name);
+  for (const name of [...PAGES, 'offline.js']) code.delete(name);
   for (const [name, content] of code) write(join(out, folder, name), content);
   const files = ['', ...PAGES.slice(1), 'embed.js', 'api.js', ...[...code.keys()].map((name) => folder + name)];
   const own = (/** @type {string} */ name) => readFileSync(join(ROOT, 'www', name));

@@ -8,8 +8,8 @@ use leptos::prelude::*;
 use wasm_bindgen::prelude::*;
 use web_sys::{HtmlElement, UrlSearchParams};
 
-use crate::browser::scope::{read_form, to_js};
-use crate::browser::{address, inventory};
+use crate::browser::address;
+use crate::browser::scope::{absolute, read_form, to_js};
 use crate::state::form::Form;
 use crate::state::link::is_on;
 use crate::state::record::Record;
@@ -90,18 +90,20 @@ impl Mounted {
     }
 
     /// The form as a link has it. It throws a message if that link would not work for another visitor.
-    pub fn parameters(&self) -> Result<JsValue, JsError> {
+    /// A portable one works on another page too.
+    pub fn parameters(&self, is_portable: bool) -> Result<JsValue, JsError> {
         let lineup = self.console.lineup.get_untracked().map_err(|message| JsError::new(&message))?;
         if lineup.has_own_files() {
             return Err(JsError::new(
                 "A model made of your own files has no address. Choose one on a hub, or use “Save race”.",
             ));
         }
-        Ok(to_js(&self.console.form.read_untracked().to_link()))
+        let form = self.console.form.read_untracked();
+        Ok(to_js(&if is_portable { form.portable(absolute).to_link() } else { form.to_link() }))
     }
 
     pub fn record(&self) -> JsValue {
-        to_js(&Record::of(self.console.outcomes.read_untracked().race(), |hub| inventory::hub_url(hub).ok()))
+        to_js(&Record::of(self.console.outcomes.read_untracked().race(), absolute))
     }
 
     #[wasm_bindgen(js_name = hasUnfinishedRace)]

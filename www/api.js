@@ -2,3 +2,4 @@
 
 export { load } from './embed/api.js';
 export { compare } from './embed/compare.js';
+export { removeModel, storedModels } from './embed/stored.js';

@@ -1,6 +1,8 @@
 import type { Precision } from './generated/precision.js';
 
 export type { Precision };
+/** `gpu` is our own kernels on WebGPU, and `burn` the model in plain burn operations there. */
+export type Backend = 'cpu' | 'gpu' | 'burn';
 export type StopReason = 'end' | 'length' | 'context' | 'sequence';
 
 export interface LoadOptions {
@@ -9,7 +11,7 @@ export interface LoadOptions {
   /** By default `int8`. */
   precision?: Precision;
   /** By default `auto`, which takes the one that it measures faster. The CPU takes over if the GPU cannot load the model. */
-  backend?: 'auto' | 'cpu' | 'gpu';
+  backend?: 'auto' | Backend;
   /** At most this many, from 1 to 64. More than one needs a cross-origin isolated page. By default, the count that it measures fastest. */
   threads?: number;
   hub?: string;
@@ -133,7 +135,7 @@ export interface Work {
 
 export interface Lane {
   /** What it really runs on. */
-  readonly backend: 'cpu' | 'gpu';
+  readonly backend: Backend;
   /** Calls that overlap take turns. */
   generate(options: GenerateOptions | ChatOptions): Promise<Generation>;
   /** Answers OpenAI's `/chat/completions`, `/completions` and `/models` under any base URL, on this device. */
@@ -157,7 +159,7 @@ export interface CompareOptions extends Omit<LoadOptions, 'precision' | 'strateg
   /** The fast side sends each token through only this many experts. By default as many as it was trained with. */
   experts?: number;
   /** By default `cpu`. */
-  backend?: 'cpu' | 'gpu';
+  backend?: Backend;
 }
 
 export interface Comparison {
@@ -175,6 +177,21 @@ export interface Comparison {
 
 /** The figures of `photofinish compare`. */
 export function compare(options: CompareOptions): Promise<Comparison>;
+
+export interface StoredModel {
+  /** A name that `load` and `removeModel` take: a catalog id, a site's own name for it, or a URL. */
+  model: string;
+  title: string;
+  bytes: number;
+  /** False while its download is unfinished. */
+  complete: boolean;
+}
+
+/** The models that this origin has stored on this device. Node.js stores none. */
+export function storedModels(): Promise<StoredModel[]>;
+
+/** Frees its space, and stops its download in every tab. It resolves to whether any of it was stored. Loaded lanes go on. */
+export function removeModel(model: string, options?: Pick<LoadOptions, 'hub'>): Promise<boolean>;
 
 export interface LensReport {
   tokens: number;
@@ -197,7 +214,7 @@ export interface LaneReport extends Generation {
   /** A remote lane has none, and no `ids`. */
   precision: Precision | null;
   strategy: string | null;
-  backend: 'cpu' | 'gpu' | 'remote';
+  backend: Backend | 'remote';
   weightBytes: number | null;
   /** Only of a mixture of experts: the bytes that a token reads, with as many experts as it was trained with. */
   activeBytes?: number;
@@ -241,7 +258,7 @@ type NumberAttribute = 'reference' | 'max-tokens' | 'temperature' | 'top-k' | 't
 type WidgetAttributes = { [Name in TextAttribute]?: string } & { [Name in NumberAttribute]?: number | string } & {
   [Name in 'chat' | 'autorun']?: boolean | string;
 } & {
-  backend?: 'auto' | 'cpu' | 'gpu';
+  backend?: 'auto' | Backend;
   /** From React 19 on. */
   onresult?: (event: CustomEvent<RaceReport>) => void;
 };

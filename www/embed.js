@@ -14,3 +14,13 @@ export async function load(options) {
 export async function compare(options) {
   return (await import('./embed/compare.js')).compare(options);
 }
+
+/** @type {typeof import('./embed.js').storedModels} */
+export async function storedModels() {
+  return (await import('./embed/stored.js')).storedModels();
+}
+
+/** @type {typeof import('./embed.js').removeModel} */
+export async function removeModel(model, options) {
+  return (await import('./embed/stored.js')).removeModel(model, options);
+}

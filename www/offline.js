@@ -1,4 +1,5 @@
-// A site's service worker. It keeps one release's code, and the models have caches of their own.
+// The page's service worker. It gives the page the headers that threads need, whatever the host sends. On a site it also
+// keeps one release's code, and the models have caches of their own.
 //
 // A release's files are in a folder that is named after their content, so no page can get another release's worker.
 // scripts/site fills in the folder and the files.
@@ -9,13 +10,25 @@ const scope = /** @type {any} */ (self);
 const HOME = new URL('.', location.href).href;
 const FAMILY = `photofinish/site/${HOME} `;
 const CACHE = FAMILY + RELEASE.folder;
+const KEPT = RELEASE.folder ? RELEASE.files : [];
+/** Our own pages, and the scripts of their workers. A page that has a widget is its author's, and stays as it is. */
+const ISOLATED = /^(labs(\.html)?|(release\/\w+\/)?worker(\/search)?\.js)?$/;
 
-async function install() {
+/** Fetches what the cache lacks of the release. */
+async function keep() {
+  if (!KEPT.length) return;
   // The GPU's worker is most of the code.
   const hasGpu = await scope.navigator.gpu?.requestAdapter().catch(() => null);
-  // Few visitors make a model, so those workers come only when they are asked for.
-  const isLeft = hasGpu ? /(search|train)-worker/ : /(search|train|gpu)-worker/;
-  await (await caches.open(CACHE)).addAll(RELEASE.files.filter((file) => !isLeft.test(file)).map(toRequest));
+  // Few visitors make a model, so that worker comes only when it is asked for.
+  const isLeft = hasGpu ? /search-worker/ : /(search|gpu)-worker/;
+  const cache = await caches.open(CACHE);
+  const present = (await cache.keys()).map(({ url }) => url);
+  await cache.addAll(KEPT.filter((file) => !isLeft.test(file) && !present.includes(HOME + file)).map(toRequest));
+}
+
+/** A first visit waits for this, so it keeps the code later. A new release must have it before the last one's goes. */
+async function install() {
+  if (scope.registration.active) await keep();
   await scope.skipWaiting();
 }
 
@@ -35,16 +48,29 @@ async function activate() {
  * @param {string} file
  */
 async function answer(request, file) {
+  if (!KEPT.includes(file)) return fetch(request);
   const kept = () => caches.match(HOME + file, { cacheName: CACHE });
   if (file.startsWith(RELEASE.folder)) return (await kept()) ?? fetch(request);
   // The few files that name the release are always asked for, so that a new one is found at once.
   return fetch(request, { cache: 'no-cache' }).catch(async () => (await kept()) ?? Response.error());
 }
 
+/** @param {Response} response */
+function isolated(response) {
+  if (!response.ok) return response;
+  const headers = new Headers(response.headers);
+  headers.set('Cross-Origin-Opener-Policy', 'same-origin');
+  headers.set('Cross-Origin-Embedder-Policy', 'require-corp');
+  return new Response(response.body, { status: response.status, headers });
+}
+
 scope.addEventListener('install', (/** @type {any} */ event) => event.waitUntil(install()));
 scope.addEventListener('activate', (/** @type {any} */ event) => event.waitUntil(activate()));
+scope.addEventListener('message', (/** @type {any} */ event) => event.data === 'keep' && event.waitUntil(keep()));
 scope.addEventListener('fetch', (/** @type {any} */ event) => {
   const address = event.request.url.split(/[?#]/)[0].replace(/\/index\.html$/, '/');
+  if (!address.startsWith(HOME)) return;
   const file = address.slice(HOME.length);
-  if (address.startsWith(HOME) && RELEASE.files.includes(file)) event.respondWith(answer(event.request, file));
+  if (ISOLATED.test(file)) event.respondWith(answer(event.request, file).then(isolated));
+  else if (KEPT.includes(file)) event.respondWith(answer(event.request, file));
 });

@@ -1,5 +1,7 @@
 // What `src/bin/photofinish-api.rs` exports.
 
+import type { Backend, StoredModel } from './embed.js';
+
 export type Strategy = string | Record<string, any>;
 
 export interface CompletionRequest {
@@ -13,13 +15,13 @@ export interface CompletionRequest {
 export interface LaneSetup {
   source: { id: string };
   precision: string;
-  backend: 'cpu' | 'gpu';
+  backend: Backend;
   threads: number;
   fits: boolean;
   /** If measuring decides the backend, and has not yet. */
   trial: unknown;
   strategy: Strategy;
-  partner: { local?: { model: unknown } } | null;
+  partner: { local?: { model: { id: string } } } | null;
 }
 
 export default function init(options?: { module_or_path: unknown }): Promise<unknown>;
@@ -30,3 +32,5 @@ export function trialWinner(
 ): LaneSetup['backend'] | null;
 export function planRequest(parameters: URLSearchParams): CompletionRequest;
 export function removeUnfinished(source: unknown, mayResume: boolean): Promise<void>;
+export function storedModels(): Promise<StoredModel[]>;
+export function removeModel(parameters: URLSearchParams): Promise<boolean>;

@@ -20,8 +20,8 @@ export interface RaceRecord {
 export interface Mounted {
   start(): void;
   fill(parameters: URLSearchParams, starts: boolean): void;
-  /** It throws if a link would not work for another visitor. */
-  parameters(): Pairs;
+  /** It throws if a link would not work for another visitor. Portable ones work on another page too. */
+  parameters(isPortable: boolean): Pairs;
   hasUnfinishedRace(): boolean;
   record(): RaceRecord | null;
   unmount(): void;

@@ -1,5 +1,6 @@
-// Starts a lane's worker, whose name is its backend, or one of its helper threads.
+// Starts a lane's worker, whose name is its backend, one of its helper threads, or the worker that trains.
 
+import { startGpu } from './worker/gpu.js';
 import { help } from './worker/thread-pool.js';
 
 /** @param {Promise<{ default: () => unknown }>} module */
@@ -16,20 +17,6 @@ function allowSeedsInSharedMemory() {
   });
 }
 
-/** wgpu has no way to ask a browser for subgroups, or for the maker and model of its adapter. */
-function assistWgpu() {
-  if (typeof GPUAdapter === 'undefined') return;
-  const request = GPUAdapter.prototype.requestDevice;
-  GPUAdapter.prototype.requestDevice = function (options = {}) {
-    const requiredFeatures = [...(options.requiredFeatures ?? [])];
-    if (this.features.has('subgroups')) requiredFeatures.push('subgroups');
-    Reflect.set(self, 'hasSubgroups', requiredFeatures.includes('subgroups'));
-    const { vendor, architecture, device, description } = this.info ?? {};
-    Reflect.set(self, 'adapterIdentity', [vendor, architecture, device, description, navigator.userAgent].join('/'));
-    return request.call(this, { ...options, requiredFeatures });
-  };
-}
-
 // A trap in WebAssembly, such as running out of memory, must reach the page as an error event.
 self.addEventListener('unhandledrejection', (event) => self.reportError(event.reason));
 
@@ -37,10 +24,9 @@ if (self.name === 'helper') {
   help(() => new Promise((resolve) => (self.onmessage = ({ data }) => resolve(data))));
 } else if (self.name === 'remote') {
   start(import('./remote-worker.js'));
-} else if (self.name === 'gpu') {
-  assistWgpu();
-  start(import('./gpu-worker.js'));
-} else if (self.crossOriginIsolated && self.name !== 'cpu-unshared') {
+} else if (['gpu', 'burn', 'train'].includes(self.name)) {
+  startGpu();
+} else if (self.crossOriginIsolated && self.SharedArrayBuffer && self.name !== 'cpu-unshared') {
   allowSeedsInSharedMemory();
   // A shared memory reserves all that it could grow to, which a phone may refuse.
   start(import('./threads-worker.js')).catch((error) => {

@@ -1,4 +1,4 @@
-//! Gives the threads worker its linker flags.
+//! Gives the threads worker and the GPU worker their linker flags.
 
 use std::process::Command;
 
@@ -38,6 +38,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         for argument in THREADS.split_whitespace().chain([&object[..]]) {
             println!("cargo::rustc-link-arg-bin=threads-worker={argument}");
         }
+        // burn's kernel compiler registers its operations in constructors. Unless they are exported, for `www/worker/gpu.js`
+        // to run once, the linker has every call into the module run them all.
+        println!("cargo::rustc-link-arg-bin=gpu-worker=--export=__wasm_call_ctors");
     }
     Ok(())
 }

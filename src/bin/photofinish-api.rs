@@ -2,7 +2,9 @@
 //!
 //! It is a module of its own, so that an app ships no page. It also runs in a worker and in Node.js.
 
-use photofinish_protocol::{BackendKind, CompletionRequest, ModelSource, Partner, Precision, Strategy};
+use photofinish_protocol::{
+    BackendKind, CompletionRequest, ModelSource, Partner, Precision, StoredModel, Strategy, stored_name,
+};
 use serde::Serialize;
 use serde_wasm_bindgen::from_value;
 use wasm_bindgen::prelude::*;
@@ -10,7 +12,7 @@ use web_sys::UrlSearchParams;
 
 use photofinish_page::browser::backend_trial::{BackendTrial, Paces};
 use photofinish_page::browser::scope::{read_form, to_js};
-use photofinish_page::browser::{inventory, processor};
+use photofinish_page::browser::{inventory, processor, stored};
 use photofinish_page::state::form::WAY_OUT;
 use photofinish_page::state::lane::Processor;
 use photofinish_page::state::lineup::{LaneForm, LaneSpec};
@@ -83,6 +85,38 @@ pub async fn remove_unfinished(source: JsValue, may_resume: bool) {
     if let Ok(source) = from_value(source) {
         inventory::remove_unfinished(&source, may_resume).await;
     }
+}
+
+#[derive(Serialize)]
+struct ListedModel {
+    model: String,
+    title: String,
+    bytes: u64,
+    complete: bool,
+}
+
+#[wasm_bindgen(js_name = storedModels)]
+pub async fn stored_models() -> JsValue {
+    let listed = |model: StoredModel| ListedModel {
+        bytes: model.bytes(),
+        complete: model.is_whole(),
+        model: model.name,
+        title: model.title,
+    };
+    to_js(&stored::models().await.into_iter().flatten().map(listed).collect::<Vec<_>>())
+}
+
+#[wasm_bindgen(js_name = removeModel)]
+pub async fn remove_model(parameters: UrlSearchParams) -> Result<bool, JsValue> {
+    let form = read_form(&parameters);
+    let is_listed = stored::models().await.into_iter().flatten().any(|model| model.name == form.model);
+    let name = if is_listed {
+        form.model
+    } else {
+        let hub = inventory::hub_url(&form.hub).map_err(refusal)?;
+        stored_name(&form.source(form.model.trim(), Precision::Int8, &hub).map_err(refusal)?)
+    };
+    Ok(stored::remove(&[name]).await)
 }
 
 fn main() {}

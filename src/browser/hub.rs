@@ -2,7 +2,7 @@
 
 use leptos::prelude::window;
 use photofinish_protocol::ModelSource;
-use photofinish_protocol::hub::{self, Choice, Version};
+use photofinish_protocol::hub::{self, Choice};
 use wasm_bindgen::JsCast;
 use wasm_bindgen_futures::JsFuture;
 use web_sys::{Headers, ReferrerPolicy, RequestCache, RequestInit, Response};
@@ -34,25 +34,6 @@ pub async fn text(response: Response) -> Option<String> {
 
 pub async fn size(source: &ModelSource, url: &str) -> Option<u64> {
     length(&ask(source, "HEAD", url).await?)
-}
-
-pub async fn current_version(source: &ModelSource, url: &str) -> Option<Version> {
-    let published = async {
-        let response = ask(source, "GET", &hub::pointer_url(url)?).await?;
-        // A hub that keeps no pointers may serve the whole file there.
-        if length(&response) > Some(hub::MAX_POINTER_BYTES as u64) {
-            _ = response.body()?.cancel();
-            return None;
-        }
-        hub::read_pointer(text(response).await?.as_bytes())
-    };
-    if let Some(pin) = published.await {
-        return Some(pin.into());
-    }
-    // A length may be that of a compressed reply.
-    let response = ask(source, "HEAD", url).await?;
-    let tag = header(&response, "etag").or(header(&response, "last-modified"));
-    Some(Version { tag: tag.as_deref().map(hub::bare_tag), ..Version::default() })
 }
 
 /// The GGUF files in the source's folder.

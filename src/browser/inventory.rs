@@ -1,14 +1,12 @@
 //! What a model needs downloaded, from where, and what this device already has of it.
 
-use js_sys::{Array, Promise};
-use photofinish_protocol::hub::{Choice, Version, can_change};
-use photofinish_protocol::store::{BY_URL, MANIFEST_KEY, Manifest, UNFINISHED_KEY, cache_name, piece_key};
-use photofinish_protocol::{DEFAULT_HUB, ModelFile, ModelSource, RemoteFile, ShardIndex, is_gguf};
-use wasm_bindgen::JsCast;
-use wasm_bindgen_futures::JsFuture;
-use web_sys::{CacheQueryOptions, CacheStorage, Response};
+use photofinish_protocol::hub::Choice;
+use photofinish_protocol::store::{
+    MANIFEST_KEY, Manifest, STAGED, UNFINISHED_KEY, cache_name, file_in, piece_key, staging_name,
+};
+use photofinish_protocol::{DEFAULT_HUB, ModelFile, ModelSource, RemoteFile, ShardIndex};
 
-use super::{hub, scope};
+use super::{caches, hub, scope};
 use crate::state::form::WAY_OUT;
 
 pub const CHANGE: &str = "photofinish-stored";
@@ -56,7 +54,7 @@ pub async fn status(source: &ModelSource) -> CacheStatus {
     if source.files.iter().any(RemoteFile::is_local) {
         return CacheStatus::Local;
     }
-    if async { JsFuture::from(caches()?.keys()).await.ok() }.await.is_none() {
+    if caches::names().await.is_none() {
         return CacheStatus::Unstorable;
     }
     let missing = missing(source).await;
@@ -80,34 +78,24 @@ pub async fn status(source: &ModelSource) -> CacheStatus {
     if missing.is_empty() { CacheStatus::Stored } else { CacheStatus::Needed(bytes) }
 }
 
-/// Whether the hub has another version of a stored file. A foreign hub is not asked.
-pub async fn has_changed(source: &ModelSource) -> bool {
-    let differs = async |name: &String| {
-        let url = name.strip_prefix(BY_URL).filter(|url| can_change(url) && !is_foreign(source))?;
-        let manifest: Manifest = serde_json::from_str(&hub::text(find_in(name, MANIFEST_KEY).await?).await?).ok()?;
-        Some(
-            hub::current_version(source, url)
-                .await?
-                .differs(&Version { bytes: Some(manifest.bytes()), ..manifest.version }),
-        )
-    };
-    futures::future::join_all(cache_names(source).await.iter().map(differs)).await.contains(&Some(true))
+/// Whether the cache holds a file of this model, or of its next version.
+pub fn is_cache_of(source: &ModelSource, cache: &str) -> bool {
+    file_in(cache, source, cache_name).or_else(|| file_in(cache, source, staging_name)).is_some()
 }
 
-/// The caches that hold, or could hold, a file of it.
 async fn cache_names(source: &ModelSource) -> Vec<String> {
-    let mut names: Vec<String> = source.files.iter().map(cache_name).collect();
-    if let (Some(folder), Some(caches)) = (source.file("").map(|folder| cache_name(&folder)), caches()) {
-        let all = JsFuture::from(caches.keys()).await.map(|all| Array::from(&all)).unwrap_or_default();
-        let is_member =
-            |name: &String| name.strip_prefix(&folder).is_some_and(|file| !file.contains('/') && !is_gguf(file));
-        names.extend(all.iter().filter_map(|name| name.as_string()).filter(is_member));
-    }
-    names
+    caches::names().await.into_iter().flatten().filter(|cache| is_cache_of(source, cache)).collect()
 }
 
-pub async fn remove(source: &ModelSource) {
-    delete(cache_names(source).await).await;
+/// Tells one stored copy of a model that can change from another.
+pub async fn edition(source: &ModelSource) -> Vec<Manifest> {
+    let mut manifests = Vec::new();
+    if source.can_change() {
+        for name in cache_names(source).await.iter().filter(|name| !name.starts_with(STAGED)) {
+            manifests.extend(caches::manifest(name, MANIFEST_KEY).await);
+        }
+    }
+    manifests
 }
 
 /// Removes what a failed or cancelled download left behind, unless it `may_resume` from there. Files without
@@ -115,16 +103,18 @@ pub async fn remove(source: &ModelSource) {
 pub async fn remove_unfinished(source: &ModelSource, may_resume: bool) {
     let missing = missing(source).await;
     let is_a_set = missing.iter().any(|file| file.pin.is_none());
-    let names = if is_a_set { cache_names(source).await } else { missing.iter().map(cache_name).collect() };
+    let is_unfinished =
+        |name: &String| is_a_set || name.starts_with(STAGED) || missing.iter().any(|file| cache_name(file) == *name);
+    let names: Vec<_> = cache_names(source).await.into_iter().filter(is_unfinished).collect();
     for name in names.iter().filter(|_| may_resume) {
-        if find_in(name, UNFINISHED_KEY).await.is_some() {
+        if caches::manifest(name, UNFINISHED_KEY).await.is_some() {
             return;
         }
     }
-    delete(names).await;
+    caches::delete(&names).await;
 }
 
-/// Tells the model lines, and the panel in `www/page/stored.js`, that what is stored may have changed.
+/// Tells the model lines, and the panel of stored models, that what is stored may have changed.
 pub fn announce_change() {
     let _ = web_sys::Event::new(CHANGE).map(|event| web_sys::window().map(|window| window.dispatch_event(&event)));
 }
@@ -137,7 +127,7 @@ async fn missing(source: &ModelSource) -> Vec<RemoteFile> {
     }
     let mut missing = Vec::new();
     for file in files {
-        if find(&file, MANIFEST_KEY).await.is_none() {
+        if caches::manifest(&cache_name(&file), MANIFEST_KEY).await.is_none() {
             missing.push(file);
         }
     }
@@ -146,30 +136,6 @@ async fn missing(source: &ModelSource) -> Vec<RemoteFile> {
 
 /// An index is far smaller than one piece.
 async fn stored_index(source: &ModelSource) -> Option<ShardIndex> {
-    let piece = find(&source.file(ModelFile::Index.name())?, &piece_key(0)).await?;
-    ShardIndex::parse(hub::text(piece).await?.as_bytes()).ok()
-}
-
-/// `None` on a page that is not served securely.
-fn caches() -> Option<CacheStorage> {
-    Some(scope::global("caches")).filter(|caches| !caches.is_undefined()).map(JsCast::unchecked_into)
-}
-
-async fn find(file: &RemoteFile, key: &str) -> Option<Response> {
-    find_in(&cache_name(file), key).await
-}
-
-async fn find_in(name: &str, key: &str) -> Option<Response> {
-    // Opening a cache would create it, also one that has only just been removed.
-    let options = CacheQueryOptions::new();
-    options.set_cache_name(name);
-    JsFuture::from(caches()?.match_with_str_and_options(key, &options)).await.ok()?.dyn_into().ok()
-}
-
-async fn delete(names: Vec<String>) {
-    let Some(caches) = caches() else { return };
-    // The browser takes requests in order. These are made at once, so no look at the store and no race comes between them.
-    let removals: Array = names.iter().map(|name| caches.delete(name)).collect();
-    // Whatever is left shows as stored, and can be removed again.
-    let _ = JsFuture::from(Promise::all_settled(&removals)).await;
+    let cache = cache_name(&source.file(ModelFile::Index.name())?);
+    ShardIndex::parse(caches::text(&cache, &piece_key(0)).await?.as_bytes()).ok()
 }

@@ -2,9 +2,11 @@
 
 pub mod address;
 pub mod backend_trial;
+mod caches;
 pub mod device_files;
 pub mod hosted;
 pub mod hub;
 pub mod inventory;
 pub mod processor;
 pub mod scope;
+pub mod stored;

@@ -56,7 +56,8 @@ pub fn memory() -> Option<Memory> {
 /// The threads that the CPU lanes have between them. `None` if the page cannot share memory among workers.
 pub fn threads() -> Option<usize> {
     let cores = property(&global("navigator"), "hardwareConcurrency").as_f64().unwrap_or(1.0);
-    global("crossOriginIsolated").is_truthy().then(|| usual_threads(cores as usize))
+    let can_share = global("crossOriginIsolated").is_truthy() && global("SharedArrayBuffer").is_truthy();
+    can_share.then(|| usual_threads(cores as usize))
 }
 
 pub fn cpu(note: Option<String>) -> Processor {
@@ -68,7 +69,8 @@ pub fn cpu(note: Option<String>) -> Processor {
 pub async fn choose(lanes: &[LaneSpec], cpu_threads: usize) -> Vec<Processor> {
     let specs = || lanes.iter().filter(|lane| lane.endpoint.is_none()).map(|lane| lane.backend);
     let has = |spec| specs().any(|other| other == spec);
-    let adapter = if has(BackendChoice::Auto) || has(BackendChoice::Gpu) { find_adapter().await } else { None };
+    let has_gpu = has(BackendChoice::Gpu) || has(BackendChoice::Burn);
+    let adapter = if has(BackendChoice::Auto) || has_gpu { find_adapter().await } else { None };
     let leader = lanes.iter().find(|lane| lane.endpoint.is_none() && lane.backend == BackendChoice::Auto);
     let processor = |lane: &LaneSpec| match (&lane.endpoint, lane.backend, &adapter, leader) {
         (Some(endpoint), ..) => {
@@ -80,13 +82,12 @@ pub async fn choose(lanes: &[LaneSpec], cpu_threads: usize) -> Vec<Processor> {
             cpu(Some(format!("This browser has only a software WebGPU adapter ({name}), so the lanes run on the CPU.")))
         }
         // They keep company with the lanes that have been given a backend.
-        (_, BackendChoice::Auto, Some(adapter), Some(leader)) => {
-            match [BackendChoice::Cpu, BackendChoice::Gpu].map(has) {
-                [true, false] => cpu(None),
-                [false, true] => gpu(adapter),
-                _ => measured(adapter, leader, cpu_threads),
-            }
-        }
+        (_, BackendChoice::Auto, Some(adapter), Some(leader)) => match [has(BackendChoice::Cpu), has_gpu] {
+            [true, false] => cpu(None),
+            [false, true] => gpu(adapter),
+            _ => measured(adapter, leader, cpu_threads),
+        },
+        (_, BackendChoice::Burn, Some(adapter), _) => Processor { backend: BackendKind::Burn, ..gpu(adapter) },
         (_, _, Some(adapter), _) => gpu(adapter),
     };
     lanes.iter().map(processor).collect()

@@ -28,11 +28,15 @@ pub fn url(address: &str) -> Option<Url> {
     Url::new_with_base(address, here.as_deref().unwrap_or("about:blank")).ok()
 }
 
-/// The URL of a path such as `/models/x.gguf` or `./x`.
-pub fn absolute(path: &str) -> Option<String> {
+/// Whether a model's name is a path on this origin, such as `/models/x.gguf` or `./x`.
+pub fn is_path(name: &str) -> bool {
+    ["/", "./", "../"].iter().any(|start| name.starts_with(start))
+}
+
+/// The URL of an address that may be relative.
+pub fn absolute(address: &str) -> Option<String> {
     // Tests of the form run where there is no JavaScript.
-    let is_path = cfg!(target_arch = "wasm32") && ["/", "./", "../"].iter().any(|start| path.starts_with(start));
-    is_path.then(|| url(path))?.map(|url| url.href())
+    cfg!(target_arch = "wasm32").then(|| url(address))?.map(|url| url.href())
 }
 
 pub fn read_form(parameters: &UrlSearchParams) -> Form {

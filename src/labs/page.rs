@@ -4,7 +4,7 @@ use leptos::prelude::*;
 
 use super::shell::ChosenLab;
 use super::{LABS, Lab};
-use crate::browser::address;
+use crate::browser::{address, scope};
 use crate::views::console::Console;
 use crate::views::navigation::PlaceLink;
 
@@ -22,7 +22,9 @@ pub fn Page(console: Console) -> impl IntoView {
         Ok(lineup) if lineup.has_own_files() => {
             "A model made of your own files has no address. Choose one on a hub.".to_owned()
         }
-        _ => lab().map(|lab| address::embed_code(&lab.attributes(&console.form.read()))).unwrap_or_default(),
+        _ => lab()
+            .map(|lab| address::embed_code(&lab.attributes(&console.form.read().portable(scope::absolute))))
+            .unwrap_or_default(),
     };
     view! {
         <header class="masthead">

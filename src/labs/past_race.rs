@@ -110,11 +110,10 @@ impl PastRace {
         let is_chosen = model != default_model(form.is_chat) || form.given.iter().any(|name| name == "model");
         let has_one_backend = self.lanes.iter().all(|lane| lane.backend == self.lanes[0].backend);
         let lane = |lane: &TimedLane| {
-            let backend = if lane.backend == BackendKind::Gpu { "gpu" } else { "cpu" };
             LaneForm::new(
                 if lane.model == model { "" } else { &lane.model },
                 lane.precision,
-                if has_one_backend { "" } else { backend },
+                if has_one_backend { "" } else { lane.backend.name() },
             )
         };
         let lanes: Vec<_> = self.lanes.iter().map(lane).collect();

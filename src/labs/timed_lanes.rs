@@ -29,12 +29,12 @@ pub struct TimedLane {
 
 impl TimedLane {
     pub fn name(&self) -> String {
-        format!(
-            "{} {}{}",
-            self.model,
-            self.precision,
-            if self.backend == BackendKind::Gpu { " on the GPU" } else { "" }
-        )
+        let place = match self.backend {
+            BackendKind::Gpu => " on the GPU",
+            BackendKind::Burn => " in plain burn",
+            _ => "",
+        };
+        format!("{} {}{place}", self.model, self.precision)
     }
 }
 

@@ -1,14 +1,15 @@
 //! Gives each lane a worker with its weights, keeping those that are already loaded.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 
 use futures::future::try_join_all;
 use futures::lock::Mutex;
-use photofinish_protocol::{BackendKind, Failure, Loaded, Outline, Partner, Reply, Request};
+use photofinish_protocol::store::Manifest;
+use photofinish_protocol::{BackendKind, Failure, Loaded, ModelSource, Outline, Partner, Reply, Request};
 
 use super::{Job, LaneSet, Runner};
-use crate::browser::processor;
+use crate::browser::{inventory, processor};
 use crate::runner::lane_worker::{Interruption, LaneWorker};
 use crate::state::lineup::{BackendChoice, LaneSpec, Lineup};
 use crate::state::race::Event;
@@ -26,12 +27,32 @@ pub struct Instance {
     /// Takes the other's place, once f32 has proved too large.
     pub(super) halved: OnceCell<Outline>,
     loaded: OnceCell<Loaded>,
+    /// Of each model that it has loaded.
+    editions: RefCell<Vec<(ModelSource, Vec<Manifest>)>>,
+    is_ready: Cell<bool>,
     is_tuned: Cell<bool>,
 }
 
 impl Instance {
     pub fn is_loaded(&self) -> bool {
         self.loaded.get().is_some()
+    }
+
+    pub fn uses(&self, source: &ModelSource) -> bool {
+        self.spec.sources().any(|own| own == source)
+    }
+
+    pub fn has_other_edition(&self, source: &ModelSource, edition: &[Manifest]) -> bool {
+        self.editions.borrow().iter().any(|(own, loaded)| own == source && loaded != edition)
+    }
+
+    /// Waits for its worker to start.
+    pub async fn ready(&self) -> Result<(), Interruption> {
+        if !self.is_ready.get() {
+            self.worker.ready().await?;
+            self.is_ready.set(true);
+        }
+        Ok(())
     }
 
     fn suits(&self, spec: &LaneSpec, backend: BackendKind) -> bool {
@@ -55,7 +76,7 @@ impl Instance {
 
     /// Reads all of its model but the weights. `ask` passes a request on to it.
     pub async fn open(&self, ask: impl AsyncFn(&Request) -> Result<Reply, Interruption>) -> Result<(), Interruption> {
-        self.worker.ready().await?;
+        self.ready().await?;
         let LaneSpec { source, precision, strategy, partner, endpoint, .. } = self.spec.clone();
         let partner = endpoint.map(|endpoint| Partner::Remote { model: source.id.clone(), endpoint }).or(partner);
         let request = Request::Open { source: Box::new(source), precision, strategy, partner: partner.map(Box::new) };
@@ -65,7 +86,12 @@ impl Instance {
 
     pub async fn load(&self, ask: impl AsyncFn(&Request) -> Result<Reply, Interruption>) -> Result<(), Interruption> {
         let Reply::Loaded(loaded) = ask(&Request::Load).await? else { return Err(Interruption::out_of_turn()) };
-        self.loaded.set(loaded).map_err(|_| Interruption::out_of_turn())
+        self.loaded.set(loaded).map_err(|_| Interruption::out_of_turn())?;
+        for source in self.spec.sources() {
+            let edition = inventory::edition(source).await;
+            self.editions.borrow_mut().push((source.clone(), edition));
+        }
+        Ok(())
     }
 }
 
@@ -96,10 +122,19 @@ impl Runner {
         if let Some(instance) = instances.iter().find(|instance| instance.suits(spec, backend)) {
             return Ok(instance.clone());
         }
-        let (worker, turn) = (LaneWorker::spawn(backend)?, Mutex::new(()));
-        let (threads, outline, halved, loaded, is_tuned) = Default::default();
-        let instance =
-            Rc::new(Instance { spec: spec.clone(), threads, backend, worker, turn, outline, halved, loaded, is_tuned });
+        let instance = Rc::new(Instance {
+            spec: spec.clone(),
+            threads: Cell::default(),
+            backend,
+            worker: LaneWorker::spawn(backend)?,
+            turn: Mutex::new(()),
+            outline: OnceCell::new(),
+            halved: OnceCell::new(),
+            loaded: OnceCell::new(),
+            editions: RefCell::default(),
+            is_ready: Cell::default(),
+            is_tuned: Cell::default(),
+        });
         instances.push(instance.clone());
         Ok(instance)
     }

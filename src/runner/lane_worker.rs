@@ -17,7 +17,7 @@ use crate::state::race::Question;
 #[wasm_bindgen(raw_module = "./embed/start-worker.js")]
 extern "C" {
     #[wasm_bindgen(catch, js_name = startWorker)]
-    fn start_worker(backend: JsValue) -> Result<Worker, JsValue>;
+    fn start_worker(backend: &str) -> Result<Worker, JsValue>;
 
     #[wasm_bindgen(js_name = whyNotLoaded)]
     fn why_not_loaded() -> String;
@@ -67,8 +67,7 @@ fn not_loaded() -> Failure {
 
 impl LaneWorker {
     pub fn spawn(backend: BackendKind) -> Result<Self, Interruption> {
-        let name = serde_wasm_bindgen::to_value(&backend).unwrap_or_default();
-        Self::over(start_worker(name), backend)
+        Self::over(start_worker(backend.name()), backend)
     }
 
     pub fn over(started: Result<Worker, JsValue>, backend: BackendKind) -> Result<Self, Interruption> {
@@ -87,7 +86,9 @@ impl LaneWorker {
                     // Otherwise the host page would take it for an error of its own.
                     event.prevent_default();
                     Err(match backend {
-                        BackendKind::Gpu => Failure::Gpu("The GPU's worker crashed, or ran out of memory.".into()),
+                        BackendKind::Gpu | BackendKind::Burn => {
+                            Failure::Gpu("The GPU's worker crashed, or ran out of memory.".into())
+                        }
                         _ => lost("crashed, or ran out of memory"),
                     })
                 }
@@ -103,7 +104,7 @@ impl LaneWorker {
     pub async fn ready(&self) -> Result<(), Interruption> {
         self.listen(|_| ()).await.map(drop).map_err(|interruption| match interruption {
             // The CPU's worker is much smaller, and may load where this one did not.
-            Interruption::Failed(_) if self.backend == BackendKind::Gpu => {
+            Interruption::Failed(_) if self.backend.is_on_gpu() => {
                 Interruption::Failed(Failure::Gpu("The GPU's worker did not load.".into()))
             }
             Interruption::Failed(_) => Interruption::Failed(not_loaded()),

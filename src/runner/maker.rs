@@ -72,6 +72,10 @@ impl LaneSet<'_> {
         let maker = Rc::new(Maker { worker, source: source.clone() });
         self.runner.pool.maker.replace(Some(maker.clone()));
         maker.worker.ready().await?;
+        // A student is trained from the teacher that its start was made of.
+        if !trains {
+            maker.worker.ask(&Request::Update(source.clone().into()), |news| self.hear(0, news)).await?;
+        }
         let request = Request::Open {
             source: source.into(),
             precision: Precision::F32,

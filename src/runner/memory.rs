@@ -8,6 +8,11 @@ use crate::figures;
 use crate::state::memory::{Memory, WORKER_BYTES};
 use crate::state::race::Question;
 
+/// Whether all the weights are in the worker's own memory, at least while they load.
+fn holds_weights(backend: BackendKind) -> bool {
+    matches!(backend, BackendKind::Cpu | BackendKind::Burn)
+}
+
 impl LaneSet<'_> {
     /// The device's memory, if this is more than it has and than the visitor has agreed to try.
     fn lacking(&self, needed: u64) -> Option<Memory> {
@@ -21,7 +26,7 @@ impl LaneSet<'_> {
         let is_short = processor::memory().is_some_and(|memory| needed > memory.budget());
         for &lane in fresh {
             let (outline, source) = (self.outline(lane)?, &self.lineup.lanes[lane].source);
-            let is_too_large = (outline.peak_bytes > WORKER_BYTES && self.backend(lane) == BackendKind::Cpu)
+            let is_too_large = (outline.peak_bytes > WORKER_BYTES && holds_weights(self.backend(lane)))
                 || (is_short && outline.published_half.is_some());
             // Beside a lane of 16 bits, f32 is the point of the race.
             let has_half =
@@ -42,7 +47,7 @@ impl LaneSet<'_> {
         let instances = self.owners().map(|lane| (lane, self.backend(lane)));
         for (lane, backend) in instances.chain(again.map(|lane| (lane, BackendKind::Cpu))) {
             let Outline { peak_bytes, precision, .. } = *self.outline(lane)?;
-            if peak_bytes > WORKER_BYTES && backend == BackendKind::Cpu {
+            if peak_bytes > WORKER_BYTES && holds_weights(backend) {
                 let (title, size, most) =
                     (&self.instances[lane].spec.source.title, figures::bytes(peak_bytes), figures::bytes(WORKER_BYTES));
                 return Err(Interruption::Failed(Failure::Input(format!(

@@ -12,6 +12,7 @@ mod pool;
 mod race;
 pub mod scoring;
 pub mod test_set;
+mod update;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -167,6 +168,10 @@ impl Runner {
             (self.emit)(Event::Began(start));
         }
         let mut lane_set = self.lane_set(lineup).await?;
+        if lane_set.update_models().await? {
+            drop(lane_set);
+            lane_set = self.lane_set(lineup).await?;
+        }
         lane_set.load(job).await?;
         if lane_set.run_backend_trial().await? {
             // The losers' workers end before the winners load.

@@ -201,7 +201,7 @@ impl Form {
         let [model, backend] = [(&lane.model, &self.model), (&lane.backend, &self.backend)]
             .map(|(own, shared)| if own.trim().is_empty() { shared.trim() } else { own.trim() });
         let backend =
-            BackendChoice::from_name(backend).ok_or_else(|| mistake("Backend", backend, "auto, cpu or gpu"))?;
+            BackendChoice::from_name(backend).ok_or_else(|| mistake("Backend", backend, "auto, cpu, gpu or burn"))?;
         let (strategy, partner) = Strategy::read(&lane.strategy)?;
         let partner = match partner {
             Some(Partner::Local { model: other, precision }) => Some(Partner::Local {
@@ -217,7 +217,7 @@ impl Form {
         Ok(LaneSpec { strategy, partner, settings: lane.shareable_strategy(), ..plain })
     }
 
-    fn source(&self, model: &str, precision: Precision, hub: &str) -> Result<ModelSource, String> {
+    pub fn source(&self, model: &str, precision: Precision, hub: &str) -> Result<ModelSource, String> {
         let opened = self.opened.iter().find(|source| source.id == model).cloned();
         // A site hosts GGUF files, and a student's folder needs the original.
         let is_teacher = self.lab.as_deref() == Some(Panel::DISTILL);
@@ -231,8 +231,8 @@ impl Form {
         };
         let on_this_origin =
             |url: String| ModelSource::resolve(&url, hub).map(|source| ModelSource { id: model.into(), ..source });
-        let named =
-            || scope::absolute(model).map_or_else(|| ModelSource::resolve(model, hub), on_this_origin).map_err(unknown);
+        let url = scope::is_path(model).then(|| scope::absolute(model)).flatten();
+        let named = || url.map_or_else(|| ModelSource::resolve(model, hub), on_this_origin).map_err(unknown);
         let with_token = |source: ModelSource| source.with_token(hub, self.token()).map_err(|error| error.to_string());
         opened.or_else(hosted).map_or_else(|| named().and_then(with_token), Ok)
     }
@@ -395,11 +395,11 @@ pub mod tests {
             ("temperature", "hot", "Temperature must be a number"),
             ("temperature", "NaN", "Temperature must be a number"),
             ("temperature", "1e99", "from 0 to 100"),
-            ("backend", "tpu", "auto, cpu or gpu"),
+            ("backend", "tpu", "auto, cpu, gpu or burn"),
             ("preset", "best", "only int8, teacher"),
             ("lanes", "int8", "two to four lanes, not 1"),
             ("lanes", "int8 int7", "not “int7”"),
-            ("lanes", "int8 f32@tpu", "auto, cpu or gpu"),
+            ("lanes", "int8 f32@tpu", "auto, cpu, gpu or burn"),
             ("lanes", "int8 remote@ftp://h", "needs an endpoint"),
             ("lanes", "int8 f32;draft=int7", "not “int7”"),
             ("reference", "3", "from 1 to 2"),

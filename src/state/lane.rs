@@ -127,6 +127,7 @@ impl LaneState {
         let Processor { backend, name, .. } = self.processor.as_ref()?;
         Some(match (backend, self.threads) {
             (BackendKind::Gpu, _) => format!("WebGPU · {name}"),
+            (BackendKind::Burn, _) => format!("WebGPU in plain burn · {name}"),
             (BackendKind::Remote, _) => format!("Remote · {name}"),
             (BackendKind::Cpu, None) => format!("CPU · {name}"),
             (BackendKind::Cpu, Some(threads)) => format!("CPU · {name}, {}", crate::figures::count(threads, "thread")),

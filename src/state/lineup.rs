@@ -13,11 +13,23 @@ pub enum BackendChoice {
     Auto,
     Cpu,
     Gpu,
+    Burn,
 }
 
 impl BackendChoice {
     pub fn from_name(name: &str) -> Option<Self> {
-        [("auto", Self::Auto), ("cpu", Self::Cpu), ("gpu", Self::Gpu)].iter().find(|one| one.0 == name).map(|one| one.1)
+        let all = [("auto", Self::Auto), ("cpu", Self::Cpu), ("gpu", Self::Gpu), ("burn", Self::Burn)];
+        all.iter().find(|one| one.0 == name).map(|one| one.1)
+    }
+
+    /// `None` for `auto`.
+    pub fn kind(self) -> Option<BackendKind> {
+        match self {
+            Self::Auto => None,
+            Self::Cpu => Some(BackendKind::Cpu),
+            Self::Gpu => Some(BackendKind::Gpu),
+            Self::Burn => Some(BackendKind::Burn),
+        }
     }
 }
 
@@ -89,7 +101,7 @@ pub struct Preset {
     lanes: fn() -> Vec<(&'static str, Precision, &'static str)>,
 }
 
-pub const PRESETS: [Preset; 4] = {
+pub const PRESETS: [Preset; 5] = {
     use Precision::{F32, Int4, Int8, Mxfp4};
     [
         Preset { id: "int8", label: "int8 against f32", lanes: || vec![("", Int8, ""), ("", F32, "")] },
@@ -104,6 +116,11 @@ pub const PRESETS: [Preset; 4] = {
             lanes: || vec![("", Mxfp4, ""), ("", Int4, ""), ("", Int8, ""), ("", F32, "")],
         },
         Preset { id: "backends", label: "CPU against GPU", lanes: || vec![("", Int8, "gpu"), ("", Int8, "cpu")] },
+        Preset {
+            id: "kernels",
+            label: "Tuned against plain burn",
+            lanes: || vec![("", F32, "gpu"), ("", F32, "burn")],
+        },
     ]
 };
 

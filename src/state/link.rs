@@ -1,9 +1,12 @@
 //! The form as parameters: those of a link, which are also the widget's attributes.
 
-use photofinish_protocol::{DEFAULT_HUB, Endpoint, Message, Precision, Role, Sampling, default_model};
+use photofinish_protocol::{
+    DEFAULT_HUB, Endpoint, Message, Partner, Precision, Role, Sampling, Strategy, default_model,
+};
 use photofinish_tasks::Grader;
 
 use crate::browser::hosted::Hosted;
+use crate::browser::scope::is_path;
 use crate::figures;
 use crate::state::form::{CHAT_EXAMPLES, EXAMPLES, Form};
 use crate::state::lineup::{LANE_COUNT, LaneForm, PRESETS, Preset, REMOTE};
@@ -85,6 +88,27 @@ impl Form {
         let mut parameters = vec![("model", self.model.clone()), ("prompt", self.prompt.clone())];
         parameters.extend(self.settings().into_iter().filter(|setting| !usual.contains(setting)));
         parameters
+    }
+
+    /// For use on another page, where a path would mean another file. `absolute` gives the URL of a relative address.
+    pub fn portable(&self, absolute: impl Fn(&str) -> Option<String>) -> Self {
+        let url_of = |model: &str| is_path(model.trim()).then(|| absolute(model.trim())).flatten();
+        let mut form = self.clone();
+        if self.hub != DEFAULT_HUB {
+            form.hub = absolute(self.hub.trim()).unwrap_or(form.hub);
+        }
+        form.model = url_of(&self.model).unwrap_or(form.model);
+        for lane in form.lanes.iter_mut().filter(|lane| lane.backend != REMOTE) {
+            if let Some(url) = url_of(&lane.model) {
+                lane.model = url;
+            }
+            if let Ok((_, Some(Partner::Local { model, .. }))) = Strategy::read(&lane.strategy)
+                && let Some(url) = url_of(&model)
+            {
+                lane.strategy = lane.strategy.replacen(&model, &url, 1);
+            }
+        }
+        form
     }
 
     /// What a link to another place carries: the shared fields, without anything that the visitor wrote.
@@ -291,6 +315,16 @@ mod tests {
         assert_eq!(shared(&named), named);
         named.lanes[0].model = "https://h/a b,c%20d.gguf".into();
         assert_eq!(shared(&named).lanes[0].model, "https://h/a%20b%2Cc%20d.gguf");
+    }
+
+    #[test]
+    fn every_path_becomes_a_url_for_another_page() {
+        let lanes = "./b.gguf:int8;draft=/c/:int4 gpt2:f32 ./d:remote@http://e/v1";
+        let own = form(&[("model", "../a.gguf"), ("hub", "hub"), ("lanes", lanes)]);
+        let link = own.portable(|path| Some(format!("http://h/{}", path.trim_start_matches(['.', '/'])))).to_link();
+        let value = |name| &link.iter().find(|pair| pair.0 == name).unwrap().1;
+        assert_eq!([value("model"), value("hub")], ["http://h/a.gguf", "http://h/hub"]);
+        assert_eq!(value("lanes"), "http://h/b.gguf:int8;draft=http://h/c/:int4,gpt2:f32,./d:remote@http://e/v1");
     }
 
     #[test]

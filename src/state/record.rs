@@ -29,12 +29,9 @@ struct RecordedLane {
 }
 
 impl Record {
-    /// `absolute` resolves the hub's address, since the file will be opened elsewhere.
+    /// The file will be opened elsewhere, so `absolute` makes a URL of each relative address.
     pub fn of(race: &Race, absolute: impl Fn(&str) -> Option<String>) -> Option<Self> {
-        let mut parameters = race.form.as_ref()?.to_link();
-        for (_, hub) in parameters.iter_mut().filter(|pair| pair.0 == "hub") {
-            *hub = absolute(hub)?;
-        }
+        let parameters = race.form.as_ref()?.portable(absolute).to_link();
         let lane = |(index, name): (usize, String)| RecordedLane {
             name,
             runs_on: race.lanes[index].runs_on().unwrap_or_default(),

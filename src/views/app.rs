@@ -11,6 +11,7 @@ use super::later::later;
 use super::navigation::{PlaceLink, follow_address};
 use super::quality::Quality;
 use super::status::{Board, UndoLine};
+use super::stored::StoredModels;
 use super::test_set::TestSet;
 use super::track::Track;
 use crate::browser::device_files;
@@ -62,7 +63,10 @@ fn RacePage(console: Console, stage: HtmlElement, sharing: HtmlElement) -> impl 
             </section>
             <LaneCards console />
             <Quality console />
-            <Slot element=sharing class="slot" />
+            <section class="panel sharing" aria-labelledby="sharing">
+                <Slot element=sharing class="slot" />
+                <StoredModels console />
+            </section>
             <TestSet console />
             <Benchmark console />
         </main>

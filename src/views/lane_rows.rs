@@ -84,6 +84,7 @@ fn LaneRow(console: Console, lane: usize) -> impl IntoView {
                 <option value="">"As in Settings"</option>
                 <option value="cpu">"CPU"</option>
                 <option value="gpu">"GPU"</option>
+                <option value="burn">"Plain burn"</option>
                 <option value=REMOTE disabled=is_lab>"Remote"</option>
             </select>
             <input

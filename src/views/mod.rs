@@ -25,6 +25,7 @@ pub mod scatter;
 mod scores;
 pub mod settings;
 pub mod status;
+mod stored;
 pub mod table;
 pub mod test_set;
 mod track;

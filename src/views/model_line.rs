@@ -8,6 +8,7 @@ use web_time::Duration;
 
 use super::console::Console;
 use crate::browser::inventory::{self, CacheStatus};
+use crate::browser::stored;
 use crate::figures;
 use crate::state::race::Phase;
 
@@ -35,21 +36,12 @@ fn ModelLine(console: Console, source: ModelSource, pause: Duration) -> impl Int
     let licence = source.licence.as_ref().map(|licence| format!(" ({licence})"));
     let (source, status, looks) = (StoredValue::new(source), RwSignal::new(None), StoredValue::new(0usize));
     let is_stored = Memo::new(move |_| status.get() == Some(CacheStatus::Stored));
-    let has_changed = RwSignal::new(false);
-    Effect::new(move || {
-        has_changed.set(false);
-        if is_stored.get() {
-            let source = source.get_value();
-            spawn_local(async move { _ = has_changed.try_set(inventory::has_changed(&source).await) });
-        }
-    });
     // The line may be gone by the time that any of this runs.
     let take_stock = move |removes: bool| {
         spawn_local(async move {
             let Some(source) = source.try_get_value() else { return };
             if removes {
-                inventory::remove(&source).await;
-                return inventory::announce_change();
+                return stored::remove_source(&source).await;
             }
             // An earlier look may still be waiting for the hub, and must not have the last word.
             let Some(look) = looks.try_update_value(|looks| std::mem::replace(looks, *looks + 1) + 1) else { return };
@@ -73,10 +65,6 @@ fn ModelLine(console: Console, source: ModelSource, pause: Duration) -> impl Int
     let need = move || match status.get() {
         None => String::new(),
         Some(CacheStatus::Local) => " is read from your own files, and goes nowhere.".to_owned(),
-        Some(CacheStatus::Stored) if has_changed.get() => {
-            " is stored on this device, but has changed on the hub since. To race the new version, remove this one. "
-                .to_owned()
-        }
         Some(CacheStatus::Listed(_)) => " has GGUF files. Choose one:".to_owned(),
         Some(CacheStatus::Stored) => " is stored on this device. ".to_owned(),
         Some(CacheStatus::Unstorable) => {

@@ -38,6 +38,7 @@ pub fn Settings(console: Console) -> impl IntoView {
                             <option value="auto">"Automatic"</option>
                             <option value="cpu">"CPU (SIMD)"</option>
                             <option value="gpu">"GPU (WebGPU)"</option>
+                            <option value="burn">"GPU in plain burn"</option>
                         </select>
                     </div>
                 </Show>

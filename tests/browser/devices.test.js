@@ -30,6 +30,12 @@ const OVERSIZE = `
   GPUComputePassEncoder.prototype.dispatchWorkgroups = function () {
     dispatchWorkgroups.call(this, 1, 2 ** 31);
   }`;
+/** What a driver reports when it fails on valid work. */
+const INTERNAL = `
+  const pop = GPUDevice.prototype.popErrorScope;
+  GPUDevice.prototype.popErrorScope = async function () {
+    return (await pop.call(this)) ?? (self.isFailing ? new GPUInternalError('The shader compiler gave up') : null);
+  };`;
 /** As if every weight of the model were NaN from now on. */
 const POISON = `
   const write = GPUQueue.prototype.writeBuffer;
@@ -68,6 +74,18 @@ for (const [fault, prelude, reason] of [
     assert.deepEqual(uncaught, []);
   });
 }
+
+test('the CPU takes over from a GPU that has an internal error, and the driver’s words are shown', async (t) => {
+  const { open, site } = await visitor(t);
+  // It stands in for the browser, so it comes before our own script.
+  site.faults.set(
+    'worker.js',
+    prepend(`if (self.name === 'gpu') { ${INTERNAL} ${upon('generate', 'self.isFailing = true')} }`),
+  );
+  const page = await open({ backend: 'gpu', lanes: 'f32 f32' });
+  await assertGoodRace(page, 'cpu');
+  assert.match(await page.locator('.note').textContent(), /The GPU failed: The shader compiler gave up\./);
+});
 
 test('a device with only the default limits gives the reference tokens', async (t) => {
   const { open, site } = await visitor(t);

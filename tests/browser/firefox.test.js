@@ -5,13 +5,13 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 
-import { html, needs, script, startHost, tag } from './host.js';
-import { FIREFOX_NAMES, raceInFirefox } from './rig/firefox.js';
+import { html, script, startHost, tag } from './host.js';
 import { DIST, TINY } from './rig/paths.js';
+import { FIREFOX, needsEngine, raceIn } from './rig/unattended.js';
 import { GREEDY, completions, prepend } from './tiny.js';
 
 const [{ ids, prompt }] = completions;
-const FIREFOX = needs(...FIREFOX_NAMES);
+const OPTIONS = needsEngine(FIREFOX);
 const repositories = { 'test/tiny': TINY };
 
 /** Makes a worker collect garbage while each worker of its own is starting. */
@@ -22,23 +22,27 @@ const LITTER = `self.Worker = class extends Worker {
   }
 }`;
 
-test('Firefox runs the page with threads, also if it collects garbage as they start', FIREFOX, async (t) => {
-  const site = await startHost(t, { repositories, isolated: true });
-  site.faults.set('worker.js', prepend(LITTER));
-  const url = `${site.page}?${new URLSearchParams({ ...GREEDY, hub: site.hub, autorun: '' })}`;
-  const page = readFileSync(join(DIST, 'index.html'), 'utf8');
-  const { report } = await raceInFirefox(site, url, page);
-  assert.deepEqual([report.lanes[1].ids, report.lanes.map((lane) => lane.threads)], [ids, [4, 4]]);
-});
+test(
+  'Firefox runs the page with threads on a plain host, also if it collects garbage as they start',
+  OPTIONS,
+  async (t) => {
+    const site = await startHost(t, { repositories, hasServiceWorker: true });
+    site.faults.set('worker.js', prepend(LITTER));
+    const url = `${site.page}?${new URLSearchParams({ ...GREEDY, hub: site.hub, autorun: '' })}`;
+    const page = readFileSync(join(DIST, 'index.html'), 'utf8');
+    const { report } = await raceIn(FIREFOX, site, url, page);
+    assert.deepEqual([report.lanes[1].ids, report.lanes.map((lane) => lane.threads)], [ids, [4, 4]]);
+  },
+);
 
-test('Firefox runs the widget from another origin, in the scheme of its host', FIREFOX, async (t) => {
+test('Firefox runs the widget from another origin, in the scheme of its host', OPTIONS, async (t) => {
   const [site, host] = [await startHost(t, { repositories }), await startHost(t)];
   const page = html(`<style>body { color: white }</style>${script(site)}${tag(site, { autorun: '' })}`);
-  const { report, scheme } = await raceInFirefox(host, host.origin, page);
+  const { report, scheme } = await raceIn(FIREFOX, host, host.origin, page);
   assert.deepEqual([report.lanes[1].ids, scheme], [ids, 'dark']);
 });
 
-test('Firefox runs the API in a worker, also if it collects garbage as the lanes start', FIREFOX, async (t) => {
+test('Firefox runs the API in a worker, also if it collects garbage as the lanes start', OPTIONS, async (t) => {
   const site = await startHost(t, { repositories });
   const options = JSON.stringify({ model: 'test/tiny', hub: site.hub, precision: 'f32', backend: 'cpu' });
   const app = `import { load } from '${site.page}api.js';
@@ -50,6 +54,6 @@ test('Firefox runs the API in a worker, also if it collects garbage as the lanes
     window.app = new Worker('/app.js', { type: 'module' });
     app.onmessage = ({ data }) => document.dispatchEvent(new CustomEvent('result', { detail: data }));
   </script>`);
-  const { report } = await raceInFirefox(site, site.origin, page);
+  const { report } = await raceIn(FIREFOX, site, site.origin, page);
   assert.deepEqual(report, [ids, ids, ids]);
 });

@@ -4,6 +4,7 @@ import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
+import { gzipSync } from 'node:zlib';
 
 import { DIST, FIXTURES } from './rig/paths.js';
 import { SLOW } from './rig/slow.js';
@@ -141,7 +142,7 @@ test('the kernels are timed once, and a stored choice is taken if it gives the r
   assert.match((await tunings(page)).join(), /^\d{7}$/);
 
   // Between them, these have every variant but the first.
-  for (const digits of ['1234511', '5432122']) {
+  for (const digits of ['1234511', '5432122', '6786730']) {
     await tunings(page, digits);
     const calls = await load();
     assert.ok(count(calls, ...COMPILES) > 0 && count(calls, ...COMPILES) < count(timing, ...COMPILES), digits);
@@ -153,7 +154,66 @@ test('the kernels are timed once, and a stored choice is taken if it gives the r
   assert.equal(count(await load(), 'dispatchWorkgroups'), 0);
 });
 
-test('only the worker that trains has burn’s kernel compiler', () => {
-  const hasCompiler = (name) => readFileSync(join(DIST, `${name}_bg.wasm`)).includes("Can't compile wgsl kernel");
-  assert.deepEqual(['gpu-worker', 'train-worker'].map(hasCompiler), [false, true]);
+test('a buffer that is outgrown or done with is destroyed', async (t) => {
+  const { open, site } = await visitor(t);
+  const counting = `self.live = new Set();
+    const { createBuffer } = GPUDevice.prototype, { destroy } = GPUBuffer.prototype;
+    GPUDevice.prototype.createBuffer = function (options) {
+      const buffer = createBuffer.call(this, options);
+      if (options.usage & GPUBufferUsage.STORAGE && options.size > 1000) self.live.add(buffer);
+      return buffer;
+    };
+    GPUBuffer.prototype.destroy = function () {
+      self.live.delete(this);
+      destroy.call(this);
+    }`;
+  site.faults.set('gpu-worker.js', prepend(counting));
+  const page = await open();
+  await page.evaluate(async (hub) => {
+    window.lane = await (
+      await import('./api.js')
+    ).load({ model: 'test/llama', hub, backend: 'gpu', strategy: 'batch=3' });
+  }, site.hub);
+  const counts = [];
+  for (const words of [1, 70, 2]) {
+    await page.evaluate((words) => window.lane.generate({ prompt: `${words} a`.repeat(words), maxTokens: 2 }), words);
+    counts.push(await page.workers()[0].evaluate(() => self.live.size));
+  }
+  assert.deepEqual(counts, Array(3).fill(counts[0]));
+});
+
+test('a batch, and a prompt of several hundred tokens, each take one pass', async (t) => {
+  const { open, site } = await visitor(t);
+  const noting = `const { dispatchWorkgroups } = GPUComputePassEncoder.prototype;
+    GPUComputePassEncoder.prototype.dispatchWorkgroups = function (...counts) {
+      self.grids?.push(counts);
+      dispatchWorkgroups.apply(this, counts);
+    };
+    ${upon('generate', 'self.grids = []')}`;
+  site.faults.set('gpu-worker.js', prepend(`${standIn()};${noting}`));
+  const page = await open();
+  const gridsOf = async (strategy, prompt) => {
+    await page.evaluate(
+      async ([hub, strategy, prompt]) => {
+        const lane = await (await import('./api.js')).load({ model: 'test/tiny', hub, backend: 'gpu', strategy });
+        await lane.generate({ prompt, maxTokens: 2 });
+      },
+      [site.hub, strategy, prompt],
+    );
+    return page
+      .workers()
+      .at(-1)
+      .evaluate(() => self.grids);
+  };
+  // The embedding has a workgroup for each token of its pass.
+  assert.deepEqual((await gridsOf('', 'é'.repeat(120)))[0], [1, 240, 1]);
+  const batch = await gridsOf('batch=8', 'é');
+  const shared = batch.slice(batch.findIndex(([, tokens]) => tokens === 8));
+  // Only the embedding and the norms have that. A matrix has many workgroups for its rows, which all tokens share.
+  assert.ok(shared.length > 10 && shared.every(([rows, tokens]) => rows === 1 || tokens === 1), `${shared.join(' ')}`);
+});
+
+test('the GPU worker stays within 3.5 MB', () => {
+  const bytes = ['gpu-worker_bg.wasm', 'gpu-worker.js'].map((name) => gzipSync(readFileSync(join(DIST, name))).length);
+  assert.ok(bytes[0] + bytes[1] <= 3_500_000, `${bytes}`);
 });

@@ -1,10 +1,11 @@
 // What the tests of the widget share: a host site on another origin than the script, and tags to put in it.
 
-import { mkdtempSync, rmSync } from 'node:fs';
+import { cpSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 
 import { onPath } from '../../scripts/find-browser.js';
+import { TINY } from './rig/paths.js';
 import { startSite } from './rig/site.js';
 import { listen } from './rig/visit.js';
 import { GREEDY } from './tiny.js';
@@ -17,6 +18,13 @@ export const needs = (...names) => ({ skip: !names.some(onPath) && `skipped, as 
 export function scratch(t) {
   const folder = mkdtempSync(join(tmpdir(), 'photofinish-'));
   t.after(() => rmSync(folder, { recursive: true }));
+  return folder;
+}
+
+/** A copy of tiny-gpt2 that the test may change. */
+export function withOwnCopy(t) {
+  const folder = scratch(t);
+  cpSync(TINY, folder, { recursive: true });
   return folder;
 }
 

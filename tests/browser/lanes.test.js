@@ -122,7 +122,7 @@ test('a GGUF file at a foreign URL is asked about, then kept', async (t) => {
   assert.deepEqual((await result(page)).lanes[1].ids, completions[0].ids);
   const requests = foreign.requests.length;
   await assertGoodRace(await open({ model }));
-  assert.equal(foreign.requests.length, requests);
+  assert.equal(foreign.requests.length, requests + 1, 'Only whether it has changed is asked.');
 });
 
 test('4-bit lanes write the command’s tokens with relaxed SIMD and without', async (t) => {

@@ -9,7 +9,6 @@ import { openHost, script, until } from './host.js';
 import { openLab, runLab } from './rig/lab.js';
 import { FIXTURES, TINY, photofinish } from './rig/paths.js';
 import { SLOW } from './rig/slow.js';
-import { withoutFeature } from './rig/stand-in.js';
 import { press } from './rig/visit.js';
 import { assertAccessible, command, prepend, useBrowser } from './tiny.js';
 
@@ -67,7 +66,7 @@ describe('without a GPU', () => {
     const models = lanes.map(({ model }) => model);
     assert.deepEqual(models, ['tiny-0.2MB.gguf', 'test/tiny']);
     assert.ok(lens.meanKl > 0 && lens.meanKl < Number(ours));
-    assert.ok(!page.workers().includes(worker) && !site.requests.some(({ url }) => url.includes('train-worker')));
+    assert.ok(!page.workers().includes(worker) && !site.requests.some(({ url }) => url.includes('gpu-worker')));
     await page.goBack();
     await page.getByText(/^This file of/).waitFor();
     assert.deepEqual(uncaught, []);
@@ -117,14 +116,14 @@ describe('without a GPU', () => {
 describe('on WebGPU', () => {
   const visitor = useBrowser({ webgpu: true });
 
-  test('a GPU that has no timestamps leaves the untrained start, and the command for the rest', async (t) => {
+  test('a GPU that fails leaves the untrained start, and the command for the rest', async (t) => {
     const { site, context, uncaught } = await visitor(t);
-    site.faults.set('train-worker.js', prepend(withoutFeature('timestamp-query')));
-    const page = await openLab(context, site, { model: 'test/tiny', lab: 'distill', backend: 'gpu' });
-    assert.match(
-      await runLab(page),
-      /It is untrained\. The GPU failed: it lacks “timestamp-query”.+ has ended here\.$/,
+    site.faults.set(
+      'gpu-worker.js',
+      prepend('GPUAdapter.prototype.requestDevice = () => Promise.reject(new Error("busy"))'),
     );
+    const page = await openLab(context, site, { model: 'test/tiny', lab: 'distill', backend: 'gpu' });
+    assert.match(await runLab(page), /It is untrained\. The GPU failed: .+ has ended here\.$/);
     assert.match(await page.locator('.command').textContent(), /^photofinish distill --model test\/tiny /);
     assert.deepEqual(uncaught, []);
   });

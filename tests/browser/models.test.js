@@ -7,7 +7,7 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 
 import { needs } from './host.js';
-import { WEIGHTS, inTurn, pad, status } from './hub.js';
+import { WEIGHTS, inTurn, status } from './hub.js';
 import { FIXTURES } from './rig/paths.js';
 import { sendFile } from './rig/site.js';
 import { drop, press, race, result, set, wasmBytes } from './rig/visit.js';
@@ -80,23 +80,6 @@ test('a token opens a gated model, and is in no link or storage', async (t) => {
     await page.evaluate(() => JSON.stringify([location.href, localStorage, sessionStorage])),
     /SECRET/,
   );
-});
-
-test('a stored model that has changed on the hub is said to have, and still races', async (t) => {
-  const { open, own } = await visitor(t);
-  const query = { model: 'test/own', backend: 'cpu' };
-  let page = await open(query);
-  await assertGoodRace(page);
-  await page.getByText('is stored on this device. ').waitFor();
-  pad(own);
-  page = await open(query);
-  await page.getByText('has changed on the hub since').waitFor();
-  await assertGoodRace(page);
-  await press(page, 'Remove it');
-  await assertGoodRace(await open(query));
-  page = await open(query);
-  await page.waitForLoadState('networkidle');
-  assert.doesNotMatch(await page.locator('.model-line').textContent(), /has changed/);
 });
 
 test('a spent rate limit is waited out for as long as the hub says', async (t) => {

@@ -25,7 +25,9 @@ async function published(t) {
   return { ...(await visitor(t)), out, host, url: `${host.origin}/race/` };
 }
 
-const controlled = (page) => page.waitForFunction(() => navigator.serviceWorker.controller?.state === 'activated');
+/** Waits until the service worker has the code. */
+const controlled = (page) =>
+  until(() => page.evaluate(async () => Boolean(await caches.match(new URL('frame.html', location.href)))));
 
 test('the fast lane writes after its own parts, the reference joins later, and no other server is asked', async (t) => {
   const { out, host, url, context, uncaught } = await published(t);

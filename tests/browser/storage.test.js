@@ -3,7 +3,9 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
-import { WEIGHTS, inTurn, pad, starts, status } from './hub.js';
+import { until } from './host.js';
+import { WEIGHTS, inTurn, pad, starts, status, upTo } from './hub.js';
+import { catalogEntry } from './rig/paths.js';
 import { sendFile } from './rig/site.js';
 import { press } from './rig/visit.js';
 import { assertAccessible, assertGoodRace, prepend, useBrowser } from './tiny.js';
@@ -136,6 +138,91 @@ test('the panel lists each model with its size, and deletes it', async (t) => {
   await press(page, 'Remove it');
   await page.getByText('None.').waitFor();
   assert.deepEqual(await page.evaluate(() => caches.keys()), []);
+});
+
+test('a piece that does not read back does not count as stored', async (t) => {
+  const { open, site } = await visitor(t);
+  const hollow = `const { put } = Cache.prototype;
+    Cache.prototype.put = async function (key, response) {
+      const { size } = await response.clone().blob();
+      return put.call(this, key, size > 100_000 ? new Response(new Uint8Array(size)) : response);
+    }`;
+  site.faults.set('cpu-worker.js', prepend(hollow));
+  const page = await open();
+  await assertGoodRace(page);
+  assert.match(await note(page), /would not store the model \(what it stored did not read back\)/);
+  await page.getByText('the first race downloads').waitFor();
+});
+
+test('Remove frees the space while the lanes are still loaded', async (t) => {
+  const { open, site, context, own } = await visitor(t);
+  pad(own);
+  const page = await open({ model: 'test/own' });
+  const session = await context.newCDPSession(page);
+  await session.send('Storage.overrideQuotaForOrigin', { origin: site.origin, quotaSize: 14e6 });
+  await assertGoodRace(page);
+  await press(page, 'Remove it');
+  await page.getByText('the first race downloads').waitFor();
+  const next = await open({ model: 'test/own' });
+  await assertGoodRace(next);
+  await next.getByText('is stored on this device').waitFor();
+});
+
+test('the API lists and removes models, and leaves a file that another one needs', async (t) => {
+  const { open, site } = await visitor(t);
+  const page = await open();
+  await assertGoodRace(page);
+  const [student, teacher] = ['distilgpt2', 'gpt2'].map(catalogEntry);
+  const files = [student, teacher].flatMap(({ config, weights }) => [config.sha256, weights.sha256]);
+  const found = await page.evaluate(
+    async ([hashes, keys, hub]) => {
+      for (const hash of hashes) {
+        const cache = await caches.open(`photofinish/v1/sha256/${hash}`);
+        await cache.put(`${keys}/manifest`, Response.json({ pieces: [1] }));
+      }
+      const { removeModel, storedModels } = await import('./api.js');
+      const listed = async () =>
+        (await storedModels()).map(({ model, bytes, complete }) => [model, bytes > 9 || bytes, complete]);
+      return [
+        await listed(),
+        [await removeModel('DistilGPT2'), await removeModel('test/tiny', { hub }), await removeModel('distilgpt2')],
+        await listed(),
+        await removeModel('no such model').catch((error) => error.message.slice(0, 24)),
+      ];
+    },
+    [[...files, student.tokenizer.sha256], KEYS, site.hub],
+  );
+  const tiny = [`${site.hub}/test/tiny/resolve/main/`, true, true];
+  assert.deepEqual(found, [
+    [['distilgpt2', 3, true], ['gpt2', 3, true], tiny],
+    [true, true, false],
+    [['gpt2', 3, true]],
+    'There is no model called',
+  ]);
+});
+
+test('removing a model stops its download, in this tab and in another', async (t) => {
+  const { open, site, own } = await visitor(t);
+  pad(own);
+  for (const isElsewhere of [false, true]) {
+    let isClosed = false;
+    site.faults.set(
+      WEIGHTS,
+      upTo(5e6, (response) => response.on('close', () => (isClosed = true))),
+    );
+    const racing = await open({ model: 'test/own', autorun: '' });
+    await until(() => racing.evaluate(async (keys) => Boolean(await caches.match(`${keys}/unfinished`)), KEYS));
+    await racing.getByText(/Downloading model.safetensors: [45]/).waitFor();
+    const page = isElsewhere ? await open() : racing;
+    await page.getByText('Models stored on this device').click();
+    await press(page, 'Remove test/own');
+    await racing
+      .getByText(isElsewhere ? 'was removed from this device' : 'Stopped')
+      .first()
+      .waitFor();
+    await until(async () => isClosed && (await page.evaluate(() => caches.keys())).length === 0);
+  }
+  assert.equal(site.downloads(WEIGHTS), 2);
 });
 
 test('files stored in format version 1 open without the hub, and an unfinished one is resumed', async (t) => {

@@ -64,6 +64,50 @@ for (const [fault, prelude, reason] of [
   });
 }
 
+test('a GPU that refuses the shaders with subgroups races without them', async (t) => {
+  const { open, site } = await visitor(t);
+  const counting = `self.refused = 0; {
+    const create = GPUDevice.prototype.createShaderModule;
+    GPUDevice.prototype.createShaderModule = function (options) {
+      self.refused += options.code.includes('subgroupShuffle');
+      return create.call(this, options);
+    } }`;
+  site.faults.set('gpu-worker.js', prepend(`${counting};${editShaders('enable subgroups;', 'enable refusal;')}`));
+  const page = await open({ backend: 'gpu', lanes: 'f32 f32' });
+  await assertGoodRace(page, 'gpu');
+  const isOffered = await page.evaluate(async () => (await navigator.gpu.requestAdapter()).features.has('subgroups'));
+  assert.equal(await page.workers()[0].evaluate(() => self.refused > 0), isOffered);
+});
+
+test('the preset races our kernels against plain burn, and the API has that backend too', async (t) => {
+  const { open, site, uncaught } = await visitor(t);
+  // burn itself asks for timestamps.
+  site.faults.set('gpu-worker.js', prepend(withoutFeature('timestamp-query')));
+  const page = await open({ 'max-tokens': '4' });
+  await press(page, 'Tuned against plain burn');
+  const { lanes, lens } = await race(page);
+  const ids = completions[0].ids.slice(0, 4);
+  assert.deepEqual(
+    lanes.flatMap((lane) => [lane.backend, lane.ids]),
+    ['gpu', ids, 'burn', ids],
+    await page.locator('.note').textContent(),
+  );
+  assert.ok(lens.meanKl < 1e-6);
+  assert.match(await page.locator('.verdict').first().textContent(), /^GPU ran .+ plain burn/);
+
+  const experts = JSON.parse(readFileSync(join(FIXTURES, 'tiny-granitemoe.json'), 'utf8')).completions[0];
+  const answer = await page.evaluate(
+    async ([hub, prompt]) => {
+      const lane = await (
+        await import('./api.js')
+      ).load({ model: 'test/experts', hub, precision: 'f32', backend: 'burn' });
+      return [lane.backend, (await lane.generate({ prompt, maxTokens: 2 })).ids];
+    },
+    [site.hub, experts.prompt],
+  );
+  assert.deepEqual([answer, uncaught], [['burn', experts.ids.slice(0, 2)], []]);
+});
+
 test('the CPU takes over when the device is lost between races', async (t) => {
   const { open, site } = await visitor(t);
   const keepDevice = `
@@ -127,12 +171,6 @@ test('norms use subgroups where the adapter has them, and give the same tokens w
     const isOffered = await page.evaluate(async () => (await navigator.gpu.requestAdapter()).features.has('subgroups'));
     assert.equal(await page.workers()[0].evaluate(() => self.usedSubgroups), hasSubgroups && isOffered);
   }
-});
-
-test('a GPU that has no timestamps races all the same', async (t) => {
-  const { open, site } = await visitor(t);
-  site.faults.set('gpu-worker.js', prepend(withoutFeature('timestamp-query')));
-  await assertGoodRace(await open({ backend: 'gpu' }), 'gpu');
 });
 
 test('the GPU keeps to a schema, with the tokens of the CPU', async (t) => {

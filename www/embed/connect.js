@@ -5,10 +5,24 @@ import { planner } from './planner.js';
 import { queue } from './queue.js';
 import { whyNotLoaded } from './start-worker.js';
 
-/** @typedef {import('../photofinish-api.js').LaneSetup & { check?: unknown }} LaneSetup `check` is asked before the weights load. */
+/** @typedef {import('../photofinish-api.js').LaneSetup & Extras} LaneSetup */
+/**
+ * @typedef {object} Extras
+ * @property {unknown} [check] It is asked before the weights load.
+ * @property {boolean} [isUpToDate] Whether its models' servers have just been asked for changes.
+ */
 
 /** Lanes that load together take turns at what is timed. */
 const alone = queue();
+
+/**
+ * Each model that a lane loads, once.
+ * @param {Pick<LaneSetup, 'source' | 'partner'>} setup
+ */
+function modelsOf({ source, partner }) {
+  const other = partner?.local?.model;
+  return other && other.id !== source.id ? [source, other] : [source];
+}
 
 /**
  * @param {LaneSetup} setup
@@ -16,7 +30,7 @@ const alone = queue();
  * @param {boolean} isAlone Whether it already has its turn at what is timed.
  */
 async function open(
-  { source, precision, strategy, partner, backend, threads, fits, check },
+  { source, precision, strategy, partner, backend, threads, fits, check, isUpToDate },
   { onProgress, signal },
   isAlone = false,
 ) {
@@ -30,12 +44,13 @@ async function open(
   return lane.ending(signal, async () => {
     await lane.ask().catch(() => {
       signal?.throwIfAborted();
-      throw new (backend === 'gpu' ? GpuFailure : Error)(whyNotLoaded());
+      throw new (backend === 'cpu' ? Error : GpuFailure)(whyNotLoaded());
     });
+    for (const model of isUpToDate ? [] : modelsOf({ source, partner })) await lane.ask({ update: model }, onNews);
     await lane.ask({ open: { source, precision, strategy, partner } }, onNews);
     if (check) await lane.ask(check, onNews);
     await lane.ask('load', onNews);
-    const fitting = backend === 'gpu' ? { tune: { forced: false } } : fits ? { bestThreads: threads } : { threads };
+    const fitting = backend !== 'cpu' ? { tune: { forced: false } } : fits ? { bestThreads: threads } : { threads };
     await (isAlone ? lane.ask(fitting) : alone(() => lane.ask(fitting), signal));
     return lane;
   });
@@ -50,7 +65,7 @@ async function openFaster(setup, options) {
   const [first, { signal }] = [await open(setup, options), options];
   if (!setup.trial) return first;
   const { trialWinner } = await planner();
-  const openOnCpu = (isAlone = false) => open({ ...setup, backend: 'cpu' }, { signal }, isAlone);
+  const openOnCpu = (isAlone = false) => open({ ...setup, backend: 'cpu', isUpToDate: true }, { signal }, isAlone);
   /** @type {Conversation | undefined} */
   let second;
   const hold = async () => {
@@ -83,8 +98,7 @@ export function connect(setup, options) {
       return open({ ...setup, backend: 'cpu' }, options);
     })
     .catch(async (error) => {
-      for (const source of [setup.source, setup.partner?.local?.model])
-        await (await planner()).removeUnfinished(source, !options.signal?.aborted);
+      for (const source of modelsOf(setup)) await (await planner()).removeUnfinished(source, !options.signal?.aborted);
       throw error;
     });
 }

@@ -30,14 +30,14 @@ export class Conversation {
   /** @type {(reason: unknown) => void} */
   #reject = () => {};
 
-  /** @param {'cpu' | 'gpu'} backend */
+  /** @param {import('../embed.js').Backend} backend */
   constructor(backend) {
     this.backend = backend;
     this.#worker = IS_NODE ? startThread() : startWorker(backend);
     this.#worker.onerror = (event) => {
       event.preventDefault();
       this.end(
-        new (backend === 'gpu' ? GpuFailure : Error)("The lane's worker crashed, or ran out of memory. Load it again."),
+        new (backend === 'cpu' ? Error : GpuFailure)("The lane's worker crashed, or ran out of memory. Load it again."),
       );
     };
   }

@@ -5,18 +5,19 @@ import { CHAT_MODEL, DEFAULT_MODEL, MODELS, PRECISIONS } from '../generated/cata
 import { HOSTED } from './hosted.js';
 
 export const entryOf = (/** @type {string} */ model) => MODELS.find(({ id }) => id === model.toLowerCase());
-const LANE = new RegExp(`^(?:([^;]+):)?(${PRECISIONS.join('|')})(?:@(?:auto|cpu|gpu))?(;.*)?$`, 'i');
+const LANE = new RegExp(`^(?:([^;]+):)?(${PRECISIONS.join('|')})(?:@(?:auto|cpu|gpu|burn))?(;.*)?$`, 'i');
 
 const PRESETS = new Map([
   ['int8', 'int8 f32'],
   ['teacher', `${DEFAULT_MODEL}:f32 ${entryOf(DEFAULT_MODEL)?.larger}:f32`],
   ['ladder', 'mxfp4 int4 int8 f32'],
   ['backends', 'int8@gpu int8@cpu'],
+  ['kernels', 'f32@gpu f32@burn'],
 ]);
 
 /** What is surely right. The widget itself judges anything else. */
 const SOUND = {
-  backend: /^(auto|cpu|gpu)$/i,
+  backend: /^(auto|cpu|gpu|burn)$/i,
   hub: /^(https?:\/\/\w|[./])/,
   turns: /^\[(\s*"([^"\\]|\\.)*"\s*,?)*\s*\]$/,
   'max-tokens': /^[1-9]\d{0,8}$/,

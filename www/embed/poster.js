@@ -4,13 +4,22 @@ import { button, element } from './dom.js';
 
 /** @typedef {NonNullable<ReturnType<typeof import('./lanes.js').readLanes>>} Lanes */
 
+/** `owner/name`, with any revision and file. One that ends in `.gguf` itself is more likely a path, so no hub hears of it. */
+const HUB_NAME = /^(?:hf\.co\/)?(\w[\w.-]*\/[\w.-]+(?<!\.gguf))(?:@([\w.-]+))?(\/.+\.gguf)?$/i;
+
 /**
+ * There is none for a name that only the widget itself can read.
  * @param {string} model
  * @param {string} hub
  */
 function weightsOf(model, hub) {
-  const place = /^https?:/.test(model) ? model : `${hub}/${model.replace(/^[^/]+\/[^/]+/, '$&/resolve/main')}`;
-  return /\.(gguf|safetensors)(\?|$)/i.test(place) ? place : `${place.replace(/\/$/, '')}/model.safetensors`;
+  const [, repository, revision = 'main', file = ''] = HUB_NAME.exec(model) ?? [];
+  const own = /^(https?:\/|\.{0,2})\//.test(model) && URL.canParse(model, location.href);
+  const place = own
+    ? new URL(model, location.href).href
+    : repository && `${hub}/${repository}/resolve/${revision}${file}`;
+  if (!place || /\.(gguf|safetensors)(\?|$)/i.test(place)) return place;
+  return `${place.replace(/\/$/, '')}/model.safetensors`;
 }
 
 /** @param {string} url */
@@ -30,7 +39,7 @@ async function isStored(start) {
  * Says what a first run downloads, and where the prompt goes.
  * @param {URLSearchParams} parameters
  * @param {Lanes} lanes
- * @param {boolean} mayAsk Whether the hub may be contacted.
+ * @param {boolean} mayAsk Whether another origin may be contacted.
  * @param {string} run What the button starts.
  */
 export function costLine(parameters, { loaded, sendsOut }, mayAsk, run) {
@@ -40,7 +49,7 @@ export function costLine(parameters, { loaded, sendsOut }, mayAsk, run) {
   const sizes = files.map(async ({ model, pin }) => {
     const url = weightsOf(model, hub);
     if (await isStored(pin ? `sha256/${pin.sha256}` : `url/${url}`).catch(() => false)) return 0;
-    return pin?.bytes ?? (mayAsk ? sizeOf(url) : NaN);
+    return pin?.bytes ?? (url && (mayAsk || url.startsWith(`${location.origin}/`)) ? sizeOf(url) : NaN);
   });
   const line = element('span', { class: 'hint' });
   Promise.all(sizes).then((sizes) => {

@@ -33,8 +33,6 @@ export function embedCode(parameters, page) {
   // Markdown ends a tag at a blank line, and site generators act on braces.
   const quoted = (/** @type {string} */ text) =>
     `"${text.replace(/[&<>"'`{}\r\n]/g, (sign) => `&#${sign.charCodeAt(0)};`)}"`;
-  const absolute = (/** @type {string} */ name, /** @type {string} */ value) =>
-    name === 'hub' && URL.canParse(value, page) ? new URL(value, page).href : value;
-  const attributes = parameters.map(([name, value]) => ` ${name}=${quoted(absolute(name, value))}`).join('');
+  const attributes = parameters.map(([name, value]) => ` ${name}=${quoted(value)}`).join('');
   return `<script type="module" src=${quoted(new URL('embed.js', page).href)}></script>\n<photo-finish${attributes}></photo-finish>\n`;
 }

@@ -5,7 +5,7 @@ import { anyOriginWorker } from './any-origin-worker.js';
 /** It ends once the browser has refused to grow a memory that threads share. */
 let maySharedMemoryGrow = true;
 
-/** @param {string} backend `cpu`, `gpu` or `remote`. */
+/** @param {string} backend `cpu`, `gpu`, `burn` or `remote`, or else `train`. */
 export function startWorker(backend) {
   const Worker = anyOriginWorker();
   const name = backend === 'cpu' && !maySharedMemoryGrow ? 'cpu-unshared' : backend;

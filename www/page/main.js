@@ -1,17 +1,16 @@
 // Starts the page, at the race or at a lab. A recorded race plays while the Leptos module loads, unless a link asks for a race of its own.
 
 import { button, element, errorLine } from '../embed/dom.js';
-import { HOSTED } from '../embed/hosted.js';
 import { replay } from '../embed/replay.js';
 import { runtime } from '../embed/runtime.js';
 import { fetchRace } from '../embed/saved-race.js';
+import { isolate } from './isolation.js';
 import { sharing } from './sharing.js';
 import { readLink } from '../embed/snippets.js';
-import { storedPanel } from './stored.js';
 
 const placeholder = /** @type {HTMLElement} */ (document.getElementById('starting'));
 const stage = element('div');
-const panel = element('section', { class: 'panel sharing', 'aria-labelledby': 'sharing' });
+const panel = element('div');
 placeholder.before(stage);
 
 /** @param {import('../embed/saved-race.js').SavedRace} race */
@@ -23,7 +22,7 @@ function present(race) {
 }
 
 async function start() {
-  const { mountPage } = await runtime();
+  const [{ mountPage }] = await Promise.all([runtime(), isolate()]);
   placeholder.remove();
   const mounted = mountPage(document.body, stage, panel);
   /** @param {import('../embed/saved-race.js').SavedRace} race */
@@ -33,7 +32,7 @@ async function start() {
     // The page may be coming back from a lab.
     requestAnimationFrame(() => stage.scrollIntoView());
   };
-  panel.append(...sharing(panel, mounted, reopen), storedPanel());
+  panel.append(...sharing(panel, mounted, reopen));
   return mounted;
 }
 
@@ -48,7 +47,3 @@ if (isBare && 'replays' in placeholder.dataset) {
     console.warn,
   );
 }
-if (HOSTED.length)
-  navigator.serviceWorker
-    ?.register('offline.js')
-    .catch((error) => console.warn(`The page will not work offline: ${error}`));

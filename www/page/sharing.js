@@ -44,7 +44,7 @@ export function sharing(panel, page, show) {
   };
   /** @param {typeof link} write */
   const copy = async (write) => {
-    const text = write(page.parameters(), location.href);
+    const text = write(page.parameters(write === embedCode), location.href);
     try {
       await navigator.clipboard.writeText(text);
       return 'Copied.';

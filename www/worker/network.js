@@ -4,6 +4,10 @@
 /** The longest silence, before a reply and within it. */
 const STALL_MS = 30_000;
 
+const NO_CORS = 'a hub on another origin must also send CORS headers';
+const REFUSED_PREFLIGHT =
+  'the hub or its CDN refuses the preflight that comes with a token, which Safari sends to both. Use another browser, or download the files and open them from your device';
+
 export class Fetch {
   #controller = new AbortController();
   /** @type {ReadableStreamDefaultReader<Uint8Array> | undefined} */
@@ -12,25 +16,51 @@ export class Fetch {
   /**
    * @param {string} url
    * @param {number} from
+   * @param {string} [token]
+   */
+  open(url, from, token) {
+    // A plain range needs no preflight.
+    return this.#ask(url, 'GET', from ? { range: `bytes=${from}-` } : {}, token);
+  }
+
+  /**
+   * @param {string} url
+   * @param {string} [etag]
+   * @param {string} [token]
+   */
+  head(url, etag, token) {
+    // Another origin would get a preflight for the condition, which a plain host does not answer. Its headers tell as much.
+    const mayAsk = etag && new URL(url).origin === self.origin;
+    // With a range, a browser asks for the file uncompressed, so the length is the file's own.
+    return this.#ask(url, 'HEAD', { range: 'bytes=0-', ...(mayAsk && { 'if-none-match': `"${etag}"` }) }, token);
+  }
+
+  /**
+   * @param {string} url
+   * @param {string} method
+   * @param {Record<string, string>} sent
    * @param {string} [token] A browser drops it at a redirect to another origin.
    */
-  async open(url, from, token) {
-    // The HTTP cache would keep a second copy, and could serve a bad reply again. A plain range needs no preflight.
+  async #ask(url, method, sent, token) {
+    // The HTTP cache would keep a second copy, and could serve a bad reply again.
     const options = /** @type {const} */ ({
+      method,
+      headers: { ...sent, ...(token && { authorization: `Bearer ${token}` }) },
       cache: 'no-store',
       referrerPolicy: 'no-referrer',
       signal: this.#controller.signal,
     });
-    const sent = { ...(from && { range: `bytes=${from}-` }), ...(token && { authorization: `Bearer ${token}` }) };
-    const asked = fetch(url, { ...options, headers: sent }).catch((cause) => {
-      throw (
-        this.#controller.signal.reason ??
-        new Error(`${cause.message}; a hub on another origin must also send CORS headers`, { cause })
-      );
+    const asked = fetch(url, options).catch(async (cause) => {
+      this.#controller.signal.throwIfAborted();
+      // After a token, WebKit sends a preflight along a redirect too, which a CDN may refuse. An open file needs no token.
+      const anonymous = token && (await fetch(url, { ...options, headers: sent }).catch(() => undefined));
+      if (anonymous && anonymous.ok) return anonymous;
+      throw new Error(`${cause.message}; ${anonymous ? REFUSED_PREFLIGHT : NO_CORS}`, { cause });
     });
     const { status, headers, body } = await this.#patiently(asked);
     this.#reader = body?.getReader();
-    const length = headers.get('content-length') ?? '';
+    const isCompressed = (headers.get('content-encoding') ?? 'identity') !== 'identity';
+    const length = isCompressed ? '' : (headers.get('content-length') ?? '');
     const isHtml = Boolean(headers.get('content-type')?.includes('html'));
     return [
       status,

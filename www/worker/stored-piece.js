@@ -1,5 +1,5 @@
-// Reads a piece of a stored file into a buffer that is used again. A fresh buffer for each piece costs more in page
-// faults than the reading does.
+// Stores and reads the pieces of a file. They are read into a buffer that is used again, since a fresh buffer for each
+// piece costs more in page faults than the reading does.
 
 /** Pieces differ a little in length, so buffers come in steps. */
 const STEP_BYTES = 1 << 20;
@@ -58,4 +58,33 @@ export async function readPiece(response, length, spare) {
   const buffer = fits ? spare.buffer : new ArrayBuffer(length - (length % STEP_BYTES) + STEP_BYTES);
   beingRead.set(response, reader);
   return fill(reader, length, buffer).finally(() => beingRead.delete(response));
+}
+
+/**
+ * @param {Uint8Array} one
+ * @param {Uint8Array} other
+ */
+function isEqual(one, other) {
+  if (one.length !== other.length) return false;
+  const words = one.length >> 2;
+  const [ours, theirs] = [one, other].map(({ buffer }) => new Int32Array(buffer, 0, words));
+  for (let at = 0; at < words; at++) if (ours[at] !== theirs[at]) return false;
+  return one.subarray(4 * words).every((byte, at) => byte === other[4 * words + at]);
+}
+
+/**
+ * A piece counts as stored only once it has been read back.
+ * @param {Cache} cache
+ * @param {string} key
+ * @param {Uint8Array<ArrayBuffer>} bytes They start their buffer, which this uses up.
+ */
+export async function storePiece(cache, key, bytes) {
+  // WebKit's response makes no copy, so the bytes are released only afterwards.
+  await cache.put(key, new Response(bytes));
+  const response = await cache.match(key);
+  const stored = response && (await readPiece(response, bytes.length, undefined));
+  const isIntact = stored && isEqual(stored, bytes);
+  release(bytes);
+  release(stored);
+  if (!isIntact) throw new Error('what it stored did not read back');
 }

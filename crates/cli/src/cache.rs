@@ -11,12 +11,22 @@ use crate::arguments::{Cache, CacheAction};
 use crate::hub::{Hub, lock, root};
 use crate::terminal;
 use crate::tunings::Tunings;
+use crate::update::STAGING;
 
 struct Entry {
     name: String,
     path: PathBuf,
     bytes: u64,
     is_whole: bool,
+}
+
+/// The name and the size of each.
+fn files_in(folder: &Path) -> Vec<(String, u64)> {
+    let size = |file: fs::DirEntry| {
+        let metadata = file.metadata().ok().filter(|metadata| !metadata.is_dir())?;
+        Some((file.file_name().display().to_string(), metadata.len()))
+    };
+    fs::read_dir(folder).into_iter().flatten().flatten().filter_map(size).collect()
 }
 
 fn entries(root: &Path) -> Result<Vec<Entry>> {
@@ -26,12 +36,13 @@ fn entries(root: &Path) -> Result<Vec<Entry>> {
         Err(error) => bail!("Cannot read {} ({error}). Check its permissions.", root.display()),
     };
     let entry = |folder: fs::DirEntry| {
-        let size = |file: fs::DirEntry| Some((file.file_name().display().to_string(), file.metadata().ok()?.len()));
-        let files: Vec<_> = fs::read_dir(folder.path()).into_iter().flatten().flatten().filter_map(size).collect();
+        let files = files_in(&folder.path());
+        let staged = files_in(&folder.path().join(STAGING));
         let has = |is_it: fn(&str) -> bool| files.iter().any(|file| is_it(&file.0));
         let has_weights =
             has(|name| is_gguf(name) || [ModelFile::Weights, ModelFile::Index].map(ModelFile::name).contains(&name));
-        let (name, bytes) = (folder.file_name().display().to_string(), files.iter().map(|file| file.1).sum());
+        let name = folder.file_name().display().to_string();
+        let bytes = files.iter().chain(&staged).map(|file| file.1).sum();
         Entry { name, path: folder.path(), bytes, is_whole: has_weights && !has(|name| name.ends_with(".partial")) }
     };
     let mut entries: Vec<Entry> = folders.into_iter().map(entry).filter(|entry| entry.bytes > 0).collect();
@@ -43,6 +54,7 @@ fn entries(root: &Path) -> Result<Vec<Entry>> {
 fn remove(entry: &Entry) -> Result<()> {
     let empty = || -> io::Result<()> {
         let _lock = lock(&entry.path)?;
+        _ = fs::remove_dir_all(entry.path.join(STAGING));
         let files = fs::read_dir(&entry.path)?.flatten().filter(|file| file.file_name() != ".lock");
         files.into_iter().try_for_each(|file| fs::remove_file(file.path()))
     };

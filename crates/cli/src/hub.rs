@@ -3,15 +3,16 @@
 //! `v1/NAME-HASH/` holds a model in Hugging Face layout, or as `model.gguf`. A file gets its name only once it is
 //! verified, by a rename, so a file that is there is whole. One that the catalog does not pin has `FILE.pin` beside it,
 //! with the size and SHA-256 that it came with, and the hub's tag if it had one. A GGUF file's parts keep their numbers.
+//! The model's next version comes together in the folder `next` within it.
 
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use photofinish_engine::download::{Fingerprint, current_version, download, gguf_choices};
-use photofinish_engine::{Consumer, Error, Verifier, sha256};
-use photofinish_protocol::hub::{self, Version};
+use photofinish_engine::download::{Fingerprint, download, gguf_choices};
+use photofinish_engine::{Consumer, Error, Files, Verifier, sha256};
+use photofinish_protocol::hub::Version;
 use photofinish_protocol::{DEFAULT_HUB, FetchError, ModelSource, RemoteFile};
 
 use crate::disk::read_file;
@@ -45,7 +46,7 @@ pub fn lock(folder: &Path) -> io::Result<File> {
     Ok(lock)
 }
 
-fn pin_path(file: &Path) -> PathBuf {
+pub fn pin_path(file: &Path) -> PathBuf {
     file.with_added_extension("pin")
 }
 
@@ -59,7 +60,7 @@ fn write_pin(file: &Path, Version { tag, .. }: Version) {
     }
 }
 
-fn remove(file: &Path) -> io::Result<()> {
+pub fn remove(file: &Path) -> io::Result<()> {
     let _ = fs::remove_file(pin_path(file));
     fs::remove_file(file)
 }
@@ -92,29 +93,9 @@ impl Hub {
         })
     }
 
-    /// A stored file that the hub now has another version of, if the hub says so at once.
-    pub fn changed_file(&self) -> Option<String> {
-        let in_folder = || {
-            fs::read_dir(&self.folder)
-                .into_iter()
-                .flatten()
-                .flatten()
-                .map(|file| file.file_name().display().to_string())
-        };
-        let files = self.source.files.iter().cloned().chain(in_folder().filter_map(|name| self.source.file(&name)));
-        let has_changed = |file: RemoteFile| {
-            let stored: Version = serde_json::from_slice(&fs::read(pin_path(&self.path(&file.name))).ok()?).ok()?;
-            let current =
-                pollster::block_on(current_version(&file.url, &mut HttpClient::impatient(self.source.token.clone())))?;
-            current.differs(&stored).then_some(file.name)
-        };
-        let is_offline = variable("HF_HUB_OFFLINE")
-            .is_some_and(|value| !matches!(&value.to_lowercase()[..], "0" | "false" | "no" | "off"));
-        std::thread::scope(|scope| {
-            let files = files.filter(|file| !is_offline && hub::can_change(&file.url));
-            let asking: Vec<_> = files.map(|file| scope.spawn(move || has_changed(file))).collect();
-            asking.into_iter().filter_map(|thread| thread.join().ok()?).min()
-        })
+    /// The same model in another folder.
+    pub fn in_folder(&self, folder: PathBuf) -> Self {
+        Self { source: self.source.clone(), folder, is_kept: true, unpinned: Vec::new() }
     }
 
     /// A message with the repository's GGUF files, if it has any.
@@ -124,19 +105,6 @@ impl Hub {
         let lines: String =
             choices.iter().map(|choice| format!("\n{:>9.1} MB  {}", choice.bytes as f64 / 1e6, choice.model)).collect();
         Some(format!("{} has GGUF files. Name one of them:{lines}", self.source.id))
-    }
-
-    pub async fn read(&mut self, name: &str, consumer: &mut impl Consumer) -> Result<(), Error> {
-        let remote = self.source.file(name).ok_or_else(|| Error::Missing(name.to_owned()))?;
-        let read = self.read_or_download(&remote, consumer).await;
-        match read {
-            Ok(()) if remote.pin.is_none() => self.unpinned.push(self.path(name)),
-            Err(Error::BadFile { .. } | Error::Fetch(FetchError::Changed { .. })) => {
-                self.unpinned.drain(..).for_each(|earlier| _ = remove(&earlier))
-            }
-            _ => {}
-        }
-        read
     }
 
     async fn read_or_download(&mut self, remote: &RemoteFile, consumer: &mut impl Consumer) -> Result<(), Error> {
@@ -174,5 +142,28 @@ impl Hub {
             )),
             other => other,
         }
+    }
+}
+
+impl Files for Hub {
+    async fn read(&mut self, name: &str, consumer: &mut impl Consumer) -> Result<(), Error> {
+        let remote = self.source.file(name).ok_or_else(|| Error::Missing(name.to_owned()))?;
+        let read = self.read_or_download(&remote, consumer).await;
+        match read {
+            Ok(()) if remote.pin.is_none() => self.unpinned.push(self.path(name)),
+            Err(Error::BadFile { .. } | Error::Fetch(FetchError::Changed { .. })) => {
+                self.unpinned.drain(..).for_each(|earlier| _ = remove(&earlier))
+            }
+            _ => {}
+        }
+        read
+    }
+
+    async fn holds(&mut self, name: &str) -> bool {
+        self.path(name).exists()
+    }
+
+    fn gguf(&self) -> Option<String> {
+        self.source.gguf().map(|file| file.name.clone())
     }
 }

@@ -96,7 +96,7 @@ impl Files for Location {
                 let name = path.display().to_string();
                 Some(gguf_parts(&name).into_iter().next().filter(|first| Path::new(first).exists()).unwrap_or(name))
             }
-            Self::Hub(hub) => hub.source.gguf().map(|file| file.name.clone()),
+            Self::Hub(hub) => hub.gguf(),
         }
     }
 }

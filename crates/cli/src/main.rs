@@ -40,6 +40,7 @@ mod text_file;
 #[cfg(feature = "train")]
 mod training;
 mod tunings;
+mod update;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;

@@ -15,6 +15,7 @@ use crate::location::Location;
 use crate::output::Output;
 use crate::terminal;
 use crate::tunings::Tunings;
+use crate::update::update;
 
 pub fn tell(notice: String) {
     say!("note: {}", terminal::escaped(&notice));
@@ -38,12 +39,10 @@ pub struct Model {
 impl Model {
     pub async fn open(name: &str) -> Result<Self> {
         let mut location = Location::find(name)?;
-        if let (Location::Hub(hub), true) = (&location, is_new(name))
-            && let Some(file) = hub.changed_file()
+        if let Location::Hub(hub) = &location
+            && is_new(name)
         {
-            tell(format!(
-                "{name} has changed on the hub ({file}), and this run uses the stored copy. For the new one, first run: photofinish cache remove {name}"
-            ));
+            update(hub, name).await?;
         }
         let read = repairing(async || Description::read(&mut location).await, tell).await;
         if let (Location::Hub(hub), Err(error)) = (&location, &read)

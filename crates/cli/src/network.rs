@@ -5,10 +5,10 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
 use std::time::Duration;
 
 use indicatif::ProgressBar;
-use photofinish_engine::download::{Network, Response};
+use photofinish_engine::download::{Network, PATIENCE_SECONDS, Response};
 use photofinish_protocol::{FetchError, asked_wait};
 use ureq::ResponseExt;
-use ureq::http::Uri;
+use ureq::http::{Method, Request, Uri};
 use ureq::tls::{RootCerts, TlsConfig};
 
 use crate::{progress, terminal};
@@ -75,7 +75,16 @@ impl HttpClient {
 
     /// For a question that a run can do without the answer to.
     pub fn impatient(token: Option<String>) -> Self {
-        Self { patience: Duration::from_secs(3), token, bar: ProgressBar::hidden() }
+        Self { patience: Duration::from_secs(PATIENCE_SECONDS.into()), token, bar: ProgressBar::hidden() }
+    }
+
+    fn send(&self, wanted: FileRequest) -> Result<Response<Body>, String> {
+        let token = self.token.clone();
+        let body = Body::start(move |send| request(wanted, token.as_deref(), send))?;
+        let Some(Arrival::Head(Response { status, tag, length, retry_after, is_html, .. })) = self.next(&body)? else {
+            return Err("no reply came".into());
+        };
+        Ok(Response { status, tag, length, retry_after, is_html, body })
     }
 
     fn next(&self, body: &Body) -> Result<Option<Arrival>, String> {
@@ -84,16 +93,25 @@ impl HttpClient {
     }
 }
 
-fn request(url: &str, from: u64, token: Option<&str>, send: Deliver) -> Result<(), ureq::Error> {
+/// A request for a file, with the one header that says which part or version of it is wanted.
+struct FileRequest {
+    method: Method,
+    url: String,
+    header: Option<(&'static str, String)>,
+}
+
+fn request(
+    FileRequest { method, url, header }: FileRequest,
+    token: Option<&str>,
+    send: Deliver,
+) -> Result<(), ureq::Error> {
+    let authorization = token.map(|token| ("authorization", format!("Bearer {token}")));
     let call = |uri: &Uri| {
-        let mut request = client().build().new_agent().get(uri).header("accept-encoding", "identity");
-        if from > 0 {
-            request = request.header("range", format!("bytes={from}-"));
+        let mut request = Request::builder().method(&method).uri(uri).header("accept-encoding", "identity");
+        for (name, value) in header.iter().chain(&authorization) {
+            request = request.header(*name, value);
         }
-        token
-            .into_iter()
-            .fold(request, |request, token| request.header("authorization", format!("Bearer {token}")))
-            .call()
+        client().build().new_agent().run(request.body(())?)
     };
     let asked: Uri = url.parse().map_err(ureq::http::Error::from)?;
     let mut reply = call(&asked)?;
@@ -113,7 +131,7 @@ pub fn relay(reply: ureq::http::Response<ureq::Body>, send: Deliver) -> Result<(
     let mut is_heard = send(Arrival::Head(Response {
         status: reply.status().as_u16(),
         tag: header("etag").or(header("last-modified")).map(str::to_owned),
-        length: reply.body().content_length().filter(|_| !is_compressed),
+        length: header("content-length").and_then(|length| length.parse().ok()).filter(|_| !is_compressed),
         retry_after: asked_wait(header("retry-after"), header("ratelimit")),
         is_html: header("content-type").is_some_and(|kind| kind.contains("html")),
         body: (),
@@ -132,12 +150,13 @@ impl Network for HttpClient {
     type Body = Body;
 
     async fn get(&mut self, url: &str, from: u64) -> Result<Response<Body>, String> {
-        let (url, token) = (url.to_owned(), self.token.clone());
-        let body = Body::start(move |send| request(&url, from, token.as_deref(), send))?;
-        let Some(Arrival::Head(Response { status, tag, length, retry_after, is_html, .. })) = self.next(&body)? else {
-            return Err("no reply came".into());
-        };
-        Ok(Response { status, tag, length, retry_after, is_html, body })
+        let header = (from > 0).then(|| ("range", format!("bytes={from}-")));
+        self.send(FileRequest { method: Method::GET, url: url.to_owned(), header })
+    }
+
+    async fn head(&mut self, url: &str, etag: Option<&str>) -> Result<Response<Body>, String> {
+        let header = etag.map(|etag| ("if-none-match", format!("\"{etag}\"")));
+        self.send(FileRequest { method: Method::HEAD, url: url.to_owned(), header })
     }
 
     async fn read(&mut self, body: &mut Body) -> Result<Option<Vec<u8>>, String> {

@@ -101,6 +101,10 @@ pub enum Error {
     /// It has been removed, so the same request would download it again.
     #[error("The stored {file} was damaged ({cause}) and has been removed. Try again to download it.")]
     Stored { file: String, cause: String },
+    #[error(
+        "{0} was removed from this device while it was loading, so its download has stopped. Try again to download it."
+    )]
+    Removed(String),
     /// A failure of the caller's own storage, in the caller's words.
     #[error("{0}")]
     Storage(String),

@@ -23,6 +23,7 @@ pub use files::checkpoint::Checkpoint;
 pub use files::description::Description;
 pub use files::download::{Verifier, sha256};
 pub use files::source::{Consumer, Files, repairing};
+pub use files::update::{StoredCopy, update};
 pub use files::{download, gguf, prepared};
 pub use generate::kv_prefix::KvPrefix;
 pub use generate::lane::{Lane, Listener, Silent};

@@ -37,6 +37,10 @@ impl Network for Hub {
     /// The bytes to come, and whether a cut follows them.
     type Body = (VecDeque<u8>, bool);
 
+    async fn head(&mut self, url: &str, _: Option<&str>) -> Result<Response<Self::Body>, String> {
+        self.get(url, 0).await
+    }
+
     async fn get(&mut self, url: &str, from: u64) -> Result<Response<Self::Body>, String> {
         let reply = |status, bytes: &[u8], is_cut| {
             let body = (bytes.to_vec().into(), is_cut);

@@ -13,10 +13,10 @@ use crate::backlog::{Backlog, Readback};
 use crate::cache::Cache;
 use crate::decoding::{Decoding, GpuSampler};
 use crate::kernel::{Recording, Wgsl};
-use crate::model::{FEW_TOKENS, GROUP_WORDS, Model, PASS_TOKENS, pass_tokens};
+use crate::model::{FEW_TOKENS, GROUP_WORDS, LOGIT_ROWS, Model, SHORT_PASS};
 use crate::pacing::GUESSED_TOKENS_PER_S;
-use crate::pass::{self, SequenceView};
-use crate::variants::SHORT_TILE;
+use crate::pass::{self, SequenceView, Tiling};
+use crate::variants::Tile;
 use crate::{memory, pacing};
 
 /// What is assumed of a GPU until it has been seen at work.
@@ -25,6 +25,8 @@ const GUESSED_MULTIPLY_ADDS_PER_S: f64 = 2e10;
 const ORDINARY_ANSWER: usize = 256;
 /// A prompt's lead is reported on in this many pieces.
 const FENCES: f64 = 3.0;
+/// Stop waits for the dispatches that are queued, so a prompt's pass is only so long that each takes about this many seconds.
+const DISPATCH_SECONDS: f64 = 0.015;
 
 pub(crate) fn clock() -> f64 {
     static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
@@ -40,12 +42,19 @@ pub struct Gpu {
     pause: Option<Pause>,
 }
 
-/// What only some passes are given.
+/// What a pass is given beside its inputs.
 struct Extras<'a> {
+    tiling: Tiling,
     /// Of each token, if they do not follow on from its cache.
     positions: &'a [usize],
     /// Takes the experts of each sparse layer, after those of the earlier passes.
     routes: Option<&'a mut [Vec<u8>]>,
+}
+
+impl Extras<'_> {
+    fn tiled(tiling: Tiling) -> Self {
+        Self { tiling, positions: &[], routes: None }
+    }
 }
 
 impl Gpu {
@@ -66,9 +75,9 @@ impl Gpu {
             GpuSampler::new(model, &Sampler::new(Sampling::GREEDY, model.spec.sizes.vocabulary, &[]), 1).dispatches,
         );
         all.extend(memory::read_weights(model).0);
-        for tokens in [1, SHORT_TILE.tokens, PASS_TOKENS] {
+        for tokens in [1, FEW_TOKENS, Tile::SHORT_TOKENS, SHORT_PASS] {
             let view = SequenceView { layers: &layers, tokens, reach: model.spec.sizes.context };
-            all.extend(pass::forward(model, &[view], tokens, Output::Logits));
+            all.extend(pass::forward(model, &[view], Tiling::of(tokens, tokens), tokens, Output::Logits));
         }
         model.set_state(0, 1, [(0, 0)]);
         let mut seen = HashSet::new();
@@ -92,7 +101,7 @@ impl Gpu {
         self.passes.drain().await
     }
 
-    /// Queues one pass of at most `pass_tokens` tokens, whose outputs are its last rows. It stays only so far ahead of
+    /// Queues one pass of at most `Model::pass_tokens` tokens, whose outputs are its last rows. It stays only so far ahead of
     /// the GPU that Stop acts soon, even where one pass takes seconds.
     fn queue_pass<'a>(
         &'a mut self,
@@ -120,7 +129,7 @@ impl Gpu {
                 (2 * rows.len() * model.spec.sizes.active_experts, extras.routes.into_iter().flatten());
             model.set_state(start, outputs, rows);
             passes.lag = tokens.lag;
-            for dispatch in pass::forward(model, &views, outputs, output) {
+            for dispatch in pass::forward(model, &views, extras.tiling, outputs, output) {
                 if passes.unreported() >= passes.lead() / FENCES {
                     passes.expect(model.fence());
                 }
@@ -150,22 +159,33 @@ impl Gpu {
     /// Runs one pass, and appends its output rows. Without `rows`, they stay on the GPU.
     async fn run_pass(
         &mut self,
-        positions: &[usize],
+        extras: Extras<'_>,
         inputs: &mut [SequenceInput<'_, Cache>],
         output: Output,
         rows: Option<&mut Vec<f32>>,
     ) -> Result<(), Error> {
         let outputs: usize = inputs.iter().map(|input| input.outputs).sum();
-        if output == Output::Logits && outputs > PASS_TOKENS {
+        if output == Output::Logits && outputs > LOGIT_ROWS {
             return Err(Error::Unsupported(format!("{outputs} rows of logits in one pass")));
         }
-        self.queue_pass(Extras { positions, routes: None }, inputs, output).await?;
+        self.queue_pass(extras, inputs, output).await?;
         let (buffer, row) = (&self.model.slots[output.slot()], output.slot().width(self.sizes()));
         if let Some(rows) = rows.filter(|_| outputs > 0) {
             let readback = self.model.connection.read(buffer, 0, outputs * row);
             rows.extend_from_slice(bytemuck::cast_slice(&self.settle(readback).await?));
         }
         Ok(())
+    }
+
+    /// The most tokens for a prompt's next pass. `reach` is the sequence's length after the prompt, and its next `silent`
+    /// tokens give no output.
+    fn pass_length(&self, reach: usize, silent: usize) -> usize {
+        if self.model.spec.masked.is_some() {
+            return self.model.pass_tokens;
+        }
+        let affordable = self.passes.rate() * DISPATCH_SECONDS / pass::longest_dispatch(&self.model, reach);
+        let length = (affordable as usize / SHORT_PASS * SHORT_PASS).clamp(SHORT_PASS, self.model.pass_tokens);
+        length.min(silent + LOGIT_ROWS)
     }
 
     /// Runs any number of one sequence's tokens.
@@ -175,11 +195,15 @@ impl Gpu {
         output: Output,
         mut rows: Option<&mut Vec<f32>>,
     ) -> Result<(), Error> {
-        let mut left = tokens.len();
-        for tokens in tokens.chunks(pass_tokens(&self.model.spec)) {
-            left -= tokens.len();
-            let outputs = outputs.saturating_sub(left).min(tokens.len());
-            self.run_pass(&[], &mut [SequenceInput { cache, tokens, outputs }], output, rows.as_deref_mut()).await?;
+        let tiling = Tiling::of(tokens.len(), *outputs);
+        let reach = cache.tokens + tokens.len();
+        let mut rest = *tokens;
+        while !rest.is_empty() {
+            let silent = rest.len().saturating_sub(*outputs);
+            let (tokens, later) = rest.split_at(self.pass_length(reach, silent).min(rest.len()));
+            let input = SequenceInput { cache: &mut **cache, tokens, outputs: tokens.len().saturating_sub(silent) };
+            self.run_pass(Extras::tiled(tiling), &mut [input], output, rows.as_deref_mut()).await?;
+            rest = later;
         }
         Ok(())
     }
@@ -198,8 +222,8 @@ impl Gpu {
                 self.run_sequence(input, output, Some(rows)).await?;
             } else {
                 let longest = alike.iter().map(|input| input.outputs).max().unwrap_or(1);
-                for batch in alike.chunks_mut(PASS_TOKENS / longest) {
-                    self.run_pass(&[], batch, output, Some(rows)).await?;
+                for batch in alike.chunks_mut(LOGIT_ROWS / longest) {
+                    self.run_pass(Extras::tiled(Tiling::NONE), batch, output, Some(rows)).await?;
                 }
             }
         }
@@ -239,8 +263,8 @@ impl Backend for Gpu {
 
     fn dispatches_per_token(&self) -> Option<usize> {
         let layers = vec![self.model.state.clone(); self.model.spec.layers.len()];
-        let forward =
-            pass::forward(&self.model, &[SequenceView { layers: &layers, tokens: 1, reach: 1 }], 1, Output::Logits);
+        let sequence = SequenceView { layers: &layers, tokens: 1, reach: 1 };
+        let forward = pass::forward(&self.model, &[sequence], Tiling::NONE, 1, Output::Logits);
         Some(forward.len() + GpuSampler::DISPATCHES)
     }
 
@@ -251,11 +275,10 @@ impl Backend for Gpu {
     async fn routes(&mut self, tokens: &[TokenId]) -> Result<Vec<Vec<u8>>, Error> {
         let sparse = self.model.spec.layers.iter().filter(|layer| layer.is_sparse);
         let (mut all, mut cache) = (vec![Vec::new(); sparse.count()], Cache::default());
-        for tokens in tokens.chunks(PASS_TOKENS) {
-            let (extras, input) = (
-                Extras { positions: &[], routes: Some(&mut all) },
-                SequenceInput { cache: &mut cache, tokens, outputs: 0 },
-            );
+        let tiling = Tiling::of(tokens.len(), 0);
+        for tokens in tokens.chunks(SHORT_PASS) {
+            let extras = Extras { routes: Some(&mut all), ..Extras::tiled(tiling) };
+            let input = SequenceInput { cache: &mut cache, tokens, outputs: 0 };
             self.queue_pass(extras, &mut [input], Output::Hidden).await?;
         }
         self.model.connection.check().map(|()| all)
@@ -263,7 +286,8 @@ impl Backend for Gpu {
 
     async fn run_masked(&mut self, tokens: &[TokenId], positions: &[usize], outputs: usize) -> Result<Vec<f32>, Error> {
         let (mut rows, input) = (Vec::new(), SequenceInput { cache: &mut Cache::default(), tokens, outputs });
-        self.run_pass(positions, &mut [input], Output::Logits, Some(&mut rows)).await?;
+        let extras = Extras { positions, ..Extras::tiled(Tiling::of(tokens.len(), outputs)) };
+        self.run_pass(extras, &mut [input], Output::Logits, Some(&mut rows)).await?;
         self.model.connection.check().map(|()| rows)
     }
 
@@ -277,7 +301,7 @@ impl Backend for Gpu {
 
     fn set_logit_bias(&mut self, bias: Vec<f32>) -> Result<(), Error> {
         if let Some(head) = self.model.linears().last() {
-            head.vectors.write(self.model.client(), 2 * self.sizes().width, &bias);
+            head.vectors.write(2 * self.sizes().width, &bias);
         }
         self.model.connection.check()
     }

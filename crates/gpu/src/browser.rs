@@ -1,17 +1,32 @@
-//! What it takes for a readback to come promptly, and with the errors before it, in every browser.
+//! What it takes in every browser for a readback to come promptly and with the errors before it, and for memory to be freed.
 
 use std::cell::RefCell;
 use std::rc::{Rc, Weak};
 
-use cubecl::wgpu::wgpu::{self, ErrorFilter, ErrorScopeGuard};
+use burn_wgpu::wgpu::{self, ErrorFilter, ErrorScopeGuard};
+use burn_wgpu::{AutoCompiler, CubeTensor};
+use cubecl::wgpu::WgpuServer;
 use futures::channel::oneshot;
 use gloo_timers::callback::Interval;
 use photofinish_engine::Error;
 
-use crate::backlog::Readback;
+use crate::BoxedFuture;
 
 /// Browsers allow no shorter interval.
 const NUDGE_MS: u32 = 4;
+
+/// A buffer that is only dropped keeps its memory until JavaScript collects garbage, which the GPU's memory does not bring about.
+pub fn destroy_soon(tensor: CubeTensor) {
+    // Not at once, since dispatches may be in the middle of being recorded.
+    wasm_bindgen_futures::spawn_local(async move {
+        // Work that has been submitted keeps its buffers, and other work would be refused.
+        let submitted = tensor.client.flush();
+        let found = submitted.and_then(|()| tensor.client.get_resource::<WgpuServer<AutoCompiler>>(tensor.handle));
+        if let Ok(found) = found {
+            found.resource().buffer.destroy();
+        }
+    });
+}
 
 pub struct Browser {
     device: wgpu::Device,
@@ -47,7 +62,11 @@ impl Browser {
 
     /// The readback comes once `on_error` has had all errors so far. It is finished even if nobody waits for it, or else
     /// burn would use its buffer again while that is mapped.
-    pub fn watch(&self, readback: Readback, on_error: impl Fn(&wgpu::Error) + 'static) -> Readback {
+    pub fn watch<T: 'static>(
+        &self,
+        readback: BoxedFuture<'static, T>,
+        on_error: impl Fn(&wgpu::Error) + 'static,
+    ) -> BoxedFuture<'static, T> {
         let errors: Vec<_> = self.scopes.take().into_iter().rev().map(ErrorScopeGuard::pop).collect();
         self.open_scopes();
         let (nudge, (sender, receiver)) = (self.nudge(), oneshot::channel());

@@ -1,14 +1,28 @@
-//! Buffers on the GPU, through burn's compute client.
+//! Arrays of 4-byte words on the GPU, each held by one of burn's tensors.
 
+use std::sync::Arc;
+
+use burn_backend::{DType, Shape};
+use burn_wgpu::{CubeTensor, WgpuDevice};
 use bytemuck::Pod;
 use cubecl::bytes::Bytes;
 use cubecl::client::Client;
 use cubecl::server::Handle;
 
-/// An array of 4-byte words.
+/// Its clones share its memory.
 #[derive(Clone)]
 pub struct Buffer {
-    pub handle: Handle,
+    allocation: Arc<Allocation>,
+    words: usize,
+}
+
+struct Allocation(CubeTensor);
+
+#[cfg(target_arch = "wasm32")]
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        crate::browser::destroy_soon(self.0.clone());
+    }
 }
 
 impl Buffer {
@@ -16,29 +30,43 @@ impl Buffer {
     /// binding one allocation both read-only and writable in a dispatch.
     pub fn empty(client: &Client, words: usize) -> Self {
         // A multiple of 16 bytes, so that any buffer can be bound as vectors.
-        let bytes = words.max(1).next_multiple_of(4) * 4;
-        Self { handle: client.memory_dedicated_allocation((), |()| client.empty(bytes)) }
+        let words = words.max(1).next_multiple_of(4);
+        let handle = client.memory_dedicated_allocation((), |()| client.empty(4 * words));
+        let device = WgpuDevice::default().into();
+        let tensor = CubeTensor::new_contiguous(client.clone(), device, Shape::new([words]), handle, DType::U32);
+        Self { allocation: Arc::new(Allocation(tensor)), words }
     }
 
     pub fn holding<T: Pod + Send + Sync>(client: &Client, values: &[T]) -> Self {
         let buffer = Self::empty(client, size_of_val(values) / 4);
         if !values.is_empty() {
-            buffer.write(client, 0, values);
+            buffer.write(0, values);
         }
         buffer
     }
 
     pub fn bytes(&self) -> u64 {
-        self.handle.size_in_used()
+        4 * self.words as u64
+    }
+
+    /// Its first words, in the same memory.
+    pub fn prefix(&self, words: usize) -> Self {
+        Self { allocation: self.allocation.clone(), words }
+    }
+
+    pub fn whole(&self) -> Handle {
+        self.slice(0, self.words)
     }
 
     pub fn slice(&self, first_word: usize, words: usize) -> Handle {
-        let (start, end) = (first_word as u64 * 4, (first_word + words) as u64 * 4);
-        self.handle.clone().offset_start(start).offset_end(self.bytes() - end)
+        let handle = self.allocation.0.handle.clone();
+        let after = handle.size_in_used() - 4 * (first_word + words) as u64;
+        handle.offset_start(4 * first_word as u64).offset_end(after)
     }
 
     /// Lands after the dispatches that came before it.
-    pub fn write<T: Pod + Send + Sync>(&self, client: &Client, first_word: usize, values: &[T]) {
-        client.write(&self.slice(first_word, size_of_val(values) / 4), Bytes::from_elems(values.to_vec()));
+    pub fn write<T: Pod + Send + Sync>(&self, first_word: usize, values: &[T]) {
+        let place = self.slice(first_word, size_of_val(values) / 4);
+        self.allocation.0.client.write(&place, Bytes::from_elems(values.to_vec()));
     }
 }

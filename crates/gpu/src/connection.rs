@@ -1,11 +1,12 @@
 //! The line to the GPU: burn's client, the answers that come back, and the errors.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker};
 
+use burn_wgpu::graphics::AutoGraphicsApi;
+use burn_wgpu::{RuntimeOptions, WgpuDevice, WgpuInitError, try_init_setup_async, wgpu};
 use cubecl::client::Client;
 use cubecl::server::ServerError;
-use cubecl::wgpu::{AutoGraphicsApi, RuntimeOptions, WgpuDevice, WgpuInitError, try_init_setup_async, wgpu};
 use photofinish_engine::Error;
 
 use crate::BoxedFuture;
@@ -20,6 +21,13 @@ pub fn failed(error: ServerError) -> Error {
     Error::Gpu(error.to_string().lines().take(3).map(str::trim).collect::<Vec<_>>().join(" "))
 }
 
+fn refused(error: WgpuInitError) -> Error {
+    match error {
+        WgpuInitError::AdapterUnavailable { .. } => Error::Gpu("no adapter was found".into()),
+        other => Error::Gpu(other.to_string()),
+    }
+}
+
 #[derive(Clone)]
 pub struct Connection {
     pub client: Client,
@@ -32,78 +40,42 @@ pub struct Connection {
 
 /// The first error that the device reported. Whatever it computed since cannot be trusted.
 #[derive(Clone, Default)]
-struct Fault(Arc<OnceLock<String>>);
+struct Fault(Arc<Mutex<Option<String>>>);
 
 impl Fault {
+    fn words(&self) -> MutexGuard<'_, Option<String>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn note(&self, error: &wgpu::Error) {
-        self.0.get_or_init(|| error.to_string().split_whitespace().take(40).collect::<Vec<_>>().join(" "));
+        self.words().get_or_insert_with(|| error.to_string().split_whitespace().take(40).collect::<Vec<_>>().join(" "));
     }
 
     fn check(&self) -> Result<(), Error> {
-        self.0.get().map_or(Ok(()), |fault| Err(Error::Gpu(fault.clone())))
+        self.words().clone().map_or(Ok(()), |fault| Err(Error::Gpu(fault)))
     }
-}
-
-/// burn's runtime, and what it runs on.
-pub struct Started {
-    pub client: Client,
-    pub adapter: wgpu::Adapter,
-    pub device: wgpu::Device,
-    #[cfg_attr(not(target_arch = "wasm32"), expect(dead_code, reason = "only a browser's queue needs nudging"))]
-    pub queue: wgpu::Queue,
-}
-
-pub fn no_adapter() -> Error {
-    Error::Gpu("no adapter was found".into())
-}
-
-fn refused(error: WgpuInitError) -> Error {
-    match error {
-        WgpuInitError::AdapterUnavailable { .. } => no_adapter(),
-        other => Error::Gpu(other.to_string()),
-    }
-}
-
-fn options() -> Result<RuntimeOptions, Error> {
-    RuntimeOptions::with_tasks_max(Some(DISPATCHES_PER_SUBMIT)).map_err(refused)
 }
 
 impl Connection {
-    /// Opens the system's preferred adapter, once per process.
+    /// Opens the system's preferred adapter as burn's default device, once per process.
     pub fn open() -> BoxedFuture<'static, Self> {
         Box::pin(async {
             let preferred = WgpuDevice::default();
-            let setup = try_init_setup_async::<AutoGraphicsApi>(&preferred, options()?).await.map_err(refused)?;
-            // CubeCL would panic at its first use.
-            if cfg!(target_arch = "wasm32") && !setup.adapter.features().contains(wgpu::Features::TIMESTAMP_QUERY) {
-                return Err(Error::Gpu("it lacks “timestamp-query”, which burn needs in a browser".into()));
-            }
-            Ok(Self::new(Started {
+            let options = RuntimeOptions::with_tasks_max(Some(DISPATCHES_PER_SUBMIT)).map_err(refused)?;
+            let setup = try_init_setup_async::<AutoGraphicsApi>(&preferred, options).await.map_err(refused)?;
+            let fault = Fault::default();
+            let first = fault.clone();
+            // This replaces the default handler, which panics.
+            setup.device.on_uncaptured_error(Arc::new(move |error| first.note(&error)));
+            Ok(Self {
                 client: cubecl::Device::Wgpu(preferred).client(),
-                adapter: setup.adapter,
-                device: setup.device,
-                queue: setup.queue,
-            }))
+                adapter: setup.adapter.get_info(),
+                features: setup.device.features(),
+                fault,
+                #[cfg(target_arch = "wasm32")]
+                browser: crate::browser::Browser::new(setup.device, setup.queue),
+            })
         })
-    }
-
-    pub fn open_for_wgsl() -> BoxedFuture<'static, Self> {
-        Box::pin(async { crate::wgsl_server::start(options()?).await.map(Self::new) })
-    }
-
-    fn new(started: Started) -> Self {
-        let fault = Fault::default();
-        let first = fault.clone();
-        // This replaces the default handler, which panics.
-        started.device.on_uncaptured_error(Arc::new(move |error| first.note(&error)));
-        Self {
-            client: started.client,
-            adapter: started.adapter.get_info(),
-            features: started.device.features(),
-            fault,
-            #[cfg(target_arch = "wasm32")]
-            browser: crate::browser::Browser::new(started.device, started.queue),
-        }
     }
 
     /// In a browser, an error is known only once a later readback has come.
@@ -111,23 +83,41 @@ impl Connection {
         self.fault.check()
     }
 
-    /// Submits the queue and starts the copy now. It fails if anything that was asked of the GPU before has failed.
+    /// Waits for all that has been asked of the GPU, and fails if any of it has.
+    pub async fn finish(&self) -> Result<(), Error> {
+        self.read(&Buffer::holding(&self.client, &[0u32]), 0, 1).await.map(drop)
+    }
+
+    /// After work that was only a trial, and has failed. A device that is lost fails here too.
+    pub async fn recover(&self) -> Result<(), Error> {
+        _ = self.finish().await;
+        self.fault.words().take();
+        self.finish().await
+    }
+
     pub fn read(&self, buffer: &Buffer, first_word: usize, words: usize) -> Readback {
-        let (client, slice, fault) = (self.client.clone(), buffer.slice(first_word, words), self.fault.clone());
-        let mut reading: Readback = Box::pin(async move {
-            Ok(bytemuck::pod_collect_to_vec(&client.read_async(vec![slice]).await.map_err(failed)?[0][..]))
-        });
-        if let Poll::Ready(words) = reading.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
-            reading = Box::pin(std::future::ready(words));
+        let client = self.client.clone();
+        let slice = buffer.slice(first_word, words);
+        self.watch(Box::pin(async move {
+            let bytes = client.read_async(vec![slice]).await.map_err(failed)?;
+            Ok(bytemuck::pod_collect_to_vec(&bytes[0][..]))
+        }))
+    }
+
+    /// Starts a readback now, which submits the queue. It fails if anything that was asked of the GPU before has failed.
+    pub fn watch<T: 'static>(&self, mut reading: BoxedFuture<'static, T>) -> BoxedFuture<'static, T> {
+        if let Poll::Ready(values) = reading.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+            reading = Box::pin(std::future::ready(values));
         }
+        let fault = self.fault.clone();
         #[cfg(target_arch = "wasm32")]
         let reading = self.browser.watch(reading, {
             let fault = fault.clone();
             move |error| fault.note(error)
         });
         Box::pin(async move {
-            let words = reading.await;
-            fault.check().and(words)
+            let values = reading.await;
+            fault.check().and(values)
         })
     }
 }

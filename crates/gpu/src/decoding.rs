@@ -12,7 +12,7 @@ use crate::cache::Cache;
 use crate::kernel::{Dispatch, Recording, Shader, Wgsl};
 use crate::model::Model;
 use crate::pacing::Sequence;
-use crate::pass::{self, Pass, SequenceView};
+use crate::pass::{self, Pass, SequenceView, Tiling};
 
 /// The logits that a thread of `survey.wgsl` takes.
 const STRETCH: usize = 32;
@@ -105,7 +105,8 @@ impl<'a> Decoding<'a> {
         ends.dedup();
         let stride = |&last_step: &usize| {
             let share = SequenceView { layers: &cache.layers, tokens: 1, reach: start + last_step };
-            let dispatches = [&pass::forward(model, &[share], 1, Output::Logits)[..], &sampler.dispatches].concat();
+            let dispatches =
+                [&pass::forward(model, &[share], Tiling::NONE, 1, Output::Logits)[..], &sampler.dispatches].concat();
             let pair = Recording::new(model.client(), [&dispatches[..], &dispatches].concat())?;
             Ok(Stride { last_step, dispatches, pair })
         };
@@ -138,7 +139,7 @@ impl Sequence for Decoding<'_> {
         let Self { model, sampler: GpuSampler { words, settings, .. }, first, .. } = self;
         words[PICKED] = 1;
         words[PICKED + 1 + *first as usize / 32] |= 1 << (*first % 32);
-        settings.write(model.client(), 0, words);
+        settings.write(0, words);
         model.set_state(self.cache.tokens, 1, [(*first, 0)]);
     }
 

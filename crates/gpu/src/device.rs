@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use cubecl::wgpu::wgpu;
+use burn_wgpu::wgpu;
 use photofinish_engine::{
     Device, Error, Format, Rows, Shape, Sizes, Spec, Tuned, TuningStore, Weights, self_check, sha256,
 };
@@ -36,24 +36,29 @@ pub struct GpuDevice {
 impl GpuDevice {
     /// Opens the system's preferred adapter, once per process.
     pub async fn open() -> Result<Self, Error> {
-        Connection::open().await.map(Self::new)
-    }
-
-    /// In place of `open`, for a module that runs none of burn's tensor operations and so needs no compiler for them.
-    pub async fn open_for_wgsl() -> Result<Self, Error> {
-        Connection::open_for_wgsl().await.map(Self::new)
-    }
-
-    fn new(connection: Connection) -> Self {
-        let kernels =
-            Kernels { has_subgroups: connection.features.contains(wgpu::Features::SUBGROUP), ..Kernels::default() };
-        let (identity, shuns_subgroups, passed) = Default::default();
-        Self { connection, segment_bytes: BINDING_BYTES, kernels, identity, shuns_subgroups, passed }
+        let connection = Connection::open().await?;
+        let has_subgroups = connection.features.contains(wgpu::Features::SUBGROUP);
+        Ok(Self {
+            connection,
+            segment_bytes: BINDING_BYTES,
+            kernels: Kernels { has_subgroups, ..Kernels::default() },
+            identity: String::new(),
+            shuns_subgroups: Arc::default(),
+            passed: Arc::default(),
+        })
     }
 
     /// Fails if the adapter has reported an error.
     pub fn check(&self) -> Result<(), Error> {
         self.connection.check()
+    }
+
+    /// For the readback of a tensor that burn's own operations made. It comes promptly, and with the adapter's errors.
+    pub async fn watch<T: 'static>(
+        &self,
+        reading: impl Future<Output = Result<T, Error>> + 'static,
+    ) -> Result<T, Error> {
+        self.connection.watch(Box::pin(reading)).await
     }
 
     pub fn adapter_name(&self) -> &str {
@@ -82,6 +87,12 @@ impl GpuDevice {
         Self { kernels: Kernels { tuning, ..self.kernels }, passed: Arc::default(), ..self }
     }
 
+    /// Cuts prompts into the shortest passes, as on a slow GPU.
+    #[doc(hidden)]
+    pub fn with_short_passes(self) -> Self {
+        Self { kernels: Kernels { has_short_passes: true, ..self.kernels }, ..self }
+    }
+
     /// For a browser, where wgpu does not know of the feature, and for tests.
     pub fn with_subgroups(self, has_subgroups: bool) -> Self {
         Self { kernels: Kernels { has_subgroups, ..self.kernels }, ..self }
@@ -103,16 +114,19 @@ impl GpuDevice {
             .collect()
     }
 
-    /// How its answers differ from the plain backend's, if they do.
+    /// How its answers differ from the plain backend's, if they do. The device stays usable, whatever it has refused.
     fn find_fault<'a>(&'a self, specs: &'a [Spec], format: Format) -> BoxedFuture<'a, Option<String>> {
         Box::pin(async move {
             for spec in specs {
-                match self_check::find_fault(self.clone(), spec, &[format]).await {
-                    Ok(None) => {}
-                    Ok(Some(fault)) | Err(Error::Gpu(fault)) => return Ok(Some(fault)),
-                    Err(Error::NotFinite) => return Ok(Some("its results were not finite".to_owned())),
+                // An error in earlier work is not this trial's to forget.
+                self.connection.finish().await?;
+                let fault = match self_check::find_fault(self.clone(), spec, &[format]).await {
+                    Ok(None) => continue,
+                    Ok(Some(fault)) | Err(Error::Gpu(fault)) => fault,
+                    Err(Error::NotFinite) => "its results were not finite".to_owned(),
                     Err(other) => return Err(other),
-                }
+                };
+                return self.connection.recover().await.map(|()| Some(fault));
             }
             Ok(None)
         })
@@ -135,7 +149,7 @@ impl GpuDevice {
             for format in Format::with_kernels().filter(is_used).filter(|_| tuning != gpu.model.kernels.tuning) {
                 let tuned = Self { kernels, ..self.clone() };
                 if tuned.find_fault(&tuned.stand_ins(&gpu.model.spec, format), format).await?.is_some() {
-                    return self.connection.check().map(|()| false);
+                    return Ok(false);
                 }
             }
             gpu.model.kernels = kernels;
@@ -170,7 +184,7 @@ impl Device for GpuDevice {
     }
 
     fn write_rows(&self, matrix: &mut Matrix, first_row: usize, rows: Rows<'_>) {
-        matrix.write_rows(&self.connection.client, first_row, rows);
+        matrix.write_rows(first_row, rows);
     }
 
     fn assemble(self, spec: Spec, weights: Weights<Matrix>) -> Result<Gpu, Error> {
@@ -191,7 +205,11 @@ impl Device for GpuDevice {
                 return Ok(None);
             }
         }
-        let (tuning, mut tuned) = tuner::tune(&mut gpu.model, clock, lag).await?;
+        let (tuning, mut tuned) = match tuner::tune(&mut gpu.model, clock, lag).await {
+            // A variant that this driver refuses does not spoil those that the model has.
+            Err(Error::Gpu(_)) => return self.connection.recover().await.map(|()| None),
+            timed => timed?,
+        };
         tuned.is_adopted = self.adopt(gpu, tuning).await?;
         store.remember(&key, &gpu.model.kernels.tuning.digits()).await;
         Ok(Some(tuned))

@@ -1,14 +1,13 @@
-//! Puts shaders together from their `.wgsl` files and launches them through burn.
+//! Puts shaders together from their `.wgsl` files, and launches them as burn's custom kernels.
 #![allow(unsafe_code)]
 
 use std::fmt::Write;
 
+use burn_wgpu::{CubeDim, KernelSource, SourceKernel, SourceTemplate};
+use cubecl::CubeCount;
 use cubecl::client::{Client, Graph};
-use cubecl::ir::metadata::Info;
-use cubecl::ir::{AddressType, ElemType, Scope, UIntKind};
-use cubecl::prelude::{KernelDefinition, KernelId, KernelMetadata, KernelSettings};
+use cubecl::prelude::KernelId;
 use cubecl::server::KernelArguments;
-use cubecl::{CubeCount, CubeDim, CubeKernel, ExecutionMode, PrecompiledSource};
 use photofinish_engine::Error;
 
 use crate::buffer::Buffer;
@@ -21,8 +20,8 @@ macro_rules! files {
             $($name),*
         }
 
-        /// The text of each `Wgsl`, as `build.rs` has shortened it.
-        pub const SOURCES: &[&str] = &[$(include_str!(concat!(env!("OUT_DIR"), "/", $file))),*];
+        /// The text of each `Wgsl`.
+        pub const SOURCES: &[&str] = &[$(include_str!(concat!("shaders/", $file))),*];
     };
 }
 
@@ -39,9 +38,11 @@ files! {
     HeadNorm = "head_norm.wgsl",
     InputNormed = "input_normed.wgsl",
     InputPlain = "input_plain.wgsl",
+    Keys = "keys.wgsl",
     Linear = "linear.wgsl",
     Matmul = "matmul.wgsl",
     Matvec = "matvec.wgsl",
+    MatvecBatch = "matvec_batch.wgsl",
     Merge = "merge.wgsl",
     Mix = "mix.wgsl",
     Moments = "moments.wgsl",
@@ -53,11 +54,15 @@ files! {
     Routes = "routes.wgsl",
     Sample = "sample.wgsl",
     Sampling = "sampling.wgsl",
+    Slices = "slices.wgsl",
     Softmax = "softmax.wgsl",
     State = "state.wgsl",
+    StoreKeys = "store_keys.wgsl",
     SubgroupFold = "subgroup_fold.wgsl",
     SubgroupSums = "subgroup_sums.wgsl",
     Survey = "survey.wgsl",
+    TileDirect = "tile_direct.wgsl",
+    TileStaged = "tile_staged.wgsl",
     Weights16 = "weights_16.wgsl",
     WeightsCoded = "weights_coded.wgsl",
     WeightsF32 = "weights_f32.wgsl",
@@ -89,34 +94,27 @@ impl Shader {
     }
 }
 
-/// A kernel with a source of its own has an empty definition, which burn does not compile.
-impl CubeKernel for Shader {
-    fn define(&self) -> KernelDefinition {
-        let threads = CubeDim::new_1d(self.threads as u32);
-        let settings = KernelSettings::new(threads.0, ExecutionMode::Checked, AddressType::U32);
-        KernelDefinition { body: Scope::dummy(), settings, info: Info::default() }
-    }
-
-    fn source(&self) -> Option<PrecompiledSource> {
-        // Browsers require this line, and the native compiler rejects it.
+impl KernelSource for Shader {
+    fn source(&self) -> SourceTemplate {
+        let mut head = String::new();
         let has_subgroups = [Wgsl::SubgroupSums, Wgsl::SubgroupFold].iter().any(|file| self.files.contains(file));
-        let mut source =
-            String::from(if cfg!(target_arch = "wasm32") && has_subgroups { "enable subgroups;\n" } else { "" });
-        for (name, value) in self.constants.iter().chain(&[("THREADS", self.threads)]) {
-            let _ = writeln!(source, "const {name}: u32 = {value}u;");
+        // Browsers require this line, and the native compiler rejects it.
+        if cfg!(target_arch = "wasm32") && has_subgroups {
+            head.push_str("enable subgroups;\n");
         }
-        source.extend(self.files.iter().map(|&file| SOURCES[file as usize]));
-        Some(PrecompiledSource { source, entrypoint_name: "main".into(), lang: "wgsl" })
+        for (name, value) in self.constants.iter().chain(&[("THREADS", self.threads)]) {
+            let _ = writeln!(head, "const {name}: u32 = {value}u;");
+        }
+        let texts = self.files.iter().map(|&file| SOURCES[file as usize]);
+        texts.fold(SourceTemplate::new(head), SourceTemplate::add_template)
     }
-}
 
-impl KernelMetadata for Shader {
     fn id(&self) -> KernelId {
         KernelId::new::<Self>().info(self.clone())
     }
 
-    fn address_type(&self) -> ElemType {
-        UIntKind::U32.into()
+    fn lang(&self) -> &'static str {
+        "wgsl"
     }
 }
 
@@ -142,10 +140,11 @@ impl Dispatch {
     }
 
     pub fn launch(&self, client: &Client) {
-        let bindings = self.buffers.iter().map(|buffer| buffer.handle.clone().binding()).collect();
+        let bindings = self.buffers.iter().map(|buffer| buffer.whole().binding()).collect();
         let [x, y, z] = self.workgroups.map(|count| count as u32);
         let arguments = KernelArguments::new().with_buffers(bindings);
-        client.launch(Box::new(self.shader.clone()), CubeCount::Static(x, y, z), arguments);
+        let kernel = SourceKernel::new(self.shader.clone(), CubeDim::new_1d(self.shader.threads as u32));
+        client.launch(Box::new(kernel), CubeCount::Static(x, y, z), arguments);
     }
 }
 

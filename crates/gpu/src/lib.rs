@@ -1,8 +1,8 @@
 //! The engine's backend on burn.
 //!
-//! burn's runtime, CubeCL, owns the device, the buffers and the queue. The kernels are our own WGSL, since burn's
-//! quantized matmul is no faster than its f32 one. They need only WebGPU's default limits, and use subgroups where
-//! there are any. burn's tensor operations are only in `crates/train`.
+//! `burn-wgpu` starts the device, its tensors hold the weights, and our own WGSL runs as its custom kernels, since burn's
+//! quantized matmul is no faster than its f32 one. They need only WebGPU's default limits, and use subgroups where there
+//! are any. The model in burn's own tensor operations is in `crates/train`.
 
 mod backend;
 mod backlog;
@@ -24,7 +24,6 @@ mod pass;
 mod stages;
 mod tuner;
 mod variants;
-mod wgsl_server;
 
 pub use backend::Gpu;
 pub use device::GpuDevice;

@@ -54,9 +54,9 @@ impl Matrix {
     }
 
     /// A batch never spans two segments, since a segment is a multiple of `Rows::BATCH` rows.
-    pub fn write_rows(&self, client: &Client, first_row: usize, rows: Rows<'_>) {
+    pub fn write_rows(&self, first_row: usize, rows: Rows<'_>) {
         let segment = &self.segments[first_row / self.segments[0].rows];
-        let upload = Upload { client, first_row: first_row - segment.first_row, rows: rows.count() };
+        let upload = Upload { first_row: first_row - segment.first_row, rows: rows.count() };
         let (values, extras) = self.storage.split(rows);
         upload.write(&segment.values, &values);
         match (&segment.extras, self.storage.extra_bytes) {
@@ -69,16 +69,15 @@ impl Matrix {
 }
 
 /// A batch of rows on its way into a segment.
-struct Upload<'a> {
-    client: &'a Client,
+struct Upload {
     first_row: usize,
     rows: usize,
 }
 
-impl Upload<'_> {
+impl Upload {
     fn write<T: Pod + Send + Sync>(&self, buffer: &Buffer, items: &[T]) {
         let per_row = items.len() / self.rows;
-        buffer.write(self.client, self.first_row * per_row * size_of::<T>() / 4, &panels(items, per_row));
+        buffer.write(self.first_row * per_row * size_of::<T>() / 4, &panels(items, per_row));
     }
 }
 

@@ -23,9 +23,7 @@ pub fn read_weights(model: &Model) -> (Vec<Dispatch>, u64) {
     for Linear { product, bands, .. } in model.linears() {
         let words =
             |buffer: &Buffer| (product.read_of(model.spec.sizes, buffer.bytes() as usize) / 4).next_multiple_of(4);
-        buffers.extend(
-            bands.iter().flat_map(Matrix::buffers).map(|buffer| Buffer { handle: buffer.slice(0, words(buffer)) }),
-        );
+        buffers.extend(bands.iter().flat_map(Matrix::buffers).map(|buffer| buffer.prefix(words(buffer))));
     }
     // Buffers of like size keep all threads busy.
     buffers.sort_unstable_by_key(|buffer| std::cmp::Reverse(buffer.bytes()));

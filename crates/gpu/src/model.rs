@@ -11,14 +11,19 @@ use photofinish_engine::{MatrixKind, Part, Rotations, Sizes, Spec, Weights};
 use crate::backlog::Readback;
 use crate::buffer::Buffer;
 use crate::connection::Connection;
+use crate::device::BINDING_BYTES;
 use crate::matrix::Matrix;
 use crate::params::Params;
 use crate::stages::{self, Linear, Products, Stage};
 use crate::variants::Tuning;
 
-/// The most tokens in one pass of a model that writes from left to right, and the most rows of logits in any.
-pub const PASS_TOKENS: usize = 64;
-/// Up to this many tokens, a matrix-vector product for each beats a mostly empty tile.
+/// The most tokens in one pass of a model that writes from left to right. `routes.wgsl` has it too.
+pub const PASS_TOKENS: usize = 512;
+/// The tokens in a pass that even a slow GPU gets. It is a whole number of every tile.
+pub const SHORT_PASS: usize = 64;
+/// The most rows of logits in one pass, and the most tokens of sequences that share one.
+pub const LOGIT_ROWS: usize = 64;
+/// Up to this many tokens, the kernels of decoding beat a mostly empty tile.
 pub const FEW_TOKENS: usize = 8;
 /// The most workgroups that share a head of one token.
 pub const MAX_SPLITS: usize = 16;
@@ -32,6 +37,7 @@ pub struct Kernels {
     pub has_subgroups: bool,
     /// A narrower model gets the shaders of this width, so that the self-check can run a wide model's own.
     pub least_width: usize,
+    pub has_short_passes: bool,
 }
 
 pub struct Model {
@@ -46,6 +52,8 @@ pub struct Model {
 
     /// What the pass is about: see `state.wgsl`.
     pub state: Buffer,
+    /// The most tokens in a pass.
+    pub pass_tokens: usize,
     /// Each has a row for each token of a pass.
     pub slots: Slots<Buffer>,
     /// `[FEW_TOKENS, heads, MAX_SPLITS, head_width + 4]`: what `merge.wgsl` joins.
@@ -56,22 +64,32 @@ pub struct Model {
     params: RefCell<HashMap<Params, Buffer>>,
 }
 
-/// A masked model's text cannot be cut into passes.
-pub fn pass_tokens(spec: &Spec) -> usize {
-    if spec.masked.is_some() { spec.sizes.context.max(PASS_TOKENS) } else { PASS_TOKENS }
+/// A masked model's text cannot be cut into passes. Any other takes as many tokens as its widest slot has room for.
+fn pass_tokens(spec: &Spec, kernels: Kernels) -> usize {
+    let context = spec.sizes.context.next_multiple_of(SHORT_PASS);
+    if spec.masked.is_some() {
+        return context;
+    }
+    let widths = Slot::ALL.into_iter().filter(|&slot| slot != Slot::Logits).map(|slot| slot.width(spec.sizes));
+    let room = BINDING_BYTES / 4 / widths.max().unwrap_or(1) / SHORT_PASS * SHORT_PASS;
+    let most = if kernels.has_short_passes { SHORT_PASS } else { PASS_TOKENS };
+    context.min(room).clamp(SHORT_PASS, most)
 }
 
 impl Model {
     pub fn new(connection: &Connection, kernels: Kernels, spec: Spec, weights: Weights<Matrix>) -> Self {
-        let (client, sizes, tokens) = (&connection.client, spec.sizes, pass_tokens(&spec));
-        let rows = |slot| if slot == Slot::Logits { PASS_TOKENS } else { tokens };
+        let client = &connection.client;
+        let sizes = spec.sizes;
+        let pass_tokens = pass_tokens(&spec, kernels);
+        let rows = |slot| if slot == Slot::Logits { LOGIT_ROWS } else { pass_tokens };
         Self {
             stages: stages::build(client, &spec, &weights),
             positions: Buffer::holding(client, &weights.positions).into(),
             rotations: Rotations::new(&spec, &weights.positions).into(),
-            routes: Buffer::empty(client, sizes.experts.min(1) * GROUP_WORDS + 2 * PASS_TOKENS * sizes.active_experts),
+            routes: Buffer::empty(client, sizes.experts.min(1) * GROUP_WORDS + 2 * pass_tokens * sizes.active_experts),
             table: weights.table,
-            state: Buffer::empty(client, 4 + 2 * tokens),
+            state: Buffer::empty(client, 4 + 2 * pass_tokens),
+            pass_tokens,
             slots: Slots::new(|slot| Buffer::empty(client, rows(slot) * slot.width(sizes))),
             splits: Buffer::empty(client, FEW_TOKENS * sizes.heads * MAX_SPLITS * (sizes.head_width + 4)),
             params: RefCell::default(),
@@ -94,21 +112,21 @@ impl Model {
         let mut words = vec![start as u32, 0, outputs as u32, 0];
         words.extend(tokens.into_iter().flat_map(|(id, shift)| [id, shift]));
         words[1] = (words.len() as u32 - 4) / 2;
-        self.state.write(self.client(), 0, &words);
+        self.state.write(0, &words);
     }
 
-    /// Sends a full pass's tokens to the experts in turn, so that those can be timed without a router.
-    pub fn spread_routes(&self) {
+    /// Sends so many tokens to the experts in turn, so that those can be timed without a router.
+    pub fn spread_routes(&self, tokens: usize) {
         let Sizes { experts, active_experts, .. } = self.spec.sizes;
         let mut words = vec![0; GROUP_WORDS];
-        for route in 0..PASS_TOKENS * active_experts {
+        for route in 0..tokens * active_experts {
             let group = route % experts * (1 + PASS_TOKENS);
             words[group] += 1;
             words[group + 1 + route / experts] = route as u32;
             words.extend([(route % experts) as u32, 0]);
         }
         if experts > 0 {
-            self.routes.write(self.client(), 0, &words);
+            self.routes.write(0, &words);
         }
     }
 

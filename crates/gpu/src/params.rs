@@ -44,6 +44,8 @@ pub struct Params {
     pub sharers: u32,
     /// Whether a token attends to the later ones of its pass too.
     pub sees_ahead: u32,
+    /// Whether the cache already has the keys and values of the pass.
+    pub is_stored: u32,
 }
 
 impl Params {

@@ -15,7 +15,7 @@ use crate::matrix::Matrix;
 use crate::model::{FEW_TOKENS, MAX_SPLITS, Model};
 use crate::params::Params;
 use crate::stages::{Linear, Products, Stage};
-use crate::variants::{Matvec, SHORT_TILE};
+use crate::variants::{Matvec, Tile};
 
 /// Which of the pass's tokens a step works on.
 #[derive(Clone, Copy)]
@@ -24,6 +24,39 @@ pub struct Tokens {
     /// Only the last ones, whose output is read.
     pub outputs_only: bool,
     pub is_tiled: bool,
+}
+
+impl Tokens {
+    /// Whether they share each weight that is read.
+    fn share_weights(self) -> bool {
+        self.is_tiled || self.count > 1
+    }
+}
+
+/// Which matrices run in tiles, which add in another order than the kernels of decoding. It goes by a whole input, so that
+/// no bit depends on how that is cut into passes.
+#[derive(Clone, Copy)]
+pub struct Tiling {
+    layers: bool,
+    head: bool,
+}
+
+impl Tiling {
+    /// Each token gets the bits that it gets alone.
+    pub const NONE: Self = Self { layers: false, head: false };
+
+    pub fn of(tokens: usize, outputs: usize) -> Self {
+        Self { layers: tokens > FEW_TOKENS, head: outputs > FEW_TOKENS }
+    }
+}
+
+/// How the workgroups of one matrix are laid out.
+struct Grid {
+    shader: Shader,
+    /// Of each workgroup.
+    rows: usize,
+    token_groups: usize,
+    experts: usize,
 }
 
 /// One sequence's part of a pass.
@@ -41,13 +74,17 @@ pub struct Pass<'a> {
     pub dispatches: Vec<Dispatch>,
 }
 
-/// Runs the sequences' tokens. Several sequences get the kernels, and so the bits, that a few tokens get alone.
-/// The last `outputs` leave rows in the output's slot.
-pub fn forward(model: &Model, sequences: &[SequenceView], outputs: usize, output: Output) -> Vec<Dispatch> {
-    let tokens =
-        |count, outputs_only| Tokens { count, outputs_only, is_tiled: count > FEW_TOKENS && sequences.len() == 1 };
-    let (mut pass, mut live) =
-        (Pass::new(model), tokens(sequences.iter().map(|sequence| sequence.tokens).sum(), false));
+/// Runs the sequences' tokens. The last `outputs` leave rows in the output's slot.
+pub fn forward(
+    model: &Model,
+    sequences: &[SequenceView],
+    tiling: Tiling,
+    outputs: usize,
+    output: Output,
+) -> Vec<Dispatch> {
+    let tokens = |count| Tokens { count, outputs_only: false, is_tiled: tiling.layers };
+    let mut pass = Pass::new(model);
+    let mut live = tokens(sequences.iter().map(|sequence| sequence.tokens).sum());
     // Each with its first row.
     let placed =
         || sequences.iter().scan(0, |row, sequence| Some((replace(row, *row + sequence.tokens as u32), sequence)));
@@ -66,12 +103,12 @@ pub fn forward(model: &Model, sequences: &[SequenceView], outputs: usize, output
             &Stage::Attend(attention) => {
                 for (first_row, sequence) in placed() {
                     let cache = &sequence.layers[attention.layer];
-                    pass.attend(attention, tokens(sequence.tokens, false), first_row, cache, sequence.reach);
+                    pass.attend(attention, tokens(sequence.tokens), first_row, cache, sequence.reach);
                 }
             }
             Stage::Convolve { layer, taps } => {
                 for (first_row, sequence) in placed() {
-                    pass.convolve(taps, tokens(sequence.tokens, false), first_row, &sequence.layers[*layer]);
+                    pass.convolve(taps, tokens(sequence.tokens), first_row, &sequence.layers[*layer]);
                 }
             }
             Stage::Route { norm, vectors, router } => {
@@ -80,7 +117,7 @@ pub fn forward(model: &Model, sequences: &[SequenceView], outputs: usize, output
             }
             &Stage::Mix { scale } => pass.mix(scale, live),
             Stage::KeepOutputs if outputs == 0 => break,
-            Stage::KeepOutputs => live = tokens(outputs, true),
+            Stage::KeepOutputs => live = Tokens { count: outputs, outputs_only: true, is_tiled: tiling.head },
         }
     }
     pass.dispatches
@@ -177,7 +214,7 @@ impl<'a> Pass<'a> {
         let (Model { slots, routes, .. }, params) = (self.model, self.params(tokens));
         let shader = Shader::new(&[Wgsl::Routes, Wgsl::Route], 256);
         self.push(shader, params, [&slots[Slot::Normed], router, routes], [1, tokens.count, 1], 0.0);
-        if tokens.is_tiled {
+        if tokens.share_weights() {
             self.push(Shader::new(&[Wgsl::Routes, Wgsl::Group], Sizes::MAX_EXPERTS), params, [routes], [1; 3], 0.0);
         }
     }
@@ -192,7 +229,10 @@ impl<'a> Pass<'a> {
     pub fn multiply(&mut self, products: &Products, tokens: Tokens) {
         let Model { spec, kernels, .. } = self.model;
         let (mut matvec, mut params) = (kernels.tuning.matvec(products.first().kind), self.params(tokens));
-        matvec.fuses_norm &= products.norm.is_some() && !tokens.is_tiled && spec.sizes.width <= Matvec::MAX_FUSED_WIDTH;
+        if tokens.share_weights() {
+            matvec = matvec.for_batch();
+        }
+        matvec.fuses_norm &= products.norm.is_some() && spec.sizes.width <= Matvec::MAX_FUSED_WIDTH;
         // A fused norm reads the stream, which that product would be writing.
         matvec.fuses_norm &= products.first().to != Slot::Stream;
         if let Some(norm) = products.norm {
@@ -205,7 +245,8 @@ impl<'a> Pass<'a> {
     }
 
     fn linear(&mut self, linear: &Linear, matvec: Matvec, params: Params, tokens: Tokens) {
-        let (Model { spec, kernels, slots, routes, .. }, product) = (self.model, linear.product);
+        let Model { spec, slots, routes, .. } = self.model;
+        let product = linear.product;
         let is_sparse = product.is_sparse();
         let (experts, active) = if is_sparse { (spec.sizes.experts, spec.sizes.active_experts) } else { (1, 1) };
         let (all_rows, sharers) =
@@ -215,37 +256,54 @@ impl<'a> Pass<'a> {
         let ends = [&slots[if matvec.fuses_norm { Slot::Stream } else { product.from }], &slots[product.to]];
         let mut first_row = 0;
         for matrix in &linear.bands {
-            let (shader, group_rows, [down, deep]) = if tokens.is_tiled {
-                // An expert gets only some of the tokens.
-                let tile = if is_sparse { SHORT_TILE } else { kernels.tuning.tile(tokens.count) };
-                let shader = multiplying(matrix, is_sparse, &[Wgsl::Matmul], tile.rows * tile.tokens / 16);
-                let shader = shader.with("TILE_ROWS", tile.rows).with("TILE_TOKENS", tile.tokens);
-                (shader, tile.rows, [tokens.count.div_ceil(tile.tokens), experts])
-            } else {
-                (self.matvec_shader(matrix, is_sparse, matvec), matvec.group_rows(), [tokens.count * active, 1])
-            };
+            let grid = self.grid(matrix, is_sparse, matvec, tokens);
             for segment in &matrix.segments {
                 let buffers = ends
                     .into_iter()
                     .chain(segment.buffers())
                     .chain([&linear.vectors])
                     .chain(is_sparse.then_some(routes));
-                let workgroups = [segment.rows.min(all_rows).div_ceil(group_rows), down, deep];
+                let workgroups = [segment.rows.min(all_rows).div_ceil(grid.rows), grid.token_groups, grid.experts];
                 // Fewer tokens take about as long, since the weights must be read all the same.
                 let rows = segment.rows as f64 * active as f64 / experts as f64;
-                let work = rows * (matrix.shape.columns * tokens.count.max(SHORT_TILE.tokens)) as f64;
-                self.push(shader.clone(), params.on(matrix, segment, first_row), buffers, workgroups, work);
+                let work = rows * (matrix.shape.columns * tokens.count.max(Tile::SHORT_TOKENS)) as f64;
+                self.push(grid.shader.clone(), params.on(matrix, segment, first_row), buffers, workgroups, work);
             }
             first_row += matrix.shape.rows;
         }
     }
 
-    fn matvec_shader(&self, matrix: &Matrix, is_sparse: bool, matvec: Matvec) -> Shader {
+    fn grid(&self, matrix: &Matrix, is_sparse: bool, matvec: Matvec, tokens: Tokens) -> Grid {
+        let Sizes { experts, active_experts, .. } = self.model.spec.sizes;
+        let experts = if is_sparse { experts } else { 1 };
+        if tokens.is_tiled {
+            let tile = self.model.kernels.tuning.tile();
+            let tile = if is_sparse || tokens.count <= Tile::SHORT_TOKENS { tile.short() } else { tile };
+            let shader = tile_shader(matrix, is_sparse, tile);
+            Grid { shader, rows: tile.rows, token_groups: tokens.count.div_ceil(tile.tokens), experts }
+        } else if tokens.share_weights() {
+            let shader = self.matvec_shader(Wgsl::MatvecBatch, matrix, is_sparse, matvec);
+            Grid {
+                shader,
+                rows: matvec.group_rows(),
+                token_groups: tokens.count.div_ceil(Matvec::BATCH_TOKENS),
+                experts,
+            }
+        } else {
+            let shader = self.matvec_shader(Wgsl::Matvec, matrix, is_sparse, matvec);
+            let routes = if is_sparse { active_experts } else { 1 };
+            Grid { shader, rows: matvec.group_rows(), token_groups: routes, experts: 1 }
+        }
+    }
+
+    fn matvec_shader(&self, main: Wgsl, matrix: &Matrix, is_sparse: bool, matvec: Matvec) -> Shader {
         let (sums, fold) = self.reductions();
         let input: &[Wgsl] =
             if matvec.fuses_norm { &[Wgsl::Moments, sums, Wgsl::InputNormed] } else { &[Wgsl::InputPlain] };
-        let files = [input, &[fold, Wgsl::Matvec]].concat();
-        let shader = multiplying(matrix, is_sparse, &files, matvec.threads).with("ROWS", matvec.rows);
+        let files = [input, &[fold, Wgsl::Slices, main]].concat();
+        let shader = multiplying(matrix, is_sparse, &files, matvec.threads)
+            .with("ROWS", matvec.rows)
+            .with("IS_SLICED", (matvec.slices > 1).into());
         // In steps of 1 kB, so that models of nearly one width share the shader.
         let quads = (self.model.spec.sizes.width.max(self.model.kernels.least_width) / 4).next_multiple_of(64);
         if matvec.fuses_norm { shader.with("ROW_QUADS", quads) } else { shader }
@@ -260,7 +318,7 @@ impl<'a> Pass<'a> {
         let (Model { spec, kernels, slots, splits: partial, .. }, positions) = (self.model, &self.model.positions());
         let (sizes, variant, attended) = (spec.sizes, kernels.tuning.attention(), &slots[Slot::Attended]);
         // A prompt has enough tokens to keep the GPU busy.
-        let splits = if tokens.count > FEW_TOKENS { 1 } else { Self::splits(self.model, reach) };
+        let splits = if tokens.is_tiled { 1 } else { Self::splits(self.model, reach) };
         let params = Params {
             first_row,
             columns: sizes.query_width() as u32,
@@ -273,18 +331,49 @@ impl<'a> Pass<'a> {
             scale_bits: attention.score_divisor.recip().to_bits(),
             window: attention.window.try_into().unwrap_or(u32::MAX),
             sees_ahead: (!attention.is_causal).into(),
+            is_stored: tokens.is_tiled.into(),
             ..self.params(tokens)
         };
-        let shader = |file, threads| Shader::new(&[Wgsl::Softmax, file], threads).with("HEAD_WIDTH", sizes.head_width);
-        // A multiply-add takes several times as long here as in a tile.
-        let work = 8.0 * reach as f64 * (sizes.query_width() * tokens.count) as f64;
-        let buffers = [&slots[Slot::Qkv], cache, if splits == 1 { attended } else { partial }, positions];
-        self.push(shader(Wgsl::Attention, variant.threads), params, buffers, [sizes.heads, tokens.count, splits], work);
+        let shader = |files: &[Wgsl], threads| {
+            Shader::new(&[&[Wgsl::Softmax], files].concat(), threads).with("HEAD_WIDTH", sizes.head_width)
+        };
+        let keys = [&slots[Slot::Qkv], cache, positions];
+        if tokens.is_tiled {
+            let store = shader(&[Wgsl::Keys, Wgsl::StoreKeys], sizes.head_width / 4);
+            self.push(store, params, keys, [sizes.kv_heads, tokens.count, 1], 0.0);
+        }
+        let attend = shader(&[Wgsl::Keys, Wgsl::Attention], variant.threads);
+        let buffers = keys.into_iter().chain([if splits == 1 { attended } else { partial }]);
+        let work = attention_work(sizes, reach) * tokens.count as f64;
+        self.push(attend, params, buffers, [sizes.heads, tokens.count, splits], work);
         if splits > 1 {
-            let merge = shader(Wgsl::Merge, sizes.head_width / 4);
+            let merge = shader(&[Wgsl::Merge], sizes.head_width / 4);
             self.push(merge, params, [partial, attended], [sizes.heads, tokens.count, 1], 0.0);
         }
     }
+}
+
+/// Of one token. A multiply-add takes several times as long there as in a tile.
+fn attention_work(sizes: Sizes, reach: usize) -> f64 {
+    8.0 * reach as f64 * sizes.query_width() as f64
+}
+
+/// The work that a prompt's token adds to the longest dispatch of its pass.
+pub fn longest_dispatch(model: &Model, reach: usize) -> f64 {
+    let sizes = model.spec.sizes;
+    let weights = |linear: &Linear| {
+        let all = linear.bands.iter().map(|matrix| matrix.shape.rows * matrix.shape.columns).max().unwrap_or(0);
+        linear.product.read_of(sizes, all) as f64
+    };
+    let in_layers = model.linears().filter(|linear| linear.product.to != Slot::Logits);
+    in_layers.map(weights).fold(attention_work(sizes, reach), f64::max)
+}
+
+fn tile_shader(matrix: &Matrix, is_sparse: bool, tile: Tile) -> Shader {
+    let reading = if tile.is_staged { Wgsl::TileStaged } else { Wgsl::TileDirect };
+    multiplying(matrix, is_sparse, &[Wgsl::Matmul, reading], tile.rows * tile.tokens / 16)
+        .with("TILE_ROWS", tile.rows)
+        .with("TILE_TOKENS", tile.tokens)
 }
 
 /// A shader that multiplies with a matrix.

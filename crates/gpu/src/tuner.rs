@@ -5,12 +5,12 @@ use photofinish_engine::{Error, MatrixKind, Tuned, VariantTime};
 use crate::BoxedFuture;
 use crate::backlog::Clock;
 use crate::kernel::{Dispatch, Recording};
-use crate::model::{Model, PASS_TOKENS};
+use crate::model::Model;
 use crate::pass::{Pass, Tokens};
 use crate::stages::{Products, Stage};
 use crate::variants::{Tuning, Workload};
 
-/// The seconds of one measurement, unless answers are slow to come. There are about 35 to a round.
+/// The seconds of one measurement, unless answers are slow to come. There are about 50 to a round.
 const SAMPLE: f64 = 0.008;
 /// A second round begins only this soon, which keeps the timing to about a second.
 const SECOND_ROUND_WITHIN: f64 = 0.55;
@@ -20,6 +20,8 @@ pub const MAX_LAG: f64 = 0.02;
 const MARGIN: f64 = 0.97;
 /// Attention is timed early in an answer, and after a long prompt.
 const CONTEXTS: [usize; 3] = [48, 200, 800];
+/// Prefill is timed on a pass between the shortest and the longest, which would take a slow GPU too long.
+const PROMPT_TOKENS: usize = 128;
 
 struct Trial {
     workload: Workload,
@@ -47,12 +49,17 @@ fn dispatches(model: &Model, workload: Workload) -> Vec<Vec<Dispatch>> {
         _ => products.first().kind != MatrixKind::Vocabulary,
     };
     let of_layer = |layer: &[&Products]| {
-        let (mut pass, count) = (Pass::new(model), if workload == Workload::Prefill { PASS_TOKENS } else { 1 });
+        let (mut pass, count) =
+            (Pass::new(model), if workload == Workload::Prefill { prompt_tokens(model) } else { 1 });
         layer.iter().for_each(|products| pass.multiply(products, tokens(count)));
         pass.dispatches
     };
     let timed: Vec<_> = model.products().filter(is_timed).collect();
     timed.chunk_by(|one, other| one.first().layer == other.first().layer).map(of_layer).collect()
+}
+
+fn prompt_tokens(model: &Model) -> usize {
+    PROMPT_TOKENS.min(model.pass_tokens)
 }
 
 fn contexts(model: &Model) -> [usize; 3] {
@@ -97,8 +104,9 @@ pub fn tune(model: &mut Model, clock: Clock, lag: f64) -> BoxedFuture<'_, (Tunin
 async fn time_all(model: &mut Model, clock: Clock, lag: f64) -> Result<(Tuning, Tuned), Error> {
     // Row n of the pass is the last token of the nth context.
     let shifts = contexts(model).into_iter().enumerate().map(|(row, reach)| (reach - 1).wrapping_sub(row) as u32);
-    model.set_state(0, PASS_TOKENS, shifts.chain(std::iter::repeat(0)).take(PASS_TOKENS).map(|shift| (0, shift)));
-    model.spread_routes();
+    let tokens = prompt_tokens(model);
+    model.set_state(0, tokens, shifts.chain(std::iter::repeat(0)).take(tokens).map(|shift| (0, shift)));
+    model.spread_routes(tokens);
     let mut trials = trials(model).await?;
 
     let (started, sample, mut counts) = (clock(), SAMPLE.max(2.0 * lag), [1; Workload::ALL.len()]);

@@ -8,7 +8,7 @@ pub struct Matvec {
     pub threads: usize,
     /// Of each thread. More share each load of the input, and fewer leave more threads for a small matrix.
     pub rows: usize,
-    /// The threads that share a row. At least `rows`.
+    /// The threads that share a row: 1, or a multiple of 4.
     pub slices: usize,
     /// Whether each workgroup repeats the norm before the matrix, or that has a dispatch of its own.
     pub fuses_norm: bool,
@@ -17,19 +17,30 @@ pub struct Matvec {
 impl Matvec {
     /// A wider row, with the sums, would not fit in the 16 kB of workgroup memory that WebGPU promises.
     pub const MAX_FUSED_WIDTH: usize = 2048;
+    /// The tokens that `matvec_batch.wgsl` multiplies with a weight that it has read.
+    pub const BATCH_TOKENS: usize = 16;
 
     pub fn group_rows(self) -> usize {
         self.threads / self.slices * self.rows
     }
+
+    /// The shape of `matvec_batch.wgsl` that gives the same bits, which depend only on the slices.
+    pub fn for_batch(self) -> Self {
+        Self { rows: self.rows.min(2), fuses_norm: false, ..self }
+    }
 }
 
-pub const MATVECS: [Matvec; 6] = [
+pub const MATVECS: [Matvec; 9] = [
     Matvec { threads: 128, rows: 2, slices: 8, fuses_norm: true },
     Matvec { threads: 128, rows: 2, slices: 16, fuses_norm: true },
     Matvec { threads: 256, rows: 1, slices: 32, fuses_norm: true },
     Matvec { threads: 256, rows: 4, slices: 8, fuses_norm: true },
     Matvec { threads: 64, rows: 4, slices: 8, fuses_norm: false },
     Matvec { threads: 128, rows: 2, slices: 16, fuses_norm: false },
+    // Safari and Firefox zero each workgroup's memory on one thread. These have 64 words of it, 32 and one.
+    Matvec { threads: 64, rows: 1, slices: 8, fuses_norm: false },
+    Matvec { threads: 32, rows: 1, slices: 4, fuses_norm: false },
+    Matvec { threads: 64, rows: 2, slices: 1, fuses_norm: false },
 ];
 
 /// A shape of `matmul.wgsl`.
@@ -37,11 +48,26 @@ pub const MATVECS: [Matvec; 6] = [
 pub struct Tile {
     pub rows: usize,
     pub tokens: usize,
+    /// Whether its blocks go through workgroup memory. Otherwise it has none.
+    pub is_staged: bool,
 }
 
-/// For a pass whose tokens it has room for, whichever tile was chosen for full ones.
-pub const SHORT_TILE: Tile = Tile { rows: 32, tokens: 16 };
-pub const TILES: [Tile; 3] = [Tile { rows: 64, tokens: 32 }, Tile { rows: 64, tokens: 64 }, SHORT_TILE];
+impl Tile {
+    /// What a short tile has room for.
+    pub const SHORT_TOKENS: usize = 16;
+
+    /// For a few tokens, or for an expert, which gets only some.
+    pub fn short(self) -> Self {
+        Self { rows: if self.is_staged { 32 } else { self.rows }, tokens: Self::SHORT_TOKENS, ..self }
+    }
+}
+
+pub const TILES: [Tile; 4] = [
+    Tile { rows: 64, tokens: 32, is_staged: true },
+    Tile { rows: 64, tokens: 64, is_staged: true },
+    Tile { rows: 32, tokens: 16, is_staged: true },
+    Tile { rows: 64, tokens: 16, is_staged: false },
+];
 
 /// A shape of `attention.wgsl`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -101,7 +127,10 @@ impl Workload {
                 let Matvec { threads, rows, slices, fuses_norm } = MATVECS[variant];
                 format!("{threads} threads, {rows} rows, {slices} slices{}", if fuses_norm { "" } else { ", unfused" })
             }
-            Self::Prefill => format!("{} rows × {} tokens", TILES[variant].rows, TILES[variant].tokens),
+            Self::Prefill => {
+                let Tile { rows, tokens, is_staged } = TILES[variant];
+                format!("{rows} rows × {tokens} tokens{}", if is_staged { "" } else { ", direct" })
+            }
             Self::Attention => format!("{} threads", ATTENTIONS[variant].threads),
         }
     }
@@ -135,8 +164,8 @@ impl Tuning {
         MATVECS[self.variant(Workload::Matvec(kind))]
     }
 
-    pub(crate) fn tile(self, tokens: usize) -> Tile {
-        if tokens <= SHORT_TILE.tokens { SHORT_TILE } else { TILES[self.variant(Workload::Prefill)] }
+    pub(crate) fn tile(self) -> Tile {
+        TILES[self.variant(Workload::Prefill)]
     }
 
     pub(crate) fn attention(self) -> Attention {
@@ -162,6 +191,6 @@ mod tests {
     #[test]
     fn a_stored_tuning_reads_back_and_a_damaged_one_is_refused() {
         Tuning::covering().for_each(|tuning| assert_eq!(Tuning::from_digits(&tuning.digits()), Some(tuning)));
-        assert_eq!(["", "000000", "00000000", "0000003", "6000000", "00000é"].map(Tuning::from_digits), [None; 6]);
+        assert_eq!(["", "000000", "00000000", "0000003", "9000000", "00000é"].map(Tuning::from_digits), [None; 6]);
     }
 }

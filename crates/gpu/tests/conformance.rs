@@ -8,10 +8,10 @@ use std::sync::{Mutex, OnceLock};
 use photofinish_engine::sampler::Sampler;
 use photofinish_engine::self_check::{SMALL, SMALL_GROUPED, find_fault, llama, seeded};
 use photofinish_engine::{
-    Backend, Device, Error, Format, Output, Precision, Sampling, SequenceInput, Shape, Sizes, TokenId, TuningStore,
-    conformance,
+    Backend, Device, Error, Format, Output, Precision, Sampling, SequenceInput, Shape, Sizes, Spec, TokenId,
+    TuningStore, conformance,
 };
-use photofinish_gpu::{GpuDevice, Tuning};
+use photofinish_gpu::{Gpu, GpuDevice, Tuning};
 use photofinish_train::BurnDevice;
 use pollster::block_on;
 
@@ -141,6 +141,66 @@ fn a_batch_changes_no_token() {
     with_device(|device| conformance::batches_change_no_token(|| device.clone()));
 }
 
+/// The logits after each of the same few tokens: one at a time, all in one pass, and as the tokens of a batch.
+fn decoded_in_three_ways(backend: &mut Gpu) -> [Vec<f32>; 3] {
+    let ids: Vec<_> = (0..18).map(|at| TokenId(3 + 4 * at)).collect();
+    let mut run = |inputs: &mut [SequenceInput<_>]| block_on(backend.run(inputs, Output::Logits)).unwrap();
+    let mut cache = Default::default();
+    let mut alone = Vec::new();
+    for tokens in ids[..6].chunks(1) {
+        alone.extend(run(&mut [SequenceInput { cache: &mut cache, tokens, outputs: 1 }]));
+    }
+    let draft = run(&mut [SequenceInput { cache: &mut Default::default(), tokens: &ids[..6], outputs: 6 }]);
+    // The tokens come last, where they fall into two of the kernel's groups of 16.
+    let mut caches: [_; 3] = Default::default();
+    let sequences = caches.iter_mut().zip(ids.chunks(6).rev());
+    let mut batch: Vec<_> = sequences.map(|(cache, tokens)| SequenceInput { cache, tokens, outputs: 6 }).collect();
+    let batch = run(&mut batch).split_off(2 * alone.len());
+    [alone, draft, batch]
+}
+
+#[test]
+fn tokens_that_share_a_pass_get_the_bits_that_they_get_alone_in_every_variant() {
+    with_device(|device| {
+        for (tuning, format) in Tuning::covering().zip([Format::Q8_0, Format::F32, Format::Q4_0].into_iter().cycle()) {
+            let mut backend = seeded(device.clone().with_tuning(tuning), &conformance::motley(), &[format]).unwrap();
+            let [alone, draft, batch] = decoded_in_three_ways(&mut backend);
+            assert!(alone == draft && alone == batch, "{tuning:?} {format}");
+        }
+    });
+}
+
+#[test]
+fn the_length_of_a_prompts_passes_changes_no_bit() {
+    let motley = conformance::motley();
+    let spec = Spec { sizes: Sizes { context: 600, ..motley.sizes }, ..motley };
+    // Passes of either length leave three tokens over.
+    let tokens: Vec<_> = (0..515).map(|at| TokenId(at * 7 % 83)).collect();
+    with_device(|device| {
+        let [long, short] = [device.clone(), device.with_short_passes()].map(|device| {
+            let mut backend = seeded(device, &spec, &[Format::Q8_0]).unwrap();
+            let input = SequenceInput { cache: &mut Default::default(), tokens: &tokens, outputs: 70 };
+            block_on(backend.run(&mut [input], Output::Logits)).unwrap()
+        });
+        assert!(long == short);
+    });
+}
+
+#[test]
+fn experts_of_any_width_pass_the_self_check() {
+    let spec = llama(Sizes { experts: 4, active_experts: 2, hidden: 40, ..SMALL_GROUPED });
+    with_device(|device| assert_eq!(block_on(device.verify(&spec, Format::F16)), Ok(())));
+}
+
+#[test]
+fn plain_burn_fills_masks_and_tells_its_experts() {
+    let folder = conformance::fixtures().join("tiny-roberta");
+    with_device(|device| {
+        conformance::fills_masks_as_pytorch(|| BurnDevice::from(&device), &folder, "tiny-roberta");
+        conformance::runs_fewer_experts(BurnDevice::from(&device));
+    });
+}
+
 #[test]
 fn every_variant_matches_the_plain_backend() {
     // The widest attention splits it in two, and no part of a row fills a whole workgroup.
@@ -150,7 +210,9 @@ fn every_variant_matches_the_plain_backend() {
         for (index, tuning) in Tuning::covering().enumerate() {
             let forced = device.clone().with_tuning(tuning);
             // The formats that share a shader file take turns.
-            let is_due = |(turn, format): &(usize, &Format)| format.precision().is_some() || turn % 6 == index;
+            let is_due = |(turn, format): &(usize, &Format)| {
+                format.precision().is_some() || turn % Tuning::covering().count() == index
+            };
             for (_, &format) in formats.iter().enumerate().filter(is_due) {
                 assert_eq!(block_on(forced.verify(&conformance::motley(), format)), Ok(()), "{tuning:?} {format}");
             }
@@ -215,7 +277,7 @@ fn stop_ends_a_long_prompt_and_leaves_its_cache_as_it_was() {
     let spec = llama(Sizes { width: 1024, hidden: 4096, context: 1024, ..SMALL_GROUPED });
     with_device(|device| {
         let mut backend = seeded(device, &spec, &[Format::Q8_0]).unwrap();
-        let run = |backend: &mut photofinish_gpu::Gpu, cache: &mut _, count| {
+        let run = |backend: &mut Gpu, cache: &mut _, count| {
             block_on(
                 backend
                     .run(&mut [SequenceInput { cache, tokens: &vec![TokenId(7); count], outputs: 1 }], Output::Logits),

@@ -103,11 +103,10 @@ pub fn choices(listing: &[u8], id: &str, folder: &str) -> Vec<Choice> {
     choices
 }
 
-/// Whether the address names a branch, and not one commit.
+/// Whether the address can serve other bytes later, as any can that does not name one commit of a hub.
 pub fn can_change(url: &str) -> bool {
-    split(url).is_some_and(|(_, revision, _)| {
-        revision.len() != 40 || !revision.bytes().all(|digit| digit.is_ascii_hexdigit())
-    })
+    let is_commit = |revision: &str| revision.len() == 40 && revision.bytes().all(|digit| digit.is_ascii_hexdigit());
+    !split(url).is_some_and(|(_, revision, _)| is_commit(revision))
 }
 
 /// Where a file of weights has its Git LFS pointer. The hub's own client reads the same from a redirect's headers, which a
@@ -149,13 +148,19 @@ impl From<Pin> for Version {
 }
 
 impl Version {
-    /// By the surest sign that both have.
+    /// Its tag, unless that is only a date.
+    pub fn etag(&self) -> Option<&str> {
+        self.tag.as_deref().filter(|tag| !tag.ends_with(" GMT"))
+    }
+
+    /// A hash has the last word, and then an `ETag`. A date can stay the same while the file changes, so the size counts too.
     pub fn differs(&self, other: &Self) -> bool {
-        fn differ<T: PartialEq>(one: &Option<T>, other: &Option<T>) -> Option<bool> {
-            Some(one.as_ref()? != other.as_ref()?)
+        fn differ<T: PartialEq>(one: Option<T>, other: Option<T>) -> Option<bool> {
+            Some(one? != other?)
         }
-        differ(&self.sha256, &other.sha256).or(differ(&self.tag, &other.tag)).or(differ(&self.bytes, &other.bytes))
-            == Some(true)
+        let surely = differ(self.sha256.as_ref(), other.sha256.as_ref()).or(differ(self.etag(), other.etag()));
+        let hints = [differ(self.tag.as_ref(), other.tag.as_ref()), differ(self.bytes, other.bytes)];
+        surely.unwrap_or(hints.contains(&Some(true)))
     }
 }
 
@@ -203,6 +208,9 @@ mod tests {
                 && version(None, "1").differs(&version(Some("a"), "2"))
         );
         assert!(!version(None, "1").differs(&Version::default()));
+        let dated = |bytes| Version { bytes: Some(bytes), ..version(None, "Thu, 01 Jan 1970 00:00:01 GMT") };
+        assert!(dated(1).differs(&dated(2)) && !dated(1).differs(&dated(1)));
+        assert!(can_change("https://site.test/support.gguf"));
         assert!(can_change("h/a/b/resolve/main/x") && !can_change(&format!("h/a/b/resolve/{}/x", "f".repeat(40))));
     }
 }

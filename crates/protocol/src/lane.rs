@@ -19,8 +19,25 @@ impl TokenId {
 pub enum BackendKind {
     Cpu,
     Gpu,
+    /// The GPU too, with the model in burn's own tensor operations in place of our kernels.
+    Burn,
     /// An OpenAI-compatible endpoint.
     Remote,
+}
+
+impl BackendKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cpu => "cpu",
+            Self::Gpu => "gpu",
+            Self::Burn => "burn",
+            Self::Remote => "remote",
+        }
+    }
+
+    pub fn is_on_gpu(self) -> bool {
+        matches!(self, Self::Gpu | Self::Burn)
+    }
 }
 
 pub const MAX_THREADS: usize = 64;

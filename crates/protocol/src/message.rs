@@ -15,7 +15,9 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Request {
-    /// Reads all of a model but its weights. It is a worker's first request. A remote lane's endpoint is its partner.
+    /// Before `Open`, replaces a model's stored copy if its server has another version.
+    Update(Box<ModelSource>),
+    /// Reads all of a model but its weights. A remote lane's endpoint is its partner.
     Open {
         source: Box<ModelSource>,
         precision: Precision,

@@ -102,6 +102,11 @@ impl RemoteFile {
     pub fn is_local(&self) -> bool {
         self.url.starts_with("blob:") || self.url.starts_with("file:")
     }
+
+    /// Whether its server can come to have another file than the one that was stored.
+    pub fn can_change(&self) -> bool {
+        self.pin.is_none() && !self.is_local() && hub::can_change(&self.url)
+    }
 }
 
 /// A model whose files have addresses.
@@ -250,6 +255,10 @@ impl ModelSource {
     /// Where its weights are, unless they are sharded.
     pub fn weights(&self) -> Option<RemoteFile> {
         self.basic_files().pop()
+    }
+
+    pub fn can_change(&self) -> bool {
+        self.weights().is_some_and(|file| file.can_change())
     }
 }
 

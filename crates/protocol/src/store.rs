@@ -3,11 +3,12 @@
 //! Each file has a cache of its own in the Cache API. It holds the file in numbered pieces, and a
 //! manifest that is written last, once the file is verified. Without a manifest the file is not cached.
 //! Until then, the same manifest is under `UNFINISHED_KEY`, for a later download to go on from.
+//! The next version of a stored file comes together in a cache beside it, and is moved in once the whole model is there.
 
 use serde::{Deserialize, Serialize};
 
-use crate::RemoteFile;
 use crate::hub::Version;
+use crate::{ModelSource, RemoteFile, is_gguf};
 
 // The Cache API takes only http(s) keys. `.invalid` never resolves, and no key is ever fetched.
 pub const MANIFEST_KEY: &str = "https://photofinish.invalid/manifest";
@@ -17,8 +18,13 @@ pub const PIECES: &str = "https://photofinish.invalid/piece/";
 /// Starts the keys of a lane's prepared weights, which lie in the cache of the file that they were made from.
 pub const PREPARED: &str = "https://photofinish.invalid/prepared/";
 
-/// Starts the name of a cache whose file is known only by its address.
+/// Each starts the names of one kind of cache: of a pinned file, of one that is known by its address, and of the next version of that.
+pub const BY_HASH: &str = "photofinish/v1/sha256/";
 pub const BY_URL: &str = "photofinish/v1/url/";
+pub const STAGED: &str = "photofinish/v1/next/";
+
+/// The `BroadcastChannel` that tells every tab and worker the `stored_name` of a model that is being removed.
+pub const REMOVALS: &str = "photofinish/removals";
 
 pub fn piece_key(index: usize) -> String {
     format!("{PIECES}{index}")
@@ -27,9 +33,24 @@ pub fn piece_key(index: usize) -> String {
 /// A pinned file is named by its content, so that it is downloaded once for all hubs.
 pub fn cache_name(file: &RemoteFile) -> String {
     match &file.pin {
-        Some(pin) => format!("photofinish/v1/sha256/{}", pin.sha256),
+        Some(pin) => format!("{BY_HASH}{}", pin.sha256),
         None => format!("{BY_URL}{}", file.url),
     }
+}
+
+pub fn staging_name(file: &RemoteFile) -> String {
+    format!("{STAGED}{}", file.url)
+}
+
+/// The file of this model that a cache holds, if it holds one. `naming` is one of the two functions above.
+pub fn file_in(cache: &str, source: &ModelSource, naming: fn(&RemoteFile) -> String) -> Option<RemoteFile> {
+    let listed = source.files.iter().find(|file| naming(file) == cache).cloned();
+    let in_folder = || source.file(cache.rsplit('/').next().filter(|name| !is_gguf(without_query(name)))?);
+    listed.or_else(|| in_folder().filter(|file| naming(file) == cache))
+}
+
+pub(crate) fn without_query(url: &str) -> &str {
+    url.split(['?', '#']).next().unwrap_or_default()
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,13 +1,13 @@
-//! The model as a backend of the engine, with the logits read back for each token. The GPU's kernels are tested against it,
-//! and timed against it.
+//! The model as a backend of the engine, with the logits read back for each token. It is the backend `burn`, and the
+//! GPU's kernels are tested against it.
 
 use burn::tensor::Tensor;
 use photofinish_engine::matrix::Matrix;
 use photofinish_engine::{
-    Backend, Device, Error, Format, MatrixKind, Output, Part, Rows, SequenceInput, Shape, Spec, Weights,
+    Backend, Device, Error, Format, MatrixKind, Output, Part, Rows, SequenceInput, Shape, Spec, TokenId, Weights,
 };
 
-use crate::pass::{Cache, Pass};
+use crate::pass::{Cache, Extras, Pass};
 use crate::{BurnDevice, Model};
 
 impl Device for BurnDevice {
@@ -44,6 +44,27 @@ impl Backend for Pass {
 
     fn set_experts(&mut self, count: usize) {
         self.spec.sizes.active_experts = count;
+    }
+
+    async fn routes(&mut self, tokens: &[TokenId]) -> Result<Vec<Vec<u8>>, Error> {
+        let input = SequenceInput { cache: &mut Cache::default(), tokens, outputs: 0 };
+        let mut extras = Extras::default();
+        self.forward_with(&mut [input], Output::Hidden, &mut extras);
+        let mut all = Vec::new();
+        for chosen in extras.routes {
+            let experts = self.device.read(chosen.float()).await?;
+            all.push(experts.into_iter().map(|expert| expert as u8).collect());
+        }
+        Ok(all)
+    }
+
+    async fn run_masked(&mut self, tokens: &[TokenId], positions: &[usize], outputs: usize) -> Result<Vec<f32>, Error> {
+        let input = SequenceInput { cache: &mut Cache::default(), tokens, outputs };
+        let mut extras = Extras { positions: Some(positions), ..Extras::default() };
+        match self.forward_with(&mut [input], Output::Logits, &mut extras) {
+            Some(logits) => self.device.read(logits).await,
+            None => Ok(Vec::new()),
+        }
     }
 
     fn fork(&mut self, cache: &Cache) -> Result<Cache, Error> {

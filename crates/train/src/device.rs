@@ -66,9 +66,15 @@ impl BurnDevice {
     }
 
     pub(crate) async fn read(&self, table: Tensor<2>) -> Result<Vec<f32>, Error> {
-        let failed = |error: &dyn std::fmt::Debug| Error::Gpu(format!("{error:?}"));
-        let data = table.into_data_async().await;
-        self.check()?;
-        data.map_err(|error| failed(&error))?.try_into_vec().map_err(|error| failed(&error))
+        let reading = async move {
+            let failed = |error: &dyn std::fmt::Debug| Error::Gpu(format!("{error:?}"));
+            let data = table.into_data_async().await.map_err(|error| failed(&error))?;
+            data.try_into_vec().map_err(|error| failed(&error))
+        };
+        #[cfg(feature = "gpu")]
+        if let Some(gpu) = &self.gpu {
+            return gpu.watch(reading).await;
+        }
+        reading.await
     }
 }

@@ -24,6 +24,15 @@ pub struct Pass {
 
 type Input<'a> = SequenceInput<'a, Cache>;
 
+/// What only some passes take or give.
+#[derive(Default)]
+pub(crate) struct Extras<'a> {
+    /// Of each token, if they do not follow on from its cache.
+    pub positions: Option<&'a [usize]>,
+    /// By sparse layer: `[tokens, active_experts]`, the experts that were chosen.
+    pub routes: Vec<Tensor<2, Int>>,
+}
+
 /// The rows of all parts, if there are any.
 fn joined(mut parts: Vec<Tensor<2>>) -> Option<Tensor<2>> {
     if parts.len() > 1 { Some(Tensor::cat(parts, 0)) } else { parts.pop() }
@@ -84,6 +93,22 @@ impl Pass {
     /// `[tokens, row]`: these positions' rows of `weights.positions`.
     fn positions(&self, row: usize, cached: usize, tokens: usize) -> Tensor<2> {
         self.weights.positions.clone().narrow(1, cached * row, tokens * row).reshape([tokens, row])
+    }
+
+    fn rows_of(&self, table: Tensor<2>, indices: impl Iterator<Item = usize>) -> Tensor<2> {
+        let indices: Vec<_> = indices.map(|index| index as i32).collect();
+        let count = indices.len();
+        table.select(0, Tensor::<1, Int>::from_data(TensorData::new(indices, [count]), &self.device.burn))
+    }
+
+    /// The learned row of each token's position.
+    fn position_rows(&self, inputs: &[Input<'_>], given: Option<&[usize]>) -> Option<Tensor<2>> {
+        let width = self.spec.sizes.width;
+        let Some(positions) = given else {
+            let own = |input: &Input<'_>| self.positions(width, input.cache.tokens, input.tokens.len());
+            return joined(inputs.iter().map(own).collect());
+        };
+        Some(self.rows_of(self.positions(width, 0, self.spec.sizes.context), positions.iter().copied()))
     }
 
     /// `chosen` is `[tokens, active_experts]`.
@@ -171,28 +196,35 @@ impl Pass {
 
     /// The output rows of all inputs, if there are any.
     pub(crate) fn forward(&mut self, inputs: &mut [Input<'_>], output: Output) -> Option<Tensor<2>> {
+        self.forward_with(inputs, output, &mut Extras::default())
+    }
+
+    pub(crate) fn forward_with(
+        &mut self,
+        inputs: &mut [Input<'_>],
+        output: Output,
+        extras: &mut Extras,
+    ) -> Option<Tensor<2>> {
         let longest = inputs.iter().map(|input| input.cache.tokens + input.tokens.len()).max()?;
         if self.rotations.reach(longest.next_multiple_of(256)) {
             self.weights.positions = self.device.table(self.rotations.table().to_vec(), self.rotations.table().len());
         }
-        let rows = self.run_steps(inputs, output);
+        let rows = self.run_steps(inputs, output, extras);
         inputs.iter_mut().for_each(|input| input.cache.tokens += input.tokens.len());
         rows
     }
 
-    fn run_steps(&self, inputs: &mut [Input<'_>], output: Output) -> Option<Tensor<2>> {
+    fn run_steps(&self, inputs: &mut [Input<'_>], output: Output, extras: &mut Extras) -> Option<Tensor<2>> {
         let (mut slots, count) =
             (Slots::<Option<Tensor<2>>>::default(), inputs.iter().map(|input| input.tokens.len()).sum());
-        let (Sizes { width, experts, active_experts, .. }, mut chosen, mut shares) = (self.spec.sizes, None, None);
+        let Sizes { width, experts, active_experts, .. } = self.spec.sizes;
+        let mut shares = None;
         for &step in output.steps(&self.steps) {
             let (slot, values) = match step {
                 Step::Embed { scale, adds_positions } => {
-                    let ids = inputs.iter().flat_map(|input| input.tokens).map(|id| id.0 as i32);
-                    let ids = TensorData::new(ids.collect(), [count]);
-                    let x = self.weights.table.clone().select(0, Tensor::<1, Int>::from_data(ids, &self.device.burn))
-                        * scale;
-                    let own = |input: &Input<'_>| self.positions(width, input.cache.tokens, input.tokens.len());
-                    (Slot::Stream, if adds_positions { x + joined(inputs.iter().map(own).collect())? } else { x })
+                    let ids = inputs.iter().flat_map(|input| input.tokens).map(|id| id.index());
+                    let x = self.rows_of(self.weights.table.clone(), ids) * scale;
+                    (Slot::Stream, if adds_positions { x + self.position_rows(inputs, extras.positions)? } else { x })
                 }
                 Step::Normalize(id, spec) => (Slot::Normed, self.normalize(id, spec, slots[Slot::Stream].clone()?)),
                 Step::NormalizeStream(id, spec) => {
@@ -205,7 +237,7 @@ impl Pass {
                     (Slot::Qkv, self.normalize_heads(layer, epsilon, slots[Slot::Qkv].take()?))
                 }
                 Step::Multiply(product) => {
-                    let y = self.multiply(product, slots[product.from].clone()?, chosen.as_ref());
+                    let y = self.multiply(product, slots[product.from].clone()?, extras.routes.last());
                     let combined = match product.combine {
                         Combine::Replace => y,
                         Combine::Add => slots[product.to].take()? + y,
@@ -225,7 +257,8 @@ impl Pass {
                     let router = self.weights.router(layer).clone().reshape([experts, width]).transpose();
                     let (scores, indices) =
                         slots[Slot::Normed].clone()?.matmul(router).topk_with_indices(active_experts, 1);
-                    (chosen, shares) = (Some(indices), Some(activation::softmax(scores, 1)));
+                    extras.routes.push(indices);
+                    shares = Some(activation::softmax(scores, 1));
                     continue;
                 }
                 Step::Mix { scale } => {

@@ -11,12 +11,14 @@ mod port;
 mod prepared;
 mod relay;
 mod remote;
+mod removal;
 mod schemas;
 mod session;
 mod store;
 mod templates;
 mod threads;
 mod tunings;
+mod update;
 mod writer;
 mod yielding;
 

@@ -25,6 +25,8 @@ impl Lock {
         let locks = Reflect::get(&scope().navigator(), &"locks".into()).ok().filter(JsValue::is_object)?;
         let mut release = None;
         let held = Promise::new(&mut |resolve, _| release = Some(resolve));
+        // It is made first, so that a wait that is given up lets go of the lock too.
+        let lock = Self { release: release? };
         let mut grant = None;
         let granted = Promise::new(&mut |resolve, _| grant = Some(resolve));
         let grant = grant?;
@@ -34,7 +36,7 @@ impl Lock {
         });
         let refused = locks.unchecked_ref::<LockManager>().request(name, &holder).ok()?;
         JsFuture::from(Promise::race(&js_sys::Array::of2(&granted, &refused))).await.ok()?;
-        Some(Self { release: release? })
+        Some(lock)
     }
 }
 

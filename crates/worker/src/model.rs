@@ -7,7 +7,7 @@ use crate::download::Hub;
 use crate::port::post;
 use crate::{prepared, schemas, templates};
 
-fn tell(notice: String) {
+pub fn tell(notice: String) {
     post(&Reply::Notice(notice));
 }
 
@@ -18,13 +18,13 @@ pub struct Model {
 
 impl Model {
     pub async fn open(source: ModelSource) -> Result<Self, Error> {
-        let mut hub = Hub(source);
+        let mut hub = Hub::new(source);
         Ok(Self { description: repairing(async || Description::read(&mut hub).await, tell).await?, hub })
     }
 
     /// Whether a lane in this precision holds the very values of the reference's quantized file.
     pub fn has_same_weights(&self, precision: Precision, reference: &Self) -> bool {
-        self.hub.0.files == reference.hub.0.files
+        self.hub.source.files == reference.hub.source.files
             && reference.description.quantized().is_some()
             && self.description.keeps_weights(precision)
     }

@@ -22,6 +22,9 @@ extern "C" {
     async fn open(this: &Fetch, url: &str, from: f64, token: Option<&str>) -> Result<JsValue, JsValue>;
 
     #[wasm_bindgen(method, catch)]
+    async fn head(this: &Fetch, url: &str, etag: Option<&str>, token: Option<&str>) -> Result<JsValue, JsValue>;
+
+    #[wasm_bindgen(method, catch)]
     pub async fn post(this: &Fetch, url: &str, key: &str, body: &str) -> Result<JsValue, JsValue>;
 
     #[wasm_bindgen(method, catch)]
@@ -30,7 +33,7 @@ extern "C" {
     #[wasm_bindgen(method)]
     fn end(this: &Fetch);
 
-    async fn sleep(seconds: u32);
+    pub async fn sleep(seconds: u32);
 }
 
 pub struct Body(pub Fetch);
@@ -57,9 +60,14 @@ pub struct Browser<'a> {
 
 impl<'a> Browser<'a> {
     pub fn new(file: &'a RemoteFile, token: Option<&'a str>) -> Self {
-        let mut browser = Self { file, token, reported: Instant::now(), relay: Relay::open(file) };
+        let mut browser = Self { relay: Relay::open(file), ..Self::quiet(file, token) };
         browser.tell(0, file.pin.as_ref().map(|pin| pin.bytes));
         browser
+    }
+
+    /// For a question about the file, which is no download.
+    pub fn quiet(file: &'a RemoteFile, token: Option<&'a str>) -> Self {
+        Self { file, token, reported: Instant::now(), relay: None }
     }
 
     fn tell(&mut self, bytes: u64, total: Option<u64>) {
@@ -74,16 +82,26 @@ impl<'a> Browser<'a> {
     }
 }
 
+fn response(head: JsValue, body: Body) -> Result<Response<Body>, String> {
+    let (status, tag, length, [retry_after, rate_limit], is_html): (_, _, _, [Option<String>; 2], _) =
+        serde_wasm_bindgen::from_value(head).map_err(|cause| cause.to_string())?;
+    let retry_after = asked_wait(retry_after.as_deref(), rate_limit.as_deref());
+    Ok(Response { status, tag, length, retry_after, is_html, body })
+}
+
 impl Network for Browser<'_> {
     type Body = Body;
 
     async fn get(&mut self, url: &str, from: u64) -> Result<Response<Body>, String> {
         let body = Body::default();
         let head = body.0.open(url, from as f64, self.token).await.map_err(describe)?;
-        let (status, tag, length, [retry_after, rate_limit], is_html): (_, _, _, [Option<String>; 2], _) =
-            serde_wasm_bindgen::from_value(head).map_err(|cause| cause.to_string())?;
-        let retry_after = asked_wait(retry_after.as_deref(), rate_limit.as_deref());
-        Ok(Response { status, tag, length, retry_after, is_html, body })
+        response(head, body)
+    }
+
+    async fn head(&mut self, url: &str, etag: Option<&str>) -> Result<Response<Body>, String> {
+        let body = Body::default();
+        let head = body.0.head(url, etag, self.token).await.map_err(describe)?;
+        response(head, body)
     }
 
     async fn read(&mut self, body: &mut Body) -> Result<Option<Vec<u8>>, String> {

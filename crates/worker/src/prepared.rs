@@ -24,7 +24,7 @@ pub async fn load<D: Device>(
     device: &D,
     precision: Precision,
 ) -> Result<Lane<D::Backend>, Error> {
-    let file = hub.0.weights().filter(|file| !file.is_local() && description.quantizes(precision));
+    let file = hub.source.weights().filter(|file| !file.is_local() && description.quantizes(precision));
     let Some(file) = file else { return description.load(hub, device.clone(), precision).await };
     let store = PreparedStore { file, prefix: format!("{PREPARED}{VERSION}/{precision}/") };
     let plan = &description.plan(precision)?;

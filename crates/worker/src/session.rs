@@ -11,6 +11,7 @@ use photofinish_protocol::{BackendKind, Failure, Loaded, Note, Outline, Partner,
 use crate::model::Model;
 use crate::port::{Port, post, scope};
 use crate::tunings::Tunings;
+use crate::update::update;
 use crate::yielding::Yield;
 use crate::{partner, threads};
 
@@ -22,7 +23,7 @@ pub fn serve_on_cpu() {
 /// Answers requests until the page ends the worker.
 pub fn serve<D: Device>(backend: BackendKind, open_device: impl AsyncFn() -> Result<D, Error> + 'static) {
     wasm_bindgen_futures::spawn_local(async move {
-        let is_on_gpu = backend == BackendKind::Gpu;
+        let is_on_gpu = backend.is_on_gpu();
         let mut port = Port::open(match is_on_gpu {
             true => |cause| Error::Gpu(format!("its worker crashed ({cause})")).into(),
             false => |cause| Failure::Lane(format!("A lane crashed ({cause}). Press Race to load it again.")),
@@ -31,6 +32,7 @@ pub fn serve<D: Device>(backend: BackendKind, open_device: impl AsyncFn() -> Res
         while let Some(request) = port.next().await {
             let answer = async {
                 match (request, &mut session) {
+                    (Request::Update(source), None) => update(*source).await.map(|()| Reply::Done),
                     (Request::Open { source, precision, strategy, partner }, None) => {
                         let (device, model) = (open_device().await?, Model::open(*source).await?);
                         // A comparison has a partner and no strategy, and says itself what it cannot do.
@@ -47,6 +49,7 @@ pub fn serve<D: Device>(backend: BackendKind, open_device: impl AsyncFn() -> Res
                         }
                         session
                             .insert(Session {
+                                backend,
                                 device,
                                 model,
                                 precision,
@@ -85,6 +88,7 @@ fn room(outline: &Outline) -> u64 {
 }
 
 struct Session<D: Device> {
+    backend: BackendKind,
     device: D,
     model: Model,
     precision: Precision,
@@ -98,16 +102,29 @@ struct Session<D: Device> {
 
 impl<D: Device> Session<D> {
     fn outline(&mut self) -> Result<Reply, Error> {
-        let mut outline = self.model.description.outline(self.precision)?;
+        let mut outline = self.outline_of(&self.model, self.precision)?;
         if let Some(Partner::Local { model, precision }) = &self.partner {
-            outline.peak_bytes += model.description.outline(*precision)?.peak_bytes;
+            outline.peak_bytes += self.outline_of(model, *precision)?.peak_bytes;
         }
         self.room = room(&outline);
         Ok(Reply::Opened(outline))
     }
 
+    fn outline_of(&self, model: &Model, precision: Precision) -> Result<Outline, Error> {
+        let mut outline = model.description.outline(precision)?;
+        // Plain burn takes the loaded weights, and makes a copy of them in f32.
+        if self.backend == BackendKind::Burn {
+            outline.peak_bytes += model.description.outline(Precision::F32)?.peak_bytes;
+        }
+        Ok(outline)
+    }
+
     async fn answer(&mut self, request: Request, yielder: &Rc<Yield>) -> Result<Reply, Error> {
-        let Self { device, model, precision, partner, room, best_threads, lane } = self;
+        let Self { device, model, precision, partner, room, best_threads, lane, .. } = self;
+        // A removal ends only the loading that it meets.
+        if lane.is_some() {
+            model.hub.forget_removal();
+        }
         let page = &mut Page { yielder, streams: matches!(request, Request::Generate(_) | Request::Serve(_)) };
 
         Ok(match (request, lane) {

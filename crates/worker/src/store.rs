@@ -6,12 +6,13 @@ use std::pin::Pin;
 use futures::channel::oneshot;
 use js_sys::{Array, Reflect, Uint8Array};
 use photofinish_engine::Error;
-use photofinish_protocol::store::{MANIFEST_KEY, Manifest, PIECES};
+use photofinish_protocol::store::{MANIFEST_KEY, Manifest, PIECES, piece_key};
 use photofinish_protocol::{Origin, RemoteFile};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::{JsFuture, spawn_local};
 use web_sys::{Cache, CacheStorage, Response};
 
+use crate::lock::Lock;
 use crate::port::{report, scope};
 
 const PIECES_AHEAD: usize = 4;
@@ -20,6 +21,10 @@ const PIECES_AHEAD: usize = 4;
 extern "C" {
     #[wasm_bindgen(catch, js_name = readPiece)]
     async fn read_piece(response: Response, length: u32, spare: Option<Uint8Array>) -> Result<JsValue, JsValue>;
+
+    /// It fails unless the bytes read back, and it uses them up.
+    #[wasm_bindgen(catch, js_name = storePiece)]
+    async fn store_piece(cache: &Cache, key: &str, bytes: Uint8Array) -> Result<(), JsValue>;
 
     fn release(bytes: Option<Uint8Array>);
 }
@@ -32,6 +37,12 @@ fn caches() -> Result<CacheStorage, JsValue> {
 async fn is_listed(name: &str) -> bool {
     let Ok(caches) = caches() else { return false };
     JsFuture::from(caches.has(name)).await.is_ok_and(|has| has.is_truthy())
+}
+
+pub async fn cache_names() -> Vec<String> {
+    let Ok(caches) = caches() else { return Vec::new() };
+    let names = JsFuture::from(caches.keys()).await.map(|all| Array::from(&all)).unwrap_or_default();
+    names.iter().filter_map(|name| name.as_string()).collect()
 }
 
 /// One file's cache.
@@ -101,17 +112,46 @@ impl Entry {
         let _ = JsFuture::from(self.cache.delete_with_str(key)).await;
     }
 
+    pub async fn delete_all(&self, prefix: &str) {
+        for key in self.keys(prefix).await {
+            self.delete(&key).await;
+        }
+    }
+
     /// Browsers do not fail to delete, short of losing the storage altogether.
     pub async fn remove(self) {
+        self.forget().await;
+        // A cache that is only deleted keeps its space for as long as anything has it open.
+        self.delete_all("").await;
         if let Ok(caches) = caches() {
             let _ = JsFuture::from(caches.delete(&self.name)).await;
         }
     }
 
+    /// A whole file goes into the other cache, a piece at a time, so that it never takes its space twice. This one is removed.
+    pub async fn move_to(self, name: String) {
+        let _lock = Lock::take(&name).await;
+        if let Some(manifest) = self.manifest().await
+            && let Ok(target) = Self::open(name).await
+            && self.move_pieces(&manifest, &target).await.is_none()
+        {
+            target.remove().await;
+        }
+        self.remove().await;
+    }
+
+    async fn move_pieces(&self, manifest: &Manifest, target: &Self) -> Option<()> {
+        for (index, &length) in manifest.pieces.iter().enumerate() {
+            let key = piece_key(index);
+            let bytes = get_piece(&self.cache, &key, length, None).await?;
+            self.delete(&key).await;
+            target.put(&key, bytes).await.ok()?;
+        }
+        target.put(MANIFEST_KEY, serde_json::to_vec(manifest).ok()?[..].into()).await.ok()
+    }
+
     pub async fn put(&self, key: &str, bytes: Uint8Array) -> Result<(), JsValue> {
-        let response = Response::new_with_opt_buffer_source(Some(&bytes))?;
-        release(Some(bytes));
-        JsFuture::from(self.cache.put_with_str(key, &response)).await.map(drop)
+        store_piece(&self.cache, key, bytes).await
     }
 }
 

@@ -101,9 +101,8 @@ impl DownloadStore for Writer<'_> {
 
     async fn clear(&mut self) {
         if let Ok(entry) = &self.entry {
-            for key in [UNFINISHED_KEY.to_owned()].into_iter().chain(entry.keys(PIECES).await) {
-                entry.delete(&key).await;
-            }
+            entry.delete(UNFINISHED_KEY).await;
+            entry.delete_all(PIECES).await;
         }
         self.piece.clear();
         self.manifest = Manifest { model: std::mem::take(&mut self.manifest.model), ..Manifest::default() };

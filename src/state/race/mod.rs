@@ -11,7 +11,7 @@ use photofinish_protocol::{
 use super::form::Form;
 use super::lane::{LaneState, Processor, Transfer};
 use super::lens::Lens;
-use super::lineup::{BackendChoice, LaneSpec, Lineup, REMOTE};
+use super::lineup::{LaneSpec, Lineup, REMOTE};
 use super::memory::Memory;
 use super::start::Start;
 use crate::figures;
@@ -238,9 +238,13 @@ impl Race {
     /// Each lane by what sets it apart.
     pub fn names(&self) -> Vec<String> {
         let specs = &self.lineup.lanes;
-        let backend = |lane: usize| match (&self.lanes[lane].processor, specs[lane].backend) {
-            (Some(Processor { backend: BackendKind::Gpu, .. }), _) | (None, BackendChoice::Gpu) => "GPU",
-            _ => "CPU",
+        let backend = |lane: usize| {
+            let chosen = self.lanes[lane].processor.as_ref().map(|processor| processor.backend);
+            match chosen.or(specs[lane].backend.kind()) {
+                Some(BackendKind::Gpu) => "GPU",
+                Some(BackendKind::Burn) => "plain burn",
+                _ => "CPU",
+            }
         };
         let aspects: Vec<[&str; 3]> =
             (0..specs.len()).map(|lane| [&specs[lane].source.title, self.label(lane), backend(lane)]).collect();

@@ -5,6 +5,7 @@ use photofinish_protocol::{Loaded, Outline, Progress, StreamedToken, TokenId};
 
 use super::*;
 use crate::state::lens::Predictions;
+use crate::state::lineup::BackendChoice;
 
 pub const FAST: usize = 0;
 pub const REFERENCE: usize = 1;

@@ -50,22 +50,35 @@ export function prepend(prelude) {
   return (response, path) => void response.end(`${prelude};\n${readFileSync(path, 'utf8')}`);
 }
 
+/** @param {string} path */
+const sha256 = (path) => createHash('sha256').update(readFileSync(path)).digest('hex');
+
 /** A file's Git LFS pointer. */
 function pointer(/** @type {string} */ path) {
-  const bytes = readFileSync(path);
-  return `version https://git-lfs.github.com/spec/v1\noid sha256:${createHash('sha256').update(bytes).digest('hex')}\nsize ${bytes.length}\n`;
+  return `version https://git-lfs.github.com/spec/v1\noid sha256:${sha256(path)}\nsize ${statSync(path).size}\n`;
 }
 
 /**
- * @param {Record<string, string>} repositories The folder of each `owner/name`.
- * @param {{ isolated?: boolean, mounts?: Record<string, string>, isCacheable?: boolean }} options Whether pages are
- *   cross-origin isolated, more folders by the first part of their path, and whether a browser may cache what is in those.
+ * @typedef {object} SiteOptions
+ * @property {boolean} [isolated] Whether it sends the headers that isolate a page.
+ * @property {boolean} [hasServiceWorker] Whether the page can isolate itself. Otherwise `isolated` alone decides on threads.
+ * @property {Record<string, string>} [mounts] More folders, by the first part of their path.
+ * @property {boolean} [isCacheable] Whether a browser may cache what is in those.
+ * @property {boolean} [hasTags] Whether files have an `ETag`, and a date that follows it.
  */
-export async function startSite(repositories, { isolated = false, mounts = {}, isCacheable = true } = {}) {
-  /** @type {{ method?: string, url: string, referer?: string, token?: string, from: number }[]} */
+
+/**
+ * @param {Record<string, string>} repositories The folder of each `owner/name`.
+ * @param {SiteOptions} options
+ */
+export async function startSite(repositories, options = {}) {
+  const { isolated = false, hasServiceWorker = false, mounts = {}, isCacheable = true, hasTags = false } = options;
+  /** @type {{ method?: string, url: string, referer?: string, token?: string, condition?: string, from: number }[]} */
   const requests = [];
   /** @type {Map<string, Fault>} By file name. */
   const faults = new Map();
+  /** @type {Map<string, Fault>} The same for HEAD. */
+  const headFaults = new Map();
   /** @type {Map<string, { html: string, headers?: Record<string, string> }>} By path. */
   const pages = new Map();
 
@@ -76,6 +89,7 @@ export async function startSite(repositories, { isolated = false, mounts = {}, i
       url: request.url ?? '',
       referer: request.headers.referer,
       token: request.headers.authorization,
+      condition: request.headers['if-none-match'],
       from: rangeStart(response),
     });
     if (isolated) for (const [name, value] of Object.entries(ISOLATION)) response.setHeader(name, value);
@@ -92,8 +106,15 @@ export async function startSite(repositories, { isolated = false, mounts = {}, i
     const size = path && statSync(path, { throwIfNoEntry: false })?.size;
     response.setHeader('access-control-allow-origin', '*');
     if (Object.hasOwn(mounts, mount)) response.setHeader('cache-control', isCacheable ? 'max-age=86400' : 'no-store');
-    if (!path || !size) return void response.writeHead(404).end();
+    if (!path || !size || (file === 'offline.js' && !hasServiceWorker)) return void response.writeHead(404).end();
     response.setHeader('content-type', TYPES[extname(path)] ?? 'application/octet-stream');
+    const headFault = request.method === 'HEAD' && headFaults.get(basename(path));
+    if (headFault) return headFault(response, path);
+    if (hasTags) {
+      response.setHeader('etag', `"${sha256(path)}"`);
+      response.setHeader('last-modified', new Date(parseInt(sha256(path).slice(0, 7), 16) * 1000).toUTCString());
+      if (request.headers['if-none-match'] === response.getHeader('etag')) return void response.writeHead(304).end();
+    }
     if (request.method === 'HEAD') return void response.writeHead(200, { 'content-length': size }).end();
     if (route === 'raw') return void response.end(pointer(path));
     (faults.get(basename(path)) ?? sendFile)(response, path);
@@ -107,6 +128,7 @@ export async function startSite(repositories, { isolated = false, mounts = {}, i
     page: origin + PAGE_PATH,
     requests,
     faults,
+    headFaults,
     pages,
     /** @param {string} name */
     downloads: (name) =>

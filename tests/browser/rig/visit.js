@@ -144,7 +144,7 @@ export async function drop(page, files) {
 export function wasmBytes(page) {
   // Starting a module that already runs gives its exports.
   const measure = async () => {
-    const name = self.name === 'gpu' ? 'gpu' : crossOriginIsolated ? 'threads' : 'cpu';
+    const name = ['gpu', 'burn'].includes(self.name) ? 'gpu' : crossOriginIsolated ? 'threads' : 'cpu';
     return (await (await import(new URL(`${name}-worker.js`, location.href).href)).default()).memory.buffer.byteLength;
   };
   return Promise.all(

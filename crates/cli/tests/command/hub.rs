@@ -3,7 +3,9 @@
 use std::process::Output;
 use std::sync::{Arc, Mutex};
 
-use serde_json::json;
+use photofinish_engine::conformance::fixtures;
+use photofinish_engine::sha256;
+use serde_json::{Value, json};
 use tiny_http::{Header, Request, Response, Server};
 
 use crate::user::{User, tiny};
@@ -74,25 +76,48 @@ fn a_repository_of_gguf_files_lists_them() {
 }
 
 #[test]
-fn a_model_that_has_changed_on_the_hub_is_said_to_and_still_runs() {
-    let tag = Arc::new(Mutex::new("1"));
-    let current = tag.clone();
-    let (hub, seen) = serve(move |url, _| match (file(url), *current.lock().unwrap()) {
-        (_, "down") => (503, String::new(), Vec::new()),
-        ((status, _, body), tag) => {
-            (status, format!("ETag: \"{}\"", if url.ends_with("/config.json") { tag } else { "0" }), body)
+fn a_model_that_has_changed_is_replaced_once_its_new_version_is_whole() {
+    #[derive(Clone, Copy, PartialEq)]
+    enum Site {
+        Old,
+        Down,
+        Cut,
+        New,
+    }
+    let site = Arc::new(Mutex::new(Site::Old));
+    let current = site.clone();
+    let (hub, seen) = serve(move |url, _| {
+        let now = *current.lock().unwrap();
+        let name = url.rsplit('/').next().unwrap();
+        let folder = fixtures().join(if now == Site::Old { "tiny-gpt2" } else { "tiny-llama" });
+        let Ok(mut body) = std::fs::read(folder.join(name)) else { return (404, String::new(), Vec::new()) };
+        if now == Site::Cut && name == "model.safetensors" {
+            body.truncate(9999);
         }
+        (if now == Site::Down { 503 } else { 200 }, format!("ETag: \"{}\"", sha256(&body)), body)
     });
     let user = User::new();
-    let has_changed = |now, is_offline| {
-        *tag.lock().unwrap() = now;
-        let mut command = user.command("generate --max-tokens 1 --model a/b --prompt", "a");
-        let (is_ok, message) =
-            said(command.env("HF_ENDPOINT", &hub).env("HF_HUB_OFFLINE", is_offline).output().unwrap());
-        assert!(is_ok, "{message}");
-        message.contains("a/b has changed on the hub (config.json)")
+    let flags = "generate --precision f32 --max-tokens 8 --json --prompt a --model";
+    let known = |name| user.json(flags, fixtures().join(name).to_str().unwrap())["ids"].clone();
+    let run = |now, is_offline| {
+        *site.lock().unwrap() = now;
+        let output = user.command(flags, &format!("{hub}/m/")).env("HF_HUB_OFFLINE", is_offline).output().unwrap();
+        let answer: Value = serde_json::from_slice(&output.stdout).unwrap();
+        (answer["ids"].clone(), said(output).1)
     };
-    assert_eq!(["1", "1", "2", "down"].map(|now| has_changed(now, "")), [false, false, true, false]);
+
+    for (now, notice) in [(Site::Old, ""), (Site::Old, ""), (Site::Down, ""), (Site::Cut, "the stored copy is used")] {
+        let (ids, message) = run(now, "");
+        assert!(ids == known("tiny-gpt2") && message.contains(notice) && !message.contains("replaced"), "{message}");
+    }
     let requests = seen.lock().unwrap().len();
-    assert!(!has_changed("2", "1") && seen.lock().unwrap().len() == requests);
+    assert_eq!((run(Site::New, "1").0, seen.lock().unwrap().len()), (known("tiny-gpt2"), requests));
+    let (ids, message) = run(Site::New, "");
+    assert!(ids == known("tiny-llama") && message.contains("has replaced the stored one"), "{message}");
+    assert_eq!(run(Site::Down, "").0, known("tiny-llama"));
+    let listed = user.json("cache", "--json");
+    let bytes = |file: std::io::Result<std::fs::DirEntry>| file.unwrap().metadata().unwrap().len();
+    let new_bytes: u64 = fixtures().join("tiny-llama").read_dir().unwrap().map(bytes).sum();
+    // Each file has a small pin beside it.
+    assert!(listed["bytes"].as_u64().unwrap().abs_diff(new_bytes) < 2000, "{listed}");
 }

@@ -265,6 +265,15 @@ impl Description {
         Ok(Lane::new(backend, self.tokenizer.clone()))
     }
 
+    /// Reads all the weights and keeps none, to find whether they are whole and fit the rest of the model.
+    pub async fn check_weights(&self, files: &mut impl Files) -> Result<(), Error> {
+        let as_stored = self.stored_precision().or(self.published_half).unwrap_or(Precision::F32);
+        match self.read_weights(files, &self.plan(as_stored)?, &mut |_, _, _| Ok(())).await {
+            Ok(_) | Err(Error::HeadNotTied) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
     pub fn replay<'a, D: Device>(&'a self, device: D, plan: &'a Plan) -> Replay<'a, D> {
         Replay::new(device, &self.spec, plan)
     }

@@ -9,3 +9,4 @@ pub mod prepared;
 mod safetensors;
 pub mod source;
 mod tensors;
+pub mod update;

@@ -127,7 +127,7 @@ pub enum Slot {
 }
 
 impl Slot {
-    const ALL: [Self; 10] = {
+    pub const ALL: [Self; 10] = {
         use Slot::*;
         [Stream, Normed, Qkv, Attended, Inner, Gates, Convolved, ExpertInner, ExpertResults, Logits]
     };

@@ -62,13 +62,15 @@ pub fn masked(sizes: Sizes) -> Spec {
 /// A small model with each kind of layer that this one has, and that neither `gpt2` nor `llama` has. Its rows end
 /// inside a run of columns if that one's do.
 pub fn likeness(spec: &Spec, format: Format) -> Option<Spec> {
+    // Its prompt has a long piece too.
+    let context = 48;
     if spec.masked.is_some() {
-        return Some(masked(fitting(Sizes { layers: 2, ..SMALL }, format)));
+        return Some(masked(fitting(Sizes { layers: 2, context, ..SMALL }, format)));
     }
     let widths = [spec.sizes.width, spec.sizes.hidden, spec.sizes.query_width()];
     let is_ragged = widths.iter().any(|width| !width.is_multiple_of(Sizes::COLUMN_STEP));
     let [experts, active_experts] = if spec.sizes.experts > 0 { [5, 2] } else { [0, 0] };
-    let sizes = Sizes { experts, active_experts, hidden: if is_ragged { 72 } else { 96 }, ..SMALL_GROUPED };
+    let sizes = Sizes { context, experts, active_experts, hidden: if is_ragged { 72 } else { 96 }, ..SMALL_GROUPED };
     let (small, mut layers) = (llama(fitting(sizes, format)), Vec::new());
     for layer in &spec.layers {
         let LayerSpec { convolution_taps, head_norm_epsilon, is_sparse, output_norm, window, .. } = *layer;
@@ -139,24 +141,26 @@ pub fn seeded<D: Device>(device: D, spec: &Spec, formats: &[Format]) -> Result<D
     Ok(backend)
 }
 
-/// The logits of a prefill and of one more token, then the tokens that it samples.
+/// The logits of a prompt that comes in pieces, then the tokens that it samples.
 async fn answers(backend: &mut impl Backend) -> Result<(Vec<f32>, Vec<TokenId>), Error> {
     const PICKS: usize = 6;
+    /// Before the last token. A backend can have kernels of their own for one token, for a few, and for a short prompt.
+    const LAST_PIECES: [usize; 3] = [1, 3, 12];
     let Sizes { vocabulary, context, .. } = backend.sizes();
     let ids: Vec<_> = (0..context - PICKS).map(|index| TokenId(((index * 7919 + 5) % vocabulary) as u32)).collect();
-    let (prefill, single) = ids.split_at(ids.len() - 2);
+    let (mut start, last) = ids.split_at(ids.len() - 1);
+    let mut pieces: Vec<_> =
+        LAST_PIECES.iter().filter_map(|length| start.split_off(start.len().checked_sub(*length)?..)).collect();
+    pieces.push(start);
     let mut cache = Default::default();
     let mut logits = Vec::new();
-    for tokens in [prefill, &single[..1]] {
-        logits.extend(
-            backend
-                .run(&mut [SequenceInput { cache: &mut cache, tokens, outputs: tokens.len() }], Output::Logits)
-                .await?,
-        );
+    for tokens in pieces.into_iter().rev().filter(|piece| !piece.is_empty()) {
+        let input = SequenceInput { cache: &mut cache, tokens, outputs: tokens.len() };
+        logits.extend(backend.run(&mut [input], Output::Logits).await?);
     }
     let sampling = Sampling { top_k: 9, top_p: 0.8, repetition_penalty: 1.3, ..Sampling::READABLE };
     let mut picks = Vec::new();
-    backend.decode(&mut cache, &single[1..], Sampler::new(sampling, vocabulary, &ids), PICKS, &mut picks).await?;
+    backend.decode(&mut cache, last, Sampler::new(sampling, vocabulary, &ids), PICKS, &mut picks).await?;
     Ok((logits, picks))
 }
 
@@ -166,10 +170,11 @@ pub async fn find_fault(device: impl Device, spec: &Spec, formats: &[Format]) ->
     // Rounding stays well below this for logits of about 1, and any wrong term is well above it.
     let tolerance = formats.iter().map(|&format| 20.0 * device.input_step(format)).fold(2e-3, f32::max);
     let (logits, picks) = answers(&mut seeded(device, spec, formats)?).await?;
-    let is_near = |(found, known): &(&f32, &f32)| (*found - *known).abs() <= tolerance;
+    let error = |(found, known): &(&f32, &f32)| (*found - *known).abs();
+    let worst = logits.iter().zip(&known_logits).max_by(|one, other| error(one).total_cmp(&error(other)));
     Ok(if logits.len() != known_logits.len() {
         Some(format!("it gave {} logits instead of {}", logits.len(), known_logits.len()))
-    } else if let Some((found, known)) = logits.iter().zip(&known_logits).find(|pair| !is_near(pair)) {
+    } else if let Some((found, known)) = worst.filter(|pair| error(pair) > tolerance || error(pair).is_nan()) {
         Some(format!("it computed {found:.3} where the answer is {known:.3}"))
     } else {
         // Activations of 8 bits move the logits so far that another token may fairly be drawn.

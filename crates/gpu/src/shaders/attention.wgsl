@@ -1,17 +1,11 @@
-// Attention for one sequence, whose rows start at params.first_row. The workgroups of a head and a token add
-// its key and value to the cache, and mix the values of the latest params.window positions. Where there are several, they take
-// spans of params.span positions in turn, and merge.wgsl joins their results.
+// Attention for one sequence. The workgroups of a head and a token mix the values of the latest params.window positions.
+// Where there are several, they take spans of params.span positions in turn, and merge.wgsl joins their results.
 //
-// The pass's own tokens are read from `qkv`, since another workgroup's write to the cache may not have landed.
+// Unless params.is_stored, they also add the token's key and value to the cache. The pass's own tokens are then read from
+// `qkv`, since another workgroup's write may not have landed.
 
-// [tokens][queries, keys, values], not yet rotated
-@group(0) @binding(2) var<storage, read> qkv: array<vec4<f32>>;
-// [positions][keys, values]
-@group(0) @binding(3) var<storage, read_write> cache: array<vec4<f32>>;
 // [tokens][heads][HEAD_QUADS], or for merge.wgsl [tokens][heads][splits][HEAD_QUADS + 1]
-@group(0) @binding(4) var<storage, read_write> mixed: array<vec4<f32>>;
-// [positions, params.all_rows quads each][bases][a head's cosines, sines], if params.uses_positions
-@group(0) @binding(5) var<storage, read> rotations: array<vec4<f32>>;
+@group(0) @binding(5) var<storage, read_write> mixed: array<vec4<f32>>;
 
 // A team has a thread for each quad of the head, and takes every TEAMS-th position.
 const TEAMS = THREADS / HEAD_QUADS;
@@ -22,45 +16,22 @@ var<workgroup> team_sums: array<vec4<f32>, THREADS>;
 // Each team's largest score, and its sum of exp(score − largest).
 var<workgroup> team_shares: array<vec2<f32>, TEAMS>;
 
-fn kv_quads() -> u32 {
-    return params.kv_width / 4u;
-}
-
-// The tokens that the cache holds before the pass.
-fn cached() -> u32 {
-    // A masked model has one sequence, whose rows can be in any order.
-    return select(position_of(params.first_row), state.start, params.sees_ahead == 1u);
-}
-
-// Where one of the pass's own positions starts in `qkv`.
-fn fresh(position: u32) -> u32 {
-    return (position - cached() + params.first_row) * (quads() + 2u * kv_quads());
-}
-
-// A quad of the query or key that starts at `head` in a fresh position's row.
-fn rotated(position: u32, head: u32, quad: u32) -> vec4<f32> {
-    let own = qkv[fresh(position) + head + quad];
-    if params.uses_positions == 0u {
-        return own;
-    }
-    const HALF = HEAD_QUADS / 2u;
-    let partner = qkv[fresh(position) + head + (quad + HALF) % HEAD_QUADS] * select(1.0, -1.0, quad < HALF);
-    let angle = params.first_rotation + position * params.all_rows + quad % HALF;
-    return own * rotations[angle] + partner * rotations[angle + HALF];
+fn is_in_cache(position: u32) -> bool {
+    return params.is_stored == 1u || position < cached();
 }
 
 fn key(position: u32, head: u32, quad: u32) -> vec4<f32> {
-    if position < cached() {
+    if is_in_cache(position) {
         return cache[position * 2u * kv_quads() + head + quad];
     }
-    return rotated(position, quads() + head, quad);
+    return fresh_key(position, head, quad);
 }
 
 fn value(position: u32, quad: u32) -> vec4<f32> {
-    if position < cached() {
+    if is_in_cache(position) {
         return cache[(position * 2u + 1u) * kv_quads() + quad];
     }
-    return qkv[fresh(position) + quads() + kv_quads() + quad];
+    return fresh_value(position, quad);
 }
 
 @compute @workgroup_size(THREADS)
@@ -81,9 +52,8 @@ fn main(
     if team == 0u {
         query[quad] = rotated(own, head, quad) * params.scale;
     }
-    if team == TEAMS - 1u && group.x % sharers == 0u && group.z == 0u {
-        cache[own * 2u * kv_quads() + kv_head + quad] = key(own, kv_head, quad);
-        cache[(own * 2u + 1u) * kv_quads() + kv_head + quad] = value(own, kv_head + quad);
+    if params.is_stored == 0u && team == TEAMS - 1u && group.x % sharers == 0u && group.z == 0u {
+        store(own, kv_head, quad);
     }
 
     // The softmax is kept up to date as positions come, so any context fits in workgroup memory.

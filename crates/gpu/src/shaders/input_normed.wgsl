@@ -1,4 +1,4 @@
-// Gives matvec.wgsl the norm of its input. Each workgroup works it out again, which saves a dispatch.
+// Gives slices.wgsl the norm of its input. Each workgroup works it out again, which saves a dispatch.
 
 // Browsers zero this for every workgroup, so it is no longer than the model's row.
 var<workgroup> normed: array<vec4<f32>, ROW_QUADS>;

@@ -1,4 +1,4 @@
-// Gives matvec.wgsl its input as it is.
+// Gives slices.wgsl its input as it is.
 
 fn prepare_input(token: u32, thread: u32) {
     // The layout is derived from the shader, which therefore has to name every buffer that is bound.

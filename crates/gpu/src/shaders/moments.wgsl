@@ -1,13 +1,25 @@
 // LayerNorm or RMSNorm of one row of `input` by a workgroup. `vectors` starts with the gain, then the bias.
 
-// The sums of x − origin and of its square, over every `stride`th quad. `row_sums` adds them up over the whole row.
-fn strided_sums(first: u32, origin: f32, start: u32, stride: u32) -> vec2<f32> {
-    var sum = vec2(0.0);
-    for (var quad = start; quad < quads(); quad += stride) {
+// A row is added up in one order whatever the size of the workgroup or its subgroups, so a fused norm changes no bit.
+const SUMMING_THREADS = 64u;
+
+// The sum of each four of those threads.
+var<workgroup> fours: array<vec2<f32>, SUMMING_THREADS / 4u>;
+
+// The sums of x − origin and of its square.
+fn row_sums(first: u32, origin: f32, thread: u32) -> vec2<f32> {
+    var own = vec2(0.0);
+    for (var quad = select(quads(), thread, thread < SUMMING_THREADS); quad < quads(); quad += SUMMING_THREADS) {
         let offsets = input[first + quad] - origin;
-        sum += vec2(dot(offsets, vec4(1.0)), dot(offsets, offsets));
+        own += vec2(dot(offsets, vec4(1.0)), dot(offsets, offsets));
     }
-    return sum;
+    add_in_fours(own, thread);
+    workgroupBarrier();
+    var total = vec2(0.0);
+    for (var index = 0u; index < SUMMING_THREADS / 4u; index++) {
+        total += fours[index];
+    }
+    return total;
 }
 
 // The mean and 1 ÷ deviation of the row that starts at `first`. Every thread must call it.

@@ -1,5 +1,7 @@
 // Where the tokens of a pass go. A token's routes lie side by side. model.rs has its size too.
 
+const PASS_TOKENS = 512u;
+
 struct Route {
     expert: u32,
     share: f32,
@@ -8,7 +10,7 @@ struct Route {
 // The routes to one expert, by their indices.
 struct Group {
     count: u32,
-    routes: array<u32, 64>,
+    routes: array<u32, PASS_TOKENS>,
 }
 
 struct Routes {

@@ -1,4 +1,4 @@
-// What attention.wgsl and merge.wgsl share.
+// What the shaders of attention share.
 
 const HEAD_QUADS = HEAD_WIDTH / 4u;
 // Below any score. WGSL has no constant for −∞.

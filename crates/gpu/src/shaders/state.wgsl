@@ -40,6 +40,7 @@ struct Params {
     active_experts: u32,
     sharers: u32,
     sees_ahead: u32,
+    is_stored: u32,
 }
 
 @group(0) @binding(0) var<storage, read> state: State;

@@ -1,15 +1,9 @@
-// Sums a row in the subgroup that has thread 0, which saves a barrier. Its threads count themselves, so any size will do.
+// Fills `fours` by shuffles, which saves a barrier. No subgroup has fewer than four threads.
 
-var<workgroup> row_total: vec2<f32>;
-
-fn row_sums(first: u32, origin: f32, thread: u32) -> vec2<f32> {
-    let rank = subgroupExclusiveAdd(1u);
-    let size = subgroupAdd(1u);
-    let start = select(quads(), rank, subgroupMin(thread) == 0u);
-    let sum = subgroupAdd(strided_sums(first, origin, start, size));
-    if thread == 0u {
-        row_total = sum;
+fn add_in_fours(own: vec2<f32>, thread: u32) {
+    let pair = own + subgroupShuffleXor(own, 1u);
+    let four = pair + subgroupShuffleXor(pair, 2u);
+    if thread < SUMMING_THREADS && thread % 4u == 0u {
+        fours[thread / 4u] = four;
     }
-    workgroupBarrier();
-    return row_total;
 }

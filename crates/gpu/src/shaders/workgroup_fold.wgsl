@@ -1,4 +1,4 @@
-// Without subgroups, all slices of matvec.wgsl meet in workgroup memory.
+// Without subgroups, all slices meet in workgroup memory.
 
 fn fold_slices(own: vec4<f32>) -> Folded {
     return Folded(own, 1u);

@@ -1,24 +1,14 @@
-// Sums a row through workgroup memory, on any adapter.
+// Fills `fours` through workgroup memory, on any adapter.
 
-var<workgroup> sums: array<vec2<f32>, 64>;
-var<workgroup> sums_of_sums: array<vec2<f32>, 8>;
+var<workgroup> thread_sums: array<vec2<f32>, SUMMING_THREADS>;
 
-fn row_sums(first: u32, origin: f32, thread: u32) -> vec2<f32> {
-    if thread < 64u {
-        sums[thread] = strided_sums(first, origin, thread, 64u);
+fn add_in_fours(own: vec2<f32>, thread: u32) {
+    if thread < SUMMING_THREADS {
+        thread_sums[thread] = own;
     }
     workgroupBarrier();
-    if thread < 8u {
-        var sum = vec2(0.0);
-        for (var index = 0u; index < 8u; index++) {
-            sum += sums[index * 8u + thread];
-        }
-        sums_of_sums[thread] = sum;
+    if thread < SUMMING_THREADS / 4u {
+        let at = 4u * thread;
+        fours[thread] = (thread_sums[at] + thread_sums[at + 1u]) + (thread_sums[at + 2u] + thread_sums[at + 3u]);
     }
-    workgroupBarrier();
-    var total = vec2(0.0);
-    for (var index = 0u; index < 8u; index++) {
-        total += sums_of_sums[index];
-    }
-    return total;
 }

@@ -1,6 +1,5 @@
-//! The worker of a GPU lane. It has burn's runtime.
+//! The worker of all that runs on the GPU. Only this one has burn.
 
 fn main() {
-    inventory::leave_empty();
     photofinish_gpu_worker::serve();
 }

@@ -53,7 +53,7 @@ pub async fn make(
     let account = search.make(spare, texts, 1, out).await?;
     chart.made.retain(|made| made.0 != account.bytes);
     chart.made.push((account.bytes, account.divergence.mean_kl));
-    let file = file_of(&format!("{}-{:.1}MB.gguf", file_stem(&model.hub.0), account.bytes as f64 / 1e6), &parts)?;
+    let file = file_of(&format!("{}-{:.1}MB.gguf", file_stem(&model.hub.source), account.bytes as f64 / 1e6), &parts)?;
     tell(&News::File(account), &[file]);
     searched.add_fixed(model, FIXED.len()).await
 }
@@ -69,7 +69,7 @@ fn spare(search: &Search, megabytes: f64) -> Result<u64, Error> {
 
 /// What a file calls its model, and what it gives as its original.
 fn names(model: &Model) -> [String; 2] {
-    let (source, stem) = (&model.hub.0, file_stem(&model.hub.0));
+    let (source, stem) = (&model.hub.source, file_stem(&model.hub.source));
     let is_on_hub = Quantized::is_hub_name(&source.id) && source.files.iter().all(|file| !file.is_local());
     let original = if is_on_hub { source.id.clone() } else { format!("./{stem}") };
     [stem, original]

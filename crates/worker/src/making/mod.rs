@@ -12,6 +12,7 @@ use web_sys::File;
 
 pub use crate::model::Model;
 use crate::port::{Port, describe, post, scope};
+use crate::update::update;
 
 pub fn serve_search() {
     let mut searched = None;
@@ -35,6 +36,7 @@ pub fn serve(mut make: impl AsyncFnMut(&mut Model, Order) -> Result<(), Error> +
         while let Some(request) = port.next().await {
             let answer = async {
                 match (request, &mut opened) {
+                    (Request::Update(source), None) => update(*source).await.map(|()| Reply::Done),
                     (Request::Open { source, .. }, None) => opened
                         .insert(Model::open(*source).await?)
                         .description

@@ -6,7 +6,7 @@
 mod lookups;
 mod verifier;
 
-pub use lookups::{current_version, gguf_choices};
+pub use lookups::{PATIENCE_SECONDS, Standing, gguf_choices, standing};
 use photofinish_protocol::hub::{Version, bare_tag};
 use photofinish_protocol::store::Mark;
 use photofinish_protocol::{FetchError, RemoteFile};
@@ -34,6 +34,10 @@ pub trait Network {
 
     /// Follows redirects. Unless `from` is 0, it asks for the range that starts there.
     async fn get(&mut self, url: &str, from: u64) -> Result<Response<Self::Body>, String>;
+
+    /// Like `get`, for only the headers of the uncompressed file. Where it can, it asks on the condition that the file no
+    /// longer has this `ETag`.
+    async fn head(&mut self, url: &str, etag: Option<&str>) -> Result<Response<Self::Body>, String>;
 
     /// The next bytes, decompressed. `None` at the end.
     async fn read(&mut self, body: &mut Self::Body) -> Result<Option<Vec<u8>>, String>;
@@ -70,7 +74,8 @@ pub async fn download(
     store: &mut impl DownloadStore,
     consumer: &mut dyn Consumer,
 ) -> Result<Version, Error> {
-    let published = if file.pin.is_none() { lookups::published_pin(&file.url, network).await } else { None };
+    let published =
+        if file.pin.is_none() { lookups::published_pin(&file.url, network).await.ok().flatten() } else { None };
     let verifier = Verifier::new(file, consumer).or_expecting(published.clone());
     let urls = file.urls();
     let partial = store.partial().await.filter(|left| left.mark.part < urls.len() && left.mark.start < left.bytes);

@@ -302,6 +302,8 @@ pub fn matches_plain<D: Device>(device: impl Fn() -> D) {
         &llama(Sizes { experts: 128, active_experts: 9, width: 32, hidden: 32, context: 70, ..SMALL_GROUPED }),
         &[Format::F32],
     );
+    // Each expert starts in the middle of a tile's rows, and its own rows end inside a block.
+    check(&llama(Sizes { experts: 5, active_experts: 2, width: 40, hidden: 72, ..SMALL_GROUPED }), &[Format::F32]);
     // Its rows are one or more of the longest blocks.
     let wide = llama(Sizes { width: 256, hidden: 768, heads: 4, ..SMALL_GROUPED });
     all.chunks(1)

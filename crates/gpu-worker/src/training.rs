@@ -1,30 +1,27 @@
-//! The worker that trains a student on the GPU. Only this one has burn's tensor operations.
-//!
-//! None of this is in the library, since every worker would then be linked with all of burn.
+//! Trains a student on the GPU.
 
 use photofinish_engine::plain::PlainDevice;
 use photofinish_engine::{Checkpoint, Error, Precision};
-use photofinish_gpu::GpuDevice;
 use photofinish_protocol::making::{News, Order, Point};
 use photofinish_search::{Texts, Writer};
 use photofinish_train::{BurnDevice, Lessons, Schedule, Start, Training};
+use photofinish_worker::making::{self, Model, doing, folder, tell, too_short, wrong_worker};
 use web_time::Instant;
 
-use photofinish_worker::making::{Model, doing, folder, serve, tell, too_short, wrong_worker};
+use crate::open_device;
 
 /// Training goes on for at least this many times as long as the last student's files took to write.
 const TRAINING_SHARE: u32 = 4;
 
-fn main() {
-    inventory::fill();
-    serve(async |model, order| match order {
+pub fn serve() {
+    making::serve(async |model, order| match order {
         Order::Train { layers, tokens, seed, text } => train(model, &layers, Schedule { tokens, seed }, text).await,
         _ => Err(wrong_worker()),
     });
 }
 
 async fn train(model: &mut Model, layers: &[usize], schedule: Schedule, text: Option<String>) -> Result<(), Error> {
-    let device = GpuDevice::open().await?;
+    let device = open_device().await?;
     model.read_template().await?;
     let checkpoint = Checkpoint::read(&model.description, &mut model.hub, layers.len()).await?;
     doing("Putting the teacher and the student on the GPU", 0, 1);

@@ -1,10 +1,10 @@
-// Opens a page in Firefox with no remote control, so the page itself reports how its race ended.
+// Opens a page in Firefox or in WebKit with no remote control, so the page itself reports how its race ended.
 //
 // A lane starts its threads with `new Worker` within a worker. Under WebDriver BiDi, about one such call in a hundred
 // never returns (Firefox 153).
 
 import { once } from 'node:events';
-import { mkdtempSync, rmSync } from 'node:fs';
+import { existsSync, mkdtempSync, readdirSync, rmSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -16,7 +16,45 @@ import { onPath } from '../../../scripts/find-browser.js';
 
 /** @typedef {{ report?: unknown, scheme?: string, failure?: string }} Outcome */
 
-export const FIREFOX_NAMES = ['firefox', 'firefox-esr'];
+/**
+ * @typedef {object} Engine
+ * @property {string} name
+ * @property {boolean} isInstalled
+ * @property {(url: string, profile: string) => Promise<ReturnType<typeof launch>>} open
+ */
+
+const firefox = ['firefox', 'firefox-esr'].map(onPath).find(Boolean);
+
+/** @type {Engine} */
+export const FIREFOX = {
+  name: 'Firefox',
+  isInstalled: Boolean(firefox),
+  async open(url, profile) {
+    await createProfile(Browser.FIREFOX, { path: profile, preferences: {} });
+    return launch({ executablePath: firefox ?? '', args: ['--headless', '--profile', profile, url], env: process.env });
+  },
+};
+
+/** WebKitGTK's own small browser, which Debian keeps in the folder of the machine's libraries. */
+const miniBrowser = (existsSync('/usr/lib') ? readdirSync('/usr/lib') : [])
+  .flatMap((machine) => ['4.1', '4.0'].map((api) => `/usr/lib/${machine}/webkit2gtk-${api}/MiniBrowser`))
+  .find((path) => existsSync(path));
+
+/** @type {Engine} */
+export const WEBKIT = {
+  name: 'WebKitGTK',
+  isInstalled: Boolean(miniBrowser && onPath('xvfb-run')),
+  async open(url, profile) {
+    const env = { PATH: process.env.PATH, HOME: profile, TMPDIR: profile, WEBKIT_DISABLE_COMPOSITING_MODE: '1' };
+    return launch({ executablePath: onPath('xvfb-run') ?? '', args: ['-a', miniBrowser ?? '', url], env });
+  },
+};
+
+/**
+ * The options of a test that needs this engine.
+ * @param {Engine} engine
+ */
+export const needsEngine = ({ name, isInstalled }) => ({ skip: !isInstalled && `skipped, as there is no ${name}` });
 
 const PATIENCE_MS = 240_000;
 
@@ -43,11 +81,12 @@ function watch(collector, patienceMs) {
 
 /**
  * Serves `html` at `url`, where it starts a race by itself. Gives that race's report and its widget's colour scheme.
+ * @param {Engine} engine
  * @param {Awaited<ReturnType<typeof import('./site.js').startSite>>} site
  * @param {string} url
  * @param {string} html
  */
-export async function raceInFirefox(site, url, html) {
+export async function raceIn(engine, site, url, html) {
   const collector = createServer().listen(0, '127.0.0.1');
   await once(collector, 'listening');
   const { port } = /** @type {import('node:net').AddressInfo} */ (collector.address());
@@ -55,21 +94,18 @@ export async function raceInFirefox(site, url, html) {
   site.pages.set(new URL(url).pathname, { html: html + watcher });
 
   const profile = mkdtempSync(join(tmpdir(), 'photofinish-'));
-  await createProfile(Browser.FIREFOX, { path: profile, preferences: {} });
-  const firefox = launch({
-    executablePath: FIREFOX_NAMES.map(onPath).find(Boolean) ?? FIREFOX_NAMES[0],
-    args: ['--headless', '--profile', profile, url],
-    env: process.env,
-  });
+  const browser = await engine.open(url, profile);
   try {
     const [request] = await once(collector, 'request', { signal: AbortSignal.timeout(PATIENCE_MS) }).catch((cause) => {
-      throw new Error(`Firefox sent nothing from ${url}. It printed: ${firefox.getRecentLogs().join('\n')}`, { cause });
+      throw new Error(`${engine.name} sent nothing from ${url}. It printed: ${browser.getRecentLogs().join('\n')}`, {
+        cause,
+      });
     });
     const outcome = /** @type {Outcome} */ (await json(request));
     if (outcome.failure) throw new Error(outcome.failure);
     return outcome;
   } finally {
-    await firefox.close();
+    await browser.close();
     collector.close().closeAllConnections();
     // Its other processes may still be writing there.
     rmSync(profile, { recursive: true, maxRetries: 10 });
