@@ -11,8 +11,10 @@ const HOME = new URL('.', location.href).href;
 const FAMILY = `photofinish/site/${HOME} `;
 const CACHE = FAMILY + RELEASE.folder;
 const KEPT = RELEASE.folder ? RELEASE.files : [];
-/** Our own pages, and the scripts of their workers. A page that has a widget is its author's, and stays as it is. */
-const ISOLATED = /^(labs(\.html)?|(release\/\w+\/)?worker(\/search)?\.js)?$/;
+/** A page that has a widget is its author's, and stays as it is. */
+const OWN_PAGES = /^(labs(\.html)?)?$/;
+/** WebKit wants the headers on all that a worker imports. */
+const WORKER_SCRIPTS = /^(release\/\w+\/)?((\w+-)?worker|worker\/[\w-]+|chat-template|json-schema)\.js$/;
 
 /** Fetches what the cache lacks of the release. */
 async function keep() {
@@ -71,6 +73,6 @@ scope.addEventListener('fetch', (/** @type {any} */ event) => {
   const address = event.request.url.split(/[?#]/)[0].replace(/\/index\.html$/, '/');
   if (!address.startsWith(HOME)) return;
   const file = address.slice(HOME.length);
-  if (ISOLATED.test(file)) event.respondWith(answer(event.request, file).then(isolated));
+  if (OWN_PAGES.test(file) || WORKER_SCRIPTS.test(file)) event.respondWith(answer(event.request, file).then(isolated));
   else if (KEPT.includes(file)) event.respondWith(answer(event.request, file));
 });

@@ -1,7 +1,8 @@
 //! The page's address, and the form that its entry in the tab's history keeps for a reload and for Back.
 //!
 //! The entry's state is a key into `sessionStorage`, which has the form as a query string. An address that is opened
-//! anew has no state, and so means what it says.
+//! anew has no state, and so means what it says. Chromium drops the state in a reload that isolates the page, so the
+//! tab also notes its latest key.
 
 use leptos::prelude::window;
 use wasm_bindgen::prelude::*;
@@ -12,6 +13,8 @@ use crate::state::form::Form;
 use crate::state::link::Parameters;
 
 const PREFIX: &str = "photofinish/form/v1/";
+/// It holds a key, a space and the address.
+const LATEST_KEY: &str = "photofinish/latest-form";
 /// A tab's storage holds about five million characters, and a query string can have three for a byte.
 pub const MAX_KEPT_BYTES: usize = 1_000_000;
 
@@ -33,6 +36,14 @@ thread_local! {
 
 fn own_key() -> Option<String> {
     window().history().ok()?.state().ok()?.as_string().filter(|key| key.starts_with(PREFIX))
+}
+
+fn key_before_reload() -> Option<String> {
+    let navigation = window().performance()?.get_entries_by_type("navigation").get(0);
+    let is_reload = js_sys::Reflect::get(&navigation, &"type".into()).ok()? == "reload";
+    let latest = window().session_storage().ok()??.get_item(LATEST_KEY).ok()??;
+    let (key, address) = latest.split_once(' ')?;
+    (is_reload && address == here()).then(|| key.to_owned())
 }
 
 fn here() -> String {
@@ -62,7 +73,8 @@ pub fn embed_code(parameters: &Parameters) -> String {
 }
 
 pub fn kept_form() -> Option<Form> {
-    let kept = UrlSearchParams::new_with_str(&window().session_storage().ok()??.get_item(&own_key()?).ok()??).ok()?;
+    let key = own_key().or_else(key_before_reload)?;
+    let kept = UrlSearchParams::new_with_str(&window().session_storage().ok()??.get_item(&key).ok()??).ok()?;
     Some(Form::from_kept(&|name| kept.get(name), hosted::on_this_site()))
 }
 
@@ -77,6 +89,7 @@ pub fn keep(form: &Form) -> Option<()> {
     if own_key().as_ref() != Some(&key) {
         window().history().ok()?.replace_state(&key.clone().into(), "").ok()?;
     }
+    storage.set_item(LATEST_KEY, &format!("{key} {}", here())).ok()?;
     storage.set_item(&key, &String::from(kept.to_string())).ok()
 }
 

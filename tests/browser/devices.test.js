@@ -50,6 +50,11 @@ const KEEP_LARGE = `
     const buffer = make.call(this, options);
     if (options.usage & GPUBufferUsage.STORAGE && options.size > 60_000 && options.size < 1e6) self.large.push(buffer);
     return buffer;
+  };
+  const { destroy } = GPUBuffer.prototype;
+  GPUBuffer.prototype.destroy = function () {
+    self.large = self.large.filter((buffer) => buffer !== this);
+    destroy.call(this);
   };`;
 
 for (const [fault, prelude, reason] of [

@@ -10,16 +10,20 @@ import { GREEDY, assertGoodRace, useBrowser } from './tiny.js';
 
 const visitor = useBrowser();
 
+/** How often each tab has loaded a page. */
+const loads = new WeakMap();
+
 async function onPlainHost(t) {
   const own = await visitor(t, {}, { hasServiceWorker: true });
+  await own.context.exposeBinding('countLoad', ({ page }) => void loads.set(page, (loads.get(page) ?? 0) + 1));
   await own.context.addInitScript(() => {
     Object.defineProperty(navigator, 'hardwareConcurrency', { value: 2 });
-    if (location.protocol === 'http:') sessionStorage.loads = Number(sessionStorage.loads ?? 0) + 1;
+    if (location.protocol === 'http:') self.countLoad();
   });
   return own;
 }
 
-const state = (page) => page.evaluate(() => [crossOriginIsolated, Number(sessionStorage.loads)]);
+const state = async (page) => [await page.evaluate(() => crossOriginIsolated), loads.get(page)];
 const threads = ({ lanes }) => lanes.map((lane) => lane.threads);
 
 test('the page isolates itself with one reload, keeps its link and its form, and leaves a widget’s host alone', async (t) => {

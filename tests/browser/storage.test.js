@@ -211,8 +211,8 @@ test('removing a model stops its download, in this tab and in another', async (t
       upTo(5e6, (response) => response.on('close', () => (isClosed = true))),
     );
     const racing = await open({ model: 'test/own', autorun: '' });
+    await until(() => site.downloads(WEIGHTS) === (isElsewhere ? 2 : 1));
     await until(() => racing.evaluate(async (keys) => Boolean(await caches.match(`${keys}/unfinished`)), KEYS));
-    await racing.getByText(/Downloading model.safetensors: [45]/).waitFor();
     const page = isElsewhere ? await open() : racing;
     await page.getByText('Models stored on this device').click();
     await press(page, 'Remove test/own');

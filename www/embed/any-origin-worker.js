@@ -5,6 +5,17 @@
 /** @type {Record<string, string>} By script. None is ever revoked, since a worker starts its helpers from it. */
 const importers = {};
 
+let started = 0;
+
+/**
+ * In WebKit, of two workers that load one address at once, the second misses the service worker that isolates it.
+ * @param {URL} script
+ */
+function ownAddress(script) {
+  const hasServiceWorker = self.crossOriginIsolated && navigator.serviceWorker?.controller;
+  return hasServiceWorker && !script.search ? new URL(`?${++started}`, script) : script;
+}
+
 export function anyOriginWorker() {
   return class extends globalThis.Worker {
     /**
@@ -17,7 +28,7 @@ export function anyOriginWorker() {
         const code = `import ${JSON.stringify(script)};`;
         importers[`${script}`] ??= URL.createObjectURL(new Blob([code], { type: 'text/javascript' }));
       }
-      super(importers[`${script}`] ?? script, options);
+      super(importers[`${script}`] ?? ownAddress(script), options);
     }
   };
 }

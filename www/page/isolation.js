@@ -5,6 +5,7 @@
 import { HOSTED } from '../embed/hosted.js';
 
 const SCRIPT = new URL('offline.js', location.href).href;
+/** Isolation moves the tab to another process. Chromium then drops `history.state`, and its `sessionStorage` can lag. */
 const RELOADED = 'photofinish/reloaded';
 /** After this long the page starts with one thread, and the next visit has more. */
 const PATIENCE_MS = 3000;
@@ -26,8 +27,8 @@ async function activeWorker() {
 
 /** Where the headers are in vain, as in a frame or in some browsers, the page must not reload again and again. */
 function mayReload() {
-  const hasReloaded = sessionStorage.getItem(RELOADED);
-  sessionStorage.removeItem(RELOADED);
+  const hasReloaded = localStorage.getItem(RELOADED);
+  localStorage.removeItem(RELOADED);
   return (
     !crossOriginIsolated && self === top && !hasReloaded && navigator.serviceWorker.controller?.scriptURL !== SCRIPT
   );
@@ -46,7 +47,7 @@ export async function isolate() {
     const worker = activeWorker().catch(warn);
     worker.then((active) => active?.postMessage('keep'));
     if (!reloads || !(await Promise.race([worker, new Promise((resolve) => setTimeout(resolve, PATIENCE_MS))]))) return;
-    sessionStorage.setItem(RELOADED, 'once');
+    localStorage.setItem(RELOADED, 'once');
     location.reload();
     await new Promise(() => {});
   } catch (error) {

@@ -101,7 +101,9 @@ export function canStartHelper(memory) {
 export async function startHelper(module, memory, exports, stack, bytes, probe) {
   lead ??= { queue: new Int32Array(new SharedArrayBuffer(64)), exports };
   try {
-    const helper = new Worker(`${location.href}#helper`, { type: 'module', name: 'helper' });
+    // A numbered worker numbers its helpers too, for the reason in `any-origin-worker.js`.
+    const number = /^\?\d+$/.test(location.search) ? `-${helpers.size}` : '';
+    const helper = new Worker(`${location.href}${number}#helper`, { type: 'module', name: 'helper' });
     helpers.add(helper);
     await new Promise((resolve, reject) => {
       helper.onmessage = resolve;

@@ -83,6 +83,9 @@ pub trait Backend {
     /// The keys and values of one sequence. It starts empty, and grows with its tokens.
     type Cache: Default;
 
+    /// The most tokens of a prompt that it is given at once. The listener can stop the lane between those.
+    const PREFILL_TOKENS: usize = 64;
+
     fn spec(&self) -> &Spec;
 
     fn sizes(&self) -> Sizes {

@@ -13,7 +13,7 @@ use crate::backlog::{Backlog, Readback};
 use crate::cache::Cache;
 use crate::decoding::{Decoding, GpuSampler};
 use crate::kernel::{Recording, Wgsl};
-use crate::model::{FEW_TOKENS, GROUP_WORDS, LOGIT_ROWS, Model, SHORT_PASS};
+use crate::model::{FEW_TOKENS, GROUP_WORDS, LOGIT_ROWS, Model, PASS_TOKENS, SHORT_PASS};
 use crate::pacing::GUESSED_TOKENS_PER_S;
 use crate::pass::{self, SequenceView, Tiling};
 use crate::variants::Tile;
@@ -241,6 +241,8 @@ impl Drop for Gpu {
 
 impl Backend for Gpu {
     type Cache = Cache;
+
+    const PREFILL_TOKENS: usize = PASS_TOKENS;
 
     fn spec(&self) -> &Spec {
         &self.model.spec

@@ -5,9 +5,6 @@ use photofinish_protocol::TokenId;
 use crate::lens::Distribution;
 use crate::{Backend, Error, Listener, Output, SequenceInput};
 
-/// Tokens per prefill pass. The listener can stop the lane between passes.
-pub(crate) const PREFILL_TOKENS: usize = 64;
-
 /// The positions that are scored in one pass. Their logits are its memory.
 const SCORED_TOKENS: usize = 16;
 
@@ -38,7 +35,7 @@ impl<B: Backend> KvPrefix<B> {
     ) -> Result<&'a [TokenId], Error> {
         self.read.truncate(self.shared(&ids[..from]));
         backend.truncate(&mut self.cache, self.read.len());
-        for tokens in ids[self.read.len()..from].chunks_exact(PREFILL_TOKENS) {
+        for tokens in ids[self.read.len()..from].chunks_exact(B::PREFILL_TOKENS) {
             backend.run(&mut [SequenceInput { cache: &mut self.cache, tokens, outputs: 0 }], Output::Logits).await?;
             self.read.extend_from_slice(tokens);
             listener.on_tokens(Vec::new()).await?;

@@ -3,7 +3,6 @@
 use photofinish_protocol::{Note, Sampling, Strategy};
 
 use crate::generate::answer::{Answer, TokenizedRequest};
-use crate::generate::kv_prefix::PREFILL_TOKENS;
 use crate::lens::Distribution;
 use crate::sampler::Sampler;
 use crate::{Backend, Error, Lane, Listener, Output, SequenceInput, TokenId, TokenSink};
@@ -46,10 +45,10 @@ pub(super) async fn advance<B: Backend>(
     sequences: &mut [Sequence<'_, B>],
     logits: &mut Vec<f32>,
 ) -> Result<Vec<usize>, Error> {
-    let (mut inputs, mut taken, mut room) = (Vec::new(), Vec::new(), PREFILL_TOKENS);
+    let (mut inputs, mut taken, mut room) = (Vec::new(), Vec::new(), B::PREFILL_TOKENS);
     for (index, sequence) in sequences.iter_mut().enumerate().filter(|(_, sequence)| !sequence.is_over()) {
         let Sequence { cache, unread, .. } = sequence;
-        let count = unread.len().min(PREFILL_TOKENS);
+        let count = unread.len().min(B::PREFILL_TOKENS);
         let Some(left) = room.checked_sub(if count == 1 { 0 } else { count }) else { continue };
         room = left;
         inputs.push(SequenceInput { cache, tokens: &unread[..count], outputs: usize::from(count == unread.len()) });
