@@ -39,6 +39,7 @@ fn LaneCard(console: Console, lane: usize) -> impl IntoView {
             StopReason::Length if race.start.constraints.schema.is_some() => " · cut short",
             StopReason::Length => "",
             StopReason::Sequence => " · stop text",
+            StopReason::Invalid => " · breaks the schema",
             StopReason::Context => " · context full",
         });
         // An endpoint can send several tokens at once, and counts them at the end.

@@ -15,3 +15,11 @@ export async function loadSchemas() {
 export function openCompiler(tokenizer, rows) {
   return module.Compiler.open(tokenizer, rows);
 }
+
+/**
+ * @param {string} schema
+ * @param {string} answer
+ */
+export function faultIn(schema, answer) {
+  return module.faultIn(schema, answer);
+}

@@ -70,7 +70,9 @@ pub async fn run(options: &Generate, device: impl Device, processor: &str) -> Re
     for ScoredChoice { text, probability } in &answer.choices {
         say!("{:5.1}%  {}", probability * 100.0, escaped(text));
     }
-    if request.constraints.schema.is_some() && answer.stop != StopReason::End {
+    if let Some(fault) = &answer.fault {
+        say!("note: {}", escaped(fault));
+    } else if request.constraints.schema.is_some() && answer.stop != StopReason::End {
         say!("note: the answer was cut short, so it may not fit the schema. Allow more tokens, or remove a stop text.");
     }
     if let Some(work) = answer.work {

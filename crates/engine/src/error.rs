@@ -54,6 +54,8 @@ pub enum Error {
         "The two models have different tokenizers, so their predictions cannot be compared. Choose another reference."
     )]
     OtherTokenizer,
+    #[error("The tensor {0} has a weight over 65,504, which f16 cannot hold. Choose bf16 or f32.")]
+    BeyondF16(String),
     #[error(
         "The {0} has another tokenizer, so its tokens mean nothing to this model. Choose the same model in another precision, or one of its family."
     )]
@@ -128,10 +130,19 @@ pub enum Error {
     Stopped,
 }
 
+const WEB_PAGE: &str = "it is a web page, not a model file";
+
 impl Error {
     /// Whether a file is known not to exist.
     pub fn is_missing(&self) -> bool {
         matches!(self, Self::Missing(_) | Self::Fetch(FetchError::Status { status: 404, .. }))
+    }
+
+    pub(crate) fn may_mean_absent(&self) -> bool {
+        match self {
+            Self::BadFile { cause, .. } => cause == WEB_PAGE,
+            other => matches!(other, Self::Fetch(FetchError::Status { status: 401 | 403, .. })),
+        }
     }
 
     /// Whether the bytes that came before it are at fault, or may be.
@@ -168,7 +179,7 @@ impl Error {
         if start.is_empty() {
             Self::bad_file(file, "it is empty")
         } else if start.starts_with(b"<!") || start.starts_with(b"<html") {
-            Self::bad_file(file, "it is a web page, not a model file")
+            Self::bad_file(file, WEB_PAGE)
         } else if start.starts_with(b"version ") {
             Self::bad_file(file, "it is a Git LFS pointer, not the file itself")
         } else {

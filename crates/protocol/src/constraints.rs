@@ -84,6 +84,9 @@ pub trait Grammar {
 /// It is made for one vocabulary.
 pub trait SchemaCompiler {
     fn compile(&self, schema: &str) -> Result<Box<dyn Grammar>, String>;
+
+    /// Which of the schema's rules a finished answer breaks, if any. A grammar cannot hold them all.
+    fn fault_in(&self, schema: &str, answer: &str) -> Result<Option<String>, String>;
 }
 
 #[cfg(test)]

@@ -60,6 +60,8 @@ pub enum StopReason {
     Context,
     /// It wrote a stop text.
     Sequence,
+    /// The model chose its end token, but the answer breaks a rule of its schema.
+    Invalid,
 }
 
 impl StopReason {
@@ -69,6 +71,7 @@ impl StopReason {
             Self::Length => "length",
             Self::Context => "context",
             Self::Sequence => "sequence",
+            Self::Invalid => "invalid",
         }
     }
 

@@ -40,6 +40,8 @@ pub struct ScoredChoice {
 pub struct Logprob {
     pub id: TokenId,
     pub text: String,
+    /// The token's own, which can be part of a character.
+    pub bytes: Vec<u8>,
     pub logprob: f64,
     /// The likeliest tokens in its place, in order.
     pub top: Vec<Alternative>,
@@ -49,6 +51,8 @@ pub struct Logprob {
 pub struct Alternative {
     pub id: TokenId,
     pub text: String,
+    /// The token's own, which can be part of a character.
+    pub bytes: Vec<u8>,
     pub logprob: f64,
 }
 
@@ -71,6 +75,21 @@ pub struct Completion {
     pub logprobs: Option<Vec<Logprob>>,
     /// What an endpoint's model thought before it answered. Its tokens are among `ids`.
     pub reasoning: String,
+    /// The rule that it breaks, if its stop is `Invalid`.
+    pub fault: Option<String>,
+}
+
+impl Completion {
+    /// An answer that has ended by itself counts as that only if `fault_in` finds nothing wrong with its text.
+    pub fn validate<E>(&mut self, fault_in: impl FnOnce(&str) -> Result<Option<String>, E>) -> Result<(), E> {
+        if self.stop == StopReason::End
+            && let Some(fault) = fault_in(&self.text)?
+        {
+            self.stop = StopReason::Invalid;
+            self.fault = Some(fault);
+        }
+        Ok(())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -1,6 +1,10 @@
-//! Says which tokens keep an answer within a JSON Schema. llguidance does the parsing.
+//! Says which tokens keep an answer within a JSON Schema. llguidance does the parsing, and a validator has the last word.
 
-use std::cell::RefCell;
+mod mask;
+mod parts;
+mod validator;
+
+use std::cell::Cell;
 use std::sync::Arc;
 
 use llguidance::api::TopLevelGrammar;
@@ -9,13 +13,16 @@ use llguidance::{Matcher, ParserFactory, token_bytes_from_tokenizer_json};
 use photofinish_protocol::{Grammar, SchemaCompiler};
 use serde_json::{Value, json};
 
+pub use crate::validator::fault_in;
+
 /// What may stand between two parts of the JSON. With no bound, a small model can write blank lines for ever.
 const WHITE_SPACE: &str = r" |\n[ \t]{0,20}";
 
 pub struct Compiler {
     factory: ParserFactory,
     /// The latest schema, at its start. Its copies share what they work out, so each answer is quicker than the last.
-    latest: RefCell<Option<(String, Matcher)>>,
+    /// It is taken out while in use, so that a trap in a browser leaves nothing borrowed.
+    latest: Cell<Option<(String, Matcher)>>,
 }
 
 impl Compiler {
@@ -43,47 +50,65 @@ impl Compiler {
         let environment: TokEnv = Arc::new(ApproximateTokEnv::new(trie));
         let mut factory = ParserFactory::new_simple(&environment).map_err(|cause| unfit(&cause))?;
         factory.quiet().limits_mut().verbose_errors = false;
-        Ok(Self { factory, latest: RefCell::default() })
+        Ok(Self { factory, latest: Cell::default() })
     }
 
-    fn start(&self, schema: &str) -> Result<Matcher, String> {
-        let mut schema = match serde_json::from_str(schema) {
-            Ok(Value::Bool(true)) => json!({}),
-            Ok(object @ Value::Object(_)) => object,
-            _ => return Err(r#"The schema must be a JSON object, such as {"type": "object"}."#.into()),
-        };
-        // The library's own options could let through what does not validate, so these replace any.
-        schema["x-guidance"] = json!({"whitespace_pattern": WHITE_SPACE});
+    fn start(&self, text: &str) -> Result<Matcher, String> {
+        validator::check_schema(text)?;
+        let schema = mask::for_mask(validator::read(text)?, |part| self.follow(part).is_ok());
+        self.follow(schema.clone()).map_err(|cause| {
+            let (place, cause) = self.blame(&schema).unwrap_or((String::new(), cause));
+            refusal(&place, &cause)
+        })
+    }
+
+    fn follow(&self, mut schema: Value) -> Result<Matcher, String> {
+        // Being lenient, it passes over the rules that no mask can hold.
+        schema["x-guidance"] = json!({"whitespace_pattern": WHITE_SPACE, "lenient": true});
         // After `JSON:`, a model's own first token has a space.
         let grammar = TopLevelGrammar::from_lark(format!("start: /[ \\n]/? value\nvalue: %json {schema}"));
         let mut matcher = Matcher::new(self.factory.create_parser(grammar));
-        matcher.compute_mask().map_err(|cause| refusal(&cause.to_string()))?;
+        matcher.compute_mask().map_err(first_line)?;
         Ok(matcher)
+    }
+
+    /// The place of the first part whose own rules cannot be followed, and why.
+    fn blame(&self, schema: &Value) -> Option<(String, String)> {
+        parts::places(schema).into_iter().find_map(|place| {
+            let mut own = schema.pointer(&place)?.as_object()?.clone();
+            own.retain(|keyword, _| !parts::holds_schemas(keyword) && keyword != "$ref");
+            Some((place, self.follow(own.into()).err()?))
+        })
     }
 }
 
-/// The library's first line, in a user's words where it names an option of its own.
-fn refusal(cause: &str) -> String {
+fn first_line(cause: impl ToString) -> String {
+    let cause = cause.to_string();
     let line = cause.lines().next().unwrap_or_default();
     let line = line.strip_prefix("at ").and_then(|placed| Some(placed.split_once("): ")?.1)).unwrap_or(line);
-    if let Some((_, keywords)) = line.split_once("Unimplemented keys: ") {
-        format!("The schema uses {}, which is not supported. Remove that.", keywords.trim_matches(['[', ']']))
-    } else if line.contains("oneOf constraints") {
-        r#"The schema uses "oneOf" with branches that overlap, which is not supported. Use "anyOf"."#.into()
-    } else {
-        format!(
-            "The schema cannot be followed ({}). Correct or simplify it.",
-            line.trim_start_matches("failed to compile JSON schema: ")
-        )
-    }
+    line.trim_start_matches("failed to compile JSON schema: ").to_owned()
+}
+
+/// `place` is a JSON pointer into the schema.
+fn refusal(place: &str, cause: &str) -> String {
+    let field = parts::field_name(place);
+    let subject =
+        if field.is_empty() { "The schema".to_owned() } else { format!("The schema’s field “{field}”") };
+    format!("{subject} cannot be followed ({cause}). Correct or simplify it.")
 }
 
 impl SchemaCompiler for Compiler {
     fn compile(&self, schema: &str) -> Result<Box<dyn Grammar>, String> {
-        let mut latest = self.latest.borrow_mut();
-        let known = latest.take().filter(|latest| latest.0 == schema);
-        let known = known.map_or_else(|| self.start(schema).map(|matcher| (schema.to_owned(), matcher)), Ok)?;
-        Ok(Box::new(Position(latest.insert(known).1.clone())))
+        let start = match self.latest.take().filter(|(known, _)| known == schema) {
+            Some((_, start)) => start,
+            None => self.start(schema)?,
+        };
+        self.latest.set(Some((schema.to_owned(), start.clone())));
+        Ok(Box::new(Position(start)))
+    }
+
+    fn fault_in(&self, schema: &str, answer: &str) -> Result<Option<String>, String> {
+        fault_in(schema, answer)
     }
 }
 
@@ -91,11 +116,11 @@ struct Position(Matcher);
 
 impl Grammar for Position {
     fn allowed(&mut self) -> Result<Vec<u32>, String> {
-        Ok(self.0.compute_mask_or_eos().map_err(|cause| refusal(&cause.to_string()))?.as_slice().to_vec())
+        Ok(self.0.compute_mask_or_eos().map_err(|cause| refusal("", &first_line(cause)))?.as_slice().to_vec())
     }
 
     fn advance(&mut self, id: u32) -> Result<(), String> {
-        self.0.consume_token(id).map_err(|cause| refusal(&cause.to_string()))
+        self.0.consume_token(id).map_err(|cause| refusal("", &first_line(cause)))
     }
 
     fn fork(&self) -> Box<dyn Grammar> {
@@ -130,7 +155,7 @@ mod tests {
 
     #[test]
     fn only_a_whole_text_that_validates_may_end() {
-        let schema = r##"{"type": "object", "required": ["z", "a"], "additionalProperties": false, "x-guidance": {"lenient": true},
+        let schema = r##"{"type": "object", "required": ["z", "a"], "additionalProperties": false,
             "properties": {"z": {"enum": ["é", null]}, "a": {"$ref": "#/$defs/small"}}, "$defs": {"small": {"type": "integer", "maximum": 12}}}"##;
         for text in [r#"{"z":"é","a":12}"#, r#" {"z": null, "a": -3}"#, "{\n  \"z\": null,\n  \"a\": 0\n}"] {
             assert!(fits(schema, text), "{text}");
@@ -149,21 +174,71 @@ mod tests {
     }
 
     #[test]
-    fn what_is_not_supported_is_refused_by_name() {
+    fn a_bound_that_is_left_out_is_masked() {
+        for (bounds, left_out, within) in [
+            (r#""exclusiveMinimum": 0, "maximum": 0.5"#, "0", "0.5"),
+            (r#""exclusiveMinimum": 3, "exclusiveMaximum": 3.5"#, "3", "3.01"),
+            (r#""minimum": -0.5, "exclusiveMaximum": 0"#, "-0", "-0.25"),
+        ] {
+            let schema = format!(r#"{{"type": "number", {bounds}}}"#);
+            assert_eq!([fits(&schema, left_out), fits(&schema, within)], [false, true], "{schema}");
+        }
+    }
+
+    #[test]
+    fn a_rule_that_no_mask_holds_is_checked_at_the_end() {
+        for (rule, good, bad, keyword) in [
+            (r#"{"uniqueItems": true}"#, "[1,2]", "[1,1]", "uniqueItems"),
+            (r#"{"not": {"const": 1}}"#, "2", "1", "not"),
+            (r#"{"oneOf": [{"type": "number"}, {"minimum": 2}]}"#, "1", "3", "oneOf"),
+            (r#"{"pattern": "^(?!.*\\.\\.)[a-z.]+$"}"#, r#""a.b""#, r#""a..b""#, "pattern"),
+            (r#"{"pattern": "^(a|b)\\1$"}"#, r#""aa""#, r#""ab""#, "pattern"),
+            (r#"{"pattern": "^[^\"]{2}$"}"#, r#""<>""#, r#""<\"""#, "pattern"),
+            (r#"{"oneOf": [{"const": 1}, {"const": 2.5}]}"#, "2.5", "2", "oneOf"),
+            (r#"{"propertyNames": {"enum": ["k"]}}"#, r#"{"k":1}"#, r#"{"l":1}"#, "propertyNames"),
+            (r#"{"items": [{"type": "null"}], "additionalItems": false}"#, "[null]", "[1]", "type"),
+            (r#"{"format": "uuid4"}"#, r#""12345678-1234-4234-8234-123456789012""#, r#""1""#, "pattern"),
+        ] {
+            let schema = format!(r#"{{"properties": {{"a": {rule}}}}}"#);
+            let [good, bad] = [good, bad].map(|value| format!(r#"{{"a":{value}}}"#));
+            assert!(fits(&schema, &good), "{rule}");
+            assert_eq!(fault_in(&schema, &good), Ok(None));
+            let fault = fault_in(&schema, &bad).unwrap().unwrap();
+            assert!(fault.contains("field “a") && fault.contains(&format!("rule {keyword}:")), "{fault}");
+        }
+    }
+
+    #[test]
+    fn a_refusal_names_the_field_and_the_rule() {
         let long = format!(r#"{{"minimum": "a{}"}}"#, "é".repeat(80));
+        let field = |rule: &str| format!(r#"{{"type": "object", "required": ["n"], "properties": {{"n": {rule}}}}}"#);
         for (schema, cause) in [
-            (r#"{"items": {"uniqueItems": true}, "x-guidance": {"lenient": true}}"#, r#"uses "uniqueItems", which"#),
-            (r#"{"not": {}}"#, r#"uses "not", which"#),
-            (r#"{"oneOf": [{"type": "number"}, {"minimum": 2}]}"#, "Use \"anyOf\""),
-            (r#"{"type": "string", "format": "colour"}"#, "format: colour"),
-            (r#"{"type": "strin"}"#, "type: strin"),
+            (&field(r#"{"type": "strin"}"#)[..], "field “n” cannot be followed (type: "),
+            (&field(r#"{"pattern": "("}"#), "field “n” cannot be followed (pattern: "),
+            (
+                &field(r#"{"type": "integer", "minimum": 2, "maximum": 1}"#),
+                "“n” cannot be followed (Unsatisfiable schema: minimum",
+            ),
             (r#"{"$ref": "https://example.org/schema"}"#, "https://example.org/schema"),
-            (r#"{"type": "integer", "minimum": 2, "maximum": 1}"#, "Unsatisfiable"),
             ("[]", "must be a JSON object"),
-            (&long, "cannot be followed"),
+            (&long, "cannot be followed (minimum: "),
         ] {
             let message = compiler().compile(schema).err().unwrap();
             assert!(message.contains(cause), "{message}");
         }
+    }
+
+    #[test]
+    fn a_long_chain_of_references_is_refused_in_any_order_but_a_loop_is_not() {
+        let chain = |links: &mut dyn Iterator<Item = usize>, last: usize| {
+            let link = |at: usize| (format!("d{at}"), json!({"$ref": format!("#/$defs/d{}", at + 1)}));
+            let mut all: Value = links.map(link).collect();
+            all[format!("d{last}")] = json!({"type": "array", "items": {"$ref": "#/$defs/d0"}});
+            json!({"$defs": all, "$ref": "#/$defs/d0"}).to_string()
+        };
+        for schema in [chain(&mut (0..200), 200), chain(&mut (0..200).rev(), 200)] {
+            assert!(compiler().compile(&schema).err().unwrap().contains("more than 64 levels"));
+        }
+        assert!(fits(&chain(&mut (0..20), 20), "[[],[[]]]"));
     }
 }

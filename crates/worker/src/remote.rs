@@ -1,12 +1,13 @@
 //! A remote lane, which answers the page as any lane does, and the way to an endpoint that a partner takes too.
 
 use js_sys::Uint8Array;
-use photofinish_protocol::{Failure, Loaded, Outline, Partner, Reply, Request};
+use photofinish_protocol::{Completion, CompletionRequest, Failure, Loaded, Outline, Partner, Reply, Request};
 use photofinish_remote::{Caller, Client, Error, Fault, Transport};
 use wasm_bindgen::prelude::*;
 
 use crate::network::Body;
 use crate::port::{Port, describe, post};
+use crate::schemas;
 
 /// It ends its request when it is dropped.
 #[derive(Default)]
@@ -29,6 +30,16 @@ impl Transport for Http {
     async fn read(&mut self) -> Result<Option<Vec<u8>>, Fault> {
         Ok(self.0.0.read().await.map_err(fault)?.dyn_ref().map(Uint8Array::to_vec))
     }
+}
+
+/// Not every endpoint keeps to a schema.
+async fn generate(client: &Client, request: &CompletionRequest) -> Result<Completion, Error> {
+    let mut answer = client.complete(&mut Http::default(), request, &|news| post(&news)).await?;
+    if let Some(schema) = &request.constraints.schema {
+        schemas::load().await.map_err(|error| Error::Failed(error.to_string()))?;
+        answer.validate(|text| schemas::fault_in(schema, text)).map_err(Error::Failed)?;
+    }
+    Ok(answer)
 }
 
 /// Answers requests until the page ends the worker.
@@ -60,9 +71,7 @@ pub fn serve_remote() {
                 (_, None) => Ok(Reply::Failed(Failure::out_of_turn())),
                 (Request::Load, _) => Ok(Reply::Loaded(Loaded::default())),
                 (Request::Check(request), Some(client)) => client.check(&request).map(|()| Reply::Done),
-                (Request::Generate(request), Some(client)) => {
-                    client.complete(&mut Http::default(), &request, &|news| post(&news)).await.map(Reply::Generated)
-                }
+                (Request::Generate(request), Some(client)) => generate(client, &request).await.map(Reply::Generated),
                 _ => Ok(Reply::Done),
             };
             post(&reply.unwrap_or_else(|error| match error {

@@ -15,6 +15,9 @@ extern "C" {
 
     #[wasm_bindgen(catch, js_name = openCompiler)]
     fn open_compiler(tokenizer: &str, rows: usize) -> Result<Handle, JsValue>;
+
+    #[wasm_bindgen(catch, js_name = faultIn)]
+    fn find_fault(schema: &str, answer: &str) -> Result<Option<String>, JsValue>;
 }
 
 #[wasm_bindgen]
@@ -64,9 +67,18 @@ pub fn open(tokenizer: &str, rows: usize) -> Result<Rc<dyn SchemaCompiler>, Stri
     Ok(Rc::new(Owned(open_compiler(tokenizer, rows).map_err(refusal)?)))
 }
 
+/// Once the module is loaded.
+pub fn fault_in(schema: &str, answer: &str) -> Result<Option<String>, String> {
+    find_fault(schema, answer).map_err(refusal)
+}
+
 impl SchemaCompiler for Owned {
     fn compile(&self, schema: &str) -> Result<Box<dyn Grammar>, String> {
         Ok(Box::new(Self(self.0.compile(schema).map_err(refusal)?)))
+    }
+
+    fn fault_in(&self, schema: &str, answer: &str) -> Result<Option<String>, String> {
+        fault_in(schema, answer)
     }
 }
 

@@ -1,5 +1,6 @@
 //! All of a model but its weights, and the way from there to a lane.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use photofinish_protocol::{ModelFile, Outline, Precision, Prompt, Quantized, ShardIndex};
@@ -17,7 +18,7 @@ use crate::quant::plan::Band;
 use crate::text::settings::Settings;
 use crate::{
     Backend, Device, Error, Format, Lane, MatrixId, Plan, Recipe, Renderer, Rows, Shape, Sizes, Spec, Template,
-    Tokenizer,
+    Tokenizer, sha256,
 };
 
 #[derive(Clone)]
@@ -226,7 +227,7 @@ impl Description {
         device: D,
         recipe: Recipe,
     ) -> Result<Lane<D::Backend>, Error> {
-        let untied = Self { spec: Spec { tied: false, ..self.spec.clone() }, ..self.clone() };
+        let untied = self.untied();
         untied.load_planned(files, device, &untied.plan(recipe)?, None).await
     }
 
@@ -265,13 +266,39 @@ impl Description {
         Ok(Lane::new(backend, self.tokenizer.clone()))
     }
 
+    fn as_stored(&self) -> Result<Plan, Error> {
+        self.plan(self.stored_precision().or(self.published_half).unwrap_or(Precision::F32))
+    }
+
+    fn untied(&self) -> Self {
+        Self { spec: Spec { tied: false, ..self.spec.clone() }, ..self.clone() }
+    }
+
     /// Reads all the weights and keeps none, to find whether they are whole and fit the rest of the model.
     pub async fn check_weights(&self, files: &mut impl Files) -> Result<(), Error> {
-        let as_stored = self.stored_precision().or(self.published_half).unwrap_or(Precision::F32);
-        match self.read_weights(files, &self.plan(as_stored)?, &mut |_, _, _| Ok(())).await {
+        match self.read_weights(files, &self.as_stored()?, &mut |_, _, _| Ok(())).await {
             Ok(_) | Err(Error::HeadNotTied) => Ok(()),
             Err(error) => Err(error),
         }
+    }
+
+    /// A hash of the weights, whatever their files are called, and in whatever order those have them.
+    pub async fn hash_weights(&self, files: &mut impl Files) -> Result<String, Error> {
+        match self.hash_as_stored(files).await {
+            Err(Error::HeadNotTied) => self.untied().hash_as_stored(files).await,
+            hashed => hashed,
+        }
+    }
+
+    async fn hash_as_stored(&self, files: &mut impl Files) -> Result<String, Error> {
+        let mut batches = BTreeMap::new();
+        let mut note = |band, first_row, rows: Rows<'_>| {
+            batches.insert((band, first_row), sha256(rows.bytes()));
+            Ok(())
+        };
+        let (vectors, _) = self.read_weights(files, &self.as_stored()?, &mut note).await?;
+        let vectors = vectors.iter().map(|vector| sha256(bytemuck::cast_slice(vector)));
+        Ok(sha256(batches.into_values().chain(vectors).collect::<String>().as_bytes()))
     }
 
     pub fn replay<'a, D: Device>(&'a self, device: D, plan: &'a Plan) -> Replay<'a, D> {

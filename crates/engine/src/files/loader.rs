@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
+use half::f16;
 use sha2::{Digest, Sha256};
 
 use super::tensors::{Header, Parser, Reader, Tensor, Visitor};
@@ -206,6 +207,9 @@ impl<'a> Loader<'a> {
             copy
         } else {
             let values = self.decode(wanted, format, bytes)?;
+            if destination.format == Format::F16 && math::max_magnitude(&values) > f16::MAX.to_f32() {
+                return Err(Error::BeyondF16(wanted.name.clone()));
+            }
             let rounded = Matrix::quantize(&values, &vec![1.0; columns], destination.format)?;
             if destination.format == Format::Q8_0 && destination.is_head {
                 let residual = match &mut self.residual {

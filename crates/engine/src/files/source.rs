@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use photofinish_protocol::{FetchError, ModelFile};
+use photofinish_protocol::ModelFile;
 
 use crate::Error;
 use crate::files::tensors::{HeaderBuffer, Parser};
@@ -92,7 +92,7 @@ pub fn optional<T>(read: Result<T, Error>) -> Result<Option<T>, Error> {
     read.map(Some).or_else(|error| if error.is_missing() { Ok(None) } else { Err(error) })
 }
 
-/// A file that a model can do without. Hosts answer for one that they lack with 403 or a web page too.
+/// A file that a model can do without. One that is damaged or refused is an error.
 ///
 /// It is read before the file `next`. So a stored model that has `next` and lacks this one has none, and needs no hub.
 pub async fn read_extra<T>(
@@ -104,9 +104,16 @@ pub async fn read_extra<T>(
         return Ok(None);
     }
     match optional(read_whole(files, file, parse).await) {
-        Err(Error::BadFile { .. } | Error::Fetch(FetchError::Status { status: 401 | 403, .. })) => Ok(None),
+        Err(error) if error.may_mean_absent() && hides_absence(files).await => Ok(None),
         read => read,
     }
+}
+
+/// Some hosts answer for any file that they lack with 403, or with a web page.
+async fn hides_absence(files: &mut impl Files) -> bool {
+    const ABSENT: &str = "no-such-file.json";
+    let refuse = |bytes: &[u8]| Err::<(), _>(Error::unparsed(ABSENT, bytes, "it exists"));
+    read_whole(files, ABSENT, refuse).await.is_err_and(|error| error.may_mean_absent())
 }
 
 /// Stops the reading once it has the header.

@@ -177,6 +177,9 @@ impl<B: Backend> Lane<B> {
             self.pick_choice(&mut answer).await?;
         }
         let mut answer = answer.finish();
+        if let Some(schema) = request.constraints.schema.as_ref().filter(|_| may_end) {
+            answer.validate(|text| tokenizer.fault_in(schema, text))?;
+        }
         if let Some(alternatives) = request.logprobs {
             answer.logprobs = Some(self.logprobs(&answer, alternatives, listener).await?);
         }

@@ -1,5 +1,7 @@
 //! What a lane says of given tokens: which of some choices is likeliest, and how likely its own answer was.
 
+use std::cmp::Reverse;
+
 use photofinish_protocol::{Alternative, Completion, Logprob, ScoredChoice, TokenId};
 
 use crate::generate::answer::Answer;
@@ -20,14 +22,10 @@ impl<B: Backend> Lane<B> {
             prefix.score(backend, &[&prompt[..], choice].concat(), prompt.len() + 1, answer.listener, add).await?;
             surprises.push(surprise);
         }
-        let least = surprises.iter().copied().fold(f64::INFINITY, f64::min);
-        let total: f64 = surprises.iter().map(|surprise| (least - surprise).exp()).sum();
-        let scored = |(text, surprise): (&String, &f64)| ScoredChoice {
-            text: text.clone(),
-            probability: (least - surprise).exp() / total,
-        };
-        let best = surprises.iter().position(|&surprise| surprise == least).unwrap_or(0);
-        answer.settle(&choices[best], &texts[best], texts.iter().zip(&surprises).map(scored).collect()).await
+        let shares = shares(&choices, &surprises);
+        let best = (0..shares.len()).rev().max_by(|&one, &other| shares[one].total_cmp(&shares[other])).unwrap_or(0);
+        let scored = |(text, probability): (&String, f64)| ScoredChoice { text: text.clone(), probability };
+        answer.settle(&choices[best], &texts[best], texts.iter().zip(shares).map(scored).collect()).await
     }
 
     /// It reads the answer once more, so it serves every backend and strategy, and slows no decoding.
@@ -39,16 +37,56 @@ impl<B: Backend> Lane<B> {
     ) -> Result<Vec<Logprob>, Error> {
         let (tokenizer, mut all) = (self.tokenizer.clone(), Vec::new());
         let add = &mut |id: TokenId, row: &Distribution| {
-            let alternative = |(id, _)| Alternative { id, text: tokenizer.spell(id), logprob: -row.surprise(id) };
+            let alternative = |(id, _)| Alternative {
+                id,
+                text: tokenizer.spell(id),
+                bytes: tokenizer.bytes(id),
+                logprob: -row.surprise(id),
+            };
             let top = if alternatives == 0 {
                 Vec::new()
             } else {
                 row.top(alternatives).into_iter().map(alternative).collect()
             };
-            all.push(Logprob { id, text: tokenizer.spell(id), logprob: -row.surprise(id), top });
+            all.push(Logprob {
+                id,
+                text: tokenizer.spell(id),
+                bytes: tokenizer.bytes(id),
+                logprob: -row.surprise(id),
+                top,
+            });
         };
         let (ids, (prefix, backend)) = ([&answer.prompt_ids[..], &answer.ids].concat(), self.resume());
         prefix.score(backend, &ids, answer.prompt_ids.len(), listener, add).await?;
         Ok(all)
+    }
+}
+
+/// Each choice's share of their probability. A choice counts only where the model does not go on into a longer one.
+fn shares(choices: &[Vec<TokenId>], surprises: &[f64]) -> Vec<f64> {
+    let least = surprises.iter().copied().fold(f64::INFINITY, f64::min);
+    let mut own: Vec<f64> = surprises.iter().map(|surprise| (least - surprise).exp()).collect();
+    let mut longest_first: Vec<usize> = (0..choices.len()).collect();
+    longest_first.sort_by_key(|&choice| Reverse(choices[choice].len()));
+    for choice in longest_first {
+        let ids = &choices[choice];
+        let longer = choices.iter().zip(&own).filter(|(other, _)| other.len() > ids.len() && other.starts_with(ids));
+        own[choice] = (own[choice] - longer.map(|(_, own)| own).sum::<f64>()).max(0.0);
+    }
+    let total: f64 = own.iter().sum();
+    own.iter().map(|own| own / total).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_choice_does_not_count_where_the_model_goes_on_into_a_longer_one() {
+        let choices = [&[1][..], &[1, 0, 0], &[1, 0], &[2]].map(|ids| ids.iter().map(|&id| TokenId(id)).collect());
+        let found = shares(&choices, &[0.8, 0.1, 0.7, 0.2].map(|chance: f64| -chance.ln()));
+        for (found, known) in found.into_iter().zip([0.1, 0.1, 0.6, 0.2]) {
+            assert!((found - known).abs() < 1e-12, "{found} is not {known}");
+        }
     }
 }

@@ -131,7 +131,9 @@ fn with_plain_blocks(source: &str) -> String {
 }
 
 fn template_file(bytes: &[u8]) -> Result<String, Error> {
-    let text = str::from_utf8(bytes).ok().filter(|text| text.contains("messages") && text.contains("{%"));
+    let text = str::from_utf8(bytes)
+        .ok()
+        .filter(|text| text.contains("messages") && ["{%", "{{"].iter().any(|tag| text.contains(tag)));
     text.map(str::to_owned).ok_or_else(|| Error::unparsed(ModelFile::Template, bytes, "it is not a chat template"))
 }
 
@@ -146,7 +148,7 @@ mod tests {
 
     fn render(files: &[(&str, &str)]) -> Result<Option<String>, Error> {
         let mut files: HashMap<String, Vec<u8>> =
-            files.iter().map(|&(name, text)| (name.into(), text.into())).collect();
+            files.iter().filter(|file| !file.1.is_empty()).map(|&(name, text)| (name.into(), text.into())).collect();
         let Prompt::Chat { messages, .. } = Prompt::chat("Be brief.", &[], " <b>{{ 1 }} ", false) else {
             unreachable!()
         };

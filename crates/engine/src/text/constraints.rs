@@ -37,9 +37,18 @@ impl Description {
 }
 
 impl Tokenizer {
+    fn compiler(&self) -> Result<&dyn SchemaCompiler, Error> {
+        self.schemas
+            .as_deref()
+            .ok_or_else(|| Error::Constraint("The schema has not been checked for this lane.".into()))
+    }
+
     pub(crate) fn compile(&self, schema: &str) -> Result<Box<dyn Grammar>, Error> {
-        let compiler = self.schemas.as_ref().ok_or_else(|| "The schema has not been checked for this lane.".to_owned());
-        compiler.and_then(|compiler| compiler.compile(schema)).map_err(Error::Constraint)
+        self.compiler()?.compile(schema).map_err(Error::Constraint)
+    }
+
+    pub(crate) fn fault_in(&self, schema: &str, answer: &str) -> Result<Option<String>, Error> {
+        self.compiler()?.fault_in(schema, answer).map_err(Error::Constraint)
     }
 
     /// Each has a token, and fits in the context after a prompt of this many.

@@ -2,6 +2,8 @@
 
 pub mod chat;
 pub mod constraints;
+mod likeness;
+mod messages;
 pub(crate) mod settings;
 pub mod tokenizer;
 mod validation;

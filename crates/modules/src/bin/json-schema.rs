@@ -17,6 +17,11 @@ impl Compiler {
     }
 }
 
+#[wasm_bindgen(js_name = faultIn)]
+pub fn fault_in(schema: &str, answer: &str) -> Result<Option<String>, String> {
+    photofinish_schema::fault_in(schema, answer)
+}
+
 #[wasm_bindgen]
 pub struct Grammar(Box<dyn photofinish_protocol::Grammar>);
 

@@ -167,7 +167,10 @@ pub fn write(tokenizer: &Tokenizer, spec: &Spec, entries: &mut Entries) -> Resul
     kinds.resize(spec.sizes.vocabulary, UNUSED);
     let name = |id: usize| listed.get(id).cloned().flatten().unwrap_or_else(|| format!("[PAD{id}]"));
     let tokens: Vec<String> = (0..spec.sizes.vocabulary).map(name).collect();
-    entries.add(TOKENS, tokens.clone());
+    // llama.cpp looks for these in the text before that has its `▁`.
+    let is_sought = |id: usize| is_sentence_piece && kinds[id] == USER_DEFINED;
+    let written = |(id, token): (usize, &String)| if is_sought(id) { token.replace('▁', " ") } else { token.clone() };
+    entries.add(TOKENS, tokens.iter().enumerate().map(written).collect::<Vec<_>>());
     entries.add(KINDS, kinds);
 
     let template = tokenizer.template.as_ref();

@@ -18,7 +18,7 @@ pub fn encode_f32(values: &[f32], _importance: &[f32], out: &mut [u8]) {
     out.copy_from_slice(bytemuck::cast_slice(values));
 }
 
-/// A weight beyond the range of f16 becomes its largest value.
+/// The loader refuses a weight beyond the range of f16. One that a correction takes there becomes the largest value.
 pub fn encode_f16(values: &[f32], _importance: &[f32], out: &mut [u8]) {
     let rounded = values.iter().map(|value| f16::from_f32(value.clamp(-65504.0, 65504.0)).to_le_bytes());
     out.as_chunks_mut().0.iter_mut().zip(rounded).for_each(|(out, bytes)| *out = bytes);
