@@ -74,6 +74,41 @@ pub fn pace(ratio: f64) -> String {
     }
 }
 
+/// A ratio of speeds, said so that it claims no more than its interval shows.
+pub struct Lead {
+    /// What goes before the other's name.
+    pub pace: String,
+    /// What goes after it.
+    pub interval: String,
+    /// Whether there is an interval, and it leaves out a tie.
+    pub is_clear: bool,
+}
+
+impl Lead {
+    /// `rounds` is the mean of the ratios of runs that took turns. `ratio` may be one of medians, so the interval is widened to hold it.
+    pub fn of(ratio: f64, rounds: Option<Estimate>) -> Self {
+        const TIE: f64 = 1.1;
+        let Some(Estimate { low, high, .. }) = rounds else {
+            return Self { pace: pace(ratio), interval: " (in one run)".into(), is_clear: false };
+        };
+        let [low, high] = [low.min(ratio), high.max(ratio)];
+        let is_clear = low > 1.0 || high < 1.0;
+        let pace = match is_clear {
+            true => pace(ratio),
+            false if low * TIE > 1.0 && high < TIE => pace(1.0),
+            false => "not clearly faster or slower than".into(),
+        };
+        let bound = |bound: f64| format!("{bound:.*}×", if bound < TIE { 2 } else { 1 });
+        Self { pace, interval: format!(" (95%: {} to {})", bound(low), bound(high)), is_clear }
+    }
+}
+
+/// The mean ratio of speeds that were measured in turns. `None` with fewer than two rounds.
+pub fn mean_ratio(rounds: impl IntoIterator<Item = (f64, f64)>) -> Option<Estimate> {
+    let ratios: Vec<_> = rounds.into_iter().filter_map(|(ours, theirs)| ratio(ours, theirs)).collect();
+    (ratios.len() > 1).then(|| Estimate::ratio(&ratios))
+}
+
 /// `None` where a side is zero or was not measured, and so no ratio means anything.
 pub fn ratio(ours: f64, theirs: f64) -> Option<f64> {
     Some(ours / theirs).filter(|ratio| ratio.is_normal())

@@ -90,7 +90,7 @@ impl Mounted {
     }
 
     /// The form as a link has it. It throws a message if that link would not work for another visitor.
-    /// A portable one works on another page too.
+    /// A portable one is for a widget on another page, which has no test set.
     pub fn parameters(&self, is_portable: bool) -> Result<JsValue, JsError> {
         let lineup = self.console.lineup.get_untracked().map_err(|message| JsError::new(&message))?;
         if lineup.has_own_files() {
@@ -99,7 +99,11 @@ impl Mounted {
             ));
         }
         let form = self.console.form.read_untracked();
-        Ok(to_js(&if is_portable { form.portable(absolute).to_link() } else { form.to_link() }))
+        Ok(to_js(&if is_portable {
+            form.portable(absolute).to_link()
+        } else {
+            [form.to_link(), form.set_parameters()].concat()
+        }))
     }
 
     pub fn record(&self) -> JsValue {

@@ -3,7 +3,8 @@ import type { Precision } from './generated/precision.js';
 export type { Precision };
 /** `gpu` is our own kernels on WebGPU, and `burn` the model in plain burn operations there. */
 export type Backend = 'cpu' | 'gpu' | 'burn';
-export type StopReason = 'end' | 'length' | 'context' | 'sequence';
+/** `invalid` is an answer that ended by itself, but breaks its schema. */
+export type StopReason = 'end' | 'length' | 'context' | 'sequence' | 'invalid';
 
 export interface LoadOptions {
   /** A catalog id, a hub's `owner/name` or a URL, and in Node.js also a path. By default `distilgpt2`. */
@@ -87,6 +88,8 @@ export interface Generation {
   ids: number[];
   text: string;
   stop: StopReason;
+  /** With `stop: 'invalid'`, a sentence that names the field and the rule. */
+  fault?: string;
   ttftMs: number;
   /** It leaves out the first token, so one token has none, and nor has an answer that comes in one piece. */
   decodeTokensPerS: number | null;
@@ -107,6 +110,8 @@ export interface ScoredChoice {
 export interface Alternative {
   id: number;
   text: string;
+  /** The token's own, which can be part of a character. */
+  bytes: number[];
   /** The model's own, before any sampling setting or schema. */
   logprob: number;
 }

@@ -12,6 +12,7 @@ declare module '*/chat-template.js' {
 declare module '*/json-schema.js' {
   export default function init(): Promise<unknown>;
   export const Compiler: { open(tokenizer: string, rows: number): unknown };
+  export function faultIn(schema: string, answer: string): string | undefined;
 }
 
 declare module '*/text-decoder.js' {

@@ -1,4 +1,4 @@
-//! The browser's Cache API, as far as the page looks into the stored files and deletes them. The workers write them.
+//! The browser's Cache API, as far as the page needs it. The workers write the files that they download.
 
 use futures::future::join_all;
 use js_sys::Array;
@@ -20,22 +20,29 @@ pub async fn names() -> Option<Vec<String>> {
     Some(Array::from(&names).iter().filter_map(|name| name.as_string()).collect())
 }
 
-pub async fn text(name: &str, key: &str) -> Option<String> {
+pub async fn find(name: &str, key: &str) -> Option<Response> {
     // Opening a cache would create it, also one that has only just been removed.
     let options = CacheQueryOptions::new();
     options.set_cache_name(name);
     let found = JsFuture::from(storage()?.match_with_str_and_options(key, &options)).await.ok()?;
-    hub::text(found.dyn_into::<Response>().ok()?).await
+    found.dyn_into().ok()
+}
+
+pub async fn text(name: &str, key: &str) -> Option<String> {
+    hub::text(find(name, key).await?).await
 }
 
 pub async fn manifest(name: &str, key: &str) -> Option<Manifest> {
     serde_json::from_str(&text(name, key).await?).ok()
 }
 
+pub async fn create(name: &str) -> Option<Cache> {
+    JsFuture::from(storage()?.open(name)).await.ok().map(JsCast::unchecked_into)
+}
+
 async fn open(name: &str) -> Option<Cache> {
-    let storage = storage()?;
-    JsFuture::from(storage.has(name)).await.ok().filter(|is_there| is_there.is_truthy())?;
-    JsFuture::from(storage.open(name)).await.ok().map(JsCast::unchecked_into)
+    JsFuture::from(storage()?.has(name)).await.ok().filter(|is_there| is_there.is_truthy())?;
+    create(name).await
 }
 
 async fn keys_in(cache: &Cache) -> Vec<String> {

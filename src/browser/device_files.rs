@@ -35,6 +35,11 @@ pub fn model(files: &[File]) -> Result<ModelSource, String> {
     ModelSource::of_files(files.iter().filter_map(address).collect()).map_err(|error| error.to_string())
 }
 
+/// Like `model`, for files whose own names say too little.
+pub fn model_called(title: &str, files: &[File]) -> Result<ModelSource, String> {
+    model(files).map(|source| ModelSource { id: title.into(), title: title.into(), ..source })
+}
+
 pub async fn text(file: &File) -> Result<String, String> {
     let name = file.name();
     if file.size() > text::MAX_BYTES as f64 {
@@ -46,7 +51,11 @@ pub async fn text(file: &File) -> Result<String, String> {
 
 /// Offers the text as a download.
 pub fn save(name: &str, text: &str) -> Option<()> {
-    let url = Url::create_object_url_with_blob(&Blob::new_with_str_sequence(&Array::of1(&text.into())).ok()?).ok()?;
+    save_blob(name, &Blob::new_with_str_sequence(&Array::of1(&text.into())).ok()?)
+}
+
+pub fn save_blob(name: &str, blob: &Blob) -> Option<()> {
+    let url = Url::create_object_url_with_blob(blob).ok()?;
     let link: HtmlElement = document().create_element("a").ok()?.unchecked_into();
     link.set_attribute("href", &url).and_then(|()| link.set_attribute("download", name)).ok()?;
     link.click();

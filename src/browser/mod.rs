@@ -7,6 +7,7 @@ pub mod device_files;
 pub mod hosted;
 pub mod hub;
 pub mod inventory;
+pub mod made;
 pub mod processor;
 pub mod scope;
 pub mod stored;

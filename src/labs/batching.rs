@@ -17,8 +17,8 @@ use crate::views::table::{table, texts};
 pub static LAB: Lab = Lab {
     name: "batching",
     method: "32 requests of different lengths arrive at once, and share each pass through the weights. A continuous batch refills a \
-        free place at the next step, and a static one waits for its slowest request. The wait is until the first token. The cost \
-        is an estimate: the measured throughput, at an assumed $1 for an hour of this device.",
+        free place at the next step, and a static one waits for its slowest request. Each width runs once, so its speed has no interval. \
+        The wait is until the first token. The cost is an estimate: the measured throughput, at an assumed $1 for an hour of this device.",
     material: Material::Prompts(32),
     fields: &[Field { setting: "batch", label: "Widest batch", kind: Kind::Number("1 to 16") }],
     accepts: |strategy| matches!(strategy, Strategy::Batch(_) | Strategy::Plain),

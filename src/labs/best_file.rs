@@ -8,6 +8,7 @@ use super::experiment::Experiment;
 use super::making::{self, Figure, Making};
 use super::{Lab, Material};
 use crate::browser::device_files;
+use crate::browser::made::Keeper;
 use crate::figures;
 use crate::runner::{Interruption, LaneSet};
 use crate::state::race::Panel;
@@ -35,35 +36,53 @@ pub static LAB: Lab = Lab {
 struct Found {
     chart: Chart,
     account: Option<Account>,
+    /// The size that was asked for, unless that is the usual one.
+    megabytes: Option<f64>,
 }
 
 async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interruption> {
-    let order = Order::File { megabytes: experiment.figure(&SIZE), text: experiment.own_text() };
-    making::make::<Found>(lanes, order, &|news, files| match news {
+    let megabytes = experiment.figure(&SIZE);
+    let order = Order::File { megabytes, text: experiment.own_text() };
+    let keeper = Keeper::default();
+    let outcome = making::make::<Found>(lanes, order, &|news, files| match news {
         News::Chart(chart) => lanes.sketch(|making: &mut Making<Found>| making.found.chart = chart),
-        News::File(account) => lanes.find(move |making: &mut Making<Found>| {
-            (making.found.account, making.made) = (Some(account), device_files::model(&files).ok());
-        }),
+        News::File(account) => {
+            keeper.keep(&files[0].name(), files.clone());
+            lanes.find(move |making: &mut Making<Found>| {
+                making.found.account = Some(account);
+                making.found.megabytes = megabytes;
+                making.made = device_files::model(&files).ok();
+            });
+        }
         _ => {}
     })
-    .await
+    .await;
+    making::finish_keeping(lanes, keeper).await;
+    outcome
 }
 
 fn megabytes(bytes: u64) -> String {
     format!("{} MB", figures::significant(bytes as f64 / 1e6))
 }
 
-fn verdict(Found { chart, account }: &Found) -> String {
+/// The best fixed precision that would have done for the size that was asked for.
+fn rival(chart: &Chart, asked_megabytes: Option<f64>) -> Option<&(String, u64, Estimate)> {
+    let usual = || chart.fixed.iter().find(|(name, ..)| name == Precision::Int4.name()).map(|&(_, bytes, _)| bytes);
+    let room = asked_megabytes.map(|megabytes| (megabytes * 1e6) as u64).or_else(usual)?;
+    let fitting = chart.fixed.iter().filter(|&&(_, bytes, _)| bytes <= room);
+    fitting.min_by(|(.., one), (.., other)| one.value.total_cmp(&other.value))
+}
+
+fn verdict(Found { chart, account, megabytes: asked }: &Found) -> String {
     let Some(Account { bytes, divergence, .. }) = account else { return String::new() };
     let (kl, tokens) = (figures::kl(divergence.mean_kl.value), figures::count(divergence.tokens, "token"));
-    let nearest = chart.fixed.iter().min_by_key(|fixed| fixed.1.abs_diff(*bytes));
-    let beside =
-        nearest.map(|(name, bytes, kl)| format!(" At {}, {name} has {}.", megabytes(*bytes), figures::kl(kl.value)));
+    let beside = rival(chart, *asked)
+        .map(|(name, bytes, kl)| format!(" At {}, {name} has {}.", megabytes(*bytes), figures::kl(kl.value)));
     let same = figures::percent(divergence.same_top.value);
     format!(
         "This file of {} has a mean KL of {kl} from f32, and the same top token at {same} of {tokens}.{}",
         megabytes(*bytes),
-        beside.unwrap_or_default()
+        beside.unwrap_or(" No fixed precision is that small.".into())
     )
 }
 
@@ -74,7 +93,7 @@ fn height(kl: f64) -> f64 {
     (1.0 + kl.log10() / DECADES).max(0.0)
 }
 
-fn picture(Found { chart, account }: &Found) -> AnyView {
+fn picture(Found { chart, account, .. }: &Found) -> AnyView {
     if chart.fixed.is_empty() {
         return ().into_any();
     }
@@ -114,4 +133,20 @@ fn picture(Found { chart, account }: &Found) -> AnyView {
         &series,
     );
     view! { <figure class="plot alone">{chart}{legend(&series)}</figure>{plan} }.into_any()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_rival_is_the_best_precision_of_at_most_that_size() {
+        let fixed = [("mxfp4", 90, 0.3), ("int4", 94, 0.1), ("int5", 105, 0.04)].map(|(name, megabytes, value)| {
+            (name.into(), megabytes * 1_000_000, Estimate { value, low: 0.0, high: 1.0 })
+        });
+        let chart = Chart { fixed: fixed.into(), ..Chart::default() };
+        let found =
+            [None, Some(80.0), Some(92.0), Some(104.0)].map(|asked| rival(&chart, asked).map(|(name, ..)| &name[..]));
+        assert_eq!(found, [Some("int4"), None, Some("mxfp4"), Some("int4")]);
+    }
 }

@@ -53,12 +53,13 @@ fn verdict(trial: &Trial) -> String {
             right => format!("A checker got {right}."),
         };
         format!(
-            "On {}, {} got {} right: {} one slow answer, in {}. {gain}",
+            "On {}, {} got {} right: {} one slow answer, in {}.{} {gain}",
             figures::count(slow.all, "prompt"),
             trial.ways[way].0.to_lowercase(),
             best.right,
             best.beside(slow),
             share_of(best.ms, slow.ms, "time"),
+            trial.doubt(way, SLOW),
         )
     })
 }
@@ -90,11 +91,11 @@ mod tests {
         for (marks, said) in [
             (
                 ["000", "100", "000", "110", "111"],
-                "best of 4 by the judge got 2 right: 1 more than one slow answer, in 2.0× the time. A checker got 3.",
+                "best of 4 by the judge got 2 right: 1 more than one slow answer, in 2.0× the time. The set is too small to tell that from chance. A checker got 3.",
             ),
             (
                 ["000", "110", "000", "000", "100"],
-                "best of 4 by vote got 0 right: 2 fewer than one slow answer, in about the same time. A checker got 1.",
+                "best of 4 by vote got 0 right: 2 fewer than one slow answer, in about the same time. The set is too small to tell that from chance. A checker got 1.",
             ),
             (
                 ["111"; 5],

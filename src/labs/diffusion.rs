@@ -19,7 +19,8 @@ pub static LAB: Lab = Lab {
     method: "RoBERTa is a masked language model. It was trained to fill a few gaps, and not for diffusion, so it shows the \
         mechanism and not the best that diffusion can do. The first lane answers up to four prompts in its count of passes, and then \
         in half as many each time. The last lane is the judge, and those between write from left to right. A speed counts the whole \
-        answer, with its prompt. The KL does not apply, so quality is the judge’s perplexity of the answers. A loop fools that, so \
+        answer, with its prompt, and is from one run, with no interval. \
+        The KL does not apply, so quality is the judge’s perplexity of the answers. A loop fools that, so \
         beside it stands the share of pairs of tokens that repeat an earlier pair. To fill a gap, put <mask> in a text of your own. \
         The other lanes then see only what stands before it.",
     material: Material::Lanes { tokens: 24, fewest: 3 },

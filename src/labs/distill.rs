@@ -11,6 +11,7 @@ use web_time::Instant;
 use super::experiment::Experiment;
 use super::making::{self, Figure, Making};
 use super::{Lab, Material};
+use crate::browser::made::Keeper;
 use crate::browser::{device_files, processor};
 use crate::figures;
 use crate::runner::{Interruption, LaneSet};
@@ -47,9 +48,10 @@ struct Found {
 }
 
 /// Puts a student's files in the place of the earlier ones, which are freed.
-fn offer(lanes: &LaneSet<'_>, files: &[File], layers: usize) {
+fn offer(lanes: &LaneSet<'_>, keeper: &Keeper, files: &[File], layers: usize) {
     let id = format!("{}-{layers}-layers.safetensors", file_stem(&lanes.lineup.lanes[0].source));
-    let made = device_files::model(files).ok().map(|source| ModelSource { title: id.clone(), id, ..source });
+    keeper.keep(&id, files.to_vec());
+    let made = device_files::model_called(&id, files).ok();
     lanes.find(|making: &mut Making<Found>| {
         let earlier = std::mem::replace(&mut making.made, made);
         earlier.iter().flat_map(|source| &source.files).for_each(|file| _ = Url::revoke_object_url(&file.url));
@@ -57,12 +59,19 @@ fn offer(lanes: &LaneSet<'_>, files: &[File], layers: usize) {
 }
 
 async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interruption> {
+    let keeper = Keeper::default();
+    let outcome = distill(lanes, experiment, &keeper).await;
+    making::finish_keeping(lanes, keeper).await;
+    outcome
+}
+
+async fn distill(lanes: &LaneSet<'_>, experiment: &Experiment, keeper: &Keeper) -> Result<(), Interruption> {
     let find = |add: Box<dyn FnOnce(&mut Found)>| lanes.find(|making: &mut Making<Found>| add(&mut making.found));
     let (lane, layers) = (&lanes.lineup.lanes[0], RefCell::new(Vec::new()));
     let order = Order::Start { layers: experiment.figure(&LAYERS).map(|count| count as usize) };
     making::make::<Found>(lanes, order, &|news, files| {
         if let News::Start(kept, all) = news {
-            offer(lanes, &files, kept.len());
+            offer(lanes, keeper, &files, kept.len());
             layers.replace(kept.clone());
             find(Box::new(move |found| found.layers = (kept, all)));
         }
@@ -93,7 +102,7 @@ async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interru
             lanes.sketch(|making: &mut Making<Found>| making.doing = doing);
         }
         News::Student(point) => {
-            offer(lanes, &files, count);
+            offer(lanes, keeper, &files, count);
             find(Box::new(move |found| found.kept = Some(point)));
         }
         _ => {}

@@ -17,8 +17,8 @@ pub struct Input {
     pub name: &'static str,
     pub label: &'static str,
     pub range: std::ops::RangeInclusive<f64>,
-    /// Its value until the visitor gives one, and where that comes from.
-    pub usual: fn(&Timed) -> (f64, String),
+    /// Its value until the visitor gives one, and where that comes from. It can follow their other `inputs`.
+    pub usual: fn(&Timed, &str) -> (f64, String),
 }
 
 pub struct Estimate {
@@ -45,15 +45,15 @@ pub fn assumed(value: f64) -> (f64, String) {
 
 impl Input {
     /// To four digits, as it is shown.
-    fn usual_value(&self, timed: &Timed) -> f64 {
-        format!("{:.3e}", (self.usual)(timed).0)
+    fn usual_value(&self, timed: &Timed, inputs: &str) -> f64 {
+        format!("{:.3e}", (self.usual)(timed, inputs).0)
             .parse::<f64>()
             .unwrap_or_default()
             .clamp(*self.range.start(), *self.range.end())
     }
 
     /// The visitor's own value, if any.
-    fn own(&self, inputs: &str) -> Option<Result<f64, String>> {
+    pub fn own(&self, inputs: &str) -> Option<Result<f64, String>> {
         let text = settings::get(inputs, self.name).filter(|text| !text.trim().is_empty())?;
         let (label, least, most) = (self.label, self.range.start(), self.range.end());
         let mistake = || format!("“{label}” must be a number from {least} to {most}, not {}.", figures::excerpt(&text));
@@ -63,8 +63,9 @@ impl Input {
 
 impl Estimate {
     pub fn basis(&self, timed: Timed, inputs: &str) -> Result<Basis, String> {
-        let value =
-            |input: &Input| input.own(inputs).map_or(Ok((input.usual_value(&timed), false)), |own| Ok((own?, true)));
+        let value = |input: &Input| {
+            input.own(inputs).map_or(Ok((input.usual_value(&timed, inputs), false)), |own| Ok((own?, true)))
+        };
         Ok(Basis { values: self.inputs.iter().map(value).collect::<Result<_, String>>()?, timed })
     }
 }
@@ -97,19 +98,26 @@ pub fn draw(console: Console, lab: &'static Lab) -> AnyView {
     let set =
         move |input: &Input, text: Option<&str>| settings::set(&mut console.form.write().inputs, input.name, text);
     let example = move |values: [f64; 2]| {
-        let value = |input: &Input| input.own(&inputs.read()).unwrap_or(Ok(input.usual_value(&timed.read())));
+        let value =
+            |input: &Input| input.own(&inputs.read()).unwrap_or(Ok(input.usual_value(&timed.read(), &inputs.read())));
         estimate.inputs.iter().zip(values).all(|(input, example)| value(input) == Ok(example))
     };
     let chip = |&(label, values): &(&'static str, [f64; 2])| {
-        let choose =
-            move |_| estimate.inputs.iter().zip(values).for_each(|(input, value)| set(input, Some(&value.to_string())));
+        // A value that is the usual one is left unset, so that it goes on following the others.
+        let choose = move |_| {
+            for (input, value) in estimate.inputs.iter().zip(values) {
+                let usual = input.usual_value(&timed.read_untracked(), &console.form.read_untracked().inputs);
+                set(input, (value != usual).then(|| value.to_string()).as_deref());
+            }
+        };
         view! { <button type="button" class="chip" aria-pressed=move || example(values).to_string() on:click=choose>{label}</button> }
     };
     let field = |input: &'static Input| {
-        let (usual, about) = (move || input.usual_value(&timed.read()).to_string(), format!("{}-about", input.name));
+        let (usual, about) =
+            (move || input.usual_value(&timed.read(), &inputs.read()).to_string(), format!("{}-about", input.name));
         let own = Memo::new(move |_| input.own(&inputs.read()));
         let origin = move || match own.get() {
-            None => (input.usual)(&timed.read()).1,
+            None => (input.usual)(&timed.read(), &inputs.read()).1,
             Some(Ok(value)) => format!("Read as {value}"),
             Some(Err(_)) => format!("From {} to {}", input.range.start(), input.range.end()),
         };

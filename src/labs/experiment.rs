@@ -1,12 +1,12 @@
 //! What a lab makes of the form: its usual values, the fields that it reads, and the job that it runs.
 
 use photofinish_protocol::{CompletionRequest, Sampling, Strategy};
-use photofinish_tasks::{Task, default_max_tokens};
+use photofinish_tasks::{Grader, Naming, Setup, Task, copies, default_max_tokens};
 
 use super::asking::PROMPTS;
 use super::past_race::PastRace;
 use super::{Lab, Material};
-use crate::runner::test_set::read_tasks;
+use crate::runner::test_set::{read_set, setup_of};
 use crate::runner::{Job, LaneSet, Work};
 use crate::state::form::Form;
 use crate::state::lineup::{LaneForm, REMOTE};
@@ -22,6 +22,12 @@ pub struct Experiment {
     pub tasks: Vec<Task>,
     /// How many of the set's prompts expect none.
     pub ungraded: usize,
+    /// How many of the rest repeat another.
+    pub copies: usize,
+    /// How a set's rows are asked and graded.
+    pub setup: Setup,
+    /// Which columns of the visitor's set were used.
+    pub columns: Option<String>,
     pub start: Start,
 }
 
@@ -37,7 +43,9 @@ impl Lab {
         };
         let (max_tokens, sampling) = match self.material {
             Material::Prompts(tokens) | Material::Lanes { tokens, .. } => (tokens, Sampling::READABLE),
-            Material::TestSet => (default_max_tokens(form.is_chat, false), Sampling::GREEDY),
+            Material::TestSet => {
+                (default_max_tokens(form.is_chat, form.grader == Grader::Json.name()), Sampling::GREEDY)
+            }
             Material::Estimate(_) | Material::Model(_) => (32, Sampling::READABLE),
         };
         let (max_tokens, temperature) = (max_tokens.to_string(), sampling.temperature.to_string());
@@ -69,9 +77,14 @@ impl Lab {
         let has_set = matches!(self.material, Material::TestSet);
         if !has_set {
             (form.set, form.set_name) = Default::default();
+            form.naming = Naming::default();
+            form.grader = Grader::default().name().into();
         }
+        (form.answer_tokens, form.samples_set) = Default::default();
+        let lesson = std::mem::take(&mut form.lesson);
         if self.panel().makes_a_model() {
             let unread = Form::from_link(|_| None, Vec::new());
+            form.prompt = lesson.to_string();
             form.inputs = self.own_inputs(&form.inputs);
             (form.is_chat, form.system, form.skips_thinking) = Default::default();
             (form.top_k, form.top_p, form.repetition_penalty, form.seed) =
@@ -98,7 +111,9 @@ impl Lab {
             ("set", form.set.to_string()),
             ("inputs", inputs),
         ];
-        all.extend(form.to_shared_link().into_iter().chain(own).filter(|pair| !pair.1.is_empty()));
+        all.extend(
+            form.to_shared_link().into_iter().chain(own).chain(form.set_settings()).filter(|pair| !pair.1.is_empty()),
+        );
         all.retain(|pair| pair.0 != "model" || form.uses_its_model() || !self.wording().unread.contains(&"model"));
         all
     }
@@ -123,21 +138,40 @@ impl Lab {
             figures.iter().try_for_each(|figure| figure.read(&form.inputs).map(drop))?;
         }
         let task = |prompt: &String| Task { prompt: prompt.clone(), ..Task::default() };
+        let mut columns = None;
         let mut tasks = match self.material {
             Material::Estimate(estimate) if form.lanes.len() < estimate.lanes => {
                 return Err("This lab compares a fast lane with a slow one. Add a lane below.".into());
             }
-            Material::TestSet => read_tasks(&form.set_name, &form.set)?,
+            Material::TestSet => {
+                let set = read_set(&form.set_name, &form.set, &form.naming)?;
+                columns = set.columns.sentence();
+                set.tasks
+            }
             _ if form.uses_prompt => vec![task(&form.start().map(|_| form.prompt.clone())?)],
             _ => if form.is_chat { &PROMPTS.questions } else { &PROMPTS.texts }.iter().map(task).collect(),
         };
         let all = tasks.len();
         tasks.retain(|task| task.is_graded() || !matches!(self.material, Material::TestSet));
-        let first = tasks.first().ok_or(
+        let graded = tasks.len();
+        let mut are_copies = copies(&tasks).into_iter();
+        tasks.retain(|_| are_copies.next() != Some(true));
+        let setup = setup_of(form)?;
+        setup.check(&tasks).map_err(|error| error.to_string())?;
+        let first = tasks.iter().find(|task| !task.messages.is_empty()).or(tasks.first()).ok_or(
             "This lab needs expected answers. Give the test set an “expected” column, or empty it for the built-in one.",
         )?;
-        let start = form.start_from(form.prompt_of(&first.prompt, &[]))?;
-        Ok(Experiment { lab: self, form: form.clone(), ungraded: all - tasks.len(), tasks, start })
+        let start = form.start_from(setup.prompt(first))?;
+        Ok(Experiment {
+            lab: self,
+            form: form.clone(),
+            ungraded: all - graded,
+            copies: graded - tasks.len(),
+            setup,
+            columns,
+            tasks,
+            start,
+        })
     }
 }
 
@@ -195,6 +229,20 @@ mod tests {
             let embedded = entered(&attributes.iter().map(|pair| (pair.0, &pair.1[..])).collect::<Vec<_>>()).1;
             assert_eq!(lab.reading(&embedded), lab.reading(&typed));
         }
+    }
+
+    #[test]
+    fn a_lab_that_makes_a_model_learns_from_a_text_that_is_not_the_prompt() {
+        let (lab, form) = entered(&[("lab", "distill"), ("prompt", "Pages of text")]);
+        assert_eq!(lab.experiment(&lab.reading(&form)).unwrap().own_text().unwrap(), "Pages of text");
+        assert!(!form.has_own_prompt());
+    }
+
+    #[test]
+    fn a_lab_grades_as_the_set_does_and_asks_no_row_twice() {
+        let (lab, form) = entered(&[("lab", "refine"), ("grade", "exact"), ("set", "prompt,expected\na,1\na,1\nb,")]);
+        let Experiment { setup, tasks, copies, ungraded, .. } = lab.experiment(&lab.reading(&form)).unwrap();
+        assert_eq!((setup.grader, tasks.len(), copies, ungraded), (Grader::Exact, 1, 1, 1));
     }
 
     #[test]

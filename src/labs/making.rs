@@ -11,12 +11,14 @@ use web_sys::File;
 use super::Lab;
 use super::experiment::Experiment;
 use super::shell::drawn;
+use crate::browser::made::Keeper;
 use crate::figures;
 use crate::runner::{Interruption, LaneSet};
 use crate::state::lineup::LaneForm;
 use crate::state::race::{Event, Phase, Race};
 use crate::state::{number, settings};
-use crate::views::console::{Console, Setting};
+use crate::views::console::Console;
+use crate::views::made::MadeModels;
 use crate::views::navigation;
 
 /// A number in the `inputs` parameter.
@@ -106,6 +108,12 @@ pub async fn make<T: Default + Send + Sync + 'static>(
     lanes.make(&order, &hear).await
 }
 
+pub async fn finish_keeping(lanes: &LaneSet<'_>, keeper: Keeper) {
+    if !keeper.finish().await {
+        lanes.notify("This browser would not store what was made, so save it before you leave.".into());
+    }
+}
+
 /// The verdict, what can be done with the model, and the picture. The model races in `precision`.
 pub fn draw<T: Default + 'static>(
     console: Console,
@@ -146,6 +154,7 @@ pub fn draw<T: Default + 'static>(
     view! {
         <p class="hint doing-now">{move || doing.get()}</p>
         {drawn(console, lab, (Box::new(said), Box::new(shown)), between)}
+        <MadeModels console />
     }
     .into_any()
 }
@@ -153,11 +162,7 @@ pub fn draw<T: Default + 'static>(
 /// Goes to the race, with the made model in one lane and its original in the other.
 fn race(console: Console, (source, precision): (ModelSource, Precision), [model, hub]: [String; 2]) {
     console.interrupt(move || {
-        if console.setting == Setting::Page {
-            navigation::go(console, None)
-        } else {
-            console.turn_to(None)
-        }
+        navigation::go_to_race(console);
         console.replace_lanes(Some("These lanes took the place of yours."), |form| {
             let known = form.opened.iter().find(|opened| opened.files == source.files).map(|opened| opened.id.clone());
             let made = known.unwrap_or_else(|| {

@@ -27,9 +27,9 @@ pub static LAB: Lab = Lab {
 static ESTIMATE: Estimate = Estimate {
     lanes: 1,
     inputs: &[
-        Input { name: "total", label: "Parameters, billions", range: 0.001..=1e5, usual: |_| example(0) },
+        Input { name: "total", label: "Parameters, billions", range: 0.001..=1e5, usual: |_, _| example(0) },
         Input { name: "active", label: "Active, billions", range: 0.001..=1e5, usual: active },
-        Input { name: "bits", label: "Bits for each", range: 1.0..=32.0, usual: |_| assumed(16.0) },
+        Input { name: "bits", label: "Bits for each", range: 1.0..=32.0, usual: |_, _| assumed(16.0) },
     ],
     examples: &MODELS,
     verdict,
@@ -40,12 +40,13 @@ fn example(input: usize) -> (f64, String) {
     (MODELS[1].1[input], format!("As in {}", MODELS[1].0))
 }
 
-fn active(timed: &Timed) -> (f64, String) {
-    let (total, measured) = (example(0).0, timed.active_share.as_ref());
+fn active(timed: &Timed, inputs: &str) -> (f64, String) {
+    let total = ESTIMATE.inputs[0].own(inputs).and_then(Result::ok).unwrap_or(example(0).0);
     let about = |model, share| {
         format!("{} of {total}B, the share that {model} read in the experts’ lab", figures::percent(share))
     };
-    measured.map_or(example(1), |(model, share)| (total * share, about(model, *share)))
+    let dense = (total, "All, as in a dense model".to_owned());
+    timed.active_share.as_ref().map_or(dense, |(model, share)| (total * share, about(model, *share)))
 }
 
 fn bytes(count: f64) -> String {
@@ -157,7 +158,8 @@ mod tests {
             ("total=0.001;active=0.001;bits=1", "takes 125 kB, and fits"),
             ("total=100,000;bits=32", "takes 400 TB, and needs 10,102 "),
             ("total=1,000", "A model of 1000B parameters"),
-            ("total=1", "more active parameters than it has in all"),
+            ("total=1", "A model of 1B parameters"),
+            ("total=1;active=2", "more active parameters than it has in all"),
             ("bits=0", "“Bits for each” must be a number from 1 to 32, not “0”."),
         ] {
             assert!(said(Vec::new(), inputs).contains(part), "{}", said(Vec::new(), inputs));
@@ -171,6 +173,8 @@ mod tests {
             ["", "active=5"].map(|inputs| ESTIMATE.basis(timed.clone(), inputs).unwrap().values[1].0),
             [21.0, 5.0]
         );
+        let active = |timed| ESTIMATE.basis(timed, "total=400").unwrap().values[1].0;
+        assert_eq!([Timed::default(), timed].map(active), [400.0, 120.0]);
     }
 
     #[test]

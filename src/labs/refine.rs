@@ -50,11 +50,12 @@ fn verdict(trial: &Trial) -> String {
             [refined, single] => format!("Its answer began after {refined} instead of {single}"),
         };
         format!(
-            "On {}, refining got {} right: {} a single pass, for {}. {began}.",
+            "On {}, refining got {} right: {} a single pass, for {}.{} {began}.",
             figures::count(single.all, "prompt"),
             refined.right,
             refined.beside(single),
             share_of(refined_tokens, single_tokens, "tokens"),
+            trial.doubt(1, 0),
         )
     })
 }
@@ -86,7 +87,7 @@ mod tests {
         for (outcomes, said) in [
             (
                 [("10", 20.0), ("11", 160.0)],
-                "got 2 right: 1 more than a single pass, for 8.0× the tokens. Its answer began after 80 ms instead of 10 ms.",
+                "got 2 right: 1 more than a single pass, for 8.0× the tokens. The set is too small to tell that from chance. Its answer began after 80 ms instead of 10 ms.",
             ),
             (
                 [("10", 0.0), ("01", 0.0)],

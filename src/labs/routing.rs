@@ -5,7 +5,7 @@ use photofinish_protocol::Strategy;
 
 use super::fields::{Field, Kind, OR_REMOTE};
 use super::shell::measured;
-use super::sweep::{FAST, Policy, STRONG, by_chance, choose, halves, per_request};
+use super::sweep::{FAST, Policy, STRONG, choose, halves, per_request};
 use super::trial::{self, Graded, PARTNER_ALONE, Score, Trial, accuracy_plot, scoreboard, share_of};
 use super::{Lab, Material};
 use crate::figures;
@@ -114,10 +114,10 @@ fn verdict(trial: &Trial) -> String {
             routed.beside(strong)
         );
     }
-    let standing = match routed.right as f64 - by_chance(fast, strong, routed.ms) {
-        lead if lead > 0.5 => "beats",
-        lead if lead < -0.5 => "loses to",
-        _ => "is no better than",
+    let standing = match chosen.over_chance(&rows) {
+        lead if lead.low > 0.0 => "beats",
+        lead if lead.high < 0.0 => "loses to",
+        _ => "cannot be told from",
     };
     format!(
         "Handing over each {unit} below a confidence of {} {got}: {} the fast lane, and {} the strong one. Beside the strong \
@@ -184,7 +184,12 @@ mod tests {
         assert_eq!(
             said("route=f32;per=token", &["0000", "1111", "0000", "0000", "1111", "1111"]),
             "Handing over each token below a confidence of 0.3 got 2 of 2 held-out prompts right: 2 more than the fast lane, and \
-             as many as the strong one. Beside the strong lane it took 40.0% of the time, and it beats routing at random."
+             as many as the strong one. Beside the strong lane it took 40.0% of the time, and it cannot be told from routing at random."
+        );
+        let [none, all] = ["0", "1"].map(|mark| mark.repeat(20));
+        assert!(said("route=f32;threshold=0.5", &[&none, &all, &none, &all]).ends_with("it beats routing at random."));
+        assert!(
+            said("route=f32;threshold=0.5", &[&all, &all, &none, &none]).ends_with("it loses to routing at random.")
         );
         for (settings, start) in [
             (

@@ -20,7 +20,7 @@ use crate::views::model_line::ModelLines;
 use crate::views::remote::RemoteLines;
 use crate::views::settings::Settings;
 use crate::views::status::{Activity, Ignored, InputsLine, phase_in, run_with};
-use crate::views::test_set::SetField;
+use crate::views::test_set::{Grading, SetField};
 
 #[component]
 pub fn ChosenLab(console: Console) -> impl IntoView {
@@ -102,7 +102,10 @@ fn shell(console: Console, lab: &'static Lab) -> AnyView {
         }
     });
     let material = match lab.material {
-        Material::TestSet => view! { <div class="test-set"><SetField console /></div> }.into_any(),
+        Material::TestSet => {
+            view! { <div class="test-set"><SetField console /><div class="chips"><Grading console /></div></div> }
+                .into_any()
+        }
         Material::Prompts(_) => view! { <OwnPrompt console /> }.into_any(),
         Material::Model(_) => ().into_any(),
         Material::Estimate(_) | Material::Lanes { .. } => {
@@ -113,7 +116,7 @@ fn shell(console: Console, lab: &'static Lab) -> AnyView {
     let options = match figures {
         Some(_) => view! {
             <div class="panel-head"><ModelChoice console /></div>
-            <OwnText console instead="what the model writes" label="A few pages of text" />
+            <OwnText console instead="what the model writes" field=lesson_field />
             <Settings console />
         }
         .into_any(),
@@ -150,11 +153,30 @@ fn shell(console: Console, lab: &'static Lab) -> AnyView {
 
 #[component]
 fn OwnPrompt(console: Console) -> impl IntoView {
-    view! { <OwnText console instead="the built-in ones" label="Prompt" /> }
+    view! { <OwnText console instead="the built-in ones" field=prompt_field /> }
+}
+
+fn prompt_field(console: Console) -> AnyView {
+    view! { <label for="prompt">"Prompt"</label><PromptBox console /> }.into_any()
+}
+
+fn lesson_field(console: Console) -> AnyView {
+    let form = console.form;
+    view! {
+        <label for="lesson">"A few pages of text"</label>
+        <textarea
+            id="lesson"
+            rows="6"
+            dir="auto"
+            prop:value=move || form.read().lesson.to_string()
+            on:input:target=move |input| form.write().lesson = input.target().value().into()
+        ></textarea>
+    }
+    .into_any()
 }
 
 #[component]
-fn OwnText(console: Console, instead: &'static str, label: &'static str) -> impl IntoView {
+fn OwnText(console: Console, instead: &'static str, field: fn(Console) -> AnyView) -> impl IntoView {
     let form = console.form;
     let uses_prompt = Memo::new(move |_| form.read().uses_prompt);
     view! {
@@ -163,7 +185,7 @@ fn OwnText(console: Console, instead: &'static str, label: &'static str) -> impl
             {format!(" Use my own text in place of {instead}")}
         </label>
         <Show when=move || uses_prompt.get()>
-            <div class="field"><label for="prompt">{label}</label><PromptBox console /></div>
+            <div class="field">{field(console)}</div>
         </Show>
     }
 }

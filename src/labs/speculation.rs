@@ -9,7 +9,7 @@ use super::experiment::Experiment;
 use super::fields::{Field, Kind, OR_LOOKUP};
 use super::shell::measured;
 use super::{Lab, Material};
-use crate::figures;
+use crate::figures::{self, Lead};
 use crate::runner::{Interruption, LaneSet};
 use crate::state::race::Event;
 
@@ -110,7 +110,13 @@ fn verdict(found @ Findings { name, pairs, .. }: &Findings) -> String {
         return String::new();
     }
     let speed = match found.rates() {
-        [Some(drafted), Some(plain)] => format!("decoded {} plain {name}", figures::pace(drafted / plain)),
+        [Some(drafted), Some(plain)] => {
+            let rates =
+                |[drafted, plain]: &[Answer; 2]| decode_rate([&drafted.served]).zip(decode_rate([&plain.served]));
+            let Lead { pace, interval, .. } =
+                Lead::of(drafted / plain, figures::mean_ratio(pairs.iter().filter_map(rates)));
+            format!("decoded {pace} plain {name}{interval}")
+        }
         _ => "wrote too little to be timed".to_owned(),
     };
     let accepted: usize = pairs.iter().map(|pair| pair[0].work.accepted).sum();
@@ -164,9 +170,9 @@ mod tests {
     #[test]
     fn the_verdict_makes_sense_at_a_gain_a_tie_an_extreme_and_zero() {
         for (tokens, drafted_ms, accepted, drafted, said) in [
-            (9, 50.0, 63, 64, "decoded 2.0× as fast as plain f32, kept 98.4% of 64 drafted tokens"),
-            (9, 100.0, 1, 1, "decoded about as fast as plain f32, kept 100% of 1 drafted token"),
-            (9, 1e5, 0, 8, "decoded at 1/1000 of the speed of plain f32, kept 0% of 8 drafted tokens"),
+            (9, 50.0, 63, 64, "decoded 2.0× as fast as plain f32 (in one run), kept 98.4% of 64 drafted tokens"),
+            (9, 100.0, 1, 1, "decoded about as fast as plain f32 (in one run), kept 100% of 1 drafted token"),
+            (9, 1e5, 0, 8, "decoded at 1/1000 of the speed of plain f32 (in one run), kept 0% of 8 drafted tokens"),
             (1, 0.0, 0, 0, "wrote too little to be timed, found nothing to draft"),
         ] {
             let answer = |ms| Answer {

@@ -1,5 +1,7 @@
 //! The arithmetic of the routing lab. Each row starts with the fast lane's answer and the strong lane's.
 
+use photofinish_protocol::Estimate;
+
 use super::trial::{Graded, Score};
 
 pub const FAST: usize = 0;
@@ -13,17 +15,31 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// Whether it has this row right, and how long it takes. A request that is handed over pays for both answers.
+    fn outcome(self, row: &[Graded]) -> (bool, f64) {
+        let of_way = |way: usize| (row[way].is_right, row[way].answer.served.last_ms);
+        let hands_over = row[FAST].answer.work.confidence.unwrap_or(0.0) < self.threshold.into();
+        match self.way {
+            Some(way) => of_way(way),
+            None if hands_over => (of_way(STRONG).0, of_way(FAST).1 + of_way(STRONG).1),
+            None => of_way(FAST),
+        }
+    }
+
     pub fn score(self, rows: &[&[Graded]]) -> Score {
-        // A request that is handed over pays for both answers.
-        let routed = |row: &[Graded]| {
-            let [(fast_is_right, fast_ms), (is_right, ms)] =
-                [FAST, STRONG].map(|way| (row[way].is_right, row[way].answer.served.last_ms));
-            match row[FAST].answer.work.confidence.unwrap_or(0.0) < self.threshold.into() {
-                true => (is_right, fast_ms + ms),
-                false => (fast_is_right, fast_ms),
-            }
+        Score::of(rows, |row| self.outcome(row))
+    }
+
+    /// Its accuracy less that of a coin which sends each request to one lane, and takes as long.
+    pub fn over_chance(self, rows: &[&[Graded]]) -> Estimate {
+        let [fast, strong] = [FAST, STRONG].map(|way| Score::of_way(rows, way).ms);
+        let share = crate::figures::ratio(self.score(rows).ms - fast, strong - fast).unwrap_or(0.0).clamp(0.0, 1.0);
+        let lead = |row: &&[Graded]| {
+            let by_chance = (1.0 - share) * f64::from(row[FAST].is_right) + share * f64::from(row[STRONG].is_right);
+            f64::from(self.outcome(row).0) - by_chance
         };
-        self.way.map_or_else(|| Score::of(rows, routed), |way| Score::of_way(rows, way))
+        let [gains, losses] = [1.0, -1.0].map(|sign| rows.iter().map(|row| (sign * lead(row)).max(0.0)).sum::<f64>());
+        Estimate::paired(gains.round() as usize, losses.round() as usize, rows.len())
     }
 }
 
@@ -44,12 +60,6 @@ pub fn choose(policies: &[Policy], tuning: &[&[Graded]]) -> Option<Policy> {
     policies.iter().copied().find(|policy| policy.score(tuning).right >= enough)
 }
 
-/// The right answers to expect from a coin that sends each request to one lane, and takes this long.
-pub fn by_chance(fast: Score, strong: Score, ms: f64) -> f64 {
-    let share = crate::figures::ratio(ms - fast.ms, strong.ms - fast.ms).unwrap_or(0.0).clamp(0.0, 1.0);
-    fast.right as f64 + share * (strong.right as f64 - fast.right as f64)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -64,8 +74,5 @@ mod tests {
         let [tuning, held_out] = halves(&trial.all_rows());
         let chosen = choose(&per_request(), &tuning).unwrap();
         assert_eq!((chosen.threshold, chosen.score(&held_out)), (0.25, Score { right: 1, all: 2, ms: 35.0 }));
-        let [fast, strong] = [FAST, STRONG].map(|way| Score::of_way(&held_out, way));
-        assert_eq!([35.0, 99.0].map(|ms| by_chance(fast, strong, ms)), [1.25, 2.0]);
-        assert_eq!(by_chance(strong, strong, 50.0), 2.0);
     }
 }

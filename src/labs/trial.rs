@@ -2,7 +2,7 @@
 
 use leptos::prelude::*;
 use photofinish_protocol::{CompletionRequest, Estimate, Note, Picker, Reply, Strategy};
-use photofinish_tasks::Grader;
+use photofinish_tasks::labels;
 
 use super::asking::{Answer, mean, write};
 use super::experiment::Experiment;
@@ -61,7 +61,7 @@ impl Scene {
     }
 }
 
-/// The scene follows the way at `shown`. A checker gets each prompt's expected answer.
+/// The scene follows the way at `shown`. A checker grades as the set does.
 pub async fn run(
     lanes: &LaneSet<'_>,
     experiment: &Experiment,
@@ -72,28 +72,38 @@ pub async fn run(
         let prompts = figures::count(experiment.ungraded, "prompt");
         lanes.notify(format!("This leaves out {prompts} without an expected answer."));
     }
-    if experiment.tasks.iter().any(|task| !task.messages.is_empty() || !task.choices.is_empty()) {
-        lanes.notify("A lab asks each row’s prompt alone, without its earlier messages or its choices.".into());
+    experiment.columns.clone().into_iter().for_each(|sentence| lanes.notify(sentence));
+    if experiment.copies > 0 {
+        lanes.notify(format!("This leaves out {} that only repeat another.", figures::count(experiment.copies, "row")));
     }
+    if experiment.tasks.iter().any(|task| !task.choices.is_empty()) {
+        lanes.notify("A lab writes its answers, so a row’s choices are not scored.".into());
+    }
+    let setup = &experiment.setup;
+    let set_labels = labels(&experiment.tasks, setup.grader);
     let all = ways.clone();
     lanes.sketch(|trial: &mut Trial| trial.ways = all);
     for (index, task) in experiment.tasks.iter().enumerate() {
         lanes.emit(Event::Advanced(index, experiment.tasks.len()));
-        let (expected, mut row) = (task.answer_texts().swap_remove(0), Vec::new());
+        let labels = setup.labels_for(task, &set_labels);
+        let mut row = Vec::new();
         for (way, (_, strategy)) in ways.iter().enumerate() {
             let mut strategy = strategy.clone();
-            if let Strategy::BestOf { picker: Picker::Checker(words), .. } = &mut strategy {
-                words.clone_from(&expected);
+            if let Strategy::BestOf { picker: picker @ Picker::Checker(_), .. } = &mut strategy {
+                *picker = Picker::Grader {
+                    name: setup.grader.name().into(),
+                    expected: task.expected.to_string(),
+                    labels: labels.to_vec(),
+                };
             }
             if way == shown {
-                let scene = Scene { prompt: task.prompt.clone(), expected: expected.clone(), ..Scene::default() };
+                let scene = Scene { prompt: task.prompt.clone(), expected: task.expected_text(), ..Scene::default() };
                 lanes.sketch(|trial: &mut Trial| trial.scene = scene);
             }
             let hear = |news| _ = (way == shown).then(|| lanes.sketch(|trial: &mut Trial| trial.scene.hear(news)));
-            let answer =
-                write(lanes, CompletionRequest { strategy, ..experiment.request(lanes, &task.prompt) }, &hear).await;
-            let answer = answer.map_err(|interruption| interruption.at_line(task.line))?;
-            let is_right = Grader::Contains.grade(&answer.text, task, &[]).is_some_and(|grade| grade.is_right);
+            let request = CompletionRequest { strategy, prompt: setup.prompt(task), ..experiment.request(lanes, "") };
+            let answer = write(lanes, request, &hear).await.map_err(|interruption| interruption.at_line(task.line))?;
+            let is_right = setup.grader.grade(&answer.text, task, labels).is_some_and(|grade| grade.is_right);
             row.push(Graded { is_right, answer });
         }
         lanes.find(|trial: &mut Trial| trial.rows.push(row));
@@ -142,6 +152,14 @@ pub fn share_of(ours: f64, theirs: f64, what: &str) -> String {
 impl Trial {
     pub fn all_rows(&self) -> Vec<&[Graded]> {
         self.rows.iter().map(Vec::as_slice).collect()
+    }
+
+    /// A sentence after a space, if two ways differ by no more than chance could make them.
+    pub fn doubt(&self, way: usize, other: usize) -> &'static str {
+        let ahead =
+            |one: usize, other: usize| self.rows.iter().filter(|row| row[one].is_right && !row[other].is_right).count();
+        let Estimate { value, low, high } = Estimate::paired(ahead(way, other), ahead(other, way), self.rows.len());
+        if value != 0.0 && (low..=high).contains(&0.0) { " The set is too small to tell that from chance." } else { "" }
     }
 
     /// What to say in place of a comparison, if there is nothing to compare.

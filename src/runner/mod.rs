@@ -268,6 +268,24 @@ impl LaneSet<'_> {
         Ok(())
     }
 
+    /// Like `together`, on loaded lanes. One that fails stops the others, so that the visitor hears of it at once.
+    async fn all_or_none<T>(
+        &self,
+        work: impl AsyncFn(usize) -> Result<T, Interruption>,
+    ) -> Result<Vec<T>, Interruption> {
+        let failure = RefCell::new(None);
+        let watched = async |lane| match work(lane).await {
+            Err(Interruption::Failed(cause)) => {
+                failure.borrow_mut().get_or_insert(cause);
+                self.instances.iter().for_each(|instance| instance.stop());
+                Err(Interruption::Stopped)
+            }
+            outcome => outcome,
+        };
+        let outcome = self.together(watched).await;
+        failure.take().map_or(outcome, |cause| Err(Interruption::Failed(cause)))
+    }
+
     /// Every lane is awaited even if one fails, so that no reply is left for the next request.
     async fn together<T>(&self, work: impl AsyncFn(usize) -> Result<T, Interruption>) -> Result<Vec<T>, Interruption> {
         futures::future::join_all(self.lanes().map(|lane| work(lane))).await.into_iter().collect()

@@ -46,7 +46,7 @@ impl LaneSet<'_> {
         self.share_threads().await?;
         self.emit(Event::Entered(Phase::Racing));
         let generate = async |lane| self.ask(lane, &Request::Generate(self.request(lane, start))).await;
-        let answers = self.together(generate).await?;
+        let answers = self.all_or_none(generate).await?;
         let Reply::Generated(answer) = answers[self.lineup.reference].clone() else {
             return Err(Interruption::out_of_turn());
         };

@@ -7,6 +7,7 @@ use photofinish_protocol::{
     Constraints, DEFAULT_HUB, Endpoint, Message, ModelSource, Partner, Precision, Prompt, Sampling, Strategy,
     UnknownModel, catalog, default_model,
 };
+use photofinish_tasks::Naming;
 
 use crate::browser::hosted::{self, Hosted};
 use crate::browser::scope;
@@ -50,6 +51,8 @@ pub struct Form {
     pub fault: Option<String>,
     /// The models made of the visitor's own files.
     pub opened: Vec<ModelSource>,
+    /// In a saved race: which openings of files it ran, as `marks_of` gives them.
+    pub openings: String,
     pub hosted: Vec<Hosted>,
     pub model: String,
     pub hub: String,
@@ -69,12 +72,15 @@ pub struct Form {
     /// The test set's text, and the name of its file, if it has one.
     pub set: Arc<str>,
     pub set_name: String,
+    pub naming: Naming,
     pub answer_tokens: String,
     pub grader: String,
     /// Whether the test set takes the sampling settings. Otherwise it is greedy.
     pub samples_set: bool,
     /// What the lens is to score.
     pub text: Arc<str>,
+    /// What the labs that make a model learn from. It is pages long, so it is not the prompt.
+    pub lesson: Arc<str>,
     /// The visitor's own figures for the estimates, as `NAME=VALUE;NAME=VALUE`.
     pub inputs: String,
     /// The lab that it is at. `None` is the race.
@@ -113,13 +119,7 @@ impl Form {
     /// Makes the files the model. It gets a number if another has its name, unless that one is `broken`.
     pub fn open(&mut self, mut source: ModelSource, broken: &[&ModelSource]) {
         self.opened.retain(|earlier| earlier.id != source.id || !broken.contains(&earlier));
-        let name = source.id.clone();
-        for number in 2.. {
-            if self.opened.iter().all(|earlier| earlier.id != source.id) {
-                break;
-            }
-            source.id = format!("{name} ({number})");
-        }
+        source.id = free_name(&source.id, |name| self.opened.iter().any(|earlier| earlier.id == name));
         (source.title, self.model) = (source.id.clone(), source.id.clone());
         self.opened.push(source);
     }
@@ -127,30 +127,46 @@ impl Form {
     /// Takes on another link's or saved race's form, and keeps what that cannot carry.
     pub fn adopt(&mut self, other: Self) {
         self.turn_to(other.lab.clone());
-        let Self {
-            opened,
-            set,
-            set_name,
-            answer_tokens,
-            grader,
-            samples_set,
-            text,
-            inputs,
-            elsewhere,
-            lanes,
-            token,
-            ..
-        } = std::mem::replace(self, other);
-        (self.opened, self.text, self.elsewhere) = (opened, text, elsewhere);
-        if self.set.is_empty() {
-            (self.set, self.set_name) = (set, set_name);
-            (self.answer_tokens, self.grader, self.samples_set) = (answer_tokens, grader, samples_set);
+        let own = std::mem::replace(self, other);
+        self.take_opened(own.opened);
+        self.take_keys(&own.lanes);
+        self.text = own.text;
+        self.elsewhere = own.elsewhere;
+        self.token = own.token;
+        if self.set.is_empty() && self.set_settings().is_empty() {
+            self.set = own.set;
+            self.set_name = own.set_name;
+            self.naming = own.naming;
+            self.answer_tokens = own.answer_tokens;
+            self.grader = own.grader;
+            self.samples_set = own.samples_set;
+        }
+        if self.lesson.is_empty() {
+            self.lesson = own.lesson;
         }
         if self.inputs.is_empty() {
-            self.inputs = inputs;
+            self.inputs = own.inputs;
         }
-        self.token = token;
-        self.take_keys(&lanes);
+    }
+
+    /// Files that only share a name with those that this form means get another name.
+    fn take_opened(&mut self, opened: Vec<ModelSource>) {
+        let taken: Vec<String> = opened.iter().map(|source| source.id.clone()).collect();
+        for mut source in opened {
+            let is_named = self.model == source.id
+                || self.lanes.iter().any(|lane| lane.model == source.id || lane.strategy.contains(&source.id));
+            if is_named && !self.openings.contains(opening_of(&source)) {
+                source.id = free_name(&source.id, |name| taken.iter().any(|other| other == name));
+                source.title.clone_from(&source.id);
+            }
+            self.opened.push(source);
+        }
+    }
+
+    /// Tells the openings of files that its lanes run from any others, and says nothing of the files.
+    pub fn marks_of(&self, lineup: &Lineup) -> String {
+        let used = self.opened.iter().filter(|source| lineup.sources().contains(source));
+        used.map(opening_of).collect::<Vec<_>>().join(" ")
     }
 
     /// Takes all that decides which lanes run.
@@ -285,6 +301,17 @@ impl Form {
     }
 }
 
+/// The name itself, or else with a number.
+fn free_name(name: &str, is_taken: impl Fn(&str) -> bool) -> String {
+    let numbered = (2..).map(|number| format!("{name} ({number})"));
+    [name.to_owned()].into_iter().chain(numbered).find(|name| !is_taken(name)).unwrap_or_default()
+}
+
+/// The random end of its first file's object URL.
+fn opening_of(source: &ModelSource) -> &str {
+    source.files.first().and_then(|file| file.url.rsplit('/').next()).unwrap_or_default()
+}
+
 fn remote_spec(lane: &LaneForm) -> Result<LaneSpec, String> {
     let origin = lane.endpoint.origin().ok_or(Endpoint::NEEDED)?;
     let (id, tier) = (lane.model.trim(), lane.endpoint.tier.trim());
@@ -346,7 +373,10 @@ pub mod tests {
         let link = own.to_link();
         let saved = form(&link.iter().map(|pair| (pair.0, &pair.1[..])).collect::<Vec<_>>());
         assert!(saved.lineup("").unwrap_err().contains("they are not open"));
-        own.adopt(saved);
+        let mut later = own.clone();
+        later.adopt(Form { openings: "blob:c".into(), ..saved.clone() });
+        assert!(later.lineup("").unwrap_err().contains("they are not open") && later.opened.len() == 2);
+        own.adopt(Form { openings: own.marks_of(&own.lineup("").unwrap()), ..saved });
         let urls: Vec<_> = own.lineup("").unwrap().lanes.iter().map(|lane| lane.source.files[0].url.clone()).collect();
         assert_eq!((urls, &*own.set), (vec!["blob:a".to_owned(), "blob:b".to_owned()], "mine"));
     }

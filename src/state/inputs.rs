@@ -36,9 +36,9 @@ impl Form {
                 (panel == Panel::Race || is_test) && constraints(self) != constraints(earlier),
             ),
             ("the figures above", panel.makes_a_model() && self.inputs != earlier.inputs),
-            ("the grader", is_test && self.grader != earlier.grader),
+            ("the grader", (is_test || is_lab) && self.grader != earlier.grader),
             ("the text", panel == Panel::Text && self.text != earlier.text),
-            ("the test set", (is_test || is_lab) && self.set != earlier.set),
+            ("the test set", (is_test || is_lab) && (&self.set, &self.naming) != (&earlier.set, &earlier.naming)),
             ("the tokens per answer", is_test && self.answer_tokens.trim() != earlier.answer_tokens.trim()),
         ];
         all.into_iter().filter_map(|(name, has_changed)| has_changed.then_some(name)).collect()

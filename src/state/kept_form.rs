@@ -4,6 +4,7 @@
 
 use super::form::Form;
 use super::link::{write_lanes, write_turns};
+use super::race::Panel;
 use crate::browser::hosted::Hosted;
 
 impl Form {
@@ -12,16 +13,13 @@ impl Form {
         race.turn_to(None);
         let labs: Vec<_> = race.elsewhere.iter().filter_map(|place| Some((place.lab.as_deref()?, place))).collect();
         let mut own = race.to_link();
+        own.extend(race.set_parameters());
         own.extend([
             ("system", race.system.clone()),
             ("thinking", if race.skips_thinking { "off" } else { "" }.to_owned()),
             ("turns", write_turns(&race.turns)),
-            ("set", race.set.to_string()),
-            ("set-name", race.set_name.clone()),
-            ("answer-tokens", race.answer_tokens.clone()),
-            ("grade", race.grader.clone()),
-            ("sampled", if race.samples_set { "on" } else { "off" }.to_owned()),
             ("text", race.text.to_string()),
+            ("lesson", race.lesson.to_string()),
             ("inputs", race.inputs.clone()),
             ("fault", race.fault.clone().unwrap_or_default()),
             ("labs", labs.iter().map(|lab| lab.0).collect::<Vec<_>>().join("\n")),
@@ -49,8 +47,11 @@ impl Form {
                 |name: &str| if name == "lab" { Some(lab.to_owned()) } else { parameter(&format!("{lab}/{name}")) };
             Self { fault: fault(&format!("{lab}/fault")), ..Self::from_link(own, Vec::new()) }.place()
         };
+        // A form that was kept without a lesson had that text as its prompt.
+        let learns = [Panel::BEST_FILE, Panel::DISTILL].iter().any(|lab| !text(&format!("{lab}/prompt")).is_empty());
+        let lesson = parameter("lesson").or_else(|| parameter("prompt").filter(|_| learns));
         Self {
-            set_name: text("set-name"),
+            lesson: lesson.unwrap_or_default().into(),
             text: text("text").into(),
             fault: fault("fault"),
             elsewhere: text("labs").lines().map(place).collect(),

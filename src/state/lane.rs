@@ -67,12 +67,7 @@ impl Transfer {
 
 /// One lane's speed over another's, from solo runs that took turns. `None` with fewer than two rounds.
 pub fn speed_ratio(ours: &[Timing], theirs: &[Timing], speed: impl Fn(&Timing) -> Option<f64>) -> Option<Estimate> {
-    let ratios: Vec<_> = ours
-        .iter()
-        .zip(theirs)
-        .filter_map(|(ours, theirs)| crate::figures::ratio(speed(ours)?, speed(theirs)?))
-        .collect();
-    (ratios.len() > 1).then(|| Estimate::ratio(&ratios))
+    crate::figures::mean_ratio(ours.iter().zip(theirs).filter_map(|(ours, theirs)| speed(ours).zip(speed(theirs))))
 }
 
 impl LaneState {

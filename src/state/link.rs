@@ -3,16 +3,18 @@
 use photofinish_protocol::{
     DEFAULT_HUB, Endpoint, Message, Partner, Precision, Role, Sampling, Strategy, default_model,
 };
-use photofinish_tasks::Grader;
+use photofinish_tasks::{Grader, Naming};
 
 use crate::browser::hosted::Hosted;
 use crate::browser::scope::is_path;
 use crate::figures;
 use crate::state::form::{CHAT_EXAMPLES, EXAMPLES, Form};
 use crate::state::lineup::{LANE_COUNT, LaneForm, PRESETS, Preset, REMOTE};
+use crate::state::race::Panel;
 
 const NAMES: &str = "model prompt preset lanes reference backend hub chat system thinking turns max-tokens temperature top-k top-p \
-    repetition-penalty seed stop choices schema autorun replay report lab set grade answer-tokens sampled inputs";
+    repetition-penalty seed stop choices schema autorun replay report lab set set-name prompt-column \
+    expected-column grade answer-tokens sampled inputs openings";
 
 pub type Parameters = Vec<(&'static str, String)>;
 
@@ -33,6 +35,7 @@ impl Form {
         let (sampling, is_chat) = (Sampling::READABLE, is_on(parameter("chat")));
         let (model, examples) = (default_model(is_chat), if is_chat { CHAT_EXAMPLES } else { EXAMPLES });
         let lab = parameter("lab").map(|name| name.trim().to_ascii_lowercase());
+        let makes_a_model = matches!(lab.as_deref(), Some(Panel::BEST_FILE | Panel::DISTILL));
         // A lab has usual values of its own.
         let own = |name, default: &dyn ToString| given(name, if lab.is_some() { &"" } else { default });
         let lanes = match lab {
@@ -53,7 +56,9 @@ impl Form {
             reference,
             fault,
             opened: Vec::new(),
-            prompt: parameter("prompt").unwrap_or_else(|| examples[0].1.to_owned()),
+            openings: given("openings", &""),
+            lesson: parameter("prompt").filter(|_| makes_a_model).unwrap_or_default().into(),
+            prompt: parameter("prompt").filter(|_| !makes_a_model).unwrap_or_else(|| examples[0].1.to_owned()),
             model: given("model", &hosted.first().map_or(model, |first| &first.model)),
             hosted,
             hub: given("hub", &DEFAULT_HUB),
@@ -68,7 +73,8 @@ impl Form {
             choices: given("choices", &""),
             schema: given("schema", &""),
             set: given("set", &"").into(),
-            set_name: String::new(),
+            set_name: given("set-name", &""),
+            naming: Naming { prompt: given("prompt-column", &""), expected: given("expected-column", &"") },
             answer_tokens: given("answer-tokens", &""),
             grader: given("grade", &Grader::default().name()).trim().to_ascii_lowercase(),
             samples_set: is_on(parameter("sampled")),
@@ -88,6 +94,24 @@ impl Form {
         let mut parameters = vec![("model", self.model.clone()), ("prompt", self.prompt.clone())];
         parameters.extend(self.settings().into_iter().filter(|setting| !usual.contains(setting)));
         parameters
+    }
+
+    /// How the test set is read, asked and graded, where that is not as it starts.
+    pub fn set_settings(&self) -> Parameters {
+        let all = [
+            ("prompt-column", &self.naming.prompt[..]),
+            ("expected-column", &self.naming.expected),
+            ("grade", if self.grader == Grader::default().name() { "" } else { &self.grader }),
+            ("answer-tokens", &self.answer_tokens),
+            ("sampled", if self.samples_set { "on" } else { "" }),
+        ];
+        all.into_iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| (name, value.to_owned())).collect()
+    }
+
+    /// The test set and its settings.
+    pub fn set_parameters(&self) -> Parameters {
+        let own = [("set", self.set.to_string()), ("set-name", self.set_name.clone())];
+        own.into_iter().filter(|(_, value)| !value.is_empty()).chain(self.set_settings()).collect()
     }
 
     /// For use on another page, where a path would mean another file. `absolute` gives the URL of a relative address.
@@ -125,9 +149,8 @@ impl Form {
         let is_ignored = |name: &&String| match &name[..] {
             "model" if self.uses_its_model() => false,
             name if unread.contains(&name) => true,
-            "stop" | "choices" | "schema" | "report" | "grade" | "answer-tokens" | "sampled" if self.lab.is_some() => {
-                true
-            }
+            "stop" | "choices" | "schema" | "report" | "answer-tokens" | "sampled" if self.lab.is_some() => true,
+            "grade" | "prompt-column" | "expected-column" if self.lab.is_some() => unread.contains(&"set"),
             "preset" => has("lanes"),
             "system" | "thinking" | "turns" => !has("chat"),
             // Other sites add these to any link.

@@ -1,4 +1,4 @@
-//! The job in hand, and each panel's last result, which stays until the next one exists.
+//! The job in hand, and each panel's last finished result, which stays until the next one exists.
 
 use super::form::Form;
 use super::race::{Panel, Phase, Race};
@@ -7,7 +7,10 @@ use super::race::{Panel, Phase, Race};
 pub struct Outcomes {
     /// The one that runs, or that ended last.
     pub job: Race,
+    /// For each panel, at most one that finished and a later one that did not.
     kept: Vec<Race>,
+    /// The panel in which the visitor has asked for the latter.
+    pub shows_halted: Option<Panel>,
     /// The form's lanes, for a board that has no race yet.
     pub preview: Race,
     /// Whether a race has begun, and not finished, since the last that did.
@@ -17,9 +20,10 @@ pub struct Outcomes {
 impl Outcomes {
     pub fn begin(&mut self, job: Race) {
         self.is_behind = self.has_unfinished_race();
+        self.shows_halted = self.shows_halted.filter(|_| job.lanes.is_empty());
         let earlier = std::mem::replace(&mut self.job, job);
         if earlier.has_result() {
-            self.kept.retain(|kept| kept.panel != earlier.panel);
+            self.kept.retain(|kept| kept.panel != earlier.panel || (kept.is_finished && !earlier.is_finished));
             self.kept.push(earlier);
         }
     }
@@ -33,10 +37,25 @@ impl Outcomes {
         }
     }
 
+    /// From the oldest.
+    fn results(&self, panel: Panel) -> impl DoubleEndedIterator<Item = &Race> {
+        self.kept.iter().chain([&self.job]).filter(move |race| race.panel == panel && race.has_result())
+    }
+
+    /// The last finished result, if a run that did not finish has left one since.
+    fn overtaken(&self, panel: Panel) -> Option<&Race> {
+        self.results(panel).next_back().filter(|latest| latest.has_halted())?;
+        self.results(panel).rfind(|race| race.is_finished)
+    }
+
+    pub fn has_two(&self, panel: Panel) -> bool {
+        self.overtaken(panel).is_some()
+    }
+
     pub fn shown(&self, panel: Panel) -> Option<&Race> {
-        let kept = self.kept.iter().find(|kept| kept.panel == panel);
-        let is_ours = self.job.panel == panel && !self.job.lanes.is_empty();
-        if is_ours && (self.job.has_result() || kept.is_none()) { Some(&self.job) } else { kept }
+        let begun = Some(&self.job).filter(|job| job.panel == panel && !job.lanes.is_empty());
+        let finished = self.overtaken(panel).filter(|_| self.shows_halted != Some(panel));
+        finished.or(self.results(panel).next_back()).or(begun)
     }
 
     /// What the board shows.
@@ -65,6 +84,23 @@ mod tests {
 
     fn seed_on_show(outcomes: &Outcomes) -> &str {
         &outcomes.race().form.as_ref().unwrap().seed
+    }
+
+    #[test]
+    fn a_stopped_run_takes_no_finished_result_away_and_can_be_asked_for() {
+        let mut outcomes = Outcomes::default();
+        for seed in ["1", "2", "3"] {
+            begun(&mut outcomes, seed);
+            write(&mut outcomes.job, FAST, &[(1, "a", 1.0)]);
+            match seed {
+                "1" => finish(&mut outcomes.job, &[true]),
+                _ => outcomes.job.apply(Event::Entered(Phase::Stopped)),
+            }
+            assert_eq!(seed_on_show(&outcomes), "1");
+        }
+        outcomes.shows_halted = Some(Panel::Race);
+        outcomes.follow(&form(&[("seed", "4")]));
+        assert_eq!(seed_on_show(&outcomes), "3");
     }
 
     #[test]

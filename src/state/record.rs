@@ -31,7 +31,9 @@ struct RecordedLane {
 impl Record {
     /// The file will be opened elsewhere, so `absolute` makes a URL of each relative address.
     pub fn of(race: &Race, absolute: impl Fn(&str) -> Option<String>) -> Option<Self> {
-        let parameters = race.form.as_ref()?.portable(absolute).to_link();
+        let form = race.form.as_ref()?;
+        let mut parameters = form.portable(absolute).to_link();
+        parameters.extend(race.lineup.has_own_files().then(|| ("openings", form.marks_of(&race.lineup))));
         let lane = |(index, name): (usize, String)| RecordedLane {
             name,
             runs_on: race.lanes[index].runs_on().unwrap_or_default(),

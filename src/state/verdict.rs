@@ -1,9 +1,9 @@
 //! The race in one plain sentence for each lane beside the reference.
 
 use photofinish_protocol::bench::Limit;
-use photofinish_protocol::{BackendKind, Estimate, Timing};
+use photofinish_protocol::{BackendKind, Timing};
 
-use crate::figures;
+use crate::figures::{self, Lead};
 use crate::state::lane::speed_ratio;
 use crate::state::race::{Race, UNFAIR};
 
@@ -53,7 +53,10 @@ fn sentence(race: &Race, lane: usize) -> Option<Sentence> {
     let (ours, theirs, names) = (&race.lanes[lane], &race.lanes[race.lineup.reference], race.names());
     let (name, reference_name) = (&names[lane], &names[race.lineup.reference]);
     if ours.is_remote() || theirs.is_remote() {
-        return Some(by_the_clock((name, ours.solo()?), (reference_name, theirs.solo()?)));
+        return Some(by_the_clock(
+            (name, ours.solo()?, ours.solo_tokens),
+            (reference_name, theirs.solo()?, theirs.solo_tokens),
+        ));
     }
     let has_strategy =
         [lane, race.lineup.reference].iter().any(|&lane| !race.lineup.lanes[lane].strategy.is_token_by_token());
@@ -62,11 +65,11 @@ fn sentence(race: &Race, lane: usize) -> Option<Sentence> {
     }
     let mut runs = match lead(ours.solo()?, theirs.solo()?) {
         Some(lead) => {
-            let interval =
-                interval(lead, speed_ratio(&ours.solo_runs, &theirs.solo_runs, |run| run.decode_tokens_per_s));
+            let rounds = speed_ratio(&ours.solo_runs, &theirs.solo_runs, |run| run.decode_tokens_per_s);
+            let Lead { pace, interval, is_clear } = Lead::of(lead, rounds);
             vec![
                 (format!("{name} ran "), false),
-                (figures::pace(lead), true),
+                (pace, is_clear),
                 (format!(" {reference_name}{interval}, with "), false),
             ]
         }
@@ -117,28 +120,29 @@ fn by_the_answer(race: &Race, lane: usize, name: &str, reference_name: &str) -> 
         .as_ref()
         .map(|work| format!(" {}", work.sentence(&race.lineup.lanes[lane].strategy, answer.ids.len())));
     // An answer can end within one tick of the browser's clock.
-    let lead = figures::ratio(their_ms?, our_ms?);
-    let pace = lead.map_or("too briefly to be timed against".into(), figures::pace);
     let rounds = speed_ratio(&ours.solo_runs, &theirs.solo_runs, |run| Some(1.0 / run.last_ms(ours.solo_tokens)));
-    let interval = lead.map(|lead| interval(lead, rounds)).unwrap_or_default();
+    let untimed = || Lead { pace: "too briefly to be timed against".into(), interval: String::new(), is_clear: false };
+    let Lead { pace, interval, is_clear } =
+        figures::ratio(their_ms?, our_ms?).map_or_else(untimed, |lead| Lead::of(lead, rounds));
     Some(vec![
         (format!("To the end of its answer, {name} ran "), false),
-        (pace, true),
+        (pace, is_clear),
         (format!(" {reference_name}{interval}, and wrote "), false),
         (if answer.text == known.text { "the same text" } else { "another text" }.into(), true),
         (format!(".{}", work.unwrap_or_default()), false),
     ])
 }
 
-/// An endpoint shows neither its weights nor its predictions.
-fn by_the_clock((name, ours): (&str, Timing), (reference_name, theirs): (&str, Timing)) -> Sentence {
-    let mut runs = match lead(ours, theirs) {
+/// A lane's name, its timing and its count of tokens.
+type Clocked<'a> = (&'a str, Timing, usize);
+
+/// An endpoint shows neither its weights nor its predictions. Its stream can come in bursts, so the whole answer is timed.
+fn by_the_clock((name, ours, our_tokens): Clocked, (reference_name, theirs, their_tokens): Clocked) -> Sentence {
+    let rate = |timing: Timing, tokens: usize| tokens as f64 / timing.last_ms(tokens);
+    let mut runs = match figures::ratio(rate(ours, our_tokens), rate(theirs, their_tokens)) {
         Some(lead) => {
-            vec![
-                (format!("{name} ran "), false),
-                (figures::pace(lead), true),
-                (format!(" {reference_name}, and"), false),
-            ]
+            let Lead { pace, interval, .. } = Lead::of(lead, None);
+            vec![(format!("Over its whole answer, {name} ran {pace} {reference_name}{interval}, and"), false)]
         }
         None => vec![(format!("Beside {reference_name}, {name}"), false)],
     };
@@ -146,14 +150,6 @@ fn by_the_clock((name, ours): (&str, Timing), (reference_name, theirs): (&str, T
     let ending = if ours == theirs { format!(", as {reference_name} had.") } else { format!(", against {theirs}.") };
     runs.extend([(" had its first token after ".into(), false), (ours, true), (ending, false)]);
     runs
-}
-
-/// `lead` is a ratio of medians, so the interval of the rounds' mean ratio is widened to hold it.
-fn interval(lead: f64, rounds: Option<Estimate>) -> String {
-    let bounds = rounds.map(|Estimate { low, high, .. }| [low.min(lead), high.max(lead)]);
-    let [low, high] =
-        bounds.unwrap_or_default().map(|bound| if bound < 1.0 { format!("{bound:.2}") } else { format!("{bound:.1}") });
-    bounds.map(|_| format!(" (95%: {low}× to {high}×)")).unwrap_or_default()
 }
 
 fn size(ratio: f64) -> String {
@@ -210,7 +206,7 @@ mod tests {
     fn says_how_much_faster_how_much_smaller_and_how_often_different() {
         assert_eq!(
             sentence(Some(130.0)),
-            "int8 ran 3.2× as fast as f32, with 3.6× smaller weights, and chose another top token at 1 of 3 steps."
+            "int8 ran 3.2× as fast as f32 (in one run), with 3.6× smaller weights, and chose another top token at 1 of 3 steps."
         );
     }
 
@@ -224,6 +220,26 @@ mod tests {
         // The ratios are 3 times e^±0.182 and 3 itself, and Student's t for three is 4.30.
         let said = sentence_of(race, Some(120.0), [1, 2, 3]);
         assert!(said.starts_with("int8 ran 3.0× as fast as f32 (95%: 1.9× to 4.7×), with"), "{said}");
+    }
+
+    #[test]
+    fn a_ratio_whose_interval_spans_a_tie_is_no_win() {
+        let mut race = lined(&PAIR);
+        for (lane, rate) in [(FAST, 30.0), (REFERENCE, 40.0), (FAST, 90.0), (REFERENCE, 40.0)] {
+            hear(&mut race, lane, timed(Some(rate)));
+        }
+        let said = sentence_of(race, Some(60.0), [1, 2, 3]);
+        assert!(said.starts_with("int8 ran not clearly faster or slower than f32 (95%: 0."), "{said}");
+        let lead = |low, high| Lead::of(1.5, Some(photofinish_protocol::Estimate { value: 1.5, low, high })).is_clear;
+        assert_eq!([lead(0.9, 2.0), lead(1.1, 2.0), Lead::of(1.5, None).is_clear], [false, true, false]);
+    }
+
+    #[test]
+    fn an_endpoint_is_judged_on_its_whole_answer() {
+        let burst = Timing { ttft_ms: 2000.0, decode_tokens_per_s: Some(1e6) };
+        let steady = Timing { ttft_ms: 10.0, decode_tokens_per_s: Some(100.0) };
+        let said = by_the_clock(("remote", burst, 100), ("f32", steady, 100));
+        assert_eq!(said[0], ("Over its whole answer, remote ran 50% slower than f32 (in one run), and".into(), false));
     }
 
     #[test]
@@ -282,14 +298,14 @@ mod tests {
 
     #[test]
     fn does_not_hide_a_tie_or_a_loss() {
-        assert!(sentence(Some(41.0)).starts_with("int8 ran about as fast as f32,"));
-        assert!(sentence(Some(30.0)).starts_with("int8 ran 25% slower than f32,"));
-        assert!(sentence(Some(0.04)).starts_with("int8 ran at 1/1000 of the speed of f32,"));
+        assert!(sentence(Some(41.0)).starts_with("int8 ran about as fast as f32 ("));
+        assert!(sentence(Some(30.0)).starts_with("int8 ran 25% slower than f32 ("));
+        assert!(sentence(Some(0.04)).starts_with("int8 ran at 1/1000 of the speed of f32 ("));
         for rate in [None, Some(0.0), Some(f64::INFINITY)] {
             assert!(sentence(rate).starts_with("Beside f32, int8 had 3.6× smaller"));
         }
         let timing = Timing { ttft_ms: 20.0, decode_tokens_per_s: None };
-        let tie: String = by_the_clock(("a", timing), ("b", timing)).into_iter().map(|run| run.0).collect();
+        let tie: String = by_the_clock(("a", timing, 0), ("b", timing, 0)).into_iter().map(|run| run.0).collect();
         assert_eq!(tie, "Beside b, a had its first token after 20 ms, as b had.");
     }
 }

@@ -13,13 +13,14 @@ const STEP: usize = 50;
 
 type Filter = fn(&Results, usize) -> bool;
 
-const FILTERS: [(&str, Filter); 4] = [
+const FILTERS: [(&str, Filter); 5] = [
     // A prompt without an expected answer cannot flip, so it is listed when its answers differ.
     ("Flipped", |results, task| {
         results.has_flipped(task) || (!results.tasks[task].is_graded() && differs(results, task))
     }),
     ("Wrong", |results, task| (0..results.lanes.len()).any(|lane| results.is_right(lane, task) == Some(false))),
     ("Different", differs),
+    ("Cut short", |results, task| results.lanes.iter().any(|lane| lane.answers[task].stop.is_cut_short())),
     ("All", |_, _| true),
 ];
 

@@ -18,6 +18,9 @@ pub fn Controls(console: Console) -> impl IntoView {
     let examples = [0, 1, 2, 3].map(|index| {
         let example = move || form.read().examples()[index];
         let choose = move |_| {
+            if form.with_untracked(|form| form.prompt != form.examples()[index].1) {
+                console.go_on_with_chat();
+            }
             console.replace(
                 form.with_untracked(Form::has_own_prompt).then_some("The example took the place of your prompt."),
                 |form, before| form.prompt = before.prompt,
@@ -58,7 +61,11 @@ pub fn PromptBox(console: Console) -> impl IntoView {
             spellcheck="false"
             placeholder=move || if form.read().is_chat { "Your message" } else { "Start a sentence, and the model continues it" }
             prop:value=move || form.read().prompt.clone()
-            on:input:target=move |input| form.write().prompt = input.target().value()
+            on:input:target=move |input| {
+                let text = input.target().value();
+                console.go_on_with_chat();
+                form.write().prompt = text;
+            }
         ></textarea>
     }
 }

@@ -59,6 +59,7 @@ fn LaneCard(console: Console, lane: usize) -> impl IntoView {
             .map(|choice| format!("{} {}", figures::excerpt(&choice.text), figures::percent(choice.probability)));
         (!choices.is_empty()).then(|| shares.collect::<Vec<_>>().join(" · "))
     });
+    let fault = console.watch_lane(lane, |_, lane| lane.completion.as_ref()?.fault.clone());
     let reasoning = console
         .watch_lane(lane, |_, lane| Some(lane.completion.as_ref()?.reasoning.clone()).filter(|text| !text.is_empty()));
     let is_chat = console.watch(|race| race.start.prompt.is_chat());
@@ -85,6 +86,7 @@ fn LaneCard(console: Console, lane: usize) -> impl IntoView {
             </div>
             <Answer console lane />
             {move || choices.get().map(|text| view! { <p class="hint shares">{text}</p> })}
+            {move || fault.get().map(|text| view! { <p class="warning">{text}</p> })}
             {move || reasoning.get().map(|text| view! { <details class="hint"><summary>"Its reasoning"</summary>{text}</details> })}
             <dl class="facts">
                 <div><dt>"First token"</dt><dd>{figure(|_, lane| Some(figures::duration(headline(lane)?.ttft_ms)))}</dd></div>

@@ -14,6 +14,7 @@ mod kl_chart;
 mod lane;
 pub mod lane_rows;
 pub mod later;
+pub mod made;
 pub mod model_line;
 pub mod navigation;
 mod picker;

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use leptos::prelude::*;
 
-use super::console::Console;
+use super::console::{Console, Setting};
 use crate::browser::address;
 use crate::browser::scope::read_form;
 use crate::state::form::Form;
@@ -31,7 +31,11 @@ pub fn follow_address(console: Console) {
         let parameters = address::parameters();
         let form = read_form(&parameters);
         // A fragment without a value is an anchor.
-        if page == last_page && fragment != last_fragment && fragment.contains('=') {
+        let fills = page == last_page && fragment != last_fragment && fragment.contains('=');
+        if (fills || form.lab != console.form.read_untracked().lab) && !console.may_lose_work() {
+            address::push(&format!("{last_page}{last_fragment}"));
+            LAST.set(present_address());
+        } else if fills {
             console.interrupt(move || {
                 console.refill(form);
                 if is_on(parameters.get("autorun")) { console.start() } else { console.check() }
@@ -50,9 +54,19 @@ fn address_of(form: &Form, lab: Option<String>) -> String {
     address::link(&parameters, file)
 }
 
+/// Returns whether it is there now. A widget has no address to change.
+pub fn go_to_race(console: Console) -> bool {
+    if console.setting == Setting::Page {
+        go(console, None);
+    } else if console.may_lose_work() {
+        console.turn_to(None);
+    }
+    console.form.read_untracked().lab.is_none()
+}
+
 /// Goes to a lab, or to the race.
 pub fn go(console: Console, lab: Option<String>) {
-    if console.form.read_untracked().lab != lab {
+    if console.form.read_untracked().lab != lab && console.may_lose_work() {
         address::push(&address_of(&console.form.read_untracked(), lab.clone()));
         LAST.set(present_address());
         console.turn_to(lab);

@@ -34,6 +34,7 @@ fn Report(results: Arc<Results>) -> impl IntoView {
         let count = |tasks: &[usize]| if is_compared { tasks.len().to_string() } else { UNMEASURED.to_owned() };
         let counts = [&tally.broken, &tally.mended, &tally.changed].map(|tasks| count(tasks));
         let costs = [
+            tally.cut_short.len().to_string(),
             figures::bytes(results.lanes[lane].weight_bytes),
             tally.median_ms.map_or(UNMEASURED.to_owned(), figures::duration),
         ];
@@ -55,7 +56,8 @@ fn Report(results: Arc<Results>) -> impl IntoView {
             ""
         }
     );
-    let headings = ["Lane", "Accuracy", "Right", "Turned wrong", "Turned right", "Other text", "Weights", "Time"];
+    let headings =
+        ["Lane", "Accuracy", "Right", "Turned wrong", "Turned right", "Other text", "Cut short", "Weights", "Time"];
     let (for_json, for_csv) = (results.clone(), results.clone());
     view! {
         {table("Accuracy of every lane", &headings, tallies.iter().enumerate().map(row).collect())}

@@ -70,8 +70,22 @@ pub fn Board(console: Console) -> impl IntoView {
             <p class="note" role="status">{notes}</p>
             <Offers console />
         </div>
+        <OtherResult console panel=Panel::Race />
         <RunWith console panel=Panel::Race />
     }
+}
+
+/// Switches between the last finished result and what a later run left.
+#[component]
+fn OtherResult(console: Console, panel: Panel) -> impl IntoView {
+    let shows_halted =
+        console.watch_all(move |outcomes| outcomes.has_two(panel).then_some(outcomes.shows_halted == Some(panel)));
+    let line = move |is_halted: bool| {
+        let switch = move |_| console.outcomes.write().shows_halted = (!is_halted).then_some(panel);
+        let [shown, other] = if is_halted { ["unfinished", "last finished"] } else { ["last finished", "unfinished"] };
+        view! { <p class="hint">"This is the "{shown}" run. "<button type="button" class="link" on:click=switch>"Show the "{other}" one"</button></p> }
+    };
+    move || shows_halted.get().map(line)
 }
 
 #[component]
@@ -151,6 +165,7 @@ pub fn Activity(console: Console, panel: Panel) -> impl IntoView {
                 </Show>
             </div>
         </Show>
+        <OtherResult console panel />
         {move || notes.get().map(|notes| view! { <p class="hint notes">{notes}</p> })}
     }
 }

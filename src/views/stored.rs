@@ -5,6 +5,7 @@ use leptos::task::spawn_local;
 use photofinish_protocol::{StoredModel, stored_name};
 
 use super::console::Console;
+use super::made::MadeModels;
 use crate::browser::{inventory, stored};
 use crate::state::race::Phase;
 
@@ -96,6 +97,7 @@ pub fn StoredModels(console: Console) -> impl IntoView {
         <details node_ref=details on:toggle=move |_| refresh()>
             <summary node_ref=summary>"Models stored on this device"</summary>
             <ol class="history">{lines}</ol>
+            <MadeModels console />
         </details>
     }
 }

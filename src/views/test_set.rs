@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use leptos::prelude::*;
-use photofinish_tasks::{BUILT_IN, Grader, default_max_tokens};
+use photofinish_tasks::{BUILT_IN, Grader, Naming, TestSet, default_max_tokens};
 use wasm_split_helpers::wasm_split;
 
 use super::composer::FilePicker;
@@ -16,7 +16,7 @@ use super::results::TestResults;
 use super::status::{Activity, Ignored};
 use crate::browser::address::MAX_KEPT_BYTES;
 use crate::figures;
-use crate::runner::test_set::{Test, read_tasks};
+use crate::runner::test_set::{Test, read_set};
 use crate::state::form::Form;
 use crate::state::race::Panel;
 
@@ -68,12 +68,7 @@ pub fn TestSet(console: Console) -> impl IntoView {
             <SetField console />
             <div class="chips">
                 <RunButton console />
-                <label class="length">
-                    "Grader "
-                    <select prop:value=move || form.read().grader.clone() on:change:target=move |change| form.write().grader = change.target().value()>
-                        {Grader::ALL.map(|grader| view! { <option>{grader.name()}</option> })}
-                    </select>
-                </label>
+                <Grading console />
                 <label class="length">
                     "Tokens per answer "
                     <input
@@ -95,6 +90,35 @@ pub fn TestSet(console: Console) -> impl IntoView {
             <Activity console panel=Panel::TestSet />
             {once_needed(console, is_needed, || Box::pin(report()))}
         </section>
+    }
+}
+
+/// The grader, and the names of the columns.
+#[component]
+pub fn Grading(console: Console) -> impl IntoView {
+    let form = console.form;
+    let column = move |label: &'static str, read: fn(&Naming) -> &String, write: fn(&mut Naming) -> &mut String| {
+        view! {
+            <label class="length column">
+                {label}
+                <input
+                    autocomplete="off"
+                    placeholder="The usual"
+                    prop:value=move || read(&form.read().naming).clone()
+                    on:input:target=move |input| *write(&mut form.write().naming) = input.target().value()
+                />
+            </label>
+        }
+    };
+    view! {
+        <label class="length">
+            "Grader "
+            <select prop:value=move || form.read().grader.clone() on:change:target=move |change| form.write().grader = change.target().value()>
+                {Grader::ALL.map(|grader| view! { <option>{grader.name()}</option> })}
+            </select>
+        </label>
+        {column("Column to ask ", |naming| &naming.prompt, |naming| &mut naming.prompt)}
+        {column("Column to expect ", |naming| &naming.expected, |naming| &mut naming.expected)}
     }
 }
 
@@ -135,19 +159,21 @@ pub fn SetField(console: Console) -> impl IntoView {
 #[component]
 fn About(console: Console) -> impl IntoView {
     let form = console.form;
-    let set = Memo::new(move |_| form.with(|form| (form.set_name.clone(), form.set.clone())));
+    let set = Memo::new(move |_| form.with(|form| (form.set_name.clone(), form.set.clone(), form.naming.clone())));
     let counts = Memo::new(move |_| {
-        let tasks = set.with(|(name, text)| read_tasks(name, text)).ok()?;
-        Some((tasks.len(), tasks.iter().filter(|task| task.is_graded()).count()))
+        let TestSet { tasks, columns } = set.with(|(name, text, naming)| read_set(name, text, naming)).ok()?;
+        Some((tasks.len(), tasks.iter().filter(|task| task.is_graded()).count(), columns.sentence()))
     });
     let about = move || {
-        let ((all, graded), bytes) = (counts.get()?, set.read().1.len());
+        let (all, graded, columns) = counts.get()?;
+        let columns = columns.map(|sentence| format!(" {sentence}")).unwrap_or_default();
+        let bytes = set.read().1.len();
         let whose = if bytes == 0 { "The built-in set: " } else { "" };
         let manner = if form.read().is_chat { "as chat messages" } else { "as texts to continue" };
         let sampling = if form.read().samples_set { "with the race’s sampling" } else { "greedily" };
         let caveat = if bytes > MAX_KEPT_BYTES { " It is over 1 MB, so a reload does not keep it." } else { "" };
         Some(format!(
-            "{whose}{}, {graded} with an expected answer, run {sampling} {manner}.{caveat}",
+            "{whose}{}, {graded} with an expected answer, run {sampling} {manner}.{columns}{caveat}",
             figures::count(all, "prompt")
         ))
     };

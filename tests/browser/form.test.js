@@ -7,7 +7,7 @@ import { test } from 'node:test';
 
 import { RUN, openHost, script, tag, until } from './host.js';
 import { FIXTURES, TINY } from './rig/paths.js';
-import { drop, listen, press, race, result, saved, set } from './rig/visit.js';
+import { copied, drop, listen, press, race, result, saved, set } from './rig/visit.js';
 import { useBrowser } from './tiny.js';
 
 const visitor = useBrowser();
@@ -76,6 +76,56 @@ test('a reply, the built-in set and an example take nothing that was typed', asy
   await press(page, 'Undo');
   assert.deepEqual(await values(page, '#prompt', '#test-set'), ['Second', SET]);
   assert.equal(await page.locator('.turns li').count(), 2);
+});
+
+test('a chat goes on from the reference’s answer, and Undo goes once it would erase newer typing', async (t) => {
+  const page = await (await chatting(t)).open({ model: 'test/own', chat: 'on', prompt: 'First' });
+  const { lanes } = await race(page);
+  await page.locator('#prompt').fill('Second');
+  assert.deepEqual(await page.locator('.turns span').allTextContents(), ['First', lanes[1].text]);
+  await press(page, 'Start a new chat');
+  await page.locator('#prompt').pressSequentially(' try');
+  assert.equal(await page.locator('.turns li').count(), 0);
+
+  await press(page, 'Explain');
+  await page.getByText('The example took the place').waitFor();
+  await page.locator('#prompt').fill('Newer');
+  await page.getByRole('button', { name: 'Undo' }).waitFor({ state: 'detached' });
+});
+
+test('a link carries the test set with its columns and grader, which a lab follows too', async (t) => {
+  const { open, context, site } = await visitor(t, { permissions: ['clipboard-read', 'clipboard-write'] });
+  const page = await open();
+  const rows = 'id,body,team\n1,Secret,a';
+  await page.locator('#test-set').fill(rows);
+  await set(page, { 'Column to ask': 'body', 'Column to expect': 'team', 'Tokens per answer': '3' });
+  await page.getByLabel('Grader').selectOption('exact');
+  const linked = await listen(context, await copied(page, 'Copy link'));
+  await linked.getByText('The prompt is from “body”; the expected answer from “team”. Not used: “id”.').waitFor();
+  assert.deepEqual(await values(linked, '#test-set', '.test-set select', '.test-set [inputmode]'), [
+    rows,
+    'exact',
+    '3',
+  ]);
+  assert.ok(!JSON.stringify(site.requests).includes('Secret'));
+  await follow(linked, 'Labs');
+  await follow(linked, 'Best of N');
+  assert.equal(await linked.getByLabel('Grader').inputValue(), 'exact');
+});
+
+test('a saved race of one’s own files does not run other files of that name', async (t) => {
+  const { open } = await visitor(t, { reducedMotion: 'reduce' });
+  const first = await open();
+  await drop(first, folder(TINY));
+  await race(first);
+  const page = await open();
+  await drop(page, folder(join(FIXTURES, 'tiny-llama')));
+  await page.getByText('Races kept on this device').click();
+  await press(page, 'Open');
+  await press(page, RUN);
+  await assert.rejects(result(page), /they are not open/);
+  await drop(page, folder(TINY));
+  assert.equal((await race(page)).lanes[0].model, 'model.safetensors');
 });
 
 test('two folders race each other, outlast a race from the history, and replay in the widget', async (t) => {

@@ -9,7 +9,7 @@ import { openHost, script, until } from './host.js';
 import { openLab, runLab } from './rig/lab.js';
 import { FIXTURES, TINY, photofinish } from './rig/paths.js';
 import { SLOW } from './rig/slow.js';
-import { press } from './rig/visit.js';
+import { press, race } from './rig/visit.js';
 import { assertAccessible, command, prepend, useBrowser } from './tiny.js';
 
 const STORY = join(FIXTURES, 'story.txt');
@@ -69,7 +69,40 @@ describe('without a GPU', () => {
     assert.ok(!page.workers().includes(worker) && !site.requests.some(({ url }) => url.includes('gpu-worker')));
     await page.goBack();
     await page.getByText(/^This file of/).waitFor();
+
+    await page.reload();
+    const kept = page.getByRole('list', { name: 'Made on this device' });
+    await until(async () => (await kept.locator('li').count()) === 2);
+    await assertAccessible(page);
+    await kept.getByRole('button', { name: 'Remove' }).last().click();
+    await until(async () => (await kept.locator('li').count()) === 1);
+    await press(page, 'Open tiny-0.2MB.gguf');
+    assert.deepEqual((await race(page)).lanes[0].ids, lanes[0].ids);
     assert.deepEqual(uncaught, []);
+  });
+
+  test('its text is not the race’s prompt, and the visitor is asked before running work is lost', async (t) => {
+    const { site, context } = await visitor(t);
+    // It says that it has begun, and then nothing more.
+    const stalling = `const post = postMessage; let hasBegun;
+      self.postMessage = (reply, ...more) => hasBegun || (post(reply, ...more), (hasBegun = Array.isArray(reply)));`;
+    site.faults.set('search-worker.js', prepend(stalling));
+    const page = await openLab(context, site, { model: 'test/tiny', lab: 'best-file' });
+    await page.getByLabel('Use my own text').check();
+    await page.getByLabel('A few pages of text').fill(readFileSync(STORY, 'utf8'));
+    await page.locator('.offer button').click();
+    await page.getByText('Making it on this device').waitFor();
+    const answering = async (answer, act) => {
+      const asked = page.waitForEvent('dialog').then((dialog) => dialog[answer]().then(() => dialog.type()));
+      act();
+      return asked;
+    };
+    const leave = () => page.getByRole('link', { name: 'Back to the race' }).click();
+    assert.equal(await answering('dismiss', leave), 'confirm');
+    assert.equal(await answering('dismiss', () => page.evaluate(() => location.reload())), 'beforeunload');
+    assert.ok(await page.getByText('Making it on this device').isVisible());
+    await answering('accept', leave);
+    assert.equal(await page.locator('#prompt').inputValue(), 'It was the last race of the season, and');
   });
 
   test('the student is the command’s untrained start, and the command for the rest is given', async (t) => {

@@ -26,6 +26,12 @@ async function loaded(t, options) {
   return lane;
 }
 
+function chainOfReferences(length) {
+  const link = (at) => ({ $ref: `#/$defs/d${at}` });
+  const links = Array.from({ length }, (_, at) => [`d${at}`, link(at + 1)]);
+  return { ...link(0), $defs: { ...Object.fromEntries(links), [`d${length}`]: { type: 'boolean' } } };
+}
+
 function chatLane(t) {
   const model = scratch(t);
   cpSync(TINY, model, { recursive: true });
@@ -85,7 +91,7 @@ test('WebAssembly gives the command’s tokens and log-probabilities, in every p
   }
 });
 
-test('an answer that ends by itself validates, and a keyword that is not supported is named', async (t) => {
+test('an answer that ends by itself validates, and a mistake is named', async (t) => {
   for (const model of [TINY, join(FIXTURES, 'tiny-llama')]) {
     const lane = await loaded(t, { model });
     for (let seed = 1; seed <= 40; seed++) {
@@ -101,7 +107,8 @@ test('an answer that ends by itself validates, and a keyword that is not support
     }
     assert.equal((await lane.generate({ prompt: 'A', schema: SCHEMA, maxTokens: 4 })).stop, 'length');
     for (const [options, cause] of [
-      [{ schema: { contains: {} } }, /uses "contains"/],
+      [{ schema: { properties: { n: { type: 'strin' } } } }, /field “n” cannot be followed \(type/],
+      [{ schema: chainOfReferences(200) }, /more than 64 levels/],
       [{ schema: { minimum: `a${'é'.repeat(80)}` } }, /cannot be followed/],
       [{ schema: z.object({}) }, /must be a JSON Schema/],
       [{ choices: 'yes' }, /choices must be a list/],
@@ -111,6 +118,7 @@ test('an answer that ends by itself validates, and a keyword that is not support
     ])
       await assert.rejects(lane.generate({ prompt: 'A', ...options }), cause);
     assert.ok(fits((await lane.generate({ prompt: 'A', schema: SCHEMA, maxTokens: 250 })).text));
+    assert.match((await lane.generate({ prompt: 'A', schema: chainOfReferences(60) })).text, /true|false/);
   }
 });
 
@@ -143,7 +151,15 @@ test('the client of OpenAI runs on a lane, streamed or not, with formats, usage 
   const lane = await chatLane(t);
   const client = new OpenAI({ fetch: lane.fetch, apiKey: 'unused', baseURL: 'https://lane.invalid/any/v1' });
   const asked = { model: 'any', messages, max_completion_tokens: 12, temperature: 1, seed: 3 };
-  const known = await lane.generate({ messages, maxTokens: 12, temperature: 1, seed: 3, logprobs: 2 });
+  const known = await lane.generate({
+    messages,
+    maxTokens: 12,
+    temperature: 1,
+    topK: 0,
+    topP: 1,
+    seed: 3,
+    logprobs: 2,
+  });
   const { choices, usage } = await client.chat.completions.create({ ...asked, logprobs: true, top_logprobs: 2 });
   assert.deepEqual(
     [choices[0].message.content, choices[0].finish_reason, usage.completion_tokens],
@@ -224,4 +240,27 @@ test('the AI SDK runs on a lane, streamed or not, with a schema, usage and abort
     name: 'AbortError',
   });
   assert.equal(warn.mock.callCount(), 0);
+});
+
+test('lane.fetch varies without a seed, takes what real clients send, and gives each token’s own bytes', async (t) => {
+  const lane = await chatLane(t);
+  const ask = async (more) => {
+    const body = JSON.stringify({ messages, max_tokens: 24, temperature: 1, ...more });
+    const reply = await (await lane.fetch('/chat/completions', { method: 'POST', body })).json();
+    return reply.choices?.[0] ?? assert.fail(reply.error.message);
+  };
+  const differ = async (more) => (await ask(more)).message.content !== (await ask(more)).message.content;
+  assert.deepEqual([await differ({}), await differ({ seed: -1 })], [true, true]);
+  assert.equal(await differ({ seed: 1_800_000_000_000, top_k: -1, stop: '' }), false);
+  await ask({ stop: [], messages: [{ role: 'assistant', content: null }, ...messages] });
+
+  const format = (schema) => ({ type: 'json_schema', json_schema: { name: 'a', schema } });
+  const { message, logprobs } = await ask({ logprobs: true, response_format: format({ const: 'é👍' }) });
+  const bytes = logprobs.content.slice(0, -1).flatMap(({ bytes }) => bytes);
+  assert.equal(Buffer.from(bytes).toString(), message.content);
+  const broken = await ask({ response_format: format({ const: [1, 1], uniqueItems: true }) });
+  assert.equal(broken.finish_reason, 'error');
+
+  const begun = await lane.generate({ messages: [...messages, { role: 'assistant', content: 'It is' }] });
+  assert.deepEqual(begun.ids, (await lane.generate({ prompt: 'user: Why? assistant: It is' })).ids);
 });

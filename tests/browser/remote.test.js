@@ -9,7 +9,7 @@ import { test } from 'node:test';
 import { answer, event, piece, startEndpoint } from './endpoint.js';
 import { RUN, needs, openHost, scratch, script, tag, until } from './host.js';
 import { pull } from './rig/paths.js';
-import { press, race, result } from './rig/visit.js';
+import { press, race, result, set } from './rig/visit.js';
 import { GREEDY, assertAccessible, command, impatient, useBrowser } from './tiny.js';
 
 const visitor = useBrowser();
@@ -59,6 +59,19 @@ test(
     assert.deepEqual([remote.text, remote.tokens, remote.stop], [local('--prompt').text, 8, 'length']);
     assert.ok(remote.ttftMs > 0 && remote.decodeTokensPerS > 0);
     assert.doesNotMatch(await page.locator('.note').textContent(), /did not count/);
+
+    await set(page, { 'Repetition penalty': '1.8' });
+    const penalized = local('--repetition-penalty 1.8 --prompt').text;
+    assert.deepEqual([(await race(page)).lanes[0].text, penalized === remote.text], [penalized, false]);
+    await set(page, { Temperature: '1' });
+    await race(page);
+    const slots = await (
+      await fetch(new URL('/slots', free.url), { headers: { authorization: `Bearer ${KEY}` } })
+    ).json();
+    const { min_p, top_k, samplers } = slots
+      .filter((slot) => slot.params)
+      .sort((one, other) => other.id_task - one.id_task)[0].params;
+    assert.deepEqual([min_p, top_k, samplers], [0, 40, ['penalties', 'temperature', 'top_p', 'top_k']]);
 
     await page.goto(page.url().replace('+f32', `+remote@${free.url}/chat/completions`).concat('&chat'));
     for (const lane of [1, 2]) await page.getByLabel(`Lane ${lane} key`).fill(KEY);
@@ -248,4 +261,25 @@ test('a refusal’s hint is followed, reasoning stays apart, and a silence is na
   endpoint.answer = (response) => response.write(piece('a'));
   await assert.rejects(race(page), /silent for 30 s within its answer/);
   assert.equal(endpoint.asked.length, 5);
+});
+
+test('a lane that fails says so while another still waits, and an endpoint’s JSON is held to the schema', async (t) => {
+  const [failing, silent] = [await startEndpoint(t), await startEndpoint(t)];
+  silent.answer = () => {};
+  failing.answer = (response) => until(() => silent.asked.length).then(() => response.writeHead(500).end());
+  const lanes = `remote@${silent.url} remote@${failing.url}`;
+  const page = await (await visitor(t)).open({ lanes, schema: '{"type": "integer"}' });
+  await press(page, 'Race');
+  for (const { port } of [silent, failing]) {
+    await page.locator('[role=alert]').getByText(`${port}`).waitFor();
+    await press(page, 'Send it');
+  }
+  // The silent one would fail first in the lanes' order.
+  await assert.rejects(result(page), /HTTP 500/);
+  silent.answer = (response) => response.end(piece('7', 'stop'));
+  failing.answer = (response) => response.end(piece('"seven"', 'stop'));
+  assert.deepEqual(
+    (await race(page)).lanes.map(({ stop }) => stop),
+    ['end', 'invalid'],
+  );
 });

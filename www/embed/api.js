@@ -40,6 +40,7 @@ async function generate(lane, request, { onToken, signal }, warn) {
     ids,
     text,
     stop: answer.stop,
+    ...(answer.fault && { fault: answer.fault }),
     ttftMs: timing.ttftMs,
     decodeTokensPerS: timing.decodeTokensPerS ?? null,
     ...(work && { work: { ...work, confidence: work.confidence ?? null, notes: work.notes ?? null } }),

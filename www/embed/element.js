@@ -4,7 +4,18 @@ import { button, element, errorLine, whenSeen } from './dom.js';
 import { PARAMETERS, isOn, readLanes } from './lanes.js';
 import { poster } from './poster.js';
 
-export const ATTRIBUTES = [...PARAMETERS, 'autorun', 'replay', 'report', 'lab', 'set', 'inputs'];
+export const ATTRIBUTES = [
+  ...PARAMETERS,
+  'autorun',
+  'replay',
+  'report',
+  'lab',
+  'set',
+  'inputs',
+  'grade',
+  'prompt-column',
+  'expected-column',
+];
 
 let isFrame = false;
 

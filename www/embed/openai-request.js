@@ -13,6 +13,7 @@ const UNSUPPORTED = {
   frequency_penalty: (penalty) => !penalty,
   presence_penalty: (penalty) => !penalty,
   logit_bias: (bias) => !Object.keys(bias).length,
+  min_p: (share) => !share,
   echo: (echoes) => !echoes,
   suffix: (suffix) => !suffix,
 };
@@ -21,11 +22,12 @@ const PASSED_OVER = ['model', 'stream', 'stream_options', 'user', 'metadata', 's
 
 /** @param {any} message */
 function readMessage(message) {
-  const { role, content } = message ?? {};
+  const { role, content, tool_calls } = message ?? {};
+  if (tool_calls?.length) throw new TypeError('A message with tool_calls is not supported. Leave it out.');
   const isAllText = Array.isArray(content) && content.every((part) => typeof part?.text === 'string');
   return {
     role: role === 'developer' ? 'system' : role,
-    content: isAllText ? content.map(({ text }) => text).join('') : content,
+    content: isAllText ? content.map(({ text }) => text).join('') : content === null ? '' : content,
   };
 }
 
@@ -35,6 +37,15 @@ function schemaOf(format) {
   if (format.type === 'json_object') return { type: 'object' };
   if (format.type === 'json_schema' && format.json_schema?.schema) return format.json_schema.schema;
   throw new TypeError('The response_format must be text, json_object, or json_schema with a schema.');
+}
+
+/**
+ * Clients send none or a negative one to ask for another answer each time, and some send the time.
+ * @param {any} seed
+ */
+function seedOf(seed = -1) {
+  if (!Number.isInteger(seed)) return seed;
+  return seed < 0 ? Math.floor(Math.random() * 2 ** 32) : seed % 2 ** 32;
 }
 
 /**
@@ -51,11 +62,12 @@ export function readBody(body, isChat, warn) {
     max_completion_tokens,
     max_tokens,
     temperature,
-    top_p,
-    top_k,
-    repetition_penalty,
+    top_p = 1,
+    top_k = 0,
+    repeat_penalty,
+    repetition_penalty = repeat_penalty,
     seed,
-    stop,
+    stop = [],
     response_format,
     logprobs,
     top_logprobs,
@@ -67,17 +79,18 @@ export function readBody(body, isChat, warn) {
       if (!PASSED_OVER.includes(name)) warn(`lane.fetch has no parameter “${name}”, so it has no effect.`);
     } else if (!UNSUPPORTED[name](value)) throw new TypeError(`The parameter ${name} is not supported. Leave it out.`);
   }
+  const maxTokens = max_completion_tokens ?? max_tokens ?? MAX_TOKENS[isChat ? 'chat' : 'text'];
   return {
     // The lane's own check names what is wrong with either.
     messages: isChat ? (Array.isArray(messages) ? messages.map(readMessage) : []) : messages,
     prompt: Array.isArray(prompt) && prompt.length === 1 ? prompt[0] : prompt,
-    maxTokens: max_completion_tokens ?? max_tokens ?? MAX_TOKENS[isChat ? 'chat' : 'text'],
+    maxTokens: maxTokens === -1 ? MAX_TOKENS.chat : maxTokens,
     temperature,
     topP: top_p,
-    topK: top_k,
+    topK: top_k === -1 ? 0 : top_k,
     repetitionPenalty: repetition_penalty,
-    seed,
-    stop,
+    seed: seedOf(seed),
+    stop: [stop].flat().filter((text) => text !== ''),
     schema: schemaOf(response_format),
     logprobs: top_logprobs ?? logprobs,
     thinking: chat_template_kwargs?.enable_thinking,

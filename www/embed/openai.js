@@ -8,6 +8,7 @@ import { readBody } from './openai-request.js';
 /** @typedef {{ head: object, isChat: boolean }} Form What every part of one reply starts with, and its kind. */
 
 const ENCODER = new TextEncoder();
+const FINISH_REASONS = { end: 'stop', sequence: 'stop', length: 'length', context: 'length', invalid: 'error' };
 
 /** @param {unknown} error */
 const errorOf = (error) => ({
@@ -25,10 +26,10 @@ const errorOf = (error) => ({
  */
 function logprobsOf(tokens, isChat) {
   if (!tokens) return null;
-  const entry = (/** @type {import('../embed.js').Alternative} */ { text, logprob }) => ({
+  const entry = (/** @type {import('../embed.js').Alternative} */ { text, logprob, bytes }) => ({
     token: text,
     logprob,
-    bytes: text.includes('\ufffd') ? null : [...ENCODER.encode(text)],
+    bytes,
   });
   if (isChat)
     return { content: tokens.map((token) => ({ ...entry(token), top_logprobs: token.top.map(entry) })), refusal: null };
@@ -47,7 +48,7 @@ function ending({ generation: { ids, stop, logprobs }, promptTokens }, isChat) {
   return {
     last: {
       logprobs: logprobsOf(logprobs, isChat),
-      finish_reason: ['length', 'context'].includes(stop) ? 'length' : 'stop',
+      finish_reason: FINISH_REASONS[stop],
     },
     usage: { prompt_tokens: promptTokens, completion_tokens: ids.length, total_tokens: promptTokens + ids.length },
   };

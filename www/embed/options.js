@@ -55,10 +55,19 @@ function listOfTexts(name, texts) {
   throw new TypeError(`The option ${name} must be a list of strings, such as ["yes", "no"].`);
 }
 
+/**
+ * Zod also hides this mark in the plain object that it makes of one.
+ * @param {unknown} schema
+ */
+function isLibrarySchema(schema) {
+  if (!(schema instanceof Object) || !('~standard' in schema)) return false;
+  return Object.getPrototypeOf(schema) !== Object.prototype || Object.keys(schema).includes('~standard');
+}
+
 /** @param {unknown} schema */
 function schemaText(schema) {
   if (schema === undefined || schema === null) return undefined;
-  if (typeof schema === 'object' && '~standard' in schema)
+  if (isLibrarySchema(schema))
     throw new TypeError('The schema must be a JSON Schema. Convert it first, as with z.toJSONSchema(schema).');
   if (typeof schema === 'string' && !schema.trim())
     throw new TypeError('The schema is empty. Give a JSON Schema, or leave it out.');

@@ -3,7 +3,18 @@
 /** @typedef {import('../photofinish-page.js').Pairs} Pairs */
 
 /** What the visitor wrote. A fragment is not sent to any server. */
-const PRIVATE = ['prompt', 'system', 'turns', 'set', 'stop', 'choices', 'schema'];
+const PRIVATE = [
+  'prompt',
+  'system',
+  'turns',
+  'set',
+  'set-name',
+  'prompt-column',
+  'expected-column',
+  'stop',
+  'choices',
+  'schema',
+];
 
 /**
  * @param {Pairs} parameters

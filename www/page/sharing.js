@@ -8,6 +8,9 @@ import { embedCode, link } from '../embed/snippets.js';
 
 /** @typedef {import('../embed/saved-race.js').SavedRace} SavedRace */
 
+/** Firefox opens no longer address. */
+const MAX_LINK_LENGTH = 2 ** 20;
+
 /**
  * @param {string} name
  * @param {Blob} file
@@ -44,15 +47,22 @@ export function sharing(panel, page, show) {
   };
   /** @param {typeof link} write */
   const copy = async (write) => {
-    const text = write(page.parameters(write === embedCode), location.href);
+    const parameters = page.parameters(write === embedCode);
+    const whole = write(parameters, location.href);
+    const shorter = write(
+      parameters.filter(([name]) => !['set', 'set-name'].includes(name)),
+      location.href,
+    );
+    const text = whole.length > MAX_LINK_LENGTH ? shorter : whole;
+    const remark = text === whole ? '' : ' The test set is too long for a link, so send its file beside that.';
     try {
       await navigator.clipboard.writeText(text);
-      return 'Copied.';
+      return `Copied.${remark}`;
     } catch {
       return element(
         'label',
         { class: 'prompt-row' },
-        'Copy it from here:',
+        `${remark} Copy it from here:`.trim(),
         element('textarea', { readonly: '' }, text),
       );
     }

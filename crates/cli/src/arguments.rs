@@ -225,7 +225,7 @@ pub struct Compare {
     #[arg(long, value_name = "NATS", value_parser = up_to(f64::MAX))]
     pub max_kl: Option<f64>,
     /// Exit with 3 if the share of same top tokens is below this (0 to 1)
-    #[arg(long, value_name = "SHARE", value_parser = up_to(1.0))]
+    #[arg(long, value_name = "SHARE", value_parser = least_share)]
     pub min_agreement: Option<f64>,
 }
 
@@ -242,6 +242,12 @@ pub struct Eval {
     /// Text with a prompt on each line, or CSV or JSONL with "prompt" and "expected" [default: the built-in set]
     #[arg(long, value_name = "FILE")]
     pub set: Option<PathBuf>,
+    /// The column with the prompt, or several between commas [default: by the usual names]
+    #[arg(long, value_name = "NAME", requires = "set")]
+    pub prompt_column: Option<String>,
+    /// The column with the expected answer [default: by the usual names]
+    #[arg(long, value_name = "NAME", requires = "set")]
+    pub expected_column: Option<String>,
     /// What makes an answer right
     #[arg(long, value_name = "GRADER", default_value = Grader::default().name(),
           value_parser = PossibleValuesParser::new(Grader::ALL.map(Grader::name)).try_map(|name| Grader::from_name(&name).ok_or("no such grader")))]
@@ -256,7 +262,7 @@ pub struct Eval {
     #[arg(long, value_name = "FILE")]
     pub report: Option<PathBuf>,
     /// Exit with 3 if a fast lane's accuracy is below this (0 to 1)
-    #[arg(long, value_name = "SHARE", value_parser = up_to(1.0))]
+    #[arg(long, value_name = "SHARE", value_parser = least_share)]
     pub min_accuracy: Option<f64>,
     /// Exit with 3 if more answers than this flip from right to wrong in a fast lane
     #[arg(long, value_name = "N")]
@@ -353,6 +359,13 @@ pub struct Bench {
     #[arg(long, value_name = "N", default_value_t = bench::ROUNDS,
           value_parser = RangedU64ValueParser::<usize>::new().range(1..=1000))]
     pub rounds: usize,
+}
+
+fn least_share(text: &str) -> Result<f64, String> {
+    match up_to(1.0)(text)? {
+        0.0 => Err("a limit of 0 cannot fail. Give a larger share, or leave the flag out".into()),
+        share => Ok(share),
+    }
 }
 
 fn up_to(most: f64) -> impl Fn(&str) -> Result<f64, String> + Clone {

@@ -24,7 +24,7 @@ pub async fn run(options: &Compare, device: impl Device) -> Result<()> {
     let passage = Passage::cut(&model.description, &reference.description, &text, options.window, options.unscored)?;
     drop(text);
     let strategy = options.experts.map_or(Strategy::Plain, Strategy::Experts);
-    let mut pairing = Pairing::of(&model, options.fast, &reference);
+    let mut pairing = Pairing::of(&mut model, options.fast, &mut reference).await?;
     pairing.has_equal_weights &= !model.description.spec.drops_experts(options.experts)?;
     let flags = [("--max-kl", options.max_kl.is_some()), ("--min-agreement", options.min_agreement.is_some())];
     check_limits(std::slice::from_ref(&pairing), &flags)?;

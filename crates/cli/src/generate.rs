@@ -49,6 +49,9 @@ pub async fn run(options: &Generate, device: impl Device, processor: &str) -> Re
         if !answer.choices.is_empty() {
             json["choices"] = serde_json::json!(answer.choices);
         }
+        if let Some(fault) = answer.fault {
+            json["fault"] = fault.into();
+        }
         if let Some(logprobs) = answer.logprobs {
             json["logprobs"] = serde_json::json!(logprobs);
         }

@@ -1,6 +1,6 @@
 //! Finds what `MODEL` names, and reads its files from disk or through the download cache.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -65,6 +65,16 @@ impl Location {
             Self::Folder(path) | Self::Gguf(path) => path.clone(),
             Self::Hub(hub) => hub.source.gguf().map_or_else(|| hub.folder.clone(), |file| hub.path(&file.name)),
         }
+    }
+
+    /// Those that it has, and those that it would read if they were there.
+    pub fn files(&self) -> Vec<PathBuf> {
+        if let Some(first) = self.gguf() {
+            return gguf_parts(&first).iter().map(|part| self.path(part)).collect();
+        }
+        let present = fs::read_dir(self.root()).into_iter().flatten().flatten().map(|entry| entry.path());
+        let shards = present.filter(|path| path.extension().is_some_and(|ending| ending == "safetensors"));
+        ModelFile::ALL.iter().map(|file| self.path(file.name())).chain(shards).collect()
     }
 
     fn path(&self, name: &str) -> PathBuf {

@@ -1,6 +1,6 @@
 //! A model whose weights have not been read yet.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::{Mutex, PoisonError};
 
@@ -52,6 +52,15 @@ impl Model {
             bail!(list);
         }
         Ok(Self { description: read?, location, name: name.to_owned() })
+    }
+
+    pub async fn hash_weights(&mut self) -> Result<String, Error> {
+        repairing(async || self.description.hash_weights(&mut self.location).await, tell).await
+    }
+
+    /// Its files, for `Output::create`. `what` is its part in the run.
+    pub fn inputs(&self, what: &'static str) -> Vec<(&'static str, PathBuf)> {
+        self.location.files().into_iter().map(|file| (what, file)).collect()
     }
 
     /// What a file that is given to others may call it: its name on the hub, or else `./` and the last part of its

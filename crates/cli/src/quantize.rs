@@ -12,17 +12,14 @@ use crate::search;
 pub async fn run(options: &Quantize) -> Result<()> {
     let mut model = Model::open(&options.model).await?;
     model.description.spec.check_causal("be written as a GGUF file")?;
-    let inputs: Vec<_> = [("model", model.location.root())]
-        .into_iter()
-        .chain(options.calibration.clone().map(|path| ("calibration text", path)))
-        .collect();
+    let mut inputs = model.inputs("model");
+    inputs.extend(options.calibration.clone().map(|path| ("calibration text", path)));
     let mut files: Vec<Output> = Vec::new();
     for name in &options.out {
-        let file = Output::create("--out", name, &inputs)?;
-        if files.iter().any(|other| other.is_same(&file)) {
+        if files.iter().any(|other| other.is_at(name)) {
             bail!("Two sizes would go to {}. Give each --out a name of its own.", name.display());
         }
-        files.push(file);
+        files.push(Output::create("--out", name, &inputs)?);
     }
     model.read_template().await?;
     if !gguf::is_portable(&model.description.tokenizer) {

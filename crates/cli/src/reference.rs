@@ -1,15 +1,11 @@
 //! Whether the reference of `compare` or `eval` can show what quantizing costs.
 
-use std::fs;
-use std::path::Path;
-
 use anyhow::{Result, bail};
-use photofinish_engine::Precision;
-use photofinish_engine::download::Fingerprint;
+use photofinish_engine::{Files, Precision};
 use photofinish_protocol::Quantized;
 
-use crate::disk::read_file;
 use crate::model::Model;
+use crate::output::real_path;
 
 /// A fast lane beside the reference's f32 lane.
 pub struct Pairing {
@@ -19,12 +15,9 @@ pub struct Pairing {
 }
 
 impl Pairing {
-    pub fn of(model: &Model, requested: Precision, reference: &Model) -> Self {
-        Self {
-            quantized: reference.description.quantized(),
-            has_equal_weights: model.description.keeps_weights(requested)
-                && is_same(&model.location.root(), &reference.location.root()),
-        }
+    pub async fn of(model: &mut Model, requested: Precision, reference: &mut Model) -> Result<Self> {
+        let has_equal_weights = model.description.keeps_weights(requested) && is_same(model, reference).await?;
+        Ok(Self { quantized: reference.description.quantized(), has_equal_weights })
     }
 
     /// Whether its figures would pass for the cost of quantizing, though they only hold a quantized file against itself.
@@ -58,15 +51,16 @@ pub fn warning(quantized: &Quantized) -> String {
     format!("{} {}", quantized.warning(), way_out(quantized))
 }
 
-/// One folder or file, or two copies of a file.
-fn is_same(one: &Path, other: &Path) -> bool {
-    let [one_path, other_path] = [one, other].map(|path| path.canonicalize().unwrap_or_else(|_| path.to_owned()));
-    let [one_size, other_size] =
-        [one, other].map(|path| fs::metadata(path).ok().filter(|file| file.is_file()).map(|file| file.len()));
-    let hash = |path| {
-        let mut fingerprint = Fingerprint::default();
-        read_file(path, &mut fingerprint).ok().map(|()| fingerprint.pin().sha256)
-    };
-    one_path == other_path
-        || (one_size.is_some() && one_size == other_size && hash(one).is_some_and(|ours| Some(ours) == hash(other)))
+/// One folder or file, or two copies of one.
+async fn is_same(one: &mut Model, other: &mut Model) -> Result<bool> {
+    let [our_place, their_place] = [&one, &other].map(|model| real_path(&model.location.root()));
+    if our_place == their_place {
+        return Ok(true);
+    }
+    let [ours, theirs] = [&one.description, &other.description];
+    let may_be_same = one.location.gguf().is_some() == other.location.gguf().is_some()
+        && ours.stored_precision() == theirs.stored_precision()
+        && ours.spec == theirs.spec
+        && ours.check_tokenizer(theirs).is_ok();
+    Ok(may_be_same && one.hash_weights().await? == other.hash_weights().await?)
 }

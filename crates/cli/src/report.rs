@@ -11,14 +11,19 @@ fn escaped(text: &str) -> String {
     text.replace(' ', "%20").replace(',', "%2C")
 }
 
-pub fn of(results: &Results, options: &Eval, fast: &LaneModels, reference: &LaneModels) -> String {
+/// What follows a fast lane's precision in a link.
+pub fn strategy(options: &Eval, fast: &LaneModels) -> String {
     let setting = |(name, value): (&str, &str)| match (Partner::read(value), fast.partner()) {
         (Some(Partner::Local { model, precision }), Some(partner)) if !model.is_empty() && name != "checker" => {
             format!(";{name}={}:{precision}", partner.public_name())
         }
         _ => format!(";{name}={value}"),
     };
-    let strategy: String = options.strategy.given().into_iter().map(setting).collect();
+    options.strategy.given().into_iter().map(setting).collect()
+}
+
+pub fn of(results: &Results, options: &Eval, fast: &LaneModels, reference: &LaneModels) -> String {
+    let strategy = strategy(options, fast);
     let teacher = options.reference.as_ref().map(|_| reference.model.public_name().replace(';', "%3B") + ":");
     let lanes = options
         .fast

@@ -74,14 +74,38 @@ fn a_head_that_differs_from_a_tied_table_is_used() {
 }
 
 #[test]
-fn end_tokens_come_from_the_generation_config_too_unless_that_is_no_such_file() {
+fn end_tokens_come_from_the_generation_config_too_and_a_damaged_one_is_an_error() {
     let mut folder = changed("generation_config.json", |json| json["eos_token_id"] = json!([7, 0, 9]));
     let ends = |folder: &Folder| open(folder.clone()).unwrap().backend.spec().end_tokens.clone();
     assert_eq!([ends(&folder), ends(&as_gguf(folder.clone()).unwrap())], [[0, 7, 9].map(TokenId); 2]);
-    for content in ["<!doctype html>", "{}", "[]"] {
+    for content in ["{}", "[]"] {
         folder.insert("generation_config.json".into(), content.into());
         assert_eq!(ends(&folder), [TokenId(0)]);
     }
+    for name in ["generation_config.json", "tokenizer_config.json", "chat_template.jinja"] {
+        let with =
+            |content: &str| folder.clone().into_iter().chain([(name.into(), content.into())]).collect::<Folder>();
+        for content in ["<!doctype html>", r#"{"eos_token_id": [7,"#, ""] {
+            assert!(open(with(content)).err().unwrap().to_string().contains(name));
+        }
+    }
+    // This host answers so for any file that it lacks.
+    folder.extend(["generation_config.json", "no-such-file.json"].map(|name| (name.into(), "<!doctype html>".into())));
+    assert_eq!(ends(&folder), [TokenId(0)]);
+}
+
+#[test]
+fn f16_refuses_a_weight_that_it_cannot_hold() {
+    let mut folder = files(&fixtures().join("tiny-gpt2"));
+    let weights = folder.get_mut("model.safetensors").unwrap();
+    let start = 8 + u64::from_le_bytes(weights[..8].try_into().unwrap()) as usize;
+    let header: Value = serde_json::from_slice(&weights[8..start]).unwrap();
+    let (_, tensor) = header.as_object().unwrap().iter().find(|(name, _)| name.ends_with("c_fc.weight")).unwrap();
+    let at = start + tensor["data_offsets"][0].as_u64().unwrap() as usize;
+    weights[at..][..4].copy_from_slice(&70_000f32.to_le_bytes());
+    let load = |precision| try_load(PlainDevice, folder.clone(), precision).err().map(|error| error.to_string());
+    assert!(load(Precision::F16).unwrap().contains("c_fc.weight has a weight over 65,504"));
+    assert_eq!([Precision::Bf16, Precision::F32].map(load), [None, None]);
 }
 
 #[test]

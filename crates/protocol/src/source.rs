@@ -28,6 +28,17 @@ pub enum ModelFile {
 }
 
 impl ModelFile {
+    pub const ALL: [Self; 9] = [
+        Self::Config,
+        Self::Tokenizer,
+        Self::Weights,
+        Self::Index,
+        Self::TokenizerConfig,
+        Self::Template,
+        Self::GenerationConfig,
+        Self::SpecialTokens,
+        Self::AddedTokens,
+    ];
     pub const BASIC: [Self; 3] = [Self::Config, Self::Tokenizer, Self::Weights];
 
     pub fn name(self) -> &'static str {

@@ -50,6 +50,12 @@ pub enum Picker {
     Vote,
     /// Passes a sample that has these words.
     Checker(String),
+    /// Passes a sample that a test set's grader would. `expected` is its row's answer as JSON.
+    Grader {
+        name: String,
+        expected: String,
+        labels: Vec<String>,
+    },
     /// The partner's score.
     Judge,
 }

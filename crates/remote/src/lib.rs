@@ -122,18 +122,21 @@ impl Client {
             let status = status
                 .map_err(|fault| self.interrupted(fault, "before its answer", |cause| self.unreachable(cause)))?;
             if (200..300).contains(&status) {
-                return self.receive(transport, stream, tell).await;
+                let stream = self.receive(transport, stream, tell).await?;
+                stream.passed_over(request).for_each(|notice| tell(Reply::Notice(notice.into())));
+                return Ok(stream);
             }
             let reply = self.read_whole(transport).await?;
-            let Some(setting) = refusal::hinted_setting(status, &reply, &body) else {
+            let settings = refusal::hinted_settings(status, &reply, &body);
+            if settings.is_empty() {
                 return Err(self.failed(&format!(
                     "answered with HTTP {status}. {}{}",
                     self.way_out(status),
                     self.quote(&reply)
                 )));
-            };
-            self.refused.borrow_mut().push(setting);
-            if request::SHAPES_THE_ANSWER.contains(&setting) {
+            }
+            self.refused.borrow_mut().extend(&settings);
+            for setting in settings.iter().filter(|setting| request::SHAPES_THE_ANSWER.contains(setting)) {
                 tell(Reply::Notice(format!(
                     "{} refused the setting {setting}, so it answers without that.",
                     self.endpoint.url

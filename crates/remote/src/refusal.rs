@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 
 use serde_json::Value;
 
-use crate::request::SHAPES_THE_ANSWER;
+use crate::request::{ONLY_FOR_SOME, SHAPES_THE_ANSWER};
 use crate::stream::{Flaw, MAX_IDLE_MINUTES, Stream};
 use crate::{Caller, Client, Error, Fault, PATIENCE_SECONDS};
 
@@ -34,12 +34,12 @@ fn reason(reply: &Value) -> String {
     }
 }
 
-/// The setting of `body` that the refusal names, if the request can go without it.
-pub fn hinted_setting(status: u16, reply: &Value, body: &Value) -> Option<&'static str> {
-    let said = Some(reason(reply)).filter(|_| matches!(status, 400 | 422))?;
+/// The settings of `body` that the refusal names, and that the request can go without.
+pub fn hinted_settings(status: u16, reply: &Value, body: &Value) -> Vec<&'static str> {
+    let said = if matches!(status, 400 | 422) { reason(reply) } else { String::new() };
     let renamed = said.contains("max_completion_tokens").then_some("max_tokens");
-    let named = SHAPES_THE_ANSWER.into_iter().chain(["stream_options"]).filter(|name| said.contains(name));
-    renamed.into_iter().chain(named).find(|&name| !body[name].is_null())
+    let named = SHAPES_THE_ANSWER.into_iter().chain(ONLY_FOR_SOME).filter(|name| said.contains(name));
+    renamed.into_iter().chain(named).filter(|&name| !body[name].is_null()).collect()
 }
 
 /// Some endpoints repeat a key that they refuse.

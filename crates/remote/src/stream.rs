@@ -2,7 +2,9 @@
 
 use std::num::NonZeroUsize;
 
-use photofinish_protocol::{Completion, Reply, StopReason, StreamedToken, Timing, TokenId};
+use photofinish_protocol::{
+    Completion, CompletionRequest, Prompt, Reply, Sampling, StopReason, StreamedToken, Timing, TokenId,
+};
 use serde_json::Value;
 use sse_core::{SseDecoder, SseEvent};
 use web_time::Instant;
@@ -11,6 +13,9 @@ use web_time::Instant;
 const MAX_EVENT_BYTES: NonZeroUsize = NonZeroUsize::new(1 << 20).unwrap();
 /// How long an endpoint may send only signs of life.
 pub const MAX_IDLE_MINUTES: u64 = 10;
+
+/// A network can take this long to deliver what was sent at once.
+const BURST_MS: f64 = 50.0;
 
 pub enum Flaw {
     NotJson,
@@ -35,14 +40,29 @@ pub struct Stream {
     last_ms: f64,
     stop: Option<StopReason>,
     usage: Value,
+    /// The pieces that came in one read with the first. When those were written, nobody can tell.
+    first_burst: usize,
+    is_ollama: bool,
 }
 
 impl Stream {
     pub fn new(max_tokens: usize) -> Self {
-        let (has_begun, is_done, answer, last_ms, stop, usage) = Default::default();
+        let (has_begun, is_done, answer, last_ms, stop, usage, first_burst, is_ollama) = Default::default();
         let (decoder, most) =
             (SseDecoder::with_limit(MAX_EVENT_BYTES), max_tokens.saturating_mul(2).saturating_add(16));
-        Self { has_begun, is_done, decoder, most, started: Instant::now(), answer, last_ms, stop, usage }
+        Self {
+            has_begun,
+            is_done,
+            decoder,
+            most,
+            started: Instant::now(),
+            answer,
+            last_ms,
+            stop,
+            usage,
+            first_burst,
+            is_ollama,
+        }
     }
 
     pub fn pieces(&self) -> usize {
@@ -69,6 +89,9 @@ impl Stream {
             if self.pieces() > self.most {
                 return Err(Flaw::TooLong);
             }
+        }
+        if self.first_burst == 0 {
+            self.first_burst = self.pieces();
         }
         if self.now_ms() - self.last_ms > MAX_IDLE_MINUTES as f64 * 60_000.0 { Err(Flaw::Idle) } else { Ok(()) }
     }
@@ -99,6 +122,7 @@ impl Stream {
             self.answer.reasoning += reasoning;
             tell(Reply::Tokens(vec![StreamedToken { id: TokenId(0), text: text.into(), at_ms }]));
         }
+        self.is_ollama |= data["system_fingerprint"] == "fp_ollama";
         if data["usage"].is_object() {
             self.usage = data["usage"].clone();
         }
@@ -113,6 +137,32 @@ impl Stream {
             Some(_) if self.pieces() == 0 && self.has_begun => Err(Flaw::Empty),
             Some(_) => Ok(()),
         }
+    }
+
+    /// What shows that the endpoint did not do as it was asked.
+    pub fn passed_over(&self, request: &CompletionRequest) -> impl Iterator<Item = &'static str> {
+        let Sampling { temperature, top_k, repetition_penalty, .. } = request.sampling;
+        let skips_thinking = matches!(request.prompt, Prompt::Chat { skips_thinking: true, .. });
+        [
+            (
+                self.is_ollama && ((temperature > 0.0 && top_k > 0) || repetition_penalty != 1.0),
+                "Ollama takes neither top-k nor a repetition penalty from a request, so it used its model’s own.",
+            ),
+            (
+                skips_thinking && !self.answer.reasoning.is_empty(),
+                "The endpoint thought first, though it was asked not to.",
+            ),
+        ]
+        .into_iter()
+        .filter_map(|(is_so, notice)| is_so.then_some(notice))
+    }
+
+    /// `None` if it came in one burst, as through a proxy that holds a stream back.
+    fn decode_rate(&self, tokens: usize) -> Option<f64> {
+        let span_ms = self.last_ms - self.answer.timing.ttft_ms;
+        let later = self.pieces() - self.first_burst.max(1).min(self.pieces());
+        let is_burst = 2 * later < self.pieces() || span_ms <= (self.answer.timing.ttft_ms / 10.0).min(BURST_MS);
+        (!is_burst).then(|| tokens as f64 * later as f64 / self.pieces() as f64 * 1000.0 / span_ms)
     }
 
     pub fn finish(self, notify: &dyn Fn(&str)) -> Completion {
@@ -133,9 +183,10 @@ impl Stream {
         if text.is_empty() && !self.answer.reasoning.is_empty() {
             notify("The endpoint spent all of its tokens on reasoning. Raise Max tokens to see its answer.");
         }
-        // The first piece is left out, as a lane's first token is.
-        let later = tokens as f64 - tokens as f64 / pieces as f64;
-        let decode_tokens_per_s = (self.last_ms > ttft_ms).then(|| later * 1000.0 / (self.last_ms - ttft_ms));
+        let decode_tokens_per_s = self.decode_rate(tokens);
+        if decode_tokens_per_s.is_none() && pieces > 2 {
+            notify("The endpoint’s stream came in one burst, so it has no speed of decoding.");
+        }
         let timing = Timing { ttft_ms, decode_tokens_per_s };
         Completion { ids: vec![TokenId(0); tokens], text, stop: self.stop.unwrap_or_default(), timing, ..self.answer }
     }

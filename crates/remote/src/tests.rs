@@ -176,3 +176,23 @@ fn fuzz() {
         [400, 200].map(is_read)[1]
     });
 }
+
+#[test]
+fn a_sampled_request_leaves_the_server_no_default_and_says_what_it_passed_over() {
+    let sampling = Sampling { temperature: 1.0, repetition_penalty: 1.5, ..Sampling::READABLE };
+    let request = CompletionRequest::plain(Prompt::chat("", &[], "Hi", true), 8, sampling);
+    let mut server = sending(200, GOOD.replace("{\"usage\"", "{\"system_fingerprint\":\"fp_ollama\",\"usage\""));
+    let notices = RefCell::new(String::new());
+    block_on(client("").consult(&mut server, &request, &|notice| *notices.borrow_mut() += &notice)).unwrap();
+    let sent = ["top_k", "top_p", "seed", "min_p", "repeat_penalty", "reasoning_effort"]
+        .map(|name| server.asked[0][name].clone());
+    assert_eq!(json!(sent), json!([40, 0.95, 1, 0, 1.5, "none"]));
+    assert!(notices.borrow().contains("Ollama takes neither") && notices.borrow().contains("thought first"));
+}
+
+#[test]
+fn a_stream_that_comes_in_one_burst_has_no_speed() {
+    let body = "data: {\"choices\":[{\"text\":\"a\"}]}\n\n".repeat(8) + "data: [DONE]\n\n";
+    let answer = complete(&mut Server { step: body.len(), ..sending(200, body.clone()) }).unwrap();
+    assert_eq!((answer.ids.len(), answer.timing.decode_tokens_per_s), (8, None));
+}

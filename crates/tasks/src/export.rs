@@ -22,6 +22,7 @@ impl Results {
             json!({
                 "model": lane.model,
                 "precision": lane.precision,
+                "strategy": Some(&lane.strategy).filter(|strategy| !strategy.is_empty()),
                 "backend": lane.backend,
                 "weight_bytes": lane.weight_bytes,
                 "graded": tally.graded,
@@ -59,6 +60,9 @@ impl Results {
         let (lanes, tasks): (Value, Value) = (lanes.collect(), tasks.collect());
         json!({
             "version": VERSION,
+            "complete": self.is_complete(),
+            "rows": self.tasks.len(),
+            "columns": self.columns.to_json(),
             "grader": self.setup.grader.name(),
             "warnings": self.warnings(),
             "reference": self.reference,
@@ -73,10 +77,14 @@ impl Results {
         let mut header = vec!["prompt".to_owned(), "expected".to_owned()];
         header
             .extend(self.lanes.iter().flat_map(|lane| ["answer", "right"].map(|what| format!("{} {what}", lane.name))));
-        let rows = self.tasks[..self.answered()].iter().enumerate().map(|(index, task)| {
+        let rows = self.tasks.iter().enumerate().map(|(index, task)| {
             let mut row =
                 vec![task.prompt.clone(), if task.is_graded() { as_text(&task.expected) } else { String::new() }];
             for (lane, LaneAnswers { answers, .. }) in self.lanes.iter().enumerate() {
+                if index >= self.answered() {
+                    row.extend([String::new(), "not run".to_owned()]);
+                    continue;
+                }
                 let grade = self.is_right(lane, index).map_or("", |is_right| if is_right { "yes" } else { "no" });
                 row.extend([answers[index].text.clone(), grade.to_owned()]);
             }
@@ -109,6 +117,7 @@ mod tests {
     #[test]
     fn the_json_has_each_lanes_answer_and_grade() {
         let json = results().to_json();
+        assert_eq!([&json["complete"], &json["rows"]], [&json!(false), &json!(5)]);
         assert_eq!((&json["lanes"][1]["accuracy"], &json["lanes"][1]["changed"]), (&json!(2.0 / 3.0), &json!([])));
         assert_eq!(
             json["tasks"][0],
@@ -125,6 +134,6 @@ mod tests {
             "\u{feff}\"prompt\",\"expected\",\"int4 answer\",\"int4 right\",\"f32 answer\",\"f32 right\""
         );
         assert_eq!(lines[1], r#""a","1","0","no","1","yes""#);
-        assert_eq!(lines[4..], [r#""'=d",""," '-""x"";'@y","","z","""#]);
+        assert_eq!(lines[4..], [r#""'=d",""," '-""x"";'@y","","z","""#, r#""e","5","","not run","","not run""#]);
     }
 }

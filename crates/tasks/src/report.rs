@@ -46,7 +46,7 @@ impl Results {
             "notes": ([&[self.setup.grader.sentence()], rounded.as_slice(), &self.warnings(), notes].concat()),
             "reference": self.reference,
             "lanes": (0..self.lanes.len()).map(lane).collect::<Value>(),
-            "flips": (0..self.answered()).filter(|&task| self.has_flipped(task)).map(flip).collect::<Value>(),
+            "flips": (0..self.answered()).filter(|&task| self.has_flipped(task) && !self.is_copy(task)).map(flip).collect::<Value>(),
             "parameters": ([lanes, self.parameters()].concat()),
         })
     }

@@ -5,8 +5,7 @@ use photofinish_protocol::{
     BackendKind, Completion, Estimate, Logprob, Precision, Quantized, ScoredChoice, StopReason,
 };
 
-use crate::grade::is_same;
-use crate::{Grade, Grader, Setup, Task};
+use crate::{Columns, Grade, Grader, Setup, Task, TestSet, copies};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Answer {
@@ -25,6 +24,8 @@ pub struct LaneAnswers {
     pub name: String,
     pub model: String,
     pub precision: Precision,
+    /// As a link has it. It is empty for plain decoding.
+    pub strategy: String,
     pub backend: BackendKind,
     pub weight_bytes: u64,
     /// Whether it decodes the reference's own quantized weights in the same way, so that its flips say nothing.
@@ -36,12 +37,14 @@ pub struct LaneAnswers {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Results {
     pub tasks: Vec<Task>,
+    pub columns: Columns,
     pub setup: Setup,
     pub lanes: Vec<LaneAnswers>,
     pub reference: usize,
     pub quantized_reference: Option<Quantized>,
     /// The set's expected answers, if it is one that sorts into classes.
     labels: Vec<String>,
+    copies: Vec<bool>,
     /// The bytes of the whole lines that all prompts begin with, and of those that they end with.
     shared: (usize, usize),
 }
@@ -49,7 +52,7 @@ pub struct Results {
 /// One lane's answers, summed up. The lists hold indices of tasks.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Tally {
-    /// The answered tasks that have an expected answer.
+    /// The answered tasks that have an expected answer. Copies of a task count as one, here and in the flips.
     pub graded: usize,
     pub right: usize,
     /// Right in the reference, and wrong here.
@@ -86,7 +89,7 @@ impl Tally {
 }
 
 /// Many different answers, each expected about once, are no labels. Only the choice grader takes them so anyway.
-fn labels(tasks: &[Task], grader: Grader) -> Vec<String> {
+pub fn labels(tasks: &[Task], grader: Grader) -> Vec<String> {
     const FEW: usize = 32;
     const MANY: usize = 200;
     let mut labels: Vec<_> =
@@ -118,16 +121,28 @@ fn shared(tasks: &[Task]) -> (usize, usize) {
 impl Results {
     /// A difference in accuracy that few would act on.
     const CLOSE: f64 = 0.02;
+    /// Nor is a lane close that may lose more than this share of the reference's right answers.
+    const CLOSE_SHARE: f64 = 0.1;
 
-    pub fn new(tasks: Vec<Task>, setup: Setup, reference: usize, quantized_reference: Option<Quantized>) -> Self {
-        let (labels, shared) = (labels(&tasks, setup.grader), shared(&tasks));
-        Self { tasks, setup, lanes: Vec::new(), reference, quantized_reference, labels, shared }
+    pub fn new(set: TestSet, setup: Setup, reference: usize, quantized_reference: Option<Quantized>) -> Self {
+        let TestSet { tasks, columns } = set;
+        Self {
+            labels: labels(&tasks, setup.grader),
+            copies: copies(&tasks),
+            shared: shared(&tasks),
+            lanes: Vec::new(),
+            tasks,
+            columns,
+            setup,
+            reference,
+            quantized_reference,
+        }
     }
 
     /// Grades the lane's answer to its next task.
     pub fn record(&mut self, lane: usize, Completion { ids, text, stop, timing, choices, logprobs, .. }: Completion) {
         let task = &self.tasks[self.lanes[lane].answers.len()];
-        let labels = Some(self.setup.choices(task)).filter(|choices| !choices.is_empty()).unwrap_or(&self.labels);
+        let labels = self.setup.labels_for(task, &self.labels);
         let (grade, ms) = (self.setup.grader.grade(&text, task, labels), timing.last_ms(ids.len()));
         self.lanes[lane].answers.push(Answer { text, stop, ms, choices, logprobs, grade });
     }
@@ -135,6 +150,14 @@ impl Results {
     /// The tasks that every lane has answered. Only these count.
     pub fn answered(&self) -> usize {
         self.lanes.iter().map(|lane| lane.answers.len()).min().unwrap_or(0)
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.answered() == self.tasks.len()
+    }
+
+    pub fn is_copy(&self, task: usize) -> bool {
+        self.copies[task]
     }
 
     /// `None` for a task without an expected answer.
@@ -160,11 +183,14 @@ impl Results {
         let median_ms = Spread::of(answers.iter().map(|answer| answer.ms)).map(|spread| spread.median);
         let mut tally = Tally { median_ms, ..Tally::default() };
         for (task, answer) in answers.iter().enumerate() {
+            tally.changed.extend((answer.text != self.lanes[self.reference].answers[task].text).then_some(task));
+            tally.cut_short.extend(answer.stop.is_cut_short().then_some(task));
+            if self.is_copy(task) {
+                continue;
+            }
             let grade = self.is_right(lane, task);
             tally.graded += usize::from(grade.is_some());
             tally.right += usize::from(grade == Some(true));
-            tally.changed.extend((answer.text != self.lanes[self.reference].answers[task].text).then_some(task));
-            tally.cut_short.extend(answer.stop.is_cut_short().then_some(task));
             match self.is_right(self.reference, task).zip(grade) {
                 Some((true, false)) => tally.broken.push(task),
                 Some((false, true)) => tally.mended.push(task),
@@ -189,10 +215,13 @@ impl Results {
     /// How a lane's accuracy differs from the reference's, and whether the set is large enough to tell.
     pub fn verdict(&self, lane: usize) -> Option<String> {
         let Estimate { value, low, high } = self.tally(lane).difference().filter(|_| self.is_compared(lane))?;
+        let known = self.tally(self.reference).accuracy()?.value;
         let meaning = if high < 0.0 {
             "The set is large enough to tell that it is worse"
         } else if low > 0.0 {
             "The set is large enough to tell that it is better"
+        } else if -low > known * Self::CLOSE_SHARE && known * Self::CLOSE_SHARE < Self::CLOSE {
+            "The reference has too few answers right to tell anything"
         } else if high.max(-low) <= Self::CLOSE {
             "The set is large enough to tell that they are close"
         } else {
@@ -208,55 +237,6 @@ impl Results {
     pub fn verdicts(&self) -> Vec<String> {
         (0..self.lanes.len()).filter_map(|lane| self.verdict(lane)).collect()
     }
-
-    /// Why its accuracies may not mean what they seem to.
-    pub fn warnings(&self) -> Vec<String> {
-        let Setup { grader, constraints, .. } = &self.setup;
-        let in_any = |task: usize, is_so: fn(&Answer) -> bool| self.lanes.iter().any(|lane| is_so(&lane.answers[task]));
-        let is_json = constraints.schema.is_some() || *grader == Grader::Json;
-        let is_out_of_reach = |task: &Task| {
-            let (choices, expected) = (self.setup.choices(task), task.answer_texts());
-            let is_offered = |expected: &String| choices.iter().any(|choice| is_same(choice, expected));
-            !choices.is_empty() && !expected.is_empty() && !expected.iter().any(is_offered)
-        };
-        /// Whether a task is affected, what is then so, and the way out.
-        type Check<'a> = (&'a dyn Fn(usize) -> bool, &'a str, &'a str);
-        let checks: [Check; 4] = [
-            (
-                &|task| in_any(task, |answer| answer.grade.as_ref().is_some_and(|grade| grade.names_several)),
-                "An answer that names several of the set’s labels passed",
-                "Grade by choice to count it as wrong.",
-            ),
-            (
-                &|task| {
-                    is_json
-                        && in_any(task, |answer| {
-                            answer.stop.is_cut_short() && crate::fields::found(&answer.text).is_none()
-                        })
-                },
-                "An answer ran out of tokens before it had whole JSON",
-                "Allow more tokens.",
-            ),
-            (
-                &|task| {
-                    *grader == Grader::Contains && self.tasks[task].answers().iter().any(|answer| answer.is_object())
-                },
-                "An expected object’s values were only looked for as words",
-                "Grade by json to check each field.",
-            ),
-            (
-                &|task| is_out_of_reach(&self.tasks[task]),
-                "The expected answer is not among the choices",
-                "Spell it as its choice is spelled.",
-            ),
-        ];
-        let warning = |(is_so, what, way_out): Check| {
-            let rows: Vec<_> = (0..self.answered()).filter(|&task| is_so(task)).collect();
-            let line = self.tasks[*rows.first()?].line;
-            Some(format!("{what} in {} of {} rows, first on line {line}. {way_out}", rows.len(), self.answered()))
-        };
-        checks.into_iter().filter_map(warning).collect()
-    }
 }
 
 #[cfg(test)]
@@ -265,13 +245,19 @@ pub mod tests {
 
     /// Of int4, and of f32 as the reference.
     pub fn answered(set: &str, grader: Grader, answers: [&[&str]; 2]) -> Results {
-        let mut results = Results::new(crate::parse("", set).unwrap(), Setup { grader, ..Setup::default() }, 1, None);
+        let mut results = Results::new(
+            TestSet::read("", set, &Default::default()).unwrap(),
+            Setup { grader, ..Setup::default() },
+            1,
+            None,
+        );
         for (lane, precision) in [Precision::Int4, Precision::F32].into_iter().enumerate() {
             let (name, model, backend) = (precision.to_string(), "m".into(), BackendKind::Cpu);
             results.lanes.push(LaneAnswers {
                 name,
                 model,
                 precision,
+                strategy: String::new(),
                 backend,
                 weight_bytes: 1,
                 has_same_weights: false,
@@ -297,7 +283,7 @@ pub mod tests {
     fn flips_are_counted_both_ways_over_what_all_lanes_answered() {
         let Tally { graded, right, broken, mended, changed, .. } = results().tally(0);
         assert_eq!((graded, right, broken, mended, changed), (3, 2, vec![0], vec![1], vec![0, 1, 2, 3]));
-        assert!(results().warnings().is_empty());
+        assert_eq!(results().warnings(), ["The run ended after 4 of 5 rows."]);
     }
 
     #[test]
@@ -305,8 +291,8 @@ pub mod tests {
         let verdict = |mended: usize, broken: usize, count: usize| {
             let [ours, theirs] = [0..broken, broken..broken + mended]
                 .map(|wrong| (0..count).map(|task| if wrong.contains(&task) { "0" } else { "1" }).collect::<Vec<_>>());
-            let results =
-                answered(&format!("prompt,expected{}", "\na,1".repeat(count)), Grader::Exact, [&ours, &theirs]);
+            let rows: String = (0..count).map(|row| format!("\na{row},1")).collect();
+            let results = answered(&format!("prompt,expected{rows}"), Grader::Exact, [&ours, &theirs]);
             assert!(results.verdict(1).is_none() && results.to_json()["lanes"][1]["difference"].is_null());
             results.verdict(0).unwrap()
         };
@@ -321,6 +307,17 @@ pub mod tests {
     }
 
     #[test]
+    fn neither_copies_nor_a_reference_that_is_never_right_make_lanes_close() {
+        let copied = answered(&format!("prompt,expected{}", "\na,1".repeat(500)), Grader::Exact, [&["1"; 500]; 2]);
+        assert_eq!(copied.tally(0).graded, 1);
+        assert!(copied.verdict(0).unwrap().ends_with("too small to tell which is better."));
+        assert!(copied.warnings()[0].contains("repeated in 499 of 500 rows, first on line 3"));
+        let rows: String = (0..500).map(|row| format!("\na{row},1")).collect();
+        let hopeless = answered(&format!("prompt,expected{rows}"), Grader::Exact, [&["x"; 500], &["y"; 500]]);
+        assert!(hopeless.verdict(0).unwrap().ends_with("too few answers right to tell anything."));
+    }
+
+    #[test]
     fn fields_are_summed_and_what_misleads_gets_a_warning() {
         let objects = r#"{"prompt": "a", "expected": {"x": 1, "b": 2}} {"prompt": "b", "expected": {"x": 3}}"#;
         let answers = [r#"{"x": 1, "b": 3}"#, r#"{"x": 3"#];
@@ -328,6 +325,12 @@ pub mod tests {
         for (set, grader, answers, warning) in [
             (objects, Grader::Json, answers, "whole JSON in 1 of 2 rows"),
             (objects, Grader::Contains, answers, "as words in 2 of 2 rows"),
+            (
+                "system,prompt,expected\ns,a,1\ns,b,2",
+                Grader::Contains,
+                ["1", "Hm"],
+                "cut short in 1 of 2 rows, first on line 3",
+            ),
             (
                 "prompt,expected\na,yes\nb,no",
                 Grader::Contains,
@@ -351,7 +354,7 @@ pub mod tests {
         let (start, end) = ("Example é: one\n".repeat(4), "\nAnswer in one word, and in lower case, please.");
         let own_parts = |prompts: &[String]| {
             let tasks = prompts.iter().map(|prompt| Task { prompt: prompt.clone(), ..Task::default() }).collect();
-            let results = Results::new(tasks, Setup::default(), 0, None);
+            let results = Results::new(TestSet { tasks, ..TestSet::default() }, Setup::default(), 0, None);
             (0..prompts.len()).map(|task| results.own_part(task)).collect::<Vec<_>>()
         };
         assert_eq!(

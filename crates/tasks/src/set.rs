@@ -1,11 +1,12 @@
 //! Reads a test set: lines of text, a table with a header, or JSON lines.
 
-use photofinish_protocol::{Message, Role, read_messages};
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
-use crate::Task;
+use crate::columns::{Columns, Layout, Naming, is_answer, quoted};
 use crate::table::rows;
-use crate::task::as_text;
+use crate::{Task, row};
 
 pub const BUILT_IN: &str = include_str!("built_in.csv");
 
@@ -13,9 +14,11 @@ const MAX_TASKS: usize = 10_000;
 /// A header may follow this many lines of title.
 const TITLE_LINES: usize = 5;
 
-const PROMPT_NAMES: [&str; 3] = ["prompt", "question", "input"];
-const EXPECTED_NAMES: [&str; 6] = ["expected", "expectedanswer", "expectedoutput", "answer", "target", "output"];
-const CHOICE_NAMES: [&str; 1] = ["choice"];
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct TestSet {
+    pub tasks: Vec<Task>,
+    pub columns: Columns,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SetError {
@@ -25,48 +28,87 @@ pub enum SetError {
     TooMany,
     #[error("Line {0} of the test set {1}")]
     Line(usize, String),
+    #[error("The test set has no column “{0}”. {1}")]
+    NoColumn(String, String),
 }
 
 fn fault<T>(line: usize, cause: impl Into<String>) -> Result<T, SetError> {
     Err(SetError::Line(line, cause.into()))
 }
 
-/// `name` is the file's, if there is one. `text` has `\n` for every line end.
+/// With the columns' usual names.
 pub fn parse(name: &str, text: &str) -> Result<Vec<Task>, SetError> {
-    let text = unfenced(text.trim_start_matches('\u{feff}'));
+    TestSet::read(name, text, &Naming::default()).map(|set| set.tasks)
+}
+
+impl TestSet {
+    /// Its columns are none of the user's, so it names none.
+    pub fn built_in() -> Self {
+        Self { tasks: parse("", BUILT_IN).unwrap_or_default(), ..Self::default() }
+    }
+
+    /// `name` is the file's, if there is one. `text` has `\n` for every line end.
+    pub fn read(name: &str, text: &str, naming: &Naming) -> Result<Self, SetError> {
+        let mut set = in_its_format(name, unfenced(text.trim_start_matches('\u{feff}')), naming)?;
+        match set.tasks.len() {
+            0 => return Err(SetError::Empty),
+            1..=MAX_TASKS => set.check_naming(naming)?,
+            _ => return Err(SetError::TooMany),
+        }
+        set.columns.first_place = row::resolve_places(&mut set.tasks)?;
+        Ok(set)
+    }
+
+    fn check_naming(&self, naming: &Naming) -> Result<(), SetError> {
+        let Columns { prompt, expected, unused, .. } = &self.columns;
+        let named = [(naming.prompt.trim(), prompt), (naming.expected.trim(), expected)];
+        let Some((name, _)) = named.iter().find(|(name, found)| !name.is_empty() && found.is_empty()) else {
+            return Ok(());
+        };
+        let way_out = match unused[..] {
+            [] => "Correct the name, or the first row.".to_owned(),
+            _ => format!("Name one of {}.", quoted(unused)),
+        };
+        Err(SetError::NoColumn(name.to_string(), way_out))
+    }
+
+    fn add(&mut self, line: usize, names: &[String], cells: &[Value], layout: &Layout) -> Result<(), SetError> {
+        let task = row::task(line, cells, layout).or_else(|cause| fault(line, cause))?;
+        self.columns.note(names, layout, !task.choices.is_empty());
+        self.tasks.push(task);
+        Ok(())
+    }
+}
+
+fn in_its_format(name: &str, text: &str, naming: &Naming) -> Result<TestSet, SetError> {
     let extension = name.rsplit_once('.').map(|(_, extension)| extension.to_ascii_lowercase()).unwrap_or_default();
     let lines = || (1..).zip(text.split('\n')).filter(|(_, line)| !is_blank(line));
     let head = || lines().take(TITLE_LINES + 1);
     let is_table = matches!(&extension[..], "csv" | "tsv");
+    let header = |is_prompt: &dyn Fn(&str) -> bool| {
+        head().find_map(|(number, line)| Some((number, header_separator(line, is_table, is_prompt)?)))
+    };
+    let other_header =
+        || header(&|name| naming.may_be_prompt(name)).filter(|&(_, separator)| is_table || separator != 0);
     let are_rows =
         || 2 * lines().take(MAX_TASKS).filter(|(_, line)| has_cells(line)).count() > lines().take(MAX_TASKS).count();
-    let tasks = if let Some((first, _)) = head().take(2).find(|(_, line)| opens_json(line)) {
-        json(from_line(text, first), first)?
-    } else if let Some((first, separator)) =
-        head().find_map(|(number, line)| Some((number, header_separator(line, is_table)?)))
-    {
-        table(from_line(text, first), first, separator)?
+    if let Some((first, _)) = head().take(2).find(|(_, line)| opens_json(line)) {
+        json(from_line(text, first), first, naming)
+    } else if let Some((first, separator)) = header(&|name| naming.is_prompt(name)).or_else(other_header) {
+        table(from_line(text, first), first, separator, naming)
     } else if let Some((number, _)) = head().next().filter(|_| extension.starts_with("json")) {
-        return fault(
-            number,
-            "is not a JSON object. Write one like {\"prompt\": \"…\", \"expected\": \"…\"} on each line.",
-        );
+        fault(number, "is not a JSON object. Write one like {\"prompt\": \"…\", \"expected\": \"…\"} on each line.")
     } else if let Some((number, _)) = lines()
         .find(|(_, line)| is_table || line.trim().contains('\t'))
         .or_else(|| lines().find(|(_, line)| has_cells(line)).filter(|_| are_rows()))
     {
-        return fault(
-            number,
-            "may be a table's row, but no header names the columns. Add a first row with “prompt”, and “expected” if there are answers.",
-        );
+        let wanted = if naming.prompt.trim().is_empty() { "prompt" } else { naming.prompt.trim() };
+        let way_out =
+            "Name the prompt’s column, or add a first row with “prompt”, and “expected” if there are answers.";
+        fault(number, format!("may be a table's row, but no column is called “{wanted}”. {way_out}"))
     } else {
         let task = |(line, prompt): (usize, &str)| Task { line, prompt: prompt.trim().to_owned(), ..Task::default() };
-        lines().take(MAX_TASKS + 1).map(task).collect()
-    };
-    match tasks.len() {
-        0 => Err(SetError::Empty),
-        1..=MAX_TASKS => Ok(tasks),
-        _ => Err(SetError::TooMany),
+        Ok(TestSet { tasks: lines().take(MAX_TASKS + 1).map(task).collect(), ..TestSet::default() })
     }
 }
 
@@ -85,92 +127,20 @@ fn from_line(text: &str, number: usize) -> &str {
     text.splitn(number, '\n').last().unwrap_or_default()
 }
 
-fn is_one_of(names: &[&str], name: &str) -> bool {
-    let name: String = name.to_lowercase().chars().filter(|character| character.is_alphanumeric()).collect();
-    names.contains(&name.strip_suffix('s').unwrap_or(&name))
-}
-
-/// The index of the one name that is among `known`.
-fn find<'a>(line: usize, known: &[&str], names: impl Iterator<Item = &'a str>) -> Result<Option<usize>, SetError> {
-    match names.enumerate().filter(|(_, name)| is_one_of(known, name)).collect::<Vec<_>>()[..] {
-        [(_, one), (_, other), ..] => {
-            fault(line, format!("has both “{one}” and “{other}”, and either could be meant. Rename one."))
-        }
-        ref found => Ok(found.first().map(|found| found.0)),
-    }
-}
-
-/// A chat without a `prompt` or an `expected` answer has them as its last messages.
-fn task(
-    line: usize,
-    prompt: &str,
-    mut messages: Vec<Message>,
-    expected: &Value,
-    choices: &Value,
-) -> Result<Task, SetError> {
-    let mut expected = tidied(expected);
-    if !messages.is_empty() && !prompt.is_empty() {
-        messages.push(Message { role: Role::User, content: prompt.to_owned() });
-    }
-    if let Some(answer) = messages.pop_if(|last| last.role == Role::Assistant && expected.is_null()) {
-        expected = tidied(&answer.content.into());
-    }
-    let prompt = messages.last().map_or(prompt, |last| &last.content).to_owned();
-    if prompt.trim().is_empty() {
-        return fault(line, "has no prompt. Add one, or remove the line.");
-    }
-    let choices: Vec<String> = match choices {
-        Value::Null => Vec::new(),
-        Value::Array(all) if all.iter().all(|one| one.is_string() || one.is_number() || one.is_boolean()) => {
-            all.iter().map(as_text).collect()
-        }
-        _ => return fault(line, "has choices that are not a list of texts. Write them like [\"yes\", \"no\"]."),
-    };
-    if let Some(&[letter @ b'A'..=b'Z']) = expected.as_str().map(str::as_bytes)
-        && !choices.iter().any(|choice| choice.trim().as_bytes().eq_ignore_ascii_case(&[letter]))
-        && let Some(choice) = choices.get(usize::from(letter - b'A'))
-    {
-        expected = tidied(&choice[..].into());
-    }
-    Ok(Task { line, prompt, messages, expected, choices })
-}
-
-/// Null if it has no answer. An object's fields are sorted, since only some builds keep their order.
-fn tidied(expected: &Value) -> Value {
-    match expected {
-        Value::Array(all) => {
-            let all: Vec<_> = all
-                .iter()
-                .map(|one| if one.is_array() { one.clone() } else { tidied(one) })
-                .filter(|one| !one.is_null())
-                .collect();
-            if all.is_empty() { Value::Null } else { all.into() }
-        }
-        Value::Null | Value::Object(_) => {
-            let mut sorted = expected.clone();
-            sorted.sort_all_objects();
-            sorted
-        }
-        text => Some(as_text(text).trim()).filter(|text| !text.is_empty()).into(),
-    }
-}
-
 /// The separator with which this line is a header. Only a file that is named as a table is sure to have one.
-fn header_separator(line: &str, is_table: bool) -> Option<u8> {
+fn header_separator(line: &str, is_table: bool, is_prompt: &dyn Fn(&str) -> bool) -> Option<u8> {
     let is_header = |&separator: &u8| {
         let separator = char::from(separator);
-        line.contains(separator)
-            && line.split(separator).any(|name| is_one_of(&PROMPT_NAMES, name))
-            && (is_table || !is_sentence(line, separator))
+        line.contains(separator) && line.split(separator).any(is_prompt) && (is_table || !is_sentence(line, separator))
     };
     // In a table of one column, a comma is only a comma. No text has a zero byte.
-    b"\t;,|".iter().copied().find(is_header).or_else(|| is_one_of(&PROMPT_NAMES, line).then_some(0))
+    b"\t;,|".iter().copied().find(is_header).or_else(|| is_prompt(line).then_some(0))
 }
 
 /// Such as “Input, output and errors are streams”.
 fn is_sentence(line: &str, separator: char) -> bool {
     let parts = || line.trim_end().split(separator);
-    let names_answers = parts().any(|part| is_one_of(&EXPECTED_NAMES, part));
+    let names_answers = parts().any(is_answer);
     let is_prose = |part: &str| {
         let goes_on = matches!(part.split_whitespace().next(), Some("and" | "or"));
         goes_on || part.ends_with(['.', '?', '!', '…']) || (!names_answers && part.split_whitespace().count() > 2)
@@ -189,11 +159,12 @@ fn has_cells(line: &str) -> bool {
     })
 }
 
-fn table(text: &str, first_line: usize, separator: u8) -> Result<Vec<Task>, SetError> {
+fn table(text: &str, first_line: usize, separator: u8, naming: &Naming) -> Result<TestSet, SetError> {
     // A quote that is never closed swallows this last row, which gives it away.
     const END: &str = "\u{1}";
-    let (mut tasks, mut header) = (Vec::new(), None::<([Option<usize>; 3], usize)>);
-    for (line, row) in rows(&format!("{text}\n{END}\n"), first_line, separator) {
+    let mut set = TestSet::default();
+    let mut header = None::<(Vec<String>, Layout)>;
+    for (line, mut row) in rows(&format!("{text}\n{END}\n"), first_line, separator) {
         if row == [END] {
             break;
         }
@@ -203,33 +174,24 @@ fn table(text: &str, first_line: usize, separator: u8) -> Result<Vec<Task>, SetE
                 "opens a quote that is never closed. Close it, and write a quote inside a cell as \"\".",
             );
         }
-        let filled = row.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
-        let column = |names| find(line, names, row.iter().map(String::as_str));
-        match header {
-            None => {
-                header = Some((
-                    [column(&PROMPT_NAMES[..])?, column(&EXPECTED_NAMES[..])?, column(&CHOICE_NAMES[..])?],
-                    filled,
-                ))
-            }
-            Some(_) if filled == 0 => {}
-            Some((_, columns)) if filled > columns => {
-                let (counts, separator) =
-                    (format!("{filled} cells, but the header has {columns}"), char::from(separator));
+        row.truncate(row.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1));
+        match &header {
+            None => header = Some((row.clone(), Layout::of(&row, naming).or_else(|cause| fault(line, cause))?)),
+            Some(_) if row.is_empty() => {}
+            Some((names, _)) if row.len() > names.len() => {
+                let counts = format!("{} cells, but the header has {}", row.len(), names.len());
+                let separator = char::from(separator);
                 return fault(line, format!("has {counts}. Put quotes around a cell that contains {separator:?}."));
             }
-            Some(([prompt, expected, choices], _)) => {
-                let cell = |column: Option<usize>| column.and_then(|column| row.get(column)).map_or("", String::as_str);
-                // A cell that is no JSON list is a note, as any other column is.
-                let choices = serde_json::from_str(cell(choices)).ok().filter(Value::is_array).unwrap_or_default();
-                tasks.push(task(line, cell(prompt), Vec::new(), &cell(expected).into(), &choices)?);
+            Some((names, layout)) => {
+                set.add(line, names, &row.into_iter().map(Value::from).collect::<Vec<_>>(), layout)?
             }
         }
-        if tasks.len() > MAX_TASKS {
+        if set.tasks.len() > MAX_TASKS {
             break;
         }
     }
-    Ok(tasks)
+    Ok(set)
 }
 
 fn opens_json(line: &str) -> bool {
@@ -238,9 +200,10 @@ fn opens_json(line: &str) -> bool {
 }
 
 /// Objects one after another, or in a list.
-fn json(text: &str, mut line: usize) -> Result<Vec<Task>, SetError> {
-    let (mut tasks, mut rest) = (Vec::new(), text);
-    while tasks.len() <= MAX_TASKS {
+fn json(mut rest: &str, mut line: usize, naming: &Naming) -> Result<TestSet, SetError> {
+    let mut set = TestSet::default();
+    let mut known = (Vec::new(), Layout::default());
+    while set.tasks.len() <= MAX_TASKS {
         let start = rest.trim_start_matches(|character: char| character.is_whitespace() || "[],".contains(character));
         line += rest[..rest.len() - start.len()].matches('\n').count();
         let mut values = serde_json::Deserializer::from_str(start).into_iter();
@@ -249,27 +212,17 @@ fn json(text: &str, mut line: usize) -> Result<Vec<Task>, SetError> {
             Some(Ok(Value::Object(object))) => object,
             Some(_) => return fault(line, "is not a whole JSON object. Check its quotes, commas and braces."),
         };
-        let field = |names| {
-            let at = find(line, names, object.keys().map(String::as_str))?;
-            Ok::<_, SetError>(at.and_then(|at| object.values().nth(at)).unwrap_or(&Value::Null))
-        };
-        let (prompt, messages) = match (field(&PROMPT_NAMES[..])?, object.get("messages").unwrap_or(&Value::Null)) {
-            (Value::Object(_), _) => {
-                return fault(line, "has an object as its prompt. Make it one text, or a list of messages.");
-            }
-            (list @ Value::Array(_), _) | (Value::Null, list) => (String::new(), list),
-            (text, list) => (as_text(text), list),
-        };
-        let messages = if messages.is_null() {
-            Vec::new()
-        } else {
-            read_messages(messages).or_else(|cause| fault(line, cause))?
-        };
-        tasks.push(task(line, &prompt, messages, field(&EXPECTED_NAMES[..])?, field(&CHOICE_NAMES[..])?)?);
+        // Only some builds keep the fields' order.
+        let (names, cells): (Vec<_>, Vec<_>) = object.into_iter().collect::<BTreeMap<_, _>>().into_iter().unzip();
+        if names != known.0 {
+            known.1 = Layout::of(&names, naming).or_else(|cause| fault(line, cause))?;
+            known.0 = names;
+        }
+        set.add(line, &known.0, &cells, &known.1)?;
         let (taken, after) = start.split_at(values.byte_offset());
         (line, rest) = (line + taken.matches('\n').count(), after);
     }
-    Ok(tasks)
+    Ok(set)
 }
 
 #[cfg(test)]
@@ -384,6 +337,95 @@ mod tests {
             let [task] = &parse("", &row).unwrap()[..] else { panic!("{row}") };
             assert_eq!([&task.prompt, &task.expected_text(), &task.choices.join("|")], ["Q", expected, choices]);
             assert_eq!(task.messages.len() % 2, usize::from(row.contains("role")), "{row}");
+        }
+    }
+
+    fn named(text: &str, prompt: &str, expected: &str) -> Result<TestSet, SetError> {
+        TestSet::read("", text, &Naming { prompt: prompt.into(), expected: expected.into() })
+    }
+
+    #[test]
+    fn the_usual_layouts_keep_all_of_their_task() {
+        for (text, prompt, expected, choices, unused) in [
+            (r#"{"instruction": "Do", "input": "this", "output": "x"}"#, "Do\n\nthis", "x", "", ""),
+            (r#"{"instruction": "Do", "input": "", "output": "x", "text": "all"}"#, "Do", "x", "", "text"),
+            ("instruction,context,response,category\nDo,this,x,qa", "Do\n\nthis", "x", "", "category"),
+            (
+                r#"{"id": 1, "question": "Q", "context": "C", "answers": {"text": ["x"], "answer_start": [0]}}"#,
+                "C\n\nQ",
+                "x",
+                "",
+                "id",
+            ),
+            (r#"{"prompt": "Q", "completion": " x"}"#, "Q", "x", "", ""),
+            ("text,category\nQ,x", "Q", "x", "", ""),
+            ("prompt,category\nQ,x", "Q", "", "", "category"),
+            ("text,label,label_text\nQ,1,x", "Q", "x", "", "label"),
+            ("question,A,B,C,D,answer\nQ,B,x,y,,B", "Q", "x", "B|x|y", ""),
+            ("question,choices,answer\nQ,\"['a', \"\"it's\"\", 'b\\\\c']\",1", "Q", "it's", "a|it's|b\\c", ""),
+            ("question,choices,answer\nQ,\"['a' 'x, y'\n 3]\",3", "Q", "3", "a|x, y|3", ""),
+            ("question,choices,answer\nQ,see above,x", "Q", "x", "", "choices"),
+            (
+                r#"{"question": "Q", "choices": {"text": ["w", "x"], "label": ["1", "2"]}, "answerKey": "2"}"#,
+                "Q",
+                "x",
+                "w|x",
+                "",
+            ),
+            (
+                r#"{"conversations": [{"from": "human", "value": "Q"}, {"from": "gpt", "value": "x"}]}"#,
+                "Q",
+                "x",
+                "",
+                "",
+            ),
+        ] {
+            let TestSet { tasks, columns } = named(text, "", "").unwrap_or_else(|error| panic!("{text}: {error}"));
+            let found =
+                [&tasks[0].prompt, &tasks[0].expected_text(), &tasks[0].choices.join("|"), &columns.unused.join("|")];
+            assert_eq!(found, [prompt, expected, choices, unused], "{text}");
+        }
+        let with_system = parse("", "system,prompt\nS,Q\n,R").unwrap();
+        let roles: Vec<_> =
+            with_system[0].messages.iter().map(|message| format!("{:?} {}", message.role, message.content)).collect();
+        assert_eq!(roles, ["System S", "User Q"]);
+        assert!(with_system[1].messages.is_empty());
+    }
+
+    #[test]
+    fn a_number_is_a_choices_place_unless_all_answers_are_choices() {
+        let expected = |rows: &[(&str, u8)]| {
+            let rows = rows
+                .iter()
+                .map(|(choices, answer)| format!(r#"{{"prompt": "Q", "choices": {choices}, "answer": {answer}}}"#));
+            parse("", &rows.collect::<String>())
+                .map(|tasks| tasks.iter().map(Task::expected_text).collect::<Vec<_>>().join(" "))
+        };
+        let [words, numbers] = [r#"["a", "b", "c"]"#, r#"["1", "2", "3"]"#];
+        assert_eq!(expected(&[(words, 1), (numbers, 2)]).unwrap(), "b 3");
+        assert_eq!(expected(&[(words, 3), (numbers, 2)]).unwrap(), "c 2");
+        assert_eq!(expected(&[(numbers, 1), (numbers, 2)]).unwrap(), "1 2");
+        assert!(expected(&[(words, 0), (words, 3)]).unwrap_err().to_string().contains("expects 3"));
+    }
+
+    #[test]
+    fn the_user_can_name_the_columns_and_is_told_which_were_used() {
+        let text = "id,subject,body,queue,answer\n1,S,B,x,y";
+        let TestSet { tasks, columns } = named(text, "subject, body", "Queue").unwrap();
+        assert_eq!([&tasks[0].prompt, &tasks[0].expected_text()], ["S\n\nB", "x"]);
+        assert_eq!(
+            columns.sentence().unwrap(),
+            "The prompt is from “subject”, “body”; the expected answer from “queue”. Not used: “id”, “answer”."
+        );
+        for (text, prompt, expected, cause) in [
+            (text, "", "", "Name the prompt’s column"),
+            (text, "title", "", "no column is called “title”"),
+            (text, "body,title", "", "has no column “title”, only “id”"),
+            (text, "body", "team", "no column “team”. Name one of “id”"),
+            ("One\nTwo", "body", "", "no column “body”"),
+        ] {
+            let message = named(text, prompt, expected).unwrap_err().to_string();
+            assert!(message.contains(cause), "{message}");
         }
     }
 

@@ -51,9 +51,18 @@ impl Setup {
         if task.choices.is_empty() { &self.constraints.choices } else { &task.choices }
     }
 
+    /// The answers that a task could have had. `of_set` are the set's `labels`.
+    pub fn labels_for<'a>(&'a self, task: &'a Task, of_set: &'a [String]) -> &'a [String] {
+        Some(self.choices(task)).filter(|choices| !choices.is_empty()).unwrap_or(of_set)
+    }
+
+    pub fn is_json(&self) -> bool {
+        self.constraints.schema.is_some() || self.grader == Grader::Json
+    }
+
     pub fn request(&self, task: &Task) -> CompletionRequest {
-        let (prompt, is_json) = (self.prompt(task), self.constraints.schema.is_some() || self.grader == Grader::Json);
-        let max_tokens = self.max_tokens.unwrap_or(default_max_tokens(prompt.is_chat(), is_json));
+        let prompt = self.prompt(task);
+        let max_tokens = self.max_tokens.unwrap_or(default_max_tokens(prompt.is_chat(), self.is_json()));
         let constraints = match &task.choices[..] {
             [] => self.constraints.clone(),
             own => Constraints { choices: own.to_vec(), ..Constraints::default() },

@@ -1,6 +1,6 @@
 //! All that a run needs to go on after it was killed, as a safetensors file.
 //!
-//! Its metadata has the format's `version`, a hash of the `run`'s inputs, and the `progress` as JSON. From the first step
+//! Its metadata has the format's `version`, a hash of the `run`'s inputs, one of the `teacher`'s weights if it was noted, and the `progress` as JSON. From the first step
 //! on, each parameter that learns has three tensors: `N.value`, `N.mean` and `N.square`.
 
 use std::collections::HashMap;
@@ -24,6 +24,8 @@ pub enum Unresumed {
     Later,
     #[error("is of a run with another model, text or settings")]
     OtherRun,
+    #[error("is of a run with another teacher")]
+    OtherTeacher,
 }
 
 impl<B: Backend> Training<B> {
@@ -38,7 +40,7 @@ impl<B: Backend> Training<B> {
         sha256(&bytes)
     }
 
-    pub async fn save(&self) -> Result<Vec<u8>, Error> {
+    pub async fn save(&self, teacher_hash: &str) -> Result<Vec<u8>, Error> {
         let failed = |cause: &dyn std::fmt::Display| Error::Unmade(format!("The run cannot be saved ({cause})."));
         let mut tables = Vec::new();
         for (index, (value, AdamWState { momentum })) in self.values().into_iter().zip(&self.moments).enumerate() {
@@ -52,12 +54,17 @@ impl<B: Backend> Training<B> {
             views.push((name, view.map_err(|cause| failed(&cause))?));
         }
         let progress = serde_json::to_string(&self.progress).map_err(|cause| failed(&cause))?;
-        let metadata = [("version", VERSION.into()), ("run", self.identity()), ("progress", progress)];
+        let metadata = [
+            ("version", VERSION.into()),
+            ("run", self.identity()),
+            ("teacher", teacher_hash.into()),
+            ("progress", progress),
+        ];
         let metadata: HashMap<String, String> = metadata.map(|(key, value)| (key.into(), value)).into();
         safetensors::serialize(views, Some(metadata)).map_err(|cause| failed(&cause))
     }
 
-    pub fn resume(&mut self, state: &[u8]) -> Result<(), Unresumed> {
+    pub fn resume(&mut self, state: &[u8], teacher_hash: &str) -> Result<(), Unresumed> {
         let header = SafeTensors::read_metadata(state).map_err(|_| Unresumed::Damaged)?.1;
         let entry = |key: &str| header.metadata().as_ref().and_then(|all| all.get(key)).ok_or(Unresumed::Damaged);
         if entry("version")? != VERSION {
@@ -65,6 +72,9 @@ impl<B: Backend> Training<B> {
         }
         if *entry("run")? != self.identity() {
             return Err(Unresumed::OtherRun);
+        }
+        if entry("teacher").is_ok_and(|noted| noted != teacher_hash) {
+            return Err(Unresumed::OtherTeacher);
         }
         let progress: Progress = serde_json::from_str(entry("progress")?).map_err(|_| Unresumed::Damaged)?;
         let tensors = SafeTensors::deserialize(state).map_err(|_| Unresumed::Damaged)?;

@@ -4,7 +4,7 @@ use photofinish_protocol::Divergence;
 use photofinish_protocol::bench::Spread;
 use photofinish_protocol::lens::PositionScore;
 
-use crate::figures;
+use crate::figures::{self, Lead};
 
 /// The experts of a token, by layer.
 pub type Layers = Vec<Vec<u8>>;
@@ -56,6 +56,11 @@ pub struct Findings {
     pub twins: Vec<(&'static str, usize, usize)>,
 }
 
+fn lead(ours: &[f64], theirs: &[f64]) -> Option<Lead> {
+    let rounds = figures::mean_ratio(ours.iter().copied().zip(theirs.iter().copied()));
+    Some(Lead::of(figures::ratio(median(ours)?, median(theirs)?)?, rounds))
+}
+
 pub fn median(rates: &[f64]) -> Option<f64> {
     Spread::of(rates.iter().copied()).map(|rates| rates.median)
 }
@@ -98,8 +103,8 @@ impl Findings {
             "A token of {name} wakes {trained} of a layer’s {experts} experts, and reads {read} of the {held} that are held."
         );
         let beside = |rival: &Dense| {
-            let pace = figures::pace(figures::ratio(self.rate()?, median(&rival.rates)?)?);
-            Some(format!("{pace} {}, which holds {}", rival.name, figures::bytes(rival.bytes)))
+            let Lead { pace, interval, .. } = lead(&widths.last()?.rates, &rival.rates)?;
+            Some(format!("{pace} {}{interval}, which holds {}", rival.name, figures::bytes(rival.bytes)))
         };
         let rivals: Vec<_> = self.rivals.iter().filter_map(beside).collect();
         let raced =
@@ -107,11 +112,10 @@ impl Findings {
         let halved = || {
             let (count, most) = (widths.len() / 2, widths.len());
             let half = widths.get(count.checked_sub(1)?)?;
-            let (pace, kl) =
-                (figures::ratio(median(&half.rates)?, self.rate()?)?, Divergence::of(&half.scores)?.mean_kl.value);
+            let Lead { pace, interval, .. } = lead(&half.rates, &widths.last()?.rates)?;
+            let kl = Divergence::of(&half.scores)?.mean_kl.value;
             Some(format!(
-                "With {count}, it decoded {} with {most}, at a mean KL of {} against its trained {trained}.",
-                figures::pace(pace),
+                "With {count}, it decoded {pace} with {most}{interval}, at a mean KL of {} against its trained {trained}.",
                 figures::kl(kl)
             ))
         };
@@ -160,7 +164,7 @@ mod tests {
         found.widths[1].rates = vec![9.0, 10.0, 50.0];
         found.rivals.push(Dense { name: "b".into(), bytes: 30_000_000, rates: vec![20.0] });
         assert!(found.verdict().ends_with(
-            "With 2, it decoded 50% slower than b, which holds 30 MB. With 1, it decoded 1.5× as fast as with 2, at a mean KL of 0.50 against its trained 2."
+            "With 2, it decoded 50% slower than b (in one run), which holds 30 MB. With 1, it decoded 1.5× as fast as with 2 (in one run), at a mean KL of 0.50 against its trained 2."
         ));
     }
 }

@@ -4,8 +4,8 @@ use std::any::Any;
 use std::sync::Arc;
 
 use photofinish_protocol::{
-    BackendKind, Completion, LaneReport, LensReport, ModelSource, Origin, Precision, Quantized, RaceReport, Reply,
-    StopReason, Timing,
+    BackendKind, Completion, LaneReport, LensReport, Message, ModelSource, Origin, Precision, Quantized, RaceReport,
+    Reply, StopReason, Timing,
 };
 
 use super::form::Form;
@@ -210,6 +210,18 @@ impl Race {
         // A race says so in its verdict.
         notes.extend((self.is_unfair && self.panel != Panel::Race).then(|| UNFAIR.into()));
         figures::distinct(notes)
+    }
+
+    /// The chat once the reference has answered, if that is the chat which the form is still at.
+    pub fn turns_after(&self, form: &Form) -> Option<Vec<Message>> {
+        let raced = self.form.as_ref().filter(|_| self.is_finished)?;
+        let answer = self.lanes.get(self.lineup.reference)?.completion.as_ref()?;
+        self.start.turns_with(&answer.text).filter(|_| form.is_chat && form.lab.is_none() && form.turns == raced.turns)
+    }
+
+    /// Whether it was stopped, or failed.
+    pub fn has_halted(&self) -> bool {
+        matches!(self.phase, Phase::Stopped | Phase::Failed(_))
     }
 
     /// The models that no lane of a failed job could open.

@@ -2,6 +2,7 @@
 
 use leptos::prelude::*;
 use leptos::task::spawn_local;
+use photofinish_protocol::ModelSource;
 use web_sys::File;
 
 use super::{Console, Setting};
@@ -18,12 +19,23 @@ pub struct Undo {
     /// What happened, as a sentence.
     pub what: &'static str,
     before: Form,
+    after: Form,
     restore: Restore,
 }
 
 impl Undo {
     pub fn apply(self, form: &mut Form) {
         (self.restore)(form, self.before);
+    }
+
+    /// Whether it would take away anything that came later. What a lab suggests is not the visitor's.
+    pub fn is_outdated(&self, form: &Form) -> bool {
+        let [mut now, mut after] = [form.clone(), self.after.clone()];
+        now.suggest(Default::default());
+        after.suggest(Default::default());
+        let mut as_after = now.clone();
+        (self.restore)(&mut as_after, after);
+        as_after != now
     }
 }
 
@@ -36,7 +48,7 @@ impl Console {
         let mut undone = self.form.get_untracked();
         restore(&mut undone, before.clone());
         if undone != *self.form.read_untracked() {
-            self.undo.set(Some(Undo { what, before, restore }));
+            self.undo.set(Some(Undo { what, before, after: self.form.get_untracked(), restore }));
         }
     }
 
@@ -69,9 +81,34 @@ impl Console {
         }
     }
 
+    /// Before the prompt changes: the message that the last race answered becomes a turn, with the reference's answer.
+    pub fn go_on_with_chat(self) {
+        let is_answered = self
+            .outcomes
+            .read_untracked()
+            .race()
+            .form
+            .as_ref()
+            .is_some_and(|raced| raced.prompt == self.form.read_untracked().prompt);
+        if is_answered {
+            self.add_last_exchange();
+        }
+    }
+
+    pub(super) fn add_last_exchange(self) {
+        let turns = self.outcomes.read_untracked().race().turns_after(&self.form.read_untracked());
+        if let Some(turns) = turns {
+            self.form.write().turns = turns;
+        }
+    }
+
     /// Makes the files the form's model.
     pub fn open_model(self, files: &[File]) {
-        match device_files::model(files) {
+        self.open_source(device_files::model(files));
+    }
+
+    pub fn open_source(self, source: Result<ModelSource, String>) {
+        match source {
             Ok(source) => self.form.write().open(source, &self.outcomes.read_untracked().job.broken_sources()),
             Err(message) => self.fail(self.home.get_value(), message),
         }

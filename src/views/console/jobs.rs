@@ -138,12 +138,22 @@ impl Console {
         }
     }
 
+    pub(super) fn is_making(self) -> bool {
+        self.outcomes.read_untracked().job.phase == Phase::Making
+    }
+
+    /// Asks the visitor, if a lab is making a model.
+    pub fn may_lose_work(self) -> bool {
+        const QUESTION: &str = "This stops the model that is being made, and its unfinished work is lost. Stop it?";
+        !self.is_making() || window().confirm_with_message(QUESTION).unwrap_or(true)
+    }
+
     /// Ends the running job, and frees its lanes, if the form has gone on to other models.
     pub fn leave_earlier_models(self) {
         let Ok(lineup) = self.lineup.get_untracked() else { return };
         let is_left =
             |outcomes: &Outcomes| outcomes.job.lineup.sources().iter().any(|source| !lineup.sources().contains(source));
-        if self.is_running.get_value() && self.outcomes.with_untracked(is_left) {
+        if self.is_running.get_value() && self.outcomes.with_untracked(is_left) && self.may_lose_work() {
             self.interrupt(move || {
                 self.runner.get_value().release();
                 self.follow_form();
@@ -206,6 +216,7 @@ impl Console {
         self.undo.set(None);
         self.runner.get_value().arm();
         self.waiting.set_value(Some((form.clone(), job.clone())));
+        let asked = form.prompt.clone();
         self.outcomes.write().begin(Race { form: Some(Arc::new(form)), ..Race::new(job.panel(), lineup.clone()) });
         spawn_local(async move {
             match self.open_question(&lineup, &*job).await {
@@ -217,6 +228,10 @@ impl Console {
             self.is_running.set_value(false);
             if let Some(sequel) = self.sequel.try_update_value(Option::take).flatten() {
                 return sequel();
+            }
+            let has_next_message = self.form.read_untracked().prompt != asked;
+            if job.panel() == Panel::Race && has_next_message && self.phase.get_untracked() == Phase::Done {
+                self.add_last_exchange();
             }
             let report = self.outcomes.with_untracked(|outcomes| outcomes.job.report());
             report.filter(|_| job.panel() == Panel::Race).and_then(|report| self.announce(&report));

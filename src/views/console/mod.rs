@@ -122,7 +122,12 @@ impl Console {
         };
         let listener =
             window_event_listener_untyped("visibilitychange", move |_| outcomes.update(jobs::note_if_hidden));
-        on_cleanup(move || listener.remove());
+        let guard = window_event_listener_untyped("beforeunload", move |leaving| {
+            if console.is_making() {
+                leaving.prevent_default();
+            }
+        });
+        on_cleanup(move || [listener, guard].into_iter().for_each(|listener| listener.remove()));
         Effect::new(move || {
             form.track();
             console.follow_form();
@@ -133,6 +138,9 @@ impl Console {
     /// Results stay whatever is typed. An error goes with its cause, and a board without a race shows the form's lanes.
     fn follow_form(self) {
         let (form, lineup) = (self.form.read_untracked(), self.lineup.get_untracked());
+        if self.undo.read_untracked().as_ref().is_some_and(|undo| undo.is_outdated(&form)) {
+            self.undo.set(None);
+        }
         self.outcomes.update(|outcomes| {
             if !self.is_running.get_value() {
                 outcomes.follow(&form);

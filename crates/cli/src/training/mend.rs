@@ -31,10 +31,12 @@ pub async fn run(options: &Mend, mut setup: Setup<'_, impl Device>) -> Result<()
     file.description.check_tokenizer(&teacher.description)?;
     file.read_template().await?;
     setup.read_text(&mut teacher).await?;
-    let mut inputs = vec![("model", file.location.root()), ("reference", teacher.location.root())];
+    let mut inputs = [file.inputs("model"), teacher.inputs("reference")].concat();
     inputs.extend(options.training.text.clone().map(|path| ("text", path)));
     let create = || Output::create("--out", &options.out, &inputs);
     create()?;
+    // The file is written many times, and no other run may come in between.
+    let _claim = Output::create("--out", &options.out.with_added_extension("run"), &[])?;
 
     let Lane { backend, tokenizer, .. } = file.load_as(PlainDevice, precision.into()).await?.0;
     let (spec, logit_bias) = (backend.spec().clone(), backend.logit_bias);

@@ -90,16 +90,17 @@ impl<'a, D: Device> Setup<'a, D> {
                 Lessons::written(Writer(lane)).await?
             }
         };
+        let teacher_hash = teacher.hash_weights().await?;
         let teacher = teacher.load_as(self.burn, Precision::F32.into()).await?.0.backend;
         let mut training = Training::new(teacher, start, lessons, self.schedule);
         match fs::read(state) {
-            Ok(bytes) => training.resume(&bytes).map_err(|cause| {
+            Ok(bytes) => training.resume(&bytes, &teacher_hash).map_err(|cause| {
                 anyhow!(
                     "{} {cause}. To go on with that run, repeat its command. For a new one, give --out another name.",
                     state.display()
                 )
             })?,
-            Err(error) if error.kind() == ErrorKind::NotFound => write(state, &training.save().await?)?,
+            Err(error) if error.kind() == ErrorKind::NotFound => write(state, &training.save(&teacher_hash).await?)?,
             Err(error) => bail!("Cannot read {} ({error}). Check its permissions.", state.display()),
         }
         let (resumed_at, all) = (training.progress.tokens, self.schedule.tokens);
@@ -116,7 +117,7 @@ impl<'a, D: Device> Setup<'a, D> {
                 keep(training.weights().await?)?;
             }
             if point.tokens < all {
-                write(state, &training.save().await?)?;
+                write(state, &training.save(&teacher_hash).await?)?;
             }
             let pace = since.elapsed().div_f64((point.tokens - resumed_at).max(1) as f64);
             let left = (point.tokens > resumed_at && point.tokens < all).then(|| {

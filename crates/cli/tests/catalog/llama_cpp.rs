@@ -261,3 +261,35 @@ fn a_sentence_piece_tokenizer_travels_both_ways() {
     assert_eq!(ours.tokenizer.encode(text), theirs.tokenizer.encode(text));
     assert_eq!(theirs.cut(Some(&"in".into()), text).unwrap()[0].texts.concat(), text);
 }
+
+#[test]
+fn runs_of_spaces_that_are_added_tokens_are_spelled_as_llama_cpp_spells_them() {
+    let Some(bench) = Bench::new() else { return };
+    let folder = bench.0.path();
+    write_sentence_piece_model(folder);
+    let mut files = conformance::files(folder);
+    // As in Gemma 3.
+    conformance::edit(&mut files, "tokenizer.json", |tokenizer| {
+        let mut run = tokenizer["added_tokens"][0].clone();
+        run["id"] = tokenizer["model"]["vocab"]["▁▁"].clone();
+        run["content"] = json!("▁▁");
+        run["special"] = json!(false);
+        tokenizer["added_tokens"].as_array_mut().unwrap().push(run);
+        tokenizer["normalizer"] = tokenizer["normalizer"]["normalizers"][1].take();
+        tokenizer["decoder"]["decoders"].as_array_mut().unwrap().pop();
+        tokenizer["model"]["merges"].as_array_mut().unwrap().rotate_right(2);
+    });
+    std::fs::write(bench.path("tokenizer.json"), &files["tokenizer.json"]).unwrap();
+    bench.write(folder, "f32", "ours.gguf");
+    let mut file = std::fs::read(bench.path("ours.gguf")).unwrap();
+    let find = |file: &[u8], part: &[u8]| file.windows(part.len()).position(|window| window == part);
+    assert!(find(&file, b"\x02\0\0\0\0\0\0\0  ").is_some());
+    let at = find(&file, b"huggingface").unwrap();
+    file[at] = b'x';
+    std::fs::write(bench.path("theirs.gguf"), file).unwrap();
+
+    let describe = |path: &Path| pollster::block_on(Description::read(&mut conformance::files(path))).unwrap();
+    let theirs = describe(&bench.path("theirs.gguf"));
+    ["ours.gguf", "theirs.gguf"].iter().for_each(|name| std::fs::remove_file(bench.path(name)).unwrap());
+    assert_eq!(theirs.check_tokenizer(&describe(folder)), Ok(()));
+}

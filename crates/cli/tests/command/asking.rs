@@ -113,7 +113,7 @@ fn what_cannot_be_asked_is_refused_before_the_weights_download() {
     let user = User::with_chat_model();
     user.hub_does(|name, bytes| (if name.starts_with("model") { 404 } else { 200 }, bytes));
     for (flags, file, code, cause) in [
-        ("--schema file", r#"{"type": "array", "uniqueItems": true}"#, 1, "\"uniqueItems\", which is not supported"),
+        ("--schema file", r#"{"properties": {"n": {"minItems": "two"}}}"#, 1, "field “n” cannot be followed (minItems"),
         ("--schema file", "{type}", 1, "The schema is not JSON"),
         ("--schema nowhere", "", 1, "Cannot read"),
         ("--schema file --choice a", "{}", 2, "cannot be used with"),

@@ -25,7 +25,10 @@ fn it_reports_accuracy_and_the_answers_that_flipped() {
     let user = User::new();
     write_set(&user);
     let json = user.json(&format!("{FLAGS} --json --csv out.csv --set"), "set.csv");
-    assert_eq!(keys(&json), ["grader", "lanes", "quantized_reference", "reference", "tasks", "version", "warnings"]);
+    assert_eq!(
+        keys(&json).join(" "),
+        "columns complete grader lanes quantized_reference reference rows tasks version warnings"
+    );
     let [int8, int4, full] = [0, 1, 2].map(|lane| &json["lanes"][lane]);
     assert_eq!((&json["reference"], &full["precision"], &full["accuracy"]), (&json!(2), &json!("f32"), &json!(1.0)));
     let broken = |lane: &Value| lane["right_to_wrong"].as_array().unwrap().len() as u64;
@@ -57,7 +60,9 @@ fn a_set_from_a_spreadsheet_reads_the_same() {
         format!("\u{feff}{set};\n").replace('\n', "\r\n").encode_utf16().flat_map(u16::to_le_bytes).collect();
     std::fs::write(user.home.path().join("saved.csv"), bytes).unwrap();
     let flags = "eval --model TINY --json --set";
-    assert_eq!(user.json(flags, "saved.csv"), user.json(flags, "set.csv"));
+    let mut saved = user.json(flags, "saved.csv");
+    saved["columns"] = serde_json::from_str(&saved["columns"].to_string().to_lowercase()).unwrap();
+    assert_eq!(saved, user.json(flags, "set.csv"));
 }
 
 #[test]
@@ -81,7 +86,7 @@ fn the_csv_is_checked_before_the_weights_download_and_a_failure_leaves_the_earli
     user.hub_does(|name, bytes| (if name.starts_with("model") { 404 } else { 200 }, bytes));
     ["set", "old.csv"].iter().for_each(|name| std::fs::write(user.home.path().join(name), name).unwrap());
     for (name, cause) in [
-        ("./set", "is the test set that is being read"),
+        ("./set", "the test set that is being read"),
         ("no/out.csv", "Cannot write no/out.csv"),
         (".", "is not a file"),
         ("old.csv", "missing from the hub"),
@@ -154,4 +159,26 @@ fn the_report_is_an_output_like_any_other_and_has_no_private_path() {
     let report: Value = serde_json::from_str(&text).unwrap();
     assert_eq!(report["parameters"][1], json!(["lanes", "int8;draft=./tiny-gpt2:int4,./tiny-gpt2:f32"]));
     assert!(!text.contains(&model) && report["lanes"][1]["medianMs"].as_f64().unwrap() > 0.0);
+}
+
+#[test]
+fn a_gate_on_a_reference_with_nothing_right_fails_and_names_what_was_cut_short() {
+    let user = User::new();
+    user.write("set.csv", "prompt,expected\nOne,never\nTwo,never");
+    let output = user.run("eval --model TINY --max-flips 0 --set", "set.csv");
+    let [printed, error] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    assert!(printed.contains("2 cut short (lines 2, 3)") && printed.contains("too few answers right"), "{printed}");
+    assert!(output.status.code() == Some(1) && error.contains("only 0 of 2 answers right. 2 of its"), "{error}");
+}
+
+#[test]
+fn columns_can_be_named_and_the_export_says_which_ran_with_what_strategy() {
+    let user = User::new();
+    user.write("set.csv", "id,body,team\n1,Once,billing");
+    let flags = "eval --model TINY --set set.csv --batch 2 --prompt-column body --expected-column";
+    let json = user.json(&format!("{flags} team"), "--json");
+    assert_eq!(json["columns"], json!({"prompt": ["body"], "expected": ["team"], "choices": [], "unused": ["id"]}));
+    assert_eq!([&json["lanes"][0]["strategy"], &json["lanes"][1]["strategy"]], [&json!("batch=2"), &Value::Null]);
+    assert!(String::from_utf8(user.run(flags, "team").stdout).unwrap().contains("Not used: “id”."));
+    user.assert_fails(flags, "queue", 1, "no column “queue”");
 }

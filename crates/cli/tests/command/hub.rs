@@ -121,3 +121,15 @@ fn a_model_that_has_changed_is_replaced_once_its_new_version_is_whole() {
     // Each file has a small pin beside it.
     assert!(listed["bytes"].as_u64().unwrap().abs_diff(new_bytes) < 2000, "{listed}");
 }
+
+#[test]
+fn a_refused_generation_config_is_an_error_and_counts_once_it_comes() {
+    let user = User::new();
+    let flags = "generate --model test/tiny --json --prompt";
+    let first = user.json("generate --model TINY --json --prompt", "Once")["ids"][0].take();
+    user.write("generation_config.json", &format!(r#"{{"eos_token_id": {first}}}"#));
+    user.hub_does(|name, bytes| (if name == "generation_config.json" { 403 } else { 200 }, bytes));
+    user.assert_fails(flags, "Once", 1, "403");
+    user.hub_does(|_, bytes| (200, bytes));
+    assert_eq!(user.json(flags, "Once")["ids"], serde_json::json!([first]));
+}

@@ -102,3 +102,31 @@ fn thinking_is_switched_off_where_a_template_can_and_a_note_says_where_not() {
     write("{% if true %}{{ messages[0].content }}{% endif %}");
     assert!(has_note());
 }
+
+#[test]
+fn no_output_replaces_a_file_of_the_model_or_becomes_one() {
+    let user = User::new();
+    crate::copy_tiny(&user.home.path().join("a"), &["config.json", "tokenizer.json", "model.safetensors"]);
+    for (flags, out) in [
+        ("quantize --model a --out", "a/model.safetensors"),
+        ("eval --model TINY --reference a --report", "./a/../a/config.json"),
+        ("eval --model TINY --draft a:int8 --csv", "a/generation_config.json"),
+    ] {
+        user.assert_fails(flags, out, 1, "being read");
+    }
+    assert!(user.run("quantize --model a --out", "a/model.gguf").status.success());
+    assert_eq!(std::fs::read_dir(user.home.path().join("a")).unwrap().count(), 4);
+}
+
+#[test]
+fn a_second_run_to_one_output_is_refused_but_a_killed_one_is_in_nobodys_way() {
+    let user = User::new();
+    user.write("m.gguf.partial", "half");
+    let partial = user.home.path().join("m.gguf.partial");
+    let running = std::fs::File::open(&partial).unwrap();
+    running.lock().unwrap();
+    user.assert_fails("quantize --model TINY --out", "m.gguf", 1, "Another run is writing to m.gguf");
+    assert_eq!(std::fs::read(&partial).unwrap(), b"half");
+    running.unlock().unwrap();
+    assert!(user.run("quantize --model TINY --out", "m.gguf").status.success() && !partial.exists());
+}

@@ -35,7 +35,18 @@ fn a_limit_that_cannot_fail_is_an_error() {
     }
     user.assert_fails("compare --model TINY --fast f32 --text text --max-kl", "1", 1, "with --reference");
     user.assert_fails("eval --model TINY --fast f32 --max-flips", "1", 1, "hold the same weights");
-    assert!(user.run("eval --model TINY --fast int8,f32 --max-flips", "40").status.success());
+    crate::copy_tiny(&user.home.path().join("copy"), &["config.json", "tokenizer.json", "model.safetensors"]);
+    for reference in ["copy", "test/tiny"] {
+        user.assert_fails(
+            "compare --model TINY --fast f32 --text text --max-kl 1 --reference",
+            reference,
+            1,
+            "same weights",
+        );
+    }
+    user.assert_fails("eval --model TINY --fast int8,f32 --max-flips", "40", 1, "the reference has only 0 of 40");
+    user.assert_fails("eval --model TINY --min-accuracy", "0", 2, "cannot fail");
+    user.assert_fails("compare --model TINY --text text --min-agreement", "0", 2, "cannot fail");
     for flags in ["compare --text text --max-kl 0.001 --reference test/tiny", "eval --min-accuracy 1"] {
         assert_eq!(user.run(&format!("{flags} --model"), "m.gguf").status.code(), Some(3), "{flags}");
     }
@@ -86,4 +97,14 @@ fn the_source_lasts_through_further_files_and_is_never_a_path_or_an_address() {
     }
     quantize(&user, "test/tiny", "f32", "next.gguf");
     assert!(compare(&user, "--model next.gguf")["quantized_reference"].is_null());
+}
+
+#[test]
+fn a_tokenizer_that_has_lost_its_merges_is_another() {
+    let user = user_with("int8");
+    crate::copy_tiny(&user.home.path().join("lost"), &["config.json", "model.safetensors"]);
+    let mut tokenizer = crate::user::fixture("tiny-gpt2/tokenizer.json");
+    tokenizer["model"]["merges"] = json!([]);
+    user.write("lost/tokenizer.json", &tokenizer.to_string());
+    user.assert_fails("compare --model lost --reference TINY --text", "text", 1, "different tokenizers");
 }

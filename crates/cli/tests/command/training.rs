@@ -6,7 +6,7 @@ use std::process::Stdio;
 use photofinish_engine::conformance::fixtures;
 use serde_json::Value;
 
-use crate::user::{User, keys};
+use crate::user::{User, keys, tiny};
 
 fn story() -> String {
     fixtures().join("story.txt").display().to_string()
@@ -145,4 +145,18 @@ fn a_mistake_is_named_before_the_weights_download() {
         user.assert_fails(&format!("{flags} --out"), out, 1, cause);
     }
     assert!(!user.home.path().join("new").exists());
+}
+
+#[test]
+fn a_run_does_not_go_on_under_another_teacher() {
+    let user = User::new();
+    assert!(user.run("quantize --model TINY --precision int4 --out", "m.gguf").status.success());
+    assert!(user.run("quantize --model TINY --precision bf16 --out", "other.gguf").status.success());
+    let flags = format!("mend --model m.gguf --text {} --tokens 400000 --out mended.gguf --reference", story());
+    let mut run = user.command(&flags, tiny().to_str().unwrap()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut said = BufReader::new(run.stderr.take().unwrap()).lines().map(Result::unwrap);
+    assert!(said.any(|line| line.contains("You can stop")));
+    user.assert_fails(&flags, "other.gguf", 1, "Another run is writing");
+    run.kill().and_then(|()| run.wait()).unwrap();
+    user.assert_fails(&flags, "other.gguf", 1, "of a run with another teacher");
 }

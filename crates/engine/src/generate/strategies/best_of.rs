@@ -1,7 +1,7 @@
 //! Best of N: several samples in one batch, of which one becomes the answer.
 
 use photofinish_protocol::Picker;
-use photofinish_tasks::{is_right, words};
+use photofinish_tasks::{Grader, Task, is_right, words};
 
 use crate::generate::answer::Answer;
 use crate::lens::Distribution;
@@ -20,12 +20,9 @@ impl<B: Backend> Lane<B> {
         let samples = self.sample(&answer.tokenized.clone(), 0..count, answer).await?;
         let mut samples: Vec<Vec<TokenId>> = samples.into_iter().map(|sample| sample.ids).collect();
         let texts = &answer.work.samples;
-        let chosen = match (picker, judge) {
-            (_, Some(judge)) => judge.choose(&samples, answer).await?,
-            (Picker::Checker(wanted), _) => {
-                texts.iter().position(|text| is_right(text, wanted)).unwrap_or_else(|| vote(texts))
-            }
-            _ => vote(texts),
+        let chosen = match judge {
+            Some(judge) => judge.choose(&samples, answer).await?,
+            None => texts.iter().position(|text| passes(picker, text)).unwrap_or_else(|| vote(texts)),
         };
         answer.accept(&samples.swap_remove(chosen)).await.map(drop)
     }
@@ -52,6 +49,19 @@ impl<B: Backend> Lane<B> {
     }
 }
 
+fn passes(picker: &Picker, text: &str) -> bool {
+    match picker {
+        Picker::Checker(wanted) => is_right(text, wanted),
+        Picker::Grader { name, expected, labels } => {
+            let task = Task { expected: serde_json::from_str(expected).unwrap_or_default(), ..Task::default() };
+            Grader::from_name(name)
+                .and_then(|grader| grader.grade(text, &task, labels))
+                .is_some_and(|grade| grade.is_right)
+        }
+        Picker::Vote | Picker::Judge => false,
+    }
+}
+
 /// Keeps the texts with the commonest first word, then among those the commonest second word, and so on.
 /// For answers of one word, that is a plurality vote. A tie goes to the earliest, and a text without words has no vote.
 fn vote(texts: &[String]) -> usize {
@@ -69,6 +79,12 @@ fn vote(texts: &[String]) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_grader_passes_every_accepted_answer_by_its_own_rule() {
+        let picker = Picker::Grader { name: "exact".into(), expected: r#"["four", "4"]"#.into(), labels: Vec::new() };
+        assert_eq!([" 4", "four", "4 or 5"].map(|text| passes(&picker, text)), [true, true, false]);
+    }
 
     #[test]
     fn the_vote_goes_word_by_word() {
