@@ -96,7 +96,7 @@ impl Lead {
         let pace = match is_clear {
             true => pace(ratio),
             false if low * TIE > 1.0 && high < TIE => pace(1.0),
-            false => "not clearly faster or slower than".into(),
+            false => "neither clearly faster nor slower than".into(),
         };
         let bound = |bound: f64| format!("{bound:.*}×", if bound < TIE { 2 } else { 1 });
         Self { pace, interval: format!(" (95%: {} to {})", bound(low), bound(high)), is_clear }

@@ -229,7 +229,7 @@ mod tests {
             hear(&mut race, lane, timed(Some(rate)));
         }
         let said = sentence_of(race, Some(60.0), [1, 2, 3]);
-        assert!(said.starts_with("int8 ran not clearly faster or slower than f32 (95%: 0."), "{said}");
+        assert!(said.starts_with("int8 ran neither clearly faster nor slower than f32 (95%: 0."), "{said}");
         let lead = |low, high| Lead::of(1.5, Some(photofinish_protocol::Estimate { value: 1.5, low, high })).is_clear;
         assert_eq!([lead(0.9, 2.0), lead(1.1, 2.0), Lead::of(1.5, None).is_clear], [false, true, false]);
     }

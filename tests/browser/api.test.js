@@ -97,7 +97,7 @@ test('a load that fails or is aborted says why, and leaves no worker and no part
   const { page, site } = await programmer(t);
   for (const [options, cause] of [
     [{ precision: 'int7' }, /TypeError: Precision must be/],
-    [{ backend: 'tpu' }, /auto, cpu or gpu/],
+    [{ backend: 'tpu' }, /auto, cpu, gpu or burn/],
     [{ threads: 0 }, /Threads must be/],
     [{ model: 'test/absent' }, /HTTP 404/],
   ]) {

@@ -61,7 +61,7 @@ test('a race keeps to stop texts, choices and a schema as the command does, and 
   await set(page, { 'JSON Schema': '{"not": {}}', 'Max tokens': '200' });
   await assert.rejects(race(page), /Remove one of the two/);
   await set(page, { Choices: '' });
-  await assert.rejects(race(page), /uses "not"/);
+  await assert.rejects(race(page), /Unsatisfiable schema/);
   await set(page, { 'JSON Schema': JSON.stringify(SCHEMA) });
   const link = new URL(await copied(page, 'Copy link'));
   const linked = await listen(context, link.href);

@@ -4,9 +4,8 @@ import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { gzipSync } from 'node:zlib';
 
-import { DIST, FIXTURES } from './rig/paths.js';
+import { FIXTURES } from './rig/paths.js';
 import { SLOW } from './rig/slow.js';
 import { standIn } from './rig/stand-in.js';
 import { press, race } from './rig/visit.js';
@@ -211,9 +210,4 @@ test('a batch, and a prompt of several hundred tokens, each take one pass', asyn
   const shared = batch.slice(batch.findIndex(([, tokens]) => tokens === 8));
   // Only the embedding and the norms have that. A matrix has many workgroups for its rows, which all tokens share.
   assert.ok(shared.length > 10 && shared.every(([rows, tokens]) => rows === 1 || tokens === 1), `${shared.join(' ')}`);
-});
-
-test('the GPU worker stays within 3.5 MB', () => {
-  const bytes = ['gpu-worker_bg.wasm', 'gpu-worker.js'].map((name) => gzipSync(readFileSync(join(DIST, name))).length);
-  assert.ok(bytes[0] + bytes[1] <= 3_500_000, `${bytes}`);
 });

@@ -36,7 +36,7 @@ test('speculation shows kept and rejected tokens, and the same answers, with eac
   const { page, verdict } = await finished(t, { lab: 'speculation' });
   assert.match(
     verdict,
-    /^With the draft, f32 decoded .+ plain f32, kept [\d.]+% of \d+ drafted tokens, and wrote the very same tokens on 10 of 10 prompts\.$/,
+    /^With the draft, f32 decoded .+ plain f32 \(95%: .+\), kept [\d.]+% of \d+ drafted tokens, and wrote the very same tokens on 10 of 10 prompts\.$/,
   );
   await press(page, 'int4 draft');
   assert.match(await runLab(page), /10 of 10 prompts/);
@@ -88,7 +88,7 @@ test('refining shows its drafts and workspaces, and counts its tokens', async (t
     set: testSet(),
     lanes: 'f32;refine=2;drafts=3;workspace=5',
   });
-  assert.match(verdict, /^On 4 prompts, refining got .+ a single pass, for .+ the tokens. Its answer began after/);
+  assert.match(verdict, /^On 4 prompts, refining got .+ a single pass, for .+ the tokens\..* Its answer began after/);
   assert.deepEqual(await page.locator('.scene dt').allTextContents(), [
     'Prompt',
     'Expected',

@@ -135,7 +135,7 @@ test('it asks before it sends, and the key reaches the endpoint and nothing else
   ]);
   assert.match(
     await page.locator('.verdict').last().textContent(),
-    /^remote ran .+ f32, and had its first token after/,
+    /^Over its whole answer, remote ran .+ f32 \(in one run\), and had its first token after/,
   );
   await assertAccessible(page);
 
@@ -235,7 +235,13 @@ test('in the widget, each fault of an endpoint shows its cause, and the next rac
 test('a refusal’s hint is followed, reasoning stays apart, and a silence is named', async (t) => {
   const [{ open, site }, endpoint] = [await visitor(t), await startEndpoint(t)];
   site.faults.set('remote-worker.js', impatient);
-  const page = await open({ lanes: `int8 remote@${endpoint.url}`, seed: '7', stop: 'END', schema: '{"type":"null"}' });
+  const page = await open({
+    lanes: `int8 remote@${endpoint.url}`,
+    temperature: '1',
+    seed: '7',
+    stop: 'END',
+    schema: '{"type":"null"}',
+  });
   const thought = event({ choices: [{ delta: { reasoning_content: 'Let me <b>see' } }] });
   endpoint.answer = (response) => {
     const { max_tokens, seed } = endpoint.asked.at(-1);

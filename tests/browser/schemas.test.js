@@ -80,8 +80,8 @@ test('what zod writes for its usual types is followed', async () => {
     const whole = z.object({ field: type });
     for (const seed of [1, 2, 3]) {
       const { text, stop } = await answer(z.toJSONSchema(whole), seed);
-      // A JSON Schema says less of these than zod knows.
-      if (stop !== 'end' || ['jwt', 'url'].includes(type.format)) continue;
+      // A JSON Schema says less of the first two than zod knows, and what an emoji is depends on the version of Unicode.
+      if (stop !== 'end' || ['jwt', 'url', 'emoji'].includes(type.format)) continue;
       assert.ok(whole.safeParse(JSON.parse(text)).success, `${text} for ${type.format ?? type.type}`);
       ended++;
     }

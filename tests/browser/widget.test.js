@@ -130,7 +130,7 @@ const withoutCors = (response, path) =>
 
 for (const [what, { attributes, file, fault = withoutCors, headers }, cause] of [
   ['an unknown preset', { attributes: { preset: 'best' } }, /no preset called “best”.+correct it in the tag/],
-  ['an unknown backend', { attributes: { backend: 'tpu' } }, /auto, cpu or gpu, not “tpu”/],
+  ['an unknown backend', { attributes: { backend: 'tpu' } }, /auto, cpu, gpu or burn, not “tpu”/],
   ['an unknown lane', { attributes: { lanes: 'int7 f32' } }, /not “int7”/],
   ['an unknown model', { attributes: { model: 'gpt9' } }, /no model called “gpt9”/],
   ['a length of zero', { attributes: { 'max-tokens': '0' } }, /Max tokens must be .+ not “0”/],

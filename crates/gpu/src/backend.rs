@@ -183,7 +183,9 @@ impl Gpu {
         if self.model.spec.masked.is_some() {
             return self.model.pass_tokens;
         }
-        let affordable = self.passes.rate() * DISPATCH_SECONDS / pass::longest_dispatch(&self.model, reach);
+        // After short passes, the rate that was seen tells of their latency and not of the GPU.
+        let rate = self.passes.rate().max(GUESSED_MULTIPLY_ADDS_PER_S);
+        let affordable = rate * DISPATCH_SECONDS / pass::longest_dispatch(&self.model, reach);
         let length = (affordable as usize / SHORT_PASS * SHORT_PASS).clamp(SHORT_PASS, self.model.pass_tokens);
         length.min(silent + LOGIT_ROWS)
     }

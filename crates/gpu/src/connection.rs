@@ -24,7 +24,8 @@ pub fn failed(error: ServerError) -> Error {
 fn refused(error: WgpuInitError) -> Error {
     match error {
         WgpuInitError::AdapterUnavailable { .. } => Error::Gpu("no adapter was found".into()),
-        other => Error::Gpu(other.to_string()),
+        // In a browser, the rest is a script's stack.
+        other => Error::Gpu(other.to_string().lines().next().unwrap_or_default().replace("JsValue(", "")),
     }
 }
 

@@ -12,7 +12,7 @@ pub struct Naming {
 // Names are compared in lower case, without signs and without a last `s`.
 const PROMPTS: [&str; 3] = ["prompt", "question", "input"];
 const INSTRUCTIONS: [&str; 1] = ["instruction"];
-const CONTEXTS: [&str; 7] = ["context", "passage", "article", "paragraph", "document", "story", "premise"];
+const CONTEXTS: [&str; 6] = ["context", "passage", "article", "paragraph", "document", "story"];
 /// The prompt of a set that has none of the above.
 const TEXTS: [&str; 9] = ["text", "query", "problem", "sentence", "utterance", "review", "tweet", "message", "ctx"];
 const ANSWERS: [&str; 6] = ["expected", "expectedanswer", "expectedoutput", "answer", "target", "output"];
@@ -172,19 +172,22 @@ impl Columns {
     pub(crate) fn note(&mut self, names: &[String], layout: &Layout, has_choices: bool) {
         const MOST: usize = 100;
         let asked = layout.system.into_iter().chain(layout.messages).chain(layout.prompt.iter().copied());
-        let mut left: Vec<usize> = (0..names.len()).collect();
-        let mut add = |list: &mut Vec<String>, indices: Vec<usize>| {
-            for at in indices {
-                let is_free = left.extract_if(.., |&mut other| other == at).count() > 0;
-                if is_free && !names[at].is_empty() && list.len() < MOST && !list.contains(&names[at]) {
-                    list.push(names[at].clone());
+        let asked: Vec<usize> = asked.collect();
+        let choices = if has_choices { &layout.choices[..] } else { &[] };
+        let is_used = |at: &usize| asked.contains(at) || choices.contains(at) || layout.expected == Some(*at);
+        let unused: Vec<usize> = (0..names.len().min(MOST)).filter(|at| !is_used(at)).collect();
+        for (list, indices) in [
+            (&mut self.prompt, &asked[..]),
+            (&mut self.expected, layout.expected.as_slice()),
+            (&mut self.choices, choices),
+            (&mut self.unused, &unused),
+        ] {
+            for name in indices.iter().map(|&at| &names[at]) {
+                if !name.is_empty() && list.len() < MOST && !list.contains(name) {
+                    list.push(name.clone());
                 }
             }
-        };
-        add(&mut self.prompt, asked.collect());
-        add(&mut self.expected, layout.expected.into_iter().collect());
-        add(&mut self.choices, if has_choices { layout.choices.clone() } else { Vec::new() });
-        add(&mut self.unused, (0..names.len().min(MOST)).collect());
+        }
         self.unused.retain(|name| !self.choices.contains(name));
     }
 

@@ -88,8 +88,14 @@ fn in_its_format(name: &str, text: &str, naming: &Naming) -> Result<TestSet, Set
     let header = |is_prompt: &dyn Fn(&str) -> bool| {
         head().find_map(|(number, line)| Some((number, header_separator(line, is_table, is_prompt)?)))
     };
-    let other_header =
-        || header(&|name| naming.may_be_prompt(name)).filter(|&(_, separator)| is_table || separator != 0);
+    // Such a name is an ordinary word, which a row without a header can have too.
+    let is_likely = |&(number, separator): &(usize, u8)| {
+        let is_first = head().next().is_some_and(|(first, _)| first == number);
+        let names_answers =
+            from_line(text, number).lines().take(1).any(|line| line.split(char::from(separator)).any(is_answer));
+        names_answers || (is_first && (is_table || separator != 0))
+    };
+    let other_header = || header(&|name| naming.may_be_prompt(name)).filter(is_likely);
     let are_rows =
         || 2 * lines().take(MAX_TASKS).filter(|(_, line)| has_cells(line)).count() > lines().take(MAX_TASKS).count();
     if let Some((first, _)) = head().take(2).find(|(_, line)| opens_json(line)) {
@@ -297,6 +303,7 @@ mod tests {
             ("", "prompt,expected\n,b", "Line 2 of the test set has no prompt"),
             ("SET.CSV", "\na,b\nc,d", "Line 2 of the test set may be a table's row"),
             ("", "The capital of France is,Paris\n2 + 2 =,4\nCafé", "Line 1 of the test set may be a table's row"),
+            ("", "Nice one,praise\nThree stars,review\nHello,chat", "Line 1 of the test set may be a table's row"),
             ("", "a\nc\td", "Line 2 of the test set may be a table's row"),
             ("", "{\"prompt\": \"a\"}\n\n{\"prompt\": \"b\"\n", "Line 3 of the test set is not a whole JSON"),
             ("", "{\"prompt\": {\"a\": 1}}", "Line 1 of the test set has an object"),

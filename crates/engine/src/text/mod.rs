@@ -1,5 +1,6 @@
 //! Turns prompts and chats into tokens, and tokens back into text.
 
+mod bytes;
 pub mod chat;
 pub mod constraints;
 mod likeness;

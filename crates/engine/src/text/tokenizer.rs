@@ -8,10 +8,10 @@ use tokenizers::models::bpe::BPE;
 use tokenizers::{DecoderWrapper, NormalizerWrapper, PostProcessorWrapper, PreTokenizerWrapper, TokenizerImpl};
 
 use crate::text::chat::{Renderer, Template};
-use crate::text::likeness;
 use crate::text::messages::Marks;
 use crate::text::settings::Settings;
 use crate::text::validation::validate;
+use crate::text::{bytes, likeness};
 use crate::{Error, Sizes};
 
 /// No vocabulary has tokens so long that a prompt with more bytes per token of context could fit.
@@ -43,15 +43,6 @@ fn within(text: &str, context: usize) -> Result<&str, Error> {
         bytes if bytes > context * MAX_BYTES_PER_TOKEN => Err(Error::PromptTooLarge { bytes, context }),
         _ => Ok(text),
     }
-}
-
-/// SentencePiece spells a byte as `<0xE2>`. A byte-level vocabulary spells a printable one as itself, and numbers the rest from U+0100.
-fn spelled_bytes(token: &str) -> Option<Vec<u8>> {
-    if let Some(digits) = token.strip_prefix("<0x").and_then(|rest| rest.strip_suffix('>')) {
-        return Some(vec![u8::from_str_radix(digits, 16).ok()?]);
-    }
-    let unprintable = || (0..=b' ').chain(0x7f..=0xa0).chain([0xad]);
-    token.chars().map(|sign| u8::try_from(sign).ok().or_else(|| unprintable().nth(sign as usize - 0x100))).collect()
 }
 
 impl Tokenizer {
@@ -249,7 +240,7 @@ impl Tokenizer {
     pub(crate) fn bytes(&self, id: TokenId) -> Vec<u8> {
         let text = self.spell(id);
         let token = self.inner.id_to_token(id.0).filter(|_| text.contains(char::REPLACEMENT_CHARACTER));
-        token.and_then(|token| spelled_bytes(&token)).unwrap_or_else(|| text.into_bytes())
+        token.and_then(|token| bytes::spelled(&token)).unwrap_or_else(|| text.into_bytes())
     }
 
     /// One token as it reads in the middle of a text. A special token is spelled out.
@@ -282,7 +273,13 @@ impl Tokenizer {
 
     /// Leaves out special tokens.
     pub fn decode(&self, ids: &[TokenId]) -> Result<String, Error> {
-        self.inner.decode(&ids.iter().map(|id| id.0).collect::<Vec<_>>(), true).map_err(failed)
+        let ids: Vec<u32> = ids.iter().map(|id| id.0).collect();
+        let text = self.inner.decode(&ids, true).map_err(failed)?;
+        if text.contains(char::REPLACEMENT_CHARACTER) {
+            bytes::decode_lossy(&self.inner, &ids).map_err(failed)
+        } else {
+            Ok(text)
+        }
     }
 
     /// Encodes what follows another text. SentencePiece would put a space before a text of its own.
@@ -445,7 +442,6 @@ mod tests {
         let text = "the é\u{ad}\u{80} 👍\u{fffd}\n";
         let bytes: Vec<u8> = tokenizer.encode(text).unwrap().into_iter().flat_map(|id| tokenizer.bytes(id)).collect();
         assert_eq!(bytes, text.as_bytes());
-        assert_eq!(spelled_bytes("<0xE2>"), Some(vec![0xe2]));
     }
 
     #[test]
