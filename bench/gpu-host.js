@@ -117,7 +117,11 @@ try {
       'within 10%',
     ]);
   }
-  lines.push(['Stop in a long prompt, at 15 ms a dispatch, ms', await repeat({ dispatchMs: 15 }, {}, stopping), 'under 200']);
+  lines.push([
+    'Stop in a long prompt, at 15 ms a dispatch, ms',
+    await repeat({ dispatchMs: 15 }, {}, stopping),
+    'under 200',
+  ]);
   const bytes = ['gpu-worker_bg.wasm', 'gpu-worker.js'].reduce(
     (sum, name) => sum + gzipSync(readFileSync(join(DIST, name)), { level: 9 }).length,
     0,
