@@ -122,7 +122,7 @@ describe('the command', { concurrency: 4 }, () => {
     );
     assert.match(await assertWrites(), /was damaged .+SHA-256/);
     writeFileSync(file(`${WEIGHTS}.pin`), '{"bytes":1,"sha256":""}');
-    assert.match(await assertWrites(), /longer than the expected 1 bytes/);
+    assert.match(await assertWrites(), /has replaced the stored one/);
     assert.doesNotMatch(await assertWrites(), /damaged/);
     assert.equal(site.downloads(WEIGHTS), 3);
   });

@@ -105,7 +105,7 @@ test('the packed package imports on a server, has types, and works in a fresh Vi
   run('npm', 'install', '--offline', '--no-audit', `./${tarball}`);
   assert.equal(
     run('node', '--input-type=module', '-e', "console.log(Object.keys(await import('photofinish')).join())"),
-    'compare,load\n',
+    'compare,load,removeModel,storedModels\n',
   );
   run(
     join(ROOT, 'node_modules/.bin/tsc'),
