@@ -73,7 +73,16 @@ function dropComments() {
       rewrite(name, (code) => minifySync(name, code, options).code);
 }
 
+/** A widget loads these before it is asked. They name no file by its URL, so a bundler loses nothing. */
+function minifyPosters() {
+  for (const name of ['embed/dom.js', 'embed/lanes.js', 'embed/poster.js', 'embed/lab-poster.js'])
+    rewrite(name, (code) => minifySync(name, code, { module: true }).code);
+}
+
 markRelaxedSimd();
 splitPage();
 bind(linked('photofinish-api'));
-if (IS_RELEASE) dropComments();
+if (IS_RELEASE) {
+  dropComments();
+  minifyPosters();
+}
