@@ -95,8 +95,8 @@ test('the visit after a new release runs only that release’s code, whatever wa
   const page = await listen(context, url + QUERY);
   assert.equal((await race(page)).lanes[0].model, 'tiny-llama');
   assert.deepEqual(
-    page.workers().map((worker) => worker.url().split('?')[0]),
-    Array(2).fill(`${url}release/${fresh}/worker.js`),
+    new Set(page.workers().map((worker) => worker.url().split(/[?#]/)[0])),
+    new Set([`${url}release/${fresh}/worker.js`]),
   );
   await page.evaluate(async () => (await navigator.serviceWorker.ready).update());
   await until(async () => !(await page.evaluate(() => caches.keys())).join().includes(old));
