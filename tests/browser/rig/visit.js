@@ -155,5 +155,5 @@ export function wasmBytes(page) {
   );
 }
 
-/** A pattern for the interval in a verdict. A race that is slow, or whose runs are too brief for the clock, has none. */
-export const INTERVAL = '( \\(95%: [\\d.]+× to [\\d.]+×\\))?';
+/** A pattern for the interval in a verdict. A slow race has one run, and one that is too brief for the clock has none. */
+export const INTERVAL = '( \\((95%: [\\d.]+× to [\\d.]+×|in one run)\\))?';
