@@ -69,7 +69,8 @@ fn spare(search: &Search, megabytes: f64) -> Result<u64, Error> {
 
 /// What a file calls its model, and what it gives as its original.
 fn names(model: &Model) -> [String; 2] {
-    let (source, stem) = (&model.hub.source, file_stem(&model.hub.source));
+    let source = &model.hub.source;
+    let stem = file_stem(source);
     let is_on_hub = Quantized::is_hub_name(&source.id) && source.files.iter().all(|file| !file.is_local());
     let original = if is_on_hub { source.id.clone() } else { format!("./{stem}") };
     [stem, original]

@@ -45,7 +45,9 @@ pub(super) async fn advance<B: Backend>(
     sequences: &mut [Sequence<'_, B>],
     logits: &mut Vec<f32>,
 ) -> Result<Vec<usize>, Error> {
-    let (mut inputs, mut taken, mut room) = (Vec::new(), Vec::new(), B::PREFILL_TOKENS);
+    let mut inputs = Vec::new();
+    let mut taken = Vec::new();
+    let mut room = B::PREFILL_TOKENS;
     for (index, sequence) in sequences.iter_mut().enumerate().filter(|(_, sequence)| !sequence.is_over()) {
         let Sequence { cache, unread, .. } = sequence;
         let count = unread.len().min(B::PREFILL_TOKENS);
