@@ -1,6 +1,6 @@
 //! What a sequence's earlier tokens leave for the later ones. It grows with them.
 
-use photofinish_engine::{Error, Sizes, Spec, math};
+use photofinish_engine::{Error, MixerSpec, Sizes, Spec, math};
 
 use crate::kernels::product::F32Unit;
 use crate::simd::SIMD_WIDTH;
@@ -11,38 +11,72 @@ pub struct Cache {
     pub(crate) layers: Vec<LayerCache>,
 }
 
-/// A layer uses one of the two.
-#[derive(Default)]
-pub struct LayerCache {
-    pub attention: KeysAndValues,
-    /// `[positions, width]`. A convolution reads only the latest, but a cache can be cut back to any.
-    pub convolved: Vec<f32>,
+/// What a layer's mixer keeps.
+pub enum LayerCache {
+    Attention(KeysAndValues),
+    /// `[positions, width]`. A convolution reads only the latest, but with all of them it can be restored to any.
+    Convolution(Vec<f32>),
+}
+
+impl LayerCache {
+    fn empty(mixer: MixerSpec) -> Self {
+        match mixer {
+            MixerSpec::Attention(_) => Self::Attention(KeysAndValues::default()),
+            MixerSpec::Convolution { .. } => Self::Convolution(Vec::new()),
+        }
+    }
+
+    /// In tokens.
+    fn capacity(&self, sizes: Sizes) -> usize {
+        match self {
+            Self::Attention(cache) => cache.capacity,
+            Self::Convolution(inputs) => inputs.len() / sizes.width,
+        }
+    }
+
+    fn copy(&self, sizes: Sizes, capacity: usize) -> Result<Self, Error> {
+        Ok(match self {
+            Self::Attention(cache) => Self::Attention(cache.copy(sizes, capacity)?),
+            Self::Convolution(inputs) => Self::Convolution(copy(inputs, capacity * sizes.width)?),
+        })
+    }
 }
 
 impl Cache {
     /// Makes room for this many tokens in all. It keeps those that it has, also if it fails.
     pub(crate) fn reserve(&mut self, spec: &Spec, tokens: usize) -> Result<(), Error> {
-        let (sizes, capacity) = (spec.sizes, spec.sizes.capacity_for(tokens));
-        self.layers.resize_with(spec.layers.len(), LayerCache::default);
-        for (LayerCache { attention, convolved }, layer) in self.layers.iter_mut().zip(&spec.layers) {
-            let is_full = |_| spec.cache_is_full(tokens);
-            if layer.convolution_taps.is_none() && attention.capacity < tokens {
-                *attention = attention.copy(sizes, capacity).map_err(is_full)?;
-            } else if layer.convolution_taps.is_some() && convolved.len() < tokens * sizes.width {
-                *convolved = copy(convolved, capacity * sizes.width).map_err(is_full)?;
+        let sizes = spec.sizes;
+        if self.layers.is_empty() {
+            self.layers = spec.layers.iter().map(|layer| LayerCache::empty(layer.mixer)).collect();
+        }
+        for layer in &mut self.layers {
+            if layer.capacity(sizes) < tokens {
+                *layer = layer.copy(sizes, sizes.capacity_for(tokens)).map_err(|_| spec.cache_is_full(tokens))?;
             }
         }
         Ok(())
     }
 
     pub(crate) fn fork(&self, spec: &Spec) -> Result<Self, Error> {
-        let (sizes, capacity) = (spec.sizes, spec.sizes.capacity_for(self.tokens));
-        let layer = |LayerCache { attention, convolved }: &LayerCache| {
-            let attention = attention.copy(sizes, capacity.min(attention.capacity))?;
-            Ok(LayerCache { attention, convolved: copy(convolved, convolved.len().min(capacity * sizes.width))? })
-        };
-        let layers: Result<_, Error> = self.layers.iter().map(layer).collect();
+        let sizes = spec.sizes;
+        let capacity = sizes.capacity_for(self.tokens);
+        let copy = |layer: &LayerCache| layer.copy(sizes, capacity.min(layer.capacity(sizes)));
+        let layers: Result<_, Error> = self.layers.iter().map(copy).collect();
         Ok(Self { tokens: self.tokens, layers: layers.map_err(|_| spec.cache_is_full(self.tokens))? })
+    }
+
+    pub(crate) fn keys_and_values(&mut self, layer: usize) -> &mut KeysAndValues {
+        match &mut self.layers[layer] {
+            LayerCache::Attention(cache) => cache,
+            LayerCache::Convolution(_) => unreachable!("the steps and the cache come from one spec"),
+        }
+    }
+
+    pub(crate) fn convolution_inputs(&mut self, layer: usize) -> &mut [f32] {
+        match &mut self.layers[layer] {
+            LayerCache::Convolution(inputs) => inputs,
+            LayerCache::Attention(_) => unreachable!("the steps and the cache come from one spec"),
+        }
     }
 }
 

@@ -194,7 +194,7 @@ impl Pass<'_, '_, '_> {
                 }
             }
             let (qkv, attended) = slots.pair(Slot::Qkv, Slot::Attended);
-            let (start, cache) = (cache.tokens, &mut cache.layers[layer].attention);
+            let (start, cache) = (cache.tokens, cache.keys_and_values(layer));
             cache.write(sizes, start, &qkv[own.clone()]);
             // Once the last layer has their keys and values, the positions that nobody reads are done.
             let done = if is_last { tokens.len() - *outputs } else { 0 };
@@ -219,7 +219,7 @@ impl Pass<'_, '_, '_> {
                 convolve(
                     gates,
                     self.weights.taps(layer),
-                    &mut cache.layers[layer].convolved[..(position + 1) * width],
+                    &mut cache.convolution_inputs(layer)[..(position + 1) * width],
                     out,
                 );
             }

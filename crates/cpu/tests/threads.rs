@@ -48,7 +48,7 @@ fn once_it_is_warm_neither_a_prompt_nor_a_token_allocates() {
             let mut backend = seeded(CpuDevice, &spec, &[format]).unwrap();
             let (mut cache, mut rows) = (Default::default(), Vec::new());
             let mut pass = || {
-                backend.truncate(&mut cache, 0);
+                backend.restore(&mut cache, 0);
                 let inputs = &mut [SequenceInput { cache: &mut cache, tokens: &prompt, outputs: 9 }];
                 // `block_on` itself allocates.
                 let running = pin!(backend.run_into(inputs, Output::Logits, &mut rows));
@@ -59,13 +59,13 @@ fn once_it_is_warm_neither_a_prompt_nor_a_token_allocates() {
             assert_eq!(pass().count_total, 0);
 
             // The cache grows once.
-            backend.truncate(&mut cache, 0);
+            backend.restore(&mut cache, 0);
             let growing = Sampler::new(Sampling::GREEDY, 5003, &prompt);
             block_on(backend.decode(&mut cache, &prompt, growing, 80, &mut Vec::new())).unwrap();
             for sampling in [Sampling::GREEDY, Sampling::READABLE, Sampling { top_k: 0, ..Sampling::READABLE }] {
                 let [few, many] = [1, 80].map(|limit| {
                     let (sampler, mut picks) = (Sampler::new(sampling, 5003, &prompt), Vec::with_capacity(limit));
-                    backend.truncate(&mut cache, 0);
+                    backend.restore(&mut cache, 0);
                     let decoding = backend.decode(&mut cache, &prompt, sampler, limit, &mut picks);
                     allocation_counter::measure(|| block_on(decoding).unwrap()).count_total
                 });

@@ -109,7 +109,7 @@ pub trait Backend {
     }
 
     /// Makes the multiplications of one of a prompt's tokens, this many times, and reads no weight. Returns whether it can.
-    fn multiply_idly(&self, _tokens: usize) -> bool {
+    fn multiply_without_reading(&self, _tokens: usize) -> bool {
         false
     }
 
@@ -140,8 +140,15 @@ pub trait Backend {
     /// A copy that goes on by itself.
     fn fork(&mut self, cache: &Self::Cache) -> Result<Self::Cache, Error>;
 
-    /// Forgets all but the first `tokens` tokens.
-    fn truncate(&mut self, cache: &mut Self::Cache, tokens: usize);
+    /// Saves the cache as it is now, so that `restore` can come back to it. Only a mixer that overwrites its state, as a
+    /// recurrence does, has work here: attention and convolutions keep a row for every position.
+    fn save(&mut self, _cache: &mut Self::Cache) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Takes the cache back to the latest state that it still has of its first `tokens` tokens, and returns how many
+    /// tokens it then holds. The caller runs the others again.
+    fn restore(&mut self, cache: &mut Self::Cache, tokens: usize) -> usize;
 
     /// From now on adds `bias`, one value per token, to every row of logits.
     fn set_logit_bias(&mut self, bias: Vec<f32>) -> Result<(), Error>;

@@ -1,6 +1,6 @@
 //! Everything that can go wrong in the engine or a backend, in words that a visitor can act on.
 
-use photofinish_protocol::{Failure, FetchError, InvalidSetting, default_model};
+use photofinish_protocol::{Failure, FailureCode, FetchError, InvalidSetting, default_model};
 
 use crate::model::families;
 
@@ -94,6 +94,8 @@ pub enum Error {
     /// Stop texts, choices, a schema, or a masked model's gap and passes, that cannot be kept to.
     #[error("{0}")]
     Constraint(String),
+    #[error("Line {line} of the test set: {cause}")]
+    InRow { line: usize, cause: Box<Error> },
     /// Why a file or a student cannot be made of a model.
     #[error("{0}")]
     Unmade(String),
@@ -112,7 +114,7 @@ pub enum Error {
     Storage(String),
     #[error(
         "This model needs {0}, which Photofinish does not implement. Choose a model of a family that it has ({families}), such as {example}.",
-        families = families::TITLES.join(", "),
+        families = families::titles(),
         example = default_model(false)
     )]
     Unsupported(String),
@@ -126,6 +128,9 @@ pub enum Error {
     NotFinite,
     #[error("The GPU failed: {0}.")]
     Gpu(String),
+    /// A worker has been asked for something that needs an earlier request.
+    #[error("A request came out of order.")]
+    OutOfOrder,
     #[error("Stopped.")]
     Stopped,
 }
@@ -197,31 +202,38 @@ impl From<photofinish_remote::Error> for Error {
     }
 }
 
+impl Error {
+    pub fn code(&self) -> FailureCode {
+        match self {
+            Self::EmptyPrompt
+            | Self::PromptTooLong { .. }
+            | Self::PromptTooLarge { .. }
+            | Self::Setting(_)
+            | Self::TextTooShort
+            | Self::TokenWithoutRow(_)
+            | Self::PartnerTokenizer(_)
+            | Self::NoPartner
+            | Self::Masked(_)
+            | Self::NotMasked
+            | Self::NotSparse
+            | Self::TooManyExperts { .. }
+            | Self::BatchTooLarge { .. }
+            | Self::CacheFull { .. }
+            | Self::DraftsTooLong { .. }
+            | Self::Constraint(_)
+            | Self::InRow { .. }
+            | Self::Remote(_)
+            | Self::NoTemplate
+            | Self::Template(_) => FailureCode::Input,
+            Self::Gpu(_) => FailureCode::Gpu,
+            Self::OutOfOrder => FailureCode::Crash,
+            _ => FailureCode::Lane,
+        }
+    }
+}
+
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        let message = error.to_string();
-        match error {
-            Error::EmptyPrompt
-            | Error::PromptTooLong { .. }
-            | Error::PromptTooLarge { .. }
-            | Error::Setting(_)
-            | Error::TextTooShort
-            | Error::TokenWithoutRow(_)
-            | Error::PartnerTokenizer(_)
-            | Error::NoPartner
-            | Error::Masked(_)
-            | Error::NotMasked
-            | Error::NotSparse
-            | Error::TooManyExperts { .. }
-            | Error::BatchTooLarge { .. }
-            | Error::CacheFull { .. }
-            | Error::DraftsTooLong { .. }
-            | Error::Constraint(_)
-            | Error::Remote(_)
-            | Error::NoTemplate
-            | Error::Template(_) => Self::Input(message),
-            Error::Gpu(_) => Self::Gpu(message),
-            _ => Self::Lane(message),
-        }
+        Self::new(error.code(), error.to_string())
     }
 }

@@ -30,12 +30,13 @@ pub use generate::lane::{Lane, Listener, Silent};
 pub use generate::sampler;
 pub use generate::strategies::{LoadedPartner, Remote};
 pub use model::config::Sizes;
-pub use model::layout::{MatrixId, Role};
+pub use model::lowering::lower;
 pub use model::rotary::Rotations;
 pub use model::routes;
-pub use model::spec::{Activation, NormKind, NormSpec, Spec};
+pub use model::spec::{Activation, HeadSpec, MixerSpec, NormKind, NormSpec, Spec};
 pub use model::steps::{self, Output};
-pub use model::weights::{Layer, Linear, Norm, Weights};
+pub use model::tensor::{MatrixId, Role};
+pub use model::weights::{Head, Layer, Linear, Norm, Weights};
 pub use photofinish_protocol::lens::{MatrixKind, Part};
 pub use photofinish_protocol::{
     Completion, CompletionRequest, Constraints, Precision, Prompt, Sampling, StopReason, Strategy, TokenId, Tuned,

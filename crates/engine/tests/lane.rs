@@ -23,14 +23,14 @@ struct Tensor {
 
 /// tiny-gpt2, taken apart so that a test can change it.
 #[derive(Clone)]
-struct Model {
+struct Fixture {
     config: Value,
     tokenizer: Vec<u8>,
     tensors: Vec<Tensor>,
     dtype: &'static str,
 }
 
-impl Model {
+impl Fixture {
     fn tiny() -> Self {
         let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/fixtures/tiny-gpt2");
         let [config, tokenizer, weights] =
@@ -96,18 +96,19 @@ fn generate(lane: &mut Lane<Plain>, prompt: &str, max_tokens: usize, sampling: S
 
 #[test]
 fn ordinary_variants_of_a_checkpoint_read_the_same() {
-    let clean = logits(&mut Model::tiny().lane(Precision::F32));
+    let clean = logits(&mut Fixture::tiny().lane(Precision::F32));
     let mask = Tensor {
         name: "transformer.h.0.attn.bias".into(),
         shape: json!([1, 1, 1, 1]),
         values: vec![f32::NEG_INFINITY],
     };
     let variants = [
-        Model::tiny().with(|model| model.tensors.reverse()),
-        Model::tiny().with(|model| model.tensors.iter_mut().for_each(|t| t.name = t.name.replace("transformer.", ""))),
-        Model::tiny().with(|model| model.tensors.insert(3, mask)),
-        Model::tiny().with(|model| model.table().name = "lm_head.weight".into()),
-        Model::tiny().with(|model| {
+        Fixture::tiny().with(|model| model.tensors.reverse()),
+        Fixture::tiny()
+            .with(|model| model.tensors.iter_mut().for_each(|t| t.name = t.name.replace("transformer.", ""))),
+        Fixture::tiny().with(|model| model.tensors.insert(3, mask)),
+        Fixture::tiny().with(|model| model.table().name = "lm_head.weight".into()),
+        Fixture::tiny().with(|model| {
             let copy = Tensor { name: "lm_head.weight".into(), ..model.table().clone() };
             model.tensors.push(copy);
         }),
@@ -115,7 +116,7 @@ fn ordinary_variants_of_a_checkpoint_read_the_same() {
     for variant in variants {
         assert_eq!(logits(&mut variant.lane(Precision::F32)), clean);
     }
-    let [config, tokenizer, weights] = Model::tiny().files();
+    let [config, tokenizer, weights] = Fixture::tiny().files();
     let from_windows =
         |json| format!("\u{feff}{}", String::from_utf8(json).unwrap().replace('\n', "\r\n")).into_bytes();
     assert_eq!(
@@ -128,8 +129,8 @@ fn ordinary_variants_of_a_checkpoint_read_the_same() {
 fn half_precision_files_give_what_their_values_give_in_f32() {
     for dtype in ["F16", "BF16"] {
         let round = |x| if dtype == "F16" { f16::from_f32(x).to_f32() } else { bf16::from_f32(x).to_f32() };
-        let half = Model { dtype, ..Model::tiny() };
-        let full = Model::tiny()
+        let half = Fixture { dtype, ..Fixture::tiny() };
+        let full = Fixture::tiny()
             .with(|model| model.tensors.iter_mut().flat_map(|t| &mut t.values).for_each(|x| *x = round(*x)));
         assert_eq!(logits(&mut half.lane(Precision::F32)), logits(&mut full.lane(Precision::F32)));
     }
@@ -137,24 +138,24 @@ fn half_precision_files_give_what_their_values_give_in_f32() {
 
 #[test]
 fn an_untied_head_is_used() {
-    let untied = Model::tiny().with(|model| {
+    let untied = Fixture::tiny().with(|model| {
         model.config["tie_word_embeddings"] = json!(false);
         let mut head = Tensor { name: "lm_head.weight".into(), ..model.table().clone() };
         head.values.iter_mut().for_each(|value| *value *= 2.0);
         model.tensors.push(head);
     });
-    let doubled: Vec<f32> = logits(&mut Model::tiny().lane(Precision::F32)).iter().map(|logit| logit * 2.0).collect();
+    let doubled: Vec<f32> = logits(&mut Fixture::tiny().lane(Precision::F32)).iter().map(|logit| logit * 2.0).collect();
     assert_eq!(logits(&mut untied.lane(Precision::F32)), doubled);
 }
 
 #[test]
 fn files_that_do_not_belong_together_are_named() {
     let cases = [
-        (Model::tiny().with(|model| model.config["n_layer"] = json!(3)), "no tensor h.2."),
-        (Model::tiny().with(|model| model.config["n_layer"] = json!(1)), "more layers"),
-        (Model::tiny().with(|model| model.config["n_inner"] = json!(128)), "c_fc.bias has the shape [256]"),
-        (Model::tiny().with(|model| model.config["vocab_size"] = json!(300)), "belongs to another model"),
-        (Model::tiny().with(|model| model.table().values[9] = f32::NAN), "wte.weight holds the value NaN"),
+        (Fixture::tiny().with(|model| model.config["n_layer"] = json!(3)), "no tensor h.2."),
+        (Fixture::tiny().with(|model| model.config["n_layer"] = json!(1)), "more layers"),
+        (Fixture::tiny().with(|model| model.config["n_inner"] = json!(128)), "c_fc.bias has the shape [256]"),
+        (Fixture::tiny().with(|model| model.config["vocab_size"] = json!(300)), "belongs to another model"),
+        (Fixture::tiny().with(|model| model.table().values[9] = f32::NAN), "wte.weight holds the value NaN"),
     ];
     for (model, cause) in cases {
         let message = load(model.files(), Precision::Int8).err().unwrap().to_string();
@@ -164,7 +165,7 @@ fn files_that_do_not_belong_together_are_named() {
 
 #[test]
 fn the_mean_correction_removes_the_error_of_a_huge_constant_channel() {
-    let model = Model::tiny().with(|model| {
+    let model = Fixture::tiny().with(|model| {
         model.tensors.iter_mut().find(|tensor| tensor.name.ends_with("ln_f.bias")).unwrap().values[5] = 300.0;
     });
     let full = logits(&mut model.lane(Precision::F32));
@@ -178,7 +179,7 @@ fn the_mean_correction_removes_the_error_of_a_huge_constant_channel() {
 
 #[test]
 fn each_way_to_stop_is_reported() {
-    let mut lane = Model::tiny().with(|model| model.config["eos_token_id"] = Value::Null).lane(Precision::F32);
+    let mut lane = Fixture::tiny().with(|model| model.config["eos_token_id"] = Value::Null).lane(Precision::F32);
     let answer = generate(&mut lane, PROMPT, 5, Sampling::READABLE);
     assert_eq!((answer.ids.len(), answer.stop), (5, StopReason::Length));
 
@@ -187,7 +188,8 @@ fn each_way_to_stop_is_reported() {
     assert_eq!((filled.prompt_ids.len(), filled.ids.len(), filled.stop), (252, 4, StopReason::Context));
     assert_eq!(generate(&mut lane, &almost_full, 4, Sampling::GREEDY).stop, StopReason::Length);
 
-    let mut lane = Model::tiny().with(|model| model.config["eos_token_id"] = json!(answer.ids[2])).lane(Precision::F32);
+    let mut lane =
+        Fixture::tiny().with(|model| model.config["eos_token_id"] = json!(answer.ids[2])).lane(Precision::F32);
     let ended = generate(&mut lane, PROMPT, 5, Sampling::READABLE);
     assert_eq!((&ended.ids[..], ended.stop), (&answer.ids[..3], StopReason::End));
 }
@@ -196,7 +198,7 @@ fn each_way_to_stop_is_reported() {
 fn two_lanes_of_one_precision_write_the_same_text() {
     for precision in Precision::ALL {
         let write =
-            |seed| generate(&mut Model::tiny().lane(precision), PROMPT, 24, Sampling { seed, ..Sampling::READABLE });
+            |seed| generate(&mut Fixture::tiny().lane(precision), PROMPT, 24, Sampling { seed, ..Sampling::READABLE });
         assert_eq!(write(1).text, write(1).text);
         assert_ne!(write(1).text, write(2).text);
     }
@@ -213,7 +215,7 @@ impl Listener for StopsAfter {
 
 #[test]
 fn a_listener_can_stop_the_lane_also_during_prefill() {
-    let mut lane = Model::tiny().lane(Precision::F32);
+    let mut lane = Fixture::tiny().lane(Precision::F32);
     for (prompt, heard) in [(PROMPT.to_owned(), 3), ("é".repeat(100), 0)] {
         let mut listener = StopsAfter(heard, Vec::new());
         assert_eq!(

@@ -4,12 +4,19 @@ use photofinish_engine::conformance::{fixtures, load};
 use photofinish_engine::plain::{Plain, PlainDevice};
 use photofinish_engine::{
     Backend, CompletionRequest, Error, Lane, Output, Part, Precision, Prompt, Sampling, SequenceInput, Silent, Spec,
-    TokenId,
+    Strategy, TokenId,
 };
 use pollster::block_on;
 
 /// The plain backend, and how many tokens it has run.
-struct Counted(Plain, usize);
+struct Counted(Plain, usize, Memory);
+
+/// Where its cache can go back to.
+enum Memory {
+    Anywhere,
+    /// As a recurrent layer's: only to the start, and to these counts of tokens.
+    Saved(Vec<usize>),
+}
 
 impl Backend for Counted {
     type Cache = <Plain as Backend>::Cache;
@@ -28,8 +35,22 @@ impl Backend for Counted {
         self.0.fork(cache)
     }
 
-    fn truncate(&mut self, cache: &mut Self::Cache, tokens: usize) {
-        self.0.truncate(cache, tokens);
+    fn save(&mut self, cache: &mut Self::Cache) -> Result<(), Error> {
+        if let Memory::Saved(states) = &mut self.2 {
+            states.push(cache.len());
+        }
+        Ok(())
+    }
+
+    fn restore(&mut self, cache: &mut Self::Cache, tokens: usize) -> usize {
+        let reachable = match &mut self.2 {
+            Memory::Saved(states) if tokens < cache.len() => {
+                states.retain(|&state| state <= tokens);
+                states.last().copied().unwrap_or(0)
+            }
+            _ => tokens,
+        };
+        self.0.restore(cache, reachable)
     }
 
     fn set_logit_bias(&mut self, bias: Vec<f32>) -> Result<(), Error> {
@@ -54,7 +75,7 @@ impl Backend for Counted {
 #[test]
 fn a_next_turn_or_a_new_end_runs_only_its_own_tokens_and_a_timed_run_all() {
     let Lane { backend, tokenizer, .. } = load(PlainDevice, &fixtures().join("tiny-llama"), Precision::F32);
-    let mut lane = Lane::new(Counted(backend, 0), tokenizer);
+    let mut lane = Lane::new(Counted(backend, 0, Memory::Anywhere), tokenizer);
     // The prompt's tokens that were run, and the answer.
     let mut write = |ids: &[TokenId], is_timed| {
         let prompt = Prompt::Tokens(ids.to_vec());
@@ -75,4 +96,26 @@ fn a_next_turn_or_a_new_end_runs_only_its_own_tokens_and_a_timed_run_all() {
     assert_eq!(write(&next_turn, false).0, 3);
     assert_eq!(write(&[&first[..80], &[TokenId(5)]].concat(), false).0, 1);
     assert_eq!(write(&first[1..], false).0, 89);
+}
+
+#[test]
+fn a_cache_that_goes_back_only_to_saved_states_gives_the_same_answers() {
+    let first: Vec<_> = (10..100).map(TokenId).collect();
+    let new_end = [&first[..80], &first[70..75]].concat();
+    let write_all = |memory| {
+        let Lane { backend, tokenizer, .. } = load(PlainDevice, &fixtures().join("tiny-llama"), Precision::F32);
+        let mut lane = Lane::new(Counted(backend, 0, memory), tokenizer);
+        let turns = [(&first, Strategy::Plain), (&first, Strategy::Plain), (&new_end, Strategy::Lookup)];
+        turns.map(|(ids, strategy)| {
+            let plain = CompletionRequest::plain(Prompt::Tokens(ids.clone()), 12, Sampling::GREEDY);
+            lane.backend.1 = 0;
+            let answer = block_on(lane.complete(&CompletionRequest { strategy, ..plain }, &mut Silent)).unwrap();
+            (answer.ids, lane.backend.1)
+        })
+    };
+    let expected = write_all(Memory::Anywhere);
+    let found = write_all(Memory::Saved(Vec::new()));
+    assert_eq!(found.clone().map(|(ids, _)| ids), expected.clone().map(|(ids, _)| ids));
+    // The repeated prompt goes on from its first pass of 64 tokens.
+    assert_eq!(found[1].1, expected[1].1 + 89 - 64);
 }

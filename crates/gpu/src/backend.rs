@@ -13,7 +13,7 @@ use crate::backlog::{Backlog, Readback};
 use crate::cache::Cache;
 use crate::decoding::{Decoding, GpuSampler};
 use crate::kernel::{Recording, Wgsl};
-use crate::model::{FEW_TOKENS, GROUP_WORDS, LOGIT_ROWS, Model, PASS_TOKENS, SHORT_PASS};
+use crate::model::{FEW_TOKENS, GROUP_WORDS, GpuModel, LOGIT_ROWS, PASS_TOKENS, SHORT_PASS};
 use crate::pacing::GUESSED_TOKENS_PER_S;
 use crate::pass::{self, SequenceView, Tiling};
 use crate::variants::Tile;
@@ -34,7 +34,7 @@ pub(crate) fn clock() -> f64 {
 }
 
 pub struct Gpu {
-    pub(crate) model: Model,
+    pub(crate) model: GpuModel,
     /// Of the passes that the host feeds, in multiply-adds.
     passes: Backlog,
     /// Of decoding, in tokens.
@@ -58,7 +58,7 @@ impl Extras<'_> {
 }
 
 impl Gpu {
-    pub(crate) fn new(model: Model) -> Self {
+    pub(crate) fn new(model: GpuModel) -> Self {
         let [passes, tokens] =
             [GUESSED_MULTIPLY_ADDS_PER_S, GUESSED_TOKENS_PER_S].map(|guess| Backlog::new(clock, guess));
         let gpu = Self { model, passes, tokens, pause: None };
@@ -101,7 +101,7 @@ impl Gpu {
         self.passes.drain().await
     }
 
-    /// Queues one pass of at most `Model::pass_tokens` tokens, whose outputs are its last rows. It stays only so far ahead of
+    /// Queues one pass of at most `GpuModel::pass_tokens` tokens, whose outputs are its last rows. It stays only so far ahead of
     /// the GPU that Stop acts soon, even where one pass takes seconds.
     fn queue_pass<'a>(
         &'a mut self,
@@ -180,7 +180,7 @@ impl Gpu {
     /// The most tokens for a prompt's next pass. `reach` is the sequence's length after the prompt, and its next `silent`
     /// tokens give no output.
     fn pass_length(&self, reach: usize, silent: usize) -> usize {
-        if self.model.spec.masked.is_some() {
+        if self.model.spec.is_masked() {
             return self.model.pass_tokens;
         }
         // After short passes, the rate that was seen tells of their latency and not of the GPU.
@@ -277,7 +277,7 @@ impl Backend for Gpu {
     }
 
     async fn routes(&mut self, tokens: &[TokenId]) -> Result<Vec<Vec<u8>>, Error> {
-        let sparse = self.model.spec.layers.iter().filter(|layer| layer.is_sparse);
+        let sparse = self.model.spec.layers.iter().filter(|layer| layer.has_experts());
         let (mut all, mut cache) = (vec![Vec::new(); sparse.count()], Cache::default());
         let tiling = Tiling::of(tokens.len(), 0);
         for tokens in tokens.chunks(SHORT_PASS) {
@@ -299,8 +299,9 @@ impl Backend for Gpu {
         cache.copy(&self.model, cache.tokens)
     }
 
-    fn truncate(&mut self, cache: &mut Cache, tokens: usize) {
+    fn restore(&mut self, cache: &mut Cache, tokens: usize) -> usize {
         cache.tokens = cache.tokens.min(tokens);
+        cache.tokens
     }
 
     fn set_logit_bias(&mut self, bias: Vec<f32>) -> Result<(), Error> {

@@ -9,6 +9,9 @@ use cubecl::bytes::Bytes;
 use cubecl::client::Client;
 use cubecl::server::Handle;
 
+/// WebGPU's default limit on one binding. GPT-2's f32 token table is larger, so matrices come in segments.
+pub const BINDING_BYTES: usize = 128 << 20;
+
 /// Its clones share its memory.
 #[derive(Clone)]
 pub struct Buffer {

@@ -2,10 +2,9 @@
 
 use photofinish_engine::{Error, Sizes};
 
-use crate::buffer::Buffer;
-use crate::device::BINDING_BYTES;
+use crate::buffer::{BINDING_BYTES, Buffer};
 use crate::memory;
-use crate::model::Model;
+use crate::model::GpuModel;
 
 #[derive(Default)]
 pub struct Cache {
@@ -17,13 +16,13 @@ pub struct Cache {
 
 impl Cache {
     /// The most tokens in one. A GPU that runs out of memory is lost, so a cache stays within what any should have.
-    pub(crate) fn limit(Model { spec, .. }: &Model) -> usize {
+    pub(crate) fn limit(GpuModel { spec, .. }: &GpuModel) -> usize {
         let widest = (0..spec.layers.len()).map(|layer| spec.cache_width(layer)).max().unwrap_or(1);
         (BINDING_BYTES / 4 / widest).min((Sizes::BATCH_BYTES / spec.cache_bytes(1)) as usize)
     }
 
     /// With room for at least this many tokens.
-    pub(crate) fn copy(&self, model: &Model, tokens: usize) -> Result<Self, Error> {
+    pub(crate) fn copy(&self, model: &GpuModel, tokens: usize) -> Result<Self, Error> {
         let capacity = model.spec.sizes.capacity_for(tokens).min(Self::limit(model));
         if capacity < tokens {
             return Err(model.spec.cache_is_full(tokens));
@@ -34,7 +33,7 @@ impl Cache {
     }
 
     /// Makes room for this many tokens in all.
-    pub(crate) fn reserve(&mut self, model: &Model, tokens: usize) -> Result<(), Error> {
+    pub(crate) fn reserve(&mut self, model: &GpuModel, tokens: usize) -> Result<(), Error> {
         if tokens > self.capacity {
             *self = self.copy(model, tokens)?;
         }

@@ -10,7 +10,7 @@ use crate::backlog::Readback;
 use crate::buffer::Buffer;
 use crate::cache::Cache;
 use crate::kernel::{Dispatch, Recording, Shader, Wgsl};
-use crate::model::Model;
+use crate::model::GpuModel;
 use crate::pacing::Sequence;
 use crate::pass::{self, Pass, SequenceView, Tiling};
 
@@ -30,7 +30,7 @@ pub struct GpuSampler {
 impl GpuSampler {
     pub const DISPATCHES: usize = 2;
 
-    pub fn new(model: &Model, sampler: &Sampler, limit: usize) -> Self {
+    pub fn new(model: &GpuModel, sampler: &Sampler, limit: usize) -> Self {
         const SURVEY_THREADS: usize = 64;
         let (client, vocabulary, settings) = (model.client(), model.spec.sizes.vocabulary, sampler.settings());
         let header: [u32; PICKED] = [
@@ -58,7 +58,7 @@ impl GpuSampler {
         Self { words, settings, picks, dispatches }
     }
 
-    pub fn read(&self, model: &Model, picks: Range<usize>) -> Readback {
+    pub fn read(&self, model: &GpuModel, picks: Range<usize>) -> Readback {
         let (readback, vocabulary) =
             (model.connection.read(&self.picks, picks.start, picks.len()), model.spec.sizes.vocabulary);
         Box::pin(async move {
@@ -78,7 +78,7 @@ struct Stride {
 }
 
 pub struct Decoding<'a> {
-    model: &'a Model,
+    model: &'a GpuModel,
     sampler: GpuSampler,
     /// Its count of tokens stays that before step 1.
     cache: &'a mut Cache,
@@ -92,7 +92,7 @@ pub struct Decoding<'a> {
 }
 
 impl<'a> Decoding<'a> {
-    pub fn new(model: &'a Model, sampler: GpuSampler, cache: &'a mut Cache, limit: usize) -> Result<Self, Error> {
+    pub fn new(model: &'a GpuModel, sampler: GpuSampler, cache: &'a mut Cache, limit: usize) -> Result<Self, Error> {
         let mut decoding = Self { model, sampler, cache, limit, strides: Vec::new(), first: 0, steps: 0 };
         decoding.record().map(|()| decoding)
     }

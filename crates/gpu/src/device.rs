@@ -10,15 +10,13 @@ use photofinish_engine::{
 
 use crate::BoxedFuture;
 use crate::backend::{Gpu, clock};
+use crate::buffer::BINDING_BYTES;
 use crate::connection::Connection;
 use crate::kernel::SOURCES;
 use crate::matrix::Matrix;
-use crate::model::{Kernels, Model};
+use crate::model::{GpuModel, Kernels};
 use crate::tuner;
 use crate::variants::{ATTENTIONS, MATVECS, TILES, Tuning, Workload};
-
-/// WebGPU's default limit on one binding. GPT-2's f32 token table is larger, so matrices come in segments.
-pub const BINDING_BYTES: usize = 128 << 20;
 
 #[derive(Clone)]
 pub struct GpuDevice {
@@ -133,7 +131,7 @@ impl GpuDevice {
     }
 
     /// Names all that the best tuning depends on: the adapter, this release's kernels, and the model's shapes.
-    fn tuning_key(&self, model: &Model) -> String {
+    fn tuning_key(&self, model: &GpuModel) -> String {
         let matrices: Vec<_> = model.matrices().map(|matrix| (matrix.shape, matrix.format)).collect();
         let Sizes { heads, head_width, .. } = model.spec.sizes;
         let release = (env!("CARGO_PKG_VERSION"), SOURCES, MATVECS, TILES, ATTENTIONS, Workload::ALL);
@@ -189,7 +187,7 @@ impl Device for GpuDevice {
 
     fn assemble(self, spec: Spec, weights: Weights<Matrix>) -> Result<Gpu, Error> {
         let has_subgroups = self.kernels.has_subgroups && !self.shuns_subgroups.load(Ordering::Relaxed);
-        let gpu = Gpu::new(Model::new(&self.connection, Kernels { has_subgroups, ..self.kernels }, spec, weights));
+        let gpu = Gpu::new(GpuModel::new(&self.connection, Kernels { has_subgroups, ..self.kernels }, spec, weights));
         self.connection.check().map(|()| gpu)
     }
 

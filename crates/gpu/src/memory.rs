@@ -3,7 +3,7 @@
 use crate::buffer::Buffer;
 use crate::kernel::{Dispatch, Shader, Wgsl};
 use crate::matrix::Matrix;
-use crate::model::Model;
+use crate::model::GpuModel;
 use crate::stages::Linear;
 
 const THREADS: usize = 256;
@@ -14,7 +14,7 @@ pub fn copy(from: &Buffer, to: &Buffer) -> Dispatch {
 }
 
 /// Reads the weights that a token reads. Also returns their bytes.
-pub fn read_weights(model: &Model) -> (Vec<Dispatch>, u64) {
+pub fn read_weights(model: &GpuModel) -> (Vec<Dispatch>, u64) {
     /// The buffers that `read.wgsl` binds.
     const AT_ONCE: usize = 7;
     /// Of 16 bytes, by each thread from the largest buffer.

@@ -9,9 +9,8 @@ use photofinish_engine::steps::{Slot, Slots};
 use photofinish_engine::{MatrixKind, Part, Rotations, Sizes, Spec, Weights};
 
 use crate::backlog::Readback;
-use crate::buffer::Buffer;
+use crate::buffer::{BINDING_BYTES, Buffer};
 use crate::connection::Connection;
-use crate::device::BINDING_BYTES;
 use crate::matrix::Matrix;
 use crate::params::Params;
 use crate::stages::{self, Linear, Products, Stage};
@@ -40,7 +39,7 @@ pub struct Kernels {
     pub has_short_passes: bool,
 }
 
-pub struct Model {
+pub struct GpuModel {
     pub connection: Connection,
     pub kernels: Kernels,
     pub spec: Spec,
@@ -67,7 +66,7 @@ pub struct Model {
 /// A masked model's text cannot be cut into passes. Any other takes as many tokens as its widest slot has room for.
 fn pass_tokens(spec: &Spec, kernels: Kernels) -> usize {
     let context = spec.sizes.context.next_multiple_of(SHORT_PASS);
-    if spec.masked.is_some() {
+    if spec.is_masked() {
         return context;
     }
     let widths = Slot::ALL.into_iter().filter(|&slot| slot != Slot::Logits).map(|slot| slot.width(spec.sizes));
@@ -76,7 +75,7 @@ fn pass_tokens(spec: &Spec, kernels: Kernels) -> usize {
     context.min(room).clamp(SHORT_PASS, most)
 }
 
-impl Model {
+impl GpuModel {
     pub fn new(connection: &Connection, kernels: Kernels, spec: Spec, weights: Weights<Matrix>) -> Self {
         let client = &connection.client;
         let sizes = spec.sizes;
@@ -181,7 +180,7 @@ impl Model {
     }
 
     pub fn weight_bytes(&self) -> u64 {
-        let own_table = if self.spec.tied { 0 } else { self.table.bytes() };
+        let own_table = if self.spec.is_tied() { 0 } else { self.table.bytes() };
         let norms = self.stages.iter().flat_map(|stage| match stage {
             Stage::AddNormalized { vectors, .. }
             | Stage::NormalizeStream { vectors, .. }

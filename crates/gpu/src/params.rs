@@ -6,46 +6,61 @@ use photofinish_engine::{Activation, NormKind, NormSpec};
 
 use crate::matrix::{Matrix, Segment};
 
-/// Laid out as in `state.wgsl`.
+/// Laid out as in `state.wgsl`. A field means the same to every kernel that reads it.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
 #[repr(C)]
 pub struct Params {
     /// The length of an input row.
     pub columns: u32,
-    /// The rows of this segment of the matrix, where they start in the product, and the rows of the whole product.
-    /// For attention, `first_row` is where its sequence starts in the pass, and `all_rows` the quads of a position's rotations.
+    /// 1 if only the last tokens of the pass, whose output is read, are worked on.
+    pub outputs_only: u32,
+    /// What a kernel's result is multiplied by.
+    pub scale_bits: u32,
+    /// What the result does to the value that is there, by its number in `linear.wgsl`.
+    pub combine: u32,
+    /// Of a matrix: the rows of this segment, where they start in the product, and the rows of the whole product.
     pub rows: u32,
     pub first_row: u32,
     pub all_rows: u32,
     /// Where the matrix's bias is among its vectors.
     pub bias_start: u32,
+    /// By its number in `linear.wgsl`.
     pub activation: u32,
-    pub combine: u32,
-    /// The threads that share a row of a matrix, or the workgroups that share a head.
+    /// The threads that share a row of a matrix.
     pub slices: u32,
-    /// The positions that one of a head's workgroups takes at a stretch.
-    pub span: u32,
-    pub outputs_only: u32,
+    /// 1 if the embedding adds a position's learned row.
+    pub adds_positions: u32,
+    /// Of a norm: 1 if it subtracts the mean, and its epsilon.
     pub centred: u32,
-    /// Whether a learned row is added, or queries and keys turn.
-    pub uses_positions: u32,
-    /// Where a layer's base starts among those, in fours.
-    pub first_rotation: u32,
-    /// For attention, whose `columns` is the length of the queries.
-    pub kv_width: u32,
     pub epsilon_bits: u32,
-    /// What the queries are multiplied by, the rows of the table, or a result.
-    pub scale_bits: u32,
-    /// How many positions a token attends to, or convolves.
+    /// Of a mixer: the row of the pass at which its sequence starts.
+    pub sequence_row: u32,
+    /// Of attention: the lengths of a token's queries, and of its keys.
+    pub query_width: u32,
+    pub kv_width: u32,
+    /// What the queries are multiplied by.
+    pub query_scale_bits: u32,
+    /// How many positions a token attends to.
     pub window: u32,
+    /// The workgroups that share a head, and the positions that each takes at a stretch.
+    pub splits: u32,
+    pub span: u32,
+    /// 1 if queries and keys turn.
+    pub rotates: u32,
+    /// In fours: the length of a position's rotations, and where the layer's base starts among them.
+    pub rotation_stride: u32,
+    pub first_rotation: u32,
+    /// 1 if a token attends to the later ones of its pass too.
+    pub sees_ahead: u32,
+    /// 1 if the cache already has the keys and values of the pass.
+    pub is_stored: u32,
+    /// Of a convolution: the positions that it reads.
+    pub taps: u32,
+    /// Of a mixture of experts: all of a layer's, and those of a token.
     pub experts: u32,
     pub active_experts: u32,
-    /// The routes that read one row of the input.
-    pub sharers: u32,
-    /// Whether a token attends to the later ones of its pass too.
-    pub sees_ahead: u32,
-    /// Whether the cache already has the keys and values of the pass.
-    pub is_stored: u32,
+    /// How many of a token's experts read one row of the input.
+    pub routes_per_input: u32,
 }
 
 impl Params {

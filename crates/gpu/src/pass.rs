@@ -12,7 +12,7 @@ use photofinish_engine::{NormSpec, Output, Sizes};
 use crate::buffer::Buffer;
 use crate::kernel::{Dispatch, Shader, Wgsl};
 use crate::matrix::Matrix;
-use crate::model::{FEW_TOKENS, MAX_SPLITS, Model};
+use crate::model::{FEW_TOKENS, GpuModel, MAX_SPLITS};
 use crate::params::Params;
 use crate::stages::{Linear, Products, Stage};
 use crate::variants::{Matvec, Tile};
@@ -70,13 +70,13 @@ pub struct SequenceView<'a> {
 }
 
 pub struct Pass<'a> {
-    model: &'a Model,
+    model: &'a GpuModel,
     pub dispatches: Vec<Dispatch>,
 }
 
 /// Runs the sequences' tokens. The last `outputs` leave rows in the output's slot.
 pub fn forward(
-    model: &Model,
+    model: &GpuModel,
     sequences: &[SequenceView],
     tiling: Tiling,
     outputs: usize,
@@ -124,7 +124,7 @@ pub fn forward(
 }
 
 impl<'a> Pass<'a> {
-    pub fn new(model: &'a Model) -> Self {
+    pub fn new(model: &'a GpuModel) -> Self {
         Self { model, dispatches: Vec::new() }
     }
 
@@ -163,9 +163,9 @@ impl<'a> Pass<'a> {
     }
 
     fn embed(&mut self, scale: f32, adds_positions: bool, tokens: Tokens) {
-        let (Model { table, slots, .. }, positions) = (self.model, &self.model.positions());
+        let (GpuModel { table, slots, .. }, positions) = (self.model, &self.model.positions());
         let params =
-            Params { uses_positions: adds_positions.into(), scale_bits: scale.to_bits(), ..self.params(tokens) };
+            Params { adds_positions: adds_positions.into(), scale_bits: scale.to_bits(), ..self.params(tokens) };
         for segment in &table.segments {
             let buffers = [positions, &slots[Slot::Stream]].into_iter().chain(segment.buffers());
             self.push(
@@ -195,23 +195,23 @@ impl<'a> Pass<'a> {
 
     fn normalize_heads(&mut self, epsilon: f32, gains: &Buffer, tokens: Tokens) {
         let sizes = self.model.spec.sizes;
-        let [columns, kv_width] = [sizes.query_width(), sizes.kv_width()].map(|width| width as u32);
-        let params = Params { columns, kv_width, epsilon_bits: epsilon.to_bits(), ..self.params(tokens) };
+        let [query_width, kv_width] = [sizes.query_width(), sizes.kv_width()].map(|width| width as u32);
+        let params = Params { query_width, kv_width, epsilon_bits: epsilon.to_bits(), ..self.params(tokens) };
         let (shader, buffers) =
             (Shader::new(&[Wgsl::HeadNorm], sizes.head_width / 4), [&self.model.slots[Slot::Qkv], gains]);
         self.push(shader, params, buffers, [sizes.heads + sizes.kv_heads, tokens.count, 1], 0.0);
     }
 
-    fn convolve(&mut self, taps: &Buffer, tokens: Tokens, first_row: u32, cache: &Buffer) {
-        let (Model { spec, slots, .. }, shader) = (self.model, Shader::new(&[Wgsl::Convolve], 64));
+    fn convolve(&mut self, taps: &Buffer, tokens: Tokens, sequence_row: u32, cache: &Buffer) {
+        let (GpuModel { spec, slots, .. }, shader) = (self.model, Shader::new(&[Wgsl::Convolve], 64));
         let params =
-            Params { first_row, window: (taps.bytes() as usize / 4 / spec.sizes.width) as u32, ..self.params(tokens) };
+            Params { sequence_row, taps: (taps.bytes() as usize / 4 / spec.sizes.width) as u32, ..self.params(tokens) };
         let buffers = [&slots[Slot::Gates], cache, taps, &slots[Slot::Convolved]];
         self.push(shader, params, buffers, [spec.sizes.width.div_ceil(4 * 64), tokens.count, 1], 0.0);
     }
 
     fn route(&mut self, router: &Buffer, tokens: Tokens) {
-        let (Model { slots, routes, .. }, params) = (self.model, self.params(tokens));
+        let (GpuModel { slots, routes, .. }, params) = (self.model, self.params(tokens));
         let shader = Shader::new(&[Wgsl::Routes, Wgsl::Route], 256);
         self.push(shader, params, [&slots[Slot::Normed], router, routes], [1, tokens.count, 1], 0.0);
         if tokens.share_weights() {
@@ -220,14 +220,14 @@ impl<'a> Pass<'a> {
     }
 
     fn mix(&mut self, scale: f32, tokens: Tokens) {
-        let (Model { spec, slots, routes, .. }, shader) = (self.model, Shader::new(&[Wgsl::Routes, Wgsl::Mix], 64));
+        let (GpuModel { spec, slots, routes, .. }, shader) = (self.model, Shader::new(&[Wgsl::Routes, Wgsl::Mix], 64));
         let params = Params { scale_bits: scale.to_bits(), ..self.params(tokens) };
         let buffers = [&slots[Slot::ExpertResults], routes, &slots[Slot::Stream]];
         self.push(shader, params, buffers, [spec.sizes.width.div_ceil(4 * 64), tokens.count, 1], 0.0);
     }
 
     pub fn multiply(&mut self, products: &Products, tokens: Tokens) {
-        let Model { spec, kernels, .. } = self.model;
+        let GpuModel { spec, kernels, .. } = self.model;
         let (mut matvec, mut params) = (kernels.tuning.matvec(products.first().kind), self.params(tokens));
         if tokens.share_weights() {
             matvec = matvec.for_batch();
@@ -245,14 +245,14 @@ impl<'a> Pass<'a> {
     }
 
     fn linear(&mut self, linear: &Linear, matvec: Matvec, params: Params, tokens: Tokens) {
-        let Model { spec, slots, routes, .. } = self.model;
+        let GpuModel { spec, slots, routes, .. } = self.model;
         let product = linear.product;
         let is_sparse = product.is_sparse();
         let (experts, active) = if is_sparse { (spec.sizes.experts, spec.sizes.active_experts) } else { (1, 1) };
-        let (all_rows, sharers) =
+        let (all_rows, routes_per_input) =
             (product.to.width(spec.sizes) / active, if product.from == Slot::Normed { active } else { 1 });
-        let [slices, sharers] = [matvec.slices, sharers].map(|count| count as u32);
-        let params = Params { all_rows: all_rows as u32, slices, sharers, ..params.with_product(product) };
+        let [slices, routes_per_input] = [matvec.slices, routes_per_input].map(|count| count as u32);
+        let params = Params { all_rows: all_rows as u32, slices, routes_per_input, ..params.with_product(product) };
         let ends = [&slots[if matvec.fuses_norm { Slot::Stream } else { product.from }], &slots[product.to]];
         let mut first_row = 0;
         for matrix in &linear.bands {
@@ -310,25 +310,25 @@ impl<'a> Pass<'a> {
     }
 
     /// How many workgroups share a head of one token.
-    pub fn splits(model: &Model, reach: usize) -> usize {
+    pub fn splits(model: &GpuModel, reach: usize) -> usize {
         reach.div_ceil(model.kernels.tuning.attention().span()).clamp(1, MAX_SPLITS)
     }
 
-    pub fn attend(&mut self, attention: Attention, tokens: Tokens, first_row: u32, cache: &Buffer, reach: usize) {
-        let (Model { spec, kernels, slots, splits: partial, .. }, positions) = (self.model, &self.model.positions());
+    pub fn attend(&mut self, attention: Attention, tokens: Tokens, sequence_row: u32, cache: &Buffer, reach: usize) {
+        let (GpuModel { spec, kernels, slots, splits: partial, .. }, positions) = (self.model, &self.model.positions());
         let (sizes, variant, attended) = (spec.sizes, kernels.tuning.attention(), &slots[Slot::Attended]);
         // A prompt has enough tokens to keep the GPU busy.
         let splits = if tokens.is_tiled { 1 } else { Self::splits(self.model, reach) };
         let params = Params {
-            first_row,
-            columns: sizes.query_width() as u32,
+            sequence_row,
+            query_width: sizes.query_width() as u32,
             kv_width: sizes.kv_width() as u32,
-            slices: splits as u32,
+            splits: splits as u32,
             span: variant.span() as u32,
-            uses_positions: attention.rotations.is_some().into(),
-            all_rows: self.model.rotation_stride() as u32 / 4,
+            rotates: attention.rotations.is_some().into(),
+            rotation_stride: self.model.rotation_stride() as u32 / 4,
             first_rotation: attention.rotations.unwrap_or(0) as u32 / 4,
-            scale_bits: attention.score_divisor.recip().to_bits(),
+            query_scale_bits: attention.score_divisor.recip().to_bits(),
             window: attention.window.try_into().unwrap_or(u32::MAX),
             sees_ahead: (!attention.is_causal).into(),
             is_stored: tokens.is_tiled.into(),
@@ -359,7 +359,7 @@ fn attention_work(sizes: Sizes, reach: usize) -> f64 {
 }
 
 /// The work that a prompt's token adds to the longest dispatch of its pass.
-pub fn longest_dispatch(model: &Model, reach: usize) -> f64 {
+pub fn longest_dispatch(model: &GpuModel, reach: usize) -> f64 {
     let sizes = model.spec.sizes;
     let weights = |linear: &Linear| {
         let all = linear.bands.iter().map(|matrix| matrix.shape.rows * matrix.shape.columns).max().unwrap_or(0);

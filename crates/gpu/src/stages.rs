@@ -1,7 +1,8 @@
 //! A model's steps with their weights on the GPU, where a norm goes together with the products that read it.
 
 use cubecl::client::Client;
-use photofinish_engine::steps::{self, Attention, NormId, Product, Slot, Step};
+use photofinish_engine::lower;
+use photofinish_engine::steps::{Attention, NormId, Product, Slot, Step};
 use photofinish_engine::{Norm, NormSpec, Spec, Weights};
 
 use crate::buffer::Buffer;
@@ -67,7 +68,7 @@ pub struct Linear {
 pub fn build(client: &Client, spec: &Spec, weights: &Weights<Matrix>) -> Vec<Stage> {
     let (mut stages, mut last_norm, logit_bias) = (Vec::new(), None::<&Norm>, vec![0.0; spec.sizes.vocabulary]);
     let vectors_of = |id| Buffer::holding(client, &[&weights.norm(id).gain[..], &weights.norm(id).bias].concat());
-    for step in steps::lower(spec) {
+    for step in lower(spec) {
         match step {
             Step::Embed { scale, adds_positions } => stages.push(Stage::Embed { scale, adds_positions }),
             Step::AddNormalized(id, norm) => stages.push(Stage::AddNormalized { norm, vectors: vectors_of(id) }),

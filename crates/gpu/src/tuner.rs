@@ -5,7 +5,7 @@ use photofinish_engine::{Error, MatrixKind, Tuned, VariantTime};
 use crate::BoxedFuture;
 use crate::backlog::Clock;
 use crate::kernel::{Dispatch, Recording};
-use crate::model::Model;
+use crate::model::GpuModel;
 use crate::pass::{Pass, Tokens};
 use crate::stages::{Products, Stage};
 use crate::variants::{Tuning, Workload};
@@ -32,7 +32,7 @@ struct Trial {
     seconds: f64,
 }
 
-fn dispatches(model: &Model, workload: Workload) -> Vec<Vec<Dispatch>> {
+fn dispatches(model: &GpuModel, workload: Workload) -> Vec<Vec<Dispatch>> {
     let tokens = |count| Tokens { count, outputs_only: false, is_tiled: count > 1 };
     if workload == Workload::Attention {
         let mut pass = Pass::new(model);
@@ -45,7 +45,7 @@ fn dispatches(model: &Model, workload: Workload) -> Vec<Vec<Dispatch>> {
         return vec![pass.dispatches];
     }
     let is_timed = |products: &&Products| match workload {
-        Workload::Matvec(kind) => products.first().kind == kind,
+        Workload::Matvec(_) => Workload::of(products.first().kind) == workload,
         _ => products.first().kind != MatrixKind::Vocabulary,
     };
     let of_layer = |layer: &[&Products]| {
@@ -58,16 +58,16 @@ fn dispatches(model: &Model, workload: Workload) -> Vec<Vec<Dispatch>> {
     timed.chunk_by(|one, other| one.first().layer == other.first().layer).map(of_layer).collect()
 }
 
-fn prompt_tokens(model: &Model) -> usize {
+fn prompt_tokens(model: &GpuModel) -> usize {
     PROMPT_TOKENS.min(model.pass_tokens)
 }
 
-fn contexts(model: &Model) -> [usize; 3] {
+fn contexts(model: &GpuModel) -> [usize; 3] {
     CONTEXTS.map(|tokens| tokens.min(model.spec.sizes.context))
 }
 
 /// Every variant that differs from the others for this model. They are compiled when it returns.
-async fn trials(model: &mut Model) -> Result<Vec<Trial>, Error> {
+async fn trials(model: &mut GpuModel) -> Result<Vec<Trial>, Error> {
     let (chosen, mut trials) = (model.kernels.tuning, Vec::<Trial>::new());
     for workload in Workload::ALL {
         for variant in 0..workload.variants() {
@@ -87,7 +87,7 @@ async fn trials(model: &mut Model) -> Result<Vec<Trial>, Error> {
 }
 
 /// The seconds that `count` layers of a trial take, with the wait for the answer.
-async fn time(model: &Model, clock: Clock, trial: &Trial, count: usize) -> Result<f64, Error> {
+async fn time(model: &GpuModel, clock: Clock, trial: &Trial, count: usize) -> Result<f64, Error> {
     /// Layers in one recording. Recording costs the host far more than replaying.
     const RECORDED: usize = 32;
     let layers = trial.layers.iter().cycle().take(count.min(RECORDED));
@@ -97,11 +97,11 @@ async fn time(model: &Model, clock: Clock, trial: &Trial, count: usize) -> Resul
     model.fence().await.map(|_| clock() - started)
 }
 
-pub fn tune(model: &mut Model, clock: Clock, lag: f64) -> BoxedFuture<'_, (Tuning, Tuned)> {
+pub fn tune(model: &mut GpuModel, clock: Clock, lag: f64) -> BoxedFuture<'_, (Tuning, Tuned)> {
     Box::pin(time_all(model, clock, lag))
 }
 
-async fn time_all(model: &mut Model, clock: Clock, lag: f64) -> Result<(Tuning, Tuned), Error> {
+async fn time_all(model: &mut GpuModel, clock: Clock, lag: f64) -> Result<(Tuning, Tuned), Error> {
     // Row n of the pass is the last token of the nth context.
     let shifts = contexts(model).into_iter().enumerate().map(|(row, reach)| (reach - 1).wrapping_sub(row) as u32);
     let tokens = prompt_tokens(model);

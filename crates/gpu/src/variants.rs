@@ -89,7 +89,7 @@ pub const ATTENTIONS: [Attention; 3] =
 /// The work that gets a variant of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Workload {
-    /// These matrices, with one token. The gate goes with `Up`, whose shape it has.
+    /// These matrices and those of like shape, with one token.
     Matvec(MatrixKind),
     Prefill,
     Attention,
@@ -105,6 +105,16 @@ impl Workload {
         Self::Prefill,
         Self::Attention,
     ];
+
+    /// That of one token through a matrix of this kind.
+    pub fn of(kind: MatrixKind) -> Self {
+        Self::Matvec(match kind {
+            MatrixKind::ConvolutionIn => MatrixKind::Qkv,
+            MatrixKind::ConvolutionOut | MatrixKind::HeadTransform => MatrixKind::AttentionOut,
+            MatrixKind::Gate => MatrixKind::Up,
+            listed => listed,
+        })
+    }
 
     pub fn variants(self) -> usize {
         match self {
@@ -161,7 +171,7 @@ impl Tuning {
     }
 
     pub(crate) fn matvec(self, kind: MatrixKind) -> Matvec {
-        MATVECS[self.variant(Workload::Matvec(kind))]
+        MATVECS[self.variant(Workload::of(kind))]
     }
 
     pub(crate) fn tile(self) -> Tile {

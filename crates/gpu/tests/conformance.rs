@@ -118,7 +118,10 @@ fn the_kernels_match_plain_burn_tensors() {
     with_device(|device| {
         conformance::keeps_sequences_apart(BurnDevice::from(&device));
         let formats = [Format::F32, Format::Q8_0];
-        assert_eq!(block_on(find_fault(BurnDevice::from(&device), &conformance::motley(), &formats)), Ok(None));
+        assert_eq!(
+            block_on(find_fault(BurnDevice::from(&device), &conformance::every_layer_kind(), &formats)),
+            Ok(None)
+        );
         for model in conformance::tiny_models() {
             for precision in [Precision::F32, Precision::Int4] {
                 let known = conformance::logits(&mut conformance::load(BurnDevice::from(&device), &model, precision));
@@ -163,7 +166,8 @@ fn decoded_in_three_ways(backend: &mut Gpu) -> [Vec<f32>; 3] {
 fn tokens_that_share_a_pass_get_the_bits_that_they_get_alone_in_every_variant() {
     with_device(|device| {
         for (tuning, format) in Tuning::covering().zip([Format::Q8_0, Format::F32, Format::Q4_0].into_iter().cycle()) {
-            let mut backend = seeded(device.clone().with_tuning(tuning), &conformance::motley(), &[format]).unwrap();
+            let mut backend =
+                seeded(device.clone().with_tuning(tuning), &conformance::every_layer_kind(), &[format]).unwrap();
             let [alone, draft, batch] = decoded_in_three_ways(&mut backend);
             assert!(alone == draft && alone == batch, "{tuning:?} {format}");
         }
@@ -172,8 +176,8 @@ fn tokens_that_share_a_pass_get_the_bits_that_they_get_alone_in_every_variant() 
 
 #[test]
 fn the_length_of_a_prompts_passes_changes_no_bit() {
-    let motley = conformance::motley();
-    let spec = Spec { sizes: Sizes { context: 600, ..motley.sizes }, ..motley };
+    let every_layer_kind = conformance::every_layer_kind();
+    let spec = Spec { sizes: Sizes { context: 600, ..every_layer_kind.sizes }, ..every_layer_kind };
     // Passes of either length leave three tokens over.
     let tokens: Vec<_> = (0..515).map(|at| TokenId(at * 7 % 83)).collect();
     with_device(|device| {
@@ -214,7 +218,11 @@ fn every_variant_matches_the_plain_backend() {
                 format.precision().is_some() || turn % Tuning::covering().count() == index
             };
             for (_, &format) in formats.iter().enumerate().filter(is_due) {
-                assert_eq!(block_on(forced.verify(&conformance::motley(), format)), Ok(()), "{tuning:?} {format}");
+                assert_eq!(
+                    block_on(forced.verify(&conformance::every_layer_kind(), format)),
+                    Ok(()),
+                    "{tuning:?} {format}"
+                );
             }
             let format = formats[index % formats.len()];
             let windowed = conformance::windowed(Sizes { context: 530, ..SMALL_GROUPED }, 1 + 97 * index % 400);

@@ -53,8 +53,12 @@ pub struct Position {
 pub enum MatrixKind {
     /// The token table and the vocabulary projection.
     Vocabulary,
+    /// The square matrix of a masked model's head.
+    HeadTransform,
     Qkv,
     AttentionOut,
+    ConvolutionIn,
+    ConvolutionOut,
     Gate,
     Up,
     Down,
@@ -81,6 +85,9 @@ impl fmt::Display for Part {
             Self::Kind(MatrixKind::Vocabulary) => "Token table",
             Self::Kind(MatrixKind::Qkv) => "Attention in",
             Self::Kind(MatrixKind::AttentionOut) => "Attention out",
+            Self::Kind(MatrixKind::ConvolutionIn) => "Convolution in",
+            Self::Kind(MatrixKind::ConvolutionOut) => "Convolution out",
+            Self::Kind(MatrixKind::HeadTransform) => "Head",
             Self::Kind(MatrixKind::Gate) => "Feed-forward gate",
             Self::Kind(MatrixKind::Up) => "Feed-forward up",
             Self::Kind(MatrixKind::Down) => "Feed-forward down",

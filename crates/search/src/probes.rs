@@ -44,7 +44,7 @@ impl<'a> Probes<'a> {
             }
             for (hidden, (ids, logits)) in stream.chunks(width).zip(&mut known) {
                 let logit = |id: &TokenId| {
-                    model.weights().head().read_row(id.index(), &mut row);
+                    model.weights().projection().read_row(id.index(), &mut row);
                     math::dot(&row, hidden) / divisor
                 };
                 let found: Vec<f32> = ids.iter().map(logit).collect();

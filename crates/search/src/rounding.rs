@@ -2,8 +2,8 @@
 
 use ndarray::linalg::general_mat_mul;
 use ndarray::{Array2, s};
-use photofinish_engine::blocks::coded::{Coding, Parts};
-use photofinish_engine::blocks::packing::{PACKED, pack};
+use photofinish_engine::blocks::coded::Parts;
+use photofinish_engine::blocks::packing::Packer;
 use photofinish_engine::matrix::Matrix;
 use photofinish_engine::threads::each_run;
 use photofinish_engine::{Error, Format};
@@ -15,7 +15,7 @@ const ROWS: usize = 64;
 
 /// Only a coded format gets the feedback. For another, `plain` says what each column counts.
 pub fn round(values: &[f32], format: Format, feedback: &Feedback, plain: &Feedback) -> Result<Matrix, Error> {
-    let Some(coding) = format.coding().filter(|_| PACKED.contains(&format)) else {
+    let Some(packer) = format.packer() else {
         return Matrix::quantize(values, &plain.importance, format);
     };
     let columns = feedback.order.len();
@@ -24,7 +24,7 @@ pub fn round(values: &[f32], format: Format, feedback: &Feedback, plain: &Feedba
         for (out, values) in bytes.chunks_mut(ROWS * row).zip(values[first * columns..].chunks(ROWS * columns)) {
             let rows = values.chunks(columns).take(out.len() / row);
             let mut ordered: Vec<f32> = rows.flat_map(|row| feedback.order.iter().map(|&column| row[column])).collect();
-            round_rows(&mut ordered, (format, coding), feedback, out);
+            round_rows(&mut ordered, format, packer, feedback, out);
         }
     });
     Matrix::of_bytes(&bytes, columns, format)
@@ -33,10 +33,12 @@ pub fn round(values: &[f32], format: Format, feedback: &Feedback, plain: &Feedba
 /// `values` are in the feedback's order, and take on the errors as it goes.
 fn round_rows(
     values: &mut [f32],
-    (format, coding): (Format, &Coding),
+    format: Format,
+    packer: Packer,
     Feedback { order, importance, shares }: &Feedback,
     out: &mut [u8],
 ) {
+    let coding = packer.coding;
     let (columns, block) = (order.len(), format.block());
     let mut errors = Array2::zeros((values.len() / columns, coding.run));
     for first in (0..columns).step_by(block) {
@@ -66,7 +68,7 @@ fn round_rows(
             }
         }
         for (parts, row) in blocks.iter().zip(out.chunks_mut(format.bytes(columns))) {
-            pack(format, parts, &mut row[format.bytes(order[first] / block * block)..][..format.block_bytes()]);
+            packer.pack(parts, &mut row[format.bytes(order[first] / block * block)..][..format.block_bytes()]);
         }
     }
 }
@@ -77,6 +79,10 @@ mod tests {
     use crate::feedback::{Moments, view};
 
     const COLUMNS: usize = 512;
+
+    fn coded_formats() -> impl Iterator<Item = Format> {
+        Format::ALL.iter().copied().filter(|format| format.packer().is_some())
+    }
 
     fn normal(random: &mut fastrand::Rng, count: usize) -> Vec<f32> {
         (0..count).map(|_| (0..12).map(|_| random.f32()).sum::<f32>() - 6.0).collect()
@@ -93,7 +99,7 @@ mod tests {
         let (mut moments, held_out) = (Moments::new(COLUMNS), inputs(100));
         moments.add(inputs(2000).as_slice().unwrap());
         let (plain, feedback) = (Feedback::none(&moments), Feedback::of(&moments).unwrap());
-        for format in PACKED {
+        for format in coded_formats() {
             let errors = |feedback| round(&weights, format, feedback, &plain).unwrap().errors(weights.clone());
             let reaching = |errors: &[f32]| view(errors, COLUMNS).dot(&held_out.t()).pow2().sum();
             let (alone, together) = (errors(&plain), errors(&feedback));
@@ -113,7 +119,7 @@ mod tests {
     fn rows_of_zeros_or_of_one_value_come_back() {
         let plain = Feedback::none(&Moments::new(COLUMNS));
         let weights = [0.0, -0.37, 1e-20].map(|value| vec![value; COLUMNS]).concat();
-        for format in PACKED {
+        for format in coded_formats() {
             let errors = round(&weights, format, &plain, &plain).unwrap().errors(weights.clone());
             assert!(errors.iter().all(|error| error.abs() < 0.005), "{format}");
         }

@@ -10,7 +10,7 @@ use crate::Texts;
 use crate::budget::choose;
 use crate::survey::Survey;
 
-const ROLES: [(Role, &str); 10] = [
+const ROLES: [(Role, &str); 12] = [
     (Role::Table, "token table"),
     (Role::Head, "head"),
     (Role::Qkv, "attention in"),
@@ -18,6 +18,8 @@ const ROLES: [(Role, &str); 10] = [
     (Role::Key, "keys"),
     (Role::Value, "values"),
     (Role::AttentionOut, "attention out"),
+    (Role::ConvolutionIn, "conv. in"),
+    (Role::ConvolutionOut, "conv. out"),
     (Role::Gate, "gate"),
     (Role::Up, "up"),
     (Role::Down, "down"),

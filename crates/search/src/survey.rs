@@ -40,12 +40,7 @@ pub struct Tensor {
 
 impl Tensor {
     fn new(id: MatrixId, shape: Shape, first_row: usize) -> Self {
-        use Format::*;
-        let formats = match shape.columns {
-            columns if columns.is_multiple_of(256) => vec![IQ4_XS, Q4_K, Q5_K, Q6_K, Q8_0, F16],
-            columns if columns.is_multiple_of(32) => vec![MXFP4, IQ4_NL, Q4_1, Q5_0, Q5_1, Q8_0, F16],
-            _ => vec![F16],
-        };
+        let formats = Format::searched(shape.columns);
         Self { id, shape, formats, has_feedback: false, first_row, costs: Vec::new(), rounded: Vec::new() }
     }
 
@@ -54,25 +49,18 @@ impl Tensor {
     }
 
     fn kind(&self) -> MatrixKind {
-        match self.id.role {
-            Role::Table | Role::Head => MatrixKind::Vocabulary,
-            Role::Qkv | Role::Query | Role::Key | Role::Value => MatrixKind::Qkv,
-            Role::AttentionOut => MatrixKind::AttentionOut,
-            Role::Gate => MatrixKind::Gate,
-            Role::Up => MatrixKind::Up,
-            Role::Down => MatrixKind::Down,
-        }
+        self.id.role.kind()
     }
 
     /// The bands of its product, or the table or the head alone.
     fn bands<'a, M>(&self, weights: &'a mut Weights<M>) -> &'a mut [M] {
-        match (self.id.layer, &mut weights.untied_head) {
-            (Some(layer), _) => weights.layers[layer]
+        match self.id.layer {
+            Some(layer) => weights.layers[layer]
                 .linears_mut()
                 .find(|own| own.0 == self.kind())
                 .map_or(&mut [], |own| &mut own.1.matrices),
-            (None, Some(head)) if self.id.role == Role::Head => std::slice::from_mut(head),
-            (None, _) => std::slice::from_mut(&mut weights.table),
+            None if self.id.role == Role::Head => std::slice::from_mut(weights.projection_mut()),
+            None => std::slice::from_mut(&mut weights.table),
         }
     }
 
@@ -254,7 +242,7 @@ fn measure(tensor: &mut Tensor, model: &mut Cpu, stage: usize, inputs: &Inputs, 
     let (exact, is_in_layer) = (tensor.read(model), tensor.id.layer.is_some());
     let alike = Feedback::none(&Moments::new(tensor.shape.columns));
     // A table of its own is only looked up, so the head's inputs are not its own.
-    let is_looked_up = tensor.id.role == Role::Table && !model.spec().tied;
+    let is_looked_up = tensor.id.role == Role::Table && !model.spec().is_tied();
     let (plain, feedback) = if is_looked_up { (&alike, None) } else { (&inputs.plain, inputs.feedback.as_ref()) };
     let mut tried = |format, feedback| {
         let rounded = round(&exact, format, feedback, plain)?;

@@ -8,7 +8,7 @@ use photofinish_engine::{
 };
 
 use crate::pass::{Cache, Extras, Pass};
-use crate::{BurnDevice, Model};
+use crate::{BurnDevice, BurnModel};
 
 impl Device for BurnDevice {
     type Matrix = Matrix;
@@ -25,7 +25,7 @@ impl Device for BurnDevice {
     }
 
     fn assemble(self, spec: Spec, weights: Weights<Matrix>) -> Result<Pass, Error> {
-        let pass = Model::fixed(&self, &spec, &weights).pass(&self);
+        let pass = BurnModel::fixed(&self, &spec, &weights).pass(&self);
         self.check().map(|()| pass)
     }
 }
@@ -71,8 +71,9 @@ impl Backend for Pass {
         Ok(cache.clone())
     }
 
-    fn truncate(&mut self, cache: &mut Cache, tokens: usize) {
+    fn restore(&mut self, cache: &mut Cache, tokens: usize) -> usize {
         cache.tokens = cache.tokens.min(tokens);
+        cache.tokens
     }
 
     fn set_logit_bias(&mut self, bias: Vec<f32>) -> Result<(), Error> {

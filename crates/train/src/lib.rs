@@ -11,8 +11,8 @@ mod training;
 
 pub use device::BurnDevice;
 pub use lessons::Lessons;
+use model::BurnModel;
 pub use model::Learns;
-use model::Model;
 pub use pass::Pass;
 pub use state::Unresumed;
 pub use training::{Progress, Schedule, Start, Training};

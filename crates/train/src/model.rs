@@ -24,7 +24,7 @@ pub enum Learns {
 type Place = (usize, Option<usize>);
 
 #[derive(Module, Debug)]
-pub struct Model {
+pub struct BurnModel {
     /// A vector is a table of one row.
     pub(crate) parameters: Vec<Param<Tensor<2>>>,
     #[module(skip)]
@@ -41,7 +41,7 @@ pub(crate) struct Structure {
     pub learning: Vec<(usize, f32)>,
 }
 
-impl Model {
+impl BurnModel {
     /// Nothing of it learns.
     pub(crate) fn fixed(device: &BurnDevice, spec: &Spec, weights: &Weights<Matrix>) -> Self {
         Self::new(device, spec, weights, None, &[])
@@ -70,7 +70,7 @@ impl Model {
         };
         let matrix = |matrix: &Matrix| {
             let (shape, format) = (matrix.shape, matrix.format);
-            let is_in_layer = !std::ptr::eq(matrix, &weights.table) && !std::ptr::eq(matrix, weights.head());
+            let is_in_layer = !std::ptr::eq(matrix, &weights.table) && !std::ptr::eq(matrix, weights.projection());
             let blocks = shape.columns / format.block();
             let factors = (learns == Some(Learns::Scales) && !format.scales_at().is_empty())
                 .then(|| add(vec![1.0; shape.rows * blocks], blocks, true));
@@ -90,7 +90,7 @@ impl Model {
         };
         let Ok(places) = weights.try_map::<_, _, Infallible>(matrix, vector);
         let (parameters, learning) = made.into_inner();
-        let is_rotary = spec.layers.iter().any(|layer| layer.rotary_base.is_some());
+        let is_rotary = spec.attentions().any(|attention| attention.rotary_base.is_some());
         let divisors = if is_rotary { weights.positions.clone() } else { Vec::new() };
         Self { parameters, structure: Structure { spec: spec.clone(), places, divisors, learning } }
     }

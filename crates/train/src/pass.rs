@@ -2,7 +2,8 @@
 //! differentiate them.
 
 use burn::tensor::{Bool, Int, Tensor, TensorData, activation};
-use photofinish_engine::steps::{self, Attention, Combine, NormId, Product, Slot, Slots, Step};
+use photofinish_engine::lower;
+use photofinish_engine::steps::{Attention, Combine, NormId, Product, Slot, Slots, Step};
 use photofinish_engine::{
     Activation, MatrixKind, NormKind, NormSpec, Output, Rotations, SequenceInput, Sizes, Spec, Weights,
 };
@@ -67,7 +68,7 @@ impl Pass {
         weights: Weights<Tensor<2>, Tensor<2>>,
         divisors: &[f32],
     ) -> Self {
-        let (steps, rotations) = (steps::lower(&spec), Rotations::new(&spec, divisors));
+        let (steps, rotations) = (lower(&spec), Rotations::new(&spec, divisors));
         Self { device, spec, steps, weights, rotations, logit_bias: None }
     }
 

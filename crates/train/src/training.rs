@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::lessons::STEP_TOKENS;
 use crate::pass::{Cache, Pass};
-use crate::{BurnDevice, Learns, Lessons, Model};
+use crate::{BurnDevice, BurnModel, Learns, Lessons};
 
 /// The steps in which the learning rate rises to its peak. From there it falls evenly to nothing.
 const WARM_UP: f64 = 8.0;
@@ -61,7 +61,7 @@ pub struct Training<B: Backend> {
     pub(crate) device: BurnDevice,
     pub(crate) teacher: Pass,
     pub start: Start,
-    pub(crate) student: Model,
+    pub(crate) student: BurnModel,
     optimizer: AdamW,
     /// Of each parameter that learns, from the first step on.
     pub(crate) moments: Vec<AdamWState<2>>,
@@ -80,7 +80,8 @@ fn logits(model: &mut Pass, windows: &[Window]) -> Result<Tensor<2>, Error> {
 impl<B: Backend> Training<B> {
     pub fn new(teacher: Pass, start: Start, lessons: Lessons<B>, schedule: Schedule) -> Self {
         let device = teacher.device.clone();
-        let student = Model::new(&device.recording(), &start.spec, &start.weights, Some(start.learns), &start.vectors);
+        let student =
+            BurnModel::new(&device.recording(), &start.spec, &start.weights, Some(start.learns), &start.vectors);
         let optimizer = AdamWConfig::new().with_beta_2(0.98).with_epsilon(1e-8).with_weight_decay(0.0).build();
         Self {
             device,

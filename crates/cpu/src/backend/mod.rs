@@ -5,8 +5,9 @@ mod stages;
 use std::mem::swap;
 use std::ops::Range;
 
+use photofinish_engine::lower;
 use photofinish_engine::sampler::Sampler;
-use photofinish_engine::steps::{self, Step};
+use photofinish_engine::steps::Step;
 use photofinish_engine::{
     Backend, Device, Error, Format, MatrixKind, Output, Part, Pause, Rotations, Rows, SequenceInput, Shape, Spec,
     TokenId, Weights,
@@ -40,7 +41,7 @@ impl Device for CpuDevice {
     }
 
     fn assemble(self, spec: Spec, weights: Weights<Matrix>) -> Result<Cpu, Error> {
-        let (steps, pool, space) = (steps::lower(&spec), ThreadPool::new(1), Space::default());
+        let (steps, pool, space) = (lower(&spec), ThreadPool::new(1), Space::default());
         let rotations = Rotations::new(&spec, &weights.positions);
         Ok(Cpu { spec, steps, weights, rotations, logit_bias: Vec::new(), pool, pause: None, space })
     }
@@ -133,13 +134,14 @@ impl Backend for Cpu {
         Ok(Some(pieces.iter().map(|piece| piece.len() as u64).sum()))
     }
 
-    fn multiply_idly(&self, tokens: usize) -> bool {
+    fn multiply_without_reading(&self, tokens: usize) -> bool {
         const PIECE_ROWS: usize = 2048;
         let (sizes, mut pieces) = (self.spec.sizes, Vec::new());
         for &step in &self.steps {
             let Step::Multiply(product) = step else { continue };
             // A prompt needs only the last layer's keys and values.
-            if product.layer + usize::from(product.kind != MatrixKind::Qkv) < sizes.layers {
+            let fills_cache = matches!(product.kind, MatrixKind::Qkv | MatrixKind::ConvolutionIn);
+            if product.layer + usize::from(!fills_cache) < sizes.layers {
                 for matrix in self.weights.operands(product, &self.logit_bias).0 {
                     let rows = tokens * product.read_of(sizes, matrix.shape.rows);
                     pieces.extend((0..rows).step_by(PIECE_ROWS).map(|first| (matrix, PIECE_ROWS.min(rows - first))));
@@ -190,8 +192,9 @@ impl Backend for Cpu {
         cache.fork(&self.spec)
     }
 
-    fn truncate(&mut self, cache: &mut Cache, tokens: usize) {
+    fn restore(&mut self, cache: &mut Cache, tokens: usize) -> usize {
         cache.tokens = cache.tokens.min(tokens);
+        cache.tokens
     }
 
     fn set_logit_bias(&mut self, bias: Vec<f32>) -> Result<(), Error> {

@@ -46,7 +46,7 @@ impl Cpu {
             0,
         );
         for &step in &*steps {
-            stage += usize::from(matches!(step, Step::Normalize(NormId::Attention(_), _) | Step::KeepOutputs));
+            stage += usize::from(matches!(step, Step::Normalize(NormId::Mixer(_), _) | Step::KeepOutputs));
             if stages.contains(&stage) {
                 if let Step::Multiply(product) = step {
                     observe(product, &pass.space.slots[product.from]);

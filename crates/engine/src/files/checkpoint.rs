@@ -9,7 +9,8 @@ use serde_json::{Map, Value};
 
 use super::source::{Files, read_extra, read_whole};
 use crate::matrix::Matrix;
-use crate::model::layout::{Names, Presence, Role, RowOrder, TensorSpec};
+use crate::model::names::Names;
+use crate::model::tensor::{Presence, Role, RowOrder, TensorSpec};
 use crate::{Description, Error, Spec, Weights};
 
 /// All of a student's folder but its weights.
@@ -54,7 +55,7 @@ impl Description {
     /// Fails for a model that cannot be trained.
     pub fn check_dense(&self) -> Result<(), Error> {
         self.spec.check_causal("be trained here")?;
-        if self.spec.layers.iter().all(|layer| !layer.is_sparse) {
+        if self.spec.layers.iter().all(|layer| !layer.has_experts()) {
             return Ok(());
         }
         let title = self.family.title;
@@ -122,11 +123,11 @@ impl Checkpoint {
                     indices.retain(|index| index.as_u64() < Some(layers as u64))
                 }
                 ("dtype" | "torch_dtype", value) => *value = "float32".into(),
-                ("tie_embedding", value) => *value = student.tied.into(),
+                ("tie_embedding", value) => *value = student.is_tied().into(),
                 _ => {}
             }
         }
-        config.insert("tie_word_embeddings".into(), student.tied.into());
+        config.insert("tie_word_embeddings".into(), student.is_tied().into());
         let config = (ModelFile::Config.name(), format!("{:#}\n", Value::Object(config)).into_bytes());
         self.copies.iter().cloned().chain([config]).collect()
     }

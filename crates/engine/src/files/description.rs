@@ -11,14 +11,15 @@ use super::source::{Files, optional, read_extra, read_whole};
 use super::{gguf, safetensors};
 use crate::model::config;
 use crate::model::family::{self, Family};
-use crate::model::layout::{Names, TensorSpec, Vector};
+use crate::model::names::Names;
+use crate::model::tensor::{TensorSpec, Vector};
 use crate::plain::{Plain, PlainDevice};
 use crate::quant::calibration::{self, Residual};
 use crate::quant::plan::Band;
 use crate::text::settings::Settings;
 use crate::{
-    Backend, Device, Error, Format, Lane, MatrixId, Plan, Recipe, Renderer, Rows, Shape, Sizes, Spec, Template,
-    Tokenizer, sha256,
+    Backend, Device, Error, Format, Head, HeadSpec, Lane, MatrixId, Plan, Recipe, Renderer, Rows, Shape, Sizes, Spec,
+    Template, Tokenizer, sha256,
 };
 
 #[derive(Clone)]
@@ -155,7 +156,7 @@ impl Description {
         let bytes = |band: &Band, format: Format| band.shape().rows as u64 * format.bytes(band.shape().columns) as u64;
         let vector = |vector: &Vector| vector.tensors().iter().map(|tensor| 4 * tensor.len() as u64).sum();
         let loaded = plan.0.total(|band| bytes(band, band.loaded_as), vector);
-        let residual = if self.quantizes(requested) { bytes(plan.0.head(), Format::Q4_0) } else { 0 };
+        let residual = if self.quantizes(requested) { bytes(plan.0.projection(), Format::Q4_0) } else { 0 };
         let narrowed = if plan.is_narrowed() { loaded / 4 } else { 0 };
         Ok(Outline {
             precision,
@@ -271,7 +272,7 @@ impl Description {
     }
 
     fn untied(&self) -> Self {
-        Self { spec: Spec { tied: false, ..self.spec.clone() }, ..self.clone() }
+        Self { spec: Spec { head: HeadSpec::Untied, ..self.spec.clone() }, ..self.clone() }
     }
 
     /// Reads all the weights and keeps none, to find whether they are whole and fit the rest of the model.
@@ -327,7 +328,10 @@ impl Description {
         let unread = || Error::bad_file("The file of weights", "it was not read to its end");
         let weights =
             plan.0.try_map(|_| matrices.next().flatten().ok_or_else(unread), |_| vectors.next().ok_or_else(unread))?;
-        let own_bias = weights.masked.as_ref().map(|parts| parts.logit_bias.clone()).unwrap_or_default();
+        let own_bias = match &weights.head {
+            Head::Masked { logit_bias, .. } => logit_bias.clone(),
+            Head::Tied | Head::Untied(_) => Vec::new(),
+        };
         Ok((device.assemble(self.spec.clone(), weights)?, residual, own_bias))
     }
 

@@ -9,7 +9,8 @@ use sha2::{Digest, Sha256};
 use super::tensors::{Header, Parser, Reader, Tensor, Visitor};
 use crate::blocks::int8;
 use crate::matrix::Matrix;
-use crate::model::layout::{Names, Presence, RowOrder, TensorSpec};
+use crate::model::names::Names;
+use crate::model::tensor::{Presence, RowOrder, TensorSpec};
 use crate::quant::calibration::Residual;
 use crate::{Consumer, Error, Format, Plan, Rows, Shape, Spec, math};
 
@@ -70,7 +71,7 @@ impl<'a> Loader<'a> {
         let mut awaited: HashMap<_, _> =
             vectors.map(|wanted| (wanted.name.clone(), vec![(wanted.clone(), None)])).collect();
         for (index, band) in bands.into_iter().enumerate() {
-            let is_head = band.name() == plan.0.head().name();
+            let is_head = band.name() == plan.0.projection().name();
             let mut destination =
                 Destination { band: index, is_head, shape: band.shape(), format: band.loaded_as, first_row: 0 };
             for wanted in &band.tensors {
@@ -98,7 +99,7 @@ impl<'a> Loader<'a> {
         let mut listed: HashSet<&str> = listed.map(|name| canonical_name(name)).collect();
         // Saving a tied model keeps the shared table under either of its two names.
         let (table, head) = (self.plan.0.table.name(), format!("{}.weight", self.names.head));
-        if self.spec.tied && listed.contains(&head[..]) {
+        if self.spec.is_tied() && listed.contains(&head[..]) {
             if listed.insert(table) {
                 let alias = self.awaited.remove(table).map(|tensor| (head, tensor));
                 self.awaited.extend(alias);
@@ -111,7 +112,7 @@ impl<'a> Loader<'a> {
             return Err(missing(file, wanted));
         }
         if listed
-            .contains(&format!("{}.weight", self.names.in_layer(self.spec.layers.len(), self.names.attention_norm))[..])
+            .contains(&format!("{}.weight", self.names.in_layer(self.spec.layers.len(), self.names.mixer_norm))[..])
         {
             return Err(Error::bad_file(file, "it has more layers than the model's config says"));
         }

@@ -9,7 +9,7 @@ use std::collections::{HashMap, VecDeque};
 use bytemuck::{cast_slice, pod_collect_to_vec, pod_read_unaligned};
 
 use crate::matrix::Matrix;
-use crate::model::layout::Vector;
+use crate::model::tensor::Vector;
 use crate::quant::plan::Band;
 use crate::{Backend, Device, Error, Format, Plan, Rows, Shape, Spec, Weights, math};
 

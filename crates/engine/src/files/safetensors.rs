@@ -13,7 +13,7 @@ const MAX_HEADER_BYTES: u64 = 16 << 20;
 const LENGTH_BYTES: usize = 8;
 
 #[derive(Deserialize)]
-struct Entry {
+struct TensorHeader {
     dtype: String,
     #[serde(deserialize_with = "shape")]
     shape: Vec<u64>,
@@ -63,7 +63,7 @@ impl<'de> de::Visitor<'de> for Tensors {
             if tensors.len() == MAX_TENSORS {
                 return Err(de::Error::custom(format!("it is over the limit of {MAX_TENSORS} tensors")));
             }
-            let Entry { dtype, shape, data_offsets: (offset, end) } = entries.next_value()?;
+            let TensorHeader { dtype, shape, data_offsets: (offset, end) } = entries.next_value()?;
             // The types of floats have the same names as in GGUF.
             let format = Format::find(|format| format.name() == dtype && !format.is_quantized()).ok_or(dtype);
             tensors.push(Tensor { name, format, shape, offset, bytes: end.saturating_sub(offset) });

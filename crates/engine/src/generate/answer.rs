@@ -55,7 +55,7 @@ impl TokenizedRequest<'_> {
     }
 }
 
-pub(crate) struct Answer<'a, L> {
+pub(crate) struct AnswerWriter<'a, L> {
     pub listener: &'a mut L,
     pub tokenized: TokenizedRequest<'a>,
     pub ids: Vec<TokenId>,
@@ -73,7 +73,7 @@ pub(crate) struct Answer<'a, L> {
     rate: Option<f64>,
 }
 
-impl<'a, L> Answer<'a, L> {
+impl<'a, L> AnswerWriter<'a, L> {
     pub fn new(listener: &'a mut L, tokenized: TokenizedRequest<'a>, stream: TextStream<'a>, started: Instant) -> Self {
         let (ids, work, is_timed, pieces, first_ms, last_ms, rate) = Default::default();
         let (constraints, stops, choices) = Default::default();
@@ -136,7 +136,7 @@ impl<'a, L> Answer<'a, L> {
     }
 }
 
-impl<L: Listener> Answer<'_, L> {
+impl<L: Listener> AnswerWriter<'_, L> {
     /// Returns whether more are wanted. `are_last` says that no more will come, whatever the limit.
     pub async fn take(&mut self, tokens: &[TokenId], are_last: bool) -> Result<bool, Error> {
         let at_ms = self.started.elapsed().as_secs_f64() * 1000.0;
@@ -177,7 +177,7 @@ impl<L: Listener> Answer<'_, L> {
     }
 }
 
-impl<L: Listener> TokenSink for Answer<'_, L> {
+impl<L: Listener> TokenSink for AnswerWriter<'_, L> {
     async fn accept(&mut self, tokens: &[TokenId]) -> Result<bool, Error> {
         self.take(tokens, false).await
     }

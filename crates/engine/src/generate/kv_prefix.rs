@@ -26,20 +26,22 @@ impl<B: Backend> KvPrefix<B> {
     }
 
     /// Reads up to the pass that has position `from`, and returns the tokens that are left.
-    pub(crate) async fn approach<'a>(
+    pub(crate) async fn prefill_before<'a>(
         &mut self,
         backend: &mut B,
         ids: &'a [TokenId],
         from: usize,
         listener: &mut impl Listener,
     ) -> Result<&'a [TokenId], Error> {
-        self.read.truncate(self.shared(&ids[..from]));
-        backend.truncate(&mut self.cache, self.read.len());
+        let shared = self.shared(&ids[..from]);
+        let restored = backend.restore(&mut self.cache, shared);
+        self.read.truncate(restored);
         for tokens in ids[self.read.len()..from].chunks_exact(B::PREFILL_TOKENS) {
             backend.run(&mut [SequenceInput { cache: &mut self.cache, tokens, outputs: 0 }], Output::Logits).await?;
             self.read.extend_from_slice(tokens);
             listener.on_tokens(Vec::new()).await?;
         }
+        backend.save(&mut self.cache)?;
         Ok(&ids[self.read.len()..])
     }
 
@@ -57,7 +59,7 @@ impl<B: Backend> KvPrefix<B> {
         ids: &[TokenId],
         listener: &mut impl Listener,
     ) -> Result<(), Error> {
-        let tokens = self.approach(backend, ids, ids.len() - 1, listener).await?;
+        let tokens = self.prefill_before(backend, ids, ids.len() - 1, listener).await?;
         backend.run(&mut [SequenceInput { cache: &mut self.cache, tokens, outputs: 0 }], Output::Logits).await?;
         self.read.extend_from_slice(tokens);
         Ok(())
@@ -90,7 +92,7 @@ impl<B: Backend> KvPrefix<B> {
         listener: &mut impl Listener,
     ) -> Result<Vec<f32>, Error> {
         listener.on_tokens(Vec::new()).await?;
-        let tokens = self.approach(backend, ids, from, listener).await?;
+        let tokens = self.prefill_before(backend, ids, from, listener).await?;
         let input = SequenceInput { cache: &mut self.cache, tokens, outputs: ids.len() - from };
         let logits = backend.run(&mut [input], Output::Logits).await?;
         self.read.extend_from_slice(tokens);

@@ -3,7 +3,7 @@
 use photofinish_protocol::{Completion, CompletionRequest, Note, Prompt, Routing, Sampling, StreamedToken, TokenId};
 use web_time::Instant;
 
-use crate::generate::answer::{Answer, TokenizedRequest};
+use crate::generate::answer::{AnswerWriter, TokenizedRequest};
 use crate::generate::guide::Guide;
 use crate::model::spec::experts_to_run;
 use crate::{Backend, Error, KvPrefix, LoadedPartner, Spec, Tokenizer};
@@ -144,11 +144,11 @@ impl<B: Backend> Lane<B> {
     pub(crate) async fn stream(
         &mut self,
         tokenized: &TokenizedRequest<'_>,
-        answer: &mut Answer<'_, impl Listener>,
+        answer: &mut AnswerWriter<'_, impl Listener>,
     ) -> Result<(), Error> {
         let ids = &tokenized.prompt_ids;
         let (prefix, backend) = self.resume();
-        let last = prefix.approach(backend, ids, ids.len() - 1, answer.listener).await?;
+        let last = prefix.prefill_before(backend, ids, ids.len() - 1, answer.listener).await?;
         let decoded = backend.decode(&mut prefix.cache, last, tokenized.sampler(), tokenized.limit, answer).await;
         prefix.record(last, &answer.ids);
         answer.count([answer.ids.len()]);
@@ -165,7 +165,7 @@ impl<B: Backend> Lane<B> {
         let (started, tokenizer) = (Instant::now(), self.tokenizer.clone());
         let unfinished = if let Prompt::Tokens(ids) = &request.prompt { tokenizer.unfinished(ids) } else { &[] };
         let mut answer =
-            Answer::new(listener, self.tokenize(request, may_end)?, tokenizer.stream(unfinished)?, started);
+            AnswerWriter::new(listener, self.tokenize(request, may_end)?, tokenizer.stream(unfinished)?, started);
         answer.is_timed = !may_end && request.strategy.is_token_by_token();
         answer.constraints = may_end.then_some(&request.constraints);
         if request.constraints.choices.is_empty() {

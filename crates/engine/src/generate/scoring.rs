@@ -4,13 +4,13 @@ use std::cmp::Reverse;
 
 use photofinish_protocol::{Alternative, Completion, Logprob, ScoredChoice, TokenId};
 
-use crate::generate::answer::Answer;
+use crate::generate::answer::AnswerWriter;
 use crate::lens::Distribution;
 use crate::{Backend, Error, Lane, Listener};
 
 impl<B: Backend> Lane<B> {
     /// The prompt is run once. A choice of one token then costs nothing more.
-    pub(crate) async fn pick_choice(&mut self, answer: &mut Answer<'_, impl Listener>) -> Result<(), Error> {
+    pub(crate) async fn pick_choice(&mut self, answer: &mut AnswerWriter<'_, impl Listener>) -> Result<(), Error> {
         let (prompt, texts) = (&answer.tokenized.prompt_ids, &answer.tokenized.request.constraints.choices);
         let choices = self.tokenizer.encode_choices(texts, prompt.len(), self.backend.sizes().context)?;
         let (prefix, backend) = self.resume();

@@ -47,7 +47,7 @@ impl<B: Backend> Lane<B> {
         /// A smaller model's tokens are too quick for a browser's clock.
         const LEAST_BYTES: u64 = 20_000_000;
         let most = self.set_threads(most);
-        if most <= 2 || self.backend.weight_bytes() < LEAST_BYTES || self.backend.spec().masked.is_some() {
+        if most <= 2 || self.backend.weight_bytes() < LEAST_BYTES || self.backend.spec().is_masked() {
             return Ok(most);
         }
         let (backend, mut cache, mut rows) = (&mut self.backend, B::Cache::default(), Vec::new());
@@ -55,7 +55,7 @@ impl<B: Backend> Lane<B> {
             backend.set_threads(threads);
             let started = Instant::now();
             for _ in 0..2 {
-                backend.truncate(&mut cache, 0);
+                backend.restore(&mut cache, 0);
                 let input = SequenceInput { cache: &mut cache, tokens: &[TokenId(0)], outputs: 1 };
                 backend.run_into(&mut [input], Output::Logits, &mut rows).await?;
             }
@@ -71,8 +71,8 @@ impl<B: Backend> Lane<B> {
         // The first pass wakes the threads, and has a browser optimize the code.
         let (backend, mut prompt_tokens_per_s) = (&self.backend, None);
         let Some(bytes) = backend.read_weights(1).await? else { return Ok(None) };
-        if backend.multiply_idly(1) {
-            let multiply = async |times| Ok(_ = backend.multiply_idly(times * PROMPT_TOKENS));
+        if backend.multiply_without_reading(1) {
+            let multiply = async |times| Ok(_ = backend.multiply_without_reading(times * PROMPT_TOKENS));
             prompt_tokens_per_s = Some(PROMPT_TOKENS as f64 * rate(0.08, multiply).await?);
         }
         let tokens_per_s = rate(0.2, async |times| backend.read_weights(times).await.map(drop)).await?;
@@ -83,7 +83,7 @@ impl<B: Backend> Lane<B> {
     /// A masked model fills one place in each pass over a short text.
     pub async fn pace(&mut self, listener: &mut impl Listener) -> Result<Option<f64>, Error> {
         const SECONDS: f64 = 0.4;
-        if self.backend.spec().masked.is_some() {
+        if self.backend.spec().is_masked() {
             let positions: Vec<_> = (0..self.backend.sizes().context.min(32)).collect();
             let started = Instant::now();
             self.backend.run_masked(&vec![TokenId(0); positions.len()], &positions, 1).await?;

@@ -3,13 +3,17 @@
 use photofinish_protocol::lens::{Blame, MatrixKind, Part, Window};
 
 use super::distribution::Distribution;
-use crate::{Backend, Error, KvPrefix, Listener, Spec};
+use crate::steps::Step;
+use crate::{Backend, Error, KvPrefix, Listener, Spec, lower};
 
 /// Each kind of matrix, then each layer.
 pub fn parts(spec: &Spec) -> Vec<Part> {
-    use MatrixKind::{AttentionOut, Down, Gate, Qkv, Up, Vocabulary};
-    let is_used = |&kind: &MatrixKind| kind != Gate || spec.layers.iter().any(|layer| layer.is_gated);
-    let kinds = [Vocabulary, Qkv, AttentionOut, Gate, Up, Down].into_iter().filter(is_used);
+    use MatrixKind::{AttentionOut, ConvolutionIn, ConvolutionOut, Down, Gate, Qkv, Up, Vocabulary};
+    let steps = lower(spec);
+    let is_used =
+        |&kind: &MatrixKind| steps.iter().any(|step| matches!(step, Step::Multiply(product) if product.kind == kind));
+    let kinds =
+        [Vocabulary, Qkv, AttentionOut, ConvolutionIn, ConvolutionOut, Gate, Up, Down].into_iter().filter(is_used);
     kinds.map(Part::Kind).chain((0..spec.layers.len()).map(Part::Layer)).collect()
 }
 

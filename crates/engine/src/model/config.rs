@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::rotary::RotaryScaling;
-use super::spec::Masked;
+use super::spec::{Encoder, HeadSpec};
 use crate::Error;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -116,7 +116,7 @@ pub struct Config {
     pub windows: Option<Windows>,
     pub multipliers: Multipliers,
     pub convolutions: Option<Convolutions>,
-    pub masked: Option<Masked>,
+    pub encoder: Option<Encoder>,
     /// Whether the token table is also the vocabulary projection.
     pub tied: bool,
     pub end_tokens: Vec<TokenId>,
@@ -160,6 +160,14 @@ impl Windows {
 }
 
 impl Config {
+    pub fn head(&self) -> HeadSpec {
+        match self.encoder {
+            Some(_) => HeadSpec::Masked,
+            None if self.tied => HeadSpec::Tied,
+            None => HeadSpec::Untied,
+        }
+    }
+
     pub fn check(&self, file: &str) -> Result<(), Error> {
         self.sizes.check(file)?;
         if !(self.norm_epsilon > 0.0 && self.norm_epsilon < 1.0) {

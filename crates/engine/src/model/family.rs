@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::config::{Config, Sizes, Windows};
 use super::families;
-use super::layout::Names;
+use super::names::Names;
 use super::spec::{LayerSpec, NormKind, NormSpec, Positions, Spec};
 use crate::Error;
 
@@ -65,9 +65,9 @@ impl Family {
             layers: (0..config.sizes.layers).map(|index| (self.layer)(config, index)).collect(),
             final_norm: NormSpec { kind: self.final_norm, epsilon: config.norm_epsilon },
             logit_divisor: config.multipliers.logit_divisor,
-            tied: config.tied,
+            head: config.head(),
             end_tokens: config.end_tokens.clone(),
-            masked: config.masked,
+            encoder: config.encoder,
         })
     }
 }
@@ -108,7 +108,7 @@ mod tests {
         let spec = read("").unwrap();
         assert_eq!((spec.sizes.width, spec.sizes.hidden, spec.layers.len()), (768, 3072, 12));
         assert_eq!(spec.end_tokens, [TokenId(50256)]);
-        assert!(spec.tied);
+        assert!(spec.is_tied());
     }
 
     #[test]
@@ -145,7 +145,7 @@ mod tests {
     fn the_rotary_base_is_read_in_both_layouts() {
         let old = read_llama(r#", "rope_theta": 100000, "rope_scaling": null"#).unwrap();
         let new = read_llama(r#", "rope_parameters": {"rope_theta": 100000.0, "rope_type": "default"}"#).unwrap();
-        assert_eq!((old.layers[0].rotary_base, old.sizes.kv_heads, old.sizes.head_width), (Some(100_000.0), 32, 16));
+        assert_eq!((old.rotary_bases(), old.sizes.kv_heads, old.sizes.head_width), (vec![100_000.0], 32, 16));
         assert_eq!((old.sizes, old.layers), (new.sizes, new.layers));
     }
 

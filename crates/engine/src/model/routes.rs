@@ -40,8 +40,8 @@ pub fn by_expert<'a>(
     let experts = routes.iter().map(|route| route.expert + 1).max().unwrap_or(0);
     (0..experts).filter_map(move |expert| {
         let own: Vec<usize> = (0..routes.len()).filter(|&index| routes[index].expert == expert).collect();
-        let sharers = routes.len() / (inputs.len() / columns);
-        let rows: Vec<_> = own.iter().map(|index| &inputs[index / sharers * columns..][..columns]).collect();
+        let routes_per_input = routes.len() / (inputs.len() / columns);
+        let rows: Vec<_> = own.iter().map(|index| &inputs[index / routes_per_input * columns..][..columns]).collect();
         (!own.is_empty()).then(|| (expert, own, rows.concat()))
     })
 }

@@ -16,23 +16,33 @@ pub struct Spec {
     pub layers: Vec<LayerSpec>,
     pub final_norm: NormSpec,
     pub logit_divisor: f32,
-    /// Whether the token table is also the vocabulary projection.
-    pub tied: bool,
+    pub head: HeadSpec,
     pub end_tokens: Vec<TokenId>,
     /// `None` for a model that writes from left to right.
-    pub masked: Option<Masked>,
+    pub encoder: Option<Encoder>,
 }
 
-/// A model that predicts the masked places of a text, as BERT does.
+/// A model that reads a whole text at once, as BERT does.
 ///
 /// Each position attends to all others, and a layer's norms come after its blocks, on the residual stream itself. The
-/// embedding has a norm too, and one more matrix with GELU comes before the final norm.
+/// embedding has a norm too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Masked {
+pub struct Encoder {
     /// The row of the file's positions that a text starts at.
     pub first_position: usize,
     /// The rows of its table of token types. The first is added to every position.
     pub token_types: usize,
+}
+
+/// What turns the last layer's result into scores.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HeadSpec {
+    /// The token table is also the vocabulary projection.
+    Tied,
+    /// The vocabulary projection is a matrix of its own.
+    Untied,
+    /// It predicts masked places: a square matrix with GELU, the final norm, and then the token table.
+    Masked,
 }
 
 /// How a model knows a token's position.
@@ -44,11 +54,30 @@ pub enum Positions {
     Rotary,
 }
 
+/// A layer is a mixer, through which a position learns of others, and then a feed-forward block.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct LayerSpec {
-    pub attention_norm: NormSpec,
-    /// In place of attention, a gated convolution of each channel over this many positions, its own included.
-    pub convolution_taps: Option<usize>,
+    pub mixer_norm: NormSpec,
+    pub mixer: MixerSpec,
+    pub feed_norm: NormSpec,
+    pub feed_forward: FeedForwardSpec,
+    /// What the results of the mixer and of the feed-forward block are multiplied by.
+    pub result_scale: f32,
+    /// On those results, before they join the residual stream. Experts have none.
+    pub output_norm: Option<NormSpec>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum MixerSpec {
+    Attention(AttentionSpec),
+    /// A gated convolution of each channel over `taps` positions, its own included.
+    Convolution {
+        taps: usize,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct AttentionSpec {
     /// The epsilon of an RMSNorm on each head's query and key, before they turn.
     pub head_norm_epsilon: Option<f32>,
     /// How many positions a token attends to, its own included. `None` is all.
@@ -57,16 +86,53 @@ pub struct LayerSpec {
     pub score_divisor: f32,
     /// Of the angles by which queries and keys turn. `None` where they do not, which is always with learned positions.
     pub rotary_base: Option<f32>,
-    pub feed_norm: NormSpec,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum FeedForwardSpec {
+    Dense(MlpSpec),
+    /// Many small blocks, of which a router picks some for each token.
+    Experts(MlpSpec),
+}
+
+/// A multilayer perceptron: up to the inner vector, and down again.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct MlpSpec {
     pub activation: Activation,
     /// With a gate, the inner vector is `activation(gate) × up`. Without, it is `activation(up)`.
     pub is_gated: bool,
-    /// Whether the feed-forward block is experts, of which a router picks some for each token.
-    pub is_sparse: bool,
-    /// What the result of attention and of the feed-forward block is multiplied by.
-    pub result_scale: f32,
-    /// On those results, before they join the residual stream. Experts have none.
-    pub output_norm: Option<NormSpec>,
+}
+
+impl LayerSpec {
+    pub fn attention(&self) -> Option<AttentionSpec> {
+        match self.mixer {
+            MixerSpec::Attention(attention) => Some(attention),
+            MixerSpec::Convolution { .. } => None,
+        }
+    }
+
+    pub fn has_experts(&self) -> bool {
+        matches!(self.feed_forward, FeedForwardSpec::Experts(_))
+    }
+}
+
+impl MixerSpec {
+    /// What its cache holds of one token, in values.
+    pub fn cache_width(self, sizes: Sizes) -> usize {
+        match self {
+            Self::Attention(_) => 2 * sizes.kv_width(),
+            Self::Convolution { .. } => sizes.width,
+        }
+    }
+}
+
+impl FeedForwardSpec {
+    /// The block itself, or each expert.
+    pub fn mlp(self) -> MlpSpec {
+        match self {
+            Self::Dense(mlp) | Self::Experts(mlp) => mlp,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -102,14 +168,29 @@ pub(crate) fn experts_to_run(asked: Option<usize>, trained: usize) -> Result<usi
 }
 
 impl Spec {
+    /// Whether it fills in masked places, and so does not write from left to right.
+    pub fn is_masked(&self) -> bool {
+        self.head == HeadSpec::Masked
+    }
+
+    /// Whether the token table is also the vocabulary projection.
+    pub fn is_tied(&self) -> bool {
+        self.head != HeadSpec::Untied
+    }
+
+    /// The attention of each layer that has one.
+    pub fn attentions(&self) -> impl Iterator<Item = AttentionSpec> {
+        self.layers.iter().filter_map(LayerSpec::attention)
+    }
+
     /// Fails for a masked model. `task` is what it cannot do, such as "hold a chat".
     pub fn check_causal(&self, task: &'static str) -> Result<(), Error> {
-        if self.masked.is_some() { Err(Error::Masked(task)) } else { Ok(()) }
+        if self.is_masked() { Err(Error::Masked(task)) } else { Ok(()) }
     }
 
     /// Fails if a model of this kind cannot follow it.
     pub fn check_strategy(&self, strategy: &Strategy) -> Result<(), Error> {
-        match (strategy.unmasks(), self.masked.is_some()) {
+        match (strategy.unmasks(), self.is_masked()) {
             (false, true) => Err(Error::Masked("write from left to right")),
             (true, false) => Err(Error::NotMasked),
             _ => experts_to_run(strategy.experts(), self.sizes.active_experts).map(drop),
@@ -124,8 +205,10 @@ impl Spec {
     /// Each base that a layer turns by, once.
     pub(crate) fn rotary_bases(&self) -> Vec<f32> {
         let mut bases = Vec::new();
-        for base in self.layers.iter().filter_map(|layer| layer.rotary_base) {
-            bases.extend((!bases.contains(&base)).then_some(base));
+        for base in self.attentions().filter_map(|attention| attention.rotary_base) {
+            if !bases.contains(&base) {
+                bases.push(base);
+            }
         }
         bases
     }
@@ -137,7 +220,7 @@ impl Spec {
 
     /// What a cache holds of one token in this layer, in values.
     pub fn cache_width(&self, layer: usize) -> usize {
-        if self.layers[layer].convolution_taps.is_some() { self.sizes.width } else { 2 * self.sizes.kv_width() }
+        self.layers[layer].mixer.cache_width(self.sizes)
     }
 
     pub fn cache_bytes(&self, tokens: usize) -> u64 {

@@ -1,11 +1,11 @@
-//! The forward pass, written once: a spec becomes a list of steps, and each backend implements the kinds of step.
+//! The kinds of step that a forward pass is made of. Each backend implements them.
 
 use std::ops::{Index, IndexMut};
 
 use photofinish_protocol::lens::MatrixKind;
 
 use super::config::Sizes;
-use super::spec::{Activation, NormSpec, Positions, Spec};
+use super::spec::{Activation, NormSpec};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Step {
@@ -48,7 +48,7 @@ pub enum Step {
 /// `to = combine(to, scale × activation(matrix · from + bias))`
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Product {
-    /// The vocabulary projection, and a masked model's matrix before it, count as coming after the last layer.
+    /// The head's matrices count as coming after the last layer.
     pub layer: usize,
     pub kind: MatrixKind,
     pub from: Slot,
@@ -97,10 +97,10 @@ pub struct Attention {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NormId {
     Embedding,
-    Attention(usize),
+    Mixer(usize),
     Query(usize),
     Key(usize),
-    AttentionOutput(usize),
+    MixerOutput(usize),
     Feed(usize),
     FeedOutput(usize),
     Final,
@@ -195,80 +195,4 @@ impl Output {
     pub fn slot(self) -> Slot {
         if self == Self::Logits { Slot::Logits } else { Slot::Normed }
     }
-}
-
-pub fn lower(spec: &Spec) -> Vec<Step> {
-    use Combine::{Add, Multiply, Replace};
-    use MatrixKind as Kind;
-    use Slot::{Attended, Convolved, ExpertInner, ExpertResults, Gates, Inner, Logits, Normed, Qkv, Stream};
-
-    let plain =
-        |layer, kind, from, to| Product { layer, kind, from, to, activation: None, scale: 1.0, combine: Replace };
-    let bases = spec.rotary_bases();
-    let mut steps =
-        vec![Step::Embed { scale: spec.embedding_scale, adds_positions: spec.positions == Positions::Learned }];
-    // A masked model's blocks read the stream, and their norms follow them.
-    let is_causal = spec.masked.is_none();
-    let input = if is_causal { Normed } else { Stream };
-    steps.extend((!is_causal).then_some(Step::NormalizeStream(NormId::Embedding, spec.final_norm)));
-    for (index, layer) in spec.layers.iter().enumerate() {
-        let (scale, activation) = (layer.result_scale, Some(layer.activation));
-        let add_to_stream = |kind, from, id| {
-            let product = Product { scale, ..plain(index, kind, from, Normed) };
-            match layer.output_norm {
-                None => vec![Step::Multiply(Product { to: Stream, combine: Add, ..product })],
-                Some(norm) => vec![Step::Multiply(product), Step::AddNormalized(id, norm)],
-            }
-        };
-        steps.extend(is_causal.then_some(Step::Normalize(NormId::Attention(index), layer.attention_norm)));
-        let mixed = if layer.convolution_taps.is_some() {
-            steps.extend([Step::Multiply(plain(index, Kind::Qkv, input, Gates)), Step::Convolve { layer: index }]);
-            Convolved
-        } else {
-            let base = bases.iter().position(|&base| Some(base) == layer.rotary_base);
-            steps.push(Step::Multiply(plain(index, Kind::Qkv, input, Qkv)));
-            steps.extend(layer.head_norm_epsilon.map(|epsilon| Step::NormalizeHeads { layer: index, epsilon }));
-            steps.push(Step::Attend(Attention {
-                layer: index,
-                score_divisor: layer.score_divisor,
-                window: layer.window.unwrap_or(usize::MAX),
-                is_causal,
-                rotations: base.map(|base| base * spec.sizes.head_width),
-                is_last: index + 1 == spec.layers.len(),
-            }));
-            Attended
-        };
-        steps.extend(add_to_stream(Kind::AttentionOut, mixed, NormId::AttentionOutput(index)));
-
-        steps.push(match is_causal {
-            true => Step::Normalize(NormId::Feed(index), layer.feed_norm),
-            false => Step::NormalizeStream(NormId::Attention(index), layer.attention_norm),
-        });
-        steps.extend(layer.is_sparse.then_some(Step::Route { layer: index }));
-        let up = plain(index, Kind::Up, input, if layer.is_sparse { ExpertInner } else { Inner });
-        if layer.is_gated {
-            steps.extend([up, Product { kind: Kind::Gate, activation, combine: Multiply, ..up }].map(Step::Multiply));
-        } else {
-            steps.push(Step::Multiply(Product { activation, ..up }));
-        }
-        if layer.is_sparse {
-            steps.extend([Step::Multiply(plain(index, Kind::Down, ExpertInner, ExpertResults)), Step::Mix { scale }]);
-        } else {
-            steps.extend(add_to_stream(Kind::Down, Inner, NormId::FeedOutput(index)));
-        }
-        if !is_causal {
-            // The last one goes to `Normed`, since the next product's result takes the stream's place.
-            let normalize = if index + 1 < spec.layers.len() { Step::NormalizeStream } else { Step::Normalize };
-            steps.push(normalize(NormId::Feed(index), layer.feed_norm));
-        }
-    }
-    // It has the shape of attention's last matrix, and so runs on that one's kernel.
-    let transform = plain(spec.layers.len(), Kind::AttentionOut, Normed, Stream);
-    steps.extend(
-        (!is_causal).then_some(Step::Multiply(Product { activation: Some(Activation::ExactGelu), ..transform })),
-    );
-    let head =
-        Product { scale: spec.logit_divisor.recip(), ..plain(spec.layers.len(), Kind::Vocabulary, Normed, Logits) };
-    steps.extend([Step::KeepOutputs, Step::Normalize(NormId::Final, spec.final_norm), Step::Multiply(head)]);
-    steps
 }

@@ -22,31 +22,61 @@ pub struct Linear<M, V = Vec<f32>> {
 
 #[derive(Clone, Debug)]
 pub struct Layer<M, V = Vec<f32>> {
-    pub attention_norm: Norm<V>,
-    /// `[qkv_width, width]`: the rows of the queries, then the keys, then the values. Before a convolution, its gates.
-    pub qkv: Linear<M, V>,
-    /// `[width, taps]`: a convolution's factors, the oldest position's first.
-    pub taps: Option<V>,
-    /// Of each head's query, and of its key.
-    pub head_norms: Option<[Norm<V>; 2]>,
-    pub attention_out: Linear<M, V>,
+    pub mixer_norm: Norm<V>,
+    pub mixer: Mixer<M, V>,
     pub feed_norm: Norm<V>,
-    /// `[experts, width]`. It stays in f32, since a small error in it changes a token's experts.
-    pub router: Option<V>,
-    pub gate: Option<Linear<M, V>>,
-    pub up: Linear<M, V>,
-    pub down: Linear<M, V>,
-    /// After attention, and after the feed-forward block.
+    pub feed_forward: FeedForward<M, V>,
+    /// After the mixer, and after the feed-forward block.
     pub output_norms: Option<[Norm<V>; 2]>,
 }
 
-impl<M, V> Layer<M, V> {
-    pub fn linears_mut(&mut self) -> impl Iterator<Item = (MatrixKind, &mut Linear<M, V>)> {
-        let Self { qkv, attention_out, gate, up, down, .. } = self;
-        let gate = gate.as_mut().map(|gate| (MatrixKind::Gate, gate));
-        let attention = [(MatrixKind::Qkv, qkv), (MatrixKind::AttentionOut, attention_out)];
-        attention.into_iter().chain(gate).chain([(MatrixKind::Up, up), (MatrixKind::Down, down)])
-    }
+#[derive(Clone, Debug)]
+pub enum Mixer<M, V = Vec<f32>> {
+    Attention {
+        /// `[qkv_width, width]`: the rows of the queries, then the keys, then the values.
+        qkv: Linear<M, V>,
+        /// Of each head's query, and of its key.
+        head_norms: Option<[Norm<V>; 2]>,
+        out: Linear<M, V>,
+    },
+    Convolution {
+        /// `[3 × width, width]`
+        gates: Linear<M, V>,
+        /// `[width, taps]`: its factors, the oldest position's first.
+        taps: V,
+        out: Linear<M, V>,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub enum FeedForward<M, V = Vec<f32>> {
+    Dense(Mlp<M, V>),
+    Experts {
+        /// `[experts, width]`. It stays in f32, since a small error in it changes a token's experts.
+        router: V,
+        /// Each matrix has those of all experts, one on top of another.
+        experts: Mlp<M, V>,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct Mlp<M, V = Vec<f32>> {
+    pub gate: Option<Linear<M, V>>,
+    pub up: Linear<M, V>,
+    pub down: Linear<M, V>,
+}
+
+/// What `HeadSpec` describes.
+#[derive(Clone, Debug)]
+pub enum Head<M, V = Vec<f32>> {
+    Tied,
+    Untied(M),
+    Masked {
+        /// `[width, width]`, before the final norm.
+        transform: Linear<M, V>,
+        /// Loading adds it to the backend's own.
+        logit_bias: V,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -56,103 +86,128 @@ pub struct Weights<M, V = Vec<f32>> {
     /// Learned rows, `[context, width]`, which stay in f32 since a token reads only one. With rotary positions, the
     /// divisors of their speeds if GGUF keeps those as a tensor, and else nothing.
     pub positions: V,
+    /// An encoder has one.
+    pub embedding_norm: Option<Norm<V>>,
     pub layers: Vec<Layer<M, V>>,
     pub final_norm: Norm<V>,
-    pub untied_head: Option<M>,
-    pub masked: Option<MaskedParts<M, V>>,
+    pub head: Head<M, V>,
 }
 
-/// What only a masked model has.
-#[derive(Clone, Debug)]
-pub struct MaskedParts<M, V = Vec<f32>> {
-    pub embedding_norm: Norm<V>,
-    /// `[width, width]`, before the final norm.
-    pub transform: Linear<M, V>,
-    /// Loading adds it to the backend's own.
-    pub logit_bias: V,
-}
-
-/// A part that only some layers have, and that a step has asked for.
-fn of<T>(part: &Option<T>) -> &T {
-    part.as_ref().expect("the steps and the weights come from one spec")
-}
-
-/// Converts each leaf of a tree.
-struct Leaves<F, G> {
-    matrix: F,
-    vector: G,
-}
-
-// Inlined at each use, these and `leaves` would make the workers larger.
-impl<F, G> Leaves<F, G> {
-    #[inline(never)]
-    fn norm<'a, V, W, E>(&mut self, norm: &'a Norm<V>) -> Result<Norm<W>, E>
-    where
-        G: FnMut(&'a V) -> Result<W, E>,
-    {
-        Ok(Norm { gain: (self.vector)(&norm.gain)?, bias: (self.vector)(&norm.bias)? })
-    }
-
-    #[inline(never)]
-    fn norms<'a, V, W, E>(&mut self, norms: &'a Option<[Norm<V>; 2]>) -> Result<Option<[Norm<W>; 2]>, E>
-    where
-        G: FnMut(&'a V) -> Result<W, E>,
-    {
-        norms.as_ref().map(|[first, second]| Ok([self.norm(first)?, self.norm(second)?])).transpose()
-    }
-
-    #[inline(never)]
-    fn linear<'a, M, N, V, W, E>(&mut self, linear: &'a Linear<M, V>) -> Result<Linear<N, W>, E>
-    where
-        F: FnMut(&'a M) -> Result<N, E>,
-        G: FnMut(&'a V) -> Result<W, E>,
-    {
-        let mut matrices = Vec::with_capacity(linear.matrices.len());
-        for matrix in &linear.matrices {
-            matrices.push((self.matrix)(matrix)?);
+impl<M, V> Mixer<M, V> {
+    /// The matrix that reads the stream, and the one that gives the result.
+    pub(super) fn linears(&self) -> [(MatrixKind, &Linear<M, V>); 2] {
+        match self {
+            Self::Attention { qkv, out, .. } => [(MatrixKind::Qkv, qkv), (MatrixKind::AttentionOut, out)],
+            Self::Convolution { gates, out, .. } => {
+                [(MatrixKind::ConvolutionIn, gates), (MatrixKind::ConvolutionOut, out)]
+            }
         }
-        Ok(Linear { matrices, bias: (self.vector)(&linear.bias)? })
     }
+
+    fn linears_mut(&mut self) -> [(MatrixKind, &mut Linear<M, V>); 2] {
+        match self {
+            Self::Attention { qkv, out, .. } => [(MatrixKind::Qkv, qkv), (MatrixKind::AttentionOut, out)],
+            Self::Convolution { gates, out, .. } => {
+                [(MatrixKind::ConvolutionIn, gates), (MatrixKind::ConvolutionOut, out)]
+            }
+        }
+    }
+}
+
+impl<M, V> FeedForward<M, V> {
+    pub fn mlp(&self) -> &Mlp<M, V> {
+        match self {
+            Self::Dense(mlp) | Self::Experts { experts: mlp, .. } => mlp,
+        }
+    }
+
+    fn mlp_mut(&mut self) -> &mut Mlp<M, V> {
+        match self {
+            Self::Dense(mlp) | Self::Experts { experts: mlp, .. } => mlp,
+        }
+    }
+}
+
+impl<M, V> Layer<M, V> {
+    fn linear(&self, kind: MatrixKind) -> Option<&Linear<M, V>> {
+        let mlp = self.feed_forward.mlp();
+        match kind {
+            MatrixKind::Gate => mlp.gate.as_ref(),
+            MatrixKind::Up => Some(&mlp.up),
+            MatrixKind::Down => Some(&mlp.down),
+            _ => self.mixer.linears().into_iter().find_map(|(own, linear)| (own == kind).then_some(linear)),
+        }
+    }
+
+    /// In the order of `Weights::leaves`.
+    pub fn linears_mut(&mut self) -> impl Iterator<Item = (MatrixKind, &mut Linear<M, V>)> {
+        let Mlp { gate, up, down } = self.feed_forward.mlp_mut();
+        let gate = gate.as_mut().map(|gate| (MatrixKind::Gate, gate));
+        let others = [(MatrixKind::Up, up), (MatrixKind::Down, down)];
+        self.mixer.linears_mut().into_iter().chain(gate).chain(others)
+    }
+}
+
+/// For a step that asks for a part which its layer does not have.
+fn mismatch() -> ! {
+    unreachable!("the steps and the weights come from one spec")
+}
+
+fn expected<T>(part: Option<T>) -> T {
+    part.unwrap_or_else(|| mismatch())
 }
 
 impl<M, V> Weights<M, V> {
-    /// The vocabulary projection.
-    pub fn head(&self) -> &M {
-        self.untied_head.as_ref().unwrap_or(&self.table)
+    /// The matrix that gives each token of the vocabulary its logit.
+    pub fn projection(&self) -> &M {
+        match &self.head {
+            Head::Untied(matrix) => matrix,
+            Head::Tied | Head::Masked { .. } => &self.table,
+        }
+    }
+
+    pub fn projection_mut(&mut self) -> &mut M {
+        match &mut self.head {
+            Head::Untied(matrix) => matrix,
+            Head::Tied | Head::Masked { .. } => &mut self.table,
+        }
     }
 
     pub fn taps(&self, layer: usize) -> &V {
-        of(&self.layers[layer].taps)
+        let Mixer::Convolution { taps, .. } = &self.layers[layer].mixer else { mismatch() };
+        taps
     }
 
     pub fn router(&self, layer: usize) -> &V {
-        of(&self.layers[layer].router)
+        let FeedForward::Experts { router, .. } = &self.layers[layer].feed_forward else { mismatch() };
+        router
+    }
+
+    fn head_norms(&self, layer: usize) -> &[Norm<V>; 2] {
+        let Mixer::Attention { head_norms: Some(norms), .. } = &self.layers[layer].mixer else { mismatch() };
+        norms
     }
 
     pub fn norm(&self, id: NormId) -> &Norm<V> {
+        let output_norms = |layer: usize| expected(self.layers[layer].output_norms.as_ref());
         match id {
-            NormId::Query(layer) => &of(&self.layers[layer].head_norms)[0],
-            NormId::Key(layer) => &of(&self.layers[layer].head_norms)[1],
-            NormId::AttentionOutput(layer) => &of(&self.layers[layer].output_norms)[0],
-            NormId::FeedOutput(layer) => &of(&self.layers[layer].output_norms)[1],
-            NormId::Attention(layer) => &self.layers[layer].attention_norm,
+            NormId::Query(layer) => &self.head_norms(layer)[0],
+            NormId::Key(layer) => &self.head_norms(layer)[1],
+            NormId::MixerOutput(layer) => &output_norms(layer)[0],
+            NormId::FeedOutput(layer) => &output_norms(layer)[1],
+            NormId::Mixer(layer) => &self.layers[layer].mixer_norm,
             NormId::Feed(layer) => &self.layers[layer].feed_norm,
-            NormId::Embedding => &of(&self.masked).embedding_norm,
+            NormId::Embedding => expected(self.embedding_norm.as_ref()),
             NormId::Final => &self.final_norm,
         }
     }
 
     /// The bands of a product's matrix, and its bias. The vocabulary projection's is the backend's `logit_bias`.
     pub fn operands<'a>(&'a self, product: Product, logit_bias: &'a V) -> (&'a [M], &'a V) {
-        let layer = || &self.layers[product.layer];
-        let linear = match product.kind {
-            MatrixKind::Vocabulary => return (std::slice::from_ref(self.head()), logit_bias),
-            _ if product.layer == self.layers.len() => &of(&self.masked).transform,
-            MatrixKind::Qkv => &layer().qkv,
-            MatrixKind::AttentionOut => &layer().attention_out,
-            MatrixKind::Gate => of(&layer().gate),
-            MatrixKind::Up => &layer().up,
-            MatrixKind::Down => &layer().down,
+        let linear = match (product.kind, &self.head) {
+            (MatrixKind::Vocabulary, _) => return (std::slice::from_ref(self.projection()), logit_bias),
+            (MatrixKind::HeadTransform, Head::Masked { transform, .. }) => transform,
+            (kind, _) => expected(self.layers[product.layer].linear(kind)),
         };
         (&linear.matrices, &linear.bias)
     }
@@ -160,41 +215,10 @@ impl<M, V> Weights<M, V> {
     /// The same tree with every matrix and every vector converted.
     pub fn try_map<'a, N, W, E>(
         &'a self,
-        matrix: impl FnMut(&'a M) -> Result<N, E>,
-        vector: impl FnMut(&'a V) -> Result<W, E>,
+        mut matrix: impl FnMut(&'a M) -> Result<N, E>,
+        mut vector: impl FnMut(&'a V) -> Result<W, E>,
     ) -> Result<Weights<N, W>, E> {
-        let mut leaves = Leaves { matrix, vector };
-        let mut layers = Vec::with_capacity(self.layers.len());
-        for layer in &self.layers {
-            layers.push(Layer {
-                attention_norm: leaves.norm(&layer.attention_norm)?,
-                qkv: leaves.linear(&layer.qkv)?,
-                attention_out: leaves.linear(&layer.attention_out)?,
-                feed_norm: leaves.norm(&layer.feed_norm)?,
-                gate: layer.gate.as_ref().map(|gate| leaves.linear(gate)).transpose()?,
-                up: leaves.linear(&layer.up)?,
-                down: leaves.linear(&layer.down)?,
-                head_norms: leaves.norms(&layer.head_norms)?,
-                output_norms: leaves.norms(&layer.output_norms)?,
-                taps: layer.taps.as_ref().map(&mut leaves.vector).transpose()?,
-                router: layer.router.as_ref().map(&mut leaves.vector).transpose()?,
-            });
-        }
-        Ok(Weights {
-            layers,
-            table: (leaves.matrix)(&self.table)?,
-            positions: (leaves.vector)(&self.positions)?,
-            final_norm: leaves.norm(&self.final_norm)?,
-            untied_head: self.untied_head.as_ref().map(&mut leaves.matrix).transpose()?,
-            masked: match &self.masked {
-                Some(parts) => Some(MaskedParts {
-                    embedding_norm: leaves.norm(&parts.embedding_norm)?,
-                    transform: leaves.linear(&parts.transform)?,
-                    logit_bias: (leaves.vector)(&parts.logit_bias)?,
-                }),
-                None => None,
-            },
-        })
+        Converter { matrix: &mut matrix, vector: &mut vector }.weights(self)
     }
 
     /// The tree with only the layers of these indices.
@@ -205,7 +229,6 @@ impl<M, V> Weights<M, V> {
     }
 
     /// Every matrix and every vector, in an order that is the same for all trees of one shape.
-    #[inline(never)]
     pub fn leaves(&self) -> (Vec<&M>, Vec<&V>) {
         let (mut matrices, mut vectors) = (Vec::new(), Vec::new());
         let Ok(_) = self.try_map::<_, _, Infallible>(
@@ -231,11 +254,88 @@ impl<M, V> Weights<M, V> {
     pub fn swap_part(&mut self, other: &mut Self, part: Part) {
         if part == Part::Kind(MatrixKind::Vocabulary) {
             std::mem::swap(&mut self.table, &mut other.table);
-            std::mem::swap(&mut self.untied_head, &mut other.untied_head);
+            std::mem::swap(&mut self.head, &mut other.head);
         }
         for (index, (ours, theirs)) in self.layers.iter_mut().zip(&mut other.layers).enumerate() {
             let pairs = ours.linears_mut().zip(theirs.linears_mut()).filter(|((kind, _), _)| part.has(index, *kind));
             pairs.for_each(|((_, ours), (_, theirs))| std::mem::swap(ours, theirs));
         }
+    }
+}
+
+/// Converts each leaf of a tree. Prepared weights and training states are stored in the order in which it meets them.
+struct Converter<'a, 'f, M, V, N, W, E> {
+    matrix: &'f mut dyn FnMut(&'a M) -> Result<N, E>,
+    vector: &'f mut dyn FnMut(&'a V) -> Result<W, E>,
+}
+
+impl<'a, M, V, N, W, E> Converter<'a, '_, M, V, N, W, E> {
+    fn weights(&mut self, weights: &'a Weights<M, V>) -> Result<Weights<N, W>, E> {
+        Ok(Weights {
+            layers: weights.layers.iter().map(|layer| self.layer(layer)).collect::<Result<_, E>>()?,
+            table: (self.matrix)(&weights.table)?,
+            positions: (self.vector)(&weights.positions)?,
+            final_norm: self.norm(&weights.final_norm)?,
+            embedding_norm: weights.embedding_norm.as_ref().map(|norm| self.norm(norm)).transpose()?,
+            head: self.head(&weights.head)?,
+        })
+    }
+
+    /// What every layer has comes first, and then what only its kinds have.
+    fn layer(&mut self, layer: &'a Layer<M, V>) -> Result<Layer<N, W>, E> {
+        let [(_, input), (_, out)] = layer.mixer.linears();
+        let mixer_norm = self.norm(&layer.mixer_norm)?;
+        let input = self.linear(input)?;
+        let out = self.linear(out)?;
+        let feed_norm = self.norm(&layer.feed_norm)?;
+        let mlp = self.mlp(layer.feed_forward.mlp())?;
+        let mixer = match &layer.mixer {
+            Mixer::Attention { head_norms, .. } => {
+                Mixer::Attention { qkv: input, head_norms: self.norms(head_norms)?, out }
+            }
+            Mixer::Convolution { taps, .. } => Mixer::Convolution { gates: input, taps: (self.vector)(taps)?, out },
+        };
+        let output_norms = self.norms(&layer.output_norms)?;
+        let feed_forward = match &layer.feed_forward {
+            FeedForward::Dense(_) => FeedForward::Dense(mlp),
+            FeedForward::Experts { router, .. } => {
+                FeedForward::Experts { router: (self.vector)(router)?, experts: mlp }
+            }
+        };
+        Ok(Layer { mixer_norm, mixer, feed_norm, feed_forward, output_norms })
+    }
+
+    fn mlp(&mut self, mlp: &'a Mlp<M, V>) -> Result<Mlp<N, W>, E> {
+        Ok(Mlp {
+            gate: mlp.gate.as_ref().map(|gate| self.linear(gate)).transpose()?,
+            up: self.linear(&mlp.up)?,
+            down: self.linear(&mlp.down)?,
+        })
+    }
+
+    fn head(&mut self, head: &'a Head<M, V>) -> Result<Head<N, W>, E> {
+        Ok(match head {
+            Head::Tied => Head::Tied,
+            Head::Untied(matrix) => Head::Untied((self.matrix)(matrix)?),
+            Head::Masked { transform, logit_bias } => {
+                Head::Masked { transform: self.linear(transform)?, logit_bias: (self.vector)(logit_bias)? }
+            }
+        })
+    }
+
+    fn linear(&mut self, linear: &'a Linear<M, V>) -> Result<Linear<N, W>, E> {
+        Ok(Linear {
+            matrices: linear.matrices.iter().map(&mut self.matrix).collect::<Result<_, E>>()?,
+            bias: (self.vector)(&linear.bias)?,
+        })
+    }
+
+    fn norm(&mut self, norm: &'a Norm<V>) -> Result<Norm<W>, E> {
+        Ok(Norm { gain: (self.vector)(&norm.gain)?, bias: (self.vector)(&norm.bias)? })
+    }
+
+    fn norms(&mut self, norms: &'a Option<[Norm<V>; 2]>) -> Result<Option<[Norm<W>; 2]>, E> {
+        let Some([first, second]) = norms else { return Ok(None) };
+        Ok(Some([self.norm(first)?, self.norm(second)?]))
     }
 }

@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-use Decoder::{Coded, Own};
+use Decoder::{Coded, Own, Scaled};
 use Encoder::{Calibrated, Fitted, Plain, ReadOnly};
+use Searched::{InOddRows, No, Yes};
 
 use super::blocks::coded::{self, Coding};
 use super::blocks::{floats, int4, int8, mxfp4, packing};
@@ -17,14 +18,25 @@ enum Encoder {
     Plain(Encode),
     /// It is much better for knowing the matrix's inputs.
     Calibrated(Encode),
-    /// Calibrated too, by its coding.
-    Fitted,
+    /// Calibrated too, by its coding, and then put together by this function.
+    Fitted(packing::Pack),
 }
 
 enum Decoder {
     /// Appends the values of one block. Where a block is one value, it takes any number.
     Own(fn(&[u8], &mut Vec<f32>)),
+    /// The same, for a block that starts with its one scale, in f16.
+    Scaled(fn(&[u8], &mut Vec<f32>)),
     Coded(&'static Coding),
+}
+
+/// Whether the search for a size tries it.
+enum Searched {
+    No,
+    /// In every matrix whose rows are whole blocks.
+    Yes,
+    /// Only where rows are no whole blocks of 256, since the formats with those are better for their size.
+    InOddRows,
 }
 
 struct Row {
@@ -35,11 +47,12 @@ struct Row {
     block_bytes: usize,
     decoder: Decoder,
     encoder: Encoder,
+    searched: Searched,
     runs_as: Format,
 }
 
 macro_rules! formats {
-    ($($name:ident: $gguf_type:literal, $file_type:literal, $block:literal, $bytes:literal, $decoder:expr, $encoder:expr, $runs_as:ident;)*) => {
+    ($($name:ident: $gguf_type:literal, $file_type:literal, $block:literal, $bytes:literal, $decoder:expr, $encoder:expr, $searched:ident, $runs_as:ident;)*) => {
         /// The names are GGUF's.
         #[allow(non_camel_case_types)]
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -59,30 +72,31 @@ macro_rules! formats {
             block_bytes: $bytes,
             decoder: $decoder,
             encoder: $encoder,
+            searched: $searched,
             runs_as: Format::$runs_as,
         }),*];
     };
 }
 
 formats! {
-    //      GGUF's type of   A block's
-    //      tensor, file     values, bytes   Decoder                   Encoder                      Runs as
-    F32:     0,  0,            1,   4,       Own(floats::decode_f32),  Plain(floats::encode_f32),   F32;
-    F16:     1,  1,            1,   2,       Own(floats::decode_f16),  Plain(floats::encode_f16),   F16;
-    BF16:   30, 32,            1,   2,       Own(floats::decode_bf16), Plain(floats::encode_bf16),  BF16;
-    Q8_0:    8,  7,           32,  34,       Own(int8::decode),        Plain(int8::encode),         Q8_0;
-    Q4_0:    2,  2,           32,  18,       Own(int4::decode),        Calibrated(int4::encode),    Q4_0;
-    MXFP4:  39, 38,           32,  17,       Own(mxfp4::decode),       Calibrated(mxfp4::encode),   MXFP4;
-    Q4_1:    3,  3,           32,  20,       Coded(&coded::Q4_1),      ReadOnly,                    Q4_1;
-    Q5_0:    6,  8,           32,  22,       Coded(&coded::Q5_0),      Fitted,                      Q5_0;
-    Q5_1:    7,  9,           32,  24,       Coded(&coded::Q5_1),      Fitted,                      Q5_1;
-    Q4_K:   12, 15,          256, 144,       Coded(&coded::Q4_K),      ReadOnly,                    Q4_K;
-    Q5_K:   13, 17,          256, 176,       Coded(&coded::Q5_K),      ReadOnly,                    Q5_K;
-    Q6_K:   14, 18,          256, 210,       Coded(&coded::Q6_K),      Fitted,                      Q6_K;
-    IQ4_NL: 20, 25,           32,  18,       Coded(&coded::IQ4_NL),    ReadOnly,                    IQ4_NL;
-    IQ4_XS: 23, 30,          256, 136,       Coded(&coded::IQ4_XS),    ReadOnly,                    IQ4_XS;
-    Q2_K:   10, 10,          256,  84,       Coded(&coded::Q2_K),      ReadOnly,                    Q8_0;
-    Q3_K:   11, 12,          256, 110,       Coded(&coded::Q3_K),      ReadOnly,                    Q8_0;
+    //      GGUF's type of  A block's
+    //      tensor, file    values, bytes  Decoder                   Encoder                     Searched   Runs as
+    F32:     0,  0,           1,   4,      Own(floats::decode_f32),  Plain(floats::encode_f32),  No,        F32;
+    F16:     1,  1,           1,   2,      Own(floats::decode_f16),  Plain(floats::encode_f16),  Yes,       F16;
+    BF16:   30, 32,           1,   2,      Own(floats::decode_bf16), Plain(floats::encode_bf16), No,        BF16;
+    Q8_0:    8,  7,          32,  34,      Scaled(int8::decode),     Plain(int8::encode),        Yes,       Q8_0;
+    Q4_0:    2,  2,          32,  18,      Scaled(int4::decode),     Calibrated(int4::encode),   No,        Q4_0;
+    MXFP4:  39, 38,          32,  17,      Own(mxfp4::decode),       Calibrated(mxfp4::encode),  InOddRows, MXFP4;
+    Q4_1:    3,  3,          32,  20,      Coded(&coded::Q4_1),      Fitted(packing::nibbles),   InOddRows, Q4_1;
+    Q5_0:    6,  8,          32,  22,      Coded(&coded::Q5_0),      Fitted(packing::five_bits), InOddRows, Q5_0;
+    Q5_1:    7,  9,          32,  24,      Coded(&coded::Q5_1),      Fitted(packing::five_bits), InOddRows, Q5_1;
+    Q4_K:   12, 15,         256, 144,      Coded(&coded::Q4_K),      Fitted(packing::q4_k),      Yes,       Q4_K;
+    Q5_K:   13, 17,         256, 176,      Coded(&coded::Q5_K),      Fitted(packing::q5_k),      Yes,       Q5_K;
+    Q6_K:   14, 18,         256, 210,      Coded(&coded::Q6_K),      Fitted(packing::q6_k),      Yes,       Q6_K;
+    IQ4_NL: 20, 25,          32,  18,      Coded(&coded::IQ4_NL),    Fitted(packing::nibbles),   InOddRows, IQ4_NL;
+    IQ4_XS: 23, 30,         256, 136,      Coded(&coded::IQ4_XS),    Fitted(packing::iq4_xs),    Yes,       IQ4_XS;
+    Q2_K:   10, 10,         256,  84,      Coded(&coded::Q2_K),      ReadOnly,                   No,        Q8_0;
+    Q3_K:   11, 12,         256, 110,      Coded(&coded::Q3_K),      ReadOnly,                   No,        Q8_0;
 }
 
 impl Format {
@@ -136,7 +150,7 @@ impl Format {
 
     /// Whether a matrix's inputs are measured before it is rounded to this format.
     pub fn is_calibrated(self) -> bool {
-        matches!(self.row().encoder, Calibrated(_) | Fitted)
+        matches!(self.row().encoder, Calibrated(_) | Fitted(_))
     }
 
     /// Of this many values, which are whole blocks.
@@ -155,7 +169,7 @@ impl Format {
     pub fn decode(self, bytes: &[u8], out: &mut Vec<f32>) {
         let at_once = if self.is_quantized() { self.block_bytes() } else { bytes.len().max(1) };
         bytes.chunks_exact(at_once).for_each(|blocks| match self.row().decoder {
-            Own(decode) => decode(blocks, out),
+            Own(decode) | Scaled(decode) => decode(blocks, out),
             Coded(coding) => {
                 let start = out.len();
                 out.resize(start + self.block(), 0.0);
@@ -176,16 +190,37 @@ impl Format {
     pub(super) fn encode(self, values: &[f32], importance: &[f32], out: &mut [u8]) {
         match self.row().encoder {
             Plain(encode) | Calibrated(encode) => encode(values, importance, out),
-            Fitted | ReadOnly => packing::encode(self, values, importance, out),
+            Fitted(_) => self.packer().expect("a fitted format is coded").encode(values, importance, out),
+            ReadOnly => unreachable!("{self} has no encoder"),
         }
     }
 
     /// Where a block has the factors, in f16, that all its values are in proportion to.
     pub fn scales_at(self) -> Vec<usize> {
-        match self.coding() {
-            Some(coding) => [coding.scale_at].into_iter().chain(coding.offset_at).collect(),
-            None => Vec::from_iter(matches!(self, Self::Q8_0 | Self::Q4_0).then_some(0)),
+        match self.row().decoder {
+            Coded(coding) => [coding.scale_at].into_iter().chain(coding.offset_at).collect(),
+            Scaled(_) => vec![0],
+            Own(_) => Vec::new(),
         }
+    }
+
+    /// For a coded format that can be written.
+    pub fn packer(self) -> Option<packing::Packer> {
+        let Fitted(pack) = self.row().encoder else { return None };
+        Some(packing::Packer { coding: self.coding()?, block_bytes: self.block_bytes(), pack })
+    }
+
+    /// Those that the search for a size tries on rows of this length, the smallest first.
+    pub fn searched(columns: usize) -> Vec<Self> {
+        let is_tried = |format: &Self| match format.row().searched {
+            No => false,
+            Yes => true,
+            InOddRows => !columns.is_multiple_of(256),
+        };
+        let fits = |format: &Self| columns.is_multiple_of(format.block());
+        let mut formats: Vec<_> = Self::ALL.iter().copied().filter(is_tried).filter(fits).collect();
+        formats.sort_by_key(|format| format.bytes(256));
+        formats
     }
 }
 
@@ -198,6 +233,14 @@ impl fmt::Display for Format {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_search_tries_the_formats_that_suit_a_row() {
+        use Format::*;
+        assert_eq!(Format::searched(512), [IQ4_XS, Q4_K, Q5_K, Q6_K, Q8_0, F16]);
+        assert_eq!(Format::searched(576), [MXFP4, IQ4_NL, Q4_1, Q5_0, Q5_1, Q8_0, F16]);
+        assert_eq!(Format::searched(72), [F16]);
+    }
 
     #[test]
     fn each_row_agrees_with_its_decoder_and_with_the_others() {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use half::f16;
 
-use super::blocks::{int4, int8};
+use super::blocks::int8;
 use super::format::Format;
 use crate::{Device, Error, math, threads};
 
@@ -68,17 +68,13 @@ impl Matrix {
         let rows = self.rows(0..self.shape.rows);
         match self.format {
             Format::F32 => math::max_magnitude(rows.blocks()) <= int8::MAX_WEIGHT,
-            Format::Q8_0 => rows.blocks().iter().all(|block: &int8::Block| block.scale.is_finite()),
-            Format::Q4_0 => rows.blocks().iter().all(|block: &int4::Block| block.scale.is_finite()),
             // Such a weight's exponent is at most that of 2²¹.
             Format::BF16 => rows.blocks().iter().fold(0, |most, bits: &u16| most.max(bits & 0x7fff)) < (127 + 22) << 7,
-            format => format.coding().is_some_and(|coding| {
-                let is_finite = |block: &[u8], at: usize| block[at + 1] & 0x7c != 0x7c;
-                let mut blocks = rows.bytes().chunks(format.block_bytes());
-                blocks.all(|block| {
-                    is_finite(block, coding.scale_at) && coding.offset_at.is_none_or(|at| is_finite(block, at))
-                })
-            }),
+            format => {
+                let places = format.scales_at();
+                let is_finite = |block: &[u8]| places.iter().all(|&at| block[at + 1] & 0x7c != 0x7c);
+                !places.is_empty() && rows.bytes().chunks(format.block_bytes()).all(is_finite)
+            }
         }
     }
 

@@ -5,7 +5,8 @@ use photofinish_protocol::Precision;
 use super::format::Format;
 use super::matrix::Shape;
 use crate::Error;
-use crate::model::layout::{Layout, MatrixId, Role, TensorSpec, Vector};
+use crate::model::layout::Layout;
+use crate::model::tensor::{MatrixId, Role, TensorSpec, Vector};
 use crate::model::weights::Weights;
 
 /// What a user asks for.
@@ -31,18 +32,17 @@ impl Recipe {
         let (all, is_mixed) = (layout.total(weights, |_| 0), self.precision.bits() < 8 && !self.is_pure);
         // In the catalog's models, a table of up to a quarter of the weights loses more in int4, for its size, than the
         // layers do. A larger one loses less, and in int8 would undo much of the saving. In MXFP4, any table loses much.
-        let is_worth_it = layers != Format::MXFP4 && 4 * weights(layout.head()) > all;
+        let is_worth_it = layers != Format::MXFP4 && 4 * weights(layout.projection()) > all;
         let table = if is_mixed && !is_worth_it { Format::Q8_0 } else { layers };
         // Where heads share their values, that projection is small, and yet it gives much of the KL.
         let values = layout.total(|matrix| if matrix.0.role == Role::Value { weights(matrix) } else { 0 }, |_| 0);
         let growth = values as f64 / all as f64 * (Format::Q8_0.bytes(256) as f64 / layers.bytes(256) as f64 - 1.0);
         let keeps_values = is_mixed && layers != Format::MXFP4 && growth <= VALUES_SHARE;
-        let is_tied = layout.untied_head.is_none();
         move |id, tensor| {
             let wanted = match id.role {
                 // A masked model's small matrix before the projection is not calibrated.
-                Role::Head if is_tied && layers.is_under_8_bits() => Format::Q8_0,
-                Role::Table | Role::Head => table,
+                Role::HeadTransform if layers.is_under_8_bits() => Format::Q8_0,
+                Role::Table | Role::Head | Role::HeadTransform => table,
                 Role::Value if keeps_values => Format::Q8_0,
                 _ => layers,
             };

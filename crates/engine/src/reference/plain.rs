@@ -5,9 +5,10 @@
 use photofinish_protocol::TokenId;
 use photofinish_protocol::lens::{MatrixKind, Part};
 
+use crate::lower;
 use crate::matrix::Matrix;
 use crate::routes::{self, Route};
-use crate::steps::{self, Attention, Combine, NormId, Product, Slot, Slots, Step};
+use crate::steps::{Attention, Combine, NormId, Product, Slot, Slots, Step};
 use crate::{
     Activation, Backend, Device, Error, Format, Norm, NormKind, NormSpec, Output, Rotations, Rows, SequenceInput,
     Shape, Sizes, Spec, Weights, math,
@@ -29,7 +30,7 @@ impl Device for PlainDevice {
     }
 
     fn assemble(self, spec: Spec, weights: Weights<Matrix>) -> Result<Plain, Error> {
-        let (steps, rotations) = (steps::lower(&spec), Rotations::new(&spec, &weights.positions));
+        let (steps, rotations) = (lower(&spec), Rotations::new(&spec, &weights.positions));
         Ok(Plain { logit_bias: vec![0.0; spec.sizes.vocabulary], steps, rotations, spec, weights })
     }
 }
@@ -293,8 +294,9 @@ impl Backend for Plain {
         Ok(cache.clone())
     }
 
-    fn truncate(&mut self, cache: &mut Cache, tokens: usize) {
+    fn restore(&mut self, cache: &mut Cache, tokens: usize) -> usize {
         cache.truncate(tokens);
+        cache.len()
     }
 
     fn set_logit_bias(&mut self, bias: Vec<f32>) -> Result<(), Error> {

@@ -11,8 +11,9 @@ use crate::matrix::Matrix;
 use crate::model::config::Config;
 use crate::model::families::{gpt2, llama, roberta};
 use crate::model::family::Family;
-use crate::model::layout::{Names, TensorSpec, Vector};
-use crate::model::spec::{LayerSpec, Masked, Positions};
+use crate::model::names::Names;
+use crate::model::spec::{AttentionSpec, Encoder, FeedForwardSpec, HeadSpec, LayerSpec, MixerSpec, Positions};
+use crate::model::tensor::{TensorSpec, Vector};
 use crate::plain::PlainDevice;
 use crate::quant::plan::Band;
 use crate::sampler::Sampler;
@@ -56,7 +57,25 @@ pub fn llama(sizes: Sizes) -> Spec {
 }
 
 pub fn masked(sizes: Sizes) -> Spec {
-    Spec { masked: Some(Masked { first_position: 2, token_types: 1 }), ..spec_of(&roberta::FAMILY, sizes, None, true) }
+    let encoder = Some(Encoder { first_position: 2, token_types: 1 });
+    Spec { encoder, head: HeadSpec::Masked, ..spec_of(&roberta::FAMILY, sizes, None, true) }
+}
+
+/// The kinds of `layer`, with the numbers of `small`.
+fn layer_likeness(layer: &LayerSpec, small: &LayerSpec) -> LayerSpec {
+    let mixer = match (layer.mixer, small.mixer) {
+        (MixerSpec::Attention(own), MixerSpec::Attention(small)) => MixerSpec::Attention(AttentionSpec {
+            head_norm_epsilon: own.head_norm_epsilon,
+            window: own.window.map(|_| 11),
+            ..small
+        }),
+        (own, _) => own,
+    };
+    let feed_forward = match layer.feed_forward {
+        FeedForwardSpec::Dense(_) => FeedForwardSpec::Dense(small.feed_forward.mlp()),
+        FeedForwardSpec::Experts(_) => FeedForwardSpec::Experts(small.feed_forward.mlp()),
+    };
+    LayerSpec { mixer, feed_forward, output_norm: layer.output_norm, ..*small }
 }
 
 /// A small model with each kind of layer that this one has, and that neither `gpt2` nor `llama` has. Its rows end
@@ -64,7 +83,7 @@ pub fn masked(sizes: Sizes) -> Spec {
 pub fn likeness(spec: &Spec, format: Format) -> Option<Spec> {
     // Its prompt has a long piece too.
     let context = 48;
-    if spec.masked.is_some() {
+    if spec.is_masked() {
         return Some(masked(fitting(Sizes { layers: 2, context, ..SMALL }, format)));
     }
     let widths = [spec.sizes.width, spec.sizes.hidden, spec.sizes.query_width()];
@@ -73,11 +92,10 @@ pub fn likeness(spec: &Spec, format: Format) -> Option<Spec> {
     let sizes = Sizes { context, experts, active_experts, hidden: if is_ragged { 72 } else { 96 }, ..SMALL_GROUPED };
     let (small, mut layers) = (llama(fitting(sizes, format)), Vec::new());
     for layer in &spec.layers {
-        let LayerSpec { convolution_taps, head_norm_epsilon, is_sparse, output_norm, window, .. } = *layer;
-        let window = window.map(|_| 11);
-        let alike =
-            LayerSpec { convolution_taps, head_norm_epsilon, is_sparse, output_norm, window, ..small.layers[0] };
-        layers.extend((!layers.contains(&alike)).then_some(alike));
+        let alike = layer_likeness(layer, &small.layers[0]);
+        if !layers.contains(&alike) {
+            layers.push(alike);
+        }
     }
     let sizes = Sizes { layers: layers.len(), ..small.sizes };
     (is_ragged || layers != llama(SMALL).layers).then_some(Spec { sizes, layers, ..small })
@@ -129,7 +147,7 @@ pub fn seeded<D: Device>(device: D, spec: &Spec, formats: &[Format]) -> Result<D
         if tensor.shape().columns.is_multiple_of(format.block()) { format } else { Format::F32 }
     };
     // The names are the seeds.
-    let names = match (spec.masked, spec.positions) {
+    let names = match (spec.encoder, spec.positions) {
         (Some(_), _) => &roberta::FAMILY.checkpoint_names,
         (None, Positions::Learned) => &gpt2::FAMILY.checkpoint_names,
         (None, Positions::Rotary) => &Names::GGUF,

@@ -14,12 +14,12 @@ struct File {
     pre_tokenizer: Value,
     post_processor: Value,
     decoder: Value,
-    model: Model,
+    model: TokenizerModel,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Model {
+struct TokenizerModel {
     continuing_subword_prefix: Option<String>,
     vocab: Lengths,
     merges: Vec<Lengths>,

@@ -49,8 +49,9 @@ impl Backend for Script {
         Ok(*cache)
     }
 
-    fn truncate(&mut self, cache: &mut Self::Cache, tokens: usize) {
+    fn restore(&mut self, cache: &mut Self::Cache, tokens: usize) -> usize {
         *cache = tokens.min(*cache);
+        *cache
     }
 
     fn set_logit_bias(&mut self, _: Vec<f32>) -> Result<(), Error> {

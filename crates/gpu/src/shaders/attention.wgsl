@@ -47,12 +47,12 @@ fn main(
     let team = thread / HEAD_QUADS;
     let quad = thread % HEAD_QUADS;
     // Heads that share a key and value leave the writing to the first of them.
-    let sharers = quads() / kv_quads();
-    let kv_head = group.x / sharers * HEAD_QUADS;
+    let heads_per_kv = query_quads() / kv_quads();
+    let kv_head = group.x / heads_per_kv * HEAD_QUADS;
     if team == 0u {
-        query[quad] = rotated(own, head, quad) * params.scale;
+        query[quad] = rotated(own, head, quad) * params.query_scale;
     }
-    if params.is_stored == 0u && team == TEAMS - 1u && group.x % sharers == 0u && group.z == 0u {
+    if params.is_stored == 0u && team == TEAMS - 1u && group.x % heads_per_kv == 0u && group.z == 0u {
         store(own, kv_head, quad);
     }
 
@@ -107,7 +107,7 @@ fn main(
             total += team_shares[other].y * weight;
         }
         if groups.z == 1u {
-            mixed[(params.first_row + group.y) * quads() + head + quad] = sum / total;
+            mixed[(params.sequence_row + group.y) * query_quads() + head + quad] = sum / total;
         } else {
             let at = ((group.y * groups.x + group.x) * groups.z + group.z) * (HEAD_QUADS + 1u);
             mixed[at + quad] = sum;

@@ -1,4 +1,4 @@
-// A gated convolution over the latest params.window positions of one sequence, whose rows start at params.first_row.
+// A gated convolution over the latest params.taps positions of one sequence, whose rows start at params.sequence_row.
 // One thread per quad and token. As in attention.wgsl, the pass's own tokens are not read from the cache.
 
 // [tokens][what multiplies the input, what multiplies the result, the input]
@@ -16,12 +16,12 @@ fn gated(row: u32, quad: u32) -> vec4<f32> {
 @compute @workgroup_size(THREADS)
 fn main(@builtin(global_invocation_id) thread: vec3<u32>) {
     let quad = thread.x;
-    let row = params.first_row + thread.y;
+    let row = params.sequence_row + thread.y;
     let own = position_of(row);
     if quad < quads() {
         cache[own * quads() + quad] = gated(row, quad);
         var sum = vec4(0.0);
-        for (var back = 0u; back < min(params.window, own + 1u); back++) {
+        for (var back = 0u; back < min(params.taps, own + 1u); back++) {
             if back <= thread.y {
                 sum += taps[back * quads() + quad] * gated(row - back, quad);
             } else {

@@ -13,7 +13,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     }
     for (var half = thread; half < 2u * blocks(); half += THREADS) {
         var row_part = half_block(row, half / 2u, half % 2u) * block_scale(row, half / 2u) * params.scale;
-        if params.uses_positions == 1u {
+        if params.adds_positions == 1u {
             let at = position_of(group.y) * quads() + half * 4u;
             row_part += mat4x4(positions[at], positions[at + 1u], positions[at + 2u], positions[at + 3u]);
         }

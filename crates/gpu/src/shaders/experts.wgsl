@@ -24,7 +24,7 @@ fn nth_token(expert: u32, index: u32) -> u32 {
 }
 
 fn input_row(token: u32) -> u32 {
-    return token / params.sharers;
+    return token / params.routes_per_input;
 }
 
 fn column_of(row: u32) -> u32 {

@@ -12,7 +12,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     // Every dispatch binds the state, and a binding that a shader does not name is left out of its layout.
     _ = state.count;
     let head = group.x * THREADS;
-    let at = group.y * (quads() + params.kv_width / 2u) + head + quad;
+    let at = group.y * (query_quads() + params.kv_width / 2u) + head + quad;
     let own = qkv[at];
     squares[quad] = dot(own, own);
     workgroupBarrier();
@@ -20,6 +20,6 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     for (var index = 0u; index < THREADS; index++) {
         total += squares[index];
     }
-    let gain = gains[select(0u, THREADS, head >= quads()) + quad];
+    let gain = gains[select(0u, THREADS, head >= query_quads()) + quad];
     qkv[at] = own * inverseSqrt(total / f32(4u * THREADS) + params.epsilon) * gain;
 }

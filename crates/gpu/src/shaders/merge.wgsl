@@ -1,4 +1,4 @@
-// Joins the params.slices results that attention.wgsl left for each head. One workgroup per head and token, and one thread per quad.
+// Joins the params.splits results that attention.wgsl left for each head. One workgroup per head and token, and one thread per quad.
 
 // [tokens][heads][splits][a weighted sum of values, then (largest score, sum of weights)]
 @group(0) @binding(2) var<storage, read> splits: array<vec4<f32>>;
@@ -11,9 +11,9 @@ fn main(
     @builtin(local_invocation_index) quad: u32,
 ) {
     const STRIDE = HEAD_QUADS + 1u;
-    let first = (group.y * groups.x + group.x) * params.slices * STRIDE;
+    let first = (group.y * groups.x + group.x) * params.splits * STRIDE;
     // The later splits had no position.
-    let end = first + min(params.slices, position_of(params.first_row + group.y) / params.span + 1u) * STRIDE;
+    let end = first + min(params.splits, position_of(params.sequence_row + group.y) / params.span + 1u) * STRIDE;
     var most = LOWEST;
     for (var at = first; at < end; at += STRIDE) {
         most = max(most, splits[at + HEAD_QUADS].x);
@@ -25,5 +25,5 @@ fn main(
         sum += splits[at + quad] * weight;
         total += splits[at + HEAD_QUADS].y * weight;
     }
-    mixed[(params.first_row + group.y) * quads() + group.x * HEAD_QUADS + quad] = sum / total;
+    mixed[(params.sequence_row + group.y) * query_quads() + group.x * HEAD_QUADS + quad] = sum / total;
 }

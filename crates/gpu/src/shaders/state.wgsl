@@ -20,27 +20,34 @@ struct State {
 // Params in params.rs.
 struct Params {
     columns: u32,
+    outputs_only: u32,
+    scale: f32,
+    combine: u32,
     rows: u32,
     first_row: u32,
     all_rows: u32,
     bias_start: u32,
     activation: u32,
-    combine: u32,
     slices: u32,
-    span: u32,
-    outputs_only: u32,
+    adds_positions: u32,
     centred: u32,
-    uses_positions: u32,
-    first_rotation: u32,
-    kv_width: u32,
     epsilon: f32,
-    scale: f32,
+    sequence_row: u32,
+    query_width: u32,
+    kv_width: u32,
+    query_scale: f32,
     window: u32,
-    experts: u32,
-    active_experts: u32,
-    sharers: u32,
+    splits: u32,
+    span: u32,
+    rotates: u32,
+    rotation_stride: u32,
+    first_rotation: u32,
     sees_ahead: u32,
     is_stored: u32,
+    taps: u32,
+    experts: u32,
+    active_experts: u32,
+    routes_per_input: u32,
 }
 
 @group(0) @binding(0) var<storage, read> state: State;
@@ -57,6 +64,10 @@ fn quads() -> u32 {
 
 fn blocks() -> u32 {
     return (params.columns + 31u) / 32u;
+}
+
+fn query_quads() -> u32 {
+    return params.query_width / 4u;
 }
 
 // Where a row's block is among all blocks of a matrix, which come in panels of eight rows. matrix.rs has the layout.

@@ -9,7 +9,7 @@ use crate::files::tensors::Tensor;
 use crate::model::config::{Config, Convolutions, Multipliers, Windows};
 use crate::model::family::{Family, Options};
 use crate::model::rotary::{RotaryScaling, Yarn};
-use crate::model::spec::{LayerSpec, Positions};
+use crate::model::spec::{AttentionSpec, LayerSpec, MixerSpec, Positions};
 use crate::{Error, NormKind, Sizes, Spec};
 
 /// GGUF itself has room for only one end token of each kind.
@@ -97,7 +97,7 @@ pub fn read(metadata: &Metadata, tensors: &[Tensor]) -> Result<(&'static Family,
     });
     let attending = kv_heads.iter().copied().filter(|&count| count > 0 || convolutions.is_none());
     let config = Config {
-        masked: None,
+        encoder: None,
         sizes: Sizes {
             vocabulary: usize::try_from(*rows).unwrap_or(usize::MAX),
             context,
@@ -188,24 +188,33 @@ pub fn write(family: &Family, spec: &Spec, entries: &mut Entries) -> Result<(), 
     if family.options.contains(&Options::Experts) {
         sizes.extend([(EXPERTS, spec.sizes.experts), (ACTIVE_EXPERTS, spec.sizes.active_experts)]);
     }
+    let attentions: Vec<AttentionSpec> = spec.attentions().collect();
+    let usual_divisor = (spec.sizes.head_width as f32).sqrt();
     if family.options.contains(&Options::Multipliers) {
         let values = [spec.embedding_scale, spec.layers[0].result_scale, spec.logit_divisor];
         MULTIPLIERS.into_iter().zip(values).for_each(|(name, value)| entries.add(&key(name), value));
-        entries.add(&key(SCORE_SCALE), spec.layers[0].score_divisor.recip());
-    } else if spec.layers.iter().any(|layer| layer.score_divisor != (spec.sizes.head_width as f32).sqrt()) {
+        let divisor = attentions.first().map_or(usual_divisor, |attention| attention.score_divisor);
+        entries.add(&key(SCORE_SCALE), divisor.recip());
+    } else if attentions.iter().any(|attention| attention.score_divisor != usual_divisor) {
         return Err(Error::Unsupported("a GGUF file with an attention scale of its own".into()));
     }
-    let first_full = spec.layers.iter().position(|layer| layer.window.is_none());
-    if let Some((tokens, base)) = spec.layers[0].window.zip(spec.layers[0].rotary_base) {
+    let first_full = attentions.iter().position(|attention| attention.window.is_none());
+    if let Some((tokens, base)) = attentions.first().and_then(|first| first.window.zip(first.rotary_base)) {
         entries.add(&key(WINDOW_BASE), base);
         sizes.extend([(WINDOW, tokens), (WINDOW_PERIOD, first_full.unwrap_or(spec.layers.len()) + 1)]);
     }
-    if let Some(base) = spec.layers[first_full.unwrap_or(0)].rotary_base {
+    if let Some(base) = attentions.get(first_full.unwrap_or(0)).and_then(|full| full.rotary_base) {
         entries.add(&key(ROTARY_BASE), base);
+    }
+    if spec.positions == Positions::Rotary {
         if family.options.contains(&Options::Convolutions) {
-            let count = |layer: &LayerSpec| layer.convolution_taps.map_or(spec.sizes.kv_heads as u32, |_| 0);
+            let count = |layer: &LayerSpec| layer.attention().map_or(0, |_| spec.sizes.kv_heads as u32);
+            let taps = |layer: &LayerSpec| match layer.mixer {
+                MixerSpec::Convolution { taps } => Some(taps),
+                MixerSpec::Attention(_) => None,
+            };
             entries.add(&key(KV_HEADS), spec.layers.iter().map(count).collect::<Vec<_>>());
-            sizes.push((TAPS, spec.layers.iter().find_map(|layer| layer.convolution_taps).unwrap_or(3)));
+            sizes.push((TAPS, spec.layers.iter().find_map(taps).unwrap_or(3)));
         } else {
             sizes.push((KV_HEADS, spec.sizes.kv_heads));
         }

@@ -10,7 +10,7 @@ use super::{additions, config, header, vocabulary};
 use crate::files::source::{Files, read_header};
 use crate::files::tensors::Header;
 use crate::model::family::Family;
-use crate::model::layout::Presence;
+use crate::model::tensor::Presence;
 use crate::{Error, Format, Spec, Tokenizer};
 
 /// What the header says of the tensors.

@@ -7,7 +7,7 @@ use super::metadata::{Entries, Typed};
 use super::provenance::Provenance;
 use super::{additions, config, vocabulary};
 use crate::model::family::Family;
-use crate::model::layout::{Presence, RowOrder, TensorSpec};
+use crate::model::tensor::{Presence, RowOrder, TensorSpec};
 use crate::plain::Plain;
 use crate::{Error, Format, Lane};
 
@@ -24,7 +24,7 @@ pub fn write(
     config::write(family, spec, &mut entries)?;
     entries.add("general.name", name);
     if !provenance.is_planned {
-        entries.add("general.file_type", weights.layers[0].up.matrices[0].format.gguf_file_type());
+        entries.add("general.file_type", weights.layers[0].feed_forward.mlp().up.matrices[0].format.gguf_file_type());
     }
     entries.add("general.quantization_version", 2u32);
     additions::write_version(&mut entries);

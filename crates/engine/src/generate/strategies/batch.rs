@@ -2,7 +2,7 @@
 
 use photofinish_protocol::{Note, Sampling, Strategy};
 
-use crate::generate::answer::{Answer, TokenizedRequest};
+use crate::generate::answer::{AnswerWriter, TokenizedRequest};
 use crate::lens::Distribution;
 use crate::sampler::Sampler;
 use crate::{Backend, Error, Lane, Listener, Output, SequenceInput, TokenId, TokenSink};
@@ -78,7 +78,11 @@ fn varied(tokenized: &TokenizedRequest, index: usize, first_seed: usize) -> Samp
 
 impl<B: Backend> Lane<B> {
     /// The answer is the first of several simultaneous requests. The others have their own seeds and share no cache.
-    pub(super) async fn share(&mut self, requests: usize, answer: &mut Answer<'_, impl Listener>) -> Result<(), Error> {
+    pub(super) async fn share(
+        &mut self,
+        requests: usize,
+        answer: &mut AnswerWriter<'_, impl Listener>,
+    ) -> Result<(), Error> {
         let mut sequences = vec![Sequence::new(answer.tokenized.clone())];
         for index in 1..requests {
             // They last as long as the first, so that the batch stays full.
@@ -102,7 +106,7 @@ impl<B: Backend> Lane<B> {
         &mut self,
         tokenized: &TokenizedRequest<'a>,
         seeds: std::ops::Range<usize>,
-        answer: &mut Answer<'_, impl Listener>,
+        answer: &mut AnswerWriter<'_, impl Listener>,
     ) -> Result<Vec<Sequence<'a, B>>, Error> {
         let (prompt, tokenizer) = (&tokenized.prompt_ids, self.tokenizer.clone());
         let (trunk, backend) = self.resume();

@@ -3,7 +3,7 @@
 use photofinish_protocol::Picker;
 use photofinish_tasks::{Grader, Task, is_right, words};
 
-use crate::generate::answer::Answer;
+use crate::generate::answer::AnswerWriter;
 use crate::lens::Distribution;
 use crate::{Backend, Error, Lane, Listener, TokenId, TokenSink};
 
@@ -14,7 +14,7 @@ impl<B: Backend> Lane<B> {
         count: usize,
         picker: &Picker,
         judge: Option<&mut Self>,
-        answer: &mut Answer<'_, impl Listener>,
+        answer: &mut AnswerWriter<'_, impl Listener>,
     ) -> Result<(), Error> {
         judge.iter().try_for_each(|judge| answer.tokenized.fit(judge.backend.sizes().context))?;
         let samples = self.sample(&answer.tokenized.clone(), 0..count, answer).await?;
@@ -31,7 +31,7 @@ impl<B: Backend> Lane<B> {
     async fn choose(
         &mut self,
         samples: &[Vec<TokenId>],
-        answer: &mut Answer<'_, impl Listener>,
+        answer: &mut AnswerWriter<'_, impl Listener>,
     ) -> Result<usize, Error> {
         let prompt = &answer.tokenized.prompt_ids;
         let (prefix, backend) = self.resume();

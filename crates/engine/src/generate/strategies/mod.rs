@@ -1,4 +1,4 @@
-//! The ways to go fast. Each writes into an `Answer`, over any backend.
+//! The ways to go fast. Each writes into an `AnswerWriter`, over any backend.
 
 mod batch;
 mod best_of;
@@ -15,7 +15,7 @@ use photofinish_protocol::{CompletionRequest, Prompt, Strategy};
 
 pub(crate) use self::unmasking::Canvas;
 use crate::files::description::vocabulary;
-use crate::generate::answer::{Answer, TokenizedRequest};
+use crate::generate::answer::{AnswerWriter, TokenizedRequest};
 use crate::{Backend, Description, Error, Lane, Listener, TokenId, TokenSink};
 
 /// Gives an endpoint's answer. The caller does the I/O.
@@ -67,7 +67,7 @@ impl<B: Backend> Lane<B> {
     pub(crate) async fn follow_strategy(
         &mut self,
         partner: Option<&mut LoadedPartner<B>>,
-        answer: &mut Answer<'_, impl Listener>,
+        answer: &mut AnswerWriter<'_, impl Listener>,
     ) -> Result<(), Error> {
         let strategy = &answer.tokenized.request.strategy;
         let (twin, other) = match (strategy.partner_sharing_tokens(), partner) {
@@ -124,7 +124,7 @@ impl<B: Backend> Lane<B> {
     ) -> Result<(String, usize), Error> {
         let prompt = &tokenized.prompt_ids;
         let (prefix, backend) = self.resume();
-        let last = prefix.approach(backend, prompt, prompt.len() - 1, listener).await?;
+        let last = prefix.prefill_before(backend, prompt, prompt.len() - 1, listener).await?;
         let mut hidden = HiddenSink { tokenized, listener, ids: Vec::new() };
         backend.decode(&mut prefix.cache, last, tokenized.sampler(), tokenized.limit, &mut hidden).await?;
         prefix.record(last, &hidden.ids);

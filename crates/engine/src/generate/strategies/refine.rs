@@ -4,7 +4,7 @@
 use photofinish_protocol::{CompletionRequest, Note, Prompt};
 
 use super::{reword, tail, with_notes};
-use crate::generate::answer::Answer;
+use crate::generate::answer::AnswerWriter;
 use crate::{Backend, Error, Lane, Listener, Tokenizer};
 
 /// A model that only continues text gets the drafts as tries at the prompt's end, and writes one more.
@@ -42,7 +42,7 @@ impl<B: Backend> Lane<B> {
         rounds: usize,
         drafts: usize,
         workspace: usize,
-        answer: &mut Answer<'_, impl Listener>,
+        answer: &mut AnswerWriter<'_, impl Listener>,
     ) -> Result<(), Error> {
         let (prompt, mut tokenized) = (self.spoken(answer.tokenized.request)?, answer.tokenized.clone());
         for round in 0..rounds {

@@ -5,7 +5,7 @@
 use photofinish_protocol::{CompletionRequest, Note};
 
 use super::{LoadedPartner, reword, with_notes};
-use crate::generate::answer::Answer;
+use crate::generate::answer::AnswerWriter;
 use crate::lens::Distribution;
 use crate::{Backend, Error, Lane, Listener, TokenSink};
 
@@ -18,7 +18,7 @@ impl<B: Backend> Lane<B> {
         &mut self,
         threshold: f32,
         strong: &mut LoadedPartner<B>,
-        answer: &mut Answer<'_, impl Listener>,
+        answer: &mut AnswerWriter<'_, impl Listener>,
     ) -> Result<(), Error> {
         if threshold < 1.0 {
             let own = self.sample(&answer.tokenized.clone(), 0..1, answer).await?.swap_remove(0);
@@ -57,7 +57,7 @@ impl<B: Backend> Lane<B> {
         &mut self,
         threshold: f32,
         strong: &mut Self,
-        answer: &mut Answer<'_, impl Listener>,
+        answer: &mut AnswerWriter<'_, impl Listener>,
     ) -> Result<(), Error> {
         answer.tokenized.fit(strong.backend.sizes().context)?;
         let (mut ids, mut sampler) = (answer.tokenized.prompt_ids.clone(), answer.tokenized.sampler());
@@ -86,7 +86,7 @@ impl<B: Backend> Lane<B> {
     pub(super) async fn follow_plan(
         &mut self,
         planner: &mut LoadedPartner<B>,
-        answer: &mut Answer<'_, impl Listener>,
+        answer: &mut AnswerWriter<'_, impl Listener>,
     ) -> Result<(), Error> {
         let (request, limit) = (answer.tokenized.request, answer.tokenized.limit);
         let prompt = self.spoken(request)?;
@@ -108,7 +108,7 @@ impl<B: Backend> Lane<B> {
         &self,
         partner: &mut LoadedPartner<B>,
         request: CompletionRequest,
-        answer: &mut Answer<'_, impl Listener>,
+        answer: &mut AnswerWriter<'_, impl Listener>,
     ) -> Result<String, Error> {
         let (text, tokens) = match partner {
             LoadedPartner::Local { lane, .. } => {

@@ -9,7 +9,7 @@ use photofinish_protocol::Note;
 use web_time::Instant;
 
 use super::draft_length::DraftLength;
-use crate::generate::answer::Answer;
+use crate::generate::answer::AnswerWriter;
 use crate::{Backend, Error, Lane, Listener, Sizes, TokenId, TokenSink};
 
 impl<B: Backend> Lane<B> {
@@ -17,7 +17,7 @@ impl<B: Backend> Lane<B> {
     pub(super) async fn speculate(
         &mut self,
         drafter: Option<&mut Self>,
-        answer: &mut Answer<'_, impl Listener>,
+        answer: &mut AnswerWriter<'_, impl Listener>,
     ) -> Result<(), Error> {
         let (mut ids, mut sampler) = (answer.tokenized.prompt_ids.clone(), answer.tokenized.sampler());
         let capacity = answer.tokenized.capacity();
@@ -63,7 +63,7 @@ impl<B: Backend> Lane<B> {
             begun = Instant::now();
             match &mut drafter {
                 Some((prefix, backend)) if length > 0 => {
-                    let last = prefix.approach(backend, &ids, ids.len() - 1, answer.listener).await?;
+                    let last = prefix.prefill_before(backend, &ids, ids.len() - 1, answer.listener).await?;
                     let shortlist = shortlist(backend.sizes(), &ids, &answer.tokenized.end_tokens);
                     draft = backend.draft(&mut prefix.cache, last, sampler.clone(), shortlist, length).await?;
                     prefix.record(last, &draft);

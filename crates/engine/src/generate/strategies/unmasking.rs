@@ -4,7 +4,7 @@
 
 use photofinish_protocol::{CompletionRequest, Note, Prompt, Strategy};
 
-use crate::generate::answer::Answer;
+use crate::generate::answer::AnswerWriter;
 use crate::lens::Distribution;
 use crate::sampler::BARRED;
 use crate::{Backend, Error, Lane, Listener, TokenId, Tokenizer};
@@ -86,7 +86,7 @@ impl<B: Backend> Lane<B> {
     pub(super) async fn unmask(
         &mut self,
         by_confidence: bool,
-        answer: &mut Answer<'_, impl Listener>,
+        answer: &mut AnswerWriter<'_, impl Listener>,
     ) -> Result<(), Error> {
         let (request, sizes) = (answer.tokenized.request, self.backend.sizes());
         let canvas = Canvas::new(&self.tokenizer, request, sizes.context)?;

@@ -7,8 +7,8 @@ use super::llama;
 use crate::Error;
 use crate::model::config::{self, Config, Windows, refuse};
 use crate::model::family::Family;
-use crate::model::layout::Names;
-use crate::model::spec::{Activation, LayerSpec};
+use crate::model::names::Names;
+use crate::model::spec::{Activation, AttentionSpec, FeedForwardSpec, LayerSpec, MixerSpec, MlpSpec};
 
 const WINDOWS: Windows = Windows { tokens: 4096, period: 6, rotary_base: 10_000.0 };
 
@@ -31,12 +31,16 @@ pub const FAMILY: Family = Family {
 };
 
 fn layer(config: &Config, index: usize) -> LayerSpec {
-    let (usual, windows) = (llama::layer(config, index), config.windows.filter(|windows| windows.covers(index)));
-    LayerSpec {
-        head_norm_epsilon: Some(config.norm_epsilon),
+    let usual = llama::layer(config, index);
+    let windows = config.windows.filter(|windows| windows.covers(index));
+    let attention = AttentionSpec {
         window: windows.map(|windows| windows.tokens),
         rotary_base: windows.map(|windows| windows.rotary_base).or(config.rotary_base),
-        activation: Activation::Gelu,
+        ..llama::normed_attention(config)
+    };
+    LayerSpec {
+        mixer: MixerSpec::Attention(attention),
+        feed_forward: FeedForwardSpec::Dense(MlpSpec { activation: Activation::Gelu, is_gated: true }),
         output_norm: Some(usual.feed_norm),
         ..usual
     }
@@ -111,7 +115,7 @@ mod tests {
         let config = read_config(old).unwrap();
         assert_eq!(read_config(new).unwrap(), config);
         let layers = [0, 1]
-            .map(|index| layer(&config, index))
+            .map(|index| layer(&config, index).attention().unwrap())
             .map(|layer| (layer.window, layer.rotary_base, layer.score_divisor));
         assert_eq!(layers, [(Some(4096), Some(80.0), 7.0), (None, Some(900.0), 7.0)]);
     }

@@ -7,8 +7,11 @@ use serde_json::Value;
 use crate::Error;
 use crate::model::config::{self, Config, EndTokens, Sizes, refuse};
 use crate::model::family::Family;
-use crate::model::layout::{Names, Presence, Qkv};
-use crate::model::spec::{Activation, LayerSpec, NormKind, NormSpec, Positions};
+use crate::model::names::{Names, Qkv};
+use crate::model::spec::{
+    Activation, AttentionSpec, FeedForwardSpec, LayerSpec, MixerSpec, MlpSpec, NormKind, NormSpec, Positions,
+};
+use crate::model::tensor::Presence;
 
 pub const FAMILY: Family = Family {
     title: "GPT-2",
@@ -28,7 +31,7 @@ pub const FAMILY: Family = Family {
         final_norm: "ln_f",
         head: "lm_head",
         layer: "h",
-        attention_norm: "ln_1",
+        mixer_norm: "ln_1",
         qkv: Qkv::Fused("attn.c_attn"),
         attention_out: "attn.c_proj",
         feed_norm: "ln_2",
@@ -50,17 +53,17 @@ pub const FAMILY: Family = Family {
 
 fn layer(config: &Config, _: usize) -> LayerSpec {
     let norm = NormSpec { kind: NormKind::Layer, epsilon: config.norm_epsilon };
-    LayerSpec {
-        attention_norm: norm,
-        convolution_taps: None,
+    let attention = AttentionSpec {
         head_norm_epsilon: None,
         window: None,
         score_divisor: (config.sizes.head_width as f32).sqrt(),
         rotary_base: None,
+    };
+    LayerSpec {
+        mixer_norm: norm,
+        mixer: MixerSpec::Attention(attention),
         feed_norm: norm,
-        activation: Activation::Gelu,
-        is_gated: false,
-        is_sparse: false,
+        feed_forward: FeedForwardSpec::Dense(MlpSpec { activation: Activation::Gelu, is_gated: false }),
         result_scale: 1.0,
         output_norm: None,
     }

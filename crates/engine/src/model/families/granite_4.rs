@@ -6,7 +6,7 @@ use super::granite;
 use crate::Error;
 use crate::model::config::{Config, refuse};
 use crate::model::family::Family;
-use crate::model::layout::Names;
+use crate::model::names::Names;
 
 pub const FAMILY: Family = Family {
     title: "Granite 4",

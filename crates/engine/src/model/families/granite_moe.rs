@@ -7,7 +7,7 @@ use super::granite;
 use crate::Error;
 use crate::model::config::{self, Config};
 use crate::model::family::{Family, Options};
-use crate::model::layout::Names;
+use crate::model::names::Names;
 
 pub const FAMILY: Family = Family {
     title: "Granite MoE",

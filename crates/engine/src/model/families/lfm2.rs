@@ -7,8 +7,8 @@ use super::llama;
 use crate::Error;
 use crate::model::config::{self, Config, Convolutions, refuse};
 use crate::model::family::{Family, Options};
-use crate::model::layout::Names;
-use crate::model::spec::LayerSpec;
+use crate::model::names::Names;
+use crate::model::spec::{LayerSpec, MixerSpec};
 
 pub const FAMILY: Family = Family {
     title: "LFM2",
@@ -18,7 +18,7 @@ pub const FAMILY: Family = Family {
     layer,
     checkpoint_names: Names {
         final_norm: "embedding_norm",
-        attention_norm: "operator_norm",
+        mixer_norm: "operator_norm",
         head_norms: ["self_attn.q_layernorm", "self_attn.k_layernorm"],
         attention_out: "self_attn.out_proj",
         convolution: ["conv.in_proj", "conv.conv", "conv.out_proj"],
@@ -36,11 +36,11 @@ pub const FAMILY: Family = Family {
 
 fn layer(config: &Config, index: usize) -> LayerSpec {
     let convolution = config.convolutions.as_ref().filter(|all| all.replace_attention[index]);
-    LayerSpec {
-        convolution_taps: convolution.map(|convolution| convolution.taps),
-        head_norm_epsilon: convolution.is_none().then_some(config.norm_epsilon),
-        ..llama::layer(config, index)
-    }
+    let mixer = match convolution {
+        Some(convolution) => MixerSpec::Convolution { taps: convolution.taps },
+        None => MixerSpec::Attention(llama::normed_attention(config)),
+    };
+    LayerSpec { mixer, ..llama::layer(config, index) }
 }
 
 #[derive(Deserialize)]
@@ -104,7 +104,8 @@ mod tests {
     fn the_keys_of_the_first_published_configs_are_read() {
         let json = json!({"block_ff_dim": 6656, "num_hidden_layers": 3, "full_attn_idxs": [1], "tie_embedding": false});
         let spec = FAMILY.spec(read_config(json).unwrap(), "config.json").unwrap();
-        assert_eq!((spec.sizes.hidden, spec.tied, spec.layers[1].rotary_base), (4608, false, Some(1e6)));
-        assert!(spec.layers.iter().map(|layer| layer.convolution_taps).eq([Some(3), None, Some(3)]));
+        assert_eq!((spec.sizes.hidden, spec.is_tied(), spec.rotary_bases()), (4608, false, vec![1e6]));
+        let convolves = |layer: &LayerSpec| layer.mixer == MixerSpec::Convolution { taps: 3 };
+        assert!(spec.layers.iter().map(convolves).eq([true, false, true]));
     }
 }

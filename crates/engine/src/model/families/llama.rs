@@ -7,9 +7,12 @@ use serde_json::Value;
 use crate::Error;
 use crate::model::config::{self, Config, EndTokens, Sizes, refuse};
 use crate::model::family::Family;
-use crate::model::layout::{Names, Presence, Qkv};
+use crate::model::names::{Names, Qkv};
 use crate::model::rotary::{RotaryScaling, Yarn};
-use crate::model::spec::{Activation, LayerSpec, NormKind, NormSpec, Positions};
+use crate::model::spec::{
+    Activation, AttentionSpec, FeedForwardSpec, LayerSpec, MixerSpec, MlpSpec, NormKind, NormSpec, Positions,
+};
+use crate::model::tensor::Presence;
 
 pub const FAMILY: Family = Family {
     title: "Llama",
@@ -27,7 +30,7 @@ pub const FAMILY: Family = Family {
         final_norm: "norm",
         head: "lm_head",
         layer: "layers",
-        attention_norm: "input_layernorm",
+        mixer_norm: "input_layernorm",
         qkv: Qkv::Apart(["self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"]),
         attention_out: "self_attn.o_proj",
         feed_norm: "post_attention_layernorm",
@@ -45,19 +48,32 @@ pub const FAMILY: Family = Family {
     },
 };
 
-pub fn layer(config: &Config, _: usize) -> LayerSpec {
-    let norm = NormSpec { kind: NormKind::Rms, epsilon: config.norm_epsilon };
-    LayerSpec {
-        attention_norm: norm,
-        convolution_taps: None,
+pub fn attention(config: &Config) -> AttentionSpec {
+    AttentionSpec {
         head_norm_epsilon: None,
         window: None,
         score_divisor: config.score_divisor.unwrap_or((config.sizes.head_width as f32).sqrt()),
         rotary_base: config.rotary_base,
+    }
+}
+
+/// With an RMSNorm on each head's query and key.
+pub fn normed_attention(config: &Config) -> AttentionSpec {
+    AttentionSpec { head_norm_epsilon: Some(config.norm_epsilon), ..attention(config) }
+}
+
+pub fn layer(config: &Config, _: usize) -> LayerSpec {
+    let norm = NormSpec { kind: NormKind::Rms, epsilon: config.norm_epsilon };
+    let mlp = MlpSpec { activation: Activation::Silu, is_gated: true };
+    LayerSpec {
+        mixer_norm: norm,
+        mixer: MixerSpec::Attention(attention(config)),
         feed_norm: norm,
-        activation: Activation::Silu,
-        is_gated: true,
-        is_sparse: config.sizes.experts > 0,
+        feed_forward: if config.sizes.experts > 0 {
+            FeedForwardSpec::Experts(mlp)
+        } else {
+            FeedForwardSpec::Dense(mlp)
+        },
         result_scale: config.multipliers.residual,
         output_norm: None,
     }

@@ -6,7 +6,8 @@ use super::llama;
 use crate::Error;
 use crate::model::config::{Config, refuse};
 use crate::model::family::Family;
-use crate::model::layout::{Names, Presence};
+use crate::model::names::Names;
+use crate::model::tensor::Presence;
 
 pub const FAMILY: Family = Family {
     title: "Qwen2",

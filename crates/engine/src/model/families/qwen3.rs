@@ -6,14 +6,17 @@ use super::{llama, qwen2};
 use crate::Error;
 use crate::model::config::Config;
 use crate::model::family::Family;
-use crate::model::layout::Names;
-use crate::model::spec::LayerSpec;
+use crate::model::names::Names;
+use crate::model::spec::{LayerSpec, MixerSpec};
 
 pub const FAMILY: Family = Family {
     title: "Qwen3",
     model_type: "qwen3",
     read_config,
-    layer: |config, index| LayerSpec { head_norm_epsilon: Some(config.norm_epsilon), ..llama::layer(config, index) },
+    layer: |config, index| LayerSpec {
+        mixer: MixerSpec::Attention(llama::normed_attention(config)),
+        ..llama::layer(config, index)
+    },
     gguf_architecture: "qwen3",
     gguf_names: Names::GGUF,
     ..llama::FAMILY

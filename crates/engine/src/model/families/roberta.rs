@@ -8,8 +8,9 @@ use super::gpt2;
 use crate::Error;
 use crate::model::config::{self, Config, Sizes, refuse};
 use crate::model::family::Family;
-use crate::model::layout::{MaskedNames, Names, Presence, Qkv};
-use crate::model::spec::{Activation, LayerSpec, Masked};
+use crate::model::names::{MaskedNames, Names, Qkv};
+use crate::model::spec::{Activation, Encoder, FeedForwardSpec, LayerSpec, MlpSpec};
+use crate::model::tensor::Presence;
 
 /// A pass has all of a text at once, so its memory grows with this.
 const MOST_POSITIONS: usize = 4098;
@@ -18,7 +19,7 @@ pub const FAMILY: Family = Family {
     title: "RoBERTa",
     model_type: "roberta",
     read_config,
-    layer: |config, index| LayerSpec { activation: Activation::ExactGelu, ..(gpt2::FAMILY.layer)(config, index) },
+    layer,
     checkpoint_names: Names {
         prefix: "roberta.",
         table: "embeddings.word_embeddings",
@@ -34,7 +35,7 @@ pub const FAMILY: Family = Family {
         layer: "encoder.layer",
         qkv: Qkv::Apart(["attention.self.query", "attention.self.key", "attention.self.value"]),
         attention_out: "attention.output.dense",
-        attention_norm: "attention.output.LayerNorm",
+        mixer_norm: "attention.output.LayerNorm",
         up: "intermediate.dense",
         down: "output.dense",
         feed_norm: "output.LayerNorm",
@@ -46,6 +47,11 @@ pub const FAMILY: Family = Family {
     gguf_architecture: "",
     ..gpt2::FAMILY
 };
+
+fn layer(config: &Config, index: usize) -> LayerSpec {
+    let mlp = MlpSpec { activation: Activation::ExactGelu, is_gated: false };
+    LayerSpec { feed_forward: FeedForwardSpec::Dense(mlp), ..(gpt2::FAMILY.layer)(config, index) }
+}
 
 #[derive(Deserialize)]
 struct Keys {
@@ -101,7 +107,7 @@ fn read_config(json: Value) -> Result<Config, Error> {
         },
         norm_epsilon: keys.layer_norm_eps,
         tied: true,
-        masked: Some(Masked { first_position, token_types: keys.type_vocab_size }),
+        encoder: Some(Encoder { first_position, token_types: keys.type_vocab_size }),
         ..Config::default()
     })
 }

@@ -1,7 +1,6 @@
 //! Puts a coded format's block together, as `Coding::parts` takes it apart.
 
 use super::coded::{Coding, Parts};
-use crate::Format;
 
 /// The inverse of `add_fields` in `coded.rs`.
 fn put_fields(codes: &[u8], bytes: &mut [u8], width: usize, stretch: usize, shift: usize) {
@@ -27,82 +26,103 @@ fn put_six_bit_multiples(multiples: &[u8], packed: &mut [u8]) {
     }
 }
 
-/// The coded formats that `pack` takes.
-pub const PACKED: [Format; 8] = [
-    Format::IQ4_XS,
-    Format::Q4_K,
-    Format::Q5_K,
-    Format::Q6_K,
-    Format::IQ4_NL,
-    Format::Q4_1,
-    Format::Q5_0,
-    Format::Q5_1,
-];
+/// Puts a block's codes and its multiples into its bytes, which are zeros but for its scale and its offset.
+pub type Pack = fn(codes: &[u8], multiples: &[u8], block: &mut [u8]);
 
-fn coding_of(format: Format) -> &'static Coding {
-    format.coding().filter(|_| PACKED.contains(&format)).expect("only a format of PACKED is asked for")
+/// The low four bits of each code, at the block's end.
+pub fn nibbles(codes: &[u8], _: &[u8], block: &mut [u8]) {
+    let start = block.len() - codes.len() / 2;
+    put_fields(codes, &mut block[start..], 4, 16, 0);
 }
 
-/// Rounds each value of a row by itself.
-pub fn encode(format: Format, values: &[f32], importance: &[f32], out: &mut [u8]) {
-    let (coding, block) = (coding_of(format), format.block());
-    for ((values, importance), out) in
-        values.chunks(block).zip(importance.chunks(block)).zip(out.chunks_mut(format.block_bytes()))
-    {
+pub fn five_bits(codes: &[u8], multiples: &[u8], block: &mut [u8]) {
+    let end = block.len() - codes.len() / 2;
+    put_fields(codes, &mut block[end - 4..end], 1, 1, 4);
+    nibbles(codes, multiples, block);
+}
+
+pub fn iq4_xs(codes: &[u8], multiples: &[u8], block: &mut [u8]) {
+    let raised: [u8; 8] = std::array::from_fn(|run| multiples[run].wrapping_add(32));
+    put_fields(&raised, &mut block[4..8], 4, 1, 0);
+    put_fields(&raised, &mut block[2..4], 2, 1, 4);
+    nibbles(codes, multiples, block);
+}
+
+pub fn q4_k(codes: &[u8], multiples: &[u8], block: &mut [u8]) {
+    let start = block.len() - codes.len() / 2;
+    put_six_bit_multiples(multiples, &mut block[4..16]);
+    put_fields(codes, &mut block[start..], 4, 32, 0);
+}
+
+pub fn q5_k(codes: &[u8], multiples: &[u8], block: &mut [u8]) {
+    put_fields(codes, &mut block[16..48], 1, 32, 4);
+    q4_k(codes, multiples, block);
+}
+
+pub fn q6_k(codes: &[u8], multiples: &[u8], block: &mut [u8]) {
+    put_fields(codes, &mut block[..128], 4, 64, 0);
+    put_fields(codes, &mut block[128..192], 2, 32, 4);
+    block[192..208].copy_from_slice(&multiples[..16]);
+}
+
+/// Writes one coded format.
+#[derive(Clone, Copy)]
+pub struct Packer {
+    pub coding: &'static Coding,
+    pub(crate) block_bytes: usize,
+    pub(crate) pack: Pack,
+}
+
+impl Packer {
+    /// The values of a block.
+    fn block(self) -> usize {
+        self.coding.run * self.coding.runs
+    }
+
+    /// Rounds each value of a row by itself.
+    pub fn encode(self, values: &[f32], importance: &[f32], out: &mut [u8]) {
+        let blocks = values.chunks(self.block()).zip(importance.chunks(self.block()));
+        for ((values, importance), out) in blocks.zip(out.chunks_mut(self.block_bytes)) {
+            self.pack(&self.round_block(values, importance), out);
+        }
+    }
+
+    fn round_block(self, values: &[f32], importance: &[f32]) -> Parts {
+        let coding = self.coding;
         let mut parts = coding.begin_block(values, importance);
-        for (run, (values, importance)) in values.chunks(coding.run).zip(importance.chunks(coding.run)).enumerate() {
+        let runs = values.chunks(coding.run).zip(importance.chunks(coding.run));
+        for (run, (values, importance)) in runs.enumerate() {
             let grid = coding.fit_run(&mut parts, run, values, importance);
-            parts.codes[run * coding.run..]
-                .iter_mut()
-                .zip(values)
-                .for_each(|(code, &value)| *code = grid.nearest(value).0);
+            for (code, &value) in parts.codes[run * coding.run..].iter_mut().zip(values) {
+                (*code, _) = grid.nearest(value);
+            }
         }
-        pack(format, &parts, out);
+        parts
     }
-}
 
-pub fn pack(format: Format, parts: &Parts, block: &mut [u8]) {
-    let coding = coding_of(format);
-    let (codes, multiples) = (&parts.codes[..format.block()], parts.multiples.map(|multiple| multiple as u8));
-    block.fill(0);
-    block[coding.scale_at..][..2].copy_from_slice(&parts.scale.to_le_bytes());
-    if let Some(at) = coding.offset_at {
-        block[at..][..2].copy_from_slice(&if coding.runs > 1 { -parts.offset } else { parts.offset }.to_le_bytes());
+    pub fn pack(self, parts: &Parts, block: &mut [u8]) {
+        block.fill(0);
+        block[self.coding.scale_at..][..2].copy_from_slice(&parts.scale.to_le_bytes());
+        if let Some(at) = self.coding.offset_at {
+            let offset = if self.coding.runs > 1 { -parts.offset } else { parts.offset };
+            block[at..][..2].copy_from_slice(&offset.to_le_bytes());
+        }
+        (self.pack)(&parts.codes[..self.block()], bytemuck::cast_slice(&parts.multiples), block);
     }
-    let nibbles_at = block.len() - codes.len() / 2;
-    match format {
-        Format::Q6_K => {
-            put_fields(codes, &mut block[..128], 4, 64, 0);
-            put_fields(codes, &mut block[128..192], 2, 32, 4);
-            return block[192..208].copy_from_slice(&multiples[..16]);
-        }
-        Format::Q4_K | Format::Q5_K => {
-            put_six_bit_multiples(&multiples, &mut block[4..16]);
-            put_fields(codes, &mut block[16..nibbles_at], 1, 32, 4);
-            return put_fields(codes, &mut block[nibbles_at..], 4, 32, 0);
-        }
-        Format::IQ4_XS => {
-            let raised = multiples.map(|multiple| multiple.wrapping_add(32));
-            put_fields(&raised, &mut block[4..8], 4, 1, 0);
-            put_fields(&raised, &mut block[2..4], 2, 1, 4);
-        }
-        Format::Q5_0 | Format::Q5_1 => put_fields(codes, &mut block[nibbles_at - 4..nibbles_at], 1, 1, 4),
-        _ => {}
-    }
-    put_fields(codes, &mut block[nibbles_at..], 4, 16, 0);
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use crate::Format;
 
     #[test]
     fn any_block_is_put_together_as_it_was() {
         let mut random = fastrand::Rng::with_seed(2);
-        for format in PACKED.repeat(50) {
+        for format in Format::ALL.repeat(50) {
+            let Some(packer) = format.packer() else { continue };
             let known: Vec<u8> = (0..format.block_bytes()).map(|_| random.u8(..)).collect();
             let mut found = vec![0xff; known.len()];
-            pack(format, &format.coding().unwrap().parts(&known), &mut found);
+            packer.pack(&packer.coding.parts(&known), &mut found);
             assert_eq!(found, known, "{format}");
         }
     }

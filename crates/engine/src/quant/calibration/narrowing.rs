@@ -115,7 +115,7 @@ pub fn narrow(model: &mut Plain, residual: Option<Residual>, plan: &Plan, tokeni
             }
         }
     }
-    last.narrow(weights.untied_head.as_mut().unwrap_or(&mut weights.table), logit_bias, plan.0.head())?;
+    last.narrow(weights.projection_mut(), logit_bias, plan.0.projection())?;
     // An untied table is only looked up, so it has no inputs and no bias.
     Inputs::unknown(sizes.width).narrow(&mut weights.table, &mut logit_bias.clone(), &plan.0.table)
 }

@@ -14,7 +14,7 @@ use serde::Deserialize;
 pub use strategies::{batches_change_no_token, drafts_change_no_token, runs_fewer_experts};
 
 use crate::model::families;
-use crate::model::spec::LayerSpec;
+use crate::model::spec::{AttentionSpec, FeedForwardSpec, HeadSpec, LayerSpec, MixerSpec, MlpSpec};
 use crate::plain::PlainDevice;
 use crate::sampler::Sampler;
 use crate::self_check::{SMALL, SMALL_GROUPED, find_fault, gpt2, llama, seeded};
@@ -206,39 +206,36 @@ pub fn swaps_parts<D: Device>(device: impl Fn() -> D) {
 }
 
 /// No two layers are alike, and no layer is any family's, so a backend that infers one option from another fails.
-pub fn motley() -> Spec {
+pub fn every_layer_kind() -> Spec {
     use Activation::{Gelu, Silu};
-    let norm = |kind, epsilon| NormSpec { kind, epsilon };
-    let layer = |attention_norm, score_divisor, rotary_base, feed_norm, activation, is_gated| LayerSpec {
-        attention_norm,
-        score_divisor,
-        rotary_base,
+    use FeedForwardSpec::{Dense, Experts};
+    let centred = NormSpec { kind: NormKind::Layer, epsilon: 0.3 };
+    let rms = NormSpec { kind: NormKind::Rms, epsilon: 1e-6 };
+    let gated = |activation| MlpSpec { activation, is_gated: true };
+    let ungated = |activation| MlpSpec { activation, is_gated: false };
+    let windowed = |window, score_divisor, base| {
+        let attention =
+            AttentionSpec { head_norm_epsilon: None, window: Some(window), score_divisor, rotary_base: Some(base) };
+        MixerSpec::Attention(attention)
+    };
+    let normed = AttentionSpec { head_norm_epsilon: Some(0.2), window: None, score_divisor: 20.0, rotary_base: None };
+    let layer = |mixer_norm, mixer, feed_norm, feed_forward| LayerSpec {
+        mixer_norm,
+        mixer,
         feed_norm,
-        activation,
-        is_gated,
-        convolution_taps: None,
-        is_sparse: false,
+        feed_forward,
         result_scale: 1.0,
-        head_norm_epsilon: None,
-        window: None,
         output_norm: None,
     };
-    let (centred, rms) = (norm(NormKind::Layer, 0.3), norm(NormKind::Rms, 1e-6));
     let layers = vec![
-        LayerSpec { window: Some(5), output_norm: Some(centred), ..layer(centred, 3.0, Some(50.0), rms, Gelu, true) },
-        LayerSpec { convolution_taps: Some(4), is_sparse: true, ..layer(centred, 1.0, None, centred, Gelu, false) },
-        LayerSpec { head_norm_epsilon: Some(0.2), result_scale: 0.7, ..layer(rms, 20.0, None, centred, Silu, false) },
+        LayerSpec { output_norm: Some(centred), ..layer(centred, windowed(5, 3.0, 50.0), rms, Dense(gated(Gelu))) },
+        layer(centred, MixerSpec::Convolution { taps: 4 }, centred, Experts(ungated(Gelu))),
+        LayerSpec { result_scale: 0.7, ..layer(rms, MixerSpec::Attention(normed), centred, Dense(ungated(Silu))) },
         LayerSpec {
-            window: Some(11),
             output_norm: Some(rms),
-            ..layer(norm(NormKind::Rms, 0.5), 7.0, Some(1e6), rms, Silu, true)
+            ..layer(NormSpec { epsilon: 0.5, ..rms }, windowed(11, 7.0, 1e6), rms, Dense(gated(Silu)))
         },
-        LayerSpec {
-            convolution_taps: Some(2),
-            is_sparse: true,
-            result_scale: 0.4,
-            ..layer(rms, 1.0, None, rms, Silu, true)
-        },
+        LayerSpec { result_scale: 0.4, ..layer(rms, MixerSpec::Convolution { taps: 2 }, rms, Experts(gated(Silu))) },
     ];
     Spec {
         layers,
@@ -252,7 +249,12 @@ pub fn motley() -> Spec {
 /// Llama with a sliding window in each layer, and norms on its heads.
 pub fn windowed(sizes: Sizes, window: usize) -> Spec {
     let mut spec = llama(sizes);
-    spec.layers.iter_mut().for_each(|layer| (layer.window, layer.head_norm_epsilon) = (Some(window), Some(1e-6)));
+    for layer in &mut spec.layers {
+        if let MixerSpec::Attention(attention) = &mut layer.mixer {
+            attention.window = Some(window);
+            attention.head_norm_epsilon = Some(1e-6);
+        }
+    }
     spec
 }
 
@@ -272,16 +274,16 @@ pub fn matches_plain<D: Device>(device: impl Fn() -> D) {
     let specs = [
         gpt2(SMALL),
         llama(SMALL_GROUPED),
-        motley(),
+        every_layer_kind(),
         crate::self_check::masked(Sizes { layers: 2, ..SMALL }),
         windowed(Sizes { context: 700, heads: 1, head_width: 256, width: 32, ..SMALL_GROUPED }, 333),
         gpt2(sizes(9, 9, 32, 32, 4)),
-        Spec { tied: false, ..gpt2(Sizes { layers: 3, ..sizes(613, 45, 96, 160, 4) }) },
+        Spec { head: HeadSpec::Untied, ..gpt2(Sizes { layers: 3, ..sizes(613, 45, 96, 160, 4) }) },
         gpt2(sizes(257, 300, 32, 1120, 1)),
         gpt2(sizes(40, 21, 512, 64, 2)),
         gpt2(sizes(40, 20, 2080, 32, 13)),
         llama(Sizes { width: 8192, hidden: 32, heads: 1, vocabulary: 20, context: 18, ..SMALL_GROUPED }),
-        Spec { tied: true, ..llama(grouped) },
+        Spec { head: HeadSpec::Tied, ..llama(grouped) },
         llama(Sizes { width: 72, hidden: 40, heads: 6, kv_heads: 2, head_width: 24, ..SMALL }),
     ];
     let all: Vec<Format> = Format::with_kernels().collect();
@@ -316,7 +318,7 @@ pub fn matches_plain<D: Device>(device: impl Fn() -> D) {
 
 /// Sequences that share a pass, are forked or are truncated give what they give alone.
 pub fn keeps_sequences_apart<D: Device>(device: D) {
-    let spec = motley();
+    let spec = every_layer_kind();
     let mut backend = seeded(device, &spec, &[Format::F32]).unwrap();
     let mut plain = seeded(PlainDevice, &spec, &[Format::F32]).unwrap();
     let mut alone = |ids: &[u32], outputs| {
@@ -325,7 +327,7 @@ pub fn keeps_sequences_apart<D: Device>(device: D) {
     let mut trunk = Default::default();
     assert!(run(&mut backend, &mut trunk, &[1, 2, 3, 4].map(TokenId), 0).is_empty());
     let mut branch = backend.fork(&trunk).unwrap();
-    backend.truncate(&mut branch, 2);
+    backend.restore(&mut branch, 2);
     let mut inputs = [
         SequenceInput { cache: &mut branch, tokens: &[7, 8, 9].map(TokenId), outputs: 2 },
         SequenceInput { cache: &mut trunk, tokens: &[TokenId(5)], outputs: 1 },
@@ -337,9 +339,14 @@ pub fn keeps_sequences_apart<D: Device>(device: D) {
 /// A cache that grows several times in one answer gives the tokens that the plain backend picks.
 pub fn grows_its_cache<D: Device>(device: D) {
     const PICKS: usize = 700;
-    let Spec { sizes, layers, .. } = motley();
-    let layers = vec![LayerSpec { is_sparse: false, ..layers[1] }, layers[0], layers[3]];
-    let spec = Spec { sizes: Sizes { layers: 3, width: 32, context: Sizes::MAX_CONTEXT, ..sizes }, layers, ..motley() };
+    let Spec { sizes, layers, .. } = every_layer_kind();
+    let feed_forward = FeedForwardSpec::Dense(layers[1].feed_forward.mlp());
+    let layers = vec![LayerSpec { feed_forward, ..layers[1] }, layers[0], layers[3]];
+    let spec = Spec {
+        sizes: Sizes { layers: 3, width: 32, context: Sizes::MAX_CONTEXT, ..sizes },
+        layers,
+        ..every_layer_kind()
+    };
     let (prompt, mut picks) = ([TokenId(3)], Vec::new());
     let mut sampler = Sampler::new(Sampling { temperature: 1.5, ..Sampling::READABLE }, sizes.vocabulary, &prompt);
     let mut backend = seeded(device, &spec, &[Format::F32]).unwrap();
@@ -391,7 +398,7 @@ fn samples_among<D: Device>(device: D, vocabulary: usize) {
         let (mut cache, mut picks) = (Default::default(), Vec::new());
         block_on(backend.decode(&mut cache, &prompt, sampler.clone(), 45, &mut picks)).unwrap();
 
-        backend.truncate(&mut cache, 0);
+        backend.restore(&mut cache, 0);
         let mut rows = run(&mut backend, &mut cache, &[&prompt, &picks[..44]].concat(), 45);
         assert!(math::all_finite(&rows));
         let known: Vec<_> = rows.chunks_mut(vocabulary).map(|row| sampler.pick(row).unwrap()).collect();
