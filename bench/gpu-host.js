@@ -97,7 +97,8 @@ try {
         super(script, options);
         this.addEventListener(
           'message',
-          ({ data }) => data.tokens && Reflect.get(window, 'arrivals')?.push([performance.now(), data.tokens.length]),
+          ({ data }) =>
+            data.news?.tokens && Reflect.get(window, 'arrivals')?.push([performance.now(), data.news.tokens.length]),
         );
       }
     };

@@ -1,4 +1,4 @@
-// The catalog, the precisions and the labs, read from where the Rust code has them.
+// The catalog, the precisions and the labs, from the JSON files that the Rust code has them in.
 
 import { readFileSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
@@ -26,9 +26,7 @@ export function labs() {
   return JSON.parse(readFileSync(join(ROOT, 'src/labs/labs.json'), 'utf8'));
 }
 
+/** @returns {string[]} */
 export function precisions() {
-  const table = readFileSync(join(ROOT, 'crates/protocol/src/precision.rs'), 'utf8')
-    .split('\nprecisions! {')[1]
-    .split('}')[0];
-  return [...table.matchAll(/"(\w+)"/g)].map(([, name]) => name);
+  return JSON.parse(readFileSync(join(ROOT, 'crates/protocol/src/precisions.json'), 'utf8'));
 }

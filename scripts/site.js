@@ -19,9 +19,11 @@ import { parseArgs } from 'node:util';
 
 import { COMMAND, DIST, ROOT } from './builds.js';
 import { defaultModel, precisions as knownPrecisions } from './catalog.js';
+import { replaceEach } from './edits.js';
 
 const USAGE = 'Usage: scripts/site [--model MODEL …] [--precision P …] [--part-mb N] [--out FOLDER]';
 const PRECISIONS = knownPrecisions();
+const NO_RELEASE = "{ folder: '', files: [''] }";
 const PAGES = ['index.html', 'frame.html', 'labs.html', 'example.html'];
 
 /**
@@ -31,16 +33,6 @@ const PAGES = ['index.html', 'frame.html', 'labs.html', 'example.html'];
 function write(path, content) {
   mkdirSync(dirname(path), { recursive: true });
   writeFileSync(path, content);
-}
-
-/**
- * Gives a constant of a script its value.
- * @param {string | Buffer | undefined} script
- * @param {string} name
- * @param {unknown} value
- */
-function filled(script, name, value) {
-  return `${script}`.replace(new RegExp(`const ${name} = .*`), () => `const ${name} = ${JSON.stringify(value)};`);
 }
 
 /**
@@ -82,12 +74,13 @@ function writeRelease(out, hosted) {
     .sort();
   /** @type {Map<string, string | Buffer>} */
   const code = new Map(names.map((name) => [name, readFileSync(join(DIST, name))]));
-  code.set('embed/hosted.js', filled(code.get('embed/hosted.js'), 'HOSTED', hosted));
+  const listing = 'embed/hosted.js';
+  code.set(listing, replaceEach(`${code.get(listing)}`, 'HOSTED = []', `HOSTED = ${JSON.stringify(hosted)}`, listing));
   const hash = createHash('sha256');
   for (const [name, content] of code) hash.update(name).update(content);
   const folder = `release/${hash.digest('hex').slice(0, 16)}/`;
 
-  const pages = PAGES.map((name) => [name, `${code.get(name)}`.replace(/\b(href|src)="\.\//g, `$1="./${folder}`)]);
+  const pages = PAGES.map((name) => [name, replaceEach(`${code.get(name)}`, '="./', `="./${folder}`, name)]);
   for (const name of [...PAGES, 'offline.js']) code.delete(name);
   for (const [name, content] of code) write(join(out, folder, name), content);
   const files = ['', ...PAGES.slice(1), 'embed.js', 'api.js', ...[...code.keys()].map((name) => folder + name)];
@@ -96,7 +89,7 @@ function writeRelease(out, hosted) {
     ...pages,
     ...['embed.js', 'api.js'].map((name) => [name, `export * from './${folder}${name}';\n`]),
     ['_headers', `${own('_headers')}`],
-    ['offline.js', filled(own('offline.js'), 'RELEASE', { folder, files })],
+    ['offline.js', replaceEach(`${own('offline.js')}`, NO_RELEASE, JSON.stringify({ folder, files }), 'offline.js')],
   ]) {
     write(join(out, name), content);
   }

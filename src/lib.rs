@@ -1,5 +1,3 @@
-//! What the page and the planner of the JavaScript API share: the form, and what they ask of the browser.
+//! What the page and the JavaScript API share: the form, which checks what a user asks for.
 
-pub mod browser;
-pub mod figures;
-pub mod state;
+pub mod form;

@@ -9,12 +9,10 @@ use wasm_bindgen::prelude::*;
 use web_sys::{HtmlElement, UrlSearchParams};
 
 use crate::browser::address;
-use crate::browser::scope::{absolute, read_form, to_js};
-use crate::state::form::Form;
-use crate::state::link::is_on;
-use crate::state::record::Record;
+use crate::form::Form;
+use crate::form::link::is_on;
+use crate::form::read_form;
 use crate::views::console::{Console, Setting};
-use crate::views::navigation;
 use crate::views::{App, Widget};
 
 #[wasm_bindgen]
@@ -40,17 +38,16 @@ fn mount(
     Some(Mounted { console: made.get()?, views: Box::new(views) })
 }
 
-/// The scripts fill `stage` with a replay, and `sharing` with its panel.
+/// The scripts fill `stage` with a replay.
 #[wasm_bindgen(js_name = mountPage)]
-pub fn mount_page(parent: HtmlElement, stage: HtmlElement, sharing: HtmlElement) -> Option<Mounted> {
+pub fn mount_page(parent: HtmlElement, stage: HtmlElement) -> Option<Mounted> {
     let parameters = address::parameters();
     let mut form = read_form(&parameters);
     if let Some(mut kept) = address::kept_form() {
         kept.turn_to(form.lab);
         form = Form { given: form.given, ..kept };
     }
-    let page =
-        mount(parent, form, Setting::Page, Box::new(|console| view! { <App console stage sharing /> }.into_any()))?;
+    let page = mount(parent, form, Setting::Page, Box::new(|console| view! { <App console stage /> }.into_any()))?;
     if is_on(parameters.get("autorun")) {
         page.console.start()
     } else {
@@ -74,45 +71,12 @@ impl Mounted {
 
     /// Stops what is running, and goes on with these parameters.
     pub fn fill(&self, parameters: &UrlSearchParams, starts: bool) {
-        let (console, form) = (self.console, read_form(parameters));
+        let console = self.console;
+        let form = read_form(parameters);
         console.interrupt(move || {
-            if console.setting == Setting::Page {
-                navigation::go(console, None);
-            }
             console.refill(form);
-            match console.setting {
-                _ if starts => console.start(),
-                // It is showing a saved race, whose model may not be one that is to be had here.
-                Setting::Page => {}
-                Setting::Frame | Setting::Tag => console.check(),
-            }
+            if starts { console.start() } else { console.check() }
         });
-    }
-
-    /// The form as a link has it. It throws a message if that link would not work for another visitor.
-    /// A portable one is for a widget on another page, which has no test set.
-    pub fn parameters(&self, is_portable: bool) -> Result<JsValue, JsError> {
-        let lineup = self.console.lineup.get_untracked().map_err(|message| JsError::new(&message))?;
-        if lineup.has_own_files() {
-            return Err(JsError::new(
-                "A model made of your own files has no address. Choose one on a hub, or use “Save race”.",
-            ));
-        }
-        let form = self.console.form.read_untracked();
-        Ok(to_js(&if is_portable {
-            form.portable(absolute).to_link()
-        } else {
-            [form.to_link(), form.set_parameters()].concat()
-        }))
-    }
-
-    pub fn record(&self) -> JsValue {
-        to_js(&Record::of(self.console.outcomes.read_untracked().race(), absolute))
-    }
-
-    #[wasm_bindgen(js_name = hasUnfinishedRace)]
-    pub fn has_unfinished_race(&self) -> bool {
-        self.console.outcomes.read_untracked().has_unfinished_race()
     }
 
     pub fn unmount(self) {

@@ -1,36 +1,48 @@
-// What `src/bin/photofinish-api.rs` exports.
+// What `src/bin/photofinish-api/` exports.
 
-import type { Backend, StoredModel } from './embed.js';
-
-export type Strategy = string | Record<string, any>;
+import type { Backend, Generation, StoredModel } from './embed.js';
 
 export interface CompletionRequest {
   prompt: { text?: string; chat?: { messages: { role: string; content: string }[]; begun: string } };
   maxTokens: number;
   sampling: { temperature: number; seed: number };
-  strategy: Strategy;
   logprobs?: number;
 }
 
-export interface LaneSetup {
-  source: { id: string };
-  precision: string;
-  backend: Backend;
-  threads: number;
-  fits: boolean;
-  /** If measuring decides the backend, and has not yet. */
-  trial: unknown;
-  strategy: Strategy;
-  partner: { local?: { model: { id: string } } } | null;
+export interface Completion extends Pick<Generation, 'ids' | 'text' | 'stop' | 'fault' | 'work' | 'logprobs'> {
+  promptIds: number[];
+  timing: Pick<Generation, 'ttftMs' | 'decodeTokensPerS'>;
+  choices: NonNullable<Generation['choices']>;
+}
+
+/** It has one of these fields, or another that the API does not pass on. */
+export interface News {
+  notice?: string;
+  progress?: { reading: any };
+  tokens?: { id: number; text: string }[];
+}
+
+export interface Lane {
+  readonly backend: Backend;
+  readonly model: string;
+  check(request: CompletionRequest, onNews: (news: News) => void): Promise<void>;
+  generate(request: CompletionRequest, onNews: (news: News) => void): Promise<Completion>;
+  stop(): void;
+  terminate(): void;
+}
+
+export class Loader {
+  constructor(parameters: URLSearchParams, onNews: (news: News) => void);
+  load(): Promise<Lane>;
+  compare(
+    reference: URLSearchParams,
+    plan: { text: string; window: number; unscored: number; experts?: number },
+  ): Promise<string>;
+  abort(): void;
+  free(): void;
 }
 
 export default function init(options?: { module_or_path: unknown }): Promise<unknown>;
-export function planLane(parameters: URLSearchParams): Promise<LaneSetup>;
-export function trialWinner(
-  trial: unknown,
-  paces?: { precision: string; gpu?: number; cpu?: number },
-): LaneSetup['backend'] | null;
 export function planRequest(parameters: URLSearchParams): CompletionRequest;
-export function removeUnfinished(source: unknown, mayResume: boolean): Promise<void>;
 export function storedModels(): Promise<StoredModel[]>;
 export function removeModel(parameters: URLSearchParams): Promise<boolean>;

@@ -20,13 +20,9 @@ export interface RaceRecord {
 export interface Mounted {
   start(): void;
   fill(parameters: URLSearchParams, starts: boolean): void;
-  /** It throws if a link would not work for another visitor. Portable ones work on another page too. */
-  parameters(isPortable: boolean): Pairs;
-  hasUnfinishedRace(): boolean;
-  record(): RaceRecord | null;
   unmount(): void;
 }
 
 export default function init(): Promise<unknown>;
-export function mountPage(parent: HTMLElement, stage: HTMLElement, sharing: HTMLElement): Mounted;
+export function mountPage(parent: HTMLElement, stage: HTMLElement): Mounted;
 export function mountWidget(parent: HTMLElement, parameters: URLSearchParams, isFrame: boolean): Mounted;

@@ -8,9 +8,9 @@ use leptos::prelude::window;
 use wasm_bindgen::prelude::*;
 use web_sys::{Location, UrlSearchParams};
 
-use super::hosted;
-use crate::state::form::Form;
-use crate::state::link::Parameters;
+use crate::form::Form;
+use crate::form::hosted;
+use crate::form::link::Parameters;
 
 const PREFIX: &str = "photofinish/form/v1/";
 /// It holds a key, a space and the address.
@@ -65,11 +65,15 @@ pub fn parameters() -> UrlSearchParams {
 /// A link to a file beside this page.
 pub fn link(parameters: &Parameters, file: &str) -> String {
     let page = web_sys::Url::new_with_base(file, &here()).map_or_else(|_| here(), |url| url.href());
-    write_link(crate::browser::scope::to_js(parameters), &page)
+    write_link(photofinish_client::scope::to_js(parameters), &page)
+}
+
+pub fn link_here(parameters: &Parameters) -> String {
+    write_link(photofinish_client::scope::to_js(parameters), &here())
 }
 
 pub fn embed_code(parameters: &Parameters) -> String {
-    write_embed_code(crate::browser::scope::to_js(parameters), &here())
+    write_embed_code(photofinish_client::scope::to_js(parameters), &here())
 }
 
 pub fn kept_form() -> Option<Form> {

@@ -11,7 +11,7 @@ use wasm_bindgen::JsCast;
 use wasm_bindgen_futures::JsFuture;
 use web_sys::{Blob, Cache, File, Response};
 
-use super::{caches, inventory};
+use photofinish_client::storage::{caches, inventory};
 
 const PREFIX: &str = "photofinish/made/v1/";
 const NAMES_KEY: &str = "https://photofinish.invalid/names";

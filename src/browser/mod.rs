@@ -1,13 +1,8 @@
-//! What the app asks of the browser: its address, its storage, its files and its processors.
+//! What the page asks of the browser: its address, its files, its history of races and the models that it has made.
 
 pub mod address;
-pub mod backend_trial;
-mod caches;
+pub mod clipboard;
 pub mod device_files;
-pub mod hosted;
-pub mod hub;
-pub mod inventory;
+pub mod history;
 pub mod made;
-pub mod processor;
-pub mod scope;
-pub mod stored;
+pub mod saved_race;

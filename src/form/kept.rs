@@ -2,10 +2,10 @@
 //!
 //! They are the race's link, the fields that no link has, and under `LAB/NAME` those of each lab in `labs`.
 
-use super::form::Form;
-use super::link::{write_lanes, write_turns};
-use super::race::Panel;
-use crate::browser::hosted::Hosted;
+use crate::form::Form;
+use crate::form::hosted::Hosted;
+use crate::form::link::{write_lanes, write_turns};
+use crate::form::panel::Panel;
 
 impl Form {
     pub fn to_kept(&self) -> Vec<(String, String)> {
@@ -63,7 +63,7 @@ impl Form {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::state::form::tests::form;
+    use crate::form::tests::form;
 
     fn read(kept: &[(impl AsRef<str>, impl AsRef<str>)]) -> Form {
         let find = |name: &str| kept.iter().find(|pair| pair.0.as_ref() == name).map(|pair| pair.1.as_ref().to_owned());

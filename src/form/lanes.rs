@@ -1,37 +1,10 @@
-//! Which lanes race: as the visitor composes them, as presets, and once checked.
+//! The lanes as the visitor composes them, and the presets.
 
-use photofinish_protocol::{
-    BackendKind, Endpoint, ModelSource, Outline, Partner, Precision, Strategy, default_model, default_teacher,
-};
+use photofinish_protocol::{Endpoint, Precision, default_model, default_teacher};
 
 pub const LANE_COUNT: std::ops::RangeInclusive<usize> = 2..=4;
 /// The backend of a lane that runs at an endpoint.
 pub const REMOTE: &str = "remote";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum BackendChoice {
-    Auto,
-    Cpu,
-    Gpu,
-    Burn,
-}
-
-impl BackendChoice {
-    pub fn from_name(name: &str) -> Option<Self> {
-        let all = [("auto", Self::Auto), ("cpu", Self::Cpu), ("gpu", Self::Gpu), ("burn", Self::Burn)];
-        all.iter().find(|one| one.0 == name).map(|one| one.1)
-    }
-
-    /// `None` for `auto`.
-    pub fn kind(self) -> Option<BackendKind> {
-        match self {
-            Self::Auto => None,
-            Self::Cpu => Some(BackendKind::Cpu),
-            Self::Gpu => Some(BackendKind::Gpu),
-            Self::Burn => Some(BackendKind::Burn),
-        }
-    }
-}
 
 /// A lane as composed. An empty model or backend is the form's own.
 #[derive(Clone, Debug, PartialEq)]
@@ -132,107 +105,5 @@ impl Preset {
             lanes.iter().map(|&(model, precision, backend)| LaneForm::new(model, precision, backend)).collect(),
             lanes.len() - 1,
         )
-    }
-}
-
-/// A checked lane.
-#[derive(Clone, Debug, PartialEq)]
-pub struct LaneSpec {
-    pub source: ModelSource,
-    pub precision: Precision,
-    pub backend: BackendChoice,
-    pub endpoint: Option<Endpoint>,
-    pub strategy: Strategy,
-    pub partner: Option<Partner<ModelSource>>,
-    /// The strategy as a link has it.
-    pub settings: String,
-}
-
-impl LaneSpec {
-    pub fn plain(source: ModelSource, precision: Precision, backend: BackendChoice) -> Self {
-        let (endpoint, strategy, partner, settings) = Default::default();
-        Self { source, precision, backend, endpoint, strategy, partner, settings }
-    }
-
-    /// The models that it loads on this device.
-    pub fn sources(&self) -> impl Iterator<Item = &ModelSource> {
-        self.endpoint
-            .is_none()
-            .then_some(&self.source)
-            .into_iter()
-            .chain(self.partner.as_ref().and_then(Partner::model))
-    }
-
-    /// Where it sends the prompt.
-    pub fn destination(&self) -> Option<&Endpoint> {
-        self.endpoint.as_ref().or(self.partner.as_ref().and_then(Partner::endpoint))
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Lineup {
-    pub lanes: Vec<LaneSpec>,
-    pub reference: usize,
-}
-
-impl Lineup {
-    /// Each model that runs on this device, once.
-    pub fn sources(&self) -> Vec<&ModelSource> {
-        let mut sources = Vec::new();
-        for source in self.lanes.iter().flat_map(LaneSpec::sources) {
-            if !sources.contains(&source) {
-                sources.push(source);
-            }
-        }
-        sources
-    }
-
-    pub fn is_remote(&self, lane: usize) -> bool {
-        self.lanes[lane].endpoint.is_some()
-    }
-
-    /// An endpoint shows no predictions, and a masked model predicts no next token.
-    pub fn has_lens(&self, lane: usize) -> bool {
-        !self.is_remote(lane) && !self.lanes[lane].strategy.unmasks()
-    }
-
-    pub fn has_own_files(&self) -> bool {
-        self.sources().iter().flat_map(|source| &source.files).any(|file| file.is_local())
-    }
-
-    pub fn has_remote_lane(&self) -> bool {
-        self.lanes.iter().any(|lane| lane.endpoint.is_some())
-    }
-
-    /// Whether the lane's token ids mean what the reference's do.
-    pub fn has_reference_tokenizer<'a>(&self, lane: usize, outline: impl Fn(usize) -> Option<&'a Outline>) -> bool {
-        let vocabulary = |lane| outline(lane).map(|outline| &outline.vocabulary);
-        lane == self.reference || (vocabulary(lane) == vocabulary(self.reference) && !self.is_remote(lane))
-    }
-
-    /// Whether the lane runs the very values of the reference's quantized file, on the same backend. A quality figure
-    /// would then pass for the cost of quantizing, and be next to nothing.
-    pub fn has_same_weights<'a>(
-        &self,
-        lane: usize,
-        instance: impl Fn(usize) -> Option<(&'a Outline, BackendKind)>,
-    ) -> bool {
-        let Some(((ours, our_backend), (theirs, their_backend))) = instance(lane).zip(instance(self.reference)) else {
-            return false;
-        };
-        (lane != self.reference && self.lanes[lane].source == self.lanes[self.reference].source)
-            && self.lanes[lane].strategy.experts() == self.lanes[self.reference].strategy.experts()
-            && (our_backend == their_backend
-                && theirs.quantized.is_some()
-                // A hosted model has a file for each precision.
-                && ours.quantized == theirs.quantized
-                && ours.keeps_weights
-                && theirs.keeps_weights)
-    }
-
-    /// Every lane but the reference.
-    pub fn rivals(&self) -> impl Iterator<Item = usize> + use<> {
-        let reference = self.reference;
-        (0..self.lanes.len()).filter(move |&lane| lane != reference)
     }
 }

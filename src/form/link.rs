@@ -5,12 +5,12 @@ use photofinish_protocol::{
 };
 use photofinish_tasks::{Grader, Naming};
 
-use crate::browser::hosted::Hosted;
-use crate::browser::scope::is_path;
-use crate::figures;
-use crate::state::form::{CHAT_EXAMPLES, EXAMPLES, Form};
-use crate::state::lineup::{LANE_COUNT, LaneForm, PRESETS, Preset, REMOTE};
-use crate::state::race::Panel;
+use crate::form::hosted::Hosted;
+use crate::form::lanes::{LANE_COUNT, LaneForm, PRESETS, Preset, REMOTE};
+use crate::form::panel::Panel;
+use crate::form::{CHAT_EXAMPLES, EXAMPLES, Form};
+use photofinish_client::scope::is_path;
+use photofinish_protocol::figures;
 
 const NAMES: &str = "model prompt preset lanes reference backend hub chat system thinking turns max-tokens temperature top-k top-p \
     repetition-penalty seed stop choices schema autorun replay report lab set set-name prompt-column \
@@ -295,7 +295,7 @@ fn read_turns(json: &str) -> Result<Vec<Message>, String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::state::form::tests::form;
+    use crate::form::tests::form;
 
     fn shared(form: &Form) -> Form {
         let link = form.to_link();

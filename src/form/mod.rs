@@ -1,5 +1,17 @@
 //! What the visitor, or a link, has filled in, and the race that it describes.
 
+mod changes;
+pub mod hosted;
+mod kept;
+pub mod lanes;
+pub mod link;
+pub mod number;
+pub mod panel;
+pub mod place;
+pub mod settings;
+pub mod start;
+mod texts;
+
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -8,14 +20,15 @@ use photofinish_protocol::{
     UnknownModel, catalog, default_model,
 };
 use photofinish_tasks::Naming;
+use web_sys::UrlSearchParams;
 
-use crate::browser::hosted::{self, Hosted};
-use crate::browser::scope;
-use crate::state::lineup::{BackendChoice, LaneForm, LaneSpec, Lineup, REMOTE};
-use crate::state::place::Place;
-use crate::state::race::Panel;
-use crate::state::start::Start;
-use crate::state::{number, texts};
+use crate::form::hosted::Hosted;
+use crate::form::lanes::{LaneForm, REMOTE};
+use crate::form::panel::Panel;
+use crate::form::place::Place;
+use crate::form::start::Start;
+use photofinish_client::scope;
+use photofinish_client::{BackendChoice, LaneSpec, Lineup};
 
 /// A label, and the prompt that it fills in.
 pub const EXAMPLES: [(&str, &str); 4] = [
@@ -92,6 +105,19 @@ pub struct Form {
     pub elsewhere: Vec<Place>,
     /// The names that its link or tag had, so that one without an effect can be pointed out.
     pub given: Vec<String>,
+}
+
+pub fn read_form(parameters: &UrlSearchParams) -> Form {
+    let given = js_sys::Array::from(&parameters.keys()).iter().filter_map(|name| name.as_string()).collect();
+    Form { given, ..Form::from_link(|name| parameters.get(name), hosted::on_this_site()) }
+}
+
+/// The form's hub as an absolute URL.
+pub fn hub_url(hub: &str) -> Result<String, String> {
+    let url = scope::url(hub.trim())
+        .filter(|url| matches!(url.protocol().as_str(), "http:" | "https:"))
+        .ok_or_else(|| format!("The hub must be an http or https address, not “{hub}”.{WAY_OUT}"))?;
+    Ok(url.origin() + &url.pathname())
 }
 
 impl Form {

@@ -1,7 +1,7 @@
 //! The race and each lab are places that share one form. Only a few of its fields belong to a place.
 
-use super::form::Form;
-use super::lineup::LaneForm;
+use crate::form::Form;
+use crate::form::lanes::LaneForm;
 
 /// A place's own fields. In a lab, an empty one stands for the lab's usual value.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -76,7 +76,7 @@ impl Form {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::state::form::tests::form;
+    use crate::form::tests::form;
 
     #[test]
     fn each_place_keeps_its_lanes_and_all_share_the_rest() {

@@ -1,11 +1,15 @@
 //! The requests that labs share, and their prompts, which `bench/strategies.js` also times.
 
+use crate::state::findings::answer::LabAnswer;
+use photofinish_protocol::News;
+use photofinish_protocol::requests::{Check, Forget, Generate, Time};
 use std::sync::LazyLock;
 
-use photofinish_protocol::{Completion, CompletionRequest, Reply, Request, Served, Work};
+use photofinish_protocol::{Completion, CompletionRequest, Served, Work};
 use serde::Deserialize;
 
-use crate::runner::{Interruption, LaneSet};
+use crate::runner::LaneSet;
+use photofinish_client::Interruption;
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -20,27 +24,17 @@ pub struct Prompts {
 pub static PROMPTS: LazyLock<Prompts> =
     LazyLock::new(|| serde_json::from_str(include_str!("prompts.json")).unwrap_or_default());
 
-#[derive(Clone, Default)]
-pub struct Answer {
-    pub served: Served,
-    pub text: String,
-    /// Plain decoding has only its own tokens here.
-    pub work: Work,
-}
-
 /// Has the first lane write, from an empty cache, so that no strategy gains from another's reading of the prompt.
 pub async fn write(
     lanes: &LaneSet<'_>,
     request: CompletionRequest,
-    hear: &dyn Fn(Reply),
-) -> Result<Answer, Interruption> {
-    lanes.ask_quietly(0, &Request::Check(request.clone())).await?;
-    lanes.ask_quietly(0, &Request::Forget).await?;
-    let Reply::Generated(answer) = lanes.ask_hearing(0, &Request::Generate(request), hear).await? else {
-        return Err(Interruption::out_of_turn());
-    };
+    hear: &dyn Fn(News),
+) -> Result<LabAnswer, Interruption> {
+    lanes.ask_quietly(0, Check(request.clone())).await?;
+    lanes.ask_quietly(0, Forget).await?;
+    let answer = lanes.ask_hearing(0, Generate(request), hear).await?;
     let tokens = answer.ids.len();
-    Ok(Answer {
+    Ok(LabAnswer {
         served: Served { ids: answer.ids, first_ms: answer.timing.ttft_ms, last_ms: answer.timing.last_ms(tokens) },
         text: answer.text,
         work: answer.work.unwrap_or(Work { total_tokens: tokens, sequential_tokens: tokens, ..Work::default() }),
@@ -49,15 +43,12 @@ pub async fn write(
 
 /// Has a lane write all the tokens that are asked for, from an empty cache.
 pub async fn time(lanes: &LaneSet<'_>, lane: usize, request: CompletionRequest) -> Result<Completion, Interruption> {
-    match lanes.ask_quietly(lane, &Request::Time(request)).await? {
-        Reply::Timed(answer) => Ok(answer),
-        _ => Err(Interruption::out_of_turn()),
-    }
+    lanes.ask_quietly(lane, Time(request)).await
 }
 
 /// Its model and its precision.
-pub fn name(lanes: &LaneSet<'_>, lane: usize) -> Result<String, Interruption> {
-    Ok(format!("{} {}", lanes.lineup.lanes[lane].source.title, lanes.outline(lane)?.precision))
+pub fn name(lanes: &LaneSet<'_>, lane: usize) -> String {
+    format!("{} {}", lanes.lineup.lanes[lane].source.title, lanes.outline(lane).precision)
 }
 
 /// Tokens per second over several answers, without the first token of each.

@@ -1,18 +1,22 @@
 //! One queue of requests, served in batches of each width, continuous and static.
 
+use crate::state::findings::batching::{Batching, Mode, REQUESTS, Row};
 use leptos::prelude::*;
-use photofinish_protocol::{Note, Queue, Reply, Request, Strategy};
+use photofinish_protocol::News;
+use photofinish_protocol::requests::Serve;
+use photofinish_protocol::{Note, Queue, Strategy};
 
 use super::asking::{decode_rate, mean};
 use super::experiment::Experiment;
 use super::fields::{Field, Kind};
-use super::shell::measured;
-use super::{Lab, Material};
+use super::lab::{Lab, Material};
+use super::result::measured;
 use crate::figures::{self, amount};
-use crate::runner::{Interruption, LaneSet};
+use crate::runner::LaneSet;
 use crate::state::race::Event;
 use crate::views::scatter::{Line, Point, Series, legend, scatter};
 use crate::views::table::{table, texts};
+use photofinish_client::Interruption;
 
 pub static LAB: Lab = Lab {
     name: "batching",
@@ -26,15 +30,8 @@ pub static LAB: Lab = Lab {
     draw: |console, lab| measured(console, lab, verdict, picture),
 };
 
-const REQUESTS: usize = 32;
 /// Each request's length, as a share of Max tokens.
 const LENGTHS: [f64; 7] = [1.0, 0.25, 0.75, 0.5, 0.375, 1.0, 0.5];
-
-#[derive(Clone, Copy)]
-struct Mode {
-    width: usize,
-    is_continuous: bool,
-}
 
 impl Mode {
     fn manner(self) -> &'static str {
@@ -46,26 +43,8 @@ impl Mode {
     }
 }
 
-/// Rates are in tokens per second.
-struct Row {
-    mode: Mode,
-    each: Option<f64>,
-    total: Option<f64>,
-    wait_ms: f64,
-}
-
-#[derive(Default)]
-struct Findings {
-    name: &'static str,
-    /// The first is one at a time.
-    rows: Vec<Row>,
-    mode: Option<Mode>,
-    /// When each request of that mode got its first token, and its latest.
-    spans: [Option<(f64, f64)>; REQUESTS],
-}
-
 async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interruption> {
-    let (strategy, name) = (&lanes.lineup.lanes[0].strategy, lanes.outline(0)?.precision.name());
+    let (strategy, name) = (&lanes.lineup.lanes[0].strategy, lanes.outline(0).precision.name());
     let widest = if strategy.is_plain() { Strategy::MAX_BATCH } else { strategy.width() };
     let request = |index: usize| {
         let mut request = experiment.request(lanes, &experiment.tasks[index % experiment.tasks.len()].prompt);
@@ -78,12 +57,12 @@ async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interru
         widths.flat_map(|width| [false, true].map(|is_continuous| Mode { width, is_continuous })).skip(1).collect();
     for (index, &mode) in modes.iter().enumerate() {
         lanes.emit(Event::Advanced(index, modes.len()));
-        lanes.sketch(move |found: &mut Findings| {
+        lanes.sketch(move |found: &mut Batching| {
             (found.name, found.mode, found.spans) = (name, Some(mode), Default::default())
         });
         let hear = |news| {
-            let Reply::Noted(Note::Stepped { at_ms, requests }) = news else { return };
-            lanes.sketch(move |found: &mut Findings| {
+            let News::Noted(Note::Stepped { at_ms, requests }) = news else { return };
+            lanes.sketch(move |found: &mut Batching| {
                 requests.into_iter().for_each(|request| found.spans[request].get_or_insert((at_ms, at_ms)).1 = at_ms);
             });
         };
@@ -92,18 +71,16 @@ async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interru
             width: mode.width,
             is_continuous: mode.is_continuous,
         };
-        let Reply::Served(served) = lanes.ask_hearing(0, &Request::Serve(queue), &hear).await? else {
-            return Err(Interruption::out_of_turn());
-        };
+        let served = lanes.ask_hearing(0, Serve(queue), &hear).await?;
         let tokens: usize = served.iter().map(|one| one.ids.len()).sum();
         let total = figures::ratio(1000.0 * tokens as f64, served.iter().map(|one| one.last_ms).fold(0.0, f64::max));
         let row = Row { mode, each: decode_rate(&served), total, wait_ms: mean(&served, |one| one.first_ms) };
-        lanes.find(|found: &mut Findings| found.rows.push(row));
+        lanes.find(|found: &mut Batching| found.rows.push(row));
     }
     Ok(())
 }
 
-fn verdict(Findings { name, rows, .. }: &Findings) -> String {
+fn verdict(Batching { name, rows, .. }: &Batching) -> String {
     let Some((alone, batches)) = rows.split_first() else { return String::new() };
     let Some(alone_total) = alone.total else {
         return "The queue was served too quickly to be timed. Raise Max tokens.".into();
@@ -129,7 +106,7 @@ fn verdict(Findings { name, rows, .. }: &Findings) -> String {
 }
 
 /// A row for each request: it waits, and then writes.
-fn timeline(Findings { mode, spans, .. }: &Findings) -> AnyView {
+fn timeline(Batching { mode, spans, .. }: &Batching) -> AnyView {
     let (end, row) = (spans.iter().flatten().map(|span| span.1).fold(1.0, f64::max), 100.0 / REQUESTS as f64);
     let percent = |share: f64| format!("{share:.2}%");
     let bar = |(index, span): (usize, &Option<(f64, f64)>)| {
@@ -150,7 +127,7 @@ fn timeline(Findings { mode, spans, .. }: &Findings) -> AnyView {
     .into_any()
 }
 
-fn picture(found: &Findings) -> AnyView {
+fn picture(found: &Batching) -> AnyView {
     let series = [("Continuous", true), ("Static", false)].map(|(name, is_continuous)| {
         let rows = found.rows.iter().filter(|row| row.mode.width == 1 || row.mode.is_continuous == is_continuous);
         let label = |row: &Row| if is_continuous { row.mode.width.to_string() } else { String::new() };
@@ -195,7 +172,7 @@ mod tests {
             total: figures::ratio(total, 1.0),
             wait_ms: 1.0,
         };
-        verdict(&Findings { name: "int8", rows: rates.iter().enumerate().map(row).collect(), ..Findings::default() })
+        verdict(&Batching { name: "int8", rows: rates.iter().enumerate().map(row).collect(), ..Batching::default() })
     }
 
     #[test]

@@ -1,19 +1,22 @@
 //! The best file for a size, on a chart of size against KL.
 
+use crate::state::findings::making::{BestFile, Making};
 use leptos::prelude::*;
-use photofinish_protocol::making::{Account, Chart, News, Order, PlanRow, layer_spans};
+use photofinish_protocol::making::{Account, Chart, Milestone, Order, PlanRow, layer_spans};
 use photofinish_protocol::{Estimate, Precision, Strategy};
 
 use super::experiment::Experiment;
-use super::making::{self, Figure, Making};
-use super::{Lab, Material};
+use super::inputs::Figure;
+use super::lab::{Lab, Material};
+use super::making;
 use crate::browser::device_files;
 use crate::browser::made::Keeper;
 use crate::figures;
-use crate::runner::{Interruption, LaneSet};
-use crate::state::race::Panel;
+use crate::form::panel::Panel;
+use crate::runner::LaneSet;
 use crate::views::scatter::{Line, Point, Series, legend, scatter_from};
 use crate::views::table::{table, texts};
+use photofinish_client::Interruption;
 
 const SIZE: Figure =
     Figure { name: "mb", label: "Size, MB", usual: "That of int4", range: 0.001..=4000.0, is_whole: false };
@@ -32,23 +35,15 @@ pub static LAB: Lab = Lab {
     draw: |console, lab| making::draw(console, (lab, Precision::Int8), verdict, picture),
 };
 
-#[derive(Default)]
-struct Found {
-    chart: Chart,
-    account: Option<Account>,
-    /// The size that was asked for, unless that is the usual one.
-    megabytes: Option<f64>,
-}
-
 async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interruption> {
     let megabytes = experiment.figure(&SIZE);
     let order = Order::File { megabytes, text: experiment.own_text() };
     let keeper = Keeper::default();
-    let outcome = making::make::<Found>(lanes, order, &|news, files| match news {
-        News::Chart(chart) => lanes.sketch(|making: &mut Making<Found>| making.found.chart = chart),
-        News::File(account) => {
+    let outcome = making::make::<BestFile>(lanes, order, &|milestone, files| match milestone {
+        Milestone::Chart(chart) => lanes.sketch(|making: &mut Making<BestFile>| making.found.chart = chart),
+        Milestone::File(account) => {
             keeper.keep(&files[0].name(), files.clone());
-            lanes.find(move |making: &mut Making<Found>| {
+            lanes.find(move |making: &mut Making<BestFile>| {
                 making.found.account = Some(account);
                 making.found.megabytes = megabytes;
                 making.made = device_files::model(&files).ok();
@@ -73,7 +68,7 @@ fn rival(chart: &Chart, asked_megabytes: Option<f64>) -> Option<&(String, u64, E
     fitting.min_by(|(.., one), (.., other)| one.value.total_cmp(&other.value))
 }
 
-fn verdict(Found { chart, account, megabytes: asked }: &Found) -> String {
+fn verdict(BestFile { chart, account, megabytes: asked }: &BestFile) -> String {
     let Some(Account { bytes, divergence, .. }) = account else { return String::new() };
     let (kl, tokens) = (figures::kl(divergence.mean_kl.value), figures::count(divergence.tokens, "token"));
     let beside = rival(chart, *asked)
@@ -93,7 +88,7 @@ fn height(kl: f64) -> f64 {
     (1.0 + kl.log10() / DECADES).max(0.0)
 }
 
-fn picture(Found { chart, account, .. }: &Found) -> AnyView {
+fn picture(BestFile { chart, account, .. }: &BestFile) -> AnyView {
     if chart.fixed.is_empty() {
         return ().into_any();
     }

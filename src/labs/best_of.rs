@@ -4,10 +4,16 @@ use leptos::prelude::*;
 use photofinish_protocol::{Picker, Strategy};
 
 use super::fields::{Field, Kind};
-use super::shell::measured;
-use super::trial::{self, PARTNER_ALONE, Score, Trial, accuracy_plot, scoreboard, share_of};
-use super::{Lab, Material};
+use super::lab::{Lab, Material};
+use super::result::measured;
+use super::trial;
+use super::trial::PARTNER_ALONE;
+use super::trial::Score;
+use super::trial::accuracy_plot;
+use super::trial::scoreboard;
+use super::trial::share_of;
 use crate::figures;
+use crate::state::findings::trial::Trial;
 use crate::views::scatter::{Line, Series};
 
 pub static LAB: Lab = Lab {

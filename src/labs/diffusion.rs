@@ -1,18 +1,23 @@
 //! A masked model that fills many places in a pass, beside a model that writes from left to right.
 
+use crate::runner::scoring::stretches;
+use crate::state::findings::diffusion::{Diffusion, Way};
 use leptos::prelude::*;
-use photofinish_protocol::{Completion, CompletionRequest, Estimate, Note, Prompt, Reply, Request, Strategy, TokenId};
+use photofinish_protocol::News;
+use photofinish_protocol::requests::Generate;
+use photofinish_protocol::{Completion, CompletionRequest, Estimate, Note, Prompt, Strategy, TokenId};
 
 use super::asking::{name, time};
 use super::experiment::Experiment;
 use super::fields::{Field, Kind};
-use super::shell::measured;
-use super::{Lab, Material};
+use super::lab::{Lab, Material};
+use super::result::measured;
 use crate::figures::{self, amount};
-use crate::runner::{Interruption, LaneSet};
+use crate::runner::LaneSet;
 use crate::state::race::Event;
 use crate::views::scatter::{Line, Point, Series, legend, scatter};
 use crate::views::table::{estimate, table, texts};
+use photofinish_client::Interruption;
 
 pub static LAB: Lab = Lab {
     name: "diffusion",
@@ -39,34 +44,6 @@ pub static LAB: Lab = Lab {
 };
 
 const ANSWERS: usize = 4;
-/// Positions that the judge reads in one request.
-const ROWS: usize = 32;
-
-/// One way to write, over all its answers so far.
-#[derive(Default)]
-struct Way {
-    name: String,
-    /// `None` from left to right.
-    passes: Option<usize>,
-    answers: usize,
-    tokens: usize,
-    ms: f64,
-    /// Under the judge.
-    surprises: Vec<f64>,
-    repeats: usize,
-    /// The latest.
-    text: String,
-}
-
-#[derive(Default)]
-struct Findings {
-    judge: String,
-    /// The most passes come first, and the lanes that write from left to right last.
-    ways: Vec<Way>,
-    /// The text before the answer in hand, and after it.
-    around: [String; 2],
-    places: Vec<Option<String>>,
-}
 
 impl Way {
     fn rate(&self) -> Option<f64> {
@@ -106,32 +83,25 @@ fn halvings(most: usize, tokens: usize, block: Option<usize>) -> Vec<usize> {
 async fn judge(lanes: &LaneSet<'_>, before: &str, text: &str) -> Result<Vec<f64>, Interruption> {
     let (lane, mut positions) = (lanes.lanes().end - 1, Vec::new());
     let window = lanes.cut(lane, Some(before.into()), text).await?.swap_remove(0);
-    for from in (window.first_scored()..window.ids.len()).step_by(ROWS) {
-        let (ids, to, reference, written) =
-            (window.ids.clone(), window.ids.len().min(from + ROWS), Vec::new(), Vec::new());
-        let read = Request::Read { ids, from, to, reference, wants_logits: false, written, experts: None };
-        lanes.read(lane, &read, &mut positions).await?;
+    for stretch in stretches(&window) {
+        lanes.read(lane, stretch, &mut positions).await?;
     }
     Ok(positions.iter().map(|position| position.surprise).collect())
 }
 
 async fn unmask(lanes: &LaneSet<'_>, request: CompletionRequest) -> Result<Completion, Interruption> {
     let hear = |news| {
-        if let Reply::Noted(Note::Unmasked(places)) = news {
+        if let News::Noted(Note::Unmasked(places)) = news {
             // A token that is only a part of a character shows as a mask until the answer is whole.
             let whole = |text: &String| !text.contains(char::REPLACEMENT_CHARACTER);
             let places = places.into_iter().map(|place| place.filter(whole)).collect();
-            lanes.sketch(|found: &mut Findings| found.places = places);
+            lanes.sketch(|found: &mut Diffusion| found.places = places);
         }
     };
-    match lanes.ask_hearing(0, &Request::Generate(request), &hear).await? {
-        Reply::Generated(answer) => {
-            let places = answer.pieces.iter().cloned().map(Some).collect();
-            lanes.sketch(|found: &mut Findings| found.places = places);
-            Ok(answer)
-        }
-        _ => Err(Interruption::out_of_turn()),
-    }
+    let answer = lanes.ask_hearing(0, Generate(request), &hear).await?;
+    let places = answer.pieces.iter().cloned().map(Some).collect();
+    lanes.sketch(|found: &mut Diffusion| found.places = places);
+    Ok(answer)
 }
 
 async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interruption> {
@@ -139,8 +109,8 @@ async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interru
     let (prompts, last) = (experiment.prompts(ANSWERS), lanes.lanes().end - 1);
     let masked = halvings(passes, experiment.start.max_tokens, block).into_iter().map(|passes| (0, Some(passes)));
     let ways: Vec<_> = masked.chain((1..last).map(|lane| (lane, None))).collect();
-    let judge_name = name(lanes, last)?;
-    lanes.sketch(|found: &mut Findings| found.judge = judge_name);
+    let judge_name = name(lanes, last);
+    lanes.sketch(|found: &mut Diffusion| found.judge = judge_name);
     for (round, prompt) in prompts.iter().enumerate() {
         let (before, after) = prompt.split_once(Strategy::GAP).unwrap_or((prompt, ""));
         // A text that begins with its gap still needs something to go on from.
@@ -148,7 +118,7 @@ async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interru
             Some(before.trim_end()).filter(|text| !text.is_empty()).unwrap_or("\n"),
             [before.trim_end(), after].map(str::to_owned),
         );
-        lanes.sketch(|found: &mut Findings| (found.around, found.places) = (around, Vec::new()));
+        lanes.sketch(|found: &mut Diffusion| (found.around, found.places) = (around, Vec::new()));
         // The most passes come last, so that the best text is the one that stays in view.
         for (step, (index, &(lane, passes))) in ways.iter().enumerate().rev().enumerate() {
             lanes.emit(Event::Advanced(round * ways.len() + step, prompts.len() * ways.len()));
@@ -171,8 +141,8 @@ async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interru
                     .await?
                 }
             };
-            let (surprises, name, count) = (judge(lanes, before, &answer.text).await?, name(lanes, lane)?, ways.len());
-            lanes.find(move |found: &mut Findings| {
+            let (surprises, name, count) = (judge(lanes, before, &answer.text).await?, name(lanes, lane), ways.len());
+            lanes.find(move |found: &mut Diffusion| {
                 found.ways.resize_with(count, Way::default);
                 let (way, tokens) = (&mut found.ways[index], answer.ids.len());
                 (way.answers, way.tokens, way.ms) =
@@ -186,7 +156,7 @@ async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interru
     Ok(())
 }
 
-fn verdict(Findings { judge, ways, .. }: &Findings) -> String {
+fn verdict(Diffusion { judge, ways, .. }: &Diffusion) -> String {
     let (masked, plain): (Vec<_>, Vec<_>) =
         ways.iter().filter(|way| way.answers > 0).partition(|way| way.passes.is_some());
     let Some(rival) = plain.first() else { return String::new() };
@@ -209,7 +179,7 @@ fn verdict(Findings { judge, ways, .. }: &Findings) -> String {
     [Some(reference), Some(told(most, &most.name)), fewer, cost].into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
 
-fn picture(Findings { ways, around, places, .. }: &Findings) -> AnyView {
+fn picture(Diffusion { ways, around, places, .. }: &Diffusion) -> AnyView {
     let done = || ways.iter().filter(|way| way.answers > 0);
     let series = [("Masked, by its passes", true), ("From left to right", false)].map(|(name, is_masked)| {
         let point = |way: &Way| {
@@ -273,7 +243,7 @@ mod tests {
         };
         let ways = vec![way(8, 440.0, 40.0, 0), way(2, 55.0, 90.0, 2), way(1, 30.0, 500.0, 9), way(0, 110.0, 20.0, 0)];
         assert_eq!(
-            verdict(&Findings { judge: "c".into(), ways, ..Findings::default() }),
+            verdict(&Diffusion { judge: "c".into(), ways, ..Diffusion::default() }),
             "Under c, b wrote with a perplexity of 20.0 and 0% repeats. In 8 passes, a wrote 75% slower than b, with a perplexity \
              of 40.0 and 0% repeats. In 2 passes, it wrote 2.0× as fast as b, with a perplexity of 90.0 and 20.0% repeats. A pass \
              runs every place of the text, and took as long as 5.5 of that lane’s tokens."

@@ -1,22 +1,27 @@
 //! A student with fewer layers, trained on this device's GPU.
 
+use crate::state::findings::making::{Making, Student};
 use std::cell::{Cell, RefCell};
 
 use leptos::prelude::*;
-use photofinish_protocol::making::{News, Order, Point, STUDENT_TOKENS, file_stem, layer_spans};
-use photofinish_protocol::{Failure, ModelSource, Precision, Strategy};
+use photofinish_protocol::making::{Milestone, Order, Point, STUDENT_TOKENS, file_stem, layer_spans};
+use photofinish_protocol::{Failure, FailureCode, ModelSource, Precision, Strategy};
 use web_sys::{File, Url};
 use web_time::Instant;
 
 use super::experiment::Experiment;
-use super::making::{self, Figure, Making};
-use super::{Lab, Material};
+use super::inputs::Figure;
+use super::lab::{Lab, Material};
+use super::making;
+use crate::browser::device_files;
 use crate::browser::made::Keeper;
-use crate::browser::{device_files, processor};
 use crate::figures;
-use crate::runner::{Interruption, LaneSet};
-use crate::state::race::{Event, Panel};
+use crate::form::panel::Panel;
+use crate::runner::LaneSet;
+use crate::state::race::Event;
 use crate::views::scatter::{self, Line, Series, scatter};
+use photofinish_client::Interruption;
+use photofinish_client::device::processor;
 
 const MOST: f64 = u32::MAX as f64;
 const LAYERS: Figure = Figure { name: "layers", label: "Layers", usual: "Half", range: 1.0..=1000.0, is_whole: true };
@@ -36,23 +41,12 @@ pub static LAB: Lab = Lab {
     draw: |console, lab| making::draw(console, (lab, Precision::F32), verdict, picture),
 };
 
-#[derive(Default)]
-struct Found {
-    /// Those that it starts from, and how many the teacher has.
-    layers: (Vec<usize>, usize),
-    curve: Vec<Point>,
-    /// The test of the student whose files are on offer, once it has learned something.
-    kept: Option<Point>,
-    /// Why it is not trained here, and the command that does it.
-    elsewhere: Option<(String, String)>,
-}
-
 /// Puts a student's files in the place of the earlier ones, which are freed.
 fn offer(lanes: &LaneSet<'_>, keeper: &Keeper, files: &[File], layers: usize) {
     let id = format!("{}-{layers}-layers.safetensors", file_stem(&lanes.lineup.lanes[0].source));
     keeper.keep(&id, files.to_vec());
     let made = device_files::model_called(&id, files).ok();
-    lanes.find(|making: &mut Making<Found>| {
+    lanes.find(|making: &mut Making<Student>| {
         let earlier = std::mem::replace(&mut making.made, made);
         earlier.iter().flat_map(|source| &source.files).for_each(|file| _ = Url::revoke_object_url(&file.url));
     });
@@ -66,11 +60,11 @@ async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interru
 }
 
 async fn distill(lanes: &LaneSet<'_>, experiment: &Experiment, keeper: &Keeper) -> Result<(), Interruption> {
-    let find = |add: Box<dyn FnOnce(&mut Found)>| lanes.find(|making: &mut Making<Found>| add(&mut making.found));
+    let find = |add: Box<dyn FnOnce(&mut Student)>| lanes.find(|making: &mut Making<Student>| add(&mut making.found));
     let (lane, layers) = (&lanes.lineup.lanes[0], RefCell::new(Vec::new()));
     let order = Order::Start { layers: experiment.figure(&LAYERS).map(|count| count as usize) };
-    making::make::<Found>(lanes, order, &|news, files| {
-        if let News::Start(kept, all) = news {
+    making::make::<Student>(lanes, order, &|milestone, files| {
+        if let Milestone::Start(kept, all) = milestone {
             offer(lanes, keeper, &files, kept.len());
             layers.replace(kept.clone());
             find(Box::new(move |found| found.layers = (kept, all)));
@@ -90,27 +84,28 @@ async fn distill(lanes: &LaneSet<'_>, experiment: &Experiment, keeper: &Keeper) 
         }
     }
     let began = Cell::new(None);
-    let hear = |news, files: Vec<File>| match news {
-        News::Tested(point) => {
+    let hear = |milestone, files: Vec<File>| match milestone {
+        Milestone::Tested(point) => {
             began.set(began.get().or(Some(Instant::now())));
             find(Box::new(move |found| found.curve.push(point)));
         }
-        News::Doing(what, done @ 1.., all) => {
+        Milestone::Doing(what, done @ 1.., all) => {
             let left =
                 began.get().map(|began: Instant| began.elapsed().as_secs_f64() * (all - done) as f64 / done as f64);
             let doing = [Some(what), left.map(figures::time_left)].into_iter().flatten().collect::<Vec<_>>().join(", ");
-            lanes.sketch(|making: &mut Making<Found>| making.doing = doing);
+            lanes.sketch(|making: &mut Making<Student>| making.doing = doing);
         }
-        News::Student(point) => {
+        Milestone::Student(point) => {
             offer(lanes, keeper, &files, count);
             find(Box::new(move |found| found.kept = Some(point)));
         }
         _ => {}
     };
-    match making::make::<Found>(lanes, Order::Train { layers, tokens, seed, text: experiment.own_text() }, &hear).await
+    match making::make::<Student>(lanes, Order::Train { layers, tokens, seed, text: experiment.own_text() }, &hear)
+        .await
     {
         // The CPU does not take over, since a page would need hours.
-        Err(Interruption::Failed(Failure::Gpu(cause))) => {
+        Err(Interruption::Failed(Failure { code: FailureCode::Gpu, message: cause })) => {
             give_up(format!("{cause} So its training has ended here."));
             Ok(())
         }
@@ -133,7 +128,7 @@ fn command(source: &ModelSource, layers: usize, (tokens, seed): (usize, u32), ha
     command
 }
 
-fn verdict(Found { layers: (layers, all), curve, kept, elsewhere }: &Found) -> String {
+fn verdict(Student { layers: (layers, all), curve, kept, elsewhere }: &Student) -> String {
     if layers.is_empty() {
         return String::new();
     }
@@ -154,7 +149,7 @@ fn verdict(Found { layers: (layers, all), curve, kept, elsewhere }: &Found) -> S
     format!("{student}{state}{}", elsewhere.as_ref().map(|(why, _)| format!(" {why}")).unwrap_or_default())
 }
 
-fn picture(Found { curve, elsewhere, .. }: &Found) -> AnyView {
+fn picture(Student { curve, elsewhere, .. }: &Student) -> AnyView {
     let point =
         |point: &Point| scatter::Point { x: point.tokens as f64, y: point.mean_kl, ..scatter::Point::default() };
     let series = [Series { name: "The student".into(), line: Line::Solid, points: curve.iter().map(point).collect() }];

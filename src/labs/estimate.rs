@@ -1,80 +1,18 @@
 //! A lab that estimates. Each number that it starts from says where it comes from, or how it was read.
 
+use crate::state::findings::experts::Experts;
 use leptos::prelude::*;
 
+use super::experts;
+use super::inputs::Input;
+use super::lab::{Lab, Material};
 use super::past_race::PastRace;
-use super::shell::{inputs_of, verdict_line};
-use super::timed_lanes::Timed;
-use super::{Lab, Material, experts};
-use crate::figures;
+use super::result::{inputs_of, verdict_line};
+use crate::form::settings;
+use crate::state::findings::timed::Timed;
 use crate::state::race::Race;
-use crate::state::{number, settings};
 use crate::views::console::Console;
 use crate::views::status::InputsLine;
-
-pub struct Input {
-    /// What the `inputs` parameter calls it.
-    pub name: &'static str,
-    pub label: &'static str,
-    pub range: std::ops::RangeInclusive<f64>,
-    /// Its value until the visitor gives one, and where that comes from. It can follow their other `inputs`.
-    pub usual: fn(&Timed, &str) -> (f64, String),
-}
-
-pub struct Estimate {
-    /// The fewest that it can start from.
-    pub lanes: usize,
-    pub inputs: &'static [Input],
-    /// Labels, each with values for the first inputs.
-    pub examples: &'static [(&'static str, [f64; 2])],
-    pub verdict: fn(&Basis) -> Result<String, String>,
-    pub picture: fn(&Basis) -> AnyView,
-}
-
-/// All that an estimate is made from.
-#[derive(Clone, PartialEq)]
-pub struct Basis {
-    pub timed: Timed,
-    /// In the order of the inputs, each with whether it is the visitor's own.
-    pub values: Vec<(f64, bool)>,
-}
-
-pub fn assumed(value: f64) -> (f64, String) {
-    (value, "Assumed".into())
-}
-
-impl Input {
-    /// To four digits, as it is shown.
-    fn usual_value(&self, timed: &Timed, inputs: &str) -> f64 {
-        format!("{:.3e}", (self.usual)(timed, inputs).0)
-            .parse::<f64>()
-            .unwrap_or_default()
-            .clamp(*self.range.start(), *self.range.end())
-    }
-
-    /// The visitor's own value, if any.
-    pub fn own(&self, inputs: &str) -> Option<Result<f64, String>> {
-        let text = settings::get(inputs, self.name).filter(|text| !text.trim().is_empty())?;
-        let (label, least, most) = (self.label, self.range.start(), self.range.end());
-        let mistake = || format!("“{label}” must be a number from {least} to {most}, not {}.", figures::excerpt(&text));
-        Some(number::any(&text).filter(|value| self.range.contains(value)).ok_or_else(mistake))
-    }
-}
-
-impl Estimate {
-    pub fn basis(&self, timed: Timed, inputs: &str) -> Result<Basis, String> {
-        let value = |input: &Input| {
-            input.own(inputs).map_or(Ok((input.usual_value(&timed, inputs), false)), |own| Ok((own?, true)))
-        };
-        Ok(Basis { values: self.inputs.iter().map(value).collect::<Result<_, String>>()?, timed })
-    }
-}
-
-impl Basis {
-    pub fn numbers<const N: usize>(&self) -> [f64; N] {
-        std::array::from_fn(|index| self.values[index].0)
-    }
-}
 
 pub fn draw(console: Console, lab: &'static Lab) -> AnyView {
     let (Material::Estimate(estimate), Some(past)) = (lab.material, use_context::<RwSignal<Option<PastRace>>>()) else {
@@ -84,7 +22,7 @@ pub fn draw(console: Console, lab: &'static Lab) -> AnyView {
     let timed = console.watch_all(move |outcomes| {
         let timed = Timed::newer(outcomes.shown(lab.panel()).and_then(Race::found), past.read().as_ref());
         let experts = outcomes.shown(experts::LAB.panel()).and_then(Race::found);
-        Timed { active_share: experts.and_then(experts::Findings::active_share), ..timed }
+        Timed { active_share: experts.and_then(Experts::active_share), ..timed }
     });
     let outcome = Memo::new(move |_| {
         let basis = estimate.basis(timed.get(), &inputs.read())?;
@@ -148,7 +86,6 @@ pub fn draw(console: Console, lab: &'static Lab) -> AnyView {
                 {move || outcome.get().err().map(|message| view! { <p class="error" role="alert">{message}</p> })}
             </div>
             <InputsLine said />
-            {move || lab.unknown_input(&inputs.read()).map(|text| view! { <p class="warning">{text}</p> })}
             {examples}
             <div class="fields">{estimate.inputs.iter().map(field).collect_view()}</div>
         </div>

@@ -1,22 +1,21 @@
-//! What a lab makes of the form: its usual values, the fields that it reads, and the job that it runs.
+//! The job that a lab runs.
 
-use photofinish_protocol::{CompletionRequest, Sampling, Strategy};
-use photofinish_tasks::{Grader, Naming, Setup, Task, copies, default_max_tokens};
+use photofinish_protocol::CompletionRequest;
+use photofinish_tasks::{Setup, Task};
 
-use super::asking::PROMPTS;
-use super::past_race::PastRace;
-use super::{Lab, Material};
-use crate::runner::test_set::{read_set, setup_of};
+use super::inputs::Figure;
+use crate::form::Form;
+use crate::form::panel::Panel;
+use crate::form::start::Start;
 use crate::runner::{Job, LaneSet, Work};
-use crate::state::form::Form;
-use crate::state::lineup::{LaneForm, REMOTE};
-use crate::state::link::{Parameters, read_lab_lanes, write_lanes};
-use crate::state::place::Place;
-use crate::state::race::{Event, Panel, Phase};
-use crate::state::start::Start;
+use crate::state::race::{Event, Phase};
+
+/// Asks the lanes, and adds to the findings.
+pub type Run = for<'a> fn(&'a LaneSet<'a>, &'a Experiment) -> Work<'a>;
 
 pub struct Experiment {
-    lab: &'static Lab,
+    pub panel: Panel,
+    pub run: Run,
     pub form: Form,
     /// With a test set, only those that expect an answer.
     pub tasks: Vec<Task>,
@@ -31,151 +30,16 @@ pub struct Experiment {
     pub start: Start,
 }
 
-pub fn lanes_of(list: &str) -> Vec<LaneForm> {
-    read_lab_lanes(list).unwrap_or_default().0
-}
-
-impl Lab {
-    pub fn usual(&self, form: &Form, past: Option<&PastRace>) -> Place {
-        let lanes = match self.choices(&form.model).first() {
-            Some(choice) => lanes_of(&choice.1),
-            None => past.and_then(|past| past.lanes_for(form)).unwrap_or_else(|| lanes_of("int8 f32")),
-        };
-        let (max_tokens, sampling) = match self.material {
-            Material::Prompts(tokens) | Material::Lanes { tokens, .. } => (tokens, Sampling::READABLE),
-            Material::TestSet => {
-                (default_max_tokens(form.is_chat, form.grader == Grader::Json.name()), Sampling::GREEDY)
-            }
-            Material::Estimate(_) | Material::Model(_) => (32, Sampling::READABLE),
-        };
-        let (max_tokens, temperature) = (max_tokens.to_string(), sampling.temperature.to_string());
-        Place { reference: lanes.len() - 1, lanes, max_tokens, temperature, ..Place::default() }
-    }
-
-    /// A lab with one lane has no fields for that lane's own model and backend, so a link's go into the shared ones.
-    /// Returns whether the link had further lanes, which are dropped.
-    pub fn take_one_lane(&self, form: &mut Form) -> bool {
-        if self.panel().makes_a_model() {
-            form.lanes.clear();
-        }
-        let has_one_lane = matches!(self.material, Material::Prompts(_) | Material::TestSet);
-        let is_local = |lane: &&mut LaneForm| has_one_lane && lane.backend != REMOTE;
-        let Some(lane) = form.lanes.first_mut().filter(is_local) else { return false };
-        for (own, shared) in [(&mut lane.model, &mut form.model), (&mut lane.backend, &mut form.backend)] {
-            if !own.is_empty() {
-                *shared = std::mem::take(own);
-            }
-        }
-        form.reference = 0;
-        !form.lanes.split_off(1).is_empty()
-    }
-
-    /// The form with the usual values in its empty fields, and without what this lab does not read.
-    pub fn reading(&self, form: &Form) -> Form {
-        let mut form = form.clone();
-        form.suggest(form.usual.clone());
-        let has_set = matches!(self.material, Material::TestSet);
-        if !has_set {
-            (form.set, form.set_name) = Default::default();
-            form.naming = Naming::default();
-            form.grader = Grader::default().name().into();
-        }
-        (form.answer_tokens, form.samples_set) = Default::default();
-        let lesson = std::mem::take(&mut form.lesson);
-        if self.panel().makes_a_model() {
-            let unread = Form::from_link(|_| None, Vec::new());
-            form.prompt = lesson.to_string();
-            form.inputs = self.own_inputs(&form.inputs);
-            (form.is_chat, form.system, form.skips_thinking) = Default::default();
-            (form.top_k, form.top_p, form.repetition_penalty, form.seed) =
-                (unread.top_k, unread.top_p, unread.repetition_penalty, unread.seed);
-            (form.max_tokens, form.temperature) = (form.usual.max_tokens.clone(), form.usual.temperature.clone());
-        }
-        form.uses_prompt &= !has_set;
-        if !form.uses_prompt {
-            form.prompt.clear();
-        }
-        form
-    }
-
-    /// The attributes of a widget that runs as the form would.
-    pub fn attributes(&self, form: &Form) -> Parameters {
-        let (form, mut all) = (self.reading(form), vec![("lab", self.name.to_owned())]);
-        let (place, inputs) = (form.place(), self.own_inputs(&form.inputs));
-        let own = [
-            ("lanes", write_lanes(&place.lanes)),
-            ("max-tokens", place.max_tokens),
-            ("temperature", place.temperature),
-            ("system", if form.is_chat { form.system.clone() } else { String::new() }),
-            ("prompt", form.prompt.clone()),
-            ("set", form.set.to_string()),
-            ("inputs", inputs),
-        ];
-        all.extend(
-            form.to_shared_link().into_iter().chain(own).chain(form.set_settings()).filter(|pair| !pair.1.is_empty()),
-        );
-        all.retain(|pair| pair.0 != "model" || form.uses_its_model() || !self.wording().unread.contains(&"model"));
-        all
-    }
-
-    /// `form` is its `reading`.
-    pub fn experiment(&'static self, form: &Form) -> Result<Experiment, String> {
-        let fewest = if let Material::Lanes { fewest, .. } = self.material { Some(fewest) } else { None };
-        for (index, lane) in form.lanes.iter().enumerate() {
-            let accepts = if index > 0 && fewest.is_some() { Strategy::is_plain } else { self.accepts };
-            if lane.backend == REMOTE || !accepts(&Strategy::read(&lane.strategy)?.0) || Some(form.lanes.len()) < fewest
-            {
-                return Err(match self.choices("").first() {
-                    Some((label, lanes)) => {
-                        let needed = if fewest.is_some() { "lanes" } else { "a lane" };
-                        format!("This lab needs {needed} such as {lanes}. Choose “{label}” above.")
-                    }
-                    None => "This lab times plain lanes on this device, such as int8 f32. Correct the link.".to_owned(),
-                });
-            }
-        }
-        if let Material::Model(figures) = self.material {
-            figures.iter().try_for_each(|figure| figure.read(&form.inputs).map(drop))?;
-        }
-        let task = |prompt: &String| Task { prompt: prompt.clone(), ..Task::default() };
-        let mut columns = None;
-        let mut tasks = match self.material {
-            Material::Estimate(estimate) if form.lanes.len() < estimate.lanes => {
-                return Err("This lab compares a fast lane with a slow one. Add a lane below.".into());
-            }
-            Material::TestSet => {
-                let set = read_set(&form.set_name, &form.set, &form.naming)?;
-                columns = set.columns.sentence();
-                set.tasks
-            }
-            _ if form.uses_prompt => vec![task(&form.start().map(|_| form.prompt.clone())?)],
-            _ => if form.is_chat { &PROMPTS.questions } else { &PROMPTS.texts }.iter().map(task).collect(),
-        };
-        let all = tasks.len();
-        tasks.retain(|task| task.is_graded() || !matches!(self.material, Material::TestSet));
-        let graded = tasks.len();
-        let mut are_copies = copies(&tasks).into_iter();
-        tasks.retain(|_| are_copies.next() != Some(true));
-        let setup = setup_of(form)?;
-        setup.check(&tasks).map_err(|error| error.to_string())?;
-        let first = tasks.iter().find(|task| !task.messages.is_empty()).or(tasks.first()).ok_or(
-            "This lab needs expected answers. Give the test set an “expected” column, or empty it for the built-in one.",
-        )?;
-        let start = form.start_from(setup.prompt(first))?;
-        Ok(Experiment {
-            lab: self,
-            form: form.clone(),
-            ungraded: all - graded,
-            copies: graded - tasks.len(),
-            setup,
-            columns,
-            tasks,
-            start,
-        })
-    }
-}
-
 impl Experiment {
+    /// The figures have been checked by now.
+    pub fn figure(&self, figure: &Figure) -> Option<f64> {
+        figure.read(&self.form.inputs).ok().flatten()
+    }
+
+    pub fn own_text(&self) -> Option<String> {
+        self.form.uses_prompt.then(|| self.form.prompt.clone())
+    }
+
     /// The first few prompts.
     pub fn prompts(&self, most: usize) -> Vec<&str> {
         self.tasks.iter().take(most).map(|task| &task.prompt[..]).collect()
@@ -189,7 +53,7 @@ impl Experiment {
 
 impl Job for Experiment {
     fn panel(&self) -> Panel {
-        self.lab.panel()
+        self.panel
     }
 
     fn first_start(&self) -> Option<Start> {
@@ -200,71 +64,6 @@ impl Job for Experiment {
         if !self.panel().makes_a_model() {
             lanes.emit(Event::Entered(Phase::Experimenting));
         }
-        (self.lab.run)(lanes, self)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn entered(pairs: &[(&str, &str)]) -> (&'static Lab, Form) {
-        let (lab, mut form) = (Lab::named(pairs[0].1).unwrap(), Form::from_pairs(pairs));
-        lab.take_one_lane(&mut form);
-        form.suggest(lab.usual(&form, None));
-        (lab, form)
-    }
-
-    #[test]
-    fn a_widget_with_a_labs_attributes_reads_the_same_form() {
-        let shared = [("chat", "on"), ("system", "S"), ("prompt", "P"), ("set", "prompt,expected\na,b"), ("seed", "3")];
-        for own in [
-            [("lab", "speculation"), ("lanes", "gpt2:int8@cpu;draft=int4"), ("max-tokens", "7")],
-            [("lab", "routing"), ("lanes", "int8;route=f32;threshold=0.3"), ("temperature", "1")],
-            [("lab", "distill"), ("inputs", "layers=2;steps=3"), ("backend", "gpu")],
-            [("lab", "worth-it"), ("inputs", "steps=1,000"), ("hub", "https://h")],
-        ] {
-            let (lab, typed) = entered(&[&own[..], &shared].concat());
-            let attributes = lab.attributes(&typed);
-            let embedded = entered(&attributes.iter().map(|pair| (pair.0, &pair.1[..])).collect::<Vec<_>>()).1;
-            assert_eq!(lab.reading(&embedded), lab.reading(&typed));
-        }
-    }
-
-    #[test]
-    fn a_lab_that_makes_a_model_learns_from_a_text_that_is_not_the_prompt() {
-        let (lab, form) = entered(&[("lab", "distill"), ("prompt", "Pages of text")]);
-        assert_eq!(lab.experiment(&lab.reading(&form)).unwrap().own_text().unwrap(), "Pages of text");
-        assert!(!form.has_own_prompt());
-    }
-
-    #[test]
-    fn a_lab_grades_as_the_set_does_and_asks_no_row_twice() {
-        let (lab, form) = entered(&[("lab", "refine"), ("grade", "exact"), ("set", "prompt,expected\na,1\na,1\nb,")]);
-        let Experiment { setup, tasks, copies, ungraded, .. } = lab.experiment(&lab.reading(&form)).unwrap();
-        assert_eq!((setup.grader, tasks.len(), copies, ungraded), (Grader::Exact, 1, 1, 1));
-    }
-
-    #[test]
-    fn what_a_lab_cannot_run_is_named() {
-        for (lab, name, value, cause) in [
-            ("speculation", "lanes", "f32;batch=2", "such as f32;draft=int8"),
-            ("batching", "lanes", "f32;batch=17", "from 1 to 16"),
-            ("batching", "lanes", "remote@http://h", "such as f32;batch=16"),
-            ("best-of", "lanes", "int8;best-of=2", "judge=f32"),
-            ("refine", "set", "a\nb", "needs expected answers"),
-            ("routing", "max-tokens", "0", "not “0”"),
-            ("memory-wall", "lanes", "f32;batch=2", "plain lanes"),
-            ("worth-it", "lanes", "f32", "Add a lane"),
-            ("experts", "lanes", "int8 f32", "lanes such as granite"),
-            ("diffusion", "lanes", "int8;passes=2 f32", "lanes such as roberta-base"),
-            ("diffusion", "lanes", "int8;passes=2 f32 f32;batch=2", "lanes such as roberta-base"),
-            ("best-file", "inputs", "mb=big", "“Size, MB” must be a number"),
-            ("distill", "inputs", "layers=2.5", "“Layers” must be a whole number"),
-        ] {
-            let (lab, form) = entered(&[("lab", lab), (name, value)]);
-            let message = lab.experiment(&lab.reading(&form)).err().unwrap();
-            assert!(message.contains(cause), "{message}");
-        }
+        (self.run)(lanes, self)
     }
 }

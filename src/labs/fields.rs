@@ -3,8 +3,8 @@
 use leptos::prelude::*;
 use photofinish_protocol::Precision;
 
-use crate::state::lineup::{LaneForm, REMOTE};
-use crate::state::settings;
+use crate::form::lanes::{LaneForm, REMOTE};
+use crate::form::settings;
 use crate::views::console::Console;
 
 const LOOKUP: &str = "lookup";
@@ -152,7 +152,7 @@ pub fn LaneFields(console: Console, fields: &'static [Field]) -> impl IntoView {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::labs::experiment::lanes_of;
+    use crate::labs::reading::lanes_of;
     use crate::labs::routing;
 
     #[test]

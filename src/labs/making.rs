@@ -1,111 +1,46 @@
 //! What the labs that make a model share: their figures, their progress, and racing and saving what they made.
 
+use crate::state::findings::Finding;
+use crate::state::findings::making::Making;
 use std::cell::Cell;
-use std::ops::RangeInclusive;
 
 use leptos::prelude::*;
-use photofinish_protocol::making::{News, Order};
+use photofinish_protocol::making::{Milestone, Order};
 use photofinish_protocol::{ModelSource, Precision};
 use web_sys::File;
 
-use super::Lab;
-use super::experiment::Experiment;
-use super::shell::drawn;
+use super::lab::Lab;
+use super::result::drawn;
 use crate::browser::made::Keeper;
-use crate::figures;
-use crate::runner::{Interruption, LaneSet};
-use crate::state::lineup::LaneForm;
+use crate::form::lanes::LaneForm;
+use crate::runner::LaneSet;
 use crate::state::race::{Event, Phase, Race};
-use crate::state::{number, settings};
 use crate::views::console::Console;
 use crate::views::made::MadeModels;
 use crate::views::navigation;
+use photofinish_client::Interruption;
 
-/// A number in the `inputs` parameter.
-pub struct Figure {
-    pub name: &'static str,
-    pub label: &'static str,
-    /// What an empty field stands for.
-    pub usual: &'static str,
-    pub range: RangeInclusive<f64>,
-    pub is_whole: bool,
-}
-
-impl Figure {
-    pub fn read(&self, inputs: &str) -> Result<Option<f64>, String> {
-        let Some(text) = settings::get(inputs, self.name).filter(|text| !text.trim().is_empty()) else {
-            return Ok(None);
-        };
-        let value = if self.is_whole { number::whole::<u32>(&text).map(f64::from) } else { number::any(&text) };
-        let (label, kind) = (self.label, if self.is_whole { "a whole number" } else { "a number" });
-        let (least, most) = (self.range.start(), self.range.end());
-        let mistake = || format!("“{label}” must be {kind} from {least} to {most}, not {}.", figures::excerpt(&text));
-        value.filter(|value| self.range.contains(value)).map(Some).ok_or_else(mistake)
-    }
-}
-
-#[component]
-pub fn FigureFields(console: Console, lab: &'static Lab, figures: &'static [Figure]) -> impl IntoView {
-    let field = move |&Figure { name, label, usual, is_whole, .. }: &Figure| {
-        view! {
-            <div class="field">
-                <label for=name>{label}</label>
-                <input
-                    id=name
-                    inputmode=if is_whole { "numeric" } else { "decimal" }
-                    autocomplete="off"
-                    placeholder=usual
-                    prop:value=move || settings::get(&console.form.read().inputs, name).unwrap_or_default()
-                    on:input:target=move |event| settings::set(&mut console.form.write().inputs, name, Some(&event.target().value()))
-                />
-            </div>
-        }
-    };
-    view! {
-        <div class="fields">{figures.iter().map(field).collect_view()}</div>
-        {move || lab.unknown_input(&console.form.read().inputs).map(|text| view! { <p class="warning">{text}</p> })}
-    }
-}
-
-impl Experiment {
-    /// The figures have been checked by now.
-    pub fn figure(&self, figure: &Figure) -> Option<f64> {
-        figure.read(&self.form.inputs).ok().flatten()
-    }
-
-    pub fn own_text(&self) -> Option<String> {
-        self.form.uses_prompt.then(|| self.form.prompt.clone())
-    }
-}
-
-/// What a lab has found. `T` is the part that is its own.
-#[derive(Default)]
-pub struct Making<T> {
-    pub found: T,
-    /// While it works.
-    pub doing: String,
-    /// Its files have addresses on this device.
-    pub made: Option<ModelSource>,
-}
-
-/// Carries out an order and shows its progress. `on_news` gets all news.
-pub async fn make<T: Default + Send + Sync + 'static>(
+/// Carries out an order and shows its progress. `on_milestone` gets each.
+pub async fn make<T: Default>(
     lanes: &LaneSet<'_>,
     order: Order,
-    on_news: &dyn Fn(News, Vec<File>),
-) -> Result<(), Interruption> {
+    on_milestone: &dyn Fn(Milestone, Vec<File>),
+) -> Result<(), Interruption>
+where
+    Making<T>: Finding,
+{
     let is_loading = Cell::new(true);
-    let hear = |news: News, files| {
+    let hear = |milestone: Milestone, files| {
         if is_loading.replace(false) {
             lanes.emit(Event::Entered(Phase::Making));
         }
-        if let News::Doing(what, done, all) = news.clone() {
+        if let Milestone::Doing(what, done, all) = milestone.clone() {
             lanes.emit(Event::Advanced(done, all));
             lanes.sketch(|making: &mut Making<T>| making.doing = what);
         }
-        on_news(news, files);
+        on_milestone(milestone, files);
     };
-    lanes.make(&order, &hear).await
+    lanes.make(order, &hear).await
 }
 
 pub async fn finish_keeping(lanes: &LaneSet<'_>, keeper: Keeper) {
@@ -120,8 +55,14 @@ pub fn draw<T: Default + 'static>(
     (lab, precision): (&'static Lab, Precision),
     verdict: fn(&T) -> String,
     picture: fn(&T) -> AnyView,
-) -> AnyView {
-    fn making<T: 'static>(race: Option<&Race>) -> Option<&Making<T>> {
+) -> AnyView
+where
+    Making<T>: Finding,
+{
+    fn making<T>(race: Option<&Race>) -> Option<&Making<T>>
+    where
+        Making<T>: Finding,
+    {
         race?.found()
     }
     let doing = console.watch_all(move |outcomes| {

@@ -4,11 +4,14 @@ use leptos::prelude::*;
 use photofinish_protocol::Strategy;
 
 use super::bars::{Bar, bars};
-use super::estimate::{self, Basis, Estimate, Input, assumed};
+use super::estimate;
 use super::hardware::{CHIPS, Chip, MODELS};
-use super::timed_lanes::{self, Timed, TimedLane};
-use super::{Lab, Material};
+use super::inputs::{Basis, Estimate, Input, assumed};
+use super::lab::{Lab, Material};
+use super::timed_lanes;
 use crate::figures::{self, amount};
+use crate::state::findings::timed::Timed;
+use crate::state::findings::timed::TimedLane;
 use crate::views::table::{table, texts};
 
 pub static LAB: Lab = Lab {

@@ -2,15 +2,16 @@
 
 use leptos::prelude::*;
 
+use super::all::{self, LABS};
 use super::shell::ChosenLab;
-use super::{LABS, Lab};
-use crate::browser::{address, scope};
+use crate::browser::address;
 use crate::views::console::Console;
 use crate::views::navigation::PlaceLink;
+use photofinish_client::scope;
 
 #[component]
 pub fn Page(console: Console) -> impl IntoView {
-    let lab = move || Lab::named(console.form.read().lab.as_ref()?).ok();
+    let lab = move || all::named(console.form.read().lab.as_ref()?).ok();
     Effect::new(move || {
         if console.form.read().lab.is_some() {
             document().set_title(&format!("{}: Photofinish", lab().map_or("Labs", |lab| &lab.wording().title)));

@@ -1,21 +1,14 @@
 //! The newest fairly timed race that an estimate can start from: in the history, or of a widget in this document.
 
+use crate::browser::history;
 use leptos::prelude::*;
 use photofinish_protocol::{BackendKind, Precision, default_model};
 use serde::Deserialize;
-use wasm_bindgen::prelude::*;
 
-use super::timed_lanes::TimedLane;
-use crate::state::form::Form;
-use crate::state::lineup::LaneForm;
+use crate::form::Form;
+use crate::form::lanes::LaneForm;
+use crate::state::findings::timed::TimedLane;
 use crate::views::console::fair_reports;
-
-#[wasm_bindgen(raw_module = "./page/history.js")]
-extern "C" {
-    /// Pairs of a time in milliseconds and a report.
-    #[wasm_bindgen(js_name = rememberedReports)]
-    fn remembered_reports() -> Vec<JsValue>;
-}
 
 #[derive(Clone, PartialEq)]
 pub struct PastRace {
@@ -94,8 +87,9 @@ fn newest(reports: impl Iterator<Item = (f64, Report)>, least_lanes: usize) -> O
 /// The newest race with this many plain lanes, kept up to date.
 pub fn follow(least_lanes: usize) -> RwSignal<Option<PastRace>> {
     let find = move || {
-        let reports = remembered_reports().into_iter().chain(fair_reports());
-        newest(reports.filter_map(|pair| serde_wasm_bindgen::from_value(pair).ok()), least_lanes)
+        let kept = history::all().into_iter().map(|kept| (kept.race.time(), kept.race.report()));
+        let read = |(at_ms, report)| Some((at_ms, serde_wasm_bindgen::from_value(report).ok()?));
+        newest(kept.chain(fair_reports()).filter_map(read), least_lanes)
     };
     let past = RwSignal::new(find());
     let listeners = ["result", "storage"].map(|name| window_event_listener_untyped(name, move |_| past.set(find())));

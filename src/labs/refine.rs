@@ -5,10 +5,14 @@ use photofinish_protocol::Strategy;
 
 use super::asking::mean;
 use super::fields::{Field, Kind};
-use super::shell::measured;
-use super::trial::{self, Score, Trial, scoreboard, share_of};
-use super::{Lab, Material};
+use super::lab::{Lab, Material};
+use super::result::measured;
+use super::trial;
+use super::trial::Score;
+use super::trial::scoreboard;
+use super::trial::share_of;
 use crate::figures::{self, amount, duration};
+use crate::state::findings::trial::Trial;
 
 pub static LAB: Lab = Lab {
     name: "refine",

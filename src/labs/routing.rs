@@ -4,14 +4,21 @@ use leptos::prelude::*;
 use photofinish_protocol::Strategy;
 
 use super::fields::{Field, Kind, OR_REMOTE};
-use super::shell::measured;
+use super::lab::{Lab, Material};
+use super::result::measured;
 use super::sweep::{FAST, Policy, STRONG, choose, halves, per_request};
-use super::trial::{self, Graded, PARTNER_ALONE, Score, Trial, accuracy_plot, scoreboard, share_of};
-use super::{Lab, Material};
+use super::trial;
+use super::trial::PARTNER_ALONE;
+use super::trial::Score;
+use super::trial::accuracy_plot;
+use super::trial::scoreboard;
+use super::trial::share_of;
 use crate::figures;
-use crate::state::lineup::LaneSpec;
-use crate::state::settings;
+use crate::form::settings;
+use crate::state::findings::trial::Graded;
+use crate::state::findings::trial::Trial;
 use crate::views::scatter::{Line, Series};
+use photofinish_client::LaneSpec;
 
 pub static LAB: Lab = Lab {
     name: "routing",

@@ -4,13 +4,15 @@ use std::rc::Rc;
 
 use leptos::prelude::*;
 
-use super::experiment::lanes_of;
+use super::all;
 use super::fields::LaneFields;
-use super::making::FigureFields;
+use super::inputs::Figure;
+use super::lab::{Lab, Material};
 use super::past_race::{self, PastRace};
-use super::{Lab, Material};
-use crate::state::form::Form;
-use crate::state::race::{Panel, Phase, Race};
+use super::reading::lanes_of;
+use crate::form::panel::Panel;
+use crate::form::settings;
+use crate::state::race::Phase;
 use crate::views::chat::{Chat, Mode};
 use crate::views::composer::ModelChoice;
 use crate::views::console::Console;
@@ -19,7 +21,7 @@ use crate::views::lane_rows::LaneRows;
 use crate::views::model_line::ModelLines;
 use crate::views::remote::RemoteLines;
 use crate::views::settings::Settings;
-use crate::views::status::{Activity, Ignored, InputsLine, phase_in, run_with};
+use crate::views::status::{Activity, Ignored, phase_in};
 use crate::views::test_set::{Grading, SetField};
 
 #[component]
@@ -27,7 +29,7 @@ pub fn ChosenLab(console: Console) -> impl IntoView {
     let name = Memo::new(move |_| console.form.read().lab.clone());
     on_cleanup(move || _ = console.home.try_set_value(Panel::Race));
     move || {
-        Some(match Lab::named(&name.get()?) {
+        Some(match all::named(&name.get()?) {
             Ok(lab) => untrack(|| shell(console, lab)),
             Err(message) => view! { <p class="error" role="alert">{message}</p> }.into_any(),
         })
@@ -112,6 +114,11 @@ fn shell(console: Console, lab: &'static Lab) -> AnyView {
             view! { <LaneRows console /><OwnPrompt console /> }.into_any()
         }
     };
+    let unknown_input = move || {
+        let has_inputs = !lab.input_names().is_empty();
+        let text = all::unknown_input(lab, &form.read().inputs).filter(|_| has_inputs)?;
+        Some(view! { <p class="warning">{text}</p> })
+    };
     let figures = if let Material::Model(figures) = lab.material { Some(figures) } else { None };
     let options = match figures {
         Some(_) => view! {
@@ -132,7 +139,8 @@ fn shell(console: Console, lab: &'static Lab) -> AnyView {
         <div class="lab" part="lab" data-state=state>
             <h2>{&wording.question[..]}</h2>
             {lane}
-            {figures.map(|figures| view! { <FigureFields console lab figures /> })}
+            {figures.map(|figures| view! { <FigureFields console figures /> })}
+            {unknown_input}
             <div class="offer">
                 <button type="button" part="button" class="primary" aria-disabled=move || console.is_busy().to_string() on:click=move |_| console.start()>
                     {&wording.action[..]}
@@ -190,51 +198,24 @@ fn OwnText(console: Console, instead: &'static str, field: fn(Console) -> AnyVie
     }
 }
 
-/// The verdict after its label, if it has one.
-pub fn verdict_line(console: Console, said: Memo<(&'static str, String)>) -> AnyView {
-    let label = move || said.with(|(label, text)| (!label.is_empty() && !text.is_empty()).then_some(*label));
+#[component]
+fn FigureFields(console: Console, figures: &'static [Figure]) -> impl IntoView {
+    let field = move |&Figure { name, label, usual, is_whole, .. }: &Figure| {
+        view! {
+            <div class="field">
+                <label for=name>{label}</label>
+                <input
+                    id=name
+                    inputmode=if is_whole { "numeric" } else { "decimal" }
+                    autocomplete="off"
+                    placeholder=usual
+                    prop:value=move || settings::get(&console.form.read().inputs, name).unwrap_or_default()
+                    on:input:target=move |event| settings::set(&mut console.form.write().inputs, name, Some(&event.target().value()))
+                />
+            </div>
+        }
+    };
     view! {
-        <p class="verdict" part="verdict" role="status" aria-busy=move || console.is_busy().to_string()>
-            {move || label().map(|label| view! { <span class="caption">{label}</span>" " })}
-            {move || said.get().1}
-        </p>
+        <div class="fields">{figures.iter().map(field).collect_view()}</div>
     }
-    .into_any()
-}
-
-pub fn inputs_of(lab: &Lab, race: Option<&Race>, form: &Form) -> Option<(String, Option<String>)> {
-    run_with(race, &lab.reading(form))
-}
-
-/// The verdict and the picture of a lab whose findings are a `T`.
-pub fn measured<T: Default + 'static>(
-    console: Console,
-    lab: &'static Lab,
-    verdict: fn(&T) -> String,
-    picture: fn(&T) -> AnyView,
-) -> AnyView {
-    let verdict = move |race: Option<&Race>| race.and_then(Race::found).map(verdict).unwrap_or_default();
-    let picture = move |race: Option<&Race>| picture(race.and_then(Race::found).unwrap_or(&T::default()));
-    drawn(console, lab, (Box::new(verdict), Box::new(picture)), ().into_any())
-}
-
-type Draw<T> = Box<dyn Fn(Option<&Race>) -> T + Send + Sync>;
-
-pub fn drawn(
-    console: Console,
-    lab: &'static Lab,
-    (verdict, picture): (Draw<String>, Draw<AnyView>),
-    between: AnyView,
-) -> AnyView {
-    let verdict = console.watch_all(move |outcomes| {
-        let race = outcomes.shown(lab.panel());
-        (if race.is_some_and(|race| race.is_finished) { "" } else { "So far" }, verdict(race))
-    });
-    let said = console.watch_all(move |outcomes| inputs_of(lab, outcomes.shown(lab.panel()), &console.form.read()));
-    view! {
-        <div>{verdict_line(console, verdict)}<InputsLine said /></div>
-        {between}
-        <div class="picture">{move || picture(console.outcomes.read().shown(lab.panel()))}</div>
-    }
-    .into_any()
 }

@@ -1,17 +1,22 @@
 //! Speculative decoding beside plain decoding, prompt by prompt.
 
+use crate::state::findings::speculation::Speculation;
 use leptos::prelude::*;
-use photofinish_protocol::{CompletionRequest, Note, Reply, Strategy, TokenId};
+use photofinish_protocol::{CompletionRequest, News, Note, Strategy, TokenId};
 
-use super::asking::{Answer, PROMPTS, decode_rate, write};
+use super::asking::PROMPTS;
+use super::asking::decode_rate;
+use super::asking::write;
 use super::bars::{Bar, bars};
 use super::experiment::Experiment;
 use super::fields::{Field, Kind, OR_LOOKUP};
-use super::shell::measured;
-use super::{Lab, Material};
+use super::lab::{Lab, Material};
+use super::result::measured;
 use crate::figures::{self, Lead};
-use crate::runner::{Interruption, LaneSet};
+use crate::runner::LaneSet;
+use crate::state::findings::answer::LabAnswer;
 use crate::state::race::Event;
+use photofinish_client::Interruption;
 
 pub static LAB: Lab = Lab {
     name: "speculation",
@@ -28,23 +33,11 @@ pub static LAB: Lab = Lab {
 /// The most that are tried for an answer that is no loop.
 const SEEDS: u32 = 5;
 
-#[derive(Default)]
-struct Findings {
-    name: &'static str,
-    /// For each prompt, the drafted answer and the plain one.
-    pairs: Vec<[Answer; 2]>,
-    prompt: String,
-    /// Texts, each with its class: a pass's kept tokens, then those thrown away, then the lane's own.
-    tape: Vec<(String, &'static str)>,
-    /// How many of the next tokens were drafted, and what was thrown away after them.
-    checked: (usize, Vec<String>),
-}
-
-impl Findings {
-    fn hear(&mut self, news: Reply) {
+impl Speculation {
+    fn hear(&mut self, news: News) {
         match news {
-            Reply::Noted(Note::Checked { accepted, rejected }) => self.checked = (accepted, rejected),
-            Reply::Tokens(tokens) => {
+            News::Noted(Note::Checked { accepted, rejected }) => self.checked = (accepted, rejected),
+            News::Tokens(tokens) => {
                 let ((accepted, rejected), mut texts) =
                     (std::mem::take(&mut self.checked), tokens.into_iter().map(|token| token.text));
                 self.tape.extend(texts.by_ref().take(accepted).map(|text| (text, "accepted")));
@@ -67,7 +60,7 @@ fn is_loop(ids: &[TokenId]) -> bool {
 }
 
 async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interruption> {
-    let (form, name) = (&experiment.form, lanes.outline(0)?.precision.name());
+    let (form, name) = (&experiment.form, lanes.outline(0).precision.name());
     let copies = lanes.lineup.lanes[0].strategy == Strategy::Lookup && !form.uses_prompt;
     let prompts: Vec<_> = match copies {
         true => if form.is_chat { &PROMPTS.chat_copies } else { &PROMPTS.copies }.clone(),
@@ -84,10 +77,10 @@ async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interru
                 return write(lanes, CompletionRequest { strategy: Strategy::Plain, ..request }, &|_| ()).await;
             }
             let prompt = format!("{prompt}{}", if form.is_chat { "\n\n" } else { "" });
-            lanes.sketch(move |found: &mut Findings| {
+            lanes.sketch(move |found: &mut Speculation| {
                 (found.name, found.prompt, found.tape) = (name, prompt, Vec::new())
             });
-            write(lanes, request, &|news| lanes.sketch(|found: &mut Findings| found.hear(news))).await
+            write(lanes, request, &|news| lanes.sketch(|found: &mut Speculation| found.hear(news))).await
         };
         let drafts_first = index % 2 == 0;
         let mut first = side(drafts_first, request.clone()).await?;
@@ -98,21 +91,21 @@ async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interru
             }
         }
         let second = side(!drafts_first, request).await?;
-        lanes.find(move |found: &mut Findings| {
+        lanes.find(move |found: &mut Speculation| {
             found.pairs.push(if drafts_first { [first, second] } else { [second, first] })
         });
     }
     Ok(())
 }
 
-fn verdict(found @ Findings { name, pairs, .. }: &Findings) -> String {
+fn verdict(found @ Speculation { name, pairs, .. }: &Speculation) -> String {
     if pairs.is_empty() {
         return String::new();
     }
     let speed = match found.rates() {
         [Some(drafted), Some(plain)] => {
             let rates =
-                |[drafted, plain]: &[Answer; 2]| decode_rate([&drafted.served]).zip(decode_rate([&plain.served]));
+                |[drafted, plain]: &[LabAnswer; 2]| decode_rate([&drafted.served]).zip(decode_rate([&plain.served]));
             let Lead { pace, interval, .. } =
                 Lead::of(drafted / plain, figures::mean_ratio(pairs.iter().filter_map(rates)));
             format!("decoded {pace} plain {name}{interval}")
@@ -144,7 +137,7 @@ fn mark(text: &str, class: &'static str) -> AnyView {
     }
 }
 
-fn picture(found: &Findings) -> AnyView {
+fn picture(found: &Speculation) -> AnyView {
     let bar = |(name, rate): (&str, Option<f64>)| {
         let text = format!("{} tokens/s", figures::amount(rate.unwrap_or(f64::NAN)));
         Bar { name: name.into(), value: rate.unwrap_or(0.0), text, limit: None }
@@ -175,12 +168,13 @@ mod tests {
             (9, 1e5, 0, 8, "decoded at 1/1000 of the speed of plain f32 (in one run), kept 0% of 8 drafted tokens"),
             (1, 0.0, 0, 0, "wrote too little to be timed, found nothing to draft"),
         ] {
-            let answer = |ms| Answer {
+            let answer = |ms| LabAnswer {
                 served: served(tokens, ms),
                 work: Work { accepted, drafted, ..Work::default() },
-                ..Answer::default()
+                ..LabAnswer::default()
             };
-            let found = Findings { name: "f32", pairs: vec![[drafted_ms, 100.0].map(answer)], ..Findings::default() };
+            let found =
+                Speculation { name: "f32", pairs: vec![[drafted_ms, 100.0].map(answer)], ..Speculation::default() };
             assert_eq!(
                 verdict(&found),
                 format!("With the draft, f32 {said}, and wrote the very same tokens on 1 of 1 prompt.")

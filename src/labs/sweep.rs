@@ -2,7 +2,8 @@
 
 use photofinish_protocol::Estimate;
 
-use super::trial::{Graded, Score};
+use super::trial::Score;
+use crate::state::findings::trial::Graded;
 
 pub const FAST: usize = 0;
 pub const STRONG: usize = 1;

@@ -1,31 +1,18 @@
 //! The speeds that an estimate starts from: those of the visitor's last race, or of lanes that are timed anew.
 
+use crate::state::findings::timed::{Timed, TimedLane};
 use photofinish_protocol::bench::Spread;
-use photofinish_protocol::{BackendKind, Precision, Reply, Request};
+use photofinish_protocol::requests::{Probe, Time};
+use photofinish_protocol::{BackendKind, FailureCode};
 
 use super::experiment::Experiment;
 use super::past_race::PastRace;
-use crate::runner::{Interruption, LaneSet};
+use crate::form::start::Start;
+use crate::runner::LaneSet;
 use crate::state::race::Event;
-use crate::state::start::Start;
+use photofinish_client::Interruption;
 
 const ROUNDS: usize = 3;
-
-#[derive(Clone, PartialEq)]
-pub struct TimedLane {
-    pub model: String,
-    pub precision: Precision,
-    pub backend: BackendKind,
-    pub ttft_ms: f64,
-    /// In tokens per second.
-    pub rate: f64,
-    /// Of the weights that a token reads.
-    pub bytes: f64,
-    /// In bytes per second. A race does not measure it.
-    pub bandwidth: Option<f64>,
-    /// Its share of top tokens that were the best lane's, in the last race.
-    pub agreement: Option<f64>,
-}
 
 impl TimedLane {
     pub fn name(&self) -> String {
@@ -36,15 +23,6 @@ impl TimedLane {
         };
         format!("{} {}{place}", self.model, self.precision)
     }
-}
-
-#[derive(Clone, Default, PartialEq)]
-pub struct Timed {
-    pub lanes: Vec<TimedLane>,
-    /// When the lab measured them. `None` if they are a race's.
-    pub measured_ms: Option<f64>,
-    /// A model that the experts' lab has run, and the share of its weights that a token read there.
-    pub active_share: Option<(String, f64)>,
 }
 
 impl Timed {
@@ -78,12 +56,11 @@ pub async fn run(lanes: &LaneSet<'_>, Experiment { start, .. }: &Experiment) -> 
         let mut timed = Vec::new();
         for (lane, runs) in runs.iter_mut().enumerate() {
             lanes.emit(Event::Advanced(round * count + lane, ROUNDS * count));
-            let time = Request::Time(lanes.request(lane, &start));
-            let (Reply::Probed(Some(limit)), Reply::Timed(answer)) =
-                (lanes.ask_quietly(lane, &Request::Probe).await?, lanes.ask_quietly(lane, &time).await?)
-            else {
-                return Err(Interruption::out_of_turn());
+            let Some(limit) = lanes.ask_quietly(lane, Probe).await? else {
+                let message = "This lab needs to know how fast a lane’s weights can be read, which plain burn cannot tell. Choose another backend.";
+                return Err(Interruption::failure(FailureCode::Input, message));
             };
+            let answer = lanes.ask_quietly(lane, Time(lanes.request(lane, &start))).await?;
             runs.push([
                 Some(answer.timing.ttft_ms),
                 answer.timing.decode_tokens_per_s,
@@ -91,7 +68,7 @@ pub async fn run(lanes: &LaneSet<'_>, Experiment { start, .. }: &Experiment) -> 
             ]);
             let [ttft_ms, rate, bandwidth] =
                 [0, 1, 2].map(|figure| Some(Spread::of(runs.iter().filter_map(|run| run[figure]))?.median));
-            let (model, precision) = (lanes.lineup.lanes[lane].source.id.clone(), lanes.outline(lane)?.precision);
+            let (model, precision) = (lanes.lineup.lanes[lane].source.id.clone(), lanes.outline(lane).precision);
             let (backend, bytes) = (lanes.backend(lane), limit.bytes as f64);
             timed.extend(ttft_ms.zip(rate).map(|(ttft_ms, rate)| TimedLane {
                 model,
@@ -111,6 +88,8 @@ pub async fn run(lanes: &LaneSet<'_>, Experiment { start, .. }: &Experiment) -> 
 
 #[cfg(test)]
 pub mod tests {
+    use photofinish_protocol::Precision;
+
     use super::*;
 
     pub fn lane(model: &str, precision: Precision, rate: f64, agreement: Option<f64>) -> TimedLane {

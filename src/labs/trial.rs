@@ -1,44 +1,24 @@
 //! Several ways to answer, run on a test set. A prompt counts once all of them have answered it.
 
+use crate::state::findings::trial::{Graded, Scene, Trial};
 use leptos::prelude::*;
-use photofinish_protocol::{CompletionRequest, Estimate, Note, Picker, Reply, Strategy};
-use photofinish_tasks::labels;
+use photofinish_protocol::requests::CheckRows;
+use photofinish_protocol::{CompletionRequest, Estimate, News, Note, Picker, SetRow, Strategy};
+use photofinish_tasks::{Setup, Task, labels};
 
-use super::asking::{Answer, mean, write};
+use super::asking::mean;
+use super::asking::write;
 use super::experiment::Experiment;
 use crate::figures;
-use crate::runner::{Interruption, LaneSet};
+use crate::runner::LaneSet;
+use crate::state::findings::answer::LabAnswer;
 use crate::state::race::Event;
 use crate::views::scatter::{Point, Series, legend, scatter};
 use crate::views::table::{table, texts};
+use photofinish_client::Interruption;
 
 /// A routing lane hands over everything at this threshold, without writing, so its strong lane answers alone.
 pub const PARTNER_ALONE: Strategy = Strategy::Route { threshold: 1.0, per_token: false };
-
-#[derive(Clone, Default)]
-pub struct Graded {
-    pub answer: Answer,
-    pub is_right: bool,
-}
-
-/// The prompt in hand, with what is being written for it.
-#[derive(Default)]
-struct Scene {
-    prompt: String,
-    expected: String,
-    /// Parallel texts, and then the notes that end the round.
-    rounds: Vec<(Vec<String>, Option<String>)>,
-    text: String,
-}
-
-#[derive(Default)]
-pub struct Trial {
-    /// Each way's name and strategy.
-    pub ways: Vec<(String, Strategy)>,
-    /// For each prompt, each way's answer.
-    pub rows: Vec<Vec<Graded>>,
-    scene: Scene,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Score {
@@ -49,11 +29,11 @@ pub struct Score {
 }
 
 impl Scene {
-    fn hear(&mut self, news: Reply) {
+    fn hear(&mut self, news: News) {
         let (samples, notes) = match news {
-            Reply::Tokens(tokens) => return self.text.extend(tokens.into_iter().map(|token| token.text)),
-            Reply::Noted(Note::Sampled(samples)) => (Some(samples), None),
-            Reply::Noted(Note::Wrote(notes)) => (None, Some(notes)),
+            News::Tokens(tokens) => return self.text.extend(tokens.into_iter().map(|token| token.text)),
+            News::Noted(Note::Sampled(samples)) => (Some(samples), None),
+            News::Noted(Note::Wrote(notes)) => (None, Some(notes)),
             _ => return,
         };
         let earlier = self.rounds.pop_if(|round| round.1.is_none()).unwrap_or_default();
@@ -61,54 +41,77 @@ impl Scene {
     }
 }
 
-/// The scene follows the way at `shown`. A checker grades as the set does.
+/// The scene follows the way at `shown`.
 pub async fn run(
     lanes: &LaneSet<'_>,
     experiment: &Experiment,
     ways: Vec<(String, Strategy)>,
     shown: usize,
 ) -> Result<(), Interruption> {
-    if experiment.ungraded > 0 {
-        let prompts = figures::count(experiment.ungraded, "prompt");
-        lanes.notify(format!("This leaves out {prompts} without an expected answer."));
-    }
-    experiment.columns.clone().into_iter().for_each(|sentence| lanes.notify(sentence));
-    if experiment.copies > 0 {
-        lanes.notify(format!("This leaves out {} that only repeat another.", figures::count(experiment.copies, "row")));
-    }
-    if experiment.tasks.iter().any(|task| !task.choices.is_empty()) {
-        lanes.notify("A lab writes its answers, so a row’s choices are not scored.".into());
-    }
-    let setup = &experiment.setup;
-    let set_labels = labels(&experiment.tasks, setup.grader);
+    notify_of_what_is_left_out(lanes, experiment);
+    let Experiment { setup, tasks, .. } = experiment;
+    let set_labels = labels(tasks, setup.grader);
     let all = ways.clone();
     lanes.sketch(|trial: &mut Trial| trial.ways = all);
-    for (index, task) in experiment.tasks.iter().enumerate() {
-        lanes.emit(Event::Advanced(index, experiment.tasks.len()));
+    for (index, task) in tasks.iter().enumerate() {
+        lanes.emit(Event::Advanced(index, tasks.len()));
         let labels = setup.labels_for(task, &set_labels);
         let mut row = Vec::new();
         for (way, (_, strategy)) in ways.iter().enumerate() {
-            let mut strategy = strategy.clone();
-            if let Strategy::BestOf { picker: picker @ Picker::Checker(_), .. } = &mut strategy {
-                *picker = Picker::Grader {
-                    name: setup.grader.name().into(),
-                    expected: task.expected.to_string(),
-                    labels: labels.to_vec(),
-                };
-            }
-            if way == shown {
-                let scene = Scene { prompt: task.prompt.clone(), expected: task.expected_text(), ..Scene::default() };
-                lanes.sketch(|trial: &mut Trial| trial.scene = scene);
-            }
-            let hear = |news| _ = (way == shown).then(|| lanes.sketch(|trial: &mut Trial| trial.scene.hear(news)));
+            let strategy = with_grader(strategy.clone(), setup, task, labels);
             let request = CompletionRequest { strategy, prompt: setup.prompt(task), ..experiment.request(lanes, "") };
-            let answer = write(lanes, request, &hear).await.map_err(|interruption| interruption.at_line(task.line))?;
+            let checked = SetRow { request: request.clone(), has_own_choices: false, ..setup.row(task) };
+            lanes.ask_quietly(0, CheckRows(vec![checked])).await?;
+            let answer = if way == shown {
+                write_on_stage(lanes, task, request).await?
+            } else {
+                write(lanes, request, &drop).await?
+            };
             let is_right = setup.grader.grade(&answer.text, task, labels).is_some_and(|grade| grade.is_right);
             row.push(Graded { is_right, answer });
         }
         lanes.find(|trial: &mut Trial| trial.rows.push(row));
     }
     Ok(())
+}
+
+fn notify_of_what_is_left_out(lanes: &LaneSet<'_>, experiment: &Experiment) {
+    if experiment.ungraded > 0 {
+        let prompts = figures::count(experiment.ungraded, "prompt");
+        lanes.notify(format!("This leaves out {prompts} without an expected answer."));
+    }
+    if let Some(sentence) = &experiment.columns {
+        lanes.notify(sentence.clone());
+    }
+    if experiment.copies > 0 {
+        lanes.notify(format!("This leaves out {} that only repeat another.", figures::count(experiment.copies, "row")));
+    }
+    if experiment.tasks.iter().any(|task| !task.choices.is_empty()) {
+        lanes.notify("A lab writes its answers, so a row’s choices are not scored.".into());
+    }
+}
+
+/// A checker grades as the set does.
+fn with_grader(mut strategy: Strategy, setup: &Setup, task: &Task, labels: &[String]) -> Strategy {
+    if let Strategy::BestOf { picker: picker @ Picker::Checker(_), .. } = &mut strategy {
+        *picker = Picker::Grader {
+            name: setup.grader.name().into(),
+            expected: task.expected.to_string(),
+            labels: labels.to_vec(),
+        };
+    }
+    strategy
+}
+
+/// Like `write`, and the scene follows it.
+async fn write_on_stage(
+    lanes: &LaneSet<'_>,
+    task: &Task,
+    request: CompletionRequest,
+) -> Result<LabAnswer, Interruption> {
+    let scene = Scene { prompt: task.prompt.clone(), expected: task.expected_text(), ..Scene::default() };
+    lanes.sketch(|trial: &mut Trial| trial.scene = scene);
+    write(lanes, request, &|news| lanes.sketch(|trial: &mut Trial| trial.scene.hear(news))).await
 }
 
 impl Score {
@@ -216,7 +219,7 @@ pub mod tests {
     /// Each way has a `1` or a `0` for each prompt, and its milliseconds for an answer.
     pub fn trial(ways: Vec<(String, Strategy)>, outcomes: &[(&str, f64)]) -> Trial {
         let graded = |prompt: usize, &(marks, ms): &(&str, f64)| {
-            let mut answer = Answer::default();
+            let mut answer = LabAnswer::default();
             (answer.served.first_ms, answer.served.last_ms, answer.work.total_tokens) = (ms / 2.0, ms, ms as usize);
             Graded { answer, is_right: marks.as_bytes()[prompt] == b'1' }
         };

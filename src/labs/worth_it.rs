@@ -4,10 +4,13 @@ use leptos::prelude::*;
 use photofinish_protocol::{Precision, Strategy};
 
 use super::bars::{Bar, bars};
-use super::estimate::{self, Basis, Estimate, Input, assumed};
-use super::timed_lanes::{self, Timed, TimedLane};
-use super::{Lab, Material};
+use super::estimate;
+use super::inputs::{Basis, Estimate, Input, assumed};
+use super::lab::{Lab, Material};
+use super::timed_lanes;
 use crate::figures::{self, YEAR_MS, duration, percent};
+use crate::state::findings::timed::Timed;
+use crate::state::findings::timed::TimedLane;
 use crate::views::table::{table, texts};
 
 pub static LAB: Lab = Lab {

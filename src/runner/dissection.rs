@@ -1,31 +1,16 @@
 //! Finds where a lane's error comes from: an f32 lane measures each part of its model in that lane's precision.
 
-use std::sync::Arc;
-
-use photofinish_protocol::lens::Blame;
-use photofinish_protocol::{Precision, Reply, Request};
+use photofinish_protocol::News;
+use photofinish_protocol::requests::Dissect;
 
 use super::{Job, LaneSet, Work};
-use crate::state::lens::{Lens, clipped};
-use crate::state::race::{Event, Panel, Phase, Race};
+use crate::form::panel::Panel;
+use crate::state::findings::blames::{Blames, Dissection};
+use crate::state::lens::clipped;
+use crate::state::race::{Event, Phase, Race};
 
 /// Every part reads these again.
 pub const TOKENS: usize = 64;
-
-#[derive(Clone, PartialEq)]
-pub struct Dissection {
-    pub lane: usize,
-    pub precision: Precision,
-    /// Whose text it measures on.
-    pub lens: Arc<Lens>,
-    dissector: usize,
-}
-
-#[derive(Clone, Default, PartialEq)]
-pub struct Blames {
-    pub of: Option<Dissection>,
-    pub found: Vec<Blame>,
-}
 
 impl Dissection {
     /// Or why there can be none.
@@ -64,7 +49,8 @@ impl Job for Dissection {
             let (window, done) = (&self.lens.windows[0], std::cell::Cell::new(0));
             let window = clipped(window, window.first_scored() + TOKENS);
             let hear = |news| {
-                let (Reply::Blamed(blame), of) = (news, self.clone()) else { return };
+                let News::Blamed(blame) = news else { return };
+                let of = self.clone();
                 done.update(|done| done + 1);
                 lanes.emit(Event::Advanced(done.get(), blame.parts));
                 lanes.find(move |blames: &mut Blames| {
@@ -72,10 +58,7 @@ impl Job for Dissection {
                     blames.found.push(blame);
                 });
             };
-            lanes
-                .ask_hearing(self.dissector, &Request::Dissect { precision: self.precision, window }, &hear)
-                .await
-                .map(drop)
+            lanes.ask_hearing(self.dissector, Dissect { precision: self.precision, window }, &hear).await
         })
     }
 }

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use photofinish_protocol::lens::{Position, Window};
-use photofinish_protocol::{Prompt, Reply, Request, TokenId};
+use photofinish_protocol::requests::{Cut, Read, Reading};
+use photofinish_protocol::{Prompt, TokenId};
 
 use super::{Job, LaneSet, Work};
-use crate::runner::lane_worker::Interruption;
+use crate::form::panel::Panel;
 use crate::state::lens::{Lens, Predictions, SHOWN_TOKENS, clipped};
-use crate::state::race::{Event, Panel, Phase};
+use crate::state::race::{Event, Phase};
+use photofinish_client::Interruption;
 
 /// Positions per request. The reference's logits pass through the page, at 200 kB each for GPT-2,
 /// and more of them would make a long task.
@@ -34,12 +36,22 @@ impl Job for OwnText {
     }
 }
 
+/// Lanes that read the same tokens. The followers are held against the leader.
+struct Group {
+    leader: usize,
+    followers: Vec<usize>,
+    windows: Vec<Window>,
+}
+
+impl Group {
+    fn members(&self) -> impl Iterator<Item = usize> {
+        [self.leader].into_iter().chain(self.followers.iter().copied())
+    }
+}
+
 impl LaneSet<'_> {
     pub async fn cut(&self, lane: usize, prompt: Option<Prompt>, text: &str) -> Result<Vec<Window>, Interruption> {
-        match self.ask_quietly(lane, &Request::Cut { prompt, text: text.to_owned() }).await? {
-            Reply::Cut(windows) => Ok(windows),
-            _ => Err(Interruption::out_of_turn()),
-        }
+        self.ask_quietly(lane, Cut { prompt, text: text.to_owned() }).await
     }
 
     /// `windows` are the text in the reference's tokens. A lane with another tokenizer cuts it its own way.
@@ -52,75 +64,82 @@ impl LaneSet<'_> {
         windows: &[Window],
         written: &[(usize, TokenId)],
     ) -> Result<Lens, Interruption> {
-        let reference = self.lineup.reference;
-        let (alike, others): (Vec<_>, Vec<_>) =
-            self.lineup.rivals().partition(|&lane| self.has_reference_tokenizer(lane) && self.lineup.has_lens(lane));
-        let mut context = usize::MAX;
-        for &lane in &alike {
-            context = context.min(self.outline(lane)?.context);
+        let mut groups = self.groups(&prompt, text, windows).await?;
+        let all = groups.iter().flat_map(|group| &group.windows).map(|window| window.texts.len()).sum();
+        let mut done = 0;
+        let mut positions = vec![Vec::new(); self.lanes().len()];
+        for group in &groups {
+            let written = if group.leader == self.lineup.reference { written } else { &[] };
+            for stretch in group.windows.iter().flat_map(stretches) {
+                done += stretch.to - stretch.from;
+                self.read_in_group(group, Read { written: written.to_vec(), ..stretch }, &mut positions).await?;
+                self.emit(Event::Advanced(done, all));
+            }
         }
-        let windows: Vec<_> = windows.iter().map(|window| clipped(window, context.saturating_add(1))).collect();
-        let mut groups = vec![(reference, alike, windows.clone())];
-        for lane in others {
+        let predictions = |(lane, positions)| self.predictions(&groups, lane, positions);
+        let predictions = positions.into_iter().enumerate().filter_map(predictions).collect();
+        Ok(Lens { prompt, given, windows: groups.swap_remove(0).windows, predictions })
+    }
+
+    /// The reference's comes first.
+    async fn groups(
+        &self,
+        prompt: &Option<Prompt>,
+        text: &str,
+        windows: &[Window],
+    ) -> Result<Vec<Group>, Interruption> {
+        let follows = |&lane: &usize| self.has_reference_tokenizer(lane) && self.lineup.has_lens(lane);
+        let (followers, others): (Vec<_>, Vec<_>) = self.lineup.rivals().partition(follows);
+        let context = followers.iter().map(|&lane| self.outline(lane).context).min().unwrap_or(usize::MAX);
+        let windows = windows.iter().map(|window| clipped(window, context.saturating_add(1))).collect();
+        let mut groups = vec![Group { leader: self.lineup.reference, followers, windows }];
+        for leader in others {
             let windows =
-                if self.lineup.has_lens(lane) { self.cut(lane, prompt.clone(), text).await? } else { Vec::new() };
-            groups.push((lane, Vec::new(), windows));
+                if self.lineup.has_lens(leader) { self.cut(leader, prompt.clone(), text).await? } else { Vec::new() };
+            groups.push(Group { leader, followers: Vec::new(), windows });
         }
+        Ok(groups)
+    }
 
-        let all = groups.iter().flat_map(|group| &group.2).map(|window| window.texts.len()).sum();
-        let (mut done, mut predictions) = (0, self.lanes().map(|_| None).collect::<Vec<_>>());
-        for (leader, followers, windows) in &groups {
-            let mut positions = vec![Vec::new(); 1 + followers.len()];
-            for window in windows {
-                for from in (window.first_scored()..window.ids.len()).step_by(ROWS) {
-                    let stretch = from..window.ids.len().min(from + ROWS);
-                    let read = |logits, wants_logits| Request::Read {
-                        experts: self.lineup.lanes[*leader].strategy.experts(),
-                        ids: window.ids.clone(),
-                        from,
-                        to: stretch.end,
-                        reference: logits,
-                        wants_logits,
-                        written: if *leader == reference { written.to_vec() } else { Vec::new() },
-                    };
-                    let logits =
-                        self.read(*leader, &read(Vec::new(), !followers.is_empty()), &mut positions[0]).await?;
-                    let mut request = read(logits, false);
-                    for (&lane, positions) in followers.iter().zip(&mut positions[1..]) {
-                        if let Request::Read { experts, .. } = &mut request {
-                            *experts = self.lineup.lanes[lane].strategy.experts();
-                        }
-                        self.read(lane, &request, positions).await?;
-                    }
-                    done += stretch.len();
-                    self.emit(Event::Advanced(done, all));
-                }
-            }
-            for (&lane, mut positions) in std::iter::once(leader).chain(followers).zip(positions) {
-                if self.has_same_weights(lane) {
-                    positions.iter_mut().for_each(|position| position.score = None);
-                }
-                predictions[lane] = Some(Predictions::of(windows, positions, *leader == reference));
-            }
+    /// `positions` has each lane's so far.
+    async fn read_in_group(
+        &self,
+        group: &Group,
+        stretch: Read,
+        positions: &mut [Vec<Position>],
+    ) -> Result<(), Interruption> {
+        let request = |lane: usize| Read { experts: self.lineup.lanes[lane].strategy.experts(), ..stretch.clone() };
+        let leading = Read { wants_logits: !group.followers.is_empty(), ..request(group.leader) };
+        let logits = self.read(group.leader, leading, &mut positions[group.leader]).await?;
+        for &lane in &group.followers {
+            self.read(lane, Read { reference: logits.clone(), ..request(lane) }, &mut positions[lane]).await?;
         }
+        Ok(())
+    }
 
-        Ok(Lens { prompt, given, windows, predictions: predictions.into_iter().flatten().collect() })
+    fn predictions(&self, groups: &[Group], lane: usize, mut positions: Vec<Position>) -> Option<Predictions> {
+        let group = groups.iter().find(|group| group.members().any(|member| member == lane))?;
+        if self.has_same_weights(lane) {
+            positions.iter_mut().for_each(|position| position.score = None);
+        }
+        Some(Predictions::of(&group.windows, positions, group.leader == self.lineup.reference))
     }
 
     /// Returns the logits, if the request wants them.
-    pub async fn read(
-        &self,
-        lane: usize,
-        request: &Request,
-        kept: &mut Vec<Position>,
-    ) -> Result<Vec<u8>, Interruption> {
-        let Reply::Read { mut positions, logits } = self.ask_quietly(lane, request).await? else {
-            return Err(Interruption::out_of_turn());
-        };
+    pub async fn read(&self, lane: usize, request: Read, kept: &mut Vec<Position>) -> Result<Vec<u8>, Interruption> {
+        let Reading { mut positions, logits } = self.ask_quietly(lane, request).await?;
         if kept.len() >= SHOWN_TOKENS {
             positions.iter_mut().for_each(|position| position.top = Vec::new());
         }
         kept.extend(positions);
         Ok(logits)
     }
+}
+
+/// The requests that predict all of a window's scored tokens, in order.
+pub fn stretches(window: &Window) -> impl Iterator<Item = Read> {
+    let end = window.ids.len();
+    let stretch =
+        move |from: usize| Read { ids: window.ids.clone(), from, to: end.min(from + ROWS), ..Read::default() };
+    (window.first_scored()..end).step_by(ROWS).map(stretch)
 }

@@ -1,16 +1,23 @@
-//! Has every lane answer a test set. Its findings are an `Arc<Results>`.
+//! Has every lane answer a test set.
 
 use std::sync::Arc;
 
-use photofinish_protocol::{CompletionRequest, Message, Reply, Request, Sampling};
+use photofinish_protocol::requests::{AnswerRow, CheckRows};
+use photofinish_protocol::{CompletionRequest, Message, Sampling, SetRow};
 use photofinish_tasks::text::{MAX_BYTES, TextError};
 use photofinish_tasks::{Grader, LaneAnswers, Naming, Results, Setup, Task, TestSet};
 
-use super::{Interruption, Job, LaneSet, Work};
-use crate::state::form::Form;
-use crate::state::number;
-use crate::state::race::{Event, Panel, Phase};
-use crate::state::start::Start;
+use super::{Job, LaneSet, Work};
+use crate::form::Form;
+use crate::form::number;
+use crate::form::panel::Panel;
+use crate::form::start::Start;
+use crate::state::findings::Findings;
+use crate::state::race::{Event, Phase};
+use photofinish_client::Interruption;
+
+/// Each row has the whole opening of a chat, so a large set is checked in parts.
+const ROWS_PER_CHECK: usize = 256;
 
 /// An empty text stands for the built-in set.
 pub fn read_set(name: &str, text: &str, naming: &Naming) -> Result<TestSet, String> {
@@ -72,6 +79,16 @@ impl Job for Test {
         Some(self.start(tasks.iter().find(|task| !task.messages.is_empty()).or(tasks.first())?))
     }
 
+    fn check<'a>(&'a self, lanes: &'a LaneSet<'a>, lane: usize) -> Work<'a> {
+        Box::pin(async move {
+            for tasks in self.set.tasks.chunks(ROWS_PER_CHECK) {
+                let rows = tasks.iter().map(|task| lanes.row(lane, &self.setup, task)).collect();
+                lanes.ask(lane, CheckRows(rows)).await?;
+            }
+            Ok(())
+        })
+    }
+
     fn perform<'a>(&'a self, lanes: &'a LaneSet<'a>) -> Work<'a> {
         Box::pin(lanes.test(self))
     }
@@ -79,54 +96,54 @@ impl Job for Test {
 
 impl LaneSet<'_> {
     /// What was answered before a stop or a failure is kept.
-    async fn test(&self, test @ Test { set, setup }: &Test) -> Result<(), Interruption> {
-        let tasks = &set.tasks;
+    async fn test(&self, test: &Test) -> Result<(), Interruption> {
         self.emit(Event::Entered(Phase::Testing));
         self.share_threads().await?;
         let reference = self.lineup.reference;
-        let quantized_reference = self.outline(reference)?.as_reference();
-        let mut results = Results::new(set.clone(), setup.clone(), reference, quantized_reference);
-        for lane in self.lanes() {
-            let (model, precision) = (self.instances[lane].spec.source.id.clone(), self.outline(lane)?.precision);
-            let is_plain = [lane, reference].iter().all(|&lane| self.lineup.lanes[lane].strategy.is_plain());
-            let (backend, has_same_weights) = (self.backend(lane), is_plain && self.has_same_weights(lane));
-            let ((name, answers), weight_bytes) = (Default::default(), self.weight_bytes(lane));
-            results.lanes.push(LaneAnswers {
-                name,
-                model,
-                precision,
-                strategy: self.lineup.lanes[lane].settings.clone(),
-                backend,
-                weight_bytes,
-                has_same_weights,
-                answers,
-            });
-        }
-
-        let outcome = async {
-            for (done, task) in tasks.iter().enumerate() {
-                self.emit(Event::Advanced(done, tasks.len()));
-                let start = test.start(task);
-                let answer = async |lane: usize| {
-                    let request = self.request(lane, &start);
-                    self.ask_quietly(lane, &Request::Check(request.clone())).await?;
-                    match self.ask_quietly(lane, &Request::Generate(request)).await? {
-                        Reply::Generated(answer) => Ok(answer),
-                        _ => Err(Interruption::out_of_turn()),
-                    }
-                };
-                let answers = self.all_or_none(answer).await.map_err(|interruption| interruption.at_line(task.line))?;
-                answers.into_iter().enumerate().for_each(|(lane, answer)| results.record(lane, answer));
-            }
-            Ok(())
-        };
-        let outcome = outcome.await;
+        let mut results =
+            Results::new(test.set.clone(), test.setup.clone(), reference, self.outline(reference).as_reference());
+        results.lanes.extend(self.lanes().map(|lane| self.empty_answers(lane)));
+        let outcome = self.answer_all(test, &mut results).await;
         if results.answered() > 0 {
             self.emit(Event::Found(Box::new(move |race| {
                 results.lanes.iter_mut().zip(race.names()).for_each(|(lane, name)| lane.name = name);
-                race.findings = Some(Box::new(Arc::new(results)));
+                race.findings = Some(Findings::TestSet(Arc::new(results)));
             })));
         }
         outcome
+    }
+
+    /// It gets its name from the race.
+    fn empty_answers(&self, lane: usize) -> LaneAnswers {
+        let specs = &self.lineup.lanes;
+        // A strategy can flip an answer whatever the weights are.
+        let is_plain = specs[lane].strategy.is_plain() && specs[self.lineup.reference].strategy.is_plain();
+        LaneAnswers {
+            name: String::new(),
+            model: specs[lane].source.id.clone(),
+            precision: self.outline(lane).precision,
+            strategy: specs[lane].settings.clone(),
+            backend: self.backend(lane),
+            weight_bytes: self.weight_bytes(lane),
+            has_same_weights: is_plain && self.has_same_weights(lane),
+            answers: Vec::new(),
+        }
+    }
+
+    async fn answer_all(&self, Test { set, setup }: &Test, results: &mut Results) -> Result<(), Interruption> {
+        for (done, task) in set.tasks.iter().enumerate() {
+            self.emit(Event::Advanced(done, set.tasks.len()));
+            let answer = async |lane| self.ask_quietly(lane, AnswerRow(self.row(lane, setup, task))).await;
+            for (lane, answer) in self.all_or_none(answer).await?.into_iter().enumerate() {
+                results.record(lane, answer);
+            }
+        }
+        Ok(())
+    }
+
+    fn row(&self, lane: usize, setup: &Setup, task: &Task) -> SetRow {
+        let mut row = setup.row(task);
+        row.request.strategy = self.lineup.lanes[lane].strategy.clone();
+        row
     }
 }

@@ -2,22 +2,10 @@
 
 use photofinish_protocol::bench::{Limit, Spread};
 use photofinish_protocol::{
-    BackendKind, Completion, Estimate, Origin, Outline, Progress, Reply, StreamedToken, Timing,
+    BackendKind, Completion, Estimate, News, Origin, Outline, Progress, Reply, StreamedToken, Timing,
 };
 
-use crate::browser::backend_trial::BackendTrial;
-
-/// What a lane runs on.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Processor {
-    pub backend: BackendKind,
-    pub name: String,
-    /// Why it was chosen, or why its speed is not a GPU's.
-    pub note: Option<String>,
-    pub is_software: bool,
-    /// What `auto` goes by, where there is a real GPU to choose.
-    pub trial: Option<BackendTrial>,
-}
+use photofinish_client::device::processor::Processor;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct LaneState {
@@ -73,12 +61,12 @@ pub fn speed_ratio(ours: &[Timing], theirs: &[Timing], speed: impl Fn(&Timing) -
 impl LaneState {
     pub fn hear(&mut self, reply: Reply, now_ms: f64) {
         match reply {
-            Reply::Progress(progress) => self.progress(progress, now_ms),
+            Reply::News(News::Progress(progress)) => self.progress(progress, now_ms),
             Reply::Opened(outline) => self.outline = Some(outline),
             Reply::Loaded(loaded) if !self.is_remote() => {
                 (self.weight_bytes, self.active_bytes) = (Some(loaded.weight_bytes), loaded.active_bytes);
             }
-            Reply::Tokens(tokens) => self.tokens.extend(tokens),
+            Reply::News(News::Tokens(tokens)) => self.tokens.extend(tokens),
             Reply::Generated(completion) => {
                 // Another request would be paid for, so this is its one timed run.
                 if self.sends_out {

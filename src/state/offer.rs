@@ -2,12 +2,12 @@
 
 use photofinish_protocol::{Precision, catalog};
 
-use crate::browser::backend_trial::BackendTrial;
 use crate::figures;
-use crate::state::form::Form;
-use crate::state::lineup::LaneForm;
+use crate::form::Form;
+use crate::form::lanes::LaneForm;
 use crate::state::race::Race;
 use crate::state::verdict::waits_on_dispatches;
+use photofinish_client::device::backend_trial::BackendTrial;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Offer {

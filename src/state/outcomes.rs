@@ -1,7 +1,8 @@
 //! The job in hand, and each panel's last finished result, which stays until the next one exists.
 
-use super::form::Form;
-use super::race::{Panel, Phase, Race};
+use super::race::Race;
+use crate::form::Form;
+use crate::form::panel::Panel;
 
 #[derive(Default)]
 pub struct Outcomes {
@@ -30,9 +31,8 @@ impl Outcomes {
 
     /// Ends the message of a job that failed or was stopped, once the form has other inputs for it.
     pub fn follow(&mut self, form: &Form) {
-        let Race { phase, panel, form: earlier, .. } = &self.job;
-        let has_halted = matches!(phase, Phase::Failed(_) | Phase::Stopped | Phase::Idle);
-        if has_halted && earlier.as_ref().is_some_and(|earlier| !form.changes(earlier, *panel).is_empty()) {
+        let Race { panel, form: earlier, .. } = &self.job;
+        if self.job.has_halted() && earlier.as_ref().is_some_and(|earlier| !form.changes(earlier, *panel).is_empty()) {
             self.begin(Race::default());
         }
     }
@@ -74,9 +74,9 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
-    use crate::state::form::tests::form;
-    use crate::state::race::Event;
+    use crate::state::race::tests::form;
     use crate::state::race::tests::{FAST, PAIR, finish, lined, write};
+    use crate::state::race::{Event, Phase};
 
     fn begun(outcomes: &mut Outcomes, seed: &str) {
         outcomes.begin(Race { form: Some(Arc::new(form(&[("seed", seed)]))), ..lined(&PAIR) });

@@ -3,7 +3,7 @@
 use photofinish_protocol::{RaceReport, StreamedToken};
 use serde::Serialize;
 
-use crate::state::link::Parameters;
+use crate::form::link::Parameters;
 use crate::state::race::Race;
 use crate::state::verdict::verdict;
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use leptos::prelude::*;
-use photofinish_tasks::{Answer, Results};
+use photofinish_tasks::{GradedAnswer, Results};
 
 use super::track::tag;
 use crate::figures;
@@ -79,7 +79,7 @@ fn item(results: &Results, task: usize) -> AnyView {
             (_, Some(false)) => "✗ wrong",
             (_, None) => "",
         };
-        let Answer { text, choices, .. } = &results.lanes[lane].answers[task];
+        let GradedAnswer { text, choices, .. } = &results.lanes[lane].answers[task];
         let share = choices
             .iter()
             .find(|choice| choice.text == *text)

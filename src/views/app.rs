@@ -1,14 +1,15 @@
 //! The page from top to bottom: the race, or a lab.
 
+use super::sharing::{Sharing, SharingPanel};
 use leptos::prelude::*;
-use web_sys::{CustomEvent, CustomEventInit, File, HtmlElement};
+use web_sys::HtmlElement;
 
 use super::benchmark::Benchmark;
 use super::console::Console;
 use super::controls::{Controls, on_shortcut};
 use super::lane::LaneCards;
 use super::later::later;
-use super::navigation::{PlaceLink, follow_address};
+use super::navigation::{PlaceLink, follow_address, scroll_to};
 use super::quality::Quality;
 use super::status::{Board, UndoLine};
 use super::stored::StoredModels;
@@ -19,11 +20,12 @@ use crate::labs;
 use crate::state::race::Phase;
 
 #[component]
-pub fn App(console: Console, stage: HtmlElement, sharing: HtmlElement) -> impl IntoView {
+pub fn App(console: Console, stage: HtmlElement) -> impl IntoView {
     // The listener lasts as long as the page.
     let _ = window_event_listener(leptos::ev::keydown, move |key| on_shortcut(console, &key));
     follow_address(console);
-    accept_drops(console, sharing.clone());
+    let sharing = Sharing::new(console, stage.clone());
+    accept_drops(console, sharing);
     // A replay stands in for the race until there is one, or a message about one.
     let replay = stage.clone();
     Effect::new(move || {
@@ -31,20 +33,17 @@ pub fn App(console: Console, stage: HtmlElement, sharing: HtmlElement) -> impl I
             replay.set_text_content(None);
         }
     });
-    let (is_lab, slots) =
-        (Memo::new(move |_| console.form.read().lab.is_some()), StoredValue::new_local((stage, sharing)));
+    let is_lab = Memo::new(move |_| console.form.read().lab.is_some());
+    let stage = StoredValue::new_local(stage);
     let place = move || match is_lab.get() {
         true => later(console, || Box::pin(labs::page())),
-        false => {
-            let (stage, sharing) = slots.get_value();
-            view! { <RacePage console stage sharing /> }.into_any()
-        }
+        false => view! { <RacePage console stage=stage.get_value() sharing /> }.into_any(),
     };
     view! { {place}<aside class="toast" aria-label="Undo"><UndoLine console /></aside> }
 }
 
 #[component]
-fn RacePage(console: Console, stage: HtmlElement, sharing: HtmlElement) -> impl IntoView {
+fn RacePage(console: Console, stage: HtmlElement, sharing: Sharing) -> impl IntoView {
     document().set_title("Photofinish: what does fast cost?");
     view! {
         <header class="masthead">
@@ -56,7 +55,7 @@ fn RacePage(console: Console, stage: HtmlElement, sharing: HtmlElement) -> impl 
         </header>
         <main>
             <Controls console />
-            <Slot element=stage class="stage" />
+            <Stage element=stage />
             <section id="board" class="panel board" aria-label="Race">
                 <Board console />
                 <Track console />
@@ -64,7 +63,7 @@ fn RacePage(console: Console, stage: HtmlElement, sharing: HtmlElement) -> impl 
             <LaneCards console />
             <Quality console />
             <section class="panel sharing" aria-labelledby="sharing">
-                <Slot element=sharing class="slot" />
+                <SharingPanel sharing />
                 <StoredModels console />
             </section>
             <TestSet console />
@@ -91,16 +90,16 @@ fn RacePage(console: Console, stage: HtmlElement, sharing: HtmlElement) -> impl 
     }
 }
 
-/// Holds an element that a script draws.
+/// Holds the element that a script plays a recorded race in.
 #[component]
-fn Slot(element: HtmlElement, class: &'static str) -> impl IntoView {
+fn Stage(element: HtmlElement) -> impl IntoView {
     let holder = NodeRef::<leptos::html::Div>::new();
     holder.on_load(move |holder| _ = holder.append_child(&element));
-    view! { <div class=class node_ref=holder></div> }
+    view! { <div class="stage" node_ref=holder></div> }
 }
 
 /// Files can be dropped anywhere: a model's become the model, a saved race plays, and any other is the test set.
-fn accept_drops(console: Console, sharing: HtmlElement) {
+fn accept_drops(console: Console, sharing: Sharing) {
     let has_files = |event: &web_sys::DragEvent| {
         event.data_transfer().is_some_and(|data| data.types().includes(&"Files".into(), 0))
     };
@@ -117,26 +116,14 @@ fn accept_drops(console: Console, sharing: HtmlElement) {
             console.open_model(&files);
             return scroll_to("model");
         }
-        let sharing = sharing.clone();
         console.open_test_set(first.clone(), move |text| {
             let is_race = text.trim_start().starts_with('{') && text.contains("\"photofinish-race\"");
             if is_race {
-                _ = hand_over(&sharing, &first)
+                sharing.open_file(first.clone())
             } else {
                 scroll_to("test-set")
             }
             is_race
         });
     });
-}
-
-fn scroll_to(id: &str) {
-    document().get_element_by_id(id).inspect(|field| field.scroll_into_view());
-}
-
-/// `www/page/sharing.js` reads saved races.
-fn hand_over(sharing: &HtmlElement, file: &File) -> Option<bool> {
-    let options = CustomEventInit::new();
-    options.set_detail(file);
-    sharing.dispatch_event(&CustomEvent::new_with_event_init_dict("race-file", &options).ok()?.into()).ok()
 }

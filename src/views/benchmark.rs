@@ -1,13 +1,11 @@
 //! The benchmark of this device: its button, its table, and the table as Markdown.
 
+use crate::browser::clipboard;
 use std::rc::Rc;
 
-use js_sys::Promise;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
 use photofinish_protocol::bench::{self, Case, HEADINGS, METHOD};
-use wasm_bindgen::prelude::*;
-use wasm_bindgen_futures::JsFuture;
 use wasm_split_helpers::wasm_split;
 
 use super::console::{Console, LaterJob};
@@ -15,18 +13,12 @@ use super::later::{Part, once_needed};
 use super::status::{Activity, RunWith};
 use super::table::{table, texts};
 use crate::browser::device_files::save;
-use crate::browser::processor;
 use crate::figures;
+use crate::form::Form;
+use crate::form::panel::Panel;
 use crate::runner::benchmark;
-use crate::state::form::Form;
-use crate::state::race::{Panel, Race};
-
-#[wasm_bindgen]
-extern "C" {
-    /// It throws on a page that is not served securely.
-    #[wasm_bindgen(catch, js_namespace = ["navigator", "clipboard"], js_name = writeText)]
-    fn write_clipboard(text: &str) -> Result<Promise, JsValue>;
-}
+use crate::state::race::Race;
+use photofinish_client::device::processor;
 
 fn lane_names(race: &Race) -> Vec<String> {
     let name = |lane: usize| format!("{} {}", race.lineup.lanes[lane].source.title, race.label(lane));
@@ -91,7 +83,7 @@ fn Report(console: Console) -> impl IntoView {
                 return;
             };
             spawn_local(async move {
-                if async { JsFuture::from(write_clipboard(&text)?).await }.await.is_ok() {
+                if clipboard::copy(&text).await {
                     copied.try_set("Copied.");
                     return;
                 }

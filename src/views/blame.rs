@@ -1,5 +1,6 @@
 //! Where the error comes from: the KL that each kind of matrix, and each layer, adds alone.
 
+use crate::state::findings::blames::{Blames, Dissection};
 use std::rc::Rc;
 
 use leptos::prelude::*;
@@ -8,14 +9,14 @@ use photofinish_protocol::lens::{Blame, Part};
 use super::console::Console;
 use super::status::Activity;
 use crate::figures;
-use crate::runner::dissection::{self, Dissection, TOKENS};
-use crate::state::race::Panel;
+use crate::form::panel::Panel;
+use crate::runner::dissection::TOKENS;
 
 #[component]
 pub fn Blames(console: Console) -> impl IntoView {
     // They are shown only under the text that they were measured on.
     let measured = console.watch_all(move |outcomes| {
-        let dissection::Blames { of, found } = outcomes.shown(Panel::Blame)?.found().cloned()?;
+        let Blames { of, found } = outcomes.shown(Panel::Blame)?.found().cloned()?;
         of.filter(|of| console.lens.read().as_ref() == Some(&of.lens)).zip(Some(found))
     });
     let blames = move || measured.get().map(|measured| measured.1).unwrap_or_default();

@@ -9,8 +9,8 @@ use super::lane_rows::LaneRows;
 use super::later::{Part, later};
 use super::picker::Picker;
 use crate::browser::device_files;
-use crate::state::form::Form;
-use crate::state::lineup::{LaneForm, PRESETS};
+use crate::form::Form;
+use crate::form::lanes::{LaneForm, PRESETS};
 
 #[wasm_split(composer, fallible)]
 fn lane_rows() -> Part {

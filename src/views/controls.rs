@@ -9,7 +9,7 @@ use super::model_line::ModelLines;
 use super::remote::RemoteLines;
 use super::settings::Settings;
 use super::status::Ignored;
-use crate::state::form::Form;
+use crate::form::Form;
 use crate::state::race::Phase;
 
 #[component]

@@ -11,10 +11,11 @@ use web_sys::{Element, HtmlElement, KeyboardEvent};
 use super::console::Console;
 use super::track::tag;
 use crate::figures;
-use crate::state::form::Form;
+use crate::form::Form;
+use crate::form::panel::Panel;
+use crate::form::start::Start;
 use crate::state::lens::{Fork, Lens, SHOWN_TOKENS};
-use crate::state::race::{Panel, Race};
-use crate::state::start::Start;
+use crate::state::race::Race;
 
 /// From 0 at a KL of 0.0001 to 1 at a KL of 1. The scale is the same for every lane, so tints can be compared.
 fn tint(kl: f64) -> f64 {

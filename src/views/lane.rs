@@ -6,8 +6,8 @@ use photofinish_protocol::{StopReason, Timing};
 use super::console::{Console, Setting};
 use super::track::Tag;
 use crate::figures::{self, UNMEASURED};
+use crate::form::lanes::REMOTE;
 use crate::state::lane::LaneState;
-use crate::state::lineup::REMOTE;
 use crate::state::race::{Phase, Race};
 
 #[component]

@@ -1,11 +1,12 @@
 //! A row of fields for each lane.
 
+use super::clicks::single_click;
 use leptos::prelude::*;
 use photofinish_protocol::Precision;
 
 use super::console::Console;
 use super::remote::EndpointField;
-use crate::state::lineup::{LANE_COUNT, LaneForm, REMOTE};
+use crate::form::lanes::{LANE_COUNT, LaneForm, REMOTE};
 
 const STRATEGIES: [(&str, &str); 11] = [
     ("draft=int8", "Speculation with an int8 draft"),
@@ -45,12 +46,7 @@ fn LaneRow(console: Console, lane: usize) -> impl IntoView {
     let is_remote = Memo::new(move |_| read(|lane| &lane.backend)() == REMOTE);
     let can_go = move || LANE_COUNT.contains(&(form.read().lanes.len().saturating_sub(1)));
     let is_lab = form.read_untracked().lab.is_some();
-    let remove = move |click: web_sys::MouseEvent| {
-        // The next lane's button moves under the pointer, and would get the second click of a double one.
-        if click.detail() <= 1 {
-            console.replace_lanes(Some("The lane was removed."), |form| form.remove_lane(lane));
-        }
-    };
+    let remove = move || console.replace_lanes(Some("The lane was removed."), |form| form.remove_lane(lane));
     view! {
         <div class=format!("lane-row lane-{lane}")>
             <span class="tag" aria-hidden="true">{number}</span>
@@ -113,7 +109,7 @@ fn LaneRow(console: Console, lane: usize) -> impl IntoView {
                 " Reference"
             </label>
             <Show when=can_go>
-                <button type="button" class="link" aria-label=format!("Remove lane {number}") on:click=remove>
+                <button type="button" class="link" aria-label=format!("Remove lane {number}") on:click=single_click(remove)>
                     "Remove"
                 </button>
             </Show>

@@ -1,13 +1,15 @@
 //! The list of the models that were made on this device.
 
+use super::clicks::single_click;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
 
 use super::console::Console;
 use super::navigation;
+use crate::browser::device_files;
 use crate::browser::made::{self, Made};
-use crate::browser::{device_files, inventory};
 use crate::figures;
+use photofinish_client::storage::inventory;
 
 #[component]
 pub fn MadeModels(console: Console) -> impl IntoView {
@@ -39,12 +41,9 @@ fn line(console: Console, Made { cache, title, at, files }: Made) -> impl IntoVi
     let save = move |_| {
         kept.with_value(|(_, files)| files.iter().for_each(|file| _ = device_files::save_blob(&file.name(), file)))
     };
-    let remove = move |click: web_sys::MouseEvent| {
-        // The next row's button moves under the pointer, and would get the second click of a double one.
-        if click.detail() <= 1 {
-            spawn_local(made::remove(cache.clone()));
-        }
-    };
+    let remove = single_click(move || {
+        spawn_local(made::remove(cache.clone()));
+    });
     view! {
         <li>
             <span><bdi>{title}</bdi><small>{about}</small></span>

@@ -1,5 +1,6 @@
 //! Says, before anything loads, what will be downloaded and how large it is.
 
+use super::clicks::single_click;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
 use photofinish_protocol::ModelSource;
@@ -7,10 +8,11 @@ use photofinish_protocol::hub::Choice;
 use web_time::Duration;
 
 use super::console::Console;
-use crate::browser::inventory::{self, CacheStatus};
-use crate::browser::stored;
 use crate::figures;
 use crate::state::race::Phase;
+use photofinish_client::storage::inventory;
+use photofinish_client::storage::inventory::CacheStatus;
+use photofinish_client::storage::stored;
 
 /// A name that is still being typed is not looked up.
 const TYPING_PAUSE: Duration = Duration::from_millis(400);
@@ -92,7 +94,7 @@ fn ModelLine(console: Console, source: ModelSource, pause: Duration) -> impl Int
         <p>
             <b>{title}</b>{licence}{need}
             <Show when=move || is_stored.get() && !is_loading.get()>
-                <button type="button" class="link" on:click=move |click| _ = (click.detail() <= 1).then(|| take_stock(true))>"Remove it"</button>
+                <button type="button" class="link" on:click=single_click(move || take_stock(true))>"Remove it"</button>
             </Show>
         </p>
         {choices}

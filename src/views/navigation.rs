@@ -6,9 +6,9 @@ use leptos::prelude::*;
 
 use super::console::{Console, Setting};
 use crate::browser::address;
-use crate::browser::scope::read_form;
-use crate::state::form::Form;
-use crate::state::link::is_on;
+use crate::form::Form;
+use crate::form::link::is_on;
+use crate::form::read_form;
 
 thread_local! {
     /// The address up to its fragment, and the fragment, as they last were.
@@ -85,4 +85,8 @@ pub fn PlaceLink(console: Console, lab: Option<String>, label: String) -> impl I
     };
     let current = move || (form.read().lab == *lab.read_value()).then_some("page");
     view! { <a href=move || address_of(&form.read(), lab.get_value()) aria-current=current on:click=follow>{label}</a> }
+}
+
+pub fn scroll_to(id: &str) {
+    document().get_element_by_id(id).inspect(|element| element.scroll_into_view());
 }

@@ -1,14 +1,14 @@
 //! The catalog's models, with what a visitor needs to choose among them.
 
 use leptos::prelude::*;
-use photofinish_protocol::{Entry, Precision, catalog};
+use photofinish_protocol::{CatalogEntry, Precision, catalog};
 
 use super::console::Console;
-use crate::browser::processor;
 use crate::figures;
-use crate::state::form::Form;
-use crate::state::lineup::REMOTE;
-use crate::state::memory;
+use crate::form::Form;
+use crate::form::lanes::REMOTE;
+use photofinish_client::device::memory;
+use photofinish_client::device::processor;
 
 /// Those of the lanes that run the form's own model on this device.
 fn precisions(form: &Form) -> Vec<Precision> {
@@ -17,7 +17,7 @@ fn precisions(form: &Form) -> Vec<Precision> {
     if own.is_empty() { vec![Precision::Int8, Precision::F32] } else { own }
 }
 
-fn about(entry: &Entry) -> String {
+fn about(entry: &CatalogEntry) -> String {
     let parameters = match entry.parameters as f64 {
         count @ 1e9.. => format!("{:.1}B", count / 1e9),
         count => format!("{:.0}M", count / 1e6),
@@ -37,7 +37,7 @@ pub fn Picker(console: Console) -> impl IntoView {
     let (form, device) = (console.form, processor::memory());
     let mut entries: Vec<_> = catalog().collect();
     entries.sort_by_key(|entry| entry.parameters);
-    let row = move |entry: &'static Entry| {
+    let row = move |entry: &'static CatalogEntry| {
         let is_chosen = move || form.read().model.trim().eq_ignore_ascii_case(&entry.id).to_string();
         let choose = move |_| {
             let is_own = |form: &Form| !form.model.trim().is_empty() && catalog().all(|entry| entry.id != form.model);

@@ -16,10 +16,10 @@ use super::plot::Plot;
 use super::scores::Scores;
 use super::status::{Activity, InputsLine, run_with};
 use crate::figures;
+use crate::form::Form;
+use crate::form::panel::Panel;
 use crate::runner::scoring;
-use crate::state::form::Form;
 use crate::state::outcomes::Outcomes;
-use crate::state::race::Panel;
 
 /// About 50,000 tokens, which is a quarter of an hour for the smallest model on a CPU.
 const MAX_TEXT_BYTES: usize = 200_000;

@@ -12,7 +12,7 @@ use super::table::{estimate, table, texts};
 use super::track::tag;
 use crate::browser::device_files::save;
 use crate::figures::{self, UNMEASURED};
-use crate::state::race::Panel;
+use crate::form::panel::Panel;
 
 #[component]
 pub fn TestResults(console: Console) -> impl IntoView {

@@ -4,7 +4,8 @@ use leptos::prelude::*;
 
 use super::console::Console;
 use crate::figures::{self, UNMEASURED};
-use crate::state::race::{Panel, Race};
+use crate::form::panel::Panel;
+use crate::state::race::Race;
 
 const SAME_WEIGHTS: &str = "both lanes hold the same weights";
 

@@ -3,8 +3,8 @@
 use leptos::prelude::*;
 
 use super::console::Console;
-use crate::state::form::Form;
-use crate::state::race::Panel;
+use crate::form::Form;
+use crate::form::panel::Panel;
 
 type Access = fn(&mut Form) -> &mut String;
 

@@ -1,15 +1,17 @@
 //! What is happening, then the verdict or what went wrong: above the track, or in the panel that a job came from.
 
 use leptos::prelude::*;
+use photofinish_client::device::memory::Shortage;
 use photofinish_protocol::Origin;
 
 use super::console::Console;
 use crate::figures;
-use crate::state::form::Form;
+use crate::form::Form;
+use crate::form::panel::Panel;
 use crate::state::lane::Transfer;
 use crate::state::offer::{Offer, offers};
 use crate::state::outcomes::Outcomes;
-use crate::state::race::{Panel, Phase, Question, Race};
+use crate::state::race::{Phase, Question, Race};
 use crate::state::verdict::verdict;
 
 /// The job's phase, if it is this panel's.
@@ -195,7 +197,7 @@ fn Consent(console: Console, question: Question) -> impl IntoView {
             ". It is one request for each answer that it is asked for.".to_owned(),
             "Send it",
         ),
-        Question::Memory { needed, device } => (
+        Question::Memory(Shortage { needed, device }) => (
             "These lanes may not fit in memory. They need ",
             format!("about {}", figures::bytes(*needed)),
             format!(

@@ -1,13 +1,14 @@
 //! The list of the models that are stored on this device.
 
+use super::clicks::single_click;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
 use photofinish_protocol::{StoredModel, stored_name};
 
 use super::console::Console;
 use super::made::MadeModels;
-use crate::browser::{inventory, stored};
 use crate::state::race::Phase;
+use photofinish_client::storage::{inventory, stored};
 
 /// A line of the list, with the names of the models that its button removes.
 struct Row {
@@ -52,12 +53,12 @@ fn remove(console: Console, names: Vec<String>) {
 
 #[component]
 pub fn StoredModels(console: Console) -> impl IntoView {
-    let details = NodeRef::<leptos::html::Details>::new();
     let summary = NodeRef::<leptos::html::Summary>::new();
     // `None` if the page may store nothing.
     let models = RwSignal::new(Some(Vec::new()));
+    let is_open = RwSignal::new(false);
     let refresh = move || {
-        if details.get_untracked().is_some_and(|details| details.open()) {
+        if is_open.get_untracked() {
             spawn_local(async move { _ = models.try_set(stored::models().await) });
         }
     };
@@ -66,13 +67,10 @@ pub fn StoredModels(console: Console) -> impl IntoView {
 
     let line = move |Row { title, about, names }| {
         let label = format!("Remove {title}");
-        let on_click = move |click: web_sys::MouseEvent| {
-            // The next row's button moves under the pointer, and would get the second click of a double one.
-            if click.detail() <= 1 {
-                remove(console, names.clone());
-                _ = summary.get_untracked().map(|summary| summary.focus());
-            }
-        };
+        let on_click = single_click(move || {
+            remove(console, names.clone());
+            _ = summary.get_untracked().map(|summary| summary.focus());
+        });
         view! {
             <li>
                 <span><bdi>{title}</bdi><small>{about}</small></span>
@@ -93,11 +91,15 @@ pub fn StoredModels(console: Console) -> impl IntoView {
         }
     }
     };
+    let on_toggle = move |toggle| {
+        is_open.set(event_target::<web_sys::Element>(&toggle).has_attribute("open"));
+        refresh();
+    };
     view! {
-        <details node_ref=details on:toggle=move |_| refresh()>
+        <details on:toggle=on_toggle>
             <summary node_ref=summary>"Models stored on this device"</summary>
             <ol class="history">{lines}</ol>
-            <MadeModels console />
+            <Show when=move || is_open.get()><MadeModels console /></Show>
         </details>
     }
 }

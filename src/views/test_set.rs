@@ -16,9 +16,9 @@ use super::results::TestResults;
 use super::status::{Activity, Ignored};
 use crate::browser::address::MAX_KEPT_BYTES;
 use crate::figures;
+use crate::form::Form;
+use crate::form::panel::Panel;
 use crate::runner::test_set::{Test, read_set};
-use crate::state::form::Form;
-use crate::state::race::Panel;
 
 #[wasm_split(test_set, fallible)]
 fn test_job(form: Form) -> LaterJob {

@@ -55,8 +55,9 @@ test('batching serves the queue at each width, continuous and static', async (t)
   const modes = [2, 4, 8, 16].flatMap((width) => [`${width}, static`, `${width}, continuous`]);
   assert.deepEqual(await page.getByRole('rowheader').allTextContents(), ['One at a time', ...modes]);
   assert.equal(await page.locator('.timeline rect').count(), 32);
-  const [, total, , cost] = (await cells(page, '8, continuous')).map((text) => Number(text.replace(/[$,]/g, '')));
-  assert.ok(Math.abs(cost - 1e6 / 3600 / total) < 0.01 + cost / 100);
+  // On a fast device the cost reads “< 0.01”.
+  const [, total, , cost] = (await cells(page, '8, continuous')).map((text) => Number(text.replace(/[<$,]/g, '')));
+  assert.ok(Math.abs(cost - 1e6 / 3600 / total) < 0.01 + cost / 100, `$${cost} at ${total} tokens/s`);
   const totalOf = async (mode) => Number((await cells(page, mode))[1].replace(',', ''));
   const [, manner, width] = /in a (\w+) batch of (\d+)/.exec(verdict);
   assert.equal(

@@ -147,6 +147,17 @@ test('compare gives the figures of the command', async (t) => {
   await assert.rejects(compare({ model: TINY, text: 'some words', experts: 1 }), /needs a mixture of experts/);
 });
 
+/** A lane's fetch, and a signal that fires once a request has reached it. A timer could lose to a quick lane. */
+function abortedOnTheWay(lane) {
+  const controller = new AbortController();
+  const fetch = (...request) => {
+    const reply = lane.fetch(...request);
+    controller.abort();
+    return reply;
+  };
+  return { fetch, signal: controller.signal };
+}
+
 test('the client of OpenAI runs on a lane, streamed or not, with formats, usage and abort', async (t) => {
   const lane = await chatLane(t);
   const client = new OpenAI({ fetch: lane.fetch, apiKey: 'unused', baseURL: 'https://lane.invalid/any/v1' });
@@ -199,9 +210,8 @@ test('the client of OpenAI runs on a lane, streamed or not, with formats, usage 
   await assert.rejects(client.embeddings.create({ model: 'any', input: 'a' }), { status: 404 });
 
   const long = { model: 'any', messages };
-  const controller = new AbortController();
-  const pending = client.chat.completions.create(long, { signal: controller.signal });
-  setImmediate(() => controller.abort());
+  const { fetch, signal } = abortedOnTheWay(lane);
+  const pending = client.withOptions({ fetch }).chat.completions.create(long, { signal });
   await assert.rejects(pending, OpenAI.APIUserAbortError);
   for await (const chunk of await client.chat.completions.create({ ...long, stream: true })) if (chunk) break;
   const midway = new AbortController();
@@ -234,11 +244,9 @@ test('the AI SDK runs on a lane, streamed or not, with a schema, usage and abort
   const schema = z.object({ kind: z.enum(['a', 'b']), isLate: z.boolean() });
   const { output } = await generateText({ ...asked, maxOutputTokens: 200, output: Output.object({ schema }) });
   assert.deepEqual(Object.keys(output), ['kind', 'isLate']);
-  const controller = new AbortController();
-  setImmediate(() => controller.abort());
-  await assert.rejects(generateText({ ...asked, maxOutputTokens: 200, abortSignal: controller.signal }), {
-    name: 'AbortError',
-  });
+  const { fetch, signal } = abortedOnTheWay(lane);
+  const model = createOpenAICompatible({ name: 'lane', baseURL: 'https://lane.invalid/v1', fetch })('any');
+  await assert.rejects(generateText({ ...asked, model, abortSignal: signal }), { name: 'AbortError' });
   assert.equal(warn.mock.callCount(), 0);
 });
 

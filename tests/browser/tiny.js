@@ -103,7 +103,7 @@ export function claimSoftware(context, isSoftware) {
 
 /** Runs `code` in a worker when a request of this kind comes, which it has as `data`. */
 export const upon = (kind, code) =>
-  `self.addEventListener('message', ({ data }) => { if (data === '${kind}' || data.${kind}) { ${code} } });`;
+  `self.addEventListener('message', ({ data }) => { if (data === '${kind}' || '${kind}' in Object(data)) { ${code} } });`;
 
 /** Makes a GPU worker compile its shaders with one change. */
 export const editShaders = (from, to) => `{
@@ -116,7 +116,7 @@ export const editShaders = (from, to) => `{
 export const slowly = (...kinds) =>
   prepend(`const post = postMessage, now = () => performance.now();
     self.postMessage = (reply, ...rest) => {
-      for (const end = now() + (${JSON.stringify(kinds)}.some((kind) => reply[kind]) ? 150 : 0); now() < end; );
+      for (const end = now() + (${JSON.stringify(kinds)}.some((kind) => (reply.news ?? reply)[kind]) ? 150 : 0); now() < end; );
       post(reply, ...rest);
     }`);
 

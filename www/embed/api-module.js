@@ -1,9 +1,9 @@
-// The module that reads the options of the JavaScript API.
+// The JavaScript API's WebAssembly module, which reads options and loads lanes.
 
 import { lazyModule } from './lazy-module.js';
 import { IS_NODE, readOwnFile } from './node.js';
 
-export const planner = lazyModule(
+export const apiModule = lazyModule(
   () => import('../photofinish-api.js'),
   IS_NODE ? () => readOwnFile('photofinish-api_bg.wasm') : undefined,
 );

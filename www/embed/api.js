@@ -1,72 +1,102 @@
 // `load` and its lanes.
 
-import { connect } from './connect.js';
-import { warnings } from './conversation.js';
+import { apiModule } from './api-module.js';
+import { abortable, warnings, withLoader } from './loading.js';
 import { openAiFetch } from './openai.js';
 import { LANE_OPTIONS, laneParameters, readRequest, warnOfUnknown } from './options.js';
-import { planner } from './planner.js';
 import { queue } from './queue.js';
 
+/** @typedef {import('../photofinish-api.js').Lane} Lane */
+
 /**
- * @param {import('./conversation.js').Conversation} lane
+ * @param {import('../photofinish-api.js').Completion} answer
+ * @returns {import('../embed.js').Generation}
+ */
+function generationOf({ ids, text, stop, fault, timing, work, choices, logprobs }) {
+  return {
+    ids,
+    text,
+    stop,
+    ...(fault && { fault }),
+    ttftMs: timing.ttftMs,
+    decodeTokensPerS: timing.decodeTokensPerS,
+    ...(work && { work }),
+    ...(choices.length && { choices }),
+    ...(logprobs && { logprobs }),
+  };
+}
+
+/**
+ * @param {Lane} lane
  * @param {import('../photofinish-api.js').CompletionRequest} request
  * @param {Pick<import('../embed.js').GenerateOptions, 'onToken' | 'signal'>} options
  * @param {(notice: string) => void} warn
  */
 async function generate(lane, request, { onToken, signal }, warn) {
-  await lane.ask({ check: request }, (kind, content) => kind === 'notice' && warn(content));
-  signal?.throwIfAborted();
-  const stop = () => lane.stop();
   /** @type {unknown[]} What `onToken` threw. */
   const thrown = [];
-  signal?.addEventListener('abort', stop);
-  const answer = await lane
-    .ask({ generate: request }, (kind, content) => {
-      if (kind === 'notice') warn(content);
-      try {
-        if (kind === 'tokens')
-          for (const { id, text } of content) if (!signal?.aborted && !thrown.length) onToken?.({ id, text });
-      } catch (error) {
-        thrown.push(error);
-        stop();
-      }
-    })
-    .finally(() => signal?.removeEventListener('abort', stop));
+  const stop = () => lane.stop();
+  const onNews = (/** @type {import('../photofinish-api.js').News} */ { notice, tokens = [] }) => {
+    if (notice) warn(notice);
+    try {
+      for (const { id, text } of tokens) if (!signal?.aborted && !thrown.length) onToken?.({ id, text });
+    } catch (error) {
+      thrown.push(error);
+      stop();
+    }
+  };
+  await lane.check(request, onNews);
+  const answer = await abortable(signal, stop, () => lane.generate(request, onNews)).catch((error) => {
+    throw thrown.length ? thrown[0] : error;
+  });
   signal?.throwIfAborted();
   if (thrown.length) throw thrown[0];
-  const { promptIds, ids, text, timing, work, choices, logprobs } = answer;
-  /** @type {import('../embed.js').Generation} A missing value crosses from the worker as undefined. */
-  const generation = {
-    ids,
-    text,
-    stop: answer.stop,
-    ...(answer.fault && { fault: answer.fault }),
-    ttftMs: timing.ttftMs,
-    decodeTokensPerS: timing.decodeTokensPerS ?? null,
-    ...(work && { work: { ...work, confidence: work.confidence ?? null, notes: work.notes ?? null } }),
-    ...(choices.length && { choices }),
-    ...(logprobs && { logprobs }),
+  return { generation: generationOf(answer), promptTokens: answer.promptIds.length };
+}
+
+/**
+ * Once a lane has been lost or disposed, every call on it fails for that reason.
+ * @param {Lane} lane
+ */
+function lifeOf(lane) {
+  /** @type {unknown} */
+  let reason;
+  const end = (/** @type {unknown} */ cause) => {
+    reason ??= cause;
+    lane.terminate();
   };
-  return { generation, promptTokens: promptIds.length };
+  /** @type {<T>(work: () => Promise<T>) => Promise<T>} */
+  const whileAlive = async (work) => {
+    if (reason) throw reason;
+    return work().catch((error) => {
+      if (['lane', 'crash', 'gpu', 'sharedMemory'].includes(error?.code)) end(error);
+      throw reason ?? error;
+    });
+  };
+  return { end, whileAlive };
 }
 
 /** @type {typeof import('../embed.js').load} */
 export async function load(options = {}) {
   warnOfUnknown('load', Object(options), [...LANE_OPTIONS, 'precision', 'strategy', 'key']);
-  const parameters = laneParameters(options);
-  options.signal?.throwIfAborted();
-  const { planLane, planRequest } = await planner();
-  const setup = await planLane(parameters);
-  const [lane, inTurn, warn] = [await connect(setup, options), queue(), warnings()];
+  const lane = await withLoader(laneParameters(options), options, (loader) => loader.load());
+  const { planRequest } = await apiModule();
+  const { end, whileAlive } = lifeOf(lane);
+  if (options.signal?.aborted) {
+    end(options.signal.reason);
+    throw options.signal.reason;
+  }
+  const inTurn = queue();
+  const warn = warnings();
   /** @type {import('./openai.js').Ask} */
   const ask = async (options) => {
-    const request = { ...readRequest(options ?? {}, planRequest), strategy: setup.strategy };
-    return inTurn(() => generate(lane, request, options, warn), options.signal);
+    const request = readRequest(options ?? {}, planRequest);
+    return inTurn(() => whileAlive(() => generate(lane, request, options, warn)), options.signal);
   };
   return {
     backend: lane.backend,
     generate: async (options) => (await ask(options)).generation,
-    fetch: openAiFetch(ask, `${options.model ?? setup.source.id}`, warn),
-    dispose: () => lane.end(new Error('This lane has been disposed. Call load() for another.')),
+    fetch: openAiFetch(ask, `${options.model ?? lane.model}`, warn),
+    dispose: () => end(new Error('This lane has been disposed. Call load() for another.')),
   };
 }

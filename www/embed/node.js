@@ -23,21 +23,25 @@ export function located(model) {
   return model;
 }
 
-/** A thread, as far as a conversation uses a worker. */
+/** A thread, as far as the client uses a worker. It lets Node.js exit unless it owes a reply. */
 export function startThread() {
   // The parent's own flags, such as --input-type, need not suit a thread.
   const thread = new (process.getBuiltinModule('node:worker_threads').Worker)(new URL('../worker/node.js', HERE), {
     execArgv: [],
   });
-  /** @type {import('./conversation.js').Port} */
   const port = {
-    onmessage: null,
-    onerror: null,
-    postMessage: (message) => thread.postMessage(message),
+    onmessage: /** @type {((event: { data: unknown }) => void) | null} */ (null),
+    onerror: /** @type {((event: { preventDefault(): void }) => void) | null} */ (null),
+    postMessage(/** @type {unknown} */ request) {
+      if (request !== 'stop') thread.ref();
+      thread.postMessage(request);
+    },
     terminate: () => void thread.terminate(),
-    keepAlive: (isBusy) => (isBusy ? thread.ref() : thread.unref()),
   };
-  thread.on('message', (data) => port.onmessage?.({ data }));
+  thread.on('message', (data) => {
+    if (!data.news) thread.unref();
+    port.onmessage?.({ data });
+  });
   thread.on('error', () => port.onerror?.({ preventDefault() {} }));
   return port;
 }

@@ -1,17 +1,26 @@
 // Starts a lane's worker.
 
 import { anyOriginWorker } from './any-origin-worker.js';
+import { IS_NODE, startThread } from './node.js';
 
 /** It ends once the browser has refused to grow a memory that threads share. */
 let maySharedMemoryGrow = true;
 
 /** @param {string} backend `cpu`, `gpu`, `burn` or `remote`, or else `train`. */
 export function startWorker(backend) {
+  if (IS_NODE) return startThread();
   const Worker = anyOriginWorker();
   const name = backend === 'cpu' && !maySharedMemoryGrow ? 'cpu-unshared' : backend;
   const worker = new Worker(new URL('../worker.js', import.meta.url), { type: 'module', name });
-  worker.addEventListener('message', ({ data }) => (maySharedMemoryGrow &&= !data.failed?.sharedMemory));
+  worker.addEventListener('message', ({ data }) => (maySharedMemoryGrow &&= data.failed?.code !== 'sharedMemory'));
   return worker;
+}
+
+/** @param {string} cause */
+export function whyNotStored(cause) {
+  if (IS_NODE)
+    return 'Node.js keeps no downloads. Run “photofinish pull” once, and give load() the folder that it prints.';
+  return `This browser would not store the model (${cause}), so each lane downloads it, on every visit.`;
 }
 
 export function whyNotLoaded() {

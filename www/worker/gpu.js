@@ -47,6 +47,6 @@ export async function startGpu() {
   }
   const module = await import('../gpu-worker.js');
   const exports = /** @type {{ __wasm_call_ctors(): void }} */ (await module.default());
-  // `crates/modules/build.rs` says why. No request can have come yet.
+  // `crates/worker/build.rs` says why. No request can have come yet.
   exports.__wasm_call_ctors();
 }

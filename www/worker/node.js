@@ -5,7 +5,6 @@ import { stat } from 'node:fs/promises';
 import { parentPort } from 'node:worker_threads';
 
 const [fetchFromNetwork, events] = [fetch, new EventTarget()];
-const NO_CACHE = 'Node.js keeps no downloads. Run “photofinish pull” once, and give load() the folder that it prints.';
 
 /**
  * Node.js fetches no files, and both the modules and a local model are files.
@@ -24,8 +23,7 @@ Object.assign(globalThis, {
   self: globalThis,
   fetch: fetchFileToo,
   addEventListener: events.addEventListener.bind(events),
-  postMessage: (/** @type {{ notice?: string }} */ reply) =>
-    parentPort?.postMessage(reply.notice?.startsWith('This browser would not store') ? { notice: NO_CACHE } : reply),
+  postMessage: (/** @type {unknown} */ reply) => parentPort?.postMessage(reply),
 });
 parentPort?.on('message', (data) => {
   const event = new MessageEvent('message', { data });

@@ -126,10 +126,10 @@ export async function startHelper(module, memory, exports, stack, bytes, probe) 
   }
 }
 
-/** The page, or `load`, then starts the lane again with a memory of its own. */
+/** The client then starts the lane again with a memory of its own. */
 export function reportRefusedMemory() {
-  const message = 'This browser gave threads no more memory. Press Race to load the lane again on one thread.';
-  self.postMessage({ failed: { sharedMemory: message } });
+  const message = 'This browser gave threads no more memory.';
+  self.postMessage({ failed: { code: 'sharedMemory', message } });
 }
 
 /**

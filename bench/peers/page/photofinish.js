@@ -1,7 +1,6 @@
 // Photofinish: one lane's worker from dist/, asked what the page asks it.
 
 const GREEDY = { temperature: 0, topK: 0, topP: 1, repetitionPenalty: 1, seed: 1 };
-const NEWS = ['progress', 'notice', 'tokens'];
 const CHECKED_TOKENS = 32;
 
 /**
@@ -16,8 +15,8 @@ export async function load({ source, precision, backend, threads, retunes = fals
       worker.onerror = (event) => reject(new Error(event.message));
       worker.onmessage = ({ data }) => {
         const [kind, body] = typeof data === 'string' ? [data] : Object.entries(data)[0];
-        if (kind === 'failed') reject(new Error(Object.values(body)[0]));
-        else if (!NEWS.includes(kind)) resolve(body);
+        if (kind === 'failed') reject(new Error(body.message));
+        else if (kind !== 'news') resolve(body);
       };
     });
   /** @param {unknown} request */

@@ -3,13 +3,13 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use photofinish_engine::{Backend, Device, Precision, Silent};
+use photofinish_engine::{Backend, Device, Precision, Silent, Strategy};
 use photofinish_protocol::BackendKind;
 use photofinish_protocol::bench::{self, Case};
 
 use crate::arguments::Bench;
-use crate::model::Model;
-use crate::{progress, terminal};
+use crate::session::{self, Session};
+use crate::{model, progress, terminal};
 
 struct BenchLane {
     precision: Precision,
@@ -20,7 +20,7 @@ struct BenchLane {
 
 pub struct Table<'a> {
     options: &'a Bench,
-    model: Model,
+    session: Session,
     lanes: Vec<BenchLane>,
     cases: Vec<Case>,
 }
@@ -28,11 +28,12 @@ pub struct Table<'a> {
 impl<'a> Table<'a> {
     /// Times each precision that the flags ask for.
     pub async fn measure(options: &'a Bench, device: impl Device) -> Result<Self> {
-        let model = Model::open(&options.shared.model).await?;
+        let model = model::open(&options.shared.model).await?;
         model.description.spec.check_causal("be timed token by token")?;
-        let mut table = Self { options, model, lanes: Vec::new(), cases: Vec::new() };
+        let session = Session::new(model, &Strategy::Plain, None)?;
+        let mut table = Self { options, session, lanes: Vec::new(), cases: Vec::new() };
         for &requested in &options.precision {
-            let precision = table.model.description.precision(requested);
+            let precision = table.session.model.description.precision(requested);
             if table.lanes.iter().all(|lane| lane.precision != precision) {
                 table.add(device.clone(), requested, false).await?;
             }
@@ -42,7 +43,7 @@ impl<'a> Table<'a> {
 
     /// One lane at a time is in memory, and its cases take turns.
     pub async fn add(&mut self, device: impl Device, requested: Precision, is_baseline: bool) -> Result<()> {
-        let (mut lane, precision) = self.model.load(device, requested, &self.options.shared).await?;
+        let (mut lane, precision) = session::load(&mut self.session, &device, requested, &self.options.shared).await?;
         let threads = self.options.shared.is_on_cpu().then(|| lane.backend.set_threads(self.options.shared.threads()));
         let mut cases = Case::all(self.lanes.len(), threads, lane.backend.sizes().context);
         lane.warm_up().await?;
@@ -56,7 +57,7 @@ impl<'a> Table<'a> {
                 bar.inc(1);
             }
         }
-        let label = self.model.description.label(precision);
+        let label = self.session.model.description.label(precision);
         self.lanes.push(BenchLane { precision, label, weight_bytes: lane.backend.weight_bytes(), is_baseline });
         self.cases.extend(cases);
         Ok(())

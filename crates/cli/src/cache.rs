@@ -13,7 +13,7 @@ use crate::terminal;
 use crate::tunings::Tunings;
 use crate::update::STAGING;
 
-struct Entry {
+struct CachedModel {
     name: String,
     path: PathBuf,
     bytes: u64,
@@ -29,7 +29,7 @@ fn files_in(folder: &Path) -> Vec<(String, u64)> {
     fs::read_dir(folder).into_iter().flatten().flatten().filter_map(size).collect()
 }
 
-fn entries(root: &Path) -> Result<Vec<Entry>> {
+fn entries(root: &Path) -> Result<Vec<CachedModel>> {
     let folders = match fs::read_dir(root) {
         Ok(folders) => folders.flatten().filter(|folder| folder.path().is_dir()).collect(),
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Vec::new(),
@@ -43,15 +43,20 @@ fn entries(root: &Path) -> Result<Vec<Entry>> {
             has(|name| is_gguf(name) || [ModelFile::Weights, ModelFile::Index].map(ModelFile::name).contains(&name));
         let name = folder.file_name().display().to_string();
         let bytes = files.iter().chain(&staged).map(|file| file.1).sum();
-        Entry { name, path: folder.path(), bytes, is_whole: has_weights && !has(|name| name.ends_with(".partial")) }
+        CachedModel {
+            name,
+            path: folder.path(),
+            bytes,
+            is_whole: has_weights && !has(|name| name.ends_with(".partial")),
+        }
     };
-    let mut entries: Vec<Entry> = folders.into_iter().map(entry).filter(|entry| entry.bytes > 0).collect();
+    let mut entries: Vec<CachedModel> = folders.into_iter().map(entry).filter(|entry| entry.bytes > 0).collect();
     entries.sort_by(|one, other| one.name.cmp(&other.name));
     Ok(entries)
 }
 
 /// The lock's own file stays, since another process may be waiting on it.
-fn remove(entry: &Entry) -> Result<()> {
+fn remove(entry: &CachedModel) -> Result<()> {
     let empty = || -> io::Result<()> {
         let _lock = lock(&entry.path)?;
         _ = fs::remove_dir_all(entry.path.join(STAGING));
@@ -81,14 +86,13 @@ pub fn run(options: &Cache) -> Result<()> {
     let stored = entries(&root)?;
     let bytes: u64 = stored.iter().map(|entry| entry.bytes).sum();
     if options.json {
-        let model =
-            |entry: &Entry| serde_json::json!({"name": entry.name, "bytes": entry.bytes, "complete": entry.is_whole});
+        let model = |entry: &CachedModel| serde_json::json!({"name": entry.name, "bytes": entry.bytes, "complete": entry.is_whole});
         let models: Vec<_> = stored.iter().map(model).collect();
         let json = serde_json::json!({"folder": root.display().to_string(), "bytes": bytes, "models": models});
         return Ok(writeln!(io::stdout(), "{json}")?);
     }
     let line = |bytes: u64, name: &str| format!("{:>9.1} MB  {name}\n", bytes as f64 / 1e6);
-    let row = |entry: &Entry| {
+    let row = |entry: &CachedModel| {
         line(entry.bytes, &format!("{}{}", entry.name, if entry.is_whole { "" } else { " (unfinished)" }))
     };
     let table: String =

@@ -3,68 +3,72 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use photofinish_engine::lens::{self, Passage};
-use photofinish_engine::{Backend, Device, Precision, Strategy};
+use photofinish_engine::lens::Comparison;
+use photofinish_engine::{Backend, Device, Strategy};
+use photofinish_protocol::requests::PlanComparison;
 use photofinish_protocol::{Divergence, Estimate};
+use photofinish_session::PlannedComparison;
 
 use crate::arguments::Compare;
 use crate::limits::Limits;
-use crate::model::Model;
-use crate::reference::{Pairing, check_limits, warning};
-use crate::{progress, terminal, text_file};
+use crate::reference::{check_limits, warning};
+use crate::session::{self, Session};
+use crate::{model, progress, terminal, text_file};
 
 pub fn nats(Estimate { value, low, high }: Estimate) -> String {
     format!("{value:.6} nats (95%: {low:.6} to {high:.6})")
 }
 
 pub async fn run(options: &Compare, device: impl Device) -> Result<()> {
-    let text = text_file::read(&options.text)?;
-    let mut model = Model::open(&options.shared.model).await?;
-    let mut reference = Model::open(options.reference.as_ref().unwrap_or(&options.shared.model)).await?;
-    let passage = Passage::cut(&model.description, &reference.description, &text, options.window, options.unscored)?;
-    drop(text);
-    let strategy = options.experts.map_or(Strategy::Plain, Strategy::Experts);
-    let mut pairing = Pairing::of(&mut model, options.fast, &mut reference).await?;
-    pairing.has_equal_weights &= !model.description.spec.drops_experts(options.experts)?;
+    let Compare { window, unscored, experts, .. } = *options;
+    let request = PlanComparison { text: text_file::read(&options.text)?, window, unscored, experts };
+    let model = model::open(&options.shared.model).await?;
+    let reference = model::open(options.reference.as_ref().unwrap_or(&options.shared.model)).await?;
+    let mut session = Session::comparing(model, reference);
+    let planned = session.plan_comparison(options.fast, request).await?;
     let flags = [("--max-kl", options.max_kl.is_some()), ("--min-agreement", options.min_agreement.is_some())];
-    check_limits(std::slice::from_ref(&pairing), &flags)?;
-    let (windows, window, unscored) = (passage.windows(), passage.window, options.unscored);
-    let (mut full, _) = reference.load(device.clone(), Precision::F32, &options.shared).await?;
-    let (mut fast, precision) = model.load(device, options.fast, &options.shared).await?;
-    fast.set_experts(options.experts)?;
-    let name = [model.description.label(precision), &strategy.label()].join(" ").trim().to_owned();
-    let (full, fast) = (&mut full.backend, &mut fast.backend);
+    check_limits(std::slice::from_ref(&planned.pairing), &flags)?;
+    let (mut lane, precision) = session::load(&mut session, &device, options.fast, &options.shared).await?;
 
-    let bar = progress::count("Scoring", windows.len() * (window - 1 - unscored), "tokens");
-    let found = lens::compare(full, fast, &windows, unscored, |scored| bar.set_position(scored as u64)).await?;
+    let bar = progress::count("Scoring", planned.tokens(), "tokens");
+    let found = planned.run(&mut lane, |scored| bar.set_position(scored as u64)).await?;
     drop(bar);
 
-    let Divergence { tokens, mean_kl, median_kl, p99_kl, same_top } = found.divergence;
     let reported = if options.shared.json {
-        writeln!(io::stdout(), "{}", found.to_json(pairing.quantized.as_ref(), pairing.has_same_weights()))
+        writeln!(io::stdout(), "{}", planned.to_json(&found))
     } else {
-        let [low, same, high] = [same_top.low, same_top.value, same_top.high].map(|share| share * 100.0);
-        let [full_mb, fast_mb] = [full, fast].map(|backend| backend.weight_bytes() as f64 / 1e6);
-        let mut lines = vec![format!("scored tokens    {tokens}, in windows of {window}")];
-        if pairing.has_same_weights() {
-            lines.push("KL, top token    not measured, since both sides hold the same weights".to_owned());
-        } else {
-            lines.extend([
-                format!("same top token   {same:.2}% (95%: {low:.2} to {high:.2})"),
-                format!("mean KL          {}", nats(mean_kl)),
-                format!("median KL        {}", nats(median_kl)),
-                format!("99th pct. KL     {}", nats(p99_kl)),
-            ]);
-        }
-        lines.extend([
-            format!("perplexity       {:.3} in f32, {:.3} in {name}", found.perplexity_full, found.perplexity_fast),
-            format!("weight memory    {full_mb:.1} MB in f32, {fast_mb:.1} MB in {name}"),
-        ]);
-        lines.extend(pairing.quantized.as_ref().map(warning));
-        terminal::print(&(lines.join("\n") + "\n"))
+        let strategy = experts.map_or(Strategy::Plain, Strategy::Experts);
+        let name = [session.model.description.label(precision), &strategy.label()].join(" ");
+        let full_bytes = lane.local_partner().map_or(0, |full| full.backend.weight_bytes());
+        terminal::print(&summary(&planned, &found, name.trim(), [full_bytes, lane.backend.weight_bytes()]))
     };
+    let Divergence { mean_kl, same_top, .. } = found.divergence;
     let mut limits = Limits::default();
     limits.at_most("The mean KL", mean_kl.value, "--max-kl", options.max_kl);
     limits.at_least("The share of same top tokens", same_top.value, "--min-agreement", options.min_agreement);
     limits.conclude(reported)
+}
+
+/// `name` is the fast lane's. `weight_bytes` are the reference's, and then its own.
+fn summary(planned: &PlannedComparison, found: &Comparison, name: &str, weight_bytes: [u64; 2]) -> String {
+    let Divergence { tokens, mean_kl, median_kl, p99_kl, same_top } = found.divergence;
+    let [low, same, high] = [same_top.low, same_top.value, same_top.high].map(|share| share * 100.0);
+    let [full_mb, fast_mb] = weight_bytes.map(|bytes| bytes as f64 / 1e6);
+    let mut lines = vec![format!("scored tokens    {tokens}, in windows of {}", planned.passage.window)];
+    if planned.pairing.has_same_weights() {
+        lines.push("KL, top token    not measured, since both sides hold the same weights".to_owned());
+    } else {
+        lines.extend([
+            format!("same top token   {same:.2}% (95%: {low:.2} to {high:.2})"),
+            format!("mean KL          {}", nats(mean_kl)),
+            format!("median KL        {}", nats(median_kl)),
+            format!("99th pct. KL     {}", nats(p99_kl)),
+        ]);
+    }
+    lines.extend([
+        format!("perplexity       {:.3} in f32, {:.3} in {name}", found.perplexity_full, found.perplexity_fast),
+        format!("weight memory    {full_mb:.1} MB in f32, {fast_mb:.1} MB in {name}"),
+    ]);
+    lines.extend(planned.pairing.quantized.as_ref().map(warning));
+    lines.join("\n") + "\n"
 }

@@ -3,12 +3,12 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use photofinish_engine::{Device, Error, Listener, Silent};
+use photofinish_engine::{Completion, CompletionRequest, Device, Error, Listener, Silent};
 use photofinish_protocol::{ScoredChoice, StopReason, StreamedToken};
 use photofinish_tasks::Task;
 
 use crate::arguments::Generate;
-use crate::lane_models::LaneModels;
+use crate::session;
 use crate::terminal::{escaped, print};
 
 pub async fn run(options: &Generate, device: impl Device, processor: &str) -> Result<()> {
@@ -17,55 +17,62 @@ pub async fn run(options: &Generate, device: impl Device, processor: &str) -> Re
         Some(prompt) => Task { prompt, ..Task::default() },
         None => Task { messages: std::mem::take(&mut setup.opening), ..Task::default() },
     };
-    let mut models = LaneModels::open(&options.shared.model, &options.strategy).await?;
-    let request = &models.request(setup.request(&task), options.asking.logprobs);
-    // A bad request is refused before the weights download.
-    models.check(request).await?;
-    let (mut lane, precision) = models.load(device, options.precision, &options.shared).await?;
-    lane.warm_up().await?;
+    let (mut session, strategy) = session::open(&options.shared.model, &options.strategy).await?;
+    let request = CompletionRequest { strategy, logprobs: options.asking.logprobs, ..setup.request(&task) };
+    session.check(&request).await?;
+    let (mut lane, precision) = session::load(&mut session, &device, options.precision, &options.shared).await?;
+    photofinish_session::warm_up(&mut lane).await?;
 
     if options.shared.json {
-        let answer = lane.complete(request, &mut Silent).await?;
-        let mut json = serde_json::json!({
-            "prompt_ids": answer.prompt_ids,
-            "ids": answer.ids,
-            "text": answer.text,
-            "stop": answer.stop,
-            "ttft_ms": answer.timing.ttft_ms,
-            "decode_tokens_per_s": answer.timing.decode_tokens_per_s,
-        });
-        if let Some(work) = answer.work {
-            json["work"] = serde_json::json!({
-                "total_tokens": work.total_tokens,
-                "sequential_tokens": work.sequential_tokens,
-                "drafted": work.drafted,
-                "accepted": work.accepted,
-                "handed_over": work.handed_over,
-                "confidence": work.confidence,
-                "samples": work.samples,
-                "notes": work.notes,
-            });
-        }
-        if !answer.choices.is_empty() {
-            json["choices"] = serde_json::json!(answer.choices);
-        }
-        if let Some(fault) = answer.fault {
-            json["fault"] = fault.into();
-        }
-        if let Some(logprobs) = answer.logprobs {
-            json["logprobs"] = serde_json::json!(logprobs);
-        }
-        return Ok(writeln!(io::stdout(), "{json}")?);
+        let answer = lane.complete(&request, &mut Silent).await?;
+        return Ok(writeln!(io::stdout(), "{}", to_json(answer))?);
     }
-
     let mut printer = Printer(print(if request.prompt.is_chat() { "" } else { &task.prompt }));
-    let answer = lane.complete(request, &mut printer).await;
+    let answer = lane.complete(&request, &mut printer).await;
     printer.0.and_then(|()| print("\n"))?;
-    let answer = answer?;
+    let label = session.model.description.label(precision);
+    describe(&answer?, &request, &format!("{label} on {processor}"));
+    Ok(())
+}
+
+fn to_json(answer: Completion) -> serde_json::Value {
+    let mut json = serde_json::json!({
+        "prompt_ids": answer.prompt_ids,
+        "ids": answer.ids,
+        "text": answer.text,
+        "stop": answer.stop,
+        "ttft_ms": answer.timing.ttft_ms,
+        "decode_tokens_per_s": answer.timing.decode_tokens_per_s,
+    });
+    if let Some(work) = answer.work {
+        json["work"] = serde_json::json!({
+            "total_tokens": work.total_tokens,
+            "sequential_tokens": work.sequential_tokens,
+            "drafted": work.drafted,
+            "accepted": work.accepted,
+            "handed_over": work.handed_over,
+            "confidence": work.confidence,
+            "samples": work.samples,
+            "notes": work.notes,
+        });
+    }
+    if !answer.choices.is_empty() {
+        json["choices"] = serde_json::json!(answer.choices);
+    }
+    if let Some(fault) = answer.fault {
+        json["fault"] = fault.into();
+    }
+    if let Some(logprobs) = answer.logprobs {
+        json["logprobs"] = serde_json::json!(logprobs);
+    }
+    json
+}
+
+/// Says on stderr how the answer came about.
+fn describe(answer: &Completion, request: &CompletionRequest, lane: &str) {
     let rate = answer.timing.decode_tokens_per_s.map_or(String::new(), |rate| format!(", then {rate:.1} tokens/s"));
     say!(
-        "{} on {processor}: first token in {:.0} ms{rate} (tokens: {}, stop: {})",
-        models.model.description.label(precision),
+        "{lane}: first token in {:.0} ms{rate} (tokens: {}, stop: {})",
         answer.timing.ttft_ms,
         answer.ids.len(),
         answer.stop.name()
@@ -78,10 +85,9 @@ pub async fn run(options: &Generate, device: impl Device, processor: &str) -> Re
     } else if request.constraints.schema.is_some() && answer.stop != StopReason::End {
         say!("note: the answer was cut short, so it may not fit the schema. Allow more tokens, or remove a stop text.");
     }
-    if let Some(work) = answer.work {
+    if let Some(work) = &answer.work {
         say!("{}", work.sentence(&request.strategy, answer.ids.len()));
     }
-    Ok(())
 }
 
 /// Streams text to stdout, and stops the lane once that fails.

@@ -3,23 +3,34 @@
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use anyhow::{Result, bail};
-use photofinish_engine::{Consumer, Error, Files};
-use photofinish_protocol::{ModelFile, default_model, gguf_parts, is_gguf};
+use photofinish_engine::{Consumer, Error, Files, OpenCompiler, Remote, Renderer, Template};
+use photofinish_protocol::{Endpoint, ModelFile, Quantized, default_model, gguf_parts, is_gguf};
+use photofinish_schema::Compiler;
+use photofinish_session::Source;
 
 use crate::disk::read_file;
 use crate::hub::Hub;
+use crate::output::real_path;
+use crate::{notices, remote};
 
-pub enum Location {
+pub struct Location {
+    /// As the user gave it.
+    pub name: String,
+    place: Place,
+}
+
+enum Place {
     Folder(PathBuf),
     Gguf(PathBuf),
     Hub(Box<Hub>),
 }
 
-impl Location {
+impl Place {
     /// A file or a folder wins over a hub name, if the folder holds any of a model's files.
-    pub fn find(name: &str) -> Result<Self> {
+    fn find(name: &str) -> Result<Self> {
         let path = Path::new(name);
         if !name.is_empty() && ModelFile::BASIC.iter().any(|file| path.join(file.name()).exists()) {
             return Ok(Self::Folder(path.to_owned()));
@@ -53,22 +64,51 @@ impl Location {
             Err(error) => Err(error),
         }
     }
+}
+
+impl Location {
+    pub fn find(name: &str) -> Result<Self> {
+        Ok(Self { name: name.to_owned(), place: Place::find(name)? })
+    }
+
+    pub fn hub(&self) -> Option<&Hub> {
+        if let Place::Hub(hub) = &self.place { Some(hub) } else { None }
+    }
+
+    /// What a file that is given to others may call the model: its name on the hub, or else `./` and the last part of
+    /// its path or URL, since the rest can be private.
+    pub fn public_name(&self) -> String {
+        if self.hub().is_some() && Quantized::is_hub_name(&self.name) {
+            return self.name.clone();
+        }
+        format!("./{}", self.file_name())
+    }
+
+    pub fn file_name(&self) -> String {
+        let path = self.name.split('?').next().unwrap_or_default();
+        Path::new(path).file_name().unwrap_or_default().to_string_lossy().into()
+    }
+
+    /// Its files, for `Output::create`. `what` is the model's part in the run.
+    pub fn inputs(&self, what: &'static str) -> Vec<(&'static str, PathBuf)> {
+        self.files().into_iter().map(|file| (what, file)).collect()
+    }
 
     /// Whether a later run needs no download of what was read.
     pub fn is_kept(&self) -> bool {
-        if let Self::Hub(hub) = self { hub.is_kept } else { true }
+        self.hub().is_none_or(|hub| hub.is_kept)
     }
 
     /// The folder, or the GGUF file.
     pub fn root(&self) -> PathBuf {
-        match self {
-            Self::Folder(path) | Self::Gguf(path) => path.clone(),
-            Self::Hub(hub) => hub.source.gguf().map_or_else(|| hub.folder.clone(), |file| hub.path(&file.name)),
+        match &self.place {
+            Place::Folder(path) | Place::Gguf(path) => path.clone(),
+            Place::Hub(hub) => hub.source.gguf().map_or_else(|| hub.folder.clone(), |file| hub.path(&file.name)),
         }
     }
 
     /// Those that it has, and those that it would read if they were there.
-    pub fn files(&self) -> Vec<PathBuf> {
+    fn files(&self) -> Vec<PathBuf> {
         if let Some(first) = self.gguf() {
             return gguf_parts(&first).iter().map(|part| self.path(part)).collect();
         }
@@ -78,20 +118,20 @@ impl Location {
     }
 
     fn path(&self, name: &str) -> PathBuf {
-        match self {
-            Self::Folder(folder) => folder.join(name),
+        match &self.place {
+            Place::Folder(folder) => folder.join(name),
             // The engine knows a GGUF file, and its other parts, by their paths.
-            Self::Gguf(_) => name.into(),
-            Self::Hub(hub) => hub.path(name),
+            Place::Gguf(_) => name.into(),
+            Place::Hub(hub) => hub.path(name),
         }
     }
 }
 
 impl Files for Location {
     async fn read(&mut self, name: &str, consumer: &mut impl Consumer) -> Result<(), Error> {
-        match self {
-            Self::Hub(hub) => hub.read(name, consumer).await,
-            Self::Folder(_) | Self::Gguf(_) => read_file(&self.path(name), consumer),
+        match &mut self.place {
+            Place::Hub(hub) => hub.read(name, consumer).await,
+            Place::Folder(_) | Place::Gguf(_) => read_file(&self.path(name), consumer),
         }
     }
 
@@ -100,13 +140,30 @@ impl Files for Location {
     }
 
     fn gguf(&self) -> Option<String> {
-        match self {
-            Self::Folder(_) => None,
-            Self::Gguf(path) => {
+        match &self.place {
+            Place::Folder(_) => None,
+            Place::Gguf(path) => {
                 let name = path.display().to_string();
                 Some(gguf_parts(&name).into_iter().next().filter(|first| Path::new(first).exists()).unwrap_or(name))
             }
-            Self::Hub(hub) => hub.gguf(),
+            Place::Hub(hub) => hub.gguf(),
         }
+    }
+}
+
+impl Source for Location {
+    const RENDER_TEMPLATE: Renderer = Template::render;
+    const OPEN_SCHEMA_COMPILER: OpenCompiler = |tokenizer, rows| Ok(Rc::new(Compiler::new(tokenizer, rows)?));
+
+    fn tell(notice: String) {
+        notices::tell(notice);
+    }
+
+    fn remote(model: &str, endpoint: &Endpoint) -> Remote {
+        remote::partner(model, endpoint)
+    }
+
+    fn is_same_place(&self, other: &Self) -> bool {
+        real_path(&self.root()) == real_path(&other.root())
     }
 }

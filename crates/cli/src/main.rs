@@ -20,11 +20,11 @@ mod generate;
 #[cfg(feature = "gpu")]
 mod gpu;
 mod hub;
-mod lane_models;
 mod limits;
 mod location;
 mod model;
 mod network;
+mod notices;
 mod output;
 mod own_text;
 mod partial;
@@ -32,8 +32,8 @@ mod progress;
 mod quantize;
 mod reference;
 mod remote;
-mod report;
 mod search;
+mod session;
 mod strategy;
 mod terminal;
 mod text_file;
@@ -53,7 +53,6 @@ use photofinish_protocol::BackendKind;
 use crate::arguments::{Arguments, Command};
 use crate::bench::Table;
 use crate::limits::Limits;
-use crate::model::Model;
 
 fn main() -> ExitCode {
     std::panic::set_hook(Box::new(|panic| {
@@ -112,14 +111,15 @@ async fn run(command: Command) -> Result<()> {
 
 /// Loads the model once, so that only files that really work are kept.
 async fn pull(name: &str) -> Result<()> {
-    let mut model = Model::open(name).await?;
-    model.load_as(CpuDevice, model.description.published_half.unwrap_or(Precision::F32).into()).await?;
+    let mut model = model::open(name).await?;
+    let published = model.description.published_half.unwrap_or(Precision::F32);
+    model.load(&CpuDevice, published).await?;
     if let Err(error) = model.read_template().await {
         say!("note: its chat template, if it has one, is left for the first chat. {error}");
     }
-    if !model.location.is_kept() {
+    if !model.files.is_kept() {
         anyhow::bail!("{name} could not be kept. Free some space, or set PHOTOFINISH_CACHE to another folder.");
     }
-    say!("{name} is ready in {}", model.location.root().display());
+    say!("{name} is ready in {}", model.files.root().display());
     Ok(())
 }

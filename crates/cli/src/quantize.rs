@@ -5,14 +5,14 @@ use photofinish_engine::plain::PlainDevice;
 use photofinish_engine::{gguf, threads};
 
 use crate::arguments::Quantize;
-use crate::model::Model;
+use crate::model;
 use crate::output::Output;
 use crate::search;
 
 pub async fn run(options: &Quantize) -> Result<()> {
-    let mut model = Model::open(&options.model).await?;
+    let mut model = model::open(&options.model).await?;
     model.description.spec.check_causal("be written as a GGUF file")?;
-    let mut inputs = model.inputs("model");
+    let mut inputs = model.files.inputs("model");
     inputs.extend(options.calibration.clone().map(|path| ("calibration text", path)));
     let mut files: Vec<Output> = Vec::new();
     for name in &options.out {
@@ -29,8 +29,9 @@ pub async fn run(options: &Quantize) -> Result<()> {
     if !options.max_mb.is_empty() {
         return search::run(&mut model, options, files).await;
     }
-    let (lane, precision) = model.load_as(PlainDevice, options.mix.recipe(options.precision)).await?;
-    let bytes = model.write_gguf(&lane, false, files.remove(0))?;
+    let precision = model::running_precision(&model, options.precision);
+    let lane = model.load(&PlainDevice, options.mix.recipe(options.precision)).await?;
+    let bytes = model::write_gguf(&model, &lane, false, files.remove(0))?;
     say!("Wrote {}: {}, {:.1} MB", options.out[0].display(), model.description.label(precision), bytes as f64 / 1e6);
     Ok(())
 }

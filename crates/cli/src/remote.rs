@@ -7,8 +7,8 @@ use photofinish_engine::Remote;
 use photofinish_protocol::Endpoint;
 use photofinish_remote::{Caller, Client, Fault, PATIENCE_SECONDS, Transport};
 
-use crate::model::tell;
 use crate::network::{Arrival, Body, client, relay, variable};
+use crate::notices::tell;
 
 pub fn partner(model: &str, endpoint: &Endpoint) -> Remote {
     let endpoint = Endpoint { key: variable("PHOTOFINISH_KEY").unwrap_or_default(), ..endpoint.clone() };

@@ -20,9 +20,9 @@ use crate::{own_text, progress, terminal};
 pub async fn run(model: &mut Model, options: &Quantize, files: Vec<Output>) -> Result<()> {
     Search::check(&model.description)?;
     let given = options.calibration.as_deref().map(|path| read_calibration(path, &model.description)).transpose()?;
-    let (mut full, _) = model.load_as(CpuDevice, Precision::F32.into()).await?;
+    let mut full = model.load(&CpuDevice, Precision::F32).await?;
     let threads = full.backend.set_threads(options.threads.count());
-    let mut search = Search::new(&model.description, full, [model.file_name(), model.public_name()])?;
+    let mut search = Search::new(&model.description, full, [model.files.file_name(), model.files.public_name()])?;
     let spare = |&megabytes: &f64| {
         let least = search.least_mb();
         search.spare(megabytes).with_context(|| {

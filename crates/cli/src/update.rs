@@ -10,8 +10,8 @@ use photofinish_protocol::RemoteFile;
 use photofinish_protocol::hub::Version;
 
 use crate::hub::{Hub, lock, pin_path, remove};
-use crate::model::tell;
 use crate::network::{HttpClient, variable};
+use crate::notices::tell;
 
 /// The folder within a model's own where its next version comes together.
 pub const STAGING: &str = "next";

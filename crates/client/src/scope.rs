@@ -3,10 +3,7 @@
 use js_sys::Reflect;
 use serde::Serialize;
 use wasm_bindgen::JsValue;
-use web_sys::{Url, UrlSearchParams};
-
-use super::hosted;
-use crate::state::form::Form;
+use web_sys::Url;
 
 /// Undefined if there is none, or if reading it throws.
 pub fn property(object: &JsValue, name: &str) -> JsValue {
@@ -39,9 +36,9 @@ pub fn absolute(address: &str) -> Option<String> {
     cfg!(target_arch = "wasm32").then(|| url(address))?.map(|url| url.href())
 }
 
-pub fn read_form(parameters: &UrlSearchParams) -> Form {
-    let given = js_sys::Array::from(&parameters.keys()).iter().filter_map(|name| name.as_string()).collect();
-    Form { given, ..Form::from_link(|name| parameters.get(name), hosted::on_this_site()) }
+/// `None` where there is none, or the page may store nothing.
+pub fn local_storage() -> Option<web_sys::Storage> {
+    web_sys::window()?.local_storage().ok()?
 }
 
 pub fn to_js(value: &impl Serialize) -> JsValue {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Precision;
 
-// `FILES`, `DEFAULT_FOR_TEXT` and `DEFAULT_FOR_CHAT`, from `build.rs`.
+// `FILES`, from `build.rs`.
 include!(concat!(env!("OUT_DIR"), "/catalog.rs"));
 
 /// What a catalog file must be, whichever hub serves it.
@@ -17,12 +17,14 @@ pub struct Pin {
 }
 
 #[derive(Deserialize)]
-pub struct Entry {
+pub struct CatalogEntry {
     pub id: String,
     pub title: String,
     pub repository: String,
     pub revision: String,
     pub licence: String,
+    /// `text` or `chat`, for the one model that is the default for each.
+    default: Option<String>,
     /// The id of a stronger model with the same tokenizer.
     pub larger: Option<String>,
     pub parameters: u64,
@@ -40,7 +42,7 @@ pub struct Entry {
     pub template_file: Option<Pin>,
 }
 
-impl Entry {
+impl CatalogEntry {
     /// Of what every use of it downloads.
     pub fn bytes(&self) -> u64 {
         self.config.bytes + self.tokenizer.bytes + self.weights.bytes
@@ -52,8 +54,8 @@ impl Entry {
     }
 }
 
-pub fn catalog() -> impl Iterator<Item = &'static Entry> {
-    static ENTRIES: LazyLock<Vec<Entry>> =
+pub fn catalog() -> impl Iterator<Item = &'static CatalogEntry> {
+    static ENTRIES: LazyLock<Vec<CatalogEntry>> =
         LazyLock::new(|| FILES.iter().filter_map(|json| serde_json::from_str(json).ok()).collect());
     ENTRIES.iter()
 }
@@ -64,17 +66,29 @@ pub fn catalog_ids() -> String {
 }
 
 pub fn default_model(is_chat: bool) -> &'static str {
-    if is_chat { DEFAULT_FOR_CHAT } else { DEFAULT_FOR_TEXT }
+    let kind = if is_chat { "chat" } else { "text" };
+    let entry = catalog().find(|entry| entry.default.as_deref() == Some(kind));
+    &entry.expect("a test finds both defaults in the catalog").id
 }
 
 /// The one that the default model was distilled from.
 pub fn default_teacher() -> &'static str {
-    catalog().find(|entry| entry.id == DEFAULT_FOR_TEXT).and_then(|entry| entry.larger.as_deref()).unwrap_or_default()
+    catalog()
+        .find(|entry| entry.id == default_model(false))
+        .and_then(|entry| entry.larger.as_deref())
+        .unwrap_or_default()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn one_model_is_the_default_for_text_and_one_for_chat() {
+        let mut kinds: Vec<_> = catalog().filter_map(|entry| entry.default.as_deref()).collect();
+        kinds.sort_unstable();
+        assert_eq!(kinds, ["chat", "text"]);
+    }
 
     #[test]
     fn every_file_parses_and_names_only_models_that_exist() {

@@ -1,6 +1,6 @@
 //! How numbers are written on the page.
 
-use photofinish_protocol::Estimate;
+use crate::Estimate;
 
 /// Stands where a figure has not been measured yet.
 pub const UNMEASURED: &str = "–";

@@ -17,7 +17,7 @@ pub enum Order {
 
 /// A worker posts it as the first item of an array. The others are the files of the model that it tells of.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum News {
+pub enum Milestone {
     /// What is being done, and how many of how many steps of it are done.
     Doing(String, usize, usize),
     /// Takes the place of an earlier one.

@@ -26,7 +26,7 @@ macro_rules! precisions {
     };
 }
 
-// Every parser, menu and message goes by this table. `scripts/generate.js` reads it for the scripts and their types.
+// Every parser, menu and message goes by this table. `precisions.json` lists its names for the scripts and their types.
 precisions! {
     F32 = "f32", 32 bits;
     Int8 = "int8", 8 bits;
@@ -57,5 +57,16 @@ impl Precision {
 impl fmt::Display for Precision {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(self.name())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_scripts_have_the_same_names() {
+        let listed: Vec<Precision> = serde_json::from_str(include_str!("precisions.json")).unwrap();
+        assert_eq!(listed, Precision::ALL);
     }
 }

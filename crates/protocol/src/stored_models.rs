@@ -1,7 +1,7 @@
 //! Which models the files in a browser's storage make up. Two models can share a file, as GPT-2 and DistilGPT2 do their tokenizer.
 
 use crate::store::{BY_HASH, BY_URL, STAGED, without_query};
-use crate::{Entry, ModelSource, catalog, is_gguf};
+use crate::{CatalogEntry, ModelSource, catalog, is_gguf};
 
 /// One file's cache.
 #[derive(Clone, Debug, PartialEq)]
@@ -36,7 +36,7 @@ impl StoredFile {
         self.cache.strip_prefix(BY_URL).or(self.cache.strip_prefix(STAGED))
     }
 
-    fn is_pinned_by(&self, entry: &Entry) -> bool {
+    fn is_pinned_by(&self, entry: &CatalogEntry) -> bool {
         let for_chats = entry.template.iter().chain(&entry.template_file);
         let mut pins = [&entry.config, &entry.tokenizer, &entry.weights].into_iter().chain(for_chats);
         pins.any(|pin| self.cache.strip_prefix(BY_HASH) == Some(&pin.sha256))

@@ -126,3 +126,15 @@ pub struct Served {
     pub first_ms: f64,
     pub last_ms: f64,
 }
+
+/// A row of a test set, as a lane gets it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SetRow {
+    /// In the set's file.
+    pub line: usize,
+    pub request: CompletionRequest,
+    /// Whether these parts of the request are the row's own, and not the same for all rows.
+    pub has_own_messages: bool,
+    pub has_own_choices: bool,
+}

@@ -9,7 +9,7 @@ mod stream;
 
 use std::cell::RefCell;
 
-use photofinish_protocol::{Completion, CompletionRequest, Endpoint, Reply};
+use photofinish_protocol::{Completion, CompletionRequest, Endpoint, News};
 use serde_json::Value;
 
 use crate::stream::Stream;
@@ -81,9 +81,9 @@ impl Client {
         &self,
         transport: &mut impl Transport,
         request: &CompletionRequest,
-        tell: &dyn Fn(Reply),
+        tell: &dyn Fn(News),
     ) -> Result<Completion, Error> {
-        Ok(self.ask(transport, request, tell).await?.finish(&|notice| tell(Reply::Notice(notice.into()))))
+        Ok(self.ask(transport, request, tell).await?.finish(&|notice| tell(News::Notice(notice.into()))))
     }
 
     /// A partner's text.
@@ -94,7 +94,7 @@ impl Client {
         notify: &dyn Fn(String),
     ) -> Result<String, Error> {
         let tell = |news| {
-            if let Reply::Notice(notice) = news {
+            if let News::Notice(notice) = news {
                 notify(notice)
             }
         };
@@ -111,7 +111,7 @@ impl Client {
         &self,
         transport: &mut impl Transport,
         request: &CompletionRequest,
-        tell: &dyn Fn(Reply),
+        tell: &dyn Fn(News),
     ) -> Result<Stream, Error> {
         self.check(request)?;
         // Each round that does not end it leaves out one more setting, of which there are few.
@@ -123,7 +123,7 @@ impl Client {
                 .map_err(|fault| self.interrupted(fault, "before its answer", |cause| self.unreachable(cause)))?;
             if (200..300).contains(&status) {
                 let stream = self.receive(transport, stream, tell).await?;
-                stream.passed_over(request).for_each(|notice| tell(Reply::Notice(notice.into())));
+                stream.passed_over(request).for_each(|notice| tell(News::Notice(notice.into())));
                 return Ok(stream);
             }
             let reply = self.read_whole(transport).await?;
@@ -137,7 +137,7 @@ impl Client {
             }
             self.refused.borrow_mut().extend(&settings);
             for setting in settings.iter().filter(|setting| request::SHAPES_THE_ANSWER.contains(setting)) {
-                tell(Reply::Notice(format!(
+                tell(News::Notice(format!(
                     "{} refused the setting {setting}, so it answers without that.",
                     self.endpoint.url
                 )));
@@ -149,7 +149,7 @@ impl Client {
         &self,
         transport: &mut impl Transport,
         mut stream: Stream,
-        tell: &dyn Fn(Reply),
+        tell: &dyn Fn(News),
     ) -> Result<Stream, Error> {
         // All that has come before the first event, which may turn out to be no stream.
         let mut start = Vec::new();

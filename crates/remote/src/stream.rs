@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 
 use photofinish_protocol::{
-    Completion, CompletionRequest, Prompt, Reply, Sampling, StopReason, StreamedToken, Timing, TokenId,
+    Completion, CompletionRequest, News, Prompt, Sampling, StopReason, StreamedToken, Timing, TokenId,
 };
 use serde_json::Value;
 use sse_core::{SseDecoder, SseEvent};
@@ -73,7 +73,7 @@ impl Stream {
         self.started.elapsed().as_secs_f64() * 1000.0
     }
 
-    pub fn feed(&mut self, mut bytes: &[u8], tell: &dyn Fn(Reply)) -> Result<(), Flaw> {
+    pub fn feed(&mut self, mut bytes: &[u8], tell: &dyn Fn(News)) -> Result<(), Flaw> {
         while let Some(event) = self.decoder.next(&mut bytes).filter(|_| !self.is_done) {
             let SseEvent::Message(event) = event.map_err(|_| Flaw::NotJson)? else { continue };
             self.has_begun = true;
@@ -97,14 +97,14 @@ impl Stream {
     }
 
     /// Whether it is an answer.
-    pub fn take_whole(&mut self, reply: &Value, tell: &dyn Fn(Reply)) -> bool {
+    pub fn take_whole(&mut self, reply: &Value, tell: &dyn Fn(News)) -> bool {
         self.take(reply, "message", tell);
         self.stop.get_or_insert(StopReason::End);
         reply["choices"][0].is_object()
     }
 
     /// `part` is where a chat has its text.
-    fn take(&mut self, data: &Value, part: &str, tell: &dyn Fn(Reply)) {
+    fn take(&mut self, data: &Value, part: &str, tell: &dyn Fn(News)) {
         let (choice, at_ms) = (&data["choices"][0], self.now_ms());
         let [text, reasoning] = [
             [&choice["text"], &choice[part]["content"]],
@@ -120,7 +120,7 @@ impl Stream {
             self.last_ms = at_ms;
             self.answer.pieces.push(text.into());
             self.answer.reasoning += reasoning;
-            tell(Reply::Tokens(vec![StreamedToken { id: TokenId(0), text: text.into(), at_ms }]));
+            tell(News::Tokens(vec![StreamedToken { id: TokenId(0), text: text.into(), at_ms }]));
         }
         self.is_ollama |= data["system_fingerprint"] == "fp_ollama";
         if data["usage"].is_object() {

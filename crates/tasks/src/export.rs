@@ -4,7 +4,7 @@ use photofinish_protocol::{Estimate, Quantized};
 use serde_json::{Value, json};
 
 use crate::task::as_text;
-use crate::{Answer, LaneAnswers, Results};
+use crate::{GradedAnswer, LaneAnswers, Results};
 
 const VERSION: u32 = 1;
 
@@ -38,7 +38,7 @@ impl Results {
             })
         });
         let tasks = self.tasks[..self.answered()].iter().enumerate().map(|(index, task)| {
-            let each = |part: fn(&Answer) -> Value| {
+            let each = |part: fn(&GradedAnswer) -> Value| {
                 self.lanes.iter().map(|lane| part(&lane.answers[index])).collect::<Value>()
             };
             let (answers, right) = (

@@ -8,7 +8,7 @@ use photofinish_protocol::{
 use crate::{Columns, Grade, Grader, Setup, Task, TestSet, copies};
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Answer {
+pub struct GradedAnswer {
     pub text: String,
     pub stop: StopReason,
     /// From the prompt to the last token.
@@ -31,7 +31,7 @@ pub struct LaneAnswers {
     /// Whether it decodes the reference's own quantized weights in the same way, so that its flips say nothing.
     pub has_same_weights: bool,
     /// One for each task so far.
-    pub answers: Vec<Answer>,
+    pub answers: Vec<GradedAnswer>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -144,7 +144,7 @@ impl Results {
         let task = &self.tasks[self.lanes[lane].answers.len()];
         let labels = self.setup.labels_for(task, &self.labels);
         let (grade, ms) = (self.setup.grader.grade(&text, task, labels), timing.last_ms(ids.len()));
-        self.lanes[lane].answers.push(Answer { text, stop, ms, choices, logprobs, grade });
+        self.lanes[lane].answers.push(GradedAnswer { text, stop, ms, choices, logprobs, grade });
     }
 
     /// The tasks that every lane has answered. Only these count.

@@ -1,6 +1,6 @@
 //! How every row of a test set is asked and graded.
 
-use photofinish_protocol::{CompletionRequest, Constraints, Message, Prompt, Role, Sampling};
+use photofinish_protocol::{CompletionRequest, Constraints, Message, Prompt, Role, Sampling, SetRow};
 
 use crate::{Grader, SetError, Task};
 
@@ -68,6 +68,15 @@ impl Setup {
             own => Constraints { choices: own.to_vec(), ..Constraints::default() },
         };
         CompletionRequest { constraints, ..CompletionRequest::plain(prompt, max_tokens, self.sampling) }
+    }
+
+    pub fn row(&self, task: &Task) -> SetRow {
+        SetRow {
+            line: task.line,
+            request: self.request(task),
+            has_own_messages: !task.messages.is_empty(),
+            has_own_choices: !task.choices.is_empty(),
+        }
     }
 
     /// Names the first row that the grader can never pass.

@@ -3,7 +3,7 @@
 use photofinish_protocol::StopReason;
 
 use crate::grade::is_same;
-use crate::{Answer, Grader, Results, fields};
+use crate::{GradedAnswer, Grader, Results, fields};
 
 /// Whether a task is affected, what is then so, and the way out.
 type Check = (fn(&Results, usize) -> bool, &'static str, &'static str);
@@ -42,7 +42,7 @@ impl Results {
         (!self.is_complete()).then_some(stopped).into_iter().chain(CHECKS.into_iter().filter_map(warning)).collect()
     }
 
-    fn in_any(&self, task: usize, is_so: fn(&Answer) -> bool) -> bool {
+    fn in_any(&self, task: usize, is_so: fn(&GradedAnswer) -> bool) -> bool {
         self.lanes.iter().any(|lane| is_so(&lane.answers[task]))
     }
 
@@ -58,8 +58,9 @@ impl Results {
     /// A model that continues a text seldom ends by itself, so only a chat's answer is expected to.
     fn is_wrong_and_cut_short(&self, task: usize) -> bool {
         let is_chat = self.setup.is_chat || !self.tasks[task].messages.is_empty();
-        let is_so =
-            |answer: &Answer| answer.stop.is_cut_short() && answer.grade.as_ref().is_some_and(|grade| !grade.is_right);
+        let is_so = |answer: &GradedAnswer| {
+            answer.stop.is_cut_short() && answer.grade.as_ref().is_some_and(|grade| !grade.is_right)
+        };
         is_chat && !self.setup.is_json() && self.in_any(task, is_so)
     }
 

@@ -7,15 +7,15 @@ use futures::future::{Either, select};
 use photofinish_engine::download::download;
 use photofinish_engine::{Consumer, Error, Files};
 use photofinish_protocol::store::{Manifest, PIECES, cache_name, staging_name};
-use photofinish_protocol::{ModelSource, Progress, RemoteFile, Reply};
+use photofinish_protocol::{ModelSource, News, Progress, RemoteFile};
 use wasm_bindgen::JsValue;
 
 use crate::lock::Lock;
 use crate::network::Browser;
-use crate::port::{describe, post};
+use crate::port::{describe, tell};
 use crate::relay::Relay;
 use crate::removal::Removal;
-use crate::store::Entry;
+use crate::store::FileCache;
 use crate::writer::Writer;
 
 pub struct Hub {
@@ -29,13 +29,13 @@ impl Files for Hub {
     async fn read(&mut self, name: &str, consumer: &mut impl Consumer) -> Result<(), Error> {
         let remote = &self.source.file(name).ok_or_else(|| Error::Missing(name.to_owned()))?;
         let read = self.read_unless_removed(remote, consumer).await;
-        post(&Reply::Progress(Progress::Preparing));
+        tell(News::Progress(Progress::Preparing));
         read
     }
 
     async fn holds(&mut self, name: &str) -> bool {
         let Some(remote) = self.source.file(name) else { return false };
-        match Entry::find((self.naming)(&remote)).await {
+        match FileCache::find((self.naming)(&remote)).await {
             Some(entry) => entry.manifest().await.is_some(),
             None => remote.is_local(),
         }
@@ -67,7 +67,7 @@ impl Hub {
             return read;
         }
         // It may have written more since the removal. A file that is whole may be another model's too.
-        if let Some(entry) = Entry::find((self.naming)(file)).await
+        if let Some(entry) = FileCache::find((self.naming)(file)).await
             && entry.manifest().await.is_none()
         {
             entry.remove().await;
@@ -91,7 +91,7 @@ impl Hub {
         let relay = Relay::follow(file);
         let lock = Lock::take(&name).await;
         drop(relay);
-        let entry = Entry::open(name).await;
+        let entry = FileCache::open(name).await;
         if let Ok(entry) = &entry
             && let Some(manifest) = entry.manifest().await
         {
@@ -108,10 +108,7 @@ impl Hub {
                 }
             };
         if let Err(thrown) = writer.commit(version).await {
-            post(&Reply::Notice(format!(
-                "This browser would not store the model ({}), so each lane downloads it, on every visit.",
-                describe(thrown).trim_end_matches('.')
-            )));
+            tell(News::NotStored(describe(thrown)));
         }
         Ok(())
     }
@@ -120,7 +117,7 @@ impl Hub {
 /// The file's hash was checked before it was cached. Now only each piece's sum is, which is many times quicker.
 async fn read_cached(
     file: &RemoteFile,
-    entry: &Entry,
+    entry: &FileCache,
     manifest: &Manifest,
     consumer: &mut dyn Consumer,
 ) -> Result<(), Error> {

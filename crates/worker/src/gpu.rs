@@ -1,8 +1,4 @@
 //! The worker that has burn. It runs a lane on our kernels, runs one in plain burn operations, or trains a student.
-//!
-//! It has a crate of its own, so that it is compiled for size, unlike `crates/modules`, and no CPU lane links burn.
-
-mod training;
 
 use js_sys::Reflect;
 use photofinish_engine::Error;
@@ -10,12 +6,15 @@ use photofinish_gpu::GpuDevice;
 use photofinish_protocol::BackendKind;
 use photofinish_train::BurnDevice;
 
+use crate::making::training;
+use crate::server::serve;
+
 /// Answers requests until the page ends the worker, whose name says what it is for.
-pub fn serve() {
+pub fn serve_on_gpu() {
     match &global_text("name")[..] {
-        "train" => training::serve(),
-        "burn" => photofinish_worker::serve(BackendKind::Burn, async || Ok(BurnDevice::from(&open_device().await?))),
-        _ => photofinish_worker::serve(BackendKind::Gpu, open_device),
+        "train" => training::serve(open_device),
+        "burn" => serve(BackendKind::Burn, async || Ok(BurnDevice::from(&open_device().await?))),
+        _ => serve(BackendKind::Gpu, open_device),
     }
 }
 

@@ -1,19 +1,19 @@
-//! A Web Worker that runs one lane: it downloads and caches the model, then serves the page's requests.
+//! A Web Worker that runs one lane: it downloads and caches the model, then serves a client's requests.
 //! The workers that make a file or a student open their model in the same way.
 
 mod download;
+mod gpu;
 mod lock;
-pub mod making;
-mod model;
+mod making;
 mod network;
-mod partner;
 mod port;
 mod prepared;
 mod relay;
 mod remote;
 mod removal;
 mod schemas;
-mod session;
+mod server;
+mod source;
 mod store;
 mod templates;
 mod threads;
@@ -22,5 +22,7 @@ mod update;
 mod writer;
 mod yielding;
 
+pub use gpu::serve_on_gpu;
+pub use making::serve_search;
 pub use remote::serve_remote;
-pub use session::{serve, serve_on_cpu};
+pub use server::serve_on_cpu;

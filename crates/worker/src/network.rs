@@ -2,11 +2,11 @@
 
 use js_sys::Uint8Array;
 use photofinish_engine::download::{Network, Response};
-use photofinish_protocol::{FetchError, Origin, Progress, RemoteFile, Reply, asked_wait};
+use photofinish_protocol::{FetchError, News, Origin, Progress, RemoteFile, asked_wait};
 use wasm_bindgen::prelude::*;
 use web_time::{Duration, Instant};
 
-use crate::port::{describe, post};
+use crate::port::{describe, tell};
 use crate::relay::Relay;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
@@ -78,7 +78,7 @@ impl<'a> Browser<'a> {
 
     fn announce(&self, progress: Progress) {
         self.relay.iter().for_each(|relay| relay.send(&progress));
-        post(&Reply::Progress(progress));
+        tell(News::Progress(progress));
     }
 }
 

@@ -1,10 +1,10 @@
-//! The worker's end of the conversation with the page.
+//! The worker's end of the conversation with its client.
 
 use std::rc::Rc;
 
 use futures::StreamExt;
 use futures::channel::mpsc::{UnboundedReceiver, unbounded};
-use photofinish_protocol::{Failure, Origin, Progress, RemoteFile, Reply, Request};
+use photofinish_protocol::{AnyRequest, Failure, FailureCode, News, Origin, Progress, RemoteFile, Reply};
 use wasm_bindgen::prelude::*;
 use web_sys::{DedicatedWorkerGlobalScope, MessageEvent};
 use web_time::Instant;
@@ -22,8 +22,16 @@ pub fn post(reply: &Reply) {
     }
 }
 
+pub fn tell(news: News) {
+    post(&Reply::News(news));
+}
+
+pub fn notify(notice: String) {
+    tell(News::Notice(notice));
+}
+
 pub fn report(file: &RemoteFile, origin: Origin, bytes: u64, total: Option<u64>) {
-    post(&Reply::Progress(Progress::Reading { file: file.name.clone(), origin, bytes, total }));
+    tell(News::Progress(Progress::Reading { file: file.name.clone(), origin, bytes, total }));
 }
 
 /// The text of a JavaScript exception.
@@ -33,7 +41,7 @@ pub fn describe(thrown: JsValue) -> String {
 }
 
 pub struct Port {
-    requests: UnboundedReceiver<Request>,
+    requests: UnboundedReceiver<AnyRequest>,
     pub yielder: Rc<Yield>,
 }
 
@@ -48,15 +56,16 @@ impl Port {
         let shared = yielder.clone();
         let on_message = Closure::<dyn Fn(MessageEvent)>::new(move |event: MessageEvent| {
             match serde_wasm_bindgen::from_value(event.data()) {
-                Ok(Request::Stop) => shared.is_stopped.set(true),
+                Ok(AnyRequest::Stop) => shared.is_stopped.set(true),
                 Ok(request) => {
                     shared.is_stopped.set(false);
                     // The receiver lives as long as the worker.
                     let _ = sender.unbounded_send(request);
                 }
-                Err(cause) => post(&Reply::Failed(Failure::Lane(format!(
-                    "The page and its worker are from different releases ({cause}). Reload the page."
-                )))),
+                Err(cause) => post(&Reply::Failed(Failure::new(
+                    FailureCode::Lane,
+                    format!("The page and its worker are from different releases ({cause}). Reload the page."),
+                ))),
             }
         });
         scope().set_onmessage(Some(on_message.into_js_value().unchecked_ref()));
@@ -64,7 +73,7 @@ impl Port {
         Self { requests, yielder }
     }
 
-    pub async fn next(&mut self) -> Option<Request> {
+    pub async fn next(&mut self) -> Option<AnyRequest> {
         let request = self.requests.next().await;
         self.yielder.last.set(Instant::now());
         request

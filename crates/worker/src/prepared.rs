@@ -10,11 +10,11 @@ use js_sys::Uint8Array;
 use photofinish_engine::prepared::VERSION;
 use photofinish_engine::{Description, Device, Error, Lane, Plan, Precision};
 use photofinish_protocol::store::{Manifest, PREPARED, cache_name};
-use photofinish_protocol::{Progress, RemoteFile, Reply};
+use photofinish_protocol::{News, Progress, RemoteFile};
 
 use crate::download::Hub;
-use crate::port::post;
-use crate::store::Entry;
+use crate::port::tell;
+use crate::store::FileCache;
 
 const PIECE_BYTES: usize = 2 << 20;
 
@@ -80,14 +80,14 @@ impl PreparedStore {
         plan: &Plan,
         device: D,
     ) -> Result<Option<D::Backend>, Error> {
-        let Some(entry) = Entry::find(cache_name(&self.file)).await else { return Ok(None) };
+        let Some(entry) = FileCache::find(cache_name(&self.file)).await else { return Ok(None) };
         let Some(manifest) = entry.manifest_at(&self.manifest_key(), &self.prefix).await else { return Ok(None) };
         let mut replay = description.replay(device, plan);
         let mut pieces = entry.pieces(&self.file, &self.prefix, &manifest);
         while let Some(piece) = pieces.next().await? {
             replay.feed(piece).await?;
         }
-        post(&Reply::Progress(Progress::Preparing));
+        tell(News::Progress(Progress::Preparing));
         replay.finish().map(Some)
     }
 
@@ -97,7 +97,7 @@ impl PreparedStore {
             // Not sooner: a model in shards first finds that it has no such file, and removes that cache.
             let entry = match &mut entry {
                 Some(entry) => entry,
-                None => entry.insert(Entry::open(cache_name(&self.file)).await.ok()?),
+                None => entry.insert(FileCache::open(cache_name(&self.file)).await.ok()?),
             };
             entry.put(&format!("{}{count}", self.prefix), piece).await.ok()?;
             count += 1;
@@ -107,7 +107,7 @@ impl PreparedStore {
 
     /// Makes the pieces count if there is a manifest, and removes them if not. Other versions go either way.
     async fn conclude(&self, manifest: Option<Manifest>) {
-        let Some(entry) = Entry::find(cache_name(&self.file)).await else { return };
+        let Some(entry) = FileCache::find(cache_name(&self.file)).await else { return };
         let is_kept = match manifest.and_then(|manifest| serde_json::to_vec(&manifest).ok()) {
             Some(json) => entry.put(&self.manifest_key(), json[..].into()).await.is_ok(),
             None => false,

@@ -1,11 +1,11 @@
 //! Passes a download's progress on to the lanes, in any tab, that wait for the same file.
 
 use photofinish_protocol::store::cache_name;
-use photofinish_protocol::{Progress, RemoteFile, Reply};
+use photofinish_protocol::{News, Progress, RemoteFile};
 use wasm_bindgen::prelude::*;
 use web_sys::{BroadcastChannel, MessageEvent};
 
-use crate::port::post;
+use crate::port::tell;
 
 /// A `BroadcastChannel` that closes when it is dropped. There is none where the browser refuses one.
 pub struct Channel {
@@ -42,7 +42,7 @@ impl Relay {
         let report = |message| {
             // A tab with another release may have other messages.
             if let Ok(progress) = serde_wasm_bindgen::from_value(message) {
-                post(&Reply::Progress(progress));
+                tell(News::Progress(progress));
             }
         };
         Channel::listen(&cache_name(file), report).map(Self)

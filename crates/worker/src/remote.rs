@@ -1,12 +1,15 @@
 //! A remote lane, which answers the page as any lane does, and the way to an endpoint that a partner takes too.
 
 use js_sys::Uint8Array;
-use photofinish_protocol::{Completion, CompletionRequest, Failure, Loaded, Outline, Partner, Reply, Request};
+use photofinish_protocol::requests::{Check, Generate, Load, Open};
+use photofinish_protocol::{
+    AnyRequest, Completion, CompletionRequest, Failure, FailureCode, Loaded, Outline, Partner, Reply, Request,
+};
 use photofinish_remote::{Caller, Client, Error, Fault, Transport};
 use wasm_bindgen::prelude::*;
 
 use crate::network::Body;
-use crate::port::{Port, describe, post};
+use crate::port::{Port, describe, post, tell};
 use crate::schemas;
 
 /// It ends its request when it is dropped.
@@ -34,7 +37,7 @@ impl Transport for Http {
 
 /// Not every endpoint keeps to a schema.
 async fn generate(client: &Client, request: &CompletionRequest) -> Result<Completion, Error> {
-    let mut answer = client.complete(&mut Http::default(), request, &|news| post(&news)).await?;
+    let mut answer = client.complete(&mut Http::default(), request, &tell).await?;
     if let Some(schema) = &request.constraints.schema {
         schemas::load().await.map_err(|error| Error::Failed(error.to_string()))?;
         answer.validate(|text| schemas::fault_in(schema, text)).map_err(Error::Failed)?;
@@ -42,41 +45,33 @@ async fn generate(client: &Client, request: &CompletionRequest) -> Result<Comple
     Ok(answer)
 }
 
+async fn answer(request: AnyRequest, client: &mut Option<Client>) -> Result<Reply, Error> {
+    match (request, &client) {
+        (AnyRequest::Open(Open { precision, partner, .. }), _) => {
+            if let Some(Partner::Remote { model, endpoint }) = partner.as_deref() {
+                *client = Some(Client::new(model, endpoint, Caller::Page));
+            }
+            Ok(Open::reply(Outline::empty(precision)))
+        }
+        (AnyRequest::Load(_), Some(_)) => Ok(Load::reply(Loaded::default())),
+        (AnyRequest::Check(Check(request)), Some(client)) => client.check(&request).map(Check::reply),
+        (AnyRequest::Generate(Generate(request)), Some(client)) => {
+            generate(client, &request).await.map(Generate::reply)
+        }
+        _ => Ok(Reply::Failed(Failure::out_of_order())),
+    }
+}
+
 /// Answers requests until the page ends the worker.
 pub fn serve_remote() {
     wasm_bindgen_futures::spawn_local(async {
-        let mut port = Port::open(|cause| {
-            Failure::Lane(format!("A remote lane crashed ({cause}). Press Race to start it again."))
-        });
+        let mut port =
+            Port::open(|cause| Failure::new(FailureCode::Crash, format!("A remote lane crashed ({cause}).")));
         let mut client = None;
         while let Some(request) = port.next().await {
-            let reply = match (request, &client) {
-                (Request::Open { precision, partner, .. }, _) => {
-                    if let Some(Partner::Remote { model, endpoint }) = partner.as_deref() {
-                        client = Some(Client::new(model, endpoint, Caller::Page));
-                    }
-                    let (peak_bytes, vocabulary, context, quantized, keeps_weights, stored_mix, published_half) =
-                        Default::default();
-                    Ok(Reply::Opened(Outline {
-                        precision,
-                        peak_bytes,
-                        vocabulary,
-                        context,
-                        quantized,
-                        keeps_weights,
-                        stored_mix,
-                        published_half,
-                    }))
-                }
-                (_, None) => Ok(Reply::Failed(Failure::out_of_turn())),
-                (Request::Load, _) => Ok(Reply::Loaded(Loaded::default())),
-                (Request::Check(request), Some(client)) => client.check(&request).map(|()| Reply::Done),
-                (Request::Generate(request), Some(client)) => generate(client, &request).await.map(Reply::Generated),
-                _ => Ok(Reply::Done),
-            };
-            post(&reply.unwrap_or_else(|error| match error {
+            post(&answer(request, &mut client).await.unwrap_or_else(|error| match error {
                 Error::Stopped => Reply::Stopped,
-                Error::Failed(message) => Reply::Failed(Failure::Input(message)),
+                Error::Failed(message) => Reply::Failed(Failure::new(FailureCode::Input, message)),
             }));
         }
     });

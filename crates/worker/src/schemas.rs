@@ -59,7 +59,7 @@ fn refusal(thrown: JsValue) -> String {
 
 pub async fn load() -> Result<(), Error> {
     let unloaded =
-        |cause| format!("The code for schemas did not load ({cause}). Check the connection, then press Race again.");
+        |cause| format!("The code for schemas did not load ({cause}). Check the connection, then try again.");
     load_module().await.map_err(|thrown| Error::Storage(unloaded(describe(thrown))))
 }
 

@@ -46,12 +46,12 @@ pub async fn cache_names() -> Vec<String> {
 }
 
 /// One file's cache.
-pub struct Entry {
+pub struct FileCache {
     name: String,
     cache: Cache,
 }
 
-impl Entry {
+impl FileCache {
     pub async fn open(name: String) -> Result<Self, JsValue> {
         let cache = JsFuture::from(caches()?.open(&name)).await?.unchecked_into();
         Ok(Self { name, cache })

@@ -19,9 +19,7 @@ extern "C" {
 pub async fn load() -> Result<(), Error> {
     load_engine().await.map_err(|thrown| {
         let cause = describe(thrown);
-        Error::Storage(format!(
-            "The code for chats did not load ({cause}). Check the connection, then press Race again."
-        ))
+        Error::Storage(format!("The code for chats did not load ({cause}). Check the connection, then try again."))
     })
 }
 

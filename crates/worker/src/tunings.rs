@@ -4,7 +4,7 @@
 
 use photofinish_engine::TuningStore;
 
-use crate::store::Entry;
+use crate::store::FileCache;
 
 const CACHE: &str = "photofinish/tunings/v1";
 const KEYS: &str = "https://photofinish.invalid/tuning/";
@@ -13,11 +13,11 @@ pub struct Tunings;
 
 impl TuningStore for Tunings {
     async fn recall(&self, key: &str) -> Option<String> {
-        Entry::find(CACHE.into()).await?.text(&format!("{KEYS}{key}")).await
+        FileCache::find(CACHE.into()).await?.text(&format!("{KEYS}{key}")).await
     }
 
     async fn remember(&self, key: &str, choice: &str) {
-        if let Ok(entry) = Entry::open(CACHE.into()).await {
+        if let Ok(entry) = FileCache::open(CACHE.into()).await {
             _ = entry.put(&format!("{KEYS}{key}"), choice.as_bytes().into()).await;
         }
     }

@@ -11,9 +11,9 @@ use photofinish_protocol::{ModelSource, RemoteFile, stored_name};
 
 use crate::download::Hub;
 use crate::lock::Lock;
-use crate::model::tell;
 use crate::network::{Browser, sleep};
-use crate::store::{Entry, cache_names};
+use crate::port::notify;
+use crate::store::{FileCache, cache_names};
 
 pub async fn update(source: ModelSource) -> Result<(), Error> {
     if !source.can_change() {
@@ -21,16 +21,16 @@ pub async fn update(source: ModelSource) -> Result<(), Error> {
     }
     let title = source.title.clone();
     let _lock = Lock::take(&format!("photofinish/update/{}", stored_name(&source))).await;
-    photofinish_engine::update(&mut Hub::new(source), &title, tell).await
+    photofinish_engine::update(&mut Hub::new(source), &title, notify).await
 }
 
 impl Hub {
     /// Its files that have a cache of this kind, in the order in which they were first asked for.
-    async fn entries(&self, naming: fn(&RemoteFile) -> String) -> Vec<(RemoteFile, Entry)> {
+    async fn entries(&self, naming: fn(&RemoteFile) -> String) -> Vec<(RemoteFile, FileCache)> {
         let mut entries = Vec::new();
         for name in cache_names().await {
             if let Some(file) = file_in(&name, &self.source, naming)
-                && let Ok(entry) = Entry::open(name).await
+                && let Ok(entry) = FileCache::open(name).await
             {
                 entries.push((file, entry));
             }
@@ -39,7 +39,7 @@ impl Hub {
     }
 
     /// `None` unless the file is whole.
-    async fn standing_of(&self, file: &RemoteFile, entry: &Entry) -> Option<(String, Standing)> {
+    async fn standing_of(&self, file: &RemoteFile, entry: &FileCache) -> Option<(String, Standing)> {
         let manifest = entry.manifest().await?;
         let stored = Version { bytes: Some(manifest.bytes()), ..manifest.version };
         let mut network = Browser::quiet(file, self.source.token.as_deref());

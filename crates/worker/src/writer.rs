@@ -7,21 +7,21 @@ use photofinish_protocol::hub::Version;
 use photofinish_protocol::store::{MANIFEST_KEY, Manifest, Mark, PIECES, UNFINISHED_KEY, piece_key};
 use wasm_bindgen::JsValue;
 
-use crate::store::Entry;
+use crate::store::FileCache;
 
 const PIECE_BYTES: usize = 4 << 20;
 
 /// After a failure it takes no more, and `commit` reports why.
 pub struct Writer<'a> {
     file: &'a RemoteFile,
-    entry: Result<Entry, JsValue>,
+    entry: Result<FileCache, JsValue>,
     piece: Vec<u8>,
     manifest: Manifest,
 }
 
 impl<'a> Writer<'a> {
     /// `model` is what the file is listed under.
-    pub fn new(file: &'a RemoteFile, model: &str, entry: Result<Entry, JsValue>) -> Self {
+    pub fn new(file: &'a RemoteFile, model: &str, entry: Result<FileCache, JsValue>) -> Self {
         Self { file, entry, piece: Vec::new(), manifest: Manifest { model: model.into(), ..Manifest::default() } }
     }
 

@@ -1,60 +1,10 @@
 //! What the experts' lab has found so far, and its verdict.
 
+use crate::state::findings::experts::{Dense, Experts, Layers};
 use photofinish_protocol::Divergence;
 use photofinish_protocol::bench::Spread;
-use photofinish_protocol::lens::PositionScore;
 
 use crate::figures::{self, Lead};
-
-/// The experts of a token, by layer.
-pub type Layers = Vec<Vec<u8>>;
-
-pub struct Token {
-    pub text: String,
-    pub layers: Layers,
-}
-
-/// The model with some count of experts.
-#[derive(Default)]
-pub struct Width {
-    pub rates: Vec<f64>,
-    /// Against the count that it was trained with, which has none.
-    pub scores: Vec<PositionScore>,
-}
-
-pub struct Dense {
-    pub name: String,
-    pub bytes: u64,
-    pub rates: Vec<f64>,
-}
-
-/// Rates are in tokens per second, over all its requests.
-pub struct Batch {
-    pub width: usize,
-    /// The share of a layer's experts that a step reads.
-    pub awake: f64,
-    pub rate: Option<f64>,
-    pub rivals: Vec<Option<f64>>,
-}
-
-#[derive(Default)]
-pub struct Findings {
-    pub name: String,
-    /// In a layer, and for a token.
-    pub experts: usize,
-    pub trained: usize,
-    pub read_bytes: u64,
-    pub held_bytes: u64,
-    /// The latest answer.
-    pub prompt: String,
-    pub tokens: Vec<Token>,
-    /// From one expert up.
-    pub widths: Vec<Width>,
-    pub rivals: Vec<Dense>,
-    pub batches: Vec<Batch>,
-    /// Another precision of the model, the choices in which its router differed, and all choices.
-    pub twins: Vec<(&'static str, usize, usize)>,
-}
 
 fn lead(ours: &[f64], theirs: &[f64]) -> Option<Lead> {
     let rounds = figures::mean_ratio(ours.iter().copied().zip(theirs.iter().copied()));
@@ -83,7 +33,7 @@ pub fn awake(sequences: &[Vec<Layers>]) -> f64 {
     f64::from(total) / f64::from(count.max(1))
 }
 
-impl Findings {
+impl Experts {
     pub fn active_share(&self) -> Option<(String, f64)> {
         Some((self.name.clone(), figures::ratio(self.read_bytes as f64, self.held_bytes as f64)?))
     }
@@ -134,7 +84,10 @@ impl Findings {
 
 #[cfg(test)]
 mod tests {
+    use photofinish_protocol::lens::PositionScore;
+
     use super::*;
+    use crate::state::findings::experts::Width;
 
     #[test]
     fn a_choice_is_a_set_and_a_batch_wakes_the_union() {
@@ -146,13 +99,13 @@ mod tests {
 
     #[test]
     fn the_verdict_grows_with_what_is_measured_and_hides_no_loss() {
-        let mut found = Findings {
+        let mut found = Experts {
             name: "a".into(),
             experts: 8,
             trained: 2,
             read_bytes: 30_000_000,
             held_bytes: 90_000_000,
-            ..Findings::default()
+            ..Experts::default()
         };
         assert_eq!(found.verdict(), "");
         found.widths.resize_with(2, Width::default);

@@ -3,17 +3,19 @@
 mod findings;
 mod picture;
 
-pub use findings::Findings;
-use findings::{Batch, Dense, Token, Width, awake, changed};
-use photofinish_protocol::{CompletionRequest, Prompt, Queue, Reply, Request, Routing, Served, Strategy, TokenId};
+use crate::state::findings::experts::{Batch, Dense, Experts, Token, Width};
+use findings::{awake, changed};
+use photofinish_protocol::requests::{Read, Route, Serve};
+use photofinish_protocol::{CompletionRequest, Prompt, Queue, Routing, Served, Strategy, TokenId};
 
 use super::asking::{PROMPTS, decode_rate, name, time};
 use super::experiment::Experiment;
 use super::fields::{Field, Kind};
-use super::shell::measured;
-use super::{Lab, Material};
-use crate::runner::{Interruption, LaneSet};
+use super::lab::{Lab, Material};
+use super::result::measured;
+use crate::runner::LaneSet;
 use crate::state::race::Event;
+use photofinish_client::Interruption;
 
 pub static LAB: Lab = Lab {
     name: "experts",
@@ -26,7 +28,7 @@ pub static LAB: Lab = Lab {
     fields: &[Field { setting: "experts", label: "Experts, at most", kind: Kind::Number("4") }],
     accepts: |strategy| strategy.experts().is_some(),
     run: |lanes, experiment| Box::pin(run(lanes, experiment)),
-    draw: |console, lab| measured(console, lab, Findings::verdict, picture::picture),
+    draw: |console, lab| measured(console, lab, Experts::verdict, picture::picture),
 };
 
 const ANSWERS: usize = 4;
@@ -40,10 +42,7 @@ const BATCHES: [usize; 5] = [1, 2, 4, 8, 16];
 type Text = (Vec<TokenId>, usize);
 
 async fn route(lanes: &LaneSet<'_>, lane: usize, ids: &[TokenId]) -> Result<Routing, Interruption> {
-    match lanes.ask_quietly(lane, &Request::Route(ids.to_vec())).await? {
-        Reply::Routed(routing) => Ok(routing),
-        _ => Err(Interruption::out_of_turn()),
-    }
+    lanes.ask_quietly(lane, Route(ids.to_vec())).await
 }
 
 async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interruption> {
@@ -68,8 +67,8 @@ async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interru
         let tokens =
             answer.pieces.into_iter().zip(&chosen[from..]).map(|(text, layers)| Token { text, layers: layers.clone() });
         let (name, held_bytes, prompt, tokens) =
-            (name(lanes, 0)?, lanes.weight_bytes(0), prompt.to_string(), tokens.collect());
-        lanes.find(move |found: &mut Findings| {
+            (name(lanes, 0), lanes.weight_bytes(0), prompt.to_string(), tokens.collect());
+        lanes.find(move |found: &mut Experts| {
             (found.name, found.prompt, found.tokens) = (name, prompt, tokens);
             (found.experts, found.trained, found.read_bytes, found.held_bytes) =
                 (experts, trained, read_bytes, held_bytes);
@@ -78,8 +77,8 @@ async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interru
         score(lanes, &(ids.clone(), from), most.min(trained - 1)).await?;
         for (index, &twin) in twins.iter().enumerate() {
             let (other, (changes, choices)) =
-                (lanes.outline(twin)?.precision.name(), changed(&chosen, &route(lanes, twin, &ids).await?.chosen));
-            lanes.find(move |found: &mut Findings| {
+                (lanes.outline(twin).precision.name(), changed(&chosen, &route(lanes, twin, &ids).await?.chosen));
+            lanes.find(move |found: &mut Experts| {
                 found.twins.resize(found.twins.len().max(index + 1), (other, 0, 0));
                 let twin = &mut found.twins[index];
                 (twin.1, twin.2) = (twin.1 + changes, twin.2 + choices);
@@ -95,12 +94,12 @@ async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interru
         advance();
         for count in 1..=most {
             let rate = rate(0, Strategy::Experts(count)).await?;
-            lanes.find(move |found: &mut Findings| found.widths[count - 1].rates.extend(rate));
+            lanes.find(move |found: &mut Experts| found.widths[count - 1].rates.extend(rate));
         }
         for (index, &lane) in rivals.iter().enumerate() {
             let rate = rate(lane, Strategy::Plain).await?;
-            let dense = Dense { name: name(lanes, lane)?, bytes: lanes.weight_bytes(lane), rates: Vec::new() };
-            lanes.find(move |found: &mut Findings| {
+            let dense = Dense { name: name(lanes, lane), bytes: lanes.weight_bytes(lane), rates: Vec::new() };
+            lanes.find(move |found: &mut Experts| {
                 found.rivals.extend((index == found.rivals.len()).then_some(dense));
                 found.rivals[index].rates.extend(rate);
             });
@@ -111,7 +110,7 @@ async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interru
 
 /// Holds each count of experts up to `most` against the count that the model was trained with.
 async fn score(lanes: &LaneSet<'_>, (ids, from): &Text, most: usize) -> Result<(), Interruption> {
-    let read = |experts: Option<usize>, reference| Request::Read {
+    let read = |experts: Option<usize>, reference| Read {
         ids: ids.clone(),
         from: *from,
         to: ids.len(),
@@ -120,12 +119,12 @@ async fn score(lanes: &LaneSet<'_>, (ids, from): &Text, most: usize) -> Result<(
         written: Vec::new(),
         experts,
     };
-    let reference = lanes.read(0, &read(None, Vec::new()), &mut Vec::new()).await?;
+    let reference = lanes.read(0, read(None, Vec::new()), &mut Vec::new()).await?;
     for count in 1..=most {
         let mut positions = Vec::new();
-        lanes.read(0, &read(Some(count), reference.clone()), &mut positions).await?;
+        lanes.read(0, read(Some(count), reference.clone()), &mut positions).await?;
         let scores = positions.into_iter().filter_map(|position| position.score);
-        lanes.find(move |found: &mut Findings| found.widths[count - 1].scores.extend(scores));
+        lanes.find(move |found: &mut Experts| found.widths[count - 1].scores.extend(scores));
     }
     Ok(())
 }
@@ -146,10 +145,7 @@ async fn batch(
     };
     let serve = async |lane, width| -> Result<Vec<Served>, Interruption> {
         let queue = Queue { requests: (0..width).map(request).collect(), width, is_continuous: false };
-        match lanes.ask_quietly(lane, &Request::Serve(queue)).await? {
-            Reply::Served(served) => Ok(served),
-            _ => Err(Interruption::out_of_turn()),
-        }
+        lanes.ask_quietly(lane, Serve(queue)).await
     };
     // A request has the same tokens in every batch, so its routes are asked for once.
     let (mut routes, mut experts) = (Vec::new(), 1);
@@ -167,7 +163,7 @@ async fn batch(
             experts = routing.experts;
         }
         let batch = Batch { width, awake: awake(&routes) / experts as f64, rate: total(&served), rivals: rates };
-        lanes.find(|found: &mut Findings| found.batches.push(batch));
+        lanes.find(|found: &mut Experts| found.batches.push(batch));
     }
     Ok(())
 }

@@ -3,9 +3,10 @@
 use leptos::prelude::*;
 use photofinish_protocol::Divergence;
 
-use super::findings::{Batch, Findings, Token, Width, median};
+use super::findings::median;
 use crate::figures::{self, UNMEASURED, amount};
 use crate::labs::bars::{Bar, bars};
+use crate::state::findings::experts::{Batch, Experts, Token, Width};
 use crate::views::scatter::{Point, Series, scatter};
 use crate::views::table::{estimate, table, texts};
 
@@ -25,7 +26,7 @@ fn grid(Token { text, layers }: &Token, experts: usize) -> AnyView {
     .into_any()
 }
 
-fn speeds(found: &Findings) -> AnyView {
+fn speeds(found: &Experts) -> AnyView {
     let bar = |name: &String, rate: Option<f64>| {
         Some(Bar { name: name.clone(), value: rate?, text: format!("{} tokens/s", amount(rate?)), limit: None })
     };
@@ -33,7 +34,7 @@ fn speeds(found: &Findings) -> AnyView {
     bars([bar(&found.name, found.rate())].into_iter().chain(rivals).flatten().collect())
 }
 
-fn widths(found: &Findings) -> AnyView {
+fn widths(found: &Experts) -> AnyView {
     let kl = |width: &Width| Divergence::of(&width.scores).map(|found| found.mean_kl);
     let point = |(count, width): (usize, &Width)| {
         let (y, interval) = kl(width).map_or((0.0, None), |kl| (kl.value, Some((kl.low, kl.high))));
@@ -61,7 +62,7 @@ fn widths(found: &Findings) -> AnyView {
     .into_any()
 }
 
-fn batches(found: &Findings) -> AnyView {
+fn batches(found: &Experts) -> AnyView {
     let mut headings = ["Batch", "Experts awake", "Tokens/s in all"].map(String::from).to_vec();
     headings.extend(found.rivals.iter().map(|rival| format!("Speed ÷ {}", rival.name)));
     let row = |batch: &Batch| {
@@ -76,7 +77,7 @@ fn batches(found: &Findings) -> AnyView {
     table("Each size of batch", &headings, found.batches.iter().map(row).collect())
 }
 
-pub fn picture(found: &Findings) -> AnyView {
+pub fn picture(found: &Experts) -> AnyView {
     if found.tokens.is_empty() {
         return ().into_any();
     }

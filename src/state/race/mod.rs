@@ -1,20 +1,25 @@
 //! The state of a race, or of any other job on lanes: a plain value, changed by events. Views only draw it.
 
-use std::any::Any;
+mod inputs;
+
+use super::findings::{Finding, Findings};
+use crate::form::panel::Panel;
 use std::sync::Arc;
 
 use photofinish_protocol::{
-    BackendKind, Completion, LaneReport, LensReport, Message, ModelSource, Origin, Precision, Quantized, RaceReport,
-    Reply, StopReason, Timing,
+    BackendKind, Completion, LaneReport, LensReport, Message, ModelSource, News, Origin, Precision, Quantized,
+    RaceReport, Reply, StopReason, Timing,
 };
 
-use super::form::Form;
-use super::lane::{LaneState, Processor, Transfer};
+use super::lane::{LaneState, Transfer};
 use super::lens::Lens;
-use super::lineup::{LaneSpec, Lineup, REMOTE};
-use super::memory::Memory;
-use super::start::Start;
 use crate::figures;
+use crate::form::Form;
+use crate::form::lanes::REMOTE;
+use crate::form::start::Start;
+use photofinish_client::device::memory::Shortage;
+use photofinish_client::device::processor::Processor;
+use photofinish_client::{LaneSpec, Lineup};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Phase {
@@ -59,33 +64,7 @@ pub enum Question {
     Origin(String),
     /// The origin that a remote lane sends the prompt to.
     Remote(String),
-    /// An estimate of the bytes that the lanes take.
-    Memory {
-        needed: u64,
-        device: Memory,
-    },
-}
-
-/// The part of the page that a job belongs to.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Panel {
-    #[default]
-    Race,
-    Text,
-    Blame,
-    TestSet,
-    Benchmark,
-    Lab(&'static str),
-}
-
-impl Panel {
-    /// The labs whose work is done by a worker of their own, and not by lanes.
-    pub const BEST_FILE: &str = "best-file";
-    pub const DISTILL: &str = "distill";
-
-    pub fn makes_a_model(self) -> bool {
-        matches!(self, Self::Lab(Self::BEST_FILE | Self::DISTILL))
-    }
+    Memory(Shortage),
 }
 
 pub enum Event {
@@ -128,8 +107,8 @@ pub struct Race {
     pub is_unfair: bool,
     /// On the reference's answer, or on the visitor's own text.
     pub lens: Option<Arc<Lens>>,
-    /// What any other job has found. Its type is the job's own, so that its code can load later.
-    pub findings: Option<Box<dyn Any + Send + Sync>>,
+    /// What any other job has found.
+    pub findings: Option<Findings>,
     /// Whether those are only work in progress, with no figure yet.
     pub is_sketch: bool,
 }
@@ -162,7 +141,7 @@ impl Race {
                 lane.threads = lane.threads.filter(|_| processor.backend == BackendKind::Cpu);
                 lane.processor = Some(processor);
             }
-            Event::Heard { reply: Reply::Notice(notice), .. } => {
+            Event::Heard { reply: Reply::News(News::Notice(notice)), .. } => {
                 self.notices.extend((!self.notices.contains(&notice)).then_some(notice));
             }
             Event::Heard { lane, reply, now_ms } => self.lanes[lane].hear(reply, now_ms),
@@ -180,19 +159,25 @@ impl Race {
             || ((has_written || self.lens.is_some()) && !matches!(self.phase, Phase::Failed(_)))
     }
 
-    pub fn found<T: 'static>(&self) -> Option<&T> {
-        self.findings.as_ref()?.downcast_ref()
+    pub fn found<T: Finding>(&self) -> Option<&T> {
+        T::of(self.findings.as_ref()?)
+    }
+
+    /// Adds to its findings. If it had none, they are a sketch.
+    pub fn sketch<T: Finding + Default>(&mut self, add: impl FnOnce(&mut T)) {
+        self.is_sketch |= self.findings.is_none();
+        if let Some(found) = T::of_mut(self.findings.get_or_insert_with(|| T::default().into())) {
+            add(found);
+        }
     }
 
     /// What a reader of its figures should know.
     pub fn notes(&self) -> String {
         let mut notes: Vec<_> = self.lanes.iter().filter_map(|lane| lane.processor.as_ref()?.note.clone()).collect();
         for (lane, spec) in self.lineup.lanes.iter().enumerate() {
-            let (title, precision) = (&spec.source.title, self.precision(lane));
-            let is_exact = self.lanes[lane].outline.as_ref().is_some_and(|outline| outline.keeps_weights);
-            if precision != spec.precision && spec.precision == Precision::F32 {
-                let effect = if is_exact { "holds its published weights exactly" } else { "rounds its weights" };
-                notes.push(format!("{title} would not fit in f32, so that lane runs in {precision}, which {effect}."));
+            let title = &spec.source.title;
+            if let Some(note) = self.lanes[lane].outline.as_ref().and_then(|outline| spec.note_on_halving(outline)) {
+                notes.push(note);
             } else if self.label(lane) != spec.precision.name() {
                 notes.push(format!(
                     "{title} is already quantized, so it keeps its values and runs in {}.",

@@ -5,7 +5,7 @@ use photofinish_protocol::{Loaded, Outline, Progress, StreamedToken, TokenId};
 
 use super::*;
 use crate::state::lens::Predictions;
-use crate::state::lineup::BackendChoice;
+use photofinish_client::BackendChoice;
 
 pub const FAST: usize = 0;
 pub const REFERENCE: usize = 1;
@@ -30,7 +30,7 @@ pub fn lined(lanes: &[(&str, Precision)]) -> Race {
     let mut race = Race::new(Panel::Race, Lineup { lanes: lanes.iter().map(spec).collect(), reference: REFERENCE });
     race.apply(began());
     for (lane, &(model, precision)) in lanes.iter().enumerate() {
-        race.apply(Event::Chose { lane, processor: crate::browser::processor::cpu(None) });
+        race.apply(Event::Chose { lane, processor: photofinish_client::device::processor::cpu(None) });
         let (vocabulary, keeps_weights) = (model[..1].into(), precision == Precision::F32);
         let outline = Outline {
             precision,
@@ -51,7 +51,7 @@ pub const PAIR: [(&str, Precision); 2] = [("a/b", Precision::Int8), ("a/b", Prec
 
 pub fn write(race: &mut Race, lane: usize, tokens: &[(u32, &str, f64)]) {
     let tokens = tokens.iter().map(|&(id, text, at_ms)| StreamedToken { id: TokenId(id), text: text.into(), at_ms });
-    hear(race, lane, Reply::Tokens(tokens.collect()));
+    hear(race, lane, Reply::News(News::Tokens(tokens.collect())));
     let (ids, timing) =
         (race.lanes[lane].tokens.iter().map(|token| token.id).collect(), race.lanes[lane].live().unwrap());
     let completion = Completion { ids, stop: StopReason::Length, timing, ..Completion::default() };
@@ -158,8 +158,12 @@ fn a_download_has_a_rate_and_a_time_left() {
     let mut race = lined(&PAIR);
     for (bytes, now_ms) in [(0, 1000.0), (200, 3000.0)] {
         let progress = Progress::Reading { file: "f".into(), origin: Origin::Network, bytes, total: Some(500) };
-        race.apply(Event::Heard { lane: REFERENCE, reply: Reply::Progress(progress), now_ms });
+        race.apply(Event::Heard { lane: REFERENCE, reply: Reply::News(News::Progress(progress)), now_ms });
     }
     let transfer = race.transfer().unwrap();
     assert_eq!((transfer.bytes_per_s(), transfer.seconds_left()), (Some(100.0), Some(3.0)));
+}
+
+pub fn form(pairs: &[(&str, &str)]) -> Form {
+    Form::from_pairs(pairs)
 }

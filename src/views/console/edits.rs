@@ -7,9 +7,9 @@ use web_sys::File;
 
 use super::{Console, Setting};
 use crate::browser::device_files;
-use crate::state::form::Form;
+use crate::form::Form;
+use crate::form::panel::Panel;
 use crate::state::outcomes::Outcomes;
-use crate::state::race::Panel;
 
 /// Puts some fields of the second form back into the first.
 type Restore = fn(&mut Form, Form);

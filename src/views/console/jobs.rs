@@ -1,5 +1,6 @@
 //! Starting and stopping jobs, and asking the visitor's consent to them.
 
+use crate::browser::history::KEPT_RACES;
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -13,15 +14,16 @@ use wasm_split_helpers::SplitLoaderError;
 use web_sys::{CustomEvent, CustomEventInit, ScrollIntoViewOptions, ScrollLogicalPosition};
 
 use super::{Console, Setting, lineup_of};
-use crate::browser::inventory;
-use crate::browser::scope::to_js;
+use crate::form::panel::Panel;
+use crate::form::{Form, WAY_OUT, WAY_OUT_OF_A_LINK};
 use crate::runner::{Job, Runner};
-use crate::state::form::{Form, WAY_OUT, WAY_OUT_OF_A_LINK};
-use crate::state::lineup::Lineup;
 use crate::state::outcomes::Outcomes;
-use crate::state::race::{Event, Panel, Phase, Question, Race};
+use crate::state::race::{Event, Phase, Question, Race};
 use crate::views::later::NOT_LOADED;
 use crate::views::test_set;
+use photofinish_client::Lineup;
+use photofinish_client::scope::to_js;
+use photofinish_client::storage::inventory;
 
 /// Tokens can come much faster than this, but drawing takes processor time from the lanes.
 const FRAME: Duration = Duration::from_millis(40);
@@ -31,13 +33,10 @@ const LAB_FRAME: Duration = Duration::from_millis(150);
 /// What a `#[wasm_split]` function makes of a form: a job, or why there is none.
 pub type LaterJob = Result<Result<Rc<dyn Job>, String>, SplitLoaderError>;
 
-/// As many as the history has.
-const KEPT_REPORTS: usize = 20;
-
-thread_local!(static FAIR_REPORTS: RefCell<Vec<JsValue>> = RefCell::default());
+thread_local!(static FAIR_REPORTS: RefCell<Vec<(f64, JsValue)>> = RefCell::default());
 
 /// Of the page and the widgets in this document: pairs of a time in milliseconds and a report.
-pub fn fair_reports() -> Vec<JsValue> {
+pub fn fair_reports() -> Vec<(f64, JsValue)> {
     FAIR_REPORTS.with_borrow(Vec::clone)
 }
 
@@ -155,7 +154,7 @@ impl Console {
             |outcomes: &Outcomes| outcomes.job.lineup.sources().iter().any(|source| !lineup.sources().contains(source));
         if self.is_running.get_value() && self.outcomes.with_untracked(is_left) && self.may_lose_work() {
             self.interrupt(move || {
-                self.runner.get_value().release();
+                self.runner.get_value().client.release();
                 self.follow_form();
             });
         }
@@ -188,7 +187,7 @@ impl Console {
 
     pub fn allow(self, question: Question) {
         match question {
-            Question::Memory { needed, .. } => self.runner.get_value().allowed_bytes.set(needed),
+            Question::Memory(shortage) => self.runner.get_value().client.allow_bytes(shortage.needed),
             other => self.allowed.write_value().push(other),
         }
         if let Some((mut form, job)) = self.waiting.get_value() {
@@ -200,7 +199,7 @@ impl Console {
 
     pub fn stop(self) {
         if self.is_running.get_value() {
-            self.runner.get_value().stop();
+            self.runner.get_value().client.stop();
         }
         if matches!(self.phase.get_untracked(), Phase::Asking(_)) {
             self.outcomes.write().begin(Race::default());
@@ -214,7 +213,7 @@ impl Console {
         self.is_running.set_value(true);
         // On a phone it would cover the track.
         self.undo.set(None);
-        self.runner.get_value().arm();
+        self.runner.get_value().client.arm();
         self.waiting.set_value(Some((form.clone(), job.clone())));
         let asked = form.prompt.clone();
         self.outcomes.write().begin(Race { form: Some(Arc::new(form)), ..Race::new(job.panel(), lineup.clone()) });
@@ -258,8 +257,8 @@ impl Console {
     fn announce(self, report: &RaceReport) -> Option<bool> {
         if report.fairly_timed {
             FAIR_REPORTS.with_borrow_mut(|reports| {
-                reports.push(js_sys::Array::of2(&js_sys::Date::now().into(), &to_js(report)).into());
-                reports.drain(..reports.len().saturating_sub(KEPT_REPORTS));
+                reports.push((js_sys::Date::now(), to_js(report)));
+                reports.drain(..reports.len().saturating_sub(KEPT_RACES));
             });
         }
         let options = CustomEventInit::new();

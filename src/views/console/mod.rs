@@ -11,14 +11,14 @@ pub use jobs::{LaterJob, fair_reports};
 use leptos::prelude::*;
 use web_sys::HtmlElement;
 
-use crate::browser::inventory;
+use crate::form::Form;
+use crate::form::panel::Panel;
 use crate::runner::{Job, Runner};
-use crate::state::form::Form;
 use crate::state::lane::LaneState;
 use crate::state::lens::Lens;
-use crate::state::lineup::Lineup;
 use crate::state::outcomes::Outcomes;
-use crate::state::race::{Panel, Phase, Question, Race};
+use crate::state::race::{Phase, Question, Race};
+use photofinish_client::Lineup;
 
 /// What a console is a part of.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -74,7 +74,7 @@ pub struct Console {
 }
 
 fn lineup_of(form: &Form) -> Result<Lineup, String> {
-    form.lineup(&inventory::hub_url(&form.hub)?)
+    form.lineup(&crate::form::hub_url(&form.hub)?)
 }
 
 fn examined_in(outcomes: &Outcomes, panel: Panel) -> &Race {

@@ -4,7 +4,7 @@ use photofinish_protocol::{BackendKind, Partner};
 use photofinish_tasks::Results;
 
 use crate::arguments::Eval;
-use crate::lane_models::LaneModels;
+use crate::session::Session;
 
 /// A link's lanes are split at these.
 fn escaped(text: &str) -> String {
@@ -12,19 +12,19 @@ fn escaped(text: &str) -> String {
 }
 
 /// What follows a fast lane's precision in a link.
-pub fn strategy(options: &Eval, fast: &LaneModels) -> String {
-    let setting = |(name, value): (&str, &str)| match (Partner::read(value), fast.partner()) {
+pub fn strategy(options: &Eval, fast: &Session) -> String {
+    let setting = |(name, value): (&str, &str)| match (Partner::read(value), fast.partner_model()) {
         (Some(Partner::Local { model, precision }), Some(partner)) if !model.is_empty() && name != "checker" => {
-            format!(";{name}={}:{precision}", partner.public_name())
+            format!(";{name}={}:{precision}", partner.files.public_name())
         }
         _ => format!(";{name}={value}"),
     };
     options.strategy.given().into_iter().map(setting).collect()
 }
 
-pub fn of(results: &Results, options: &Eval, fast: &LaneModels, reference: &LaneModels) -> String {
+pub fn of(results: &Results, options: &Eval, fast: &Session, reference: &Session) -> String {
     let strategy = strategy(options, fast);
-    let teacher = options.reference.as_ref().map(|_| reference.model.public_name().replace(';', "%3B") + ":");
+    let teacher = options.reference.as_ref().map(|_| reference.model.files.public_name().replace(';', "%3B") + ":");
     let lanes = options
         .fast
         .iter()
@@ -42,12 +42,12 @@ pub fn of(results: &Results, options: &Eval, fast: &LaneModels, reference: &Lane
     let mut results = results.clone();
     if let Some(name) = &options.reference {
         let lane = &mut results.lanes[results.reference].name;
-        *lane = lane.replacen(name, reference.model.public_name().trim_start_matches("./"), 1);
+        *lane = lane.replacen(name, reference.model.files.public_name().trim_start_matches("./"), 1);
     }
     let report = results.to_report(
         &chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Secs, true),
         &format!("the command, on {processor}"),
-        vec![("model", fast.model.public_name()), ("lanes", lanes)],
+        vec![("model", fast.model.files.public_name()), ("lanes", lanes)],
         pure.as_slice(),
     );
     format!("{report:#}\n")

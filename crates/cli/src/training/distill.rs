@@ -15,19 +15,19 @@ use serde_json::json;
 
 use super::{Setup, write};
 use crate::arguments::Distill;
-use crate::model::Model;
+use crate::model;
 use crate::progress;
 
 /// In the folder until the run ends.
 const STATE: &str = "training.state";
 
 pub async fn run(options: &Distill, mut setup: Setup<'_, impl Device>) -> Result<()> {
-    let mut teacher = Model::open(&options.model).await?;
+    let mut teacher = model::open(&options.model).await?;
     setup.read_text(&mut teacher).await?;
-    let checkpoint = Checkpoint::read(&teacher.description, &mut teacher.location, options.layers).await?;
+    let checkpoint = Checkpoint::read(&teacher.description, &mut teacher.files, options.layers).await?;
     let _lock = claim(&options.out)?;
 
-    let mut lane = teacher.load_as(CpuDevice, Precision::F32.into()).await?.0;
+    let mut lane = teacher.load(&CpuDevice, Precision::F32).await?;
     lane.backend.set_threads(options.training.threads.count());
     let bar = progress::count("Choosing layers", 1, "trials");
     let on_trial = |done: usize, all: usize| {
@@ -42,7 +42,7 @@ pub async fn run(options: &Distill, mut setup: Setup<'_, impl Device>) -> Result
         layer_spans(&kept)
     );
 
-    let whole = teacher.load_as(PlainDevice, Precision::F32.into()).await?.0.backend;
+    let whole = teacher.load(&PlainDevice, Precision::F32).await?.backend;
     let start = Start::student(&teacher.description, whole, &kept);
     let spec = start.spec.clone();
     let keep = |weights| {

@@ -9,11 +9,11 @@ use serde_json::json;
 
 use super::Setup;
 use crate::arguments::Mend;
-use crate::model::Model;
+use crate::model;
 use crate::output::Output;
 
 pub async fn run(options: &Mend, mut setup: Setup<'_, impl Device>) -> Result<()> {
-    let (mut file, mut teacher) = (Model::open(&options.model).await?, Model::open(&options.reference).await?);
+    let (mut file, mut teacher) = (model::open(&options.model).await?, model::open(&options.reference).await?);
     let Some(precision) = file.description.stored_precision() else {
         bail!(
             "{} is not quantized, so it has no scales. Give --model a file that `photofinish quantize` wrote.",
@@ -31,14 +31,14 @@ pub async fn run(options: &Mend, mut setup: Setup<'_, impl Device>) -> Result<()
     file.description.check_tokenizer(&teacher.description)?;
     file.read_template().await?;
     setup.read_text(&mut teacher).await?;
-    let mut inputs = [file.inputs("model"), teacher.inputs("reference")].concat();
+    let mut inputs = [file.files.inputs("model"), teacher.files.inputs("reference")].concat();
     inputs.extend(options.training.text.clone().map(|path| ("text", path)));
     let create = || Output::create("--out", &options.out, &inputs);
     create()?;
     // The file is written many times, and no other run may come in between.
     let _claim = Output::create("--out", &options.out.with_added_extension("run"), &[])?;
 
-    let Lane { backend, tokenizer, .. } = file.load_as(PlainDevice, precision.into()).await?.0;
+    let Lane { backend, tokenizer, .. } = file.load(&PlainDevice, precision).await?;
     let (spec, logit_bias) = (backend.spec().clone(), backend.logit_bias);
     let vectors = file.description.own_vectors(&spec);
     let start = Start {
@@ -52,7 +52,7 @@ pub async fn run(options: &Mend, mut setup: Setup<'_, impl Device>) -> Result<()
     let keep = |weights| {
         let mut lane = Lane::new(PlainDevice.assemble(spec.clone(), weights)?, tokenizer.clone());
         lane.backend.set_logit_bias(logit_bias.clone())?;
-        Ok(file.write_gguf(&lane, is_mixed, create()?).map(drop)?)
+        Ok(model::write_gguf(&file, &lane, is_mixed, create()?).map(drop)?)
     };
     setup.train((&mut teacher, start), &options.out.with_added_extension("state"), json!({}), keep).await?;
     say!("Wrote {}", options.out.display());

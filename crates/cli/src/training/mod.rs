@@ -85,13 +85,13 @@ impl<'a, D: Device> Setup<'a, D> {
         let lessons = match self.given {
             Some(lessons) => lessons,
             None => {
-                let mut lane = teacher.load_as(self.writing, Precision::Int8.into()).await?.0;
+                let mut lane = teacher.load(&self.writing, Precision::Int8).await?;
                 lane.backend.set_threads(self.flags.threads.count());
                 Lessons::written(Writer(lane)).await?
             }
         };
         let teacher_hash = teacher.hash_weights().await?;
-        let teacher = teacher.load_as(self.burn, Precision::F32.into()).await?.0.backend;
+        let teacher = teacher.load(&self.burn, Precision::F32).await?.backend;
         let mut training = Training::new(teacher, start, lessons, self.schedule);
         match fs::read(state) {
             Ok(bytes) => training.resume(&bytes, &teacher_hash).map_err(|cause| {

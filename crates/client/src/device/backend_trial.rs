@@ -7,11 +7,10 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 
 use js_sys::Date;
-use photofinish_protocol::{BackendKind, Precision};
+use photofinish_protocol::{BackendKind, Precision, figures};
 use serde::{Deserialize, Serialize};
 
-use super::scope::{global, property, user_agent};
-use crate::figures;
+use crate::scope::{global, local_storage, property, user_agent};
 
 const PREFIX: &str = "photofinish/contest/v1/";
 /// Drivers change, and nothing tells a page so.
@@ -22,7 +21,7 @@ thread_local! {
     static THIS_VISIT: RefCell<HashMap<String, Record>> = RefCell::default();
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct BackendTrial {
     model: String,
     /// All else that the outcome depends on.
@@ -64,10 +63,6 @@ impl Paces {
     }
 }
 
-fn storage() -> Option<web_sys::Storage> {
-    web_sys::window()?.local_storage().ok()?
-}
-
 impl BackendTrial {
     pub fn new(model: &str, adapter: &str, threads: usize) -> Self {
         let browser = user_agent();
@@ -79,7 +74,7 @@ impl BackendTrial {
     }
 
     pub fn recall(&self) -> Option<Paces> {
-        let stored = || serde_json::from_str(&storage()?.get_item(&self.key()).ok()??).ok();
+        let stored = || serde_json::from_str(&local_storage()?.get_item(&self.key()).ok()??).ok();
         let record: Record = THIS_VISIT.with_borrow(|records| records.get(&self.model).cloned()).or_else(stored)?;
         (record.device == self.device && (Date::now() - record.measured).abs() < KEPT_MS).then_some(record.paces)
     }
@@ -87,14 +82,14 @@ impl BackendTrial {
     pub fn remember(&self, paces: Paces) {
         let record = Record { device: self.device.clone(), measured: Date::now(), paces };
         let is_fair = !property(&global("document"), "hidden").is_truthy() && paces.cpu.is_some();
-        if let (true, Some(storage), Ok(json)) = (is_fair, storage(), serde_json::to_string(&record)) {
+        if let (true, Some(storage), Ok(json)) = (is_fair, local_storage(), serde_json::to_string(&record)) {
             _ = storage.set_item(&self.key(), &json);
         }
         THIS_VISIT.with_borrow_mut(|records| records.insert(self.model.clone(), record));
     }
 
     pub fn forget(&self) {
-        _ = storage().map(|storage| storage.remove_item(&self.key()));
+        _ = local_storage().map(|storage| storage.remove_item(&self.key()));
         THIS_VISIT.with_borrow_mut(|records| records.remove(&self.model));
     }
 }

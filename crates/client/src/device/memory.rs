@@ -1,8 +1,6 @@
 //! How much memory the lanes can hope for, and whether a catalog model's would fit.
 
-use photofinish_protocol::{Entry, Precision};
-
-use crate::figures;
+use photofinish_protocol::{CatalogEntry, Precision, figures};
 
 /// What 32-bit WebAssembly can address, less room for the cache of a long text.
 pub const WORKER_BYTES: u64 = 4_000_000_000;
@@ -35,8 +33,16 @@ impl Memory {
     }
 }
 
+/// Lanes that seem to need more than the device has.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Shortage {
+    /// An estimate, in bytes.
+    pub needed: u64,
+    pub device: Memory,
+}
+
 /// About the most that a lane takes while it loads. A lane's outline is nearer, but needs the model's config.
-fn peak_bytes(entry: &Entry, precision: Precision) -> u64 {
+fn peak_bytes(entry: &CatalogEntry, precision: Precision) -> u64 {
     // Fewer bits are first loaded in int8.
     let bytes = if precision.is_quantized() {
         if precision.bits() < 8 { 1.4 } else { 1.2 }
@@ -47,7 +53,7 @@ fn peak_bytes(entry: &Entry, precision: Precision) -> u64 {
 }
 
 /// Whether lanes of this model fit, as a few words.
-pub fn fit(entry: &Entry, lanes: &[Precision], memory: Option<Memory>) -> String {
+pub fn fit(entry: &CatalogEntry, lanes: &[Precision], memory: Option<Memory>) -> String {
     let needed = |full| {
         let peaks = lanes.iter().map(|&lane| peak_bytes(entry, if lane == Precision::F32 { full } else { lane }));
         (peaks.clone().sum(), peaks.max() <= Some(WORKER_BYTES))

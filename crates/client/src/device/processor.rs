@@ -6,11 +6,22 @@ use photofinish_protocol::{BackendKind, usual_threads};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
 
-use crate::browser::backend_trial::{BackendTrial, Paces};
-use crate::browser::scope::{global, property, user_agent};
-use crate::state::lane::Processor;
-use crate::state::lineup::{BackendChoice, LaneSpec};
-use crate::state::memory::Memory;
+use super::backend_trial::{BackendTrial, Paces};
+use super::memory::Memory;
+use crate::lineup::{BackendChoice, LaneSpec};
+use crate::scope::{global, property, user_agent};
+
+/// What a lane runs on.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Processor {
+    pub backend: BackendKind,
+    pub name: String,
+    /// Why it was chosen, or why its speed is not a GPU's.
+    pub note: Option<String>,
+    pub is_software: bool,
+    /// What `auto` goes by, where there is a real GPU to choose.
+    pub trial: Option<BackendTrial>,
+}
 
 // web-sys has WebGPU only behind its unstable flag.
 #[wasm_bindgen]

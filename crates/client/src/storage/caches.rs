@@ -7,7 +7,8 @@ use wasm_bindgen::JsCast;
 use wasm_bindgen_futures::JsFuture;
 use web_sys::{Cache, CacheQueryOptions, CacheStorage, Response};
 
-use super::{hub, scope};
+use super::hub;
+use crate::scope;
 
 /// `None` on a page that is not served securely.
 fn storage() -> Option<CacheStorage> {

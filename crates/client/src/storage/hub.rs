@@ -1,6 +1,5 @@
 //! What the page asks a hub before a race. A failure is no answer.
 
-use leptos::prelude::window;
 use photofinish_protocol::ModelSource;
 use photofinish_protocol::hub::{self, Choice};
 use wasm_bindgen::JsCast;
@@ -16,7 +15,7 @@ async fn ask(source: &ModelSource, method: &str, url: &str) -> Option<Response> 
     // The page's address can hold the prompt.
     options.set_referrer_policy(ReferrerPolicy::NoReferrer);
     let response: Response =
-        JsFuture::from(window().fetch_with_str_and_init(url, &options)).await.ok()?.unchecked_into();
+        JsFuture::from(web_sys::window()?.fetch_with_str_and_init(url, &options)).await.ok()?.unchecked_into();
     response.ok().then_some(response)
 }
 

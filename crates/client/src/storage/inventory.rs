@@ -6,8 +6,8 @@ use photofinish_protocol::store::{
 };
 use photofinish_protocol::{DEFAULT_HUB, ModelFile, ModelSource, RemoteFile, ShardIndex};
 
-use super::{caches, hub, scope};
-use crate::state::form::WAY_OUT;
+use super::{caches, hub};
+use crate::scope;
 
 pub const CHANGE: &str = "photofinish-stored";
 
@@ -22,14 +22,6 @@ pub enum CacheStatus {
     Listed(Vec<Choice>),
     /// This page may store nothing.
     Unstorable,
-}
-
-/// The form's hub as an absolute URL.
-pub fn hub_url(hub: &str) -> Result<String, String> {
-    let url = scope::url(hub.trim())
-        .filter(|url| matches!(url.protocol().as_str(), "http:" | "https:"))
-        .ok_or_else(|| format!("The hub must be an http or https address, not “{hub}”.{WAY_OUT}"))?;
-    Ok(url.origin() + &url.pathname())
 }
 
 /// A chosen file has the page's own origin.
@@ -88,7 +80,7 @@ async fn cache_names(source: &ModelSource) -> Vec<String> {
 }
 
 /// Tells one stored copy of a model that can change from another.
-pub async fn edition(source: &ModelSource) -> Vec<Manifest> {
+pub async fn stored_version(source: &ModelSource) -> Vec<Manifest> {
     let mut manifests = Vec::new();
     if source.can_change() {
         for name in cache_names(source).await.iter().filter(|name| !name.starts_with(STAGED)) {

@@ -1,5 +1,5 @@
 //! The worker of all that runs on the GPU. Only this one has burn.
 
 fn main() {
-    photofinish_gpu_worker::serve();
+    photofinish_worker::serve_on_gpu();
 }

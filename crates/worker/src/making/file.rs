@@ -4,13 +4,13 @@ use js_sys::{Array, Uint8Array};
 use photofinish_cpu::CpuDevice;
 use photofinish_engine::plain::PlainDevice;
 use photofinish_engine::{Backend, Device, Error, Precision};
-use photofinish_protocol::making::{Chart, News, file_stem};
-use photofinish_protocol::{Quantized, Reply};
+use photofinish_protocol::Quantized;
+use photofinish_protocol::making::{Chart, Milestone, file_stem};
 use photofinish_search::{Search, Texts, own_writing};
 
-use super::{doing, file_of, tell, too_short};
-use crate::model::Model;
-use crate::port::post;
+use super::{announce, doing, file_of, too_short};
+use crate::port::notify;
+use crate::source::Model;
 
 /// int4 is the first, since it gives the usual size.
 const FIXED: [Precision; 5] = [Precision::Int4, Precision::Int8, Precision::Int5, Precision::Int6, Precision::Mxfp4];
@@ -53,8 +53,9 @@ pub async fn make(
     let account = search.make(spare, texts, 1, out).await?;
     chart.made.retain(|made| made.0 != account.bytes);
     chart.made.push((account.bytes, account.divergence.mean_kl));
-    let file = file_of(&format!("{}-{:.1}MB.gguf", file_stem(&model.hub.source), account.bytes as f64 / 1e6), &parts)?;
-    tell(&News::File(account), &[file]);
+    let file =
+        file_of(&format!("{}-{:.1}MB.gguf", file_stem(&model.files.source), account.bytes as f64 / 1e6), &parts)?;
+    announce(&Milestone::File(account), &[file]);
     searched.add_fixed(model, FIXED.len()).await
 }
 
@@ -69,7 +70,7 @@ fn spare(search: &Search, megabytes: f64) -> Result<u64, Error> {
 
 /// What a file calls its model, and what it gives as its original.
 fn names(model: &Model) -> [String; 2] {
-    let source = &model.hub.source;
+    let source = &model.files.source;
     let stem = file_stem(source);
     let is_on_hub = Quantized::is_hub_name(&source.id) && source.files.iter().all(|file| !file.is_local());
     let original = if is_on_hub { source.id.clone() } else { format!("./{stem}") };
@@ -82,7 +83,7 @@ impl Searched {
         model.read_template().await?;
         let given =
             text.as_ref().map(|text| Texts::of(Texts::windows(text, &model.description)?).ok_or_else(too_short));
-        let (given, full) = (given.transpose()?, model.load_as(&CpuDevice, Precision::F32).await?);
+        let (given, full) = (given.transpose()?, model.load_once(&CpuDevice, Precision::F32).await?);
         let mut search = Search::new(&model.description, full, names(model))?;
         megabytes.map(|megabytes| spare(&search, megabytes)).transpose()?;
         let texts = match given {
@@ -97,9 +98,9 @@ impl Searched {
             }
         };
         if let (Some(_), tokens @ ..Texts::AMPLE) = (&text, texts.calibration.concat().len()) {
-            post(&Reply::Notice(format!(
+            notify(format!(
                 "Your text leaves only {tokens} tokens to calibrate on. About 10,000 in all make a better file."
-            )));
+            ));
         }
         Ok(Self { search, text, texts, chart: Chart::default() })
     }
@@ -115,16 +116,17 @@ impl Searched {
         search.measure(texts, on_matrix).await?;
         let least = (search.least_mb() * 1e6) as u64;
         chart.estimated = (0..=ESTIMATES).map(|step| search.estimate(least * step.pow(2) / ESTIMATES.pow(2))).collect();
-        tell(&News::Chart(chart.clone()), &[]);
+        announce(&Milestone::Chart(chart.clone()), &[]);
         Ok(())
     }
 
     /// Measures the first so many of the fixed precisions, as far as that is still to do.
     async fn add_fixed(&mut self, model: &mut Model, count: usize) -> Result<(), Error> {
-        tell(&News::Chart(self.chart.clone()), &[]);
+        announce(&Milestone::Chart(self.chart.clone()), &[]);
         for (index, precision) in FIXED.into_iter().enumerate().take(count).skip(self.chart.fixed.len()) {
             doing(&format!("Measuring {precision} for the chart"), index, FIXED.len());
-            let (lane, [name, original], mut bytes) = (model.load_as(&PlainDevice, precision).await?, names(model), 0);
+            let (lane, [name, original], mut bytes) =
+                (model.load_once(&PlainDevice, precision).await?, names(model), 0);
             model.description.write_gguf(&lane, &name, Some(original), false, |some| {
                 bytes += some.len() as u64;
                 Ok(())
@@ -135,7 +137,7 @@ impl Searched {
             fast.set_logit_bias(lane.backend.logit_bias)?;
             let mean_kl = self.search.score(&mut fast, &self.texts).await?.mean_kl;
             self.chart.fixed.push((precision.name().into(), bytes, mean_kl));
-            tell(&News::Chart(self.chart.clone()), &[]);
+            announce(&Milestone::Chart(self.chart.clone()), &[]);
         }
         Ok(())
     }

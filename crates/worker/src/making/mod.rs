@@ -2,16 +2,17 @@
 
 mod file;
 mod start;
+pub mod training;
 
 use js_sys::{Array, Uint8Array};
 use photofinish_engine::{Error, Precision};
-use photofinish_protocol::making::{News, Order};
-use photofinish_protocol::{Failure, Reply, Request};
-pub use start::folder;
+use photofinish_protocol::making::{Milestone, Order};
+use photofinish_protocol::requests::{Make, Open, Update};
+use photofinish_protocol::{AnyRequest, Failure, FailureCode, Reply, Request};
 use web_sys::File;
 
-pub use crate::model::Model;
 use crate::port::{Port, describe, post, scope};
+use crate::source::{Model, open_model};
 use crate::update::update;
 
 pub fn serve_search() {
@@ -19,51 +20,45 @@ pub fn serve_search() {
     serve(async move |model, order| match order {
         Order::File { megabytes, text } => file::make(model, &mut searched, megabytes, text).await,
         Order::Start { layers } => start::make(model, layers).await,
-        Order::Train { .. } => Err(wrong_worker()),
+        Order::Train { .. } => Err(Error::OutOfOrder),
     });
 }
 
-pub fn wrong_worker() -> Error {
-    Error::Unmade(Failure::out_of_turn().to_string())
-}
-
 /// Opens a model, and then takes orders until the page ends the worker.
-pub fn serve(mut make: impl AsyncFnMut(&mut Model, Order) -> Result<(), Error> + 'static) {
+fn serve(mut make: impl AsyncFnMut(&mut Model, Order) -> Result<(), Error> + 'static) {
     wasm_bindgen_futures::spawn_local(async move {
-        let mut port =
-            Port::open(|cause| Failure::Lane(format!("The worker crashed ({cause}). Choose a smaller model.")));
+        let mut port = Port::open(crash);
         let mut opened = None;
         while let Some(request) = port.next().await {
-            let answer = async {
-                match (request, &mut opened) {
-                    (Request::Update(source), None) => update(*source).await.map(|()| Reply::Done),
-                    (Request::Open { source, .. }, None) => opened
-                        .insert(Model::open(*source).await?)
-                        .description
-                        .outline(Precision::F32)
-                        .map(Reply::Opened),
-                    (Request::Make(order), Some(model)) => {
-                        make(model, serde_json::from_str(&order).map_err(|_| wrong_worker())?)
-                            .await
-                            .map(|()| Reply::Done)
-                    }
-                    _ => Err(wrong_worker()),
+            let outcome = match (request, &mut opened) {
+                (AnyRequest::Update(Update(source)), None) => update(*source).await.map(Update::reply),
+                (AnyRequest::Open(request), None) => {
+                    let model = open_model(*request.source).await;
+                    model.and_then(|model| opened.insert(model).description.outline(Precision::F32)).map(Open::reply)
                 }
+                (AnyRequest::Make(Make(order)), Some(model)) => make(model, order).await.map(Make::reply),
+                _ => Err(Error::OutOfOrder),
             };
-            post(&answer.await.unwrap_or_else(|error| Reply::Failed(error.into())));
+            post(&outcome.unwrap_or_else(|error| Reply::Failed(error.into())));
         }
     });
 }
 
-pub fn tell(news: &News, files: &[File]) {
-    if let Ok(news) = serde_wasm_bindgen::to_value(news) {
+fn crash(cause: &str) -> Failure {
+    Failure::new(FailureCode::Lane, format!("The worker crashed ({cause}). Choose a smaller model."))
+}
+
+/// Posts an array of the milestone and then the files.
+fn announce(milestone: &Milestone, files: &[File]) {
+    if let Ok(milestone) = serde_wasm_bindgen::to_value(milestone) {
+        let message: Array = [&milestone].into_iter().chain(files.iter().map(AsRef::as_ref)).collect();
         // It fails only for a value that cannot be cloned.
-        let _ = scope().post_message(&[&news].into_iter().chain(files.iter().map(AsRef::as_ref)).collect::<Array>());
+        let _ = scope().post_message(&message);
     }
 }
 
-pub fn doing(what: &str, done: usize, all: usize) {
-    tell(&News::Doing(what.into(), done, all), &[]);
+fn doing(what: &str, done: usize, all: usize) {
+    announce(&Milestone::Doing(what.into(), done, all), &[]);
 }
 
 /// `parts` are byte arrays.
@@ -77,6 +72,6 @@ fn file(name: &str, bytes: &[u8]) -> Result<File, Error> {
     file_of(name, &Array::of1(&Uint8Array::from(bytes)))
 }
 
-pub fn too_short() -> Error {
+fn too_short() -> Error {
     Error::Unmade("Your text is too short. Give a few pages, or let the model write its own.".into())
 }

@@ -5,25 +5,25 @@ use photofinish_engine::matrix::Matrix;
 use photofinish_engine::plain::PlainDevice;
 use photofinish_engine::{Backend, Checkpoint, Error, Precision, Spec, Weights};
 use photofinish_protocol::ModelFile;
-use photofinish_protocol::making::News;
+use photofinish_protocol::making::Milestone;
 use photofinish_search::choose_layers;
 use web_sys::File;
 
-use super::{doing, file, tell};
-use crate::model::Model;
+use super::{announce, doing, file};
+use crate::source::Model;
 
 pub async fn make(model: &mut Model, layers: Option<usize>) -> Result<(), Error> {
     let all = model.description.spec.layers.len();
     let count = layers.unwrap_or(all / 2);
     model.read_template().await?;
-    let checkpoint = Checkpoint::read(&model.description, &mut model.hub, count).await?;
-    let mut lane = model.load_as(&CpuDevice, Precision::F32).await?;
+    let checkpoint = Checkpoint::read(&model.description, &mut model.files, count).await?;
+    let mut lane = model.load_once(&CpuDevice, Precision::F32).await?;
     let kept =
         choose_layers(&mut lane, count, |done, all| doing("Measuring which layers matter most", done, all)).await?;
     drop(lane);
-    let whole = model.load_as(&PlainDevice, Precision::F32).await?.backend;
+    let whole = model.load_once(&PlainDevice, Precision::F32).await?.backend;
     let files = folder(&checkpoint, &whole.spec().shortened(count), &whole.weights.with_layers(&kept))?;
-    tell(&News::Start(kept, all), &files);
+    announce(&Milestone::Start(kept, all), &files);
     Ok(())
 }
 

@@ -2,42 +2,51 @@
 
 use photofinish_engine::plain::PlainDevice;
 use photofinish_engine::{Checkpoint, Error, Precision};
-use photofinish_protocol::making::{News, Order, Point};
+use photofinish_gpu::GpuDevice;
+use photofinish_protocol::making::{Milestone, Order, Point};
 use photofinish_search::{Texts, Writer};
 use photofinish_train::{BurnDevice, Lessons, Schedule, Start, Training};
-use photofinish_worker::making::{self, Model, doing, folder, tell, too_short, wrong_worker};
 use web_time::Instant;
 
-use crate::open_device;
+use super::start::folder;
+use super::{announce, doing, too_short};
+use crate::source::Model;
 
 /// Training goes on for at least this many times as long as the last student's files took to write.
 const TRAINING_SHARE: u32 = 4;
 
-pub fn serve() {
-    making::serve(async |model, order| match order {
-        Order::Train { layers, tokens, seed, text } => train(model, &layers, Schedule { tokens, seed }, text).await,
-        _ => Err(wrong_worker()),
+pub fn serve(open_device: impl AsyncFn() -> Result<GpuDevice, Error> + 'static) {
+    super::serve(async move |model, order| match order {
+        Order::Train { layers, tokens, seed, text } => {
+            train(open_device().await?, model, &layers, Schedule { tokens, seed }, text).await
+        }
+        _ => Err(Error::OutOfOrder),
     });
 }
 
-async fn train(model: &mut Model, layers: &[usize], schedule: Schedule, text: Option<String>) -> Result<(), Error> {
-    let device = open_device().await?;
+async fn train(
+    device: GpuDevice,
+    model: &mut Model,
+    layers: &[usize],
+    schedule: Schedule,
+    text: Option<String>,
+) -> Result<(), Error> {
     model.read_template().await?;
-    let checkpoint = Checkpoint::read(&model.description, &mut model.hub, layers.len()).await?;
+    let checkpoint = Checkpoint::read(&model.description, &mut model.files, layers.len()).await?;
     doing("Putting the teacher and the student on the GPU", 0, 1);
     let lessons = match text {
         Some(text) => Lessons::given(Texts::windows(&text, &model.description)?).ok_or_else(too_short)?,
-        None => Lessons::written(Writer(model.load_as(&device, Precision::Int8).await?)).await?,
+        None => Lessons::written(Writer(model.load_once(&device, Precision::Int8).await?)).await?,
     };
-    let teacher = model.load_as(&BurnDevice::from(&device), Precision::F32).await?.backend;
-    let whole = model.load_as(&PlainDevice, Precision::F32).await?.backend;
+    let teacher = model.load_once(&BurnDevice::from(&device), Precision::F32).await?.backend;
+    let whole = model.load_once(&PlainDevice, Precision::F32).await?.backend;
     let mut training = Training::new(teacher, Start::student(&model.description, whole, layers), lessons, schedule);
 
     let (mut best, mut due) = (None, Instant::now());
     while let Some(point) =
         training.advance(|tokens| doing("Training", tokens.min(schedule.tokens), schedule.tokens)).await?
     {
-        tell(&News::Tested(point), &[]);
+        announce(&Milestone::Tested(point), &[]);
         if point.tokens == 0 {
             doing("Training", 0, schedule.tokens);
         }
@@ -46,7 +55,7 @@ async fn train(model: &mut Model, layers: &[usize], schedule: Schedule, text: Op
         }
         if let Some((point, weights)) = best.take_if(|_| Instant::now() >= due || point.tokens >= schedule.tokens) {
             let began = Instant::now();
-            tell(&News::Student(point), &folder(&checkpoint, &training.start.spec, &weights)?);
+            announce(&Milestone::Student(point), &folder(&checkpoint, &training.start.spec, &weights)?);
             due = Instant::now() + began.elapsed() * TRAINING_SHARE;
         }
     }
