@@ -51,7 +51,8 @@ async function races() {
     'max-tokens': '8',
     lanes: 'int8 f32@cpu',
   });
-  const [tab, whole] = [await page.context().newCDPSession(page), await browser.newBrowserCDPSession()];
+  const tab = await page.context().newCDPSession(page);
+  const whole = await browser.newBrowserCDPSession();
   const measure = async () => {
     await page.evaluate(() => Reflect.set(window, 'reports', []));
     // An ended worker's memory goes some seconds later.
@@ -77,7 +78,8 @@ async function races() {
   /** @type {Record<string, number>} */
   let early = {};
   for (let done = 0; done < Number(options.races); done++) {
-    const [model, backend] = [done % 10 < 5 ? 'gpt2' : 'llama', done % 20 < 2 ? 'gpu' : 'cpu'];
+    const model = done % 10 < 5 ? 'gpt2' : 'llama';
+    const backend = done % 20 < 2 ? 'gpu' : 'cpu';
     await page.getByLabel('Model', { exact: true }).fill(`test/${model}`);
     await page.getByLabel('Backend', { exact: true }).selectOption(backend);
     if ((await race(page)).lanes[0].backend !== backend) throw new Error(await page.locator('.note').innerText());
@@ -97,7 +99,8 @@ async function races() {
 /** The slowest case that the catalog has: its largest model in f32 on one thread. */
 async function stop() {
   const { repository } = catalogEntry('smollm2-360m');
-  const [site, browser] = [await startSite({ [repository]: pull('smollm2-360m').folder }), await launch()];
+  const site = await startSite({ [repository]: pull('smollm2-360m').folder });
+  const browser = await launch();
   const page = await visit(await browser.newContext(), site);
   const waits = await page.evaluate(
     async ({ script, hub, story }) => {
@@ -149,11 +152,10 @@ async function scaling() {
   for (const [name, usual, flags] of cases) {
     const runs = [];
     for (const size of [2, usual, 10 * usual]) {
-      const [child, started] = [
-        spawn(COMMAND, [...flags(size), '--json'], { stdio: ['ignore', 'pipe', 'inherit'] }),
-        performance.now(),
-      ];
-      let [peak, json] = [0, ''];
+      const child = spawn(COMMAND, [...flags(size), '--json'], { stdio: ['ignore', 'pipe', 'inherit'] });
+      const started = performance.now();
+      let peak = 0;
+      let json = '';
       const timer = setInterval(() => (peak = Math.max(peak, megabytes(child.pid, 'status', 'VmHWM'))), 10);
       child.stdout.on('data', (text) => (json += text));
       if ((await once(child, 'close'))[0] !== 0) throw new Error(`${name} failed.`);

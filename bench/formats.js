@@ -34,7 +34,8 @@ const median = (values) => values.toSorted((one, other) => one - other)[values.l
  */
 async function compare({ script, pair, rounds }) {
   const { load } = await import(script);
-  const [lanes, rates] = [[await load(pair[0]), await load(pair[1])], /** @type {number[][]} */ ([])];
+  const lanes = [await load(pair[0]), await load(pair[1])];
+  const rates = /** @type {number[][]} */ ([]);
   for (let round = 0; round <= rounds; round++) {
     const request = { prompt: 'The lighthouse keeper opened the door and', maxTokens: 24 };
     rates.push([

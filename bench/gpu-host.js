@@ -37,10 +37,8 @@ const context = await browser.newContext();
  */
 async function repeat(device, query, measure) {
   site.faults.set('gpu-worker.js', prepend(standIn(device)));
-  const [page, values] = [
-    await visit(context, site, { model: MODEL, backend: 'gpu', lanes: 'int8 int8', ...query }),
-    /** @type {number[]} */ ([]),
-  ];
+  const page = await visit(context, site, { model: MODEL, backend: 'gpu', lanes: 'int8 int8', ...query });
+  const values = /** @type {number[]} */ ([]);
   // The first time also loads the model.
   for (let count = 0; count <= races; count++) values.push(await measure(page));
   if (!(await page.locator('.backend dd').first().innerText()).startsWith('WebGPU'))

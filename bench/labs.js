@@ -55,7 +55,8 @@ const site = await startSite(Object.fromEntries(folders), { isolated: true });
 // Without a name, the profile is a temporary folder.
 const context = await chromium.launchPersistentContext('', launchOptions());
 try {
-  const [page, began] = [await openLab(context, site, { lab, lanes, backend: 'cpu' }), performance.now()];
+  const page = await openLab(context, site, { lab, lanes, backend: 'cpu' });
+  const began = performance.now();
   console.log(`${await runLab(page)}\n\nIt took ${((performance.now() - began) / 1000).toFixed(0)} s.\n`);
   for (const table of await page.getByRole('table').all()) {
     const [headings, ...lines] = await table

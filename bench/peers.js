@@ -47,7 +47,8 @@ const models = new Map();
 const results = options.case.map((text) => {
   const [, id, format, count] = /^([^:]+):(int8|int4|Q4_K_M):([1-9]\d?|all)$/.exec(text) ?? [];
   if (!id) throw new Error(`A case is like ${CASES[0]}, not “${text}”.`);
-  const [model, threads] = [models.get(id) ?? stockModel(id), Number(count) || Math.min(8, availableParallelism())];
+  const model = models.get(id) ?? stockModel(id);
+  const threads = Number(count) || Math.min(8, availableParallelism());
   models.set(id, model);
   return { model, format, threads, name: `${id} ${format}, ${threads} thread${threads > 1 ? 's' : ''}` };
 });

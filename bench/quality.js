@@ -20,12 +20,15 @@ if (!calibration || !text) throw new Error('Give --calibration FILE, and the tex
 
 const RECIPES = 'Q8_0 Q6_K Q5_K_M Q5_K_S Q4_K_M Q4_K_S IQ4_NL IQ4_XS Q3_K_M Q3_K_S Q2_K'.split(' ');
 /** A recipe may be this much larger than our file, and so many of the largest that fit are scored. */
-const [ALLOWANCE, TRIED] = [1.02, 2];
+const ALLOWANCE = 1.02;
+const TRIED = 2;
 
 row('Model', 'Precision', 'MB', 'Mean KL', 'Same top token', 'llama.cpp', 'MB', 'Mean KL', 'Same top token');
 for (const model of options.model) {
   withPeer(model, calibration, undefined, (peer) => {
-    const [judge, own, scores] = [peer.judge(text), peer.path('ours.gguf'), new Map()];
+    const judge = peer.judge(text);
+    const own = peer.path('ours.gguf');
+    const scores = new Map();
     const recipes = RECIPES.map((name) => ({ name, file: peer.make(name) }));
     recipes.sort((one, other) => megabytes(other.file) - megabytes(one.file));
     for (const precision of ['int8', 'int6', 'int5', 'int4', 'mxfp4']) {

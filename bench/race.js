@@ -110,7 +110,8 @@ try {
   console.log(`Chromium ${browser.version()} on ${cpus()[0].model}, ${cpus().length} cores. ${processor}`);
   console.log(`Median (range) of ${reports.length} races of 64 tokens, from their solo runs.\n`);
   for (const lanes of runs) {
-    const [rates, waits] = [lanes.map((lane) => lane.decodeTokensPerS), lanes.map((lane) => lane.ttftMs)];
+    const rates = lanes.map((lane) => lane.decodeTokensPerS);
+    const waits = lanes.map((lane) => lane.ttftMs);
     console.log(`${lanes[0].precision}: ${spread(rates, 1)} tokens/s, first token ${spread(waits, 1)} ms`);
   }
   for (const [lane, next] of runs.slice(1).entries()) {

@@ -38,7 +38,8 @@ for (const threads of [1, 2]) {
         await lane.generate({ prompt: 'A', maxTokens: 16 });
         const began = performance.now();
         await lane.generate({ prompt: 'A', maxTokens: 1, schema });
-        const [setUpMs, rates] = [performance.now() - began, /** @type {number[][]} */ ([])];
+        const setUpMs = performance.now() - began;
+        const rates = /** @type {number[][]} */ ([]);
         for (let round = 0; round < rounds; round++) {
           const prompt = prompts[round % prompts.length];
           const held = await lane.generate({ prompt, schema, maxTokens: 32 });

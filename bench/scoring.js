@@ -74,7 +74,9 @@ export const row = (...cells) => console.log(`| ${cells.join(' | ')} |`);
 export function withPeer(model, calibration, keep, use) {
   const folder = keep ?? mkdtempSync(join(tmpdir(), 'photofinish-quality-'));
   const path = (/** @type {string} */ name) => join(folder, name);
-  const [full, matrix, windows] = [path('f32.gguf'), path('importance.gguf'), ['-c', `${WINDOW}`, '-b', `${WINDOW}`]];
+  const full = path('f32.gguf');
+  const matrix = path('importance.gguf');
+  const windows = ['-c', `${WINDOW}`, '-b', `${WINDOW}`];
   windows.push('-t', `${availableParallelism()}`);
   try {
     mkdirSync(folder, { recursive: true });

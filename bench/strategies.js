@@ -90,7 +90,8 @@ try {
     const page = await browser.newPage();
     await page.exposeFunction('isLoop', isLoop);
     await page.goto(`${site.page}frame.html`);
-    const [chat, maxTokens] = [Boolean(template), Number(options.tokens)];
+    const chat = Boolean(template);
+    const maxTokens = Number(options.tokens);
     const lane = { model, precision: 'f32', backend: 'cpu', hub: site.hub };
     const prompts = (chat ? PROMPTS.questions : PROMPTS.texts).map((prompt) => ({
       prompt,
@@ -123,7 +124,8 @@ try {
           throw new Error(`${strategy} changed a token.`);
         const loop = plain.find(isLoop);
         if (loop) throw new Error(`An answer is a loop, which would flatter a draft: ${JSON.stringify(loop.text)}`);
-        const [before, after] = [rounds.map(([plain]) => rate(plain)), rounds.map(([, own]) => users * rate(own))];
+        const before = rounds.map(([plain]) => rate(plain));
+        const after = rounds.map(([, own]) => users * rate(own));
         const kept = (100 * sum(own, ({ work }) => work?.accepted ?? 0)) / sum(own, ({ work }) => work?.drafted ?? 0);
         /** @type {(side: number, users: number) => number[]} */
         const each = (side, users) => rounds.flatMap((round) => round[side].map((answer) => users * rate([answer])));

@@ -49,7 +49,8 @@ async function host(source, precision, { out, scratch, partBytes }) {
     { stdio: 'inherit' },
   );
   if (status !== 0) throw error ?? new Error(`${source} could not be quantized, so the site's pages are as they were.`);
-  const [hash, bytes] = [createHash('sha256'), statSync(whole).size];
+  const hash = createHash('sha256');
+  const bytes = statSync(whole).size;
   for await (const chunk of createReadStream(whole)) hash.update(chunk);
   const sha256 = hash.digest('hex');
   // A path or a URL can be private, so only its last part names the model.
@@ -106,7 +107,8 @@ async function main() {
     },
   });
   if (values.help) return console.log(USAGE);
-  const [out, partBytes] = [values.out, Math.round(Number(values['part-mb']) * 1e6)];
+  const out = values.out;
+  const partBytes = Math.round(Number(values['part-mb']) * 1e6);
   const precisions = [...new Set(values.precision.flatMap((list) => list.split(',')))];
   if (!precisions.every((name) => PRECISIONS.includes(name)))
     throw new Error(`--precision is one of ${PRECISIONS.join(', ')}.`);

@@ -29,7 +29,8 @@ fn mount(
     draw: Box<dyn FnOnce(Console) -> AnyView>,
 ) -> Option<Mounted> {
     let made = Rc::new(Cell::new(None));
-    let (target, slot) = (parent.clone(), made.clone());
+    let target = parent.clone();
+    let slot = made.clone();
     let views = leptos::mount::mount_to(parent, move || {
         let console = Console::new(form, setting, target);
         slot.set(Some(console));

@@ -84,7 +84,8 @@ if (existsSync(out) && readdirSync(out).length && !existsSync(join(out, 'peers/v
 }
 if (!options.command)
   execFileSync('cargo', ['build', '--locked', '--release', '-p', 'photofinish-cli'], { cwd: ROOT, stdio: 'inherit' });
-const [versions, python] = [installPeers(), installPython()];
+const versions = installPeers();
+const python = installPython();
 rmSync(out, { recursive: true, force: true });
 mkdirSync(join(out, 'peers'), { recursive: true });
 writeFileSync(join(out, 'peers/versions.txt'), versions);

@@ -179,10 +179,8 @@ function checkOurs(shape) {
           );
       }
       for (const [row, all] of odds) {
-        const [same, wrong] = [
-          all.filter((share) => share === 1).length,
-          all.filter((share) => !(share >= NEAR_TIE)).length,
-        ];
+        const same = all.filter((share) => share === 1).length;
+        const wrong = all.filter((share) => !(share >= NEAR_TIE)).length;
         if (wrong || all.length !== tokens * prompts.length)
           row.failure = `${wrong} of its ${all.length} tokens are not the CPU's`;
         row.check = `${same} of ${all.length} tokens${same < all.length ? ', the rest near ties' : ''}`;

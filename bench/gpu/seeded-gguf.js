@@ -9,7 +9,8 @@ import { BLOCK, CONTEXT, EPSILON, ROTARY_BASE, SCALE_EXPONENT, codes, matrices, 
 /** @typedef {{ name: string, type: number, sizes: number[], bytes: number, make: () => Buffer }} Tensor */
 
 const ALIGNMENT = 32;
-const [F32, Q8_0] = [0, 8];
+const F32 = 0;
+const Q8_0 = 8;
 
 const word = (/** @type {number} */ value) => Buffer.from(Uint32Array.of(value).buffer);
 const long = (/** @type {number} */ value) => Buffer.from(BigUint64Array.of(BigInt(value)).buffer);
@@ -29,7 +30,8 @@ const strings = (/** @type {string[]} */ values) => [
 
 /** @param {Shape} shape */
 function metadata(shape) {
-  const [{ family, width, hidden, layers, heads, kvHeads }, { tokens, merges, end }] = [shape, vocabulary(shape)];
+  const { family, width, hidden, layers, heads, kvHeads } = shape;
+  const { tokens, merges, end } = vocabulary(shape);
   const own = {
     gpt2: { 'attention.layer_norm_epsilon': real(EPSILON) },
     llama: {
@@ -63,7 +65,8 @@ function metadata(shape) {
 /** @param {import('./shapes.js').Matrix} matrix */
 function blocks(matrix) {
   const pairs = new Uint16Array(codes(matrix).buffer);
-  const [perBlock, count] = [BLOCK / 2, (matrix.rows * matrix.columns) / BLOCK];
+  const perBlock = BLOCK / 2;
+  const count = (matrix.rows * matrix.columns) / BLOCK;
   const out = new Uint16Array(count * (perBlock + 1)).fill((15 + SCALE_EXPONENT) << 10);
   for (let block = 0, from = 0, to = 1; block < count; block++, to++) {
     for (let pair = 0; pair < perBlock; pair++) out[to++] = pairs[from++];
@@ -111,7 +114,8 @@ function tensors(shape) {
  * @param {string} path
  */
 export function writeGguf(shape, path) {
-  const [entries, all] = [metadata(shape), tensors(shape)];
+  const entries = metadata(shape);
+  const all = tensors(shape);
   const parts = [Buffer.from('GGUF'), word(3), long(all.length), long(entries.length), ...entries.flat()];
   let offset = 0;
   for (const { name, type, sizes, bytes } of all) {

@@ -11,10 +11,8 @@ import { codes, config, matrices, vocabulary } from './shapes.js';
  * @param {string} folder
  */
 export function writeOnnx(shape, graph, folder) {
-  const [{ tokens, merges }, byteLevel] = [
-    vocabulary(shape),
-    { type: 'ByteLevel', add_prefix_space: false, use_regex: true },
-  ];
+  const { tokens, merges } = vocabulary(shape);
+  const byteLevel = { type: 'ByteLevel', add_prefix_space: false, use_regex: true };
   const model = { type: 'BPE', vocab: Object.fromEntries(tokens.map((token, id) => [token, id])), merges };
   const files = {
     'config.json': { ...config(shape), 'transformers.js_config': { use_external_data_format: true } },

@@ -28,7 +28,8 @@ export async function openTrack() {
   // Without a name, the profile is a temporary folder.
   const context = await chromium.launchPersistentContext('', launchOptions());
   const browser = /** @type {import('playwright-core').Browser} */ (context.browser());
-  const [devTools, [blank]] = [await browser.newBrowserCDPSession(), context.pages()];
+  const devTools = await browser.newBrowserCDPSession();
+  const [blank] = context.pages();
   await blank.goto(`${site.origin}/page/index.html`);
 
   /** The highest peak of any tab's process, in MB. Only Linux tells. */
@@ -60,7 +61,8 @@ export async function openTrack() {
      * @param {import('./page/contender.d.ts').Case} options
      */
     async open(script, options) {
-      const [page, earlier] = [await context.newPage(), site.requests.length];
+      const page = await context.newPage();
+      const earlier = site.requests.length;
       await page.goto(`${site.origin}/page/index.html`);
       const started = await page
         .evaluateHandle(

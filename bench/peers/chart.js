@@ -3,7 +3,10 @@
 import { median } from './results.js';
 import { speed } from './tables.js';
 
-const [LEFT, WIDTH, TOP, ROW] = [250, 380, 44, 48];
+const LEFT = 250;
+const WIDTH = 380;
+const TOP = 44;
+const ROW = 48;
 
 /** @param {import('./tables.js').Result[]} results */
 export function chart(results) {

@@ -20,7 +20,8 @@ function output({ error, status, stdout, stderr }) {
  */
 export async function raceNatively(result, seconds) {
   if (result.format !== 'int8') return '';
-  const [file, threads] = [result.model.gguf('int8'), `${result.threads}`];
+  const file = result.model.gguf('int8');
+  const threads = `${result.threads}`;
   const ours = () =>
     output(
       photofinish('generate', '--model', file, '--threads', threads, '--max-tokens', '1', '--json', '--prompt', PROMPT),

@@ -44,7 +44,8 @@ function rate({ tokens, decodeMs }) {
  * @param {string} script
  */
 function open(track, { model, format, threads }, script, { precision = format, settings = {} } = {}) {
-  const [name, url] = [`${precision}.gguf`, `${track.origin}/stock/${model.id}/${precision}.gguf`];
+  const name = `${precision}.gguf`;
+  const url = `${track.origin}/stock/${model.id}/${precision}.gguf`;
   model.gguf(precision);
   const source = { id: url, title: name, files: [{ name, url }] };
   return track.open(script, { model: model.id, precision, backend: 'cpu', threads, context: 400, source, settings });

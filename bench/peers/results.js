@@ -40,7 +40,8 @@ export function ratioCell(ours, theirs, goal = 0) {
  * @param {number} seconds
  */
 export async function takeTurns(sides, seconds) {
-  const [names, end] = [Object.keys(sides), performance.now() + seconds * 1000];
+  const names = Object.keys(sides);
+  const end = performance.now() + seconds * 1000;
   /** @type {Rounds} */
   const rounds = Object.fromEntries(names.map((name) => [name, []]));
   const isNarrow = () =>

@@ -58,10 +58,8 @@ export function installPython() {
  */
 function exportOnnx(folder, out) {
   const [script, requirements] = ['export_onnx.py', 'requirements.txt'].map((name) => join(ROOT, 'bench/peers', name));
-  const [recipe, receipt] = [
-    [script, requirements].map((path) => readFileSync(path, 'utf8')).join(''),
-    join(out, 'exported-with.txt'),
-  ];
+  const recipe = [script, requirements].map((path) => readFileSync(path, 'utf8')).join('');
+  const receipt = join(out, 'exported-with.txt');
   if (existsSync(receipt) && readFileSync(receipt, 'utf8') === recipe) return;
   run(installPython(), script, folder, out);
   writeFileSync(receipt, recipe);

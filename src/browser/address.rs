@@ -84,8 +84,9 @@ pub fn kept_form() -> Option<Form> {
 
 /// Where storage is refused, a reload goes back to the address.
 pub fn keep(form: &Form) -> Option<()> {
-    let (storage, key, kept) =
-        (window().session_storage().ok()??, KEY.with(String::clone), UrlSearchParams::new().ok()?);
+    let storage = window().session_storage().ok()??;
+    let key = KEY.with(String::clone);
+    let kept = UrlSearchParams::new().ok()?;
     for (name, value) in form.to_kept().iter().filter(|pair| pair.1.len() <= MAX_KEPT_BYTES) {
         kept.append(name, value);
     }

@@ -6,7 +6,8 @@ use crate::form::panel::Panel;
 impl Form {
     /// The names of the fields that the panel's job would now get other values from.
     pub fn changes(&self, earlier: &Self, panel: Panel) -> Vec<&'static str> {
-        let (is_lab, is_test) = (matches!(panel, Panel::Lab(_)), panel == Panel::TestSet);
+        let is_lab = matches!(panel, Panel::Lab(_));
+        let is_test = panel == Panel::TestSet;
         let writes = is_lab || panel == Panel::Race;
         fn sampling(form: &Form) -> [&str; 5] {
             [&form.temperature, &form.top_k, &form.top_p, &form.repetition_penalty, &form.seed].map(|text| text.trim())

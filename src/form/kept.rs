@@ -74,7 +74,9 @@ mod tests {
     fn all_that_was_typed_comes_back_but_a_key() {
         let given = [("lab", "routing"), ("lanes", "int8;route=remote@http://h/v1"), ("prompt", "P"), ("system", "S")];
         let mut typed = Form { text: "T".into(), set: "a\nb".into(), answer_tokens: "x".into(), ..form(&given) };
-        (typed.grader, typed.samples_set, typed.schema) = ("json".into(), true, "{".into());
+        typed.grader = "json".into();
+        typed.samples_set = true;
+        typed.schema = "{".into();
         typed.turn_to(None);
         let whole = typed.clone();
         typed.elsewhere[0].lanes[0].set_key("SECRET".into());

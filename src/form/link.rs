@@ -32,8 +32,10 @@ impl Form {
     fn read(parameter: &dyn Fn(&str) -> Option<String>, hosted: Vec<Hosted>) -> Self {
         let filled = |name| parameter(name).filter(|value| !value.trim().is_empty());
         let given = |name, default: &dyn ToString| filled(name).unwrap_or_else(|| default.to_string());
-        let (sampling, is_chat) = (Sampling::READABLE, is_on(parameter("chat")));
-        let (model, examples) = (default_model(is_chat), if is_chat { CHAT_EXAMPLES } else { EXAMPLES });
+        let sampling = Sampling::READABLE;
+        let is_chat = is_on(parameter("chat"));
+        let model = default_model(is_chat);
+        let examples = if is_chat { CHAT_EXAMPLES } else { EXAMPLES };
         let lab = parameter("lab").map(|name| name.trim().to_ascii_lowercase());
         let makes_a_model = matches!(lab.as_deref(), Some(Panel::BEST_FILE | Panel::DISTILL));
         // A lab has usual values of its own.
@@ -255,7 +257,8 @@ fn read_lane(whole: &str) -> Result<LaneForm, String> {
     }
     let (model, rest) = text.rsplit_once(':').unwrap_or(("", text));
     // A URL means the same with its escapes, and is stored under the spelling that it was given in.
-    let (model, rest) = (if model.contains("://") { model.to_owned() } else { name(model) }, rest.to_ascii_lowercase());
+    let model = if model.contains("://") { model.to_owned() } else { name(model) };
+    let rest = rest.to_ascii_lowercase();
     let (precision, backend) = rest.split_once('@').unwrap_or((&rest, ""));
     let lane = Precision::from_name(precision).map(|precision| LaneForm::new(&model, precision, backend));
     lane.map(|lane| LaneForm { strategy: unescaped(strategy), ..lane })
@@ -334,7 +337,8 @@ mod tests {
     fn a_name_with_a_space_a_comma_or_a_semicolon_survives() {
         let mut named = form(&[("lanes", "int8 m:remote@http://h/v1#t")]);
         named.lanes[0].model = "my model, v2; final.gguf".into();
-        (named.lanes[1].model, named.lanes[1].endpoint.tier) = ("a, b".into(), "c d".into());
+        named.lanes[1].model = "a, b".into();
+        named.lanes[1].endpoint.tier = "c d".into();
         assert_eq!(shared(&named), named);
         named.lanes[0].model = "https://h/a b,c%20d.gguf".into();
         assert_eq!(shared(&named).lanes[0].model, "https://h/a%20b%2Cc%20d.gguf");

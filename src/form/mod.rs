@@ -146,7 +146,8 @@ impl Form {
     pub fn open(&mut self, mut source: ModelSource, broken: &[&ModelSource]) {
         self.opened.retain(|earlier| earlier.id != source.id || !broken.contains(&earlier));
         source.id = free_name(&source.id, |name| self.opened.iter().any(|earlier| earlier.id == name));
-        (source.title, self.model) = (source.id.clone(), source.id.clone());
+        source.title = source.id.clone();
+        self.model = source.id.clone();
         self.opened.push(source);
     }
 
@@ -197,8 +198,12 @@ impl Form {
 
     /// Takes all that decides which lanes run.
     pub fn take_lanes(&mut self, other: &Self) {
-        (self.lanes, self.reference, self.fault) = (other.lanes.clone(), other.reference, other.fault.clone());
-        (self.model, self.hub, self.backend) = (other.model.clone(), other.hub.clone(), other.backend.clone());
+        self.lanes = other.lanes.clone();
+        self.reference = other.reference;
+        self.fault = other.fault.clone();
+        self.model = other.model.clone();
+        self.hub = other.hub.clone();
+        self.backend = other.backend.clone();
     }
 
     pub fn take_keys(&mut self, lanes: &[LaneForm]) {
@@ -319,7 +324,8 @@ impl Form {
 
     /// The form's settings, with another prompt.
     pub fn start_from(&self, prompt: Prompt) -> Result<Start, String> {
-        let (sampling, constraints) = (self.sampling()?, self.constraints()?);
+        let sampling = self.sampling()?;
+        let constraints = self.constraints()?;
         let max_tokens: std::num::NonZeroUsize =
             parsed("Max tokens", &self.max_tokens, "a whole number from 1 to 4294967295")?;
 
@@ -340,7 +346,8 @@ fn opening_of(source: &ModelSource) -> &str {
 
 fn remote_spec(lane: &LaneForm) -> Result<LaneSpec, String> {
     let origin = lane.endpoint.origin().ok_or(Endpoint::NEEDED)?;
-    let (id, tier) = (lane.model.trim(), lane.endpoint.tier.trim());
+    let id = lane.model.trim();
+    let tier = lane.endpoint.tier.trim();
     let title = [if id.is_empty() { origin } else { id }, tier].join(" ").trim().to_owned();
     let source = ModelSource { id: id.to_owned(), title, ..ModelSource::default() };
     Ok(LaneSpec {

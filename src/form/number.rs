@@ -19,7 +19,8 @@ pub fn plain(text: &str) -> Option<String> {
         (1..=3).contains(&first.len()) && !first.starts_with('0') && groups.all(is_three)
     };
     let is_decimal = |&at: &usize| {
-        let (before, mark) = (&text[..at], &text[at..=at]);
+        let before = &text[..at];
+        let mark = &text[at..=at];
         !before.contains(mark) && (mark == "." || before.contains(['.', ' ']) || !is_grouped(&text))
     };
     let (whole, fraction) = text.split_at(text.rfind([',', '.']).filter(is_decimal).unwrap_or(text.len()));

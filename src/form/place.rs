@@ -54,14 +54,16 @@ impl Form {
         let fresh = || Self::from_link(|name| lab.clone().filter(|_| name == "lab"), Vec::new()).place();
         self.elsewhere.push(self.place());
         self.enter(earlier.unwrap_or_else(fresh));
-        (self.usual, self.given) = Default::default();
+        self.usual = Place::default();
+        self.given.clear();
     }
 
     /// Fills in a lab's usual values, wherever the visitor has not chosen others.
     pub fn suggest(&mut self, usual: Place) {
         let mut place = self.place();
         if place.lanes.is_empty() {
-            (place.lanes, place.reference) = (usual.lanes.clone(), usual.reference);
+            place.lanes = usual.lanes.clone();
+            place.reference = usual.reference;
         }
         for (own, usual) in [(&mut place.max_tokens, &usual.max_tokens), (&mut place.temperature, &usual.temperature)] {
             if own.is_empty() {

@@ -53,7 +53,8 @@ pub fn name(lanes: &LaneSet<'_>, lane: usize) -> String {
 
 /// Tokens per second over several answers, without the first token of each.
 pub fn decode_rate<'a>(answers: impl IntoIterator<Item = &'a Served>) -> Option<f64> {
-    let (mut tokens, mut ms) = (0, 0.0);
+    let mut tokens = 0;
+    let mut ms = 0.0;
     for answer in answers {
         tokens += answer.ids.len().saturating_sub(1);
         ms += answer.last_ms - answer.first_ms;

@@ -44,7 +44,8 @@ impl Mode {
 }
 
 async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interruption> {
-    let (strategy, name) = (&lanes.lineup.lanes[0].strategy, lanes.outline(0).precision.name());
+    let strategy = &lanes.lineup.lanes[0].strategy;
+    let name = lanes.outline(0).precision.name();
     let widest = if strategy.is_plain() { Strategy::MAX_BATCH } else { strategy.width() };
     let request = |index: usize| {
         let mut request = experiment.request(lanes, &experiment.tasks[index % experiment.tasks.len()].prompt);
@@ -58,7 +59,9 @@ async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interru
     for (index, &mode) in modes.iter().enumerate() {
         lanes.emit(Event::Advanced(index, modes.len()));
         lanes.sketch(move |found: &mut Batching| {
-            (found.name, found.mode, found.spans) = (name, Some(mode), Default::default())
+            found.name = name;
+            found.mode = Some(mode);
+            found.spans = Default::default();
         });
         let hear = |news| {
             let News::Noted(Note::Stepped { at_ms, requests }) = news else { return };
@@ -89,7 +92,9 @@ fn verdict(Batching { name, rows, .. }: &Batching) -> String {
     let Some((best, total)) = best else {
         return format!("One request at a time, {name} writes {} tokens/s in all.", amount(alone_total));
     };
-    let (gain, Mode { width, .. }, manner) = (total / alone_total, best.mode, best.mode.manner());
+    let gain = total / alone_total;
+    let Mode { width, .. } = best.mode;
+    let manner = best.mode.manner();
     let served = format!(
         "in a {manner} batch of {width}, {name} served the queue {} one request at a time",
         figures::pace(gain)
@@ -107,11 +112,13 @@ fn verdict(Batching { name, rows, .. }: &Batching) -> String {
 
 /// A row for each request: it waits, and then writes.
 fn timeline(Batching { mode, spans, .. }: &Batching) -> AnyView {
-    let (end, row) = (spans.iter().flatten().map(|span| span.1).fold(1.0, f64::max), 100.0 / REQUESTS as f64);
+    let end = spans.iter().flatten().map(|span| span.1).fold(1.0, f64::max);
+    let row = 100.0 / REQUESTS as f64;
     let percent = |share: f64| format!("{share:.2}%");
     let bar = |(index, span): (usize, &Option<(f64, f64)>)| {
         let (first, last) = (*span)?;
-        let (x, width) = (percent(100.0 * first / end), percent((100.0 * (last - first) / end).max(0.33)));
+        let x = percent(100.0 * first / end);
+        let width = percent((100.0 * (last - first) / end).max(0.33));
         Some(view! { <rect x=x width=width y=percent(index as f64 * row) height=percent(0.7 * row) /> })
     };
     let caption = mode.map_or(format!("Each of {REQUESTS} requests will be a bar here"), |mode| {

@@ -70,7 +70,8 @@ fn rival(chart: &Chart, asked_megabytes: Option<f64>) -> Option<&(String, u64, E
 
 fn verdict(BestFile { chart, account, megabytes: asked }: &BestFile) -> String {
     let Some(Account { bytes, divergence, .. }) = account else { return String::new() };
-    let (kl, tokens) = (figures::kl(divergence.mean_kl.value), figures::count(divergence.tokens, "token"));
+    let kl = figures::kl(divergence.mean_kl.value);
+    let tokens = figures::count(divergence.tokens, "token");
     let beside = rival(chart, *asked)
         .map(|(name, bytes, kl)| format!(" At {}, {name} has {}.", megabytes(*bytes), figures::kl(kl.value)));
     let same = figures::percent(divergence.same_top.value);

@@ -81,7 +81,8 @@ fn halvings(most: usize, tokens: usize, block: Option<usize>) -> Vec<usize> {
 
 /// −ln p of each token of the text.
 async fn judge(lanes: &LaneSet<'_>, before: &str, text: &str) -> Result<Vec<f64>, Interruption> {
-    let (lane, mut positions) = (lanes.lanes().end - 1, Vec::new());
+    let lane = lanes.lanes().end - 1;
+    let mut positions = Vec::new();
     let window = lanes.cut(lane, Some(before.into()), text).await?.swap_remove(0);
     for stretch in stretches(&window) {
         lanes.read(lane, stretch, &mut positions).await?;
@@ -106,7 +107,8 @@ async fn unmask(lanes: &LaneSet<'_>, request: CompletionRequest) -> Result<Compl
 
 async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interruption> {
     let Strategy::Passes { passes, by_confidence, block } = lanes.lineup.lanes[0].strategy else { return Ok(()) };
-    let (prompts, last) = (experiment.prompts(ANSWERS), lanes.lanes().end - 1);
+    let prompts = experiment.prompts(ANSWERS);
+    let last = lanes.lanes().end - 1;
     let masked = halvings(passes, experiment.start.max_tokens, block).into_iter().map(|passes| (0, Some(passes)));
     let ways: Vec<_> = masked.chain((1..last).map(|lane| (lane, None))).collect();
     let judge_name = name(lanes, last);
@@ -118,7 +120,10 @@ async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interru
             Some(before.trim_end()).filter(|text| !text.is_empty()).unwrap_or("\n"),
             [before.trim_end(), after].map(str::to_owned),
         );
-        lanes.sketch(|found: &mut Diffusion| (found.around, found.places) = (around, Vec::new()));
+        lanes.sketch(|found: &mut Diffusion| {
+            found.around = around;
+            found.places = Vec::new();
+        });
         // The most passes come last, so that the best text is the one that stays in view.
         for (step, (index, &(lane, passes))) in ways.iter().enumerate().rev().enumerate() {
             lanes.emit(Event::Advanced(round * ways.len() + step, prompts.len() * ways.len()));
@@ -141,15 +146,21 @@ async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interru
                     .await?
                 }
             };
-            let (surprises, name, count) = (judge(lanes, before, &answer.text).await?, name(lanes, lane), ways.len());
+            let surprises = judge(lanes, before, &answer.text).await?;
+            let name = name(lanes, lane);
+            let count = ways.len();
             lanes.find(move |found: &mut Diffusion| {
                 found.ways.resize_with(count, Way::default);
-                let (way, tokens) = (&mut found.ways[index], answer.ids.len());
-                (way.answers, way.tokens, way.ms) =
-                    (way.answers + 1, way.tokens + tokens, way.ms + answer.timing.last_ms(tokens));
+                let way = &mut found.ways[index];
+                let tokens = answer.ids.len();
+                way.answers += 1;
+                way.tokens += tokens;
+                way.ms += answer.timing.last_ms(tokens);
                 way.repeats += repeats(&answer.ids);
                 way.surprises.extend(surprises);
-                (way.name, way.passes, way.text) = (name, passes, answer.text);
+                way.name = name;
+                way.passes = passes;
+                way.text = answer.text;
             });
         }
     }

@@ -61,7 +61,8 @@ async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interru
 
 async fn distill(lanes: &LaneSet<'_>, experiment: &Experiment, keeper: &Keeper) -> Result<(), Interruption> {
     let find = |add: Box<dyn FnOnce(&mut Student)>| lanes.find(|making: &mut Making<Student>| add(&mut making.found));
-    let (lane, layers) = (&lanes.lineup.lanes[0], RefCell::new(Vec::new()));
+    let lane = &lanes.lineup.lanes[0];
+    let layers = RefCell::new(Vec::new());
     let order = Order::Start { layers: experiment.figure(&LAYERS).map(|count| count as usize) };
     making::make::<Student>(lanes, order, &|milestone, files| {
         if let Milestone::Start(kept, all) = milestone {
@@ -72,8 +73,10 @@ async fn distill(lanes: &LaneSet<'_>, experiment: &Experiment, keeper: &Keeper) 
     })
     .await?;
 
-    let (layers, seed) = (layers.take(), experiment.figure(&SEED).unwrap_or(0.0) as u32);
-    let (count, tokens) = (layers.len(), experiment.figure(&TOKENS).map_or(STUDENT_TOKENS, |tokens| tokens as usize));
+    let layers = layers.take();
+    let seed = experiment.figure(&SEED).unwrap_or(0.0) as u32;
+    let count = layers.len();
+    let tokens = experiment.figure(&TOKENS).map_or(STUDENT_TOKENS, |tokens| tokens as usize);
     let command = command(&lane.source, count, (tokens, seed), experiment.form.uses_prompt);
     let give_up = |why: String| find(Box::new(|found| found.elsewhere = Some((why, command))));
     match processor::for_training(lane.backend).await {

@@ -51,8 +51,8 @@ pub fn draw(console: Console, lab: &'static Lab) -> AnyView {
         view! { <button type="button" class="chip" aria-pressed=move || example(values).to_string() on:click=choose>{label}</button> }
     };
     let field = |input: &'static Input| {
-        let (usual, about) =
-            (move || input.usual_value(&timed.read(), &inputs.read()).to_string(), format!("{}-about", input.name));
+        let usual = move || input.usual_value(&timed.read(), &inputs.read()).to_string();
+        let about = format!("{}-about", input.name);
         let own = Memo::new(move |_| input.own(&inputs.read()));
         let origin = move || match own.get() {
             None => (input.usual)(&timed.read(), &inputs.read()).1,

@@ -59,7 +59,8 @@ type Getter = Box<dyn Fn() -> String + Send + Sync>;
 type Setter = Box<dyn Fn(String)>;
 
 fn select(label: String, options: Vec<(&'static str, &'static str)>, read: Getter, write: Setter) -> AnyView {
-    let (id, value) = (label.replace(' ', "-"), Memo::new(move |_| read()));
+    let id = label.replace(' ', "-");
+    let value = Memo::new(move |_| read());
     let option = |(own, text): (&'static str, &'static str)| view! { <option value=own prop:selected=move || value.get() == own>{text}</option> };
     view! {
         <div class="field">

@@ -24,8 +24,10 @@ impl Figure {
             return Ok(None);
         };
         let value = if self.is_whole { number::whole::<u32>(&text).map(f64::from) } else { number::any(&text) };
-        let (label, kind) = (self.label, if self.is_whole { "a whole number" } else { "a number" });
-        let (least, most) = (self.range.start(), self.range.end());
+        let label = self.label;
+        let kind = if self.is_whole { "a whole number" } else { "a number" };
+        let least = self.range.start();
+        let most = self.range.end();
         let mistake = || format!("“{label}” must be {kind} from {least} to {most}, not {}.", figures::excerpt(&text));
         value.filter(|value| self.range.contains(value)).map(Some).ok_or_else(mistake)
     }
@@ -75,7 +77,9 @@ impl Input {
     /// The visitor's own value, if any.
     pub fn own(&self, inputs: &str) -> Option<Result<f64, String>> {
         let text = settings::get(inputs, self.name).filter(|text| !text.trim().is_empty())?;
-        let (label, least, most) = (self.label, self.range.start(), self.range.end());
+        let label = self.label;
+        let least = self.range.start();
+        let most = self.range.end();
         let mistake = || format!("“{label}” must be a number from {least} to {most}, not {}.", figures::excerpt(&text));
         Some(number::any(&text).filter(|value| self.range.contains(value)).ok_or_else(mistake))
     }

@@ -77,10 +77,8 @@ where
         let link = |file: &photofinish_protocol::RemoteFile| {
             view! { <a href=file.url.clone() download=file.name.clone()>{file.name.clone()}</a> }
         };
-        let (links, lead) = (
-            source.files.iter().map(link).collect_view(),
-            if source.files.len() > 1 { "Save these in one folder:" } else { "Save it:" },
-        );
+        let links = source.files.iter().map(link).collect_view();
+        let lead = if source.files.len() > 1 { "Save these in one folder:" } else { "Save it:" };
         let start = move |_| race(console, (source.clone(), precision), original.clone());
         view! {
             <div class="made">
@@ -111,7 +109,9 @@ fn race(console: Console, (source, precision): (ModelSource, Precision), [model,
                 form.model.clone()
             });
             form.lanes = vec![LaneForm::new(&made, precision, ""), LaneForm::new("", Precision::F32, "")];
-            (form.model, form.hub, form.reference) = (model, hub, 1);
+            form.model = model;
+            form.hub = hub;
+            form.reference = 1;
         });
         console.start();
     });

@@ -62,14 +62,16 @@ fn size(billions: f64, bits: f64) -> f64 {
 }
 
 fn verdict(basis: &Basis) -> Result<String, String> {
-    let ([total, active, bits], [.., wafer]) = (basis.numbers(), CHIPS);
+    let [total, active, bits] = basis.numbers();
+    let [.., wafer] = CHIPS;
     if active > total {
         return Err(
             "A model cannot have more active parameters than it has in all. Lower the one, or raise the other.".into(),
         );
     }
     let [takes, room, memory] = [size(total, bits), wafer.room(), wafer.memory].map(bytes);
-    let (chips, name) = (wafer.needed_for(size(total, bits)), wafer.name);
+    let chips = wafer.needed_for(size(total, bits));
+    let name = wafer.name;
     let needs = match chips > 1.0 {
         false => format!("{takes}, and fits in the {memory} on one {name} chip"),
         true => format!(
@@ -82,7 +84,8 @@ fn verdict(basis: &Basis) -> Result<String, String> {
     let Some(lane) = basis.timed.lanes.last() else {
         return Ok(format!("{large} Measure this device to see where its own wall stands."));
     };
-    let (name, reads) = (lane.name(), lane.rate * lane.bytes);
+    let name = lane.name();
+    let reads = lane.rate * lane.bytes;
     Ok(match lane.bandwidth.filter(|bandwidth| bandwidth.is_normal()) {
         Some(most) if reads >= most => {
             format!("This device reads {}/s, and {name} decodes as fast as that allows. {large}", bytes(most))
@@ -99,7 +102,8 @@ fn verdict(basis: &Basis) -> Result<String, String> {
 }
 
 fn picture(basis: &Basis) -> AnyView {
-    let ([total, active, bits], lanes) = (basis.numbers(), &basis.timed.lanes);
+    let [total, active, bits] = basis.numbers();
+    let lanes = &basis.timed.lanes;
     let bar = |lane: &TimedLane| {
         let limit = lane.bandwidth.map(|bandwidth| bandwidth / lane.bytes);
         let text = format!(

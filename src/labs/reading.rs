@@ -30,7 +30,8 @@ impl Lab {
             }
             Material::Estimate(_) | Material::Model(_) => (32, Sampling::READABLE),
         };
-        let (max_tokens, temperature) = (max_tokens.to_string(), sampling.temperature.to_string());
+        let max_tokens = max_tokens.to_string();
+        let temperature = sampling.temperature.to_string();
         Place { reference: lanes.len() - 1, lanes, max_tokens, temperature, ..Place::default() }
     }
 
@@ -58,20 +59,27 @@ impl Lab {
         form.suggest(form.usual.clone());
         let has_set = matches!(self.material, Material::TestSet);
         if !has_set {
-            (form.set, form.set_name) = Default::default();
+            form.set = "".into();
+            form.set_name.clear();
             form.naming = Naming::default();
             form.grader = Grader::default().name().into();
         }
-        (form.answer_tokens, form.samples_set) = Default::default();
+        form.answer_tokens.clear();
+        form.samples_set = false;
         let lesson = std::mem::take(&mut form.lesson);
         if self.panel().makes_a_model() {
             let unread = Form::from_link(|_| None, Vec::new());
             form.prompt = lesson.to_string();
             form.inputs = self.own_inputs(&form.inputs);
-            (form.is_chat, form.system, form.skips_thinking) = Default::default();
-            (form.top_k, form.top_p, form.repetition_penalty, form.seed) =
-                (unread.top_k, unread.top_p, unread.repetition_penalty, unread.seed);
-            (form.max_tokens, form.temperature) = (form.usual.max_tokens.clone(), form.usual.temperature.clone());
+            form.is_chat = false;
+            form.system.clear();
+            form.skips_thinking = false;
+            form.top_k = unread.top_k;
+            form.top_p = unread.top_p;
+            form.repetition_penalty = unread.repetition_penalty;
+            form.seed = unread.seed;
+            form.max_tokens = form.usual.max_tokens.clone();
+            form.temperature = form.usual.temperature.clone();
         }
         form.uses_prompt &= !has_set;
         if !form.uses_prompt {
@@ -82,8 +90,10 @@ impl Lab {
 
     /// The attributes of a widget that runs as the form would.
     pub fn attributes(&self, form: &Form) -> Parameters {
-        let (form, mut all) = (self.reading(form), vec![("lab", self.name.to_owned())]);
-        let (place, inputs) = (form.place(), self.own_inputs(&form.inputs));
+        let form = self.reading(form);
+        let mut all = vec![("lab", self.name.to_owned())];
+        let place = form.place();
+        let inputs = self.own_inputs(&form.inputs);
         let own = [
             ("lanes", write_lanes(&place.lanes)),
             ("max-tokens", place.max_tokens),
@@ -162,10 +172,10 @@ impl Lab {
 mod tests {
     use super::*;
     use crate::labs::all;
-    use crate::runner::Job;
 
     fn entered(pairs: &[(&str, &str)]) -> (&'static Lab, Form) {
-        let (lab, mut form) = (all::named(pairs[0].1).unwrap(), Form::from_pairs(pairs));
+        let lab = all::named(pairs[0].1).unwrap();
+        let mut form = Form::from_pairs(pairs);
         lab.take_one_lane(&mut form);
         form.suggest(lab.usual(&form, None));
         (lab, form)

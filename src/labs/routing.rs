@@ -87,7 +87,8 @@ fn report(trial: &Trial) -> Option<Report<'_>> {
         Strategy::Route { threshold, per_token } => Some((Policy { threshold, way: Some(way) }, per_token)),
         _ => None,
     };
-    let (all, run) = (trial.all_rows(), trial.ways.iter().enumerate().skip(PLAN).filter_map(run).collect::<Vec<_>>());
+    let all = trial.all_rows();
+    let run = trial.ways.iter().enumerate().skip(PLAN).filter_map(run).collect::<Vec<_>>();
     if let [(chosen, per_token)] = run[..] {
         let (unit, policies) = if per_token { ("token", vec![chosen]) } else { ("request", per_request()) };
         return Some(Report { rows: all, is_held_out: false, sweeps: vec![Sweep { unit, policies, chosen }] });
@@ -110,7 +111,8 @@ fn verdict(trial: &Trial) -> String {
         return "One prompt is too few: a threshold is chosen on one half, and reported on the other.".into();
     };
     let Sweep { unit, chosen, .. } = sweeps.swap_remove(sweeps.len() - 1);
-    let ([fast, strong], routed) = ([FAST, STRONG].map(|way| Score::of_way(&rows, way)), chosen.score(&rows));
+    let [fast, strong] = [FAST, STRONG].map(|way| Score::of_way(&rows, way));
+    let routed = chosen.score(&rows);
     let prompts = figures::count(rows.len(), if is_held_out { "held-out prompt" } else { "prompt" });
     let got = format!("got {} of {prompts} right", routed.right);
     if chosen.threshold == 0.0 {

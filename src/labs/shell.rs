@@ -39,9 +39,11 @@ pub fn ChosenLab(console: Console) -> impl IntoView {
 /// Keeps the lab's usual values in the form, names a link's mistake at once, and runs the lab when it is due.
 /// Returns whether the link had more lanes than the lab runs.
 fn attend(console: Console, lab: &'static Lab, past: RwSignal<Option<PastRace>>) -> RwSignal<bool> {
-    let (form, has_spare_lanes) = (console.form, RwSignal::new(false));
+    let form = console.form;
+    let has_spare_lanes = RwSignal::new(false);
     Effect::new(move || {
-        let (mut next, is_due) = (form.get(), console.is_lab_due.get());
+        let mut next = form.get();
+        let is_due = console.is_lab_due.get();
         // This lab is about to make way for another.
         if next.lab.as_deref() != Some(lab.name) {
             return;
@@ -72,7 +74,9 @@ fn attend(console: Console, lab: &'static Lab, past: RwSignal<Option<PastRace>>)
 }
 
 fn shell(console: Console, lab: &'static Lab) -> AnyView {
-    let (form, wording, phase) = (console.form, lab.wording(), phase_in(console, lab.panel()));
+    let form = console.form;
+    let wording = lab.wording();
+    let phase = phase_in(console, lab.panel());
     let past = match lab.material {
         Material::Estimate(estimate) => past_race::follow(estimate.lanes),
         _ => RwSignal::default(),
@@ -91,7 +95,10 @@ fn shell(console: Console, lab: &'static Lab) -> AnyView {
             let is_offered =
                 choices.read_untracked().iter().any(|choice| lanes_of(&choice.1) == form.read_untracked().lanes);
             let loss = (!is_offered).then_some("This lane took the place of yours.");
-            console.replace_lanes(loss, |form| (form.lanes, form.reference) = (lanes.get_value(), 0));
+            console.replace_lanes(loss, |form| {
+                form.lanes = lanes.get_value();
+                form.reference = 0;
+            });
         };
         let is_pressed = move || (form.read().lanes == *lanes.read_value()).to_string();
         view! { <button type="button" class="chip" aria-pressed=is_pressed on:click=choose>{label}</button> }

@@ -38,8 +38,8 @@ impl Speculation {
         match news {
             News::Noted(Note::Checked { accepted, rejected }) => self.checked = (accepted, rejected),
             News::Tokens(tokens) => {
-                let ((accepted, rejected), mut texts) =
-                    (std::mem::take(&mut self.checked), tokens.into_iter().map(|token| token.text));
+                let (accepted, rejected) = std::mem::take(&mut self.checked);
+                let mut texts = tokens.into_iter().map(|token| token.text);
                 self.tape.extend(texts.by_ref().take(accepted).map(|text| (text, "accepted")));
                 self.tape.extend(rejected.into_iter().map(|text| (text.replace('\n', "↵"), "rejected")));
                 self.tape.extend(texts.map(|text| (text, "own")));
@@ -60,7 +60,8 @@ fn is_loop(ids: &[TokenId]) -> bool {
 }
 
 async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interruption> {
-    let (form, name) = (&experiment.form, lanes.outline(0).precision.name());
+    let form = &experiment.form;
+    let name = lanes.outline(0).precision.name();
     let copies = lanes.lineup.lanes[0].strategy == Strategy::Lookup && !form.uses_prompt;
     let prompts: Vec<_> = match copies {
         true => if form.is_chat { &PROMPTS.chat_copies } else { &PROMPTS.copies }.clone(),
@@ -78,7 +79,9 @@ async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interru
             }
             let prompt = format!("{prompt}{}", if form.is_chat { "\n\n" } else { "" });
             lanes.sketch(move |found: &mut Speculation| {
-                (found.name, found.prompt, found.tape) = (name, prompt, Vec::new())
+                found.name = name;
+                found.prompt = prompt;
+                found.tape = Vec::new();
             });
             write(lanes, request, &|news| lanes.sketch(|found: &mut Speculation| found.hear(news))).await
         };

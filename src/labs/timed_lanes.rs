@@ -50,7 +50,8 @@ impl Timed {
 
 /// Times each lane alone, and how fast its weights can be read, in turns. Each figure is a median.
 pub async fn run(lanes: &LaneSet<'_>, Experiment { start, .. }: &Experiment) -> Result<(), Interruption> {
-    let (start, count) = (Start { max_tokens: start.max_tokens.max(16), ..start.clone() }, lanes.lanes().len());
+    let start = Start { max_tokens: start.max_tokens.max(16), ..start.clone() };
+    let count = lanes.lanes().len();
     let mut runs = vec![Vec::new(); count];
     for round in 0..ROUNDS {
         let mut timed = Vec::new();
@@ -68,8 +69,10 @@ pub async fn run(lanes: &LaneSet<'_>, Experiment { start, .. }: &Experiment) -> 
             ]);
             let [ttft_ms, rate, bandwidth] =
                 [0, 1, 2].map(|figure| Some(Spread::of(runs.iter().filter_map(|run| run[figure]))?.median));
-            let (model, precision) = (lanes.lineup.lanes[lane].source.id.clone(), lanes.outline(lane).precision);
-            let (backend, bytes) = (lanes.backend(lane), limit.bytes as f64);
+            let model = lanes.lineup.lanes[lane].source.id.clone();
+            let precision = lanes.outline(lane).precision;
+            let backend = lanes.backend(lane);
+            let bytes = limit.bytes as f64;
             timed.extend(ttft_ms.zip(rate).map(|(ttft_ms, rate)| TimedLane {
                 model,
                 precision,

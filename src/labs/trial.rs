@@ -220,7 +220,9 @@ pub mod tests {
     pub fn trial(ways: Vec<(String, Strategy)>, outcomes: &[(&str, f64)]) -> Trial {
         let graded = |prompt: usize, &(marks, ms): &(&str, f64)| {
             let mut answer = LabAnswer::default();
-            (answer.served.first_ms, answer.served.last_ms, answer.work.total_tokens) = (ms / 2.0, ms, ms as usize);
+            answer.served.first_ms = ms / 2.0;
+            answer.served.last_ms = ms;
+            answer.work.total_tokens = ms as usize;
             Graded { answer, is_right: marks.as_bytes()[prompt] == b'1' }
         };
         let rows = (0..outcomes[0].0.len()).map(|prompt| outcomes.iter().map(|way| graded(prompt, way)).collect());

@@ -83,9 +83,8 @@ static ESTIMATE: Estimate = Estimate {
 
 /// The fastest lane or the slowest, of at least two.
 fn lane_at(Timed { lanes, .. }: &Timed, side: usize) -> Option<&TimedLane> {
-    let (all, by_rate) = (lanes.iter().filter(|_| lanes.len() > 1), |one: &&TimedLane, other: &&TimedLane| {
-        other.rate.total_cmp(&one.rate)
-    });
+    let all = lanes.iter().filter(|_| lanes.len() > 1);
+    let by_rate = |one: &&TimedLane, other: &&TimedLane| other.rate.total_cmp(&one.rate);
     if side == FAST { all.min_by(by_rate) } else { all.max_by(by_rate) }
 }
 
@@ -236,7 +235,8 @@ mod tests {
     #[test]
     fn errors_compound_between_checks_and_the_break_even_makes_both_lanes_take_as_long() {
         let chain = Chain::of(&basis("fast-first=10;fast-right=70;slow-rate=10;slow-first=100;tokens=10"));
-        let ([fast, slow], is_near) = (chain.lanes, |found: f64, known: f64| (found / known - 1.0).abs() < 1e-3);
+        let [fast, slow] = chain.lanes;
+        let is_near = |found: f64, known: f64| (found / known - 1.0).abs() < 1e-3;
         assert!(
             is_near(chain.expected_ms(slow, 10.0), 16_000.0 / 0.10737)
                 && is_near(chain.expected_ms(slow, 1.0), 25_000.0 / 0.8)

@@ -46,7 +46,8 @@ impl Job for Dissection {
     fn perform<'a>(&'a self, lanes: &'a LaneSet<'a>) -> Work<'a> {
         Box::pin(async {
             lanes.emit(Event::Entered(Phase::Dissecting));
-            let (window, done) = (&self.lens.windows[0], std::cell::Cell::new(0));
+            let window = &self.lens.windows[0];
+            let done = std::cell::Cell::new(0);
             let window = clipped(window, window.first_scored() + TOKENS);
             let hear = |news| {
                 let News::Blamed(blame) = news else { return };

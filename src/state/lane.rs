@@ -64,7 +64,8 @@ impl LaneState {
             Reply::News(News::Progress(progress)) => self.progress(progress, now_ms),
             Reply::Opened(outline) => self.outline = Some(outline),
             Reply::Loaded(loaded) if !self.is_remote() => {
-                (self.weight_bytes, self.active_bytes) = (Some(loaded.weight_bytes), loaded.active_bytes);
+                self.weight_bytes = Some(loaded.weight_bytes);
+                self.active_bytes = loaded.active_bytes;
             }
             Reply::News(News::Tokens(tokens)) => self.tokens.extend(tokens),
             Reply::Generated(completion) => {
@@ -140,7 +141,8 @@ impl LaneState {
             arrivals.push((index, token.at_ms));
         }
         let speed = |at: usize| {
-            let (from, to) = (arrivals[at.saturating_sub(WINDOW)], arrivals[at]);
+            let from = arrivals[at.saturating_sub(WINDOW)];
+            let to = arrivals[at];
             (to.0, (to.0 - from.0) as f64 * 1000.0 / (to.1 - from.1))
         };
         (1..arrivals.len()).map(speed).collect()

@@ -97,7 +97,8 @@ pub struct Fork {
 
 /// Drops the tokens past `length`.
 pub fn clipped(window: &Window, length: usize) -> Window {
-    let (first, end) = (window.first_scored(), window.ids.len().min(length));
+    let first = window.first_scored();
+    let end = window.ids.len().min(length);
     Window { ids: window.ids[..end].to_vec(), texts: window.texts[..end.saturating_sub(first)].to_vec() }
 }
 

@@ -26,12 +26,14 @@ pub fn verdict(race: &Race) -> Vec<Sentence> {
 pub fn waits_on_dispatches(race: &Race) -> Option<String> {
     /// Starting a kernel and waiting for its end take less on any GPU. Kernels that need longer are at work.
     const MAX_DISPATCH_SECONDS: f64 = 100e-6;
-    let (index, specs) = (race.lineup.reference, &race.lineup.lanes);
+    let index = race.lineup.reference;
+    let specs = &race.lineup.lanes;
     let reference = race.lanes.get(index).filter(|_| specs[index].strategy.is_plain() && !race.is_unfair)?;
-    let (Limit { tokens_per_s: limit, dispatches, .. }, rate) =
-        (reference.limit?, reference.solo()?.decode_tokens_per_s?);
+    let Limit { tokens_per_s: limit, dispatches, .. } = reference.limit?;
+    let rate = reference.solo()?.decode_tokens_per_s?;
     let gains_little = |lane: usize| {
-        let (rival, spec) = (&race.lanes[lane], &specs[lane]);
+        let rival = &race.lanes[lane];
+        let spec = &specs[lane];
         let is_alike = spec.source.id == specs[index].source.id && spec.strategy.is_plain();
         let saving = reference.weight_bytes? as f64 / rival.weight_bytes? as f64;
         let is_compared = is_alike && saving >= 1.5 && rival.processor.as_ref()?.backend == BackendKind::Gpu;
@@ -50,8 +52,11 @@ pub fn waits_on_dispatches(race: &Race) -> Option<String> {
 }
 
 fn sentence(race: &Race, lane: usize) -> Option<Sentence> {
-    let (ours, theirs, names) = (&race.lanes[lane], &race.lanes[race.lineup.reference], race.names());
-    let (name, reference_name) = (&names[lane], &names[race.lineup.reference]);
+    let ours = &race.lanes[lane];
+    let theirs = &race.lanes[race.lineup.reference];
+    let names = race.names();
+    let name = &names[lane];
+    let reference_name = &names[race.lineup.reference];
     if ours.is_remote() || theirs.is_remote() {
         return Some(by_the_clock(
             (name, ours.solo()?, ours.solo_tokens),
@@ -112,9 +117,11 @@ fn sentence(race: &Race, lane: usize) -> Option<Sentence> {
 
 /// A strategy works before its first token, or answers in one piece as a choice does, so the whole answer is timed. The lens sees only its weights.
 fn by_the_answer(race: &Race, lane: usize, name: &str, reference_name: &str) -> Option<Sentence> {
-    let (ours, theirs) = (&race.lanes[lane], &race.lanes[race.lineup.reference]);
+    let ours = &race.lanes[lane];
+    let theirs = &race.lanes[race.lineup.reference];
     let [our_ms, their_ms] = [ours, theirs].map(|lane| Some(lane.solo()?.last_ms(lane.solo_tokens)));
-    let (answer, known) = (ours.completion.as_ref()?, theirs.completion.as_ref()?);
+    let answer = ours.completion.as_ref()?;
+    let known = theirs.completion.as_ref()?;
     let work = answer
         .work
         .as_ref()

@@ -36,10 +36,13 @@ fn mentions(results: &Results, task: usize, words: &str) -> bool {
 
 #[component]
 pub fn Answers(results: Arc<Results>) -> impl IntoView {
-    let (chosen, search, most) = (RwSignal::new(0), RwSignal::new(String::new()), RwSignal::new(STEP));
+    let chosen = RwSignal::new(0);
+    let search = RwSignal::new(String::new());
+    let most = RwSignal::new(STEP);
     let results = StoredValue::new(results);
     let passing = move |filter: usize| {
-        let (results, words) = (results.get_value(), search.read().trim().to_lowercase());
+        let results = results.get_value();
+        let words = search.read().trim().to_lowercase();
         (0..results.answered())
             .filter(|&task| FILTERS[filter].1(&results, task) && mentions(&results, task, &words))
             .collect::<Vec<_>>()

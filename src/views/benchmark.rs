@@ -77,7 +77,8 @@ fn Report(console: Console) -> impl IntoView {
         Some(race.found::<Vec<Case>>()?.iter().map(|case| case.cells(&names[case.lane])).collect::<Vec<_>>())
     });
     move || {
-        let (rows, copied) = (rows.get()?, RwSignal::new(""));
+        let rows = rows.get()?;
+        let copied = RwSignal::new("");
         let copy = move |_| {
             let Some(text) = console.outcomes.read_untracked().shown(Panel::Benchmark).and_then(markdown) else {
                 return;

@@ -72,7 +72,8 @@ pub fn PromptBox(console: Console) -> impl IntoView {
 
 #[component]
 pub fn PromptRow(console: Console) -> impl IntoView {
-    let (phase, is_busy) = (console.phase, move || console.is_busy());
+    let phase = console.phase;
+    let is_busy = move || console.is_busy();
     // Enter in a field clicks it too. A sandboxed frame may submit no form, so nothing waits for that.
     let race = move |click: web_sys::MouseEvent| {
         click.prevent_default();

@@ -25,7 +25,8 @@ const COLUMNS: [Column; 6] = [
 #[component]
 pub fn FiguresTable(console: Console) -> impl IntoView {
     let strangers = console.watch_examined(|race| {
-        let (names, lanes) = (race.names(), race.lineup.rivals().filter(|&lane| !race.has_reference_tokenizer(lane)));
+        let names = race.names();
+        let lanes = race.lineup.rivals().filter(|&lane| !race.has_reference_tokenizer(lane));
         let lanes = lanes.filter(|&lane| race.lineup.has_lens(lane) && race.lineup.has_lens(race.lineup.reference));
         let strangers = lanes.map(|lane| &names[lane][..]).collect::<Vec<_>>().join(" and ");
         (!strangers.is_empty()).then(|| {

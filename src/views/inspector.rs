@@ -29,8 +29,9 @@ pub fn Inspector(console: Console) -> impl IntoView {
 
 #[component]
 fn Reader(console: Console, lens: Arc<Lens>) -> impl IntoView {
-    let (given, count, all) =
-        (lens.given.clone(), lens.tokens().count(), lens.predictions.iter().map(|one| one.tokens).max());
+    let given = lens.given.clone();
+    let count = lens.tokens().count();
+    let all = lens.predictions.iter().map(|one| one.tokens).max();
     let lens = StoredValue::new(lens);
     let score = move |index: usize| lens.with_value(|lens| lens.predictions.get(console.focus.get())?.score(index));
     let parting = console.watch_examined(move |race| race.parting(console.focus.get()).filter(|&index| index < count));
@@ -39,14 +40,17 @@ fn Reader(console: Console, lens: Arc<Lens>) -> impl IntoView {
         let kl = |index| score(index).map_or(0.0, |score| score.kl);
         parting.get().or_else(|| (0..count).rev().max_by(|&one, &other| kl(one).total_cmp(&kl(other)))).unwrap_or(0)
     };
-    let (pinned, pointed) = (RwSignal::new(untrack(opening)), RwSignal::new(None));
+    let pinned = RwSignal::new(untrack(opening));
+    let pointed = RwSignal::new(None);
     let shown = Memo::new(move |_| pointed.get().unwrap_or(pinned.get()));
     // A selector can run once more after its view has gone.
     let is_pinned = Selector::new(move || pinned.try_get().unwrap_or_default());
 
     let tokens = move || {
         let token = |(index, (_, text)): (usize, (_, &str))| {
-            let (score, for_stop, for_state) = (score(index), is_pinned.clone(), is_pinned.clone());
+            let score = score(index);
+            let for_stop = is_pinned.clone();
+            let for_state = is_pinned.clone();
             let is_parting = parting.get() == Some(index);
             view! {
                 <span
@@ -78,7 +82,8 @@ fn Reader(console: Console, lens: Arc<Lens>) -> impl IntoView {
         )
     };
     let open = move || {
-        let (index, is_sought) = (opening(), console.seeks_parting.get());
+        let index = opening();
+        let is_sought = console.seeks_parting.get();
         pinned.set(index);
         pointed.set(None);
         let (token, text) = token_at(index).zip(list.get()?.parent_element())?;
@@ -147,12 +152,14 @@ fn race_on(console: Console, index: usize, candidate: &Candidate) -> Option<()> 
     let mut form = console.form.get_untracked();
     form.take_lanes(&raced);
     // Either would begin anew in the middle of the answer.
-    (form.choices, form.schema) = Default::default();
+    form.choices.clear();
+    form.schema.clear();
     let answer = form.start_from("".into()).map_or(1, |start| start.max_tokens).min(context / 2);
     let Fork { prompt, ids, dropped } = lens.fork(index, candidate, context - answer)?;
     let start = form.start_from(prompt).map(|start| Start { tokens: Some(ids), dropped, ..start });
     if let Ok(start) = &start {
-        let (is_chat, prompt) = (start.prompt.is_chat(), start.asked().to_owned());
+        let is_chat = start.prompt.is_chat();
+        let prompt = start.asked().to_owned();
         form = Form {
             is_chat,
             prompt,
@@ -188,7 +195,8 @@ fn Candidates(console: Console, lens: Arc<Lens>, lane: usize, index: usize) -> i
         None => "has other tokens".to_owned(),
     };
     let row = |candidate: &Candidate| {
-        let (share, chosen) = (format!("{:.1}%", candidate.probability * 100.0), candidate.clone());
+        let share = format!("{:.1}%", candidate.probability * 100.0);
+        let chosen = candidate.clone();
         let text = if candidate.text.is_empty() {
             "(part of a character)".to_owned()
         } else {

@@ -18,11 +18,13 @@ pub fn KlChart(console: Console) -> impl IntoView {
     let highest = Memo::new(move |_| scores.read().iter().map(|score| score.kl).reduce(f64::max));
     let bars = move |same_top: bool| {
         move || {
-            let (scores, top) = (scores.read(), highest.get()?.max(f64::MIN_POSITIVE));
+            let scores = scores.read();
+            let top = highest.get()?.max(f64::MIN_POSITIVE);
             let width = 100.0 / scores.len() as f64;
             let bars =
                 scores.iter().enumerate().filter(|(_, score)| score.same_top == same_top).map(|(index, score)| {
-                    let (left, height) = (index as f64 * width, (score.kl / top * 84.0).max(1.5));
+                    let left = index as f64 * width;
+                    let height = (score.kl / top * 84.0).max(1.5);
                     // A step with another top token also gets a flag, so that colour is not the only sign.
                     let flag =
                         if same_top { String::new() } else { format!("M{left:.3} 0h{:.3}v7H{left:.3}Z", width * 0.75) };

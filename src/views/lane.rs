@@ -70,7 +70,8 @@ fn LaneCard(console: Console, lane: usize) -> impl IntoView {
             if turns.iter().rev().nth(1).is_some_and(|asked| asked.content == form.prompt) {
                 form.prompt.clear();
             }
-            (form.is_chat, form.turns) = (true, turns);
+            form.is_chat = true;
+            form.turns = turns;
         });
         console.prompt.get_untracked().and_then(|field| field.focus().ok());
     };
@@ -114,7 +115,8 @@ fn SpeedChart(console: Console, lane: usize) -> impl IntoView {
         race.lanes.iter().flat_map(LaneState::speeds).map(|point| point.1).reduce(f64::max).map(figures::axis_top)
     });
     let paths = console.watch(move |race| {
-        let (top, speeds) = (top.get()?, race.lanes.get(lane)?.speeds());
+        let top = top.get()?;
+        let speeds = race.lanes.get(lane)?.speeds();
         let x = |index: usize| (index + 1) as f64 * 100.0 / race.distance() as f64;
         let points = speeds.iter().map(|&(index, speed)| format!("{:.2} {:.1}", x(index), 100.0 - speed * 100.0 / top));
         let line = format!("M{}", points.collect::<Vec<_>>().join("L"));
@@ -144,7 +146,8 @@ fn Answer(console: Console, lane: usize) -> impl IntoView {
     let part = move |index: usize| move || parts.read()[index].clone();
 
     // Follows the text as it streams. At the end it goes back to where the lanes part, or to the start.
-    let (frame, mark) = (NodeRef::<leptos::html::Div>::new(), NodeRef::<leptos::html::Mark>::new());
+    let frame = NodeRef::<leptos::html::Div>::new();
+    let mark = NodeRef::<leptos::html::Mark>::new();
     Effect::new(move || {
         parts.track();
         let Some(frame) = frame.get() else { return };

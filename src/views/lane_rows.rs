@@ -38,7 +38,8 @@ pub fn LaneRows(console: Console) -> impl IntoView {
 
 #[component]
 fn LaneRow(console: Console, lane: usize) -> impl IntoView {
-    let (form, number) = (console.form, lane + 1);
+    let form = console.form;
+    let number = lane + 1;
     let read = move |field: fn(&LaneForm) -> &str| {
         move || form.read().lanes.get(lane).map(field).unwrap_or_default().to_owned()
     };

@@ -36,7 +36,9 @@ fn ModelLine(console: Console, source: ModelSource, pause: Duration) -> impl Int
     // A site has a file for each precision of a model.
     let title = source.gguf().filter(|file| file.parts.is_some()).map_or(&source.title, |file| &file.name).clone();
     let licence = source.licence.as_ref().map(|licence| format!(" ({licence})"));
-    let (source, status, looks) = (StoredValue::new(source), RwSignal::new(None), StoredValue::new(0usize));
+    let source = StoredValue::new(source);
+    let status = RwSignal::new(None);
+    let looks = StoredValue::new(0usize);
     let is_stored = Memo::new(move |_| status.get() == Some(CacheStatus::Stored));
     // The line may be gone by the time that any of this runs.
     let take_stock = move |removes: bool| {

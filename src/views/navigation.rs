@@ -27,7 +27,8 @@ fn present_address() -> (String, String) {
 pub fn follow_address(console: Console) {
     LAST.set(present_address());
     let _ = window_event_listener_untyped("popstate", move |_| {
-        let ((page, fragment), (last_page, last_fragment)) = (present_address(), LAST.replace(present_address()));
+        let (page, fragment) = present_address();
+        let (last_page, last_fragment) = LAST.replace(present_address());
         let parameters = address::parameters();
         let form = read_form(&parameters);
         // A fragment without a value is an anchor.
@@ -49,7 +50,8 @@ pub fn follow_address(console: Console) {
 }
 
 fn address_of(form: &Form, lab: Option<String>) -> String {
-    let (mut parameters, file) = (form.to_shared_link(), if lab.is_some() { "labs.html" } else { "index.html" });
+    let mut parameters = form.to_shared_link();
+    let file = if lab.is_some() { "labs.html" } else { "index.html" };
     parameters.splice(..0, lab.map(|name| ("lab", name)));
     address::link(&parameters, file)
 }
@@ -76,7 +78,8 @@ pub fn go(console: Console, lab: Option<String>) {
 /// Opened in another tab, it still carries the model and the settings.
 #[component]
 pub fn PlaceLink(console: Console, lab: Option<String>, label: String) -> impl IntoView {
-    let (lab, form) = (StoredValue::new(lab), console.form);
+    let lab = StoredValue::new(lab);
+    let form = console.form;
     let follow = move |click: web_sys::MouseEvent| {
         if !(click.ctrl_key() || click.meta_key() || click.shift_key() || click.alt_key()) {
             click.prevent_default();

@@ -34,7 +34,8 @@ fn about(entry: &CatalogEntry) -> String {
 
 #[component]
 pub fn Picker(console: Console) -> impl IntoView {
-    let (form, device) = (console.form, processor::memory());
+    let form = console.form;
+    let device = processor::memory();
     let mut entries: Vec<_> = catalog().collect();
     entries.sort_by_key(|entry| entry.parameters);
     let row = move |entry: &'static CatalogEntry| {

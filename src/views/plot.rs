@@ -20,7 +20,8 @@ fn points(race: &Race, examined: &Race) -> Option<(Vec<Series>, bool)> {
     let series = |(lane, name): (usize, String)| {
         let kl =
             predictions[lane].divergence.map_or(Estimate { value: 0.0, low: 0.0, high: 0.0 }, |found| found.mean_kl);
-        let (loss, bytes) = (if is_kl { kl } else { predictions[lane].bits_per_byte? }, race.lanes[lane].weight_bytes?);
+        let loss = if is_kl { kl } else { predictions[lane].bits_per_byte? };
+        let bytes = race.lanes[lane].weight_bytes?;
         let point = Point {
             x: race.lanes[lane].solo()?.decode_tokens_per_s?,
             y: loss.value,

@@ -107,7 +107,8 @@ fn scoring_job(form: Form) -> LaterJob {
 
 #[component]
 fn OwnText(console: Console) -> impl IntoView {
-    let (form, score) = (console.form, move || console.run_later(Panel::Text, scoring_job));
+    let form = console.form;
+    let score = move || console.run_later(Panel::Text, scoring_job);
     view! {
         <details class="own-text" open=!form.read_untracked().text.is_empty() on:keydown=move |key| _ = take_shortcut(&key).then(score)>
             <summary>"Score a text of your own, for narrower intervals"</summary>

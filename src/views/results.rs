@@ -58,7 +58,8 @@ fn Report(results: Arc<Results>) -> impl IntoView {
     );
     let headings =
         ["Lane", "Accuracy", "Right", "Turned wrong", "Turned right", "Other text", "Cut short", "Weights", "Time"];
-    let (for_json, for_csv) = (results.clone(), results.clone());
+    let for_json = results.clone();
+    let for_csv = results.clone();
     view! {
         {table("Accuracy of every lane", &headings, tallies.iter().enumerate().map(row).collect())}
         {findings.map(|finding| view! { <p class="hint">{finding}</p> }).collect_view()}

@@ -66,9 +66,12 @@ pub fn scatter_from(left: f64, across: Axis, up: Axis, series: &[Series]) -> Any
     let mut labels: Vec<(f64, f64, f64)> = Vec::new();
     let marks = series.iter().enumerate().map(|(index, series)| {
         let mark = |point: &Point| {
-            let (at_x, at_y, half) = (x(point.x), y(point.y), point.label.chars().count() as f64 * 3.6);
+            let at_x = x(point.x);
+            let at_y = y(point.y);
+            let half = point.label.chars().count() as f64 * 3.6;
             // A label moves up until it is clear of the earlier ones.
-            let (label_x, mut label_y) = (at_x.max(LEFT + half).min(460.0 - half), at_y - point.radius.unwrap_or(4.0) - 5.0);
+            let label_x = at_x.max(LEFT + half).min(460.0 - half);
+            let mut label_y = at_y - point.radius.unwrap_or(4.0) - 5.0;
             while half > 0.0 && labels.iter().any(|other| (other.0 - label_x).abs() < half + other.2 && (other.1 - label_y).abs() < 13.0) {
                 label_y -= 4.0;
             }

@@ -58,7 +58,8 @@ pub fn Board(console: Console) -> impl IntoView {
         is_quiet().then(|| verdict.get().into_iter().map(sentence).collect_view())
     };
     let notes = console.watch_all(|outcomes| {
-        let (job, shown) = (&outcomes.job, outcomes.race());
+        let job = &outcomes.job;
+        let shown = outcomes.race();
         if job.panel == Panel::Race && job.phase.is_busy() { job.notes() } else { shown.notes() }
     });
     let rivals = console.watch(|race| race.lineup.rivals().count().to_string());
@@ -153,7 +154,8 @@ pub fn UndoLine(console: Console) -> impl IntoView {
 /// Like the board, for a job that was started further down the page, or in a lab.
 #[component]
 pub fn Activity(console: Console, panel: Panel) -> impl IntoView {
-    let (is_ours, phase) = (console.watch_all(move |outcomes| outcomes.job.panel == panel), phase_in(console, panel));
+    let is_ours = console.watch_all(move |outcomes| outcomes.job.panel == panel);
+    let phase = phase_in(console, panel);
     let notes =
         console.watch_all(move |outcomes| outcomes.shown(panel).map(Race::notes).filter(|notes| !notes.is_empty()));
     view! {
@@ -234,7 +236,8 @@ fn Progress(console: Console) -> impl IntoView {
 }
 
 fn describe(transfer: &Transfer) -> String {
-    let (file, bytes) = (&transfer.file, figures::bytes(transfer.bytes));
+    let file = &transfer.file;
+    let bytes = figures::bytes(transfer.bytes);
     let total = transfer.total.map(|total| format!(" of {}", figures::bytes(total))).unwrap_or_default();
     if let Some(seconds) = transfer.retry {
         return format!("The download of {file} has failed for now. Trying again in {seconds} s.");

@@ -125,11 +125,15 @@ pub fn Grading(console: Console) -> impl IntoView {
 #[component]
 pub fn SetField(console: Console) -> impl IntoView {
     let form = console.form;
-    let (text, shows_built_in) = (Memo::new(move |_| form.read().set.clone()), RwSignal::new(false));
+    let text = Memo::new(move |_| form.read().set.clone());
+    let shows_built_in = RwSignal::new(false);
     // It fills an empty box, to start from. Beside a set of the visitor's own, it is only shown.
     let show = move |_| match text.get_untracked().trim() {
         _ if shows_built_in.get_untracked() => shows_built_in.set(false),
-        "" => form.update(|form| (form.set_name, form.set) = (String::new(), BUILT_IN.into())),
+        "" => form.update(|form| {
+            form.set_name = String::new();
+            form.set = BUILT_IN.into();
+        }),
         _ => shows_built_in.set(true),
     };
     let open = move |mut files: Vec<_>| console.open_test_set(files.remove(0), |_| false);
@@ -149,7 +153,7 @@ pub fn SetField(console: Console) -> impl IntoView {
             spellcheck="false"
             placeholder="Paste a prompt on each line, or CSV or JSONL with “prompt” and “expected”. Left empty, the built-in set runs."
             prop:value=move || text.get().to_string()
-            on:input:target=move |input| form.update(|form| (form.set_name, form.set) = (String::new(), input.target().value().into()))
+            on:input:target=move |input| form.update(|form| { form.set_name = String::new(); form.set = input.target().value().into(); })
         ></textarea>
         {move || shows_built_in.get().then(|| view! { <textarea readonly aria-label="The built-in prompts" prop:value=BUILT_IN></textarea> })}
     }

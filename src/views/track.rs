@@ -8,9 +8,12 @@ use crate::figures;
 #[component]
 pub fn Track(console: Console) -> impl IntoView {
     let caption = console.watch(|race| {
-        let ((winner, reached), names) = (race.photo()?, race.names());
+        let (winner, reached) = race.photo()?;
+        let names = race.names();
         let last = (0..reached.len()).filter(|&lane| lane != winner).min_by_key(|&lane| reached[lane])?;
-        let (first, second, tokens) = (&names[winner], &names[last], figures::count(reached[winner], "token"));
+        let first = &names[winner];
+        let second = &names[last];
+        let tokens = figures::count(reached[winner], "token");
         Some(format!("Side by side, {second} had {} of its {tokens} when {first} crossed the line. ", reached[last]))
     });
     let has_parted = console.watch(|race| race.parting(race.lineup.reference).is_some());

@@ -29,7 +29,8 @@ test('a lane loads with progress, streams the reference tokens, and ends with di
   const { page, uncaught } = await programmer(t);
   const { answers, streamed, progress, backend, afterwards } = await page.evaluate(
     async (prompts) => {
-      const [progress, streamed] = [[], []];
+      const progress = [];
+      const streamed = [];
       const lane = await window.load({ ...window.tiny, onProgress: (step) => progress.push(step) });
       const answers = await Promise.all(
         prompts.map((prompt) => lane.generate({ prompt, maxTokens: 32, onToken: (token) => streamed.push(token) })),
@@ -65,7 +66,9 @@ test('a lane loads with progress, streams the reference tokens, and ends with di
 test('an abort, a bad option or a callback that throws fails one call, and the lane goes on', async (t) => {
   const { page } = await programmer(t);
   const { failures, heard, answer } = await page.evaluate(async (prompt) => {
-    const [lane, controller, failures] = [await window.load(window.tiny), new AbortController(), []];
+    const lane = await window.load(window.tiny);
+    const controller = new AbortController();
+    const failures = [];
     let heard = 0;
     for (const options of [
       { prompt, maxTokens: 200, signal: controller.signal, onToken: () => ++heard === 3 && controller.abort() },
@@ -126,10 +129,8 @@ test('a system prompt and the sampling settings give what the command gives, and
   const { answers, failures } = await page.evaluate(async () => {
     const lane = await window.load({ ...window.tiny, model: 'test/own' });
     const settings = { maxTokens: 24, temperature: 1.5, topK: 9, topP: 0.7, repetitionPenalty: 1.4, seed: 5 };
-    const [system, user] = [
-      { role: 'system', content: 'Brief' },
-      { role: 'user', content: 'Why?' },
-    ];
+    const system = { role: 'system', content: 'Brief' };
+    const user = { role: 'user', content: 'Why?' };
     const all = (calls) =>
       Promise.all(calls.map((call) => lane.generate({ ...settings, ...call }).then(({ ids }) => ids, String)));
     return {
@@ -160,7 +161,9 @@ test('a system prompt and the sampling settings give what the command gives, and
 test('an unknown option warns, and a call that waits for its turn aborts at once', async (t) => {
   const { page } = await programmer(t);
   const { warnings, ends } = await page.evaluate(async (prompt) => {
-    const [warnings, ends, controller] = [[], [], new AbortController()];
+    const warnings = [];
+    const ends = [];
+    const controller = new AbortController();
     console.warn = (warning) => warnings.push(warning);
     const lane = await window.load({ ...window.tiny, quantize: true });
     await Promise.all(

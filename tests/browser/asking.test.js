@@ -47,7 +47,8 @@ test('a race keeps to stop texts, choices and a schema as the command does, and 
     command(`generate --model TINY --precision f32 --max-tokens 32 --json ${flags} --prompt`, GREEDY.prompt);
   const stop = [...known('--seed 1').text].filter((letter) => /[a-z]/i.test(letter)).at(-1);
   await set(page, { 'Stop texts': `never\n${stop}` });
-  const [stopped, byCommand] = [(await race(page)).lanes[1], known(`--stop ${stop}`)];
+  const stopped = (await race(page)).lanes[1];
+  const byCommand = known(`--stop ${stop}`);
   assert.deepEqual([stopped.text, stopped.stop], [byCommand.text, 'sequence']);
   assert.equal(await page.locator('.lane-1 .written').textContent(), byCommand.text);
 
@@ -87,7 +88,8 @@ test('a test set has the command’s grader, sampling and fields, and shows ever
     ...known,
     lanes: known.lanes.map((lane) => ({ ...lane, model: 'test/tiny' })),
   });
-  const [{ right_to_wrong: broken, fields }, items] = [known.lanes[0], page.locator('.flips li')];
+  const { right_to_wrong: broken, fields } = known.lanes[0];
+  const items = page.locator('.flips li');
   await page.getByText(`int4 by field: count ${fields.count.right} of 60, kind ${fields.kind.right} of 60.`).waitFor();
   assert.ok(broken.length > 0 && (await items.count()) === broken.length);
   assert.equal(await items.first().locator('bdi').first().textContent(), `…<i>Row ${broken[0]}`);
@@ -154,7 +156,8 @@ test('the widget shows a report without a model or WebAssembly, and runs it agai
 });
 
 test('a report in format version 1 shows and runs, and one that is damaged or newer is named', async (t) => {
-  const [visit, json] = [await visitor(t), readFileSync(join(FIXTURES, 'report-v1.json'), 'utf8')];
+  const visit = await visitor(t);
+  const json = readFileSync(join(FIXTURES, 'report-v1.json'), 'utf8');
   const page = await openReport(t, visit, json, 'autorun');
   await page.getByRole('button', { name: 'Export JSON' }).waitFor();
   const rights = JSON.parse(json).lanes.map(({ right, graded }) => `${right} of ${graded}`);

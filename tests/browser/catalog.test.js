@@ -13,7 +13,8 @@ const answers = (model) => JSON.parse(readFileSync(join(FIXTURES, `${model}.json
 const [student, teacher, chatter] = ['distilgpt2', 'gpt2', 'smollm2-135m'].map(pull);
 
 async function open(t, repositories, query) {
-  const [site, browser] = [await startSite(repositories, { isolated: true }), await launch()];
+  const site = await startSite(repositories, { isolated: true });
+  const browser = await launch();
   t.after(() => browser.close().finally(site.close));
   return visit(await browser.newContext(), site, { temperature: '0', 'max-tokens': '32', ...query });
 }

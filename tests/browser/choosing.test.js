@@ -49,7 +49,8 @@ test('auto takes the faster backend for all lanes, shows both figures, and measu
   await assertAccessible(first);
 
   setPaces(800, 240);
-  const [loads, page] = [gpuLoads(), await open()];
+  const loads = gpuLoads();
+  const page = await open();
   await assertGoodRace(page, 'cpu');
   assert.equal(gpuLoads(), loads);
   await press(page, 'Measure both backends again');

@@ -17,7 +17,8 @@ const [{ prompt, ids }] = completions;
 
 /** A user with an empty cache, for whom the weights of test/own meet these faults. */
 async function unlucky(t, faults = () => []) {
-  const [own, cache] = [scratch(t), scratch(t)];
+  const own = scratch(t);
+  const cache = scratch(t);
   cpSync(TINY, own, { recursive: true });
   pad(own);
   const site = await startHost(t, { repositories: { 'test/own': own, 'test/tiny': TINY } });

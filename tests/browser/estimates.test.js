@@ -60,7 +60,9 @@ test('accuracy goes with the lane, from the last fair race, and not to another m
   const { site, context } = await visitor(t);
   const saved = JSON.parse(readFileSync(join(FIXTURES, 'race-v1.json'), 'utf8'));
   const [rounded, whole] = saved.report.lanes.map((lane) => ({ ...lane, weightBytes: 1000 }));
-  [rounded.decodeTokensPerS, whole.decodeTokensPerS, rounded.lens.top1Agreement] = [10, 20, 63 / 64];
+  rounded.decodeTokensPerS = 10;
+  whole.decodeTokensPerS = 20;
+  rounded.lens.top1Agreement = 63 / 64;
   const history = [true, false].map((fairlyTimed, day) => {
     const recordedAt = `2001-01-1${day}T00:00:00.000Z`;
     const lanes = fairlyTimed ? [rounded, whole] : [whole, whole];

@@ -36,7 +36,8 @@ test(
 );
 
 test('Firefox runs the widget from another origin, in the scheme of its host', OPTIONS, async (t) => {
-  const [site, host] = [await startHost(t, { repositories }), await startHost(t)];
+  const site = await startHost(t, { repositories });
+  const host = await startHost(t);
   const page = html(`<style>body { color: white }</style>${script(site)}${tag(site, { autorun: '' })}`);
   const { report, scheme } = await raceIn(FIREFOX, host, host.origin, page);
   assert.deepEqual([report.lanes[1].ids, scheme], [ids, 'dark']);

@@ -13,7 +13,8 @@ for (const [name, { parse, rounds, good }] of Object.entries(PARSERS)) {
     const counts = [0, 0];
     const mutate = mutator(1);
     for (let round = 0; round < rounds; round++) {
-      const [text, began] = [mutate(good), Date.now()];
+      const text = mutate(good);
+      const began = Date.now();
       const isAccepted = await (async () => parse(text))().catch((error) =>
         assert.fail(`${error.stack} on ${JSON.stringify(text)}`),
       );

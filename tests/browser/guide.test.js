@@ -19,7 +19,8 @@ test(
   'the guide chooses a precision, makes and gates the file, hosts it and calls it',
   { skip: pull('smollm2-135m').skip },
   async (t) => {
-    const [{ context, uncaught }, folder] = [await visitor(t), scratch(t)];
+    const { context, uncaught } = await visitor(t);
+    const folder = scratch(t);
     cpSync(join(ROOT, 'docs/example'), join(folder, 'docs/example'), { recursive: true });
     cpSync(DIST, join(folder, 'dist'), { recursive: true });
     writeFileSync(join(folder, 'package.json'), '{ "type": "module" }');

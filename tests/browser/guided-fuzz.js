@@ -16,7 +16,8 @@ await session.post('Profiler.startPreciseCoverage', { callCount: true, detailed:
 // Only code that is compiled from here on counts its blocks.
 const { PARSERS, mutator } = await import('./parsers.js');
 
-const [{ parse, good }, seen] = [PARSERS[name], new Set()];
+const { parse, good } = PARSERS[name];
+const seen = new Set();
 
 /** Whether the text runs a block for the first time, or a number of times that is new to within a factor of two. */
 async function isNew(text) {
@@ -25,7 +26,8 @@ async function isNew(text) {
   } catch (cause) {
     throw new Error(`${name} fails on ${JSON.stringify(text)}`, { cause });
   }
-  const [before, { result }] = [seen.size, await session.post('Profiler.takePreciseCoverage')];
+  const before = seen.size;
+  const { result } = await session.post('Profiler.takePreciseCoverage');
   for (const { url, functions } of result.filter(({ url }) => url.includes('/www/'))) {
     for (const { startOffset, count } of functions.flatMap(({ ranges }) => ranges))
       seen.add(`${url} ${startOffset} ${Math.clz32(count)}`);
@@ -35,7 +37,8 @@ async function isNew(text) {
 
 const corpus = [good, ...readdirSync(folder).map((file) => JSON.parse(readFileSync(join(folder, file), 'utf8')))];
 for (const text of corpus) await isNew(text);
-const [mutate, end] = [mutator(1 + (Date.now() % 2 ** 30)), Date.now() + seconds * 1000];
+const mutate = mutator(1 + (Date.now() % 2 ** 30));
+const end = Date.now() + seconds * 1000;
 let runs = 0;
 for (; Date.now() < end; runs++) {
   const text = mutate(corpus[runs % corpus.length]).slice(0, MOST_LENGTH);

@@ -119,10 +119,8 @@ test('the packed package imports on a server, has types, and works in a fresh Vi
   );
 
   await vite.build({ root: folder, base: './', logLevel: 'error' });
-  const [built, server] = [
-    await startHost(t, { mounts: { app: join(folder, 'dist') } }),
-    await vite.createServer({ root: folder, logLevel: 'error', server: { host: '127.0.0.1' } }),
-  ];
+  const built = await startHost(t, { mounts: { app: join(folder, 'dist') } });
+  const server = await vite.createServer({ root: folder, logLevel: 'error', server: { host: '127.0.0.1' } });
   try {
     await server.listen();
     for (const url of [`${built.origin}/app/`, server.resolvedUrls.local[0]]) {

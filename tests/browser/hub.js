@@ -14,10 +14,8 @@ export function pad(folder, seed = 'a') {
   const file = readFileSync(join(folder, WEIGHTS));
   const start = 8 + Number(file.readBigUInt64LE());
   const { padding: earlier, __metadata__, ...tensors } = JSON.parse(file.subarray(8, start));
-  const [padding, before] = [
-    createHash('shake256', { outputLength: 9e6 }).update(seed).digest(),
-    earlier?.shape[0] ?? 0,
-  ];
+  const padding = createHash('shake256', { outputLength: 9e6 }).update(seed).digest();
+  const before = earlier?.shape[0] ?? 0;
   for (const tensor of Object.values(tensors))
     tensor.data_offsets = tensor.data_offsets.map((offset) => offset - before + padding.length);
   const header = Buffer.from(

@@ -41,7 +41,8 @@ test('fewer experts have a KL in a race, and a masked lane races without the len
 
 test('through the API, both backends fill a gap as the command does, and a misfit downloads no weights', async (t) => {
   const { site, context } = await visitor(t);
-  const [page, prompt] = [await openHost(t, context, ''), 'The keeper <mask> the door.'];
+  const page = await openHost(t, context, '');
+  const prompt = 'The keeper <mask> the door.';
   const write = (options) =>
     page.evaluate(
       async ({ script, prompt, ...options }) => {

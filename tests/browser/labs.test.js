@@ -99,7 +99,8 @@ test('refining shows its drafts and workspaces, and counts its tokens', async (t
     'Workspace',
     'Answer',
   ]);
-  const [single, refined] = [await cells(page, 'A single pass'), await cells(page, '2 rounds of 3 drafts')];
+  const single = await cells(page, 'A single pass');
+  const refined = await cells(page, '2 rounds of 3 drafts');
   assert.deepEqual([single[0], single.slice(-2), refined.slice(-2)], ['3 of 4', ['8.00', '8.00'], ['66.0', '34.0']]);
 });
 

@@ -112,7 +112,8 @@ test('chosen files in Hugging Face layout race, and a missing tokenizer is named
 });
 
 test('a GGUF file at a foreign URL is asked about, then kept', async (t) => {
-  const [{ open }, { site: foreign, own }] = [await visitor(t), await visitor(t)];
+  const { open } = await visitor(t);
+  const { site: foreign, own } = await visitor(t);
   command('quantize --model TINY --precision f32 --out', join(own, 'm.gguf'));
   const model = `${foreign.hub}/test/own/resolve/main/m.gguf`;
   const page = await open({ model, autorun: '' });

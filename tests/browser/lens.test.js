@@ -97,7 +97,8 @@ test('the error is charted by kind of matrix and by layer, and the lanes are as 
     await page.locator('.blame button[aria-disabled=false]').waitFor();
     return (await page.locator('.blame li span:last-child').allTextContents()).map(Number);
   };
-  const [fourBits, eightBits] = [await measure('int4'), await measure('int8')];
+  const fourBits = await measure('int4');
+  const eightBits = await measure('int8');
   assert.equal(fourBits.length, 6 + 2);
   assert.ok(
     eightBits.every((kl, part) => kl > 0 && kl * 20 < fourBits[part]),

@@ -101,13 +101,12 @@ test('50 widgets that come, race and go leave no worker, and no more memory than
       async (url) => (await (await import(url)).default()).memory.buffer.byteLength,
       `${site.page}photofinish-page.js`,
     );
-    const [{ nodes, jsEventListeners }, { usedSize }] = [
-      await devTools.send('Memory.getDOMCounters'),
-      await devTools.send('Runtime.getHeapUsage'),
-    ];
+    const { nodes, jsEventListeners } = await devTools.send('Memory.getDOMCounters');
+    const { usedSize } = await devTools.send('Runtime.getHeapUsage');
     return { wasm, nodes, jsEventListeners, usedSize };
   };
-  const [early, late] = [await afterMore(10), await afterMore(40)];
+  const early = await afterMore(10);
+  const late = await afterMore(40);
   t.diagnostic(JSON.stringify({ early, late }));
   assert.deepEqual({ ...late, usedSize: 0 }, { ...early, usedSize: 0 });
   // The heap also holds code, which is compiled as it gets hot.

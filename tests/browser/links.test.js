@@ -35,7 +35,8 @@ test('a bad link is named before anything is pressed, and so is a parameter with
 
 test('a model’s name with a space or a comma survives a link', async (t) => {
   const { open, context } = await visitor(t, { permissions: ['clipboard-read', 'clipboard-write'] });
-  const [page, name] = [await open({ lanes: 'remote@http://127.0.0.1:9/v1 f32' }), 'My model, v2'];
+  const page = await open({ lanes: 'remote@http://127.0.0.1:9/v1 f32' });
+  const name = 'My model, v2';
   await press(page, 'Compose lanes');
   await page.getByLabel('Lane 1 model').fill(name);
   const linked = await listen(context, await copied(page, 'Copy link'));
@@ -79,7 +80,8 @@ test('the iframe races in a sandbox, and follows a dark page', async (t) => {
 });
 
 test('a poster says whether its model is stored, and shows a URL’s file name and precision', async (t) => {
-  const [{ site, context }, host] = [await visitor(t), await startHost(t)];
+  const { site, context } = await visitor(t);
+  const host = await startHost(t);
   const url = `${site.hub}/test/a-rather-long-name/resolve/main/small.gguf?token=secret`;
   host.pages.set('/docs/', { html: script(site) + tag(site) + tag(site, { lanes: `${url}:int4 f32` }) });
   const page = await listen(context, `${host.origin}/docs/`);

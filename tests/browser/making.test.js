@@ -57,7 +57,8 @@ describe('without a GPU', () => {
     await page.getByText('Changed since: the figures above.').waitFor();
     assert.match(await runLab(page), /^This file of 0\.(19|2)\d* MB/);
     assert.deepEqual(page.workers(), [worker]);
-    const [file, known] = [await save(page, join(own, 'saved')), join(own, 'known.gguf')];
+    const file = await save(page, join(own, 'saved'));
+    const known = join(own, 'known.gguf');
     assert.equal(photofinish('quantize', '--model', TINY, '--max-mb', '0.2', '--out', known).status, 0);
     const [found, wanted] = [file, known].map((one) => kl(one, 'int8'));
     assert.ok(readFileSync(file).length <= 200_000 && Math.abs(found / wanted - 1) < 0.2, `${found} and ${wanted}`);

@@ -41,10 +41,8 @@ test(
     const llama = (program, ...flags) => execFileSync(program, flags, { cwd: own, stdio: 'ignore' });
     llama('llama-quantize', 'full.gguf', 'whole.gguf', 'Q4_K_M');
     llama('llama-gguf-split', '--split-max-tensors', '20', 'whole.gguf', 'm');
-    const [parts, known] = [
-      [1, 2].map((part) => `m-0000${part}-of-00002.gguf`),
-      greedy(`--model ${join(own, 'whole.gguf')}`),
-    ];
+    const parts = [1, 2].map((part) => `m-0000${part}-of-00002.gguf`);
+    const known = greedy(`--model ${join(own, 'whole.gguf')}`);
     const html = JSON.stringify(parts.map((path) => ({ path, size: 1e6 })));
     site.pages.set('/hub/api/models/test/absent-GGUF/tree/main', { html });
     const assertRaces = async (page, backend = 'cpu') => {

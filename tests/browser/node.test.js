@@ -43,11 +43,9 @@ function chatLane(t) {
 }
 
 test('a folder, a GGUF file and a hub give the reference tokens, and an idle lane lets Node.js exit', async (t) => {
-  const [file, site, warn] = [
-    join(scratch(t), 'my model#1.gguf'),
-    await startHost(t, { repositories: { 'test/tiny': TINY } }),
-    t.mock.method(console, 'warn', () => {}),
-  ];
+  const file = join(scratch(t), 'my model#1.gguf');
+  const site = await startHost(t, { repositories: { 'test/tiny': TINY } });
+  const warn = t.mock.method(console, 'warn', () => {});
   command('quantize --model TINY --precision f32 --out', file);
   for (const where of [{ model: TINY }, { model: file }, { model: 'test/tiny', hub: site.hub }])
     assert.deepEqual(
@@ -73,7 +71,8 @@ test('a folder, a GGUF file and a hub give the reference tokens, and an idle lan
 });
 
 test('WebAssembly gives the command’s tokens and log-probabilities, in every precision', async (t) => {
-  const [set, model] = [join(scratch(t), 'set.txt'), join(FIXTURES, 'tiny-llama')];
+  const set = join(scratch(t), 'set.txt');
+  const model = join(FIXTURES, 'tiny-llama');
   const prompts = Array.from({ length: 30 }, (_, row) => `Row ${160 + row} is`);
   writeFileSync(set, prompts.join('\n'));
   const { tasks } = command(
@@ -123,7 +122,8 @@ test('an answer that ends by itself validates, and a mistake is named', async (t
 });
 
 test('compare gives the figures of the command', async (t) => {
-  const [text, file] = [join(FIXTURES, 'story.txt'), join(scratch(t), 'm.gguf')];
+  const text = join(FIXTURES, 'story.txt');
+  const file = join(scratch(t), 'm.gguf');
   command('quantize --model TINY --precision int4 --out', file);
   const sparse = join(scratch(t), 'sparse.gguf');
   command(`quantize --model ${join(FIXTURES, 'tiny-granitemoe')} --precision int8 --out`, sparse);
@@ -226,7 +226,8 @@ test('the client of OpenAI runs on a lane, streamed or not, with formats, usage 
 });
 
 test('the AI SDK runs on a lane, streamed or not, with a schema, usage and abort', async (t) => {
-  const [lane, warn] = [await chatLane(t), t.mock.method(console, 'warn')];
+  const lane = await chatLane(t);
+  const warn = t.mock.method(console, 'warn');
   const provider = createOpenAICompatible({
     name: 'lane',
     baseURL: 'https://lane.invalid/v1',
@@ -234,11 +235,9 @@ test('the AI SDK runs on a lane, streamed or not, with a schema, usage and abort
     supportsStructuredOutputs: true,
   });
   const asked = { model: provider('any'), system: 'Brief', prompt: 'Why?', maxOutputTokens: 12 };
-  const [known, whole, stream] = [
-    await lane.generate({ system: 'Brief', prompt: 'Why?', maxTokens: 12 }),
-    await generateText(asked),
-    streamText(asked),
-  ];
+  const known = await lane.generate({ system: 'Brief', prompt: 'Why?', maxTokens: 12 });
+  const whole = await generateText(asked);
+  const stream = streamText(asked);
   assert.deepEqual([whole.text, await stream.text, await stream.finishReason], [known.text, known.text, 'length']);
   assert.deepEqual([whole.usage.outputTokens, (await stream.usage).outputTokens], [12, 12]);
   const schema = z.object({ kind: z.enum(['a', 'b']), isLate: z.boolean() });

@@ -101,10 +101,8 @@ test('the scripts know the precisions that the command does, and those of the re
 
 test('a link in format version 1 restores its settings, and a history its races', async (t) => {
   const { site, context } = await visitor(t, { permissions: ['clipboard-read', 'clipboard-write'] });
-  const [link, history] = [
-    fixture('link-v1.txt').trim(),
-    { 'photofinish/v1/race/2026-12-25T12:00:00.000Z': fixture('race-v1.json') },
-  ];
+  const link = fixture('link-v1.txt').trim();
+  const history = { 'photofinish/v1/race/2026-12-25T12:00:00.000Z': fixture('race-v1.json') };
   await context.addInitScript((entries) => Object.assign(localStorage, entries), history);
   const page = await listen(context, site.page + link);
   await page.getByRole('button', { name: 'Copy link' }).click();

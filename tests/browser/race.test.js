@@ -98,7 +98,8 @@ test('it says what it will download, fetches each file once, and a second visit 
 });
 
 test('a hub on another origin is not contacted until the visitor allows it', async (t) => {
-  const [{ open }, { site: foreign }] = [await visitor(t), await visitor(t)];
+  const { open } = await visitor(t);
+  const { site: foreign } = await visitor(t);
   const page = await open({ hub: foreign.hub, autorun: '1' });
   await page.getByText(`would download a model from ${foreign.origin}`).waitFor();
   await press(page, 'Not now');

@@ -19,7 +19,8 @@ test(
   'a real llama-server writes what the local lane does, in a text and in a chat',
   { skip: needs('llama-server').skip || pull('smollm2-135m').skip },
   async (t) => {
-    const [file, free] = [join(scratch(t), 'model.gguf'), await startEndpoint(t)];
+    const file = join(scratch(t), 'model.gguf');
+    const free = await startEndpoint(t);
     await free.close();
     command('quantize --model smollm2-135m --precision f32 --out', file);
     const flags = [
@@ -85,10 +86,8 @@ test(
 );
 
 test('it asks before it sends, and the key reaches the endpoint and nothing else', async (t) => {
-  const [{ open, site, context, uncaught }, endpoint] = [
-    await visitor(t, { permissions: ['clipboard-read', 'clipboard-write'] }),
-    await startEndpoint(t),
-  ];
+  const { open, site, context, uncaught } = await visitor(t, { permissions: ['clipboard-read', 'clipboard-write'] });
+  const endpoint = await startEndpoint(t);
   const page = await open();
   for (const name of ['Compose lanes', 'Add a lane']) await press(page, name);
   await page.getByLabel('Lane 3 backend').selectOption('remote');
@@ -160,7 +159,9 @@ test('it asks before it sends, and the key reaches the endpoint and nothing else
 });
 
 test('a key goes only to the origin that it was typed for', async (t) => {
-  const [{ open }, first, second] = [await visitor(t), await startEndpoint(t), await startEndpoint(t)];
+  const { open } = await visitor(t);
+  const first = await startEndpoint(t);
+  const second = await startEndpoint(t);
   const page = await open({ lanes: `int8 remote@${first.url}` });
   const [key, address] = ['key', 'endpoint'].map((label) => page.getByLabel(`Lane 2 ${label}`));
   if (!(await address.isVisible())) await press(page, 'Compose lanes');
@@ -183,7 +184,8 @@ test('a key goes only to the origin that it was typed for', async (t) => {
 });
 
 test('in the widget, each fault of an endpoint shows its cause, and the next race is good', async (t) => {
-  const [{ site, context, uncaught }, endpoint] = [await visitor(t), await startEndpoint(t)];
+  const { site, context, uncaught } = await visitor(t);
+  const endpoint = await startEndpoint(t);
   const page = await openHost(t, context, script(site) + tag(site, { lanes: `int8 remote@${endpoint.url}` }));
   await page.getByText('A remote lane sends the prompt out').waitFor();
   await press(page, RUN);
@@ -233,7 +235,8 @@ test('in the widget, each fault of an endpoint shows its cause, and the next rac
 });
 
 test('a refusal’s hint is followed, reasoning stays apart, and a silence is named', async (t) => {
-  const [{ open, site }, endpoint] = [await visitor(t), await startEndpoint(t)];
+  const { open, site } = await visitor(t);
+  const endpoint = await startEndpoint(t);
   site.faults.set('remote-worker.js', impatient);
   const page = await open({
     lanes: `int8 remote@${endpoint.url}`,
@@ -270,7 +273,8 @@ test('a refusal’s hint is followed, reasoning stays apart, and a silence is na
 });
 
 test('a lane that fails says so while another still waits, and an endpoint’s JSON is held to the schema', async (t) => {
-  const [failing, silent] = [await startEndpoint(t), await startEndpoint(t)];
+  const failing = await startEndpoint(t);
+  const silent = await startEndpoint(t);
   silent.answer = () => {};
   failing.answer = (response) => until(() => silent.asked.length).then(() => response.writeHead(500).end());
   const lanes = `remote@${silent.url} remote@${failing.url}`;

@@ -14,7 +14,8 @@ const verdicts = (page) => page.locator('#board .verdict').allTextContents();
 test('a race says what it was run with, and outlasts an error, which goes with its cause', async (t) => {
   const page = await (await visitor(t)).open({ prompt: 'Once upon', seed: '3' });
   await race(page);
-  const [before, line] = [await verdicts(page), page.locator('#board .run-with')];
+  const before = await verdicts(page);
+  const line = page.locator('#board .run-with');
   const runWith = 'Run with test/tiny int8 and f32 on “Once upon”: Max tokens 32, temperature 0, seed 3.';
   assert.equal(await line.textContent(), runWith);
 
@@ -52,7 +53,8 @@ test('a scored text has its own figures, and the race’s lens is one click away
 
 test('test results outlast a preset, a new reference and a parse error, and are marked', async (t) => {
   const page = await (await visitor(t)).open();
-  const [box, table] = [page.locator('#test-set'), page.getByRole('group', { name: 'Accuracy of every lane' })];
+  const box = page.locator('#test-set');
+  const table = page.getByRole('group', { name: 'Accuracy of every lane' });
   await box.fill('prompt,expected\na,b');
   await box.press('Control+Enter');
   const before = await table.textContent();
@@ -71,7 +73,8 @@ test('test results outlast a preset, a new reference and a parse error, and are 
 });
 
 test('a saved race and its picture keep the warning that a remote speed is an estimate', async (t) => {
-  const [{ open }, endpoint] = [await visitor(t), await startEndpoint(t)];
+  const { open } = await visitor(t);
+  const endpoint = await startEndpoint(t);
   const answer = endpoint.answer;
   endpoint.answer = (response) => answer(response, null);
   const page = await open({ lanes: `remote@${endpoint.url} f32` });

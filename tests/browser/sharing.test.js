@@ -29,7 +29,8 @@ test('a link and the embed code repeat a race, and no server sees its prompt', a
   const page = await open({ lanes: 'int4 f32 int8', reference: '2', temperature: '0.9', hub: '/hub' });
   await set(page, { Prompt: PROMPT, Seed: '5', 'Top-k': '7', 'Repetition penalty': '1.3' });
   const original = essence(await race(page));
-  const [link, code] = [await copied(page, 'Copy link'), await copied(page, 'Copy embed code')];
+  const link = await copied(page, 'Copy link');
+  const code = await copied(page, 'Copy embed code');
 
   const linked = await listen(context, link);
   assert.deepEqual(essence(await race(linked)), original);
@@ -51,7 +52,8 @@ test('a race is saved as JSON and as an image, and reopens with its settings', a
   await page.locator('.verdict').waitFor();
   await page.getByText('Races kept on this device: 1').waitFor();
   const report = await result(page);
-  const [file, image] = [await saved(page, 'Save race'), await saved(page, 'Save as image')];
+  const file = await saved(page, 'Save race');
+  const image = await saved(page, 'Save as image');
   assert.deepEqual([JSON.parse(file).version, JSON.parse(file).report], [1, report]);
   assert.deepEqual([image.toString('latin1', 1, 4), image.readUInt32BE(16)], ['PNG', 2000]);
 

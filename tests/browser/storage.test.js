@@ -231,10 +231,8 @@ test('files stored in format version 1 open without the hub, and an unfinished o
   await page.evaluate(
     async ([base, keys]) => {
       const store = async (name, pieces, key, manifest) => {
-        const [bytes, cache] = [
-          await (await fetch(base + name)).arrayBuffer(),
-          await caches.open(`photofinish/v1/url/${base}${name}`),
-        ];
+        const bytes = await (await fetch(base + name)).arrayBuffer();
+        const cache = await caches.open(`photofinish/v1/url/${base}${name}`);
         const parts = pieces.map((ends) => bytes.slice(...ends));
         for (const [index, part] of parts.entries()) await cache.put(`${keys}/piece/${index}`, new Response(part));
         await cache.put(`${keys}/${key}`, Response.json({ pieces: parts.map((part) => part.byteLength), ...manifest }));

@@ -114,7 +114,8 @@ test('another tokenizer, or a batch too large, is refused before any weights dow
 });
 
 test('a remote strong lane is asked once, after consent, and Stop ends its request', async (t) => {
-  const [{ site, context, uncaught }, endpoint] = [await visitor(t), await startEndpoint(t)];
+  const { site, context, uncaught } = await visitor(t);
+  const endpoint = await startEndpoint(t);
   const page = await openHost(
     t,
     context,

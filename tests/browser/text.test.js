@@ -22,7 +22,8 @@ async function assertText(page, markup = MARKUP) {
 }
 
 test('markup in a prompt, an answer and a model’s name stays text in the race, the lens, the history and a replay', async (t) => {
-  const [{ open }, endpoint] = [await visitor(t), await startEndpoint(t)];
+  const { open } = await visitor(t);
+  const endpoint = await startEndpoint(t);
   endpoint.answer = (response) => response.end(piece(`${MARKUP} said`, 'stop'));
   const page = await open({ prompt: `${MARKUP} asked`, lanes: `remote@${endpoint.url} f32` });
   await drop(page, { [`${MARKUP}.gguf`]: readFileSync(join(FIXTURES, 'tiny-llama-v1.gguf')) });

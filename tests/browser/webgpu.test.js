@@ -144,7 +144,8 @@ test('the CPU and the GPU race each other, in 4 bits too', async (t) => {
 
 test('a file that was made for a size gives the tokens of the command on the GPU and on the CPU', async (t) => {
   const { open, own } = await visitor(t);
-  const [file, text] = [join(own, 'mixed.gguf'), join(FIXTURES, 'story.txt')];
+  const file = join(own, 'mixed.gguf');
+  const text = join(FIXTURES, 'story.txt');
   const made = photofinish('quantize', '--model', own, '--max-mb', '0.17', '--calibration', text, '--out', file);
   assert.ok(new Set(made.stdout.match(/\bI?Q\d_\w+/g)).size > 2, made.stdout + made.stderr);
   const { ids } = command(`generate --max-tokens 16 --json --model ${file} --prompt`, completions[0].prompt);

@@ -242,7 +242,8 @@ for (const width of [320, 760]) {
 }
 
 test('the iframe form races, and asks before it contacts a foreign hub', async (t) => {
-  const [{ site, context }, other] = [await visitor(t), await visitor(t)];
+  const { site, context } = await visitor(t);
+  const other = await visitor(t);
   const address = `${site.page}frame.html?${new URLSearchParams({ ...GREEDY, hub: other.site.hub, autorun: '' })}`;
   const page = await openHost(t, context, `<iframe title="Race" src="${address}" width="600" height="700"></iframe>`, {
     'content-security-policy': "script-src 'none'",

@@ -119,7 +119,8 @@ export function defineElement() {
         for (const name of ['preset', 'lanes', 'reference']) parameters.delete(name);
       for (const name of ATTRIBUTES) if (this.hasAttribute(name)) parameters.set(name, this.getAttribute(name) ?? '');
 
-      const [mayAsk, wake] = [!isFrame, (/** @type {boolean} */ starts) => this.#wake(parameters, starts)];
+      const mayAsk = !isFrame;
+      const wake = (/** @type {boolean} */ starts) => this.#wake(parameters, starts);
       const lanes = !isLab && readLanes(parameters, isReport ? [] : undefined);
       // A recording of its author's own files still plays.
       const view =
@@ -174,7 +175,8 @@ export function defineElement() {
         const [{ mountWidget }] = await Promise.all([loading, this.#addLateStyles()]);
         if (shown !== this.#shown) return;
         if (!this.#live) {
-          const [hadFocus, holder] = [this.#root.activeElement, element('div')];
+          const hadFocus = this.#root.activeElement;
+          const holder = element('div');
           this.#frame.replaceChildren(this.#report ?? '', holder);
           this.#live = mountWidget(holder, parameters, isFrame);
           holder.tabIndex = -1;

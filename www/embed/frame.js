@@ -6,7 +6,8 @@ import { readLink } from './snippets.js';
 
 distrustAttributes();
 defineElement();
-const [warning, widget] = [element('p', { class: 'warning' }), element(/** @type {'div'} */ ('photo-finish'))];
+const warning = element('p', { class: 'warning' });
+const widget = element(/** @type {'div'} */ ('photo-finish'));
 
 /** A page of another origin cannot be read. The browser then passes on its `color-scheme`, and `scheme` overrides that. */
 function followScheme() {

@@ -13,7 +13,8 @@ import { costLine } from './poster.js';
 export function labPoster(given, { mayAsk, wake }) {
   const lab = LABS.find(({ name }) => name === given.get('lab')?.trim().toLowerCase());
   if (!lab?.lanes.length) return undefined;
-  const [parameters, larger] = [new URLSearchParams(given), entryOf(modelOf(given))?.larger];
+  const parameters = new URLSearchParams(given);
+  const larger = entryOf(modelOf(given))?.larger;
   const usual = lab.lanes.find((lanes) => larger || !lanes.includes('LARGER'))?.replace('LARGER', `${larger}`) ?? '';
   if (!given.get('lanes')?.trim()) parameters.set('lanes', usual);
   // A teacher is never a site's own file.

@@ -14,7 +14,8 @@ export const readOwnFile = (name) => process.getBuiltinModule('node:fs').readFil
  * @param {string} model
  */
 export function located(model) {
-  const [{ existsSync }, { isAbsolute }] = [process.getBuiltinModule('node:fs'), process.getBuiltinModule('node:path')];
+  const { existsSync } = process.getBuiltinModule('node:fs');
+  const { isAbsolute } = process.getBuiltinModule('node:path');
   const { pathToFileURL } = process.getBuiltinModule('node:url');
   const url = model.startsWith('file:') ? new URL(model) : pathToFileURL(model);
   if (existsSync(url)) return url.href;

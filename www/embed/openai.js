@@ -59,7 +59,8 @@ function ending({ generation: { ids, stop, logprobs }, promptTokens }, isChat) {
  * @param {Form} form
  */
 function whole(answer, { head, isChat }) {
-  const [{ last, usage }, { text }] = [ending(answer, isChat), answer.generation];
+  const { last, usage } = ending(answer, isChat);
+  const { text } = answer.generation;
   const part = isChat ? { message: { role: 'assistant', content: text, refusal: null } } : { text };
   return Response.json({
     ...head,
@@ -78,7 +79,8 @@ function whole(answer, { head, isChat }) {
  * @returns {Promise<Response>}
  */
 function streamed(ask, { head, isChat }, signal, includesUsage) {
-  const [cancelled, object] = [new AbortController(), isChat ? 'chat.completion.chunk' : 'text_completion'];
+  const cancelled = new AbortController();
+  const object = isChat ? 'chat.completion.chunk' : 'text_completion';
   /** @type {ReadableStreamDefaultController<Uint8Array>} */
   let out;
   let hasBegun = false;
@@ -125,11 +127,9 @@ export function openAiFetch(ask, model, warn) {
   return async (address, init) => {
     // Nothing is sent, so any base will do for an address without one.
     const request = new Request(address instanceof Request ? address : new URL(address, 'http://lane.invalid'), init);
-    const [{ method, signal }, path, created] = [
-      request,
-      new URL(request.url).pathname.replace(/\/$/, ''),
-      Math.floor(Date.now() / 1000),
-    ];
+    const { method, signal } = request;
+    const path = new URL(request.url).pathname.replace(/\/$/, '');
+    const created = Math.floor(Date.now() / 1000);
     signal.throwIfAborted();
     if (method === 'GET' && path.endsWith('/models'))
       return Response.json({

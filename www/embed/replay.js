@@ -12,18 +12,18 @@ import { provenance, rateOf, setUpOf } from './saved-race.js';
 function replayLane(race, lane) {
   const { name, parting, tokens } = race.lanes[lane];
   const tag = () => element('span', { class: 'tag', title: name }, name);
-  const [run, parted, clock] = [
-    element('div', { class: 'run' }),
-    element('div', { class: 'parted' }),
-    element('span', { class: 'clock' }),
-  ];
+  const run = element('div', { class: 'run' });
+  const parted = element('div', { class: 'parted' });
+  const clock = element('span', { class: 'clock' });
   const rail = element('div', { class: 'rail', 'aria-hidden': 'true' }, run, parted);
   rail.style.setProperty('--cells', `${Math.min(race.distance, 128)}`);
   const along = (/** @type {number} */ count) => `${Math.min(Math.max(count, 0) / race.distance, 1) * 100}%`;
   const first = parting ?? tokens.length;
   parted.style.left = along(first);
 
-  const [before, mark, after] = [new Text(), element('mark', { title: 'The first different token' }), new Text()];
+  const before = new Text();
+  const mark = element('mark', { title: 'The first different token' });
+  const after = new Text();
   const about = {
     class: 'answer',
     part: 'answer',
@@ -54,13 +54,12 @@ function replayLane(race, lane) {
     draw(ms) {
       const come = tokens.filter(({ atMs }) => atMs <= ms);
       const texts = come.map(({ text }) => text);
-      [run.style.width, parted.style.width] = [along(come.length), along(come.length - first)];
+      run.style.width = along(come.length);
+      parted.style.width = along(come.length - first);
       clock.textContent = `${((come.at(-1)?.atMs ?? 0) / 1000).toFixed(2)} s`;
-      [before.data, mark.textContent, after.data] = [
-        texts.slice(0, first).join(''),
-        texts[first] ?? '',
-        texts.slice(first + 1).join(''),
-      ];
+      before.data = texts.slice(0, first).join('');
+      mark.textContent = texts[first] ?? '';
+      after.data = texts.slice(first + 1).join('');
     },
   };
 }

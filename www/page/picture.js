@@ -2,7 +2,9 @@
 
 import { provenance, rateOf, setUpOf } from '../embed/saved-race.js';
 
-const [WIDTH, MARGIN, SCALE] = [1000, 44, 2];
+const WIDTH = 1000;
+const MARGIN = 44;
+const SCALE = 2;
 
 /**
  * @param {CanvasRenderingContext2D} pen
@@ -38,11 +40,9 @@ function draw(pen, race) {
   let y = MARGIN;
   /** @type {(text: string, size: number, ink: string, weight?: number, most?: number) => void} */
   const write = (text, size, ink, weight = 400, most = 3) => {
-    [pen.font, pen.fillStyle, pen.textBaseline] = [
-      `${weight} ${size}px Inter, system-ui, sans-serif`,
-      colour(ink),
-      'top',
-    ];
+    pen.font = `${weight} ${size}px Inter, system-ui, sans-serif`;
+    pen.fillStyle = colour(ink);
+    pen.textBaseline = 'top';
     for (const line of wrap(pen, text, most)) {
       pen.fillText(line, MARGIN, y);
       y += size * 1.4;
@@ -80,7 +80,8 @@ export function picture(race) {
   const canvas = document.createElement('canvas');
   const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext('2d'));
   // The first pass only measures: sizing a canvas clears it.
-  [canvas.width, canvas.height] = [WIDTH * SCALE, draw(pen, race) * SCALE];
+  canvas.width = WIDTH * SCALE;
+  canvas.height = draw(pen, race) * SCALE;
   pen.fillStyle = colour('panel');
   pen.fillRect(0, 0, canvas.width, canvas.height);
   pen.scale(SCALE, SCALE);

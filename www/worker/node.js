@@ -4,7 +4,8 @@ import { openAsBlob } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { parentPort } from 'node:worker_threads';
 
-const [fetchFromNetwork, events] = [fetch, new EventTarget()];
+const fetchFromNetwork = fetch;
+const events = new EventTarget();
 
 /**
  * Node.js fetches no files, and both the modules and a local model are files.

@@ -40,7 +40,8 @@ async function fill(reader, length, buffer) {
   for (let filled = 0; ;) {
     const { value, done } = await reader.read(new Uint8Array(buffer, filled));
     if (!value) throw new Error('The reading was cancelled.');
-    [buffer, filled] = [value.buffer, filled + value.length];
+    buffer = value.buffer;
+    filled = filled + value.length;
     if (done || filled > length) return new Uint8Array(buffer, 0, filled);
   }
 }

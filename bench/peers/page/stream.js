@@ -9,6 +9,7 @@ export async function streamed(write) {
   const arrivals = [];
   const began = performance.now();
   const { text, promptTokens = NaN, tokens = arrivals.length } = await write(() => arrivals.push(performance.now()));
-  const [first = performance.now(), last = first] = [arrivals[0], arrivals.at(-1)];
+  const first = arrivals[0] ?? performance.now();
+  const last = arrivals.at(-1) ?? first;
   return { text, promptTokens, tokens, ttftMs: first - began, decodeMs: last - first };
 }

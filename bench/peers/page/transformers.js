@@ -28,7 +28,8 @@ export async function load({ model, precision, backend, threads }) {
   ]);
   return {
     async write(prompt, tokens) {
-      const [began, inputs] = [performance.now(), tokenizer(prompt)];
+      const began = performance.now();
+      const inputs = tokenizer(prompt);
       /** @type {number[]} The prompt arrives first. */
       const arrivals = [];
       const streamer = { put: () => arrivals.push(performance.now()), end() {} };

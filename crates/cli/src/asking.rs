@@ -64,7 +64,8 @@ impl Asking {
     /// Reads the files that the flags name.
     pub fn setup(&self, max_tokens: Option<usize>) -> Result<Setup> {
         let Self { temperature, top_k, top_p, repetition_penalty, seed, .. } = *self;
-        let (stop, choices) = (self.stop.clone(), self.choice.clone());
+        let stop = self.stop.clone();
+        let choices = self.choice.clone();
         Ok(Setup {
             is_chat: self.chat || self.system.is_some() || self.messages.is_some(),
             opening: self.opening()?,

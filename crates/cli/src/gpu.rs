@@ -12,7 +12,8 @@ use crate::{compare, eval, generate, terminal, training};
 
 pub async fn run(command: &Command) -> Result<()> {
     let device = GpuDevice::open().await?;
-    let (name, is_software) = (device.adapter_name(), device.is_software());
+    let name = device.adapter_name();
+    let is_software = device.is_software();
     if is_software {
         say!("note: {name} is a software adapter, so its speed says nothing about a GPU");
     }

@@ -136,7 +136,8 @@ pub fn relay(reply: ureq::http::Response<ureq::Body>, send: Deliver) -> Result<(
         is_html: header("content-type").is_some_and(|kind| kind.contains("html")),
         body: (),
     }));
-    let (raw, mut buffer) = (reply.into_body().into_reader(), vec![0; 256 << 10]);
+    let raw = reply.into_body().into_reader();
+    let mut buffer = vec![0; 256 << 10];
     let mut reader: Box<dyn Read> =
         if is_compressed { Box::new(flate2::read::GzDecoder::new(raw)) } else { Box::new(raw) };
     while is_heard {

@@ -12,7 +12,9 @@ use crate::text_file;
 /// A test set's row is its prompt, as the model would get it, and then its first expected answer.
 pub fn read(path: &Path, description: &Description) -> Result<Vec<Window>> {
     let Description { tokenizer, spec, .. } = description;
-    let (name, text, context) = (path.display().to_string(), text_file::read(path)?, spec.sizes.context);
+    let name = path.display().to_string();
+    let text = text_file::read(path)?;
+    let context = spec.sizes.context;
     let is_set = path
         .extension()
         .is_some_and(|ending| ["jsonl", "json", "csv", "tsv"].iter().any(|known| ending.eq_ignore_ascii_case(known)));

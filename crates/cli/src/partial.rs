@@ -59,7 +59,8 @@ impl Drop for Partial {
 
 impl DownloadStore for Partial {
     async fn partial(&mut self) -> Option<PartialDownload> {
-        let (file, mut tail) = (self.file.as_mut().ok()?, Vec::new());
+        let file = self.file.as_mut().ok()?;
+        let mut tail = Vec::new();
         let mark = serde_json::from_slice(&fs::read(self.whole.with_added_extension("mark")).ok()?).ok()?;
         let bytes = file.metadata().ok()?.len();
         file.seek(SeekFrom::Start(bytes.saturating_sub(OVERLAP as u64)))

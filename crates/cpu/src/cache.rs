@@ -130,7 +130,8 @@ impl KeysAndValues {
         let Sizes { heads, kv_heads, head_width, .. } = sizes;
         for head in 0..kv_heads {
             let span = self.span(sizes, head);
-            let (keys, values) = (&mut self.keys[span.clone()], &mut self.values[span]);
+            let keys = &mut self.keys[span.clone()];
+            let values = &mut self.values[span];
             for (position, qkv) in (start..).zip(qkv.chunks(sizes.qkv_width())) {
                 let of_head = |index: usize| &qkv[index * head_width..][..head_width];
                 for (unit, &key) in keys[position / SIMD_WIDTH * head_width..].iter_mut().zip(of_head(heads + head)) {

@@ -82,7 +82,8 @@ impl Pass<'_, '_, '_> {
     }
 
     fn embed(&mut self, scale: f32, adds_positions: bool) {
-        let (stream, width) = (&mut self.space.slots[Slot::Stream], self.sizes.width);
+        let stream = &mut self.space.slots[Slot::Stream];
+        let width = self.sizes.width;
         stream.resize(self.inputs.iter().map(|input| input.tokens.len()).sum::<usize>() * width, 0.0);
         let tokens = self.inputs.iter().flat_map(|input| (input.cache.tokens..).zip(input.tokens));
         for (index, ((next, token), row)) in tokens.zip(stream.chunks_mut(width)).enumerate() {
@@ -96,13 +97,15 @@ impl Pass<'_, '_, '_> {
     }
 
     fn normalize(&mut self, norm: &Norm, spec: NormSpec) {
-        let ((x, out), width) = (self.space.slots.pair(Slot::Stream, Slot::Normed), self.sizes.width);
+        let (x, out) = self.space.slots.pair(Slot::Stream, Slot::Normed);
+        let width = self.sizes.width;
         out.resize(x.len(), 0.0);
         self.pool.each_row(out, width, |row, out| launch(Normalize { spec, norm, x: &x[row * width..][..width], out }));
     }
 
     fn add_normalized(&mut self, norm: &Norm, spec: NormSpec) {
-        let (Space { slots, result, .. }, width) = (&mut *self.space, self.sizes.width);
+        let Space { slots, result, .. } = &mut *self.space;
+        let width = self.sizes.width;
         let (x, stream) = slots.pair(Slot::Normed, Slot::Stream);
         result.resize(x.len(), 0.0);
         self.pool
@@ -111,7 +114,8 @@ impl Pass<'_, '_, '_> {
     }
 
     fn normalize_heads(&mut self, layer: usize, epsilon: f32) {
-        let (Sizes { heads, kv_heads, head_width, .. }, spec) = (self.sizes, NormSpec { kind: NormKind::Rms, epsilon });
+        let Sizes { heads, kv_heads, head_width, .. } = self.sizes;
+        let spec = NormSpec { kind: NormKind::Rms, epsilon };
         let [query, key] = [NormId::Query(layer), NormId::Key(layer)].map(|id| self.weights.norm(id));
         self.pool.each_row(&mut self.space.slots[Slot::Qkv], self.sizes.qkv_width(), |_, qkv| {
             let x = &mut [0.0; Sizes::MAX_HEAD_WIDTH][..head_width];
@@ -123,12 +127,15 @@ impl Pass<'_, '_, '_> {
     }
 
     fn multiply(&mut self, product: Product, mut prepared: Option<(Slot, Format)>) {
-        let (Space { slots, result, routes, grouped, operands, .. }, pool) = (&mut *self.space, self.pool);
-        let ((bands, bias), width) = (self.weights.operands(product, self.logit_bias), product.to.width(self.sizes));
+        let Space { slots, result, routes, grouped, operands, .. } = &mut *self.space;
+        let pool = self.pool;
+        let (bands, bias) = self.weights.operands(product, self.logit_bias);
+        let width = product.to.width(self.sizes);
         let (inputs, slot) = slots.pair(product.from, product.to);
         let out = if product.combine == Combine::Replace { &mut *slot } else { &mut *result };
         out.resize(inputs.len() / product.from.width(self.sizes) * width, 0.0);
-        let (mut first, columns) = (0, bands[0].shape.columns);
+        let mut first = 0;
+        let columns = bands[0].shape.columns;
         for band in bands {
             if product.is_sparse() {
                 // An expert is read once for all of its tokens, and one that has none is not read.
@@ -160,7 +167,8 @@ impl Pass<'_, '_, '_> {
                 }
                 continue;
             }
-            let (rows, factors) = (first..first + band.shape.rows, Factors { first_row: 0, columns, inputs, operands });
+            let rows = first..first + band.shape.rows;
+            let factors = Factors { first_row: 0, columns, inputs, operands };
             first = rows.end;
             band.apply(pool, factors, bias.get(rows.clone()).unwrap_or_default(), Piece::band(out, width, rows));
         }
@@ -180,11 +188,14 @@ impl Pass<'_, '_, '_> {
 
     fn attend(&mut self, attention: steps::Attention) {
         let steps::Attention { layer, score_divisor, window, is_causal, rotations, is_last } = attention;
-        let (Space { slots, shares, .. }, sizes) = (&mut *self.space, self.sizes);
-        let (qkv_width, query_width) = (sizes.qkv_width(), sizes.query_width());
+        let Space { slots, shares, .. } = &mut *self.space;
+        let sizes = self.sizes;
+        let qkv_width = sizes.qkv_width();
+        let query_width = sizes.query_width();
         let tokens = slots[Slot::Qkv].len() / qkv_width;
         slots[Slot::Attended].resize(tokens * query_width, 0.0);
-        let (mut first, mut kept) = (0, 0);
+        let mut first = 0;
+        let mut kept = 0;
         for SequenceInput { cache, tokens, outputs } in self.inputs.iter_mut() {
             let own = first * qkv_width..(first + tokens.len()) * qkv_width;
             if let Some(table) = rotations {
@@ -194,15 +205,19 @@ impl Pass<'_, '_, '_> {
                 }
             }
             let (qkv, attended) = slots.pair(Slot::Qkv, Slot::Attended);
-            let (start, cache) = (cache.tokens, cache.keys_and_values(layer));
+            let start = cache.tokens;
+            let cache = cache.keys_and_values(layer);
             cache.write(sizes, start, &qkv[own.clone()]);
             // Once the last layer has their keys and values, the positions that nobody reads are done.
             let done = if is_last { tokens.len() - *outputs } else { 0 };
-            let (position, qkv, going_on) = (start + done, &qkv[own][done * qkv_width..], tokens.len() - done);
+            let position = start + done;
+            let qkv = &qkv[own][done * qkv_width..];
+            let going_on = tokens.len() - done;
             let out = &mut attended[kept * query_width..][..going_on * query_width];
             let end = (!is_causal).then_some(start + tokens.len());
             Attention { sizes, cache, score_divisor, window, position, end, qkv }.mix(self.pool, out, shares);
-            (first, kept) = (first + tokens.len(), kept + going_on);
+            first += tokens.len();
+            kept += going_on;
         }
         slots[Slot::Attended].truncate(kept * query_width);
         if is_last {
@@ -211,7 +226,8 @@ impl Pass<'_, '_, '_> {
     }
 
     fn convolve(&mut self, layer: usize) {
-        let ((gates, out), width) = (self.space.slots.pair(Slot::Gates, Slot::Convolved), self.sizes.width);
+        let (gates, out) = self.space.slots.pair(Slot::Gates, Slot::Convolved);
+        let width = self.sizes.width;
         out.resize(gates.len() / 3, 0.0);
         let mut rows = gates.chunks(3 * width).zip(out.chunks_mut(width));
         for SequenceInput { cache, tokens, .. } in self.inputs.iter_mut() {
@@ -228,7 +244,10 @@ impl Pass<'_, '_, '_> {
 
     /// It does nothing the second time.
     fn keep_outputs(&mut self) {
-        let (stream, width, mut end, mut kept) = (&mut self.space.slots[Slot::Stream], self.sizes.width, 0, 0);
+        let stream = &mut self.space.slots[Slot::Stream];
+        let width = self.sizes.width;
+        let mut end = 0;
+        let mut kept = 0;
         if stream.len() > width * self.inputs.iter().map(|input| input.outputs).sum::<usize>() {
             for SequenceInput { tokens, outputs, .. } in self.inputs.iter() {
                 end += tokens.len();

@@ -43,7 +43,8 @@ impl Matrix {
 
     /// `out[token] = self · inputs[token] + bias`, with as many rows as `out` has columns. The bias can be empty.
     pub fn apply(&self, pool: &ThreadPool, factors: Factors, bias: &[f32], out: Piece<f32>) {
-        let (rows, tokens) = (out.columns().len(), out.rows().len());
+        let rows = out.columns().len();
+        let tokens = out.rows().len();
         let bytes = rows * self.format.bytes(self.shape.columns);
         let per_thread = if pool.threads() == 1 { 1 } else { bytes / pool.threads() / PIECE_BYTES * tokens };
         let pieces = (pool.threads() * per_thread.min(MOST_PIECES_PER_THREAD)).max(pool.fewest_pieces());
@@ -69,7 +70,8 @@ mod tests {
     /// A random matrix, and its values row by row as that format holds them.
     fn random_matrix(shape: Shape, format: Format, random: &mut fastrand::Rng) -> (Matrix, Vec<f32>) {
         // The small rows have scales among f16's subnormal numbers.
-        let (mut matrix, mut values) = (Matrix::zeros(shape, format, InstructionSet::Base).unwrap(), Vec::new());
+        let mut matrix = Matrix::zeros(shape, format, InstructionSet::Base).unwrap();
+        let mut values = Vec::new();
         for row in 0..shape.rows {
             let spread = if row % 3 == 2 { 5e-4 } else { 0.5 };
             let rounded = self_check::random_matrix(Shape { rows: 1, ..shape }, format, spread, random).unwrap();
@@ -80,8 +82,9 @@ mod tests {
     }
 
     fn times(matrix: &Matrix, inputs: &[f32], threads: usize) -> Vec<f32> {
-        let (pool, mut operands, Shape { rows, columns }) =
-            (ThreadPool::new(threads), Operands::default(), matrix.shape);
+        let pool = ThreadPool::new(threads);
+        let mut operands = Operands::default();
+        let Shape { rows, columns } = matrix.shape;
         let mut out = vec![f32::NAN; inputs.len() / columns * rows];
         matrix.prepare(&pool, inputs, &mut operands);
         matrix.apply(

@@ -29,7 +29,8 @@ pub fn fastest(format: Format) -> InstructionSet {
 
 fn by_timing(sets: &[InstructionSet]) -> Option<InstructionSet> {
     let timed = |&set: &InstructionSet| {
-        let (started, mut launches) = (Instant::now(), 0.0);
+        let started = Instant::now();
+        let mut launches = 0.0;
         while started.elapsed() < TURN {
             set.launch(BytePeak(1 << 20));
             launches += 1.0;

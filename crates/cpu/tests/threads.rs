@@ -24,7 +24,8 @@ fn the_bits_depend_neither_on_the_threads_nor_on_how_a_text_is_cut_into_passes()
             let mut backend = seeded(CpuDevice, &spec, &[format]).unwrap();
             let mut logits = |threads, pass| {
                 assert_eq!(backend.set_threads(threads), threads);
-                let (mut cache, mut rows) = (Default::default(), Vec::new());
+                let mut cache = Default::default();
+                let mut rows = Vec::new();
                 for tokens in tokens.chunks(pass) {
                     let input = SequenceInput { cache: &mut cache, tokens, outputs: tokens.len() };
                     rows.extend(block_on(backend.run(&mut [input], Output::Logits)).unwrap());
@@ -46,7 +47,8 @@ fn once_it_is_warm_neither_a_prompt_nor_a_token_allocates() {
     for spec in specs() {
         for format in Format::with_kernels() {
             let mut backend = seeded(CpuDevice, &spec, &[format]).unwrap();
-            let (mut cache, mut rows) = (Default::default(), Vec::new());
+            let mut cache = Default::default();
+            let mut rows = Vec::new();
             let mut pass = || {
                 backend.restore(&mut cache, 0);
                 let inputs = &mut [SequenceInput { cache: &mut cache, tokens: &prompt, outputs: 9 }];
@@ -64,7 +66,8 @@ fn once_it_is_warm_neither_a_prompt_nor_a_token_allocates() {
             block_on(backend.decode(&mut cache, &prompt, growing, 80, &mut Vec::new())).unwrap();
             for sampling in [Sampling::GREEDY, Sampling::READABLE, Sampling { top_k: 0, ..Sampling::READABLE }] {
                 let [few, many] = [1, 80].map(|limit| {
-                    let (sampler, mut picks) = (Sampler::new(sampling, 5003, &prompt), Vec::with_capacity(limit));
+                    let sampler = Sampler::new(sampling, 5003, &prompt);
+                    let mut picks = Vec::with_capacity(limit);
                     backend.restore(&mut cache, 0);
                     let decoding = backend.decode(&mut cache, &prompt, sampler, limit, &mut picks);
                     allocation_counter::measure(|| block_on(decoding).unwrap()).count_total
@@ -87,7 +90,8 @@ fn the_read_limit_counts_the_matrices_that_a_token_reads() {
 #[test]
 fn a_pass_can_be_stopped_at_each_matrix_and_leaves_its_cache_as_it_was() {
     for spec in specs() {
-        let (mut backend, patience) = (seeded(CpuDevice, &spec, &[Format::Q8_0]).unwrap(), Rc::new(Cell::new(0usize)));
+        let mut backend = seeded(CpuDevice, &spec, &[Format::Q8_0]).unwrap();
+        let patience = Rc::new(Cell::new(0usize));
         let left = patience.clone();
         backend.set_pause(Rc::new(move || {
             Box::pin(std::future::ready(left.get().checked_sub(1).map(|fewer| left.set(fewer)).ok_or(Error::Stopped)))

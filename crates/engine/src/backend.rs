@@ -207,7 +207,8 @@ pub async fn decode_on_host<B: Backend + ?Sized>(
     limit: usize,
     sink: &mut impl TokenSink,
 ) -> Result<(), Error> {
-    let (mut picked, mut logits) = ([TokenId(0)], Vec::new());
+    let mut picked = [TokenId(0)];
+    let mut logits = Vec::new();
     for count in 0..limit {
         let tokens = if count == 0 { tokens } else { &picked };
         backend.run_into(&mut [SequenceInput { cache, tokens, outputs: 1 }], Output::Logits, &mut logits).await?;

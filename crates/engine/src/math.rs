@@ -156,7 +156,8 @@ mod tests {
     fn argmax_finds_the_first_of_equals() {
         for first in [0, 255, 256, 700] {
             let mut values = [-1.0; 900];
-            (values[first], values[899]) = (2.0, 2.0);
+            values[first] = 2.0;
+            values[899] = 2.0;
             assert_eq!(argmax(&values), first);
         }
     }

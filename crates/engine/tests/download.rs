@@ -49,16 +49,23 @@ impl Network for Hub {
         if url.contains("/raw/") {
             return Ok(self.pointer.as_ref().map_or(reply(404, b"", false), |text| reply(200, text.as_bytes(), false)));
         }
-        let (mut most, mut is_cut) = (usize::MAX, false);
+        let mut most = usize::MAX;
+        let mut is_cut = false;
         match self.faults.pop_front() {
-            Some(Fault::Cut(bytes)) => (most, is_cut) = (bytes, true),
+            Some(Fault::Cut(bytes)) => {
+                most = bytes;
+                is_cut = true;
+            }
             Some(Fault::End(bytes)) => most = bytes,
             Some(Fault::Status(status, retry_after)) => {
                 return Ok(Response { retry_after, ..reply(status, b"", false) });
             }
             Some(Fault::Down) => return Err("down".into()),
             Some(Fault::Page) => return Ok(Response { is_html: true, ..reply(200, b"<html>", false) }),
-            Some(Fault::Becomes(file, tag)) => (self.file, self.tag) = (file, tag),
+            Some(Fault::Becomes(file, tag)) => {
+                self.file = file;
+                self.tag = tag;
+            }
             None => {}
         }
         let part = url.split_once(".part").map_or(0, |(_, number)| number.parse().unwrap());
@@ -135,8 +142,8 @@ fn hub(faults: impl IntoIterator<Item = Fault>) -> Hub {
 fn fetch(hub: &mut Hub, store: &mut Kept, is_pinned: bool) -> Result<(), String> {
     let pin = is_pinned.then(|| Pin { bytes: SIZE as u64, sha256: sha256(&content(1)) });
     let parts = hub.part_bytes.map(|bytes| SIZE.div_ceil(bytes));
-    let (file, mut fed) =
-        (RemoteFile { name: "m.gguf".into(), url: "a/b/resolve/main/m.gguf".into(), pin, parts }, Kept::default());
+    let file = RemoteFile { name: "m.gguf".into(), url: "a/b/resolve/main/m.gguf".into(), pin, parts };
+    let mut fed = Kept::default();
     block_on(download(&file, hub, store, &mut fed)).map_err(|error| error.to_string())?;
     assert!(fed.0 == hub.file && store.0 == hub.file);
     Ok(())
@@ -193,7 +200,8 @@ fn two_versions_of_a_file_are_never_joined() {
     ] {
         let start =
             |faults: Vec<Fault>| Hub { tag: Some("W/\"1-gzip\""), ..hub([vec![Fault::Cut(200_000)], faults].concat()) };
-        let (change, mut store) = (Fault::Becomes(file, tag), Kept::default());
+        let change = Fault::Becomes(file, tag);
+        let mut store = Kept::default();
         assert!(fetch(&mut start(vec![change.clone()]), &mut store, false).unwrap_err().contains("changed on the hub"));
         assert!(store.0.is_empty());
 
@@ -213,7 +221,8 @@ fn a_flipped_bit_is_found_by_the_catalogs_hash_or_by_the_hubs() {
     let pointer =
         format!("version https://git-lfs.github.com/spec/v1\noid sha256:{}\nsize {SIZE}\n", sha256(&content(1)));
     for (is_pinned, pointer) in [(true, None), (false, Some(pointer))] {
-        let (mut hub, mut store) = (Hub { pointer, ..hub([]) }, Kept::default());
+        let mut hub = Hub { pointer, ..hub([]) };
+        let mut store = Kept::default();
         hub.file[SIZE / 2] ^= 4;
         assert!(fetch(&mut hub, &mut store, is_pinned).unwrap_err().contains("SHA-256") && store.0.is_empty());
         hub.file = content(1);

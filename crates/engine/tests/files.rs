@@ -54,7 +54,8 @@ fn a_written_file_reads_back_to_the_bit() {
 #[test]
 fn queries_keys_and_values_each_keep_their_own_format_through_a_file() {
     let plan = |choose: fn(MatrixId) -> Format| {
-        let (description, mut files) = (describe("tiny-llama"), files(&fixtures().join("tiny-llama")));
+        let description = describe("tiny-llama");
+        let mut files = files(&fixtures().join("tiny-llama"));
         block_on(description.load_planned(&mut files, PlainDevice, &description.plan_by(choose)?, None))
     };
     let mut lane = plan(|id| match id.role {
@@ -63,7 +64,8 @@ fn queries_keys_and_values_each_keep_their_own_format_through_a_file() {
         _ => Format::Q4_0,
     })
     .unwrap();
-    let (mut narrow, known) = (tiny("tiny-llama", Precision::Int4), logits(&mut tiny("tiny-llama", Precision::F32)));
+    let mut narrow = tiny("tiny-llama", Precision::Int4);
+    let known = logits(&mut tiny("tiny-llama", Precision::F32));
     // Two layers have 32 rows of keys, in three blocks each. The values are in int8 in both.
     let wider = 2 * 32 * 3 * (128 - 18);
     assert_eq!(lane.backend.weight_bytes() - narrow.backend.weight_bytes(), wider);
@@ -175,7 +177,8 @@ fn what_is_not_implemented_is_refused_by_name_from_the_header_alone() {
 #[test]
 fn a_cut_or_damaged_file_is_an_error_and_never_a_panic() {
     let mut lane = tiny("tiny-llama", Precision::Int4);
-    let (file, mut random) = (written("tiny-llama", &lane), fastrand::Rng::with_seed(11));
+    let file = written("tiny-llama", &lane);
+    let mut random = fastrand::Rng::with_seed(11);
     let read = |file| {
         let mut files = Trickle(file, 0);
         block_on(async { Description::read(&mut files).await?.load(&mut files, PlainDevice, Precision::Int4).await })
@@ -201,10 +204,13 @@ fn sharded() -> HashMap<String, Vec<u8>> {
     header.remove("__metadata__");
     let mut map = json!({});
     for shard in 0..3 {
-        let (name, mut entries, mut bytes) = (format!("model-{shard}.safetensors"), json!({}), Vec::new());
+        let name = format!("model-{shard}.safetensors");
+        let mut entries = json!({});
+        let mut bytes = Vec::new();
         for (tensor, entry) in header.iter().skip(shard).step_by(3) {
             let [start, end] = [0, 1].map(|side| entry["data_offsets"][side].as_u64().unwrap() as usize);
-            (entries[tensor], map[tensor]) = (entry.clone(), json!(name));
+            entries[tensor] = entry.clone();
+            map[tensor] = json!(name);
             entries[tensor]["data_offsets"] = json!([bytes.len(), bytes.len() + end - start]);
             bytes.extend(&data[start..end]);
         }

@@ -21,7 +21,8 @@ fn open(folder: Folder) -> Result<Lane<Plain>, Error> {
 }
 
 fn as_gguf(mut folder: Folder) -> Result<Folder, Error> {
-    let (description, mut file) = (block_on(Description::read(&mut folder))?, Vec::new());
+    let description = block_on(Description::read(&mut folder))?;
+    let mut file = Vec::new();
     let out = |bytes: &[u8]| {
         file.extend(bytes);
         Ok(())
@@ -42,7 +43,8 @@ fn each_rope_scaling_gives_pytorchs_logits_also_through_gguf() {
     let unscaled = last(changed("config.json", |_| ()));
     for (name, case) in reference["cases"].as_object().unwrap() {
         let folder = changed("config.json", |config| config["rope_scaling"] = case["rope_scaling"].clone());
-        let (found, known): (_, Vec<f32>) = (last(folder.clone()), from_value(case["logits"].clone()).unwrap());
+        let found = last(folder.clone());
+        let known: Vec<f32> = from_value(case["logits"].clone()).unwrap();
         let error =
             |found: &[f32]| found.iter().zip(&known).map(|(found, known)| (found - known).abs()).fold(0.0, f32::max);
         assert!(error(&found) < 2e-4 && error(&unscaled) > 0.05, "{name}: {}", error(&found));
@@ -111,7 +113,8 @@ fn f16_refuses_a_weight_that_it_cannot_hold() {
 #[test]
 fn another_programs_gguf_ends_at_a_token_that_closes_a_turn() {
     let mut file = as_gguf(changed("config.json", |config| config["eos_token_id"] = json!(5))).unwrap();
-    let (bytes, key) = (file.get_mut("m.gguf").unwrap(), b"photofinish.end_tokens");
+    let bytes = file.get_mut("m.gguf").unwrap();
+    let key = b"photofinish.end_tokens";
     let at = bytes.windows(key.len()).position(|window| window == key).unwrap();
     bytes[at] = b'x';
     let lane = open(file).unwrap();

@@ -60,7 +60,8 @@ fn gguf() {
 /// Its layers are in several formats, and some of its biases are in the metadata.
 #[test]
 fn gguf_of_a_mixed_plan() {
-    let (mut folder, mut whole) = (folder("tiny-qwen2"), Vec::new());
+    let mut folder = folder("tiny-qwen2");
+    let mut whole = Vec::new();
     let description = block_on(Description::read(&mut folder)).unwrap();
     let plan = description.plan_by(|id| if id.role == Role::Value { Format::Q8_0 } else { Format::Q4_0 }).unwrap();
     let lane = block_on(description.load_planned(&mut folder, PlainDevice, &plan, None)).unwrap();
@@ -89,7 +90,8 @@ fn config() {
 /// The input is the head of each record, so that mutations do not get lost among the weights.
 #[test]
 fn prepared_weights() {
-    let (mut folder, records) = (folder("tiny-gpt2"), RefCell::new((Vec::new(), Vec::new())));
+    let mut folder = folder("tiny-gpt2");
+    let records = RefCell::new((Vec::new(), Vec::new()));
     let description = block_on(Description::read(&mut folder)).unwrap();
     let plan = description.plan(Precision::Int4).unwrap();
     let sink = |head: &[u8], bytes: &[u8]| {

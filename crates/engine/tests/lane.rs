@@ -54,7 +54,8 @@ impl Fixture {
     }
 
     fn files(&self) -> [Vec<u8>; 3] {
-        let (mut header, mut data) = (json!({}), Vec::new());
+        let mut header = json!({});
+        let mut data = Vec::new();
         for tensor in &self.tensors {
             let start = data.len();
             for &value in &tensor.values {

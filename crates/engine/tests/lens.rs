@@ -12,7 +12,8 @@ fn tiny(recipe: impl Into<Recipe>) -> Lane<Plain> {
 
 #[test]
 fn a_long_text_is_cut_into_bounded_windows_that_predict_all_but_its_first_token() {
-    let (lane, text) = (tiny(Precision::F32), format!("a{}", " é👍".repeat(200)));
+    let lane = tiny(Precision::F32);
+    let text = format!("a{}", " é👍".repeat(200));
     let windows = lane.cut(None, &text).unwrap();
     assert!(windows.len() > 4 && windows.iter().all(|window| window.ids.len() <= 257 && window.first_scored() == 1));
     assert_eq!(windows.iter().flat_map(|window| window.texts.clone()).collect::<String>(), text[1..]);
@@ -37,7 +38,8 @@ fn reading_in_stretches_gives_what_one_pass_gives() {
 
 #[test]
 fn dissection_blames_each_part_and_leaves_the_lane_as_it_was() {
-    let (mut full, mut fast) = (tiny(Precision::F32), tiny(Precision::Int4));
+    let mut full = tiny(Precision::F32);
+    let mut fast = tiny(Precision::Int4);
     let window = full.cut(None, "The lighthouse keeper opened the door and").unwrap().remove(0);
     let mut dissect = || {
         let mut blames = Vec::new();

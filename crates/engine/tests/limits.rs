@@ -40,7 +40,8 @@ fn each_limit_is_named_and_costs_little() {
             "more text than the limit",
         ),
     ] {
-        let (mut folder, mut message) = (files(&fixtures().join("tiny-gpt2")), String::new());
+        let mut folder = files(&fixtures().join("tiny-gpt2"));
+        let mut message = String::new();
         folder.insert(name.into(), file);
         let memory = allocation_counter::measure(|| {
             message = try_load(PlainDevice, folder, Precision::F32).err().expect(cause).to_string()

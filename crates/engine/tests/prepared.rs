@@ -16,7 +16,8 @@ fn record_plan(
     plan: impl Fn(&Description) -> Result<Plan, Error>,
 ) -> (Description, Lane<Plain>, Vec<Vec<u8>>) {
     let mut files = files(&fixtures().join(model));
-    let (description, records) = (block_on(Description::read(&mut files)).unwrap(), RefCell::new(Vec::new()));
+    let description = block_on(Description::read(&mut files)).unwrap();
+    let records = RefCell::new(Vec::new());
     let sink = |head: &[u8], bytes: &[u8]| records.borrow_mut().push([head, bytes].concat());
     let lane =
         block_on(description.load_planned(&mut files, PlainDevice, &plan(&description).unwrap(), Some(&sink))).unwrap();
@@ -82,7 +83,8 @@ fn a_recording_that_lacks_a_record_or_is_of_another_model_or_plan_is_refused() {
 #[test]
 fn a_wrong_word_in_a_head_is_refused_or_harmless() {
     let (description, mut lane, records) = record("tiny-llama", Precision::Int4);
-    let (known, mut random) = (logits(&mut lane), fastrand::Rng::with_seed(9));
+    let known = logits(&mut lane);
+    let mut random = fastrand::Rng::with_seed(9);
     for _ in 0..300 {
         let mut damaged = records.clone();
         damaged[random.usize(..records.len())][random.usize(..24)] ^= 1 << random.u8(..8);

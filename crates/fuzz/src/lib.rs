@@ -46,8 +46,11 @@ pub fn fuzz(name: &str, rounds: usize, good: &[&[u8]], mut parse: impl FnMut(&[u
     assert!(good.iter().all(|input| parse(input)), "{name} refuses a good input");
     #[cfg(fuzzing)]
     guided::fuzz(good, &mut parse);
-    let (mut random, started) = (fastrand::Rng::with_seed(1), Instant::now());
-    let (mut survivors, mut findings, mut counts) = (Vec::<Vec<u8>>::new(), BTreeMap::new(), [0; 2]);
+    let mut random = fastrand::Rng::with_seed(1);
+    let started = Instant::now();
+    let mut survivors = Vec::<Vec<u8>>::new();
+    let mut findings = BTreeMap::new();
+    let mut counts = [0; 2];
     std::thread::scope(|scope| {
         let (sender, inputs) = channel();
         scope.spawn(move || watch(name, &inputs));
@@ -74,8 +77,8 @@ pub fn fuzz(name: &str, rounds: usize, good: &[&[u8]], mut parse: impl FnMut(&[u
                     .unwrap_or_default()
                     .to_owned(),
             };
-            let (kind, number): (String, _) =
-                (finding.chars().filter(char::is_ascii_alphabetic).take(30).collect(), findings.len());
+            let kind: String = finding.chars().filter(char::is_ascii_alphabetic).take(30).collect();
+            let number = findings.len();
             findings
                 .entry(kind)
                 .or_insert_with(|| format!("{finding}, on {}", keep(&format!("{name}-{number}"), &input)));

@@ -111,22 +111,24 @@ impl Gpu {
     ) -> BoxedFuture<'a, ()> {
         Box::pin(async move {
             let Self { model, passes, tokens, pause } = self;
-            let (start, outputs) = (inputs[0].cache.tokens, inputs.iter().map(|input| input.outputs).sum());
+            let start = inputs[0].cache.tokens;
+            let outputs = inputs.iter().map(|input| input.outputs).sum();
             inputs.iter_mut().try_for_each(|SequenceInput { cache, tokens, .. }| {
                 cache.reserve(model, cache.tokens + tokens.len())
             })?;
-            let (mut rows, mut views) = (Vec::new(), Vec::new());
+            let mut rows = Vec::new();
+            let mut views = Vec::new();
             for SequenceInput { cache, tokens, .. } in inputs.iter() {
-                let (shift, reach) =
-                    (cache.tokens.wrapping_sub(start + rows.len()) as u32, cache.tokens + tokens.len());
+                let shift = cache.tokens.wrapping_sub(start + rows.len()) as u32;
+                let reach = cache.tokens + tokens.len();
                 rows.extend(tokens.iter().map(|id| (id.0, shift)));
                 views.push(SequenceView { layers: &cache.layers, tokens: tokens.len(), reach });
             }
             for (row, position) in extras.positions.iter().enumerate() {
                 rows[row].1 = position.wrapping_sub(row) as u32;
             }
-            let (route_words, mut layers) =
-                (2 * rows.len() * model.spec.sizes.active_experts, extras.routes.into_iter().flatten());
+            let route_words = 2 * rows.len() * model.spec.sizes.active_experts;
+            let mut layers = extras.routes.into_iter().flatten();
             model.set_state(start, outputs, rows);
             passes.lag = tokens.lag;
             for dispatch in pass::forward(model, &views, extras.tiling, outputs, output) {
@@ -169,7 +171,8 @@ impl Gpu {
             return Err(Error::Unsupported(format!("{outputs} rows of logits in one pass")));
         }
         self.queue_pass(extras, inputs, output).await?;
-        let (buffer, row) = (&self.model.slots[output.slot()], output.slot().width(self.sizes()));
+        let buffer = &self.model.slots[output.slot()];
+        let row = output.slot().width(self.sizes());
         if let Some(rows) = rows.filter(|_| outputs > 0) {
             let readback = self.model.connection.read(buffer, 0, outputs * row);
             rows.extend_from_slice(bytemuck::cast_slice(&self.settle(readback).await?));
@@ -278,7 +281,8 @@ impl Backend for Gpu {
 
     async fn routes(&mut self, tokens: &[TokenId]) -> Result<Vec<Vec<u8>>, Error> {
         let sparse = self.model.spec.layers.iter().filter(|layer| layer.has_experts());
-        let (mut all, mut cache) = (vec![Vec::new(); sparse.count()], Cache::default());
+        let mut all = vec![Vec::new(); sparse.count()];
+        let mut cache = Cache::default();
         let tiling = Tiling::of(tokens.len(), 0);
         for tokens in tokens.chunks(SHORT_PASS) {
             let extras = Extras { routes: Some(&mut all), ..Extras::tiled(tiling) };
@@ -289,7 +293,8 @@ impl Backend for Gpu {
     }
 
     async fn run_masked(&mut self, tokens: &[TokenId], positions: &[usize], outputs: usize) -> Result<Vec<f32>, Error> {
-        let (mut rows, input) = (Vec::new(), SequenceInput { cache: &mut Cache::default(), tokens, outputs });
+        let mut rows = Vec::new();
+        let input = SequenceInput { cache: &mut Cache::default(), tokens, outputs };
         let extras = Extras { positions, ..Extras::tiled(Tiling::of(tokens.len(), outputs)) };
         self.run_pass(extras, &mut [input], Output::Logits, Some(&mut rows)).await?;
         self.model.connection.check().map(|()| rows)
@@ -343,19 +348,22 @@ impl Backend for Gpu {
         cache.reserve(&self.model, (read + limit.min(ORDINARY_ANSWER)).min(Cache::limit(&self.model)).max(read))?;
         self.run_sequence(&mut SequenceInput { cache, tokens, outputs: 1 }, Output::Logits, None).await?;
         let Self { model, passes, tokens: backlog, .. } = self;
-        let (wanted, limit) = (limit, limit.min(Cache::limit(model) + 1 - read));
+        let wanted = limit;
+        let limit = limit.min(Cache::limit(model) + 1 - read);
         let sampler = GpuSampler::new(model, &sampler, limit);
         sampler.dispatches.iter().for_each(|dispatch| dispatch.launch(model.client()));
         passes.expect(sampler.read(model, 0..1));
 
         // The first token is awaited on its own, so that the decode clock starts before any later work does.
         let decoding = Decoding::new(model, sampler, cache, limit);
-        let (first, mut decoding) = (passes.drain().await?[0], decoding?);
+        let first = passes.drain().await?[0];
+        let mut decoding = decoding?;
         decoding.first = first;
         if !sink.accept(&[TokenId(first)]).await? {
             return Ok(());
         }
-        let (outcome, steps) = (pacing::stream(&mut decoding, backlog, limit, sink).await, decoding.steps);
+        let outcome = pacing::stream(&mut decoding, backlog, limit, sink).await;
+        let steps = decoding.steps;
         cache.tokens += steps;
         outcome?;
         if limit < wanted && sink.accept(&[]).await? { Err(model.spec.cache_is_full(read + limit)) } else { Ok(()) }

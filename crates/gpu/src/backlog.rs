@@ -47,7 +47,8 @@ pub struct Backlog {
 impl Backlog {
     /// `guess` is the work in a second, until that has been seen.
     pub fn new(clock: Clock, guess: f64) -> Self {
-        let (past, window) = (Progress { work: guess * 1e-4, seconds: 1e-4 }, Progress::default());
+        let past = Progress { work: guess * 1e-4, seconds: 1e-4 };
+        let window = Progress::default();
         Self { clock, lag: 0.0, waiting: VecDeque::new(), unreported: 0.0, heard: 0.0, touched: 0.0, window, past }
     }
 
@@ -92,7 +93,8 @@ impl Backlog {
         if has_rested || (self.waiting.is_empty() && self.unreported == 0.0) {
             self.heard = now;
         }
-        (self.touched, self.unreported) = (now, self.unreported + work);
+        self.touched = now;
+        self.unreported += work;
     }
 
     /// This readback reports the end of all the work so far.
@@ -107,7 +109,8 @@ impl Backlog {
         let words = readback.await?;
         let now = (self.clock)();
         self.window = Progress { work: self.window.work + work, seconds: self.window.seconds + now - self.heard };
-        (self.heard, self.touched) = (now, now);
+        self.heard = now;
+        self.touched = now;
         // Answers that were held back come all at once, so a window must be as long as they are held.
         if self.window.seconds >= WINDOW.max(0.9 * self.lag) && self.window.work > 0.0 {
             let Progress { work, seconds } = std::mem::take(&mut self.window);

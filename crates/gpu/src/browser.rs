@@ -69,7 +69,8 @@ impl Browser {
     ) -> BoxedFuture<'static, T> {
         let errors: Vec<_> = self.scopes.take().into_iter().rev().map(ErrorScopeGuard::pop).collect();
         self.open_scopes();
-        let (nudge, (sender, receiver)) = (self.nudge(), oneshot::channel());
+        let nudge = self.nudge();
+        let (sender, receiver) = oneshot::channel();
         wasm_bindgen_futures::spawn_local(async move {
             let words = readback.await;
             drop(nudge);

@@ -32,7 +32,9 @@ impl GpuSampler {
 
     pub fn new(model: &GpuModel, sampler: &Sampler, limit: usize) -> Self {
         const SURVEY_THREADS: usize = 64;
-        let (client, vocabulary, settings) = (model.client(), model.spec.sizes.vocabulary, sampler.settings());
+        let client = model.client();
+        let vocabulary = model.spec.sizes.vocabulary;
+        let settings = sampler.settings();
         let header: [u32; PICKED] = [
             sampler.sharpness().unwrap_or(0.0).to_bits(),
             settings.top_k,
@@ -41,16 +43,18 @@ impl GpuSampler {
             settings.seed,
             vocabulary as u32,
         ];
-        let (words, stretches) = ([&header[..], &[0], sampler.seen()].concat(), vocabulary.div_ceil(STRETCH));
-        let (settings, picks) = (Buffer::holding(client, &words), Buffer::empty(client, limit));
+        let words = [&header[..], &[0], sampler.seen()].concat();
+        let stretches = vocabulary.div_ceil(STRETCH);
+        let settings = Buffer::holding(client, &words);
+        let picks = Buffer::empty(client, limit);
         let shared = [
             model.state.clone(),
             model.slots[Slot::Logits].clone(),
             settings.clone(),
             Buffer::empty(client, 4 * stretches),
         ];
-        let (survey, sample) =
-            (Shader::new(&[Wgsl::Sampling, Wgsl::Survey], SURVEY_THREADS), [Wgsl::Sampling, Wgsl::Sample]);
+        let survey = Shader::new(&[Wgsl::Sampling, Wgsl::Survey], SURVEY_THREADS);
+        let sample = [Wgsl::Sampling, Wgsl::Sample];
         let dispatches = [
             Dispatch::light(survey, shared.clone(), stretches.div_ceil(SURVEY_THREADS)),
             Dispatch::light(Shader::new(&sample, 256), [&shared[..], std::slice::from_ref(&picks)].concat(), 1),
@@ -59,8 +63,8 @@ impl GpuSampler {
     }
 
     pub fn read(&self, model: &GpuModel, picks: Range<usize>) -> Readback {
-        let (readback, vocabulary) =
-            (model.connection.read(&self.picks, picks.start, picks.len()), model.spec.sizes.vocabulary);
+        let readback = model.connection.read(&self.picks, picks.start, picks.len());
+        let vocabulary = model.spec.sizes.vocabulary;
         Box::pin(async move {
             let ids = readback.await?;
             if ids.iter().all(|&id| (id as usize) < vocabulary) { Ok(ids) } else { Err(Error::NotFinite) }
@@ -99,7 +103,8 @@ impl<'a> Decoding<'a> {
 
     fn record(&mut self) -> Result<(), Error> {
         let Self { model, sampler, cache, limit, strides, .. } = self;
-        let (start, last) = (cache.tokens, (*limit - 1).min(cache.capacity - cache.tokens));
+        let start = cache.tokens;
+        let last = (*limit - 1).min(cache.capacity - cache.tokens);
         let unsplit = (1..=last).take_while(|step| Pass::splits(model, start + step) == 1).count();
         let mut ends = vec![0, unsplit, last];
         ends.dedup();

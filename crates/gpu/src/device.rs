@@ -162,8 +162,8 @@ impl Device for GpuDevice {
     type Backend = Gpu;
 
     async fn verify(&self, spec: &Spec, format: Format) -> Result<(), Error> {
-        let (passed, mut specs) =
-            (|| self.passed.lock().unwrap_or_else(PoisonError::into_inner), self.stand_ins(spec, format));
+        let passed = || self.passed.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut specs = self.stand_ins(spec, format);
         specs.retain(|spec| !passed().contains(&(spec.clone(), format)));
         let mut fault = self.find_fault(&specs, format).await?;
         if fault.is_some() && self.kernels.has_subgroups && !self.shuns_subgroups.swap(true, Ordering::Relaxed) {
@@ -192,7 +192,8 @@ impl Device for GpuDevice {
     }
 
     async fn tune(&self, gpu: &mut Gpu, store: &impl TuningStore, is_forced: bool) -> Result<Option<Tuned>, Error> {
-        let (lag, key) = (gpu.measure_lag().await?, self.tuning_key(&gpu.model));
+        let lag = gpu.measure_lag().await?;
+        let key = self.tuning_key(&gpu.model);
         if !is_forced {
             if let Some(tuning) = store.recall(&key).await.as_deref().and_then(Tuning::from_digits)
                 && self.adopt(gpu, tuning).await?

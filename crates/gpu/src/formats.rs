@@ -80,7 +80,8 @@ impl Storage {
 
     /// Zeros fill up each row's last run.
     fn floats(self, rows: Rows) -> Vec<Load> {
-        let (all, mut loads) = (rows.blocks::<Load>(), Vec::new());
+        let all = rows.blocks::<Load>();
+        let mut loads = Vec::new();
         for row in all.chunks(all.len() / rows.count()) {
             loads.extend_from_slice(row);
             loads.resize(loads.len().next_multiple_of(self.loads), Load::default());
@@ -103,7 +104,8 @@ fn split<B: bytemuck::Pod, const L: usize, const S: usize>(
 
 /// As `weights_coded.wgsl` reads it.
 fn split_coded(rows: Rows, format: Format, coding: &Coding) -> (Vec<Load>, Vec<u8>) {
-    let (mut values, mut extras) = (Vec::new(), Vec::new());
+    let mut values = Vec::new();
+    let mut extras = Vec::new();
     for block in rows.bytes().chunks(format.block_bytes()) {
         let parts = coding.parts(block);
         extras.extend_from_slice(bytemuck::bytes_of(&[parts.scale, parts.offset]));

@@ -32,7 +32,8 @@ pub struct Segment {
 
 impl Matrix {
     pub fn empty(client: &Client, shape: Shape, format: Format, segment_bytes: usize) -> Result<Self, Error> {
-        let (storage, runs) = (Storage::of(format)?, shape.columns.div_ceil(Sizes::COLUMN_STEP));
+        let storage = Storage::of(format)?;
+        let runs = shape.columns.div_ceil(Sizes::COLUMN_STEP);
         let row_words = runs * storage.loads * size_of::<Load>() / 4;
         let segment_rows = (segment_bytes / 4 / row_words / Rows::BATCH).max(1) * Rows::BATCH;
         let segment = |first_row: usize| {

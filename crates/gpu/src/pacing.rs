@@ -37,7 +37,8 @@ pub async fn stream(
     sink: &mut impl TokenSink,
 ) -> Result<(), Error> {
     let deliver = async |ids: Vec<u32>| sink.accept(&ids.into_iter().map(TokenId).collect::<Vec<_>>()).await;
-    let (steps, mut lead_rate) = (limit - 1, backlog.rate());
+    let steps = limit - 1;
+    let mut lead_rate = backlog.rate();
     let mut seconds = run_laps(sequence, backlog, steps, 1, deliver).await?;
     if sink.is_timed() || backlog.lag == 0.0 {
         backlog.lag = lag(backlog, || sequence.ping()).await?;
@@ -85,7 +86,8 @@ async fn run_laps(
     laps: usize,
     mut deliver: impl AsyncFnMut(Vec<u32>) -> Result<bool, Error>,
 ) -> Result<f64, Error> {
-    let (started, mut queued) = ((backlog.clock)(), 0);
+    let started = (backlog.clock)();
+    let mut queued = 0;
     let mut arrived = started;
     let outcome = async {
         loop {

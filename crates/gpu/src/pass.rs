@@ -163,7 +163,8 @@ impl<'a> Pass<'a> {
     }
 
     fn embed(&mut self, scale: f32, adds_positions: bool, tokens: Tokens) {
-        let (GpuModel { table, slots, .. }, positions) = (self.model, &self.model.positions());
+        let GpuModel { table, slots, .. } = self.model;
+        let positions = &self.model.positions();
         let params =
             Params { adds_positions: adds_positions.into(), scale_bits: scale.to_bits(), ..self.params(tokens) };
         for segment in &table.segments {
@@ -197,13 +198,14 @@ impl<'a> Pass<'a> {
         let sizes = self.model.spec.sizes;
         let [query_width, kv_width] = [sizes.query_width(), sizes.kv_width()].map(|width| width as u32);
         let params = Params { query_width, kv_width, epsilon_bits: epsilon.to_bits(), ..self.params(tokens) };
-        let (shader, buffers) =
-            (Shader::new(&[Wgsl::HeadNorm], sizes.head_width / 4), [&self.model.slots[Slot::Qkv], gains]);
+        let shader = Shader::new(&[Wgsl::HeadNorm], sizes.head_width / 4);
+        let buffers = [&self.model.slots[Slot::Qkv], gains];
         self.push(shader, params, buffers, [sizes.heads + sizes.kv_heads, tokens.count, 1], 0.0);
     }
 
     fn convolve(&mut self, taps: &Buffer, tokens: Tokens, sequence_row: u32, cache: &Buffer) {
-        let (GpuModel { spec, slots, .. }, shader) = (self.model, Shader::new(&[Wgsl::Convolve], 64));
+        let GpuModel { spec, slots, .. } = self.model;
+        let shader = Shader::new(&[Wgsl::Convolve], 64);
         let params =
             Params { sequence_row, taps: (taps.bytes() as usize / 4 / spec.sizes.width) as u32, ..self.params(tokens) };
         let buffers = [&slots[Slot::Gates], cache, taps, &slots[Slot::Convolved]];
@@ -211,7 +213,8 @@ impl<'a> Pass<'a> {
     }
 
     fn route(&mut self, router: &Buffer, tokens: Tokens) {
-        let (GpuModel { slots, routes, .. }, params) = (self.model, self.params(tokens));
+        let GpuModel { slots, routes, .. } = self.model;
+        let params = self.params(tokens);
         let shader = Shader::new(&[Wgsl::Routes, Wgsl::Route], 256);
         self.push(shader, params, [&slots[Slot::Normed], router, routes], [1, tokens.count, 1], 0.0);
         if tokens.share_weights() {
@@ -220,7 +223,8 @@ impl<'a> Pass<'a> {
     }
 
     fn mix(&mut self, scale: f32, tokens: Tokens) {
-        let (GpuModel { spec, slots, routes, .. }, shader) = (self.model, Shader::new(&[Wgsl::Routes, Wgsl::Mix], 64));
+        let GpuModel { spec, slots, routes, .. } = self.model;
+        let shader = Shader::new(&[Wgsl::Routes, Wgsl::Mix], 64);
         let params = Params { scale_bits: scale.to_bits(), ..self.params(tokens) };
         let buffers = [&slots[Slot::ExpertResults], routes, &slots[Slot::Stream]];
         self.push(shader, params, buffers, [spec.sizes.width.div_ceil(4 * 64), tokens.count, 1], 0.0);
@@ -228,7 +232,8 @@ impl<'a> Pass<'a> {
 
     pub fn multiply(&mut self, products: &Products, tokens: Tokens) {
         let GpuModel { spec, kernels, .. } = self.model;
-        let (mut matvec, mut params) = (kernels.tuning.matvec(products.first().kind), self.params(tokens));
+        let mut matvec = kernels.tuning.matvec(products.first().kind);
+        let mut params = self.params(tokens);
         if tokens.share_weights() {
             matvec = matvec.for_batch();
         }
@@ -249,8 +254,8 @@ impl<'a> Pass<'a> {
         let product = linear.product;
         let is_sparse = product.is_sparse();
         let (experts, active) = if is_sparse { (spec.sizes.experts, spec.sizes.active_experts) } else { (1, 1) };
-        let (all_rows, routes_per_input) =
-            (product.to.width(spec.sizes) / active, if product.from == Slot::Normed { active } else { 1 });
+        let all_rows = product.to.width(spec.sizes) / active;
+        let routes_per_input = if product.from == Slot::Normed { active } else { 1 };
         let [slices, routes_per_input] = [matvec.slices, routes_per_input].map(|count| count as u32);
         let params = Params { all_rows: all_rows as u32, slices, routes_per_input, ..params.with_product(product) };
         let ends = [&slots[if matvec.fuses_norm { Slot::Stream } else { product.from }], &slots[product.to]];
@@ -315,8 +320,11 @@ impl<'a> Pass<'a> {
     }
 
     pub fn attend(&mut self, attention: Attention, tokens: Tokens, sequence_row: u32, cache: &Buffer, reach: usize) {
-        let (GpuModel { spec, kernels, slots, splits: partial, .. }, positions) = (self.model, &self.model.positions());
-        let (sizes, variant, attended) = (spec.sizes, kernels.tuning.attention(), &slots[Slot::Attended]);
+        let GpuModel { spec, kernels, slots, splits: partial, .. } = self.model;
+        let positions = &self.model.positions();
+        let sizes = spec.sizes;
+        let variant = kernels.tuning.attention();
+        let attended = &slots[Slot::Attended];
         // A prompt has enough tokens to keep the GPU busy.
         let splits = if tokens.is_tiled { 1 } else { Self::splits(self.model, reach) };
         let params = Params {

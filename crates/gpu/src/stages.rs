@@ -66,7 +66,9 @@ pub struct Linear {
 }
 
 pub fn build(client: &Client, spec: &Spec, weights: &Weights<Matrix>) -> Vec<Stage> {
-    let (mut stages, mut last_norm, logit_bias) = (Vec::new(), None::<&Norm>, vec![0.0; spec.sizes.vocabulary]);
+    let mut stages = Vec::new();
+    let mut last_norm = None::<&Norm>;
+    let logit_bias = vec![0.0; spec.sizes.vocabulary];
     let vectors_of = |id| Buffer::holding(client, &[&weights.norm(id).gain[..], &weights.norm(id).bias].concat());
     for step in lower(spec) {
         match step {
@@ -79,7 +81,8 @@ pub fn build(client: &Client, spec: &Spec, weights: &Weights<Matrix>) -> Vec<Sta
             }
             Step::Attend(attention) => stages.push(Stage::Attend(attention)),
             Step::Convolve { layer } => {
-                let (stored, width) = (weights.taps(layer), spec.sizes.width);
+                let stored = weights.taps(layer);
+                let width = spec.sizes.width;
                 let of_tap = |tap| stored.iter().skip(tap).step_by(stored.len() / width).copied();
                 let taps: Vec<f32> = (0..stored.len() / width).rev().flat_map(of_tap).collect();
                 stages.push(Stage::Convolve { layer, taps: Buffer::holding(client, &taps) });

@@ -49,8 +49,8 @@ fn dispatches(model: &GpuModel, workload: Workload) -> Vec<Vec<Dispatch>> {
         _ => products.first().kind != MatrixKind::Vocabulary,
     };
     let of_layer = |layer: &[&Products]| {
-        let (mut pass, count) =
-            (Pass::new(model), if workload == Workload::Prefill { prompt_tokens(model) } else { 1 });
+        let mut pass = Pass::new(model);
+        let count = if workload == Workload::Prefill { prompt_tokens(model) } else { 1 };
         layer.iter().for_each(|products| pass.multiply(products, tokens(count)));
         pass.dispatches
     };
@@ -68,7 +68,8 @@ fn contexts(model: &GpuModel) -> [usize; 3] {
 
 /// Every variant that differs from the others for this model. They are compiled when it returns.
 async fn trials(model: &mut GpuModel) -> Result<Vec<Trial>, Error> {
-    let (chosen, mut trials) = (model.kernels.tuning, Vec::<Trial>::new());
+    let chosen = model.kernels.tuning;
+    let mut trials = Vec::<Trial>::new();
     for workload in Workload::ALL {
         for variant in 0..workload.variants() {
             model.kernels.tuning = chosen.with(workload, variant);
@@ -109,7 +110,9 @@ async fn time_all(model: &mut GpuModel, clock: Clock, lag: f64) -> Result<(Tunin
     model.spread_routes(tokens);
     let mut trials = trials(model).await?;
 
-    let (started, sample, mut counts) = (clock(), SAMPLE.max(2.0 * lag), [1; Workload::ALL.len()]);
+    let started = clock();
+    let sample = SAMPLE.max(2.0 * lag);
+    let mut counts = [1; Workload::ALL.len()];
     for round in 0..2 {
         for (trials, count) in trials.chunk_by_mut(|one, other| one.workload == other.workload).zip(&mut counts) {
             // This also brings the GPU's clock up to speed. Powers of two are whole recordings.
@@ -142,10 +145,12 @@ async fn time_all(model: &mut GpuModel, clock: Clock, lag: f64) -> Result<(Tunin
 
 /// Each workload's variants come together.
 fn fastest(times: impl Iterator<Item = (Workload, usize, f64)>) -> Tuning {
-    let (mut tuning, mut best) = (Tuning::default(), None);
+    let mut tuning = Tuning::default();
+    let mut best = None;
     for (workload, variant, seconds) in times {
         if best.is_none_or(|(earlier, least)| earlier != workload || seconds < least * MARGIN) {
-            (tuning, best) = (tuning.with(workload, variant), Some((workload, seconds)));
+            tuning = tuning.with(workload, variant);
+            best = Some((workload, seconds));
         }
     }
     tuning

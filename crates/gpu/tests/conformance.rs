@@ -81,7 +81,8 @@ fn a_cache_that_cannot_grow_says_so_and_the_backend_goes_on() {
     with_device(|device| {
         let mut backend = seeded(device, &spec, &[Format::F32]).unwrap();
         let mut decode = |tokens| {
-            let (sampler, mut picks) = (Sampler::new(Sampling::GREEDY, spec.sizes.vocabulary, &[]), Vec::new());
+            let sampler = Sampler::new(Sampling::GREEDY, spec.sizes.vocabulary, &[]);
+            let mut picks = Vec::new();
             block_on(backend.decode(&mut Default::default(), &vec![TokenId(1); tokens], sampler, 2, &mut picks))
                 .map(|()| picks)
         };
@@ -256,10 +257,12 @@ impl TuningStore for Store {
 #[test]
 fn tuning_times_every_task_keeps_the_answers_and_is_remembered_for_its_shapes() {
     with_device(|device| {
-        let (store, folder) = (Store::default(), conformance::fixtures().join("tiny-llama"));
+        let store = Store::default();
+        let folder = conformance::fixtures().join("tiny-llama");
         let load = |precision| conformance::load(device.clone(), &folder, precision);
         let mut lane = load(Precision::Int8);
-        let (known, fused) = (conformance::logits(&mut lane), lane.backend.dispatches_per_token());
+        let known = conformance::logits(&mut lane);
+        let fused = lane.backend.dispatches_per_token();
         let tuned = block_on(device.tune(&mut lane.backend, &store, true)).unwrap().unwrap();
         let tasks: Vec<_> = tuned.times.chunk_by(|one, other| one.task == other.task).collect();
         assert_eq!((tasks.len(), tuned.is_adopted), (7, true));
@@ -291,7 +294,8 @@ fn stop_ends_a_long_prompt_and_leaves_its_cache_as_it_was() {
                     .run(&mut [SequenceInput { cache, tokens: &vec![TokenId(7); count], outputs: 1 }], Output::Logits),
             )
         };
-        let (mut cache, mut fresh) = (Default::default(), Default::default());
+        let mut cache = Default::default();
+        let mut fresh = Default::default();
         let known = run(&mut backend, &mut fresh, 1).unwrap();
         backend.set_pause(Rc::new(|| Box::pin(async { Err(Error::Stopped) })));
         assert_eq!(run(&mut backend, &mut cache, 1024), Err(Error::Stopped));

@@ -129,7 +129,8 @@ impl Case {
 pub fn markdown(about: &str, cases: &[Case], lane_names: &[String]) -> String {
     let line = |cells: [String; 8]| format!("| {} |\n", cells.map(|cell| escaped(&cell)).join(" | "));
     let rows: String = cases.iter().map(|case| line(case.cells(&lane_names[case.lane]))).collect();
-    let (about, headings) = (escaped(about), line(HEADINGS.map(str::to_owned)));
+    let about = escaped(about);
+    let headings = line(HEADINGS.map(str::to_owned));
     format!("{about}\n\n{headings}|---|--:|--:|--:|--:|--:|--:|--:|\n{rows}\n{METHOD}\n")
 }
 

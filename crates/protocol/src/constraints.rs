@@ -21,7 +21,8 @@ impl Constraints {
     const MAX_BYTES: usize = 100_000;
 
     pub fn check(&self, strategy: &Strategy) -> Result<(), String> {
-        let (Self { stop, choices, schema }, mut seen) = (self, HashSet::new());
+        let Self { stop, choices, schema } = self;
+        let mut seen = HashSet::new();
         let texts = || stop.iter().chain(choices);
         let mistake = if stop.len().max(choices.len()) > Self::MAX_TEXTS {
             format!("There are more than {} stop texts or choices. Give fewer.", Self::MAX_TEXTS)
@@ -56,7 +57,8 @@ impl Constraints {
 impl CompletionRequest {
     /// What the user should know of its choices.
     pub fn notices(&self) -> impl Iterator<Item = &'static str> {
-        let (Constraints { stop, choices, .. }, sampling) = (&self.constraints, self.sampling);
+        let Constraints { stop, choices, .. } = &self.constraints;
+        let sampling = self.sampling;
         let has_other_settings = !stop.is_empty() || sampling.temperature > 0.0 || sampling.repetition_penalty != 1.0;
         let needs_space = |character: char| character.is_ascii_alphanumeric() || ":,.?!".contains(character);
         let are_joined = matches!(&self.prompt, Prompt::Text(text) if text.ends_with(needs_space))

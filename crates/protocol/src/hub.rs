@@ -32,7 +32,8 @@ pub(crate) fn address(name: &str, hub: &str) -> Option<String> {
         return None;
     }
     let unescaped = |path: &str| path.replace("%2F", "/").replace("%2f", "/").replace("%40", "@");
-    let (bare, shown) = (unescaped(bare), shown.map(unescaped));
+    let bare = unescaped(bare);
+    let shown = shown.map(unescaped);
     let (repository, at) = bare.split_once('@').map_or((&bare[..], None), |(repository, at)| (repository, Some(at)));
     let mut parts: Vec<_> = repository.trim_end_matches('/').split('/').collect();
     parts.extend(at.iter().flat_map(|at| ["tree"].into_iter().chain(at.trim_end_matches('/').split('/'))));
@@ -82,8 +83,8 @@ pub fn choices(listing: &[u8], id: &str, folder: &str) -> Vec<Choice> {
         #[serde(default)]
         size: u64,
     }
-    let (listed, mut choices): (Vec<Listed>, Vec<Choice>) =
-        (serde_json::from_slice(listing).unwrap_or_default(), Vec::new());
+    let listed: Vec<Listed> = serde_json::from_slice(listing).unwrap_or_default();
+    let mut choices: Vec<Choice> = Vec::new();
     let Some((repository, revision, _)) = split(folder) else { return choices };
     let is_short = id.split('/').count() == 2 && id.split('/').all(is_plain_name);
     let start = if is_short { id.to_owned() } else { format!("{repository}/resolve/{revision}") };

@@ -210,7 +210,8 @@ impl ModelSource {
 
     /// Takes the token if the model is on `hub`, which is whose token it is. A blank one is none.
     pub fn with_token(self, hub: &str, token: &str) -> Result<Self, UnknownModel> {
-        let (hub, token) = (format!("{}/", hub.trim_end_matches('/')), token.trim().trim_start_matches("Bearer "));
+        let hub = format!("{}/", hub.trim_end_matches('/'));
+        let token = token.trim().trim_start_matches("Bearer ");
         if token.is_empty() || !self.weights().is_some_and(|file| file.url.starts_with(&hub)) {
             return Ok(self);
         }

@@ -105,7 +105,8 @@ impl Strategy {
                 (Self::BestOf { samples: given.count(name, 4, many)?, picker }, given.local("judge", "")?)
             }
             "refine" => {
-                let (rounds, drafts) = (given.count(name, 1, 1..=8)?, given.count("drafts", 4, many)?);
+                let rounds = given.count(name, 1, 1..=8)?;
+                let drafts = given.count("drafts", 4, many)?;
                 (Self::Refine { rounds, drafts, workspace: given.count("workspace", 32, 1..=256)? }, None)
             }
             "route" => {

@@ -58,7 +58,8 @@ impl Estimate {
 
     /// Wilson's interval, which stays wide when a short run has no miss.
     pub fn share(hits: usize, count: usize) -> Self {
-        let (value, spread) = (hits as f64 / count as f64, Z * Z / count as f64);
+        let value = hits as f64 / count as f64;
+        let spread = Z * Z / count as f64;
         let centre = (value + spread / 2.0) / (1.0 + spread);
         let margin = (spread * value * (1.0 - value) + spread * spread / 4.0).sqrt() / (1.0 + spread);
         Self { value, low: (centre - margin).max(0.0), high: if hits == count { 1.0 } else { centre + margin } }
@@ -66,7 +67,8 @@ impl Estimate {
 
     /// The change in a share over the same `count` cases. Agresti and Min's interval, which stays wide when none of a few has changed.
     pub fn paired(gains: usize, losses: usize, count: usize) -> Self {
-        let (net, padded) = (gains as f64 - losses as f64, count as f64 + 2.0);
+        let net = gains as f64 - losses as f64;
+        let padded = count as f64 + 2.0;
         let margin = Z * ((gains + losses + 1) as f64 - net * net / padded).sqrt();
         let [low, high] = [net - margin, net + margin].map(|bound| (bound / padded).clamp(-1.0, 1.0));
         Self { value: net / count as f64, low, high }
@@ -74,7 +76,8 @@ impl Estimate {
 
     /// The interval lies between the two ranks that the binomial distribution allows.
     fn quantile(sorted: &[f64], share: f64) -> Self {
-        let (count, rank) = (sorted.len() as f64, sorted.len() as f64 * share);
+        let count = sorted.len() as f64;
+        let rank = sorted.len() as f64 * share;
         let margin = Z * (count * share * (1.0 - share)).sqrt();
         let at = |rank: f64| match rank as usize {
             0 => 0.0,

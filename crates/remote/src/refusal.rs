@@ -44,7 +44,8 @@ pub fn hinted_settings(status: u16, reply: &Value, body: &Value) -> Vec<&'static
 
 /// Some endpoints repeat a key that they refuse.
 fn without_key(text: &str, key: &str) -> String {
-    let (mut clean, mut from) = (String::new(), 0);
+    let mut clean = String::new();
+    let mut from = 0;
     let is_in_word = |character: char| character.is_alphanumeric() || "_-".contains(character);
     for (at, _) in text.match_indices(key).filter(|_| !key.is_empty()) {
         let end = at + key.len();

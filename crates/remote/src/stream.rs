@@ -47,21 +47,20 @@ pub struct Stream {
 
 impl Stream {
     pub fn new(max_tokens: usize) -> Self {
-        let (has_begun, is_done, answer, last_ms, stop, usage, first_burst, is_ollama) = Default::default();
-        let (decoder, most) =
-            (SseDecoder::with_limit(MAX_EVENT_BYTES), max_tokens.saturating_mul(2).saturating_add(16));
+        let decoder = SseDecoder::with_limit(MAX_EVENT_BYTES);
+        let most = max_tokens.saturating_mul(2).saturating_add(16);
         Self {
-            has_begun,
-            is_done,
+            has_begun: Default::default(),
+            is_done: Default::default(),
             decoder,
             most,
             started: Instant::now(),
-            answer,
-            last_ms,
-            stop,
-            usage,
-            first_burst,
-            is_ollama,
+            answer: Default::default(),
+            last_ms: Default::default(),
+            stop: Default::default(),
+            usage: Default::default(),
+            first_burst: Default::default(),
+            is_ollama: Default::default(),
         }
     }
 
@@ -78,7 +77,8 @@ impl Stream {
             let SseEvent::Message(event) = event.map_err(|_| Flaw::NotJson)? else { continue };
             self.has_begun = true;
             if event.data.trim() == "[DONE]" {
-                (self.is_done, self.stop) = (true, self.stop.or(Some(StopReason::End)));
+                self.is_done = true;
+                self.stop = self.stop.or(Some(StopReason::End));
             } else if !event.data.trim().is_empty() {
                 let data: Value = serde_json::from_str(&event.data).map_err(|_| Flaw::NotJson)?;
                 if !data["error"].is_null() || event.event == "error" {
@@ -105,7 +105,8 @@ impl Stream {
 
     /// `part` is where a chat has its text.
     fn take(&mut self, data: &Value, part: &str, tell: &dyn Fn(News)) {
-        let (choice, at_ms) = (&data["choices"][0], self.now_ms());
+        let choice = &data["choices"][0];
+        let at_ms = self.now_ms();
         let [text, reasoning] = [
             [&choice["text"], &choice[part]["content"]],
             [&choice[part]["reasoning_content"], &choice[part]["reasoning"]],
@@ -166,7 +167,8 @@ impl Stream {
     }
 
     pub fn finish(self, notify: &dyn Fn(&str)) -> Completion {
-        let (pieces, count) = (self.pieces(), |value: &Value| usize::try_from(value.as_u64()?).ok());
+        let pieces = self.pieces();
+        let count = |value: &Value| usize::try_from(value.as_u64()?).ok();
         // Reasoning that an endpoint keeps to itself was written before the first piece.
         let hidden = count(&self.usage["completion_tokens_details"]["reasoning_tokens"])
             .filter(|_| self.answer.reasoning.is_empty());
@@ -178,8 +180,9 @@ impl Stream {
                 "The endpoint did not count its tokens, so its speed is an estimate that takes each piece of the stream as one.",
             );
         }
-        let (tokens, text, ttft_ms) =
-            (counted.unwrap_or(pieces), self.answer.pieces.concat(), self.answer.timing.ttft_ms);
+        let tokens = counted.unwrap_or(pieces);
+        let text = self.answer.pieces.concat();
+        let ttft_ms = self.answer.timing.ttft_ms;
         if text.is_empty() && !self.answer.reasoning.is_empty() {
             notify("The endpoint spent all of its tokens on reasoning. Raise Max tokens to see its answer.");
         }

@@ -81,7 +81,8 @@ fn reasoning_counts_as_tokens_and_stays_apart_wherever_the_stream_is_cut() {
 fn only_what_was_asked_for_is_sent() {
     let mut server = sending(200, r#"{"choices": [{"message": {"content": "whole"}}]}"#);
     assert_eq!(complete(&mut server).unwrap().text, "whole");
-    let (messages, options) = (json!([{"role": "user", "content": "Hi"}]), json!({"include_usage": true}));
+    let messages = json!([{"role": "user", "content": "Hi"}]);
+    let options = json!({"include_usage": true});
     let known = json!({"model": "m", "messages": messages, "max_tokens": 8, "temperature": 0, "stream": true, "stream_options": options});
     assert_eq!(server.asked, [known]);
 }
@@ -102,8 +103,9 @@ fn a_refusals_hint_is_followed_and_remembered() {
         };
         Ok((status, refusal.to_string().into_bytes()))
     };
-    let (client, mut server, notices) =
-        (client(""), Server { script: Box::new(script), ..sending(0, "") }, RefCell::new(Vec::new()));
+    let client = client("");
+    let mut server = Server { script: Box::new(script), ..sending(0, "") };
+    let notices = RefCell::new(Vec::new());
     let mut request = CompletionRequest {
         sampling: Sampling { temperature: 0.7, top_p: 0.5, seed: 7, ..Sampling::GREEDY },
         ..request()

@@ -38,10 +38,13 @@ mod tests {
 
     #[test]
     fn it_keeps_to_the_budget_and_comes_near_the_best_of_all_plans() {
-        let (mut random, mut found, mut best) = (fastrand::Rng::with_seed(1), 0.0, 0.0);
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut found = 0.0;
+        let mut best = 0.0;
         for _ in 0..100 {
             let mut matrix = || {
-                let (size, weight) = (random.u64(1..4), 100f64.powf(random.f64()));
+                let size = random.u64(1..4);
+                let weight = 100f64.powf(random.f64());
                 [4, 5, 6, 8]
                     .map(|bits| Offer {
                         bytes: size * bits,
@@ -49,7 +52,8 @@ mod tests {
                     })
                     .to_vec()
             };
-            let (offers, spare) = ([(); 6].map(|()| matrix()), random.u64(..40));
+            let offers = [(); 6].map(|()| matrix());
+            let spare = random.u64(..40);
             let total = |plan: &[usize]| {
                 offers.iter().zip(plan).fold((0, 0.0), |(bytes, cost), (own, &at)| {
                     (bytes + own[at].bytes - own[0].bytes, cost + own[at].cost)
@@ -58,10 +62,8 @@ mod tests {
             let all = (0..1 << 12).map(|plan: usize| total(&[0, 2, 4, 6, 8, 10].map(|shift| plan >> shift & 3)));
             let (bytes, cost) = total(&choose(&offers, spare));
             assert!(bytes <= spare);
-            (found, best) = (
-                found + cost.ln(),
-                best + all.filter(|plan| plan.0 <= spare).map(|plan| plan.1).fold(f64::MAX, f64::min).ln(),
-            );
+            found += cost.ln();
+            best += all.filter(|plan| plan.0 <= spare).map(|plan| plan.1).fold(f64::MAX, f64::min).ln();
         }
         assert!((found - best) / 100.0 < 0.03, "{}", (found - best) / 100.0);
     }

@@ -32,7 +32,8 @@ impl Moments {
     }
 
     pub fn add(&mut self, inputs: &[f32]) {
-        let (columns, inputs) = (self.columns, view(inputs, self.columns));
+        let columns = self.columns;
+        let inputs = view(inputs, self.columns);
         each_run(&mut self.sums, columns, &|first, sums| {
             let own = inputs.slice(s![.., first..first + sums.len() / columns]);
             general_mat_mul(1.0, &own.t(), &inputs, 1.0, &mut view_mut(sums, columns));
@@ -68,7 +69,9 @@ impl Feedback {
 
     /// `None` if the moments are beyond the precision of f32.
     pub fn of(moments: &Moments) -> Option<Self> {
-        let (columns, diagonal, unit) = (moments.columns, moments.importance(), moments.unit());
+        let columns = moments.columns;
+        let diagonal = moments.importance();
+        let unit = moments.unit();
         let order = order(&diagonal);
         let moment = |row: usize, column: usize| match (order[row], order[column]) {
             (row, column) if row == column => diagonal[row],

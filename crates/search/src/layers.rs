@@ -14,14 +14,18 @@ pub async fn choose_layers(
     count: usize,
     mut on_trial: impl FnMut(usize, usize),
 ) -> Result<Vec<usize>, Error> {
-    let (model, passage) = (&mut teacher.backend, &teacher.tokenizer);
-    let (kinds, last) = (model.spec().layers.clone(), model.stages() - 1);
+    let model = &mut teacher.backend;
+    let passage = &teacher.tokenizer;
+    let kinds = model.spec().layers.clone();
+    let last = model.stages() - 1;
     let windows = [mixed_passage(passage, model.sizes())?.ok_or(Error::TextTooShort)?];
     let mut probes = Probes::new(model, &windows).await?;
     let mut counts: Vec<usize> =
         (0..=ROUNDS).map(|round| kinds.len() - (kinds.len() - count) * round / ROUNDS).collect();
     counts.dedup();
-    let (mut kept, mut done, trials) = (Vec::from_iter(0..kinds.len()), 0, counts.iter().sum::<usize>() - count);
+    let mut kept = Vec::from_iter(0..kinds.len());
+    let mut done = 0;
+    let trials = counts.iter().sum::<usize>() - count;
     for &count in &counts[1..] {
         let stages: Vec<_> =
             [0].into_iter().chain(kept.iter().map(|layer| layer + 1)).chain([last]).map(|at| at..at + 1).collect();
@@ -62,7 +66,8 @@ mod tests {
 
     #[test]
     fn it_keeps_the_dearest_layers_that_have_the_kinds_of_the_first() {
-        let (costs, kinds) = ([5.0, 1.0, 2.0, 4.0, 3.0, 0.5], *b"aabaab");
+        let costs = [5.0, 1.0, 2.0, 4.0, 3.0, 0.5];
+        let kinds = *b"aabaab";
         assert_eq!(dearest(&costs, 3, |_, _| true), [0, 3, 4]);
         assert_eq!(dearest(&costs, 3, |index, place| kinds[index] == kinds[place]), [0, 3, 5]);
         assert_eq!(dearest(&costs, 4, |index, place| kinds[index] == kinds[place]), [0, 1, 2, 3]);

@@ -22,7 +22,8 @@ pub struct Probes<'a> {
 
 impl<'a> Probes<'a> {
     pub async fn new(model: &mut Cpu, windows: &'a [Vec<TokenId>]) -> Result<Self, Error> {
-        let (mut known, vocabulary) = (Vec::new(), model.sizes().vocabulary);
+        let mut known = Vec::new();
+        let vocabulary = model.sizes().vocabulary;
         for tokens in windows {
             let input = SequenceInput { cache: &mut Default::default(), tokens, outputs: tokens.len() };
             for logits in model.run(&mut [input], Output::Logits).await?.chunks(vocabulary) {
@@ -35,8 +36,11 @@ impl<'a> Probes<'a> {
 
     /// The mean KL of the model as it is now, where the streams go through these stages. The last must be among them.
     pub fn kl(&self, model: &mut Cpu, stages: &[Range<usize>]) -> Result<f64, Error> {
-        let (width, divisor) = (model.sizes().width, model.spec().logit_divisor);
-        let (mut sum, mut known, mut row) = (0.0, self.known.iter(), vec![0.0; width]);
+        let width = model.sizes().width;
+        let divisor = model.spec().logit_divisor;
+        let mut sum = 0.0;
+        let mut known = self.known.iter();
+        let mut row = vec![0.0; width];
         for (window, stream) in self.windows.iter().zip(&self.streams) {
             let mut stream = stream.clone();
             for stages in stages {

@@ -19,7 +19,8 @@ pub fn round(values: &[f32], format: Format, feedback: &Feedback, plain: &Feedba
         return Matrix::quantize(values, &plain.importance, format);
     };
     let columns = feedback.order.len();
-    let (row, mut bytes) = (format.bytes(columns), vec![0; format.bytes(values.len())]);
+    let row = format.bytes(columns);
+    let mut bytes = vec![0; format.bytes(values.len())];
     each_run(&mut bytes, row, &|first, bytes| {
         for (out, values) in bytes.chunks_mut(ROWS * row).zip(values[first * columns..].chunks(ROWS * columns)) {
             let rows = values.chunks(columns).take(out.len() / row);
@@ -39,7 +40,8 @@ fn round_rows(
     out: &mut [u8],
 ) {
     let coding = packer.coding;
-    let (columns, block) = (order.len(), format.block());
+    let columns = order.len();
+    let block = format.block();
     let mut errors = Array2::zeros((values.len() / columns, coding.run));
     for first in (0..columns).step_by(block) {
         let begin = |row: &[f32]| coding.begin_block(&row[first..][..block], &importance[first..][..block]);
@@ -54,7 +56,8 @@ fn round_rows(
                 for at in 0..coding.run {
                     let (code, rounded) = grid.nearest(own[at]);
                     let error = own[at] - rounded;
-                    (parts.codes[order[run.start + at] % block], errors[at]) = (code, error);
+                    parts.codes[order[run.start + at] % block] = code;
+                    errors[at] = error;
                     if let Some(within) = &within {
                         own.iter_mut()
                             .zip(&within[at * coding.run..])
@@ -91,20 +94,25 @@ mod tests {
     #[test]
     fn each_format_has_the_error_of_its_bits_and_feedback_lowers_what_reaches_the_output() {
         let mut random = fastrand::Rng::with_seed(1);
-        let (weights, mixing) = (normal(&mut random, 70 * COLUMNS), normal(&mut random, 40 * COLUMNS));
+        let weights = normal(&mut random, 70 * COLUMNS);
+        let mixing = normal(&mut random, 40 * COLUMNS);
         let mut inputs = |count: usize| {
             let common = view(&normal(&mut random, count * 40), 40).dot(&view(&mixing, COLUMNS));
             common + view(&normal(&mut random, count * COLUMNS), COLUMNS)
         };
-        let (mut moments, held_out) = (Moments::new(COLUMNS), inputs(100));
+        let mut moments = Moments::new(COLUMNS);
+        let held_out = inputs(100);
         moments.add(inputs(2000).as_slice().unwrap());
-        let (plain, feedback) = (Feedback::none(&moments), Feedback::of(&moments).unwrap());
+        let plain = Feedback::none(&moments);
+        let feedback = Feedback::of(&moments).unwrap();
         for format in coded_formats() {
             let errors = |feedback| round(&weights, format, feedback, &plain).unwrap().errors(weights.clone());
             let reaching = |errors: &[f32]| view(errors, COLUMNS).dot(&held_out.t()).pow2().sum();
-            let (alone, together) = (errors(&plain), errors(&feedback));
+            let alone = errors(&plain);
+            let together = errors(&feedback);
             // The least for any fixed steps on a normal distribution is 0.0115 in 4 bits, and about 0.3 times that for each bit more.
-            let (error, bits) = (view(&alone, COLUMNS).pow2().mean().unwrap(), format.coding().unwrap().bits as i32);
+            let error = view(&alone, COLUMNS).pow2().mean().unwrap();
+            let bits = format.coding().unwrap().bits as i32;
             assert!(error < 0.0075 * 0.26f32.powi(bits - 4), "{format}: {error}");
             assert!(
                 reaching(&together) < reaching(&alone) / 2.0,

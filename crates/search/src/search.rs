@@ -51,8 +51,8 @@ impl Search {
     /// `full` is the description's lane in f32. `names` are what a file calls the model, and what it gives as its original.
     pub fn new(description: &Description, full: Lane<Cpu>, names: [String; 2]) -> Result<Self, Error> {
         let survey = Survey::new(description, &full.backend);
-        let (mut search, mut bytes) =
-            (Self { full, description: description.clone(), names, survey, least_bytes: 0 }, 0);
+        let mut search = Self { full, description: description.clone(), names, survey, least_bytes: 0 };
+        let mut bytes = 0;
         search.write(&vec![0; search.matrices()], &mut |some| {
             bytes += some.len() as u64;
             Ok(())

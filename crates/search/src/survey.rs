@@ -65,13 +65,15 @@ impl Tensor {
     }
 
     fn read(&self, model: &mut Cpu) -> Vec<f32> {
-        let (band, mut values) = (&self.bands(model.weights_mut())[0], vec![0.0; self.shape.rows * self.shape.columns]);
+        let band = &self.bands(model.weights_mut())[0];
+        let mut values = vec![0.0; self.shape.rows * self.shape.columns];
         (self.first_row..).zip(values.chunks_mut(self.shape.columns)).for_each(|(row, out)| band.read_row(row, out));
         values
     }
 
     fn write(&self, model: &mut Cpu, batch: impl Fn(Range<usize>) -> Vec<f32>) -> Result<(), Error> {
-        let (band, ones) = (&mut self.bands(model.weights_mut())[0], vec![1.0; self.shape.columns]);
+        let band = &mut self.bands(model.weights_mut())[0];
+        let ones = vec![1.0; self.shape.columns];
         for rows in
             (0..self.shape.rows).step_by(Rows::BATCH).map(|first| first..self.shape.rows.min(first + Rows::BATCH))
         {
@@ -110,7 +112,8 @@ struct Inputs {
 impl Inputs {
     /// The squared error that reaches the output.
     fn error(&self, rounded: &Matrix, exact: &[f32]) -> f64 {
-        let (columns, mut sums) = (rounded.shape.columns, vec![0.0; rounded.shape.rows]);
+        let columns = rounded.shape.columns;
+        let mut sums = vec![0.0; rounded.shape.rows];
         let errors = rounded.errors(exact.to_vec());
         each_run(&mut sums, 1, &|first, sums| {
             let reaching =
@@ -138,7 +141,8 @@ impl Survey {
 
     /// `on_tensor` is called as each is done. The model is afterwards as it was.
     pub async fn measure(&mut self, model: &mut Cpu, texts: &Texts, mut on_tensor: impl FnMut()) -> Result<(), Error> {
-        let (last, mut streams) = (model.stages() - 1, vec![Vec::new(); texts.calibration.len()]);
+        let last = model.stages() - 1;
+        let mut streams = vec![Vec::new(); texts.calibration.len()];
         let mut probes = Probes::new(model, &texts.probes).await?;
         for stage in 0..=last {
             let mut after = probes.streams.clone();
@@ -201,7 +205,8 @@ type Pass<'a> = (&'a [Vec<TokenId>], &'a mut [Vec<f32>]);
 
 /// Takes the calibration and the probes through a stage, and gives the inputs of its products.
 fn observe(model: &mut Cpu, stage: usize, passes: [Pass; 2]) -> Result<Vec<(MatrixKind, Inputs)>, Error> {
-    let (sizes, is_last) = (model.sizes(), stage + 1 == model.stages());
+    let sizes = model.sizes();
+    let is_last = stage + 1 == model.stages();
     let mut seen: Vec<(MatrixKind, Moments, Vec<f32>)> = Vec::new();
     for (is_probe, (windows, streams)) in [false, true].into_iter().zip(passes) {
         for (window, stream) in windows.iter().zip(streams) {
@@ -211,8 +216,8 @@ fn observe(model: &mut Cpu, stage: usize, passes: [Pass; 2]) -> Result<Vec<(Matr
                 }
                 // Each expert has inner channels of its own, so their moments together say nothing.
                 let is_pooled = product.from == Slot::ExpertInner;
-                let (mut rows, columns) =
-                    (rows.to_vec(), if is_pooled { sizes.hidden } else { product.from.width(sizes) });
+                let mut rows = rows.to_vec();
+                let columns = if is_pooled { sizes.hidden } else { product.from.width(sizes) };
                 let weight = if is_last { 1.0 } else { (FIRST_POSITION * window.len() as f32).max(1.0).sqrt() };
                 rows[..columns].iter_mut().for_each(|value| *value *= weight);
                 let at = seen.iter().position(|own| own.0 == product.kind).unwrap_or_else(|| {
@@ -239,7 +244,8 @@ fn observe(model: &mut Cpu, stage: usize, passes: [Pass; 2]) -> Result<Vec<(Matr
 
 /// `stage` is the first that reads the tensor.
 fn measure(tensor: &mut Tensor, model: &mut Cpu, stage: usize, inputs: &Inputs, probes: &Probes) -> Result<(), Error> {
-    let (exact, is_in_layer) = (tensor.read(model), tensor.id.layer.is_some());
+    let exact = tensor.read(model);
+    let is_in_layer = tensor.id.layer.is_some();
     let alike = Feedback::none(&Moments::new(tensor.shape.columns));
     // A table of its own is only looked up, so the head's inputs are not its own.
     let is_looked_up = tensor.id.role == Role::Table && !model.spec().is_tied();
@@ -260,8 +266,11 @@ fn measure(tensor: &mut Tensor, model: &mut Cpu, stage: usize, inputs: &Inputs, 
         .map(|feedback| tried(tensor.formats[gauge], feedback))
         .transpose()?
         .filter(|together| together.0 < alone.0);
-    let (better, has_feedback) = (feedback.filter(|_| together.is_some()).unwrap_or(plain), together.is_some());
-    let (mut gauged, mut costs, mut kept) = (Some(together.unwrap_or(alone)), Vec::new(), Vec::new());
+    let better = feedback.filter(|_| together.is_some()).unwrap_or(plain);
+    let has_feedback = together.is_some();
+    let mut gauged = Some(together.unwrap_or(alone));
+    let mut costs = Vec::new();
+    let mut kept = Vec::new();
     for (at, &format) in tensor.formats.iter().enumerate() {
         let (cost, rounded) = gauged.take_if(|_| at == gauge).map_or_else(|| tried(format, better), Ok)?;
         costs.push(cost);
@@ -272,6 +281,8 @@ fn measure(tensor: &mut Tensor, model: &mut Cpu, stage: usize, inputs: &Inputs, 
         let factor = tensor.kl(model, stage, probes, rounded, &exact)?.max(1e-9) / costs[gauge].max(1e-30);
         costs.iter_mut().for_each(|cost| *cost *= factor);
     }
-    (tensor.costs, tensor.rounded, tensor.has_feedback) = (costs, kept, has_feedback);
+    tensor.costs = costs;
+    tensor.rounded = kept;
+    tensor.has_feedback = has_feedback;
     Ok(())
 }

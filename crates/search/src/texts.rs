@@ -44,15 +44,16 @@ impl Texts {
         windows.retain(|window| window.len() > 1);
         let mut order: Vec<usize> = (0..windows.len()).collect();
         order.sort_by_key(|index| index.reverse_bits());
-        let (share, mut left) =
-            (windows.len().div_ceil(8), order.into_iter().map(|index| std::mem::take(&mut windows[index])));
+        let share = windows.len().div_ceil(8);
+        let mut left = order.into_iter().map(|index| std::mem::take(&mut windows[index]));
         (take(left.by_ref().take(share), Self::HELD_OUT, Self::HELD_OUT), left.collect())
     }
 
     /// `None` with fewer than three windows of two tokens.
     pub fn of(windows: Vec<Window>) -> Option<Self> {
         let (held_out, left) = Self::hold_out(windows);
-        let (share, mut left) = ((held_out.len() + left.len()).div_ceil(8), left.into_iter());
+        let share = (held_out.len() + left.len()).div_ceil(8);
+        let mut left = left.into_iter();
         let probes = take(left.by_ref().take(share), PROBES, PROBE_WINDOW);
         Some(Self { calibration: take(left, CALIBRATION, Self::HELD_OUT), probes, held_out })
             .filter(|texts| !texts.calibration.is_empty())
@@ -61,7 +62,8 @@ impl Texts {
 
 /// Windows until they have this many tokens, each cut to the `longest`.
 fn take(mut left: impl Iterator<Item = Window>, tokens: usize, longest: usize) -> Vec<Window> {
-    let (mut taken, mut count) = (Vec::new(), 0);
+    let mut taken = Vec::new();
+    let mut count = 0;
     while let Some(mut window) = (count < tokens).then(|| left.next()).flatten() {
         // A test set's rows differ at their ends.
         window.drain(1..1 + window.len().saturating_sub(longest));

@@ -95,9 +95,11 @@ impl<B: Backend> Writer<B> {
     /// One seed gives one batch of windows.
     pub async fn write(&mut self, seed: u64) -> Result<Vec<Window>, Error> {
         let length = self.0.backend.sizes().context.min(WINDOW);
-        let (Self(lane), mut random) = (self, fastrand::Rng::with_seed(seed));
-        let (known, start, vocabulary) =
-            (prompts(lane, length), lane.tokenizer.start_token()?, lane.backend.sizes().vocabulary);
+        let Self(lane) = self;
+        let mut random = fastrand::Rng::with_seed(seed);
+        let known = prompts(lane, length);
+        let start = lane.tokenizer.start_token()?;
+        let vocabulary = lane.backend.sizes().vocabulary;
         // The openings alone would soon repeat themselves, so most texts start from any token. Vocabularies have the common
         // ones first, and the unused ones last.
         let prompt = |index: usize| {

@@ -15,8 +15,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     };
     let module = fs::read(whole)?;
     let mut options = Options::new(&module);
-    (options.main_out_path, options.output_dir) = (Path::new(main), Path::new(folder));
-    (options.link_name, options.main_module) = ("./photofinish-parts.js", "./photofinish-page.js");
+    options.main_out_path = Path::new(main);
+    options.output_dir = Path::new(folder);
+    options.link_name = "./photofinish-parts.js";
+    options.main_module = "./photofinish-page.js";
     for part in transform(options)?.split_modules {
         fs::write(&part, stripped(&fs::read(&part)?)?)?;
     }

@@ -8,7 +8,8 @@ const RESULT: &str = "####";
 /// An answer is right if it has the expected words in a row, whatever their case and the punctuation between them.
 pub fn is_right(answer: &str, expected: &str) -> bool {
     let expected = result_of(expected);
-    let (wanted, result) = (words(expected), worked_number(answer));
+    let wanted = words(expected);
+    let result = worked_number(answer);
     let answer = result.filter(|_| is_number(&wanted)).unwrap_or(answer);
     match &wanted[..] {
         [] => answer.contains(expected),
@@ -47,7 +48,8 @@ fn has_letter(answer: &str, letter: char, is_option: bool) -> bool {
         (next, _) => next.is_some_and(|next| next.is_alphanumeric() && next < '\u{3040}'),
     };
     answer.match_indices([letter, letter.to_ascii_uppercase()]).any(|(at, _)| {
-        let (before, after) = (&answer[..at], &answer[at + 1..]);
+        let before = &answer[..at];
+        let after = &answer[at + 1..];
         let next = after.strip_prefix(' ').and_then(|rest| rest.split(|one: char| !one.is_alphanumeric()).next());
         let leads_words = next.is_some_and(|next| next.len() > 1 && !["is", "and", "or", "because"].contains(&next));
         let is_in_sentence = before.trim_end_matches(' ').ends_with(char::is_alphabetic);

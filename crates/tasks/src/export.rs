@@ -41,10 +41,8 @@ impl Results {
             let each = |part: fn(&GradedAnswer) -> Value| {
                 self.lanes.iter().map(|lane| part(&lane.answers[index])).collect::<Value>()
             };
-            let (answers, right) = (
-                each(|answer| json!(answer.text)),
-                each(|answer| json!(answer.grade.as_ref().map(|grade| grade.is_right))),
-            );
+            let answers = each(|answer| json!(answer.text));
+            let right = each(|answer| json!(answer.grade.as_ref().map(|grade| grade.is_right)));
             let mut row = json!({"prompt": task.prompt, "expected": task.expected, "answers": answers, "right": right});
             if !task.messages.is_empty() {
                 row["messages"] = json!(task.messages);
@@ -57,7 +55,8 @@ impl Results {
             }
             row
         });
-        let (lanes, tasks): (Value, Value) = (lanes.collect(), tasks.collect());
+        let lanes: Value = lanes.collect();
+        let tasks: Value = tasks.collect();
         json!({
             "version": VERSION,
             "complete": self.is_complete(),
@@ -98,7 +97,8 @@ impl Results {
 /// A quoted cell. An apostrophe keeps a spreadsheet from running it as a formula, also where the spreadsheet
 /// splits at semicolons or tabs and so overlooks the quotes.
 fn cell(text: &str) -> String {
-    let (mut cell, mut may_start) = (String::from('"'), true);
+    let mut cell = String::from('"');
+    let mut may_start = true;
     for character in text.chars() {
         if may_start && "=+-@＝＋－＠".contains(character) {
             cell.push('\'');

@@ -87,7 +87,8 @@ impl Grader {
         let text = as_text(expected);
         let is_right = match (self, expected) {
             (Self::Json, _) => {
-                let (expected, found) = (fields::expected(expected).unwrap_or_default(), fields::found(answer));
+                let expected = fields::expected(expected).unwrap_or_default();
+                let found = fields::found(answer);
                 let judge = |(path, ours, theirs): (_, _, Option<_>)| {
                     (path, theirs.is_some_and(|theirs| fields::are_equal(ours, theirs)))
                 };

@@ -15,7 +15,8 @@ impl Results {
     /// `lanes` are the parameters that name them, and `notes` what else the reader should know.
     pub fn to_report(&self, recorded_at: &str, device: &str, lanes: Vec<(&str, String)>, notes: &[String]) -> Value {
         let lane = |lane: usize| {
-            let (own, tally) = (&self.lanes[lane], self.tally(lane));
+            let own = &self.lanes[lane];
+            let tally = self.tally(lane);
             let count = |tasks: &[usize]| self.is_compared(lane).then_some(tasks.len());
             json!({
                 "name": own.name,
@@ -52,7 +53,8 @@ impl Results {
     }
 
     fn parameters(&self) -> Vec<(&'static str, String)> {
-        let (setup, sampling) = (&self.setup, self.setup.sampling);
+        let setup = &self.setup;
+        let sampling = self.setup.sampling;
         // Each chat is written whole, since the form has no field for the turns that go before a row.
         let row = |task: &Task| {
             let mut row = json!({"expected": task.expected, "choices": task.choices});

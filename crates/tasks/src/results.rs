@@ -105,9 +105,10 @@ fn shared(tasks: &[Task]) -> (usize, usize) {
     const LEAST_BYTES: usize = 40;
     let [first, others @ ..] = tasks else { return (0, 0) };
     let lines = |task: &'_ Task| task.prompt.split_inclusive('\n').map(str::to_owned).collect::<Vec<_>>();
-    let (own, fewest) =
-        (lines(first), tasks.iter().map(|task| task.prompt.split_inclusive('\n').count()).min().unwrap_or(0));
-    let (mut start, mut end) = (fewest.saturating_sub(1), fewest.saturating_sub(1));
+    let own = lines(first);
+    let fewest = tasks.iter().map(|task| task.prompt.split_inclusive('\n').count()).min().unwrap_or(0);
+    let mut start = fewest.saturating_sub(1);
+    let mut end = fewest.saturating_sub(1);
     for other in others.iter().map(lines) {
         start = start.min(own.iter().zip(&other).take_while(|(one, other)| one == other).count());
         end = end.min(own.iter().rev().zip(other.iter().rev()).take_while(|(one, other)| one == other).count());
@@ -143,7 +144,8 @@ impl Results {
     pub fn record(&mut self, lane: usize, Completion { ids, text, stop, timing, choices, logprobs, .. }: Completion) {
         let task = &self.tasks[self.lanes[lane].answers.len()];
         let labels = self.setup.labels_for(task, &self.labels);
-        let (grade, ms) = (self.setup.grader.grade(&text, task, labels), timing.last_ms(ids.len()));
+        let grade = self.setup.grader.grade(&text, task, labels);
+        let ms = timing.last_ms(ids.len());
         self.lanes[lane].answers.push(GradedAnswer { text, stop, ms, choices, logprobs, grade });
     }
 
@@ -173,7 +175,8 @@ impl Results {
 
     /// A prompt without the lines that all have, such as a few-shot prompt's examples.
     pub fn own_part(&self, task: usize) -> String {
-        let (prompt, (start, end)) = (&self.tasks[task].prompt, self.shared);
+        let prompt = &self.tasks[task].prompt;
+        let (start, end) = self.shared;
         let gap = |bytes| if bytes > 0 { "…" } else { "" };
         [gap(start), &prompt[start..prompt.len() - end], gap(end)].concat()
     }
@@ -252,7 +255,9 @@ pub mod tests {
             None,
         );
         for (lane, precision) in [Precision::Int4, Precision::F32].into_iter().enumerate() {
-            let (name, model, backend) = (precision.to_string(), "m".into(), BackendKind::Cpu);
+            let name = precision.to_string();
+            let model = "m".into();
+            let backend = BackendKind::Cpu;
             results.lanes.push(LaneAnswers {
                 name,
                 model,
@@ -351,7 +356,8 @@ pub mod tests {
 
     #[test]
     fn a_prompt_is_shown_without_the_lines_that_all_have() {
-        let (start, end) = ("Example é: one\n".repeat(4), "\nAnswer in one word, and in lower case, please.");
+        let start = "Example é: one\n".repeat(4);
+        let end = "\nAnswer in one word, and in lower case, please.";
         let own_parts = |prompts: &[String]| {
             let tasks = prompts.iter().map(|prompt| Task { prompt: prompt.clone(), ..Task::default() }).collect();
             let results = Results::new(TestSet { tasks, ..TestSet::default() }, Setup::default(), 0, None);

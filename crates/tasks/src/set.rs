@@ -158,7 +158,8 @@ fn is_sentence(line: &str, separator: char) -> bool {
 fn has_cells(line: &str) -> bool {
     let before_code = line.trim().split(['(', '[', '{']).next().unwrap_or_default();
     before_code.as_bytes().windows(3).any(|three| {
-        let (before, after) = (three[0], three[2]);
+        let before = three[0];
+        let after = three[2];
         let is_within = (before.is_ascii_digit() && after.is_ascii_digit()) || !(before.is_ascii() || after.is_ascii());
         let closes_speech = after == b'"' && !line.trim_end().ends_with('"');
         b",;".contains(&three[1]) && after != b' ' && !is_within && !closes_speech
@@ -226,7 +227,8 @@ fn json(mut rest: &str, mut line: usize, naming: &Naming) -> Result<TestSet, Set
         }
         set.add(line, &known.0, &cells, &known.1)?;
         let (taken, after) = start.split_at(values.byte_offset());
-        (line, rest) = (line + taken.matches('\n').count(), after);
+        line += taken.matches('\n').count();
+        rest = after;
     }
     Ok(set)
 }
@@ -325,10 +327,8 @@ mod tests {
 
     #[test]
     fn a_row_can_have_messages_choices_and_an_object_or_several_answers() {
-        let (user, assistant) = (
-            r#"{"role": "user", "content": "Q"}"#,
-            r#"{"role": "assistant", "content": [{"type": "text", "text": " A"}]}"#,
-        );
+        let user = r#"{"role": "user", "content": "Q"}"#;
+        let assistant = r#"{"role": "assistant", "content": [{"type": "text", "text": " A"}]}"#;
         for (row, expected, choices) in [
             (format!(r#"{{"messages": [{user}, {assistant}]}}"#), "A", ""),
             (

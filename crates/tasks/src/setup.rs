@@ -28,8 +28,15 @@ pub struct Setup {
 
 impl Default for Setup {
     fn default() -> Self {
-        let (is_chat, opening, skips_thinking, max_tokens, constraints, grader) = Default::default();
-        Self { is_chat, opening, skips_thinking, max_tokens, sampling: Sampling::GREEDY, constraints, grader }
+        Self {
+            is_chat: Default::default(),
+            opening: Default::default(),
+            skips_thinking: Default::default(),
+            max_tokens: Default::default(),
+            sampling: Sampling::GREEDY,
+            constraints: Default::default(),
+            grader: Default::default(),
+        }
     }
 }
 
@@ -105,8 +112,8 @@ mod tests {
             .chain([Message { role: Role::User, content: "shot".into() }])
             .collect();
         let constraints = Constraints { schema: Some("{}".into()), ..Constraints::default() };
-        let (tasks, setup) =
-            (crate::parse("", set).unwrap(), Setup { is_chat: true, opening, constraints, ..Setup::default() });
+        let tasks = crate::parse("", set).unwrap();
+        let setup = Setup { is_chat: true, opening, constraints, ..Setup::default() };
         let found = tasks.iter().map(|task| {
             let CompletionRequest { prompt: Prompt::Chat { messages, .. }, constraints, .. } = setup.request(task)
             else {

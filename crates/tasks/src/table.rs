@@ -18,7 +18,8 @@ fn is_rule(line: &str) -> bool {
 
 /// Markdown has no quoting, and writes a bar in a cell as `\|`.
 fn markdown((number, line): (usize, &str)) -> Row {
-    let (line, mut cells) = (line.trim(), Vec::<String>::new());
+    let line = line.trim();
+    let mut cells = Vec::<String>::new();
     for piece in line.strip_prefix('|').unwrap_or(line).split('|') {
         match cells.last_mut() {
             Some(cell) if cell.ends_with('\\') => cell.replace_range(cell.len() - 1.., &format!("|{piece}")),
@@ -30,10 +31,12 @@ fn markdown((number, line): (usize, &str)) -> Row {
 
 fn quoted(text: &str, mut line: usize, separator: u8) -> impl Iterator<Item = Row> {
     let mut reader = csv_core::ReaderBuilder::new().delimiter(separator).build();
-    let (mut rest, mut cell) = (text.as_bytes(), vec![0; text.len()]);
+    let mut rest = text.as_bytes();
+    let mut cell = vec![0; text.len()];
     std::iter::from_fn(move || {
         line += rest.split_off(..rest.iter().take_while(|&&byte| byte == b'\n').count())?.len();
-        let (start, mut row) = (line, Vec::new());
+        let start = line;
+        let mut row = Vec::new();
         loop {
             rest = Some(without_spaces(rest)).filter(|rest| is_quoted_cell(rest, separator)).unwrap_or(rest);
             let (result, read, written) = reader.read_field(rest, &mut cell);

@@ -8,7 +8,9 @@ const THOUSANDS: &str = "'’_\u{a0}\u{2009}\u{202f}";
 pub fn words(text: &str) -> Vec<String> {
     let plain = |character| if character == '−' { '-' } else { character };
     let characters: Vec<char> = text.to_lowercase().chars().map(plain).collect();
-    let (mut words, mut word, mut index) = (Vec::new(), String::new(), 0);
+    let mut words = Vec::new();
+    let mut word = String::new();
+    let mut index = 0;
     while let Some((&character, after)) = characters[index..].split_first() {
         let digits = after.iter().take(4).take_while(|next| next.is_ascii_digit()).count();
         let is_after_digit = word.ends_with(|last: char| last.is_ascii_digit());
@@ -51,8 +53,10 @@ pub fn number(word: &str) -> Option<String> {
         let is_grouped = whole.split_once(comma).is_none_or(|(first, rest)| {
             first.len() <= 3 && !first.starts_with('0') && rest.split(comma).all(|group| group.len() == 3)
         });
-        let (whole, fraction) = (whole.replace(comma, ""), fraction.trim_end_matches('0'));
-        let (zero, point) = (if whole.is_empty() { "0" } else { "" }, if fraction.is_empty() { "" } else { "." });
+        let whole = whole.replace(comma, "");
+        let fraction = fraction.trim_end_matches('0');
+        let zero = if whole.is_empty() { "0" } else { "" };
+        let point = if fraction.is_empty() { "" } else { "." };
         (is_grouped && is_digits(&whole) && is_digits(fraction)).then(|| [sign, zero, &whole, point, fraction].concat())
     };
     read('.', ',').or_else(|| read(',', '.'))

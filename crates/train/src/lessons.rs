@@ -28,7 +28,8 @@ impl<B: Backend> Lessons<B> {
 
     /// The held-out text is the same for every seed.
     pub async fn written(mut writer: Writer<B>) -> Result<Self, Error> {
-        let (mut written, mut tokens) = (writer.write(u64::MAX).await?, 0);
+        let mut written = writer.write(u64::MAX).await?;
+        let mut tokens = 0;
         written.iter_mut().for_each(|window| window.truncate(Texts::HELD_OUT / 8));
         written.retain(|window| {
             tokens += window.len();
@@ -47,14 +48,16 @@ impl<B: Backend> Lessons<B> {
 
     /// The windows of a step. `place` is the round and the window in it that come next, and goes on.
     pub(crate) async fn next(&mut self, seed: u32, place: &mut (u64, usize)) -> Result<Vec<Window>, Error> {
-        let (mut step, mut tokens) = (Vec::new(), 0);
+        let mut step = Vec::new();
+        let mut tokens = 0;
         while tokens < STEP_TOKENS * 7 / 8 {
             let round = match self.round.take().filter(|round| round.0 == place.0) {
                 Some(round) => round.1,
                 None => self.source.round(u64::from(seed) << 32 | place.0).await?,
             };
             if let Some(window) = self.round.insert((place.0, round)).1.get(place.1) {
-                (tokens, place.1) = (tokens + window.len(), place.1 + 1);
+                tokens += window.len();
+                place.1 += 1;
                 step.push(window.clone());
             } else {
                 *place = (place.0 + 1, 0);

@@ -55,7 +55,8 @@ impl BurnModel {
         learns: Option<Learns>,
         vectors: &[bool],
     ) -> Self {
-        let (made, mut vectors) = (RefCell::new((Vec::new(), Vec::new())), vectors.iter());
+        let made = RefCell::new((Vec::new(), Vec::new()));
+        let mut vectors = vectors.iter();
         let add = |values: Vec<f32>, columns: usize, is_learning: bool| {
             let (parameters, learning) = &mut *made.borrow_mut();
             let at = parameters.len();
@@ -69,7 +70,8 @@ impl BurnModel {
             at
         };
         let matrix = |matrix: &Matrix| {
-            let (shape, format) = (matrix.shape, matrix.format);
+            let shape = matrix.shape;
+            let format = matrix.format;
             let is_in_layer = !std::ptr::eq(matrix, &weights.table) && !std::ptr::eq(matrix, weights.projection());
             let blocks = shape.columns / format.block();
             let factors = (learns == Some(Learns::Scales) && !format.scales_at().is_empty())
@@ -97,11 +99,12 @@ impl BurnModel {
 
     /// `device` records if its tensors do.
     pub(crate) fn pass(&self, device: &BurnDevice) -> Pass {
-        let (Structure { spec, places, divisors, .. }, value) =
-            (&self.structure, |at: usize| self.parameters[at].val());
+        let Structure { spec, places, divisors, .. } = &self.structure;
+        let value = |at: usize| self.parameters[at].val();
         let matrix = |&(at, factors): &Place| {
             let Some(factors) = factors.map(value) else { return Ok(value(at)) };
-            let ([rows, columns], [_, blocks]) = (value(at).dims(), factors.dims());
+            let [rows, columns] = value(at).dims();
+            let [_, blocks] = factors.dims();
             let scaled = value(at).reshape([rows * blocks, columns / blocks]) * factors.reshape([rows * blocks, 1]);
             Ok(scaled.reshape([rows, columns]))
         };
@@ -114,7 +117,8 @@ impl BurnModel {
         let Structure { places, learning, .. } = &self.structure;
         let learned = |at: usize| Some(&values[learning.iter().position(|own| own.0 == at)?]);
         let (matrices, vectors) = places.leaves();
-        let (mut matrices, mut vectors) = (matrices.into_iter(), vectors.into_iter());
+        let mut matrices = matrices.into_iter();
+        let mut vectors = vectors.into_iter();
         let matrix = |matrix: &Matrix| {
             let &(at, factors) = matrices.next().expect("the places are those of these weights");
             if let Some(values) = learned(at) {

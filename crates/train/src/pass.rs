@@ -68,7 +68,8 @@ impl Pass {
         weights: Weights<Tensor<2>, Tensor<2>>,
         divisors: &[f32],
     ) -> Self {
-        let (steps, rotations) = (lower(&spec), Rotations::new(&spec, divisors));
+        let steps = lower(&spec);
+        let rotations = Rotations::new(&spec, divisors);
         Self { device, spec, steps, weights, rotations, logit_bias: None }
     }
 
@@ -80,13 +81,15 @@ impl Pass {
     }
 
     fn normalize_heads(&self, layer: usize, epsilon: f32, qkv: Tensor<2>) -> Tensor<2> {
-        let (sizes, tokens) = (self.spec.sizes, qkv.dims()[0]);
+        let sizes = self.spec.sizes;
+        let tokens = qkv.dims()[0];
         let part = |id, first, width: usize| {
             let heads =
                 qkv.clone().narrow(1, first, width).reshape([tokens * width / sizes.head_width, sizes.head_width]);
             self.normalize(id, NormSpec { kind: NormKind::Rms, epsilon }, heads).reshape([tokens, width])
         };
-        let (queries, keys) = (sizes.query_width(), sizes.kv_width());
+        let queries = sizes.query_width();
+        let keys = sizes.kv_width();
         let values = qkv.clone().narrow(1, queries + keys, keys);
         Tensor::cat(vec![part(NormId::Query(layer), 0, queries), part(NormId::Key(layer), queries, keys), values], 1)
     }
@@ -118,8 +121,9 @@ impl Pass {
         let times = |band: &Tensor<2>| x.clone().matmul(band.clone().transpose());
         let y = match (bands, chosen.filter(|_| product.is_sparse())) {
             ([stacked], Some(chosen)) => {
-                let ([rows, columns], [tokens, active], experts) =
-                    (stacked.dims(), chosen.dims(), self.spec.sizes.experts);
+                let [rows, columns] = stacked.dims();
+                let [tokens, active] = chosen.dims();
+                let experts = self.spec.sizes.experts;
                 let of_token = |token| {
                     let own = chosen.clone().narrow(0, token, 1).reshape([active]);
                     let inputs = x.clone().narrow(0, token, 1).reshape([x.dims()[1] / columns, columns, 1]);
@@ -153,9 +157,11 @@ impl Pass {
     }
 
     fn convolve(&self, layer: usize, gates: Tensor<2>, cache: &mut Cache) -> Tensor<2> {
-        let (width, tokens, taps) = (self.spec.sizes.width, gates.dims()[0], self.weights.taps(layer));
-        let (count, [before, after, x]) =
-            (taps.dims()[1] / width, [0, 1, 2].map(|part| gates.clone().narrow(1, part * width, width)));
+        let width = self.spec.sizes.width;
+        let tokens = gates.dims()[0];
+        let taps = self.weights.taps(layer);
+        let count = taps.dims()[1] / width;
+        let [before, after, x] = [0, 1, 2].map(|part| gates.clone().narrow(1, part * width, width));
         let kept = self.keep(cache, layer, (before * x).unsqueeze_dim(0)).squeeze_dim(0);
         let padded = Tensor::cat(vec![self.device.table(vec![0.0; count * width], width), kept], 0);
         let taps = taps.clone().reshape([width, count]).transpose();
@@ -165,15 +171,18 @@ impl Pass {
 
     /// From `[tokens, qkv_width]` to `[tokens, query_width]`.
     fn attend(&self, attention: Attention, qkv: Tensor<2>, cache: &mut Cache) -> Tensor<2> {
-        let (Sizes { heads, kv_heads, head_width, .. }, layer) = (self.spec.sizes, attention.layer);
-        let (tokens, seen) = (qkv.dims()[0], cache.tokens + qkv.dims()[0]);
+        let Sizes { heads, kv_heads, head_width, .. } = self.spec.sizes;
+        let layer = attention.layer;
+        let tokens = qkv.dims()[0];
+        let seen = cache.tokens + qkv.dims()[0];
         let qkv = qkv.reshape([tokens, heads + 2 * kv_heads, head_width]).swap_dims(0, 1);
         let mut turned = qkv.clone().narrow(0, 0, heads + kv_heads);
         if let Some(table) = attention.rotations {
             let positions = self.positions(self.rotations.stride(), cache.tokens, tokens).narrow(1, table, head_width);
             let halves =
                 |all: Tensor<3>| [0, 1].map(|half| all.clone().narrow(2, half * head_width / 2, head_width / 2));
-            let ([a, b], [cos, sin]) = (halves(turned), halves(positions.unsqueeze_dim(0)));
+            let [a, b] = halves(turned);
+            let [cos, sin] = halves(positions.unsqueeze_dim(0));
             turned = Tensor::cat(vec![a.clone() * cos.clone() - b.clone() * sin.clone(), b * cos + a * sin], 2);
         }
         let new =
@@ -182,7 +191,8 @@ impl Pass {
 
         let queries = turned.narrow(0, 0, heads).reshape([kv_heads, heads / kv_heads * tokens, head_width]);
         let mut scores = queries.matmul(kept.clone().narrow(0, 0, kv_heads).transpose()) / attention.score_divisor;
-        let (shape, burn) = ([tokens, seen], &self.device.burn);
+        let shape = [tokens, seen];
+        let burn = &self.device.burn;
         let later =
             (tokens > 1 && attention.is_causal).then(|| Tensor::<2, Bool>::tril_mask(shape, cache.tokens as i64, burn));
         let earlier = (seen > attention.window)
@@ -216,8 +226,8 @@ impl Pass {
     }
 
     fn run_steps(&self, inputs: &mut [Input<'_>], output: Output, extras: &mut Extras) -> Option<Tensor<2>> {
-        let (mut slots, count) =
-            (Slots::<Option<Tensor<2>>>::default(), inputs.iter().map(|input| input.tokens.len()).sum());
+        let mut slots = Slots::<Option<Tensor<2>>>::default();
+        let count = inputs.iter().map(|input| input.tokens.len()).sum();
         let Sizes { width, experts, active_experts, .. } = self.spec.sizes;
         let mut shares = None;
         for &step in output.steps(&self.steps) {

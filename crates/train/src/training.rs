@@ -36,7 +36,8 @@ impl Start {
     /// With these of its teacher's layers. `whole` is the teacher in f32.
     pub fn student(teacher: &Description, whole: Plain, layers: &[usize]) -> Self {
         let spec = whole.spec().shortened(layers.len());
-        let (weights, vectors) = (whole.weights.with_layers(layers), teacher.own_vectors(&spec));
+        let weights = whole.weights.with_layers(layers);
+        let vectors = teacher.own_vectors(&spec);
         Self { spec, weights, logit_bias: whole.logit_bias, learns: Learns::Layers, vectors }
     }
 }
@@ -136,7 +137,8 @@ impl<B: Backend> Training<B> {
         let found = logits(&mut student, windows)?;
         // The KL's gradient at the logits is the difference of the two distributions. A sum with that very gradient keeps
         // the softmax, whose tensors are the largest of all, out of the graph.
-        let (positions, difference) = (known.dims()[0], activation::softmax(found.clone().inner(), 1) - known);
+        let positions = known.dims()[0];
+        let difference = activation::softmax(found.clone().inner(), 1) - known;
         let mut all = ((found * Tensor::from_inner(difference)).sum() / positions as f32).backward();
         let gradient = |&(at, _): &(usize, f32)| {
             let parameter = self.student.parameters[at].val();
@@ -153,10 +155,12 @@ impl<B: Backend> Training<B> {
         };
         let Progress { tokens, steps, .. } = self.progress;
         let rate = peak * ((steps + 1) as f64 / WARM_UP).min(1.0) * (1.0 - tokens as f64 / self.schedule.tokens as f64);
-        let (gradients, mut earlier) = (self.gradients(&windows)?, std::mem::take(&mut self.moments).into_iter());
+        let gradients = self.gradients(&windows)?;
+        let mut earlier = std::mem::take(&mut self.moments).into_iter();
         let mut last = None;
         for ((at, size), gradient) in self.student.structure.learning.clone().into_iter().zip(gradients) {
-            let (rate, value) = (rate * f64::from(size.max(LEAST_SIZE)), self.student.parameters[at].val().inner());
+            let rate = rate * f64::from(size.max(LEAST_SIZE));
+            let value = self.student.parameters[at].val().inner();
             let (value, moments) = self.optimizer.step(rate, value, gradient, earlier.next());
             self.moments.extend(moments);
             self.set(at, last.insert(value).clone());
@@ -165,7 +169,8 @@ impl<B: Backend> Training<B> {
         if let Some(last) = last {
             self.device.read(last).await?;
         }
-        (self.progress.tokens, self.progress.steps) = (tokens + windows.iter().map(Vec::len).sum::<usize>(), steps + 1);
+        self.progress.tokens = tokens + windows.iter().map(Vec::len).sum::<usize>();
+        self.progress.steps = steps + 1;
         Ok(())
     }
 

@@ -22,10 +22,12 @@ fn windows() -> Vec<Vec<TokenId>> {
 /// Of a student that lacks the model's last layer.
 fn training(device: BurnDevice, model: &str) -> (Checkpoint, Training<Plain>) {
     let folder = fixtures().join(model);
-    let (description, mut own) = (block_on(Description::read(&mut files(&folder))).unwrap(), files(&folder));
+    let description = block_on(Description::read(&mut files(&folder))).unwrap();
+    let mut own = files(&folder);
     let layers: Vec<usize> = (0..description.spec.layers.len() - 1).collect();
     let start = Start::student(&description, load(PlainDevice, &folder, Precision::F32).backend, &layers);
-    let (teacher, lessons) = (load(device, &folder, Precision::F32).backend, Lessons::given(windows()).unwrap());
+    let teacher = load(device, &folder, Precision::F32).backend;
+    let lessons = Lessons::given(windows()).unwrap();
     let checkpoint = block_on(Checkpoint::read(&description, &mut own, layers.len())).unwrap();
     (checkpoint, Training::new(teacher, start, lessons, Schedule { tokens: 1000, seed: 0 }))
 }
@@ -67,7 +69,8 @@ fn a_trained_students_folder_reads_back_as_that_student() {
         let (checkpoint, mut training) = training(BurnDevice::cpu(2), model);
         let untrained = block_on(training.weights()).unwrap();
         while block_on(training.advance(|_| ())).unwrap().is_some() {}
-        let (spec, weights) = (training.start.spec.clone(), block_on(training.weights()).unwrap());
+        let spec = training.start.spec.clone();
+        let weights = block_on(training.weights()).unwrap();
         let mut folder: HashMap<_, _> =
             checkpoint.files(&spec).into_iter().map(|(name, bytes)| (name.into(), bytes)).collect();
         folder.insert("model.safetensors".into(), checkpoint.weights(&spec, &weights).unwrap());

@@ -52,7 +52,8 @@ impl Port {
         std::panic::set_hook(Box::new(move |panic| {
             post(&Reply::Failed(on_crash(panic.payload_as_str().unwrap_or("an internal error"))));
         }));
-        let ((sender, requests), yielder) = (unbounded(), Rc::<Yield>::default());
+        let (sender, requests) = unbounded();
+        let yielder = Rc::<Yield>::default();
         let shared = yielder.clone();
         let on_message = Closure::<dyn Fn(MessageEvent)>::new(move |event: MessageEvent| {
             match serde_wasm_bindgen::from_value(event.data()) {

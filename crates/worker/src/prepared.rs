@@ -34,7 +34,8 @@ pub async fn load<D: Device>(
         Err(error) => return Err(error),
     }
 
-    let ((sender, pieces), manifest) = (unbounded(), &RefCell::new(Manifest::default()));
+    let (sender, pieces) = unbounded();
+    let manifest = &RefCell::new(Manifest::default());
     let files = &mut *hub;
     let loading = async move {
         let piece = RefCell::new(Vec::new());
@@ -92,7 +93,8 @@ impl PreparedStore {
     }
 
     async fn store(&self, mut pieces: UnboundedReceiver<Uint8Array>) -> Option<()> {
-        let (mut entry, mut count) = (None, 0);
+        let mut entry = None;
+        let mut count = 0;
         while let Some(piece) = pieces.next().await {
             // Not sooner: a model in shards first finds that it has no such file, and removes that cache.
             let entry = match &mut entry {

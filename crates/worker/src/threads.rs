@@ -26,7 +26,9 @@ extern "C" {
 
 /// Returns how many of these threads there are. That is one, unless this module's memory can be shared.
 pub async fn start(threads: usize) -> usize {
-    let (module, memory, exports) = (wasm_bindgen::module(), wasm_bindgen::memory(), wasm_bindgen::exports());
+    let module = wasm_bindgen::module();
+    let memory = wasm_bindgen::memory();
+    let exports = wasm_bindgen::exports();
     let start_one = |_| {
         let stack = vec![0u128; STACK_BYTES / size_of::<u128>()].leak().as_mut_ptr().expose_provenance();
         start_helper(&module, &memory, &exports, stack, STACK_BYTES, IS_PRISTINE.as_ptr().expose_provenance())

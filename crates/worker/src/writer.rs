@@ -28,7 +28,8 @@ impl<'a> Writer<'a> {
     /// Makes the file count as cached.
     pub async fn commit(mut self, version: Version) -> Result<(), JsValue> {
         self.flush().await;
-        (self.manifest.mark, self.manifest.version) = (None, version);
+        self.manifest.mark = None;
+        self.manifest.version = version;
         self.put_manifest(MANIFEST_KEY).await;
         let entry = self.entry?;
         entry.delete(UNFINISHED_KEY).await;

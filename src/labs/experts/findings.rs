@@ -23,11 +23,13 @@ pub fn changed(ours: &[Layers], theirs: &[Layers]) -> (usize, usize) {
 
 /// The mean count of a layer's experts that any of these sequences uses in one step, while all of them run.
 pub fn awake(sequences: &[Vec<Layers>]) -> f64 {
-    let (mut total, mut count) = (0, 0);
+    let mut total = 0;
+    let mut count = 0;
     for step in 0..sequences.iter().map(Vec::len).min().unwrap_or(0) {
         for layer in 0..sequences[0][step].len() {
             let used = sequences.iter().flat_map(|sequence| &sequence[step][layer]);
-            (total, count) = (total + used.fold(0u128, |set, expert| set | 1 << expert).count_ones(), count + 1);
+            total += used.fold(0u128, |set, expert| set | 1 << expert).count_ones();
+            count += 1;
         }
     }
     f64::from(total) / f64::from(count.max(1))
@@ -60,7 +62,8 @@ impl Experts {
         let raced =
             (!rivals.is_empty()).then(|| format!("With {}, it decoded {}.", widths.len(), rivals.join(", and ")));
         let halved = || {
-            let (count, most) = (widths.len() / 2, widths.len());
+            let count = widths.len() / 2;
+            let most = widths.len();
             let half = widths.get(count.checked_sub(1)?)?;
             let Lead { pace, interval, .. } = lead(&half.rates, &widths.last()?.rates)?;
             let kl = Divergence::of(&half.scores)?.mean_kl.value;

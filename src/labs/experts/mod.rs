@@ -46,10 +46,12 @@ async fn route(lanes: &LaneSet<'_>, lane: usize, ids: &[TokenId]) -> Result<Rout
 }
 
 async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interruption> {
-    let (prompts, specs) = (experiment.prompts(ANSWERS), &lanes.lineup.lanes);
+    let prompts = experiment.prompts(ANSWERS);
+    let specs = &lanes.lineup.lanes;
     let (twins, rivals): (Vec<_>, Vec<_>) =
         lanes.lanes().skip(1).partition(|&lane| specs[lane].source.id == specs[0].source.id);
-    let (mut done, steps) = (0, prompts.len() + ROUNDS + BATCHES.len());
+    let mut done = 0;
+    let steps = prompts.len() + ROUNDS + BATCHES.len();
     let mut advance = || {
         lanes.emit(Event::Advanced(done, steps));
         done += 1;
@@ -62,26 +64,34 @@ async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interru
         let answer = time(lanes, 0, request(prompt, Strategy::Plain)).await?;
         let from = answer.prompt_ids.len();
         let ids: Vec<_> = answer.prompt_ids.into_iter().chain(answer.ids.into_iter().take(SCORED_TOKENS)).collect();
-        let (Routing { experts, chosen }, read_bytes) = (route(lanes, 0, &ids).await?, lanes.active_bytes(0));
+        let Routing { experts, chosen } = route(lanes, 0, &ids).await?;
+        let read_bytes = lanes.active_bytes(0);
         let trained = chosen.iter().flatten().next().map_or(0, Vec::len);
         let tokens =
             answer.pieces.into_iter().zip(&chosen[from..]).map(|(text, layers)| Token { text, layers: layers.clone() });
-        let (name, held_bytes, prompt, tokens) =
-            (name(lanes, 0), lanes.weight_bytes(0), prompt.to_string(), tokens.collect());
+        let name = name(lanes, 0);
+        let held_bytes = lanes.weight_bytes(0);
+        let prompt = prompt.to_string();
+        let tokens = tokens.collect();
         lanes.find(move |found: &mut Experts| {
-            (found.name, found.prompt, found.tokens) = (name, prompt, tokens);
-            (found.experts, found.trained, found.read_bytes, found.held_bytes) =
-                (experts, trained, read_bytes, held_bytes);
+            found.name = name;
+            found.prompt = prompt;
+            found.tokens = tokens;
+            found.experts = experts;
+            found.trained = trained;
+            found.read_bytes = read_bytes;
+            found.held_bytes = held_bytes;
             found.widths.resize_with(most, Width::default);
         });
         score(lanes, &(ids.clone(), from), most.min(trained - 1)).await?;
         for (index, &twin) in twins.iter().enumerate() {
-            let (other, (changes, choices)) =
-                (lanes.outline(twin).precision.name(), changed(&chosen, &route(lanes, twin, &ids).await?.chosen));
+            let other = lanes.outline(twin).precision.name();
+            let (changes, choices) = changed(&chosen, &route(lanes, twin, &ids).await?.chosen);
             lanes.find(move |found: &mut Experts| {
                 found.twins.resize(found.twins.len().max(index + 1), (other, 0, 0));
                 let twin = &mut found.twins[index];
-                (twin.1, twin.2) = (twin.1 + changes, twin.2 + choices);
+                twin.1 += changes;
+                twin.2 += choices;
             });
         }
     }
@@ -148,10 +158,12 @@ async fn batch(
         lanes.ask_quietly(lane, Serve(queue)).await
     };
     // A request has the same tokens in every batch, so its routes are asked for once.
-    let (mut routes, mut experts) = (Vec::new(), 1);
+    let mut routes = Vec::new();
+    let mut experts = 1;
     for width in BATCHES {
         advance();
-        let (served, mut rates) = (serve(0, width).await?, Vec::new());
+        let served = serve(0, width).await?;
+        let mut rates = Vec::new();
         let total = |served: &[Served]| decode_rate(served).map(|rate| rate * width as f64);
         for &lane in rivals {
             rates.push(total(&serve(lane, width).await?));

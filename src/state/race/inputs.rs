@@ -8,7 +8,8 @@ use crate::form::panel::Panel;
 impl Race {
     /// One sentence. `None` before it has run.
     pub fn run_with(&self) -> Option<String> {
-        let (form, specs) = (self.form.as_ref()?, &self.lineup.lanes);
+        let form = self.form.as_ref()?;
+        let specs = &self.lineup.lanes;
         let lane = |index: usize| {
             let spec = &specs[index];
             let is_new = index == 0 || specs[index - 1].source.title != spec.source.title;

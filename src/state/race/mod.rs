@@ -124,16 +124,24 @@ impl Race {
             Event::Hid => self.is_unfair |= self.phase.is_timed(),
             Event::Began(start) => {
                 for lane in &mut self.lanes {
-                    (lane.tokens, lane.completion, lane.solo_runs, lane.solo_tokens, lane.limit) = Default::default();
+                    lane.tokens.clear();
+                    lane.completion = None;
+                    lane.solo_runs.clear();
+                    lane.solo_tokens = 0;
+                    lane.limit = None;
                 }
                 self.start = start;
             }
             Event::Entered(phase) => {
                 // The CPU may be taking over from the GPU, and then all begins again.
                 if phase == Phase::Loading {
-                    (self.is_unfair, self.lens, self.findings) = (false, None, None);
+                    self.is_unfair = false;
+                    self.lens = None;
+                    self.findings = None;
                 }
-                (self.is_finished, self.phase, self.steps) = (phase == Phase::Done, phase, None);
+                self.is_finished = phase == Phase::Done;
+                self.phase = phase;
+                self.steps = None;
                 self.lanes.iter_mut().for_each(|lane| lane.transfer = None);
             }
             Event::Chose { lane, processor } => {
@@ -350,10 +358,12 @@ impl Race {
                 first_divergence: self.parting(index),
                 same_weights: self.has_same_weights(index),
             });
-            let (model, tokens) = (self.lineup.lanes[index].source.id.clone(), ids.len());
+            let model = self.lineup.lanes[index].source.id.clone();
+            let tokens = ids.len();
             let (precision, ids) =
                 if lane.is_remote() { (None, Vec::new()) } else { (Some(self.precision(index)), ids) };
-            let (backend, threads) = (lane.processor.as_ref()?.backend, lane.threads);
+            let backend = lane.processor.as_ref()?.backend;
+            let threads = lane.threads;
             Some(LaneReport {
                 model,
                 precision,

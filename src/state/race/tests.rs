@@ -31,7 +31,8 @@ pub fn lined(lanes: &[(&str, Precision)]) -> Race {
     race.apply(began());
     for (lane, &(model, precision)) in lanes.iter().enumerate() {
         race.apply(Event::Chose { lane, processor: photofinish_client::device::processor::cpu(None) });
-        let (vocabulary, keeps_weights) = (model[..1].into(), precision == Precision::F32);
+        let vocabulary = model[..1].into();
+        let keeps_weights = precision == Precision::F32;
         let outline = Outline {
             precision,
             peak_bytes: 0,
@@ -52,8 +53,8 @@ pub const PAIR: [(&str, Precision); 2] = [("a/b", Precision::Int8), ("a/b", Prec
 pub fn write(race: &mut Race, lane: usize, tokens: &[(u32, &str, f64)]) {
     let tokens = tokens.iter().map(|&(id, text, at_ms)| StreamedToken { id: TokenId(id), text: text.into(), at_ms });
     hear(race, lane, Reply::News(News::Tokens(tokens.collect())));
-    let (ids, timing) =
-        (race.lanes[lane].tokens.iter().map(|token| token.id).collect(), race.lanes[lane].live().unwrap());
+    let ids = race.lanes[lane].tokens.iter().map(|token| token.id).collect();
+    let timing = race.lanes[lane].live().unwrap();
     let completion = Completion { ids, stop: StopReason::Length, timing, ..Completion::default() };
     hear(race, lane, Reply::Generated(completion));
 }

@@ -54,7 +54,10 @@ impl Console {
 
     /// Lanes that the visitor edits are no longer those of a faulty link.
     pub fn replace_lanes(self, loss: Option<&'static str>, change: impl FnOnce(&mut Form)) {
-        let restore: Restore = |form, before| (form.lanes, form.reference) = (before.lanes, before.reference);
+        let restore: Restore = |form, before| {
+            form.lanes = before.lanes;
+            form.reference = before.reference;
+        };
         self.replace(loss, restore, change);
         self.form.write().fault = None;
     }
@@ -127,8 +130,14 @@ impl Console {
                     let is_typed = self.form.with_untracked(|form| form.set_name.is_empty() && !form.set.is_empty());
                     self.replace(
                         is_typed.then_some("The file took the place of your test set."),
-                        |form, before| (form.set_name, form.set) = (before.set_name, before.set),
-                        |form| (form.set_name, form.set) = (file.name(), text.into()),
+                        |form, before| {
+                            form.set_name = before.set_name;
+                            form.set = before.set;
+                        },
+                        |form| {
+                            form.set_name = file.name();
+                            form.set = text.into();
+                        },
                     );
                 }
                 Err(message) => self.fail(if home == Panel::Race { Panel::TestSet } else { home }, message),

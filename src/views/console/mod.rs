@@ -90,10 +90,13 @@ impl Console {
     pub fn new(form: Form, setting: Setting, root: HtmlElement) -> Self {
         let mut outcomes = Outcomes::default();
         outcomes.preview = Race::new(Panel::Race, Form::from_link(|_| None, Vec::new()).lineup("").unwrap_or_default());
-        let (form, outcomes) = (RwSignal::new(form), RwSignal::new(outcomes));
-        let (examined, chosen_focus) = (RwSignal::new(Panel::Race), RwSignal::new(0));
+        let form = RwSignal::new(form);
+        let outcomes = RwSignal::new(outcomes);
+        let examined = RwSignal::new(Panel::Race);
+        let chosen_focus = RwSignal::new(0);
         let focus = move |outcomes: &Outcomes| {
-            let (lineup, chosen) = (&examined_in(outcomes, examined.get()).lineup, chosen_focus.get());
+            let lineup = &examined_in(outcomes, examined.get()).lineup;
+            let chosen = chosen_focus.get();
             lineup.rivals().find(|&lane| lane == chosen).or(lineup.rivals().next()).unwrap_or(0)
         };
         let console = Self {
@@ -137,7 +140,8 @@ impl Console {
 
     /// Results stay whatever is typed. An error goes with its cause, and a board without a race shows the form's lanes.
     fn follow_form(self) {
-        let (form, lineup) = (self.form.read_untracked(), self.lineup.get_untracked());
+        let form = self.form.read_untracked();
+        let lineup = self.lineup.get_untracked();
         if self.undo.read_untracked().as_ref().is_some_and(|undo| undo.is_outdated(&form)) {
             self.undo.set(None);
         }

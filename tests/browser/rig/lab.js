@@ -23,7 +23,8 @@ export async function runLab(page) {
     for (;;) {
       // An earlier run's state goes as this one starts.
       await new Promise((resolve) => setTimeout(resolve, 50));
-      const [error, state] = [lab.querySelector('.error')?.textContent, lab.getAttribute('data-state')];
+      const error = lab.querySelector('.error')?.textContent;
+      const state = lab.getAttribute('data-state');
       if (state === 'done' || (error && state === 'idle'))
         return { error, verdict: lab.querySelector('.verdict')?.textContent };
     }

@@ -33,7 +33,8 @@ const rangeStart = (response) => Number(/^bytes=(\d+)-$/.exec(response.req.heade
 
 /** @type {Fault} The file, or the range that was asked for. */
 export function sendFile(response, path) {
-  const [{ size }, start] = [statSync(path), rangeStart(response)];
+  const { size } = statSync(path);
+  const start = rangeStart(response);
   if (start >= size) return void response.writeHead(416).end();
   const range = start ? { 'content-range': `bytes ${start}-${size - 1}/${size}` } : {};
   createReadStream(path, { start }).pipe(

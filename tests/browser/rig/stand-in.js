@@ -7,7 +7,9 @@
  * @param {{ dispatchMs: number, tickMs: number }} options
  */
 function install({ dispatchMs, tickMs }) {
-  let [isIdle, busyUntil, unsubmitted] = [false, 0, 0];
+  let isIdle = false;
+  let busyUntil = 0;
+  let unsubmitted = 0;
   /** @type {(kind: string, name: string, call: (original: (...args: any[]) => any, ...args: any[]) => any) => void} */
   const wrap = (kind, name, call) => {
     const { prototype } = Reflect.get(self, kind);
@@ -22,7 +24,8 @@ function install({ dispatchMs, tickMs }) {
     isIdle ? (unsubmitted++, dispatch(0)) : dispatch(...counts),
   );
   wrap('GPUQueue', 'submit', (submit, commands) => {
-    [busyUntil, unsubmitted] = [Math.max(busyUntil, performance.now()) + unsubmitted * dispatchMs, 0];
+    busyUntil = Math.max(busyUntil, performance.now()) + unsubmitted * dispatchMs;
+    unsubmitted = 0;
     submit(commands);
   });
   wrap('GPUBuffer', 'mapAsync', async (map, ...args) => {

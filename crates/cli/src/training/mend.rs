@@ -13,7 +13,8 @@ use crate::model;
 use crate::output::Output;
 
 pub async fn run(options: &Mend, mut setup: Setup<'_, impl Device>) -> Result<()> {
-    let (mut file, mut teacher) = (model::open(&options.model).await?, model::open(&options.reference).await?);
+    let mut file = model::open(&options.model).await?;
+    let mut teacher = model::open(&options.reference).await?;
     let Some(precision) = file.description.stored_precision() else {
         bail!(
             "{} is not quantized, so it has no scales. Give --model a file that `photofinish quantize` wrote.",
@@ -39,7 +40,8 @@ pub async fn run(options: &Mend, mut setup: Setup<'_, impl Device>) -> Result<()
     let _claim = Output::create("--out", &options.out.with_added_extension("run"), &[])?;
 
     let Lane { backend, tokenizer, .. } = file.load(&PlainDevice, precision).await?;
-    let (spec, logit_bias) = (backend.spec().clone(), backend.logit_bias);
+    let spec = backend.spec().clone();
+    let logit_bias = backend.logit_bias;
     let vectors = file.description.own_vectors(&spec);
     let start = Start {
         spec: spec.clone(),

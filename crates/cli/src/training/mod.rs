@@ -103,14 +103,15 @@ impl<'a, D: Device> Setup<'a, D> {
             Err(error) if error.kind() == ErrorKind::NotFound => write(state, &training.save(&teacher_hash).await?)?,
             Err(error) => bail!("Cannot read {} ({error}). Check its permissions.", state.display()),
         }
-        let (resumed_at, all) = (training.progress.tokens, self.schedule.tokens);
+        let resumed_at = training.progress.tokens;
+        let all = self.schedule.tokens;
         match resumed_at {
             0 if all == 0 => {}
             0 => say!("You can stop at any time: the best so far is kept, and the same command goes on from there."),
             tokens => say!("Going on from {tokens} tokens."),
         }
-        let (bar, since) =
-            (progress::count("Training", all, "tokens").with_position(resumed_at as u64), Instant::now());
+        let bar = progress::count("Training", all, "tokens").with_position(resumed_at as u64);
+        let since = Instant::now();
         bar.reset_eta();
         while let Some(point) = training.advance(|tokens| bar.set_position(tokens as u64)).await? {
             if Point::best(&training.progress.curve) == Some(point) {
@@ -128,7 +129,8 @@ impl<'a, D: Device> Setup<'a, D> {
         drop(bar);
         fs::remove_file(state).ok();
 
-        let (curve, seconds) = (&training.progress.curve, self.began.elapsed().as_secs_f64());
+        let curve = &training.progress.curve;
+        let seconds = self.began.elapsed().as_secs_f64();
         let (first, best) = curve.first().zip(Point::best(curve)).context("The run has no test.")?;
         let tested: usize = training.lessons.held_out.iter().map(|window| window.len() - 1).sum();
         let source = if self.flags.text.is_some() { "your text" } else { "the teacher’s own text" };

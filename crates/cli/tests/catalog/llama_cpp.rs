@@ -42,7 +42,8 @@ impl Bench {
     }
 
     fn write_with(&self, model: &Path, flags: &[&str], name: &str) {
-        let (model, out) = (model.to_str().unwrap(), self.path(name));
+        let model = model.to_str().unwrap();
+        let out = self.path(name);
         let output = photofinish(&[&["quantize", "--model", model, "--out", out.to_str().unwrap()], flags].concat());
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     }
@@ -104,7 +105,8 @@ fn it_runs_our_files_of_every_family() {
             bench.assert_same_perplexity(&name);
         }
         let name = |kind: &str| format!("{}-{kind}.gguf", folder.file_name().unwrap().display());
-        let (megabytes, text) = (bench.path(&name("int4")).metadata().unwrap().len() as f64 / 1e6, bench.path("text"));
+        let megabytes = bench.path(&name("int4")).metadata().unwrap().len() as f64 / 1e6;
+        let text = bench.path("text");
         let flags = ["--max-mb", &(megabytes * 1.1).to_string(), "--calibration", text.to_str().unwrap()];
         bench.write_with(&folder, &flags, &name("mixed"));
         bench.assert_same_perplexity(&name("mixed"));
@@ -126,12 +128,13 @@ fn it_scales_rotations_as_we_do() {
     let Some(bench) = Bench::new() else { return };
     let mut seen = Vec::new();
     for kind in ["none", "linear", "llama3", "yarn"] {
-        let (name, scaling) = (format!("{kind}.gguf"), &conformance::rope_scaling()["cases"][kind]["rope_scaling"]);
+        let name = format!("{kind}.gguf");
+        let scaling = &conformance::rope_scaling()["cases"][kind]["rope_scaling"];
         bench.write_changed(&name, "config.json", |config| config["rope_scaling"] = scaling.clone());
         let mut lane = conformance::load(CpuDevice, &bench.path(&name), Precision::F32);
         let ids = lane.tokenizer.encode(std::fs::read_to_string(bench.path("text")).unwrap().trim_end()).unwrap();
-        let (ours, theirs) =
-            (conformance::perplexity(&mut lane, &ids, WINDOW, WINDOW / 2), bench.their_perplexity(&name));
+        let ours = conformance::perplexity(&mut lane, &ids, WINDOW, WINDOW / 2);
+        let theirs = bench.their_perplexity(&name);
         let is_near = |one: &f64| (one / theirs - 1.0).abs() < 0.002;
         assert!(
             is_near(&ours) && !seen.iter().any(is_near),
@@ -158,7 +161,8 @@ fn each_named_splitting_gives_llama_cpps_tokens() {
         json["model"]["merges"] = json!(letters.windows(2).rev().filter(is_new).collect::<Vec<_>>());
     });
     std::fs::write(bench.path("text"), TEXT).unwrap();
-    let (file, mut seen) = (std::fs::read(bench.path("gpt-2.gguf")).unwrap(), std::collections::HashSet::new());
+    let file = std::fs::read(bench.path("gpt-2.gguf")).unwrap();
+    let mut seen = std::collections::HashSet::new();
     let spelled = |name: &str| [&(name.len() as u64).to_le_bytes(), name.as_bytes()].concat();
     let at = file.windows(13).rposition(|window| window == spelled("gpt-2")).unwrap();
     for name in
@@ -189,7 +193,8 @@ fn every_tensor_type_reads_as_llama_cpp_reads_it() {
     {
         bench.llama(&format!("llama-quantize --tensor-type ffn_down={format} full.gguf narrow.gguf Q8_0 1"));
         bench.llama("llama-quantize --allow-requantize narrow.gguf widened.gguf F32 1");
-        let (ours, theirs) = (logits("narrow.gguf"), logits("widened.gguf"));
+        let ours = logits("narrow.gguf");
+        let theirs = logits("widened.gguf");
         assert!(ours.iter().zip(&theirs).all(|(ours, theirs)| (ours - theirs).abs() < 1e-4), "{format}");
         // With its own kernel, which rounds the activations.
         let stored =
@@ -249,7 +254,8 @@ fn a_sentence_piece_tokenizer_travels_both_ways() {
     write_sentence_piece_model(bench.0.path());
     bench.write(bench.0.path(), "f32", "ours.gguf");
     // Another program's file has only the tokens and their scores.
-    let (mut file, key) = (std::fs::read(bench.path("ours.gguf")).unwrap(), b"huggingface");
+    let mut file = std::fs::read(bench.path("ours.gguf")).unwrap();
+    let key = b"huggingface";
     let at = file.windows(key.len()).position(|window| window == key).unwrap();
     file[at] = b'x';
     std::fs::write(bench.path("theirs.gguf"), file).unwrap();

@@ -41,7 +41,8 @@ fn pull(model: &str) -> Option<PathBuf> {
 
 #[test]
 fn only_a_hub_that_does_not_answer_skips_a_test() {
-    let (server, cache) = (tiny_http::Server::http("127.0.0.1:0").unwrap(), tempfile::TempDir::new().unwrap());
+    let server = tiny_http::Server::http("127.0.0.1:0").unwrap();
+    let cache = tempfile::TempDir::new().unwrap();
     let answering = format!("http://{}", server.server_addr());
     std::thread::spawn(move || {
         server.incoming_requests().for_each(|asked| _ = asked.respond(tiny_http::Response::empty(404)))
@@ -52,7 +53,8 @@ fn only_a_hub_that_does_not_answer_skips_a_test() {
         pull.args(["pull", "gpt2"]).env("HF_ENDPOINT", hub).env("PHOTOFINISH_CACHE", cache.path());
         String::from_utf8(pull.output().unwrap().stderr).unwrap()
     };
-    let (missing, silent) = (said(&answering), said(&closed));
+    let missing = said(&answering);
+    let silent = said(&closed);
     assert!(missing.contains("HTTP 404") && !is_unreachable(&missing, &answering), "{missing}");
     assert!(is_unreachable(&silent, &closed) && !is_unreachable(&silent, &answering), "{silent}");
 }
@@ -135,7 +137,8 @@ fn fewer_bits_keep_their_size_and_their_quality() {
         let ids = full.tokenizer.encode(&std::fs::read_to_string(&story).unwrap()).unwrap();
         let found =
             pollster::block_on(lens::compare(&mut full.backend, &mut fast.backend, &[&ids], 0, |_| ())).unwrap();
-        let (bytes, kl) = (fast.backend.weight_bytes(), found.divergence.mean_kl.value);
+        let bytes = fast.backend.weight_bytes();
+        let kl = found.divergence.mean_kl.value;
         assert!(bytes < most_bytes && kl < most_kl, "{model} in {precision}: {bytes} bytes, KL {kl}");
     }
 }

@@ -47,8 +47,10 @@ fn an_answer_that_ends_by_itself_fits_its_schema_with_any_strategy_and_backend()
 
 #[test]
 fn choices_and_log_probabilities_follow_pytorchs_logits_on_both_backends() {
-    let (user, case) = (User::new(), &fixture("tiny-gpt2.json")["completions"][0]);
-    let (prompt, top) = (case["prompt"].as_str().unwrap(), case["top_logits"].as_array().unwrap());
+    let user = User::new();
+    let case = &fixture("tiny-gpt2.json")["completions"][0];
+    let prompt = case["prompt"].as_str().unwrap();
+    let top = case["top_logits"].as_array().unwrap();
     let gap = |rank: usize| top[rank][1].as_f64().unwrap() - top[0][1].as_f64().unwrap();
     for backend in ["cpu", "gpu"] {
         let flags = format!("generate --model TINY --precision f32 --backend {backend} --max-tokens 2 --json");
@@ -62,7 +64,8 @@ fn choices_and_log_probabilities_follow_pytorchs_logits_on_both_backends() {
 
         let text = |rank: usize| found["top"][rank]["text"].as_str().unwrap();
         let ranks: Vec<_> = (0..5).filter(|&rank| text(rank).is_ascii() && !text(rank).contains('\0')).collect();
-        let (likely, other) = (ranks[0], ranks[1]);
+        let likely = ranks[0];
+        let other = ranks[1];
         let mut command = user.command(&format!("{flags} --prompt"), prompt);
         let output = command.args(["--choice", text(other), "--choice", text(likely)]).output().unwrap();
         let answer: Value = serde_json::from_slice(&output.stdout).unwrap();
@@ -74,7 +77,8 @@ fn choices_and_log_probabilities_follow_pytorchs_logits_on_both_backends() {
 
 #[test]
 fn a_stop_text_is_left_out_of_the_json_and_of_the_stream() {
-    let (user, flags) = (User::new(), "generate --model TINY --precision f32 --temperature 1 --prompt A");
+    let user = User::new();
+    let flags = "generate --model TINY --precision f32 --temperature 1 --prompt A";
     let whole = user.json(flags, "--json")["text"].as_str().unwrap().to_owned();
     let letters: Vec<char> = whole.chars().collect();
     let stop: String =
@@ -89,7 +93,8 @@ fn a_stop_text_is_left_out_of_the_json_and_of_the_stream() {
 #[test]
 fn messages_give_what_a_system_prompt_and_a_prompt_give() {
     let user = User::with_chat_model();
-    let (system, asked) = (json!({"role": "system", "content": "Brief"}), json!({"role": "user", "content": "Why?"}));
+    let system = json!({"role": "system", "content": "Brief"});
+    let asked = json!({"role": "user", "content": "Why?"});
     for (name, list) in
         [("whole", json!([system, asked])), ("start", json!({"messages": [system]})), ("end", json!([asked]))]
     {

@@ -33,7 +33,8 @@ fn on_the_gpu_the_table_has_the_plain_burn_baseline() {
 
 #[test]
 fn threads_change_no_token_and_have_a_range() {
-    let (user, flags) = (User::new(), "generate --model TINY --temperature 1 --prompt Once --json --threads");
+    let user = User::new();
+    let flags = "generate --model TINY --temperature 1 --prompt Once --json --threads";
     assert_eq!(user.json(flags, "1")["ids"], user.json(flags, "5")["ids"]);
     for threads in ["0", "65", "all"] {
         user.assert_fails(flags, threads, 2, "--threads");

@@ -100,7 +100,8 @@ fn the_csv_is_checked_before_the_weights_download_and_a_failure_leaves_the_earli
 #[cfg(unix)]
 #[test]
 fn the_csv_goes_through_a_link_and_into_a_pipe() {
-    let (user, flags) = (User::new(), "eval --model TINY --max-tokens 1 --csv");
+    let user = User::new();
+    let flags = "eval --model TINY --max-tokens 1 --csv";
     let [link, target] = ["link", "target"].map(|name| user.home.path().join(name));
     std::fs::write(&target, "").and_then(|()| std::os::unix::fs::symlink(&target, &link)).unwrap();
     assert!(user.run(flags, "link").status.success() && link.is_symlink());
@@ -118,10 +119,8 @@ fn a_row_gets_the_answer_that_generate_gives_it() {
         "{\"prompt\": \"Why?\", \"expected\": {\"a\": 1}}\n{\"prompt\": \"Why?\", \"expected\": {\"a\": 2}}",
     );
     let flags = "--model test/tiny --system Brief --messages turns --schema schema --temperature 2 --seed 4 --logprobs 1 --json";
-    let (json, alone) = (
-        user.json(&format!("eval {flags} --grade json --set"), "set"),
-        user.json(&format!("generate {flags} --prompt"), "Why?"),
-    );
+    let json = user.json(&format!("eval {flags} --grade json --set"), "set");
+    let alone = user.json(&format!("generate {flags} --prompt"), "Why?");
     assert_eq!(
         (&json["tasks"][1]["answers"][0], &json["tasks"][1]["logprobs"][0]),
         (&alone["text"], &alone["logprobs"])

@@ -14,7 +14,8 @@ use crate::user::{User, tiny};
 fn serve(
     answer: impl Fn(&str, bool) -> (u16, String, Vec<u8>) + Send + 'static,
 ) -> (String, Arc<Mutex<Vec<Option<String>>>>) {
-    let (server, seen) = (Server::http("127.0.0.1:0").unwrap(), Arc::<Mutex<Vec<_>>>::default());
+    let server = Server::http("127.0.0.1:0").unwrap();
+    let seen = Arc::<Mutex<Vec<_>>>::default();
     let both = (format!("http://{}", server.server_addr()), seen.clone());
     let respond = move |request: Request| {
         let token = request
@@ -54,7 +55,8 @@ fn a_token_opens_a_gated_model_and_goes_to_no_other_origin() {
     let user = User::new();
     let pull =
         |token| said(user.command("pull", "a/b").env("HF_ENDPOINT", &hub).env("HF_TOKEN", token).output().unwrap());
-    let (refused, allowed) = (pull(""), pull("hf_1"));
+    let refused = pull("");
+    let allowed = pull("hf_1");
     assert!(!refused.0 && refused.1.contains("HF_TOKEN"), "{refused:?}");
     assert!(allowed.0 && !allowed.1.contains("hf_1"), "{allowed:?}");
     assert_eq!(*seen_elsewhere.lock().unwrap(), [None]);

@@ -38,10 +38,12 @@ fn generate_gives_the_reference_tokens_on_both_backends() {
 
 #[test]
 fn plain_output_is_the_prompt_and_the_text_with_control_characters_escaped() {
-    let (user, flags) = (User::new(), "generate --model TINY --temperature 1 --max-tokens 200");
+    let user = User::new();
+    let flags = "generate --model TINY --temperature 1 --max-tokens 200";
     let json = user.json(&format!("{flags} --json --prompt"), "- a list");
     let printed = String::from_utf8(user.run(&format!("{flags} --prompt"), "- a list").stdout).unwrap();
-    let (text, is_unsafe) = (json["text"].as_str().unwrap(), |c: char| c.is_control() && !"\n\t".contains(c));
+    let text = json["text"].as_str().unwrap();
+    let is_unsafe = |c: char| c.is_control() && !"\n\t".contains(c);
     assert!(text.contains(is_unsafe) && !printed.contains(is_unsafe));
     assert!(printed.starts_with(&format!("- a list{}", text.split(is_unsafe).next().unwrap())));
 }
@@ -57,7 +59,8 @@ fn a_full_context_stops_the_lane() {
 
 #[test]
 fn compare_scores_each_position_but_a_windows_last() {
-    let (user, passage) = (User::new(), &fixture("tiny-gpt2.json")["passage"]);
+    let user = User::new();
+    let passage = &fixture("tiny-gpt2.json")["passage"];
     std::fs::write(user.home.path().join("text"), fixture("cases.json")["passage"].as_str().unwrap()).unwrap();
     let json = user.json("compare --model TINY --fast int8 --text text --json --window", "256");
     assert_eq!(
@@ -124,7 +127,8 @@ fn a_cache_in_format_version_1_opens() {
 
 #[test]
 fn an_unfinished_download_in_format_version_1_is_gone_on_from() {
-    let (user, whole) = (User::new(), std::fs::read(tiny().join("model.safetensors")).unwrap());
+    let user = User::new();
+    let whole = std::fs::read(tiny().join("model.safetensors")).unwrap();
     copy_tiny(&user.cached(), &["config.json", "tokenizer.json"]);
     std::fs::write(user.cached().join("model.safetensors.partial"), &whole[..300_000]).unwrap();
     std::fs::write(user.cached().join("model.safetensors.mark"), r#"{"part":0,"start":0,"tag":null}"#).unwrap();
@@ -197,7 +201,8 @@ fn the_limits_of_compare_set_the_exit_code_and_keep_the_report() {
 #[test]
 fn a_closed_stderr_changes_no_exit_code() {
     for (flags, last, code) in [("quantize --model TINY --out", "m.gguf", 0), ("pull", "gpt9", 1)] {
-        let (user, (_, unread)) = (User::new(), std::io::pipe().unwrap());
+        let user = User::new();
+        let (_, unread) = std::io::pipe().unwrap();
         assert_eq!(user.command(flags, last).stderr(unread).status().unwrap().code(), Some(code), "{flags}");
     }
 }

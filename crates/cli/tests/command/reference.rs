@@ -55,7 +55,8 @@ fn a_limit_that_cannot_fail_is_an_error() {
 
 #[test]
 fn a_file_against_itself_says_so_and_has_no_quality_figure() {
-    let (user, quantized) = (user_with("int4"), json!({"format": "int4", "source_model": "test/tiny"}));
+    let user = user_with("int4");
+    let quantized = json!({"format": "int4", "source_model": "test/tiny"});
     let found = compare(&user, "--model m.gguf");
     assert_eq!((&found["quantized_reference"], &found["same_weights"]), (&quantized, &json!(true)));
     assert!(["mean_kl", "median_kl", "p99_kl", "top1_agreement"].iter().all(|name| found[name].is_null()), "{found}");
@@ -83,7 +84,8 @@ fn rounding_further_has_a_figure_that_names_its_reference() {
 #[test]
 fn the_source_lasts_through_further_files_and_is_never_a_path_or_an_address() {
     let user = user_with("int8");
-    let (address, old) = (format!("{}/secret/name", user.hub()), fixtures().join("tiny-llama-v1.gguf"));
+    let address = format!("{}/secret/name", user.hub());
+    let old = fixtures().join("tiny-llama-v1.gguf");
     std::fs::copy(old, user.home.path().join("old.gguf")).unwrap();
     for (model, precision, format, source) in [
         ("m.gguf", "int4", "int4", json!("test/tiny")),

@@ -15,7 +15,8 @@ fn case() -> (String, Value) {
 
 #[test]
 fn strategies_that_promise_the_same_tokens_give_them_on_both_backends() {
-    let (user, (prompt, ids)) = (User::new(), case());
+    let user = User::new();
+    let (prompt, ids) = case();
     let cheap = ["--draft test/tiny:int8", "--batch 9", "--route int4 --per token --threshold 0"];
     let runs = ["--draft int4", "--draft lookup", "--route int4 --threshold 0"].map(|flags| ("cpu", flags));
     for (backend, flags) in
@@ -39,7 +40,8 @@ fn strategies_that_promise_the_same_tokens_give_them_on_both_backends() {
 
 #[test]
 fn the_other_strategies_show_their_work_on_both_backends() {
-    let (user, (prompt, _)) = (User::new(), case());
+    let user = User::new();
+    let (prompt, _) = case();
     for backend in ["cpu", "gpu"] {
         let run = |flags: &str| {
             user.json(
@@ -57,7 +59,8 @@ fn the_other_strategies_show_their_work_on_both_backends() {
 
 #[test]
 fn a_remote_strong_lane_gets_only_what_is_handed_over() {
-    let (user, (prompt, ids)) = (User::new(), case());
+    let user = User::new();
+    let (prompt, ids) = case();
     let flags = |threshold| format!("{FLAGS} --route big:remote@{} --threshold {threshold} --prompt", user.hub());
     user.assert_fails(&flags(0.999), &prompt, 1, "answered with HTTP 404");
     assert_eq!(user.json(&flags(0.0), &prompt)["ids"], ids);
@@ -78,7 +81,8 @@ fn what_cannot_work_is_refused_before_any_weights_download() {
     (vocabulary["a"], vocabulary["b"]) = (vocabulary["b"].clone(), vocabulary["a"].clone());
     std::fs::write(user.home.path().join("tokenizer.json"), tokenizer.to_string()).unwrap();
     let mut config = fixture("tiny-gpt2/config.json");
-    (config["n_positions"], config["n_layer"]) = (json!(100_000), json!(100));
+    config["n_positions"] = json!(100_000);
+    config["n_layer"] = json!(100);
     std::fs::write(user.home.path().join("config.json"), config.to_string()).unwrap();
     for (flags, code, cause) in [
         ("--model TINY --draft test/tiny:int8", 1, "The draft has another tokenizer"),
@@ -131,7 +135,8 @@ fn a_masked_model_fills_a_gap_and_says_what_it_cannot_do_before_its_weights_down
 
 #[test]
 fn fewer_experts_have_a_price_in_the_lens() {
-    let (user, model) = (User::new(), fixtures().join("tiny-granitemoe"));
+    let user = User::new();
+    let model = fixtures().join("tiny-granitemoe");
     user.write("text.txt", "The lighthouse keeper opened the door, and the storm came in.");
     let flags = |experts| format!("compare --fast f32 --text text.txt --json --experts {experts} --model");
     let kl = |experts| user.json(&flags(experts), model.to_str().unwrap())["mean_kl"].as_f64().unwrap();

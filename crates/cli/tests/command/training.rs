@@ -69,8 +69,8 @@ fn one_seed_gives_one_student_on_any_threads_and_after_a_kill() {
         run.kill().and_then(|()| run.wait()).unwrap();
         assert!(kl(&user, &killed, "f32") > 0.0);
         user.assert_fails(&flags("--seed 4"), &killed, 1, "is of a run with another model, text or settings");
-        let (state, name) =
-            (read(&user, &format!("{killed}/training.state")), user.home.path().join(&killed).join("training.state"));
+        let state = read(&user, &format!("{killed}/training.state"));
+        let name = user.home.path().join(&killed).join("training.state");
         let at = state.windows(13).position(|text| text == br#""version":"1""#).unwrap() + 11;
         let later = [&state[..at], b"2", &state[at + 1..]].concat();
         for (changed, cause) in [(&later[..], "from a later release"), (&state[..state.len() - 1], "is damaged")] {

@@ -64,8 +64,8 @@ pub fn fit(entry: &CatalogEntry, lanes: &[Precision], memory: Option<Memory>) ->
         .published_half()
         .filter(|half| !fits(needed(Precision::F32)) && lanes.contains(&Precision::F32) && !lanes.contains(half));
     let needed = needed(half.unwrap_or(Precision::F32));
-    let (size, stand_in) =
-        (figures::bytes(needed.0), half.map(|half| format!(", with {half} for f32")).unwrap_or_default());
+    let size = figures::bytes(needed.0);
+    let stand_in = half.map(|half| format!(", with {half} for f32")).unwrap_or_default();
     match (fits(needed), memory) {
         (false, _) => format!("Too large for this device: about {size}{stand_in}"),
         (true, Some(_)) => format!("Fits this device: about {size}{stand_in}"),

@@ -55,7 +55,8 @@ async fn find_adapter() -> Option<Adapter> {
 
 /// `None` on a computer whose browser does not tell.
 pub fn memory() -> Option<Memory> {
-    let (navigator, agent) = (global("navigator"), user_agent());
+    let navigator = global("navigator");
+    let agent = user_agent();
     let reported =
         property(&navigator, "deviceMemory").as_f64().map(|gibibytes| (gibibytes * f64::from(1 << 30)) as u64);
     // An iPad says that it is a Mac.

@@ -7,7 +7,8 @@ use wasm_bindgen_futures::JsFuture;
 use web_sys::{Headers, ReferrerPolicy, RequestCache, RequestInit, Response};
 
 async fn ask(source: &ModelSource, method: &str, url: &str) -> Option<Response> {
-    let (options, headers) = (RequestInit::new(), Headers::new().ok()?);
+    let options = RequestInit::new();
+    let headers = Headers::new().ok()?;
     source.token.iter().try_for_each(|token| headers.set("authorization", &format!("Bearer {token}"))).ok()?;
     options.set_method(method);
     options.set_headers(&headers);

@@ -41,7 +41,9 @@ impl Device for CpuDevice {
     }
 
     fn assemble(self, spec: Spec, weights: Weights<Matrix>) -> Result<Cpu, Error> {
-        let (steps, pool, space) = (lower(&spec), ThreadPool::new(1), Space::default());
+        let steps = lower(&spec);
+        let pool = ThreadPool::new(1);
+        let space = Space::default();
         let rotations = Rotations::new(&spec, &weights.positions);
         Ok(Cpu { spec, steps, weights, rotations, logit_bias: Vec::new(), pool, pause: None, space })
     }
@@ -136,7 +138,8 @@ impl Backend for Cpu {
 
     fn multiply_without_reading(&self, tokens: usize) -> bool {
         const PIECE_ROWS: usize = 2048;
-        let (sizes, mut pieces) = (self.spec.sizes, Vec::new());
+        let sizes = self.spec.sizes;
+        let mut pieces = Vec::new();
         for &step in &self.steps {
             let Step::Multiply(product) = step else { continue };
             // A prompt needs only the last layer's keys and values.
@@ -157,14 +160,15 @@ impl Backend for Cpu {
     }
 
     async fn routes(&mut self, tokens: &[TokenId]) -> Result<Vec<Vec<u8>>, Error> {
-        let (mut all, input) =
-            (Vec::new(), SequenceInput { cache: &mut Cache::default(), tokens, outputs: tokens.len() });
+        let mut all = Vec::new();
+        let input = SequenceInput { cache: &mut Cache::default(), tokens, outputs: tokens.len() };
         let extras = Extras { routes: Some(&mut all), ..Extras::default() };
         self.forward(extras, &mut [input], Output::Hidden).await.map(|()| all)
     }
 
     async fn run_masked(&mut self, tokens: &[TokenId], positions: &[usize], outputs: usize) -> Result<Vec<f32>, Error> {
-        let (mut rows, input) = (Vec::new(), SequenceInput { cache: &mut Cache::default(), tokens, outputs });
+        let mut rows = Vec::new();
+        let input = SequenceInput { cache: &mut Cache::default(), tokens, outputs };
         self.run_with(Extras { positions, ..Extras::default() }, &mut [input], Output::Logits, &mut rows)
             .await
             .map(|()| rows)
@@ -178,7 +182,8 @@ impl Backend for Cpu {
         shortlist: Vec<Range<usize>>,
         limit: usize,
     ) -> Result<Vec<TokenId>, Error> {
-        let (mut draft, mut logits) = (Vec::new(), Vec::new());
+        let mut draft = Vec::new();
+        let mut logits = Vec::new();
         while draft.len() < limit {
             let input = SequenceInput { cache, tokens: draft.last().map_or(tokens, std::slice::from_ref), outputs: 1 };
             let extras = Extras { shortlist: &shortlist, ..Extras::default() };

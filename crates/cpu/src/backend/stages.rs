@@ -35,16 +35,15 @@ impl Cpu {
         observe: &mut dyn FnMut(Product, &[f32]),
     ) -> Result<(), Error> {
         let output = if stages.end == self.stages() { Output::Hidden.slot() } else { Slot::Stream };
-        let (Self { spec, steps, weights, rotations, logit_bias, pool, space, .. }, mut cache) =
-            (self, Cache::default());
+        let Self { spec, steps, weights, rotations, logit_bias, pool, space, .. } = self;
+        let mut cache = Cache::default();
         cache.reserve(spec, tokens.len())?;
         rotations.reach(tokens.len());
         swap(stream, &mut space.slots[Slot::Stream]);
         let inputs = &mut [SequenceInput { cache: &mut cache, tokens, outputs: tokens.len() }];
-        let (mut pass, mut stage) = (
-            Pass { extras: Default::default(), sizes: spec.sizes, weights, rotations, logit_bias, pool, space, inputs },
-            0,
-        );
+        let mut pass =
+            Pass { extras: Default::default(), sizes: spec.sizes, weights, rotations, logit_bias, pool, space, inputs };
+        let mut stage = 0;
         for &step in &*steps {
             stage += usize::from(matches!(step, Step::Normalize(NormId::Mixer(_), _) | Step::KeepOutputs));
             if stages.contains(&stage) {

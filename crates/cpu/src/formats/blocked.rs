@@ -168,7 +168,8 @@ impl<U: Blocked> Unit for BlockUnit<U> {
         inputs: [&[U::Activations]; T],
         len: usize,
     ) -> [[V::Floats; P]; T] {
-        let (panels, inputs) = (cut(panels, len), cut(inputs, len * U::RUNS));
+        let panels = cut(panels, len);
+        let inputs = cut(inputs, len * U::RUNS);
         let mut totals = [[v.splat(0.0); P]; T];
         for block in 0..len {
             let mut partial = if U::RUNS == 1 { totals } else { [[v.splat(0.0); P]; T] };
@@ -183,7 +184,8 @@ impl<U: Blocked> Unit for BlockUnit<U> {
                         let weights = panels[p][block].0.unpack(v, run, group);
                         for pair in 0..U::PAIRS {
                             for t in 0..T {
-                                let (index, weights) = (group * U::PAIRS + pair, weights.as_ref()[pair]);
+                                let index = group * U::PAIRS + pair;
+                                let weights = weights.as_ref()[pair];
                                 sums[t][p] = inputs[t][at].dot_add(v, index, weights, sums[t][p]);
                             }
                         }

@@ -19,7 +19,10 @@ const fn multiples(coding: &Coding) -> [usize; 2] {
 #[inline(always)]
 fn round_totals(runs: &mut [Activations]) {
     let (totals, step) = round_activations::<8>(&std::array::from_fn::<_, 8, _>(|run| runs[run].total), i16::MAX);
-    runs.iter_mut().zip(totals.as_chunks().0).for_each(|(run, &totals)| (run.totals, run.total) = (totals, step));
+    runs.iter_mut().zip(totals.as_chunks().0).for_each(|(run, &totals)| {
+        run.totals = totals;
+        run.total = step;
+    });
 }
 
 macro_rules! units {
@@ -101,7 +104,8 @@ macro_rules! units {
                 fn finish<V: Vectors>(&self, v: V, runs: &[Activations], partial: V::Floats, before: V::Floats) -> V::Floats {
                     let totals = if Self::RUNS == 1 { partial } else { v.mul_add(v.load_halves(&self.scales), partial, before) };
                     let Some(offsets) = self.offsets.first() else { return totals };
-                    let (mut sums, total) = (v.splat_sums(0), v.splat(runs[0].total));
+                    let mut sums = v.splat_sums(0);
+                    let total = v.splat(runs[0].total);
                     for (multiples, run) in self.offset_multiples.iter().zip(runs) {
                         sums = v.dot_add(v.widen(multiples), &run.totals, sums);
                     }

@@ -174,7 +174,8 @@ pub struct Mxfp4Unit {
 /// Levels are looked up with this added, so that none is negative.
 const LEVEL_OFFSET: i8 = 12;
 static RAISED_LEVELS: [u8; 16] = {
-    let (mut raised, mut code) = ([0; 16], 0);
+    let mut raised = [0; 16];
+    let mut code = 0;
     while code < 16 {
         raised[code] = (mxfp4::LEVELS[code] + LEVEL_OFFSET) as u8;
         code += 1;

@@ -53,7 +53,8 @@ pub trait Packing {
         let mut padded = [0.0; 32];
         padded[..Self::COLUMNS].copy_from_slice(values);
         let (rounded, scale) = round_activations::<32>(&padded, Self::MOST);
-        let (total, mut surplus) = (rounded.into_iter().map(i32::from).sum::<i32>(), [0; 2]);
+        let total = rounded.into_iter().map(i32::from).sum::<i32>();
+        let mut surplus = [0; 2];
         let mut all =
             Activations { scale, start: -i32::from(zero) * total, total: total as f32 * scale, ..Zeroable::zeroed() };
         for index in 0..Self::WORDS * FIELDS {
@@ -167,8 +168,10 @@ impl Packing for Uneven {
     #[inline(always)]
     fn unpack<V: Vectors>(v: V, word: V::Pairs) -> [V::Pairs; FIELDS] {
         let levels = bytemuck::cast_ref(&UNEVEN_LEVELS);
-        let (even, odd) = (v.look_up(levels, word), v.look_up(levels, v.shift_right::<4>(word)));
-        let (first, second) = (v.low_bytes_up(even), v.low_bytes_up(odd));
+        let even = v.look_up(levels, word);
+        let odd = v.look_up(levels, v.shift_right::<4>(word));
+        let first = v.low_bytes_up(even);
+        let second = v.low_bytes_up(odd);
         [v.shift_right::<8>(first), v.shift_right::<8>(second), v.shift_right::<8>(even), v.shift_right::<8>(odd)]
     }
 

@@ -45,7 +45,8 @@ impl Kernel for Head<'_> {
     fn run<V: Vectors>(self, v: V) {
         let Self { attention: Attention { sizes, cache, score_divisor, window, position, end, qkv }, mut out, shares } =
             self;
-        let (head_width, qkv_width) = (sizes.head_width, sizes.qkv_width());
+        let head_width = sizes.head_width;
+        let qkv_width = sizes.qkv_width();
         let (keys, values) = cache.head(sizes, out.columns().start / head_width / (sizes.heads / sizes.kv_heads));
         let scale = 1.0 / score_divisor;
         for first in (0..out.rows().len()).step_by(QUERIES) {
@@ -55,7 +56,8 @@ impl Kernel for Head<'_> {
             let end = |token: usize| end.unwrap_or(position + first + token + 1);
             let oldest = |token: usize| end(token).saturating_sub(window);
             let skipped = oldest(0) / SIMD_WIDTH * SIMD_WIDTH;
-            let (keys, values) = (&keys[skipped / SIMD_WIDTH * head_width..], &values[skipped..]);
+            let keys = &keys[skipped / SIMD_WIDTH * head_width..];
+            let values = &values[skipped..];
             let seen = end(out.rows().len() - 1) - skipped;
             let shares = &mut shares[..out.rows().len() * seen];
             let scores = &mut Piece::whole(shares, seen);

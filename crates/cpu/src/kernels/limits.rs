@@ -41,13 +41,17 @@ macro_rules! peaks {
             #[inline(always)]
             fn run<V: Vectors>(self, $v: V) {
                 const STEPS: usize = 64;
-                let (panels, inputs) = (if V::WIDE { 4 } else { 2 }, black_box([[<$input>::zeroed(); 2]; STEPS]));
-                let (weights, mut sums) = (black_box([$weight; 4]), [[$zero; 4]; 2]);
+                let panels = if V::WIDE { 4 } else { 2 };
+                let inputs = black_box([[<$input>::zeroed(); 2]; STEPS]);
+                let weights = black_box([$weight; 4]);
+                let mut sums = [[$zero; 4]; 2];
                 for _ in 0..self.0 / (STEPS * 2 * panels * SIMD_WIDTH * $each) {
                     for inputs in black_box(&inputs) {
                         for token in 0..2 {
                             for panel in 0..panels {
-                                let ($weights, $own, $sums) = (weights[panel], &inputs[token], sums[token][panel]);
+                                let $weights = weights[panel];
+                                let $own = &inputs[token];
+                                let $sums = sums[token][panel];
                                 sums[token][panel] = $step;
                             }
                         }

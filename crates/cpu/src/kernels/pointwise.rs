@@ -73,7 +73,8 @@ impl Kernel for Activate<'_> {
 
 /// One token's `Step::Convolve`. `kept` has a row for each position, and ends with room for this one.
 pub fn convolve(gates: &[f32], taps: &[f32], kept: &mut [f32], out: &mut [f32]) {
-    let (width, own) = (out.len(), kept.len() - out.len());
+    let width = out.len();
+    let own = kept.len() - out.len();
     kept[own..].copy_from_slice(&gates[..width]);
     multiply(&mut kept[own..], &gates[2 * width..]);
     out.fill(0.0);

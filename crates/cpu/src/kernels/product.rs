@@ -81,7 +81,8 @@ impl<U: FloatUnit> Unit for U {
         inputs: [&[f32]; T],
         len: usize,
     ) -> [[V::Floats; P]; T] {
-        let (panels, inputs) = (cut(panels, len), cut(inputs, len));
+        let panels = cut(panels, len);
+        let inputs = cut(inputs, len);
         let mut totals = [[v.splat(0.0); P]; T];
         for column in 0..len {
             for p in 0..P {
@@ -177,7 +178,8 @@ impl<U: Unit> Product<'_, '_, U> {
 #[inline(always)]
 pub fn put<V: Vectors, const P: usize>(v: V, row: &mut [f32], panels: [usize; P], totals: [V::Floats; P]) {
     for (panel, totals) in panels.into_iter().zip(totals) {
-        let (out, totals) = (&mut row[panel * SIMD_WIDTH..], v.store(totals));
+        let out = &mut row[panel * SIMD_WIDTH..];
+        let totals = v.store(totals);
         match out.first_chunk_mut() {
             Some(whole) => *whole = totals,
             None => out.copy_from_slice(&totals[..out.len()]),

@@ -13,7 +13,8 @@ pub type Quad = [f32; QUAD];
 
 /// Takes the first four rows of `inputs`. If there are fewer, the last is repeated.
 pub fn interleave(inputs: &[f32], quads: &mut [Quad]) {
-    let (columns, last) = (quads.len(), inputs.len() / quads.len() - 1);
+    let columns = quads.len();
+    let last = inputs.len() / quads.len() - 1;
     let rows: [&[f32]; QUAD] = std::array::from_fn(|token| &inputs[token.min(last) * columns..][..columns]);
     quads.iter_mut().enumerate().for_each(|(column, quad)| *quad = rows.map(|row| row[column]));
 }
@@ -42,7 +43,8 @@ impl<U: FloatUnit> QuadProduct<'_, '_, U> {
     #[allow(clippy::needless_range_loop)]
     #[inline(always)]
     fn sweep<V: Vectors, const P: usize>(&mut self, v: V, tokens: std::ops::Range<usize>) {
-        let (count, columns) = (self.out.columns().len().div_ceil(SIMD_WIDTH), self.columns);
+        let count = self.out.columns().len().div_ceil(SIMD_WIDTH);
+        let columns = self.columns;
         let spacing = count.div_ceil(P);
         for group in 0..spacing {
             let panels: [usize; P] = std::array::from_fn(|p| (group + p * spacing).min(count - 1));

@@ -60,7 +60,9 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for pool in [1, 2, 5].map(ThreadPool::new) {
             for _ in 0..300 {
-                let (rows, width, size) = (random.usize(..9), random.usize(1..30), random.usize(1..12));
+                let rows = random.usize(..9);
+                let width = random.usize(1..30);
+                let size = random.usize(1..12);
                 let mut table = vec![0; rows * width];
                 let cut = if random.bool() { Tiles::rows } else { Tiles::columns };
                 pool.each(cut(Piece::whole(&mut table, width), size), |mut piece| {
@@ -88,7 +90,8 @@ mod tests {
 
     #[test]
     fn pieces_really_run_side_by_side_also_after_a_sleep() {
-        let (pool, meeting) = (ThreadPool::new(3), std::sync::Barrier::new(3));
+        let pool = ThreadPool::new(3);
+        let meeting = std::sync::Barrier::new(3);
         for _ in 0..2 {
             let mut is_leader = [false; 3];
             pool.each_row(&mut is_leader, 1, |_, row| row[0] = meeting.wait().is_leader());

@@ -27,7 +27,8 @@ impl<'a, T> Piece<'a, T> {
     /// These columns of a table. They count from 0 in the piece.
     pub fn band(table: &'a mut [T], width: usize, columns: Range<usize>) -> Self {
         assert!(columns.start <= columns.end && columns.end <= width);
-        let (origin, rows) = (table.as_mut_ptr().wrapping_add(columns.start), 0..table.len() / width);
+        let origin = table.as_mut_ptr().wrapping_add(columns.start);
+        let rows = 0..table.len() / width;
         Self { origin, stride: width, rows, columns: 0..columns.len(), table: PhantomData }
     }
 

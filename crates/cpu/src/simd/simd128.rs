@@ -89,7 +89,8 @@ impl<const DOT: u8> Vectors for Simd128<DOT> {
     fn load_halves(self, values: &[f16; SIMD_WIDTH]) -> [v128; 2] {
         // SAFETY: `values` is 16 bytes, and `v128_load` needs no alignment.
         let bits = unsafe { v128_load(values.as_ptr().cast()) };
-        let (low, high) = (u16x8_shl(bits, 13), v128_and(i16x8_shr(bits, 3), u16x8_splat((HALF_BITS >> 16) as u16)));
+        let low = u16x8_shl(bits, 13);
+        let high = v128_and(i16x8_shr(bits, 3), u16x8_splat((HALF_BITS >> 16) as u16));
         self.mul(interleave(low, high), self.splat(HALF_EXPONENT_GAP))
     }
 
@@ -196,7 +197,8 @@ impl<const DOT: u8> Vectors for Simd128<DOT> {
     #[inline(always)]
     fn dot_add_bytes(self, codes: [v128; 2], bytes: &Bytes, mut sums: [v128; 2]) -> [v128; 2] {
         let packed = i32x4_splat(cast(bytes.packed));
-        let (even, odd) = (i32x4_splat(cast(bytes.factors[0])), i32x4_splat(cast(bytes.factors[1])));
+        let even = i32x4_splat(cast(bytes.factors[0]));
+        let odd = i32x4_splat(cast(bytes.factors[1]));
         for (sum, codes) in sums.iter_mut().zip(codes) {
             *sum = match DOT {
                 PAIRED => i16x8_add(*sum, i16x8_relaxed_dot_i8x16_i7x16(packed, codes)),

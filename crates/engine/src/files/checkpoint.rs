@@ -103,7 +103,8 @@ impl Checkpoint {
         let parse = |bytes: &[u8]| {
             serde_json::from_slice(bytes).map_err(|cause| Error::unparsed(ModelFile::Config, bytes, cause))
         };
-        let (config, copy) = (read_whole(files, ModelFile::Config, parse).await?, |bytes: &[u8]| Ok(bytes.to_vec()));
+        let config = read_whole(files, ModelFile::Config, parse).await?;
+        let copy = |bytes: &[u8]| Ok(bytes.to_vec());
         let mut copies = vec![(ModelFile::Tokenizer.name(), read_whole(files, ModelFile::Tokenizer, copy).await?)];
         use ModelFile::{AddedTokens, GenerationConfig, SpecialTokens, Template, Tokenizer, TokenizerConfig};
         for file in [TokenizerConfig, Template, GenerationConfig, SpecialTokens, AddedTokens] {
@@ -114,7 +115,8 @@ impl Checkpoint {
 
     /// The files beside the weights, by name. `student` is the spec of the teacher's lane, shortened.
     pub fn files(&self, student: &Spec) -> Vec<(&'static str, Vec<u8>)> {
-        let (mut config, layers) = (self.config.clone(), student.layers.len());
+        let mut config = self.config.clone();
+        let layers = student.layers.len();
         config.insert(self.names.layer_count.into(), layers.into());
         for (key, value) in &mut config {
             match (&key[..], value) {
@@ -135,13 +137,16 @@ impl Checkpoint {
     /// `model.safetensors`. Each product of `weights` has one band.
     pub fn weights(&self, student: &Spec, weights: &Weights<Matrix>) -> Result<Vec<u8>, Error> {
         let layout = self.names.layout(student);
-        let ((stored_matrices, stored_vectors), (bands, vectors)) = (layout.leaves(), weights.leaves());
+        let (stored_matrices, stored_vectors) = layout.leaves();
+        let (bands, vectors) = weights.leaves();
         let mut tensors: HashMap<String, Stored> = HashMap::new();
         let mut add =
             |name, spec, part| tensors.entry(name).or_insert(Stored { spec, parts: Vec::new() }).parts.push(part);
-        let (mut band, mut first) = (0, 0);
+        let mut band = 0;
+        let mut first = 0;
         for (id, tensor) in stored_matrices {
-            let (matrix, end) = (bands[band], first + tensor.shape().rows);
+            let matrix = bands[band];
+            let end = first + tensor.shape().rows;
             let prefix = if id.role == Role::Head { "" } else { self.names.prefix };
             add(format!("{prefix}{}", tensor.name), tensor, Box::new(move || matrix.values(first..end)));
             (band, first) = if end == matrix.shape.rows { (band + 1, 0) } else { (band, end) };

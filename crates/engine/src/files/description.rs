@@ -135,9 +135,11 @@ impl Description {
     }
 
     pub fn plan(&self, recipe: impl Into<Recipe>) -> Result<Plan, Error> {
-        let (recipe, layout) = (recipe.into(), self.names().layout(&self.spec));
+        let recipe = recipe.into();
+        let layout = self.names().layout(&self.spec);
         let recipe = Recipe { precision: self.precision(recipe.precision), ..recipe };
-        let (is_as_stored, asked) = (self.stored_precision() == Some(recipe.precision), recipe.formats(&layout));
+        let is_as_stored = self.stored_precision() == Some(recipe.precision);
+        let asked = recipe.formats(&layout);
         let choose = |id, tensor: &TensorSpec| {
             self.stored_format(tensor).filter(|_| is_as_stored).map_or_else(|| asked(id, tensor), Format::runs_as)
         };
@@ -152,7 +154,8 @@ impl Description {
     pub fn outline(&self, requested: Precision) -> Result<Outline, Error> {
         /// The tokenizer, the tensor in transit and the activations, as measured on the catalog's models.
         const WORKING_BYTES: u64 = 50_000_000;
-        let (plan, precision) = (self.plan(requested)?, self.precision(requested));
+        let plan = self.plan(requested)?;
+        let precision = self.precision(requested);
         let bytes = |band: &Band, format: Format| band.shape().rows as u64 * format.bytes(band.shape().columns) as u64;
         let vector = |vector: &Vector| vector.tensors().iter().map(|tensor| 4 * tensor.len() as u64).sum();
         let loaded = plan.0.total(|band| bytes(band, band.loaded_as), vector);
@@ -324,7 +327,8 @@ impl Description {
             Ok(())
         };
         let (vectors, residual) = self.read_weights(files, plan, &mut write).await?;
-        let (mut matrices, mut vectors) = (matrices.into_iter(), vectors.into_iter());
+        let mut matrices = matrices.into_iter();
+        let mut vectors = vectors.into_iter();
         let unread = || Error::bad_file("The file of weights", "it was not read to its end");
         let weights =
             plan.0.try_map(|_| matrices.next().flatten().ok_or_else(unread), |_| vectors.next().ok_or_else(unread))?;
@@ -364,7 +368,8 @@ pub(crate) fn vocabulary(sizes: Sizes, tokenizer: &Tokenizer) -> String {
 
 /// Reads the one file of weights, or else the shards that an index lists.
 async fn read_safetensors(files: &mut impl Files, loader: &mut Loader<'_>) -> Result<(), Error> {
-    let (single, listing) = (ModelFile::Weights.name(), ModelFile::Index.name());
+    let single = ModelFile::Weights.name();
+    let listing = ModelFile::Index.name();
     let mut absence = Error::Missing(listing.to_owned());
     if files.holds(single).await || !files.holds(listing).await {
         match files.read(single, &mut loader.consumer(single, safetensors::parse)).await {

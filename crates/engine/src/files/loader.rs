@@ -98,7 +98,8 @@ impl<'a> Loader<'a> {
     pub fn check_listing<'n>(&mut self, file: &str, listed: impl Iterator<Item = &'n String>) -> Result<(), Error> {
         let mut listed: HashSet<&str> = listed.map(|name| canonical_name(name)).collect();
         // Saving a tied model keeps the shared table under either of its two names.
-        let (table, head) = (self.plan.0.table.name(), format!("{}.weight", self.names.head));
+        let table = self.plan.0.table.name();
+        let head = format!("{}.weight", self.names.head);
         if self.spec.is_tied() && listed.contains(&head[..]) {
             if listed.insert(table) {
                 let alias = self.awaited.remove(table).map(|tensor| (head, tensor));
@@ -159,7 +160,8 @@ impl<'a> Loader<'a> {
             return Ok(());
         };
         // A token table can be half of the model, so rows go to the device while their tensor is still arriving.
-        let (shape, mut rest) = (wanted.shape(), &pending[..]);
+        let shape = wanted.shape();
+        let mut rest = &pending[..];
         let row_bytes = format.bytes(shape.columns);
         while *rows_written < shape.rows {
             let first_row = destination.first_row + *rows_written;
@@ -199,7 +201,8 @@ impl<'a> Loader<'a> {
         format: Format,
         bytes: &[u8],
     ) -> Result<(), Error> {
-        let (first_row, columns) = (destination.first_row, destination.shape.columns);
+        let first_row = destination.first_row;
+        let columns = destination.shape.columns;
         let batch = if format == destination.format {
             let copy = Matrix::of_bytes(bytes, columns, destination.format)?;
             if !copy.is_sound() {
@@ -259,7 +262,9 @@ impl Visitor for Loader<'_> {
         };
         for (index, (wanted, destination)) in tensors.iter().enumerate().flat_map(uses) {
             let tensor = &tensors[index];
-            let (name, found, dimensions) = (&wanted.name, &tensor.shape, &wanted.dimensions);
+            let name = &wanted.name;
+            let found = &tensor.shape;
+            let dimensions = &wanted.dimensions;
             if !found.iter().copied().eq(dimensions.iter().map(|&size| size as u64)) {
                 let cause = format!(
                     "its tensor {name} has the shape {found:?}, but the model's config calls for {dimensions:?}"
@@ -284,8 +289,8 @@ impl Visitor for Loader<'_> {
                 _ => u64::MAX,
             };
             // The plan has the halves in the file's order.
-            let (taker, length) =
-                (&mut takers[(read / turn % 2) as usize], (turn - read % turn).min(bytes.len() as u64));
+            let taker = &mut takers[(read / turn % 2) as usize];
+            let length = (turn - read % turn).min(bytes.len() as u64);
             taker.pending.extend_from_slice(bytes.split_off(..length as usize).unwrap_or_default());
             read += length;
             self.take(taker)?;

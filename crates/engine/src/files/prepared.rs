@@ -112,8 +112,15 @@ pub struct Replay<'a, D: Device> {
 
 impl<'a, D: Device> Replay<'a, D> {
     pub(crate) fn new(device: D, spec: &'a Spec, plan: &'a Plan) -> Self {
-        let (matrices, order, vectors) = Default::default();
-        Self { device, spec, plan, matrices, order, vectors, logit_bias: None }
+        Self {
+            device,
+            spec,
+            plan,
+            matrices: Default::default(),
+            order: Default::default(),
+            vectors: Default::default(),
+            logit_bias: None,
+        }
     }
 
     /// Takes any number of whole records.
@@ -173,7 +180,8 @@ impl<'a, D: Device> Replay<'a, D> {
             values.filter(|values| values.len() == len && math::all_finite(values)).ok_or_else(damaged)
         };
         let vector = |vector: &Vector| {
-            let (mut values, len) = (vectors.pop_front(), vector.len(spec));
+            let mut values = vectors.pop_front();
+            let len = vector.len(spec);
             if let (Some(values), Vector::Divisors(_)) = (&mut values, vector) {
                 // A recording can have whole tables of rotations before them, which backends make as they go.
                 values.drain(..values.len().saturating_sub(len));

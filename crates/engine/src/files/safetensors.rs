@@ -120,7 +120,8 @@ mod tests {
     }
 
     fn read(bytes: &[u8], chunk: usize) -> Result<Vec<Vec<f32>>, Error> {
-        let (mut reader, mut collected) = (Reader::new("f", parse), Collected::default());
+        let mut reader = Reader::new("f", parse);
+        let mut collected = Collected::default();
         bytes.chunks(chunk).try_for_each(|chunk| reader.feed(chunk, &mut collected))?;
         reader.end(&mut collected)?;
         let mut values = vec![Vec::new(); collected.0.len()];

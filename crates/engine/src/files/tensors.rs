@@ -146,7 +146,8 @@ impl Reader {
     fn begin(&mut self, mut header: Header, visitor: &mut impl Visitor) -> Result<(), Error> {
         header.tensors.sort_by_key(|tensor| (tensor.offset, tensor.bytes));
         visitor.plan(&header.tensors)?;
-        let (mut spans, mut offset) = (VecDeque::new(), 0);
+        let mut spans = VecDeque::new();
+        let mut offset = 0;
         for (index, tensor) in header.tensors.iter().enumerate() {
             let is_sized = tensor.format.iter().all(|format| format.tensor_bytes(&tensor.shape) == Some(tensor.bytes));
             let padded = tensor.bytes.checked_next_multiple_of(header.alignment);

@@ -75,23 +75,21 @@ pub(crate) struct AnswerWriter<'a, L> {
 
 impl<'a, L> AnswerWriter<'a, L> {
     pub fn new(listener: &'a mut L, tokenized: TokenizedRequest<'a>, stream: TextStream<'a>, started: Instant) -> Self {
-        let (ids, work, is_timed, pieces, first_ms, last_ms, rate) = Default::default();
-        let (constraints, stops, choices) = Default::default();
         Self {
             listener,
             tokenized,
-            ids,
-            work,
-            is_timed,
-            constraints,
-            stops,
-            choices,
+            ids: Default::default(),
+            work: Default::default(),
+            is_timed: Default::default(),
+            constraints: Default::default(),
+            stops: Default::default(),
+            choices: Default::default(),
             stream,
             started,
-            pieces,
-            first_ms,
-            last_ms,
-            rate,
+            pieces: Default::default(),
+            first_ms: Default::default(),
+            last_ms: Default::default(),
+            rate: Default::default(),
         }
     }
 
@@ -171,7 +169,10 @@ impl<L: Listener> AnswerWriter<'_, L> {
             self.pieces.fill(String::new());
             self.pieces[0] = text.to_owned();
         }
-        (self.ids, self.choices, self.first_ms, self.last_ms) = (ids.to_vec(), choices, Some(at_ms), at_ms);
+        self.ids = ids.to_vec();
+        self.choices = choices;
+        self.first_ms = Some(at_ms);
+        self.last_ms = at_ms;
         let streamed = ids.iter().zip(&self.pieces).map(|(&id, text)| StreamedToken { id, text: text.clone(), at_ms });
         self.listener.on_tokens(streamed.collect()).await
     }

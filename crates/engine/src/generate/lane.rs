@@ -99,7 +99,8 @@ impl<B: Backend> Lane<B> {
     /// Which experts these tokens go through, as the model was trained.
     pub async fn routing(&mut self, ids: &[TokenId]) -> Result<Routing, Error> {
         self.set_experts(Some(self.trained_experts.max(1)))?;
-        let (layers, sizes) = (self.backend.routes(ids).await?, self.backend.sizes());
+        let layers = self.backend.routes(ids).await?;
+        let sizes = self.backend.sizes();
         let of_token = |token| {
             layers.iter().map(|layer| layer[token * sizes.active_experts..][..sizes.active_experts].to_vec()).collect()
         };
@@ -162,7 +163,8 @@ impl<B: Backend> Lane<B> {
         listener: &mut impl Listener,
     ) -> Result<Completion, Error> {
         self.set_experts(request.strategy.experts())?;
-        let (started, tokenizer) = (Instant::now(), self.tokenizer.clone());
+        let started = Instant::now();
+        let tokenizer = self.tokenizer.clone();
         let unfinished = if let Prompt::Tokens(ids) = &request.prompt { tokenizer.unfinished(ids) } else { &[] };
         let mut answer =
             AnswerWriter::new(listener, self.tokenize(request, may_end)?, tokenizer.stream(unfinished)?, started);

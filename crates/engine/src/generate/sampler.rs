@@ -105,13 +105,15 @@ impl Sampler {
         let mut floor = f32::NEG_INFINITY;
         loop {
             // The likeliest token scores at least the least noise, so most others need no logarithm.
-            let (mut best, mut pick) = (LEAST_NOISE, 0);
+            let mut best = LEAST_NOISE;
+            let mut pick = 0;
             for (&id, &logit) in ids.iter().zip(logits).filter(|(_, logit)| **logit > floor) {
                 let bits = noise_bits(stream, id);
                 if scaled(logit) + noise_ceiling(bits) > best {
                     let score = scaled(logit) + noise(bits);
                     if score > best {
-                        (best, pick) = (score, id as usize);
+                        best = score;
+                        pick = id as usize;
                     }
                 }
             }
@@ -224,7 +226,8 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(8);
         for seed in 0..200 {
             let mut logits: Vec<f32> = (0..3001).map(|_| random.f32().powi(30) * 9.0 - 50.0).collect();
-            let (top_k, top_p) = (random.u32(1..40), [0.2, 1.0][random.usize(..2)]);
+            let top_k = random.u32(1..40);
+            let top_p = [0.2, 1.0][random.usize(..2)];
             let mut ids: Vec<usize> = (0..logits.len()).collect();
             ids.sort_by(|&a, &b| logits[b].total_cmp(&logits[a]));
             let mut room = f64::from(top_p) * logits.iter().map(|&x| f64::from(x).exp()).sum::<f64>();
@@ -244,7 +247,8 @@ mod tests {
     fn a_tiny_change_rarely_changes_the_pick_but_a_seed_does() {
         let mut random = fastrand::Rng::with_seed(3);
         let mut samplers = [1, 1, 2].map(|seed| Sampler::new(Sampling { seed, ..OPEN }, 200, &[]));
-        let (mut nudged, mut reseeded) = (0, 0);
+        let mut nudged = 0;
+        let mut reseeded = 0;
         for _ in 0..1000 {
             let mut logits: Vec<f32> = (0..200).map(|_| random.f32() * 4.0).collect();
             let mut near: Vec<f32> = logits.iter().map(|logit| logit + random.f32() * 0.01).collect();

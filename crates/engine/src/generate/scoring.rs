@@ -11,11 +11,13 @@ use crate::{Backend, Error, Lane, Listener};
 impl<B: Backend> Lane<B> {
     /// The prompt is run once. A choice of one token then costs nothing more.
     pub(crate) async fn pick_choice(&mut self, answer: &mut AnswerWriter<'_, impl Listener>) -> Result<(), Error> {
-        let (prompt, texts) = (&answer.tokenized.prompt_ids, &answer.tokenized.request.constraints.choices);
+        let prompt = &answer.tokenized.prompt_ids;
+        let texts = &answer.tokenized.request.constraints.choices;
         let choices = self.tokenizer.encode_choices(texts, prompt.len(), self.backend.sizes().context)?;
         let (prefix, backend) = self.resume();
         let first = prefix.predict(backend, prompt, prompt.len() - 1, answer.listener).await?;
-        let (first, mut surprises) = (Distribution::of(&first)?, Vec::new());
+        let first = Distribution::of(&first)?;
+        let mut surprises = Vec::new();
         for choice in &choices {
             let mut surprise = first.surprise(choice[0]);
             let add = &mut |id, row: &Distribution| surprise += row.surprise(id);
@@ -35,7 +37,8 @@ impl<B: Backend> Lane<B> {
         alternatives: usize,
         listener: &mut impl Listener,
     ) -> Result<Vec<Logprob>, Error> {
-        let (tokenizer, mut all) = (self.tokenizer.clone(), Vec::new());
+        let tokenizer = self.tokenizer.clone();
+        let mut all = Vec::new();
         let add = &mut |id: TokenId, row: &Distribution| {
             let alternative = |(id, _)| Alternative {
                 id,
@@ -56,7 +59,8 @@ impl<B: Backend> Lane<B> {
                 top,
             });
         };
-        let (ids, (prefix, backend)) = ([&answer.prompt_ids[..], &answer.ids].concat(), self.resume());
+        let ids = [&answer.prompt_ids[..], &answer.ids].concat();
+        let (prefix, backend) = self.resume();
         prefix.score(backend, &ids, answer.prompt_ids.len(), listener, add).await?;
         Ok(all)
     }

@@ -18,7 +18,8 @@ impl StopTexts {
         let could_begin = |&at: &usize| constraints.stop.iter().any(|stop| stop.starts_with(&self.held[at..]));
         let unsure = || self.held.char_indices().map(|(at, _)| at).find(could_begin).filter(|_| !is_last);
         let sure = found.or_else(unsure).unwrap_or(self.held.len());
-        (self.is_found, self.released) = (found.is_some(), self.released + sure);
+        self.is_found = found.is_some();
+        self.released += sure;
         let rest = self.held.split_off(sure);
         std::mem::replace(&mut self.held, rest)
     }
@@ -36,7 +37,9 @@ mod tests {
         };
         for _ in 0..2000 {
             let constraints = Constraints { stop: vec![word(6)], ..Constraints::default() };
-            let (pieces, mut stops, mut streamed) = ([(); 6].map(|()| word(4)), StopTexts::default(), String::new());
+            let pieces = [(); 6].map(|()| word(4));
+            let mut stops = StopTexts::default();
+            let mut streamed = String::new();
             for (index, piece) in pieces.iter().enumerate() {
                 if !stops.is_found {
                     streamed += &stops.release(&constraints, piece, index == 5);

@@ -9,7 +9,8 @@ use crate::{Backend, Error, Lane, Listener, Output, SequenceInput};
 
 /// How often a second the work is done, given a way to do it several times.
 async fn rate(seconds: f64, repeat: impl AsyncFn(usize) -> Result<(), Error>) -> Result<f64, Error> {
-    let (started, mut done) = (Instant::now(), 0);
+    let started = Instant::now();
+    let mut done = 0;
     while started.elapsed().as_secs_f64() < seconds {
         // More and more at a time, so that waiting for a GPU's answer hardly counts.
         let more = 1 + done / 2;
@@ -31,7 +32,8 @@ async fn best_threads(most: usize, mut time: impl AsyncFnMut(usize) -> Result<f6
     for round in 0..ROUNDS {
         for (count, least) in &mut counts {
             let seconds = time(*count).await?;
-            (*least, spent) = (least.min(seconds), spent + seconds);
+            *least = least.min(seconds);
+            spent += seconds;
         }
         if round > 0 && spent > SECONDS {
             break;
@@ -50,7 +52,9 @@ impl<B: Backend> Lane<B> {
         if most <= 2 || self.backend.weight_bytes() < LEAST_BYTES || self.backend.spec().is_masked() {
             return Ok(most);
         }
-        let (backend, mut cache, mut rows) = (&mut self.backend, B::Cache::default(), Vec::new());
+        let backend = &mut self.backend;
+        let mut cache = B::Cache::default();
+        let mut rows = Vec::new();
         let time = async |threads| {
             backend.set_threads(threads);
             let started = Instant::now();
@@ -69,7 +73,8 @@ impl<B: Backend> Lane<B> {
     pub async fn measure_limit(&self) -> Result<Option<Limit>, Error> {
         const PROMPT_TOKENS: usize = 4;
         // The first pass wakes the threads, and has a browser optimize the code.
-        let (backend, mut prompt_tokens_per_s) = (&self.backend, None);
+        let backend = &self.backend;
+        let mut prompt_tokens_per_s = None;
         let Some(bytes) = backend.read_weights(1).await? else { return Ok(None) };
         if backend.multiply_without_reading(1) {
             let multiply = async |times| Ok(_ = backend.multiply_without_reading(times * PROMPT_TOKENS));
@@ -89,7 +94,8 @@ impl<B: Backend> Lane<B> {
             self.backend.run_masked(&vec![TokenId(0); positions.len()], &positions, 1).await?;
             return Ok(Some(1.0 / started.elapsed().as_secs_f64().max(1e-4)));
         }
-        let (started, mut best) = (Instant::now(), None::<f64>);
+        let started = Instant::now();
+        let mut best = None::<f64>;
         for tokens in [6, 24, 24] {
             let request = CompletionRequest::plain(Prompt::Tokens(vec![TokenId(0)]), tokens, Sampling::READABLE);
             let rate = self.time(&request, listener).await?.timing.decode_tokens_per_s;

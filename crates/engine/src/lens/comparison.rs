@@ -42,7 +42,8 @@ impl Passage {
         window: usize,
         unscored: usize,
     ) -> Result<Self, Error> {
-        let ([ours, theirs], tokenizer) = ([model, reference].map(|model| model.spec.sizes), &reference.tokenizer);
+        let [ours, theirs] = [model, reference].map(|model| model.spec.sizes);
+        let tokenizer = &reference.tokenizer;
         [model, reference].iter().try_for_each(|one| one.spec.check_causal("be scored by the lens"))?;
         model.check_tokenizer(reference)?;
         let mut ids = tokenizer.encode_long(text)?;
@@ -92,7 +93,9 @@ pub async fn compare<Full: Backend, Fast: Backend>(
     let vocabulary = full.sizes().vocabulary;
     // A text can have millions of positions, so only what the quantiles need is kept of each.
     let mut kls = Vec::with_capacity(windows.iter().map(|window| window.len().saturating_sub(1 + unscored)).sum());
-    let (mut same_tops, mut full_surprise, mut fast_surprise) = (0, 0.0, 0.0);
+    let mut same_tops = 0;
+    let mut full_surprise = 0.0;
+    let mut fast_surprise = 0.0;
     for window in windows {
         let inputs = &window[..window.len() - 1];
         let mut full_prefix = KvPrefix::default();
@@ -103,7 +106,8 @@ pub async fn compare<Full: Backend, Fast: Backend>(
             let fast_logits = fast_prefix.predict(fast, ids, from, &mut Silent).await?;
             let rows = full_logits.chunks(vocabulary).zip(fast_logits.chunks(vocabulary));
             for ((full_row, fast_row), &next) in rows.zip(&window[from + 1..]) {
-                let (full_row, fast_row) = (Distribution::of(full_row)?, Distribution::of(fast_row)?);
+                let full_row = Distribution::of(full_row)?;
+                let fast_row = Distribution::of(fast_row)?;
                 full_surprise += full_row.surprise(next);
                 fast_surprise += fast_row.surprise(next);
                 let score = full_row.against(&fast_row);

@@ -25,10 +25,12 @@ pub async fn dissect<B: Backend>(
     listener: &mut impl Listener,
     mut on_blame: impl FnMut(Blame),
 ) -> Result<(), Error> {
-    let (inputs, from) = (&window.ids[..window.ids.len() - 1], window.first_scored() - 1);
+    let inputs = &window.ids[..window.ids.len() - 1];
+    let from = window.first_scored() - 1;
     let mut predict = async |backend: &mut B| KvPrefix::default().predict(backend, inputs, from, listener).await;
     let reference = predict(full).await?;
-    let (vocabulary, parts) = (full.sizes().vocabulary, parts(full.spec()));
+    let vocabulary = full.sizes().vocabulary;
+    let parts = parts(full.spec());
     let reference = reference.chunks(vocabulary).map(Distribution::of).collect::<Result<Vec<_>, _>>()?;
     for &part in &parts {
         full.swap_part(fast, part);

@@ -50,9 +50,11 @@ impl Yarn {
     fn blend(self, base: f32, pair: usize, pairs: usize) -> f64 {
         let index_at =
             |turns: f32| pairs as f64 * (f64::from(self.trained_context / turns) / TAU).ln() / f64::from(base).ln();
-        let (first, last) = (index_at(self.high_turns), index_at(self.low_turns));
+        let first = index_at(self.high_turns);
+        let last = index_at(self.low_turns);
         let (first, last) = if self.is_truncated { (first.floor(), last.ceil()) } else { (first, last) };
-        let (first, last) = (first.max(0.0), last.min(2.0 * pairs as f64 - 1.0));
+        let first = first.max(0.0);
+        let last = last.min(2.0 * pairs as f64 - 1.0);
         ((pair as f64 - first) / if last == first { 0.001 } else { last - first }).clamp(0.0, 1.0)
     }
 }
@@ -124,7 +126,8 @@ pub struct Rotations {
 impl Rotations {
     /// `stored` is the model's `Weights::positions`.
     pub fn new(spec: &Spec, stored: &[f32]) -> Self {
-        let (pairs, scaling) = (spec.sizes.head_width / 2, spec.rotary_scaling);
+        let pairs = spec.sizes.head_width / 2;
+        let scaling = spec.rotary_scaling;
         let speeds = |base| {
             let divisors = if scaling.is_a_tensor() { stored.to_vec() } else { scaling.divisors(base, pairs) };
             (0..pairs).map(|pair| speed(base, pair, pairs) / divisors[pair]).collect()

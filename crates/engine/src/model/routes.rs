@@ -14,7 +14,8 @@ pub fn choose(sizes: Sizes, router: &[f32], inputs: &[f32]) -> Vec<Route> {
     let mut routes = Vec::new();
     for input in inputs.chunks(sizes.width) {
         let mut scores: Vec<f32> = router.chunks(sizes.width).map(|row| math::dot(row, input)).collect();
-        let (first, most) = (routes.len(), math::max(&scores));
+        let first = routes.len();
+        let most = math::max(&scores);
         for _ in 0..sizes.active_experts {
             let expert = math::argmax(&scores);
             let score = std::mem::replace(&mut scores[expert], f32::NEG_INFINITY);
@@ -49,7 +50,8 @@ pub fn by_expert<'a>(
 /// `Step::Mix`
 pub fn mix(sizes: Sizes, routes: &[Route], results: &[f32], scale: f32, stream: &mut [f32]) {
     for (index, (route, result)) in routes.iter().zip(results.chunks(sizes.width)).enumerate() {
-        let (sums, factor) = (&mut stream[index / sizes.active_experts * sizes.width..], route.share * scale);
+        let sums = &mut stream[index / sizes.active_experts * sizes.width..];
+        let factor = route.share * scale;
         sums.iter_mut().zip(result).for_each(|(sum, result)| *sum += factor * result);
     }
 }

@@ -95,7 +95,8 @@ pub struct TensorSpec {
 
 impl TensorSpec {
     pub(super) fn new(name: String, dimensions: &[usize]) -> Self {
-        let (order, presence) = (RowOrder::Same, Presence::Required);
+        let order = RowOrder::Same;
+        let presence = Presence::Required;
         Self { name, dimensions: dimensions.to_vec(), order, presence, offset: 0.0, half: None }
     }
 
@@ -159,7 +160,8 @@ impl Vector {
                 .collect()),
             Self::Zeros(len) => Ok(vec![0.0; *len]),
             Self::TypedPositions([positions, types]) => {
-                let (rows, types) = (stored(positions).split_off(positions.len() - self.len(spec)), stored(types));
+                let rows = stored(positions).split_off(positions.len() - self.len(spec));
+                let types = stored(types);
                 Ok(rows.iter().zip(types[..spec.sizes.width].iter().cycle()).map(|(row, kind)| row + kind).collect())
             }
             Self::Divisors(tensor) => {

@@ -230,7 +230,8 @@ impl<M, V> Weights<M, V> {
 
     /// Every matrix and every vector, in an order that is the same for all trees of one shape.
     pub fn leaves(&self) -> (Vec<&M>, Vec<&V>) {
-        let (mut matrices, mut vectors) = (Vec::new(), Vec::new());
+        let mut matrices = Vec::new();
+        let mut vectors = Vec::new();
         let Ok(_) = self.try_map::<_, _, Infallible>(
             |leaf| {
                 matrices.push(leaf);

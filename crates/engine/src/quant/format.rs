@@ -160,7 +160,8 @@ impl Format {
 
     /// The bytes of a tensor, unless its rows are no whole blocks or its size overflows.
     pub fn tensor_bytes(self, shape: &[u64]) -> Option<u64> {
-        let (block, (columns, outer)) = (self.block() as u64, shape.split_last().unwrap_or((&1, &[])));
+        let block = self.block() as u64;
+        let (columns, outer) = shape.split_last().unwrap_or((&1, &[]));
         let blocks = columns.is_multiple_of(block).then_some(columns / block)?;
         outer.iter().try_fold(blocks.checked_mul(self.block_bytes() as u64)?, |total, &size| total.checked_mul(size))
     }

@@ -120,7 +120,8 @@ impl Matrix {
 
     /// Multiplies each block by its factor, as nearly as its scales can be.
     pub fn rescale(&mut self, factors: &[f32]) {
-        let (places, bytes) = (self.format.scales_at(), self.format.block_bytes());
+        let places = self.format.scales_at();
+        let bytes = self.format.block_bytes();
         for (block, factor) in self.bytes_mut(0..self.shape.rows).chunks_mut(bytes).zip(factors) {
             for &at in &places {
                 let scaled = f16::from_le_bytes([block[at], block[at + 1]]).to_f32() * factor;
@@ -150,7 +151,8 @@ impl Matrix {
     /// `self[band] · input + bias` for each input. The bias can be empty. Each sum runs in the order of its columns, with no fused
     /// multiply-add, so every processor gives the same bits.
     pub fn times(&self, band: Range<usize>, inputs: &[f32], bias: &[f32]) -> Vec<f32> {
-        let (rows, columns) = (band.len(), self.shape.columns);
+        let rows = band.len();
+        let columns = self.shape.columns;
         let tokens = inputs.len() / columns;
         let mut tiled = vec![[0.0; TILE_TOKENS]; tokens.div_ceil(TILE_TOKENS) * columns];
         for (token, input) in inputs.chunks(columns).enumerate() {
@@ -201,7 +203,8 @@ mod tests {
         for &format in Format::ALL {
             // Such bytes are finite in every format.
             let bytes: Vec<u8> = (0..5 * format.bytes(512)).map(|_| random.u8(32..64)).collect();
-            let (matrix, mut values) = (Matrix::of_bytes(&bytes, 512, format).unwrap(), Vec::new());
+            let matrix = Matrix::of_bytes(&bytes, 512, format).unwrap();
+            let mut values = Vec::new();
             format.decode(&bytes, &mut values);
             let known = Matrix::quantize(&values, &[1.0; 512], Format::F32).unwrap().times(0..5, &inputs, &[]);
             assert!(known.len() == 15 && !known.contains(&0.0), "{format}");

@@ -29,7 +29,8 @@ impl Recipe {
         const VALUES_SHARE: f64 = 0.03;
         let layers = Format::of(self.precision);
         let weights = |(_, tensor): &(MatrixId, TensorSpec)| tensor.shape().rows as u64 * tensor.shape().columns as u64;
-        let (all, is_mixed) = (layout.total(weights, |_| 0), self.precision.bits() < 8 && !self.is_pure);
+        let all = layout.total(weights, |_| 0);
+        let is_mixed = self.precision.bits() < 8 && !self.is_pure;
         // In the catalog's models, a table of up to a quarter of the weights loses more in int4, for its size, than the
         // layers do. A larger one loses less, and in int8 would undo much of the saving. In MXFP4, any table loses much.
         let is_worth_it = layers != Format::MXFP4 && 4 * weights(layout.projection()) > all;
@@ -106,7 +107,8 @@ impl Plan {
         stored: &dyn Fn(&TensorSpec) -> Option<Format>,
     ) -> Result<Self, Error> {
         let band = |(id, tensor): &(MatrixId, TensorSpec)| {
-            let (format, columns) = (choose(*id, tensor), tensor.shape().columns);
+            let format = choose(*id, tensor);
+            let columns = tensor.shape().columns;
             if !columns.is_multiple_of(format.block()) {
                 return Err(Error::Unsupported(format!("{format} in rows of {columns} ({})", tensor.name)));
             }

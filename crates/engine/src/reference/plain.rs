@@ -30,7 +30,8 @@ impl Device for PlainDevice {
     }
 
     fn assemble(self, spec: Spec, weights: Weights<Matrix>) -> Result<Plain, Error> {
-        let (steps, rotations) = (lower(&spec), Rotations::new(&spec, &weights.positions));
+        let steps = lower(&spec);
+        let rotations = Rotations::new(&spec, &weights.positions);
         Ok(Plain { logit_bias: vec![0.0; spec.sizes.vocabulary], steps, rotations, spec, weights })
     }
 }
@@ -107,7 +108,9 @@ impl Plain {
         output: Output,
         observe: &mut dyn FnMut(Product, &[f32]),
     ) -> Vec<f32> {
-        let (sizes, start, mut slots) = (self.spec.sizes, cache.len(), Slots::<Vec<f32>>::default());
+        let sizes = self.spec.sizes;
+        let start = cache.len();
+        let mut slots = Slots::<Vec<f32>>::default();
         let mut routes = Vec::new();
         cache.resize(start + tokens.len(), Vec::new());
         for &step in output.steps(&self.steps) {
@@ -186,7 +189,8 @@ impl Plain {
         let columns = bands[0].shape.columns;
         out.resize(inputs.len() / columns * bias.len(), 0.0);
         crate::threads::each_run(out, bias.len(), &|token, out| {
-            let (inputs, mut first) = (&inputs[token * columns..][..out.len() / bias.len() * columns], 0);
+            let inputs = &inputs[token * columns..][..out.len() / bias.len() * columns];
+            let mut first = 0;
             for band in bands {
                 let results = band.times(0..band.shape.rows, inputs, &bias[first..]);
                 for (out, results) in out.chunks_mut(bias.len()).zip(results.chunks(band.shape.rows)) {
@@ -210,7 +214,9 @@ impl Plain {
     }
 
     fn convolve(&self, layer: usize, gates: &[f32], cache: &mut Cache, start: usize) -> Vec<f32> {
-        let (width, taps, mut out) = (self.spec.sizes.width, self.weights.taps(layer), Vec::new());
+        let width = self.spec.sizes.width;
+        let taps = self.weights.taps(layer);
+        let mut out = Vec::new();
         for (position, gates) in (start..).zip(gates.chunks(3 * width)) {
             cache[position].push((0..width).map(|channel| gates[channel] * gates[2 * width + channel]).collect());
             for (channel, taps) in taps.chunks(taps.len() / width).enumerate() {
@@ -232,7 +238,8 @@ impl Plain {
         let (cosines, sines) = row[table..].split_at(head_width / 2);
         for head in qkv.chunks_mut(head_width).take(heads + kv_heads) {
             for i in 0..head_width / 2 {
-                let (a, b) = (head[i], head[i + head_width / 2]);
+                let a = head[i];
+                let b = head[i + head_width / 2];
                 head[i] = a * cosines[i] - b * sines[i];
                 head[i + head_width / 2] = b * cosines[i] + a * sines[i];
             }
@@ -241,7 +248,8 @@ impl Plain {
 
     /// What one position reads from all of these.
     fn attend(&self, attention: Attention, queries: &[f32], cache: &[Vec<Vec<f32>>]) -> Vec<f32> {
-        let (Sizes { heads, kv_heads, head_width, .. }, layer) = (self.spec.sizes, attention.layer);
+        let Sizes { heads, kv_heads, head_width, .. } = self.spec.sizes;
+        let layer = attention.layer;
         let mut mixed = vec![0.0; heads * head_width];
         for (head, (mixed, query)) in mixed.chunks_mut(head_width).zip(queries.chunks(head_width)).enumerate() {
             let shared = head / (heads / kv_heads);
@@ -275,7 +283,8 @@ impl Backend for Plain {
     }
 
     async fn routes(&mut self, tokens: &[TokenId]) -> Result<Vec<Vec<u8>>, Error> {
-        let (mut all, input) = (Vec::new(), &mut SequenceInput { cache: &mut Vec::new(), tokens, outputs: 0 });
+        let mut all = Vec::new();
+        let input = &mut SequenceInput { cache: &mut Vec::new(), tokens, outputs: 0 };
         self.forward(input, Output::Hidden, &mut |product, rows| {
             if product.is_sparse() && product.kind == MatrixKind::Up {
                 let routes = routes::choose(self.spec.sizes, self.weights.router(product.layer), rows);

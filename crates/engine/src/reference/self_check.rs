@@ -90,7 +90,8 @@ pub fn likeness(spec: &Spec, format: Format) -> Option<Spec> {
     let is_ragged = widths.iter().any(|width| !width.is_multiple_of(Sizes::COLUMN_STEP));
     let [experts, active_experts] = if spec.sizes.experts > 0 { [5, 2] } else { [0, 0] };
     let sizes = Sizes { context, experts, active_experts, hidden: if is_ragged { 72 } else { 96 }, ..SMALL_GROUPED };
-    let (small, mut layers) = (llama(fitting(sizes, format)), Vec::new());
+    let small = llama(fitting(sizes, format));
+    let mut layers = Vec::new();
     for layer in &spec.layers {
         let alike = layer_likeness(layer, &small.layers[0]);
         if !layers.contains(&alike) {
@@ -117,7 +118,8 @@ pub fn random_matrix(shape: Shape, format: Format, spread: f32, random: &mut fas
             format.decode(block, &mut values);
             (math::max_magnitude(&values), values.iter().sum::<f32>())
         };
-        let ((largest, sum), (_, offset_sum)) = (values_with(1.0, 0.0), values_with(0.0, 1.0));
+        let (largest, sum) = values_with(1.0, 0.0);
+        let (_, offset_sum) = values_with(0.0, 1.0);
         // The offset takes the mean away.
         let scale = spread / largest * if coding.has_offsets() { 2.0 } else { 1.0 };
         values_with(scale, -scale * sum / offset_sum);

@@ -13,7 +13,9 @@ pub type OpenCompiler = fn(&str, usize) -> Result<Rc<dyn SchemaCompiler>, String
 impl Description {
     /// Fails if the model cannot keep to them. Lanes that get its tokenizer afterwards can follow a schema.
     pub fn check_constraints(&mut self, request: &CompletionRequest, open: OpenCompiler) -> Result<(), Error> {
-        let (constraints, sizes, tokenizer) = (&request.constraints, self.spec.sizes, &mut self.tokenizer);
+        let constraints = &request.constraints;
+        let sizes = self.spec.sizes;
+        let tokenizer = &mut self.tokenizer;
         constraints.check(&request.strategy).map_err(Error::Constraint)?;
         self.spec.check_strategy(&request.strategy)?;
         if request.strategy.unmasks() {

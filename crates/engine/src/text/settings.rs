@@ -30,7 +30,8 @@ fn object(file: ModelFile) -> impl Fn(&[u8]) -> Result<Map<String, Value>, Error
 /// A token is spelled as its text, or as an object with its options.
 fn token(spelled: &Value, is_special: bool) -> Option<AddedToken> {
     let content = spelled.as_str().or(spelled["content"].as_str()).filter(|content| !content.is_empty())?;
-    let (special, is_on) = (is_special || spelled["special"] == true, |option: &str| spelled[option] == true);
+    let special = is_special || spelled["special"] == true;
+    let is_on = |option: &str| spelled[option] == true;
     let token = AddedToken::from(content, special).normalized(spelled["normalized"].as_bool().unwrap_or(!special));
     Some(token.single_word(is_on("single_word")).lstrip(is_on("lstrip")).rstrip(is_on("rstrip")))
 }
@@ -43,8 +44,8 @@ impl Settings {
         let mut extra = async |file| {
             read_extra(files, (file, ModelFile::Tokenizer), object(file)).await.map(Option::unwrap_or_default)
         };
-        let (config, mut older_tokens) =
-            (if are_needed { config.get_or_insert_default() } else { config.insert(extra(file).await?) }, Map::new());
+        let config = if are_needed { config.get_or_insert_default() } else { config.insert(extra(file).await?) };
+        let mut older_tokens = Map::new();
         if !config.contains_key(LISTED) {
             config.extend(extra(ModelFile::SpecialTokens).await?);
             older_tokens = extra(ModelFile::AddedTokens).await?;

@@ -111,8 +111,9 @@ impl Tokenizer {
         let added = added
             .iter()
             .map(|(id, token)| serde_json::json!({"id": id, "content": token.content, "special": token.special}));
-        let (added, decoder, vocab) =
-            (added.collect::<Vec<_>>(), self.inner.get_decoder(), self.inner.get_vocab(false));
+        let added = added.collect::<Vec<_>>();
+        let decoder = self.inner.get_decoder();
+        let vocab = self.inner.get_vocab(false);
         serde_json::json!({"decoder": decoder, "added_tokens": added, "model": {"vocab": vocab}}).to_string()
     }
 
@@ -142,7 +143,8 @@ impl Tokenizer {
 
     /// What the model expects before any text, if anything.
     pub fn start_token(&self) -> Result<Option<TokenId>, Error> {
-        let (framed, bare) = (self.encode_framed("a", true)?, self.encode("a")?);
+        let framed = self.encode_framed("a", true)?;
+        let bare = self.encode("a")?;
         Ok(framed.first().copied().filter(|first| bare.first() != Some(first)))
     }
 
@@ -178,9 +180,12 @@ impl Tokenizer {
     /// A stretch is encoded with a `margin` of bytes on both sides, whose tokens are dropped. So only a word, or a run of
     /// digits or spaces, that is longer than that can come out otherwise than in one call.
     fn encode_in_stretches(&self, text: &str, bytes: usize, margin: usize) -> Result<Vec<TokenId>, Error> {
-        let (mut ids, mut start, mut done) = (Vec::new(), 0, 0);
+        let mut ids = Vec::new();
+        let mut start = 0;
+        let mut done = 0;
         while done < text.len() {
-            let (first, cut) = (start, done + bytes);
+            let first = start;
+            let cut = done + bytes;
             let encoding =
                 self.inner.encode(&text[first..text.floor_char_boundary(cut + margin)], false).map_err(failed)?;
             start = text.floor_char_boundary(cut);

@@ -33,8 +33,10 @@ fn a_timed_run_writes_past_a_stop_text() {
 
 #[test]
 fn a_choice_has_the_probability_of_all_its_tokens_and_the_prompt_is_run_once() {
-    let (mut lane, mut request) = (scripted(&TARGET), constrained("", &[], &["c", "bb", "bc"]));
-    (request.prompt, request.max_tokens) = ("cba".into(), 1);
+    let mut lane = scripted(&TARGET);
+    let mut request = constrained("", &[], &["c", "bb", "bc"]);
+    request.prompt = "cba".into();
+    request.max_tokens = 1;
     let answer = block_on(lane.complete(&request, &mut Silent)).unwrap();
     assert_eq!((&answer.text[..], answer.stop.name()), ("bc", "end"));
     for (found, known) in answer.choices.iter().zip([0.3, 0.6 * 0.1, 0.6 * 0.7]) {
@@ -48,7 +50,8 @@ fn log_probabilities_are_the_models_own_whatever_the_sampling() {
     let sampling = Sampling { temperature: 3.0, repetition_penalty: 2.0, top_k: 3, ..OPEN };
     let request = CompletionRequest { logprobs: Some(2), ..request("", 40, sampling) };
     let answer = block_on(scripted(&TARGET).complete(&request, &mut Silent)).unwrap();
-    let (letters, logprobs) = (format!("a{}", answer.text), answer.logprobs.unwrap());
+    let letters = format!("a{}", answer.text);
+    let logprobs = answer.logprobs.unwrap();
     assert_eq!(logprobs.len(), 40);
     for (pair, found) in letters.as_bytes().windows(2).zip(logprobs) {
         let row = TARGET[usize::from(pair[0] - b'a')];

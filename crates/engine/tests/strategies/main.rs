@@ -66,9 +66,11 @@ fn sampled_speculation_keeps_the_targets_distribution() {
 
 #[test]
 fn a_whole_draft_is_checked_in_one_pass_and_its_rejected_tokens_are_told() {
-    let (mut lane, mut watcher) = (team(&TARGET, &DRAFT), Watcher::default());
+    let mut lane = team(&TARGET, &DRAFT);
+    let mut watcher = Watcher::default();
     let answer = block_on(lane.complete(&request("draft=int8", 200, OPEN), &mut watcher)).unwrap();
-    let (work, passes) = (answer.work.unwrap(), lane.backend.passes.take());
+    let work = answer.work.unwrap();
+    let passes = lane.backend.passes.take();
     let checks = watcher.notes.iter().map(|note| match note {
         Note::Checked { accepted, rejected } => 1 + accepted + rejected.len(),
         other => panic!("{other:?}"),
@@ -81,7 +83,8 @@ fn a_whole_draft_is_checked_in_one_pass_and_its_rejected_tokens_are_told() {
 #[test]
 fn a_continuous_batch_refills_a_place_at_once_and_a_static_one_waits() {
     let steps = |is_continuous| {
-        let (mut lane, mut watcher) = (scripted(&TARGET), Watcher::default());
+        let mut lane = scripted(&TARGET);
+        let mut watcher = Watcher::default();
         let queue =
             Queue { requests: [1, 3, 2].map(|tokens| request("", tokens, OPEN)).into(), width: 2, is_continuous };
         block_on(lane.serve(&queue, Sizes::BATCH_BYTES, &mut watcher)).unwrap();
@@ -123,9 +126,11 @@ fn greedy_best_of_has_the_greedy_answer_and_others() {
 
 #[test]
 fn refining_condenses_every_draft_and_answers_from_the_workspace_alone() {
-    let (mut lane, mut watcher) = (scripted(&TARGET), Watcher::default());
+    let mut lane = scripted(&TARGET);
+    let mut watcher = Watcher::default();
     let answer = block_on(lane.complete(&request("refine=2;drafts=3;workspace=5", 9, OPEN), &mut watcher)).unwrap();
-    let (work, passes) = (answer.work.unwrap(), lane.backend.passes.take());
+    let work = answer.work.unwrap();
+    let passes = lane.backend.passes.take();
     assert_eq!((work.total_tokens, work.sequential_tokens), (2 * (27 + 5) + 9, 2 * (9 + 5) + 9));
     assert_eq!(watcher.notes.iter().filter(|note| matches!(note, Note::Wrote(notes) if notes.len() == 5)).count(), 2);
     // Of each prompt, what the cache did not already hold.

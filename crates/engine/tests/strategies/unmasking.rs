@@ -18,8 +18,8 @@ fn lane(precision: Precision) -> Lane<Plain> {
 
 /// With the places that were known after each pass.
 fn fill(prompt: &str, strategy: &str, tokens: usize, seed: u32) -> (Completion, Vec<Vec<usize>>) {
-    let (plain, mut watcher) =
-        (CompletionRequest::plain(prompt.into(), tokens, Sampling { seed, ..Sampling::GREEDY }), Watcher::default());
+    let plain = CompletionRequest::plain(prompt.into(), tokens, Sampling { seed, ..Sampling::GREEDY });
+    let mut watcher = Watcher::default();
     let request = CompletionRequest { strategy: Strategy::read(strategy).unwrap().0, ..plain };
     let answer = block_on(lane(Precision::F32).complete(&request, &mut watcher)).unwrap();
     let known = |note: Note| match note {

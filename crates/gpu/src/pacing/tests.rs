@@ -106,7 +106,8 @@ impl Harness {
     fn run(&mut self, limit: usize, is_timed: bool, stop_after: f64) -> Result<f64, Error> {
         NOW.set(now() + 1.234);
         block_on(self.gpu.ping())?;
-        (self.gpu.next_step, self.gpu.idle) = (1, 0.0);
+        self.gpu.next_step = 1;
+        self.gpu.idle = 0.0;
         let first = now();
         let mut sink = Stopwatch { is_timed, ids: vec![0], last: first, rate: None, stop_at: first + stop_after };
         block_on(stream(&mut self.gpu, &mut self.backlog, limit, &mut sink))?;

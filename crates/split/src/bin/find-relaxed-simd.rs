@@ -9,7 +9,8 @@ use wasmparser::{Operator, Parser, Payload};
 
 fn main() -> Result<(), Box<dyn Error>> {
     let path = env::args().nth(1).ok_or("Give the module.")?;
-    let (module, mut offsets) = (fs::read(&path)?, Vec::new());
+    let module = fs::read(&path)?;
+    let mut offsets = Vec::new();
     let mut settled = module.clone();
     for payload in Parser::new(0).parse_all(&module) {
         let Payload::CodeSectionEntry(body) = payload? else { continue };

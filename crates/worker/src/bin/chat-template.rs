@@ -7,7 +7,8 @@ use wasm_bindgen::prelude::*;
 
 #[wasm_bindgen]
 pub fn render(template: JsValue, messages: JsValue, skips_thinking: bool) -> Result<String, JsValue> {
-    let (template, messages): (Template, Vec<Message>) = (from_value(template)?, from_value(messages)?);
+    let template: Template = from_value(template)?;
+    let messages: Vec<Message> = from_value(messages)?;
     template.render(&messages, skips_thinking).map_err(|error| match error {
         Error::Template(cause) => cause.into(),
         other => other.to_string().into(),

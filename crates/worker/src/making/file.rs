@@ -44,7 +44,8 @@ pub async fn make(
         searched.measure().await?;
     }
 
-    let (Searched { search, texts, chart, .. }, parts) = (&mut *searched, Array::new());
+    let Searched { search, texts, chart, .. } = &mut *searched;
+    let parts = Array::new();
     doing("Writing the file, and measuring it", 0, 1);
     let out = &mut |bytes: &[u8]| {
         parts.push(&Uint8Array::from(bytes));
@@ -83,7 +84,8 @@ impl Searched {
         model.read_template().await?;
         let given =
             text.as_ref().map(|text| Texts::of(Texts::windows(text, &model.description)?).ok_or_else(too_short));
-        let (given, full) = (given.transpose()?, model.load_once(&CpuDevice, Precision::F32).await?);
+        let given = given.transpose()?;
+        let full = model.load_once(&CpuDevice, Precision::F32).await?;
         let mut search = Search::new(&model.description, full, names(model))?;
         megabytes.map(|megabytes| spare(&search, megabytes)).transpose()?;
         let texts = match given {
@@ -106,7 +108,8 @@ impl Searched {
     }
 
     async fn measure(&mut self) -> Result<(), Error> {
-        let (Self { search, texts, chart, .. }, mut done) = (self, 0);
+        let Self { search, texts, chart, .. } = self;
+        let mut done = 0;
         let all = search.matrices();
         let mut on_matrix = || {
             doing("Measuring each matrix in each format", done, all);
@@ -125,8 +128,9 @@ impl Searched {
         announce(&Milestone::Chart(self.chart.clone()), &[]);
         for (index, precision) in FIXED.into_iter().enumerate().take(count).skip(self.chart.fixed.len()) {
             doing(&format!("Measuring {precision} for the chart"), index, FIXED.len());
-            let (lane, [name, original], mut bytes) =
-                (model.load_once(&PlainDevice, precision).await?, names(model), 0);
+            let lane = model.load_once(&PlainDevice, precision).await?;
+            let [name, original] = names(model);
+            let mut bytes = 0;
             model.description.write_gguf(&lane, &name, Some(original), false, |some| {
                 bytes += some.len() as u64;
                 Ok(())

@@ -42,7 +42,8 @@ async fn train(
     let whole = model.load_once(&PlainDevice, Precision::F32).await?.backend;
     let mut training = Training::new(teacher, Start::student(&model.description, whole, layers), lessons, schedule);
 
-    let (mut best, mut due) = (None, Instant::now());
+    let mut best = None;
+    let mut due = Instant::now();
     while let Some(point) =
         training.advance(|tokens| doing("Training", tokens.min(schedule.tokens), schedule.tokens)).await?
     {

@@ -109,7 +109,9 @@ struct Transfer<'a, N, S> {
 impl<N: Network, S: DownloadStore> Transfer<'_, N, S> {
     /// Returns the last reply's tag.
     async fn run(&mut self, urls: &[String]) -> Result<Option<String>, Error> {
-        let (mut failures, started_with, mut tag) = (0, self.bytes, None);
+        let mut failures = 0;
+        let started_with = self.bytes;
+        let mut tag = None;
         while let Some(url) = urls.get(self.mark.part) {
             let before = self.bytes;
             match self.attempt(url, self.mark.part + 1 == urls.len()).await {
@@ -137,12 +139,16 @@ impl<N: Network, S: DownloadStore> Transfer<'_, N, S> {
 
     async fn start_over(&mut self) {
         self.store.clear().await;
-        (self.mark, self.bytes, self.tail, self.is_stored) = Default::default();
+        self.mark = Default::default();
+        self.bytes = 0;
+        self.tail.clear();
+        self.is_stored = false;
     }
 
     /// Reads one reply to its end.
     async fn attempt(&mut self, url: &str, is_last: bool) -> Result<(), Error> {
-        let (file, before) = (self.file.name.clone(), self.bytes);
+        let file = self.file.name.clone();
+        let before = self.bytes;
         let have = self.bytes - self.mark.start;
         let overlap = self.tail[self.tail.len().saturating_sub(have.min(OVERLAP as u64) as usize)..].to_vec();
         let from = have - overlap.len() as u64;

@@ -49,14 +49,17 @@ fn epsilon_key(family: &Family) -> &'static str {
 pub fn read(metadata: &Metadata, tensors: &[Tensor]) -> Result<(&'static Family, Spec), Error> {
     let name: &str = metadata.required(ARCHITECTURE)?;
     let family = Family::find(name, |family| family.gguf_architecture)?;
-    let (key, epsilon) = (|key: &str| format!("{name}.{key}"), epsilon_key(family));
-    let (width, heads): (usize, usize) = (metadata.required(&key(WIDTH))?, metadata.required(&key(HEADS))?);
+    let key = |key: &str| format!("{name}.{key}");
+    let epsilon = epsilon_key(family);
+    let width: usize = metadata.required(&key(WIDTH))?;
+    let heads: usize = metadata.required(&key(HEADS))?;
     let [table, head] = [family.gguf_names.table, family.gguf_names.head].map(|name| format!("{name}.weight"));
     let tensor = |name: &str| tensors.iter().find(|tensor| tensor.name == name);
     let rows = tensor(&table).and_then(|table| table.shape.first());
     let rows = rows.ok_or_else(|| Error::bad_file(metadata.file, format!("it has no tensor {table}")))?;
     let rotary_base = metadata.optional(&key(ROTARY_BASE))?.unwrap_or(10_000.0);
-    let (context, is_rotary): (usize, _) = (metadata.required(&key(CONTEXT))?, family.positions == Positions::Rotary);
+    let context: usize = metadata.required(&key(CONTEXT))?;
+    let is_rotary = family.positions == Positions::Rotary;
     let has_divisors = tensor(&format!("{}.weight", family.gguf_names.rotary_divisors)).is_some();
     let rotary_scaling = match (metadata.optional(&key(SCALING))?, metadata.optional(&key(SCALING_FACTOR))?) {
         (Some("none"), _) | (None | Some("linear" | "yarn"), None | Some(0.0 | 1.0)) => {
@@ -175,7 +178,8 @@ fn end_tokens(metadata: &Metadata) -> Result<Vec<TokenId>, Error> {
 }
 
 pub fn write(family: &Family, spec: &Spec, entries: &mut Entries) -> Result<(), Error> {
-    let (name, epsilon) = (family.gguf_architecture, epsilon_key(family));
+    let name = family.gguf_architecture;
+    let epsilon = epsilon_key(family);
     let key = |key: &str| format!("{name}.{key}");
     entries.add(ARCHITECTURE, name);
     let mut sizes = vec![

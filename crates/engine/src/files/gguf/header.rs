@@ -103,7 +103,8 @@ impl Cursor<'_> {
 
 fn read(start: &[u8]) -> Result<Gguf, ParseError> {
     let mut cursor = Cursor { rest: start, values_left: MAX_VALUES };
-    let (magic, version) = (cursor.take()?, cursor.word()?);
+    let magic = cursor.take()?;
+    let version = cursor.word()?;
     match version {
         _ if magic != *MAGIC => return Err(ParseError::Bad("it is not a GGUF file".into())),
         2 | 3 => {}
@@ -113,7 +114,8 @@ fn read(start: &[u8]) -> Result<Gguf, ParseError> {
     let tensor_count = cursor.count(MAX_TENSORS as u64, "tensors")?;
     let mut metadata = Map::new();
     for _ in 0..cursor.value_count()? {
-        let (key, kind) = (cursor.text()?, cursor.word()?);
+        let key = cursor.text()?;
+        let kind = cursor.word()?;
         metadata.insert(key, cursor.value(kind, 0)?);
     }
     let tensors = (0..tensor_count).map(|_| cursor.tensor()).collect::<Result<_, _>>()?;

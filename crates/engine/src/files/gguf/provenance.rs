@@ -28,7 +28,8 @@ impl Provenance {
     pub(super) fn read(metadata: &Metadata, stored: Option<&str>) -> Self {
         let text = |key| metadata.values.get(key)?.as_str().filter(|text| (1..=MAX_BYTES).contains(&text.len()));
         let is_name = |name: &&str| name.starts_with("./") || Quantized::is_hub_name(name);
-        let (source_model, rounded_to) = (text(SOURCE_KEY).filter(is_name), stored.or(text(ROUNDED_KEY)));
+        let source_model = text(SOURCE_KEY).filter(is_name);
+        let rounded_to = stored.or(text(ROUNDED_KEY));
         let is_planned = stored.is_some() && metadata.values.get(PLANNED_KEY).is_some_and(|flag| flag == true);
         let rounded_to = if is_planned { Some(Self::MIXED) } else { rounded_to };
         Self { source_model: source_model.map(str::to_owned), rounded_to: rounded_to.map(str::to_owned), is_planned }

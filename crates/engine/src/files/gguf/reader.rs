@@ -68,7 +68,8 @@ fn interpret(
     let (family, spec) = config::read(&metadata, &header.tensors)?;
     let layout = family.gguf_names.layout(&spec);
     let known: HashSet<&str> = layout.tensors().map(|tensor| &tensor.name[..]).collect();
-    let (mut formats, mut shares) = (HashMap::new(), [0u64; Format::ALL.len()]);
+    let mut formats = HashMap::new();
+    let mut shares = [0u64; Format::ALL.len()];
     for tensor in &header.tensors {
         if !known.contains(&tensor.name[..]) {
             return Err(Error::Unsupported(format!("the tensor {}", tensor.name)));

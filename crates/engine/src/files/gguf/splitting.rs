@@ -53,7 +53,8 @@ impl Splitting {
             step.get_mut("trim_offsets").into_iter().for_each(|trims| *trims = true.into());
             // The known patterns match every character, so keeping only their matches is to isolate those.
             if step["behavior"] == "Removed" && step["invert"] == true {
-                (step["behavior"], step["invert"]) = ("Isolated".into(), false.into());
+                step["behavior"] = "Isolated".into();
+                step["invert"] = false.into();
             }
         }
         all()

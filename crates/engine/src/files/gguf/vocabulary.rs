@@ -104,7 +104,8 @@ fn assemble(metadata: &Metadata, tokens: &[&str]) -> Result<Value, Error> {
         return Err(Error::Unsupported("the option tokenizer.ggml.add_eos_token".into()));
     }
     let kinds: Vec<i32> = metadata.optional(KINDS)?.unwrap_or_default();
-    let (mut vocabulary, mut added) = (Map::new(), Vec::new());
+    let mut vocabulary = Map::new();
+    let mut added = Vec::new();
     for (id, &token) in tokens.iter().enumerate() {
         let kind = kinds.get(id).copied().unwrap_or(NORMAL);
         if kind != UNUSED {
@@ -117,7 +118,8 @@ fn assemble(metadata: &Metadata, tokens: &[&str]) -> Result<Value, Error> {
             }));
         }
     }
-    (json["added_tokens"], json["model"]["vocab"]) = (added.into(), vocabulary.into());
+    json["added_tokens"] = added.into();
+    json["model"]["vocab"] = vocabulary.into();
     if metadata.optional(ADDS_START)?.unwrap_or(model == "llama" || json["model"]["ignore_merges"] == true) {
         let start = json!({"start": {"id": "start", "ids": [metadata.required::<u32>(START)?], "tokens": ["start"]}});
         let single = json!([{"SpecialToken": {"id": "start", "type_id": 0}}, {"Sequence": {"id": "A", "type_id": 0}}]);
@@ -133,7 +135,8 @@ fn splitting_of(tokenizer: &Tokenizer, json: &Value) -> Option<&'static str> {
     let is_off = |value: &Value| value.is_null() || *value == json!(false) || value == "";
     let options = ["dropout", "continuing_subword_prefix", "end_of_word_suffix", "byte_fallback"];
     let is_plain_token = |token: &Value| ["single_word", "lstrip", "rstrip"].iter().all(|flag| is_off(&token[flag]));
-    let (framed, bare) = (tokenizer.encode_framed("a", true).ok()?, tokenizer.encode("a").ok()?);
+    let framed = tokenizer.encode_framed("a", true).ok()?;
+    let bare = tokenizer.encode("a").ok()?;
     // llama.cpp leaves out Qwen's NFC, which changes only text with accents as separate characters and the like.
     let is_plain = model["type"] == "BPE"
         && (json["normalizer"].is_null() || json["normalizer"]["type"] == "NFC")

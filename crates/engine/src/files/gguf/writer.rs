@@ -35,11 +35,14 @@ pub fn write(
     vocabulary::write(&lane.tokenizer, spec, &mut entries)?;
 
     let layout = family.gguf_names.layout(spec);
-    let ((stored_matrices, stored_vectors), (bands, vectors)) = (layout.leaves(), weights.leaves());
+    let (stored_matrices, stored_vectors) = layout.leaves();
+    let (bands, vectors) = weights.leaves();
     let mut tensors: Vec<(&TensorSpec, Format, &[u8])> = Vec::new();
-    let (mut band, mut first) = (0, 0);
+    let mut band = 0;
+    let mut first = 0;
     for (_, tensor) in stored_matrices {
-        let (matrix, end) = (bands[band], first + tensor.shape().rows);
+        let matrix = bands[band];
+        let end = first + tensor.shape().rows;
         if end > matrix.shape.rows {
             return Err(Error::Unsupported(format!("several formats in one tensor ({})", tensor.name)));
         }

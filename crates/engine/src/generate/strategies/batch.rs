@@ -20,7 +20,9 @@ pub(super) struct Sequence<'a, B: Backend> {
 
 impl<'a, B: Backend> Sequence<'a, B> {
     pub fn new(tokenized: TokenizedRequest<'a>) -> Self {
-        let (cache, unread, sampler) = (B::Cache::default(), tokenized.prompt_ids.clone(), tokenized.sampler());
+        let cache = B::Cache::default();
+        let unread = tokenized.prompt_ids.clone();
+        let sampler = tokenized.sampler();
         Self { tokenized, cache, unread, sampler, ids: Vec::new(), confidence: 0.0 }
     }
 
@@ -91,7 +93,8 @@ impl<B: Backend> Lane<B> {
         }
         // It joins last, and so decodes in a full batch from its first token on.
         sequences.reverse();
-        let (own, mut logits) = (requests - 1, Vec::new());
+        let own = requests - 1;
+        let mut logits = Vec::new();
         let mut goes_on = !sequences[own].is_over();
         while goes_on {
             let has_token = advance(&mut self.backend, &mut sequences, &mut logits).await?.contains(&own);
@@ -108,14 +111,22 @@ impl<B: Backend> Lane<B> {
         seeds: std::ops::Range<usize>,
         answer: &mut AnswerWriter<'_, impl Listener>,
     ) -> Result<Vec<Sequence<'a, B>>, Error> {
-        let (prompt, tokenizer) = (&tokenized.prompt_ids, self.tokenizer.clone());
+        let prompt = &tokenized.prompt_ids;
+        let tokenizer = self.tokenizer.clone();
         let (trunk, backend) = self.resume();
         let mut logits = trunk.predict(backend, prompt, prompt.len() - 1, answer.listener).await?;
         let mut sequences = Vec::new();
         for index in 0..seeds.len() {
-            let (cache, sampler) = (backend.fork(&trunk.cache)?, varied(tokenized, index, seeds.start));
-            let (unread, ids, confidence) = Default::default();
-            sequences.push(Sequence { tokenized: tokenized.clone(), cache, unread, sampler, ids, confidence });
+            let cache = backend.fork(&trunk.cache)?;
+            let sampler = varied(tokenized, index, seeds.start);
+            sequences.push(Sequence {
+                tokenized: tokenized.clone(),
+                cache,
+                unread: Default::default(),
+                sampler,
+                ids: Default::default(),
+                confidence: Default::default(),
+            });
             sequences[index].pick(&mut logits.clone())?;
         }
         let mut streams = seeds.map(|_| tokenizer.stream(&[])).collect::<Result<Vec<_>, _>>()?;

@@ -52,7 +52,8 @@ impl DraftLength {
 
     pub fn length(&self) -> usize {
         let rate = self.accepted / self.checked;
-        let (mut cost, mut best) = (0.0, (0.0, LENGTHS[0]));
+        let mut cost = 0.0;
+        let mut best = (0.0, LENGTHS[0]);
         for (length, known) in LENGTHS.into_iter().zip(self.costs) {
             cost = known.unwrap_or(cost * HOPE);
             let speed = (0..=length as i32).map(|position| rate.powi(position)).sum::<f64>() / cost;

@@ -39,7 +39,8 @@ impl Description {
 
     /// Fails if the request's drafts outgrow the context, or its batch needs more than `room` bytes.
     pub fn check_room(&self, request: &CompletionRequest, room: u64) -> Result<(), Error> {
-        let (context, width) = (self.spec.sizes.context, request.strategy.width());
+        let context = self.spec.sizes.context;
+        let width = request.strategy.width();
         if width == 1 {
             return Ok(());
         }
@@ -102,7 +103,8 @@ impl<B: Backend> Lane<B> {
         limit: usize,
     ) -> Result<TokenizedRequest<'a>, Error> {
         let context = self.backend.sizes().context;
-        let (mut prompt_ids, limit) = (self.tokenizer.encode_prompt(prompt, 16 * context)?, limit.min(context - 1));
+        let mut prompt_ids = self.tokenizer.encode_prompt(prompt, 16 * context)?;
+        let limit = limit.min(context - 1);
         prompt_ids.drain(..(prompt_ids.len() + limit).saturating_sub(context));
         Ok(TokenizedRequest { prompt_ids, limit, ..tokenized.clone() })
     }

@@ -25,7 +25,9 @@ impl<B: Backend> Lane<B> {
         let mut served = vec![Served::default(); briefs.len()];
         let mut waiting = briefs.into_iter().enumerate().filter(|(_, tokenized)| tokenized.limit > 0);
         // The batch, and the request that each of its sequences is.
-        let (mut batch, mut requests, mut logits) = (Vec::new(), Vec::new(), Vec::new());
+        let mut batch = Vec::new();
+        let mut requests = Vec::new();
+        let mut logits = Vec::new();
         loop {
             if queue.is_continuous || batch.is_empty() {
                 for (request, tokenized) in waiting.by_ref().take(width - batch.len()) {
@@ -45,7 +47,8 @@ impl<B: Backend> Lane<B> {
                 }
                 if batch[place].is_over() {
                     let request = &mut served[requests.remove(place)];
-                    (request.ids, request.last_ms) = (batch.remove(place).ids, at_ms);
+                    request.ids = batch.remove(place).ids;
+                    request.last_ms = at_ms;
                 }
             }
             listener.on_tokens(Vec::new()).await?;

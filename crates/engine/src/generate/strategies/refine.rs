@@ -44,7 +44,8 @@ impl<B: Backend> Lane<B> {
         workspace: usize,
         answer: &mut AnswerWriter<'_, impl Listener>,
     ) -> Result<(), Error> {
-        let (prompt, mut tokenized) = (self.spoken(answer.tokenized.request)?, answer.tokenized.clone());
+        let prompt = self.spoken(answer.tokenized.request)?;
+        let mut tokenized = answer.tokenized.clone();
         for round in 0..rounds {
             self.sample(&tokenized, round * drafts..(round + 1) * drafts, answer).await?;
             let mut summary = self.retokenize(&tokenized, &condensing(&prompt, &answer.work.samples), workspace)?;

@@ -29,7 +29,8 @@ impl<B: Backend> Lane<B> {
             }
         }
         answer.listener.note(Note::HandedOver);
-        let (request, may_end) = (answer.tokenized.request, !answer.tokenized.end_tokens.is_empty());
+        let request = answer.tokenized.request;
+        let may_end = !answer.tokenized.end_tokens.is_empty();
         if let LoadedPartner::Local { lane, shares_tokens: true } = strong {
             let tokenized = lane.tokenize(request, may_end)?;
             answer.tokenized.limit = answer.tokenized.limit.min(tokenized.limit);
@@ -60,8 +61,10 @@ impl<B: Backend> Lane<B> {
         answer: &mut AnswerWriter<'_, impl Listener>,
     ) -> Result<(), Error> {
         answer.tokenized.fit(strong.backend.sizes().context)?;
-        let (mut ids, mut sampler) = (answer.tokenized.prompt_ids.clone(), answer.tokenized.sampler());
-        let ((fast, fast_backend), (strong, strong_backend)) = (self.resume(), strong.resume());
+        let mut ids = answer.tokenized.prompt_ids.clone();
+        let mut sampler = answer.tokenized.sampler();
+        let (fast, fast_backend) = self.resume();
+        let (strong, strong_backend) = strong.resume();
         let mut confidences = 0.0;
         loop {
             let mut logits = fast.predict(fast_backend, &ids, ids.len() - 1, answer.listener).await?;
@@ -88,7 +91,8 @@ impl<B: Backend> Lane<B> {
         planner: &mut LoadedPartner<B>,
         answer: &mut AnswerWriter<'_, impl Listener>,
     ) -> Result<(), Error> {
-        let (request, limit) = (answer.tokenized.request, answer.tokenized.limit);
+        let request = answer.tokenized.request;
+        let limit = answer.tokenized.limit;
         let prompt = self.spoken(request)?;
         let ask = |asked: &str| format!("{asked}\n\nDo not answer in full. Give the key points in a few words.");
         let planning = CompletionRequest::plain(

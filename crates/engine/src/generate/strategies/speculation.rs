@@ -19,7 +19,8 @@ impl<B: Backend> Lane<B> {
         drafter: Option<&mut Self>,
         answer: &mut AnswerWriter<'_, impl Listener>,
     ) -> Result<(), Error> {
-        let (mut ids, mut sampler) = (answer.tokenized.prompt_ids.clone(), answer.tokenized.sampler());
+        let mut ids = answer.tokenized.prompt_ids.clone();
+        let mut sampler = answer.tokenized.sampler();
         let capacity = answer.tokenized.capacity();
         let reach = drafter.as_ref().map_or(capacity, |drafter| capacity.min(drafter.backend.sizes().context));
         let mut drafter = drafter.map(Lane::resume);
@@ -29,7 +30,9 @@ impl<B: Backend> Lane<B> {
         let tokenizer = self.tokenizer.clone();
         let (prefix, backend) = self.resume();
 
-        let (mut draft, mut draft_length, mut begun) = (Vec::new(), DraftLength::default(), Instant::now());
+        let mut draft = Vec::new();
+        let mut draft_length = DraftLength::default();
+        let mut begun = Instant::now();
         loop {
             let known = ids.len();
             ids.extend(&draft);
@@ -48,7 +51,8 @@ impl<B: Backend> Lane<B> {
             }
             draft_length.observe(accepted, draft.len(), begun.elapsed());
             let work = &mut answer.work;
-            (work.drafted, work.accepted) = (work.drafted + draft.len(), work.accepted + accepted);
+            work.drafted += draft.len();
+            work.accepted += accepted;
             work.total_tokens += draft.len() + ids.len() - known - accepted;
             work.sequential_tokens += 1 + if drafter.is_some() { draft.len() } else { 0 };
             let rejected = draft[accepted..].iter().map(|&id| tokenizer.spell(id)).collect();

@@ -31,14 +31,16 @@ fn shares(total: usize, parts: usize) -> impl Iterator<Item = usize> {
 
 fn schedule(places: usize, passes: usize, block: Option<usize>) -> Result<Vec<Vec<usize>>, Error> {
     let block = block.unwrap_or(places.div_ceil(passes).clamp(USUAL_BLOCK, Strategy::MAX_BLOCK));
-    let (count, mut left) = (places.div_ceil(block), passes.min(places));
+    let count = places.div_ceil(block);
+    let mut left = passes.min(places);
     if passes < count {
         return Err(Error::Constraint(format!(
             "An answer of {places} tokens has {count} blocks of up to {block}, and each needs a pass. Raise passes to {count}, or ask for fewer tokens."
         )));
     }
     let of_block = |index: usize| {
-        let (open, later) = (places - index * block, count - index - 1);
+        let open = places - index * block;
+        let later = count - index - 1;
         let own = block.min(open);
         let passes = (left * own).div_ceil(open).min(left - later).min(own);
         left -= passes;
@@ -88,11 +90,13 @@ impl<B: Backend> Lane<B> {
         by_confidence: bool,
         answer: &mut AnswerWriter<'_, impl Listener>,
     ) -> Result<(), Error> {
-        let (request, sizes) = (answer.tokenized.request, self.backend.sizes());
+        let request = answer.tokenized.request;
+        let sizes = self.backend.sizes();
         let canvas = Canvas::new(&self.tokenizer, request, sizes.context)?;
-        let (mut sampler, mut random) =
-            (answer.tokenized.sampler(), fastrand::Rng::with_seed(request.sampling.seed.into()));
-        let (mut ids, mut end) = (vec![None; answer.tokenized.limit], 0);
+        let mut sampler = answer.tokenized.sampler();
+        let mut random = fastrand::Rng::with_seed(request.sampling.seed.into());
+        let mut ids = vec![None; answer.tokenized.limit];
+        let mut end = 0;
         for counts in &canvas.blocks {
             let start = end;
             end += counts.iter().sum::<usize>();
@@ -135,7 +139,8 @@ mod tests {
     fn every_place_is_filled_once_in_just_the_passes_that_were_asked_for() {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..3000 {
-            let (places, passes) = (random.usize(1..200), random.usize(1..220));
+            let places = random.usize(1..200);
+            let passes = random.usize(1..220);
             let block = random.bool().then(|| random.usize(1..=Strategy::MAX_BLOCK));
             let Ok(blocks) = schedule(places, passes, block) else {
                 assert!(passes * block.unwrap_or(Strategy::MAX_BLOCK) < places);

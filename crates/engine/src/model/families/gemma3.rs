@@ -95,7 +95,8 @@ fn read_config(mut json: Value) -> Result<Config, Error> {
         ("use_bidirectional_attention", json["use_bidirectional_attention"] == true),
     ])?;
     // The rest reads as Llama's does. Gemma does not go by `hidden_act`.
-    (json["rope_parameters"], json["hidden_act"]) = (global, "silu".into());
+    json["rope_parameters"] = global;
+    json["hidden_act"] = "silu".into();
     let config = llama::read_keys(json, defaults)?;
     let windows = Windows { tokens: windows.tokens.min(config.sizes.context), ..windows };
     Ok(Config { score_divisor: Some(keys.query_pre_attn_scalar.sqrt()), windows: Some(windows), ..config })

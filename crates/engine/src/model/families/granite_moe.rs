@@ -37,6 +37,7 @@ fn read_config(json: Value) -> Result<Config, Error> {
     // Those of `GraniteMoeConfig` in transformers.
     let keys: Keys = config::parse(json.clone(), r#"{"num_local_experts": 8, "num_experts_per_tok": 2}"#)?;
     let mut config = granite::read_config(json)?;
-    (config.sizes.experts, config.sizes.active_experts) = (keys.num_local_experts, keys.num_experts_per_tok);
+    config.sizes.experts = keys.num_local_experts;
+    config.sizes.active_experts = keys.num_experts_per_tok;
     Ok(config)
 }

@@ -89,7 +89,8 @@ fn read_config(json: Value) -> Result<Config, Error> {
         ("max_position_embeddings over 4,098", keys.max_position_embeddings > MOST_POSITIONS),
         ("type_vocab_size outside 1 to 16", !(1..=16).contains(&keys.type_vocab_size)),
     ])?;
-    let (heads, first_position) = (keys.num_attention_heads, keys.pad_token_id.saturating_add(1));
+    let heads = keys.num_attention_heads;
+    let first_position = keys.pad_token_id.saturating_add(1);
     if !keys.hidden_size.is_multiple_of(heads.max(1)) {
         return Err(Error::bad_file(ModelFile::Config, "its hidden_size is no whole number of head widths"));
     }

@@ -61,7 +61,8 @@ impl Coding {
         let multiple = |index: usize| if self.runs == 1 { 1.0 } else { f32::from(parts.multiples[index]) };
         for (run, (codes, out)) in parts.codes.chunks(self.run).zip(out.chunks_mut(self.run)).enumerate() {
             let first = run * (1 + usize::from(self.has_offsets()));
-            let (scale, offset) = (parts.scale.to_f32() * multiple(first), parts.offset.to_f32() * multiple(first + 1));
+            let scale = parts.scale.to_f32() * multiple(first);
+            let offset = parts.offset.to_f32() * multiple(first + 1);
             out.iter_mut().zip(codes).for_each(|(value, &code)| *value = f32::from(self.level(code)) * scale + offset);
         }
     }
@@ -88,7 +89,8 @@ fn five_bits(bytes: &[u8], parts: &mut Parts) {
 /// Eight multiples of the scale and of the offset, in 6 bits each. The offset is subtracted.
 fn six_bit_multiples(packed: &[u8], parts: &mut Parts) {
     for (index, multiple) in parts.multiples[..16].iter_mut().enumerate() {
-        let (run, which) = (index / 2, index % 2);
+        let run = index / 2;
+        let which = index % 2;
         let first = packed[which * 4 + run % 4];
         *multiple = if run < 4 { first & 63 } else { (packed[run + 4] >> (which * 4)) & 15 | (first >> 6 << 4) } as i8;
     }

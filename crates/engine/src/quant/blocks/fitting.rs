@@ -12,7 +12,9 @@ const TRIALS: usize = 16;
 
 /// The code of the nearest uneven level to each whole number from −128 on.
 const NEAREST_UNEVEN: [u8; 256] = {
-    let (mut nearest, mut at, mut code) = ([0; 256], 0, 0);
+    let mut nearest = [0; 256];
+    let mut at = 0;
+    let mut code = 0;
     while at < 256 {
         if code < 15 && 2 * (at as i32 - 128) > UNEVEN_LEVELS[code] as i32 + UNEVEN_LEVELS[code + 1] as i32 {
             code += 1;
@@ -83,9 +85,11 @@ impl Coding {
 
     /// The scale and the offset of least weighted error. Each trial gives levels, and least squares the best of both for those.
     fn fit(&self, values: &[f32], importance: &[f32]) -> (f32, f32) {
-        let ([lowest, highest], most) = (self.ends(), math::max(values));
+        let [lowest, highest] = self.ends();
+        let most = math::max(values);
         let least = values.iter().copied().fold(most, math::smaller);
-        let (middle, largest) = ((least + most) / 2.0, if most > -least { most } else { least });
+        let middle = (least + most) / 2.0;
+        let largest = if most > -least { most } else { least };
         if largest.abs() < 1e-12 || (self.has_offsets() && most - least < 1e-12) {
             return (0.0, if self.has_offsets() { middle } else { 0.0 });
         }
@@ -98,9 +102,11 @@ impl Coding {
             trial if trial < 11.0 => ((lowest + step * (trial - 5.0) / 4.0) / largest, 0.0),
             trial => ((highest + step * (trial - 13.0) / 3.0) / largest, 0.0),
         });
-        let ([mut plain, mut cross, mut square], [mut total, mut mean]) = ([[0.0f32; TRIALS]; 3], [0.0f32; 2]);
+        let [mut plain, mut cross, mut square] = [[0.0f32; TRIALS]; 3];
+        let [mut total, mut mean] = [0.0f32; 2];
         for (&value, &importance) in values.iter().zip(importance) {
-            (total, mean) = (total + importance, mean + importance * value);
+            total += importance;
+            mean += importance * value;
             let levels = match self.zero {
                 Some(_) => trials.map(|(inverse, shift)| {
                     math::round(math::smaller(math::larger(value * inverse + shift, lowest), highest)) as f32
@@ -116,7 +122,8 @@ impl Coding {
         let mean = if self.has_offsets() { mean / total } else { 0.0 };
         let fitted: [[f32; 3]; TRIALS] = std::array::from_fn(|trial| {
             let level = if self.has_offsets() { plain[trial] / total } else { 0.0 };
-            let (cross, square) = (cross[trial] - plain[trial] * mean, square[trial] - plain[trial] * level);
+            let cross = cross[trial] - plain[trial] * mean;
+            let square = square[trial] - plain[trial] * level;
             let scale = if square > 0.0 { cross / square } else { 0.0 };
             [scale * cross, scale, mean - scale * level]
         });
@@ -126,10 +133,12 @@ impl Coding {
 
     /// A block with no codes yet. If it has several runs, it has the scale and the offset that theirs are multiples of.
     pub fn begin_block(&self, values: &[f32], importance: &[f32]) -> Parts {
-        let (mut scale, mut offset) = (0.0f32, 0.0f32);
+        let mut scale = 0.0f32;
+        let mut offset = 0.0f32;
         for (values, importance) in values.chunks(self.run).zip(importance.chunks(self.run)).filter(|_| self.runs > 1) {
             let own = self.fit(values, importance);
-            (scale, offset) = (if own.0.abs() > scale.abs() { own.0 } else { scale }, offset.min(own.1));
+            scale = if own.0.abs() > scale.abs() { own.0 } else { scale };
+            offset = offset.min(own.1);
         }
         let range = self.multiple_range();
         let farthest = if self.has_offsets() { *range.end() } else { *range.start() } as f32;
@@ -140,10 +149,12 @@ impl Coding {
     pub fn fit_run(&self, parts: &mut Parts, run: usize, values: &[f32], importance: &[f32]) -> Grid<'_> {
         let (scale, offset) = self.fit(values, importance);
         if self.runs == 1 {
-            (parts.scale, parts.offset) = (half(scale), half(offset));
+            parts.scale = half(scale);
+            parts.offset = half(offset);
             return self.grid(parts.scale.into(), parts.offset.into());
         }
-        let (units, range) = ([parts.scale, parts.offset].map(f32::from), self.multiple_range());
+        let units = [parts.scale, parts.offset].map(f32::from);
+        let range = self.multiple_range();
         let near = |wanted: f32, unit: f32| {
             let nearest = if unit == 0.0 { 0 } else { (wanted / unit).round().clamp(-200.0, 200.0) as i32 };
             let reach = i32::from(unit != 0.0);

@@ -39,7 +39,8 @@ impl Block {
         let largest = if math::max(weights) == size { size } else { -size };
         let inverses = TARGETS.map(|target| target / largest);
         // For given levels, the best scale is `cross ÷ square`, and it takes `cross² ÷ square` off the error.
-        let (mut cross, mut square) = ([0.0; TARGETS.len()], [0.0; TARGETS.len()]);
+        let mut cross = [0.0; TARGETS.len()];
+        let mut square = [0.0; TARGETS.len()];
         for (weight, importance) in weights.iter().zip(importance) {
             for trial in 0..TARGETS.len() {
                 let level = level(weight * inverses[trial]) as f32;
@@ -75,7 +76,9 @@ mod tests {
     #[test]
     fn the_layout_is_q4_0() {
         let mut weights = [0.0; BLOCK];
-        (weights[0], weights[1], weights[16]) = (16.0, -14.0, 2.0);
+        weights[0] = 16.0;
+        weights[1] = -14.0;
+        weights[16] = 2.0;
         let block = Block::quantize(&weights, &[1.0; BLOCK]);
         assert_eq!(bytemuck::bytes_of(&block)[..5], [0x00, 0xc0, 0x70, 0x8f, 0x88]);
         assert_eq!((size_of::<Block>(), block.dequantize()), (18, weights));
@@ -85,7 +88,8 @@ mod tests {
     #[test]
     fn the_search_never_loses_to_the_plain_scale_and_wins_on_the_whole() {
         let mut random = fastrand::Rng::with_seed(8);
-        let (mut searched_total, mut plain_total) = (0.0, 0.0);
+        let mut searched_total = 0.0;
+        let mut plain_total = 0.0;
         for _ in 0..2000 {
             let weights: [f32; BLOCK] = std::array::from_fn(|_| random.f32() + random.f32() - 1.0);
             let importance: [f32; BLOCK] = std::array::from_fn(|_| 0.01 + random.f32().powi(8));
@@ -94,7 +98,8 @@ mod tests {
             let plain: f32 = error(weights.map(|weight| (weight / scale).round().min(7.0) * scale));
             let searched: f32 = error(Block::quantize(&weights, &importance).dequantize());
             assert!(searched <= plain * 1.01, "{searched} against {plain}");
-            (searched_total, plain_total) = (searched_total + searched, plain_total + plain);
+            searched_total += searched;
+            plain_total += plain;
         }
         assert!(searched_total < plain_total * 0.7, "{searched_total} against {plain_total}");
     }

@@ -30,7 +30,8 @@ pub fn pack_nibbles(codes: [u8; 32]) -> [u8; 16] {
 pub fn unpack_nibbles(bytes: &[u8; 16]) -> [u8; 32] {
     let mut codes = [0; 32];
     for (index, byte) in bytes.iter().enumerate() {
-        (codes[index], codes[index + 16]) = (byte & 15, byte >> 4);
+        codes[index] = byte & 15;
+        codes[index + 16] = byte >> 4;
     }
     codes
 }

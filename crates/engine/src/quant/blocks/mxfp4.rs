@@ -39,7 +39,8 @@ impl Block {
         let usual = ((math::max_magnitude(weights).to_bits() >> 23) as u8).clamp(6, 254) - 2;
         let exponents = [usual, usual + 1, usual - 1];
         let gains = exponents.map(|exponent| {
-            let (step, inverse) = (scale(exponent), 1.0 / scale(exponent));
+            let step = scale(exponent);
+            let inverse = 1.0 / scale(exponent);
             let mut errors = [0.0; BLOCK];
             for ((error, weight), importance) in errors.iter_mut().zip(weights).zip(importance) {
                 let code = nearest(weight.abs() * inverse);
@@ -75,7 +76,9 @@ mod tests {
     #[test]
     fn the_layout_is_mxfp4() {
         let mut weights = [0.0; BLOCK];
-        (weights[0], weights[1], weights[16]) = (6.0, -0.5, 3.0);
+        weights[0] = 6.0;
+        weights[1] = -0.5;
+        weights[16] = 3.0;
         let block = Block::quantize(&weights, &[1.0; BLOCK]);
         assert_eq!(bytemuck::bytes_of(&block)[..4], [127, 0x57, 0x09, 0x00]);
         assert_eq!((size_of::<Block>(), block.dequantize()), (17, weights));

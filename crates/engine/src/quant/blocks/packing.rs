@@ -16,7 +16,8 @@ fn put_fields(codes: &[u8], bytes: &mut [u8], width: usize, stretch: usize, shif
 
 fn put_six_bit_multiples(multiples: &[u8], packed: &mut [u8]) {
     for (index, &multiple) in multiples[..16].iter().enumerate() {
-        let (run, which) = (index / 2, index % 2);
+        let run = index / 2;
+        let which = index % 2;
         if run < 4 {
             packed[which * 4 + run] |= multiple;
         } else {

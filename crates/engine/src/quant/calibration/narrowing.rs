@@ -47,7 +47,8 @@ impl Inputs {
             sums
         };
         // A mean that is small beside its channel's spread belongs to this passage, not to the model.
-        let (means, squares) = (average(&|_, value| value), average(&|_, value| value * value));
+        let means = average(&|_, value| value);
+        let squares = average(&|_, value| value * value);
         let shrunk =
             |(mean, square): (&f32, &f32)| if *square > 0.0 && has_bias { mean * (mean * mean / square) } else { 0.0 };
         let steady: Vec<f32> = means.iter().zip(&squares).map(shrunk).collect();
@@ -86,7 +87,8 @@ pub fn mixed_passage(tokenizer: &Tokenizer, sizes: Sizes) -> Result<Option<Vec<T
 }
 
 pub fn narrow(model: &mut Plain, residual: Option<Residual>, plan: &Plan, tokenizer: &Tokenizer) -> Result<(), Error> {
-    let (mut inputs, sizes) = (HashMap::new(), model.spec.sizes);
+    let mut inputs = HashMap::new();
+    let sizes = model.spec.sizes;
     let mut last = Inputs::unknown(sizes.width);
     if let Some(tokens) = mixed_passage(tokenizer, sizes)? {
         let mut input = SequenceInput { cache: &mut Vec::new(), tokens: &tokens, outputs: tokens.len() };
@@ -108,7 +110,8 @@ pub fn narrow(model: &mut Plain, residual: Option<Residual>, plan: &Plan, tokeni
     for (index, layer) in weights.layers.iter_mut().enumerate() {
         for (kind, linear) in layer.linears_mut() {
             let unknown = || Inputs::unknown(linear.matrices[0].shape.columns);
-            let (inputs, mut first_row) = (inputs.remove(&(index, kind)).unwrap_or_else(unknown), 0);
+            let inputs = inputs.remove(&(index, kind)).unwrap_or_else(unknown);
+            let mut first_row = 0;
             for (matrix, band) in linear.matrices.iter_mut().zip(&mut bands) {
                 inputs.narrow(matrix, &mut linear.bias[first_row..], band)?;
                 first_row += matrix.shape.rows;

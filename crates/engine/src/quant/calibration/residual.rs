@@ -55,7 +55,8 @@ impl Residual {
         let Some(tokens) = passage(PASSAGE, PASSAGE_TOKENS, tokenizer, backend.sizes())? else {
             return Ok(self.times(&mean));
         };
-        let (mut cache, outputs) = (B::Cache::default(), tokens.len() - 1);
+        let mut cache = B::Cache::default();
+        let outputs = tokens.len() - 1;
         let states =
             backend.run(&mut [SequenceInput { cache: &mut cache, tokens: &tokens, outputs }], Output::Hidden).await?;
 

@@ -190,8 +190,10 @@ pub fn runs_16_bits<D: Device>(device: D) {
 pub fn swaps_parts<D: Device>(device: impl Fn() -> D) {
     let folder = fixtures().join("tiny-llama");
     let recipe = Recipe { precision: Precision::Int4, is_pure: true };
-    let (mut full, mut fast) = (load(device(), &folder, Precision::F32), load(device(), &folder, recipe));
-    let (before, after) = (logits(&mut full), logits(&mut fast));
+    let mut full = load(device(), &folder, Precision::F32);
+    let mut fast = load(device(), &folder, recipe);
+    let before = logits(&mut full);
+    let after = logits(&mut fast);
     let (kinds, layers): (Vec<_>, Vec<_>) =
         lens::parts(full.backend.spec()).into_iter().partition(|part| matches!(part, Part::Kind(_)));
     for (parts, from, to) in [(&kinds, &before, &after), (&[&kinds[..1], &layers].concat(), &after, &before)] {
@@ -347,7 +349,8 @@ pub fn grows_its_cache<D: Device>(device: D) {
         layers,
         ..every_layer_kind()
     };
-    let (prompt, mut picks) = ([TokenId(3)], Vec::new());
+    let prompt = [TokenId(3)];
+    let mut picks = Vec::new();
     let mut sampler = Sampler::new(Sampling { temperature: 1.5, ..Sampling::READABLE }, sizes.vocabulary, &prompt);
     let mut backend = seeded(device, &spec, &[Format::F32]).unwrap();
     block_on(backend.decode(&mut Default::default(), &prompt, sampler.clone(), PICKS, &mut picks)).unwrap();
@@ -395,7 +398,8 @@ fn samples_among<D: Device>(device: D, vocabulary: usize) {
         Sampling { top_p: 0.3, repetition_penalty: 2.0, ..open },
     ] {
         let mut sampler = Sampler::new(sampling, vocabulary, &prompt);
-        let (mut cache, mut picks) = (Default::default(), Vec::new());
+        let mut cache = Default::default();
+        let mut picks = Vec::new();
         block_on(backend.decode(&mut cache, &prompt, sampler.clone(), 45, &mut picks)).unwrap();
 
         backend.restore(&mut cache, 0);

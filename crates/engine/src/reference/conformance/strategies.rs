@@ -13,7 +13,8 @@ pub fn drafts_change_no_token<D: Device>(device: impl Fn() -> D) {
     let drafts = [("tiny-gpt2", Precision::Int8), ("tiny-gpt2", Precision::Int4), ("tiny-llama", Precision::Int8)];
     for draft in drafts.map(Some).into_iter().chain([None]) {
         draft.into_iter().for_each(|(name, precision)| lane.set_partner(model(name, precision)));
-        let (mut drafted, mut accepted) = (0, 0);
+        let mut drafted = 0;
+        let mut accepted = 0;
         // The last prompt nearly fills the context.
         for (length, sampling) in
             [(1, Sampling::GREEDY), (70, Sampling::GREEDY), (9, Sampling::READABLE), (245, Sampling::GREEDY)]
@@ -86,7 +87,8 @@ pub fn runs_fewer_experts<D: Device>(device: D) {
     use crate::plain::PlainDevice;
 
     let folder = fixtures().join("tiny-granitemoe");
-    let (mut lane, mut changed) = (load(device.clone(), &folder, Precision::F32), files(&folder));
+    let mut lane = load(device.clone(), &folder, Precision::F32);
+    let mut changed = files(&folder);
     edit(&mut changed, "config.json", |config| config["num_experts_per_tok"] = 1.into());
     let mut narrow = try_load(device, changed, Precision::F32).unwrap();
     let plain = CompletionRequest::plain("The lighthouse keeper".into(), 12, Sampling::GREEDY);
