@@ -51,7 +51,7 @@ impl Way {
     }
 
     fn perplexity(&self) -> Option<Estimate> {
-        (!self.surprises.is_empty()).then(|| Estimate::perplexity(&self.surprises))
+        (!self.logprobs.is_empty()).then(|| Estimate::perplexity(&self.logprobs))
     }
 
     fn repeated(&self) -> f64 {
@@ -79,15 +79,15 @@ fn halvings(most: usize, tokens: usize, block: Option<usize>) -> Vec<usize> {
     std::iter::successors(Some(most.min(tokens)), |passes| Some(passes / 2).filter(|&half| half >= fewest)).collect()
 }
 
-/// −ln p of each token of the text.
+/// The logprob of each token of the text.
 async fn judge(lanes: &LaneSet<'_>, before: &str, text: &str) -> Result<Vec<f64>, Interruption> {
-    let lane = lanes.lanes().end - 1;
+    let lane = judge_lane(lanes);
     let mut positions = Vec::new();
     let window = lanes.cut(lane, Some(before.into()), text).await?.swap_remove(0);
     for stretch in stretches(&window) {
         lanes.read(lane, stretch, &mut positions).await?;
     }
-    Ok(positions.iter().map(|position| position.surprise).collect())
+    Ok(positions.iter().map(|position| position.logprob).collect())
 }
 
 async fn unmask(lanes: &LaneSet<'_>, request: CompletionRequest) -> Result<Completion, Interruption> {
@@ -105,63 +105,77 @@ async fn unmask(lanes: &LaneSet<'_>, request: CompletionRequest) -> Result<Compl
     Ok(answer)
 }
 
+/// A lane, and its passes unless it writes from left to right.
+type Writer = (usize, Option<usize>);
+
+/// The masked lane in each count of passes, and then the others but the judge.
+fn writers(lanes: &LaneSet<'_>, tokens: usize) -> Vec<Writer> {
+    let Strategy::Passes { passes, block, .. } = lanes.lineup.lanes[0].strategy else { return Vec::new() };
+    let masked = halvings(passes, tokens, block).into_iter().map(|passes| (0, Some(passes)));
+    let plain = (1..judge_lane(lanes)).map(|lane| (lane, None));
+    masked.chain(plain).collect()
+}
+
+fn judge_lane(lanes: &LaneSet<'_>) -> usize {
+    lanes.lanes().end - 1
+}
+
+/// `before` is the text up to the prompt's gap.
+async fn write(
+    lanes: &LaneSet<'_>,
+    (lane, count): Writer,
+    before: &str,
+    mut request: CompletionRequest,
+) -> Result<Completion, Interruption> {
+    let Some(count) = count else {
+        return time(lanes, lane, CompletionRequest::plain(Prompt::from(before), request.max_tokens, request.sampling))
+            .await;
+    };
+    if let Strategy::Passes { passes, .. } = &mut request.strategy {
+        *passes = count;
+    }
+    unmask(lanes, request).await
+}
+
+impl Way {
+    fn record(&mut self, answer: Completion, logprobs: Vec<f64>) {
+        let tokens = answer.ids.len();
+        self.answers += 1;
+        self.tokens += tokens;
+        self.ms += answer.timing.last_ms(tokens);
+        self.repeats += repeats(&answer.ids);
+        self.logprobs.extend(logprobs);
+        self.text = answer.text;
+    }
+}
+
 async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interruption> {
-    let Strategy::Passes { passes, by_confidence, block } = lanes.lineup.lanes[0].strategy else { return Ok(()) };
     let prompts = experiment.prompts(ANSWERS);
-    let last = lanes.lanes().end - 1;
-    let masked = halvings(passes, experiment.start.max_tokens, block).into_iter().map(|passes| (0, Some(passes)));
-    let ways: Vec<_> = masked.chain((1..last).map(|lane| (lane, None))).collect();
-    let judge_name = name(lanes, last);
-    lanes.sketch(|found: &mut Diffusion| found.judge = judge_name);
+    let writers = writers(lanes, experiment.start.max_tokens);
+    let way = |&(lane, passes): &Writer| Way { name: name(lanes, lane), passes, ..Way::default() };
+    let start = Diffusion {
+        judge: name(lanes, judge_lane(lanes)),
+        ways: writers.iter().map(way).collect(),
+        ..Diffusion::default()
+    };
+    lanes.sketch(|found| *found = start);
     for (round, prompt) in prompts.iter().enumerate() {
         let (before, after) = prompt.split_once(Strategy::GAP).unwrap_or((prompt, ""));
+        let around = [before.trim_end(), after].map(str::to_owned);
         // A text that begins with its gap still needs something to go on from.
-        let (before, around) = (
-            Some(before.trim_end()).filter(|text| !text.is_empty()).unwrap_or("\n"),
-            [before.trim_end(), after].map(str::to_owned),
-        );
+        let before = if around[0].is_empty() { "\n" } else { before.trim_end() };
         lanes.sketch(|found: &mut Diffusion| {
             found.around = around;
-            found.places = Vec::new();
+            found.places.clear();
         });
+        let mut request = experiment.request(lanes, prompt);
+        request.sampling.seed = request.sampling.seed.wrapping_add(round as u32);
         // The most passes come last, so that the best text is the one that stays in view.
-        for (step, (index, &(lane, passes))) in ways.iter().enumerate().rev().enumerate() {
-            lanes.emit(Event::Advanced(round * ways.len() + step, prompts.len() * ways.len()));
-            let mut request = experiment.request(lanes, prompt);
-            request.sampling.seed = request.sampling.seed.wrapping_add(round as u32);
-            let answer = match passes {
-                Some(passes) => {
-                    unmask(
-                        lanes,
-                        CompletionRequest { strategy: Strategy::Passes { passes, by_confidence, block }, ..request },
-                    )
-                    .await?
-                }
-                None => {
-                    time(
-                        lanes,
-                        lane,
-                        CompletionRequest::plain(Prompt::from(before), request.max_tokens, request.sampling),
-                    )
-                    .await?
-                }
-            };
-            let surprises = judge(lanes, before, &answer.text).await?;
-            let name = name(lanes, lane);
-            let count = ways.len();
-            lanes.find(move |found: &mut Diffusion| {
-                found.ways.resize_with(count, Way::default);
-                let way = &mut found.ways[index];
-                let tokens = answer.ids.len();
-                way.answers += 1;
-                way.tokens += tokens;
-                way.ms += answer.timing.last_ms(tokens);
-                way.repeats += repeats(&answer.ids);
-                way.surprises.extend(surprises);
-                way.name = name;
-                way.passes = passes;
-                way.text = answer.text;
-            });
+        for (step, index) in (0..writers.len()).rev().enumerate() {
+            lanes.emit(Event::Advanced(round * writers.len() + step, prompts.len() * writers.len()));
+            let answer = write(lanes, writers[index], before, request.clone()).await?;
+            let logprobs = judge(lanes, before, &answer.text).await?;
+            lanes.find(move |found: &mut Diffusion| found.ways[index].record(answer, logprobs));
         }
     }
     Ok(())
@@ -245,7 +259,7 @@ mod tests {
         let way = |passes, ms, perplexity: f64, repeats| Way {
             name: if passes == 0 { "b" } else { "a" }.into(),
             passes: Some(passes).filter(|&passes| passes > 0),
-            surprises: vec![perplexity.ln(); 11],
+            logprobs: vec![-perplexity.ln(); 11],
             answers: 1,
             tokens: 11,
             ms,

@@ -33,50 +33,8 @@ pub fn draw(console: Console, lab: &'static Lab) -> AnyView {
         inputs_of(lab, outcomes.shown(lab.panel()).filter(|_| timed.read().measured_ms.is_some()), &console.form.read())
     });
 
-    let set =
-        move |input: &Input, text: Option<&str>| settings::set(&mut console.form.write().inputs, input.name, text);
-    let example = move |values: [f64; 2]| {
-        let value =
-            |input: &Input| input.own(&inputs.read()).unwrap_or(Ok(input.usual_value(&timed.read(), &inputs.read())));
-        estimate.inputs.iter().zip(values).all(|(input, example)| value(input) == Ok(example))
-    };
-    let chip = |&(label, values): &(&'static str, [f64; 2])| {
-        // A value that is the usual one is left unset, so that it goes on following the others.
-        let choose = move |_| {
-            for (input, value) in estimate.inputs.iter().zip(values) {
-                let usual = input.usual_value(&timed.read_untracked(), &console.form.read_untracked().inputs);
-                set(input, (value != usual).then(|| value.to_string()).as_deref());
-            }
-        };
-        view! { <button type="button" class="chip" aria-pressed=move || example(values).to_string() on:click=choose>{label}</button> }
-    };
-    let field = |input: &'static Input| {
-        let usual = move || input.usual_value(&timed.read(), &inputs.read()).to_string();
-        let about = format!("{}-about", input.name);
-        let own = Memo::new(move |_| input.own(&inputs.read()));
-        let origin = move || match own.get() {
-            None => (input.usual)(&timed.read(), &inputs.read()).1,
-            Some(Ok(value)) => format!("Read as {value}"),
-            Some(Err(_)) => format!("From {} to {}", input.range.start(), input.range.end()),
-        };
-        view! {
-            <div class="field">
-                <label for=input.name>{input.label}</label>
-                <input
-                    id=input.name
-                    inputmode="decimal"
-                    autocomplete="off"
-                    aria-describedby=about.clone()
-                    aria-invalid=move || matches!(own.get(), Some(Err(_))).to_string()
-                    placeholder=usual
-                    prop:value=move || settings::get(&inputs.read(), input.name).unwrap_or_else(usual)
-                    on:input:target=move |event| set(input, Some(&event.target().value()))
-                    on:change:target=move |event| _ = event.target().value().trim().is_empty().then(|| set(input, None))
-                />
-                <small id=about>{origin}</small>
-            </div>
-        }
-    };
+    let fields = Fields { console, inputs, timed };
+    let chip = |&(label, values): &(&'static str, [f64; 2])| fields.example(estimate.inputs, label, values);
     let examples = (!estimate.examples.is_empty())
         .then(|| view! { <div class="chips" role="group" aria-label="Examples">{estimate.examples.iter().map(chip).collect_view()}</div> });
     view! {
@@ -87,9 +45,81 @@ pub fn draw(console: Console, lab: &'static Lab) -> AnyView {
             </div>
             <InputsLine said />
             {examples}
-            <div class="fields">{estimate.inputs.iter().map(field).collect_view()}</div>
+            <div class="fields">{estimate.inputs.iter().map(|input| fields.field(input)).collect_view()}</div>
         </div>
         <div class="picture">{move || outcome.get().ok().map(|outcome| (estimate.picture)(&outcome.1))}</div>
     }
     .into_any()
+}
+
+/// What an estimate's fields show and change.
+#[derive(Clone, Copy)]
+struct Fields {
+    console: Console,
+    /// The form's parameter.
+    inputs: Memo<String>,
+    timed: Memo<Timed>,
+}
+
+impl Fields {
+    fn set(self, input: &Input, text: Option<&str>) {
+        settings::set(&mut self.console.form.write().inputs, input.name, text);
+    }
+
+    fn usual(self, input: &Input) -> f64 {
+        input.usual_value(&self.timed.read(), &self.inputs.read())
+    }
+
+    fn value(self, input: &Input) -> Result<f64, String> {
+        input.own(&self.inputs.read()).unwrap_or(Ok(self.usual(input)))
+    }
+
+    /// Where the field's value comes from, or how it was read.
+    fn origin(self, input: &Input) -> String {
+        match input.own(&self.inputs.read()) {
+            None => (input.usual)(&self.timed.read(), &self.inputs.read()).1,
+            Some(Ok(value)) => format!("Read as {value}"),
+            Some(Err(_)) => format!("From {} to {}", input.range.start(), input.range.end()),
+        }
+    }
+
+    /// A button that gives the first inputs these values.
+    fn example(self, inputs: &'static [Input], label: &'static str, values: [f64; 2]) -> impl IntoView {
+        // A value that is the usual one is left unset, so that it goes on following the others.
+        let choose = move |_| {
+            for (input, value) in inputs.iter().zip(values) {
+                let own = (value != self.usual(input)).then(|| value.to_string());
+                self.set(input, own.as_deref());
+            }
+        };
+        let is_pressed = move || inputs.iter().zip(values).all(|(input, value)| self.value(input) == Ok(value));
+        view! { <button type="button" class="chip" aria-pressed=move || is_pressed().to_string() on:click=choose>{label}</button> }
+    }
+
+    fn field(self, input: &'static Input) -> impl IntoView {
+        let usual = move || self.usual(input).to_string();
+        let about = format!("{}-about", input.name);
+        let unset_if_empty = move |text: String| {
+            if text.trim().is_empty() {
+                self.set(input, None);
+            }
+        };
+        view! {
+            <div class="field">
+                <label for=input.name>{input.label}</label>
+                <input
+                    id=input.name
+                    inputmode="decimal"
+                    autocomplete="off"
+                    aria-describedby=about.clone()
+                    aria-invalid=move || self.value(input).is_err().to_string()
+                    placeholder=usual
+                    prop:value=move || settings::get(&self.inputs.read(), input.name).unwrap_or_else(usual)
+                    on:input:target=move |event| self.set(input, Some(&event.target().value()))
+                    on:change:target=move |event| unset_if_empty(event.target().value())
+                />
+                <small id=about>{move || self.origin(input)}</small>
+            </div>
+        }
+    }
 }

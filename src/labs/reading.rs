@@ -110,39 +110,52 @@ impl Lab {
         all
     }
 
-    /// `form` is its `reading`.
-    pub fn experiment(&'static self, form: &Form) -> Result<Experiment, String> {
+    fn check_lanes(&self, lanes: &[LaneForm]) -> Result<(), String> {
         let fewest = if let Material::Lanes { fewest, .. } = self.material { Some(fewest) } else { None };
-        for (index, lane) in form.lanes.iter().enumerate() {
+        for (index, lane) in lanes.iter().enumerate() {
             let accepts = if index > 0 && fewest.is_some() { Strategy::is_plain } else { self.accepts };
-            if lane.backend == REMOTE || !accepts(&Strategy::read(&lane.strategy)?.0) || Some(form.lanes.len()) < fewest
-            {
-                return Err(match self.choices("").first() {
-                    Some((label, lanes)) => {
-                        let needed = if fewest.is_some() { "lanes" } else { "a lane" };
-                        format!("This lab needs {needed} such as {lanes}. Choose “{label}” above.")
-                    }
-                    None => "This lab times plain lanes on this device, such as int8 f32. Correct the link.".to_owned(),
-                });
+            if lane.backend == REMOTE || !accepts(&Strategy::read(&lane.strategy)?.0) || Some(lanes.len()) < fewest {
+                return Err(self.needed_lanes());
             }
         }
+        match self.material {
+            Material::Estimate(estimate) if lanes.len() < estimate.lanes => {
+                Err("This lab compares a fast lane with a slow one. Add a lane below.".into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn needed_lanes(&self) -> String {
+        let Some((label, lanes)) = self.choices("").into_iter().next() else {
+            return "This lab times plain lanes on this device, such as int8 f32. Correct the link.".to_owned();
+        };
+        let needed = if matches!(self.material, Material::Lanes { .. }) { "lanes" } else { "a lane" };
+        format!("This lab needs {needed} such as {lanes}. Choose “{label}” above.")
+    }
+
+    /// What it works on, and a sentence on which columns of a set those came from.
+    fn tasks(&self, form: &Form) -> Result<(Vec<Task>, Option<String>), String> {
+        let prompts = match self.material {
+            Material::TestSet => {
+                let set = read_set(&form.set_name, &form.set, &form.naming)?;
+                return Ok((set.tasks, set.columns.sentence()));
+            }
+            _ if form.uses_prompt => form.start().map(|_| std::slice::from_ref(&form.prompt))?,
+            _ if form.is_chat => &PROMPTS.questions,
+            _ => &PROMPTS.texts,
+        };
+        let task = |prompt: &String| Task { prompt: prompt.clone(), ..Task::default() };
+        Ok((prompts.iter().map(task).collect(), None))
+    }
+
+    /// `form` is its `reading`.
+    pub fn experiment(&self, form: &Form) -> Result<Experiment, String> {
+        self.check_lanes(&form.lanes)?;
         if let Material::Model(figures) = self.material {
             figures.iter().try_for_each(|figure| figure.read(&form.inputs).map(drop))?;
         }
-        let task = |prompt: &String| Task { prompt: prompt.clone(), ..Task::default() };
-        let mut columns = None;
-        let mut tasks = match self.material {
-            Material::Estimate(estimate) if form.lanes.len() < estimate.lanes => {
-                return Err("This lab compares a fast lane with a slow one. Add a lane below.".into());
-            }
-            Material::TestSet => {
-                let set = read_set(&form.set_name, &form.set, &form.naming)?;
-                columns = set.columns.sentence();
-                set.tasks
-            }
-            _ if form.uses_prompt => vec![task(&form.start().map(|_| form.prompt.clone())?)],
-            _ => if form.is_chat { &PROMPTS.questions } else { &PROMPTS.texts }.iter().map(task).collect(),
-        };
+        let (mut tasks, columns) = self.tasks(form)?;
         let all = tasks.len();
         tasks.retain(|task| task.is_graded() || !matches!(self.material, Material::TestSet));
         let graded = tasks.len();

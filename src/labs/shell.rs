@@ -88,60 +88,14 @@ fn shell(console: Console, lab: &'static Lab) -> AnyView {
         phase if phase.is_busy() => "busy",
         _ => "idle",
     };
-    let choices = Memo::new(move |_| lab.choices(&form.read().model));
-    let chip = move |(label, list): (String, String)| {
-        let lanes = StoredValue::new(lanes_of(&list));
-        let choose = move |_| {
-            let is_offered =
-                choices.read_untracked().iter().any(|choice| lanes_of(&choice.1) == form.read_untracked().lanes);
-            let loss = (!is_offered).then_some("This lane took the place of yours.");
-            console.replace_lanes(loss, |form| {
-                form.lanes = lanes.get_value();
-                form.reference = 0;
-            });
-        };
-        let is_pressed = move || (form.read().lanes == *lanes.read_value()).to_string();
-        view! { <button type="button" class="chip" aria-pressed=is_pressed on:click=choose>{label}</button> }
-    };
-    let has_own_models = matches!(lab.material, Material::Lanes { .. });
-    let lane = (!lab.fields.is_empty()).then(|| {
-        view! {
-            <div class="chips" role="group" aria-label="Ready-made lanes">{move || choices.get().into_iter().map(chip).collect_view()}</div>
-            <LaneFields console fields=lab.fields />
-        }
-    });
-    let material = match lab.material {
-        Material::TestSet => {
-            view! { <div class="test-set"><SetField console /><div class="chips"><Grading console /></div></div> }
-                .into_any()
-        }
-        Material::Prompts(_) => view! { <OwnPrompt console /> }.into_any(),
-        Material::Model(_) => ().into_any(),
-        Material::Estimate(_) | Material::Lanes { .. } => {
-            view! { <LaneRows console /><OwnPrompt console /> }.into_any()
-        }
-    };
+    let lane = (!lab.fields.is_empty())
+        .then(|| view! { <ReadyMadeLanes console lab /><LaneFields console fields=lab.fields /> });
     let unknown_input = move || {
         let has_inputs = !lab.input_names().is_empty();
         let text = all::unknown_input(lab, &form.read().inputs).filter(|_| has_inputs)?;
         Some(view! { <p class="warning">{text}</p> })
     };
     let figures = if let Material::Model(figures) = lab.material { Some(figures) } else { None };
-    let options = match figures {
-        Some(_) => view! {
-            <div class="panel-head"><ModelChoice console /></div>
-            <OwnText console instead="what the model writes" field=lesson_field />
-            <Settings console />
-        }
-        .into_any(),
-        None => view! {
-            <div class="panel-head"><Show when=move || !has_own_models || form.read().uses_its_model()><ModelChoice console /></Show><Mode console /></div>
-            <Chat console />
-            {material}
-            <Settings console />
-        }
-        .into_any(),
-    };
     view! {
         <div class="lab" part="lab" data-state=state>
             <h2>{&wording.question[..]}</h2>
@@ -160,8 +114,62 @@ fn shell(console: Console, lab: &'static Lab) -> AnyView {
             <Activity console panel=lab.panel() />
             {(lab.draw)(console, lab)}
             <p class="hint">{lab.method}</p>
-            <div class="options" role="group" aria-label="Options">{options}</div>
+            <div class="options" role="group" aria-label="Options">{options(console, lab.material)}</div>
         </div>
+    }
+    .into_any()
+}
+
+#[component]
+fn ReadyMadeLanes(console: Console, lab: &'static Lab) -> impl IntoView {
+    let form = console.form;
+    let choices = Memo::new(move |_| lab.choices(&form.read().model));
+    let chip = move |(label, list): (String, String)| {
+        let lanes = StoredValue::new(lanes_of(&list));
+        let choose = move |_| {
+            let is_offered =
+                choices.read_untracked().iter().any(|choice| lanes_of(&choice.1) == form.read_untracked().lanes);
+            let loss = (!is_offered).then_some("This lane took the place of yours.");
+            console.replace_lanes(loss, |form| {
+                form.lanes = lanes.get_value();
+                form.reference = 0;
+            });
+        };
+        let is_pressed = move || (form.read().lanes == *lanes.read_value()).to_string();
+        view! { <button type="button" class="chip" aria-pressed=is_pressed on:click=choose>{label}</button> }
+    };
+    view! { <div class="chips" role="group" aria-label="Ready-made lanes">{move || choices.get().into_iter().map(chip).collect_view()}</div> }
+}
+
+/// The fields below a lab's result.
+fn options(console: Console, material: Material) -> AnyView {
+    let own = match material {
+        Material::Model(_) => return lesson_options(console),
+        Material::TestSet => {
+            view! { <div class="test-set"><SetField console /><div class="chips"><Grading console /></div></div> }
+                .into_any()
+        }
+        Material::Prompts(_) => view! { <OwnPrompt console /> }.into_any(),
+        Material::Estimate(_) | Material::Lanes { .. } => {
+            view! { <LaneRows console /><OwnPrompt console /> }.into_any()
+        }
+    };
+    let has_own_models = matches!(material, Material::Lanes { .. });
+    let has_model_choice = move || !has_own_models || console.form.read().uses_its_model();
+    view! {
+        <div class="panel-head"><Show when=has_model_choice><ModelChoice console /></Show><Mode console /></div>
+        <Chat console />
+        {own}
+        <Settings console />
+    }
+    .into_any()
+}
+
+fn lesson_options(console: Console) -> AnyView {
+    view! {
+        <div class="panel-head"><ModelChoice console /></div>
+        <OwnText console instead="what the model writes" field=lesson_field />
+        <Settings console />
     }
     .into_any()
 }

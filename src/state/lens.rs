@@ -38,7 +38,7 @@ pub struct Predictions {
 impl Predictions {
     /// `windows` are in the lane's own tokens.
     pub fn of(windows: &[Window], mut positions: Vec<Position>, has_reference_tokenizer: bool) -> Self {
-        let surprises: Vec<f64> = positions.iter().map(|position| position.surprise).collect();
+        let logprobs: Vec<f64> = positions.iter().map(|position| position.logprob).collect();
         let scores: Vec<PositionScore> = positions.iter().filter_map(|position| position.score).collect();
         // An end token has no bytes, and a lane that was given only the text does not predict one.
         let lengths: Vec<usize> = windows.iter().flat_map(|window| &window.texts).map(String::len).collect();
@@ -46,11 +46,11 @@ impl Predictions {
         positions.truncate(if has_reference_tokenizer { SHOWN_TOKENS } else { 0 });
         positions.shrink_to_fit();
         Self {
-            tokens: surprises.len(),
+            tokens: logprobs.len(),
             positions,
             divergence: Divergence::of(&scores),
-            perplexity: (!surprises.is_empty()).then(|| Estimate::perplexity(&surprises)),
-            bits_per_byte: last_written.map(|last| Estimate::bits_per_byte(&surprises[..=last], lengths.iter().sum())),
+            perplexity: (!logprobs.is_empty()).then(|| Estimate::perplexity(&logprobs)),
+            bits_per_byte: last_written.map(|last| Estimate::bits_per_byte(&logprobs[..=last], lengths.iter().sum())),
         }
     }
 
@@ -128,7 +128,7 @@ mod tests {
 
     #[test]
     fn bits_per_byte_leave_out_the_end_token() {
-        let positions = [2f64, 4.0, 100.0].map(|odds| Position { surprise: odds.ln(), top: Vec::new(), score: None });
+        let positions = [2f64, 4.0, 100.0].map(|odds| Position { logprob: -odds.ln(), top: Vec::new(), score: None });
         let reading = Predictions::of(&[window(&[0, 1, 2, 3], &["", "é!", ""])], positions.into(), true);
         assert!((reading.bits_per_byte.unwrap().value - 1.0).abs() < 1e-9);
         assert_eq!((reading.tokens, reading.divergence), (3, None));

@@ -4,7 +4,8 @@ use photofinish_protocol::bench::Limit;
 use photofinish_protocol::{BackendKind, Timing};
 
 use crate::figures::{self, Lead};
-use crate::state::lane::speed_ratio;
+use crate::state::lane::{LaneState, speed_ratio};
+use crate::state::lens::Predictions;
 use crate::state::race::{Race, UNFAIR};
 
 /// Runs of text, and whether each is a finding to stress.
@@ -68,51 +69,63 @@ fn sentence(race: &Race, lane: usize) -> Option<Sentence> {
     if has_strategy || !race.start.constraints.choices.is_empty() {
         return by_the_answer(race, lane, name, reference_name);
     }
-    let mut runs = match lead(ours.solo()?, theirs.solo()?) {
-        Some(lead) => {
-            let rounds = speed_ratio(&ours.solo_runs, &theirs.solo_runs, |run| run.decode_tokens_per_s);
-            let Lead { pace, interval, is_clear } = Lead::of(lead, rounds);
-            vec![
-                (format!("{name} ran "), false),
-                (pace, is_clear),
-                (format!(" {reference_name}{interval}, with "), false),
-            ]
-        }
-        // The context had room for just one token, which has no decode speed.
-        None => vec![(format!("Beside {reference_name}, {name} had "), false)],
-    };
+    let mut runs = speed_clause(ours, theirs, name, reference_name)?;
     runs.push((size(theirs.weight_bytes? as f64 / ours.weight_bytes? as f64), true));
+    runs.extend(quality_clause(race, lane, reference_name)?);
+    Some(runs)
+}
+
+/// Up to the size of the weights.
+fn speed_clause(ours: &LaneState, theirs: &LaneState, name: &str, reference_name: &str) -> Option<Sentence> {
+    // The context may have had room for just one token, which has no decode speed.
+    let Some(lead) = lead(ours.solo()?, theirs.solo()?) else {
+        return Some(vec![(format!("Beside {reference_name}, {name} had "), false)]);
+    };
+    let rounds = speed_ratio(&ours.solo_runs, &theirs.solo_runs, |run| run.decode_tokens_per_s);
+    let Lead { pace, interval, is_clear } = Lead::of(lead, rounds);
+    Some(vec![
+        (format!("{name} ran "), false),
+        (pace, is_clear),
+        (format!(" {reference_name}{interval}, with "), false),
+    ])
+}
+
+/// From after the size of the weights.
+fn quality_clause(race: &Race, lane: usize, reference_name: &str) -> Option<Sentence> {
     if race.has_same_weights(lane) {
-        runs.push((" weights. Both hold the same values, so there is no quality figure.".into(), false));
-        return Some(runs);
+        return Some(vec![(" weights. Both hold the same values, so there is no quality figure.".into(), false)]);
     }
     let predictions = &race.lens.as_ref()?.predictions;
     let Some(found) = predictions[lane].divergence else {
-        let bits = predictions[lane].bits_per_byte.zip(predictions[race.lineup.reference].bits_per_byte);
-        runs.extend(match bits.map(|(ours, theirs)| [ours, theirs].map(|bits| format!("{:.2}", bits.value))) {
-            Some([ours, theirs]) => vec![
-                (" weights, and needed ".into(), false),
-                (format!("{ours} bits per byte"), true),
-                (format!(" for {reference_name}’s answer, "), false),
-                (if ours == theirs { "as that lane did.".into() } else { format!("against {theirs}.") }, false),
-            ],
-            None => vec![(" weights.".into(), false)],
-        });
-        return Some(runs);
+        return Some(bits_clause(&predictions[lane], &predictions[race.lineup.reference], reference_name));
     };
     let others = (found.tokens as f64 * (1.0 - found.same_top.value)).round();
     // Sampled texts can part at a step where both lanes have the same top token.
-    let ending = match race.parting(lane).filter(|&at| predictions[lane].score(at).is_some_and(|score| score.same_top))
-    {
+    let has_same_top = |&at: &usize| predictions[lane].score(at).is_some_and(|score| score.same_top);
+    let ending = match race.parting(lane).filter(has_same_top) {
         Some(index) => format!("; a close draw parted the texts at token {}.", index + 1),
         None => ".".to_owned(),
     };
-    runs.extend([
+    Some(vec![
         (" weights, and chose another top token at ".into(), false),
         (format!("{others} of {}", figures::count(found.tokens, "step")), true),
         (ending, false),
-    ]);
-    Some(runs)
+    ])
+}
+
+/// For a lane with another tokenizer, whose tokens cannot be compared.
+fn bits_clause(ours: &Predictions, theirs: &Predictions, reference_name: &str) -> Sentence {
+    let Some((ours, theirs)) = ours.bits_per_byte.zip(theirs.bits_per_byte) else {
+        return vec![(" weights.".into(), false)];
+    };
+    let [ours, theirs] = [ours, theirs].map(|bits| format!("{:.2}", bits.value));
+    let ending = if ours == theirs { "as that lane did.".into() } else { format!("against {theirs}.") };
+    vec![
+        (" weights, and needed ".into(), false),
+        (format!("{ours} bits per byte"), true),
+        (format!(" for {reference_name}’s answer, "), false),
+        (ending, false),
+    ]
 }
 
 /// A strategy works before its first token, or answers in one piece as a choice does, so the whole answer is timed. The lens sees only its weights.

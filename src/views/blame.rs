@@ -32,32 +32,13 @@ pub fn Blames(console: Console) -> impl IntoView {
             console.run(Panel::Blame, (*form).clone(), Ok(Rc::new(job)));
         }
     };
-    let chart = move |is_layer: bool, class: &'static str| {
-        move || {
-            let shown: Vec<Blame> =
-                blames().into_iter().filter(|one| matches!(one.part, Part::Layer(_)) == is_layer).collect();
-            let worst = *shown.iter().max_by(|one, other| one.mean_kl.total_cmp(&other.mean_kl))?;
-            let bar = |&Blame { part, mean_kl, .. }: &Blame| {
-                let share = format!("{:.1}%", mean_kl / worst.mean_kl.max(f64::MIN_POSITIVE) * 100.0);
-                view! {
-                    <li title=format!("{part}: {}", figures::kl(mean_kl))>
-                        <span>{part.to_string()}</span><i style=("--share", share)></i><span>{figures::kl(mean_kl)}</span>
-                    </li>
-                }
-            };
-            let is_alone =
-                shown.iter().filter(|one| figures::kl(one.mean_kl) == figures::kl(worst.mean_kl)).count() == 1;
-            let caption = match progress() {
-                None if is_alone => {
-                    format!("By layer, from the first. The most is {}: {}.", worst.part, figures::kl(worst.mean_kl))
-                }
-                None => format!("By layer, from the first. Several share the most: {}.", figures::kl(worst.mean_kl)),
-                Some(_) => "By layer, from the first.".to_owned(),
-            };
-            Some(
-                view! { <ul class=class>{shown.iter().map(bar).collect_view()}</ul>{is_layer.then(|| view! { <p class="hint">{caption}</p> })} },
-            )
-        }
+    let parts = move |are_layers: bool| -> Vec<Blame> {
+        blames().into_iter().filter(|one| matches!(one.part, Part::Layer(_)) == are_layers).collect()
+    };
+    let by_layer = move || {
+        let layers = parts(true);
+        let caption = layer_caption(&layers, progress().is_none())?;
+        Some(view! { {chart(&layers, "by-layer")}<p class="hint">{caption}</p> })
     };
     let caption = move || match measured.get() {
         Some((Dissection { precision, .. }, _)) => format!(
@@ -74,8 +55,8 @@ pub fn Blames(console: Console) -> impl IntoView {
                     <button type="button" aria-disabled=move || console.is_busy().to_string() on:click=measure>{label}</button>
                 })}
             </div>
-            {chart(false, "by-kind")}
-            {chart(true, "by-layer")}
+            {move || chart(&parts(false), "by-kind")}
+            {by_layer}
             <p class="hint">
                 <b>{move || progress().map(|(done, all)| format!("Only {done} of {all} parts are measured. "))}</b>
                 {caption}" "{move || offered.get().err()}
@@ -83,4 +64,32 @@ pub fn Blames(console: Console) -> impl IntoView {
             <Activity console panel=Panel::Blame />
         </div>
     }
+}
+
+fn worst(blames: &[Blame]) -> Option<Blame> {
+    blames.iter().copied().max_by(|one, other| one.mean_kl.total_cmp(&other.mean_kl))
+}
+
+fn chart(blames: &[Blame], class: &'static str) -> Option<impl IntoView + use<>> {
+    let most = worst(blames)?.mean_kl.max(f64::MIN_POSITIVE);
+    let bar = |&Blame { part, mean_kl, .. }: &Blame| {
+        let share = format!("{:.1}%", mean_kl / most * 100.0);
+        view! {
+            <li title=format!("{part}: {}", figures::kl(mean_kl))>
+                <span>{part.to_string()}</span><i style=("--share", share)></i><span>{figures::kl(mean_kl)}</span>
+            </li>
+        }
+    };
+    Some(view! { <ul class=class>{blames.iter().map(bar).collect_view()}</ul> })
+}
+
+fn layer_caption(layers: &[Blame], are_all_measured: bool) -> Option<String> {
+    let worst = worst(layers)?;
+    let most = figures::kl(worst.mean_kl);
+    let is_alone = layers.iter().filter(|one| figures::kl(one.mean_kl) == most).count() == 1;
+    Some(match are_all_measured {
+        true if is_alone => format!("By layer, from the first. The most is {}: {most}.", worst.part),
+        true => format!("By layer, from the first. Several share the most: {most}."),
+        false => "By layer, from the first.".to_owned(),
+    })
 }

@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use leptos::prelude::*;
-use photofinish_protocol::lens::Candidate;
+use photofinish_protocol::lens::{Candidate, PositionScore};
 use wasm_bindgen::JsCast;
 use web_sys::{Element, HtmlElement, KeyboardEvent};
 
@@ -27,87 +27,126 @@ pub fn Inspector(console: Console) -> impl IntoView {
     move || console.lens.get().map(|lens| view! { <Reader console lens /> })
 }
 
-#[component]
-fn Reader(console: Console, lens: Arc<Lens>) -> impl IntoView {
-    let given = lens.given.clone();
-    let count = lens.tokens().count();
-    let all = lens.predictions.iter().map(|one| one.tokens).max();
-    let lens = StoredValue::new(lens);
-    let score = move |index: usize| lens.with_value(|lens| lens.predictions.get(console.focus.get())?.score(index));
-    let parting = console.watch_examined(move |race| race.parting(console.focus.get()).filter(|&index| index < count));
-    // It opens where the lanes part, or else where they differ most.
-    let opening = move || {
-        let kl = |index| score(index).map_or(0.0, |score| score.kl);
-        parting.get().or_else(|| (0..count).rev().max_by(|&one, &other| kl(one).total_cmp(&kl(other)))).unwrap_or(0)
-    };
-    let pinned = RwSignal::new(untrack(opening));
-    let pointed = RwSignal::new(None);
-    let shown = Memo::new(move |_| pointed.get().unwrap_or(pinned.get()));
-    // A selector can run once more after its view has gone.
-    let is_pinned = Selector::new(move || pinned.try_get().unwrap_or_default());
+/// Which token of the scored text the candidates are shown for.
+#[derive(Clone, Copy)]
+struct Cursor {
+    console: Console,
+    lens: StoredValue<Arc<Lens>>,
+    /// Of the tokens.
+    count: usize,
+    parting: Memo<Option<usize>>,
+    /// By a click or the keyboard.
+    pinned: RwSignal<usize>,
+    /// By the pointer, which wins while it is there.
+    pointed: RwSignal<Option<usize>>,
+    list: NodeRef<leptos::html::Span>,
+}
 
-    let tokens = move || {
-        let token = |(index, (_, text)): (usize, (_, &str))| {
-            let score = score(index);
-            let for_stop = is_pinned.clone();
-            let for_state = is_pinned.clone();
-            let is_parting = parting.get() == Some(index);
-            view! {
-                <span
-                    role="option"
-                    data-index=index
-                    tabindex=move || if for_stop.selected(&index) { 0 } else { -1 }
-                    aria-selected=move || for_state.selected(&index).to_string()
-                    aria-label=text.trim().is_empty().then_some("no visible text")
-                    title=is_parting.then_some("The first different token")
-                    class:parting=is_parting
-                    class:flipped=score.is_some_and(|score| !score.same_top)
-                    style=("--tint", format!("{:.2}", score.map_or(0.0, |score| tint(score.kl))))
-                >
-                    {if text.is_empty() { "·".to_owned() } else { text.replace('\n', "↵\n") }}
-                </span>
-            }
+impl Cursor {
+    fn new(console: Console, lens: Arc<Lens>) -> Self {
+        let count = lens.tokens().count();
+        let cursor = Self {
+            console,
+            lens: StoredValue::new(lens),
+            count,
+            parting: console
+                .watch_examined(move |race| race.parting(console.focus.get()).filter(|&index| index < count)),
+            pinned: RwSignal::new(0),
+            pointed: RwSignal::new(None),
+            list: NodeRef::new(),
         };
-        lens.with_value(|lens| lens.tokens().enumerate().map(token).collect_view())
-    };
-    let index_of =
-        |event: &web_sys::Event| event.target()?.dyn_into::<Element>().ok()?.get_attribute("data-index")?.parse().ok();
-    let list = NodeRef::<leptos::html::Span>::new();
-    let token_at = move |index: usize| {
-        Some(
-            list.get_untracked()?
-                .query_selector(&format!("[data-index='{index}']"))
-                .ok()??
-                .unchecked_into::<HtmlElement>(),
-        )
-    };
-    let open = move || {
-        let index = opening();
-        let is_sought = console.seeks_parting.get();
-        pinned.set(index);
-        pointed.set(None);
-        let (token, text) = token_at(index).zip(list.get()?.parent_element())?;
+        cursor.pinned.set(untrack(|| cursor.opening()));
+        cursor
+    }
+
+    fn score(self, index: usize) -> Option<PositionScore> {
+        self.lens.read_value().predictions.get(self.console.focus.get())?.score(index)
+    }
+
+    /// Where the lanes part, or else where they differ most.
+    fn opening(self) -> usize {
+        let kl = |index| self.score(index).map_or(0.0, |score| score.kl);
+        let worst = || (0..self.count).rev().max_by(|&one, &other| kl(one).total_cmp(&kl(other)));
+        self.parting.get().or_else(worst).unwrap_or(0)
+    }
+
+    fn element(self, index: usize) -> Option<HtmlElement> {
+        let found = self.list.get_untracked()?.query_selector(&format!("[data-index='{index}']")).ok()??;
+        Some(found.unchecked_into())
+    }
+
+    /// Goes to the opening, and scrolls the page there too if the visitor has asked for it.
+    fn open(self) -> Option<()> {
+        let index = self.opening();
+        let is_sought = self.console.seeks_parting.get();
+        self.pinned.set(index);
+        self.pointed.set(None);
+        let text = self.list.get()?.parent_element()?;
+        let token = self.element(index)?;
         text.set_scroll_top(token.offset_top() - text.client_height() / 2);
         if is_sought {
-            console.seeks_parting.update_untracked(|seeks| *seeks = false);
+            self.console.seeks_parting.update_untracked(|seeks| *seeks = false);
             text.scroll_into_view();
             token.focus().ok()?;
         }
         Some(())
-    };
-    Effect::new(move || _ = open());
-    let step = move |key: KeyboardEvent| {
+    }
+
+    fn step(self, key: KeyboardEvent) -> Option<()> {
         let index = match key.key().as_str() {
-            "ArrowLeft" | "ArrowUp" => pinned.get_untracked().saturating_sub(1),
-            "ArrowRight" | "ArrowDown" => pinned.get_untracked() + 1,
+            "ArrowLeft" | "ArrowUp" => self.pinned.get_untracked().saturating_sub(1),
+            "ArrowRight" | "ArrowDown" => self.pinned.get_untracked() + 1,
             "Home" => 0,
-            "End" => count.saturating_sub(1),
+            "End" => self.count.saturating_sub(1),
             _ => return None,
         };
         key.prevent_default();
-        pointed.set(None);
-        token_at(index)?.focus().ok()
+        self.pointed.set(None);
+        self.element(index)?.focus().ok()
+    }
+}
+
+/// Of the token that the event is on.
+fn index_of(event: &web_sys::Event) -> Option<usize> {
+    event.target()?.dyn_into::<Element>().ok()?.get_attribute("data-index")?.parse().ok()
+}
+
+fn token(cursor: Cursor, pinned: &Selector<usize>, index: usize, text: &str) -> impl IntoView + use<> {
+    let score = cursor.score(index);
+    let for_stop = pinned.clone();
+    let for_state = pinned.clone();
+    let is_parting = cursor.parting.get() == Some(index);
+    view! {
+        <span
+            role="option"
+            data-index=index
+            tabindex=move || if for_stop.selected(&index) { 0 } else { -1 }
+            aria-selected=move || for_state.selected(&index).to_string()
+            aria-label=text.trim().is_empty().then_some("no visible text")
+            title=is_parting.then_some("The first different token")
+            class:parting=is_parting
+            class:flipped=score.is_some_and(|score| !score.same_top)
+            style=("--tint", format!("{:.2}", score.map_or(0.0, |score| tint(score.kl))))
+        >
+            {if text.is_empty() { "·".to_owned() } else { text.replace('\n', "↵\n") }}
+        </span>
+    }
+}
+
+#[component]
+fn Reader(console: Console, lens: Arc<Lens>) -> impl IntoView {
+    let given = lens.given.clone();
+    let all = lens.predictions.iter().map(|one| one.tokens).max();
+    let cursor = Cursor::new(console, lens);
+    let Cursor { lens, parting, pinned, pointed, list, .. } = cursor;
+    let shown = Memo::new(move |_| pointed.get().unwrap_or(pinned.get()));
+    // A selector can run once more after its view has gone.
+    let selector = Selector::new(move || pinned.try_get().unwrap_or_default());
+    let tokens = move || {
+        let draw = |(index, (_, text)): (usize, (_, &str))| token(cursor, &selector, index, text);
+        lens.read_value().tokens().enumerate().map(draw).collect_view()
     };
+    Effect::new(move || _ = cursor.open());
     let columns = move || {
         let lanes = 0..lens.with_value(|lens| lens.predictions.len());
         lanes.map(|lane| view! { <Candidates console lens=lens.get_value() lane index=shown.get() /> }).collect_view()
@@ -125,7 +164,7 @@ fn Reader(console: Console, lens: Arc<Lens>) -> impl IntoView {
                     on:mouseover=move |event| pointed.set(index_of(&event))
                     on:mouseleave=move |_| pointed.set(None)
                     on:focusin=move |event| index_of(&event).into_iter().for_each(|index| pinned.set(index))
-                    on:keydown=move |key| _ = step(key)
+                    on:keydown=move |key| _ = cursor.step(key)
                 >
                     {tokens}
                 </span>

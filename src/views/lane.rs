@@ -1,7 +1,7 @@
 //! One lane: its speed, its text and what it runs on.
 
 use leptos::prelude::*;
-use photofinish_protocol::{StopReason, Timing};
+use photofinish_protocol::{Message, ScoredChoice, StopReason, Timing};
 
 use super::console::{Console, Setting};
 use super::track::Tag;
@@ -16,6 +16,51 @@ pub fn LaneCards(console: Console) -> impl IntoView {
     view! { <div class="lanes">{move || (0..count.get()).map(|lane| view! { <LaneCard console lane /> }).collect_view()}</div> }
 }
 
+fn timing_manner(lane: &LaneState) -> String {
+    match lane.solo_runs.len() {
+        _ if lane.sends_out => "as streamed".to_owned(),
+        0 => "side by side".to_owned(),
+        1 => "alone".to_owned(),
+        runs => format!("alone, median of {runs}"),
+    }
+}
+
+/// With why it stopped, once it has.
+fn token_count(race: &Race, lane: &LaneState) -> Option<String> {
+    lane.tokens.first()?;
+    let Some(completion) = &lane.completion else { return Some(lane.tokens.len().to_string()) };
+    let reason = match completion.stop {
+        StopReason::End => " · end of text",
+        StopReason::Length if race.start.constraints.schema.is_some() => " · cut short",
+        StopReason::Length => "",
+        StopReason::Sequence => " · stop text",
+        StopReason::Invalid => " · breaks the schema",
+        StopReason::Context => " · context full",
+    };
+    // An endpoint can send several tokens at once, and counts them at the end.
+    Some(format!("{}{reason}", completion.ids.len()))
+}
+
+fn choice_shares(lane: &LaneState) -> Option<String> {
+    let share =
+        |choice: &ScoredChoice| format!("{} {}", figures::excerpt(&choice.text), figures::percent(choice.probability));
+    let shares: Vec<_> = lane.completion.as_ref()?.choices.iter().map(share).collect();
+    (!shares.is_empty()).then(|| shares.join(" · "))
+}
+
+/// Goes on with the chat from these turns.
+fn reply_to(console: Console, turns: Vec<Message>) {
+    console.form.update(|form| {
+        // The message that was answered moves into the turns. One that has been typed since stays.
+        if turns.iter().rev().nth(1).is_some_and(|asked| asked.content == form.prompt) {
+            form.prompt.clear();
+        }
+        form.is_chat = true;
+        form.turns = turns;
+    });
+    console.prompt.get_untracked().and_then(|field| field.focus().ok());
+}
+
 #[component]
 fn LaneCard(console: Console, lane: usize) -> impl IntoView {
     let figure = move |measure: fn(&Race, &LaneState) -> Option<String>| {
@@ -24,57 +69,21 @@ fn LaneCard(console: Console, lane: usize) -> impl IntoView {
         })
     };
     let rate = figure(|_, lane| Some(figures::rate(headline(lane)?.decode_tokens_per_s?)));
-    let manner = figure(|_, lane| {
-        Some(match lane.solo_runs.len() {
-            _ if lane.sends_out => "as streamed".to_owned(),
-            0 => "side by side".to_owned(),
-            1 => "alone".to_owned(),
-            runs => format!("alone, median of {runs}"),
-        })
-    });
+    let manner = figure(|_, lane| Some(timing_manner(lane)));
     let backend = figure(|_, lane| lane.runs_on());
-    let stop = figure(|race, lane| {
-        let reason = lane.completion.as_ref().map_or("", |completion| match completion.stop {
-            StopReason::End => " · end of text",
-            StopReason::Length if race.start.constraints.schema.is_some() => " · cut short",
-            StopReason::Length => "",
-            StopReason::Sequence => " · stop text",
-            StopReason::Invalid => " · breaks the schema",
-            StopReason::Context => " · context full",
-        });
-        // An endpoint can send several tokens at once, and counts them at the end.
-        let tokens = lane.completion.as_ref().map_or(lane.tokens.len(), |completion| completion.ids.len());
-        lane.tokens.first().map(|_| format!("{tokens}{reason}"))
-    });
+    let stop = figure(token_count);
     let about = console.watch_lane(lane, move |race, _| {
         let role = if lane == race.lineup.reference { "Reference: " } else { "" };
         let kind = if race.lineup.is_remote(lane) { REMOTE } else { race.label(lane) };
         Some(format!("{role}{}, {kind}", race.lineup.lanes[lane].source.title))
     });
     let turns = console.watch_lane(lane, |race, lane| race.start.turns_with(&lane.completion.as_ref()?.text));
-    let choices = console.watch_lane(lane, |_, lane| {
-        let choices = &lane.completion.as_ref()?.choices;
-        let shares = choices
-            .iter()
-            .map(|choice| format!("{} {}", figures::excerpt(&choice.text), figures::percent(choice.probability)));
-        (!choices.is_empty()).then(|| shares.collect::<Vec<_>>().join(" · "))
-    });
+    let choices = console.watch_lane(lane, |_, lane| choice_shares(lane));
     let fault = console.watch_lane(lane, |_, lane| lane.completion.as_ref()?.fault.clone());
     let reasoning = console
         .watch_lane(lane, |_, lane| Some(lane.completion.as_ref()?.reasoning.clone()).filter(|text| !text.is_empty()));
     let is_chat = console.watch(|race| race.start.prompt.is_chat());
-    let reply = move |_| {
-        let Some(turns) = turns.get_untracked() else { return };
-        console.form.update(|form| {
-            // The message that was answered moves into the turns. One that has been typed since stays.
-            if turns.iter().rev().nth(1).is_some_and(|asked| asked.content == form.prompt) {
-                form.prompt.clear();
-            }
-            form.is_chat = true;
-            form.turns = turns;
-        });
-        console.prompt.get_untracked().and_then(|field| field.focus().ok());
-    };
+    let reply = move |_| turns.get_untracked().into_iter().for_each(|turns| reply_to(console, turns));
 
     view! {
         <div role="group" part="lane" class=format!("panel lane lane-{lane}") aria-label=move || format!("{} lane", console.name(lane))>
@@ -85,7 +94,7 @@ fn LaneCard(console: Console, lane: usize) -> impl IntoView {
                 </div>
                 <SpeedChart console lane />
             </div>
-            <Answer console lane />
+            <LaneText console lane />
             {move || choices.get().map(|text| view! { <p class="hint shares">{text}</p> })}
             {move || fault.get().map(|text| view! { <p class="warning">{text}</p> })}
             {move || reasoning.get().map(|text| view! { <details class="hint"><summary>"Its reasoning"</summary>{text}</details> })}
@@ -134,7 +143,7 @@ fn SpeedChart(console: Console, lane: usize) -> impl IntoView {
 }
 
 #[component]
-fn Answer(console: Console, lane: usize) -> impl IntoView {
+fn LaneText(console: Console, lane: usize) -> impl IntoView {
     let prompt = console.watch(|race| race.start.given());
     let parts =
         console.watch(move |race| race.lanes.get(lane).map(|own| own.split_at(race.parting(lane))).unwrap_or_default());

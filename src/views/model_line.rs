@@ -66,19 +66,7 @@ fn ModelLine(console: Console, source: ModelSource, pause: Duration) -> impl Int
     on_cleanup(move || listeners.into_iter().for_each(|listener| listener.remove()));
     let run = if console.form.read_untracked().lab.is_some() { "run" } else { "race" };
 
-    let need = move || match status.get() {
-        None => String::new(),
-        Some(CacheStatus::Local) => " is read from your own files, and goes nowhere.".to_owned(),
-        Some(CacheStatus::Listed(_)) => " has GGUF files. Choose one:".to_owned(),
-        Some(CacheStatus::Stored) => " is stored on this device. ".to_owned(),
-        Some(CacheStatus::Unstorable) => {
-            format!(" is downloaded from {host} on each visit, since this browser lets the page store nothing.")
-        }
-        Some(CacheStatus::Needed(bytes)) => format!(
-            ": the first {run} downloads its weights and tokenizer{} from {host}, and keeps them on this device.",
-            bytes.map(|bytes| format!(", {},", figures::bytes(bytes))).unwrap_or_default()
-        ),
-    };
+    let need = move || status.get().map(|status| status_clause(&status, &host, run));
     let choice = move |Choice { path, model, bytes }| {
         let choose = move |_| {
             console.form.write().rename(&source.read_value().id, &model);
@@ -100,5 +88,23 @@ fn ModelLine(console: Console, source: ModelSource, pause: Duration) -> impl Int
             </Show>
         </p>
         {choices}
+    }
+}
+
+/// What follows the model's name. `run` is what the place calls its job.
+fn status_clause(status: &CacheStatus, host: &str, run: &str) -> String {
+    match status {
+        CacheStatus::Local => " is read from your own files, and goes nowhere.".to_owned(),
+        CacheStatus::Listed(_) => " has GGUF files. Choose one:".to_owned(),
+        CacheStatus::Stored => " is stored on this device. ".to_owned(),
+        CacheStatus::Unstorable => {
+            format!(" is downloaded from {host} on each visit, since this browser lets the page store nothing.")
+        }
+        CacheStatus::Needed(bytes) => {
+            let size = bytes.map(|bytes| format!(", {},", figures::bytes(bytes))).unwrap_or_default();
+            format!(
+                ": the first {run} downloads its weights and tokenizer{size} from {host}, and keeps them on this device."
+            )
+        }
     }
 }

@@ -33,10 +33,10 @@ export async function load({ source, precision, backend, threads, retunes = fals
   if (taken !== threads) throw new Error(`it took ${taken} threads`);
   /** @type {(ids: number[], from: number, to?: number) => Promise<number[]>} */
   async function odds(ids, from, to = ids.length) {
-    /** @type {{ positions: { surprise: number, top: { id: number, probability: number }[] }[] }} */
+    /** @type {{ positions: { logprob: number, top: { id: number, probability: number }[] }[] }} */
     const { positions } = await ask({ read: { ids, from, to, reference: new Uint8Array(), wantsLogits: false } });
-    return positions.map(({ surprise, top: [best] }, index) =>
-      best.id === ids[from + index] ? 1 : Math.exp(-surprise) / best.probability,
+    return positions.map(({ logprob, top: [best] }, index) =>
+      best.id === ids[from + index] ? 1 : Math.exp(logprob) / best.probability,
     );
   }
   return {

@@ -41,8 +41,8 @@ pub struct PositionScore {
 /// One lane's prediction of one token.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Position {
-    /// −ln of the probability that it gave the token.
-    pub surprise: f64,
+    /// ln of the probability that it gave the token.
+    pub logprob: f64,
     /// Its likeliest tokens, and any other that a lane wrote here, in order.
     pub top: Vec<Candidate>,
     /// `None` for the reference, and for a lane with another tokenizer.

@@ -43,16 +43,16 @@ impl Estimate {
         Self { value: mean.exp(), low: (mean - margin).exp(), high: (mean + margin).exp() }
     }
 
-    /// From −ln p of each token.
-    pub fn perplexity(surprises: &[f64]) -> Self {
-        let (mean, margin) = mean_and_margin(surprises);
+    /// From the logprob of each token.
+    pub fn perplexity(logprobs: &[f64]) -> Self {
+        let (mean, margin) = mean_loss_and_margin(logprobs);
         Self { value: mean.exp(), low: (mean - margin).max(0.0).exp(), high: (mean + margin).exp() }
     }
 
-    /// From −ln p of each token, and the length of their text.
-    pub fn bits_per_byte(surprises: &[f64], bytes: usize) -> Self {
-        let (mean, margin) = mean_and_margin(surprises);
-        let scale = surprises.len() as f64 / bytes as f64 / std::f64::consts::LN_2;
+    /// From the logprob of each token, and the length of their text.
+    pub fn bits_per_byte(logprobs: &[f64], bytes: usize) -> Self {
+        let (mean, margin) = mean_loss_and_margin(logprobs);
+        let scale = logprobs.len() as f64 / bytes as f64 / std::f64::consts::LN_2;
         Self { value: mean * scale, low: (mean - margin).max(0.0) * scale, high: (mean + margin) * scale }
     }
 
@@ -119,6 +119,12 @@ impl Divergence {
     }
 }
 
+/// A token's loss is its logprob without the sign.
+fn mean_loss_and_margin(logprobs: &[f64]) -> (f64, f64) {
+    let (mean, margin) = mean_and_margin(logprobs);
+    (0.0 - mean, margin)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -155,10 +161,10 @@ mod tests {
     }
 
     #[test]
-    fn surprises_give_perplexity_and_bits_per_byte() {
-        let surprises = [2f64.ln(), 4f64.ln(), 8f64.ln()];
-        assert_near(Estimate::perplexity(&surprises), [1.0, 4.0, 22.38]);
-        assert_near(Estimate::bits_per_byte(&surprises, 12), [0.0, 0.5, 1.121]);
+    fn logprobs_give_perplexity_and_bits_per_byte() {
+        let logprobs = [0.5, 0.25, 0.125].map(f64::ln);
+        assert_near(Estimate::perplexity(&logprobs), [1.0, 4.0, 22.38]);
+        assert_near(Estimate::bits_per_byte(&logprobs, 12), [0.0, 0.5, 1.121]);
         assert_eq!(Estimate::perplexity(&[1.0]).high, f64::INFINITY);
     }
 }

@@ -2,9 +2,8 @@
 //! The workers that make a file or a student open their model in the same way.
 
 mod download;
-mod gpu;
 mod lock;
-mod making;
+pub mod making;
 mod network;
 mod port;
 mod prepared;
@@ -22,7 +21,6 @@ mod update;
 mod writer;
 mod yielding;
 
-pub use gpu::serve_on_gpu;
 pub use making::serve_search;
 pub use remote::serve_remote;
-pub use server::serve_on_cpu;
+pub use server::{serve, serve_on_cpu};

@@ -3,7 +3,7 @@
 mod findings;
 mod picture;
 
-use crate::state::findings::experts::{Batch, Dense, Experts, Token, Width};
+use crate::state::findings::experts::{Batch, Dense, Experts, Layers, Token, Width};
 use findings::{awake, changed};
 use photofinish_protocol::requests::{Read, Route, Serve};
 use photofinish_protocol::{CompletionRequest, Prompt, Queue, Routing, Served, Strategy, TokenId};
@@ -56,66 +56,104 @@ async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interru
         lanes.emit(Event::Advanced(done, steps));
         done += 1;
     };
-    let request = |prompt: &str, strategy| CompletionRequest { strategy, ..experiment.request(lanes, prompt) };
     let most = specs[0].strategy.experts().unwrap_or(1);
-
     for prompt in &prompts {
         advance();
-        let answer = time(lanes, 0, request(prompt, Strategy::Plain)).await?;
-        let from = answer.prompt_ids.len();
-        let ids: Vec<_> = answer.prompt_ids.into_iter().chain(answer.ids.into_iter().take(SCORED_TOKENS)).collect();
-        let Routing { experts, chosen } = route(lanes, 0, &ids).await?;
-        let read_bytes = lanes.active_bytes(0);
-        let trained = chosen.iter().flatten().next().map_or(0, Vec::len);
-        let tokens =
-            answer.pieces.into_iter().zip(&chosen[from..]).map(|(text, layers)| Token { text, layers: layers.clone() });
-        let name = name(lanes, 0);
-        let held_bytes = lanes.weight_bytes(0);
-        let prompt = prompt.to_string();
-        let tokens = tokens.collect();
-        lanes.find(move |found: &mut Experts| {
-            found.name = name;
-            found.prompt = prompt;
-            found.tokens = tokens;
-            found.experts = experts;
-            found.trained = trained;
-            found.read_bytes = read_bytes;
-            found.held_bytes = held_bytes;
-            found.widths.resize_with(most, Width::default);
-        });
-        score(lanes, &(ids.clone(), from), most.min(trained - 1)).await?;
-        for (index, &twin) in twins.iter().enumerate() {
-            let other = lanes.outline(twin).precision.name();
-            let (changes, choices) = changed(&chosen, &route(lanes, twin, &ids).await?.chosen);
-            lanes.find(move |found: &mut Experts| {
-                found.twins.resize(found.twins.len().max(index + 1), (other, 0, 0));
-                let twin = &mut found.twins[index];
-                twin.1 += changes;
-                twin.2 += choices;
-            });
-        }
+        let (text, chosen) = answer(lanes, experiment, prompt, most).await?;
+        score(lanes, &text, most.min(experts_per_token(&chosen) - 1)).await?;
+        compare_routers(lanes, &twins, &text.0, &chosen).await?;
     }
-
-    let rate = async |lane, strategy| {
-        let request = CompletionRequest { max_tokens: TIMED_TOKENS, ..request(prompts[0], strategy) };
-        time(lanes, lane, request).await.map(|answer| answer.timing.decode_tokens_per_s)
-    };
+    let timed = CompletionRequest { max_tokens: TIMED_TOKENS, ..experiment.request(lanes, prompts[0]) };
     for _ in 0..ROUNDS {
         advance();
-        for count in 1..=most {
-            let rate = rate(0, Strategy::Experts(count)).await?;
-            lanes.find(move |found: &mut Experts| found.widths[count - 1].rates.extend(rate));
-        }
-        for (index, &lane) in rivals.iter().enumerate() {
-            let rate = rate(lane, Strategy::Plain).await?;
-            let dense = Dense { name: name(lanes, lane), bytes: lanes.weight_bytes(lane), rates: Vec::new() };
-            lanes.find(move |found: &mut Experts| {
-                found.rivals.extend((index == found.rivals.len()).then_some(dense));
-                found.rivals[index].rates.extend(rate);
-            });
-        }
+        time_round(lanes, &timed, most, &rivals).await?;
     }
     batch(lanes, experiment, &rivals, advance).await
+}
+
+fn experts_per_token(chosen: &[Layers]) -> usize {
+    chosen.iter().flatten().next().map_or(0, Vec::len)
+}
+
+/// Has the first lane answer as it was trained. It returns the text, and the experts of each of its tokens.
+async fn answer(
+    lanes: &LaneSet<'_>,
+    experiment: &Experiment,
+    prompt: &str,
+    most: usize,
+) -> Result<(Text, Vec<Layers>), Interruption> {
+    let request = CompletionRequest { strategy: Strategy::Plain, ..experiment.request(lanes, prompt) };
+    let answer = time(lanes, 0, request).await?;
+    let from = answer.prompt_ids.len();
+    let ids: Vec<_> = answer.prompt_ids.into_iter().chain(answer.ids.into_iter().take(SCORED_TOKENS)).collect();
+    let Routing { experts, chosen } = route(lanes, 0, &ids).await?;
+    let token = |(text, layers): (String, &Layers)| Token { text, layers: layers.clone() };
+    let latest = Experts {
+        name: name(lanes, 0),
+        prompt: prompt.to_owned(),
+        tokens: answer.pieces.into_iter().zip(&chosen[from..]).map(token).collect(),
+        experts,
+        trained: experts_per_token(&chosen),
+        read_bytes: lanes.active_bytes(0),
+        held_bytes: lanes.weight_bytes(0),
+        ..Experts::default()
+    };
+    lanes.find(move |found: &mut Experts| {
+        let Experts { mut widths, twins, .. } = std::mem::take(found);
+        widths.resize_with(most, Width::default);
+        *found = Experts { widths, twins, ..latest };
+    });
+    Ok(((ids, from), chosen))
+}
+
+/// Counts where the routers of the model's other precisions choose otherwise.
+async fn compare_routers(
+    lanes: &LaneSet<'_>,
+    twins: &[usize],
+    ids: &[TokenId],
+    chosen: &[Layers],
+) -> Result<(), Interruption> {
+    for (index, &twin) in twins.iter().enumerate() {
+        let precision = lanes.outline(twin).precision.name();
+        let (changes, choices) = changed(chosen, &route(lanes, twin, ids).await?.chosen);
+        lanes.find(move |found: &mut Experts| {
+            if index == found.twins.len() {
+                found.twins.push((precision, 0, 0));
+            }
+            let (_, all_changes, all_choices) = &mut found.twins[index];
+            *all_changes += changes;
+            *all_choices += choices;
+        });
+    }
+    Ok(())
+}
+
+/// Times each count of experts up to `most` once, and each rival.
+async fn time_round(
+    lanes: &LaneSet<'_>,
+    request: &CompletionRequest,
+    most: usize,
+    rivals: &[usize],
+) -> Result<(), Interruption> {
+    let rate = async |lane, strategy| {
+        let answer = time(lanes, lane, CompletionRequest { strategy, ..request.clone() }).await;
+        answer.map(|answer| answer.timing.decode_tokens_per_s)
+    };
+    for count in 1..=most {
+        let rate = rate(0, Strategy::Experts(count)).await?;
+        lanes.find(move |found: &mut Experts| found.widths[count - 1].rates.extend(rate));
+    }
+    for (index, &lane) in rivals.iter().enumerate() {
+        let rate = rate(lane, Strategy::Plain).await?;
+        let dense = Dense { name: name(lanes, lane), bytes: lanes.weight_bytes(lane), rates: Vec::new() };
+        lanes.find(move |found: &mut Experts| {
+            if index == found.rivals.len() {
+                found.rivals.push(dense);
+            }
+            found.rivals[index].rates.extend(rate);
+        });
+    }
+    Ok(())
 }
 
 /// Holds each count of experts up to `most` against the count that the model was trained with.

@@ -10,7 +10,7 @@ pub struct Way {
     pub tokens: usize,
     pub ms: f64,
     /// Under the judge.
-    pub surprises: Vec<f64>,
+    pub logprobs: Vec<f64>,
     pub repeats: usize,
     /// The latest.
     pub text: String,

@@ -65,7 +65,7 @@ pub fn finish(race: &mut Race, same_tops: &[bool]) {
     let reading = |lane| {
         let is_alike = race.has_reference_tokenizer(lane);
         let score = |same_top| (is_alike && lane != REFERENCE).then_some(PositionScore { kl: 0.5, same_top });
-        let position = |&same_top| Position { surprise: 1.0 + lane as f64, top: Vec::new(), score: score(same_top) };
+        let position = |&same_top| Position { logprob: -1.0 - lane as f64, top: Vec::new(), score: score(same_top) };
         Predictions::of(std::slice::from_ref(&window), same_tops.iter().map(position).collect(), is_alike)
     };
     let predictions = (0..race.lanes.len()).map(reading).collect();

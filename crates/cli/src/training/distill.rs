@@ -51,7 +51,7 @@ pub async fn run(options: &Distill, mut setup: Setup<'_, impl Device>) -> Result
         }
         write(&options.out.join(ModelFile::Weights.name()), &checkpoint.weights(&spec, &weights)?)
     };
-    setup.train((&mut teacher, start), &options.out.join(STATE), json!({"teacher_layers": kept}), keep).await?;
+    setup.train(&mut teacher, start, &options.out.join(STATE), json!({"teacher_layers": kept}), keep).await?;
     say!("Wrote {}", options.out.display());
     Ok(())
 }

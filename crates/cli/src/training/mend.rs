@@ -56,7 +56,7 @@ pub async fn run(options: &Mend, mut setup: Setup<'_, impl Device>) -> Result<()
         lane.backend.set_logit_bias(logit_bias.clone())?;
         Ok(model::write_gguf(&file, &lane, is_mixed, create()?).map(drop)?)
     };
-    setup.train((&mut teacher, start), &options.out.with_added_extension("state"), json!({}), keep).await?;
+    setup.train(&mut teacher, start, &options.out.with_added_extension("state"), json!({}), keep).await?;
     say!("Wrote {}", options.out.display());
     Ok(())
 }

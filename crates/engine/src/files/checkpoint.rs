@@ -1,5 +1,6 @@
 //! Writes a model with fewer layers than its teacher as a folder in Hugging Face layout.
 
+use crate::model::layout::TensorRows;
 use std::borrow::Cow;
 use std::collections::HashMap;
 
@@ -137,19 +138,14 @@ impl Checkpoint {
     /// `model.safetensors`. Each product of `weights` has one band.
     pub fn weights(&self, student: &Spec, weights: &Weights<Matrix>) -> Result<Vec<u8>, Error> {
         let layout = self.names.layout(student);
-        let (stored_matrices, stored_vectors) = layout.leaves();
-        let (bands, vectors) = weights.leaves();
+        let (_, stored_vectors) = layout.leaves();
+        let (_, vectors) = weights.leaves();
         let mut tensors: HashMap<String, Stored> = HashMap::new();
         let mut add =
             |name, spec, part| tensors.entry(name).or_insert(Stored { spec, parts: Vec::new() }).parts.push(part);
-        let mut band = 0;
-        let mut first = 0;
-        for (id, tensor) in stored_matrices {
-            let matrix = bands[band];
-            let end = first + tensor.shape().rows;
-            let prefix = if id.role == Role::Head { "" } else { self.names.prefix };
-            add(format!("{prefix}{}", tensor.name), tensor, Box::new(move || matrix.values(first..end)));
-            (band, first) = if end == matrix.shape.rows { (band + 1, 0) } else { (band, end) };
+        for TensorRows { role, tensor, band, rows } in layout.rows_in(weights)? {
+            let prefix = if role == Role::Head { "" } else { self.names.prefix };
+            add(format!("{prefix}{}", tensor.name), tensor, Box::new(move || band.values(rows.clone())));
         }
         for (stored, vector) in stored_vectors.into_iter().zip(vectors) {
             let mut rest = &vector[..];

@@ -10,7 +10,8 @@ use super::prepared::{self, RecordSink, Recorder, Replay};
 use super::source::{Files, optional, read_extra, read_whole};
 use super::{gguf, safetensors};
 use crate::model::config;
-use crate::model::family::{self, Family};
+use crate::model::families;
+use crate::model::family::Family;
 use crate::model::names::Names;
 use crate::model::tensor::{TensorSpec, Vector};
 use crate::plain::{Plain, PlainDevice};
@@ -40,7 +41,7 @@ impl Description {
             let published_half = contents.format.precision().filter(|precision| precision.bits() == 16);
             return Ok(Self { family, spec, tokenizer, gguf: Some(contents.into()), published_half });
         }
-        let (family, mut spec, published_half) = read_whole(files, ModelFile::Config, family::read_config).await?;
+        let (family, mut spec, published_half) = read_whole(files, ModelFile::Config, families::read_config).await?;
         let more =
             read_extra(files, (ModelFile::GenerationConfig, ModelFile::Tokenizer), config::read_end_tokens).await?;
         for id in more.into_iter().flatten() {

@@ -14,20 +14,31 @@ impl<B: Backend> Lane<B> {
         let prompt = &answer.tokenized.prompt_ids;
         let texts = &answer.tokenized.request.constraints.choices;
         let choices = self.tokenizer.encode_choices(texts, prompt.len(), self.backend.sizes().context)?;
-        let (prefix, backend) = self.resume();
-        let first = prefix.predict(backend, prompt, prompt.len() - 1, answer.listener).await?;
-        let first = Distribution::of(&first)?;
-        let mut surprises = Vec::new();
-        for choice in &choices {
-            let mut surprise = first.surprise(choice[0]);
-            let add = &mut |id, row: &Distribution| surprise += row.surprise(id);
-            prefix.score(backend, &[&prompt[..], choice].concat(), prompt.len() + 1, answer.listener, add).await?;
-            surprises.push(surprise);
-        }
-        let shares = shares(&choices, &surprises);
+        let logprobs = self.choice_logprobs(prompt, &choices, answer.listener).await?;
+        let shares = shares(&choices, &logprobs);
         let best = (0..shares.len()).rev().max_by(|&one, &other| shares[one].total_cmp(&shares[other])).unwrap_or(0);
         let scored = |(text, probability): (&String, f64)| ScoredChoice { text: text.clone(), probability };
         answer.settle(&choices[best], &texts[best], texts.iter().zip(shares).map(scored).collect()).await
+    }
+
+    /// Of all the tokens of each choice.
+    async fn choice_logprobs(
+        &mut self,
+        prompt: &[TokenId],
+        choices: &[Vec<TokenId>],
+        listener: &mut impl Listener,
+    ) -> Result<Vec<f64>, Error> {
+        let (prefix, backend) = self.resume();
+        let logits = prefix.predict(backend, prompt, prompt.len() - 1, listener).await?;
+        let first = Distribution::of(&logits)?;
+        let mut logprobs = Vec::new();
+        for choice in choices {
+            let mut logprob = first.logprob(choice[0]);
+            let add = &mut |id, row: &Distribution| logprob += row.logprob(id);
+            prefix.score(backend, &[prompt, choice].concat(), prompt.len() + 1, listener, add).await?;
+            logprobs.push(logprob);
+        }
+        Ok(logprobs)
     }
 
     /// It reads the answer once more, so it serves every backend and strategy, and slows no decoding.
@@ -44,7 +55,7 @@ impl<B: Backend> Lane<B> {
                 id,
                 text: tokenizer.spell(id),
                 bytes: tokenizer.bytes(id),
-                logprob: -row.surprise(id),
+                logprob: row.logprob(id),
             };
             let top = if alternatives == 0 {
                 Vec::new()
@@ -55,7 +66,7 @@ impl<B: Backend> Lane<B> {
                 id,
                 text: tokenizer.spell(id),
                 bytes: tokenizer.bytes(id),
-                logprob: -row.surprise(id),
+                logprob: row.logprob(id),
                 top,
             });
         };
@@ -67,9 +78,9 @@ impl<B: Backend> Lane<B> {
 }
 
 /// Each choice's share of their probability. A choice counts only where the model does not go on into a longer one.
-fn shares(choices: &[Vec<TokenId>], surprises: &[f64]) -> Vec<f64> {
-    let least = surprises.iter().copied().fold(f64::INFINITY, f64::min);
-    let mut own: Vec<f64> = surprises.iter().map(|surprise| (least - surprise).exp()).collect();
+fn shares(choices: &[Vec<TokenId>], logprobs: &[f64]) -> Vec<f64> {
+    let highest = logprobs.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+    let mut own: Vec<f64> = logprobs.iter().map(|logprob| (logprob - highest).exp()).collect();
     let mut longest_first: Vec<usize> = (0..choices.len()).collect();
     longest_first.sort_by_key(|&choice| Reverse(choices[choice].len()));
     for choice in longest_first {
@@ -88,7 +99,7 @@ mod tests {
     #[test]
     fn a_choice_does_not_count_where_the_model_goes_on_into_a_longer_one() {
         let choices = [&[1][..], &[1, 0, 0], &[1, 0], &[2]].map(|ids| ids.iter().map(|&id| TokenId(id)).collect());
-        let found = shares(&choices, &[0.8, 0.1, 0.7, 0.2].map(|chance: f64| -chance.ln()));
+        let found = shares(&choices, &[0.8, 0.1, 0.7, 0.2].map(f64::ln));
         for (found, known) in found.into_iter().zip([0.1, 0.1, 0.6, 0.2]) {
             assert!((found - known).abs() < 1e-12, "{found} is not {known}");
         }

@@ -94,8 +94,8 @@ pub async fn compare<Full: Backend, Fast: Backend>(
     // A text can have millions of positions, so only what the quantiles need is kept of each.
     let mut kls = Vec::with_capacity(windows.iter().map(|window| window.len().saturating_sub(1 + unscored)).sum());
     let mut same_tops = 0;
-    let mut full_surprise = 0.0;
-    let mut fast_surprise = 0.0;
+    let mut full_logprob = 0.0;
+    let mut fast_logprob = 0.0;
     for window in windows {
         let inputs = &window[..window.len() - 1];
         let mut full_prefix = KvPrefix::default();
@@ -108,8 +108,8 @@ pub async fn compare<Full: Backend, Fast: Backend>(
             for ((full_row, fast_row), &next) in rows.zip(&window[from + 1..]) {
                 let full_row = Distribution::of(full_row)?;
                 let fast_row = Distribution::of(fast_row)?;
-                full_surprise += full_row.surprise(next);
-                fast_surprise += fast_row.surprise(next);
+                full_logprob += full_row.logprob(next);
+                fast_logprob += fast_row.logprob(next);
                 let score = full_row.against(&fast_row);
                 kls.push(score.kl);
                 same_tops += usize::from(score.same_top);
@@ -120,7 +120,7 @@ pub async fn compare<Full: Backend, Fast: Backend>(
     let window = windows.first().map_or(0, |window| window.len());
     let divergence = Divergence::of_kls(kls, same_tops).ok_or(Error::NothingScored { window, unscored })?;
     let [perplexity_full, perplexity_fast] =
-        [full_surprise, fast_surprise].map(|sum: f64| (sum / divergence.tokens as f64).exp());
+        [full_logprob, fast_logprob].map(|sum: f64| (-sum / divergence.tokens as f64).exp());
     Ok(Comparison { divergence, perplexity_full, perplexity_fast })
 }
 

@@ -26,9 +26,9 @@ impl<'a> Distribution<'a> {
         Ok(Self { logits, most, total })
     }
 
-    /// −ln p(id)
-    pub fn surprise(&self, id: TokenId) -> f64 {
-        self.total.ln() - f64::from(self.logits[id.index()] - self.most)
+    /// ln p(id)
+    pub fn logprob(&self, id: TokenId) -> f64 {
+        f64::from(self.logits[id.index()] - self.most) - self.total.ln()
     }
 
     /// The probability of the likeliest token.
@@ -45,7 +45,7 @@ impl<'a> Distribution<'a> {
                 top.truncate(count);
             }
         }
-        top.into_iter().map(|(id, _)| (TokenId(id), (-self.surprise(TokenId(id))).exp() as f32)).collect()
+        top.into_iter().map(|(id, _)| (TokenId(id), self.logprob(TokenId(id)).exp() as f32)).collect()
     }
 
     /// KL(self ‖ other), and whether they have the same top token.

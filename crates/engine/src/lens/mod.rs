@@ -76,7 +76,7 @@ impl<B: Backend> Lane<B> {
             let mut top = ours.top(CANDIDATES);
             for id in written.iter().filter(|token| token.0 == at).map(|token| token.1).chain([ids[at]]) {
                 if id.index() < vocabulary && top.iter().all(|known| known.0 != id) {
-                    let probability = (-ours.surprise(id)).exp() as f32;
+                    let probability = ours.logprob(id).exp() as f32;
                     top.insert(top.partition_point(|known| known.1 >= probability), (id, probability));
                 }
             }
@@ -85,7 +85,7 @@ impl<B: Backend> Lane<B> {
                 Ok(Candidate { id, text: self.tokenizer.spell_after(unfinished, id)?, probability })
             };
             let top = top.into_iter().map(candidate).collect::<Result<_, Error>>()?;
-            Ok(Position { surprise: ours.surprise(ids[at]), top, score })
+            Ok(Position { logprob: ours.logprob(ids[at]), top, score })
         };
         logits.chunks(vocabulary).zip(from..ids.len()).map(position).collect()
     }

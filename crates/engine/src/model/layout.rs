@@ -1,17 +1,47 @@
 //! Which tensors of a file make each of a model's weights.
 
-use super::config::Sizes;
+use std::ops::Range;
+
 use super::names::{Names, Qkv};
+use super::sizes::Sizes;
 use super::spec::{AttentionSpec, FeedForwardSpec, HeadSpec, LayerSpec, MixerSpec, MlpSpec, NormKind, Positions, Spec};
 use super::tensor::{MatrixId, Presence, Role, RowOrder, TensorSpec, Vector};
 use super::weights::{FeedForward, Head, Layer, Linear, Mixer, Mlp, Norm, Weights};
-use crate::Shape;
+use crate::matrix::Matrix;
+use crate::{Error, Shape};
 
 type StoredMatrix = (MatrixId, TensorSpec);
 
 pub type Layout = Weights<StoredMatrix, Vector>;
 
+/// Where a loaded model has the values of a file's matrix.
+pub struct TensorRows<'a> {
+    pub role: Role,
+    pub tensor: &'a TensorSpec,
+    pub band: &'a Matrix,
+    pub rows: Range<usize>,
+}
+
 impl Layout {
+    /// For each matrix of the file, in order. A band can hold several, but none can span two bands.
+    pub fn rows_in<'a>(&'a self, weights: &'a Weights<Matrix>) -> Result<Vec<TensorRows<'a>>, Error> {
+        let (bands, _) = weights.leaves();
+        let mut all = Vec::new();
+        let mut index = 0;
+        let mut first = 0;
+        for (id, tensor) in self.leaves().0 {
+            let band = bands[index];
+            let end = first + tensor.shape().rows;
+            if end > band.shape.rows {
+                return Err(Error::Unsupported(format!("several formats in one tensor ({})", tensor.name)));
+            }
+            all.push(TensorRows { role: id.role, tensor, band, rows: first..end });
+            first = end % band.shape.rows;
+            index += usize::from(first == 0);
+        }
+        Ok(all)
+    }
+
     pub fn tensors(&self) -> impl Iterator<Item = &TensorSpec> {
         let (matrices, vectors) = self.leaves();
         matrices.into_iter().map(|(_, tensor)| tensor).chain(vectors.into_iter().flat_map(Vector::tensors))

@@ -8,6 +8,7 @@ pub mod lowering;
 pub mod names;
 pub mod rotary;
 pub mod routes;
+pub mod sizes;
 pub mod spec;
 pub mod steps;
 pub mod tensor;

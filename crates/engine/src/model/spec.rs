@@ -2,8 +2,8 @@
 
 use photofinish_protocol::{Strategy, TokenId};
 
-use super::config::Sizes;
 use super::rotary::RotaryScaling;
+use super::sizes::Sizes;
 use crate::Error;
 
 #[derive(Clone, Debug, PartialEq)]

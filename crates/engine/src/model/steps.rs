@@ -4,7 +4,7 @@ use std::ops::{Index, IndexMut};
 
 use photofinish_protocol::lens::MatrixKind;
 
-use super::config::Sizes;
+use super::sizes::Sizes;
 use super::spec::{Activation, NormSpec};
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -146,7 +146,7 @@ impl Plan {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::family::read_config;
+    use crate::model::families::read_config;
 
     /// Of the table, the queries, the values and the feed-forward block's result.
     fn formats(sizes: &str, precision: Precision, is_pure: bool) -> [Format; 4] {

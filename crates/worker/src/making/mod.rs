@@ -2,17 +2,18 @@
 
 mod file;
 mod start;
-pub mod training;
 
 use js_sys::{Array, Uint8Array};
 use photofinish_engine::{Error, Precision};
 use photofinish_protocol::making::{Milestone, Order};
 use photofinish_protocol::requests::{Make, Open, Update};
 use photofinish_protocol::{AnyRequest, Failure, FailureCode, Reply, Request};
+pub use start::folder;
 use web_sys::File;
 
 use crate::port::{Port, describe, post, scope};
-use crate::source::{Model, open_model};
+pub use crate::source::Model;
+use crate::source::open_model;
 use crate::update::update;
 
 pub fn serve_search() {
@@ -25,7 +26,7 @@ pub fn serve_search() {
 }
 
 /// Opens a model, and then takes orders until the page ends the worker.
-fn serve(mut make: impl AsyncFnMut(&mut Model, Order) -> Result<(), Error> + 'static) {
+pub fn serve(mut make: impl AsyncFnMut(&mut Model, Order) -> Result<(), Error> + 'static) {
     wasm_bindgen_futures::spawn_local(async move {
         let mut port = Port::open(crash);
         let mut opened = None;
@@ -49,7 +50,7 @@ fn crash(cause: &str) -> Failure {
 }
 
 /// Posts an array of the milestone and then the files.
-fn announce(milestone: &Milestone, files: &[File]) {
+pub fn announce(milestone: &Milestone, files: &[File]) {
     if let Ok(milestone) = serde_wasm_bindgen::to_value(milestone) {
         let message: Array = [&milestone].into_iter().chain(files.iter().map(AsRef::as_ref)).collect();
         // It fails only for a value that cannot be cloned.
@@ -57,7 +58,7 @@ fn announce(milestone: &Milestone, files: &[File]) {
     }
 }
 
-fn doing(what: &str, done: usize, all: usize) {
+pub fn doing(what: &str, done: usize, all: usize) {
     announce(&Milestone::Doing(what.into(), done, all), &[]);
 }
 
@@ -72,6 +73,6 @@ fn file(name: &str, bytes: &[u8]) -> Result<File, Error> {
     file_of(name, &Array::of1(&Uint8Array::from(bytes)))
 }
 
-fn too_short() -> Error {
+pub fn too_short() -> Error {
     Error::Unmade("Your text is too short. Give a few pages, or let the model write its own.".into())
 }

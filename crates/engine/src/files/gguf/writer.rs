@@ -6,10 +6,15 @@ use super::header::{ALIGNMENT, MAGIC};
 use super::metadata::{Entries, Typed};
 use super::provenance::Provenance;
 use super::{additions, config, vocabulary};
+use crate::matrix::Matrix;
 use crate::model::family::Family;
+use crate::model::layout::{Layout, TensorRows};
 use crate::model::tensor::{Presence, RowOrder, TensorSpec};
 use crate::plain::Plain;
-use crate::{Error, Format, Lane};
+use crate::{Error, Format, Lane, Weights};
+
+/// A tensor as it goes into the file.
+type Stored<'a> = (&'a TensorSpec, Format, &'a [u8]);
 
 /// Gives `out` the file, piece by piece.
 pub fn write(
@@ -19,12 +24,26 @@ pub fn write(
     provenance: &Provenance,
     out: &mut dyn FnMut(&[u8]) -> Result<(), Error>,
 ) -> Result<(), Error> {
+    let mut entries = metadata(family, lane, name, provenance)?;
+    let layout = family.gguf_names.layout(&lane.backend.spec);
+    let mut tensors = matrices(&layout, &lane.backend.weights)?;
+    tensors.extend(vectors(&layout, &lane.backend.weights, &mut entries));
+    let header = header(entries, &tensors);
+    let data = tensors.into_iter().map(|(tensor, _, bytes)| in_stored_order(tensor, bytes));
+    std::iter::once(Cow::Owned(header)).chain(data).try_for_each(|bytes| {
+        out(&bytes)?;
+        out(&[0; ALIGNMENT as usize][..bytes.len().next_multiple_of(ALIGNMENT as usize) - bytes.len()])
+    })
+}
+
+fn metadata(family: &Family, lane: &Lane<Plain>, name: &str, provenance: &Provenance) -> Result<Entries, Error> {
     let Plain { spec, weights, logit_bias, .. } = &lane.backend;
     let mut entries = Entries::default();
     config::write(family, spec, &mut entries)?;
     entries.add("general.name", name);
     if !provenance.is_planned {
-        entries.add("general.file_type", weights.layers[0].feed_forward.mlp().up.matrices[0].format.gguf_file_type());
+        let usual_format = weights.layers[0].feed_forward.mlp().up.matrices[0].format;
+        entries.add("general.file_type", usual_format.gguf_file_type());
     }
     entries.add("general.quantization_version", 2u32);
     additions::write_version(&mut entries);
@@ -33,53 +52,53 @@ pub fn write(
         additions::write_bias(&mut entries, additions::LOGIT_BIAS, logit_bias);
     }
     vocabulary::write(&lane.tokenizer, spec, &mut entries)?;
+    Ok(entries)
+}
 
-    let layout = family.gguf_names.layout(spec);
-    let (stored_matrices, stored_vectors) = layout.leaves();
-    let (bands, vectors) = weights.leaves();
-    let mut tensors: Vec<(&TensorSpec, Format, &[u8])> = Vec::new();
-    let mut band = 0;
-    let mut first = 0;
-    for (_, tensor) in stored_matrices {
-        let matrix = bands[band];
-        let end = first + tensor.shape().rows;
-        if end > matrix.shape.rows {
-            return Err(Error::Unsupported(format!("several formats in one tensor ({})", tensor.name)));
-        }
-        tensors.push((tensor, matrix.format, matrix.rows(first..end).bytes()));
-        (band, first) = if end == matrix.shape.rows { (band + 1, 0) } else { (band, end) };
+fn matrices<'a>(layout: &'a Layout, weights: &'a Weights<Matrix>) -> Result<Vec<Stored<'a>>, Error> {
+    let mut tensors = Vec::new();
+    for TensorRows { tensor, band, rows, .. } in layout.rows_in(weights)? {
+        tensors.push((tensor, band.format, band.rows(rows).bytes()));
     }
-    for (stored, vector) in stored_vectors.into_iter().zip(vectors) {
+    Ok(tensors)
+}
+
+/// A bias that other programs would refuse as a tensor goes into the `entries`.
+fn vectors<'a>(layout: &'a Layout, weights: &'a Weights<Matrix>, entries: &mut Entries) -> Vec<Stored<'a>> {
+    let mut tensors = Vec::new();
+    for (stored, vector) in layout.leaves().1.into_iter().zip(weights.leaves().1) {
         let mut first = 0;
         for tensor in stored.tensors() {
             let values = &vector[first..first + tensor.len()];
             match tensor.presence {
                 Presence::Optional | Presence::InMetadata if is_zero(vector) => {}
-                Presence::InMetadata => additions::write_bias(&mut entries, &tensor.name, values),
+                Presence::InMetadata => additions::write_bias(entries, &tensor.name, values),
                 _ => tensors.push((tensor, Format::F32, bytemuck::cast_slice(values))),
             }
             first += tensor.len();
         }
     }
+    tensors
+}
 
+fn header(entries: Entries, tensors: &[Stored]) -> Vec<u8> {
     let mut header = MAGIC.to_vec();
     3u32.write(&mut header);
-    [tensors.len() as u64, entries.count].into_iter().for_each(|count| count.write(&mut header));
+    (tensors.len() as u64).write(&mut header);
+    entries.count.write(&mut header);
     header.extend(entries.bytes);
     let mut offset = 0;
-    for &(tensor, format, bytes) in &tensors {
+    for &(tensor, format, bytes) in tensors {
         tensor.name.as_str().write(&mut header);
         (tensor.dimensions.len() as u32).write(&mut header);
-        tensor.dimensions.iter().rev().for_each(|&size| (size as u64).write(&mut header));
+        for &size in tensor.dimensions.iter().rev() {
+            (size as u64).write(&mut header);
+        }
         format.gguf_type().write(&mut header);
         offset.write(&mut header);
         offset += (bytes.len() as u64).next_multiple_of(ALIGNMENT);
     }
-    let data = tensors.into_iter().map(|(tensor, _, bytes)| in_stored_order(tensor, bytes));
-    std::iter::once(Cow::Owned(header)).chain(data).try_for_each(|bytes| {
-        out(&bytes)?;
-        out(&[0; ALIGNMENT as usize][..bytes.len().next_multiple_of(ALIGNMENT as usize) - bytes.len()])
-    })
+    header
 }
 
 fn is_zero(values: &[f32]) -> bool {

@@ -27,7 +27,7 @@ impl<B: Backend> Lane<B> {
         answer.accept(&samples.swap_remove(chosen)).await.map(drop)
     }
 
-    /// The sample whose tokens surprise this lane least, on average.
+    /// The sample whose tokens this lane finds likeliest, on average.
     async fn choose(
         &mut self,
         samples: &[Vec<TokenId>],
@@ -35,14 +35,14 @@ impl<B: Backend> Lane<B> {
     ) -> Result<usize, Error> {
         let prompt = &answer.tokenized.prompt_ids;
         let (prefix, backend) = self.resume();
-        let mut best = (0, f64::INFINITY);
+        let mut best = (0, f64::NEG_INFINITY);
         for (index, sample) in samples.iter().enumerate().filter(|(index, sample)| !samples[..*index].contains(sample))
         {
-            let mut surprise = 0.0;
-            let add = &mut |id, row: &Distribution| surprise += row.surprise(id) / sample.len() as f64;
+            let mut logprob = 0.0;
+            let add = &mut |id, row: &Distribution| logprob += row.logprob(id) / sample.len() as f64;
             prefix.score(backend, &[&prompt[..], sample].concat(), prompt.len(), answer.listener, add).await?;
-            if surprise < best.1 {
-                best = (index, surprise);
+            if logprob > best.1 {
+                best = (index, logprob);
             }
         }
         Ok(best.0)

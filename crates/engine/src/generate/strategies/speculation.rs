@@ -9,8 +9,31 @@ use photofinish_protocol::Note;
 use web_time::Instant;
 
 use super::draft_length::DraftLength;
-use crate::generate::answer::AnswerWriter;
+use crate::generate::answer::{AnswerWriter, TokenizedRequest};
+use crate::sampler::Sampler;
 use crate::{Backend, Error, Lane, Listener, Sizes, TokenId, TokenSink};
+
+/// Adds the lane's own picks to `ids`, up to the first that the draft has not guessed. Returns how many it has.
+fn check_draft(
+    draft: &[TokenId],
+    logits: &mut [f32],
+    sampler: &mut Sampler,
+    request: &TokenizedRequest<'_>,
+    ids: &mut Vec<TokenId>,
+) -> Result<usize, Error> {
+    let mut accepted = 0;
+    for row in logits.chunks_mut(request.vocabulary) {
+        ids.push(sampler.pick(row)?);
+        if draft.get(accepted) != ids.last() {
+            break;
+        }
+        accepted += 1;
+        if request.has_ended(ids) {
+            break;
+        }
+    }
+    Ok(accepted)
+}
 
 impl<B: Backend> Lane<B> {
     /// Without a `drafter`, drafts are looked up in the text so far.
@@ -38,17 +61,7 @@ impl<B: Backend> Lane<B> {
             ids.extend(&draft);
             let mut logits = prefix.predict(backend, &ids, known - 1, answer.listener).await?;
             ids.truncate(known);
-            let mut accepted = 0;
-            for row in logits.chunks_mut(answer.tokenized.vocabulary) {
-                ids.push(sampler.pick(row)?);
-                if draft.get(accepted) != ids.last() {
-                    break;
-                }
-                accepted += 1;
-                if answer.tokenized.has_ended(&ids) {
-                    break;
-                }
-            }
+            let accepted = check_draft(&draft, &mut logits, &mut sampler, &answer.tokenized, &mut ids)?;
             draft_length.observe(accepted, draft.len(), begun.elapsed());
             let work = &mut answer.work;
             work.drafted += draft.len();

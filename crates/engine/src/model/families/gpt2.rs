@@ -5,9 +5,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::Error;
-use crate::model::config::{self, Config, EndTokens, Sizes, refuse};
+use crate::model::config::{self, Config, EndTokens, refuse};
 use crate::model::family::Family;
 use crate::model::names::{Names, Qkv};
+use crate::model::sizes::Sizes;
 use crate::model::spec::{
     Activation, AttentionSpec, FeedForwardSpec, LayerSpec, MixerSpec, MlpSpec, NormKind, NormSpec, Positions,
 };

@@ -6,9 +6,10 @@ use serde_json::Value;
 
 use super::gpt2;
 use crate::Error;
-use crate::model::config::{self, Config, Sizes, refuse};
+use crate::model::config::{self, Config, refuse};
 use crate::model::family::Family;
 use crate::model::names::{MaskedNames, Names, Qkv};
+use crate::model::sizes::Sizes;
 use crate::model::spec::{Activation, Encoder, FeedForwardSpec, LayerSpec, MlpSpec};
 use crate::model::tensor::Presence;
 

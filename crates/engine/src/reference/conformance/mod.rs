@@ -82,14 +82,13 @@ pub fn logits<B: Backend>(lane: &mut Lane<B>) -> Vec<f32> {
 
 /// Over windows of `ids`, each without its first `unscored` positions.
 pub fn perplexity<B: Backend>(lane: &mut Lane<B>, ids: &[TokenId], window: usize, unscored: usize) -> f64 {
-    let mut surprises = Vec::new();
+    let mut logprobs = Vec::new();
     for ids in ids.chunks_exact(window) {
         let mut cache = Default::default();
         let logits = run(&mut lane.backend, &mut cache, &ids[..window - 1], window - 1 - unscored);
-        surprises
-            .extend(lane.positions(&logits, &[], (ids, unscored + 1), &[]).unwrap().iter().map(|one| one.surprise));
+        logprobs.extend(lane.positions(&logits, &[], (ids, unscored + 1), &[]).unwrap().iter().map(|one| one.logprob));
     }
-    Estimate::perplexity(&surprises).value
+    Estimate::perplexity(&logprobs).value
 }
 
 #[derive(Deserialize)]
@@ -135,6 +134,19 @@ pub fn assert_near(found: &[f32], known: &[f32]) {
     }
 }
 
+/// Under this margin between the two best logits, another order of summation may fairly pick another token.
+const TIE: f32 = 1e-3;
+
+/// Given the known answer so far, the backend picks its next token wherever that is no tie.
+fn assert_follows<B: Backend>(backend: &mut B, prompt: &[TokenId], answer: &[TokenId], margins: &[f32]) {
+    let ids = [prompt, &answer[..answer.len() - 1]].concat();
+    let logits = run(backend, &mut Default::default(), &ids, answer.len());
+    for ((row, known), &margin) in logits.chunks(backend.sizes().vocabulary).zip(answer).zip(margins) {
+        let behind = math::max(row) - row[known.index()];
+        assert!(behind == 0.0 || (margin < TIE && behind < 2.0 * TIE), "{known:?} is {behind} behind");
+    }
+}
+
 /// The model in `folder` gives PyTorch's answers in f32, and a low mean KL in int8. The answers are the fixture
 /// `NAME.json`.
 pub fn matches_pytorch<D: Device>(device: impl Fn() -> D, folder: &Path, name: &str) {
@@ -153,9 +165,11 @@ pub fn matches_pytorch<D: Device>(device: impl Fn() -> D, folder: &Path, name: &
         let prompt = chat.unwrap_or_else(|| case.prompt[..].into());
         let answer = block_on(full.generate(&prompt, 32, Sampling::GREEDY, &mut Silent)).unwrap();
         assert_eq!(answer.prompt_ids, case.prompt_ids);
-        // Under a margin of 1e-3, another order of summation may fairly pick another token.
-        match case.margins.iter().position(|&margin| margin < 1e-3) {
-            Some(tie) => assert_eq!(answer.ids[..tie], case.ids[..tie], "{}", case.prompt),
+        match case.margins.iter().position(|&margin| margin < TIE) {
+            Some(tie) => {
+                assert_eq!(answer.ids[..tie], case.ids[..tie], "{}", case.prompt);
+                assert_follows(&mut full.backend, &case.prompt_ids, &case.ids, &case.margins);
+            }
             None => assert_eq!(answer.ids, case.ids, "{}", case.prompt),
         }
     }

@@ -1,16 +1,16 @@
 //! The worker that has burn. It runs a lane on our kernels, runs one in plain burn operations, or trains a student.
+//!
+//! A module that so much as names burn gets all its constructors, so the crate's library does not.
 
 use js_sys::Reflect;
 use photofinish_engine::Error;
 use photofinish_gpu::GpuDevice;
 use photofinish_protocol::BackendKind;
 use photofinish_train::BurnDevice;
-
-use crate::making::training;
-use crate::server::serve;
+use photofinish_worker::serve;
 
 /// Answers requests until the page ends the worker, whose name says what it is for.
-pub fn serve_on_gpu() {
+fn main() {
     match &global_text("name")[..] {
         "train" => training::serve(open_device),
         "burn" => serve(BackendKind::Burn, async || Ok(BurnDevice::from(&open_device().await?))),

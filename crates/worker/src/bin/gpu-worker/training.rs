@@ -6,17 +6,15 @@ use photofinish_gpu::GpuDevice;
 use photofinish_protocol::making::{Milestone, Order, Point};
 use photofinish_search::{Texts, Writer};
 use photofinish_train::{BurnDevice, Lessons, Schedule, Start, Training};
+use photofinish_worker::making::{self, Model, announce, doing, folder, too_short};
 use web_time::Instant;
 
-use super::start::folder;
-use super::{announce, doing, too_short};
-use crate::source::Model;
 
 /// Training goes on for at least this many times as long as the last student's files took to write.
 const TRAINING_SHARE: u32 = 4;
 
 pub fn serve(open_device: impl AsyncFn() -> Result<GpuDevice, Error> + 'static) {
-    super::serve(async move |model, order| match order {
+    making::serve(async move |model, order| match order {
         Order::Train { layers, tokens, seed, text } => {
             train(open_device().await?, model, &layers, Schedule { tokens, seed }, text).await
         }

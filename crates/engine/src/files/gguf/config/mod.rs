@@ -1,0 +1,49 @@
+//! A model's config as GGUF metadata: the keys that reading and writing share.
+
+mod reader;
+mod writer;
+
+pub use reader::read;
+pub use writer::write;
+
+use crate::NormKind;
+use crate::model::family::Family;
+
+/// GGUF itself has room for only one end token of each kind.
+const END_TOKENS: &str = "photofinish.end_tokens";
+const ARCHITECTURE: &str = "general.architecture";
+// These follow the architecture's name and a dot.
+const CONTEXT: &str = "context_length";
+const WIDTH: &str = "embedding_length";
+const HIDDEN: &str = "feed_forward_length";
+const LAYERS: &str = "block_count";
+const HEADS: &str = "attention.head_count";
+const KV_HEADS: &str = "attention.head_count_kv";
+const HEAD_WIDTH: &str = "attention.key_length";
+const ROTARY_BASE: &str = "rope.freq_base";
+const SCALING: &str = "rope.scaling.type";
+const SCALING_FACTOR: &str = "rope.scaling.factor";
+const TRAINED_CONTEXT: &str = "rope.scaling.original_context_length";
+const WINDOW: &str = "attention.sliding_window";
+const WINDOW_PERIOD: &str = "attention.sliding_window_pattern";
+const WINDOW_BASE: &str = "rope.freq_base_swa";
+const SCORE_SCALE: &str = "attention.scale";
+/// In the order of `Multipliers`.
+const MULTIPLIERS: [&str; 3] = ["embedding_scale", "residual_scale", "logit_scale"];
+const EXPERTS: &str = "expert_count";
+const ACTIVE_EXPERTS: &str = "expert_used_count";
+const TAPS: &str = "shortconv.l_cache";
+/// Each must equal the head width.
+const SAME_AS_HEAD_WIDTH: [&str; 2] = ["attention.value_length", "rope.dimension_count"];
+
+fn epsilon_key(family: &Family) -> &'static str {
+    match family.final_norm {
+        NormKind::Layer => "attention.layer_norm_epsilon",
+        NormKind::Rms => "attention.layer_norm_rms_epsilon",
+    }
+}
+
+/// Of one of the architecture's own options.
+fn full_key(family: &Family, key: &str) -> String {
+    format!("{}.{key}", family.gguf_architecture)
+}

@@ -1,0 +1,120 @@
+//! Writes a model's config as GGUF metadata.
+
+use crate::model::families;
+use photofinish_protocol::TokenId;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::files::gguf::metadata::{Entries, Metadata, Typed};
+use crate::files::gguf::vocabulary;
+use crate::files::tensors::Tensor;
+use crate::model::config::{Config, Convolutions, Multipliers, Windows};
+use crate::model::family::Options;
+use crate::model::rotary::{RotaryScaling, Yarn};
+use crate::model::spec::{AttentionSpec, LayerSpec, MixerSpec, Positions};
+use crate::{Error, Sizes, Spec};
+
+pub fn write(family: &Family, spec: &Spec, entries: &mut Entries) -> Result<(), Error> {
+    entries.add(ARCHITECTURE, family.gguf_architecture);
+    let Sizes { context, width, hidden, layers, heads, experts, active_experts, .. } = spec.sizes;
+    let sizes = vec![(CONTEXT, context), (WIDTH, width), (HIDDEN, hidden), (LAYERS, layers), (HEADS, heads)];
+    let mut writer = Writer { family, spec, entries, sizes };
+    if family.options.contains(&Options::Experts) {
+        writer.sizes.extend([(EXPERTS, experts), (ACTIVE_EXPERTS, active_experts)]);
+    }
+    writer.multipliers()?;
+    writer.windows_and_bases();
+    if spec.positions == Positions::Rotary {
+        writer.heads();
+    }
+    writer.rotary_scaling()?;
+    for (key, size) in std::mem::take(&mut writer.sizes) {
+        writer.add(key, size as u32);
+    }
+    writer.add(epsilon_key(family), spec.final_norm.epsilon);
+    entries.add(END_TOKENS, spec.end_tokens.iter().map(|id| id.0).collect::<Vec<_>>());
+    Ok(())
+}
+
+struct Writer<'a> {
+    family: &'a Family,
+    spec: &'a Spec,
+    entries: &'a mut Entries,
+    /// They are written after the other options.
+    sizes: Vec<(&'static str, usize)>,
+}
+
+impl Writer<'_> {
+    fn add(&mut self, key: &str, value: impl Typed) {
+        self.entries.add(&full_key(self.family, key), value);
+    }
+
+    fn multipliers(&mut self) -> Result<(), Error> {
+        let spec = self.spec;
+        let usual_divisor = (spec.sizes.head_width as f32).sqrt();
+        let mut divisors = spec.attentions().map(|attention| attention.score_divisor);
+        if self.family.options.contains(&Options::Multipliers) {
+            let values = [spec.embedding_scale, spec.layers[0].result_scale, spec.logit_divisor];
+            for (key, value) in MULTIPLIERS.into_iter().zip(values) {
+                self.add(key, value);
+            }
+            self.add(SCORE_SCALE, divisors.next().unwrap_or(usual_divisor).recip());
+        } else if divisors.any(|divisor| divisor != usual_divisor) {
+            return Err(Error::Unsupported("a GGUF file with an attention scale of its own".into()));
+        }
+        Ok(())
+    }
+
+    fn windows_and_bases(&mut self) {
+        let attentions: Vec<AttentionSpec> = self.spec.attentions().collect();
+        let first_full = attentions.iter().position(|attention| attention.window.is_none());
+        if let Some((tokens, base)) = attentions.first().and_then(|first| first.window.zip(first.rotary_base)) {
+            self.add(WINDOW_BASE, base);
+            let period = first_full.unwrap_or(attentions.len()) + 1;
+            self.sizes.extend([(WINDOW, tokens), (WINDOW_PERIOD, period)]);
+        }
+        if let Some(base) = attentions.get(first_full.unwrap_or(0)).and_then(|full| full.rotary_base) {
+            self.add(ROTARY_BASE, base);
+        }
+    }
+
+    fn heads(&mut self) {
+        let Spec { sizes, layers, .. } = self.spec;
+        if self.family.options.contains(&Options::Convolutions) {
+            let count = |layer: &LayerSpec| layer.attention().map_or(0, |_| sizes.kv_heads as u32);
+            self.add(KV_HEADS, layers.iter().map(count).collect::<Vec<_>>());
+            self.sizes.push((TAPS, layers.iter().find_map(taps).unwrap_or(3)));
+        } else {
+            self.sizes.push((KV_HEADS, sizes.kv_heads));
+        }
+        self.sizes.push((HEAD_WIDTH, sizes.head_width));
+        self.sizes.extend(SAME_AS_HEAD_WIDTH.map(|key| (key, sizes.head_width)));
+    }
+
+    fn rotary_scaling(&mut self) -> Result<(), Error> {
+        match self.spec.rotary_scaling {
+            RotaryScaling::None | RotaryScaling::Llama3 { .. } | RotaryScaling::Stored => {}
+            RotaryScaling::Linear(factor) => {
+                self.add(SCALING, "linear");
+                self.add(SCALING_FACTOR, factor);
+            }
+            RotaryScaling::Yarn(yarn) if yarn == Yarn::usual(yarn.factor, yarn.trained_context) => {
+                self.add(SCALING, "yarn");
+                self.add(SCALING_FACTOR, yarn.factor);
+                self.sizes.push((TRAINED_CONTEXT, yarn.trained_context as usize));
+            }
+            RotaryScaling::Yarn(_) => {
+                return Err(Error::Unsupported("a GGUF file with YaRN settings of its own".into()));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn taps(layer: &LayerSpec) -> Option<usize> {
+    match layer.mixer {
+        MixerSpec::Convolution { taps } => Some(taps),
+        MixerSpec::Attention(_) => None,
+    }
+}
