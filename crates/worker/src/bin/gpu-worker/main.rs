@@ -2,6 +2,8 @@
 //!
 //! A module that so much as names burn gets all its constructors, so the crate's library does not.
 
+mod training;
+
 use js_sys::Reflect;
 use photofinish_engine::Error;
 use photofinish_gpu::GpuDevice;
