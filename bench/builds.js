@@ -104,7 +104,9 @@ try {
     for (const precision of values.precision) {
       const task = { options: { model, precision, hub: site.hub }, prompt: WORDS, maxTokens: TOKENS };
       const entryOf = (/** @type {Build} */ build) => `/${build === before ? 'before' : 'after'}/api.js`;
-      await compare(`${model} ${precision}, API`, (build) => page.evaluate(loadAndWrite, { ...task, entry: entryOf(build) }));
+      await compare(`${model} ${precision}, API`, (build) =>
+        page.evaluate(loadAndWrite, { ...task, entry: entryOf(build) }),
+      );
       await compare(`${model} ${precision}, command`, (build) => runCommand(build, { model, precision }));
     }
   }

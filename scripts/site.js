@@ -24,7 +24,10 @@ import { replaceEach } from './edits.js';
 const USAGE = 'Usage: scripts/site [--model MODEL …] [--precision P …] [--part-mb N] [--out FOLDER]';
 const PRECISIONS = knownPrecisions();
 const NO_RELEASE = "{ folder: '', files: [''] }";
-const PAGES = ['index.html', 'frame.html', 'labs.html', 'example.html'];
+const APP_PAGES = ['index.html', 'frame.html', 'labs.html'];
+/** It loads embed.js as anyone's page does, so it names no release. */
+const EXAMPLE = 'example.html';
+const PAGES = [...APP_PAGES, EXAMPLE];
 
 /**
  * @param {string} path
@@ -81,7 +84,10 @@ function writeRelease(out, hosted) {
   for (const [name, content] of code) hash.update(name).update(content);
   const folder = `release/${hash.digest('hex').slice(0, 16)}/`;
 
-  const pages = PAGES.map((name) => [name, replaceEach(`${code.get(name)}`, '="./', `="./${folder}`, name)]);
+  const pages = [
+    ...APP_PAGES.map((name) => [name, replaceEach(`${code.get(name)}`, '="./', `="./${folder}`, name)]),
+    [EXAMPLE, `${code.get(EXAMPLE)}`],
+  ];
   for (const name of [...PAGES, 'offline.js']) code.delete(name);
   for (const [name, content] of code) write(join(out, folder, name), content);
   const files = ['', ...PAGES.slice(1), 'embed.js', 'api.js', ...[...code.keys()].map((name) => folder + name)];

@@ -3,7 +3,23 @@
 
 photofinish_tools="${XDG_CACHE_HOME:-$HOME/.cache}/photofinish"
 
+# Threads in a browser rely on this release's linker, as crates/worker/build.rs explains.
+photofinish_rust=1.95.0
+
 photofinish_has() { command -v "$1" >/dev/null 2>&1; }
+
+# A rust-toolchain.toml would stop every cargo command where rustup cannot fetch the release. This goes on with the one at hand.
+photofinish_pin_rust() {
+  if [ "$(rustc --version 2>/dev/null | cut -d' ' -f2)" = "$photofinish_rust" ] || ! photofinish_has rustup; then
+    return
+  fi
+  if rustup run "$photofinish_rust" rustc --version >/dev/null 2>&1 ||
+    rustup toolchain install "$photofinish_rust" --no-self-update --profile minimal --component clippy,rustfmt; then
+    export RUSTUP_TOOLCHAIN=$photofinish_rust
+  else
+    echo "Rust $photofinish_rust could not be fetched, so the release that is installed is used." >&2
+  fi
+}
 
 # Rust 1.95 or later, with the WebAssembly target.
 photofinish_has_rust() {
@@ -31,6 +47,7 @@ photofinish_download_bindgen() {
 }
 
 photofinish_set_up() {
+  photofinish_pin_rust
   if ! photofinish_has_rust && [ ! -x "$photofinish_tools/toolchain/bin/cargo" ] && photofinish_has rustup; then
     rustup target add wasm32-unknown-unknown || true
   fi

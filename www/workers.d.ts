@@ -1,4 +1,4 @@
-// The modules that Trunk builds from `crates/modules`.
+// The modules that are built from `crates/worker/src/bin`.
 
 declare module '*-worker.js' {
   export default function init(): Promise<unknown>;

@@ -90,7 +90,9 @@ impl LaneSet<'_> {
         let budget = SOLO_BUDGET_PER_LANE * self.lanes().len() as u32;
         let started = Instant::now();
         let mut runs = vec![Vec::new(); self.lanes().len()];
-        for done in 0..MOST_ROUNDS {
+        // A software adapter's speed says nothing about a GPU, so it is not worth the wait for an interval.
+        let has_software = self.processors.iter().any(|processor| processor.is_software);
+        for done in 0..if has_software { 1 } else { MOST_ROUNDS } {
             if has_enough_rounds(done, started.elapsed().div_duration_f64(budget), self.are_ratios_known(&runs)) {
                 break;
             }

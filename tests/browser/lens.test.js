@@ -157,7 +157,7 @@ test('a test set can be stopped, keeps its answers so far, and names a bad line'
   await page.getByText('Line 3 of the test set has 3 cells').waitFor();
   await run(`a\n\n${'é'.repeat(200)}`);
   await page.getByText('Line 3 of the test set: The prompt is too long').waitFor();
-  await page.getByText('1 of 2 prompts answered').waitFor();
+  assert.equal(await page.getByText('prompts answered').count(), 0);
 
   await page.getByLabel('Tokens per answer').fill('250');
   await drop(page, { 'long.txt': Buffer.from('Once upon a time\n'.repeat(2000)) });

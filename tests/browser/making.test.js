@@ -162,6 +162,23 @@ describe('on WebGPU', () => {
     assert.deepEqual(uncaught, []);
   });
 
+  test('one step of training gives the command’s student', async (t) => {
+    const { site, context, own, uncaught } = await visitor(t);
+    const query = { model: 'test/tiny', lab: 'distill', backend: 'gpu', prompt: readFileSync(STORY, 'utf8') };
+    const verdict = await runLab(await openLab(context, site, { ...query, inputs: 'train-tokens=1' }));
+    const [, learned, start] =
+      /After [\d,]+ tokens.+ is ([\d.]+)\. .+ was ([\d.]+)\.$/.exec(verdict) ?? assert.fail(verdict);
+    const { curve } = command(
+      `distill --model TINY --layers 1 --tokens 1 --json --text ${STORY} --out`,
+      join(own, 'known'),
+    );
+    assert.deepEqual(
+      [start, learned],
+      curve.map(({ mean_kl }) => mean_kl.toPrecision(2)),
+    );
+    assert.deepEqual(uncaught, []);
+  });
+
   test('a student learns as in the command, and Stop keeps the best so far', SLOW, async (t) => {
     const { site, context, own, uncaught } = await visitor(t);
     const query = { model: 'test/tiny', lab: 'distill', backend: 'gpu', prompt: readFileSync(STORY, 'utf8') };

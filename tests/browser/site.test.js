@@ -99,7 +99,14 @@ test('the visit after a new release runs only that release’s code, whatever wa
     new Set([`${url}release/${fresh}/worker.js`]),
   );
   await page.evaluate(async () => (await navigator.serviceWorker.ready).update());
-  await until(async () => !(await page.evaluate(() => caches.keys())).join().includes(old));
+  // Chromium lets the new service worker in once the old one has stopped, which it may put off for minutes.
+  const devtools = await context.newCDPSession(page);
+  await devtools.send('ServiceWorker.enable');
+  await until(async () => {
+    const isWaiting = await page.evaluate(async () => Boolean((await navigator.serviceWorker.ready).waiting));
+    if (isWaiting) await devtools.send('ServiceWorker.stopAllWorkers');
+    return !(await page.evaluate(() => caches.keys())).join().includes(old);
+  });
 });
 
 test('bad options are refused, and another site is left alone', (t) => {

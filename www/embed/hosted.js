@@ -5,7 +5,7 @@ export const HOSTED = [];
 
 const HERE = import.meta.url;
 
-/** As `src/browser/hosted.rs` reads them. */
+/** As `src/form/hosted.rs` reads them. */
 export function hostedFiles() {
   return HOSTED.map(({ model, precision, name, path, parts, bytes, sha256 }) => ({
     model,

@@ -1,4 +1,4 @@
-// Reads a widget's attributes without WebAssembly, for its poster. So it repeats a little of src/state/link.rs, and a
+// Reads a widget's attributes without WebAssembly, for its poster. So it repeats a little of src/form/link.rs, and a
 // test holds the two together.
 
 import { CHAT_MODEL, DEFAULT_MODEL, MODELS, PRECISIONS } from '../generated/catalog.js';

@@ -1,5 +1,6 @@
 //! GGUF files and sharded checkpoints, with the tiny models on the plain backend.
 
+use photofinish_engine::matrix::Matrix;
 use std::collections::HashMap;
 
 use photofinish_engine::conformance::{files, fixtures, load, logits, tiny_models, try_load};
@@ -75,7 +76,8 @@ fn queries_keys_and_values_each_keep_their_own_format_through_a_file() {
     let mut back = open(written("tiny-llama", &lane), Precision::Int4).unwrap();
     assert_eq!((back.backend.weight_bytes(), logits(&mut back)), (lane.backend.weight_bytes(), logits(&mut lane)));
     assert!(plan(|_| Format::Q4_K).err().unwrap().to_string().contains("Q4_K in rows of 96"));
-    assert!(plan(|_| Format::Q4_1).err().unwrap().to_string().contains("rounding to Q4_1"));
+    let unwritten = Matrix::quantize(&[0.0; 256], &[1.0; 256], Format::Q2_K);
+    assert!(unwritten.err().unwrap().to_string().contains("rounding to Q2_K"));
 }
 
 #[test]

@@ -18,10 +18,10 @@ pub struct Session<S> {
 impl<S: Source> Session<S> {
     /// Fails if the model cannot follow the strategy, or the partner cannot serve it.
     pub fn new(model: Model<S>, strategy: &Strategy, partner: Option<Partner<Model<S>>>) -> Result<Self, Error> {
-        model.description.spec.check_strategy(strategy)?;
         if let Some(other) = partner.as_ref().and_then(Partner::model) {
             model.description.check_partner(&other.description, strategy)?;
         }
+        model.description.spec.check_strategy(strategy)?;
         Ok(Self { model, partner, batch_room: Sizes::BATCH_BYTES })
     }
 

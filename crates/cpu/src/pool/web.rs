@@ -18,7 +18,7 @@
 //!   No kernel recurses, so its depth is the same for every input.
 //! - **Statics** are set up by the first instance alone. The linker sees to that, and the script checks it for each helper.
 //! - **Thread-local data.** Without the `atomics` feature there is none, and with it this file does not compile.
-//!   `build.rs` in `crates/modules` has the linker's flags, and names the toolchains that they are known to work with.
+//!   `build.rs` in `crates/worker` has the linker's flags, and names the toolchains that they are known to work with.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::arch::wasm32;

@@ -9,7 +9,6 @@ use photofinish_train::{BurnDevice, Lessons, Schedule, Start, Training};
 use photofinish_worker::making::{self, Model, announce, doing, folder, too_short};
 use web_time::Instant;
 
-
 /// Training goes on for at least this many times as long as the last student's files took to write.
 const TRAINING_SHARE: u32 = 4;
 
