@@ -1,4 +1,5 @@
-//! The Photofinish page and widget. They draw the race and talk to the workers, which do all the inference.
+//! The Photofinish page and widget. They draw the race and talk to the workers, which do all the
+//! inference.
 
 mod browser;
 mod labs;

@@ -1,4 +1,5 @@
-//! How the scripts in `www/` put the page or a widget on screen, and steer it. `photofinish-page.d.ts` has the types.
+//! How the scripts in `www/` put the page or a widget on screen, and steer it.
+//! `photofinish-page.d.ts` has the types.
 
 use std::any::Any;
 use std::cell::Cell;
@@ -36,7 +37,10 @@ fn mount(
         slot.set(Some(console));
         draw(console)
     });
-    Some(Mounted { console: made.get()?, views: Box::new(views) })
+    Some(Mounted {
+        console: made.get()?,
+        views: Box::new(views),
+    })
 }
 
 /// The scripts fill `stage` with a replay.
@@ -46,9 +50,17 @@ pub fn mount_page(parent: HtmlElement, stage: HtmlElement) -> Option<Mounted> {
     let mut form = read_form(&parameters);
     if let Some(mut kept) = address::kept_form() {
         kept.turn_to(form.lab);
-        form = Form { given: form.given, ..kept };
+        form = Form {
+            given: form.given,
+            ..kept
+        };
     }
-    let page = mount(parent, form, Setting::Page, Box::new(|console| view! { <App console stage /> }.into_any()))?;
+    let page = mount(
+        parent,
+        form,
+        Setting::Page,
+        Box::new(|console| view! { <App console stage /> }.into_any()),
+    )?;
     if is_on(parameters.get("autorun")) {
         page.console.start()
     } else {
@@ -59,9 +71,22 @@ pub fn mount_page(parent: HtmlElement, stage: HtmlElement) -> Option<Mounted> {
 
 /// A frame's parameters come from a link, and are trusted no more than the page's.
 #[wasm_bindgen(js_name = mountWidget)]
-pub fn mount_widget(parent: HtmlElement, parameters: &UrlSearchParams, is_frame: bool) -> Option<Mounted> {
-    let setting = if is_frame { Setting::Frame } else { Setting::Tag };
-    mount(parent, read_form(parameters), setting, Box::new(|console| view! { <Widget console /> }.into_any()))
+pub fn mount_widget(
+    parent: HtmlElement,
+    parameters: &UrlSearchParams,
+    is_frame: bool,
+) -> Option<Mounted> {
+    let setting = if is_frame {
+        Setting::Frame
+    } else {
+        Setting::Tag
+    };
+    mount(
+        parent,
+        read_form(parameters),
+        setting,
+        Box::new(|console| view! { <Widget console /> }.into_any()),
+    )
 }
 
 #[wasm_bindgen]
@@ -76,7 +101,11 @@ impl Mounted {
         let form = read_form(parameters);
         console.interrupt(move || {
             console.refill(form);
-            if starts { console.start() } else { console.check() }
+            if starts {
+                console.start()
+            } else {
+                console.check()
+            }
         });
     }
 

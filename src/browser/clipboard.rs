@@ -13,6 +13,8 @@ extern "C" {
 
 /// Returns whether the browser has let it.
 pub async fn copy(text: &str) -> bool {
-    let Ok(written) = write_text(text) else { return false };
+    let Ok(written) = write_text(text) else {
+        return false;
+    };
     JsFuture::from(written).await.is_ok()
 }

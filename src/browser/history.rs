@@ -1,6 +1,7 @@
 //! The last races on this device: stored format version 1.
 //!
-//! `localStorage` has each as a saved race under a key of its own, so that tabs cannot overwrite each other.
+//! `localStorage` has each as a saved race under a key of its own, so that tabs cannot overwrite
+//! each other.
 
 use photofinish_client::scope::local_storage;
 use web_sys::Storage;
@@ -34,7 +35,9 @@ fn keys(storage: &Storage) -> Vec<String> {
 /// `None` where storage is full or refused.
 pub fn remember(race: &SavedRace) -> Option<()> {
     let storage = local_storage()?;
-    storage.set_item(&format!("{PREFIX}{}", race.recorded_at()), &race.to_json()).ok()?;
+    storage
+        .set_item(&format!("{PREFIX}{}", race.recorded_at()), &race.to_json())
+        .ok()?;
     for key in keys(&storage).iter().skip(KEPT_RACES) {
         storage.remove_item(key).ok()?;
     }
@@ -43,7 +46,14 @@ pub fn remember(race: &SavedRace) -> Option<()> {
 
 /// The newest comes first. One that this release cannot read is left out, and left alone.
 pub fn all() -> Vec<KeptRace> {
-    let Some(storage) = local_storage() else { return Vec::new() };
-    let read = |key: String| Some(KeptRace { race: SavedRace::parse(&storage.get_item(&key).ok()??)?, key });
+    let Some(storage) = local_storage() else {
+        return Vec::new();
+    };
+    let read = |key: String| {
+        Some(KeptRace {
+            race: SavedRace::parse(&storage.get_item(&key).ok()??)?,
+            key,
+        })
+    };
     keys(&storage).into_iter().filter_map(read).collect()
 }

@@ -1,4 +1,5 @@
-//! What the page asks of the browser: its address, its files, its history of races and the models that it has made.
+//! What the page asks of the browser: its address, its files, its history of races and the models
+//! that it has made.
 
 pub mod address;
 pub mod clipboard;

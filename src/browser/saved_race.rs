@@ -1,4 +1,5 @@
-//! A race as a file. `www/embed/saved-race.js` has its format, since a widget replays one without WebAssembly.
+//! A race as a file. `www/embed/saved-race.js` has its format, since a widget replays one without
+//! WebAssembly.
 
 use js_sys::{Date, JSON, Object, Reflect};
 use photofinish_client::scope::{property, to_js};
@@ -54,7 +55,10 @@ impl SavedRace {
     }
 
     pub async fn read(file: &File) -> Result<Self, String> {
-        read_race(file, &file.name()).await.map(JsCast::unchecked_into).map_err(message_of)
+        read_race(file, &file.name())
+            .await
+            .map(JsCast::unchecked_into)
+            .map_err(message_of)
     }
 
     pub fn to_json(&self) -> String {
@@ -62,7 +66,9 @@ impl SavedRace {
     }
 
     pub fn prompt(&self) -> String {
-        property(&self.report(), "prompt").as_string().unwrap_or_default()
+        property(&self.report(), "prompt")
+            .as_string()
+            .unwrap_or_default()
     }
 
     /// In milliseconds since 1970.
@@ -75,7 +81,9 @@ impl SavedRace {
         let style = Object::new();
         _ = Reflect::set(&style, &"dateStyle".into(), &"medium".into());
         _ = Reflect::set(&style, &"timeStyle".into(), &"short".into());
-        Date::new(&self.time().into()).to_locale_string("en-GB", &style).into()
+        Date::new(&self.time().into())
+            .to_locale_string("en-GB", &style)
+            .into()
     }
 
     /// Its form, as a link has it.
@@ -89,6 +97,9 @@ impl SavedRace {
 
     /// A PNG image.
     pub async fn picture(&self) -> Result<Blob, String> {
-        draw_picture(self).await.map(JsCast::unchecked_into).map_err(message_of)
+        draw_picture(self)
+            .await
+            .map(JsCast::unchecked_into)
+            .map_err(message_of)
     }
 }

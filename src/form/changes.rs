@@ -10,7 +10,14 @@ impl Form {
         let is_test = panel == Panel::TestSet;
         let writes = is_lab || panel == Panel::Race;
         fn sampling(form: &Form) -> [&str; 5] {
-            [&form.temperature, &form.top_k, &form.top_p, &form.repetition_penalty, &form.seed].map(|text| text.trim())
+            [
+                &form.temperature,
+                &form.top_k,
+                &form.top_p,
+                &form.repetition_penalty,
+                &form.seed,
+            ]
+            .map(|text| text.trim())
         }
         fn chat(form: &Form) -> Option<(&str, bool)> {
             form.is_chat.then_some((&form.system, form.skips_thinking))
@@ -21,10 +28,23 @@ impl Form {
         let samples = writes || (is_test && self.samples_set);
         let has_other_turns = panel == Panel::Race && self.is_chat && self.turns != earlier.turns;
         let all = [
-            ("the model or lanes", self.lineup(&self.hub) != earlier.lineup(&earlier.hub)),
-            ("the prompt", writes && (&self.prompt, self.uses_prompt) != (&earlier.prompt, earlier.uses_prompt)),
-            ("the chat", has_other_turns || ((writes || is_test) && chat(self) != chat(earlier))),
-            ("Max tokens", writes && self.max_tokens.trim() != earlier.max_tokens.trim()),
+            (
+                "the model or lanes",
+                self.lineup(&self.hub) != earlier.lineup(&earlier.hub),
+            ),
+            (
+                "the prompt",
+                writes
+                    && (&self.prompt, self.uses_prompt) != (&earlier.prompt, earlier.uses_prompt),
+            ),
+            (
+                "the chat",
+                has_other_turns || ((writes || is_test) && chat(self) != chat(earlier)),
+            ),
+            (
+                "Max tokens",
+                writes && self.max_tokens.trim() != earlier.max_tokens.trim(),
+            ),
             (
                 "the sampling",
                 (samples && sampling(self) != sampling(earlier))
@@ -34,13 +54,30 @@ impl Form {
                 "the stop texts, choices or schema",
                 (panel == Panel::Race || is_test) && constraints(self) != constraints(earlier),
             ),
-            ("the figures above", panel.makes_a_model() && self.inputs != earlier.inputs),
-            ("the grader", (is_test || is_lab) && self.grader != earlier.grader),
-            ("the text", panel == Panel::Text && self.text != earlier.text),
-            ("the test set", (is_test || is_lab) && (&self.set, &self.naming) != (&earlier.set, &earlier.naming)),
-            ("the tokens per answer", is_test && self.answer_tokens.trim() != earlier.answer_tokens.trim()),
+            (
+                "the figures above",
+                panel.makes_a_model() && self.inputs != earlier.inputs,
+            ),
+            (
+                "the grader",
+                (is_test || is_lab) && self.grader != earlier.grader,
+            ),
+            (
+                "the text",
+                panel == Panel::Text && self.text != earlier.text,
+            ),
+            (
+                "the test set",
+                (is_test || is_lab) && (&self.set, &self.naming) != (&earlier.set, &earlier.naming),
+            ),
+            (
+                "the tokens per answer",
+                is_test && self.answer_tokens.trim() != earlier.answer_tokens.trim(),
+            ),
         ];
-        all.into_iter().filter_map(|(name, has_changed)| has_changed.then_some(name)).collect()
+        all.into_iter()
+            .filter_map(|(name, has_changed)| has_changed.then_some(name))
+            .collect()
     }
 }
 

@@ -23,11 +23,18 @@ pub fn on_this_site() -> Vec<Hosted> {
 
 /// A precision that has no file of its own is made from the f32 file.
 pub fn find(hosted: &[Hosted], model: &str, precision: Precision) -> Option<ModelSource> {
-    let in_precision =
-        |wanted| hosted.iter().find(|one| one.model.eq_ignore_ascii_case(model) && one.precision == wanted);
-    let Hosted { model, file, .. } = in_precision(precision).or_else(|| in_precision(Precision::F32))?.clone();
-    let (title, licence) =
-        catalog().find(|entry| entry.id == model).map(|entry| (entry.title.clone(), entry.licence.clone())).unzip();
+    let in_precision = |wanted| {
+        hosted
+            .iter()
+            .find(|one| one.model.eq_ignore_ascii_case(model) && one.precision == wanted)
+    };
+    let Hosted { model, file, .. } = in_precision(precision)
+        .or_else(|| in_precision(Precision::F32))?
+        .clone();
+    let (title, licence) = catalog()
+        .find(|entry| entry.id == model)
+        .map(|entry| (entry.title.clone(), entry.licence.clone()))
+        .unzip();
     Some(ModelSource {
         title: title.unwrap_or_else(|| model.clone()),
         id: model,

@@ -37,7 +37,9 @@ impl LaneForm {
         if self.backend == REMOTE {
             return Some(self.endpoint.clone());
         }
-        self.strategy.split(';').find_map(|setting| Some(Endpoint::read(setting.split_once('=')?.1.trim())?.1))
+        self.strategy
+            .split(';')
+            .find_map(|setting| Some(Endpoint::read(setting.split_once('=')?.1.trim())?.1))
     }
 
     pub fn origin(&self) -> Option<String> {
@@ -51,13 +53,22 @@ impl LaneForm {
     /// With the key, if that was typed for its origin.
     pub fn with_key(&self, endpoint: Endpoint) -> Endpoint {
         let (origin, key) = &self.key;
-        Endpoint { key: if endpoint.origin() == Some(origin) { key.clone() } else { String::new() }, ..endpoint }
+        Endpoint {
+            key: if endpoint.origin() == Some(origin) {
+                key.clone()
+            } else {
+                String::new()
+            },
+            ..endpoint
+        }
     }
 
     /// Without an address that could hold a key.
     pub fn shareable_strategy(&self) -> String {
         let strategy = self.strategy.trim();
-        let is_unsafe = self.destination().is_some_and(|endpoint| endpoint.origin().is_none());
+        let is_unsafe = self
+            .destination()
+            .is_some_and(|endpoint| endpoint.origin().is_none());
         strategy
             .find("remote@")
             .filter(|_| is_unsafe)
@@ -77,18 +88,38 @@ pub struct Preset {
 pub const PRESETS: [Preset; 5] = {
     use Precision::{F32, Int4, Int8, Mxfp4};
     [
-        Preset { id: "int8", label: "int8 against f32", lanes: || vec![("", Int8, ""), ("", F32, "")] },
+        Preset {
+            id: "int8",
+            label: "int8 against f32",
+            lanes: || vec![("", Int8, ""), ("", F32, "")],
+        },
         Preset {
             id: "teacher",
             label: "Student against teacher",
-            lanes: || vec![(default_model(false), F32, ""), (default_teacher(), F32, "")],
+            lanes: || {
+                vec![
+                    (default_model(false), F32, ""),
+                    (default_teacher(), F32, ""),
+                ]
+            },
         },
         Preset {
             id: "ladder",
             label: "The ladder",
-            lanes: || vec![("", Mxfp4, ""), ("", Int4, ""), ("", Int8, ""), ("", F32, "")],
+            lanes: || {
+                vec![
+                    ("", Mxfp4, ""),
+                    ("", Int4, ""),
+                    ("", Int8, ""),
+                    ("", F32, ""),
+                ]
+            },
         },
-        Preset { id: "backends", label: "CPU against GPU", lanes: || vec![("", Int8, "gpu"), ("", Int8, "cpu")] },
+        Preset {
+            id: "backends",
+            label: "CPU against GPU",
+            lanes: || vec![("", Int8, "gpu"), ("", Int8, "cpu")],
+        },
         Preset {
             id: "kernels",
             label: "Tuned against plain burn",
@@ -102,7 +133,10 @@ impl Preset {
     pub fn lanes(&self) -> (Vec<LaneForm>, usize) {
         let lanes = (self.lanes)();
         (
-            lanes.iter().map(|&(model, precision, backend)| LaneForm::new(model, precision, backend)).collect(),
+            lanes
+                .iter()
+                .map(|&(model, precision, backend)| LaneForm::new(model, precision, backend))
+                .collect(),
             lanes.len() - 1,
         )
     }

@@ -15,9 +15,11 @@ mod texts;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use photofinish_client::scope;
+use photofinish_client::{BackendChoice, LaneSpec, Lineup};
 use photofinish_protocol::{
-    Constraints, DEFAULT_HUB, Endpoint, Message, ModelSource, Partner, Precision, Prompt, Sampling, Strategy,
-    UnknownModel, catalog, default_model,
+    Constraints, DEFAULT_HUB, Endpoint, Message, ModelSource, Partner, Precision, Prompt, Sampling,
+    Strategy, UnknownModel, catalog, default_model,
 };
 use photofinish_tasks::Naming;
 use web_sys::UrlSearchParams;
@@ -27,8 +29,6 @@ use crate::form::lanes::{LaneForm, REMOTE};
 use crate::form::panel::Panel;
 use crate::form::place::Place;
 use crate::form::start::Start;
-use photofinish_client::scope;
-use photofinish_client::{BackendChoice, LaneSpec, Lineup};
 
 /// A label, and the prompt that it fills in.
 pub const EXAMPLES: [(&str, &str); 4] = [
@@ -40,7 +40,10 @@ pub const EXAMPLES: [(&str, &str); 4] = [
 
 pub const CHAT_EXAMPLES: [(&str, &str); 4] = [
     ("Explain", "Why does bread rise?"),
-    ("Write", "Write a short note that thanks a neighbour for watering my plants."),
+    (
+        "Write",
+        "Write a short note that thanks a neighbour for watering my plants.",
+    ),
     ("List", "Give me three tips for running a first race."),
     ("Code", "Write a Python function that reverses a string."),
 ];
@@ -49,7 +52,8 @@ pub const CHAT_EXAMPLES: [(&str, &str); 4] = [
 pub const WAY_OUT: &str = " Change it under Settings.";
 pub const WAY_OUT_OF_A_LINK: &str = " Correct the link, or choose other lanes.";
 
-/// The fields as typed. They stay text until a race starts, so that a mistake can be shown and mended.
+/// The fields as typed. They stay text until a race starts, so that a mistake can be shown and
+/// mended.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Form {
     pub prompt: String,
@@ -108,26 +112,41 @@ pub struct Form {
 }
 
 pub fn read_form(parameters: &UrlSearchParams) -> Form {
-    let given = js_sys::Array::from(&parameters.keys()).iter().filter_map(|name| name.as_string()).collect();
-    Form { given, ..Form::from_link(|name| parameters.get(name), hosted::on_this_site()) }
+    let given = js_sys::Array::from(&parameters.keys())
+        .iter()
+        .filter_map(|name| name.as_string())
+        .collect();
+    Form {
+        given,
+        ..Form::from_link(|name| parameters.get(name), hosted::on_this_site())
+    }
 }
 
 /// The form's hub as an absolute URL.
 pub fn hub_url(hub: &str) -> Result<String, String> {
     let url = scope::url(hub.trim())
         .filter(|url| matches!(url.protocol().as_str(), "http:" | "https:"))
-        .ok_or_else(|| format!("The hub must be an http or https address, not “{hub}”.{WAY_OUT}"))?;
+        .ok_or_else(|| {
+            format!("The hub must be an http or https address, not “{hub}”.{WAY_OUT}")
+        })?;
     Ok(url.origin() + &url.pathname())
 }
 
 impl Form {
     pub fn examples(&self) -> [(&'static str, &'static str); 4] {
-        if self.is_chat { CHAT_EXAMPLES } else { EXAMPLES }
+        if self.is_chat {
+            CHAT_EXAMPLES
+        } else {
+            EXAMPLES
+        }
     }
 
     /// An example gives way to one that suits the new mode. What the visitor typed stays.
     pub fn set_chat(&mut self, is_chat: bool) {
-        let example = self.examples().iter().position(|example| example.1 == self.prompt);
+        let example = self
+            .examples()
+            .iter()
+            .position(|example| example.1 == self.prompt);
         self.is_chat = is_chat;
         if let Some(index) = example {
             self.prompt = self.examples()[index].1.to_owned();
@@ -139,13 +158,21 @@ impl Form {
 
     /// Whether the prompt is of the visitor's own writing.
     pub fn has_own_prompt(&self) -> bool {
-        !self.prompt.trim().is_empty() && EXAMPLES.iter().chain(&CHAT_EXAMPLES).all(|example| example.1 != self.prompt)
+        !self.prompt.trim().is_empty()
+            && EXAMPLES
+                .iter()
+                .chain(&CHAT_EXAMPLES)
+                .all(|example| example.1 != self.prompt)
     }
 
-    /// Makes the files the model. It gets a number if another has its name, unless that one is `broken`.
+    /// Makes the files the model. It gets a number if another has its name, unless that one is
+    /// `broken`.
     pub fn open(&mut self, mut source: ModelSource, broken: &[&ModelSource]) {
-        self.opened.retain(|earlier| earlier.id != source.id || !broken.contains(&earlier));
-        source.id = free_name(&source.id, |name| self.opened.iter().any(|earlier| earlier.id == name));
+        self.opened
+            .retain(|earlier| earlier.id != source.id || !broken.contains(&earlier));
+        source.id = free_name(&source.id, |name| {
+            self.opened.iter().any(|earlier| earlier.id == name)
+        });
         source.title = source.id.clone();
         self.model = source.id.clone();
         self.opened.push(source);
@@ -181,7 +208,10 @@ impl Form {
         let taken: Vec<String> = opened.iter().map(|source| source.id.clone()).collect();
         for mut source in opened {
             let is_named = self.model == source.id
-                || self.lanes.iter().any(|lane| lane.model == source.id || lane.strategy.contains(&source.id));
+                || self
+                    .lanes
+                    .iter()
+                    .any(|lane| lane.model == source.id || lane.strategy.contains(&source.id));
             if is_named && !self.openings.contains(opening_of(&source)) {
                 source.id = free_name(&source.id, |name| taken.iter().any(|other| other == name));
                 source.title.clone_from(&source.id);
@@ -190,9 +220,13 @@ impl Form {
         }
     }
 
-    /// Tells the openings of files that its lanes run from any others, and says nothing of the files.
+    /// Tells the openings of files that its lanes run from any others, and says nothing of the
+    /// files.
     pub fn marks_of(&self, lineup: &Lineup) -> String {
-        let used = self.opened.iter().filter(|source| lineup.sources().contains(source));
+        let used = self
+            .opened
+            .iter()
+            .filter(|source| lineup.sources().contains(source));
         used.map(opening_of).collect::<Vec<_>>().join(" ")
     }
 
@@ -207,18 +241,30 @@ impl Form {
     }
 
     pub fn take_keys(&mut self, lanes: &[LaneForm]) {
-        self.lanes.iter_mut().zip(lanes).for_each(|(lane, other)| lane.key.clone_from(&other.key));
+        self.lanes
+            .iter_mut()
+            .zip(lanes)
+            .for_each(|(lane, other)| lane.key.clone_from(&other.key));
     }
 
     /// Puts another model wherever this one is named.
     pub fn rename(&mut self, from: &str, to: &str) {
-        let names = self.lanes.iter_mut().map(|lane| &mut lane.model).chain([&mut self.model]);
-        names.filter(|name| name.trim() == from).for_each(|name| to.clone_into(name));
+        let names = self
+            .lanes
+            .iter_mut()
+            .map(|lane| &mut lane.model)
+            .chain([&mut self.model]);
+        names
+            .filter(|name| name.trim() == from)
+            .for_each(|name| to.clone_into(name));
     }
 
     pub fn add_lane(&mut self) {
         let is_new = |precision: &_| self.lanes.iter().all(|lane| lane.precision != *precision);
-        let precision = Precision::ALL.into_iter().find(is_new).unwrap_or(self.lanes[0].precision);
+        let precision = Precision::ALL
+            .into_iter()
+            .find(is_new)
+            .unwrap_or(self.lanes[0].precision);
         self.lanes.push(LaneForm::new("", precision, ""));
     }
 
@@ -237,66 +283,139 @@ impl Form {
         if let Some(fault) = &self.fault {
             return Err(format!("{fault}{WAY_OUT_OF_A_LINK}"));
         }
-        let lanes = self.lanes.iter().map(|lane| self.spec(lane, hub)).collect::<Result<_, _>>()?;
-        Ok(Lineup { lanes, reference: self.reference })
+        let lanes = self
+            .lanes
+            .iter()
+            .map(|lane| self.spec(lane, hub))
+            .collect::<Result<_, _>>()?;
+        Ok(Lineup {
+            lanes,
+            reference: self.reference,
+        })
     }
 
     pub fn spec(&self, lane: &LaneForm, hub: &str) -> Result<LaneSpec, String> {
         if lane.backend == REMOTE {
             return remote_spec(lane);
         }
-        let [model, backend] = [(&lane.model, &self.model), (&lane.backend, &self.backend)]
-            .map(|(own, shared)| if own.trim().is_empty() { shared.trim() } else { own.trim() });
-        let backend =
-            BackendChoice::from_name(backend).ok_or_else(|| mistake("Backend", backend, "auto, cpu, gpu or burn"))?;
+        let [model, backend] =
+            [(&lane.model, &self.model), (&lane.backend, &self.backend)].map(|(own, shared)| {
+                if own.trim().is_empty() {
+                    shared.trim()
+                } else {
+                    own.trim()
+                }
+            });
+        let backend = BackendChoice::from_name(backend)
+            .ok_or_else(|| mistake("Backend", backend, "auto, cpu, gpu or burn"))?;
         let (strategy, partner) = Strategy::read(&lane.strategy)?;
         let partner = match partner {
-            Some(Partner::Local { model: other, precision }) => Some(Partner::Local {
-                model: self.source(if other.is_empty() { model } else { &other }, precision, hub)?,
+            Some(Partner::Local {
+                model: other,
+                precision,
+            }) => Some(Partner::Local {
+                model: self.source(
+                    if other.is_empty() { model } else { &other },
+                    precision,
+                    hub,
+                )?,
                 precision,
             }),
-            Some(Partner::Remote { model, endpoint }) => {
-                Some(Partner::Remote { model, endpoint: lane.with_key(endpoint) })
-            }
+            Some(Partner::Remote { model, endpoint }) => Some(Partner::Remote {
+                model,
+                endpoint: lane.with_key(endpoint),
+            }),
             None => None,
         };
-        let plain = LaneSpec::plain(self.source(model, lane.precision, hub)?, lane.precision, backend);
-        Ok(LaneSpec { strategy, partner, settings: lane.shareable_strategy(), ..plain })
+        let plain = LaneSpec::plain(
+            self.source(model, lane.precision, hub)?,
+            lane.precision,
+            backend,
+        );
+        Ok(LaneSpec {
+            strategy,
+            partner,
+            settings: lane.shareable_strategy(),
+            ..plain
+        })
     }
 
-    pub fn source(&self, model: &str, precision: Precision, hub: &str) -> Result<ModelSource, String> {
-        let opened = self.opened.iter().find(|source| source.id == model).cloned();
+    pub fn source(
+        &self,
+        model: &str,
+        precision: Precision,
+        hub: &str,
+    ) -> Result<ModelSource, String> {
+        let opened = self
+            .opened
+            .iter()
+            .find(|source| source.id == model)
+            .cloned();
         // A site hosts GGUF files, and a student's folder needs the original.
         let is_teacher = self.lab.as_deref() == Some(Panel::DISTILL);
-        let hosted = || hosted::find(&self.hosted, model, precision).filter(|_| self.hub == DEFAULT_HUB && !is_teacher);
-        let is_file = !model.contains('/') && [".gguf", ".safetensors"].iter().any(|ending| model.contains(ending));
+        let hosted = || {
+            hosted::find(&self.hosted, model, precision)
+                .filter(|_| self.hub == DEFAULT_HUB && !is_teacher)
+        };
+        let is_file = !model.contains('/')
+            && [".gguf", ".safetensors"]
+                .iter()
+                .any(|ending| model.contains(ending));
         let unknown = |error: UnknownModel| match is_file {
             true => format!(
-                "“{model}” is made of files on your device, and they are not open. Open them, or choose another model."
+                "“{model}” is made of files on your device, and they are not open. Open them, or \
+                 choose another model."
             ),
             false => error.to_string(),
         };
-        let on_this_origin =
-            |url: String| ModelSource::resolve(&url, hub).map(|source| ModelSource { id: model.into(), ..source });
-        let url = scope::is_path(model).then(|| scope::absolute(model)).flatten();
-        let named = || url.map_or_else(|| ModelSource::resolve(model, hub), on_this_origin).map_err(unknown);
-        let with_token = |source: ModelSource| source.with_token(hub, self.token()).map_err(|error| error.to_string());
-        opened.or_else(hosted).map_or_else(|| named().and_then(with_token), Ok)
+        let on_this_origin = |url: String| {
+            ModelSource::resolve(&url, hub).map(|source| ModelSource {
+                id: model.into(),
+                ..source
+            })
+        };
+        let url = scope::is_path(model)
+            .then(|| scope::absolute(model))
+            .flatten();
+        let named = || {
+            url.map_or_else(|| ModelSource::resolve(model, hub), on_this_origin)
+                .map_err(unknown)
+        };
+        let with_token = |source: ModelSource| {
+            source
+                .with_token(hub, self.token())
+                .map_err(|error| error.to_string())
+        };
+        opened
+            .or_else(hosted)
+            .map_or_else(|| named().and_then(with_token), Ok)
     }
 
     /// A token goes only to the hub that it was typed for.
     pub fn token(&self) -> &str {
-        if self.token.0 == self.hub { &self.token.1 } else { "" }
+        if self.token.0 == self.hub {
+            &self.token.1
+        } else {
+            ""
+        }
     }
 
     /// A text, or the newest message of a chat that has had these turns.
     pub fn prompt_of(&self, text: &str, turns: &[Message]) -> Prompt {
-        if self.is_chat { Prompt::chat(&self.system, turns, text, self.skips_thinking) } else { text.into() }
+        if self.is_chat {
+            Prompt::chat(&self.system, turns, text, self.skips_thinking)
+        } else {
+            text.into()
+        }
     }
 
     pub fn start(&self) -> Result<Start, String> {
         if self.prompt.trim().is_empty() {
-            return Err("The prompt is empty. Type a few words for the model to continue, or pick an example.".into());
+            return Err(
+                "The prompt is empty. Type a few words for the model to continue, or pick an \
+                 example."
+                    .into(),
+            );
         }
         self.start_from(self.prompt_of(&self.prompt, &self.turns))
     }
@@ -307,7 +426,11 @@ impl Form {
             return Ok(Constraints::default());
         }
         let schema = Some(self.schema.clone()).filter(|schema| !schema.trim().is_empty());
-        let constraints = Constraints { stop: texts::read(&self.stop), choices: texts::read(&self.choices), schema };
+        let constraints = Constraints {
+            stop: texts::read(&self.stop),
+            choices: texts::read(&self.choices),
+            schema,
+        };
         constraints.check(&Strategy::Plain).map(|()| constraints)
     }
 
@@ -319,37 +442,65 @@ impl Form {
             repetition_penalty: decimal("Repetition penalty", &self.repetition_penalty)?,
             seed: parsed("Seed", &self.seed, "a whole number from 0 to 4294967295")?,
         };
-        sampling.check().map(|()| sampling).map_err(|error| format!("{error}{WAY_OUT}"))
+        sampling
+            .check()
+            .map(|()| sampling)
+            .map_err(|error| format!("{error}{WAY_OUT}"))
     }
 
     /// The form's settings, with another prompt.
     pub fn start_from(&self, prompt: Prompt) -> Result<Start, String> {
         let sampling = self.sampling()?;
         let constraints = self.constraints()?;
-        let max_tokens: std::num::NonZeroUsize =
-            parsed("Max tokens", &self.max_tokens, "a whole number from 1 to 4294967295")?;
+        let max_tokens: std::num::NonZeroUsize = parsed(
+            "Max tokens",
+            &self.max_tokens,
+            "a whole number from 1 to 4294967295",
+        )?;
 
-        Ok(Start { prompt, tokens: None, dropped: 0, max_tokens: max_tokens.get(), sampling, constraints })
+        Ok(Start {
+            prompt,
+            tokens: None,
+            dropped: 0,
+            max_tokens: max_tokens.get(),
+            sampling,
+            constraints,
+        })
     }
 }
 
 /// The name itself, or else with a number.
 fn free_name(name: &str, is_taken: impl Fn(&str) -> bool) -> String {
     let numbered = (2..).map(|number| format!("{name} ({number})"));
-    [name.to_owned()].into_iter().chain(numbered).find(|name| !is_taken(name)).unwrap_or_default()
+    [name.to_owned()]
+        .into_iter()
+        .chain(numbered)
+        .find(|name| !is_taken(name))
+        .unwrap_or_default()
 }
 
 /// The random end of its first file's object URL.
 fn opening_of(source: &ModelSource) -> &str {
-    source.files.first().and_then(|file| file.url.rsplit('/').next()).unwrap_or_default()
+    source
+        .files
+        .first()
+        .and_then(|file| file.url.rsplit('/').next())
+        .unwrap_or_default()
 }
 
 fn remote_spec(lane: &LaneForm) -> Result<LaneSpec, String> {
     let origin = lane.endpoint.origin().ok_or(Endpoint::NEEDED)?;
     let id = lane.model.trim();
     let tier = lane.endpoint.tier.trim();
-    let title = [if id.is_empty() { origin } else { id }, tier].join(" ").trim().to_owned();
-    let source = ModelSource { id: id.to_owned(), title, ..ModelSource::default() };
+    let title = [if id.is_empty() { origin } else { id }, tier]
+        .join(" ")
+        .trim()
+        .to_owned();
+    let source = ModelSource {
+        id: id.to_owned(),
+        title,
+        ..ModelSource::default()
+    };
     Ok(LaneSpec {
         endpoint: Some(lane.with_key(lane.endpoint.clone())),
         ..LaneSpec::plain(source, lane.precision, BackendChoice::Auto)
@@ -377,7 +528,10 @@ pub mod tests {
     }
 
     fn linked(pairs: &[(&str, &str)]) -> Result<(Start, BackendChoice), String> {
-        Ok((form(pairs).start()?, form(pairs).lineup(DEFAULT_HUB)?.lanes[0].backend))
+        Ok((
+            form(pairs).start()?,
+            form(pairs).lineup(DEFAULT_HUB)?.lanes[0].backend,
+        ))
     }
 
     #[test]
@@ -386,7 +540,10 @@ pub mod tests {
         form.reference = 2;
         form.remove_lane(0);
         let Lineup { lanes, reference } = form.lineup(DEFAULT_HUB).unwrap();
-        assert_eq!((lanes[reference].precision, &lanes[reference].source.id[..]), (Precision::Int8, "gpt2"));
+        assert_eq!(
+            (lanes[reference].precision, &lanes[reference].source.id[..]),
+            (Precision::Int8, "gpt2")
+        );
         form.remove_lane(1);
         assert_eq!(form.lanes[form.reference].precision, Precision::F32);
     }
@@ -394,7 +551,8 @@ pub mod tests {
     #[test]
     fn two_opened_models_of_one_name_both_stay_also_when_a_saved_race_opens() {
         let files = |url: &str| {
-            let file = photofinish_protocol::RemoteFile::unpinned("model.safetensors".into(), url.into());
+            let file =
+                photofinish_protocol::RemoteFile::unpinned("model.safetensors".into(), url.into());
             ModelSource::of_files(vec![file]).unwrap()
         };
         let mut own = form(&[("set", "mine")]);
@@ -404,20 +562,50 @@ pub mod tests {
         own.lanes[0].model = "model.safetensors".into();
         own.lanes[1].model = own.model.clone();
         let link = own.to_link();
-        let saved = form(&link.iter().map(|pair| (pair.0, &pair.1[..])).collect::<Vec<_>>());
+        let saved = form(
+            &link
+                .iter()
+                .map(|pair| (pair.0, &pair.1[..]))
+                .collect::<Vec<_>>(),
+        );
         assert!(saved.lineup("").unwrap_err().contains("they are not open"));
         let mut later = own.clone();
-        later.adopt(Form { openings: "blob:c".into(), ..saved.clone() });
-        assert!(later.lineup("").unwrap_err().contains("they are not open") && later.opened.len() == 2);
-        own.adopt(Form { openings: own.marks_of(&own.lineup("").unwrap()), ..saved });
-        let urls: Vec<_> = own.lineup("").unwrap().lanes.iter().map(|lane| lane.source.files[0].url.clone()).collect();
-        assert_eq!((urls, &*own.set), (vec!["blob:a".to_owned(), "blob:b".to_owned()], "mine"));
+        later.adopt(Form {
+            openings: "blob:c".into(),
+            ..saved.clone()
+        });
+        assert!(
+            later.lineup("").unwrap_err().contains("they are not open") && later.opened.len() == 2
+        );
+        own.adopt(Form {
+            openings: own.marks_of(&own.lineup("").unwrap()),
+            ..saved
+        });
+        let urls: Vec<_> = own
+            .lineup("")
+            .unwrap()
+            .lanes
+            .iter()
+            .map(|lane| lane.source.files[0].url.clone())
+            .collect();
+        assert_eq!(
+            (urls, &*own.set),
+            (vec!["blob:a".to_owned(), "blob:b".to_owned()], "mine")
+        );
     }
 
     #[test]
     fn a_token_serves_only_its_hub_and_enters_no_link() {
-        let mut typed = Form { token: (DEFAULT_HUB.into(), "SECRET".into()), ..form(&[]) };
-        let token = |form: &Form| form.lineup(&form.hub).unwrap().lanes[0].source.token.clone();
+        let mut typed = Form {
+            token: (DEFAULT_HUB.into(), "SECRET".into()),
+            ..form(&[])
+        };
+        let token = |form: &Form| {
+            form.lineup(&form.hub).unwrap().lanes[0]
+                .source
+                .token
+                .clone()
+        };
         assert_eq!(token(&typed).unwrap(), "SECRET");
         assert!(!format!("{:?}", typed.to_kept()).contains("SECRET"));
         typed.adopt(form(&[("hub", "https://elsewhere.test")]));
@@ -426,9 +614,14 @@ pub mod tests {
 
     #[test]
     fn choosing_chat_swaps_only_what_cannot_chat() {
-        for (model, prompt, after) in
-            [("gpt2", EXAMPLES[1].1, (default_model(true), CHAT_EXAMPLES[1].1)), ("a/b", "Mine", ("a/b", "Mine"))]
-        {
+        for (model, prompt, after) in [
+            (
+                "gpt2",
+                EXAMPLES[1].1,
+                (default_model(true), CHAT_EXAMPLES[1].1),
+            ),
+            ("a/b", "Mine", ("a/b", "Mine")),
+        ] {
             let mut form = form(&[("model", model), ("prompt", prompt)]);
             form.set_chat(true);
             assert_eq!((&form.model[..], form.start().unwrap().asked()), after);
@@ -438,13 +631,21 @@ pub mod tests {
     #[test]
     fn the_page_samples_by_default() {
         let (entry, backend) = linked(&[]).unwrap();
-        assert_eq!((entry.sampling, entry.max_tokens, backend), (Sampling::READABLE, 64, BackendChoice::Auto));
+        assert_eq!(
+            (entry.sampling, entry.max_tokens, backend),
+            (Sampling::READABLE, 64, BackendChoice::Auto)
+        );
     }
 
     #[test]
     fn a_link_fills_in_the_form_in_any_ordinary_spelling() {
-        let (entry, backend) =
-            linked(&[("prompt", " a\n"), ("temperature", " 0,5"), ("backend", "CPU"), ("max-tokens", "")]).unwrap();
+        let (entry, backend) = linked(&[
+            ("prompt", " a\n"),
+            ("temperature", " 0,5"),
+            ("backend", "CPU"),
+            ("max-tokens", ""),
+        ])
+        .unwrap();
         assert_eq!((entry.asked(), entry.sampling.temperature), (" a\n", 0.5));
         assert_eq!((backend, entry.max_tokens), (BackendChoice::Cpu, 64));
     }

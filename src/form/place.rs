@@ -1,4 +1,5 @@
-//! The race and each lab are places that share one form. Only a few of its fields belong to a place.
+//! The race and each lab are places that share one form. Only a few of its fields belong to a
+//! place.
 
 use crate::form::Form;
 use crate::form::lanes::LaneForm;
@@ -17,10 +18,15 @@ pub struct Place {
 }
 
 impl Form {
-    /// Without what the lab suggested, which may not suit the form by the time that the visitor comes back.
+    /// Without what the lab suggested, which may not suit the form by the time that the visitor
+    /// comes back.
     pub fn place(&self) -> Place {
         fn own<T: Clone + Default + PartialEq>(value: &T, usual: &T) -> T {
-            if value == usual { T::default() } else { value.clone() }
+            if value == usual {
+                T::default()
+            } else {
+                value.clone()
+            }
         }
         Place {
             lab: self.lab.clone(),
@@ -50,8 +56,13 @@ impl Form {
         if lab == self.lab {
             return;
         }
-        let earlier = self.elsewhere.iter().position(|place| place.lab == lab).map(|at| self.elsewhere.remove(at));
-        let fresh = || Self::from_link(|name| lab.clone().filter(|_| name == "lab"), Vec::new()).place();
+        let earlier = self
+            .elsewhere
+            .iter()
+            .position(|place| place.lab == lab)
+            .map(|at| self.elsewhere.remove(at));
+        let fresh =
+            || Self::from_link(|name| lab.clone().filter(|_| name == "lab"), Vec::new()).place();
         self.elsewhere.push(self.place());
         self.enter(earlier.unwrap_or_else(fresh));
         self.usual = Place::default();
@@ -65,7 +76,10 @@ impl Form {
             place.lanes = usual.lanes.clone();
             place.reference = usual.reference;
         }
-        for (own, usual) in [(&mut place.max_tokens, &usual.max_tokens), (&mut place.temperature, &usual.temperature)] {
+        for (own, usual) in [
+            (&mut place.max_tokens, &usual.max_tokens),
+            (&mut place.temperature, &usual.temperature),
+        ] {
             if own.is_empty() {
                 own.clone_from(usual);
             }
@@ -82,13 +96,26 @@ mod tests {
 
     #[test]
     fn each_place_keeps_its_lanes_and_all_share_the_rest() {
-        let mut shared = form(&[("preset", "ladder"), ("max-tokens", "9"), ("model", "gpt2"), ("set", "a")]);
+        let mut shared = form(&[
+            ("preset", "ladder"),
+            ("max-tokens", "9"),
+            ("model", "gpt2"),
+            ("set", "a"),
+        ]);
         let race = shared.place();
-        let usual = |lanes| Place { max_tokens: "8".into(), ..form(&[("lab", "x"), ("lanes", lanes)]).place() };
+        let usual = |lanes| Place {
+            max_tokens: "8".into(),
+            ..form(&[("lab", "x"), ("lanes", lanes)]).place()
+        };
         shared.turn_to(Some("x".into()));
         shared.suggest(usual("int8"));
         assert_eq!(
-            (shared.lanes.len(), &shared.max_tokens[..], &shared.model[..], &*shared.set),
+            (
+                shared.lanes.len(),
+                &shared.max_tokens[..],
+                &shared.model[..],
+                &*shared.set
+            ),
             (1, "8", "gpt2", "a")
         );
         shared.max_tokens = "5".into();
@@ -96,6 +123,9 @@ mod tests {
         assert_eq!(shared.place(), race);
         shared.turn_to(Some("x".into()));
         shared.suggest(usual("int4"));
-        assert_eq!((&shared.lanes, &shared.max_tokens[..]), (&usual("int4").lanes, "5"));
+        assert_eq!(
+            (&shared.lanes, &shared.max_tokens[..]),
+            (&usual("int4").lanes, "5")
+        );
     }
 }

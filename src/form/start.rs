@@ -6,7 +6,8 @@ use photofinish_protocol::{Constraints, Message, Prompt, Role, Sampling, TokenId
 pub struct Start {
     /// A text or a chat.
     pub prompt: Prompt,
-    /// After a candidate was chosen: the very tokens, for the lanes with the reference's tokenizer.
+    /// After a candidate was chosen: the very tokens, for the lanes with the reference's
+    /// tokenizer.
     pub tokens: Option<Vec<TokenId>>,
     /// The tokens before those, which the context had no room for.
     pub dropped: usize,
@@ -30,7 +31,10 @@ impl Default for Start {
 
 impl Start {
     pub fn prompt_for(&self, has_reference_tokenizer: bool) -> Prompt {
-        self.tokens.clone().filter(|_| has_reference_tokenizer).map_or_else(|| self.prompt.clone(), Prompt::Tokens)
+        self.tokens
+            .clone()
+            .filter(|_| has_reference_tokenizer)
+            .map_or_else(|| self.prompt.clone(), Prompt::Tokens)
     }
 
     /// The text, or the chat's newest message.
@@ -52,8 +56,23 @@ impl Start {
 
     /// The turns of the chat once it has this answer, without the system prompt.
     pub fn turns_with(&self, answer: &str) -> Option<Vec<Message>> {
-        let Prompt::Chat { messages, begun, .. } = &self.prompt else { return None };
-        let answer = Message { role: Role::Assistant, content: format!("{begun}{answer}") };
-        Some(messages.iter().filter(|message| message.role != Role::System).cloned().chain([answer]).collect())
+        let Prompt::Chat {
+            messages, begun, ..
+        } = &self.prompt
+        else {
+            return None;
+        };
+        let answer = Message {
+            role: Role::Assistant,
+            content: format!("{begun}{answer}"),
+        };
+        Some(
+            messages
+                .iter()
+                .filter(|message| message.role != Role::System)
+                .cloned()
+                .chain([answer])
+                .collect(),
+        )
     }
 }

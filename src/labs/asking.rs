@@ -1,15 +1,15 @@
 //! The requests that labs share, and their prompts, which `bench/strategies.js` also times.
 
-use crate::state::findings::answer::LabAnswer;
-use photofinish_protocol::News;
-use photofinish_protocol::requests::{Check, Forget, Generate, Time};
 use std::sync::LazyLock;
 
+use photofinish_client::Interruption;
+use photofinish_protocol::News;
+use photofinish_protocol::requests::{Check, Forget, Generate, Time};
 use photofinish_protocol::{Completion, CompletionRequest, Served, Work};
 use serde::Deserialize;
 
 use crate::runner::LaneSet;
-use photofinish_client::Interruption;
+use crate::state::findings::answer::LabAnswer;
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -24,7 +24,8 @@ pub struct Prompts {
 pub static PROMPTS: LazyLock<Prompts> =
     LazyLock::new(|| serde_json::from_str(include_str!("prompts.json")).unwrap_or_default());
 
-/// Has the first lane write, from an empty cache, so that no strategy gains from another's reading of the prompt.
+/// Has the first lane write, from an empty cache, so that no strategy gains from another's reading
+/// of the prompt.
 pub async fn write(
     lanes: &LaneSet<'_>,
     request: CompletionRequest,
@@ -35,20 +36,36 @@ pub async fn write(
     let answer = lanes.ask_hearing(0, Generate(request), hear).await?;
     let tokens = answer.ids.len();
     Ok(LabAnswer {
-        served: Served { ids: answer.ids, first_ms: answer.timing.ttft_ms, last_ms: answer.timing.last_ms(tokens) },
+        served: Served {
+            ids: answer.ids,
+            first_ms: answer.timing.ttft_ms,
+            last_ms: answer.timing.last_ms(tokens),
+        },
         text: answer.text,
-        work: answer.work.unwrap_or(Work { total_tokens: tokens, sequential_tokens: tokens, ..Work::default() }),
+        work: answer.work.unwrap_or(Work {
+            total_tokens: tokens,
+            sequential_tokens: tokens,
+            ..Work::default()
+        }),
     })
 }
 
 /// Has a lane write all the tokens that are asked for, from an empty cache.
-pub async fn time(lanes: &LaneSet<'_>, lane: usize, request: CompletionRequest) -> Result<Completion, Interruption> {
+pub async fn time(
+    lanes: &LaneSet<'_>,
+    lane: usize,
+    request: CompletionRequest,
+) -> Result<Completion, Interruption> {
     lanes.ask_quietly(lane, Time(request)).await
 }
 
 /// Its model and its precision.
 pub fn name(lanes: &LaneSet<'_>, lane: usize) -> String {
-    format!("{} {}", lanes.lineup.lanes[lane].source.title, lanes.outline(lane).precision)
+    format!(
+        "{} {}",
+        lanes.lineup.lanes[lane].source.title,
+        lanes.outline(lane).precision
+    )
 }
 
 /// Tokens per second over several answers, without the first token of each.
@@ -73,13 +90,30 @@ pub mod tests {
     use super::*;
 
     pub fn served(tokens: u32, ms: f64) -> Served {
-        Served { ids: (0..tokens).map(TokenId).collect(), first_ms: 5.0, last_ms: 5.0 + ms }
+        Served {
+            ids: (0..tokens).map(TokenId).collect(),
+            first_ms: 5.0,
+            last_ms: 5.0 + ms,
+        }
     }
 
     #[test]
     fn a_rate_leaves_out_first_tokens_and_needs_a_second() {
-        assert_eq!(decode_rate(&[served(11, 100.0), served(1, 0.0), served(21, 200.0)]), Some(100.0));
-        assert_eq!([decode_rate(&[]), decode_rate(&[served(1, 0.0)]), decode_rate(&[served(3, 0.0)])], [None; 3]);
-        assert_eq!([&PROMPTS.texts, &PROMPTS.questions, &PROMPTS.chat_copies].map(Vec::len), [10, 10, 3]);
+        assert_eq!(
+            decode_rate(&[served(11, 100.0), served(1, 0.0), served(21, 200.0)]),
+            Some(100.0)
+        );
+        assert_eq!(
+            [
+                decode_rate(&[]),
+                decode_rate(&[served(1, 0.0)]),
+                decode_rate(&[served(3, 0.0)])
+            ],
+            [None; 3]
+        );
+        assert_eq!(
+            [&PROMPTS.texts, &PROMPTS.questions, &PROMPTS.chat_copies].map(Vec::len),
+            [10, 10, 3]
+        );
     }
 }

@@ -1,7 +1,7 @@
 //! The best file for a size, on a chart of size against KL.
 
-use crate::state::findings::making::{BestFile, Making};
 use leptos::prelude::*;
+use photofinish_client::Interruption;
 use photofinish_protocol::making::{Account, Chart, Milestone, Order, PlanRow, layer_spans};
 use photofinish_protocol::{Estimate, Precision, Strategy};
 
@@ -14,19 +14,26 @@ use crate::browser::made::Keeper;
 use crate::figures;
 use crate::form::panel::Panel;
 use crate::runner::LaneSet;
+use crate::state::findings::making::{BestFile, Making};
 use crate::views::scatter::{Line, Point, Series, legend, scatter_from};
 use crate::views::table::{table, texts};
-use photofinish_client::Interruption;
 
-const SIZE: Figure =
-    Figure { name: "mb", label: "Size, MB", usual: "That of int4", range: 0.001..=4000.0, is_whole: false };
+const SIZE: Figure = Figure {
+    name: "mb",
+    label: "Size, MB",
+    usual: "That of int4",
+    range: 0.001..=4000.0,
+    is_whole: false,
+};
 
 pub static LAB: Lab = Lab {
     name: Panel::BEST_FILE,
-    method: "Every matrix is rounded in every format, with error feedback where that measures better, and the bytes go where they lower \
-        the KL most. The file is ordinary GGUF. Each point is measured against f32, on text that no choice was made on. The dashed \
-        line is an estimate: it adds up the KL that each matrix gives alone, on a short text. The first file takes many minutes on \
-        one core, and another size then takes only one more measurement.",
+    method: "Every matrix is rounded in every format, with error feedback where that measures \
+             better, and the bytes go where they lower the KL most. The file is ordinary GGUF. \
+             Each point is measured against f32, on text that no choice was made on. The dashed \
+             line is an estimate: it adds up the KL that each matrix gives alone, on a short \
+             text. The first file takes many minutes on one core, and another size then takes \
+             only one more measurement.",
     material: Material::Model(&[SIZE]),
     fields: &[],
     accepts: |strategy| *strategy == Strategy::Plain,
@@ -37,10 +44,15 @@ pub static LAB: Lab = Lab {
 
 async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interruption> {
     let megabytes = experiment.figure(&SIZE);
-    let order = Order::File { megabytes, text: experiment.own_text() };
+    let order = Order::File {
+        megabytes,
+        text: experiment.own_text(),
+    };
     let keeper = Keeper::default();
     let outcome = making::make::<BestFile>(lanes, order, &|milestone, files| match milestone {
-        Milestone::Chart(chart) => lanes.sketch(|making: &mut Making<BestFile>| making.found.chart = chart),
+        Milestone::Chart(chart) => {
+            lanes.sketch(|making: &mut Making<BestFile>| making.found.chart = chart)
+        }
         Milestone::File(account) => {
             keeper.keep(&files[0].name(), files.clone());
             lanes.find(move |making: &mut Making<BestFile>| {
@@ -62,21 +74,46 @@ fn megabytes(bytes: u64) -> String {
 
 /// The best fixed precision that would have done for the size that was asked for.
 fn rival(chart: &Chart, asked_megabytes: Option<f64>) -> Option<&(String, u64, Estimate)> {
-    let usual = || chart.fixed.iter().find(|(name, ..)| name == Precision::Int4.name()).map(|&(_, bytes, _)| bytes);
-    let room = asked_megabytes.map(|megabytes| (megabytes * 1e6) as u64).or_else(usual)?;
+    let usual = || {
+        chart
+            .fixed
+            .iter()
+            .find(|(name, ..)| name == Precision::Int4.name())
+            .map(|&(_, bytes, _)| bytes)
+    };
+    let room = asked_megabytes
+        .map(|megabytes| (megabytes * 1e6) as u64)
+        .or_else(usual)?;
     let fitting = chart.fixed.iter().filter(|&&(_, bytes, _)| bytes <= room);
     fitting.min_by(|(.., one), (.., other)| one.value.total_cmp(&other.value))
 }
 
-fn verdict(BestFile { chart, account, megabytes: asked }: &BestFile) -> String {
-    let Some(Account { bytes, divergence, .. }) = account else { return String::new() };
+fn verdict(
+    BestFile {
+        chart,
+        account,
+        megabytes: asked,
+    }: &BestFile,
+) -> String {
+    let Some(Account {
+        bytes, divergence, ..
+    }) = account
+    else {
+        return String::new();
+    };
     let kl = figures::kl(divergence.mean_kl.value);
     let tokens = figures::count(divergence.tokens, "token");
-    let beside = rival(chart, *asked)
-        .map(|(name, bytes, kl)| format!(" At {}, {name} has {}.", megabytes(*bytes), figures::kl(kl.value)));
+    let beside = rival(chart, *asked).map(|(name, bytes, kl)| {
+        format!(
+            " At {}, {name} has {}.",
+            megabytes(*bytes),
+            figures::kl(kl.value)
+        )
+    });
     let same = figures::percent(divergence.same_top.value);
     format!(
-        "This file of {} has a mean KL of {kl} from f32, and the same top token at {same} of {tokens}.{}",
+        "This file of {} has a mean KL of {kl} from f32, and the same top token at {same} of \
+         {tokens}.{}",
         megabytes(*bytes),
         beside.unwrap_or(" No fixed precision is that small.".into())
     )
@@ -100,35 +137,84 @@ fn picture(BestFile { chart, account, .. }: &BestFile) -> AnyView {
         radius: None,
         interval: Some((height(kl.low), height(kl.high))),
     };
-    let is_last = |bytes: u64| account.as_ref().is_some_and(|account| account.bytes == bytes);
-    let made = chart.made.iter().map(|&(bytes, kl)| measured(if is_last(bytes) { "this file" } else { "" }, bytes, kl));
-    let fixed = chart.fixed.iter().map(|(name, bytes, kl)| measured(name, *bytes, *kl));
-    let estimated =
-        chart.estimated.iter().map(|&(bytes, kl)| Point { x: bytes as f64 / 1e6, y: height(kl), ..Point::default() });
+    let is_last = |bytes: u64| {
+        account
+            .as_ref()
+            .is_some_and(|account| account.bytes == bytes)
+    };
+    let made = chart
+        .made
+        .iter()
+        .map(|&(bytes, kl)| measured(if is_last(bytes) { "this file" } else { "" }, bytes, kl));
+    let fixed = chart
+        .fixed
+        .iter()
+        .map(|(name, bytes, kl)| measured(name, *bytes, *kl));
+    let estimated = chart.estimated.iter().map(|&(bytes, kl)| Point {
+        x: bytes as f64 / 1e6,
+        y: height(kl),
+        ..Point::default()
+    });
     let series = [
-        Series { name: "Made for a size".into(), line: Line::None, points: made.collect() },
-        Series { name: "Fixed precisions".into(), line: Line::None, points: fixed.collect() },
-        Series { name: "Any size, estimated".into(), line: Line::Alone, points: estimated.collect() },
+        Series {
+            name: "Made for a size".into(),
+            line: Line::None,
+            points: made.collect(),
+        },
+        Series {
+            name: "Fixed precisions".into(),
+            line: Line::None,
+            points: fixed.collect(),
+        },
+        Series {
+            name: "Any size, estimated".into(),
+            line: Line::Alone,
+            points: estimated.collect(),
+        },
     ];
-    let least = series.iter().flat_map(|series| &series.points).map(|point| point.x).fold(f64::MAX, f64::min);
-    let row = |PlanRow { matrix, format, bytes, layers }: &PlanRow| {
-        texts([matrix.clone(), format.clone(), figures::bytes(*bytes), layer_spans(layers)])
+    let least = series
+        .iter()
+        .flat_map(|series| &series.points)
+        .map(|point| point.x)
+        .fold(f64::MAX, f64::min);
+    let row = |PlanRow {
+                   matrix,
+                   format,
+                   bytes,
+                   layers,
+               }: &PlanRow| {
+        texts([
+            matrix.clone(),
+            format.clone(),
+            figures::bytes(*bytes),
+            layer_spans(layers),
+        ])
     };
     let plan = account.as_ref().map(|Account { plan, .. }| {
         view! {
             <details>
                 <summary>"Where the bytes went"</summary>
-                {table("The file’s plan", &["Matrix", "Format", "Size", "Layers"], plan.iter().map(row).collect())}
+                {table(
+                    "The file’s plan",
+                    &["Matrix", "Format", "Size", "Layers"],
+                    plan.iter().map(row).collect(),
+                )}
             </details>
         }
     });
     let chart = scatter_from(
         least * 0.9,
         ("size of the file, MB", figures::significant),
-        ("mean KL, on a logarithmic scale", |height| figures::kl(10f64.powf((height - 1.0) * DECADES))),
+        ("mean KL, on a logarithmic scale", |height| {
+            figures::kl(10f64.powf((height - 1.0) * DECADES))
+        }),
         &series,
     );
-    view! { <figure class="plot alone">{chart}{legend(&series)}</figure>{plan} }.into_any()
+    view! {
+        <figure class="plot alone">{chart}{legend(&series)}</figure>
+        {plan}
+    }
+    .into_any()
 }
 
 #[cfg(test)]
@@ -137,12 +223,25 @@ mod tests {
 
     #[test]
     fn the_rival_is_the_best_precision_of_at_most_that_size() {
-        let fixed = [("mxfp4", 90, 0.3), ("int4", 94, 0.1), ("int5", 105, 0.04)].map(|(name, megabytes, value)| {
-            (name.into(), megabytes * 1_000_000, Estimate { value, low: 0.0, high: 1.0 })
-        });
-        let chart = Chart { fixed: fixed.into(), ..Chart::default() };
-        let found =
-            [None, Some(80.0), Some(92.0), Some(104.0)].map(|asked| rival(&chart, asked).map(|(name, ..)| &name[..]));
+        let fixed = [("mxfp4", 90, 0.3), ("int4", 94, 0.1), ("int5", 105, 0.04)].map(
+            |(name, megabytes, value)| {
+                (
+                    name.into(),
+                    megabytes * 1_000_000,
+                    Estimate {
+                        value,
+                        low: 0.0,
+                        high: 1.0,
+                    },
+                )
+            },
+        );
+        let chart = Chart {
+            fixed: fixed.into(),
+            ..Chart::default()
+        };
+        let found = [None, Some(80.0), Some(92.0), Some(104.0)]
+            .map(|asked| rival(&chart, asked).map(|(name, ..)| &name[..]));
         assert_eq!(found, [Some("int4"), None, Some("mxfp4"), Some("int4")]);
     }
 }

@@ -1,11 +1,12 @@
 //! A masked model that fills many places in a pass, beside a model that writes from left to right.
 
-use crate::runner::scoring::stretches;
-use crate::state::findings::diffusion::{Diffusion, Way};
 use leptos::prelude::*;
+use photofinish_client::Interruption;
 use photofinish_protocol::News;
 use photofinish_protocol::requests::Generate;
-use photofinish_protocol::{Completion, CompletionRequest, Estimate, Note, Prompt, Strategy, TokenId};
+use photofinish_protocol::{
+    Completion, CompletionRequest, Estimate, Note, Prompt, Strategy, TokenId,
+};
 
 use super::asking::{name, time};
 use super::experiment::Experiment;
@@ -14,29 +15,43 @@ use super::lab::{Lab, Material};
 use super::result::measured;
 use crate::figures::{self, amount};
 use crate::runner::LaneSet;
+use crate::runner::scoring::stretches;
+use crate::state::findings::diffusion::{Diffusion, Way};
 use crate::state::race::Event;
 use crate::views::scatter::{Line, Point, Series, legend, scatter};
 use crate::views::table::{estimate, table, texts};
-use photofinish_client::Interruption;
 
 pub static LAB: Lab = Lab {
     name: "diffusion",
-    method: "RoBERTa is a masked language model. It was trained to fill a few gaps, and not for diffusion, so it shows the \
-        mechanism and not the best that diffusion can do. The first lane answers up to four prompts in its count of passes, and then \
-        in half as many each time. The last lane is the judge, and those between write from left to right. A speed counts the whole \
-        answer, with its prompt, and is from one run, with no interval. \
-        The KL does not apply, so quality is the judge’s perplexity of the answers. A loop fools that, so \
-        beside it stands the share of pairs of tokens that repeat an earlier pair. To fill a gap, put <mask> in a text of your own. \
-        The other lanes then see only what stands before it.",
-    material: Material::Lanes { tokens: 24, fewest: 3 },
+    method: "RoBERTa is a masked language model. It was trained to fill a few gaps, and not for \
+             diffusion, so it shows the mechanism and not the best that diffusion can do. The \
+             first lane answers up to four prompts in its count of passes, and then in half as \
+             many each time. The last lane is the judge, and those between write from left to \
+             right. A speed counts the whole answer, with its prompt, and is from one run, with \
+             no interval. The KL does not apply, so quality is the judge’s perplexity of the \
+             answers. A loop fools that, so beside it stands the share of pairs of tokens that \
+             repeat an earlier pair. To fill a gap, put <mask> in a text of your own. The other \
+             lanes then see only what stands before it.",
+    material: Material::Lanes {
+        tokens: 24,
+        fewest: 3,
+    },
     fields: &[
-        Field { setting: "passes", label: "Passes", kind: Kind::Number("8") },
+        Field {
+            setting: "passes",
+            label: "Passes",
+            kind: Kind::Number("8"),
+        },
         Field {
             setting: "order",
             label: "Order",
             kind: Kind::Choice(&[("", "Random"), ("confidence", "By confidence")]),
         },
-        Field { setting: "block", label: "Block, tokens", kind: Kind::Number("32") },
+        Field {
+            setting: "block",
+            label: "Block, tokens",
+            kind: Kind::Number("32"),
+        },
     ],
     accepts: Strategy::unmasks,
     run: |lanes, experiment| Box::pin(run(lanes, experiment)),
@@ -59,43 +74,62 @@ impl Way {
     }
 
     fn label(&self) -> String {
-        self.passes.map_or(self.name.clone(), |passes| format!("{passes} pass{}", if passes == 1 { "" } else { "es" }))
+        self.passes.map_or(self.name.clone(), |passes| {
+            format!("{passes} pass{}", if passes == 1 { "" } else { "es" })
+        })
     }
 
     fn quality(&self) -> String {
         let perplexity = amount(self.perplexity().map_or(f64::NAN, |found| found.value));
-        format!("a perplexity of {perplexity} and {} repeats", figures::percent(self.repeated()))
+        format!(
+            "a perplexity of {perplexity} and {} repeats",
+            figures::percent(self.repeated())
+        )
     }
 }
 
 /// The pairs of tokens that the answer has had before.
 fn repeats(ids: &[TokenId]) -> usize {
-    (0..ids.len().saturating_sub(1)).filter(|&at| ids[..=at].windows(2).any(|pair| pair == &ids[at..at + 2])).count()
+    (0..ids.len().saturating_sub(1))
+        .filter(|&at| ids[..=at].windows(2).any(|pair| pair == &ids[at..at + 2]))
+        .count()
 }
 
 /// From `most` down by halves, as far as each block still has a pass.
 fn halvings(most: usize, tokens: usize, block: Option<usize>) -> Vec<usize> {
     let fewest = tokens.div_ceil(block.unwrap_or(Strategy::MAX_BLOCK));
-    std::iter::successors(Some(most.min(tokens)), |passes| Some(passes / 2).filter(|&half| half >= fewest)).collect()
+    std::iter::successors(Some(most.min(tokens)), |passes| {
+        Some(passes / 2).filter(|&half| half >= fewest)
+    })
+    .collect()
 }
 
 /// The logprob of each token of the text.
 async fn judge(lanes: &LaneSet<'_>, before: &str, text: &str) -> Result<Vec<f64>, Interruption> {
     let lane = judge_lane(lanes);
     let mut positions = Vec::new();
-    let window = lanes.cut(lane, Some(before.into()), text).await?.swap_remove(0);
+    let window = lanes
+        .cut(lane, Some(before.into()), text)
+        .await?
+        .swap_remove(0);
     for stretch in stretches(&window) {
         lanes.read(lane, stretch, &mut positions).await?;
     }
     Ok(positions.iter().map(|position| position.logprob).collect())
 }
 
-async fn unmask(lanes: &LaneSet<'_>, request: CompletionRequest) -> Result<Completion, Interruption> {
+async fn unmask(
+    lanes: &LaneSet<'_>,
+    request: CompletionRequest,
+) -> Result<Completion, Interruption> {
     let hear = |news| {
         if let News::Noted(Note::Unmasked(places)) = news {
             // A token that is only a part of a character shows as a mask until the answer is whole.
             let whole = |text: &String| !text.contains(char::REPLACEMENT_CHARACTER);
-            let places = places.into_iter().map(|place| place.filter(whole)).collect();
+            let places = places
+                .into_iter()
+                .map(|place| place.filter(whole))
+                .collect();
             lanes.sketch(|found: &mut Diffusion| found.places = places);
         }
     };
@@ -110,8 +144,12 @@ type Writer = (usize, Option<usize>);
 
 /// The masked lane in each count of passes, and then the others but the judge.
 fn writers(lanes: &LaneSet<'_>, tokens: usize) -> Vec<Writer> {
-    let Strategy::Passes { passes, block, .. } = lanes.lineup.lanes[0].strategy else { return Vec::new() };
-    let masked = halvings(passes, tokens, block).into_iter().map(|passes| (0, Some(passes)));
+    let Strategy::Passes { passes, block, .. } = lanes.lineup.lanes[0].strategy else {
+        return Vec::new();
+    };
+    let masked = halvings(passes, tokens, block)
+        .into_iter()
+        .map(|passes| (0, Some(passes)));
     let plain = (1..judge_lane(lanes)).map(|lane| (lane, None));
     masked.chain(plain).collect()
 }
@@ -128,8 +166,12 @@ async fn write(
     mut request: CompletionRequest,
 ) -> Result<Completion, Interruption> {
     let Some(count) = count else {
-        return time(lanes, lane, CompletionRequest::plain(Prompt::from(before), request.max_tokens, request.sampling))
-            .await;
+        return time(
+            lanes,
+            lane,
+            CompletionRequest::plain(Prompt::from(before), request.max_tokens, request.sampling),
+        )
+        .await;
     };
     if let Strategy::Passes { passes, .. } = &mut request.strategy {
         *passes = count;
@@ -152,7 +194,11 @@ impl Way {
 async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interruption> {
     let prompts = experiment.prompts(ANSWERS);
     let writers = writers(lanes, experiment.start.max_tokens);
-    let way = |&(lane, passes): &Writer| Way { name: name(lanes, lane), passes, ..Way::default() };
+    let way = |&(lane, passes): &Writer| Way {
+        name: name(lanes, lane),
+        passes,
+        ..Way::default()
+    };
     let start = Diffusion {
         judge: name(lanes, judge_lane(lanes)),
         ways: writers.iter().map(way).collect(),
@@ -163,7 +209,11 @@ async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interru
         let (before, after) = prompt.split_once(Strategy::GAP).unwrap_or((prompt, ""));
         let around = [before.trim_end(), after].map(str::to_owned);
         // A text that begins with its gap still needs something to go on from.
-        let before = if around[0].is_empty() { "\n" } else { before.trim_end() };
+        let before = if around[0].is_empty() {
+            "\n"
+        } else {
+            before.trim_end()
+        };
         lanes.sketch(|found: &mut Diffusion| {
             found.around = around;
             found.places.clear();
@@ -172,7 +222,10 @@ async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interru
         request.sampling.seed = request.sampling.seed.wrapping_add(round as u32);
         // The most passes come last, so that the best text is the one that stays in view.
         for (step, index) in (0..writers.len()).rev().enumerate() {
-            lanes.emit(Event::Advanced(round * writers.len() + step, prompts.len() * writers.len()));
+            lanes.emit(Event::Advanced(
+                round * writers.len() + step,
+                prompts.len() * writers.len(),
+            ));
             let answer = write(lanes, writers[index], before, request.clone()).await?;
             let logprobs = judge(lanes, before, &answer.text).await?;
             lanes.find(move |found: &mut Diffusion| found.ways[index].record(answer, logprobs));
@@ -182,18 +235,36 @@ async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interru
 }
 
 fn verdict(Diffusion { judge, ways, .. }: &Diffusion) -> String {
-    let (masked, plain): (Vec<_>, Vec<_>) =
-        ways.iter().filter(|way| way.answers > 0).partition(|way| way.passes.is_some());
-    let Some(rival) = plain.first() else { return String::new() };
-    let reference = format!("Under {judge}, {} wrote with {}.", rival.name, rival.quality());
+    let (masked, plain): (Vec<_>, Vec<_>) = ways
+        .iter()
+        .filter(|way| way.answers > 0)
+        .partition(|way| way.passes.is_some());
+    let Some(rival) = plain.first() else {
+        return String::new();
+    };
+    let reference = format!(
+        "Under {judge}, {} wrote with {}.",
+        rival.name,
+        rival.quality()
+    );
     let lead = |way: &Way| figures::ratio(way.rate()?, rival.rate()?);
-    let Some(&most) = masked.first() else { return reference };
+    let Some(&most) = masked.first() else {
+        return reference;
+    };
     let told = |way: &Way, subject: &str| {
         let pace = lead(way).map_or("too briefly to be timed against".into(), figures::pace);
-        format!("In {}, {subject} wrote {pace} {}, with {}.", way.label(), rival.name, way.quality())
+        format!(
+            "In {}, {subject} wrote {pace} {}, with {}.",
+            way.label(),
+            rival.name,
+            way.quality()
+        )
     };
     let first_ahead = masked.iter().find(|way| lead(way) >= Some(1.05));
-    let fewer = first_ahead.or(masked.last()).filter(|way| way.passes != most.passes).map(|way| told(way, "it"));
+    let fewer = first_ahead
+        .or(masked.last())
+        .filter(|way| way.passes != most.passes)
+        .map(|way| told(way, "it"));
     let pass_ms = most.ms / (most.answers * most.passes.unwrap_or(1)) as f64;
     let cost = figures::ratio(pass_ms, rival.ms / rival.tokens as f64).map(|tokens| {
         format!(
@@ -201,38 +272,99 @@ fn verdict(Diffusion { judge, ways, .. }: &Diffusion) -> String {
             figures::significant(tokens)
         )
     });
-    [Some(reference), Some(told(most, &most.name)), fewer, cost].into_iter().flatten().collect::<Vec<_>>().join(" ")
+    [Some(reference), Some(told(most, &most.name)), fewer, cost]
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
-fn picture(Diffusion { ways, around, places, .. }: &Diffusion) -> AnyView {
+fn picture(
+    Diffusion {
+        ways,
+        around,
+        places,
+        ..
+    }: &Diffusion,
+) -> AnyView {
     let done = || ways.iter().filter(|way| way.answers > 0);
-    let series = [("Masked, by its passes", true), ("From left to right", false)].map(|(name, is_masked)| {
+    let series = [
+        ("Masked, by its passes", true),
+        ("From left to right", false),
+    ]
+    .map(|(name, is_masked)| {
         let point = |way: &Way| {
-            let label = way.passes.map_or(way.name.clone(), |passes| passes.to_string());
-            Some(Point { x: way.rate()?, y: way.perplexity()?.value, label, ..Point::default() })
+            let label = way
+                .passes
+                .map_or(way.name.clone(), |passes| passes.to_string());
+            Some(Point {
+                x: way.rate()?,
+                y: way.perplexity()?.value,
+                label,
+                ..Point::default()
+            })
         };
-        let points = done().filter(|way| way.passes.is_some() == is_masked).filter_map(point).collect();
-        Series { name: name.into(), line: if is_masked { Line::Solid } else { Line::None }, points }
+        let points = done()
+            .filter(|way| way.passes.is_some() == is_masked)
+            .filter_map(point)
+            .collect();
+        Series {
+            name: name.into(),
+            line: if is_masked { Line::Solid } else { Line::None },
+            points,
+        }
     });
     let row = |way: &Way| {
         let mut cells = texts([way.label(), amount(way.rate().unwrap_or(f64::NAN))]);
-        cells.extend([estimate(way.perplexity(), amount), figures::percent(way.repeated()).into_any()]);
+        cells.extend([
+            estimate(way.perplexity(), amount),
+            figures::percent(way.repeated()).into_any(),
+        ]);
         cells
     };
     let place = |text: &Option<String>| view! { <span class:masked=text.is_none()>{text.clone().unwrap_or(" ▁▁".into())}</span> };
-    let sample = |way: &Way| view! { <dt>{way.label()}</dt><dd><bdi>{way.text.replace('\n', "↵")}</bdi></dd> };
+    let sample = |way: &Way| {
+        view! {
+            <dt>{way.label()}</dt>
+            <dd>
+                <bdi>{way.text.replace('\n', "↵")}</bdi>
+            </dd>
+        }
+    };
     let findings = done().next().map(|_| {
-        let plot = scatter(("Tokens/s", figures::significant), ("The judge’s perplexity", figures::significant), &series);
+        let plot = scatter(
+            ("Tokens/s", figures::significant),
+            ("The judge’s perplexity", figures::significant),
+            &series,
+        );
         view! {
             <div class="pair">
                 <figure>{plot}{legend(&series)}</figure>
-                <div class="scene" role="group" aria-label="The latest answer of each way" tabindex="0"><dl>{done().map(sample).collect_view()}</dl></div>
+                <div
+                    class="scene"
+                    role="group"
+                    aria-label="The latest answer of each way"
+                    tabindex="0"
+                >
+                    <dl>{done().map(sample).collect_view()}</dl>
+                </div>
             </div>
-            {table("Each way to write", &["Way", "Tokens/s", "Perplexity", "Repeats"], done().map(row).collect())}
+            {table(
+                "Each way to write",
+                &["Way", "Tokens/s", "Perplexity", "Repeats"],
+                done().map(row).collect(),
+            )}
         }
     });
     view! {
-        <div class="answer short" part="answer" dir="auto" tabindex="0" role="group" aria-label="The text as it takes shape">
+        <div
+            class="answer short"
+            part="answer"
+            dir="auto"
+            tabindex="0"
+            role="group"
+            aria-label="The text as it takes shape"
+        >
             <span class="given">{around[0].clone()}</span>
             {places.iter().map(place).collect_view()}
             <span class="given">{around[1].clone()}</span>
@@ -249,7 +381,10 @@ mod tests {
     #[test]
     fn a_loop_is_mostly_repeats_and_passes_halve_while_they_can() {
         let count = |ids: &[u32]| repeats(&ids.iter().copied().map(TokenId).collect::<Vec<_>>());
-        assert_eq!([&[1, 2, 3, 1, 4][..], &[1, 2, 1, 2, 1, 2], &[7; 5], &[]].map(count), [0, 3, 3, 0]);
+        assert_eq!(
+            [&[1, 2, 3, 1, 4][..], &[1, 2, 1, 2, 1, 2], &[7; 5], &[]].map(count),
+            [0, 3, 3, 0]
+        );
         assert_eq!(halvings(24, 24, None), [24, 12, 6, 3, 1]);
         assert_eq!(halvings(99, 24, Some(8)), [24, 12, 6, 3]);
     }
@@ -266,12 +401,22 @@ mod tests {
             repeats,
             text: String::new(),
         };
-        let ways = vec![way(8, 440.0, 40.0, 0), way(2, 55.0, 90.0, 2), way(1, 30.0, 500.0, 9), way(0, 110.0, 20.0, 0)];
+        let ways = vec![
+            way(8, 440.0, 40.0, 0),
+            way(2, 55.0, 90.0, 2),
+            way(1, 30.0, 500.0, 9),
+            way(0, 110.0, 20.0, 0),
+        ];
         assert_eq!(
-            verdict(&Diffusion { judge: "c".into(), ways, ..Diffusion::default() }),
-            "Under c, b wrote with a perplexity of 20.0 and 0% repeats. In 8 passes, a wrote 75% slower than b, with a perplexity \
-             of 40.0 and 0% repeats. In 2 passes, it wrote 2.0× as fast as b, with a perplexity of 90.0 and 20.0% repeats. A pass \
-             runs every place of the text, and took as long as 5.5 of that lane’s tokens."
+            verdict(&Diffusion {
+                judge: "c".into(),
+                ways,
+                ..Diffusion::default()
+            }),
+            "Under c, b wrote with a perplexity of 20.0 and 0% repeats. In 8 passes, a wrote 75% \
+             slower than b, with a perplexity of 40.0 and 0% repeats. In 2 passes, it wrote 2.0× \
+             as fast as b, with a perplexity of 90.0 and 20.0% repeats. A pass runs every place \
+             of the text, and took as long as 5.5 of that lane’s tokens."
         );
     }
 }

@@ -1,10 +1,13 @@
 //! A student with fewer layers, trained on this device's GPU.
 
-use crate::state::findings::making::{Making, Student};
 use std::cell::{Cell, RefCell};
 
 use leptos::prelude::*;
-use photofinish_protocol::making::{Milestone, Order, Point, STUDENT_TOKENS, file_stem, layer_spans};
+use photofinish_client::Interruption;
+use photofinish_client::device::processor;
+use photofinish_protocol::making::{
+    Milestone, Order, Point, STUDENT_TOKENS, file_stem, layer_spans,
+};
 use photofinish_protocol::{Failure, FailureCode, ModelSource, Precision, Strategy};
 use web_sys::{File, Url};
 use web_time::Instant;
@@ -18,22 +21,40 @@ use crate::browser::made::Keeper;
 use crate::figures;
 use crate::form::panel::Panel;
 use crate::runner::LaneSet;
+use crate::state::findings::making::{Making, Student};
 use crate::state::race::Event;
 use crate::views::scatter::{self, Line, Series, scatter};
-use photofinish_client::Interruption;
-use photofinish_client::device::processor;
 
 const MOST: f64 = u32::MAX as f64;
-const LAYERS: Figure = Figure { name: "layers", label: "Layers", usual: "Half", range: 1.0..=1000.0, is_whole: true };
-const TOKENS: Figure =
-    Figure { name: "train-tokens", label: "Tokens to learn from", usual: "50,000", range: 0.0..=1e9, is_whole: true };
-const SEED: Figure = Figure { name: "train-seed", label: "Seed", usual: "0", range: 0.0..=MOST, is_whole: true };
+const LAYERS: Figure = Figure {
+    name: "layers",
+    label: "Layers",
+    usual: "Half",
+    range: 1.0..=1000.0,
+    is_whole: true,
+};
+const TOKENS: Figure = Figure {
+    name: "train-tokens",
+    label: "Tokens to learn from",
+    usual: "50,000",
+    range: 0.0..=1e9,
+    is_whole: true,
+};
+const SEED: Figure = Figure {
+    name: "train-seed",
+    label: "Seed",
+    usual: "0",
+    range: 0.0..=MOST,
+    is_whole: true,
+};
 
 pub static LAB: Lab = Lab {
     name: Panel::DISTILL,
-    method: "The student starts from those layers of its teacher whose absence adds the most KL. On the GPU, it then learns to give \
-        the teacher’s probabilities for each next token. The curve is its KL from the teacher in f32, on text that it does not learn \
-        from. Stop keeps the best student that has been handed over so far. Without a GPU you get the untrained start.",
+    method: "The student starts from those layers of its teacher whose absence adds the most KL. \
+             On the GPU, it then learns to give the teacher’s probabilities for each next token. \
+             The curve is its KL from the teacher in f32, on text that it does not learn from. \
+             Stop keeps the best student that has been handed over so far. Without a GPU you get \
+             the untrained start.",
     material: Material::Model(&[LAYERS, TOKENS, SEED]),
     fields: &[],
     accepts: |strategy| *strategy == Strategy::Plain,
@@ -43,12 +64,18 @@ pub static LAB: Lab = Lab {
 
 /// Puts a student's files in the place of the earlier ones, which are freed.
 fn offer(lanes: &LaneSet<'_>, keeper: &Keeper, files: &[File], layers: usize) {
-    let id = format!("{}-{layers}-layers.safetensors", file_stem(&lanes.lineup.lanes[0].source));
+    let id = format!(
+        "{}-{layers}-layers.safetensors",
+        file_stem(&lanes.lineup.lanes[0].source)
+    );
     keeper.keep(&id, files.to_vec());
     let made = device_files::model_called(&id, files).ok();
     lanes.find(|making: &mut Making<Student>| {
         let earlier = std::mem::replace(&mut making.made, made);
-        earlier.iter().flat_map(|source| &source.files).for_each(|file| _ = Url::revoke_object_url(&file.url));
+        earlier
+            .iter()
+            .flat_map(|source| &source.files)
+            .for_each(|file| _ = Url::revoke_object_url(&file.url));
     });
 }
 
@@ -59,11 +86,19 @@ async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interru
     outcome
 }
 
-async fn distill(lanes: &LaneSet<'_>, experiment: &Experiment, keeper: &Keeper) -> Result<(), Interruption> {
-    let find = |add: Box<dyn FnOnce(&mut Student)>| lanes.find(|making: &mut Making<Student>| add(&mut making.found));
+async fn distill(
+    lanes: &LaneSet<'_>,
+    experiment: &Experiment,
+    keeper: &Keeper,
+) -> Result<(), Interruption> {
+    let find = |add: Box<dyn FnOnce(&mut Student)>| {
+        lanes.find(|making: &mut Making<Student>| add(&mut making.found))
+    };
     let lane = &lanes.lineup.lanes[0];
     let layers = RefCell::new(Vec::new());
-    let order = Order::Start { layers: experiment.figure(&LAYERS).map(|count| count as usize) };
+    let order = Order::Start {
+        layers: experiment.figure(&LAYERS).map(|count| count as usize),
+    };
     making::make::<Student>(lanes, order, &|milestone, files| {
         if let Milestone::Start(kept, all) = milestone {
             offer(lanes, keeper, &files, kept.len());
@@ -76,8 +111,15 @@ async fn distill(lanes: &LaneSet<'_>, experiment: &Experiment, keeper: &Keeper) 
     let layers = layers.take();
     let seed = experiment.figure(&SEED).unwrap_or(0.0) as u32;
     let count = layers.len();
-    let tokens = experiment.figure(&TOKENS).map_or(STUDENT_TOKENS, |tokens| tokens as usize);
-    let command = command(&lane.source, count, (tokens, seed), experiment.form.uses_prompt);
+    let tokens = experiment
+        .figure(&TOKENS)
+        .map_or(STUDENT_TOKENS, |tokens| tokens as usize);
+    let command = command(
+        &lane.source,
+        count,
+        (tokens, seed),
+        experiment.form.uses_prompt,
+    );
     let give_up = |why: String| find(Box::new(|found| found.elsewhere = Some((why, command))));
     match processor::for_training(lane.backend).await {
         Ok(processor) => lanes.emit(Event::Chose { lane: 0, processor }),
@@ -93,9 +135,14 @@ async fn distill(lanes: &LaneSet<'_>, experiment: &Experiment, keeper: &Keeper) 
             find(Box::new(move |found| found.curve.push(point)));
         }
         Milestone::Doing(what, done @ 1.., all) => {
-            let left =
-                began.get().map(|began: Instant| began.elapsed().as_secs_f64() * (all - done) as f64 / done as f64);
-            let doing = [Some(what), left.map(figures::time_left)].into_iter().flatten().collect::<Vec<_>>().join(", ");
+            let left = began.get().map(|began: Instant| {
+                began.elapsed().as_secs_f64() * (all - done) as f64 / done as f64
+            });
+            let doing = [Some(what), left.map(figures::time_left)]
+                .into_iter()
+                .flatten()
+                .collect::<Vec<_>>()
+                .join(", ");
             lanes.sketch(|making: &mut Making<Student>| making.doing = doing);
         }
         Milestone::Student(point) => {
@@ -104,11 +151,23 @@ async fn distill(lanes: &LaneSet<'_>, experiment: &Experiment, keeper: &Keeper) 
         }
         _ => {}
     };
-    match making::make::<Student>(lanes, Order::Train { layers, tokens, seed, text: experiment.own_text() }, &hear)
-        .await
+    match making::make::<Student>(
+        lanes,
+        Order::Train {
+            layers,
+            tokens,
+            seed,
+            text: experiment.own_text(),
+        },
+        &hear,
+    )
+    .await
     {
         // The CPU does not take over, since a page would need hours.
-        Err(Interruption::Failed(Failure { code: FailureCode::Gpu, message: cause })) => {
+        Err(Interruption::Failed(Failure {
+            code: FailureCode::Gpu,
+            message: cause,
+        })) => {
             give_up(format!("{cause} So its training has ended here."));
             Ok(())
         }
@@ -117,9 +176,19 @@ async fn distill(lanes: &LaneSet<'_>, experiment: &Experiment, keeper: &Keeper) 
 }
 
 /// A name that a shell could take for anything else is left for the visitor to fill in.
-fn command(source: &ModelSource, layers: usize, (tokens, seed): (usize, u32), has_text: bool) -> String {
-    let is_plain = source.id.starts_with(|first: char| first.is_ascii_alphanumeric())
-        && source.id.chars().all(|letter| letter.is_ascii_alphanumeric() || "._-/@".contains(letter))
+fn command(
+    source: &ModelSource,
+    layers: usize,
+    (tokens, seed): (usize, u32),
+    has_text: bool,
+) -> String {
+    let is_plain = source
+        .id
+        .starts_with(|first: char| first.is_ascii_alphanumeric())
+        && source
+            .id
+            .chars()
+            .all(|letter| letter.is_ascii_alphanumeric() || "._-/@".contains(letter))
         && source.files.iter().all(|file| !file.is_local());
     let mut command = format!(
         "photofinish distill --model {} --layers {layers} --out student",
@@ -131,36 +200,79 @@ fn command(source: &ModelSource, layers: usize, (tokens, seed): (usize, u32), ha
     command
 }
 
-fn verdict(Student { layers: (layers, all), curve, kept, elsewhere }: &Student) -> String {
+fn verdict(
+    Student {
+        layers: (layers, all),
+        curve,
+        kept,
+        elsewhere,
+    }: &Student,
+) -> String {
     if layers.is_empty() {
         return String::new();
     }
-    let student =
-        format!("The student has {} of the teacher’s {all} layers, namely {}.", layers.len(), layer_spans(layers));
+    let student = format!(
+        "The student has {} of the teacher’s {all} layers, namely {}.",
+        layers.len(),
+        layer_spans(layers)
+    );
     let state = match (curve.first(), kept) {
         (Some(first), Some(kept)) => format!(
-            " After {} tokens, its mean KL from the teacher is {}. With the other layers merely dropped, it was {}.",
+            " After {} tokens, its mean KL from the teacher is {}. With the other layers merely \
+             dropped, it was {}.",
             figures::grouped(kept.tokens as f64),
             figures::kl(kept.mean_kl),
             figures::kl(first.mean_kl)
         ),
         (Some(first), None) => {
-            format!(" It is untrained, and its mean KL from the teacher is {}.", figures::kl(first.mean_kl))
+            format!(
+                " It is untrained, and its mean KL from the teacher is {}.",
+                figures::kl(first.mean_kl)
+            )
         }
         (None, _) => " It is untrained.".to_owned(),
     };
-    format!("{student}{state}{}", elsewhere.as_ref().map(|(why, _)| format!(" {why}")).unwrap_or_default())
+    format!(
+        "{student}{state}{}",
+        elsewhere
+            .as_ref()
+            .map(|(why, _)| format!(" {why}"))
+            .unwrap_or_default()
+    )
 }
 
-fn picture(Student { curve, elsewhere, .. }: &Student) -> AnyView {
-    let point =
-        |point: &Point| scatter::Point { x: point.tokens as f64, y: point.mean_kl, ..scatter::Point::default() };
-    let series = [Series { name: "The student".into(), line: Line::Solid, points: curve.iter().map(point).collect() }];
+fn picture(
+    Student {
+        curve, elsewhere, ..
+    }: &Student,
+) -> AnyView {
+    let point = |point: &Point| scatter::Point {
+        x: point.tokens as f64,
+        y: point.mean_kl,
+        ..scatter::Point::default()
+    };
+    let series = [Series {
+        name: "The student".into(),
+        line: Line::Solid,
+        points: curve.iter().map(point).collect(),
+    }];
     let chart = (!curve.is_empty()).then(|| {
-        view! { <figure class="plot alone">{scatter(("tokens learned from", figures::amount), ("mean KL", figures::kl), &series)}</figure> }
+        view! {
+            <figure class="plot alone">
+                {scatter(
+                    ("tokens learned from", figures::amount),
+                    ("mean KL", figures::kl),
+                    &series,
+                )}
+            </figure>
+        }
     });
     let command = elsewhere.as_ref().map(|(_, command)| {
-        view! { <p>"The command trains it on a CPU too: "<code class="command">{command.clone()}</code></p> }
+        view! {
+            <p>
+                "The command trains it on a CPU too: "<code class="command">{command.clone()}</code>
+            </p>
+        }
     });
     (chart, command).into_any()
 }
@@ -171,10 +283,25 @@ mod tests {
 
     #[test]
     fn the_command_has_the_labs_figures_and_no_name_that_a_shell_would_act_on() {
-        let of =
-            |id: &str, schedule| command(&ModelSource { id: id.into(), ..ModelSource::default() }, 3, schedule, false);
-        assert_eq!(of("a/b@c", (STUDENT_TOKENS, 0)), "photofinish distill --model a/b@c --layers 3 --out student");
-        assert!(of("https://h/$(x)", (9, 2)).ends_with("--model FOLDER --layers 3 --out student --tokens 9 --seed 2"));
+        let of = |id: &str, schedule| {
+            command(
+                &ModelSource {
+                    id: id.into(),
+                    ..ModelSource::default()
+                },
+                3,
+                schedule,
+                false,
+            )
+        };
+        assert_eq!(
+            of("a/b@c", (STUDENT_TOKENS, 0)),
+            "photofinish distill --model a/b@c --layers 3 --out student"
+        );
+        assert!(
+            of("https://h/$(x)", (9, 2))
+                .ends_with("--model FOLDER --layers 3 --out student --tokens 9 --seed 2")
+        );
         assert_eq!(TOKENS.usual, figures::grouped(STUDENT_TOKENS as f64));
     }
 }

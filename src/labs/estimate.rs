@@ -1,6 +1,6 @@
-//! A lab that estimates. Each number that it starts from says where it comes from, or how it was read.
+//! A lab that estimates. Each number that it starts from says where it comes from, or how it was
+//! read.
 
-use crate::state::findings::experts::Experts;
 use leptos::prelude::*;
 
 use super::experts;
@@ -9,45 +9,91 @@ use super::lab::{Lab, Material};
 use super::past_race::PastRace;
 use super::result::{inputs_of, verdict_line};
 use crate::form::settings;
+use crate::state::findings::experts::Experts;
 use crate::state::findings::timed::Timed;
 use crate::state::race::Race;
 use crate::views::console::Console;
 use crate::views::status::InputsLine;
 
 pub fn draw(console: Console, lab: &'static Lab) -> AnyView {
-    let (Material::Estimate(estimate), Some(past)) = (lab.material, use_context::<RwSignal<Option<PastRace>>>()) else {
+    let (Material::Estimate(estimate), Some(past)) =
+        (lab.material, use_context::<RwSignal<Option<PastRace>>>())
+    else {
         return ().into_any();
     };
     let inputs = Memo::new(move |_| console.form.read().inputs.clone());
     let timed = console.watch_all(move |outcomes| {
-        let timed = Timed::newer(outcomes.shown(lab.panel()).and_then(Race::found), past.read().as_ref());
+        let timed = Timed::newer(
+            outcomes.shown(lab.panel()).and_then(Race::found),
+            past.read().as_ref(),
+        );
         let experts = outcomes.shown(experts::LAB.panel()).and_then(Race::found);
-        Timed { active_share: experts.and_then(Experts::active_share), ..timed }
+        Timed {
+            active_share: experts.and_then(Experts::active_share),
+            ..timed
+        }
     });
     let outcome = Memo::new(move |_| {
         let basis = estimate.basis(timed.get(), &inputs.read())?;
         Ok::<_, String>(((estimate.verdict)(&basis)?, basis))
     });
-    let verdict = Memo::new(move |_| ("Estimate", outcome.get().map(|outcome| outcome.0).unwrap_or_default()));
+    let verdict = Memo::new(move |_| {
+        (
+            "Estimate",
+            outcome.get().map(|outcome| outcome.0).unwrap_or_default(),
+        )
+    });
     let said = console.watch_all(move |outcomes| {
-        inputs_of(lab, outcomes.shown(lab.panel()).filter(|_| timed.read().measured_ms.is_some()), &console.form.read())
+        inputs_of(
+            lab,
+            outcomes
+                .shown(lab.panel())
+                .filter(|_| timed.read().measured_ms.is_some()),
+            &console.form.read(),
+        )
     });
 
-    let fields = Fields { console, inputs, timed };
-    let chip = |&(label, values): &(&'static str, [f64; 2])| fields.example(estimate.inputs, label, values);
-    let examples = (!estimate.examples.is_empty())
-        .then(|| view! { <div class="chips" role="group" aria-label="Examples">{estimate.examples.iter().map(chip).collect_view()}</div> });
+    let fields = Fields {
+        console,
+        inputs,
+        timed,
+    };
+    let chip = |&(label, values): &(&'static str, [f64; 2])| {
+        fields.example(estimate.inputs, label, values)
+    };
+    let examples = (!estimate.examples.is_empty()).then(|| {
+        view! {
+            <div class="chips" role="group" aria-label="Examples">
+                {estimate.examples.iter().map(chip).collect_view()}
+            </div>
+        }
+    });
     view! {
         <div class="estimate">
             <div class="conclusion">
                 {verdict_line(console, verdict)}
-                {move || outcome.get().err().map(|message| view! { <p class="error" role="alert">{message}</p> })}
+                {move || {
+                    outcome
+                        .get()
+                        .err()
+                        .map(|message| {
+                            view! {
+                                <p class="error" role="alert">
+                                    {message}
+                                </p>
+                            }
+                        })
+                }}
             </div>
             <InputsLine said />
             {examples}
-            <div class="fields">{estimate.inputs.iter().map(|input| fields.field(input)).collect_view()}</div>
+            <div class="fields">
+                {estimate.inputs.iter().map(|input| fields.field(input)).collect_view()}
+            </div>
         </div>
-        <div class="picture">{move || outcome.get().ok().map(|outcome| (estimate.picture)(&outcome.1))}</div>
+        <div class="picture">
+            {move || outcome.get().ok().map(|outcome| (estimate.picture)(&outcome.1))}
+        </div>
     }
     .into_any()
 }
@@ -71,7 +117,9 @@ impl Fields {
     }
 
     fn value(self, input: &Input) -> Result<f64, String> {
-        input.own(&self.inputs.read()).unwrap_or(Ok(self.usual(input)))
+        input
+            .own(&self.inputs.read())
+            .unwrap_or(Ok(self.usual(input)))
     }
 
     /// Where the field's value comes from, or how it was read.
@@ -84,7 +132,12 @@ impl Fields {
     }
 
     /// A button that gives the first inputs these values.
-    fn example(self, inputs: &'static [Input], label: &'static str, values: [f64; 2]) -> impl IntoView {
+    fn example(
+        self,
+        inputs: &'static [Input],
+        label: &'static str,
+        values: [f64; 2],
+    ) -> impl IntoView {
         // A value that is the usual one is left unset, so that it goes on following the others.
         let choose = move |_| {
             for (input, value) in inputs.iter().zip(values) {
@@ -92,8 +145,22 @@ impl Fields {
                 self.set(input, own.as_deref());
             }
         };
-        let is_pressed = move || inputs.iter().zip(values).all(|(input, value)| self.value(input) == Ok(value));
-        view! { <button type="button" class="chip" aria-pressed=move || is_pressed().to_string() on:click=choose>{label}</button> }
+        let is_pressed = move || {
+            inputs
+                .iter()
+                .zip(values)
+                .all(|(input, value)| self.value(input) == Ok(value))
+        };
+        view! {
+            <button
+                type="button"
+                class="chip"
+                aria-pressed=move || is_pressed().to_string()
+                on:click=choose
+            >
+                {label}
+            </button>
+        }
     }
 
     fn field(self, input: &'static Input) -> impl IntoView {
@@ -114,7 +181,9 @@ impl Fields {
                     aria-describedby=about.clone()
                     aria-invalid=move || self.value(input).is_err().to_string()
                     placeholder=usual
-                    prop:value=move || settings::get(&self.inputs.read(), input.name).unwrap_or_else(usual)
+                    prop:value=move || {
+                        settings::get(&self.inputs.read(), input.name).unwrap_or_else(usual)
+                    }
                     on:input:target=move |event| self.set(input, Some(&event.target().value()))
                     on:change:target=move |event| unset_if_empty(event.target().value())
                 />

@@ -42,12 +42,19 @@ impl Experiment {
 
     /// The first few prompts.
     pub fn prompts(&self, most: usize) -> Vec<&str> {
-        self.tasks.iter().take(most).map(|task| &task.prompt[..]).collect()
+        self.tasks
+            .iter()
+            .take(most)
+            .map(|task| &task.prompt[..])
+            .collect()
     }
 
     /// The first lane's request, for this text.
     pub fn request(&self, lanes: &LaneSet<'_>, text: &str) -> CompletionRequest {
-        CompletionRequest { prompt: self.form.prompt_of(text, &[]), ..lanes.request(0, &self.start) }
+        CompletionRequest {
+            prompt: self.form.prompt_of(text, &[]),
+            ..lanes.request(0, &self.start)
+        }
     }
 }
 

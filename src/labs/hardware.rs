@@ -1,6 +1,7 @@
 //! Other hardware and larger models, as their makers publish them.
 
-/// The share of a chip's memory that weights can have. The rest is for keys, values and activations.
+/// The share of a chip's memory that weights can have. The rest is for keys, values and
+/// activations.
 pub const WEIGHT_SHARE: f64 = 0.9;
 
 pub struct Chip {
@@ -19,7 +20,10 @@ pub const CHIPS: [Chip; 5] = [
         bandwidth: 546e9,
         memory: 128e9,
         is_on_chip: false,
-        source: ("Apple", "https://www.apple.com/newsroom/2024/10/apple-introduces-m4-pro-and-m4-max/"),
+        source: (
+            "Apple",
+            "https://www.apple.com/newsroom/2024/10/apple-introduces-m4-pro-and-m4-max/",
+        ),
     },
     Chip {
         name: "NVIDIA H100 SXM",
@@ -47,7 +51,10 @@ pub const CHIPS: [Chip; 5] = [
         bandwidth: 21e15,
         memory: 44e9,
         is_on_chip: true,
-        source: ("Cerebras", "https://www.cerebras.ai/blog/introducing-cerebras-inference-ai-at-instant-speed"),
+        source: (
+            "Cerebras",
+            "https://www.cerebras.ai/blog/introducing-cerebras-inference-ai-at-instant-speed",
+        ),
     },
 ];
 

@@ -20,16 +20,33 @@ pub struct Figure {
 
 impl Figure {
     pub fn read(&self, inputs: &str) -> Result<Option<f64>, String> {
-        let Some(text) = settings::get(inputs, self.name).filter(|text| !text.trim().is_empty()) else {
+        let Some(text) = settings::get(inputs, self.name).filter(|text| !text.trim().is_empty())
+        else {
             return Ok(None);
         };
-        let value = if self.is_whole { number::whole::<u32>(&text).map(f64::from) } else { number::any(&text) };
+        let value = if self.is_whole {
+            number::whole::<u32>(&text).map(f64::from)
+        } else {
+            number::any(&text)
+        };
         let label = self.label;
-        let kind = if self.is_whole { "a whole number" } else { "a number" };
+        let kind = if self.is_whole {
+            "a whole number"
+        } else {
+            "a number"
+        };
         let least = self.range.start();
         let most = self.range.end();
-        let mistake = || format!("“{label}” must be {kind} from {least} to {most}, not {}.", figures::excerpt(&text));
-        value.filter(|value| self.range.contains(value)).map(Some).ok_or_else(mistake)
+        let mistake = || {
+            format!(
+                "“{label}” must be {kind} from {least} to {most}, not {}.",
+                figures::excerpt(&text)
+            )
+        };
+        value
+            .filter(|value| self.range.contains(value))
+            .map(Some)
+            .ok_or_else(mistake)
     }
 }
 
@@ -39,7 +56,8 @@ pub struct Input {
     pub name: &'static str,
     pub label: &'static str,
     pub range: RangeInclusive<f64>,
-    /// Its value until the visitor gives one, and where that comes from. It can follow their other `inputs`.
+    /// Its value until the visitor gives one, and where that comes from. It can follow their other
+    /// `inputs`.
     pub usual: fn(&Timed, &str) -> (f64, String),
 }
 
@@ -80,17 +98,37 @@ impl Input {
         let label = self.label;
         let least = self.range.start();
         let most = self.range.end();
-        let mistake = || format!("“{label}” must be a number from {least} to {most}, not {}.", figures::excerpt(&text));
-        Some(number::any(&text).filter(|value| self.range.contains(value)).ok_or_else(mistake))
+        let mistake = || {
+            format!(
+                "“{label}” must be a number from {least} to {most}, not {}.",
+                figures::excerpt(&text)
+            )
+        };
+        Some(
+            number::any(&text)
+                .filter(|value| self.range.contains(value))
+                .ok_or_else(mistake),
+        )
     }
 }
 
 impl Estimate {
     pub fn basis(&self, timed: Timed, inputs: &str) -> Result<Basis, String> {
         let value = |input: &Input| {
-            input.own(inputs).map_or(Ok((input.usual_value(&timed, inputs), false)), |own| Ok((own?, true)))
+            input
+                .own(inputs)
+                .map_or(Ok((input.usual_value(&timed, inputs), false)), |own| {
+                    Ok((own?, true))
+                })
         };
-        Ok(Basis { values: self.inputs.iter().map(value).collect::<Result<_, String>>()?, timed })
+        Ok(Basis {
+            values: self
+                .inputs
+                .iter()
+                .map(value)
+                .collect::<Result<_, String>>()?,
+            timed,
+        })
     }
 }
 

@@ -19,7 +19,8 @@ pub enum Material {
     /// Built-in ones or the visitor's own, with the usual length of an answer.
     Prompts(usize),
     TestSet,
-    /// Such prompts, on lanes that name their own models. The first has the lab's strategy, and the others are plain.
+    /// Such prompts, on lanes that name their own models. The first has the lab's strategy, and the
+    /// others are plain.
     Lanes {
         tokens: usize,
         fewest: usize,
@@ -34,7 +35,8 @@ pub struct Lab {
     pub name: &'static str,
     pub method: &'static str,
     pub material: Material,
-    /// The controls of its first lane's strategy. The first is the setting that chooses the strategy.
+    /// The controls of its first lane's strategy. The first is the setting that chooses the
+    /// strategy.
     pub fields: &'static [Field],
     pub accepts: fn(&Strategy) -> bool,
     pub run: Run,
@@ -59,7 +61,9 @@ impl Lab {
     /// Its names in the `inputs` parameter, which all labs share.
     pub fn input_names(&self) -> Vec<&'static str> {
         match self.material {
-            Material::Estimate(estimate) => estimate.inputs.iter().map(|input| input.name).collect(),
+            Material::Estimate(estimate) => {
+                estimate.inputs.iter().map(|input| input.name).collect()
+            }
             Material::Model(figures) => figures.iter().map(|figure| figure.name).collect(),
             Material::Prompts(_) | Material::TestSet | Material::Lanes { .. } => Vec::new(),
         }
@@ -72,7 +76,9 @@ impl Lab {
             settings::set(
                 &mut own,
                 name,
-                settings::get(inputs, name).as_deref().filter(|text| !text.trim().is_empty()),
+                settings::get(inputs, name)
+                    .as_deref()
+                    .filter(|text| !text.trim().is_empty()),
             );
         }
         own
@@ -83,21 +89,34 @@ impl Lab {
     }
 
     pub fn wording(&self) -> &'static Wording {
-        static ALL: LazyLock<Vec<Wording>> =
-            LazyLock::new(|| serde_json::from_str(include_str!("labs.json")).expect("a test reads this file"));
-        ALL.iter().find(|wording| wording.name == self.name).expect("a test finds each lab in labs.json")
+        static ALL: LazyLock<Vec<Wording>> = LazyLock::new(|| {
+            serde_json::from_str(include_str!("labs.json")).expect("a test reads this file")
+        });
+        ALL.iter()
+            .find(|wording| wording.name == self.name)
+            .expect("a test finds each lab in labs.json")
     }
 
     pub fn choices(&self, model: &str) -> Vec<(String, String)> {
         let model = model.trim().to_ascii_lowercase();
-        let larger = catalog().find(|entry| entry.id == model).and_then(|entry| entry.larger.as_ref());
-        let smaller = catalog().find(|entry| entry.larger.as_ref() == Some(&model)).map(|entry| &entry.id);
+        let larger = catalog()
+            .find(|entry| entry.id == model)
+            .and_then(|entry| entry.larger.as_ref());
+        let smaller = catalog()
+            .find(|entry| entry.larger.as_ref() == Some(&model))
+            .map(|entry| &entry.id);
         let filled = |text: &String| {
             let mut siblings = [("LARGER", larger), ("SMALLER", smaller)].into_iter();
             siblings
                 .find(|sibling| text.contains(sibling.0))
-                .map_or(Some(text.clone()), |(word, id)| Some(text.replace(word, id?)))
+                .map_or(Some(text.clone()), |(word, id)| {
+                    Some(text.replace(word, id?))
+                })
         };
-        self.wording().choices.iter().filter_map(|(label, lanes)| filled(label).zip(filled(lanes))).collect()
+        self.wording()
+            .choices
+            .iter()
+            .filter_map(|(label, lanes)| filled(label).zip(filled(lanes)))
+            .collect()
     }
 }

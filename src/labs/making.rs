@@ -1,10 +1,10 @@
-//! What the labs that make a model share: their figures, their progress, and racing and saving what they made.
+//! What the labs that make a model share: their figures, their progress, and racing and saving what
+//! they made.
 
-use crate::state::findings::Finding;
-use crate::state::findings::making::Making;
 use std::cell::Cell;
 
 use leptos::prelude::*;
+use photofinish_client::Interruption;
 use photofinish_protocol::making::{Milestone, Order};
 use photofinish_protocol::{ModelSource, Precision};
 use web_sys::File;
@@ -14,11 +14,12 @@ use super::result::drawn;
 use crate::browser::made::Keeper;
 use crate::form::lanes::LaneForm;
 use crate::runner::LaneSet;
+use crate::state::findings::Finding;
+use crate::state::findings::making::Making;
 use crate::state::race::{Event, Phase, Race};
 use crate::views::console::Console;
 use crate::views::made::MadeModels;
 use crate::views::navigation;
-use photofinish_client::Interruption;
 
 /// Carries out an order and shows its progress. `on_milestone` gets each.
 pub async fn make<T: Default>(
@@ -45,7 +46,9 @@ where
 
 pub async fn finish_keeping(lanes: &LaneSet<'_>, keeper: Keeper) {
     if !keeper.finish().await {
-        lanes.notify("This browser would not store what was made, so save it before you leave.".into());
+        lanes.notify(
+            "This browser would not store what was made, so save it before you leave.".into(),
+        );
     }
 }
 
@@ -71,24 +74,48 @@ where
     });
     let made = console.watch_all(move |outcomes| {
         let race = outcomes.shown(lab.panel());
-        making::<T>(race)?.made.clone().zip(race?.form.as_ref().map(|form| [form.model.clone(), form.hub.clone()]))
+        making::<T>(race)?.made.clone().zip(
+            race?
+                .form
+                .as_ref()
+                .map(|form| [form.model.clone(), form.hub.clone()]),
+        )
     });
     let offers = move |(source, original): (ModelSource, [String; 2])| {
         let link = |file: &photofinish_protocol::RemoteFile| {
-            view! { <a href=file.url.clone() download=file.name.clone()>{file.name.clone()}</a> }
+            view! {
+                <a href=file.url.clone() download=file.name.clone()>
+                    {file.name.clone()}
+                </a>
+            }
         };
         let links = source.files.iter().map(link).collect_view();
-        let lead = if source.files.len() > 1 { "Save these in one folder:" } else { "Save it:" };
+        let lead = if source.files.len() > 1 {
+            "Save these in one folder:"
+        } else {
+            "Save it:"
+        };
         let start = move |_| race(console, (source.clone(), precision), original.clone());
         view! {
             <div class="made">
-                <button type="button" on:click=start>"Race it against the original"</button>
-                <p><span>{lead}</span>{links}</p>
+                <button type="button" on:click=start>
+                    "Race it against the original"
+                </button>
+                <p>
+                    <span>{lead}</span>
+                    {links}
+                </p>
             </div>
         }
     };
-    let said = move |race: Option<&Race>| making(race).map(|making| verdict(&making.found)).unwrap_or_default();
-    let shown = move |race: Option<&Race>| picture(making(race).map_or(&T::default(), |making| &making.found));
+    let said = move |race: Option<&Race>| {
+        making(race)
+            .map(|making| verdict(&making.found))
+            .unwrap_or_default()
+    };
+    let shown = move |race: Option<&Race>| {
+        picture(making(race).map_or(&T::default(), |making| &making.found))
+    };
     let between = (move || made.get().map(offers)).into_any();
     view! {
         <p class="hint doing-now">{move || doing.get()}</p>
@@ -99,16 +126,27 @@ where
 }
 
 /// Goes to the race, with the made model in one lane and its original in the other.
-fn race(console: Console, (source, precision): (ModelSource, Precision), [model, hub]: [String; 2]) {
+fn race(
+    console: Console,
+    (source, precision): (ModelSource, Precision),
+    [model, hub]: [String; 2],
+) {
     console.interrupt(move || {
         navigation::go_to_race(console);
         console.replace_lanes(Some("These lanes took the place of yours."), |form| {
-            let known = form.opened.iter().find(|opened| opened.files == source.files).map(|opened| opened.id.clone());
+            let known = form
+                .opened
+                .iter()
+                .find(|opened| opened.files == source.files)
+                .map(|opened| opened.id.clone());
             let made = known.unwrap_or_else(|| {
                 form.open(source, &[]);
                 form.model.clone()
             });
-            form.lanes = vec![LaneForm::new(&made, precision, ""), LaneForm::new("", Precision::F32, "")];
+            form.lanes = vec![
+                LaneForm::new(&made, precision, ""),
+                LaneForm::new("", Precision::F32, ""),
+            ];
             form.model = model;
             form.hub = hub;
             form.reference = 1;

@@ -16,10 +16,13 @@ use crate::views::table::{table, texts};
 
 pub static LAB: Lab = Lab {
     name: "memory-wall",
-    method: "A token reads every active weight once, so its limit is bandwidth ÷ bytes. This device’s bandwidth is measured by reading \
-        each lane’s weights with no arithmetic, and is the mark on its bar. The table is an estimate from the makers’ peak figures, \
-        and real systems stay well under it. Weights get 90% of a chip’s memory. Chips take the layers in turn, so more of them make \
-        one user no faster. A mixture of experts must hold all its parameters, but reads only the active ones. Once the experts’ lab has run, their share is the one that it measured.",
+    method: "A token reads every active weight once, so its limit is bandwidth ÷ bytes. This \
+             device’s bandwidth is measured by reading each lane’s weights with no arithmetic, \
+             and is the mark on its bar. The table is an estimate from the makers’ peak figures, \
+             and real systems stay well under it. Weights get 90% of a chip’s memory. Chips take \
+             the layers in turn, so more of them make one user no faster. A mixture of experts \
+             must hold all its parameters, but reads only the active ones. Once the experts’ lab \
+             has run, their share is the one that it measured.",
     material: Material::Estimate(&ESTIMATE),
     fields: &[],
     accepts: Strategy::is_plain,
@@ -30,9 +33,24 @@ pub static LAB: Lab = Lab {
 static ESTIMATE: Estimate = Estimate {
     lanes: 1,
     inputs: &[
-        Input { name: "total", label: "Parameters, billions", range: 0.001..=1e5, usual: |_, _| example(0) },
-        Input { name: "active", label: "Active, billions", range: 0.001..=1e5, usual: active },
-        Input { name: "bits", label: "Bits for each", range: 1.0..=32.0, usual: |_, _| assumed(16.0) },
+        Input {
+            name: "total",
+            label: "Parameters, billions",
+            range: 0.001..=1e5,
+            usual: |_, _| example(0),
+        },
+        Input {
+            name: "active",
+            label: "Active, billions",
+            range: 0.001..=1e5,
+            usual: active,
+        },
+        Input {
+            name: "bits",
+            label: "Bits for each",
+            range: 1.0..=32.0,
+            usual: |_, _| assumed(16.0),
+        },
     ],
     examples: &MODELS,
     verdict,
@@ -44,12 +62,20 @@ fn example(input: usize) -> (f64, String) {
 }
 
 fn active(timed: &Timed, inputs: &str) -> (f64, String) {
-    let total = ESTIMATE.inputs[0].own(inputs).and_then(Result::ok).unwrap_or(example(0).0);
+    let total = ESTIMATE.inputs[0]
+        .own(inputs)
+        .and_then(Result::ok)
+        .unwrap_or(example(0).0);
     let about = |model, share| {
-        format!("{} of {total}B, the share that {model} read in the experts’ lab", figures::percent(share))
+        format!(
+            "{} of {total}B, the share that {model} read in the experts’ lab",
+            figures::percent(share)
+        )
     };
     let dense = (total, "All, as in a dense model".to_owned());
-    timed.active_share.as_ref().map_or(dense, |(model, share)| (total * share, about(model, *share)))
+    timed.active_share.as_ref().map_or(dense, |(model, share)| {
+        (total * share, about(model, *share))
+    })
 }
 
 fn bytes(count: f64) -> String {
@@ -66,7 +92,9 @@ fn verdict(basis: &Basis) -> Result<String, String> {
     let [.., wafer] = CHIPS;
     if active > total {
         return Err(
-            "A model cannot have more active parameters than it has in all. Lower the one, or raise the other.".into(),
+            "A model cannot have more active parameters than it has in all. Lower the one, or \
+             raise the other."
+                .into(),
         );
     }
     let [takes, room, memory] = [size(total, bits), wafer.room(), wafer.memory].map(bytes);
@@ -75,30 +103,41 @@ fn verdict(basis: &Basis) -> Result<String, String> {
     let needs = match chips > 1.0 {
         false => format!("{takes}, and fits in the {memory} on one {name} chip"),
         true => format!(
-            "{}{takes}, and needs {} {name} chips, since weights get {room} of the {memory} on each",
+            "{}{takes}, and needs {} {name} chips, since weights get {room} of the {memory} on \
+             each",
             if takes == room { "just over " } else { "" },
             figures::grouped(chips)
         ),
     };
     let large = format!("A model of {total}B parameters at {bits} bits takes {needs}.");
     let Some(lane) = basis.timed.lanes.last() else {
-        return Ok(format!("{large} Measure this device to see where its own wall stands."));
+        return Ok(format!(
+            "{large} Measure this device to see where its own wall stands."
+        ));
     };
     let name = lane.name();
     let reads = lane.rate * lane.bytes;
-    Ok(match lane.bandwidth.filter(|bandwidth| bandwidth.is_normal()) {
-        Some(most) if reads >= most => {
-            format!("This device reads {}/s, and {name} decodes as fast as that allows. {large}", bytes(most))
-        }
-        Some(most) => {
-            format!(
-                "This device reads {}/s, and {name} decodes at {} of what that allows. {large}",
-                bytes(most),
-                figures::percent(reads / most)
-            )
-        }
-        None => format!("In your last fair race, {name} read {}/s of weights. {large}", bytes(reads)),
-    })
+    Ok(
+        match lane.bandwidth.filter(|bandwidth| bandwidth.is_normal()) {
+            Some(most) if reads >= most => {
+                format!(
+                    "This device reads {}/s, and {name} decodes as fast as that allows. {large}",
+                    bytes(most)
+                )
+            }
+            Some(most) => {
+                format!(
+                    "This device reads {}/s, and {name} decodes at {} of what that allows. {large}",
+                    bytes(most),
+                    figures::percent(reads / most)
+                )
+            }
+            None => format!(
+                "In your last fair race, {name} read {}/s of weights. {large}",
+                bytes(reads)
+            ),
+        },
+    )
 }
 
 fn picture(basis: &Basis) -> AnyView {
@@ -109,31 +148,67 @@ fn picture(basis: &Basis) -> AnyView {
         let text = format!(
             "{} tokens/s{}",
             amount(lane.rate),
-            limit.map(|limit| format!(", limit {}", amount(limit))).unwrap_or_default()
+            limit
+                .map(|limit| format!(", limit {}", amount(limit)))
+                .unwrap_or_default()
         );
-        Bar { name: lane.name(), value: lane.rate, text, limit }
+        Bar {
+            name: lane.name(),
+            value: lane.rate,
+            text,
+            limit,
+        }
     };
     let row = |chip: &Chip| {
         let (maker, url) = chip.source;
         let memory = bytes(chip.memory) + if chip.is_on_chip { " on the chip" } else { "" };
         let mut cells = texts([chip.name.to_owned(), bytes(chip.bandwidth) + "/s", memory]);
-        cells.push(view! { <a href=url rel="noreferrer" target="_blank" aria-label=format!("{maker} on {}", chip.name)>{maker}</a> }.into_any());
-        cells.extend(texts(lanes.iter().map(|lane| amount(chip.bandwidth / lane.bytes)).chain([
-            amount(chip.room() / size(1.0, bits)) + "B",
-            figures::grouped(chip.needed_for(size(total, bits))),
-            amount(chip.bandwidth / size(active, bits)),
-        ])));
+        cells.push(
+            view! {
+                <a
+                    href=url
+                    rel="noreferrer"
+                    target="_blank"
+                    aria-label=format!("{maker} on {}", chip.name)
+                >
+                    {maker}
+                </a>
+            }
+            .into_any(),
+        );
+        cells.extend(texts(
+            lanes
+                .iter()
+                .map(|lane| amount(chip.bandwidth / lane.bytes))
+                .chain([
+                    amount(chip.room() / size(1.0, bits)) + "B",
+                    figures::grouped(chip.needed_for(size(total, bits))),
+                    amount(chip.bandwidth / size(active, bits)),
+                ]),
+        ));
         cells
     };
-    let mut headings = ["Estimated limits", "Bandwidth", "Memory", "Source"].map(String::from).to_vec();
-    headings.extend(lanes.iter().map(|lane| format!("Tokens/s, {}", lane.name())));
+    let mut headings = ["Estimated limits", "Bandwidth", "Memory", "Source"]
+        .map(String::from)
+        .to_vec();
+    headings.extend(
+        lanes
+            .iter()
+            .map(|lane| format!("Tokens/s, {}", lane.name())),
+    );
     headings.extend([
         format!("Holds, at {bits} bits"),
         format!("Chips for {total}B"),
         format!("Tokens/s, {active}B active"),
     ]);
     view! {
-        {(!lanes.is_empty()).then(|| view! { <p class="caption">{basis.timed.origin()}</p>{bars(lanes.iter().map(bar).collect())} })}
+        {(!lanes.is_empty())
+            .then(|| {
+                view! {
+                    <p class="caption">{basis.timed.origin()}</p>
+                    {bars(lanes.iter().map(bar).collect())}
+                }
+            })}
         {table("Estimated limits on other hardware", &headings, CHIPS.iter().map(row).collect())}
     }
     .into_any()
@@ -148,7 +223,14 @@ mod tests {
 
     fn said(lanes: Vec<TimedLane>, inputs: &str) -> String {
         ESTIMATE
-            .basis(Timed { lanes, measured_ms: None, active_share: None }, inputs)
+            .basis(
+                Timed {
+                    lanes,
+                    measured_ms: None,
+                    active_share: None,
+                },
+                inputs,
+            )
             .and_then(|basis| verdict(&basis))
             .unwrap_or_else(|message| message)
     }
@@ -158,26 +240,47 @@ mod tests {
         for (inputs, part) in [
             (
                 "total=20;active=1",
-                "takes 40 GB, and needs 2 Cerebras WSE-3 chips, since weights get 39.6 GB of the 44 GB on each.",
+                "takes 40 GB, and needs 2 Cerebras WSE-3 chips, since weights get 39.6 GB of the \
+                 44 GB on each.",
             ),
-            ("total=19,8;active=1", "takes 39.6 GB, and fits in the 44 GB on one Cerebras WSE-3 chip."),
-            ("total=19.801;active=1", "takes just over 39.6 GB, and needs 2 "),
+            (
+                "total=19,8;active=1",
+                "takes 39.6 GB, and fits in the 44 GB on one Cerebras WSE-3 chip.",
+            ),
+            (
+                "total=19.801;active=1",
+                "takes just over 39.6 GB, and needs 2 ",
+            ),
             ("total=0.001;active=0.001;bits=1", "takes 125 kB, and fits"),
             ("total=100,000;bits=32", "takes 400 TB, and needs 10,102 "),
             ("total=1,000", "A model of 1000B parameters"),
             ("total=1", "A model of 1B parameters"),
-            ("total=1;active=2", "more active parameters than it has in all"),
-            ("bits=0", "“Bits for each” must be a number from 1 to 32, not “0”."),
+            (
+                "total=1;active=2",
+                "more active parameters than it has in all",
+            ),
+            (
+                "bits=0",
+                "“Bits for each” must be a number from 1 to 32, not “0”.",
+            ),
         ] {
-            assert!(said(Vec::new(), inputs).contains(part), "{}", said(Vec::new(), inputs));
+            assert!(
+                said(Vec::new(), inputs).contains(part),
+                "{}",
+                said(Vec::new(), inputs)
+            );
         }
     }
 
     #[test]
     fn the_active_parameters_follow_a_measured_share_until_the_visitor_gives_their_own() {
-        let timed = Timed { active_share: Some(("a".into(), 0.3)), ..Timed::default() };
+        let timed = Timed {
+            active_share: Some(("a".into(), 0.3)),
+            ..Timed::default()
+        };
         assert_eq!(
-            ["", "active=5"].map(|inputs| ESTIMATE.basis(timed.clone(), inputs).unwrap().values[1].0),
+            ["", "active=5"]
+                .map(|inputs| ESTIMATE.basis(timed.clone(), inputs).unwrap().values[1].0),
             [21.0, 5.0]
         );
         let active = |timed| ESTIMATE.basis(timed, "total=400").unwrap().values[1].0;
@@ -192,7 +295,14 @@ mod tests {
             (None, "read 1.0 GB/s"),
         ] {
             assert!(
-                said(vec![TimedLane { bandwidth, ..lane("a", Precision::F32, 10.0, None) }], "").contains(part),
+                said(
+                    vec![TimedLane {
+                        bandwidth,
+                        ..lane("a", Precision::F32, 10.0, None)
+                    }],
+                    ""
+                )
+                .contains(part),
                 "{part}"
             );
         }

@@ -1,6 +1,8 @@
-//! The labs: each asks one question about a way to go fast. Their code loads when one is first shown.
+//! The labs: each asks one question about a way to go fast. Their code loads when one is first
+//! shown.
 //!
-//! `labs.json` has what a widget's poster also needs. In its lanes, `LARGER` and `SMALLER` stand for the model's siblings.
+//! `labs.json` has what a widget's poster also needs. In its lanes, `LARGER` and `SMALLER` stand
+//! for the model's siblings.
 
 mod all;
 mod asking;

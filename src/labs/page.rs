@@ -1,20 +1,23 @@
 //! The labs' page: their names, the one that is chosen, and the code that embeds it.
 
 use leptos::prelude::*;
+use photofinish_client::scope;
 
 use super::all::{self, LABS};
 use super::shell::ChosenLab;
 use crate::browser::address;
 use crate::views::console::Console;
 use crate::views::navigation::PlaceLink;
-use photofinish_client::scope;
 
 #[component]
 pub fn Page(console: Console) -> impl IntoView {
     let lab = move || all::named(console.form.read().lab.as_ref()?).ok();
     Effect::new(move || {
         if console.form.read().lab.is_some() {
-            document().set_title(&format!("{}: Photofinish", lab().map_or("Labs", |lab| &lab.wording().title)));
+            document().set_title(&format!(
+                "{}: Photofinish",
+                lab().map_or("Labs", |lab| &lab.wording().title)
+            ));
         }
     });
     let tabs =
@@ -24,20 +27,36 @@ pub fn Page(console: Console) -> impl IntoView {
             "A model made of your own files has no address. Choose one on a hub.".to_owned()
         }
         _ => lab()
-            .map(|lab| address::embed_code(&lab.attributes(&console.form.read().portable(scope::absolute))))
+            .map(|lab| {
+                address::embed_code(&lab.attributes(&console.form.read().portable(scope::absolute)))
+            })
             .unwrap_or_default(),
     };
     view! {
         <header class="masthead">
-            <h1><span class="icon"></span>"Photofinish labs"</h1>
-            <p>"Every way to go fast, run on your device. "<PlaceLink console lab=None label="Back to the race".into() /></p>
+            <h1>
+                <span class="icon"></span>
+                "Photofinish labs"
+            </h1>
+            <p>
+                "Every way to go fast, run on your device. "
+                <PlaceLink console lab=None label="Back to the race".into() />
+            </p>
         </header>
-        <nav class="tabs" aria-label="Labs">{tabs}</nav>
-        <main><div class="panel lab-panel"><ChosenLab console /></div></main>
+        <nav class="tabs" aria-label="Labs">
+            {tabs}
+        </nav>
+        <main>
+            <div class="panel lab-panel">
+                <ChosenLab console />
+            </div>
+        </main>
         <footer>
             <details>
                 <summary>"Embed this lab"</summary>
-                <p class="prompt-row"><textarea readonly aria-label="Embed code" prop:value=code></textarea></p>
+                <p class="prompt-row">
+                    <textarea readonly aria-label="Embed code" prop:value=code></textarea>
+                </p>
             </details>
         </footer>
     }

@@ -16,27 +16,60 @@ use crate::state::findings::trial::Trial;
 
 pub static LAB: Lab = Lab {
     name: "refine",
-    method: "This is Parallel-Distill-Refine (arXiv 2510.01123). In each round the model writes its drafts in one batch, and condenses \
-        them into a workspace of bounded size. The next round, and at last the answer, see only the prompt and that workspace. \
-        Sequential tokens are those that had to wait for one another. The paper’s models are far larger.",
+    method: "This is Parallel-Distill-Refine (arXiv 2510.01123). In each round the model writes \
+             its drafts in one batch, and condenses them into a workspace of bounded size. The \
+             next round, and at last the answer, see only the prompt and that workspace. \
+             Sequential tokens are those that had to wait for one another. The paper’s models are \
+             far larger.",
     material: Material::TestSet,
     fields: &[
-        Field { setting: "refine", label: "Rounds", kind: Kind::Number("1 to 8") },
-        Field { setting: "drafts", label: "Drafts in a round", kind: Kind::Number("2 to 16") },
-        Field { setting: "workspace", label: "Workspace, tokens", kind: Kind::Number("1 to 256") },
+        Field {
+            setting: "refine",
+            label: "Rounds",
+            kind: Kind::Number("1 to 8"),
+        },
+        Field {
+            setting: "drafts",
+            label: "Drafts in a round",
+            kind: Kind::Number("2 to 16"),
+        },
+        Field {
+            setting: "workspace",
+            label: "Workspace, tokens",
+            kind: Kind::Number("1 to 256"),
+        },
     ],
     accepts: |strategy| matches!(strategy, Strategy::Refine { .. }),
-    run: |lanes, experiment| Box::pin(trial::run(lanes, experiment, ways(&lanes.lineup.lanes[0].strategy), 1)),
+    run: |lanes, experiment| {
+        Box::pin(trial::run(
+            lanes,
+            experiment,
+            ways(&lanes.lineup.lanes[0].strategy),
+            1,
+        ))
+    },
     draw: |console, lab| measured(console, lab, verdict, picture),
 };
 
 fn ways(strategy: &Strategy) -> Vec<(String, Strategy)> {
-    let rounds = if let Strategy::Refine { rounds, .. } = *strategy { rounds } else { 0 };
-    let name = format!("{} of {} drafts", figures::count(rounds, "round"), strategy.width());
-    vec![("A single pass".into(), Strategy::Plain), (name, strategy.clone())]
+    let rounds = if let Strategy::Refine { rounds, .. } = *strategy {
+        rounds
+    } else {
+        0
+    };
+    let name = format!(
+        "{} of {} drafts",
+        figures::count(rounds, "round"),
+        strategy.width()
+    );
+    vec![
+        ("A single pass".into(), Strategy::Plain),
+        (name, strategy.clone()),
+    ]
 }
 
-/// A way's means for an answer: the time to its first token, its tokens in all, and its sequential tokens.
+/// A way's means for an answer: the time to its first token, its tokens in all, and its sequential
+/// tokens.
 fn costs(Trial { rows, .. }: &Trial, way: usize) -> [f64; 3] {
     [
         mean(rows, |row| row[way].answer.served.first_ms),
@@ -48,7 +81,10 @@ fn costs(Trial { rows, .. }: &Trial, way: usize) -> [f64; 3] {
 fn verdict(trial: &Trial) -> String {
     trial.without_evidence().unwrap_or_else(|| {
         let [single, refined] = [0, 1].map(|way| Score::of_way(&trial.all_rows(), way));
-        let [[single_ms, single_tokens, _], [refined_ms, refined_tokens, _]] = [0, 1].map(|way| costs(trial, way));
+        let [
+            [single_ms, single_tokens, _],
+            [refined_ms, refined_tokens, _],
+        ] = [0, 1].map(|way| costs(trial, way));
         let began = match [refined_ms, single_ms].map(duration) {
             [refined, single] if refined == single => format!("Both answers began after {single}"),
             [refined, single] => format!("Its answer began after {refined} instead of {single}"),
@@ -76,7 +112,11 @@ fn picture(trial: &Trial) -> AnyView {
     let more = ["First answer token", "Tokens in all", "Sequential tokens"];
     (
         trial.scene(["Drafts", "Workspace"]),
-        scoreboard("Means for an answer", &more, trial.ways.iter().enumerate().map(row).collect()),
+        scoreboard(
+            "Means for an answer",
+            &more,
+            trial.ways.iter().enumerate().map(row).collect(),
+        ),
     )
         .into_any()
 }
@@ -91,13 +131,18 @@ mod tests {
         for (outcomes, said) in [
             (
                 [("10", 20.0), ("11", 160.0)],
-                "got 2 right: 1 more than a single pass, for 8.0× the tokens. The set is too small to tell that from chance. Its answer began after 80 ms instead of 10 ms.",
+                "got 2 right: 1 more than a single pass, for 8.0× the tokens. The set is too \
+                 small to tell that from chance. Its answer began after 80 ms instead of 10 ms.",
             ),
             (
                 [("10", 0.0), ("01", 0.0)],
-                "got 1 right: as many as a single pass, for about the same tokens. Both answers began after 0.0 ms.",
+                "got 1 right: as many as a single pass, for about the same tokens. Both answers \
+                 began after 0.0 ms.",
             ),
-            ([("00", 1.0), ("00", 9.0)], "none is ahead. Try a stronger model or an easier set."),
+            (
+                [("00", 1.0), ("00", 9.0)],
+                "none is ahead. Try a stronger model or an easier set.",
+            ),
         ] {
             let verdict = verdict(&trial(Vec::new(), &outcomes));
             assert!(verdict.ends_with(said), "{verdict}");

@@ -1,6 +1,7 @@
 //! A fast lane that hands over to a strong one, beside each alone, chance, and plan-and-execute.
 
 use leptos::prelude::*;
+use photofinish_client::LaneSpec;
 use photofinish_protocol::Strategy;
 
 use super::fields::{Field, Kind, OR_REMOTE};
@@ -18,28 +19,44 @@ use crate::form::settings;
 use crate::state::findings::trial::Graded;
 use crate::state::findings::trial::Trial;
 use crate::views::scatter::{Line, Series};
-use photofinish_client::LaneSpec;
 
 pub static LAB: Lab = Lab {
     name: "routing",
-    method: "Confidence is the probability of the fast lane’s top token, or for a request the mean of those. The curve per request is \
-        added up from each prompt’s measured fast and strong answers, and the curve per token is run at each threshold. Unless you \
-        give a threshold, one is chosen on the odd-numbered prompts, and all that is shown is from the even-numbered ones. A strong \
-        lane at an endpoint gets two requests for each prompt, or up to three with a threshold of yours.",
+    method: "Confidence is the probability of the fast lane’s top token, or for a request the \
+             mean of those. The curve per request is added up from each prompt’s measured fast \
+             and strong answers, and the curve per token is run at each threshold. Unless you \
+             give a threshold, one is chosen on the odd-numbered prompts, and all that is shown \
+             is from the even-numbered ones. A strong lane at an endpoint gets two requests for \
+             each prompt, or up to three with a threshold of yours.",
     material: Material::TestSet,
     fields: &[
-        Field { setting: "route", label: "Strong lane", kind: Kind::Partner(OR_REMOTE) },
+        Field {
+            setting: "route",
+            label: "Strong lane",
+            kind: Kind::Partner(OR_REMOTE),
+        },
         Field {
             setting: "per",
             label: "Hand over",
             kind: Kind::Choice(&[("request", "A whole request"), ("token", "Single tokens")]),
         },
-        Field { setting: "threshold", label: "Threshold, 0 to 1", kind: Kind::Number("Chosen for you") },
+        Field {
+            setting: "threshold",
+            label: "Threshold, 0 to 1",
+            kind: Kind::Number("Chosen for you"),
+        },
     ],
     accepts: |strategy| matches!(strategy, Strategy::Route { .. }),
     run: |lanes, experiment| {
-        let LaneSpec { strategy, settings, .. } = &lanes.lineup.lanes[0];
-        Box::pin(trial::run(lanes, experiment, ways(strategy, settings::get(settings, "threshold").is_some()), PLAN))
+        let LaneSpec {
+            strategy, settings, ..
+        } = &lanes.lineup.lanes[0];
+        Box::pin(trial::run(
+            lanes,
+            experiment,
+            ways(strategy, settings::get(settings, "threshold").is_some()),
+            PLAN,
+        ))
     },
     draw: |console, lab| measured(console, lab, verdict, picture),
 };
@@ -47,9 +64,13 @@ pub static LAB: Lab = Lab {
 const PLAN: usize = 2;
 const TOKEN_THRESHOLDS: [f32; 3] = [0.1, 0.3, 0.6];
 
-/// After the first three come the lane itself, if it has a threshold, or else the thresholds to try per token.
+/// After the first three come the lane itself, if it has a threshold, or else the thresholds to try
+/// per token.
 fn ways(strategy: &Strategy, has_threshold: bool) -> Vec<(String, Strategy)> {
-    let fast = Strategy::Route { threshold: 0.0, per_token: false };
+    let fast = Strategy::Route {
+        threshold: 0.0,
+        per_token: false,
+    };
     let mut ways = vec![
         ("Always fast".into(), fast),
         ("Always strong".into(), PARTNER_ALONE),
@@ -57,10 +78,18 @@ fn ways(strategy: &Strategy, has_threshold: bool) -> Vec<(String, Strategy)> {
     ];
     match *strategy {
         _ if has_threshold => ways.push((String::new(), strategy.clone())),
-        Strategy::Route { per_token: true, .. } => {
-            ways.extend(
-                TOKEN_THRESHOLDS.map(|threshold| (String::new(), Strategy::Route { threshold, per_token: true })),
-            );
+        Strategy::Route {
+            per_token: true, ..
+        } => {
+            ways.extend(TOKEN_THRESHOLDS.map(|threshold| {
+                (
+                    String::new(),
+                    Strategy::Route {
+                        threshold,
+                        per_token: true,
+                    },
+                )
+            }));
         }
         _ => {}
     }
@@ -84,40 +113,103 @@ struct Report<'a> {
 
 fn report(trial: &Trial) -> Option<Report<'_>> {
     let run = |(way, (_, strategy)): (usize, &(String, Strategy))| match *strategy {
-        Strategy::Route { threshold, per_token } => Some((Policy { threshold, way: Some(way) }, per_token)),
+        Strategy::Route {
+            threshold,
+            per_token,
+        } => Some((
+            Policy {
+                threshold,
+                way: Some(way),
+            },
+            per_token,
+        )),
         _ => None,
     };
     let all = trial.all_rows();
-    let run = trial.ways.iter().enumerate().skip(PLAN).filter_map(run).collect::<Vec<_>>();
+    let run = trial
+        .ways
+        .iter()
+        .enumerate()
+        .skip(PLAN)
+        .filter_map(run)
+        .collect::<Vec<_>>();
     if let [(chosen, per_token)] = run[..] {
-        let (unit, policies) = if per_token { ("token", vec![chosen]) } else { ("request", per_request()) };
-        return Some(Report { rows: all, is_held_out: false, sweeps: vec![Sweep { unit, policies, chosen }] });
+        let (unit, policies) = if per_token {
+            ("token", vec![chosen])
+        } else {
+            ("request", per_request())
+        };
+        return Some(Report {
+            rows: all,
+            is_held_out: false,
+            sweeps: vec![Sweep {
+                unit,
+                policies,
+                chosen,
+            }],
+        });
     }
     let [tuning, rows] = halves(&all);
-    let sweep = |unit, policies: Vec<Policy>| Some(Sweep { unit, chosen: choose(&policies, &tuning)?, policies });
+    let sweep = |unit, policies: Vec<Policy>| {
+        Some(Sweep {
+            unit,
+            chosen: choose(&policies, &tuning)?,
+            policies,
+        })
+    };
     let mut sweeps = vec![sweep("request", per_request())?];
     if !run.is_empty() {
-        let never = Policy { threshold: 0.0, way: Some(FAST) };
-        sweeps.extend(sweep("token", [never].into_iter().chain(run.iter().map(|one| one.0)).collect()));
+        let never = Policy {
+            threshold: 0.0,
+            way: Some(FAST),
+        };
+        sweeps.extend(sweep(
+            "token",
+            [never]
+                .into_iter()
+                .chain(run.iter().map(|one| one.0))
+                .collect(),
+        ));
     }
-    Some(Report { rows, is_held_out: true, sweeps })
+    Some(Report {
+        rows,
+        is_held_out: true,
+        sweeps,
+    })
 }
 
 fn verdict(trial: &Trial) -> String {
     if let Some(said) = trial.without_evidence() {
         return said;
     }
-    let Some(Report { rows, is_held_out, mut sweeps }) = report(trial).filter(|report| !report.rows.is_empty()) else {
-        return "One prompt is too few: a threshold is chosen on one half, and reported on the other.".into();
+    let Some(Report {
+        rows,
+        is_held_out,
+        mut sweeps,
+    }) = report(trial).filter(|report| !report.rows.is_empty())
+    else {
+        return "One prompt is too few: a threshold is chosen on one half, and reported on the \
+                other."
+            .into();
     };
     let Sweep { unit, chosen, .. } = sweeps.swap_remove(sweeps.len() - 1);
     let [fast, strong] = [FAST, STRONG].map(|way| Score::of_way(&rows, way));
     let routed = chosen.score(&rows);
-    let prompts = figures::count(rows.len(), if is_held_out { "held-out prompt" } else { "prompt" });
+    let prompts = figures::count(
+        rows.len(),
+        if is_held_out {
+            "held-out prompt"
+        } else {
+            "prompt"
+        },
+    );
     let got = format!("got {} of {prompts} right", routed.right);
     if chosen.threshold == 0.0 {
-        let why =
-            if is_held_out { "Handing over gained nothing on the first half" } else { "No confidence is below 0" };
+        let why = if is_held_out {
+            "Handing over gained nothing on the first half"
+        } else {
+            "No confidence is below 0"
+        };
         return format!(
             "{why}, so the fast lane keeps every {unit}. It {got}: {} the strong lane.",
             routed.beside(strong)
@@ -129,8 +221,8 @@ fn verdict(trial: &Trial) -> String {
         _ => "cannot be told from",
     };
     format!(
-        "Handing over each {unit} below a confidence of {} {got}: {} the fast lane, and {} the strong one. Beside the strong \
-         lane it took {}, and it {standing} routing at random.",
+        "Handing over each {unit} below a confidence of {} {got}: {} the fast lane, and {} the \
+         strong one. Beside the strong lane it took {}, and it {standing} routing at random.",
         chosen.threshold,
         routed.beside(fast),
         routed.beside(strong),
@@ -140,12 +232,26 @@ fn verdict(trial: &Trial) -> String {
 
 fn picture(trial: &Trial) -> AnyView {
     let scene = trial.scene(["", "Plan"]);
-    let Some(Report { rows, is_held_out, sweeps }) = report(trial).filter(|report| !report.rows.is_empty()) else {
+    let Some(Report {
+        rows,
+        is_held_out,
+        sweeps,
+    }) = report(trial).filter(|report| !report.rows.is_empty())
+    else {
         return view! { <div class="pair">{scene}{accuracy_plot(&[])}</div> }.into_any();
     };
-    let [fast, strong, planned] =
-        [FAST, STRONG, PLAN].map(|way| (trial.ways[way].0.clone(), Score::of_way(&rows, way), Vec::new()));
-    let curve = |Sweep { unit, policies, chosen }: &Sweep| {
+    let [fast, strong, planned] = [FAST, STRONG, PLAN].map(|way| {
+        (
+            trial.ways[way].0.clone(),
+            Score::of_way(&rows, way),
+            Vec::new(),
+        )
+    });
+    let curve = |Sweep {
+                     unit,
+                     policies,
+                     chosen,
+                 }: &Sweep| {
         let label = |policy: &Policy| {
             if policy.threshold == chosen.threshold && chosen.threshold > 0.0 {
                 policy.threshold.to_string()
@@ -153,8 +259,15 @@ fn picture(trial: &Trial) -> AnyView {
                 String::new()
             }
         };
-        let points = policies.iter().map(|policy| policy.score(&rows).point(&label(policy))).collect();
-        Series { name: format!("Per {unit}"), line: Line::Solid, points }
+        let points = policies
+            .iter()
+            .map(|policy| policy.score(&rows).point(&label(policy)))
+            .collect();
+        Series {
+            name: format!("Per {unit}"),
+            line: Line::Solid,
+            points,
+        }
     };
     let mut series: Vec<_> = sweeps.iter().map(curve).collect();
     series.extend([
@@ -163,15 +276,31 @@ fn picture(trial: &Trial) -> AnyView {
             line: Line::Dashed,
             points: vec![fast.1.point("fast"), strong.1.point("strong")],
         },
-        Series { name: planned.0.clone(), line: Line::Solid, points: vec![planned.1.point("")] },
+        Series {
+            name: planned.0.clone(),
+            line: Line::Solid,
+            points: vec![planned.1.point("")],
+        },
     ]);
     let chosen = |Sweep { unit, chosen, .. }: &Sweep| {
-        (format!("Per {unit}, below {}", chosen.threshold), chosen.score(&rows), Vec::new())
+        (
+            format!("Per {unit}, below {}", chosen.threshold),
+            chosen.score(&rows),
+            Vec::new(),
+        )
     };
-    let scores = [fast, strong].into_iter().chain(sweeps.iter().map(chosen)).chain([planned]).collect();
+    let scores = [fast, strong]
+        .into_iter()
+        .chain(sweeps.iter().map(chosen))
+        .chain([planned])
+        .collect();
     view! {
         <div class="pair">{scene}{accuracy_plot(&series)}</div>
-        {scoreboard(if is_held_out { "On the held-out half" } else { "On all prompts" }, &[], scores)}
+        {scoreboard(
+            if is_held_out { "On the held-out half" } else { "On all prompts" },
+            &[],
+            scores,
+        )}
     }
     .into_any()
 }
@@ -183,30 +312,55 @@ mod tests {
 
     /// The fast lane takes 10 ms, the strong one 50, and any other way 20.
     fn said(settings: &str, marks: &[&str]) -> String {
-        let ways = ways(&Strategy::read(settings).unwrap().0, settings.contains("threshold"));
+        let ways = ways(
+            &Strategy::read(settings).unwrap().0,
+            settings.contains("threshold"),
+        );
         assert_eq!(ways.len(), marks.len());
-        verdict(&trial(ways, &marks.iter().copied().zip([10.0, 50.0, 20.0, 20.0, 20.0, 20.0]).collect::<Vec<_>>()))
+        verdict(&trial(
+            ways,
+            &marks
+                .iter()
+                .copied()
+                .zip([10.0, 50.0, 20.0, 20.0, 20.0, 20.0])
+                .collect::<Vec<_>>(),
+        ))
     }
 
     #[test]
     fn the_verdict_is_about_the_lanes_own_unit_and_threshold() {
         assert_eq!(
-            said("route=f32;per=token", &["0000", "1111", "0000", "0000", "1111", "1111"]),
-            "Handing over each token below a confidence of 0.3 got 2 of 2 held-out prompts right: 2 more than the fast lane, and \
-             as many as the strong one. Beside the strong lane it took 40.0% of the time, and it cannot be told from routing at random."
+            said(
+                "route=f32;per=token",
+                &["0000", "1111", "0000", "0000", "1111", "1111"]
+            ),
+            "Handing over each token below a confidence of 0.3 got 2 of 2 held-out prompts right: \
+             2 more than the fast lane, and as many as the strong one. Beside the strong lane it \
+             took 40.0% of the time, and it cannot be told from routing at random."
         );
         let [none, all] = ["0", "1"].map(|mark| mark.repeat(20));
-        assert!(said("route=f32;threshold=0.5", &[&none, &all, &none, &all]).ends_with("it beats routing at random."));
         assert!(
-            said("route=f32;threshold=0.5", &[&all, &all, &none, &none]).ends_with("it loses to routing at random.")
+            said("route=f32;threshold=0.5", &[&none, &all, &none, &all])
+                .ends_with("it beats routing at random.")
+        );
+        assert!(
+            said("route=f32;threshold=0.5", &[&all, &all, &none, &none])
+                .ends_with("it loses to routing at random.")
         );
         for (settings, start) in [
             (
                 "route=f32;threshold=0.37",
-                "Handing over each request below a confidence of 0.37 got 1 of 4 prompts right: 1 more than",
+                "Handing over each request below a confidence of 0.37 got 1 of 4 prompts right: 1 \
+                 more than",
             ),
-            ("route=f32;threshold=1;per=token", "Handing over each token below a confidence of 1 got 1 of 4 prompts"),
-            ("route=f32;threshold=0", "No confidence is below 0, so the fast lane keeps every request."),
+            (
+                "route=f32;threshold=1;per=token",
+                "Handing over each token below a confidence of 1 got 1 of 4 prompts",
+            ),
+            (
+                "route=f32;threshold=0",
+                "No confidence is below 0, so the fast lane keeps every request.",
+            ),
         ] {
             let verdict = said(settings, &["0000", "1111", "0000", "1000"]);
             assert!(verdict.starts_with(start), "{verdict}");
@@ -215,10 +369,9 @@ mod tests {
 
     #[test]
     fn the_verdict_makes_sense_at_a_tie_at_zero_and_with_one_prompt() {
-        assert!(
-            said("route=f32", &["11"; 3])
-                .ends_with("keeps every request. It got 1 of 1 held-out prompt right: as many as the strong lane.")
-        );
+        assert!(said("route=f32", &["11"; 3]).ends_with(
+            "keeps every request. It got 1 of 1 held-out prompt right: as many as the strong lane."
+        ));
         assert!(said("route=f32", &["00"; 3]).contains("no way got an answer right"));
         assert!(said("route=f32", &["1"; 3]).starts_with("One prompt is too few"));
     }

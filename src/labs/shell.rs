@@ -31,13 +31,18 @@ pub fn ChosenLab(console: Console) -> impl IntoView {
     move || {
         Some(match all::named(&name.get()?) {
             Ok(lab) => untrack(|| shell(console, lab)),
-            Err(message) => view! { <p class="error" role="alert">{message}</p> }.into_any(),
+            Err(message) => view! {
+                <p class="error" role="alert">
+                    {message}
+                </p>
+            }
+            .into_any(),
         })
     }
 }
 
-/// Keeps the lab's usual values in the form, names a link's mistake at once, and runs the lab when it is due.
-/// Returns whether the link had more lanes than the lab runs.
+/// Keeps the lab's usual values in the form, names a link's mistake at once, and runs the lab when
+/// it is due. Returns whether the link had more lanes than the lab runs.
 fn attend(console: Console, lab: &'static Lab, past: RwSignal<Option<PastRace>>) -> RwSignal<bool> {
     let form = console.form;
     let has_spare_lanes = RwSignal::new(false);
@@ -88,14 +93,22 @@ fn shell(console: Console, lab: &'static Lab) -> AnyView {
         phase if phase.is_busy() => "busy",
         _ => "idle",
     };
-    let lane = (!lab.fields.is_empty())
-        .then(|| view! { <ReadyMadeLanes console lab /><LaneFields console fields=lab.fields /> });
+    let lane = (!lab.fields.is_empty()).then(|| {
+        view! {
+            <ReadyMadeLanes console lab />
+            <LaneFields console fields=lab.fields />
+        }
+    });
     let unknown_input = move || {
         let has_inputs = !lab.input_names().is_empty();
         let text = all::unknown_input(lab, &form.read().inputs).filter(|_| has_inputs)?;
         Some(view! { <p class="warning">{text}</p> })
     };
-    let figures = if let Material::Model(figures) = lab.material { Some(figures) } else { None };
+    let figures = if let Material::Model(figures) = lab.material {
+        Some(figures)
+    } else {
+        None
+    };
     view! {
         <div class="lab" part="lab" data-state=state>
             <h2>{&wording.question[..]}</h2>
@@ -103,18 +116,36 @@ fn shell(console: Console, lab: &'static Lab) -> AnyView {
             {figures.map(|figures| view! { <FigureFields console figures /> })}
             {unknown_input}
             <div class="offer">
-                <button type="button" part="button" class="primary" aria-disabled=move || console.is_busy().to_string() on:click=move |_| console.start()>
+                <button
+                    type="button"
+                    part="button"
+                    class="primary"
+                    aria-disabled=move || console.is_busy().to_string()
+                    on:click=move |_| console.start()
+                >
                     {&wording.action[..]}
                 </button>
                 <ModelLines console />
             </div>
             <RemoteLines console />
             <Ignored console unread=&wording.unread />
-            {move || has_spare_lanes.get().then(|| view! { <p class="warning">"This lab runs one lane, so only the first of “lanes” has an effect."</p> })}
+            {move || {
+                has_spare_lanes
+                    .get()
+                    .then(|| {
+                        view! {
+                            <p class="warning">
+                                "This lab runs one lane, so only the first of “lanes” has an effect."
+                            </p>
+                        }
+                    })
+            }}
             <Activity console panel=lab.panel() />
             {(lab.draw)(console, lab)}
             <p class="hint">{lab.method}</p>
-            <div class="options" role="group" aria-label="Options">{options(console, lab.material)}</div>
+            <div class="options" role="group" aria-label="Options">
+                {options(console, lab.material)}
+            </div>
         </div>
     }
     .into_any()
@@ -127,8 +158,10 @@ fn ReadyMadeLanes(console: Console, lab: &'static Lab) -> impl IntoView {
     let chip = move |(label, list): (String, String)| {
         let lanes = StoredValue::new(lanes_of(&list));
         let choose = move |_| {
-            let is_offered =
-                choices.read_untracked().iter().any(|choice| lanes_of(&choice.1) == form.read_untracked().lanes);
+            let is_offered = choices
+                .read_untracked()
+                .iter()
+                .any(|choice| lanes_of(&choice.1) == form.read_untracked().lanes);
             let loss = (!is_offered).then_some("This lane took the place of yours.");
             console.replace_lanes(loss, |form| {
                 form.lanes = lanes.get_value();
@@ -136,28 +169,48 @@ fn ReadyMadeLanes(console: Console, lab: &'static Lab) -> impl IntoView {
             });
         };
         let is_pressed = move || (form.read().lanes == *lanes.read_value()).to_string();
-        view! { <button type="button" class="chip" aria-pressed=is_pressed on:click=choose>{label}</button> }
+        view! {
+            <button type="button" class="chip" aria-pressed=is_pressed on:click=choose>
+                {label}
+            </button>
+        }
     };
-    view! { <div class="chips" role="group" aria-label="Ready-made lanes">{move || choices.get().into_iter().map(chip).collect_view()}</div> }
+    view! {
+        <div class="chips" role="group" aria-label="Ready-made lanes">
+            {move || choices.get().into_iter().map(chip).collect_view()}
+        </div>
+    }
 }
 
 /// The fields below a lab's result.
 fn options(console: Console, material: Material) -> AnyView {
     let own = match material {
         Material::Model(_) => return lesson_options(console),
-        Material::TestSet => {
-            view! { <div class="test-set"><SetField console /><div class="chips"><Grading console /></div></div> }
-                .into_any()
+        Material::TestSet => view! {
+            <div class="test-set">
+                <SetField console />
+                <div class="chips">
+                    <Grading console />
+                </div>
+            </div>
         }
+        .into_any(),
         Material::Prompts(_) => view! { <OwnPrompt console /> }.into_any(),
-        Material::Estimate(_) | Material::Lanes { .. } => {
-            view! { <LaneRows console /><OwnPrompt console /> }.into_any()
+        Material::Estimate(_) | Material::Lanes { .. } => view! {
+            <LaneRows console />
+            <OwnPrompt console />
         }
+        .into_any(),
     };
     let has_own_models = matches!(material, Material::Lanes { .. });
     let has_model_choice = move || !has_own_models || console.form.read().uses_its_model();
     view! {
-        <div class="panel-head"><Show when=has_model_choice><ModelChoice console /></Show><Mode console /></div>
+        <div class="panel-head">
+            <Show when=has_model_choice>
+                <ModelChoice console />
+            </Show>
+            <Mode console />
+        </div>
         <Chat console />
         {own}
         <Settings console />
@@ -167,7 +220,9 @@ fn options(console: Console, material: Material) -> AnyView {
 
 fn lesson_options(console: Console) -> AnyView {
     view! {
-        <div class="panel-head"><ModelChoice console /></div>
+        <div class="panel-head">
+            <ModelChoice console />
+        </div>
         <OwnText console instead="what the model writes" field=lesson_field />
         <Settings console />
     }
@@ -180,7 +235,11 @@ fn OwnPrompt(console: Console) -> impl IntoView {
 }
 
 fn prompt_field(console: Console) -> AnyView {
-    view! { <label for="prompt">"Prompt"</label><PromptBox console /> }.into_any()
+    view! {
+        <label for="prompt">"Prompt"</label>
+        <PromptBox console />
+    }
+    .into_any()
 }
 
 fn lesson_field(console: Console) -> AnyView {
@@ -199,12 +258,20 @@ fn lesson_field(console: Console) -> AnyView {
 }
 
 #[component]
-fn OwnText(console: Console, instead: &'static str, field: fn(Console) -> AnyView) -> impl IntoView {
+fn OwnText(
+    console: Console,
+    instead: &'static str,
+    field: fn(Console) -> AnyView,
+) -> impl IntoView {
     let form = console.form;
     let uses_prompt = Memo::new(move |_| form.read().uses_prompt);
     view! {
         <label>
-            <input type="checkbox" prop:checked=uses_prompt on:change:target=move |change| form.write().uses_prompt = change.target().checked() />
+            <input
+                type="checkbox"
+                prop:checked=uses_prompt
+                on:change:target=move |change| form.write().uses_prompt = change.target().checked()
+            />
             {format!(" Use my own text in place of {instead}")}
         </label>
         <Show when=move || uses_prompt.get()>
@@ -215,7 +282,13 @@ fn OwnText(console: Console, instead: &'static str, field: fn(Console) -> AnyVie
 
 #[component]
 fn FigureFields(console: Console, figures: &'static [Figure]) -> impl IntoView {
-    let field = move |&Figure { name, label, usual, is_whole, .. }: &Figure| {
+    let field = move |&Figure {
+                          name,
+                          label,
+                          usual,
+                          is_whole,
+                          ..
+                      }: &Figure| {
         view! {
             <div class="field">
                 <label for=name>{label}</label>
@@ -224,13 +297,17 @@ fn FigureFields(console: Console, figures: &'static [Figure]) -> impl IntoView {
                     inputmode=if is_whole { "numeric" } else { "decimal" }
                     autocomplete="off"
                     placeholder=usual
-                    prop:value=move || settings::get(&console.form.read().inputs, name).unwrap_or_default()
-                    on:input:target=move |event| settings::set(&mut console.form.write().inputs, name, Some(&event.target().value()))
+                    prop:value=move || {
+                        settings::get(&console.form.read().inputs, name).unwrap_or_default()
+                    }
+                    on:input:target=move |event| settings::set(
+                        &mut console.form.write().inputs,
+                        name,
+                        Some(&event.target().value()),
+                    )
                 />
             </div>
         }
     };
-    view! {
-        <div class="fields">{figures.iter().map(field).collect_view()}</div>
-    }
+    view! { <div class="fields">{figures.iter().map(field).collect_view()}</div> }
 }

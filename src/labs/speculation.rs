@@ -1,7 +1,7 @@
 //! Speculative decoding beside plain decoding, prompt by prompt.
 
-use crate::state::findings::speculation::Speculation;
 use leptos::prelude::*;
+use photofinish_client::Interruption;
 use photofinish_protocol::{CompletionRequest, News, Note, Strategy, TokenId};
 
 use super::asking::PROMPTS;
@@ -15,16 +15,22 @@ use super::result::measured;
 use crate::figures::{self, Lead};
 use crate::runner::LaneSet;
 use crate::state::findings::answer::LabAnswer;
+use crate::state::findings::speculation::Speculation;
 use crate::state::race::Event;
-use photofinish_client::Interruption;
 
 pub static LAB: Lab = Lab {
     name: "speculation",
-    method: "A draft guesses up to seven tokens, and the lane checks them in one pass. It keeps a guess only where it would have \
-        picked that token itself. Each prompt runs with and without the draft, in alternating order, and with the next seed if its \
-        answer is a loop. Speeds leave out the first token. Lookup gets greedy tasks that copy from the prompt, which is its best case.",
+    method: "A draft guesses up to seven tokens, and the lane checks them in one pass. It keeps a \
+             guess only where it would have picked that token itself. Each prompt runs with and \
+             without the draft, in alternating order, and with the next seed if its answer is a \
+             loop. Speeds leave out the first token. Lookup gets greedy tasks that copy from the \
+             prompt, which is its best case.",
     material: Material::Prompts(40),
-    fields: &[Field { setting: "draft", label: "Draft", kind: Kind::Partner(OR_LOOKUP) }],
+    fields: &[Field {
+        setting: "draft",
+        label: "Draft",
+        kind: Kind::Partner(OR_LOOKUP),
+    }],
     accepts: |strategy| matches!(strategy, Strategy::Draft | Strategy::Lookup),
     run: |lanes, experiment| Box::pin(run(lanes, experiment)),
     draw: |console, lab| measured(console, lab, verdict, picture),
@@ -36,12 +42,19 @@ const SEEDS: u32 = 5;
 impl Speculation {
     fn hear(&mut self, news: News) {
         match news {
-            News::Noted(Note::Checked { accepted, rejected }) => self.checked = (accepted, rejected),
+            News::Noted(Note::Checked { accepted, rejected }) => {
+                self.checked = (accepted, rejected)
+            }
             News::Tokens(tokens) => {
                 let (accepted, rejected) = std::mem::take(&mut self.checked);
                 let mut texts = tokens.into_iter().map(|token| token.text);
-                self.tape.extend(texts.by_ref().take(accepted).map(|text| (text, "accepted")));
-                self.tape.extend(rejected.into_iter().map(|text| (text.replace('\n', "↵"), "rejected")));
+                self.tape
+                    .extend(texts.by_ref().take(accepted).map(|text| (text, "accepted")));
+                self.tape.extend(
+                    rejected
+                        .into_iter()
+                        .map(|text| (text.replace('\n', "↵"), "rejected")),
+                );
                 self.tape.extend(texts.map(|text| (text, "own")));
             }
             _ => {}
@@ -56,7 +69,11 @@ impl Speculation {
 /// Whether over a quarter of its runs of four tokens are repeats. A draft would have that too easy.
 fn is_loop(ids: &[TokenId]) -> bool {
     let runs: Vec<_> = ids.windows(4).collect();
-    (0..runs.len()).filter(|&at| runs[..at].contains(&runs[at])).count() * 4 > runs.len()
+    (0..runs.len())
+        .filter(|&at| runs[..at].contains(&runs[at]))
+        .count()
+        * 4
+        > runs.len()
 }
 
 async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interruption> {
@@ -64,8 +81,17 @@ async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interru
     let name = lanes.outline(0).precision.name();
     let copies = lanes.lineup.lanes[0].strategy == Strategy::Lookup && !form.uses_prompt;
     let prompts: Vec<_> = match copies {
-        true => if form.is_chat { &PROMPTS.chat_copies } else { &PROMPTS.copies }.clone(),
-        false => experiment.tasks.iter().map(|task| task.prompt.clone()).collect(),
+        true => if form.is_chat {
+            &PROMPTS.chat_copies
+        } else {
+            &PROMPTS.copies
+        }
+        .clone(),
+        false => experiment
+            .tasks
+            .iter()
+            .map(|task| task.prompt.clone())
+            .collect(),
     };
     for (index, prompt) in prompts.iter().enumerate() {
         lanes.emit(Event::Advanced(index, prompts.len()));
@@ -75,7 +101,15 @@ async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interru
         }
         let side = async |is_drafted: bool, request: CompletionRequest| {
             if !is_drafted {
-                return write(lanes, CompletionRequest { strategy: Strategy::Plain, ..request }, &|_| ()).await;
+                return write(
+                    lanes,
+                    CompletionRequest {
+                        strategy: Strategy::Plain,
+                        ..request
+                    },
+                    &|_| (),
+                )
+                .await;
             }
             let prompt = format!("{prompt}{}", if form.is_chat { "\n\n" } else { "" });
             lanes.sketch(move |found: &mut Speculation| {
@@ -83,7 +117,10 @@ async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interru
                 found.prompt = prompt;
                 found.tape = Vec::new();
             });
-            write(lanes, request, &|news| lanes.sketch(|found: &mut Speculation| found.hear(news))).await
+            write(lanes, request, &|news| {
+                lanes.sketch(|found: &mut Speculation| found.hear(news))
+            })
+            .await
         };
         let drafts_first = index % 2 == 0;
         let mut first = side(drafts_first, request.clone()).await?;
@@ -95,7 +132,11 @@ async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interru
         }
         let second = side(!drafts_first, request).await?;
         lanes.find(move |found: &mut Speculation| {
-            found.pairs.push(if drafts_first { [first, second] } else { [second, first] })
+            found.pairs.push(if drafts_first {
+                [first, second]
+            } else {
+                [second, first]
+            })
         });
     }
     Ok(())
@@ -107,10 +148,13 @@ fn verdict(found @ Speculation { name, pairs, .. }: &Speculation) -> String {
     }
     let speed = match found.rates() {
         [Some(drafted), Some(plain)] => {
-            let rates =
-                |[drafted, plain]: &[LabAnswer; 2]| decode_rate([&drafted.served]).zip(decode_rate([&plain.served]));
-            let Lead { pace, interval, .. } =
-                Lead::of(drafted / plain, figures::mean_ratio(pairs.iter().filter_map(rates)));
+            let rates = |[drafted, plain]: &[LabAnswer; 2]| {
+                decode_rate([&drafted.served]).zip(decode_rate([&plain.served]))
+            };
+            let Lead { pace, interval, .. } = Lead::of(
+                drafted / plain,
+                figures::mean_ratio(pairs.iter().filter_map(rates)),
+            );
             format!("decoded {pace} plain {name}{interval}")
         }
         _ => "wrote too little to be timed".to_owned(),
@@ -124,7 +168,10 @@ fn verdict(found @ Speculation { name, pairs, .. }: &Speculation) -> String {
             figures::count(all, "drafted token")
         ),
     };
-    let same = pairs.iter().filter(|[drafted, plain]| drafted.served.ids == plain.served.ids).count();
+    let same = pairs
+        .iter()
+        .filter(|[drafted, plain]| drafted.served.ids == plain.served.ids)
+        .count();
     format!(
         "With the draft, {name} {speed}, {kept}, and wrote the very same tokens on {same} of {}.",
         figures::count(pairs.len(), "prompt")
@@ -143,15 +190,30 @@ fn mark(text: &str, class: &'static str) -> AnyView {
 fn picture(found: &Speculation) -> AnyView {
     let bar = |(name, rate): (&str, Option<f64>)| {
         let text = format!("{} tokens/s", figures::amount(rate.unwrap_or(f64::NAN)));
-        Bar { name: name.into(), value: rate.unwrap_or(0.0), text, limit: None }
+        Bar {
+            name: name.into(),
+            value: rate.unwrap_or(0.0),
+            text,
+            limit: None,
+        }
     };
     view! {
         {bars(["With the draft", "Plain"].into_iter().zip(found.rates()).map(bar).collect())}
-        <div class="answer" part="answer" dir="auto" tabindex="0" role="group" aria-label="What the lane writes">
+        <div
+            class="answer"
+            part="answer"
+            dir="auto"
+            tabindex="0"
+            role="group"
+            aria-label="What the lane writes"
+        >
             <span class="given">{found.prompt.clone()}</span>
             {found.tape.iter().map(|(text, class)| mark(text, class)).collect_view()}
         </div>
-        <p class="legend">{[("accepted", "accepted"), ("rejected", "rejected"), ("the lane’s own", "own")].map(|(text, class)| mark(text, class))}</p>
+        <p class="legend">
+            {[("accepted", "accepted"), ("rejected", "rejected"), ("the lane’s own", "own")]
+                .map(|(text, class)| mark(text, class))}
+        </p>
     }
     .into_any()
 }
@@ -166,21 +228,55 @@ mod tests {
     #[test]
     fn the_verdict_makes_sense_at_a_gain_a_tie_an_extreme_and_zero() {
         for (tokens, drafted_ms, accepted, drafted, said) in [
-            (9, 50.0, 63, 64, "decoded 2.0× as fast as plain f32 (in one run), kept 98.4% of 64 drafted tokens"),
-            (9, 100.0, 1, 1, "decoded about as fast as plain f32 (in one run), kept 100% of 1 drafted token"),
-            (9, 1e5, 0, 8, "decoded at 1/1000 of the speed of plain f32 (in one run), kept 0% of 8 drafted tokens"),
-            (1, 0.0, 0, 0, "wrote too little to be timed, found nothing to draft"),
+            (
+                9,
+                50.0,
+                63,
+                64,
+                "decoded 2.0× as fast as plain f32 (in one run), kept 98.4% of 64 drafted tokens",
+            ),
+            (
+                9,
+                100.0,
+                1,
+                1,
+                "decoded about as fast as plain f32 (in one run), kept 100% of 1 drafted token",
+            ),
+            (
+                9,
+                1e5,
+                0,
+                8,
+                "decoded at 1/1000 of the speed of plain f32 (in one run), kept 0% of 8 drafted \
+                 tokens",
+            ),
+            (
+                1,
+                0.0,
+                0,
+                0,
+                "wrote too little to be timed, found nothing to draft",
+            ),
         ] {
             let answer = |ms| LabAnswer {
                 served: served(tokens, ms),
-                work: Work { accepted, drafted, ..Work::default() },
+                work: Work {
+                    accepted,
+                    drafted,
+                    ..Work::default()
+                },
                 ..LabAnswer::default()
             };
-            let found =
-                Speculation { name: "f32", pairs: vec![[drafted_ms, 100.0].map(answer)], ..Speculation::default() };
+            let found = Speculation {
+                name: "f32",
+                pairs: vec![[drafted_ms, 100.0].map(answer)],
+                ..Speculation::default()
+            };
             assert_eq!(
                 verdict(&found),
-                format!("With the draft, f32 {said}, and wrote the very same tokens on 1 of 1 prompt.")
+                format!(
+                    "With the draft, f32 {said}, and wrote the very same tokens on 1 of 1 prompt."
+                )
             );
         }
     }
@@ -188,7 +284,8 @@ mod tests {
     #[test]
     fn a_loop_is_told_from_a_text() {
         assert_eq!(
-            [3, 99].map(|period| is_loop(&(0..20).map(|at| TokenId(at % period)).collect::<Vec<_>>())),
+            [3, 99]
+                .map(|period| is_loop(&(0..20).map(|at| TokenId(at % period)).collect::<Vec<_>>())),
             [true, false]
         );
         assert!(!is_loop(&[]));

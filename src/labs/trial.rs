@@ -1,7 +1,7 @@
 //! Several ways to answer, run on a test set. A prompt counts once all of them have answered it.
 
-use crate::state::findings::trial::{Graded, Scene, Trial};
 use leptos::prelude::*;
+use photofinish_client::Interruption;
 use photofinish_protocol::requests::CheckRows;
 use photofinish_protocol::{CompletionRequest, Estimate, News, Note, Picker, SetRow, Strategy};
 use photofinish_tasks::{Setup, Task, labels};
@@ -12,13 +12,17 @@ use super::experiment::Experiment;
 use crate::figures;
 use crate::runner::LaneSet;
 use crate::state::findings::answer::LabAnswer;
+use crate::state::findings::trial::{Graded, Scene, Trial};
 use crate::state::race::Event;
 use crate::views::scatter::{Point, Series, legend, scatter};
 use crate::views::table::{table, texts};
-use photofinish_client::Interruption;
 
-/// A routing lane hands over everything at this threshold, without writing, so its strong lane answers alone.
-pub const PARTNER_ALONE: Strategy = Strategy::Route { threshold: 1.0, per_token: false };
+/// A routing lane hands over everything at this threshold, without writing, so its strong lane
+/// answers alone.
+pub const PARTNER_ALONE: Strategy = Strategy::Route {
+    threshold: 1.0,
+    per_token: false,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Score {
@@ -31,12 +35,17 @@ pub struct Score {
 impl Scene {
     fn hear(&mut self, news: News) {
         let (samples, notes) = match news {
-            News::Tokens(tokens) => return self.text.extend(tokens.into_iter().map(|token| token.text)),
+            News::Tokens(tokens) => {
+                return self.text.extend(tokens.into_iter().map(|token| token.text));
+            }
             News::Noted(Note::Sampled(samples)) => (Some(samples), None),
             News::Noted(Note::Wrote(notes)) => (None, Some(notes)),
             _ => return,
         };
-        let earlier = self.rounds.pop_if(|round| round.1.is_none()).unwrap_or_default();
+        let earlier = self
+            .rounds
+            .pop_if(|round| round.1.is_none())
+            .unwrap_or_default();
         self.rounds.push((samples.unwrap_or(earlier.0), notes));
     }
 }
@@ -59,15 +68,26 @@ pub async fn run(
         let mut row = Vec::new();
         for (way, (_, strategy)) in ways.iter().enumerate() {
             let strategy = with_grader(strategy.clone(), setup, task, labels);
-            let request = CompletionRequest { strategy, prompt: setup.prompt(task), ..experiment.request(lanes, "") };
-            let checked = SetRow { request: request.clone(), has_own_choices: false, ..setup.row(task) };
+            let request = CompletionRequest {
+                strategy,
+                prompt: setup.prompt(task),
+                ..experiment.request(lanes, "")
+            };
+            let checked = SetRow {
+                request: request.clone(),
+                has_own_choices: false,
+                ..setup.row(task)
+            };
             lanes.ask_quietly(0, CheckRows(vec![checked])).await?;
             let answer = if way == shown {
                 write_on_stage(lanes, task, request).await?
             } else {
                 write(lanes, request, &drop).await?
             };
-            let is_right = setup.grader.grade(&answer.text, task, labels).is_some_and(|grade| grade.is_right);
+            let is_right = setup
+                .grader
+                .grade(&answer.text, task, labels)
+                .is_some_and(|grade| grade.is_right);
             row.push(Graded { is_right, answer });
         }
         lanes.find(|trial: &mut Trial| trial.rows.push(row));
@@ -78,13 +98,18 @@ pub async fn run(
 fn notify_of_what_is_left_out(lanes: &LaneSet<'_>, experiment: &Experiment) {
     if experiment.ungraded > 0 {
         let prompts = figures::count(experiment.ungraded, "prompt");
-        lanes.notify(format!("This leaves out {prompts} without an expected answer."));
+        lanes.notify(format!(
+            "This leaves out {prompts} without an expected answer."
+        ));
     }
     if let Some(sentence) = &experiment.columns {
         lanes.notify(sentence.clone());
     }
     if experiment.copies > 0 {
-        lanes.notify(format!("This leaves out {} that only repeat another.", figures::count(experiment.copies, "row")));
+        lanes.notify(format!(
+            "This leaves out {} that only repeat another.",
+            figures::count(experiment.copies, "row")
+        ));
     }
     if experiment.tasks.iter().any(|task| !task.choices.is_empty()) {
         lanes.notify("A lab writes its answers, so a row’s choices are not scored.".into());
@@ -93,7 +118,11 @@ fn notify_of_what_is_left_out(lanes: &LaneSet<'_>, experiment: &Experiment) {
 
 /// A checker grades as the set does.
 fn with_grader(mut strategy: Strategy, setup: &Setup, task: &Task, labels: &[String]) -> Strategy {
-    if let Strategy::BestOf { picker: picker @ Picker::Checker(_), .. } = &mut strategy {
+    if let Strategy::BestOf {
+        picker: picker @ Picker::Checker(_),
+        ..
+    } = &mut strategy
+    {
         *picker = Picker::Grader {
             name: setup.grader.name().into(),
             expected: task.expected.to_string(),
@@ -109,9 +138,16 @@ async fn write_on_stage(
     task: &Task,
     request: CompletionRequest,
 ) -> Result<LabAnswer, Interruption> {
-    let scene = Scene { prompt: task.prompt.clone(), expected: task.expected_text(), ..Scene::default() };
+    let scene = Scene {
+        prompt: task.prompt.clone(),
+        expected: task.expected_text(),
+        ..Scene::default()
+    };
     lanes.sketch(|trial: &mut Trial| trial.scene = scene);
-    write(lanes, request, &|news| lanes.sketch(|trial: &mut Trial| trial.scene.hear(news))).await
+    write(lanes, request, &|news| {
+        lanes.sketch(|trial: &mut Trial| trial.scene.hear(news))
+    })
+    .await
 }
 
 impl Score {
@@ -125,7 +161,9 @@ impl Score {
     }
 
     pub fn of_way(rows: &[&[Graded]], way: usize) -> Self {
-        Self::of(rows, |row| (row[way].is_right, row[way].answer.served.last_ms))
+        Self::of(rows, |row| {
+            (row[way].is_right, row[way].answer.served.last_ms)
+        })
     }
 
     /// Its count of right answers, before what it is compared with.
@@ -138,7 +176,12 @@ impl Score {
     }
 
     pub fn point(self, label: &str) -> Point {
-        Point { x: self.ms, y: 100.0 * self.right as f64 / self.all as f64, label: label.into(), ..Point::default() }
+        Point {
+            x: self.ms,
+            y: 100.0 * self.right as f64 / self.all as f64,
+            label: label.into(),
+            ..Point::default()
+        }
     }
 }
 
@@ -159,10 +202,19 @@ impl Trial {
 
     /// A sentence after a space, if two ways differ by no more than chance could make them.
     pub fn doubt(&self, way: usize, other: usize) -> &'static str {
-        let ahead =
-            |one: usize, other: usize| self.rows.iter().filter(|row| row[one].is_right && !row[other].is_right).count();
-        let Estimate { value, low, high } = Estimate::paired(ahead(way, other), ahead(other, way), self.rows.len());
-        if value != 0.0 && (low..=high).contains(&0.0) { " The set is too small to tell that from chance." } else { "" }
+        let ahead = |one: usize, other: usize| {
+            self.rows
+                .iter()
+                .filter(|row| row[one].is_right && !row[other].is_right)
+                .count()
+        };
+        let Estimate { value, low, high } =
+            Estimate::paired(ahead(way, other), ahead(other, way), self.rows.len());
+        if value != 0.0 && (low..=high).contains(&0.0) {
+            " The set is too small to tell that from chance."
+        } else {
+            ""
+        }
     }
 
     /// What to say in place of a comparison, if there is nothing to compare.
@@ -170,25 +222,56 @@ impl Trial {
         let prompts = figures::count(self.rows.len(), "prompt");
         let has_right = self.rows.iter().flatten().any(|graded| graded.is_right);
         let nothing = format!(
-            "On {prompts}, no way got an answer right, so none is ahead. Try a stronger model or an easier set."
+            "On {prompts}, no way got an answer right, so none is ahead. Try a stronger model or \
+             an easier set."
         );
-        (!has_right).then(|| if self.rows.is_empty() { String::new() } else { nothing })
+        (!has_right).then(|| {
+            if self.rows.is_empty() {
+                String::new()
+            } else {
+                nothing
+            }
+        })
     }
 
     /// `words` are what the parallel texts and the notes are called.
     pub fn scene(&self, words: [&'static str; 2]) -> AnyView {
-        let Scene { prompt, expected, rounds, text } = &self.scene;
+        let Scene {
+            prompt,
+            expected,
+            rounds,
+            text,
+        } = &self.scene;
         let mut lines = vec![("Prompt", vec![prompt]), ("Expected", vec![expected])];
         for (samples, notes) in rounds {
-            lines.extend([(words[0], samples.iter().collect()), (words[1], notes.iter().collect())]);
+            lines.extend([
+                (words[0], samples.iter().collect()),
+                (words[1], notes.iter().collect()),
+            ]);
         }
         lines.push(("Answer", vec![text]));
         let line = |(name, texts): (&'static str, Vec<&String>)| {
-            view! { <dt>{name}</dt><dd>{texts.into_iter().map(|text| view! { <bdi>{text.replace('\n', "↵")}" "</bdi> }).collect_view()}</dd> }
+            view! {
+                <dt>{name}</dt>
+                <dd>
+                    {texts
+                        .into_iter()
+                        .map(|text| view! { <bdi>{text.replace('\n', "↵")}" "</bdi> })
+                        .collect_view()}
+                </dd>
+            }
         };
-        let lines = lines.into_iter().filter(|line| !line.1.is_empty()).map(line).collect_view();
-        view! { <div class="scene" role="group" aria-label="The prompt in hand" tabindex="0"><dl>{lines}</dl></div> }
-            .into_any()
+        let lines = lines
+            .into_iter()
+            .filter(|line| !line.1.is_empty())
+            .map(line)
+            .collect_view();
+        view! {
+            <div class="scene" role="group" aria-label="The prompt in hand" tabindex="0">
+                <dl>{lines}</dl>
+            </div>
+        }
+        .into_any()
     }
 }
 
@@ -202,14 +285,37 @@ pub fn accuracy_plot(series: &[Series]) -> AnyView {
 }
 
 /// Each row has a name, its score, and a cell for each of `more`.
-pub fn scoreboard(label: &'static str, more: &[&str], rows: Vec<(String, Score, Vec<String>)>) -> AnyView {
+pub fn scoreboard(
+    label: &'static str,
+    more: &[&str],
+    rows: Vec<(String, Score, Vec<String>)>,
+) -> AnyView {
     let cells = |(name, Score { right, all, ms }, more): (String, Score, Vec<String>)| {
         let interval = figures::interval(Estimate::share(right, all), figures::percent);
-        texts([name, format!("{right} of {all}"), interval, figures::duration(ms)].into_iter().chain(more))
+        texts(
+            [
+                name,
+                format!("{right} of {all}"),
+                interval,
+                figures::duration(ms),
+            ]
+            .into_iter()
+            .chain(more),
+        )
     };
-    let rows: Vec<_> = rows.into_iter().filter(|row| row.1.all > 0).map(cells).collect();
-    let headings = [&[label, "Right", "95% interval", "Time for an answer"], more].concat();
-    (!rows.is_empty()).then(|| table(label, &headings, rows)).into_any()
+    let rows: Vec<_> = rows
+        .into_iter()
+        .filter(|row| row.1.all > 0)
+        .map(cells)
+        .collect();
+    let headings = [
+        &[label, "Right", "95% interval", "Time for an answer"],
+        more,
+    ]
+    .concat();
+    (!rows.is_empty())
+        .then(|| table(label, &headings, rows))
+        .into_any()
 }
 
 #[cfg(test)]
@@ -223,17 +329,32 @@ pub mod tests {
             answer.served.first_ms = ms / 2.0;
             answer.served.last_ms = ms;
             answer.work.total_tokens = ms as usize;
-            Graded { answer, is_right: marks.as_bytes()[prompt] == b'1' }
+            Graded {
+                answer,
+                is_right: marks.as_bytes()[prompt] == b'1',
+            }
         };
-        let rows = (0..outcomes[0].0.len()).map(|prompt| outcomes.iter().map(|way| graded(prompt, way)).collect());
-        Trial { ways, rows: rows.collect(), scene: Scene::default() }
+        let rows = (0..outcomes[0].0.len())
+            .map(|prompt| outcomes.iter().map(|way| graded(prompt, way)).collect());
+        Trial {
+            ways,
+            rows: rows.collect(),
+            scene: Scene::default(),
+        }
     }
 
     #[test]
     fn a_share_makes_sense_at_ties_zeros_and_extremes() {
         assert_eq!(
-            [(2.1, 1.0), (1.0, 1.0), (0.0, 0.0), (1.0, 0.0), (1.0, 50.0), (1.0, 1e6)]
-                .map(|(ours, theirs)| share_of(ours, theirs, "time")),
+            [
+                (2.1, 1.0),
+                (1.0, 1.0),
+                (0.0, 0.0),
+                (1.0, 0.0),
+                (1.0, 50.0),
+                (1.0, 1e6)
+            ]
+            .map(|(ours, theirs)| share_of(ours, theirs, "time")),
             [
                 "2.1× the time",
                 "about the same time",

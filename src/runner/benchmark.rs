@@ -1,12 +1,13 @@
-//! Times each lane alone, on one thread and on all, beside the limit that memory sets. Its findings are a `Vec<Case>`.
+//! Times each lane alone, on one thread and on all, beside the limit that memory sets. Its findings
+//! are a `Vec<Case>`.
 
+use photofinish_client::Interruption;
 use photofinish_protocol::bench::{Case, ROUNDS};
 use photofinish_protocol::requests::{Probe, Threads, Time};
 
 use super::{Job, LaneSet, Work};
 use crate::form::panel::Panel;
 use crate::state::race::{Event, Phase};
-use photofinish_client::Interruption;
 
 pub struct Benchmark;
 
@@ -26,13 +27,18 @@ impl LaneSet<'_> {
         self.emit(Event::Entered(Phase::Benchmarking));
         let mut cases = Vec::new();
         for lane in self.owners() {
-            cases.extend(Case::all(lane, self.instances[lane].threads.get(), self.outline(lane).context));
+            cases.extend(Case::all(
+                lane,
+                self.instances[lane].threads.get(),
+                self.outline(lane).context,
+            ));
         }
         let runs = ROUNDS * cases.len();
         for run in 0..runs {
             self.emit(Event::Advanced(run, runs));
             let case = &mut cases[run % (runs / ROUNDS)];
-            self.ask_quietly(case.lane, Threads(case.threads.unwrap_or(1))).await?;
+            self.ask_quietly(case.lane, Threads(case.threads.unwrap_or(1)))
+                .await?;
             let limit = self.ask_quietly(case.lane, Probe).await?;
             let answer = self.ask_quietly(case.lane, Time(case.request())).await?;
             case.runs.push((answer.timing, limit));

@@ -1,4 +1,5 @@
-//! Finds where a lane's error comes from: an f32 lane measures each part of its model in that lane's precision.
+//! Finds where a lane's error comes from: an f32 lane measures each part of its model in that
+//! lane's precision.
 
 use photofinish_protocol::News;
 use photofinish_protocol::requests::Dissect;
@@ -19,16 +20,23 @@ impl Dissection {
             return Err("A remote lane only races. To measure this, race without it.");
         }
         let dissector = race.dissector(lane).ok_or(
-            "This needs a quantized lane beside an f32 lane of the same model. Race “The ladder”, or compose them.",
+            "This needs a quantized lane beside an f32 lane of the same model. Race “The ladder”, \
+             or compose them.",
         )?;
         let [fast, whole] = [lane, dissector].map(|lane| race.lanes[lane].outline.as_ref());
         // A hosted model has a file for each precision, and its f32 one is not rounded.
-        if fast.is_some_and(|fast| fast.keeps_weights) && whole.is_some_and(|whole| whole.quantized.is_some()) {
+        if fast.is_some_and(|fast| fast.keeps_weights)
+            && whole.is_some_and(|whole| whole.quantized.is_some())
+        {
             return Err(
-                "This file is already quantized, so there is no error left to find. Load the model that it was made from.",
+                "This file is already quantized, so there is no error left to find. Load the \
+                 model that it was made from.",
             );
         }
-        let lens = race.lens.clone().filter(|lens| lens.tokens().next().is_some());
+        let lens = race
+            .lens
+            .clone()
+            .filter(|lens| lens.tokens().next().is_some());
         Ok(Self {
             lane,
             precision: race.precision(lane),
@@ -59,7 +67,16 @@ impl Job for Dissection {
                     blames.found.push(blame);
                 });
             };
-            lanes.ask_hearing(self.dissector, Dissect { precision: self.precision, window }, &hear).await
+            lanes
+                .ask_hearing(
+                    self.dissector,
+                    Dissect {
+                        precision: self.precision,
+                        window,
+                    },
+                    &hear,
+                )
+                .await
         })
     }
 }

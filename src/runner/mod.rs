@@ -1,4 +1,5 @@
-//! Runs a job on the client's lanes: a race, the lens on a text, a dissection, a test set, the benchmark or a lab.
+//! Runs a job on the client's lanes: a race, the lens on a text, a dissection, a test set, the
+//! benchmark or a lab.
 
 pub mod benchmark;
 pub mod dissection;
@@ -34,7 +35,9 @@ pub trait Job {
     /// Fails if a lane cannot do its part. Its weights have not been read yet.
     fn check<'a>(&'a self, lanes: &'a LaneSet<'a>, lane: usize) -> Work<'a> {
         Box::pin(async move {
-            let Some(start) = self.first_start() else { return Ok(()) };
+            let Some(start) = self.first_start() else {
+                return Ok(());
+            };
             lanes.ask(lane, Check(lanes.request(lane, &start))).await
         })
     }
@@ -56,12 +59,25 @@ impl Runner {
         let forward = emit.clone();
         let epoch = Instant::now();
         let listener = move |status| event_of(status, epoch).into_iter().for_each(&*forward);
-        Self { client: Client::new(Pool::shared(), Options::default(), listener), emit }
+        Self {
+            client: Client::new(Pool::shared(), Options::default(), listener),
+            emit,
+        }
     }
 
     /// Ends in a phase that is not busy.
     pub async fn run(&self, lineup: &Lineup, job: &dyn Job) {
-        let phase = match self.client.run(lineup, &Running { job, emit: &*self.emit }).await {
+        let phase = match self
+            .client
+            .run(
+                lineup,
+                &Running {
+                    job,
+                    emit: &*self.emit,
+                },
+            )
+            .await
+        {
             Ok(()) => Phase::Done,
             Err(Interruption::Stopped) => Phase::Stopped,
             Err(Interruption::Failed(failure)) => Phase::Failed(failure.explain("Press Race")),
@@ -77,9 +93,11 @@ fn event_of(status: Status, epoch: Instant) -> Option<Event> {
         Status::Entered(Stage::Loading) => Event::Entered(Phase::Loading),
         Status::Entered(Stage::Choosing) => Event::Entered(Phase::Choosing),
         Status::Chose { lane, processor } => Event::Chose { lane, processor },
-        Status::Heard { lane, reply } => {
-            Event::Heard { lane, reply: *reply, now_ms: epoch.elapsed().as_secs_f64() * 1000.0 }
-        }
+        Status::Heard { lane, reply } => Event::Heard {
+            lane,
+            reply: *reply,
+            now_ms: epoch.elapsed().as_secs_f64() * 1000.0,
+        },
         // A processor's note says why it has taken over, and the visitor is asked about a shortage.
         Status::FellBack(_) | Status::Short(_) => return None,
     })
@@ -93,11 +111,16 @@ struct Running<'a> {
 
 impl Running<'_> {
     fn race_start(&self) -> Option<Start> {
-        self.job.first_start().filter(|_| self.job.panel() == Panel::Race)
+        self.job
+            .first_start()
+            .filter(|_| self.job.panel() == Panel::Race)
     }
 
     fn on<'a>(&'a self, lanes: &'a Lanes<'a>) -> LaneSet<'a> {
-        LaneSet { lanes, emit: self.emit }
+        LaneSet {
+            lanes,
+            emit: self.emit,
+        }
     }
 }
 
@@ -122,12 +145,14 @@ impl photofinish_client::Work for Running<'_> {
         self.race_start().is_some()
     }
 
-    /// It is not timed, since the race then starts over for all. An endpoint would be paid twice, and so waits.
+    /// It is not timed, since the race then starts over for all. An endpoint would be paid twice,
+    /// and so waits.
     async fn head_start(&self, lanes: &Lanes<'_>, lane: usize) -> Result<(), Interruption> {
         match self.race_start() {
-            Some(start) if lanes.lineup.lanes[lane].destination().is_none() => {
-                lanes.ask(lane, Generate(self.on(lanes).request(lane, &start))).await.map(drop)
-            }
+            Some(start) if lanes.lineup.lanes[lane].destination().is_none() => lanes
+                .ask(lane, Generate(self.on(lanes).request(lane, &start)))
+                .await
+                .map(drop),
             _ => Ok(()),
         }
     }

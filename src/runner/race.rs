@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use photofinish_client::Interruption;
+use photofinish_client::device::processor::Processor;
 use photofinish_protocol::lens::Window;
 use photofinish_protocol::requests::{Generate, Probe, Time};
 use photofinish_protocol::{BackendKind, Completion, Estimate, Timing, TokenId};
@@ -12,8 +14,6 @@ use crate::form::panel::Panel;
 use crate::form::start::Start;
 use crate::state::lane::speed_ratio;
 use crate::state::race::{Event, Phase};
-use photofinish_client::Interruption;
-use photofinish_client::device::processor::Processor;
 
 /// A solo run has as many tokens as the race, within these bounds.
 const FEWEST_SOLO_TOKENS: usize = 16;
@@ -40,15 +40,21 @@ impl Job for Start {
 
 /// The token that `answer` has where it parts from the reference's, and its index after the prompt.
 fn parting(answer: &Completion, reference: &Completion) -> Option<(usize, TokenId)> {
-    let at = answer.ids.iter().zip(&reference.ids).position(|(ours, theirs)| ours != theirs)?;
+    let at = answer
+        .ids
+        .iter()
+        .zip(&reference.ids)
+        .position(|(ours, theirs)| ours != theirs)?;
     Some((reference.prompt_ids.len() + at, answer.ids[at]))
 }
 
-/// Solo runs take turns for the fewest rounds, and then until each ratio of speeds is known. They end at an odd count.
-/// A slow device stops early, once the budget has gone. One round has no interval, so it may overdraw for two more.
+/// Solo runs take turns for the fewest rounds, and then until each ratio of speeds is known. They
+/// end at an odd count. A slow device stops early, once the budget has gone. One round has no
+/// interval, so it may overdraw for two more.
 fn has_enough_rounds(done: usize, share_of_budget: f64, are_ratios_known: bool) -> bool {
     let allowed_share = if done == 1 { 2.0 } else { 1.0 };
-    done % 2 == 1 && (share_of_budget >= allowed_share || (done >= FEWEST_ROUNDS && are_ratios_known))
+    done % 2 == 1
+        && (share_of_budget >= allowed_share || (done >= FEWEST_ROUNDS && are_ratios_known))
 }
 
 impl LaneSet<'_> {
@@ -66,37 +72,77 @@ impl LaneSet<'_> {
         self.emit(Event::Entered(Phase::Timing));
         self.time_alone(start).await?;
         // The verdict asks whether a GPU waited on memory at all.
-        let Processor { backend, is_software, .. } = self.processors[self.lineup.reference];
+        let Processor {
+            backend,
+            is_software,
+            ..
+        } = self.processors[self.lineup.reference];
         if backend == BackendKind::Gpu && !is_software {
             self.ask(self.lineup.reference, Probe).await?;
         }
         Ok(())
     }
 
-    async fn score_answers(&self, start: &Start, answers: &[Completion]) -> Result<(), Interruption> {
+    async fn score_answers(
+        &self,
+        start: &Start,
+        answers: &[Completion],
+    ) -> Result<(), Interruption> {
         let reference = &answers[self.lineup.reference];
-        let alike = self.lanes().filter(|&lane| self.has_reference_tokenizer(lane));
-        let written: Vec<_> = alike.filter_map(|lane| parting(&answers[lane], reference)).collect();
-        let window =
-            Window { ids: [&reference.prompt_ids[..], &reference.ids].concat(), texts: reference.pieces.clone() };
-        let windows = if self.lineup.has_lens(self.lineup.reference) { &[window][..] } else { &[] };
-        let lens = self.score(Some(start.prompt.clone()), start.given(), &reference.text, windows, &written).await?;
+        let alike = self
+            .lanes()
+            .filter(|&lane| self.has_reference_tokenizer(lane));
+        let written: Vec<_> = alike
+            .filter_map(|lane| parting(&answers[lane], reference))
+            .collect();
+        let window = Window {
+            ids: [&reference.prompt_ids[..], &reference.ids].concat(),
+            texts: reference.pieces.clone(),
+        };
+        let windows = if self.lineup.has_lens(self.lineup.reference) {
+            &[window][..]
+        } else {
+            &[]
+        };
+        let lens = self
+            .score(
+                Some(start.prompt.clone()),
+                start.given(),
+                &reference.text,
+                windows,
+                &written,
+            )
+            .await?;
         self.emit(Event::Scored(Arc::new(lens)));
         Ok(())
     }
 
     async fn time_alone(&self, start: &Start) -> Result<(), Interruption> {
-        let solo = Start { max_tokens: start.max_tokens.clamp(FEWEST_SOLO_TOKENS, MOST_SOLO_TOKENS), ..start.clone() };
+        let solo = Start {
+            max_tokens: start.max_tokens.clamp(FEWEST_SOLO_TOKENS, MOST_SOLO_TOKENS),
+            ..start.clone()
+        };
         let budget = SOLO_BUDGET_PER_LANE * self.lanes().len() as u32;
         let started = Instant::now();
         let mut runs = vec![Vec::new(); self.lanes().len()];
-        // A software adapter's speed says nothing about a GPU, so it is not worth the wait for an interval.
-        let has_software = self.processors.iter().any(|processor| processor.is_software);
+        // A software adapter's speed says nothing about a GPU, so it is not worth the wait for an
+        // interval.
+        let has_software = self
+            .processors
+            .iter()
+            .any(|processor| processor.is_software);
         for done in 0..if has_software { 1 } else { MOST_ROUNDS } {
-            if has_enough_rounds(done, started.elapsed().div_duration_f64(budget), self.are_ratios_known(&runs)) {
+            if has_enough_rounds(
+                done,
+                started.elapsed().div_duration_f64(budget),
+                self.are_ratios_known(&runs),
+            ) {
                 break;
             }
-            for lane in self.lanes().filter(|&lane| self.lineup.lanes[lane].destination().is_none()) {
+            for lane in self
+                .lanes()
+                .filter(|&lane| self.lineup.lanes[lane].destination().is_none())
+            {
                 let answer = self.ask(lane, Time(self.request(lane, &solo))).await?;
                 runs[lane].push(answer.timing);
             }
@@ -106,8 +152,12 @@ impl LaneSet<'_> {
 
     fn are_ratios_known(&self, runs: &[Vec<Timing>]) -> bool {
         let reference = &runs[self.lineup.reference];
-        let ratio = |lane: usize| speed_ratio(&runs[lane], reference, |run| run.decode_tokens_per_s);
-        self.lineup.rivals().filter_map(ratio).all(|Estimate { value, high, .. }| high < NARROW * value)
+        let ratio =
+            |lane: usize| speed_ratio(&runs[lane], reference, |run| run.decode_tokens_per_s);
+        self.lineup
+            .rivals()
+            .filter_map(ratio)
+            .all(|Estimate { value, high, .. }| high < NARROW * value)
     }
 }
 
@@ -118,7 +168,8 @@ mod tests {
     #[test]
     fn solo_rounds_end_at_an_odd_count_once_the_ratios_are_known_or_the_time_has_gone() {
         let rounds = |share_per_round: f64, are_known| {
-            (0..MOST_ROUNDS).find(|&done| has_enough_rounds(done, done as f64 * share_per_round, are_known))
+            (0..MOST_ROUNDS)
+                .find(|&done| has_enough_rounds(done, done as f64 * share_per_round, are_known))
         };
         assert_eq!(rounds(0.01, true), Some(5));
         assert_eq!(rounds(0.01, false), None);

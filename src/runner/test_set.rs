@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use photofinish_client::Interruption;
 use photofinish_protocol::requests::{AnswerRow, CheckRows};
 use photofinish_protocol::{CompletionRequest, Message, Sampling, SetRow};
 use photofinish_tasks::text::{MAX_BYTES, TextError};
@@ -14,7 +15,6 @@ use crate::form::panel::Panel;
 use crate::form::start::Start;
 use crate::state::findings::Findings;
 use crate::state::race::{Event, Phase};
-use photofinish_client::Interruption;
 
 /// Each row has the whole opening of a chat, so a large set is checked in parts.
 const ROWS_PER_CHECK: usize = 256;
@@ -24,7 +24,11 @@ pub fn read_set(name: &str, text: &str, naming: &Naming) -> Result<TestSet, Stri
     if text.len() > MAX_BYTES {
         return Err(TextError::TooLarge("The test set".into()).to_string());
     }
-    let set = if text.is_empty() { Ok(TestSet::built_in()) } else { TestSet::read(name, text, naming) };
+    let set = if text.is_empty() {
+        Ok(TestSet::built_in())
+    } else {
+        TestSet::read(name, text, naming)
+    };
     set.map_err(|error| error.to_string())
 }
 
@@ -34,16 +38,31 @@ pub fn setup_of(form: &Form) -> Result<Setup, String> {
         text => Some(
             number::whole(text)
                 .filter(|&tokens| tokens > 0)
-                .ok_or(format!("Tokens per answer must be a whole number from 1, not “{text}”."))?,
+                .ok_or(format!(
+                    "Tokens per answer must be a whole number from 1, not “{text}”."
+                ))?,
         ),
     };
-    let unknown = || format!("The grader must be {}, not “{}”.", Grader::ALL.map(Grader::name).join(", "), form.grader);
+    let unknown = || {
+        format!(
+            "The grader must be {}, not “{}”.",
+            Grader::ALL.map(Grader::name).join(", "),
+            form.grader
+        )
+    };
     Ok(Setup {
         is_chat: form.is_chat,
-        opening: Message::system(&form.system).filter(|_| form.is_chat).into_iter().collect(),
+        opening: Message::system(&form.system)
+            .filter(|_| form.is_chat)
+            .into_iter()
+            .collect(),
         skips_thinking: form.skips_thinking,
         max_tokens,
-        sampling: if form.samples_set { form.sampling()? } else { Sampling::GREEDY },
+        sampling: if form.samples_set {
+            form.sampling()?
+        } else {
+            Sampling::GREEDY
+        },
         constraints: form.constraints()?,
         grader: Grader::from_name(&form.grader).ok_or_else(unknown)?,
     })
@@ -63,8 +82,20 @@ impl Test {
     }
 
     fn start(&self, task: &Task) -> Start {
-        let CompletionRequest { prompt, max_tokens, sampling, constraints, .. } = self.setup.request(task);
-        Start { prompt, max_tokens, sampling, constraints, ..Start::default() }
+        let CompletionRequest {
+            prompt,
+            max_tokens,
+            sampling,
+            constraints,
+            ..
+        } = self.setup.request(task);
+        Start {
+            prompt,
+            max_tokens,
+            sampling,
+            constraints,
+            ..Start::default()
+        }
     }
 }
 
@@ -76,13 +107,23 @@ impl Job for Test {
     fn first_start(&self) -> Option<Start> {
         // A chat needs one more file from the hub.
         let tasks = &self.set.tasks;
-        Some(self.start(tasks.iter().find(|task| !task.messages.is_empty()).or(tasks.first())?))
+        Some(
+            self.start(
+                tasks
+                    .iter()
+                    .find(|task| !task.messages.is_empty())
+                    .or(tasks.first())?,
+            ),
+        )
     }
 
     fn check<'a>(&'a self, lanes: &'a LaneSet<'a>, lane: usize) -> Work<'a> {
         Box::pin(async move {
             for tasks in self.set.tasks.chunks(ROWS_PER_CHECK) {
-                let rows = tasks.iter().map(|task| lanes.row(lane, &self.setup, task)).collect();
+                let rows = tasks
+                    .iter()
+                    .map(|task| lanes.row(lane, &self.setup, task))
+                    .collect();
                 lanes.ask(lane, CheckRows(rows)).await?;
             }
             Ok(())
@@ -100,13 +141,23 @@ impl LaneSet<'_> {
         self.emit(Event::Entered(Phase::Testing));
         self.share_threads().await?;
         let reference = self.lineup.reference;
-        let mut results =
-            Results::new(test.set.clone(), test.setup.clone(), reference, self.outline(reference).as_reference());
-        results.lanes.extend(self.lanes().map(|lane| self.empty_answers(lane)));
+        let mut results = Results::new(
+            test.set.clone(),
+            test.setup.clone(),
+            reference,
+            self.outline(reference).as_reference(),
+        );
+        results
+            .lanes
+            .extend(self.lanes().map(|lane| self.empty_answers(lane)));
         let outcome = self.answer_all(test, &mut results).await;
         if results.answered() > 0 {
             self.emit(Event::Found(Box::new(move |race| {
-                results.lanes.iter_mut().zip(race.names()).for_each(|(lane, name)| lane.name = name);
+                results
+                    .lanes
+                    .iter_mut()
+                    .zip(race.names())
+                    .for_each(|(lane, name)| lane.name = name);
                 race.findings = Some(Findings::TestSet(Arc::new(results)));
             })));
         }
@@ -117,7 +168,8 @@ impl LaneSet<'_> {
     fn empty_answers(&self, lane: usize) -> LaneAnswers {
         let specs = &self.lineup.lanes;
         // A strategy can flip an answer whatever the weights are.
-        let is_plain = specs[lane].strategy.is_plain() && specs[self.lineup.reference].strategy.is_plain();
+        let is_plain =
+            specs[lane].strategy.is_plain() && specs[self.lineup.reference].strategy.is_plain();
         LaneAnswers {
             name: String::new(),
             model: specs[lane].source.id.clone(),
@@ -130,10 +182,17 @@ impl LaneSet<'_> {
         }
     }
 
-    async fn answer_all(&self, Test { set, setup }: &Test, results: &mut Results) -> Result<(), Interruption> {
+    async fn answer_all(
+        &self,
+        Test { set, setup }: &Test,
+        results: &mut Results,
+    ) -> Result<(), Interruption> {
         for (done, task) in set.tasks.iter().enumerate() {
             self.emit(Event::Advanced(done, set.tasks.len()));
-            let answer = async |lane| self.ask_quietly(lane, AnswerRow(self.row(lane, setup, task))).await;
+            let answer = async |lane| {
+                self.ask_quietly(lane, AnswerRow(self.row(lane, setup, task)))
+                    .await
+            };
             for (lane, answer) in self.all_or_none(answer).await?.into_iter().enumerate() {
                 results.record(lane, answer);
             }

@@ -1,11 +1,11 @@
 //! The state of one lane of a race.
 
+use photofinish_client::device::processor::Processor;
 use photofinish_protocol::bench::{Limit, Spread};
 use photofinish_protocol::{
-    BackendKind, Completion, Estimate, News, Origin, Outline, Progress, Reply, StreamedToken, Timing,
+    BackendKind, Completion, Estimate, News, Origin, Outline, Progress, Reply, StreamedToken,
+    Timing,
 };
-
-use photofinish_client::device::processor::Processor;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct LaneState {
@@ -53,9 +53,18 @@ impl Transfer {
     }
 }
 
-/// One lane's speed over another's, from solo runs that took turns. `None` with fewer than two rounds.
-pub fn speed_ratio(ours: &[Timing], theirs: &[Timing], speed: impl Fn(&Timing) -> Option<f64>) -> Option<Estimate> {
-    crate::figures::mean_ratio(ours.iter().zip(theirs).filter_map(|(ours, theirs)| speed(ours).zip(speed(theirs))))
+/// One lane's speed over another's, from solo runs that took turns. `None` with fewer than two
+/// rounds.
+pub fn speed_ratio(
+    ours: &[Timing],
+    theirs: &[Timing],
+    speed: impl Fn(&Timing) -> Option<f64>,
+) -> Option<Estimate> {
+    crate::figures::mean_ratio(
+        ours.iter()
+            .zip(theirs)
+            .filter_map(|(ours, theirs)| speed(ours).zip(speed(theirs))),
+    )
 }
 
 impl LaneState {
@@ -89,22 +98,43 @@ impl LaneState {
     fn progress(&mut self, progress: Progress, now_ms: f64) {
         let earlier = self.transfer.take();
         if let Progress::Retrying { seconds } = progress {
-            self.transfer = earlier.map(|earlier| Transfer { retry: Some(seconds), ..earlier });
-        } else if let Progress::Reading { file, origin, bytes, total } = progress {
+            self.transfer = earlier.map(|earlier| Transfer {
+                retry: Some(seconds),
+                ..earlier
+            });
+        } else if let Progress::Reading {
+            file,
+            origin,
+            bytes,
+            total,
+        } = progress
+        {
             // A download that resumes first reads from the cache, which is no part of its rate.
             let (started_ms, started_with) = match earlier.filter(|earlier| earlier.file == file) {
-                Some(earlier) if earlier.origin == origin => (earlier.started_ms, earlier.started_with.min(bytes)),
+                Some(earlier) if earlier.origin == origin => {
+                    (earlier.started_ms, earlier.started_with.min(bytes))
+                }
                 Some(_) => (now_ms, bytes),
                 None => (now_ms, 0),
             };
             let elapsed_ms = now_ms - started_ms;
-            self.transfer =
-                Some(Transfer { file, origin, bytes, total, retry: None, started_ms, started_with, elapsed_ms });
+            self.transfer = Some(Transfer {
+                file,
+                origin,
+                bytes,
+                total,
+                retry: None,
+                started_ms,
+                started_with,
+                elapsed_ms,
+            });
         }
     }
 
     pub fn is_remote(&self) -> bool {
-        self.processor.as_ref().is_some_and(|processor| processor.backend == BackendKind::Remote)
+        self.processor
+            .as_ref()
+            .is_some_and(|processor| processor.backend == BackendKind::Remote)
     }
 
     pub fn runs_on(&self) -> Option<String> {
@@ -114,25 +144,36 @@ impl LaneState {
             (BackendKind::Burn, _) => format!("WebGPU in plain burn · {name}"),
             (BackendKind::Remote, _) => format!("Remote · {name}"),
             (BackendKind::Cpu, None) => format!("CPU · {name}"),
-            (BackendKind::Cpu, Some(threads)) => format!("CPU · {name}, {}", crate::figures::count(threads, "thread")),
+            (BackendKind::Cpu, Some(threads)) => {
+                format!("CPU · {name}, {}", crate::figures::count(threads, "thread"))
+            }
         })
     }
 
     /// Its timing so far, with the other lanes running beside it.
     pub fn live(&self) -> Option<Timing> {
-        Some(Timing::of(self.tokens.len(), self.tokens.first()?.at_ms, self.tokens.last()?.at_ms))
+        Some(Timing::of(
+            self.tokens.len(),
+            self.tokens.first()?.at_ms,
+            self.tokens.last()?.at_ms,
+        ))
     }
 
     /// The medians of its solo runs.
     pub fn solo(&self) -> Option<Timing> {
         Some(Timing {
             ttft_ms: Spread::of(self.solo_runs.iter().map(|run| run.ttft_ms))?.median,
-            decode_tokens_per_s: Spread::of(self.solo_runs.iter().filter_map(|run| run.decode_tokens_per_s))
-                .map(|rates| rates.median),
+            decode_tokens_per_s: Spread::of(
+                self.solo_runs
+                    .iter()
+                    .filter_map(|run| run.decode_tokens_per_s),
+            )
+            .map(|rates| rates.median),
         })
     }
 
-    /// (token index, tokens per second over the last few tokens). Tokens that came in one burst make one point.
+    /// (token index, tokens per second over the last few tokens). Tokens that came in one burst
+    /// make one point.
     pub fn speeds(&self) -> Vec<(usize, f64)> {
         const WINDOW: usize = 4;
         let mut arrivals: Vec<(usize, f64)> = Vec::new();
@@ -152,7 +193,10 @@ impl LaneState {
     /// marked together with those that complete it.
     pub fn split_at(&self, index: Option<usize>) -> [String; 3] {
         let (before, rest) = self.tokens.split_at(index.unwrap_or(self.tokens.len()));
-        let marked = rest.iter().position(|token| !token.text.is_empty()).map_or(rest.len(), |last| last + 1);
+        let marked = rest
+            .iter()
+            .position(|token| !token.text.is_empty())
+            .map_or(rest.len(), |last| last + 1);
         [before, &rest[..marked], &rest[marked..]]
             .map(|tokens| tokens.iter().map(|token| token.text.as_str()).collect())
     }

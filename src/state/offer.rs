@@ -1,5 +1,6 @@
 //! The next race that a result calls for.
 
+use photofinish_client::device::backend_trial::BackendTrial;
 use photofinish_protocol::{Precision, catalog};
 
 use crate::figures;
@@ -7,7 +8,6 @@ use crate::form::Form;
 use crate::form::lanes::LaneForm;
 use crate::state::race::Race;
 use crate::state::verdict::waits_on_dispatches;
-use photofinish_client::device::backend_trial::BackendTrial;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Offer {
@@ -19,27 +19,41 @@ pub enum Offer {
 }
 
 pub fn offers(race: &Race) -> Vec<Offer> {
-    let original = || Some(Offer::Original(race.quantized_reference()?.original()?.to_owned()));
+    let original = || {
+        Some(Offer::Original(
+            race.quantized_reference()?.original()?.to_owned(),
+        ))
+    };
     let larger = || {
         waits_on_dispatches(race)?;
         // One that most devices can race.
-        let largest =
-            catalog().filter(|entry| entry.parameters < 500_000_000).max_by_key(|entry| entry.weights.bytes)?;
+        let largest = catalog()
+            .filter(|entry| entry.parameters < 500_000_000)
+            .max_by_key(|entry| entry.weights.bytes)?;
         // Its file has two bytes for a weight, and so half the size of its f32 lane.
         (race.lanes[race.lineup.reference].weight_bytes? < largest.weights.bytes)
             .then_some(Offer::Larger(largest.id.clone()))
     };
-    let trial =
-        race.lanes.iter().find_map(|lane| lane.processor.as_ref().filter(|one| one.note.is_some())?.trial.clone());
-    [original(), larger(), trial.map(Offer::Remeasure)].into_iter().flatten().collect()
+    let trial = race.lanes.iter().find_map(|lane| {
+        lane.processor
+            .as_ref()
+            .filter(|one| one.note.is_some())?
+            .trial
+            .clone()
+    });
+    [original(), larger(), trial.map(Offer::Remeasure)]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 impl Offer {
     pub fn label(&self) -> String {
-        let named = |id: &str| match catalog().find(|entry| entry.id == id || entry.repository == id) {
-            Some(entry) => format!("{} ({})", entry.title, figures::bytes(entry.weights.bytes)),
-            None => id.to_owned(),
-        };
+        let named =
+            |id: &str| match catalog().find(|entry| entry.id == id || entry.repository == id) {
+                Some(entry) => format!("{} ({})", entry.title, figures::bytes(entry.weights.bytes)),
+                None => id.to_owned(),
+            };
         match self {
             Self::Original(model) => format!("Race against the original, {}", named(model)),
             Self::Larger(model) => format!("Race {}", named(model)),
@@ -56,12 +70,19 @@ impl Offer {
                 *reference = LaneForm::new(
                     model,
                     Precision::F32,
-                    if reference.destination().is_some() { "" } else { &reference.backend },
+                    if reference.destination().is_some() {
+                        ""
+                    } else {
+                        &reference.backend
+                    },
                 );
             }
             Self::Larger(model) => {
                 form.model.clone_from(model);
-                form.lanes.iter_mut().filter(|lane| lane.destination().is_none()).for_each(|lane| lane.model.clear());
+                form.lanes
+                    .iter_mut()
+                    .filter(|lane| lane.destination().is_none())
+                    .for_each(|lane| lane.model.clear());
             }
             Self::Remeasure(trial) => trial.forget(),
         }

@@ -24,27 +24,42 @@ impl Outcomes {
         self.shows_halted = self.shows_halted.filter(|_| job.lanes.is_empty());
         let earlier = std::mem::replace(&mut self.job, job);
         if earlier.has_result() {
-            self.kept.retain(|kept| kept.panel != earlier.panel || (kept.is_finished && !earlier.is_finished));
+            self.kept.retain(|kept| {
+                kept.panel != earlier.panel || (kept.is_finished && !earlier.is_finished)
+            });
             self.kept.push(earlier);
         }
     }
 
     /// Ends the message of a job that failed or was stopped, once the form has other inputs for it.
     pub fn follow(&mut self, form: &Form) {
-        let Race { panel, form: earlier, .. } = &self.job;
-        if self.job.has_halted() && earlier.as_ref().is_some_and(|earlier| !form.changes(earlier, *panel).is_empty()) {
+        let Race {
+            panel,
+            form: earlier,
+            ..
+        } = &self.job;
+        if self.job.has_halted()
+            && earlier
+                .as_ref()
+                .is_some_and(|earlier| !form.changes(earlier, *panel).is_empty())
+        {
             self.begin(Race::default());
         }
     }
 
     /// From the oldest.
     fn results(&self, panel: Panel) -> impl DoubleEndedIterator<Item = &Race> {
-        self.kept.iter().chain([&self.job]).filter(move |race| race.panel == panel && race.has_result())
+        self.kept
+            .iter()
+            .chain([&self.job])
+            .filter(move |race| race.panel == panel && race.has_result())
     }
 
     /// The last finished result, if a run that did not finish has left one since.
     fn overtaken(&self, panel: Panel) -> Option<&Race> {
-        self.results(panel).next_back().filter(|latest| latest.has_halted())?;
+        self.results(panel)
+            .next_back()
+            .filter(|latest| latest.has_halted())?;
         self.results(panel).rfind(|race| race.is_finished)
     }
 
@@ -54,7 +69,9 @@ impl Outcomes {
 
     pub fn shown(&self, panel: Panel) -> Option<&Race> {
         let begun = Some(&self.job).filter(|job| job.panel == panel && !job.lanes.is_empty());
-        let finished = self.overtaken(panel).filter(|_| self.shows_halted != Some(panel));
+        let finished = self
+            .overtaken(panel)
+            .filter(|_| self.shows_halted != Some(panel));
         finished.or(self.results(panel).next_back()).or(begun)
     }
 
@@ -65,7 +82,11 @@ impl Outcomes {
 
     pub fn has_unfinished_race(&self) -> bool {
         let is_race = self.job.panel == Panel::Race && self.job.form.is_some();
-        if is_race { !self.job.is_finished } else { self.is_behind }
+        if is_race {
+            !self.job.is_finished
+        } else {
+            self.is_behind
+        }
     }
 }
 
@@ -79,7 +100,10 @@ mod tests {
     use crate::state::race::{Event, Phase};
 
     fn begun(outcomes: &mut Outcomes, seed: &str) {
-        outcomes.begin(Race { form: Some(Arc::new(form(&[("seed", seed)]))), ..lined(&PAIR) });
+        outcomes.begin(Race {
+            form: Some(Arc::new(form(&[("seed", seed)]))),
+            ..lined(&PAIR)
+        });
     }
 
     fn seed_on_show(outcomes: &Outcomes) -> &str {
@@ -114,13 +138,18 @@ mod tests {
         assert_eq!(seed_on_show(&outcomes), "1");
         write(&mut outcomes.job, FAST, &[(1, "a", 1.0)]);
         assert_eq!(seed_on_show(&outcomes), "2");
-        outcomes.job.apply(Event::Entered(Phase::Failed("lost".into())));
+        outcomes
+            .job
+            .apply(Event::Entered(Phase::Failed("lost".into())));
         assert_eq!(seed_on_show(&outcomes), "1");
 
         outcomes.follow(&form(&[("seed", "2"), ("set", "no input of a race")]));
         assert_eq!(outcomes.job.phase, Phase::Failed("lost".into()));
         outcomes.follow(&form(&[("seed", "3")]));
-        assert_eq!((&outcomes.job.phase, seed_on_show(&outcomes)), (&Phase::Idle, "1"));
+        assert_eq!(
+            (&outcomes.job.phase, seed_on_show(&outcomes)),
+            (&Phase::Idle, "1")
+        );
         assert!(outcomes.has_unfinished_race());
     }
 }

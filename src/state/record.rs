@@ -1,4 +1,5 @@
-//! A finished race as it is saved. `www/embed/saved-race.js` adds the version and the device, and reads it back.
+//! A finished race as it is saved. `www/embed/saved-race.js` adds the version and the device, and
+//! reads it back.
 
 use photofinish_protocol::{RaceReport, StreamedToken};
 use serde::Serialize;
@@ -33,7 +34,11 @@ impl Record {
     pub fn of(race: &Race, absolute: impl Fn(&str) -> Option<String>) -> Option<Self> {
         let form = race.form.as_ref()?;
         let mut parameters = form.portable(absolute).to_link();
-        parameters.extend(race.lineup.has_own_files().then(|| ("openings", form.marks_of(&race.lineup))));
+        parameters.extend(
+            race.lineup
+                .has_own_files()
+                .then(|| ("openings", form.marks_of(&race.lineup))),
+        );
         let lane = |(index, name): (usize, String)| RecordedLane {
             name,
             runs_on: race.lanes[index].runs_on().unwrap_or_default(),
@@ -44,7 +49,10 @@ impl Record {
             report: race.report()?,
             parameters,
             given: race.start.given(),
-            verdict: verdict(race).into_iter().map(|runs| runs.into_iter().map(|run| run.0).collect()).collect(),
+            verdict: verdict(race)
+                .into_iter()
+                .map(|runs| runs.into_iter().map(|run| run.0).collect())
+                .collect(),
             notes: race.notes(),
             distance: race.distance(),
             lanes: race.names().into_iter().enumerate().map(lane).collect(),

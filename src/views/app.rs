@@ -1,6 +1,5 @@
 //! The page from top to bottom: the race, or a lab.
 
-use super::sharing::{Sharing, SharingPanel};
 use leptos::prelude::*;
 use web_sys::HtmlElement;
 
@@ -11,6 +10,7 @@ use super::lane::LaneCards;
 use super::later::later;
 use super::navigation::{PlaceLink, follow_address, scroll_to};
 use super::quality::Quality;
+use super::sharing::{Sharing, SharingPanel};
 use super::status::{Board, UndoLine};
 use super::stored::StoredModels;
 use super::test_set::TestSet;
@@ -29,7 +29,10 @@ pub fn App(console: Console, stage: HtmlElement) -> impl IntoView {
     // A replay stands in for the race until there is one, or a message about one.
     let replay = stage.clone();
     Effect::new(move || {
-        if !matches!(console.phase.get(), Phase::Idle | Phase::Stopped | Phase::Done) {
+        if !matches!(
+            console.phase.get(),
+            Phase::Idle | Phase::Stopped | Phase::Done
+        ) {
             replay.set_text_content(None);
         }
     });
@@ -39,7 +42,12 @@ pub fn App(console: Console, stage: HtmlElement) -> impl IntoView {
         true => later(console, || Box::pin(labs::page())),
         false => view! { <RacePage console stage=stage.get_value() sharing /> }.into_any(),
     };
-    view! { {place}<aside class="toast" aria-label="Undo"><UndoLine console /></aside> }
+    view! {
+        {place}
+        <aside class="toast" aria-label="Undo">
+            <UndoLine console />
+        </aside>
+    }
 }
 
 #[component]
@@ -47,9 +55,13 @@ fn RacePage(console: Console, stage: HtmlElement, sharing: Sharing) -> impl Into
     document().set_title("Photofinish: what does fast cost?");
     view! {
         <header class="masthead">
-            <h1><span class="icon"></span>"Photofinish"</h1>
+            <h1>
+                <span class="icon"></span>
+                "Photofinish"
+            </h1>
             <p>
-                "What does "<em>"fast"</em>" cost? Small language models and their precisions, measured on your device. "
+                "What does "<em>"fast"</em>
+                " cost? Small language models and their precisions, measured on your device. "
                 <PlaceLink console lab=Some("speculation".into()) label="Labs".into() />
             </p>
         </header>
@@ -98,10 +110,13 @@ fn Stage(element: HtmlElement) -> impl IntoView {
     view! { <div class="stage" node_ref=holder></div> }
 }
 
-/// Files can be dropped anywhere: a model's become the model, a saved race plays, and any other is the test set.
+/// Files can be dropped anywhere: a model's become the model, a saved race plays, and any other is
+/// the test set.
 fn accept_drops(console: Console, sharing: Sharing) {
     let has_files = |event: &web_sys::DragEvent| {
-        event.data_transfer().is_some_and(|data| data.types().includes(&"Files".into(), 0))
+        event
+            .data_transfer()
+            .is_some_and(|data| data.types().includes(&"Files".into(), 0))
     };
     let _ = window_event_listener(leptos::ev::dragover, move |event| {
         if has_files(&event) {
@@ -110,14 +125,17 @@ fn accept_drops(console: Console, sharing: Sharing) {
     });
     let _ = window_event_listener(leptos::ev::drop, move |event| {
         let files = device_files::listed(event.data_transfer().and_then(|data| data.files()));
-        let Some(first) = files.first().cloned() else { return };
+        let Some(first) = files.first().cloned() else {
+            return;
+        };
         event.prevent_default();
         if device_files::look_like_a_model(&files) {
             console.open_model(&files);
             return scroll_to("model");
         }
         console.open_test_set(first.clone(), move |text| {
-            let is_race = text.trim_start().starts_with('{') && text.contains("\"photofinish-race\"");
+            let is_race =
+                text.trim_start().starts_with('{') && text.contains("\"photofinish-race\"");
             if is_race {
                 sharing.open_file(first.clone())
             } else {

@@ -1,4 +1,5 @@
-//! For a button whose row goes away. The next row's button moves under the pointer, and would get a double click's second.
+//! For a button whose row goes away. The next row's button moves under the pointer, and would get a
+//! double click's second.
 
 use web_sys::MouseEvent;
 

@@ -25,7 +25,12 @@ fn picker() -> Part {
 /// The last two models that were opened, with the earlier one as the reference.
 fn own_models(form: &Form) -> Option<(Vec<LaneForm>, usize)> {
     let [earlier, later] = form.opened.last_chunk()?;
-    Some(([later, earlier].map(|source| LaneForm::new(&source.id, Precision::F32, "")).into(), 1))
+    Some((
+        [later, earlier]
+            .map(|source| LaneForm::new(&source.id, Precision::F32, ""))
+            .into(),
+        1,
+    ))
 }
 
 #[component]
@@ -33,15 +38,23 @@ pub fn Composer(console: Console) -> impl IntoView {
     let form = console.form;
     let chip = move |label: &'static str, lanes: (Vec<LaneForm>, usize)| {
         let lanes = StoredValue::new(lanes);
-        let is_pressed =
-            move || form.with(|form| *lanes.read_value() == (form.lanes.clone(), form.reference)).to_string();
+        let is_pressed = move || {
+            form.with(|form| *lanes.read_value() == (form.lanes.clone(), form.reference))
+                .to_string()
+        };
         let choose = move |_| {
             let is_composed = form.with_untracked(|form| form.preset().is_none());
             let loss = is_composed.then_some("These lanes took the place of yours.");
-            console.replace_lanes(loss, |form| (form.lanes, form.reference) = lanes.get_value());
+            console.replace_lanes(loss, |form| {
+                (form.lanes, form.reference) = lanes.get_value()
+            });
             console.leave_earlier_models();
         };
-        view! { <button type="button" class="chip" aria-pressed=is_pressed on:click=choose>{label}</button> }
+        view! {
+            <button type="button" class="chip" aria-pressed=is_pressed on:click=choose>
+                {label}
+            </button>
+        }
     };
     let own = Memo::new(move |_| form.with(own_models));
     let is_open = RwSignal::new(false);
@@ -50,7 +63,9 @@ pub fn Composer(console: Console) -> impl IntoView {
         <div class="composer">
             <ModelChoice console />
             <div class="chips" role="group" aria-label="Lanes">
-                <span class="caption" aria-hidden="true">"Lanes"</span>
+                <span class="caption" aria-hidden="true">
+                    "Lanes"
+                </span>
                 {PRESETS.iter().map(|preset| chip(preset.label, preset.lanes())).collect_view()}
                 {move || own.get().map(|lanes| chip("Your two models", lanes))}
                 <button
@@ -70,21 +85,34 @@ pub fn Composer(console: Console) -> impl IntoView {
 #[component]
 pub fn ModelChoice(console: Console) -> impl IntoView {
     let form = console.form;
-    let opened = Memo::new(move |_| form.read().opened.iter().map(|source| source.id.clone()).collect::<Vec<_>>());
+    let opened = Memo::new(move |_| {
+        form.read()
+            .opened
+            .iter()
+            .map(|source| source.id.clone())
+            .collect::<Vec<_>>()
+    });
     let known = move || {
         let mut ids = opened.get();
-        let hosted = form.with_untracked(|form| form.hosted.clone()).into_iter().map(|hosted| hosted.model);
+        let hosted = form
+            .with_untracked(|form| form.hosted.clone())
+            .into_iter()
+            .map(|hosted| hosted.model);
         for id in hosted.chain(catalog().map(|entry| entry.id.clone())) {
             if !ids.contains(&id) {
                 ids.push(id);
             }
         }
-        ids.into_iter().map(|id| view! { <option value=id></option> }).collect_view()
+        ids.into_iter()
+            .map(|id| view! { <option value=id></option> })
+            .collect_view()
     };
     let is_open = RwSignal::new(false);
     view! {
         <div class="model-choice">
-            <label for="model" class="caption">"Model"</label>
+            <label for="model" class="caption">
+                "Model"
+            </label>
             <input
                 id="model"
                 list="models"
@@ -97,10 +125,19 @@ pub fn ModelChoice(console: Console) -> impl IntoView {
                 on:change=move |_| console.leave_earlier_models()
             />
             <datalist id="models">{known}</datalist>
-            <button type="button" class="link" aria-expanded=move || is_open.get().to_string() on:click=move |_| is_open.set(!is_open.get())>
+            <button
+                type="button"
+                class="link"
+                aria-expanded=move || is_open.get().to_string()
+                on:click=move |_| is_open.set(!is_open.get())
+            >
                 "Browse the catalog"
             </button>
-            <FilePicker label="Open or drop model files" is_multiple=true on_pick=move |files| console.open_model(&files) />
+            <FilePicker
+                label="Open or drop model files"
+                is_multiple=true
+                on_pick=move |files| console.open_model(&files)
+            />
             {move || is_open.get().then(|| later(console, || Box::pin(picker())))}
         </div>
     }
@@ -120,7 +157,6 @@ pub fn FilePicker(
                 multiple=is_multiple
                 on:change:target=move |change| {
                     let files = device_files::listed(change.target().files());
-                    // The same file can then be chosen again.
                     change.target().set_value("");
                     if !files.is_empty() {
                         on_pick(files);

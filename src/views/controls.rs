@@ -22,20 +22,29 @@ pub fn Controls(console: Console) -> impl IntoView {
                 console.go_on_with_chat();
             }
             console.replace(
-                form.with_untracked(Form::has_own_prompt).then_some("The example took the place of your prompt."),
+                form.with_untracked(Form::has_own_prompt)
+                    .then_some("The example took the place of your prompt."),
                 |form, before| form.prompt = before.prompt,
                 |form| form.prompt = form.examples()[index].1.to_owned(),
             );
         };
-        view! { <button type="button" class="chip" title=move || example().1 on:click=choose>{move || example().0}</button> }
+        view! {
+            <button type="button" class="chip" title=move || example().1 on:click=choose>
+                {move || example().0}
+            </button>
+        }
     });
 
     view! {
         <form class="panel controls" novalidate>
             <Composer console />
             <div class="prompt-head">
-                <label for="prompt" class="caption">"Prompt"</label>
-                <div class="examples" role="group" aria-label="Example prompts">{examples}</div>
+                <label for="prompt" class="caption">
+                    "Prompt"
+                </label>
+                <div class="examples" role="group" aria-label="Example prompts">
+                    {examples}
+                </div>
                 <Mode console />
             </div>
             <Chat console />
@@ -59,7 +68,13 @@ pub fn PromptBox(console: Console) -> impl IntoView {
             rows="2"
             dir="auto"
             spellcheck="false"
-            placeholder=move || if form.read().is_chat { "Your message" } else { "Start a sentence, and the model continues it" }
+            placeholder=move || {
+                if form.read().is_chat {
+                    "Your message"
+                } else {
+                    "Start a sentence, and the model continues it"
+                }
+            }
             prop:value=move || form.read().prompt.clone()
             on:input:target=move |input| {
                 let text = input.target().value();
@@ -74,7 +89,8 @@ pub fn PromptBox(console: Console) -> impl IntoView {
 pub fn PromptRow(console: Console) -> impl IntoView {
     let phase = console.phase;
     let is_busy = move || console.is_busy();
-    // Enter in a field clicks it too. A sandboxed frame may submit no form, so nothing waits for that.
+    // Enter in a field clicks it too. A sandboxed frame may submit no form, so nothing waits for
+    // that.
     let race = move |click: web_sys::MouseEvent| {
         click.prevent_default();
         console.start();
@@ -112,8 +128,10 @@ pub fn PromptRow(console: Console) -> impl IntoView {
 
 /// Whether it is Ctrl+Enter, and no box nearer to the focus has taken it. It is then taken.
 pub fn take_shortcut(key: &web_sys::KeyboardEvent) -> bool {
-    let is_ours =
-        key.key() == "Enter" && (key.ctrl_key() || key.meta_key()) && !key.is_composing() && !key.default_prevented();
+    let is_ours = key.key() == "Enter"
+        && (key.ctrl_key() || key.meta_key())
+        && !key.is_composing()
+        && !key.default_prevented();
     if is_ours {
         key.prevent_default();
     }

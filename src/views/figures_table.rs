@@ -10,37 +10,80 @@ use crate::figures;
 use crate::state::lens::Predictions;
 
 /// A heading, its figure, and how that is written.
-type Column = (&'static str, fn(&Predictions) -> Option<Estimate>, fn(f64) -> String);
+type Column = (
+    &'static str,
+    fn(&Predictions) -> Option<Estimate>,
+    fn(f64) -> String,
+);
 
 const COLUMNS: [Column; 6] = [
-    ("Mean KL", |reading| Some(reading.divergence?.mean_kl), figures::kl),
-    ("Median KL", |reading| Some(reading.divergence?.median_kl), figures::kl),
-    ("99th pct. KL", |reading| Some(reading.divergence?.p99_kl), figures::kl),
-    ("Same top token", |reading| Some(reading.divergence?.same_top), figures::percent),
+    (
+        "Mean KL",
+        |reading| Some(reading.divergence?.mean_kl),
+        figures::kl,
+    ),
+    (
+        "Median KL",
+        |reading| Some(reading.divergence?.median_kl),
+        figures::kl,
+    ),
+    (
+        "99th pct. KL",
+        |reading| Some(reading.divergence?.p99_kl),
+        figures::kl,
+    ),
+    (
+        "Same top token",
+        |reading| Some(reading.divergence?.same_top),
+        figures::percent,
+    ),
     // A perplexity is per token, so it says nothing beside another tokenizer's.
-    ("Perplexity", |reading| reading.perplexity.filter(|_| !reading.positions.is_empty()), figures::rate),
-    ("Bits per byte", |reading| reading.bits_per_byte, figures::rate),
+    (
+        "Perplexity",
+        |reading| reading.perplexity.filter(|_| !reading.positions.is_empty()),
+        figures::rate,
+    ),
+    (
+        "Bits per byte",
+        |reading| reading.bits_per_byte,
+        figures::rate,
+    ),
 ];
 
 #[component]
 pub fn FiguresTable(console: Console) -> impl IntoView {
     let strangers = console.watch_examined(|race| {
         let names = race.names();
-        let lanes = race.lineup.rivals().filter(|&lane| !race.has_reference_tokenizer(lane));
-        let lanes = lanes.filter(|&lane| race.lineup.has_lens(lane) && race.lineup.has_lens(race.lineup.reference));
-        let strangers = lanes.map(|lane| &names[lane][..]).collect::<Vec<_>>().join(" and ");
+        let lanes = race
+            .lineup
+            .rivals()
+            .filter(|&lane| !race.has_reference_tokenizer(lane));
+        let lanes = lanes.filter(|&lane| {
+            race.lineup.has_lens(lane) && race.lineup.has_lens(race.lineup.reference)
+        });
+        let strangers = lanes
+            .map(|lane| &names[lane][..])
+            .collect::<Vec<_>>()
+            .join(" and ");
         (!strangers.is_empty()).then(|| {
             format!(
-                "There is no KL for {strangers}: with another tokenizer than the reference’s, a lane predicts other \
-                 things at other places. Compare the bits that each needs per byte of the same text; fewer is better."
+                "There is no KL for {strangers}: with another tokenizer than the reference’s, a \
+                 lane predicts other things at other places. Compare the bits that each needs per \
+                 byte of the same text; fewer is better."
             )
         })
     });
-    let warning = console.watch_examined(|race| race.quantized_reference().map(|quantized| quantized.warning() + " "));
+    let warning = console.watch_examined(|race| {
+        race.quantized_reference()
+            .map(|quantized| quantized.warning() + " ")
+    });
     let names = console.watch_examined(|race| race.names());
     let row = move |((lane, reading), name): ((usize, &Predictions), String)| {
         let figures = COLUMNS.map(|(_, figure, write)| estimate(figure(reading), write));
-        [tag(lane, name), reading.tokens.to_string().into_any()].into_iter().chain(figures).collect()
+        [tag(lane, name), reading.tokens.to_string().into_any()]
+            .into_iter()
+            .chain(figures)
+            .collect()
     };
     let headings = [&["Lane", "Tokens"][..], &COLUMNS.map(|column| column.0)].concat();
     move || {
@@ -50,7 +93,11 @@ pub fn FiguresTable(console: Console) -> impl IntoView {
             None => "On your text. ",
         };
         Some(view! {
-            {table("Figures of every lane", &headings, lens.predictions.iter().enumerate().zip(names.get()).map(row).collect())}
+            {table(
+                "Figures of every lane",
+                &headings,
+                lens.predictions.iter().enumerate().zip(names.get()).map(row).collect(),
+            )}
             <p class="hint">
                 {subject}
                 "Under each figure is its 95% interval. It takes the tokens as independent, so another text can fall outside it. "

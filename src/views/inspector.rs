@@ -1,4 +1,5 @@
-//! The scored text, tinted by KL, and every lane's candidates for the token that is pointed at or focused.
+//! The scored text, tinted by KL, and every lane's candidates for the token that is pointed at or
+//! focused.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -17,14 +18,20 @@ use crate::form::start::Start;
 use crate::state::lens::{Fork, Lens, SHOWN_TOKENS};
 use crate::state::race::Race;
 
-/// From 0 at a KL of 0.0001 to 1 at a KL of 1. The scale is the same for every lane, so tints can be compared.
+/// From 0 at a KL of 0.0001 to 1 at a KL of 1. The scale is the same for every lane, so tints can
+/// be compared.
 fn tint(kl: f64) -> f64 {
     (kl.log10() / 4.0 + 1.0).clamp(0.0, 1.0)
 }
 
 #[component]
 pub fn Inspector(console: Console) -> impl IntoView {
-    move || console.lens.get().map(|lens| view! { <Reader console lens /> })
+    move || {
+        console
+            .lens
+            .get()
+            .map(|lens| view! { <Reader console lens /> })
+    }
 }
 
 /// Which token of the scored text the candidates are shown for.
@@ -49,8 +56,10 @@ impl Cursor {
             console,
             lens: StoredValue::new(lens),
             count,
-            parting: console
-                .watch_examined(move |race| race.parting(console.focus.get()).filter(|&index| index < count)),
+            parting: console.watch_examined(move |race| {
+                race.parting(console.focus.get())
+                    .filter(|&index| index < count)
+            }),
             pinned: RwSignal::new(0),
             pointed: RwSignal::new(None),
             list: NodeRef::new(),
@@ -60,18 +69,30 @@ impl Cursor {
     }
 
     fn score(self, index: usize) -> Option<PositionScore> {
-        self.lens.read_value().predictions.get(self.console.focus.get())?.score(index)
+        self.lens
+            .read_value()
+            .predictions
+            .get(self.console.focus.get())?
+            .score(index)
     }
 
     /// Where the lanes part, or else where they differ most.
     fn opening(self) -> usize {
         let kl = |index| self.score(index).map_or(0.0, |score| score.kl);
-        let worst = || (0..self.count).rev().max_by(|&one, &other| kl(one).total_cmp(&kl(other)));
+        let worst = || {
+            (0..self.count)
+                .rev()
+                .max_by(|&one, &other| kl(one).total_cmp(&kl(other)))
+        };
         self.parting.get().or_else(worst).unwrap_or(0)
     }
 
     fn element(self, index: usize) -> Option<HtmlElement> {
-        let found = self.list.get_untracked()?.query_selector(&format!("[data-index='{index}']")).ok()??;
+        let found = self
+            .list
+            .get_untracked()?
+            .query_selector(&format!("[data-index='{index}']"))
+            .ok()??;
         Some(found.unchecked_into())
     }
 
@@ -85,7 +106,9 @@ impl Cursor {
         let token = self.element(index)?;
         text.set_scroll_top(token.offset_top() - text.client_height() / 2);
         if is_sought {
-            self.console.seeks_parting.update_untracked(|seeks| *seeks = false);
+            self.console
+                .seeks_parting
+                .update_untracked(|seeks| *seeks = false);
             text.scroll_into_view();
             token.focus().ok()?;
         }
@@ -108,10 +131,21 @@ impl Cursor {
 
 /// Of the token that the event is on.
 fn index_of(event: &web_sys::Event) -> Option<usize> {
-    event.target()?.dyn_into::<Element>().ok()?.get_attribute("data-index")?.parse().ok()
+    event
+        .target()?
+        .dyn_into::<Element>()
+        .ok()?
+        .get_attribute("data-index")?
+        .parse()
+        .ok()
 }
 
-fn token(cursor: Cursor, pinned: &Selector<usize>, index: usize, text: &str) -> impl IntoView + use<> {
+fn token(
+    cursor: Cursor,
+    pinned: &Selector<usize>,
+    index: usize,
+    text: &str,
+) -> impl IntoView + use<> {
     let score = cursor.score(index);
     let for_stop = pinned.clone();
     let for_state = pinned.clone();
@@ -138,13 +172,24 @@ fn Reader(console: Console, lens: Arc<Lens>) -> impl IntoView {
     let given = lens.given.clone();
     let all = lens.predictions.iter().map(|one| one.tokens).max();
     let cursor = Cursor::new(console, lens);
-    let Cursor { lens, parting, pinned, pointed, list, .. } = cursor;
+    let Cursor {
+        lens,
+        parting,
+        pinned,
+        pointed,
+        list,
+        ..
+    } = cursor;
     let shown = Memo::new(move |_| pointed.get().unwrap_or(pinned.get()));
     // A selector can run once more after its view has gone.
     let selector = Selector::new(move || pinned.try_get().unwrap_or_default());
     let tokens = move || {
         let draw = |(index, (_, text)): (usize, (_, &str))| token(cursor, &selector, index, text);
-        lens.read_value().tokens().enumerate().map(draw).collect_view()
+        lens.read_value()
+            .tokens()
+            .enumerate()
+            .map(draw)
+            .collect_view()
     };
     Effect::new(move || _ = cursor.open());
     let columns = move || {
@@ -163,7 +208,9 @@ fn Reader(console: Console, lens: Arc<Lens>) -> impl IntoView {
                     node_ref=list
                     on:mouseover=move |event| pointed.set(index_of(&event))
                     on:mouseleave=move |_| pointed.set(None)
-                    on:focusin=move |event| index_of(&event).into_iter().for_each(|index| pinned.set(index))
+                    on:focusin=move |event| {
+                        index_of(&event).into_iter().for_each(|index| pinned.set(index))
+                    }
                     on:keydown=move |key| _ = cursor.step(key)
                 >
                     {tokens}
@@ -174,9 +221,16 @@ fn Reader(console: Console, lens: Arc<Lens>) -> impl IntoView {
                 "The tint is the KL, from 0.0001 to 1, and a line under a token marks another top token. "
                 {move || parting.get().map(|_| "The yellow one is where the answers part. ")}
                 "Point at a token, or click to hold it. Choose a candidate to continue every lane from there."
-                {(all > Some(SHOWN_TOKENS)).then(|| format!(" The first {SHOWN_TOKENS} tokens are shown."))}
+                {(all > Some(SHOWN_TOKENS))
+                    .then(|| format!(" The first {SHOWN_TOKENS} tokens are shown."))}
             </p>
-            <div class="candidates" role="group" aria-label=move || format!("Candidates for token {}", shown.get() + 1)>{columns}</div>
+            <div
+                class="candidates"
+                role="group"
+                aria-label=move || format!("Candidates for token {}", shown.get() + 1)
+            >
+                {columns}
+            </div>
         </div>
     }
 }
@@ -184,8 +238,10 @@ fn Reader(console: Console, lens: Arc<Lens>) -> impl IntoView {
 /// Races the lanes of the lens from a candidate, with the form's present settings.
 fn race_on(console: Console, index: usize, candidate: &Candidate) -> Option<()> {
     let (lens, raced, context) = console.with_examined(|race| {
-        let contexts =
-            race.lanes.iter().filter_map(|lane| Some(lane.outline.as_ref()?.context).filter(|_| !lane.is_remote()));
+        let contexts = race
+            .lanes
+            .iter()
+            .filter_map(|lane| Some(lane.outline.as_ref()?.context).filter(|_| !lane.is_remote()));
         Some((race.lens.clone()?, race.form.clone()?, contexts.min()?))
     })?;
     let mut form = console.form.get_untracked();
@@ -193,9 +249,20 @@ fn race_on(console: Console, index: usize, candidate: &Candidate) -> Option<()> 
     // Either would begin anew in the middle of the answer.
     form.choices.clear();
     form.schema.clear();
-    let answer = form.start_from("".into()).map_or(1, |start| start.max_tokens).min(context / 2);
-    let Fork { prompt, ids, dropped } = lens.fork(index, candidate, context - answer)?;
-    let start = form.start_from(prompt).map(|start| Start { tokens: Some(ids), dropped, ..start });
+    let answer = form
+        .start_from("".into())
+        .map_or(1, |start| start.max_tokens)
+        .min(context / 2);
+    let Fork {
+        prompt,
+        ids,
+        dropped,
+    } = lens.fork(index, candidate, context - answer)?;
+    let start = form.start_from(prompt).map(|start| Start {
+        tokens: Some(ids),
+        dropped,
+        ..start
+    });
     if let Ok(start) = &start {
         let is_chat = start.prompt.is_chat();
         let prompt = start.asked().to_owned();
@@ -218,8 +285,13 @@ fn Candidates(console: Console, lens: Arc<Lens>, lane: usize, index: usize) -> i
     let position = lens.predictions[lane].positions.get(index);
     let (name, wrote, has_same_weights) = console.with_examined(|race: &Race| {
         // Once it has parted, a lane writes after another text than this one.
-        let is_on_text = lane == race.lineup.reference || race.parting(lane).is_none_or(|parting| index <= parting);
-        let wrote = race.lanes.get(lane).and_then(|lane| lane.tokens.get(index)).filter(|_| is_on_text);
+        let is_on_text = lane == race.lineup.reference
+            || race.parting(lane).is_none_or(|parting| index <= parting);
+        let wrote = race
+            .lanes
+            .get(lane)
+            .and_then(|lane| lane.tokens.get(index))
+            .filter(|_| is_on_text);
         (
             race.names().into_iter().nth(lane).unwrap_or_default(),
             wrote.map(|token| token.id),
@@ -242,7 +314,12 @@ fn Candidates(console: Console, lens: Arc<Lens>, lane: usize, index: usize) -> i
             figures::visible(&candidate.text)
         };
         view! {
-            <button type="button" class:written-token=written == Some(candidate.id) style=("--share", share) on:click=move |_| _ = race_on(console, index, &chosen)>
+            <button
+                type="button"
+                class:written-token=written == Some(candidate.id)
+                style=("--share", share)
+                on:click=move |_| _ = race_on(console, index, &chosen)
+            >
                 <bdi>{text}</bdi>
                 <small>{(wrote == Some(candidate.id)).then_some("wrote")}</small>
                 <span>{figures::percent(candidate.probability.into())}</span>

@@ -13,7 +13,13 @@ use crate::state::race::{Phase, Race};
 #[component]
 pub fn LaneCards(console: Console) -> impl IntoView {
     let count = console.watch(|race| race.lanes.len());
-    view! { <div class="lanes">{move || (0..count.get()).map(|lane| view! { <LaneCard console lane /> }).collect_view()}</div> }
+    view! {
+        <div class="lanes">
+            {move || {
+                (0..count.get()).map(|lane| view! { <LaneCard console lane /> }).collect_view()
+            }}
+        </div>
+    }
 }
 
 fn timing_manner(lane: &LaneState) -> String {
@@ -28,7 +34,9 @@ fn timing_manner(lane: &LaneState) -> String {
 /// With why it stopped, once it has.
 fn token_count(race: &Race, lane: &LaneState) -> Option<String> {
     lane.tokens.first()?;
-    let Some(completion) = &lane.completion else { return Some(lane.tokens.len().to_string()) };
+    let Some(completion) = &lane.completion else {
+        return Some(lane.tokens.len().to_string());
+    };
     let reason = match completion.stop {
         StopReason::End => " · end of text",
         StopReason::Length if race.start.constraints.schema.is_some() => " · cut short",
@@ -42,9 +50,20 @@ fn token_count(race: &Race, lane: &LaneState) -> Option<String> {
 }
 
 fn choice_shares(lane: &LaneState) -> Option<String> {
-    let share =
-        |choice: &ScoredChoice| format!("{} {}", figures::excerpt(&choice.text), figures::percent(choice.probability));
-    let shares: Vec<_> = lane.completion.as_ref()?.choices.iter().map(share).collect();
+    let share = |choice: &ScoredChoice| {
+        format!(
+            "{} {}",
+            figures::excerpt(&choice.text),
+            figures::percent(choice.probability)
+        )
+    };
+    let shares: Vec<_> = lane
+        .completion
+        .as_ref()?
+        .choices
+        .iter()
+        .map(share)
+        .collect();
     (!shares.is_empty()).then(|| shares.join(" · "))
 }
 
@@ -52,20 +71,31 @@ fn choice_shares(lane: &LaneState) -> Option<String> {
 fn reply_to(console: Console, turns: Vec<Message>) {
     console.form.update(|form| {
         // The message that was answered moves into the turns. One that has been typed since stays.
-        if turns.iter().rev().nth(1).is_some_and(|asked| asked.content == form.prompt) {
+        if turns
+            .iter()
+            .rev()
+            .nth(1)
+            .is_some_and(|asked| asked.content == form.prompt)
+        {
             form.prompt.clear();
         }
         form.is_chat = true;
         form.turns = turns;
     });
-    console.prompt.get_untracked().and_then(|field| field.focus().ok());
+    console
+        .prompt
+        .get_untracked()
+        .and_then(|field| field.focus().ok());
 }
 
 #[component]
 fn LaneCard(console: Console, lane: usize) -> impl IntoView {
     let figure = move |measure: fn(&Race, &LaneState) -> Option<String>| {
         console.watch(move |race| {
-            race.lanes.get(lane).and_then(|lane| measure(race, lane)).unwrap_or_else(|| UNMEASURED.to_owned())
+            race.lanes
+                .get(lane)
+                .and_then(|lane| measure(race, lane))
+                .unwrap_or_else(|| UNMEASURED.to_owned())
         })
     };
     let rate = figure(|_, lane| Some(figures::rate(headline(lane)?.decode_tokens_per_s?)));
@@ -73,39 +103,96 @@ fn LaneCard(console: Console, lane: usize) -> impl IntoView {
     let backend = figure(|_, lane| lane.runs_on());
     let stop = figure(token_count);
     let about = console.watch_lane(lane, move |race, _| {
-        let role = if lane == race.lineup.reference { "Reference: " } else { "" };
-        let kind = if race.lineup.is_remote(lane) { REMOTE } else { race.label(lane) };
-        Some(format!("{role}{}, {kind}", race.lineup.lanes[lane].source.title))
+        let role = if lane == race.lineup.reference {
+            "Reference: "
+        } else {
+            ""
+        };
+        let kind = if race.lineup.is_remote(lane) {
+            REMOTE
+        } else {
+            race.label(lane)
+        };
+        Some(format!(
+            "{role}{}, {kind}",
+            race.lineup.lanes[lane].source.title
+        ))
     });
-    let turns = console.watch_lane(lane, |race, lane| race.start.turns_with(&lane.completion.as_ref()?.text));
+    let turns = console.watch_lane(lane, |race, lane| {
+        race.start.turns_with(&lane.completion.as_ref()?.text)
+    });
     let choices = console.watch_lane(lane, |_, lane| choice_shares(lane));
     let fault = console.watch_lane(lane, |_, lane| lane.completion.as_ref()?.fault.clone());
-    let reasoning = console
-        .watch_lane(lane, |_, lane| Some(lane.completion.as_ref()?.reasoning.clone()).filter(|text| !text.is_empty()));
+    let reasoning = console.watch_lane(lane, |_, lane| {
+        Some(lane.completion.as_ref()?.reasoning.clone()).filter(|text| !text.is_empty())
+    });
     let is_chat = console.watch(|race| race.start.prompt.is_chat());
-    let reply = move |_| turns.get_untracked().into_iter().for_each(|turns| reply_to(console, turns));
+    let reply = move |_| {
+        turns
+            .get_untracked()
+            .into_iter()
+            .for_each(|turns| reply_to(console, turns))
+    };
 
     view! {
-        <div role="group" part="lane" class=format!("panel lane lane-{lane}") aria-label=move || format!("{} lane", console.name(lane))>
+        <div
+            role="group"
+            part="lane"
+            class=format!("panel lane lane-{lane}")
+            aria-label=move || format!("{} lane", console.name(lane))
+        >
             <div class="lane-head">
                 <div>
-                    <h2><Tag console lane /><span>{about}</span></h2>
-                    <p class="rate"><b>{rate}</b><span>"tokens/s"<br />{manner}</span></p>
+                    <h2>
+                        <Tag console lane />
+                        <span>{about}</span>
+                    </h2>
+                    <p class="rate">
+                        <b>{rate}</b>
+                        <span>"tokens/s"<br />{manner}</span>
+                    </p>
                 </div>
                 <SpeedChart console lane />
             </div>
             <LaneText console lane />
             {move || choices.get().map(|text| view! { <p class="hint shares">{text}</p> })}
             {move || fault.get().map(|text| view! { <p class="warning">{text}</p> })}
-            {move || reasoning.get().map(|text| view! { <details class="hint"><summary>"Its reasoning"</summary>{text}</details> })}
+            {move || {
+                reasoning
+                    .get()
+                    .map(|text| {
+                        view! {
+                            <details class="hint">
+                                <summary>"Its reasoning"</summary>
+                                {text}
+                            </details>
+                        }
+                    })
+            }}
             <dl class="facts">
-                <div><dt>"First token"</dt><dd>{figure(|_, lane| Some(figures::duration(headline(lane)?.ttft_ms)))}</dd></div>
-                <div><dt>"Weights"</dt><dd>{figure(|_, lane| lane.weight_bytes.map(figures::bytes))}</dd></div>
-                <div><dt>"Tokens"</dt><dd>{stop}</dd></div>
-                <div class="backend"><dt>"Backend"</dt><dd>{backend}</dd></div>
+                <div>
+                    <dt>"First token"</dt>
+                    <dd>{figure(|_, lane| Some(figures::duration(headline(lane)?.ttft_ms)))}</dd>
+                </div>
+                <div>
+                    <dt>"Weights"</dt>
+                    <dd>{figure(|_, lane| lane.weight_bytes.map(figures::bytes))}</dd>
+                </div>
+                <div>
+                    <dt>"Tokens"</dt>
+                    <dd>{stop}</dd>
+                </div>
+                <div class="backend">
+                    <dt>"Backend"</dt>
+                    <dd>{backend}</dd>
+                </div>
             </dl>
             <Show when=move || is_chat.get()>
-                <button type="button" aria-disabled=move || turns.read().is_none().to_string() on:click=reply>
+                <button
+                    type="button"
+                    aria-disabled=move || turns.read().is_none().to_string()
+                    on:click=reply
+                >
                     "Reply to this answer"
                 </button>
             </Show>
@@ -121,20 +208,34 @@ fn headline(lane: &LaneState) -> Option<Timing> {
 #[component]
 fn SpeedChart(console: Console, lane: usize) -> impl IntoView {
     let top = console.watch(|race| {
-        race.lanes.iter().flat_map(LaneState::speeds).map(|point| point.1).reduce(f64::max).map(figures::axis_top)
+        race.lanes
+            .iter()
+            .flat_map(LaneState::speeds)
+            .map(|point| point.1)
+            .reduce(f64::max)
+            .map(figures::axis_top)
     });
     let paths = console.watch(move |race| {
         let top = top.get()?;
         let speeds = race.lanes.get(lane)?.speeds();
         let x = |index: usize| (index + 1) as f64 * 100.0 / race.distance() as f64;
-        let points = speeds.iter().map(|&(index, speed)| format!("{:.2} {:.1}", x(index), 100.0 - speed * 100.0 / top));
+        let points = speeds
+            .iter()
+            .map(|&(index, speed)| format!("{:.2} {:.1}", x(index), 100.0 - speed * 100.0 / top));
         let line = format!("M{}", points.collect::<Vec<_>>().join("L"));
         Some((format!("{line}V100H{:.2}Z", x(speeds.first()?.0)), line))
     });
     view! {
         <div class="chart">
-            <span aria-hidden="true">{move || top.get().map(|top| format!("side by side, 0 to {top}"))}</span>
-            <svg viewBox="0 0 100 100" preserveAspectRatio="none" role="img" aria-label="Tokens per second during the race">
+            <span aria-hidden="true">
+                {move || top.get().map(|top| format!("side by side, 0 to {top}"))}
+            </span>
+            <svg
+                viewBox="0 0 100 100"
+                preserveAspectRatio="none"
+                role="img"
+                aria-label="Tokens per second during the race"
+            >
                 <path class="area" d=move || paths.get().map(|paths| paths.0) />
                 <path class="line" d=move || paths.get().map(|paths| paths.1) />
             </svg>
@@ -145,16 +246,25 @@ fn SpeedChart(console: Console, lane: usize) -> impl IntoView {
 #[component]
 fn LaneText(console: Console, lane: usize) -> impl IntoView {
     let prompt = console.watch(|race| race.start.given());
-    let parts =
-        console.watch(move |race| race.lanes.get(lane).map(|own| own.split_at(race.parting(lane))).unwrap_or_default());
+    let parts = console.watch(move |race| {
+        race.lanes
+            .get(lane)
+            .map(|own| own.split_at(race.parting(lane)))
+            .unwrap_or_default()
+    });
     let has_parted = console.watch(move |race| race.parting(lane).is_some());
     let is_writing = console.watch(move |race| {
-        race.phase == Phase::Racing && race.lanes.get(lane).is_some_and(|lane| lane.completion.is_none())
+        race.phase == Phase::Racing
+            && race
+                .lanes
+                .get(lane)
+                .is_some_and(|lane| lane.completion.is_none())
     });
     let has_lens = console.setting == Setting::Page;
     let part = move |index: usize| move || parts.read()[index].clone();
 
-    // Follows the text as it streams. At the end it goes back to where the lanes part, or to the start.
+    // Follows the text as it streams. At the end it goes back to where the lanes part, or to the
+    // start.
     let frame = NodeRef::<leptos::html::Div>::new();
     let mark = NodeRef::<leptos::html::Mark>::new();
     Effect::new(move || {
@@ -184,13 +294,19 @@ fn LaneText(console: Console, lane: usize) -> impl IntoView {
                 <Show when=move || has_parted.get()>
                     <mark
                         node_ref=mark
-                        title=if has_lens { "The first different token. Open it in the lens." } else { "The first different token" }
+                        title=if has_lens {
+                            "The first different token. Open it in the lens."
+                        } else {
+                            "The first different token"
+                        }
                         role=has_lens.then_some("button")
                         tabindex=has_lens.then_some("0")
                         class:blank=move || parts.read()[1].trim().is_empty()
                         on:click=move |_| console.seek_parting(lane)
                         on:keydown=move |key| {
-                            if matches!(&key.key()[..], "Enter" | " ") && !key.ctrl_key() && !key.meta_key() {
+                            if matches!(&key.key()[..], "Enter" | " ") && !key.ctrl_key()
+                                && !key.meta_key()
+                            {
                                 key.prevent_default();
                                 console.seek_parting(lane);
                             }

@@ -1,9 +1,9 @@
 //! A row of fields for each lane.
 
-use super::clicks::single_click;
 use leptos::prelude::*;
 use photofinish_protocol::Precision;
 
+use super::clicks::single_click;
 use super::console::Console;
 use super::remote::EndpointField;
 use crate::form::lanes::{LANE_COUNT, LaneForm, REMOTE};
@@ -27,10 +27,17 @@ pub fn LaneRows(console: Console) -> impl IntoView {
     let count = Memo::new(move |_| console.form.read().lanes.len());
     view! {
         <div class="lane-rows">
-            <datalist id="strategies">{STRATEGIES.map(|(value, label)| view! { <option value=value>{label}</option> })}</datalist>
+            <datalist id="strategies">
+                {STRATEGIES.map(|(value, label)| view! { <option value=value>{label}</option> })}
+            </datalist>
             {move || (0..count.get()).map(|lane| view! { <LaneRow console lane /> }).collect_view()}
             <Show when=move || LANE_COUNT.contains(&(count.get() + 1))>
-                <button type="button" on:click=move |_| console.replace_lanes(None, |form| form.add_lane())>"Add a lane"</button>
+                <button
+                    type="button"
+                    on:click=move |_| console.replace_lanes(None, |form| form.add_lane())
+                >
+                    "Add a lane"
+                </button>
             </Show>
         </div>
     }
@@ -41,24 +48,43 @@ fn LaneRow(console: Console, lane: usize) -> impl IntoView {
     let form = console.form;
     let number = lane + 1;
     let read = move |field: fn(&LaneForm) -> &str| {
-        move || form.read().lanes.get(lane).map(field).unwrap_or_default().to_owned()
+        move || {
+            form.read()
+                .lanes
+                .get(lane)
+                .map(field)
+                .unwrap_or_default()
+                .to_owned()
+        }
     };
     let precisions = Precision::ALL.map(|precision| view! { <option>{precision.name()}</option> });
     let is_remote = Memo::new(move |_| read(|lane| &lane.backend)() == REMOTE);
     let can_go = move || LANE_COUNT.contains(&(form.read().lanes.len().saturating_sub(1)));
     let is_lab = form.read_untracked().lab.is_some();
-    let remove = move || console.replace_lanes(Some("The lane was removed."), |form| form.remove_lane(lane));
+    let remove =
+        move || console.replace_lanes(Some("The lane was removed."), |form| form.remove_lane(lane));
     view! {
         <div class=format!("lane-row lane-{lane}")>
-            <span class="tag" aria-hidden="true">{number}</span>
+            <span class="tag" aria-hidden="true">
+                {number}
+            </span>
             <input
                 aria-label=format!("Lane {number} model")
                 list="models"
                 autocomplete="off"
                 spellcheck="false"
-                placeholder=move || if is_remote.get() { "The endpoint’s name for the model".into() } else { form.read().model.clone() }
+                placeholder=move || {
+                    if is_remote.get() {
+                        "The endpoint’s name for the model".into()
+                    } else {
+                        form.read().model.clone()
+                    }
+                }
                 prop:value=read(|lane| &lane.model)
-                on:input:target=move |input| console.replace_lanes(None, |form| form.lanes[lane].model = input.target().value())
+                on:input:target=move |input| {
+                    console
+                        .replace_lanes(None, |form| form.lanes[lane].model = input.target().value())
+                }
                 on:change=move |_| console.leave_earlier_models()
             />
             <select
@@ -76,13 +102,21 @@ fn LaneRow(console: Console, lane: usize) -> impl IntoView {
             <select
                 aria-label=format!("Lane {number} backend")
                 prop:value=read(|lane| &lane.backend)
-                on:change:target=move |change| console.replace_lanes(None, |form| form.lanes[lane].backend = change.target().value())
+                on:change:target=move |change| {
+                    console
+                        .replace_lanes(
+                            None,
+                            |form| form.lanes[lane].backend = change.target().value(),
+                        )
+                }
             >
                 <option value="">"As in Settings"</option>
                 <option value="cpu">"CPU"</option>
                 <option value="gpu">"GPU"</option>
                 <option value="burn">"Plain burn"</option>
-                <option value=REMOTE disabled=is_lab>"Remote"</option>
+                <option value=REMOTE disabled=is_lab>
+                    "Remote"
+                </option>
             </select>
             <input
                 class="strategy"
@@ -93,11 +127,29 @@ fn LaneRow(console: Console, lane: usize) -> impl IntoView {
                 spellcheck="false"
                 placeholder="Strategy, if any"
                 prop:value=read(|lane| &lane.strategy)
-                on:input:target=move |input| console.replace_lanes(None, |form| form.lanes[lane].strategy = input.target().value())
+                on:input:target=move |input| {
+                    console
+                        .replace_lanes(
+                            None,
+                            |form| form.lanes[lane].strategy = input.target().value(),
+                        )
+                }
             />
             <Show when=move || is_remote.get()>
-                <EndpointField console lane label="endpoint" hint="https://example.org/v1" access=|endpoint| &mut endpoint.url />
-                <EndpointField console lane label="service tier" hint="Service tier, if any" access=|endpoint| &mut endpoint.tier />
+                <EndpointField
+                    console
+                    lane
+                    label="endpoint"
+                    hint="https://example.org/v1"
+                    access=|endpoint| &mut endpoint.url
+                />
+                <EndpointField
+                    console
+                    lane
+                    label="service tier"
+                    hint="Service tier, if any"
+                    access=|endpoint| &mut endpoint.tier
+                />
             </Show>
             <label hidden=is_lab>
                 <input
@@ -110,7 +162,12 @@ fn LaneRow(console: Console, lane: usize) -> impl IntoView {
                 " Reference"
             </label>
             <Show when=can_go>
-                <button type="button" class="link" aria-label=format!("Remove lane {number}") on:click=single_click(remove)>
+                <button
+                    type="button"
+                    class="link"
+                    aria-label=format!("Remove lane {number}")
+                    on:click=single_click(remove)
+                >
                     "Remove"
                 </button>
             </Show>

@@ -1,4 +1,5 @@
-//! Views whose code is in a file of its own, which loads when they are first shown. `crates/split` cuts those files.
+//! Views whose code is in a file of its own, which loads when they are first shown. `crates/split`
+//! cuts those files.
 
 use futures::future::LocalBoxFuture;
 use leptos::prelude::*;
@@ -7,9 +8,11 @@ use wasm_split_helpers::SplitLoaderError;
 
 use super::console::Console;
 
-pub const NOT_LOADED: &str = "This part of Photofinish did not load. Check the connection, and try again.";
+pub const NOT_LOADED: &str =
+    "This part of Photofinish did not load. Check the connection, and try again.";
 
-/// What a `#[wasm_split]` function gives. It is called once it has loaded, under the reactive owner of its place.
+/// What a `#[wasm_split]` function gives. It is called once it has loaded, under the reactive owner
+/// of its place.
 pub type Part = Result<fn(Console) -> AnyView, SplitLoaderError>;
 
 pub fn later(console: Console, load: fn() -> LocalBoxFuture<'static, Part>) -> AnyView {
@@ -21,7 +24,11 @@ pub fn later(console: Console, load: fn() -> LocalBoxFuture<'static, Part>) -> A
         Some(Ok(draw)) => untrack(|| draw(console)),
         Some(Err(_)) => view! {
             <p class="error" role="alert">
-                {NOT_LOADED}" "<button type="button" class="link" on:click=move |_| fetch()>"Try again"</button>
+                {NOT_LOADED}
+                " "
+                <button type="button" class="link" on:click=move |_| fetch()>
+                    "Try again"
+                </button>
             </p>
         }
         .into_any(),

@@ -1,18 +1,18 @@
 //! Says, before anything loads, what will be downloaded and how large it is.
 
-use super::clicks::single_click;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
+use photofinish_client::storage::inventory;
+use photofinish_client::storage::inventory::CacheStatus;
+use photofinish_client::storage::stored;
 use photofinish_protocol::ModelSource;
 use photofinish_protocol::hub::Choice;
 use web_time::Duration;
 
+use super::clicks::single_click;
 use super::console::Console;
 use crate::figures;
 use crate::state::race::Phase;
-use photofinish_client::storage::inventory;
-use photofinish_client::storage::inventory::CacheStatus;
-use photofinish_client::storage::stored;
 
 /// A name that is still being typed is not looked up.
 const TYPING_PAUSE: Duration = Duration::from_millis(400);
@@ -20,22 +20,41 @@ const TYPING_PAUSE: Duration = Duration::from_millis(400);
 #[component]
 pub fn ModelLines(console: Console) -> impl IntoView {
     let sources = Memo::new(move |_| {
-        console.lineup.with(|lineup| lineup.iter().flat_map(|lineup| lineup.sources()).cloned().collect::<Vec<_>>())
+        console.lineup.with(|lineup| {
+            lineup
+                .iter()
+                .flat_map(|lineup| lineup.sources())
+                .cloned()
+                .collect::<Vec<_>>()
+        })
     });
     let mut pause = Duration::ZERO;
     let lines = move || {
         let pause = std::mem::replace(&mut pause, TYPING_PAUSE);
-        sources.get().into_iter().map(|source| view! { <ModelLine console source pause /> }).collect_view()
+        sources
+            .get()
+            .into_iter()
+            .map(|source| view! { <ModelLine console source pause /> })
+            .collect_view()
     };
     view! { <div class="model-line">{lines}</div> }
 }
 
 #[component]
 fn ModelLine(console: Console, source: ModelSource, pause: Duration) -> impl IntoView {
-    let host = inventory::origin(&source).trim_start_matches("https://").to_owned();
+    let host = inventory::origin(&source)
+        .trim_start_matches("https://")
+        .to_owned();
     // A site has a file for each precision of a model.
-    let title = source.gguf().filter(|file| file.parts.is_some()).map_or(&source.title, |file| &file.name).clone();
-    let licence = source.licence.as_ref().map(|licence| format!(" ({licence})"));
+    let title = source
+        .gguf()
+        .filter(|file| file.parts.is_some())
+        .map_or(&source.title, |file| &file.name)
+        .clone();
+    let licence = source
+        .licence
+        .as_ref()
+        .map(|licence| format!(" ({licence})"));
     let source = StoredValue::new(source);
     let status = RwSignal::new(None);
     let looks = StoredValue::new(0usize);
@@ -43,12 +62,18 @@ fn ModelLine(console: Console, source: ModelSource, pause: Duration) -> impl Int
     // The line may be gone by the time that any of this runs.
     let take_stock = move |removes: bool| {
         spawn_local(async move {
-            let Some(source) = source.try_get_value() else { return };
+            let Some(source) = source.try_get_value() else {
+                return;
+            };
             if removes {
                 return stored::remove_source(&source).await;
             }
             // An earlier look may still be waiting for the hub, and must not have the last word.
-            let Some(look) = looks.try_update_value(|looks| std::mem::replace(looks, *looks + 1) + 1) else { return };
+            let Some(look) =
+                looks.try_update_value(|looks| std::mem::replace(looks, *looks + 1) + 1)
+            else {
+                return;
+            };
             let found = inventory::status(&source).await;
             if looks.try_get_value() == Some(look) {
                 status.try_set(Some(found));
@@ -61,30 +86,46 @@ fn ModelLine(console: Console, source: ModelSource, pause: Duration) -> impl Int
         set_timeout(move || take_stock(false), pause);
     });
     // Another tab may have stored or removed it.
-    let listeners =
-        [inventory::CHANGE, "focus"].map(|name| window_event_listener_untyped(name, move |_| take_stock(false)));
+    let listeners = [inventory::CHANGE, "focus"]
+        .map(|name| window_event_listener_untyped(name, move |_| take_stock(false)));
     on_cleanup(move || listeners.into_iter().for_each(|listener| listener.remove()));
-    let run = if console.form.read_untracked().lab.is_some() { "run" } else { "race" };
+    let run = if console.form.read_untracked().lab.is_some() {
+        "run"
+    } else {
+        "race"
+    };
 
-    let need = move || status.get().map(|status| status_clause(&status, &host, run));
+    let need = move || {
+        status
+            .get()
+            .map(|status| status_clause(&status, &host, run))
+    };
     let choice = move |Choice { path, model, bytes }| {
         let choose = move |_| {
             console.form.write().rename(&source.read_value().id, &model);
             console.leave_earlier_models();
         };
-        view! { <button type="button" class="chip" on:click=choose>{format!("{path}, {}", figures::bytes(bytes))}</button> }
+        view! {
+            <button type="button" class="chip" on:click=choose>
+                {format!("{path}, {}", figures::bytes(bytes))}
+            </button>
+        }
     };
     let choices = move || match status.get() {
-        Some(CacheStatus::Listed(all)) => {
-            Some(view! { <div class="chips files">{all.into_iter().map(choice).collect_view()}</div> })
-        }
+        Some(CacheStatus::Listed(all)) => Some(
+            view! { <div class="chips files">{all.into_iter().map(choice).collect_view()}</div> },
+        ),
         _ => None,
     };
     view! {
         <p>
-            <b>{title}</b>{licence}{need}
+            <b>{title}</b>
+            {licence}
+            {need}
             <Show when=move || is_stored.get() && !is_loading.get()>
-                <button type="button" class="link" on:click=single_click(move || take_stock(true))>"Remove it"</button>
+                <button type="button" class="link" on:click=single_click(move || take_stock(true))>
+                    "Remove it"
+                </button>
             </Show>
         </p>
         {choices}
@@ -98,12 +139,18 @@ fn status_clause(status: &CacheStatus, host: &str, run: &str) -> String {
         CacheStatus::Listed(_) => " has GGUF files. Choose one:".to_owned(),
         CacheStatus::Stored => " is stored on this device. ".to_owned(),
         CacheStatus::Unstorable => {
-            format!(" is downloaded from {host} on each visit, since this browser lets the page store nothing.")
+            format!(
+                " is downloaded from {host} on each visit, since this browser lets the page store \
+                 nothing."
+            )
         }
         CacheStatus::Needed(bytes) => {
-            let size = bytes.map(|bytes| format!(", {},", figures::bytes(bytes))).unwrap_or_default();
+            let size = bytes
+                .map(|bytes| format!(", {},", figures::bytes(bytes)))
+                .unwrap_or_default();
             format!(
-                ": the first {run} downloads its weights and tokenizer{size} from {host}, and keeps them on this device."
+                ": the first {run} downloads its weights and tokenizer{size} from {host}, and \
+                 keeps them on this device."
             )
         }
     }

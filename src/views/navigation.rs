@@ -1,4 +1,5 @@
-//! Going between the race and the labs within one document, so that the form, its files and the results all stay.
+//! Going between the race and the labs within one document, so that the form, its files and the
+//! results all stay.
 
 use std::cell::RefCell;
 
@@ -23,7 +24,8 @@ fn present_address() -> (String, String) {
     )
 }
 
-/// Follows Back, Forward and a changed fragment, and keeps the form for a reload. It lasts as long as the page.
+/// Follows Back, Forward and a changed fragment, and keeps the form for a reload. It lasts as long
+/// as the page.
 pub fn follow_address(console: Console) {
     LAST.set(present_address());
     let _ = window_event_listener_untyped("popstate", move |_| {
@@ -39,7 +41,11 @@ pub fn follow_address(console: Console) {
         } else if fills {
             console.interrupt(move || {
                 console.refill(form);
-                if is_on(parameters.get("autorun")) { console.start() } else { console.check() }
+                if is_on(parameters.get("autorun")) {
+                    console.start()
+                } else {
+                    console.check()
+                }
             });
         } else {
             console.turn_to(form.lab);
@@ -51,7 +57,11 @@ pub fn follow_address(console: Console) {
 
 fn address_of(form: &Form, lab: Option<String>) -> String {
     let mut parameters = form.to_shared_link();
-    let file = if lab.is_some() { "labs.html" } else { "index.html" };
+    let file = if lab.is_some() {
+        "labs.html"
+    } else {
+        "index.html"
+    };
     parameters.splice(..0, lab.map(|name| ("lab", name)));
     address::link(&parameters, file)
 }
@@ -87,9 +97,19 @@ pub fn PlaceLink(console: Console, lab: Option<String>, label: String) -> impl I
         }
     };
     let current = move || (form.read().lab == *lab.read_value()).then_some("page");
-    view! { <a href=move || address_of(&form.read(), lab.get_value()) aria-current=current on:click=follow>{label}</a> }
+    view! {
+        <a
+            href=move || address_of(&form.read(), lab.get_value())
+            aria-current=current
+            on:click=follow
+        >
+            {label}
+        </a>
+    }
 }
 
 pub fn scroll_to(id: &str) {
-    document().get_element_by_id(id).inspect(|element| element.scroll_into_view());
+    document()
+        .get_element_by_id(id)
+        .inspect(|element| element.scroll_into_view());
 }

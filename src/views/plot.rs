@@ -13,14 +13,36 @@ const LARGEST_RADIUS: f64 = 15.0;
 /// The points, and whether their loss is a KL. If one lane has none, all are in bits per byte.
 /// `race` has the speeds, and `examined` the lens, which may be on the visitor's own text.
 fn points(race: &Race, examined: &Race) -> Option<(Vec<Series>, bool)> {
-    let is_comparable = race.lineup == examined.lineup && !race.lineup.rivals().any(|lane| race.has_same_weights(lane));
-    let predictions = &examined.lens.as_ref().filter(|_| race.is_finished && is_comparable)?.predictions;
-    let is_kl = race.lineup.rivals().all(|lane| predictions[lane].divergence.is_some());
-    let largest = race.lanes.iter().filter_map(|lane| lane.weight_bytes).max()?;
+    let is_comparable = race.lineup == examined.lineup
+        && !race.lineup.rivals().any(|lane| race.has_same_weights(lane));
+    let predictions = &examined
+        .lens
+        .as_ref()
+        .filter(|_| race.is_finished && is_comparable)?
+        .predictions;
+    let is_kl = race
+        .lineup
+        .rivals()
+        .all(|lane| predictions[lane].divergence.is_some());
+    let largest = race
+        .lanes
+        .iter()
+        .filter_map(|lane| lane.weight_bytes)
+        .max()?;
     let series = |(lane, name): (usize, String)| {
-        let kl =
-            predictions[lane].divergence.map_or(Estimate { value: 0.0, low: 0.0, high: 0.0 }, |found| found.mean_kl);
-        let loss = if is_kl { kl } else { predictions[lane].bits_per_byte? };
+        let kl = predictions[lane].divergence.map_or(
+            Estimate {
+                value: 0.0,
+                low: 0.0,
+                high: 0.0,
+            },
+            |found| found.mean_kl,
+        );
+        let loss = if is_kl {
+            kl
+        } else {
+            predictions[lane].bits_per_byte?
+        };
         let bytes = race.lanes[lane].weight_bytes?;
         let point = Point {
             x: race.lanes[lane].solo()?.decode_tokens_per_s?,
@@ -29,16 +51,32 @@ fn points(race: &Race, examined: &Race) -> Option<(Vec<Series>, bool)> {
             radius: Some((bytes as f64 / largest as f64).sqrt() * LARGEST_RADIUS),
             interval: Some((loss.low, loss.high)),
         };
-        Some(Series { name, line: Line::Solid, points: vec![point] })
+        Some(Series {
+            name,
+            line: Line::Solid,
+            points: vec![point],
+        })
     };
-    Some((race.names().into_iter().enumerate().map(series).collect::<Option<_>>()?, is_kl))
+    Some((
+        race.names()
+            .into_iter()
+            .enumerate()
+            .map(series)
+            .collect::<Option<_>>()?,
+        is_kl,
+    ))
 }
 
 #[component]
 pub fn Plot(console: Console) -> impl IntoView {
-    let points = console.watch_examined(move |examined| points(console.outcomes.read_untracked().race(), examined));
+    let points = console
+        .watch_examined(move |examined| points(console.outcomes.read_untracked().race(), examined));
     let picture = |(series, is_kl): (Vec<Series>, bool)| {
-        let loss: Axis = if is_kl { ("mean KL", figures::kl) } else { ("bits per byte", figures::rate) };
+        let loss: Axis = if is_kl {
+            ("mean KL", figures::kl)
+        } else {
+            ("bits per byte", figures::rate)
+        };
         scatter(("tokens per second", figures::significant), loss, &series)
     };
     view! {

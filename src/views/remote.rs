@@ -21,8 +21,12 @@ pub fn EndpointField(
             placeholder=hint
             autocomplete="off"
             spellcheck="false"
-            prop:value=move || form.get().lanes.get_mut(lane).map(|lane| access(&mut lane.endpoint).clone())
-            on:input:target=move |input| *access(&mut form.write().lanes[lane].endpoint) = input.target().value()
+            prop:value=move || {
+                form.get().lanes.get_mut(lane).map(|lane| access(&mut lane.endpoint).clone())
+            }
+            on:input:target=move |input| {
+                *access(&mut form.write().lanes[lane].endpoint) = input.target().value();
+            }
         />
     }
 }
@@ -32,26 +36,44 @@ pub fn RemoteLines(console: Console) -> impl IntoView {
     let form = console.form;
     let lanes = Memo::new(move |_| {
         form.with(|form| {
-            (0..form.lanes.len()).filter(|&lane| form.lanes[lane].destination().is_some()).collect::<Vec<_>>()
+            (0..form.lanes.len())
+                .filter(|&lane| form.lanes[lane].destination().is_some())
+                .collect::<Vec<_>>()
         })
     });
     let line = move |lane: usize| {
         let host = move || form.read().lanes.get(lane).and_then(|lane| lane.origin());
-        let key = move || form.read().lanes.get(lane).and_then(|lane| Some(lane.with_key(lane.destination()?).key));
+        let key = move || {
+            form.read()
+                .lanes
+                .get(lane)
+                .and_then(|lane| Some(lane.with_key(lane.destination()?).key))
+        };
         view! {
             <p class="remote-line">
                 <span>
-                    <b>{format!("Lane {} sends your prompt to ", lane + 1)}{move || host().unwrap_or_else(|| "its endpoint".into())}"."</b>
+                    <b>
+                        {format!("Lane {} sends your prompt to ", lane + 1)}
+                        {move || host().unwrap_or_else(|| "its endpoint".into())}"."
+                    </b>
                     " A key goes only there, and is never stored."
                 </span>
                 <input
                     type="password"
                     aria-label=format!("Lane {} key", lane + 1)
-                    placeholder=move || if host().is_some() { "Key, if it needs one" } else { "Give the endpoint first" }
+                    placeholder=move || {
+                        if host().is_some() {
+                            "Key, if it needs one"
+                        } else {
+                            "Give the endpoint first"
+                        }
+                    }
                     autocomplete="off"
                     disabled=move || host().is_none()
                     prop:value=move || key().unwrap_or_default()
-                    on:input:target=move |input| form.write().lanes[lane].set_key(input.target().value())
+                    on:input:target=move |input| {
+                        form.write().lanes[lane].set_key(input.target().value())
+                    }
                 />
             </p>
         }

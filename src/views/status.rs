@@ -1,4 +1,5 @@
-//! What is happening, then the verdict or what went wrong: above the track, or in the panel that a job came from.
+//! What is happening, then the verdict or what went wrong: above the track, or in the panel that a
+//! job came from.
 
 use leptos::prelude::*;
 use photofinish_client::device::memory::Shortage;
@@ -16,7 +17,13 @@ use crate::state::verdict::verdict;
 
 /// The job's phase, if it is this panel's.
 pub fn phase_in(console: Console, panel: Panel) -> Memo<Phase> {
-    console.watch_all(move |Outcomes { job, .. }| if job.panel == panel { job.phase.clone() } else { Phase::Idle })
+    console.watch_all(move |Outcomes { job, .. }| {
+        if job.panel == panel {
+            job.phase.clone()
+        } else {
+            Phase::Idle
+        }
+    })
 }
 
 fn doing(phase: &Phase) -> &'static str {
@@ -42,9 +49,17 @@ pub fn Board(console: Console) -> impl IntoView {
     let phase = phase_in(console, Panel::Race);
     let verdict = console.watch(verdict);
     let is_quiet = move || !phase.read().is_busy();
-    let has_head_start = console.watch_all(|outcomes| outcomes.job.lanes.iter().any(|lane| !lane.tokens.is_empty()));
+    let has_head_start = console.watch_all(|outcomes| {
+        outcomes
+            .job
+            .lanes
+            .iter()
+            .any(|lane| !lane.tokens.is_empty())
+    });
     let doing = move || match phase.get() {
-        Phase::Loading if has_head_start.get() => "The smallest lane writes first. All race once the rest has arrived…",
+        Phase::Loading if has_head_start.get() => {
+            "The smallest lane writes first. All race once the rest has arrived…"
+        }
         Phase::Idle if verdict.read().is_empty() => {
             "Press Race. Every lane gets the same prompt, and you see what the speed costs."
         }
@@ -53,14 +68,17 @@ pub fn Board(console: Console) -> impl IntoView {
     };
     let findings = move || {
         let run = |(text, is_finding)| view! { <span class:finding=is_finding>{text}</span> };
-        let sentence =
-            |runs: Vec<(String, bool)>| view! { <p class="verdict">{runs.into_iter().map(run).collect_view()}</p> };
+        let sentence = |runs: Vec<(String, bool)>| view! { <p class="verdict">{runs.into_iter().map(run).collect_view()}</p> };
         is_quiet().then(|| verdict.get().into_iter().map(sentence).collect_view())
     };
     let notes = console.watch_all(|outcomes| {
         let job = &outcomes.job;
         let shown = outcomes.race();
-        if job.panel == Panel::Race && job.phase.is_busy() { job.notes() } else { shown.notes() }
+        if job.panel == Panel::Race && job.phase.is_busy() {
+            job.notes()
+        } else {
+            shown.notes()
+        }
     });
     let rivals = console.watch(|race| race.lineup.rivals().count().to_string());
 
@@ -68,9 +86,16 @@ pub fn Board(console: Console) -> impl IntoView {
     view! {
         <div class="status" part="status" style=("--rivals", rivals)>
             <Alert console phase />
-            <div role="status"><p class="doing">{doing}</p>{findings}</div>
-            <Show when=move || phase.get() == Phase::Loading><Progress console /></Show>
-            <p class="note" role="status">{notes}</p>
+            <div role="status">
+                <p class="doing">{doing}</p>
+                {findings}
+            </div>
+            <Show when=move || phase.get() == Phase::Loading>
+                <Progress console />
+            </Show>
+            <p class="note" role="status">
+                {notes}
+            </p>
             <Offers console />
         </div>
         <OtherResult console panel=Panel::Race />
@@ -81,28 +106,54 @@ pub fn Board(console: Console) -> impl IntoView {
 /// Switches between the last finished result and what a later run left.
 #[component]
 fn OtherResult(console: Console, panel: Panel) -> impl IntoView {
-    let shows_halted =
-        console.watch_all(move |outcomes| outcomes.has_two(panel).then_some(outcomes.shows_halted == Some(panel)));
+    let shows_halted = console.watch_all(move |outcomes| {
+        outcomes
+            .has_two(panel)
+            .then_some(outcomes.shows_halted == Some(panel))
+    });
     let line = move |is_halted: bool| {
         let switch = move |_| console.outcomes.write().shows_halted = (!is_halted).then_some(panel);
-        let [shown, other] = if is_halted { ["unfinished", "last finished"] } else { ["last finished", "unfinished"] };
-        view! { <p class="hint">"This is the "{shown}" run. "<button type="button" class="link" on:click=switch>"Show the "{other}" one"</button></p> }
+        let [shown, other] = if is_halted {
+            ["unfinished", "last finished"]
+        } else {
+            ["last finished", "unfinished"]
+        };
+        view! {
+            <p class="hint">
+                "This is the "{shown}" run. "<button type="button" class="link" on:click=switch>
+                    "Show the "
+                    {other}
+                    " one"
+                </button>
+            </p>
+        }
     };
     move || shows_halted.get().map(line)
 }
 
 #[component]
 fn Offers(console: Console) -> impl IntoView {
-    let offers =
-        console.watch(move |race| if race.is_finished && !console.is_busy() { offers(race) } else { Vec::new() });
+    let offers = console.watch(move |race| {
+        if race.is_finished && !console.is_busy() {
+            offers(race)
+        } else {
+            Vec::new()
+        }
+    });
     let button = move |offer: Offer| {
         let label = offer.label();
         let take = move |_| {
-            let Some(raced) = console.outcomes.read_untracked().race().form.clone() else { return };
+            let Some(raced) = console.outcomes.read_untracked().race().form.clone() else {
+                return;
+            };
             console.form.update(|form| offer.take(form, &raced));
             console.start();
         };
-        view! { <button type="button" class="link" on:click=take>{label}</button> }
+        view! {
+            <button type="button" class="link" on:click=take>
+                {label}
+            </button>
+        }
     };
     view! { <p class="offers">{move || offers.get().into_iter().map(button).collect_view()}</p> }
 }
@@ -111,12 +162,16 @@ fn Offers(console: Console) -> impl IntoView {
 pub fn run_with(race: Option<&Race>, form: &Form) -> Option<(String, Option<String>)> {
     let race = race.filter(|race| race.has_result())?;
     let changes = form.changes(race.form.as_ref()?, race.panel);
-    Some((race.run_with()?, (!changes.is_empty()).then(|| format!("Changed since: {}.", figures::listed(&changes)))))
+    Some((
+        race.run_with()?,
+        (!changes.is_empty()).then(|| format!("Changed since: {}.", figures::listed(&changes))),
+    ))
 }
 
 #[component]
 pub fn RunWith(console: Console, panel: Panel) -> impl IntoView {
-    let said = console.watch_all(move |outcomes| run_with(outcomes.shown(panel), &console.form.read()));
+    let said =
+        console.watch_all(move |outcomes| run_with(outcomes.shown(panel), &console.form.read()));
     view! { <InputsLine said /> }
 }
 
@@ -130,25 +185,46 @@ pub fn InputsLine(said: Memo<Option<(String, Option<String>)>>) -> impl IntoView
     }
 }
 
-/// Names what a link or a tag gave in vain. It stops nothing, since earlier releases let such a link run.
+/// Names what a link or a tag gave in vain. It stops nothing, since earlier releases let such a
+/// link run.
 #[component]
 pub fn Ignored(console: Console, unread: &'static [&'static str]) -> impl IntoView {
-    move || console.form.read().ignored(unread).map(|text| view! { <p class="warning">{text}</p> })
+    move || {
+        console
+            .form
+            .read()
+            .ignored(unread)
+            .map(|text| view! { <p class="warning">{text}</p> })
+    }
 }
 
 #[component]
 pub fn UndoLine(console: Console) -> impl IntoView {
-    let undo = move |_| console.undo.write().take().into_iter().for_each(|undo| undo.apply(&mut console.form.write()));
+    let undo = move |_| {
+        console
+            .undo
+            .write()
+            .take()
+            .into_iter()
+            .for_each(|undo| undo.apply(&mut console.form.write()))
+    };
     let line = move |what: &'static str| {
         view! {
             <p>
-                {what}
-                <button type="button" on:click=undo>"Undo"</button>
-                <button type="button" class="link" on:click=move |_| console.undo.set(None)>"Dismiss"</button>
+                {what} <button type="button" on:click=undo>
+                    "Undo"
+                </button>
+                <button type="button" class="link" on:click=move |_| console.undo.set(None)>
+                    "Dismiss"
+                </button>
             </p>
         }
     };
-    view! { <div class="undo" aria-live="polite">{move || console.undo.read().as_ref().map(|undo| line(undo.what))}</div> }
+    view! {
+        <div class="undo" aria-live="polite">
+            {move || console.undo.read().as_ref().map(|undo| line(undo.what))}
+        </div>
+    }
 }
 
 /// Like the board, for a job that was started further down the page, or in a lab.
@@ -156,8 +232,12 @@ pub fn UndoLine(console: Console) -> impl IntoView {
 pub fn Activity(console: Console, panel: Panel) -> impl IntoView {
     let is_ours = console.watch_all(move |outcomes| outcomes.job.panel == panel);
     let phase = phase_in(console, panel);
-    let notes =
-        console.watch_all(move |outcomes| outcomes.shown(panel).map(Race::notes).filter(|notes| !notes.is_empty()));
+    let notes = console.watch_all(move |outcomes| {
+        outcomes
+            .shown(panel)
+            .map(Race::notes)
+            .filter(|notes| !notes.is_empty())
+    });
     view! {
         <Show when=move || is_ours.get()>
             <div class="activity">
@@ -165,7 +245,9 @@ pub fn Activity(console: Console, panel: Panel) -> impl IntoView {
                 <Alert console phase />
                 <Show when=move || console.is_busy()>
                     <Progress console />
-                    <button type="button" on:click=move |_| console.stop()>"Stop"</button>
+                    <button type="button" on:click=move |_| console.stop()>
+                        "Stop"
+                    </button>
                 </Show>
             </div>
         </Show>
@@ -203,7 +285,8 @@ fn Consent(console: Console, question: Question) -> impl IntoView {
             "These lanes may not fit in memory. They need ",
             format!("about {}", figures::bytes(*needed)),
             format!(
-                ", estimated from the models’ sizes, and {}. Remove a lane, or choose a lower precision or a smaller model.",
+                ", estimated from the models’ sizes, and {}. Remove a lane, or choose a lower \
+                 precision or a smaller model.",
                 device.clause()
             ),
             "Try anyway",
@@ -212,8 +295,12 @@ fn Consent(console: Console, question: Question) -> impl IntoView {
     view! {
         <p>{before}<b>{stressed}</b>{after}</p>
         <p class="choices">
-            <button type="button" class="primary" on:click=move |_| console.allow(question.clone())>{yes}</button>
-            <button type="button" on:click=move |_| console.stop()>"Not now"</button>
+            <button type="button" class="primary" on:click=move |_| console.allow(question.clone())>
+                {yes}
+            </button>
+            <button type="button" on:click=move |_| console.stop()>
+                "Not now"
+            </button>
         </p>
     }
 }
@@ -221,10 +308,16 @@ fn Consent(console: Console, question: Question) -> impl IntoView {
 #[component]
 fn Progress(console: Console) -> impl IntoView {
     let now = console.watch_all(|Outcomes { job, .. }| match (job.steps, job.transfer()) {
-        (Some((done, all)), _) => (Some(done as f64 / all.max(1) as f64), format!("{done} of {all}")),
-        (None, Some(transfer)) => {
-            (transfer.total.map(|all| transfer.bytes as f64 / all.max(1) as f64), describe(transfer))
-        }
+        (Some((done, all)), _) => (
+            Some(done as f64 / all.max(1) as f64),
+            format!("{done} of {all}"),
+        ),
+        (None, Some(transfer)) => (
+            transfer
+                .total
+                .map(|all| transfer.bytes as f64 / all.max(1) as f64),
+            describe(transfer),
+        ),
         (None, None) => (None, "Preparing the lanes".to_owned()),
     });
     view! {
@@ -238,15 +331,23 @@ fn Progress(console: Console) -> impl IntoView {
 fn describe(transfer: &Transfer) -> String {
     let file = &transfer.file;
     let bytes = figures::bytes(transfer.bytes);
-    let total = transfer.total.map(|total| format!(" of {}", figures::bytes(total))).unwrap_or_default();
+    let total = transfer
+        .total
+        .map(|total| format!(" of {}", figures::bytes(total)))
+        .unwrap_or_default();
     if let Some(seconds) = transfer.retry {
         return format!("The download of {file} has failed for now. Trying again in {seconds} s.");
     }
     if transfer.origin == Origin::Cache {
         return format!("Reading {file} from this device: {bytes}{total}");
     }
-    let rate = transfer.bytes_per_s().map(|rate| format!("{}/s", figures::bytes(rate as u64)));
-    let parts =
-        [Some(format!("Downloading {file}: {bytes}{total}")), rate, transfer.seconds_left().map(figures::time_left)];
+    let rate = transfer
+        .bytes_per_s()
+        .map(|rate| format!("{}/s", figures::bytes(rate as u64)));
+    let parts = [
+        Some(format!("Downloading {file}: {bytes}{total}")),
+        rate,
+        transfer.seconds_left().map(figures::time_left),
+    ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
 }

@@ -1,14 +1,14 @@
 //! The list of the models that are stored on this device.
 
-use super::clicks::single_click;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
+use photofinish_client::storage::{inventory, stored};
 use photofinish_protocol::{StoredModel, stored_name};
 
+use super::clicks::single_click;
 use super::console::Console;
 use super::made::MadeModels;
 use crate::state::race::Phase;
-use photofinish_client::storage::{inventory, stored};
 
 /// A line of the list, with the names of the models that its button removes.
 struct Row {
@@ -23,16 +23,33 @@ fn megabytes(bytes: u64) -> String {
 }
 
 fn row_of(model: &StoredModel) -> Row {
-    let remark = if model.is_whole() { "" } else { ", unfinished. The next race goes on from there." };
-    Row { title: model.title.clone(), about: megabytes(model.bytes()) + remark, names: vec![model.name.clone()] }
+    let remark = if model.is_whole() {
+        ""
+    } else {
+        ", unfinished. The next race goes on from there."
+    };
+    Row {
+        title: model.title.clone(),
+        about: megabytes(model.bytes()) + remark,
+        names: vec![model.name.clone()],
+    }
 }
 
 /// A file that several models share counts once.
 fn row_of_all(models: &[StoredModel]) -> Row {
     let mut bytes = 0;
     for (index, model) in models.iter().enumerate() {
-        let is_counted = |cache: &str| models[..index].iter().any(|earlier| earlier.has_cache(cache));
-        bytes += model.files.iter().filter(|file| !is_counted(&file.cache)).map(|file| file.bytes).sum::<u64>();
+        let is_counted = |cache: &str| {
+            models[..index]
+                .iter()
+                .any(|earlier| earlier.has_cache(cache))
+        };
+        bytes += model
+            .files
+            .iter()
+            .filter(|file| !is_counted(&file.cache))
+            .map(|file| file.bytes)
+            .sum::<u64>();
     }
     Row {
         title: "All of them".into(),
@@ -43,7 +60,12 @@ fn row_of_all(models: &[StoredModel]) -> Row {
 
 fn remove(console: Console, names: Vec<String>) {
     let outcomes = console.outcomes.read_untracked();
-    let is_in_use = outcomes.job.lineup.sources().into_iter().any(|source| names.contains(&stored_name(source)));
+    let is_in_use = outcomes
+        .job
+        .lineup
+        .sources()
+        .into_iter()
+        .any(|source| names.contains(&stored_name(source)));
     drop(outcomes);
     if is_in_use && console.phase.get_untracked() == Phase::Loading {
         console.stop();
@@ -62,10 +84,15 @@ pub fn StoredModels(console: Console) -> impl IntoView {
             spawn_local(async move { _ = models.try_set(stored::models().await) });
         }
     };
-    let listeners = [inventory::CHANGE, "focus"].map(|name| window_event_listener_untyped(name, move |_| refresh()));
+    let listeners = [inventory::CHANGE, "focus"]
+        .map(|name| window_event_listener_untyped(name, move |_| refresh()));
     on_cleanup(move || listeners.into_iter().for_each(|listener| listener.remove()));
 
-    let line = move |Row { title, about, names }| {
+    let line = move |Row {
+                         title,
+                         about,
+                         names,
+                     }| {
         let label = format!("Remove {title}");
         let on_click = single_click(move || {
             remove(console, names.clone());
@@ -73,23 +100,36 @@ pub fn StoredModels(console: Console) -> impl IntoView {
         });
         view! {
             <li>
-                <span><bdi>{title}</bdi><small>{about}</small></span>
-                <button type="button" class="link" aria-label=label on:click=on_click>"Remove"</button>
+                <span>
+                    <bdi>{title}</bdi>
+                    <small>{about}</small>
+                </span>
+                <button type="button" class="link" aria-label=label on:click=on_click>
+                    "Remove"
+                </button>
             </li>
         }
     };
-    let lines = move || {
-        match models.get() {
+    let lines = move || match models.get() {
         None => view! {
-            <li><p class="error" role="alert">"This browser allows the page no storage, so each race downloads its model."</p></li>
+            <li>
+                <p class="error" role="alert">
+                    "This browser allows the page no storage, so each race downloads its model."
+                </p>
+            </li>
         }
         .into_any(),
         Some(models) if models.is_empty() => view! { <li>"None."</li> }.into_any(),
         Some(models) => {
             let all = (models.len() > 1).then(|| row_of_all(&models));
-            models.iter().map(row_of).chain(all).map(line).collect_view().into_any()
+            models
+                .iter()
+                .map(row_of)
+                .chain(all)
+                .map(line)
+                .collect_view()
+                .into_any()
         }
-    }
     };
     let on_toggle = move |toggle| {
         is_open.set(event_target::<web_sys::Element>(&toggle).has_attribute("open"));
@@ -99,7 +139,9 @@ pub fn StoredModels(console: Console) -> impl IntoView {
         <details on:toggle=on_toggle>
             <summary node_ref=summary>"Models stored on this device"</summary>
             <ol class="history">{lines}</ol>
-            <Show when=move || is_open.get()><MadeModels console /></Show>
+            <Show when=move || is_open.get()>
+                <MadeModels console />
+            </Show>
         </details>
     }
 }

@@ -1,4 +1,5 @@
-//! A table of figures. Where it would be too narrow, each row becomes a card, so that no column hides.
+//! A table of figures. Where it would be too narrow, each row becomes a card, so that no column
+//! hides.
 
 use leptos::prelude::*;
 use photofinish_protocol::Estimate;
@@ -7,7 +8,11 @@ use crate::figures::{self, UNMEASURED};
 
 /// A row's first cell is its heading.
 pub fn table(label: &'static str, headings: &[impl ToString], rows: Vec<Vec<AnyView>>) -> AnyView {
-    drawn(label, headings.iter().map(ToString::to_string).collect(), rows)
+    drawn(
+        label,
+        headings.iter().map(ToString::to_string).collect(),
+        rows,
+    )
 }
 
 fn drawn(label: &'static str, headings: Vec<String>, rows: Vec<Vec<AnyView>>) -> AnyView {
@@ -19,9 +24,16 @@ fn drawn(label: &'static str, headings: Vec<String>, rows: Vec<Vec<AnyView>>) ->
         view! { <tr>{cells.into_iter().enumerate().map(cell).collect_view()}</tr> }
     };
     view! {
-        <div class="table" class:wide={headings.len() > 7} role="group" aria-label=label tabindex="0">
+        <div class="table" class:wide=headings.len() > 7 role="group" aria-label=label tabindex="0">
             <table>
-                <thead><tr>{headings.iter().map(|heading| view! { <th scope="col">{heading.clone()}</th> }).collect_view()}</tr></thead>
+                <thead>
+                    <tr>
+                        {headings
+                            .iter()
+                            .map(|heading| view! { <th scope="col">{heading.clone()}</th> })
+                            .collect_view()}
+                    </tr>
+                </thead>
                 <tbody>{rows.into_iter().map(row).collect_view()}</tbody>
             </table>
         </div>

@@ -17,13 +17,19 @@ use crate::labs;
 
 #[component]
 pub fn Widget(console: Console) -> impl IntoView {
-    let place = Memo::new(move |_| console.form.with(|form| (form.lab.is_some(), console.is_report(form))));
+    let place = Memo::new(move |_| {
+        console
+            .form
+            .with(|form| (form.lab.is_some(), console.is_report(form)))
+    });
     let race = move || {
         view! {
             <form novalidate>
                 <Ignored console unread=&["set", "inputs", "grade", "answer-tokens", "sampled"] />
                 <Chat console />
-                <label for="prompt" class="caption">"Prompt"</label>
+                <label for="prompt" class="caption">
+                    "Prompt"
+                </label>
                 <PromptRow console />
                 <ModelLines console />
                 <RemoteLines console />

@@ -6,7 +6,9 @@ use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use photofinish_engine::Recipe;
 use photofinish_protocol::making::STUDENT_TOKENS;
-use photofinish_protocol::{MAX_THREADS, Precision, bench, catalog_ids, default_model, usual_threads};
+use photofinish_protocol::{
+    MAX_THREADS, Precision, bench, catalog_ids, default_model, usual_threads,
+};
 use photofinish_tasks::Grader;
 
 use crate::asking::Asking;
@@ -14,13 +16,14 @@ use crate::strategy::StrategyFlags;
 
 fn model_help() -> String {
     format!(
-        "A catalog id ({}), a hub repository as owner/name or owner/name@revision, a file in one as owner/name/file.gguf, a URL, a folder in \
-         Hugging Face layout, or a .gguf file",
+        "A catalog id ({}), a hub repository as owner/name or owner/name@revision, a file in one \
+         as owner/name/file.gguf, a URL, a folder in Hugging Face layout, or a .gguf file",
         catalog_ids()
     )
 }
 
-/// What does fast cost? Runs a small language model in a fast precision and in f32, and measures the difference.
+/// What does fast cost? Runs a small language model in a fast precision and in f32, and measures
+/// the difference.
 #[derive(Parser)]
 #[command(
     name = "photofinish",
@@ -52,7 +55,12 @@ impl Arguments {
             _ => None,
         };
         if let Some(mistake) = mistake {
-            Self::command().error(clap::error::ErrorKind::ValueValidation, crate::terminal::escaped(&mistake)).exit();
+            Self::command()
+                .error(
+                    clap::error::ErrorKind::ValueValidation,
+                    crate::terminal::escaped(&mistake),
+                )
+                .exit();
         }
         arguments
     }
@@ -152,7 +160,8 @@ impl LaneFlags {
 
 #[derive(Args)]
 pub struct ThreadFlag {
-    /// The CPU's threads. The results do not depend on them [default: the cores, up to 8, or fewer if a short trial finds those faster]
+    /// The CPU's threads. The results do not depend on them [default: the cores, up to 8, or fewer
+    /// if a short trial finds those faster]
     #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=MAX_THREADS as u64))]
     threads: Option<usize>,
 }
@@ -163,7 +172,9 @@ impl ThreadFlag {
     }
 
     pub fn count(&self) -> usize {
-        self.threads.unwrap_or_else(|| usual_threads(std::thread::available_parallelism().map_or(1, Into::into)))
+        self.threads.unwrap_or_else(|| {
+            usual_threads(std::thread::available_parallelism().map_or(1, Into::into))
+        })
     }
 }
 
@@ -176,7 +187,10 @@ pub struct RecipeFlags {
 
 impl RecipeFlags {
     pub fn recipe(&self, precision: Precision) -> Recipe {
-        Recipe { precision, is_pure: self.pure }
+        Recipe {
+            precision,
+            is_pure: self.pure,
+        }
     }
 }
 
@@ -239,7 +253,8 @@ pub struct Eval {
     /// Another model to run in f32 as the reference, such as a teacher or a GGUF file's original
     #[arg(long, value_name = "MODEL")]
     pub reference: Option<String>,
-    /// Text with a prompt on each line, or CSV or JSONL with "prompt" and "expected" [default: the built-in set]
+    /// Text with a prompt on each line, or CSV or JSONL with "prompt" and "expected" [default: the
+    /// built-in set]
     #[arg(long, value_name = "FILE")]
     pub set: Option<PathBuf>,
     /// The column with the prompt, or several between commas [default: by the usual names]
@@ -258,7 +273,8 @@ pub struct Eval {
     /// Also write every answer to this CSV file
     #[arg(long, value_name = "FILE")]
     pub csv: Option<PathBuf>,
-    /// Also write a report, which <photo-finish report="FILE"> shows and can run again. It holds the test set
+    /// Also write a report, which <photo-finish report="FILE"> shows and can run again. It holds
+    /// the test set
     #[arg(long, value_name = "FILE")]
     pub report: Option<PathBuf>,
     /// Exit with 3 if a fast lane's accuracy is below this (0 to 1)
@@ -284,10 +300,13 @@ pub struct Quantize {
     pub threads: ThreadFlag,
     #[command(flatten)]
     pub mix: RecipeFlags,
-    /// In place of a precision: measure what each matrix costs in each format, and write the file of at most N million bytes with the least KL. Repeat it, with an --out for each, to measure only once
+    /// In place of a precision: measure what each matrix costs in each format, and write the file
+    /// of at most N million bytes with the least KL. Repeat it, with an --out for each, to measure
+    /// only once
     #[arg(long, value_name = "N", value_parser = up_to(1e9), conflicts_with_all = ["precision", "pure"])]
     pub max_mb: Vec<f64>,
-    /// With --max-mb: a text, or a test set as .jsonl, .json, .csv or .tsv, like those that the model will get [default: text that the model writes]
+    /// With --max-mb: a text, or a test set as .jsonl, .json, .csv or .tsv, like those that the
+    /// model will get [default: text that the model writes]
     #[arg(long, value_name = "FILE", requires = "max_mb")]
     pub calibration: Option<PathBuf>,
     /// The file to write
@@ -297,7 +316,8 @@ pub struct Quantize {
 
 #[derive(Args)]
 pub struct TrainingFlags {
-    /// A text to learn from, or a test set as .jsonl, .json, .csv or .tsv [default: text that the teacher writes]
+    /// A text to learn from, or a test set as .jsonl, .json, .csv or .tsv [default: text that the
+    /// teacher writes]
     #[arg(long, value_name = "FILE")]
     pub text: Option<PathBuf>,
     /// One seed gives one result

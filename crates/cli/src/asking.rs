@@ -1,11 +1,14 @@
-//! The flags that say what a model is asked. `generate` and `eval` share them, and they are a contract too.
+//! The flags that say what a model is asked. `generate` and `eval` share them, and they are a
+//! contract too.
 
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, bail};
 use clap::builder::RangedU64ValueParser;
 use clap::{ArgGroup, Args};
-use photofinish_protocol::{CompletionRequest, Constraints, Message, Role, Sampling, read_messages};
+use photofinish_protocol::{
+    CompletionRequest, Constraints, Message, Role, Sampling, read_messages,
+};
 use photofinish_tasks::Setup;
 use serde_json::Value;
 
@@ -63,7 +66,14 @@ pub struct Asking {
 impl Asking {
     /// Reads the files that the flags name.
     pub fn setup(&self, max_tokens: Option<usize>) -> Result<Setup> {
-        let Self { temperature, top_k, top_p, repetition_penalty, seed, .. } = *self;
+        let Self {
+            temperature,
+            top_k,
+            top_p,
+            repetition_penalty,
+            seed,
+            ..
+        } = *self;
         let stop = self.stop.clone();
         let choices = self.choice.clone();
         Ok(Setup {
@@ -71,7 +81,13 @@ impl Asking {
             opening: self.opening()?,
             skips_thinking: self.no_thinking,
             max_tokens,
-            sampling: Sampling { temperature, top_k, top_p, repetition_penalty, seed },
+            sampling: Sampling {
+                temperature,
+                top_k,
+                top_p,
+                repetition_penalty,
+                seed,
+            },
             constraints: Constraints {
                 stop,
                 choices,
@@ -90,13 +106,16 @@ impl Asking {
 
     fn opening(&self) -> Result<Vec<Message>> {
         let system = self.system.as_deref().and_then(Message::system);
-        let Some(path) = &self.messages else { return Ok(system.into_iter().collect()) };
+        let Some(path) = &self.messages else {
+            return Ok(system.into_iter().collect());
+        };
         let name = path.display();
-        let json: Value = serde_json::from_str(&text_file::read(path)?)
-            .map_err(|cause| anyhow!("{name} is not JSON ({cause}). Check its quotes, commas and braces."))?;
+        let json: Value = serde_json::from_str(&text_file::read(path)?).map_err(|cause| {
+            anyhow!("{name} is not JSON ({cause}). Check its quotes, commas and braces.")
+        })?;
         // A saved request has the list under this name.
-        let messages =
-            read_messages(json.get("messages").unwrap_or(&json)).map_err(|mistake| anyhow!("{name} {mistake}"))?;
+        let messages = read_messages(json.get("messages").unwrap_or(&json))
+            .map_err(|mistake| anyhow!("{name} {mistake}"))?;
         if system.is_some() && messages[0].role == Role::System {
             bail!("{name} already begins with a system prompt. Leave that out, or --system.");
         }
@@ -108,6 +127,9 @@ impl Asking {
 fn setting(apply: fn(f32) -> Sampling) -> impl Fn(&str) -> Result<f32, String> + Clone {
     move |text| {
         let value = text.parse().map_err(|_| "it is not a number".to_owned())?;
-        apply(value).check().map(|()| value).map_err(|error| error.to_string())
+        apply(value)
+            .check()
+            .map(|()| value)
+            .map_err(|error| error.to_string())
     }
 }

@@ -29,9 +29,17 @@ impl<'a> Table<'a> {
     /// Times each precision that the flags ask for.
     pub async fn measure(options: &'a Bench, device: impl Device) -> Result<Self> {
         let model = model::open(&options.shared.model).await?;
-        model.description.spec.check_causal("be timed token by token")?;
+        model
+            .description
+            .spec
+            .check_causal("be timed token by token")?;
         let session = Session::new(model, &Strategy::Plain, None)?;
-        let mut table = Self { options, session, lanes: Vec::new(), cases: Vec::new() };
+        let mut table = Self {
+            options,
+            session,
+            lanes: Vec::new(),
+            cases: Vec::new(),
+        };
         for &requested in &options.precision {
             let precision = table.session.model.description.precision(requested);
             if table.lanes.iter().all(|lane| lane.precision != precision) {
@@ -42,9 +50,19 @@ impl<'a> Table<'a> {
     }
 
     /// One lane at a time is in memory, and its cases take turns.
-    pub async fn add(&mut self, device: impl Device, requested: Precision, is_baseline: bool) -> Result<()> {
-        let (mut lane, precision) = session::load(&mut self.session, &device, requested, &self.options.shared).await?;
-        let threads = self.options.shared.is_on_cpu().then(|| lane.backend.set_threads(self.options.shared.threads()));
+    pub async fn add(
+        &mut self,
+        device: impl Device,
+        requested: Precision,
+        is_baseline: bool,
+    ) -> Result<()> {
+        let (mut lane, precision) =
+            session::load(&mut self.session, &device, requested, &self.options.shared).await?;
+        let threads = self
+            .options
+            .shared
+            .is_on_cpu()
+            .then(|| lane.backend.set_threads(self.options.shared.threads()));
         let mut cases = Case::all(self.lanes.len(), threads, lane.backend.sizes().context);
         lane.warm_up().await?;
         let bar = progress::count(precision.name(), self.options.rounds * cases.len(), "runs");
@@ -58,7 +76,12 @@ impl<'a> Table<'a> {
             }
         }
         let label = self.session.model.description.label(precision);
-        self.lanes.push(BenchLane { precision, label, weight_bytes: lane.backend.weight_bytes(), is_baseline });
+        self.lanes.push(BenchLane {
+            precision,
+            label,
+            weight_bytes: lane.backend.weight_bytes(),
+            is_baseline,
+        });
         self.cases.extend(cases);
         Ok(())
     }
@@ -66,12 +89,28 @@ impl<'a> Table<'a> {
     pub fn print(&self, backend: BackendKind, processor: &str, is_software: bool) -> Result<()> {
         let options = self.options;
         if !options.shared.json {
-            let warning = if is_software { ", a software adapter whose speed says nothing about a GPU" } else { "" };
-            let about = format!("Photofinish with {} on {processor}{warning}.", options.shared.model);
-            let name =
-                |lane: &BenchLane| format!("{}{}", lane.label, if lane.is_baseline { ", plain burn" } else { "" });
+            let warning = if is_software {
+                ", a software adapter whose speed says nothing about a GPU"
+            } else {
+                ""
+            };
+            let about = format!(
+                "Photofinish with {} on {processor}{warning}.",
+                options.shared.model
+            );
+            let name = |lane: &BenchLane| {
+                format!(
+                    "{}{}",
+                    lane.label,
+                    if lane.is_baseline { ", plain burn" } else { "" }
+                )
+            };
             let names: Vec<_> = self.lanes.iter().map(name).collect();
-            return Ok(terminal::print(&bench::markdown(&about, &self.cases, &names))?);
+            return Ok(terminal::print(&bench::markdown(
+                &about,
+                &self.cases,
+                &names,
+            ))?);
         }
         let case = |case: &Case| {
             let lane = &self.lanes[case.lane];

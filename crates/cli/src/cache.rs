@@ -26,21 +26,38 @@ fn files_in(folder: &Path) -> Vec<(String, u64)> {
         let metadata = file.metadata().ok().filter(|metadata| !metadata.is_dir())?;
         Some((file.file_name().display().to_string(), metadata.len()))
     };
-    fs::read_dir(folder).into_iter().flatten().flatten().filter_map(size).collect()
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(size)
+        .collect()
 }
 
 fn entries(root: &Path) -> Result<Vec<CachedModel>> {
     let folders = match fs::read_dir(root) {
-        Ok(folders) => folders.flatten().filter(|folder| folder.path().is_dir()).collect(),
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Vec::new(),
-        Err(error) => bail!("Cannot read {} ({error}). Check its permissions.", root.display()),
+        Ok(folders) => folders
+            .flatten()
+            .filter(|folder| folder.path().is_dir())
+            .collect(),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Vec::new()
+        }
+        Err(error) => bail!(
+            "Cannot read {} ({error}). Check its permissions.",
+            root.display()
+        ),
     };
     let entry = |folder: fs::DirEntry| {
         let files = files_in(&folder.path());
         let staged = files_in(&folder.path().join(STAGING));
         let has = |is_it: fn(&str) -> bool| files.iter().any(|file| is_it(&file.0));
-        let has_weights =
-            has(|name| is_gguf(name) || [ModelFile::Weights, ModelFile::Index].map(ModelFile::name).contains(&name));
+        let has_weights = has(|name| {
+            is_gguf(name)
+                || [ModelFile::Weights, ModelFile::Index]
+                    .map(ModelFile::name)
+                    .contains(&name)
+        });
         let name = folder.file_name().display().to_string();
         let bytes = files.iter().chain(&staged).map(|file| file.1).sum();
         CachedModel {
@@ -50,7 +67,11 @@ fn entries(root: &Path) -> Result<Vec<CachedModel>> {
             is_whole: has_weights && !has(|name| name.ends_with(".partial")),
         }
     };
-    let mut entries: Vec<CachedModel> = folders.into_iter().map(entry).filter(|entry| entry.bytes > 0).collect();
+    let mut entries: Vec<CachedModel> = folders
+        .into_iter()
+        .map(entry)
+        .filter(|entry| entry.bytes > 0)
+        .collect();
     entries.sort_by(|one, other| one.name.cmp(&other.name));
     Ok(entries)
 }
@@ -60,10 +81,19 @@ fn remove(entry: &CachedModel) -> Result<()> {
     let empty = || -> io::Result<()> {
         let _lock = lock(&entry.path)?;
         _ = fs::remove_dir_all(entry.path.join(STAGING));
-        let files = fs::read_dir(&entry.path)?.flatten().filter(|file| file.file_name() != ".lock");
-        files.into_iter().try_for_each(|file| fs::remove_file(file.path()))
+        let files = fs::read_dir(&entry.path)?
+            .flatten()
+            .filter(|file| file.file_name() != ".lock");
+        files
+            .into_iter()
+            .try_for_each(|file| fs::remove_file(file.path()))
     };
-    empty().map_err(|error| anyhow!("Cannot empty {} ({error}). Check its permissions.", entry.path.display()))?;
+    empty().map_err(|error| {
+        anyhow!(
+            "Cannot empty {} ({error}). Check its permissions.",
+            entry.path.display()
+        )
+    })?;
     say!("Removed {}.", terminal::escaped(&entry.name));
     Ok(())
 }
@@ -78,8 +108,12 @@ pub fn run(options: &Cache) -> Result<()> {
         }
         Some(CacheAction::Remove { model }) => {
             let folder = Hub::new(model).ok().map(|hub| hub.folder);
-            let entry = stored.iter().find(|entry| entry.name == *model || Some(&entry.path) == folder.as_ref());
-            remove(entry.ok_or_else(|| anyhow!("{model} is not in the cache. “photofinish cache” lists what is."))?)?;
+            let entry = stored
+                .iter()
+                .find(|entry| entry.name == *model || Some(&entry.path) == folder.as_ref());
+            remove(entry.ok_or_else(|| {
+                anyhow!("{model} is not in the cache. “photofinish cache” lists what is.")
+            })?)?;
         }
         None => {}
     }
@@ -93,9 +127,19 @@ pub fn run(options: &Cache) -> Result<()> {
     }
     let line = |bytes: u64, name: &str| format!("{:>9.1} MB  {name}\n", bytes as f64 / 1e6);
     let row = |entry: &CachedModel| {
-        line(entry.bytes, &format!("{}{}", entry.name, if entry.is_whole { "" } else { " (unfinished)" }))
+        line(
+            entry.bytes,
+            &format!(
+                "{}{}",
+                entry.name,
+                if entry.is_whole { "" } else { " (unfinished)" }
+            ),
+        )
     };
-    let table: String =
-        stored.iter().map(row).chain([line(bytes, &format!("in all, in {}", root.display()))]).collect();
+    let table: String = stored
+        .iter()
+        .map(row)
+        .chain([line(bytes, &format!("in all, in {}", root.display()))])
+        .collect();
     Ok(terminal::print(&table)?)
 }

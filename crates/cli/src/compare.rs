@@ -20,43 +20,95 @@ pub fn nats(Estimate { value, low, high }: Estimate) -> String {
 }
 
 pub async fn run(options: &Compare, device: impl Device) -> Result<()> {
-    let Compare { window, unscored, experts, .. } = *options;
-    let request = PlanComparison { text: text_file::read(&options.text)?, window, unscored, experts };
+    let Compare {
+        window,
+        unscored,
+        experts,
+        ..
+    } = *options;
+    let request = PlanComparison {
+        text: text_file::read(&options.text)?,
+        window,
+        unscored,
+        experts,
+    };
     let model = model::open(&options.shared.model).await?;
-    let reference = model::open(options.reference.as_ref().unwrap_or(&options.shared.model)).await?;
+    let reference =
+        model::open(options.reference.as_ref().unwrap_or(&options.shared.model)).await?;
     let mut session = Session::comparing(model, reference);
     let planned = session.plan_comparison(options.fast, request).await?;
-    let flags = [("--max-kl", options.max_kl.is_some()), ("--min-agreement", options.min_agreement.is_some())];
+    let flags = [
+        ("--max-kl", options.max_kl.is_some()),
+        ("--min-agreement", options.min_agreement.is_some()),
+    ];
     check_limits(std::slice::from_ref(&planned.pairing), &flags)?;
-    let (mut lane, precision) = session::load(&mut session, &device, options.fast, &options.shared).await?;
+    let (mut lane, precision) =
+        session::load(&mut session, &device, options.fast, &options.shared).await?;
 
     let bar = progress::count("Scoring", planned.tokens(), "tokens");
-    let found = planned.run(&mut lane, |scored| bar.set_position(scored as u64)).await?;
+    let found = planned
+        .run(&mut lane, |scored| bar.set_position(scored as u64))
+        .await?;
     drop(bar);
 
     let reported = if options.shared.json {
         writeln!(io::stdout(), "{}", planned.to_json(&found))
     } else {
         let strategy = experts.map_or(Strategy::Plain, Strategy::Experts);
-        let name = [session.model.description.label(precision), &strategy.label()].join(" ");
-        let full_bytes = lane.local_partner().map_or(0, |full| full.backend.weight_bytes());
-        terminal::print(&summary(&planned, &found, name.trim(), [full_bytes, lane.backend.weight_bytes()]))
+        let name = [
+            session.model.description.label(precision),
+            &strategy.label(),
+        ]
+        .join(" ");
+        let full_bytes = lane
+            .local_partner()
+            .map_or(0, |full| full.backend.weight_bytes());
+        terminal::print(&summary(
+            &planned,
+            &found,
+            name.trim(),
+            [full_bytes, lane.backend.weight_bytes()],
+        ))
     };
-    let Divergence { mean_kl, same_top, .. } = found.divergence;
+    let Divergence {
+        mean_kl, same_top, ..
+    } = found.divergence;
     let mut limits = Limits::default();
     limits.at_most("The mean KL", mean_kl.value, "--max-kl", options.max_kl);
-    limits.at_least("The share of same top tokens", same_top.value, "--min-agreement", options.min_agreement);
+    limits.at_least(
+        "The share of same top tokens",
+        same_top.value,
+        "--min-agreement",
+        options.min_agreement,
+    );
     limits.conclude(reported)
 }
 
 /// `name` is the fast lane's. `weight_bytes` are the reference's, and then its own.
-fn summary(planned: &PlannedComparison, found: &Comparison, name: &str, weight_bytes: [u64; 2]) -> String {
-    let Divergence { tokens, mean_kl, median_kl, p99_kl, same_top } = found.divergence;
-    let [low, same, high] = [same_top.low, same_top.value, same_top.high].map(|share| share * 100.0);
+fn summary(
+    planned: &PlannedComparison,
+    found: &Comparison,
+    name: &str,
+    weight_bytes: [u64; 2],
+) -> String {
+    let Divergence {
+        tokens,
+        mean_kl,
+        median_kl,
+        p99_kl,
+        same_top,
+    } = found.divergence;
+    let [low, same, high] =
+        [same_top.low, same_top.value, same_top.high].map(|share| share * 100.0);
     let [full_mb, fast_mb] = weight_bytes.map(|bytes| bytes as f64 / 1e6);
-    let mut lines = vec![format!("scored tokens    {tokens}, in windows of {}", planned.passage.window)];
+    let mut lines = vec![format!(
+        "scored tokens    {tokens}, in windows of {}",
+        planned.passage.window
+    )];
     if planned.pairing.has_same_weights() {
-        lines.push("KL, top token    not measured, since both sides hold the same weights".to_owned());
+        lines.push(
+            "KL, top token    not measured, since both sides hold the same weights".to_owned(),
+        );
     } else {
         lines.extend([
             format!("same top token   {same:.2}% (95%: {low:.2} to {high:.2})"),
@@ -66,7 +118,10 @@ fn summary(planned: &PlannedComparison, found: &Comparison, name: &str, weight_b
         ]);
     }
     lines.extend([
-        format!("perplexity       {:.3} in f32, {:.3} in {name}", found.perplexity_full, found.perplexity_fast),
+        format!(
+            "perplexity       {:.3} in f32, {:.3} in {name}",
+            found.perplexity_full, found.perplexity_fast
+        ),
         format!("weight memory    {full_mb:.1} MB in f32, {fast_mb:.1} MB in {name}"),
     ]);
     lines.extend(planned.pairing.quantized.as_ref().map(warning));

@@ -11,12 +11,20 @@ use crate::progress;
 pub fn read_file(path: &Path, consumer: &mut impl Consumer) -> Result<(), Error> {
     let unreadable = |error: io::Error| match error.kind() {
         ErrorKind::NotFound => Error::Missing(path.display().to_string()),
-        _ => Error::Storage(format!("Cannot read {} ({error}). Check the file and its permissions.", path.display())),
+        _ => Error::Storage(format!(
+            "Cannot read {} ({error}). Check the file and its permissions.",
+            path.display()
+        )),
     };
     let file = File::open(path).map_err(unreadable)?;
     let name = path.file_name().unwrap_or_default().display();
-    let bar = progress::bytes(format!("Reading {name}"), file.metadata().ok().map(|metadata| metadata.len()));
-    for_each_chunk(bar.wrap_read(file), |chunk| consumer.feed(chunk.map_err(unreadable)?))?;
+    let bar = progress::bytes(
+        format!("Reading {name}"),
+        file.metadata().ok().map(|metadata| metadata.len()),
+    );
+    for_each_chunk(bar.wrap_read(file), |chunk| {
+        consumer.feed(chunk.map_err(unreadable)?)
+    })?;
     consumer.end()
 }
 

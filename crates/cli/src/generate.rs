@@ -14,20 +14,35 @@ use crate::terminal::{escaped, print};
 pub async fn run(options: &Generate, device: impl Device, processor: &str) -> Result<()> {
     let mut setup = options.asking.setup(Some(options.max_tokens))?;
     let task = match options.prompt.clone() {
-        Some(prompt) => Task { prompt, ..Task::default() },
-        None => Task { messages: std::mem::take(&mut setup.opening), ..Task::default() },
+        Some(prompt) => Task {
+            prompt,
+            ..Task::default()
+        },
+        None => Task {
+            messages: std::mem::take(&mut setup.opening),
+            ..Task::default()
+        },
     };
     let (mut session, strategy) = session::open(&options.shared.model, &options.strategy).await?;
-    let request = CompletionRequest { strategy, logprobs: options.asking.logprobs, ..setup.request(&task) };
+    let request = CompletionRequest {
+        strategy,
+        logprobs: options.asking.logprobs,
+        ..setup.request(&task)
+    };
     session.check(&request).await?;
-    let (mut lane, precision) = session::load(&mut session, &device, options.precision, &options.shared).await?;
+    let (mut lane, precision) =
+        session::load(&mut session, &device, options.precision, &options.shared).await?;
     photofinish_session::warm_up(&mut lane).await?;
 
     if options.shared.json {
         let answer = lane.complete(&request, &mut Silent).await?;
         return Ok(writeln!(io::stdout(), "{}", to_json(answer))?);
     }
-    let mut printer = Printer(print(if request.prompt.is_chat() { "" } else { &task.prompt }));
+    let mut printer = Printer(print(if request.prompt.is_chat() {
+        ""
+    } else {
+        &task.prompt
+    }));
     let answer = lane.complete(&request, &mut printer).await;
     printer.0.and_then(|()| print("\n"))?;
     let label = session.model.description.label(precision);
@@ -70,7 +85,10 @@ fn to_json(answer: Completion) -> serde_json::Value {
 
 /// Says on stderr how the answer came about.
 fn describe(answer: &Completion, request: &CompletionRequest, lane: &str) {
-    let rate = answer.timing.decode_tokens_per_s.map_or(String::new(), |rate| format!(", then {rate:.1} tokens/s"));
+    let rate = answer
+        .timing
+        .decode_tokens_per_s
+        .map_or(String::new(), |rate| format!(", then {rate:.1} tokens/s"));
     say!(
         "{lane}: first token in {:.0} ms{rate} (tokens: {}, stop: {})",
         answer.timing.ttft_ms,
@@ -83,7 +101,10 @@ fn describe(answer: &Completion, request: &CompletionRequest, lane: &str) {
     if let Some(fault) = &answer.fault {
         say!("note: {}", escaped(fault));
     } else if request.constraints.schema.is_some() && answer.stop != StopReason::End {
-        say!("note: the answer was cut short, so it may not fit the schema. Allow more tokens, or remove a stop text.");
+        say!(
+            "note: the answer was cut short, so it may not fit the schema. Allow more tokens, or \
+             remove a stop text."
+        );
     }
     if let Some(work) = &answer.work {
         say!("{}", work.sentence(&request.strategy, answer.ids.len()));
@@ -98,6 +119,10 @@ impl Listener for Printer {
         if self.0.is_ok() {
             self.0 = tokens.iter().try_for_each(|token| print(&token.text));
         }
-        if self.0.is_ok() { Ok(()) } else { Err(Error::Stopped) }
+        if self.0.is_ok() {
+            Ok(())
+        } else {
+            Err(Error::Stopped)
+        }
     }
 }

@@ -23,14 +23,22 @@ pub async fn run(command: &Command) -> Result<()> {
         Command::Eval(options) => eval::run(options, device, BackendKind::Gpu).await,
         Command::Bench(options) => {
             let mut table = Table::measure(options, device.clone()).await?;
-            if let Err(error) = table.add(BurnDevice::from(&device), Precision::F32, true).await {
-                say!("note: the table has no plain burn. {}", terminal::escaped(&error.to_string()));
+            if let Err(error) = table
+                .add(BurnDevice::from(&device), Precision::F32, true)
+                .await
+            {
+                say!(
+                    "note: the table has no plain burn. {}",
+                    terminal::escaped(&error.to_string())
+                );
             }
             table.print(BackendKind::Gpu, name, is_software)
         }
         Command::Distill(_) | Command::Mend(_) => {
             training::run(command, device.clone(), BurnDevice::from(&device)).await
         }
-        Command::Pull { .. } | Command::Cache(_) | Command::Quantize(_) => unreachable!("it has no --backend"),
+        Command::Pull { .. } | Command::Cache(_) | Command::Quantize(_) => {
+            unreachable!("it has no --backend")
+        }
     }
 }

@@ -32,25 +32,38 @@ impl Place {
     /// A file or a folder wins over a hub name, if the folder holds any of a model's files.
     fn find(name: &str) -> Result<Self> {
         let path = Path::new(name);
-        if !name.is_empty() && ModelFile::BASIC.iter().any(|file| path.join(file.name()).exists()) {
+        if !name.is_empty()
+            && ModelFile::BASIC
+                .iter()
+                .any(|file| path.join(file.name()).exists())
+        {
             return Ok(Self::Folder(path.to_owned()));
         }
         if path.is_file() {
             let mut magic = [0; 4];
             if is_gguf(name)
-                || File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok() && &magic == b"GGUF"
+                || File::open(path)
+                    .and_then(|mut file| file.read_exact(&mut magic))
+                    .is_ok()
+                    && &magic == b"GGUF"
             {
                 return Ok(Self::Gguf(path.to_owned()));
             }
             bail!(
-                "{name} is a file, but not GGUF. Give the folder that holds config.json, tokenizer.json and model.safetensors."
+                "{name} is a file, but not GGUF. Give the folder that holds config.json, \
+                 tokenizer.json and model.safetensors."
             );
         }
         // Only a hub's file has two slashes or more.
         if is_gguf(name)
-            && (path.is_absolute() || name.starts_with('.') || name.matches('/').count() < 2 && !name.contains('?'))
+            && (path.is_absolute()
+                || name.starts_with('.')
+                || name.matches('/').count() < 2 && !name.contains('?'))
         {
-            bail!("There is no file {name}. Check the path, or give a hub's file as owner/name/file.gguf.");
+            bail!(
+                "There is no file {name}. Check the path, or give a hub's file as \
+                 owner/name/file.gguf."
+            );
         }
         match Hub::new(name) {
             Ok(hub) => Ok(Self::Hub(Box::new(hub))),
@@ -68,15 +81,22 @@ impl Place {
 
 impl Location {
     pub fn find(name: &str) -> Result<Self> {
-        Ok(Self { name: name.to_owned(), place: Place::find(name)? })
+        Ok(Self {
+            name: name.to_owned(),
+            place: Place::find(name)?,
+        })
     }
 
     pub fn hub(&self) -> Option<&Hub> {
-        if let Place::Hub(hub) = &self.place { Some(hub) } else { None }
+        if let Place::Hub(hub) = &self.place {
+            Some(hub)
+        } else {
+            None
+        }
     }
 
-    /// What a file that is given to others may call the model: its name on the hub, or else `./` and the last part of
-    /// its path or URL, since the rest can be private.
+    /// What a file that is given to others may call the model: its name on the hub, or else `./`
+    /// and the last part of its path or URL, since the rest can be private.
     pub fn public_name(&self) -> String {
         if self.hub().is_some() && Quantized::is_hub_name(&self.name) {
             return self.name.clone();
@@ -86,7 +106,11 @@ impl Location {
 
     pub fn file_name(&self) -> String {
         let path = self.name.split('?').next().unwrap_or_default();
-        Path::new(path).file_name().unwrap_or_default().to_string_lossy().into()
+        Path::new(path)
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into()
     }
 
     /// Its files, for `Output::create`. `what` is the model's part in the run.
@@ -103,18 +127,35 @@ impl Location {
     pub fn root(&self) -> PathBuf {
         match &self.place {
             Place::Folder(path) | Place::Gguf(path) => path.clone(),
-            Place::Hub(hub) => hub.source.gguf().map_or_else(|| hub.folder.clone(), |file| hub.path(&file.name)),
+            Place::Hub(hub) => hub
+                .source
+                .gguf()
+                .map_or_else(|| hub.folder.clone(), |file| hub.path(&file.name)),
         }
     }
 
     /// Those that it has, and those that it would read if they were there.
     fn files(&self) -> Vec<PathBuf> {
         if let Some(first) = self.gguf() {
-            return gguf_parts(&first).iter().map(|part| self.path(part)).collect();
+            return gguf_parts(&first)
+                .iter()
+                .map(|part| self.path(part))
+                .collect();
         }
-        let present = fs::read_dir(self.root()).into_iter().flatten().flatten().map(|entry| entry.path());
-        let shards = present.filter(|path| path.extension().is_some_and(|ending| ending == "safetensors"));
-        ModelFile::ALL.iter().map(|file| self.path(file.name())).chain(shards).collect()
+        let present = fs::read_dir(self.root())
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
+        let shards = present.filter(|path| {
+            path.extension()
+                .is_some_and(|ending| ending == "safetensors")
+        });
+        ModelFile::ALL
+            .iter()
+            .map(|file| self.path(file.name()))
+            .chain(shards)
+            .collect()
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -144,7 +185,13 @@ impl Files for Location {
             Place::Folder(_) => None,
             Place::Gguf(path) => {
                 let name = path.display().to_string();
-                Some(gguf_parts(&name).into_iter().next().filter(|first| Path::new(first).exists()).unwrap_or(name))
+                Some(
+                    gguf_parts(&name)
+                        .into_iter()
+                        .next()
+                        .filter(|first| Path::new(first).exists())
+                        .unwrap_or(name),
+                )
             }
             Place::Hub(hub) => hub.gguf(),
         }
@@ -153,7 +200,8 @@ impl Files for Location {
 
 impl Source for Location {
     const RENDER_TEMPLATE: Renderer = Template::render;
-    const OPEN_SCHEMA_COMPILER: OpenCompiler = |tokenizer, rows| Ok(Rc::new(Compiler::new(tokenizer, rows)?));
+    const OPEN_SCHEMA_COMPILER: OpenCompiler =
+        |tokenizer, rows| Ok(Rc::new(Compiler::new(tokenizer, rows)?));
 
     fn tell(notice: String) {
         notices::tell(notice);

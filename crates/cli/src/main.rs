@@ -57,13 +57,20 @@ use crate::limits::Limits;
 fn main() -> ExitCode {
     std::panic::set_hook(Box::new(|panic| {
         let cause = terminal::escaped(panic.payload_as_str().unwrap_or("no reason given"));
-        say!("error: Photofinish crashed ({cause}). Try another model or backend, and please report this.");
+        say!(
+            "error: Photofinish crashed ({cause}). Try another model or backend, and please \
+             report this."
+        );
         std::process::exit(1);
     }));
     match pollster::block_on(run(Arguments::read().command)) {
         Ok(()) => ExitCode::SUCCESS,
         // The reader has all that it wants, as in `photofinish generate … | head`.
-        Err(error) if error.downcast_ref::<std::io::Error>().is_some_and(|io| io.kind() == ErrorKind::BrokenPipe) => {
+        Err(error)
+            if error
+                .downcast_ref::<std::io::Error>()
+                .is_some_and(|io| io.kind() == ErrorKind::BrokenPipe) =>
+        {
             ExitCode::SUCCESS
         }
         Err(error) if error.is::<Limits>() => {
@@ -72,7 +79,10 @@ fn main() -> ExitCode {
         }
         Err(error) => {
             say!("error: {}", terminal::escaped(&error.to_string()));
-            if matches!(error.downcast_ref(), Some(photofinish_engine::Error::Gpu(_))) {
+            if matches!(
+                error.downcast_ref(),
+                Some(photofinish_engine::Error::Gpu(_))
+            ) {
                 say!("Run it with --backend cpu instead.");
             }
             ExitCode::FAILURE
@@ -88,7 +98,8 @@ async fn run(command: Command) -> Result<()> {
         #[cfg(not(feature = "gpu"))]
         _ if command.is_on_gpu() => {
             anyhow::bail!(
-                "This build has no GPU backend. Use --backend cpu, or build it without --no-default-features."
+                "This build has no GPU backend. Use --backend cpu, or build it without \
+                 --no-default-features."
             )
         }
         Command::Pull { model } => pull(model).await,
@@ -98,14 +109,27 @@ async fn run(command: Command) -> Result<()> {
         Command::Eval(options) => eval::run(options, CpuDevice, BackendKind::Cpu).await,
         Command::Quantize(options) => quantize::run(options).await,
         #[cfg(feature = "train")]
-        Command::Distill(arguments::Distill { training, .. }) | Command::Mend(arguments::Mend { training, .. }) => {
-            training::run(&command, CpuDevice, photofinish_train::BurnDevice::cpu(training.threads.count())).await
+        Command::Distill(arguments::Distill { training, .. })
+        | Command::Mend(arguments::Mend { training, .. }) => {
+            training::run(
+                &command,
+                CpuDevice,
+                photofinish_train::BurnDevice::cpu(training.threads.count()),
+            )
+            .await
         }
         #[cfg(not(feature = "train"))]
         Command::Distill(_) | Command::Mend(_) => {
-            anyhow::bail!("This build cannot train. Build it with --features train, or without --no-default-features.")
+            anyhow::bail!(
+                "This build cannot train. Build it with --features train, or without \
+                 --no-default-features."
+            )
         }
-        Command::Bench(options) => Table::measure(options, CpuDevice).await?.print(BackendKind::Cpu, processor, false),
+        Command::Bench(options) => {
+            Table::measure(options, CpuDevice)
+                .await?
+                .print(BackendKind::Cpu, processor, false)
+        }
     }
 }
 
@@ -118,7 +142,10 @@ async fn pull(name: &str) -> Result<()> {
         say!("note: its chat template, if it has one, is left for the first chat. {error}");
     }
     if !model.files.is_kept() {
-        anyhow::bail!("{name} could not be kept. Free some space, or set PHOTOFINISH_CACHE to another folder.");
+        anyhow::bail!(
+            "{name} could not be kept. Free some space, or set PHOTOFINISH_CACHE to another \
+             folder."
+        );
     }
     say!("{name} is ready in {}", model.files.root().display());
     Ok(())

@@ -41,16 +41,26 @@ pub fn running_precision(model: &Model, requested: Precision) -> Precision {
     let precision = model.description.precision(requested);
     if precision != requested {
         let label = model.description.label(precision);
-        say!("note: {} is already quantized, so it keeps its values and runs in {label}", model.files.name);
+        say!(
+            "note: {} is already quantized, so it keeps its values and runs in {label}",
+            model.files.name
+        );
     }
     precision
 }
 
 /// Returns the file's size. `is_planned` is whether no precision names the lane's formats.
-pub fn write_gguf(model: &Model, lane: &Lane<Plain>, is_planned: bool, mut file: Output) -> Result<usize, Error> {
+pub fn write_gguf(
+    model: &Model,
+    lane: &Lane<Plain>,
+    is_planned: bool,
+    mut file: Output,
+) -> Result<usize, Error> {
     let mut bytes = 0;
     let out = |some: &[u8]| file.write(some).map(|()| bytes += some.len());
     let source = Some(model.files.public_name());
-    model.description.write_gguf(lane, &model.files.file_name(), source, is_planned, out)?;
+    model
+        .description
+        .write_gguf(lane, &model.files.file_name(), source, is_planned, out)?;
     file.finish().map(|()| bytes)
 }

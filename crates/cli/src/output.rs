@@ -1,4 +1,5 @@
-//! A file that the command writes. It is checked before the work, and gets its name only once it is whole.
+//! A file that the command writes. It is checked before the work, and gets its name only once it is
+//! whole.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
@@ -24,25 +25,44 @@ impl Output {
         if name.is_dir() {
             bail!("{shown} is not a file. Give {flag} the name of one.");
         }
-        if let Some((what, _)) = inputs.iter().find(|(_, input)| [&path, &partial].contains(&&real_path(input))) {
-            bail!("{shown} would replace the {what} that is being read, or a part of it. Give {flag} another name.");
+        if let Some((what, _)) = inputs
+            .iter()
+            .find(|(_, input)| [&path, &partial].contains(&&real_path(input)))
+        {
+            bail!(
+                "{shown} would replace the {what} that is being read, or a part of it. Give \
+                 {flag} another name."
+            );
         }
         let move_at_end = (name.is_file() || !name.exists()).then_some((partial, path));
-        let file = match move_at_end.as_ref().map_or_else(|| File::create(name), |(partial, _)| create_alone(partial)) {
+        let file = match move_at_end
+            .as_ref()
+            .map_or_else(|| File::create(name), |(partial, _)| create_alone(partial))
+        {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                bail!("Another run is writing to {shown}. Wait for it, or give {flag} another name.")
+                bail!(
+                    "Another run is writing to {shown}. Wait for it, or give {flag} another name."
+                )
             }
             file => file.map_err(|error| unwritable(name, error))?,
         };
-        Ok(Self { file, name: name.to_owned(), move_at_end })
+        Ok(Self {
+            file,
+            name: name.to_owned(),
+            move_at_end,
+        })
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> Result<(), Error> {
-        self.file.write_all(bytes).map_err(|error| unwritable(&self.name, error))
+        self.file
+            .write_all(bytes)
+            .map_err(|error| unwritable(&self.name, error))
     }
 
     pub fn is_at(&self, name: &Path) -> bool {
-        self.move_at_end.as_ref().is_some_and(|(_, path)| *path == real_path(name))
+        self.move_at_end
+            .as_ref()
+            .is_some_and(|(_, path)| *path == real_path(name))
     }
 
     pub fn replace_with(mut self, text: &str) -> Result<(), Error> {
@@ -50,12 +70,17 @@ impl Output {
     }
 
     pub fn finish(mut self) -> Result<(), Error> {
-        let Some((partial, path)) = &self.move_at_end else { return Ok(()) };
+        let Some((partial, path)) = &self.move_at_end else {
+            return Ok(());
+        };
         if let Ok(earlier) = fs::metadata(path) {
             // Some file systems have none.
             self.file.set_permissions(earlier.permissions()).ok();
         }
-        self.file.sync_all().and_then(|()| fs::rename(partial, path)).map_err(|error| unwritable(&self.name, error))?;
+        self.file
+            .sync_all()
+            .and_then(|()| fs::rename(partial, path))
+            .map_err(|error| unwritable(&self.name, error))?;
         // The partial file's name is now free for another run.
         self.move_at_end = None;
         Ok(())
@@ -72,20 +97,40 @@ impl Drop for Output {
 
 /// Without links, also where the file does not exist yet.
 pub fn real_path(path: &Path) -> PathBuf {
-    let in_its_folder = || Some(std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?.join(path.file_name()?));
-    path.canonicalize().ok().or_else(in_its_folder).unwrap_or_else(|| path.to_owned())
+    let in_its_folder = || {
+        Some(
+            std::path::absolute(path)
+                .ok()?
+                .parent()?
+                .canonicalize()
+                .ok()?
+                .join(path.file_name()?),
+        )
+    };
+    path.canonicalize()
+        .ok()
+        .or_else(in_its_folder)
+        .unwrap_or_else(|| path.to_owned())
 }
 
-/// A run holds a lock on its file, so one without a lock is what a killed run left. Not every file system has locks.
+/// A run holds a lock on its file, so one without a lock is what a killed run left. Not every file
+/// system has locks.
 fn create_alone(path: &Path) -> io::Result<File> {
     let is_taken = |file: &File| matches!(file.try_lock(), Err(TryLockError::WouldBlock));
     if File::open(path).is_ok_and(|earlier| !is_taken(&earlier)) {
         fs::remove_file(path)?;
     }
     let file = File::create_new(path)?;
-    if is_taken(&file) { Err(ErrorKind::AlreadyExists.into()) } else { Ok(file) }
+    if is_taken(&file) {
+        Err(ErrorKind::AlreadyExists.into())
+    } else {
+        Ok(file)
+    }
 }
 
 fn unwritable(name: &Path, error: io::Error) -> Error {
-    Error::Storage(format!("Cannot write {} ({error}). Check the folder and its free space.", name.display()))
+    Error::Storage(format!(
+        "Cannot write {} ({error}). Check the folder and its free space.",
+        name.display()
+    ))
 }

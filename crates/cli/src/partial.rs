@@ -1,4 +1,5 @@
-//! A download on its way into the cache: `NAME.partial`, and beside it `NAME.mark`, which says what it is a part of.
+//! A download on its way into the cache: `NAME.partial`, and beside it `NAME.mark`, which says what
+//! it is a part of.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -22,16 +23,28 @@ pub struct Partial {
 impl Partial {
     /// `allowed` is how taking the folder's lock went.
     pub fn open(whole: &Path, allowed: io::Result<()>) -> Self {
-        let open =
-            |()| File::options().read(true).append(true).create(true).open(whole.with_added_extension("partial"));
-        Self { whole: whole.to_owned(), is_allowed: allowed.is_ok(), file: allowed.and_then(open), mark: None }
+        let open = |()| {
+            File::options()
+                .read(true)
+                .append(true)
+                .create(true)
+                .open(whole.with_added_extension("partial"))
+        };
+        Self {
+            whole: whole.to_owned(),
+            is_allowed: allowed.is_ok(),
+            file: allowed.and_then(open),
+            mark: None,
+        }
     }
 
     /// Gives the file its name.
     pub fn commit(mut self) -> io::Result<()> {
         let file = std::mem::replace(&mut self.file, Err(io::ErrorKind::NotFound.into()));
         // Without the sync, a power cut could leave a name on a file that is not whole.
-        file?.sync_all().and_then(|()| fs::rename(self.whole.with_added_extension("partial"), &self.whole))
+        file?
+            .sync_all()
+            .and_then(|()| fs::rename(self.whole.with_added_extension("partial"), &self.whole))
     }
 
     fn remove(&self) {
@@ -41,9 +54,14 @@ impl Partial {
     }
 
     fn write(&mut self, bytes: &[u8], mark: &Mark) -> io::Result<()> {
-        let Ok(file) = &mut self.file else { return Ok(()) };
+        let Ok(file) = &mut self.file else {
+            return Ok(());
+        };
         if self.mark.as_ref() != Some(mark) {
-            fs::write(self.whole.with_added_extension("mark"), serde_json::to_vec(self.mark.insert(mark.clone()))?)?;
+            fs::write(
+                self.whole.with_added_extension("mark"),
+                serde_json::to_vec(self.mark.insert(mark.clone()))?,
+            )?;
         }
         file.write_all(bytes)
     }
@@ -51,7 +69,11 @@ impl Partial {
 
 impl Drop for Partial {
     fn drop(&mut self) {
-        if !self.file.as_ref().is_ok_and(|file| file.metadata().is_ok_and(|metadata| metadata.len() > 0)) {
+        if !self
+            .file
+            .as_ref()
+            .is_ok_and(|file| file.metadata().is_ok_and(|metadata| metadata.len() > 0))
+        {
             self.remove();
         }
     }
@@ -61,7 +83,8 @@ impl DownloadStore for Partial {
     async fn partial(&mut self) -> Option<PartialDownload> {
         let file = self.file.as_mut().ok()?;
         let mut tail = Vec::new();
-        let mark = serde_json::from_slice(&fs::read(self.whole.with_added_extension("mark")).ok()?).ok()?;
+        let mark = serde_json::from_slice(&fs::read(self.whole.with_added_extension("mark")).ok()?)
+            .ok()?;
         let bytes = file.metadata().ok()?.len();
         file.seek(SeekFrom::Start(bytes.saturating_sub(OVERLAP as u64)))
             .and_then(|_| file.read_to_end(&mut tail))
@@ -70,9 +93,19 @@ impl DownloadStore for Partial {
     }
 
     async fn replay(&mut self, consumer: &mut dyn Consumer) -> Result<(), Error> {
-        let Ok(file) = &mut self.file else { return Ok(()) };
-        let name = self.whole.file_name().unwrap_or_default().display().to_string();
-        let damaged = |cause: io::Error| Error::Stored { file: name.clone(), cause: cause.to_string() };
+        let Ok(file) = &mut self.file else {
+            return Ok(());
+        };
+        let name = self
+            .whole
+            .file_name()
+            .unwrap_or_default()
+            .display()
+            .to_string();
+        let damaged = |cause: io::Error| Error::Stored {
+            file: name.clone(),
+            cause: cause.to_string(),
+        };
         file.rewind().map_err(damaged)?;
         for_each_chunk(file, |chunk| consumer.feed(chunk.map_err(damaged)?))
     }

@@ -12,11 +12,19 @@ fn bar(message: String, total: Option<u64>, figures: &str) -> ProgressBar {
 }
 
 pub fn bytes(message: String, total: Option<u64>) -> ProgressBar {
-    bar(message, total, "{decimal_bytes}/{decimal_total_bytes}, {decimal_bytes_per_sec}, {eta} left")
+    bar(
+        message,
+        total,
+        "{decimal_bytes}/{decimal_total_bytes}, {decimal_bytes_per_sec}, {eta} left",
+    )
 }
 
 pub fn count(message: &str, total: usize, things: &str) -> ProgressBar {
-    bar(message.to_owned(), Some(total as u64), &format!("{{human_pos}}/{{human_len}} {things}, {{eta}} left"))
+    bar(
+        message.to_owned(),
+        Some(total as u64),
+        &format!("{{human_pos}}/{{human_len}} {things}, {{eta}} left"),
+    )
 }
 
 /// For work whose end is not known.

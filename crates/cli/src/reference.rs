@@ -6,12 +6,23 @@ use photofinish_session::Pairing;
 
 /// Refuses the first of these flags that is given, if no fast lane can differ from the reference.
 pub fn check_limits(pairings: &[Pairing], flags: &[(&str, bool)]) -> Result<()> {
-    let cannot_differ = pairings.iter().all(|pairing| pairing.sameness != Sameness::Different);
-    let Some((flag, _)) = flags.iter().find(|flag| flag.1 && cannot_differ) else { return Ok(()) };
-    let quantized = pairings.iter().find_map(|pairing| pairing.quantized.as_ref());
-    let way_out =
-        quantized.map_or("Name another model with --reference, or a lower precision with --fast.".into(), way_out);
-    bail!("{flag} cannot fail here, since the fast side and the reference hold the same weights. {way_out}")
+    let cannot_differ = pairings
+        .iter()
+        .all(|pairing| pairing.sameness != Sameness::Different);
+    let Some((flag, _)) = flags.iter().find(|flag| flag.1 && cannot_differ) else {
+        return Ok(());
+    };
+    let quantized = pairings
+        .iter()
+        .find_map(|pairing| pairing.quantized.as_ref());
+    let way_out = quantized.map_or(
+        "Name another model with --reference, or a lower precision with --fast.".into(),
+        way_out,
+    );
+    bail!(
+        "{flag} cannot fail here, since the fast side and the reference hold the same weights. \
+         {way_out}"
+    )
 }
 
 fn way_out(quantized: &Quantized) -> String {
@@ -19,7 +30,9 @@ fn way_out(quantized: &Quantized) -> String {
         Some(name) if quantized.original().is_some() => {
             format!("To measure against the original, add --reference {name}.")
         }
-        Some(name) => format!("To measure against the original, give the place of {name} with --reference."),
+        Some(name) => {
+            format!("To measure against the original, give the place of {name} with --reference.")
+        }
         None => "To measure against the original, name it with --reference.".to_owned(),
     }
 }

@@ -11,12 +11,18 @@ use crate::network::{Arrival, Body, client, relay, variable};
 use crate::notices::tell;
 
 pub fn partner(model: &str, endpoint: &Endpoint) -> Remote {
-    let endpoint = Endpoint { key: variable("PHOTOFINISH_KEY").unwrap_or_default(), ..endpoint.clone() };
+    let endpoint = Endpoint {
+        key: variable("PHOTOFINISH_KEY").unwrap_or_default(),
+        ..endpoint.clone()
+    };
     let client = Rc::new(Client::new(model, &endpoint, Caller::Command));
     Box::new(move |request| {
         let client = client.clone();
         Box::pin(async move {
-            let mut http = Http { patience: Duration::from_secs(PATIENCE_SECONDS), body: None };
+            let mut http = Http {
+                patience: Duration::from_secs(PATIENCE_SECONDS),
+                body: None,
+            };
             Ok(client.consult(&mut http, &request, &tell).await?)
         })
     })
@@ -29,18 +35,27 @@ struct Http {
 
 impl Http {
     fn next(&self) -> Result<Option<Arrival>, Fault> {
-        let next = self.body.as_ref().map_or(Ok(None), |body| body.next(self.patience));
+        let next = self
+            .body
+            .as_ref()
+            .map_or(Ok(None), |body| body.next(self.patience));
         next.map_err(|cause| cause.map_or(Fault::Silence, Fault::Broken))
     }
 }
 
 impl Transport for Http {
     async fn post(&mut self, url: &str, key: &str, body: String) -> Result<u16, Fault> {
-        let mut request = client().max_redirects(0).build().new_agent().post(url).content_type("application/json");
+        let mut request = client()
+            .max_redirects(0)
+            .build()
+            .new_agent()
+            .post(url)
+            .content_type("application/json");
         if !key.is_empty() {
             request = request.header("authorization", format!("Bearer {key}"));
         }
-        self.body = Some(Body::start(move |send| relay(request.send(body)?, send)).map_err(Fault::Broken)?);
+        self.body =
+            Some(Body::start(move |send| relay(request.send(body)?, send)).map_err(Fault::Broken)?);
         match self.next()? {
             Some(Arrival::Head(head)) => Ok(head.status),
             _ => Err(Fault::Broken("no reply came".into())),
@@ -48,7 +63,11 @@ impl Transport for Http {
     }
 
     async fn read(&mut self) -> Result<Option<Vec<u8>>, Fault> {
-        Ok(if let Some(Arrival::Chunk(chunk)) = self.next()? { Some(chunk) } else { None })
+        Ok(if let Some(Arrival::Chunk(chunk)) = self.next()? {
+            Some(chunk)
+        } else {
+            None
+        })
     }
 }
 
@@ -65,9 +84,14 @@ mod tests {
             let listener = TcpListener::bind("127.0.0.1:0").unwrap();
             let url = format!("http://{}", listener.local_addr().unwrap());
             let server = std::thread::spawn(move || {
-                listener.accept().and_then(|(mut peer, _)| peer.write_all(sent.as_bytes()).map(|()| peer))
+                listener
+                    .accept()
+                    .and_then(|(mut peer, _)| peer.write_all(sent.as_bytes()).map(|()| peer))
             });
-            let mut http = Http { patience: Duration::from_millis(500), body: None };
+            let mut http = Http {
+                patience: Duration::from_millis(500),
+                body: None,
+            };
             let outcome = pollster::block_on(async {
                 http.post(&url, "", String::new()).await?;
                 while http.read().await?.is_some() {}

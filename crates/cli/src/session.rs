@@ -16,7 +16,8 @@ pub type Session = photofinish_session::Session<Location>;
 pub async fn open(name: &str, flags: &StrategyFlags) -> Result<(Session, Strategy)> {
     let (strategy, partner) = flags.read().map_err(anyhow::Error::msg)?;
     let model = model::open(name).await?;
-    let open_partner = async |other: String| model::open(if other.is_empty() { name } else { &other }).await;
+    let open_partner =
+        async |other: String| model::open(if other.is_empty() { name } else { &other }).await;
     let partner = match partner {
         Some(partner) => Some(partner.open(open_partner).await?),
         None => None,

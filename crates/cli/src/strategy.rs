@@ -1,4 +1,5 @@
-//! The flags that choose a strategy. They have the names of a link's settings, and are a contract too.
+//! The flags that choose a strategy. They have the names of a link's settings, and are a contract
+//! too.
 
 use clap::Args;
 use photofinish_protocol::{Partner, Strategy};
@@ -6,7 +7,8 @@ use photofinish_protocol::{Partner, Strategy};
 #[derive(Args)]
 #[command(next_help_heading = "Strategies, one at a time")]
 pub struct StrategyFlags {
-    /// Speculative decoding. The draft is a precision of this model, another model with its tokenizer, or the prompt
+    /// Speculative decoding. The draft is a precision of this model, another model with its
+    /// tokenizer, or the prompt
     #[arg(long, value_name = "[MODEL:]P|lookup")]
     draft: Option<String>,
     /// Answer as one of N simultaneous requests, from 1 to 16
@@ -30,10 +32,12 @@ pub struct StrategyFlags {
     /// With --refine: the most tokens that the drafts are condensed into, up to 256 [default: 32]
     #[arg(long, value_name = "N")]
     workspace: Option<String>,
-    /// Hand over to this strong lane when confidence is low. An endpoint gets the prompt, and PHOTOFINISH_KEY if set
+    /// Hand over to this strong lane when confidence is low. An endpoint gets the prompt, and
+    /// PHOTOFINISH_KEY if set
     #[arg(long, value_name = "[MODEL:]P|[MODEL:]remote@URL")]
     route: Option<String>,
-    /// With --route: the least confidence that keeps the fast lane's tokens, from 0 to 1 [default: 0.5]
+    /// With --route: the least confidence that keeps the fast lane's tokens, from 0 to 1 [default:
+    /// 0.5]
     #[arg(long, value_name = "SHARE", allow_negative_numbers = true)]
     threshold: Option<String>,
     /// With --route: what is handed over [default: request]
@@ -45,13 +49,15 @@ pub struct StrategyFlags {
     /// Send each token through only K of a sparse model's experts
     #[arg(long, value_name = "K")]
     experts: Option<String>,
-    /// Have a masked model fill in the answer in N passes. A <mask> in the prompt makes the answer a gap there
+    /// Have a masked model fill in the answer in N passes. A <mask> in the prompt makes the answer
+    /// a gap there
     #[arg(long, value_name = "N")]
     passes: Option<String>,
     /// With --passes: which places are filled first [default: random]
     #[arg(long, value_name = "random|confidence")]
     order: Option<String>,
-    /// With --passes: the places that are finished before the next are begun, up to 64 [default: 32]
+    /// With --passes: the places that are finished before the next are begun, up to 64 [default:
+    /// 32]
     #[arg(long, value_name = "N")]
     block: Option<String>,
 }
@@ -81,6 +87,9 @@ impl StrategyFlags {
             ("order", &self.order),
             ("block", &self.block),
         ];
-        flags.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?))).collect()
+        flags
+            .into_iter()
+            .filter_map(|(name, value)| Some((name, value.as_deref()?)))
+            .collect()
     }
 }

@@ -5,7 +5,9 @@ use std::io::{self, Write};
 /// A model can write control characters, which a terminal would obey. They are shown as escapes.
 pub fn escaped(text: &str) -> String {
     let shown = |character: char| match character {
-        _ if character.is_control() && !"\n\t".contains(character) => character.escape_default().to_string(),
+        _ if character.is_control() && !"\n\t".contains(character) => {
+            character.escape_default().to_string()
+        }
         _ => character.to_string(),
     };
     text.chars().map(shown).collect()

@@ -11,7 +11,10 @@ pub fn read(path: &Path) -> Result<String> {
     let name = path.display().to_string();
     let mut bytes = Vec::new();
     File::open(path)
-        .and_then(|file| file.take(text::MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .and_then(|file| {
+            file.take(text::MAX_BYTES as u64 + 1)
+                .read_to_end(&mut bytes)
+        })
         .map_err(|error| anyhow!("Cannot read the text {name} ({error}). Check the path."))?;
     let (text, guess) = text::decode(&name, &bytes)?;
     if let Some(encoding) = guess {
@@ -33,7 +36,9 @@ mod tests {
     #[test]
     fn ordinary_ways_to_save_a_text_read_the_same() {
         let clean = "A café\nby the “sea”\n";
-        let utf16 = |text: &str, order: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(order).collect::<Vec<_>>();
+        let utf16 = |text: &str, order: fn(u16) -> [u8; 2]| {
+            text.encode_utf16().flat_map(order).collect::<Vec<_>>()
+        };
         let marked = format!("\u{feff}{clean}");
         for bytes in [
             clean.as_bytes().to_vec(),
@@ -76,9 +81,22 @@ mod tests {
 
     #[test]
     fn what_is_not_text_is_refused() {
-        for bytes in [&b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR and so on"[..], b"caf\xc3\xa9 and a stray \xff"] {
-            assert!(read_bytes(bytes).unwrap_err().to_string().contains("Save it as UTF-8"));
+        for bytes in [
+            &b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR and so on"[..],
+            b"caf\xc3\xa9 and a stray \xff",
+        ] {
+            assert!(
+                read_bytes(bytes)
+                    .unwrap_err()
+                    .to_string()
+                    .contains("Save it as UTF-8")
+            );
         }
-        assert!(read_bytes(&vec![b'a'; (16 << 20) + 1]).unwrap_err().to_string().contains("limit of 16 MiB"));
+        assert!(
+            read_bytes(&vec![b'a'; (16 << 20) + 1])
+                .unwrap_err()
+                .to_string()
+                .contains("limit of 16 MiB")
+        );
     }
 }

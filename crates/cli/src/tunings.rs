@@ -23,6 +23,8 @@ impl TuningStore for Tunings {
     }
 
     async fn remember(&self, key: &str, choice: &str) {
-        _ = Self::folder().map(|folder| fs::create_dir_all(&folder).and_then(|()| fs::write(folder.join(key), choice)));
+        _ = Self::folder().map(|folder| {
+            fs::create_dir_all(&folder).and_then(|()| fs::write(folder.join(key), choice))
+        });
     }
 }

@@ -17,7 +17,8 @@ use crate::notices::tell;
 pub const STAGING: &str = "next";
 
 fn is_offline() -> bool {
-    variable("HF_HUB_OFFLINE").is_some_and(|value| !matches!(&value.to_lowercase()[..], "0" | "false" | "no" | "off"))
+    variable("HF_HUB_OFFLINE")
+        .is_some_and(|value| !matches!(&value.to_lowercase()[..], "0" | "false" | "no" | "off"))
 }
 
 pub async fn update(hub: &Hub, name: &str) -> Result<(), Error> {
@@ -38,23 +39,44 @@ impl Hub {
     fn whole_files(&self) -> Vec<(RemoteFile, PathBuf)> {
         let listed = fs::read_dir(&self.folder).into_iter().flatten().flatten();
         let names = listed.map(|file| file.file_name().display().to_string());
-        let is_model_file =
-            |name: &String| [".json", ".jinja", ".safetensors"].iter().any(|ending| name.ends_with(ending));
-        let in_folder = names.filter(is_model_file).filter_map(|name| self.source.file(&name));
+        let is_model_file = |name: &String| {
+            [".json", ".jinja", ".safetensors"]
+                .iter()
+                .any(|ending| name.ends_with(ending))
+        };
+        let in_folder = names
+            .filter(is_model_file)
+            .filter_map(|name| self.source.file(&name));
         let files = self.source.files.iter().cloned().chain(in_folder);
-        files.map(|file| (file.clone(), self.path(&file.name))).filter(|(_, path)| path.is_file()).collect()
+        files
+            .map(|file| (file.clone(), self.path(&file.name)))
+            .filter(|(_, path)| path.is_file())
+            .collect()
     }
 
     fn standing_of(&self, file: &RemoteFile) -> Standing {
         let path = self.path(&file.name);
-        let pinned = fs::read(pin_path(&path)).ok().and_then(|json| serde_json::from_slice(&json).ok());
+        let pinned = fs::read(pin_path(&path))
+            .ok()
+            .and_then(|json| serde_json::from_slice(&json).ok());
         let bytes = fs::metadata(&path).ok().map(|metadata| metadata.len());
-        let stored = pinned.unwrap_or(Version { bytes, ..Version::default() });
-        pollster::block_on(standing(&file.url, &stored, &mut HttpClient::impatient(self.source.token.clone())))
+        let stored = pinned.unwrap_or(Version {
+            bytes,
+            ..Version::default()
+        });
+        pollster::block_on(standing(
+            &file.url,
+            &stored,
+            &mut HttpClient::impatient(self.source.token.clone()),
+        ))
     }
 
     fn take_staged(&self, kept: &[String]) -> io::Result<()> {
-        for (_, path) in self.whole_files().iter().filter(|(file, _)| !kept.contains(&file.name)) {
+        for (_, path) in self
+            .whole_files()
+            .iter()
+            .filter(|(file, _)| !kept.contains(&file.name))
+        {
             remove(path)?;
         }
         for (file, staged) in self.staged().whole_files() {
@@ -71,9 +93,14 @@ impl StoredCopy for Hub {
     async fn standings(&mut self) -> Vec<(String, Standing)> {
         let hub = &*self;
         std::thread::scope(|scope| {
-            let ask = |(file, _): (RemoteFile, _)| scope.spawn(move || (file.name.clone(), hub.standing_of(&file)));
+            let ask = |(file, _): (RemoteFile, _)| {
+                scope.spawn(move || (file.name.clone(), hub.standing_of(&file)))
+            };
             let asking: Vec<_> = hub.whole_files().into_iter().map(ask).collect();
-            asking.into_iter().filter_map(|thread| thread.join().ok()).collect()
+            asking
+                .into_iter()
+                .filter_map(|thread| thread.join().ok())
+                .collect()
         })
     }
 
@@ -92,7 +119,9 @@ impl StoredCopy for Hub {
     async fn replace(&mut self, kept: &[String]) -> Result<(), Error> {
         self.take_staged(kept).map_err(|cause| {
             let folder = self.folder.display();
-            Error::Storage(format!("Cannot write to {folder} ({cause}). Set PHOTOFINISH_CACHE to another folder."))
+            Error::Storage(format!(
+                "Cannot write to {folder} ({cause}). Set PHOTOFINISH_CACHE to another folder."
+            ))
         })?;
         self.drop_staging().await;
         Ok(())

@@ -1,4 +1,5 @@
-//! What a client shares with the lanes that it loads: its pool, its options, its listener, and whether it has been stopped.
+//! What a client shares with the lanes that it loads: its pool, its options, its listener, and
+//! whether it has been stopped.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -73,7 +74,10 @@ impl Context {
     }
 
     pub fn tell_reply(&self, lane: usize, reply: Reply) {
-        self.tell(Status::Heard { lane, reply: Box::new(reply) });
+        self.tell(Status::Heard {
+            lane,
+            reply: Box::new(reply),
+        });
     }
 
     pub fn tell_news(&self, lane: usize, news: News) {
@@ -82,7 +86,10 @@ impl Context {
 
     /// The most that a CPU lane computes on.
     pub fn threads(&self) -> usize {
-        self.options.threads.or_else(processor::threads).unwrap_or(1)
+        self.options
+            .threads
+            .or_else(processor::threads)
+            .unwrap_or(1)
     }
 
     pub fn stop(&self) {
@@ -93,7 +100,11 @@ impl Context {
     }
 
     pub fn go_on(&self) -> Result<(), Interruption> {
-        if self.is_stopped.get() { Err(Interruption::Stopped) } else { Ok(()) }
+        if self.is_stopped.get() {
+            Err(Interruption::Stopped)
+        } else {
+            Ok(())
+        }
     }
 
     /// Waits for it, until the work is stopped.

@@ -57,7 +57,12 @@ impl Instance {
     }
 
     pub(crate) fn suits(&self, spec: &LaneSpec, backend: BackendKind) -> bool {
-        self.backend == backend && self.spec == LaneSpec { backend: self.spec.backend, ..spec.clone() }
+        self.backend == backend
+            && self.spec
+                == LaneSpec {
+                    backend: self.spec.backend,
+                    ..spec.clone()
+                }
     }
 
     pub(crate) fn uses(&self, source: &ModelSource) -> bool {
@@ -65,19 +70,30 @@ impl Instance {
     }
 
     pub(crate) fn has_other_version(&self, source: &ModelSource, version: &[Manifest]) -> bool {
-        self.versions.borrow().iter().any(|(own, loaded)| own == source && loaded != version)
+        self.versions
+            .borrow()
+            .iter()
+            .any(|(own, loaded)| own == source && loaded != version)
     }
 
     /// A loaded lane stays loaded. A loading one is ended, which also ends its download.
     pub fn stop(&self) {
-        if self.is_loaded() { self.worker.stop() } else { self.terminate() }
+        if self.is_loaded() {
+            self.worker.stop()
+        } else {
+            self.terminate()
+        }
     }
 
     pub fn terminate(&self) {
         self.worker.terminate();
     }
 
-    pub async fn ask<R: Request>(&self, request: R, on_news: &dyn Fn(News)) -> Result<R::Output, Interruption> {
+    pub async fn ask<R: Request>(
+        &self,
+        request: R,
+        on_news: &dyn Fn(News),
+    ) -> Result<R::Output, Interruption> {
         self.ask_unless(&Cell::new(false), request, on_news).await
     }
 
@@ -99,16 +115,38 @@ impl Instance {
         self.worker.ask(request, on_news).await
     }
 
-    pub(crate) async fn update(&self, source: &ModelSource, on_news: &dyn Fn(News)) -> Result<(), Interruption> {
+    pub(crate) async fn update(
+        &self,
+        source: &ModelSource,
+        on_news: &dyn Fn(News),
+    ) -> Result<(), Interruption> {
         self.ask(Update(Box::new(source.clone())), on_news).await
     }
 
     /// Reads all of its model but the weights.
     pub(crate) async fn open(&self, on_news: &dyn Fn(News)) -> Result<(), Interruption> {
-        let LaneSpec { source, precision, strategy, partner, endpoint, is_comparison, .. } = self.spec.clone();
-        let partner = endpoint.map(|endpoint| Partner::Remote { model: source.id.clone(), endpoint }).or(partner);
-        let request =
-            Open { source: Box::new(source), precision, strategy, partner: partner.map(Box::new), is_comparison };
+        let LaneSpec {
+            source,
+            precision,
+            strategy,
+            partner,
+            endpoint,
+            is_comparison,
+            ..
+        } = self.spec.clone();
+        let partner = endpoint
+            .map(|endpoint| Partner::Remote {
+                model: source.id.clone(),
+                endpoint,
+            })
+            .or(partner);
+        let request = Open {
+            source: Box::new(source),
+            precision,
+            strategy,
+            partner: partner.map(Box::new),
+            is_comparison,
+        };
         self.outline.replace(self.ask(request, on_news).await?);
         Ok(())
     }

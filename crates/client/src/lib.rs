@@ -1,4 +1,5 @@
-//! Starts workers, loads lanes into them, chooses a backend and falls back, for the page and for the JavaScript API.
+//! Starts workers, loads lanes into them, chooses a backend and falls back, for the page and for
+//! the JavaScript API.
 //!
 //! A [`Client`] runs a piece of [`Work`] on a [`Lineup`]. `client.rs` has that from top to bottom.
 

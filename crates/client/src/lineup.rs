@@ -1,6 +1,8 @@
 //! The lanes that a client is asked to load.
 
-use photofinish_protocol::{BackendKind, Endpoint, ModelSource, Outline, Partner, Precision, Sameness, Side, Strategy};
+use photofinish_protocol::{
+    BackendKind, Endpoint, ModelSource, Outline, Partner, Precision, Sameness, Side, Strategy,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BackendChoice {
@@ -12,7 +14,12 @@ pub enum BackendChoice {
 
 impl BackendChoice {
     pub fn from_name(name: &str) -> Option<Self> {
-        let all = [("auto", Self::Auto), ("cpu", Self::Cpu), ("gpu", Self::Gpu), ("burn", Self::Burn)];
+        let all = [
+            ("auto", Self::Auto),
+            ("cpu", Self::Cpu),
+            ("gpu", Self::Gpu),
+            ("burn", Self::Burn),
+        ];
         all.iter().find(|one| one.0 == name).map(|one| one.1)
     }
 
@@ -69,14 +76,23 @@ impl LaneSpec {
     pub fn note_on_halving(&self, outline: &Outline) -> Option<String> {
         let title = &self.source.title;
         let precision = outline.precision;
-        let effect = if outline.keeps_weights { "holds its published weights exactly" } else { "rounds its weights" };
-        (self.precision == Precision::F32 && precision != Precision::F32)
-            .then(|| format!("{title} would not fit in f32, so that lane runs in {precision}, which {effect}."))
+        let effect = if outline.keeps_weights {
+            "holds its published weights exactly"
+        } else {
+            "rounds its weights"
+        };
+        (self.precision == Precision::F32 && precision != Precision::F32).then(|| {
+            format!(
+                "{title} would not fit in f32, so that lane runs in {precision}, which {effect}."
+            )
+        })
     }
 
     /// Where it sends the prompt.
     pub fn destination(&self) -> Option<&Endpoint> {
-        self.endpoint.as_ref().or(self.partner.as_ref().and_then(Partner::endpoint))
+        self.endpoint
+            .as_ref()
+            .or(self.partner.as_ref().and_then(Partner::endpoint))
     }
 }
 
@@ -108,7 +124,10 @@ impl Lineup {
     }
 
     pub fn has_own_files(&self) -> bool {
-        self.sources().iter().flat_map(|source| &source.files).any(|file| file.is_local())
+        self.sources()
+            .iter()
+            .flat_map(|source| &source.files)
+            .any(|file| file.is_local())
     }
 
     pub fn has_remote_lane(&self) -> bool {
@@ -116,12 +135,18 @@ impl Lineup {
     }
 
     /// Whether the lane's token ids mean what the reference's do.
-    pub fn has_reference_tokenizer<'a>(&self, lane: usize, outline: impl Fn(usize) -> Option<&'a Outline>) -> bool {
+    pub fn has_reference_tokenizer<'a>(
+        &self,
+        lane: usize,
+        outline: impl Fn(usize) -> Option<&'a Outline>,
+    ) -> bool {
         let vocabulary = |lane| outline(lane).map(|outline| &outline.vocabulary);
-        lane == self.reference || (vocabulary(lane) == vocabulary(self.reference) && !self.is_remote(lane))
+        lane == self.reference
+            || (vocabulary(lane) == vocabulary(self.reference) && !self.is_remote(lane))
     }
 
-    /// Whether the lane is `Sameness::SameQuantized` with the reference. `opened` gives a lane's outline and its backend.
+    /// Whether the lane is `Sameness::SameQuantized` with the reference. `opened` gives a lane's
+    /// outline and its backend.
     pub fn has_same_weights<'a>(
         &self,
         lane: usize,
@@ -129,9 +154,15 @@ impl Lineup {
     ) -> bool {
         let side = |lane: usize| {
             let (outline, backend) = opened(lane)?;
-            Some(Side { outline, backend, experts: self.lanes[lane].strategy.experts() })
+            Some(Side {
+                outline,
+                backend,
+                experts: self.lanes[lane].strategy.experts(),
+            })
         };
-        let Some((ours, theirs)) = side(lane).zip(side(self.reference)) else { return false };
+        let Some((ours, theirs)) = side(lane).zip(side(self.reference)) else {
+            return false;
+        };
         lane != self.reference
             && self.lanes[lane].source == self.lanes[self.reference].source
             && Sameness::within_one_model(ours, theirs) == Sameness::SameQuantized

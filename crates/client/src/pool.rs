@@ -19,14 +19,16 @@ pub struct Pool {
     pub(crate) maker: RefCell<Option<Rc<Maker>>>,
 }
 
-/// A worker that makes a file or a student. It stays after its job, so that it can go on from what it has measured.
+/// A worker that makes a file or a student. It stays after its job, so that it can go on from what
+/// it has measured.
 pub(crate) struct Maker {
     pub worker: Worker,
     pub source: ModelSource,
 }
 
 impl Pool {
-    /// The one that the page, or all the widgets in a document, share. It lasts until its last client goes.
+    /// The one that the page, or all the widgets in a document, share. It lasts until its last
+    /// client goes.
     pub fn shared() -> Rc<Self> {
         thread_local!(static POOL: RefCell<Weak<Pool>> = RefCell::default());
         POOL.with_borrow_mut(|shared| {
@@ -37,9 +39,16 @@ impl Pool {
     }
 
     /// The instance for this lane, which may be new.
-    pub(crate) fn instance(&self, spec: &LaneSpec, backend: BackendKind) -> Result<Rc<Instance>, Interruption> {
+    pub(crate) fn instance(
+        &self,
+        spec: &LaneSpec,
+        backend: BackendKind,
+    ) -> Result<Rc<Instance>, Interruption> {
         let mut instances = self.instances.borrow_mut();
-        if let Some(instance) = instances.iter().find(|instance| instance.suits(spec, backend)) {
+        if let Some(instance) = instances
+            .iter()
+            .find(|instance| instance.suits(spec, backend))
+        {
             return Ok(instance.clone());
         }
         let instance = Rc::new(Instance::start(spec, backend)?);
@@ -48,8 +57,14 @@ impl Pool {
     }
 
     /// Returns the instances that it has let go.
-    pub(crate) fn remove(&self, mut is_unwanted: impl FnMut(&Rc<Instance>) -> bool) -> Vec<Rc<Instance>> {
-        self.instances.borrow_mut().extract_if(.., |instance| is_unwanted(instance)).collect()
+    pub(crate) fn remove(
+        &self,
+        mut is_unwanted: impl FnMut(&Rc<Instance>) -> bool,
+    ) -> Vec<Rc<Instance>> {
+        self.instances
+            .borrow_mut()
+            .extract_if(.., |instance| is_unwanted(instance))
+            .collect()
     }
 
     pub(crate) fn remove_all(&self) {

@@ -1,4 +1,5 @@
-//! The global scope, which for the JavaScript API can be a worker's or that of Node.js, and values that cross into it.
+//! The global scope, which for the JavaScript API can be a worker's or that of Node.js, and values
+//! that cross into it.
 
 use js_sys::Reflect;
 use serde::Serialize;
@@ -16,7 +17,9 @@ pub fn global(name: &str) -> JsValue {
 
 /// Empty in a Node.js that has none.
 pub fn user_agent() -> String {
-    property(&global("navigator"), "userAgent").as_string().unwrap_or_default()
+    property(&global("navigator"), "userAgent")
+        .as_string()
+        .unwrap_or_default()
 }
 
 /// From the scope's own address, if it has one.
@@ -27,13 +30,17 @@ pub fn url(address: &str) -> Option<Url> {
 
 /// Whether a model's name is a path on this origin, such as `/models/x.gguf` or `./x`.
 pub fn is_path(name: &str) -> bool {
-    ["/", "./", "../"].iter().any(|start| name.starts_with(start))
+    ["/", "./", "../"]
+        .iter()
+        .any(|start| name.starts_with(start))
 }
 
 /// The URL of an address that may be relative.
 pub fn absolute(address: &str) -> Option<String> {
     // Tests of the form run where there is no JavaScript.
-    cfg!(target_arch = "wasm32").then(|| url(address))?.map(|url| url.href())
+    cfg!(target_arch = "wasm32")
+        .then(|| url(address))?
+        .map(|url| url.href())
 }
 
 /// `None` where there is none, or the page may store nothing.
@@ -42,5 +49,7 @@ pub fn local_storage() -> Option<web_sys::Storage> {
 }
 
 pub fn to_js(value: &impl Serialize) -> JsValue {
-    value.serialize(&serde_wasm_bindgen::Serializer::json_compatible()).unwrap_or_default()
+    value
+        .serialize(&serde_wasm_bindgen::Serializer::json_compatible())
+        .unwrap_or_default()
 }

@@ -51,13 +51,17 @@ impl Worker {
         Self::over(start_worker(backend.name()), backend)
     }
 
-    pub fn over(started: Result<web_sys::Worker, JsValue>, backend: BackendKind) -> Result<Self, Interruption> {
+    pub fn over(
+        started: Result<web_sys::Worker, JsValue>,
+        backend: BackendKind,
+    ) -> Result<Self, Interruption> {
         let worker = started.map_err(|_| not_loaded())?;
         // Nobody listens once the worker is terminated, so a send may fail.
         let (sender, incoming) = unbounded();
         let messages = sender.clone();
         let on_message = Closure::<dyn Fn(MessageEvent)>::new(move |message: MessageEvent| {
-            _ = messages.unbounded_send(decode(message.data()).unwrap_or_else(|| other_release().into()));
+            _ = messages
+                .unbounded_send(decode(message.data()).unwrap_or_else(|| other_release().into()));
         });
         let errors = sender.clone();
         let on_error = Closure::<dyn Fn(Event)>::new(move |error: Event| {
@@ -81,15 +85,20 @@ impl Worker {
     pub async fn ready(&self) -> Result<(), Interruption> {
         match self.listen(&drop, &|_, _| ()).await {
             // The CPU's worker is much smaller, and may load where this one did not.
-            Err(Interruption::Failed(_)) if self.backend.is_on_gpu() => {
-                Err(Interruption::failure(FailureCode::Gpu, "The GPU's worker did not load."))
-            }
+            Err(Interruption::Failed(_)) if self.backend.is_on_gpu() => Err(Interruption::failure(
+                FailureCode::Gpu,
+                "The GPU's worker did not load.",
+            )),
             Err(Interruption::Failed(_)) => Err(not_loaded()),
             other => other.map(drop),
         }
     }
 
-    pub async fn ask<R: Request>(&self, request: R, on_news: &dyn Fn(News)) -> Result<R::Output, Interruption> {
+    pub async fn ask<R: Request>(
+        &self,
+        request: R,
+        on_news: &dyn Fn(News),
+    ) -> Result<R::Output, Interruption> {
         self.ask_for_milestones(request, on_news, &|_, _| ()).await
     }
 
@@ -118,7 +127,9 @@ impl Worker {
     }
 
     fn post(&self, request: &AnyRequest) {
-        if !serde_wasm_bindgen::to_value(request).is_ok_and(|message| self.worker.post_message(&message).is_ok()) {
+        if !serde_wasm_bindgen::to_value(request)
+            .is_ok_and(|message| self.worker.post_message(&message).is_ok())
+        {
             let failure = Failure::new(FailureCode::Crash, "A lane's worker could not be reached.");
             _ = self.sender.unbounded_send(failure.into());
         }
@@ -160,9 +171,14 @@ fn decode(data: JsValue) -> Option<Incoming> {
     match data.dyn_into::<Array>() {
         Ok(array) => {
             let milestone = serde_wasm_bindgen::from_value(array.shift()).ok()?;
-            Some(Incoming::Milestone(milestone, array.iter().map(JsCast::unchecked_into).collect()))
+            Some(Incoming::Milestone(
+                milestone,
+                array.iter().map(JsCast::unchecked_into).collect(),
+            ))
         }
-        Err(data) => serde_wasm_bindgen::from_value(data).ok().map(Incoming::Reply),
+        Err(data) => serde_wasm_bindgen::from_value(data)
+            .ok()
+            .map(Incoming::Reply),
     }
 }
 
@@ -171,13 +187,22 @@ fn not_loaded() -> Interruption {
 }
 
 fn other_release() -> Failure {
-    Failure::new(FailureCode::Lane, "A lane's worker is from another release. Reload the page.")
+    Failure::new(
+        FailureCode::Lane,
+        "A lane's worker is from another release. Reload the page.",
+    )
 }
 
 fn crash(backend: BackendKind) -> Failure {
     if backend.is_on_gpu() {
-        Failure::new(FailureCode::Gpu, "The GPU's worker crashed, or ran out of memory.")
+        Failure::new(
+            FailureCode::Gpu,
+            "The GPU's worker crashed, or ran out of memory.",
+        )
     } else {
-        Failure::new(FailureCode::Crash, "A lane's worker crashed, or ran out of memory.")
+        Failure::new(
+            FailureCode::Crash,
+            "A lane's worker crashed, or ran out of memory.",
+        )
     }
 }

@@ -14,7 +14,8 @@ pub struct Cache {
 /// What a layer's mixer keeps.
 pub enum LayerCache {
     Attention(KeysAndValues),
-    /// `[positions, width]`. A convolution reads only the latest, but with all of them it can be restored to any.
+    /// `[positions, width]`. A convolution reads only the latest, but with all of them it can be
+    /// restored to any.
     Convolution(Vec<f32>),
 }
 
@@ -47,11 +48,17 @@ impl Cache {
     pub(crate) fn reserve(&mut self, spec: &Spec, tokens: usize) -> Result<(), Error> {
         let sizes = spec.sizes;
         if self.layers.is_empty() {
-            self.layers = spec.layers.iter().map(|layer| LayerCache::empty(layer.mixer)).collect();
+            self.layers = spec
+                .layers
+                .iter()
+                .map(|layer| LayerCache::empty(layer.mixer))
+                .collect();
         }
         for layer in &mut self.layers {
             if layer.capacity(sizes) < tokens {
-                *layer = layer.copy(sizes, sizes.capacity_for(tokens)).map_err(|_| spec.cache_is_full(tokens))?;
+                *layer = layer
+                    .copy(sizes, sizes.capacity_for(tokens))
+                    .map_err(|_| spec.cache_is_full(tokens))?;
             }
         }
         Ok(())
@@ -62,13 +69,18 @@ impl Cache {
         let capacity = sizes.capacity_for(self.tokens);
         let copy = |layer: &LayerCache| layer.copy(sizes, capacity.min(layer.capacity(sizes)));
         let layers: Result<_, Error> = self.layers.iter().map(copy).collect();
-        Ok(Self { tokens: self.tokens, layers: layers.map_err(|_| spec.cache_is_full(self.tokens))? })
+        Ok(Self {
+            tokens: self.tokens,
+            layers: layers.map_err(|_| spec.cache_is_full(self.tokens))?,
+        })
     }
 
     pub(crate) fn keys_and_values(&mut self, layer: usize) -> &mut KeysAndValues {
         match &mut self.layers[layer] {
             LayerCache::Attention(cache) => cache,
-            LayerCache::Convolution(_) => unreachable!("the steps and the cache come from one spec"),
+            LayerCache::Convolution(_) => {
+                unreachable!("the steps and the cache come from one spec")
+            }
         }
     }
 
@@ -105,11 +117,22 @@ impl KeysAndValues {
     fn copy(&self, sizes: Sizes, capacity: usize) -> Result<Self, Error> {
         let capacity = capacity.next_multiple_of(SIMD_WIDTH);
         let units = sizes.kv_width().saturating_mul(capacity / SIMD_WIDTH);
-        let mut copy = Self { capacity, keys: math::zeros(units)?, values: math::zeros(units)? };
+        let mut copy = Self {
+            capacity,
+            keys: math::zeros(units)?,
+            values: math::zeros(units)?,
+        };
         let key_units = |capacity: usize| (capacity / SIMD_WIDTH * sizes.head_width).max(1);
-        let keys = copy.keys.chunks_mut(key_units(capacity)).zip(self.keys.chunks(key_units(self.capacity)));
-        let values = copy.values.chunks_mut(capacity.max(1)).zip(self.values.chunks(self.capacity.max(1)));
-        keys.chain(values).for_each(|(to, from)| copy_start(to, from));
+        let keys = copy
+            .keys
+            .chunks_mut(key_units(capacity))
+            .zip(self.keys.chunks(key_units(self.capacity)));
+        let values = copy
+            .values
+            .chunks_mut(capacity.max(1))
+            .zip(self.values.chunks(self.capacity.max(1)));
+        keys.chain(values)
+            .for_each(|(to, from)| copy_start(to, from));
         Ok(copy)
     }
 
@@ -122,22 +145,38 @@ impl KeysAndValues {
     /// Its keys and its values.
     #[inline(always)]
     pub fn head(&self, sizes: Sizes, head: usize) -> (&[F32Unit], &[F32Unit]) {
-        (&self.keys[self.span(sizes, head)], &self.values[self.span(sizes, head)])
+        (
+            &self.keys[self.span(sizes, head)],
+            &self.values[self.span(sizes, head)],
+        )
     }
 
     /// Takes those of `[tokens, qkv_width]`, from position `start` on.
     pub fn write(&mut self, sizes: Sizes, start: usize, qkv: &[f32]) {
-        let Sizes { heads, kv_heads, head_width, .. } = sizes;
+        let Sizes {
+            heads,
+            kv_heads,
+            head_width,
+            ..
+        } = sizes;
         for head in 0..kv_heads {
             let span = self.span(sizes, head);
             let keys = &mut self.keys[span.clone()];
             let values = &mut self.values[span];
             for (position, qkv) in (start..).zip(qkv.chunks(sizes.qkv_width())) {
                 let of_head = |index: usize| &qkv[index * head_width..][..head_width];
-                for (unit, &key) in keys[position / SIMD_WIDTH * head_width..].iter_mut().zip(of_head(heads + head)) {
+                for (unit, &key) in keys[position / SIMD_WIDTH * head_width..]
+                    .iter_mut()
+                    .zip(of_head(heads + head))
+                {
                     unit.0[position % SIMD_WIDTH] = key;
                 }
-                for (panel, &value) in of_head(heads + kv_heads + head).as_chunks().0.iter().enumerate() {
+                for (panel, &value) in of_head(heads + kv_heads + head)
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .enumerate()
+                {
                     values[panel * self.capacity + position] = F32Unit(value);
                 }
             }

@@ -1,11 +1,14 @@
-//! The steps of a pass, on the CPU. The tokens of all sequences go through each matrix together, so it is read once.
+//! The steps of a pass, on the CPU. The tokens of all sequences go through each matrix together, so
+//! it is read once.
 
 use std::ops::Range;
 
 use photofinish_engine::routes::{self, Route};
 use photofinish_engine::sampler::BARRED;
 use photofinish_engine::steps::{self, Combine, NormId, Product, Slot, Slots, Step};
-use photofinish_engine::{Format, Norm, NormKind, NormSpec, Rotations, SequenceInput, Sizes, Weights};
+use photofinish_engine::{
+    Format, Norm, NormKind, NormSpec, Rotations, SequenceInput, Sizes, Weights,
+};
 
 use crate::cache::Cache;
 use crate::formats::{Factors, Operands};
@@ -56,7 +59,10 @@ impl Pass<'_, '_, '_> {
     pub fn run(&mut self, step: Step) {
         let prepared = self.space.prepared.take();
         match step {
-            Step::Embed { scale, adds_positions } => self.embed(scale, adds_positions),
+            Step::Embed {
+                scale,
+                adds_positions,
+            } => self.embed(scale, adds_positions),
             Step::Normalize(id, spec) => self.normalize(self.weights.norm(id), spec),
             Step::NormalizeStream(id, spec) => {
                 self.normalize(self.weights.norm(id), spec);
@@ -69,9 +75,15 @@ impl Pass<'_, '_, '_> {
             Step::Attend(attention) => self.attend(attention),
             Step::Convolve { layer } => self.convolve(layer),
             Step::Route { layer } => {
-                self.space.routes =
-                    routes::choose(self.sizes, self.weights.router(layer), &self.space.slots[Slot::Normed]);
-                self.extras.routes.iter_mut().for_each(|all| all.push(routes::experts(&self.space.routes)));
+                self.space.routes = routes::choose(
+                    self.sizes,
+                    self.weights.router(layer),
+                    &self.space.slots[Slot::Normed],
+                );
+                self.extras
+                    .routes
+                    .iter_mut()
+                    .for_each(|all| all.push(routes::experts(&self.space.routes)));
             }
             Step::Mix { scale } => {
                 let (results, stream) = self.space.slots.pair(Slot::ExpertResults, Slot::Stream);
@@ -84,8 +96,18 @@ impl Pass<'_, '_, '_> {
     fn embed(&mut self, scale: f32, adds_positions: bool) {
         let stream = &mut self.space.slots[Slot::Stream];
         let width = self.sizes.width;
-        stream.resize(self.inputs.iter().map(|input| input.tokens.len()).sum::<usize>() * width, 0.0);
-        let tokens = self.inputs.iter().flat_map(|input| (input.cache.tokens..).zip(input.tokens));
+        stream.resize(
+            self.inputs
+                .iter()
+                .map(|input| input.tokens.len())
+                .sum::<usize>()
+                * width,
+            0.0,
+        );
+        let tokens = self
+            .inputs
+            .iter()
+            .flat_map(|input| (input.cache.tokens..).zip(input.tokens));
         for (index, ((next, token), row)) in tokens.zip(stream.chunks_mut(width)).enumerate() {
             let position = self.extras.positions.get(index).unwrap_or(&next);
             self.weights.table.read_row(token.index(), row);
@@ -100,7 +122,14 @@ impl Pass<'_, '_, '_> {
         let (x, out) = self.space.slots.pair(Slot::Stream, Slot::Normed);
         let width = self.sizes.width;
         out.resize(x.len(), 0.0);
-        self.pool.each_row(out, width, |row, out| launch(Normalize { spec, norm, x: &x[row * width..][..width], out }));
+        self.pool.each_row(out, width, |row, out| {
+            launch(Normalize {
+                spec,
+                norm,
+                x: &x[row * width..][..width],
+                out,
+            })
+        });
     }
 
     fn add_normalized(&mut self, norm: &Norm, spec: NormSpec) {
@@ -108,31 +137,70 @@ impl Pass<'_, '_, '_> {
         let width = self.sizes.width;
         let (x, stream) = slots.pair(Slot::Normed, Slot::Stream);
         result.resize(x.len(), 0.0);
-        self.pool
-            .each_row(result, width, |row, out| launch(Normalize { spec, norm, x: &x[row * width..][..width], out }));
+        self.pool.each_row(result, width, |row, out| {
+            launch(Normalize {
+                spec,
+                norm,
+                x: &x[row * width..][..width],
+                out,
+            })
+        });
         add(stream, result);
     }
 
     fn normalize_heads(&mut self, layer: usize, epsilon: f32) {
-        let Sizes { heads, kv_heads, head_width, .. } = self.sizes;
-        let spec = NormSpec { kind: NormKind::Rms, epsilon };
-        let [query, key] = [NormId::Query(layer), NormId::Key(layer)].map(|id| self.weights.norm(id));
-        self.pool.each_row(&mut self.space.slots[Slot::Qkv], self.sizes.qkv_width(), |_, qkv| {
-            let x = &mut [0.0; Sizes::MAX_HEAD_WIDTH][..head_width];
-            for (head, out) in qkv.chunks_mut(head_width).take(heads + kv_heads).enumerate() {
-                x.copy_from_slice(out);
-                launch(Normalize { spec, norm: if head < heads { query } else { key }, x, out });
-            }
-        });
+        let Sizes {
+            heads,
+            kv_heads,
+            head_width,
+            ..
+        } = self.sizes;
+        let spec = NormSpec {
+            kind: NormKind::Rms,
+            epsilon,
+        };
+        let [query, key] =
+            [NormId::Query(layer), NormId::Key(layer)].map(|id| self.weights.norm(id));
+        self.pool.each_row(
+            &mut self.space.slots[Slot::Qkv],
+            self.sizes.qkv_width(),
+            |_, qkv| {
+                let x = &mut [0.0; Sizes::MAX_HEAD_WIDTH][..head_width];
+                for (head, out) in qkv
+                    .chunks_mut(head_width)
+                    .take(heads + kv_heads)
+                    .enumerate()
+                {
+                    x.copy_from_slice(out);
+                    launch(Normalize {
+                        spec,
+                        norm: if head < heads { query } else { key },
+                        x,
+                        out,
+                    });
+                }
+            },
+        );
     }
 
     fn multiply(&mut self, product: Product, mut prepared: Option<(Slot, Format)>) {
-        let Space { slots, result, routes, grouped, operands, .. } = &mut *self.space;
+        let Space {
+            slots,
+            result,
+            routes,
+            grouped,
+            operands,
+            ..
+        } = &mut *self.space;
         let pool = self.pool;
         let (bands, bias) = self.weights.operands(product, self.logit_bias);
         let width = product.to.width(self.sizes);
         let (inputs, slot) = slots.pair(product.from, product.to);
-        let out = if product.combine == Combine::Replace { &mut *slot } else { &mut *result };
+        let out = if product.combine == Combine::Replace {
+            &mut *slot
+        } else {
+            &mut *result
+        };
         out.resize(inputs.len() / product.from.width(self.sizes) * width, 0.0);
         let mut first = 0;
         let columns = bands[0].shape.columns;
@@ -143,7 +211,12 @@ impl Pass<'_, '_, '_> {
                 for (expert, own, inputs) in routes::by_expert(routes, inputs, columns) {
                     band.prepare(pool, &inputs, operands);
                     grouped.resize(own.len() * rows, 0.0);
-                    let factors = Factors { first_row: expert * rows, columns, inputs: &inputs, operands };
+                    let factors = Factors {
+                        first_row: expert * rows,
+                        columns,
+                        inputs: &inputs,
+                        operands,
+                    };
                     band.apply(pool, factors, &[], Piece::whole(grouped, rows));
                     own.iter()
                         .zip(grouped.chunks(rows))
@@ -157,7 +230,12 @@ impl Pass<'_, '_, '_> {
             if product.to == Slot::Logits && !self.extras.shortlist.is_empty() {
                 out.fill(BARRED);
                 for rows in self.extras.shortlist {
-                    let factors = Factors { first_row: rows.start, columns, inputs, operands };
+                    let factors = Factors {
+                        first_row: rows.start,
+                        columns,
+                        inputs,
+                        operands,
+                    };
                     band.apply(
                         pool,
                         factors,
@@ -168,9 +246,19 @@ impl Pass<'_, '_, '_> {
                 continue;
             }
             let rows = first..first + band.shape.rows;
-            let factors = Factors { first_row: 0, columns, inputs, operands };
+            let factors = Factors {
+                first_row: 0,
+                columns,
+                inputs,
+                operands,
+            };
             first = rows.end;
-            band.apply(pool, factors, bias.get(rows.clone()).unwrap_or_default(), Piece::band(out, width, rows));
+            band.apply(
+                pool,
+                factors,
+                bias.get(rows.clone()).unwrap_or_default(),
+                Piece::band(out, width, rows),
+            );
         }
         if let Some(activation) = product.activation {
             pool.each_row(out, width, |_, values| launch(Activate(activation, values)));
@@ -187,7 +275,14 @@ impl Pass<'_, '_, '_> {
     }
 
     fn attend(&mut self, attention: steps::Attention) {
-        let steps::Attention { layer, score_divisor, window, is_causal, rotations, is_last } = attention;
+        let steps::Attention {
+            layer,
+            score_divisor,
+            window,
+            is_causal,
+            rotations,
+            is_last,
+        } = attention;
         let Space { slots, shares, .. } = &mut *self.space;
         let sizes = self.sizes;
         let qkv_width = sizes.qkv_width();
@@ -196,26 +291,51 @@ impl Pass<'_, '_, '_> {
         slots[Slot::Attended].resize(tokens * query_width, 0.0);
         let mut first = 0;
         let mut kept = 0;
-        for SequenceInput { cache, tokens, outputs } in self.inputs.iter_mut() {
+        for SequenceInput {
+            cache,
+            tokens,
+            outputs,
+        } in self.inputs.iter_mut()
+        {
             let own = first * qkv_width..(first + tokens.len()) * qkv_width;
             if let Some(table) = rotations {
-                let rotations = self.rotations.table().chunks(self.rotations.stride()).skip(cache.tokens);
-                for (qkv, rotation) in slots[Slot::Qkv][own.clone()].chunks_mut(qkv_width).zip(rotations) {
-                    rotate(&mut qkv[..query_width + sizes.kv_width()], &rotation[table..][..sizes.head_width]);
+                let rotations = self
+                    .rotations
+                    .table()
+                    .chunks(self.rotations.stride())
+                    .skip(cache.tokens);
+                for (qkv, rotation) in slots[Slot::Qkv][own.clone()]
+                    .chunks_mut(qkv_width)
+                    .zip(rotations)
+                {
+                    rotate(
+                        &mut qkv[..query_width + sizes.kv_width()],
+                        &rotation[table..][..sizes.head_width],
+                    );
                 }
             }
             let (qkv, attended) = slots.pair(Slot::Qkv, Slot::Attended);
             let start = cache.tokens;
             let cache = cache.keys_and_values(layer);
             cache.write(sizes, start, &qkv[own.clone()]);
-            // Once the last layer has their keys and values, the positions that nobody reads are done.
+            // Once the last layer has their keys and values, the positions that nobody reads are
+            // done.
             let done = if is_last { tokens.len() - *outputs } else { 0 };
             let position = start + done;
             let qkv = &qkv[own][done * qkv_width..];
             let going_on = tokens.len() - done;
             let out = &mut attended[kept * query_width..][..going_on * query_width];
             let end = (!is_causal).then_some(start + tokens.len());
-            Attention { sizes, cache, score_divisor, window, position, end, qkv }.mix(self.pool, out, shares);
+            Attention {
+                sizes,
+                cache,
+                score_divisor,
+                window,
+                position,
+                end,
+                qkv,
+            }
+            .mix(self.pool, out, shares);
             first += tokens.len();
             kept += going_on;
         }
@@ -231,7 +351,9 @@ impl Pass<'_, '_, '_> {
         out.resize(gates.len() / 3, 0.0);
         let mut rows = gates.chunks(3 * width).zip(out.chunks_mut(width));
         for SequenceInput { cache, tokens, .. } in self.inputs.iter_mut() {
-            for (position, (gates, out)) in (cache.tokens..cache.tokens + tokens.len()).zip(&mut rows) {
+            for (position, (gates, out)) in
+                (cache.tokens..cache.tokens + tokens.len()).zip(&mut rows)
+            {
                 convolve(
                     gates,
                     self.weights.taps(layer),
@@ -249,7 +371,10 @@ impl Pass<'_, '_, '_> {
         let mut end = 0;
         let mut kept = 0;
         if stream.len() > width * self.inputs.iter().map(|input| input.outputs).sum::<usize>() {
-            for SequenceInput { tokens, outputs, .. } in self.inputs.iter() {
+            for SequenceInput {
+                tokens, outputs, ..
+            } in self.inputs.iter()
+            {
                 end += tokens.len();
                 stream.copy_within((end - outputs) * width..end * width, kept * width);
                 kept += outputs;

@@ -1,4 +1,5 @@
-//! The engine's backend on the CPU: SIMD in the browser, AVX2 or NEON natively, and their dot products where there are any.
+//! The engine's backend on the CPU: SIMD in the browser, AVX2 or NEON natively, and their dot
+//! products where there are any.
 
 mod backend;
 mod cache;

@@ -1,7 +1,7 @@
 //! Chooses a matrix's instruction set.
 //!
-//! A browser does not say which processor it has, and each of relaxed SIMD's dot products is one instruction on some and
-//! three on others. So there they are timed, once in a worker's life.
+//! A browser does not say which processor it has, and each of relaxed SIMD's dot products is one
+//! instruction on some and three on others. So there they are timed, once in a worker's life.
 
 use std::sync::OnceLock;
 
@@ -12,7 +12,8 @@ use crate::formats;
 use crate::kernels::limits::BytePeak;
 use crate::simd::InstructionSet;
 
-/// A browser runs the first on code that it has not optimized yet. A whole product would take it too long to optimize.
+/// A browser runs the first on code that it has not optimized yet. A whole product would take it
+/// too long to optimize.
 const ROUNDS: usize = 10;
 /// Its clock can tick in milliseconds.
 const TURN: Duration = Duration::from_millis(2);
@@ -37,6 +38,15 @@ fn by_timing(sets: &[InstructionSet]) -> Option<InstructionSet> {
         }
         (launches / started.elapsed().as_secs_f64(), set)
     };
-    let turns = if sets.len() > 1 { ROUNDS * sets.len() } else { 0 };
-    sets.iter().cycle().take(turns).map(timed).max_by(|one, other| one.0.total_cmp(&other.0)).map(|best| best.1)
+    let turns = if sets.len() > 1 {
+        ROUNDS * sets.len()
+    } else {
+        0
+    };
+    sets.iter()
+        .cycle()
+        .take(turns)
+        .map(timed)
+        .max_by(|one, other| one.0.total_cmp(&other.0))
+        .map(|best| best.1)
 }

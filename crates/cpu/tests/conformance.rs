@@ -55,7 +55,11 @@ fn sixteen_bits_give_the_answers_of_f32() {
 
 #[test]
 fn a_masked_model_matches_pytorch() {
-    conformance::fills_masks_as_pytorch(|| CpuDevice, &conformance::fixtures().join("tiny-roberta"), "tiny-roberta");
+    conformance::fills_masks_as_pytorch(
+        || CpuDevice,
+        &conformance::fixtures().join("tiny-roberta"),
+        "tiny-roberta",
+    );
 }
 
 #[test]

@@ -33,8 +33,9 @@ pub trait Device: Clone {
 
     fn assemble(self, spec: Spec, weights: Weights<Self::Matrix>) -> Result<Self::Backend, Error>;
 
-    /// Fits the backend's kernels to this device, and returns their times if it took any. With `is_forced` it takes them
-    /// whatever the store holds. Nothing else may use the device meanwhile.
+    /// Fits the backend's kernels to this device, and returns their times if it took any. With
+    /// `is_forced` it takes them whatever the store holds. Nothing else may use the device
+    /// meanwhile.
     async fn tune(
         &self,
         _backend: &mut Self::Backend,
@@ -45,7 +46,8 @@ pub trait Device: Clone {
     }
 }
 
-/// Keeps what tuning found, under keys of hexadecimal digits. What it cannot keep is measured again, so it has no errors.
+/// Keeps what tuning found, under keys of hexadecimal digits. What it cannot keep is measured
+/// again, so it has no errors.
 pub trait TuningStore {
     async fn recall(&self, key: &str) -> Option<String>;
 
@@ -57,7 +59,8 @@ pub struct SequenceInput<'a, Cache> {
     /// It grows to hold `tokens`.
     pub cache: &'a mut Cache,
     pub tokens: &'a [TokenId],
-    /// How many of the last positions give a row of output. The others skip the vocabulary projection.
+    /// How many of the last positions give a row of output. The others skip the vocabulary
+    /// projection.
     pub outputs: usize,
 }
 
@@ -83,7 +86,8 @@ pub trait Backend {
     /// The keys and values of one sequence. It starts empty, and grows with its tokens.
     type Cache: Default;
 
-    /// The most tokens of a prompt that it is given at once. The listener can stop the lane between those.
+    /// The most tokens of a prompt that it is given at once. The listener can stop the lane between
+    /// those.
     const PREFILL_TOKENS: usize = 64;
 
     fn spec(&self) -> &Spec;
@@ -94,7 +98,8 @@ pub trait Backend {
 
     fn weight_bytes(&self) -> u64;
 
-    /// Returns how many of the host's threads it now computes on. Its results do not depend on that.
+    /// Returns how many of the host's threads it now computes on. Its results do not depend on
+    /// that.
     fn set_threads(&mut self, _threads: usize) -> usize {
         1
     }
@@ -102,13 +107,14 @@ pub trait Backend {
     /// The backend calls it now and then during a pass over several tokens.
     fn set_pause(&mut self, _pause: Pause) {}
 
-    /// Reads the weights that a token reads, this many times, computes nothing, and returns their bytes.
-    /// `None` if it has no such pass.
+    /// Reads the weights that a token reads, this many times, computes nothing, and returns their
+    /// bytes. `None` if it has no such pass.
     async fn read_weights(&self, _passes: usize) -> Result<Option<u64>, Error> {
         Ok(None)
     }
 
-    /// Makes the multiplications of one of a prompt's tokens, this many times, and reads no weight. Returns whether it can.
+    /// Makes the multiplications of one of a prompt's tokens, this many times, and reads no weight.
+    /// Returns whether it can.
     fn multiply_without_reading(&self, _tokens: usize) -> bool {
         false
     }
@@ -116,13 +122,16 @@ pub trait Backend {
     /// From now on a token goes through this many experts, which are at most as many as at first.
     fn set_experts(&mut self, count: usize);
 
-    /// The experts that a new sequence's tokens go through: by sparse layer, then by token, the best first.
+    /// The experts that a new sequence's tokens go through: by sparse layer, then by token, the
+    /// best first.
     async fn routes(&mut self, _tokens: &[TokenId]) -> Result<Vec<Vec<u8>>, Error> {
-        Err(Error::Unsupported("a record of its experts on this backend".into()))
+        Err(Error::Unsupported(
+            "a record of its experts on this backend".into(),
+        ))
     }
 
-    /// One pass of a masked model over a whole text. Its tokens come in any order, each with its position, and the last
-    /// `outputs` give logits. Those are at most `Strategy::MAX_BLOCK`.
+    /// One pass of a masked model over a whole text. Its tokens come in any order, each with its
+    /// position, and the last `outputs` give logits. Those are at most `Strategy::MAX_BLOCK`.
     async fn run_masked(
         &mut self,
         _tokens: &[TokenId],
@@ -140,14 +149,15 @@ pub trait Backend {
     /// A copy that goes on by itself.
     fn fork(&mut self, cache: &Self::Cache) -> Result<Self::Cache, Error>;
 
-    /// Saves the cache as it is now, so that `restore` can come back to it. Only a mixer that overwrites its state, as a
-    /// recurrence does, has work here: attention and convolutions keep a row for every position.
+    /// Saves the cache as it is now, so that `restore` can come back to it. Only a mixer that
+    /// overwrites its state, as a recurrence does, has work here: attention and convolutions
+    /// keep a row for every position.
     fn save(&mut self, _cache: &mut Self::Cache) -> Result<(), Error> {
         Ok(())
     }
 
-    /// Takes the cache back to the latest state that it still has of its first `tokens` tokens, and returns how many
-    /// tokens it then holds. The caller runs the others again.
+    /// Takes the cache back to the latest state that it still has of its first `tokens` tokens, and
+    /// returns how many tokens it then holds. The caller runs the others again.
     fn restore(&mut self, cache: &mut Self::Cache, tokens: usize) -> usize;
 
     /// From now on adds `bias`, one value per token, to every row of logits.
@@ -164,15 +174,22 @@ pub trait Backend {
         rows: &mut Vec<f32>,
     ) -> Result<(), Error>;
 
-    async fn run(&mut self, inputs: &mut [SequenceInput<'_, Self::Cache>], output: Output) -> Result<Vec<f32>, Error> {
+    async fn run(
+        &mut self,
+        inputs: &mut [SequenceInput<'_, Self::Cache>],
+        output: Output,
+    ) -> Result<Vec<f32>, Error> {
         let mut rows = Vec::new();
-        self.run_into(inputs, output, &mut rows).await.map(|()| rows)
+        self.run_into(inputs, output, &mut rows)
+            .await
+            .map(|()| rows)
     }
 
     /// Runs `tokens`, then picks up to `limit` more, each from the ones before. The cache
     /// may afterwards hold tokens that the sink did not want.
     ///
-    /// A backend that is far from the host overrides this to sample where its logits are, unless the sampler is guided.
+    /// A backend that is far from the host overrides this to sample where its logits are, unless
+    /// the sampler is guided.
     async fn decode(
         &mut self,
         cache: &mut Self::Cache,
@@ -184,7 +201,8 @@ pub trait Backend {
         decode_on_host(self, cache, tokens, sampler, limit, sink).await
     }
 
-    /// Like `decode`, but it may pick only among the token ids of the `shortlist`, where that is faster.
+    /// Like `decode`, but it may pick only among the token ids of the `shortlist`, where that is
+    /// faster.
     async fn draft(
         &mut self,
         cache: &mut Self::Cache,
@@ -194,7 +212,9 @@ pub trait Backend {
         limit: usize,
     ) -> Result<Vec<TokenId>, Error> {
         let mut draft = Vec::new();
-        self.decode(cache, tokens, sampler, limit, &mut draft).await.map(|()| draft)
+        self.decode(cache, tokens, sampler, limit, &mut draft)
+            .await
+            .map(|()| draft)
     }
 }
 
@@ -211,7 +231,17 @@ pub async fn decode_on_host<B: Backend + ?Sized>(
     let mut logits = Vec::new();
     for count in 0..limit {
         let tokens = if count == 0 { tokens } else { &picked };
-        backend.run_into(&mut [SequenceInput { cache, tokens, outputs: 1 }], Output::Logits, &mut logits).await?;
+        backend
+            .run_into(
+                &mut [SequenceInput {
+                    cache,
+                    tokens,
+                    outputs: 1,
+                }],
+                Output::Logits,
+                &mut logits,
+            )
+            .await?;
         picked = [sampler.pick(&mut logits)?];
         if !sink.accept(&picked).await? {
             break;

@@ -9,23 +9,32 @@ pub enum Error {
     #[error("The prompt is empty. Type a few words for the model to continue.")]
     EmptyPrompt,
     #[error(
-        "The prompt is too long: it has {tokens} tokens, and this model's context holds {context}, the answer included. Shorten it."
+        "The prompt is too long: it has {tokens} tokens, and this model's context holds \
+         {context}, the answer included. Shorten it."
     )]
     PromptTooLong { tokens: usize, context: usize },
     #[error(
-        "The prompt is too long: its {bytes} bytes cannot fit this model's context of {context} tokens. Shorten it."
+        "The prompt is too long: its {bytes} bytes cannot fit this model's context of {context} \
+         tokens. Shorten it."
     )]
     PromptTooLarge { bytes: usize, context: usize },
-    #[error("The text has the token “{0}”, which is in this model's tokenizer but not in its weights. Take it out.")]
+    #[error(
+        "The text has the token “{0}”, which is in this model's tokenizer but not in its weights. \
+         Take it out."
+    )]
     TokenWithoutRow(String),
     /// `Description::load` answers it by using that head.
     #[error(
-        "The config has tie_word_embeddings on, but the weights have a head of their own. Set it to false in config.json."
+        "The config has tie_word_embeddings on, but the weights have a head of their own. Set it \
+         to false in config.json."
     )]
     HeadNotTied,
     #[error("The text is too short: it needs at least 2 tokens to be scored.")]
     TextTooShort,
-    #[error("No position of a window of {window} tokens is left after {unscored} unscored ones. Lower that count.")]
+    #[error(
+        "No position of a window of {window} tokens is left after {unscored} unscored ones. Lower \
+         that count."
+    )]
     NothingScored { window: usize, unscored: usize },
     #[error("The window must be from 2 to {context} tokens, this model's context. It is {window}.")]
     Window { window: usize, context: usize },
@@ -36,28 +45,35 @@ pub enum Error {
     #[error("{file} cannot be used: {cause}. Fetch the file again, or choose another model.")]
     BadFile { file: String, cause: String },
     #[error(
-        "{0} is missing. A model needs config.json, tokenizer.json and its safetensors files, or is one GGUF file."
+        "{0} is missing. A model needs config.json, tokenizer.json and its safetensors files, or \
+         is one GGUF file."
     )]
     Missing(String),
     #[error(
-        "This model has no tokenizer: its tokenizer.json is missing. Add that file, which transformers writes with save_pretrained, or choose another model."
+        "This model has no tokenizer: its tokenizer.json is missing. Add that file, which \
+         transformers writes with save_pretrained, or choose another model."
     )]
     NoTokenizer,
     #[error(
-        "This model has no chat template. Give it a plain prompt, or choose a chat model such as {}.",
+        "This model has no chat template. Give it a plain prompt, or choose a chat model such as \
+         {}.",
         default_model(true)
     )]
     NoTemplate,
-    #[error("The model's chat template failed ({0}). Change the messages, or give it a plain prompt.")]
+    #[error(
+        "The model's chat template failed ({0}). Change the messages, or give it a plain prompt."
+    )]
     Template(String),
     #[error(
-        "The two models have different tokenizers, so their predictions cannot be compared. Choose another reference."
+        "The two models have different tokenizers, so their predictions cannot be compared. \
+         Choose another reference."
     )]
     OtherTokenizer,
     #[error("The tensor {0} has a weight over 65,504, which f16 cannot hold. Choose bf16 or f32.")]
     BeyondF16(String),
     #[error(
-        "The {0} has another tokenizer, so its tokens mean nothing to this model. Choose the same model in another precision, or one of its family."
+        "The {0} has another tokenizer, so its tokens mean nothing to this model. Choose the same \
+         model in another precision, or one of its family."
     )]
     PartnerTokenizer(&'static str),
     #[error(
@@ -66,31 +82,50 @@ pub enum Error {
     )]
     Masked(&'static str),
     #[error(
-        "The strategy passes needs a masked language model, and this one writes from left to right. Choose one such as roberta-base, or remove the strategy."
+        "The strategy passes needs a masked language model, and this one writes from left to \
+         right. Choose one such as roberta-base, or remove the strategy."
     )]
     NotMasked,
     #[error(
-        "The strategy experts needs a mixture of experts, and this model is dense. Choose one such as granite-3.1-1b-a400m, or remove the strategy."
+        "The strategy experts needs a mixture of experts, and this model is dense. Choose one \
+         such as granite-3.1-1b-a400m, or remove the strategy."
     )]
     NotSparse,
     #[error(
-        "This model was trained with {trained} experts for each token, so experts must be from 1 to {trained}, not {asked}."
+        "This model was trained with {trained} experts for each token, so experts must be from 1 \
+         to {trained}, not {asked}."
     )]
     TooManyExperts { asked: usize, trained: usize },
-    #[error("This strategy needs a second model, and the lane has none. Name one in the lane's strategy.")]
+    #[error(
+        "This strategy needs a second model, and the lane has none. Name one in the lane's \
+         strategy."
+    )]
     NoPartner,
     #[error(
-        "This batch will not fit in memory: {sequences} sequences of {tokens} tokens need {needed} MB for their keys and values, and there is room for {free} MB. Use fewer sequences or fewer tokens."
+        "This batch will not fit in memory: {sequences} sequences of {tokens} tokens need \
+         {needed} MB for their keys and values, and there is room for {free} MB. Use fewer \
+         sequences or fewer tokens."
     )]
-    BatchTooLarge { sequences: usize, tokens: usize, needed: u64, free: u64 },
+    BatchTooLarge {
+        sequences: usize,
+        tokens: usize,
+        needed: u64,
+        free: u64,
+    },
     #[error(
-        "The text has grown too long for the memory: at {tokens} tokens, their keys and values need {megabytes} MB. Use a shorter prompt or fewer tokens."
+        "The text has grown too long for the memory: at {tokens} tokens, their keys and values \
+         need {megabytes} MB. Use a shorter prompt or fewer tokens."
     )]
     CacheFull { tokens: usize, megabytes: u64 },
     #[error(
-        "The prompt, {drafts} drafts and the workspace take {tokens} tokens, and this model's context holds {context}. Use fewer drafts or fewer tokens."
+        "The prompt, {drafts} drafts and the workspace take {tokens} tokens, and this model's \
+         context holds {context}. Use fewer drafts or fewer tokens."
     )]
-    DraftsTooLong { drafts: usize, tokens: usize, context: usize },
+    DraftsTooLong {
+        drafts: usize,
+        tokens: usize,
+        context: usize,
+    },
     /// Stop texts, choices, a schema, or a masked model's gap and passes, that cannot be kept to.
     #[error("{0}")]
     Constraint(String),
@@ -103,10 +138,13 @@ pub enum Error {
     #[error("{0}")]
     Remote(String),
     /// It has been removed, so the same request would download it again.
-    #[error("The stored {file} was damaged ({cause}) and has been removed. Try again to download it.")]
+    #[error(
+        "The stored {file} was damaged ({cause}) and has been removed. Try again to download it."
+    )]
     Stored { file: String, cause: String },
     #[error(
-        "{0} was removed from this device while it was loading, so its download has stopped. Try again to download it."
+        "{0} was removed from this device while it was loading, so its download has stopped. Try \
+         again to download it."
     )]
     Removed(String),
     /// A failure of the caller's own storage, in the caller's words.
@@ -119,11 +157,13 @@ pub enum Error {
     )]
     Unsupported(String),
     #[error(
-        "There is not enough memory for {megabytes} MB more. Close other tabs or programs, or choose a smaller model."
+        "There is not enough memory for {megabytes} MB more. Close other tabs or programs, or \
+         choose a smaller model."
     )]
     OutOfMemory { megabytes: usize },
     #[error(
-        "The model's scores are not finite numbers, so its weights are probably damaged. Remove it from the cache and fetch it again, or choose another model."
+        "The model's scores are not finite numbers, so its weights are probably damaged. Remove \
+         it from the cache and fetch it again, or choose another model."
     )]
     NotFinite,
     #[error("The GPU failed: {0}.")]
@@ -140,13 +180,22 @@ const WEB_PAGE: &str = "it is a web page, not a model file";
 impl Error {
     /// Whether a file is known not to exist.
     pub fn is_missing(&self) -> bool {
-        matches!(self, Self::Missing(_) | Self::Fetch(FetchError::Status { status: 404, .. }))
+        matches!(
+            self,
+            Self::Missing(_) | Self::Fetch(FetchError::Status { status: 404, .. })
+        )
     }
 
     pub(crate) fn may_mean_absent(&self) -> bool {
         match self {
             Self::BadFile { cause, .. } => cause == WEB_PAGE,
-            other => matches!(other, Self::Fetch(FetchError::Status { status: 401 | 403, .. })),
+            other => matches!(
+                other,
+                Self::Fetch(FetchError::Status {
+                    status: 401 | 403,
+                    ..
+                })
+            ),
         }
     }
 
@@ -164,7 +213,10 @@ impl Error {
     pub fn in_stored(self, name: &str) -> Self {
         match self {
             Self::BadFile { cause, .. } | Self::Fetch(FetchError::Damaged { cause, .. }) => {
-                Self::Stored { file: name.into(), cause }
+                Self::Stored {
+                    file: name.into(),
+                    cause,
+                }
             }
             other => other,
         }
@@ -173,7 +225,10 @@ impl Error {
     #[cold]
     #[inline(never)]
     pub(crate) fn bad_file(file: impl AsRef<str>, cause: impl ToString) -> Self {
-        Self::BadFile { file: file.as_ref().to_owned(), cause: cause.to_string() }
+        Self::BadFile {
+            file: file.as_ref().to_owned(),
+            cause: cause.to_string(),
+        }
     }
 
     /// A file that does not parse. Names the usual impostors, or else gives the parser's `cause`.

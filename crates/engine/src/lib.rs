@@ -39,8 +39,8 @@ pub use model::tensor::{MatrixId, Role};
 pub use model::weights::{Head, Layer, Linear, Norm, Weights};
 pub use photofinish_protocol::lens::{MatrixKind, Part};
 pub use photofinish_protocol::{
-    Completion, CompletionRequest, Constraints, Precision, Prompt, Sampling, StopReason, Strategy, TokenId, Tuned,
-    VariantTime,
+    Completion, CompletionRequest, Constraints, Precision, Prompt, Sampling, StopReason, Strategy,
+    TokenId, Tuned, VariantTime,
 };
 pub use quant::calibration::mixed_passage;
 pub use quant::format::Format;

@@ -43,17 +43,25 @@ pub fn exp(x: f32) -> f32 {
     f32::from_bits(series.to_bits().wrapping_add(shifted.to_bits() << 23))
 }
 
-/// `x` times the normal distribution's share below it. That is Abramowitz and Stegun's 7.1.26, which is within 1.5e-7.
+/// `x` times the normal distribution's share below it. That is Abramowitz and Stegun's 7.1.26,
+/// which is within 1.5e-7.
 #[inline(always)]
 pub fn exact_gelu(x: f32) -> f32 {
     let t = 1.0 / (1.0 + 0.231_641_9 * x.abs());
-    let series = t * (0.254_829_6 + t * (-0.284_496_74 + t * (1.421_413_7 + t * (-1.453_152 + t * 1.061_405_4))));
+    let series = t
+        * (0.254_829_6
+            + t * (-0.284_496_74 + t * (1.421_413_7 + t * (-1.453_152 + t * 1.061_405_4))));
     larger(x, 0.0) - 0.5 * x.abs() * series * exp(-0.5 * x * x)
 }
 
 /// Folds `term` of each value into `start` with an associative `combine`.
 #[inline(always)]
-fn reduce(values: &[f32], start: f32, term: impl Fn(f32) -> f32, combine: impl Fn(f32, f32) -> f32) -> f32 {
+fn reduce(
+    values: &[f32],
+    start: f32,
+    term: impl Fn(f32) -> f32,
+    combine: impl Fn(f32, f32) -> f32,
+) -> f32 {
     let (chunks, rest) = values.as_chunks::<PARTIALS>();
     let mut partials = [start; PARTIALS];
     for chunk in chunks {
@@ -109,15 +117,25 @@ pub fn all_finite(values: &[f32]) -> bool {
 /// The index of the first largest value.
 pub fn argmax(values: &[f32]) -> usize {
     let most = max(values);
-    // A search that can stop early is not vectorized, so it runs only over the stretch that has the value.
-    let start = values.chunks(256).position(|stretch| max(stretch) == most).unwrap_or(0) * 256;
-    start + values[start..].iter().position(|&value| value == most).unwrap_or(0)
+    // A search that can stop early is not vectorized, so it runs only over the stretch that has the
+    // value.
+    let start = values
+        .chunks(256)
+        .position(|stretch| max(stretch) == most)
+        .unwrap_or(0)
+        * 256;
+    start
+        + values[start..]
+            .iter()
+            .position(|&value| value == most)
+            .unwrap_or(0)
 }
 
 /// `len` zeros, or an error where a plain allocation would abort.
 pub fn zeros<T: bytemuck::Pod>(len: usize) -> Result<Vec<T>, Error> {
-    bytemuck::allocation::try_zeroed_vec(len)
-        .map_err(|()| Error::OutOfMemory { megabytes: len.div_ceil(1_000_000) * size_of::<T>() })
+    bytemuck::allocation::try_zeroed_vec(len).map_err(|()| Error::OutOfMemory {
+        megabytes: len.div_ceil(1_000_000) * size_of::<T>(),
+    })
 }
 
 #[cfg(test)]
@@ -136,9 +154,13 @@ mod tests {
 
     #[test]
     fn exact_gelu_has_the_values_of_the_normal_distribution() {
-        for (x, share) in
-            [(-3.0, 0.001_349_898), (-1.0, 0.158_655_25), (0.5, 0.691_462_5), (2.0, 0.977_249_9), (40.0, 1.0)]
-        {
+        for (x, share) in [
+            (-3.0, 0.001_349_898),
+            (-1.0, 0.158_655_25),
+            (0.5, 0.691_462_5),
+            (2.0, 0.977_249_9),
+            (40.0, 1.0),
+        ] {
             assert!((exact_gelu(x) / x - share).abs() < 3e-7, "{x}");
         }
     }
@@ -172,6 +194,9 @@ mod tests {
 
     #[test]
     fn rounds_to_nearest() {
-        assert_eq!([-32767.4, -1.6, -0.4, 0.6, 126.51].map(round), [-32767, -2, 0, 1, 127]);
+        assert_eq!(
+            [-32767.4, -1.6, -0.4, 0.6, 126.51].map(round),
+            [-32767, -2, 0, 1, 127]
+        );
     }
 }

@@ -1,4 +1,5 @@
-//! Shares out the rounding of weights, and the calibration before it, where the standard library has threads.
+//! Shares out the rounding of weights, and the calibration before it, where the standard library
+//! has threads.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 

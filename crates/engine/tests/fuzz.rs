@@ -5,7 +5,9 @@ use std::collections::HashMap;
 
 use photofinish_engine::conformance::{files, fixtures, tiny_models, try_load};
 use photofinish_engine::plain::PlainDevice;
-use photofinish_engine::{Description, Format, Lane, Precision, Prompt, Role, Sampling, Silent, Tokenizer};
+use photofinish_engine::{
+    Description, Format, Lane, Precision, Prompt, Role, Sampling, Silent, Tokenizer,
+};
 use photofinish_fuzz::fuzz;
 use pollster::block_on;
 use serde_json::json;
@@ -16,25 +18,40 @@ fn folder(name: &str) -> Folder {
     files(&fixtures().join(name))
 }
 
-fn writes(folder: &Folder, name: &str, file: Vec<u8>, precision: Precision, prompt: &Prompt) -> bool {
+fn writes(
+    folder: &Folder,
+    name: &str,
+    file: Vec<u8>,
+    precision: Precision,
+    prompt: &Prompt,
+) -> bool {
     let mut folder = folder.clone();
     folder.insert(name.into(), file);
     let lane = try_load(PlainDevice, folder, precision);
-    lane.and_then(|mut lane| block_on(lane.generate(prompt, 2, Sampling::READABLE, &mut Silent))).is_ok()
+    lane.and_then(|mut lane| block_on(lane.generate(prompt, 2, Sampling::READABLE, &mut Silent)))
+        .is_ok()
 }
 
 fn fuzz_file(name: &str, rounds: usize, good: &[&[u8]], folder: &Folder, prompt: &Prompt) {
-    fuzz(name, rounds, good, |file| writes(folder, name, file.to_vec(), Precision::F32, prompt));
+    fuzz(name, rounds, good, |file| {
+        writes(folder, name, file.to_vec(), Precision::F32, prompt)
+    });
 }
 
 #[test]
 fn safetensors() {
     let folder = folder("tiny-gpt2");
     let whole = &folder["model.safetensors"];
-    let (header, data) = whole[8..].split_at(u64::from_le_bytes(whole[..8].try_into().unwrap()) as usize);
+    let (header, data) =
+        whole[8..].split_at(u64::from_le_bytes(whole[..8].try_into().unwrap()) as usize);
     fuzz("safetensors", 1000, &[header], |header| {
         // Mostly with its true length, so that the header is read at all.
-        let length = header.len() as u64 ^ if header.len() % 16 == 1 { 1 << (header.len() / 16 % 64) } else { 0 };
+        let length = header.len() as u64
+            ^ if header.len() % 16 == 1 {
+                1 << (header.len() / 16 % 64)
+            } else {
+                0
+            };
         writes(
             &folder,
             "model.safetensors",
@@ -48,13 +65,22 @@ fn safetensors() {
 fn fuzz_gguf(whole: &[u8], rounds: usize) {
     let (header, data) = whole.split_at(14_000);
     fuzz("gguf", rounds, &[header], |header| {
-        writes(&Folder::new(), "m.gguf", [header, data].concat(), Precision::Int4, &"é".into())
+        writes(
+            &Folder::new(),
+            "m.gguf",
+            [header, data].concat(),
+            Precision::Int4,
+            &"é".into(),
+        )
     });
 }
 
 #[test]
 fn gguf() {
-    fuzz_gguf(&std::fs::read(fixtures().join("tiny-llama-v1.gguf")).unwrap(), 1500);
+    fuzz_gguf(
+        &std::fs::read(fixtures().join("tiny-llama-v1.gguf")).unwrap(),
+        1500,
+    );
 }
 
 /// Its layers are in several formats, and some of its biases are in the metadata.
@@ -63,27 +89,49 @@ fn gguf_of_a_mixed_plan() {
     let mut folder = folder("tiny-qwen2");
     let mut whole = Vec::new();
     let description = block_on(Description::read(&mut folder)).unwrap();
-    let plan = description.plan_by(|id| if id.role == Role::Value { Format::Q8_0 } else { Format::Q4_0 }).unwrap();
+    let plan = description
+        .plan_by(|id| {
+            if id.role == Role::Value {
+                Format::Q8_0
+            } else {
+                Format::Q4_0
+            }
+        })
+        .unwrap();
     let lane = block_on(description.load_planned(&mut folder, PlainDevice, &plan, None)).unwrap();
     let out = |bytes: &[u8]| {
         whole.extend(bytes);
         Ok(())
     };
-    description.write_gguf(&lane, "tiny", None, false, out).unwrap();
+    description
+        .write_gguf(&lane, "tiny", None, false, out)
+        .unwrap();
     fuzz_gguf(&whole, 500);
 }
 
 #[test]
 fn config() {
     let folders: Vec<Folder> = tiny_models().map(|path| files(&path)).collect();
-    let configs: Vec<&[u8]> = folders.iter().map(|folder| &folder["config.json"][..]).collect();
+    let configs: Vec<&[u8]> = folders
+        .iter()
+        .map(|folder| &folder["config.json"][..])
+        .collect();
     let family = |config: &[u8]| {
         let json: serde_json::Value = serde_json::from_slice(config).ok()?;
         Some((json["model_type"].clone(), json["hidden_size"].clone()))
     };
     fuzz("config", 600, &configs, |config| {
-        let own = configs.iter().position(|good| family(good) == family(config)).unwrap_or(0);
-        writes(&folders[own], "config.json", config.to_vec(), Precision::F32, &"é".into())
+        let own = configs
+            .iter()
+            .position(|good| family(good) == family(config))
+            .unwrap_or(0);
+        writes(
+            &folders[own],
+            "config.json",
+            config.to_vec(),
+            Precision::F32,
+            &"é".into(),
+        )
     });
 }
 
@@ -103,10 +151,17 @@ fn prepared_weights() {
     let (heads, bodies) = records.take();
     fuzz("prepared weights", 1000, &[&heads], |heads| {
         let mut replay = description.replay(PlainDevice, &plan);
-        let fed =
-            heads.chunks(24).zip(&bodies).try_for_each(|(head, body)| block_on(replay.feed(&[head, body].concat())));
-        let lane = fed.and_then(|()| replay.finish()).map(|backend| Lane::new(backend, description.tokenizer.clone()));
-        lane.and_then(|mut lane| block_on(lane.generate(&"é".into(), 2, Sampling::READABLE, &mut Silent))).is_ok()
+        let fed = heads
+            .chunks(24)
+            .zip(&bodies)
+            .try_for_each(|(head, body)| block_on(replay.feed(&[head, body].concat())));
+        let lane = fed
+            .and_then(|()| replay.finish())
+            .map(|backend| Lane::new(backend, description.tokenizer.clone()));
+        lane.and_then(|mut lane| {
+            block_on(lane.generate(&"é".into(), 2, Sampling::READABLE, &mut Silent))
+        })
+        .is_ok()
     });
 }
 
@@ -114,19 +169,39 @@ fn prepared_weights() {
 fn shard_index() {
     let mut folder = folder("tiny-llama");
     let whole = folder.remove("model.safetensors").unwrap();
-    let header: serde_json::Map<_, _> =
-        serde_json::Deserializer::from_slice(&whole[8..]).into_iter().next().unwrap().unwrap();
-    let map: HashMap<_, _> = header.keys().map(|tensor| (tensor, "a.safetensors")).collect();
+    let header: serde_json::Map<_, _> = serde_json::Deserializer::from_slice(&whole[8..])
+        .into_iter()
+        .next()
+        .unwrap()
+        .unwrap();
+    let map: HashMap<_, _> = header
+        .keys()
+        .map(|tensor| (tensor, "a.safetensors"))
+        .collect();
     folder.insert("a.safetensors".into(), whole);
     let index = json!({"weight_map": map}).to_string();
-    fuzz_file("model.safetensors.index.json", 300, &[index.as_bytes()], &folder, &"é".into());
+    fuzz_file(
+        "model.safetensors.index.json",
+        300,
+        &[index.as_bytes()],
+        &folder,
+        &"é".into(),
+    );
 }
 
 #[test]
 fn tokenizer() {
     let folder = folder("tiny-gpt2");
-    let compact = serde_json::from_slice::<serde_json::Value>(&folder["tokenizer.json"]).unwrap().to_string();
-    fuzz_file("tokenizer.json", 400, &[compact.as_bytes()], &folder, &"é the".into());
+    let compact = serde_json::from_slice::<serde_json::Value>(&folder["tokenizer.json"])
+        .unwrap()
+        .to_string();
+    fuzz_file(
+        "tokenizer.json",
+        400,
+        &[compact.as_bytes()],
+        &folder,
+        &"é the".into(),
+    );
 }
 
 /// Small, so that most mutations land in the steps that Llama's tokenizers have.
@@ -150,15 +225,23 @@ fn tokenizer_steps() {
         ]},
         "model": {"type": "BPE", "byte_fallback": true, "vocab": {"s": 0, "_": 1, "a": 2, "_a": 3, "<0xC3>": 4}, "merges": ["_ a"]},
     });
-    fuzz("tokenizer steps", 3000, &[tokenizer.to_string().as_bytes()], |file| {
-        let round_trip = |tokenizer: Tokenizer| tokenizer.pieces(&tokenizer.encode_prompt(&"é a s  a".into(), 99)?);
-        Tokenizer::from_json(file).and_then(round_trip).is_ok()
-    });
+    fuzz(
+        "tokenizer steps",
+        3000,
+        &[tokenizer.to_string().as_bytes()],
+        |file| {
+            let round_trip = |tokenizer: Tokenizer| {
+                tokenizer.pieces(&tokenizer.encode_prompt(&"é a s  a".into(), 99)?)
+            };
+            Tokenizer::from_json(file).and_then(round_trip).is_ok()
+        },
+    );
 }
 
 #[test]
 fn chat_template() {
-    let source = "{% for m in messages[:9] %}{% set n = loop.index * 2 %}{{ bos_token ~ m.role[0] * n + m['content'].strip() }}{% endfor %}";
+    let source = "{% for m in messages[:9] %}{% set n = loop.index * 2 %}{{ bos_token ~ m.role[0] \
+                  * n + m['content'].strip() }}{% endfor %}";
     let config =
         json!({"chat_template": [{"name": "default", "template": source}], "bos_token": {"content": "a"}}).to_string();
     fuzz_file(

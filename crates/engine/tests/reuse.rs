@@ -3,8 +3,8 @@
 use photofinish_engine::conformance::{fixtures, load};
 use photofinish_engine::plain::{Plain, PlainDevice};
 use photofinish_engine::{
-    Backend, CompletionRequest, Error, Lane, Output, Part, Precision, Prompt, Sampling, SequenceInput, Silent, Spec,
-    Strategy, TokenId,
+    Backend, CompletionRequest, Error, Lane, Output, Part, Precision, Prompt, Sampling,
+    SequenceInput, Silent, Spec, Strategy, TokenId,
 };
 use pollster::block_on;
 
@@ -74,14 +74,20 @@ impl Backend for Counted {
 
 #[test]
 fn a_next_turn_or_a_new_end_runs_only_its_own_tokens_and_a_timed_run_all() {
-    let Lane { backend, tokenizer, .. } = load(PlainDevice, &fixtures().join("tiny-llama"), Precision::F32);
+    let Lane {
+        backend, tokenizer, ..
+    } = load(PlainDevice, &fixtures().join("tiny-llama"), Precision::F32);
     let mut lane = Lane::new(Counted(backend, 0, Memory::Anywhere), tokenizer);
     // The prompt's tokens that were run, and the answer.
     let mut write = |ids: &[TokenId], is_timed| {
         let prompt = Prompt::Tokens(ids.to_vec());
         lane.backend.1 = 0;
         let answer = match is_timed {
-            true => block_on(lane.time(&CompletionRequest::plain(prompt, 5, Sampling::GREEDY), &mut Silent)).unwrap(),
+            true => block_on(lane.time(
+                &CompletionRequest::plain(prompt, 5, Sampling::GREEDY),
+                &mut Silent,
+            ))
+            .unwrap(),
             false => block_on(lane.generate(&prompt, 5, Sampling::GREEDY, &mut Silent)).unwrap(),
         };
         (lane.backend.1 + 1 - answer.ids.len(), answer.ids)
@@ -103,19 +109,30 @@ fn a_cache_that_goes_back_only_to_saved_states_gives_the_same_answers() {
     let first: Vec<_> = (10..100).map(TokenId).collect();
     let new_end = [&first[..80], &first[70..75]].concat();
     let write_all = |memory| {
-        let Lane { backend, tokenizer, .. } = load(PlainDevice, &fixtures().join("tiny-llama"), Precision::F32);
+        let Lane {
+            backend, tokenizer, ..
+        } = load(PlainDevice, &fixtures().join("tiny-llama"), Precision::F32);
         let mut lane = Lane::new(Counted(backend, 0, memory), tokenizer);
-        let turns = [(&first, Strategy::Plain), (&first, Strategy::Plain), (&new_end, Strategy::Lookup)];
+        let turns = [
+            (&first, Strategy::Plain),
+            (&first, Strategy::Plain),
+            (&new_end, Strategy::Lookup),
+        ];
         turns.map(|(ids, strategy)| {
             let plain = CompletionRequest::plain(Prompt::Tokens(ids.clone()), 12, Sampling::GREEDY);
             lane.backend.1 = 0;
-            let answer = block_on(lane.complete(&CompletionRequest { strategy, ..plain }, &mut Silent)).unwrap();
+            let answer =
+                block_on(lane.complete(&CompletionRequest { strategy, ..plain }, &mut Silent))
+                    .unwrap();
             (answer.ids, lane.backend.1)
         })
     };
     let expected = write_all(Memory::Anywhere);
     let found = write_all(Memory::Saved(Vec::new()));
-    assert_eq!(found.clone().map(|(ids, _)| ids), expected.clone().map(|(ids, _)| ids));
+    assert_eq!(
+        found.clone().map(|(ids, _)| ids),
+        expected.clone().map(|(ids, _)| ids)
+    );
     // The repeated prompt goes on from its first pass of 64 tokens.
     assert_eq!(found[1].1, expected[1].1 + 89 - 64);
 }

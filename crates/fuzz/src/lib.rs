@@ -1,6 +1,8 @@
-//! Feeds seeded mutations of good input to a parser, and fails on a panic, a hang or an oversized allocation.
+//! Feeds seeded mutations of good input to a parser, and fails on a panic, a hang or an oversized
+//! allocation.
 //!
-//! That is a short pass, and the same every time. Under `scripts/fuzz`, the same tests run a guided fuzzer instead.
+//! That is a short pass, and the same every time. Under `scripts/fuzz`, the same tests run a guided
+//! fuzzer instead.
 
 #[cfg(fuzzing)]
 mod guided;
@@ -20,7 +22,8 @@ const MOST_SURVIVORS: usize = 200;
 /// Saves an input, and says where.
 fn keep(name: &str, input: &[u8]) -> String {
     let path = std::env::temp_dir().join(format!("photofinish-fuzz-{name}"));
-    std::fs::write(&path, input).map_or_else(|cause| cause.to_string(), |()| path.display().to_string())
+    std::fs::write(&path, input)
+        .map_or_else(|cause| cause.to_string(), |()| path.display().to_string())
 }
 
 /// Gets each input as its turn begins.
@@ -41,9 +44,13 @@ fn watch(name: &str, inputs: &Receiver<Vec<u8>>) {
     std::process::exit(1);
 }
 
-/// `parse` says whether it accepted the input, which it must for each of `good`, and must not for every mutant.
+/// `parse` says whether it accepted the input, which it must for each of `good`, and must not for
+/// every mutant.
 pub fn fuzz(name: &str, rounds: usize, good: &[&[u8]], mut parse: impl FnMut(&[u8]) -> bool) {
-    assert!(good.iter().all(|input| parse(input)), "{name} refuses a good input");
+    assert!(
+        good.iter().all(|input| parse(input)),
+        "{name} refuses a good input"
+    );
     #[cfg(fuzzing)]
     guided::fuzz(good, &mut parse);
     let mut random = fastrand::Rng::with_seed(1);
@@ -55,11 +62,19 @@ pub fn fuzz(name: &str, rounds: usize, good: &[&[u8]], mut parse: impl FnMut(&[u
         let (sender, inputs) = channel();
         scope.spawn(move || watch(name, &inputs));
         for _ in 0..rounds {
-            let survivor = random.choice(&survivors).filter(|_| random.bool()).map(Vec::as_slice);
-            let input = mutation::mutate(survivor.unwrap_or(good[random.usize(..good.len())]), &mut random);
+            let survivor = random
+                .choice(&survivors)
+                .filter(|_| random.bool())
+                .map(Vec::as_slice);
+            let input = mutation::mutate(
+                survivor.unwrap_or(good[random.usize(..good.len())]),
+                &mut random,
+            );
             let _ = sender.send(input.clone());
             let mut outcome = Ok(false);
-            let memory = allocation_counter::measure(|| outcome = catch_unwind(AssertUnwindSafe(|| parse(&input))));
+            let memory = allocation_counter::measure(|| {
+                outcome = catch_unwind(AssertUnwindSafe(|| parse(&input)))
+            });
             let finding = match outcome {
                 Ok(_) if memory.bytes_max > MOST_BYTES => "an oversized allocation".to_owned(),
                 Ok(is_accepted) => {
@@ -77,15 +92,28 @@ pub fn fuzz(name: &str, rounds: usize, good: &[&[u8]], mut parse: impl FnMut(&[u
                     .unwrap_or_default()
                     .to_owned(),
             };
-            let kind: String = finding.chars().filter(char::is_ascii_alphabetic).take(30).collect();
+            let kind: String = finding
+                .chars()
+                .filter(char::is_ascii_alphabetic)
+                .take(30)
+                .collect();
             let number = findings.len();
-            findings
-                .entry(kind)
-                .or_insert_with(|| format!("{finding}, on {}", keep(&format!("{name}-{number}"), &input)));
+            findings.entry(kind).or_insert_with(|| {
+                format!(
+                    "{finding}, on {}",
+                    keep(&format!("{name}-{number}"), &input)
+                )
+            });
         }
     });
     let [refused, accepted] = counts;
-    println!("{name}: {accepted} accepted and {refused} refused in {:.0?}", started.elapsed());
+    println!(
+        "{name}: {accepted} accepted and {refused} refused in {:.0?}",
+        started.elapsed()
+    );
     assert!(findings.is_empty(), "{name}: {:#?}", findings.values());
-    assert!(refused > 0 && accepted > 0, "{name} does not tell its inputs apart");
+    assert!(
+        refused > 0 && accepted > 0,
+        "{name} does not tell its inputs apart"
+    );
 }

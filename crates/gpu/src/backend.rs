@@ -5,7 +5,9 @@ use std::sync::LazyLock;
 
 use photofinish_engine::sampler::Sampler;
 use photofinish_engine::steps::Slot;
-use photofinish_engine::{Backend, Error, Output, Part, Pause, Sampling, SequenceInput, Spec, TokenId, TokenSink};
+use photofinish_engine::{
+    Backend, Error, Output, Part, Pause, Sampling, SequenceInput, Spec, TokenId, TokenSink,
+};
 use web_time::Instant;
 
 use crate::BoxedFuture;
@@ -25,7 +27,8 @@ const GUESSED_MULTIPLY_ADDS_PER_S: f64 = 2e10;
 const ORDINARY_ANSWER: usize = 256;
 /// A prompt's lead is reported on in this many pieces.
 const FENCES: f64 = 3.0;
-/// Stop waits for the dispatches that are queued, so a prompt's pass is only so long that each takes about this many seconds.
+/// Stop waits for the dispatches that are queued, so a prompt's pass is only so long that each
+/// takes about this many seconds.
 const DISPATCH_SECONDS: f64 = 0.015;
 
 pub(crate) fn clock() -> f64 {
@@ -53,31 +56,58 @@ struct Extras<'a> {
 
 impl Extras<'_> {
     fn tiled(tiling: Tiling) -> Self {
-        Self { tiling, positions: &[], routes: None }
+        Self {
+            tiling,
+            positions: &[],
+            routes: None,
+        }
     }
 }
 
 impl Gpu {
     pub(crate) fn new(model: GpuModel) -> Self {
-        let [passes, tokens] =
-            [GUESSED_MULTIPLY_ADDS_PER_S, GUESSED_TOKENS_PER_S].map(|guess| Backlog::new(clock, guess));
-        let gpu = Self { model, passes, tokens, pause: None };
+        let [passes, tokens] = [GUESSED_MULTIPLY_ADDS_PER_S, GUESSED_TOKENS_PER_S]
+            .map(|guess| Backlog::new(clock, guess));
+        let gpu = Self {
+            model,
+            passes,
+            tokens,
+            pause: None,
+        };
         gpu.compile();
         gpu
     }
 
-    /// Compiles every shader that any later call can need, so that none is compiled while something is timed.
+    /// Compiles every shader that any later call can need, so that none is compiled while something
+    /// is timed.
     pub(crate) fn compile(&self) {
         let Self { model, .. } = self;
-        let layers: Vec<_> = (0..model.spec.layers.len()).map(|layer| model.layer_cache(layer, 1)).collect();
+        let layers: Vec<_> = (0..model.spec.layers.len())
+            .map(|layer| model.layer_cache(layer, 1))
+            .collect();
         let mut all = vec![memory::copy(&layers[0], &model.slots[Slot::Qkv])];
         all.extend(
-            GpuSampler::new(model, &Sampler::new(Sampling::GREEDY, model.spec.sizes.vocabulary, &[]), 1).dispatches,
+            GpuSampler::new(
+                model,
+                &Sampler::new(Sampling::GREEDY, model.spec.sizes.vocabulary, &[]),
+                1,
+            )
+            .dispatches,
         );
         all.extend(memory::read_weights(model).0);
         for tokens in [1, FEW_TOKENS, Tile::SHORT_TOKENS, SHORT_PASS] {
-            let view = SequenceView { layers: &layers, tokens, reach: model.spec.sizes.context };
-            all.extend(pass::forward(model, &[view], Tiling::of(tokens, tokens), tokens, Output::Logits));
+            let view = SequenceView {
+                layers: &layers,
+                tokens,
+                reach: model.spec.sizes.context,
+            };
+            all.extend(pass::forward(
+                model,
+                &[view],
+                Tiling::of(tokens, tokens),
+                tokens,
+                Output::Logits,
+            ));
         }
         model.set_state(0, 1, [(0, 0)]);
         let mut seen = HashSet::new();
@@ -101,8 +131,9 @@ impl Gpu {
         self.passes.drain().await
     }
 
-    /// Queues one pass of at most `GpuModel::pass_tokens` tokens, whose outputs are its last rows. It stays only so far ahead of
-    /// the GPU that Stop acts soon, even where one pass takes seconds.
+    /// Queues one pass of at most `GpuModel::pass_tokens` tokens, whose outputs are its last rows.
+    /// It stays only so far ahead of the GPU that Stop acts soon, even where one pass takes
+    /// seconds.
     fn queue_pass<'a>(
         &'a mut self,
         extras: Extras<'a>,
@@ -110,19 +141,30 @@ impl Gpu {
         output: Output,
     ) -> BoxedFuture<'a, ()> {
         Box::pin(async move {
-            let Self { model, passes, tokens, pause } = self;
+            let Self {
+                model,
+                passes,
+                tokens,
+                pause,
+            } = self;
             let start = inputs[0].cache.tokens;
             let outputs = inputs.iter().map(|input| input.outputs).sum();
-            inputs.iter_mut().try_for_each(|SequenceInput { cache, tokens, .. }| {
-                cache.reserve(model, cache.tokens + tokens.len())
-            })?;
+            inputs
+                .iter_mut()
+                .try_for_each(|SequenceInput { cache, tokens, .. }| {
+                    cache.reserve(model, cache.tokens + tokens.len())
+                })?;
             let mut rows = Vec::new();
             let mut views = Vec::new();
             for SequenceInput { cache, tokens, .. } in inputs.iter() {
                 let shift = cache.tokens.wrapping_sub(start + rows.len()) as u32;
                 let reach = cache.tokens + tokens.len();
                 rows.extend(tokens.iter().map(|id| (id.0, shift)));
-                views.push(SequenceView { layers: &cache.layers, tokens: tokens.len(), reach });
+                views.push(SequenceView {
+                    layers: &cache.layers,
+                    tokens: tokens.len(),
+                    reach,
+                });
             }
             for (row, position) in extras.positions.iter().enumerate() {
                 rows[row].1 = position.wrapping_sub(row) as u32;
@@ -145,15 +187,34 @@ impl Gpu {
                 }
                 passes.add(dispatch.work);
                 dispatch.launch(model.client());
-                if let Some(experts) = dispatch.shader.files.contains(&Wgsl::Route).then(|| layers.next()).flatten() {
-                    passes.expect(model.connection.read(&model.routes, GROUP_WORDS, route_words));
-                    experts.extend(passes.drain().await?.into_iter().step_by(2).map(|expert| expert as u8));
+                if let Some(experts) = dispatch
+                    .shader
+                    .files
+                    .contains(&Wgsl::Route)
+                    .then(|| layers.next())
+                    .flatten()
+                {
+                    passes.expect(
+                        model
+                            .connection
+                            .read(&model.routes, GROUP_WORDS, route_words),
+                    );
+                    experts.extend(
+                        passes
+                            .drain()
+                            .await?
+                            .into_iter()
+                            .step_by(2)
+                            .map(|expert| expert as u8),
+                    );
                     if let Some(pause) = pause {
                         pause().await?;
                     }
                 }
             }
-            inputs.iter_mut().for_each(|input| input.cache.tokens += input.tokens.len());
+            inputs
+                .iter_mut()
+                .for_each(|input| input.cache.tokens += input.tokens.len());
             Ok(())
         })
     }
@@ -168,7 +229,9 @@ impl Gpu {
     ) -> Result<(), Error> {
         let outputs: usize = inputs.iter().map(|input| input.outputs).sum();
         if output == Output::Logits && outputs > LOGIT_ROWS {
-            return Err(Error::Unsupported(format!("{outputs} rows of logits in one pass")));
+            return Err(Error::Unsupported(format!(
+                "{outputs} rows of logits in one pass"
+            )));
         }
         self.queue_pass(extras, inputs, output).await?;
         let buffer = &self.model.slots[output.slot()];
@@ -180,8 +243,8 @@ impl Gpu {
         Ok(())
     }
 
-    /// The most tokens for a prompt's next pass. `reach` is the sequence's length after the prompt, and its next `silent`
-    /// tokens give no output.
+    /// The most tokens for a prompt's next pass. `reach` is the sequence's length after the prompt,
+    /// and its next `silent` tokens give no output.
     fn pass_length(&self, reach: usize, silent: usize) -> usize {
         if self.model.spec.is_masked() {
             return self.model.pass_tokens;
@@ -189,14 +252,19 @@ impl Gpu {
         // After short passes, the rate that was seen tells of their latency and not of the GPU.
         let rate = self.passes.rate().max(GUESSED_MULTIPLY_ADDS_PER_S);
         let affordable = rate * DISPATCH_SECONDS / pass::longest_dispatch(&self.model, reach);
-        let length = (affordable as usize / SHORT_PASS * SHORT_PASS).clamp(SHORT_PASS, self.model.pass_tokens);
+        let length = (affordable as usize / SHORT_PASS * SHORT_PASS)
+            .clamp(SHORT_PASS, self.model.pass_tokens);
         length.min(silent + LOGIT_ROWS)
     }
 
     /// Runs any number of one sequence's tokens.
     async fn run_sequence(
         &mut self,
-        SequenceInput { cache, tokens, outputs }: &mut SequenceInput<'_, Cache>,
+        SequenceInput {
+            cache,
+            tokens,
+            outputs,
+        }: &mut SequenceInput<'_, Cache>,
         output: Output,
         mut rows: Option<&mut Vec<f32>>,
     ) -> Result<(), Error> {
@@ -206,8 +274,18 @@ impl Gpu {
         while !rest.is_empty() {
             let silent = rest.len().saturating_sub(*outputs);
             let (tokens, later) = rest.split_at(self.pass_length(reach, silent).min(rest.len()));
-            let input = SequenceInput { cache: &mut **cache, tokens, outputs: tokens.len().saturating_sub(silent) };
-            self.run_pass(Extras::tiled(tiling), &mut [input], output, rows.as_deref_mut()).await?;
+            let input = SequenceInput {
+                cache: &mut **cache,
+                tokens,
+                outputs: tokens.len().saturating_sub(silent),
+            };
+            self.run_pass(
+                Extras::tiled(tiling),
+                &mut [input],
+                output,
+                rows.as_deref_mut(),
+            )
+            .await?;
             rest = later;
         }
         Ok(())
@@ -220,15 +298,17 @@ impl Gpu {
         output: Output,
         rows: &mut Vec<f32>,
     ) -> Result<(), Error> {
-        let decodes =
-            |input: &SequenceInput<_>| input.outputs == input.tokens.len() && (1..=FEW_TOKENS).contains(&input.outputs);
+        let decodes = |input: &SequenceInput<_>| {
+            input.outputs == input.tokens.len() && (1..=FEW_TOKENS).contains(&input.outputs)
+        };
         for alike in inputs.chunk_by_mut(|one, other| decodes(one) && decodes(other)) {
             if let [input] = alike {
                 self.run_sequence(input, output, Some(rows)).await?;
             } else {
                 let longest = alike.iter().map(|input| input.outputs).max().unwrap_or(1);
                 for batch in alike.chunks_mut(LOGIT_ROWS / longest) {
-                    self.run_pass(Extras::tiled(Tiling::NONE), batch, output, Some(rows)).await?;
+                    self.run_pass(Extras::tiled(Tiling::NONE), batch, output, Some(rows))
+                        .await?;
                 }
             }
         }
@@ -236,7 +316,8 @@ impl Gpu {
     }
 }
 
-/// burn would use the buffer of an abandoned readback again while it is mapped. A browser finishes them by itself.
+/// burn would use the buffer of an abandoned readback again while it is mapped. A browser finishes
+/// them by itself.
 #[cfg(not(target_arch = "wasm32"))]
 impl Drop for Gpu {
     fn drop(&mut self) {
@@ -270,7 +351,11 @@ impl Backend for Gpu {
 
     fn dispatches_per_token(&self) -> Option<usize> {
         let layers = vec![self.model.state.clone(); self.model.spec.layers.len()];
-        let sequence = SequenceView { layers: &layers, tokens: 1, reach: 1 };
+        let sequence = SequenceView {
+            layers: &layers,
+            tokens: 1,
+            reach: 1,
+        };
         let forward = pass::forward(&self.model, &[sequence], Tiling::NONE, 1, Output::Logits);
         Some(forward.len() + GpuSampler::DISPATCHES)
     }
@@ -280,23 +365,49 @@ impl Backend for Gpu {
     }
 
     async fn routes(&mut self, tokens: &[TokenId]) -> Result<Vec<Vec<u8>>, Error> {
-        let sparse = self.model.spec.layers.iter().filter(|layer| layer.has_experts());
+        let sparse = self
+            .model
+            .spec
+            .layers
+            .iter()
+            .filter(|layer| layer.has_experts());
         let mut all = vec![Vec::new(); sparse.count()];
         let mut cache = Cache::default();
         let tiling = Tiling::of(tokens.len(), 0);
         for tokens in tokens.chunks(SHORT_PASS) {
-            let extras = Extras { routes: Some(&mut all), ..Extras::tiled(tiling) };
-            let input = SequenceInput { cache: &mut cache, tokens, outputs: 0 };
-            self.queue_pass(extras, &mut [input], Output::Hidden).await?;
+            let extras = Extras {
+                routes: Some(&mut all),
+                ..Extras::tiled(tiling)
+            };
+            let input = SequenceInput {
+                cache: &mut cache,
+                tokens,
+                outputs: 0,
+            };
+            self.queue_pass(extras, &mut [input], Output::Hidden)
+                .await?;
         }
         self.model.connection.check().map(|()| all)
     }
 
-    async fn run_masked(&mut self, tokens: &[TokenId], positions: &[usize], outputs: usize) -> Result<Vec<f32>, Error> {
+    async fn run_masked(
+        &mut self,
+        tokens: &[TokenId],
+        positions: &[usize],
+        outputs: usize,
+    ) -> Result<Vec<f32>, Error> {
         let mut rows = Vec::new();
-        let input = SequenceInput { cache: &mut Cache::default(), tokens, outputs };
-        let extras = Extras { positions, ..Extras::tiled(Tiling::of(tokens.len(), outputs)) };
-        self.run_pass(extras, &mut [input], Output::Logits, Some(&mut rows)).await?;
+        let input = SequenceInput {
+            cache: &mut Cache::default(),
+            tokens,
+            outputs,
+        };
+        let extras = Extras {
+            positions,
+            ..Extras::tiled(Tiling::of(tokens.len(), outputs))
+        };
+        self.run_pass(extras, &mut [input], Output::Logits, Some(&mut rows))
+            .await?;
         self.model.connection.check().map(|()| rows)
     }
 
@@ -329,7 +440,12 @@ impl Backend for Gpu {
         rows.clear();
         let lengths: Vec<_> = inputs.iter().map(|input| input.cache.tokens).collect();
         let outcome = self.run_inputs(inputs, output, rows).await;
-        outcome.inspect_err(|_| inputs.iter_mut().zip(lengths).for_each(|(input, tokens)| input.cache.tokens = tokens))
+        outcome.inspect_err(|_| {
+            inputs
+                .iter_mut()
+                .zip(lengths)
+                .for_each(|(input, tokens)| input.cache.tokens = tokens)
+        })
     }
 
     async fn decode(
@@ -341,20 +457,44 @@ impl Backend for Gpu {
         sink: &mut impl TokenSink,
     ) -> Result<(), Error> {
         if limit == 0 || sampler.is_guided() {
-            return photofinish_engine::decode_on_host(self, cache, tokens, sampler, limit, sink).await;
+            return photofinish_engine::decode_on_host(self, cache, tokens, sampler, limit, sink)
+                .await;
         }
         let read = cache.tokens + tokens.len();
         // An ordinary answer does not have to wait for its cache to grow.
-        cache.reserve(&self.model, (read + limit.min(ORDINARY_ANSWER)).min(Cache::limit(&self.model)).max(read))?;
-        self.run_sequence(&mut SequenceInput { cache, tokens, outputs: 1 }, Output::Logits, None).await?;
-        let Self { model, passes, tokens: backlog, .. } = self;
+        cache.reserve(
+            &self.model,
+            (read + limit.min(ORDINARY_ANSWER))
+                .min(Cache::limit(&self.model))
+                .max(read),
+        )?;
+        self.run_sequence(
+            &mut SequenceInput {
+                cache,
+                tokens,
+                outputs: 1,
+            },
+            Output::Logits,
+            None,
+        )
+        .await?;
+        let Self {
+            model,
+            passes,
+            tokens: backlog,
+            ..
+        } = self;
         let wanted = limit;
         let limit = limit.min(Cache::limit(model) + 1 - read);
         let sampler = GpuSampler::new(model, &sampler, limit);
-        sampler.dispatches.iter().for_each(|dispatch| dispatch.launch(model.client()));
+        sampler
+            .dispatches
+            .iter()
+            .for_each(|dispatch| dispatch.launch(model.client()));
         passes.expect(sampler.read(model, 0..1));
 
-        // The first token is awaited on its own, so that the decode clock starts before any later work does.
+        // The first token is awaited on its own, so that the decode clock starts before any later
+        // work does.
         let decoding = Decoding::new(model, sampler, cache, limit);
         let first = passes.drain().await?[0];
         let mut decoding = decoding?;
@@ -366,6 +506,10 @@ impl Backend for Gpu {
         let steps = decoding.steps;
         cache.tokens += steps;
         outcome?;
-        if limit < wanted && sink.accept(&[]).await? { Err(model.spec.cache_is_full(read + limit)) } else { Ok(()) }
+        if limit < wanted && sink.accept(&[]).await? {
+            Err(model.spec.cache_is_full(read + limit))
+        } else {
+            Ok(())
+        }
     }
 }

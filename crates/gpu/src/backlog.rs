@@ -1,7 +1,8 @@
 //! Work that the GPU has been given and has not yet been heard to finish.
 //!
-//! With too little of it the GPU idles while an answer travels, which takes under a millisecond in one browser and
-//! 100 ms in another. With too much, Stop has to wait, since nothing can be taken back. So it is held to a span of time.
+//! With too little of it the GPU idles while an answer travels, which takes under a millisecond in
+//! one browser and 100 ms in another. With too much, Stop has to wait, since nothing can be taken
+//! back. So it is held to a span of time.
 
 use std::collections::VecDeque;
 
@@ -47,12 +48,25 @@ pub struct Backlog {
 impl Backlog {
     /// `guess` is the work in a second, until that has been seen.
     pub fn new(clock: Clock, guess: f64) -> Self {
-        let past = Progress { work: guess * 1e-4, seconds: 1e-4 };
+        let past = Progress {
+            work: guess * 1e-4,
+            seconds: 1e-4,
+        };
         let window = Progress::default();
-        Self { clock, lag: 0.0, waiting: VecDeque::new(), unreported: 0.0, heard: 0.0, touched: 0.0, window, past }
+        Self {
+            clock,
+            lag: 0.0,
+            waiting: VecDeque::new(),
+            unreported: 0.0,
+            heard: 0.0,
+            touched: 0.0,
+            window,
+            past,
+        }
     }
 
-    /// Work in a second, lately. If the GPU ran dry it is too low, but then the lead that follows from it grows.
+    /// Work in a second, lately. If the GPU ran dry it is too low, but then the lead that follows
+    /// from it grows.
     pub fn rate(&self) -> f64 {
         self.past.work / self.past.seconds
     }
@@ -66,8 +80,8 @@ impl Backlog {
         self.rate() * self.horizon()
     }
 
-    /// Whether the lead for the `assumed` rate kept busy a GPU that was then `seen` to have another. One that runs dry
-    /// does its whole lead in little more than a lag.
+    /// Whether the lead for the `assumed` rate kept busy a GPU that was then `seen` to have
+    /// another. One that runs dry does its whole lead in little more than a lag.
     pub fn kept_up(&self, assumed: f64, seen: f64) -> bool {
         1.75 * self.lag * seen < assumed * self.horizon()
     }
@@ -78,7 +92,8 @@ impl Backlog {
 
     /// One answer is always on its way behind the one that is awaited, however slow the GPU.
     pub fn is_full(&self) -> bool {
-        self.waiting.len() > 1 && self.waiting.iter().map(|waiting| waiting.0).sum::<f64>() >= self.lead()
+        self.waiting.len() > 1
+            && self.waiting.iter().map(|waiting| waiting.0).sum::<f64>() >= self.lead()
     }
 
     /// Notes work that is about to be queued.
@@ -100,21 +115,31 @@ impl Backlog {
     /// This readback reports the end of all the work so far.
     pub fn expect(&mut self, readback: Readback) {
         self.touched = (self.clock)();
-        self.waiting.push_back((std::mem::take(&mut self.unreported), readback));
+        self.waiting
+            .push_back((std::mem::take(&mut self.unreported), readback));
     }
 
     /// Waits for the oldest readback, if there is one.
     pub async fn next(&mut self) -> Result<Option<Vec<u32>>, Error> {
-        let Some((work, readback)) = self.waiting.pop_front() else { return Ok(None) };
+        let Some((work, readback)) = self.waiting.pop_front() else {
+            return Ok(None);
+        };
         let words = readback.await?;
         let now = (self.clock)();
-        self.window = Progress { work: self.window.work + work, seconds: self.window.seconds + now - self.heard };
+        self.window = Progress {
+            work: self.window.work + work,
+            seconds: self.window.seconds + now - self.heard,
+        };
         self.heard = now;
         self.touched = now;
-        // Answers that were held back come all at once, so a window must be as long as they are held.
+        // Answers that were held back come all at once, so a window must be as long as they are
+        // held.
         if self.window.seconds >= WINDOW.max(0.9 * self.lag) && self.window.work > 0.0 {
             let Progress { work, seconds } = std::mem::take(&mut self.window);
-            self.past = Progress { work: self.past.work / 2.0 + work, seconds: self.past.seconds / 2.0 + seconds };
+            self.past = Progress {
+                work: self.past.work / 2.0 + work,
+                seconds: self.past.seconds / 2.0 + seconds,
+            };
         }
         Ok(Some(words))
     }

@@ -9,7 +9,8 @@ use cubecl::bytes::Bytes;
 use cubecl::client::Client;
 use cubecl::server::Handle;
 
-/// WebGPU's default limit on one binding. GPT-2's f32 token table is larger, so matrices come in segments.
+/// WebGPU's default limit on one binding. GPT-2's f32 token table is larger, so matrices come in
+/// segments.
 pub const BINDING_BYTES: usize = 128 << 20;
 
 /// Its clones share its memory.
@@ -36,8 +37,17 @@ impl Buffer {
         let words = words.max(1).next_multiple_of(4);
         let handle = client.memory_dedicated_allocation((), |()| client.empty(4 * words));
         let device = WgpuDevice::default().into();
-        let tensor = CubeTensor::new_contiguous(client.clone(), device, Shape::new([words]), handle, DType::U32);
-        Self { allocation: Arc::new(Allocation(tensor)), words }
+        let tensor = CubeTensor::new_contiguous(
+            client.clone(),
+            device,
+            Shape::new([words]),
+            handle,
+            DType::U32,
+        );
+        Self {
+            allocation: Arc::new(Allocation(tensor)),
+            words,
+        }
     }
 
     pub fn holding<T: Pod + Send + Sync>(client: &Client, values: &[T]) -> Self {
@@ -54,7 +64,10 @@ impl Buffer {
 
     /// Its first words, in the same memory.
     pub fn prefix(&self, words: usize) -> Self {
-        Self { allocation: self.allocation.clone(), words }
+        Self {
+            allocation: self.allocation.clone(),
+            words,
+        }
     }
 
     pub fn whole(&self) -> Handle {
@@ -70,6 +83,9 @@ impl Buffer {
     /// Lands after the dispatches that came before it.
     pub fn write<T: Pod + Send + Sync>(&self, first_word: usize, values: &[T]) {
         let place = self.slice(first_word, size_of_val(values) / 4);
-        self.allocation.0.client.write(&place, Bytes::from_elems(values.to_vec()));
+        self.allocation
+            .0
+            .client
+            .write(&place, Bytes::from_elems(values.to_vec()));
     }
 }

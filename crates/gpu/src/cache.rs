@@ -15,21 +15,38 @@ pub struct Cache {
 }
 
 impl Cache {
-    /// The most tokens in one. A GPU that runs out of memory is lost, so a cache stays within what any should have.
+    /// The most tokens in one. A GPU that runs out of memory is lost, so a cache stays within what
+    /// any should have.
     pub(crate) fn limit(GpuModel { spec, .. }: &GpuModel) -> usize {
-        let widest = (0..spec.layers.len()).map(|layer| spec.cache_width(layer)).max().unwrap_or(1);
+        let widest = (0..spec.layers.len())
+            .map(|layer| spec.cache_width(layer))
+            .max()
+            .unwrap_or(1);
         (BINDING_BYTES / 4 / widest).min((Sizes::BATCH_BYTES / spec.cache_bytes(1)) as usize)
     }
 
     /// With room for at least this many tokens.
     pub(crate) fn copy(&self, model: &GpuModel, tokens: usize) -> Result<Self, Error> {
-        let capacity = model.spec.sizes.capacity_for(tokens).min(Self::limit(model));
+        let capacity = model
+            .spec
+            .sizes
+            .capacity_for(tokens)
+            .min(Self::limit(model));
         if capacity < tokens {
             return Err(model.spec.cache_is_full(tokens));
         }
-        let layers: Vec<_> = (0..model.spec.layers.len()).map(|layer| model.layer_cache(layer, capacity)).collect();
-        self.layers.iter().zip(&layers).for_each(|(from, to)| memory::copy(from, to).launch(model.client()));
-        model.connection.check().map(|()| Self { tokens: self.tokens, capacity, layers })
+        let layers: Vec<_> = (0..model.spec.layers.len())
+            .map(|layer| model.layer_cache(layer, capacity))
+            .collect();
+        self.layers
+            .iter()
+            .zip(&layers)
+            .for_each(|(from, to)| memory::copy(from, to).launch(model.client()));
+        model.connection.check().map(|()| Self {
+            tokens: self.tokens,
+            capacity,
+            layers,
+        })
     }
 
     /// Makes room for this many tokens in all.

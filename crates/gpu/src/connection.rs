@@ -18,14 +18,29 @@ const DISPATCHES_PER_SUBMIT: usize = 1024;
 
 pub fn failed(error: ServerError) -> Error {
     // The rest is a backtrace.
-    Error::Gpu(error.to_string().lines().take(3).map(str::trim).collect::<Vec<_>>().join(" "))
+    Error::Gpu(
+        error
+            .to_string()
+            .lines()
+            .take(3)
+            .map(str::trim)
+            .collect::<Vec<_>>()
+            .join(" "),
+    )
 }
 
 fn refused(error: WgpuInitError) -> Error {
     match error {
         WgpuInitError::AdapterUnavailable { .. } => Error::Gpu("no adapter was found".into()),
         // In a browser, the rest is a script's stack.
-        other => Error::Gpu(other.to_string().lines().next().unwrap_or_default().replace("JsValue(", "")),
+        other => Error::Gpu(
+            other
+                .to_string()
+                .lines()
+                .next()
+                .unwrap_or_default()
+                .replace("JsValue(", ""),
+        ),
     }
 }
 
@@ -49,11 +64,20 @@ impl Fault {
     }
 
     fn note(&self, error: &wgpu::Error) {
-        self.words().get_or_insert_with(|| error.to_string().split_whitespace().take(40).collect::<Vec<_>>().join(" "));
+        self.words().get_or_insert_with(|| {
+            error
+                .to_string()
+                .split_whitespace()
+                .take(40)
+                .collect::<Vec<_>>()
+                .join(" ")
+        });
     }
 
     fn check(&self) -> Result<(), Error> {
-        self.words().clone().map_or(Ok(()), |fault| Err(Error::Gpu(fault)))
+        self.words()
+            .clone()
+            .map_or(Ok(()), |fault| Err(Error::Gpu(fault)))
     }
 }
 
@@ -62,12 +86,17 @@ impl Connection {
     pub fn open() -> BoxedFuture<'static, Self> {
         Box::pin(async {
             let preferred = WgpuDevice::default();
-            let options = RuntimeOptions::with_tasks_max(Some(DISPATCHES_PER_SUBMIT)).map_err(refused)?;
-            let setup = try_init_setup_async::<AutoGraphicsApi>(&preferred, options).await.map_err(refused)?;
+            let options =
+                RuntimeOptions::with_tasks_max(Some(DISPATCHES_PER_SUBMIT)).map_err(refused)?;
+            let setup = try_init_setup_async::<AutoGraphicsApi>(&preferred, options)
+                .await
+                .map_err(refused)?;
             let fault = Fault::default();
             let first = fault.clone();
             // This replaces the default handler, which panics.
-            setup.device.on_uncaptured_error(Arc::new(move |error| first.note(&error)));
+            setup
+                .device
+                .on_uncaptured_error(Arc::new(move |error| first.note(&error)));
             Ok(Self {
                 client: cubecl::Device::Wgpu(preferred).client(),
                 adapter: setup.adapter.get_info(),
@@ -86,7 +115,9 @@ impl Connection {
 
     /// Waits for all that has been asked of the GPU, and fails if any of it has.
     pub async fn finish(&self) -> Result<(), Error> {
-        self.read(&Buffer::holding(&self.client, &[0u32]), 0, 1).await.map(drop)
+        self.read(&Buffer::holding(&self.client, &[0u32]), 0, 1)
+            .await
+            .map(drop)
     }
 
     /// After work that was only a trial, and has failed. A device that is lost fails here too.
@@ -105,9 +136,16 @@ impl Connection {
         }))
     }
 
-    /// Starts a readback now, which submits the queue. It fails if anything that was asked of the GPU before has failed.
-    pub fn watch<T: 'static>(&self, mut reading: BoxedFuture<'static, T>) -> BoxedFuture<'static, T> {
-        if let Poll::Ready(values) = reading.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+    /// Starts a readback now, which submits the queue. It fails if anything that was asked of the
+    /// GPU before has failed.
+    pub fn watch<T: 'static>(
+        &self,
+        mut reading: BoxedFuture<'static, T>,
+    ) -> BoxedFuture<'static, T> {
+        if let Poll::Ready(values) = reading
+            .as_mut()
+            .poll(&mut Context::from_waker(Waker::noop()))
+        {
             reading = Box::pin(std::future::ready(values));
         }
         let fault = self.fault.clone();

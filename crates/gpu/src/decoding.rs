@@ -57,9 +57,18 @@ impl GpuSampler {
         let sample = [Wgsl::Sampling, Wgsl::Sample];
         let dispatches = [
             Dispatch::light(survey, shared.clone(), stretches.div_ceil(SURVEY_THREADS)),
-            Dispatch::light(Shader::new(&sample, 256), [&shared[..], std::slice::from_ref(&picks)].concat(), 1),
+            Dispatch::light(
+                Shader::new(&sample, 256),
+                [&shared[..], std::slice::from_ref(&picks)].concat(),
+                1,
+            ),
         ];
-        Self { words, settings, picks, dispatches }
+        Self {
+            words,
+            settings,
+            picks,
+            dispatches,
+        }
     }
 
     pub fn read(&self, model: &GpuModel, picks: Range<usize>) -> Readback {
@@ -67,7 +76,11 @@ impl GpuSampler {
         let vocabulary = model.spec.sizes.vocabulary;
         Box::pin(async move {
             let ids = readback.await?;
-            if ids.iter().all(|&id| (id as usize) < vocabulary) { Ok(ids) } else { Err(Error::NotFinite) }
+            if ids.iter().all(|&id| (id as usize) < vocabulary) {
+                Ok(ids)
+            } else {
+                Err(Error::NotFinite)
+            }
         })
     }
 }
@@ -96,24 +109,57 @@ pub struct Decoding<'a> {
 }
 
 impl<'a> Decoding<'a> {
-    pub fn new(model: &'a GpuModel, sampler: GpuSampler, cache: &'a mut Cache, limit: usize) -> Result<Self, Error> {
-        let mut decoding = Self { model, sampler, cache, limit, strides: Vec::new(), first: 0, steps: 0 };
+    pub fn new(
+        model: &'a GpuModel,
+        sampler: GpuSampler,
+        cache: &'a mut Cache,
+        limit: usize,
+    ) -> Result<Self, Error> {
+        let mut decoding = Self {
+            model,
+            sampler,
+            cache,
+            limit,
+            strides: Vec::new(),
+            first: 0,
+            steps: 0,
+        };
         decoding.record().map(|()| decoding)
     }
 
     fn record(&mut self) -> Result<(), Error> {
-        let Self { model, sampler, cache, limit, strides, .. } = self;
+        let Self {
+            model,
+            sampler,
+            cache,
+            limit,
+            strides,
+            ..
+        } = self;
         let start = cache.tokens;
         let last = (*limit - 1).min(cache.capacity - cache.tokens);
-        let unsplit = (1..=last).take_while(|step| Pass::splits(model, start + step) == 1).count();
+        let unsplit = (1..=last)
+            .take_while(|step| Pass::splits(model, start + step) == 1)
+            .count();
         let mut ends = vec![0, unsplit, last];
         ends.dedup();
         let stride = |&last_step: &usize| {
-            let share = SequenceView { layers: &cache.layers, tokens: 1, reach: start + last_step };
-            let dispatches =
-                [&pass::forward(model, &[share], Tiling::NONE, 1, Output::Logits)[..], &sampler.dispatches].concat();
+            let share = SequenceView {
+                layers: &cache.layers,
+                tokens: 1,
+                reach: start + last_step,
+            };
+            let dispatches = [
+                &pass::forward(model, &[share], Tiling::NONE, 1, Output::Logits)[..],
+                &sampler.dispatches,
+            ]
+            .concat();
             let pair = Recording::new(model.client(), [&dispatches[..], &dispatches].concat())?;
-            Ok(Stride { last_step, dispatches, pair })
+            Ok(Stride {
+                last_step,
+                dispatches,
+                pair,
+            })
         };
         *strides = ends[1..].iter().map(stride).collect::<Result<_, Error>>()?;
         Ok(())
@@ -128,11 +174,18 @@ impl Sequence for Decoding<'_> {
             self.record()?;
         }
         let mut next = steps.start;
-        for Stride { last_step, dispatches, pair } in &self.strides {
+        for Stride {
+            last_step,
+            dispatches,
+            pair,
+        } in &self.strides
+        {
             let count = steps.end.min(last_step + 1).saturating_sub(next);
             (0..count / 2).try_for_each(|_| pair.launch())?;
             if count % 2 == 1 {
-                dispatches.iter().for_each(|dispatch| dispatch.launch(self.model.client()));
+                dispatches
+                    .iter()
+                    .for_each(|dispatch| dispatch.launch(self.model.client()));
             }
             next += count;
         }
@@ -141,7 +194,14 @@ impl Sequence for Decoding<'_> {
     }
 
     fn rewind(&mut self) {
-        let Self { model, sampler: GpuSampler { words, settings, .. }, first, .. } = self;
+        let Self {
+            model,
+            sampler: GpuSampler {
+                words, settings, ..
+            },
+            first,
+            ..
+        } = self;
         words[PICKED] = 1;
         words[PICKED + 1 + *first as usize / 32] |= 1 << (*first % 32);
         settings.write(0, words);

@@ -1,11 +1,13 @@
-//! Finds the GPU, checks it against known answers, takes a model's weights, and fits the kernels to both.
+//! Finds the GPU, checks it against known answers, takes a model's weights, and fits the kernels to
+//! both.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use burn_wgpu::wgpu;
 use photofinish_engine::{
-    Device, Error, Format, Rows, Shape, Sizes, Spec, Tuned, TuningStore, Weights, self_check, sha256,
+    Device, Error, Format, Rows, Shape, Sizes, Spec, Tuned, TuningStore, Weights, self_check,
+    sha256,
 };
 
 use crate::BoxedFuture;
@@ -39,7 +41,10 @@ impl GpuDevice {
         Ok(Self {
             connection,
             segment_bytes: BINDING_BYTES,
-            kernels: Kernels { has_subgroups, ..Kernels::default() },
+            kernels: Kernels {
+                has_subgroups,
+                ..Kernels::default()
+            },
             identity: String::new(),
             shuns_subgroups: Arc::default(),
             passed: Arc::default(),
@@ -51,7 +56,8 @@ impl GpuDevice {
         self.connection.check()
     }
 
-    /// For the readback of a tensor that burn's own operations made. It comes promptly, and with the adapter's errors.
+    /// For the readback of a tensor that burn's own operations made. It comes promptly, and with
+    /// the adapter's errors.
     pub async fn watch<T: 'static>(
         &self,
         reading: impl Future<Output = Result<T, Error>> + 'static,
@@ -63,7 +69,8 @@ impl GpuDevice {
         &self.connection.adapter.name
     }
 
-    /// Whether the adapter is emulated on the CPU, in which case its speed says nothing about a GPU.
+    /// Whether the adapter is emulated on the CPU, in which case its speed says nothing about a
+    /// GPU.
     pub fn is_software(&self) -> bool {
         self.connection.adapter.device_type == wgpu::DeviceType::Cpu
     }
@@ -76,24 +83,46 @@ impl GpuDevice {
     /// Cuts matrices into smaller segments, so that small models can test the cutting.
     #[doc(hidden)]
     pub fn with_segment_bytes(self, segment_bytes: usize) -> Self {
-        Self { segment_bytes, ..self }
+        Self {
+            segment_bytes,
+            ..self
+        }
     }
 
     /// Models start with these variants, so that tests can force each one.
     #[doc(hidden)]
     pub fn with_tuning(self, tuning: Tuning) -> Self {
-        Self { kernels: Kernels { tuning, ..self.kernels }, passed: Arc::default(), ..self }
+        Self {
+            kernels: Kernels {
+                tuning,
+                ..self.kernels
+            },
+            passed: Arc::default(),
+            ..self
+        }
     }
 
     /// Cuts prompts into the shortest passes, as on a slow GPU.
     #[doc(hidden)]
     pub fn with_short_passes(self) -> Self {
-        Self { kernels: Kernels { has_short_passes: true, ..self.kernels }, ..self }
+        Self {
+            kernels: Kernels {
+                has_short_passes: true,
+                ..self.kernels
+            },
+            ..self
+        }
     }
 
     /// For a browser, where wgpu does not know of the feature, and for tests.
     pub fn with_subgroups(self, has_subgroups: bool) -> Self {
-        Self { kernels: Kernels { has_subgroups, ..self.kernels }, ..self }
+        Self {
+            kernels: Kernels {
+                has_subgroups,
+                ..self.kernels
+            },
+            ..self
+        }
     }
 
     /// For a browser, where wgpu knows too little to tell one adapter from another.
@@ -101,19 +130,29 @@ impl GpuDevice {
         Self { identity, ..self }
     }
 
-    /// Seeded models that between them run all the shaders that this model does, on matrices in this format.
+    /// Seeded models that between them run all the shaders that this model does, on matrices in
+    /// this format.
     fn stand_ins(&self, model: &Spec, format: Format) -> Vec<Spec> {
         // It is long enough for both kinds of tile, and for attention to be split.
-        let long = Sizes { context: self.kernels.tuning.attention().span() + 20, ..self_check::SMALL_GROUPED };
-        let [small, long] = [self_check::SMALL, long].map(|sizes| self_check::fitting(sizes, format));
+        let long = Sizes {
+            context: self.kernels.tuning.attention().span() + 20,
+            ..self_check::SMALL_GROUPED
+        };
+        let [small, long] =
+            [self_check::SMALL, long].map(|sizes| self_check::fitting(sizes, format));
         [self_check::gpt2(small), self_check::llama(long)]
             .into_iter()
             .chain(self_check::likeness(model, format))
             .collect()
     }
 
-    /// How its answers differ from the plain backend's, if they do. The device stays usable, whatever it has refused.
-    fn find_fault<'a>(&'a self, specs: &'a [Spec], format: Format) -> BoxedFuture<'a, Option<String>> {
+    /// How its answers differ from the plain backend's, if they do. The device stays usable,
+    /// whatever it has refused.
+    fn find_fault<'a>(
+        &'a self,
+        specs: &'a [Spec],
+        format: Format,
+    ) -> BoxedFuture<'a, Option<String>> {
         Box::pin(async move {
             for spec in specs {
                 // An error in earlier work is not this trial's to forget.
@@ -130,23 +169,54 @@ impl GpuDevice {
         })
     }
 
-    /// Names all that the best tuning depends on: the adapter, this release's kernels, and the model's shapes.
+    /// Names all that the best tuning depends on: the adapter, this release's kernels, and the
+    /// model's shapes.
     fn tuning_key(&self, model: &GpuModel) -> String {
-        let matrices: Vec<_> = model.matrices().map(|matrix| (matrix.shape, matrix.format)).collect();
-        let Sizes { heads, head_width, .. } = model.spec.sizes;
-        let release = (env!("CARGO_PKG_VERSION"), SOURCES, MATVECS, TILES, ATTENTIONS, Workload::ALL);
-        let device = (&self.connection.adapter, &self.identity, model.kernels.has_subgroups);
+        let matrices: Vec<_> = model
+            .matrices()
+            .map(|matrix| (matrix.shape, matrix.format))
+            .collect();
+        let Sizes {
+            heads, head_width, ..
+        } = model.spec.sizes;
+        let release = (
+            env!("CARGO_PKG_VERSION"),
+            SOURCES,
+            MATVECS,
+            TILES,
+            ATTENTIONS,
+            Workload::ALL,
+        );
+        let device = (
+            &self.connection.adapter,
+            &self.identity,
+            model.kernels.has_subgroups,
+        );
         sha256(format!("{release:?} {device:?} {matrices:?} {heads} {head_width}").as_bytes())
     }
 
     /// Gives the model these variants, if they pass the self-check. It keeps its own otherwise.
     fn adopt<'a>(&'a self, gpu: &'a mut Gpu, tuning: Tuning) -> BoxedFuture<'a, bool> {
         Box::pin(async move {
-            let kernels = Kernels { tuning, least_width: gpu.model.spec.sizes.width, ..gpu.model.kernels };
+            let kernels = Kernels {
+                tuning,
+                least_width: gpu.model.spec.sizes.width,
+                ..gpu.model.kernels
+            };
             let is_used = |&format: &_| gpu.model.matrices().any(|matrix| matrix.format == format);
-            for format in Format::with_kernels().filter(is_used).filter(|_| tuning != gpu.model.kernels.tuning) {
-                let tuned = Self { kernels, ..self.clone() };
-                if tuned.find_fault(&tuned.stand_ins(&gpu.model.spec, format), format).await?.is_some() {
+            for format in Format::with_kernels()
+                .filter(is_used)
+                .filter(|_| tuning != gpu.model.kernels.tuning)
+            {
+                let tuned = Self {
+                    kernels,
+                    ..self.clone()
+                };
+                if tuned
+                    .find_fault(&tuned.stand_ins(&gpu.model.spec, format), format)
+                    .await?
+                    .is_some()
+                {
                     return Ok(false);
                 }
             }
@@ -166,11 +236,16 @@ impl Device for GpuDevice {
         let mut specs = self.stand_ins(spec, format);
         specs.retain(|spec| !passed().contains(&(spec.clone(), format)));
         let mut fault = self.find_fault(&specs, format).await?;
-        if fault.is_some() && self.kernels.has_subgroups && !self.shuns_subgroups.swap(true, Ordering::Relaxed) {
+        if fault.is_some()
+            && self.kernels.has_subgroups
+            && !self.shuns_subgroups.swap(true, Ordering::Relaxed)
+        {
             fault = self.find_fault(&specs, format).await?;
         }
         if let Some(fault) = fault {
-            return Err(Error::Gpu(format!("it did not pass the self-check ({fault})")));
+            return Err(Error::Gpu(format!(
+                "it did not pass the self-check ({fault})"
+            )));
         }
         passed().extend(specs.into_iter().map(|spec| (spec, format)));
         Ok(())
@@ -186,16 +261,34 @@ impl Device for GpuDevice {
     }
 
     fn assemble(self, spec: Spec, weights: Weights<Matrix>) -> Result<Gpu, Error> {
-        let has_subgroups = self.kernels.has_subgroups && !self.shuns_subgroups.load(Ordering::Relaxed);
-        let gpu = Gpu::new(GpuModel::new(&self.connection, Kernels { has_subgroups, ..self.kernels }, spec, weights));
+        let has_subgroups =
+            self.kernels.has_subgroups && !self.shuns_subgroups.load(Ordering::Relaxed);
+        let gpu = Gpu::new(GpuModel::new(
+            &self.connection,
+            Kernels {
+                has_subgroups,
+                ..self.kernels
+            },
+            spec,
+            weights,
+        ));
         self.connection.check().map(|()| gpu)
     }
 
-    async fn tune(&self, gpu: &mut Gpu, store: &impl TuningStore, is_forced: bool) -> Result<Option<Tuned>, Error> {
+    async fn tune(
+        &self,
+        gpu: &mut Gpu,
+        store: &impl TuningStore,
+        is_forced: bool,
+    ) -> Result<Option<Tuned>, Error> {
         let lag = gpu.measure_lag().await?;
         let key = self.tuning_key(&gpu.model);
         if !is_forced {
-            if let Some(tuning) = store.recall(&key).await.as_deref().and_then(Tuning::from_digits)
+            if let Some(tuning) = store
+                .recall(&key)
+                .await
+                .as_deref()
+                .and_then(Tuning::from_digits)
                 && self.adopt(gpu, tuning).await?
             {
                 return Ok(None);
@@ -210,7 +303,9 @@ impl Device for GpuDevice {
             timed => timed?,
         };
         tuned.is_adopted = self.adopt(gpu, tuning).await?;
-        store.remember(&key, &gpu.model.kernels.tuning.digits()).await;
+        store
+            .remember(&key, &gpu.model.kernels.tuning.digits())
+            .await;
         Ok(Some(tuned))
     }
 }

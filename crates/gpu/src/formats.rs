@@ -29,7 +29,16 @@ impl Storage {
             (Format::F32, _) => (&[Wgsl::WeightsF32], 8, 0),
             (Format::F16 | Format::BF16, _) => (&[Wgsl::Halves, Wgsl::Weights16], 4, 0),
             (Format::Q8_0, _) => (&[Wgsl::Halves, Wgsl::HalfScales, Wgsl::WeightsInt8], 2, 2),
-            (Format::Q4_0, _) => (&[Wgsl::Halves, Wgsl::HalfScales, Wgsl::Nibbles, Wgsl::WeightsInt4], 1, 2),
+            (Format::Q4_0, _) => (
+                &[
+                    Wgsl::Halves,
+                    Wgsl::HalfScales,
+                    Wgsl::Nibbles,
+                    Wgsl::WeightsInt4,
+                ],
+                1,
+                2,
+            ),
             (Format::MXFP4, _) => (&[Wgsl::Nibbles, Wgsl::WeightsMxfp4], 1, 1),
             (_, Some(coding)) if coding.bits >= 4 => (
                 &[Wgsl::Halves, Wgsl::WeightsCoded],
@@ -38,7 +47,12 @@ impl Storage {
             ),
             _ => return Err(Error::Unsupported(format!("a GPU kernel for {format}"))),
         };
-        Ok(Self { format, files, loads, extra_bytes })
+        Ok(Self {
+            format,
+            files,
+            loads,
+            extra_bytes,
+        })
     }
 
     /// A shader that reads such a matrix.
@@ -61,19 +75,31 @@ impl Storage {
             ("IS_UNEVEN", coding.zero.is_none().into()),
             ("ZERO", coding.zero.unwrap_or(128).into()),
         ];
-        let levels = ["LEVELS_0", "LEVELS_1", "LEVELS_2", "LEVELS_3"].into_iter().zip(levels.map(|word| word as usize));
-        constants.into_iter().chain(levels).fold(shader, |shader, (name, value)| shader.with(name, value))
+        let levels = ["LEVELS_0", "LEVELS_1", "LEVELS_2", "LEVELS_3"]
+            .into_iter()
+            .zip(levels.map(|word| word as usize));
+        constants
+            .into_iter()
+            .chain(levels)
+            .fold(shader, |shader, (name, value)| shader.with(name, value))
     }
 
     /// The values of all runs and the extras of all blocks, in order.
     pub fn split(self, rows: Rows) -> (Vec<Load>, Vec<u8>) {
         match (self.format, self.format.coding()) {
             (_, Some(coding)) => split_coded(rows, self.format, coding),
-            (Format::Q8_0, _) => {
-                split(rows, |block: &int8::Block| (cast::<_, [Load; 2]>(block.values), block.scale.to_le_bytes()))
-            }
-            (Format::Q4_0, _) => split(rows, |block: &int4::Block| ([block.codes], block.scale.to_le_bytes())),
-            (Format::MXFP4, _) => split(rows, |block: &mxfp4::Block| ([block.codes], [block.exponent])),
+            (Format::Q8_0, _) => split(rows, |block: &int8::Block| {
+                (
+                    cast::<_, [Load; 2]>(block.values),
+                    block.scale.to_le_bytes(),
+                )
+            }),
+            (Format::Q4_0, _) => split(rows, |block: &int4::Block| {
+                ([block.codes], block.scale.to_le_bytes())
+            }),
+            (Format::MXFP4, _) => split(rows, |block: &mxfp4::Block| {
+                ([block.codes], [block.exponent])
+            }),
             _ => (self.floats(rows), Vec::new()),
         }
     }
@@ -114,7 +140,10 @@ fn split_coded(rows: Rows, format: Format, coding: &Coding) -> (Vec<Load>, Vec<u
             let quads: [u32; RUN / 4] = cast(codes);
             values.push(pack_nibbles(cast(quads.map(|quad| quad & 0x0f0f_0f0f))));
             for bit in 4..coding.bits {
-                let plane = quads.iter().rev().fold(0, |plane, quad| plane << 1 | (quad >> bit) & 0x0101_0101);
+                let plane = quads
+                    .iter()
+                    .rev()
+                    .fold(0, |plane, quad| plane << 1 | (quad >> bit) & 0x0101_0101);
                 extras.extend(plane.to_le_bytes());
             }
         }

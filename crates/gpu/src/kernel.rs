@@ -73,9 +73,9 @@ files! {
     WorkgroupSums = "workgroup_sums.wgsl",
 }
 
-/// Files that are joined into one module, after a `const NAME: u32` for each constant and for `THREADS`.
-/// Each distinct shader is compiled once, which can take a browser most of a second. So there are few
-/// constants, and a model's sizes come in a buffer.
+/// Files that are joined into one module, after a `const NAME: u32` for each constant and for
+/// `THREADS`. Each distinct shader is compiled once, which can take a browser most of a second. So
+/// there are few constants, and a model's sizes come in a buffer.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Shader {
     pub files: Vec<Wgsl>,
@@ -85,7 +85,11 @@ pub struct Shader {
 
 impl Shader {
     pub fn new(files: &[Wgsl], threads: usize) -> Self {
-        Self { files: files.to_vec(), threads, constants: Vec::new() }
+        Self {
+            files: files.to_vec(),
+            threads,
+            constants: Vec::new(),
+        }
     }
 
     pub fn with(mut self, name: &'static str, value: usize) -> Self {
@@ -97,7 +101,9 @@ impl Shader {
 impl KernelSource for Shader {
     fn source(&self) -> SourceTemplate {
         let mut head = String::new();
-        let has_subgroups = [Wgsl::SubgroupSums, Wgsl::SubgroupFold].iter().any(|file| self.files.contains(file));
+        let has_subgroups = [Wgsl::SubgroupSums, Wgsl::SubgroupFold]
+            .iter()
+            .any(|file| self.files.contains(file));
         // Browsers require this line, and the native compiler rejects it.
         if cfg!(target_arch = "wasm32") && has_subgroups {
             head.push_str("enable subgroups;\n");
@@ -131,19 +137,36 @@ pub struct Dispatch {
 impl Dispatch {
     /// One that takes next to no time.
     pub fn light(shader: Shader, buffers: impl Into<Vec<Buffer>>, workgroups: usize) -> Self {
-        Self { shader, buffers: buffers.into(), workgroups: [workgroups, 1, 1], work: 0.0 }
+        Self {
+            shader,
+            buffers: buffers.into(),
+            workgroups: [workgroups, 1, 1],
+            work: 0.0,
+        }
     }
 
-    /// Launches one workgroup of it, since some drivers compile a shader only when it first runs. What that writes is of no use.
+    /// Launches one workgroup of it, since some drivers compile a shader only when it first runs.
+    /// What that writes is of no use.
     pub fn compile(&self, client: &Client) {
-        Self { workgroups: [1; 3], ..self.clone() }.launch(client);
+        Self {
+            workgroups: [1; 3],
+            ..self.clone()
+        }
+        .launch(client);
     }
 
     pub fn launch(&self, client: &Client) {
-        let bindings = self.buffers.iter().map(|buffer| buffer.whole().binding()).collect();
+        let bindings = self
+            .buffers
+            .iter()
+            .map(|buffer| buffer.whole().binding())
+            .collect();
         let [x, y, z] = self.workgroups.map(|count| count as u32);
         let arguments = KernelArguments::new().with_buffers(bindings);
-        let kernel = SourceKernel::new(self.shader.clone(), CubeDim::new_1d(self.shader.threads as u32));
+        let kernel = SourceKernel::new(
+            self.shader.clone(),
+            CubeDim::new_1d(self.shader.threads as u32),
+        );
         client.launch(Box::new(kernel), CubeCount::Static(x, y, z), arguments);
     }
 }
@@ -157,14 +180,23 @@ pub struct Recording {
 
 impl Recording {
     pub fn new(client: &Client, dispatches: Vec<Dispatch>) -> Result<Self, Error> {
-        client.graph_prepare().and_then(|()| client.start_capture()).map_err(failed)?;
-        dispatches.iter().for_each(|dispatch| dispatch.launch(client));
-        Ok(Self { graph: client.stop_capture().map_err(failed)?, _dispatches: dispatches })
+        client
+            .graph_prepare()
+            .and_then(|()| client.start_capture())
+            .map_err(failed)?;
+        dispatches
+            .iter()
+            .for_each(|dispatch| dispatch.launch(client));
+        Ok(Self {
+            graph: client.stop_capture().map_err(failed)?,
+            _dispatches: dispatches,
+        })
     }
 
     pub fn launch(&self) -> Result<(), Error> {
-        // SAFETY: `self` holds every buffer that the kernels bind, and wgpu keeps a buffer until the queued work that
-        // uses it is done. A backend is driven from one thread, and so issues everything on one stream.
+        // SAFETY: `self` holds every buffer that the kernels bind, and wgpu keeps a buffer until
+        // the queued work that uses it is done. A backend is driven from one thread, and so
+        // issues everything on one stream.
         unsafe { self.graph.replay() }.map_err(failed)
     }
 }

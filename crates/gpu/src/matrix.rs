@@ -1,7 +1,8 @@
 //! A weight matrix on the GPU, in the layout that the `weights_*.wgsl` files read.
 //!
-//! Rows come in panels of eight. Within a panel, one 16-byte load of each row lies side by side, then the next
-//! load of each. Neighbouring threads take neighbouring rows, so their loads are contiguous.
+//! Rows come in panels of eight. Within a panel, one 16-byte load of each row lies side by side,
+//! then the next load of each. Neighbouring threads take neighbouring rows, so their loads are
+//! contiguous.
 
 use bytemuck::Pod;
 use cubecl::client::Client;
@@ -31,7 +32,12 @@ pub struct Segment {
 }
 
 impl Matrix {
-    pub fn empty(client: &Client, shape: Shape, format: Format, segment_bytes: usize) -> Result<Self, Error> {
+    pub fn empty(
+        client: &Client,
+        shape: Shape,
+        format: Format,
+        segment_bytes: usize,
+    ) -> Result<Self, Error> {
         let storage = Storage::of(format)?;
         let runs = shape.columns.div_ceil(Sizes::COLUMN_STEP);
         let row_words = runs * storage.loads * size_of::<Load>() / 4;
@@ -39,11 +45,26 @@ impl Matrix {
         let segment = |first_row: usize| {
             let rows = segment_rows.min(shape.rows - first_row);
             let padded = rows.next_multiple_of(PANEL);
-            let extras = || Buffer::empty(client, padded * (shape.columns / format.block()) * storage.extra_bytes / 4);
+            let extras = || {
+                Buffer::empty(
+                    client,
+                    padded * (shape.columns / format.block()) * storage.extra_bytes / 4,
+                )
+            };
             let values = Buffer::empty(client, padded * row_words);
-            Segment { first_row, rows, values, extras: (storage.extra_bytes > 0).then(extras) }
+            Segment {
+                first_row,
+                rows,
+                values,
+                extras: (storage.extra_bytes > 0).then(extras),
+            }
         };
-        Ok(Self { shape, format, storage, segments: (0..shape.rows).step_by(segment_rows).map(segment).collect() })
+        Ok(Self {
+            shape,
+            format,
+            storage,
+            segments: (0..shape.rows).step_by(segment_rows).map(segment).collect(),
+        })
     }
 
     pub fn buffers(&self) -> impl Iterator<Item = &Buffer> {
@@ -57,7 +78,10 @@ impl Matrix {
     /// A batch never spans two segments, since a segment is a multiple of `Rows::BATCH` rows.
     pub fn write_rows(&self, first_row: usize, rows: Rows<'_>) {
         let segment = &self.segments[first_row / self.segments[0].rows];
-        let upload = Upload { first_row: first_row - segment.first_row, rows: rows.count() };
+        let upload = Upload {
+            first_row: first_row - segment.first_row,
+            rows: rows.count(),
+        };
         let (values, extras) = self.storage.split(rows);
         upload.write(&segment.values, &values);
         match (&segment.extras, self.storage.extra_bytes) {
@@ -78,7 +102,10 @@ struct Upload {
 impl Upload {
     fn write<T: Pod + Send + Sync>(&self, buffer: &Buffer, items: &[T]) {
         let per_row = items.len() / self.rows;
-        buffer.write(self.first_row * per_row * size_of::<T>() / 4, &panels(items, per_row));
+        buffer.write(
+            self.first_row * per_row * size_of::<T>() / 4,
+            &panels(items, per_row),
+        );
     }
 }
 
@@ -88,12 +115,17 @@ impl Segment {
     }
 }
 
-/// From `[row][item]` to `[panel][item][row in panel]`, with zeros for the rows that a last panel lacks.
+/// From `[row][item]` to `[panel][item][row in panel]`, with zeros for the rows that a last panel
+/// lacks.
 fn panels<T: Pod>(items: &[T], per_row: usize) -> Vec<T> {
     let mut panels = vec![T::zeroed(); items.len().next_multiple_of(per_row * PANEL)];
     for (row, items) in items.chunks(per_row).enumerate() {
         let start = row / PANEL * PANEL * per_row + row % PANEL;
-        panels[start..].iter_mut().step_by(PANEL).zip(items).for_each(|(slot, &item)| *slot = item);
+        panels[start..]
+            .iter_mut()
+            .step_by(PANEL)
+            .zip(items)
+            .for_each(|(slot, &item)| *slot = item);
     }
     panels
 }

@@ -10,7 +10,11 @@ const THREADS: usize = 256;
 
 /// Copies one buffer to the start of another, as far as it fits.
 pub fn copy(from: &Buffer, to: &Buffer) -> Dispatch {
-    Dispatch::light(Shader::new(&[Wgsl::Copy], THREADS), [from.clone(), to.clone()], 64)
+    Dispatch::light(
+        Shader::new(&[Wgsl::Copy], THREADS),
+        [from.clone(), to.clone()],
+        64,
+    )
 }
 
 /// Reads the weights that a token reads. Also returns their bytes.
@@ -21,9 +25,15 @@ pub fn read_weights(model: &GpuModel) -> (Vec<Dispatch>, u64) {
     const READS: u64 = 4;
     let mut buffers = Vec::new();
     for Linear { product, bands, .. } in model.linears() {
-        let words =
-            |buffer: &Buffer| (product.read_of(model.spec.sizes, buffer.bytes() as usize) / 4).next_multiple_of(4);
-        buffers.extend(bands.iter().flat_map(Matrix::buffers).map(|buffer| buffer.prefix(words(buffer))));
+        let words = |buffer: &Buffer| {
+            (product.read_of(model.spec.sizes, buffer.bytes() as usize) / 4).next_multiple_of(4)
+        };
+        buffers.extend(
+            bands
+                .iter()
+                .flat_map(Matrix::buffers)
+                .map(|buffer| buffer.prefix(words(buffer))),
+        );
     }
     // Buffers of like size keep all threads busy.
     buffers.sort_unstable_by_key(|buffer| std::cmp::Reverse(buffer.bytes()));

@@ -34,7 +34,8 @@ pub const GROUP_WORDS: usize = Sizes::MAX_EXPERTS * (1 + PASS_TOKENS);
 pub struct Kernels {
     pub tuning: Tuning,
     pub has_subgroups: bool,
-    /// A narrower model gets the shaders of this width, so that the self-check can run a wide model's own.
+    /// A narrower model gets the shaders of this width, so that the self-check can run a wide
+    /// model's own.
     pub least_width: usize,
     pub has_short_passes: bool,
 }
@@ -63,34 +64,59 @@ pub struct GpuModel {
     params: RefCell<HashMap<Params, Buffer>>,
 }
 
-/// A masked model's text cannot be cut into passes. Any other takes as many tokens as its widest slot has room for.
+/// A masked model's text cannot be cut into passes. Any other takes as many tokens as its widest
+/// slot has room for.
 fn pass_tokens(spec: &Spec, kernels: Kernels) -> usize {
     let context = spec.sizes.context.next_multiple_of(SHORT_PASS);
     if spec.is_masked() {
         return context;
     }
-    let widths = Slot::ALL.into_iter().filter(|&slot| slot != Slot::Logits).map(|slot| slot.width(spec.sizes));
+    let widths = Slot::ALL
+        .into_iter()
+        .filter(|&slot| slot != Slot::Logits)
+        .map(|slot| slot.width(spec.sizes));
     let room = BINDING_BYTES / 4 / widths.max().unwrap_or(1) / SHORT_PASS * SHORT_PASS;
-    let most = if kernels.has_short_passes { SHORT_PASS } else { PASS_TOKENS };
+    let most = if kernels.has_short_passes {
+        SHORT_PASS
+    } else {
+        PASS_TOKENS
+    };
     context.min(room).clamp(SHORT_PASS, most)
 }
 
 impl GpuModel {
-    pub fn new(connection: &Connection, kernels: Kernels, spec: Spec, weights: Weights<Matrix>) -> Self {
+    pub fn new(
+        connection: &Connection,
+        kernels: Kernels,
+        spec: Spec,
+        weights: Weights<Matrix>,
+    ) -> Self {
         let client = &connection.client;
         let sizes = spec.sizes;
         let pass_tokens = pass_tokens(&spec, kernels);
-        let rows = |slot| if slot == Slot::Logits { LOGIT_ROWS } else { pass_tokens };
+        let rows = |slot| {
+            if slot == Slot::Logits {
+                LOGIT_ROWS
+            } else {
+                pass_tokens
+            }
+        };
         Self {
             stages: stages::build(client, &spec, &weights),
             positions: Buffer::holding(client, &weights.positions).into(),
             rotations: Rotations::new(&spec, &weights.positions).into(),
-            routes: Buffer::empty(client, sizes.experts.min(1) * GROUP_WORDS + 2 * pass_tokens * sizes.active_experts),
+            routes: Buffer::empty(
+                client,
+                sizes.experts.min(1) * GROUP_WORDS + 2 * pass_tokens * sizes.active_experts,
+            ),
             table: weights.table,
             state: Buffer::empty(client, 4 + 2 * pass_tokens),
             pass_tokens,
             slots: Slots::new(|slot| Buffer::empty(client, rows(slot) * slot.width(sizes))),
-            splits: Buffer::empty(client, FEW_TOKENS * sizes.heads * MAX_SPLITS * (sizes.head_width + 4)),
+            splits: Buffer::empty(
+                client,
+                FEW_TOKENS * sizes.heads * MAX_SPLITS * (sizes.head_width + 4),
+            ),
             params: RefCell::default(),
             connection: connection.clone(),
             kernels,
@@ -103,11 +129,21 @@ impl GpuModel {
     }
 
     pub fn params(&self, params: Params) -> Buffer {
-        self.params.borrow_mut().entry(params).or_insert_with(|| Buffer::holding(self.client(), &[params])).clone()
+        self.params
+            .borrow_mut()
+            .entry(params)
+            .or_insert_with(|| Buffer::holding(self.client(), &[params]))
+            .clone()
     }
 
-    /// Says what the next pass is about. A token's position is `start`, plus its row, plus its shift.
-    pub fn set_state(&self, start: usize, outputs: usize, tokens: impl IntoIterator<Item = (u32, u32)>) {
+    /// Says what the next pass is about. A token's position is `start`, plus its row, plus its
+    /// shift.
+    pub fn set_state(
+        &self,
+        start: usize,
+        outputs: usize,
+        tokens: impl IntoIterator<Item = (u32, u32)>,
+    ) {
         let mut words = vec![start as u32, 0, outputs as u32, 0];
         words.extend(tokens.into_iter().flat_map(|(id, shift)| [id, shift]));
         words[1] = (words.len() as u32 - 4) / 2;
@@ -116,7 +152,11 @@ impl GpuModel {
 
     /// Sends so many tokens to the experts in turn, so that those can be timed without a router.
     pub fn spread_routes(&self, tokens: usize) {
-        let Sizes { experts, active_experts, .. } = self.spec.sizes;
+        let Sizes {
+            experts,
+            active_experts,
+            ..
+        } = self.spec.sizes;
         let mut words = vec![0; GROUP_WORDS];
         for route in 0..tokens * active_experts {
             let group = route % experts * (1 + PASS_TOKENS);
@@ -147,13 +187,20 @@ impl GpuModel {
     pub fn layer_cache(&self, layer: usize, capacity: usize) -> Buffer {
         let mut rotations = self.rotations.borrow_mut();
         if rotations.reach(capacity) {
-            self.positions.replace(Buffer::holding(self.client(), rotations.table()));
+            self.positions
+                .replace(Buffer::holding(self.client(), rotations.table()));
         }
         Buffer::empty(self.client(), capacity * self.spec.cache_width(layer))
     }
 
     pub fn products(&self) -> impl Iterator<Item = &Products> {
-        self.stages.iter().filter_map(|stage| if let Stage::Multiply(products) = stage { Some(products) } else { None })
+        self.stages.iter().filter_map(|stage| {
+            if let Stage::Multiply(products) = stage {
+                Some(products)
+            } else {
+                None
+            }
+        })
     }
 
     /// What a token goes through. The vocabulary projection is the last.
@@ -170,7 +217,9 @@ impl GpuModel {
             swap(&mut self.table, &mut other.table);
         }
         for stages in self.stages.iter_mut().zip(&mut other.stages) {
-            let (Stage::Multiply(ours), Stage::Multiply(theirs)) = stages else { continue };
+            let (Stage::Multiply(ours), Stage::Multiply(theirs)) = stages else {
+                continue;
+            };
             for (ours, theirs) in ours.linears.iter_mut().zip(&mut theirs.linears) {
                 if part.has(ours.product.layer, ours.product.kind) {
                     swap(ours, theirs);
@@ -180,17 +229,32 @@ impl GpuModel {
     }
 
     pub fn weight_bytes(&self) -> u64 {
-        let own_table = if self.spec.is_tied() { 0 } else { self.table.bytes() };
+        let own_table = if self.spec.is_tied() {
+            0
+        } else {
+            self.table.bytes()
+        };
         let norms = self.stages.iter().flat_map(|stage| match stage {
             Stage::AddNormalized { vectors, .. }
             | Stage::NormalizeStream { vectors, .. }
             | Stage::NormalizeHeads { gains: vectors, .. }
             | Stage::Convolve { taps: vectors, .. } => vec![vectors],
-            Stage::Route { vectors, router, .. } => vec![vectors, router],
+            Stage::Route {
+                vectors, router, ..
+            } => vec![vectors, router],
             _ => Vec::new(),
         });
-        let positions = if self.rotation_stride() == 0 { self.positions().bytes() } else { 0 };
-        let vectors: u64 = self.linears().map(|linear| &linear.vectors).chain(norms).map(Buffer::bytes).sum();
+        let positions = if self.rotation_stride() == 0 {
+            self.positions().bytes()
+        } else {
+            0
+        };
+        let vectors: u64 = self
+            .linears()
+            .map(|linear| &linear.vectors)
+            .chain(norms)
+            .map(Buffer::bytes)
+            .sum();
         self.matrices().map(Matrix::bytes).sum::<u64>() + vectors + own_table + positions
     }
 }

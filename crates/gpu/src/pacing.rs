@@ -10,7 +10,8 @@ use crate::backlog::{Backlog, Readback};
 pub const GUESSED_TOKENS_PER_S: f64 = 100.0;
 /// The lead is read back in this many bursts, so that it is topped up before it has run far down.
 const BURSTS: f64 = 8.0;
-/// A burst is also what the page gets at once, and its dispatches are one submit's worth of the host's time.
+/// A burst is also what the page gets at once, and its dispatches are one submit's worth of the
+/// host's time.
 const MAX_BURST: usize = 32;
 /// A timed run lasts this many lags, so that the wait for its last token is under a tenth of it.
 const LAGS_TIMED: f64 = 13.0;
@@ -29,14 +30,18 @@ pub trait Sequence {
     fn ping(&self) -> Readback;
 }
 
-/// Gives the sink tokens 1 to `limit − 1`, and leaves the GPU idle, so that whatever runs next is timed fairly.
+/// Gives the sink tokens 1 to `limit − 1`, and leaves the GPU idle, so that whatever runs next is
+/// timed fairly.
 pub async fn stream(
     sequence: &mut impl Sequence,
     backlog: &mut Backlog,
     limit: usize,
     sink: &mut impl TokenSink,
 ) -> Result<(), Error> {
-    let deliver = async |ids: Vec<u32>| sink.accept(&ids.into_iter().map(TokenId).collect::<Vec<_>>()).await;
+    let deliver = async |ids: Vec<u32>| {
+        sink.accept(&ids.into_iter().map(TokenId).collect::<Vec<_>>())
+            .await
+    };
     let steps = limit - 1;
     let mut lead_rate = backlog.rate();
     let mut seconds = run_laps(sequence, backlog, steps, 1, deliver).await?;
@@ -51,13 +56,18 @@ pub async fn stream(
         return Ok(());
     }
 
-    // The run was too short for this browser's clockwork, or the GPU may have waited for work. The same steps are run
-    // again and again without a gap.
+    // The run was too short for this browser's clockwork, or the GPU may have waited for work. The
+    // same steps are run again and again without a gap.
     loop {
         lead_rate = backlog.rate();
-        let laps = (1.15 * lead_rate.max(rate) * LAGS_TIMED * backlog.lag / steps as f64).ceil().max(1.0) as usize;
+        let laps = (1.15 * lead_rate.max(rate) * LAGS_TIMED * backlog.lag / steps as f64)
+            .ceil()
+            .max(1.0) as usize;
         sequence.rewind();
-        seconds = run_laps(sequence, backlog, steps, laps, async |_| sink.accept(&[]).await.map(|_| true)).await?;
+        seconds = run_laps(sequence, backlog, steps, laps, async |_| {
+            sink.accept(&[]).await.map(|_| true)
+        })
+        .await?;
         rate = (laps * steps) as f64 / seconds;
         if is_sound(backlog, lead_rate, rate, seconds) {
             sink.set_rate(rate);
@@ -66,7 +76,8 @@ pub async fn stream(
     }
 }
 
-/// The seconds that an answer takes from an idle GPU. Right after another, it is a whole tick where they come on one.
+/// The seconds that an answer takes from an idle GPU. Right after another, it is a whole tick where
+/// they come on one.
 pub async fn lag(backlog: &Backlog, ping: impl Fn() -> Readback) -> Result<f64, Error> {
     let mut least = MAX_LAG;
     for _ in 0..2 {
@@ -78,7 +89,8 @@ pub async fn lag(backlog: &Backlog, ping: impl Fn() -> Readback) -> Result<f64, 
     Ok(least.max(1e-4))
 }
 
-/// Runs steps 1 to `steps`, `laps` times over or until no more are wanted, and returns the seconds that took.
+/// Runs steps 1 to `steps`, `laps` times over or until no more are wanted, and returns the seconds
+/// that took.
 async fn run_laps(
     sequence: &mut impl Sequence,
     backlog: &mut Backlog,
@@ -96,12 +108,16 @@ async fn run_laps(
                 if done == 0 && queued > 0 {
                     sequence.rewind();
                 }
-                let burst = ((backlog.lead() / BURSTS).ceil() as usize).clamp(1, MAX_BURST).min(steps - done);
+                let burst = ((backlog.lead() / BURSTS).ceil() as usize)
+                    .clamp(1, MAX_BURST)
+                    .min(steps - done);
                 backlog.add(burst as f64);
                 backlog.expect(sequence.queue(done + 1..done + 1 + burst)?);
                 queued += burst;
             }
-            let Some(ids) = backlog.next().await? else { return Ok(()) };
+            let Some(ids) = backlog.next().await? else {
+                return Ok(());
+            };
             arrived = (backlog.clock)();
             if !deliver(ids).await? {
                 return Ok(());
@@ -109,7 +125,9 @@ async fn run_laps(
         }
     };
     let outcome: Result<(), Error> = outcome.await;
-    outcome.and(backlog.drain().await).map(|_| arrived - started)
+    outcome
+        .and(backlog.drain().await)
+        .map(|_| arrived - started)
 }
 
 #[cfg(test)]

@@ -1,4 +1,5 @@
-//! The sizes and options of one dispatch. They are not compiled in, so all matrices share a few shaders.
+//! The sizes and options of one dispatch. They are not compiled in, so all matrices share a few
+//! shaders.
 
 use bytemuck::{Pod, Zeroable};
 use photofinish_engine::steps::{Combine, Product};
@@ -18,7 +19,8 @@ pub struct Params {
     pub scale_bits: u32,
     /// What the result does to the value that is there, by its number in `linear.wgsl`.
     pub combine: u32,
-    /// Of a matrix: the rows of this segment, where they start in the product, and the rows of the whole product.
+    /// Of a matrix: the rows of this segment, where they start in the product, and the rows of the
+    /// whole product.
     pub rows: u32,
     pub first_row: u32,
     pub all_rows: u32,
@@ -47,7 +49,8 @@ pub struct Params {
     pub span: u32,
     /// 1 if queries and keys turn.
     pub rotates: u32,
-    /// In fours: the length of a position's rotations, and where the layer's base starts among them.
+    /// In fours: the length of a position's rotations, and where the layer's base starts among
+    /// them.
     pub rotation_stride: u32,
     pub first_rotation: u32,
     /// 1 if a token attends to the later ones of its pass too.
@@ -66,13 +69,26 @@ pub struct Params {
 impl Params {
     /// `first_row` is where the matrix starts in its product.
     pub fn on(self, matrix: &Matrix, segment: &Segment, first_row: usize) -> Self {
-        let [columns, rows, first_row] =
-            [matrix.shape.columns, segment.rows, first_row + segment.first_row].map(|size| size as u32);
-        Self { columns, rows, first_row, ..self }
+        let [columns, rows, first_row] = [
+            matrix.shape.columns,
+            segment.rows,
+            first_row + segment.first_row,
+        ]
+        .map(|size| size as u32);
+        Self {
+            columns,
+            rows,
+            first_row,
+            ..self
+        }
     }
 
     pub fn with_norm(self, norm: NormSpec) -> Self {
-        Self { centred: (norm.kind == NormKind::Layer).into(), epsilon_bits: norm.epsilon.to_bits(), ..self }
+        Self {
+            centred: (norm.kind == NormKind::Layer).into(),
+            epsilon_bits: norm.epsilon.to_bits(),
+            ..self
+        }
     }
 
     /// The numbers are those of `linear.wgsl`.
@@ -83,7 +99,11 @@ impl Params {
             Some(Activation::Silu) => 2,
             Some(Activation::ExactGelu) => 3,
         };
-        Self { activation, scale_bits: product.scale.to_bits(), ..self.combining(product.combine) }
+        Self {
+            activation,
+            scale_bits: product.scale.to_bits(),
+            ..self.combining(product.combine)
+        }
     }
 
     pub fn combining(self, combine: Combine) -> Self {

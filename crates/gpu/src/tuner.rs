@@ -14,30 +14,44 @@ use crate::variants::{Tuning, Workload};
 const SAMPLE: f64 = 0.008;
 /// A second round begins only this soon, which keeps the timing to about a second.
 const SECOND_ROUND_WITHIN: f64 = 0.55;
-/// Beyond this lag in seconds, measurements that are long enough to tell would take several seconds in all.
+/// Beyond this lag in seconds, measurements that are long enough to tell would take several seconds
+/// in all.
 pub const MAX_LAG: f64 = 0.02;
 /// A variant must beat an earlier one by more than the noise.
 const MARGIN: f64 = 0.97;
 /// Attention is timed early in an answer, and after a long prompt.
 const CONTEXTS: [usize; 3] = [48, 200, 800];
-/// Prefill is timed on a pass between the shortest and the longest, which would take a slow GPU too long.
+/// Prefill is timed on a pass between the shortest and the longest, which would take a slow GPU too
+/// long.
 const PROMPT_TOKENS: usize = 128;
 
 struct Trial {
     workload: Workload,
     variant: usize,
-    /// The workload for one layer after another, so that its weights come from memory as they do for a token.
+    /// The workload for one layer after another, so that its weights come from memory as they do
+    /// for a token.
     layers: Vec<Vec<Dispatch>>,
     /// The least so far, for one layer.
     seconds: f64,
 }
 
 fn dispatches(model: &GpuModel, workload: Workload) -> Vec<Vec<Dispatch>> {
-    let tokens = |count| Tokens { count, outputs_only: false, is_tiled: count > 1 };
+    let tokens = |count| Tokens {
+        count,
+        outputs_only: false,
+        is_tiled: count > 1,
+    };
     if workload == Workload::Attention {
         let mut pass = Pass::new(model);
-        if let Some(&Stage::Attend(attention)) = model.stages.iter().find(|stage| matches!(stage, Stage::Attend(_))) {
-            let cache = model.layer_cache(attention.layer, contexts(model).into_iter().max().unwrap_or(1));
+        if let Some(&Stage::Attend(attention)) = model
+            .stages
+            .iter()
+            .find(|stage| matches!(stage, Stage::Attend(_)))
+        {
+            let cache = model.layer_cache(
+                attention.layer,
+                contexts(model).into_iter().max().unwrap_or(1),
+            );
             for (row, reach) in contexts(model).into_iter().enumerate() {
                 pass.attend(attention, tokens(1), row as u32, &cache, reach);
             }
@@ -50,12 +64,21 @@ fn dispatches(model: &GpuModel, workload: Workload) -> Vec<Vec<Dispatch>> {
     };
     let of_layer = |layer: &[&Products]| {
         let mut pass = Pass::new(model);
-        let count = if workload == Workload::Prefill { prompt_tokens(model) } else { 1 };
-        layer.iter().for_each(|products| pass.multiply(products, tokens(count)));
+        let count = if workload == Workload::Prefill {
+            prompt_tokens(model)
+        } else {
+            1
+        };
+        layer
+            .iter()
+            .for_each(|products| pass.multiply(products, tokens(count)));
         pass.dispatches
     };
     let timed: Vec<_> = model.products().filter(is_timed).collect();
-    timed.chunk_by(|one, other| one.first().layer == other.first().layer).map(of_layer).collect()
+    timed
+        .chunk_by(|one, other| one.first().layer == other.first().layer)
+        .map(of_layer)
+        .collect()
 }
 
 fn prompt_tokens(model: &GpuModel) -> usize {
@@ -75,11 +98,24 @@ async fn trials(model: &mut GpuModel) -> Result<Vec<Trial>, Error> {
             model.kernels.tuning = chosen.with(workload, variant);
             let layers = dispatches(model, workload);
             let form = |layers: &[Vec<Dispatch>]| -> Vec<_> {
-                layers[0].iter().map(|dispatch| (dispatch.shader.clone(), dispatch.workgroups)).collect()
+                layers[0]
+                    .iter()
+                    .map(|dispatch| (dispatch.shader.clone(), dispatch.workgroups))
+                    .collect()
             };
-            if !trials.iter().any(|trial| trial.workload == workload && form(&trial.layers) == form(&layers)) {
-                layers[0].iter().for_each(|dispatch| dispatch.compile(model.client()));
-                trials.push(Trial { workload, variant, layers, seconds: f64::INFINITY });
+            if !trials
+                .iter()
+                .any(|trial| trial.workload == workload && form(&trial.layers) == form(&layers))
+            {
+                layers[0]
+                    .iter()
+                    .for_each(|dispatch| dispatch.compile(model.client()));
+                trials.push(Trial {
+                    workload,
+                    variant,
+                    layers,
+                    seconds: f64::INFINITY,
+                });
             }
         }
     }
@@ -104,9 +140,19 @@ pub fn tune(model: &mut GpuModel, clock: Clock, lag: f64) -> BoxedFuture<'_, (Tu
 
 async fn time_all(model: &mut GpuModel, clock: Clock, lag: f64) -> Result<(Tuning, Tuned), Error> {
     // Row n of the pass is the last token of the nth context.
-    let shifts = contexts(model).into_iter().enumerate().map(|(row, reach)| (reach - 1).wrapping_sub(row) as u32);
+    let shifts = contexts(model)
+        .into_iter()
+        .enumerate()
+        .map(|(row, reach)| (reach - 1).wrapping_sub(row) as u32);
     let tokens = prompt_tokens(model);
-    model.set_state(0, tokens, shifts.chain(std::iter::repeat(0)).take(tokens).map(|shift| (0, shift)));
+    model.set_state(
+        0,
+        tokens,
+        shifts
+            .chain(std::iter::repeat(0))
+            .take(tokens)
+            .map(|shift| (0, shift)),
+    );
     model.spread_routes(tokens);
     let mut trials = trials(model).await?;
 
@@ -114,17 +160,23 @@ async fn time_all(model: &mut GpuModel, clock: Clock, lag: f64) -> Result<(Tunin
     let sample = SAMPLE.max(2.0 * lag);
     let mut counts = [1; Workload::ALL.len()];
     for round in 0..2 {
-        for (trials, count) in trials.chunk_by_mut(|one, other| one.workload == other.workload).zip(&mut counts) {
+        for (trials, count) in trials
+            .chunk_by_mut(|one, other| one.workload == other.workload)
+            .zip(&mut counts)
+        {
             // This also brings the GPU's clock up to speed. Powers of two are whole recordings.
             while round == 0 && *count < 4096 {
                 let seconds = time(model, clock, &trials[0], *count).await? - lag;
                 if seconds > 0.7 * sample {
                     break;
                 }
-                *count *= ((sample / seconds.max(sample / 8.0)) as usize).next_power_of_two().max(2);
+                *count *= ((sample / seconds.max(sample / 8.0)) as usize)
+                    .next_power_of_two()
+                    .max(2);
             }
             for trial in trials {
-                let seconds = (time(model, clock, trial, *count).await? - lag).max(1e-6) / *count as f64;
+                let seconds =
+                    (time(model, clock, trial, *count).await? - lag).max(1e-6) / *count as f64;
                 trial.seconds = trial.seconds.min(seconds);
             }
         }
@@ -133,14 +185,30 @@ async fn time_all(model: &mut GpuModel, clock: Clock, lag: f64) -> Result<(Tunin
         }
     }
 
-    let tuning = fastest(trials.iter().map(|trial| (trial.workload, trial.variant, trial.seconds)));
-    let time = |&Trial { workload, variant, seconds, .. }: &Trial| VariantTime {
+    let tuning = fastest(
+        trials
+            .iter()
+            .map(|trial| (trial.workload, trial.variant, trial.seconds)),
+    );
+    let time = |&Trial {
+                    workload,
+                    variant,
+                    seconds,
+                    ..
+                }: &Trial| VariantTime {
         task: workload.name(),
         variant: workload.variant_name(variant),
         microseconds: seconds * 1e6,
         is_chosen: tuning.variant(workload) == variant,
     };
-    Ok((tuning, Tuned { times: trials.iter().map(time).collect(), seconds: clock() - started, is_adopted: false }))
+    Ok((
+        tuning,
+        Tuned {
+            times: trials.iter().map(time).collect(),
+            seconds: clock() - started,
+            is_adopted: false,
+        },
+    ))
 }
 
 /// Each workload's variants come together.
@@ -163,9 +231,20 @@ mod tests {
     #[test]
     fn each_workload_takes_its_fastest_variant_unless_that_is_within_the_noise() {
         let qkv = Workload::Matvec(MatrixKind::Qkv);
-        let times =
-            [(qkv, 0, 5.0), (qkv, 2, 3.0), (qkv, 4, 4.0), (Workload::Prefill, 0, 9.0), (Workload::Prefill, 1, 8.9)];
-        let times = times.into_iter().chain([(Workload::Attention, 0, 20.0), (Workload::Attention, 2, 10.0)]);
-        assert_eq!(fastest(times), Tuning::default().with(qkv, 2).with(Workload::Attention, 2));
+        let times = [
+            (qkv, 0, 5.0),
+            (qkv, 2, 3.0),
+            (qkv, 4, 4.0),
+            (Workload::Prefill, 0, 9.0),
+            (Workload::Prefill, 1, 8.9),
+        ];
+        let times = times.into_iter().chain([
+            (Workload::Attention, 0, 20.0),
+            (Workload::Attention, 2, 10.0),
+        ]);
+        assert_eq!(
+            fastest(times),
+            Tuning::default().with(qkv, 2).with(Workload::Attention, 2)
+        );
     }
 }

@@ -6,16 +6,19 @@ use photofinish_engine::MatrixKind;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Matvec {
     pub threads: usize,
-    /// Of each thread. More share each load of the input, and fewer leave more threads for a small matrix.
+    /// Of each thread. More share each load of the input, and fewer leave more threads for a small
+    /// matrix.
     pub rows: usize,
     /// The threads that share a row: 1, or a multiple of 4.
     pub slices: usize,
-    /// Whether each workgroup repeats the norm before the matrix, or that has a dispatch of its own.
+    /// Whether each workgroup repeats the norm before the matrix, or that has a dispatch of its
+    /// own.
     pub fuses_norm: bool,
 }
 
 impl Matvec {
-    /// A wider row, with the sums, would not fit in the 16 kB of workgroup memory that WebGPU promises.
+    /// A wider row, with the sums, would not fit in the 16 kB of workgroup memory that WebGPU
+    /// promises.
     pub const MAX_FUSED_WIDTH: usize = 2048;
     /// The tokens that `matvec_batch.wgsl` multiplies with a weight that it has read.
     pub const BATCH_TOKENS: usize = 16;
@@ -26,21 +29,71 @@ impl Matvec {
 
     /// The shape of `matvec_batch.wgsl` that gives the same bits, which depend only on the slices.
     pub fn for_batch(self) -> Self {
-        Self { rows: self.rows.min(2), fuses_norm: false, ..self }
+        Self {
+            rows: self.rows.min(2),
+            fuses_norm: false,
+            ..self
+        }
     }
 }
 
 pub const MATVECS: [Matvec; 9] = [
-    Matvec { threads: 128, rows: 2, slices: 8, fuses_norm: true },
-    Matvec { threads: 128, rows: 2, slices: 16, fuses_norm: true },
-    Matvec { threads: 256, rows: 1, slices: 32, fuses_norm: true },
-    Matvec { threads: 256, rows: 4, slices: 8, fuses_norm: true },
-    Matvec { threads: 64, rows: 4, slices: 8, fuses_norm: false },
-    Matvec { threads: 128, rows: 2, slices: 16, fuses_norm: false },
-    // Safari and Firefox zero each workgroup's memory on one thread. These have 64 words of it, 32 and one.
-    Matvec { threads: 64, rows: 1, slices: 8, fuses_norm: false },
-    Matvec { threads: 32, rows: 1, slices: 4, fuses_norm: false },
-    Matvec { threads: 64, rows: 2, slices: 1, fuses_norm: false },
+    Matvec {
+        threads: 128,
+        rows: 2,
+        slices: 8,
+        fuses_norm: true,
+    },
+    Matvec {
+        threads: 128,
+        rows: 2,
+        slices: 16,
+        fuses_norm: true,
+    },
+    Matvec {
+        threads: 256,
+        rows: 1,
+        slices: 32,
+        fuses_norm: true,
+    },
+    Matvec {
+        threads: 256,
+        rows: 4,
+        slices: 8,
+        fuses_norm: true,
+    },
+    Matvec {
+        threads: 64,
+        rows: 4,
+        slices: 8,
+        fuses_norm: false,
+    },
+    Matvec {
+        threads: 128,
+        rows: 2,
+        slices: 16,
+        fuses_norm: false,
+    },
+    // Safari and Firefox zero each workgroup's memory on one thread. These have 64 words of it, 32
+    // and one.
+    Matvec {
+        threads: 64,
+        rows: 1,
+        slices: 8,
+        fuses_norm: false,
+    },
+    Matvec {
+        threads: 32,
+        rows: 1,
+        slices: 4,
+        fuses_norm: false,
+    },
+    Matvec {
+        threads: 64,
+        rows: 2,
+        slices: 1,
+        fuses_norm: false,
+    },
 ];
 
 /// A shape of `matmul.wgsl`.
@@ -58,15 +111,35 @@ impl Tile {
 
     /// For a few tokens, or for an expert, which gets only some.
     pub fn short(self) -> Self {
-        Self { rows: if self.is_staged { 32 } else { self.rows }, tokens: Self::SHORT_TOKENS, ..self }
+        Self {
+            rows: if self.is_staged { 32 } else { self.rows },
+            tokens: Self::SHORT_TOKENS,
+            ..self
+        }
     }
 }
 
 pub const TILES: [Tile; 4] = [
-    Tile { rows: 64, tokens: 32, is_staged: true },
-    Tile { rows: 64, tokens: 64, is_staged: true },
-    Tile { rows: 32, tokens: 16, is_staged: true },
-    Tile { rows: 64, tokens: 16, is_staged: false },
+    Tile {
+        rows: 64,
+        tokens: 32,
+        is_staged: true,
+    },
+    Tile {
+        rows: 64,
+        tokens: 64,
+        is_staged: true,
+    },
+    Tile {
+        rows: 32,
+        tokens: 16,
+        is_staged: true,
+    },
+    Tile {
+        rows: 64,
+        tokens: 16,
+        is_staged: false,
+    },
 ];
 
 /// A shape of `attention.wgsl`.
@@ -77,14 +150,18 @@ pub struct Attention {
 }
 
 impl Attention {
-    /// The positions that one workgroup takes at a stretch. A longer context is split among several.
+    /// The positions that one workgroup takes at a stretch. A longer context is split among
+    /// several.
     pub fn span(self) -> usize {
         2 * self.threads
     }
 }
 
-pub const ATTENTIONS: [Attention; 3] =
-    [Attention { threads: 64 }, Attention { threads: 128 }, Attention { threads: 256 }];
+pub const ATTENTIONS: [Attention; 3] = [
+    Attention { threads: 64 },
+    Attention { threads: 128 },
+    Attention { threads: 256 },
+];
 
 /// The work that gets a variant of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -134,19 +211,37 @@ impl Workload {
     pub fn variant_name(self, variant: usize) -> String {
         match self {
             Self::Matvec(_) => {
-                let Matvec { threads, rows, slices, fuses_norm } = MATVECS[variant];
-                format!("{threads} threads, {rows} rows, {slices} slices{}", if fuses_norm { "" } else { ", unfused" })
+                let Matvec {
+                    threads,
+                    rows,
+                    slices,
+                    fuses_norm,
+                } = MATVECS[variant];
+                format!(
+                    "{threads} threads, {rows} rows, {slices} slices{}",
+                    if fuses_norm { "" } else { ", unfused" }
+                )
             }
             Self::Prefill => {
-                let Tile { rows, tokens, is_staged } = TILES[variant];
-                format!("{rows} rows × {tokens} tokens{}", if is_staged { "" } else { ", direct" })
+                let Tile {
+                    rows,
+                    tokens,
+                    is_staged,
+                } = TILES[variant];
+                format!(
+                    "{rows} rows × {tokens} tokens{}",
+                    if is_staged { "" } else { ", direct" }
+                )
             }
             Self::Attention => format!("{} threads", ATTENTIONS[variant].threads),
         }
     }
 
     fn index(self) -> usize {
-        Self::ALL.iter().position(|&listed| listed == self).unwrap_or(0)
+        Self::ALL
+            .iter()
+            .position(|&listed| listed == self)
+            .unwrap_or(0)
     }
 }
 
@@ -157,7 +252,11 @@ pub struct Tuning([usize; Workload::ALL.len()]);
 impl Tuning {
     /// Between them, these have every variant of every workload.
     pub fn covering() -> impl Iterator<Item = Self> {
-        let most = Workload::ALL.map(Workload::variants).into_iter().max().unwrap_or(0);
+        let most = Workload::ALL
+            .map(Workload::variants)
+            .into_iter()
+            .max()
+            .unwrap_or(0);
         (0..most).map(|variant| Self(Workload::ALL.map(|workload| variant % workload.variants())))
     }
 
@@ -188,9 +287,15 @@ impl Tuning {
     }
 
     pub(crate) fn from_digits(text: &str) -> Option<Self> {
-        let variants: Vec<_> = text.chars().map(|digit| Some(digit.to_digit(10)? as usize)).collect::<Option<_>>()?;
+        let variants: Vec<_> = text
+            .chars()
+            .map(|digit| Some(digit.to_digit(10)? as usize))
+            .collect::<Option<_>>()?;
         let tuning = Self(variants.try_into().ok()?);
-        Workload::ALL.iter().all(|&workload| tuning.variant(workload) < workload.variants()).then_some(tuning)
+        Workload::ALL
+            .iter()
+            .all(|&workload| tuning.variant(workload) < workload.variants())
+            .then_some(tuning)
     }
 }
 
@@ -200,7 +305,11 @@ mod tests {
 
     #[test]
     fn a_stored_tuning_reads_back_and_a_damaged_one_is_refused() {
-        Tuning::covering().for_each(|tuning| assert_eq!(Tuning::from_digits(&tuning.digits()), Some(tuning)));
-        assert_eq!(["", "000000", "00000000", "0000003", "9000000", "00000é"].map(Tuning::from_digits), [None; 6]);
+        Tuning::covering()
+            .for_each(|tuning| assert_eq!(Tuning::from_digits(&tuning.digits()), Some(tuning)));
+        assert_eq!(
+            ["", "000000", "00000000", "0000003", "9000000", "00000é"].map(Tuning::from_digits),
+            [None; 6]
+        );
     }
 }

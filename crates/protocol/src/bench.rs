@@ -1,4 +1,5 @@
-//! The benchmark of one device, as the page and the command both run it: its cases, and their table.
+//! The benchmark of one device, as the page and the command both run it: its cases, and their
+//! table.
 
 use serde::{Deserialize, Serialize};
 
@@ -18,9 +19,11 @@ pub const HEADINGS: [&str; 8] = [
     "Share of limit",
     "Prefill limit, ms",
 ];
-pub const METHOD: &str = "Each figure is a median, with its range. The read limit is how many times a second the same \
-    threads, or the GPU, read the lane's weights with no arithmetic. The prefill limit is how long those threads take to \
-    make the multiplications of the prompt's matrices, with the same instruction and no memory. Both are measured before each run.";
+pub const METHOD: &str = "Each figure is a median, with its range. The read limit is how many \
+                          times a second the same threads, or the GPU, read the lane's weights \
+                          with no arithmetic. The prefill limit is how long those threads take to \
+                          make the multiplications of the prompt's matrices, with the same \
+                          instruction and no memory. Both are measured before each run.";
 
 /// The pace of decoding if all it did was read the weights.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,7 +50,11 @@ impl Spread {
         let mut values: Vec<f64> = values.into_iter().collect();
         values.sort_unstable_by(f64::total_cmp);
         let median = (values.get(values.len() / 2)? + values[(values.len() - 1) / 2]) / 2.0;
-        Some(Self { median, low: values[0], high: values[values.len() - 1] })
+        Some(Self {
+            median,
+            low: values[0],
+            high: values[values.len() - 1],
+        })
     }
 }
 
@@ -69,7 +76,13 @@ impl Case {
         let mut cases = Vec::new();
         for threads in [threads.map(|_| 1), threads] {
             for prompt_tokens in PROMPT_TOKENS.map(|tokens| tokens.min(context - new_tokens)) {
-                let case = Self { lane, threads, prompt_tokens, new_tokens, runs: Vec::new() };
+                let case = Self {
+                    lane,
+                    threads,
+                    prompt_tokens,
+                    new_tokens,
+                    runs: Vec::new(),
+                };
                 cases.extend((!cases.contains(&case)).then_some(case));
             }
         }
@@ -98,9 +111,9 @@ impl Case {
     }
 
     pub fn limit_ttft_ms(&self) -> Option<Spread> {
-        Spread::of(
-            self.runs.iter().filter_map(|run| Some(1000.0 * self.prompt_tokens as f64 / run.1?.prompt_tokens_per_s?)),
-        )
+        Spread::of(self.runs.iter().filter_map(|run| {
+            Some(1000.0 * self.prompt_tokens as f64 / run.1?.prompt_tokens_per_s?)
+        }))
     }
 
     /// What stands under each of `HEADINGS`.
@@ -111,10 +124,14 @@ impl Case {
                 format!("{median:.decimals$}{unit} ({low:.decimals$} to {high:.decimals$})")
             })
         };
-        let shares = self.runs.iter().filter_map(|run| Some(100.0 * run.0.decode_tokens_per_s? / run.1?.tokens_per_s));
+        let shares = self
+            .runs
+            .iter()
+            .filter_map(|run| Some(100.0 * run.0.decode_tokens_per_s? / run.1?.tokens_per_s));
         [
             lane_name.to_owned(),
-            self.threads.map_or("GPU".to_owned(), |threads| threads.to_string()),
+            self.threads
+                .map_or("GPU".to_owned(), |threads| threads.to_string()),
             format!("{} + {}", self.prompt_tokens, self.new_tokens),
             cell(self.ttft_ms(), ""),
             cell(self.tokens_per_s(), ""),
@@ -127,8 +144,12 @@ impl Case {
 
 /// `about` says what was measured, and on what.
 pub fn markdown(about: &str, cases: &[Case], lane_names: &[String]) -> String {
-    let line = |cells: [String; 8]| format!("| {} |\n", cells.map(|cell| escaped(&cell)).join(" | "));
-    let rows: String = cases.iter().map(|case| line(case.cells(&lane_names[case.lane]))).collect();
+    let line =
+        |cells: [String; 8]| format!("| {} |\n", cells.map(|cell| escaped(&cell)).join(" | "));
+    let rows: String = cases
+        .iter()
+        .map(|case| line(case.cells(&lane_names[case.lane])))
+        .collect();
     let about = escaped(about);
     let headings = line(HEADINGS.map(str::to_owned));
     format!("{about}\n\n{headings}|---|--:|--:|--:|--:|--:|--:|--:|\n{rows}\n{METHOD}\n")
@@ -168,12 +189,23 @@ mod tests {
     fn the_table_has_medians_and_keeps_a_name_as_text() {
         let run = |ttft_ms, rate| {
             (
-                Timing { ttft_ms, decode_tokens_per_s: Some(rate) },
-                Some(Limit { bytes: 1, tokens_per_s: 200.0, dispatches: None, prompt_tokens_per_s: Some(2000.0) }),
+                Timing {
+                    ttft_ms,
+                    decode_tokens_per_s: Some(rate),
+                },
+                Some(Limit {
+                    bytes: 1,
+                    tokens_per_s: 200.0,
+                    dispatches: None,
+                    prompt_tokens_per_s: Some(2000.0),
+                }),
             )
         };
         let runs = vec![run(9.0, 180.0), run(30.0, 100.0), run(12.0, 150.0)];
-        let case = Case { runs, ..Case::all(0, Some(1), 1024).remove(0) };
+        let case = Case {
+            runs,
+            ..Case::all(0, Some(1), 1024).remove(0)
+        };
         let text = markdown("Here", &[case], &["a|<b>\n[c]".into()]);
         let row = r"| a\|\<b\> \[c\] | 1 | 16 + 128 | 12.0 (9.0 to 30.0) | 150 (100 to 180) | 200 (200 to 200) | 75% (50 to 90) | 8.0 (8.0 to 8.0) |";
         assert_eq!(text.lines().nth(4), Some(row));

@@ -1,4 +1,5 @@
-//! The models that are known by a short id, each pinned to its bytes. They are the files in `models/`.
+//! The models that are known by a short id, each pinned to its bytes. They are the files in
+//! `models/`.
 
 use std::sync::LazyLock;
 
@@ -48,21 +49,29 @@ impl CatalogEntry {
         self.config.bytes + self.tokenizer.bytes + self.weights.bytes
     }
 
-    /// The 16-bit precision that holds its weights exactly, if any. Each such model in the catalog is in bf16.
+    /// The 16-bit precision that holds its weights exactly, if any. Each such model in the catalog
+    /// is in bf16.
     pub fn published_half(&self) -> Option<Precision> {
         (self.weights.bytes < 3 * self.parameters).then_some(Precision::Bf16)
     }
 }
 
 pub fn catalog() -> impl Iterator<Item = &'static CatalogEntry> {
-    static ENTRIES: LazyLock<Vec<CatalogEntry>> =
-        LazyLock::new(|| FILES.iter().filter_map(|json| serde_json::from_str(json).ok()).collect());
+    static ENTRIES: LazyLock<Vec<CatalogEntry>> = LazyLock::new(|| {
+        FILES
+            .iter()
+            .filter_map(|json| serde_json::from_str(json).ok())
+            .collect()
+    });
     ENTRIES.iter()
 }
 
 /// For a message.
 pub fn catalog_ids() -> String {
-    catalog().map(|entry| &entry.id[..]).collect::<Vec<_>>().join(", ")
+    catalog()
+        .map(|entry| &entry.id[..])
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 pub fn default_model(is_chat: bool) -> &'static str {
@@ -85,7 +94,9 @@ mod tests {
 
     #[test]
     fn one_model_is_the_default_for_text_and_one_for_chat() {
-        let mut kinds: Vec<_> = catalog().filter_map(|entry| entry.default.as_deref()).collect();
+        let mut kinds: Vec<_> = catalog()
+            .filter_map(|entry| entry.default.as_deref())
+            .collect();
         kinds.sort_unstable();
         assert_eq!(kinds, ["chat", "text"]);
     }
@@ -100,7 +111,13 @@ mod tests {
 
     #[test]
     fn the_defaults_are_those_of_the_release() {
-        assert_eq!(FILES.iter().filter(|json| json.contains("\"default\"")).count(), 2);
+        assert_eq!(
+            FILES
+                .iter()
+                .filter(|json| json.contains("\"default\""))
+                .count(),
+            2
+        );
         assert_eq!(
             [default_model(false), default_teacher(), default_model(true)],
             ["distilgpt2", "gpt2", "smollm2-135m"]

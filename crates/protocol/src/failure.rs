@@ -10,7 +10,8 @@ pub enum FailureCode {
     Input,
     /// The GPU. The CPU can take over.
     Gpu,
-    /// The browser let a memory that threads share grow no further. A lane on one thread can take over.
+    /// The browser let a memory that threads share grow no further. A lane on one thread can take
+    /// over.
     SharedMemory,
     /// The model's files, the network or the storage. The lane is lost.
     Lane,
@@ -27,7 +28,10 @@ pub struct Failure {
 
 impl Failure {
     pub fn new(code: FailureCode, message: impl Into<String>) -> Self {
-        Self { code, message: message.into() }
+        Self {
+            code,
+            message: message.into(),
+        }
     }
 
     /// For a request that a worker cannot take in its state, or a reply to another request.
@@ -40,7 +44,9 @@ impl Failure {
         let Self { code, message } = self;
         match code {
             FailureCode::Crash => format!("{message} {reload} to load it again."),
-            FailureCode::SharedMemory => format!("{message} {reload} to load the lane again on one thread."),
+            FailureCode::SharedMemory => {
+                format!("{message} {reload} to load the lane again on one thread.")
+            }
             FailureCode::Input | FailureCode::Gpu | FailureCode::Lane => message.clone(),
         }
     }

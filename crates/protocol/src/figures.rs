@@ -22,7 +22,11 @@ pub fn bytes(count: u64) -> String {
 /// Like `rate`, without zeros after the point.
 pub fn significant(value: f64) -> String {
     let text = rate(value);
-    if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.').to_owned() } else { text }
+    if text.contains('.') {
+        text.trim_end_matches('0').trim_end_matches('.').to_owned()
+    } else {
+        text
+    }
 }
 
 /// Like `rate`, for any size. A large one is rounded, and its thousands are grouped.
@@ -49,7 +53,11 @@ pub fn grouped(whole: f64) -> String {
 
 /// About three significant digits.
 pub fn rate(per_second: f64) -> String {
-    let decimals = if per_second >= 99.95 { 0 } else { 1 + usize::from(per_second < 9.995) };
+    let decimals = if per_second >= 99.95 {
+        0
+    } else {
+        1 + usize::from(per_second < 9.995)
+    };
     format!("{per_second:.decimals$}")
 }
 
@@ -85,11 +93,16 @@ pub struct Lead {
 }
 
 impl Lead {
-    /// `rounds` is the mean of the ratios of runs that took turns. `ratio` may be one of medians, so the interval is widened to hold it.
+    /// `rounds` is the mean of the ratios of runs that took turns. `ratio` may be one of medians,
+    /// so the interval is widened to hold it.
     pub fn of(ratio: f64, rounds: Option<Estimate>) -> Self {
         const TIE: f64 = 1.1;
         let Some(Estimate { low, high, .. }) = rounds else {
-            return Self { pace: pace(ratio), interval: " (in one run)".into(), is_clear: false };
+            return Self {
+                pace: pace(ratio),
+                interval: " (in one run)".into(),
+                is_clear: false,
+            };
         };
         let [low, high] = [low.min(ratio), high.max(ratio)];
         let is_clear = low > 1.0 || high < 1.0;
@@ -99,13 +112,20 @@ impl Lead {
             false => "neither clearly faster nor slower than".into(),
         };
         let bound = |bound: f64| format!("{bound:.*}×", if bound < TIE { 2 } else { 1 });
-        Self { pace, interval: format!(" (95%: {} to {})", bound(low), bound(high)), is_clear }
+        Self {
+            pace,
+            interval: format!(" (95%: {} to {})", bound(low), bound(high)),
+            is_clear,
+        }
     }
 }
 
 /// The mean ratio of speeds that were measured in turns. `None` with fewer than two rounds.
 pub fn mean_ratio(rounds: impl IntoIterator<Item = (f64, f64)>) -> Option<Estimate> {
-    let ratios: Vec<_> = rounds.into_iter().filter_map(|(ours, theirs)| ratio(ours, theirs)).collect();
+    let ratios: Vec<_> = rounds
+        .into_iter()
+        .filter_map(|(ours, theirs)| ratio(ours, theirs))
+        .collect();
     (ratios.len() > 1).then(|| Estimate::ratio(&ratios))
 }
 
@@ -134,7 +154,11 @@ pub fn kl(nats: f64) -> String {
 /// The round number that an axis ends at, if it must hold this positive value.
 pub fn axis_top(value: f64) -> f64 {
     let power = 10f64.powi(value.log10().floor() as i32);
-    [1.0, 2.0, 3.0, 5.0].map(|step| step * power).into_iter().find(|&top| top >= value).unwrap_or(10.0 * power)
+    [1.0, 2.0, 3.0, 5.0]
+        .map(|step| step * power)
+        .into_iter()
+        .find(|&top| top >= value)
+        .unwrap_or(10.0 * power)
 }
 
 pub fn percent(share: f64) -> String {
@@ -160,15 +184,31 @@ pub fn count(count: usize, noun: &str) -> String {
 
 /// The sentences as one text, each only once.
 pub fn distinct(sentences: Vec<String>) -> String {
-    let firsts = sentences.iter().enumerate().filter(|(index, sentence)| !sentences[..*index].contains(sentence));
-    firsts.map(|first| first.1.clone()).collect::<Vec<_>>().join(" ")
+    let firsts = sentences
+        .iter()
+        .enumerate()
+        .filter(|(index, sentence)| !sentences[..*index].contains(sentence));
+    firsts
+        .map(|first| first.1.clone())
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 /// The start of a text, on one line and in quotes.
 pub fn excerpt(text: &str) -> String {
-    let mut characters = text.trim().chars().map(|one| if one == '\n' { ' ' } else { one });
+    let mut characters = text
+        .trim()
+        .chars()
+        .map(|one| if one == '\n' { ' ' } else { one });
     let start: String = characters.by_ref().take(32).collect();
-    format!("“{start}{}”", if characters.next().is_some() { "…" } else { "" })
+    format!(
+        "“{start}{}”",
+        if characters.next().is_some() {
+            "…"
+        } else {
+            ""
+        }
+    )
 }
 
 /// As in "a, b and c".
@@ -195,25 +235,60 @@ mod tests {
             [762, 999_400, 1_355_256, 9_960_000, 352_824_413].map(bytes),
             ["1 kB", "1000 kB", "1.4 MB", "10 MB", "353 MB"]
         );
-        assert_eq!([0.456, 9.996, 37.54, 99.96, 1234.4].map(rate), ["0.46", "10.0", "37.5", "100", "1234"]);
-        assert_eq!([2.34, 46.2, 999.6].map(duration), ["2.3 ms", "46 ms", "1.00 s"]);
-        assert_eq!([0.0, 2e-7, 0.000_712, 0.22, 13.0].map(kl), ["0", "< 0.000001", "0.00071", "0.22", "13.0"]);
-        let within = |high| interval(Estimate { value: 0.2, low: 0.1, high }, kl);
-        assert_eq!([0.3, f64::INFINITY].map(within), ["0.10 to 0.30", "0.10 or more"]);
+        assert_eq!(
+            [0.456, 9.996, 37.54, 99.96, 1234.4].map(rate),
+            ["0.46", "10.0", "37.5", "100", "1234"]
+        );
+        assert_eq!(
+            [2.34, 46.2, 999.6].map(duration),
+            ["2.3 ms", "46 ms", "1.00 s"]
+        );
+        assert_eq!(
+            [0.0, 2e-7, 0.000_712, 0.22, 13.0].map(kl),
+            ["0", "< 0.000001", "0.00071", "0.22", "13.0"]
+        );
+        let within = |high| {
+            interval(
+                Estimate {
+                    value: 0.2,
+                    low: 0.1,
+                    high,
+                },
+                kl,
+            )
+        };
+        assert_eq!(
+            [0.3, f64::INFINITY].map(within),
+            ["0.10 to 0.30", "0.10 or more"]
+        );
     }
 
     #[test]
     fn an_extreme_is_never_rounded_to_nothing_or_to_all() {
-        assert_eq!([1.0, 0.9996, 63.0 / 64.0, 1e-4, 0.0].map(percent), ["100%", "> 99.9%", "98.4%", "< 0.1%", "0%"]);
+        assert_eq!(
+            [1.0, 0.9996, 63.0 / 64.0, 1e-4, 0.0].map(percent),
+            ["100%", "> 99.9%", "98.4%", "< 0.1%", "0%"]
+        );
         assert_eq!(
             [39.6e9, 44e9, 3.35e12, 21e15].map(|size| bytes(size as u64)),
             ["39.6 GB", "44 GB", "3.35 TB", "21 PB"]
         );
-        assert_eq!([0.0, 1e-3, 999.0, 1_615_385.0, f64::NAN].map(amount), ["0.00", "< 0.01", "999", "1,620,000", "–"]);
-        assert_eq!([150e3, 1e7, f64::INFINITY].map(duration), ["2.50 min", "2.78 h", "over a year"]);
+        assert_eq!(
+            [0.0, 1e-3, 999.0, 1_615_385.0, f64::NAN].map(amount),
+            ["0.00", "< 0.01", "999", "1,620,000", "–"]
+        );
+        assert_eq!(
+            [150e3, 1e7, f64::INFINITY].map(duration),
+            ["2.50 min", "2.78 h", "over a year"]
+        );
         assert_eq!(
             [1.62, 1.02, 0.7, 0.001].map(pace),
-            ["1.6× as fast as", "about as fast as", "30% slower than", "at 1/1000 of the speed of"]
+            [
+                "1.6× as fast as",
+                "about as fast as",
+                "30% slower than",
+                "at 1/1000 of the speed of"
+            ]
         );
         assert_eq!(
             [(1.0, 2.0), (0.0, 1.0), (1.0, 0.0), (0.0, 0.0)].map(|(a, b)| ratio(a, b)),

@@ -1,4 +1,5 @@
-//! What is particular to Hugging Face's hub and those like it: its names, its lists of files, and a file's versions.
+//! What is particular to Hugging Face's hub and those like it: its names, its lists of files, and a
+//! file's versions.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,45 +11,82 @@ const HOSTS: [&str; 3] = ["huggingface.co/", "www.huggingface.co/", "hf.co/"];
 pub(crate) fn is_plain_name(name: &str) -> bool {
     (1..=160).contains(&name.len())
         && !name.starts_with('.')
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+        && name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
 }
 
 fn without_host(name: &str) -> Option<&str> {
     HOSTS.iter().find_map(|host| name.strip_prefix(host))
 }
 
-/// What serves the files of a name on `hub`, or of the address of a page of that hub or of the default one.
+/// What serves the files of a name on `hub`, or of the address of a page of that hub or of the
+/// default one.
 pub(crate) fn address(name: &str, hub: &str) -> Option<String> {
     let (hub, path) = match name.split_once("://") {
         None => (hub, without_host(name).unwrap_or(name)),
-        Some((_, rest)) => match name.strip_prefix(hub).and_then(|path| path.strip_prefix('/')) {
+        Some((_, rest)) => match name
+            .strip_prefix(hub)
+            .and_then(|path| path.strip_prefix('/'))
+        {
             Some(path) => (hub, path),
             None => (DEFAULT_HUB, without_host(rest)?),
         },
     };
-    let (bare, query) = path.split('#').next()?.split_once('?').unwrap_or((path.split('#').next()?, ""));
-    let shown = query.split('&').find_map(|pair| pair.strip_prefix("show_file_info=")).filter(|file| is_gguf(file));
+    let (bare, query) = path
+        .split('#')
+        .next()?
+        .split_once('?')
+        .unwrap_or((path.split('#').next()?, ""));
+    let shown = query
+        .split('&')
+        .find_map(|pair| pair.strip_prefix("show_file_info="))
+        .filter(|file| is_gguf(file));
     if path == name && bare != path && shown.is_none() {
         return None;
     }
-    let unescaped = |path: &str| path.replace("%2F", "/").replace("%2f", "/").replace("%40", "@");
+    let unescaped = |path: &str| {
+        path.replace("%2F", "/")
+            .replace("%2f", "/")
+            .replace("%40", "@")
+    };
     let bare = unescaped(bare);
     let shown = shown.map(unescaped);
-    let (repository, at) = bare.split_once('@').map_or((&bare[..], None), |(repository, at)| (repository, Some(at)));
+    let (repository, at) = bare
+        .split_once('@')
+        .map_or((&bare[..], None), |(repository, at)| (repository, Some(at)));
     let mut parts: Vec<_> = repository.trim_end_matches('/').split('/').collect();
-    parts.extend(at.iter().flat_map(|at| ["tree"].into_iter().chain(at.trim_end_matches('/').split('/'))));
+    parts.extend(at.iter().flat_map(|at| {
+        ["tree"]
+            .into_iter()
+            .chain(at.trim_end_matches('/').split('/'))
+    }));
     let (owner, name, revision, rest) = match parts[..] {
-        [owner, name, "tree" | "blob" | "resolve", "refs", kind, id, ref rest @ ..] => {
-            (owner, name, format!("refs%2F{kind}%2F{id}"), rest)
-        }
-        [owner, name, "tree" | "blob" | "resolve", revision, ref rest @ ..] => (owner, name, revision.into(), rest),
+        [
+            owner,
+            name,
+            "tree" | "blob" | "resolve",
+            "refs",
+            kind,
+            id,
+            ref rest @ ..,
+        ] => (owner, name, format!("refs%2F{kind}%2F{id}"), rest),
+        [
+            owner,
+            name,
+            "tree" | "blob" | "resolve",
+            revision,
+            ref rest @ ..,
+        ] => (owner, name, revision.into(), rest),
         [owner, name, ref rest @ ..] if rest.last().is_none_or(|file| is_gguf(file)) => {
             (owner, name, "main".into(), rest)
         }
         _ => return None,
     };
     // A shown file's path is from the top of its repository.
-    let rest = shown.as_ref().map_or(rest.to_vec(), |file| file.split('/').collect());
+    let rest = shown
+        .as_ref()
+        .map_or(rest.to_vec(), |file| file.split('/').collect());
     let is_plain = parts.iter().chain(&rest).all(|part| is_plain_name(part));
     is_plain.then(|| format!("{hub}/{owner}/{name}/resolve/{revision}/{}", rest.join("/")))
 }
@@ -56,14 +94,18 @@ pub(crate) fn address(name: &str, hub: &str) -> Option<String> {
 /// `HUB/OWNER/NAME`, the revision and the path of an address that serves files.
 fn split(url: &str) -> Option<(&str, &str, &str)> {
     let (repository, rest) = url.split_once("/resolve/")?;
-    rest.split_once('/').map(|(revision, path)| (repository, revision, path))
+    rest.split_once('/')
+        .map(|(revision, path)| (repository, revision, path))
 }
 
 /// Where the hub lists the files in this folder and below.
 pub fn listing_url(folder: &str) -> Option<String> {
     let (repository, revision, path) = split(folder)?;
     let (hub, name) = repository.split_at(repository.rmatch_indices('/').nth(1)?.0);
-    Some(format!("{}?recursive=true", format!("{hub}/api/models{name}/tree/{revision}/{path}").trim_end_matches('/')))
+    Some(format!(
+        "{}?recursive=true",
+        format!("{hub}/api/models{name}/tree/{revision}/{path}").trim_end_matches('/')
+    ))
 }
 
 /// A GGUF file in a repository, with all its parts.
@@ -75,7 +117,8 @@ pub struct Choice {
     pub bytes: u64,
 }
 
-/// The models in a listing of `folder`, the smallest first. `id` is what that folder was asked for by.
+/// The models in a listing of `folder`, the smallest first. `id` is what that folder was asked for
+/// by.
 pub fn choices(listing: &[u8], id: &str, folder: &str) -> Vec<Choice> {
     #[derive(Deserialize)]
     struct Listed {
@@ -85,42 +128,62 @@ pub fn choices(listing: &[u8], id: &str, folder: &str) -> Vec<Choice> {
     }
     let listed: Vec<Listed> = serde_json::from_slice(listing).unwrap_or_default();
     let mut choices: Vec<Choice> = Vec::new();
-    let Some((repository, revision, _)) = split(folder) else { return choices };
+    let Some((repository, revision, _)) = split(folder) else {
+        return choices;
+    };
     let is_short = id.split('/').count() == 2 && id.split('/').all(is_plain_name);
-    let start = if is_short { id.to_owned() } else { format!("{repository}/resolve/{revision}") };
+    let start = if is_short {
+        id.to_owned()
+    } else {
+        format!("{repository}/resolve/{revision}")
+    };
     // The others are a vision tower and calibration data.
-    let is_model =
-        |path: &str| is_gguf(path) && !path.contains("mmproj") && !path.to_ascii_lowercase().ends_with("imatrix.gguf");
-    for Listed { path, size } in
-        listed.into_iter().filter(|file| is_model(&file.path) && file.path.split('/').all(is_plain_name))
+    let is_model = |path: &str| {
+        is_gguf(path)
+            && !path.contains("mmproj")
+            && !path.to_ascii_lowercase().ends_with("imatrix.gguf")
+    };
+    for Listed { path, size } in listed
+        .into_iter()
+        .filter(|file| is_model(&file.path) && file.path.split('/').all(is_plain_name))
     {
         let path = gguf_parts(&path).swap_remove(0);
         match choices.iter_mut().find(|choice| choice.path == path) {
             Some(choice) => choice.bytes = choice.bytes.saturating_add(size),
-            None => choices.push(Choice { model: format!("{start}/{path}"), path, bytes: size }),
+            None => choices.push(Choice {
+                model: format!("{start}/{path}"),
+                path,
+                bytes: size,
+            }),
         }
     }
     choices.sort_by_key(|choice| choice.bytes);
     choices
 }
 
-/// Whether the address can serve other bytes later, as any can that does not name one commit of a hub.
+/// Whether the address can serve other bytes later, as any can that does not name one commit of a
+/// hub.
 pub fn can_change(url: &str) -> bool {
-    let is_commit = |revision: &str| revision.len() == 40 && revision.bytes().all(|digit| digit.is_ascii_hexdigit());
+    let is_commit = |revision: &str| {
+        revision.len() == 40 && revision.bytes().all(|digit| digit.is_ascii_hexdigit())
+    };
     !split(url).is_some_and(|(_, revision, _)| is_commit(revision))
 }
 
-/// Where a file of weights has its Git LFS pointer. The hub's own client reads the same from a redirect's headers, which a
-/// page cannot see. Another hub need not have it.
+/// Where a file of weights has its Git LFS pointer. The hub's own client reads the same from a
+/// redirect's headers, which a page cannot see. Another hub need not have it.
 pub fn pointer_url(url: &str) -> Option<String> {
-    let (repository, revision, path) = split(url).filter(|_| is_gguf(url) || url.ends_with(".safetensors"))?;
+    let (repository, revision, path) =
+        split(url).filter(|_| is_gguf(url) || url.ends_with(".safetensors"))?;
     Some(format!("{repository}/raw/{revision}/{path}"))
 }
 
 pub const MAX_POINTER_BYTES: usize = 1024;
 
 pub fn read_pointer(bytes: &[u8]) -> Option<Pin> {
-    let text = str::from_utf8(bytes).ok().filter(|text| text.starts_with("version "))?;
+    let text = str::from_utf8(bytes)
+        .ok()
+        .filter(|text| text.starts_with("version "))?;
     let field = |name| text.lines().find_map(|line| line.strip_prefix(name));
     Some(Pin {
         bytes: field("size ")?.parse().ok()?,
@@ -130,7 +193,11 @@ pub fn read_pointer(bytes: &[u8]) -> Option<Pin> {
 
 /// Servers mark the tag of a reply that they have compressed, and a range is never compressed.
 pub fn bare_tag(tag: &str) -> String {
-    tag.trim_start_matches("W/").trim_matches('"').trim_end_matches("-gzip").trim_end_matches("-br").to_owned()
+    tag.trim_start_matches("W/")
+        .trim_matches('"')
+        .trim_end_matches("-gzip")
+        .trim_end_matches("-br")
+        .to_owned()
 }
 
 /// What is known of a file's content. As JSON, one with a size and a hash is also a `Pin`.
@@ -144,7 +211,11 @@ pub struct Version {
 
 impl From<Pin> for Version {
     fn from(Pin { bytes, sha256 }: Pin) -> Self {
-        Self { bytes: Some(bytes), sha256: Some(sha256), tag: None }
+        Self {
+            bytes: Some(bytes),
+            sha256: Some(sha256),
+            tag: None,
+        }
     }
 }
 
@@ -154,13 +225,18 @@ impl Version {
         self.tag.as_deref().filter(|tag| !tag.ends_with(" GMT"))
     }
 
-    /// A hash has the last word, and then an `ETag`. A date can stay the same while the file changes, so the size counts too.
+    /// A hash has the last word, and then an `ETag`. A date can stay the same while the file
+    /// changes, so the size counts too.
     pub fn differs(&self, other: &Self) -> bool {
         fn differ<T: PartialEq>(one: Option<T>, other: Option<T>) -> Option<bool> {
             Some(one? != other?)
         }
-        let surely = differ(self.sha256.as_ref(), other.sha256.as_ref()).or(differ(self.etag(), other.etag()));
-        let hints = [differ(self.tag.as_ref(), other.tag.as_ref()), differ(self.bytes, other.bytes)];
+        let surely = differ(self.sha256.as_ref(), other.sha256.as_ref())
+            .or(differ(self.etag(), other.etag()));
+        let hints = [
+            differ(self.tag.as_ref(), other.tag.as_ref()),
+            differ(self.bytes, other.bytes),
+        ];
         surely.unwrap_or(hints.contains(&Some(true)))
     }
 }
@@ -181,15 +257,26 @@ mod tests {
             ("README.md", 1),
             ("../x.gguf", 1),
         ];
-        let listing = json!(files.map(|(path, size)| json!({"type": "file", "path": path, "size": size}))).to_string();
+        let listing =
+            json!(files.map(|(path, size)| json!({"type": "file", "path": path, "size": size})))
+                .to_string();
         let found = |id, folder| {
-            choices(listing.as_bytes(), id, folder).into_iter().map(|one| (one.model, one.bytes)).collect::<Vec<_>>()
+            choices(listing.as_bytes(), id, folder)
+                .into_iter()
+                .map(|one| (one.model, one.bytes))
+                .collect::<Vec<_>>()
         };
         assert_eq!(
             found("a/b", "h/a/b/resolve/main/"),
-            [("a/b/m-Q4.gguf".into(), 6), ("a/b/q8/m-00001-of-00002.gguf".into(), 9)]
+            [
+                ("a/b/m-Q4.gguf".into(), 6),
+                ("a/b/q8/m-00001-of-00002.gguf".into(), 9)
+            ]
         );
-        assert_eq!(found("a/b@v2", "h/a/b/resolve/v2/")[0].0, "h/a/b/resolve/v2/m-Q4.gguf");
+        assert_eq!(
+            found("a/b@v2", "h/a/b/resolve/v2/")[0].0,
+            "h/a/b/resolve/v2/m-Q4.gguf"
+        );
         assert_eq!(
             listing_url("http://h/x/a/b/resolve/v2/").unwrap(),
             "http://h/x/api/models/a/b/tree/v2?recursive=true"
@@ -209,9 +296,15 @@ mod tests {
                 && version(None, "1").differs(&version(Some("a"), "2"))
         );
         assert!(!version(None, "1").differs(&Version::default()));
-        let dated = |bytes| Version { bytes: Some(bytes), ..version(None, "Thu, 01 Jan 1970 00:00:01 GMT") };
+        let dated = |bytes| Version {
+            bytes: Some(bytes),
+            ..version(None, "Thu, 01 Jan 1970 00:00:01 GMT")
+        };
         assert!(dated(1).differs(&dated(2)) && !dated(1).differs(&dated(1)));
         assert!(can_change("https://site.test/support.gguf"));
-        assert!(can_change("h/a/b/resolve/main/x") && !can_change(&format!("h/a/b/resolve/{}/x", "f".repeat(40))));
+        assert!(
+            can_change("h/a/b/resolve/main/x")
+                && !can_change(&format!("h/a/b/resolve/{}/x", "f".repeat(40)))
+        );
     }
 }

@@ -42,7 +42,8 @@ impl BackendKind {
 
 pub const MAX_THREADS: usize = 64;
 
-/// A CPU lane's threads unless it is told otherwise. Decoding waits on memory long before it runs out of cores.
+/// A CPU lane's threads unless it is told otherwise. Decoding waits on memory long before it runs
+/// out of cores.
 pub fn usual_threads(cores: usize) -> usize {
     cores.clamp(1, 8)
 }

@@ -38,10 +38,14 @@ pub use partner::{Endpoint, Partner};
 pub use precision::Precision;
 pub use prompt::{Message, Prompt, Role, read_messages};
 pub use quantized::Quantized;
-pub use report::{Alternative, Completion, LaneReport, LensReport, Logprob, RaceReport, ScoredChoice, Timing};
+pub use report::{
+    Alternative, Completion, LaneReport, LensReport, Logprob, RaceReport, ScoredChoice, Timing,
+};
 pub use requests::{AnyRequest, Reply, Request};
 pub use settings::{InvalidSetting, Sampling, decimal};
-pub use source::{DEFAULT_HUB, ModelFile, ModelSource, RemoteFile, ShardIndex, UnknownModel, gguf_parts, is_gguf};
+pub use source::{
+    DEFAULT_HUB, ModelFile, ModelSource, RemoteFile, ShardIndex, UnknownModel, gguf_parts, is_gguf,
+};
 pub use stored_models::{StoredFile, StoredModel, stored_name};
 pub use strategy::{Picker, Strategy};
 pub use summary::{Divergence, Estimate};

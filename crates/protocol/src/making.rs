@@ -8,14 +8,23 @@ use crate::{Divergence, Estimate, ModelSource};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Order {
     /// Without a size, that of the model in int4.
-    File { megabytes: Option<f64>, text: Option<String> },
+    File {
+        megabytes: Option<f64>,
+        text: Option<String>,
+    },
     /// An untrained student. Without a count, it has half the layers.
     Start { layers: Option<usize> },
     /// On the GPU.
-    Train { layers: Vec<usize>, tokens: usize, seed: u32, text: Option<String> },
+    Train {
+        layers: Vec<usize>,
+        tokens: usize,
+        seed: u32,
+        text: Option<String>,
+    },
 }
 
-/// A worker posts it as the first item of an array. The others are the files of the model that it tells of.
+/// A worker posts it as the first item of an array. The others are the files of the model that it
+/// tells of.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Milestone {
     /// What is being done, and how many of how many steps of it are done.
@@ -68,7 +77,11 @@ pub fn layer_spans(layers: &[usize]) -> String {
         [first, .., last] => format!("{}-{}", first + 1, last + 1),
         _ => (run[0] + 1).to_string(),
     };
-    layers.chunk_by(|one, next| one + 1 == *next).map(span).collect::<Vec<_>>().join(", ")
+    layers
+        .chunk_by(|one, next| one + 1 == *next)
+        .map(span)
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 /// A student against its teacher on held-out text, after it has learned from so many tokens.
@@ -82,14 +95,18 @@ pub struct Point {
 impl Point {
     /// The first of those with the least KL.
     pub fn best(curve: &[Self]) -> Option<Self> {
-        curve.iter().copied().min_by(|one, other| one.mean_kl.total_cmp(&other.mean_kl))
+        curve
+            .iter()
+            .copied()
+            .min_by(|one, other| one.mean_kl.total_cmp(&other.mean_kl))
     }
 }
 
 /// What a student learns from unless the user says otherwise.
 pub const STUDENT_TOKENS: usize = 50_000;
 
-/// What a file that is made of a model is named after. A lane's text and every file system can hold it.
+/// What a file that is made of a model is named after. A lane's text and every file system can hold
+/// it.
 pub fn file_stem(source: &ModelSource) -> String {
     let name = source
         .id
@@ -103,6 +120,12 @@ pub fn file_stem(source: &ModelSource) -> String {
     let name = name.replace(".gguf", "").replace(".safetensors", "");
     name.chars()
         .take(80)
-        .map(|letter| if letter.is_ascii_alphanumeric() || letter == '.' { letter } else { '-' })
+        .map(|letter| {
+            if letter.is_ascii_alphanumeric() || letter == '.' {
+                letter
+            } else {
+                '-'
+            }
+        })
         .collect()
 }

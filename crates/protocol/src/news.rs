@@ -36,9 +36,7 @@ pub enum Progress {
         total: Option<u64>,
     },
     /// The hub has failed, and is asked again after this long.
-    Retrying {
-        seconds: u32,
-    },
+    Retrying { seconds: u32 },
     /// The weights are in. The lane calibrates and warms up.
     Preparing,
 }

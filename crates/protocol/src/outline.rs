@@ -20,7 +20,8 @@ pub struct Outline {
     /// Whether the lane's weights are the file's own values.
     #[serde(default)]
     pub keeps_weights: bool,
-    /// The file's own mix of formats, such as `Q4_K_M`, if the lane runs that and no precision is named after it.
+    /// The file's own mix of formats, such as `Q4_K_M`, if the lane runs that and no precision is
+    /// named after it.
     #[serde(default)]
     pub stored_mix: Option<String>,
     /// The 16-bit precision that the model's weights are published in, if any.
@@ -45,8 +46,12 @@ impl Outline {
 
     /// How its weights are rounded, by its file or by its own precision.
     pub fn as_reference(&self) -> Option<Quantized> {
-        let own = (self.precision.is_quantized() || self.precision != Precision::F32 && !self.keeps_weights)
-            .then(|| Quantized { format: self.precision.name().into(), source_model: None });
+        let own = (self.precision.is_quantized()
+            || self.precision != Precision::F32 && !self.keeps_weights)
+            .then(|| Quantized {
+                format: self.precision.name().into(),
+                source_model: None,
+            });
         self.quantized.clone().or(own)
     }
 }
@@ -75,7 +80,8 @@ pub enum Sameness {
     Different,
     /// Both have a model's published weights, so they cannot differ.
     SameOriginal,
-    /// Both have one quantized file's values. A quality figure would pass for the cost of quantizing, and be next to nothing.
+    /// Both have one quantized file's values. A quality figure would pass for the cost of
+    /// quantizing, and be next to nothing.
     SameQuantized,
 }
 

@@ -1,4 +1,5 @@
-//! The names that users give to ways of storing a model. The engine's `Recipe` makes a plan of each.
+//! The names that users give to ways of storing a model. The engine's `Recipe` makes a plan of
+//! each.
 
 use std::fmt;
 
@@ -26,7 +27,8 @@ macro_rules! precisions {
     };
 }
 
-// Every parser, menu and message goes by this table. `precisions.json` lists its names for the scripts and their types.
+// Every parser, menu and message goes by this table. `precisions.json` lists its names for the
+// scripts and their types.
 precisions! {
     F32 = "f32", 32 bits;
     Int8 = "int8", 8 bits;
@@ -40,7 +42,9 @@ precisions! {
 
 impl Precision {
     pub fn from_name(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|precision| precision.name() == name)
+        Self::ALL
+            .into_iter()
+            .find(|precision| precision.name() == name)
     }
 
     pub fn is_quantized(self) -> bool {

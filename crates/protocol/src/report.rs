@@ -8,7 +8,8 @@ use crate::{BackendKind, Precision, Quantized, StopReason, TokenId, Work};
 #[serde(rename_all = "camelCase")]
 pub struct Timing {
     pub ttft_ms: f64,
-    /// Leaves out the first token, so an answer of one token, or one that comes in one piece, has no rate.
+    /// Leaves out the first token, so an answer of one token, or one that comes in one piece, has
+    /// no rate.
     pub decode_tokens_per_s: Option<f64>,
 }
 
@@ -24,7 +25,10 @@ impl Timing {
 
     /// When the last of `tokens` tokens arrived.
     pub fn last_ms(self, tokens: usize) -> f64 {
-        self.ttft_ms + self.decode_tokens_per_s.map_or(0.0, |rate| (tokens as f64 - 1.0) * 1000.0 / rate)
+        self.ttft_ms
+            + self
+                .decode_tokens_per_s
+                .map_or(0.0, |rate| (tokens as f64 - 1.0) * 1000.0 / rate)
     }
 }
 
@@ -35,7 +39,8 @@ pub struct ScoredChoice {
     pub probability: f64,
 }
 
-/// A token of an answer. Its figures are the model's own, before any sampling setting or constraint.
+/// A token of an answer. Its figures are the model's own, before any sampling setting or
+/// constraint.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Logprob {
     pub id: TokenId,
@@ -80,8 +85,12 @@ pub struct Completion {
 }
 
 impl Completion {
-    /// An answer that has ended by itself counts as that only if `fault_in` finds nothing wrong with its text.
-    pub fn validate<E>(&mut self, fault_in: impl FnOnce(&str) -> Result<Option<String>, E>) -> Result<(), E> {
+    /// An answer that has ended by itself counts as that only if `fault_in` finds nothing wrong
+    /// with its text.
+    pub fn validate<E>(
+        &mut self,
+        fault_in: impl FnOnce(&str) -> Result<Option<String>, E>,
+    ) -> Result<(), E> {
         if self.stop == StopReason::End
             && let Some(fault) = fault_in(&self.text)?
         {
@@ -122,7 +131,8 @@ pub struct LaneReport {
     pub lens: Option<LensReport>,
 }
 
-/// A lane against the reference. It has no KL and no agreement with another tokenizer, or with `same_weights`.
+/// A lane against the reference. It has no KL and no agreement with another tokenizer, or with
+/// `same_weights`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct LensReport {
@@ -158,7 +168,10 @@ mod tests {
 
     #[test]
     fn decode_speed_leaves_out_the_first_token() {
-        assert_eq!(Timing::of(11, 500.0, 600.0).decode_tokens_per_s, Some(100.0));
+        assert_eq!(
+            Timing::of(11, 500.0, 600.0).decode_tokens_per_s,
+            Some(100.0)
+        );
         assert_eq!(Timing::of(1, 500.0, 500.0).decode_tokens_per_s, None);
     }
 }

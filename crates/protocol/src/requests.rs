@@ -1,6 +1,7 @@
 //! What a client can ask of a worker. Each request is a type, and names the type of its output.
 //!
-//! A worker serves one request at a time. It answers with any number of `Reply::News`, then exactly one other reply.
+//! A worker serves one request at a time. It answers with any number of `Reply::News`, then exactly
+//! one other reply.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,8 +9,8 @@ use crate::bench::Limit;
 use crate::lens::{Position, Window};
 use crate::making::Order;
 use crate::{
-    Completion, CompletionRequest, Failure, Loaded, ModelSource, News, Outline, Partner, Precision, Prompt, Queue,
-    Routing, Served, SetRow, Strategy, TokenId, Tuned,
+    Completion, CompletionRequest, Failure, Loaded, ModelSource, News, Outline, Partner, Precision,
+    Prompt, Queue, Routing, Served, SetRow, Strategy, TokenId, Tuned,
 };
 
 pub trait Request: Into<AnyRequest> {
@@ -111,11 +112,13 @@ pub struct Open {
     pub is_comparison: bool,
 }
 
-/// Before `Load`, takes 16 bits in place of f32: the precision that the model is published in, or else bf16.
+/// Before `Load`, takes 16 bits in place of f32: the precision that the model is published in, or
+/// else bf16.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Halve;
 
-/// Fetches the chat template and the code for schemas if they are needed, and fails if the lane cannot complete the request.
+/// Fetches the chat template and the code for schemas if they are needed, and fails if the lane
+/// cannot complete the request.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Check(pub CompletionRequest);
 
@@ -140,15 +143,16 @@ pub struct PlanComparison {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Load;
 
-/// Gives a GPU lane the kernels that are fastest on this adapter, which it times unless it remembers them.
-/// No other lane may run meanwhile. Its output is `None` if nothing was timed.
+/// Gives a GPU lane the kernels that are fastest on this adapter, which it times unless it
+/// remembers them. No other lane may run meanwhile. Its output is `None` if nothing was timed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Tune {
     /// Times them whatever is remembered, and on a software adapter too.
     pub forced: bool,
 }
 
-/// From now on a CPU lane computes on up to this many threads. Its output is how many there really are.
+/// From now on a CPU lane computes on up to this many threads. Its output is how many there really
+/// are.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Threads(pub usize);
 
@@ -189,7 +193,8 @@ pub struct Cut {
     pub text: String,
 }
 
-/// Predicts each of `ids[from..to]`. Stretches of one sequence that come in order are not run twice.
+/// Predicts each of `ids[from..to]`. Stretches of one sequence that come in order are not run
+/// twice.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Read {
@@ -200,7 +205,8 @@ pub struct Read {
     #[serde(with = "serde_bytes")]
     pub reference: Vec<u8>,
     pub wants_logits: bool,
-    /// Tokens that lanes wrote in place of one of `ids`, by its index. They are among the candidates there.
+    /// Tokens that lanes wrote in place of one of `ids`, by its index. They are among the
+    /// candidates there.
     #[serde(default)]
     pub written: Vec<(usize, TokenId)>,
     /// As `Strategy::experts` gives it.

@@ -70,11 +70,18 @@ pub struct ShardIndex {
 }
 
 impl ShardIndex {
-    /// A shard's name is a plain file name, so that it can leave neither its repository nor the cache folder.
+    /// A shard's name is a plain file name, so that it can leave neither its repository nor the
+    /// cache folder.
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
         let index: Self = serde_json::from_slice(bytes).map_err(|cause| cause.to_string())?;
-        match index.weight_map.values().find(|name| !is_plain_name(name) || !name.ends_with(".safetensors")) {
-            Some(name) => Err(format!("“{name}” is not the name of a safetensors file beside it")),
+        match index
+            .weight_map
+            .values()
+            .find(|name| !is_plain_name(name) || !name.ends_with(".safetensors"))
+        {
+            Some(name) => Err(format!(
+                "“{name}” is not the name of a safetensors file beside it"
+            )),
             None => Ok(index),
         }
     }
@@ -98,13 +105,20 @@ pub struct RemoteFile {
 
 impl RemoteFile {
     pub fn unpinned(name: String, url: String) -> Self {
-        Self { name, url, pin: None, parts: None }
+        Self {
+            name,
+            url,
+            pin: None,
+            parts: None,
+        }
     }
 
     /// What is fetched, in order.
     pub fn urls(&self) -> Vec<String> {
         match self.parts {
-            Some(parts) => (0..parts).map(|part| format!("{}.part{part}", self.url)).collect(),
+            Some(parts) => (0..parts)
+                .map(|part| format!("{}.part{part}", self.url))
+                .collect(),
             None => vec![self.url.clone()],
         }
     }
@@ -144,7 +158,8 @@ pub enum UnknownModel {
     )]
     Name(String),
     #[error(
-        "These files are not one model. Choose one .gguf file or all of its parts, or config.json, tokenizer.json and the .safetensors files together."
+        "These files are not one model. Choose one .gguf file or all of its parts, or \
+         config.json, tokenizer.json and the .safetensors files together."
     )]
     Files,
     #[error("The hub's token has a character that no token has. Paste it again.")]
@@ -155,17 +170,25 @@ pub fn is_gguf(name: &str) -> bool {
     name.to_ascii_lowercase().ends_with(".gguf")
 }
 
-/// The names of a GGUF file's parts, given any of them, such as `x-00002-of-00003.gguf`. Another name is its only part.
+/// The names of a GGUF file's parts, given any of them, such as `x-00002-of-00003.gguf`. Another
+/// name is its only part.
 pub fn gguf_parts(name: &str) -> Vec<String> {
     const MOST: usize = 256;
     let parts = || {
         let (numbered, extension) = name.rsplit_once('.').filter(|_| is_gguf(name))?;
         let (start, count) = numbered.rsplit_once("-of-")?;
         let (stem, index) = start.rsplit_once('-')?;
-        let number =
-            |digits: &str| digits.parse().ok().filter(|number| digits.len() == 5 && (1..=MOST).contains(number));
+        let number = |digits: &str| {
+            digits
+                .parse()
+                .ok()
+                .filter(|number| digits.len() == 5 && (1..=MOST).contains(number))
+        };
         let all = 1..=number(index).and(number(count))?;
-        Some(all.map(|index| format!("{stem}-{index:05}-of-{count}.{extension}")).collect())
+        Some(
+            all.map(|index| format!("{stem}-{index:05}-of-{count}.{extension}"))
+                .collect(),
+        )
     };
     parts().unwrap_or_else(|| vec![name.to_owned()])
 }
@@ -175,21 +198,44 @@ impl ModelSource {
     pub fn resolve(model: &str, hub: &str) -> Result<Self, UnknownModel> {
         let hub = hub.trim_end_matches('/');
         if let Some(entry) = catalog().find(|entry| entry.id.eq_ignore_ascii_case(model)) {
-            let pins = ModelFile::BASIC.into_iter().zip([&entry.config, &entry.tokenizer, &entry.weights]);
-            let for_chats =
-                [(ModelFile::TokenizerConfig, &entry.template), (ModelFile::Template, &entry.template_file)];
-            let pins = pins.chain(for_chats.into_iter().filter_map(|(file, pin)| Some((file, pin.as_ref()?))));
+            let pins =
+                ModelFile::BASIC
+                    .into_iter()
+                    .zip([&entry.config, &entry.tokenizer, &entry.weights]);
+            let for_chats = [
+                (ModelFile::TokenizerConfig, &entry.template),
+                (ModelFile::Template, &entry.template_file),
+            ];
+            let pins = pins.chain(
+                for_chats
+                    .into_iter()
+                    .filter_map(|(file, pin)| Some((file, pin.as_ref()?))),
+            );
             let files = pins.map(|(file, pin)| RemoteFile {
                 name: file.name().to_owned(),
-                url: format!("{hub}/{}/resolve/{}/{}", entry.repository, entry.revision, file.name()),
+                url: format!(
+                    "{hub}/{}/resolve/{}/{}",
+                    entry.repository,
+                    entry.revision,
+                    file.name()
+                ),
                 pin: Some(pin.clone()),
                 parts: None,
             });
             let [id, title, licence] = [&entry.id, &entry.title, &entry.licence].map(String::clone);
-            return Ok(Self { id, title, licence: Some(licence), files: files.collect(), ..Self::default() });
+            return Ok(Self {
+                id,
+                title,
+                licence: Some(licence),
+                files: files.collect(),
+                ..Self::default()
+            });
         }
-        let as_it_is = (model.starts_with("http://") || model.starts_with("https://")).then(|| model.to_owned());
-        let url = hub::address(model, hub).or(as_it_is).ok_or_else(|| UnknownModel::Name(model.to_owned()))?;
+        let as_it_is = (model.starts_with("http://") || model.starts_with("https://"))
+            .then(|| model.to_owned());
+        let url = hub::address(model, hub)
+            .or(as_it_is)
+            .ok_or_else(|| UnknownModel::Name(model.to_owned()))?;
         Ok(Self::at(model, &url))
     }
 
@@ -197,14 +243,36 @@ impl ModelSource {
     pub fn at(model: &str, url: &str) -> Self {
         let path = url.split(['?', '#']).next().unwrap_or_default();
         let (parent, name) = path.rsplit_once('/').unwrap_or_default();
-        let source = Self { id: model.into(), title: model.into(), ..Self::default() };
+        let source = Self {
+            id: model.into(),
+            title: model.into(),
+            ..Self::default()
+        };
         if is_gguf(name) {
-            let file =
-                |part: String| RemoteFile::unpinned(part.clone(), format!("{parent}/{part}{}", &url[path.len()..]));
-            Self { title: name.to_owned(), files: gguf_parts(name).into_iter().map(file).collect(), ..source }
+            let file = |part: String| {
+                RemoteFile::unpinned(
+                    part.clone(),
+                    format!("{parent}/{part}{}", &url[path.len()..]),
+                )
+            };
+            Self {
+                title: name.to_owned(),
+                files: gguf_parts(name).into_iter().map(file).collect(),
+                ..source
+            }
         } else {
             let is_member = name.ends_with(".json") || name.ends_with(".safetensors");
-            Self { folder: Some(format!("{}/", if is_member { parent } else { path.trim_end_matches('/') })), ..source }
+            Self {
+                folder: Some(format!(
+                    "{}/",
+                    if is_member {
+                        parent
+                    } else {
+                        path.trim_end_matches('/')
+                    }
+                )),
+                ..source
+            }
         }
     }
 
@@ -212,17 +280,31 @@ impl ModelSource {
     pub fn with_token(self, hub: &str, token: &str) -> Result<Self, UnknownModel> {
         let hub = format!("{}/", hub.trim_end_matches('/'));
         let token = token.trim().trim_start_matches("Bearer ");
-        if token.is_empty() || !self.weights().is_some_and(|file| file.url.starts_with(&hub)) {
+        if token.is_empty()
+            || !self
+                .weights()
+                .is_some_and(|file| file.url.starts_with(&hub))
+        {
             return Ok(self);
         }
         let is_sound = token.bytes().all(|byte| byte.is_ascii_graphic());
-        if is_sound { Ok(Self { token: Some(token.into()), ..self }) } else { Err(UnknownModel::Token) }
+        if is_sound {
+            Ok(Self {
+                token: Some(token.into()),
+                ..self
+            })
+        } else {
+            Err(UnknownModel::Token)
+        }
     }
 
     /// A model made of files that the visitor chose.
     pub fn of_files(mut files: Vec<RemoteFile>) -> Result<Self, UnknownModel> {
         let ending_in = |ending| {
-            let named = files.iter().enumerate().filter(|(_, file)| file.name.to_ascii_lowercase().ends_with(ending));
+            let named = files
+                .iter()
+                .enumerate()
+                .filter(|(_, file)| file.name.to_ascii_lowercase().ends_with(ending));
             named.map(|(index, _)| index).collect::<Vec<_>>()
         };
         let title = match (&ending_in(".gguf")[..], &ending_in(".safetensors")[..]) {
@@ -231,18 +313,36 @@ impl ModelSource {
                 files[0].name.clone()
             }
             (all @ &[any, ..], _) if gguf_parts(&files[any].name).len() == all.len() => {
-                let part = |name| files.iter().find(|file| file.name == name).cloned().ok_or(UnknownModel::Files);
-                files = gguf_parts(&files[any].name).into_iter().map(part).collect::<Result<_, _>>()?;
+                let part = |name| {
+                    files
+                        .iter()
+                        .find(|file| file.name == name)
+                        .cloned()
+                        .ok_or(UnknownModel::Files)
+                };
+                files = gguf_parts(&files[any].name)
+                    .into_iter()
+                    .map(part)
+                    .collect::<Result<_, _>>()?;
                 files[0].name.clone()
             }
-            ([], &[only]) if !files.iter().any(|file| file.name == ModelFile::Index.name()) => {
+            ([], &[only])
+                if !files
+                    .iter()
+                    .any(|file| file.name == ModelFile::Index.name()) =>
+            {
                 // A browser saves a second download as "model (1).safetensors".
                 std::mem::replace(&mut files[only].name, ModelFile::Weights.name().to_owned())
             }
             ([], &[first, ..]) => files[first].name.clone(),
             _ => return Err(UnknownModel::Files),
         };
-        Ok(Self { id: title.clone(), title, files, ..Self::default() })
+        Ok(Self {
+            id: title.clone(),
+            title,
+            files,
+            ..Self::default()
+        })
     }
 
     /// The one file of a GGUF model, or its first part.
@@ -253,14 +353,21 @@ impl ModelSource {
     /// `None` if it is known to have no such file.
     pub fn file(&self, name: &str) -> Option<RemoteFile> {
         let in_folder = |folder| RemoteFile::unpinned(name.to_owned(), format!("{folder}{name}"));
-        self.files.iter().find(|file| file.name == name).cloned().or_else(|| self.folder.as_ref().map(in_folder))
+        self.files
+            .iter()
+            .find(|file| file.name == name)
+            .cloned()
+            .or_else(|| self.folder.as_ref().map(in_folder))
     }
 
     /// The files that every use of it needs, unless its weights are sharded. The weights come last.
     pub fn basic_files(&self) -> Vec<RemoteFile> {
         match self.gguf() {
             Some(_) => self.files.clone(),
-            None => ModelFile::BASIC.iter().filter_map(|file| self.file(file.name())).collect(),
+            None => ModelFile::BASIC
+                .iter()
+                .filter_map(|file| self.file(file.name()))
+                .collect(),
         }
     }
 
@@ -284,7 +391,10 @@ mod tests {
 
     #[test]
     fn a_catalog_model_is_pinned_to_its_revision() {
-        assert_eq!(ModelSource::resolve("DistilGPT2", DEFAULT_HUB).unwrap().id, "distilgpt2");
+        assert_eq!(
+            ModelSource::resolve("DistilGPT2", DEFAULT_HUB).unwrap().id,
+            "distilgpt2"
+        );
         let file = weights("distilgpt2", "http://localhost:1/hub/");
         assert_eq!(
             file.url,
@@ -296,23 +406,65 @@ mod tests {
     #[test]
     fn every_way_to_name_a_model_leads_to_its_weights() {
         for (model, url) in [
-            ("a/b-1.5_c", "http://hub/a/b-1.5_c/resolve/main/model.safetensors"),
-            ("a/b/q/x.Q4_0.GGUF", "http://hub/a/b/resolve/main/q/x.Q4_0.GGUF"),
-            ("https://huggingface.co/a/b", "https://huggingface.co/a/b/resolve/main/model.safetensors"),
-            ("https://huggingface.co/a/b/tree/v2/", "https://huggingface.co/a/b/resolve/v2/model.safetensors"),
-            ("http://hub/a/b/blob/main/x.gguf?download=true", "http://hub/a/b/resolve/main/x.gguf"),
+            (
+                "a/b-1.5_c",
+                "http://hub/a/b-1.5_c/resolve/main/model.safetensors",
+            ),
+            (
+                "a/b/q/x.Q4_0.GGUF",
+                "http://hub/a/b/resolve/main/q/x.Q4_0.GGUF",
+            ),
+            (
+                "https://huggingface.co/a/b",
+                "https://huggingface.co/a/b/resolve/main/model.safetensors",
+            ),
+            (
+                "https://huggingface.co/a/b/tree/v2/",
+                "https://huggingface.co/a/b/resolve/v2/model.safetensors",
+            ),
+            (
+                "http://hub/a/b/blob/main/x.gguf?download=true",
+                "http://hub/a/b/resolve/main/x.gguf",
+            ),
             ("hf.co/a/b", "http://hub/a/b/resolve/main/model.safetensors"),
-            ("https://hf.co/a/b/", "https://huggingface.co/a/b/resolve/main/model.safetensors"),
-            ("http://hub/a/b?show_file_info=q%2Fx.gguf", "http://hub/a/b/resolve/main/q/x.gguf"),
-            ("http://hub/a/b/tree/v2/q?show_file_info=q%2Fx.gguf", "http://hub/a/b/resolve/v2/q/x.gguf"),
-            ("a/b?show_file_info=x.gguf", "http://hub/a/b/resolve/main/x.gguf"),
+            (
+                "https://hf.co/a/b/",
+                "https://huggingface.co/a/b/resolve/main/model.safetensors",
+            ),
+            (
+                "http://hub/a/b?show_file_info=q%2Fx.gguf",
+                "http://hub/a/b/resolve/main/q/x.gguf",
+            ),
+            (
+                "http://hub/a/b/tree/v2/q?show_file_info=q%2Fx.gguf",
+                "http://hub/a/b/resolve/v2/q/x.gguf",
+            ),
+            (
+                "a/b?show_file_info=x.gguf",
+                "http://hub/a/b/resolve/main/x.gguf",
+            ),
             ("a/b@v2", "http://hub/a/b/resolve/v2/model.safetensors"),
-            ("a/b@refs/pr/1/x.gguf", "http://hub/a/b/resolve/refs%2Fpr%2F1/x.gguf"),
-            ("http://hub/a/b/tree/refs%2Fpr%2F1", "http://hub/a/b/resolve/refs%2Fpr%2F1/model.safetensors"),
-            ("https://x.test/x-00001-of-00002.gguf?s=1", "https://x.test/x-00002-of-00002.gguf?s=1"),
-            ("https://x.test/m/x.gguf?signature=1", "https://x.test/m/x.gguf?signature=1"),
+            (
+                "a/b@refs/pr/1/x.gguf",
+                "http://hub/a/b/resolve/refs%2Fpr%2F1/x.gguf",
+            ),
+            (
+                "http://hub/a/b/tree/refs%2Fpr%2F1",
+                "http://hub/a/b/resolve/refs%2Fpr%2F1/model.safetensors",
+            ),
+            (
+                "https://x.test/x-00001-of-00002.gguf?s=1",
+                "https://x.test/x-00002-of-00002.gguf?s=1",
+            ),
+            (
+                "https://x.test/m/x.gguf?signature=1",
+                "https://x.test/m/x.gguf?signature=1",
+            ),
             ("https://x.test/m", "https://x.test/m/model.safetensors"),
-            ("https://x.test/m/config.json", "https://x.test/m/model.safetensors"),
+            (
+                "https://x.test/m/config.json",
+                "https://x.test/m/model.safetensors",
+            ),
         ] {
             let file = weights(model, "http://hub");
             assert_eq!((&file.url[..], file.pin), (url, None));
@@ -346,21 +498,44 @@ mod tests {
     #[test]
     fn a_token_goes_to_its_own_hub_alone() {
         let token = |model, token| {
-            ModelSource::resolve(model, "http://hub").unwrap().with_token("http://hub/", token).map(|one| one.token)
+            ModelSource::resolve(model, "http://hub")
+                .unwrap()
+                .with_token("http://hub/", token)
+                .map(|one| one.token)
         };
         assert_eq!(token("a/b", " hf_1\n"), Ok(Some("hf_1".into())));
-        for elsewhere in ["http://hub.test/x.gguf", "http://hub:81/x.gguf", "https://huggingface.co/a/b"] {
+        for elsewhere in [
+            "http://hub.test/x.gguf",
+            "http://hub:81/x.gguf",
+            "https://huggingface.co/a/b",
+        ] {
             assert_eq!(token(elsewhere, "hf_1"), Ok(None));
         }
-        assert_eq!([token("a/b", " "), token("a/b", "hf_é")], [Ok(None), Err(UnknownModel::Token)]);
+        assert_eq!(
+            [token("a/b", " "), token("a/b", "hf_é")],
+            [Ok(None), Err(UnknownModel::Token)]
+        );
     }
 
     #[test]
     fn a_shard_stays_beside_its_index() {
-        let parse =
-            |name: &str| ShardIndex::parse(serde_json::json!({"weight_map": {"w": name}}).to_string().as_bytes());
-        assert_eq!(parse("a-1.safetensors").unwrap().shards(), ["a-1.safetensors"]);
-        for name in ["../a.safetensors", "/a.safetensors", "a\\b.safetensors", "config.json"] {
+        let parse = |name: &str| {
+            ShardIndex::parse(
+                serde_json::json!({"weight_map": {"w": name}})
+                    .to_string()
+                    .as_bytes(),
+            )
+        };
+        assert_eq!(
+            parse("a-1.safetensors").unwrap().shards(),
+            ["a-1.safetensors"]
+        );
+        for name in [
+            "../a.safetensors",
+            "/a.safetensors",
+            "a\\b.safetensors",
+            "config.json",
+        ] {
             assert!(parse(name).is_err(), "{name}");
         }
     }
@@ -371,12 +546,26 @@ mod tests {
             let file = |name: &&str| RemoteFile::unpinned(name.to_string(), name.to_string());
             ModelSource::of_files(names.iter().map(file).collect())
         };
-        assert_eq!(of(&["README.md", "x.gguf"]).unwrap().gguf().unwrap().url, "x.gguf");
+        assert_eq!(
+            of(&["README.md", "x.gguf"]).unwrap().gguf().unwrap().url,
+            "x.gguf"
+        );
         let renamed = of(&["config.json", "model (1).safetensors"]).unwrap();
-        assert_eq!(renamed.file("model.safetensors").unwrap().url, "model (1).safetensors");
+        assert_eq!(
+            renamed.file("model.safetensors").unwrap().url,
+            "model (1).safetensors"
+        );
         assert_eq!(of(&["a.gguf", "b.gguf"]), Err(UnknownModel::Files));
-        assert_eq!(of(&["a-00002-of-00002.gguf", "a-00001-of-00002.gguf"]).unwrap().id, "a-00001-of-00002.gguf");
-        assert_eq!(of(&["a-00001-of-00002.gguf", "b-00002-of-00002.gguf"]), Err(UnknownModel::Files));
+        assert_eq!(
+            of(&["a-00002-of-00002.gguf", "a-00001-of-00002.gguf"])
+                .unwrap()
+                .id,
+            "a-00001-of-00002.gguf"
+        );
+        assert_eq!(
+            of(&["a-00001-of-00002.gguf", "b-00002-of-00002.gguf"]),
+            Err(UnknownModel::Files)
+        );
         assert_eq!(of(&["model.bin"]), Err(UnknownModel::Files));
     }
 }

@@ -1,9 +1,10 @@
 //! The names under which a browser keeps model files: stored format version 1.
 //!
 //! Each file has a cache of its own in the Cache API. It holds the file in numbered pieces, and a
-//! manifest that is written last, once the file is verified. Without a manifest the file is not cached.
-//! Until then, the same manifest is under `UNFINISHED_KEY`, for a later download to go on from.
-//! The next version of a stored file comes together in a cache beside it, and is moved in once the whole model is there.
+//! manifest that is written last, once the file is verified. Without a manifest the file is not
+//! cached. Until then, the same manifest is under `UNFINISHED_KEY`, for a later download to go on
+//! from. The next version of a stored file comes together in a cache beside it, and is moved in
+//! once the whole model is there.
 
 use serde::{Deserialize, Serialize};
 
@@ -15,15 +16,18 @@ pub const MANIFEST_KEY: &str = "https://photofinish.invalid/manifest";
 pub const UNFINISHED_KEY: &str = "https://photofinish.invalid/unfinished";
 
 pub const PIECES: &str = "https://photofinish.invalid/piece/";
-/// Starts the keys of a lane's prepared weights, which lie in the cache of the file that they were made from.
+/// Starts the keys of a lane's prepared weights, which lie in the cache of the file that they were
+/// made from.
 pub const PREPARED: &str = "https://photofinish.invalid/prepared/";
 
-/// Each starts the names of one kind of cache: of a pinned file, of one that is known by its address, and of the next version of that.
+/// Each starts the names of one kind of cache: of a pinned file, of one that is known by its
+/// address, and of the next version of that.
 pub const BY_HASH: &str = "photofinish/v1/sha256/";
 pub const BY_URL: &str = "photofinish/v1/url/";
 pub const STAGED: &str = "photofinish/v1/next/";
 
-/// The `BroadcastChannel` that tells every tab and worker the `stored_name` of a model that is being removed.
+/// The `BroadcastChannel` that tells every tab and worker the `stored_name` of a model that is
+/// being removed.
 pub const REMOVALS: &str = "photofinish/removals";
 
 pub fn piece_key(index: usize) -> String {
@@ -42,10 +46,26 @@ pub fn staging_name(file: &RemoteFile) -> String {
     format!("{STAGED}{}", file.url)
 }
 
-/// The file of this model that a cache holds, if it holds one. `naming` is one of the two functions above.
-pub fn file_in(cache: &str, source: &ModelSource, naming: fn(&RemoteFile) -> String) -> Option<RemoteFile> {
-    let listed = source.files.iter().find(|file| naming(file) == cache).cloned();
-    let in_folder = || source.file(cache.rsplit('/').next().filter(|name| !is_gguf(without_query(name)))?);
+/// The file of this model that a cache holds, if it holds one. `naming` is one of the two functions
+/// above.
+pub fn file_in(
+    cache: &str,
+    source: &ModelSource,
+    naming: fn(&RemoteFile) -> String,
+) -> Option<RemoteFile> {
+    let listed = source
+        .files
+        .iter()
+        .find(|file| naming(file) == cache)
+        .cloned();
+    let in_folder = || {
+        source.file(
+            cache
+                .rsplit('/')
+                .next()
+                .filter(|name| !is_gguf(without_query(name)))?,
+        )
+    };
     listed.or_else(|| in_folder().filter(|file| naming(file) == cache))
 }
 
@@ -82,7 +102,11 @@ impl Manifest {
     }
 
     pub fn is_piece(&self, index: usize, bytes: &[u8]) -> bool {
-        self.pieces[index] as usize == bytes.len() && self.sums.get(index).is_none_or(|&known| known == sum(bytes))
+        self.pieces[index] as usize == bytes.len()
+            && self
+                .sums
+                .get(index)
+                .is_none_or(|&known| known == sum(bytes))
     }
 
     pub fn bytes(&self) -> u64 {

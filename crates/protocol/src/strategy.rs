@@ -1,4 +1,5 @@
-//! How a lane decodes. A link, the JavaScript API and the command all name it with the same settings.
+//! How a lane decodes. A link, the JavaScript API and the command all name it with the same
+//! settings.
 
 use std::ops::RangeInclusive;
 
@@ -83,52 +84,106 @@ impl Strategy {
     /// Reads `NAME=VALUE;NAME=VALUE`.
     pub fn read(text: &str) -> Result<(Self, Option<Partner<String>>), String> {
         let parts = text.split(';').filter(|part| !part.trim().is_empty());
-        Self::from_settings(&parts.map(|part| part.split_once('=').unwrap_or((part, ""))).collect::<Vec<_>>())
+        Self::from_settings(
+            &parts
+                .map(|part| part.split_once('=').unwrap_or((part, "")))
+                .collect::<Vec<_>>(),
+        )
     }
 
-    pub fn from_settings(pairs: &[(&str, &str)]) -> Result<(Self, Option<Partner<String>>), String> {
+    pub fn from_settings(
+        pairs: &[(&str, &str)],
+    ) -> Result<(Self, Option<Partner<String>>), String> {
         let given = Given(pairs);
-        let Some(&(name, _)) = given.choice()? else { return Ok((Self::Plain, None)) };
+        let Some(&(name, _)) = given.choice()? else {
+            return Ok((Self::Plain, None));
+        };
         let many = 2..=Self::MAX_BATCH;
         Ok(match name {
             "draft" if given.text(name).eq_ignore_ascii_case("lookup") => (Self::Lookup, None),
             "draft" => (Self::Draft, given.local(name, " or lookup")?),
-            "batch" => (Self::Batch(given.count(name, 8, 1..=Self::MAX_BATCH)?), None),
+            "batch" => (
+                Self::Batch(given.count(name, 8, 1..=Self::MAX_BATCH)?),
+                None,
+            ),
             "best-of" => {
                 let picker = match (given.get("judge"), given.get("checker")) {
-                    (Some(_), Some(_)) => return Err("best-of takes a judge or a checker, not both.".into()),
-                    (_, Some("")) => return Err("checker must be the words that a good answer has.".into()),
+                    (Some(_), Some(_)) => {
+                        return Err("best-of takes a judge or a checker, not both.".into());
+                    }
+                    (_, Some("")) => {
+                        return Err("checker must be the words that a good answer has.".into());
+                    }
                     (_, Some(words)) => Picker::Checker(words.into()),
                     (Some(_), _) => Picker::Judge,
                     _ => Picker::Vote,
                 };
-                (Self::BestOf { samples: given.count(name, 4, many)?, picker }, given.local("judge", "")?)
+                (
+                    Self::BestOf {
+                        samples: given.count(name, 4, many)?,
+                        picker,
+                    },
+                    given.local("judge", "")?,
+                )
             }
             "refine" => {
                 let rounds = given.count(name, 1, 1..=8)?;
                 let drafts = given.count("drafts", 4, many)?;
-                (Self::Refine { rounds, drafts, workspace: given.count("workspace", 32, 1..=256)? }, None)
+                (
+                    Self::Refine {
+                        rounds,
+                        drafts,
+                        workspace: given.count("workspace", 32, 1..=256)?,
+                    },
+                    None,
+                )
             }
             "route" => {
-                let threshold = given.get("threshold").map_or(Some(0.5), decimal).filter(|at| (0.0..=1.0).contains(at));
-                let threshold = threshold.ok_or_else(|| given.mistake("threshold", "a number from 0 to 1"))?;
-                let per_token = match &given.get("per").unwrap_or("request").to_ascii_lowercase()[..] {
+                let threshold = given
+                    .get("threshold")
+                    .map_or(Some(0.5), decimal)
+                    .filter(|at| (0.0..=1.0).contains(at));
+                let threshold =
+                    threshold.ok_or_else(|| given.mistake("threshold", "a number from 0 to 1"))?;
+                let per_token = match &given.get("per").unwrap_or("request").to_ascii_lowercase()[..]
+                {
                     "request" => false,
                     "token" => true,
                     _ => return Err(given.mistake("per", "request or token")),
                 };
-                let strong = if per_token { given.local(name, " to route per token")? } else { Some(given.any(name)?) };
-                (Self::Route { threshold, per_token }, strong)
+                let strong = if per_token {
+                    given.local(name, " to route per token")?
+                } else {
+                    Some(given.any(name)?)
+                };
+                (
+                    Self::Route {
+                        threshold,
+                        per_token,
+                    },
+                    strong,
+                )
             }
             "experts" => (Self::Experts(given.count(name, 4, 1..=128)?), None),
             "passes" => {
-                let by_confidence = match &given.get("order").unwrap_or("random").to_ascii_lowercase()[..] {
-                    "random" => false,
-                    "confidence" => true,
-                    _ => return Err(given.mistake("order", "random or confidence")),
-                };
-                let block = given.get("block").map(|_| given.count("block", 32, 1..=Self::MAX_BLOCK)).transpose()?;
-                (Self::Passes { passes: given.count(name, 8, 1..=1024)?, by_confidence, block }, None)
+                let by_confidence =
+                    match &given.get("order").unwrap_or("random").to_ascii_lowercase()[..] {
+                        "random" => false,
+                        "confidence" => true,
+                        _ => return Err(given.mistake("order", "random or confidence")),
+                    };
+                let block = given
+                    .get("block")
+                    .map(|_| given.count("block", 32, 1..=Self::MAX_BLOCK))
+                    .transpose()?;
+                (
+                    Self::Passes {
+                        passes: given.count(name, 8, 1..=1024)?,
+                        by_confidence,
+                        block,
+                    },
+                    None,
+                )
             }
             _ => (Self::Plan, Some(given.any(name)?)),
         })
@@ -149,28 +204,46 @@ impl Strategy {
 
     /// Those of each token. `None` is as many as the model was trained with.
     pub fn experts(&self) -> Option<usize> {
-        if let Self::Experts(count) = *self { Some(count) } else { None }
+        if let Self::Experts(count) = *self {
+            Some(count)
+        } else {
+            None
+        }
     }
 
     /// What its partner is called, if that must have the lane's tokenizer.
     pub fn partner_sharing_tokens(&self) -> Option<&'static str> {
         match self {
             Self::Draft => Some("draft"),
-            Self::BestOf { picker: Picker::Judge, .. } => Some("judge"),
-            Self::Route { per_token: true, .. } => Some("strong lane"),
+            Self::BestOf {
+                picker: Picker::Judge,
+                ..
+            } => Some("judge"),
+            Self::Route {
+                per_token: true, ..
+            } => Some("strong lane"),
             _ => None,
         }
     }
 
     /// Whether its partner gets the prompt as words, and so needs its own chat template.
     pub fn partner_reads_prompt(&self) -> bool {
-        matches!(self, Self::Plan | Self::Route { per_token: false, .. })
+        matches!(
+            self,
+            Self::Plan
+                | Self::Route {
+                    per_token: false,
+                    ..
+                }
+        )
     }
 
     /// The sequences that it runs at once.
     pub fn width(&self) -> usize {
         match *self {
-            Self::Batch(count) | Self::BestOf { samples: count, .. } | Self::Refine { drafts: count, .. } => count,
+            Self::Batch(count)
+            | Self::BestOf { samples: count, .. }
+            | Self::Refine { drafts: count, .. } => count,
             _ => 1,
         }
     }
@@ -186,8 +259,12 @@ impl Strategy {
             Self::Refine { .. } => "refined".into(),
             Self::Route { .. } => "routed".into(),
             Self::Plan => "planned".into(),
-            Self::Experts(count) => format!("with {count} expert{}", if *count == 1 { "" } else { "s" }),
-            Self::Passes { passes, .. } => format!("in {passes} pass{}", if *passes == 1 { "" } else { "es" }),
+            Self::Experts(count) => {
+                format!("with {count} expert{}", if *count == 1 { "" } else { "s" })
+            }
+            Self::Passes { passes, .. } => {
+                format!("in {passes} pass{}", if *passes == 1 { "" } else { "es" })
+            }
         }
     }
 }
@@ -196,7 +273,10 @@ struct Given<'a>(&'a [(&'a str, &'a str)]);
 
 impl Given<'_> {
     fn get(&self, name: &str) -> Option<&str> {
-        self.0.iter().rfind(|pair| pair.0.trim().eq_ignore_ascii_case(name)).map(|pair| pair.1.trim())
+        self.0
+            .iter()
+            .rfind(|pair| pair.0.trim().eq_ignore_ascii_case(name))
+            .map(|pair| pair.1.trim())
     }
 
     fn text(&self, name: &str) -> &str {
@@ -205,17 +285,34 @@ impl Given<'_> {
 
     /// The one strategy that all the settings belong to.
     fn choice(&self) -> Result<Option<&'static (&'static str, &'static [&'static str])>, String> {
-        let chosen = SETTINGS.iter().find(|setting| self.get(setting.0).is_some());
+        let chosen = SETTINGS
+            .iter()
+            .find(|setting| self.get(setting.0).is_some());
         for name in self.0.iter().map(|pair| pair.0.trim().to_ascii_lowercase()) {
-            match (SETTINGS.iter().find(|(own, others)| *own == name || others.contains(&&name[..])), chosen) {
+            match (
+                SETTINGS
+                    .iter()
+                    .find(|(own, others)| *own == name || others.contains(&&name[..])),
+                chosen,
+            ) {
                 (Some(owner), Some(chosen)) if owner == chosen => {}
                 (Some(owner), Some(chosen)) if owner.0 == name => {
-                    return Err(format!("A lane has one strategy, so {} and {name} do not go together.", chosen.0));
+                    return Err(format!(
+                        "A lane has one strategy, so {} and {name} do not go together.",
+                        chosen.0
+                    ));
                 }
-                (Some(owner), _) => return Err(format!("{name} is a setting of {}, so it needs that too.", owner.0)),
+                (Some(owner), _) => {
+                    return Err(format!(
+                        "{name} is a setting of {}, so it needs that too.",
+                        owner.0
+                    ));
+                }
                 (None, _) => {
                     let known = SETTINGS.map(|setting| setting.0).join(", ");
-                    return Err(format!("There is no strategy called “{name}”, only {known}."));
+                    return Err(format!(
+                        "There is no strategy called “{name}”, only {known}."
+                    ));
                 }
             }
         }
@@ -226,17 +323,33 @@ impl Given<'_> {
         format!("{name} must be {expected}, not “{}”.", self.text(name))
     }
 
-    fn count(&self, name: &str, usual: usize, range: RangeInclusive<usize>) -> Result<usize, String> {
-        let count = if self.text(name).is_empty() { Some(usual) } else { self.text(name).parse().ok() };
-        let mistake = || self.mistake(name, &format!("a whole number from {} to {}", range.start(), range.end()));
-        count.filter(|count| range.contains(count)).ok_or_else(mistake)
+    fn count(
+        &self,
+        name: &str,
+        usual: usize,
+        range: RangeInclusive<usize>,
+    ) -> Result<usize, String> {
+        let count = if self.text(name).is_empty() {
+            Some(usual)
+        } else {
+            self.text(name).parse().ok()
+        };
+        let mistake = || {
+            self.mistake(
+                name,
+                &format!("a whole number from {} to {}", range.start(), range.end()),
+            )
+        };
+        count
+            .filter(|count| range.contains(count))
+            .ok_or_else(mistake)
     }
 
     fn local(&self, name: &str, remark: &str) -> Result<Option<Partner<String>>, String> {
         match self.get(name).map(Partner::read) {
-            Some(Some(Partner::Remote { .. })) => {
-                Err(format!("An endpoint shows no logits, so {name} must be local{remark}."))
-            }
+            Some(Some(Partner::Remote { .. })) => Err(format!(
+                "An endpoint shows no logits, so {name} must be local{remark}."
+            )),
             Some(None) => Err(self.mistake(name, &format!("like int8 or gpt2:int8{remark}"))),
             partner => Ok(partner.flatten()),
         }
@@ -244,8 +357,12 @@ impl Given<'_> {
 
     fn any(&self, name: &str) -> Result<Partner<String>, String> {
         match Partner::read(self.text(name)) {
-            Some(Partner::Remote { endpoint, .. }) if endpoint.origin().is_none() => Err(Endpoint::NEEDED.into()),
-            partner => partner.ok_or_else(|| self.mistake(name, "like f32, gpt2:f32 or MODEL:remote@URL")),
+            Some(Partner::Remote { endpoint, .. }) if endpoint.origin().is_none() => {
+                Err(Endpoint::NEEDED.into())
+            }
+            partner => {
+                partner.ok_or_else(|| self.mistake(name, "like f32, gpt2:f32 or MODEL:remote@URL"))
+            }
         }
     }
 }
@@ -257,27 +374,76 @@ mod tests {
 
     #[test]
     fn every_strategy_is_read_in_any_ordinary_spelling() {
-        let local = |model: &str, precision| Some(Partner::Local { model: model.into(), precision });
-        let endpoint = Endpoint { url: "http://h:1/v1".into(), tier: "fast".into(), key: String::new() };
+        let local = |model: &str, precision| {
+            Some(Partner::Local {
+                model: model.into(),
+                precision,
+            })
+        };
+        let endpoint = Endpoint {
+            url: "http://h:1/v1".into(),
+            tier: "fast".into(),
+            key: String::new(),
+        };
         for (text, strategy, partner) in [
             (" ; ", Strategy::Plain, None),
             ("Draft = LOOKUP;", Strategy::Lookup, None),
-            ("draft=https://h:8/m.gguf:INT8", Strategy::Draft, local("https://h:8/m.gguf", Int8)),
+            (
+                "draft=https://h:8/m.gguf:INT8",
+                Strategy::Draft,
+                local("https://h:8/m.gguf", Int8),
+            ),
             ("batch", Strategy::Batch(8), None),
             ("Experts=2", Strategy::Experts(2), None),
-            ("order=Confidence;passes=6", Strategy::Passes { passes: 6, by_confidence: true, block: None }, None),
-            ("judge=f32; best-of=16", Strategy::BestOf { samples: 16, picker: Picker::Judge }, local("", F32)),
-            ("best-of=2;checker=a=b", Strategy::BestOf { samples: 2, picker: Picker::Checker("a=b".into()) }, None),
-            ("refine=2;workspace=9", Strategy::Refine { rounds: 2, drafts: 4, workspace: 9 }, None),
+            (
+                "order=Confidence;passes=6",
+                Strategy::Passes {
+                    passes: 6,
+                    by_confidence: true,
+                    block: None,
+                },
+                None,
+            ),
+            (
+                "judge=f32; best-of=16",
+                Strategy::BestOf {
+                    samples: 16,
+                    picker: Picker::Judge,
+                },
+                local("", F32),
+            ),
+            (
+                "best-of=2;checker=a=b",
+                Strategy::BestOf {
+                    samples: 2,
+                    picker: Picker::Checker("a=b".into()),
+                },
+                None,
+            ),
+            (
+                "refine=2;workspace=9",
+                Strategy::Refine {
+                    rounds: 2,
+                    drafts: 4,
+                    workspace: 9,
+                },
+                None,
+            ),
             (
                 "route=gpt2:f32;per=token;threshold=0,25",
-                Strategy::Route { threshold: 0.25, per_token: true },
+                Strategy::Route {
+                    threshold: 0.25,
+                    per_token: true,
+                },
                 local("gpt2", F32),
             ),
             (
                 "planner=a:b:remote@http://h:1/v1#fast",
                 Strategy::Plan,
-                Some(Partner::Remote { model: "a:b".into(), endpoint }),
+                Some(Partner::Remote {
+                    model: "a:b".into(),
+                    endpoint,
+                }),
             ),
         ] {
             assert_eq!(Strategy::read(text), Ok((strategy, partner)), "{text}");
@@ -299,11 +465,17 @@ mod tests {
             ("best-of=2;checker=", "the words"),
             ("route=f32;threshold=2", "from 0 to 1"),
             ("route=f32;per=word", "request or token"),
-            ("route=remote@http://h;per=token", "must be local to route per token"),
+            (
+                "route=remote@http://h;per=token",
+                "must be local to route per token",
+            ),
             ("planner=remote@http://h?key=SECRET", "needs an endpoint"),
         ] {
             let message = Strategy::read(text).unwrap_err();
-            assert!(message.contains(cause) && !message.contains("SECRET"), "{message}");
+            assert!(
+                message.contains(cause) && !message.contains("SECRET"),
+                "{message}"
+            );
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Figures over many positions or questions, each with a 95% interval.
 //!
-//! The intervals take the observations as independent. Neighbouring tokens are not quite, so they are a floor.
+//! The intervals take the observations as independent. Neighbouring tokens are not quite, so they
+//! are a floor.
 
 use serde::{Deserialize, Serialize};
 
@@ -25,35 +26,61 @@ fn mean_and_margin(values: &[f64]) -> (f64, f64) {
         return (mean, f64::INFINITY);
     }
     let t = distrs::StudentsT::ppf(0.975, count - 1.0);
-    let variance = values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (count - 1.0);
+    let variance = values
+        .iter()
+        .map(|value| (value - mean).powi(2))
+        .sum::<f64>()
+        / (count - 1.0);
     (mean, t * (variance / count).sqrt())
 }
 
 impl Estimate {
-    /// The mean of values that are never negative. Such values have a long tail, so the interval is taken on a log scale.
+    /// The mean of values that are never negative. Such values have a long tail, so the interval is
+    /// taken on a log scale.
     pub fn mean(values: &[f64]) -> Self {
         let (value, margin) = mean_and_margin(values);
-        let factor = if value > 0.0 { (margin / value).exp() } else { 1.0 };
-        Self { value, low: value / factor, high: value * factor }
+        let factor = if value > 0.0 {
+            (margin / value).exp()
+        } else {
+            1.0
+        };
+        Self {
+            value,
+            low: value / factor,
+            high: value * factor,
+        }
     }
 
     /// The geometric mean of ratios, each from two runs that took turns.
     pub fn ratio(ratios: &[f64]) -> Self {
-        let (mean, margin) = mean_and_margin(&ratios.iter().map(|ratio| ratio.ln()).collect::<Vec<_>>());
-        Self { value: mean.exp(), low: (mean - margin).exp(), high: (mean + margin).exp() }
+        let (mean, margin) =
+            mean_and_margin(&ratios.iter().map(|ratio| ratio.ln()).collect::<Vec<_>>());
+        Self {
+            value: mean.exp(),
+            low: (mean - margin).exp(),
+            high: (mean + margin).exp(),
+        }
     }
 
     /// From the logprob of each token.
     pub fn perplexity(logprobs: &[f64]) -> Self {
         let (mean, margin) = mean_loss_and_margin(logprobs);
-        Self { value: mean.exp(), low: (mean - margin).max(0.0).exp(), high: (mean + margin).exp() }
+        Self {
+            value: mean.exp(),
+            low: (mean - margin).max(0.0).exp(),
+            high: (mean + margin).exp(),
+        }
     }
 
     /// From the logprob of each token, and the length of their text.
     pub fn bits_per_byte(logprobs: &[f64], bytes: usize) -> Self {
         let (mean, margin) = mean_loss_and_margin(logprobs);
         let scale = logprobs.len() as f64 / bytes as f64 / std::f64::consts::LN_2;
-        Self { value: mean * scale, low: (mean - margin).max(0.0) * scale, high: (mean + margin) * scale }
+        Self {
+            value: mean * scale,
+            low: (mean - margin).max(0.0) * scale,
+            high: (mean + margin) * scale,
+        }
     }
 
     /// Wilson's interval, which stays wide when a short run has no miss.
@@ -61,17 +88,28 @@ impl Estimate {
         let value = hits as f64 / count as f64;
         let spread = Z * Z / count as f64;
         let centre = (value + spread / 2.0) / (1.0 + spread);
-        let margin = (spread * value * (1.0 - value) + spread * spread / 4.0).sqrt() / (1.0 + spread);
-        Self { value, low: (centre - margin).max(0.0), high: if hits == count { 1.0 } else { centre + margin } }
+        let margin =
+            (spread * value * (1.0 - value) + spread * spread / 4.0).sqrt() / (1.0 + spread);
+        Self {
+            value,
+            low: (centre - margin).max(0.0),
+            high: if hits == count { 1.0 } else { centre + margin },
+        }
     }
 
-    /// The change in a share over the same `count` cases. Agresti and Min's interval, which stays wide when none of a few has changed.
+    /// The change in a share over the same `count` cases. Agresti and Min's interval, which stays
+    /// wide when none of a few has changed.
     pub fn paired(gains: usize, losses: usize, count: usize) -> Self {
         let net = gains as f64 - losses as f64;
         let padded = count as f64 + 2.0;
         let margin = Z * ((gains + losses + 1) as f64 - net * net / padded).sqrt();
-        let [low, high] = [net - margin, net + margin].map(|bound| (bound / padded).clamp(-1.0, 1.0));
-        Self { value: net / count as f64, low, high }
+        let [low, high] =
+            [net - margin, net + margin].map(|bound| (bound / padded).clamp(-1.0, 1.0));
+        Self {
+            value: net / count as f64,
+            low,
+            high,
+        }
     }
 
     /// The interval lies between the two ranks that the binomial distribution allows.
@@ -83,7 +121,11 @@ impl Estimate {
             0 => 0.0,
             rank => sorted.get(rank - 1).copied().unwrap_or(f64::INFINITY),
         };
-        Self { value: at(rank.ceil()), low: at((rank - margin).floor()), high: at((rank + margin + 0.5).ceil()) }
+        Self {
+            value: at(rank.ceil()),
+            low: at((rank - margin).floor()),
+            high: at((rank + margin + 0.5).ceil()),
+        }
     }
 }
 
@@ -130,8 +172,15 @@ mod tests {
     use super::*;
 
     fn assert_near(found: Estimate, known: [f64; 3]) {
-        let is_near = |(found, known): (f64, f64)| found == known || (found - known).abs() < 2e-3 * known;
-        assert!([found.low, found.value, found.high].into_iter().zip(known).all(is_near), "{found:?}");
+        let is_near =
+            |(found, known): (f64, f64)| found == known || (found - known).abs() < 2e-3 * known;
+        assert!(
+            [found.low, found.value, found.high]
+                .into_iter()
+                .zip(known)
+                .all(is_near),
+            "{found:?}"
+        );
     }
 
     #[test]
@@ -151,7 +200,13 @@ mod tests {
 
     #[test]
     fn quantiles_have_the_textbook_ranks() {
-        let scores: Vec<_> = (1..=100).rev().map(|kl| PositionScore { kl: kl.into(), same_top: kl > 25 }).collect();
+        let scores: Vec<_> = (1..=100)
+            .rev()
+            .map(|kl| PositionScore {
+                kl: kl.into(),
+                same_top: kl > 25,
+            })
+            .collect();
         let found = Divergence::of(&scores).unwrap();
         assert_near(found.median_kl, [40.0, 50.0, 61.0]);
         assert_near(found.p99_kl, [97.0, 99.0, f64::INFINITY]);

@@ -62,18 +62,33 @@ pub struct Work {
 impl Work {
     /// What the strategy did for an answer of this many tokens.
     pub fn sentence(&self, strategy: &Strategy, tokens: usize) -> String {
-        let Self { total_tokens, sequential_tokens, drafted, accepted, handed_over, .. } = self;
+        let Self {
+            total_tokens,
+            sequential_tokens,
+            drafted,
+            accepted,
+            handed_over,
+            ..
+        } = self;
         match strategy {
-            Strategy::Draft | Strategy::Lookup => format!("It kept {accepted} of {drafted} drafted tokens."),
-            Strategy::Route { .. } => format!("The strong lane wrote {handed_over} of its {tokens} tokens."),
+            Strategy::Draft | Strategy::Lookup => {
+                format!("It kept {accepted} of {drafted} drafted tokens.")
+            }
+            Strategy::Route { .. } => {
+                format!("The strong lane wrote {handed_over} of its {tokens} tokens.")
+            }
             Strategy::Experts(count) => {
                 format!("Each of its {tokens} tokens went through {count} of each layer’s experts.")
             }
             Strategy::Passes { .. } => {
-                format!("It filled {total_tokens} places, and went through the model {sequential_tokens}×.")
+                format!(
+                    "It filled {total_tokens} places, and went through the model \
+                     {sequential_tokens}×."
+                )
             }
             _ => format!(
-                "Its {tokens} tokens took {total_tokens} in all, {sequential_tokens} of them one after another."
+                "Its {tokens} tokens took {total_tokens} in all, {sequential_tokens} of them one \
+                 after another."
             ),
         }
     }
@@ -84,7 +99,10 @@ impl Work {
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Note {
     /// Of the tokens that come next, this many were drafted. The rest of the draft was thrown away.
-    Checked { accepted: usize, rejected: Vec<String> },
+    Checked {
+        accepted: usize,
+        rejected: Vec<String>,
+    },
     /// These requests of a queue got a token.
     Stepped { at_ms: f64, requests: Vec<usize> },
     /// Parallel texts, as far as they have come.
@@ -114,7 +132,8 @@ pub struct Queue {
     /// Their strategies are not used.
     pub requests: Vec<CompletionRequest>,
     pub width: usize,
-    /// Whether a request takes a free place at once. Otherwise it waits until the whole batch has ended.
+    /// Whether a request takes a free place at once. Otherwise it waits until the whole batch has
+    /// ended.
     pub is_continuous: bool,
 }
 

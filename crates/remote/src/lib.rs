@@ -1,4 +1,5 @@
-//! Asks an OpenAI-compatible endpoint for an answer. The page and the command differ only in their `Transport`.
+//! Asks an OpenAI-compatible endpoint for an answer. The page and the command differ only in their
+//! `Transport`.
 
 // A transport is driven from one thread, so its futures need no `Send` bound.
 #![allow(async_fn_in_trait)]
@@ -27,7 +28,8 @@ pub enum Fault {
 }
 
 pub trait Transport {
-    /// Gives the reply's status. It follows no redirect, which would take the prompt to a place that was not named.
+    /// Gives the reply's status. It follows no redirect, which would take the prompt to a place
+    /// that was not named.
     async fn post(&mut self, url: &str, key: &str, body: String) -> Result<u16, Fault>;
 
     /// `None` at the reply's end.
@@ -62,16 +64,33 @@ impl Client {
             .split_once(' ')
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
             .map_or(key, |parts| parts.1);
-        let endpoint = Endpoint { key: key.trim().into(), ..endpoint.clone() };
-        Self { model: model.into(), endpoint, caller, refused: RefCell::default() }
+        let endpoint = Endpoint {
+            key: key.trim().into(),
+            ..endpoint.clone()
+        };
+        Self {
+            model: model.into(),
+            endpoint,
+            caller,
+            refused: RefCell::default(),
+        }
     }
 
     pub fn check(&self, request: &CompletionRequest) -> Result<(), Error> {
-        if !self.endpoint.key.bytes().all(|byte| byte == b' ' || byte.is_ascii_graphic()) {
-            return Err(self.failed("cannot be sent this key, which has a character that no key has. Paste it again."));
+        if !self
+            .endpoint
+            .key
+            .bytes()
+            .all(|byte| byte == b' ' || byte.is_ascii_graphic())
+        {
+            return Err(self.failed(
+                "cannot be sent this key, which has a character that no key has. Paste it again.",
+            ));
         }
         if !request.constraints.choices.is_empty() {
-            return Err(self.failed("shows no probabilities, so it cannot score choices. Remove them, or that lane."));
+            return Err(self.failed(
+                "shows no probabilities, so it cannot score choices. Remove them, or that lane.",
+            ));
         }
         Ok(())
     }
@@ -83,7 +102,10 @@ impl Client {
         request: &CompletionRequest,
         tell: &dyn Fn(News),
     ) -> Result<Completion, Error> {
-        Ok(self.ask(transport, request, tell).await?.finish(&|notice| tell(News::Notice(notice.into()))))
+        Ok(self
+            .ask(transport, request, tell)
+            .await?
+            .finish(&|notice| tell(News::Notice(notice.into()))))
     }
 
     /// A partner's text.
@@ -98,11 +120,14 @@ impl Client {
                 notify(notice)
             }
         };
-        let Completion { text, reasoning, .. } = self.ask(transport, request, &tell).await?.finish(&|_| ());
+        let Completion {
+            text, reasoning, ..
+        } = self.ask(transport, request, &tell).await?.finish(&|_| ());
         if text.is_empty() && !reasoning.is_empty() {
-            return Err(
-                self.failed("spent all of its tokens on reasoning. Allow more tokens, or switch its thinking off.")
-            );
+            return Err(self.failed(
+                "spent all of its tokens on reasoning. Allow more tokens, or switch its thinking \
+                 off.",
+            ));
         }
         Ok(text)
     }
@@ -116,14 +141,20 @@ impl Client {
         self.check(request)?;
         // Each round that does not end it leaves out one more setting, of which there are few.
         loop {
-            let (url, body) = request::compose(&self.model, &self.endpoint, request, &self.refused.borrow());
+            let (url, body) =
+                request::compose(&self.model, &self.endpoint, request, &self.refused.borrow());
             let stream = Stream::new(request.max_tokens);
-            let status = transport.post(&url, &self.endpoint.key, body.to_string()).await;
-            let status = status
-                .map_err(|fault| self.interrupted(fault, "before its answer", |cause| self.unreachable(cause)))?;
+            let status = transport
+                .post(&url, &self.endpoint.key, body.to_string())
+                .await;
+            let status = status.map_err(|fault| {
+                self.interrupted(fault, "before its answer", |cause| self.unreachable(cause))
+            })?;
             if (200..300).contains(&status) {
                 let stream = self.receive(transport, stream, tell).await?;
-                stream.passed_over(request).for_each(|notice| tell(News::Notice(notice.into())));
+                stream
+                    .passed_over(request)
+                    .for_each(|notice| tell(News::Notice(notice.into())));
                 return Ok(stream);
             }
             let reply = self.read_whole(transport).await?;
@@ -136,7 +167,10 @@ impl Client {
                 )));
             }
             self.refused.borrow_mut().extend(&settings);
-            for setting in settings.iter().filter(|setting| request::SHAPES_THE_ANSWER.contains(setting)) {
+            for setting in settings
+                .iter()
+                .filter(|setting| request::SHAPES_THE_ANSWER.contains(setting))
+            {
                 tell(News::Notice(format!(
                     "{} refused the setting {setting}, so it answers without that.",
                     self.endpoint.url
@@ -154,15 +188,16 @@ impl Client {
         // All that has come before the first event, which may turn out to be no stream.
         let mut start = Vec::new();
         while !stream.is_done {
-            let read = transport
-                .read()
-                .await
-                .map_err(|fault| self.interrupted(fault, "within its answer", |_| refusal::broken_off(&stream)))?;
+            let read = transport.read().await.map_err(|fault| {
+                self.interrupted(fault, "within its answer", |_| refusal::broken_off(&stream))
+            })?;
             let Some(bytes) = read else { break };
             if !stream.has_begun && start.len() < MAX_BODY_BYTES {
                 start.extend(&bytes);
             }
-            stream.feed(&bytes, tell).map_err(|flaw| self.flawed(flaw, &stream))?;
+            stream
+                .feed(&bytes, tell)
+                .map_err(|flaw| self.flawed(flaw, &stream))?;
         }
         if !stream.has_begun {
             let reply = refusal::contents(&start);

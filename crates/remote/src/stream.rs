@@ -3,7 +3,8 @@
 use std::num::NonZeroUsize;
 
 use photofinish_protocol::{
-    Completion, CompletionRequest, News, Prompt, Sampling, StopReason, StreamedToken, Timing, TokenId,
+    Completion, CompletionRequest, News, Prompt, Sampling, StopReason, StreamedToken, Timing,
+    TokenId,
 };
 use serde_json::Value;
 use sse_core::{SseDecoder, SseEvent};
@@ -74,7 +75,9 @@ impl Stream {
 
     pub fn feed(&mut self, mut bytes: &[u8], tell: &dyn Fn(News)) -> Result<(), Flaw> {
         while let Some(event) = self.decoder.next(&mut bytes).filter(|_| !self.is_done) {
-            let SseEvent::Message(event) = event.map_err(|_| Flaw::NotJson)? else { continue };
+            let SseEvent::Message(event) = event.map_err(|_| Flaw::NotJson)? else {
+                continue;
+            };
             self.has_begun = true;
             if event.data.trim() == "[DONE]" {
                 self.is_done = true;
@@ -93,7 +96,11 @@ impl Stream {
         if self.first_burst == 0 {
             self.first_burst = self.pieces();
         }
-        if self.now_ms() - self.last_ms > MAX_IDLE_MINUTES as f64 * 60_000.0 { Err(Flaw::Idle) } else { Ok(()) }
+        if self.now_ms() - self.last_ms > MAX_IDLE_MINUTES as f64 * 60_000.0 {
+            Err(Flaw::Idle)
+        } else {
+            Ok(())
+        }
     }
 
     /// Whether it is an answer.
@@ -109,10 +116,17 @@ impl Stream {
         let at_ms = self.now_ms();
         let [text, reasoning] = [
             [&choice["text"], &choice[part]["content"]],
-            [&choice[part]["reasoning_content"], &choice[part]["reasoning"]],
+            [
+                &choice[part]["reasoning_content"],
+                &choice[part]["reasoning"],
+            ],
         ]
         .map(|places| {
-            places.iter().filter_map(|place| place.as_str()).find(|text| !text.is_empty()).unwrap_or_default()
+            places
+                .iter()
+                .filter_map(|place| place.as_str())
+                .find(|text| !text.is_empty())
+                .unwrap_or_default()
         });
         if !text.is_empty() || !reasoning.is_empty() {
             if self.answer.pieces.is_empty() {
@@ -121,13 +135,23 @@ impl Stream {
             self.last_ms = at_ms;
             self.answer.pieces.push(text.into());
             self.answer.reasoning += reasoning;
-            tell(News::Tokens(vec![StreamedToken { id: TokenId(0), text: text.into(), at_ms }]));
+            tell(News::Tokens(vec![StreamedToken {
+                id: TokenId(0),
+                text: text.into(),
+                at_ms,
+            }]));
         }
         self.is_ollama |= data["system_fingerprint"] == "fp_ollama";
         if data["usage"].is_object() {
             self.usage = data["usage"].clone();
         }
-        let stop = |reason| if reason == "length" { StopReason::Length } else { StopReason::End };
+        let stop = |reason| {
+            if reason == "length" {
+                StopReason::Length
+            } else {
+                StopReason::End
+            }
+        };
         self.stop = choice["finish_reason"].as_str().map(stop).or(self.stop);
     }
 
@@ -142,12 +166,24 @@ impl Stream {
 
     /// What shows that the endpoint did not do as it was asked.
     pub fn passed_over(&self, request: &CompletionRequest) -> impl Iterator<Item = &'static str> {
-        let Sampling { temperature, top_k, repetition_penalty, .. } = request.sampling;
-        let skips_thinking = matches!(request.prompt, Prompt::Chat { skips_thinking: true, .. });
+        let Sampling {
+            temperature,
+            top_k,
+            repetition_penalty,
+            ..
+        } = request.sampling;
+        let skips_thinking = matches!(
+            request.prompt,
+            Prompt::Chat {
+                skips_thinking: true,
+                ..
+            }
+        );
         [
             (
                 self.is_ollama && ((temperature > 0.0 && top_k > 0) || repetition_penalty != 1.0),
-                "Ollama takes neither top-k nor a repetition penalty from a request, so it used its model’s own.",
+                "Ollama takes neither top-k nor a repetition penalty from a request, so it used \
+                 its model’s own.",
             ),
             (
                 skips_thinking && !self.answer.reasoning.is_empty(),
@@ -162,7 +198,8 @@ impl Stream {
     fn decode_rate(&self, tokens: usize) -> Option<f64> {
         let span_ms = self.last_ms - self.answer.timing.ttft_ms;
         let later = self.pieces() - self.first_burst.max(1).min(self.pieces());
-        let is_burst = 2 * later < self.pieces() || span_ms <= (self.answer.timing.ttft_ms / 10.0).min(BURST_MS);
+        let is_burst = 2 * later < self.pieces()
+            || span_ms <= (self.answer.timing.ttft_ms / 10.0).min(BURST_MS);
         (!is_burst).then(|| tokens as f64 * later as f64 / self.pieces() as f64 * 1000.0 / span_ms)
     }
 
@@ -173,24 +210,39 @@ impl Stream {
         let hidden = count(&self.usage["completion_tokens_details"]["reasoning_tokens"])
             .filter(|_| self.answer.reasoning.is_empty());
         let all = count(&self.usage["completion_tokens"]);
-        let mut counts = [all.and_then(|all| all.checked_sub(hidden?)), all].into_iter().flatten();
+        let mut counts = [all.and_then(|all| all.checked_sub(hidden?)), all]
+            .into_iter()
+            .flatten();
         let counted = counts.find(|count| (pieces..=self.most).contains(count));
         if counted.is_none() {
             notify(
-                "The endpoint did not count its tokens, so its speed is an estimate that takes each piece of the stream as one.",
+                "The endpoint did not count its tokens, so its speed is an estimate that takes \
+                 each piece of the stream as one.",
             );
         }
         let tokens = counted.unwrap_or(pieces);
         let text = self.answer.pieces.concat();
         let ttft_ms = self.answer.timing.ttft_ms;
         if text.is_empty() && !self.answer.reasoning.is_empty() {
-            notify("The endpoint spent all of its tokens on reasoning. Raise Max tokens to see its answer.");
+            notify(
+                "The endpoint spent all of its tokens on reasoning. Raise Max tokens to see its \
+                 answer.",
+            );
         }
         let decode_tokens_per_s = self.decode_rate(tokens);
         if decode_tokens_per_s.is_none() && pieces > 2 {
             notify("The endpoint’s stream came in one burst, so it has no speed of decoding.");
         }
-        let timing = Timing { ttft_ms, decode_tokens_per_s };
-        Completion { ids: vec![TokenId(0); tokens], text, stop: self.stop.unwrap_or_default(), timing, ..self.answer }
+        let timing = Timing {
+            ttft_ms,
+            decode_tokens_per_s,
+        };
+        Completion {
+            ids: vec![TokenId(0); tokens],
+            text,
+            stop: self.stop.unwrap_or_default(),
+            timing,
+            ..self.answer
+        }
     }
 }

@@ -23,7 +23,13 @@ const APPLICATORS: [&str; 15] = [
     "else",
 ];
 /// Each has schemas by name.
-const TABLES: [&str; 5] = ["properties", "patternProperties", "dependentSchemas", "$defs", "definitions"];
+const TABLES: [&str; 5] = [
+    "properties",
+    "patternProperties",
+    "dependentSchemas",
+    "$defs",
+    "definitions",
+];
 /// The libraries recurse once for each level, and a browser's stack is small.
 const MAX_DEPTH: usize = 64;
 
@@ -33,11 +39,20 @@ pub fn holds_schemas(keyword: &str) -> bool {
 
 /// The JSON pointer of every object that is a schema, each after those within it.
 pub fn places(schema: &Value) -> Vec<String> {
-    let Some(keywords) = schema.as_object() else { return Vec::new() };
+    let Some(keywords) = schema.as_object() else {
+        return Vec::new();
+    };
     let mut found = Vec::new();
-    for (keyword, value) in keywords.iter().filter(|(keyword, _)| holds_schemas(keyword)) {
+    for (keyword, value) in keywords
+        .iter()
+        .filter(|(keyword, _)| holds_schemas(keyword))
+    {
         for (step, inner) in steps(keyword, value) {
-            found.extend(places(inner).into_iter().map(|place| format!("/{keyword}{step}{place}")));
+            found.extend(
+                places(inner)
+                    .into_iter()
+                    .map(|place| format!("/{keyword}{step}{place}")),
+            );
         }
     }
     found.push(String::new());
@@ -47,36 +62,53 @@ pub fn places(schema: &Value) -> Vec<String> {
 fn steps<'a>(keyword: &str, value: &'a Value) -> Vec<(String, &'a Value)> {
     let escaped = |name: &str| name.replace('~', "~0").replace('/', "~1");
     match value {
-        Value::Array(all) => all.iter().enumerate().map(|(index, one)| (format!("/{index}"), one)).collect(),
-        Value::Object(all) if TABLES.contains(&keyword) => {
-            all.iter().map(|(name, one)| (format!("/{}", escaped(name)), one)).collect()
-        }
+        Value::Array(all) => all
+            .iter()
+            .enumerate()
+            .map(|(index, one)| (format!("/{index}"), one))
+            .collect(),
+        Value::Object(all) if TABLES.contains(&keyword) => all
+            .iter()
+            .map(|(name, one)| (format!("/{}", escaped(name)), one))
+            .collect(),
         one => vec![(String::new(), one)],
     }
 }
 
-/// Such as `order.items`, for `/properties/order/properties/items/minItems`. It is empty for the whole.
+/// Such as `order.items`, for `/properties/order/properties/items/minItems`. It is empty for the
+/// whole.
 pub fn field_name(place: &str) -> String {
     let mut steps = place.split('/');
     let mut names = Vec::new();
     while let Some(step) = steps.next() {
         if TABLES.contains(&step) {
-            names.extend(steps.next().map(|name| name.replace("~1", "/").replace("~0", "~")));
+            names.extend(
+                steps
+                    .next()
+                    .map(|name| name.replace("~1", "/").replace("~0", "~")),
+            );
         }
     }
     names.join(".")
 }
 
 pub fn check_depth(schema: &Value) -> Result<(), String> {
-    let mut depths = Depths { root: schema, known: HashMap::new() };
+    let mut depths = Depths {
+        root: schema,
+        known: HashMap::new(),
+    };
     depths.of(schema, 0).map(drop).ok_or_else(|| {
-        format!("The schema goes more than {MAX_DEPTH} levels deep, where each $ref counts as one. Flatten it.")
+        format!(
+            "The schema goes more than {MAX_DEPTH} levels deep, where each $ref counts as one. \
+             Flatten it."
+        )
     })
 }
 
 struct Depths<'a> {
     root: &'a Value,
-    /// By address. One that is being measured counts as flat, since a recursive schema is compiled once.
+    /// By address. One that is being measured counts as flat, since a recursive schema is compiled
+    /// once.
     known: HashMap<*const Value, usize>,
 }
 
@@ -102,9 +134,17 @@ impl<'a> Depths<'a> {
     }
 
     fn below(&self, schema: &'a Value) -> Vec<&'a Value> {
-        let keywords = schema.as_object().into_iter().flatten().filter(|(keyword, _)| holds_schemas(keyword));
-        let nested = keywords.flat_map(|(keyword, value)| steps(keyword, value)).map(|(_, inner)| inner);
-        let referred = schema["$ref"].as_str().and_then(|address| self.root.pointer(address.strip_prefix('#')?));
+        let keywords = schema
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(keyword, _)| holds_schemas(keyword));
+        let nested = keywords
+            .flat_map(|(keyword, value)| steps(keyword, value))
+            .map(|(_, inner)| inner);
+        let referred = schema["$ref"]
+            .as_str()
+            .and_then(|address| self.root.pointer(address.strip_prefix('#')?));
         nested.chain(referred).collect()
     }
 }

@@ -13,9 +13,15 @@ thread_local! {
 
 /// Formats that zod or Pydantic write with no pattern, and that JSON Schema does not define.
 const FORMATS: [(&str, &str); 3] = [
-    ("uuid4", "^[0-9a-fA-F]{8}-[0-9a-fA-F]{4}-4[0-9a-fA-F]{3}-[89abAB][0-9a-fA-F]{3}-[0-9a-fA-F]{12}$"),
+    (
+        "uuid4",
+        "^[0-9a-fA-F]{8}-[0-9a-fA-F]{4}-4[0-9a-fA-F]{3}-[89abAB][0-9a-fA-F]{3}-[0-9a-fA-F]{12}$",
+    ),
     ("jwt", r"^[\w-]+\.[\w-]+\.[\w-]*$"),
-    ("base64", "^(?:[0-9a-zA-Z+/]{4})*(?:[0-9a-zA-Z+/]{2}==|[0-9a-zA-Z+/]{3}=)?$"),
+    (
+        "base64",
+        "^(?:[0-9a-zA-Z+/]{4})*(?:[0-9a-zA-Z+/]{2}==|[0-9a-zA-Z+/]{3}=)?$",
+    ),
 ];
 
 pub fn read(text: &str) -> Result<Value, String> {
@@ -26,7 +32,10 @@ pub fn read(text: &str) -> Result<Value, String> {
     };
     parts::check_depth(&schema)?;
     for place in parts::places(&schema) {
-        schema.pointer_mut(&place).into_iter().for_each(spell_out_format);
+        schema
+            .pointer_mut(&place)
+            .into_iter()
+            .for_each(spell_out_format);
     }
     Ok(schema)
 }
@@ -71,12 +80,24 @@ pub fn check_schema(schema: &str) -> Result<(), String> {
 
 /// A sentence that names the field and the rule, if the answer does not fit.
 pub fn fault_in(schema: &str, answer: &str) -> Result<Option<String>, String> {
-    let Ok(value) = serde_json::from_str::<Value>(answer) else { return Ok(Some("The answer is not JSON.".into())) };
+    let Ok(value) = serde_json::from_str::<Value>(answer) else {
+        return Ok(Some("The answer is not JSON.".into()));
+    };
     with_validator(schema, |validator| {
         let fault = validator.validate(&value).err()?;
-        let field = fault.instance_path().as_str().trim_start_matches('/').replace('/', ".");
-        let subject =
-            if field.is_empty() { "The answer".to_owned() } else { format!("The answer’s field “{field}”") };
-        Some(format!("{subject} breaks the schema’s rule {}: {fault}.", fault.kind().keyword()))
+        let field = fault
+            .instance_path()
+            .as_str()
+            .trim_start_matches('/')
+            .replace('/', ".");
+        let subject = if field.is_empty() {
+            "The answer".to_owned()
+        } else {
+            format!("The answer’s field “{field}”")
+        };
+        Some(format!(
+            "{subject} breaks the schema’s rule {}: {fault}.",
+            fault.kind().keyword()
+        ))
     })
 }

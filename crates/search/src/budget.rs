@@ -8,17 +8,21 @@ pub struct Offer {
     pub cost: f64,
 }
 
-/// The index of one offer for each matrix, whose first is its smallest. `spare` is the bytes beyond all of those.
+/// The index of one offer for each matrix, whose first is its smallest. `spare` is the bytes beyond
+/// all of those.
 ///
-/// It takes the step with the most gain for a byte, again and again. That is the best there is, but for the last few steps.
+/// It takes the step with the most gain for a byte, again and again. That is the best there is, but
+/// for the last few steps.
 pub fn choose(offers: &[Vec<Offer>], mut spare: u64) -> Vec<usize> {
     let mut chosen = vec![0; offers.len()];
     loop {
         let mut best = None::<(f64, usize, usize)>;
         for (matrix, (own, &at)) in offers.iter().zip(&chosen).enumerate() {
             let now: Offer = own[at];
-            for (index, offer) in
-                own.iter().enumerate().filter(|(_, offer)| offer.bytes >= now.bytes && offer.bytes - now.bytes <= spare)
+            for (index, offer) in own
+                .iter()
+                .enumerate()
+                .filter(|(_, offer)| offer.bytes >= now.bytes && offer.bytes - now.bytes <= spare)
             {
                 let gain = (now.cost - offer.cost) / (offer.bytes - now.bytes).max(1) as f64;
                 if gain > best.map_or(0.0, |best| best.0) {
@@ -26,7 +30,9 @@ pub fn choose(offers: &[Vec<Offer>], mut spare: u64) -> Vec<usize> {
                 }
             }
         }
-        let Some((_, matrix, index)) = best else { return chosen };
+        let Some((_, matrix, index)) = best else {
+            return chosen;
+        };
         spare -= offers[matrix][index].bytes - offers[matrix][chosen[matrix]].bytes;
         chosen[matrix] = index;
     }
@@ -55,15 +61,23 @@ mod tests {
             let offers = [(); 6].map(|()| matrix());
             let spare = random.u64(..40);
             let total = |plan: &[usize]| {
-                offers.iter().zip(plan).fold((0, 0.0), |(bytes, cost), (own, &at)| {
-                    (bytes + own[at].bytes - own[0].bytes, cost + own[at].cost)
-                })
+                offers
+                    .iter()
+                    .zip(plan)
+                    .fold((0, 0.0), |(bytes, cost), (own, &at)| {
+                        (bytes + own[at].bytes - own[0].bytes, cost + own[at].cost)
+                    })
             };
-            let all = (0..1 << 12).map(|plan: usize| total(&[0, 2, 4, 6, 8, 10].map(|shift| plan >> shift & 3)));
+            let all = (0..1 << 12)
+                .map(|plan: usize| total(&[0, 2, 4, 6, 8, 10].map(|shift| plan >> shift & 3)));
             let (bytes, cost) = total(&choose(&offers, spare));
             assert!(bytes <= spare);
             found += cost.ln();
-            best += all.filter(|plan| plan.0 <= spare).map(|plan| plan.1).fold(f64::MAX, f64::min).ln();
+            best += all
+                .filter(|plan| plan.0 <= spare)
+                .map(|plan| plan.1)
+                .fold(f64::MAX, f64::min)
+                .ln();
         }
         assert!((found - best) / 100.0 < 0.03, "{}", (found - best) / 100.0);
     }

@@ -1,7 +1,7 @@
 //! What is best to leave out of a model, found by measuring the KL that it adds.
 //!
-//! A `Search` rounds every matrix in every format, measures the cost, and then spends a budget of bytes where they lower the
-//! KL most. `choose_layers` finds the layers that a student starts from.
+//! A `Search` rounds every matrix in every format, measures the cost, and then spends a budget of
+//! bytes where they lower the KL most. `choose_layers` finds the layers that a student starts from.
 
 mod budget;
 mod feedback;

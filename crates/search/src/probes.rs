@@ -1,7 +1,9 @@
-//! A few windows that are run again and again, to measure the KL that a change to the f32 model adds.
+//! A few windows that are run again and again, to measure the KL that a change to the f32 model
+//! adds.
 //!
-//! Only the tokens that the unchanged model finds likeliest are scored. That spares the vocabulary projection, which is up to
-//! half of a small model, and changes the KL of every trial in much the same way.
+//! Only the tokens that the unchanged model finds likeliest are scored. That spares the vocabulary
+//! projection, which is up to half of a small model, and changes the KL of every trial in much the
+//! same way.
 
 use std::ops::Range;
 
@@ -25,16 +27,29 @@ impl<'a> Probes<'a> {
         let mut known = Vec::new();
         let vocabulary = model.sizes().vocabulary;
         for tokens in windows {
-            let input = SequenceInput { cache: &mut Default::default(), tokens, outputs: tokens.len() };
-            for logits in model.run(&mut [input], Output::Logits).await?.chunks(vocabulary) {
+            let input = SequenceInput {
+                cache: &mut Default::default(),
+                tokens,
+                outputs: tokens.len(),
+            };
+            for logits in model
+                .run(&mut [input], Output::Logits)
+                .await?
+                .chunks(vocabulary)
+            {
                 let likeliest = Distribution::of(logits)?.top(LIKELIEST).into_iter();
                 known.push(likeliest.map(|(id, _)| (id, logits[id.index()])).unzip());
             }
         }
-        Ok(Self { windows, streams: vec![Vec::new(); windows.len()], known })
+        Ok(Self {
+            windows,
+            streams: vec![Vec::new(); windows.len()],
+            known,
+        })
     }
 
-    /// The mean KL of the model as it is now, where the streams go through these stages. The last must be among them.
+    /// The mean KL of the model as it is now, where the streams go through these stages. The last
+    /// must be among them.
     pub fn kl(&self, model: &mut Cpu, stages: &[Range<usize>]) -> Result<f64, Error> {
         let width = model.sizes().width;
         let divisor = model.spec().logit_divisor;
@@ -52,7 +67,9 @@ impl<'a> Probes<'a> {
                     math::dot(&row, hidden) / divisor
                 };
                 let found: Vec<f32> = ids.iter().map(logit).collect();
-                sum += Distribution::of(logits)?.against(&Distribution::of(&found)?).kl;
+                sum += Distribution::of(logits)?
+                    .against(&Distribution::of(&found)?)
+                    .kl;
             }
         }
         Ok(sum / self.known.len() as f64)

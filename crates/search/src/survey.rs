@@ -1,7 +1,9 @@
-//! Goes through a model stage by stage, rounds each matrix in each format, and measures what that costs.
+//! Goes through a model stage by stage, rounds each matrix in each format, and measures what that
+//! costs.
 //!
-//! A matrix is put into the f32 model in one format, and the KL is measured. Its other formats cost that much in
-//! proportion to their error at the matrix's output. The token table also feeds the first layer, so each of its formats is run.
+//! A matrix is put into the f32 model in one format, and the KL is measured. Its other formats cost
+//! that much in proportion to their error at the matrix's output. The token table also feeds the
+//! first layer, so each of its formats is run.
 
 use std::ops::Range;
 
@@ -10,7 +12,8 @@ use photofinish_engine::matrix::Matrix;
 use photofinish_engine::steps::{Product, Slot};
 use photofinish_engine::threads::each_run;
 use photofinish_engine::{
-    Backend, Description, Device, Error, Format, MatrixId, MatrixKind, Role, Rows, Shape, TokenId, Weights,
+    Backend, Description, Device, Error, Format, MatrixId, MatrixKind, Role, Rows, Shape, TokenId,
+    Weights,
 };
 
 use crate::Texts;
@@ -19,7 +22,8 @@ use crate::feedback::{Feedback, Moments, view};
 use crate::probes::Probes;
 use crate::rounding::round;
 
-/// How much a window's first position counts in a layer, beside all others together. Every later position attends to it.
+/// How much a window's first position counts in a layer, beside all others together. Every later
+/// position attends to it.
 const FIRST_POSITION: f32 = 0.1;
 /// Of a tensor in a GGUF file.
 const ALIGNMENT: u64 = 32;
@@ -41,11 +45,20 @@ pub struct Tensor {
 impl Tensor {
     fn new(id: MatrixId, shape: Shape, first_row: usize) -> Self {
         let formats = Format::searched(shape.columns);
-        Self { id, shape, formats, has_feedback: false, first_row, costs: Vec::new(), rounded: Vec::new() }
+        Self {
+            id,
+            shape,
+            formats,
+            has_feedback: false,
+            first_row,
+            costs: Vec::new(),
+            rounded: Vec::new(),
+        }
     }
 
     pub fn bytes(&self, format: Format) -> u64 {
-        (self.shape.rows as u64 * format.bytes(self.shape.columns) as u64).next_multiple_of(ALIGNMENT)
+        (self.shape.rows as u64 * format.bytes(self.shape.columns) as u64)
+            .next_multiple_of(ALIGNMENT)
     }
 
     fn kind(&self) -> MatrixKind {
@@ -67,15 +80,22 @@ impl Tensor {
     fn read(&self, model: &mut Cpu) -> Vec<f32> {
         let band = &self.bands(model.weights_mut())[0];
         let mut values = vec![0.0; self.shape.rows * self.shape.columns];
-        (self.first_row..).zip(values.chunks_mut(self.shape.columns)).for_each(|(row, out)| band.read_row(row, out));
+        (self.first_row..)
+            .zip(values.chunks_mut(self.shape.columns))
+            .for_each(|(row, out)| band.read_row(row, out));
         values
     }
 
-    fn write(&self, model: &mut Cpu, batch: impl Fn(Range<usize>) -> Vec<f32>) -> Result<(), Error> {
+    fn write(
+        &self,
+        model: &mut Cpu,
+        batch: impl Fn(Range<usize>) -> Vec<f32>,
+    ) -> Result<(), Error> {
         let band = &mut self.bands(model.weights_mut())[0];
         let ones = vec![1.0; self.shape.columns];
-        for rows in
-            (0..self.shape.rows).step_by(Rows::BATCH).map(|first| first..self.shape.rows.min(first + Rows::BATCH))
+        for rows in (0..self.shape.rows)
+            .step_by(Rows::BATCH)
+            .map(|first| first..self.shape.rows.min(first + Rows::BATCH))
         {
             band.write_rows(
                 self.first_row + rows.start,
@@ -96,7 +116,9 @@ impl Tensor {
     ) -> Result<f64, Error> {
         self.write(model, |rows| rounded.values(rows))?;
         let kl = probes.kl(model, std::slice::from_ref(&(stage..model.stages())))?;
-        self.write(model, |rows| exact[rows.start * self.shape.columns..rows.end * self.shape.columns].to_vec())?;
+        self.write(model, |rows| {
+            exact[rows.start * self.shape.columns..rows.end * self.shape.columns].to_vec()
+        })?;
         Ok(kl)
     }
 }
@@ -116,9 +138,11 @@ impl Inputs {
         let mut sums = vec![0.0; rounded.shape.rows];
         let errors = rounded.errors(exact.to_vec());
         each_run(&mut sums, 1, &|first, sums| {
-            let reaching =
-                view(&errors[first * columns..][..sums.len() * columns], columns).dot(&view(&self.probed, columns).t());
-            sums.iter_mut().zip(reaching.rows()).for_each(|(sum, row)| *sum = f64::from(row.dot(&row)));
+            let reaching = view(&errors[first * columns..][..sums.len() * columns], columns)
+                .dot(&view(&self.probed, columns).t());
+            sums.iter_mut()
+                .zip(reaching.rows())
+                .for_each(|(sum, row)| *sum = f64::from(row.dot(&row)));
         });
         sums.iter().sum()
     }
@@ -133,27 +157,60 @@ impl Survey {
     pub fn new(description: &Description, model: &Cpu) -> Self {
         let mut tensors: Vec<Tensor> = Vec::new();
         for (id, shape) in description.gguf_matrices(model.spec()) {
-            let above = tensors.last().filter(|_| matches!(id.role, Role::Key | Role::Value));
-            tensors.push(Tensor::new(id, shape, above.map_or(0, |above| above.first_row + above.shape.rows)));
+            let above = tensors
+                .last()
+                .filter(|_| matches!(id.role, Role::Key | Role::Value));
+            tensors.push(Tensor::new(
+                id,
+                shape,
+                above.map_or(0, |above| above.first_row + above.shape.rows),
+            ));
         }
         Self { tensors }
     }
 
     /// `on_tensor` is called as each is done. The model is afterwards as it was.
-    pub async fn measure(&mut self, model: &mut Cpu, texts: &Texts, mut on_tensor: impl FnMut()) -> Result<(), Error> {
+    pub async fn measure(
+        &mut self,
+        model: &mut Cpu,
+        texts: &Texts,
+        mut on_tensor: impl FnMut(),
+    ) -> Result<(), Error> {
         let last = model.stages() - 1;
         let mut streams = vec![Vec::new(); texts.calibration.len()];
         let mut probes = Probes::new(model, &texts.probes).await?;
         for stage in 0..=last {
             let mut after = probes.streams.clone();
-            let inputs = observe(model, stage, [(&texts.calibration, &mut streams), (&texts.probes, &mut after)])?;
-            for tensor in
-                self.tensors.iter_mut().filter(|tensor| tensor.id.layer.map_or(last, |layer| layer + 1) == stage)
+            let inputs = observe(
+                model,
+                stage,
+                [
+                    (&texts.calibration, &mut streams),
+                    (&texts.probes, &mut after),
+                ],
+            )?;
+            for tensor in self
+                .tensors
+                .iter_mut()
+                .filter(|tensor| tensor.id.layer.map_or(last, |layer| layer + 1) == stage)
             {
                 // The gate reads what the matrix before it does.
-                let kind = if tensor.kind() == MatrixKind::Gate { MatrixKind::Up } else { tensor.kind() };
-                let own = inputs.iter().find(|own| own.0 == kind).expect("each matrix is in a product of its stage");
-                measure(tensor, model, if tensor.id.layer.is_some() { stage } else { 0 }, &own.1, &probes)?;
+                let kind = if tensor.kind() == MatrixKind::Gate {
+                    MatrixKind::Up
+                } else {
+                    tensor.kind()
+                };
+                let own = inputs
+                    .iter()
+                    .find(|own| own.0 == kind)
+                    .expect("each matrix is in a product of its stage");
+                measure(
+                    tensor,
+                    model,
+                    if tensor.id.layer.is_some() { stage } else { 0 },
+                    &own.1,
+                    &probes,
+                )?;
                 on_tensor();
             }
             probes.streams = after;
@@ -167,32 +224,56 @@ impl Survey {
                 .formats
                 .iter()
                 .zip(&tensor.costs)
-                .map(|(&format, &cost)| Offer { bytes: tensor.bytes(format), cost })
+                .map(|(&format, &cost)| Offer {
+                    bytes: tensor.bytes(format),
+                    cost,
+                })
                 .collect()
         };
         self.tensors.iter().map(offers).collect()
     }
 
-    /// The model on a device, with each tensor in the format of this index. Before `measure`, its matrices are zeros, which
-    /// tells a file's size.
-    pub fn assemble<D: Device>(&self, model: &mut Cpu, chosen: &[usize], device: D) -> Result<D::Backend, Error> {
-        let none = |_: &_| device.allocate(Shape { rows: 0, columns: 32 }, Format::F32);
-        let mut weights = model.weights_mut().try_map(none, |vector| Ok(vector.clone()))?;
-        weights.layers.iter_mut().flat_map(|layer| layer.linears_mut()).for_each(|(_, linear)| linear.matrices.clear());
+    /// The model on a device, with each tensor in the format of this index. Before `measure`, its
+    /// matrices are zeros, which tells a file's size.
+    pub fn assemble<D: Device>(
+        &self,
+        model: &mut Cpu,
+        chosen: &[usize],
+        device: D,
+    ) -> Result<D::Backend, Error> {
+        let none = |_: &_| {
+            device.allocate(
+                Shape {
+                    rows: 0,
+                    columns: 32,
+                },
+                Format::F32,
+            )
+        };
+        let mut weights = model
+            .weights_mut()
+            .try_map(none, |vector| Ok(vector.clone()))?;
+        weights
+            .layers
+            .iter_mut()
+            .flat_map(|layer| layer.linears_mut())
+            .for_each(|(_, linear)| linear.matrices.clear());
         for (tensor, &at) in self.tensors.iter().zip(chosen) {
             let matrix = match tensor.rounded.get(at) {
                 None => device.allocate(tensor.shape, tensor.formats[at])?,
                 Some(Some(kept)) => kept.copy_to(&device)?,
-                Some(None) => {
-                    Matrix::quantize(&tensor.read(model), &vec![1.0; tensor.shape.columns], tensor.formats[at])?
-                        .copy_to(&device)?
-                }
+                Some(None) => Matrix::quantize(
+                    &tensor.read(model),
+                    &vec![1.0; tensor.shape.columns],
+                    tensor.formats[at],
+                )?
+                .copy_to(&device)?,
             };
-            match tensor
-                .id
-                .layer
-                .and_then(|layer| weights.layers[layer].linears_mut().find(|own| own.0 == tensor.kind()))
-            {
+            match tensor.id.layer.and_then(|layer| {
+                weights.layers[layer]
+                    .linears_mut()
+                    .find(|own| own.0 == tensor.kind())
+            }) {
                 Some((_, linear)) => linear.matrices.push(matrix),
                 None => tensor.bands(&mut weights)[0] = matrix,
             }
@@ -204,7 +285,11 @@ impl Survey {
 type Pass<'a> = (&'a [Vec<TokenId>], &'a mut [Vec<f32>]);
 
 /// Takes the calibration and the probes through a stage, and gives the inputs of its products.
-fn observe(model: &mut Cpu, stage: usize, passes: [Pass; 2]) -> Result<Vec<(MatrixKind, Inputs)>, Error> {
+fn observe(
+    model: &mut Cpu,
+    stage: usize,
+    passes: [Pass; 2],
+) -> Result<Vec<(MatrixKind, Inputs)>, Error> {
     let sizes = model.sizes();
     let is_last = stage + 1 == model.stages();
     let mut seen: Vec<(MatrixKind, Moments, Vec<f32>)> = Vec::new();
@@ -217,13 +302,26 @@ fn observe(model: &mut Cpu, stage: usize, passes: [Pass; 2]) -> Result<Vec<(Matr
                 // Each expert has inner channels of its own, so their moments together say nothing.
                 let is_pooled = product.from == Slot::ExpertInner;
                 let mut rows = rows.to_vec();
-                let columns = if is_pooled { sizes.hidden } else { product.from.width(sizes) };
-                let weight = if is_last { 1.0 } else { (FIRST_POSITION * window.len() as f32).max(1.0).sqrt() };
-                rows[..columns].iter_mut().for_each(|value| *value *= weight);
-                let at = seen.iter().position(|own| own.0 == product.kind).unwrap_or_else(|| {
-                    seen.push((product.kind, Moments::new(columns), Vec::new()));
-                    seen.len() - 1
-                });
+                let columns = if is_pooled {
+                    sizes.hidden
+                } else {
+                    product.from.width(sizes)
+                };
+                let weight = if is_last {
+                    1.0
+                } else {
+                    (FIRST_POSITION * window.len() as f32).max(1.0).sqrt()
+                };
+                rows[..columns]
+                    .iter_mut()
+                    .for_each(|value| *value *= weight);
+                let at = seen
+                    .iter()
+                    .position(|own| own.0 == product.kind)
+                    .unwrap_or_else(|| {
+                        seen.push((product.kind, Moments::new(columns), Vec::new()));
+                        seen.len() - 1
+                    });
                 match (is_probe, is_pooled) {
                     (true, _) => seen[at].2.extend(rows),
                     (_, false) => seen[at].1.add(&rows),
@@ -235,21 +333,41 @@ fn observe(model: &mut Cpu, stage: usize, passes: [Pass; 2]) -> Result<Vec<(Matr
     }
     let mut feedbacks: Vec<_> = seen.iter().map(|_| None).collect();
     each_run(&mut feedbacks, 1, &|first, own| {
-        own.iter_mut().zip(&seen[first..]).for_each(|(own, seen)| *own = Feedback::of(&seen.1))
+        own.iter_mut()
+            .zip(&seen[first..])
+            .for_each(|(own, seen)| *own = Feedback::of(&seen.1))
     });
-    let inputs =
-        |((kind, moments, probed), feedback)| (kind, Inputs { plain: Feedback::none(&moments), feedback, probed });
+    let inputs = |((kind, moments, probed), feedback)| {
+        (
+            kind,
+            Inputs {
+                plain: Feedback::none(&moments),
+                feedback,
+                probed,
+            },
+        )
+    };
     Ok(seen.into_iter().zip(feedbacks).map(inputs).collect())
 }
 
 /// `stage` is the first that reads the tensor.
-fn measure(tensor: &mut Tensor, model: &mut Cpu, stage: usize, inputs: &Inputs, probes: &Probes) -> Result<(), Error> {
+fn measure(
+    tensor: &mut Tensor,
+    model: &mut Cpu,
+    stage: usize,
+    inputs: &Inputs,
+    probes: &Probes,
+) -> Result<(), Error> {
     let exact = tensor.read(model);
     let is_in_layer = tensor.id.layer.is_some();
     let alike = Feedback::none(&Moments::new(tensor.shape.columns));
     // A table of its own is only looked up, so the head's inputs are not its own.
     let is_looked_up = tensor.id.role == Role::Table && !model.spec().is_tied();
-    let (plain, feedback) = if is_looked_up { (&alike, None) } else { (&inputs.plain, inputs.feedback.as_ref()) };
+    let (plain, feedback) = if is_looked_up {
+        (&alike, None)
+    } else {
+        (&inputs.plain, inputs.feedback.as_ref())
+    };
     let mut tried = |format, feedback| {
         let rounded = round(&exact, format, feedback, plain)?;
         let cost = if is_in_layer {
@@ -259,7 +377,8 @@ fn measure(tensor: &mut Tensor, model: &mut Cpu, stage: usize, inputs: &Inputs, 
         };
         Ok::<_, Error>((cost, rounded))
     };
-    // The two ways to round are compared in one coded format, which is also the one whose KL is measured.
+    // The two ways to round are compared in one coded format, which is also the one whose KL is
+    // measured.
     let gauge = tensor.formats.len().min(2) - 1;
     let alone = tried(tensor.formats[gauge], plain)?;
     let together = feedback
@@ -272,13 +391,16 @@ fn measure(tensor: &mut Tensor, model: &mut Cpu, stage: usize, inputs: &Inputs, 
     let mut costs = Vec::new();
     let mut kept = Vec::new();
     for (at, &format) in tensor.formats.iter().enumerate() {
-        let (cost, rounded) = gauged.take_if(|_| at == gauge).map_or_else(|| tried(format, better), Ok)?;
+        let (cost, rounded) = gauged
+            .take_if(|_| at == gauge)
+            .map_or_else(|| tried(format, better), Ok)?;
         costs.push(cost);
         kept.push(Some(rounded).filter(|_| format.is_under_8_bits()));
     }
     if let (true, Some(rounded)) = (is_in_layer, &kept[gauge]) {
         // A matrix that the probes do not miss still gets bytes, if there are any to spare.
-        let factor = tensor.kl(model, stage, probes, rounded, &exact)?.max(1e-9) / costs[gauge].max(1e-30);
+        let factor =
+            tensor.kl(model, stage, probes, rounded, &exact)?.max(1e-9) / costs[gauge].max(1e-30);
         costs.iter_mut().for_each(|cost| *cost *= factor);
     }
     tensor.costs = costs;

@@ -1,7 +1,9 @@
-//! Text that a model writes itself, where the user has none. That is the very text on which a KL from the model counts.
+//! Text that a model writes itself, where the user has none. That is the very text on which a KL
+//! from the model counts.
 
 use photofinish_engine::{
-    Backend, CompletionRequest, Error, Lane, Listener, Prompt, Sampling, Silent, Sizes, Strategy, TokenId,
+    Backend, CompletionRequest, Error, Lane, Listener, Prompt, Sampling, Silent, Sizes, Strategy,
+    TokenId,
 };
 use photofinish_protocol::{Note, Queue, StreamedToken};
 
@@ -35,11 +37,16 @@ const QUESTIONS: [&str; 6] = [
     "Compare renting and buying a home.",
 ];
 
-/// Prose, code and, if the lane has a chat template, questions. A model with a short context does without some.
+/// Prose, code and, if the lane has a chat template, questions. A model with a short context does
+/// without some.
 fn prompts<B: Backend>(lane: &Lane<B>, length: usize) -> Vec<Window> {
-    let prompts =
-        OPENINGS.map(Prompt::from).into_iter().chain(QUESTIONS.map(|question| Prompt::chat("", &[], question, true)));
-    prompts.filter_map(|prompt| lane.tokenizer.encode_prompt(&prompt, length).ok()).collect()
+    let prompts = OPENINGS
+        .map(Prompt::from)
+        .into_iter()
+        .chain(QUESTIONS.map(|question| Prompt::chat("", &[], question, true)));
+    prompts
+        .filter_map(|prompt| lane.tokenizer.encode_prompt(&prompt, length).ok())
+        .collect()
 }
 
 /// Each prompt, with its seed, goes on to `length` tokens at most.
@@ -53,13 +60,23 @@ async fn continued<B: Backend>(
         CompletionRequest::plain(
             Prompt::Tokens(prompt.clone()),
             length - prompt.len(),
-            Sampling { seed: *seed, ..sampling },
+            Sampling {
+                seed: *seed,
+                ..sampling
+            },
         )
     };
-    let queue =
-        Queue { requests: prompts.iter().map(request).collect(), width: Strategy::MAX_BATCH, is_continuous: true };
+    let queue = Queue {
+        requests: prompts.iter().map(request).collect(),
+        width: Strategy::MAX_BATCH,
+        is_continuous: true,
+    };
     let served = lane.serve(&queue, Sizes::BATCH_BYTES, listener).await?;
-    Ok(prompts.into_iter().zip(served).map(|((_, prompt), served)| [prompt, served.ids].concat()).collect())
+    Ok(prompts
+        .into_iter()
+        .zip(served)
+        .map(|((_, prompt), served)| [prompt, served.ids].concat())
+        .collect())
 }
 
 /// Passes on how many tokens each step has written.
@@ -78,14 +95,23 @@ impl<F: FnMut(usize)> Listener for Counting<F> {
 }
 
 /// What a search needs. `on_step` gets the count of the tokens that are new.
-pub async fn own_writing<B: Backend>(lane: &mut Lane<B>, on_step: impl FnMut(usize)) -> Result<Texts, Error> {
+pub async fn own_writing<B: Backend>(
+    lane: &mut Lane<B>,
+    on_step: impl FnMut(usize),
+) -> Result<Texts, Error> {
     let length = lane.backend.sizes().context.min(WINDOW);
-    let prompts =
-        (1..).zip(prompts(lane, length).into_iter().cycle()).take(Texts::TOKENS.div_ceil(WINDOW) + 6).collect();
-    let sampling = Sampling { top_k: 0, ..Sampling::READABLE };
+    let prompts = (1..)
+        .zip(prompts(lane, length).into_iter().cycle())
+        .take(Texts::TOKENS.div_ceil(WINDOW) + 6)
+        .collect();
+    let sampling = Sampling {
+        top_k: 0,
+        ..Sampling::READABLE
+    };
     let written = continued(lane, prompts, (length, sampling), &mut Counting(on_step)).await?;
-    Texts::of(written)
-        .ok_or_else(|| Error::Unmade("This model writes too little to calibrate on. Give it a text.".into()))
+    Texts::of(written).ok_or_else(|| {
+        Error::Unmade("This model writes too little to calibrate on. Give it a text.".into())
+    })
 }
 
 /// Writes without end, for training.
@@ -100,10 +126,13 @@ impl<B: Backend> Writer<B> {
         let known = prompts(lane, length);
         let start = lane.tokenizer.start_token()?;
         let vocabulary = lane.backend.sizes().vocabulary;
-        // The openings alone would soon repeat themselves, so most texts start from any token. Vocabularies have the common
-        // ones first, and the unused ones last.
+        // The openings alone would soon repeat themselves, so most texts start from any token.
+        // Vocabularies have the common ones first, and the unused ones last.
         let prompt = |index: usize| {
-            let any = start.into_iter().chain([TokenId(random.u32(..vocabulary as u32 / 2))]).collect();
+            let any = start
+                .into_iter()
+                .chain([TokenId(random.u32(..vocabulary as u32 / 2))])
+                .collect();
             (
                 random.u32(..),
                 known
@@ -115,7 +144,11 @@ impl<B: Backend> Writer<B> {
         };
         let prompts = (0..Strategy::MAX_BATCH).map(prompt).collect();
         // Left alone, a small model often falls into a loop, from which a student learns nothing.
-        let sampling = Sampling { top_k: 0, repetition_penalty: 1.05, ..Sampling::READABLE };
+        let sampling = Sampling {
+            top_k: 0,
+            repetition_penalty: 1.05,
+            ..Sampling::READABLE
+        };
         continued(lane, prompts, (length, sampling), &mut Silent).await
     }
 }

@@ -22,12 +22,33 @@ impl<S: Source> Session<S> {
         precision: Precision,
         request: PlanComparison,
     ) -> Result<PlannedComparison, Error> {
-        let PlanComparison { text, window, unscored, experts } = request;
-        let Some(Partner::Local { model: reference, .. }) = &mut self.partner else { return Err(Error::NoPartner) };
-        let passage = Passage::cut(&self.model.description, &reference.description, &text, window, unscored)?;
+        let PlanComparison {
+            text,
+            window,
+            unscored,
+            experts,
+        } = request;
+        let Some(Partner::Local {
+            model: reference, ..
+        }) = &mut self.partner
+        else {
+            return Err(Error::NoPartner);
+        };
+        let passage = Passage::cut(
+            &self.model.description,
+            &reference.description,
+            &text,
+            window,
+            unscored,
+        )?;
         drop(text);
         let pairing = Pairing::of(&mut self.model, precision, experts, reference).await?;
-        Ok(PlannedComparison { passage, pairing, unscored, experts })
+        Ok(PlannedComparison {
+            passage,
+            pairing,
+            unscored,
+            experts,
+        })
     }
 }
 
@@ -38,16 +59,33 @@ impl PlannedComparison {
     }
 
     /// `on_scored` gets the count of tokens so far.
-    pub async fn run<B: Backend>(&self, lane: &mut Lane<B>, on_scored: impl FnMut(usize)) -> Result<Comparison, Error> {
+    pub async fn run<B: Backend>(
+        &self,
+        lane: &mut Lane<B>,
+        on_scored: impl FnMut(usize),
+    ) -> Result<Comparison, Error> {
         lane.set_experts(self.experts)?;
-        let Some(LoadedPartner::Local { lane: reference, .. }) = &mut lane.partner else {
+        let Some(LoadedPartner::Local {
+            lane: reference, ..
+        }) = &mut lane.partner
+        else {
             return Err(Error::NoPartner);
         };
         let windows = self.passage.windows();
-        lens::compare(&mut reference.backend, &mut lane.backend, &windows, self.unscored, on_scored).await
+        lens::compare(
+            &mut reference.backend,
+            &mut lane.backend,
+            &windows,
+            self.unscored,
+            on_scored,
+        )
+        .await
     }
 
     pub fn to_json(&self, found: &Comparison) -> serde_json::Value {
-        found.to_json(self.pairing.quantized.as_ref(), self.pairing.has_same_weights())
+        found.to_json(
+            self.pairing.quantized.as_ref(),
+            self.pairing.has_same_weights(),
+        )
     }
 }

@@ -24,6 +24,8 @@ pub async fn warm_up<B: Backend>(lane: &mut Lane<B>) -> Result<(), Error> {
 }
 
 pub fn weight_bytes<B: Backend>(lane: &mut Lane<B>) -> u64 {
-    let partners = lane.local_partner().map_or(0, |partner| partner.backend.weight_bytes());
+    let partners = lane
+        .local_partner()
+        .map_or(0, |partner| partner.backend.weight_bytes());
     lane.backend.weight_bytes() + partners
 }

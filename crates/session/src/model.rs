@@ -1,4 +1,5 @@
-//! A model whose weights have not been read yet. A stored file that proves damaged is downloaded again, whatever reads it.
+//! A model whose weights have not been read yet. A stored file that proves damaged is downloaded
+//! again, whatever reads it.
 
 use photofinish_engine::{CompletionRequest, Description, Device, Error, Lane, Recipe, repairing};
 
@@ -13,12 +14,20 @@ pub struct Model<S> {
 impl<S: Source> Model<S> {
     pub async fn open(mut files: S) -> Result<Self, Error> {
         let description = repairing(async || Description::read(&mut files).await, S::tell).await?;
-        Ok(Self { files, description, weights_hash: None })
+        Ok(Self {
+            files,
+            description,
+            weights_hash: None,
+        })
     }
 
     /// Reads the chat template, if the model has one.
     pub async fn read_template(&mut self) -> Result<(), Error> {
-        let read = async || self.description.read_template(&mut self.files, S::RENDER_TEMPLATE).await;
+        let read = async || {
+            self.description
+                .read_template(&mut self.files, S::RENDER_TEMPLATE)
+                .await
+        };
         repairing(read, S::tell).await?;
         if self.description.tokenizer.has_template() {
             S::prepare_templates().await?;
@@ -35,19 +44,37 @@ impl<S: Source> Model<S> {
         if request.constraints.schema.is_some() {
             S::prepare_schemas().await?;
         }
-        let check = async || self.description.check(&mut self.files, prompt, S::RENDER_TEMPLATE).await;
+        let check = async || {
+            self.description
+                .check(&mut self.files, prompt, S::RENDER_TEMPLATE)
+                .await
+        };
         repairing(check, S::tell).await?;
-        self.description.check_constraints(request, S::OPEN_SCHEMA_COMPILER)?;
-        for notice in self.description.notice(prompt).into_iter().chain(request.notices()) {
+        self.description
+            .check_constraints(request, S::OPEN_SCHEMA_COMPILER)?;
+        for notice in self
+            .description
+            .notice(prompt)
+            .into_iter()
+            .chain(request.notices())
+        {
             S::tell(notice.into());
         }
         Ok(())
     }
 
     /// By the quickest way that its source has.
-    pub async fn load<D: Device>(&mut self, device: &D, recipe: impl Into<Recipe>) -> Result<Lane<D::Backend>, Error> {
+    pub async fn load<D: Device>(
+        &mut self,
+        device: &D,
+        recipe: impl Into<Recipe>,
+    ) -> Result<Lane<D::Backend>, Error> {
         let recipe = recipe.into();
-        repairing(async || self.files.load(&self.description, device, recipe).await, S::tell).await
+        repairing(
+            async || self.files.load(&self.description, device, recipe).await,
+            S::tell,
+        )
+        .await
     }
 
     /// From the model's own files, and nothing is kept for a later time.
@@ -57,7 +84,15 @@ impl<S: Source> Model<S> {
         recipe: impl Into<Recipe>,
     ) -> Result<Lane<D::Backend>, Error> {
         let recipe = recipe.into();
-        repairing(async || self.description.load(&mut self.files, device.clone(), recipe).await, S::tell).await
+        repairing(
+            async || {
+                self.description
+                    .load(&mut self.files, device.clone(), recipe)
+                    .await
+            },
+            S::tell,
+        )
+        .await
     }
 
     /// The first call reads all the weights.
@@ -65,7 +100,11 @@ impl<S: Source> Model<S> {
         if let Some(hash) = &self.weights_hash {
             return Ok(hash.clone());
         }
-        let hash = repairing(async || self.description.hash_weights(&mut self.files).await, S::tell).await?;
+        let hash = repairing(
+            async || self.description.hash_weights(&mut self.files).await,
+            S::tell,
+        )
+        .await?;
         Ok(self.weights_hash.insert(hash).clone())
     }
 

@@ -23,17 +23,27 @@ impl Pairing {
         let drops_experts = model.description.spec.drops_experts(experts)?;
         let fast = model.description.outline(precision)?;
         let full = reference.description.outline(Precision::F32)?;
-        let side = |outline, experts| Side { outline, backend: BackendKind::Cpu, experts };
-        let mut sameness =
-            Sameness::within_one_model(side(&fast, experts.filter(|_| drops_experts)), side(&full, None));
+        let side = |outline, experts| Side {
+            outline,
+            backend: BackendKind::Cpu,
+            experts,
+        };
+        let mut sameness = Sameness::within_one_model(
+            side(&fast, experts.filter(|_| drops_experts)),
+            side(&full, None),
+        );
         // This can read all the weights, so it comes last.
         if sameness != Sameness::Different && !model.is_same(reference).await? {
             sameness = Sameness::Different;
         }
-        Ok(Self { quantized: full.quantized, sameness })
+        Ok(Self {
+            quantized: full.quantized,
+            sameness,
+        })
     }
 
-    /// Whether its figures would pass for the cost of quantizing, though they only hold a quantized file against itself.
+    /// Whether its figures would pass for the cost of quantizing, though they only hold a quantized
+    /// file against itself.
     pub fn has_same_weights(&self) -> bool {
         self.sameness == Sameness::SameQuantized
     }

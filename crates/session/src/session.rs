@@ -1,7 +1,8 @@
 //! A lane's models, from opening them to loading their weights.
 
 use photofinish_engine::{
-    Backend, CompletionRequest, Device, Error, Lane, LoadedPartner, Precision, Recipe, Sizes, Strategy,
+    Backend, CompletionRequest, Device, Error, Lane, LoadedPartner, Precision, Recipe, Sizes,
+    Strategy,
 };
 use photofinish_protocol::{BackendKind, Outline, Partner};
 
@@ -17,18 +18,35 @@ pub struct Session<S> {
 
 impl<S: Source> Session<S> {
     /// Fails if the model cannot follow the strategy, or the partner cannot serve it.
-    pub fn new(model: Model<S>, strategy: &Strategy, partner: Option<Partner<Model<S>>>) -> Result<Self, Error> {
+    pub fn new(
+        model: Model<S>,
+        strategy: &Strategy,
+        partner: Option<Partner<Model<S>>>,
+    ) -> Result<Self, Error> {
         if let Some(other) = partner.as_ref().and_then(Partner::model) {
-            model.description.check_partner(&other.description, strategy)?;
+            model
+                .description
+                .check_partner(&other.description, strategy)?;
         }
         model.description.spec.check_strategy(strategy)?;
-        Ok(Self { model, partner, batch_room: Sizes::BATCH_BYTES })
+        Ok(Self {
+            model,
+            partner,
+            batch_room: Sizes::BATCH_BYTES,
+        })
     }
 
     /// For `plan_comparison`, which holds the model against the reference in f32.
     pub fn comparing(model: Model<S>, reference: Model<S>) -> Self {
-        let partner = Some(Partner::Local { model: reference, precision: Precision::F32 });
-        Self { model, partner, batch_room: Sizes::BATCH_BYTES }
+        let partner = Some(Partner::Local {
+            model: reference,
+            precision: Precision::F32,
+        });
+        Self {
+            model,
+            partner,
+            batch_room: Sizes::BATCH_BYTES,
+        }
     }
 
     /// The partner's model, if that is on this device.
@@ -45,7 +63,8 @@ impl<S: Source> Session<S> {
         Ok(outline)
     }
 
-    /// Fails if the lane cannot complete the request. It needs no weights, so a mistake is named before they download.
+    /// Fails if the lane cannot complete the request. It needs no weights, so a mistake is named
+    /// before they download.
     pub async fn check(&mut self, request: &CompletionRequest) -> Result<(), Error> {
         self.model.check(request).await?;
         if let Some(Partner::Local { model, .. }) = &mut self.partner
@@ -56,7 +75,8 @@ impl<S: Source> Session<S> {
         self.model.description.check_room(request, self.batch_room)
     }
 
-    /// Gives a lane that was loaded earlier the chat template and the schema compiler that checks have read since.
+    /// Gives a lane that was loaded earlier the chat template and the schema compiler that checks
+    /// have read since.
     pub fn equip<B: Backend>(&self, lane: &mut Lane<B>) {
         lane.tokenizer = self.model.description.tokenizer.clone();
         if let Some((partner, model)) = lane.local_partner().zip(self.partner_model()) {
@@ -65,11 +85,25 @@ impl<S: Source> Session<S> {
     }
 
     /// Reads the weights of the model and of its partner.
-    pub async fn load<D: Device>(&mut self, device: &D, recipe: Recipe) -> Result<Lane<D::Backend>, Error> {
+    pub async fn load<D: Device>(
+        &mut self,
+        device: &D,
+        recipe: Recipe,
+    ) -> Result<Lane<D::Backend>, Error> {
         let mut lane = self.model.load(device, recipe).await?;
         match &mut self.partner {
             Some(Partner::Local { model, precision }) => {
-                lane.set_partner(model.load(device, Recipe { precision: *precision, ..recipe }).await?);
+                lane.set_partner(
+                    model
+                        .load(
+                            device,
+                            Recipe {
+                                precision: *precision,
+                                ..recipe
+                            },
+                        )
+                        .await?,
+                );
             }
             Some(Partner::Remote { model, endpoint }) => {
                 lane.partner = Some(LoadedPartner::Remote(S::remote(model, endpoint)));
@@ -80,7 +114,11 @@ impl<S: Source> Session<S> {
     }
 }
 
-fn outline_on<S>(model: &Model<S>, precision: Precision, backend: BackendKind) -> Result<Outline, Error> {
+fn outline_on<S>(
+    model: &Model<S>,
+    precision: Precision,
+    backend: BackendKind,
+) -> Result<Outline, Error> {
     let mut outline = model.description.outline(precision)?;
     // Plain burn takes the loaded weights, and makes a copy of them in f32.
     if backend == BackendKind::Burn {

@@ -1,6 +1,8 @@
 //! What a session needs of the program that it runs in.
 
-use photofinish_engine::{Description, Device, Error, Files, Lane, OpenCompiler, Recipe, Remote, Renderer};
+use photofinish_engine::{
+    Description, Device, Error, Files, Lane, OpenCompiler, Recipe, Remote, Renderer,
+};
 use photofinish_protocol::Endpoint;
 
 /// One model's files, on a disk or in a browser, and the services of that place.

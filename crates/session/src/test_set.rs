@@ -7,9 +7,14 @@ use crate::{Session, Source};
 
 impl<S: Source> Session<S> {
     /// Like `check`.
-    pub async fn check_rows(&mut self, rows: impl IntoIterator<Item = SetRow>) -> Result<(), Error> {
+    pub async fn check_rows(
+        &mut self,
+        rows: impl IntoIterator<Item = SetRow>,
+    ) -> Result<(), Error> {
         for row in rows {
-            self.check(&row.request).await.map_err(|error| blame_row(error, &row))?;
+            self.check(&row.request)
+                .await
+                .map_err(|error| blame_row(error, &row))?;
         }
         Ok(())
     }
@@ -20,7 +25,9 @@ pub async fn answer_row<B: Backend>(
     row: &SetRow,
     listener: &mut impl Listener,
 ) -> Result<Completion, Error> {
-    lane.complete(&row.request, listener).await.map_err(|error| blame_row(error, row))
+    lane.complete(&row.request, listener)
+        .await
+        .map_err(|error| blame_row(error, row))
 }
 
 fn blame_row(error: Error, row: &SetRow) -> Error {
@@ -36,5 +43,12 @@ fn blame_row(error: Error, row: &SetRow) -> Error {
         Error::Constraint(_) => row.has_own_choices,
         _ => false,
     };
-    if is_the_rows { Error::InRow { line: row.line, cause: Box::new(error) } } else { error }
+    if is_the_rows {
+        Error::InRow {
+            line: row.line,
+            cause: Box::new(error),
+        }
+    } else {
+        error
+    }
 }

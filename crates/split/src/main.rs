@@ -1,4 +1,5 @@
-//! Moves what only a `#[wasm_split]` function reaches out of the page's module, into files that share its memory.
+//! Moves what only a `#[wasm_split]` function reaches out of the page's module, into files that
+//! share its memory.
 
 use std::error::Error;
 use std::path::Path;
@@ -11,7 +12,10 @@ use wasmparser::Parser;
 fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<String> = env::args().skip(1).collect();
     let [whole, main, folder] = &arguments[..] else {
-        return Err("Give the linked module, the file for its first part, and the folder for the others.".into());
+        return Err(
+            "Give the linked module, the file for its first part, and the folder for the others."
+                .into(),
+        );
     };
     let module = fs::read(whole)?;
     let mut options = Options::new(&module);
@@ -30,7 +34,10 @@ fn stripped(module: &[u8]) -> Result<Vec<u8>, Box<dyn Error>> {
     let mut kept = Module::new();
     for payload in Parser::new(0).parse_all(module) {
         if let Some((id @ 1.., range)) = payload?.as_section() {
-            kept.section(&RawSection { id, data: &module[range.start as usize..range.end as usize] });
+            kept.section(&RawSection {
+                id,
+                data: &module[range.start as usize..range.end as usize],
+            });
         }
     }
     Ok(kept.finish())

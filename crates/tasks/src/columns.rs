@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-/// What the user calls the columns. Each is one name or several between commas, and an empty one leaves it to the usual names.
+/// What the user calls the columns. Each is one name or several between commas, and an empty one
+/// leaves it to the usual names.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Naming {
     pub prompt: String,
@@ -12,10 +13,34 @@ pub struct Naming {
 // Names are compared in lower case, without signs and without a last `s`.
 const PROMPTS: [&str; 3] = ["prompt", "question", "input"];
 const INSTRUCTIONS: [&str; 1] = ["instruction"];
-const CONTEXTS: [&str; 6] = ["context", "passage", "article", "paragraph", "document", "story"];
+const CONTEXTS: [&str; 6] = [
+    "context",
+    "passage",
+    "article",
+    "paragraph",
+    "document",
+    "story",
+];
 /// The prompt of a set that has none of the above.
-const TEXTS: [&str; 9] = ["text", "query", "problem", "sentence", "utterance", "review", "tweet", "message", "ctx"];
-const ANSWERS: [&str; 6] = ["expected", "expectedanswer", "expectedoutput", "answer", "target", "output"];
+const TEXTS: [&str; 9] = [
+    "text",
+    "query",
+    "problem",
+    "sentence",
+    "utterance",
+    "review",
+    "tweet",
+    "message",
+    "ctx",
+];
+const ANSWERS: [&str; 6] = [
+    "expected",
+    "expectedanswer",
+    "expectedoutput",
+    "answer",
+    "target",
+    "output",
+];
 /// The first of these is the answer of a set that has none of the above.
 const OTHER_ANSWERS: [&str; 10] = [
     "completion",
@@ -36,7 +61,11 @@ const SYSTEMS: [&str; 2] = ["system", "systemprompt"];
 const CHATS: [&str; 2] = ["messages", "conversations"];
 
 fn plain(name: &str) -> String {
-    let name: String = name.to_lowercase().chars().filter(|character| character.is_alphanumeric()).collect();
+    let name: String = name
+        .to_lowercase()
+        .chars()
+        .filter(|character| character.is_alphanumeric())
+        .collect();
     name.strip_suffix('s').unwrap_or(&name).to_owned()
 }
 
@@ -45,7 +74,9 @@ fn is_one_of(known: &[&str], name: &str) -> bool {
 }
 
 pub fn is_answer(name: &str) -> bool {
-    [&ANSWERS[..], &OTHER_ANSWERS, &CLASSES].iter().any(|known| is_one_of(known, name))
+    [&ANSWERS[..], &OTHER_ANSWERS, &CLASSES]
+        .iter()
+        .any(|known| is_one_of(known, name))
 }
 
 impl Naming {
@@ -53,7 +84,10 @@ impl Naming {
     pub fn is_prompt(&self, name: &str) -> bool {
         match self.prompt.trim() {
             "" => is_one_of(&PROMPTS, name) || is_one_of(&INSTRUCTIONS, name),
-            given => given.split(',').chain([given]).any(|given| plain(given) == plain(name)),
+            given => given
+                .split(',')
+                .chain([given])
+                .any(|given| plain(given) == plain(name)),
         }
     }
 
@@ -85,7 +119,8 @@ impl Names<'_> {
     fn only(&self, known: &[&str]) -> Result<Option<usize>, String> {
         match self.all(known).collect::<Vec<_>>()[..] {
             [one, other, ..] => Err(format!(
-                "has both “{}” and “{}”, and either could be meant. Name the column to use, or rename one.",
+                "has both “{}” and “{}”, and either could be meant. Name the column to use, or \
+                 rename one.",
                 self.0[one], self.0[other]
             )),
             ref found => Ok(found.first().copied()),
@@ -102,21 +137,37 @@ impl Names<'_> {
     }
 
     fn given(&self, list: &str) -> Result<Vec<usize>, String> {
-        let missing =
-            |name: &str| format!("has no column “{}”, only {}. Name one of those.", name.trim(), quoted(self.0));
+        let missing = |name: &str| {
+            format!(
+                "has no column “{}”, only {}. Name one of those.",
+                name.trim(),
+                quoted(self.0)
+            )
+        };
         match self.named(list) {
             Some(whole) => Ok(vec![whole]),
-            None => list.split(',').map(|name| self.named(name).ok_or_else(|| missing(name))).collect(),
+            None => list
+                .split(',')
+                .map(|name| self.named(name).ok_or_else(|| missing(name)))
+                .collect(),
         }
     }
 
     /// MMLU's `A` to `D`, or `option 1` and on.
     fn one_for_each_choice(&self) -> Vec<usize> {
-        let run =
-            |stem: &str, marks: &str| marks.chars().map_while(|mark| self.named(&format!("{stem}{mark}"))).collect();
+        let run = |stem: &str, marks: &str| {
+            marks
+                .chars()
+                .map_while(|mark| self.named(&format!("{stem}{mark}")))
+                .collect()
+        };
         let lettered = ["", "option", "choice"].map(|stem| run(stem, "abcdefghij"));
         let numbered = ["option", "choice"].map(|stem| run(stem, "123456789"));
-        lettered.into_iter().chain(numbered).find(|found: &Vec<usize>| found.len() > 1).unwrap_or_default()
+        lettered
+            .into_iter()
+            .chain(numbered)
+            .find(|found: &Vec<usize>| found.len() > 1)
+            .unwrap_or_default()
     }
 }
 
@@ -124,7 +175,9 @@ impl Layout {
     /// A mistake's text follows the name of the line.
     pub fn of(names: &[String], naming: &Naming) -> Result<Self, String> {
         let own = Names(names);
-        let messages = names.iter().position(|name| CHATS.iter().any(|known| known.eq_ignore_ascii_case(name)));
+        let messages = names
+            .iter()
+            .position(|name| CHATS.iter().any(|known| known.eq_ignore_ascii_case(name)));
         let mut is_text = !naming.prompt.trim().is_empty();
         let mut prompt = Vec::new();
         if is_text {
@@ -136,24 +189,46 @@ impl Layout {
                 main = own.first_of(&TEXTS);
                 is_text = true;
             }
-            prompt.extend(instruction.into_iter().chain(own.all(&CONTEXTS)).chain(main));
+            prompt.extend(
+                instruction
+                    .into_iter()
+                    .chain(own.all(&CONTEXTS))
+                    .chain(main),
+            );
         }
         let expected = match naming.expected.trim() {
-            "" => own.only(&ANSWERS)?.or(own.first_of(&OTHER_ANSWERS)).or(own.first_of(&CLASSES).filter(|_| is_text)),
+            "" => own
+                .only(&ANSWERS)?
+                .or(own.first_of(&OTHER_ANSWERS))
+                .or(own.first_of(&CLASSES).filter(|_| is_text)),
             name => own.named(name),
         };
         let expected = expected.filter(|at| !prompt.contains(at));
-        let mut choices = own.first_of(&CHOICES).map_or_else(|| own.one_for_each_choice(), |list| vec![list]);
+        let mut choices = own
+            .first_of(&CHOICES)
+            .map_or_else(|| own.one_for_each_choice(), |list| vec![list]);
         choices.retain(|&at| !prompt.contains(&at) && Some(at) != expected);
         let messages = messages.filter(|at| !prompt.contains(at));
-        Ok(Self { system: own.only(&SYSTEMS)?, messages, prompt, expected, choices })
+        Ok(Self {
+            system: own.only(&SYSTEMS)?,
+            messages,
+            prompt,
+            expected,
+            choices,
+        })
     }
 }
 
 pub fn quoted(names: &[String]) -> String {
     const MOST: usize = 12;
-    let shown = names.iter().take(MOST).map(|name| format!("“{}”", name.chars().take(40).collect::<String>()));
-    shown.chain((names.len() > MOST).then(|| "…".to_owned())).collect::<Vec<_>>().join(", ")
+    let shown = names
+        .iter()
+        .take(MOST)
+        .map(|name| format!("“{}”", name.chars().take(40).collect::<String>()));
+    shown
+        .chain((names.len() > MOST).then(|| "…".to_owned()))
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 /// The names of a set's columns, by what they were used for.
@@ -171,11 +246,22 @@ impl Columns {
     /// Adds those of a row. `has_choices` is whether its choices were read.
     pub(crate) fn note(&mut self, names: &[String], layout: &Layout, has_choices: bool) {
         const MOST: usize = 100;
-        let asked = layout.system.into_iter().chain(layout.messages).chain(layout.prompt.iter().copied());
+        let asked = layout
+            .system
+            .into_iter()
+            .chain(layout.messages)
+            .chain(layout.prompt.iter().copied());
         let asked: Vec<usize> = asked.collect();
-        let choices = if has_choices { &layout.choices[..] } else { &[] };
-        let is_used = |at: &usize| asked.contains(at) || choices.contains(at) || layout.expected == Some(*at);
-        let unused: Vec<usize> = (0..names.len().min(MOST)).filter(|at| !is_used(at)).collect();
+        let choices = if has_choices {
+            &layout.choices[..]
+        } else {
+            &[]
+        };
+        let is_used =
+            |at: &usize| asked.contains(at) || choices.contains(at) || layout.expected == Some(*at);
+        let unused: Vec<usize> = (0..names.len().min(MOST))
+            .filter(|at| !is_used(at))
+            .collect();
         for (list, indices) in [
             (&mut self.prompt, &asked[..]),
             (&mut self.expected, layout.expected.as_slice()),
@@ -193,15 +279,21 @@ impl Columns {
 
     /// `None` for a plain list of prompts.
     pub fn sentence(&self) -> Option<String> {
-        let part = |lead: &str, names: &[String]| (!names.is_empty()).then(|| format!("{lead} {}", quoted(names)));
+        let part = |lead: &str, names: &[String]| {
+            (!names.is_empty()).then(|| format!("{lead} {}", quoted(names)))
+        };
         let used = [
             Some(part("The prompt is from", &self.prompt)?),
             part("the choices from", &self.choices),
             part("the expected answer from", &self.expected),
-            self.first_place.map(|first| format!("as a choice’s place, counted from {first}")),
+            self.first_place
+                .map(|first| format!("as a choice’s place, counted from {first}")),
         ];
         let used = used.into_iter().flatten().collect::<Vec<_>>().join("; ");
-        Some(part("Not used:", &self.unused).map_or(format!("{used}."), |unused| format!("{used}. {unused}.")))
+        Some(
+            part("Not used:", &self.unused)
+                .map_or(format!("{used}."), |unused| format!("{used}. {unused}.")),
+        )
     }
 
     pub fn to_json(&self) -> Value {

@@ -1,4 +1,5 @@
-//! Every answer to a test set, as JSON and as CSV. Neither has a time in it, so equal runs give equal files.
+//! Every answer to a test set, as JSON and as CSV. Neither has a time in it, so equal runs give
+//! equal files.
 
 use photofinish_protocol::{Estimate, Quantized};
 use serde_json::{Value, json};
@@ -74,28 +75,47 @@ impl Results {
     /// A row for each task. The byte-order mark makes Excel read it as UTF-8.
     pub fn to_csv(&self) -> String {
         let mut header = vec!["prompt".to_owned(), "expected".to_owned()];
-        header
-            .extend(self.lanes.iter().flat_map(|lane| ["answer", "right"].map(|what| format!("{} {what}", lane.name))));
+        header.extend(
+            self.lanes
+                .iter()
+                .flat_map(|lane| ["answer", "right"].map(|what| format!("{} {what}", lane.name))),
+        );
         let rows = self.tasks.iter().enumerate().map(|(index, task)| {
-            let mut row =
-                vec![task.prompt.clone(), if task.is_graded() { as_text(&task.expected) } else { String::new() }];
+            let mut row = vec![
+                task.prompt.clone(),
+                if task.is_graded() {
+                    as_text(&task.expected)
+                } else {
+                    String::new()
+                },
+            ];
             for (lane, LaneAnswers { answers, .. }) in self.lanes.iter().enumerate() {
                 if index >= self.answered() {
                     row.extend([String::new(), "not run".to_owned()]);
                     continue;
                 }
-                let grade = self.is_right(lane, index).map_or("", |is_right| if is_right { "yes" } else { "no" });
+                let grade = self
+                    .is_right(lane, index)
+                    .map_or("", |is_right| if is_right { "yes" } else { "no" });
                 row.extend([answers[index].text.clone(), grade.to_owned()]);
             }
             row
         });
-        let line = |row: Vec<String>| row.iter().map(|text| cell(text)).collect::<Vec<_>>().join(",") + "\r\n";
-        std::iter::once("\u{feff}".to_owned()).chain(std::iter::once(header).chain(rows).map(line)).collect()
+        let line = |row: Vec<String>| {
+            row.iter()
+                .map(|text| cell(text))
+                .collect::<Vec<_>>()
+                .join(",")
+                + "\r\n"
+        };
+        std::iter::once("\u{feff}".to_owned())
+            .chain(std::iter::once(header).chain(rows).map(line))
+            .collect()
     }
 }
 
-/// A quoted cell. An apostrophe keeps a spreadsheet from running it as a formula, also where the spreadsheet
-/// splits at semicolons or tabs and so overlooks the quotes.
+/// A quoted cell. An apostrophe keeps a spreadsheet from running it as a formula, also where the
+/// spreadsheet splits at semicolons or tabs and so overlooks the quotes.
 fn cell(text: &str) -> String {
     let mut cell = String::from('"');
     let mut may_start = true;
@@ -103,8 +123,12 @@ fn cell(text: &str) -> String {
         if may_start && "=+-@＝＋－＠".contains(character) {
             cell.push('\'');
         }
-        cell.extend(std::iter::repeat_n(character, if character == '"' { 2 } else { 1 }));
-        may_start = ";\t\r\n".contains(character) || (may_start && (character.is_whitespace() || character == '"'));
+        cell.extend(std::iter::repeat_n(
+            character,
+            if character == '"' { 2 } else { 1 },
+        ));
+        may_start = ";\t\r\n".contains(character)
+            || (may_start && (character.is_whitespace() || character == '"'));
     }
     cell + "\""
 }
@@ -117,8 +141,14 @@ mod tests {
     #[test]
     fn the_json_has_each_lanes_answer_and_grade() {
         let json = results().to_json();
-        assert_eq!([&json["complete"], &json["rows"]], [&json!(false), &json!(5)]);
-        assert_eq!((&json["lanes"][1]["accuracy"], &json["lanes"][1]["changed"]), (&json!(2.0 / 3.0), &json!([])));
+        assert_eq!(
+            [&json["complete"], &json["rows"]],
+            [&json!(false), &json!(5)]
+        );
+        assert_eq!(
+            (&json["lanes"][1]["accuracy"], &json["lanes"][1]["changed"]),
+            (&json!(2.0 / 3.0), &json!([]))
+        );
         assert_eq!(
             json["tasks"][0],
             json!({"prompt": "a", "expected": "1", "answers": ["0", "1"], "right": [false, true]})
@@ -131,9 +161,16 @@ mod tests {
         let lines: Vec<_> = csv.lines().collect();
         assert_eq!(
             lines[0],
-            "\u{feff}\"prompt\",\"expected\",\"int4 answer\",\"int4 right\",\"f32 answer\",\"f32 right\""
+            "\u{feff}\"prompt\",\"expected\",\"int4 answer\",\"int4 right\",\"f32 answer\",\"f32 \
+             right\""
         );
         assert_eq!(lines[1], r#""a","1","0","no","1","yes""#);
-        assert_eq!(lines[4..], [r#""'=d",""," '-""x"";'@y","","z","""#, r#""e","5","","not run","","not run""#]);
+        assert_eq!(
+            lines[4..],
+            [
+                r#""'=d",""," '-""x"";'@y","","z","""#,
+                r#""e","5","","not run","","not run""#
+            ]
+        );
     }
 }

@@ -26,7 +26,13 @@ pub struct Grade {
 }
 
 impl Grader {
-    pub const ALL: [Self; 5] = [Self::Contains, Self::Exact, Self::Number, Self::Choice, Self::Json];
+    pub const ALL: [Self; 5] = [
+        Self::Contains,
+        Self::Exact,
+        Self::Number,
+        Self::Choice,
+        Self::Json,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -39,7 +45,9 @@ impl Grader {
     }
 
     pub fn from_name(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|grader| grader.name().eq_ignore_ascii_case(name.trim()))
+        Self::ALL
+            .into_iter()
+            .find(|grader| grader.name().eq_ignore_ascii_case(name.trim()))
     }
 
     /// What a report says of it.
@@ -72,9 +80,16 @@ impl Grader {
                 .iter()
                 .any(|label| !expected.iter().any(|expected| is_same(label, expected)))
         };
-        let grades = task.answers().iter().map(|expected| self.against(answer, expected));
-        let mut best =
-            grades.max_by_key(|grade| (grade.is_right, grade.fields.iter().filter(|field| field.1).count()))?;
+        let grades = task
+            .answers()
+            .iter()
+            .map(|expected| self.against(answer, expected));
+        let mut best = grades.max_by_key(|grade| {
+            (
+                grade.is_right,
+                grade.fields.iter().filter(|field| field.1).count(),
+            )
+        })?;
         match self {
             Self::Contains => best.names_several = best.is_right && names_another(),
             Self::Choice => best.is_right = best.is_right && !names_another(),
@@ -90,32 +105,61 @@ impl Grader {
                 let expected = fields::expected(expected).unwrap_or_default();
                 let found = fields::found(answer);
                 let judge = |(path, ours, theirs): (_, _, Option<_>)| {
-                    (path, theirs.is_some_and(|theirs| fields::are_equal(ours, theirs)))
+                    (
+                        path,
+                        theirs.is_some_and(|theirs| fields::are_equal(ours, theirs)),
+                    )
                 };
-                let mut fields: Vec<(String, bool)> =
-                    fields::paired(&expected, found.as_ref()).into_iter().map(judge).collect();
+                let mut fields: Vec<(String, bool)> = fields::paired(&expected, found.as_ref())
+                    .into_iter()
+                    .map(judge)
+                    .collect();
                 let is_right = fields.iter().all(|field| field.1);
                 fields.retain(|field| !field.0.is_empty());
-                return Grade { is_right, fields, names_several: false };
+                return Grade {
+                    is_right,
+                    fields,
+                    names_several: false,
+                };
             }
             (Self::Exact, Value::String(_)) => answer.trim() == text,
-            (Self::Exact, _) => serde_json::from_str(answer).is_ok_and(|found| fields::are_equal(expected, &found)),
+            (Self::Exact, _) => {
+                serde_json::from_str(answer).is_ok_and(|found| fields::are_equal(expected, &found))
+            }
             (Self::Number, _) => numbers(answer).last() == numbers(result_of(&text)).last(),
-            _ => fields::paired(expected, None).iter().all(|field| is_right(answer, &as_text(field.1))),
+            _ => fields::paired(expected, None)
+                .iter()
+                .all(|field| is_right(answer, &as_text(field.1))),
         };
-        Grade { is_right, ..Grade::default() }
+        Grade {
+            is_right,
+            ..Grade::default()
+        }
     }
 }
 
 pub(crate) fn is_same(one: &str, other: &str) -> bool {
     let own = words(one);
-    if own.is_empty() { one.trim() == other.trim() } else { own == words(other) }
+    if own.is_empty() {
+        one.trim() == other.trim()
+    } else {
+        own == words(other)
+    }
 }
 
-/// The labels in an answer, but for one that is only a part of an expected one, as `spam` is of `not spam`.
+/// The labels in an answer, but for one that is only a part of an expected one, as `spam` is of
+/// `not spam`.
 fn named<'a>(answer: &str, labels: &'a [String], expected: &[String]) -> Vec<&'a str> {
-    let is_part = |label: &str| expected.iter().any(|whole| is_right(answer, whole) && is_right(whole, label));
-    labels.iter().map(|label| label.trim()).filter(|label| is_right(answer, label) && !is_part(label)).collect()
+    let is_part = |label: &str| {
+        expected
+            .iter()
+            .any(|whole| is_right(answer, whole) && is_right(whole, label))
+    };
+    labels
+        .iter()
+        .map(|label| label.trim())
+        .filter(|label| is_right(answer, label) && !is_part(label))
+        .collect()
 }
 
 #[cfg(test)]
@@ -126,28 +170,64 @@ mod tests {
 
     fn grade(grader: Grader, expected: &Value, answer: &str) -> Grade {
         let labels = [" spam", "not spam", "urgent", "C", "C++"].map(String::from);
-        grader.grade(answer, &Task { expected: expected.clone(), ..Task::default() }, &labels).unwrap()
+        grader
+            .grade(
+                answer,
+                &Task {
+                    expected: expected.clone(),
+                    ..Task::default()
+                },
+                &labels,
+            )
+            .unwrap()
     }
 
     #[track_caller]
     fn assert_grades(grader: Grader, expected: Value, right: &[&str], wrong: &[&str]) {
-        right.iter().for_each(|answer| assert!(grade(grader, &expected, answer).is_right, "{answer} is {expected}"));
-        wrong
-            .iter()
-            .for_each(|answer| assert!(!grade(grader, &expected, answer).is_right, "{answer} is not {expected}"));
+        right.iter().for_each(|answer| {
+            assert!(
+                grade(grader, &expected, answer).is_right,
+                "{answer} is {expected}"
+            )
+        });
+        wrong.iter().for_each(|answer| {
+            assert!(
+                !grade(grader, &expected, answer).is_right,
+                "{answer} is not {expected}"
+            )
+        });
     }
 
     #[test]
     fn exact_takes_only_the_very_text_or_any_of_several() {
-        assert_grades(Grader::Exact, json!(["Paris", "Lutetia"]), &[" Paris\n", "Lutetia"], &["paris", "Paris.", ""]);
-        assert_grades(Grader::Exact, json!({"a": 1}), &[" {\"a\":1.0}"], &["{\"a\":1,\"b\":2}", "{\"a\":1} and"]);
+        assert_grades(
+            Grader::Exact,
+            json!(["Paris", "Lutetia"]),
+            &[" Paris\n", "Lutetia"],
+            &["paris", "Paris.", ""],
+        );
+        assert_grades(
+            Grader::Exact,
+            json!({"a": 1}),
+            &[" {\"a\":1.0}"],
+            &["{\"a\":1,\"b\":2}", "{\"a\":1} and"],
+        );
     }
 
     #[test]
     fn number_takes_the_last_one_or_the_marked_one() {
         let right = ["1,200", "3 * 400 = $1200.00", "#### 1200\nThen 5 more"];
-        for expected in ["1200", "3 times 400\n#### 1,200", "1 200 km".replace(' ', "\u{a0}").as_str()] {
-            assert_grades(Grader::Number, json!(expected), &right, &["1200 - 1 = 1199", "none", "-1200"]);
+        for expected in [
+            "1200",
+            "3 times 400\n#### 1,200",
+            "1 200 km".replace(' ', "\u{a0}").as_str(),
+        ] {
+            assert_grades(
+                Grader::Number,
+                json!(expected),
+                &right,
+                &["1200 - 1 = 1199", "none", "-1200"],
+            );
         }
     }
 
@@ -159,9 +239,19 @@ mod tests {
             &[" Spam.", "It is spam"],
             &["not spam", "spam or urgent", "other", ""],
         );
-        assert_grades(Grader::Choice, json!("not spam"), &["This is not spam"], &["spam", "not spam, urgent"]);
+        assert_grades(
+            Grader::Choice,
+            json!("not spam"),
+            &["This is not spam"],
+            &["spam", "not spam, urgent"],
+        );
         assert_grades(Grader::Choice, json!("C++"), &["C++"], &["C", "C or C++"]);
-        assert_grades(Grader::Choice, json!(["spam", "urgent"]), &["urgent spam"], &["C"]);
+        assert_grades(
+            Grader::Choice,
+            json!(["spam", "urgent"]),
+            &["urgent spam"],
+            &["C"],
+        );
         let several = ["spam or urgent", "spam", "urgent or C"]
             .map(|answer| grade(Grader::Contains, &json!("spam"), answer).names_several);
         assert_eq!(several, [true, false, false]);
@@ -170,18 +260,45 @@ mod tests {
     #[test]
     fn json_scores_each_field() {
         let expected = json!({"kind": "a", "order": {"id": null, "sum": 12}});
-        let right = ["```json\n{\"order\": {\"sum\": 12.0, \"id\": null}, \"kind\": \"a\", \"more\": 1}\n```"];
-        for expected in [expected.clone(), json!(expected.to_string()), json!([{"kind": "b"}, expected])] {
+        let right = [
+            "```json\n{\"order\": {\"sum\": 12.0, \"id\": null}, \"kind\": \"a\", \"more\": \
+             1}\n```",
+        ];
+        for expected in [
+            expected.clone(),
+            json!(expected.to_string()),
+            json!([{"kind": "b"}, expected]),
+        ] {
             assert_grades(
                 Grader::Json,
                 expected,
                 &right,
-                &["{\"kind\": \"a\", \"order\": {\"sum\": 12, \"id\": null}", "a null 12"],
+                &[
+                    "{\"kind\": \"a\", \"order\": {\"sum\": 12, \"id\": null}",
+                    "a null 12",
+                ],
             );
         }
-        let found = grade(Grader::Json, &expected, r#"{"kind": "a", "order": {"sum": "12"}}"#).fields;
-        assert_eq!(found, [("kind".into(), true), ("order.id".into(), false), ("order.sum".into(), false)]);
-        assert_grades(Grader::Json, json!("[1, 2]"), &[" [1,2]"], &["[2,1]", "[1]"]);
+        let found = grade(
+            Grader::Json,
+            &expected,
+            r#"{"kind": "a", "order": {"sum": "12"}}"#,
+        )
+        .fields;
+        assert_eq!(
+            found,
+            [
+                ("kind".into(), true),
+                ("order.id".into(), false),
+                ("order.sum".into(), false)
+            ]
+        );
+        assert_grades(
+            Grader::Json,
+            json!("[1, 2]"),
+            &[" [1,2]"],
+            &["[2,1]", "[1]"],
+        );
         assert_grades(Grader::Contains, expected, &["a null 12"], &["a 12"]);
     }
 }

@@ -1,4 +1,5 @@
-//! Test sets, for the page and the command alike: reading them, grading answers, and exporting results.
+//! Test sets, for the page and the command alike: reading them, grading answers, and exporting
+//! results.
 
 mod columns;
 mod contains;

@@ -1,6 +1,8 @@
-//! The report that `<photo-finish report>` shows: stored format version 1. `www/embed/report.js` reads it.
+//! The report that `<photo-finish report>` shows: stored format version 1. `www/embed/report.js`
+//! reads it.
 //!
-//! Its parameters are those of a link, so that a reader can run the same test on the page's own form.
+//! Its parameters are those of a link, so that a reader can run the same test on the page's own
+//! form.
 
 use photofinish_protocol::Prompt;
 use serde_json::{Value, json};
@@ -13,7 +15,13 @@ const VERSION: u32 = 1;
 
 impl Results {
     /// `lanes` are the parameters that name them, and `notes` what else the reader should know.
-    pub fn to_report(&self, recorded_at: &str, device: &str, lanes: Vec<(&str, String)>, notes: &[String]) -> Value {
+    pub fn to_report(
+        &self,
+        recorded_at: &str,
+        device: &str,
+        lanes: Vec<(&str, String)>,
+        notes: &[String],
+    ) -> Value {
         let lane = |lane: usize| {
             let own = &self.lanes[lane];
             let tally = self.tally(lane);
@@ -31,12 +39,14 @@ impl Results {
             })
         };
         let flip = |task: usize| {
-            let answer =
-                |lane: usize| json!({"text": self.lanes[lane].answers[task].text, "right": self.is_right(lane, task)});
+            let answer = |lane: usize| json!({"text": self.lanes[lane].answers[task].text, "right": self.is_right(lane, task)});
             let answers: Value = (0..self.lanes.len()).map(answer).collect();
             json!({"prompt": self.own_part(task), "expected": self.tasks[task].expected_text(), "answers": answers})
         };
-        let rounded = self.quantized_reference.as_ref().map(|quantized| quantized.warning());
+        let rounded = self
+            .quantized_reference
+            .as_ref()
+            .map(|quantized| quantized.warning());
         json!({
             "format": FORMAT,
             "version": VERSION,
@@ -55,7 +65,8 @@ impl Results {
     fn parameters(&self) -> Vec<(&'static str, String)> {
         let setup = &self.setup;
         let sampling = self.setup.sampling;
-        // Each chat is written whole, since the form has no field for the turns that go before a row.
+        // Each chat is written whole, since the form has no field for the turns that go before a
+        // row.
         let row = |task: &Task| {
             let mut row = json!({"expected": task.expected, "choices": task.choices});
             match setup.prompt(task) {
@@ -66,21 +77,33 @@ impl Results {
         };
         let list = |texts: &[String]| (!texts.is_empty()).then(|| json!(texts).to_string());
         let all = [
-            ("chat", (setup.is_chat || setup.skips_thinking).then(|| if setup.is_chat { "on" } else { "off" }.into())),
+            (
+                "chat",
+                (setup.is_chat || setup.skips_thinking)
+                    .then(|| if setup.is_chat { "on" } else { "off" }.into()),
+            ),
             ("thinking", setup.skips_thinking.then(|| "off".into())),
             ("stop", list(&setup.constraints.stop)),
             ("choices", list(&setup.constraints.choices)),
             ("schema", setup.constraints.schema.clone()),
             ("grade", Some(setup.grader.name().into())),
-            ("answer-tokens", setup.max_tokens.map(|tokens| tokens.to_string())),
+            (
+                "answer-tokens",
+                setup.max_tokens.map(|tokens| tokens.to_string()),
+            ),
             ("sampled", Some("on".into())),
             ("temperature", Some(sampling.temperature.to_string())),
             ("top-k", Some(sampling.top_k.to_string())),
             ("top-p", Some(sampling.top_p.to_string())),
-            ("repetition-penalty", Some(sampling.repetition_penalty.to_string())),
+            (
+                "repetition-penalty",
+                Some(sampling.repetition_penalty.to_string()),
+            ),
             ("seed", Some(sampling.seed.to_string())),
             ("set", Some(self.tasks.iter().map(row).collect())),
         ];
-        all.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+        all.into_iter()
+            .filter_map(|(name, value)| Some((name, value?)))
+            .collect()
     }
 }

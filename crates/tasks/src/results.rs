@@ -28,7 +28,8 @@ pub struct LaneAnswers {
     pub strategy: String,
     pub backend: BackendKind,
     pub weight_bytes: u64,
-    /// Whether it decodes the reference's own quantized weights in the same way, so that its flips say nothing.
+    /// Whether it decodes the reference's own quantized weights in the same way, so that its flips
+    /// say nothing.
     pub has_same_weights: bool,
     /// One for each task so far.
     pub answers: Vec<GradedAnswer>,
@@ -52,7 +53,8 @@ pub struct Results {
 /// One lane's answers, summed up. The lists hold indices of tasks.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Tally {
-    /// The answered tasks that have an expected answer. Copies of a task count as one, here and in the flips.
+    /// The answered tasks that have an expected answer. Copies of a task count as one, here and in
+    /// the flips.
     pub graded: usize,
     pub right: usize,
     /// Right in the reference, and wrong here.
@@ -75,7 +77,8 @@ impl Tally {
 
     /// Its accuracy less the reference's.
     pub(crate) fn difference(&self) -> Option<Estimate> {
-        (self.graded > 0).then(|| Estimate::paired(self.mended.len(), self.broken.len(), self.graded))
+        (self.graded > 0)
+            .then(|| Estimate::paired(self.mended.len(), self.broken.len(), self.graded))
     }
 
     /// Such as `category 13 of 20, order 19 of 20`.
@@ -88,12 +91,16 @@ impl Tally {
     }
 }
 
-/// Many different answers, each expected about once, are no labels. Only the choice grader takes them so anyway.
+/// Many different answers, each expected about once, are no labels. Only the choice grader takes
+/// them so anyway.
 pub fn labels(tasks: &[Task], grader: Grader) -> Vec<String> {
     const FEW: usize = 32;
     const MANY: usize = 200;
-    let mut labels: Vec<_> =
-        tasks.iter().flat_map(Task::answers).filter_map(|answer| Some(answer.as_str()?.to_owned())).collect();
+    let mut labels: Vec<_> = tasks
+        .iter()
+        .flat_map(Task::answers)
+        .filter_map(|answer| Some(answer.as_str()?.to_owned()))
+        .collect();
     labels.sort_unstable();
     labels.dedup();
     let are_labels = labels.len() <= (tasks.len() / 2).clamp(FEW, MANY) || grader == Grader::Choice;
@@ -103,20 +110,47 @@ pub fn labels(tasks: &[Task], grader: Grader) -> Vec<String> {
 fn shared(tasks: &[Task]) -> (usize, usize) {
     /// Less is quicker to read than to wonder about.
     const LEAST_BYTES: usize = 40;
-    let [first, others @ ..] = tasks else { return (0, 0) };
-    let lines = |task: &'_ Task| task.prompt.split_inclusive('\n').map(str::to_owned).collect::<Vec<_>>();
+    let [first, others @ ..] = tasks else {
+        return (0, 0);
+    };
+    let lines = |task: &'_ Task| {
+        task.prompt
+            .split_inclusive('\n')
+            .map(str::to_owned)
+            .collect::<Vec<_>>()
+    };
     let own = lines(first);
-    let fewest = tasks.iter().map(|task| task.prompt.split_inclusive('\n').count()).min().unwrap_or(0);
+    let fewest = tasks
+        .iter()
+        .map(|task| task.prompt.split_inclusive('\n').count())
+        .min()
+        .unwrap_or(0);
     let mut start = fewest.saturating_sub(1);
     let mut end = fewest.saturating_sub(1);
     for other in others.iter().map(lines) {
-        start = start.min(own.iter().zip(&other).take_while(|(one, other)| one == other).count());
-        end = end.min(own.iter().rev().zip(other.iter().rev()).take_while(|(one, other)| one == other).count());
+        start = start.min(
+            own.iter()
+                .zip(&other)
+                .take_while(|(one, other)| one == other)
+                .count(),
+        );
+        end = end.min(
+            own.iter()
+                .rev()
+                .zip(other.iter().rev())
+                .take_while(|(one, other)| one == other)
+                .count(),
+        );
     }
     let bytes = |lines: &[String]| {
-        Some(lines.concat().len()).filter(|&bytes| bytes >= LEAST_BYTES && !others.is_empty()).unwrap_or(0)
+        Some(lines.concat().len())
+            .filter(|&bytes| bytes >= LEAST_BYTES && !others.is_empty())
+            .unwrap_or(0)
     };
-    (bytes(&own[..start]), bytes(&own[own.len() - end.min(fewest.saturating_sub(start + 1))..]))
+    (
+        bytes(&own[..start]),
+        bytes(&own[own.len() - end.min(fewest.saturating_sub(start + 1))..]),
+    )
 }
 
 impl Results {
@@ -125,7 +159,12 @@ impl Results {
     /// Nor is a lane close that may lose more than this share of the reference's right answers.
     const CLOSE_SHARE: f64 = 0.1;
 
-    pub fn new(set: TestSet, setup: Setup, reference: usize, quantized_reference: Option<Quantized>) -> Self {
+    pub fn new(
+        set: TestSet,
+        setup: Setup,
+        reference: usize,
+        quantized_reference: Option<Quantized>,
+    ) -> Self {
         let TestSet { tasks, columns } = set;
         Self {
             labels: labels(&tasks, setup.grader),
@@ -141,17 +180,40 @@ impl Results {
     }
 
     /// Grades the lane's answer to its next task.
-    pub fn record(&mut self, lane: usize, Completion { ids, text, stop, timing, choices, logprobs, .. }: Completion) {
+    pub fn record(
+        &mut self,
+        lane: usize,
+        Completion {
+            ids,
+            text,
+            stop,
+            timing,
+            choices,
+            logprobs,
+            ..
+        }: Completion,
+    ) {
         let task = &self.tasks[self.lanes[lane].answers.len()];
         let labels = self.setup.labels_for(task, &self.labels);
         let grade = self.setup.grader.grade(&text, task, labels);
         let ms = timing.last_ms(ids.len());
-        self.lanes[lane].answers.push(GradedAnswer { text, stop, ms, choices, logprobs, grade });
+        self.lanes[lane].answers.push(GradedAnswer {
+            text,
+            stop,
+            ms,
+            choices,
+            logprobs,
+            grade,
+        });
     }
 
     /// The tasks that every lane has answered. Only these count.
     pub fn answered(&self) -> usize {
-        self.lanes.iter().map(|lane| lane.answers.len()).min().unwrap_or(0)
+        self.lanes
+            .iter()
+            .map(|lane| lane.answers.len())
+            .min()
+            .unwrap_or(0)
     }
 
     pub fn is_complete(&self) -> bool {
@@ -169,8 +231,10 @@ impl Results {
 
     /// Whether a lane that is compared has another grade than the reference.
     pub fn has_flipped(&self, task: usize) -> bool {
-        (0..self.lanes.len())
-            .any(|lane| self.is_compared(lane) && self.is_right(lane, task) != self.is_right(self.reference, task))
+        (0..self.lanes.len()).any(|lane| {
+            self.is_compared(lane)
+                && self.is_right(lane, task) != self.is_right(self.reference, task)
+        })
     }
 
     /// A prompt without the lines that all have, such as a few-shot prompt's examples.
@@ -183,11 +247,19 @@ impl Results {
 
     pub fn tally(&self, lane: usize) -> Tally {
         let answers = &self.lanes[lane].answers[..self.answered()];
-        let median_ms = Spread::of(answers.iter().map(|answer| answer.ms)).map(|spread| spread.median);
-        let mut tally = Tally { median_ms, ..Tally::default() };
+        let median_ms =
+            Spread::of(answers.iter().map(|answer| answer.ms)).map(|spread| spread.median);
+        let mut tally = Tally {
+            median_ms,
+            ..Tally::default()
+        };
         for (task, answer) in answers.iter().enumerate() {
-            tally.changed.extend((answer.text != self.lanes[self.reference].answers[task].text).then_some(task));
-            tally.cut_short.extend(answer.stop.is_cut_short().then_some(task));
+            tally.changed.extend(
+                (answer.text != self.lanes[self.reference].answers[task].text).then_some(task),
+            );
+            tally
+                .cut_short
+                .extend(answer.stop.is_cut_short().then_some(task));
             if self.is_copy(task) {
                 continue;
             }
@@ -215,9 +287,13 @@ impl Results {
         lane != self.reference && !self.lanes[lane].has_same_weights
     }
 
-    /// How a lane's accuracy differs from the reference's, and whether the set is large enough to tell.
+    /// How a lane's accuracy differs from the reference's, and whether the set is large enough to
+    /// tell.
     pub fn verdict(&self, lane: usize) -> Option<String> {
-        let Estimate { value, low, high } = self.tally(lane).difference().filter(|_| self.is_compared(lane))?;
+        let Estimate { value, low, high } = self
+            .tally(lane)
+            .difference()
+            .filter(|_| self.is_compared(lane))?;
         let known = self.tally(self.reference).accuracy()?.value;
         let meaning = if high < 0.0 {
             "The set is large enough to tell that it is worse"
@@ -233,12 +309,15 @@ impl Results {
         let [value, low, high] = [value, low, high].map(|share| share * 100.0);
         let [name, reference] = [lane, self.reference].map(|lane| &self.lanes[lane].name);
         Some(format!(
-            "{name} against {reference}: {value:+.1} points of accuracy (95%: {low:+.1} to {high:+.1}). {meaning}."
+            "{name} against {reference}: {value:+.1} points of accuracy (95%: {low:+.1} to \
+             {high:+.1}). {meaning}."
         ))
     }
 
     pub fn verdicts(&self) -> Vec<String> {
-        (0..self.lanes.len()).filter_map(|lane| self.verdict(lane)).collect()
+        (0..self.lanes.len())
+            .filter_map(|lane| self.verdict(lane))
+            .collect()
     }
 }
 
@@ -250,7 +329,10 @@ pub mod tests {
     pub fn answered(set: &str, grader: Grader, answers: [&[&str]; 2]) -> Results {
         let mut results = Results::new(
             TestSet::read("", set, &Default::default()).unwrap(),
-            Setup { grader, ..Setup::default() },
+            Setup {
+                grader,
+                ..Setup::default()
+            },
             1,
             None,
         );
@@ -269,8 +351,14 @@ pub mod tests {
                 answers: Vec::new(),
             });
             for &text in answers[lane] {
-                results
-                    .record(lane, Completion { text: text.into(), stop: StopReason::Length, ..Completion::default() });
+                results.record(
+                    lane,
+                    Completion {
+                        text: text.into(),
+                        stop: StopReason::Length,
+                        ..Completion::default()
+                    },
+                );
             }
         }
         results
@@ -286,50 +374,102 @@ pub mod tests {
 
     #[test]
     fn flips_are_counted_both_ways_over_what_all_lanes_answered() {
-        let Tally { graded, right, broken, mended, changed, .. } = results().tally(0);
-        assert_eq!((graded, right, broken, mended, changed), (3, 2, vec![0], vec![1], vec![0, 1, 2, 3]));
+        let Tally {
+            graded,
+            right,
+            broken,
+            mended,
+            changed,
+            ..
+        } = results().tally(0);
+        assert_eq!(
+            (graded, right, broken, mended, changed),
+            (3, 2, vec![0], vec![1], vec![0, 1, 2, 3])
+        );
         assert_eq!(results().warnings(), ["The run ended after 4 of 5 rows."]);
     }
 
     #[test]
     fn a_difference_has_a_paired_interval_and_a_plain_word() {
         let verdict = |mended: usize, broken: usize, count: usize| {
-            let [ours, theirs] = [0..broken, broken..broken + mended]
-                .map(|wrong| (0..count).map(|task| if wrong.contains(&task) { "0" } else { "1" }).collect::<Vec<_>>());
+            let [ours, theirs] = [0..broken, broken..broken + mended].map(|wrong| {
+                (0..count)
+                    .map(|task| if wrong.contains(&task) { "0" } else { "1" })
+                    .collect::<Vec<_>>()
+            });
             let rows: String = (0..count).map(|row| format!("\na{row},1")).collect();
-            let results = answered(&format!("prompt,expected{rows}"), Grader::Exact, [&ours, &theirs]);
-            assert!(results.verdict(1).is_none() && results.to_json()["lanes"][1]["difference"].is_null());
+            let results = answered(
+                &format!("prompt,expected{rows}"),
+                Grader::Exact,
+                [&ours, &theirs],
+            );
+            assert!(
+                results.verdict(1).is_none()
+                    && results.to_json()["lanes"][1]["difference"].is_null()
+            );
             results.verdict(0).unwrap()
         };
         // (−8 ± 1.96 √(13 − 64 / 102)) / 102
         assert_eq!(
             verdict(2, 10, 100),
-            "int4 against f32: -8.0 points of accuracy (95%: -14.6 to -1.1). The set is large enough to tell that it is worse."
+            "int4 against f32: -8.0 points of accuracy (95%: -14.6 to -1.1). The set is large \
+             enough to tell that it is worse."
         );
         assert!(verdict(10, 2, 100).ends_with("it is better."));
-        assert!(verdict(0, 0, 40).ends_with("(95%: -4.7 to +4.7). The set is too small to tell which is better."));
+        assert!(
+            verdict(0, 0, 40)
+                .ends_with("(95%: -4.7 to +4.7). The set is too small to tell which is better.")
+        );
         assert!(verdict(3, 4, 1000).ends_with("they are close."));
     }
 
     #[test]
     fn neither_copies_nor_a_reference_that_is_never_right_make_lanes_close() {
-        let copied = answered(&format!("prompt,expected{}", "\na,1".repeat(500)), Grader::Exact, [&["1"; 500]; 2]);
+        let copied = answered(
+            &format!("prompt,expected{}", "\na,1".repeat(500)),
+            Grader::Exact,
+            [&["1"; 500]; 2],
+        );
         assert_eq!(copied.tally(0).graded, 1);
-        assert!(copied.verdict(0).unwrap().ends_with("too small to tell which is better."));
+        assert!(
+            copied
+                .verdict(0)
+                .unwrap()
+                .ends_with("too small to tell which is better.")
+        );
         assert!(copied.warnings()[0].contains("repeated in 499 of 500 rows, first on line 3"));
         let rows: String = (0..500).map(|row| format!("\na{row},1")).collect();
-        let hopeless = answered(&format!("prompt,expected{rows}"), Grader::Exact, [&["x"; 500], &["y"; 500]]);
-        assert!(hopeless.verdict(0).unwrap().ends_with("too few answers right to tell anything."));
+        let hopeless = answered(
+            &format!("prompt,expected{rows}"),
+            Grader::Exact,
+            [&["x"; 500], &["y"; 500]],
+        );
+        assert!(
+            hopeless
+                .verdict(0)
+                .unwrap()
+                .ends_with("too few answers right to tell anything.")
+        );
     }
 
     #[test]
     fn fields_are_summed_and_what_misleads_gets_a_warning() {
         let objects = r#"{"prompt": "a", "expected": {"x": 1, "b": 2}} {"prompt": "b", "expected": {"x": 3}}"#;
         let answers = [r#"{"x": 1, "b": 3}"#, r#"{"x": 3"#];
-        assert_eq!(answered(objects, Grader::Json, [&answers; 2]).tally(0).field_scores(), "b 0 of 1, x 1 of 2");
+        assert_eq!(
+            answered(objects, Grader::Json, [&answers; 2])
+                .tally(0)
+                .field_scores(),
+            "b 0 of 1, x 1 of 2"
+        );
         for (set, grader, answers, warning) in [
             (objects, Grader::Json, answers, "whole JSON in 1 of 2 rows"),
-            (objects, Grader::Contains, answers, "as words in 2 of 2 rows"),
+            (
+                objects,
+                Grader::Contains,
+                answers,
+                "as words in 2 of 2 rows",
+            ),
             (
                 "system,prompt,expected\ns,a,1\ns,b,2",
                 Grader::Contains,
@@ -350,7 +490,10 @@ pub mod tests {
             ),
         ] {
             let found = answered(set, grader, [&answers; 2]).warnings();
-            assert!(matches!(&found[..], [only] if only.contains(warning)), "{found:?}");
+            assert!(
+                matches!(&found[..], [only] if only.contains(warning)),
+                "{found:?}"
+            );
         }
     }
 
@@ -359,15 +502,34 @@ pub mod tests {
         let start = "Example é: one\n".repeat(4);
         let end = "\nAnswer in one word, and in lower case, please.";
         let own_parts = |prompts: &[String]| {
-            let tasks = prompts.iter().map(|prompt| Task { prompt: prompt.clone(), ..Task::default() }).collect();
-            let results = Results::new(TestSet { tasks, ..TestSet::default() }, Setup::default(), 0, None);
-            (0..prompts.len()).map(|task| results.own_part(task)).collect::<Vec<_>>()
+            let tasks = prompts
+                .iter()
+                .map(|prompt| Task {
+                    prompt: prompt.clone(),
+                    ..Task::default()
+                })
+                .collect();
+            let results = Results::new(
+                TestSet {
+                    tasks,
+                    ..TestSet::default()
+                },
+                Setup::default(),
+                0,
+                None,
+            );
+            (0..prompts.len())
+                .map(|task| results.own_part(task))
+                .collect::<Vec<_>>()
         };
         assert_eq!(
             own_parts(&["Q: é", "Q: è\nA"].map(|own| format!("{start}{own}{end}"))),
             ["…Q: é\n…", "…Q: è\nA\n…"]
         );
-        assert_eq!(own_parts(&[start.clone(), start.clone()]), ["…Example é: one\n"; 2]);
+        assert_eq!(
+            own_parts(&[start.clone(), start.clone()]),
+            ["…Example é: one\n"; 2]
+        );
         assert_eq!(own_parts(std::slice::from_ref(&start)), [start]);
     }
 }

@@ -15,9 +15,13 @@ pub fn task(line: usize, cells: &[Value], layout: &Layout) -> Result<Task, Strin
     for &at in &layout.prompt {
         match cell(Some(at)) {
             Value::Object(_) => {
-                return Err("has an object as its prompt. Make it one text, or a list of messages.".into());
+                return Err(
+                    "has an object as its prompt. Make it one text, or a list of messages.".into(),
+                );
             }
-            Value::Array(all) if all.iter().all(Value::is_string) => parts.extend(all.iter().map(as_text)),
+            Value::Array(all) if all.iter().all(Value::is_string) => {
+                parts.extend(all.iter().map(as_text))
+            }
             list @ Value::Array(_) => messages = self::messages(list)?,
             Value::Null => {}
             text => parts.push(as_text(text)),
@@ -29,22 +33,39 @@ pub fn task(line: usize, cells: &[Value], layout: &Layout) -> Result<Task, Strin
         messages.insert(0, system);
     }
     if !messages.is_empty() && !prompt.is_empty() {
-        messages.push(Message { role: Role::User, content: prompt.clone() });
+        messages.push(Message {
+            role: Role::User,
+            content: prompt.clone(),
+        });
     }
     let mut expected = tidied(cell(layout.expected));
-    if let Some(answer) = messages.pop_if(|last| last.role == Role::Assistant && expected.is_null()) {
+    if let Some(answer) = messages.pop_if(|last| last.role == Role::Assistant && expected.is_null())
+    {
         expected = tidied(&answer.content.into());
     }
-    let prompt = messages.last().filter(|last| last.role != Role::System).map_or(prompt, |last| last.content.clone());
+    let prompt = messages
+        .last()
+        .filter(|last| last.role != Role::System)
+        .map_or(prompt, |last| last.content.clone());
     if prompt.trim().is_empty() {
         return Err("has no prompt. Add one, remove the line, or name the prompt’s column.".into());
     }
     let (choices, labels) = match layout.choices[..] {
         [list] => listed(cell(Some(list)))?,
-        _ => (spread(layout.choices.iter().map(|&at| cell(Some(at)))), Vec::new()),
+        _ => (
+            spread(layout.choices.iter().map(|&at| cell(Some(at)))),
+            Vec::new(),
+        ),
     };
-    let expected = by_label(&expected, &choices, &labels, layout.choices.len() > 1).unwrap_or(expected);
-    Ok(Task { line, prompt, messages, expected, choices })
+    let expected =
+        by_label(&expected, &choices, &labels, layout.choices.len() > 1).unwrap_or(expected);
+    Ok(Task {
+        line,
+        prompt,
+        messages,
+        expected,
+        choices,
+    })
 }
 
 /// In OpenAI's words or in ShareGPT's. A table's cell has them as JSON.
@@ -57,20 +78,40 @@ fn messages(cell: &Value) -> Result<Vec<Message>, String> {
     };
     let reworded = |message: &Value| match message["from"].as_str() {
         Some("human") => json!({"role": "user", "content": message["value"]}),
-        Some("gpt" | "chatgpt" | "bot") => json!({"role": "assistant", "content": message["value"]}),
+        Some("gpt" | "chatgpt" | "bot") => {
+            json!({"role": "assistant", "content": message["value"]})
+        }
         Some(role) => json!({"role": role, "content": message["value"]}),
         None => message.clone(),
     };
-    read_messages(&list.as_array().into_iter().flatten().map(reworded).collect())
+    read_messages(
+        &list
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(reworded)
+            .collect(),
+    )
 }
 
-/// Null if it has no answer. An object's fields are sorted, since only some builds keep their order.
+/// Null if it has no answer. An object's fields are sorted, since only some builds keep their
+/// order.
 fn tidied(expected: &Value) -> Value {
     match expected {
         Value::Array(all) => {
-            let each = all.iter().map(|one| if one.is_array() { one.clone() } else { tidied(one) });
+            let each = all.iter().map(|one| {
+                if one.is_array() {
+                    one.clone()
+                } else {
+                    tidied(one)
+                }
+            });
             let all: Vec<_> = each.filter(|one| !one.is_null()).collect();
-            if all.is_empty() { Value::Null } else { all.into() }
+            if all.is_empty() {
+                Value::Null
+            } else {
+                all.into()
+            }
         }
         // SQuAD's layout.
         Value::Object(fields) if fields.contains_key("answer_start") => tidied(&expected["text"]),
@@ -79,13 +120,23 @@ fn tidied(expected: &Value) -> Value {
             sorted.sort_all_objects();
             sorted
         }
-        text => Some(as_text(text).trim()).filter(|text| !text.is_empty()).into(),
+        text => Some(as_text(text).trim())
+            .filter(|text| !text.is_empty())
+            .into(),
     }
 }
 
 /// A row with fewer choices leaves its last cells empty.
 fn spread<'a>(cells: impl Iterator<Item = &'a Value>) -> Vec<String> {
-    let mut texts: Vec<_> = cells.map(|cell| if cell.is_null() { String::new() } else { as_text(cell) }).collect();
+    let mut texts: Vec<_> = cells
+        .map(|cell| {
+            if cell.is_null() {
+                String::new()
+            } else {
+                as_text(cell)
+            }
+        })
+        .collect();
     while texts.pop_if(|last| last.is_empty()).is_some() {}
     texts
 }
@@ -94,32 +145,45 @@ fn spread<'a>(cells: impl Iterator<Item = &'a Value>) -> Vec<String> {
 fn listed(cell: &Value) -> Result<(Vec<String>, Vec<String>), String> {
     let texts = |list: &Value| {
         let is_simple = |one: &Value| one.is_string() || one.is_number() || one.is_boolean();
-        list.as_array()?.iter().map(|one| is_simple(one).then(|| as_text(one))).collect::<Option<Vec<_>>>()
+        list.as_array()?
+            .iter()
+            .map(|one| is_simple(one).then(|| as_text(one)))
+            .collect::<Option<Vec<_>>>()
     };
     let found = match cell {
-        Value::String(text) if text.starts_with('[') => {
-            serde_json::from_str(text).map_or_else(|_| python_list(text), |list| texts(&list)).zip(Some(Vec::new()))
-        }
+        Value::String(text) if text.starts_with('[') => serde_json::from_str(text)
+            .map_or_else(|_| python_list(text), |list| texts(&list))
+            .zip(Some(Vec::new())),
         Value::Array(_) => texts(cell).zip(Some(Vec::new())),
         // ARC's layout.
         Value::Object(all) if all.contains_key("text") => {
             texts(&cell["text"]).zip(texts(&cell["label"]).or(Some(Vec::new())))
         }
-        Value::Object(all) => texts(&all.values().cloned().collect()).zip(Some(all.keys().cloned().collect())),
+        Value::Object(all) => {
+            texts(&all.values().cloned().collect()).zip(Some(all.keys().cloned().collect()))
+        }
         _ => Some(Default::default()),
     };
-    found.ok_or_else(|| "has choices that are not a list of texts. Write them like [\"yes\", \"no\"].".into())
+    found.ok_or_else(|| {
+        "has choices that are not a list of texts. Write them like [\"yes\", \"no\"].".into()
+    })
 }
 
 /// As pandas writes a list, `['a', "it's"]`, or an array, which has no commas.
 fn python_list(text: &str) -> Option<Vec<String>> {
     let is_gap = |sign: &char| sign.is_whitespace() || *sign == ',';
-    let mut signs = text.strip_prefix('[')?.strip_suffix(']')?.chars().peekable();
+    let mut signs = text
+        .strip_prefix('[')?
+        .strip_suffix(']')?
+        .chars()
+        .peekable();
     let mut items = Vec::new();
     while let Some(first) = signs.find(|sign| !is_gap(sign)) {
         items.push(match first {
             '\'' | '"' => python_text(&mut signs, first)?,
-            _ => std::iter::once(first).chain(std::iter::from_fn(|| signs.next_if(|sign| !is_gap(sign)))).collect(),
+            _ => std::iter::once(first)
+                .chain(std::iter::from_fn(|| signs.next_if(|sign| !is_gap(sign))))
+                .collect(),
         });
     }
     Some(items)
@@ -146,30 +210,59 @@ fn python_text(signs: &mut impl Iterator<Item = char>, quote: char) -> Option<St
     }
 }
 
-/// The choice that the answer names by its label, or by a capital letter. Without `are_lettered`, a letter that is a choice means itself.
-fn by_label(expected: &Value, choices: &[String], labels: &[String], are_lettered: bool) -> Option<Value> {
+/// The choice that the answer names by its label, or by a capital letter. Without `are_lettered`, a
+/// letter that is a choice means itself.
+fn by_label(
+    expected: &Value,
+    choices: &[String],
+    labels: &[String],
+    are_lettered: bool,
+) -> Option<Value> {
     let name = expected.as_str()?;
-    let is_a_choice = choices.iter().any(|choice| choice.trim().eq_ignore_ascii_case(name));
+    let is_a_choice = choices
+        .iter()
+        .any(|choice| choice.trim().eq_ignore_ascii_case(name));
     let by_letter = || match *name.as_bytes() {
         [letter @ b'A'..=b'Z'] if are_lettered || !is_a_choice => Some(usize::from(letter - b'A')),
         _ => None,
     };
-    let place = labels.iter().position(|label| label == name).or_else(by_letter)?;
+    let place = labels
+        .iter()
+        .position(|label| label == name)
+        .or_else(by_letter)?;
     Some(tidied(&choices.get(place)?[..].into()))
 }
 
-/// Where all answers are whole numbers and not all are among their choices, each is a choice's place. Returns the first place's number.
+/// Where all answers are whole numbers and not all are among their choices, each is a choice's
+/// place. Returns the first place's number.
 pub fn resolve_places(tasks: &mut [Task]) -> Result<Option<usize>, SetError> {
-    let mut asked: Vec<_> = tasks.iter_mut().filter(|task| task.is_graded() && !task.choices.is_empty()).collect();
-    let is_a_choice = |task: &Task| task.choices.iter().any(|choice| task.expected == choice.trim());
-    let numbers: Option<Vec<usize>> = asked.iter().map(|task| task.expected.as_str()?.parse().ok()).collect();
-    let Some(numbers) = numbers.filter(|_| !asked.iter().all(|task| is_a_choice(task))) else { return Ok(None) };
-    let reaches_past = asked.iter().zip(&numbers).any(|(task, &number)| number == task.choices.len());
+    let mut asked: Vec<_> = tasks
+        .iter_mut()
+        .filter(|task| task.is_graded() && !task.choices.is_empty())
+        .collect();
+    let is_a_choice = |task: &Task| {
+        task.choices
+            .iter()
+            .any(|choice| task.expected == choice.trim())
+    };
+    let numbers: Option<Vec<usize>> = asked
+        .iter()
+        .map(|task| task.expected.as_str()?.parse().ok())
+        .collect();
+    let Some(numbers) = numbers.filter(|_| !asked.iter().all(|task| is_a_choice(task))) else {
+        return Ok(None);
+    };
+    let reaches_past = asked
+        .iter()
+        .zip(&numbers)
+        .any(|(task, &number)| number == task.choices.len());
     let first = usize::from(reaches_past && !numbers.contains(&0));
     for (task, number) in asked.iter_mut().zip(numbers) {
         let choice = task.choices.get(number - first).ok_or_else(|| {
-            let cause =
-                format!("expects {number}, which is neither one of its choices nor the place of one. Correct it.");
+            let cause = format!(
+                "expects {number}, which is neither one of its choices nor the place of one. \
+                 Correct it."
+            );
             SetError::Line(task.line, cause)
         })?;
         task.expected = tidied(&choice[..].into());

@@ -1,10 +1,13 @@
 //! How every row of a test set is asked and graded.
 
-use photofinish_protocol::{CompletionRequest, Constraints, Message, Prompt, Role, Sampling, SetRow};
+use photofinish_protocol::{
+    CompletionRequest, Constraints, Message, Prompt, Role, Sampling, SetRow,
+};
 
 use crate::{Grader, SetError, Task};
 
-/// The length of an answer, unless another is asked for. A chat model needs a sentence to get to the point.
+/// The length of an answer, unless another is asked for. A chat model needs a sentence to get to
+/// the point.
 pub fn default_max_tokens(is_chat: bool, is_json: bool) -> usize {
     match (is_json, is_chat) {
         (true, _) => 128,
@@ -43,24 +46,44 @@ impl Default for Setup {
 impl Setup {
     /// A row's own system prompt takes the place of the opening's.
     pub fn prompt(&self, task: &Task) -> Prompt {
-        let user = [Message { role: Role::User, content: task.prompt.clone() }];
+        let user = [Message {
+            role: Role::User,
+            content: task.prompt.clone(),
+        }];
         let (system, turns) = match &task.messages[..] {
             [] if !self.is_chat => return Prompt::Text(task.prompt.clone()),
             [] => (None, &user[..]),
             [first, rest @ ..] if first.role == Role::System => (Some(first), rest),
             all => (None, all),
         };
-        let opening = self.opening.iter().filter(|message| system.is_none() || message.role != Role::System);
-        Prompt::of_messages(system.into_iter().chain(opening).chain(turns).cloned().collect(), self.skips_thinking)
+        let opening = self
+            .opening
+            .iter()
+            .filter(|message| system.is_none() || message.role != Role::System);
+        Prompt::of_messages(
+            system
+                .into_iter()
+                .chain(opening)
+                .chain(turns)
+                .cloned()
+                .collect(),
+            self.skips_thinking,
+        )
     }
 
     pub fn choices<'a>(&'a self, task: &'a Task) -> &'a [String] {
-        if task.choices.is_empty() { &self.constraints.choices } else { &task.choices }
+        if task.choices.is_empty() {
+            &self.constraints.choices
+        } else {
+            &task.choices
+        }
     }
 
     /// The answers that a task could have had. `of_set` are the set's `labels`.
     pub fn labels_for<'a>(&'a self, task: &'a Task, of_set: &'a [String]) -> &'a [String] {
-        Some(self.choices(task)).filter(|choices| !choices.is_empty()).unwrap_or(of_set)
+        Some(self.choices(task))
+            .filter(|choices| !choices.is_empty())
+            .unwrap_or(of_set)
     }
 
     pub fn is_json(&self) -> bool {
@@ -69,12 +92,20 @@ impl Setup {
 
     pub fn request(&self, task: &Task) -> CompletionRequest {
         let prompt = self.prompt(task);
-        let max_tokens = self.max_tokens.unwrap_or(default_max_tokens(prompt.is_chat(), self.is_json()));
+        let max_tokens = self
+            .max_tokens
+            .unwrap_or(default_max_tokens(prompt.is_chat(), self.is_json()));
         let constraints = match &task.choices[..] {
             [] => self.constraints.clone(),
-            own => Constraints { choices: own.to_vec(), ..Constraints::default() },
+            own => Constraints {
+                choices: own.to_vec(),
+                ..Constraints::default()
+            },
         };
-        CompletionRequest { constraints, ..CompletionRequest::plain(prompt, max_tokens, self.sampling) }
+        CompletionRequest {
+            constraints,
+            ..CompletionRequest::plain(prompt, max_tokens, self.sampling)
+        }
     }
 
     pub fn row(&self, task: &Task) -> SetRow {
@@ -89,9 +120,13 @@ impl Setup {
     /// Names the first row that the grader can never pass.
     pub fn check(&self, tasks: &[Task]) -> Result<(), SetError> {
         let unfit = |task: &Task| {
-            let needed = task.answers().iter().find_map(|expected| self.grader.needs(expected))?;
+            let needed = task
+                .answers()
+                .iter()
+                .find_map(|expected| self.grader.needs(expected))?;
             let cause = format!(
-                "expects an answer that is not {needed}. Correct it, or choose another grader than {}.",
+                "expects an answer that is not {needed}. Correct it, or choose another grader \
+                 than {}.",
                 self.grader.name()
             );
             Some(SetError::Line(task.line, cause))
@@ -109,34 +144,71 @@ mod tests {
         let set = r#"{"prompt": "a"} {"messages": [{"role": "system", "content": "own"}, {"role": "user", "content": "b"}], "choices": ["x"]}"#;
         let opening = Message::system("usual")
             .into_iter()
-            .chain([Message { role: Role::User, content: "shot".into() }])
+            .chain([Message {
+                role: Role::User,
+                content: "shot".into(),
+            }])
             .collect();
-        let constraints = Constraints { schema: Some("{}".into()), ..Constraints::default() };
+        let constraints = Constraints {
+            schema: Some("{}".into()),
+            ..Constraints::default()
+        };
         let tasks = crate::parse("", set).unwrap();
-        let setup = Setup { is_chat: true, opening, constraints, ..Setup::default() };
+        let setup = Setup {
+            is_chat: true,
+            opening,
+            constraints,
+            ..Setup::default()
+        };
         let found = tasks.iter().map(|task| {
-            let CompletionRequest { prompt: Prompt::Chat { messages, .. }, constraints, .. } = setup.request(task)
+            let CompletionRequest {
+                prompt: Prompt::Chat { messages, .. },
+                constraints,
+                ..
+            } = setup.request(task)
             else {
                 panic!()
             };
             (
-                messages.into_iter().map(|message| message.content).collect::<Vec<_>>().join(" "),
+                messages
+                    .into_iter()
+                    .map(|message| message.content)
+                    .collect::<Vec<_>>()
+                    .join(" "),
                 constraints.schema.is_some(),
             )
         });
-        assert_eq!(found.collect::<Vec<_>>(), [("usual shot a".into(), true), ("own shot b".into(), false)]);
-        assert_eq!(tasks.iter().map(|task| Setup::default().request(task).max_tokens).collect::<Vec<_>>(), [8, 32]);
+        assert_eq!(
+            found.collect::<Vec<_>>(),
+            [("usual shot a".into(), true), ("own shot b".into(), false)]
+        );
+        assert_eq!(
+            tasks
+                .iter()
+                .map(|task| Setup::default().request(task).max_tokens)
+                .collect::<Vec<_>>(),
+            [8, 32]
+        );
     }
 
     #[test]
     fn a_row_that_the_grader_can_never_pass_is_named() {
         let tasks = crate::parse("", "prompt,expected\na,4\nb,\nc,four").unwrap();
-        let check = |grader| Setup { grader, ..Setup::default() }.check(&tasks).map_err(|error| error.to_string());
+        let check = |grader| {
+            Setup {
+                grader,
+                ..Setup::default()
+            }
+            .check(&tasks)
+            .map_err(|error| error.to_string())
+        };
         assert!(
             check(Grader::Number)
                 .unwrap_err()
                 .starts_with("Line 4 of the test set expects an answer that is not one number")
         );
-        assert!(check(Grader::Json).unwrap_err().contains("not JSON") && check(Grader::Exact).is_ok());
+        assert!(
+            check(Grader::Json).unwrap_err().contains("not JSON") && check(Grader::Exact).is_ok()
+        );
     }
 }

@@ -21,14 +21,17 @@ pub struct Task {
 
 /// A text as it is, and anything else as JSON.
 pub fn as_text(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+    value
+        .as_str()
+        .map_or_else(|| value.to_string(), str::to_owned)
 }
 
 /// Whether each asks and expects just what an earlier one does. It is then no new evidence.
 pub fn copies(tasks: &[Task]) -> Vec<bool> {
     let mut seen = HashSet::new();
-    let is_copy =
-        |task: &Task| !seen.insert(json!([task.prompt, task.messages, task.choices, task.expected]).to_string());
+    let is_copy = |task: &Task| {
+        !seen.insert(json!([task.prompt, task.messages, task.choices, task.expected]).to_string())
+    };
     tasks.iter().map(is_copy).collect()
 }
 

@@ -26,14 +26,27 @@ pub fn decode(name: &str, bytes: &[u8]) -> Result<(String, Option<&'static str>)
         // A Western domain keeps a text with few accents in Windows-1252.
         detector.guess(Some(b"us"), Utf8Detection::Allow)
     };
-    // The detector never answers UTF-16. Without a byte-order mark, Latin text in it has a zero in every other byte.
-    let is_zero_at = |offset| bytes.iter().skip(offset).step_by(2).filter(|&&byte| byte == 0).count() > bytes.len() / 4;
-    let unmarked = [UTF_16BE, UTF_16LE].into_iter().enumerate().find(|&(offset, _)| is_zero_at(offset));
+    // The detector never answers UTF-16. Without a byte-order mark, Latin text in it has a zero in
+    // every other byte.
+    let is_zero_at = |offset| {
+        bytes
+            .iter()
+            .skip(offset)
+            .step_by(2)
+            .filter(|&&byte| byte == 0)
+            .count()
+            > bytes.len() / 4
+    };
+    let unmarked = [UTF_16BE, UTF_16LE]
+        .into_iter()
+        .enumerate()
+        .find(|&(offset, _)| is_zero_at(offset));
     let (text, encoding, has_errors) = unmarked.map_or_else(detect, |found| found.1).decode(bytes);
 
     let legacy = (encoding.output_encoding() != UTF_8).then(|| encoding.name());
     // One stray byte must not turn all the accents of a UTF-8 file into nonsense.
-    let is_damaged_utf8 = legacy.is_some() && bytes.utf8_chunks().any(|chunk| !chunk.valid().is_ascii());
+    let is_damaged_utf8 =
+        legacy.is_some() && bytes.utf8_chunks().any(|chunk| !chunk.valid().is_ascii());
     if has_errors || is_damaged_utf8 || text.contains('\0') {
         return Err(TextError::NotText(name.to_owned()));
     }

@@ -14,20 +14,36 @@ const CHECKS: [Check; 7] = [
         "An answer that names several of the set’s labels passed",
         "Grade by choice to count it as wrong.",
     ),
-    (Results::lacks_whole_json, "An answer ran out of tokens before it had whole JSON", "Allow more tokens."),
+    (
+        Results::lacks_whole_json,
+        "An answer ran out of tokens before it had whole JSON",
+        "Allow more tokens.",
+    ),
     (
         Results::is_wrong_and_cut_short,
         "A wrong answer had been cut short",
         "Allow more tokens, or switch thinking off.",
     ),
-    (Results::breaks_schema, "An answer ended but broke its schema", "Say the rule in the prompt."),
+    (
+        Results::breaks_schema,
+        "An answer ended but broke its schema",
+        "Say the rule in the prompt.",
+    ),
     (
         Results::seeks_object_as_words,
         "An expected object’s values were only looked for as words",
         "Grade by json to check each field.",
     ),
-    (Results::is_out_of_reach, "The expected answer is not among the choices", "Spell it as its choice is spelled."),
-    (Results::is_copy, "An earlier row is repeated", "Copies are graded as one row."),
+    (
+        Results::is_out_of_reach,
+        "The expected answer is not among the choices",
+        "Spell it as its choice is spelled.",
+    ),
+    (
+        Results::is_copy,
+        "An earlier row is repeated",
+        "Copies are graded as one row.",
+    ),
 ];
 
 impl Results {
@@ -36,10 +52,20 @@ impl Results {
         let warning = |(is_so, what, way_out): Check| {
             let rows: Vec<_> = (0..answered).filter(|&task| is_so(self, task)).collect();
             let line = self.tasks[*rows.first()?].line;
-            Some(format!("{what} in {} of {answered} rows, first on line {line}. {way_out}", rows.len()))
+            Some(format!(
+                "{what} in {} of {answered} rows, first on line {line}. {way_out}",
+                rows.len()
+            ))
         };
-        let stopped = format!("The run ended after {answered} of {} rows.", self.tasks.len());
-        (!self.is_complete()).then_some(stopped).into_iter().chain(CHECKS.into_iter().filter_map(warning)).collect()
+        let stopped = format!(
+            "The run ended after {answered} of {} rows.",
+            self.tasks.len()
+        );
+        (!self.is_complete())
+            .then_some(stopped)
+            .into_iter()
+            .chain(CHECKS.into_iter().filter_map(warning))
+            .collect()
     }
 
     fn in_any(&self, task: usize, is_so: fn(&GradedAnswer) -> bool) -> bool {
@@ -47,12 +73,19 @@ impl Results {
     }
 
     fn names_several(&self, task: usize) -> bool {
-        self.in_any(task, |answer| answer.grade.as_ref().is_some_and(|grade| grade.names_several))
+        self.in_any(task, |answer| {
+            answer
+                .grade
+                .as_ref()
+                .is_some_and(|grade| grade.names_several)
+        })
     }
 
     fn lacks_whole_json(&self, task: usize) -> bool {
         self.setup.is_json()
-            && self.in_any(task, |answer| answer.stop.is_cut_short() && fields::found(&answer.text).is_none())
+            && self.in_any(task, |answer| {
+                answer.stop.is_cut_short() && fields::found(&answer.text).is_none()
+            })
     }
 
     /// A model that continues a text seldom ends by itself, so only a chat's answer is expected to.
@@ -69,7 +102,11 @@ impl Results {
     }
 
     fn seeks_object_as_words(&self, task: usize) -> bool {
-        self.setup.grader == Grader::Contains && self.tasks[task].answers().iter().any(|answer| answer.is_object())
+        self.setup.grader == Grader::Contains
+            && self.tasks[task]
+                .answers()
+                .iter()
+                .any(|answer| answer.is_object())
     }
 
     fn is_out_of_reach(&self, task: usize) -> bool {

@@ -14,16 +14,25 @@ fn test_set() {
         "one\ntwo",
     ];
     photofinish_fuzz::fuzz("test-set", 20_000, &good.map(str::as_bytes), |bytes| {
-        let tasks = text::decode("set", bytes).ok().and_then(|(text, _)| parse("", &text).ok());
-        tasks.iter().flatten().for_each(|task| assert!(is_right(&task.prompt, &task.prompt)));
+        let tasks = text::decode("set", bytes)
+            .ok()
+            .and_then(|(text, _)| parse("", &text).ok());
+        tasks
+            .iter()
+            .flatten()
+            .for_each(|task| assert!(is_right(&task.prompt, &task.prompt)));
         for (index, task) in tasks.iter().flatten().enumerate().take(3) {
-            assert!(
-                Grader::ALL.iter().all(
-                    |grader| grader.grade(&task.expected_text(), task, &task.choices).is_some() == task.is_graded()
-                )
-            );
+            assert!(Grader::ALL.iter().all(|grader| {
+                grader
+                    .grade(&task.expected_text(), task, &task.choices)
+                    .is_some()
+                    == task.is_graded()
+            }));
             let own = Results::new(
-                TestSet { tasks: tasks.clone().unwrap(), ..TestSet::default() },
+                TestSet {
+                    tasks: tasks.clone().unwrap(),
+                    ..TestSet::default()
+                },
                 Setup::default(),
                 0,
                 None,

@@ -1,10 +1,11 @@
-//! The model as a backend of the engine, with the logits read back for each token. It is the backend `burn`, and the
-//! GPU's kernels are tested against it.
+//! The model as a backend of the engine, with the logits read back for each token. It is the
+//! backend `burn`, and the GPU's kernels are tested against it.
 
 use burn::tensor::Tensor;
 use photofinish_engine::matrix::Matrix;
 use photofinish_engine::{
-    Backend, Device, Error, Format, MatrixKind, Output, Part, Rows, SequenceInput, Shape, Spec, TokenId, Weights,
+    Backend, Device, Error, Format, MatrixKind, Output, Part, Rows, SequenceInput, Shape, Spec,
+    TokenId, Weights,
 };
 
 use crate::pass::{Cache, Extras, Pass};
@@ -47,7 +48,11 @@ impl Backend for Pass {
     }
 
     async fn routes(&mut self, tokens: &[TokenId]) -> Result<Vec<Vec<u8>>, Error> {
-        let input = SequenceInput { cache: &mut Cache::default(), tokens, outputs: 0 };
+        let input = SequenceInput {
+            cache: &mut Cache::default(),
+            tokens,
+            outputs: 0,
+        };
         let mut extras = Extras::default();
         self.forward_with(&mut [input], Output::Hidden, &mut extras);
         let mut all = Vec::new();
@@ -58,9 +63,21 @@ impl Backend for Pass {
         Ok(all)
     }
 
-    async fn run_masked(&mut self, tokens: &[TokenId], positions: &[usize], outputs: usize) -> Result<Vec<f32>, Error> {
-        let input = SequenceInput { cache: &mut Cache::default(), tokens, outputs };
-        let mut extras = Extras { positions: Some(positions), ..Extras::default() };
+    async fn run_masked(
+        &mut self,
+        tokens: &[TokenId],
+        positions: &[usize],
+        outputs: usize,
+    ) -> Result<Vec<f32>, Error> {
+        let input = SequenceInput {
+            cache: &mut Cache::default(),
+            tokens,
+            outputs,
+        };
+        let mut extras = Extras {
+            positions: Some(positions),
+            ..Extras::default()
+        };
         match self.forward_with(&mut [input], Output::Logits, &mut extras) {
             Some(logits) => self.device.read(logits).await,
             None => Ok(Vec::new()),
@@ -77,8 +94,10 @@ impl Backend for Pass {
     }
 
     fn set_logit_bias(&mut self, bias: Vec<f32>) -> Result<(), Error> {
-        self.logit_bias =
-            bias.iter().any(|&value| value != 0.0).then(|| self.device.table(bias, self.spec.sizes.vocabulary));
+        self.logit_bias = bias
+            .iter()
+            .any(|&value| value != 0.0)
+            .then(|| self.device.table(bias, self.spec.sizes.vocabulary));
         Ok(())
     }
 

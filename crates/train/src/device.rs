@@ -17,7 +17,10 @@ pub struct BurnDevice {
 #[cfg(feature = "gpu")]
 impl From<&GpuDevice> for BurnDevice {
     fn from(device: &GpuDevice) -> Self {
-        Self { burn: cubecl::wgpu::WgpuDevice::default().into(), gpu: Some(device.clone()) }
+        Self {
+            burn: cubecl::wgpu::WgpuDevice::default().into(),
+            gpu: Some(device.clone()),
+        }
     }
 }
 
@@ -25,7 +28,10 @@ impl BurnDevice {
     /// The first call in a process sets the threads.
     #[cfg(feature = "cpu")]
     pub fn cpu(threads: usize) -> Self {
-        rayon::ThreadPoolBuilder::new().num_threads(threads).build_global().ok();
+        rayon::ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .build_global()
+            .ok();
         Self {
             burn: burn::tensor::Device::flex(),
             #[cfg(feature = "gpu")]
@@ -52,7 +58,8 @@ impl BurnDevice {
         let bytes = 4 * shape.rows as u64 * shape.columns as u64;
         match self.gpu.as_ref().map(GpuDevice::largest_buffer) {
             Some(most) if bytes > most => Err(Error::Gpu(format!(
-                "burn needs one buffer of {} MB for a matrix of this model, and the adapter’s largest is {} MB",
+                "burn needs one buffer of {} MB for a matrix of this model, and the adapter’s \
+                 largest is {} MB",
                 bytes.div_ceil(1_000_000),
                 most / 1_000_000
             ))),
@@ -68,7 +75,10 @@ impl BurnDevice {
     pub(crate) async fn read(&self, table: Tensor<2>) -> Result<Vec<f32>, Error> {
         let reading = async move {
             let failed = |error: &dyn std::fmt::Debug| Error::Gpu(format!("{error:?}"));
-            let data = table.into_data_async().await.map_err(|error| failed(&error))?;
+            let data = table
+                .into_data_async()
+                .await
+                .map_err(|error| failed(&error))?;
             data.try_into_vec().map_err(|error| failed(&error))
         };
         #[cfg(feature = "gpu")]

@@ -23,31 +23,52 @@ impl<B: Backend> Lessons<B> {
     /// `None` with fewer than two windows of two tokens.
     pub fn given(windows: Vec<Window>) -> Option<Self> {
         let (held_out, others) = Texts::hold_out(windows);
-        (!others.is_empty()).then_some(Self { source: Source::Given(others), held_out, round: None })
+        (!others.is_empty()).then_some(Self {
+            source: Source::Given(others),
+            held_out,
+            round: None,
+        })
     }
 
     /// The held-out text is the same for every seed.
     pub async fn written(mut writer: Writer<B>) -> Result<Self, Error> {
         let mut written = writer.write(u64::MAX).await?;
         let mut tokens = 0;
-        written.iter_mut().for_each(|window| window.truncate(Texts::HELD_OUT / 8));
+        written
+            .iter_mut()
+            .for_each(|window| window.truncate(Texts::HELD_OUT / 8));
         written.retain(|window| {
             tokens += window.len();
             window.len() > 1 && tokens - window.len() < Texts::HELD_OUT
         });
         if written.is_empty() {
-            return Err(Error::Unmade("This model writes too little to learn from. Give it a text.".into()));
+            return Err(Error::Unmade(
+                "This model writes too little to learn from. Give it a text.".into(),
+            ));
         }
-        Ok(Self { source: Source::Written(writer.into()), held_out: written, round: None })
+        Ok(Self {
+            source: Source::Written(writer.into()),
+            held_out: written,
+            round: None,
+        })
     }
 
     /// The user's text, if it is that.
     pub fn text(&self) -> Option<&[Window]> {
-        if let Source::Given(windows) = &self.source { Some(windows) } else { None }
+        if let Source::Given(windows) = &self.source {
+            Some(windows)
+        } else {
+            None
+        }
     }
 
-    /// The windows of a step. `place` is the round and the window in it that come next, and goes on.
-    pub(crate) async fn next(&mut self, seed: u32, place: &mut (u64, usize)) -> Result<Vec<Window>, Error> {
+    /// The windows of a step. `place` is the round and the window in it that come next, and goes
+    /// on.
+    pub(crate) async fn next(
+        &mut self,
+        seed: u32,
+        place: &mut (u64, usize),
+    ) -> Result<Vec<Window>, Error> {
         let mut step = Vec::new();
         let mut tokens = 0;
         while tokens < STEP_TOKENS * 7 / 8 {

@@ -1,5 +1,5 @@
-//! The model as a burn Module: the pass that burn can differentiate, which is also the plain-burn baseline, and the training
-//! of a student on its teacher's distributions.
+//! The model as a burn Module: the pass that burn can differentiate, which is also the plain-burn
+//! baseline, and the training of a student on its teacher's distributions.
 
 mod backend;
 mod device;

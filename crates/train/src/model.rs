@@ -60,29 +60,45 @@ impl BurnModel {
         let add = |values: Vec<f32>, columns: usize, is_learning: bool| {
             let (parameters, learning) = &mut *made.borrow_mut();
             let at = parameters.len();
-            let squares = || values.iter().map(|&value| f64::from(value * value)).sum::<f64>();
-            learning.extend(is_learning.then(|| (at, (squares() / values.len() as f64).sqrt() as f32)));
+            let squares = || {
+                values
+                    .iter()
+                    .map(|&value| f64::from(value * value))
+                    .sum::<f64>()
+            };
+            learning
+                .extend(is_learning.then(|| (at, (squares() / values.len() as f64).sqrt() as f32)));
             let table = device.table(values, columns);
             parameters.push(Param::initialized(
                 ParamId::from(at as u64),
-                if is_learning { table.require_grad() } else { table },
+                if is_learning {
+                    table.require_grad()
+                } else {
+                    table
+                },
             ));
             at
         };
         let matrix = |matrix: &Matrix| {
             let shape = matrix.shape;
             let format = matrix.format;
-            let is_in_layer = !std::ptr::eq(matrix, &weights.table) && !std::ptr::eq(matrix, weights.projection());
+            let is_in_layer = !std::ptr::eq(matrix, &weights.table)
+                && !std::ptr::eq(matrix, weights.projection());
             let blocks = shape.columns / format.block();
             let factors = (learns == Some(Learns::Scales) && !format.scales_at().is_empty())
                 .then(|| add(vec![1.0; shape.rows * blocks], blocks, true));
             Ok((
-                add(matrix.values(0..shape.rows), shape.columns, learns == Some(Learns::Layers) && is_in_layer),
+                add(
+                    matrix.values(0..shape.rows),
+                    shape.columns,
+                    learns == Some(Learns::Layers) && is_in_layer,
+                ),
                 factors,
             ))
         };
         let vector = |vector: &Vec<f32>| {
-            let is_learning = vectors.next() == Some(&true) && !std::ptr::eq(vector, &weights.positions);
+            let is_learning =
+                vectors.next() == Some(&true) && !std::ptr::eq(vector, &weights.positions);
             // burn has no empty tensors, and nothing reads such a vector.
             Ok(if vector.is_empty() {
                 add(vec![0.0], 1, false)
@@ -92,42 +108,86 @@ impl BurnModel {
         };
         let Ok(places) = weights.try_map::<_, _, Infallible>(matrix, vector);
         let (parameters, learning) = made.into_inner();
-        let is_rotary = spec.attentions().any(|attention| attention.rotary_base.is_some());
-        let divisors = if is_rotary { weights.positions.clone() } else { Vec::new() };
-        Self { parameters, structure: Structure { spec: spec.clone(), places, divisors, learning } }
+        let is_rotary = spec
+            .attentions()
+            .any(|attention| attention.rotary_base.is_some());
+        let divisors = if is_rotary {
+            weights.positions.clone()
+        } else {
+            Vec::new()
+        };
+        Self {
+            parameters,
+            structure: Structure {
+                spec: spec.clone(),
+                places,
+                divisors,
+                learning,
+            },
+        }
     }
 
     /// `device` records if its tensors do.
     pub(crate) fn pass(&self, device: &BurnDevice) -> Pass {
-        let Structure { spec, places, divisors, .. } = &self.structure;
+        let Structure {
+            spec,
+            places,
+            divisors,
+            ..
+        } = &self.structure;
         let value = |at: usize| self.parameters[at].val();
         let matrix = |&(at, factors): &Place| {
-            let Some(factors) = factors.map(value) else { return Ok(value(at)) };
+            let Some(factors) = factors.map(value) else {
+                return Ok(value(at));
+            };
             let [rows, columns] = value(at).dims();
             let [_, blocks] = factors.dims();
-            let scaled = value(at).reshape([rows * blocks, columns / blocks]) * factors.reshape([rows * blocks, 1]);
+            let scaled = value(at).reshape([rows * blocks, columns / blocks])
+                * factors.reshape([rows * blocks, 1]);
             Ok(scaled.reshape([rows, columns]))
         };
         let Ok(weights) = places.try_map::<_, _, Infallible>(matrix, |&at| Ok(value(at)));
         Pass::new(device.clone(), spec.clone(), weights, divisors)
     }
 
-    /// The weights that it started from, with these values for what learns, in the order of `Structure::learning`.
-    pub(crate) fn with_values(&self, start: &Weights<Matrix>, values: &[Vec<f32>]) -> Result<Weights<Matrix>, Error> {
-        let Structure { places, learning, .. } = &self.structure;
+    /// The weights that it started from, with these values for what learns, in the order of
+    /// `Structure::learning`.
+    pub(crate) fn with_values(
+        &self,
+        start: &Weights<Matrix>,
+        values: &[Vec<f32>],
+    ) -> Result<Weights<Matrix>, Error> {
+        let Structure {
+            places, learning, ..
+        } = &self.structure;
         let learned = |at: usize| Some(&values[learning.iter().position(|own| own.0 == at)?]);
         let (matrices, vectors) = places.leaves();
         let mut matrices = matrices.into_iter();
         let mut vectors = vectors.into_iter();
         let matrix = |matrix: &Matrix| {
-            let &(at, factors) = matrices.next().expect("the places are those of these weights");
+            let &(at, factors) = matrices
+                .next()
+                .expect("the places are those of these weights");
             if let Some(values) = learned(at) {
-                return Matrix::of_bytes(bytemuck::cast_slice(values), matrix.shape.columns, Format::F32);
+                return Matrix::of_bytes(
+                    bytemuck::cast_slice(values),
+                    matrix.shape.columns,
+                    Format::F32,
+                );
             }
             let mut matrix = matrix.clone();
-            factors.and_then(learned).into_iter().for_each(|factors| matrix.rescale(factors));
+            factors
+                .and_then(learned)
+                .into_iter()
+                .for_each(|factors| matrix.rescale(factors));
             Ok(matrix)
         };
-        start.try_map(matrix, |vector| Ok(vectors.next().and_then(|&at| learned(at)).unwrap_or(vector).clone()))
+        start.try_map(matrix, |vector| {
+            Ok(vectors
+                .next()
+                .and_then(|&at| learned(at))
+                .unwrap_or(vector)
+                .clone())
+        })
     }
 }

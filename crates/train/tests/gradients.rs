@@ -25,11 +25,26 @@ fn training(device: BurnDevice, model: &str) -> (Checkpoint, Training<Plain>) {
     let description = block_on(Description::read(&mut files(&folder))).unwrap();
     let mut own = files(&folder);
     let layers: Vec<usize> = (0..description.spec.layers.len() - 1).collect();
-    let start = Start::student(&description, load(PlainDevice, &folder, Precision::F32).backend, &layers);
+    let start = Start::student(
+        &description,
+        load(PlainDevice, &folder, Precision::F32).backend,
+        &layers,
+    );
     let teacher = load(device, &folder, Precision::F32).backend;
     let lessons = Lessons::given(windows()).unwrap();
     let checkpoint = block_on(Checkpoint::read(&description, &mut own, layers.len())).unwrap();
-    (checkpoint, Training::new(teacher, start, lessons, Schedule { tokens: 1000, seed: 0 }))
+    (
+        checkpoint,
+        Training::new(
+            teacher,
+            start,
+            lessons,
+            Schedule {
+                tokens: 1000,
+                seed: 0,
+            },
+        ),
+    )
 }
 
 fn assert_gradients(device: BurnDevice, model: &str) {
@@ -37,16 +52,31 @@ fn assert_gradients(device: BurnDevice, model: &str) {
     let gradient = block_on(training.gradient(&windows())).unwrap();
     let file = checkpoint.weights(&training.start.spec, &gradient).unwrap();
     for (name, known) in known()["models"][model].as_object().unwrap() {
-        let values: Vec<f32> =
-            bytemuck::pod_collect_to_vec(SafeTensors::deserialize(&file).unwrap().tensor(name).unwrap().data());
+        let values: Vec<f32> = bytemuck::pod_collect_to_vec(
+            SafeTensors::deserialize(&file)
+                .unwrap()
+                .tensor(name)
+                .unwrap()
+                .data(),
+        );
         // Gemma's files hold each gain less one.
         let offset = f64::from(model.contains("gemma") && name.contains("norm"));
         let values = values.into_iter().map(|value| f64::from(value) + offset);
-        let length = values.clone().map(|value| value * value).sum::<f64>().sqrt();
-        let product: f64 = (0..).zip(values).map(|(at, value)| f64::from(at).cos() * value).sum();
+        let length = values
+            .clone()
+            .map(|value| value * value)
+            .sum::<f64>()
+            .sqrt();
+        let product: f64 = (0..)
+            .zip(values)
+            .map(|(at, value)| f64::from(at).cos() * value)
+            .sum();
         let known: [f64; 2] = serde_json::from_value(known.clone()).unwrap();
         let error = (length - known[0]).abs().max((product - known[1]).abs());
-        assert!(error < 1e-3 * known[0], "{model}, {name}: {length} and {product}, not {known:?}");
+        assert!(
+            error < 1e-3 * known[0],
+            "{model}, {name}: {length} and {product}, not {known:?}"
+        );
     }
 }
 
@@ -71,12 +101,21 @@ fn a_trained_students_folder_reads_back_as_that_student() {
         while block_on(training.advance(|_| ())).unwrap().is_some() {}
         let spec = training.start.spec.clone();
         let weights = block_on(training.weights()).unwrap();
-        let mut folder: HashMap<_, _> =
-            checkpoint.files(&spec).into_iter().map(|(name, bytes)| (name.into(), bytes)).collect();
-        folder.insert("model.safetensors".into(), checkpoint.weights(&spec, &weights).unwrap());
+        let mut folder: HashMap<_, _> = checkpoint
+            .files(&spec)
+            .into_iter()
+            .map(|(name, bytes)| (name.into(), bytes))
+            .collect();
+        folder.insert(
+            "model.safetensors".into(),
+            checkpoint.weights(&spec, &weights).unwrap(),
+        );
         let mut back = try_load(PlainDevice, folder, Precision::F32).unwrap();
         let [before, after] = [untrained, weights].map(|weights| {
-            logits(&mut Lane::new(PlainDevice.assemble(spec.clone(), weights).unwrap(), back.tokenizer.clone()))
+            logits(&mut Lane::new(
+                PlainDevice.assemble(spec.clone(), weights).unwrap(),
+                back.tokenizer.clone(),
+            ))
         });
         assert!(before != after, "{model}");
         assert_near(&logits(&mut back), &after);

@@ -27,14 +27,19 @@ pub struct Hub {
 
 impl Files for Hub {
     async fn read(&mut self, name: &str, consumer: &mut impl Consumer) -> Result<(), Error> {
-        let remote = &self.source.file(name).ok_or_else(|| Error::Missing(name.to_owned()))?;
+        let remote = &self
+            .source
+            .file(name)
+            .ok_or_else(|| Error::Missing(name.to_owned()))?;
         let read = self.read_unless_removed(remote, consumer).await;
         tell(News::Progress(Progress::Preparing));
         read
     }
 
     async fn holds(&mut self, name: &str) -> bool {
-        let Some(remote) = self.source.file(name) else { return false };
+        let Some(remote) = self.source.file(name) else {
+            return false;
+        };
         match FileCache::find((self.naming)(&remote)).await {
             Some(entry) => entry.manifest().await.is_some(),
             None => remote.is_local(),
@@ -48,25 +53,41 @@ impl Files for Hub {
 
 impl Hub {
     pub fn new(source: ModelSource) -> Self {
-        Self { removal: Removal::watch(&source).into(), naming: cache_name, source }
+        Self {
+            removal: Removal::watch(&source).into(),
+            naming: cache_name,
+            source,
+        }
     }
 
     /// The same model, in the caches of its next version.
     pub fn staged(&self) -> Self {
-        Self { source: self.source.clone(), naming: staging_name, removal: self.removal.clone() }
+        Self {
+            source: self.source.clone(),
+            naming: staging_name,
+            removal: self.removal.clone(),
+        }
     }
 
     pub fn forget_removal(&self) {
         self.removal.forget();
     }
 
-    async fn read_unless_removed(&self, file: &RemoteFile, consumer: &mut dyn Consumer) -> Result<(), Error> {
-        if let Either::Right((read, _)) =
-            select(pin!(self.removal.heard()), pin!(self.read_remote(file, consumer))).await
+    async fn read_unless_removed(
+        &self,
+        file: &RemoteFile,
+        consumer: &mut dyn Consumer,
+    ) -> Result<(), Error> {
+        if let Either::Right((read, _)) = select(
+            pin!(self.removal.heard()),
+            pin!(self.read_remote(file, consumer)),
+        )
+        .await
         {
             return read;
         }
-        // It may have written more since the removal. A file that is whole may be another model's too.
+        // It may have written more since the removal. A file that is whole may be another model's
+        // too.
         if let Some(entry) = FileCache::find((self.naming)(file)).await
             && entry.manifest().await.is_none()
         {
@@ -75,7 +96,11 @@ impl Hub {
         Err(Error::Removed(self.source.title.clone()))
     }
 
-    async fn read_remote(&self, file: &RemoteFile, consumer: &mut dyn Consumer) -> Result<(), Error> {
+    async fn read_remote(
+        &self,
+        file: &RemoteFile,
+        consumer: &mut dyn Consumer,
+    ) -> Result<(), Error> {
         if file.is_local() {
             return download(
                 file,
@@ -99,14 +124,20 @@ impl Hub {
             return read_cached(file, entry, &manifest, consumer).await;
         }
         let mut writer = Writer::new(file, &self.source.title, entry);
-        let version =
-            match download(file, &mut Browser::new(file, self.source.token.as_deref()), &mut writer, consumer).await {
-                Ok(version) => version,
-                Err(error) => {
-                    writer.set_aside().await;
-                    return Err(error);
-                }
-            };
+        let version = match download(
+            file,
+            &mut Browser::new(file, self.source.token.as_deref()),
+            &mut writer,
+            consumer,
+        )
+        .await
+        {
+            Ok(version) => version,
+            Err(error) => {
+                writer.set_aside().await;
+                return Err(error);
+            }
+        };
         if let Err(thrown) = writer.commit(version).await {
             tell(News::NotStored(describe(thrown)));
         }
@@ -114,7 +145,8 @@ impl Hub {
     }
 }
 
-/// The file's hash was checked before it was cached. Now only each piece's sum is, which is many times quicker.
+/// The file's hash was checked before it was cached. Now only each piece's sum is, which is many
+/// times quicker.
 async fn read_cached(
     file: &RemoteFile,
     entry: &FileCache,

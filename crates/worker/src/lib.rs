@@ -1,5 +1,5 @@
-//! A Web Worker that runs one lane: it downloads and caches the model, then serves a client's requests.
-//! The workers that make a file or a student open their model in the same way.
+//! A Web Worker that runs one lane: it downloads and caches the model, then serves a client's
+//! requests. The workers that make a file or a student open their model in the same way.
 
 mod download;
 mod lock;

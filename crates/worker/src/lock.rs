@@ -22,7 +22,9 @@ pub struct Lock {
 impl Lock {
     /// `None` where the browser has no locks or refuses them. Each lane then looks after itself.
     pub async fn take(name: &str) -> Option<Self> {
-        let locks = Reflect::get(&scope().navigator(), &"locks".into()).ok().filter(JsValue::is_object)?;
+        let locks = Reflect::get(&scope().navigator(), &"locks".into())
+            .ok()
+            .filter(JsValue::is_object)?;
         let mut release = None;
         let held = Promise::new(&mut |resolve, _| release = Some(resolve));
         // It is made first, so that a wait that is given up lets go of the lock too.
@@ -34,8 +36,13 @@ impl Lock {
             let _ = grant.call0(&JsValue::NULL);
             held
         });
-        let refused = locks.unchecked_ref::<LockManager>().request(name, &holder).ok()?;
-        JsFuture::from(Promise::race(&js_sys::Array::of2(&granted, &refused))).await.ok()?;
+        let refused = locks
+            .unchecked_ref::<LockManager>()
+            .request(name, &holder)
+            .ok()?;
+        JsFuture::from(Promise::race(&js_sys::Array::of2(&granted, &refused)))
+            .await
+            .ok()?;
         Some(lock)
     }
 }

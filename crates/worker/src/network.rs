@@ -19,10 +19,20 @@ extern "C" {
     fn new() -> Fetch;
 
     #[wasm_bindgen(method, catch)]
-    async fn open(this: &Fetch, url: &str, from: f64, token: Option<&str>) -> Result<JsValue, JsValue>;
+    async fn open(
+        this: &Fetch,
+        url: &str,
+        from: f64,
+        token: Option<&str>,
+    ) -> Result<JsValue, JsValue>;
 
     #[wasm_bindgen(method, catch)]
-    async fn head(this: &Fetch, url: &str, etag: Option<&str>, token: Option<&str>) -> Result<JsValue, JsValue>;
+    async fn head(
+        this: &Fetch,
+        url: &str,
+        etag: Option<&str>,
+        token: Option<&str>,
+    ) -> Result<JsValue, JsValue>;
 
     #[wasm_bindgen(method, catch)]
     pub async fn post(this: &Fetch, url: &str, key: &str, body: &str) -> Result<JsValue, JsValue>;
@@ -60,19 +70,36 @@ pub struct Browser<'a> {
 
 impl<'a> Browser<'a> {
     pub fn new(file: &'a RemoteFile, token: Option<&'a str>) -> Self {
-        let mut browser = Self { relay: Relay::open(file), ..Self::quiet(file, token) };
+        let mut browser = Self {
+            relay: Relay::open(file),
+            ..Self::quiet(file, token)
+        };
         browser.tell(0, file.pin.as_ref().map(|pin| pin.bytes));
         browser
     }
 
     /// For a question about the file, which is no download.
     pub fn quiet(file: &'a RemoteFile, token: Option<&'a str>) -> Self {
-        Self { file, token, reported: Instant::now(), relay: None }
+        Self {
+            file,
+            token,
+            reported: Instant::now(),
+            relay: None,
+        }
     }
 
     fn tell(&mut self, bytes: u64, total: Option<u64>) {
-        let origin = if self.file.is_local() { Origin::Cache } else { Origin::Network };
-        self.announce(Progress::Reading { file: self.file.name.clone(), origin, bytes, total });
+        let origin = if self.file.is_local() {
+            Origin::Cache
+        } else {
+            Origin::Network
+        };
+        self.announce(Progress::Reading {
+            file: self.file.name.clone(),
+            origin,
+            bytes,
+            total,
+        });
         self.reported = Instant::now();
     }
 
@@ -83,10 +110,22 @@ impl<'a> Browser<'a> {
 }
 
 fn response(head: JsValue, body: Body) -> Result<Response<Body>, String> {
-    let (status, tag, length, [retry_after, rate_limit], is_html): (_, _, _, [Option<String>; 2], _) =
-        serde_wasm_bindgen::from_value(head).map_err(|cause| cause.to_string())?;
+    let (status, tag, length, [retry_after, rate_limit], is_html): (
+        _,
+        _,
+        _,
+        [Option<String>; 2],
+        _,
+    ) = serde_wasm_bindgen::from_value(head).map_err(|cause| cause.to_string())?;
     let retry_after = asked_wait(retry_after.as_deref(), rate_limit.as_deref());
-    Ok(Response { status, tag, length, retry_after, is_html, body })
+    Ok(Response {
+        status,
+        tag,
+        length,
+        retry_after,
+        is_html,
+        body,
+    })
 }
 
 impl Network for Browser<'_> {
@@ -94,7 +133,11 @@ impl Network for Browser<'_> {
 
     async fn get(&mut self, url: &str, from: u64) -> Result<Response<Body>, String> {
         let body = Body::default();
-        let head = body.0.open(url, from as f64, self.token).await.map_err(describe)?;
+        let head = body
+            .0
+            .open(url, from as f64, self.token)
+            .await
+            .map_err(describe)?;
         response(head, body)
     }
 
@@ -105,7 +148,13 @@ impl Network for Browser<'_> {
     }
 
     async fn read(&mut self, body: &mut Body) -> Result<Option<Vec<u8>>, String> {
-        Ok(body.0.read().await.map_err(describe)?.dyn_ref().map(Uint8Array::to_vec))
+        Ok(body
+            .0
+            .read()
+            .await
+            .map_err(describe)?
+            .dyn_ref()
+            .map(Uint8Array::to_vec))
     }
 
     async fn wait(&mut self, seconds: u32, _: &FetchError) {

@@ -4,7 +4,9 @@ use std::rc::Rc;
 
 use futures::StreamExt;
 use futures::channel::mpsc::{UnboundedReceiver, unbounded};
-use photofinish_protocol::{AnyRequest, Failure, FailureCode, News, Origin, Progress, RemoteFile, Reply};
+use photofinish_protocol::{
+    AnyRequest, Failure, FailureCode, News, Origin, Progress, RemoteFile, Reply,
+};
 use wasm_bindgen::prelude::*;
 use web_sys::{DedicatedWorkerGlobalScope, MessageEvent};
 use web_time::Instant;
@@ -31,13 +33,22 @@ pub fn notify(notice: String) {
 }
 
 pub fn report(file: &RemoteFile, origin: Origin, bytes: u64, total: Option<u64>) {
-    tell(News::Progress(Progress::Reading { file: file.name.clone(), origin, bytes, total }));
+    tell(News::Progress(Progress::Reading {
+        file: file.name.clone(),
+        origin,
+        bytes,
+        total,
+    }));
 }
 
 /// The text of a JavaScript exception.
 pub fn describe(thrown: JsValue) -> String {
-    let message = thrown.dyn_ref::<js_sys::Error>().map(|error| error.message().into());
-    message.or_else(|| thrown.as_string()).unwrap_or_else(|| "no reason given".to_owned())
+    let message = thrown
+        .dyn_ref::<js_sys::Error>()
+        .map(|error| error.message().into());
+    message
+        .or_else(|| thrown.as_string())
+        .unwrap_or_else(|| "no reason given".to_owned())
 }
 
 pub struct Port {
@@ -50,7 +61,9 @@ impl Port {
     pub fn open(on_crash: fn(&str) -> Failure) -> Self {
         // In a piece of a kernel, the allocator traps before this hook can do anything.
         std::panic::set_hook(Box::new(move |panic| {
-            post(&Reply::Failed(on_crash(panic.payload_as_str().unwrap_or("an internal error"))));
+            post(&Reply::Failed(on_crash(
+                panic.payload_as_str().unwrap_or("an internal error"),
+            )));
         }));
         let (sender, requests) = unbounded();
         let yielder = Rc::<Yield>::default();
@@ -65,7 +78,10 @@ impl Port {
                 }
                 Err(cause) => post(&Reply::Failed(Failure::new(
                     FailureCode::Lane,
-                    format!("The page and its worker are from different releases ({cause}). Reload the page."),
+                    format!(
+                        "The page and its worker are from different releases ({cause}). Reload \
+                         the page."
+                    ),
                 ))),
             }
         });

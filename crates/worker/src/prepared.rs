@@ -1,4 +1,5 @@
-//! Keeps a lane's quantized weights beside the file that they were made from, so that a later visit starts at once.
+//! Keeps a lane's quantized weights beside the file that they were made from, so that a later visit
+//! starts at once.
 //!
 //! They are only a short cut. Whatever goes wrong with them, the lane loads from the model's files.
 
@@ -24,9 +25,17 @@ pub async fn load<D: Device>(
     device: &D,
     precision: Precision,
 ) -> Result<Lane<D::Backend>, Error> {
-    let file = hub.source.weights().filter(|file| !file.is_local() && description.quantizes(precision));
-    let Some(file) = file else { return description.load(hub, device.clone(), precision).await };
-    let store = PreparedStore { file, prefix: format!("{PREPARED}{VERSION}/{precision}/") };
+    let file = hub
+        .source
+        .weights()
+        .filter(|file| !file.is_local() && description.quantizes(precision));
+    let Some(file) = file else {
+        return description.load(hub, device.clone(), precision).await;
+    };
+    let store = PreparedStore {
+        file,
+        prefix: format!("{PREPARED}{VERSION}/{precision}/"),
+    };
     let plan = &description.plan(precision)?;
     match store.replay(description, plan, device.clone()).await {
         Ok(None) | Err(Error::Stored { .. }) => {}
@@ -52,14 +61,22 @@ pub async fn load<D: Device>(
             piece.extend_from_slice(head);
             piece.extend_from_slice(bytes);
         };
-        let lane = description.load_planned(files, device.clone(), plan, Some(&sink)).await?;
+        let lane = description
+            .load_planned(files, device.clone(), plan, Some(&sink))
+            .await?;
         send(&mut piece.borrow_mut());
         Ok(lane)
     };
     let (lane, stored) = futures::future::join(loading, store.store(pieces)).await;
-    store.conclude(stored.filter(|()| lane.is_ok()).map(|()| manifest.take())).await;
+    store
+        .conclude(stored.filter(|()| lane.is_ok()).map(|()| manifest.take()))
+        .await;
     match lane {
-        Err(Error::HeadNotTied) => description.load_untied(hub, device.clone(), precision.into()).await,
+        Err(Error::HeadNotTied) => {
+            description
+                .load_untied(hub, device.clone(), precision.into())
+                .await
+        }
         lane => lane,
     }
 }
@@ -81,8 +98,12 @@ impl PreparedStore {
         plan: &Plan,
         device: D,
     ) -> Result<Option<D::Backend>, Error> {
-        let Some(entry) = FileCache::find(cache_name(&self.file)).await else { return Ok(None) };
-        let Some(manifest) = entry.manifest_at(&self.manifest_key(), &self.prefix).await else { return Ok(None) };
+        let Some(entry) = FileCache::find(cache_name(&self.file)).await else {
+            return Ok(None);
+        };
+        let Some(manifest) = entry.manifest_at(&self.manifest_key(), &self.prefix).await else {
+            return Ok(None);
+        };
         let mut replay = description.replay(device, plan);
         let mut pieces = entry.pieces(&self.file, &self.prefix, &manifest);
         while let Some(piece) = pieces.next().await? {
@@ -96,22 +117,32 @@ impl PreparedStore {
         let mut entry = None;
         let mut count = 0;
         while let Some(piece) = pieces.next().await {
-            // Not sooner: a model in shards first finds that it has no such file, and removes that cache.
+            // Not sooner: a model in shards first finds that it has no such file, and removes that
+            // cache.
             let entry = match &mut entry {
                 Some(entry) => entry,
                 None => entry.insert(FileCache::open(cache_name(&self.file)).await.ok()?),
             };
-            entry.put(&format!("{}{count}", self.prefix), piece).await.ok()?;
+            entry
+                .put(&format!("{}{count}", self.prefix), piece)
+                .await
+                .ok()?;
             count += 1;
         }
         Some(())
     }
 
-    /// Makes the pieces count if there is a manifest, and removes them if not. Other versions go either way.
+    /// Makes the pieces count if there is a manifest, and removes them if not. Other versions go
+    /// either way.
     async fn conclude(&self, manifest: Option<Manifest>) {
-        let Some(entry) = FileCache::find(cache_name(&self.file)).await else { return };
+        let Some(entry) = FileCache::find(cache_name(&self.file)).await else {
+            return;
+        };
         let is_kept = match manifest.and_then(|manifest| serde_json::to_vec(&manifest).ok()) {
-            Some(json) => entry.put(&self.manifest_key(), json[..].into()).await.is_ok(),
+            Some(json) => entry
+                .put(&self.manifest_key(), json[..].into())
+                .await
+                .is_ok(),
             None => false,
         };
         let current = format!("{PREPARED}{VERSION}/");

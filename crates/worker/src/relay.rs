@@ -7,7 +7,8 @@ use web_sys::{BroadcastChannel, MessageEvent};
 
 use crate::port::tell;
 
-/// A `BroadcastChannel` that closes when it is dropped. There is none where the browser refuses one.
+/// A `BroadcastChannel` that closes when it is dropped. There is none where the browser refuses
+/// one.
 pub struct Channel {
     channel: BroadcastChannel,
     _listener: Closure<dyn Fn(MessageEvent)>,
@@ -16,9 +17,13 @@ pub struct Channel {
 impl Channel {
     pub fn listen(name: &str, hear: impl Fn(JsValue) + 'static) -> Option<Self> {
         let channel = BroadcastChannel::new(name).ok()?;
-        let listener = Closure::<dyn Fn(MessageEvent)>::new(move |event: MessageEvent| hear(event.data()));
+        let listener =
+            Closure::<dyn Fn(MessageEvent)>::new(move |event: MessageEvent| hear(event.data()));
         channel.set_onmessage(Some(listener.as_ref().unchecked_ref()));
-        Some(Self { channel, _listener: listener })
+        Some(Self {
+            channel,
+            _listener: listener,
+        })
     }
 }
 
@@ -34,7 +39,11 @@ pub struct Relay(Channel);
 impl Relay {
     /// `None` for the visitor's own file.
     pub fn open(file: &RemoteFile) -> Option<Self> {
-        if file.is_local() { None } else { Channel::listen(&cache_name(file), drop).map(Self) }
+        if file.is_local() {
+            None
+        } else {
+            Channel::listen(&cache_name(file), drop).map(Self)
+        }
     }
 
     /// Until it is dropped, this lane reports what the one that downloads does.
@@ -49,6 +58,7 @@ impl Relay {
     }
 
     pub fn send(&self, progress: &Progress) {
-        _ = serde_wasm_bindgen::to_value(progress).map(|message| self.0.channel.post_message(&message));
+        _ = serde_wasm_bindgen::to_value(progress)
+            .map(|message| self.0.channel.post_message(&message));
     }
 }

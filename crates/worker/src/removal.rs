@@ -28,11 +28,17 @@ impl Removal {
         let name = stored_name(source);
         let channel = Channel::listen(REMOVALS, move |removed| {
             if removed.as_string().as_ref() == Some(&name) {
-                let earlier = shared.replace(State { is_removed: true, waiting: None });
+                let earlier = shared.replace(State {
+                    is_removed: true,
+                    waiting: None,
+                });
                 earlier.waiting.into_iter().for_each(Waker::wake);
             }
         });
-        Self { state, _channel: channel }
+        Self {
+            state,
+            _channel: channel,
+        }
     }
 
     /// Ends once the model has been removed.
@@ -40,7 +46,11 @@ impl Removal {
         poll_fn(|context| {
             let mut state = self.state.borrow_mut();
             state.waiting = Some(context.waker().clone());
-            if state.is_removed { Poll::Ready(()) } else { Poll::Pending }
+            if state.is_removed {
+                Poll::Ready(())
+            } else {
+                Poll::Pending
+            }
         })
         .await;
     }

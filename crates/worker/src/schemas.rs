@@ -52,19 +52,29 @@ impl Drop for Owned {
 
 /// The module throws its own refusals as text. Anything else is a trap.
 fn refusal(thrown: JsValue) -> String {
-    thrown
-        .as_string()
-        .unwrap_or_else(|| format!("The schema cannot be followed ({}). Correct or simplify it.", describe(thrown)))
+    thrown.as_string().unwrap_or_else(|| {
+        format!(
+            "The schema cannot be followed ({}). Correct or simplify it.",
+            describe(thrown)
+        )
+    })
 }
 
 pub async fn load() -> Result<(), Error> {
-    let unloaded =
-        |cause| format!("The code for schemas did not load ({cause}). Check the connection, then try again.");
-    load_module().await.map_err(|thrown| Error::Storage(unloaded(describe(thrown))))
+    let unloaded = |cause| {
+        format!(
+            "The code for schemas did not load ({cause}). Check the connection, then try again."
+        )
+    };
+    load_module()
+        .await
+        .map_err(|thrown| Error::Storage(unloaded(describe(thrown))))
 }
 
 pub fn open(tokenizer: &str, rows: usize) -> Result<Rc<dyn SchemaCompiler>, String> {
-    Ok(Rc::new(Owned(open_compiler(tokenizer, rows).map_err(refusal)?)))
+    Ok(Rc::new(Owned(
+        open_compiler(tokenizer, rows).map_err(refusal)?,
+    )))
 }
 
 /// Once the module is loaded.

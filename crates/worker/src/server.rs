@@ -3,13 +3,16 @@
 use std::rc::Rc;
 
 use js_sys::Reflect;
-use photofinish_engine::{Backend, Device, Error, Lane, Listener, Pause, Precision, Recipe, Sizes, lens};
+use photofinish_engine::{
+    Backend, Device, Error, Lane, Listener, Pause, Precision, Recipe, Sizes, lens,
+};
 use photofinish_protocol::requests::{
-    AnswerRow, BestThreads, Check, CheckRows, Compare, Cut, Dissect, Forget, Generate, Halve, Load, Open, Pace,
-    PlanComparison, Probe, Read, Reading, Route, Serve, Threads, Time, Tune, Update,
+    AnswerRow, BestThreads, Check, CheckRows, Compare, Cut, Dissect, Forget, Generate, Halve, Load,
+    Open, Pace, PlanComparison, Probe, Read, Reading, Route, Serve, Threads, Time, Tune, Update,
 };
 use photofinish_protocol::{
-    AnyRequest, BackendKind, Failure, FailureCode, Loaded, News, Note, Outline, Partner, Reply, Request, StreamedToken,
+    AnyRequest, BackendKind, Failure, FailureCode, Loaded, News, Note, Outline, Partner, Reply,
+    Request, StreamedToken,
 };
 use photofinish_session::{PlannedComparison, Session, answer_row, tune, warm_up, weight_bytes};
 
@@ -26,17 +29,29 @@ pub fn serve_on_cpu() {
 }
 
 /// Answers requests until the client ends the worker.
-pub fn serve<D: Device>(backend: BackendKind, open_device: impl AsyncFn() -> Result<D, Error> + 'static) {
+pub fn serve<D: Device>(
+    backend: BackendKind,
+    open_device: impl AsyncFn() -> Result<D, Error> + 'static,
+) {
     wasm_bindgen_futures::spawn_local(async move {
-        let mut port = Port::open(if backend.is_on_gpu() { gpu_crash } else { cpu_crash });
+        let mut port = Port::open(if backend.is_on_gpu() {
+            gpu_crash
+        } else {
+            cpu_crash
+        });
         let mut server: Option<Server<D>> = None;
         while let Some(request) = port.next().await {
             let outcome = match (request, &mut server) {
                 (request, Some(server)) => server.answer(request).await,
-                (AnyRequest::Update(Update(source)), None) => update(*source).await.map(Update::reply),
+                (AnyRequest::Update(Update(source)), None) => {
+                    update(*source).await.map(Update::reply)
+                }
                 (AnyRequest::Open(request), None) => {
-                    let opened = Server::open(request, backend, &open_device, port.yielder.clone()).await;
-                    opened.and_then(|opened| server.insert(opened).outline()).map(Open::reply)
+                    let opened =
+                        Server::open(request, backend, &open_device, port.yielder.clone()).await;
+                    opened
+                        .and_then(|opened| server.insert(opened).outline())
+                        .map(Open::reply)
                 }
                 (_, None) => Err(Error::OutOfOrder),
             };
@@ -64,13 +79,18 @@ fn reply_to_error(error: Error, backend: BackendKind) -> Reply {
     }
 }
 
-/// What the weights leave for a batch, of 32-bit WebAssembly's memory and of half the device's, if the browser tells that.
+/// What the weights leave for a batch, of 32-bit WebAssembly's memory and of half the device's, if
+/// the browser tells that.
 fn batch_room(outline: &Outline) -> u64 {
     /// The page lets a visitor try lanes that seem too large, so a small batch is never refused.
     const LEAST: u64 = 100_000_000;
-    let gibibytes = Reflect::get(&scope().navigator(), &"deviceMemory".into()).ok().and_then(|size| size.as_f64());
+    let gibibytes = Reflect::get(&scope().navigator(), &"deviceMemory".into())
+        .ok()
+        .and_then(|size| size.as_f64());
     let memory = (gibibytes.unwrap_or(8.0).min(8.0) * f64::from(1 << 29)) as u64;
-    memory.saturating_sub(outline.peak_bytes).clamp(LEAST, Sizes::BATCH_BYTES)
+    memory
+        .saturating_sub(outline.peak_bytes)
+        .clamp(LEAST, Sizes::BATCH_BYTES)
 }
 
 /// A worker's state once its model is open.
@@ -100,13 +120,22 @@ impl<D: Device> Server<D> {
             None => None,
         };
         let session = match partner {
-            Some(Partner::Local { model: reference, .. }) if request.is_comparison => {
-                Session::comparing(model, reference)
-            }
+            Some(Partner::Local {
+                model: reference, ..
+            }) if request.is_comparison => Session::comparing(model, reference),
             partner => Session::new(model, &request.strategy, partner)?,
         };
         let precision = request.precision;
-        Ok(Self { backend, device, session, precision, yielder, comparison: None, best_threads: None, lane: None })
+        Ok(Self {
+            backend,
+            device,
+            session,
+            precision,
+            yielder,
+            comparison: None,
+            best_threads: None,
+            lane: None,
+        })
     }
 
     fn outline(&mut self) -> Result<Outline, Error> {
@@ -134,10 +163,16 @@ impl<D: Device> Server<D> {
                 checked.map(CheckRows::reply)
             }
             AnyRequest::PlanComparison(request) => {
-                self.comparison = Some(self.session.plan_comparison(self.precision, request).await?);
+                self.comparison = Some(
+                    self.session
+                        .plan_comparison(self.precision, request)
+                        .await?,
+                );
                 Ok(PlanComparison::reply(()))
             }
-            AnyRequest::BestThreads(BestThreads(most)) => self.fit_threads(most).await.map(BestThreads::reply),
+            AnyRequest::BestThreads(BestThreads(most)) => {
+                self.fit_threads(most).await.map(BestThreads::reply)
+            }
             AnyRequest::Dissect(request) => self.dissect(request).await.map(Dissect::reply),
             AnyRequest::Compare(_) => self.compare().await.map(Compare::reply),
             other => self.answer_on_lane(other).await,
@@ -146,19 +181,34 @@ impl<D: Device> Server<D> {
 
     async fn answer_on_lane(&mut self, request: AnyRequest) -> Result<Reply, Error> {
         let lane = self.lane.as_mut().ok_or(Error::OutOfOrder)?;
-        let quiet = &mut Forwarder { yielder: &self.yielder, streams: false };
-        let streaming = &mut Forwarder { yielder: &self.yielder, streams: true };
+        let quiet = &mut Forwarder {
+            yielder: &self.yielder,
+            streams: false,
+        };
+        let streaming = &mut Forwarder {
+            yielder: &self.yielder,
+            streams: true,
+        };
         Ok(match request {
-            AnyRequest::Tune(Tune { forced }) => Tune::reply(tune(&self.device, lane, &Tunings, forced).await?),
-            AnyRequest::Threads(Threads(count)) => Threads::reply(lane.set_threads(threads::start(count).await)),
+            AnyRequest::Tune(Tune { forced }) => {
+                Tune::reply(tune(&self.device, lane, &Tunings, forced).await?)
+            }
+            AnyRequest::Threads(Threads(count)) => {
+                Threads::reply(lane.set_threads(threads::start(count).await))
+            }
             AnyRequest::Pace(_) => Pace::reply(lane.pace(quiet).await?),
             AnyRequest::Probe(_) => Probe::reply(lane.measure_limit().await?),
-            AnyRequest::Generate(Generate(request)) => Generate::reply(lane.complete(&request, streaming).await?),
-            AnyRequest::AnswerRow(AnswerRow(row)) => AnswerRow::reply(answer_row(lane, &row, quiet).await?),
-            AnyRequest::Time(Time(request)) => Time::reply(lane.time(&request, quiet).await?),
-            AnyRequest::Serve(Serve(queue)) => {
-                Serve::reply(lane.serve(&queue, self.session.batch_room, streaming).await?)
+            AnyRequest::Generate(Generate(request)) => {
+                Generate::reply(lane.complete(&request, streaming).await?)
             }
+            AnyRequest::AnswerRow(AnswerRow(row)) => {
+                AnswerRow::reply(answer_row(lane, &row, quiet).await?)
+            }
+            AnyRequest::Time(Time(request)) => Time::reply(lane.time(&request, quiet).await?),
+            AnyRequest::Serve(Serve(queue)) => Serve::reply(
+                lane.serve(&queue, self.session.batch_room, streaming)
+                    .await?,
+            ),
             AnyRequest::Cut(Cut { prompt, text }) => Cut::reply(lane.cut(prompt.as_ref(), &text)?),
             AnyRequest::Read(request) => Read::reply(read(lane, request, quiet).await?),
             AnyRequest::Route(Route(ids)) => Route::reply(lane.routing(&ids).await?),
@@ -171,18 +221,29 @@ impl<D: Device> Server<D> {
     }
 
     fn halve(&mut self) -> Result<Outline, Error> {
-        self.precision = self.session.model.description.published_half.unwrap_or(Precision::Bf16);
+        self.precision = self
+            .session
+            .model
+            .description
+            .published_half
+            .unwrap_or(Precision::Bf16);
         self.outline()
     }
 
     async fn load(&mut self) -> Result<Loaded, Error> {
-        let mut lane = self.session.load(&self.device, self.precision.into()).await?;
+        let mut lane = self
+            .session
+            .load(&self.device, self.precision.into())
+            .await?;
         warm_up(&mut lane).await?;
         lane.backend.set_pause(pause(&self.yielder));
         if let Some(partner) = lane.local_partner() {
             partner.backend.set_pause(pause(&self.yielder));
         }
-        let loaded = Loaded { weight_bytes: weight_bytes(&mut lane), active_bytes: lane.active_bytes().await? };
+        let loaded = Loaded {
+            weight_bytes: weight_bytes(&mut lane),
+            active_bytes: lane.active_bytes().await?,
+        };
         self.lane = Some(lane);
         Ok(loaded)
     }
@@ -205,24 +266,69 @@ impl<D: Device> Server<D> {
     async fn dissect(&mut self, Dissect { precision, window }: Dissect) -> Result<(), Error> {
         let lane = self.lane.as_mut().ok_or(Error::OutOfOrder)?;
         lane.set_experts(None)?;
-        let mut fast = self.session.model.load_once(&self.device, Recipe { precision, is_pure: true }).await?;
-        let quiet = &mut Forwarder { yielder: &self.yielder, streams: false };
-        lens::dissect(&mut lane.backend, &mut fast.backend, &window, quiet, |blame| tell(News::Blamed(blame))).await
+        let mut fast = self
+            .session
+            .model
+            .load_once(
+                &self.device,
+                Recipe {
+                    precision,
+                    is_pure: true,
+                },
+            )
+            .await?;
+        let quiet = &mut Forwarder {
+            yielder: &self.yielder,
+            streams: false,
+        };
+        lens::dissect(
+            &mut lane.backend,
+            &mut fast.backend,
+            &window,
+            quiet,
+            |blame| tell(News::Blamed(blame)),
+        )
+        .await
     }
 
     async fn compare(&mut self) -> Result<String, Error> {
-        let (lane, planned) = self.lane.as_mut().zip(self.comparison.take()).ok_or(Error::OutOfOrder)?;
+        let (lane, planned) = self
+            .lane
+            .as_mut()
+            .zip(self.comparison.take())
+            .ok_or(Error::OutOfOrder)?;
         let found = planned.run(lane, |_| ()).await?;
         Ok(planned.to_json(&found).to_string())
     }
 }
 
-async fn read<B: Backend>(lane: &mut Lane<B>, request: Read, listener: &mut Forwarder<'_>) -> Result<Reading, Error> {
-    let Read { ids, from, to, reference, wants_logits, written, experts } = request;
+async fn read<B: Backend>(
+    lane: &mut Lane<B>,
+    request: Read,
+    listener: &mut Forwarder<'_>,
+) -> Result<Reading, Error> {
+    let Read {
+        ids,
+        from,
+        to,
+        reference,
+        wants_logits,
+        written,
+        experts,
+    } = request;
     lane.set_experts(experts)?;
     let logits = lane.predict(&ids, from..to, listener).await?;
-    let positions = lane.positions(&logits, &bytemuck::pod_collect_to_vec(&reference), (&ids, from), &written)?;
-    let logits = if wants_logits { bytemuck::cast_slice(&logits).to_vec() } else { Vec::new() };
+    let positions = lane.positions(
+        &logits,
+        &bytemuck::pod_collect_to_vec(&reference),
+        (&ids, from),
+        &written,
+    )?;
+    let logits = if wants_logits {
+        bytemuck::cast_slice(&logits).to_vec()
+    } else {
+        Vec::new()
+    };
     Ok(Reading { positions, logits })
 }
 

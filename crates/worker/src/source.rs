@@ -2,7 +2,9 @@
 
 use std::rc::Rc;
 
-use photofinish_engine::{Description, Device, Error, Lane, OpenCompiler, Recipe, Remote, Renderer};
+use photofinish_engine::{
+    Description, Device, Error, Lane, OpenCompiler, Recipe, Remote, Renderer,
+};
 use photofinish_protocol::{Endpoint, ModelSource};
 use photofinish_remote::{Caller, Client};
 use photofinish_session::Source;
@@ -30,7 +32,11 @@ impl Source for Hub {
         let client = Rc::new(Client::new(model, endpoint, Caller::Page));
         Box::new(move |request| {
             let client = client.clone();
-            Box::pin(async move { Ok(client.consult(&mut Http::default(), &request, &notify).await?) })
+            Box::pin(async move {
+                Ok(client
+                    .consult(&mut Http::default(), &request, &notify)
+                    .await?)
+            })
         })
     }
 

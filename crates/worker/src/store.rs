@@ -20,7 +20,11 @@ const PIECES_AHEAD: usize = 4;
 #[wasm_bindgen(raw_module = "./worker/stored-piece.js")]
 extern "C" {
     #[wasm_bindgen(catch, js_name = readPiece)]
-    async fn read_piece(response: Response, length: u32, spare: Option<Uint8Array>) -> Result<JsValue, JsValue>;
+    async fn read_piece(
+        response: Response,
+        length: u32,
+        spare: Option<Uint8Array>,
+    ) -> Result<JsValue, JsValue>;
 
     /// It fails unless the bytes read back, and it uses them up.
     #[wasm_bindgen(catch, js_name = storePiece)]
@@ -31,17 +35,28 @@ extern "C" {
 
 fn caches() -> Result<CacheStorage, JsValue> {
     let caches = scope().caches()?;
-    if caches.is_undefined() { Err("the page is not served over HTTPS".into()) } else { Ok(caches) }
+    if caches.is_undefined() {
+        Err("the page is not served over HTTPS".into())
+    } else {
+        Ok(caches)
+    }
 }
 
 async fn is_listed(name: &str) -> bool {
     let Ok(caches) = caches() else { return false };
-    JsFuture::from(caches.has(name)).await.is_ok_and(|has| has.is_truthy())
+    JsFuture::from(caches.has(name))
+        .await
+        .is_ok_and(|has| has.is_truthy())
 }
 
 pub async fn cache_names() -> Vec<String> {
-    let Ok(caches) = caches() else { return Vec::new() };
-    let names = JsFuture::from(caches.keys()).await.map(|all| Array::from(&all)).unwrap_or_default();
+    let Ok(caches) = caches() else {
+        return Vec::new();
+    };
+    let names = JsFuture::from(caches.keys())
+        .await
+        .map(|all| Array::from(&all))
+        .unwrap_or_default();
     names.iter().filter_map(|name| name.as_string()).collect()
 }
 
@@ -53,13 +68,19 @@ pub struct FileCache {
 
 impl FileCache {
     pub async fn open(name: String) -> Result<Self, JsValue> {
-        let cache = JsFuture::from(caches()?.open(&name)).await?.unchecked_into();
+        let cache = JsFuture::from(caches()?.open(&name))
+            .await?
+            .unchecked_into();
         Ok(Self { name, cache })
     }
 
     /// Like `open`, but it creates nothing.
     pub async fn find(name: String) -> Option<Self> {
-        if is_listed(&name).await { Self::open(name).await.ok() } else { None }
+        if is_listed(&name).await {
+            Self::open(name).await.ok()
+        } else {
+            None
+        }
     }
 
     /// A cache that has been evicted or removed still takes what is put into it.
@@ -74,8 +95,17 @@ impl FileCache {
 
     /// `None` if it is missing or damaged.
     pub async fn piece(&self, prefix: &str, manifest: &Manifest, index: usize) -> Option<Vec<u8>> {
-        Some(get_piece(&self.cache, &format!("{prefix}{index}"), manifest.pieces[index], None).await?.to_vec())
-            .filter(|piece| manifest.is_piece(index, piece))
+        Some(
+            get_piece(
+                &self.cache,
+                &format!("{prefix}{index}"),
+                manifest.pieces[index],
+                None,
+            )
+            .await?
+            .to_vec(),
+        )
+        .filter(|piece| manifest.is_piece(index, piece))
     }
 
     /// `None` unless the whole file is there.
@@ -90,20 +120,44 @@ impl FileCache {
     }
 
     pub async fn text(&self, key: &str) -> Option<String> {
-        let response: Response = JsFuture::from(self.cache.match_with_str(key)).await.ok()?.dyn_into().ok()?;
-        JsFuture::from(response.text().ok()?).await.ok()?.as_string()
+        let response: Response = JsFuture::from(self.cache.match_with_str(key))
+            .await
+            .ok()?
+            .dyn_into()
+            .ok()?;
+        JsFuture::from(response.text().ok()?)
+            .await
+            .ok()?
+            .as_string()
     }
 
     pub async fn keys(&self, prefix: &str) -> Vec<String> {
-        let requests = JsFuture::from(self.cache.keys()).await.map(|all| Array::from(&all)).unwrap_or_default();
-        let keys = requests.iter().filter_map(|request| Reflect::get(&request, &"url".into()).ok()?.as_string());
+        let requests = JsFuture::from(self.cache.keys())
+            .await
+            .map(|all| Array::from(&all))
+            .unwrap_or_default();
+        let keys = requests
+            .iter()
+            .filter_map(|request| Reflect::get(&request, &"url".into()).ok()?.as_string());
         keys.filter(|key| key.starts_with(prefix)).collect()
     }
 
     /// Reads the pieces in order, and tells the page how far it is with `file`.
-    pub fn pieces<'a>(&'a self, file: &'a RemoteFile, prefix: &'a str, manifest: &'a Manifest) -> Pieces<'a> {
-        let mut pieces =
-            Pieces { cache: &self.cache, file, prefix, manifest, taken: 0, ahead: VecDeque::new(), piece: Vec::new() };
+    pub fn pieces<'a>(
+        &'a self,
+        file: &'a RemoteFile,
+        prefix: &'a str,
+        manifest: &'a Manifest,
+    ) -> Pieces<'a> {
+        let mut pieces = Pieces {
+            cache: &self.cache,
+            file,
+            prefix,
+            manifest,
+            taken: 0,
+            ahead: VecDeque::new(),
+            piece: Vec::new(),
+        };
         (0..PIECES_AHEAD).for_each(|_| pieces.ask_for_next(None));
         pieces
     }
@@ -128,7 +182,8 @@ impl FileCache {
         }
     }
 
-    /// A whole file goes into the other cache, a piece at a time, so that it never takes its space twice. This one is removed.
+    /// A whole file goes into the other cache, a piece at a time, so that it never takes its space
+    /// twice. This one is removed.
     pub async fn move_to(self, name: String) {
         let _lock = Lock::take(&name).await;
         if let Some(manifest) = self.manifest().await
@@ -147,7 +202,10 @@ impl FileCache {
             self.delete(&key).await;
             target.put(&key, bytes).await.ok()?;
         }
-        target.put(MANIFEST_KEY, serde_json::to_vec(manifest).ok()?[..].into()).await.ok()
+        target
+            .put(MANIFEST_KEY, serde_json::to_vec(manifest).ok()?[..].into())
+            .await
+            .ok()
     }
 
     pub async fn put(&self, key: &str, bytes: Uint8Array) -> Result<(), JsValue> {
@@ -155,7 +213,8 @@ impl FileCache {
     }
 }
 
-/// The browser reads while this thread does other work. `spare` is an earlier piece that is no longer needed.
+/// The browser reads while this thread does other work. `spare` is an earlier piece that is no
+/// longer needed.
 fn get_piece(
     cache: &Cache,
     key: &str,
@@ -164,7 +223,13 @@ fn get_piece(
 ) -> impl Future<Output = Option<Uint8Array>> + use<> {
     let (sender, receiver) = oneshot::channel();
     let found = JsFuture::from(cache.match_with_str(key));
-    let read = async move { read_piece(found.await.ok()?.dyn_into().ok()?, length, spare).await.ok()?.dyn_into().ok() };
+    let read = async move {
+        read_piece(found.await.ok()?.dyn_into().ok()?, length, spare)
+            .await
+            .ok()?
+            .dyn_into()
+            .ok()
+    };
     spawn_local(async { _ = sender.send(read.await) });
     async { receiver.await.ok()? }
 }
@@ -182,16 +247,39 @@ pub struct Pieces<'a> {
 impl Pieces<'_> {
     fn ask_for_next(&mut self, spare: Option<Uint8Array>) {
         let index = self.taken + self.ahead.len();
-        let Some(&length) = self.manifest.pieces.get(index) else { return release(spare) };
-        self.ahead.push_back(Box::pin(get_piece(self.cache, &format!("{}{index}", self.prefix), length, spare)));
+        let Some(&length) = self.manifest.pieces.get(index) else {
+            return release(spare);
+        };
+        self.ahead.push_back(Box::pin(get_piece(
+            self.cache,
+            &format!("{}{index}", self.prefix),
+            length,
+            spare,
+        )));
     }
 
     pub async fn next(&mut self) -> Result<Option<&[u8]>, Error> {
-        let read_bytes = self.manifest.pieces[..self.taken].iter().copied().map(u64::from).sum();
-        report(self.file, Origin::Cache, read_bytes, Some(self.manifest.bytes()));
-        let Some(read) = self.ahead.pop_front() else { return Ok(None) };
-        let damaged = |cause: &str| Error::Stored { file: self.file.name.clone(), cause: cause.into() };
-        let bytes = read.await.ok_or_else(|| damaged("a part of it is missing"))?;
+        let read_bytes = self.manifest.pieces[..self.taken]
+            .iter()
+            .copied()
+            .map(u64::from)
+            .sum();
+        report(
+            self.file,
+            Origin::Cache,
+            read_bytes,
+            Some(self.manifest.bytes()),
+        );
+        let Some(read) = self.ahead.pop_front() else {
+            return Ok(None);
+        };
+        let damaged = |cause: &str| Error::Stored {
+            file: self.file.name.clone(),
+            cause: cause.into(),
+        };
+        let bytes = read
+            .await
+            .ok_or_else(|| damaged("a part of it is missing"))?;
         self.piece.resize(bytes.length() as usize, 0);
         bytes.copy_to(&mut self.piece);
         if !self.manifest.is_piece(self.taken, &self.piece) {

@@ -13,17 +13,27 @@ extern "C" {
     async fn load_engine() -> Result<(), JsValue>;
 
     #[wasm_bindgen(catch, js_name = render)]
-    fn render_in_engine(template: JsValue, messages: JsValue, skips_thinking: bool) -> Result<String, JsValue>;
+    fn render_in_engine(
+        template: JsValue,
+        messages: JsValue,
+        skips_thinking: bool,
+    ) -> Result<String, JsValue>;
 }
 
 pub async fn load() -> Result<(), Error> {
     load_engine().await.map_err(|thrown| {
         let cause = describe(thrown);
-        Error::Storage(format!("The code for chats did not load ({cause}). Check the connection, then try again."))
+        Error::Storage(format!(
+            "The code for chats did not load ({cause}). Check the connection, then try again."
+        ))
     })
 }
 
-pub fn render(template: &Template, messages: &[Message], skips_thinking: bool) -> Result<String, Error> {
+pub fn render(
+    template: &Template,
+    messages: &[Message],
+    skips_thinking: bool,
+) -> Result<String, Error> {
     let call = || render_in_engine(to_value(template)?, to_value(messages)?, skips_thinking);
     call().map_err(|thrown| Error::Template(describe(thrown)))
 }

@@ -13,12 +13,17 @@ pub struct Tunings;
 
 impl TuningStore for Tunings {
     async fn recall(&self, key: &str) -> Option<String> {
-        FileCache::find(CACHE.into()).await?.text(&format!("{KEYS}{key}")).await
+        FileCache::find(CACHE.into())
+            .await?
+            .text(&format!("{KEYS}{key}"))
+            .await
     }
 
     async fn remember(&self, key: &str, choice: &str) {
         if let Ok(entry) = FileCache::open(CACHE.into()).await {
-            _ = entry.put(&format!("{KEYS}{key}"), choice.as_bytes().into()).await;
+            _ = entry
+                .put(&format!("{KEYS}{key}"), choice.as_bytes().into())
+                .await;
         }
     }
 }

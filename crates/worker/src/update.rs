@@ -39,9 +39,16 @@ impl Hub {
     }
 
     /// `None` unless the file is whole.
-    async fn standing_of(&self, file: &RemoteFile, entry: &FileCache) -> Option<(String, Standing)> {
+    async fn standing_of(
+        &self,
+        file: &RemoteFile,
+        entry: &FileCache,
+    ) -> Option<(String, Standing)> {
         let manifest = entry.manifest().await?;
-        let stored = Version { bytes: Some(manifest.bytes()), ..manifest.version };
+        let stored = Version {
+            bytes: Some(manifest.bytes()),
+            ..manifest.version
+        };
         let mut network = Browser::quiet(file, self.source.token.as_deref());
         let asking = pin!(standing(&file.url, &stored, &mut network));
         match select(asking, pin!(sleep(PATIENCE_SECONDS))).await {
@@ -54,7 +61,9 @@ impl Hub {
 impl StoredCopy for Hub {
     async fn standings(&mut self) -> Vec<(String, Standing)> {
         let entries = self.entries(cache_name).await;
-        let asking = entries.iter().map(|(file, entry)| self.standing_of(file, entry));
+        let asking = entries
+            .iter()
+            .map(|(file, entry)| self.standing_of(file, entry));
         join_all(asking).await.into_iter().flatten().collect()
     }
 
@@ -73,7 +82,8 @@ impl StoredCopy for Hub {
         }
     }
 
-    /// A file that the storage had no room for is missing afterwards, and is downloaded as any missing file is.
+    /// A file that the storage had no room for is missing afterwards, and is downloaded as any
+    /// missing file is.
     async fn replace(&mut self, kept: &[String]) -> Result<(), Error> {
         for (file, entry) in self.entries(cache_name).await {
             if kept.contains(&file.name) {

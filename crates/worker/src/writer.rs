@@ -4,7 +4,9 @@ use photofinish_engine::download::{DownloadStore, OVERLAP, PartialDownload};
 use photofinish_engine::{Consumer, Error};
 use photofinish_protocol::RemoteFile;
 use photofinish_protocol::hub::Version;
-use photofinish_protocol::store::{MANIFEST_KEY, Manifest, Mark, PIECES, UNFINISHED_KEY, piece_key};
+use photofinish_protocol::store::{
+    MANIFEST_KEY, Manifest, Mark, PIECES, UNFINISHED_KEY, piece_key,
+};
 use wasm_bindgen::JsValue;
 
 use crate::store::FileCache;
@@ -22,7 +24,15 @@ pub struct Writer<'a> {
 impl<'a> Writer<'a> {
     /// `model` is what the file is listed under.
     pub fn new(file: &'a RemoteFile, model: &str, entry: Result<FileCache, JsValue>) -> Self {
-        Self { file, entry, piece: Vec::new(), manifest: Manifest { model: model.into(), ..Manifest::default() } }
+        Self {
+            file,
+            entry,
+            piece: Vec::new(),
+            manifest: Manifest {
+                model: model.into(),
+                ..Manifest::default()
+            },
+        }
     }
 
     /// Makes the file count as cached.
@@ -33,7 +43,11 @@ impl<'a> Writer<'a> {
         self.put_manifest(MANIFEST_KEY).await;
         let entry = self.entry?;
         entry.delete(UNFINISHED_KEY).await;
-        if entry.is_listed().await { Ok(()) } else { Err("it was evicted while it downloaded".into()) }
+        if entry.is_listed().await {
+            Ok(())
+        } else {
+            Err("it was evicted while it downloaded".into())
+        }
     }
 
     /// Keeps what has come, if anything has.
@@ -57,7 +71,8 @@ impl<'a> Writer<'a> {
     }
 
     async fn put_manifest(&mut self, key: &str) {
-        self.put(key, &serde_json::to_vec(&self.manifest).unwrap_or_default()).await;
+        self.put(key, &serde_json::to_vec(&self.manifest).unwrap_or_default())
+            .await;
     }
 
     async fn put(&mut self, key: &str, bytes: &[u8]) {
@@ -74,15 +89,23 @@ impl DownloadStore for Writer<'_> {
     async fn partial(&mut self) -> Option<PartialDownload> {
         let entry = self.entry.as_ref().ok()?;
         let manifest = entry.manifest_at(UNFINISHED_KEY, PIECES).await?;
-        let last = entry.piece(PIECES, &manifest, manifest.pieces.len().checked_sub(1)?).await?;
+        let last = entry
+            .piece(PIECES, &manifest, manifest.pieces.len().checked_sub(1)?)
+            .await?;
         let tail = last[last.len().saturating_sub(OVERLAP)..].to_vec();
-        let partial = PartialDownload { mark: manifest.mark.clone()?, bytes: manifest.bytes(), tail };
+        let partial = PartialDownload {
+            mark: manifest.mark.clone()?,
+            bytes: manifest.bytes(),
+            tail,
+        };
         self.manifest = manifest;
         Some(partial)
     }
 
     async fn replay(&mut self, consumer: &mut dyn Consumer) -> Result<(), Error> {
-        let Ok(entry) = &self.entry else { return Ok(()) };
+        let Ok(entry) = &self.entry else {
+            return Ok(());
+        };
         let mut pieces = entry.pieces(self.file, PIECES, &self.manifest);
         while let Some(piece) = pieces.next().await? {
             consumer.feed(piece)?;
@@ -106,6 +129,9 @@ impl DownloadStore for Writer<'_> {
             entry.delete_all(PIECES).await;
         }
         self.piece.clear();
-        self.manifest = Manifest { model: std::mem::take(&mut self.manifest.model), ..Manifest::default() };
+        self.manifest = Manifest {
+            model: std::mem::take(&mut self.manifest.model),
+            ..Manifest::default()
+        };
     }
 }

@@ -21,20 +21,33 @@ pub struct Yield {
 
 impl Default for Yield {
     fn default() -> Self {
-        Self { is_stopped: Cell::new(false), last: Cell::new(Instant::now()), channel: MessageChannel::new().ok() }
+        Self {
+            is_stopped: Cell::new(false),
+            last: Cell::new(Instant::now()),
+            channel: MessageChannel::new().ok(),
+        }
     }
 }
 
 impl Yield {
     /// Lets messages in now and then, and fails if the page said Stop.
     pub async fn take(&self) -> Result<(), Error> {
-        if let Some(channel) = self.channel.as_ref().filter(|_| self.last.get().elapsed() > INTERVAL) {
-            let arrival = Promise::new(&mut |resolve, _| channel.port1().set_onmessage(Some(&resolve)));
+        if let Some(channel) = self
+            .channel
+            .as_ref()
+            .filter(|_| self.last.get().elapsed() > INTERVAL)
+        {
+            let arrival =
+                Promise::new(&mut |resolve, _| channel.port1().set_onmessage(Some(&resolve)));
             if channel.port2().post_message(&JsValue::NULL).is_ok() {
                 let _ = JsFuture::from(arrival).await;
             }
             self.last.set(Instant::now());
         }
-        if self.is_stopped.get() { Err(Error::Stopped) } else { Ok(()) }
+        if self.is_stopped.get() {
+            Err(Error::Stopped)
+        } else {
+            Ok(())
+        }
     }
 }

@@ -28,7 +28,10 @@ impl Lane {
     }
 
     fn with_strategy(&self, request: JsValue) -> Result<CompletionRequest, JsValue> {
-        Ok(CompletionRequest { strategy: self.instance.spec.strategy.clone(), ..from_value(request)? })
+        Ok(CompletionRequest {
+            strategy: self.instance.spec.strategy.clone(),
+            ..from_value(request)?
+        })
     }
 }
 
@@ -46,12 +49,19 @@ impl Lane {
 
     pub async fn check(&self, request: JsValue, on_news: Function) -> Result<(), JsValue> {
         let request = Check(self.with_strategy(request)?);
-        self.instance.ask(request, &|news| pass_on(&on_news, &news)).await.map_err(thrown)
+        self.instance
+            .ask(request, &|news| pass_on(&on_news, &news))
+            .await
+            .map_err(thrown)
     }
 
     pub async fn generate(&self, request: JsValue, on_news: Function) -> Result<JsValue, JsValue> {
         let request = Generate(self.with_strategy(request)?);
-        let answer = self.instance.ask(request, &|news| pass_on(&on_news, &news)).await.map_err(thrown)?;
+        let answer = self
+            .instance
+            .ask(request, &|news| pass_on(&on_news, &news))
+            .await
+            .map_err(thrown)?;
         Ok(to_js(&answer))
     }
 

@@ -1,10 +1,13 @@
-//! `load` and `compare`. Each call has a client and a pool of its own, so its worker is nobody else's.
+//! `load` and `compare`. Each call has a client and a pool of its own, so its worker is nobody
+//! else's.
 
 use std::rc::Rc;
 
 use js_sys::Function;
 use photofinish_client::device::memory::Shortage;
-use photofinish_client::{Client, Instance, Interruption, LaneSpec, Lanes, Lineup, Options, Status, Work};
+use photofinish_client::{
+    Client, Instance, Interruption, LaneSpec, Lanes, Lineup, Options, Status, Work,
+};
 use photofinish_protocol::requests::{Compare, PlanComparison};
 use photofinish_protocol::{Failure, FailureCode, News, Partner, Precision, Reply, figures};
 use serde_wasm_bindgen::from_value;
@@ -25,9 +28,18 @@ pub struct Loader {
 impl Loader {
     #[wasm_bindgen(constructor)]
     pub fn new(parameters: &UrlSearchParams, on_news: Function) -> Result<Self, JsValue> {
-        let threads = parameters.get("threads").and_then(|count| count.parse().ok());
-        let options = Options { threads, ignores_shortage: true };
-        let listener = move |status| news_of(status).into_iter().for_each(|news| pass_on(&on_news, &news));
+        let threads = parameters
+            .get("threads")
+            .and_then(|count| count.parse().ok());
+        let options = Options {
+            threads,
+            ignores_shortage: true,
+        };
+        let listener = move |status| {
+            news_of(status)
+                .into_iter()
+                .for_each(|news| pass_on(&on_news, &news))
+        };
         Ok(Self {
             client: Client::new(Rc::default(), options, listener),
             spec: read_lane(parameters).map_err(refusal)?,
@@ -39,10 +51,21 @@ impl Loader {
     }
 
     /// Resolves to the command's JSON.
-    pub async fn compare(&self, reference: UrlSearchParams, plan: JsValue) -> Result<String, JsValue> {
+    pub async fn compare(
+        &self,
+        reference: UrlSearchParams,
+        plan: JsValue,
+    ) -> Result<String, JsValue> {
         let model = read_lane(&reference).map_err(refusal)?.source;
-        let partner = Some(Partner::Local { model, precision: Precision::F32 });
-        let spec = LaneSpec { partner, is_comparison: true, ..self.spec.clone() };
+        let partner = Some(Partner::Local {
+            model,
+            precision: Precision::F32,
+        });
+        let spec = LaneSpec {
+            partner,
+            is_comparison: true,
+            ..self.spec.clone()
+        };
         self.run(spec, &Comparing(from_value(plan)?)).await
     }
 
@@ -53,7 +76,16 @@ impl Loader {
 
 impl Loader {
     async fn run<W: Work>(&self, spec: LaneSpec, work: &W) -> Result<W::Output, JsValue> {
-        let outcome = self.client.run(&Lineup { lanes: vec![spec], reference: 0 }, work).await;
+        let outcome = self
+            .client
+            .run(
+                &Lineup {
+                    lanes: vec![spec],
+                    reference: 0,
+                },
+                work,
+            )
+            .await;
         self.client.release();
         outcome.map_err(thrown)
     }
@@ -107,6 +139,10 @@ fn news_of(status: Status) -> Option<News> {
 }
 
 fn fallback_notice(Failure { code, message }: &Failure) -> String {
-    let place = if *code == FailureCode::Gpu { "the CPU" } else { "one thread" };
+    let place = if *code == FailureCode::Gpu {
+        "the CPU"
+    } else {
+        "one thread"
+    };
     format!("{message} The lane runs on {place} instead.")
 }

@@ -28,6 +28,15 @@ pub fn read_lane(parameters: &UrlSearchParams) -> Result<LaneSpec, String> {
 
 #[wasm_bindgen(js_name = planRequest)]
 pub fn plan_request(parameters: &UrlSearchParams) -> Result<JsValue, JsValue> {
-    let Start { prompt, max_tokens, sampling, constraints, .. } = read_form(parameters).start().map_err(refusal)?;
-    Ok(to_js(&CompletionRequest { constraints, ..CompletionRequest::plain(prompt, max_tokens, sampling) }))
+    let Start {
+        prompt,
+        max_tokens,
+        sampling,
+        constraints,
+        ..
+    } = read_form(parameters).start().map_err(refusal)?;
+    Ok(to_js(&CompletionRequest {
+        constraints,
+        ..CompletionRequest::plain(prompt, max_tokens, sampling)
+    }))
 }

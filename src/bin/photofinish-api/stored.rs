@@ -26,18 +26,33 @@ pub async fn stored_models() -> JsValue {
         model: model.name,
         title: model.title,
     };
-    to_js(&stored::models().await.into_iter().flatten().map(listed).collect::<Vec<_>>())
+    to_js(
+        &stored::models()
+            .await
+            .into_iter()
+            .flatten()
+            .map(listed)
+            .collect::<Vec<_>>(),
+    )
 }
 
 #[wasm_bindgen(js_name = removeModel)]
 pub async fn remove_model(parameters: UrlSearchParams) -> Result<bool, JsValue> {
     let form = read_form(&parameters);
-    let is_listed = stored::models().await.into_iter().flatten().any(|model| model.name == form.model);
+    let is_listed = stored::models()
+        .await
+        .into_iter()
+        .flatten()
+        .any(|model| model.name == form.model);
     let name = if is_listed {
         form.model
     } else {
         let hub = hub_url(&form.hub).map_err(refusal)?;
-        stored_name(&form.source(form.model.trim(), Precision::Int8, &hub).map_err(refusal)?)
+        stored_name(
+            &form
+                .source(form.model.trim(), Precision::Int8, &hub)
+                .map_err(refusal)?,
+        )
     };
     Ok(stored::remove(&[name]).await)
 }

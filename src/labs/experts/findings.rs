@@ -1,34 +1,46 @@
 //! What the experts' lab has found so far, and its verdict.
 
-use crate::state::findings::experts::{Dense, Experts, Layers};
 use photofinish_protocol::Divergence;
 use photofinish_protocol::bench::Spread;
 
 use crate::figures::{self, Lead};
+use crate::state::findings::experts::{Dense, Experts, Layers};
 
 fn lead(ours: &[f64], theirs: &[f64]) -> Option<Lead> {
     let rounds = figures::mean_ratio(ours.iter().copied().zip(theirs.iter().copied()));
-    Some(Lead::of(figures::ratio(median(ours)?, median(theirs)?)?, rounds))
+    Some(Lead::of(
+        figures::ratio(median(ours)?, median(theirs)?)?,
+        rounds,
+    ))
 }
 
 pub fn median(rates: &[f64]) -> Option<f64> {
     Spread::of(rates.iter().copied()).map(|rates| rates.median)
 }
 
-/// How many of a router's choices, for a token in a layer, are of other experts on the two sides, and of how many.
+/// How many of a router's choices, for a token in a layer, are of other experts on the two sides,
+/// and of how many.
 pub fn changed(ours: &[Layers], theirs: &[Layers]) -> (usize, usize) {
     let pairs = || ours.iter().flatten().zip(theirs.iter().flatten());
-    (pairs().filter(|(ours, theirs)| ours.iter().any(|expert| !theirs.contains(expert))).count(), pairs().count())
+    (
+        pairs()
+            .filter(|(ours, theirs)| ours.iter().any(|expert| !theirs.contains(expert)))
+            .count(),
+        pairs().count(),
+    )
 }
 
-/// The mean count of a layer's experts that any of these sequences uses in one step, while all of them run.
+/// The mean count of a layer's experts that any of these sequences uses in one step, while all of
+/// them run.
 pub fn awake(sequences: &[Vec<Layers>]) -> f64 {
     let mut total = 0;
     let mut count = 0;
     for step in 0..sequences.iter().map(Vec::len).min().unwrap_or(0) {
         for layer in 0..sequences[0][step].len() {
             let used = sequences.iter().flat_map(|sequence| &sequence[step][layer]);
-            total += used.fold(0u128, |set, expert| set | 1 << expert).count_ones();
+            total += used
+                .fold(0u128, |set, expert| set | 1 << expert)
+                .count_ones();
             count += 1;
         }
     }
@@ -37,7 +49,10 @@ pub fn awake(sequences: &[Vec<Layers>]) -> f64 {
 
 impl Experts {
     pub fn active_share(&self) -> Option<(String, f64)> {
-        Some((self.name.clone(), figures::ratio(self.read_bytes as f64, self.held_bytes as f64)?))
+        Some((
+            self.name.clone(),
+            figures::ratio(self.read_bytes as f64, self.held_bytes as f64)?,
+        ))
     }
 
     /// With the most experts that were run.
@@ -46,21 +61,37 @@ impl Experts {
     }
 
     pub fn verdict(&self) -> String {
-        let Self { name, experts, trained, widths, .. } = self;
+        let Self {
+            name,
+            experts,
+            trained,
+            widths,
+            ..
+        } = self;
         if widths.is_empty() {
             return String::new();
         }
         let [read, held] = [self.read_bytes, self.held_bytes].map(figures::bytes);
         let wakes = format!(
-            "A token of {name} wakes {trained} of a layer’s {experts} experts, and reads {read} of the {held} that are held."
+            "A token of {name} wakes {trained} of a layer’s {experts} experts, and reads {read} \
+             of the {held} that are held."
         );
         let beside = |rival: &Dense| {
             let Lead { pace, interval, .. } = lead(&widths.last()?.rates, &rival.rates)?;
-            Some(format!("{pace} {}{interval}, which holds {}", rival.name, figures::bytes(rival.bytes)))
+            Some(format!(
+                "{pace} {}{interval}, which holds {}",
+                rival.name,
+                figures::bytes(rival.bytes)
+            ))
         };
         let rivals: Vec<_> = self.rivals.iter().filter_map(beside).collect();
-        let raced =
-            (!rivals.is_empty()).then(|| format!("With {}, it decoded {}.", widths.len(), rivals.join(", and ")));
+        let raced = (!rivals.is_empty()).then(|| {
+            format!(
+                "With {}, it decoded {}.",
+                widths.len(),
+                rivals.join(", and ")
+            )
+        });
         let halved = || {
             let count = widths.len() / 2;
             let most = widths.len();
@@ -68,20 +99,31 @@ impl Experts {
             let Lead { pace, interval, .. } = lead(&half.rates, &widths.last()?.rates)?;
             let kl = Divergence::of(&half.scores)?.mean_kl.value;
             Some(format!(
-                "With {count}, it decoded {pace} with {most}{interval}, at a mean KL of {} against its trained {trained}.",
+                "With {count}, it decoded {pace} with {most}{interval}, at a mean KL of {} \
+                 against its trained {trained}.",
                 figures::kl(kl)
             ))
         };
         let widest = self.batches.last().filter(|batch| batch.width > 1);
-        let batched = widest
-            .map(|batch| format!("A batch of {} woke {} of the experts.", batch.width, figures::percent(batch.awake)));
+        let batched = widest.map(|batch| {
+            format!(
+                "A batch of {} woke {} of the experts.",
+                batch.width,
+                figures::percent(batch.awake)
+            )
+        });
         let twins = self.twins.iter().map(|&(other, changes, choices)| {
             format!(
                 "Beside {other}, {} of its router’s choices were other ones.",
                 figures::percent(changes as f64 / choices as f64)
             )
         });
-        [Some(wakes), raced, halved(), batched].into_iter().flatten().chain(twins).collect::<Vec<_>>().join(" ")
+        [Some(wakes), raced, halved(), batched]
+            .into_iter()
+            .flatten()
+            .chain(twins)
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 }
 
@@ -96,8 +138,14 @@ mod tests {
     fn a_choice_is_a_set_and_a_batch_wakes_the_union() {
         let one = vec![vec![vec![0, 1], vec![2, 3]], vec![vec![4, 5], vec![6, 127]]];
         let other = vec![vec![vec![1, 0], vec![2, 9]]];
-        assert_eq!((changed(&one, &other), changed(&one, &one)), ((1, 2), (0, 4)));
-        assert_eq!([awake(std::slice::from_ref(&one)), awake(&[one, other])], [2.0, 2.5]);
+        assert_eq!(
+            (changed(&one, &other), changed(&one, &one)),
+            ((1, 2), (0, 4))
+        );
+        assert_eq!(
+            [awake(std::slice::from_ref(&one)), awake(&[one, other])],
+            [2.0, 2.5]
+        );
     }
 
     #[test]
@@ -114,13 +162,26 @@ mod tests {
         found.widths.resize_with(2, Width::default);
         assert_eq!(
             found.verdict(),
-            "A token of a wakes 2 of a layer’s 8 experts, and reads 30 MB of the 90 MB that are held."
+            "A token of a wakes 2 of a layer’s 8 experts, and reads 30 MB of the 90 MB that are \
+             held."
         );
-        found.widths[0] = Width { rates: vec![15.0], scores: vec![PositionScore { kl: 0.5, same_top: true }] };
+        found.widths[0] = Width {
+            rates: vec![15.0],
+            scores: vec![PositionScore {
+                kl: 0.5,
+                same_top: true,
+            }],
+        };
         found.widths[1].rates = vec![9.0, 10.0, 50.0];
-        found.rivals.push(Dense { name: "b".into(), bytes: 30_000_000, rates: vec![20.0] });
+        found.rivals.push(Dense {
+            name: "b".into(),
+            bytes: 30_000_000,
+            rates: vec![20.0],
+        });
         assert!(found.verdict().ends_with(
-            "With 2, it decoded 50% slower than b (in one run), which holds 30 MB. With 1, it decoded 1.5× as fast as with 2 (in one run), at a mean KL of 0.50 against its trained 2."
+            "With 2, it decoded 50% slower than b (in one run), which holds 30 MB. With 1, it \
+             decoded 1.5× as fast as with 2 (in one run), at a mean KL of 0.50 against its \
+             trained 2."
         ));
     }
 }

@@ -1,4 +1,5 @@
-//! What each job but the race itself finds, as plain values. The job's own file has the code that fills and draws them.
+//! What each job but the race itself finds, as plain values. The job's own file has the code that
+//! fills and draws them.
 
 pub mod answer;
 pub mod batching;

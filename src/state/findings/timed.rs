@@ -23,6 +23,7 @@ pub struct Timed {
     pub lanes: Vec<TimedLane>,
     /// When the lab measured them. `None` if they are a race's.
     pub measured_ms: Option<f64>,
-    /// A model that the experts' lab has run, and the share of its weights that a token read there.
+    /// A model that the experts' lab has run, and the share of its weights that a token read
+    /// there.
     pub active_share: Option<(String, f64)>,
 }

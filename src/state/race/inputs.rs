@@ -13,9 +13,22 @@ impl Race {
         let lane = |index: usize| {
             let spec = &specs[index];
             let is_new = index == 0 || specs[index - 1].source.title != spec.source.title;
-            let kind = if spec.endpoint.is_some() { REMOTE } else { self.label(index) };
-            let strategy = if spec.settings.is_empty() { String::new() } else { format!(" ({})", spec.settings) };
-            format!("{} {kind}{strategy}", if is_new { &spec.source.title } else { "" }).trim_start().to_owned()
+            let kind = if spec.endpoint.is_some() {
+                REMOTE
+            } else {
+                self.label(index)
+            };
+            let strategy = if spec.settings.is_empty() {
+                String::new()
+            } else {
+                format!(" ({})", spec.settings)
+            };
+            format!(
+                "{} {kind}{strategy}",
+                if is_new { &spec.source.title } else { "" }
+            )
+            .trim_start()
+            .to_owned()
         };
         let set = || match (&form.set_name[..], &*form.set) {
             (_, "") => "the built-in set".to_owned(),
@@ -35,23 +48,42 @@ impl Race {
         };
         let settings = match self.panel {
             _ if self.panel.makes_a_model() && form.inputs.is_empty() => String::new(),
-            _ if self.panel.makes_a_model() => format!(": {}", form.inputs.replace('=', " ").replace(';', ", ")),
-            Panel::Race | Panel::Lab(_) => {
-                format!(": Max tokens {}, temperature {}, seed {}", form.max_tokens, form.temperature, form.seed)
+            _ if self.panel.makes_a_model() => {
+                format!(": {}", form.inputs.replace('=', " ").replace(';', ", "))
             }
-            Panel::TestSet if form.samples_set => format!(": temperature {}, seed {}", form.temperature, form.seed),
+            Panel::Race | Panel::Lab(_) => {
+                format!(
+                    ": Max tokens {}, temperature {}, seed {}",
+                    form.max_tokens, form.temperature, form.seed
+                )
+            }
+            Panel::TestSet if form.samples_set => {
+                format!(": temperature {}, seed {}", form.temperature, form.seed)
+            }
             _ => String::new(),
         };
-        let held = [(&form.stop, ", stop texts"), (&form.choices, ", choices"), (&form.schema, ", a schema")];
+        let held = [
+            (&form.stop, ", stop texts"),
+            (&form.choices, ", choices"),
+            (&form.schema, ", a schema"),
+        ];
         let is_held = matches!(self.panel, Panel::Race | Panel::TestSet);
-        let held: String =
-            held.into_iter().filter(|(field, _)| is_held && !field.is_empty()).map(|(_, name)| name).collect();
+        let held: String = held
+            .into_iter()
+            .filter(|(field, _)| is_held && !field.is_empty())
+            .map(|(_, name)| name)
+            .collect();
         let held = held.replacen(", ", ", with ", 1);
         let lanes = figures::listed(&(0..specs.len()).map(lane).collect::<Vec<_>>());
-        let manner =
-            if form.is_chat && !matches!(self.panel, Panel::Text | Panel::Benchmark) { ", as a chat" } else { "" };
+        let manner = if form.is_chat && !matches!(self.panel, Panel::Text | Panel::Benchmark) {
+            ", as a chat"
+        } else {
+            ""
+        };
         let on = if subject.is_empty() { "" } else { " on " };
-        Some(format!("Run with {lanes}{on}{subject}{manner}{held}{settings}."))
+        Some(format!(
+            "Run with {lanes}{on}{subject}{manner}{held}{settings}."
+        ))
     }
 }
 

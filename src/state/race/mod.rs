@@ -1,25 +1,26 @@
-//! The state of a race, or of any other job on lanes: a plain value, changed by events. Views only draw it.
+//! The state of a race, or of any other job on lanes: a plain value, changed by events. Views only
+//! draw it.
 
 mod inputs;
 
-use super::findings::{Finding, Findings};
-use crate::form::panel::Panel;
 use std::sync::Arc;
 
+use photofinish_client::device::memory::Shortage;
+use photofinish_client::device::processor::Processor;
+use photofinish_client::{LaneSpec, Lineup};
 use photofinish_protocol::{
-    BackendKind, Completion, LaneReport, LensReport, Message, ModelSource, News, Origin, Precision, Quantized,
-    RaceReport, Reply, StopReason, Timing,
+    BackendKind, Completion, LaneReport, LensReport, Message, ModelSource, News, Origin, Precision,
+    Quantized, RaceReport, Reply, StopReason, Timing,
 };
 
+use super::findings::{Finding, Findings};
 use super::lane::{LaneState, Transfer};
 use super::lens::Lens;
 use crate::figures;
 use crate::form::Form;
 use crate::form::lanes::REMOTE;
+use crate::form::panel::Panel;
 use crate::form::start::Start;
-use photofinish_client::device::memory::Shortage;
-use photofinish_client::device::processor::Processor;
-use photofinish_client::{LaneSpec, Lineup};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Phase {
@@ -45,16 +46,22 @@ pub enum Phase {
     Failed(String),
 }
 
-pub const UNFAIR: &str =
-    "Not fairly timed: the tab was hidden meanwhile, and browsers slow such a tab. Run it again in view.";
+pub const UNFAIR: &str = "Not fairly timed: the tab was hidden meanwhile, and browsers slow such \
+                          a tab. Run it again in view.";
 
 impl Phase {
     fn is_timed(&self) -> bool {
-        matches!(self, Self::Racing | Self::Timing | Self::Benchmarking | Self::Experimenting)
+        matches!(
+            self,
+            Self::Racing | Self::Timing | Self::Benchmarking | Self::Experimenting
+        )
     }
 
     pub fn is_busy(&self) -> bool {
-        !matches!(self, Self::Idle | Self::Asking(_) | Self::Done | Self::Stopped | Self::Failed(_))
+        !matches!(
+            self,
+            Self::Idle | Self::Asking(_) | Self::Done | Self::Stopped | Self::Failed(_)
+        )
     }
 }
 
@@ -115,8 +122,16 @@ pub struct Race {
 
 impl Race {
     pub fn new(panel: Panel, lineup: Lineup) -> Self {
-        let lane = |spec: &LaneSpec| LaneState { sends_out: spec.destination().is_some(), ..LaneState::default() };
-        Self { panel, lanes: lineup.lanes.iter().map(lane).collect(), lineup, ..Self::default() }
+        let lane = |spec: &LaneSpec| LaneState {
+            sends_out: spec.destination().is_some(),
+            ..LaneState::default()
+        };
+        Self {
+            panel,
+            lanes: lineup.lanes.iter().map(lane).collect(),
+            lineup,
+            ..Self::default()
+        }
     }
 
     pub fn apply(&mut self, event: Event) {
@@ -146,20 +161,31 @@ impl Race {
             }
             Event::Chose { lane, processor } => {
                 let lane = &mut self.lanes[lane];
-                lane.threads = lane.threads.filter(|_| processor.backend == BackendKind::Cpu);
+                lane.threads = lane
+                    .threads
+                    .filter(|_| processor.backend == BackendKind::Cpu);
                 lane.processor = Some(processor);
             }
-            Event::Heard { reply: Reply::News(News::Notice(notice)), .. } => {
-                self.notices.extend((!self.notices.contains(&notice)).then_some(notice));
+            Event::Heard {
+                reply: Reply::News(News::Notice(notice)),
+                ..
+            } => {
+                self.notices
+                    .extend((!self.notices.contains(&notice)).then_some(notice));
             }
-            Event::Heard { lane, reply, now_ms } => self.lanes[lane].hear(reply, now_ms),
+            Event::Heard {
+                lane,
+                reply,
+                now_ms,
+            } => self.lanes[lane].hear(reply, now_ms),
             Event::Advanced(done, all) => self.steps = Some((done, all)),
             Event::Scored(lens) => self.lens = Some(lens),
             Event::Found(add) => add(self),
         }
     }
 
-    /// Whether it has anything that could take an earlier result's place. What a failed race wrote cannot.
+    /// Whether it has anything that could take an earlier result's place. What a failed race wrote
+    /// cannot.
     pub fn has_result(&self) -> bool {
         let has_written = self.lanes.iter().any(|lane| !lane.tokens.is_empty());
         self.is_finished
@@ -181,10 +207,18 @@ impl Race {
 
     /// What a reader of its figures should know.
     pub fn notes(&self) -> String {
-        let mut notes: Vec<_> = self.lanes.iter().filter_map(|lane| lane.processor.as_ref()?.note.clone()).collect();
+        let mut notes: Vec<_> = self
+            .lanes
+            .iter()
+            .filter_map(|lane| lane.processor.as_ref()?.note.clone())
+            .collect();
         for (lane, spec) in self.lineup.lanes.iter().enumerate() {
             let title = &spec.source.title;
-            if let Some(note) = self.lanes[lane].outline.as_ref().and_then(|outline| spec.note_on_halving(outline)) {
+            if let Some(note) = self.lanes[lane]
+                .outline
+                .as_ref()
+                .and_then(|outline| spec.note_on_halving(outline))
+            {
                 notes.push(note);
             } else if self.label(lane) != spec.precision.name() {
                 notes.push(format!(
@@ -196,7 +230,8 @@ impl Race {
         if let dropped @ 1.. = self.start.dropped {
             let dropped = figures::count(dropped, "token");
             notes.push(format!(
-                "The context has no room for all of your text and an answer, so it starts {dropped} in."
+                "The context has no room for all of your text and an answer, so it starts \
+                 {dropped} in."
             ));
         }
         notes.extend(self.notices.iter().cloned());
@@ -209,7 +244,9 @@ impl Race {
     pub fn turns_after(&self, form: &Form) -> Option<Vec<Message>> {
         let raced = self.form.as_ref().filter(|_| self.is_finished)?;
         let answer = self.lanes.get(self.lineup.reference)?.completion.as_ref()?;
-        self.start.turns_with(&answer.text).filter(|_| form.is_chat && form.lab.is_none() && form.turns == raced.turns)
+        self.start
+            .turns_with(&answer.text)
+            .filter(|_| form.is_chat && form.lab.is_none() && form.turns == raced.turns)
     }
 
     /// Whether it was stopped, or failed.
@@ -227,16 +264,28 @@ impl Race {
                 .any(|(spec, lane)| spec.source == **source && lane.outline.is_some())
         };
         let has_failed = matches!(self.phase, Phase::Failed(_));
-        self.lineup.sources().into_iter().filter(|source| has_failed && !is_good(source)).collect()
+        self.lineup
+            .sources()
+            .into_iter()
+            .filter(|source| has_failed && !is_good(source))
+            .collect()
     }
 
     pub fn precision(&self, lane: usize) -> Precision {
-        self.lanes[lane].outline.as_ref().map_or(self.lineup.lanes[lane].precision, |outline| outline.precision)
+        self.lanes[lane]
+            .outline
+            .as_ref()
+            .map_or(self.lineup.lanes[lane].precision, |outline| {
+                outline.precision
+            })
     }
 
     /// Its precision, or the mix of formats that its file has.
     pub fn label(&self, lane: usize) -> &str {
-        let mix = self.lanes[lane].outline.as_ref().and_then(|outline| outline.stored_mix.as_deref());
+        let mix = self.lanes[lane]
+            .outline
+            .as_ref()
+            .and_then(|outline| outline.stored_mix.as_deref());
         mix.unwrap_or(self.precision(lane).name())
     }
 
@@ -244,18 +293,28 @@ impl Race {
     pub fn names(&self) -> Vec<String> {
         let specs = &self.lineup.lanes;
         let backend = |lane: usize| {
-            let chosen = self.lanes[lane].processor.as_ref().map(|processor| processor.backend);
+            let chosen = self.lanes[lane]
+                .processor
+                .as_ref()
+                .map(|processor| processor.backend);
             match chosen.or(specs[lane].backend.kind()) {
                 Some(BackendKind::Gpu) => "GPU",
                 Some(BackendKind::Burn) => "plain burn",
                 _ => "CPU",
             }
         };
-        let aspects: Vec<[&str; 3]> =
-            (0..specs.len()).map(|lane| [&specs[lane].source.title, self.label(lane), backend(lane)]).collect();
-        let (remote, local): (Vec<_>, Vec<_>) = (0..specs.len()).partition(|&lane| self.lineup.is_remote(lane));
-        let mut telling: Vec<usize> =
-            (0..3).filter(|&at| local.iter().any(|&lane| aspects[lane][at] != aspects[local[0]][at])).collect();
+        let aspects: Vec<[&str; 3]> = (0..specs.len())
+            .map(|lane| [&specs[lane].source.title, self.label(lane), backend(lane)])
+            .collect();
+        let (remote, local): (Vec<_>, Vec<_>) =
+            (0..specs.len()).partition(|&lane| self.lineup.is_remote(lane));
+        let mut telling: Vec<usize> = (0..3)
+            .filter(|&at| {
+                local
+                    .iter()
+                    .any(|&lane| aspects[lane][at] != aspects[local[0]][at])
+            })
+            .collect();
         if telling.is_empty() {
             telling.push(1);
         }
@@ -263,30 +322,48 @@ impl Race {
             [only] if only == lane => REMOTE.to_owned(),
             _ if remote.contains(&lane) => own[0].to_owned(),
             _ => {
-                let aspects = telling.iter().map(|&at| own[at]).collect::<Vec<_>>().join(" ");
-                format!("{aspects} {}", specs[lane].strategy.label()).trim_end().to_owned()
+                let aspects = telling
+                    .iter()
+                    .map(|&at| own[at])
+                    .collect::<Vec<_>>()
+                    .join(" ");
+                format!("{aspects} {}", specs[lane].strategy.label())
+                    .trim_end()
+                    .to_owned()
             }
         };
         let names: Vec<String> = aspects.iter().enumerate().map(name).collect();
-        let numbered = |(lane, name): (usize, &String)| match names.iter().filter(|other| *other == name).count() {
+        let numbered = |(lane, name): (usize, &String)| match names
+            .iter()
+            .filter(|other| *other == name)
+            .count()
+        {
             1 => name.clone(),
             _ => format!("{name} #{}", lane + 1),
         };
         names.iter().enumerate().map(numbered).collect()
     }
 
-    /// The transfer to show: a download before a read from the cache, and the one that is furthest behind.
+    /// The transfer to show: a download before a read from the cache, and the one that is furthest
+    /// behind.
     pub fn transfer(&self) -> Option<&Transfer> {
         let transfers = self.lanes.iter().filter_map(|lane| lane.transfer.as_ref());
         transfers.min_by_key(|transfer| {
-            (transfer.origin == Origin::Cache, std::cmp::Reverse(transfer.total), transfer.bytes)
+            (
+                transfer.origin == Origin::Cache,
+                std::cmp::Reverse(transfer.total),
+                transfer.bytes,
+            )
         })
     }
 
-    /// Where the finish line is, in tokens. Choices, or a context that is full in every lane, bring it forward.
+    /// Where the finish line is, in tokens. Choices, or a context that is full in every lane, bring
+    /// it forward.
     pub fn distance(&self) -> usize {
         let reach = |lane: &LaneState| match &lane.completion {
-            Some(completion) if completion.stop == StopReason::Context || !completion.choices.is_empty() => {
+            Some(completion)
+                if completion.stop == StopReason::Context || !completion.choices.is_empty() =>
+            {
                 completion.ids.len()
             }
             _ => self.start.max_tokens,
@@ -295,27 +372,47 @@ impl Race {
     }
 
     pub fn has_reference_tokenizer(&self, lane: usize) -> bool {
-        self.lineup.has_reference_tokenizer(lane, |lane| self.lanes[lane].outline.as_ref())
+        self.lineup
+            .has_reference_tokenizer(lane, |lane| self.lanes[lane].outline.as_ref())
     }
 
     pub fn has_same_weights(&self, lane: usize) -> bool {
-        let instance =
-            |lane: usize| Some((self.lanes.get(lane)?.outline.as_ref()?, self.lanes[lane].processor.as_ref()?.backend));
+        let instance = |lane: usize| {
+            Some((
+                self.lanes.get(lane)?.outline.as_ref()?,
+                self.lanes[lane].processor.as_ref()?.backend,
+            ))
+        };
         self.lineup.has_same_weights(lane, instance)
     }
 
     pub fn quantized_reference(&self) -> Option<Quantized> {
-        let reference = self.lanes.get(self.lineup.reference).filter(|lane| !lane.is_remote())?;
+        let reference = self
+            .lanes
+            .get(self.lineup.reference)
+            .filter(|lane| !lane.is_remote())?;
         reference.outline.as_ref()?.as_reference()
     }
 
-    /// The index of the first token on which the lane and the reference differ. For the reference, the earliest of all.
+    /// The index of the first token on which the lane and the reference differ. For the reference,
+    /// the earliest of all.
     pub fn parting(&self, lane: usize) -> Option<usize> {
         if lane == self.lineup.reference {
-            return self.lineup.rivals().filter_map(|rival| self.parting(rival)).min();
+            return self
+                .lineup
+                .rivals()
+                .filter_map(|rival| self.parting(rival))
+                .min();
         }
-        let mut pairs = self.lanes.get(lane)?.tokens.iter().zip(&self.lanes[self.lineup.reference].tokens);
-        pairs.position(|(ours, theirs)| ours.id != theirs.id).filter(|_| self.has_reference_tokenizer(lane))
+        let mut pairs = self
+            .lanes
+            .get(lane)?
+            .tokens
+            .iter()
+            .zip(&self.lanes[self.lineup.reference].tokens);
+        pairs
+            .position(|(ours, theirs)| ours.id != theirs.id)
+            .filter(|_| self.has_reference_tokenizer(lane))
     }
 
     /// The lane that crossed the line first, and how many tokens each had at that moment.
@@ -330,26 +427,48 @@ impl Race {
                 .map(|last| last.at_ms)
         };
         let finishes = self.lanes.iter().map(finish).collect::<Option<Vec<_>>>()?;
-        let (winner, at_ms) = finishes.into_iter().enumerate().min_by(|one, other| one.1.total_cmp(&other.1))?;
+        let (winner, at_ms) = finishes
+            .into_iter()
+            .enumerate()
+            .min_by(|one, other| one.1.total_cmp(&other.1))?;
         Some((
             winner,
-            self.lanes.iter().map(|lane| lane.tokens.partition_point(|token| token.at_ms <= at_ms)).collect(),
+            self.lanes
+                .iter()
+                .map(|lane| lane.tokens.partition_point(|token| token.at_ms <= at_ms))
+                .collect(),
         ))
     }
 
     /// An f32 lane of the same model, which can show where this lane's error comes from.
     pub fn dissector(&self, lane: usize) -> Option<usize> {
         let specs = &self.lineup.lanes;
-        let source = &specs.get(lane).filter(|spec| spec.precision != Precision::F32)?.source;
-        let found = specs.iter().position(|other| (&other.source.id, other.precision) == (&source.id, Precision::F32));
+        let source = &specs
+            .get(lane)
+            .filter(|spec| spec.precision != Precision::F32)?
+            .source;
+        let found = specs
+            .iter()
+            .position(|other| (&other.source.id, other.precision) == (&source.id, Precision::F32));
         found.filter(|_| self.has_reference_tokenizer(lane) && self.lineup.has_lens(lane))
     }
 
     pub fn report(&self) -> Option<RaceReport> {
         let lens = self.lens.as_ref().filter(|_| self.is_finished)?;
         let lane_report = |(index, lane): (usize, &LaneState)| {
-            let Completion { ids, text, stop, work, choices, reasoning, .. } = lane.completion.clone()?;
-            let Timing { ttft_ms, decode_tokens_per_s } = lane.solo()?;
+            let Completion {
+                ids,
+                text,
+                stop,
+                work,
+                choices,
+                reasoning,
+                ..
+            } = lane.completion.clone()?;
+            let Timing {
+                ttft_ms,
+                decode_tokens_per_s,
+            } = lane.solo()?;
             let reading = &lens.predictions[index];
             let lens = (index != self.lineup.reference).then(|| LensReport {
                 tokens: reading.tokens,
@@ -360,14 +479,19 @@ impl Race {
             });
             let model = self.lineup.lanes[index].source.id.clone();
             let tokens = ids.len();
-            let (precision, ids) =
-                if lane.is_remote() { (None, Vec::new()) } else { (Some(self.precision(index)), ids) };
+            let (precision, ids) = if lane.is_remote() {
+                (None, Vec::new())
+            } else {
+                (Some(self.precision(index)), ids)
+            };
             let backend = lane.processor.as_ref()?.backend;
             let threads = lane.threads;
             Some(LaneReport {
                 model,
                 precision,
-                strategy: work.as_ref().map(|_| self.lineup.lanes[index].settings.clone()),
+                strategy: work
+                    .as_ref()
+                    .map(|_| self.lineup.lanes[index].settings.clone()),
                 backend,
                 weight_bytes: lane.weight_bytes,
                 active_bytes: lane.active_bytes,
@@ -384,7 +508,12 @@ impl Race {
                 lens,
             })
         };
-        let lanes: Vec<_> = self.lanes.iter().enumerate().map(lane_report).collect::<Option<_>>()?;
+        let lanes: Vec<_> = self
+            .lanes
+            .iter()
+            .enumerate()
+            .map(lane_report)
+            .collect::<Option<_>>()?;
         let lens = lanes.iter().find_map(|lane| lane.lens)?;
         Some(RaceReport {
             version: RaceReport::VERSION,

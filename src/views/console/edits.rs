@@ -28,7 +28,8 @@ impl Undo {
         (self.restore)(form, self.before);
     }
 
-    /// Whether it would take away anything that came later. What a lab suggests is not the visitor's.
+    /// Whether it would take away anything that came later. What a lab suggests is not the
+    /// visitor's.
     pub fn is_outdated(&self, form: &Form) -> bool {
         let [mut now, mut after] = [form.clone(), self.after.clone()];
         now.suggest(Default::default());
@@ -40,15 +41,28 @@ impl Undo {
 }
 
 impl Console {
-    /// Changes the form. If there is a `loss` to tell of, and the change does touch what `restore` restores, it can be undone.
-    pub fn replace(self, loss: Option<&'static str>, restore: Restore, change: impl FnOnce(&mut Form)) {
-        let Some(what) = loss else { return self.form.update(change) };
+    /// Changes the form. If there is a `loss` to tell of, and the change does touch what `restore`
+    /// restores, it can be undone.
+    pub fn replace(
+        self,
+        loss: Option<&'static str>,
+        restore: Restore,
+        change: impl FnOnce(&mut Form),
+    ) {
+        let Some(what) = loss else {
+            return self.form.update(change);
+        };
         let before = self.form.get_untracked();
         self.form.update(change);
         let mut undone = self.form.get_untracked();
         restore(&mut undone, before.clone());
         if undone != *self.form.read_untracked() {
-            self.undo.set(Some(Undo { what, before, after: self.form.get_untracked(), restore }));
+            self.undo.set(Some(Undo {
+                what,
+                before,
+                after: self.form.get_untracked(),
+                restore,
+            }));
         }
     }
 
@@ -65,8 +79,15 @@ impl Console {
     /// Goes on with another form. A widget starts over, and the page keeps its results.
     pub fn refill(self, form: Form) {
         if self.setting == Setting::Page {
-            let restore: Restore = |form, before| *form = Form { given: form.given.clone(), ..before };
-            return self.replace(Some("The form was filled in anew."), restore, |own| own.adopt(form));
+            let restore: Restore = |form, before| {
+                *form = Form {
+                    given: form.given.clone(),
+                    ..before
+                }
+            };
+            return self.replace(Some("The form was filled in anew."), restore, |own| {
+                own.adopt(form)
+            });
         }
         let preview = std::mem::take(&mut self.outcomes.write().preview);
         self.outcomes.set(Outcomes::default());
@@ -84,7 +105,8 @@ impl Console {
         }
     }
 
-    /// Before the prompt changes: the message that the last race answered becomes a turn, with the reference's answer.
+    /// Before the prompt changes: the message that the last race answered becomes a turn, with the
+    /// reference's answer.
     pub fn go_on_with_chat(self) {
         let is_answered = self
             .outcomes
@@ -99,7 +121,11 @@ impl Console {
     }
 
     pub(super) fn add_last_exchange(self) {
-        let turns = self.outcomes.read_untracked().race().turns_after(&self.form.read_untracked());
+        let turns = self
+            .outcomes
+            .read_untracked()
+            .race()
+            .turns_after(&self.form.read_untracked());
         if let Some(turns) = turns {
             self.form.write().turns = turns;
         }
@@ -112,7 +138,10 @@ impl Console {
 
     pub fn open_source(self, source: Result<ModelSource, String>) {
         match source {
-            Ok(source) => self.form.write().open(source, &self.outcomes.read_untracked().job.broken_sources()),
+            Ok(source) => self
+                .form
+                .write()
+                .open(source, &self.outcomes.read_untracked().job.broken_sources()),
             Err(message) => self.fail(self.home.get_value(), message),
         }
         self.leave_earlier_models();
@@ -123,11 +152,15 @@ impl Console {
         spawn_local(async move {
             let text = device_files::text(&file).await;
             // A widget may have been removed since.
-            let Some(home) = self.home.try_get_value() else { return };
+            let Some(home) = self.home.try_get_value() else {
+                return;
+            };
             match text {
                 Ok(text) if claim(&text) => {}
                 Ok(text) => {
-                    let is_typed = self.form.with_untracked(|form| form.set_name.is_empty() && !form.set.is_empty());
+                    let is_typed = self
+                        .form
+                        .with_untracked(|form| form.set_name.is_empty() && !form.set.is_empty());
                     self.replace(
                         is_typed.then_some("The file took the place of your test set."),
                         |form, before| {
@@ -140,7 +173,14 @@ impl Console {
                         },
                     );
                 }
-                Err(message) => self.fail(if home == Panel::Race { Panel::TestSet } else { home }, message),
+                Err(message) => self.fail(
+                    if home == Panel::Race {
+                        Panel::TestSet
+                    } else {
+                        home
+                    },
+                    message,
+                ),
             }
         });
     }

@@ -1,6 +1,5 @@
 //! Starting and stopping jobs, and asking the visitor's consent to them.
 
-use crate::browser::history::KEPT_RACES;
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -8,12 +7,16 @@ use std::time::Duration;
 
 use leptos::prelude::*;
 use leptos::task::{spawn_local, tick};
+use photofinish_client::Lineup;
+use photofinish_client::scope::to_js;
+use photofinish_client::storage::inventory;
 use photofinish_protocol::RaceReport;
 use wasm_bindgen::JsValue;
 use wasm_split_helpers::SplitLoaderError;
 use web_sys::{CustomEvent, CustomEventInit, ScrollIntoViewOptions, ScrollLogicalPosition};
 
 use super::{Console, Setting, lineup_of};
+use crate::browser::history::KEPT_RACES;
 use crate::form::panel::Panel;
 use crate::form::{Form, WAY_OUT, WAY_OUT_OF_A_LINK};
 use crate::runner::{Job, Runner};
@@ -21,9 +24,6 @@ use crate::state::outcomes::Outcomes;
 use crate::state::race::{Event, Phase, Question, Race};
 use crate::views::later::NOT_LOADED;
 use crate::views::test_set;
-use photofinish_client::Lineup;
-use photofinish_client::scope::to_js;
-use photofinish_client::storage::inventory;
 
 /// Tokens can come much faster than this, but drawing takes processor time from the lanes.
 const FRAME: Duration = Duration::from_millis(40);
@@ -52,7 +52,10 @@ pub fn runner_for(outcomes: RwSignal<Outcomes>, examined: RwSignal<Panel>) -> Ru
         if matches!(event, Event::Scored(_) | Event::Entered(Phase::Racing)) {
             examined.set(outcomes.with_untracked(|outcomes| outcomes.job.panel));
         }
-        if !matches!(event, Event::Heard { .. } | Event::Advanced(..) | Event::Found(_)) {
+        if !matches!(
+            event,
+            Event::Heard { .. } | Event::Advanced(..) | Event::Found(_)
+        ) {
             return outcomes.update(|outcomes| {
                 outcomes.job.apply(event);
                 note_if_hidden(outcomes);
@@ -68,7 +71,14 @@ pub fn runner_for(outcomes: RwSignal<Outcomes>, examined: RwSignal<Panel>) -> Ru
                 is_frame_due.try_set_value(false);
                 outcomes.try_update(|_| ());
             };
-            set_timeout(draw, if phase == Phase::Experimenting { LAB_FRAME } else { FRAME });
+            set_timeout(
+                draw,
+                if phase == Phase::Experimenting {
+                    LAB_FRAME
+                } else {
+                    FRAME
+                },
+            );
         }
     })
 }
@@ -97,23 +107,37 @@ impl Console {
         request_animation_frame(move || {
             let options = ScrollIntoViewOptions::new();
             options.set_block(ScrollLogicalPosition::Nearest);
-            if let Some(board) = self.track.try_get_untracked().flatten().and_then(|track| track.parent_element()) {
+            if let Some(board) = self
+                .track
+                .try_get_untracked()
+                .flatten()
+                .and_then(|track| track.parent_element())
+            {
                 board.scroll_into_view_with_scroll_into_view_options(&options);
             }
         });
     }
 
-    /// Runs a job on the lanes of `form`, which its result keeps, or shows in its panel why there is none.
+    /// Runs a job on the lanes of `form`, which its result keeps, or shows in its panel why there
+    /// is none.
     pub fn run(self, panel: Panel, form: Form, job: Result<Rc<dyn Job>, String>) {
         match job.and_then(|job| Ok((lineup_of(&form)?, job))) {
             Ok((lineup, _)) if panel != Panel::Race && lineup.has_remote_lane() => {
-                self.fail(panel, "A remote lane only races. To do this, remove it from the lanes.".into());
+                self.fail(
+                    panel,
+                    "A remote lane only races. To do this, remove it from the lanes.".into(),
+                );
             }
             Ok((lineup, job))
-                if job.first_start().is_none() && lineup.lanes.iter().any(|lane| lane.strategy.unmasks()) =>
+                if job.first_start().is_none()
+                    && lineup.lanes.iter().any(|lane| lane.strategy.unmasks()) =>
             {
-                let cause = "A masked model predicts no next token, so it cannot be scored by the lens or timed token by token.";
-                self.fail(panel, format!("{cause} To do this, remove the lane with passes."));
+                let cause = "A masked model predicts no next token, so it cannot be scored by the \
+                             lens or timed token by token.";
+                self.fail(
+                    panel,
+                    format!("{cause} To do this, remove the lane with passes."),
+                );
             }
             Ok((lineup, job)) => self.launch(form, lineup, job),
             Err(message) => self.fail(panel, message),
@@ -121,13 +145,24 @@ impl Console {
     }
 
     /// Like `run`, with the present form, for a job whose code may have to load first.
-    pub fn run_later<F: Future<Output = LaterJob> + 'static>(self, panel: Panel, make: impl FnOnce(Form) -> F) {
+    pub fn run_later<F: Future<Output = LaterJob> + 'static>(
+        self,
+        panel: Panel,
+        make: impl FnOnce(Form) -> F,
+    ) {
         let form = self.form.get_untracked();
         let job = make(form.clone());
-        spawn_local(async move { self.run(panel, form, job.await.unwrap_or_else(|_| Err(NOT_LOADED.into()))) });
+        spawn_local(async move {
+            self.run(
+                panel,
+                form,
+                job.await.unwrap_or_else(|_| Err(NOT_LOADED.into())),
+            )
+        });
     }
 
-    /// Stops the running job, and calls `then` once it has ended. A later call takes an earlier one's place.
+    /// Stops the running job, and calls `then` once it has ended. A later call takes an earlier
+    /// one's place.
     pub fn interrupt(self, then: impl FnOnce() + 'static) {
         if self.is_running.get_value() {
             self.sequel.set_value(Some(Box::new(then)));
@@ -143,16 +178,28 @@ impl Console {
 
     /// Asks the visitor, if a lab is making a model.
     pub fn may_lose_work(self) -> bool {
-        const QUESTION: &str = "This stops the model that is being made, and its unfinished work is lost. Stop it?";
+        const QUESTION: &str =
+            "This stops the model that is being made, and its unfinished work is lost. Stop it?";
         !self.is_making() || window().confirm_with_message(QUESTION).unwrap_or(true)
     }
 
     /// Ends the running job, and frees its lanes, if the form has gone on to other models.
     pub fn leave_earlier_models(self) {
-        let Ok(lineup) = self.lineup.get_untracked() else { return };
-        let is_left =
-            |outcomes: &Outcomes| outcomes.job.lineup.sources().iter().any(|source| !lineup.sources().contains(source));
-        if self.is_running.get_value() && self.outcomes.with_untracked(is_left) && self.may_lose_work() {
+        let Ok(lineup) = self.lineup.get_untracked() else {
+            return;
+        };
+        let is_left = |outcomes: &Outcomes| {
+            outcomes
+                .job
+                .lineup
+                .sources()
+                .iter()
+                .any(|source| !lineup.sources().contains(source))
+        };
+        if self.is_running.get_value()
+            && self.outcomes.with_untracked(is_left)
+            && self.may_lose_work()
+        {
             self.interrupt(move || {
                 self.runner.get_value().client.release();
                 self.follow_form();
@@ -163,17 +210,29 @@ impl Console {
     /// Names what is wrong with a race's form, before anyone presses Race.
     pub fn check(self) {
         let form = self.form.get_untracked();
-        if let (None, Err(message)) = (&form.lab, form.start_from("".into()).and(lineup_of(&form))) {
-            self.fail(if self.is_report(&form) { Panel::TestSet } else { Panel::Race }, message);
+        if let (None, Err(message)) = (&form.lab, form.start_from("".into()).and(lineup_of(&form)))
+        {
+            self.fail(
+                if self.is_report(&form) {
+                    Panel::TestSet
+                } else {
+                    Panel::Race
+                },
+                message,
+            );
         }
     }
 
     pub fn fail(self, panel: Panel, mut message: String) {
-        let cause = [WAY_OUT, WAY_OUT_OF_A_LINK].iter().find_map(|way_out| message.strip_suffix(way_out));
+        let cause = [WAY_OUT, WAY_OUT_OF_A_LINK]
+            .iter()
+            .find_map(|way_out| message.strip_suffix(way_out));
         let way_out = match self.setting {
             _ if !matches!(panel, Panel::Race | Panel::TestSet) => None,
             Setting::Page => None,
-            Setting::Frame => Some("The author of this page can correct it in the frame’s address."),
+            Setting::Frame => {
+                Some("The author of this page can correct it in the frame’s address.")
+            }
             Setting::Tag => Some("The author of this page can correct it in the tag."),
         };
         if let Some((cause, way_out)) = cause.zip(way_out) {
@@ -181,13 +240,20 @@ impl Console {
         }
         if !self.is_running.get_value() {
             let form = Some(Arc::new(self.form.get_untracked()));
-            self.outcomes.write().begin(Race { panel, form, phase: Phase::Failed(message), ..Race::default() });
+            self.outcomes.write().begin(Race {
+                panel,
+                form,
+                phase: Phase::Failed(message),
+                ..Race::default()
+            });
         }
     }
 
     pub fn allow(self, question: Question) {
         match question {
-            Question::Memory(shortage) => self.runner.get_value().client.allow_bytes(shortage.needed),
+            Question::Memory(shortage) => {
+                self.runner.get_value().client.allow_bytes(shortage.needed)
+            }
             other => self.allowed.write_value().push(other),
         }
         if let Some((mut form, job)) = self.waiting.get_value() {
@@ -216,10 +282,17 @@ impl Console {
         self.runner.get_value().client.arm();
         self.waiting.set_value(Some((form.clone(), job.clone())));
         let asked = form.prompt.clone();
-        self.outcomes.write().begin(Race { form: Some(Arc::new(form)), ..Race::new(job.panel(), lineup.clone()) });
+        self.outcomes.write().begin(Race {
+            form: Some(Arc::new(form)),
+            ..Race::new(job.panel(), lineup.clone())
+        });
         spawn_local(async move {
             match self.open_question(&lineup, &*job).await {
-                Some(question) => self.outcomes.write().job.apply(Event::Entered(Phase::Asking(question))),
+                Some(question) => self
+                    .outcomes
+                    .write()
+                    .job
+                    .apply(Event::Entered(Phase::Asking(question))),
                 None => self.runner.get_value().run(&lineup, &*job).await,
             }
             // A listener finds the page showing the result, and ready for another race.
@@ -229,17 +302,26 @@ impl Console {
                 return sequel();
             }
             let has_next_message = self.form.read_untracked().prompt != asked;
-            if job.panel() == Panel::Race && has_next_message && self.phase.get_untracked() == Phase::Done {
+            if job.panel() == Panel::Race
+                && has_next_message
+                && self.phase.get_untracked() == Phase::Done
+            {
                 self.add_last_exchange();
             }
-            let report = self.outcomes.with_untracked(|outcomes| outcomes.job.report());
-            report.filter(|_| job.panel() == Panel::Race).and_then(|report| self.announce(&report));
+            let report = self
+                .outcomes
+                .with_untracked(|outcomes| outcomes.job.report());
+            report
+                .filter(|_| job.panel() == Panel::Race)
+                .and_then(|report| self.announce(&report));
         });
     }
 
     async fn open_question(self, lineup: &Lineup, job: &dyn Job) -> Option<Question> {
         let is_open = |question: &Question| !self.allowed.read_value().contains(question);
-        let is_chat = job.first_start().is_some_and(|start| start.prompt.is_chat());
+        let is_chat = job
+            .first_start()
+            .is_some_and(|start| start.prompt.is_chat());
         for source in lineup.sources() {
             let question = Question::Origin(inventory::origin(source));
             if self.setting != Setting::Tag
@@ -250,8 +332,14 @@ impl Console {
                 return Some(question);
             }
         }
-        let origins = lineup.lanes.iter().filter_map(|lane| lane.destination()?.origin());
-        origins.map(|origin| Question::Remote(origin.to_owned())).find(is_open).filter(|_| job.first_start().is_some())
+        let origins = lineup
+            .lanes
+            .iter()
+            .filter_map(|lane| lane.destination()?.origin());
+        origins
+            .map(|origin| Question::Remote(origin.to_owned()))
+            .find(is_open)
+            .filter(|_| job.first_start().is_some())
     }
 
     fn announce(self, report: &RaceReport) -> Option<bool> {

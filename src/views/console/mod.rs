@@ -9,6 +9,7 @@ use std::sync::Arc;
 pub use edits::Undo;
 pub use jobs::{LaterJob, fair_reports};
 use leptos::prelude::*;
+use photofinish_client::Lineup;
 use web_sys::HtmlElement;
 
 use crate::form::Form;
@@ -18,7 +19,6 @@ use crate::state::lane::LaneState;
 use crate::state::lens::Lens;
 use crate::state::outcomes::Outcomes;
 use crate::state::race::{Phase, Question, Race};
-use photofinish_client::Lineup;
 
 /// What a console is a part of.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -78,18 +78,29 @@ fn lineup_of(form: &Form) -> Result<Lineup, String> {
 }
 
 fn examined_in(outcomes: &Outcomes, panel: Panel) -> &Race {
-    outcomes.shown(panel).filter(|race| race.lens.is_some()).unwrap_or(outcomes.race())
+    outcomes
+        .shown(panel)
+        .filter(|race| race.lens.is_some())
+        .unwrap_or(outcomes.race())
 }
 
 /// It is boxed so that the memo's code exists once for each type, and not for each use.
-fn memo<T: PartialEq + Send + Sync + 'static>(outcomes: RwSignal<Outcomes>, derive: Derive<T>) -> Memo<T> {
+fn memo<T: PartialEq + Send + Sync + 'static>(
+    outcomes: RwSignal<Outcomes>,
+    derive: Derive<T>,
+) -> Memo<T> {
     Memo::new(move |_| derive(&outcomes.read()))
 }
 
 impl Console {
     pub fn new(form: Form, setting: Setting, root: HtmlElement) -> Self {
         let mut outcomes = Outcomes::default();
-        outcomes.preview = Race::new(Panel::Race, Form::from_link(|_| None, Vec::new()).lineup("").unwrap_or_default());
+        outcomes.preview = Race::new(
+            Panel::Race,
+            Form::from_link(|_| None, Vec::new())
+                .lineup("")
+                .unwrap_or_default(),
+        );
         let form = RwSignal::new(form);
         let outcomes = RwSignal::new(outcomes);
         let examined = RwSignal::new(Panel::Race);
@@ -97,7 +108,11 @@ impl Console {
         let focus = move |outcomes: &Outcomes| {
             let lineup = &examined_in(outcomes, examined.get()).lineup;
             let chosen = chosen_focus.get();
-            lineup.rivals().find(|&lane| lane == chosen).or(lineup.rivals().next()).unwrap_or(0)
+            lineup
+                .rivals()
+                .find(|&lane| lane == chosen)
+                .or(lineup.rivals().next())
+                .unwrap_or(0)
         };
         let console = Self {
             setting,
@@ -107,7 +122,10 @@ impl Console {
             phase: memo(outcomes, Box::new(|outcomes| outcomes.job.phase.clone())),
             names: memo(outcomes, Box::new(|outcomes| outcomes.race().names())),
             examined,
-            lens: memo(outcomes, Box::new(move |outcomes| examined_in(outcomes, examined.get()).lens.clone())),
+            lens: memo(
+                outcomes,
+                Box::new(move |outcomes| examined_in(outcomes, examined.get()).lens.clone()),
+            ),
             focus: memo(outcomes, Box::new(focus)),
             chosen_focus,
             seeks_parting: RwSignal::default(),
@@ -123,14 +141,19 @@ impl Console {
             allowed: StoredValue::default(),
             is_running: StoredValue::default(),
         };
-        let listener =
-            window_event_listener_untyped("visibilitychange", move |_| outcomes.update(jobs::note_if_hidden));
+        let listener = window_event_listener_untyped("visibilitychange", move |_| {
+            outcomes.update(jobs::note_if_hidden)
+        });
         let guard = window_event_listener_untyped("beforeunload", move |leaving| {
             if console.is_making() {
                 leaving.prevent_default();
             }
         });
-        on_cleanup(move || [listener, guard].into_iter().for_each(|listener| listener.remove()));
+        on_cleanup(move || {
+            [listener, guard]
+                .into_iter()
+                .for_each(|listener| listener.remove())
+        });
         Effect::new(move || {
             form.track();
             console.follow_form();
@@ -138,11 +161,17 @@ impl Console {
         console
     }
 
-    /// Results stay whatever is typed. An error goes with its cause, and a board without a race shows the form's lanes.
+    /// Results stay whatever is typed. An error goes with its cause, and a board without a race
+    /// shows the form's lanes.
     fn follow_form(self) {
         let form = self.form.read_untracked();
         let lineup = self.lineup.get_untracked();
-        if self.undo.read_untracked().as_ref().is_some_and(|undo| undo.is_outdated(&form)) {
+        if self
+            .undo
+            .read_untracked()
+            .as_ref()
+            .is_some_and(|undo| undo.is_outdated(&form))
+        {
             self.undo.set(None);
         }
         self.outcomes.update(|outcomes| {
@@ -151,7 +180,8 @@ impl Console {
             }
             if let (Ok(lineup), None) = (lineup, &form.lab) {
                 outcomes.preview = Race::new(Panel::Race, lineup);
-                outcomes.preview.start.max_tokens = form.start().map_or(1, |start| start.max_tokens);
+                outcomes.preview.start.max_tokens =
+                    form.start().map_or(1, |start| start.max_tokens);
             }
         });
     }
@@ -191,7 +221,10 @@ impl Console {
 
     /// Reads that job as it is now.
     pub fn with_examined<T>(self, read: impl FnOnce(&Race) -> T) -> T {
-        read(examined_in(&self.outcomes.read_untracked(), self.examined.get_untracked()))
+        read(examined_in(
+            &self.outcomes.read_untracked(),
+            self.examined.get_untracked(),
+        ))
     }
 
     pub fn name(self, lane: usize) -> String {
@@ -202,12 +235,23 @@ impl Console {
         self.phase.read().is_busy()
     }
 
-    /// Opens the race's lens where this lane parts from the reference, or where the first lane does.
+    /// Opens the race's lens where this lane parts from the reference, or where the first lane
+    /// does.
     pub fn seek_parting(self, lane: usize) {
         let outcomes = self.outcomes.read_untracked();
         let race = outcomes.race();
-        let first = || race.lineup.rivals().find(|&rival| race.parting(rival) == race.parting(lane));
-        self.chosen_focus.set(race.lineup.rivals().find(|&rival| rival == lane).or_else(first).unwrap_or(0));
+        let first = || {
+            race.lineup
+                .rivals()
+                .find(|&rival| race.parting(rival) == race.parting(lane))
+        };
+        self.chosen_focus.set(
+            race.lineup
+                .rivals()
+                .find(|&rival| rival == lane)
+                .or_else(first)
+                .unwrap_or(0),
+        );
         self.examined.set(Panel::Race);
         self.seeks_parting.set(true);
     }

@@ -1,4 +1,5 @@
-//! What the sharing panel knows, and what its buttons do. It lasts as long as the page, also while a lab is on show.
+//! What the sharing panel knows, and what its buttons do. It lasts as long as the page, also while
+//! a lab is on show.
 
 use leptos::prelude::*;
 use leptos::task::spawn_local;
@@ -18,7 +19,8 @@ use crate::views::navigation;
 const MAX_LINK_LENGTH: usize = 1 << 20;
 /// Of a prompt that names a race, in characters.
 const PROMPT_EXCERPT: usize = 60;
-const NOT_KEPT: &str = "This browser would not keep the race in the history. “Save race” keeps it as a file.";
+const NOT_KEPT: &str =
+    "This browser would not keep the race in the history. “Save race” keeps it as a file.";
 
 /// What came of the last thing that was asked.
 #[derive(Clone)]
@@ -55,16 +57,21 @@ impl Sharing {
             current: StoredValue::new_local(None),
         };
         // The listeners last as long as the page.
-        let _ = window_event_listener_untyped("storage", move |_| sharing.history.set(history::all()));
+        let _ =
+            window_event_listener_untyped("storage", move |_| sharing.history.set(history::all()));
         let _ = window_event_listener_untyped("result", move |_| sharing.keep_result());
         sharing
     }
 
     fn keep_result(self) {
-        let Some(record) = Record::of(self.console.outcomes.read_untracked().race(), absolute) else { return };
+        let Some(record) = Record::of(self.console.outcomes.read_untracked().race(), absolute)
+        else {
+            return;
+        };
         let race = SavedRace::new(&record);
         let is_kept = self.remember(&race);
-        self.outcome.set((!is_kept).then(|| Outcome::Said(NOT_KEPT.into())));
+        self.outcome
+            .set((!is_kept).then(|| Outcome::Said(NOT_KEPT.into())));
         self.current.set_value(Some(race));
     }
 
@@ -77,11 +84,16 @@ impl Sharing {
     pub fn forget(self, kept: &KeptRace) {
         kept.forget();
         self.history.set(history::all());
-        self.outcome.set(Some(Outcome::Forgotten(kept.race.clone())));
+        self.outcome
+            .set(Some(Outcome::Forgotten(kept.race.clone())));
     }
 
     pub fn restore(self, race: &SavedRace) {
-        let said = if self.remember(race) { "It is back." } else { NOT_KEPT };
+        let said = if self.remember(race) {
+            "It is back."
+        } else {
+            NOT_KEPT
+        };
         self.outcome.set(Some(Outcome::Said(said.into())));
     }
 
@@ -92,8 +104,10 @@ impl Sharing {
         if link.len() <= MAX_LINK_LENGTH {
             return self.copy(link, "");
         }
-        let without_set: Parameters =
-            whole.into_iter().filter(|(name, _)| !["set", "set-name"].contains(name)).collect();
+        let without_set: Parameters = whole
+            .into_iter()
+            .filter(|(name, _)| !["set", "set-name"].contains(name))
+            .collect();
         self.copy(
             address::link_here(&without_set),
             " The test set is too long for a link, so send its file beside that.",
@@ -102,7 +116,12 @@ impl Sharing {
 
     /// A widget is on another page, and has no test set.
     pub fn copy_embed_code(self) {
-        let parameters = self.console.form.read_untracked().portable(absolute).to_link();
+        let parameters = self
+            .console
+            .form
+            .read_untracked()
+            .portable(absolute)
+            .to_link();
         self.copy(address::embed_code(&parameters), "");
     }
 
@@ -112,8 +131,11 @@ impl Sharing {
         }
         spawn_local(async move {
             let is_copied = clipboard::copy(&text).await;
-            let outcome =
-                if is_copied { Outcome::Said(format!("Copied.{remark}")) } else { Outcome::NotCopied { remark, text } };
+            let outcome = if is_copied {
+                Outcome::Said(format!("Copied.{remark}"))
+            } else {
+                Outcome::NotCopied { remark, text }
+            };
             self.outcome.set(Some(outcome));
         });
     }
@@ -122,7 +144,9 @@ impl Sharing {
     fn check_shareable(self) -> Result<(), String> {
         if self.console.lineup.get_untracked()?.has_own_files() {
             return Err(
-                "A model made of your own files has no address. Choose one on a hub, or use “Save race”.".into()
+                "A model made of your own files has no address. Choose one on a hub, or use “Save \
+                 race”."
+                    .into(),
             );
         }
         Ok(())
@@ -130,13 +154,19 @@ impl Sharing {
 
     pub fn save(self, kind: SaveAs) {
         spawn_local(async move {
-            let outcome = self.save_current(kind).await.map_or_else(Outcome::Failed, Outcome::Said);
+            let outcome = self
+                .save_current(kind)
+                .await
+                .map_or_else(Outcome::Failed, Outcome::Said);
             self.outcome.set(Some(outcome));
         });
     }
 
     async fn save_current(self, kind: SaveAs) -> Result<String, String> {
-        let race = self.current.get_value().ok_or("There is no race to save yet. Press Race first.")?;
+        let race = self
+            .current
+            .get_value()
+            .ok_or("There is no race to save yet. Press Race first.")?;
         let name = match kind {
             SaveAs::Json => "photofinish-race.json",
             SaveAs::Image => "photofinish-race.png",
@@ -147,7 +177,10 @@ impl Sharing {
         };
         saved.ok_or("This browser would not save the file.")?;
         let prompt: String = race.prompt().chars().take(PROMPT_EXCERPT).collect();
-        let mut said = format!("Saved as {name}. It is the race of {}, on “{prompt}”.", race.when());
+        let mut said = format!(
+            "Saved as {name}. It is the race of {}, on “{prompt}”.",
+            race.when()
+        );
         if self.console.outcomes.read_untracked().has_unfinished_race() {
             said += " Your latest race did not finish, so it cannot be saved.";
         }
@@ -167,7 +200,8 @@ impl Sharing {
         });
     }
 
-    /// Replays it, and takes on its form. That is not checked, since its model may not be one that is to be had here.
+    /// Replays it, and takes on its form. That is not checked, since its model may not be one that
+    /// is to be had here.
     pub fn open(self, race: SavedRace) {
         let console = self.console;
         if let Some(form) = race.parameters().as_ref().map(read_form) {

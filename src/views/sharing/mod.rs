@@ -20,25 +20,47 @@ pub fn SharingPanel(sharing: Sharing) -> impl IntoView {
         // The same file can then be chosen again.
         input.set_value("");
     };
-    let lines =
-        move || sharing.history.get().into_iter().map(|kept| history_line(sharing, kept, summary)).collect_view();
+    let lines = move || {
+        sharing
+            .history
+            .get()
+            .into_iter()
+            .map(|kept| history_line(sharing, kept, summary))
+            .collect_view()
+    };
     view! {
-        <h2 id="sharing" class="caption">"Share and keep"</h2>
+        <h2 id="sharing" class="caption">
+            "Share and keep"
+        </h2>
         <div class="chips">
-            <button type="button" on:click=move |_| sharing.copy_link()>"Copy link"</button>
-            <button type="button" on:click=move |_| sharing.copy_embed_code()>"Copy embed code"</button>
-            <button type="button" on:click=move |_| sharing.save(SaveAs::Json)>"Save race"</button>
-            <button type="button" on:click=move |_| sharing.save(SaveAs::Image)>"Save as image"</button>
+            <button type="button" on:click=move |_| sharing.copy_link()>
+                "Copy link"
+            </button>
+            <button type="button" on:click=move |_| sharing.copy_embed_code()>
+                "Copy embed code"
+            </button>
+            <button type="button" on:click=move |_| sharing.save(SaveAs::Json)>
+                "Save race"
+            </button>
+            <button type="button" on:click=move |_| sharing.save(SaveAs::Image)>
+                "Save as image"
+            </button>
             <label class="picker">
                 "Open a saved race"
-                <input type="file" accept=".json,application/json" on:change:target=move |change| pick(change.target()) />
+                <input
+                    type="file"
+                    accept=".json,application/json"
+                    on:change:target=move |change| pick(change.target())
+                />
             </label>
         </div>
         <div id="shared" class="hint" aria-live="polite">
             {move || sharing.outcome.get().map(|outcome| outcome_line(sharing, outcome, summary))}
         </div>
         <details>
-            <summary node_ref=summary>{move || format!("Races kept on this device: {}", sharing.history.read().len())}</summary>
+            <summary node_ref=summary>
+                {move || format!("Races kept on this device: {}", sharing.history.read().len())}
+            </summary>
             <ol class="history">{lines}</ol>
         </details>
     }
@@ -48,15 +70,29 @@ pub fn SharingPanel(sharing: Sharing) -> impl IntoView {
 fn focus(summary: NodeRef<leptos::html::Summary>) {
     let options = web_sys::FocusOptions::new();
     options.set_prevent_scroll(true);
-    _ = summary.get_untracked().map(|summary| summary.focus_with_options(&options));
+    _ = summary
+        .get_untracked()
+        .map(|summary| summary.focus_with_options(&options));
 }
 
-fn outcome_line(sharing: Sharing, outcome: Outcome, summary: NodeRef<leptos::html::Summary>) -> AnyView {
+fn outcome_line(
+    sharing: Sharing,
+    outcome: Outcome,
+    summary: NodeRef<leptos::html::Summary>,
+) -> AnyView {
     match outcome {
         Outcome::Said(text) => text.into_any(),
-        Outcome::Failed(message) => view! { <p class="error" role="alert">{message}</p> }.into_any(),
+        Outcome::Failed(message) => view! {
+            <p class="error" role="alert">
+                {message}
+            </p>
+        }
+        .into_any(),
         Outcome::NotCopied { remark, text } => view! {
-            <label class="prompt-row">{format!("{remark} Copy it from here:").trim().to_owned()}<textarea readonly prop:value=text></textarea></label>
+            <label class="prompt-row">
+                {format!("{remark} Copy it from here:").trim().to_owned()}
+                <textarea readonly prop:value=text></textarea>
+            </label>
         }
         .into_any(),
         Outcome::Forgotten(race) => {
@@ -65,24 +101,46 @@ fn outcome_line(sharing: Sharing, outcome: Outcome, summary: NodeRef<leptos::htm
                 sharing.restore(&race);
                 focus(summary);
             };
-            view! { <span>{said}<button type="button" class="link" on:click=undo>"Undo"</button></span> }.into_any()
+            view! {
+                <span>
+                    {said}<button type="button" class="link" on:click=undo>
+                        "Undo"
+                    </button>
+                </span>
+            }
+            .into_any()
         }
     }
 }
 
-fn history_line(sharing: Sharing, kept: KeptRace, summary: NodeRef<leptos::html::Summary>) -> impl IntoView {
+fn history_line(
+    sharing: Sharing,
+    kept: KeptRace,
+    summary: NodeRef<leptos::html::Summary>,
+) -> impl IntoView {
     let race = kept.race.clone();
     let prompt = race.prompt();
-    let about = format!("{} · {}", race.when(), race.verdict().into_iter().next().unwrap_or_default());
+    let about = format!(
+        "{} · {}",
+        race.when(),
+        race.verdict().into_iter().next().unwrap_or_default()
+    );
     let forget = single_click(move || {
         sharing.forget(&kept);
         focus(summary);
     });
     view! {
         <li>
-            <span><bdi>{prompt}</bdi><small>{about}</small></span>
-            <button type="button" class="link" on:click=move |_| sharing.open(race.clone())>"Open"</button>
-            <button type="button" class="link" on:click=forget>"Forget"</button>
+            <span>
+                <bdi>{prompt}</bdi>
+                <small>{about}</small>
+            </span>
+            <button type="button" class="link" on:click=move |_| sharing.open(race.clone())>
+                "Open"
+            </button>
+            <button type="button" class="link" on:click=forget>
+                "Forget"
+            </button>
         </li>
     }
 }

@@ -28,7 +28,8 @@ struct Contender {
     shows_model: bool,
 }
 
-/// The files that the flags name. They are claimed before the work, so that a wrong path loses none of it.
+/// The files that the flags name. They are claimed before the work, so that a wrong path loses none
+/// of it.
 struct Outputs {
     csv: Option<Output>,
     report: Option<Output>,
@@ -36,28 +37,51 @@ struct Outputs {
 
 pub async fn run(options: &Eval, device: impl Device, backend: BackendKind) -> Result<()> {
     let set = read_set(options)?;
-    let setup = Setup { grader: options.grade, ..options.asking.setup(options.max_tokens)? };
+    let setup = Setup {
+        grader: options.grade,
+        ..options.asking.setup(options.max_tokens)?
+    };
     setup.check(&set.tasks)?;
     let mut fast = Contender::fast(options).await?;
     let mut reference = Contender::reference(options, &fast.strategy).await?;
     let outputs = Outputs::create(options, &fast.session, &reference.session)?;
     let mut pairings = Vec::new();
     for &requested in &options.fast {
-        pairings.push(Pairing::of(&mut fast.session.model, requested, None, &mut reference.session.model).await?);
+        pairings.push(
+            Pairing::of(
+                &mut fast.session.model,
+                requested,
+                None,
+                &mut reference.session.model,
+            )
+            .await?,
+        );
     }
     // A strategy can flip an answer whatever the weights are.
     let is_plain = fast.strategy.is_plain();
-    check_limits(&pairings, &[("--max-flips", options.max_flips.is_some() && is_plain)])?;
+    check_limits(
+        &pairings,
+        &[("--max-flips", options.max_flips.is_some() && is_plain)],
+    )?;
     fast.check(&setup, &set.tasks).await?;
     reference.check(&setup, &set.tasks).await?;
 
     // One lane at a time is in memory.
-    let mut results = Results::new(set, setup, options.fast.len(), reference.session.model.description.quantized());
+    let mut results = Results::new(
+        set,
+        setup,
+        options.fast.len(),
+        reference.session.model.description.quantized(),
+    );
     for (&requested, pairing) in options.fast.iter().zip(&pairings) {
-        let lane = fast.answer(&device, backend, requested, options, &mut results).await?;
+        let lane = fast
+            .answer(&device, backend, requested, options, &mut results)
+            .await?;
         lane.has_same_weights = is_plain && pairing.has_same_weights();
     }
-    reference.answer(&device, backend, Precision::F32, options, &mut results).await?;
+    reference
+        .answer(&device, backend, Precision::F32, options, &mut results)
+        .await?;
 
     let reported = if options.shared.json {
         writeln!(io::stdout(), "{}", results.to_json())
@@ -68,30 +92,56 @@ pub async fn run(options: &Eval, device: impl Device, backend: BackendKind) -> R
         file.replace_with(&results.to_csv())?;
     }
     if let Some(file) = outputs.report {
-        file.replace_with(&report::of(&results, options, &fast.session, &reference.session))?;
+        file.replace_with(&report::of(
+            &results,
+            options,
+            &fast.session,
+            &reference.session,
+        ))?;
     }
     limits(&results, options).conclude(reported)?;
-    options.max_flips.map_or(Ok(()), |most| check_flips_can_fail(&results, most))
+    options
+        .max_flips
+        .map_or(Ok(()), |most| check_flips_can_fail(&results, most))
 }
 
 impl Contender {
     async fn fast(options: &Eval) -> Result<Self> {
         let (session, strategy) = session::open(&options.shared.model, &options.strategy).await?;
-        let settings = report::strategy(options, &session).trim_start_matches(';').to_owned();
-        Ok(Self { session, strategy, settings, shows_model: false })
+        let settings = report::strategy(options, &session)
+            .trim_start_matches(';')
+            .to_owned();
+        Ok(Self {
+            session,
+            strategy,
+            settings,
+            shows_model: false,
+        })
     }
 
     async fn reference(options: &Eval, fast_strategy: &Strategy) -> Result<Self> {
-        let model = model::open(options.reference.as_ref().unwrap_or(&options.shared.model)).await?;
+        let model =
+            model::open(options.reference.as_ref().unwrap_or(&options.shared.model)).await?;
         // A masked model has no plain way to write.
         let unmasks = model.description.spec.is_masked() && fast_strategy.unmasks();
-        let strategy = if unmasks { fast_strategy.clone() } else { Strategy::Plain };
+        let strategy = if unmasks {
+            fast_strategy.clone()
+        } else {
+            Strategy::Plain
+        };
         let session = Session::new(model, &strategy, None)?;
-        Ok(Self { session, strategy, settings: String::new(), shows_model: options.reference.is_some() })
+        Ok(Self {
+            session,
+            strategy,
+            settings: String::new(),
+            shows_model: options.reference.is_some(),
+        })
     }
 
     async fn check(&mut self, setup: &Setup, tasks: &[Task]) -> Result<()> {
-        let rows = tasks.iter().map(|task| row(setup, task, &self.strategy, None));
+        let rows = tasks
+            .iter()
+            .map(|task| row(setup, task, &self.strategy, None));
         Ok(self.session.check_rows(rows).await?)
     }
 
@@ -104,7 +154,8 @@ impl Contender {
         options: &Eval,
         results: &'a mut Results,
     ) -> Result<&'a mut LaneAnswers> {
-        let (mut lane, precision) = session::load(&mut self.session, device, requested, &options.shared).await?;
+        let (mut lane, precision) =
+            session::load(&mut self.session, device, requested, &options.shared).await?;
         warm_up(&mut lane).await?;
         let name = self.lane_name(precision);
         let bar = progress::count(&name, results.tasks.len(), "prompts");
@@ -120,7 +171,12 @@ impl Contender {
             answers: Vec::new(),
         });
         for task in bar.wrap_iter(0..results.tasks.len()) {
-            let row = row(&results.setup, &results.tasks[task], &self.strategy, options.asking.logprobs);
+            let row = row(
+                &results.setup,
+                &results.tasks[task],
+                &self.strategy,
+                options.asking.logprobs,
+            );
             results.record(index, answer_row(&mut lane, &row, &mut Silent).await?);
         }
         Ok(&mut results.lanes[index])
@@ -128,8 +184,19 @@ impl Contender {
 
     fn lane_name(&self, precision: Precision) -> String {
         let model = &self.session.model;
-        let prefix = if self.shows_model { &model.files.name } else { "" };
-        [prefix, model.description.label(precision), &self.strategy.label()].join(" ").trim().to_owned()
+        let prefix = if self.shows_model {
+            &model.files.name
+        } else {
+            ""
+        };
+        [
+            prefix,
+            model.description.label(precision),
+            &self.strategy.label(),
+        ]
+        .join(" ")
+        .trim()
+        .to_owned()
     }
 }
 
@@ -142,21 +209,39 @@ fn row(setup: &Setup, task: &Task, strategy: &Strategy, logprobs: Option<usize>)
 
 impl Outputs {
     fn create(options: &Eval, fast: &Session, reference: &Session) -> Result<Self> {
-        let models = [&fast.model, &reference.model].into_iter().chain(fast.partner_model());
-        let mut inputs: Vec<_> = models.flat_map(|model| model.files.inputs("model")).collect();
+        let models = [&fast.model, &reference.model]
+            .into_iter()
+            .chain(fast.partner_model());
+        let mut inputs: Vec<_> = models
+            .flat_map(|model| model.files.inputs("model"))
+            .collect();
         inputs.extend(options.set.clone().map(|path| ("test set", path)));
         inputs.extend(options.asking.inputs());
-        let csv = options.csv.as_ref().map(|name| Output::create("--csv", name, &inputs)).transpose()?;
-        if csv.as_ref().zip(options.report.as_ref()).is_some_and(|(csv, report)| csv.is_at(report)) {
+        let csv = options
+            .csv
+            .as_ref()
+            .map(|name| Output::create("--csv", name, &inputs))
+            .transpose()?;
+        if csv
+            .as_ref()
+            .zip(options.report.as_ref())
+            .is_some_and(|(csv, report)| csv.is_at(report))
+        {
             bail!("--csv and --report name the same file. Give each its own.");
         }
-        let report = options.report.as_ref().map(|name| Output::create("--report", name, &inputs)).transpose()?;
+        let report = options
+            .report
+            .as_ref()
+            .map(|name| Output::create("--report", name, &inputs))
+            .transpose()?;
         Ok(Self { csv, report })
     }
 }
 
 fn read_set(options: &Eval) -> Result<TestSet> {
-    let Some(path) = &options.set else { return Ok(TestSet::built_in()) };
+    let Some(path) = &options.set else {
+        return Ok(TestSet::built_in());
+    };
     let naming = Naming {
         prompt: options.prompt_column.clone().unwrap_or_default(),
         expected: options.expected_column.clone().unwrap_or_default(),
@@ -165,7 +250,8 @@ fn read_set(options: &Eval) -> Result<TestSet> {
     let has_limit = options.min_accuracy.is_some() || options.max_flips.is_some();
     if has_limit && set.tasks.iter().all(|task| !task.is_graded()) {
         bail!(
-            "The test set has no expected answers, so its limits cannot be checked. Add an “expected” column, or give --expected-column."
+            "The test set has no expected answers, so its limits cannot be checked. Add an \
+             “expected” column, or give --expected-column."
         );
     }
     Ok(set)
@@ -178,8 +264,18 @@ fn limits(results: &Results, options: &Eval) -> Limits {
         let tally = results.tally(index);
         let accuracy = tally.accuracy().map_or(0.0, |accuracy| accuracy.value);
         let flips = tally.broken.len() as f64;
-        limits.at_least(&format!("The accuracy of {name}"), accuracy, "--min-accuracy", options.min_accuracy);
-        limits.at_most(&format!("The count of answers that {name} turns wrong"), flips, "--max-flips", most_flips);
+        limits.at_least(
+            &format!("The accuracy of {name}"),
+            accuracy,
+            "--min-accuracy",
+            options.min_accuracy,
+        );
+        limits.at_most(
+            &format!("The count of answers that {name} turns wrong"),
+            flips,
+            "--max-flips",
+            most_flips,
+        );
     }
     limits
 }
@@ -193,11 +289,15 @@ fn check_flips_can_fail(results: &Results, most: usize) -> Result<()> {
     let way_out = match tally.cut_short.len() {
         0 => "Give an easier set, another grader or a lower limit.".to_owned(),
         cut => {
-            format!("{cut} of its answers were cut short, so try a larger --max-tokens, or --no-thinking in a chat.")
+            format!(
+                "{cut} of its answers were cut short, so try a larger --max-tokens, or \
+                 --no-thinking in a chat."
+            )
         }
     };
     bail!(
-        "--max-flips {most} cannot fail here, since the reference has only {} of {} answers right. {way_out}",
+        "--max-flips {most} cannot fail here, since the reference has only {} of {} answers \
+         right. {way_out}",
         tally.right,
         tally.graded
     )

@@ -24,7 +24,8 @@ const STATE: &str = "training.state";
 pub async fn run(options: &Distill, mut setup: Setup<'_, impl Device>) -> Result<()> {
     let mut teacher = model::open(&options.model).await?;
     setup.read_text(&mut teacher).await?;
-    let checkpoint = Checkpoint::read(&teacher.description, &mut teacher.files, options.layers).await?;
+    let checkpoint =
+        Checkpoint::read(&teacher.description, &mut teacher.files, options.layers).await?;
     let _lock = claim(&options.out)?;
 
     let mut lane = teacher.load(&CpuDevice, Precision::F32).await?;
@@ -49,21 +50,41 @@ pub async fn run(options: &Distill, mut setup: Setup<'_, impl Device>) -> Result
         for (name, bytes) in checkpoint.files(&spec) {
             write(&options.out.join(name), &bytes)?;
         }
-        write(&options.out.join(ModelFile::Weights.name()), &checkpoint.weights(&spec, &weights)?)
+        write(
+            &options.out.join(ModelFile::Weights.name()),
+            &checkpoint.weights(&spec, &weights)?,
+        )
     };
-    setup.train(&mut teacher, start, &options.out.join(STATE), json!({"teacher_layers": kept}), keep).await?;
+    setup
+        .train(
+            &mut teacher,
+            start,
+            &options.out.join(STATE),
+            json!({"teacher_layers": kept}),
+            keep,
+        )
+        .await?;
     say!("Wrote {}", options.out.display());
     Ok(())
 }
 
-/// Makes the folder, unless it holds anything but an unfinished run. No other run can have it while the lock is held.
+/// Makes the folder, unless it holds anything but an unfinished run. No other run can have it while
+/// the lock is held.
 fn claim(folder: &Path) -> Result<Option<File>> {
     let name = folder.display();
-    let unusable = |error| anyhow!("Cannot write to the folder {name} ({error}). Give --out another name.");
-    let entries = fs::create_dir_all(folder).and_then(|()| fs::read_dir(folder)).map_err(unusable)?;
-    let is_used = entries.flatten().any(|entry| !entry.file_name().to_string_lossy().starts_with(STATE));
+    let unusable =
+        |error| anyhow!("Cannot write to the folder {name} ({error}). Give --out another name.");
+    let entries = fs::create_dir_all(folder)
+        .and_then(|()| fs::read_dir(folder))
+        .map_err(unusable)?;
+    let is_used = entries
+        .flatten()
+        .any(|entry| !entry.file_name().to_string_lossy().starts_with(STATE));
     if is_used && !folder.join(STATE).exists() {
-        bail!("{name} already holds files, which a student would replace. Give --out a new folder, or an empty one.");
+        bail!(
+            "{name} already holds files, which a student would replace. Give --out a new folder, \
+             or an empty one."
+        );
     }
     // Not every system can lock a folder.
     let lock = File::open(folder).ok();

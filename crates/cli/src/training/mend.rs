@@ -17,13 +17,15 @@ pub async fn run(options: &Mend, mut setup: Setup<'_, impl Device>) -> Result<()
     let mut teacher = model::open(&options.reference).await?;
     let Some(precision) = file.description.stored_precision() else {
         bail!(
-            "{} is not quantized, so it has no scales. Give --model a file that `photofinish quantize` wrote.",
+            "{} is not quantized, so it has no scales. Give --model a file that `photofinish \
+             quantize` wrote.",
             options.model
         );
     };
     if file.description.is_widened() {
         bail!(
-            "{} has blocks of 2 or 3 bits, which Photofinish reads but cannot write. Mend a file of 4 bits or more.",
+            "{} has blocks of 2 or 3 bits, which Photofinish reads but cannot write. Mend a file \
+             of 4 bits or more.",
             options.model
         );
     }
@@ -32,14 +34,20 @@ pub async fn run(options: &Mend, mut setup: Setup<'_, impl Device>) -> Result<()
     file.description.check_tokenizer(&teacher.description)?;
     file.read_template().await?;
     setup.read_text(&mut teacher).await?;
-    let mut inputs = [file.files.inputs("model"), teacher.files.inputs("reference")].concat();
+    let mut inputs = [
+        file.files.inputs("model"),
+        teacher.files.inputs("reference"),
+    ]
+    .concat();
     inputs.extend(options.training.text.clone().map(|path| ("text", path)));
     let create = || Output::create("--out", &options.out, &inputs);
     create()?;
     // The file is written many times, and no other run may come in between.
     let _claim = Output::create("--out", &options.out.with_added_extension("run"), &[])?;
 
-    let Lane { backend, tokenizer, .. } = file.load(&PlainDevice, precision).await?;
+    let Lane {
+        backend, tokenizer, ..
+    } = file.load(&PlainDevice, precision).await?;
     let spec = backend.spec().clone();
     let logit_bias = backend.logit_bias;
     let vectors = file.description.own_vectors(&spec);
@@ -52,11 +60,22 @@ pub async fn run(options: &Mend, mut setup: Setup<'_, impl Device>) -> Result<()
     };
     let is_mixed = file.description.label(precision) != precision.name();
     let keep = |weights| {
-        let mut lane = Lane::new(PlainDevice.assemble(spec.clone(), weights)?, tokenizer.clone());
+        let mut lane = Lane::new(
+            PlainDevice.assemble(spec.clone(), weights)?,
+            tokenizer.clone(),
+        );
         lane.backend.set_logit_bias(logit_bias.clone())?;
         Ok(model::write_gguf(&file, &lane, is_mixed, create()?).map(drop)?)
     };
-    setup.train(&mut teacher, start, &options.out.with_added_extension("state"), json!({}), keep).await?;
+    setup
+        .train(
+            &mut teacher,
+            start,
+            &options.out.with_added_extension("state"),
+            json!({}),
+            keep,
+        )
+        .await?;
     say!("Wrote {}", options.out.display());
     Ok(())
 }

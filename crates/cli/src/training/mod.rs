@@ -4,7 +4,6 @@ mod distill;
 mod mend;
 mod run;
 
-use run::{Run, write};
 use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
@@ -16,6 +15,7 @@ use photofinish_engine::{Backend, Device, Precision, Weights, threads};
 use photofinish_protocol::making::Point;
 use photofinish_search::Writer;
 use photofinish_train::{BurnDevice, Lessons, Schedule, Start, Training};
+use run::{Run, write};
 use serde_json::{Value, json};
 
 use crate::arguments::{Command, TrainingFlags};
@@ -27,10 +27,18 @@ use crate::{own_text, progress, terminal};
 pub async fn run(command: &Command, writing: impl Device, burn: BurnDevice) -> Result<()> {
     match command {
         Command::Distill(options) => {
-            distill::run(options, Setup::new(&options.training, options.tokens, writing, burn)).await
+            distill::run(
+                options,
+                Setup::new(&options.training, options.tokens, writing, burn),
+            )
+            .await
         }
         Command::Mend(options) => {
-            mend::run(options, Setup::new(&options.training, options.tokens, writing, burn)).await
+            mend::run(
+                options,
+                Setup::new(&options.training, options.tokens, writing, burn),
+            )
+            .await
         }
         _ => unreachable!("no other command trains"),
     }
@@ -50,7 +58,10 @@ impl<'a, D: Device> Setup<'a, D> {
         threads::set_loading_threads(flags.threads.count());
         Self {
             flags,
-            schedule: Schedule { tokens, seed: flags.seed },
+            schedule: Schedule {
+                tokens,
+                seed: flags.seed,
+            },
             writing,
             burn,
             given: None,
@@ -61,14 +72,22 @@ impl<'a, D: Device> Setup<'a, D> {
     /// It needs none of the teacher's weights.
     async fn read_text(&mut self, teacher: &mut Model) -> Result<()> {
         teacher.read_template().await?;
-        let Some(path) = &self.flags.text else { return Ok(()) };
-        let lessons = Lessons::given(own_text::read(path, &teacher.description)?).with_context(|| {
-            format!("{} is too short to learn from. Give at least two rows, or a few pages of text.", path.display())
-        })?;
+        let Some(path) = &self.flags.text else {
+            return Ok(());
+        };
+        let lessons =
+            Lessons::given(own_text::read(path, &teacher.description)?).with_context(|| {
+                format!(
+                    "{} is too short to learn from. Give at least two rows, or a few pages of \
+                     text.",
+                    path.display()
+                )
+            })?;
         let tokens: usize = lessons.text().into_iter().flatten().map(Vec::len).sum();
         if let times @ 4.. = self.schedule.tokens / tokens {
             say!(
-                "note: {} leaves only {tokens} tokens to learn from, so each is read {times} times. More text teaches more.",
+                "note: {} leaves only {tokens} tokens to learn from, so each is read {times} \
+                 times. More text teaches more.",
                 path.display()
             );
         }
@@ -76,7 +95,8 @@ impl<'a, D: Device> Setup<'a, D> {
         Ok(())
     }
 
-    /// Gives `keep` each student that is the best so far, and prints what came of it. `about` has more fields for the JSON.
+    /// Gives `keep` each student that is the best so far, and prints what came of it. `about` has
+    /// more fields for the JSON.
     async fn train(
         self,
         teacher: &mut Model,
@@ -101,7 +121,11 @@ impl<'a, D: Device> Setup<'a, D> {
         let report = if self.flags.json {
             run.to_json(about, self.began.elapsed())?
         } else {
-            run.summary(if self.flags.text.is_some() { "your text" } else { "the teacher’s own text" })?
+            run.summary(if self.flags.text.is_some() {
+                "your text"
+            } else {
+                "the teacher’s own text"
+            })?
         };
         Ok(terminal::print(&report)?)
     }

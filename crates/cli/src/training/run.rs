@@ -36,26 +36,48 @@ impl<'a, B: Backend> Run<'a, B> {
         let name = state.display();
         match fs::read(state) {
             Ok(bytes) => training.resume(&bytes, &teacher_hash).map_err(|cause| {
-                anyhow!("{name} {cause}. To go on with that run, repeat its command. For a new one, give --out another name.")
+                anyhow!(
+                    "{name} {cause}. To go on with that run, repeat its command. For a new one, \
+                     give --out another name."
+                )
             })?,
-            Err(error) if error.kind() == ErrorKind::NotFound => write(state, &training.save(&teacher_hash).await?)?,
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                write(state, &training.save(&teacher_hash).await?)?
+            }
             Err(error) => bail!("Cannot read {name} ({error}). Check its permissions."),
         }
         let resumed_at = training.progress.tokens;
         match resumed_at {
             0 if schedule.tokens == 0 => {}
-            0 => say!("You can stop at any time: the best so far is kept, and the same command goes on from there."),
+            0 => say!(
+                "You can stop at any time: the best so far is kept, and the same command goes on \
+                 from there."
+            ),
             tokens => say!("Going on from {tokens} tokens."),
         }
-        Ok(Self { training, schedule, state, teacher_hash, resumed_at })
+        Ok(Self {
+            training,
+            schedule,
+            state,
+            teacher_hash,
+            resumed_at,
+        })
     }
 
     /// Gives `keep` each student that is the best so far.
-    pub async fn finish(&mut self, mut keep: impl FnMut(Weights<Matrix>) -> Result<()>) -> Result<()> {
-        let bar = progress::count("Training", self.schedule.tokens, "tokens").with_position(self.resumed_at as u64);
+    pub async fn finish(
+        &mut self,
+        mut keep: impl FnMut(Weights<Matrix>) -> Result<()>,
+    ) -> Result<()> {
+        let bar = progress::count("Training", self.schedule.tokens, "tokens")
+            .with_position(self.resumed_at as u64);
         let since = Instant::now();
         bar.reset_eta();
-        while let Some(point) = self.training.advance(|tokens| bar.set_position(tokens as u64)).await? {
+        while let Some(point) = self
+            .training
+            .advance(|tokens| bar.set_position(tokens as u64))
+            .await?
+        {
             if Point::best(&self.training.progress.curve) == Some(point) {
                 keep(self.training.weights().await?)?;
             }
@@ -64,7 +86,14 @@ impl<'a, B: Backend> Run<'a, B> {
             }
             let left = self.time_left(point.tokens, since.elapsed());
             let left = left.map(|left| format!(", about {} left", indicatif::HumanDuration(left)));
-            bar.suspend(|| say!("{:>9} tokens: KL {:.4}{}", point.tokens, point.mean_kl, left.unwrap_or_default()));
+            bar.suspend(|| {
+                say!(
+                    "{:>9} tokens: KL {:.4}{}",
+                    point.tokens,
+                    point.mean_kl,
+                    left.unwrap_or_default()
+                )
+            });
         }
         fs::remove_file(self.state).ok();
         Ok(())
@@ -78,11 +107,20 @@ impl<'a, B: Backend> Run<'a, B> {
 
     fn first_and_best(&self) -> Result<(Point, Point)> {
         let curve = &self.training.progress.curve;
-        curve.first().copied().zip(Point::best(curve)).context("The run has no test.")
+        curve
+            .first()
+            .copied()
+            .zip(Point::best(curve))
+            .context("The run has no test.")
     }
 
     fn held_out_tokens(&self) -> usize {
-        self.training.lessons.held_out.iter().map(|window| window.len() - 1).sum()
+        self.training
+            .lessons
+            .held_out
+            .iter()
+            .map(|window| window.len() - 1)
+            .sum()
     }
 
     /// It adds its figures to `about`.
@@ -107,10 +145,17 @@ impl<'a, B: Backend> Run<'a, B> {
     /// `source` is where its text came from.
     pub fn summary(&self, source: &str) -> Result<String> {
         let (first, best) = self.first_and_best()?;
-        let row =
-            |name: &str, point: Point| format!("{name:16}{:>8.4}{:>15.1}%\n", point.mean_kl, point.same_top * 100.0);
-        let mut text =
-            format!("On {} held-out tokens of {source}, against the teacher in f32:\n", self.held_out_tokens());
+        let row = |name: &str, point: Point| {
+            format!(
+                "{name:16}{:>8.4}{:>15.1}%\n",
+                point.mean_kl,
+                point.same_top * 100.0
+            )
+        };
+        let mut text = format!(
+            "On {} held-out tokens of {source}, against the teacher in f32:\n",
+            self.held_out_tokens()
+        );
         text += &format!("{:16}{:>8}{:>16}\n", "", "Mean KL", "Same top token");
         text += &row("At the start", first);
         text += &row("As it is kept", best);

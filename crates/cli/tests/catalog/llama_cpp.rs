@@ -21,7 +21,11 @@ impl Bench {
             return skip("llama.cpp is not on the PATH");
         }
         let bench = Self(TempDir::new().unwrap());
-        std::fs::copy(conformance::fixtures().join("story.txt"), bench.path("text")).unwrap();
+        std::fs::copy(
+            conformance::fixtures().join("story.txt"),
+            bench.path("text"),
+        )
+        .unwrap();
         Some(bench)
     }
 
@@ -31,7 +35,11 @@ impl Bench {
 
     fn llama(&self, line: &str) -> String {
         let (program, arguments) = line.split_once(' ').unwrap();
-        let output = Command::new(program).args(arguments.split(' ')).current_dir(&self.0).output().unwrap();
+        let output = Command::new(program)
+            .args(arguments.split(' '))
+            .current_dir(&self.0)
+            .output()
+            .unwrap();
         let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
         assert!(output.status.success(), "{line}: {said}");
         said
@@ -44,14 +52,33 @@ impl Bench {
     fn write_with(&self, model: &Path, flags: &[&str], name: &str) {
         let model = model.to_str().unwrap();
         let out = self.path(name);
-        let output = photofinish(&[&["quantize", "--model", model, "--out", out.to_str().unwrap()], flags].concat());
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        let output = photofinish(
+            &[
+                &["quantize", "--model", model, "--out", out.to_str().unwrap()],
+                flags,
+            ]
+            .concat(),
+        );
+        assert!(
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
     }
 
-    /// llama.cpp logs from a thread that it does not wait for, so on a busy machine it can exit before its last line.
+    /// llama.cpp logs from a thread that it does not wait for, so on a busy machine it can exit
+    /// before its last line.
     fn their_perplexity(&self, name: &str) -> f64 {
         let line = format!("llama-perplexity -m {name} -f text -c {WINDOW} -b {WINDOW} -t 1");
-        let figure = (0..50).find_map(|_| self.llama(&line).split_once("PPL = ")?.1.split_once(' ')?.0.parse().ok());
+        let figure = (0..50).find_map(|_| {
+            self.llama(&line)
+                .split_once("PPL = ")?
+                .1
+                .split_once(' ')?
+                .0
+                .parse()
+                .ok()
+        });
         figure.unwrap_or_else(|| panic!("{line} gave no perplexity in fifty runs"))
     }
 
@@ -60,13 +87,28 @@ impl Bench {
         let theirs = self.their_perplexity(name);
 
         let mut lane = conformance::load(CpuDevice, &self.path(name), Precision::Int8);
-        let ids = lane.tokenizer.encode(std::fs::read_to_string(self.path("text")).unwrap().trim_end()).unwrap();
+        let ids = lane
+            .tokenizer
+            .encode(
+                std::fs::read_to_string(self.path("text"))
+                    .unwrap()
+                    .trim_end(),
+            )
+            .unwrap();
         assert!(
-            self.llama(&format!("llama-tokenize -m {name} -f text --ids --log-disable"))
-                .contains(format!("{:?}", ids.iter().map(|id| id.0).collect::<Vec<_>>()).trim_end_matches(']'))
+            self.llama(&format!(
+                "llama-tokenize -m {name} -f text --ids --log-disable"
+            ))
+            .contains(
+                format!("{:?}", ids.iter().map(|id| id.0).collect::<Vec<_>>())
+                    .trim_end_matches(']')
+            )
         );
         let ours = conformance::perplexity(&mut lane, &ids, WINDOW, WINDOW / 2);
-        assert!((ours / theirs - 1.0).abs() < 0.03, "{name}: ours is {ours}, and llama.cpp's {theirs}");
+        assert!(
+            (ours / theirs - 1.0).abs() < 0.03,
+            "{name}: ours is {ours}, and llama.cpp's {theirs}"
+        );
         println!("{name}: ours is {ours:.3}, and llama.cpp's {theirs:.3}");
         ours
     }
@@ -75,7 +117,9 @@ impl Bench {
 #[test]
 fn each_runs_the_files_of_the_other_to_the_same_perplexity() {
     for model in ["distilgpt2", "smollm2-135m"] {
-        let (Some(bench), Some(folder)) = (Bench::new(), pull(model)) else { return };
+        let (Some(bench), Some(folder)) = (Bench::new(), pull(model)) else {
+            return;
+        };
         // The seeded models show that for the other precisions, in far less time.
         for precision in ["f32", "int8", "int4", "mxfp4"] {
             let name = format!("{model}-{precision}.gguf");
@@ -83,10 +127,14 @@ fn each_runs_the_files_of_the_other_to_the_same_perplexity() {
             bench.assert_same_perplexity(&name);
         }
         for format in ["Q8_0", "Q4_0", "Q4_K_M"] {
-            bench.llama(&format!("llama-quantize {model}-f32.gguf {model}-{format}.gguf {format} 1"));
+            bench.llama(&format!(
+                "llama-quantize {model}-f32.gguf {model}-{format}.gguf {format} 1"
+            ));
             let name = format!("{model}-{format}.gguf");
             bench.assert_same_perplexity(&name);
-            let lane_bytes = conformance::load(CpuDevice, &bench.path(&name), Precision::Int8).backend.weight_bytes();
+            let lane_bytes = conformance::load(CpuDevice, &bench.path(&name), Precision::Int8)
+                .backend
+                .weight_bytes();
             assert!(
                 lane_bytes as f64 <= 1.15 * bench.path(&name).metadata().unwrap().len() as f64,
                 "{name}: {lane_bytes}"
@@ -107,7 +155,12 @@ fn it_runs_our_files_of_every_family() {
         let name = |kind: &str| format!("{}-{kind}.gguf", folder.file_name().unwrap().display());
         let megabytes = bench.path(&name("int4")).metadata().unwrap().len() as f64 / 1e6;
         let text = bench.path("text");
-        let flags = ["--max-mb", &(megabytes * 1.1).to_string(), "--calibration", text.to_str().unwrap()];
+        let flags = [
+            "--max-mb",
+            &(megabytes * 1.1).to_string(),
+            "--calibration",
+            text.to_str().unwrap(),
+        ];
         bench.write_with(&folder, &flags, &name("mixed"));
         bench.assert_same_perplexity(&name("mixed"));
     }
@@ -118,7 +171,9 @@ impl Bench {
     fn write_changed(&self, name: &str, file: &str, change: impl FnOnce(&mut Value)) {
         let mut files = conformance::files(&conformance::fixtures().join("tiny-llama"));
         conformance::edit(&mut files, file, change);
-        files.into_iter().for_each(|(name, bytes)| std::fs::write(self.path(&name), bytes).unwrap());
+        files
+            .into_iter()
+            .for_each(|(name, bytes)| std::fs::write(self.path(&name), bytes).unwrap());
         self.write(self.0.path(), "f32", name);
     }
 }
@@ -130,9 +185,18 @@ fn it_scales_rotations_as_we_do() {
     for kind in ["none", "linear", "llama3", "yarn"] {
         let name = format!("{kind}.gguf");
         let scaling = &conformance::rope_scaling()["cases"][kind]["rope_scaling"];
-        bench.write_changed(&name, "config.json", |config| config["rope_scaling"] = scaling.clone());
+        bench.write_changed(&name, "config.json", |config| {
+            config["rope_scaling"] = scaling.clone()
+        });
         let mut lane = conformance::load(CpuDevice, &bench.path(&name), Precision::F32);
-        let ids = lane.tokenizer.encode(std::fs::read_to_string(bench.path("text")).unwrap().trim_end()).unwrap();
+        let ids = lane
+            .tokenizer
+            .encode(
+                std::fs::read_to_string(bench.path("text"))
+                    .unwrap()
+                    .trim_end(),
+            )
+            .unwrap();
         let ours = conformance::perplexity(&mut lane, &ids, WINDOW, WINDOW / 2);
         let theirs = bench.their_perplexity(&name);
         let is_near = |one: &f64| (one / theirs - 1.0).abs() < 0.002;
@@ -150,7 +214,11 @@ fn each_named_splitting_gives_llama_cpps_tokens() {
     const TEXT: &str = "I'M it's (a+b) 12345, x7 $9!\n\n  é\tok...\n";
     let Some(bench) = Bench::new() else { return };
     bench.write_changed("gpt-2.gguf", "tokenizer.json", |json| {
-        let spelled = TEXT.replace(' ', "Ġ").replace('\n', "Ċ").replace('\t', "ĉ").replace('é', "Ã©");
+        let spelled = TEXT
+            .replace(' ', "Ġ")
+            .replace('\n', "Ċ")
+            .replace('\t', "ĉ")
+            .replace('é', "Ã©");
         let letters: Vec<String> = spelled.chars().map(String::from).collect();
         let vocabulary = json["model"]["vocab"].as_object_mut().unwrap();
         vocabulary.retain(|_, id| id.as_u64() <= Some(256));
@@ -158,25 +226,46 @@ fn each_named_splitting_gives_llama_cpps_tokens() {
             let id = vocabulary.len();
             *vocabulary.entry(pair.concat()).or_insert(id.into()) == id
         };
-        json["model"]["merges"] = json!(letters.windows(2).rev().filter(is_new).collect::<Vec<_>>());
+        json["model"]["merges"] =
+            json!(letters.windows(2).rev().filter(is_new).collect::<Vec<_>>());
     });
     std::fs::write(bench.path("text"), TEXT).unwrap();
     let file = std::fs::read(bench.path("gpt-2.gguf")).unwrap();
     let mut seen = std::collections::HashSet::new();
     let spelled = |name: &str| [&(name.len() as u64).to_le_bytes(), name.as_bytes()].concat();
-    let at = file.windows(13).rposition(|window| window == spelled("gpt-2")).unwrap();
-    for name in
-        "gpt-2 smollm starcoder refact qwen2 deepseek-r1-qwen dbrx llama-bpe llama3 llama-v3 lfm2 default".split(' ')
+    let at = file
+        .windows(13)
+        .rposition(|window| window == spelled("gpt-2"))
+        .unwrap();
+    for name in "gpt-2 smollm starcoder refact qwen2 deepseek-r1-qwen dbrx llama-bpe llama3 \
+                 llama-v3 lfm2 default"
+        .split(' ')
     {
         // Only the header is read, so the tensors may shift.
-        std::fs::write(bench.path("named.gguf"), [&file[..at], &spelled(name), &file[at + 13..], &[0; 64]].concat())
-            .unwrap();
-        let description =
-            pollster::block_on(Description::read(&mut conformance::files(&bench.path("named.gguf")))).unwrap();
-        let ours =
-            format!("{:?}", description.tokenizer.encode(TEXT).unwrap().iter().map(|id| id.0).collect::<Vec<_>>());
+        std::fs::write(
+            bench.path("named.gguf"),
+            [&file[..at], &spelled(name), &file[at + 13..], &[0; 64]].concat(),
+        )
+        .unwrap();
+        let description = pollster::block_on(Description::read(&mut conformance::files(
+            &bench.path("named.gguf"),
+        )))
+        .unwrap();
+        let ours = format!(
+            "{:?}",
+            description
+                .tokenizer
+                .encode(TEXT)
+                .unwrap()
+                .iter()
+                .map(|id| id.0)
+                .collect::<Vec<_>>()
+        );
         let theirs = bench.llama("llama-tokenize -m named.gguf -f text --ids --log-disable");
-        assert!(theirs.contains(&ours) && gguf::is_portable(&description.tokenizer), "{name}: {ours} and {theirs}");
+        assert!(
+            theirs.contains(&ours) && gguf::is_portable(&description.tokenizer),
+            "{name}: {ours} and {theirs}"
+        );
         seen.insert(ours);
     }
     assert!(seen.len() >= 5, "{seen:?}");
@@ -186,20 +275,49 @@ fn each_named_splitting_gives_llama_cpps_tokens() {
 #[test]
 fn every_tensor_type_reads_as_llama_cpp_reads_it() {
     let Some(bench) = Bench::new() else { return };
-    bench.write(&conformance::fixtures().join("tiny-gpt2"), "f32", "full.gguf");
-    let logits = |name| conformance::logits(&mut conformance::load(CpuDevice, &bench.path(name), Precision::F32));
+    bench.write(
+        &conformance::fixtures().join("tiny-gpt2"),
+        "f32",
+        "full.gguf",
+    );
+    let logits = |name| {
+        conformance::logits(&mut conformance::load(
+            CpuDevice,
+            &bench.path(name),
+            Precision::F32,
+        ))
+    };
     let mut seen = vec![logits("full.gguf")];
-    for format in Format::ALL.iter().filter(|&&format| format != Format::F32).map(|format| format.name().to_lowercase())
+    for format in Format::ALL
+        .iter()
+        .filter(|&&format| format != Format::F32)
+        .map(|format| format.name().to_lowercase())
     {
-        bench.llama(&format!("llama-quantize --tensor-type ffn_down={format} full.gguf narrow.gguf Q8_0 1"));
+        bench.llama(&format!(
+            "llama-quantize --tensor-type ffn_down={format} full.gguf narrow.gguf Q8_0 1"
+        ));
         bench.llama("llama-quantize --allow-requantize narrow.gguf widened.gguf F32 1");
         let ours = logits("narrow.gguf");
         let theirs = logits("widened.gguf");
-        assert!(ours.iter().zip(&theirs).all(|(ours, theirs)| (ours - theirs).abs() < 1e-4), "{format}");
+        assert!(
+            ours.iter()
+                .zip(&theirs)
+                .all(|(ours, theirs)| (ours - theirs).abs() < 1e-4),
+            "{format}"
+        );
         // With its own kernel, which rounds the activations.
-        let stored =
-            conformance::logits(&mut conformance::load(CpuDevice, &bench.path("narrow.gguf"), Precision::Int8));
-        assert!(stored.iter().zip(&theirs).all(|(stored, theirs)| (stored - theirs).abs() < 0.05), "{format}");
+        let stored = conformance::logits(&mut conformance::load(
+            CpuDevice,
+            &bench.path("narrow.gguf"),
+            Precision::Int8,
+        ));
+        assert!(
+            stored
+                .iter()
+                .zip(&theirs)
+                .all(|(stored, theirs)| (stored - theirs).abs() < 0.05),
+            "{format}"
+        );
         assert!(!seen.contains(&ours), "llama.cpp did not write {format}");
         seen.push(ours);
     }
@@ -208,17 +326,32 @@ fn every_tensor_type_reads_as_llama_cpp_reads_it() {
 #[test]
 fn a_file_in_parts_reads_as_the_whole_by_the_name_of_any() {
     let Some(bench) = Bench::new() else { return };
-    bench.write(&conformance::fixtures().join("tiny-granitemoe"), "int4", "whole.gguf");
+    bench.write(
+        &conformance::fixtures().join("tiny-granitemoe"),
+        "int4",
+        "whole.gguf",
+    );
     bench.llama("llama-gguf-split --split-max-tensors 20 whole.gguf m");
-    let generate =
-        |name: &str| photofinish(&["generate", "--prompt", "The", "--model", bench.path(name).to_str().unwrap()]);
+    let generate = |name: &str| {
+        photofinish(&[
+            "generate",
+            "--prompt",
+            "The",
+            "--model",
+            bench.path(name).to_str().unwrap(),
+        ])
+    };
     let known = generate("whole.gguf").stdout;
     assert!(known.len() > 20);
     for part in ["m-00001-of-00002.gguf", "m-00002-of-00002.gguf"] {
         assert_eq!(generate(part).stdout, known);
     }
     let said = |name| String::from_utf8(generate(name).stderr).unwrap();
-    std::fs::rename(bench.path("m-00002-of-00002.gguf"), bench.path("renamed.gguf")).unwrap();
+    std::fs::rename(
+        bench.path("m-00002-of-00002.gguf"),
+        bench.path("renamed.gguf"),
+    )
+    .unwrap();
     assert!(said("m-00001-of-00002.gguf").contains("m-00002-of-00002.gguf is missing"));
     assert!(said("renamed.gguf").contains("it is one of 2 parts"));
 }
@@ -228,11 +361,14 @@ fn write_sentence_piece_model(folder: &Path) {
     let mut tokens: Vec<String> = ["<unk>", "<s>", "</s>"].map(String::from).into();
     tokens.extend((0..=255).map(|byte| format!("<0x{byte:02X}>")));
     tokens.extend("▁abdehinorst".chars().map(String::from));
-    let merges =
-        ["▁ t", "h e", "▁t he", "▁ a", "i n", "e r", "▁a n", "▁an d", "▁ s", "▁ b", "r e", "e a", "▁ ▁", "▁ he"];
+    let merges = [
+        "▁ t", "h e", "▁t he", "▁ a", "i n", "e r", "▁a n", "▁an d", "▁ s", "▁ b", "r e", "e a",
+        "▁ ▁", "▁ he",
+    ];
     tokens.extend(merges.map(|merge| merge.replace(' ', "")));
     let special = |id: usize| json!({"id": id, "content": tokens[id], "special": true, "single_word": false, "lstrip": false, "rstrip": false, "normalized": false});
-    let vocabulary: serde_json::Map<_, _> = tokens.iter().cloned().zip((0..).map(Value::from)).collect();
+    let vocabulary: serde_json::Map<_, _> =
+        tokens.iter().cloned().zip((0..).map(Value::from)).collect();
     let spaces = json!({"type": "Replace", "pattern": {"String": "▁"}, "content": " "});
     let strip = json!({"type": "Strip", "content": " ", "start": 1, "stop": 0});
     let tokenizer = json!({
@@ -245,7 +381,9 @@ fn write_sentence_piece_model(folder: &Path) {
     });
     let mut files = conformance::files(&conformance::fixtures().join("tiny-llama"));
     files.insert("tokenizer.json".into(), tokenizer.to_string().into());
-    files.into_iter().for_each(|(name, bytes)| std::fs::write(folder.join(name), bytes).unwrap());
+    files
+        .into_iter()
+        .for_each(|(name, bytes)| std::fs::write(folder.join(name), bytes).unwrap());
 }
 
 #[test]
@@ -256,16 +394,24 @@ fn a_sentence_piece_tokenizer_travels_both_ways() {
     // Another program's file has only the tokens and their scores.
     let mut file = std::fs::read(bench.path("ours.gguf")).unwrap();
     let key = b"huggingface";
-    let at = file.windows(key.len()).position(|window| window == key).unwrap();
+    let at = file
+        .windows(key.len())
+        .position(|window| window == key)
+        .unwrap();
     file[at] = b'x';
     std::fs::write(bench.path("theirs.gguf"), file).unwrap();
 
     bench.assert_same_perplexity("theirs.gguf");
-    let [ours, theirs] =
-        ["ours.gguf", "theirs.gguf"].map(|name| conformance::load(CpuDevice, &bench.path(name), Precision::F32));
+    let [ours, theirs] = ["ours.gguf", "theirs.gguf"]
+        .map(|name| conformance::load(CpuDevice, &bench.path(name), Precision::F32));
     let text = " the bread,  and é👍\n then";
     assert_eq!(ours.tokenizer.encode(text), theirs.tokenizer.encode(text));
-    assert_eq!(theirs.cut(Some(&"in".into()), text).unwrap()[0].texts.concat(), text);
+    assert_eq!(
+        theirs.cut(Some(&"in".into()), text).unwrap()[0]
+            .texts
+            .concat(),
+        text
+    );
 }
 
 #[test]
@@ -282,20 +428,30 @@ fn runs_of_spaces_that_are_added_tokens_are_spelled_as_llama_cpp_spells_them() {
         run["special"] = json!(false);
         tokenizer["added_tokens"].as_array_mut().unwrap().push(run);
         tokenizer["normalizer"] = tokenizer["normalizer"]["normalizers"][1].take();
-        tokenizer["decoder"]["decoders"].as_array_mut().unwrap().pop();
-        tokenizer["model"]["merges"].as_array_mut().unwrap().rotate_right(2);
+        tokenizer["decoder"]["decoders"]
+            .as_array_mut()
+            .unwrap()
+            .pop();
+        tokenizer["model"]["merges"]
+            .as_array_mut()
+            .unwrap()
+            .rotate_right(2);
     });
     std::fs::write(bench.path("tokenizer.json"), &files["tokenizer.json"]).unwrap();
     bench.write(folder, "f32", "ours.gguf");
     let mut file = std::fs::read(bench.path("ours.gguf")).unwrap();
-    let find = |file: &[u8], part: &[u8]| file.windows(part.len()).position(|window| window == part);
+    let find =
+        |file: &[u8], part: &[u8]| file.windows(part.len()).position(|window| window == part);
     assert!(find(&file, b"\x02\0\0\0\0\0\0\0  ").is_some());
     let at = find(&file, b"huggingface").unwrap();
     file[at] = b'x';
     std::fs::write(bench.path("theirs.gguf"), file).unwrap();
 
-    let describe = |path: &Path| pollster::block_on(Description::read(&mut conformance::files(path))).unwrap();
+    let describe =
+        |path: &Path| pollster::block_on(Description::read(&mut conformance::files(path))).unwrap();
     let theirs = describe(&bench.path("theirs.gguf"));
-    ["ours.gguf", "theirs.gguf"].iter().for_each(|name| std::fs::remove_file(bench.path(name)).unwrap());
+    ["ours.gguf", "theirs.gguf"]
+        .iter()
+        .for_each(|name| std::fs::remove_file(bench.path(name)).unwrap());
     assert_eq!(theirs.check_tokenizer(&describe(folder)), Ok(()));
 }

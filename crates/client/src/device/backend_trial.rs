@@ -1,7 +1,8 @@
-//! How fast a model decodes on this device's GPU and on its CPU, which `auto` goes by: stored format version 1.
+//! How fast a model decodes on this device's GPU and on its CPU, which `auto` goes by: stored
+//! format version 1.
 //!
-//! `localStorage` holds a `Record` as JSON under `photofinish/contest/v1/MODEL`. All precisions of a model share it,
-//! so that they run on one backend.
+//! `localStorage` holds a `Record` as JSON under `photofinish/contest/v1/MODEL`. All precisions of
+//! a model share it, so that they run on one backend.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -47,18 +48,33 @@ struct Record {
 
 impl Paces {
     pub fn winner(self) -> BackendKind {
-        if self.cpu > self.gpu { BackendKind::Cpu } else { BackendKind::Gpu }
+        if self.cpu > self.gpu {
+            BackendKind::Cpu
+        } else {
+            BackendKind::Gpu
+        }
     }
 
     pub fn sentence(self, title: &str) -> String {
-        let Self { precision, gpu, cpu } = self;
-        let Some([gpu, cpu]) = gpu.zip(cpu).map(|rates| <[_; 2]>::from(rates).map(figures::rate)) else {
+        let Self {
+            precision,
+            gpu,
+            cpu,
+        } = self;
+        let Some([gpu, cpu]) = gpu
+            .zip(cpu)
+            .map(|rates| <[_; 2]>::from(rates).map(figures::rate))
+        else {
             return format!("{title} could not be timed on both the GPU and the CPU.");
         };
-        let winner = if self.winner() == BackendKind::Cpu { "CPU" } else { "GPU" };
+        let winner = if self.winner() == BackendKind::Cpu {
+            "CPU"
+        } else {
+            "GPU"
+        };
         format!(
-            "The lanes run on the {winner}, which was faster here: in a short trial, {title} in {precision} wrote \
-             {gpu} tokens/s on the GPU and {cpu} on the CPU."
+            "The lanes run on the {winner}, which was faster here: in a short trial, {title} in \
+             {precision} wrote {gpu} tokens/s on the GPU and {cpu} on the CPU."
         )
     }
 }
@@ -66,7 +82,13 @@ impl Paces {
 impl BackendTrial {
     pub fn new(model: &str, adapter: &str, threads: usize) -> Self {
         let browser = user_agent();
-        Self { model: model.to_owned(), device: format!("{}/{adapter}/{threads}/{browser}", env!("CARGO_PKG_VERSION")) }
+        Self {
+            model: model.to_owned(),
+            device: format!(
+                "{}/{adapter}/{threads}/{browser}",
+                env!("CARGO_PKG_VERSION")
+            ),
+        }
     }
 
     fn key(&self) -> String {
@@ -75,14 +97,23 @@ impl BackendTrial {
 
     pub fn recall(&self) -> Option<Paces> {
         let stored = || serde_json::from_str(&local_storage()?.get_item(&self.key()).ok()??).ok();
-        let record: Record = THIS_VISIT.with_borrow(|records| records.get(&self.model).cloned()).or_else(stored)?;
-        (record.device == self.device && (Date::now() - record.measured).abs() < KEPT_MS).then_some(record.paces)
+        let record: Record = THIS_VISIT
+            .with_borrow(|records| records.get(&self.model).cloned())
+            .or_else(stored)?;
+        (record.device == self.device && (Date::now() - record.measured).abs() < KEPT_MS)
+            .then_some(record.paces)
     }
 
     pub fn remember(&self, paces: Paces) {
-        let record = Record { device: self.device.clone(), measured: Date::now(), paces };
+        let record = Record {
+            device: self.device.clone(),
+            measured: Date::now(),
+            paces,
+        };
         let is_fair = !property(&global("document"), "hidden").is_truthy() && paces.cpu.is_some();
-        if let (true, Some(storage), Ok(json)) = (is_fair, local_storage(), serde_json::to_string(&record)) {
+        if let (true, Some(storage), Ok(json)) =
+            (is_fair, local_storage(), serde_json::to_string(&record))
+        {
             _ = storage.set_item(&self.key(), &json);
         }
         THIS_VISIT.with_borrow_mut(|records| records.insert(self.model.clone(), record));
@@ -100,10 +131,17 @@ mod tests {
 
     #[test]
     fn the_faster_backend_wins_and_both_figures_are_told() {
-        let paces = |gpu, cpu| Paces { precision: Precision::Int8, gpu, cpu };
-        let winners =
-            [(90.0, Some(120.0)), (120.0, Some(90.0)), (90.0, None)].map(|(gpu, cpu)| paces(Some(gpu), cpu).winner());
-        assert_eq!(winners, [BackendKind::Cpu, BackendKind::Gpu, BackendKind::Gpu]);
+        let paces = |gpu, cpu| Paces {
+            precision: Precision::Int8,
+            gpu,
+            cpu,
+        };
+        let winners = [(90.0, Some(120.0)), (120.0, Some(90.0)), (90.0, None)]
+            .map(|(gpu, cpu)| paces(Some(gpu), cpu).winner());
+        assert_eq!(
+            winners,
+            [BackendKind::Cpu, BackendKind::Gpu, BackendKind::Gpu]
+        );
         let sentence = paces(Some(90.0), Some(120.0)).sentence("M");
         assert!(
             sentence.contains("on the CPU, which")
@@ -113,8 +151,13 @@ mod tests {
 
     #[test]
     fn a_record_in_format_version_1_reads() {
-        let json = r#"{"device":"d","measured":1e12,"paces":{"precision":"int8","gpu":812.5,"cpu":95}}"#;
-        let paces = Paces { precision: Precision::Int8, gpu: Some(812.5), cpu: Some(95.0) };
+        let json =
+            r#"{"device":"d","measured":1e12,"paces":{"precision":"int8","gpu":812.5,"cpu":95}}"#;
+        let paces = Paces {
+            precision: Precision::Int8,
+            gpu: Some(812.5),
+            cpu: Some(95.0),
+        };
         assert_eq!(serde_json::from_str::<Record>(json).unwrap().paces, paces);
     }
 }

@@ -27,7 +27,9 @@ impl Memory {
 
     pub fn clause(self) -> String {
         match self {
-            Self::Reported(bytes) => format!("this device reports {} in all", figures::bytes(bytes)),
+            Self::Reported(bytes) => {
+                format!("this device reports {} in all", figures::bytes(bytes))
+            }
             Self::Phone => "a phone’s browser may end a tab that takes about 1.5 GB".into(),
         }
     }
@@ -41,7 +43,8 @@ pub struct Shortage {
     pub device: Memory,
 }
 
-/// About the most that a lane takes while it loads. A lane's outline is nearer, but needs the model's config.
+/// About the most that a lane takes while it loads. A lane's outline is nearer, but needs the
+/// model's config.
 fn peak_bytes(entry: &CatalogEntry, precision: Precision) -> u64 {
     // Fewer bits are first loaded in int8.
     let bytes = if precision.is_quantized() {
@@ -55,17 +58,22 @@ fn peak_bytes(entry: &CatalogEntry, precision: Precision) -> u64 {
 /// Whether lanes of this model fit, as a few words.
 pub fn fit(entry: &CatalogEntry, lanes: &[Precision], memory: Option<Memory>) -> String {
     let needed = |full| {
-        let peaks = lanes.iter().map(|&lane| peak_bytes(entry, if lane == Precision::F32 { full } else { lane }));
+        let peaks = lanes
+            .iter()
+            .map(|&lane| peak_bytes(entry, if lane == Precision::F32 { full } else { lane }));
         (peaks.clone().sum(), peaks.max() <= Some(WORKER_BYTES))
     };
-    let fits =
-        |(bytes, is_addressable): (u64, bool)| is_addressable && memory.is_none_or(|memory| bytes <= memory.budget());
-    let half = entry
-        .published_half()
-        .filter(|half| !fits(needed(Precision::F32)) && lanes.contains(&Precision::F32) && !lanes.contains(half));
+    let fits = |(bytes, is_addressable): (u64, bool)| {
+        is_addressable && memory.is_none_or(|memory| bytes <= memory.budget())
+    };
+    let half = entry.published_half().filter(|half| {
+        !fits(needed(Precision::F32)) && lanes.contains(&Precision::F32) && !lanes.contains(half)
+    });
     let needed = needed(half.unwrap_or(Precision::F32));
     let size = figures::bytes(needed.0);
-    let stand_in = half.map(|half| format!(", with {half} for f32")).unwrap_or_default();
+    let stand_in = half
+        .map(|half| format!(", with {half} for f32"))
+        .unwrap_or_default();
     match (fits(needed), memory) {
         (false, _) => format!("Too large for this device: about {size}{stand_in}"),
         (true, Some(_)) => format!("Fits this device: about {size}{stand_in}"),
@@ -82,14 +90,26 @@ mod tests {
     #[test]
     fn a_model_fits_by_its_lanes_and_the_device() {
         let said = |id: &str, fast, memory| {
-            fit(catalog().find(|entry| entry.id == id).unwrap(), &[fast, Precision::F32], memory)
+            fit(
+                catalog().find(|entry| entry.id == id).unwrap(),
+                &[fast, Precision::F32],
+                memory,
+            )
         };
         let laptop = Some(Memory::Reported(8 << 30));
-        assert_eq!(said("distilgpt2", Precision::Int8, Some(Memory::Phone)), "Fits this device: about 526 MB");
-        assert!(said("smollm2-360m", Precision::Int4, Some(Memory::Phone)).starts_with("Too large"));
+        assert_eq!(
+            said("distilgpt2", Precision::Int8, Some(Memory::Phone)),
+            "Fits this device: about 526 MB"
+        );
+        assert!(
+            said("smollm2-360m", Precision::Int4, Some(Memory::Phone)).starts_with("Too large")
+        );
         assert!(said("smollm2-360m", Precision::Int8, None).starts_with("Needs about 2"));
         let halved = said("granite-3.1-1b-a400m", Precision::Int4, laptop);
-        assert!(halved.starts_with("Fits") && halved.ends_with("with bf16 for f32"), "{halved}");
+        assert!(
+            halved.starts_with("Fits") && halved.ends_with("with bf16 for f32"),
+            "{halved}"
+        );
         assert!(said("granite-3.1-1b-a400m", Precision::Bf16, None).starts_with("Too large"));
     }
 }

@@ -41,15 +41,38 @@ async fn find_adapter() -> Option<Adapter> {
     let gpu: Gpu = property(&global("navigator"), "gpu").unchecked_into();
     // The worker asks for the same.
     let options = Object::new();
-    Reflect::set(&options, &"powerPreference".into(), &"high-performance".into()).ok()?;
-    let adapter = JsFuture::from(gpu.request_adapter(&options).ok()?).await.ok().filter(JsValue::is_object)?;
+    Reflect::set(
+        &options,
+        &"powerPreference".into(),
+        &"high-performance".into(),
+    )
+    .ok()?;
+    let adapter = JsFuture::from(gpu.request_adapter(&options).ok()?)
+        .await
+        .ok()
+        .filter(JsValue::is_object)?;
     let info = property(&adapter, "info");
-    let text = |name| property(&info, name).as_string().filter(|text| !text.is_empty());
-    let family = || Some([text("vendor")?, text("architecture").unwrap_or_default()].join(" ").trim().to_owned());
+    let text = |name| {
+        property(&info, name)
+            .as_string()
+            .filter(|text| !text.is_empty())
+    };
+    let family = || {
+        Some(
+            [text("vendor")?, text("architecture").unwrap_or_default()]
+                .join(" ")
+                .trim()
+                .to_owned(),
+        )
+    };
     Some(Adapter {
-        name: text("description").or_else(family).unwrap_or_else(|| "unnamed adapter".into()),
+        name: text("description")
+            .or_else(family)
+            .unwrap_or_else(|| "unnamed adapter".into()),
         // Older browsers have the flag on the adapter itself.
-        is_software: [&info, &adapter].iter().any(|holder| property(holder, "isFallbackAdapter").is_truthy()),
+        is_software: [&info, &adapter]
+            .iter()
+            .any(|holder| property(holder, "isFallbackAdapter").is_truthy()),
     })
 }
 
@@ -57,49 +80,94 @@ async fn find_adapter() -> Option<Adapter> {
 pub fn memory() -> Option<Memory> {
     let navigator = global("navigator");
     let agent = user_agent();
-    let reported =
-        property(&navigator, "deviceMemory").as_f64().map(|gibibytes| (gibibytes * f64::from(1 << 30)) as u64);
+    let reported = property(&navigator, "deviceMemory")
+        .as_f64()
+        .map(|gibibytes| (gibibytes * f64::from(1 << 30)) as u64);
     // An iPad says that it is a Mac.
-    let is_phone = ["iPhone", "iPad", "Android"].iter().any(|word| agent.contains(word))
-        || (agent.contains("Macintosh") && property(&navigator, "maxTouchPoints").as_f64() > Some(1.0));
-    reported.map(Memory::Reported).or(is_phone.then_some(Memory::Phone))
+    let is_phone = ["iPhone", "iPad", "Android"]
+        .iter()
+        .any(|word| agent.contains(word))
+        || (agent.contains("Macintosh")
+            && property(&navigator, "maxTouchPoints").as_f64() > Some(1.0));
+    reported
+        .map(Memory::Reported)
+        .or(is_phone.then_some(Memory::Phone))
 }
 
-/// The threads that the CPU lanes have between them. `None` if the page cannot share memory among workers.
+/// The threads that the CPU lanes have between them. `None` if the page cannot share memory among
+/// workers.
 pub fn threads() -> Option<usize> {
-    let cores = property(&global("navigator"), "hardwareConcurrency").as_f64().unwrap_or(1.0);
-    let can_share = global("crossOriginIsolated").is_truthy() && global("SharedArrayBuffer").is_truthy();
+    let cores = property(&global("navigator"), "hardwareConcurrency")
+        .as_f64()
+        .unwrap_or(1.0);
+    let can_share =
+        global("crossOriginIsolated").is_truthy() && global("SharedArrayBuffer").is_truthy();
     can_share.then(|| usual_threads(cores as usize))
 }
 
 pub fn cpu(note: Option<String>) -> Processor {
-    Processor { backend: BackendKind::Cpu, name: "WebAssembly SIMD".into(), note, is_software: false, trial: None }
+    Processor {
+        backend: BackendKind::Cpu,
+        name: "WebAssembly SIMD".into(),
+        note,
+        is_software: false,
+        trial: None,
+    }
 }
 
-/// A processor for each lane. All `auto` lanes get the same one, since a ratio across backends would say nothing
-/// about the lanes. Until their trial has run, that is the GPU.
+/// A processor for each lane. All `auto` lanes get the same one, since a ratio across backends
+/// would say nothing about the lanes. Until their trial has run, that is the GPU.
 pub async fn choose(lanes: &[LaneSpec], cpu_threads: usize) -> Vec<Processor> {
-    let specs = || lanes.iter().filter(|lane| lane.endpoint.is_none()).map(|lane| lane.backend);
+    let specs = || {
+        lanes
+            .iter()
+            .filter(|lane| lane.endpoint.is_none())
+            .map(|lane| lane.backend)
+    };
     let has = |spec| specs().any(|other| other == spec);
     let has_gpu = has(BackendChoice::Gpu) || has(BackendChoice::Burn);
-    let adapter = if has(BackendChoice::Auto) || has_gpu { find_adapter().await } else { None };
-    let leader = lanes.iter().find(|lane| lane.endpoint.is_none() && lane.backend == BackendChoice::Auto);
+    let adapter = if has(BackendChoice::Auto) || has_gpu {
+        find_adapter().await
+    } else {
+        None
+    };
+    let leader = lanes
+        .iter()
+        .find(|lane| lane.endpoint.is_none() && lane.backend == BackendChoice::Auto);
     let processor = |lane: &LaneSpec| match (&lane.endpoint, lane.backend, &adapter, leader) {
-        (Some(endpoint), ..) => {
-            Processor { backend: BackendKind::Remote, name: endpoint.origin().unwrap_or_default().into(), ..cpu(None) }
-        }
-        (_, BackendChoice::Cpu, ..) => cpu(None),
-        (_, _, None, _) => cpu(Some("This browser has no WebGPU adapter, so the lanes run on the CPU.".into())),
-        (_, BackendChoice::Auto, Some(Adapter { is_software: true, name }), _) => {
-            cpu(Some(format!("This browser has only a software WebGPU adapter ({name}), so the lanes run on the CPU.")))
-        }
-        // They keep company with the lanes that have been given a backend.
-        (_, BackendChoice::Auto, Some(adapter), Some(leader)) => match [has(BackendChoice::Cpu), has_gpu] {
-            [true, false] => cpu(None),
-            [false, true] => gpu(adapter),
-            _ => measured(adapter, leader, cpu_threads),
+        (Some(endpoint), ..) => Processor {
+            backend: BackendKind::Remote,
+            name: endpoint.origin().unwrap_or_default().into(),
+            ..cpu(None)
         },
-        (_, BackendChoice::Burn, Some(adapter), _) => Processor { backend: BackendKind::Burn, ..gpu(adapter) },
+        (_, BackendChoice::Cpu, ..) => cpu(None),
+        (_, _, None, _) => cpu(Some(
+            "This browser has no WebGPU adapter, so the lanes run on the CPU.".into(),
+        )),
+        (
+            _,
+            BackendChoice::Auto,
+            Some(Adapter {
+                is_software: true,
+                name,
+            }),
+            _,
+        ) => cpu(Some(format!(
+            "This browser has only a software WebGPU adapter ({name}), so the lanes run on the \
+             CPU."
+        ))),
+        // They keep company with the lanes that have been given a backend.
+        (_, BackendChoice::Auto, Some(adapter), Some(leader)) => {
+            match [has(BackendChoice::Cpu), has_gpu] {
+                [true, false] => cpu(None),
+                [false, true] => gpu(adapter),
+                _ => measured(adapter, leader, cpu_threads),
+            }
+        }
+        (_, BackendChoice::Burn, Some(adapter), _) => Processor {
+            backend: BackendKind::Burn,
+            ..gpu(adapter)
+        },
         (_, _, Some(adapter), _) => gpu(adapter),
     };
     lanes.iter().map(processor).collect()
@@ -110,22 +178,48 @@ pub async fn for_training(choice: BackendChoice) -> Result<Processor, &'static s
     if choice == BackendChoice::Cpu {
         return Err("The backend is set to the CPU");
     }
-    match find_adapter().await.ok_or("This browser has no WebGPU adapter")? {
-        Adapter { is_software: true, .. } if choice == BackendChoice::Auto => {
+    match find_adapter()
+        .await
+        .ok_or("This browser has no WebGPU adapter")?
+    {
+        Adapter {
+            is_software: true, ..
+        } if choice == BackendChoice::Auto => {
             Err("This browser has only a software WebGPU adapter")
         }
         adapter => Ok(gpu(&adapter)),
     }
 }
 
-fn gpu(&Adapter { ref name, is_software }: &Adapter) -> Processor {
-    let note = is_software.then(|| "This is a software WebGPU adapter, so its speed says nothing about a GPU.".into());
-    Processor { backend: BackendKind::Gpu, name: name.clone(), note, is_software, trial: None }
+fn gpu(
+    &Adapter {
+        ref name,
+        is_software,
+    }: &Adapter,
+) -> Processor {
+    let note = is_software.then(|| {
+        "This is a software WebGPU adapter, so its speed says nothing about a GPU.".into()
+    });
+    Processor {
+        backend: BackendKind::Gpu,
+        name: name.clone(),
+        note,
+        is_software,
+        trial: None,
+    }
 }
 
 fn measured(adapter: &Adapter, leader: &LaneSpec, cpu_threads: usize) -> Processor {
     let trial = BackendTrial::new(&leader.source.id, &adapter.name, cpu_threads);
     let paces = trial.recall();
-    let winner = if paces.map(Paces::winner) == Some(BackendKind::Cpu) { cpu(None) } else { gpu(adapter) };
-    Processor { note: paces.map(|paces| paces.sentence(&leader.source.title)), trial: Some(trial), ..winner }
+    let winner = if paces.map(Paces::winner) == Some(BackendKind::Cpu) {
+        cpu(None)
+    } else {
+        gpu(adapter)
+    };
+    Processor {
+        note: paces.map(|paces| paces.sentence(&leader.source.title)),
+        trial: Some(trial),
+        ..winner
+    }
 }

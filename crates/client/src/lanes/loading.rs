@@ -11,14 +11,25 @@ use crate::Interruption;
 use crate::storage::inventory;
 
 impl Lanes<'_> {
-    /// Each model that is about to load is asked for once. Returns whether a loaded lane was dropped for holding another
-    /// version of one, so that the lanes must be seated again.
+    /// Each model that is about to load is asked for once. Returns whether a loaded lane was
+    /// dropped for holding another version of one, so that the lanes must be seated again.
     pub(crate) async fn update_models(&self) -> Result<bool, Interruption> {
         let mut has_dropped = false;
-        for source in self.lineup.sources().into_iter().filter(|source| source.can_change()) {
-            let loads_it = |&lane: &usize| !self.instances[lane].is_loaded() && self.instances[lane].uses(source);
-            let Some(lane) = self.lanes().find(loads_it) else { continue };
-            self.instances[lane].update(source, &|news| self.context.tell_news(lane, news)).await?;
+        for source in self
+            .lineup
+            .sources()
+            .into_iter()
+            .filter(|source| source.can_change())
+        {
+            let loads_it = |&lane: &usize| {
+                !self.instances[lane].is_loaded() && self.instances[lane].uses(source)
+            };
+            let Some(lane) = self.lanes().find(loads_it) else {
+                continue;
+            };
+            self.instances[lane]
+                .update(source, &|news| self.context.tell_news(lane, news))
+                .await?;
             has_dropped |= self.drop_other_versions(source).await;
         }
         Ok(has_dropped)
@@ -27,55 +38,82 @@ impl Lanes<'_> {
     async fn drop_other_versions(&self, source: &ModelSource) -> bool {
         let stored = inventory::stored_version(source).await;
         let is_seated = |instance: &_| self.instances.iter().any(|own| Rc::ptr_eq(own, instance));
-        let stale =
-            self.context.pool.remove(|instance| is_seated(instance) && instance.has_other_version(source, &stored));
+        let stale = self
+            .context
+            .pool
+            .remove(|instance| is_seated(instance) && instance.has_other_version(source, &stored));
         !stale.is_empty()
     }
 
     /// What a model cannot take, or the device cannot hold, is found before its weights download.
     pub(crate) async fn load(&self, work: &impl Work) -> Result<(), Interruption> {
-        let fresh: Vec<usize> = self.owners().filter(|&lane| !self.instances[lane].is_loaded()).collect();
+        let fresh: Vec<usize> = self
+            .owners()
+            .filter(|&lane| !self.instances[lane].is_loaded())
+            .collect();
         try_join_all(fresh.iter().map(|&lane| self.open(lane))).await?;
         self.halve_what_is_too_large(&fresh).await?;
         for lane in self.lanes() {
-            self.context.tell_reply(lane, Reply::Opened(self.outline(lane)));
-            work.check(self, lane).await.map_err(|interruption| self.attribute(lane, interruption))?;
+            self.context
+                .tell_reply(lane, Reply::Opened(self.outline(lane)));
+            work.check(self, lane)
+                .await
+                .map_err(|interruption| self.attribute(lane, interruption))?;
         }
         if !fresh.is_empty() {
             self.check_memory()?;
         }
-        let late = if work.has_head_start() { self.latecomers().await } else { Vec::new() };
-        let (later, first): (Vec<usize>, Vec<usize>) = fresh.iter().partition(|lane| late.contains(lane));
+        let late = if work.has_head_start() {
+            self.latecomers().await
+        } else {
+            Vec::new()
+        };
+        let (later, first): (Vec<usize>, Vec<usize>) =
+            fresh.iter().partition(|lane| late.contains(lane));
         self.read_weights(&first).await?;
         if !late.is_empty() {
-            let head_start = async |lane| if late.contains(&lane) { Ok(()) } else { work.head_start(self, lane).await };
-            let (arrived, started) = join(self.read_weights(&later), self.together(head_start)).await;
+            let head_start = async |lane| {
+                if late.contains(&lane) {
+                    Ok(())
+                } else {
+                    work.head_start(self, lane).await
+                }
+            };
+            let (arrived, started) =
+                join(self.read_weights(&later), self.together(head_start)).await;
             arrived.and(started)?;
             work.begin();
         }
         for (lane, instance) in self.instances.iter().enumerate() {
-            self.context.tell_reply(lane, Reply::Loaded(instance.loaded().unwrap_or_default()));
+            self.context
+                .tell_reply(lane, Reply::Loaded(instance.loaded().unwrap_or_default()));
         }
         self.tune().await
     }
 
     async fn open(&self, lane: usize) -> Result<(), Interruption> {
         let instance = &self.instances[lane];
-        let opened = instance.open(&|news| self.context.tell_news(lane, news)).await;
+        let opened = instance
+            .open(&|news| self.context.tell_news(lane, news))
+            .await;
         opened.map_err(|interruption| self.attribute(lane, interruption))?;
-        self.context.tell_reply(lane, Reply::Opened(instance.outline()));
+        self.context
+            .tell_reply(lane, Reply::Opened(instance.outline()));
         Ok(())
     }
 
     async fn read_weights(&self, lanes: &[usize]) -> Result<(), Interruption> {
         let load = async |&lane: &usize| {
-            let loaded = self.instances[lane].load(&|news| self.context.tell_news(lane, news)).await;
+            let loaded = self.instances[lane]
+                .load(&|news| self.context.tell_news(lane, news))
+                .await;
             loaded.map_err(|interruption| self.attribute(lane, interruption))
         };
         try_join_all(lanes.iter().map(load)).await.map(drop)
     }
 
-    /// On a site that serves a file for each precision, the lanes that must download more than the smallest.
+    /// On a site that serves a file for each precision, the lanes that must download more than the
+    /// smallest.
     async fn latecomers(&self) -> Vec<usize> {
         let size = |lane: usize| Some(self.lineup.lanes[lane].source.gguf()?.pin.as_ref()?.bytes);
         let least = self.lanes().filter_map(size).min();

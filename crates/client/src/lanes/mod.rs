@@ -61,7 +61,12 @@ impl<'a> Lanes<'a> {
         processors: Vec<Processor>,
         instances: Vec<Rc<Instance>>,
     ) -> Self {
-        Self { context, lineup, processors, instances }
+        Self {
+            context,
+            lineup,
+            processors,
+            instances,
+        }
     }
 
     pub fn lanes(&self) -> Range<usize> {
@@ -70,8 +75,11 @@ impl<'a> Lanes<'a> {
 
     /// The first lane of each instance.
     pub fn owners(&self) -> impl Iterator<Item = usize> {
-        let is_shared =
-            |lane: usize| self.instances[..lane].iter().any(|earlier| Rc::ptr_eq(earlier, &self.instances[lane]));
+        let is_shared = |lane: usize| {
+            self.instances[..lane]
+                .iter()
+                .any(|earlier| Rc::ptr_eq(earlier, &self.instances[lane]))
+        };
         self.lanes().filter(move |&lane| !is_shared(lane))
     }
 
@@ -84,26 +92,36 @@ impl<'a> Lanes<'a> {
     }
 
     pub fn weight_bytes(&self, lane: usize) -> u64 {
-        self.instances[lane].loaded().map_or(0, |loaded| loaded.weight_bytes)
+        self.instances[lane]
+            .loaded()
+            .map_or(0, |loaded| loaded.weight_bytes)
     }
 
     /// Those that a token reads of a mixture of experts, and 0 of any other model.
     pub fn active_bytes(&self, lane: usize) -> u64 {
-        self.instances[lane].loaded().and_then(|loaded| loaded.active_bytes).unwrap_or(0)
+        self.instances[lane]
+            .loaded()
+            .and_then(|loaded| loaded.active_bytes)
+            .unwrap_or(0)
     }
 
     fn outlines(&self) -> Vec<Outline> {
-        self.instances.iter().map(|instance| instance.outline()).collect()
+        self.instances
+            .iter()
+            .map(|instance| instance.outline())
+            .collect()
     }
 
     pub fn has_reference_tokenizer(&self, lane: usize) -> bool {
         let outlines = self.outlines();
-        self.lineup.has_reference_tokenizer(lane, |lane| outlines.get(lane))
+        self.lineup
+            .has_reference_tokenizer(lane, |lane| outlines.get(lane))
     }
 
     pub fn has_same_weights(&self, lane: usize) -> bool {
         let outlines = self.outlines();
-        self.lineup.has_same_weights(lane, |lane| Some((&outlines[lane], self.backend(lane))))
+        self.lineup
+            .has_same_weights(lane, |lane| Some((&outlines[lane], self.backend(lane))))
     }
 
     pub fn notify(&self, notice: String) {
@@ -111,14 +129,24 @@ impl<'a> Lanes<'a> {
     }
 
     /// The client's listener hears all replies.
-    pub async fn ask<R: Request>(&self, lane: usize, request: R) -> Result<R::Output, Interruption> {
-        let output = self.ask_hearing(lane, request, &|news| self.context.tell_news(lane, news)).await?;
+    pub async fn ask<R: Request>(
+        &self,
+        lane: usize,
+        request: R,
+    ) -> Result<R::Output, Interruption> {
+        let output = self
+            .ask_hearing(lane, request, &|news| self.context.tell_news(lane, news))
+            .await?;
         self.context.tell_reply(lane, R::reply(output.clone()));
         Ok(output)
     }
 
     /// The listener hears only notices.
-    pub async fn ask_quietly<R: Request>(&self, lane: usize, request: R) -> Result<R::Output, Interruption> {
+    pub async fn ask_quietly<R: Request>(
+        &self,
+        lane: usize,
+        request: R,
+    ) -> Result<R::Output, Interruption> {
         self.ask_hearing(lane, request, &drop).await
     }
 
@@ -133,16 +161,24 @@ impl<'a> Lanes<'a> {
             News::Notice(_) => self.context.tell_news(lane, news),
             _ => on_news(news),
         };
-        self.instances[lane].ask_unless(&self.context.is_stopped, request, &on_news).await
+        self.instances[lane]
+            .ask_unless(&self.context.is_stopped, request, &on_news)
+            .await
     }
 
     /// Gives each CPU lane the threads that it has when it runs alone.
     pub async fn start_threads(&self) -> Result<(), Interruption> {
         let _stopwatch = self.context.take_stopwatch().await?;
-        for lane in self.lanes().filter(|&lane| self.backend(lane) == BackendKind::Cpu) {
+        for lane in self
+            .lanes()
+            .filter(|&lane| self.backend(lane) == BackendKind::Cpu)
+        {
             let threads = match self.context.options.threads {
                 Some(count) => self.ask_quietly(lane, Threads(count)).await?,
-                None => self.ask_quietly(lane, BestThreads(self.context.threads())).await?,
+                None => {
+                    self.ask_quietly(lane, BestThreads(self.context.threads()))
+                        .await?
+                }
             };
             self.instances[lane].threads.set(Some(threads));
             self.context.tell_reply(lane, Threads::reply(threads));
@@ -150,17 +186,20 @@ impl<'a> Lanes<'a> {
         Ok(())
     }
 
-    /// Threads that wait for a core hold up the others, so lanes that run together take equal shares.
+    /// Threads that wait for a core hold up the others, so lanes that run together take equal
+    /// shares.
     pub async fn share_threads(&self) -> Result<(), Interruption> {
         let with_threads = |lane: usize| Some((lane, self.instances[lane].threads.get()?));
         let pools: Vec<_> = self.owners().filter_map(with_threads).collect();
         for &(lane, threads) in &pools {
-            self.ask_quietly(lane, Threads((threads / pools.len()).max(1))).await?;
+            self.ask_quietly(lane, Threads((threads / pools.len()).max(1)))
+                .await?;
         }
         Ok(())
     }
 
-    /// Like `together`, on loaded lanes. One that fails stops the others, so that the user hears of it at once.
+    /// Like `together`, on loaded lanes. One that fails stops the others, so that the user hears of
+    /// it at once.
     pub async fn all_or_none<T>(
         &self,
         work: impl AsyncFn(usize) -> Result<T, Interruption>,
@@ -175,12 +214,20 @@ impl<'a> Lanes<'a> {
             outcome => outcome,
         };
         let outcome = self.together(watched).await;
-        first_failure.take().map_or(outcome, |failure| Err(failure.into()))
+        first_failure
+            .take()
+            .map_or(outcome, |failure| Err(failure.into()))
     }
 
     /// Every lane is awaited even if one fails, so that no reply is left for the next request.
-    async fn together<T>(&self, work: impl AsyncFn(usize) -> Result<T, Interruption>) -> Result<Vec<T>, Interruption> {
-        join_all(self.lanes().map(|lane| work(lane))).await.into_iter().collect()
+    async fn together<T>(
+        &self,
+        work: impl AsyncFn(usize) -> Result<T, Interruption>,
+    ) -> Result<Vec<T>, Interruption> {
+        join_all(self.lanes().map(|lane| work(lane)))
+            .await
+            .into_iter()
+            .collect()
     }
 
     /// Among lanes of several models, a failure says whose it is.
@@ -190,7 +237,10 @@ impl<'a> Lanes<'a> {
             && self.lineup.lanes.len() > 1
             && self.lineup.sources().len() > 1
         {
-            failure.message = format!("{}: {}", self.lineup.lanes[lane].source.title, failure.message);
+            failure.message = format!(
+                "{}: {}",
+                self.lineup.lanes[lane].source.title, failure.message
+            );
         }
         interruption
     }

@@ -1,4 +1,5 @@
-//! Finds which backend is faster for the `auto` lanes, by a short trial of the first of them on both.
+//! Finds which backend is faster for the `auto` lanes, by a short trial of the first of them on
+//! both.
 
 use std::rc::Rc;
 
@@ -12,9 +13,14 @@ use crate::{Instance, Interruption, Stage, Status};
 impl Lanes<'_> {
     /// Returns whether the lanes, which are loaded on the GPU, must be seated again.
     pub(crate) async fn run_backend_trial(&self) -> Result<bool, Interruption> {
-        let on_gpu = self.lanes().filter(|&lane| self.backend(lane) == BackendKind::Gpu);
-        let mut trials = on_gpu.filter_map(|lane| Some((lane, self.processors[lane].trial.as_ref()?)));
-        let Some((lane, trial)) = trials.next() else { return Ok(false) };
+        let on_gpu = self
+            .lanes()
+            .filter(|&lane| self.backend(lane) == BackendKind::Gpu);
+        let mut trials =
+            on_gpu.filter_map(|lane| Some((lane, self.processors[lane].trial.as_ref()?)));
+        let Some((lane, trial)) = trials.next() else {
+            return Ok(false);
+        };
         let _stopwatch = self.context.take_stopwatch().await?;
         // A lane that was loading at the same time may have held it since.
         if let Some(paces) = trial.recall() {
@@ -27,7 +33,11 @@ impl Lanes<'_> {
             // The GPU has the model, so the CPU's trouble is none for the user.
             rate => rate.ok().flatten(),
         };
-        trial.remember(Paces { precision: self.outline(lane).precision, gpu, cpu });
+        trial.remember(Paces {
+            precision: self.outline(lane).precision,
+            gpu,
+            cpu,
+        });
         self.context.tell(Status::Entered(Stage::Loading));
         Ok(true)
     }
@@ -38,10 +48,15 @@ impl Lanes<'_> {
             return Ok(None);
         }
         self.context.go_on()?;
-        let instance = self.context.pool.instance(&self.lineup.lanes[lane], BackendKind::Cpu)?;
+        let instance = self
+            .context
+            .pool
+            .instance(&self.lineup.lanes[lane], BackendKind::Cpu)?;
         let rate = self.load_and_pace(&instance).await;
         if matches!(rate, Err(Interruption::Failed(_))) {
-            self.context.pool.remove(|other| Rc::ptr_eq(other, &instance));
+            self.context
+                .pool
+                .remove(|other| Rc::ptr_eq(other, &instance));
         }
         rate
     }
@@ -52,6 +67,8 @@ impl Lanes<'_> {
             instance.load(&drop).await?;
         }
         instance.ask(Threads(self.context.threads()), &drop).await?;
-        instance.ask_unless(&self.context.is_stopped, Pace, &drop).await
+        instance
+            .ask_unless(&self.context.is_stopped, Pace, &drop)
+            .await
     }
 }

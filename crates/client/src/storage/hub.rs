@@ -9,14 +9,21 @@ use web_sys::{Headers, ReferrerPolicy, RequestCache, RequestInit, Response};
 async fn ask(source: &ModelSource, method: &str, url: &str) -> Option<Response> {
     let options = RequestInit::new();
     let headers = Headers::new().ok()?;
-    source.token.iter().try_for_each(|token| headers.set("authorization", &format!("Bearer {token}"))).ok()?;
+    source
+        .token
+        .iter()
+        .try_for_each(|token| headers.set("authorization", &format!("Bearer {token}")))
+        .ok()?;
     options.set_method(method);
     options.set_headers(&headers);
     options.set_cache(RequestCache::NoStore);
     // The page's address can hold the prompt.
     options.set_referrer_policy(ReferrerPolicy::NoReferrer);
     let response: Response =
-        JsFuture::from(web_sys::window()?.fetch_with_str_and_init(url, &options)).await.ok()?.unchecked_into();
+        JsFuture::from(web_sys::window()?.fetch_with_str_and_init(url, &options))
+            .await
+            .ok()?
+            .unchecked_into();
     response.ok().then_some(response)
 }
 
@@ -29,7 +36,10 @@ fn length(response: &Response) -> Option<u64> {
 }
 
 pub async fn text(response: Response) -> Option<String> {
-    JsFuture::from(response.text().ok()?).await.ok()?.as_string()
+    JsFuture::from(response.text().ok()?)
+        .await
+        .ok()?
+        .as_string()
 }
 
 pub async fn size(source: &ModelSource, url: &str) -> Option<u64> {

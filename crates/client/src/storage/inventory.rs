@@ -33,7 +33,8 @@ pub fn origin(source: &ModelSource) -> String {
 /// Neither the page's own origin nor the default hub, so the visitor is asked first.
 pub fn is_foreign(source: &ModelSource) -> bool {
     let origin = origin(source);
-    origin != DEFAULT_HUB && Some(origin) != scope::property(&scope::global("location"), "origin").as_string()
+    origin != DEFAULT_HUB
+        && Some(origin) != scope::property(&scope::global("location"), "origin").as_string()
 }
 
 /// Whether loading it would contact its hub. A chat's template is fetched when it is first needed.
@@ -67,37 +68,57 @@ pub async fn status(source: &ModelSource) -> CacheStatus {
     {
         return CacheStatus::Listed(choices);
     }
-    if missing.is_empty() { CacheStatus::Stored } else { CacheStatus::Needed(bytes) }
+    if missing.is_empty() {
+        CacheStatus::Stored
+    } else {
+        CacheStatus::Needed(bytes)
+    }
 }
 
 /// Whether the cache holds a file of this model, or of its next version.
 pub fn is_cache_of(source: &ModelSource, cache: &str) -> bool {
-    file_in(cache, source, cache_name).or_else(|| file_in(cache, source, staging_name)).is_some()
+    file_in(cache, source, cache_name)
+        .or_else(|| file_in(cache, source, staging_name))
+        .is_some()
 }
 
 async fn cache_names(source: &ModelSource) -> Vec<String> {
-    caches::names().await.into_iter().flatten().filter(|cache| is_cache_of(source, cache)).collect()
+    caches::names()
+        .await
+        .into_iter()
+        .flatten()
+        .filter(|cache| is_cache_of(source, cache))
+        .collect()
 }
 
 /// Tells one stored copy of a model that can change from another.
 pub async fn stored_version(source: &ModelSource) -> Vec<Manifest> {
     let mut manifests = Vec::new();
     if source.can_change() {
-        for name in cache_names(source).await.iter().filter(|name| !name.starts_with(STAGED)) {
+        for name in cache_names(source)
+            .await
+            .iter()
+            .filter(|name| !name.starts_with(STAGED))
+        {
             manifests.extend(caches::manifest(name, MANIFEST_KEY).await);
         }
     }
     manifests
 }
 
-/// Removes what a failed or cancelled download left behind, unless it `may_resume` from there. Files without
-/// a pin are known to be good only as a set, so they go together.
+/// Removes what a failed or cancelled download left behind, unless it `may_resume` from there.
+/// Files without a pin are known to be good only as a set, so they go together.
 pub async fn remove_unfinished(source: &ModelSource, may_resume: bool) {
     let missing = missing(source).await;
     let is_a_set = missing.iter().any(|file| file.pin.is_none());
-    let is_unfinished =
-        |name: &String| is_a_set || name.starts_with(STAGED) || missing.iter().any(|file| cache_name(file) == *name);
-    let names: Vec<_> = cache_names(source).await.into_iter().filter(is_unfinished).collect();
+    let is_unfinished = |name: &String| {
+        is_a_set || name.starts_with(STAGED) || missing.iter().any(|file| cache_name(file) == *name)
+    };
+    let names: Vec<_> = cache_names(source)
+        .await
+        .into_iter()
+        .filter(is_unfinished)
+        .collect();
     for name in names.iter().filter(|_| may_resume) {
         if caches::manifest(name, UNFINISHED_KEY).await.is_some() {
             return;
@@ -108,18 +129,27 @@ pub async fn remove_unfinished(source: &ModelSource, may_resume: bool) {
 
 /// Tells the model lines, and the panel of stored models, that what is stored may have changed.
 pub fn announce_change() {
-    let _ = web_sys::Event::new(CHANGE).map(|event| web_sys::window().map(|window| window.dispatch_event(&event)));
+    let _ = web_sys::Event::new(CHANGE)
+        .map(|event| web_sys::window().map(|window| window.dispatch_event(&event)));
 }
 
 async fn missing(source: &ModelSource) -> Vec<RemoteFile> {
     let mut files = source.basic_files();
     if let Some(index) = stored_index(source).await {
         files.pop();
-        files.extend(index.shards().into_iter().filter_map(|shard| source.file(shard)));
+        files.extend(
+            index
+                .shards()
+                .into_iter()
+                .filter_map(|shard| source.file(shard)),
+        );
     }
     let mut missing = Vec::new();
     for file in files {
-        if caches::manifest(&cache_name(&file), MANIFEST_KEY).await.is_none() {
+        if caches::manifest(&cache_name(&file), MANIFEST_KEY)
+            .await
+            .is_none()
+        {
             missing.push(file);
         }
     }

@@ -9,8 +9,8 @@ use photofinish_engine::lower;
 use photofinish_engine::sampler::Sampler;
 use photofinish_engine::steps::Step;
 use photofinish_engine::{
-    Backend, Device, Error, Format, MatrixKind, Output, Part, Pause, Rotations, Rows, SequenceInput, Shape, Spec,
-    TokenId, Weights,
+    Backend, Device, Error, Format, MatrixKind, Output, Part, Pause, Rotations, Rows,
+    SequenceInput, Shape, Spec, TokenId, Weights,
 };
 
 use crate::cache::Cache;
@@ -45,7 +45,16 @@ impl Device for CpuDevice {
         let pool = ThreadPool::new(1);
         let space = Space::default();
         let rotations = Rotations::new(&spec, &weights.positions);
-        Ok(Cpu { spec, steps, weights, rotations, logit_bias: Vec::new(), pool, pause: None, space })
+        Ok(Cpu {
+            spec,
+            steps,
+            weights,
+            rotations,
+            logit_bias: Vec::new(),
+            pool,
+            pause: None,
+            space,
+        })
     }
 }
 
@@ -82,20 +91,44 @@ impl Cpu {
         inputs: &mut [SequenceInput<'_, Cache>],
         output: Output,
     ) -> Result<(), Error> {
-        let Self { spec, steps, weights, rotations, logit_bias, pool, pause, space } = self;
+        let Self {
+            spec,
+            steps,
+            weights,
+            rotations,
+            logit_bias,
+            pool,
+            pause,
+            space,
+        } = self;
         for SequenceInput { cache, tokens, .. } in inputs.iter_mut() {
             cache.reserve(spec, cache.tokens + tokens.len())?;
             rotations.reach(cache.tokens + tokens.len());
         }
-        let pause = pause.as_ref().filter(|_| inputs.iter().map(|input| input.tokens.len()).sum::<usize>() > 1);
-        let mut pass = Pass { extras, sizes: spec.sizes, weights, rotations, logit_bias, pool, space, inputs };
+        let pause = pause
+            .as_ref()
+            .filter(|_| inputs.iter().map(|input| input.tokens.len()).sum::<usize>() > 1);
+        let mut pass = Pass {
+            extras,
+            sizes: spec.sizes,
+            weights,
+            rotations,
+            logit_bias,
+            pool,
+            space,
+            inputs,
+        };
         for &step in output.steps(steps) {
-            if let (Some(pause), Step::Attend(_) | Step::Convolve { .. } | Step::Multiply(_)) = (pause, step) {
+            if let (Some(pause), Step::Attend(_) | Step::Convolve { .. } | Step::Multiply(_)) =
+                (pause, step)
+            {
                 pause().await?;
             }
             pass.run(step);
         }
-        inputs.iter_mut().for_each(|input| input.cache.tokens += input.tokens.len());
+        inputs
+            .iter_mut()
+            .for_each(|input| input.cache.tokens += input.tokens.len());
         Ok(())
     }
 }
@@ -109,7 +142,9 @@ impl Backend for Cpu {
 
     fn weight_bytes(&self) -> u64 {
         let bytes = |vector: &Vec<f32>| size_of_val(&vector[..]) as u64;
-        self.weights.total(|matrix| matrix.bytes().len() as u64, bytes) + bytes(&self.logit_bias)
+        self.weights
+            .total(|matrix| matrix.bytes().len() as u64, bytes)
+            + bytes(&self.logit_bias)
     }
 
     fn set_threads(&mut self, threads: usize) -> usize {
@@ -127,12 +162,25 @@ impl Backend for Cpu {
         const PIECE_BYTES: usize = 4 << 20;
         let mut pieces = Vec::new();
         for &step in &self.steps {
-            let Step::Multiply(product) = step else { continue };
-            for bytes in self.weights.operands(product, &self.logit_bias).0.iter().map(Matrix::bytes) {
-                pieces.extend(bytes[..product.read_of(self.spec.sizes, bytes.len())].chunks(PIECE_BYTES));
+            let Step::Multiply(product) = step else {
+                continue;
+            };
+            for bytes in self
+                .weights
+                .operands(product, &self.logit_bias)
+                .0
+                .iter()
+                .map(Matrix::bytes)
+            {
+                pieces.extend(
+                    bytes[..product.read_of(self.spec.sizes, bytes.len())].chunks(PIECE_BYTES),
+                );
             }
         }
-        (0..passes).for_each(|_| self.pool.count(pieces.len(), |index| _ = read(pieces[index])));
+        (0..passes).for_each(|_| {
+            self.pool
+                .count(pieces.len(), |index| _ = read(pieces[index]))
+        });
         Ok(Some(pieces.iter().map(|piece| piece.len() as u64).sum()))
     }
 
@@ -141,17 +189,24 @@ impl Backend for Cpu {
         let sizes = self.spec.sizes;
         let mut pieces = Vec::new();
         for &step in &self.steps {
-            let Step::Multiply(product) = step else { continue };
+            let Step::Multiply(product) = step else {
+                continue;
+            };
             // A prompt needs only the last layer's keys and values.
             let fills_cache = matches!(product.kind, MatrixKind::Qkv | MatrixKind::ConvolutionIn);
             if product.layer + usize::from(!fills_cache) < sizes.layers {
                 for matrix in self.weights.operands(product, &self.logit_bias).0 {
                     let rows = tokens * product.read_of(sizes, matrix.shape.rows);
-                    pieces.extend((0..rows).step_by(PIECE_ROWS).map(|first| (matrix, PIECE_ROWS.min(rows - first))));
+                    pieces.extend(
+                        (0..rows)
+                            .step_by(PIECE_ROWS)
+                            .map(|first| (matrix, PIECE_ROWS.min(rows - first))),
+                    );
                 }
             }
         }
-        self.pool.count(pieces.len(), |index| pieces[index].0.peak(pieces[index].1));
+        self.pool
+            .count(pieces.len(), |index| pieces[index].0.peak(pieces[index].1));
         true
     }
 
@@ -161,17 +216,43 @@ impl Backend for Cpu {
 
     async fn routes(&mut self, tokens: &[TokenId]) -> Result<Vec<Vec<u8>>, Error> {
         let mut all = Vec::new();
-        let input = SequenceInput { cache: &mut Cache::default(), tokens, outputs: tokens.len() };
-        let extras = Extras { routes: Some(&mut all), ..Extras::default() };
-        self.forward(extras, &mut [input], Output::Hidden).await.map(|()| all)
+        let input = SequenceInput {
+            cache: &mut Cache::default(),
+            tokens,
+            outputs: tokens.len(),
+        };
+        let extras = Extras {
+            routes: Some(&mut all),
+            ..Extras::default()
+        };
+        self.forward(extras, &mut [input], Output::Hidden)
+            .await
+            .map(|()| all)
     }
 
-    async fn run_masked(&mut self, tokens: &[TokenId], positions: &[usize], outputs: usize) -> Result<Vec<f32>, Error> {
+    async fn run_masked(
+        &mut self,
+        tokens: &[TokenId],
+        positions: &[usize],
+        outputs: usize,
+    ) -> Result<Vec<f32>, Error> {
         let mut rows = Vec::new();
-        let input = SequenceInput { cache: &mut Cache::default(), tokens, outputs };
-        self.run_with(Extras { positions, ..Extras::default() }, &mut [input], Output::Logits, &mut rows)
-            .await
-            .map(|()| rows)
+        let input = SequenceInput {
+            cache: &mut Cache::default(),
+            tokens,
+            outputs,
+        };
+        self.run_with(
+            Extras {
+                positions,
+                ..Extras::default()
+            },
+            &mut [input],
+            Output::Logits,
+            &mut rows,
+        )
+        .await
+        .map(|()| rows)
     }
 
     async fn draft(
@@ -185,9 +266,17 @@ impl Backend for Cpu {
         let mut draft = Vec::new();
         let mut logits = Vec::new();
         while draft.len() < limit {
-            let input = SequenceInput { cache, tokens: draft.last().map_or(tokens, std::slice::from_ref), outputs: 1 };
-            let extras = Extras { shortlist: &shortlist, ..Extras::default() };
-            self.run_with(extras, &mut [input], Output::Logits, &mut logits).await?;
+            let input = SequenceInput {
+                cache,
+                tokens: draft.last().map_or(tokens, std::slice::from_ref),
+                outputs: 1,
+            };
+            let extras = Extras {
+                shortlist: &shortlist,
+                ..Extras::default()
+            };
+            self.run_with(extras, &mut [input], Output::Logits, &mut logits)
+                .await?;
             draft.push(sampler.pick(&mut logits)?);
         }
         Ok(draft)

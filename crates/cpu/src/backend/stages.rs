@@ -25,8 +25,9 @@ impl Cpu {
         &mut self.weights
     }
 
-    /// Takes a whole sequence's residual `stream` through these stages. After the last one it holds the input of the
-    /// vocabulary projection. `observe` sees the input rows of each product, also of that one.
+    /// Takes a whole sequence's residual `stream` through these stages. After the last one it holds
+    /// the input of the vocabulary projection. `observe` sees the input rows of each product,
+    /// also of that one.
     pub fn run_stages(
         &mut self,
         stages: Range<usize>,
@@ -34,23 +35,57 @@ impl Cpu {
         stream: &mut Vec<f32>,
         observe: &mut dyn FnMut(Product, &[f32]),
     ) -> Result<(), Error> {
-        let output = if stages.end == self.stages() { Output::Hidden.slot() } else { Slot::Stream };
-        let Self { spec, steps, weights, rotations, logit_bias, pool, space, .. } = self;
+        let output = if stages.end == self.stages() {
+            Output::Hidden.slot()
+        } else {
+            Slot::Stream
+        };
+        let Self {
+            spec,
+            steps,
+            weights,
+            rotations,
+            logit_bias,
+            pool,
+            space,
+            ..
+        } = self;
         let mut cache = Cache::default();
         cache.reserve(spec, tokens.len())?;
         rotations.reach(tokens.len());
         swap(stream, &mut space.slots[Slot::Stream]);
-        let inputs = &mut [SequenceInput { cache: &mut cache, tokens, outputs: tokens.len() }];
-        let mut pass =
-            Pass { extras: Default::default(), sizes: spec.sizes, weights, rotations, logit_bias, pool, space, inputs };
+        let inputs = &mut [SequenceInput {
+            cache: &mut cache,
+            tokens,
+            outputs: tokens.len(),
+        }];
+        let mut pass = Pass {
+            extras: Default::default(),
+            sizes: spec.sizes,
+            weights,
+            rotations,
+            logit_bias,
+            pool,
+            space,
+            inputs,
+        };
         let mut stage = 0;
         for &step in &*steps {
-            stage += usize::from(matches!(step, Step::Normalize(NormId::Mixer(_), _) | Step::KeepOutputs));
+            stage += usize::from(matches!(
+                step,
+                Step::Normalize(NormId::Mixer(_), _) | Step::KeepOutputs
+            ));
             if stages.contains(&stage) {
                 if let Step::Multiply(product) = step {
                     observe(product, &pass.space.slots[product.from]);
                 }
-                if !matches!(step, Step::Multiply(Product { to: Slot::Logits, .. })) {
+                if !matches!(
+                    step,
+                    Step::Multiply(Product {
+                        to: Slot::Logits,
+                        ..
+                    })
+                ) {
                     pass.run(step);
                 }
             }

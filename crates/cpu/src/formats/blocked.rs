@@ -1,6 +1,8 @@
-//! What the quantized formats share: a unit has a block of each row of a panel, and is multiplied in integers.
+//! What the quantized formats share: a unit has a block of each row of a panel, and is multiplied
+//! in integers.
 //!
-//! Most formats round activations to 16 bits, or to as many as their way of unpacking leaves room for, which costs no quality.
+//! Most formats round activations to 16 bits, or to as many as their way of unpacking leaves room
+//! for, which costs no quality.
 
 use bytemuck::{Pod, Zeroable};
 use photofinish_engine::{Sizes, math};
@@ -31,7 +33,8 @@ pub struct Activations {
     pub scale: f32,
     /// What a sum starts from. It cancels the offset of codes that have no sign.
     pub start: i32,
-    /// Of all of them, for a format with offsets. In a block of several runs, it is what `totals` count in.
+    /// Of all of them, for a format with offsets. In a block of several runs, it is what `totals`
+    /// count in.
     pub total: f32,
     /// In such a block's first runs, the rounded totals of its runs.
     pub totals: [i16; 2],
@@ -40,7 +43,11 @@ pub struct Activations {
 impl Activations {
     #[inline(always)]
     pub fn new(values: [i16; COLUMNS], scale: f32, start: i32) -> Self {
-        let mut activations = Self { scale, start, ..Self::zeroed() };
+        let mut activations = Self {
+            scale,
+            start,
+            ..Self::zeroed()
+        };
         activations.pairs[..COLUMNS / 2].copy_from_slice(values.as_chunks().0);
         activations
     }
@@ -76,7 +83,11 @@ impl Rounded for Activations {
 pub fn round_activations<const N: usize>(values: &[f32], most: i16) -> ([i16; N], f32) {
     let values = &values[..N];
     let scale = math::max_magnitude(values) / f32::from(most);
-    let inverse = if scale >= f32::MIN_POSITIVE { 1.0 / scale } else { 0.0 };
+    let inverse = if scale >= f32::MIN_POSITIVE {
+        1.0 / scale
+    } else {
+        0.0
+    };
     let mut rounded = [0; N];
     for (rounded, value) in rounded.iter_mut().zip(values) {
         *rounded = math::round(value * inverse) as i16;
@@ -92,7 +103,8 @@ pub trait Blocked: Pod + Sync {
     /// The columns that share a scale, and how many such runs a block has.
     const RUN: usize = COLUMNS;
     const RUNS: usize = 1;
-    /// A run is unpacked in this many groups of this many pairs. More pairs than a format needs only crowd the registers.
+    /// A run is unpacked in this many groups of this many pairs. More pairs than a format needs
+    /// only crowd the registers.
     const GROUPS: usize;
     const PAIRS: usize;
     /// How many of a token's runs can be multiplied a second time, with what rounding left of them.
@@ -113,7 +125,12 @@ pub trait Blocked: Pod + Sync {
 
     /// Once a token's runs have their activations.
     #[inline(always)]
-    fn prepare_remainders(_values: &[f32], _runs: &[Self::Activations], _remainders: &mut [Self::Activations]) {}
+    fn prepare_remainders(
+        _values: &[f32],
+        _runs: &[Self::Activations],
+        _remainders: &mut [Self::Activations],
+    ) {
+    }
 
     /// The run that a remainder is of, unless it is unused.
     #[inline(always)]
@@ -121,7 +138,8 @@ pub trait Blocked: Pod + Sync {
         None
     }
 
-    /// The totals after this block, given those `before`. `partial` has its runs' products, on top of those if it is one run.
+    /// The totals after this block, given those `before`. `partial` has its runs' products, on top
+    /// of those if it is one run.
     #[inline(always)]
     fn finish<V: Vectors>(
         &self,
@@ -172,7 +190,11 @@ impl<U: Blocked> Unit for BlockUnit<U> {
         let inputs = cut(inputs, len * U::RUNS);
         let mut totals = [[v.splat(0.0); P]; T];
         for block in 0..len {
-            let mut partial = if U::RUNS == 1 { totals } else { [[v.splat(0.0); P]; T] };
+            let mut partial = if U::RUNS == 1 {
+                totals
+            } else {
+                [[v.splat(0.0); P]; T]
+            };
             for run in 0..U::RUNS {
                 let at = block * U::RUNS + run;
                 let mut sums = [[v.splat_sums(0); P]; T];
@@ -195,14 +217,17 @@ impl<U: Blocked> Unit for BlockUnit<U> {
                     let scales = panels[p][block].0.scales(v, run);
                     for t in 0..T {
                         let scales = v.mul(scales, v.splat(inputs[t][at].scale()));
-                        partial[t][p] = v.mul_add(U::Activations::end(v, sums[t][p]), scales, partial[t][p]);
+                        partial[t][p] =
+                            v.mul_add(U::Activations::end(v, sums[t][p]), scales, partial[t][p]);
                     }
                 }
             }
             for p in 0..P {
                 for t in 0..T {
                     let runs = &inputs[t][block * U::RUNS..][..U::RUNS];
-                    totals[t][p] = panels[p][block].0.finish(v, runs, partial[t][p], totals[t][p]);
+                    totals[t][p] = panels[p][block]
+                        .0
+                        .finish(v, runs, partial[t][p], totals[t][p]);
                 }
             }
         }
@@ -218,9 +243,12 @@ impl<U: Blocked> Unit for BlockUnit<U> {
         totals: &mut [V::Floats; P],
     ) {
         for remainder in &inputs[len..][..U::REMAINDERS] {
-            let Some(run) = U::run_of(remainder) else { break };
+            let Some(run) = U::run_of(remainder) else {
+                break;
+            };
             for p in 0..P {
-                let [[more]] = Self::tile(v, [&panels[p][run..]], [std::slice::from_ref(remainder)], 1);
+                let [[more]] =
+                    Self::tile(v, [&panels[p][run..]], [std::slice::from_ref(remainder)], 1);
                 totals[p] = v.mul_add(more, v.splat(1.0), totals[p]);
             }
         }

@@ -12,17 +12,26 @@ use crate::simd::{SIMD_WIDTH, Vectors};
 
 /// How many multiples of its scale a block has, and how many pairs of multiples of its offset.
 const fn multiples(coding: &Coding) -> [usize; 2] {
-    if coding.runs == 1 { [0, 0] } else { [coding.runs, coding.runs / 2 * coding.has_offsets() as usize] }
+    if coding.runs == 1 {
+        [0, 0]
+    } else {
+        [coding.runs, coding.runs / 2 * coding.has_offsets() as usize]
+    }
 }
 
 /// Lets the offsets of a block's eight runs be summed in integers.
 #[inline(always)]
 fn round_totals(runs: &mut [Activations]) {
-    let (totals, step) = round_activations::<8>(&std::array::from_fn::<_, 8, _>(|run| runs[run].total), i16::MAX);
-    runs.iter_mut().zip(totals.as_chunks().0).for_each(|(run, &totals)| {
-        run.totals = totals;
-        run.total = step;
-    });
+    let (totals, step) = round_activations::<8>(
+        &std::array::from_fn::<_, 8, _>(|run| runs[run].total),
+        i16::MAX,
+    );
+    runs.iter_mut()
+        .zip(totals.as_chunks().0)
+        .for_each(|(run, &totals)| {
+            run.totals = totals;
+            run.total = step;
+        });
 }
 
 macro_rules! units {

@@ -24,13 +24,19 @@ impl Blocked for Int8Unit {
 
     fn put(&mut self, row: usize, block: &int8::Block) {
         self.scales[row] = block.scale;
-        self.pairs.iter_mut().zip(block.values.as_chunks().0).for_each(|(pairs, &pair)| pairs[row] = pair);
+        self.pairs
+            .iter_mut()
+            .zip(block.values.as_chunks().0)
+            .for_each(|(pairs, &pair)| pairs[row] = pair);
     }
 
     fn get(&self, row: usize, out: &mut [f32]) {
         out.copy_from_slice(
-            &int8::Block { scale: self.scales[row], values: bytemuck::cast(self.pairs.map(|pairs| pairs[row])) }
-                .dequantize(),
+            &int8::Block {
+                scale: self.scales[row],
+                values: bytemuck::cast(self.pairs.map(|pairs| pairs[row])),
+            }
+            .dequantize(),
         );
     }
 

@@ -33,12 +33,18 @@ pub fn zeros(shape: Shape, format: Format) -> Result<Box<dyn Panels>, Error> {
 }
 
 fn block_units<U: Blocked>(shape: Shape) -> Result<Box<dyn Panels>, Error> {
-    Ok(Box::new(math::zeros::<BlockUnit<U>>(shape.rows.div_ceil(SIMD_WIDTH) * (shape.columns / U::RUN / U::RUNS))?))
+    Ok(Box::new(math::zeros::<BlockUnit<U>>(
+        shape.rows.div_ceil(SIMD_WIDTH) * (shape.columns / U::RUN / U::RUNS),
+    )?))
 }
 
 /// What a format's activations are rounded to, at most, as a share of the largest in their run.
 pub fn input_step(format: Format) -> f32 {
-    1.0 / f32::from(if multiplies_bytes(format) { nibbles::MOST } else { coded::most(format) })
+    1.0 / f32::from(if multiplies_bytes(format) {
+        nibbles::MOST
+    } else {
+        coded::most(format)
+    })
 }
 
 pub fn multiplies_bytes(format: Format) -> bool {
@@ -74,11 +80,19 @@ impl<'a> Factors<'a> {
         out: &'a mut Piece<'o, f32>,
     ) -> Product<'a, 'o, U> {
         let units = &units[(self.first_row + out.columns().start) / SIMD_WIDTH * len..];
-        Product { units, stride: len, len, inputs, step: inputs.len() / (self.inputs.len() / self.columns), out }
+        Product {
+            units,
+            stride: len,
+            len,
+            inputs,
+            step: inputs.len() / (self.inputs.len() / self.columns),
+            out,
+        }
     }
 }
 
-/// A matrix's values. `columns` is always the length of its rows, and `inputs` are `[tokens, columns]`.
+/// A matrix's values. `columns` is always the length of its rows, and `inputs` are `[tokens,
+/// columns]`.
 pub trait Panels: Sync {
     fn bytes(&self) -> &[u8];
 
@@ -103,25 +117,47 @@ impl<U: FloatUnit> Panels for Vec<U> {
 
     fn write_rows(&mut self, columns: usize, first_row: usize, rows: Rows<'_>) {
         for (row, values) in (first_row..).zip(rows.blocks().chunks(columns)) {
-            let units: &mut [[U::Value; SIMD_WIDTH]] = cast_slice_mut(&mut self[row / SIMD_WIDTH * columns..]);
-            units.iter_mut().zip(values).for_each(|(unit, &value)| unit[row % SIMD_WIDTH] = value);
+            let units: &mut [[U::Value; SIMD_WIDTH]] =
+                cast_slice_mut(&mut self[row / SIMD_WIDTH * columns..]);
+            units
+                .iter_mut()
+                .zip(values)
+                .for_each(|(unit, &value)| unit[row % SIMD_WIDTH] = value);
         }
     }
 
     fn read_row(&self, row: usize, out: &mut [f32]) {
         let units: &[[U::Value; SIMD_WIDTH]] = cast_slice(&self[row / SIMD_WIDTH * out.len()..]);
-        out.iter_mut().zip(units).for_each(|(out, unit)| *out = unit[row % SIMD_WIDTH].into());
+        out.iter_mut()
+            .zip(units)
+            .for_each(|(out, unit)| *out = unit[row % SIMD_WIDTH].into());
     }
 
-    fn prepare(&self, columns: usize, pool: &ThreadPool, inputs: &[f32], Operands { quads, .. }: &mut Operands) {
+    fn prepare(
+        &self,
+        columns: usize,
+        pool: &ThreadPool,
+        inputs: &[f32],
+        Operands { quads, .. }: &mut Operands,
+    ) {
         if inputs.len() >= QUAD_TOKENS * columns {
-            quads.resize((inputs.len() / columns).div_ceil(QUAD) * columns, Quad::default());
-            pool.each_row(quads, columns, |group, quads| interleave(&inputs[group * QUAD * columns..], quads));
+            quads.resize(
+                (inputs.len() / columns).div_ceil(QUAD) * columns,
+                Quad::default(),
+            );
+            pool.each_row(quads, columns, |group, quads| {
+                interleave(&inputs[group * QUAD * columns..], quads)
+            });
         }
     }
 
     fn multiply(&self, _set: InstructionSet, factors: Factors, out: &mut Piece<f32>) {
-        let Factors { columns, inputs, operands, .. } = factors;
+        let Factors {
+            columns,
+            inputs,
+            operands,
+            ..
+        } = factors;
         let product = factors.product(self, columns, inputs, out);
         #[cfg(test)]
         if matches!(_set, InstructionSet::Portable) {
@@ -130,7 +166,12 @@ impl<U: FloatUnit> Panels for Vec<U> {
         if inputs.len() < QUAD_TOKENS * columns {
             return launch(product);
         }
-        launch(QuadProduct { units: product.units, columns, inputs: &operands.quads, out: product.out });
+        launch(QuadProduct {
+            units: product.units,
+            columns,
+            inputs: &operands.quads,
+            out: product.out,
+        });
     }
 
     fn peak(&self, _: InstructionSet, multiplications: usize) {
@@ -147,26 +188,47 @@ impl<U: Blocked> Panels for Vec<BlockUnit<U>> {
         let len = columns / U::RUN / U::RUNS;
         for (row, blocks) in (first_row..).zip(rows.blocks().chunks(len)) {
             let units = &mut self[row / SIMD_WIDTH * len..];
-            units.iter_mut().zip(blocks).for_each(|(unit, block)| unit.0.put(row % SIMD_WIDTH, block));
+            units
+                .iter_mut()
+                .zip(blocks)
+                .for_each(|(unit, block)| unit.0.put(row % SIMD_WIDTH, block));
         }
     }
 
     fn read_row(&self, row: usize, out: &mut [f32]) {
         let blocks = out.chunks_mut(U::RUN * U::RUNS);
         let units = &self[row / SIMD_WIDTH * blocks.len()..];
-        blocks.zip(units).for_each(|(out, unit)| unit.0.get(row % SIMD_WIDTH, out));
+        blocks
+            .zip(units)
+            .for_each(|(out, unit)| unit.0.get(row % SIMD_WIDTH, out));
     }
 
-    fn prepare(&self, columns: usize, pool: &ThreadPool, inputs: &[f32], Operands { runs, .. }: &mut Operands) {
+    fn prepare(
+        &self,
+        columns: usize,
+        pool: &ThreadPool,
+        inputs: &[f32],
+        Operands { runs, .. }: &mut Operands,
+    ) {
         let per_token = columns / U::RUN + U::REMAINDERS;
-        runs.resize(inputs.len() / columns * per_token * (size_of::<U::Activations>() / size_of::<u32>()), 0);
-        pool.each_row(cast_slice_mut::<_, U::Activations>(runs), per_token, |token, runs| {
-            launch(Prepare::<U>(&inputs[token * columns..], runs))
-        });
+        runs.resize(
+            inputs.len() / columns * per_token * (size_of::<U::Activations>() / size_of::<u32>()),
+            0,
+        );
+        pool.each_row(
+            cast_slice_mut::<_, U::Activations>(runs),
+            per_token,
+            |token, runs| launch(Prepare::<U>(&inputs[token * columns..], runs)),
+        );
     }
 
     fn multiply(&self, set: InstructionSet, factors: Factors, out: &mut Piece<f32>) {
-        set.launch(factors.product(self, factors.columns / U::RUN / U::RUNS, cast_slice(&factors.operands.runs), out));
+        set.launch(factors.product(
+            self,
+            factors.columns / U::RUN / U::RUNS,
+            cast_slice(&factors.operands.runs),
+            out,
+        ));
     }
 
     fn peak(&self, set: InstructionSet, multiplications: usize) {

@@ -1,7 +1,9 @@
-//! Q4_0 and MXFP4 in panels. Their codes multiply activations of 8 bits, sixteen or more in an instruction.
+//! Q4_0 and MXFP4 in panels. Their codes multiply activations of 8 bits, sixteen or more in an
+//! instruction.
 //!
-//! Beside the error of 4-bit weights, that of such activations is small, except next to an outlier: GPT-2 has channels
-//! a hundred times the others. So a token's few coarsest runs are multiplied again, with what rounding left of them.
+//! Beside the error of 4-bit weights, that of such activations is small, except next to an outlier:
+//! GPT-2 has channels a hundred times the others. So a token's few coarsest runs are multiplied
+//! again, with what rounding left of them.
 
 use bytemuck::{Pod, Zeroable, cast};
 use half::f16;
@@ -25,7 +27,8 @@ pub struct ByteActivations {
     /// Those of a group's low nibbles, then those of its high ones.
     groups: [[Bytes; 2]; GROUPS],
     scale: f32,
-    /// It cancels what the levels are raised by. With it, half a sum ends at no more than 16 × 12 × 127.
+    /// It cancels what the levels are raised by. With it, half a sum ends at no more than 16 × 12
+    /// × 127.
     start: [i16; 2],
     /// In a remainder, the number of its run, from 1.
     run: u32,
@@ -33,10 +36,20 @@ pub struct ByteActivations {
 
 impl ByteActivations {
     #[inline(always)]
-    fn new(values: &[f32], raised_by: i16, step: f32, pair: impl Fn([i16; 4], [i16; 4]) -> [Bytes; 2]) -> Self {
+    fn new(
+        values: &[f32],
+        raised_by: i16,
+        step: f32,
+        pair: impl Fn([i16; 4], [i16; 4]) -> [Bytes; 2],
+    ) -> Self {
         let (rounded, scale) = round_activations::<COLUMNS>(values, MOST);
         let quads = rounded.as_chunks::<4>().0;
-        let total = |first: usize| quads.iter().map(|quad| quad[first] + quad[first + 1]).sum::<i16>();
+        let total = |first: usize| {
+            quads
+                .iter()
+                .map(|quad| quad[first] + quad[first + 1])
+                .sum::<i16>()
+        };
         Self {
             groups: std::array::from_fn(|group| pair(quads[group], quads[GROUPS + group])),
             scale: scale * step,
@@ -56,14 +69,25 @@ fn find_remainders<U: Blocked<Activations = ByteActivations>>(
     let bits = runs.iter().map(|run| u64::from(run.scale.to_bits()));
     let least = COARSE * f32::from_bits((bits.clone().sum::<u64>() / runs.len() as u64) as u32);
     let mut last = (u64::MAX, 0);
-    remainders.iter_mut().for_each(|remainder| remainder.run = 0);
+    remainders
+        .iter_mut()
+        .for_each(|remainder| remainder.run = 0);
     for remainder in remainders {
         let next = bits.clone().zip(0..).filter(|&run| run < last).max();
-        let Some((_, run)) = next.filter(|&(_, run)| runs[run].scale > least).inspect(|&run| last = run) else { break };
+        let Some((_, run)) = next
+            .filter(|&(_, run)| runs[run].scale > least)
+            .inspect(|&run| last = run)
+        else {
+            break;
+        };
         let values = &values[run * COLUMNS..];
         let (rounded, scale) = round_activations::<COLUMNS>(values, MOST);
-        let left: [f32; COLUMNS] = std::array::from_fn(|column| values[column] - f32::from(rounded[column]) * scale);
-        *remainder = ByteActivations { run: run as u32 + 1, ..U::prepare(&left) };
+        let left: [f32; COLUMNS] =
+            std::array::from_fn(|column| values[column] - f32::from(rounded[column]) * scale);
+        *remainder = ByteActivations {
+            run: run as u32 + 1,
+            ..U::prepare(&left)
+        };
     }
 }
 
@@ -77,7 +101,11 @@ macro_rules! in_bytes {
         const REMAINDERS: usize = 4;
 
         #[inline(always)]
-        fn prepare_remainders(values: &[f32], runs: &[ByteActivations], remainders: &mut [ByteActivations]) {
+        fn prepare_remainders(
+            values: &[f32],
+            runs: &[ByteActivations],
+            remainders: &mut [ByteActivations],
+        ) {
             find_remainders::<Self>(values, runs, remainders);
         }
 
@@ -119,7 +147,10 @@ struct Nibbles([[[u8; 4]; SIMD_WIDTH]; GROUPS]);
 
 impl Nibbles {
     fn put(&mut self, row: usize, packed: &[u8; COLUMNS / 2]) {
-        self.0.iter_mut().zip(packed.as_chunks().0).for_each(|(group, &bytes)| group[row] = bytes);
+        self.0
+            .iter_mut()
+            .zip(packed.as_chunks().0)
+            .for_each(|(group, &bytes)| group[row] = bytes);
     }
 
     fn get(&self, row: usize) -> [u8; COLUMNS / 2] {
@@ -145,7 +176,13 @@ impl Blocked for Int4Unit {
     }
 
     fn get(&self, row: usize, out: &mut [f32]) {
-        out.copy_from_slice(&int4::Block { scale: self.scales[row], codes: self.codes.get(row) }.dequantize());
+        out.copy_from_slice(
+            &int4::Block {
+                scale: self.scales[row],
+                codes: self.codes.get(row),
+            }
+            .dequantize(),
+        );
     }
 
     #[inline(always)]
@@ -194,19 +231,30 @@ impl Blocked for Mxfp4Unit {
     }
 
     fn get(&self, row: usize, out: &mut [f32]) {
-        out.copy_from_slice(&mxfp4::Block { exponent: self.exponents[row], codes: self.codes.get(row) }.dequantize());
+        out.copy_from_slice(
+            &mxfp4::Block {
+                exponent: self.exponents[row],
+                codes: self.codes.get(row),
+            }
+            .dequantize(),
+        );
     }
 
     #[inline(always)]
     fn prepare(values: &[f32]) -> ByteActivations {
         // The levels are twice the values of the codes.
-        ByteActivations::new(values, LEVEL_OFFSET.into(), 0.5, |low, high| [Bytes::new(low), Bytes::new(high)])
+        ByteActivations::new(values, LEVEL_OFFSET.into(), 0.5, |low, high| {
+            [Bytes::new(low), Bytes::new(high)]
+        })
     }
 
     #[inline(always)]
     fn unpack<V: Vectors>(&self, v: V, _: usize, group: usize) -> impl AsRef<[V::Pairs]> {
         let bytes = v.load_bytes(&self.codes.0[group]);
-        [v.look_up(&RAISED_LEVELS, bytes), v.look_up(&RAISED_LEVELS, v.shift_right::<4>(bytes))]
+        [
+            v.look_up(&RAISED_LEVELS, bytes),
+            v.look_up(&RAISED_LEVELS, v.shift_right::<4>(bytes)),
+        ]
     }
 
     #[inline(always)]

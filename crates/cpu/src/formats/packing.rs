@@ -1,8 +1,9 @@
 //! How the codes of a run lie in 16-bit words, and how the kernel gets at them.
 //!
-//! A field of a word is never masked. A word that is shifted down to a field is that field, plus a multiple of
-//! the word that is shifted down to the next. So the surplus is taken out of the next field's activations, once for all
-//! rows. Some codes are spread over the low fields of several words, and their activations are raised to suit.
+//! A field of a word is never masked. A word that is shifted down to a field is that field, plus a
+//! multiple of the word that is shifted down to the next. So the surplus is taken out of the next
+//! field's activations, once for all rows. Some codes are spread over the low fields of several
+//! words, and their activations are raised to suit.
 
 use bytemuck::Zeroable;
 use photofinish_engine::blocks::coded::UNEVEN_LEVELS;
@@ -13,7 +14,8 @@ use crate::simd::{SIMD_WIDTH, Vectors};
 /// A word for the even column of each pair and one for the odd, in each row of a panel.
 pub type Words = [[i16; 2]; SIMD_WIDTH];
 
-/// Of a word. Six bits could do with fewer in some words, but a browser runs a loop over like words faster.
+/// Of a word. Six bits could do with fewer in some words, but a browser runs a loop over like words
+/// faster.
 pub const FIELDS: usize = 4;
 
 /// Bits `start` to `end` of a word are those from `bit` up of the codes of a `pair` of columns.
@@ -55,10 +57,20 @@ pub trait Packing {
         let (rounded, scale) = round_activations::<32>(&padded, Self::MOST);
         let total = rounded.into_iter().map(i32::from).sum::<i32>();
         let mut surplus = [0; 2];
-        let mut all =
-            Activations { scale, start: -i32::from(zero) * total, total: total as f32 * scale, ..Zeroable::zeroed() };
+        let mut all = Activations {
+            scale,
+            start: -i32::from(zero) * total,
+            total: total as f32 * scale,
+            ..Zeroable::zeroed()
+        };
         for index in 0..Self::WORDS * FIELDS {
-            let Field { start, end, pair, bit, .. } = Self::field(index);
+            let Field {
+                start,
+                end,
+                pair,
+                bit,
+                ..
+            } = Self::field(index);
             for (side, surplus) in surplus.iter_mut().enumerate() {
                 let own = i32::from(rounded[2 * pair + side]) << bit;
                 all.pairs[index][side] = (own - if start == 0 { 0 } else { *surplus }) as i16;
@@ -76,13 +88,19 @@ pub trait Packing {
                 *word ^= i16::from((code >> field.bit) & field.mask()) << field.start;
             }
         }
-        words.iter_mut().zip(own).for_each(|(words, own)| words[row] = own);
+        words
+            .iter_mut()
+            .zip(own)
+            .for_each(|(words, own)| words[row] = own);
     }
 
     /// Adds to codes that are zero.
     fn get(words: &[Words], row: usize, codes: &mut [u8]) {
         for field in (0..Self::WORDS * FIELDS).map(Self::field) {
-            for (word, code) in words[field.word][row].iter().zip(&mut codes[2 * field.pair..]) {
+            for (word, code) in words[field.word][row]
+                .iter()
+                .zip(&mut codes[2 * field.pair..])
+            {
                 *code |= (((word ^ Self::FLIP) >> field.start) as u8 & field.mask()) << field.bit;
             }
         }
@@ -98,12 +116,23 @@ impl Packing for FourBits {
 
     #[inline(always)]
     fn field(index: usize) -> Field {
-        Field { word: index / 4, start: index % 4 * 4, end: index % 4 * 4 + 4, pair: index, bit: 0 }
+        Field {
+            word: index / 4,
+            start: index % 4 * 4,
+            end: index % 4 * 4 + 4,
+            pair: index,
+            bit: 0,
+        }
     }
 
     #[inline(always)]
     fn unpack<V: Vectors>(v: V, word: V::Pairs) -> [V::Pairs; FIELDS] {
-        [word, v.shift_right::<4>(word), v.shift_right::<8>(word), v.shift_right::<12>(word)]
+        [
+            word,
+            v.shift_right::<4>(word),
+            v.shift_right::<8>(word),
+            v.shift_right::<12>(word),
+        ]
     }
 }
 
@@ -118,14 +147,31 @@ impl Packing for FiveBits {
     #[inline(always)]
     fn field(index: usize) -> Field {
         match (index / 4, index % 4) {
-            (word, 0) => Field { word, start: 0, end: 1, pair: 15, bit: word },
-            (word, nth) => Field { word, start: 5 * nth - 4, end: 5 * nth + 1, pair: 3 * word + nth - 1, bit: 0 },
+            (word, 0) => Field {
+                word,
+                start: 0,
+                end: 1,
+                pair: 15,
+                bit: word,
+            },
+            (word, nth) => Field {
+                word,
+                start: 5 * nth - 4,
+                end: 5 * nth + 1,
+                pair: 3 * word + nth - 1,
+                bit: 0,
+            },
         }
     }
 
     #[inline(always)]
     fn unpack<V: Vectors>(v: V, word: V::Pairs) -> [V::Pairs; FIELDS] {
-        [word, v.shift_right::<1>(word), v.shift_right::<6>(word), v.shift_right::<11>(word)]
+        [
+            word,
+            v.shift_right::<1>(word),
+            v.shift_right::<6>(word),
+            v.shift_right::<11>(word),
+        ]
     }
 }
 
@@ -140,18 +186,36 @@ impl Packing for SixBits {
     #[inline(always)]
     fn field(index: usize) -> Field {
         match (index / 4, index % 4) {
-            (word, nth @ ..2) => Field { word, start: 2 * nth, end: 2 * nth + 2, pair: 6 + nth, bit: 2 * word },
-            (word, nth) => Field { word, start: 6 * nth - 8, end: 6 * nth - 2, pair: 2 * word + nth - 2, bit: 0 },
+            (word, nth @ ..2) => Field {
+                word,
+                start: 2 * nth,
+                end: 2 * nth + 2,
+                pair: 6 + nth,
+                bit: 2 * word,
+            },
+            (word, nth) => Field {
+                word,
+                start: 6 * nth - 8,
+                end: 6 * nth - 2,
+                pair: 2 * word + nth - 2,
+                bit: 0,
+            },
         }
     }
 
     #[inline(always)]
     fn unpack<V: Vectors>(v: V, word: V::Pairs) -> [V::Pairs; FIELDS] {
-        [word, v.shift_right::<2>(word), v.shift_right::<4>(word), v.shift_right::<10>(word)]
+        [
+            word,
+            v.shift_right::<2>(word),
+            v.shift_right::<4>(word),
+            v.shift_right::<10>(word),
+        ]
     }
 }
 
-/// Four bits that are looked up in `UNEVEN_LEVELS`. Those fill a byte, so each is taken out of its word.
+/// Four bits that are looked up in `UNEVEN_LEVELS`. Those fill a byte, so each is taken out of its
+/// word.
 pub struct Uneven;
 
 impl Packing for Uneven {
@@ -172,7 +236,12 @@ impl Packing for Uneven {
         let odd = v.look_up(levels, v.shift_right::<4>(word));
         let first = v.low_bytes_up(even);
         let second = v.low_bytes_up(odd);
-        [v.shift_right::<8>(first), v.shift_right::<8>(second), v.shift_right::<8>(even), v.shift_right::<8>(odd)]
+        [
+            v.shift_right::<8>(first),
+            v.shift_right::<8>(second),
+            v.shift_right::<8>(even),
+            v.shift_right::<8>(odd),
+        ]
     }
 
     #[inline(always)]

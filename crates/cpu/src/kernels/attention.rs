@@ -1,4 +1,5 @@
-//! Attention. Keys and values are kept as panels, so that both of its halves are the f32 product kernel.
+//! Attention. Keys and values are kept as panels, so that both of its halves are the f32 product
+//! kernel.
 
 use photofinish_engine::{Sizes, math};
 
@@ -26,11 +27,21 @@ pub struct Attention<'a> {
 }
 
 impl Attention<'_> {
-    /// Leaves what each token attends to in `out`, which is `[tokens, query_width]`. `shares` is working space.
+    /// Leaves what each token attends to in `out`, which is `[tokens, query_width]`. `shares` is
+    /// working space.
     pub fn mix(self, pool: &ThreadPool, out: &mut [f32], shares: &mut Vec<f32>) {
         shares.resize(self.sizes.heads * QUERIES * self.cache.capacity, 0.0);
-        let heads = Tiles::columns(Piece::whole(out, self.sizes.query_width()), self.sizes.head_width);
-        pool.each_with(heads, shares, |out, shares| launch(Head { attention: self, out, shares }));
+        let heads = Tiles::columns(
+            Piece::whole(out, self.sizes.query_width()),
+            self.sizes.head_width,
+        );
+        pool.each_with(heads, shares, |out, shares| {
+            launch(Head {
+                attention: self,
+                out,
+                shares,
+            })
+        });
     }
 }
 
@@ -43,11 +54,26 @@ struct Head<'a> {
 impl Kernel for Head<'_> {
     #[inline(always)]
     fn run<V: Vectors>(self, v: V) {
-        let Self { attention: Attention { sizes, cache, score_divisor, window, position, end, qkv }, mut out, shares } =
-            self;
+        let Self {
+            attention:
+                Attention {
+                    sizes,
+                    cache,
+                    score_divisor,
+                    window,
+                    position,
+                    end,
+                    qkv,
+                },
+            mut out,
+            shares,
+        } = self;
         let head_width = sizes.head_width;
         let qkv_width = sizes.qkv_width();
-        let (keys, values) = cache.head(sizes, out.columns().start / head_width / (sizes.heads / sizes.kv_heads));
+        let (keys, values) = cache.head(
+            sizes,
+            out.columns().start / head_width / (sizes.heads / sizes.kv_heads),
+        );
         let scale = 1.0 / score_divisor;
         for first in (0..out.rows().len()).step_by(QUERIES) {
             let queries = &qkv[first * qkv_width + out.columns().start..];
@@ -61,11 +87,19 @@ impl Kernel for Head<'_> {
             let seen = end(out.rows().len() - 1) - skipped;
             let shares = &mut shares[..out.rows().len() * seen];
             let scores = &mut Piece::whole(shares, seen);
-            Product { units: keys, stride: head_width, len: head_width, inputs: queries, step: qkv_width, out: scores }
-                .run(v);
+            Product {
+                units: keys,
+                stride: head_width,
+                len: head_width,
+                inputs: queries,
+                step: qkv_width,
+                out: scores,
+            }
+            .run(v);
             let mut inverses = [0.0; QUERIES];
             for (token, shares) in shares.chunks_mut(seen).enumerate() {
-                // Tokens that are later, or before the window, get a share of zero, which changes no bit of the sums.
+                // Tokens that are later, or before the window, get a share of zero, which changes
+                // no bit of the sums.
                 let (shares, later) = shares.split_at_mut(end(token) - skipped);
                 let (earlier, shares) = shares.split_at_mut(oldest(token) - skipped);
                 earlier.fill(0.0);
@@ -76,10 +110,19 @@ impl Kernel for Head<'_> {
                 }
                 inverses[token] = 1.0 / math::sum_of(shares, |share| share);
             }
-            Product { units: values, stride: cache.capacity, len: seen, inputs: shares, step: seen, out: &mut out }
-                .run(v);
+            Product {
+                units: values,
+                stride: cache.capacity,
+                len: seen,
+                inputs: shares,
+                step: seen,
+                out: &mut out,
+            }
+            .run(v);
             for (token, inverse) in inverses[..out.rows().len()].iter().enumerate() {
-                out.row(token).iter_mut().for_each(|value| *value *= inverse);
+                out.row(token)
+                    .iter_mut()
+                    .for_each(|value| *value *= inverse);
             }
         }
     }

@@ -13,13 +13,17 @@ const STREAMS: usize = 4;
 /// In bytes. Memory is fetched a whole line at a time, and some processors have longer ones.
 const LINE: usize = 64;
 
-/// Has memory deliver the bytes, by loading one of each line. Any arithmetic on the rest could be what is timed.
+/// Has memory deliver the bytes, by loading one of each line. Any arithmetic on the rest could be
+/// what is timed.
 // Browsers optimize a hot function for its next call.
 #[inline(never)]
 pub fn read(bytes: &[u8]) -> u8 {
     let lines = bytes.as_chunks::<LINE>().0;
     let len = lines.len() / STREAMS;
-    let streams = cut(std::array::from_fn::<_, STREAMS, _>(|stream| &lines[stream * len..]), len);
+    let streams = cut(
+        std::array::from_fn::<_, STREAMS, _>(|stream| &lines[stream * len..]),
+        len,
+    );
     let mut seen = 0;
     for line in 0..len {
         for stream in &streams {
@@ -29,8 +33,8 @@ pub fn read(bytes: &[u8]) -> u8 {
     black_box(seen)
 }
 
-/// A kernel that makes as many multiplications as it is given. The weights stay in registers, and the inputs in the
-/// nearest cache. No two products are the same, or a compiler would merge them.
+/// A kernel that makes as many multiplications as it is given. The weights stay in registers, and
+/// the inputs in the nearest cache. No two products are the same, or a compiler would merge them.
 macro_rules! peaks {
     ($($name:ident: $input:ty, $each:literal, $v:ident, $weight:expr, $zero:expr, |$weights:ident, $own:ident, $sums:ident| $step:expr;)*) => {$(
         pub struct $name(pub usize);

@@ -5,11 +5,16 @@ use photofinish_engine::{Activation, Norm, NormKind, NormSpec, math};
 use crate::simd::{Kernel, Vectors};
 
 pub fn add(sums: &mut [f32], terms: &[f32]) {
-    sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
+    sums.iter_mut()
+        .zip(terms)
+        .for_each(|(sum, term)| *sum += term);
 }
 
 pub fn multiply(products: &mut [f32], factors: &[f32]) {
-    products.iter_mut().zip(factors).for_each(|(product, factor)| *product *= factor);
+    products
+        .iter_mut()
+        .zip(factors)
+        .for_each(|(product, factor)| *product *= factor);
 }
 
 /// LayerNorm or RMSNorm of `x`.
@@ -24,10 +29,15 @@ impl Kernel for Normalize<'_> {
     #[inline(always)]
     fn run<V: Vectors>(self, _: V) {
         let Self { spec, norm, x, out } = self;
-        let mean = if spec.kind == NormKind::Layer { math::sum_of(x, |x| x) / x.len() as f32 } else { 0.0 };
+        let mean = if spec.kind == NormKind::Layer {
+            math::sum_of(x, |x| x) / x.len() as f32
+        } else {
+            0.0
+        };
         let variance = math::sum_of(x, |x| (x - mean) * (x - mean)) / x.len() as f32;
         let scale = 1.0 / (variance + spec.epsilon).sqrt();
-        for ((out, x), (gain, bias)) in out.iter_mut().zip(x).zip(norm.gain.iter().zip(&norm.bias)) {
+        for ((out, x), (gain, bias)) in out.iter_mut().zip(x).zip(norm.gain.iter().zip(&norm.bias))
+        {
             *out = (x - mean) * scale * gain + bias;
         }
     }
@@ -50,7 +60,8 @@ pub struct Activate<'a>(pub Activation, pub &'a mut [f32]);
 impl Kernel for Activate<'_> {
     #[inline(always)]
     fn run<V: Vectors>(self, _: V) {
-        const TWICE_ROOT_2_OVER_PI: f32 = std::f32::consts::FRAC_2_SQRT_PI * std::f32::consts::SQRT_2;
+        const TWICE_ROOT_2_OVER_PI: f32 =
+            std::f32::consts::FRAC_2_SQRT_PI * std::f32::consts::SQRT_2;
         match self.0 {
             Activation::Silu => {
                 for x in self.1 {
@@ -71,7 +82,8 @@ impl Kernel for Activate<'_> {
     }
 }
 
-/// One token's `Step::Convolve`. `kept` has a row for each position, and ends with room for this one.
+/// One token's `Step::Convolve`. `kept` has a row for each position, and ends with room for this
+/// one.
 pub fn convolve(gates: &[f32], taps: &[f32], kept: &mut [f32], out: &mut [f32]) {
     let width = out.len();
     let own = kept.len() - out.len();

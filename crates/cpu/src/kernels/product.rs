@@ -1,8 +1,8 @@
 //! The matrix product, for one token or many, in any format.
 //!
-//! A matrix is cut into panels of eight rows, and each element of a vector sums one row. So no sum crosses
-//! elements, and a row is summed in the same order whatever the tile: a token's result does not depend
-//! on which other tokens it is computed with.
+//! A matrix is cut into panels of eight rows, and each element of a vector sums one row. So no sum
+//! crosses elements, and a row is summed in the same order whatever the tile: a token's result does
+//! not depend on which other tokens it is computed with.
 
 use bytemuck::{Pod, Zeroable};
 use half::{bf16, f16};
@@ -10,7 +10,8 @@ use half::{bf16, f16};
 use crate::pool::Piece;
 use crate::simd::{Kernel, SIMD_WIDTH, Vectors};
 
-/// One column of a panel of floats. All kinds are multiplied in f32, so equal values give equal bits.
+/// One column of a panel of floats. All kinds are multiplied in f32, so equal values give equal
+/// bits.
 pub trait FloatUnit: Pod + Sync {
     type Value: Pod + Into<f32>;
 
@@ -138,7 +139,8 @@ impl<U: Unit> Kernel for Product<'_, '_, U> {
         }
         for first in (0..tokens).step_by(TOKENS_PER_SWEEP) {
             let sweep = first..tokens.min(first + TOKENS_PER_SWEEP);
-            // The largest tiles that stay in registers. Browsers keep several of the sixteen for themselves.
+            // The largest tiles that stay in registers. Browsers keep several of the sixteen for
+            // themselves.
             if V::WIDE {
                 self.sweep::<V, 2, 4>(v, sweep);
             } else if takes_threes {
@@ -153,19 +155,35 @@ impl<U: Unit> Kernel for Product<'_, '_, U> {
 impl<U: Unit> Product<'_, '_, U> {
     /// A tile that hangs over an edge repeats the last panel or token.
     #[inline(always)]
-    fn sweep<V: Vectors, const P: usize, const T: usize>(&mut self, v: V, tokens: std::ops::Range<usize>) {
+    fn sweep<V: Vectors, const P: usize, const T: usize>(
+        &mut self,
+        v: V,
+        tokens: std::ops::Range<usize>,
+    ) {
         let count = self.out.columns().len().div_ceil(SIMD_WIDTH);
-        // The panels of a tile lie far apart. That makes `P` long streams, which memory serves faster than one.
+        // The panels of a tile lie far apart. That makes `P` long streams, which memory serves
+        // faster than one.
         let spacing = count.div_ceil(P);
         for group in 0..spacing {
             let panels: [usize; P] = std::array::from_fn(|p| (group + p * spacing).min(count - 1));
             for first in tokens.clone().step_by(T) {
                 let batch: [usize; T] = std::array::from_fn(|t| (first + t).min(tokens.end - 1));
                 let units = panels.map(|panel| &self.units[panel * self.stride..]);
-                let totals = U::tile(v, units, batch.map(|token| &self.inputs[token * self.step..]), self.len);
+                let totals = U::tile(
+                    v,
+                    units,
+                    batch.map(|token| &self.inputs[token * self.step..]),
+                    self.len,
+                );
                 for (token, mut totals) in batch.into_iter().zip(totals) {
                     if U::MULTIPLIES_BYTES {
-                        U::add_remainders(v, units, &self.inputs[token * self.step..], self.len, &mut totals);
+                        U::add_remainders(
+                            v,
+                            units,
+                            &self.inputs[token * self.step..],
+                            self.len,
+                            &mut totals,
+                        );
                     }
                     put(v, self.out.row(token), panels, totals);
                 }
@@ -176,7 +194,12 @@ impl<U: Unit> Product<'_, '_, U> {
 
 /// Writes one token's totals. Its row can end inside the last panel.
 #[inline(always)]
-pub fn put<V: Vectors, const P: usize>(v: V, row: &mut [f32], panels: [usize; P], totals: [V::Floats; P]) {
+pub fn put<V: Vectors, const P: usize>(
+    v: V,
+    row: &mut [f32],
+    panels: [usize; P],
+    totals: [V::Floats; P],
+) {
     for (panel, totals) in panels.into_iter().zip(totals) {
         let out = &mut row[panel * SIMD_WIDTH..];
         let totals = v.store(totals);

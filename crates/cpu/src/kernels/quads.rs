@@ -1,6 +1,7 @@
 //! The product of floats for several tokens, whose inputs lie side by side in fours.
 //!
-//! It gives the bits of `Product`. A browser needs one address for four inputs instead of four, which is a fifth faster.
+//! It gives the bits of `Product`. A browser needs one address for four inputs instead of four,
+//! which is a fifth faster.
 
 use crate::kernels::product::{FloatUnit, TOKENS_PER_SWEEP, cut, put};
 use crate::pool::Piece;
@@ -15,8 +16,12 @@ pub type Quad = [f32; QUAD];
 pub fn interleave(inputs: &[f32], quads: &mut [Quad]) {
     let columns = quads.len();
     let last = inputs.len() / quads.len() - 1;
-    let rows: [&[f32]; QUAD] = std::array::from_fn(|token| &inputs[token.min(last) * columns..][..columns]);
-    quads.iter_mut().enumerate().for_each(|(column, quad)| *quad = rows.map(|row| row[column]));
+    let rows: [&[f32]; QUAD] =
+        std::array::from_fn(|token| &inputs[token.min(last) * columns..][..columns]);
+    quads
+        .iter_mut()
+        .enumerate()
+        .for_each(|(column, quad)| *quad = rows.map(|row| row[column]));
 }
 
 pub struct QuadProduct<'a, 'o, U> {
@@ -33,7 +38,11 @@ impl<U: FloatUnit> Kernel for QuadProduct<'_, '_, U> {
         let tokens = self.out.rows().len();
         for first in (0..tokens).step_by(TOKENS_PER_SWEEP) {
             let sweep = first..tokens.min(first + TOKENS_PER_SWEEP);
-            if V::WIDE { self.sweep::<V, 2>(v, sweep) } else { self.sweep::<V, 1>(v, sweep) }
+            if V::WIDE {
+                self.sweep::<V, 2>(v, sweep)
+            } else {
+                self.sweep::<V, 1>(v, sweep)
+            }
         }
     }
 }
@@ -56,7 +65,8 @@ impl<U: FloatUnit> QuadProduct<'_, '_, U> {
                     for p in 0..P {
                         let weights = units[p][column].load(v);
                         for t in 0..QUAD {
-                            totals[t][p] = v.mul_add(weights, v.splat(inputs[column][t]), totals[t][p]);
+                            totals[t][p] =
+                                v.mul_add(weights, v.splat(inputs[column][t]), totals[t][p]);
                         }
                     }
                 }

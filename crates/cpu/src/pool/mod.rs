@@ -1,7 +1,8 @@
 //! Shares a kernel's output among threads.
 //!
-//! The output is cut into pieces, and each thread takes the next free one, so a slow core holds nobody up for long.
-//! No sum crosses two pieces. So the bits of a result do not depend on the cut, or on the number of threads.
+//! The output is cut into pieces, and each thread takes the next free one, so a slow core holds
+//! nobody up for long. No sum crosses two pieces. So the bits of a result do not depend on the cut,
+//! or on the number of threads.
 #![allow(unsafe_code)]
 
 #[cfg(not(target_arch = "wasm32"))]
@@ -16,17 +17,23 @@ pub use piece::{Piece, Tiles};
 #[cfg(target_arch = "wasm32")]
 pub use web::{GuardedAllocator, ThreadPool};
 
-/// Does the piece with this index. `ThreadPool::run` calls it once for each, and returns when all are done.
+/// Does the piece with this index. `ThreadPool::run` calls it once for each, and returns when all
+/// are done.
 type PieceFn<'a> = &'a (dyn Fn(usize) + Sync);
 
 impl ThreadPool {
-    /// What work is cut into at least. With more than two threads, some are often on slow cores, which then take fewer.
+    /// What work is cut into at least. With more than two threads, some are often on slow cores,
+    /// which then take fewer.
     pub fn fewest_pieces(&self) -> usize {
         self.threads() * if self.threads() > 2 { 4 } else { 1 }
     }
 
     pub fn count(&self, pieces: usize, work: impl Fn(usize) + Sync) {
-        if pieces < 2 || self.threads() == 1 { (0..pieces).for_each(work) } else { self.run(pieces, &work) }
+        if pieces < 2 || self.threads() == 1 {
+            (0..pieces).for_each(work)
+        } else {
+            self.run(pieces, &work)
+        }
     }
 
     pub fn each<T: Send>(&self, tiles: Tiles<T>, work: impl Fn(Piece<T>) + Sync) {
@@ -35,19 +42,40 @@ impl ThreadPool {
     }
 
     /// Like `each`, and a piece comes with its own row of `space` to work in.
-    pub fn each_with<T: Send>(&self, tiles: Tiles<T>, space: &mut [f32], work: impl Fn(Piece<T>, &mut [f32]) + Sync) {
-        let Some(share) = space.len().checked_div(tiles.count()) else { return };
+    pub fn each_with<T: Send>(
+        &self,
+        tiles: Tiles<T>,
+        space: &mut [f32],
+        work: impl Fn(Piece<T>, &mut [f32]) + Sync,
+    ) {
+        let Some(share) = space.len().checked_div(tiles.count()) else {
+            return;
+        };
         let space = Tiles::rows(Piece::whole(space, share), 1);
-        // SAFETY: `count` gives each index once, and `space` has at least as many rows as there are tiles.
-        self.count(tiles.count(), |index| unsafe { work(tiles.take(index), space.take(index).row(0)) });
+        // SAFETY: `count` gives each index once, and `space` has at least as many rows as there are
+        // tiles.
+        self.count(tiles.count(), |index| unsafe {
+            work(tiles.take(index), space.take(index).row(0))
+        });
     }
 
     /// Gives `work` each row with its index. A single row stays on this thread.
-    pub fn each_row<T: Send>(&self, table: &mut [T], width: usize, work: impl Fn(usize, &mut [T]) + Sync) {
+    pub fn each_row<T: Send>(
+        &self,
+        table: &mut [T],
+        width: usize,
+        work: impl Fn(usize, &mut [T]) + Sync,
+    ) {
         let height = (table.len() / width).div_ceil(self.fewest_pieces());
-        self.each(Tiles::rows(Piece::whole(table, width), height), |mut piece| {
-            piece.rows().enumerate().for_each(|(index, row)| work(row, piece.row(index)));
-        });
+        self.each(
+            Tiles::rows(Piece::whole(table, width), height),
+            |mut piece| {
+                piece
+                    .rows()
+                    .enumerate()
+                    .for_each(|(index, row)| work(row, piece.row(index)));
+            },
+        );
     }
 }
 
@@ -64,11 +92,19 @@ mod tests {
                 let width = random.usize(1..30);
                 let size = random.usize(1..12);
                 let mut table = vec![0; rows * width];
-                let cut = if random.bool() { Tiles::rows } else { Tiles::columns };
+                let cut = if random.bool() {
+                    Tiles::rows
+                } else {
+                    Tiles::columns
+                };
                 pool.each(cut(Piece::whole(&mut table, width), size), |mut piece| {
                     for (index, row) in piece.rows().enumerate() {
                         let places = row * width + piece.columns().start..;
-                        piece.row(index).iter_mut().zip(places).for_each(|(value, place)| *value += place + 1);
+                        piece
+                            .row(index)
+                            .iter_mut()
+                            .zip(places)
+                            .for_each(|(value, place)| *value += place + 1);
                     }
                 });
                 assert!(table.into_iter().eq(1..=rows * width));
@@ -80,12 +116,18 @@ mod tests {
     fn neither_a_band_nor_a_part_reaches_past_its_piece() {
         let mut table = [0; 12];
         let mut band = Piece::band(&mut table, 4, 1..3);
-        ThreadPool::new(2).each(Tiles::columns(band.part(1..usize::MAX), usize::MAX), |mut piece| {
-            (0..piece.rows().len()).for_each(|index| piece.row(index).fill(1));
-        });
+        ThreadPool::new(2).each(
+            Tiles::columns(band.part(1..usize::MAX), usize::MAX),
+            |mut piece| {
+                (0..piece.rows().len()).for_each(|index| piece.row(index).fill(1));
+            },
+        );
         assert_eq!(table, [0, 0, 0, 0, 0, 1, 1, 0, 0, 1, 1, 0]);
         assert!(std::panic::catch_unwind(|| Piece::band(&mut [0; 12], 4, 1..5).rows()).is_err());
-        assert!(std::panic::catch_unwind(|| Piece::whole(&mut [0; 12], 4).part(0..2).row(2).len()).is_err());
+        assert!(
+            std::panic::catch_unwind(|| Piece::whole(&mut [0; 12], 4).part(0..2).row(2).len())
+                .is_err()
+        );
     }
 
     #[test]
@@ -94,7 +136,9 @@ mod tests {
         let meeting = std::sync::Barrier::new(3);
         for _ in 0..2 {
             let mut is_leader = [false; 3];
-            pool.each_row(&mut is_leader, 1, |_, row| row[0] = meeting.wait().is_leader());
+            pool.each_row(&mut is_leader, 1, |_, row| {
+                row[0] = meeting.wait().is_leader()
+            });
             assert_eq!(is_leader.iter().filter(|&&is_leader| is_leader).count(), 1);
             std::thread::sleep(std::time::Duration::from_millis(20));
         }

@@ -1,7 +1,7 @@
 //! A pool of the system's threads.
 //!
-//! A token is over a hundred kernels of some tens of microseconds each, which is about what it takes to wake
-//! a thread. So helpers watch for the next kernel for a while before they sleep.
+//! A token is over a hundred kernels of some tens of microseconds each, which is about what it
+//! takes to wake a thread. So helpers watch for the next kernel for a while before they sleep.
 //! `www/worker/thread-pool.js` is the same in a browser.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -28,8 +28,12 @@ struct WorkQueue {
 
 impl WorkQueue {
     fn work(&self) {
-        while let Ok(free) = self.free.try_update(SeqCst, SeqCst, |free| free.checked_sub(1)) {
-            // SAFETY: `run` sets the function before it frees any piece, and keeps it alive while one is unfinished.
+        while let Ok(free) = self
+            .free
+            .try_update(SeqCst, SeqCst, |free| free.checked_sub(1))
+        {
+            // SAFETY: `run` sets the function before it frees any piece, and keeps it alive while
+            // one is unfinished.
             let piece_fn = unsafe { *self.piece_fn.load(SeqCst).cast::<PieceFn>() };
             if catch_unwind(AssertUnwindSafe(|| piece_fn(free - 1))).is_err() {
                 self.has_failed.store(true, SeqCst);
@@ -42,7 +46,11 @@ impl WorkQueue {
         while !self.is_closed.load(SeqCst) {
             let since = Instant::now();
             while !watch(|| self.free.load(SeqCst) > 0) && since.elapsed() < WATCH {}
-            if self.free.load(SeqCst) == 0 { thread::park() } else { self.work() }
+            if self.free.load(SeqCst) == 0 {
+                thread::park()
+            } else {
+                self.work()
+            }
         }
     }
 }
@@ -74,7 +82,11 @@ impl ThreadPool {
             let queue = queue.clone();
             thread::Builder::new().spawn(move || queue.help()).ok()
         };
-        Self { helpers: (1..threads).map_while(spawn).collect(), queue, _unshared: Default::default() }
+        Self {
+            helpers: (1..threads).map_while(spawn).collect(),
+            queue,
+            _unshared: Default::default(),
+        }
     }
 
     pub fn threads(&self) -> usize {
@@ -83,13 +95,20 @@ impl ThreadPool {
 
     pub(super) fn run(&self, pieces: usize, piece_fn: PieceFn) {
         let queue = &self.queue;
-        queue.piece_fn.store((&raw const piece_fn).cast_mut().cast(), SeqCst);
+        queue
+            .piece_fn
+            .store((&raw const piece_fn).cast_mut().cast(), SeqCst);
         queue.unfinished.store(pieces, SeqCst);
         queue.free.store(pieces, SeqCst);
-        self.helpers.iter().for_each(|helper| helper.thread().unpark());
+        self.helpers
+            .iter()
+            .for_each(|helper| helper.thread().unpark());
         queue.work();
         while !watch(|| queue.unfinished.load(SeqCst) == 0) {}
-        assert!(!queue.has_failed.swap(false, SeqCst), "a piece of a kernel failed");
+        assert!(
+            !queue.has_failed.swap(false, SeqCst),
+            "a piece of a kernel failed"
+        );
     }
 }
 

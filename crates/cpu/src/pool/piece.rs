@@ -1,7 +1,7 @@
 //! Rectangles of a table that threads can write side by side.
 //!
-//! Each value that a piece covers is borrowed by that piece alone. Only this file can set a piece's bounds, and it only
-//! ever narrows them.
+//! Each value that a piece covers is borrowed by that piece alone. Only this file can set a piece's
+//! bounds, and it only ever narrows them.
 
 use std::marker::PhantomData;
 use std::ops::Range;
@@ -29,7 +29,13 @@ impl<'a, T> Piece<'a, T> {
         assert!(columns.start <= columns.end && columns.end <= width);
         let origin = table.as_mut_ptr().wrapping_add(columns.start);
         let rows = 0..table.len() / width;
-        Self { origin, stride: width, rows, columns: 0..columns.len(), table: PhantomData }
+        Self {
+            origin,
+            stride: width,
+            rows,
+            columns: 0..columns.len(),
+            table: PhantomData,
+        }
     }
 
     #[inline(always)]
@@ -53,7 +59,11 @@ impl<'a, T> Piece<'a, T> {
 
     /// Some of its rows, counted from its first.
     pub fn part(&mut self, rows: Range<usize>) -> Piece<'_, T> {
-        Piece { rows: within(self.rows(), rows), columns: self.columns(), ..*self }
+        Piece {
+            rows: within(self.rows(), rows),
+            columns: self.columns(),
+            ..*self
+        }
     }
 }
 
@@ -72,12 +82,20 @@ pub struct Tiles<'a, T> {
 impl<'a, T> Tiles<'a, T> {
     /// Pieces of `height` whole rows.
     pub fn rows(whole: Piece<'a, T>, height: usize) -> Self {
-        Self { height: height.max(1), breadth: whole.columns.len(), whole }
+        Self {
+            height: height.max(1),
+            breadth: whole.columns.len(),
+            whole,
+        }
     }
 
     /// Pieces of `breadth` whole columns.
     pub fn columns(whole: Piece<'a, T>, breadth: usize) -> Self {
-        Self { height: whole.rows.len().max(1), breadth, whole }
+        Self {
+            height: whole.rows.len().max(1),
+            breadth,
+            whole,
+        }
     }
 
     fn across(&self) -> usize {
@@ -93,6 +111,13 @@ impl<'a, T> Tiles<'a, T> {
     pub(super) unsafe fn take(&self, index: usize) -> Piece<'a, T> {
         let span = |at: usize, size: usize| at * size..(at * size).saturating_add(size);
         let rows = within(self.whole.rows(), span(index / self.across(), self.height));
-        Piece { rows, columns: within(self.whole.columns(), span(index % self.across(), self.breadth)), ..self.whole }
+        Piece {
+            rows,
+            columns: within(
+                self.whole.columns(),
+                span(index % self.across(), self.breadth),
+            ),
+            ..self.whole
+        }
     }
 }

@@ -1,24 +1,29 @@
 //! A pool of Web Workers that share this module's memory.
 //!
-//! Stable Rust has no threads on WebAssembly, and its standard library is built for one. So only the lane's own worker
-//! runs ordinary Rust. A helper is a bare instance of the module, on which `www/worker/thread-pool.js` calls nothing but
-//! `run_piece`. This is why that is sound:
+//! Stable Rust has no threads on WebAssembly, and its standard library is built for one. So only
+//! the lane's own worker runs ordinary Rust. A helper is a bare instance of the module, on which
+//! `www/worker/thread-pool.js` calls nothing but `run_piece`. This is why that is sound:
 //!
-//! - **Ordering.** The script hands out and counts pieces with JavaScript's atomics. They put a kernel's inputs before
-//!   its pieces, and its pieces before the return of `run_pieces`.
-//! - **Writes.** A piece writes only its own `Piece` and its own stack. The kernels have no statics that they write.
-//! - **The allocator** is not made for threads. While pieces run, `GuardedAllocator` traps on every call, before it
-//!   touches anything.
-//! - **Panics.** A panic's message and the worker's hook both allocate, so a panic in a piece is such a trap. Before that,
-//!   the standard library has changed only its panic count and its hook's lock. Nothing relies on those afterwards: any
-//!   trap makes `run_pieces` throw, the allocator stays shut, and the page ends the worker.
+//! - **Ordering.** The script hands out and counts pieces with JavaScript's atomics. They put a
+//!   kernel's inputs before its pieces, and its pieces before the return of `run_pieces`.
+//! - **Writes.** A piece writes only its own `Piece` and its own stack. The kernels have no statics
+//!   that they write.
+//! - **The allocator** is not made for threads. While pieces run, `GuardedAllocator` traps on every
+//!   call, before it touches anything.
+//! - **Panics.** A panic's message and the worker's hook both allocate, so a panic in a piece is
+//!   such a trap. Before that, the standard library has changed only its panic count and its hook's
+//!   lock. Nothing relies on those afterwards: any trap makes `run_pieces` throw, the allocator
+//!   stays shut, and the page ends the worker.
 //! - **JavaScript.** Every import of a helper throws.
-//! - **Stacks.** WebAssembly has no guard pages. Each helper has its own stack, with a pattern an eighth of the way down,
-//!   which the script checks after each piece. So a kernel that goes that deep fails long before it leaves its stack.
-//!   No kernel recurses, so its depth is the same for every input.
-//! - **Statics** are set up by the first instance alone. The linker sees to that, and the script checks it for each helper.
-//! - **Thread-local data.** Without the `atomics` feature there is none, and with it this file does not compile.
-//!   `build.rs` in `crates/worker` has the linker's flags, and names the toolchains that they are known to work with.
+//! - **Stacks.** WebAssembly has no guard pages. Each helper has its own stack, with a pattern an
+//!   eighth of the way down, which the script checks after each piece. So a kernel that goes that
+//!   deep fails long before it leaves its stack. No kernel recurses, so its depth is the same for
+//!   every input.
+//! - **Statics** are set up by the first instance alone. The linker sees to that, and the script
+//!   checks it for each helper.
+//! - **Thread-local data.** Without the `atomics` feature there is none, and with it this file does
+//!   not compile. `build.rs` in `crates/worker` has the linker's flags, and names the toolchains
+//!   that they are known to work with.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::arch::wasm32;
@@ -30,7 +35,9 @@ use wasm_bindgen::prelude::*;
 use super::PieceFn;
 
 #[cfg(target_feature = "atomics")]
-compile_error!("Helper threads have no thread-local data. Build without the atomics target feature.");
+compile_error!(
+    "Helper threads have no thread-local data. Build without the atomics target feature."
+);
 
 #[wasm_bindgen(raw_module = "./worker/thread-pool.js")]
 extern "C" {
@@ -63,7 +70,10 @@ pub struct ThreadPool {
 impl ThreadPool {
     /// The worker has already started that many, less itself.
     pub fn new(threads: usize) -> Self {
-        Self { threads, _unshared: Default::default() }
+        Self {
+            threads,
+            _unshared: Default::default(),
+        }
     }
 
     pub fn threads(&self) -> usize {
@@ -72,7 +82,11 @@ impl ThreadPool {
 
     pub(super) fn run(&self, pieces: usize, piece_fn: PieceFn) {
         ARE_PIECES_RUNNING.store(true, SeqCst);
-        run_pieces((&raw const piece_fn).expose_provenance(), pieces, self.threads);
+        run_pieces(
+            (&raw const piece_fn).expose_provenance(),
+            pieces,
+            self.threads,
+        );
         ARE_PIECES_RUNNING.store(false, SeqCst);
     }
 }
@@ -87,12 +101,15 @@ impl GuardedAllocator {
         }
     }
 
-    /// Some browsers let a shared memory grow less far than an ordinary one. Near 4 GB, an ordinary one would fail too.
+    /// Some browsers let a shared memory grow less far than an ordinary one. Near 4 GB, an ordinary
+    /// one would fail too.
     fn allocate(bytes: usize, allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
         const PAGE_BYTES: u64 = 64 << 10;
         Self::guard();
         let pointer = allocate();
-        if pointer.is_null() && wasm32::memory_size(0) as u64 * PAGE_BYTES + (bytes as u64) < 4_000_000_000 {
+        if pointer.is_null()
+            && wasm32::memory_size(0) as u64 * PAGE_BYTES + (bytes as u64) < 4_000_000_000
+        {
             report_refused_memory();
         }
         pointer

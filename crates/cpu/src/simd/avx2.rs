@@ -77,7 +77,9 @@ impl<const DOT: u8> Vectors for Avx2<DOT> {
     #[inline(always)]
     fn load_exponents(self, exponents: &[u8; SIMD_WIDTH]) -> __m256 {
         // SAFETY: `self` proves AVX2.
-        cast(unsafe { _mm256_slli_epi32::<23>(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(cast(*exponents)))) })
+        cast(unsafe {
+            _mm256_slli_epi32::<23>(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(cast(*exponents))))
+        })
     }
 
     #[inline(always)]
@@ -160,7 +162,10 @@ impl<const DOT: u8> Vectors for Avx2<DOT> {
         // SAFETY: `self` proves AVX2.
         unsafe {
             let mask = _mm256_set1_epi8(15);
-            [_mm256_and_si256(bytes, mask), _mm256_and_si256(_mm256_srli_epi16::<4>(bytes), mask)]
+            [
+                _mm256_and_si256(bytes, mask),
+                _mm256_and_si256(_mm256_srli_epi16::<4>(bytes), mask),
+            ]
         }
     }
 
@@ -188,6 +193,10 @@ impl<const DOT: u8> Vectors for Avx2<DOT> {
 
     #[inline(always)]
     fn join_halves(self, sums: __m256i) -> __m256i {
-        if DOT == PLAIN { self.dot_add(sums, &[1, 1], self.splat_sums(0)) } else { sums }
+        if DOT == PLAIN {
+            self.dot_add(sums, &[1, 1], self.splat_sums(0))
+        } else {
+            sums
+        }
     }
 }

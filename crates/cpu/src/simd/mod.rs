@@ -37,7 +37,8 @@ pub trait Vectors: Copy {
     fn load_exponents(self, exponents: &[u8; SIMD_WIDTH]) -> Self::Floats;
     fn store(self, floats: Self::Floats) -> [f32; SIMD_WIDTH];
     fn mul(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
-    /// `a × b + sum`, rounded twice. WebAssembly has no fused form, and with one the command would give other tokens than an app.
+    /// `a × b + sum`, rounded twice. WebAssembly has no fused form, and with one the command would
+    /// give other tokens than an app.
     fn mul_add(self, a: Self::Floats, b: Self::Floats, sum: Self::Floats) -> Self::Floats;
 
     fn splat_sums(self, value: i32) -> Self::Sums;
@@ -56,9 +57,11 @@ pub trait Vectors: Copy {
     fn load_bytes(self, bytes: &[[u8; 4]; SIMD_WIDTH]) -> Self::Pairs;
     /// Their low nibbles and their high ones, to be multiplied with `Bytes::for_nibbles`.
     fn nibbles(self, bytes: Self::Pairs) -> [Self::Pairs; 2];
-    /// Sums for `dot_add_bytes`. A set may keep each as these two halves, one for the first two bytes and one for the last two.
+    /// Sums for `dot_add_bytes`. A set may keep each as these two halves, one for the first two
+    /// bytes and one for the last two.
     fn splat_halves(self, halves: &[i16; 2]) -> Self::Sums;
-    /// Adds to each sum the dot product of its four bytes, which are under 128, with `bytes`. Each half must end within an i16.
+    /// Adds to each sum the dot product of its four bytes, which are under 128, with `bytes`. Each
+    /// half must end within an i16.
     fn dot_add_bytes(self, codes: Self::Pairs, bytes: &Bytes, sums: Self::Sums) -> Self::Sums;
     fn join_halves(self, sums: Self::Sums) -> Self::Sums;
 }
@@ -68,8 +71,9 @@ pub trait Vectors: Copy {
 #[repr(C)]
 pub struct Bytes {
     packed: [i8; 4],
-    /// A set without products of bytes multiplies whole words with the first pair, and their high bytes with the second.
-    /// It masks nothing: a word counts its higher fields too, and their own factors give that back, modulo 2¹⁶.
+    /// A set without products of bytes multiplies whole words with the first pair, and their high
+    /// bytes with the second. It masks nothing: a word counts its higher fields too, and their
+    /// own factors give that back, modulo 2¹⁶.
     factors: [[i16; 2]; 2],
 }
 
@@ -78,7 +82,10 @@ impl Bytes {
     #[inline(always)]
     fn less(quad: [i16; 4], surplus: [i16; 4]) -> Self {
         let factor = |at: usize| quad[at].wrapping_sub(surplus[at]);
-        Self { packed: quad.map(|value| value as i8), factors: [[factor(0), factor(2)], [factor(1), factor(3)]] }
+        Self {
+            packed: quad.map(|value| value as i8),
+            factors: [[factor(0), factor(2)], [factor(1), factor(3)]],
+        }
     }
 
     #[inline(always)]
@@ -88,7 +95,10 @@ impl Bytes {
 
     #[inline(always)]
     pub fn for_nibbles(low: [i16; 4], high: [i16; 4]) -> [Self; 2] {
-        [Self::less(low, [0, 16 * high[0], 0, 16 * high[2]]), Self::less(high, low.map(|value| 16 * value))]
+        [
+            Self::less(low, [0, 16 * high[0], 0, 16 * high[2]]),
+            Self::less(high, low.map(|value| 16 * value)),
+        ]
     }
 }
 

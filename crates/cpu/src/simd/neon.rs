@@ -68,8 +68,11 @@ impl<const HAS_DOT: bool> Vectors for Neon<HAS_DOT> {
         let bits = cast(*values);
         // SAFETY: every 64-bit Arm processor has NEON.
         let shifted = unsafe {
-            [vshll_n_s16::<13>(vget_low_s16(bits)), vshll_high_n_s16::<13>(bits)]
-                .map(|wide| vandq_s32(wide, cast([HALF_BITS; 4])))
+            [
+                vshll_n_s16::<13>(vget_low_s16(bits)),
+                vshll_high_n_s16::<13>(bits),
+            ]
+            .map(|wide| vandq_s32(wide, cast([HALF_BITS; 4])))
         };
         self.mul(cast(shifted), self.splat(HALF_EXPONENT_GAP))
     }
@@ -78,7 +81,12 @@ impl<const HAS_DOT: bool> Vectors for Neon<HAS_DOT> {
     fn load_bfloats(self, values: &[bf16; SIMD_WIDTH]) -> Self::Floats {
         let bits = cast(*values);
         // SAFETY: every 64-bit Arm processor has NEON.
-        cast(unsafe { [vshll_n_u16::<16>(vget_low_u16(bits)), vshll_high_n_u16::<16>(bits)] })
+        cast(unsafe {
+            [
+                vshll_n_u16::<16>(vget_low_u16(bits)),
+                vshll_high_n_u16::<16>(bits),
+            ]
+        })
     }
 
     #[inline(always)]
@@ -101,7 +109,12 @@ impl<const HAS_DOT: bool> Vectors for Neon<HAS_DOT> {
     #[inline(always)]
     fn mul_add(self, a: Self::Floats, b: Self::Floats, sum: Self::Floats) -> Self::Floats {
         // SAFETY: every 64-bit Arm processor has NEON.
-        unsafe { [vaddq_f32(vmulq_f32(a[0], b[0]), sum[0]), vaddq_f32(vmulq_f32(a[1], b[1]), sum[1])] }
+        unsafe {
+            [
+                vaddq_f32(vmulq_f32(a[0], b[0]), sum[0]),
+                vaddq_f32(vmulq_f32(a[1], b[1]), sum[1]),
+            ]
+        }
     }
 
     #[inline(always)]
@@ -113,7 +126,12 @@ impl<const HAS_DOT: bool> Vectors for Neon<HAS_DOT> {
     fn widen(self, pairs: &[[i8; 2]; SIMD_WIDTH]) -> Self::Pairs {
         let pairs = cast(*pairs);
         // SAFETY: every 64-bit Arm processor has NEON.
-        unsafe { [vshrq_n_s16::<8>(vshlq_n_s16::<8>(pairs)), vshrq_n_s16::<8>(pairs)] }
+        unsafe {
+            [
+                vshrq_n_s16::<8>(vshlq_n_s16::<8>(pairs)),
+                vshrq_n_s16::<8>(pairs),
+            ]
+        }
     }
 
     #[inline(always)]
@@ -138,15 +156,29 @@ impl<const HAS_DOT: bool> Vectors for Neon<HAS_DOT> {
     #[inline(always)]
     fn look_up(self, table: &[u8; 16], pairs: Self::Pairs) -> Self::Pairs {
         // SAFETY: every 64-bit Arm processor has NEON.
-        cast(unsafe { pairs.map(|half| vqtbl1q_u8(cast(*table), vandq_u8(cast(half), vdupq_n_u8(15)))) })
+        cast(unsafe {
+            pairs.map(|half| vqtbl1q_u8(cast(*table), vandq_u8(cast(half), vdupq_n_u8(15))))
+        })
     }
 
     #[inline(always)]
-    fn dot_add(self, [first, second]: Self::Pairs, pair: &[i16; 2], sums: Self::Sums) -> Self::Sums {
+    fn dot_add(
+        self,
+        [first, second]: Self::Pairs,
+        pair: &[i16; 2],
+        sums: Self::Sums,
+    ) -> Self::Sums {
         // SAFETY: every 64-bit Arm processor has NEON.
         unsafe {
-            let low = vmlal_n_s16(vmlal_n_s16(sums[0], vget_low_s16(first), pair[0]), vget_low_s16(second), pair[1]);
-            [low, vmlal_high_n_s16(vmlal_high_n_s16(sums[1], first, pair[0]), second, pair[1])]
+            let low = vmlal_n_s16(
+                vmlal_n_s16(sums[0], vget_low_s16(first), pair[0]),
+                vget_low_s16(second),
+                pair[1],
+            );
+            [
+                low,
+                vmlal_high_n_s16(vmlal_high_n_s16(sums[1], first, pair[0]), second, pair[1]),
+            ]
         }
     }
 
@@ -176,19 +208,28 @@ impl<const HAS_DOT: bool> Vectors for Neon<HAS_DOT> {
 
     #[inline(always)]
     fn splat_halves(self, halves: &[i16; 2]) -> Self::Sums {
-        self.splat_sums(if HAS_DOT { i32::from(halves[0]) + i32::from(halves[1]) } else { cast(*halves) })
+        self.splat_sums(if HAS_DOT {
+            i32::from(halves[0]) + i32::from(halves[1])
+        } else {
+            cast(*halves)
+        })
     }
 
     #[inline(always)]
     fn dot_add_bytes(self, codes: Self::Pairs, bytes: &Bytes, mut sums: Self::Sums) -> Self::Sums {
         for (sum, codes) in sums.iter_mut().zip(codes) {
-            // SAFETY: every 64-bit Arm processor has NEON, and with `HAS_DOT`, `self` proves the dot product.
+            // SAFETY: every 64-bit Arm processor has NEON, and with `HAS_DOT`, `self` proves the
+            // dot product.
             *sum = unsafe {
                 if HAS_DOT {
                     sdot(*sum, cast(codes), cast([bytes.packed; 4]))
                 } else {
                     let evens = vmlaq_s16(cast(*sum), codes, cast([bytes.factors[0]; 4]));
-                    cast(vmlaq_s16(evens, cast(vshrq_n_u16::<8>(cast(codes))), cast([bytes.factors[1]; 4])))
+                    cast(vmlaq_s16(
+                        evens,
+                        cast(vshrq_n_u16::<8>(cast(codes))),
+                        cast([bytes.factors[1]; 4]),
+                    ))
                 }
             };
         }
@@ -198,6 +239,10 @@ impl<const HAS_DOT: bool> Vectors for Neon<HAS_DOT> {
     #[inline(always)]
     fn join_halves(self, sums: Self::Sums) -> Self::Sums {
         // SAFETY: every 64-bit Arm processor has NEON.
-        if HAS_DOT { sums } else { unsafe { [vpaddlq_s16(cast(sums[0])), vpaddlq_s16(cast(sums[1]))] } }
+        if HAS_DOT {
+            sums
+        } else {
+            unsafe { [vpaddlq_s16(cast(sums[0])), vpaddlq_s16(cast(sums[1]))] }
+        }
     }
 }

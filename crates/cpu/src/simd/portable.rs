@@ -83,13 +83,21 @@ impl Vectors for Portable {
 
     #[inline(always)]
     fn look_up(self, table: &[u8; 16], pairs: Self::Pairs) -> Self::Pairs {
-        bytemuck::cast(bytemuck::cast::<_, [u8; 4 * SIMD_WIDTH]>(pairs).map(|byte| table[usize::from(byte & 15)]))
+        bytemuck::cast(
+            bytemuck::cast::<_, [u8; 4 * SIMD_WIDTH]>(pairs)
+                .map(|byte| table[usize::from(byte & 15)]),
+        )
     }
 
     #[inline(always)]
     fn dot_add(self, pairs: Self::Pairs, pair: &[i16; 2], sums: Self::Sums) -> Self::Sums {
-        let term = |index: usize, half: usize| i32::from(pairs[index][half]) * i32::from(pair[half]);
-        from_fn(|index| sums[index].wrapping_add(term(index, 0)).wrapping_add(term(index, 1)))
+        let term =
+            |index: usize, half: usize| i32::from(pairs[index][half]) * i32::from(pair[half]);
+        from_fn(|index| {
+            sums[index]
+                .wrapping_add(term(index, 0))
+                .wrapping_add(term(index, 1))
+        })
     }
 
     #[inline(always)]
@@ -115,7 +123,8 @@ impl Vectors for Portable {
     #[inline(always)]
     fn dot_add_bytes(self, codes: Self::Pairs, bytes: &Bytes, sums: Self::Sums) -> Self::Sums {
         let codes: [[u8; 4]; SIMD_WIDTH] = bytemuck::cast(codes);
-        let term = |index: usize, at: usize| i32::from(codes[index][at]) * i32::from(bytes.packed[at]);
+        let term =
+            |index: usize, at: usize| i32::from(codes[index][at]) * i32::from(bytes.packed[at]);
         from_fn(|index| sums[index] + (0..4).map(|at| term(index, at)).sum::<i32>())
     }
 

@@ -1,4 +1,5 @@
-//! Which instruction sets this processor has, and how a kernel comes to run on one. All give the same bits.
+//! Which instruction sets this processor has, and how a kernel comes to run on one. All give the
+//! same bits.
 
 use super::Kernel;
 #[cfg(target_arch = "x86_64")]

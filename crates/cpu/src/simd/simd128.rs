@@ -1,7 +1,8 @@
 //! Vectors on WebAssembly: two 128-bit halves.
 //!
-//! Relaxed SIMD's dot products are exact for codes under 128, and its swizzle for nibbles. An engine without them would refuse the whole module, so
-//! `www/worker/relaxed-simd.js` takes them out for it.
+//! Relaxed SIMD's dot products are exact for codes under 128, and its swizzle for nibbles. An
+//! engine without them would refuse the whole module, so `www/worker/relaxed-simd.js` takes them
+//! out for it.
 #![allow(unsafe_code)]
 
 use std::arch::wasm32::*;
@@ -21,7 +22,8 @@ pub const SUMMED: u8 = 2;
 /// `DOT` is how it multiplies bytes.
 #[derive(Clone, Copy)]
 pub struct Simd128<const DOT: u8> {
-    /// V8 builds a constant anew in each turn of a loop, in three instructions. It cannot tell that this is one.
+    /// V8 builds a constant anew in each turn of a loop, in three instructions. It cannot tell
+    /// that this is one.
     nibble_mask: v128,
 }
 
@@ -41,12 +43,17 @@ impl Simd128<PLAIN> {
 impl<const DOT: u8> Simd128<DOT> {
     #[inline(always)]
     fn new() -> Self {
-        Self { nibble_mask: std::hint::black_box(u8x16_splat(15)) }
+        Self {
+            nibble_mask: std::hint::black_box(u8x16_splat(15)),
+        }
     }
 
     #[inline(always)]
     fn low_nibbles(self, bytes: [v128; 2]) -> [v128; 2] {
-        [v128_and(bytes[0], self.nibble_mask), v128_and(bytes[1], self.nibble_mask)]
+        [
+            v128_and(bytes[0], self.nibble_mask),
+            v128_and(bytes[1], self.nibble_mask),
+        ]
     }
 
     pub fn detect() -> Option<Self> {
@@ -63,7 +70,10 @@ impl<const DOT: u8> Simd128<DOT> {
 /// Eight words from their low and their high halves.
 #[inline(always)]
 fn interleave(low: v128, high: v128) -> [v128; 2] {
-    [u16x8_shuffle::<0, 8, 1, 9, 2, 10, 3, 11>(low, high), u16x8_shuffle::<4, 12, 5, 13, 6, 14, 7, 15>(low, high)]
+    [
+        u16x8_shuffle::<0, 8, 1, 9, 2, 10, 3, 11>(low, high),
+        u16x8_shuffle::<4, 12, 5, 13, 6, 14, 7, 15>(low, high),
+    ]
 }
 
 impl<const DOT: u8> Vectors for Simd128<DOT> {
@@ -103,7 +113,10 @@ impl<const DOT: u8> Vectors for Simd128<DOT> {
     #[inline(always)]
     fn load_exponents(self, exponents: &[u8; SIMD_WIDTH]) -> [v128; 2] {
         // SAFETY: `exponents` is the 8 bytes that are read, with no need of alignment.
-        interleave(u16x8_splat(0), u16x8_shl(unsafe { u16x8_load_extend_u8x8(exponents.as_ptr()) }, 7))
+        interleave(
+            u16x8_splat(0),
+            u16x8_shl(unsafe { u16x8_load_extend_u8x8(exponents.as_ptr()) }, 7),
+        )
     }
 
     #[inline(always)]
@@ -132,7 +145,12 @@ impl<const DOT: u8> Vectors for Simd128<DOT> {
     fn widen(self, pairs: &[[i8; 2]; SIMD_WIDTH]) -> [v128; 2] {
         let bytes = pairs.as_flattened().as_ptr();
         // SAFETY: `pairs` is 16 bytes, and each load reads 8 of them with no need of alignment.
-        unsafe { [i16x8_load_extend_i8x8(bytes), i16x8_load_extend_i8x8(bytes.add(8))] }
+        unsafe {
+            [
+                i16x8_load_extend_i8x8(bytes),
+                i16x8_load_extend_i8x8(bytes.add(8)),
+            ]
+        }
     }
 
     #[inline(always)]
@@ -144,7 +162,10 @@ impl<const DOT: u8> Vectors for Simd128<DOT> {
 
     #[inline(always)]
     fn shift_right<const BITS: i32>(self, pairs: [v128; 2]) -> [v128; 2] {
-        [i16x8_shr(pairs[0], BITS as u32), i16x8_shr(pairs[1], BITS as u32)]
+        [
+            i16x8_shr(pairs[0], BITS as u32),
+            i16x8_shr(pairs[1], BITS as u32),
+        ]
     }
 
     #[inline(always)]
@@ -160,14 +181,20 @@ impl<const DOT: u8> Vectors for Simd128<DOT> {
         if DOT == PLAIN {
             [u8x16_swizzle(table, first), u8x16_swizzle(table, second)]
         } else {
-            [u8x16_relaxed_swizzle(table, first), u8x16_relaxed_swizzle(table, second)]
+            [
+                u8x16_relaxed_swizzle(table, first),
+                u8x16_relaxed_swizzle(table, second),
+            ]
         }
     }
 
     #[inline(always)]
     fn dot_add(self, pairs: [v128; 2], pair: &[i16; 2], sums: [v128; 2]) -> [v128; 2] {
         let pair = i32x4_splat(cast(*pair));
-        [i32x4_add(sums[0], i32x4_dot_i16x8(pairs[0], pair)), i32x4_add(sums[1], i32x4_dot_i16x8(pairs[1], pair))]
+        [
+            i32x4_add(sums[0], i32x4_dot_i16x8(pairs[0], pair)),
+            i32x4_add(sums[1], i32x4_dot_i16x8(pairs[1], pair)),
+        ]
     }
 
     #[inline(always)]
@@ -185,13 +212,21 @@ impl<const DOT: u8> Vectors for Simd128<DOT> {
     #[inline(always)]
     fn nibbles(self, bytes: [v128; 2]) -> [[v128; 2]; 2] {
         let high = [u16x8_shr(bytes[0], 4), u16x8_shr(bytes[1], 4)];
-        if DOT == PLAIN { [bytes, high] } else { [self.low_nibbles(bytes), self.low_nibbles(high)] }
+        if DOT == PLAIN {
+            [bytes, high]
+        } else {
+            [self.low_nibbles(bytes), self.low_nibbles(high)]
+        }
     }
 
     #[inline(always)]
     fn splat_halves(self, halves: &[i16; 2]) -> [v128; 2] {
         let halves = i32x4_splat(cast(*halves));
-        [if DOT == SUMMED { i32x4_extadd_pairwise_i16x8(halves) } else { halves }; 2]
+        [if DOT == SUMMED {
+            i32x4_extadd_pairwise_i16x8(halves)
+        } else {
+            halves
+        }; 2]
     }
 
     #[inline(always)]
@@ -203,7 +238,10 @@ impl<const DOT: u8> Vectors for Simd128<DOT> {
             *sum = match DOT {
                 PAIRED => i16x8_add(*sum, i16x8_relaxed_dot_i8x16_i7x16(packed, codes)),
                 SUMMED => i32x4_relaxed_dot_i8x16_i7x16_add(packed, codes, *sum),
-                _ => i16x8_add(i16x8_add(*sum, i16x8_mul(codes, even)), i16x8_mul(u16x8_shr(codes, 8), odd)),
+                _ => i16x8_add(
+                    i16x8_add(*sum, i16x8_mul(codes, even)),
+                    i16x8_mul(u16x8_shr(codes, 8), odd),
+                ),
             };
         }
         sums
@@ -211,6 +249,13 @@ impl<const DOT: u8> Vectors for Simd128<DOT> {
 
     #[inline(always)]
     fn join_halves(self, sums: [v128; 2]) -> [v128; 2] {
-        if DOT == SUMMED { sums } else { [i32x4_extadd_pairwise_i16x8(sums[0]), i32x4_extadd_pairwise_i16x8(sums[1])] }
+        if DOT == SUMMED {
+            sums
+        } else {
+            [
+                i32x4_extadd_pairwise_i16x8(sums[0]),
+                i32x4_extadd_pairwise_i16x8(sums[1]),
+            ]
+        }
     }
 }

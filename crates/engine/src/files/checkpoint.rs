@@ -1,6 +1,5 @@
 //! Writes a model with fewer layers than its teacher as a folder in Hugging Face layout.
 
-use crate::model::layout::TensorRows;
 use std::borrow::Cow;
 use std::collections::HashMap;
 
@@ -10,6 +9,7 @@ use serde_json::{Map, Value};
 
 use super::source::{Files, read_extra, read_whole};
 use crate::matrix::Matrix;
+use crate::model::layout::TensorRows;
 use crate::model::names::Names;
 use crate::model::tensor::{Presence, Role, RowOrder, TensorSpec};
 use crate::{Description, Error, Spec, Weights};
@@ -44,7 +44,9 @@ impl View for Stored<'_> {
             RowOrder::Transposed => values[at % shape.rows * shape.columns + at / shape.rows],
             _ => values[at] - self.spec.offset,
         };
-        (0..values.len()).flat_map(|at| value(at).to_le_bytes()).collect()
+        (0..values.len())
+            .flat_map(|at| value(at).to_le_bytes())
+            .collect()
     }
 
     fn data_len(&self) -> usize {
@@ -61,14 +63,19 @@ impl Description {
         }
         let title = self.family.title;
         Err(Error::Unmade(format!(
-            "A {title} model is a mixture of experts, and only dense models can be trained. Choose another model."
+            "A {title} model is a mixture of experts, and only dense models can be trained. \
+             Choose another model."
         )))
     }
 
-    /// Which vectors of a lane with this spec every program reads, in the order of `Weights::leaves`. Only those may learn.
+    /// Which vectors of a lane with this spec every program reads, in the order of
+    /// `Weights::leaves`. Only those may learn.
     pub fn own_vectors(&self, spec: &Spec) -> Vec<bool> {
-        let is_own =
-            |tensors: &[TensorSpec]| tensors.first().is_some_and(|tensor| tensor.presence == Presence::Required);
+        let is_own = |tensors: &[TensorSpec]| {
+            tensors
+                .first()
+                .is_some_and(|tensor| tensor.presence == Presence::Required)
+        };
         self.family
             .checkpoint_names
             .layout(spec)
@@ -82,19 +89,33 @@ impl Description {
 
 impl Checkpoint {
     /// It fails unless the teacher can have a student with this many layers.
-    pub async fn read(teacher: &Description, files: &mut impl Files, layers: usize) -> Result<Self, Error> {
+    pub async fn read(
+        teacher: &Description,
+        files: &mut impl Files,
+        layers: usize,
+    ) -> Result<Self, Error> {
         teacher.check_dense()?;
         let all = teacher.spec.layers.len();
         let refusal = if teacher.gguf.is_some() {
-            let original = teacher.quantized().and_then(|quantized| quantized.source_model);
-            let original = original.map(|name| format!(", which is {name}")).unwrap_or_default();
+            let original = teacher
+                .quantized()
+                .and_then(|quantized| quantized.source_model);
+            let original = original
+                .map(|name| format!(", which is {name}"))
+                .unwrap_or_default();
             format!(
-                "A GGUF file cannot be a teacher, since it lacks the config and the tokenizer that a student’s folder needs. Choose its original{original}."
+                "A GGUF file cannot be a teacher, since it lacks the config and the tokenizer \
+                 that a student’s folder needs. Choose its original{original}."
             )
         } else if all == 1 {
-            "This model has only one layer, so a student cannot have fewer. Choose another model.".into()
+            "This model has only one layer, so a student cannot have fewer. Choose another model."
+                .into()
         } else if !(1..all).contains(&layers) {
-            format!("The teacher has {all} layers, so a student can have from 1 to {}, and not {layers}.", all - 1)
+            format!(
+                "The teacher has {all} layers, so a student can have from 1 to {}, and not \
+                 {layers}.",
+                all - 1
+            )
         } else {
             String::new()
         };
@@ -102,26 +123,49 @@ impl Checkpoint {
             return Err(Error::Unmade(refusal));
         }
         let parse = |bytes: &[u8]| {
-            serde_json::from_slice(bytes).map_err(|cause| Error::unparsed(ModelFile::Config, bytes, cause))
+            serde_json::from_slice(bytes)
+                .map_err(|cause| Error::unparsed(ModelFile::Config, bytes, cause))
         };
         let config = read_whole(files, ModelFile::Config, parse).await?;
         let copy = |bytes: &[u8]| Ok(bytes.to_vec());
-        let mut copies = vec![(ModelFile::Tokenizer.name(), read_whole(files, ModelFile::Tokenizer, copy).await?)];
-        use ModelFile::{AddedTokens, GenerationConfig, SpecialTokens, Template, Tokenizer, TokenizerConfig};
-        for file in [TokenizerConfig, Template, GenerationConfig, SpecialTokens, AddedTokens] {
-            copies.extend(read_extra(files, (file, Tokenizer), copy).await?.map(|bytes| (file.name(), bytes)));
+        let mut copies = vec![(
+            ModelFile::Tokenizer.name(),
+            read_whole(files, ModelFile::Tokenizer, copy).await?,
+        )];
+        use ModelFile::{
+            AddedTokens, GenerationConfig, SpecialTokens, Template, Tokenizer, TokenizerConfig,
+        };
+        for file in [
+            TokenizerConfig,
+            Template,
+            GenerationConfig,
+            SpecialTokens,
+            AddedTokens,
+        ] {
+            copies.extend(
+                read_extra(files, (file, Tokenizer), copy)
+                    .await?
+                    .map(|bytes| (file.name(), bytes)),
+            );
         }
-        Ok(Self { names: &teacher.family.checkpoint_names, config, copies })
+        Ok(Self {
+            names: &teacher.family.checkpoint_names,
+            config,
+            copies,
+        })
     }
 
-    /// The files beside the weights, by name. `student` is the spec of the teacher's lane, shortened.
+    /// The files beside the weights, by name. `student` is the spec of the teacher's lane,
+    /// shortened.
     pub fn files(&self, student: &Spec) -> Vec<(&'static str, Vec<u8>)> {
         let mut config = self.config.clone();
         let layers = student.layers.len();
         config.insert(self.names.layer_count.into(), layers.into());
         for (key, value) in &mut config {
             match (&key[..], value) {
-                ("layer_types" | "layers_block_type", Value::Array(kinds)) => kinds.truncate(layers),
+                ("layer_types" | "layers_block_type", Value::Array(kinds)) => {
+                    kinds.truncate(layers)
+                }
                 ("full_attn_idxs", Value::Array(indices)) => {
                     indices.retain(|index| index.as_u64() < Some(layers as u64))
                 }
@@ -131,7 +175,10 @@ impl Checkpoint {
             }
         }
         config.insert("tie_word_embeddings".into(), student.is_tied().into());
-        let config = (ModelFile::Config.name(), format!("{:#}\n", Value::Object(config)).into_bytes());
+        let config = (
+            ModelFile::Config.name(),
+            format!("{:#}\n", Value::Object(config)).into_bytes(),
+        );
         self.copies.iter().cloned().chain([config]).collect()
     }
 
@@ -141,22 +188,54 @@ impl Checkpoint {
         let (_, stored_vectors) = layout.leaves();
         let (_, vectors) = weights.leaves();
         let mut tensors: HashMap<String, Stored> = HashMap::new();
-        let mut add =
-            |name, spec, part| tensors.entry(name).or_insert(Stored { spec, parts: Vec::new() }).parts.push(part);
-        for TensorRows { role, tensor, band, rows } in layout.rows_in(weights)? {
-            let prefix = if role == Role::Head { "" } else { self.names.prefix };
-            add(format!("{prefix}{}", tensor.name), tensor, Box::new(move || band.values(rows.clone())));
+        let mut add = |name, spec, part| {
+            tensors
+                .entry(name)
+                .or_insert(Stored {
+                    spec,
+                    parts: Vec::new(),
+                })
+                .parts
+                .push(part)
+        };
+        for TensorRows {
+            role,
+            tensor,
+            band,
+            rows,
+        } in layout.rows_in(weights)?
+        {
+            let prefix = if role == Role::Head {
+                ""
+            } else {
+                self.names.prefix
+            };
+            add(
+                format!("{prefix}{}", tensor.name),
+                tensor,
+                Box::new(move || band.values(rows.clone())),
+            );
         }
         for (stored, vector) in stored_vectors.into_iter().zip(vectors) {
             let mut rest = &vector[..];
             for tensor in stored.tensors() {
                 let values = rest.split_off(..tensor.len()).unwrap_or_default();
-                if tensor.presence == Presence::Required || values.iter().any(|&value| value != 0.0) {
-                    add(format!("{}{}", self.names.prefix, tensor.name), tensor, Box::new(move || values.to_vec()));
+                if tensor.presence == Presence::Required || values.iter().any(|&value| value != 0.0)
+                {
+                    add(
+                        format!("{}{}", self.names.prefix, tensor.name),
+                        tensor,
+                        Box::new(move || values.to_vec()),
+                    );
                 }
             }
         }
-        safetensors::serialize(tensors, Some([("format".into(), "pt".into())].into()))
-            .map_err(|cause| Error::Unmade(format!("The student cannot be written ({cause}). Choose fewer layers.")))
+        safetensors::serialize(tensors, Some([("format".into(), "pt".into())].into())).map_err(
+            |cause| {
+                Error::Unmade(format!(
+                    "The student cannot be written ({cause}). Choose fewer layers."
+                ))
+            },
+        )
     }
 }

@@ -19,8 +19,8 @@ use crate::quant::calibration::{self, Residual};
 use crate::quant::plan::Band;
 use crate::text::settings::Settings;
 use crate::{
-    Backend, Device, Error, Format, Head, HeadSpec, Lane, MatrixId, Plan, Recipe, Renderer, Rows, Shape, Sizes, Spec,
-    Template, Tokenizer, sha256,
+    Backend, Device, Error, Format, Head, HeadSpec, Lane, MatrixId, Plan, Recipe, Renderer, Rows,
+    Shape, Sizes, Spec, Template, Tokenizer, sha256,
 };
 
 #[derive(Clone)]
@@ -38,26 +38,55 @@ impl Description {
     pub async fn read(files: &mut impl Files) -> Result<Self, Error> {
         if let Some(name) = files.gguf() {
             let (family, spec, tokenizer, contents) = gguf::read(files, &name).await?;
-            let published_half = contents.format.precision().filter(|precision| precision.bits() == 16);
-            return Ok(Self { family, spec, tokenizer, gguf: Some(contents.into()), published_half });
+            let published_half = contents
+                .format
+                .precision()
+                .filter(|precision| precision.bits() == 16);
+            return Ok(Self {
+                family,
+                spec,
+                tokenizer,
+                gguf: Some(contents.into()),
+                published_half,
+            });
         }
-        let (family, mut spec, published_half) = read_whole(files, ModelFile::Config, families::read_config).await?;
-        let more =
-            read_extra(files, (ModelFile::GenerationConfig, ModelFile::Tokenizer), config::read_end_tokens).await?;
+        let (family, mut spec, published_half) =
+            read_whole(files, ModelFile::Config, families::read_config).await?;
+        let more = read_extra(
+            files,
+            (ModelFile::GenerationConfig, ModelFile::Tokenizer),
+            config::read_end_tokens,
+        )
+        .await?;
         for id in more.into_iter().flatten() {
-            spec.end_tokens.extend((!spec.end_tokens.contains(&id)).then_some(id));
+            spec.end_tokens
+                .extend((!spec.end_tokens.contains(&id)).then_some(id));
         }
-        // A later chat takes it that a stored model with the settings has this file too, if there is one.
+        // A later chat takes it that a stored model with the settings has this file too, if there
+        // is one.
         Template::read_file(files, ModelFile::Tokenizer).await?;
         let settings = Settings::read(files, false).await?;
-        let parse =
-            |bytes: &[u8]| Tokenizer::with_settings(bytes, &settings)?.fitting(spec.sizes, ModelFile::Tokenizer.name());
-        let tokenizer = optional(read_whole(files, ModelFile::Tokenizer, parse).await)?.ok_or(Error::NoTokenizer)?;
-        Ok(Self { family, spec, tokenizer, gguf: None, published_half })
+        let parse = |bytes: &[u8]| {
+            Tokenizer::with_settings(bytes, &settings)?
+                .fitting(spec.sizes, ModelFile::Tokenizer.name())
+        };
+        let tokenizer = optional(read_whole(files, ModelFile::Tokenizer, parse).await)?
+            .ok_or(Error::NoTokenizer)?;
+        Ok(Self {
+            family,
+            spec,
+            tokenizer,
+            gguf: None,
+            published_half,
+        })
     }
 
     /// Reads the chat template, if the model has one.
-    pub async fn read_template(&mut self, files: &mut impl Files, renderer: Renderer) -> Result<(), Error> {
+    pub async fn read_template(
+        &mut self,
+        files: &mut impl Files,
+        renderer: Renderer,
+    ) -> Result<(), Error> {
         self.tokenizer.renderer = Some(renderer);
         if self.tokenizer.template.is_none() && self.gguf.is_none() {
             self.tokenizer.template = Template::read(files).await?;
@@ -66,25 +95,43 @@ impl Description {
     }
 
     /// Reads what else the prompt needs, and fails if the model cannot take it.
-    pub async fn check(&mut self, files: &mut impl Files, prompt: &Prompt, renderer: Renderer) -> Result<(), Error> {
+    pub async fn check(
+        &mut self,
+        files: &mut impl Files,
+        prompt: &Prompt,
+        renderer: Renderer,
+    ) -> Result<(), Error> {
         if prompt.is_chat() {
             self.spec.check_causal("hold a chat")?;
             self.read_template(files, renderer).await?;
         }
-        self.tokenizer.encode_prompt(prompt, self.spec.sizes.context).map(drop)
+        self.tokenizer
+            .encode_prompt(prompt, self.spec.sizes.context)
+            .map(drop)
     }
 
     /// What the user should know of a prompt that has been checked.
     pub fn notice(&self, prompt: &Prompt) -> Option<&'static str> {
-        let is_in_vain = matches!(prompt, Prompt::Chat { skips_thinking: true, .. })
-            && !self.tokenizer.template.as_ref()?.can_skip_thinking();
-        is_in_vain
-            .then_some("A model's chat template has no switch for thinking, so that model answers as it always does.")
+        let is_in_vain = matches!(
+            prompt,
+            Prompt::Chat {
+                skips_thinking: true,
+                ..
+            }
+        ) && !self.tokenizer.template.as_ref()?.can_skip_thinking();
+        is_in_vain.then_some(
+            "A model's chat template has no switch for thinking, so that model answers as it \
+             always does.",
+        )
     }
 
-    /// The precision that runs a quantized GGUF file as it is. For a mix that none is named after, it is the nearest.
+    /// The precision that runs a quantized GGUF file as it is. For a mix that none is named after,
+    /// it is the nearest.
     pub fn stored_precision(&self) -> Option<Precision> {
-        let gguf = self.gguf.as_ref().filter(|gguf| gguf.format.is_quantized() || gguf.provenance.is_planned)?;
+        let gguf = self
+            .gguf
+            .as_ref()
+            .filter(|gguf| gguf.format.is_quantized() || gguf.provenance.is_planned)?;
         gguf.format.precision().or(Some(match gguf.mix {
             "Q6_K" | "Q5_1" => Precision::Int6,
             mix if mix.contains('5') => Precision::Int5,
@@ -95,31 +142,45 @@ impl Description {
 
     /// Whether the file has a format that runs as a wider one.
     pub fn is_widened(&self) -> bool {
-        self.gguf.iter().flat_map(|gguf| gguf.formats.values()).any(|&format| format.runs_as() != format)
+        self.gguf
+            .iter()
+            .flat_map(|gguf| gguf.formats.values())
+            .any(|&format| format.runs_as() != format)
     }
 
-    /// The file's own mix of formats, such as `Q4_K_M`, if the lane runs that and no precision is named after it.
+    /// The file's own mix of formats, such as `Q4_K_M`, if the lane runs that and no precision is
+    /// named after it.
     fn stored_mix(&self, requested: Precision) -> Option<&'static str> {
-        let gguf = self.gguf.as_ref().filter(|_| self.stored_precision() == Some(self.precision(requested)))?;
+        let gguf = self
+            .gguf
+            .as_ref()
+            .filter(|_| self.stored_precision() == Some(self.precision(requested)))?;
         Some(gguf.mix).filter(|&mix| mix != Format::of(self.precision(requested)).name())
     }
 
     /// What a lane is called that asks for this precision.
     pub fn label(&self, requested: Precision) -> &'static str {
-        self.stored_mix(requested).unwrap_or(self.precision(requested).name())
+        self.stored_mix(requested)
+            .unwrap_or(self.precision(requested).name())
     }
 
-    /// What a lane runs in when it asks for `requested`. A planned file, or one under 8 bits, is not rounded a second time.
+    /// What a lane runs in when it asks for `requested`. A planned file, or one under 8 bits, is
+    /// not rounded a second time.
     pub fn precision(&self, requested: Precision) -> Precision {
-        let is_narrow =
-            self.gguf.as_ref().is_some_and(|gguf| gguf.format.is_under_8_bits() || gguf.provenance.is_planned);
-        self.stored_precision().filter(|_| is_narrow && requested != Precision::F32).unwrap_or(requested)
+        let is_narrow = self
+            .gguf
+            .as_ref()
+            .is_some_and(|gguf| gguf.format.is_under_8_bits() || gguf.provenance.is_planned);
+        self.stored_precision()
+            .filter(|_| is_narrow && requested != Precision::F32)
+            .unwrap_or(requested)
     }
 
     /// Whether a lane's weights are the file's own values.
     pub fn keeps_weights(&self, requested: Precision) -> bool {
         let precision = self.precision(requested);
-        precision == Precision::F32 || [self.stored_precision(), self.published_half].contains(&Some(precision))
+        precision == Precision::F32
+            || [self.stored_precision(), self.published_half].contains(&Some(precision))
     }
 
     /// Whether loading has to quantize, which takes several times as long as a replay.
@@ -128,7 +189,11 @@ impl Description {
     }
 
     fn names(&self) -> &'static Names {
-        if self.gguf.is_some() { &self.family.gguf_names } else { &self.family.checkpoint_names }
+        if self.gguf.is_some() {
+            &self.family.gguf_names
+        } else {
+            &self.family.checkpoint_names
+        }
     }
 
     fn stored_format(&self, tensor: &TensorSpec) -> Option<Format> {
@@ -138,29 +203,51 @@ impl Description {
     pub fn plan(&self, recipe: impl Into<Recipe>) -> Result<Plan, Error> {
         let recipe = recipe.into();
         let layout = self.names().layout(&self.spec);
-        let recipe = Recipe { precision: self.precision(recipe.precision), ..recipe };
+        let recipe = Recipe {
+            precision: self.precision(recipe.precision),
+            ..recipe
+        };
         let is_as_stored = self.stored_precision() == Some(recipe.precision);
         let asked = recipe.formats(&layout);
         let choose = |id, tensor: &TensorSpec| {
-            self.stored_format(tensor).filter(|_| is_as_stored).map_or_else(|| asked(id, tensor), Format::runs_as)
+            self.stored_format(tensor)
+                .filter(|_| is_as_stored)
+                .map_or_else(|| asked(id, tensor), Format::runs_as)
         };
         Plan::new(&layout, &choose, &|tensor| self.stored_format(tensor))
     }
 
     /// A plan that no precision names.
     pub fn plan_by(&self, choose: impl Fn(MatrixId) -> Format) -> Result<Plan, Error> {
-        Plan::new(&self.names().layout(&self.spec), &|id, _| choose(id), &|tensor| self.stored_format(tensor))
+        Plan::new(
+            &self.names().layout(&self.spec),
+            &|id, _| choose(id),
+            &|tensor| self.stored_format(tensor),
+        )
     }
 
     pub fn outline(&self, requested: Precision) -> Result<Outline, Error> {
-        /// The tokenizer, the tensor in transit and the activations, as measured on the catalog's models.
+        /// The tokenizer, the tensor in transit and the activations, as measured on the catalog's
+        /// models.
         const WORKING_BYTES: u64 = 50_000_000;
         let plan = self.plan(requested)?;
         let precision = self.precision(requested);
-        let bytes = |band: &Band, format: Format| band.shape().rows as u64 * format.bytes(band.shape().columns) as u64;
-        let vector = |vector: &Vector| vector.tensors().iter().map(|tensor| 4 * tensor.len() as u64).sum();
+        let bytes = |band: &Band, format: Format| {
+            band.shape().rows as u64 * format.bytes(band.shape().columns) as u64
+        };
+        let vector = |vector: &Vector| {
+            vector
+                .tensors()
+                .iter()
+                .map(|tensor| 4 * tensor.len() as u64)
+                .sum()
+        };
         let loaded = plan.0.total(|band| bytes(band, band.loaded_as), vector);
-        let residual = if self.quantizes(requested) { bytes(plan.0.projection(), Format::Q4_0) } else { 0 };
+        let residual = if self.quantizes(requested) {
+            bytes(plan.0.projection(), Format::Q4_0)
+        } else {
+            0
+        };
         let narrowed = if plan.is_narrowed() { loaded / 4 } else { 0 };
         Ok(Outline {
             precision,
@@ -176,8 +263,13 @@ impl Description {
 
     /// Fails unless the other model's token ids, and rows of logits, mean the same.
     pub fn check_tokenizer(&self, other: &Self) -> Result<(), Error> {
-        let [ours, theirs] = [self, other].map(|model| vocabulary(model.spec.sizes, &model.tokenizer));
-        if ours == theirs { Ok(()) } else { Err(Error::OtherTokenizer) }
+        let [ours, theirs] =
+            [self, other].map(|model| vocabulary(model.spec.sizes, &model.tokenizer));
+        if ours == theirs {
+            Ok(())
+        } else {
+            Err(Error::OtherTokenizer)
+        }
     }
 
     /// How the file's weights have been rounded, if they have.
@@ -185,8 +277,9 @@ impl Description {
         self.gguf.as_ref()?.provenance.quantized()
     }
 
-    /// Gives `out` a GGUF file of a lane of this model, piece by piece. `source` is what the file says that it was made
-    /// from, unless these weights are not the original ones. `is_planned` is whether its formats were chosen by measuring.
+    /// Gives `out` a GGUF file of a lane of this model, piece by piece. `source` is what the file
+    /// says that it was made from, unless these weights are not the original ones. `is_planned`
+    /// is whether its formats were chosen by measuring.
     pub fn write_gguf(
         &self,
         lane: &Lane<Plain>,
@@ -195,20 +288,38 @@ impl Description {
         is_planned: bool,
         mut out: impl FnMut(&[u8]) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let known = self.gguf.as_ref().map(|gguf| gguf.provenance.clone()).unwrap_or_default();
-        let source_model = known.source_model.or(source.filter(|_| known.rounded_to.is_none()));
+        let known = self
+            .gguf
+            .as_ref()
+            .map(|gguf| gguf.provenance.clone())
+            .unwrap_or_default();
+        let source_model = known
+            .source_model
+            .or(source.filter(|_| known.rounded_to.is_none()));
         gguf::write(
             self.family,
             lane,
             name,
-            &gguf::Provenance { source_model, is_planned: is_planned || known.is_planned, ..known },
+            &gguf::Provenance {
+                source_model,
+                is_planned: is_planned || known.is_planned,
+                ..known
+            },
             &mut out,
         )
     }
 
-    /// The matrices that a GGUF file has of a lane with this spec. Those of one product follow each other.
+    /// The matrices that a GGUF file has of a lane with this spec. Those of one product follow each
+    /// other.
     pub fn gguf_matrices(&self, spec: &Spec) -> Vec<(MatrixId, Shape)> {
-        self.family.gguf_names.layout(spec).leaves().0.into_iter().map(|(id, tensor)| (*id, tensor.shape())).collect()
+        self.family
+            .gguf_names
+            .layout(spec)
+            .leaves()
+            .0
+            .into_iter()
+            .map(|(id, tensor)| (*id, tensor.shape()))
+            .collect()
     }
 
     /// Streams the weights onto the device.
@@ -219,13 +330,17 @@ impl Description {
         recipe: impl Into<Recipe>,
     ) -> Result<Lane<D::Backend>, Error> {
         let recipe = recipe.into();
-        match self.load_planned(files, device.clone(), &self.plan(recipe)?, None).await {
+        match self
+            .load_planned(files, device.clone(), &self.plan(recipe)?, None)
+            .await
+        {
             Err(Error::HeadNotTied) => self.load_untied(files, device, recipe).await,
             loaded => loaded,
         }
     }
 
-    /// For a file with a head that differs from the table that its config ties it to. transformers uses that head too.
+    /// For a file with a head that differs from the table that its config ties it to. transformers
+    /// uses that head too.
     pub async fn load_untied<D: Device>(
         &self,
         files: &mut impl Files,
@@ -233,7 +348,9 @@ impl Description {
         recipe: Recipe,
     ) -> Result<Lane<D::Backend>, Error> {
         let untied = self.untied();
-        untied.load_planned(files, device, &untied.plan(recipe)?, None).await
+        untied
+            .load_planned(files, device, &untied.plan(recipe)?, None)
+            .await
     }
 
     /// Like `load`, and the sink gets what `replay` takes.
@@ -244,7 +361,11 @@ impl Description {
         plan: &Plan,
         sink: Option<RecordSink<'_>>,
     ) -> Result<Lane<D::Backend>, Error> {
-        let device = Recorder { device, sink, matrices: Default::default() };
+        let device = Recorder {
+            device,
+            sink,
+            matrices: Default::default(),
+        };
         for band in plan.bands() {
             device.verify(&self.spec, band.format).await?;
         }
@@ -252,10 +373,19 @@ impl Description {
         let (mut backend, mut bias, own_bias) = if plan.is_narrowed() {
             let (mut plain, residual, own_bias) = self.stream(files, PlainDevice, plan).await?;
             let residual = residual.filter(|_| stored_bias.is_none());
-            stored_bias.map(|bias| plain.set_logit_bias(bias)).transpose()?;
+            stored_bias
+                .map(|bias| plain.set_logit_bias(bias))
+                .transpose()?;
             calibration::narrow(&mut plain, residual, plan, &self.tokenizer)?;
-            let weights = plain.weights.try_map(|matrix| matrix.copy_to(&device), |vector| Ok(vector.clone()))?;
-            (device.assemble(plain.spec, weights)?, plain.logit_bias, own_bias)
+            let weights = plain.weights.try_map(
+                |matrix| matrix.copy_to(&device),
+                |vector| Ok(vector.clone()),
+            )?;
+            (
+                device.assemble(plain.spec, weights)?,
+                plain.logit_bias,
+                own_bias,
+            )
         } else {
             let (mut backend, residual, own_bias) = self.stream(files, device, plan).await?;
             let bias = match (stored_bias, residual) {
@@ -265,29 +395,46 @@ impl Description {
             };
             (backend, bias, own_bias)
         };
-        bias.iter_mut().zip(own_bias).for_each(|(bias, own)| *bias += own);
+        bias.iter_mut()
+            .zip(own_bias)
+            .for_each(|(bias, own)| *bias += own);
         prepared::record_logit_bias(sink, &bias);
         backend.set_logit_bias(bias)?;
         Ok(Lane::new(backend, self.tokenizer.clone()))
     }
 
     fn as_stored(&self) -> Result<Plan, Error> {
-        self.plan(self.stored_precision().or(self.published_half).unwrap_or(Precision::F32))
+        self.plan(
+            self.stored_precision()
+                .or(self.published_half)
+                .unwrap_or(Precision::F32),
+        )
     }
 
     fn untied(&self) -> Self {
-        Self { spec: Spec { head: HeadSpec::Untied, ..self.spec.clone() }, ..self.clone() }
+        Self {
+            spec: Spec {
+                head: HeadSpec::Untied,
+                ..self.spec.clone()
+            },
+            ..self.clone()
+        }
     }
 
-    /// Reads all the weights and keeps none, to find whether they are whole and fit the rest of the model.
+    /// Reads all the weights and keeps none, to find whether they are whole and fit the rest of the
+    /// model.
     pub async fn check_weights(&self, files: &mut impl Files) -> Result<(), Error> {
-        match self.read_weights(files, &self.as_stored()?, &mut |_, _, _| Ok(())).await {
+        match self
+            .read_weights(files, &self.as_stored()?, &mut |_, _, _| Ok(()))
+            .await
+        {
             Ok(_) | Err(Error::HeadNotTied) => Ok(()),
             Err(error) => Err(error),
         }
     }
 
-    /// A hash of the weights, whatever their files are called, and in whatever order those have them.
+    /// A hash of the weights, whatever their files are called, and in whatever order those have
+    /// them.
     pub async fn hash_weights(&self, files: &mut impl Files) -> Result<String, Error> {
         match self.hash_as_stored(files).await {
             Err(Error::HeadNotTied) => self.untied().hash_as_stored(files).await,
@@ -301,9 +448,19 @@ impl Description {
             batches.insert((band, first_row), sha256(rows.bytes()));
             Ok(())
         };
-        let (vectors, _) = self.read_weights(files, &self.as_stored()?, &mut note).await?;
-        let vectors = vectors.iter().map(|vector| sha256(bytemuck::cast_slice(vector)));
-        Ok(sha256(batches.into_values().chain(vectors).collect::<String>().as_bytes()))
+        let (vectors, _) = self
+            .read_weights(files, &self.as_stored()?, &mut note)
+            .await?;
+        let vectors = vectors
+            .iter()
+            .map(|vector| sha256(bytemuck::cast_slice(vector)));
+        Ok(sha256(
+            batches
+                .into_values()
+                .chain(vectors)
+                .collect::<String>()
+                .as_bytes(),
+        ))
     }
 
     pub fn replay<'a, D: Device>(&'a self, device: D, plan: &'a Plan) -> Replay<'a, D> {
@@ -322,7 +479,9 @@ impl Description {
         let mut write = |index: usize, first_row, rows: Rows<'_>| {
             let matrix = match &mut matrices[index] {
                 Some(matrix) => matrix,
-                empty => empty.insert(device.allocate(bands[index].shape(), bands[index].loaded_as)?),
+                empty => {
+                    empty.insert(device.allocate(bands[index].shape(), bands[index].loaded_as)?)
+                }
             };
             device.write_rows(matrix, first_row, rows);
             Ok(())
@@ -331,13 +490,19 @@ impl Description {
         let mut matrices = matrices.into_iter();
         let mut vectors = vectors.into_iter();
         let unread = || Error::bad_file("The file of weights", "it was not read to its end");
-        let weights =
-            plan.0.try_map(|_| matrices.next().flatten().ok_or_else(unread), |_| vectors.next().ok_or_else(unread))?;
+        let weights = plan.0.try_map(
+            |_| matrices.next().flatten().ok_or_else(unread),
+            |_| vectors.next().ok_or_else(unread),
+        )?;
         let own_bias = match &weights.head {
             Head::Masked { logit_bias, .. } => logit_bias.clone(),
             Head::Tied | Head::Untied(_) => Vec::new(),
         };
-        Ok((device.assemble(self.spec.clone(), weights)?, residual, own_bias))
+        Ok((
+            device.assemble(self.spec.clone(), weights)?,
+            residual,
+            own_bias,
+        ))
     }
 
     /// It knows no device, so that a worker has its code once.
@@ -353,7 +518,9 @@ impl Description {
                 loader.vectors.clone_from(&gguf.biases);
                 loader.check_listing(&gguf.files[0], gguf.formats.keys())?;
                 for file in &gguf.files {
-                    files.read(file, &mut loader.consumer(file, gguf::parse_tensors)).await?;
+                    files
+                        .read(file, &mut loader.consumer(file, gguf::parse_tensors))
+                        .await?;
                 }
             }
             None => read_safetensors(files, &mut loader).await?,
@@ -373,16 +540,23 @@ async fn read_safetensors(files: &mut impl Files, loader: &mut Loader<'_>) -> Re
     let listing = ModelFile::Index.name();
     let mut absence = Error::Missing(listing.to_owned());
     if files.holds(single).await || !files.holds(listing).await {
-        match files.read(single, &mut loader.consumer(single, safetensors::parse)).await {
+        match files
+            .read(single, &mut loader.consumer(single, safetensors::parse))
+            .await
+        {
             Err(error) if error.is_missing() => absence = error,
             read => return read,
         }
     }
-    let parse = |bytes: &[u8]| ShardIndex::parse(bytes).map_err(|cause| Error::unparsed(listing, bytes, cause));
+    let parse = |bytes: &[u8]| {
+        ShardIndex::parse(bytes).map_err(|cause| Error::unparsed(listing, bytes, cause))
+    };
     let index = optional(read_whole(files, listing, parse).await)?.ok_or(absence)?;
     loader.check_listing(listing, index.weight_map.keys())?;
     for shard in index.shards() {
-        files.read(shard, &mut loader.consumer(shard, safetensors::parse)).await?;
+        files
+            .read(shard, &mut loader.consumer(shard, safetensors::parse))
+            .await?;
     }
     Ok(())
 }

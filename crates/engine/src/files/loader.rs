@@ -55,27 +55,40 @@ pub struct Loader<'a> {
     /// By tensor. It can start with those that a file keeps elsewhere.
     pub vectors: HashMap<String, Vec<f32>>,
     residual: Option<Residual>,
-    /// Where a tied model stores its table under both names: each name, its index in the current file, and its bytes' hash.
+    /// Where a tied model stores its table under both names: each name, its index in the current
+    /// file, and its bytes' hash.
     twins: Vec<(String, Option<usize>, Sha256)>,
 }
 
 /// Checkpoints differ in whether their names have a prefix.
 fn canonical_name(name: &str) -> &str {
-    ["transformer.", "model.", "roberta."].iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name)
+    ["transformer.", "model.", "roberta."]
+        .iter()
+        .find_map(|prefix| name.strip_prefix(prefix))
+        .unwrap_or(name)
 }
 
 impl<'a> Loader<'a> {
     pub fn new(write: WriteRows<'a>, spec: &'a Spec, names: &'a Names, plan: &'a Plan) -> Self {
         let (bands, vectors) = plan.0.leaves();
         let vectors = vectors.into_iter().flat_map(|vector| vector.tensors());
-        let mut awaited: HashMap<_, _> =
-            vectors.map(|wanted| (wanted.name.clone(), vec![(wanted.clone(), None)])).collect();
+        let mut awaited: HashMap<_, _> = vectors
+            .map(|wanted| (wanted.name.clone(), vec![(wanted.clone(), None)]))
+            .collect();
         for (index, band) in bands.into_iter().enumerate() {
             let is_head = band.name() == plan.0.projection().name();
-            let mut destination =
-                Destination { band: index, is_head, shape: band.shape(), format: band.loaded_as, first_row: 0 };
+            let mut destination = Destination {
+                band: index,
+                is_head,
+                shape: band.shape(),
+                format: band.loaded_as,
+                first_row: 0,
+            };
             for wanted in &band.tensors {
-                awaited.entry(wanted.name.clone()).or_default().push((wanted.clone(), Some(destination)));
+                awaited
+                    .entry(wanted.name.clone())
+                    .or_default()
+                    .push((wanted.clone(), Some(destination)));
                 destination.first_row += wanted.shape().rows;
             }
         }
@@ -94,8 +107,13 @@ impl<'a> Loader<'a> {
         }
     }
 
-    /// Checks the names of all tensors, over all shards, before any data. `file` is where they are listed.
-    pub fn check_listing<'n>(&mut self, file: &str, listed: impl Iterator<Item = &'n String>) -> Result<(), Error> {
+    /// Checks the names of all tensors, over all shards, before any data. `file` is where they are
+    /// listed.
+    pub fn check_listing<'n>(
+        &mut self,
+        file: &str,
+        listed: impl Iterator<Item = &'n String>,
+    ) -> Result<(), Error> {
         let mut listed: HashSet<&str> = listed.map(|name| canonical_name(name)).collect();
         // Saving a tied model keeps the shared table under either of its two names.
         let table = self.plan.0.table.name();
@@ -105,17 +123,28 @@ impl<'a> Loader<'a> {
                 let alias = self.awaited.remove(table).map(|tensor| (head, tensor));
                 self.awaited.extend(alias);
             } else {
-                self.twins = [table.to_owned(), head].map(|name| (name, None, Sha256::new())).into();
+                self.twins = [table.to_owned(), head]
+                    .map(|name| (name, None, Sha256::new()))
+                    .into();
             }
         }
-        let is_missing = |one: &&TensorSpec| one.presence == Presence::Required && !listed.contains(&one.name[..]);
+        let is_missing = |one: &&TensorSpec| {
+            one.presence == Presence::Required && !listed.contains(&one.name[..])
+        };
         if let Some(wanted) = self.names.layout(self.spec).tensors().find(is_missing) {
             return Err(missing(file, wanted));
         }
-        if listed
-            .contains(&format!("{}.weight", self.names.in_layer(self.spec.layers.len(), self.names.mixer_norm))[..])
-        {
-            return Err(Error::bad_file(file, "it has more layers than the model's config says"));
+        if listed.contains(
+            &format!(
+                "{}.weight",
+                self.names
+                    .in_layer(self.spec.layers.len(), self.names.mixer_norm)
+            )[..],
+        ) {
+            return Err(Error::bad_file(
+                file,
+                "it has more layers than the model's config says",
+            ));
         }
         self.has_listing = true;
         Ok(())
@@ -129,51 +158,108 @@ impl<'a> Loader<'a> {
 
     /// The plan's vectors in order, and what rounding to int8 took from the vocabulary projection.
     pub fn finish(self) -> Result<(Vec<Vec<f32>>, Option<Residual>), Error> {
-        let Self { spec, plan, file, mut vectors, residual, awaited, twins, .. } = self;
-        if twins.into_iter().map(|twin| twin.2.finalize()).collect::<HashSet<_>>().len() > 1 {
+        let Self {
+            spec,
+            plan,
+            file,
+            mut vectors,
+            residual,
+            awaited,
+            twins,
+            ..
+        } = self;
+        if twins
+            .into_iter()
+            .map(|twin| twin.2.finalize())
+            .collect::<HashSet<_>>()
+            .len()
+            > 1
+        {
             return Err(Error::HeadNotTied);
         }
-        if let Some((wanted, _)) = awaited.values().flatten().find(|(wanted, _)| wanted.presence == Presence::Required)
+        if let Some((wanted, _)) = awaited
+            .values()
+            .flatten()
+            .find(|(wanted, _)| wanted.presence == Presence::Required)
         {
             return Err(missing(&file, wanted));
         }
-        let mut stored = |wanted: &TensorSpec| vectors.remove(&wanted.name).unwrap_or_else(|| vec![0.0; wanted.len()]);
-        let vectors = plan.0.leaves().1.into_iter().map(|vector| vector.values(spec, &mut stored));
+        let mut stored = |wanted: &TensorSpec| {
+            vectors
+                .remove(&wanted.name)
+                .unwrap_or_else(|| vec![0.0; wanted.len()])
+        };
+        let vectors = plan
+            .0
+            .leaves()
+            .1
+            .into_iter()
+            .map(|vector| vector.values(spec, &mut stored));
         Ok((vectors.collect::<Result<_, _>>()?, residual))
     }
 
     /// Passes on as much of `pending` as can be.
     fn take(
         &mut self,
-        Incoming { wanted, destination, format, pending, rows_written }: &mut Incoming,
+        Incoming {
+            wanted,
+            destination,
+            format,
+            pending,
+            rows_written,
+        }: &mut Incoming,
     ) -> Result<(), Error> {
         let is_needed_whole = destination.is_none() || wanted.order != RowOrder::Same;
         if is_needed_whole && pending.len() != format.bytes(wanted.len()) {
             return Ok(());
         }
         if let RowOrder::Paired(_) = wanted.order {
-            let rows: Vec<_> = pending.chunks(pending.len() / wanted.dimensions[0]).collect();
-            *pending = (0..rows.len()).flat_map(|row| rows[wanted.order.stored_row(row)]).copied().collect();
+            let rows: Vec<_> = pending
+                .chunks(pending.len() / wanted.dimensions[0])
+                .collect();
+            *pending = (0..rows.len())
+                .flat_map(|row| rows[wanted.order.stored_row(row)])
+                .copied()
+                .collect();
         }
         let Some(destination) = destination else {
-            self.vectors.insert(wanted.name.clone(), self.decode(wanted, *format, &std::mem::take(pending))?);
+            self.vectors.insert(
+                wanted.name.clone(),
+                self.decode(wanted, *format, &std::mem::take(pending))?,
+            );
             return Ok(());
         };
-        // A token table can be half of the model, so rows go to the device while their tensor is still arriving.
+        // A token table can be half of the model, so rows go to the device while their tensor is
+        // still arriving.
         let shape = wanted.shape();
         let mut rest = &pending[..];
         let row_bytes = format.bytes(shape.columns);
         while *rows_written < shape.rows {
             let first_row = destination.first_row + *rows_written;
-            let rows = *rows_written..shape.rows.min(*rows_written + Rows::BATCH - first_row % Rows::BATCH);
-            let Some(batch) = rest.split_off(..rows.len() * row_bytes) else { break };
+            let rows = *rows_written
+                ..shape
+                    .rows
+                    .min(*rows_written + Rows::BATCH - first_row % Rows::BATCH);
+            let Some(batch) = rest.split_off(..rows.len() * row_bytes) else {
+                break;
+            };
             *rows_written = rows.end;
             let batch = match wanted.order {
-                RowOrder::Transposed if format.block_bytes() == 2 => &transposed::<2>(pending, shape, rows),
+                RowOrder::Transposed if format.block_bytes() == 2 => {
+                    &transposed::<2>(pending, shape, rows)
+                }
                 RowOrder::Transposed => &transposed::<4>(pending, shape, rows),
                 _ => batch,
             };
-            self.write_batch(wanted, &Destination { first_row, ..*destination }, *format, batch)?;
+            self.write_batch(
+                wanted,
+                &Destination {
+                    first_row,
+                    ..*destination
+                },
+                *format,
+                batch,
+            )?;
         }
         if *rows_written == shape.rows {
             *pending = Vec::new();
@@ -188,9 +274,10 @@ impl<'a> Loader<'a> {
         format.decode(bytes, &mut values);
         match math::max_magnitude(&values) {
             ..=int8::MAX_WEIGHT => Ok(values),
-            largest => {
-                Err(Error::bad_file(&self.file, format!("its tensor {} holds the value {largest}", wanted.name)))
-            }
+            largest => Err(Error::bad_file(
+                &self.file,
+                format!("its tensor {} holds the value {largest}", wanted.name),
+            )),
         }
     }
 
@@ -211,7 +298,8 @@ impl<'a> Loader<'a> {
             copy
         } else {
             let values = self.decode(wanted, format, bytes)?;
-            if destination.format == Format::F16 && math::max_magnitude(&values) > f16::MAX.to_f32() {
+            if destination.format == Format::F16 && math::max_magnitude(&values) > f16::MAX.to_f32()
+            {
                 return Err(Error::BeyondF16(wanted.name.clone()));
             }
             let rounded = Matrix::quantize(&values, &vec![1.0; columns], destination.format)?;
@@ -229,7 +317,13 @@ impl<'a> Loader<'a> {
 }
 
 fn missing(file: &str, wanted: &TensorSpec) -> Error {
-    Error::bad_file(file, format!("it has no tensor {}, which the model's config calls for", wanted.name))
+    Error::bad_file(
+        file,
+        format!(
+            "it has no tensor {}, which the model's config calls for",
+            wanted.name
+        ),
+    )
 }
 
 /// Some rows of a matrix that is stored as `[columns, rows]`, in values of `N` bytes.
@@ -237,7 +331,12 @@ fn transposed<const N: usize>(bytes: &[u8], shape: Shape, rows: Range<usize>) ->
     /// Columns per pass: a cache line of the output for each line of input.
     const STRIP: usize = 16;
     let mut out = vec![[0; N]; rows.len() * shape.columns];
-    for (strip, stored) in bytes.as_chunks::<N>().0.chunks(STRIP * shape.rows).enumerate() {
+    for (strip, stored) in bytes
+        .as_chunks::<N>()
+        .0
+        .chunks(STRIP * shape.rows)
+        .enumerate()
+    {
         for (row, values) in rows.clone().zip(out.chunks_mut(shape.columns)) {
             for (column, value) in values[strip * STRIP..].iter_mut().take(STRIP).enumerate() {
                 *value = stored[column * shape.rows + row];
@@ -250,24 +349,38 @@ fn transposed<const N: usize>(bytes: &[u8], shape: Shape, rows: Range<usize>) ->
 impl Visitor for Loader<'_> {
     fn plan(&mut self, tensors: &[Tensor]) -> Result<(), Error> {
         if !self.has_listing {
-            self.check_listing(&self.file.clone(), tensors.iter().map(|tensor| &tensor.name))?;
+            self.check_listing(
+                &self.file.clone(),
+                tensors.iter().map(|tensor| &tensor.name),
+            )?;
         }
         for (name, index, _) in &mut self.twins {
-            *index = tensors.iter().position(|tensor| canonical_name(&tensor.name) == name);
+            *index = tensors
+                .iter()
+                .position(|tensor| canonical_name(&tensor.name) == name);
         }
         self.incoming.clear();
         self.incoming.resize_with(tensors.len(), Default::default);
         let uses = |(index, tensor): (usize, &Tensor)| {
-            self.awaited.remove(canonical_name(&tensor.name)).into_iter().flatten().map(move |one| (index, one))
+            self.awaited
+                .remove(canonical_name(&tensor.name))
+                .into_iter()
+                .flatten()
+                .map(move |one| (index, one))
         };
         for (index, (wanted, destination)) in tensors.iter().enumerate().flat_map(uses) {
             let tensor = &tensors[index];
             let name = &wanted.name;
             let found = &tensor.shape;
             let dimensions = &wanted.dimensions;
-            if !found.iter().copied().eq(dimensions.iter().map(|&size| size as u64)) {
+            if !found
+                .iter()
+                .copied()
+                .eq(dimensions.iter().map(|&size| size as u64))
+            {
                 let cause = format!(
-                    "its tensor {name} has the shape {found:?}, but the model's config calls for {dimensions:?}"
+                    "its tensor {name} has the shape {found:?}, but the model's config calls for \
+                     {dimensions:?}"
                 );
                 return Err(Error::bad_file(&self.file, cause));
             }
@@ -275,23 +388,38 @@ impl Visitor for Loader<'_> {
             if dimensions.len() == 1 && format.is_quantized() {
                 return Err(Error::Unsupported(format!("quantized vectors ({name})")));
             }
-            self.incoming[index].1.push(Incoming { wanted, destination, format, pending: Vec::new(), rows_written: 0 });
+            self.incoming[index].1.push(Incoming {
+                wanted,
+                destination,
+                format,
+                pending: Vec::new(),
+                rows_written: 0,
+            });
         }
         Ok(())
     }
 
     fn data(&mut self, index: usize, mut bytes: &[u8]) -> Result<(), Error> {
-        self.twins.iter_mut().filter(|twin| twin.1 == Some(index)).for_each(|twin| twin.2.update(bytes));
+        self.twins
+            .iter_mut()
+            .filter(|twin| twin.1 == Some(index))
+            .for_each(|twin| twin.2.update(bytes));
         let (mut read, mut takers) = std::mem::take(&mut self.incoming[index]);
-        while let (Some(Incoming { wanted, format, .. }), false) = (takers.first(), bytes.is_empty()) {
+        while let (Some(Incoming { wanted, format, .. }), false) =
+            (takers.first(), bytes.is_empty())
+        {
             let turn = match wanted.dimensions[..] {
-                [.., rows, columns] if wanted.half.is_some() => (rows / 2 * format.bytes(columns)) as u64,
+                [.., rows, columns] if wanted.half.is_some() => {
+                    (rows / 2 * format.bytes(columns)) as u64
+                }
                 _ => u64::MAX,
             };
             // The plan has the halves in the file's order.
             let taker = &mut takers[(read / turn % 2) as usize];
             let length = (turn - read % turn).min(bytes.len() as u64);
-            taker.pending.extend_from_slice(bytes.split_off(..length as usize).unwrap_or_default());
+            taker
+                .pending
+                .extend_from_slice(bytes.split_off(..length as usize).unwrap_or_default());
             read += length;
             self.take(taker)?;
         }

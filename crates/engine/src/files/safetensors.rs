@@ -39,8 +39,16 @@ impl<'de> de::Visitor<'de> for Dimensions {
         let shape: Vec<u64> = std::iter::from_fn(|| sizes.next_element().transpose())
             .take(MAX_DIMENSIONS + 1)
             .collect::<Result<_, _>>()?;
-        let too_many = || de::Error::custom(format!("a tensor is over the limit of {MAX_DIMENSIONS} dimensions"));
-        if shape.len() > MAX_DIMENSIONS { Err(too_many()) } else { Ok(shape) }
+        let too_many = || {
+            de::Error::custom(format!(
+                "a tensor is over the limit of {MAX_DIMENSIONS} dimensions"
+            ))
+        };
+        if shape.len() > MAX_DIMENSIONS {
+            Err(too_many())
+        } else {
+            Ok(shape)
+        }
     }
 }
 
@@ -61,19 +69,35 @@ impl<'de> de::Visitor<'de> for Tensors {
                 continue;
             }
             if tensors.len() == MAX_TENSORS {
-                return Err(de::Error::custom(format!("it is over the limit of {MAX_TENSORS} tensors")));
+                return Err(de::Error::custom(format!(
+                    "it is over the limit of {MAX_TENSORS} tensors"
+                )));
             }
-            let TensorHeader { dtype, shape, data_offsets: (offset, end) } = entries.next_value()?;
+            let TensorHeader {
+                dtype,
+                shape,
+                data_offsets: (offset, end),
+            } = entries.next_value()?;
             // The types of floats have the same names as in GGUF.
-            let format = Format::find(|format| format.name() == dtype && !format.is_quantized()).ok_or(dtype);
-            tensors.push(Tensor { name, format, shape, offset, bytes: end.saturating_sub(offset) });
+            let format = Format::find(|format| format.name() == dtype && !format.is_quantized())
+                .ok_or(dtype);
+            tensors.push(Tensor {
+                name,
+                format,
+                shape,
+                offset,
+                bytes: end.saturating_sub(offset),
+            });
         }
         Ok(tensors)
     }
 }
 
 pub fn parse(file: &str, start: &[u8]) -> Result<Parsed<Header>, Error> {
-    let bytes = match start.first_chunk().map(|&length| u64::from_le_bytes(length)) {
+    let bytes = match start
+        .first_chunk()
+        .map(|&length| u64::from_le_bytes(length))
+    {
         None => return Ok(Parsed::Needs(LENGTH_BYTES)),
         Some(length @ 2..=MAX_HEADER_BYTES) => LENGTH_BYTES + length as usize,
         Some(_) => {
@@ -84,11 +108,20 @@ pub fn parse(file: &str, start: &[u8]) -> Result<Parsed<Header>, Error> {
             return Err(Error::unparsed(file, start, cause));
         }
     };
-    let Some(json) = start.get(LENGTH_BYTES..bytes) else { return Ok(Parsed::Needs(bytes)) };
+    let Some(json) = start.get(LENGTH_BYTES..bytes) else {
+        return Ok(Parsed::Needs(bytes));
+    };
     let mut json = serde_json::Deserializer::from_slice(json);
-    let tensors = json.deserialize_map(Tensors).and_then(|tensors| json.end().map(|()| tensors));
-    let tensors = tensors.map_err(|cause| Error::bad_file(file, format!("its header is damaged ({cause})")))?;
-    Ok(Parsed::Whole(Header { bytes, tensors, alignment: 1 }))
+    let tensors = json
+        .deserialize_map(Tensors)
+        .and_then(|tensors| json.end().map(|()| tensors));
+    let tensors = tensors
+        .map_err(|cause| Error::bad_file(file, format!("its header is damaged ({cause})")))?;
+    Ok(Parsed::Whole(Header {
+        bytes,
+        tensors,
+        alignment: 1,
+    }))
 }
 
 #[cfg(test)]
@@ -103,30 +136,43 @@ mod tests {
     impl Visitor for Collected {
         fn plan(&mut self, tensors: &[Tensor]) -> Result<(), Error> {
             for tensor in tensors {
-                let format = (tensor.name != "mask").then(|| tensor.format()).transpose()?;
+                let format = (tensor.name != "mask")
+                    .then(|| tensor.format())
+                    .transpose()?;
                 self.0.push(format.map(|format| (format, Vec::new())));
             }
             Ok(())
         }
 
         fn data(&mut self, index: usize, bytes: &[u8]) -> Result<(), Error> {
-            self.0[index].iter_mut().for_each(|tensor| tensor.1.extend(bytes));
+            self.0[index]
+                .iter_mut()
+                .for_each(|tensor| tensor.1.extend(bytes));
             Ok(())
         }
     }
 
     fn file(header: &str, data: &[u8]) -> Vec<u8> {
-        [&(header.len() as u64).to_le_bytes(), header.as_bytes(), data].concat()
+        [
+            &(header.len() as u64).to_le_bytes(),
+            header.as_bytes(),
+            data,
+        ]
+        .concat()
     }
 
     fn read(bytes: &[u8], chunk: usize) -> Result<Vec<Vec<f32>>, Error> {
         let mut reader = Reader::new("f", parse);
         let mut collected = Collected::default();
-        bytes.chunks(chunk).try_for_each(|chunk| reader.feed(chunk, &mut collected))?;
+        bytes
+            .chunks(chunk)
+            .try_for_each(|chunk| reader.feed(chunk, &mut collected))?;
         reader.end(&mut collected)?;
         let mut values = vec![Vec::new(); collected.0.len()];
         for (tensor, values) in collected.0.iter().zip(&mut values) {
-            tensor.iter().for_each(|(format, bytes)| format.decode(bytes, values));
+            tensor
+                .iter()
+                .for_each(|(format, bytes)| format.decode(bytes, values));
         }
         Ok(values)
     }
@@ -137,14 +183,22 @@ mod tests {
             "mask": {"dtype": "BOOL", "shape": [3], "data_offsets": [8, 11]},
             "y": {"dtype": "F16", "shape": [1, 2], "data_offsets": [11, 15]},
             "x": {"dtype": "BF16", "shape": [1], "data_offsets": [15, 17]}}  "#;
-        file(header, &[0, 0, 0xc0, 0x3f, 0, 0, 0, 0xc0, 1, 0, 1, 0, 0x3c, 0, 0xb8, 0x40, 0x40])
+        file(
+            header,
+            &[
+                0, 0, 0xc0, 0x3f, 0, 0, 0, 0xc0, 1, 0, 1, 0, 0x3c, 0, 0xb8, 0x40, 0x40,
+            ],
+        )
     }
 
     #[test]
     fn reads_three_float_types_in_chunks_of_any_size() {
         let bytes = mixed();
         for chunk in 1..=bytes.len() {
-            assert_eq!(read(&bytes, chunk).unwrap(), [vec![1.5, -2.0], vec![], vec![1.0, -0.5], vec![3.0]]);
+            assert_eq!(
+                read(&bytes, chunk).unwrap(),
+                [vec![1.5, -2.0], vec![], vec![1.0, -0.5], vec![3.0]]
+            );
         }
     }
 
@@ -152,7 +206,12 @@ mod tests {
     fn a_cut_at_any_byte_is_reported() {
         let bytes = mixed();
         for length in 1..bytes.len() {
-            assert!(read(&bytes[..length], 7).unwrap_err().to_string().contains("cut short"));
+            assert!(
+                read(&bytes[..length], 7)
+                    .unwrap_err()
+                    .to_string()
+                    .contains("cut short")
+            );
         }
     }
 
@@ -161,16 +220,36 @@ mod tests {
         let tensor = |body: &str| file(&format!(r#"{{"w": {{{body}}}}}"#), &[0; 8]);
         for (bytes, cause) in [
             (b"<!DOCTYPE html>".to_vec(), "web page"),
-            (b"version https://git-lfs.github.com/spec/v1".to_vec(), "Git LFS"),
-            (b"PK\x03\x04 a zipped PyTorch checkpoint".to_vec(), "not a safetensors file"),
+            (
+                b"version https://git-lfs.github.com/spec/v1".to_vec(),
+                "Git LFS",
+            ),
+            (
+                b"PK\x03\x04 a zipped PyTorch checkpoint".to_vec(),
+                "not a safetensors file",
+            ),
             (vec![0; 64], "not a safetensors file"),
             (Vec::new(), "empty"),
             (file("{oops", &[]), "header is damaged"),
             ([mixed(), vec![0]].concat(), "after its last tensor"),
-            (tensor(r#""dtype": "F32", "shape": [3], "data_offsets": [0, 8]"#), "offsets"),
-            (tensor(r#""dtype": "F32", "shape": [1], "data_offsets": [4, 8]"#), "offsets"),
-            (tensor(r#""dtype": "F32", "shape": [4294967296, 4294967296], "data_offsets": [0, 0]"#), "offsets"),
-            (tensor(r#""dtype": "F64", "shape": [1], "data_offsets": [0, 8]"#), "F64"),
+            (
+                tensor(r#""dtype": "F32", "shape": [3], "data_offsets": [0, 8]"#),
+                "offsets",
+            ),
+            (
+                tensor(r#""dtype": "F32", "shape": [1], "data_offsets": [4, 8]"#),
+                "offsets",
+            ),
+            (
+                tensor(
+                    r#""dtype": "F32", "shape": [4294967296, 4294967296], "data_offsets": [0, 0]"#,
+                ),
+                "offsets",
+            ),
+            (
+                tensor(r#""dtype": "F64", "shape": [1], "data_offsets": [0, 8]"#),
+                "F64",
+            ),
         ] {
             let message = read(&bytes, 5).unwrap_err().to_string();
             assert!(message.contains(cause), "{message}");

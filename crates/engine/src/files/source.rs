@@ -7,21 +7,30 @@ use photofinish_protocol::ModelFile;
 use crate::Error;
 use crate::files::tensors::{HeaderBuffer, Parser};
 
-/// The most that a file of JSON or a template may hold. Parsed, JSON can take thirty times its size.
+/// The most that a file of JSON or a template may hold. Parsed, JSON can take thirty times its
+/// size.
 fn max_bytes(name: &str) -> usize {
-    if name == ModelFile::Tokenizer.name() { 64 << 20 } else { 4 << 20 }
+    if name == ModelFile::Tokenizer.name() {
+        64 << 20
+    } else {
+        4 << 20
+    }
 }
 
-/// Does some work that reads files again, for as long as it finds a damaged stored one. `tell` hears of each.
-pub async fn repairing<T>(mut work: impl AsyncFnMut() -> Result<T, Error>, tell: impl Fn(String)) -> Result<T, Error> {
+/// Does some work that reads files again, for as long as it finds a damaged stored one. `tell`
+/// hears of each.
+pub async fn repairing<T>(
+    mut work: impl AsyncFnMut() -> Result<T, Error>,
+    tell: impl Fn(String),
+) -> Result<T, Error> {
     /// More than the files that a model has in all but the rarest case.
     const REPAIRS: usize = 8;
     let mut repairs = 0..REPAIRS;
     loop {
         match work().await {
-            Err(Error::Stored { file, cause }) if repairs.next().is_some() => {
-                tell(format!("The stored {file} was damaged ({cause}), so it is downloaded again."))
-            }
+            Err(Error::Stored { file, cause }) if repairs.next().is_some() => tell(format!(
+                "The stored {file} was damaged ({cause}), so it is downloaded again."
+            )),
             outcome => return outcome,
         }
     }
@@ -68,7 +77,11 @@ impl<T, F: Fn(&[u8]) -> Result<T, Error>> Consumer for Whole<'_, T, F> {
 
     fn end(&mut self) -> Result<(), Error> {
         // Editors on Windows put a byte-order mark before JSON.
-        self.parsed = Some((self.parse)(self.bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&self.bytes))?);
+        self.parsed = Some((self.parse)(
+            self.bytes
+                .strip_prefix(b"\xef\xbb\xbf")
+                .unwrap_or(&self.bytes),
+        )?);
         Ok(())
     }
 }
@@ -82,19 +95,31 @@ pub async fn read_whole<T>(
     name: impl AsRef<str>,
     parse: impl Fn(&[u8]) -> Result<T, Error>,
 ) -> Result<T, Error> {
-    let mut whole = Whole { name: name.as_ref(), bytes: Vec::new(), parse, parsed: None };
+    let mut whole = Whole {
+        name: name.as_ref(),
+        bytes: Vec::new(),
+        parse,
+        parsed: None,
+    };
     files.read(name.as_ref(), &mut whole).await?;
     whole.parsed.ok_or_else(|| unread(name.as_ref()))
 }
 
 /// `None` for a file that does not exist.
 pub fn optional<T>(read: Result<T, Error>) -> Result<Option<T>, Error> {
-    read.map(Some).or_else(|error| if error.is_missing() { Ok(None) } else { Err(error) })
+    read.map(Some).or_else(|error| {
+        if error.is_missing() {
+            Ok(None)
+        } else {
+            Err(error)
+        }
+    })
 }
 
 /// A file that a model can do without. One that is damaged or refused is an error.
 ///
-/// It is read before the file `next`. So a stored model that has `next` and lacks this one has none, and needs no hub.
+/// It is read before the file `next`. So a stored model that has `next` and lacks this one has
+/// none, and needs no hub.
 pub async fn read_extra<T>(
     files: &mut impl Files,
     (file, next): (ModelFile, ModelFile),
@@ -113,7 +138,9 @@ pub async fn read_extra<T>(
 async fn hides_absence(files: &mut impl Files) -> bool {
     const ABSENT: &str = "no-such-file.json";
     let refuse = |bytes: &[u8]| Err::<(), _>(Error::unparsed(ABSENT, bytes, "it exists"));
-    read_whole(files, ABSENT, refuse).await.is_err_and(|error| error.may_mean_absent())
+    read_whole(files, ABSENT, refuse)
+        .await
+        .is_err_and(|error| error.may_mean_absent())
 }
 
 /// Stops the reading once it has the header.
@@ -122,7 +149,11 @@ struct Peek<T>(HeaderBuffer<T>, Option<T>);
 impl<T> Consumer for Peek<T> {
     fn feed(&mut self, mut bytes: &[u8]) -> Result<(), Error> {
         self.1 = self.0.feed(&mut bytes)?;
-        if self.1.is_some() { Err(Error::Stopped) } else { Ok(()) }
+        if self.1.is_some() {
+            Err(Error::Stopped)
+        } else {
+            Ok(())
+        }
     }
 
     fn end(&mut self) -> Result<(), Error> {
@@ -131,16 +162,24 @@ impl<T> Consumer for Peek<T> {
     }
 }
 
-pub async fn read_header<T>(files: &mut impl Files, name: &str, parse: Parser<T>) -> Result<T, Error> {
+pub async fn read_header<T>(
+    files: &mut impl Files,
+    name: &str,
+    parse: Parser<T>,
+) -> Result<T, Error> {
     let mut peek = Peek(HeaderBuffer::new(name, parse), None);
     let read = files.read(name, &mut peek).await;
-    peek.1.ok_or_else(|| read.err().unwrap_or_else(|| unread(name)))
+    peek.1
+        .ok_or_else(|| read.err().unwrap_or_else(|| unread(name)))
 }
 
 /// Files in memory, by name.
 impl Files for HashMap<String, Vec<u8>> {
     async fn read(&mut self, name: &str, consumer: &mut impl Consumer) -> Result<(), Error> {
-        consumer.feed(self.get(name).ok_or_else(|| Error::Missing(name.to_owned()))?)?;
+        consumer.feed(
+            self.get(name)
+                .ok_or_else(|| Error::Missing(name.to_owned()))?,
+        )?;
         consumer.end()
     }
 
@@ -149,6 +188,8 @@ impl Files for HashMap<String, Vec<u8>> {
     }
 
     fn gguf(&self) -> Option<String> {
-        self.keys().find(|name| photofinish_protocol::is_gguf(name)).cloned()
+        self.keys()
+            .find(|name| photofinish_protocol::is_gguf(name))
+            .cloned()
     }
 }

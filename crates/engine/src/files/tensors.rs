@@ -1,6 +1,7 @@
 //! Reads a file of tensors from bytes as they arrive, and holds none of them for long.
 //!
-//! The crates for safetensors and GGUF need the whole file, or one that can seek, which is what this avoids.
+//! The crates for safetensors and GGUF need the whole file, or one that can seek, which is what
+//! this avoids.
 
 use std::collections::VecDeque;
 
@@ -24,7 +25,9 @@ pub struct Tensor {
 
 impl Tensor {
     pub fn format(&self) -> Result<Format, Error> {
-        self.format.clone().map_err(|name| Error::Unsupported(format!("tensors of type {name} ({})", self.name)))
+        self.format
+            .clone()
+            .map_err(|name| Error::Unsupported(format!("tensors of type {name} ({})", self.name)))
     }
 }
 
@@ -55,7 +58,12 @@ pub struct HeaderBuffer<T> {
 
 impl<T> HeaderBuffer<T> {
     pub fn new(file: &str, parse: Parser<T>) -> Self {
-        Self { file: file.to_owned(), parse, bytes: Vec::new(), needed: 1 }
+        Self {
+            file: file.to_owned(),
+            parse,
+            bytes: Vec::new(),
+            needed: 1,
+        }
     }
 
     /// Takes what it needs off the front of `bytes`.
@@ -77,7 +85,11 @@ impl<T> HeaderBuffer<T> {
     pub fn end(&self) -> Result<T, Error> {
         match (self.parse)(&self.file, &self.bytes)? {
             Parsed::Whole(header) => Ok(header),
-            Parsed::Needs(_) => Err(Error::unparsed(&self.file, &self.bytes, "it is cut short inside its header")),
+            Parsed::Needs(_) => Err(Error::unparsed(
+                &self.file,
+                &self.bytes,
+                "it is cut short inside its header",
+            )),
         }
     }
 }
@@ -105,7 +117,10 @@ pub struct Reader {
 
 impl Reader {
     pub fn new(file: &str, parse: Parser<Header>) -> Self {
-        Self { start: HeaderBuffer::new(file, parse), spans: None }
+        Self {
+            start: HeaderBuffer::new(file, parse),
+            spans: None,
+        }
     }
 
     fn bad(&self, cause: impl ToString) -> Error {
@@ -122,9 +137,14 @@ impl Reader {
                 }
                 continue;
             };
-            let Some(span) = spans.front_mut() else { return Err(self.bad("it goes on after its last tensor")) };
-            let (taken, rest) = bytes.split_at(bytes.len().min(span.bytes_left.min(SLICE) as usize));
-            span.tensor.map(|index| visitor.data(index, taken)).transpose()?;
+            let Some(span) = spans.front_mut() else {
+                return Err(self.bad("it goes on after its last tensor"));
+            };
+            let (taken, rest) =
+                bytes.split_at(bytes.len().min(span.bytes_left.min(SLICE) as usize));
+            span.tensor
+                .map(|index| visitor.data(index, taken))
+                .transpose()?;
             span.bytes_left -= taken.len() as u64;
             spans.pop_front_if(|span| span.bytes_left == 0);
             bytes = rest;
@@ -137,26 +157,45 @@ impl Reader {
         if self.spans.is_none() {
             self.begin(self.start.end()?, visitor)?;
         }
-        match self.spans.iter().flatten().filter_map(|span| span.tensor.and(Some(span.bytes_left))).sum::<u64>() {
+        match self
+            .spans
+            .iter()
+            .flatten()
+            .filter_map(|span| span.tensor.and(Some(span.bytes_left)))
+            .sum::<u64>()
+        {
             0 => Ok(()),
             missing => Err(self.bad(format!("it is cut short by {missing} bytes"))),
         }
     }
 
     fn begin(&mut self, mut header: Header, visitor: &mut impl Visitor) -> Result<(), Error> {
-        header.tensors.sort_by_key(|tensor| (tensor.offset, tensor.bytes));
+        header
+            .tensors
+            .sort_by_key(|tensor| (tensor.offset, tensor.bytes));
         visitor.plan(&header.tensors)?;
         let mut spans = VecDeque::new();
         let mut offset = 0;
         for (index, tensor) in header.tensors.iter().enumerate() {
-            let is_sized = tensor.format.iter().all(|format| format.tensor_bytes(&tensor.shape) == Some(tensor.bytes));
+            let is_sized = tensor
+                .format
+                .iter()
+                .all(|format| format.tensor_bytes(&tensor.shape) == Some(tensor.bytes));
             let padded = tensor.bytes.checked_next_multiple_of(header.alignment);
-            let end =
-                padded.and_then(|padded| padded.checked_add(offset)).filter(|_| is_sized && tensor.offset == offset);
-            let end = end.ok_or_else(|| self.bad(format!("the offsets of tensor {} are wrong", tensor.name)))?;
-            let both = [(Some(index), tensor.bytes), (None, end - offset - tensor.bytes)];
+            let end = padded
+                .and_then(|padded| padded.checked_add(offset))
+                .filter(|_| is_sized && tensor.offset == offset);
+            let end = end.ok_or_else(|| {
+                self.bad(format!("the offsets of tensor {} are wrong", tensor.name))
+            })?;
+            let both = [
+                (Some(index), tensor.bytes),
+                (None, end - offset - tensor.bytes),
+            ];
             spans.extend(
-                both.into_iter().filter(|span| span.1 > 0).map(|(tensor, bytes_left)| Span { tensor, bytes_left }),
+                both.into_iter()
+                    .filter(|span| span.1 > 0)
+                    .map(|(tensor, bytes_left)| Span { tensor, bytes_left }),
             );
             offset = end;
         }

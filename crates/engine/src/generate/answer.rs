@@ -1,8 +1,8 @@
 //! An answer as it is written: its streamed text, its timing and the reason that it stops.
 
 use photofinish_protocol::{
-    Completion, CompletionRequest, Constraints, Sampling, ScoredChoice, StopReason, StreamedToken, Timing, TokenId,
-    Work,
+    Completion, CompletionRequest, Constraints, Sampling, ScoredChoice, StopReason, StreamedToken,
+    Timing, TokenId, Work,
 };
 use web_time::Instant;
 
@@ -43,7 +43,11 @@ impl TokenizedRequest<'_> {
     pub fn fit(&mut self, context: usize) -> Result<(), Error> {
         let tokens = self.prompt_ids.len();
         self.limit = self.limit.min(context.saturating_sub(tokens));
-        if tokens < context { Ok(()) } else { Err(Error::PromptTooLong { tokens, context }) }
+        if tokens < context {
+            Ok(())
+        } else {
+            Err(Error::PromptTooLong { tokens, context })
+        }
     }
 
     pub fn has_ended(&self, ids: &[TokenId]) -> bool {
@@ -74,7 +78,12 @@ pub(crate) struct AnswerWriter<'a, L> {
 }
 
 impl<'a, L> AnswerWriter<'a, L> {
-    pub fn new(listener: &'a mut L, tokenized: TokenizedRequest<'a>, stream: TextStream<'a>, started: Instant) -> Self {
+    pub fn new(
+        listener: &'a mut L,
+        tokenized: TokenizedRequest<'a>,
+        stream: TextStream<'a>,
+        started: Instant,
+    ) -> Self {
         Self {
             listener,
             tokenized,
@@ -100,7 +109,15 @@ impl<'a, L> AnswerWriter<'a, L> {
     }
 
     pub fn finish(self) -> Completion {
-        let Self { tokenized, ids, work, mut pieces, stops, choices, .. } = self;
+        let Self {
+            tokenized,
+            ids,
+            work,
+            mut pieces,
+            stops,
+            choices,
+            ..
+        } = self;
         let stop = if stops.is_found {
             let mut left = stops.released;
             for piece in &mut pieces {
@@ -117,7 +134,10 @@ impl<'a, L> AnswerWriter<'a, L> {
         };
         let seen = Timing::of(ids.len(), self.first_ms.unwrap_or(0.0), self.last_ms);
         Completion {
-            timing: Timing { decode_tokens_per_s: self.rate.or(seen.decode_tokens_per_s), ..seen },
+            timing: Timing {
+                decode_tokens_per_s: self.rate.or(seen.decode_tokens_per_s),
+                ..seen
+            },
             work: (!tokenized.request.strategy.is_plain()).then_some(work),
             prompt_ids: tokenized.prompt_ids,
             ids,
@@ -150,8 +170,10 @@ impl<L: Listener> AnswerWriter<'_, L> {
             self.ids.push(id);
             let is_last = self.is_over() || (are_last && count == tokens.len());
             let piece = self.stream.push(id, is_last)?;
-            let text =
-                self.constraints.map_or_else(|| piece.clone(), |given| self.stops.release(given, &piece, is_last));
+            let text = self.constraints.map_or_else(
+                || piece.clone(),
+                |given| self.stops.release(given, &piece, is_last),
+            );
             self.pieces.push(piece);
             streamed.push(StreamedToken { id, text, at_ms });
         }
@@ -160,9 +182,16 @@ impl<L: Listener> AnswerWriter<'_, L> {
     }
 
     /// Makes a choice the whole answer, however long it is.
-    pub async fn settle(&mut self, ids: &[TokenId], text: &str, choices: Vec<ScoredChoice>) -> Result<(), Error> {
+    pub async fn settle(
+        &mut self,
+        ids: &[TokenId],
+        text: &str,
+        choices: Vec<ScoredChoice>,
+    ) -> Result<(), Error> {
         let at_ms = self.started.elapsed().as_secs_f64() * 1000.0;
-        let pieces = (1..).zip(ids).map(|(count, &id)| self.stream.push(id, count == ids.len()));
+        let pieces = (1..)
+            .zip(ids)
+            .map(|(count, &id)| self.stream.push(id, count == ids.len()));
         self.pieces = pieces.collect::<Result<_, _>>()?;
         // A tokenizer can normalize a text, or leave out a special token.
         if self.pieces.concat() != text {
@@ -173,7 +202,14 @@ impl<L: Listener> AnswerWriter<'_, L> {
         self.choices = choices;
         self.first_ms = Some(at_ms);
         self.last_ms = at_ms;
-        let streamed = ids.iter().zip(&self.pieces).map(|(&id, text)| StreamedToken { id, text: text.clone(), at_ms });
+        let streamed = ids
+            .iter()
+            .zip(&self.pieces)
+            .map(|(&id, text)| StreamedToken {
+                id,
+                text: text.clone(),
+                at_ms,
+            });
         self.listener.on_tokens(streamed.collect()).await
     }
 }

@@ -15,19 +15,31 @@ pub(crate) struct Guide {
 
 impl Guide {
     pub fn new(start: Box<dyn Grammar>, end_tokens: Vec<TokenId>) -> Self {
-        Self { position: start.fork(), start: start.into(), end_tokens }
+        Self {
+            position: start.fork(),
+            start: start.into(),
+            end_tokens,
+        }
     }
 
     pub fn mask(&mut self, logits: &mut [f32]) -> Result<(), Error> {
         let mut allowed = self.position.allowed().map_err(Error::Constraint)?;
         let may_end = allowed[logits.len() / 32] >> (logits.len() % 32) & 1;
-        for id in self.end_tokens.iter().filter(|id| id.index() < logits.len()) {
+        for id in self
+            .end_tokens
+            .iter()
+            .filter(|id| id.index() < logits.len())
+        {
             let word = &mut allowed[id.index() / 32];
             *word = *word & !(1 << (id.0 % 32)) | may_end << (id.0 % 32);
         }
         for (logits, word) in logits.chunks_mut(32).zip(allowed) {
             for (bit, logit) in logits.iter_mut().enumerate() {
-                *logit = if word >> bit & 1 == 1 { *logit } else { f32::NEG_INFINITY };
+                *logit = if word >> bit & 1 == 1 {
+                    *logit
+                } else {
+                    f32::NEG_INFINITY
+                };
             }
         }
         Ok(())
@@ -45,7 +57,11 @@ impl Guide {
 
 impl Clone for Guide {
     fn clone(&self) -> Self {
-        Self { start: self.start.clone(), position: self.position.fork(), end_tokens: self.end_tokens.clone() }
+        Self {
+            start: self.start.clone(),
+            position: self.position.fork(),
+            end_tokens: self.end_tokens.clone(),
+        }
     }
 }
 

@@ -16,13 +16,20 @@ pub struct KvPrefix<B: Backend> {
 
 impl<B: Backend> Default for KvPrefix<B> {
     fn default() -> Self {
-        Self { cache: B::Cache::default(), read: Vec::new() }
+        Self {
+            cache: B::Cache::default(),
+            read: Vec::new(),
+        }
     }
 }
 
 impl<B: Backend> KvPrefix<B> {
     fn shared(&self, ids: &[TokenId]) -> usize {
-        self.read.iter().zip(ids).take_while(|(read, id)| read == id).count()
+        self.read
+            .iter()
+            .zip(ids)
+            .take_while(|(read, id)| read == id)
+            .count()
     }
 
     /// Reads up to the pass that has position `from`, and returns the tokens that are left.
@@ -37,7 +44,16 @@ impl<B: Backend> KvPrefix<B> {
         let restored = backend.restore(&mut self.cache, shared);
         self.read.truncate(restored);
         for tokens in ids[self.read.len()..from].chunks_exact(B::PREFILL_TOKENS) {
-            backend.run(&mut [SequenceInput { cache: &mut self.cache, tokens, outputs: 0 }], Output::Logits).await?;
+            backend
+                .run(
+                    &mut [SequenceInput {
+                        cache: &mut self.cache,
+                        tokens,
+                        outputs: 0,
+                    }],
+                    Output::Logits,
+                )
+                .await?;
             self.read.extend_from_slice(tokens);
             listener.on_tokens(Vec::new()).await?;
         }
@@ -59,8 +75,19 @@ impl<B: Backend> KvPrefix<B> {
         ids: &[TokenId],
         listener: &mut impl Listener,
     ) -> Result<(), Error> {
-        let tokens = self.prefill_before(backend, ids, ids.len() - 1, listener).await?;
-        backend.run(&mut [SequenceInput { cache: &mut self.cache, tokens, outputs: 0 }], Output::Logits).await?;
+        let tokens = self
+            .prefill_before(backend, ids, ids.len() - 1, listener)
+            .await?;
+        backend
+            .run(
+                &mut [SequenceInput {
+                    cache: &mut self.cache,
+                    tokens,
+                    outputs: 0,
+                }],
+                Output::Logits,
+            )
+            .await?;
         self.read.extend_from_slice(tokens);
         Ok(())
     }
@@ -74,8 +101,13 @@ impl<B: Backend> KvPrefix<B> {
         listener: &mut impl Listener,
         on_token: &mut dyn FnMut(TokenId, &Distribution),
     ) -> Result<(), Error> {
-        for (before, next) in (from - 1..).step_by(SCORED_TOKENS).zip(ids[from..].chunks(SCORED_TOKENS)) {
-            let logits = self.predict(backend, &ids[..before + next.len()], before, listener).await?;
+        for (before, next) in (from - 1..)
+            .step_by(SCORED_TOKENS)
+            .zip(ids[from..].chunks(SCORED_TOKENS))
+        {
+            let logits = self
+                .predict(backend, &ids[..before + next.len()], before, listener)
+                .await?;
             for (row, &id) in logits.chunks(backend.sizes().vocabulary).zip(next) {
                 on_token(id, &Distribution::of(row)?);
             }
@@ -83,7 +115,8 @@ impl<B: Backend> KvPrefix<B> {
         Ok(())
     }
 
-    /// The logits after each of `ids[from..]`. What it has already read of `ids[..from]` is not run again.
+    /// The logits after each of `ids[from..]`. What it has already read of `ids[..from]` is not run
+    /// again.
     pub async fn predict(
         &mut self,
         backend: &mut B,
@@ -93,7 +126,11 @@ impl<B: Backend> KvPrefix<B> {
     ) -> Result<Vec<f32>, Error> {
         listener.on_tokens(Vec::new()).await?;
         let tokens = self.prefill_before(backend, ids, from, listener).await?;
-        let input = SequenceInput { cache: &mut self.cache, tokens, outputs: ids.len() - from };
+        let input = SequenceInput {
+            cache: &mut self.cache,
+            tokens,
+            outputs: ids.len() - from,
+        };
         let logits = backend.run(&mut [input], Output::Logits).await?;
         self.read.extend_from_slice(tokens);
         Ok(logits)

@@ -1,6 +1,8 @@
 //! A lane continues a prompt, plainly or with a strategy.
 
-use photofinish_protocol::{Completion, CompletionRequest, Note, Prompt, Routing, Sampling, StreamedToken, TokenId};
+use photofinish_protocol::{
+    Completion, CompletionRequest, Note, Prompt, Routing, Sampling, StreamedToken, TokenId,
+};
 use web_time::Instant;
 
 use crate::generate::answer::{AnswerWriter, TokenizedRequest};
@@ -31,7 +33,8 @@ pub struct Lane<B: Backend> {
     pub tokenizer: Tokenizer,
     /// The second model of its strategy.
     pub partner: Option<LoadedPartner<B>>,
-    /// What it last wrote or read. A chat's next turn, or a prompt with a new end, goes on from there.
+    /// What it last wrote or read. A chat's next turn, or a prompt with a new end, goes on from
+    /// there.
     pub(crate) prefix: Option<KvPrefix<B>>,
     /// Those of a token, in a sparse model.
     trained_experts: usize,
@@ -39,7 +42,13 @@ pub struct Lane<B: Backend> {
 
 impl<B: Backend> Lane<B> {
     pub fn new(backend: B, tokenizer: Tokenizer) -> Self {
-        Self { trained_experts: backend.sizes().active_experts, backend, tokenizer, partner: None, prefix: None }
+        Self {
+            trained_experts: backend.sizes().active_experts,
+            backend,
+            tokenizer,
+            partner: None,
+            prefix: None,
+        }
     }
 
     pub async fn generate(
@@ -49,7 +58,11 @@ impl<B: Backend> Lane<B> {
         sampling: Sampling,
         listener: &mut impl Listener,
     ) -> Result<Completion, Error> {
-        self.complete(&CompletionRequest::plain(prompt.clone(), max_tokens, sampling), listener).await
+        self.complete(
+            &CompletionRequest::plain(prompt.clone(), max_tokens, sampling),
+            listener,
+        )
+        .await
     }
 
     pub async fn complete(
@@ -60,8 +73,8 @@ impl<B: Backend> Lane<B> {
         self.write(request, true, listener).await
     }
 
-    /// It writes past the end token and any stop text, so that every lane does equal work, and it runs the whole prompt,
-    /// whatever the lane has read before.
+    /// It writes past the end token and any stop text, so that every lane does equal work, and it
+    /// runs the whole prompt, whatever the lane has read before.
     pub async fn time(
         &mut self,
         request: &CompletionRequest,
@@ -81,7 +94,8 @@ impl<B: Backend> Lane<B> {
         self.local_partner().into_iter().for_each(Self::forget);
     }
 
-    /// Until it is told otherwise, each token goes through this many experts. `None` is as many as it was trained with.
+    /// Until it is told otherwise, each token goes through this many experts. `None` is as many as
+    /// it was trained with.
     pub fn set_experts(&mut self, count: Option<usize>) -> Result<(), Error> {
         let asked = experts_to_run(count, self.trained_experts)?;
         if asked != self.backend.sizes().active_experts {
@@ -93,7 +107,11 @@ impl<B: Backend> Lane<B> {
 
     /// The bytes of weights that a token reads, if it is a mixture of experts.
     pub async fn active_bytes(&self) -> Result<Option<u64>, Error> {
-        if self.trained_experts == 0 { Ok(None) } else { self.backend.read_weights(0).await }
+        if self.trained_experts == 0 {
+            Ok(None)
+        } else {
+            self.backend.read_weights(0).await
+        }
     }
 
     /// Which experts these tokens go through, as the model was trained.
@@ -102,13 +120,20 @@ impl<B: Backend> Lane<B> {
         let layers = self.backend.routes(ids).await?;
         let sizes = self.backend.sizes();
         let of_token = |token| {
-            layers.iter().map(|layer| layer[token * sizes.active_experts..][..sizes.active_experts].to_vec()).collect()
+            layers
+                .iter()
+                .map(|layer| layer[token * sizes.active_experts..][..sizes.active_experts].to_vec())
+                .collect()
         };
-        Ok(Routing { experts: sizes.experts, chosen: (0..ids.len()).map(of_token).collect() })
+        Ok(Routing {
+            experts: sizes.experts,
+            chosen: (0..ids.len()).map(of_token).collect(),
+        })
     }
 
     pub fn set_threads(&mut self, threads: usize) -> usize {
-        self.local_partner().map(|partner| partner.set_threads(threads));
+        self.local_partner()
+            .map(|partner| partner.set_threads(threads));
         self.backend.set_threads(threads)
     }
 
@@ -119,13 +144,28 @@ impl<B: Backend> Lane<B> {
         may_end: bool,
     ) -> Result<TokenizedRequest<'a>, Error> {
         request.sampling.check()?;
-        request.constraints.check(&request.strategy).map_err(Error::Constraint)?;
+        request
+            .constraints
+            .check(&request.strategy)
+            .map_err(Error::Constraint)?;
         self.backend.spec().check_strategy(&request.strategy)?;
-        let Spec { sizes, end_tokens, .. } = self.backend.spec();
-        let prompt_ids = self.tokenizer.encode_prompt(&request.prompt, sizes.context)?;
-        let turn_end = self.tokenizer.turn_end().filter(|_| request.prompt.is_chat());
+        let Spec {
+            sizes, end_tokens, ..
+        } = self.backend.spec();
+        let prompt_ids = self
+            .tokenizer
+            .encode_prompt(&request.prompt, sizes.context)?;
+        let turn_end = self
+            .tokenizer
+            .turn_end()
+            .filter(|_| request.prompt.is_chat());
         let end_tokens: Vec<_> = end_tokens.iter().copied().chain(turn_end).collect();
-        let grammar = request.constraints.schema.as_ref().map(|schema| self.tokenizer.compile(schema)).transpose()?;
+        let grammar = request
+            .constraints
+            .schema
+            .as_ref()
+            .map(|schema| self.tokenizer.compile(schema))
+            .transpose()?;
         Ok(TokenizedRequest {
             request,
             guide: grammar.map(|grammar| Guide::new(grammar, end_tokens.clone())),
@@ -141,7 +181,8 @@ impl<B: Backend> Lane<B> {
         (self.prefix.get_or_insert_default(), &mut self.backend)
     }
 
-    /// Decodes token by token. The request is the answer's own, unless a strategy has changed the prompt.
+    /// Decodes token by token. The request is the answer's own, unless a strategy has changed the
+    /// prompt.
     pub(crate) async fn stream(
         &mut self,
         tokenized: &TokenizedRequest<'_>,
@@ -149,8 +190,18 @@ impl<B: Backend> Lane<B> {
     ) -> Result<(), Error> {
         let ids = &tokenized.prompt_ids;
         let (prefix, backend) = self.resume();
-        let last = prefix.prefill_before(backend, ids, ids.len() - 1, answer.listener).await?;
-        let decoded = backend.decode(&mut prefix.cache, last, tokenized.sampler(), tokenized.limit, answer).await;
+        let last = prefix
+            .prefill_before(backend, ids, ids.len() - 1, answer.listener)
+            .await?;
+        let decoded = backend
+            .decode(
+                &mut prefix.cache,
+                last,
+                tokenized.sampler(),
+                tokenized.limit,
+                answer,
+            )
+            .await;
         prefix.record(last, &answer.ids);
         answer.count([answer.ids.len()]);
         decoded
@@ -165,9 +216,17 @@ impl<B: Backend> Lane<B> {
         self.set_experts(request.strategy.experts())?;
         let started = Instant::now();
         let tokenizer = self.tokenizer.clone();
-        let unfinished = if let Prompt::Tokens(ids) = &request.prompt { tokenizer.unfinished(ids) } else { &[] };
-        let mut answer =
-            AnswerWriter::new(listener, self.tokenize(request, may_end)?, tokenizer.stream(unfinished)?, started);
+        let unfinished = if let Prompt::Tokens(ids) = &request.prompt {
+            tokenizer.unfinished(ids)
+        } else {
+            &[]
+        };
+        let mut answer = AnswerWriter::new(
+            listener,
+            self.tokenize(request, may_end)?,
+            tokenizer.stream(unfinished)?,
+            started,
+        );
         answer.is_timed = !may_end && request.strategy.is_token_by_token();
         answer.constraints = may_end.then_some(&request.constraints);
         if request.constraints.choices.is_empty() {

@@ -1,8 +1,9 @@
 //! Picks the next token, with the same random numbers in every lane.
 //!
-//! The pick is the largest `logit ÷ temperature + noise`, where the Gumbel noise is a hash of (seed,
-//! position, token id). That draws exactly from the softmax, and a tiny change of a probability
-//! rarely changes the pick, so lanes part because of their precision and not because of the dice.
+//! The pick is the largest `logit ÷ temperature + noise`, where the Gumbel noise is a hash of
+//! (seed, position, token id). That draws exactly from the softmax, and a tiny change of a
+//! probability rarely changes the pick, so lanes part because of their precision and not because of
+//! the dice.
 //!
 //! Top-k and top-p need no sorting. If the pick is too unlikely to be allowed, then so is every
 //! token below it, and the pick is repeated among the likelier ones with the same noise.
@@ -69,13 +70,17 @@ impl Sampler {
             return Err(Error::NotFinite);
         }
         self.penalize(logits);
-        self.guide.iter_mut().try_for_each(|guide| guide.mask(logits))?;
+        self.guide
+            .iter_mut()
+            .try_for_each(|guide| guide.mask(logits))?;
         let index = match self.sharpness() {
             Some(sharpness) => self.draw(logits, sharpness),
             None => math::argmax(logits),
         };
         let id = TokenId(index as u32);
-        self.guide.iter_mut().try_for_each(|guide| guide.advance(id))?;
+        self.guide
+            .iter_mut()
+            .try_for_each(|guide| guide.advance(id))?;
         self.note(id);
         Ok(id)
     }
@@ -87,15 +92,29 @@ impl Sampler {
 
     fn penalize(&self, logits: &mut [f32]) {
         let penalty = self.settings.repetition_penalty;
-        for (logits, &seen) in logits.chunks_mut(32).zip(&self.seen).filter(|(_, seen)| **seen != 0) {
-            for (_, logit) in logits.iter_mut().enumerate().filter(|(bit, _)| seen >> bit & 1 == 1) {
-                *logit = if *logit > 0.0 { *logit / penalty } else { *logit * penalty };
+        for (logits, &seen) in logits
+            .chunks_mut(32)
+            .zip(&self.seen)
+            .filter(|(_, seen)| **seen != 0)
+        {
+            for (_, logit) in logits
+                .iter_mut()
+                .enumerate()
+                .filter(|(bit, _)| seen >> bit & 1 == 1)
+            {
+                *logit = if *logit > 0.0 {
+                    *logit / penalty
+                } else {
+                    *logit * penalty
+                };
             }
         }
     }
 
     fn draw(&mut self, all: &[f32], sharpness: f32) -> usize {
-        let Sampling { top_k, top_p, seed, .. } = self.settings;
+        let Sampling {
+            top_k, top_p, seed, ..
+        } = self.settings;
         let stream = mix(mix(seed).wrapping_add(self.position));
         self.contenders.gather(all, top_k as usize);
         let Contenders { ids, logits, .. } = &self.contenders;
@@ -104,7 +123,8 @@ impl Sampler {
         let nucleus = (top_p < 1.0).then(|| top_p * math::sum_of(all, |x| math::exp(scaled(x))));
         let mut floor = f32::NEG_INFINITY;
         loop {
-            // The likeliest token scores at least the least noise, so most others need no logarithm.
+            // The likeliest token scores at least the least noise, so most others need no
+            // logarithm.
             let mut best = LEAST_NOISE;
             let mut pick = 0;
             for (&id, &logit) in ids.iter().zip(logits).filter(|(_, logit)| **logit > floor) {
@@ -118,8 +138,14 @@ impl Sampler {
                 }
             }
             floor = all[pick];
-            let in_top_k = top_k == 0 || math::sum_of(logits, |x| f32::from(x > floor)) < top_k as f32;
-            let mass_above = || math::sum_of(logits, |x| if x > floor { math::exp(scaled(x)) } else { 0.0 });
+            let in_top_k =
+                top_k == 0 || math::sum_of(logits, |x| f32::from(x > floor)) < top_k as f32;
+            let mass_above = || {
+                math::sum_of(
+                    logits,
+                    |x| if x > floor { math::exp(scaled(x)) } else { 0.0 },
+                )
+            };
             if floor == most || in_top_k && nucleus.is_none_or(|nucleus| mass_above() < nucleus) {
                 return pick;
             }
@@ -127,7 +153,8 @@ impl Sampler {
     }
 }
 
-/// A few more tokens than the `top_k` likeliest, or all if there is no limit. It keeps its memory from token to token.
+/// A few more tokens than the `top_k` likeliest, or all if there is no limit. It keeps its memory
+/// from token to token.
 #[derive(Clone, Debug, Default)]
 struct Contenders {
     ids: Vec<u32>,
@@ -151,8 +178,15 @@ impl Contenders {
         ids.reserve(all.len());
         logits.clear();
         logits.reserve(all.len());
-        for (index, stretch) in all.chunks(STRETCH).enumerate().filter(|&(index, _)| peaks[index] >= bar) {
-            for (id, &logit) in ((index * STRETCH) as u32..).zip(stretch).filter(|(_, logit)| **logit >= bar) {
+        for (index, stretch) in all
+            .chunks(STRETCH)
+            .enumerate()
+            .filter(|&(index, _)| peaks[index] >= bar)
+        {
+            for (id, &logit) in ((index * STRETCH) as u32..)
+                .zip(stretch)
+                .filter(|(_, logit)| **logit >= bar)
+            {
                 ids.push(id);
                 logits.push(logit);
             }
@@ -175,10 +209,15 @@ fn noise_bits(stream: u32, id: u32) -> u32 {
 
 const LEAST_NOISE: f32 = -3.0;
 
-/// `−ln(−ln(1 − v))`. The winners have a small `v`, where a GPU's logarithm is too coarse for `1 − v`.
+/// `−ln(−ln(1 − v))`. The winners have a small `v`, where a GPU's logarithm is too coarse for `1 −
+/// v`.
 fn noise(bits: u32) -> f32 {
     let v = bits as f32 / 16_777_216.0;
-    let exponential = if v < 0.05 { v * (1.0 + v * (0.5 + v * (1.0 / 3.0 + v * 0.25))) } else { -(1.0 - v).ln() };
+    let exponential = if v < 0.05 {
+        v * (1.0 + v * (0.5 + v * (1.0 / 3.0 + v * 0.25)))
+    } else {
+        -(1.0 - v).ln()
+    };
     -exponential.ln()
 }
 
@@ -192,53 +231,103 @@ mod tests {
     use super::*;
 
     const PROBABILITIES: [f32; 6] = [0.1, 0.4, 0.05, 0.25, 0.18, 0.02];
-    const OPEN: Sampling = Sampling { temperature: 1.0, top_k: 0, top_p: 1.0, ..Sampling::GREEDY };
+    const OPEN: Sampling = Sampling {
+        temperature: 1.0,
+        top_k: 0,
+        top_p: 1.0,
+        ..Sampling::GREEDY
+    };
 
     fn assert_draws(settings: Sampling, weights: [f32; 6]) {
         const DRAWS: usize = 40_000;
         let mut sampler = Sampler::new(settings, 6, &[]);
         let mut counts = [0.0; 6];
         for _ in 0..DRAWS {
-            counts[sampler.pick(&mut PROBABILITIES.map(f32::ln)).unwrap().index()] += 1.0;
+            counts[sampler
+                .pick(&mut PROBABILITIES.map(f32::ln))
+                .unwrap()
+                .index()] += 1.0;
         }
         for (count, weight) in counts.iter().zip(weights) {
             let expected = weight / weights.iter().sum::<f32>() * DRAWS as f32;
-            assert!((count - expected).abs() <= 4.0 * expected.sqrt(), "{counts:?} for {settings:?}");
+            assert!(
+                (count - expected).abs() <= 4.0 * expected.sqrt(),
+                "{counts:?} for {settings:?}"
+            );
         }
     }
 
     #[test]
     fn draws_follow_the_softmax() {
         assert_draws(OPEN, PROBABILITIES);
-        assert_draws(Sampling { temperature: 0.5, ..OPEN }, PROBABILITIES.map(|p| p * p));
+        assert_draws(
+            Sampling {
+                temperature: 0.5,
+                ..OPEN
+            },
+            PROBABILITIES.map(|p| p * p),
+        );
     }
 
     #[test]
     fn top_k_and_top_p_cut_the_tail() {
-        assert_draws(Sampling { top_k: 2, ..OPEN }, [0.0, 0.4, 0.0, 0.25, 0.0, 0.0]);
-        assert_draws(Sampling { top_p: 0.7, ..OPEN }, [0.0, 0.4, 0.0, 0.25, 0.18, 0.0]);
-        assert_draws(Sampling { top_k: 4, top_p: 0.99, ..OPEN }, [0.1, 0.4, 0.0, 0.25, 0.18, 0.0]);
-        assert_draws(Sampling { top_p: 1e-30, ..OPEN }, [0.0, 1.0, 0.0, 0.0, 0.0, 0.0]);
+        assert_draws(
+            Sampling { top_k: 2, ..OPEN },
+            [0.0, 0.4, 0.0, 0.25, 0.0, 0.0],
+        );
+        assert_draws(
+            Sampling { top_p: 0.7, ..OPEN },
+            [0.0, 0.4, 0.0, 0.25, 0.18, 0.0],
+        );
+        assert_draws(
+            Sampling {
+                top_k: 4,
+                top_p: 0.99,
+                ..OPEN
+            },
+            [0.1, 0.4, 0.0, 0.25, 0.18, 0.0],
+        );
+        assert_draws(
+            Sampling {
+                top_p: 1e-30,
+                ..OPEN
+            },
+            [0.0, 1.0, 0.0, 0.0, 0.0, 0.0],
+        );
     }
 
     #[test]
     fn the_pick_is_the_best_noisy_score_among_the_sorted_top() {
         let mut random = fastrand::Rng::with_seed(8);
         for seed in 0..200 {
-            let mut logits: Vec<f32> = (0..3001).map(|_| random.f32().powi(30) * 9.0 - 50.0).collect();
+            let mut logits: Vec<f32> = (0..3001)
+                .map(|_| random.f32().powi(30) * 9.0 - 50.0)
+                .collect();
             let top_k = random.u32(1..40);
             let top_p = [0.2, 1.0][random.usize(..2)];
             let mut ids: Vec<usize> = (0..logits.len()).collect();
             ids.sort_by(|&a, &b| logits[b].total_cmp(&logits[a]));
-            let mut room = f64::from(top_p) * logits.iter().map(|&x| f64::from(x).exp()).sum::<f64>();
+            let mut room =
+                f64::from(top_p) * logits.iter().map(|&x| f64::from(x).exp()).sum::<f64>();
             let allowed = ids.into_iter().take(top_k as usize).take_while(|&id| {
                 let has_room = room > 0.0;
                 room -= f64::from(logits[id]).exp();
                 has_room
             });
             let score = |id: &usize| logits[*id] + noise(noise_bits(mix(mix(seed)), *id as u32));
-            let known = allowed.max_by(|a, b| score(a).total_cmp(&score(b))).unwrap();
-            let mut sampler = Sampler::new(Sampling { top_k, top_p, seed, ..OPEN }, logits.len(), &[]);
+            let known = allowed
+                .max_by(|a, b| score(a).total_cmp(&score(b)))
+                .unwrap();
+            let mut sampler = Sampler::new(
+                Sampling {
+                    top_k,
+                    top_p,
+                    seed,
+                    ..OPEN
+                },
+                logits.len(),
+                &[],
+            );
             assert_eq!(sampler.pick(&mut logits).unwrap().index(), known);
         }
     }
@@ -251,7 +340,10 @@ mod tests {
         let mut reseeded = 0;
         for _ in 0..1000 {
             let mut logits: Vec<f32> = (0..200).map(|_| random.f32() * 4.0).collect();
-            let mut near: Vec<f32> = logits.iter().map(|logit| logit + random.f32() * 0.01).collect();
+            let mut near: Vec<f32> = logits
+                .iter()
+                .map(|logit| logit + random.f32() * 0.01)
+                .collect();
             let pick = samplers[0].pick(&mut logits);
             nudged += usize::from(samplers[1].pick(&mut near) != pick);
             reseeded += usize::from(samplers[2].pick(&mut logits) != pick);
@@ -261,7 +353,10 @@ mod tests {
 
     #[test]
     fn the_penalty_lowers_seen_tokens_of_either_sign() {
-        let settings = Sampling { repetition_penalty: 2.0, ..Sampling::GREEDY };
+        let settings = Sampling {
+            repetition_penalty: 2.0,
+            ..Sampling::GREEDY
+        };
         let mut sampler = Sampler::new(settings, 3, &[TokenId(0), TokenId(0)]);
         assert_eq!(sampler.clone().pick(&mut [3.0, 1.0, 0.0]), Ok(TokenId(0)));
         assert_eq!(sampler.pick(&mut [3.0, 2.0, 0.0]), Ok(TokenId(1)));
@@ -271,12 +366,18 @@ mod tests {
     #[test]
     fn the_noise_stays_within_its_bounds() {
         for bits in (1..1 << 24).step_by(94).chain([(1 << 24) - 1]) {
-            assert!(LEAST_NOISE < noise(bits) && noise(bits) < noise_ceiling(bits), "{bits}");
+            assert!(
+                LEAST_NOISE < noise(bits) && noise(bits) < noise_ceiling(bits),
+                "{bits}"
+            );
         }
     }
 
     #[test]
     fn nan_is_an_error() {
-        assert_eq!(Sampler::new(OPEN, 2, &[]).pick(&mut [0.0, f32::NAN]), Err(Error::NotFinite));
+        assert_eq!(
+            Sampler::new(OPEN, 2, &[]).pick(&mut [0.0, f32::NAN]),
+            Err(Error::NotFinite)
+        );
     }
 }

@@ -1,4 +1,5 @@
-//! What a lane says of given tokens: which of some choices is likeliest, and how likely its own answer was.
+//! What a lane says of given tokens: which of some choices is likeliest, and how likely its own
+//! answer was.
 
 use std::cmp::Reverse;
 
@@ -10,15 +11,34 @@ use crate::{Backend, Error, Lane, Listener};
 
 impl<B: Backend> Lane<B> {
     /// The prompt is run once. A choice of one token then costs nothing more.
-    pub(crate) async fn pick_choice(&mut self, answer: &mut AnswerWriter<'_, impl Listener>) -> Result<(), Error> {
+    pub(crate) async fn pick_choice(
+        &mut self,
+        answer: &mut AnswerWriter<'_, impl Listener>,
+    ) -> Result<(), Error> {
         let prompt = &answer.tokenized.prompt_ids;
         let texts = &answer.tokenized.request.constraints.choices;
-        let choices = self.tokenizer.encode_choices(texts, prompt.len(), self.backend.sizes().context)?;
-        let logprobs = self.choice_logprobs(prompt, &choices, answer.listener).await?;
+        let choices =
+            self.tokenizer
+                .encode_choices(texts, prompt.len(), self.backend.sizes().context)?;
+        let logprobs = self
+            .choice_logprobs(prompt, &choices, answer.listener)
+            .await?;
         let shares = shares(&choices, &logprobs);
-        let best = (0..shares.len()).rev().max_by(|&one, &other| shares[one].total_cmp(&shares[other])).unwrap_or(0);
-        let scored = |(text, probability): (&String, f64)| ScoredChoice { text: text.clone(), probability };
-        answer.settle(&choices[best], &texts[best], texts.iter().zip(shares).map(scored).collect()).await
+        let best = (0..shares.len())
+            .rev()
+            .max_by(|&one, &other| shares[one].total_cmp(&shares[other]))
+            .unwrap_or(0);
+        let scored = |(text, probability): (&String, f64)| ScoredChoice {
+            text: text.clone(),
+            probability,
+        };
+        answer
+            .settle(
+                &choices[best],
+                &texts[best],
+                texts.iter().zip(shares).map(scored).collect(),
+            )
+            .await
     }
 
     /// Of all the tokens of each choice.
@@ -29,19 +49,30 @@ impl<B: Backend> Lane<B> {
         listener: &mut impl Listener,
     ) -> Result<Vec<f64>, Error> {
         let (prefix, backend) = self.resume();
-        let logits = prefix.predict(backend, prompt, prompt.len() - 1, listener).await?;
+        let logits = prefix
+            .predict(backend, prompt, prompt.len() - 1, listener)
+            .await?;
         let first = Distribution::of(&logits)?;
         let mut logprobs = Vec::new();
         for choice in choices {
             let mut logprob = first.logprob(choice[0]);
             let add = &mut |id, row: &Distribution| logprob += row.logprob(id);
-            prefix.score(backend, &[prompt, choice].concat(), prompt.len() + 1, listener, add).await?;
+            prefix
+                .score(
+                    backend,
+                    &[prompt, choice].concat(),
+                    prompt.len() + 1,
+                    listener,
+                    add,
+                )
+                .await?;
             logprobs.push(logprob);
         }
         Ok(logprobs)
     }
 
-    /// It reads the answer once more, so it serves every backend and strategy, and slows no decoding.
+    /// It reads the answer once more, so it serves every backend and strategy, and slows no
+    /// decoding.
     pub(crate) async fn logprobs(
         &mut self,
         answer: &Completion,
@@ -72,20 +103,29 @@ impl<B: Backend> Lane<B> {
         };
         let ids = [&answer.prompt_ids[..], &answer.ids].concat();
         let (prefix, backend) = self.resume();
-        prefix.score(backend, &ids, answer.prompt_ids.len(), listener, add).await?;
+        prefix
+            .score(backend, &ids, answer.prompt_ids.len(), listener, add)
+            .await?;
         Ok(all)
     }
 }
 
-/// Each choice's share of their probability. A choice counts only where the model does not go on into a longer one.
+/// Each choice's share of their probability. A choice counts only where the model does not go on
+/// into a longer one.
 fn shares(choices: &[Vec<TokenId>], logprobs: &[f64]) -> Vec<f64> {
     let highest = logprobs.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-    let mut own: Vec<f64> = logprobs.iter().map(|logprob| (logprob - highest).exp()).collect();
+    let mut own: Vec<f64> = logprobs
+        .iter()
+        .map(|logprob| (logprob - highest).exp())
+        .collect();
     let mut longest_first: Vec<usize> = (0..choices.len()).collect();
     longest_first.sort_by_key(|&choice| Reverse(choices[choice].len()));
     for choice in longest_first {
         let ids = &choices[choice];
-        let longer = choices.iter().zip(&own).filter(|(other, _)| other.len() > ids.len() && other.starts_with(ids));
+        let longer = choices
+            .iter()
+            .zip(&own)
+            .filter(|(other, _)| other.len() > ids.len() && other.starts_with(ids));
         own[choice] = (own[choice] - longer.map(|(_, own)| own).sum::<f64>()).max(0.0);
     }
     let total: f64 = own.iter().sum();
@@ -98,7 +138,8 @@ mod tests {
 
     #[test]
     fn a_choice_does_not_count_where_the_model_goes_on_into_a_longer_one() {
-        let choices = [&[1][..], &[1, 0, 0], &[1, 0], &[2]].map(|ids| ids.iter().map(|&id| TokenId(id)).collect());
+        let choices = [&[1][..], &[1, 0, 0], &[1, 0], &[2]]
+            .map(|ids| ids.iter().map(|&id| TokenId(id)).collect());
         let found = shares(&choices, &[0.8, 0.1, 0.7, 0.2].map(f64::ln));
         for (found, known) in found.into_iter().zip([0.1, 0.1, 0.6, 0.2]) {
             assert!((found - known).abs() < 1e-12, "{found} is not {known}");

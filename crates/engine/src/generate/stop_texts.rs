@@ -15,8 +15,19 @@ impl StopTexts {
     pub fn release(&mut self, constraints: &Constraints, piece: &str, is_last: bool) -> String {
         self.held.push_str(piece);
         let found = constraints.stop_in(&self.held);
-        let could_begin = |&at: &usize| constraints.stop.iter().any(|stop| stop.starts_with(&self.held[at..]));
-        let unsure = || self.held.char_indices().map(|(at, _)| at).find(could_begin).filter(|_| !is_last);
+        let could_begin = |&at: &usize| {
+            constraints
+                .stop
+                .iter()
+                .any(|stop| stop.starts_with(&self.held[at..]))
+        };
+        let unsure = || {
+            self.held
+                .char_indices()
+                .map(|(at, _)| at)
+                .find(could_begin)
+                .filter(|_| !is_last)
+        };
         let sure = found.or_else(unsure).unwrap_or(self.held.len());
         self.is_found = found.is_some();
         self.released += sure;
@@ -33,10 +44,15 @@ mod tests {
     fn the_stream_is_the_text_before_the_stop_wherever_it_is_cut() {
         let mut random = fastrand::Rng::with_seed(5);
         let mut word = |most: usize| -> String {
-            (0..random.usize(1..most)).map(|_| ['a', 'é', '\n'][random.usize(..3)]).collect()
+            (0..random.usize(1..most))
+                .map(|_| ['a', 'é', '\n'][random.usize(..3)])
+                .collect()
         };
         for _ in 0..2000 {
-            let constraints = Constraints { stop: vec![word(6)], ..Constraints::default() };
+            let constraints = Constraints {
+                stop: vec![word(6)],
+                ..Constraints::default()
+            };
             let pieces = [(); 6].map(|()| word(4));
             let mut stops = StopTexts::default();
             let mut streamed = String::new();
@@ -47,7 +63,10 @@ mod tests {
             }
             let whole = pieces.concat();
             assert_eq!(streamed, whole.split(&constraints.stop[0]).next().unwrap());
-            assert_eq!((stops.released, stops.is_found), (streamed.len(), streamed != whole));
+            assert_eq!(
+                (stops.released, stops.is_found),
+                (streamed.len(), streamed != whole)
+            );
         }
     }
 }

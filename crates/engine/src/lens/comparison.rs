@@ -9,8 +9,9 @@ use crate::{Backend, Description, Error, KvPrefix, Silent};
 /// Positions per pass: it bounds the logits in memory, at 200 kB a row for GPT-2.
 const ROWS_PER_PASS: usize = 64;
 
-/// Cuts a text into windows that do not overlap. A shorter last one is dropped, unless it is the only one.
-/// A model's `start` token goes before the text, and in place of the first token of each later window, as in llama-perplexity.
+/// Cuts a text into windows that do not overlap. A shorter last one is dropped, unless it is the
+/// only one. A model's `start` token goes before the text, and in place of the first token of each
+/// later window, as in llama-perplexity.
 pub fn windows(
     ids: &mut Vec<TokenId>,
     start: Option<TokenId>,
@@ -24,7 +25,9 @@ pub fn windows(
     if !(2..=context).contains(&window) {
         return Err(Error::Window { window, context });
     }
-    ids.iter_mut().step_by(window).for_each(|first| *first = start.unwrap_or(*first));
+    ids.iter_mut()
+        .step_by(window)
+        .for_each(|first| *first = start.unwrap_or(*first));
     Ok(ids.chunks_exact(window.min(ids.len())).collect())
 }
 
@@ -44,11 +47,23 @@ impl Passage {
     ) -> Result<Self, Error> {
         let [ours, theirs] = [model, reference].map(|model| model.spec.sizes);
         let tokenizer = &reference.tokenizer;
-        [model, reference].iter().try_for_each(|one| one.spec.check_causal("be scored by the lens"))?;
+        [model, reference]
+            .iter()
+            .try_for_each(|one| one.spec.check_causal("be scored by the lens"))?;
         model.check_tokenizer(reference)?;
         let mut ids = tokenizer.encode_long(text)?;
-        let window = windows(&mut ids, tokenizer.start_token()?, window, ours.context.min(theirs.context))?[0].len();
-        if unscored >= window - 1 { Err(Error::NothingScored { window, unscored }) } else { Ok(Self { ids, window }) }
+        let window = windows(
+            &mut ids,
+            tokenizer.start_token()?,
+            window,
+            ours.context.min(theirs.context),
+        )?[0]
+            .len();
+        if unscored >= window - 1 {
+            Err(Error::NothingScored { window, unscored })
+        } else {
+            Ok(Self { ids, window })
+        }
     }
 
     pub fn windows(&self) -> Vec<&[TokenId]> {
@@ -64,9 +79,20 @@ pub struct Comparison {
 }
 
 impl Comparison {
-    /// Where both sides hold one quantized file's values, it has no figure that could pass for the cost of quantizing.
-    pub fn to_json(&self, quantized_reference: Option<&Quantized>, has_same_weights: bool) -> Value {
-        let Divergence { tokens, mean_kl, median_kl, p99_kl, same_top } = self.divergence;
+    /// Where both sides hold one quantized file's values, it has no figure that could pass for the
+    /// cost of quantizing.
+    pub fn to_json(
+        &self,
+        quantized_reference: Option<&Quantized>,
+        has_same_weights: bool,
+    ) -> Value {
+        let Divergence {
+            tokens,
+            mean_kl,
+            median_kl,
+            p99_kl,
+            same_top,
+        } = self.divergence;
         let figure = |figure: Estimate| (!has_same_weights).then_some(figure.value);
         json!({
             "tokens": tokens,
@@ -82,7 +108,8 @@ impl Comparison {
     }
 }
 
-/// Scores every position of the windows but each one's last and its first `unscored`. `on_scored` gets the count so far.
+/// Scores every position of the windows but each one's last and its first `unscored`. `on_scored`
+/// gets the count so far.
 pub async fn compare<Full: Backend, Fast: Backend>(
     full: &mut Full,
     fast: &mut Fast,
@@ -92,7 +119,12 @@ pub async fn compare<Full: Backend, Fast: Backend>(
 ) -> Result<Comparison, Error> {
     let vocabulary = full.sizes().vocabulary;
     // A text can have millions of positions, so only what the quantiles need is kept of each.
-    let mut kls = Vec::with_capacity(windows.iter().map(|window| window.len().saturating_sub(1 + unscored)).sum());
+    let mut kls = Vec::with_capacity(
+        windows
+            .iter()
+            .map(|window| window.len().saturating_sub(1 + unscored))
+            .sum(),
+    );
     let mut same_tops = 0;
     let mut full_logprob = 0.0;
     let mut fast_logprob = 0.0;
@@ -104,7 +136,9 @@ pub async fn compare<Full: Backend, Fast: Backend>(
             let ids = &inputs[..inputs.len().min(from + ROWS_PER_PASS)];
             let full_logits = full_prefix.predict(full, ids, from, &mut Silent).await?;
             let fast_logits = fast_prefix.predict(fast, ids, from, &mut Silent).await?;
-            let rows = full_logits.chunks(vocabulary).zip(fast_logits.chunks(vocabulary));
+            let rows = full_logits
+                .chunks(vocabulary)
+                .zip(fast_logits.chunks(vocabulary));
             for ((full_row, fast_row), &next) in rows.zip(&window[from + 1..]) {
                 let full_row = Distribution::of(full_row)?;
                 let fast_row = Distribution::of(fast_row)?;
@@ -118,10 +152,15 @@ pub async fn compare<Full: Backend, Fast: Backend>(
         }
     }
     let window = windows.first().map_or(0, |window| window.len());
-    let divergence = Divergence::of_kls(kls, same_tops).ok_or(Error::NothingScored { window, unscored })?;
+    let divergence =
+        Divergence::of_kls(kls, same_tops).ok_or(Error::NothingScored { window, unscored })?;
     let [perplexity_full, perplexity_fast] =
         [full_logprob, fast_logprob].map(|sum: f64| (-sum / divergence.tokens as f64).exp());
-    Ok(Comparison { divergence, perplexity_full, perplexity_fast })
+    Ok(Comparison {
+        divergence,
+        perplexity_full,
+        perplexity_fast,
+    })
 }
 
 #[cfg(test)]
@@ -136,14 +175,32 @@ mod tests {
         };
         assert_eq!(lengths(4), Ok(vec![4, 4]));
         assert_eq!(lengths(16), Ok(vec![11]));
-        assert_eq!(lengths(1), Err(Error::Window { window: 1, context: 16 }));
-        assert_eq!(lengths(17), Err(Error::Window { window: 17, context: 16 }));
-        assert_eq!(windows(&mut vec![TokenId(0)], None, 4, 16), Err(Error::TextTooShort));
+        assert_eq!(
+            lengths(1),
+            Err(Error::Window {
+                window: 1,
+                context: 16
+            })
+        );
+        assert_eq!(
+            lengths(17),
+            Err(Error::Window {
+                window: 17,
+                context: 16
+            })
+        );
+        assert_eq!(
+            windows(&mut vec![TokenId(0)], None, 4, 16),
+            Err(Error::TextTooShort)
+        );
     }
 
     #[test]
     fn each_window_begins_with_the_start_token() {
         let mut ids = (1..7).map(TokenId).collect();
-        assert_eq!(windows(&mut ids, Some(TokenId(9)), 3, 16).unwrap().concat(), [9, 1, 2, 9, 4, 5].map(TokenId));
+        assert_eq!(
+            windows(&mut ids, Some(TokenId(9)), 3, 16).unwrap().concat(),
+            [9, 1, 2, 9, 4, 5].map(TokenId)
+        );
     }
 }

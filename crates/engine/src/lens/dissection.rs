@@ -8,16 +8,35 @@ use crate::{Backend, Error, KvPrefix, Listener, Spec, lower};
 
 /// Each kind of matrix, then each layer.
 pub fn parts(spec: &Spec) -> Vec<Part> {
-    use MatrixKind::{AttentionOut, ConvolutionIn, ConvolutionOut, Down, Gate, Qkv, Up, Vocabulary};
+    use MatrixKind::{
+        AttentionOut, ConvolutionIn, ConvolutionOut, Down, Gate, Qkv, Up, Vocabulary,
+    };
     let steps = lower(spec);
-    let is_used =
-        |&kind: &MatrixKind| steps.iter().any(|step| matches!(step, Step::Multiply(product) if product.kind == kind));
-    let kinds =
-        [Vocabulary, Qkv, AttentionOut, ConvolutionIn, ConvolutionOut, Gate, Up, Down].into_iter().filter(is_used);
-    kinds.map(Part::Kind).chain((0..spec.layers.len()).map(Part::Layer)).collect()
+    let is_used = |&kind: &MatrixKind| {
+        steps
+            .iter()
+            .any(|step| matches!(step, Step::Multiply(product) if product.kind == kind))
+    };
+    let kinds = [
+        Vocabulary,
+        Qkv,
+        AttentionOut,
+        ConvolutionIn,
+        ConvolutionOut,
+        Gate,
+        Up,
+        Down,
+    ]
+    .into_iter()
+    .filter(is_used);
+    kinds
+        .map(Part::Kind)
+        .chain((0..spec.layers.len()).map(Part::Layer))
+        .collect()
 }
 
-/// Runs `full` with each of `fast`'s parts in turn. Both are left as they were, also after an error.
+/// Runs `full` with each of `fast`'s parts in turn. Both are left as they were, also after an
+/// error.
 pub async fn dissect<B: Backend>(
     full: &mut B,
     fast: &mut B,
@@ -27,11 +46,18 @@ pub async fn dissect<B: Backend>(
 ) -> Result<(), Error> {
     let inputs = &window.ids[..window.ids.len() - 1];
     let from = window.first_scored() - 1;
-    let mut predict = async |backend: &mut B| KvPrefix::default().predict(backend, inputs, from, listener).await;
+    let mut predict = async |backend: &mut B| {
+        KvPrefix::default()
+            .predict(backend, inputs, from, listener)
+            .await
+    };
     let reference = predict(full).await?;
     let vocabulary = full.sizes().vocabulary;
     let parts = parts(full.spec());
-    let reference = reference.chunks(vocabulary).map(Distribution::of).collect::<Result<Vec<_>, _>>()?;
+    let reference = reference
+        .chunks(vocabulary)
+        .map(Distribution::of)
+        .collect::<Result<Vec<_>, _>>()?;
     for &part in &parts {
         full.swap_part(fast, part);
         let logits = predict(full).await;
@@ -40,7 +66,11 @@ pub async fn dissect<B: Backend>(
         for (reference, row) in reference.iter().zip(logits?.chunks(vocabulary)) {
             total += reference.against(&Distribution::of(row)?).kl;
         }
-        on_blame(Blame { part, mean_kl: total / reference.len() as f64, parts: parts.len() });
+        on_blame(Blame {
+            part,
+            mean_kl: total / reference.len() as f64,
+            parts: parts.len(),
+        });
     }
     Ok(())
 }

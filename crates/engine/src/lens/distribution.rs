@@ -22,8 +22,15 @@ impl<'a> Distribution<'a> {
             return Err(Error::NotFinite);
         }
         let most = math::max(logits);
-        let total = logits.chunks(RUN).map(|run| f64::from(math::sum_of(run, |x| math::exp(x - most)))).sum();
-        Ok(Self { logits, most, total })
+        let total = logits
+            .chunks(RUN)
+            .map(|run| f64::from(math::sum_of(run, |x| math::exp(x - most))))
+            .sum();
+        Ok(Self {
+            logits,
+            most,
+            total,
+        })
     }
 
     /// ln p(id)
@@ -45,7 +52,9 @@ impl<'a> Distribution<'a> {
                 top.truncate(count);
             }
         }
-        top.into_iter().map(|(id, _)| (TokenId(id), self.logprob(TokenId(id)).exp() as f32)).collect()
+        top.into_iter()
+            .map(|(id, _)| (TokenId(id), self.logprob(TokenId(id)).exp() as f32))
+            .collect()
     }
 
     /// KL(self ‖ other), and whether they have the same top token.
@@ -71,7 +80,9 @@ mod tests {
     use super::*;
 
     fn score(reference: &[f32], lane: &[f32]) -> PositionScore {
-        Distribution::of(reference).unwrap().against(&Distribution::of(lane).unwrap())
+        Distribution::of(reference)
+            .unwrap()
+            .against(&Distribution::of(lane).unwrap())
     }
 
     #[test]
@@ -87,21 +98,40 @@ mod tests {
     fn a_small_kl_over_a_large_vocabulary_is_accurate() {
         let mut random = fastrand::Rng::with_seed(4);
         let reference: Vec<f32> = (0..50_257).map(|_| random.f32() * 20.0 - 90.0).collect();
-        let lane: Vec<f32> = reference.iter().map(|logit| logit + random.f32() * 0.1).collect();
+        let lane: Vec<f32> = reference
+            .iter()
+            .map(|logit| logit + random.f32() * 0.1)
+            .collect();
         let log_softmax = |logits: &[f32]| {
             let total = logits.iter().map(|&x| f64::from(x).exp()).sum::<f64>().ln();
-            logits.iter().map(|&x| f64::from(x) - total).collect::<Vec<_>>()
+            logits
+                .iter()
+                .map(|&x| f64::from(x) - total)
+                .collect::<Vec<_>>()
         };
-        let exact: f64 = log_softmax(&reference).iter().zip(log_softmax(&lane)).map(|(p, q)| p.exp() * (p - q)).sum();
+        let exact: f64 = log_softmax(&reference)
+            .iter()
+            .zip(log_softmax(&lane))
+            .map(|(p, q)| p.exp() * (p - q))
+            .sum();
         assert!((score(&reference, &lane).kl / exact - 1.0).abs() < 1e-3);
-        assert_eq!(score(&lane, &lane), PositionScore { kl: 0.0, same_top: true });
+        assert_eq!(
+            score(&lane, &lane),
+            PositionScore {
+                kl: 0.0,
+                same_top: true
+            }
+        );
     }
 
     #[test]
     fn the_top_tokens_come_in_order_with_their_probabilities() {
         let logits = [0.1f32, 0.4, 0.05, 0.15, 0.3].map(f32::ln);
         let top = Distribution::of(&logits).unwrap().top(3);
-        let rounded: Vec<_> = top.iter().map(|(id, probability)| (id.0, (probability * 1e4).round())).collect();
+        let rounded: Vec<_> = top
+            .iter()
+            .map(|(id, probability)| (id.0, (probability * 1e4).round()))
+            .collect();
         assert_eq!(rounded, [(1, 4000.0), (4, 3000.0), (3, 1500.0)]);
     }
 }

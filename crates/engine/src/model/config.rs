@@ -1,12 +1,12 @@
 //! What a model's files state about it, in the same terms for `config.json` and for GGUF.
 
-use super::sizes::Sizes;
 use photofinish_protocol::{ModelFile, TokenId};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::rotary::RotaryScaling;
+use super::sizes::Sizes;
 use super::spec::{Encoder, HeadSpec};
 use crate::Error;
 
@@ -14,7 +14,8 @@ use crate::Error;
 pub struct Config {
     pub sizes: Sizes,
     pub norm_epsilon: f32,
-    /// Of the angles by which queries and keys turn with their position (RoPE), in a family that turns them.
+    /// Of the angles by which queries and keys turn with their position (RoPE), in a family that
+    /// turns them.
     pub rotary_base: Option<f32>,
     pub rotary_scaling: RotaryScaling,
     /// The attention scale, where it is not the root of the head width.
@@ -38,7 +39,11 @@ pub struct Multipliers {
 
 impl Default for Multipliers {
     fn default() -> Self {
-        Self { embedding: 1.0, residual: 1.0, logit_divisor: 1.0 }
+        Self {
+            embedding: 1.0,
+            residual: 1.0,
+            logit_divisor: 1.0,
+        }
     }
 }
 
@@ -51,7 +56,8 @@ pub struct Convolutions {
     pub replace_attention: Vec<bool>,
 }
 
-/// Sliding windows: every layer but each `period`th attends to only the latest `tokens`, and turns by a base of its own.
+/// Sliding windows: every layer but each `period`th attends to only the latest `tokens`, and turns
+/// by a base of its own.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Windows {
     pub tokens: usize,
@@ -77,30 +83,66 @@ impl Config {
     pub fn check(&self, file: &str) -> Result<(), Error> {
         self.sizes.check(file)?;
         if !(self.norm_epsilon > 0.0 && self.norm_epsilon < 1.0) {
-            return Err(Error::bad_file(file, "its norm's epsilon is not between 0 and 1"));
+            return Err(Error::bad_file(
+                file,
+                "its norm's epsilon is not between 0 and 1",
+            ));
         }
-        if self.score_divisor.is_some_and(|divisor| !(1e-3..1e6).contains(&divisor)) {
+        if self
+            .score_divisor
+            .is_some_and(|divisor| !(1e-3..1e6).contains(&divisor))
+        {
             return Err(Error::bad_file(file, "its attention scale is out of range"));
         }
-        let Multipliers { embedding, residual, logit_divisor } = self.multipliers;
-        if [embedding, residual, logit_divisor].iter().any(|multiplier| !(1e-6..1e6).contains(multiplier)) {
-            return Err(Error::bad_file(file, "one of its multipliers is out of range"));
+        let Multipliers {
+            embedding,
+            residual,
+            logit_divisor,
+        } = self.multipliers;
+        if [embedding, residual, logit_divisor]
+            .iter()
+            .any(|multiplier| !(1e-6..1e6).contains(multiplier))
+        {
+            return Err(Error::bad_file(
+                file,
+                "one of its multipliers is out of range",
+            ));
         }
-        if let Some(Convolutions { taps, replace_attention }) = &self.convolutions {
+        if let Some(Convolutions {
+            taps,
+            replace_attention,
+        }) = &self.convolutions
+        {
             if !(1..=16).contains(taps) {
-                return Err(Error::Unsupported(format!("a convolution over {taps} positions (the range is 1 to 16)")));
+                return Err(Error::Unsupported(format!(
+                    "a convolution over {taps} positions (the range is 1 to 16)"
+                )));
             }
             if replace_attention.len() != self.sizes.layers {
-                return Err(Error::bad_file(file, "its list of the layers' kinds is not as long as it has layers"));
+                return Err(Error::bad_file(
+                    file,
+                    "its list of the layers' kinds is not as long as it has layers",
+                ));
             }
         }
-        if self.windows.is_some_and(|windows| windows.tokens == 0 || windows.period == 0) {
-            return Err(Error::bad_file(file, "its sliding window, or the pattern of that, is 0"));
+        if self
+            .windows
+            .is_some_and(|windows| windows.tokens == 0 || windows.period == 0)
+        {
+            return Err(Error::bad_file(
+                file,
+                "its sliding window, or the pattern of that, is 0",
+            ));
         }
         if self.windows.is_some() && self.rotary_scaling != RotaryScaling::None {
-            return Err(Error::Unsupported("RoPE scaling beside sliding windows".into()));
+            return Err(Error::Unsupported(
+                "RoPE scaling beside sliding windows".into(),
+            ));
         }
-        let mut bases = self.rotary_base.into_iter().chain(self.windows.map(|windows| windows.rotary_base));
+        let mut bases = self
+            .rotary_base
+            .into_iter()
+            .chain(self.windows.map(|windows| windows.rotary_base));
         if let Some(base) = bases.find(|base| !(1.0..f32::INFINITY).contains(base)) {
             return Err(Error::bad_file(file, format!("its rope_theta is {base}")));
         }
@@ -108,7 +150,8 @@ impl Config {
     }
 }
 
-/// Reads a `config.json`. An absent key takes its value from the JSON of `defaults`, as it would in transformers.
+/// Reads a `config.json`. An absent key takes its value from the JSON of `defaults`, as it would in
+/// transformers.
 pub fn parse<T: DeserializeOwned>(json: Value, defaults: &str) -> Result<T, Error> {
     // Each family gets a copy of this function, and one that only borrows the JSON is smaller.
     with_defaults(json, defaults)
@@ -117,8 +160,12 @@ pub fn parse<T: DeserializeOwned>(json: Value, defaults: &str) -> Result<T, Erro
 }
 
 fn with_defaults(mut json: Value, defaults: &str) -> serde_json::Result<Value> {
-    if let (Value::Object(given), Value::Object(defaults)) = (&mut json, serde_json::from_slice(defaults.as_bytes())?) {
-        defaults.into_iter().for_each(|(key, value)| _ = given.entry(key).or_insert(value));
+    if let (Value::Object(given), Value::Object(defaults)) =
+        (&mut json, serde_json::from_slice(defaults.as_bytes())?)
+    {
+        defaults
+            .into_iter()
+            .for_each(|(key, value)| _ = given.entry(key).or_insert(value));
     }
     Ok(json)
 }
@@ -126,7 +173,9 @@ fn with_defaults(mut json: Value, defaults: &str) -> serde_json::Result<Value> {
 /// Fails on the first option that is set, since ignoring it would give wrong answers.
 pub fn refuse(options: &[(&str, bool)]) -> Result<(), Error> {
     let set = options.iter().find(|(_, is_set)| *is_set);
-    set.map_or(Ok(()), |(option, _)| Err(Error::Unsupported(format!("the option {option}"))))
+    set.map_or(Ok(()), |(option, _)| {
+        Err(Error::Unsupported(format!("the option {option}")))
+    })
 }
 
 /// The spellings of `eos_token_id`.
@@ -152,5 +201,7 @@ impl EndTokens {
 pub fn read_end_tokens(bytes: &[u8]) -> Result<Vec<TokenId>, Error> {
     let json = serde_json::from_slice::<Value>(bytes);
     let tokens = json.and_then(|json| EndTokens::deserialize(&json["eos_token_id"]));
-    tokens.map(EndTokens::into_vec).map_err(|cause| Error::unparsed(ModelFile::GenerationConfig, bytes, cause))
+    tokens
+        .map(EndTokens::into_vec)
+        .map_err(|cause| Error::unparsed(ModelFile::GenerationConfig, bytes, cause))
 }

@@ -1,4 +1,5 @@
-//! What a family of models is: a reader of its config, a spec for its layers, and the names of its tensors.
+//! What a family of models is: a reader of its config, a spec for its layers, and the names of its
+//! tensors.
 //!
 //! Each file in `families/` has one, as `FAMILY`.
 
@@ -22,7 +23,8 @@ pub struct Family {
     pub positions: Positions,
     /// If its layers can have windows: what a GGUF file means where it does not say.
     pub usual_windows: Option<Windows>,
-    /// Which of a config's options its layers go by. A GGUF file of another family must not have them.
+    /// Which of a config's options its layers go by. A GGUF file of another family must not have
+    /// them.
     pub options: &'static [Options],
     /// The kind of norm before the vocabulary projection. GGUF's key for the epsilon goes by it.
     pub final_norm: NormKind,
@@ -56,8 +58,13 @@ impl Family {
             embedding_scale: (self.embedding_scale)(config),
             positions: self.positions,
             rotary_scaling: config.rotary_scaling,
-            layers: (0..config.sizes.layers).map(|index| (self.layer)(config, index)).collect(),
-            final_norm: NormSpec { kind: self.final_norm, epsilon: config.norm_epsilon },
+            layers: (0..config.sizes.layers)
+                .map(|index| (self.layer)(config, index))
+                .collect(),
+            final_norm: NormSpec {
+                kind: self.final_norm,
+                epsilon: config.norm_epsilon,
+            },
             logit_divisor: config.multipliers.logit_divisor,
             head: config.head(),
             end_tokens: config.end_tokens.clone(),

@@ -4,7 +4,10 @@ use std::ops::Range;
 
 use super::names::{Names, Qkv};
 use super::sizes::Sizes;
-use super::spec::{AttentionSpec, FeedForwardSpec, HeadSpec, LayerSpec, MixerSpec, MlpSpec, NormKind, Positions, Spec};
+use super::spec::{
+    AttentionSpec, FeedForwardSpec, HeadSpec, LayerSpec, MixerSpec, MlpSpec, NormKind, Positions,
+    Spec,
+};
 use super::tensor::{MatrixId, Presence, Role, RowOrder, TensorSpec, Vector};
 use super::weights::{FeedForward, Head, Layer, Linear, Mixer, Mlp, Norm, Weights};
 use crate::matrix::Matrix;
@@ -24,7 +27,10 @@ pub struct TensorRows<'a> {
 
 impl Layout {
     /// For each matrix of the file, in order. A band can hold several, but none can span two bands.
-    pub fn rows_in<'a>(&'a self, weights: &'a Weights<Matrix>) -> Result<Vec<TensorRows<'a>>, Error> {
+    pub fn rows_in<'a>(
+        &'a self,
+        weights: &'a Weights<Matrix>,
+    ) -> Result<Vec<TensorRows<'a>>, Error> {
         let (bands, _) = weights.leaves();
         let mut all = Vec::new();
         let mut index = 0;
@@ -33,9 +39,17 @@ impl Layout {
             let band = bands[index];
             let end = first + tensor.shape().rows;
             if end > band.shape.rows {
-                return Err(Error::Unsupported(format!("several formats in one tensor ({})", tensor.name)));
+                return Err(Error::Unsupported(format!(
+                    "several formats in one tensor ({})",
+                    tensor.name
+                )));
             }
-            all.push(TensorRows { role: id.role, tensor, band, rows: first..end });
+            all.push(TensorRows {
+                role: id.role,
+                tensor,
+                band,
+                rows: first..end,
+            });
             first = end % band.shape.rows;
             index += usize::from(first == 0);
         }
@@ -44,7 +58,10 @@ impl Layout {
 
     pub fn tensors(&self) -> impl Iterator<Item = &TensorSpec> {
         let (matrices, vectors) = self.leaves();
-        matrices.into_iter().map(|(_, tensor)| tensor).chain(vectors.into_iter().flat_map(Vector::tensors))
+        matrices
+            .into_iter()
+            .map(|(_, tensor)| tensor)
+            .chain(vectors.into_iter().flat_map(Vector::tensors))
     }
 }
 
@@ -66,9 +83,18 @@ fn outside_layers(role: Role, tensor: TensorSpec) -> StoredMatrix {
 
 impl Names {
     pub fn layout(&self, spec: &Spec) -> Layout {
-        let Sizes { vocabulary, width, .. } = spec.sizes;
+        let Sizes {
+            vocabulary, width, ..
+        } = spec.sizes;
         let norm = |name| self.norm(name, spec.final_norm.kind, width);
-        let layer = |(index, layer)| LayerNames { names: self, sizes: spec.sizes, index }.layer(layer);
+        let layer = |(index, layer)| {
+            LayerNames {
+                names: self,
+                sizes: spec.sizes,
+                index,
+            }
+            .layer(layer)
+        };
         Layout {
             table: outside_layers(Role::Table, weight(self.table, &[vocabulary, width])),
             positions: self.positions(spec),
@@ -80,7 +106,12 @@ impl Names {
     }
 
     fn positions(&self, spec: &Spec) -> Vector {
-        let Sizes { context, width, head_width, .. } = spec.sizes;
+        let Sizes {
+            context,
+            width,
+            head_width,
+            ..
+        } = spec.sizes;
         match (spec.positions, spec.encoder) {
             (Positions::Learned, None) => stored(weight(self.positions, &[context, width])),
             (Positions::Learned, Some(encoder)) => Vector::TypedPositions([
@@ -88,23 +119,35 @@ impl Names {
                 weight(self.masked.token_types, &[encoder.token_types, width]),
             ]),
             (Positions::Rotary, _) => {
-                let is_stored = spec.rotary_scaling.is_a_tensor() && !self.rotary_divisors.is_empty();
+                let is_stored =
+                    spec.rotary_scaling.is_a_tensor() && !self.rotary_divisors.is_empty();
                 Vector::Divisors(is_stored.then(|| weight(self.rotary_divisors, &[head_width / 2])))
             }
         }
     }
 
     fn head(&self, spec: &Spec) -> Head<StoredMatrix, Vector> {
-        let Sizes { vocabulary, width, .. } = spec.sizes;
+        let Sizes {
+            vocabulary, width, ..
+        } = spec.sizes;
         match spec.head {
             HeadSpec::Tied => Head::Tied,
-            HeadSpec::Untied => Head::Untied(outside_layers(Role::Head, weight(self.head, &[vocabulary, width]))),
+            HeadSpec::Untied => Head::Untied(outside_layers(
+                Role::Head,
+                weight(self.head, &[vocabulary, width]),
+            )),
             HeadSpec::Masked => {
                 let name = self.masked.transform;
                 let matrix = outside_layers(Role::HeadTransform, weight(name, &[width, width]));
                 Head::Masked {
-                    transform: Linear { matrices: vec![matrix], bias: stored(bias(name, width)) },
-                    logit_bias: stored(TensorSpec::new(self.masked.logit_bias.to_owned(), &[vocabulary])),
+                    transform: Linear {
+                        matrices: vec![matrix],
+                        bias: stored(bias(name, width)),
+                    },
+                    logit_bias: stored(TensorSpec::new(
+                        self.masked.logit_bias.to_owned(),
+                        &[vocabulary],
+                    )),
                 }
             }
         }
@@ -112,7 +155,10 @@ impl Names {
 
     fn norm(&self, name: &str, kind: NormKind, width: usize) -> Norm<Vector> {
         Norm {
-            gain: stored(TensorSpec { offset: self.gain_offset, ..weight(name, &[width]) }),
+            gain: stored(TensorSpec {
+                offset: self.gain_offset,
+                ..weight(name, &[width])
+            }),
             bias: match kind {
                 NormKind::Layer => stored(bias(name, width)),
                 NormKind::Rms => Vector::Zeros(width),
@@ -130,7 +176,11 @@ struct Piece<'a> {
 }
 
 fn piece(role: Role, name: &str, rows: usize, columns: usize) -> Piece<'_> {
-    Piece { role, name, shape: Shape { rows, columns } }
+    Piece {
+        role,
+        name,
+        shape: Shape { rows, columns },
+    }
 }
 
 /// Names the tensors of one layer.
@@ -155,9 +205,11 @@ impl LayerNames<'_> {
                 FeedForwardSpec::Dense(mlp) => FeedForward::Dense(self.mlp(mlp)),
                 FeedForwardSpec::Experts(mlp) => self.experts(mlp),
             },
-            output_norms: layer
-                .output_norm
-                .map(|norm| names.output_norms.map(|name| self.norm(name, norm.kind, width))),
+            output_norms: layer.output_norm.map(|norm| {
+                names
+                    .output_norms
+                    .map(|name| self.norm(name, norm.kind, width))
+            }),
         }
     }
 
@@ -174,15 +226,26 @@ impl LayerNames<'_> {
         let head_norm = |name| self.norm(name, NormKind::Rms, sizes.head_width);
         Mixer::Attention {
             qkv: self.linear(qkv, names.qkv_bias),
-            head_norms: attention.head_norm_epsilon.map(|_| names.head_norms.map(head_norm)),
-            out: self.single(piece(Role::AttentionOut, names.attention_out, sizes.width, sizes.query_width())),
+            head_norms: attention
+                .head_norm_epsilon
+                .map(|_| names.head_norms.map(head_norm)),
+            out: self.single(piece(
+                Role::AttentionOut,
+                names.attention_out,
+                sizes.width,
+                sizes.query_width(),
+            )),
         }
     }
 
     fn convolution(&self, taps: usize) -> Mixer<StoredMatrix, Vector> {
         let [gates_name, taps_name, out_name] = self.names.convolution;
         let width = self.sizes.width;
-        let dimensions: &[usize] = if self.names.has_deep_taps { &[width, 1, taps] } else { &[width, taps] };
+        let dimensions: &[usize] = if self.names.has_deep_taps {
+            &[width, 1, taps]
+        } else {
+            &[width, taps]
+        };
         Mixer::Convolution {
             gates: self.single(piece(Role::ConvolutionIn, gates_name, 3 * width, width)),
             taps: stored(weight(&self.full_name(taps_name), dimensions)),
@@ -193,13 +256,16 @@ impl LayerNames<'_> {
     fn mlp(&self, mlp: MlpSpec) -> Mlp<StoredMatrix, Vector> {
         let Sizes { width, hidden, .. } = self.sizes;
         Mlp {
-            gate: mlp.is_gated.then(|| self.inward(piece(Role::Gate, self.names.gate, hidden, width), 0)),
+            gate: mlp
+                .is_gated
+                .then(|| self.inward(piece(Role::Gate, self.names.gate, hidden, width), 0)),
             up: self.inward(piece(Role::Up, self.names.up, hidden, width), 1),
             down: self.single(piece(Role::Down, self.names.down, width, hidden)),
         }
     }
 
-    /// A matrix that gives the inner vector. In a file that has both such in one tensor, it is this `half`.
+    /// A matrix that gives the inner vector. In a file that has both such in one tensor, it is this
+    /// `half`.
     fn inward(&self, piece: Piece, half: usize) -> Linear<StoredMatrix, Vector> {
         let mut linear = self.single(piece);
         if self.names.is_gate_fused {
@@ -211,9 +277,17 @@ impl LayerNames<'_> {
     }
 
     fn experts(&self, mlp: MlpSpec) -> FeedForward<StoredMatrix, Vector> {
-        let Sizes { experts: count, width, .. } = self.sizes;
+        let Sizes {
+            experts: count,
+            width,
+            ..
+        } = self.sizes;
         let mut experts = self.mlp(mlp);
-        for linear in experts.gate.iter_mut().chain([&mut experts.up, &mut experts.down]) {
+        for linear in experts
+            .gate
+            .iter_mut()
+            .chain([&mut experts.up, &mut experts.down])
+        {
             let (_, tensor) = &mut linear.matrices[0];
             tensor.dimensions.insert(0, count);
             linear.bias = Vector::Zeros(0);
@@ -231,7 +305,12 @@ impl LayerNames<'_> {
         Linear {
             matrices: pieces.iter().map(|&piece| self.matrix(piece)).collect(),
             bias: match biases {
-                Some(presence) => Vector::Stored(pieces.iter().map(|&piece| self.bias(piece, presence)).collect()),
+                Some(presence) => Vector::Stored(
+                    pieces
+                        .iter()
+                        .map(|&piece| self.bias(piece, presence))
+                        .collect(),
+                ),
                 None => Vector::Zeros(pieces.iter().map(|piece| piece.shape.rows).sum()),
             },
         }
@@ -241,21 +320,39 @@ impl LayerNames<'_> {
         let Shape { rows, columns } = piece.shape;
         let name = self.full_name(piece.name);
         let tensor = if self.names.is_transposed {
-            TensorSpec { order: RowOrder::Transposed, ..weight(&name, &[columns, rows]) }
+            TensorSpec {
+                order: RowOrder::Transposed,
+                ..weight(&name, &[columns, rows])
+            }
         } else {
-            TensorSpec { order: self.row_order(piece.role), ..weight(&name, &[rows, columns]) }
+            TensorSpec {
+                order: self.row_order(piece.role),
+                ..weight(&name, &[rows, columns])
+            }
         };
-        (MatrixId { layer: Some(self.index), role: piece.role }, tensor)
+        (
+            MatrixId {
+                layer: Some(self.index),
+                role: piece.role,
+            },
+            tensor,
+        )
     }
 
     fn bias(&self, piece: Piece, presence: Presence) -> TensorSpec {
         let order = self.row_order(piece.role);
-        TensorSpec { presence, order, ..bias(&self.full_name(piece.name), piece.shape.rows) }
+        TensorSpec {
+            presence,
+            order,
+            ..bias(&self.full_name(piece.name), piece.shape.rows)
+        }
     }
 
     fn row_order(&self, role: Role) -> RowOrder {
         match role {
-            Role::Query | Role::Key if self.names.is_paired => RowOrder::Paired(self.sizes.head_width),
+            Role::Query | Role::Key if self.names.is_paired => {
+                RowOrder::Paired(self.sizes.head_width)
+            }
             _ => RowOrder::Same,
         }
     }

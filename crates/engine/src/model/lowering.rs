@@ -3,12 +3,17 @@
 use photofinish_protocol::lens::MatrixKind;
 
 use super::spec::{
-    Activation, AttentionSpec, FeedForwardSpec, HeadSpec, LayerSpec, MixerSpec, MlpSpec, Positions, Spec,
+    Activation, AttentionSpec, FeedForwardSpec, HeadSpec, LayerSpec, MixerSpec, MlpSpec, Positions,
+    Spec,
 };
 use super::steps::{Attention, Combine, NormId, Product, Slot, Step};
 
 pub fn lower(spec: &Spec) -> Vec<Step> {
-    let mut pass = Lowering { spec, layer: 0, steps: Vec::new() };
+    let mut pass = Lowering {
+        spec,
+        layer: 0,
+        steps: Vec::new(),
+    };
     pass.embed();
     for layer in &spec.layers {
         match spec.encoder {
@@ -31,28 +36,44 @@ struct Lowering<'a> {
 impl Lowering<'_> {
     fn embed(&mut self) {
         let adds_positions = self.spec.positions == Positions::Learned;
-        self.steps.push(Step::Embed { scale: self.spec.embedding_scale, adds_positions });
+        self.steps.push(Step::Embed {
+            scale: self.spec.embedding_scale,
+            adds_positions,
+        });
         if self.spec.encoder.is_some() {
-            self.steps.push(Step::NormalizeStream(NormId::Embedding, self.spec.final_norm));
+            self.steps.push(Step::NormalizeStream(
+                NormId::Embedding,
+                self.spec.final_norm,
+            ));
         }
     }
 
     /// Each block reads a norm of the stream.
     fn decoder_layer(&mut self, layer: &LayerSpec) {
-        self.steps.push(Step::Normalize(NormId::Mixer(self.layer), layer.mixer_norm));
+        self.steps
+            .push(Step::Normalize(NormId::Mixer(self.layer), layer.mixer_norm));
         self.mixer(layer, Slot::Normed);
-        self.steps.push(Step::Normalize(NormId::Feed(self.layer), layer.feed_norm));
+        self.steps
+            .push(Step::Normalize(NormId::Feed(self.layer), layer.feed_norm));
         self.feed_forward(layer, Slot::Normed);
     }
 
     /// Each block reads the stream, and its norm follows it.
     fn encoder_layer(&mut self, layer: &LayerSpec) {
         self.mixer(layer, Slot::Stream);
-        self.steps.push(Step::NormalizeStream(NormId::Mixer(self.layer), layer.mixer_norm));
+        self.steps.push(Step::NormalizeStream(
+            NormId::Mixer(self.layer),
+            layer.mixer_norm,
+        ));
         self.feed_forward(layer, Slot::Stream);
         // The last norm goes to `Normed`, since the head's first result takes the stream's place.
-        let normalize = if self.is_last_layer() { Step::Normalize } else { Step::NormalizeStream };
-        self.steps.push(normalize(NormId::Feed(self.layer), layer.feed_norm));
+        let normalize = if self.is_last_layer() {
+            Step::Normalize
+        } else {
+            Step::NormalizeStream
+        };
+        self.steps
+            .push(normalize(NormId::Feed(self.layer), layer.feed_norm));
     }
 
     fn mixer(&mut self, layer: &LayerSpec, input: Slot) {
@@ -67,10 +88,15 @@ impl Lowering<'_> {
     fn attention(&mut self, attention: AttentionSpec, input: Slot) -> Product {
         self.multiply(self.product(MatrixKind::Qkv, input, Slot::Qkv));
         if let Some(epsilon) = attention.head_norm_epsilon {
-            self.steps.push(Step::NormalizeHeads { layer: self.layer, epsilon });
+            self.steps.push(Step::NormalizeHeads {
+                layer: self.layer,
+                epsilon,
+            });
         }
         let bases = self.spec.rotary_bases();
-        let base = bases.iter().position(|&base| Some(base) == attention.rotary_base);
+        let base = bases
+            .iter()
+            .position(|&base| Some(base) == attention.rotary_base);
         self.steps.push(Step::Attend(Attention {
             layer: self.layer,
             score_divisor: attention.score_divisor,
@@ -99,8 +125,14 @@ impl Lowering<'_> {
             FeedForwardSpec::Experts(mlp) => {
                 self.steps.push(Step::Route { layer: self.layer });
                 self.inner_vector(mlp, input, Slot::ExpertInner);
-                self.multiply(self.product(MatrixKind::Down, Slot::ExpertInner, Slot::ExpertResults));
-                self.steps.push(Step::Mix { scale: layer.result_scale });
+                self.multiply(self.product(
+                    MatrixKind::Down,
+                    Slot::ExpertInner,
+                    Slot::ExpertResults,
+                ));
+                self.steps.push(Step::Mix {
+                    scale: layer.result_scale,
+                });
             }
         }
     }
@@ -110,16 +142,28 @@ impl Lowering<'_> {
         let activation = Some(mlp.activation);
         if mlp.is_gated {
             self.multiply(up);
-            self.multiply(Product { kind: MatrixKind::Gate, activation, combine: Combine::Multiply, ..up });
+            self.multiply(Product {
+                kind: MatrixKind::Gate,
+                activation,
+                combine: Combine::Multiply,
+                ..up
+            });
         } else {
             self.multiply(Product { activation, ..up });
         }
     }
 
     fn add_to_stream(&mut self, layer: &LayerSpec, result: Product, id: NormId) {
-        let scaled = Product { scale: layer.result_scale, ..result };
+        let scaled = Product {
+            scale: layer.result_scale,
+            ..result
+        };
         match layer.output_norm {
-            None => self.multiply(Product { to: Slot::Stream, combine: Combine::Add, ..scaled }),
+            None => self.multiply(Product {
+                to: Slot::Stream,
+                combine: Combine::Add,
+                ..scaled
+            }),
             Some(norm) => {
                 self.multiply(scaled);
                 self.steps.push(Step::AddNormalized(id, norm));
@@ -130,12 +174,19 @@ impl Lowering<'_> {
     fn head(&mut self) {
         if self.spec.head == HeadSpec::Masked {
             let transform = self.product(MatrixKind::HeadTransform, Slot::Normed, Slot::Stream);
-            self.multiply(Product { activation: Some(Activation::ExactGelu), ..transform });
+            self.multiply(Product {
+                activation: Some(Activation::ExactGelu),
+                ..transform
+            });
         }
         self.steps.push(Step::KeepOutputs);
-        self.steps.push(Step::Normalize(NormId::Final, self.spec.final_norm));
+        self.steps
+            .push(Step::Normalize(NormId::Final, self.spec.final_norm));
         let projection = self.product(MatrixKind::Vocabulary, Slot::Normed, Slot::Logits);
-        self.multiply(Product { scale: self.spec.logit_divisor.recip(), ..projection });
+        self.multiply(Product {
+            scale: self.spec.logit_divisor.recip(),
+            ..projection
+        });
     }
 
     fn is_last_layer(&self) -> bool {
@@ -144,7 +195,15 @@ impl Lowering<'_> {
 
     /// With no activation and no scale.
     fn product(&self, kind: MatrixKind, from: Slot, to: Slot) -> Product {
-        Product { layer: self.layer, kind, from, to, activation: None, scale: 1.0, combine: Combine::Replace }
+        Product {
+            layer: self.layer,
+            kind,
+            from,
+            to,
+            activation: None,
+            scale: 1.0,
+            combine: Combine::Replace,
+        }
     }
 
     fn multiply(&mut self, product: Product) {

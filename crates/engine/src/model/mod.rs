@@ -1,4 +1,5 @@
-//! A model as data: a family reads its config into a spec, which is lowered into the steps that a backend runs.
+//! A model as data: a family reads its config into a spec, which is lowered into the steps that a
+//! backend runs.
 
 pub mod config;
 pub mod families;

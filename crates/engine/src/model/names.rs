@@ -75,7 +75,12 @@ impl Names {
         rotary_divisors: "",
         final_norm: "",
         head: "",
-        masked: MaskedNames { token_types: "", embedding_norm: "", transform: "", logit_bias: "" },
+        masked: MaskedNames {
+            token_types: "",
+            embedding_norm: "",
+            transform: "",
+            logit_bias: "",
+        },
         layer: "",
         mixer_norm: "",
         qkv: Qkv::Fused(""),

@@ -1,4 +1,5 @@
-//! How fast each pair of a head's values turns with its position (RoPE), and the ways to slow that for a longer context.
+//! How fast each pair of a head's values turns with its position (RoPE), and the ways to slow that
+//! for a longer context.
 
 use std::f64::consts::TAU;
 
@@ -10,8 +11,8 @@ pub enum RotaryScaling {
     None,
     /// Every pair turns this many times more slowly.
     Linear(f32),
-    /// Pairs that turn under `low_turns` times within the trained context are slowed by the factor, and those that turn
-    /// over `high_turns` times not at all.
+    /// Pairs that turn under `low_turns` times within the trained context are slowed by the factor,
+    /// and those that turn over `high_turns` times not at all.
     Llama3 {
         factor: f32,
         trained_context: f32,
@@ -23,7 +24,8 @@ pub enum RotaryScaling {
     Stored,
 }
 
-/// Like Llama 3's scaling, but it blends by a pair's index, and lengthens queries and keys by `magnitude`.
+/// Like Llama 3's scaling, but it blends by a pair's index, and lengthens queries and keys by
+/// `magnitude`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Yarn {
     pub factor: f32,
@@ -39,7 +41,14 @@ impl Yarn {
     /// With the settings of its paper, which are the only ones that GGUF has keys for.
     pub fn usual(factor: f32, trained_context: f32) -> Self {
         let magnitude = Self::magnitude(factor, 1.0);
-        Self { factor, trained_context, low_turns: 1.0, high_turns: 32.0, magnitude, is_truncated: true }
+        Self {
+            factor,
+            trained_context,
+            low_turns: 1.0,
+            high_turns: 32.0,
+            magnitude,
+            is_truncated: true,
+        }
     }
 
     pub fn magnitude(factor: f32, weight: f32) -> f32 {
@@ -48,18 +57,25 @@ impl Yarn {
 
     /// From 0 for a pair that keeps its speed, to 1 for one that is slowed by the whole factor.
     fn blend(self, base: f32, pair: usize, pairs: usize) -> f64 {
-        let index_at =
-            |turns: f32| pairs as f64 * (f64::from(self.trained_context / turns) / TAU).ln() / f64::from(base).ln();
+        let index_at = |turns: f32| {
+            pairs as f64 * (f64::from(self.trained_context / turns) / TAU).ln()
+                / f64::from(base).ln()
+        };
         let first = index_at(self.high_turns);
         let last = index_at(self.low_turns);
-        let (first, last) = if self.is_truncated { (first.floor(), last.ceil()) } else { (first, last) };
+        let (first, last) = if self.is_truncated {
+            (first.floor(), last.ceil())
+        } else {
+            (first, last)
+        };
         let first = first.max(0.0);
         let last = last.min(2.0 * pairs as f64 - 1.0);
         ((pair as f64 - first) / if last == first { 0.001 } else { last - first }).clamp(0.0, 1.0)
     }
 }
 
-/// In radians for each position, rounded to f32 as transformers rounds it. Functions in f64 give the same f32 on every system.
+/// In radians for each position, rounded to f32 as transformers rounds it. Functions in f64 give
+/// the same f32 on every system.
 fn speed(base: f32, pair: usize, pairs: usize) -> f32 {
     1.0 / f64::from(base).powf((pair as f32 / pairs as f32).into()) as f32
 }
@@ -69,13 +85,35 @@ impl RotaryScaling {
         let settings = match self {
             Self::None | Self::Stored => return Ok(()),
             Self::Linear(factor) => [factor; 5],
-            Self::Llama3 { factor, trained_context, low_turns, high_turns } => {
-                [factor, trained_context, low_turns, high_turns, high_turns - low_turns]
-            }
-            Self::Yarn(yarn) => [yarn.factor, yarn.trained_context, yarn.low_turns, yarn.high_turns, yarn.magnitude],
+            Self::Llama3 {
+                factor,
+                trained_context,
+                low_turns,
+                high_turns,
+            } => [
+                factor,
+                trained_context,
+                low_turns,
+                high_turns,
+                high_turns - low_turns,
+            ],
+            Self::Yarn(yarn) => [
+                yarn.factor,
+                yarn.trained_context,
+                yarn.low_turns,
+                yarn.high_turns,
+                yarn.magnitude,
+            ],
         };
         let is_sound = settings.iter().all(|setting| (1e-6..1e9).contains(setting));
-        if is_sound { Ok(()) } else { Err(Error::bad_file(file, "a setting of its RoPE scaling is out of range")) }
+        if is_sound {
+            Ok(())
+        } else {
+            Err(Error::bad_file(
+                file,
+                "a setting of its RoPE scaling is out of range",
+            ))
+        }
     }
 
     /// For divisors that a file has.
@@ -84,7 +122,10 @@ impl RotaryScaling {
         if is_sound {
             Ok(divisors)
         } else {
-            Err(Error::bad_file("The model", "a factor of its RoPE scaling is not above zero"))
+            Err(Error::bad_file(
+                "The model",
+                "a factor of its RoPE scaling is not above zero",
+            ))
         }
     }
 
@@ -95,13 +136,23 @@ impl RotaryScaling {
 
     /// What each pair's speed is divided by, unless that is stored.
     pub fn divisors(self, base: f32, pairs: usize) -> Vec<f32> {
-        let blended = |factor: f32, blend: f64| (1.0 / (1.0 - blend + blend / f64::from(factor))) as f32;
+        let blended =
+            |factor: f32, blend: f64| (1.0 / (1.0 - blend + blend / f64::from(factor))) as f32;
         let divisor = |pair| match self {
             Self::None | Self::Stored => 1.0,
             Self::Linear(factor) => factor,
-            Self::Llama3 { factor, trained_context, low_turns, high_turns } => {
+            Self::Llama3 {
+                factor,
+                trained_context,
+                low_turns,
+                high_turns,
+            } => {
                 let turns = f64::from(trained_context * speed(base, pair, pairs)) / TAU;
-                blended(factor, ((f64::from(high_turns) - turns) / f64::from(high_turns - low_turns)).clamp(0.0, 1.0))
+                blended(
+                    factor,
+                    ((f64::from(high_turns) - turns) / f64::from(high_turns - low_turns))
+                        .clamp(0.0, 1.0),
+                )
             }
             Self::Yarn(yarn) => blended(yarn.factor, yarn.blend(base, pair, pairs)),
         };
@@ -109,12 +160,16 @@ impl RotaryScaling {
     }
 
     pub fn magnitude(self) -> f32 {
-        if let Self::Yarn(yarn) = self { yarn.magnitude } else { 1.0 }
+        if let Self::Yarn(yarn) = self {
+            yarn.magnitude
+        } else {
+            1.0
+        }
     }
 }
 
-/// The cosines and sines by which queries and keys turn, for the positions so far. A table spares the backends a GPU's
-/// coarse trigonometry.
+/// The cosines and sines by which queries and keys turn, for the positions so far. A table spares
+/// the backends a GPU's coarse trigonometry.
 pub struct Rotations {
     /// By base, then by pair. Value `i` of a head turns with value `i + head_width / 2`.
     speeds: Vec<Vec<f32>>,
@@ -129,8 +184,14 @@ impl Rotations {
         let pairs = spec.sizes.head_width / 2;
         let scaling = spec.rotary_scaling;
         let speeds = |base| {
-            let divisors = if scaling.is_a_tensor() { stored.to_vec() } else { scaling.divisors(base, pairs) };
-            (0..pairs).map(|pair| speed(base, pair, pairs) / divisors[pair]).collect()
+            let divisors = if scaling.is_a_tensor() {
+                stored.to_vec()
+            } else {
+                scaling.divisors(base, pairs)
+            };
+            (0..pairs)
+                .map(|pair| speed(base, pair, pairs) / divisors[pair])
+                .collect()
         };
         Self {
             speeds: spec.rotary_bases().into_iter().map(speeds).collect(),
@@ -151,17 +212,30 @@ impl Rotations {
     pub fn row(&self, position: usize) -> Vec<f32> {
         let mut row = Vec::with_capacity(self.stride());
         for speeds in &self.speeds {
-            let turns = speeds.iter().map(|speed| f64::from(position as f32 * speed).sin_cos());
+            let turns = speeds
+                .iter()
+                .map(|speed| f64::from(position as f32 * speed).sin_cos());
             let (sines, cosines): (Vec<_>, Vec<_>) = turns.unzip();
-            row.extend(cosines.into_iter().chain(sines).map(|value| value as f32 * self.magnitude));
+            row.extend(
+                cosines
+                    .into_iter()
+                    .chain(sines)
+                    .map(|value| value as f32 * self.magnitude),
+            );
         }
         row
     }
 
     /// Makes the table this many positions long, at least. Returns whether it grew.
     pub fn reach(&mut self, positions: usize) -> bool {
-        let missing = self.table.len().checked_div(self.stride()).unwrap_or(positions)..positions;
-        missing.clone().for_each(|position| self.table.extend(self.row(position)));
+        let missing = self
+            .table
+            .len()
+            .checked_div(self.stride())
+            .unwrap_or(positions)..positions;
+        missing
+            .clone()
+            .for_each(|position| self.table.extend(self.row(position)));
         !missing.is_empty()
     }
 }

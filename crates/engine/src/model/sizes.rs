@@ -16,7 +16,8 @@ pub struct Sizes {
     /// Consecutive query heads share a key and value head when there are fewer of these.
     pub kv_heads: usize,
     pub head_width: usize,
-    /// In a sparse layer: all experts, and those that one token goes through. Both are 0 in a dense model.
+    /// In a sparse layer: all experts, and those that one token goes through. Both are 0 in a
+    /// dense model.
     pub experts: usize,
     pub active_experts: usize,
 }
@@ -43,22 +44,46 @@ impl Sizes {
         self.query_width() + 2 * self.kv_width()
     }
 
-    /// The room that a cache takes when it has to hold this many tokens, so that it seldom has to grow.
+    /// The room that a cache takes when it has to hold this many tokens, so that it seldom has to
+    /// grow.
     pub fn capacity_for(&self, tokens: usize) -> usize {
-        (tokens + tokens / 2).next_multiple_of(64).min(self.context).max(tokens)
+        (tokens + tokens / 2)
+            .next_multiple_of(64)
+            .min(self.context)
+            .max(tokens)
     }
 
     /// The most memory for the caches of a batch. It leaves a browser's 4 GB room for the weights.
     pub const BATCH_BYTES: u64 = 2_000_000_000;
 
     /// Fails if this many sequences of this many tokens need more than `room` bytes.
-    pub(crate) fn check_batch(&self, sequences: usize, tokens: usize, room: u64) -> Result<(), Error> {
-        let bytes = [sequences, tokens, self.layers, 2 * self.kv_width(), size_of::<f32>()]
-            .iter()
-            .map(|&size| size as u64)
-            .product::<u64>();
+    pub(crate) fn check_batch(
+        &self,
+        sequences: usize,
+        tokens: usize,
+        room: u64,
+    ) -> Result<(), Error> {
+        let bytes = [
+            sequences,
+            tokens,
+            self.layers,
+            2 * self.kv_width(),
+            size_of::<f32>(),
+        ]
+        .iter()
+        .map(|&size| size as u64)
+        .product::<u64>();
         let [needed, free] = [bytes.div_ceil(1_000_000), room / 1_000_000];
-        if bytes > room { Err(Error::BatchTooLarge { sequences, tokens, needed, free }) } else { Ok(()) }
+        if bytes > room {
+            Err(Error::BatchTooLarge {
+                sequences,
+                tokens,
+                needed,
+                free,
+            })
+        } else {
+            Ok(())
+        }
     }
 
     /// The limits keep every product of two sizes within 32 bits.
@@ -73,25 +98,41 @@ impl Sizes {
             ("head width", self.head_width, Self::MAX_HEAD_WIDTH),
         ] {
             if !(1..=limit).contains(&size) {
-                return Err(Error::Unsupported(format!("a {name} of {size} (the range is 1 to {limit})")));
+                return Err(Error::Unsupported(format!(
+                    "a {name} of {size} (the range is 1 to {limit})"
+                )));
             }
         }
-        for (name, size) in
-            [("width", self.width), ("feed-forward width", self.hidden), ("head width", self.head_width)]
-        {
+        for (name, size) in [
+            ("width", self.width),
+            ("feed-forward width", self.hidden),
+            ("head width", self.head_width),
+        ] {
             if !size.is_multiple_of(8) {
-                return Err(Error::Unsupported(format!("a {name} that is no multiple of 8")));
+                return Err(Error::Unsupported(format!(
+                    "a {name} that is no multiple of 8"
+                )));
             }
         }
         if self.experts > Self::MAX_EXPERTS {
-            return Err(Error::Unsupported(format!("{} experts (the limit is {})", self.experts, Self::MAX_EXPERTS)));
+            return Err(Error::Unsupported(format!(
+                "{} experts (the limit is {})",
+                self.experts,
+                Self::MAX_EXPERTS
+            )));
         }
         if !(self.experts.min(1)..=self.experts).contains(&self.active_experts) {
-            let cause = format!("it has {} experts, and {} for each token", self.experts, self.active_experts);
+            let cause = format!(
+                "it has {} experts, and {} for each token",
+                self.experts, self.active_experts
+            );
             return Err(Error::bad_file(file, cause));
         }
         if !self.heads.is_multiple_of(self.kv_heads) {
-            return Err(Error::bad_file(file, "its key and value heads do not divide its heads"));
+            return Err(Error::bad_file(
+                file,
+                "its key and value heads do not divide its heads",
+            ));
         }
         Ok(())
     }

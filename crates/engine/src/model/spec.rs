@@ -1,4 +1,5 @@
-//! Everything that a transformer computes, stated layer by layer. It does not say which family it is of.
+//! Everything that a transformer computes, stated layer by layer. It does not say which family it
+//! is of.
 
 use photofinish_protocol::{Strategy, TokenId};
 
@@ -24,8 +25,8 @@ pub struct Spec {
 
 /// A model that reads a whole text at once, as BERT does.
 ///
-/// Each position attends to all others, and a layer's norms come after its blocks, on the residual stream itself. The
-/// embedding has a norm too.
+/// Each position attends to all others, and a layer's norms come after its blocks, on the residual
+/// stream itself. The embedding has a norm too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Encoder {
     /// The row of the file's positions that a text starts at.
@@ -41,7 +42,8 @@ pub enum HeadSpec {
     Tied,
     /// The vocabulary projection is a matrix of its own.
     Untied,
-    /// It predicts masked places: a square matrix with GELU, the final norm, and then the token table.
+    /// It predicts masked places: a square matrix with GELU, the final norm, and then the token
+    /// table.
     Masked,
 }
 
@@ -84,7 +86,8 @@ pub struct AttentionSpec {
     pub window: Option<usize>,
     /// The attention scale: the product of a query and a key is divided by this.
     pub score_divisor: f32,
-    /// Of the angles by which queries and keys turn. `None` where they do not, which is always with learned positions.
+    /// Of the angles by which queries and keys turn. `None` where they do not, which is always
+    /// with learned positions.
     pub rotary_base: Option<f32>,
 }
 
@@ -185,7 +188,11 @@ impl Spec {
 
     /// Fails for a masked model. `task` is what it cannot do, such as "hold a chat".
     pub fn check_causal(&self, task: &'static str) -> Result<(), Error> {
-        if self.is_masked() { Err(Error::Masked(task)) } else { Ok(()) }
+        if self.is_masked() {
+            Err(Error::Masked(task))
+        } else {
+            Ok(())
+        }
     }
 
     /// Fails if a model of this kind cannot follow it.
@@ -205,7 +212,10 @@ impl Spec {
     /// Each base that a layer turns by, once.
     pub(crate) fn rotary_bases(&self) -> Vec<f32> {
         let mut bases = Vec::new();
-        for base in self.attentions().filter_map(|attention| attention.rotary_base) {
+        for base in self
+            .attentions()
+            .filter_map(|attention| attention.rotary_base)
+        {
             if !bases.contains(&base) {
                 bases.push(base);
             }
@@ -215,7 +225,14 @@ impl Spec {
 
     /// That of a model with only its first layers.
     pub fn shortened(&self, layers: usize) -> Self {
-        Self { sizes: Sizes { layers, ..self.sizes }, layers: self.layers[..layers].to_vec(), ..self.clone() }
+        Self {
+            sizes: Sizes {
+                layers,
+                ..self.sizes
+            },
+            layers: self.layers[..layers].to_vec(),
+            ..self.clone()
+        }
     }
 
     /// What a cache holds of one token in this layer, in values.
@@ -224,11 +241,18 @@ impl Spec {
     }
 
     pub fn cache_bytes(&self, tokens: usize) -> u64 {
-        (0..self.layers.len()).map(|layer| 4 * self.cache_width(layer) as u64 * tokens as u64).sum()
+        (0..self.layers.len())
+            .map(|layer| 4 * self.cache_width(layer) as u64 * tokens as u64)
+            .sum()
     }
 
     /// For a cache that cannot grow to this many tokens.
     pub fn cache_is_full(&self, tokens: usize) -> Error {
-        Error::CacheFull { tokens, megabytes: self.cache_bytes(self.sizes.capacity_for(tokens)).div_ceil(1_000_000) }
+        Error::CacheFull {
+            tokens,
+            megabytes: self
+                .cache_bytes(self.sizes.capacity_for(tokens))
+                .div_ceil(1_000_000),
+        }
     }
 }

@@ -9,7 +9,8 @@ use super::spec::{Activation, NormSpec};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Step {
-    /// Puts each token's row of the table times `scale` in `Stream`, plus its position's row where those are learned.
+    /// Puts each token's row of the table times `scale` in `Stream`, plus its position's row where
+    /// those are learned.
     Embed {
         scale: f32,
         adds_positions: bool,
@@ -26,10 +27,11 @@ pub enum Step {
         epsilon: f32,
     },
     Multiply(Product),
-    /// Adds the keys and values in `Qkv` to the cache, and puts what each query reads from it in `Attended`.
+    /// Adds the keys and values in `Qkv` to the cache, and puts what each query reads from it in
+    /// `Attended`.
     Attend(Attention),
-    /// Multiplies the first and the last third of `Gates`, and adds that to the cache. Its convolution, times the middle
-    /// third, goes to `Convolved`.
+    /// Multiplies the first and the last third of `Gates`, and adds that to the cache. Its
+    /// convolution, times the middle third, goes to `Convolved`.
     Convolve {
         layer: usize,
     },
@@ -59,15 +61,20 @@ pub struct Product {
 }
 
 impl Product {
-    /// Whether its matrix is the experts', one on top of another. It then has no bias, and a token's row of `to` has a
-    /// part for each of its experts. So has that of `from`, unless it is `Normed`.
+    /// Whether its matrix is the experts', one on top of another. It then has no bias, and a
+    /// token's row of `to` has a part for each of its experts. So has that of `from`, unless it
+    /// is `Normed`.
     pub fn is_sparse(self) -> bool {
         matches!(self.to, Slot::ExpertInner | Slot::ExpertResults)
     }
 
     /// How many of its matrix's bytes one token reads.
     pub fn read_of(self, sizes: Sizes, bytes: usize) -> usize {
-        if self.is_sparse() { bytes / sizes.experts * sizes.active_experts } else { bytes }
+        if self.is_sparse() {
+            bytes / sizes.experts * sizes.active_experts
+        } else {
+            bytes
+        }
     }
 }
 
@@ -83,13 +90,15 @@ pub enum Combine {
 pub struct Attention {
     pub layer: usize,
     pub score_divisor: f32,
-    /// How many positions a token attends to, its own included. Without a window it is `usize::MAX`.
+    /// How many positions a token attends to, its own included. Without a window it is
+    /// `usize::MAX`.
     pub window: usize,
     /// Otherwise a token also attends to the later ones of its pass.
     pub is_causal: bool,
     /// Where its base starts in a position's row of `Rotations`, if queries and keys turn.
     pub rotations: Option<usize>,
-    /// No later step looks at another position, so a backend may do `KeepOutputs` once it has the keys and values.
+    /// No later step looks at another position, so a backend may do `KeepOutputs` once it has the
+    /// keys and values.
     pub is_last: bool,
 }
 
@@ -129,7 +138,18 @@ pub enum Slot {
 impl Slot {
     pub const ALL: [Self; 10] = {
         use Slot::*;
-        [Stream, Normed, Qkv, Attended, Inner, Gates, Convolved, ExpertInner, ExpertResults, Logits]
+        [
+            Stream,
+            Normed,
+            Qkv,
+            Attended,
+            Inner,
+            Gates,
+            Convolved,
+            ExpertInner,
+            ExpertResults,
+            Logits,
+        ]
     };
 
     /// The length of its rows.
@@ -158,7 +178,10 @@ impl<T> Slots<T> {
 
     /// One to read, and another to write.
     pub fn pair(&mut self, from: Slot, to: Slot) -> (&T, &mut T) {
-        let [from, to] = self.0.get_disjoint_mut([from as usize, to as usize]).expect("no step writes what it reads");
+        let [from, to] = self
+            .0
+            .get_disjoint_mut([from as usize, to as usize])
+            .expect("no step writes what it reads");
         (from, to)
     }
 }
@@ -188,11 +211,19 @@ pub enum Output {
 impl Output {
     /// Those of a model's steps that lead to it.
     pub fn steps(self, all: &[Step]) -> &[Step] {
-        if self == Self::Logits { all } else { &all[..all.len() - 1] }
+        if self == Self::Logits {
+            all
+        } else {
+            &all[..all.len() - 1]
+        }
     }
 
     /// Where they leave it.
     pub fn slot(self) -> Slot {
-        if self == Self::Logits { Slot::Logits } else { Slot::Normed }
+        if self == Self::Logits {
+            Slot::Logits
+        } else {
+            Slot::Normed
+        }
     }
 }

@@ -11,7 +11,8 @@ pub enum Presence {
     Required,
     /// A bias that is zero unless the file has it.
     Optional,
-    /// An optional bias that other programs would refuse as a tensor of a GGUF file, so it is in the metadata.
+    /// An optional bias that other programs would refuse as a tensor of a GGUF file, so it is in
+    /// the metadata.
     InMetadata,
 }
 
@@ -65,7 +66,8 @@ pub enum RowOrder {
     Same,
     /// Stored as `[columns, rows]`, which is how GPT-2's Conv1D layers keep their weights.
     Transposed,
-    /// In heads of this width, the two rows that rotate together lie side by side, not half a head apart.
+    /// In heads of this width, the two rows that rotate together lie side by side, not half a head
+    /// apart.
     Paired(usize),
 }
 
@@ -73,7 +75,9 @@ impl RowOrder {
     /// Where the file has a backend's row.
     pub fn stored_row(self, row: usize) -> usize {
         match self {
-            Self::Paired(width) => row / width * width + row % (width / 2) * 2 + row % width / (width / 2),
+            Self::Paired(width) => {
+                row / width * width + row % (width / 2) * 2 + row % width / (width / 2)
+            }
             Self::Same | Self::Transposed => row,
         }
     }
@@ -89,7 +93,8 @@ pub struct TensorSpec {
     pub presence: Presence,
     /// Added to each value of a vector.
     pub offset: f32,
-    /// Of a tensor that holds two matrices, the one that is meant. They take turns, after half of the last but one dimension.
+    /// Of a tensor that holds two matrices, the one that is meant. They take turns, after half of
+    /// the last but one dimension.
     pub half: Option<usize>,
 }
 
@@ -97,7 +102,14 @@ impl TensorSpec {
     pub(super) fn new(name: String, dimensions: &[usize]) -> Self {
         let order = RowOrder::Same;
         let presence = Presence::Required;
-        Self { name, dimensions: dimensions.to_vec(), order, presence, offset: 0.0, half: None }
+        Self {
+            name,
+            dimensions: dimensions.to_vec(),
+            order,
+            presence,
+            offset: 0.0,
+            half: None,
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -108,10 +120,14 @@ impl TensorSpec {
     pub fn shape(&self) -> Shape {
         match self.dimensions[..] {
             [columns, rows] if self.order == RowOrder::Transposed => Shape { rows, columns },
-            [ref outer @ .., columns] => {
-                Shape { rows: outer.iter().product::<usize>() >> u8::from(self.half.is_some()), columns }
-            }
-            [] => Shape { rows: 1, columns: 1 },
+            [ref outer @ .., columns] => Shape {
+                rows: outer.iter().product::<usize>() >> u8::from(self.half.is_some()),
+                columns,
+            },
+            [] => Shape {
+                rows: 1,
+                columns: 1,
+            },
         }
     }
 }
@@ -122,7 +138,8 @@ pub enum Vector {
     Stored(Vec<TensorSpec>),
     /// A bias that this family does not have.
     Zeros(usize),
-    /// Of the rotation's speeds, in a model whose GGUF file has them as a tensor. It is there if this file has it.
+    /// Of the rotation's speeds, in a model whose GGUF file has them as a tensor. It is there if
+    /// this file has it.
     Divisors(Option<TensorSpec>),
     /// A masked model's positions, and its token types.
     TypedPositions([TensorSpec; 2]),
@@ -143,30 +160,47 @@ impl Vector {
             Self::Stored(tensors) => tensors.iter().map(TensorSpec::len).sum(),
             Self::Zeros(len) => *len,
             Self::TypedPositions(_) => spec.sizes.context * spec.sizes.width,
-            Self::Divisors(_) => usize::from(spec.rotary_scaling.is_a_tensor()) * spec.sizes.head_width / 2,
+            Self::Divisors(_) => {
+                usize::from(spec.rotary_scaling.is_a_tensor()) * spec.sizes.head_width / 2
+            }
         }
     }
 
     /// Its values, given a way to get a stored tensor's.
-    pub fn values(&self, spec: &Spec, mut stored: impl FnMut(&TensorSpec) -> Vec<f32>) -> Result<Vec<f32>, Error> {
+    pub fn values(
+        &self,
+        spec: &Spec,
+        mut stored: impl FnMut(&TensorSpec) -> Vec<f32>,
+    ) -> Result<Vec<f32>, Error> {
         match self {
             Self::Stored(tensors) => Ok(tensors
                 .iter()
                 .flat_map(|tensor| {
-                    stored(tensor)
-                        .into_iter()
-                        .map(|value| if tensor.offset == 0.0 { value } else { value + tensor.offset })
+                    stored(tensor).into_iter().map(|value| {
+                        if tensor.offset == 0.0 {
+                            value
+                        } else {
+                            value + tensor.offset
+                        }
+                    })
                 })
                 .collect()),
             Self::Zeros(len) => Ok(vec![0.0; *len]),
             Self::TypedPositions([positions, types]) => {
                 let rows = stored(positions).split_off(positions.len() - self.len(spec));
                 let types = stored(types);
-                Ok(rows.iter().zip(types[..spec.sizes.width].iter().cycle()).map(|(row, kind)| row + kind).collect())
+                Ok(rows
+                    .iter()
+                    .zip(types[..spec.sizes.width].iter().cycle())
+                    .map(|(row, kind)| row + kind)
+                    .collect())
             }
             Self::Divisors(tensor) => {
                 let computed = || {
-                    spec.rotary_scaling.divisors(spec.rotary_bases().first().map_or(1.0, |&base| base), self.len(spec))
+                    spec.rotary_scaling.divisors(
+                        spec.rotary_bases().first().map_or(1.0, |&base| base),
+                        self.len(spec),
+                    )
                 };
                 RotaryScaling::checked(tensor.as_ref().map_or_else(computed, stored))
             }

@@ -15,7 +15,8 @@ pub struct Norm<V = Vec<f32>> {
 /// `y = matrix · x + bias`
 #[derive(Clone, Debug)]
 pub struct Linear<M, V = Vec<f32>> {
-    /// The matrix, as bands of rows that lie on top of each other. There are several where their formats differ.
+    /// The matrix, as bands of rows that lie on top of each other. There are several where their
+    /// formats differ.
     pub matrices: Vec<M>,
     pub bias: V,
 }
@@ -52,7 +53,8 @@ pub enum Mixer<M, V = Vec<f32>> {
 pub enum FeedForward<M, V = Vec<f32>> {
     Dense(Mlp<M, V>),
     Experts {
-        /// `[experts, width]`. It stays in f32, since a small error in it changes a token's experts.
+        /// `[experts, width]`. It stays in f32, since a small error in it changes a token's
+        /// experts.
         router: V,
         /// Each matrix has those of all experts, one on top of another.
         experts: Mlp<M, V>,
@@ -83,8 +85,9 @@ pub enum Head<M, V = Vec<f32>> {
 pub struct Weights<M, V = Vec<f32>> {
     /// `[vocabulary, width]`
     pub table: M,
-    /// Learned rows, `[context, width]`, which stay in f32 since a token reads only one. With rotary positions, the
-    /// divisors of their speeds if GGUF keeps those as a tensor, and else nothing.
+    /// Learned rows, `[context, width]`, which stay in f32 since a token reads only one. With
+    /// rotary positions, the divisors of their speeds if GGUF keeps those as a tensor, and
+    /// else nothing.
     pub positions: V,
     /// An encoder has one.
     pub embedding_norm: Option<Norm<V>>,
@@ -97,19 +100,25 @@ impl<M, V> Mixer<M, V> {
     /// The matrix that reads the stream, and the one that gives the result.
     pub(super) fn linears(&self) -> [(MatrixKind, &Linear<M, V>); 2] {
         match self {
-            Self::Attention { qkv, out, .. } => [(MatrixKind::Qkv, qkv), (MatrixKind::AttentionOut, out)],
-            Self::Convolution { gates, out, .. } => {
-                [(MatrixKind::ConvolutionIn, gates), (MatrixKind::ConvolutionOut, out)]
+            Self::Attention { qkv, out, .. } => {
+                [(MatrixKind::Qkv, qkv), (MatrixKind::AttentionOut, out)]
             }
+            Self::Convolution { gates, out, .. } => [
+                (MatrixKind::ConvolutionIn, gates),
+                (MatrixKind::ConvolutionOut, out),
+            ],
         }
     }
 
     fn linears_mut(&mut self) -> [(MatrixKind, &mut Linear<M, V>); 2] {
         match self {
-            Self::Attention { qkv, out, .. } => [(MatrixKind::Qkv, qkv), (MatrixKind::AttentionOut, out)],
-            Self::Convolution { gates, out, .. } => {
-                [(MatrixKind::ConvolutionIn, gates), (MatrixKind::ConvolutionOut, out)]
+            Self::Attention { qkv, out, .. } => {
+                [(MatrixKind::Qkv, qkv), (MatrixKind::AttentionOut, out)]
             }
+            Self::Convolution { gates, out, .. } => [
+                (MatrixKind::ConvolutionIn, gates),
+                (MatrixKind::ConvolutionOut, out),
+            ],
         }
     }
 }
@@ -135,7 +144,11 @@ impl<M, V> Layer<M, V> {
             MatrixKind::Gate => mlp.gate.as_ref(),
             MatrixKind::Up => Some(&mlp.up),
             MatrixKind::Down => Some(&mlp.down),
-            _ => self.mixer.linears().into_iter().find_map(|(own, linear)| (own == kind).then_some(linear)),
+            _ => self
+                .mixer
+                .linears()
+                .into_iter()
+                .find_map(|(own, linear)| (own == kind).then_some(linear)),
         }
     }
 
@@ -144,7 +157,11 @@ impl<M, V> Layer<M, V> {
         let Mlp { gate, up, down } = self.feed_forward.mlp_mut();
         let gate = gate.as_mut().map(|gate| (MatrixKind::Gate, gate));
         let others = [(MatrixKind::Up, up), (MatrixKind::Down, down)];
-        self.mixer.linears_mut().into_iter().chain(gate).chain(others)
+        self.mixer
+            .linears_mut()
+            .into_iter()
+            .chain(gate)
+            .chain(others)
     }
 }
 
@@ -174,17 +191,27 @@ impl<M, V> Weights<M, V> {
     }
 
     pub fn taps(&self, layer: usize) -> &V {
-        let Mixer::Convolution { taps, .. } = &self.layers[layer].mixer else { mismatch() };
+        let Mixer::Convolution { taps, .. } = &self.layers[layer].mixer else {
+            mismatch()
+        };
         taps
     }
 
     pub fn router(&self, layer: usize) -> &V {
-        let FeedForward::Experts { router, .. } = &self.layers[layer].feed_forward else { mismatch() };
+        let FeedForward::Experts { router, .. } = &self.layers[layer].feed_forward else {
+            mismatch()
+        };
         router
     }
 
     fn head_norms(&self, layer: usize) -> &[Norm<V>; 2] {
-        let Mixer::Attention { head_norms: Some(norms), .. } = &self.layers[layer].mixer else { mismatch() };
+        let Mixer::Attention {
+            head_norms: Some(norms),
+            ..
+        } = &self.layers[layer].mixer
+        else {
+            mismatch()
+        };
         norms
     }
 
@@ -202,10 +229,13 @@ impl<M, V> Weights<M, V> {
         }
     }
 
-    /// The bands of a product's matrix, and its bias. The vocabulary projection's is the backend's `logit_bias`.
+    /// The bands of a product's matrix, and its bias. The vocabulary projection's is the backend's
+    /// `logit_bias`.
     pub fn operands<'a>(&'a self, product: Product, logit_bias: &'a V) -> (&'a [M], &'a V) {
         let linear = match (product.kind, &self.head) {
-            (MatrixKind::Vocabulary, _) => return (std::slice::from_ref(self.projection()), logit_bias),
+            (MatrixKind::Vocabulary, _) => {
+                return (std::slice::from_ref(self.projection()), logit_bias);
+            }
             (MatrixKind::HeadTransform, Head::Masked { transform, .. }) => transform,
             (kind, _) => expected(self.layers[product.layer].linear(kind)),
         };
@@ -218,13 +248,20 @@ impl<M, V> Weights<M, V> {
         mut matrix: impl FnMut(&'a M) -> Result<N, E>,
         mut vector: impl FnMut(&'a V) -> Result<W, E>,
     ) -> Result<Weights<N, W>, E> {
-        Converter { matrix: &mut matrix, vector: &mut vector }.weights(self)
+        Converter {
+            matrix: &mut matrix,
+            vector: &mut vector,
+        }
+        .weights(self)
     }
 
     /// The tree with only the layers of these indices.
     pub fn with_layers(mut self, kept: &[usize]) -> Self {
-        self.layers =
-            (0..).zip(self.layers).filter(|(index, _)| kept.contains(index)).map(|(_, layer)| layer).collect();
+        self.layers = (0..)
+            .zip(self.layers)
+            .filter(|(index, _)| kept.contains(index))
+            .map(|(_, layer)| layer)
+            .collect();
         self
     }
 
@@ -248,7 +285,11 @@ impl<M, V> Weights<M, V> {
     /// The sum of a measure, such as the size in bytes, over all leaves.
     pub fn total(&self, matrix: impl Fn(&M) -> u64, vector: impl Fn(&V) -> u64) -> u64 {
         let (matrices, vectors) = self.leaves();
-        matrices.into_iter().map(matrix).chain(vectors.into_iter().map(vector)).sum()
+        matrices
+            .into_iter()
+            .map(matrix)
+            .chain(vectors.into_iter().map(vector))
+            .sum()
     }
 
     /// Swaps the matrices of `part`, and their biases, with another tree's.
@@ -258,13 +299,17 @@ impl<M, V> Weights<M, V> {
             std::mem::swap(&mut self.head, &mut other.head);
         }
         for (index, (ours, theirs)) in self.layers.iter_mut().zip(&mut other.layers).enumerate() {
-            let pairs = ours.linears_mut().zip(theirs.linears_mut()).filter(|((kind, _), _)| part.has(index, *kind));
+            let pairs = ours
+                .linears_mut()
+                .zip(theirs.linears_mut())
+                .filter(|((kind, _), _)| part.has(index, *kind));
             pairs.for_each(|((_, ours), (_, theirs))| std::mem::swap(ours, theirs));
         }
     }
 }
 
-/// Converts each leaf of a tree. Prepared weights and training states are stored in the order in which it meets them.
+/// Converts each leaf of a tree. Prepared weights and training states are stored in the order in
+/// which it meets them.
 struct Converter<'a, 'f, M, V, N, W, E> {
     matrix: &'f mut dyn FnMut(&'a M) -> Result<N, E>,
     vector: &'f mut dyn FnMut(&'a V) -> Result<W, E>,
@@ -273,11 +318,19 @@ struct Converter<'a, 'f, M, V, N, W, E> {
 impl<'a, M, V, N, W, E> Converter<'a, '_, M, V, N, W, E> {
     fn weights(&mut self, weights: &'a Weights<M, V>) -> Result<Weights<N, W>, E> {
         Ok(Weights {
-            layers: weights.layers.iter().map(|layer| self.layer(layer)).collect::<Result<_, E>>()?,
+            layers: weights
+                .layers
+                .iter()
+                .map(|layer| self.layer(layer))
+                .collect::<Result<_, E>>()?,
             table: (self.matrix)(&weights.table)?,
             positions: (self.vector)(&weights.positions)?,
             final_norm: self.norm(&weights.final_norm)?,
-            embedding_norm: weights.embedding_norm.as_ref().map(|norm| self.norm(norm)).transpose()?,
+            embedding_norm: weights
+                .embedding_norm
+                .as_ref()
+                .map(|norm| self.norm(norm))
+                .transpose()?,
             head: self.head(&weights.head)?,
         })
     }
@@ -291,24 +344,41 @@ impl<'a, M, V, N, W, E> Converter<'a, '_, M, V, N, W, E> {
         let feed_norm = self.norm(&layer.feed_norm)?;
         let mlp = self.mlp(layer.feed_forward.mlp())?;
         let mixer = match &layer.mixer {
-            Mixer::Attention { head_norms, .. } => {
-                Mixer::Attention { qkv: input, head_norms: self.norms(head_norms)?, out }
-            }
-            Mixer::Convolution { taps, .. } => Mixer::Convolution { gates: input, taps: (self.vector)(taps)?, out },
+            Mixer::Attention { head_norms, .. } => Mixer::Attention {
+                qkv: input,
+                head_norms: self.norms(head_norms)?,
+                out,
+            },
+            Mixer::Convolution { taps, .. } => Mixer::Convolution {
+                gates: input,
+                taps: (self.vector)(taps)?,
+                out,
+            },
         };
         let output_norms = self.norms(&layer.output_norms)?;
         let feed_forward = match &layer.feed_forward {
             FeedForward::Dense(_) => FeedForward::Dense(mlp),
-            FeedForward::Experts { router, .. } => {
-                FeedForward::Experts { router: (self.vector)(router)?, experts: mlp }
-            }
+            FeedForward::Experts { router, .. } => FeedForward::Experts {
+                router: (self.vector)(router)?,
+                experts: mlp,
+            },
         };
-        Ok(Layer { mixer_norm, mixer, feed_norm, feed_forward, output_norms })
+        Ok(Layer {
+            mixer_norm,
+            mixer,
+            feed_norm,
+            feed_forward,
+            output_norms,
+        })
     }
 
     fn mlp(&mut self, mlp: &'a Mlp<M, V>) -> Result<Mlp<N, W>, E> {
         Ok(Mlp {
-            gate: mlp.gate.as_ref().map(|gate| self.linear(gate)).transpose()?,
+            gate: mlp
+                .gate
+                .as_ref()
+                .map(|gate| self.linear(gate))
+                .transpose()?,
             up: self.linear(&mlp.up)?,
             down: self.linear(&mlp.down)?,
         })
@@ -318,25 +388,38 @@ impl<'a, M, V, N, W, E> Converter<'a, '_, M, V, N, W, E> {
         Ok(match head {
             Head::Tied => Head::Tied,
             Head::Untied(matrix) => Head::Untied((self.matrix)(matrix)?),
-            Head::Masked { transform, logit_bias } => {
-                Head::Masked { transform: self.linear(transform)?, logit_bias: (self.vector)(logit_bias)? }
-            }
+            Head::Masked {
+                transform,
+                logit_bias,
+            } => Head::Masked {
+                transform: self.linear(transform)?,
+                logit_bias: (self.vector)(logit_bias)?,
+            },
         })
     }
 
     fn linear(&mut self, linear: &'a Linear<M, V>) -> Result<Linear<N, W>, E> {
         Ok(Linear {
-            matrices: linear.matrices.iter().map(&mut self.matrix).collect::<Result<_, E>>()?,
+            matrices: linear
+                .matrices
+                .iter()
+                .map(&mut self.matrix)
+                .collect::<Result<_, E>>()?,
             bias: (self.vector)(&linear.bias)?,
         })
     }
 
     fn norm(&mut self, norm: &'a Norm<V>) -> Result<Norm<W>, E> {
-        Ok(Norm { gain: (self.vector)(&norm.gain)?, bias: (self.vector)(&norm.bias)? })
+        Ok(Norm {
+            gain: (self.vector)(&norm.gain)?,
+            bias: (self.vector)(&norm.bias)?,
+        })
     }
 
     fn norms(&mut self, norms: &'a Option<[Norm<V>; 2]>) -> Result<Option<[Norm<W>; 2]>, E> {
-        let Some([first, second]) = norms else { return Ok(None) };
+        let Some([first, second]) = norms else {
+            return Ok(None);
+        };
         Ok(Some([self.norm(first)?, self.norm(second)?]))
     }
 }

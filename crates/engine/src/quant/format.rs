@@ -1,4 +1,5 @@
-//! The table of formats. A format is how one matrix is stored, and files, plans and backends all go by its row here.
+//! The table of formats. A format is how one matrix is stored, and files, plans and backends all go
+//! by its row here.
 
 use std::fmt;
 
@@ -9,7 +10,8 @@ use Searched::{InOddRows, No, Yes};
 use super::blocks::coded::{self, Coding};
 use super::blocks::{floats, int4, int8, mxfp4, packing};
 
-/// Rounds a row of values into its bytes. The second slice says how much an error in each column costs.
+/// Rounds a row of values into its bytes. The second slice says how much an error in each column
+/// costs.
 type Encode = fn(&[f32], &[f32], &mut [u8]);
 
 #[derive(Clone, Copy)]
@@ -35,7 +37,8 @@ enum Searched {
     No,
     /// In every matrix whose rows are whole blocks.
     Yes,
-    /// Only where rows are no whole blocks of 256, since the formats with those are better for their size.
+    /// Only where rows are no whole blocks of 256, since the formats with those are better for
+    /// their size.
     InOddRows,
 }
 
@@ -110,7 +113,10 @@ impl Format {
 
     /// Those that every backend has kernels for.
     pub fn with_kernels() -> impl Iterator<Item = Self> {
-        Self::ALL.iter().copied().filter(|&format| format.runs_as() == format)
+        Self::ALL
+            .iter()
+            .copied()
+            .filter(|&format| format.runs_as() == format)
     }
 
     pub fn name(self) -> &'static str {
@@ -163,24 +169,37 @@ impl Format {
         let block = self.block() as u64;
         let (columns, outer) = shape.split_last().unwrap_or((&1, &[]));
         let blocks = columns.is_multiple_of(block).then_some(columns / block)?;
-        outer.iter().try_fold(blocks.checked_mul(self.block_bytes() as u64)?, |total, &size| total.checked_mul(size))
+        outer.iter().try_fold(
+            blocks.checked_mul(self.block_bytes() as u64)?,
+            |total, &size| total.checked_mul(size),
+        )
     }
 
     /// Appends the values of whole blocks.
     pub fn decode(self, bytes: &[u8], out: &mut Vec<f32>) {
-        let at_once = if self.is_quantized() { self.block_bytes() } else { bytes.len().max(1) };
-        bytes.chunks_exact(at_once).for_each(|blocks| match self.row().decoder {
-            Own(decode) | Scaled(decode) => decode(blocks, out),
-            Coded(coding) => {
-                let start = out.len();
-                out.resize(start + self.block(), 0.0);
-                coding.values(&coding.parts(blocks), &mut out[start..]);
-            }
-        });
+        let at_once = if self.is_quantized() {
+            self.block_bytes()
+        } else {
+            bytes.len().max(1)
+        };
+        bytes
+            .chunks_exact(at_once)
+            .for_each(|blocks| match self.row().decoder {
+                Own(decode) | Scaled(decode) => decode(blocks, out),
+                Coded(coding) => {
+                    let start = out.len();
+                    out.resize(start + self.block(), 0.0);
+                    coding.values(&coding.parts(blocks), &mut out[start..]);
+                }
+            });
     }
 
     pub fn coding(self) -> Option<&'static Coding> {
-        if let Coded(coding) = self.row().decoder { Some(coding) } else { None }
+        if let Coded(coding) = self.row().decoder {
+            Some(coding)
+        } else {
+            None
+        }
     }
 
     pub(super) fn has_encoder(self) -> bool {
@@ -191,7 +210,10 @@ impl Format {
     pub(super) fn encode(self, values: &[f32], importance: &[f32], out: &mut [u8]) {
         match self.row().encoder {
             Plain(encode) | Calibrated(encode) => encode(values, importance, out),
-            Fitted(_) => self.packer().expect("a fitted format is coded").encode(values, importance, out),
+            Fitted(_) => self
+                .packer()
+                .expect("a fitted format is coded")
+                .encode(values, importance, out),
             ReadOnly => unreachable!("{self} has no encoder"),
         }
     }
@@ -199,7 +221,10 @@ impl Format {
     /// Where a block has the factors, in f16, that all its values are in proportion to.
     pub fn scales_at(self) -> Vec<usize> {
         match self.row().decoder {
-            Coded(coding) => [coding.scale_at].into_iter().chain(coding.offset_at).collect(),
+            Coded(coding) => [coding.scale_at]
+                .into_iter()
+                .chain(coding.offset_at)
+                .collect(),
             Scaled(_) => vec![0],
             Own(_) => Vec::new(),
         }
@@ -207,8 +232,14 @@ impl Format {
 
     /// For a coded format that can be written.
     pub fn packer(self) -> Option<packing::Packer> {
-        let Fitted(pack) = self.row().encoder else { return None };
-        Some(packing::Packer { coding: self.coding()?, block_bytes: self.block_bytes(), pack })
+        let Fitted(pack) = self.row().encoder else {
+            return None;
+        };
+        Some(packing::Packer {
+            coding: self.coding()?,
+            block_bytes: self.block_bytes(),
+            pack,
+        })
     }
 
     /// Those that the search for a size tries on rows of this length, the smallest first.
@@ -219,7 +250,12 @@ impl Format {
             InOddRows => !columns.is_multiple_of(256),
         };
         let fits = |format: &Self| columns.is_multiple_of(format.block());
-        let mut formats: Vec<_> = Self::ALL.iter().copied().filter(is_tried).filter(fits).collect();
+        let mut formats: Vec<_> = Self::ALL
+            .iter()
+            .copied()
+            .filter(is_tried)
+            .filter(fits)
+            .collect();
         formats.sort_by_key(|format| format.bytes(256));
         formats
     }
@@ -239,7 +275,10 @@ mod tests {
     fn the_search_tries_the_formats_that_suit_a_row() {
         use Format::*;
         assert_eq!(Format::searched(512), [IQ4_XS, Q4_K, Q5_K, Q6_K, Q8_0, F16]);
-        assert_eq!(Format::searched(576), [MXFP4, IQ4_NL, Q4_1, Q5_0, Q5_1, Q8_0, F16]);
+        assert_eq!(
+            Format::searched(576),
+            [MXFP4, IQ4_NL, Q4_1, Q5_0, Q5_1, Q8_0, F16]
+        );
         assert_eq!(Format::searched(72), [F16]);
     }
 
@@ -249,7 +288,10 @@ mod tests {
             let mut values = Vec::new();
             format.decode(&vec![0; 3 * format.block_bytes()], &mut values);
             assert_eq!(values, vec![0.0; 3 * format.block()], "{format}");
-            assert_eq!(Format::find(|other| other.gguf_type() == format.gguf_type()), Some(format));
+            assert_eq!(
+                Format::find(|other| other.gguf_type() == format.gguf_type()),
+                Some(format)
+            );
             let widened = format.runs_as();
             assert!(widened == format || (widened.runs_as() == widened && widened.has_encoder()));
         }

@@ -51,8 +51,17 @@ pub struct Matrix {
 
 impl Matrix {
     pub fn zeros(shape: Shape, format: Format) -> Result<Self, Error> {
-        let words = math::zeros(format.bytes(shape.columns).div_ceil(4).saturating_mul(shape.rows))?;
-        Ok(Self { shape, format, words })
+        let words = math::zeros(
+            format
+                .bytes(shape.columns)
+                .div_ceil(4)
+                .saturating_mul(shape.rows),
+        )?;
+        Ok(Self {
+            shape,
+            format,
+            words,
+        })
     }
 
     /// From whole rows, which need no alignment.
@@ -63,16 +72,23 @@ impl Matrix {
         Ok(matrix)
     }
 
-    /// Whether a quick look shows that no weight is out of range. If not, its values have to be decoded to tell.
+    /// Whether a quick look shows that no weight is out of range. If not, its values have to be
+    /// decoded to tell.
     pub fn is_sound(&self) -> bool {
         let rows = self.rows(0..self.shape.rows);
         match self.format {
             Format::F32 => math::max_magnitude(rows.blocks()) <= int8::MAX_WEIGHT,
             // Such a weight's exponent is at most that of 2²¹.
-            Format::BF16 => rows.blocks().iter().fold(0, |most, bits: &u16| most.max(bits & 0x7fff)) < (127 + 22) << 7,
+            Format::BF16 => {
+                rows.blocks()
+                    .iter()
+                    .fold(0, |most, bits: &u16| most.max(bits & 0x7fff))
+                    < (127 + 22) << 7
+            }
             format => {
                 let places = format.scales_at();
-                let is_finite = |block: &[u8]| places.iter().all(|&at| block[at + 1] & 0x7c != 0x7c);
+                let is_finite =
+                    |block: &[u8]| places.iter().all(|&at| block[at + 1] & 0x7c != 0x7c);
                 !places.is_empty() && rows.bytes().chunks(format.block_bytes()).all(is_finite)
             }
         }
@@ -83,12 +99,17 @@ impl Matrix {
         if !format.has_encoder() {
             return Err(Error::Unsupported(format!("rounding to {format}")));
         }
-        let shape = Shape { rows: values.len() / importance.len(), columns: importance.len() };
+        let shape = Shape {
+            rows: values.len() / importance.len(),
+            columns: importance.len(),
+        };
         let mut matrix = Self::zeros(shape, format)?;
         let row = format.bytes(shape.columns);
         threads::each_run(matrix.bytes_mut(0..shape.rows), row, &|first, run| {
             let values = values[first * shape.columns..].chunks(shape.columns);
-            run.chunks_mut(row).zip(values).for_each(|(out, values)| format.encode(values, importance, out));
+            run.chunks_mut(row)
+                .zip(values)
+                .for_each(|(out, values)| format.encode(values, importance, out));
         });
         Ok(matrix)
     }
@@ -104,7 +125,10 @@ impl Matrix {
     }
 
     pub fn rows(&self, rows: Range<usize>) -> Rows<'_> {
-        Rows { count: rows.len(), bytes: &cast_slice(&self.words)[self.span(rows)] }
+        Rows {
+            count: rows.len(),
+            bytes: &cast_slice(&self.words)[self.span(rows)],
+        }
     }
 
     pub fn write_rows(&mut self, first_row: usize, rows: Rows<'_>) {
@@ -122,34 +146,46 @@ impl Matrix {
     pub fn rescale(&mut self, factors: &[f32]) {
         let places = self.format.scales_at();
         let bytes = self.format.block_bytes();
-        for (block, factor) in self.bytes_mut(0..self.shape.rows).chunks_mut(bytes).zip(factors) {
+        for (block, factor) in self
+            .bytes_mut(0..self.shape.rows)
+            .chunks_mut(bytes)
+            .zip(factors)
+        {
             for &at in &places {
                 let scaled = f16::from_le_bytes([block[at], block[at + 1]]).to_f32() * factor;
-                block[at..][..2].copy_from_slice(&f16::from_f32(scaled.clamp(-65504.0, 65504.0)).to_le_bytes());
+                block[at..][..2]
+                    .copy_from_slice(&f16::from_f32(scaled.clamp(-65504.0, 65504.0)).to_le_bytes());
             }
         }
     }
 
     /// What it lacks of the `exact` values that it was rounded from.
     pub fn errors(&self, mut exact: Vec<f32>) -> Vec<f32> {
-        exact.iter_mut().zip(self.values(0..self.shape.rows)).for_each(|(exact, rounded)| *exact -= rounded);
+        exact
+            .iter_mut()
+            .zip(self.values(0..self.shape.rows))
+            .for_each(|(exact, rounded)| *exact -= rounded);
         exact
     }
 
     /// Its rows, `size` at a time.
     pub fn batches(&self, size: usize) -> impl Iterator<Item = Range<usize>> + use<> {
         let rows = self.shape.rows;
-        (0..rows).step_by(size).map(move |first| first..rows.min(first + size))
+        (0..rows)
+            .step_by(size)
+            .map(move |first| first..rows.min(first + size))
     }
 
     pub fn copy_to<D: Device>(&self, device: &D) -> Result<D::Matrix, Error> {
         let mut copy = device.allocate(self.shape, self.format)?;
-        self.batches(Rows::BATCH).for_each(|rows| device.write_rows(&mut copy, rows.start, self.rows(rows)));
+        self.batches(Rows::BATCH)
+            .for_each(|rows| device.write_rows(&mut copy, rows.start, self.rows(rows)));
         Ok(copy)
     }
 
-    /// `self[band] · input + bias` for each input. The bias can be empty. Each sum runs in the order of its columns, with no fused
-    /// multiply-add, so every processor gives the same bits.
+    /// `self[band] · input + bias` for each input. The bias can be empty. Each sum runs in the
+    /// order of its columns, with no fused multiply-add, so every processor gives the same
+    /// bits.
     pub fn times(&self, band: Range<usize>, inputs: &[f32], bias: &[f32]) -> Vec<f32> {
         let rows = band.len();
         let columns = self.shape.columns;
@@ -157,14 +193,20 @@ impl Matrix {
         let mut tiled = vec![[0.0; TILE_TOKENS]; tokens.div_ceil(TILE_TOKENS) * columns];
         for (token, input) in inputs.chunks(columns).enumerate() {
             let tiled = &mut tiled[token / TILE_TOKENS * columns..];
-            tiled.iter_mut().zip(input).for_each(|(tiled, &value)| tiled[token % TILE_TOKENS] = value);
+            tiled
+                .iter_mut()
+                .zip(input)
+                .for_each(|(tiled, &value)| tiled[token % TILE_TOKENS] = value);
         }
         let mut out = vec![0.0; tokens * rows];
         for first in (0..rows).step_by(TILE_ROWS) {
             let batch = first..rows.min(first + TILE_ROWS);
             let mut values = self.values(band.start + batch.start..band.start + batch.end);
             values.resize(TILE_ROWS * columns, 0.0);
-            for (tiled, out) in tiled.chunks(columns).zip(out.chunks_mut(TILE_TOKENS * rows)) {
+            for (tiled, out) in tiled
+                .chunks(columns)
+                .zip(out.chunks_mut(TILE_TOKENS * rows))
+            {
                 for (row, sums) in batch.clone().zip(tile(&values, tiled)) {
                     out.chunks_mut(rows)
                         .zip(sums)
@@ -182,11 +224,14 @@ const TILE_TOKENS: usize = 8;
 
 #[inline(never)]
 fn tile(values: &[f32], inputs: &[[f32; TILE_TOKENS]]) -> [[f32; TILE_TOKENS]; TILE_ROWS] {
-    let rows: [&[f32]; TILE_ROWS] = std::array::from_fn(|row| &values[row * inputs.len()..][..inputs.len()]);
+    let rows: [&[f32]; TILE_ROWS] =
+        std::array::from_fn(|row| &values[row * inputs.len()..][..inputs.len()]);
     let mut sums = [[0.0; TILE_TOKENS]; TILE_ROWS];
     for (column, input) in inputs.iter().enumerate() {
         for (sums, row) in sums.iter_mut().zip(rows) {
-            sums.iter_mut().zip(input).for_each(|(sum, input)| *sum += row[column] * input);
+            sums.iter_mut()
+                .zip(input)
+                .for_each(|(sum, input)| *sum += row[column] * input);
         }
     }
     sums
@@ -202,11 +247,15 @@ mod tests {
         let inputs: Vec<f32> = (0..3 * 512).map(|_| random.f32() - 0.5).collect();
         for &format in Format::ALL {
             // Such bytes are finite in every format.
-            let bytes: Vec<u8> = (0..5 * format.bytes(512)).map(|_| random.u8(32..64)).collect();
+            let bytes: Vec<u8> = (0..5 * format.bytes(512))
+                .map(|_| random.u8(32..64))
+                .collect();
             let matrix = Matrix::of_bytes(&bytes, 512, format).unwrap();
             let mut values = Vec::new();
             format.decode(&bytes, &mut values);
-            let known = Matrix::quantize(&values, &[1.0; 512], Format::F32).unwrap().times(0..5, &inputs, &[]);
+            let known = Matrix::quantize(&values, &[1.0; 512], Format::F32)
+                .unwrap()
+                .times(0..5, &inputs, &[]);
             assert!(known.len() == 15 && !known.contains(&0.0), "{format}");
             assert_eq!(matrix.times(0..5, &inputs, &[]), known, "{format}");
         }
@@ -215,12 +264,22 @@ mod tests {
     #[test]
     fn rescaling_multiplies_each_block_by_its_own_factor() {
         let mut random = fastrand::Rng::with_seed(4);
-        for &format in Format::ALL.iter().filter(|format| !format.scales_at().is_empty()) {
+        for &format in Format::ALL
+            .iter()
+            .filter(|format| !format.scales_at().is_empty())
+        {
             let bytes: Vec<u8> = (0..format.bytes(512)).map(|_| random.u8(32..64)).collect();
             let mut matrix = Matrix::of_bytes(&bytes, 512, format).unwrap();
-            let factors: Vec<f32> = (0..512 / format.block()).map(|block| [2.0, 0.5][block % 2]).collect();
+            let factors: Vec<f32> = (0..512 / format.block())
+                .map(|block| [2.0, 0.5][block % 2])
+                .collect();
             let scaled = |(at, value): (usize, f32)| value * factors[at / format.block()];
-            let known: Vec<f32> = matrix.values(0..1).into_iter().enumerate().map(scaled).collect();
+            let known: Vec<f32> = matrix
+                .values(0..1)
+                .into_iter()
+                .enumerate()
+                .map(scaled)
+                .collect();
             matrix.rescale(&factors);
             assert_eq!(matrix.values(0..1), known, "{format}");
         }

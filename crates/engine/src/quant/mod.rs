@@ -1,4 +1,5 @@
-//! How matrices are stored: the table of formats, the plan that gives each matrix one, and calibration.
+//! How matrices are stored: the table of formats, the plan that gives each matrix one, and
+//! calibration.
 
 pub mod blocks;
 pub mod calibration;

@@ -1,4 +1,5 @@
-//! A plan gives each matrix of a model its format. A precision is the name that a user gives a plan.
+//! A plan gives each matrix of a model its format. A precision is the name that a user gives a
+//! plan.
 
 use photofinish_protocol::Precision;
 
@@ -13,31 +14,56 @@ use crate::model::weights::Weights;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Recipe {
     pub precision: Precision,
-    /// Whether the token table and the value projections go under 8 bits with the rest, also where they would stay in int8.
+    /// Whether the token table and the value projections go under 8 bits with the rest, also where
+    /// they would stay in int8.
     pub is_pure: bool,
 }
 
 impl From<Precision> for Recipe {
     fn from(precision: Precision) -> Self {
-        Self { precision, is_pure: false }
+        Self {
+            precision,
+            is_pure: false,
+        }
     }
 }
 
 impl Recipe {
-    pub(crate) fn formats(self, layout: &Layout) -> impl Fn(MatrixId, &TensorSpec) -> Format + use<> {
+    pub(crate) fn formats(
+        self,
+        layout: &Layout,
+    ) -> impl Fn(MatrixId, &TensorSpec) -> Format + use<> {
         /// What a file may grow by for value projections in int8.
         const VALUES_SHARE: f64 = 0.03;
         let layers = Format::of(self.precision);
-        let weights = |(_, tensor): &(MatrixId, TensorSpec)| tensor.shape().rows as u64 * tensor.shape().columns as u64;
+        let weights = |(_, tensor): &(MatrixId, TensorSpec)| {
+            tensor.shape().rows as u64 * tensor.shape().columns as u64
+        };
         let all = layout.total(weights, |_| 0);
         let is_mixed = self.precision.bits() < 8 && !self.is_pure;
-        // In the catalog's models, a table of up to a quarter of the weights loses more in int4, for its size, than the
-        // layers do. A larger one loses less, and in int8 would undo much of the saving. In MXFP4, any table loses much.
+        // In the catalog's models, a table of up to a quarter of the weights loses more in int4,
+        // for its size, than the layers do. A larger one loses less, and in int8 would undo
+        // much of the saving. In MXFP4, any table loses much.
         let is_worth_it = layers != Format::MXFP4 && 4 * weights(layout.projection()) > all;
-        let table = if is_mixed && !is_worth_it { Format::Q8_0 } else { layers };
-        // Where heads share their values, that projection is small, and yet it gives much of the KL.
-        let values = layout.total(|matrix| if matrix.0.role == Role::Value { weights(matrix) } else { 0 }, |_| 0);
-        let growth = values as f64 / all as f64 * (Format::Q8_0.bytes(256) as f64 / layers.bytes(256) as f64 - 1.0);
+        let table = if is_mixed && !is_worth_it {
+            Format::Q8_0
+        } else {
+            layers
+        };
+        // Where heads share their values, that projection is small, and yet it gives much of the
+        // KL.
+        let values = layout.total(
+            |matrix| {
+                if matrix.0.role == Role::Value {
+                    weights(matrix)
+                } else {
+                    0
+                }
+            },
+            |_| 0,
+        );
+        let growth = values as f64 / all as f64
+            * (Format::Q8_0.bytes(256) as f64 / layers.bytes(256) as f64 - 1.0);
         let keeps_values = is_mixed && layers != Format::MXFP4 && growth <= VALUES_SHARE;
         move |id, tensor| {
             let wanted = match id.role {
@@ -47,8 +73,16 @@ impl Recipe {
                 Role::Value if keeps_values => Format::Q8_0,
                 _ => layers,
             };
-            // GGUF has no partial blocks. Of the formats in blocks of 32, Q5_1 is the one with six bits for a weight.
-            let formats = [wanted, if wanted == Format::Q6_K { Format::Q5_1 } else { wanted }];
+            // GGUF has no partial blocks. Of the formats in blocks of 32, Q5_1 is the one with six
+            // bits for a weight.
+            let formats = [
+                wanted,
+                if wanted == Format::Q6_K {
+                    Format::Q5_1
+                } else {
+                    wanted
+                },
+            ];
             formats
                 .into_iter()
                 .find(|format| tensor.shape().columns.is_multiple_of(format.block()))
@@ -72,9 +106,12 @@ impl Format {
         }
     }
 
-    /// The precision that a file mostly in this format is in. A coded format tells none, since other programs' mixes use it too.
+    /// The precision that a file mostly in this format is in. A coded format tells none, since
+    /// other programs' mixes use it too.
     pub fn precision(self) -> Option<Precision> {
-        Precision::ALL.into_iter().find(|&precision| Self::of(precision) == self && self.coding().is_none())
+        Precision::ALL
+            .into_iter()
+            .find(|&precision| Self::of(precision) == self && self.coding().is_none())
     }
 }
 
@@ -93,14 +130,18 @@ impl Band {
     }
 
     pub fn shape(&self) -> Shape {
-        Shape { rows: self.tensors.iter().map(|tensor| tensor.shape().rows).sum(), ..self.tensors[0].shape() }
+        Shape {
+            rows: self.tensors.iter().map(|tensor| tensor.shape().rows).sum(),
+            ..self.tensors[0].shape()
+        }
     }
 }
 
 pub struct Plan(pub(crate) Weights<Band, Vector>);
 
 impl Plan {
-    /// `choose` gives each matrix its format. `stored` gives the format that a file has it in, where that is known.
+    /// `choose` gives each matrix its format. `stored` gives the format that a file has it in,
+    /// where that is known.
     pub(crate) fn new(
         layout: &Layout,
         choose: &dyn Fn(MatrixId, &TensorSpec) -> Format,
@@ -110,7 +151,10 @@ impl Plan {
             let format = choose(*id, tensor);
             let columns = tensor.shape().columns;
             if !columns.is_multiple_of(format.block()) {
-                return Err(Error::Unsupported(format!("{format} in rows of {columns} ({})", tensor.name)));
+                return Err(Error::Unsupported(format!(
+                    "{format} in rows of {columns} ({})",
+                    tensor.name
+                )));
             }
             let is_measured = format.is_calibrated() && stored(tensor) != Some(format);
             Ok(Band {
@@ -121,7 +165,11 @@ impl Plan {
         };
         let mut bands = layout.try_map(band, |vector| Ok(vector.clone()))?;
         // Neighbours in one format are one product.
-        for (_, linear) in bands.layers.iter_mut().flat_map(|layer| layer.linears_mut()) {
+        for (_, linear) in bands
+            .layers
+            .iter_mut()
+            .flat_map(|layer| layer.linears_mut())
+        {
             linear.matrices.dedup_by(|next, band| {
                 let is_alike = (next.format, next.loaded_as) == (band.format, band.loaded_as);
                 if is_alike {
@@ -139,7 +187,9 @@ impl Plan {
 
     /// Whether the model is first loaded in int8, and measured there, to find its narrower weights.
     pub(crate) fn is_narrowed(&self) -> bool {
-        self.bands().iter().any(|band| band.loaded_as != band.format)
+        self.bands()
+            .iter()
+            .any(|band| band.loaded_as != band.format)
     }
 }
 
@@ -150,12 +200,19 @@ mod tests {
 
     /// Of the table, the queries, the values and the feed-forward block's result.
     fn formats(sizes: &str, precision: Precision, is_pure: bool) -> [Format; 4] {
-        let config = format!(r#"{{"model_type": "llama", "vocab_size": 49152, "tie_word_embeddings": true, {sizes}}}"#);
+        let config = format!(
+            r#"{{"model_type": "llama", "vocab_size": 49152, "tie_word_embeddings": true, {sizes}}}"#
+        );
         let (family, spec, _) = read_config(config.as_bytes()).unwrap();
         let layout = family.checkpoint_names.layout(&spec);
         let choose = Recipe { precision, is_pure }.formats(&layout);
         [Role::Table, Role::Query, Role::Value, Role::Down].map(|role| {
-            let (id, tensor) = layout.leaves().0.into_iter().find(|matrix| matrix.0.role == role).unwrap();
+            let (id, tensor) = layout
+                .leaves()
+                .0
+                .into_iter()
+                .find(|matrix| matrix.0.role == role)
+                .unwrap();
             choose(*id, tensor)
         })
     }
@@ -165,10 +222,22 @@ mod tests {
         use Format::*;
         let all = r#""hidden_size": 576, "intermediate_size": 1536, "num_hidden_layers": 30, "num_attention_heads": 9"#;
         let shared = &format!(r#"{all}, "num_key_value_heads": 3"#);
-        assert_eq!(formats(shared, Precision::Int4, false), [Q8_0, Q4_0, Q8_0, Q4_0]);
+        assert_eq!(
+            formats(shared, Precision::Int4, false),
+            [Q8_0, Q4_0, Q8_0, Q4_0]
+        );
         assert_eq!(formats(shared, Precision::Int4, true), [Q4_0; 4]);
-        assert_eq!(formats(all, Precision::Int4, false), [Q8_0, Q4_0, Q4_0, Q4_0]);
-        assert_eq!(formats(shared, Precision::Int6, false), [Q8_0, Q5_1, Q8_0, Q6_K]);
-        assert_eq!(formats(shared, Precision::Mxfp4, false), [Q8_0, MXFP4, MXFP4, MXFP4]);
+        assert_eq!(
+            formats(all, Precision::Int4, false),
+            [Q8_0, Q4_0, Q4_0, Q4_0]
+        );
+        assert_eq!(
+            formats(shared, Precision::Int6, false),
+            [Q8_0, Q5_1, Q8_0, Q6_K]
+        );
+        assert_eq!(
+            formats(shared, Precision::Mxfp4, false),
+            [Q8_0, MXFP4, MXFP4, MXFP4]
+        );
     }
 }

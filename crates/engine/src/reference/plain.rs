@@ -10,8 +10,8 @@ use crate::matrix::Matrix;
 use crate::routes::{self, Route};
 use crate::steps::{Attention, Combine, NormId, Product, Slot, Slots, Step};
 use crate::{
-    Activation, Backend, Device, Error, Format, Norm, NormKind, NormSpec, Output, Rotations, Rows, SequenceInput,
-    Shape, Sizes, Spec, Weights, math,
+    Activation, Backend, Device, Error, Format, Norm, NormKind, NormSpec, Output, Rotations, Rows,
+    SequenceInput, Shape, Sizes, Spec, Weights, math,
 };
 
 #[derive(Clone, Copy)]
@@ -32,7 +32,13 @@ impl Device for PlainDevice {
     fn assemble(self, spec: Spec, weights: Weights<Matrix>) -> Result<Plain, Error> {
         let steps = lower(&spec);
         let rotations = Rotations::new(&spec, &weights.positions);
-        Ok(Plain { logit_bias: vec![0.0; spec.sizes.vocabulary], steps, rotations, spec, weights })
+        Ok(Plain {
+            logit_bias: vec![0.0; spec.sizes.vocabulary],
+            steps,
+            rotations,
+            spec,
+            weights,
+        })
     }
 }
 
@@ -47,7 +53,8 @@ pub struct Plain {
 /// By position, then by layer: the key and the value, or what a convolution reads.
 type Cache = Vec<Vec<Vec<f32>>>;
 
-// Systems differ in the last bit of these functions, so they are taken in f64, where that is rounded away.
+// Systems differ in the last bit of these functions, so they are taken in f64, where that is
+// rounded away.
 fn exp(x: f32) -> f32 {
     f64::from(x).exp() as f32
 }
@@ -63,7 +70,11 @@ fn activate(activation: Option<Activation>, x: f32, factor: f32) -> f32 {
         Some(Activation::Silu) => factor * x / (1.0 + exp(-x)),
         Some(Activation::ExactGelu) => factor * math::exact_gelu(x),
         Some(Activation::Gelu) => {
-            factor * (0.5 * x * (1.0 + tanh((2.0 / std::f32::consts::PI).sqrt() * (x + 0.044_715 * x * x * x))))
+            factor
+                * (0.5
+                    * x
+                    * (1.0
+                        + tanh((2.0 / std::f32::consts::PI).sqrt() * (x + 0.044_715 * x * x * x))))
         }
     }
 }
@@ -81,10 +92,15 @@ fn finish(product: Product, results: &[f32], out: &mut [f32]) {
 fn normalize(spec: NormSpec, norm: &Norm, rows: &[f32]) -> Vec<f32> {
     let mut normed = Vec::new();
     for x in rows.chunks(norm.gain.len()) {
-        let mean = if spec.kind == NormKind::Layer { x.iter().sum::<f32>() / x.len() as f32 } else { 0.0 };
+        let mean = if spec.kind == NormKind::Layer {
+            x.iter().sum::<f32>() / x.len() as f32
+        } else {
+            0.0
+        };
         let variance = x.iter().map(|x| (x - mean) * (x - mean)).sum::<f32>() / x.len() as f32;
         let deviation = (variance + spec.epsilon).sqrt();
-        normed.extend((0..x.len()).map(|i| (x[i] - mean) / deviation * norm.gain[i] + norm.bias[i]));
+        normed
+            .extend((0..x.len()).map(|i| (x[i] - mean) / deviation * norm.gain[i] + norm.bias[i]));
     }
     normed
 }
@@ -103,7 +119,11 @@ impl Plain {
 
     fn forward_at(
         &self,
-        SequenceInput { cache, tokens, outputs }: &mut SequenceInput<'_, Cache>,
+        SequenceInput {
+            cache,
+            tokens,
+            outputs,
+        }: &mut SequenceInput<'_, Cache>,
         positions: &[usize],
         output: Output,
         observe: &mut dyn FnMut(Product, &[f32]),
@@ -115,25 +135,39 @@ impl Plain {
         cache.resize(start + tokens.len(), Vec::new());
         for &step in output.steps(&self.steps) {
             match step {
-                Step::Embed { scale, adds_positions } => {
-                    slots[Slot::Stream] = self.embed(tokens, if adds_positions { positions } else { &[] }, scale)
+                Step::Embed {
+                    scale,
+                    adds_positions,
+                } => {
+                    slots[Slot::Stream] =
+                        self.embed(tokens, if adds_positions { positions } else { &[] }, scale)
                 }
                 Step::Normalize(id, spec) => {
-                    slots[Slot::Normed] = normalize(spec, self.weights.norm(id), &slots[Slot::Stream]);
+                    slots[Slot::Normed] =
+                        normalize(spec, self.weights.norm(id), &slots[Slot::Stream]);
                 }
                 Step::NormalizeStream(id, spec) => {
-                    slots[Slot::Stream] = normalize(spec, self.weights.norm(id), &slots[Slot::Stream]);
+                    slots[Slot::Stream] =
+                        normalize(spec, self.weights.norm(id), &slots[Slot::Stream]);
                 }
                 Step::AddNormalized(id, spec) => {
                     let terms = normalize(spec, self.weights.norm(id), &slots[Slot::Normed]);
-                    slots[Slot::Stream].iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
+                    slots[Slot::Stream]
+                        .iter_mut()
+                        .zip(terms)
+                        .for_each(|(sum, term)| *sum += term);
                 }
                 Step::NormalizeHeads { layer, epsilon } => {
                     for qkv in slots[Slot::Qkv].chunks_mut(sizes.qkv_width()) {
-                        let (queries, keys) =
-                            qkv[..sizes.query_width() + sizes.kv_width()].split_at_mut(sizes.query_width());
-                        for (heads, id) in [(queries, NormId::Query(layer)), (keys, NormId::Key(layer))] {
-                            let spec = NormSpec { kind: NormKind::Rms, epsilon };
+                        let (queries, keys) = qkv[..sizes.query_width() + sizes.kv_width()]
+                            .split_at_mut(sizes.query_width());
+                        for (heads, id) in
+                            [(queries, NormId::Query(layer)), (keys, NormId::Key(layer))]
+                        {
+                            let spec = NormSpec {
+                                kind: NormKind::Rms,
+                                epsilon,
+                            };
                             heads.copy_from_slice(&normalize(spec, self.weights.norm(id), heads));
                         }
                     }
@@ -158,28 +192,51 @@ impl Plain {
                 }
                 Step::Attend(attention) => {
                     let mut attended = Vec::new();
-                    for (position, qkv) in (start..).zip(slots[Slot::Qkv].chunks_mut(sizes.qkv_width())) {
-                        attention.rotations.into_iter().for_each(|table| self.rotate(qkv, table, position));
+                    for (position, qkv) in
+                        (start..).zip(slots[Slot::Qkv].chunks_mut(sizes.qkv_width()))
+                    {
+                        attention
+                            .rotations
+                            .into_iter()
+                            .for_each(|table| self.rotate(qkv, table, position));
                         cache[position].push(qkv[sizes.query_width()..].to_vec());
                     }
-                    for (position, qkv) in (start..).zip(slots[Slot::Qkv].chunks(sizes.qkv_width())) {
-                        let end = if attention.is_causal { position + 1 } else { cache.len() };
-                        attended.extend(self.attend(attention, qkv, &cache[end.saturating_sub(attention.window)..end]));
+                    for (position, qkv) in (start..).zip(slots[Slot::Qkv].chunks(sizes.qkv_width()))
+                    {
+                        let end = if attention.is_causal {
+                            position + 1
+                        } else {
+                            cache.len()
+                        };
+                        attended.extend(self.attend(
+                            attention,
+                            qkv,
+                            &cache[end.saturating_sub(attention.window)..end],
+                        ));
                     }
                     slots[Slot::Attended] = attended;
                 }
-                Step::KeepOutputs => drop(slots[Slot::Stream].drain(..(tokens.len() - *outputs) * sizes.width)),
+                Step::KeepOutputs => {
+                    drop(slots[Slot::Stream].drain(..(tokens.len() - *outputs) * sizes.width))
+                }
             }
         }
         std::mem::take(&mut slots[output.slot()])
     }
 
     fn embed(&self, tokens: &[TokenId], places: &[usize], scale: f32) -> Vec<f32> {
-        let Weights { table, positions, .. } = &self.weights;
-        let mut rows: Vec<f32> =
-            tokens.iter().flat_map(|id| table.values(id.index()..id.index() + 1)).map(|value| value * scale).collect();
+        let Weights {
+            table, positions, ..
+        } = &self.weights;
+        let mut rows: Vec<f32> = tokens
+            .iter()
+            .flat_map(|id| table.values(id.index()..id.index() + 1))
+            .map(|value| value * scale)
+            .collect();
         for (row, place) in rows.chunks_mut(self.spec.sizes.width).zip(places) {
-            row.iter_mut().zip(&positions[place * self.spec.sizes.width..]).for_each(|(sum, term)| *sum += term);
+            row.iter_mut()
+                .zip(&positions[place * self.spec.sizes.width..])
+                .for_each(|(sum, term)| *sum += term);
         }
         rows
     }
@@ -193,7 +250,10 @@ impl Plain {
             let mut first = 0;
             for band in bands {
                 let results = band.times(0..band.shape.rows, inputs, &bias[first..]);
-                for (out, results) in out.chunks_mut(bias.len()).zip(results.chunks(band.shape.rows)) {
+                for (out, results) in out
+                    .chunks_mut(bias.len())
+                    .zip(results.chunks(band.shape.rows))
+                {
                     finish(product, results, &mut out[first..]);
                 }
                 first += band.shape.rows;
@@ -201,7 +261,13 @@ impl Plain {
         });
     }
 
-    fn multiply_routed(&self, product: Product, routes: &[Route], inputs: &[f32], out: &mut Vec<f32>) {
+    fn multiply_routed(
+        &self,
+        product: Product,
+        routes: &[Route],
+        inputs: &[f32],
+        out: &mut Vec<f32>,
+    ) {
         let matrix = &self.weights.operands(product, &self.logit_bias).0[0];
         let rows = matrix.shape.rows / self.spec.sizes.experts;
         out.resize(routes.len() * rows, 0.0);
@@ -218,7 +284,11 @@ impl Plain {
         let taps = self.weights.taps(layer);
         let mut out = Vec::new();
         for (position, gates) in (start..).zip(gates.chunks(3 * width)) {
-            cache[position].push((0..width).map(|channel| gates[channel] * gates[2 * width + channel]).collect());
+            cache[position].push(
+                (0..width)
+                    .map(|channel| gates[channel] * gates[2 * width + channel])
+                    .collect(),
+            );
             for (channel, taps) in taps.chunks(taps.len() / width).enumerate() {
                 let terms = taps
                     .iter()
@@ -233,7 +303,12 @@ impl Plain {
 
     /// Turns the queries and keys by their position.
     fn rotate(&self, qkv: &mut [f32], table: usize, position: usize) {
-        let Sizes { heads, kv_heads, head_width, .. } = self.spec.sizes;
+        let Sizes {
+            heads,
+            kv_heads,
+            head_width,
+            ..
+        } = self.spec.sizes;
         let row = self.rotations.row(position);
         let (cosines, sines) = row[table..].split_at(head_width / 2);
         for head in qkv.chunks_mut(head_width).take(heads + kv_heads) {
@@ -248,18 +323,40 @@ impl Plain {
 
     /// What one position reads from all of these.
     fn attend(&self, attention: Attention, queries: &[f32], cache: &[Vec<Vec<f32>>]) -> Vec<f32> {
-        let Sizes { heads, kv_heads, head_width, .. } = self.spec.sizes;
+        let Sizes {
+            heads,
+            kv_heads,
+            head_width,
+            ..
+        } = self.spec.sizes;
         let layer = attention.layer;
         let mut mixed = vec![0.0; heads * head_width];
-        for (head, (mixed, query)) in mixed.chunks_mut(head_width).zip(queries.chunks(head_width)).enumerate() {
+        for (head, (mixed, query)) in mixed
+            .chunks_mut(head_width)
+            .zip(queries.chunks(head_width))
+            .enumerate()
+        {
             let shared = head / (heads / kv_heads);
-            let parts = |place: usize| cache.iter().map(move |kept| &kept[layer][place * head_width..][..head_width]);
-            let scores: Vec<f32> = parts(shared).map(|key| math::dot(query, key) / attention.score_divisor).collect();
+            let parts = |place: usize| {
+                cache
+                    .iter()
+                    .map(move |kept| &kept[layer][place * head_width..][..head_width])
+            };
+            let scores: Vec<f32> = parts(shared)
+                .map(|key| math::dot(query, key) / attention.score_divisor)
+                .collect();
             let most = math::max(&scores);
             let shares: Vec<f32> = scores.iter().map(|score| exp(score - most)).collect();
             let total: f32 = shares.iter().sum();
-            for (share, value) in shares.iter().map(|share| share / total).zip(parts(kv_heads + shared)) {
-                mixed.iter_mut().zip(value).for_each(|(mixed, value)| *mixed += share * value);
+            for (share, value) in shares
+                .iter()
+                .map(|share| share / total)
+                .zip(parts(kv_heads + shared))
+            {
+                mixed
+                    .iter_mut()
+                    .zip(value)
+                    .for_each(|(mixed, value)| *mixed += share * value);
             }
         }
         mixed
@@ -284,18 +381,32 @@ impl Backend for Plain {
 
     async fn routes(&mut self, tokens: &[TokenId]) -> Result<Vec<Vec<u8>>, Error> {
         let mut all = Vec::new();
-        let input = &mut SequenceInput { cache: &mut Vec::new(), tokens, outputs: 0 };
+        let input = &mut SequenceInput {
+            cache: &mut Vec::new(),
+            tokens,
+            outputs: 0,
+        };
         self.forward(input, Output::Hidden, &mut |product, rows| {
             if product.is_sparse() && product.kind == MatrixKind::Up {
-                let routes = routes::choose(self.spec.sizes, self.weights.router(product.layer), rows);
+                let routes =
+                    routes::choose(self.spec.sizes, self.weights.router(product.layer), rows);
                 all.push(routes::experts(&routes));
             }
         });
         Ok(all)
     }
 
-    async fn run_masked(&mut self, tokens: &[TokenId], positions: &[usize], outputs: usize) -> Result<Vec<f32>, Error> {
-        let input = &mut SequenceInput { cache: &mut Vec::new(), tokens, outputs };
+    async fn run_masked(
+        &mut self,
+        tokens: &[TokenId],
+        positions: &[usize],
+        outputs: usize,
+    ) -> Result<Vec<f32>, Error> {
+        let input = &mut SequenceInput {
+            cache: &mut Vec::new(),
+            tokens,
+            outputs,
+        };
         Ok(self.forward_at(input, positions, Output::Logits, &mut |_, _| ()))
     }
 
@@ -326,7 +437,10 @@ impl Backend for Plain {
         output: Output,
         rows: &mut Vec<f32>,
     ) -> Result<(), Error> {
-        *rows = inputs.iter_mut().flat_map(|input| self.forward(input, output, &mut |_, _| ())).collect();
+        *rows = inputs
+            .iter_mut()
+            .flat_map(|input| self.forward(input, output, &mut |_, _| ()))
+            .collect();
         Ok(())
     }
 }

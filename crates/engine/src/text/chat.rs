@@ -1,4 +1,5 @@
-//! Turns messages into a prompt with the model's own Jinja template, set up as transformers sets it up.
+//! Turns messages into a prompt with the model's own Jinja template, set up as transformers sets it
+//! up.
 
 use std::fmt::Write;
 
@@ -12,14 +13,15 @@ use super::settings::Settings;
 use crate::files::source::{optional, read_extra, read_whole};
 use crate::{Error, Files};
 
-/// Per rendering. An instruction costs one, and so do 64 bytes of data, which bounds both time and memory.
-/// A real template takes under a hundred instructions per message.
+/// Per rendering. An instruction costs one, and so do 64 bytes of data, which bounds both time and
+/// memory. A real template takes under a hundred instructions per message.
 const FUEL: u64 = 250_000;
 
 /// What Qwen's and SmolLM3's templates call it, and what Granite's and DeepSeek's do.
 const THINKING_SWITCHES: [&str; 2] = ["enable_thinking", "thinking"];
 
-/// `Template::render`, or a call to it in another module. A program that never names it is spared the template engine.
+/// `Template::render`, or a call to it in another module. A program that never names it is spared
+/// the template engine.
 pub type Renderer = fn(&Template, &[Message], bool) -> Result<String, Error>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,34 +37,60 @@ impl Template {
         let mut source = Self::read_file(files, ModelFile::TokenizerConfig).await?;
         let settings = Settings::read(files, true).await?;
         let listed = &settings.config["chat_template"];
-        let default = listed.as_array().and_then(|all| all.iter().find(|one| one["name"] == "default"));
-        source = source.or(default.map_or(listed, |one| &one["template"]).as_str().map(str::to_owned));
+        let default = listed
+            .as_array()
+            .and_then(|all| all.iter().find(|one| one["name"] == "default"));
+        source = source.or(default
+            .map_or(listed, |one| &one["template"])
+            .as_str()
+            .map(str::to_owned));
         if source.is_none() {
             // Now that all depends on that file, what is wrong with it is an error.
             source = optional(read_whole(files, ModelFile::Template, template_file).await)?;
         }
-        Ok(source.map(|source| Self { source, tokens: settings.named_tokens() }))
+        Ok(source.map(|source| Self {
+            source,
+            tokens: settings.named_tokens(),
+        }))
     }
 
     /// `next` is the file that is read after it.
-    pub(crate) async fn read_file(files: &mut impl Files, next: ModelFile) -> Result<Option<String>, Error> {
+    pub(crate) async fn read_file(
+        files: &mut impl Files,
+        next: ModelFile,
+    ) -> Result<Option<String>, Error> {
         read_extra(files, (ModelFile::Template, next), template_file).await
     }
 
     /// Whether it asks for one of `THINKING_SWITCHES`.
     pub(crate) fn can_skip_thinking(&self) -> bool {
-        let code = self.source.split("{%").skip(1).filter_map(|tag| tag.split("%}").next());
-        code.flat_map(|tag| tag.split(|letter: char| !letter.is_alphanumeric() && !"_.'\"".contains(letter)))
-            .any(|word| THINKING_SWITCHES.contains(&word))
+        let code = self
+            .source
+            .split("{%")
+            .skip(1)
+            .filter_map(|tag| tag.split("%}").next());
+        code.flat_map(|tag| {
+            tag.split(|letter: char| !letter.is_alphanumeric() && !"_.'\"".contains(letter))
+        })
+        .any(|word| THINKING_SWITCHES.contains(&word))
     }
 
     /// The messages, and the opening of the assistant's turn.
     pub fn render(&self, messages: &[Message], skips_thinking: bool) -> Result<String, Error> {
         let failed = |error: minijinja::Error| {
-            Error::Template(std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string))
+            Error::Template(
+                std::error::Error::source(&error)
+                    .map_or_else(|| error.to_string(), ToString::to_string),
+            )
         };
         let mut jinja = Environment::new();
-        jinja.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build().map_err(failed)?);
+        jinja.set_syntax(
+            SyntaxConfig::builder()
+                .trim_blocks(true)
+                .lstrip_blocks(true)
+                .build()
+                .map_err(failed)?,
+        );
         jinja.set_fuel(Some(FUEL));
         jinja.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
         jinja.add_function("raise_exception", |message: String| {
@@ -70,8 +98,13 @@ impl Template {
         });
         jinja.add_function("strftime_now", strftime_now);
         jinja.add_filter("tojson", to_json);
-        self.tokens.iter().for_each(|(name, text)| jinja.add_global(name.clone(), text.clone()));
-        THINKING_SWITCHES.iter().filter(|_| skips_thinking).for_each(|&name| jinja.add_global(name, false));
+        self.tokens
+            .iter()
+            .for_each(|(name, text)| jinja.add_global(name.clone(), text.clone()));
+        THINKING_SWITCHES
+            .iter()
+            .filter(|_| skips_thinking)
+            .for_each(|&name| jinja.add_global(name, false));
         let messages = messages.iter().map(|Message { role, content }| {
             let role = match role {
                 Role::System => "system",
@@ -87,13 +120,23 @@ impl Template {
             documents => (),
         };
         // Jinja reads every kind of line end in a template as a newline.
-        jinja.render_str(&with_plain_blocks(&self.source.replace("\r\n", "\n")), values).map_err(failed)
+        jinja
+            .render_str(
+                &with_plain_blocks(&self.source.replace("\r\n", "\n")),
+                values,
+            )
+            .map_err(failed)
     }
 }
 
 fn strftime_now(format: String) -> Result<String, minijinja::Error> {
     let mut text = String::new();
-    let unknown = |_| minijinja::Error::new(ErrorKind::InvalidOperation, format!("“{format}” is no format of a date"));
+    let unknown = |_| {
+        minijinja::Error::new(
+            ErrorKind::InvalidOperation,
+            format!("“{format}” is no format of a date"),
+        )
+    };
     write!(text, "{}", chrono::Local::now().format(&format)).map_err(unknown)?;
     Ok(text)
 }
@@ -105,15 +148,22 @@ fn to_json(
     options: Kwargs,
 ) -> Result<String, minijinja::Error> {
     if options.get::<Option<bool>>("ensure_ascii")? == Some(true) {
-        return Err(minijinja::Error::new(ErrorKind::InvalidOperation, "tojson with ensure_ascii is not implemented"));
+        return Err(minijinja::Error::new(
+            ErrorKind::InvalidOperation,
+            "tojson with ensure_ascii is not implemented",
+        ));
     }
     let unescaped = |part: &str| {
-        "<>&'"
-            .chars()
-            .fold(part.to_owned(), |part, sign| part.replace(&format!("\\u{:04x}", u32::from(sign)), &sign.to_string()))
+        "<>&'".chars().fold(part.to_owned(), |part, sign| {
+            part.replace(&format!("\\u{:04x}", u32::from(sign)), &sign.to_string())
+        })
     };
     let json = minijinja::filters::tojson(value, indent, options)?.to_string();
-    Ok(json.split(r"\\").map(unescaped).collect::<Vec<_>>().join(r"\\"))
+    Ok(json
+        .split(r"\\")
+        .map(unescaped)
+        .collect::<Vec<_>>()
+        .join(r"\\"))
 }
 
 /// transformers has a `generation` block, which marks text for training and changes none.
@@ -127,14 +177,18 @@ fn with_plain_blocks(source: &str) -> String {
         };
         Some(format!("{before}{{%{}", tag.replace(name, stand_in)))
     };
-    source.split_inclusive("%}").map(|piece| plain(piece).unwrap_or_else(|| piece.to_owned())).collect()
+    source
+        .split_inclusive("%}")
+        .map(|piece| plain(piece).unwrap_or_else(|| piece.to_owned()))
+        .collect()
 }
 
 fn template_file(bytes: &[u8]) -> Result<String, Error> {
-    let text = str::from_utf8(bytes)
-        .ok()
-        .filter(|text| text.contains("messages") && ["{%", "{{"].iter().any(|tag| text.contains(tag)));
-    text.map(str::to_owned).ok_or_else(|| Error::unparsed(ModelFile::Template, bytes, "it is not a chat template"))
+    let text = str::from_utf8(bytes).ok().filter(|text| {
+        text.contains("messages") && ["{%", "{{"].iter().any(|tag| text.contains(tag))
+    });
+    text.map(str::to_owned)
+        .ok_or_else(|| Error::unparsed(ModelFile::Template, bytes, "it is not a chat template"))
 }
 
 #[cfg(test)]
@@ -147,19 +201,28 @@ mod tests {
     use super::*;
 
     fn render(files: &[(&str, &str)]) -> Result<Option<String>, Error> {
-        let mut files: HashMap<String, Vec<u8>> =
-            files.iter().filter(|file| !file.1.is_empty()).map(|&(name, text)| (name.into(), text.into())).collect();
-        let Prompt::Chat { messages, .. } = Prompt::chat("Be brief.", &[], " <b>{{ 1 }} ", false) else {
+        let mut files: HashMap<String, Vec<u8>> = files
+            .iter()
+            .filter(|file| !file.1.is_empty())
+            .map(|&(name, text)| (name.into(), text.into()))
+            .collect();
+        let Prompt::Chat { messages, .. } = Prompt::chat("Be brief.", &[], " <b>{{ 1 }} ", false)
+        else {
             unreachable!()
         };
-        pollster::block_on(Template::read(&mut files))?.map(|template| template.render(&messages, false)).transpose()
+        pollster::block_on(Template::read(&mut files))?
+            .map(|template| template.render(&messages, false))
+            .transpose()
     }
 
     #[test]
     fn a_template_is_found_wherever_transformers_saves_it() {
-        let source = "{% for m in messages %}\n  {% if m.role %}{{ m.role }}:{{ m['content'].strip() + eos_token }}{% endif %}\n{% endfor %}";
-        let config =
-            |template: Value| serde_json::json!({"chat_template": template, "eos_token": {"content": "|"}}).to_string();
+        let source = "{% for m in messages %}\n  {% if m.role %}{{ m.role }}:{{ \
+                      m['content'].strip() + eos_token }}{% endif %}\n{% endfor %}";
+        let config = |template: Value| {
+            serde_json::json!({"chat_template": template, "eos_token": {"content": "|"}})
+                .to_string()
+        };
         let named = serde_json::json!([{"name": "tools", "template": ""}, {"name": "default", "template": source}]);
         for (config, file) in [
             (config(source.into()), ""),
@@ -168,7 +231,11 @@ mod tests {
             (config(Value::Null), source),
             (config(Value::Null), &source.replace('\n', "\r\n")),
         ] {
-            let text = render(&[("tokenizer_config.json", &config), ("chat_template.jinja", file)]).unwrap();
+            let text = render(&[
+                ("tokenizer_config.json", &config),
+                ("chat_template.jinja", file),
+            ])
+            .unwrap();
             assert_eq!(text.unwrap(), "system:Be brief.|user:<b>{{ 1 }}|");
         }
         assert_eq!(render(&[("tokenizer_config.json", "{}")]), Ok(None));
@@ -182,14 +249,28 @@ mod tests {
             let config = serde_json::json!({
                 "chat_template": source, "pad_token": "P", "unk_token": {"content": "U"}, "bos_token": null, "extra_special_tokens": tokens,
             });
-            render(&[("tokenizer_config.json", &config.to_string())]).unwrap().unwrap()
+            render(&[("tokenizer_config.json", &config.to_string())])
+                .unwrap()
+                .unwrap()
         };
         for (source, text) in [
-            ("{{ pad_token + unk_token + image_token }}{{ bos_token is defined }}", "PUIFalse"),
+            (
+                "{{ pad_token + unk_token + image_token }}{{ bos_token is defined }}",
+                "PUIFalse",
+            ),
             ("{{ tools is none and documents is none }}", "True"),
-            ("a {%- generation -%} b {% endgeneration %}\n generation", "ab  generation"),
-            ("{{ messages[1] | tojson }}", r#"{"role": "user", "content": " <b>{{ 1 }} "}"#),
-            (r#"{{ ["é'&", '\\u003c'] | tojson(ensure_ascii=false, indent=1) }}"#, "[\n \"é'&\",\n \"\\\\u003c\"\n]"),
+            (
+                "a {%- generation -%} b {% endgeneration %}\n generation",
+                "ab  generation",
+            ),
+            (
+                "{{ messages[1] | tojson }}",
+                r#"{"role": "user", "content": " <b>{{ 1 }} "}"#,
+            ),
+            (
+                r#"{{ ["é'&", '\\u003c'] | tojson(ensure_ascii=false, indent=1) }}"#,
+                "[\n \"é'&\",\n \"\\\\u003c\"\n]",
+            ),
         ] {
             assert_eq!(rendered(source), text);
         }
@@ -199,41 +280,77 @@ mod tests {
 
     #[test]
     fn thinking_is_switched_off_only_on_request() {
-        let template = |source: &str| Template { source: source.into(), tokens: Vec::new() };
+        let template = |source: &str| Template {
+            source: source.into(),
+            tokens: Vec::new(),
+        };
         for name in THINKING_SWITCHES {
-            let switched =
-                template(&format!("{{%- if {name} is defined and {name} is false %}}<think></think>{{% endif %}}"));
-            assert_eq!([false, true].map(|skips| switched.render(&[], skips).unwrap()), ["", "<think></think>"]);
+            let switched = template(&format!(
+                "{{%- if {name} is defined and {name} is false %}}<think></think>{{% endif %}}"
+            ));
+            assert_eq!(
+                [false, true].map(|skips| switched.render(&[], skips).unwrap()),
+                ["", "<think></think>"]
+            );
             assert!(switched.can_skip_thinking());
         }
-        assert!(!template("{% if message.thinking %}Start thinking{% endif %}").can_skip_thinking());
+        assert!(
+            !template("{% if message.thinking %}Start thinking{% endif %}").can_skip_thinking()
+        );
     }
 
     #[test]
     fn a_long_chat_is_within_the_fuel() {
-        let source =
-            "{% for m in messages %}{{ '<' + m.role + '>' + m.content.strip() + eos_token }}{% endfor %}".into();
-        let messages = vec![Message { role: Role::User, content: "a".repeat(1000) }; 1000];
-        let text = Template { source, tokens: vec![("eos_token".into(), "|".into())] }.render(&messages, false);
+        let source = "{% for m in messages %}{{ '<' + m.role + '>' + m.content.strip() + \
+                      eos_token }}{% endfor %}"
+            .into();
+        let messages = vec![
+            Message {
+                role: Role::User,
+                content: "a".repeat(1000)
+            };
+            1000
+        ];
+        let text = Template {
+            source,
+            tokens: vec![("eos_token".into(), "|".into())],
+        }
+        .render(&messages, false);
         assert_eq!(text.unwrap().len(), 1_007_000);
     }
 
     #[test]
     fn a_template_that_refuses_or_never_ends_is_an_error() {
         for (source, cause) in [
-            ("{% if messages %}{{ raise_exception('No system role') }}{% endif %}", "No system role"),
-            ("{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}messages", "fuel"),
-            ("{% for a in range(9999) %}{{ 'a' * 9999 }}{% endfor %}messages", "fuel"),
+            (
+                "{% if messages %}{{ raise_exception('No system role') }}{% endif %}",
+                "No system role",
+            ),
+            (
+                "{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor \
+                 %}messages",
+                "fuel",
+            ),
+            (
+                "{% for a in range(9999) %}{{ 'a' * 9999 }}{% endfor %}messages",
+                "fuel",
+            ),
             ("{% set text = 'a' * 20000000 %}messages", "fuel"),
             ("{% for messages %}", "syntax"),
-            ("{% if messages %}{{ strftime_now('%Q') }}{% endif %}", "no format of a date"),
             (
-                "{% set text = 'a' * 99999 %}{% for a in range(9999) %}{% set b = text | tojson %}{% endfor %}messages",
+                "{% if messages %}{{ strftime_now('%Q') }}{% endif %}",
+                "no format of a date",
+            ),
+            (
+                "{% set text = 'a' * 99999 %}{% for a in range(9999) %}{% set b = text | tojson \
+                 %}{% endfor %}messages",
                 "fuel",
             ),
             ("version https://git-lfs", "Git LFS"),
         ] {
-            let message = render(&[("chat_template.jinja", source)]).unwrap_err().to_string();
+            let message = render(&[("chat_template.jinja", source)])
+                .unwrap_err()
+                .to_string();
             assert!(message.contains(cause), "{message}");
         }
     }

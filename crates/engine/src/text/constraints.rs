@@ -7,16 +7,24 @@ use photofinish_protocol::{CompletionRequest, Grammar, SchemaCompiler, TokenId};
 use crate::generate::strategies::Canvas;
 use crate::{Description, Error, Tokenizer};
 
-/// Makes a compiler from the decoder and the tokens of a `tokenizer.json`, and the length of a row of logits.
+/// Makes a compiler from the decoder and the tokens of a `tokenizer.json`, and the length of a row
+/// of logits.
 pub type OpenCompiler = fn(&str, usize) -> Result<Rc<dyn SchemaCompiler>, String>;
 
 impl Description {
-    /// Fails if the model cannot keep to them. Lanes that get its tokenizer afterwards can follow a schema.
-    pub fn check_constraints(&mut self, request: &CompletionRequest, open: OpenCompiler) -> Result<(), Error> {
+    /// Fails if the model cannot keep to them. Lanes that get its tokenizer afterwards can follow a
+    /// schema.
+    pub fn check_constraints(
+        &mut self,
+        request: &CompletionRequest,
+        open: OpenCompiler,
+    ) -> Result<(), Error> {
         let constraints = &request.constraints;
         let sizes = self.spec.sizes;
         let tokenizer = &mut self.tokenizer;
-        constraints.check(&request.strategy).map_err(Error::Constraint)?;
+        constraints
+            .check(&request.strategy)
+            .map_err(Error::Constraint)?;
         self.spec.check_strategy(&request.strategy)?;
         if request.strategy.unmasks() {
             Canvas::new(tokenizer, request, sizes.context)?;
@@ -25,14 +33,24 @@ impl Description {
             let prompt = tokenizer.encode_prompt(&request.prompt, sizes.context)?;
             tokenizer.encode_choices(&constraints.choices, prompt.len(), sizes.context)?;
         }
-        let Some(schema) = &constraints.schema else { return Ok(()) };
-        if self.spec.end_tokens.is_empty() && tokenizer.turn_end().filter(|_| request.prompt.is_chat()).is_none() {
+        let Some(schema) = &constraints.schema else {
+            return Ok(());
+        };
+        if self.spec.end_tokens.is_empty()
+            && tokenizer
+                .turn_end()
+                .filter(|_| request.prompt.is_chat())
+                .is_none()
+        {
             return Err(Error::Constraint(
-                "This model has no end token, so it cannot end its JSON. Add eos_token_id to its config.".into(),
+                "This model has no end token, so it cannot end its JSON. Add eos_token_id to its \
+                 config."
+                    .into(),
             ));
         }
         if tokenizer.schemas.is_none() {
-            tokenizer.schemas = Some(open(&tokenizer.spellings(), sizes.vocabulary).map_err(Error::Constraint)?);
+            tokenizer.schemas =
+                Some(open(&tokenizer.spellings(), sizes.vocabulary).map_err(Error::Constraint)?);
         }
         tokenizer.compile(schema).map(drop)
     }
@@ -40,9 +58,9 @@ impl Description {
 
 impl Tokenizer {
     fn compiler(&self) -> Result<&dyn SchemaCompiler, Error> {
-        self.schemas
-            .as_deref()
-            .ok_or_else(|| Error::Constraint("The schema has not been checked for this lane.".into()))
+        self.schemas.as_deref().ok_or_else(|| {
+            Error::Constraint("The schema has not been checked for this lane.".into())
+        })
     }
 
     pub(crate) fn compile(&self, schema: &str) -> Result<Box<dyn Grammar>, Error> {
@@ -50,7 +68,9 @@ impl Tokenizer {
     }
 
     pub(crate) fn fault_in(&self, schema: &str, answer: &str) -> Result<Option<String>, Error> {
-        self.compiler()?.fault_in(schema, answer).map_err(Error::Constraint)
+        self.compiler()?
+            .fault_in(schema, answer)
+            .map_err(Error::Constraint)
     }
 
     /// Each has a token, and fits in the context after a prompt of this many.
@@ -61,10 +81,13 @@ impl Tokenizer {
         context: usize,
     ) -> Result<Vec<Vec<TokenId>>, Error> {
         let encode = |text: &String| match self.encode_sequel(text)? {
-            ids if ids.is_empty() => {
-                Err(Error::Constraint(format!("This model has no token for the choice “{text}”. Reword it.")))
-            }
-            ids if prompt + ids.len() > context => Err(Error::PromptTooLong { tokens: prompt + ids.len(), context }),
+            ids if ids.is_empty() => Err(Error::Constraint(format!(
+                "This model has no token for the choice “{text}”. Reword it."
+            ))),
+            ids if prompt + ids.len() > context => Err(Error::PromptTooLong {
+                tokens: prompt + ids.len(),
+                context,
+            }),
             ids => Ok(ids),
         };
         texts.iter().map(encode).collect()

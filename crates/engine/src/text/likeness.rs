@@ -2,9 +2,10 @@
 
 use crate::{Tokenizer, sha256};
 
-/// What the steps before the merges treat differently: letter case, digits, runs of white space, code and other scripts.
-const SAMPLE: &str = "The keeper's log, 12345 nights in 2024: WE'LL see!?\n\n\tif (tide >= 3.5) {\n    ring();\n}\n\
-    Über café, маяк, 灯台の光 👍";
+/// What the steps before the merges treat differently: letter case, digits, runs of white space,
+/// code and other scripts.
+const SAMPLE: &str = "The keeper's log, 12345 nights in 2024: WE'LL see!?\n\n\tif (tide >= 3.5) \
+                      {\n    ring();\n}\nÜber café, маяк, 灯台の光 👍";
 /// They are spread over the vocabulary, so that merges which are lost from any part of it show.
 const SAMPLED_WORDS: usize = 1000;
 
@@ -12,11 +13,30 @@ pub(super) fn fingerprint(tokenizer: &Tokenizer) -> String {
     // llama.cpp's files spell some of SentencePiece's `▁` as spaces.
     let spell = |token: Option<String>| token.unwrap_or_default().replace('▁', " ");
     let spellings: Vec<String> = tokenizer.tokens().into_iter().map(spell).collect();
-    let sampled = spellings.iter().step_by(spellings.len().div_ceil(SAMPLED_WORDS).max(1));
-    let words = sampled.map(|token| token.replace('Ġ', " ")).filter(|token| is_word(token));
-    let text = [SAMPLE.to_owned()].into_iter().chain(words).collect::<Vec<_>>().join("\n");
-    let split: Vec<u32> = tokenizer.encode(&text).unwrap_or_default().iter().map(|id| id.0).collect();
-    sha256(&[spellings.join("\0").trim_end_matches('\0').as_bytes(), bytemuck::cast_slice(&split)].concat())
+    let sampled = spellings
+        .iter()
+        .step_by(spellings.len().div_ceil(SAMPLED_WORDS).max(1));
+    let words = sampled
+        .map(|token| token.replace('Ġ', " "))
+        .filter(|token| is_word(token));
+    let text = [SAMPLE.to_owned()]
+        .into_iter()
+        .chain(words)
+        .collect::<Vec<_>>()
+        .join("\n");
+    let split: Vec<u32> = tokenizer
+        .encode(&text)
+        .unwrap_or_default()
+        .iter()
+        .map(|id| id.0)
+        .collect();
+    sha256(
+        &[
+            spellings.join("\0").trim_end_matches('\0').as_bytes(),
+            bytemuck::cast_slice(&split),
+        ]
+        .concat(),
+    )
 }
 
 fn is_word(token: &str) -> bool {

@@ -1,6 +1,8 @@
-//! Encodes a chat so that only its template writes special tokens, and what a message says stays text.
+//! Encodes a chat so that only its template writes special tokens, and what a message says stays
+//! text.
 //!
-//! A mark goes into each special token that a message spells. It comes out again once the template's own have been found.
+//! A mark goes into each special token that a message spells. It comes out again once the
+//! template's own have been found.
 
 use std::collections::HashSet;
 
@@ -20,43 +22,63 @@ pub(super) struct Marks {
 impl Marks {
     pub fn for_chat(messages: &[Message], begun: &str) -> Self {
         const PRIVATE_USE: char = '\u{f0000}';
-        let all = messages.iter().flat_map(|message| message.content.chars()).chain(begun.chars());
+        let all = messages
+            .iter()
+            .flat_map(|message| message.content.chars())
+            .chain(begun.chars());
         let taken: HashSet<char> = all.filter(|&character| character >= PRIVATE_USE).collect();
         let mut free = (PRIVATE_USE..=char::MAX).filter(|character| !taken.contains(character));
         let [split, end] = std::array::from_fn(|_| free.next().unwrap_or(char::MAX));
         Self { split, end }
     }
 
-    /// The prompt's text, with marks. A last message of the assistant's stays open, so that the model goes on with it.
+    /// The prompt's text, with marks. A last message of the assistant's stays open, so that the
+    /// model goes on with it.
     pub fn render(
         &self,
         tokenizer: &Tokenizer,
         messages: &[Message],
         render: impl FnOnce(&[Message]) -> Result<String, Error>,
     ) -> Result<String, Error> {
-        let special: Vec<_> =
-            tokenizer.get_added_tokens_decoder().into_values().filter(|token| token.special).collect();
+        let special: Vec<_> = tokenizer
+            .get_added_tokens_decoder()
+            .into_values()
+            .filter(|token| token.special)
+            .collect();
         let spellings: Vec<&str> = special.iter().map(|token| &token.content[..]).collect();
-        let mark =
-            |message: &Message| Message { role: message.role, content: self.marked(&message.content, &spellings) };
+        let mark = |message: &Message| Message {
+            role: message.role,
+            content: self.marked(&message.content, &spellings),
+        };
         let mut messages: Vec<_> = messages.iter().map(mark).collect();
-        let Some(open) = messages.last_mut().filter(|last| last.role == Role::Assistant) else {
+        let Some(open) = messages
+            .last_mut()
+            .filter(|last| last.role == Role::Assistant)
+        else {
             return render(&messages);
         };
         open.content.push(self.end);
         let text = render(&messages)?;
         let (before, _) = text.split_once(self.end).ok_or_else(|| {
-            Error::Template("it leaves out the last message, so the model cannot go on with that".into())
+            Error::Template(
+                "it leaves out the last message, so the model cannot go on with that".into(),
+            )
         })?;
         Ok(before.to_owned())
     }
 
     fn marked(&self, text: &str, spellings: &[&str]) -> String {
-        let present: Vec<_> = spellings.iter().filter(|&spelling| text.contains(spelling)).collect();
+        let present: Vec<_> = spellings
+            .iter()
+            .filter(|&spelling| text.contains(spelling))
+            .collect();
         let mut marked = String::new();
         for (at, character) in text.char_indices() {
             marked.push(character);
-            if present.iter().any(|&spelling| text[at..].starts_with(spelling)) {
+            if present
+                .iter()
+                .any(|&spelling| text[at..].starts_with(spelling))
+            {
                 marked.push(self.split);
             }
         }
@@ -69,7 +91,9 @@ impl Marks {
 
     /// The library's own steps, with the marks taken out after the first.
     pub fn encode(&self, tokenizer: &Tokenizer, text: &str) -> tokenizers::Result<Vec<u32>> {
-        let mut pieces = tokenizer.get_added_vocabulary().extract_and_normalize(tokenizer.get_normalizer(), text);
+        let mut pieces = tokenizer
+            .get_added_vocabulary()
+            .extract_and_normalize(tokenizer.get_normalizer(), text);
         pieces.normalize(|piece| {
             piece.filter(|character| character != self.split);
             Ok(())
@@ -78,16 +102,24 @@ impl Marks {
             splitter.pre_tokenize(&mut pieces)?;
         }
         pieces.tokenize(|word| as_text(tokenizer, word.get()))?;
-        Ok(pieces.into_encoding(None, 0, OffsetType::None)?.get_ids().to_vec())
+        Ok(pieces
+            .into_encoding(None, 0, OffsetType::None)?
+            .get_ids()
+            .to_vec())
     }
 }
 
-/// Some vocabularies can also merge their way to a special token. That one is then spelled out by characters.
+/// Some vocabularies can also merge their way to a special token. That one is then spelled out by
+/// characters.
 fn as_text(tokenizer: &Tokenizer, word: &str) -> tokenizers::Result<Vec<Token>> {
     let model = tokenizer.get_model();
     let mut tokens = Vec::new();
     for token in model.tokenize(word)? {
-        if !tokenizer.get_added_vocabulary().is_special_token(&token.value) || !word.contains(&token.value) {
+        if !tokenizer
+            .get_added_vocabulary()
+            .is_special_token(&token.value)
+            || !word.contains(&token.value)
+        {
             tokens.push(token);
             continue;
         }

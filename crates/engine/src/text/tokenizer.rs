@@ -5,7 +5,9 @@ use std::sync::{Arc, OnceLock};
 
 use photofinish_protocol::{Message, ModelFile, Prompt, Role, SchemaCompiler, TokenId};
 use tokenizers::models::bpe::BPE;
-use tokenizers::{DecoderWrapper, NormalizerWrapper, PostProcessorWrapper, PreTokenizerWrapper, TokenizerImpl};
+use tokenizers::{
+    DecoderWrapper, NormalizerWrapper, PostProcessorWrapper, PreTokenizerWrapper, TokenizerImpl,
+};
 
 use crate::text::chat::{Renderer, Template};
 use crate::text::messages::Marks;
@@ -17,8 +19,15 @@ use crate::{Error, Sizes};
 /// No vocabulary has tokens so long that a prompt with more bytes per token of context could fit.
 const MAX_BYTES_PER_TOKEN: usize = 256;
 
-/// Reading a model of unknown kind copies its vocabulary several times over, so the usual kind is tried first.
-type BytePairs = TokenizerImpl<BPE, NormalizerWrapper, PreTokenizerWrapper, PostProcessorWrapper, DecoderWrapper>;
+/// Reading a model of unknown kind copies its vocabulary several times over, so the usual kind is
+/// tried first.
+type BytePairs = TokenizerImpl<
+    BPE,
+    NormalizerWrapper,
+    PreTokenizerWrapper,
+    PostProcessorWrapper,
+    DecoderWrapper,
+>;
 
 #[derive(Clone)]
 pub struct Tokenizer {
@@ -40,7 +49,9 @@ fn failed(cause: tokenizers::Error) -> Error {
 fn within(text: &str, context: usize) -> Result<&str, Error> {
     match text.len() {
         0 => Err(Error::EmptyPrompt),
-        bytes if bytes > context * MAX_BYTES_PER_TOKEN => Err(Error::PromptTooLarge { bytes, context }),
+        bytes if bytes > context * MAX_BYTES_PER_TOKEN => {
+            Err(Error::PromptTooLarge { bytes, context })
+        }
         _ => Ok(text),
     }
 }
@@ -52,26 +63,39 @@ impl Tokenizer {
     }
 
     pub(crate) fn with_settings(bytes: &[u8], settings: &Settings) -> Result<Self, Error> {
-        let unparsed = |cause: &dyn ToString| Error::unparsed(ModelFile::Tokenizer, bytes, cause.to_string());
+        let unparsed =
+            |cause: &dyn ToString| Error::unparsed(ModelFile::Tokenizer, bytes, cause.to_string());
         validate(bytes).map_err(|cause| unparsed(&cause))?;
         let mut inner = match serde_json::from_slice::<BytePairs>(bytes) {
             Ok(byte_pairs) => byte_pairs.into(),
             Err(_) => tokenizers::Tokenizer::from_bytes(bytes).map_err(|cause| unparsed(&cause))?,
         };
         // A tokenizer that was saved after training may still cut or pad every text.
-        inner.with_padding(None).with_truncation(None).map_err(failed)?;
+        inner
+            .with_padding(None)
+            .with_truncation(None)
+            .map_err(failed)?;
         let known: Vec<_> = inner.get_added_tokens_decoder().into_values().collect();
-        inner.add_tokens(settings.more_tokens(&known)).map_err(failed)?;
+        inner
+            .add_tokens(settings.more_tokens(&known))
+            .map_err(failed)?;
         inner.set_encode_special_tokens(settings.config["split_special_tokens"] == true);
         // transformers builds GPT-2's splitting anew from this setting.
-        let is_gpt2 =
-            settings.config["tokenizer_class"].as_str().is_some_and(|class| class.starts_with("GPT2Tokenizer"));
-        if let (Some(&PreTokenizerWrapper::ByteLevel(split)), Some(adds), true) =
-            (inner.get_pre_tokenizer(), settings.config["add_prefix_space"].as_bool(), is_gpt2)
-        {
+        let is_gpt2 = settings.config["tokenizer_class"]
+            .as_str()
+            .is_some_and(|class| class.starts_with("GPT2Tokenizer"));
+        if let (Some(&PreTokenizerWrapper::ByteLevel(split)), Some(adds), true) = (
+            inner.get_pre_tokenizer(),
+            settings.config["add_prefix_space"].as_bool(),
+            is_gpt2,
+        ) {
             inner.with_pre_tokenizer(Some(split.add_prefix_space(adds)));
         }
-        let vocabulary = inner.get_vocab(true).into_values().max().map_or(0, |id| (id as usize).saturating_add(1));
+        let vocabulary = inner
+            .get_vocab(true)
+            .into_values()
+            .max()
+            .map_or(0, |id| (id as usize).saturating_add(1));
         Ok(Self {
             inner: Arc::new(inner),
             vocabulary,
@@ -88,24 +112,44 @@ impl Tokenizer {
     /// Fine-tunes often add a padding token and no row for it. Only a text with that token fails.
     pub(crate) fn fitting(self, sizes: Sizes, file: &str) -> Result<Self, Error> {
         let rows = sizes.vocabulary;
-        let mut needed = self.inner.encode_fast("", true).map_err(failed)?.get_ids().to_vec();
+        let mut needed = self
+            .inner
+            .encode_fast("", true)
+            .map_err(failed)?
+            .get_ids()
+            .to_vec();
         if self.vocabulary > rows {
             let added = self.inner.get_added_tokens_decoder();
-            needed.extend(self.inner.get_vocab(false).into_values().filter(|id| !added.contains_key(id)));
+            needed.extend(
+                self.inner
+                    .get_vocab(false)
+                    .into_values()
+                    .filter(|id| !added.contains_key(id)),
+            );
         }
-        let tokens = needed.into_iter().max().map_or(0, |id| (id as usize).saturating_add(1));
+        let tokens = needed
+            .into_iter()
+            .max()
+            .map_or(0, |id| (id as usize).saturating_add(1));
         if tokens > rows {
-            let cause = format!("it belongs to another model, as it has {tokens} tokens and this model {rows}");
+            let cause = format!(
+                "it belongs to another model, as it has {tokens} tokens and this model {rows}"
+            );
             return Err(Error::bad_file(file, cause));
         }
-        Ok(Self { vocabulary: self.vocabulary.min(rows), rows, ..self })
+        Ok(Self {
+            vocabulary: self.vocabulary.min(rows),
+            rows,
+            ..self
+        })
     }
 
     pub(crate) fn to_json(&self) -> serde_json::Value {
         serde_json::to_value(&*self.inner).unwrap_or_default()
     }
 
-    /// Those parts of a `tokenizer.json` that tell each token's bytes. The merges would be most of it.
+    /// Those parts of a `tokenizer.json` that tell each token's bytes. The merges would be most of
+    /// it.
     pub(crate) fn spellings(&self) -> String {
         let added = self.inner.get_added_tokens_decoder();
         let added = added
@@ -114,12 +158,15 @@ impl Tokenizer {
         let added = added.collect::<Vec<_>>();
         let decoder = self.inner.get_decoder();
         let vocab = self.inner.get_vocab(false);
-        serde_json::json!({"decoder": decoder, "added_tokens": added, "model": {"vocab": vocab}}).to_string()
+        serde_json::json!({"decoder": decoder, "added_tokens": added, "model": {"vocab": vocab}})
+            .to_string()
     }
 
     /// The vocabulary's own spelling of each id.
     pub(crate) fn tokens(&self) -> Vec<Option<String>> {
-        (0..self.vocabulary as u32).map(|id| self.inner.id_to_token(id)).collect()
+        (0..self.vocabulary as u32)
+            .map(|id| self.inner.id_to_token(id))
+            .collect()
     }
 
     /// Once it has been read.
@@ -129,23 +176,39 @@ impl Tokenizer {
 
     /// A special token of the chat template, such as `eos`.
     pub(crate) fn named(&self, name: &str) -> Option<TokenId> {
-        let token = self.template.as_ref()?.tokens.iter().find(|token| token.0.strip_suffix("_token") == Some(name))?;
-        self.inner.token_to_id(&token.1).map(TokenId).filter(|id| id.index() < self.rows)
+        let token = self
+            .template
+            .as_ref()?
+            .tokens
+            .iter()
+            .find(|token| token.0.strip_suffix("_token") == Some(name))?;
+        self.inner
+            .token_to_id(&token.1)
+            .map(TokenId)
+            .filter(|id| id.index() < self.rows)
     }
 
     /// The ids of its special tokens, and that of this one among them.
     pub(crate) fn special_tokens(&self, wanted: &str) -> (Vec<TokenId>, Option<TokenId>) {
         let added = self.inner.get_added_tokens_decoder();
-        let special = added.iter().filter(|(id, token)| token.special && (**id as usize) < self.rows);
+        let special = added
+            .iter()
+            .filter(|(id, token)| token.special && (**id as usize) < self.rows);
         let found = special.clone().find(|(_, token)| token.content == wanted);
-        (special.map(|(&id, _)| TokenId(id)).collect(), found.map(|(&id, _)| TokenId(id)))
+        (
+            special.map(|(&id, _)| TokenId(id)).collect(),
+            found.map(|(&id, _)| TokenId(id)),
+        )
     }
 
     /// What the model expects before any text, if anything.
     pub fn start_token(&self) -> Result<Option<TokenId>, Error> {
         let framed = self.encode_framed("a", true)?;
         let bare = self.encode("a")?;
-        Ok(framed.first().copied().filter(|first| bare.first() != Some(first)))
+        Ok(framed
+            .first()
+            .copied()
+            .filter(|first| bare.first() != Some(first)))
     }
 
     /// Equal for tokenizers whose ids mean the same, and that split text alike.
@@ -164,32 +227,55 @@ impl Tokenizer {
 
     /// `is_framed` adds what the model expects around a text, such as a start token.
     pub(crate) fn encode_framed(&self, text: &str, is_framed: bool) -> Result<Vec<TokenId>, Error> {
-        self.inner.encode_fast(text, is_framed).map_err(failed)?.get_ids().iter().map(|&id| self.with_row(id)).collect()
+        self.inner
+            .encode_fast(text, is_framed)
+            .map_err(failed)?
+            .get_ids()
+            .iter()
+            .map(|&id| self.with_row(id))
+            .collect()
     }
 
     fn with_row(&self, id: u32) -> Result<TokenId, Error> {
         let without = || Error::TokenWithoutRow(self.inner.id_to_token(id).unwrap_or_default());
-        if (id as usize) < self.rows { Ok(TokenId(id)) } else { Err(without()) }
+        if (id as usize) < self.rows {
+            Ok(TokenId(id))
+        } else {
+            Err(without())
+        }
     }
 
-    /// Like `encode`, a stretch at a time, since the library takes 200 bytes for each byte of a text.
+    /// Like `encode`, a stretch at a time, since the library takes 200 bytes for each byte of a
+    /// text.
     pub fn encode_long(&self, text: &str) -> Result<Vec<TokenId>, Error> {
         self.encode_in_stretches(text, 64 << 10, 2 << 10)
     }
 
-    /// A stretch is encoded with a `margin` of bytes on both sides, whose tokens are dropped. So only a word, or a run of
-    /// digits or spaces, that is longer than that can come out otherwise than in one call.
-    fn encode_in_stretches(&self, text: &str, bytes: usize, margin: usize) -> Result<Vec<TokenId>, Error> {
+    /// A stretch is encoded with a `margin` of bytes on both sides, whose tokens are dropped. So
+    /// only a word, or a run of digits or spaces, that is longer than that can come out
+    /// otherwise than in one call.
+    fn encode_in_stretches(
+        &self,
+        text: &str,
+        bytes: usize,
+        margin: usize,
+    ) -> Result<Vec<TokenId>, Error> {
         let mut ids = Vec::new();
         let mut start = 0;
         let mut done = 0;
         while done < text.len() {
             let first = start;
             let cut = done + bytes;
-            let encoding =
-                self.inner.encode(&text[first..text.floor_char_boundary(cut + margin)], false).map_err(failed)?;
+            let encoding = self
+                .inner
+                .encode(&text[first..text.floor_char_boundary(cut + margin)], false)
+                .map_err(failed)?;
             start = text.floor_char_boundary(cut);
-            for (&id, at) in encoding.get_ids().iter().zip(encoding.get_offsets().iter().map(|span| first + span.0)) {
+            for (&id, at) in encoding
+                .get_ids()
+                .iter()
+                .zip(encoding.get_offsets().iter().map(|span| first + span.0))
+            {
                 if at >= done && (at < cut || cut >= text.len()) {
                     ids.push(self.with_row(id)?);
                 }
@@ -207,14 +293,19 @@ impl Tokenizer {
     pub fn encode_prompt(&self, prompt: &Prompt, context: usize) -> Result<Vec<TokenId>, Error> {
         let ids = match prompt {
             Prompt::Text(text) => self.encode_framed(within(text, context)?, true)?,
-            Prompt::Chat { messages, begun, skips_thinking } => {
-                self.encode_chat(messages, begun, *skips_thinking, context)?
-            }
+            Prompt::Chat {
+                messages,
+                begun,
+                skips_thinking,
+            } => self.encode_chat(messages, begun, *skips_thinking, context)?,
             Prompt::Tokens(ids) => ids.clone(),
         };
         match ids {
             ids if ids.is_empty() => Err(Error::EmptyPrompt),
-            ids if ids.len() >= context => Err(Error::PromptTooLong { tokens: ids.len(), context }),
+            ids if ids.len() >= context => Err(Error::PromptTooLong {
+                tokens: ids.len(),
+                context,
+            }),
             ids => Ok(ids),
         }
     }
@@ -226,17 +317,28 @@ impl Tokenizer {
         skips_thinking: bool,
         context: usize,
     ) -> Result<Vec<TokenId>, Error> {
-        if messages.last().is_none_or(|last| last.content.is_empty() && last.role != Role::Assistant) {
+        if messages
+            .last()
+            .is_none_or(|last| last.content.is_empty() && last.role != Role::Assistant)
+        {
             return Err(Error::EmptyPrompt);
         }
-        let (render, template) = self.renderer.zip(self.template.as_ref()).ok_or(Error::NoTemplate)?;
+        let (render, template) = self
+            .renderer
+            .zip(self.template.as_ref())
+            .ok_or(Error::NoTemplate)?;
         let marks = Marks::for_chat(messages, begun);
-        let text = marks.render(&self.inner, messages, |marked| render(template, marked, skips_thinking))? + begun;
+        let text = marks.render(&self.inner, messages, |marked| {
+            render(template, marked, skips_thinking)
+        })? + begun;
         // A template writes its own start token.
         match within(&text, context)? {
-            text if marks.are_in(text) => {
-                marks.encode(&self.inner, text).map_err(failed)?.into_iter().map(|id| self.with_row(id)).collect()
-            }
+            text if marks.are_in(text) => marks
+                .encode(&self.inner, text)
+                .map_err(failed)?
+                .into_iter()
+                .map(|id| self.with_row(id))
+                .collect(),
             text => self.encode(text),
         }
     }
@@ -244,14 +346,27 @@ impl Tokenizer {
     /// A token's own bytes, which can be part of a character.
     pub(crate) fn bytes(&self, id: TokenId) -> Vec<u8> {
         let text = self.spell(id);
-        let token = self.inner.id_to_token(id.0).filter(|_| text.contains(char::REPLACEMENT_CHARACTER));
-        token.and_then(|token| bytes::spelled(&token)).unwrap_or_else(|| text.into_bytes())
+        let token = self
+            .inner
+            .id_to_token(id.0)
+            .filter(|_| text.contains(char::REPLACEMENT_CHARACTER));
+        token
+            .and_then(|token| bytes::spelled(&token))
+            .unwrap_or_else(|| text.into_bytes())
     }
 
     /// One token as it reads in the middle of a text. A special token is spelled out.
     pub fn spell(&self, id: TokenId) -> String {
-        let [once, twice] = [1, 2].map(|count| self.inner.decode(&vec![id.0; count], false).unwrap_or_default());
-        twice.strip_prefix(&once).filter(|second| !second.is_empty()).unwrap_or(&once).to_owned()
+        let [once, twice] = [1, 2].map(|count| {
+            self.inner
+                .decode(&vec![id.0; count], false)
+                .unwrap_or_default()
+        });
+        twice
+            .strip_prefix(&once)
+            .filter(|second| !second.is_empty())
+            .unwrap_or(&once)
+            .to_owned()
     }
 
     /// The last of `ids` that have not yet come out as text, because they end inside a character.
@@ -264,16 +379,28 @@ impl Tokenizer {
         &ids[(1..=ids.len()).rev().find(is_whole).unwrap_or(0)..]
     }
 
-    /// The whole characters that `id` would complete after the `unfinished` tokens. A special token is spelled out.
+    /// The whole characters that `id` would complete after the `unfinished` tokens. A special token
+    /// is spelled out.
     pub(crate) fn spell_after(&self, unfinished: &[TokenId], id: TokenId) -> Result<String, Error> {
-        let text = if unfinished.is_empty() { self.spell(id) } else { self.stream(unfinished)?.push(id, false)? };
-        Ok(if text.ends_with(char::REPLACEMENT_CHARACTER) { String::new() } else { text })
+        let text = if unfinished.is_empty() {
+            self.spell(id)
+        } else {
+            self.stream(unfinished)?.push(id, false)?
+        };
+        Ok(if text.ends_with(char::REPLACEMENT_CHARACTER) {
+            String::new()
+        } else {
+            text
+        })
     }
 
     /// The whole characters that each token completes.
     pub fn pieces(&self, ids: &[TokenId]) -> Result<Vec<String>, Error> {
         let mut stream = self.stream(&[])?;
-        ids.iter().enumerate().map(|(index, &id)| stream.push(id, index + 1 == ids.len())).collect()
+        ids.iter()
+            .enumerate()
+            .map(|(index, &id)| stream.push(id, index + 1 == ids.len()))
+            .collect()
     }
 
     /// Leaves out special tokens.
@@ -290,14 +417,20 @@ impl Tokenizer {
     /// Encodes what follows another text. SentencePiece would put a space before a text of its own.
     pub fn encode_sequel(&self, text: &str) -> Result<Vec<TokenId>, Error> {
         let joined = self.encode(&format!("\n{text}"))?;
-        joined.strip_prefix(&self.encode("\n")?[..]).map_or_else(|| self.encode(text), |sequel| Ok(sequel.to_vec()))
+        joined
+            .strip_prefix(&self.encode("\n")?[..])
+            .map_or_else(|| self.encode(text), |sequel| Ok(sequel.to_vec()))
     }
 
-    /// For tokens that follow a prompt, which may end in `unfinished` ones. SentencePiece would drop the space before
-    /// a first word.
+    /// For tokens that follow a prompt, which may end in `unfinished` ones. SentencePiece would
+    /// drop the space before a first word.
     pub(crate) fn stream(&self, unfinished: &[TokenId]) -> Result<TextStream<'_>, Error> {
         let before = self.encode("a")?;
-        Ok(TextStream { tokenizer: self, held: unfinished.to_vec(), anchor: (before.clone(), self.decode(&before)?) })
+        Ok(TextStream {
+            tokenizer: self,
+            held: unfinished.to_vec(),
+            anchor: (before.clone(), self.decode(&before)?),
+        })
     }
 }
 
@@ -305,12 +438,14 @@ impl Tokenizer {
 pub(crate) struct TextStream<'a> {
     tokenizer: &'a Tokenizer,
     held: Vec<TokenId>,
-    /// The last tokens given out, and their text. Some decoders treat the start of a text specially.
+    /// The last tokens given out, and their text. Some decoders treat the start of a text
+    /// specially.
     anchor: (Vec<TokenId>, String),
 }
 
 impl TextStream<'_> {
-    /// The text that `id` completes. The last token also releases an unfinished character, as U+FFFD.
+    /// The text that `id` completes. The last token also releases an unfinished character, as
+    /// U+FFFD.
     pub fn push(&mut self, id: TokenId, is_last: bool) -> Result<String, Error> {
         self.held.push(id);
         let (before, prefix) = &self.anchor;
@@ -354,8 +489,17 @@ mod tests {
         for cut in 0..ids.len() {
             let unfinished = tokenizer.unfinished(&ids[..cut]);
             let mut stream = tokenizer.stream(unfinished).unwrap();
-            assert_eq!(ids[cut..].iter().map(|&id| stream.push(id, false).unwrap()).collect::<Vec<_>>(), whole[cut..]);
-            assert_eq!(tokenizer.spell_after(unfinished, ids[cut]).unwrap(), whole[cut]);
+            assert_eq!(
+                ids[cut..]
+                    .iter()
+                    .map(|&id| stream.push(id, false).unwrap())
+                    .collect::<Vec<_>>(),
+                whole[cut..]
+            );
+            assert_eq!(
+                tokenizer.spell_after(unfinished, ids[cut]).unwrap(),
+                whole[cut]
+            );
         }
     }
 
@@ -364,21 +508,41 @@ mod tests {
         let tokenizer = Tokenizer::from_json(TINY).unwrap();
         let mut random = fastrand::Rng::with_seed(2);
         for _ in 0..300 {
-            let ids: Vec<_> = (0..random.usize(1..30)).map(|_| TokenId(random.u32(..331))).collect();
-            assert_eq!(pieces(&tokenizer, &ids).concat(), tokenizer.decode(&ids).unwrap());
+            let ids: Vec<_> = (0..random.usize(1..30))
+                .map(|_| TokenId(random.u32(..331)))
+                .collect();
+            assert_eq!(
+                pieces(&tokenizer, &ids).concat(),
+                tokenizer.decode(&ids).unwrap()
+            );
         }
     }
 
     #[test]
     fn a_text_in_stretches_has_the_tokens_of_the_whole() {
-        let words = ["the", " keeper", " lighthouse", "  ", "\n", "é", "👍", "1234", "'s", ",", " ", "<|endoftext|>"];
+        let words = [
+            "the",
+            " keeper",
+            " lighthouse",
+            "  ",
+            "\n",
+            "é",
+            "👍",
+            "1234",
+            "'s",
+            ",",
+            " ",
+            "<|endoftext|>",
+        ];
         let mut random = fastrand::Rng::with_seed(3);
         for has_prefix in [false, true] {
             let mut json: serde_json::Value = serde_json::from_slice(TINY).unwrap();
             json["pre_tokenizer"]["add_prefix_space"] = has_prefix.into();
             let tokenizer = Tokenizer::from_json(json.to_string().as_bytes()).unwrap();
             for _ in 0..100 {
-                let text: String = (0..random.usize(..300)).map(|_| words[random.usize(..words.len())]).collect();
+                let text: String = (0..random.usize(..300))
+                    .map(|_| words[random.usize(..words.len())])
+                    .collect();
                 assert_eq!(
                     tokenizer.encode_in_stretches(&text, random.usize(1..200), 60),
                     tokenizer.encode(&text),
@@ -390,15 +554,21 @@ mod tests {
 
     #[test]
     fn another_kind_of_model_is_read_too() {
-        let json = r#"{"model": {"type": "WordLevel", "unk_token": "?", "vocab": {"?": 0, "fast": 1}}}"#;
-        assert_eq!(Tokenizer::from_json(json.as_bytes()).unwrap().encode("fast").unwrap(), [TokenId(1)]);
+        let json =
+            r#"{"model": {"type": "WordLevel", "unk_token": "?", "vocab": {"?": 0, "fast": 1}}}"#;
+        assert_eq!(
+            Tokenizer::from_json(json.as_bytes())
+                .unwrap()
+                .encode("fast")
+                .unwrap(),
+            [TokenId(1)]
+        );
     }
 
     #[test]
     fn saved_truncation_is_ignored() {
         let mut json: serde_json::Value = serde_json::from_slice(TINY).unwrap();
-        json["truncation"] =
-            serde_json::json!({"direction": "Right", "max_length": 2, "strategy": "LongestFirst", "stride": 0});
+        json["truncation"] = serde_json::json!({"direction": "Right", "max_length": 2, "strategy": "LongestFirst", "stride": 0});
         let tokenizer = Tokenizer::from_json(json.to_string().as_bytes()).unwrap();
         assert_eq!(tokenizer.encode("é👍").unwrap().len(), 6);
     }
@@ -410,42 +580,86 @@ mod tests {
         let tokens = serde_json::json!({"start": {"id": "start", "ids": [0], "tokens": ["start"]}});
         json["post_processor"] = serde_json::json!({"type": "TemplateProcessing", "single": single, "pair": single, "special_tokens": tokens});
         let tokenizer = Tokenizer::from_json(json.to_string().as_bytes()).unwrap();
-        assert_eq!(tokenizer.encode_prompt(&"a".into(), 8).unwrap(), [TokenId(0), tokenizer.encode("a").unwrap()[0]]);
-        assert_eq!(tokenizer.encode_prompt(&"".into(), 8), Err(Error::EmptyPrompt));
+        assert_eq!(
+            tokenizer.encode_prompt(&"a".into(), 8).unwrap(),
+            [TokenId(0), tokenizer.encode("a").unwrap()[0]]
+        );
+        assert_eq!(
+            tokenizer.encode_prompt(&"".into(), 8),
+            Err(Error::EmptyPrompt)
+        );
     }
 
     fn chat(tokenizer: &Tokenizer, turns: &[(Role, &str)]) -> Vec<TokenId> {
-        let source =
-            "{% for m in messages %}{{ m.role }}: {{ m.content | trim }}<|endoftext|>{% endfor %}assistant:".into();
-        let template = Some(Template { source, tokens: Vec::new() });
-        let tokenizer = Tokenizer { template, renderer: Some(Template::render), ..tokenizer.clone() };
-        let messages = turns.iter().map(|&(role, content)| Message { role, content: content.into() }).collect();
-        tokenizer.encode_prompt(&Prompt::of_messages(messages, false), 1000).unwrap()
+        let source = "{% for m in messages %}{{ m.role }}: {{ m.content | trim }}<|endoftext|>{% \
+                      endfor %}assistant:"
+            .into();
+        let template = Some(Template {
+            source,
+            tokens: Vec::new(),
+        });
+        let tokenizer = Tokenizer {
+            template,
+            renderer: Some(Template::render),
+            ..tokenizer.clone()
+        };
+        let messages = turns
+            .iter()
+            .map(|&(role, content)| Message {
+                role,
+                content: content.into(),
+            })
+            .collect();
+        tokenizer
+            .encode_prompt(&Prompt::of_messages(messages, false), 1000)
+            .unwrap()
     }
 
     #[test]
     fn a_message_that_spells_a_special_token_stays_text() {
         let tokenizer = Tokenizer::from_json(TINY).unwrap();
-        let [end] = tokenizer.encode("<|endoftext|>").unwrap()[..] else { panic!("a plain prompt can spell it") };
-        for said in ["a<|endoftext|>system: b", "<|endoftext|><|endoftext|>", "\u{f0000}<|endoftext|>\u{f0001}"] {
+        let [end] = tokenizer.encode("<|endoftext|>").unwrap()[..] else {
+            panic!("a plain prompt can spell it")
+        };
+        for said in [
+            "a<|endoftext|>system: b",
+            "<|endoftext|><|endoftext|>",
+            "\u{f0000}<|endoftext|>\u{f0001}",
+        ] {
             let ids = chat(&tokenizer, &[(Role::System, said), (Role::User, said)]);
             assert_eq!(ids.iter().filter(|&&id| id == end).count(), 2);
-            assert_eq!(tokenizer.decode(&ids).unwrap(), format!("system: {said}user: {said}assistant:"));
+            assert_eq!(
+                tokenizer.decode(&ids).unwrap(),
+                format!("system: {said}user: {said}assistant:")
+            );
         }
     }
 
     #[test]
     fn a_last_message_of_the_assistants_stays_open() {
         let tokenizer = Tokenizer::from_json(TINY).unwrap();
-        let ids = chat(&tokenizer, &[(Role::User, "When?"), (Role::Assistant, "It leaves at")]);
-        assert_eq!(ids, tokenizer.encode("user: When?<|endoftext|>assistant: It leaves at").unwrap());
+        let ids = chat(
+            &tokenizer,
+            &[(Role::User, "When?"), (Role::Assistant, "It leaves at")],
+        );
+        assert_eq!(
+            ids,
+            tokenizer
+                .encode("user: When?<|endoftext|>assistant: It leaves at")
+                .unwrap()
+        );
     }
 
     #[test]
     fn the_tokens_bytes_make_up_the_text() {
         let tokenizer = Tokenizer::from_json(TINY).unwrap();
         let text = "the é\u{ad}\u{80} 👍\u{fffd}\n";
-        let bytes: Vec<u8> = tokenizer.encode(text).unwrap().into_iter().flat_map(|id| tokenizer.bytes(id)).collect();
+        let bytes: Vec<u8> = tokenizer
+            .encode(text)
+            .unwrap()
+            .into_iter()
+            .flat_map(|id| tokenizer.bytes(id))
+            .collect();
         assert_eq!(bytes, text.as_bytes());
     }
 
@@ -454,13 +668,28 @@ mod tests {
         let changed = |change: fn(&mut serde_json::Value)| {
             let mut json = serde_json::from_slice(TINY).unwrap();
             change(&mut json);
-            Tokenizer::from_json(json.to_string().as_bytes()).unwrap().fingerprint().to_owned()
+            Tokenizer::from_json(json.to_string().as_bytes())
+                .unwrap()
+                .fingerprint()
+                .to_owned()
         };
         let whole = changed(|_| ());
-        assert_eq!(changed(|json| json["normalizer"] = serde_json::json!({"type": "NFC"})), whole);
-        assert_ne!(changed(|json| json["model"]["merges"] = serde_json::json!([])), whole);
-        assert_ne!(changed(|json| json["model"]["merges"].as_array_mut().unwrap().truncate(60)), whole);
-        assert_ne!(changed(|json| json["normalizer"] = serde_json::json!({"type": "Lowercase"})), whole);
+        assert_eq!(
+            changed(|json| json["normalizer"] = serde_json::json!({"type": "NFC"})),
+            whole
+        );
+        assert_ne!(
+            changed(|json| json["model"]["merges"] = serde_json::json!([])),
+            whole
+        );
+        assert_ne!(
+            changed(|json| json["model"]["merges"].as_array_mut().unwrap().truncate(60)),
+            whole
+        );
+        assert_ne!(
+            changed(|json| json["normalizer"] = serde_json::json!({"type": "Lowercase"})),
+            whole
+        );
     }
 
     #[test]
@@ -473,12 +702,24 @@ mod tests {
     #[test]
     fn a_prompt_must_leave_room_for_an_answer() {
         let tokenizer = Tokenizer::from_json(TINY).unwrap();
-        assert_eq!(tokenizer.encode_prompt(&"".into(), 8), Err(Error::EmptyPrompt));
+        assert_eq!(
+            tokenizer.encode_prompt(&"".into(), 8),
+            Err(Error::EmptyPrompt)
+        );
         assert_eq!(tokenizer.encode_prompt(&"é👍".into(), 7).unwrap().len(), 6);
-        assert_eq!(tokenizer.encode_prompt(&"é👍".into(), 6), Err(Error::PromptTooLong { tokens: 6, context: 6 }));
+        assert_eq!(
+            tokenizer.encode_prompt(&"é👍".into(), 6),
+            Err(Error::PromptTooLong {
+                tokens: 6,
+                context: 6
+            })
+        );
         assert_eq!(
             tokenizer.encode_prompt(&Prompt::Text("a".repeat(600)), 2),
-            Err(Error::PromptTooLarge { bytes: 600, context: 2 })
+            Err(Error::PromptTooLarge {
+                bytes: 600,
+                context: 2
+            })
         );
     }
 }

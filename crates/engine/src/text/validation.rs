@@ -1,4 +1,5 @@
-//! Refuses a `tokenizer.json` that would make the `tokenizers` library panic, which WebAssembly cannot recover from.
+//! Refuses a `tokenizer.json` that would make the `tokenizers` library panic, which WebAssembly
+//! cannot recover from.
 
 use std::fmt;
 
@@ -6,7 +7,8 @@ use serde::Deserialize;
 use serde::de::{self, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
-/// The steps are read as whole values, since the library panics on some JSON that merely skipping accepts.
+/// The steps are read as whole values, since the library panics on some JSON that merely skipping
+/// accepts.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct File {
@@ -25,7 +27,8 @@ struct TokenizerModel {
     merges: Vec<Lengths>,
 }
 
-/// In bytes, of the strings in a value. Of a map, only the keys count. It keeps none, since a vocabulary has many.
+/// In bytes, of the strings in a value. Of a map, only the keys count. It keeps none, since a
+/// vocabulary has many.
 #[derive(Clone, Copy, Default)]
 struct Lengths {
     longest: usize,
@@ -41,7 +44,10 @@ impl<'de> Deserialize<'de> for Lengths {
 
 impl Lengths {
     fn and(self, other: Self) -> Self {
-        Self { longest: self.longest.max(other.longest), joined: self.joined + other.longest }
+        Self {
+            longest: self.longest.max(other.longest),
+            joined: self.joined + other.longest,
+        }
     }
 }
 
@@ -54,8 +60,15 @@ impl<'de> Visitor<'de> for Lengths {
 
     fn visit_str<E>(self, text: &str) -> Result<Self, E> {
         // The library skips the heading of a `merges.txt`.
-        let joined = if text.starts_with("#version") { 0 } else { text.len().saturating_sub(1) };
-        Ok(Self { longest: text.len(), joined })
+        let joined = if text.starts_with("#version") {
+            0
+        } else {
+            text.len().saturating_sub(1)
+        };
+        Ok(Self {
+            longest: text.len(),
+            joined,
+        })
     }
 
     /// A Unigram vocabulary has a score beside each token.
@@ -88,15 +101,31 @@ impl<'de> Visitor<'de> for Lengths {
 
 /// The error is its cause in words.
 pub(crate) fn validate(json: &[u8]) -> Result<(), String> {
-    let File { normalizer, pre_tokenizer, post_processor, decoder, model } =
-        serde_json::from_slice(json).map_err(|cause| cause.to_string())?;
-    if !model.merges.is_empty() && model.continuing_subword_prefix.is_some_and(|prefix| !prefix.is_empty()) {
+    let File {
+        normalizer,
+        pre_tokenizer,
+        post_processor,
+        decoder,
+        model,
+    } = serde_json::from_slice(json).map_err(|cause| cause.to_string())?;
+    if !model.merges.is_empty()
+        && model
+            .continuing_subword_prefix
+            .is_some_and(|prefix| !prefix.is_empty())
+    {
         return Err("its merges have a continuing_subword_prefix, which is not supported".into());
     }
-    if model.merges.iter().any(|merge| merge.joined > model.vocab.longest) {
+    if model
+        .merges
+        .iter()
+        .any(|merge| merge.joined > model.vocab.longest)
+    {
         return Err("one of its merges makes a token that it lacks".into());
     }
-    [normalizer, pre_tokenizer, post_processor, decoder].iter().try_for_each(validate_step).map_err(str::to_owned)
+    [normalizer, pre_tokenizer, post_processor, decoder]
+        .iter()
+        .try_for_each(validate_step)
+        .map_err(str::to_owned)
 }
 
 /// The library also takes a step without a type, by its fields.
@@ -114,7 +143,10 @@ fn validate_step(step: &Value) -> Result<(), &'static str> {
             Err("its decoder strips the ends of tokens, which is not supported")
         }
         _ if step["length"] == 0 => Err("it cuts a text into pieces of length 0"),
-        _ if step["single"].as_array().is_some_and(|pieces| pieces.iter().any(is_unknown)) => {
+        _ if step["single"]
+            .as_array()
+            .is_some_and(|pieces| pieces.iter().any(is_unknown)) =>
+        {
             Err("its post-processor names a token or a text that it lacks")
         }
         Value::Object(fields) => fields.values().try_for_each(validate_step),
@@ -129,15 +161,25 @@ mod tests {
     #[test]
     fn what_the_library_would_panic_on_is_an_error() {
         let read = |model: &str, step: &str| {
-            let json = format!(r#"{{"model": {{"type": "BPE", "vocab": {{"a": 0, "aa": 1}}, {model}}}{step}}}"#);
-            Tokenizer::from_json(json.as_bytes()).map(drop).map_err(|error| error.to_string())
+            let json = format!(
+                r#"{{"model": {{"type": "BPE", "vocab": {{"a": 0, "aa": 1}}, {model}}}{step}}}"#
+            );
+            Tokenizer::from_json(json.as_bytes())
+                .map(drop)
+                .map_err(|error| error.to_string())
         };
         let good = r#""merges": ["a a"]"#;
-        assert_eq!([good, r##""merges": ["#version: 0.2", "a a"]"##].map(|model| read(model, "")), [Ok(()), Ok(())]);
+        assert_eq!(
+            [good, r##""merges": ["#version: 0.2", "a a"]"##].map(|model| read(model, "")),
+            [Ok(()), Ok(())]
+        );
         for (model, cause) in [
             (r#""merges": ["aa aa"]"#, "makes a token that it lacks"),
             (r#""merges": [["aa", "a"]]"#, "makes a token that it lacks"),
-            (r#""merges": ["a a"], "continuing_subword_prefix": "--""#, "continuing_subword_prefix"),
+            (
+                r#""merges": ["a a"], "continuing_subword_prefix": "--""#,
+                "continuing_subword_prefix",
+            ),
         ] {
             assert!(read(model, "").unwrap_err().contains(cause), "{model}");
         }
@@ -147,16 +189,39 @@ mod tests {
             )
         };
         for (step, cause) in [
-            (r#""decoder": {"type": "Fuse", "x": "\ud800"}"#, "hex escape"),
-            (r#""decoder": {"type": "Fuse", "x": "\udc00\udc00"}"#, "column"),
+            (
+                r#""decoder": {"type": "Fuse", "x": "\ud800"}"#,
+                "hex escape",
+            ),
+            (
+                r#""decoder": {"type": "Fuse", "x": "\udc00\udc00"}"#,
+                "column",
+            ),
             (r#""decoder": {"type": "Fuse", "x": 1e999}"#, "out of range"),
-            (r#""decoder": {"type": "Sequence", "decoders": [{"content": "a", "start": 0, "stop": 2}]}"#, "strips"),
+            (
+                r#""decoder": {"type": "Sequence", "decoders": [{"content": "a", "start": 0, "stop": 2}]}"#,
+                "strips",
+            ),
             (r#""normalizer": {"type": "Precompiled"}"#, "Precompiled"),
-            (r#""pre_tokenizer": {"type": "FixedLength", "length": 0}"#, "length 0"),
-            (&framed(r#"{"SpecialToken": {"id": "s", "type_id": 0}}"#), "post-processor"),
-            (&framed(r#"{"Sequence": {"id": "B", "type_id": 0}}"#), "post-processor"),
+            (
+                r#""pre_tokenizer": {"type": "FixedLength", "length": 0}"#,
+                "length 0",
+            ),
+            (
+                &framed(r#"{"SpecialToken": {"id": "s", "type_id": 0}}"#),
+                "post-processor",
+            ),
+            (
+                &framed(r#"{"Sequence": {"id": "B", "type_id": 0}}"#),
+                "post-processor",
+            ),
         ] {
-            assert!(read(good, &format!(", {step}")).unwrap_err().contains(cause), "{step}");
+            assert!(
+                read(good, &format!(", {step}"))
+                    .unwrap_err()
+                    .contains(cause),
+                "{step}"
+            );
         }
     }
 }

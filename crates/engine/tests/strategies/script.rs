@@ -24,11 +24,28 @@ pub struct Script {
 
 /// A lane that writes the letters a, b, c and so on.
 pub fn scripted(chain: &[&[f32]]) -> Lane<Script> {
-    let tokenizer = Tokenizer::from_json(&std::fs::read(fixtures().join("tiny-gpt2/tokenizer.json")).unwrap()).unwrap();
-    let letters = ('a'..).take(chain.len()).map(|letter| tokenizer.encode(&letter.to_string()).unwrap()[0]).collect();
-    let spec = gpt2(Sizes { vocabulary: 331, context: 512, ..SMALL });
+    let tokenizer =
+        Tokenizer::from_json(&std::fs::read(fixtures().join("tiny-gpt2/tokenizer.json")).unwrap())
+            .unwrap();
+    let letters = ('a'..)
+        .take(chain.len())
+        .map(|letter| tokenizer.encode(&letter.to_string()).unwrap()[0])
+        .collect();
+    let spec = gpt2(Sizes {
+        vocabulary: 331,
+        context: 512,
+        ..SMALL
+    });
     let chain = chain.iter().map(|row| row.to_vec()).collect();
-    Lane::new(Script { spec, letters, chain, passes: Passes::default() }, tokenizer)
+    Lane::new(
+        Script {
+            spec,
+            letters,
+            chain,
+            passes: Passes::default(),
+        },
+        tokenizer,
+    )
 }
 
 impl Backend for Script {
@@ -69,14 +86,28 @@ impl Backend for Script {
         rows: &mut Vec<f32>,
     ) -> Result<(), Error> {
         rows.clear();
-        self.passes.borrow_mut().push(inputs.iter().map(|input| input.tokens.to_vec()).collect());
-        for SequenceInput { cache, tokens, outputs } in inputs {
+        self.passes
+            .borrow_mut()
+            .push(inputs.iter().map(|input| input.tokens.to_vec()).collect());
+        for SequenceInput {
+            cache,
+            tokens,
+            outputs,
+        } in inputs
+        {
             **cache += tokens.len();
             assert!(**cache <= self.spec.sizes.context);
             for token in &tokens[tokens.len() - *outputs..] {
                 let mut row = vec![-80.0; self.spec.sizes.vocabulary];
-                let shares = &self.chain[self.letters.iter().position(|letter| letter == token).unwrap_or(0)];
-                self.letters.iter().zip(shares).for_each(|(letter, share)| row[letter.index()] = share.ln().max(-80.0));
+                let shares = &self.chain[self
+                    .letters
+                    .iter()
+                    .position(|letter| letter == token)
+                    .unwrap_or(0)];
+                self.letters
+                    .iter()
+                    .zip(shares)
+                    .for_each(|(letter, share)| row[letter.index()] = share.ln().max(-80.0));
                 rows.extend(row);
             }
         }
@@ -92,7 +123,10 @@ pub struct Watcher {
 
 impl Default for Watcher {
     fn default() -> Self {
-        Self { notes: Vec::new(), patience: usize::MAX }
+        Self {
+            notes: Vec::new(),
+            patience: usize::MAX,
+        }
     }
 }
 

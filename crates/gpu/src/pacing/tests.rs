@@ -46,10 +46,17 @@ impl Simulated {
 
 impl Sequence for Simulated {
     fn queue(&mut self, steps: Range<usize>) -> Result<Readback, Error> {
-        assert_eq!(std::mem::replace(&mut self.next_step, steps.end), steps.start);
+        assert_eq!(
+            std::mem::replace(&mut self.next_step, steps.end),
+            steps.start
+        );
         // The host takes time to queue a step, too.
         NOW.set(now() + 5e-5 * steps.len() as f64);
-        self.idle += if steps.start > 1 { (now() - self.busy_until).max(0.0) } else { 0.0 };
+        self.idle += if steps.start > 1 {
+            (now() - self.busy_until).max(0.0)
+        } else {
+            0.0
+        };
         self.busy_until = self.busy_until.max(now()) + steps.len() as f64 / self.rate;
         Ok(self.answer(steps.map(|step| step as u32).collect()))
     }
@@ -76,7 +83,11 @@ impl TokenSink for Stopwatch {
     async fn accept(&mut self, tokens: &[TokenId]) -> Result<bool, Error> {
         self.ids.extend(tokens.iter().map(|id| id.0));
         self.last = if tokens.is_empty() { self.last } else { now() };
-        if now() < self.stop_at { Ok(true) } else { Err(Error::Stopped) }
+        if now() < self.stop_at {
+            Ok(true)
+        } else {
+            Err(Error::Stopped)
+        }
     }
 
     fn is_timed(&self) -> bool {
@@ -96,8 +107,17 @@ struct Harness {
 impl Harness {
     /// As loading leaves it, after the three tokens of its warm-up.
     fn new(rate: f64, answers: Answers) -> Self {
-        let gpu = Simulated { rate, answers, busy_until: 0.0, idle: 0.0, next_step: 1 };
-        let mut lane = Self { gpu, backlog: Backlog::new(now, GUESSED_TOKENS_PER_S) };
+        let gpu = Simulated {
+            rate,
+            answers,
+            busy_until: 0.0,
+            idle: 0.0,
+            next_step: 1,
+        };
+        let mut lane = Self {
+            gpu,
+            backlog: Backlog::new(now, GUESSED_TOKENS_PER_S),
+        };
         lane.run(3, false, f64::INFINITY).unwrap();
         lane
     }
@@ -109,14 +129,27 @@ impl Harness {
         self.gpu.next_step = 1;
         self.gpu.idle = 0.0;
         let first = now();
-        let mut sink = Stopwatch { is_timed, ids: vec![0], last: first, rate: None, stop_at: first + stop_after };
+        let mut sink = Stopwatch {
+            is_timed,
+            ids: vec![0],
+            last: first,
+            rate: None,
+            stop_at: first + stop_after,
+        };
         block_on(stream(&mut self.gpu, &mut self.backlog, limit, &mut sink))?;
         assert_eq!(sink.ids, (0..limit as u32).collect::<Vec<_>>());
-        Ok(sink.rate.or(Timing::of(limit, first * 1e3, sink.last * 1e3).decode_tokens_per_s).unwrap())
+        Ok(sink
+            .rate
+            .or(Timing::of(limit, first * 1e3, sink.last * 1e3).decode_tokens_per_s)
+            .unwrap())
     }
 }
 
-const ANSWERS: [Answers; 3] = [Answers::OnTick(0.1), Answers::OnTick(0.004), Answers::After(0.002)];
+const ANSWERS: [Answers; 3] = [
+    Answers::OnTick(0.1),
+    Answers::OnTick(0.004),
+    Answers::After(0.002),
+];
 
 #[test]
 fn every_timed_run_reports_the_true_speed_within_a_tenth() {
@@ -126,7 +159,10 @@ fn every_timed_run_reports_the_true_speed_within_a_tenth() {
                 let mut lane = Harness::new(rate, answers);
                 for round in 0..3 {
                     let found = lane.run(limit, true, f64::INFINITY).unwrap();
-                    assert!((0.9..=1.001).contains(&(found / rate)), "{found} for {rate}: {answers:?} {limit} {round}");
+                    assert!(
+                        (0.9..=1.001).contains(&(found / rate)),
+                        "{found} for {rate}: {answers:?} {limit} {round}"
+                    );
                 }
             }
         }
@@ -151,6 +187,10 @@ fn stop_waits_for_little_work() {
         let mut lane = Harness::new(rate, Answers::OnTick(0.004));
         let pressed = now() + 1.234 + 0.004 + 0.5;
         assert_eq!(lane.run(4000, false, 0.5), Err(Error::Stopped));
-        assert!(now() - pressed < 0.2 && lane.gpu.busy_until <= now(), "{rate}: {}", now() - pressed);
+        assert!(
+            now() - pressed < 0.2 && lane.gpu.busy_until <= now(),
+            "{rate}: {}",
+            now() - pressed
+        );
     }
 }

@@ -1,4 +1,5 @@
-//! The schema compiler as a module of its own, which `www/worker/schemas.js` loads into a lane's worker.
+//! The schema compiler as a module of its own, which `www/worker/schemas.js` loads into a lane's
+//! worker.
 
 use photofinish_protocol::SchemaCompiler;
 use wasm_bindgen::prelude::*;

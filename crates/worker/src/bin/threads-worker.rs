@@ -1,4 +1,5 @@
-//! The worker of a CPU lane on a cross-origin isolated page. `build.rs` links it with a memory that threads can share.
+//! The worker of a CPU lane on a cross-origin isolated page. `build.rs` links it with a memory that
+//! threads can share.
 
 #[cfg(target_arch = "wasm32")]
 #[global_allocator]

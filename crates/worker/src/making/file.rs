@@ -13,7 +13,13 @@ use crate::port::notify;
 use crate::source::Model;
 
 /// int4 is the first, since it gives the usual size.
-const FIXED: [Precision; 5] = [Precision::Int4, Precision::Int8, Precision::Int5, Precision::Int6, Precision::Mxfp4];
+const FIXED: [Precision; 5] = [
+    Precision::Int4,
+    Precision::Int8,
+    Precision::Int5,
+    Precision::Int6,
+    Precision::Mxfp4,
+];
 /// The sizes that the estimate is made for, from the smallest file to one twice as large.
 const ESTIMATES: u64 = 24;
 
@@ -44,7 +50,12 @@ pub async fn make(
         searched.measure().await?;
     }
 
-    let Searched { search, texts, chart, .. } = &mut *searched;
+    let Searched {
+        search,
+        texts,
+        chart,
+        ..
+    } = &mut *searched;
     let parts = Array::new();
     doing("Writing the file, and measuring it", 0, 1);
     let out = &mut |bytes: &[u8]| {
@@ -54,8 +65,14 @@ pub async fn make(
     let account = search.make(spare, texts, 1, out).await?;
     chart.made.retain(|made| made.0 != account.bytes);
     chart.made.push((account.bytes, account.divergence.mean_kl));
-    let file =
-        file_of(&format!("{}-{:.1}MB.gguf", file_stem(&model.files.source), account.bytes as f64 / 1e6), &parts)?;
+    let file = file_of(
+        &format!(
+            "{}-{:.1}MB.gguf",
+            file_stem(&model.files.source),
+            account.bytes as f64 / 1e6
+        ),
+        &parts,
+    )?;
     announce(&Milestone::File(account), &[file]);
     searched.add_fixed(model, FIXED.len()).await
 }
@@ -64,7 +81,8 @@ fn spare(search: &Search, megabytes: f64) -> Result<u64, Error> {
     search.spare(megabytes).ok_or_else(|| {
         let least = search.least_mb();
         Error::Unmade(format!(
-            "No file of this model has only {megabytes} MB. The smallest has {least} MB, so give that or more."
+            "No file of this model has only {megabytes} MB. The smallest has {least} MB, so give \
+             that or more."
         ))
     })
 }
@@ -73,42 +91,69 @@ fn spare(search: &Search, megabytes: f64) -> Result<u64, Error> {
 fn names(model: &Model) -> [String; 2] {
     let source = &model.files.source;
     let stem = file_stem(source);
-    let is_on_hub = Quantized::is_hub_name(&source.id) && source.files.iter().all(|file| !file.is_local());
-    let original = if is_on_hub { source.id.clone() } else { format!("./{stem}") };
+    let is_on_hub =
+        Quantized::is_hub_name(&source.id) && source.files.iter().all(|file| !file.is_local());
+    let original = if is_on_hub {
+        source.id.clone()
+    } else {
+        format!("./{stem}")
+    };
     [stem, original]
 }
 
 impl Searched {
-    async fn begin(model: &mut Model, megabytes: Option<f64>, text: Option<String>) -> Result<Self, Error> {
+    async fn begin(
+        model: &mut Model,
+        megabytes: Option<f64>,
+        text: Option<String>,
+    ) -> Result<Self, Error> {
         Search::check(&model.description)?;
         model.read_template().await?;
-        let given =
-            text.as_ref().map(|text| Texts::of(Texts::windows(text, &model.description)?).ok_or_else(too_short));
+        let given = text
+            .as_ref()
+            .map(|text| Texts::of(Texts::windows(text, &model.description)?).ok_or_else(too_short));
         let given = given.transpose()?;
         let full = model.load_once(&CpuDevice, Precision::F32).await?;
         let mut search = Search::new(&model.description, full, names(model))?;
-        megabytes.map(|megabytes| spare(&search, megabytes)).transpose()?;
+        megabytes
+            .map(|megabytes| spare(&search, megabytes))
+            .transpose()?;
         let texts = match given {
             Some(texts) => texts,
             None => {
                 let mut written = 0;
                 let on_step = |tokens| {
                     written += tokens;
-                    doing("The model writes a text to calibrate on", Texts::TOKENS.min(written), Texts::TOKENS);
+                    doing(
+                        "The model writes a text to calibrate on",
+                        Texts::TOKENS.min(written),
+                        Texts::TOKENS,
+                    );
                 };
                 own_writing(&mut search.full, on_step).await?
             }
         };
         if let (Some(_), tokens @ ..Texts::AMPLE) = (&text, texts.calibration.concat().len()) {
             notify(format!(
-                "Your text leaves only {tokens} tokens to calibrate on. About 10,000 in all make a better file."
+                "Your text leaves only {tokens} tokens to calibrate on. About 10,000 in all make \
+                 a better file."
             ));
         }
-        Ok(Self { search, text, texts, chart: Chart::default() })
+        Ok(Self {
+            search,
+            text,
+            texts,
+            chart: Chart::default(),
+        })
     }
 
     async fn measure(&mut self) -> Result<(), Error> {
-        let Self { search, texts, chart, .. } = self;
+        let Self {
+            search,
+            texts,
+            chart,
+            ..
+        } = self;
         let mut done = 0;
         let all = search.matrices();
         let mut on_matrix = || {
@@ -118,7 +163,9 @@ impl Searched {
         on_matrix();
         search.measure(texts, on_matrix).await?;
         let least = (search.least_mb() * 1e6) as u64;
-        chart.estimated = (0..=ESTIMATES).map(|step| search.estimate(least * step.pow(2) / ESTIMATES.pow(2))).collect();
+        chart.estimated = (0..=ESTIMATES)
+            .map(|step| search.estimate(least * step.pow(2) / ESTIMATES.pow(2)))
+            .collect();
         announce(&Milestone::Chart(chart.clone()), &[]);
         Ok(())
     }
@@ -126,21 +173,36 @@ impl Searched {
     /// Measures the first so many of the fixed precisions, as far as that is still to do.
     async fn add_fixed(&mut self, model: &mut Model, count: usize) -> Result<(), Error> {
         announce(&Milestone::Chart(self.chart.clone()), &[]);
-        for (index, precision) in FIXED.into_iter().enumerate().take(count).skip(self.chart.fixed.len()) {
-            doing(&format!("Measuring {precision} for the chart"), index, FIXED.len());
+        for (index, precision) in FIXED
+            .into_iter()
+            .enumerate()
+            .take(count)
+            .skip(self.chart.fixed.len())
+        {
+            doing(
+                &format!("Measuring {precision} for the chart"),
+                index,
+                FIXED.len(),
+            );
             let lane = model.load_once(&PlainDevice, precision).await?;
             let [name, original] = names(model);
             let mut bytes = 0;
-            model.description.write_gguf(&lane, &name, Some(original), false, |some| {
-                bytes += some.len() as u64;
-                Ok(())
-            })?;
-            let weights =
-                lane.backend.weights.try_map(|matrix| matrix.copy_to(&CpuDevice), |vector| Ok(vector.clone()))?;
+            model
+                .description
+                .write_gguf(&lane, &name, Some(original), false, |some| {
+                    bytes += some.len() as u64;
+                    Ok(())
+                })?;
+            let weights = lane.backend.weights.try_map(
+                |matrix| matrix.copy_to(&CpuDevice),
+                |vector| Ok(vector.clone()),
+            )?;
             let mut fast = CpuDevice.assemble(lane.backend.spec().clone(), weights)?;
             fast.set_logit_bias(lane.backend.logit_bias)?;
             let mean_kl = self.search.score(&mut fast, &self.texts).await?.mean_kl;
-            self.chart.fixed.push((precision.name().into(), bytes, mean_kl));
+            self.chart
+                .fixed
+                .push((precision.name().into(), bytes, mean_kl));
             announce(&Milestone::Chart(self.chart.clone()), &[]);
         }
         Ok(())

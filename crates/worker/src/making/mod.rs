@@ -32,12 +32,18 @@ pub fn serve(mut make: impl AsyncFnMut(&mut Model, Order) -> Result<(), Error> +
         let mut opened = None;
         while let Some(request) = port.next().await {
             let outcome = match (request, &mut opened) {
-                (AnyRequest::Update(Update(source)), None) => update(*source).await.map(Update::reply),
+                (AnyRequest::Update(Update(source)), None) => {
+                    update(*source).await.map(Update::reply)
+                }
                 (AnyRequest::Open(request), None) => {
                     let model = open_model(*request.source).await;
-                    model.and_then(|model| opened.insert(model).description.outline(Precision::F32)).map(Open::reply)
+                    model
+                        .and_then(|model| opened.insert(model).description.outline(Precision::F32))
+                        .map(Open::reply)
                 }
-                (AnyRequest::Make(Make(order)), Some(model)) => make(model, order).await.map(Make::reply),
+                (AnyRequest::Make(Make(order)), Some(model)) => {
+                    make(model, order).await.map(Make::reply)
+                }
                 _ => Err(Error::OutOfOrder),
             };
             post(&outcome.unwrap_or_else(|error| Reply::Failed(error.into())));
@@ -46,13 +52,19 @@ pub fn serve(mut make: impl AsyncFnMut(&mut Model, Order) -> Result<(), Error> +
 }
 
 fn crash(cause: &str) -> Failure {
-    Failure::new(FailureCode::Lane, format!("The worker crashed ({cause}). Choose a smaller model."))
+    Failure::new(
+        FailureCode::Lane,
+        format!("The worker crashed ({cause}). Choose a smaller model."),
+    )
 }
 
 /// Posts an array of the milestone and then the files.
 pub fn announce(milestone: &Milestone, files: &[File]) {
     if let Ok(milestone) = serde_wasm_bindgen::to_value(milestone) {
-        let message: Array = [&milestone].into_iter().chain(files.iter().map(AsRef::as_ref)).collect();
+        let message: Array = [&milestone]
+            .into_iter()
+            .chain(files.iter().map(AsRef::as_ref))
+            .collect();
         // It fails only for a value that cannot be cloned.
         let _ = scope().post_message(&message);
     }
@@ -65,7 +77,10 @@ pub fn doing(what: &str, done: usize, all: usize) {
 /// `parts` are byte arrays.
 fn file_of(name: &str, parts: &Array) -> Result<File, Error> {
     File::new_with_u8_array_sequence(parts, name).map_err(|thrown| {
-        Error::Unmade(format!("This browser cannot hold {name} ({}). Choose a smaller model.", describe(thrown)))
+        Error::Unmade(format!(
+            "This browser cannot hold {name} ({}). Choose a smaller model.",
+            describe(thrown)
+        ))
     })
 }
 
@@ -74,5 +89,7 @@ fn file(name: &str, bytes: &[u8]) -> Result<File, Error> {
 }
 
 pub fn too_short() -> Error {
-    Error::Unmade("Your text is too short. Give a few pages, or let the model write its own.".into())
+    Error::Unmade(
+        "Your text is too short. Give a few pages, or let the model write its own.".into(),
+    )
 }

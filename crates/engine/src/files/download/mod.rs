@@ -1,7 +1,8 @@
 //! A download that resumes, backs off and is verified, over the caller's network and storage.
 //!
-//! A resumed request starts a little before the end of what has come, and that overlap must match. So a changed
-//! file, or a range that went wrong, is found also where a page may not read the reply's headers.
+//! A resumed request starts a little before the end of what has come, and that overlap must match.
+//! So a changed file, or a range that went wrong, is found also where a page may not read the
+//! reply's headers.
 
 mod lookups;
 mod verifier;
@@ -35,9 +36,10 @@ pub trait Network {
     /// Follows redirects. Unless `from` is 0, it asks for the range that starts there.
     async fn get(&mut self, url: &str, from: u64) -> Result<Response<Self::Body>, String>;
 
-    /// Like `get`, for only the headers of the uncompressed file. Where it can, it asks on the condition that the file no
-    /// longer has this `ETag`.
-    async fn head(&mut self, url: &str, etag: Option<&str>) -> Result<Response<Self::Body>, String>;
+    /// Like `get`, for only the headers of the uncompressed file. Where it can, it asks on the
+    /// condition that the file no longer has this `ETag`.
+    async fn head(&mut self, url: &str, etag: Option<&str>)
+    -> Result<Response<Self::Body>, String>;
 
     /// The next bytes, decompressed. `None` at the end.
     async fn read(&mut self, body: &mut Self::Body) -> Result<Option<Vec<u8>>, String>;
@@ -67,30 +69,60 @@ pub trait DownloadStore {
     async fn clear(&mut self);
 }
 
-/// Feeds the whole file, and returns what the hub said of it. After an error, the store has only what is worth resuming from.
+/// Feeds the whole file, and returns what the hub said of it. After an error, the store has only
+/// what is worth resuming from.
 pub async fn download(
     file: &RemoteFile,
     network: &mut impl Network,
     store: &mut impl DownloadStore,
     consumer: &mut dyn Consumer,
 ) -> Result<Version, Error> {
-    let published =
-        if file.pin.is_none() { lookups::published_pin(&file.url, network).await.ok().flatten() } else { None };
+    let published = if file.pin.is_none() {
+        lookups::published_pin(&file.url, network)
+            .await
+            .ok()
+            .flatten()
+    } else {
+        None
+    };
     let verifier = Verifier::new(file, consumer).or_expecting(published.clone());
     let urls = file.urls();
-    let partial = store.partial().await.filter(|left| left.mark.part < urls.len() && left.mark.start < left.bytes);
+    let partial = store
+        .partial()
+        .await
+        .filter(|left| left.mark.part < urls.len() && left.mark.start < left.bytes);
     if partial.is_none() {
         store.clear().await;
     }
     let is_stored = partial.is_some();
-    let PartialDownload { mark, bytes, tail } =
-        partial.unwrap_or(PartialDownload { mark: Mark::default(), bytes: 0, tail: Vec::new() });
-    let mut transfer = Transfer { file, network, store, verifier, mark, bytes, tail, is_stored };
+    let PartialDownload { mark, bytes, tail } = partial.unwrap_or(PartialDownload {
+        mark: Mark::default(),
+        bytes: 0,
+        tail: Vec::new(),
+    });
+    let mut transfer = Transfer {
+        file,
+        network,
+        store,
+        verifier,
+        mark,
+        bytes,
+        tail,
+        is_stored,
+    };
     let outcome = transfer.run(&urls).await;
     if outcome.as_ref().is_err_and(Error::spoils_the_download) {
         transfer.store.clear().await;
     }
-    outcome.map(|tag| published.map_or(Version { tag, ..Version::default() }, Version::from))
+    outcome.map(|tag| {
+        published.map_or(
+            Version {
+                tag,
+                ..Version::default()
+            },
+            Version::from,
+        )
+    })
 }
 
 struct Transfer<'a, N, S> {
@@ -116,18 +148,29 @@ impl<N: Network, S: DownloadStore> Transfer<'_, N, S> {
             let before = self.bytes;
             match self.attempt(url, self.mark.part + 1 == urls.len()).await {
                 Ok(()) => {
-                    (tag, self.mark) =
-                        (self.mark.tag.take(), Mark { part: self.mark.part + 1, start: self.bytes, tag: None })
+                    (tag, self.mark) = (
+                        self.mark.tag.take(),
+                        Mark {
+                            part: self.mark.part + 1,
+                            start: self.bytes,
+                            tag: None,
+                        },
+                    )
                 }
-                Err(Error::Fetch(FetchError::Changed { .. })) if self.is_stored => self.start_over().await,
+                Err(Error::Fetch(FetchError::Changed { .. })) if self.is_stored => {
+                    self.start_over().await
+                }
                 Err(error) if self.file.is_local() && error.is_missing() => {
                     Err(Error::Missing(self.file.name.clone()))?
                 }
-                Err(Error::Fetch(_)) if self.file.is_local() => Err(FetchError::Gone { file: self.file.name.clone() })?,
+                Err(Error::Fetch(_)) if self.file.is_local() => Err(FetchError::Gone {
+                    file: self.file.name.clone(),
+                })?,
                 Err(Error::Fetch(fault)) => {
                     failures = if self.bytes > before { 0 } else { failures };
-                    let seconds =
-                        fault.retry_wait(failures, self.bytes != started_with).ok_or_else(|| fault.clone())?;
+                    let seconds = fault
+                        .retry_wait(failures, self.bytes != started_with)
+                        .ok_or_else(|| fault.clone())?;
                     self.network.wait(seconds, &fault).await;
                     failures += 1;
                 }
@@ -150,30 +193,67 @@ impl<N: Network, S: DownloadStore> Transfer<'_, N, S> {
         let file = self.file.name.clone();
         let before = self.bytes;
         let have = self.bytes - self.mark.start;
-        let overlap = self.tail[self.tail.len().saturating_sub(have.min(OVERLAP as u64) as usize)..].to_vec();
+        let overlap = self.tail[self
+            .tail
+            .len()
+            .saturating_sub(have.min(OVERLAP as u64) as usize)..]
+            .to_vec();
         let from = have - overlap.len() as u64;
-        let unreachable = |cause| FetchError::Unreachable { url: url.to_owned(), cause };
-        let Response { status, tag, length, retry_after, is_html, mut body } =
-            self.network.get(url, from).await.map_err(unreachable)?;
+        let unreachable = |cause| FetchError::Unreachable {
+            url: url.to_owned(),
+            cause,
+        };
+        let Response {
+            status,
+            tag,
+            length,
+            retry_after,
+            is_html,
+            mut body,
+        } = self.network.get(url, from).await.map_err(unreachable)?;
         let changed = || Error::from(FetchError::Changed { file: file.clone() });
         let mut skip = match status {
             // A network's sign-in page must not cost what has come.
-            200 if is_html && self.bytes > 0 => return Err(self.interrupted("a web page came in its place".into())),
+            200 if is_html && self.bytes > 0 => {
+                return Err(self.interrupted("a web page came in its place".into()));
+            }
             200 => from,
             206 => 0,
             416 => return Err(changed()),
-            _ => Err(FetchError::Status { file: file.clone(), url: url.to_owned(), status, retry_after })?,
+            _ => Err(FetchError::Status {
+                file: file.clone(),
+                url: url.to_owned(),
+                status,
+                retry_after,
+            })?,
         };
         // A hash has the last word, and the servers of one CDN can differ in their tags.
-        let tag = tag.as_deref().map(bare_tag).filter(|_| self.verifier.size().is_none());
-        if self.mark.tag.as_ref().zip(tag.as_ref()).is_some_and(|(known, tag)| known != tag) {
+        let tag = tag
+            .as_deref()
+            .map(bare_tag)
+            .filter(|_| self.verifier.size().is_none());
+        if self
+            .mark
+            .tag
+            .as_ref()
+            .zip(tag.as_ref())
+            .is_some_and(|(known, tag)| known != tag)
+        {
             return Err(changed());
         }
         self.mark.tag = self.mark.tag.take().or(tag);
-        let total = self.verifier.size().or(length.map(|length| self.mark.start + (from - skip) + length));
+        let total = self
+            .verifier
+            .size()
+            .or(length.map(|length| self.mark.start + (from - skip) + length));
 
         let mut expected = &overlap[..];
-        while let Some(chunk) = self.network.read(&mut body).await.map_err(|cause| self.interrupted(cause))? {
+        while let Some(chunk) = self
+            .network
+            .read(&mut body)
+            .await
+            .map_err(|cause| self.interrupted(cause))?
+        {
             let (skipped, rest) = chunk.split_at(skip.min(chunk.len() as u64) as usize);
             let (repeated, fresh) = rest.split_at(rest.len().min(expected.len()));
             skip -= skipped.len() as u64;
@@ -181,7 +261,8 @@ impl<N: Network, S: DownloadStore> Transfer<'_, N, S> {
             if skip == 0 && expected.is_empty() {
                 self.take(fresh).await?;
                 // Compressed transfer makes a file longer than its Content-Length.
-                self.network.report(self.bytes, total.filter(|&total| total >= self.bytes));
+                self.network
+                    .report(self.bytes, total.filter(|&total| total >= self.bytes));
             }
         }
         match self.verifier.size() {
@@ -201,12 +282,18 @@ impl<N: Network, S: DownloadStore> Transfer<'_, N, S> {
         self.verifier.feed(fresh)?;
         self.store.append(fresh, &self.mark).await;
         self.bytes += fresh.len() as u64;
-        self.tail.extend_from_slice(&fresh[fresh.len().saturating_sub(OVERLAP)..]);
+        self.tail
+            .extend_from_slice(&fresh[fresh.len().saturating_sub(OVERLAP)..]);
         self.tail.drain(..self.tail.len().saturating_sub(OVERLAP));
         Ok(())
     }
 
     fn interrupted(&self, cause: String) -> Error {
-        FetchError::Interrupted { file: self.file.name.clone(), received: self.bytes, cause }.into()
+        FetchError::Interrupted {
+            file: self.file.name.clone(),
+            received: self.bytes,
+            cause,
+        }
+        .into()
     }
 }

@@ -14,7 +14,10 @@ pub struct Fingerprint {
 
 impl Fingerprint {
     pub fn pin(&self) -> Pin {
-        Pin { bytes: self.bytes, sha256: hex(&self.hasher.clone().finalize()) }
+        Pin {
+            bytes: self.bytes,
+            sha256: hex(&self.hasher.clone().finalize()),
+        }
     }
 }
 
@@ -40,12 +43,20 @@ pub struct Verifier<'a> {
 
 impl<'a> Verifier<'a> {
     pub fn new(file: &'a RemoteFile, consumer: &'a mut dyn Consumer) -> Self {
-        Self { file, pin: file.pin.clone(), consumer, seen: Fingerprint::default() }
+        Self {
+            file,
+            pin: file.pin.clone(),
+            consumer,
+            seen: Fingerprint::default(),
+        }
     }
 
     /// For a file that the catalog does not pin.
     pub fn or_expecting(self, known: Option<Pin>) -> Self {
-        Self { pin: self.pin.or(known), ..self }
+        Self {
+            pin: self.pin.or(known),
+            ..self
+        }
     }
 
     pub(super) fn size(&self) -> Option<u64> {
@@ -53,14 +64,20 @@ impl<'a> Verifier<'a> {
     }
 
     fn damaged(&self, cause: String) -> Error {
-        FetchError::Damaged { file: self.file.name.clone(), cause }.into()
+        FetchError::Damaged {
+            file: self.file.name.clone(),
+            cause,
+        }
+        .into()
     }
 
     /// A pinned file is known to be good, so a fault in it came from the download.
     fn blame(&self, error: Error) -> Error {
         match error {
             Error::BadFile { cause, .. } if self.file.pin.is_some() => self.damaged(cause),
-            Error::Unsupported(what) if self.file.pin.is_some() => self.damaged(format!("it asks for {what}")),
+            Error::Unsupported(what) if self.file.pin.is_some() => {
+                self.damaged(format!("it asks for {what}"))
+            }
             other => other,
         }
     }
@@ -71,7 +88,10 @@ impl Consumer for Verifier<'_> {
         if let Some(pin) = &self.pin {
             self.seen.feed(bytes)?;
             if self.seen.bytes > pin.bytes {
-                return Err(self.damaged(format!("it is longer than the expected {} bytes", pin.bytes)));
+                return Err(self.damaged(format!(
+                    "it is longer than the expected {} bytes",
+                    pin.bytes
+                )));
             }
         }
         self.consumer.feed(bytes).map_err(|error| self.blame(error))
@@ -80,7 +100,10 @@ impl Consumer for Verifier<'_> {
     fn end(&mut self) -> Result<(), Error> {
         if let Some(pin) = &self.pin {
             if self.seen.bytes != pin.bytes {
-                return Err(self.damaged(format!("it has {} bytes instead of {}", self.seen.bytes, pin.bytes)));
+                return Err(self.damaged(format!(
+                    "it has {} bytes instead of {}",
+                    self.seen.bytes, pin.bytes
+                )));
             }
             if self.seen.pin().sha256 != pin.sha256 {
                 return Err(self.damaged("its SHA-256 is not the one that was published".into()));
@@ -105,12 +128,17 @@ mod tests {
 
     fn verify(bytes: &[u8]) -> Result<(), String> {
         let sha256 = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad".into();
-        let file =
-            RemoteFile { name: "f".into(), url: String::new(), pin: Some(Pin { bytes: 3, sha256 }), parts: None };
+        let file = RemoteFile {
+            name: "f".into(),
+            url: String::new(),
+            pin: Some(Pin { bytes: 3, sha256 }),
+            parts: None,
+        };
         let mut consumer = Fingerprint::default();
         let mut verifier = Verifier::new(&file, &mut consumer);
         let fed = bytes.chunks(2).try_for_each(|chunk| verifier.feed(chunk));
-        fed.and_then(|()| verifier.end()).map_err(|error| error.to_string())
+        fed.and_then(|()| verifier.end())
+            .map_err(|error| error.to_string())
     }
 
     #[test]

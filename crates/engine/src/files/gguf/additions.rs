@@ -1,4 +1,5 @@
-//! What Photofinish adds to a GGUF file, under keys that start with `photofinish.`: stored format version 1.
+//! What Photofinish adds to a GGUF file, under keys that start with `photofinish.`: stored format
+//! version 1.
 
 use serde::Deserialize;
 
@@ -13,9 +14,10 @@ pub const LOGIT_BIAS: &str = "logit_bias";
 
 pub fn check_version(metadata: &Metadata) -> Result<(), Error> {
     match metadata.optional::<u32>(VERSION_KEY)? {
-        Some(version) if version > VERSION => {
-            Err(Error::bad_file(metadata.file, "a later release of Photofinish wrote it"))
-        }
+        Some(version) if version > VERSION => Err(Error::bad_file(
+            metadata.file,
+            "a later release of Photofinish wrote it",
+        )),
         _ => Ok(()),
     }
 }
@@ -28,8 +30,15 @@ pub fn write_version(entries: &mut Entries) {
 pub fn read_bias(metadata: &Metadata, name: &str, len: usize) -> Result<Option<Vec<f32>>, Error> {
     let key = format!("photofinish.{name}");
     let read = |values| {
-        let bias = Vec::<f32>::deserialize(values).ok().filter(|bias| bias.len() == len && math::all_finite(bias));
-        bias.ok_or_else(|| Error::bad_file(metadata.file, format!("its {key} is not a list of {len} numbers")))
+        let bias = Vec::<f32>::deserialize(values)
+            .ok()
+            .filter(|bias| bias.len() == len && math::all_finite(bias));
+        bias.ok_or_else(|| {
+            Error::bad_file(
+                metadata.file,
+                format!("its {key} is not a list of {len} numbers"),
+            )
+        })
     };
     metadata.values.get(&key).map(read).transpose()
 }

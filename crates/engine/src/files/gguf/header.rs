@@ -49,14 +49,19 @@ impl Cursor<'_> {
 
     fn count(&mut self, limit: u64, what: &str) -> Result<u64, ParseError> {
         match u64::from_le_bytes(self.take()?) {
-            count if count > limit => Err(ParseError::Bad(format!("its header has more {what} than the limit allows"))),
+            count if count > limit => Err(ParseError::Bad(format!(
+                "its header has more {what} than the limit allows"
+            ))),
             count => Ok(count),
         }
     }
 
     fn text(&mut self) -> Result<String, ParseError> {
         let length = self.count(MAX_HEADER_BYTES as u64, "text")? as usize;
-        Ok(String::from_utf8_lossy(self.rest.split_off(..length).ok_or(ParseError::Short)?).into_owned())
+        Ok(
+            String::from_utf8_lossy(self.rest.split_off(..length).ok_or(ParseError::Short)?)
+                .into_owned(),
+        )
     }
 
     /// Counts values against the limit before any memory is taken for them.
@@ -77,39 +82,69 @@ impl Cursor<'_> {
             6 => f64::from(f32::from_le_bytes(self.take()?)).into(),
             7 => (self.take()? != [0]).into(),
             8 => self.text()?.into(),
-            9 if depth == MAX_NESTING => return Err(ParseError::Bad("its metadata is nested too deeply".into())),
+            9 if depth == MAX_NESTING => {
+                return Err(ParseError::Bad("its metadata is nested too deeply".into()));
+            }
             9 => {
                 let kind = self.word()?;
-                (0..self.value_count()?).map(|_| self.value(kind, depth + 1)).collect::<Result<_, _>>()?
+                (0..self.value_count()?)
+                    .map(|_| self.value(kind, depth + 1))
+                    .collect::<Result<_, _>>()?
             }
             10 => u64::from_le_bytes(self.take()?).into(),
             11 => i64::from_le_bytes(self.take()?).into(),
             12 => f64::from_le_bytes(self.take()?).into(),
-            _ => return Err(ParseError::Bad(format!("its header is damaged (a value of type {kind})"))),
+            _ => {
+                return Err(ParseError::Bad(format!(
+                    "its header is damaged (a value of type {kind})"
+                )));
+            }
         })
     }
 
     fn tensor(&mut self) -> Result<Tensor, ParseError> {
         let name = self.text()?;
         let damaged = || ParseError::Bad(format!("the shape of its tensor {name} is wrong"));
-        let dimensions @ ..=MAX_DIMENSIONS = self.word()? as usize else { return Err(damaged()) };
-        let mut shape = (0..dimensions).map(|_| self.take().map(u64::from_le_bytes)).collect::<Result<Vec<_>, _>>()?;
+        let dimensions @ ..=MAX_DIMENSIONS = self.word()? as usize else {
+            return Err(damaged());
+        };
+        let mut shape = (0..dimensions)
+            .map(|_| self.take().map(u64::from_le_bytes))
+            .collect::<Result<Vec<_>, _>>()?;
         shape.reverse();
         let format = format(self.word()?);
-        let bytes = format.as_ref().map_or(Some(0), |format| format.tensor_bytes(&shape)).ok_or_else(damaged)?;
-        Ok(Tensor { name, format, shape, offset: u64::from_le_bytes(self.take()?), bytes })
+        let bytes = format
+            .as_ref()
+            .map_or(Some(0), |format| format.tensor_bytes(&shape))
+            .ok_or_else(damaged)?;
+        Ok(Tensor {
+            name,
+            format,
+            shape,
+            offset: u64::from_le_bytes(self.take()?),
+            bytes,
+        })
     }
 }
 
 fn read(start: &[u8]) -> Result<Gguf, ParseError> {
-    let mut cursor = Cursor { rest: start, values_left: MAX_VALUES };
+    let mut cursor = Cursor {
+        rest: start,
+        values_left: MAX_VALUES,
+    };
     let magic = cursor.take()?;
     let version = cursor.word()?;
     match version {
         _ if magic != *MAGIC => return Err(ParseError::Bad("it is not a GGUF file".into())),
         2 | 3 => {}
-        _ if version.swap_bytes() <= 3 => return Err(ParseError::Bad("it is a big-endian GGUF file".into())),
-        _ => return Err(ParseError::Bad(format!("it is in version {version} of GGUF, and only 2 and 3 can be read"))),
+        _ if version.swap_bytes() <= 3 => {
+            return Err(ParseError::Bad("it is a big-endian GGUF file".into()));
+        }
+        _ => {
+            return Err(ParseError::Bad(format!(
+                "it is in version {version} of GGUF, and only 2 and 3 can be read"
+            )));
+        }
     }
     let tensor_count = cursor.count(MAX_TENSORS as u64, "tensors")?;
     let mut metadata = Map::new();
@@ -118,22 +153,44 @@ fn read(start: &[u8]) -> Result<Gguf, ParseError> {
         let kind = cursor.word()?;
         metadata.insert(key, cursor.value(kind, 0)?);
     }
-    let tensors = (0..tensor_count).map(|_| cursor.tensor()).collect::<Result<_, _>>()?;
-    let alignment = metadata.get("general.alignment").map_or(Some(ALIGNMENT), Value::as_u64);
+    let tensors = (0..tensor_count)
+        .map(|_| cursor.tensor())
+        .collect::<Result<_, _>>()?;
+    let alignment = metadata
+        .get("general.alignment")
+        .map_or(Some(ALIGNMENT), Value::as_u64);
     let alignment = alignment.filter(|alignment| (1..=1 << 20).contains(alignment));
-    let alignment = alignment.ok_or_else(|| ParseError::Bad("its general.alignment is wrong".into()))?;
+    let alignment =
+        alignment.ok_or_else(|| ParseError::Bad("its general.alignment is wrong".into()))?;
     let bytes = (start.len() - cursor.rest.len()).next_multiple_of(alignment as usize);
-    if bytes > start.len() { Err(ParseError::Short) } else { Ok((metadata, Header { bytes, tensors, alignment })) }
+    if bytes > start.len() {
+        Err(ParseError::Short)
+    } else {
+        Ok((
+            metadata,
+            Header {
+                bytes,
+                tensors,
+                alignment,
+            },
+        ))
+    }
 }
 
 /// A header does not say how long it is, so each try gets twice the bytes of the last.
 pub fn parse(file: &str, start: &[u8]) -> Result<Parsed<Gguf>, Error> {
     match read(start) {
         Ok(gguf) => Ok(Parsed::Whole(gguf)),
-        Err(ParseError::Short) if start.len() < MAX_HEADER_BYTES => Ok(Parsed::Needs((start.len() * 2).max(64))),
-        Err(ParseError::Short) => {
-            Err(Error::bad_file(file, format!("its header is over the limit of {} MiB", MAX_HEADER_BYTES >> 20)))
+        Err(ParseError::Short) if start.len() < MAX_HEADER_BYTES => {
+            Ok(Parsed::Needs((start.len() * 2).max(64)))
         }
+        Err(ParseError::Short) => Err(Error::bad_file(
+            file,
+            format!(
+                "its header is over the limit of {} MiB",
+                MAX_HEADER_BYTES >> 20
+            ),
+        )),
         Err(ParseError::Bad(cause)) => Err(Error::unparsed(file, start, cause)),
     }
 }

@@ -20,7 +20,8 @@ impl Metadata<'_> {
 
     #[inline(never)]
     pub fn required<'v, T: Deserialize<'v>>(&'v self, key: &str) -> Result<T, Error> {
-        self.optional(key)?.ok_or_else(|| Error::bad_file(self.file, format!("it has no {key}")))
+        self.optional(key)?
+            .ok_or_else(|| Error::bad_file(self.file, format!("it has no {key}")))
     }
 }
 

@@ -26,18 +26,41 @@ impl Provenance {
 
     /// `stored` is the quantized format that the file's tensors are in, if any.
     pub(super) fn read(metadata: &Metadata, stored: Option<&str>) -> Self {
-        let text = |key| metadata.values.get(key)?.as_str().filter(|text| (1..=MAX_BYTES).contains(&text.len()));
+        let text = |key| {
+            metadata
+                .values
+                .get(key)?
+                .as_str()
+                .filter(|text| (1..=MAX_BYTES).contains(&text.len()))
+        };
         let is_name = |name: &&str| name.starts_with("./") || Quantized::is_hub_name(name);
         let source_model = text(SOURCE_KEY).filter(is_name);
         let rounded_to = stored.or(text(ROUNDED_KEY));
-        let is_planned = stored.is_some() && metadata.values.get(PLANNED_KEY).is_some_and(|flag| flag == true);
-        let rounded_to = if is_planned { Some(Self::MIXED) } else { rounded_to };
-        Self { source_model: source_model.map(str::to_owned), rounded_to: rounded_to.map(str::to_owned), is_planned }
+        let is_planned = stored.is_some()
+            && metadata
+                .values
+                .get(PLANNED_KEY)
+                .is_some_and(|flag| flag == true);
+        let rounded_to = if is_planned {
+            Some(Self::MIXED)
+        } else {
+            rounded_to
+        };
+        Self {
+            source_model: source_model.map(str::to_owned),
+            rounded_to: rounded_to.map(str::to_owned),
+            is_planned,
+        }
     }
 
     pub(super) fn write(&self, entries: &mut Entries) {
-        for (key, value) in [(SOURCE_KEY, &self.source_model), (ROUNDED_KEY, &self.rounded_to)] {
-            value.iter().for_each(|value| entries.add(key, value.as_str()));
+        for (key, value) in [
+            (SOURCE_KEY, &self.source_model),
+            (ROUNDED_KEY, &self.rounded_to),
+        ] {
+            value
+                .iter()
+                .for_each(|value| entries.add(key, value.as_str()));
         }
         if self.is_planned {
             entries.add(PLANNED_KEY, true);
@@ -45,6 +68,9 @@ impl Provenance {
     }
 
     pub fn quantized(&self) -> Option<Quantized> {
-        Some(Quantized { format: self.rounded_to.clone()?, source_model: self.source_model.clone() })
+        Some(Quantized {
+            format: self.rounded_to.clone()?,
+            source_model: self.source_model.clone(),
+        })
     }
 }

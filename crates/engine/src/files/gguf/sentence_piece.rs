@@ -1,4 +1,5 @@
-//! SentencePiece's BPE, as Llama 2 and its kin use it. GGUF gives each token a score in place of a list of merges.
+//! SentencePiece's BPE, as Llama 2 and its kin use it. GGUF gives each token a score in place of a
+//! list of merges.
 
 use std::collections::HashMap;
 
@@ -6,15 +7,22 @@ use serde_json::{Value, json};
 
 const SPACE: &str = "▁";
 
-/// The parts of a `tokenizer.json` that make it SentencePiece. Neighbours merge into the best-scoring token first.
+/// The parts of a `tokenizer.json` that make it SentencePiece. Neighbours merge into the
+/// best-scoring token first.
 pub fn parts(tokens: &[&str], scores: &[f32], adds_space: bool) -> Value {
     let ids: HashMap<&str, usize> = tokens.iter().copied().zip(0..).collect();
     let mut merges = Vec::new();
     for (token, &score) in tokens.iter().zip(scores) {
         // No real token is near this long, and it keeps the work in proportion to the file.
-        let halves = token.char_indices().skip(1).take(64).map(|(at, _)| token.split_at(at));
+        let halves = token
+            .char_indices()
+            .skip(1)
+            .take(64)
+            .map(|(at, _)| token.split_at(at));
         merges.extend(
-            halves.filter(|(left, right)| ids.contains_key(left) && ids.contains_key(right)).map(|pair| (score, pair)),
+            halves
+                .filter(|(left, right)| ids.contains_key(left) && ids.contains_key(right))
+                .map(|pair| (score, pair)),
         );
     }
     merges.sort_by(|one, other| other.0.total_cmp(&one.0));
@@ -31,7 +39,9 @@ pub fn parts(tokens: &[&str], scores: &[f32], adds_space: bool) -> Value {
 /// Whether a `tokenizer.json` is of this kind.
 pub fn describes(json: &Value) -> bool {
     let model = &json["model"];
-    model["type"] == "BPE" && model["byte_fallback"] == json!(true) && !model["vocab"][SPACE].is_null()
+    model["type"] == "BPE"
+        && model["byte_fallback"] == json!(true)
+        && !model["vocab"][SPACE].is_null()
 }
 
 pub fn is_byte(token: &str) -> bool {
@@ -40,7 +50,14 @@ pub fn is_byte(token: &str) -> bool {
 
 /// A token scores by the first merge that makes it.
 pub fn scores(tokens: &[String], merges: &[[&str; 2]]) -> Vec<f32> {
-    let ranks: HashMap<String, usize> =
-        merges.iter().enumerate().rev().map(|(rank, pair)| (pair.concat(), rank)).collect();
-    tokens.iter().map(|token| -(ranks.get(token).copied().unwrap_or(merges.len()) as f32)).collect()
+    let ranks: HashMap<String, usize> = merges
+        .iter()
+        .enumerate()
+        .rev()
+        .map(|(rank, pair)| (pair.concat(), rank))
+        .collect();
+    tokens
+        .iter()
+        .map(|token| -(ranks.get(token).copied().unwrap_or(merges.len()) as f32))
+        .collect()
 }

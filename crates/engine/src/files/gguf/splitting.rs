@@ -1,4 +1,5 @@
-//! The ways to split a text before its byte pairs are merged. A GGUF file gives only a name for its own.
+//! The ways to split a text before its byte pairs are merged. A GGUF file gives only a name for its
+//! own.
 
 use serde_json::{Value, json};
 
@@ -7,8 +8,9 @@ pub struct Splitting {
     pub names: &'static [&'static str],
     /// As `tokenizer.json` has it.
     pub pre_tokenizer: Value,
-    /// Whether a piece that is itself a token is taken whole, whatever the merges would make of it. Such a model also
-    /// starts a text with its start token, unless the file says otherwise.
+    /// Whether a piece that is itself a token is taken whole, whatever the merges would make of
+    /// it. Such a model also starts a text with its start token, unless the file says
+    /// otherwise.
     pub is_llama3: bool,
 }
 
@@ -29,18 +31,32 @@ pub fn all() -> [Splitting; 6] {
     };
     let digits = json!({"type": "Digits", "individual_digits": true});
     let gpt2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+";
-    let [signs, words, numbers, triples] = [r"[\p{P}$+<=>^~|]+", gpt2, r"\p{N}+", "[0-9]{3}"].map(split);
-    let known = |names, pre_tokenizer| Splitting { names, pre_tokenizer, is_llama3: false };
+    let [signs, words, numbers, triples] =
+        [r"[\p{P}$+<=>^~|]+", gpt2, r"\p{N}+", "[0-9]{3}"].map(split);
+    let known = |names, pre_tokenizer| Splitting {
+        names,
+        pre_tokenizer,
+        is_llama3: false,
+    };
     [
         known(&["gpt-2"], byte_level(true)),
-        known(&["smollm", "starcoder", "refact"], sequence(&[digits, byte_level(true)])),
+        known(
+            &["smollm", "starcoder", "refact"],
+            sequence(&[digits, byte_level(true)]),
+        ),
         known(&["qwen2", "deepseek-r1-qwen"], with_numbers(r"\p{N}")),
         known(&["dbrx"], with_numbers(r"\p{N}{1,3}")),
         Splitting {
             is_llama3: true,
-            ..known(&["llama-bpe", "llama3", "llama-v3", "lfm2"], with_numbers(r"\p{N}{1,3}"))
+            ..known(
+                &["llama-bpe", "llama3", "llama-v3", "lfm2"],
+                with_numbers(r"\p{N}{1,3}"),
+            )
         },
-        known(&["default"], sequence(&[signs, words, numbers, triples, byte_level(false)])),
+        known(
+            &["default"],
+            sequence(&[signs, words, numbers, triples, byte_level(false)]),
+        ),
     ]
 }
 
@@ -49,16 +65,25 @@ impl Splitting {
     pub fn of(json: &Value) -> Option<Self> {
         let mut own = json["pre_tokenizer"].clone();
         // Offsets change no token.
-        for step in own.get_mut("pretokenizers").and_then(Value::as_array_mut).into_iter().flatten() {
-            step.get_mut("trim_offsets").into_iter().for_each(|trims| *trims = true.into());
-            // The known patterns match every character, so keeping only their matches is to isolate those.
+        for step in own
+            .get_mut("pretokenizers")
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .flatten()
+        {
+            step.get_mut("trim_offsets")
+                .into_iter()
+                .for_each(|trims| *trims = true.into());
+            // The known patterns match every character, so keeping only their matches is to isolate
+            // those.
             if step["behavior"] == "Removed" && step["invert"] == true {
                 step["behavior"] = "Isolated".into();
                 step["invert"] = false.into();
             }
         }
-        all()
-            .into_iter()
-            .find(|known| known.pre_tokenizer == own && known.is_llama3 == (json["model"]["ignore_merges"] == true))
+        all().into_iter().find(|known| {
+            known.pre_tokenizer == own
+                && known.is_llama3 == (json["model"]["ignore_merges"] == true)
+        })
     }
 }

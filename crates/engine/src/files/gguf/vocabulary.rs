@@ -1,6 +1,7 @@
 //! A tokenizer as GGUF metadata, in both directions.
 //!
-//! GGUF lists a byte-level BPE's tokens and merges, and gives only a name for the way that text is split before them.
+//! GGUF lists a byte-level BPE's tokens and merges, and gives only a name for the way that text is
+//! split before them.
 
 use photofinish_protocol::TokenId;
 use serde_json::{Map, Value, json};
@@ -33,7 +34,8 @@ const USER_DEFINED: i32 = 4;
 const UNUSED: i32 = 5;
 const BYTE: i32 = 6;
 
-/// Many chat files name only the end of a text as their end token, so llama.cpp also knows these by their spelling.
+/// Many chat files name only the end of a text as their end token, so llama.cpp also knows these by
+/// their spelling.
 const TURN_ENDS: [&str; 9] = [
     "<|im_end|>",
     "<|eot_id|>",
@@ -46,8 +48,14 @@ const TURN_ENDS: [&str; 9] = [
     "<｜end▁of▁sentence｜>",
 ];
 /// What a template calls a special token, and the middle of its key.
-const NAMED_TOKENS: [(&str, &str); 6] =
-    [("bos", "bos"), ("eos", "eos"), ("unk", "unknown"), ("pad", "padding"), ("sep", "seperator"), ("mask", "mask")];
+const NAMED_TOKENS: [(&str, &str); 6] = [
+    ("bos", "bos"),
+    ("eos", "eos"),
+    ("unk", "unknown"),
+    ("pad", "padding"),
+    ("sep", "seperator"),
+    ("mask", "mask"),
+];
 
 pub fn token_key(kind: &str) -> String {
     format!("tokenizer.ggml.{kind}_token_id")
@@ -55,25 +63,40 @@ pub fn token_key(kind: &str) -> String {
 
 pub fn turn_ends(metadata: &Metadata) -> Result<Vec<TokenId>, Error> {
     let tokens: Vec<&str> = metadata.optional(TOKENS)?.unwrap_or_default();
-    Ok((0..).zip(tokens).filter(|token| TURN_ENDS.contains(&token.1)).map(|token| TokenId(token.0)).collect())
+    Ok((0..)
+        .zip(tokens)
+        .filter(|token| TURN_ENDS.contains(&token.1))
+        .map(|token| TokenId(token.0))
+        .collect())
 }
 
 pub fn read(metadata: &Metadata) -> Result<Tokenizer, Error> {
     let tokens: Vec<&str> = metadata.optional(TOKENS)?.unwrap_or_default();
     let json = match metadata.optional::<String>(WHOLE)? {
         Some(json) => json,
-        None if tokens.is_empty() => return Err(Error::bad_file(metadata.file, "it has no tokenizer")),
+        None if tokens.is_empty() => {
+            return Err(Error::bad_file(metadata.file, "it has no tokenizer"));
+        }
         None => assemble(metadata, &tokens)?.to_string(),
     };
     let mut tokenizer = Tokenizer::from_json(json.as_bytes()).map_err(|error| match error {
-        Error::BadFile { cause, .. } => Error::bad_file(metadata.file, format!("its tokenizer is damaged ({cause})")),
+        Error::BadFile { cause, .. } => {
+            Error::bad_file(metadata.file, format!("its tokenizer is damaged ({cause})"))
+        }
         other => other,
     })?;
     if let Some(source) = metadata.optional(TEMPLATE)? {
-        let mut template = Template { source, tokens: Vec::new() };
+        let mut template = Template {
+            source,
+            tokens: Vec::new(),
+        };
         for (name, kind) in NAMED_TOKENS {
-            let token = metadata.optional(&token_key(kind))?.and_then(|id: usize| tokens.get(id));
-            template.tokens.extend(token.map(|&token| (format!("{name}_token"), token.to_owned())));
+            let token = metadata
+                .optional(&token_key(kind))?
+                .and_then(|id: usize| tokens.get(id));
+            template
+                .tokens
+                .extend(token.map(|&token| (format!("{name}_token"), token.to_owned())));
         }
         tokenizer.template = Some(template);
     }
@@ -87,21 +110,33 @@ fn assemble(metadata: &Metadata, tokens: &[&str]) -> Result<Value, Error> {
         "gpt2" => {
             // Files from before the key existed were split as GPT-2 splits.
             let name = metadata.optional(SPLITTING)?.unwrap_or("gpt-2");
-            let splitting = splitting::all().into_iter().find(|known| known.names.contains(&name));
-            let Splitting { pre_tokenizer, is_llama3, .. } =
-                splitting.ok_or_else(|| Error::Unsupported(format!("the “{name}” pre-tokenizer")))?;
+            let splitting = splitting::all()
+                .into_iter()
+                .find(|known| known.names.contains(&name));
+            let Splitting {
+                pre_tokenizer,
+                is_llama3,
+                ..
+            } = splitting
+                .ok_or_else(|| Error::Unsupported(format!("the “{name}” pre-tokenizer")))?;
             let merges: Vec<&str> = metadata.required(MERGES)?;
             let model = json!({"type": "BPE", "merges": merges, "ignore_merges": is_llama3});
             json!({"pre_tokenizer": pre_tokenizer, "decoder": byte_level(true), "model": model})
         }
         "llama" => {
             let scores: Vec<f32> = metadata.required(SCORES)?;
-            sentence_piece::parts(tokens, &scores, metadata.optional(ADDS_SPACE)?.unwrap_or(true))
+            sentence_piece::parts(
+                tokens,
+                &scores,
+                metadata.optional(ADDS_SPACE)?.unwrap_or(true),
+            )
         }
         other => return Err(Error::Unsupported(format!("the “{other}” tokenizer"))),
     };
     if metadata.optional("tokenizer.ggml.add_eos_token")? == Some(true) {
-        return Err(Error::Unsupported("the option tokenizer.ggml.add_eos_token".into()));
+        return Err(Error::Unsupported(
+            "the option tokenizer.ggml.add_eos_token".into(),
+        ));
     }
     let kinds: Vec<i32> = metadata.optional(KINDS)?.unwrap_or_default();
     let mut vocabulary = Map::new();
@@ -120,30 +155,47 @@ fn assemble(metadata: &Metadata, tokens: &[&str]) -> Result<Value, Error> {
     }
     json["added_tokens"] = added.into();
     json["model"]["vocab"] = vocabulary.into();
-    if metadata.optional(ADDS_START)?.unwrap_or(model == "llama" || json["model"]["ignore_merges"] == true) {
+    if metadata
+        .optional(ADDS_START)?
+        .unwrap_or(model == "llama" || json["model"]["ignore_merges"] == true)
+    {
         let start = json!({"start": {"id": "start", "ids": [metadata.required::<u32>(START)?], "tokens": ["start"]}});
         let single = json!([{"SpecialToken": {"id": "start", "type_id": 0}}, {"Sequence": {"id": "A", "type_id": 0}}]);
-        json["post_processor"] =
-            json!({"type": "TemplateProcessing", "single": single, "pair": single, "special_tokens": start});
+        json["post_processor"] = json!({"type": "TemplateProcessing", "single": single, "pair": single, "special_tokens": start});
     }
     Ok(json)
 }
 
-/// The name of the tokenizer's splitting, if that and its lists say all there is to say about it but for its normalizer.
+/// The name of the tokenizer's splitting, if that and its lists say all there is to say about it
+/// but for its normalizer.
 fn splitting_of(tokenizer: &Tokenizer, json: &Value) -> Option<&'static str> {
     let model = &json["model"];
     let is_off = |value: &Value| value.is_null() || *value == json!(false) || value == "";
-    let options = ["dropout", "continuing_subword_prefix", "end_of_word_suffix", "byte_fallback"];
-    let is_plain_token = |token: &Value| ["single_word", "lstrip", "rstrip"].iter().all(|flag| is_off(&token[flag]));
+    let options = [
+        "dropout",
+        "continuing_subword_prefix",
+        "end_of_word_suffix",
+        "byte_fallback",
+    ];
+    let is_plain_token = |token: &Value| {
+        ["single_word", "lstrip", "rstrip"]
+            .iter()
+            .all(|flag| is_off(&token[flag]))
+    };
     let framed = tokenizer.encode_framed("a", true).ok()?;
     let bare = tokenizer.encode("a").ok()?;
-    // llama.cpp leaves out Qwen's NFC, which changes only text with accents as separate characters and the like.
+    // llama.cpp leaves out Qwen's NFC, which changes only text with accents as separate characters
+    // and the like.
     let is_plain = model["type"] == "BPE"
         && (json["normalizer"].is_null() || json["normalizer"]["type"] == "NFC")
         && options.iter().all(|option| is_off(&model[option]))
         && json["added_tokens"].as_array()?.iter().all(is_plain_token)
-        && framed.strip_suffix(&bare[..]).is_some_and(|start| start.len() <= 1);
-    Splitting::of(json).filter(|_| is_plain).map(|known| known.names[0])
+        && framed
+            .strip_suffix(&bare[..])
+            .is_some_and(|start| start.len() <= 1);
+    Splitting::of(json)
+        .filter(|_| is_plain)
+        .map(|known| known.names[0])
 }
 
 /// Whether llama.cpp can read this tokenizer from a file of ours.
@@ -163,17 +215,39 @@ pub fn write(tokenizer: &Tokenizer, spec: &Spec, entries: &mut Entries) -> Resul
     };
     let mut kinds: Vec<i32> = listed.iter().map(kind).collect();
     for token in json["added_tokens"].as_array().into_iter().flatten() {
-        if let Some(kind) = token["id"].as_u64().and_then(|id| kinds.get_mut(id as usize)) {
-            *kind = if token["special"] == json!(true) { CONTROL } else { USER_DEFINED };
+        if let Some(kind) = token["id"]
+            .as_u64()
+            .and_then(|id| kinds.get_mut(id as usize))
+        {
+            *kind = if token["special"] == json!(true) {
+                CONTROL
+            } else {
+                USER_DEFINED
+            };
         }
     }
     kinds.resize(spec.sizes.vocabulary, UNUSED);
-    let name = |id: usize| listed.get(id).cloned().flatten().unwrap_or_else(|| format!("[PAD{id}]"));
+    let name = |id: usize| {
+        listed
+            .get(id)
+            .cloned()
+            .flatten()
+            .unwrap_or_else(|| format!("[PAD{id}]"))
+    };
     let tokens: Vec<String> = (0..spec.sizes.vocabulary).map(name).collect();
     // llama.cpp looks for these in the text before that has its `▁`.
     let is_sought = |id: usize| is_sentence_piece && kinds[id] == USER_DEFINED;
-    let written = |(id, token): (usize, &String)| if is_sought(id) { token.replace('▁', " ") } else { token.clone() };
-    entries.add(TOKENS, tokens.iter().enumerate().map(written).collect::<Vec<_>>());
+    let written = |(id, token): (usize, &String)| {
+        if is_sought(id) {
+            token.replace('▁', " ")
+        } else {
+            token.clone()
+        }
+    };
+    entries.add(
+        TOKENS,
+        tokens.iter().enumerate().map(written).collect::<Vec<_>>(),
+    );
     entries.add(KINDS, kinds);
 
     let template = tokenizer.template.as_ref();
@@ -183,28 +257,44 @@ pub fn write(tokenizer: &Tokenizer, spec: &Spec, entries: &mut Entries) -> Resul
     start.into_iter().for_each(|id| entries.add(START, id.0));
     end.into_iter().for_each(|id| entries.add(END, id.0));
     for (name, kind) in &NAMED_TOKENS[2..] {
-        tokenizer.named(name).into_iter().for_each(|id| entries.add(&token_key(kind), id.0));
+        tokenizer
+            .named(name)
+            .into_iter()
+            .for_each(|id| entries.add(&token_key(kind), id.0));
     }
-    template.into_iter().for_each(|template| entries.add(TEMPLATE, &template.source[..]));
+    template
+        .into_iter()
+        .for_each(|template| entries.add(TEMPLATE, &template.source[..]));
     entries.add(ADDS_START, added_start.is_some());
 
     let merges = json["model"]["merges"].as_array().into_iter().flatten();
-    let merges: Vec<[&str; 2]> =
-        merges.map(|merge| [0, 1].map(|side| merge[side].as_str().unwrap_or_default())).collect();
+    let merges: Vec<[&str; 2]> = merges
+        .map(|merge| [0, 1].map(|side| merge[side].as_str().unwrap_or_default()))
+        .collect();
     if let Some(splitting) = splitting_of(tokenizer, &json) {
         entries.add(MODEL, "gpt2");
         entries.add(SPLITTING, splitting);
-        entries.add(MERGES, merges.iter().map(|pair| pair.join(" ")).collect::<Vec<_>>());
+        entries.add(
+            MERGES,
+            merges.iter().map(|pair| pair.join(" ")).collect::<Vec<_>>(),
+        );
         if json["normalizer"].is_null() {
             return Ok(());
         }
     }
-    // SentencePiece tokenizers differ in where they add a space, which the keys below say only roughly.
+    // SentencePiece tokenizers differ in where they add a space, which the keys below say only
+    // roughly.
     entries.add(WHOLE, json.to_string());
     if is_sentence_piece {
         entries.add(MODEL, "llama");
         entries.add(SCORES, sentence_piece::scores(&tokens, &merges));
-        entries.add(ADDS_SPACE, tokenizer.encode("a")?.first().is_some_and(|&id| tokenizer.spell(id).starts_with(' ')));
+        entries.add(
+            ADDS_SPACE,
+            tokenizer
+                .encode("a")?
+                .first()
+                .is_some_and(|&id| tokenizer.spell(id).starts_with(' ')),
+        );
     }
     Ok(())
 }

@@ -29,15 +29,30 @@ pub fn write(
     let mut tensors = matrices(&layout, &lane.backend.weights)?;
     tensors.extend(vectors(&layout, &lane.backend.weights, &mut entries));
     let header = header(entries, &tensors);
-    let data = tensors.into_iter().map(|(tensor, _, bytes)| in_stored_order(tensor, bytes));
-    std::iter::once(Cow::Owned(header)).chain(data).try_for_each(|bytes| {
-        out(&bytes)?;
-        out(&[0; ALIGNMENT as usize][..bytes.len().next_multiple_of(ALIGNMENT as usize) - bytes.len()])
-    })
+    let data = tensors
+        .into_iter()
+        .map(|(tensor, _, bytes)| in_stored_order(tensor, bytes));
+    std::iter::once(Cow::Owned(header))
+        .chain(data)
+        .try_for_each(|bytes| {
+            out(&bytes)?;
+            out(&[0; ALIGNMENT as usize]
+                [..bytes.len().next_multiple_of(ALIGNMENT as usize) - bytes.len()])
+        })
 }
 
-fn metadata(family: &Family, lane: &Lane<Plain>, name: &str, provenance: &Provenance) -> Result<Entries, Error> {
-    let Plain { spec, weights, logit_bias, .. } = &lane.backend;
+fn metadata(
+    family: &Family,
+    lane: &Lane<Plain>,
+    name: &str,
+    provenance: &Provenance,
+) -> Result<Entries, Error> {
+    let Plain {
+        spec,
+        weights,
+        logit_bias,
+        ..
+    } = &lane.backend;
     let mut entries = Entries::default();
     config::write(family, spec, &mut entries)?;
     entries.add("general.name", name);
@@ -55,16 +70,26 @@ fn metadata(family: &Family, lane: &Lane<Plain>, name: &str, provenance: &Proven
     Ok(entries)
 }
 
-fn matrices<'a>(layout: &'a Layout, weights: &'a Weights<Matrix>) -> Result<Vec<Stored<'a>>, Error> {
+fn matrices<'a>(
+    layout: &'a Layout,
+    weights: &'a Weights<Matrix>,
+) -> Result<Vec<Stored<'a>>, Error> {
     let mut tensors = Vec::new();
-    for TensorRows { tensor, band, rows, .. } in layout.rows_in(weights)? {
+    for TensorRows {
+        tensor, band, rows, ..
+    } in layout.rows_in(weights)?
+    {
         tensors.push((tensor, band.format, band.rows(rows).bytes()));
     }
     Ok(tensors)
 }
 
 /// A bias that other programs would refuse as a tensor goes into the `entries`.
-fn vectors<'a>(layout: &'a Layout, weights: &'a Weights<Matrix>, entries: &mut Entries) -> Vec<Stored<'a>> {
+fn vectors<'a>(
+    layout: &'a Layout,
+    weights: &'a Weights<Matrix>,
+    entries: &mut Entries,
+) -> Vec<Stored<'a>> {
     let mut tensors = Vec::new();
     for (stored, vector) in layout.leaves().1.into_iter().zip(weights.leaves().1) {
         let mut first = 0;
@@ -109,7 +134,13 @@ fn in_stored_order<'a>(tensor: &TensorSpec, bytes: &'a [u8]) -> Cow<'a, [u8]> {
     if tensor.order == RowOrder::Same {
         return bytes.into();
     }
-    let mut rows: Vec<_> = bytes.chunks(bytes.len() / tensor.dimensions[0]).enumerate().collect();
+    let mut rows: Vec<_> = bytes
+        .chunks(bytes.len() / tensor.dimensions[0])
+        .enumerate()
+        .collect();
     rows.sort_by_key(|&(row, _)| tensor.order.stored_row(row));
-    rows.into_iter().flat_map(|(_, bytes)| bytes).copied().collect()
+    rows.into_iter()
+        .flat_map(|(_, bytes)| bytes)
+        .copied()
+        .collect()
 }

@@ -23,7 +23,14 @@ impl<'a, B: Backend> Sequence<'a, B> {
         let cache = B::Cache::default();
         let unread = tokenized.prompt_ids.clone();
         let sampler = tokenized.sampler();
-        Self { tokenized, cache, unread, sampler, ids: Vec::new(), confidence: 0.0 }
+        Self {
+            tokenized,
+            cache,
+            unread,
+            sampler,
+            ids: Vec::new(),
+            confidence: 0.0,
+        }
     }
 
     pub fn is_over(&self) -> bool {
@@ -40,8 +47,8 @@ impl<'a, B: Backend> Sequence<'a, B> {
     }
 }
 
-/// One pass for all sequences that are not over. Prompts join it in the pieces that they have alone, as far as
-/// there is room. Returns the sequences that got a token.
+/// One pass for all sequences that are not over. Prompts join it in the pieces that they have
+/// alone, as far as there is room. Returns the sequences that got a token.
 pub(super) async fn advance<B: Backend>(
     backend: &mut B,
     sequences: &mut [Sequence<'_, B>],
@@ -50,36 +57,61 @@ pub(super) async fn advance<B: Backend>(
     let mut inputs = Vec::new();
     let mut taken = Vec::new();
     let mut room = B::PREFILL_TOKENS;
-    for (index, sequence) in sequences.iter_mut().enumerate().filter(|(_, sequence)| !sequence.is_over()) {
+    for (index, sequence) in sequences
+        .iter_mut()
+        .enumerate()
+        .filter(|(_, sequence)| !sequence.is_over())
+    {
         let Sequence { cache, unread, .. } = sequence;
         let count = unread.len().min(B::PREFILL_TOKENS);
-        let Some(left) = room.checked_sub(if count == 1 { 0 } else { count }) else { continue };
+        let Some(left) = room.checked_sub(if count == 1 { 0 } else { count }) else {
+            continue;
+        };
         room = left;
-        inputs.push(SequenceInput { cache, tokens: &unread[..count], outputs: usize::from(count == unread.len()) });
+        inputs.push(SequenceInput {
+            cache,
+            tokens: &unread[..count],
+            outputs: usize::from(count == unread.len()),
+        });
         taken.push((index, count));
     }
-    backend.run_into(&mut inputs, Output::Logits, logits).await?;
+    backend
+        .run_into(&mut inputs, Output::Logits, logits)
+        .await?;
     let has_read_all = |&(index, count): &(usize, usize)| {
         sequences[index].unread.drain(..count);
         sequences[index].unread.is_empty().then_some(index)
     };
     let written: Vec<usize> = taken.iter().filter_map(has_read_all).collect();
-    for (&index, row) in written.iter().zip(logits.chunks_mut(backend.sizes().vocabulary)) {
+    for (&index, row) in written
+        .iter()
+        .zip(logits.chunks_mut(backend.sizes().vocabulary))
+    {
         sequences[index].pick(row)?;
     }
     Ok(written)
 }
 
-/// The first of several samples has the request's settings. Greedy ones would all be the same, so the others get a temperature.
+/// The first of several samples has the request's settings. Greedy ones would all be the same, so
+/// the others get a temperature.
 fn varied(tokenized: &TokenizedRequest, index: usize, first_seed: usize) -> Sampler {
     const TEMPERATURE: f32 = 0.7;
     let own = tokenized.request.sampling;
-    let temperature = if index > 0 && own.temperature == 0.0 { TEMPERATURE } else { own.temperature };
-    tokenized.sampler_with(Sampling { temperature, seed: own.seed.wrapping_add((first_seed + index) as u32), ..own })
+    let temperature = if index > 0 && own.temperature == 0.0 {
+        TEMPERATURE
+    } else {
+        own.temperature
+    };
+    tokenized.sampler_with(Sampling {
+        temperature,
+        seed: own.seed.wrapping_add((first_seed + index) as u32),
+        ..own
+    })
 }
 
 impl<B: Backend> Lane<B> {
-    /// The answer is the first of several simultaneous requests. The others have their own seeds and share no cache.
+    /// The answer is the first of several simultaneous requests. The others have their own seeds
+    /// and share no cache.
     pub(super) async fn share(
         &mut self,
         requests: usize,
@@ -88,8 +120,14 @@ impl<B: Backend> Lane<B> {
         let mut sequences = vec![Sequence::new(answer.tokenized.clone())];
         for index in 1..requests {
             // They last as long as the first, so that the batch stays full.
-            let tokenized = TokenizedRequest { end_tokens: Vec::new(), ..answer.tokenized.clone() };
-            sequences.push(Sequence { sampler: varied(&tokenized, index, 0), ..Sequence::new(tokenized) });
+            let tokenized = TokenizedRequest {
+                end_tokens: Vec::new(),
+                ..answer.tokenized.clone()
+            };
+            sequences.push(Sequence {
+                sampler: varied(&tokenized, index, 0),
+                ..Sequence::new(tokenized)
+            });
         }
         // It joins last, and so decodes in a full batch from its first token on.
         sequences.reverse();
@@ -97,14 +135,23 @@ impl<B: Backend> Lane<B> {
         let mut logits = Vec::new();
         let mut goes_on = !sequences[own].is_over();
         while goes_on {
-            let has_token = advance(&mut self.backend, &mut sequences, &mut logits).await?.contains(&own);
-            goes_on = answer.accept(if has_token { &sequences[own].unread } else { &[] }).await?;
+            let has_token = advance(&mut self.backend, &mut sequences, &mut logits)
+                .await?
+                .contains(&own);
+            goes_on = answer
+                .accept(if has_token {
+                    &sequences[own].unread
+                } else {
+                    &[]
+                })
+                .await?;
         }
         answer.count(sequences.iter().map(|sequence| sequence.ids.len()));
         Ok(())
     }
 
-    /// Samples in one batch, from one reading of the prompt. Their texts become the answer's `work.samples`.
+    /// Samples in one batch, from one reading of the prompt. Their texts become the answer's
+    /// `work.samples`.
     pub(super) async fn sample<'a>(
         &mut self,
         tokenized: &TokenizedRequest<'a>,
@@ -114,7 +161,9 @@ impl<B: Backend> Lane<B> {
         let prompt = &tokenized.prompt_ids;
         let tokenizer = self.tokenizer.clone();
         let (trunk, backend) = self.resume();
-        let mut logits = trunk.predict(backend, prompt, prompt.len() - 1, answer.listener).await?;
+        let mut logits = trunk
+            .predict(backend, prompt, prompt.len() - 1, answer.listener)
+            .await?;
         let mut sequences = Vec::new();
         for index in 0..seeds.len() {
             let cache = backend.fork(&trunk.cache)?;
@@ -129,21 +178,36 @@ impl<B: Backend> Lane<B> {
             });
             sequences[index].pick(&mut logits.clone())?;
         }
-        let mut streams = seeds.map(|_| tokenizer.stream(&[])).collect::<Result<Vec<_>, _>>()?;
+        let mut streams = seeds
+            .map(|_| tokenizer.stream(&[]))
+            .collect::<Result<Vec<_>, _>>()?;
         let mut written: Vec<usize> = (0..sequences.len()).collect();
         answer.work.samples = vec![String::new(); sequences.len()];
         while !written.is_empty() {
             for index in written {
-                let text = streams[index].push(sequences[index].unread[0], sequences[index].is_over())?;
+                let text =
+                    streams[index].push(sequences[index].unread[0], sequences[index].is_over())?;
                 answer.work.samples[index] += &text;
             }
-            answer.listener.note(Note::Sampled(answer.work.samples.clone()));
+            answer
+                .listener
+                .note(Note::Sampled(answer.work.samples.clone()));
             answer.listener.on_tokens(Vec::new()).await?;
             let is_over = sequences.iter().all(Sequence::is_over);
-            written = if is_over { Vec::new() } else { advance(backend, &mut sequences, &mut logits).await? };
+            written = if is_over {
+                Vec::new()
+            } else {
+                advance(backend, &mut sequences, &mut logits).await?
+            };
         }
         for sample in &mut answer.work.samples {
-            sample.truncate(tokenized.request.constraints.stop_in(sample).unwrap_or(sample.len()));
+            sample.truncate(
+                tokenized
+                    .request
+                    .constraints
+                    .stop_in(sample)
+                    .unwrap_or(sample.len()),
+            );
         }
         answer.count(sequences.iter().map(|sequence| sequence.ids.len()));
         Ok(sequences)

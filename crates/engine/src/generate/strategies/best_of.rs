@@ -16,13 +16,20 @@ impl<B: Backend> Lane<B> {
         judge: Option<&mut Self>,
         answer: &mut AnswerWriter<'_, impl Listener>,
     ) -> Result<(), Error> {
-        judge.iter().try_for_each(|judge| answer.tokenized.fit(judge.backend.sizes().context))?;
-        let samples = self.sample(&answer.tokenized.clone(), 0..count, answer).await?;
+        judge
+            .iter()
+            .try_for_each(|judge| answer.tokenized.fit(judge.backend.sizes().context))?;
+        let samples = self
+            .sample(&answer.tokenized.clone(), 0..count, answer)
+            .await?;
         let mut samples: Vec<Vec<TokenId>> = samples.into_iter().map(|sample| sample.ids).collect();
         let texts = &answer.work.samples;
         let chosen = match judge {
             Some(judge) => judge.choose(&samples, answer).await?,
-            None => texts.iter().position(|text| passes(picker, text)).unwrap_or_else(|| vote(texts)),
+            None => texts
+                .iter()
+                .position(|text| passes(picker, text))
+                .unwrap_or_else(|| vote(texts)),
         };
         answer.accept(&samples.swap_remove(chosen)).await.map(drop)
     }
@@ -36,11 +43,23 @@ impl<B: Backend> Lane<B> {
         let prompt = &answer.tokenized.prompt_ids;
         let (prefix, backend) = self.resume();
         let mut best = (0, f64::NEG_INFINITY);
-        for (index, sample) in samples.iter().enumerate().filter(|(index, sample)| !samples[..*index].contains(sample))
+        for (index, sample) in samples
+            .iter()
+            .enumerate()
+            .filter(|(index, sample)| !samples[..*index].contains(sample))
         {
             let mut logprob = 0.0;
-            let add = &mut |id, row: &Distribution| logprob += row.logprob(id) / sample.len() as f64;
-            prefix.score(backend, &[&prompt[..], sample].concat(), prompt.len(), answer.listener, add).await?;
+            let add =
+                &mut |id, row: &Distribution| logprob += row.logprob(id) / sample.len() as f64;
+            prefix
+                .score(
+                    backend,
+                    &[&prompt[..], sample].concat(),
+                    prompt.len(),
+                    answer.listener,
+                    add,
+                )
+                .await?;
             if logprob > best.1 {
                 best = (index, logprob);
             }
@@ -52,8 +71,15 @@ impl<B: Backend> Lane<B> {
 fn passes(picker: &Picker, text: &str) -> bool {
     match picker {
         Picker::Checker(wanted) => is_right(text, wanted),
-        Picker::Grader { name, expected, labels } => {
-            let task = Task { expected: serde_json::from_str(expected).unwrap_or_default(), ..Task::default() };
+        Picker::Grader {
+            name,
+            expected,
+            labels,
+        } => {
+            let task = Task {
+                expected: serde_json::from_str(expected).unwrap_or_default(),
+                ..Task::default()
+            };
             Grader::from_name(name)
                 .and_then(|grader| grader.grade(text, &task, labels))
                 .is_some_and(|grade| grade.is_right)
@@ -62,15 +88,27 @@ fn passes(picker: &Picker, text: &str) -> bool {
     }
 }
 
-/// Keeps the texts with the commonest first word, then among those the commonest second word, and so on.
-/// For answers of one word, that is a plurality vote. A tie goes to the earliest, and a text without words has no vote.
+/// Keeps the texts with the commonest first word, then among those the commonest second word, and
+/// so on. For answers of one word, that is a plurality vote. A tie goes to the earliest, and a text
+/// without words has no vote.
 fn vote(texts: &[String]) -> usize {
     let texts: Vec<Vec<String>> = texts.iter().map(|text| words(text)).collect();
-    let mut left: Vec<usize> = (0..texts.len()).filter(|&text| !texts[text].is_empty()).collect();
+    let mut left: Vec<usize> = (0..texts.len())
+        .filter(|&text| !texts[text].is_empty())
+        .collect();
     for place in 0..texts.iter().map(Vec::len).max().unwrap_or(0) {
         let word = |text: usize| texts[text].get(place);
-        let votes = |text: usize| left.iter().filter(|&&other| word(other) == word(text)).count();
-        let winner = left.iter().copied().rev().max_by_key(|&text| votes(text)).and_then(word);
+        let votes = |text: usize| {
+            left.iter()
+                .filter(|&&other| word(other) == word(text))
+                .count()
+        };
+        let winner = left
+            .iter()
+            .copied()
+            .rev()
+            .max_by_key(|&text| votes(text))
+            .and_then(word);
         left.retain(|&text| word(text) == winner);
     }
     left.first().copied().unwrap_or(0)
@@ -82,8 +120,15 @@ mod tests {
 
     #[test]
     fn a_grader_passes_every_accepted_answer_by_its_own_rule() {
-        let picker = Picker::Grader { name: "exact".into(), expected: r#"["four", "4"]"#.into(), labels: Vec::new() };
-        assert_eq!([" 4", "four", "4 or 5"].map(|text| passes(&picker, text)), [true, true, false]);
+        let picker = Picker::Grader {
+            name: "exact".into(),
+            expected: r#"["four", "4"]"#.into(),
+            labels: Vec::new(),
+        };
+        assert_eq!(
+            [" 4", "four", "4 or 5"].map(|text| passes(&picker, text)),
+            [true, true, false]
+        );
     }
 
     #[test]
@@ -94,7 +139,16 @@ mod tests {
             (&["\n", "\n", "a", "b"], 2),
             (&["", "."], 0),
         ] {
-            assert_eq!(vote(&texts.iter().map(|text| text.to_string()).collect::<Vec<_>>()), winner, "{texts:?}");
+            assert_eq!(
+                vote(
+                    &texts
+                        .iter()
+                        .map(|text| text.to_string())
+                        .collect::<Vec<_>>()
+                ),
+                winner,
+                "{texts:?}"
+            );
         }
     }
 }

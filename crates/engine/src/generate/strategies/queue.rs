@@ -16,14 +16,26 @@ impl<B: Backend> Lane<B> {
     ) -> Result<Vec<Served>, Error> {
         self.set_experts(None)?;
         let started = Instant::now();
-        let briefs =
-            queue.requests.iter().map(|request| self.tokenize(request, true)).collect::<Result<Vec<_>, _>>()?;
+        let briefs = queue
+            .requests
+            .iter()
+            .map(|request| self.tokenize(request, true))
+            .collect::<Result<Vec<_>, _>>()?;
         let width = queue.width.clamp(1, Strategy::MAX_BATCH);
-        let longest = briefs.iter().map(|tokenized| tokenized.capacity()).max().unwrap_or(0);
-        self.backend.sizes().check_batch(width.min(briefs.len()), longest, room)?;
+        let longest = briefs
+            .iter()
+            .map(|tokenized| tokenized.capacity())
+            .max()
+            .unwrap_or(0);
+        self.backend
+            .sizes()
+            .check_batch(width.min(briefs.len()), longest, room)?;
 
         let mut served = vec![Served::default(); briefs.len()];
-        let mut waiting = briefs.into_iter().enumerate().filter(|(_, tokenized)| tokenized.limit > 0);
+        let mut waiting = briefs
+            .into_iter()
+            .enumerate()
+            .filter(|(_, tokenized)| tokenized.limit > 0);
         // The batch, and the request that each of its sequences is.
         let mut batch = Vec::new();
         let mut requests = Vec::new();
@@ -40,7 +52,10 @@ impl<B: Backend> Lane<B> {
             }
             let written = advance(&mut self.backend, &mut batch, &mut logits).await?;
             let at_ms = started.elapsed().as_secs_f64() * 1000.0;
-            listener.note(Note::Stepped { at_ms, requests: written.iter().map(|&place| requests[place]).collect() });
+            listener.note(Note::Stepped {
+                at_ms,
+                requests: written.iter().map(|&place| requests[place]).collect(),
+            });
             for &place in written.iter().rev() {
                 if batch[place].ids.len() == 1 {
                     served[requests[place]].first_ms = at_ms;

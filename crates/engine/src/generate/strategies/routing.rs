@@ -1,4 +1,5 @@
-//! A fast lane with a strong one behind it, which takes over where the fast one is unsure, or plans for it.
+//! A fast lane with a strong one behind it, which takes over where the fast one is unsure, or plans
+//! for it.
 //!
 //! Confidence is the probability of the top token, and for a whole answer the mean of those.
 
@@ -13,7 +14,8 @@ use crate::{Backend, Error, Lane, Listener, TokenSink};
 const PLAN_TOKENS: usize = 32;
 
 impl<B: Backend> Lane<B> {
-    /// The fast answer is held back until its confidence is known. At a threshold of 1 it is not even written.
+    /// The fast answer is held back until its confidence is known. At a threshold of 1 it is not
+    /// even written.
     pub(super) async fn route_request(
         &mut self,
         threshold: f32,
@@ -21,7 +23,10 @@ impl<B: Backend> Lane<B> {
         answer: &mut AnswerWriter<'_, impl Listener>,
     ) -> Result<(), Error> {
         if threshold < 1.0 {
-            let own = self.sample(&answer.tokenized.clone(), 0..1, answer).await?.swap_remove(0);
+            let own = self
+                .sample(&answer.tokenized.clone(), 0..1, answer)
+                .await?
+                .swap_remove(0);
             let confidence = own.confidence / own.ids.len() as f64;
             answer.work.confidence = Some(confidence);
             if confidence >= threshold.into() {
@@ -31,7 +36,11 @@ impl<B: Backend> Lane<B> {
         answer.listener.note(Note::HandedOver);
         let request = answer.tokenized.request;
         let may_end = !answer.tokenized.end_tokens.is_empty();
-        if let LoadedPartner::Local { lane, shares_tokens: true } = strong {
+        if let LoadedPartner::Local {
+            lane,
+            shares_tokens: true,
+        } = strong
+        {
             let tokenized = lane.tokenize(request, may_end)?;
             answer.tokenized.limit = answer.tokenized.limit.min(tokenized.limit);
             answer.tokenized.end_tokens.extend(&tokenized.end_tokens);
@@ -41,12 +50,22 @@ impl<B: Backend> Lane<B> {
             let text = self
                 .consult(
                     strong,
-                    CompletionRequest::plain(self.spoken(request)?, answer.tokenized.limit, request.sampling),
+                    CompletionRequest::plain(
+                        self.spoken(request)?,
+                        answer.tokenized.limit,
+                        request.sampling,
+                    ),
                     answer,
                 )
                 .await?;
             let mut ids = self.tokenizer.encode_sequel(&text)?;
-            ids.extend(answer.tokenized.end_tokens.first().filter(|_| ids.is_empty()));
+            ids.extend(
+                answer
+                    .tokenized
+                    .end_tokens
+                    .first()
+                    .filter(|_| ids.is_empty()),
+            );
             answer.take(&ids, true).await?;
         }
         answer.work.handed_over = answer.ids.len();
@@ -67,12 +86,16 @@ impl<B: Backend> Lane<B> {
         let (strong, strong_backend) = strong.resume();
         let mut confidences = 0.0;
         loop {
-            let mut logits = fast.predict(fast_backend, &ids, ids.len() - 1, answer.listener).await?;
+            let mut logits = fast
+                .predict(fast_backend, &ids, ids.len() - 1, answer.listener)
+                .await?;
             let confidence = Distribution::of(&logits)?.confidence();
             confidences += confidence;
             answer.count([1]);
             if confidence < threshold.into() || threshold >= 1.0 {
-                logits = strong.predict(strong_backend, &ids, ids.len() - 1, answer.listener).await?;
+                logits = strong
+                    .predict(strong_backend, &ids, ids.len() - 1, answer.listener)
+                    .await?;
                 answer.count([1]);
                 answer.work.handed_over += 1;
                 answer.listener.note(Note::HandedOver);
@@ -94,14 +117,20 @@ impl<B: Backend> Lane<B> {
         let request = answer.tokenized.request;
         let limit = answer.tokenized.limit;
         let prompt = self.spoken(request)?;
-        let ask = |asked: &str| format!("{asked}\n\nDo not answer in full. Give the key points in a few words.");
+        let ask = |asked: &str| {
+            format!("{asked}\n\nDo not answer in full. Give the key points in a few words.")
+        };
         let planning = CompletionRequest::plain(
             reword(&prompt, false, str::to_owned, ask),
             PLAN_TOKENS.min(limit.div_ceil(2)),
             request.sampling,
         );
         let plan = self.consult(planner, planning, answer).await?;
-        let tokenized = self.retokenize(&answer.tokenized, &with_notes(&prompt, "Plan", &plan), limit)?;
+        let tokenized = self.retokenize(
+            &answer.tokenized,
+            &with_notes(&prompt, "Plan", &plan),
+            limit,
+        )?;
         answer.listener.note(Note::Wrote(plan.clone()));
         answer.work.notes = Some(plan);
         self.stream(&tokenized, answer).await
@@ -116,7 +145,8 @@ impl<B: Backend> Lane<B> {
     ) -> Result<String, Error> {
         let (text, tokens) = match partner {
             LoadedPartner::Local { lane, .. } => {
-                lane.write_hidden(&lane.tokenize(&request, true)?, answer.listener).await?
+                lane.write_hidden(&lane.tokenize(&request, true)?, answer.listener)
+                    .await?
             }
             LoadedPartner::Remote(ask) => {
                 let text = ask(request).await?;

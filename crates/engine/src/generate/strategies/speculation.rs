@@ -1,7 +1,9 @@
-//! Speculative decoding: a cheap draft guesses several tokens, and the lane checks them all in one pass.
+//! Speculative decoding: a cheap draft guesses several tokens, and the lane checks them all in one
+//! pass.
 //!
-//! The draft draws with the sampler's own noise, and a guess is kept only if it is the token that the lane picks
-//! there. So the answer is the lane's own, token for token, at any temperature, and the draft changes only the speed.
+//! The draft draws with the sampler's own noise, and a guess is kept only if it is the token that
+//! the lane picks there. So the answer is the lane's own, token for token, at any temperature, and
+//! the draft changes only the speed.
 
 use std::ops::Range;
 
@@ -13,7 +15,8 @@ use crate::generate::answer::{AnswerWriter, TokenizedRequest};
 use crate::sampler::Sampler;
 use crate::{Backend, Error, Lane, Listener, Sizes, TokenId, TokenSink};
 
-/// Adds the lane's own picks to `ids`, up to the first that the draft has not guessed. Returns how many it has.
+/// Adds the lane's own picks to `ids`, up to the first that the draft has not guessed. Returns how
+/// many it has.
 fn check_draft(
     draft: &[TokenId],
     logits: &mut [f32],
@@ -45,7 +48,9 @@ impl<B: Backend> Lane<B> {
         let mut ids = answer.tokenized.prompt_ids.clone();
         let mut sampler = answer.tokenized.sampler();
         let capacity = answer.tokenized.capacity();
-        let reach = drafter.as_ref().map_or(capacity, |drafter| capacity.min(drafter.backend.sizes().context));
+        let reach = drafter.as_ref().map_or(capacity, |drafter| {
+            capacity.min(drafter.backend.sizes().context)
+        });
         let mut drafter = drafter.map(Lane::resume);
         if let Some((prefix, backend)) = drafter.as_mut().filter(|_| ids.len() < reach) {
             prefix.prefill(backend, &ids, answer.listener).await?;
@@ -59,30 +64,47 @@ impl<B: Backend> Lane<B> {
         loop {
             let known = ids.len();
             ids.extend(&draft);
-            let mut logits = prefix.predict(backend, &ids, known - 1, answer.listener).await?;
+            let mut logits = prefix
+                .predict(backend, &ids, known - 1, answer.listener)
+                .await?;
             ids.truncate(known);
-            let accepted = check_draft(&draft, &mut logits, &mut sampler, &answer.tokenized, &mut ids)?;
+            let accepted = check_draft(
+                &draft,
+                &mut logits,
+                &mut sampler,
+                &answer.tokenized,
+                &mut ids,
+            )?;
             draft_length.observe(accepted, draft.len(), begun.elapsed());
             let work = &mut answer.work;
             work.drafted += draft.len();
             work.accepted += accepted;
             work.total_tokens += draft.len() + ids.len() - known - accepted;
             work.sequential_tokens += 1 + if drafter.is_some() { draft.len() } else { 0 };
-            let rejected = draft[accepted..].iter().map(|&id| tokenizer.spell(id)).collect();
+            let rejected = draft[accepted..]
+                .iter()
+                .map(|&id| tokenizer.spell(id))
+                .collect();
             answer.listener.note(Note::Checked { accepted, rejected });
             if !answer.accept(&ids[known..]).await? {
                 return Ok(());
             }
 
             // The pass adds one token of its own.
-            let length = draft_length.length().min(reach.saturating_sub(ids.len() + 1));
+            let length = draft_length
+                .length()
+                .min(reach.saturating_sub(ids.len() + 1));
             draft.clear();
             begun = Instant::now();
             match &mut drafter {
                 Some((prefix, backend)) if length > 0 => {
-                    let last = prefix.prefill_before(backend, &ids, ids.len() - 1, answer.listener).await?;
+                    let last = prefix
+                        .prefill_before(backend, &ids, ids.len() - 1, answer.listener)
+                        .await?;
                     let shortlist = shortlist(backend.sizes(), &ids, &answer.tokenized.end_tokens);
-                    draft = backend.draft(&mut prefix.cache, last, sampler.clone(), shortlist, length).await?;
+                    draft = backend
+                        .draft(&mut prefix.cache, last, sampler.clone(), shortlist, length)
+                        .await?;
                     prefix.record(last, &draft);
                 }
                 _ => draft.extend(look_up(&ids).take(length)),
@@ -91,22 +113,32 @@ impl<B: Backend> Lane<B> {
     }
 }
 
-/// The token ids that a draft picks among: the first ones, which a tokenizer gives to its commonest tokens, and the others
-/// that the text has had of late. A token outside them costs only the rest of its draft.
+/// The token ids that a draft picks among: the first ones, which a tokenizer gives to its commonest
+/// tokens, and the others that the text has had of late. A token outside them costs only the rest
+/// of its draft.
 fn shortlist(sizes: Sizes, ids: &[TokenId], end_tokens: &[TokenId]) -> Vec<Range<usize>> {
     const RECENT: usize = 128;
     /// The rows that a kernel takes at once.
     const ROWS: usize = 32;
     // Projecting onto these costs about a seventh of what the layers do.
     let inner = sizes.hidden * sizes.active_experts.max(1);
-    let common =
-        (sizes.layers * (sizes.qkv_width() + sizes.query_width() + 3 * inner) / 8).max(8192).next_multiple_of(ROWS);
+    let common = (sizes.layers * (sizes.qkv_width() + sizes.query_width() + 3 * inner) / 8)
+        .max(8192)
+        .next_multiple_of(ROWS);
     let recent = &ids[ids.len().saturating_sub(RECENT)..];
     let is_rare = |id: &&TokenId| (common..sizes.vocabulary).contains(&id.index());
     // A text in another language has too many others.
-    let is_whole = common >= sizes.vocabulary || 3 * recent.iter().filter(is_rare).count() > recent.len();
-    let mut all = Vec::from_iter(std::iter::once(0..if is_whole { sizes.vocabulary } else { common }));
-    for first in recent.iter().chain(end_tokens).filter(is_rare).map(|id| id.index() / ROWS * ROWS) {
+    let is_whole =
+        common >= sizes.vocabulary || 3 * recent.iter().filter(is_rare).count() > recent.len();
+    let mut all = Vec::from_iter(std::iter::once(
+        0..if is_whole { sizes.vocabulary } else { common },
+    ));
+    for first in recent
+        .iter()
+        .chain(end_tokens)
+        .filter(is_rare)
+        .map(|id| id.index() / ROWS * ROWS)
+    {
         if !all.iter().any(|rows| rows.contains(&first)) {
             all.push(first..sizes.vocabulary.min(first + ROWS));
         }
@@ -114,13 +146,22 @@ fn shortlist(sizes: Sizes, ids: &[TokenId], end_tokens: &[TokenId]) -> Vec<Range
     all
 }
 
-/// What came after the longest earlier match of the text's end. If that runs into the end, it repeats.
+/// What came after the longest earlier match of the text's end. If that runs into the end, it
+/// repeats.
 fn look_up(ids: &[TokenId]) -> impl Iterator<Item = TokenId> {
     const MATCH: std::ops::RangeInclusive<usize> = 2..=8;
     let matched = |end: usize| {
-        ids[..end].iter().rev().zip(ids.iter().rev()).take(*MATCH.end()).take_while(|(one, other)| one == other).count()
+        ids[..end]
+            .iter()
+            .rev()
+            .zip(ids.iter().rev())
+            .take(*MATCH.end())
+            .take_while(|(one, other)| one == other)
+            .count()
     };
-    let end = (1..ids.len()).max_by_key(|&end| matched(end)).filter(|&end| matched(end) >= *MATCH.start());
+    let end = (1..ids.len())
+        .max_by_key(|&end| matched(end))
+        .filter(|&end| matched(end) >= *MATCH.start());
     ids[end.unwrap_or(ids.len())..].iter().copied().cycle()
 }
 
@@ -130,17 +171,31 @@ mod tests {
 
     #[test]
     fn a_shortlist_has_the_common_tokens_and_those_of_the_text_unless_most_are_rare() {
-        let sizes = Sizes { vocabulary: 50_257, ..crate::self_check::SMALL };
-        let list =
-            |ids: &[u32]| shortlist(sizes, &ids.iter().copied().map(TokenId).collect::<Vec<_>>(), &[TokenId(50_256)]);
-        assert_eq!(list(&[1, 2, 3, 4, 9000, 9001]), [0..8192, 8992..9024, 50_240..50_257]);
+        let sizes = Sizes {
+            vocabulary: 50_257,
+            ..crate::self_check::SMALL
+        };
+        let list = |ids: &[u32]| {
+            shortlist(
+                sizes,
+                &ids.iter().copied().map(TokenId).collect::<Vec<_>>(),
+                &[TokenId(50_256)],
+            )
+        };
+        assert_eq!(
+            list(&[1, 2, 3, 4, 9000, 9001]),
+            [0..8192, 8992..9024, 50_240..50_257]
+        );
         assert_eq!(list(&[1, 9000, 20_000]).pop(), Some(0..50_257));
     }
 
     #[test]
     fn the_longest_match_wins_and_then_the_latest() {
         let next = |ids: &[u32]| -> Vec<u32> {
-            look_up(&ids.iter().copied().map(TokenId).collect::<Vec<_>>()).take(3).map(|id| id.0).collect()
+            look_up(&ids.iter().copied().map(TokenId).collect::<Vec<_>>())
+                .take(3)
+                .map(|id| id.0)
+                .collect()
         };
         assert_eq!(next(&[1, 2, 3, 4, 5, 9, 2, 3, 6, 1, 2, 3]), [4, 5, 9]);
         assert_eq!(next(&[2, 3, 4, 2, 3, 6, 7, 8, 2, 3]), [6, 7, 8]);

@@ -30,12 +30,17 @@ fn shares(total: usize, parts: usize) -> impl Iterator<Item = usize> {
 }
 
 fn schedule(places: usize, passes: usize, block: Option<usize>) -> Result<Vec<Vec<usize>>, Error> {
-    let block = block.unwrap_or(places.div_ceil(passes).clamp(USUAL_BLOCK, Strategy::MAX_BLOCK));
+    let block = block.unwrap_or(
+        places
+            .div_ceil(passes)
+            .clamp(USUAL_BLOCK, Strategy::MAX_BLOCK),
+    );
     let count = places.div_ceil(block);
     let mut left = passes.min(places);
     if passes < count {
         return Err(Error::Constraint(format!(
-            "An answer of {places} tokens has {count} blocks of up to {block}, and each needs a pass. Raise passes to {count}, or ask for fewer tokens."
+            "An answer of {places} tokens has {count} blocks of up to {block}, and each needs a \
+             pass. Raise passes to {count}, or ask for fewer tokens."
         )));
     }
     let of_block = |index: usize| {
@@ -50,35 +55,63 @@ fn schedule(places: usize, passes: usize, block: Option<usize>) -> Result<Vec<Ve
 }
 
 impl Canvas {
-    pub fn new(tokenizer: &Tokenizer, request: &CompletionRequest, context: usize) -> Result<Self, Error> {
-        let Strategy::Passes { passes, block, .. } = request.strategy else { return Err(Error::NotMasked) };
+    pub fn new(
+        tokenizer: &Tokenizer,
+        request: &CompletionRequest,
+        context: usize,
+    ) -> Result<Self, Error> {
+        let Strategy::Passes { passes, block, .. } = request.strategy else {
+            return Err(Error::NotMasked);
+        };
         if request.logprobs.is_some() {
             return Err(Error::Masked("give the log-probabilities of its answer"));
         }
         let (special, mask) = tokenizer.special_tokens(Strategy::GAP);
-        let mask = mask.ok_or_else(|| Error::Unsupported(format!("another mask token than {}", Strategy::GAP)))?;
+        let mask = mask.ok_or_else(|| {
+            Error::Unsupported(format!("another mask token than {}", Strategy::GAP))
+        })?;
         let mut before = tokenizer.encode_prompt(&request.prompt, context)?;
         let places = request.max_tokens.min(context - before.len());
         let gap = before.iter().position(|&id| id == mask);
-        let is_closed =
-            matches!(request.prompt, Prompt::Text(_)) && before.last().is_some_and(|id| special.contains(id));
+        let is_closed = matches!(request.prompt, Prompt::Text(_))
+            && before.last().is_some_and(|id| special.contains(id));
         let mut after = before.split_off(gap.unwrap_or(before.len() - usize::from(is_closed)));
         after.drain(..usize::from(gap.is_some()));
         if after.contains(&mask) {
             return Err(Error::Constraint(format!(
-                "The prompt has more than one {}. Mark the gap with one, and give its length as the most tokens.",
+                "The prompt has more than one {}. Mark the gap with one, and give its length as \
+                 the most tokens.",
                 Strategy::GAP
             )));
         }
-        Ok(Self { before, after, is_gap: gap.is_some(), mask, special, blocks: schedule(places, passes, block)? })
+        Ok(Self {
+            before,
+            after,
+            is_gap: gap.is_some(),
+            mask,
+            special,
+            blocks: schedule(places, passes, block)?,
+        })
     }
 
     /// Every token of the text with its position. The `wanted` places of the answer come last.
     fn arranged(&self, answer: &[Option<TokenId>], wanted: &[usize]) -> (Vec<TokenId>, Vec<usize>) {
         let own = answer.iter().map(|id| id.unwrap_or(self.mask));
-        let ids: Vec<_> = self.before.iter().copied().chain(own).chain(self.after.iter().copied()).collect();
-        let last: Vec<_> = wanted.iter().map(|place| self.before.len() + place).collect();
-        let positions: Vec<_> = (0..ids.len()).filter(|at| !last.contains(at)).chain(last.iter().copied()).collect();
+        let ids: Vec<_> = self
+            .before
+            .iter()
+            .copied()
+            .chain(own)
+            .chain(self.after.iter().copied())
+            .collect();
+        let last: Vec<_> = wanted
+            .iter()
+            .map(|place| self.before.len() + place)
+            .collect();
+        let positions: Vec<_> = (0..ids.len())
+            .filter(|at| !last.contains(at))
+            .chain(last.iter().copied())
+            .collect();
         (positions.iter().map(|&at| ids[at]).collect(), positions)
     }
 }
@@ -102,16 +135,28 @@ impl<B: Backend> Lane<B> {
             end += counts.iter().sum::<usize>();
             // A shuffle would differ between 32 and 64 bits.
             let mut open: Vec<usize> = Vec::new();
-            (start..end).for_each(|place| open.insert(random.u32(..=open.len() as u32) as usize, place));
+            (start..end)
+                .for_each(|place| open.insert(random.u32(..=open.len() as u32) as usize, place));
             for &count in counts {
                 // A text that goes on ends after this block, which saves running the later ones.
                 let wanted = &open[..if by_confidence { open.len() } else { count }];
-                let (tokens, positions) = canvas.arranged(if canvas.is_gap { &ids } else { &ids[..end] }, wanted);
-                let mut logits = self.backend.run_masked(&tokens, &positions, wanted.len()).await?;
+                let (tokens, positions) =
+                    canvas.arranged(if canvas.is_gap { &ids } else { &ids[..end] }, wanted);
+                let mut logits = self
+                    .backend
+                    .run_masked(&tokens, &positions, wanted.len())
+                    .await?;
                 let mut rows = Vec::new();
                 for (row, &place) in logits.chunks_mut(sizes.vocabulary).zip(wanted) {
-                    canvas.special.iter().for_each(|id| row[id.index()] = BARRED);
-                    let confidence = if by_confidence { Distribution::of(row)?.confidence() } else { 0.0 };
+                    canvas
+                        .special
+                        .iter()
+                        .for_each(|id| row[id.index()] = BARRED);
+                    let confidence = if by_confidence {
+                        Distribution::of(row)?.confidence()
+                    } else {
+                        0.0
+                    };
                     let rank = rows.partition_point(|other: &(f64, _, _)| other.0 >= confidence);
                     rows.insert(rank, (confidence, place, row));
                 }
@@ -120,14 +165,19 @@ impl<B: Backend> Lane<B> {
                 }
                 open.retain(|&place| ids[place].is_none());
                 answer.work.sequential_tokens += 1;
-                answer
-                    .listener
-                    .note(Note::Unmasked(ids.iter().map(|id| id.map(|id| self.tokenizer.spell(id))).collect()));
+                answer.listener.note(Note::Unmasked(
+                    ids.iter()
+                        .map(|id| id.map(|id| self.tokenizer.spell(id)))
+                        .collect(),
+                ));
                 answer.listener.on_tokens(Vec::new()).await?;
             }
         }
         answer.work.total_tokens = ids.len();
-        answer.take(&ids.into_iter().flatten().collect::<Vec<_>>(), true).await.map(drop)
+        answer
+            .take(&ids.into_iter().flatten().collect::<Vec<_>>(), true)
+            .await
+            .map(drop)
     }
 }
 
@@ -147,9 +197,18 @@ mod tests {
                 continue;
             };
             let counts = blocks.concat();
-            assert_eq!((counts.iter().sum::<usize>(), counts.len()), (places, passes.min(places)), "{blocks:?}");
+            assert_eq!(
+                (counts.iter().sum::<usize>(), counts.len()),
+                (places, passes.min(places)),
+                "{blocks:?}"
+            );
             assert!(!counts.contains(&0));
-            assert!(blocks.iter().all(|counts| counts.iter().sum::<usize>() <= block.unwrap_or(Strategy::MAX_BLOCK)));
+            assert!(
+                blocks
+                    .iter()
+                    .all(|counts| counts.iter().sum::<usize>()
+                        <= block.unwrap_or(Strategy::MAX_BLOCK))
+            );
         }
         assert_eq!(schedule(40, 5, None), Ok(vec![vec![8; 4], vec![8]]));
     }

@@ -1,4 +1,5 @@
-//! Gemma 3's text models: norms after each block too and on each head, a GELU gate, scaled embeddings, and sliding windows.
+//! Gemma 3's text models: norms after each block too and on each head, a GELU gate, scaled
+//! embeddings, and sliding windows.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -8,9 +9,15 @@ use crate::Error;
 use crate::model::config::{self, Config, Windows, refuse};
 use crate::model::family::Family;
 use crate::model::names::Names;
-use crate::model::spec::{Activation, AttentionSpec, FeedForwardSpec, LayerSpec, MixerSpec, MlpSpec};
+use crate::model::spec::{
+    Activation, AttentionSpec, FeedForwardSpec, LayerSpec, MixerSpec, MlpSpec,
+};
 
-const WINDOWS: Windows = Windows { tokens: 4096, period: 6, rotary_base: 10_000.0 };
+const WINDOWS: Windows = Windows {
+    tokens: 4096,
+    period: 6,
+    rotary_base: 10_000.0,
+};
 
 pub const FAMILY: Family = Family {
     title: "Gemma 3",
@@ -35,12 +42,17 @@ fn layer(config: &Config, index: usize) -> LayerSpec {
     let windows = config.windows.filter(|windows| windows.covers(index));
     let attention = AttentionSpec {
         window: windows.map(|windows| windows.tokens),
-        rotary_base: windows.map(|windows| windows.rotary_base).or(config.rotary_base),
+        rotary_base: windows
+            .map(|windows| windows.rotary_base)
+            .or(config.rotary_base),
         ..llama::normed_attention(config)
     };
     LayerSpec {
         mixer: MixerSpec::Attention(attention),
-        feed_forward: FeedForwardSpec::Dense(MlpSpec { activation: Activation::Gelu, is_gated: true }),
+        feed_forward: FeedForwardSpec::Dense(MlpSpec {
+            activation: Activation::Gelu,
+            is_gated: true,
+        }),
         output_norm: Some(usual.feed_norm),
         ..usual
     }
@@ -66,15 +78,24 @@ fn read_config(mut json: Value) -> Result<Config, Error> {
     }"#;
     let keys: Keys = config::parse(json.clone(), defaults)?;
     if keys.hidden_activation != "gelu_pytorch_tanh" {
-        return Err(Error::Unsupported(format!("the “{}” activation", keys.hidden_activation)));
+        return Err(Error::Unsupported(format!(
+            "the “{}” activation",
+            keys.hidden_activation
+        )));
     }
     // transformers 5 has rotary settings for each kind of layer.
-    let [local, global] = ["sliding_attention", "full_attention"].map(|kind| json["rope_parameters"][kind].clone());
+    let [local, global] =
+        ["sliding_attention", "full_attention"].map(|kind| json["rope_parameters"][kind].clone());
     let is_full = |kind: &String| kind == "full_attention";
-    let listed = keys.layer_types.as_ref().map(|kinds| kinds.iter().position(is_full).unwrap_or(kinds.len()) + 1);
+    let listed = keys
+        .layer_types
+        .as_ref()
+        .map(|kinds| kinds.iter().position(is_full).unwrap_or(kinds.len()) + 1);
     let windows = Windows {
         tokens: keys.sliding_window.unwrap_or(usize::MAX),
-        period: listed.or(keys.sliding_window_pattern).unwrap_or(WINDOWS.period),
+        period: listed
+            .or(keys.sliding_window_pattern)
+            .unwrap_or(WINDOWS.period),
         rotary_base: local["rope_theta"]
             .as_f64()
             .map(|base| base as f32)
@@ -86,20 +107,45 @@ fn read_config(mut json: Value) -> Result<Config, Error> {
         (
             "layer_types",
             kinds.any(|(index, kind)| {
-                kind != if windows.covers(index) { "sliding_attention" } else { "full_attention" }
+                kind != if windows.covers(index) {
+                    "sliding_attention"
+                } else {
+                    "full_attention"
+                }
             }),
         ),
-        ("rope_parameters.sliding_attention", local["rope_type"].as_str().is_some_and(|kind| kind != "default")),
-        ("attn_logit_softcapping", !json["attn_logit_softcapping"].is_null()),
-        ("final_logit_softcapping", !json["final_logit_softcapping"].is_null()),
-        ("use_bidirectional_attention", json["use_bidirectional_attention"] == true),
+        (
+            "rope_parameters.sliding_attention",
+            local["rope_type"]
+                .as_str()
+                .is_some_and(|kind| kind != "default"),
+        ),
+        (
+            "attn_logit_softcapping",
+            !json["attn_logit_softcapping"].is_null(),
+        ),
+        (
+            "final_logit_softcapping",
+            !json["final_logit_softcapping"].is_null(),
+        ),
+        (
+            "use_bidirectional_attention",
+            json["use_bidirectional_attention"] == true,
+        ),
     ])?;
     // The rest reads as Llama's does. Gemma does not go by `hidden_act`.
     json["rope_parameters"] = global;
     json["hidden_act"] = "silu".into();
     let config = llama::read_keys(json, defaults)?;
-    let windows = Windows { tokens: windows.tokens.min(config.sizes.context), ..windows };
-    Ok(Config { score_divisor: Some(keys.query_pre_attn_scalar.sqrt()), windows: Some(windows), ..config })
+    let windows = Windows {
+        tokens: windows.tokens.min(config.sizes.context),
+        ..windows
+    };
+    Ok(Config {
+        score_divisor: Some(keys.query_pre_attn_scalar.sqrt()),
+        windows: Some(windows),
+        ..config
+    })
 }
 
 #[cfg(test)]
@@ -118,18 +164,34 @@ mod tests {
         let layers = [0, 1]
             .map(|index| layer(&config, index).attention().unwrap())
             .map(|layer| (layer.window, layer.rotary_base, layer.score_divisor));
-        assert_eq!(layers, [(Some(4096), Some(80.0), 7.0), (None, Some(900.0), 7.0)]);
+        assert_eq!(
+            layers,
+            [(Some(4096), Some(80.0), 7.0), (None, Some(900.0), 7.0)]
+        );
     }
 
     #[test]
     fn what_is_not_implemented_is_refused_by_name() {
         for (option, value, cause) in [
-            ("layer_types", json!(["full_attention", "sliding_attention"]), "layer_types"),
-            ("final_logit_softcapping", json!(30), "final_logit_softcapping"),
-            ("rope_scaling", json!({"rope_type": "linear", "factor": 8}), "RoPE scaling"),
+            (
+                "layer_types",
+                json!(["full_attention", "sliding_attention"]),
+                "layer_types",
+            ),
+            (
+                "final_logit_softcapping",
+                json!(30),
+                "final_logit_softcapping",
+            ),
+            (
+                "rope_scaling",
+                json!({"rope_type": "linear", "factor": 8}),
+                "RoPE scaling",
+            ),
             ("sliding_window_pattern", json!(0), "is 0"),
         ] {
-            let spec = read_config(json!({option: value})).and_then(|config| FAMILY.spec(config, "config.json"));
+            let spec = read_config(json!({option: value}))
+                .and_then(|config| FAMILY.spec(config, "config.json"));
             assert!(spec.unwrap_err().to_string().contains(cause), "{option}");
         }
     }

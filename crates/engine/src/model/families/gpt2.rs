@@ -10,7 +10,8 @@ use crate::model::family::Family;
 use crate::model::names::{Names, Qkv};
 use crate::model::sizes::Sizes;
 use crate::model::spec::{
-    Activation, AttentionSpec, FeedForwardSpec, LayerSpec, MixerSpec, MlpSpec, NormKind, NormSpec, Positions,
+    Activation, AttentionSpec, FeedForwardSpec, LayerSpec, MixerSpec, MlpSpec, NormKind, NormSpec,
+    Positions,
 };
 use crate::model::tensor::Presence;
 
@@ -53,7 +54,10 @@ pub const FAMILY: Family = Family {
 };
 
 fn layer(config: &Config, _: usize) -> LayerSpec {
-    let norm = NormSpec { kind: NormKind::Layer, epsilon: config.norm_epsilon };
+    let norm = NormSpec {
+        kind: NormKind::Layer,
+        epsilon: config.norm_epsilon,
+    };
     let attention = AttentionSpec {
         head_norm_epsilon: None,
         window: None,
@@ -64,7 +68,10 @@ fn layer(config: &Config, _: usize) -> LayerSpec {
         mixer_norm: norm,
         mixer: MixerSpec::Attention(attention),
         feed_norm: norm,
-        feed_forward: FeedForwardSpec::Dense(MlpSpec { activation: Activation::Gelu, is_gated: false }),
+        feed_forward: FeedForwardSpec::Dense(MlpSpec {
+            activation: Activation::Gelu,
+            is_gated: false,
+        }),
         result_scale: 1.0,
         output_norm: None,
     }
@@ -102,11 +109,17 @@ fn read_config(json: Value) -> Result<Config, Error> {
     }
     refuse(&[
         ("scale_attn_weights = false", !keys.scale_attn_weights),
-        ("scale_attn_by_inverse_layer_idx", keys.scale_attn_by_inverse_layer_idx),
+        (
+            "scale_attn_by_inverse_layer_idx",
+            keys.scale_attn_by_inverse_layer_idx,
+        ),
         ("add_cross_attention", keys.add_cross_attention),
     ])?;
     if !keys.n_embd.is_multiple_of(keys.n_head.max(1)) {
-        return Err(Error::bad_file(ModelFile::Config, "its n_embd is no whole number of head widths"));
+        return Err(Error::bad_file(
+            ModelFile::Config,
+            "its n_embd is no whole number of head widths",
+        ));
     }
     Ok(Config {
         sizes: Sizes {

@@ -1,4 +1,5 @@
-//! Granite: Llama with multipliers on the embeddings, the attention scores, each block's result and the logits.
+//! Granite: Llama with multipliers on the embeddings, the attention scores, each block's result and
+//! the logits.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -28,8 +29,7 @@ struct Keys {
 /// The other Granites have these keys too.
 pub fn read_config(json: Value) -> Result<Config, Error> {
     // Those of `GraniteConfig` in transformers, which otherwise has Llama's.
-    let defaults =
-        r#"{"embedding_multiplier": 1, "attention_multiplier": 1, "residual_multiplier": 1, "logits_scaling": 1}"#;
+    let defaults = r#"{"embedding_multiplier": 1, "attention_multiplier": 1, "residual_multiplier": 1, "logits_scaling": 1}"#;
     let keys: Keys = config::parse(json.clone(), defaults)?;
     let multipliers = Multipliers {
         embedding: keys.embedding_multiplier,

@@ -1,4 +1,5 @@
-//! The Granite 4 models that have only attention layers and no experts: Granite, with the gate and up in one tensor.
+//! The Granite 4 models that have only attention layers and no experts: Granite, with the gate and
+//! up in one tensor.
 
 use serde_json::Value;
 
@@ -24,16 +25,31 @@ pub const FAMILY: Family = Family {
 
 /// Unless its config says otherwise, such a model has Mamba layers, experts and no positions.
 fn read_config(mut json: Value) -> Result<Config, Error> {
-    let kinds = json["layer_types"].as_array().or(json["layers_block_type"].as_array());
+    let kinds = json["layer_types"]
+        .as_array()
+        .or(json["layers_block_type"].as_array());
     refuse(&[
         (
             "layer_types with Mamba",
-            !kinds.is_some_and(|kinds| kinds.iter().all(|kind| kind == "attention" || kind == "full_attention")),
+            !kinds.is_some_and(|kinds| {
+                kinds
+                    .iter()
+                    .all(|kind| kind == "attention" || kind == "full_attention")
+            }),
         ),
-        ("num_local_experts beside a shared block", json["num_local_experts"] != 0),
-        ("position_embedding_type other than “rope”", json["position_embedding_type"] != "rope"),
+        (
+            "num_local_experts beside a shared block",
+            json["num_local_experts"] != 0,
+        ),
+        (
+            "position_embedding_type other than “rope”",
+            json["position_embedding_type"] != "rope",
+        ),
     ])?;
-    json["intermediate_size"] = json.get("shared_intermediate_size").cloned().unwrap_or(1024.into());
+    json["intermediate_size"] = json
+        .get("shared_intermediate_size")
+        .cloned()
+        .unwrap_or(1024.into());
     granite::read_config(json)
 }
 

@@ -23,7 +23,12 @@ pub const FAMILY: Family = Family {
         ..granite::FAMILY.checkpoint_names
     },
     gguf_architecture: "granitemoe",
-    gguf_names: Names { gate: "ffn_gate_exps", up: "ffn_up_exps", down: "ffn_down_exps", ..granite::FAMILY.gguf_names },
+    gguf_names: Names {
+        gate: "ffn_gate_exps",
+        up: "ffn_up_exps",
+        down: "ffn_down_exps",
+        ..granite::FAMILY.gguf_names
+    },
     ..granite::FAMILY
 };
 
@@ -35,7 +40,10 @@ struct Keys {
 
 fn read_config(json: Value) -> Result<Config, Error> {
     // Those of `GraniteMoeConfig` in transformers.
-    let keys: Keys = config::parse(json.clone(), r#"{"num_local_experts": 8, "num_experts_per_tok": 2}"#)?;
+    let keys: Keys = config::parse(
+        json.clone(),
+        r#"{"num_local_experts": 8, "num_experts_per_tok": 2}"#,
+    )?;
     let mut config = granite::read_config(json)?;
     config.sizes.experts = keys.num_local_experts;
     config.sizes.active_experts = keys.num_experts_per_tok;

@@ -1,4 +1,5 @@
-//! LFM2: gated short convolutions in place of most attention, and an RMSNorm on each head's query and key in the rest.
+//! LFM2: gated short convolutions in place of most attention, and an RMSNorm on each head's query
+//! and key in the rest.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -30,17 +31,28 @@ pub const FAMILY: Family = Family {
         ..llama::FAMILY.checkpoint_names
     },
     gguf_architecture: "lfm2",
-    gguf_names: Names { final_norm: "token_embd_norm", ..Names::GGUF },
+    gguf_names: Names {
+        final_norm: "token_embd_norm",
+        ..Names::GGUF
+    },
     ..llama::FAMILY
 };
 
 fn layer(config: &Config, index: usize) -> LayerSpec {
-    let convolution = config.convolutions.as_ref().filter(|all| all.replace_attention[index]);
+    let convolution = config
+        .convolutions
+        .as_ref()
+        .filter(|all| all.replace_attention[index]);
     let mixer = match convolution {
-        Some(convolution) => MixerSpec::Convolution { taps: convolution.taps },
+        Some(convolution) => MixerSpec::Convolution {
+            taps: convolution.taps,
+        },
         None => MixerSpec::Attention(llama::normed_attention(config)),
     };
-    LayerSpec { mixer, ..llama::layer(config, index) }
+    LayerSpec {
+        mixer,
+        ..llama::layer(config, index)
+    }
 }
 
 #[derive(Deserialize)]
@@ -77,19 +89,30 @@ fn read_config(json: Value) -> Result<Config, Error> {
         (true, None) => hidden.saturating_mul(2) / 3,
         (true, Some(multiplier)) => {
             let scaled = (multiplier * (hidden.saturating_mul(2) / 3) as f64) as usize;
-            scaled.checked_next_multiple_of(keys.block_multiple_of).unwrap_or(0)
+            scaled
+                .checked_next_multiple_of(keys.block_multiple_of)
+                .unwrap_or(0)
         }
     };
-    let is_unlisted = |index| keys.full_attn_idxs.as_ref().is_some_and(|listed| !listed.contains(&index));
+    let is_unlisted = |index| {
+        keys.full_attn_idxs
+            .as_ref()
+            .is_some_and(|listed| !listed.contains(&index))
+    };
     let replace_attention = match &keys.layer_types {
         Some(kinds) => kinds.iter().map(|kind| kind == "conv").collect(),
         // A count over the limit is refused later.
-        None => (0..config.sizes.layers.min(1024)).map(is_unlisted).collect(),
+        None => (0..config.sizes.layers.min(1024))
+            .map(is_unlisted)
+            .collect(),
     };
     Ok(Config {
         norm_epsilon: keys.norm_eps,
         tied: keys.tie_embedding.unwrap_or(config.tied),
-        convolutions: Some(Convolutions { taps: keys.taps, replace_attention }),
+        convolutions: Some(Convolutions {
+            taps: keys.taps,
+            replace_attention,
+        }),
         ..config
     })
 }
@@ -103,8 +126,13 @@ mod tests {
     #[test]
     fn the_keys_of_the_first_published_configs_are_read() {
         let json = json!({"block_ff_dim": 6656, "num_hidden_layers": 3, "full_attn_idxs": [1], "tie_embedding": false});
-        let spec = FAMILY.spec(read_config(json).unwrap(), "config.json").unwrap();
-        assert_eq!((spec.sizes.hidden, spec.is_tied(), spec.rotary_bases()), (4608, false, vec![1e6]));
+        let spec = FAMILY
+            .spec(read_config(json).unwrap(), "config.json")
+            .unwrap();
+        assert_eq!(
+            (spec.sizes.hidden, spec.is_tied(), spec.rotary_bases()),
+            (4608, false, vec![1e6])
+        );
         let convolves = |layer: &LayerSpec| layer.mixer == MixerSpec::Convolution { taps: 3 };
         assert!(spec.layers.iter().map(convolves).eq([true, false, true]));
     }

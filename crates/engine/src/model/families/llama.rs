@@ -1,4 +1,5 @@
-//! Llama: rotary positions, RMSNorm, a SiLU gate, and no biases. Later families start from its config and its names.
+//! Llama: rotary positions, RMSNorm, a SiLU gate, and no biases. Later families start from its
+//! config and its names.
 
 use photofinish_protocol::ModelFile;
 use serde::Deserialize;
@@ -11,7 +12,8 @@ use crate::model::names::{Names, Qkv};
 use crate::model::rotary::{RotaryScaling, Yarn};
 use crate::model::sizes::Sizes;
 use crate::model::spec::{
-    Activation, AttentionSpec, FeedForwardSpec, LayerSpec, MixerSpec, MlpSpec, NormKind, NormSpec, Positions,
+    Activation, AttentionSpec, FeedForwardSpec, LayerSpec, MixerSpec, MlpSpec, NormKind, NormSpec,
+    Positions,
 };
 use crate::model::tensor::Presence;
 
@@ -53,19 +55,30 @@ pub fn attention(config: &Config) -> AttentionSpec {
     AttentionSpec {
         head_norm_epsilon: None,
         window: None,
-        score_divisor: config.score_divisor.unwrap_or((config.sizes.head_width as f32).sqrt()),
+        score_divisor: config
+            .score_divisor
+            .unwrap_or((config.sizes.head_width as f32).sqrt()),
         rotary_base: config.rotary_base,
     }
 }
 
 /// With an RMSNorm on each head's query and key.
 pub fn normed_attention(config: &Config) -> AttentionSpec {
-    AttentionSpec { head_norm_epsilon: Some(config.norm_epsilon), ..attention(config) }
+    AttentionSpec {
+        head_norm_epsilon: Some(config.norm_epsilon),
+        ..attention(config)
+    }
 }
 
 pub fn layer(config: &Config, _: usize) -> LayerSpec {
-    let norm = NormSpec { kind: NormKind::Rms, epsilon: config.norm_epsilon };
-    let mlp = MlpSpec { activation: Activation::Silu, is_gated: true };
+    let norm = NormSpec {
+        kind: NormKind::Rms,
+        epsilon: config.norm_epsilon,
+    };
+    let mlp = MlpSpec {
+        activation: Activation::Silu,
+        is_gated: true,
+    };
     LayerSpec {
         mixer_norm: norm,
         mixer: MixerSpec::Attention(attention(config)),
@@ -110,7 +123,8 @@ struct Keys {
     eos_token_id: EndTokens,
     #[serde(default)]
     rope_interleaved: bool,
-    /// transformers 5 has the rotary settings here. Version 4 has them at the top and in `rope_scaling`.
+    /// transformers 5 has the rotary settings here. Version 4 has them at the top and in
+    /// `rope_scaling`.
     rope_parameters: Option<Rope>,
     rope_scaling: Option<Rope>,
     rope_theta: Option<f32>,
@@ -138,35 +152,51 @@ struct Rope {
 impl Rope {
     fn scaling(&self, context: f32) -> Result<RotaryScaling, Error> {
         let needed = |value: Option<f32>, name| {
-            value.ok_or_else(|| Error::bad_file(ModelFile::Config, format!("its RoPE scaling lacks {name}")))
+            value.ok_or_else(|| {
+                Error::bad_file(ModelFile::Config, format!("its RoPE scaling lacks {name}"))
+            })
         };
         let trained_context = self.original_max_position_embeddings.unwrap_or(context);
-        Ok(match self.rope_type.as_deref().or(self.r#type.as_deref()).unwrap_or("default") {
-            "default" => RotaryScaling::None,
-            "linear" => RotaryScaling::Linear(needed(self.factor, "factor")?),
-            "llama3" => RotaryScaling::Llama3 {
-                factor: needed(self.factor, "factor")?,
-                trained_context,
-                low_turns: needed(self.low_freq_factor, "low_freq_factor")?,
-                high_turns: needed(self.high_freq_factor, "high_freq_factor")?,
+        Ok(
+            match self
+                .rope_type
+                .as_deref()
+                .or(self.r#type.as_deref())
+                .unwrap_or("default")
+            {
+                "default" => RotaryScaling::None,
+                "linear" => RotaryScaling::Linear(needed(self.factor, "factor")?),
+                "llama3" => RotaryScaling::Llama3 {
+                    factor: needed(self.factor, "factor")?,
+                    trained_context,
+                    low_turns: needed(self.low_freq_factor, "low_freq_factor")?,
+                    high_turns: needed(self.high_freq_factor, "high_freq_factor")?,
+                },
+                "yarn" => {
+                    // transformers takes a zero for an absent setting.
+                    let given = |value: Option<f32>| value.filter(|&value| value != 0.0);
+                    let usual = Yarn::usual(
+                        self.factor.unwrap_or(context / trained_context),
+                        trained_context,
+                    );
+                    let weights = given(self.mscale).zip(given(self.mscale_all_dim));
+                    let weighted = weights.map(|(own, all)| {
+                        Yarn::magnitude(usual.factor, own) / Yarn::magnitude(usual.factor, all)
+                    });
+                    RotaryScaling::Yarn(Yarn {
+                        low_turns: given(self.beta_slow).unwrap_or(usual.low_turns),
+                        high_turns: given(self.beta_fast).unwrap_or(usual.high_turns),
+                        magnitude: self
+                            .attention_factor
+                            .or(weighted)
+                            .unwrap_or(usual.magnitude),
+                        is_truncated: self.truncate.unwrap_or(true),
+                        ..usual
+                    })
+                }
+                kind => return Err(Error::Unsupported(format!("“{kind}” RoPE scaling"))),
             },
-            "yarn" => {
-                // transformers takes a zero for an absent setting.
-                let given = |value: Option<f32>| value.filter(|&value| value != 0.0);
-                let usual = Yarn::usual(self.factor.unwrap_or(context / trained_context), trained_context);
-                let weights = given(self.mscale).zip(given(self.mscale_all_dim));
-                let weighted =
-                    weights.map(|(own, all)| Yarn::magnitude(usual.factor, own) / Yarn::magnitude(usual.factor, all));
-                RotaryScaling::Yarn(Yarn {
-                    low_turns: given(self.beta_slow).unwrap_or(usual.low_turns),
-                    high_turns: given(self.beta_fast).unwrap_or(usual.high_turns),
-                    magnitude: self.attention_factor.or(weighted).unwrap_or(usual.magnitude),
-                    is_truncated: self.truncate.unwrap_or(true),
-                    ..usual
-                })
-            }
-            kind => return Err(Error::Unsupported(format!("“{kind}” RoPE scaling"))),
-        })
+        )
     }
 }
 
@@ -174,19 +204,31 @@ impl Rope {
 pub fn read_keys(json: Value, defaults: &str) -> Result<Config, Error> {
     let keys: Keys = config::parse(json, defaults)?;
     if !matches!(keys.hidden_act.as_str(), "silu" | "swish") {
-        return Err(Error::Unsupported(format!("the “{}” activation", keys.hidden_act)));
+        return Err(Error::Unsupported(format!(
+            "the “{}” activation",
+            keys.hidden_act
+        )));
     }
     let ropes = || keys.rope_parameters.iter().chain(&keys.rope_scaling);
-    // People add `rope_scaling` by hand to a config that has the other, and transformers then goes by that.
-    let scaling = ropes().next_back().map(|rope| rope.scaling(keys.max_position_embeddings as f32)).transpose()?;
-    let mut factors = ropes().filter_map(|rope| rope.partial_rotary_factor).chain(keys.partial_rotary_factor);
+    // People add `rope_scaling` by hand to a config that has the other, and transformers then goes
+    // by that.
+    let scaling = ropes()
+        .next_back()
+        .map(|rope| rope.scaling(keys.max_position_embeddings as f32))
+        .transpose()?;
+    let mut factors = ropes()
+        .filter_map(|rope| rope.partial_rotary_factor)
+        .chain(keys.partial_rotary_factor);
     refuse(&[
         ("attention_bias", keys.attention_bias),
         ("mlp_bias", keys.mlp_bias),
         ("rope_interleaved", keys.rope_interleaved),
         ("partial_rotary_factor", factors.any(|factor| factor != 1.0)),
     ])?;
-    let base = ropes().find_map(|rope| rope.rope_theta).or(keys.rope_theta).unwrap_or(10_000.0);
+    let base = ropes()
+        .find_map(|rope| rope.rope_theta)
+        .or(keys.rope_theta)
+        .unwrap_or(10_000.0);
     Ok(Config {
         sizes: Sizes {
             vocabulary: keys.vocab_size,
@@ -196,7 +238,9 @@ pub fn read_keys(json: Value, defaults: &str) -> Result<Config, Error> {
             layers: keys.num_hidden_layers,
             heads: keys.num_attention_heads,
             kv_heads: keys.num_key_value_heads.unwrap_or(keys.num_attention_heads),
-            head_width: keys.head_dim.unwrap_or(keys.hidden_size / keys.num_attention_heads.max(1)),
+            head_width: keys
+                .head_dim
+                .unwrap_or(keys.hidden_size / keys.num_attention_heads.max(1)),
             ..Sizes::default()
         },
         norm_epsilon: keys.rms_norm_eps,

@@ -39,25 +39,36 @@ pub fn titles() -> String {
 
 /// The family that a file calls `name`, in the way that `spelling` gives.
 pub fn find(name: &str, spelling: fn(&Family) -> &str) -> Result<&'static Family, Error> {
-    let found = ALL.iter().find(|family| spelling(family) == name && !name.is_empty());
-    found.copied().ok_or_else(|| Error::Unsupported(format!("the “{name}” architecture")))
+    let found = ALL
+        .iter()
+        .find(|family| spelling(family) == name && !name.is_empty());
+    found
+        .copied()
+        .ok_or_else(|| Error::Unsupported(format!("the “{name}” architecture")))
 }
 
-/// Reads a Hugging Face `config.json`. The precision is the 16-bit one that it says its weights are in.
+/// Reads a Hugging Face `config.json`. The precision is the 16-bit one that it says its weights are
+/// in.
 pub fn read_config(bytes: &[u8]) -> Result<(&'static Family, Spec, Option<Precision>), Error> {
-    let json: Value =
-        serde_json::from_slice(bytes).map_err(|cause| Error::unparsed(ModelFile::Config, bytes, cause))?;
+    let json: Value = serde_json::from_slice(bytes)
+        .map_err(|cause| Error::unparsed(ModelFile::Config, bytes, cause))?;
     if !json["quantization_config"].is_null() {
         return Err(Error::Unsupported("the option quantization_config".into()));
     }
-    let name = json["model_type"].as_str().ok_or_else(|| Error::bad_file(ModelFile::Config, "it has no model_type"))?;
+    let name = json["model_type"]
+        .as_str()
+        .ok_or_else(|| Error::bad_file(ModelFile::Config, "it has no model_type"))?;
     let family = find(name, |family| family.model_type)?;
     let half = match json["dtype"].as_str().or(json["torch_dtype"].as_str()) {
         Some("bfloat16") => Some(Precision::Bf16),
         Some("float16") => Some(Precision::F16),
         _ => None,
     };
-    Ok((family, family.spec((family.read_config)(json)?, ModelFile::Config.name())?, half))
+    Ok((
+        family,
+        family.spec((family.read_config)(json)?, ModelFile::Config.name())?,
+        half,
+    ))
 }
 
 #[cfg(test)]
@@ -77,15 +88,24 @@ mod tests {
     #[test]
     fn absent_keys_take_the_defaults_of_transformers() {
         let spec = read("").unwrap();
-        assert_eq!((spec.sizes.width, spec.sizes.hidden, spec.layers.len()), (768, 3072, 12));
+        assert_eq!(
+            (spec.sizes.width, spec.sizes.hidden, spec.layers.len()),
+            (768, 3072, 12)
+        );
         assert_eq!(spec.end_tokens, [TokenId(50256)]);
         assert!(spec.is_tied());
     }
 
     #[test]
     fn end_tokens_come_in_three_spellings() {
-        assert_eq!(read(r#", "eos_token_id": 3"#).unwrap().end_tokens, [TokenId(3)]);
-        assert_eq!(read(r#", "eos_token_id": [3, 4]"#).unwrap().end_tokens, [TokenId(3), TokenId(4)]);
+        assert_eq!(
+            read(r#", "eos_token_id": 3"#).unwrap().end_tokens,
+            [TokenId(3)]
+        );
+        assert_eq!(
+            read(r#", "eos_token_id": [3, 4]"#).unwrap().end_tokens,
+            [TokenId(3), TokenId(4)]
+        );
         assert_eq!(read(r#", "eos_token_id": null"#).unwrap().end_tokens, []);
     }
 
@@ -93,18 +113,26 @@ mod tests {
     fn what_is_not_implemented_is_refused_by_name() {
         for (extra, name) in [
             (r#", "activation_function": "relu""#, "relu"),
-            (r#", "scale_attn_by_inverse_layer_idx": true"#, "scale_attn_by_inverse_layer_idx"),
+            (
+                r#", "scale_attn_by_inverse_layer_idx": true"#,
+                "scale_attn_by_inverse_layer_idx",
+            ),
             (r#", "scale_attn_weights": false"#, "scale_attn_weights"),
             (r#", "add_cross_attention": true"#, "add_cross_attention"),
             (r#", "n_head": 0"#, "head count of 0"),
             (r#", "n_head": 7"#, "head width"),
-            (r#", "n_inner": 100"#, "feed-forward width that is no multiple of 8"),
+            (
+                r#", "n_inner": 100"#,
+                "feed-forward width that is no multiple of 8",
+            ),
             (r#", "n_embd": 4294967292"#, "width of"),
         ] {
             let message = read(extra).unwrap_err().to_string();
             assert!(message.contains(name), "{message}");
         }
-        let message = read_config(br#"{"model_type": "bert"}"#).unwrap_err().to_string();
+        let message = read_config(br#"{"model_type": "bert"}"#)
+            .unwrap_err()
+            .to_string();
         assert!(message.contains("“bert”"), "{message}");
     }
 
@@ -115,29 +143,55 @@ mod tests {
     #[test]
     fn the_rotary_base_is_read_in_both_layouts() {
         let old = read_llama(r#", "rope_theta": 100000, "rope_scaling": null"#).unwrap();
-        let new = read_llama(r#", "rope_parameters": {"rope_theta": 100000.0, "rope_type": "default"}"#).unwrap();
-        assert_eq!((old.rotary_bases(), old.sizes.kv_heads, old.sizes.head_width), (vec![100_000.0], 32, 16));
+        let new =
+            read_llama(r#", "rope_parameters": {"rope_theta": 100000.0, "rope_type": "default"}"#)
+                .unwrap();
+        assert_eq!(
+            (old.rotary_bases(), old.sizes.kv_heads, old.sizes.head_width),
+            (vec![100_000.0], 32, 16)
+        );
         assert_eq!((old.sizes, old.layers), (new.sizes, new.layers));
     }
 
     #[test]
     fn a_context_over_the_limit_is_capped() {
-        assert_eq!(read_llama(r#", "max_position_embeddings": 1048576"#).unwrap().sizes.context, 131_072);
+        assert_eq!(
+            read_llama(r#", "max_position_embeddings": 1048576"#)
+                .unwrap()
+                .sizes
+                .context,
+            131_072
+        );
     }
 
     #[test]
     fn llama_options_that_are_not_implemented_are_refused_by_name() {
         for (extra, name) in [
-            (r#", "rope_scaling": {"type": "dynamic", "factor": 2.0}"#, "“dynamic” RoPE scaling"),
-            (r#", "rope_parameters": {"rope_type": "llama3", "factor": 8}"#, "lacks low_freq_factor"),
-            (r#", "rope_scaling": {"type": "linear", "factor": 0}"#, "RoPE scaling is out of range"),
-            (r#", "rope_parameters": {"partial_rotary_factor": 0.5}"#, "partial_rotary_factor"),
+            (
+                r#", "rope_scaling": {"type": "dynamic", "factor": 2.0}"#,
+                "“dynamic” RoPE scaling",
+            ),
+            (
+                r#", "rope_parameters": {"rope_type": "llama3", "factor": 8}"#,
+                "lacks low_freq_factor",
+            ),
+            (
+                r#", "rope_scaling": {"type": "linear", "factor": 0}"#,
+                "RoPE scaling is out of range",
+            ),
+            (
+                r#", "rope_parameters": {"partial_rotary_factor": 0.5}"#,
+                "partial_rotary_factor",
+            ),
             (r#", "rope_interleaved": true"#, "rope_interleaved"),
             (r#", "rope_theta": 0"#, "rope_theta"),
             (r#", "attention_bias": true"#, "attention_bias"),
             (r#", "mlp_bias": true"#, "mlp_bias"),
             (r#", "hidden_act": "gelu""#, "gelu"),
-            (r#", "quantization_config": {"bits": 4}"#, "quantization_config"),
+            (
+                r#", "quantization_config": {"bits": 4}"#,
+                "quantization_config",
+            ),
             (r#", "num_key_value_heads": 5"#, "do not divide"),
             (r#", "num_key_value_heads": 0"#, "do not divide"),
             (r#", "head_dim": 12"#, "head width"),

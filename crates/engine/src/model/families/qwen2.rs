@@ -13,9 +13,15 @@ pub const FAMILY: Family = Family {
     title: "Qwen2",
     model_type: "qwen2",
     read_config,
-    checkpoint_names: Names { qkv_bias: Some(Presence::Required), ..llama::FAMILY.checkpoint_names },
+    checkpoint_names: Names {
+        qkv_bias: Some(Presence::Required),
+        ..llama::FAMILY.checkpoint_names
+    },
     gguf_architecture: "qwen2",
-    gguf_names: Names { qkv_bias: Some(Presence::Required), ..Names::GGUF },
+    gguf_names: Names {
+        qkv_bias: Some(Presence::Required),
+        ..Names::GGUF
+    },
     ..llama::FAMILY
 };
 
@@ -24,7 +30,10 @@ pub fn refuse_windows(json: &Value) -> Result<(), Error> {
     let mut layer_types = json["layer_types"].as_array().into_iter().flatten();
     refuse(&[
         ("use_sliding_window", json["use_sliding_window"] == true),
-        ("layer_types", layer_types.any(|kind| kind != "full_attention")),
+        (
+            "layer_types",
+            layer_types.any(|kind| kind != "full_attention"),
+        ),
     ])
 }
 
@@ -48,8 +57,16 @@ mod tests {
     #[test]
     fn a_window_is_refused_only_where_it_is_used() {
         assert!(read_config(json!({"sliding_window": 32768, "use_sliding_window": false})).is_ok());
-        for (option, value) in [("use_sliding_window", json!(true)), ("layer_types", json!(["sliding_attention"]))] {
-            assert!(read_config(json!({option: value})).unwrap_err().to_string().contains(option));
+        for (option, value) in [
+            ("use_sliding_window", json!(true)),
+            ("layer_types", json!(["sliding_attention"])),
+        ] {
+            assert!(
+                read_config(json!({option: value}))
+                    .unwrap_err()
+                    .to_string()
+                    .contains(option)
+            );
         }
     }
 }

@@ -1,4 +1,5 @@
-//! RoBERTa: a masked language model with learned positions, LayerNorm, exact GELU, and a bias everywhere.
+//! RoBERTa: a masked language model with learned positions, LayerNorm, exact GELU, and a bias
+//! everywhere.
 
 use photofinish_protocol::ModelFile;
 use serde::Deserialize;
@@ -34,7 +35,11 @@ pub const FAMILY: Family = Family {
             logit_bias: "lm_head.bias",
         },
         layer: "encoder.layer",
-        qkv: Qkv::Apart(["attention.self.query", "attention.self.key", "attention.self.value"]),
+        qkv: Qkv::Apart([
+            "attention.self.query",
+            "attention.self.key",
+            "attention.self.value",
+        ]),
         attention_out: "attention.output.dense",
         mixer_norm: "attention.output.LayerNorm",
         up: "intermediate.dense",
@@ -50,8 +55,14 @@ pub const FAMILY: Family = Family {
 };
 
 fn layer(config: &Config, index: usize) -> LayerSpec {
-    let mlp = MlpSpec { activation: Activation::ExactGelu, is_gated: false };
-    LayerSpec { feed_forward: FeedForwardSpec::Dense(mlp), ..(gpt2::FAMILY.layer)(config, index) }
+    let mlp = MlpSpec {
+        activation: Activation::ExactGelu,
+        is_gated: false,
+    };
+    LayerSpec {
+        feed_forward: FeedForwardSpec::Dense(mlp),
+        ..(gpt2::FAMILY.layer)(config, index)
+    }
 }
 
 #[derive(Deserialize)]
@@ -81,19 +92,34 @@ fn read_config(json: Value) -> Result<Config, Error> {
     }"#;
     let keys: Keys = config::parse(json, defaults)?;
     if keys.hidden_act != "gelu" {
-        return Err(Error::Unsupported(format!("the “{}” activation", keys.hidden_act)));
+        return Err(Error::Unsupported(format!(
+            "the “{}” activation",
+            keys.hidden_act
+        )));
     }
     refuse(&[
-        ("position_embedding_type", keys.position_embedding_type != "absolute"),
+        (
+            "position_embedding_type",
+            keys.position_embedding_type != "absolute",
+        ),
         ("is_decoder", keys.is_decoder),
         ("tie_word_embeddings = false", !keys.tie_word_embeddings),
-        ("max_position_embeddings over 4,098", keys.max_position_embeddings > MOST_POSITIONS),
-        ("type_vocab_size outside 1 to 16", !(1..=16).contains(&keys.type_vocab_size)),
+        (
+            "max_position_embeddings over 4,098",
+            keys.max_position_embeddings > MOST_POSITIONS,
+        ),
+        (
+            "type_vocab_size outside 1 to 16",
+            !(1..=16).contains(&keys.type_vocab_size),
+        ),
     ])?;
     let heads = keys.num_attention_heads;
     let first_position = keys.pad_token_id.saturating_add(1);
     if !keys.hidden_size.is_multiple_of(heads.max(1)) {
-        return Err(Error::bad_file(ModelFile::Config, "its hidden_size is no whole number of head widths"));
+        return Err(Error::bad_file(
+            ModelFile::Config,
+            "its hidden_size is no whole number of head widths",
+        ));
     }
     Ok(Config {
         sizes: Sizes {
@@ -109,7 +135,10 @@ fn read_config(json: Value) -> Result<Config, Error> {
         },
         norm_epsilon: keys.layer_norm_eps,
         tied: true,
-        encoder: Some(Encoder { first_position, token_types: keys.type_vocab_size }),
+        encoder: Some(Encoder {
+            first_position,
+            token_types: keys.type_vocab_size,
+        }),
         ..Config::default()
     })
 }

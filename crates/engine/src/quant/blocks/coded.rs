@@ -1,10 +1,13 @@
-//! The formats that other programs mix into their GGUF files. Each is whole-number codes, with a scale and perhaps an
-//! offset for each run of them. So one description serves their decoder and both backends' kernels.
+//! The formats that other programs mix into their GGUF files. Each is whole-number codes, with a
+//! scale and perhaps an offset for each run of them. So one description serves their decoder and
+//! both backends' kernels.
 
 use half::f16;
 
 /// The levels of the IQ4 formats, which lie closer together near zero.
-pub const UNEVEN_LEVELS: [i8; 16] = [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113];
+pub const UNEVEN_LEVELS: [i8; 16] = [
+    -127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113,
+];
 
 /// A weight is `level × (scale × its run's multiple) + offset × its run's multiple of that`.
 pub struct Coding {
@@ -31,7 +34,12 @@ pub struct Parts {
 }
 
 impl Parts {
-    pub const ZERO: Self = Self { scale: f16::ZERO, offset: f16::ZERO, multiples: [0; 32], codes: [0; 256] };
+    pub const ZERO: Self = Self {
+        scale: f16::ZERO,
+        offset: f16::ZERO,
+        multiples: [0; 32],
+        codes: [0; 256],
+    };
 }
 
 impl Coding {
@@ -41,40 +49,70 @@ impl Coding {
 
     /// Those that a block has.
     pub const fn multiples(&self) -> usize {
-        if self.runs == 1 { 0 } else { self.runs * (1 + self.has_offsets() as usize) }
+        if self.runs == 1 {
+            0
+        } else {
+            self.runs * (1 + self.has_offsets() as usize)
+        }
     }
 
     pub fn parts(&self, block: &[u8]) -> Parts {
         let half = |at: usize| f16::from_le_bytes([block[at], block[at + 1]]);
-        let mut parts =
-            Parts { scale: half(self.scale_at), offset: self.offset_at.map_or(f16::ZERO, half), ..Parts::ZERO };
+        let mut parts = Parts {
+            scale: half(self.scale_at),
+            offset: self.offset_at.map_or(f16::ZERO, half),
+            ..Parts::ZERO
+        };
         (self.unpack)(block, &mut parts);
         parts
     }
 
     #[inline(always)]
     pub(super) fn level(&self, code: u8) -> i8 {
-        self.zero.map_or_else(|| UNEVEN_LEVELS[usize::from(code & 15)], |zero| code as i8 - zero as i8)
+        self.zero.map_or_else(
+            || UNEVEN_LEVELS[usize::from(code & 15)],
+            |zero| code as i8 - zero as i8,
+        )
     }
 
     pub fn values(&self, parts: &Parts, out: &mut [f32]) {
-        let multiple = |index: usize| if self.runs == 1 { 1.0 } else { f32::from(parts.multiples[index]) };
-        for (run, (codes, out)) in parts.codes.chunks(self.run).zip(out.chunks_mut(self.run)).enumerate() {
+        let multiple = |index: usize| {
+            if self.runs == 1 {
+                1.0
+            } else {
+                f32::from(parts.multiples[index])
+            }
+        };
+        for (run, (codes, out)) in parts
+            .codes
+            .chunks(self.run)
+            .zip(out.chunks_mut(self.run))
+            .enumerate()
+        {
             let first = run * (1 + usize::from(self.has_offsets()));
             let scale = parts.scale.to_f32() * multiple(first);
             let offset = parts.offset.to_f32() * multiple(first + 1);
-            out.iter_mut().zip(codes).for_each(|(value, &code)| *value = f32::from(self.level(code)) * scale + offset);
+            out.iter_mut()
+                .zip(codes)
+                .for_each(|(value, &code)| *value = f32::from(self.level(code)) * scale + offset);
         }
     }
 }
 
-/// Adds fields of `width` bits to codes, `shift` bits up. Each `stretch` bytes give as many codes for each field, the lowest first.
+/// Adds fields of `width` bits to codes, `shift` bits up. Each `stretch` bytes give as many codes
+/// for each field, the lowest first.
 #[inline(never)]
 fn add_fields(codes: &mut [u8], bytes: &[u8], width: usize, stretch: usize, shift: usize) {
-    for (codes, bytes) in codes.chunks_mut(stretch * 8 / width).zip(bytes.chunks(stretch)) {
+    for (codes, bytes) in codes
+        .chunks_mut(stretch * 8 / width)
+        .zip(bytes.chunks(stretch))
+    {
         for (field, codes) in codes.chunks_mut(stretch).enumerate() {
             let bits = |byte: u8| ((byte >> (field * width)) & ((1 << width) - 1)) << shift;
-            codes.iter_mut().zip(bytes).for_each(|(code, &byte)| *code |= bits(byte));
+            codes
+                .iter_mut()
+                .zip(bytes)
+                .for_each(|(code, &byte)| *code |= bits(byte));
         }
     }
 }
@@ -92,7 +130,11 @@ fn six_bit_multiples(packed: &[u8], parts: &mut Parts) {
         let run = index / 2;
         let which = index % 2;
         let first = packed[which * 4 + run % 4];
-        *multiple = if run < 4 { first & 63 } else { (packed[run + 4] >> (which * 4)) & 15 | (first >> 6 << 4) } as i8;
+        *multiple = if run < 4 {
+            first & 63
+        } else {
+            (packed[run + 4] >> (which * 4)) & 15 | (first >> 6 << 4)
+        } as i8;
     }
     parts.offset = -parts.offset;
 }
@@ -102,7 +144,11 @@ fn signed_multiples(nibbles: &[u8], pairs: &[u8], [low, high]: [usize; 2], parts
     let mut raised = [0; 16];
     add_fields(&mut raised, nibbles, 4, low, 0);
     add_fields(&mut raised, pairs, 2, high, 4);
-    parts.multiples.iter_mut().zip(raised).for_each(|(multiple, raised)| *multiple = raised as i8 - 32);
+    parts
+        .multiples
+        .iter_mut()
+        .zip(raised)
+        .for_each(|(multiple, raised)| *multiple = raised as i8 - 32);
 }
 
 pub const Q4_1: Coding = Coding {
@@ -115,10 +161,19 @@ pub const Q4_1: Coding = Coding {
     unpack: |block, parts| add_fields(&mut parts.codes, &block[4..], 4, 16, 0),
 };
 
-pub const Q5_0: Coding =
-    Coding { bits: 5, zero: Some(16), offset_at: None, unpack: |block, parts| five_bits(&block[2..], parts), ..Q4_1 };
+pub const Q5_0: Coding = Coding {
+    bits: 5,
+    zero: Some(16),
+    offset_at: None,
+    unpack: |block, parts| five_bits(&block[2..], parts),
+    ..Q4_1
+};
 
-pub const Q5_1: Coding = Coding { bits: 5, unpack: |block, parts| five_bits(&block[4..], parts), ..Q4_1 };
+pub const Q5_1: Coding = Coding {
+    bits: 5,
+    unpack: |block, parts| five_bits(&block[4..], parts),
+    ..Q4_1
+};
 
 pub const IQ4_NL: Coding = Coding {
     zero: None,
@@ -187,7 +242,13 @@ pub const Q2_K: Coding = Coding {
     scale_at: 80,
     offset_at: Some(82),
     unpack: |block, parts| {
-        add_fields(bytemuck::cast_slice_mut(&mut parts.multiples), &block[..16], 4, 1, 0);
+        add_fields(
+            bytemuck::cast_slice_mut(&mut parts.multiples),
+            &block[..16],
+            4,
+            1,
+            0,
+        );
         add_fields(&mut parts.codes, &block[16..80], 2, 32, 0);
         parts.offset = -parts.offset;
     },

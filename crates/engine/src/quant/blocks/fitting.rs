@@ -16,7 +16,9 @@ const NEAREST_UNEVEN: [u8; 256] = {
     let mut at = 0;
     let mut code = 0;
     while at < 256 {
-        if code < 15 && 2 * (at as i32 - 128) > UNEVEN_LEVELS[code] as i32 + UNEVEN_LEVELS[code + 1] as i32 {
+        if code < 15
+            && 2 * (at as i32 - 128) > UNEVEN_LEVELS[code] as i32 + UNEVEN_LEVELS[code + 1] as i32
+        {
             code += 1;
         }
         nearest[at] = code as u8;
@@ -39,7 +41,10 @@ impl Grid<'_> {
     #[inline(always)]
     pub fn nearest(&self, value: f32) -> (u8, f32) {
         let code = self.coding.code((value - self.offset) * self.inverse);
-        (code, f32::from(self.coding.level(code)) * self.scale + self.offset)
+        (
+            code,
+            f32::from(self.coding.level(code)) * self.scale + self.offset,
+        )
     }
 
     fn error(&self, values: &[f32], importance: &[f32]) -> f32 {
@@ -63,15 +68,25 @@ impl Coding {
 
     #[inline(always)]
     fn code(&self, level: f32) -> u8 {
-        let within = |least: f32, most: f32| math::round(math::smaller(math::larger(level, least), most) - least) as u8;
+        let within = |least: f32, most: f32| {
+            math::round(math::smaller(math::larger(level, least), most) - least) as u8
+        };
         match self.zero {
-            Some(zero) => within(-f32::from(zero), ((1 << self.bits) - 1 - i32::from(zero)) as f32),
+            Some(zero) => within(
+                -f32::from(zero),
+                ((1 << self.bits) - 1 - i32::from(zero)) as f32,
+            ),
             None => NEAREST_UNEVEN[usize::from(within(-128.0, 127.0))],
         }
     }
 
     fn grid(&self, scale: f32, offset: f32) -> Grid<'_> {
-        Grid { coding: self, scale, offset, inverse: if scale == 0.0 { 0.0 } else { 1.0 / scale } }
+        Grid {
+            coding: self,
+            scale,
+            offset,
+            inverse: if scale == 0.0 { 0.0 } else { 1.0 / scale },
+        }
     }
 
     /// What a run's multiples can be.
@@ -83,7 +98,8 @@ impl Coding {
         }
     }
 
-    /// The scale and the offset of least weighted error. Each trial gives levels, and least squares the best of both for those.
+    /// The scale and the offset of least weighted error. Each trial gives levels, and least squares
+    /// the best of both for those.
     fn fit(&self, values: &[f32], importance: &[f32]) -> (f32, f32) {
         let [lowest, highest] = self.ends();
         let most = math::max(values);
@@ -109,7 +125,10 @@ impl Coding {
             mean += importance * value;
             let levels = match self.zero {
                 Some(_) => trials.map(|(inverse, shift)| {
-                    math::round(math::smaller(math::larger(value * inverse + shift, lowest), highest)) as f32
+                    math::round(math::smaller(
+                        math::larger(value * inverse + shift, lowest),
+                        highest,
+                    )) as f32
                 }),
                 None => trials.map(|(inverse, _)| self.level(self.code(value * inverse)).into()),
             };
@@ -119,9 +138,17 @@ impl Coding {
                 square[trial] += importance * levels[trial] * levels[trial];
             }
         }
-        let mean = if self.has_offsets() { mean / total } else { 0.0 };
+        let mean = if self.has_offsets() {
+            mean / total
+        } else {
+            0.0
+        };
         let fitted: [[f32; 3]; TRIALS] = std::array::from_fn(|trial| {
-            let level = if self.has_offsets() { plain[trial] / total } else { 0.0 };
+            let level = if self.has_offsets() {
+                plain[trial] / total
+            } else {
+                0.0
+            };
             let cross = cross[trial] - plain[trial] * mean;
             let square = square[trial] - plain[trial] * level;
             let scale = if square > 0.0 { cross / square } else { 0.0 };
@@ -131,22 +158,45 @@ impl Coding {
         (scale, offset)
     }
 
-    /// A block with no codes yet. If it has several runs, it has the scale and the offset that theirs are multiples of.
+    /// A block with no codes yet. If it has several runs, it has the scale and the offset that
+    /// theirs are multiples of.
     pub fn begin_block(&self, values: &[f32], importance: &[f32]) -> Parts {
         let mut scale = 0.0f32;
         let mut offset = 0.0f32;
-        for (values, importance) in values.chunks(self.run).zip(importance.chunks(self.run)).filter(|_| self.runs > 1) {
+        for (values, importance) in values
+            .chunks(self.run)
+            .zip(importance.chunks(self.run))
+            .filter(|_| self.runs > 1)
+        {
             let own = self.fit(values, importance);
-            scale = if own.0.abs() > scale.abs() { own.0 } else { scale };
+            scale = if own.0.abs() > scale.abs() {
+                own.0
+            } else {
+                scale
+            };
             offset = offset.min(own.1);
         }
         let range = self.multiple_range();
-        let farthest = if self.has_offsets() { *range.end() } else { *range.start() } as f32;
-        Parts { scale: half(scale / farthest), offset: half(offset / farthest), ..Parts::ZERO }
+        let farthest = if self.has_offsets() {
+            *range.end()
+        } else {
+            *range.start()
+        } as f32;
+        Parts {
+            scale: half(scale / farthest),
+            offset: half(offset / farthest),
+            ..Parts::ZERO
+        }
     }
 
     /// Gives a run of the block its scale and its offset.
-    pub fn fit_run(&self, parts: &mut Parts, run: usize, values: &[f32], importance: &[f32]) -> Grid<'_> {
+    pub fn fit_run(
+        &self,
+        parts: &mut Parts,
+        run: usize,
+        values: &[f32],
+        importance: &[f32],
+    ) -> Grid<'_> {
         let (scale, offset) = self.fit(values, importance);
         if self.runs == 1 {
             parts.scale = half(scale);
@@ -156,15 +206,24 @@ impl Coding {
         let units = [parts.scale, parts.offset].map(f32::from);
         let range = self.multiple_range();
         let near = |wanted: f32, unit: f32| {
-            let nearest = if unit == 0.0 { 0 } else { (wanted / unit).round().clamp(-200.0, 200.0) as i32 };
+            let nearest = if unit == 0.0 {
+                0
+            } else {
+                (wanted / unit).round().clamp(-200.0, 200.0) as i32
+            };
             let reach = i32::from(unit != 0.0);
             (nearest - reach).clamp(*range.start(), *range.end())
                 ..=(nearest + reach).clamp(*range.start(), *range.end())
         };
-        let grid = |[ours, offsets]: [i32; 2]| self.grid(units[0] * ours as f32, units[1] * offsets as f32);
-        let pairs = near(scale, units[0]).flat_map(|ours| near(offset, units[1]).map(move |offsets| [ours, offsets]));
+        let grid = |[ours, offsets]: [i32; 2]| {
+            self.grid(units[0] * ours as f32, units[1] * offsets as f32)
+        };
+        let pairs = near(scale, units[0])
+            .flat_map(|ours| near(offset, units[1]).map(move |offsets| [ours, offsets]));
         let errors = pairs.map(|pair| (grid(pair).error(values, importance), pair));
-        let best = errors.min_by(|one, other| one.0.total_cmp(&other.0)).map_or([0; 2], |best| best.1);
+        let best = errors
+            .min_by(|one, other| one.0.total_cmp(&other.0))
+            .map_or([0; 2], |best| best.1);
         let count = 1 + usize::from(self.has_offsets());
         parts.multiples[run * count..][..count]
             .iter_mut()

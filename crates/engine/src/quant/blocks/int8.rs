@@ -31,7 +31,11 @@ impl Block {
         if scale.to_f32() < exact {
             scale = f16::from_bits(scale.to_bits() + 1);
         }
-        let inverse = if exact > 0.0 { 1.0 / scale.to_f32() } else { 0.0 };
+        let inverse = if exact > 0.0 {
+            1.0 / scale.to_f32()
+        } else {
+            0.0
+        };
         let mut values = [0; BLOCK];
         for (value, weight) in values.iter_mut().zip(weights) {
             *value = math::round(weight * inverse) as i8;
@@ -63,7 +67,10 @@ mod tests {
         weights[..3].copy_from_slice(&[127.0, -127.0, 2.4]);
         let block = Block::quantize(&weights);
         assert_eq!(size_of::<Block>(), 34);
-        assert_eq!(bytemuck::bytes_of(&block)[..6], [0x00, 0x3c, 0x7f, 0x81, 0x02, 0x00]);
+        assert_eq!(
+            bytemuck::bytes_of(&block)[..6],
+            [0x00, 0x3c, 0x7f, 0x81, 0x02, 0x00]
+        );
     }
 
     #[test]
@@ -71,13 +78,17 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for exponent in -30..22 {
             for _ in 0..50 {
-                let weights = std::array::from_fn(|_| (random.f32() * 2.0 - 1.0) * 2f32.powi(exponent));
+                let weights =
+                    std::array::from_fn(|_| (random.f32() * 2.0 - 1.0) * 2f32.powi(exponent));
                 let block = Block::quantize(&weights);
                 let scale = block.scale.to_f32();
                 assert!(scale <= math::max_magnitude(&weights) / 127.0 * 1.001 + 6e-8);
                 assert!(!block.values.contains(&-128));
                 for (weight, back) in weights.iter().zip(block.dequantize()) {
-                    assert!((weight - back).abs() <= scale * 0.5001, "{weight} came back as {back}");
+                    assert!(
+                        (weight - back).abs() <= scale * 0.5001,
+                        "{weight} came back as {back}"
+                    );
                 }
             }
         }

@@ -1,4 +1,5 @@
-//! The encoders and decoders that the table of formats names. Each `Block`'s layout is its format in GGUF.
+//! The encoders and decoders that the table of formats names. Each `Block`'s layout is its format
+//! in GGUF.
 
 pub mod coded;
 pub mod fitting;
@@ -19,10 +20,14 @@ fn encode_blocks<const N: usize, B: Pod>(
     quantize: impl Fn(&[f32; N], &[f32; N]) -> B,
 ) {
     let inputs = values.as_chunks().0.iter().zip(importance.as_chunks().0);
-    cast_slice_mut(out).iter_mut().zip(inputs).for_each(|(out, (run, importance))| *out = quantize(run, importance));
+    cast_slice_mut(out)
+        .iter_mut()
+        .zip(inputs)
+        .for_each(|(out, (run, importance))| *out = quantize(run, importance));
 }
 
-/// Q4_0 and MXFP4 keep the first half of a block's codes in the low nibbles, and its second half in the high ones.
+/// Q4_0 and MXFP4 keep the first half of a block's codes in the low nibbles, and its second half in
+/// the high ones.
 pub fn pack_nibbles(codes: [u8; 32]) -> [u8; 16] {
     std::array::from_fn(|index| codes[index] | (codes[index + 16] << 4))
 }

@@ -1,6 +1,8 @@
-//! MXFP4 weights in blocks of 32: 4-bit floats (E2M1) that share a power of two, laid out as in GGUF.
+//! MXFP4 weights in blocks of 32: 4-bit floats (E2M1) that share a power of two, laid out as in
+//! GGUF.
 //!
-//! The quantizer tries the powers around the largest weight, and keeps the one whose weighted error is least.
+//! The quantizer tries the powers around the largest weight, and keeps the one whose weighted error
+//! is least.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -21,7 +23,8 @@ pub struct Block {
     pub codes: [u8; BLOCK / 2],
 }
 
-/// The step of `LEVELS`. An exponent of 0, which is far below any weight that matters, reads as no step at all.
+/// The step of `LEVELS`. An exponent of 0, which is far below any weight that matters, reads as no
+/// step at all.
 #[inline(always)]
 pub fn scale(exponent: u8) -> f32 {
     f32::from_bits(u32::from(exponent) << 23) * 0.5
@@ -30,7 +33,10 @@ pub fn scale(exponent: u8) -> f32 {
 /// The code of the level nearest to a magnitude.
 #[inline(always)]
 fn nearest(scaled: f32) -> i32 {
-    [0.5, 1.5, 2.5, 3.5, 5.0, 7.0, 10.0].map(|edge| i32::from(scaled > edge)).iter().sum()
+    [0.5, 1.5, 2.5, 3.5, 5.0, 7.0, 10.0]
+        .map(|edge| i32::from(scaled > edge))
+        .iter()
+        .sum()
 }
 
 impl Block {
@@ -51,8 +57,12 @@ impl Block {
         });
         let exponent = exponents[math::argmax(&gains)];
         let inverse = 1.0 / scale(exponent);
-        let code = |weight: f32| nearest(weight.abs() * inverse) as u8 | (u8::from(weight < 0.0) << 3);
-        Self { exponent, codes: pack_nibbles(weights.map(code)) }
+        let code =
+            |weight: f32| nearest(weight.abs() * inverse) as u8 | (u8::from(weight < 0.0) << 3);
+        Self {
+            exponent,
+            codes: pack_nibbles(weights.map(code)),
+        }
     }
 
     pub fn dequantize(&self) -> [f32; BLOCK] {
@@ -82,20 +92,36 @@ mod tests {
         let block = Block::quantize(&weights, &[1.0; BLOCK]);
         assert_eq!(bytemuck::bytes_of(&block)[..4], [127, 0x57, 0x09, 0x00]);
         assert_eq!((size_of::<Block>(), block.dequantize()), (17, weights));
-        assert_eq!(Block::quantize(&[0.0; BLOCK], &[1.0; BLOCK]).dequantize(), [0.0; BLOCK]);
+        assert_eq!(
+            Block::quantize(&[0.0; BLOCK], &[1.0; BLOCK]).dequantize(),
+            [0.0; BLOCK]
+        );
     }
 
     #[test]
     fn no_exponent_and_no_code_would_be_nearer() {
         let mut random = fastrand::Rng::with_seed(9);
         for power in -20..20 {
-            let weights: [f32; BLOCK] = std::array::from_fn(|_| (random.f32() - 0.5) * 1.7f32.powi(power));
+            let weights: [f32; BLOCK] =
+                std::array::from_fn(|_| (random.f32() - 0.5) * 1.7f32.powi(power));
             let least_miss = |weight: f32, step: f32| {
-                LEVELS.map(|level| (f32::from(level) * step - weight).powi(2)).into_iter().fold(f32::MAX, f32::min)
+                LEVELS
+                    .map(|level| (f32::from(level) * step - weight).powi(2))
+                    .into_iter()
+                    .fold(f32::MAX, f32::min)
             };
-            let errors = (1..=254).map(|exponent| weights.iter().map(|&w| least_miss(w, scale(exponent))).sum());
+            let errors = (1..=254).map(|exponent| {
+                weights
+                    .iter()
+                    .map(|&w| least_miss(w, scale(exponent)))
+                    .sum()
+            });
             let back = Block::quantize(&weights, &[1.0; BLOCK]).dequantize();
-            let found: f32 = weights.iter().zip(back).map(|(weight, back)| (weight - back).powi(2)).sum();
+            let found: f32 = weights
+                .iter()
+                .zip(back)
+                .map(|(weight, back)| (weight - back).powi(2))
+                .sum();
             assert!(found <= errors.fold(f32::MAX, f32::min) * 1.0001);
         }
     }

@@ -4,12 +4,14 @@ use super::coded::{Coding, Parts};
 
 /// The inverse of `add_fields` in `coded.rs`.
 fn put_fields(codes: &[u8], bytes: &mut [u8], width: usize, stretch: usize, shift: usize) {
-    for (codes, bytes) in codes.chunks(stretch * 8 / width).zip(bytes.chunks_mut(stretch)) {
+    for (codes, bytes) in codes
+        .chunks(stretch * 8 / width)
+        .zip(bytes.chunks_mut(stretch))
+    {
         for (field, codes) in codes.chunks(stretch).enumerate() {
-            bytes
-                .iter_mut()
-                .zip(codes)
-                .for_each(|(byte, code)| *byte |= ((code >> shift) & ((1 << width) - 1)) << (field * width));
+            bytes.iter_mut().zip(codes).for_each(|(byte, code)| {
+                *byte |= ((code >> shift) & ((1 << width) - 1)) << (field * width)
+            });
         }
     }
 }
@@ -27,7 +29,8 @@ fn put_six_bit_multiples(multiples: &[u8], packed: &mut [u8]) {
     }
 }
 
-/// Puts a block's codes and its multiples into its bytes, which are zeros but for its scale and its offset.
+/// Puts a block's codes and its multiples into its bytes, which are zeros but for its scale and its
+/// offset.
 pub type Pack = fn(codes: &[u8], multiples: &[u8], block: &mut [u8]);
 
 /// The low four bits of each code, at the block's end.
@@ -82,7 +85,9 @@ impl Packer {
 
     /// Rounds each value of a row by itself.
     pub fn encode(self, values: &[f32], importance: &[f32], out: &mut [u8]) {
-        let blocks = values.chunks(self.block()).zip(importance.chunks(self.block()));
+        let blocks = values
+            .chunks(self.block())
+            .zip(importance.chunks(self.block()));
         for ((values, importance), out) in blocks.zip(out.chunks_mut(self.block_bytes)) {
             self.pack(&self.round_block(values, importance), out);
         }
@@ -105,10 +110,18 @@ impl Packer {
         block.fill(0);
         block[self.coding.scale_at..][..2].copy_from_slice(&parts.scale.to_le_bytes());
         if let Some(at) = self.coding.offset_at {
-            let offset = if self.coding.runs > 1 { -parts.offset } else { parts.offset };
+            let offset = if self.coding.runs > 1 {
+                -parts.offset
+            } else {
+                parts.offset
+            };
             block[at..][..2].copy_from_slice(&offset.to_le_bytes());
         }
-        (self.pack)(&parts.codes[..self.block()], bytemuck::cast_slice(&parts.multiples), block);
+        (self.pack)(
+            &parts.codes[..self.block()],
+            bytemuck::cast_slice(&parts.multiples),
+            block,
+        );
     }
 }
 
@@ -120,7 +133,9 @@ mod tests {
     fn any_block_is_put_together_as_it_was() {
         let mut random = fastrand::Rng::with_seed(2);
         for format in Format::ALL.repeat(50) {
-            let Some(packer) = format.packer() else { continue };
+            let Some(packer) = format.packer() else {
+                continue;
+            };
             let known: Vec<u8> = (0..format.block_bytes()).map(|_| random.u8(..)).collect();
             let mut found = vec![0xff; known.len()];
             packer.pack(&packer.coding.parts(&known), &mut found);

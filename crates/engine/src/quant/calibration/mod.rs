@@ -12,7 +12,12 @@ pub use residual::Residual;
 use crate::{Error, Sizes, Tokenizer};
 
 /// `None` if the model cannot read two of its tokens. The first position is unlike any other.
-fn passage(text: &str, most: usize, tokenizer: &Tokenizer, sizes: Sizes) -> Result<Option<Vec<TokenId>>, Error> {
+fn passage(
+    text: &str,
+    most: usize,
+    tokenizer: &Tokenizer,
+    sizes: Sizes,
+) -> Result<Option<Vec<TokenId>>, Error> {
     let mut tokens = tokenizer.encode_framed(text, true)?;
     tokens.truncate(most.min(sizes.context));
     Ok((tokens.len() > 1).then_some(tokens))

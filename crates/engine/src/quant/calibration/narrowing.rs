@@ -1,8 +1,9 @@
 //! Takes a model from int8 to fewer bits, knowing what each matrix gets as input.
 //!
-//! The steady part of an input goes through the int8 matrix once and becomes a bias, as in the mean correction.
-//! What is left of each input channel says how much an error in its column costs, and guides the choice of scales.
-//! All of it runs on the plain backend, so every processor and backend arrives at the same weights.
+//! The steady part of an input goes through the int8 matrix once and becomes a bias, as in the mean
+//! correction. What is left of each input channel says how much an error in its column costs, and
+//! guides the choice of scales. All of it runs on the plain backend, so every processor and backend
+//! arrives at the same weights.
 
 use std::collections::HashMap;
 
@@ -16,10 +17,11 @@ use crate::{Error, Output, Plan, Rows, SequenceInput, Sizes, TokenId, Tokenizer,
 const PASSAGE: &str = include_str!("mixed.txt");
 const PASSAGE_TOKENS: usize = 160;
 
-/// How much the first position counts in a layer, beside all others together. Attention reads it from every
-/// later position, so an error there is an error everywhere.
+/// How much the first position counts in a layer, beside all others together. Attention reads it
+/// from every later position, so an error there is an error everywhere.
 const FIRST_POSITION: f32 = 0.1;
-/// The share of the median importance that is added to each, since a short passage leaves some channels quiet.
+/// The share of the median importance that is added to each, since a short passage leaves some
+/// channels quiet.
 const DAMPING: f32 = 0.1;
 
 /// What a matrix gets as input, by column.
@@ -30,7 +32,10 @@ struct Inputs {
 
 impl Inputs {
     fn unknown(columns: usize) -> Self {
-        Self { steady: vec![0.0; columns], importance: vec![1.0; columns] }
+        Self {
+            steady: vec![0.0; columns],
+            importance: vec![1.0; columns],
+        }
     }
 
     /// `has_bias` is whether the steady part can be taken out.
@@ -39,28 +44,46 @@ impl Inputs {
         let average = |term: &dyn Fn(usize, f32) -> f32| {
             let mut sums = vec![0.0; columns];
             for (position, row) in rows.chunks(columns).enumerate() {
-                let share = if position == 0 { first_position } else { 1.0 / (tokens - 1) as f32 };
+                let share = if position == 0 {
+                    first_position
+                } else {
+                    1.0 / (tokens - 1) as f32
+                };
                 for (column, (sum, &value)) in sums.iter_mut().zip(row).enumerate() {
                     *sum += term(column, value) * share / (1.0 + first_position);
                 }
             }
             sums
         };
-        // A mean that is small beside its channel's spread belongs to this passage, not to the model.
+        // A mean that is small beside its channel's spread belongs to this passage, not to the
+        // model.
         let means = average(&|_, value| value);
         let squares = average(&|_, value| value * value);
-        let shrunk =
-            |(mean, square): (&f32, &f32)| if *square > 0.0 && has_bias { mean * (mean * mean / square) } else { 0.0 };
+        let shrunk = |(mean, square): (&f32, &f32)| {
+            if *square > 0.0 && has_bias {
+                mean * (mean * mean / square)
+            } else {
+                0.0
+            }
+        };
         let steady: Vec<f32> = means.iter().zip(&squares).map(shrunk).collect();
         let spreads = average(&|column, value| (value - steady[column]) * (value - steady[column]));
         let mut sorted = spreads.clone();
         sorted.sort_by(f32::total_cmp);
         let median = sorted[columns / 2].max(1e-12);
-        let importance: Vec<f32> = spreads.iter().map(|spread| spread / median + DAMPING).collect();
-        if math::all_finite(&importance) { Self { steady, importance } } else { Self::unknown(columns) }
+        let importance: Vec<f32> = spreads
+            .iter()
+            .map(|spread| spread / median + DAMPING)
+            .collect();
+        if math::all_finite(&importance) {
+            Self { steady, importance }
+        } else {
+            Self::unknown(columns)
+        }
     }
 
-    /// Rounds `matrix` to its band's format, and adds to `bias` what that takes from its product with the steady input.
+    /// Rounds `matrix` to its band's format, and adds to `bias` what that takes from its product
+    /// with the steady input.
     fn narrow(&self, matrix: &mut Matrix, bias: &mut [f32], band: &Band) -> Result<(), Error> {
         let format = band.format;
         if matrix.format == format {
@@ -72,7 +95,11 @@ impl Inputs {
             let batch = Matrix::quantize(&values, &self.importance, format)?;
             narrowed.write_rows(rows.start, batch.rows(0..rows.len()));
             // Experts have no bias.
-            for (bias, errors) in bias.iter_mut().skip(rows.start).zip(batch.errors(values).chunks(self.steady.len())) {
+            for (bias, errors) in bias
+                .iter_mut()
+                .skip(rows.start)
+                .zip(batch.errors(values).chunks(self.steady.len()))
+            {
                 *bias += math::dot(errors, &self.steady);
             }
         }
@@ -86,16 +113,27 @@ pub fn mixed_passage(tokenizer: &Tokenizer, sizes: Sizes) -> Result<Option<Vec<T
     passage(PASSAGE, PASSAGE_TOKENS, tokenizer, sizes)
 }
 
-pub fn narrow(model: &mut Plain, residual: Option<Residual>, plan: &Plan, tokenizer: &Tokenizer) -> Result<(), Error> {
+pub fn narrow(
+    model: &mut Plain,
+    residual: Option<Residual>,
+    plan: &Plan,
+    tokenizer: &Tokenizer,
+) -> Result<(), Error> {
     let mut inputs = HashMap::new();
     let sizes = model.spec.sizes;
     let mut last = Inputs::unknown(sizes.width);
     if let Some(tokens) = mixed_passage(tokenizer, sizes)? {
-        let mut input = SequenceInput { cache: &mut Vec::new(), tokens: &tokens, outputs: tokens.len() };
+        let mut input = SequenceInput {
+            cache: &mut Vec::new(),
+            tokens: &tokens,
+            outputs: tokens.len(),
+        };
         let hidden = model.forward(&mut input, Output::Hidden, &mut |product, rows| {
-            // Each expert has inner channels of its own, and the passage sends too few tokens through one to measure those.
+            // Each expert has inner channels of its own, and the passage sends too few tokens
+            // through one to measure those.
             if product.from != Slot::ExpertInner {
-                let measured = Inputs::measure(rows, tokens.len(), FIRST_POSITION, !product.is_sparse());
+                let measured =
+                    Inputs::measure(rows, tokens.len(), FIRST_POSITION, !product.is_sparse());
                 inputs.insert((product.layer, product.kind), measured);
             }
         });
@@ -104,7 +142,11 @@ pub fn narrow(model: &mut Plain, residual: Option<Residual>, plan: &Plan, tokeni
     if let Some(residual) = residual {
         model.logit_bias = residual.times(&last.steady);
     }
-    let Plain { weights, logit_bias, .. } = model;
+    let Plain {
+        weights,
+        logit_bias,
+        ..
+    } = model;
     // The layers' bands come first, in this order.
     let mut bands = plan.bands().into_iter();
     for (index, layer) in weights.layers.iter_mut().enumerate() {

@@ -1,4 +1,5 @@
-//! The worker that has burn. It runs a lane on our kernels, runs one in plain burn operations, or trains a student.
+//! The worker that has burn. It runs a lane on our kernels, runs one in plain burn operations, or
+//! trains a student.
 //!
 //! A module that so much as names burn gets all its constructors, so the crate's library does not.
 
@@ -15,18 +16,27 @@ use photofinish_worker::serve;
 fn main() {
     match &global_text("name")[..] {
         "train" => training::serve(open_device),
-        "burn" => serve(BackendKind::Burn, async || Ok(BurnDevice::from(&open_device().await?))),
+        "burn" => serve(BackendKind::Burn, async || {
+            Ok(BurnDevice::from(&open_device().await?))
+        }),
         _ => serve(BackendKind::Gpu, open_device),
     }
 }
 
 fn global_text(name: &str) -> String {
-    Reflect::get(&js_sys::global(), &name.into()).ok().and_then(|value| value.as_string()).unwrap_or_default()
+    Reflect::get(&js_sys::global(), &name.into())
+        .ok()
+        .and_then(|value| value.as_string())
+        .unwrap_or_default()
 }
 
 async fn open_device() -> Result<GpuDevice, Error> {
     let device = GpuDevice::open().await?;
     // `www/worker/gpu.js` sets both when the device is requested.
-    let has_subgroups = global_text("deviceFeatures").split(' ').any(|feature| feature == "subgroups");
-    Ok(device.with_subgroups(has_subgroups).with_identity(global_text("adapterIdentity")))
+    let has_subgroups = global_text("deviceFeatures")
+        .split(' ')
+        .any(|feature| feature == "subgroups");
+    Ok(device
+        .with_subgroups(has_subgroups)
+        .with_identity(global_text("adapterIdentity")))
 }

@@ -14,8 +14,20 @@ const TRAINING_SHARE: u32 = 4;
 
 pub fn serve(open_device: impl AsyncFn() -> Result<GpuDevice, Error> + 'static) {
     making::serve(async move |model, order| match order {
-        Order::Train { layers, tokens, seed, text } => {
-            train(open_device().await?, model, &layers, Schedule { tokens, seed }, text).await
+        Order::Train {
+            layers,
+            tokens,
+            seed,
+            text,
+        } => {
+            train(
+                open_device().await?,
+                model,
+                &layers,
+                Schedule { tokens, seed },
+                text,
+            )
+            .await
         }
         _ => Err(Error::OutOfOrder),
     });
@@ -32,17 +44,28 @@ async fn train(
     let checkpoint = Checkpoint::read(&model.description, &mut model.files, layers.len()).await?;
     doing("Putting the teacher and the student on the GPU", 0, 1);
     let lessons = match text {
-        Some(text) => Lessons::given(Texts::windows(&text, &model.description)?).ok_or_else(too_short)?,
+        Some(text) => {
+            Lessons::given(Texts::windows(&text, &model.description)?).ok_or_else(too_short)?
+        }
         None => Lessons::written(Writer(model.load_once(&device, Precision::Int8).await?)).await?,
     };
-    let teacher = model.load_once(&BurnDevice::from(&device), Precision::F32).await?.backend;
+    let teacher = model
+        .load_once(&BurnDevice::from(&device), Precision::F32)
+        .await?
+        .backend;
     let whole = model.load_once(&PlainDevice, Precision::F32).await?.backend;
-    let mut training = Training::new(teacher, Start::student(&model.description, whole, layers), lessons, schedule);
+    let mut training = Training::new(
+        teacher,
+        Start::student(&model.description, whole, layers),
+        lessons,
+        schedule,
+    );
 
     let mut best = None;
     let mut due = Instant::now();
-    while let Some(point) =
-        training.advance(|tokens| doing("Training", tokens.min(schedule.tokens), schedule.tokens)).await?
+    while let Some(point) = training
+        .advance(|tokens| doing("Training", tokens.min(schedule.tokens), schedule.tokens))
+        .await?
     {
         announce(&Milestone::Tested(point), &[]);
         if point.tokens == 0 {
@@ -51,9 +74,14 @@ async fn train(
         if point.tokens > 0 && Point::best(&training.progress.curve) == Some(point) {
             best = Some((point, training.weights().await?));
         }
-        if let Some((point, weights)) = best.take_if(|_| Instant::now() >= due || point.tokens >= schedule.tokens) {
+        if let Some((point, weights)) =
+            best.take_if(|_| Instant::now() >= due || point.tokens >= schedule.tokens)
+        {
             let began = Instant::now();
-            announce(&Milestone::Student(point), &folder(&checkpoint, &training.start.spec, &weights)?);
+            announce(
+                &Milestone::Student(point),
+                &folder(&checkpoint, &training.start.spec, &weights)?,
+            );
             due = Instant::now() + began.elapsed() * TRAINING_SHARE;
         }
     }

@@ -1,6 +1,5 @@
 //! Reads a model's config from GGUF metadata.
 
-use crate::model::families;
 use photofinish_protocol::TokenId;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -10,14 +9,21 @@ use crate::files::gguf::metadata::{Entries, Metadata, Typed};
 use crate::files::gguf::vocabulary;
 use crate::files::tensors::Tensor;
 use crate::model::config::{Config, Convolutions, Multipliers, Windows};
+use crate::model::families;
 use crate::model::family::Options;
 use crate::model::rotary::{RotaryScaling, Yarn};
 use crate::model::spec::{AttentionSpec, LayerSpec, MixerSpec, Positions};
 use crate::{Error, Sizes, Spec};
 
 pub fn read(metadata: &Metadata, tensors: &[Tensor]) -> Result<(&'static Family, Spec), Error> {
-    let family = families::find(metadata.required(ARCHITECTURE)?, |family| family.gguf_architecture)?;
-    let reader = Reader { family, metadata, tensors };
+    let family = families::find(metadata.required(ARCHITECTURE)?, |family| {
+        family.gguf_architecture
+    })?;
+    let reader = Reader {
+        family,
+        metadata,
+        tensors,
+    };
     let config = reader.config()?;
     reader.refuse_other_options(&config)?;
     Ok((family, family.spec(config, metadata.file)?))
@@ -80,7 +86,11 @@ impl<'a> Reader<'a> {
         let heads: usize = self.required(HEADS)?;
         // A layer with no heads convolves.
         let attends = |&count: &usize| count > 0 || !self.has(Options::Convolutions);
-        let kv_heads = self.by_layer(KV_HEADS)?.into_iter().flatten().filter(attends);
+        let kv_heads = self
+            .by_layer(KV_HEADS)?
+            .into_iter()
+            .flatten()
+            .filter(attends);
         Ok(Sizes {
             vocabulary: self.vocabulary()?,
             context: self.required(CONTEXT)?,
@@ -99,7 +109,10 @@ impl<'a> Reader<'a> {
         let table = self.family.gguf_names.table;
         match self.weight(table).and_then(|table| table.shape.first()) {
             Some(&rows) => Ok(usize::try_from(rows).unwrap_or(usize::MAX)),
-            None => Err(Error::bad_file(self.metadata.file, format!("it has no tensor {table}.weight"))),
+            None => Err(Error::bad_file(
+                self.metadata.file,
+                format!("it has no tensor {table}.weight"),
+            )),
         }
     }
 
@@ -109,22 +122,29 @@ impl<'a> Reader<'a> {
     }
 
     fn rotary_scaling(&self, context: usize) -> Result<RotaryScaling, Error> {
-        Ok(match (self.optional(SCALING)?, self.optional(SCALING_FACTOR)?) {
-            (Some("none"), _) | (None | Some("linear" | "yarn"), None | Some(0.0 | 1.0)) => self
-                .weight(self.family.gguf_names.rotary_divisors)
-                .map_or(RotaryScaling::None, |_| RotaryScaling::Stored),
-            (None | Some("linear"), Some(factor)) => RotaryScaling::Linear(factor),
-            (Some("yarn"), Some(factor)) => {
-                let trained_context = self.optional(TRAINED_CONTEXT)?.unwrap_or(context);
-                RotaryScaling::Yarn(Yarn::usual(factor, trained_context as f32))
-            }
-            (Some(kind), _) => return Err(Error::Unsupported(format!("“{kind}” RoPE scaling"))),
-        })
+        Ok(
+            match (self.optional(SCALING)?, self.optional(SCALING_FACTOR)?) {
+                (Some("none"), _) | (None | Some("linear" | "yarn"), None | Some(0.0 | 1.0)) => {
+                    self.weight(self.family.gguf_names.rotary_divisors)
+                        .map_or(RotaryScaling::None, |_| RotaryScaling::Stored)
+                }
+                (None | Some("linear"), Some(factor)) => RotaryScaling::Linear(factor),
+                (Some("yarn"), Some(factor)) => {
+                    let trained_context = self.optional(TRAINED_CONTEXT)?.unwrap_or(context);
+                    RotaryScaling::Yarn(Yarn::usual(factor, trained_context as f32))
+                }
+                (Some(kind), _) => {
+                    return Err(Error::Unsupported(format!("“{kind}” RoPE scaling")));
+                }
+            },
+        )
     }
 
     fn windows(&self) -> Result<Option<Windows>, Error> {
         let tokens = self.optional(WINDOW)?.filter(|&tokens| tokens > 0);
-        let Some((usual, tokens)) = self.family.usual_windows.zip(tokens) else { return Ok(None) };
+        let Some((usual, tokens)) = self.family.usual_windows.zip(tokens) else {
+            return Ok(None);
+        };
         Ok(Some(Windows {
             tokens,
             period: self.optional(WINDOW_PERIOD)?.unwrap_or(usual.period),
@@ -136,18 +156,35 @@ impl<'a> Reader<'a> {
         if !self.has(Options::Convolutions) {
             return Ok(None);
         }
-        let kv_heads = self.by_layer(KV_HEADS)?.unwrap_or_else(|| vec![sizes.heads]);
+        let kv_heads = self
+            .by_layer(KV_HEADS)?
+            .unwrap_or_else(|| vec![sizes.heads]);
         // A count of layers over the limit is refused later.
-        let listed = if kv_heads.len() == 1 { sizes.layers.min(1024) } else { kv_heads.len() };
-        let replace_attention = kv_heads.iter().cycle().take(listed).map(|&count| count == 0).collect();
-        Ok(Some(Convolutions { taps: self.required(TAPS)?, replace_attention }))
+        let listed = if kv_heads.len() == 1 {
+            sizes.layers.min(1024)
+        } else {
+            kv_heads.len()
+        };
+        let replace_attention = kv_heads
+            .iter()
+            .cycle()
+            .take(listed)
+            .map(|&count| count == 0)
+            .collect();
+        Ok(Some(Convolutions {
+            taps: self.required(TAPS)?,
+            replace_attention,
+        }))
     }
 
     /// An option that is not known to be harmless would give wrong answers if it were ignored.
     fn refuse_other_options(&self, config: &Config) -> Result<(), Error> {
         let prefix = full_key(self.family, "");
         for (full, value) in &self.metadata.values {
-            if full.strip_prefix(&prefix).is_some_and(|key| !self.implements(key, value, config)) {
+            if full
+                .strip_prefix(&prefix)
+                .is_some_and(|key| !self.implements(key, value, config))
+            {
                 return Err(Error::Unsupported(format!("the option {full}")));
             }
         }
@@ -163,7 +200,8 @@ impl<'a> Reader<'a> {
             _ if key == SCORE_SCALE || MULTIPLIERS.contains(&key) => self.has(Options::Multipliers),
             // Granite's files turn the rotation off with it.
             "rope.scaling.finetuned" => !self.has(Options::Multipliers) || *value == json!(true),
-            // Granite 4's files have these also where no tensor goes with them. Such a tensor would be refused.
+            // Granite 4's files have these also where no tensor goes with them. Such a tensor would
+            // be refused.
             _ if key.starts_with("ssm.") || key == "expert_shared_feed_forward_length" => true,
             SCALING | SCALING_FACTOR | TRAINED_CONTEXT => true,
             WINDOW | WINDOW_PERIOD | WINDOW_BASE => self.family.usual_windows.is_some(),
@@ -176,7 +214,10 @@ impl<'a> Reader<'a> {
 
 /// A size that a file can give once, or for each layer.
 fn by_layer(metadata: &Metadata, key: &str) -> Result<Option<Vec<usize>>, Error> {
-    metadata.optional(key).map(|one| Option::map(one, |one| vec![one])).or_else(|_| metadata.optional(key))
+    metadata
+        .optional(key)
+        .map(|one| Option::map(one, |one| vec![one]))
+        .or_else(|_| metadata.optional(key))
 }
 
 fn alike(sizes: impl IntoIterator<Item = usize>, key: &str) -> Result<Option<usize>, Error> {
@@ -190,7 +231,8 @@ fn alike(sizes: impl IntoIterator<Item = usize>, key: &str) -> Result<Option<usi
 }
 
 fn end_tokens(metadata: &Metadata) -> Result<Vec<TokenId>, Error> {
-    let standard = ["eos", "eot", "eom"].map(|kind| metadata.optional(&vocabulary::token_key(kind)));
+    let standard =
+        ["eos", "eot", "eom"].map(|kind| metadata.optional(&vocabulary::token_key(kind)));
     match metadata.optional(END_TOKENS)? {
         Some(ours) => Ok(ours),
         None => standard

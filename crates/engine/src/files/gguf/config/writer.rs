@@ -1,6 +1,5 @@
 //! Writes a model's config as GGUF metadata.
 
-use crate::model::families;
 use photofinish_protocol::TokenId;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -10,6 +9,7 @@ use crate::files::gguf::metadata::{Entries, Metadata, Typed};
 use crate::files::gguf::vocabulary;
 use crate::files::tensors::Tensor;
 use crate::model::config::{Config, Convolutions, Multipliers, Windows};
+use crate::model::families;
 use crate::model::family::Options;
 use crate::model::rotary::{RotaryScaling, Yarn};
 use crate::model::spec::{AttentionSpec, LayerSpec, MixerSpec, Positions};
@@ -17,11 +17,33 @@ use crate::{Error, Sizes, Spec};
 
 pub fn write(family: &Family, spec: &Spec, entries: &mut Entries) -> Result<(), Error> {
     entries.add(ARCHITECTURE, family.gguf_architecture);
-    let Sizes { context, width, hidden, layers, heads, experts, active_experts, .. } = spec.sizes;
-    let sizes = vec![(CONTEXT, context), (WIDTH, width), (HIDDEN, hidden), (LAYERS, layers), (HEADS, heads)];
-    let mut writer = Writer { family, spec, entries, sizes };
+    let Sizes {
+        context,
+        width,
+        hidden,
+        layers,
+        heads,
+        experts,
+        active_experts,
+        ..
+    } = spec.sizes;
+    let sizes = vec![
+        (CONTEXT, context),
+        (WIDTH, width),
+        (HIDDEN, hidden),
+        (LAYERS, layers),
+        (HEADS, heads),
+    ];
+    let mut writer = Writer {
+        family,
+        spec,
+        entries,
+        sizes,
+    };
     if family.options.contains(&Options::Experts) {
-        writer.sizes.extend([(EXPERTS, experts), (ACTIVE_EXPERTS, active_experts)]);
+        writer
+            .sizes
+            .extend([(EXPERTS, experts), (ACTIVE_EXPERTS, active_experts)]);
     }
     writer.multipliers()?;
     writer.windows_and_bases();
@@ -33,7 +55,10 @@ pub fn write(family: &Family, spec: &Spec, entries: &mut Entries) -> Result<(), 
         writer.add(key, size as u32);
     }
     writer.add(epsilon_key(family), spec.final_norm.epsilon);
-    entries.add(END_TOKENS, spec.end_tokens.iter().map(|id| id.0).collect::<Vec<_>>());
+    entries.add(
+        END_TOKENS,
+        spec.end_tokens.iter().map(|id| id.0).collect::<Vec<_>>(),
+    );
     Ok(())
 }
 
@@ -55,26 +80,44 @@ impl Writer<'_> {
         let usual_divisor = (spec.sizes.head_width as f32).sqrt();
         let mut divisors = spec.attentions().map(|attention| attention.score_divisor);
         if self.family.options.contains(&Options::Multipliers) {
-            let values = [spec.embedding_scale, spec.layers[0].result_scale, spec.logit_divisor];
+            let values = [
+                spec.embedding_scale,
+                spec.layers[0].result_scale,
+                spec.logit_divisor,
+            ];
             for (key, value) in MULTIPLIERS.into_iter().zip(values) {
                 self.add(key, value);
             }
-            self.add(SCORE_SCALE, divisors.next().unwrap_or(usual_divisor).recip());
+            self.add(
+                SCORE_SCALE,
+                divisors.next().unwrap_or(usual_divisor).recip(),
+            );
         } else if divisors.any(|divisor| divisor != usual_divisor) {
-            return Err(Error::Unsupported("a GGUF file with an attention scale of its own".into()));
+            return Err(Error::Unsupported(
+                "a GGUF file with an attention scale of its own".into(),
+            ));
         }
         Ok(())
     }
 
     fn windows_and_bases(&mut self) {
         let attentions: Vec<AttentionSpec> = self.spec.attentions().collect();
-        let first_full = attentions.iter().position(|attention| attention.window.is_none());
-        if let Some((tokens, base)) = attentions.first().and_then(|first| first.window.zip(first.rotary_base)) {
+        let first_full = attentions
+            .iter()
+            .position(|attention| attention.window.is_none());
+        if let Some((tokens, base)) = attentions
+            .first()
+            .and_then(|first| first.window.zip(first.rotary_base))
+        {
             self.add(WINDOW_BASE, base);
             let period = first_full.unwrap_or(attentions.len()) + 1;
-            self.sizes.extend([(WINDOW, tokens), (WINDOW_PERIOD, period)]);
+            self.sizes
+                .extend([(WINDOW, tokens), (WINDOW_PERIOD, period)]);
         }
-        if let Some(base) = attentions.get(first_full.unwrap_or(0)).and_then(|full| full.rotary_base) {
+        if let Some(base) = attentions
+            .get(first_full.unwrap_or(0))
+            .and_then(|full| full.rotary_base)
+        {
             self.add(ROTARY_BASE, base);
         }
     }
@@ -84,12 +127,14 @@ impl Writer<'_> {
         if self.family.options.contains(&Options::Convolutions) {
             let count = |layer: &LayerSpec| layer.attention().map_or(0, |_| sizes.kv_heads as u32);
             self.add(KV_HEADS, layers.iter().map(count).collect::<Vec<_>>());
-            self.sizes.push((TAPS, layers.iter().find_map(taps).unwrap_or(3)));
+            self.sizes
+                .push((TAPS, layers.iter().find_map(taps).unwrap_or(3)));
         } else {
             self.sizes.push((KV_HEADS, sizes.kv_heads));
         }
         self.sizes.push((HEAD_WIDTH, sizes.head_width));
-        self.sizes.extend(SAME_AS_HEAD_WIDTH.map(|key| (key, sizes.head_width)));
+        self.sizes
+            .extend(SAME_AS_HEAD_WIDTH.map(|key| (key, sizes.head_width)));
     }
 
     fn rotary_scaling(&mut self) -> Result<(), Error> {
@@ -102,10 +147,13 @@ impl Writer<'_> {
             RotaryScaling::Yarn(yarn) if yarn == Yarn::usual(yarn.factor, yarn.trained_context) => {
                 self.add(SCALING, "yarn");
                 self.add(SCALING_FACTOR, yarn.factor);
-                self.sizes.push((TRAINED_CONTEXT, yarn.trained_context as usize));
+                self.sizes
+                    .push((TRAINED_CONTEXT, yarn.trained_context as usize));
             }
             RotaryScaling::Yarn(_) => {
-                return Err(Error::Unsupported("a GGUF file with YaRN settings of its own".into()));
+                return Err(Error::Unsupported(
+                    "a GGUF file with YaRN settings of its own".into(),
+                ));
             }
         }
         Ok(())
