@@ -23,8 +23,9 @@ fn drawn(label: &'static str, headings: Vec<String>, rows: Vec<Vec<AnyView>>) ->
         };
         view! { <tr>{cells.into_iter().enumerate().map(cell).collect_view()}</tr> }
     };
+    let is_wide = headings.len() > 7;
     view! {
-        <div class="table" class:wide=headings.len() > 7 role="group" aria-label=label tabindex="0">
+        <div class="table" class:wide=is_wide role="group" aria-label=label tabindex="0">
             <table>
                 <thead>
                     <tr>
