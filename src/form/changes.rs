@@ -6,78 +6,72 @@ use crate::form::panel::Panel;
 impl Form {
     /// The names of the fields that the panel's job would now get other values from.
     pub fn changes(&self, earlier: &Self, panel: Panel) -> Vec<&'static str> {
+        let is_race = panel == Panel::Race;
         let is_lab = matches!(panel, Panel::Lab(_));
         let is_test = panel == Panel::TestSet;
-        let writes = is_lab || panel == Panel::Race;
-        fn sampling(form: &Form) -> [&str; 5] {
-            [
-                &form.temperature,
-                &form.top_k,
-                &form.top_p,
-                &form.repetition_penalty,
-                &form.seed,
-            ]
-            .map(|text| text.trim())
-        }
-        fn chat(form: &Form) -> Option<(&str, bool)> {
-            form.is_chat.then_some((&form.system, form.skips_thinking))
-        }
-        fn constraints(form: &Form) -> [&str; 3] {
-            [&form.stop, &form.choices, form.schema.trim()]
-        }
+        let writes = is_lab || is_race;
+        let grades = is_lab || is_test;
         let samples = writes || (is_test && self.samples_set);
-        let has_other_turns = panel == Panel::Race && self.is_chat && self.turns != earlier.turns;
-        let all = [
-            (
-                "the model or lanes",
-                self.lineup(&self.hub) != earlier.lineup(&earlier.hub),
-            ),
-            (
-                "the prompt",
-                writes
-                    && (&self.prompt, self.uses_prompt) != (&earlier.prompt, earlier.uses_prompt),
-            ),
-            (
-                "the chat",
-                has_other_turns || ((writes || is_test) && chat(self) != chat(earlier)),
-            ),
-            (
-                "Max tokens",
-                writes && self.max_tokens.trim() != earlier.max_tokens.trim(),
-            ),
-            (
-                "the sampling",
-                (samples && sampling(self) != sampling(earlier))
-                    || (is_test && self.samples_set != earlier.samples_set),
-            ),
-            (
-                "the stop texts, choices or schema",
-                (panel == Panel::Race || is_test) && constraints(self) != constraints(earlier),
-            ),
-            (
-                "the figures above",
-                panel.makes_a_model() && self.inputs != earlier.inputs,
-            ),
-            (
-                "the grader",
-                (is_test || is_lab) && self.grader != earlier.grader,
-            ),
-            (
-                "the text",
-                panel == Panel::Text && self.text != earlier.text,
-            ),
-            (
-                "the test set",
-                (is_test || is_lab) && (&self.set, &self.naming) != (&earlier.set, &earlier.naming),
-            ),
-            (
-                "the tokens per answer",
-                is_test && self.answer_tokens.trim() != earlier.answer_tokens.trim(),
-            ),
-        ];
-        all.into_iter()
-            .filter_map(|(name, has_changed)| has_changed.then_some(name))
-            .collect()
+        let mut changes = Vec::new();
+        if self.lineup(&self.hub) != earlier.lineup(&earlier.hub) {
+            changes.push("the model or lanes");
+        }
+        if writes && self.own_prompt() != earlier.own_prompt() {
+            changes.push("the prompt");
+        }
+        let has_other_turns = is_race && self.is_chat && self.turns != earlier.turns;
+        if has_other_turns || ((writes || is_test) && self.chat() != earlier.chat()) {
+            changes.push("the chat");
+        }
+        if writes && self.max_tokens.trim() != earlier.max_tokens.trim() {
+            changes.push("Max tokens");
+        }
+        let has_switched = is_test && self.samples_set != earlier.samples_set;
+        if has_switched || (samples && self.sampling_fields() != earlier.sampling_fields()) {
+            changes.push("the sampling");
+        }
+        if (is_race || is_test) && self.constraint_fields() != earlier.constraint_fields() {
+            changes.push("the stop texts, choices or schema");
+        }
+        if panel.makes_a_model() && self.inputs != earlier.inputs {
+            changes.push("the figures above");
+        }
+        if grades && self.grader != earlier.grader {
+            changes.push("the grader");
+        }
+        if panel == Panel::Text && self.text != earlier.text {
+            changes.push("the text");
+        }
+        if grades && (self.set != earlier.set || self.naming != earlier.naming) {
+            changes.push("the test set");
+        }
+        if is_test && self.answer_tokens.trim() != earlier.answer_tokens.trim() {
+            changes.push("the tokens per answer");
+        }
+        changes
+    }
+
+    fn own_prompt(&self) -> (&str, bool) {
+        (&self.prompt, self.uses_prompt)
+    }
+
+    fn chat(&self) -> Option<(&str, bool)> {
+        self.is_chat.then_some((&self.system, self.skips_thinking))
+    }
+
+    fn sampling_fields(&self) -> [&str; 5] {
+        [
+            &self.temperature,
+            &self.top_k,
+            &self.top_p,
+            &self.repetition_penalty,
+            &self.seed,
+        ]
+        .map(|text| text.trim())
+    }
+
+    fn constraint_fields(&self) -> [&str; 3] {
+        [&self.stop, &self.choices, self.schema.trim()]
     }
 }
 

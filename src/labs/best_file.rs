@@ -126,36 +126,38 @@ fn height(kl: f64) -> f64 {
     (1.0 + kl.log10() / DECADES).max(0.0)
 }
 
-fn picture(BestFile { chart, account, .. }: &BestFile) -> AnyView {
-    if chart.fixed.is_empty() {
-        return ().into_any();
-    }
-    let measured = |label: &str, bytes: u64, kl: Estimate| Point {
-        x: bytes as f64 / 1e6,
-        y: height(kl.value),
-        label: label.into(),
-        radius: None,
-        interval: Some((height(kl.low), height(kl.high))),
-    };
-    let is_last = |bytes: u64| {
-        account
-            .as_ref()
-            .is_some_and(|account| account.bytes == bytes)
-    };
-    let made = chart
-        .made
-        .iter()
-        .map(|&(bytes, kl)| measured(if is_last(bytes) { "this file" } else { "" }, bytes, kl));
-    let fixed = chart
-        .fixed
-        .iter()
-        .map(|(name, bytes, kl)| measured(name, *bytes, *kl));
-    let estimated = chart.estimated.iter().map(|&(bytes, kl)| Point {
+fn kl_at(height: f64) -> String {
+    figures::kl(10f64.powf((height - 1.0) * DECADES))
+}
+
+fn point(bytes: u64, kl: f64) -> Point {
+    Point {
         x: bytes as f64 / 1e6,
         y: height(kl),
         ..Point::default()
+    }
+}
+
+fn measured_point(label: &str, bytes: u64, kl: Estimate) -> Point {
+    Point {
+        label: label.into(),
+        interval: Some((height(kl.low), height(kl.high))),
+        ..point(bytes, kl.value)
+    }
+}
+
+fn series(BestFile { chart, account, .. }: &BestFile) -> [Series; 3] {
+    let last = account.as_ref().map(|account| account.bytes);
+    let made = chart.made.iter().map(|&(bytes, kl)| {
+        let label = if Some(bytes) == last { "this file" } else { "" };
+        measured_point(label, bytes, kl)
     });
-    let series = [
+    let fixed = chart
+        .fixed
+        .iter()
+        .map(|(name, bytes, kl)| measured_point(name, *bytes, *kl));
+    let estimated = chart.estimated.iter().map(|&(bytes, kl)| point(bytes, kl));
+    [
         Series {
             name: "Made for a size".into(),
             line: Line::None,
@@ -171,45 +173,42 @@ fn picture(BestFile { chart, account, .. }: &BestFile) -> AnyView {
             line: Line::Alone,
             points: estimated.collect(),
         },
-    ];
-    let least = series
-        .iter()
-        .flat_map(|series| &series.points)
-        .map(|point| point.x)
-        .fold(f64::MAX, f64::min);
-    let row = |PlanRow {
-                   matrix,
-                   format,
-                   bytes,
-                   layers,
-               }: &PlanRow| {
+    ]
+}
+
+fn plan_table(account: &Account) -> AnyView {
+    let cells = |row: &PlanRow| {
         texts([
-            matrix.clone(),
-            format.clone(),
-            figures::bytes(*bytes),
-            layer_spans(layers),
+            row.matrix.clone(),
+            row.format.clone(),
+            figures::bytes(row.bytes),
+            layer_spans(&row.layers),
         ])
     };
-    let plan = account.as_ref().map(|Account { plan, .. }| {
-        view! {
-            <details>
-                <summary>"Where the bytes went"</summary>
-                {table(
-                    "The file’s plan",
-                    &["Matrix", "Format", "Size", "Layers"],
-                    plan.iter().map(row).collect(),
-                )}
-            </details>
-        }
-    });
+    let rows = account.plan.iter().map(cells).collect();
+    view! {
+        <details>
+            <summary>"Where the bytes went"</summary>
+            {table("The file’s plan", &["Matrix", "Format", "Size", "Layers"], rows)}
+        </details>
+    }
+    .into_any()
+}
+
+fn picture(found: &BestFile) -> AnyView {
+    if found.chart.fixed.is_empty() {
+        return ().into_any();
+    }
+    let series = series(found);
+    let points = series.iter().flat_map(|series| &series.points);
+    let least = points.map(|point| point.x).fold(f64::MAX, f64::min);
     let chart = scatter_from(
         least * 0.9,
         ("size of the file, MB", figures::significant),
-        ("mean KL, on a logarithmic scale", |height| {
-            figures::kl(10f64.powf((height - 1.0) * DECADES))
-        }),
+        ("mean KL, on a logarithmic scale", kl_at),
         &series,
     );
+    let plan = found.account.as_ref().map(plan_table);
     view! {
         <figure class="plot alone">{chart}{legend(&series)}</figure>
         {plan}

@@ -1,6 +1,6 @@
 //! A student with fewer layers, trained on this device's GPU.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{OnceCell, RefCell};
 
 use leptos::prelude::*;
 use photofinish_client::Interruption;
@@ -8,7 +8,7 @@ use photofinish_client::device::processor;
 use photofinish_protocol::making::{
     Milestone, Order, Point, STUDENT_TOKENS, file_stem, layer_spans,
 };
-use photofinish_protocol::{Failure, FailureCode, ModelSource, Precision, Strategy};
+use photofinish_protocol::{FailureCode, ModelSource, Precision, Strategy};
 use web_sys::{File, Url};
 use web_time::Instant;
 
@@ -91,26 +91,10 @@ async fn distill(
     experiment: &Experiment,
     keeper: &Keeper,
 ) -> Result<(), Interruption> {
-    let find = |add: Box<dyn FnOnce(&mut Student)>| {
-        lanes.find(|making: &mut Making<Student>| add(&mut making.found))
-    };
     let lane = &lanes.lineup.lanes[0];
-    let layers = RefCell::new(Vec::new());
-    let order = Order::Start {
-        layers: experiment.figure(&LAYERS).map(|count| count as usize),
-    };
-    making::make::<Student>(lanes, order, &|milestone, files| {
-        if let Milestone::Start(kept, all) = milestone {
-            offer(lanes, keeper, &files, kept.len());
-            layers.replace(kept.clone());
-            find(Box::new(move |found| found.layers = (kept, all)));
-        }
-    })
-    .await?;
-
-    let layers = layers.take();
-    let seed = experiment.figure(&SEED).unwrap_or(0.0) as u32;
+    let layers = choose_layers(lanes, experiment, keeper).await?;
     let count = layers.len();
+    let seed = experiment.figure(&SEED).unwrap_or(0.0) as u32;
     let tokens = experiment
         .figure(&TOKENS)
         .map_or(STUDENT_TOKENS, |tokens| tokens as usize);
@@ -120,7 +104,7 @@ async fn distill(
         (tokens, seed),
         experiment.form.uses_prompt,
     );
-    let give_up = |why: String| find(Box::new(|found| found.elsewhere = Some((why, command))));
+    let give_up = |why: String| record(lanes, |found| found.elsewhere = Some((why, command)));
     match processor::for_training(lane.backend).await {
         Ok(processor) => lanes.emit(Event::Chose { lane: 0, processor }),
         Err(why) => {
@@ -128,51 +112,74 @@ async fn distill(
             return Ok(());
         }
     }
-    let began = Cell::new(None);
-    let hear = |milestone, files: Vec<File>| match milestone {
-        Milestone::Tested(point) => {
-            began.set(began.get().or(Some(Instant::now())));
-            find(Box::new(move |found| found.curve.push(point)));
-        }
-        Milestone::Doing(what, done @ 1.., all) => {
-            let left = began.get().map(|began: Instant| {
-                began.elapsed().as_secs_f64() * (all - done) as f64 / done as f64
-            });
-            let doing = [Some(what), left.map(figures::time_left)]
-                .into_iter()
-                .flatten()
-                .collect::<Vec<_>>()
-                .join(", ");
-            lanes.sketch(|making: &mut Making<Student>| making.doing = doing);
-        }
-        Milestone::Student(point) => {
-            offer(lanes, keeper, &files, count);
-            find(Box::new(move |found| found.kept = Some(point)));
-        }
-        _ => {}
+    let order = Order::Train {
+        layers,
+        tokens,
+        seed,
+        text: experiment.own_text(),
     };
-    match making::make::<Student>(
-        lanes,
-        Order::Train {
-            layers,
-            tokens,
-            seed,
-            text: experiment.own_text(),
-        },
-        &hear,
-    )
-    .await
-    {
+    match train(lanes, order, count, keeper).await {
         // The CPU does not take over, since a page would need hours.
-        Err(Interruption::Failed(Failure {
-            code: FailureCode::Gpu,
-            message: cause,
-        })) => {
+        Err(Interruption::Failed(failure)) if failure.code == FailureCode::Gpu => {
+            let cause = failure.message;
             give_up(format!("{cause} So its training has ended here."));
             Ok(())
         }
         outcome => outcome,
     }
+}
+
+fn record(lanes: &LaneSet<'_>, add: impl FnOnce(&mut Student) + 'static) {
+    lanes.find(|making: &mut Making<Student>| add(&mut making.found));
+}
+
+/// Makes and offers the untrained student, and returns the teacher's layers that it has.
+async fn choose_layers(
+    lanes: &LaneSet<'_>,
+    experiment: &Experiment,
+    keeper: &Keeper,
+) -> Result<Vec<usize>, Interruption> {
+    let layers = RefCell::new(Vec::new());
+    let order = Order::Start {
+        layers: experiment.figure(&LAYERS).map(|count| count as usize),
+    };
+    let hear = |milestone, files: Vec<File>| {
+        if let Milestone::Start(kept, all) = milestone {
+            offer(lanes, keeper, &files, kept.len());
+            layers.replace(kept.clone());
+            record(lanes, move |found| found.layers = (kept, all));
+        }
+    };
+    making::make::<Student>(lanes, order, &hear).await?;
+    Ok(layers.take())
+}
+
+async fn train(
+    lanes: &LaneSet<'_>,
+    order: Order,
+    layers: usize,
+    keeper: &Keeper,
+) -> Result<(), Interruption> {
+    let began = OnceCell::new();
+    let hear = |milestone, files: Vec<File>| match milestone {
+        Milestone::Tested(point) => {
+            began.get_or_init(Instant::now);
+            record(lanes, move |found| found.curve.push(point));
+        }
+        Milestone::Doing(mut doing, done @ 1.., all) => {
+            if let Some(began) = began.get() {
+                let left = began.elapsed().as_secs_f64() * (all - done) as f64 / done as f64;
+                doing += &format!(", {}", figures::time_left(left));
+            }
+            lanes.sketch(|making: &mut Making<Student>| making.doing = doing);
+        }
+        Milestone::Student(point) => {
+            offer(lanes, keeper, &files, layers);
+            record(lanes, move |found| found.kept = Some(point));
+        }
+        _ => {}
+    };
+    making::make::<Student>(lanes, order, &hear).await
 }
 
 /// A name that a shell could take for anything else is left for the visitor to fill in.

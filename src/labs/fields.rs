@@ -27,6 +27,11 @@ pub enum Kind {
     Partner(&'static [(&'static str, &'static str)]),
 }
 
+// The places in `partner_parts`.
+const MODEL: usize = 0;
+const KIND: usize = 1;
+const ADDRESS: usize = 2;
+
 /// The model, the kind and the endpoint of a partner as it is being typed, which may be no valid
 /// one yet.
 fn partner_parts(text: &str) -> [String; 3] {
@@ -131,113 +136,140 @@ fn input(
 
 #[component]
 pub fn LaneFields(console: Console, fields: &'static [Field]) -> impl IntoView {
-    let form = console.form;
-    let edit = move |change: &dyn Fn(&mut LaneForm)| {
-        console.replace_lanes(None, |form| {
-            form.lanes.first_mut().into_iter().for_each(change)
-        });
+    let control = |field| {
+        Control {
+            console,
+            fields,
+            field,
+        }
+        .view()
     };
-    let precisions = || {
-        Precision::ALL
-            .map(|precision| (precision.name(), precision.name()))
-            .to_vec()
+    view! {
+        <div class="fields">
+            {precision_select(console)}
+            {fields.iter().map(control).collect_view()}
+        </div>
+    }
+}
+
+fn edit_lane(console: Console, change: impl Fn(&mut LaneForm)) {
+    console.replace_lanes(None, |form| form.lanes.iter_mut().take(1).for_each(&change));
+}
+
+fn precision_options() -> Vec<(&'static str, &'static str)> {
+    let option = |precision: Precision| (precision.name(), precision.name());
+    Precision::ALL.map(option).to_vec()
+}
+
+fn precision_select(console: Console) -> AnyView {
+    let read = move || {
+        let form = console.form.read();
+        let lane = form.lanes.first();
+        lane.map_or("", |lane| lane.precision.name()).to_owned()
     };
-    let precision = select(
-        "Precision".into(),
-        precisions(),
-        Box::new(move || {
-            form.read()
-                .lanes
-                .first()
-                .map_or("", |lane| lane.precision.name())
-                .into()
-        }),
-        Box::new(move |name| {
-            edit(&|lane| lane.precision = Precision::from_name(&name).unwrap_or(lane.precision))
-        }),
-    );
-    let field = |&Field {
-                     setting,
-                     label,
-                     kind,
-                 }: &Field| {
-        let read = move || {
-            form.read()
-                .lanes
-                .first()
-                .and_then(|lane| settings::get(&lane.strategy, setting))
-                .unwrap_or_default()
-        };
-        let write = move |value: String| edit(&|lane| change(lane, fields, setting, &value));
-        match kind {
-            Kind::Number(hint) => input(
-                label.into(),
-                hint,
-                "decimal",
-                Box::new(read),
-                Box::new(write),
-            ),
-            Kind::Choice(options) => select(
-                label.into(),
-                options.into(),
-                Box::new(move || read().trim().to_ascii_lowercase()),
-                Box::new(write),
-            ),
-            Kind::Partner(others) => {
-                let read_part =
-                    move |part: usize| Box::new(move || partner_parts(&read())[part].clone());
-                let write_part = move |part: usize| {
-                    Box::new(move |value| {
-                        let mut parts = partner_parts(&untrack(read));
-                        parts[part] = value;
-                        write(partner_text(parts));
-                    })
-                };
-                let kind = Memo::new(move |_| read_part(1)());
-                let [has_model, has_address] = [(LOOKUP, false), (REMOTE, true)]
-                    .map(|(name, is)| Memo::new(move |_| (kind.get() == name) == is));
-                let model = move || {
-                    let hint = if has_address.get() {
-                        "Its name"
-                    } else {
-                        "The same"
-                    };
-                    has_model.get().then(|| {
-                        input(
-                            format!("{label} model"),
-                            hint,
-                            "text",
-                            read_part(0),
-                            write_part(0),
-                        )
-                    })
-                };
-                let address = move || {
-                    has_address.get().then(|| {
-                        input(
-                            "Endpoint".into(),
-                            "https://example.org/v1",
-                            "url",
-                            read_part(2),
-                            write_part(2),
-                        )
-                    })
-                };
-                (
-                    select(
-                        label.into(),
-                        [&precisions()[..], others].concat(),
-                        read_part(1),
-                        write_part(1),
-                    ),
-                    model,
-                    address,
-                )
-                    .into_any()
-            }
+    let write = move |name: String| {
+        if let Some(precision) = Precision::from_name(&name) {
+            edit_lane(console, |lane| lane.precision = precision);
         }
     };
-    view! { <div class="fields">{precision}{fields.iter().map(field).collect_view()}</div> }
+    select(
+        "Precision".into(),
+        precision_options(),
+        Box::new(read),
+        Box::new(write),
+    )
+}
+
+/// One of a lab's fields, bound to the first lane.
+#[derive(Clone, Copy)]
+struct Control {
+    console: Console,
+    fields: &'static [Field],
+    field: &'static Field,
+}
+
+impl Control {
+    fn read(self) -> String {
+        let form = self.console.form.read();
+        let lane = form.lanes.first();
+        lane.and_then(|lane| settings::get(&lane.strategy, self.field.setting))
+            .unwrap_or_default()
+    }
+
+    fn write(self, value: &str) {
+        edit_lane(self.console, |lane| {
+            change(lane, self.fields, self.field.setting, value)
+        });
+    }
+
+    fn view(self) -> AnyView {
+        let label = self.field.label.to_owned();
+        let write = Box::new(move |value: String| self.write(&value));
+        match self.field.kind {
+            Kind::Number(hint) => {
+                input(label, hint, "decimal", Box::new(move || self.read()), write)
+            }
+            Kind::Choice(options) => {
+                let read = Box::new(move || self.read().trim().to_ascii_lowercase());
+                select(label, options.into(), read, write)
+            }
+            Kind::Partner(others) => self.partner_view(others),
+        }
+    }
+
+    fn read_part(self, part: usize) -> Getter {
+        Box::new(move || partner_parts(&self.read())[part].clone())
+    }
+
+    fn write_part(self, part: usize) -> Setter {
+        Box::new(move |value| {
+            let mut parts = partner_parts(&untrack(|| self.read()));
+            parts[part] = value;
+            self.write(&partner_text(parts));
+        })
+    }
+
+    fn part_input(self, part: usize, label: String, hint: &'static str) -> AnyView {
+        let keys = if part == ADDRESS { "url" } else { "text" };
+        input(
+            label,
+            hint,
+            keys,
+            self.read_part(part),
+            self.write_part(part),
+        )
+    }
+
+    fn partner_view(self, others: &'static [(&'static str, &'static str)]) -> AnyView {
+        let label = self.field.label;
+        let kind = Memo::new(move |_| self.read_part(KIND)());
+        let has_model = Memo::new(move |_| kind.get() != LOOKUP);
+        let is_remote = Memo::new(move |_| kind.get() == REMOTE);
+        let model = move || {
+            let hint = if is_remote.get() {
+                "Its name"
+            } else {
+                "The same"
+            };
+            has_model
+                .get()
+                .then(|| self.part_input(MODEL, format!("{label} model"), hint))
+        };
+        let address = move || {
+            let hint = "https://example.org/v1";
+            is_remote
+                .get()
+                .then(|| self.part_input(ADDRESS, "Endpoint".into(), hint))
+        };
+        let options = [&precision_options(), others].concat();
+        let kinds = select(
+            label.into(),
+            options,
+            self.read_part(KIND),
+            self.write_part(KIND),
+        );
+        (kinds, model, address).into_any()
+    }
 }
 
 #[cfg(test)]

@@ -90,50 +90,11 @@ fn reply_to(console: Console, turns: Vec<Message>) {
 
 #[component]
 fn LaneCard(console: Console, lane: usize) -> impl IntoView {
-    let figure = move |measure: fn(&Race, &LaneState) -> Option<String>| {
-        console.watch(move |race| {
-            race.lanes
-                .get(lane)
-                .and_then(|lane| measure(race, lane))
-                .unwrap_or_else(|| UNMEASURED.to_owned())
-        })
-    };
-    let rate = figure(|_, lane| Some(figures::rate(headline(lane)?.decode_tokens_per_s?)));
-    let manner = figure(|_, lane| Some(timing_manner(lane)));
-    let backend = figure(|_, lane| lane.runs_on());
-    let stop = figure(token_count);
-    let about = console.watch_lane(lane, move |race, _| {
-        let role = if lane == race.lineup.reference {
-            "Reference: "
-        } else {
-            ""
-        };
-        let kind = if race.lineup.is_remote(lane) {
-            REMOTE
-        } else {
-            race.label(lane)
-        };
-        Some(format!(
-            "{role}{}, {kind}",
-            race.lineup.lanes[lane].source.title
-        ))
+    let rate = watch_figure(console, lane, |_, lane| {
+        Some(figures::rate(headline(lane)?.decode_tokens_per_s?))
     });
-    let turns = console.watch_lane(lane, |race, lane| {
-        race.start.turns_with(&lane.completion.as_ref()?.text)
-    });
-    let choices = console.watch_lane(lane, |_, lane| choice_shares(lane));
-    let fault = console.watch_lane(lane, |_, lane| lane.completion.as_ref()?.fault.clone());
-    let reasoning = console.watch_lane(lane, |_, lane| {
-        Some(lane.completion.as_ref()?.reasoning.clone()).filter(|text| !text.is_empty())
-    });
-    let is_chat = console.watch(|race| race.start.prompt.is_chat());
-    let reply = move |_| {
-        turns
-            .get_untracked()
-            .into_iter()
-            .for_each(|turns| reply_to(console, turns))
-    };
-
+    let manner = watch_figure(console, lane, |_, lane| Some(timing_manner(lane)));
+    let about = console.watch_lane(lane, move |race, _| Some(about(race, lane)));
     view! {
         <div
             role="group"
@@ -155,48 +116,105 @@ fn LaneCard(console: Console, lane: usize) -> impl IntoView {
                 <SpeedChart console lane />
             </div>
             <LaneText console lane />
-            {move || choices.get().map(|text| view! { <p class="hint shares">{text}</p> })}
-            {move || fault.get().map(|text| view! { <p class="warning">{text}</p> })}
-            {move || {
-                reasoning
-                    .get()
-                    .map(|text| {
-                        view! {
-                            <details class="hint">
-                                <summary>"Its reasoning"</summary>
-                                {text}
-                            </details>
-                        }
-                    })
-            }}
-            <dl class="facts">
-                <div>
-                    <dt>"First token"</dt>
-                    <dd>{figure(|_, lane| Some(figures::duration(headline(lane)?.ttft_ms)))}</dd>
-                </div>
-                <div>
-                    <dt>"Weights"</dt>
-                    <dd>{figure(|_, lane| lane.weight_bytes.map(figures::bytes))}</dd>
-                </div>
-                <div>
-                    <dt>"Tokens"</dt>
-                    <dd>{stop}</dd>
-                </div>
-                <div class="backend">
-                    <dt>"Backend"</dt>
-                    <dd>{backend}</dd>
-                </div>
-            </dl>
-            <Show when=move || is_chat.get()>
-                <button
-                    type="button"
-                    aria-disabled=move || turns.read().is_none().to_string()
-                    on:click=reply
-                >
-                    "Reply to this answer"
-                </button>
-            </Show>
+            <Remarks console lane />
+            <Facts console lane />
+            <ReplyButton console lane />
         </div>
+    }
+}
+
+fn watch_figure(
+    console: Console,
+    lane: usize,
+    measure: fn(&Race, &LaneState) -> Option<String>,
+) -> Memo<String> {
+    console.watch(move |race| {
+        let figure = race.lanes.get(lane).and_then(|lane| measure(race, lane));
+        figure.unwrap_or_else(|| UNMEASURED.to_owned())
+    })
+}
+
+fn about(race: &Race, lane: usize) -> String {
+    let is_reference = lane == race.lineup.reference;
+    let role = if is_reference { "Reference: " } else { "" };
+    let model = &race.lineup.lanes[lane].source.title;
+    match race.lineup.is_remote(lane) {
+        true => format!("{role}{model}, {REMOTE}"),
+        false => format!("{role}{model}, {}", race.label(lane)),
+    }
+}
+
+/// What an answer has beside its text.
+#[component]
+fn Remarks(console: Console, lane: usize) -> impl IntoView {
+    let choices = console.watch_lane(lane, |_, lane| choice_shares(lane));
+    let fault = console.watch_lane(lane, |_, lane| lane.completion.as_ref()?.fault.clone());
+    let reasoning = console.watch_lane(lane, |_, lane| {
+        Some(lane.completion.as_ref()?.reasoning.clone()).filter(|text| !text.is_empty())
+    });
+    let folded = |text| {
+        view! {
+            <details class="hint">
+                <summary>"Its reasoning"</summary>
+                {text}
+            </details>
+        }
+    };
+    view! {
+        {move || choices.get().map(|text| view! { <p class="hint shares">{text}</p> })}
+        {move || fault.get().map(|text| view! { <p class="warning">{text}</p> })}
+        {move || reasoning.get().map(folded)}
+    }
+}
+
+#[component]
+fn Facts(console: Console, lane: usize) -> impl IntoView {
+    let figure = |measure: fn(&Race, &LaneState) -> _| watch_figure(console, lane, measure);
+    let stop = figure(token_count);
+    let backend = figure(|_, lane| lane.runs_on());
+    view! {
+        <dl class="facts">
+            <div>
+                <dt>"First token"</dt>
+                <dd>{figure(|_, lane| Some(figures::duration(headline(lane)?.ttft_ms)))}</dd>
+            </div>
+            <div>
+                <dt>"Weights"</dt>
+                <dd>{figure(|_, lane| lane.weight_bytes.map(figures::bytes))}</dd>
+            </div>
+            <div>
+                <dt>"Tokens"</dt>
+                <dd>{stop}</dd>
+            </div>
+            <div class="backend">
+                <dt>"Backend"</dt>
+                <dd>{backend}</dd>
+            </div>
+        </dl>
+    }
+}
+
+#[component]
+fn ReplyButton(console: Console, lane: usize) -> impl IntoView {
+    let is_chat = console.watch(|race| race.start.prompt.is_chat());
+    let turns = console.watch_lane(lane, |race, lane| {
+        race.start.turns_with(&lane.completion.as_ref()?.text)
+    });
+    let reply = move |_| {
+        if let Some(turns) = turns.get_untracked() {
+            reply_to(console, turns);
+        }
+    };
+    view! {
+        <Show when=move || is_chat.get()>
+            <button
+                type="button"
+                aria-disabled=move || turns.read().is_none().to_string()
+                on:click=reply
+            >
+                "Reply to this answer"
+            </button>
+        </Show>
     }
 }
 

@@ -45,97 +45,132 @@ pub fn LaneRows(console: Console) -> impl IntoView {
 
 #[component]
 fn LaneRow(console: Console, lane: usize) -> impl IntoView {
-    let form = console.form;
-    let number = lane + 1;
-    let read = move |field: fn(&LaneForm) -> &str| {
-        move || {
-            form.read()
-                .lanes
-                .get(lane)
-                .map(field)
-                .unwrap_or_default()
-                .to_owned()
-        }
+    let backend = read(console, lane, |lane| &lane.backend);
+    let row = Row {
+        console,
+        lane,
+        is_remote: Memo::new(move |_| backend() == REMOTE),
+        is_lab: console.form.read_untracked().lab.is_some(),
     };
-    let precisions = Precision::ALL.map(|precision| view! { <option>{precision.name()}</option> });
-    let is_remote = Memo::new(move |_| read(|lane| &lane.backend)() == REMOTE);
-    let can_go = move || LANE_COUNT.contains(&(form.read().lanes.len().saturating_sub(1)));
-    let is_lab = form.read_untracked().lab.is_some();
-    let remove =
-        move || console.replace_lanes(Some("The lane was removed."), |form| form.remove_lane(lane));
     view! {
         <div class=format!("lane-row lane-{lane}")>
             <span class="tag" aria-hidden="true">
-                {number}
+                {lane + 1}
             </span>
+            {row.model()}
+            {row.precision()}
+            {row.backend()}
+            {row.strategy()}
+            {row.endpoint()}
+            {row.reference()}
+            {row.remove_button()}
+        </div>
+    }
+}
+
+/// A lane that has just been removed reads as empty.
+fn read(console: Console, lane: usize, field: fn(&LaneForm) -> &str) -> impl Fn() -> String + Copy {
+    move || {
+        let form = console.form.read();
+        form.lanes.get(lane).map_or("", field).to_owned()
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Row {
+    console: Console,
+    lane: usize,
+    is_remote: Memo<bool>,
+    is_lab: bool,
+}
+
+impl Row {
+    fn label(self, field: &str) -> String {
+        format!("Lane {} {field}", self.lane + 1)
+    }
+
+    fn edit(self, change: impl FnOnce(&mut LaneForm)) {
+        self.console
+            .replace_lanes(None, |form| change(&mut form.lanes[self.lane]));
+    }
+
+    fn model(self) -> impl IntoView {
+        let placeholder = move || match self.is_remote.get() {
+            true => "The endpoint’s name for the model".into(),
+            false => self.console.form.read().model.clone(),
+        };
+        view! {
             <input
-                aria-label=format!("Lane {number} model")
+                aria-label=self.label("model")
                 list="models"
                 autocomplete="off"
                 spellcheck="false"
-                placeholder=move || {
-                    if is_remote.get() {
-                        "The endpoint’s name for the model".into()
-                    } else {
-                        form.read().model.clone()
-                    }
-                }
-                prop:value=read(|lane| &lane.model)
-                on:input:target=move |input| {
-                    console
-                        .replace_lanes(None, |form| form.lanes[lane].model = input.target().value())
-                }
-                on:change=move |_| console.leave_earlier_models()
+                placeholder=placeholder
+                prop:value=read(self.console, self.lane, |lane| &lane.model)
+                on:input:target=move |input| self.edit(|lane| lane.model = input.target().value())
+                on:change=move |_| self.console.leave_earlier_models()
             />
+        }
+    }
+
+    fn precision(self) -> impl IntoView {
+        let choose = move |name: String| {
+            if let Some(precision) = Precision::from_name(&name) {
+                self.edit(|lane| lane.precision = precision);
+            }
+        };
+        view! {
             <select
-                aria-label=format!("Lane {number} precision")
-                hidden=is_remote
-                prop:value=read(|lane| lane.precision.name())
-                on:change:target=move |change| {
-                    if let Some(precision) = Precision::from_name(&change.target().value()) {
-                        console.replace_lanes(None, |form| form.lanes[lane].precision = precision);
-                    }
-                }
+                aria-label=self.label("precision")
+                hidden=self.is_remote
+                prop:value=read(self.console, self.lane, |lane| lane.precision.name())
+                on:change:target=move |change| choose(change.target().value())
             >
-                {precisions}
+                {Precision::ALL.map(|precision| view! { <option>{precision.name()}</option> })}
             </select>
+        }
+    }
+
+    fn backend(self) -> impl IntoView {
+        let choose = move |name| self.edit(|lane| lane.backend = name);
+        view! {
             <select
-                aria-label=format!("Lane {number} backend")
-                prop:value=read(|lane| &lane.backend)
-                on:change:target=move |change| {
-                    console
-                        .replace_lanes(
-                            None,
-                            |form| form.lanes[lane].backend = change.target().value(),
-                        )
-                }
+                aria-label=self.label("backend")
+                prop:value=read(self.console, self.lane, |lane| &lane.backend)
+                on:change:target=move |change| choose(change.target().value())
             >
                 <option value="">"As in Settings"</option>
                 <option value="cpu">"CPU"</option>
                 <option value="gpu">"GPU"</option>
                 <option value="burn">"Plain burn"</option>
-                <option value=REMOTE disabled=is_lab>
+                <option value=REMOTE disabled=self.is_lab>
                     "Remote"
                 </option>
             </select>
+        }
+    }
+
+    fn strategy(self) -> impl IntoView {
+        let write = move |text| self.edit(|lane| lane.strategy = text);
+        view! {
             <input
                 class="strategy"
-                aria-label=format!("Lane {number} strategy")
+                aria-label=self.label("strategy")
                 list="strategies"
-                hidden=move || is_remote.get() || is_lab
+                hidden=move || self.is_remote.get() || self.is_lab
                 autocomplete="off"
                 spellcheck="false"
                 placeholder="Strategy, if any"
-                prop:value=read(|lane| &lane.strategy)
-                on:input:target=move |input| {
-                    console
-                        .replace_lanes(
-                            None,
-                            |form| form.lanes[lane].strategy = input.target().value(),
-                        )
-                }
+                prop:value=read(self.console, self.lane, |lane| &lane.strategy)
+                on:input:target=move |input| write(input.target().value())
             />
-            <Show when=move || is_remote.get()>
+        }
+    }
+
+    fn endpoint(self) -> impl IntoView {
+        let Self { console, lane, .. } = self;
+        view! {
+            <Show when=move || self.is_remote.get()>
                 <EndpointField
                     console
                     lane
@@ -151,26 +186,45 @@ fn LaneRow(console: Console, lane: usize) -> impl IntoView {
                     access=|endpoint| &mut endpoint.tier
                 />
             </Show>
-            <label hidden=is_lab>
+        }
+    }
+
+    fn reference(self) -> impl IntoView {
+        let Self { console, lane, .. } = self;
+        view! {
+            <label hidden=self.is_lab>
                 <input
                     type="radio"
                     name="reference"
-                    aria-label=format!("Reference: lane {number}")
-                    prop:checked=move || form.read().reference == lane
+                    aria-label=format!("Reference: lane {}", lane + 1)
+                    prop:checked=move || console.form.read().reference == lane
                     on:change=move |_| console.replace_lanes(None, |form| form.reference = lane)
                 />
                 " Reference"
             </label>
+        }
+    }
+
+    fn remove_button(self) -> impl IntoView {
+        let Self { console, lane, .. } = self;
+        let can_go = move || {
+            let others = console.form.read().lanes.len().saturating_sub(1);
+            LANE_COUNT.contains(&others)
+        };
+        let remove = move || {
+            console.replace_lanes(Some("The lane was removed."), |form| form.remove_lane(lane))
+        };
+        view! {
             <Show when=can_go>
                 <button
                     type="button"
                     class="link"
-                    aria-label=format!("Remove lane {number}")
+                    aria-label=format!("Remove lane {}", lane + 1)
                     on:click=single_click(remove)
                 >
                     "Remove"
                 </button>
             </Show>
-        </div>
+        }
     }
 }

@@ -56,39 +56,13 @@ fn ModelLine(console: Console, source: ModelSource, pause: Duration) -> impl Int
         .as_ref()
         .map(|licence| format!(" ({licence})"));
     let source = StoredValue::new(source);
-    let status = RwSignal::new(None);
-    let looks = StoredValue::new(0usize);
-    let is_stored = Memo::new(move |_| status.get() == Some(CacheStatus::Stored));
-    // The line may be gone by the time that any of this runs.
-    let take_stock = move |removes: bool| {
-        spawn_local(async move {
-            let Some(source) = source.try_get_value() else {
-                return;
-            };
-            if removes {
-                return stored::remove_source(&source).await;
-            }
-            // An earlier look may still be waiting for the hub, and must not have the last word.
-            let Some(look) =
-                looks.try_update_value(|looks| std::mem::replace(looks, *looks + 1) + 1)
-            else {
-                return;
-            };
-            let found = inventory::status(&source).await;
-            if looks.try_get_value() == Some(look) {
-                status.try_set(Some(found));
-            }
-        });
-    };
     let is_loading = Memo::new(move |_| console.phase.get() == Phase::Loading);
-    Effect::new(move || {
-        is_loading.with(|_| ());
-        set_timeout(move || take_stock(false), pause);
-    });
-    // Another tab may have stored or removed it.
-    let listeners = [inventory::CHANGE, "focus"]
-        .map(|name| window_event_listener_untyped(name, move |_| take_stock(false)));
-    on_cleanup(move || listeners.into_iter().for_each(|listener| listener.remove()));
+    let status = watch_status(source, is_loading, pause);
+    let is_stored = Memo::new(move |_| status.get() == Some(CacheStatus::Stored));
+    let remove = move || {
+        let source = source.get_value();
+        spawn_local(async move { stored::remove_source(&source).await });
+    };
     let run = if console.form.read_untracked().lab.is_some() {
         "run"
     } else {
@@ -123,13 +97,42 @@ fn ModelLine(console: Console, source: ModelSource, pause: Duration) -> impl Int
             {licence}
             {need}
             <Show when=move || is_stored.get() && !is_loading.get()>
-                <button type="button" class="link" on:click=single_click(move || take_stock(true))>
+                <button type="button" class="link" on:click=single_click(remove)>
                     "Remove it"
                 </button>
             </Show>
         </p>
         {choices}
     }
+}
+
+/// Whether the model is stored. It is looked up after the `pause`, and whenever that may change.
+fn watch_status(
+    source: StoredValue<ModelSource>,
+    is_loading: Memo<bool>,
+    pause: Duration,
+) -> RwSignal<Option<CacheStatus>> {
+    let status = RwSignal::new(None);
+    let looks = StoredValue::new(0usize);
+    // The line may be gone by the time that any of this runs.
+    let look = async move || {
+        let source = source.try_get_value()?;
+        let own = looks.try_get_value()? + 1;
+        looks.set_value(own);
+        let found = inventory::status(&source).await;
+        // An earlier look may still be waiting for the hub, and must not have the last word.
+        (looks.try_get_value()? == own).then(|| status.set(Some(found)))
+    };
+    let take_stock = move || spawn_local(async move { _ = look().await });
+    Effect::new(move || {
+        is_loading.with(|_| ());
+        set_timeout(take_stock, pause);
+    });
+    // Another tab may have stored or removed it.
+    let listeners = [inventory::CHANGE, "focus"]
+        .map(|name| window_event_listener_untyped(name, move |_| take_stock()));
+    on_cleanup(move || listeners.into_iter().for_each(|listener| listener.remove()));
+    status
 }
 
 /// What follows the model's name. `run` is what the place calls its job.

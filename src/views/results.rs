@@ -14,6 +14,18 @@ use crate::browser::device_files::save;
 use crate::figures::{self, UNMEASURED};
 use crate::form::panel::Panel;
 
+const HEADINGS: [&str; 9] = [
+    "Lane",
+    "Accuracy",
+    "Right",
+    "Turned wrong",
+    "Turned right",
+    "Other text",
+    "Cut short",
+    "Weights",
+    "Time",
+];
+
 #[component]
 pub fn TestResults(console: Console) -> impl IntoView {
     let changed = |old: Option<&Option<Arc<Results>>>, new: Option<&Option<Arc<Results>>>| {
@@ -48,100 +60,83 @@ fn Report(results: Arc<Results>) -> impl IntoView {
     let tallies: Vec<Tally> = (0..results.lanes.len())
         .map(|lane| results.tally(lane))
         .collect();
-    let name = |lane: usize| tag(lane, results.lanes[lane].name.clone());
-    let row = |(lane, tally): (usize, &Tally)| {
-        let is_compared = results.is_compared(lane);
-        let count = |tasks: &[usize]| {
-            if is_compared {
-                tasks.len().to_string()
-            } else {
-                UNMEASURED.to_owned()
-            }
-        };
-        let counts = [&tally.broken, &tally.mended, &tally.changed].map(|tasks| count(tasks));
-        let costs = [
-            tally.cut_short.len().to_string(),
-            figures::bytes(results.lanes[lane].weight_bytes),
-            tally
-                .median_ms
-                .map_or(UNMEASURED.to_owned(), figures::duration),
-        ];
-        let cells = texts(
-            [format!("{} of {}", tally.right, tally.graded)]
-                .into_iter()
-                .chain(counts)
-                .chain(costs),
-        );
-        [name(lane), estimate(tally.accuracy(), figures::percent)]
-            .into_iter()
-            .chain(cells)
-            .collect()
+    let rows = (0..)
+        .zip(&tallies)
+        .map(|(lane, tally)| row(&results, lane, tally));
+    let mut findings = results.verdicts();
+    for (lane, tally) in results.lanes.iter().zip(&tallies) {
+        if !tally.fields.is_empty() {
+            findings.push(format!("{} by field: {}.", lane.name, tally.field_scores()));
+        }
+    }
+    let hint = |finding| view! { <p class="hint">{finding}</p> };
+    let warning = |warning| view! { <p class="warning">{warning}</p> };
+    view! {
+        {table("Accuracy of every lane", &HEADINGS, rows.collect())}
+        {findings.into_iter().map(hint).collect_view()}
+        {results.warnings().into_iter().map(warning).collect_view()}
+        <Exports results=results.clone() />
+        <p class="hint">
+            <b>{results.quantized_reference.as_ref().map(|quantized| quantized.warning() + " ")}</b>
+            {extent(&results)}
+        </p>
+        <Answers results=results.clone() />
+    }
+}
+
+fn row(results: &Results, lane: usize, tally: &Tally) -> Vec<AnyView> {
+    let answers = &results.lanes[lane];
+    let flips = |tasks: &[usize]| match results.is_compared(lane) {
+        true => tasks.len().to_string(),
+        false => UNMEASURED.to_owned(),
     };
-    let fields = |(lane, tally): (usize, &Tally)| {
-        (!tally.fields.is_empty()).then(|| {
-            format!(
-                "{} by field: {}.",
-                results.lanes[lane].name,
-                tally.field_scores()
-            )
-        })
-    };
-    let findings = results
-        .verdicts()
-        .into_iter()
-        .chain(tallies.iter().enumerate().filter_map(fields));
-    let extent = format!(
-        "{} of {} answered. {} A time is the median of an answer, with the lanes side by side.{}",
+    let time = tally.median_ms.map(figures::duration);
+    let mut cells = vec![
+        tag(lane, answers.name.clone()),
+        estimate(tally.accuracy(), figures::percent),
+    ];
+    cells.extend(texts([
+        format!("{} of {}", tally.right, tally.graded),
+        flips(&tally.broken),
+        flips(&tally.mended),
+        flips(&tally.changed),
+        tally.cut_short.len().to_string(),
+        figures::bytes(answers.weight_bytes),
+        time.unwrap_or(UNMEASURED.to_owned()),
+    ]));
+    cells
+}
+
+/// What the table covers, and how to read it.
+fn extent(results: &Results) -> String {
+    let mut text = format!(
+        "{} of {} answered. {} A time is the median of an answer, with the lanes side by side.",
         results.answered(),
         figures::count(results.tasks.len(), "prompt"),
         results.setup.grader.sentence(),
-        if results.lanes.iter().any(|lane| lane.has_same_weights) {
-            " A lane that holds the reference’s own weights has no flips to count."
-        } else {
-            ""
-        }
     );
-    let headings = [
-        "Lane",
-        "Accuracy",
-        "Right",
-        "Turned wrong",
-        "Turned right",
-        "Other text",
-        "Cut short",
-        "Weights",
-        "Time",
-    ];
+    if results.lanes.iter().any(|lane| lane.has_same_weights) {
+        text += " A lane that holds the reference’s own weights has no flips to count.";
+    }
+    text
+}
+
+#[component]
+fn Exports(results: Arc<Results>) -> impl IntoView {
     let for_json = results.clone();
-    let for_csv = results.clone();
+    let save_json = move |_| {
+        let json = format!("{:#}\n", for_json.to_json());
+        _ = save("photofinish-eval.json", &json);
+    };
+    let save_csv = move |_| _ = save("photofinish-eval.csv", &results.to_csv());
     view! {
-        {table("Accuracy of every lane", &headings, tallies.iter().enumerate().map(row).collect())}
-        {findings.map(|finding| view! { <p class="hint">{finding}</p> }).collect_view()}
-        {results
-            .warnings()
-            .into_iter()
-            .map(|warning| view! { <p class="warning">{warning}</p> })
-            .collect_view()}
         <div class="chips">
-            <button
-                type="button"
-                on:click=move |_| {
-                    _ = save("photofinish-eval.json", &format!("{:#}\n", for_json.to_json()));
-                }
-            >
+            <button type="button" on:click=save_json>
                 "Export JSON"
             </button>
-            <button
-                type="button"
-                on:click=move |_| _ = save("photofinish-eval.csv", &for_csv.to_csv())
-            >
+            <button type="button" on:click=save_csv>
                 "Export CSV"
             </button>
         </div>
-        <p class="hint">
-            <b>{results.quantized_reference.as_ref().map(|quantized| quantized.warning() + " ")}</b>
-            {extent}
-        </p>
-        <Answers results=results.clone() />
     }
 }

@@ -49,122 +49,14 @@ pub fn scatter(across: Axis, up: Axis, series: &[Series]) -> AnyView {
 }
 
 pub fn scatter_from(left: f64, across: Axis, up: Axis, series: &[Series]) -> AnyView {
-    fn points(series: &Series) -> impl Iterator<Item = &Point> {
-        series
-            .points
-            .iter()
-            .filter(|point| (point.x + point.y).is_finite())
-    }
-    let top = |measure: fn(&Point) -> f64| {
-        figures::axis_top(
-            series
-                .iter()
-                .flat_map(points)
-                .map(measure)
-                .filter(|&most| most > 0.0)
-                .reduce(f64::max)
-                .unwrap_or(1.0),
-        )
-    };
-    let rightmost = || {
-        series
-            .iter()
-            .flat_map(points)
-            .map(|point| point.x * 1.03)
-            .fold(left, f64::max)
-    };
-    let right = if left > 0.0 {
-        rightmost()
-    } else {
-        top(|point| point.x * 1.05)
-    };
-    let top = top(|point| {
-        point
-            .interval
-            .map_or(point.y, |(_, high)| high.min(point.y * 2.0))
-    });
-    let x = move |value: f64| (LEFT + (value - left) / (right - left) * WIDTH).round();
-    let y = move |value: f64| (BOTTOM - (value / top).min(1.0) * HEIGHT).round();
-
-    let mut labels: Vec<(f64, f64, f64)> = Vec::new();
-    let marks = series.iter().enumerate().map(|(index, series)| {
-        let mark = |point: &Point| {
-            let at_x = x(point.x);
-            let at_y = y(point.y);
-            let half = point.label.chars().count() as f64 * 3.6;
-            // A label moves up until it is clear of the earlier ones.
-            let label_x = at_x.max(LEFT + half).min(460.0 - half);
-            let mut label_y = at_y - point.radius.unwrap_or(4.0) - 5.0;
-            while half > 0.0
-                && labels.iter().any(|other| {
-                    (other.0 - label_x).abs() < half + other.2 && (other.1 - label_y).abs() < 13.0
-                })
-            {
-                label_y -= 4.0;
-            }
-            labels.extend((half > 0.0).then_some((label_x, label_y, half)));
-            let sign = match point.radius {
-                Some(radius) => view! { <circle cx=at_x cy=at_y r=radius /> }.into_any(),
-                None => view! {
-                    <text class="sign" x=at_x y=at_y>
-                        {SIGNS[index % SIGNS.len()]}
-                    </text>
-                }
-                .into_any(),
-            };
-            view! {
-                <path
-                    class="bar"
-                    d=point.interval.map(|(low, high)| format!("M{at_x} {}V{}", y(low), y(high)))
-                />
-                {sign}
-                <text class="label" x=label_x y=label_y>
-                    {point.label.clone()}
-                </text>
-            }
-        };
-        let line: Vec<_> = points(series)
-            .map(|point| format!("{} {}", x(point.x), y(point.y)))
-            .collect();
-        view! {
-            <g class=format!("lane-{index}")>
-                <path
-                    class="bar"
-                    class:dashed=series.line != Line::Solid
-                    d=(line.len() > 1 && series.line != Line::None)
-                        .then(|| format!("M{}", line.join("L")))
-                />
-                {points(series).filter(|_| series.line != Line::Alone).map(mark).collect_view()}
-            </g>
-        }
-    });
-    let ticks = [0.0, 0.5, 1.0].map(|share| {
-        view! {
-            <path class="grid" d=format!("M{LEFT} {}h{WIDTH}", y(top * share)) />
-            <text class="end" x=LEFT - 6.0 y=y(top * share) + 4.0>
-                {up.1(top * share)}
-            </text>
-            <text x=x(left + (right - left) * share) y=BOTTOM + 28.0>
-                {across.1(left + (right - left) * share)}
-            </text>
-        }
-    });
-    let marks = marks.collect_view();
-    let told = |series: &Series| {
-        let point = points(series).last()?;
-        Some(format!(
-            "{}: {} {}, {} {}",
-            series.name,
-            across.1(point.x),
-            across.0,
-            up.0,
-            up.1(point.y)
-        ))
-    };
-    let summary = [format!("{} against {}", up.0, across.0)]
-        .into_iter()
-        .chain(series.iter().filter_map(told));
-    let summary = summary.collect::<Vec<_>>().join(". ");
+    let plot = Plot::around(series, left);
+    let ticks = [0.0, 0.5, 1.0].map(|share| plot.tick(share, across, up));
+    let mut labels = Labels::default();
+    let marks = (0..)
+        .zip(series)
+        .map(|(index, series)| plot.series(index, series, &mut labels))
+        .collect_view();
+    let summary = summary(across, up, series);
     view! {
         <svg class="scatter" viewBox="0 0 460 246" role="img" aria-label=summary>
             {ticks}
@@ -193,4 +85,153 @@ pub fn legend(series: &[Series]) -> AnyView {
         }
     };
     view! { <p class="legend">{series.iter().enumerate().map(entry).collect_view()}</p> }.into_any()
+}
+
+impl Series {
+    fn drawn_points(&self) -> impl Iterator<Item = &Point> {
+        self.points
+            .iter()
+            .filter(|point| (point.x + point.y).is_finite())
+    }
+}
+
+/// The picture in words: its axes, and where each series ends.
+fn summary(across: Axis, up: Axis, series: &[Series]) -> String {
+    let mut sentences = vec![format!("{} against {}", up.0, across.0)];
+    for series in series {
+        if let Some(last) = series.drawn_points().last() {
+            let x = format!("{} {}", across.1(last.x), across.0);
+            let y = format!("{} {}", up.0, up.1(last.y));
+            sentences.push(format!("{}: {x}, {y}", series.name));
+        }
+    }
+    sentences.join(". ")
+}
+
+/// The values at the edges of the plotting area. The bottom is zero.
+#[derive(Clone, Copy)]
+struct Plot {
+    left: f64,
+    right: f64,
+    top: f64,
+}
+
+impl Plot {
+    fn around(series: &[Series], left: f64) -> Self {
+        let points = || series.iter().flat_map(Series::drawn_points);
+        let right = match left > 0.0 {
+            true => points().map(|point| point.x * 1.03).fold(left, f64::max),
+            false => round_end(points().map(|point| point.x * 1.05)),
+        };
+        let height = |point: &Point| match point.interval {
+            Some((_, high)) => high.min(point.y * 2.0),
+            None => point.y,
+        };
+        let top = round_end(points().map(height));
+        Self { left, right, top }
+    }
+
+    fn x(self, value: f64) -> f64 {
+        (LEFT + (value - self.left) / (self.right - self.left) * WIDTH).round()
+    }
+
+    fn y(self, value: f64) -> f64 {
+        (BOTTOM - (value / self.top).min(1.0) * HEIGHT).round()
+    }
+
+    /// At this share of both axes.
+    fn tick(self, share: f64, across: Axis, up: Axis) -> AnyView {
+        let x = self.left + (self.right - self.left) * share;
+        let y = self.top * share;
+        view! {
+            <path class="grid" d=format!("M{LEFT} {}h{WIDTH}", self.y(y)) />
+            <text class="end" x=LEFT - 6.0 y=self.y(y) + 4.0>
+                {up.1(y)}
+            </text>
+            <text x=self.x(x) y=BOTTOM + 28.0>
+                {across.1(x)}
+            </text>
+        }
+        .into_any()
+    }
+
+    fn series(self, index: usize, series: &Series, labels: &mut Labels) -> AnyView {
+        let corner = |point: &Point| format!("{} {}", self.x(point.x), self.y(point.y));
+        let corners: Vec<_> = series.drawn_points().map(corner).collect();
+        let has_line = corners.len() > 1 && series.line != Line::None;
+        let line = has_line.then(|| format!("M{}", corners.join("L")));
+        let marks = series
+            .drawn_points()
+            .filter(|_| series.line != Line::Alone)
+            .map(|point| self.mark(point, SIGNS[index % SIGNS.len()], labels))
+            .collect_view();
+        view! {
+            <g class=format!("lane-{index}")>
+                <path class="bar" class:dashed=series.line != Line::Solid d=line />
+                {marks}
+            </g>
+        }
+        .into_any()
+    }
+
+    fn mark(self, point: &Point, sign: &'static str, labels: &mut Labels) -> AnyView {
+        let x = self.x(point.x);
+        let y = self.y(point.y);
+        let label = labels.place(&point.label, x, y - point.radius.unwrap_or(4.0) - 5.0);
+        let bar = point
+            .interval
+            .map(|(low, high)| format!("M{x} {}V{}", self.y(low), self.y(high)));
+        let sign = match point.radius {
+            Some(radius) => view! { <circle cx=x cy=y r=radius /> }.into_any(),
+            None => view! { <text class="sign" x=x y=y>{sign}</text> }.into_any(),
+        };
+        view! {
+            <path class="bar" d=bar />
+            {sign}
+            <text class="label" x=label.x y=label.y>
+                {point.label.clone()}
+            </text>
+        }
+        .into_any()
+    }
+}
+
+/// A round number that none of the values is above.
+fn round_end(values: impl Iterator<Item = f64>) -> f64 {
+    let most = values.filter(|&value| value > 0.0).reduce(f64::max);
+    figures::axis_top(most.unwrap_or(1.0))
+}
+
+#[derive(Clone, Copy)]
+struct Label {
+    x: f64,
+    y: f64,
+    half_width: f64,
+}
+
+impl Label {
+    fn overlaps(self, other: Self) -> bool {
+        let is_level = (other.y - self.y).abs() < 13.0;
+        is_level && (other.x - self.x).abs() < self.half_width + other.half_width
+    }
+}
+
+/// Those that have been placed.
+#[derive(Default)]
+struct Labels(Vec<Label>);
+
+impl Labels {
+    /// A label stays within the picture, and moves up until it is clear of the earlier ones.
+    fn place(&mut self, text: &str, x: f64, y: f64) -> Label {
+        let half_width = text.chars().count() as f64 * 3.6;
+        let x = x.max(LEFT + half_width).min(460.0 - half_width);
+        let mut label = Label { x, y, half_width };
+        if !text.is_empty() {
+            while self.0.iter().any(|&other| label.overlaps(other)) {
+                label.y -= 4.0;
+            }
+            self.0.push(label);
+        }
+        label
+    }
 }

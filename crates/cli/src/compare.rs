@@ -20,28 +20,7 @@ pub fn nats(Estimate { value, low, high }: Estimate) -> String {
 }
 
 pub async fn run(options: &Compare, device: impl Device) -> Result<()> {
-    let Compare {
-        window,
-        unscored,
-        experts,
-        ..
-    } = *options;
-    let request = PlanComparison {
-        text: text_file::read(&options.text)?,
-        window,
-        unscored,
-        experts,
-    };
-    let model = model::open(&options.shared.model).await?;
-    let reference =
-        model::open(options.reference.as_ref().unwrap_or(&options.shared.model)).await?;
-    let mut session = Session::comparing(model, reference);
-    let planned = session.plan_comparison(options.fast, request).await?;
-    let flags = [
-        ("--max-kl", options.max_kl.is_some()),
-        ("--min-agreement", options.min_agreement.is_some()),
-    ];
-    check_limits(std::slice::from_ref(&planned.pairing), &flags)?;
+    let (mut session, planned) = plan(options).await?;
     let (mut lane, precision) =
         session::load(&mut session, &device, options.fast, &options.shared).await?;
 
@@ -54,34 +33,54 @@ pub async fn run(options: &Compare, device: impl Device) -> Result<()> {
     let reported = if options.shared.json {
         writeln!(io::stdout(), "{}", planned.to_json(&found))
     } else {
-        let strategy = experts.map_or(Strategy::Plain, Strategy::Experts);
-        let name = [
-            session.model.description.label(precision),
-            &strategy.label(),
-        ]
-        .join(" ");
+        let label = session.model.description.label(precision);
+        let strategy = options.experts.map_or(Strategy::Plain, Strategy::Experts);
+        let name = format!("{label} {}", strategy.label());
         let full_bytes = lane
             .local_partner()
             .map_or(0, |full| full.backend.weight_bytes());
-        terminal::print(&summary(
-            &planned,
-            &found,
-            name.trim(),
-            [full_bytes, lane.backend.weight_bytes()],
-        ))
+        let bytes = [full_bytes, lane.backend.weight_bytes()];
+        terminal::print(&summary(&planned, &found, name.trim(), bytes))
     };
-    let Divergence {
-        mean_kl, same_top, ..
-    } = found.divergence;
+    limits(found.divergence, options).conclude(reported)
+}
+
+/// Finds every mistake that can be found before the weights load.
+async fn plan(options: &Compare) -> Result<(Session, PlannedComparison)> {
+    let request = PlanComparison {
+        text: text_file::read(&options.text)?,
+        window: options.window,
+        unscored: options.unscored,
+        experts: options.experts,
+    };
+    let name = &options.shared.model;
+    let model = model::open(name).await?;
+    let reference = model::open(options.reference.as_ref().unwrap_or(name)).await?;
+    let mut session = Session::comparing(model, reference);
+    let planned = session.plan_comparison(options.fast, request).await?;
+    let flags = [
+        ("--max-kl", options.max_kl.is_some()),
+        ("--min-agreement", options.min_agreement.is_some()),
+    ];
+    check_limits(std::slice::from_ref(&planned.pairing), &flags)?;
+    Ok((session, planned))
+}
+
+fn limits(found: Divergence, options: &Compare) -> Limits {
     let mut limits = Limits::default();
-    limits.at_most("The mean KL", mean_kl.value, "--max-kl", options.max_kl);
+    limits.at_most(
+        "The mean KL",
+        found.mean_kl.value,
+        "--max-kl",
+        options.max_kl,
+    );
     limits.at_least(
         "The share of same top tokens",
-        same_top.value,
+        found.same_top.value,
         "--min-agreement",
         options.min_agreement,
     );
-    limits.conclude(reported)
+    limits
 }
 
 /// `name` is the fast lane's. `weight_bytes` are the reference's, and then its own.

@@ -44,6 +44,16 @@ pub struct Space {
     prepared: Option<(Slot, Format)>,
 }
 
+impl Space {
+    /// Where a product is written first.
+    fn destination(&mut self, product: Product) -> &mut Vec<f32> {
+        match product.combine {
+            Combine::Replace => &mut self.slots[product.to],
+            Combine::Add | Combine::Multiply => &mut self.result,
+        }
+    }
+}
+
 pub struct Pass<'a, 'i, 'e> {
     pub extras: Extras<'e>,
     pub sizes: Sizes,
@@ -183,165 +193,163 @@ impl Pass<'_, '_, '_> {
         );
     }
 
-    fn multiply(&mut self, product: Product, mut prepared: Option<(Slot, Format)>) {
-        let Space {
-            slots,
-            result,
-            routes,
-            grouped,
-            operands,
-            ..
-        } = &mut *self.space;
-        let pool = self.pool;
-        let (bands, bias) = self.weights.operands(product, self.logit_bias);
+    fn multiply(&mut self, product: Product, prepared: Option<(Slot, Format)>) {
+        // It is lent out, so that the inputs' slot can be read meanwhile.
+        let mut out = std::mem::take(self.space.destination(product));
         let width = product.to.width(self.sizes);
-        let (inputs, slot) = slots.pair(product.from, product.to);
-        let out = if product.combine == Combine::Replace {
-            &mut *slot
+        let tokens = self.space.slots[product.from].len() / product.from.width(self.sizes);
+        out.resize(tokens * width, 0.0);
+        if product.is_sparse() {
+            self.multiply_routed(product, &mut out);
         } else {
-            &mut *result
-        };
-        out.resize(inputs.len() / product.from.width(self.sizes) * width, 0.0);
-        let mut first = 0;
-        let columns = bands[0].shape.columns;
-        for band in bands {
-            if product.is_sparse() {
-                // An expert is read once for all of its tokens, and one that has none is not read.
-                let rows = band.shape.rows / self.sizes.experts;
-                for (expert, own, inputs) in routes::by_expert(routes, inputs, columns) {
-                    band.prepare(pool, &inputs, operands);
-                    grouped.resize(own.len() * rows, 0.0);
-                    let factors = Factors {
-                        first_row: expert * rows,
-                        columns,
-                        inputs: &inputs,
-                        operands,
-                    };
-                    band.apply(pool, factors, &[], Piece::whole(grouped, rows));
-                    own.iter()
-                        .zip(grouped.chunks(rows))
-                        .for_each(|(route, row)| out[route * rows..][..rows].copy_from_slice(row));
-                }
-                continue;
-            }
-            if prepared.replace((product.from, band.format)) != Some((product.from, band.format)) {
-                band.prepare(pool, inputs, operands);
-            }
-            if product.to == Slot::Logits && !self.extras.shortlist.is_empty() {
-                out.fill(BARRED);
-                for rows in self.extras.shortlist {
-                    let factors = Factors {
-                        first_row: rows.start,
-                        columns,
-                        inputs,
-                        operands,
-                    };
-                    band.apply(
-                        pool,
-                        factors,
-                        bias.get(rows.clone()).unwrap_or_default(),
-                        Piece::band(out, width, rows.clone()),
-                    );
-                }
-                continue;
-            }
-            let rows = first..first + band.shape.rows;
-            let factors = Factors {
-                first_row: 0,
-                columns,
-                inputs,
-                operands,
-            };
-            first = rows.end;
-            band.apply(
-                pool,
-                factors,
-                bias.get(rows.clone()).unwrap_or_default(),
-                Piece::band(out, width, rows),
-            );
+            self.multiply_dense(product, prepared, &mut out);
         }
         if let Some(activation) = product.activation {
-            pool.each_row(out, width, |_, values| launch(Activate(activation, values)));
+            self.pool.each_row(&mut out, width, |_, values| {
+                launch(Activate(activation, values))
+            });
         }
         if product.scale != 1.0 {
             out.iter_mut().for_each(|value| *value *= product.scale);
         }
         match product.combine {
             Combine::Replace => {}
-            Combine::Add => add(slot, result),
-            Combine::Multiply => multiply(slot, result),
+            Combine::Add => add(&mut self.space.slots[product.to], &out),
+            Combine::Multiply => multiply(&mut self.space.slots[product.to], &out),
+        }
+        *self.space.destination(product) = out;
+    }
+
+    fn multiply_dense(
+        &mut self,
+        product: Product,
+        mut prepared: Option<(Slot, Format)>,
+        out: &mut [f32],
+    ) {
+        let Space {
+            slots, operands, ..
+        } = &mut *self.space;
+        let (bands, bias) = self.weights.operands(product, self.logit_bias);
+        let inputs = &slots[product.from];
+        let width = product.to.width(self.sizes);
+        let shortlist = self.extras.shortlist;
+        let mut first = 0;
+        for band in bands {
+            let wanted = Some((product.from, band.format));
+            if prepared != wanted {
+                band.prepare(self.pool, inputs, operands);
+                prepared = wanted;
+            }
+            // `first_row` counts within the band, and `rows` within the whole product.
+            let apply = |first_row, rows: Range<usize>, out: &mut [f32]| {
+                let factors = Factors {
+                    first_row,
+                    columns: band.shape.columns,
+                    inputs,
+                    operands,
+                };
+                let bias = bias.get(rows.clone()).unwrap_or_default();
+                band.apply(self.pool, factors, bias, Piece::band(out, width, rows));
+            };
+            if product.to == Slot::Logits && !shortlist.is_empty() {
+                out.fill(BARRED);
+                for rows in shortlist {
+                    apply(rows.start, rows.clone(), out);
+                }
+            } else {
+                apply(0, first..first + band.shape.rows, out);
+            }
+            first += band.shape.rows;
         }
         self.space.prepared = prepared;
     }
 
-    fn attend(&mut self, attention: steps::Attention) {
-        let steps::Attention {
-            layer,
-            score_divisor,
-            window,
-            is_causal,
-            rotations,
-            is_last,
-        } = attention;
+    /// An expert is read once for all of its tokens, and one that has none is not read.
+    fn multiply_routed(&mut self, product: Product, out: &mut [f32]) {
+        let Space {
+            slots,
+            routes,
+            grouped,
+            operands,
+            ..
+        } = &mut *self.space;
+        let (bands, _) = self.weights.operands(product, self.logit_bias);
+        for band in bands {
+            let columns = band.shape.columns;
+            let rows = band.shape.rows / self.sizes.experts;
+            for (expert, own, inputs) in routes::by_expert(routes, &slots[product.from], columns) {
+                band.prepare(self.pool, &inputs, operands);
+                grouped.resize(own.len() * rows, 0.0);
+                let factors = Factors {
+                    first_row: expert * rows,
+                    columns,
+                    inputs: &inputs,
+                    operands,
+                };
+                band.apply(self.pool, factors, &[], Piece::whole(grouped, rows));
+                for (route, row) in own.iter().zip(grouped.chunks(rows)) {
+                    out[route * rows..][..rows].copy_from_slice(row);
+                }
+            }
+        }
+    }
+
+    fn attend(&mut self, step: steps::Attention) {
+        if let Some(table) = step.rotations {
+            self.rotate(table);
+        }
         let Space { slots, shares, .. } = &mut *self.space;
         let sizes = self.sizes;
         let qkv_width = sizes.qkv_width();
         let query_width = sizes.query_width();
-        let tokens = slots[Slot::Qkv].len() / qkv_width;
-        slots[Slot::Attended].resize(tokens * query_width, 0.0);
-        let mut first = 0;
-        let mut kept = 0;
-        for SequenceInput {
-            cache,
-            tokens,
-            outputs,
-        } in self.inputs.iter_mut()
-        {
-            let own = first * qkv_width..(first + tokens.len()) * qkv_width;
-            if let Some(table) = rotations {
-                let rotations = self
-                    .rotations
-                    .table()
-                    .chunks(self.rotations.stride())
-                    .skip(cache.tokens);
-                for (qkv, rotation) in slots[Slot::Qkv][own.clone()]
-                    .chunks_mut(qkv_width)
-                    .zip(rotations)
-                {
-                    rotate(
-                        &mut qkv[..query_width + sizes.kv_width()],
-                        &rotation[table..][..sizes.head_width],
-                    );
-                }
-            }
-            let (qkv, attended) = slots.pair(Slot::Qkv, Slot::Attended);
-            let start = cache.tokens;
-            let cache = cache.keys_and_values(layer);
-            cache.write(sizes, start, &qkv[own.clone()]);
+        let (all_qkv, attended) = slots.pair(Slot::Qkv, Slot::Attended);
+        let mut rest = &all_qkv[..];
+        attended.clear();
+        for input in self.inputs.iter_mut() {
+            let tokens = input.tokens.len();
+            let (qkv, later) = rest.split_at(tokens * qkv_width);
+            rest = later;
+            let start = input.cache.tokens;
+            let cache = input.cache.keys_and_values(step.layer);
+            cache.write(sizes, start, qkv);
             // Once the last layer has their keys and values, the positions that nobody reads are
             // done.
-            let done = if is_last { tokens.len() - *outputs } else { 0 };
-            let position = start + done;
-            let qkv = &qkv[own][done * qkv_width..];
-            let going_on = tokens.len() - done;
-            let out = &mut attended[kept * query_width..][..going_on * query_width];
-            let end = (!is_causal).then_some(start + tokens.len());
-            Attention {
+            let done = if step.is_last {
+                tokens - input.outputs
+            } else {
+                0
+            };
+            let attention = Attention {
                 sizes,
                 cache,
-                score_divisor,
-                window,
-                position,
-                end,
-                qkv,
-            }
-            .mix(self.pool, out, shares);
-            first += tokens.len();
-            kept += going_on;
+                score_divisor: step.score_divisor,
+                window: step.window,
+                position: start + done,
+                end: (!step.is_causal).then_some(start + tokens),
+                qkv: &qkv[done * qkv_width..],
+            };
+            let first = attended.len();
+            attended.resize(first + (tokens - done) * query_width, 0.0);
+            attention.mix(self.pool, &mut attended[first..], shares);
         }
-        slots[Slot::Attended].truncate(kept * query_width);
-        if is_last {
+        if step.is_last {
             self.keep_outputs();
+        }
+    }
+
+    /// RoPE, on each token's queries and keys. `table` is where it starts in a position's row.
+    fn rotate(&mut self, table: usize) {
+        let sizes = self.sizes;
+        let stride = self.rotations.stride();
+        let rows = self.space.slots[Slot::Qkv].chunks_mut(sizes.qkv_width());
+        let positions = self.inputs.iter().flat_map(|input| {
+            let start = input.cache.tokens;
+            start..start + input.tokens.len()
+        });
+        for (qkv, position) in rows.zip(positions) {
+            let queries_and_keys = &mut qkv[..sizes.query_width() + sizes.kv_width()];
+            let rotation = &self.rotations.table()[position * stride + table..];
+            rotate(queries_and_keys, &rotation[..sizes.head_width]);
         }
     }
 

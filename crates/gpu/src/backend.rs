@@ -64,6 +64,28 @@ impl Extras<'_> {
     }
 }
 
+/// Each token's id, and how far its position is from where its row would put it.
+fn state_rows(inputs: &[SequenceInput<'_, Cache>], positions: &[usize]) -> Vec<(u32, u32)> {
+    let start = inputs[0].cache.tokens;
+    let mut rows = Vec::new();
+    for input in inputs {
+        let shift = input.cache.tokens.wrapping_sub(start + rows.len()) as u32;
+        rows.extend(input.tokens.iter().map(|id| (id.0, shift)));
+    }
+    for (row, position) in positions.iter().enumerate() {
+        rows[row].1 = position.wrapping_sub(row) as u32;
+    }
+    rows
+}
+
+fn view<'a>(input: &'a SequenceInput<'_, Cache>) -> SequenceView<'a> {
+    SequenceView {
+        layers: &input.cache.layers,
+        tokens: input.tokens.len(),
+        reach: input.cache.tokens + input.tokens.len(),
+    }
+}
+
 impl Gpu {
     pub(crate) fn new(model: GpuModel) -> Self {
         let [passes, tokens] = [GUESSED_MULTIPLY_ADDS_PER_S, GUESSED_TOKENS_PER_S]
@@ -141,82 +163,68 @@ impl Gpu {
         output: Output,
     ) -> BoxedFuture<'a, ()> {
         Box::pin(async move {
-            let Self {
-                model,
-                passes,
-                tokens,
-                pause,
-            } = self;
-            let start = inputs[0].cache.tokens;
+            for input in inputs.iter_mut() {
+                let reach = input.cache.tokens + input.tokens.len();
+                input.cache.reserve(&self.model, reach)?;
+            }
             let outputs = inputs.iter().map(|input| input.outputs).sum();
-            inputs
-                .iter_mut()
-                .try_for_each(|SequenceInput { cache, tokens, .. }| {
-                    cache.reserve(model, cache.tokens + tokens.len())
-                })?;
-            let mut rows = Vec::new();
-            let mut views = Vec::new();
-            for SequenceInput { cache, tokens, .. } in inputs.iter() {
-                let shift = cache.tokens.wrapping_sub(start + rows.len()) as u32;
-                let reach = cache.tokens + tokens.len();
-                rows.extend(tokens.iter().map(|id| (id.0, shift)));
-                views.push(SequenceView {
-                    layers: &cache.layers,
-                    tokens: tokens.len(),
-                    reach,
-                });
-            }
-            for (row, position) in extras.positions.iter().enumerate() {
-                rows[row].1 = position.wrapping_sub(row) as u32;
-            }
-            let route_words = 2 * rows.len() * model.spec.sizes.active_experts;
-            let mut layers = extras.routes.into_iter().flatten();
-            model.set_state(start, outputs, rows);
-            passes.lag = tokens.lag;
-            for dispatch in pass::forward(model, &views, extras.tiling, outputs, output) {
-                if passes.unreported() >= passes.lead() / FENCES {
-                    passes.expect(model.fence());
-                }
-                while passes.is_full() {
-                    passes.next().await?;
-                    if let Some(pause) = pause
-                        && let Err(stop) = pause().await
-                    {
-                        return passes.drain().await.and(Err(stop));
-                    }
-                }
-                passes.add(dispatch.work);
-                dispatch.launch(model.client());
-                if let Some(experts) = dispatch
-                    .shader
-                    .files
-                    .contains(&Wgsl::Route)
-                    .then(|| layers.next())
-                    .flatten()
+            let rows = state_rows(inputs, extras.positions);
+            let tokens = rows.len();
+            self.model.set_state(inputs[0].cache.tokens, outputs, rows);
+            self.passes.lag = self.tokens.lag;
+
+            let views: Vec<_> = inputs.iter().map(view).collect();
+            let mut routes = extras.routes.into_iter().flatten();
+            for dispatch in pass::forward(&self.model, &views, extras.tiling, outputs, output) {
+                self.make_room().await?;
+                self.passes.add(dispatch.work);
+                dispatch.launch(self.model.client());
+                if dispatch.shader.files.contains(&Wgsl::Route)
+                    && let Some(experts) = routes.next()
                 {
-                    passes.expect(
-                        model
-                            .connection
-                            .read(&model.routes, GROUP_WORDS, route_words),
-                    );
-                    experts.extend(
-                        passes
-                            .drain()
-                            .await?
-                            .into_iter()
-                            .step_by(2)
-                            .map(|expert| expert as u8),
-                    );
-                    if let Some(pause) = pause {
-                        pause().await?;
-                    }
+                    experts.extend(self.read_experts(tokens).await?);
                 }
             }
-            inputs
-                .iter_mut()
-                .for_each(|input| input.cache.tokens += input.tokens.len());
+            for input in inputs {
+                input.cache.tokens += input.tokens.len();
+            }
             Ok(())
         })
+    }
+
+    /// Waits until the GPU is near enough for one more dispatch. Stop can act meanwhile.
+    async fn make_room(&mut self) -> Result<(), Error> {
+        if self.passes.unreported() >= self.passes.lead() / FENCES {
+            self.passes.expect(self.model.fence());
+        }
+        while self.passes.is_full() {
+            self.passes.next().await?;
+            if let Some(pause) = &mut self.pause
+                && let Err(stop) = pause().await
+            {
+                return self.passes.drain().await.and(Err(stop));
+            }
+        }
+        Ok(())
+    }
+
+    /// Those that the latest router chose, token by token.
+    async fn read_experts(&mut self, tokens: usize) -> Result<Vec<u8>, Error> {
+        let GpuModel {
+            connection,
+            routes,
+            spec,
+            ..
+        } = &self.model;
+        // A route is an expert and its share.
+        let words = 2 * tokens * spec.sizes.active_experts;
+        let routes = self
+            .settle(connection.read(routes, GROUP_WORDS, words))
+            .await?;
+        if let Some(pause) = &mut self.pause {
+            pause().await?;
+        }
+        Ok(routes.chunks(2).map(|route| route[0] as u8).collect())
     }
 
     /// Runs one pass, and appends its output rows. Without `rows`, they stay on the GPU.
@@ -462,22 +470,14 @@ impl Backend for Gpu {
         }
         let read = cache.tokens + tokens.len();
         // An ordinary answer does not have to wait for its cache to grow.
-        cache.reserve(
-            &self.model,
-            (read + limit.min(ORDINARY_ANSWER))
-                .min(Cache::limit(&self.model))
-                .max(read),
-        )?;
-        self.run_sequence(
-            &mut SequenceInput {
-                cache,
-                tokens,
-                outputs: 1,
-            },
-            Output::Logits,
-            None,
-        )
-        .await?;
+        let room = Cache::limit(&self.model).min(read + limit.min(ORDINARY_ANSWER));
+        cache.reserve(&self.model, room.max(read))?;
+        let mut input = SequenceInput {
+            cache,
+            tokens,
+            outputs: 1,
+        };
+        self.run_sequence(&mut input, Output::Logits, None).await?;
         let Self {
             model,
             passes,

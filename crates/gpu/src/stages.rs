@@ -48,6 +48,7 @@ pub enum Stage {
 }
 
 /// A norm and the products that read it, or one product that reads something else.
+#[derive(Default)]
 pub struct Products {
     pub norm: Option<NormSpec>,
     pub linears: Vec<Linear>,
@@ -67,108 +68,134 @@ pub struct Linear {
 }
 
 pub fn build(client: &Client, spec: &Spec, weights: &Weights<Matrix>) -> Vec<Stage> {
-    let mut stages = Vec::new();
-    let mut last_norm = None::<&Norm>;
-    let logit_bias = vec![0.0; spec.sizes.vocabulary];
-    let vectors_of = |id| {
-        Buffer::holding(
-            client,
-            &[&weights.norm(id).gain[..], &weights.norm(id).bias].concat(),
-        )
+    let mut builder = Builder {
+        client,
+        weights,
+        width: spec.sizes.width,
+        logit_bias: vec![0.0; spec.sizes.vocabulary],
+        last_norm: None,
+        stages: Vec::new(),
     };
     for step in lower(spec) {
+        let stage = builder.stage(step);
+        builder.stages.push(stage);
+    }
+    builder.stages
+}
+
+struct Builder<'a> {
+    client: &'a Client,
+    weights: &'a Weights<Matrix>,
+    width: usize,
+    logit_bias: Vec<f32>,
+    /// The norm whose result is in `Slot::Normed`.
+    last_norm: Option<NormId>,
+    stages: Vec<Stage>,
+}
+
+impl Builder<'_> {
+    /// A step that goes together with the stage before it takes that back.
+    fn stage(&mut self, step: Step) -> Stage {
         match step {
             Step::Embed {
                 scale,
                 adds_positions,
-            } => stages.push(Stage::Embed {
+            } => Stage::Embed {
                 scale,
                 adds_positions,
-            }),
-            Step::AddNormalized(id, norm) => stages.push(Stage::AddNormalized {
-                norm,
-                vectors: vectors_of(id),
-            }),
-            Step::NormalizeStream(id, norm) => stages.push(Stage::NormalizeStream {
-                norm,
-                vectors: vectors_of(id),
-            }),
-            Step::NormalizeHeads { layer, epsilon } => {
-                let gains = [NormId::Query(layer), NormId::Key(layer)]
-                    .map(|id| &weights.norm(id).gain[..])
-                    .concat();
-                stages.push(Stage::NormalizeHeads {
-                    epsilon,
-                    gains: Buffer::holding(client, &gains),
-                });
-            }
-            Step::Attend(attention) => stages.push(Stage::Attend(attention)),
-            Step::Convolve { layer } => {
-                let stored = weights.taps(layer);
-                let width = spec.sizes.width;
-                let of_tap = |tap| {
-                    stored
-                        .iter()
-                        .skip(tap)
-                        .step_by(stored.len() / width)
-                        .copied()
-                };
-                let taps: Vec<f32> = (0..stored.len() / width).rev().flat_map(of_tap).collect();
-                stages.push(Stage::Convolve {
-                    layer,
-                    taps: Buffer::holding(client, &taps),
-                });
-            }
-            Step::Route { layer } => {
-                let (
-                    Some(Stage::Multiply(Products {
-                        norm: Some(norm), ..
-                    })),
-                    Some(Norm { gain, bias }),
-                ) = (stages.pop(), last_norm.take())
-                else {
-                    unreachable!("a router reads a norm")
-                };
-                let [vectors, router] = [&[&gain[..], bias].concat(), weights.router(layer)]
-                    .map(|values| Buffer::holding(client, values));
-                stages.push(Stage::Route {
-                    norm,
-                    vectors,
-                    router,
-                });
-            }
-            Step::Mix { scale } => stages.push(Stage::Mix { scale }),
-            Step::KeepOutputs => stages.push(Stage::KeepOutputs),
+            },
             Step::Normalize(id, norm) => {
-                last_norm = Some(weights.norm(id));
-                stages.push(Stage::Multiply(Products {
+                self.last_norm = Some(id);
+                Stage::Multiply(Products {
                     norm: Some(norm),
                     linears: Vec::new(),
-                }));
+                })
             }
-            Step::Multiply(product) => {
-                let (bands, bias) = weights.operands(product, &logit_bias);
-                let norm = last_norm.filter(|_| product.from == Slot::Normed);
-                let vectors = norm.map_or_else(
-                    || bias.clone(),
-                    |norm| [&norm.gain[..], &norm.bias, bias].concat(),
-                );
-                let linear = Linear {
-                    product,
-                    bands: bands.to_vec(),
-                    vectors: Buffer::holding(client, &vectors),
-                };
-                match stages.last_mut() {
-                    Some(Stage::Multiply(products)) if norm.is_some() => {
-                        products.linears.push(linear)
-                    }
-                    _ => stages.push(Stage::Multiply(Products {
-                        norm: None,
-                        linears: vec![linear],
-                    })),
-                }
+            Step::AddNormalized(id, norm) => Stage::AddNormalized {
+                norm,
+                vectors: self.norm_vectors(id, &[]),
+            },
+            Step::NormalizeStream(id, norm) => Stage::NormalizeStream {
+                norm,
+                vectors: self.norm_vectors(id, &[]),
+            },
+            Step::NormalizeHeads { layer, epsilon } => Stage::NormalizeHeads {
+                epsilon,
+                gains: self.head_gains(layer),
+            },
+            Step::Multiply(product) => self.multiply(product),
+            Step::Attend(attention) => Stage::Attend(attention),
+            Step::Convolve { layer } => Stage::Convolve {
+                layer,
+                taps: self.taps(layer),
+            },
+            Step::Route { layer } => self.route(layer),
+            Step::Mix { scale } => Stage::Mix { scale },
+            Step::KeepOutputs => Stage::KeepOutputs,
+        }
+    }
+
+    fn multiply(&mut self, product: Product) -> Stage {
+        let (bands, bias) = self.weights.operands(product, &self.logit_bias);
+        let norm = self.last_norm.filter(|_| product.from == Slot::Normed);
+        let vectors = match norm {
+            Some(id) => self.norm_vectors(id, bias),
+            None => Buffer::holding(self.client, bias),
+        };
+        let linear = Linear {
+            product,
+            bands: bands.to_vec(),
+            vectors,
+        };
+        let shared = norm.and_then(|_| self.take_products());
+        let mut products = shared.unwrap_or_default();
+        products.linears.push(linear);
+        Stage::Multiply(products)
+    }
+
+    fn route(&mut self, layer: usize) -> Stage {
+        let norm = self.take_products().and_then(|products| products.norm);
+        let (norm, id) = norm
+            .zip(self.last_norm.take())
+            .expect("a router reads a norm");
+        Stage::Route {
+            norm,
+            vectors: self.norm_vectors(id, &[]),
+            router: Buffer::holding(self.client, self.weights.router(layer)),
+        }
+    }
+
+    /// Takes the last stage back, if it is one of products.
+    fn take_products(&mut self) -> Option<Products> {
+        match self.stages.pop()? {
+            Stage::Multiply(products) => Some(products),
+            other => {
+                self.stages.push(other);
+                None
             }
         }
     }
-    stages
+
+    /// The norm's gain and bias, and then `more`.
+    fn norm_vectors(&self, id: NormId, more: &[f32]) -> Buffer {
+        let Norm { gain, bias } = self.weights.norm(id);
+        Buffer::holding(self.client, &[gain, bias, more].concat())
+    }
+
+    fn head_gains(&self, layer: usize) -> Buffer {
+        let query = &self.weights.norm(NormId::Query(layer)).gain[..];
+        let key = &self.weights.norm(NormId::Key(layer)).gain[..];
+        Buffer::holding(self.client, &[query, key].concat())
+    }
+
+    /// A file has them by channel. The shader reads them by tap, the latest position's first.
+    fn taps(&self, layer: usize) -> Buffer {
+        let stored = self.weights.taps(layer);
+        let count = stored.len() / self.width;
+        let mut taps = Vec::<f32>::new();
+        for tap in (0..count).rev() {
+            taps.extend(stored.chunks(count).map(|channel| channel[tap]));
+        }
+        Buffer::holding(self.client, &taps)
+    }
 }

@@ -139,76 +139,79 @@ pub fn tune(model: &mut GpuModel, clock: Clock, lag: f64) -> BoxedFuture<'_, (Tu
 }
 
 async fn time_all(model: &mut GpuModel, clock: Clock, lag: f64) -> Result<(Tuning, Tuned), Error> {
-    // Row n of the pass is the last token of the nth context.
-    let shifts = contexts(model)
-        .into_iter()
-        .enumerate()
-        .map(|(row, reach)| (reach - 1).wrapping_sub(row) as u32);
-    let tokens = prompt_tokens(model);
-    model.set_state(
-        0,
-        tokens,
-        shifts
-            .chain(std::iter::repeat(0))
-            .take(tokens)
-            .map(|shift| (0, shift)),
-    );
-    model.spread_routes(tokens);
+    set_up_pass(model);
     let mut trials = trials(model).await?;
-
     let started = clock();
-    let sample = SAMPLE.max(2.0 * lag);
-    let mut counts = [1; Workload::ALL.len()];
-    for round in 0..2 {
-        for (trials, count) in trials
-            .chunk_by_mut(|one, other| one.workload == other.workload)
-            .zip(&mut counts)
-        {
-            // This also brings the GPU's clock up to speed. Powers of two are whole recordings.
-            while round == 0 && *count < 4096 {
-                let seconds = time(model, clock, &trials[0], *count).await? - lag;
-                if seconds > 0.7 * sample {
-                    break;
-                }
-                *count *= ((sample / seconds.max(sample / 8.0)) as usize)
-                    .next_power_of_two()
-                    .max(2);
-            }
-            for trial in trials {
-                let seconds =
-                    (time(model, clock, trial, *count).await? - lag).max(1e-6) / *count as f64;
-                trial.seconds = trial.seconds.min(seconds);
+    let mut counts = [None; Workload::ALL.len()];
+    for _round in 0..2 {
+        let workloads = trials.chunk_by_mut(|one, other| one.workload == other.workload);
+        for (variants, known_count) in workloads.zip(&mut counts) {
+            let count = match *known_count {
+                Some(count) => count,
+                None => layers_per_sample(model, clock, lag, &variants[0]).await?,
+            };
+            *known_count = Some(count);
+            for trial in variants {
+                let seconds = time(model, clock, trial, count).await? - lag;
+                trial.seconds = trial.seconds.min(seconds.max(1e-6) / count as f64);
             }
         }
         if clock() - started > SECOND_ROUND_WITHIN {
             break;
         }
     }
-
-    let tuning = fastest(
-        trials
-            .iter()
-            .map(|trial| (trial.workload, trial.variant, trial.seconds)),
-    );
-    let time = |&Trial {
-                    workload,
-                    variant,
-                    seconds,
-                    ..
-                }: &Trial| VariantTime {
-        task: workload.name(),
-        variant: workload.variant_name(variant),
-        microseconds: seconds * 1e6,
-        is_chosen: tuning.variant(workload) == variant,
+    let times = trials
+        .iter()
+        .map(|trial| (trial.workload, trial.variant, trial.seconds));
+    let tuning = fastest(times);
+    let tuned = Tuned {
+        times: trials.iter().map(|trial| shown(trial, tuning)).collect(),
+        seconds: clock() - started,
+        is_adopted: false,
     };
-    Ok((
-        tuning,
-        Tuned {
-            times: trials.iter().map(time).collect(),
-            seconds: clock() - started,
-            is_adopted: false,
-        },
-    ))
+    Ok((tuning, tuned))
+}
+
+/// Row n of the pass is the last token of the nth context.
+fn set_up_pass(model: &mut GpuModel) {
+    let tokens = prompt_tokens(model);
+    let mut rows = vec![(0, 0); tokens];
+    for (row, reach) in (0..tokens).zip(contexts(model)) {
+        rows[row].1 = (reach - 1).wrapping_sub(row) as u32;
+    }
+    model.set_state(0, tokens, rows);
+    model.spread_routes(tokens);
+}
+
+/// How many layers take long enough to be timed. Finding that also brings the GPU's clock up to
+/// speed.
+async fn layers_per_sample(
+    model: &GpuModel,
+    clock: Clock,
+    lag: f64,
+    trial: &Trial,
+) -> Result<usize, Error> {
+    let sample = SAMPLE.max(2.0 * lag);
+    let mut count = 1;
+    while count < 4096 {
+        let seconds = time(model, clock, trial, count).await? - lag;
+        if seconds > 0.7 * sample {
+            break;
+        }
+        let shortfall = (sample / seconds.max(sample / 8.0)) as usize;
+        // Powers of two are whole recordings.
+        count *= shortfall.next_power_of_two().max(2);
+    }
+    Ok(count)
+}
+
+fn shown(trial: &Trial, tuning: Tuning) -> VariantTime {
+    VariantTime {
+        task: trial.workload.name(),
+        variant: trial.workload.variant_name(trial.variant),
+        microseconds: trial.seconds * 1e6,
+        is_chosen: tuning.variant(trial.workload) == trial.variant,
+    }
 }
 
 /// Each workload's variants come together.

@@ -23,72 +23,80 @@ fn without_host(name: &str) -> Option<&str> {
 /// What serves the files of a name on `hub`, or of the address of a page of that hub or of the
 /// default one.
 pub(crate) fn address(name: &str, hub: &str) -> Option<String> {
-    let (hub, path) = match name.split_once("://") {
-        None => (hub, without_host(name).unwrap_or(name)),
-        Some((_, rest)) => match name
-            .strip_prefix(hub)
-            .and_then(|path| path.strip_prefix('/'))
-        {
-            Some(path) => (hub, path),
-            None => (DEFAULT_HUB, without_host(rest)?),
-        },
-    };
-    let (bare, query) = path
-        .split('#')
-        .next()?
+    let (hub, path) = hub_and_path(name, hub)?;
+    let without_fragment = path.split('#').next()?;
+    let (bare, query) = without_fragment
         .split_once('?')
-        .unwrap_or((path.split('#').next()?, ""));
-    let shown = query
-        .split('&')
-        .find_map(|pair| pair.strip_prefix("show_file_info="))
-        .filter(|file| is_gguf(file));
-    if path == name && bare != path && shown.is_none() {
+        .unwrap_or((without_fragment, ""));
+    let shown = shown_file(query);
+    let is_name_with_query = path == name && bare != path;
+    if is_name_with_query && shown.is_none() {
         return None;
     }
-    let unescaped = |path: &str| {
-        path.replace("%2F", "/")
-            .replace("%2f", "/")
-            .replace("%40", "@")
-    };
     let bare = unescaped(bare);
-    let shown = shown.map(unescaped);
-    let (repository, at) = bare
-        .split_once('@')
-        .map_or((&bare[..], None), |(repository, at)| (repository, Some(at)));
-    let mut parts: Vec<_> = repository.trim_end_matches('/').split('/').collect();
-    parts.extend(at.iter().flat_map(|at| {
-        ["tree"]
-            .into_iter()
-            .chain(at.trim_end_matches('/').split('/'))
-    }));
-    let (owner, name, revision, rest) = match parts[..] {
-        [
-            owner,
-            name,
-            "tree" | "blob" | "resolve",
-            "refs",
-            kind,
-            id,
-            ref rest @ ..,
-        ] => (owner, name, format!("refs%2F{kind}%2F{id}"), rest),
-        [
-            owner,
-            name,
-            "tree" | "blob" | "resolve",
-            revision,
-            ref rest @ ..,
-        ] => (owner, name, revision.into(), rest),
-        [owner, name, ref rest @ ..] if rest.last().is_none_or(|file| is_gguf(file)) => {
-            (owner, name, "main".into(), rest)
-        }
-        _ => return None,
+    let parts = path_parts(&bare);
+    let [owner, name, ref within @ ..] = parts[..] else {
+        return None;
     };
+    let (revision, file) = revision_and_file(within)?;
     // A shown file's path is from the top of its repository.
-    let rest = shown
-        .as_ref()
-        .map_or(rest.to_vec(), |file| file.split('/').collect());
-    let is_plain = parts.iter().chain(&rest).all(|part| is_plain_name(part));
-    is_plain.then(|| format!("{hub}/{owner}/{name}/resolve/{revision}/{}", rest.join("/")))
+    let file = match &shown {
+        Some(shown) => shown.split('/').collect(),
+        None => file.to_vec(),
+    };
+    let is_plain = parts.iter().chain(&file).all(|part| is_plain_name(part));
+    is_plain.then(|| format!("{hub}/{owner}/{name}/resolve/{revision}/{}", file.join("/")))
+}
+
+fn hub_and_path<'a>(name: &'a str, hub: &'a str) -> Option<(&'a str, &'a str)> {
+    let Some((_, without_scheme)) = name.split_once("://") else {
+        return Some((hub, without_host(name).unwrap_or(name)));
+    };
+    let on_hub = name
+        .strip_prefix(hub)
+        .and_then(|path| path.strip_prefix('/'));
+    match on_hub {
+        Some(path) => Some((hub, path)),
+        None => Some((DEFAULT_HUB, without_host(without_scheme)?)),
+    }
+}
+
+/// The GGUF file whose details a repository's page has open.
+fn shown_file(query: &str) -> Option<String> {
+    query
+        .split('&')
+        .find_map(|pair| pair.strip_prefix("show_file_info="))
+        .filter(|file| is_gguf(file))
+        .map(unescaped)
+}
+
+fn unescaped(path: &str) -> String {
+    path.replace("%2F", "/")
+        .replace("%2f", "/")
+        .replace("%40", "@")
+}
+
+/// `NAME@REVISION` reads as `NAME/tree/REVISION`.
+fn path_parts(path: &str) -> Vec<&str> {
+    fn split(path: &str) -> Vec<&str> {
+        path.trim_end_matches('/').split('/').collect()
+    }
+    match path.split_once('@') {
+        Some((repository, revision)) => [split(repository), vec!["tree"], split(revision)].concat(),
+        None => split(path),
+    }
+}
+
+/// Of the parts that follow a repository's name.
+fn revision_and_file<'a, 'b>(parts: &'a [&'b str]) -> Option<(String, &'a [&'b str])> {
+    match parts {
+        ["tree" | "blob" | "resolve", "refs", kind, id, file @ ..] => {
+            Some((format!("refs%2F{kind}%2F{id}"), file))
+        }
+        ["tree" | "blob" | "resolve", revision, file @ ..] => Some((revision.to_string(), file)),
+        file if file.last().is_none_or(|name| is_gguf(name)) => Some(("main".into(), file)),
+        _ => None,
+    }
 }
 
 /// `HUB/OWNER/NAME`, the revision and the path of an address that serves files.

@@ -98,95 +98,17 @@ impl Strategy {
         let Some(&(name, _)) = given.choice()? else {
             return Ok((Self::Plain, None));
         };
-        let many = 2..=Self::MAX_BATCH;
-        Ok(match name {
-            "draft" if given.text(name).eq_ignore_ascii_case("lookup") => (Self::Lookup, None),
-            "draft" => (Self::Draft, given.local(name, " or lookup")?),
-            "batch" => (
-                Self::Batch(given.count(name, 8, 1..=Self::MAX_BATCH)?),
-                None,
-            ),
-            "best-of" => {
-                let picker = match (given.get("judge"), given.get("checker")) {
-                    (Some(_), Some(_)) => {
-                        return Err("best-of takes a judge or a checker, not both.".into());
-                    }
-                    (_, Some("")) => {
-                        return Err("checker must be the words that a good answer has.".into());
-                    }
-                    (_, Some(words)) => Picker::Checker(words.into()),
-                    (Some(_), _) => Picker::Judge,
-                    _ => Picker::Vote,
-                };
-                (
-                    Self::BestOf {
-                        samples: given.count(name, 4, many)?,
-                        picker,
-                    },
-                    given.local("judge", "")?,
-                )
-            }
-            "refine" => {
-                let rounds = given.count(name, 1, 1..=8)?;
-                let drafts = given.count("drafts", 4, many)?;
-                (
-                    Self::Refine {
-                        rounds,
-                        drafts,
-                        workspace: given.count("workspace", 32, 1..=256)?,
-                    },
-                    None,
-                )
-            }
-            "route" => {
-                let threshold = given
-                    .get("threshold")
-                    .map_or(Some(0.5), decimal)
-                    .filter(|at| (0.0..=1.0).contains(at));
-                let threshold =
-                    threshold.ok_or_else(|| given.mistake("threshold", "a number from 0 to 1"))?;
-                let per_token = match &given.get("per").unwrap_or("request").to_ascii_lowercase()[..]
-                {
-                    "request" => false,
-                    "token" => true,
-                    _ => return Err(given.mistake("per", "request or token")),
-                };
-                let strong = if per_token {
-                    given.local(name, " to route per token")?
-                } else {
-                    Some(given.any(name)?)
-                };
-                (
-                    Self::Route {
-                        threshold,
-                        per_token,
-                    },
-                    strong,
-                )
-            }
-            "experts" => (Self::Experts(given.count(name, 4, 1..=128)?), None),
-            "passes" => {
-                let by_confidence =
-                    match &given.get("order").unwrap_or("random").to_ascii_lowercase()[..] {
-                        "random" => false,
-                        "confidence" => true,
-                        _ => return Err(given.mistake("order", "random or confidence")),
-                    };
-                let block = given
-                    .get("block")
-                    .map(|_| given.count("block", 32, 1..=Self::MAX_BLOCK))
-                    .transpose()?;
-                (
-                    Self::Passes {
-                        passes: given.count(name, 8, 1..=1024)?,
-                        by_confidence,
-                        block,
-                    },
-                    None,
-                )
-            }
-            _ => (Self::Plan, Some(given.any(name)?)),
-        })
+        let strategy = given.strategy(name)?;
+        let partner = match strategy {
+            Self::Draft => given.local(name, " or lookup")?,
+            Self::BestOf { .. } => given.local("judge", "")?,
+            Self::Route {
+                per_token: true, ..
+            } => given.local(name, " to route per token")?,
+            Self::Route { .. } | Self::Plan => Some(given.any(name)?),
+            _ => None,
+        };
+        Ok((strategy, partner))
     }
 
     pub fn is_plain(&self) -> bool {
@@ -281,6 +203,69 @@ impl Given<'_> {
 
     fn text(&self, name: &str) -> &str {
         self.get(name).unwrap_or_default()
+    }
+
+    /// `name` is the setting that chooses it.
+    fn strategy(&self, name: &str) -> Result<Strategy, String> {
+        let several = 2..=Strategy::MAX_BATCH;
+        Ok(match name {
+            "draft" if self.text(name).eq_ignore_ascii_case("lookup") => Strategy::Lookup,
+            "draft" => Strategy::Draft,
+            "batch" => Strategy::Batch(self.count(name, 8, 1..=Strategy::MAX_BATCH)?),
+            "best-of" => Strategy::BestOf {
+                picker: self.picker()?,
+                samples: self.count(name, 4, several)?,
+            },
+            "refine" => Strategy::Refine {
+                rounds: self.count(name, 1, 1..=8)?,
+                drafts: self.count("drafts", 4, several)?,
+                workspace: self.count("workspace", 32, 1..=256)?,
+            },
+            "route" => Strategy::Route {
+                threshold: self.threshold()?,
+                per_token: self.is_other("per", "request", "token")?,
+            },
+            "experts" => Strategy::Experts(self.count(name, 4, 1..=128)?),
+            "passes" => Strategy::Passes {
+                by_confidence: self.is_other("order", "random", "confidence")?,
+                block: self.block()?,
+                passes: self.count(name, 8, 1..=1024)?,
+            },
+            _ => Strategy::Plan,
+        })
+    }
+
+    fn picker(&self) -> Result<Picker, String> {
+        match (self.get("judge"), self.get("checker")) {
+            (Some(_), Some(_)) => Err("best-of takes a judge or a checker, not both.".into()),
+            (None, Some("")) => Err("checker must be the words that a good answer has.".into()),
+            (None, Some(words)) => Ok(Picker::Checker(words.into())),
+            (Some(_), None) => Ok(Picker::Judge),
+            (None, None) => Ok(Picker::Vote),
+        }
+    }
+
+    fn threshold(&self) -> Result<f32, String> {
+        self.get("threshold")
+            .map_or(Some(0.5), decimal)
+            .filter(|threshold| (0.0..=1.0).contains(threshold))
+            .ok_or_else(|| self.mistake("threshold", "a number from 0 to 1"))
+    }
+
+    fn block(&self) -> Result<Option<usize>, String> {
+        if self.get("block").is_none() {
+            return Ok(None);
+        }
+        self.count("block", 32, 1..=Strategy::MAX_BLOCK).map(Some)
+    }
+
+    /// For a setting that has two values.
+    fn is_other(&self, name: &str, usual: &str, other: &str) -> Result<bool, String> {
+        let value = self.get(name).unwrap_or(usual).to_ascii_lowercase();
+        if value != usual && value != other {
+            return Err(self.mistake(name, &format!("{usual} or {other}")));
+        }
+        Ok(value == other)
     }
 
     /// The one strategy that all the settings belong to.

@@ -1,7 +1,7 @@
 //! A request in OpenAI's words.
 
-use photofinish_protocol::{CompletionRequest, Endpoint, Prompt};
-use serde_json::{Map, Value, json};
+use photofinish_protocol::{CompletionRequest, Constraints, Endpoint, Prompt, Sampling};
+use serde_json::{Value, json};
 
 /// The settings that an answer can do without, though the user should hear of it.
 pub const SHAPES_THE_ANSWER: [&str; 6] = [
@@ -33,92 +33,91 @@ pub fn compose(
     refused: &[&str],
 ) -> (String, Value) {
     let url = endpoint.url.trim().trim_end_matches('/');
-    let base = url
-        .strip_suffix("/completions")
-        .map_or(url, |base| base.strip_suffix("/chat").unwrap_or(base));
     let is_chat = request.prompt.is_chat() || url.ends_with("/chat/completions");
-    let (name, prompt) = match &request.prompt {
-        Prompt::Chat { messages, .. } => ("messages", json!(messages)),
-        Prompt::Text(text) if is_chat => ("messages", json!([{"role": "user", "content": text}])),
-        Prompt::Text(text) => ("prompt", json!(text)),
-        Prompt::Tokens(ids) => ("prompt", json!(ids)),
+    let mut body = json!({
+        "max_tokens": request.max_tokens,
+        "stream": true,
+        "stream_options": {"include_usage": true},
+    });
+    if !model.is_empty() {
+        body["model"] = json!(model);
+    }
+    if refused.contains(&"max_tokens") {
+        body["max_completion_tokens"] = json!(request.max_tokens);
+    }
+    if !endpoint.tier.trim().is_empty() {
+        body["service_tier"] = json!(endpoint.tier.trim());
+    }
+    add_prompt(&mut body, &request.prompt, is_chat);
+    add_sampling(&mut body, request.sampling);
+    add_constraints(&mut body, &request.constraints);
+    if let Value::Object(settings) = &mut body {
+        settings.retain(|name, _| !refused.contains(&name.as_str()));
+    }
+    (address(url, endpoint, is_chat), body)
+}
+
+fn address(url: &str, endpoint: &Endpoint, is_chat: bool) -> String {
+    let base = match url.strip_suffix("/completions") {
+        Some(base) => base.strip_suffix("/chat").unwrap_or(base),
+        None => url,
     };
-    let own = request.sampling;
-    let samples = own.temperature > 0.0;
-    let penalizes = own.repetition_penalty != 1.0;
-    let constraints = &request.constraints;
-    let tier = endpoint.tier.trim();
-    // A setting's shortest spelling, and not its f32's many digits.
-    let number = |value: f32| value.to_string().parse().unwrap_or_default();
-    let schema = constraints
-        .schema
-        .as_ref()
-        .and_then(|schema| serde_json::from_str::<Value>(schema).ok());
-    let skips_thinking = matches!(
-        request.prompt,
+    let has_path = Some(base) != endpoint.origin();
+    let version = if has_path { "" } else { "/v1" };
+    let kind = if is_chat { "/chat" } else { "" };
+    format!("{base}{version}{kind}/completions")
+}
+
+fn add_prompt(body: &mut Value, prompt: &Prompt, is_chat: bool) {
+    match prompt {
         Prompt::Chat {
-            skips_thinking: true,
-            ..
-        }
-    );
-    let settings = [
-        ("model", json!(model), !model.is_empty()),
-        (name, prompt, true),
-        ("max_tokens", json!(request.max_tokens), true),
-        (
-            "max_completion_tokens",
-            json!(request.max_tokens),
-            refused.contains(&"max_tokens"),
-        ),
-        ("temperature", number(own.temperature), true),
-        ("top_p", number(own.top_p), samples),
-        ("top_k", json!(own.top_k), samples),
-        ("seed", json!(own.seed), samples),
-        ("min_p", json!(0), samples),
-        ("samplers", json!(SAMPLERS), samples),
-        (
-            "repetition_penalty",
-            number(own.repetition_penalty),
-            penalizes,
-        ),
-        ("repeat_penalty", number(own.repetition_penalty), penalizes),
-        ("repeat_last_n", json!(-1), penalizes),
-        (
-            "stop",
-            json!(constraints.stop),
-            !constraints.stop.is_empty(),
-        ),
-        (
-            "response_format",
-            json!({"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}),
-            schema.is_some(),
-        ),
-        ("service_tier", json!(tier), !tier.is_empty()),
-        (
-            "chat_template_kwargs",
-            json!({"enable_thinking": false}),
+            messages,
             skips_thinking,
-        ),
-        ("reasoning_effort", json!("none"), skips_thinking),
-        ("stream", json!(true), true),
-        ("stream_options", json!({"include_usage": true}), true),
-    ];
-    let sent = settings
-        .into_iter()
-        .filter(|(name, _, is_asked)| *is_asked && !refused.contains(name));
-    let body: Map<_, _> = sent
-        .map(|(name, value, _)| (name.to_owned(), value))
-        .collect();
-    let version = if Some(base) == endpoint.origin() {
-        "/v1"
-    } else {
-        ""
-    };
-    (
-        format!(
-            "{base}{version}{}/completions",
-            if is_chat { "/chat" } else { "" }
-        ),
-        body.into(),
-    )
+            ..
+        } => {
+            body["messages"] = json!(messages);
+            if *skips_thinking {
+                body["chat_template_kwargs"] = json!({"enable_thinking": false});
+                body["reasoning_effort"] = json!("none");
+            }
+        }
+        Prompt::Text(text) if is_chat => {
+            body["messages"] = json!([{"role": "user", "content": text}])
+        }
+        Prompt::Text(text) => body["prompt"] = json!(text),
+        Prompt::Tokens(ids) => body["prompt"] = json!(ids),
+    }
+}
+
+fn add_sampling(body: &mut Value, sampling: Sampling) {
+    body["temperature"] = number(sampling.temperature);
+    if sampling.temperature > 0.0 {
+        body["top_p"] = number(sampling.top_p);
+        body["top_k"] = json!(sampling.top_k);
+        body["seed"] = json!(sampling.seed);
+        body["min_p"] = json!(0);
+        body["samplers"] = json!(SAMPLERS);
+    }
+    if sampling.repetition_penalty != 1.0 {
+        body["repetition_penalty"] = number(sampling.repetition_penalty);
+        body["repeat_penalty"] = number(sampling.repetition_penalty);
+        body["repeat_last_n"] = json!(-1);
+    }
+}
+
+fn add_constraints(body: &mut Value, constraints: &Constraints) {
+    if !constraints.stop.is_empty() {
+        body["stop"] = json!(constraints.stop);
+    }
+    if let Some(text) = &constraints.schema
+        && let Ok(schema) = serde_json::from_str::<Value>(text)
+    {
+        let named = json!({"name": "answer", "schema": schema});
+        body["response_format"] = json!({"type": "json_schema", "json_schema": named});
+    }
+}
+
+/// A setting's shortest spelling, and not its f32's many digits.
+fn number(value: f32) -> Value {
+    value.to_string().parse().unwrap_or_default()
 }

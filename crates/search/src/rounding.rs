@@ -1,9 +1,11 @@
 //! Rounds a matrix to a coded format, run by run. A run's scale is chosen once the errors before it
 //! have been made up for.
 
+use std::ops::Range;
+
 use ndarray::linalg::general_mat_mul;
-use ndarray::{Array2, s};
-use photofinish_engine::blocks::coded::Parts;
+use ndarray::{Array2, ArrayViewMut1, s};
+use photofinish_engine::blocks::coded::{Coding, Parts};
 use photofinish_engine::blocks::packing::Packer;
 use photofinish_engine::matrix::Matrix;
 use photofinish_engine::threads::each_run;
@@ -47,72 +49,92 @@ fn round_rows(
     values: &mut [f32],
     format: Format,
     packer: Packer,
-    Feedback {
-        order,
-        importance,
-        shares,
-    }: &Feedback,
+    feedback: &Feedback,
     out: &mut [u8],
 ) {
-    let coding = packer.coding;
-    let columns = order.len();
+    let columns = feedback.order.len();
     let block = format.block();
-    let mut errors = Array2::zeros((values.len() / columns, coding.run));
     for first in (0..columns).step_by(block) {
-        let begin =
-            |row: &[f32]| coding.begin_block(&row[first..][..block], &importance[first..][..block]);
-        let mut blocks: Vec<Parts> = values.chunks(columns).map(begin).collect();
-        for run in (first..first + block)
-            .step_by(coding.run)
-            .map(|start| start..start + coding.run)
-        {
-            let within = shares.as_ref().map(|shares| {
-                shares
-                    .slice(s![run.clone(), run.clone()])
-                    .iter()
-                    .copied()
-                    .collect::<Vec<_>>()
-            });
-            for ((row, parts), mut errors) in values
-                .chunks_mut(columns)
-                .zip(&mut blocks)
-                .zip(errors.rows_mut())
-            {
-                let own = &mut row[run.clone()];
-                let grid = coding.fit_run(
-                    parts,
-                    order[run.start] % block / coding.run,
-                    own,
-                    &importance[run.clone()],
-                );
-                for at in 0..coding.run {
-                    let (code, rounded) = grid.nearest(own[at]);
-                    let error = own[at] - rounded;
-                    parts.codes[order[run.start + at] % block] = code;
-                    errors[at] = error;
-                    if let Some(within) = &within {
-                        own.iter_mut()
-                            .zip(&within[at * coding.run..])
-                            .for_each(|(value, share)| *value -= error * share);
-                    }
+        let blocks = round_blocks(values, first..first + block, packer.coding, feedback);
+        let start = format.bytes(feedback.order[first] / block * block);
+        for (parts, row) in blocks.iter().zip(out.chunks_mut(format.bytes(columns))) {
+            packer.pack(parts, &mut row[start..][..format.block_bytes()]);
+        }
+    }
+}
+
+/// Rounds these columns of each row, which are one block.
+fn round_blocks(
+    values: &mut [f32],
+    block: Range<usize>,
+    coding: &Coding,
+    feedback: &Feedback,
+) -> Vec<Parts> {
+    let columns = feedback.order.len();
+    let importance = &feedback.importance[block.clone()];
+    let begin = |row: &[f32]| coding.begin_block(&row[block.clone()], importance);
+    let mut blocks: Vec<Parts> = values.chunks(columns).map(begin).collect();
+    let mut errors = Array2::zeros((blocks.len(), coding.run));
+    for start in block.clone().step_by(coding.run) {
+        let end = start + coding.run;
+        let run = Run::new(start..end, block.len(), coding, feedback);
+        let rows = values.chunks_mut(columns).zip(&mut blocks);
+        for ((row, parts), errors) in rows.zip(errors.rows_mut()) {
+            run.round(&mut row[start..end], parts, errors);
+        }
+        if let Some(shares) = &feedback.shares {
+            let shares = shares.slice(s![start..end, end..]);
+            let mut later = view_mut(values, columns).slice_move(s![.., end..]);
+            general_mat_mul(-1.0, &errors, &shares, 1.0, &mut later);
+        }
+    }
+    blocks
+}
+
+/// The columns that share a scale.
+struct Run<'a> {
+    coding: &'a Coding,
+    /// Where each column is stored in its block.
+    places: Vec<usize>,
+    importance: &'a [f32],
+    /// By column: how much of its error each of the run's columns takes on.
+    shares: Option<Vec<f32>>,
+}
+
+impl<'a> Run<'a> {
+    fn new(
+        columns: Range<usize>,
+        block: usize,
+        coding: &'a Coding,
+        feedback: &'a Feedback,
+    ) -> Self {
+        let shares = feedback.shares.as_ref().map(|shares| {
+            let own = shares.slice(s![columns.clone(), columns.clone()]);
+            own.iter().copied().collect()
+        });
+        let order = &feedback.order[columns.clone()];
+        Self {
+            coding,
+            places: order.iter().map(|column| column % block).collect(),
+            importance: &feedback.importance[columns],
+            shares,
+        }
+    }
+
+    fn round(&self, values: &mut [f32], parts: &mut Parts, mut errors: ArrayViewMut1<'_, f32>) {
+        let length = self.coding.run;
+        let index = self.places[0] / length;
+        let grid = self.coding.fit_run(parts, index, values, self.importance);
+        for at in 0..length {
+            let (code, rounded) = grid.nearest(values[at]);
+            let error = values[at] - rounded;
+            parts.codes[self.places[at]] = code;
+            errors[at] = error;
+            if let Some(shares) = &self.shares {
+                for (value, share) in values.iter_mut().zip(&shares[at * length..]) {
+                    *value -= error * share;
                 }
             }
-            if let Some(shares) = shares {
-                let mut later = view_mut(values, columns).slice_move(s![.., run.end..]);
-                general_mat_mul(
-                    -1.0,
-                    &errors,
-                    &shares.slice(s![run.clone(), run.end..]),
-                    1.0,
-                    &mut later,
-                );
-            }
-        }
-        for (parts, row) in blocks.iter().zip(out.chunks_mut(format.bytes(columns))) {
-            packer.pack(
-                parts,
-                &mut row[format.bytes(order[first] / block * block)..][..format.block_bytes()],
-            );
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::convert::Infallible;
+use std::ptr;
 
 use burn::module::{Module, Param, ParamId};
 use burn::tensor::Tensor;
@@ -41,6 +42,55 @@ pub(crate) struct Structure {
     pub learning: Vec<(usize, f32)>,
 }
 
+/// Puts a model's tensors on the device, one parameter after the other.
+struct Builder<'a> {
+    device: &'a BurnDevice,
+    learns: Option<Learns>,
+    parameters: Vec<Param<Tensor<2>>>,
+    learning: Vec<(usize, f32)>,
+}
+
+impl Builder<'_> {
+    /// Returns the parameter's index.
+    fn add(&mut self, values: Vec<f32>, columns: usize, is_learning: bool) -> usize {
+        let index = self.parameters.len();
+        if is_learning {
+            self.learning.push((index, root_mean_square(&values)));
+        }
+        let mut table = self.device.table(values, columns);
+        if is_learning {
+            table = table.require_grad();
+        }
+        let id = ParamId::from(index as u64);
+        self.parameters.push(Param::initialized(id, table));
+        index
+    }
+
+    fn add_matrix(&mut self, matrix: &Matrix, is_in_layer: bool) -> Place {
+        let shape = matrix.shape;
+        let blocks = shape.columns / matrix.format.block();
+        let has_scales = !matrix.format.scales_at().is_empty();
+        let has_factors = self.learns == Some(Learns::Scales) && has_scales;
+        let factors = has_factors.then(|| self.add(vec![1.0; shape.rows * blocks], blocks, true));
+        let is_learning = self.learns == Some(Learns::Layers) && is_in_layer;
+        let values = self.add(matrix.values(0..shape.rows), shape.columns, is_learning);
+        (values, factors)
+    }
+
+    fn add_vector(&mut self, vector: &[f32], is_learning: bool) -> usize {
+        // burn has no empty tensors, and nothing reads such a vector.
+        if vector.is_empty() {
+            return self.add(vec![0.0], 1, false);
+        }
+        self.add(vector.to_vec(), vector.len(), is_learning)
+    }
+}
+
+fn root_mean_square(values: &[f32]) -> f32 {
+    let squares: f64 = values.iter().map(|&value| f64::from(value * value)).sum();
+    (squares / values.len() as f64).sqrt() as f32
+}
+
 impl BurnModel {
     /// Nothing of it learns.
     pub(crate) fn fixed(device: &BurnDevice, spec: &Spec, weights: &Weights<Matrix>) -> Self {
@@ -55,59 +105,27 @@ impl BurnModel {
         learns: Option<Learns>,
         vectors: &[bool],
     ) -> Self {
-        let made = RefCell::new((Vec::new(), Vec::new()));
+        let builder = RefCell::new(Builder {
+            device,
+            learns,
+            parameters: Vec::new(),
+            learning: Vec::new(),
+        });
         let mut vectors = vectors.iter();
-        let add = |values: Vec<f32>, columns: usize, is_learning: bool| {
-            let (parameters, learning) = &mut *made.borrow_mut();
-            let at = parameters.len();
-            let squares = || {
-                values
-                    .iter()
-                    .map(|&value| f64::from(value * value))
-                    .sum::<f64>()
-            };
-            learning
-                .extend(is_learning.then(|| (at, (squares() / values.len() as f64).sqrt() as f32)));
-            let table = device.table(values, columns);
-            parameters.push(Param::initialized(
-                ParamId::from(at as u64),
-                if is_learning {
-                    table.require_grad()
-                } else {
-                    table
-                },
-            ));
-            at
-        };
         let matrix = |matrix: &Matrix| {
-            let shape = matrix.shape;
-            let format = matrix.format;
-            let is_in_layer = !std::ptr::eq(matrix, &weights.table)
-                && !std::ptr::eq(matrix, weights.projection());
-            let blocks = shape.columns / format.block();
-            let factors = (learns == Some(Learns::Scales) && !format.scales_at().is_empty())
-                .then(|| add(vec![1.0; shape.rows * blocks], blocks, true));
-            Ok((
-                add(
-                    matrix.values(0..shape.rows),
-                    shape.columns,
-                    learns == Some(Learns::Layers) && is_in_layer,
-                ),
-                factors,
-            ))
+            let is_outer = ptr::eq(matrix, &weights.table) || ptr::eq(matrix, weights.projection());
+            Ok(builder.borrow_mut().add_matrix(matrix, !is_outer))
         };
         let vector = |vector: &Vec<f32>| {
-            let is_learning =
-                vectors.next() == Some(&true) && !std::ptr::eq(vector, &weights.positions);
-            // burn has no empty tensors, and nothing reads such a vector.
-            Ok(if vector.is_empty() {
-                add(vec![0.0], 1, false)
-            } else {
-                add(vector.clone(), vector.len(), is_learning)
-            })
+            let is_learning = vectors.next() == Some(&true) && !ptr::eq(vector, &weights.positions);
+            Ok(builder.borrow_mut().add_vector(vector, is_learning))
         };
         let Ok(places) = weights.try_map::<_, _, Infallible>(matrix, vector);
-        let (parameters, learning) = made.into_inner();
+        let Builder {
+            parameters,
+            learning,
+            ..
+        } = builder.into_inner();
         let is_rotary = spec
             .attentions()
             .any(|attention| attention.rotary_base.is_some());
@@ -116,14 +134,15 @@ impl BurnModel {
         } else {
             Vec::new()
         };
+        let structure = Structure {
+            spec: spec.clone(),
+            places,
+            divisors,
+            learning,
+        };
         Self {
             parameters,
-            structure: Structure {
-                spec: spec.clone(),
-                places,
-                divisors,
-                learning,
-            },
+            structure,
         }
     }
 

@@ -35,6 +35,14 @@ pub(crate) struct Extras<'a> {
     pub routes: Vec<Tensor<2, Int>>,
 }
 
+/// What the steps hand on to each other.
+#[derive(Default)]
+struct Activations {
+    slots: Slots<Option<Tensor<2>>>,
+    /// Of the experts that the latest router chose.
+    shares: Option<Tensor<2>>,
+}
+
 /// The rows of all parts, if there are any.
 fn joined(mut parts: Vec<Tensor<2>>) -> Option<Tensor<2>> {
     if parts.len() > 1 {
@@ -50,16 +58,42 @@ fn by_sequence(
     rows: Tensor<2>,
     mut work: impl FnMut(&mut Input<'_>, Tensor<2>) -> Option<Tensor<2>>,
 ) -> Option<Tensor<2>> {
+    let mut parts = Vec::new();
     let mut first = 0;
-    let part = |input: &mut Input<'_>| {
+    for input in inputs {
+        let own = rows.clone().narrow(0, first, input.tokens.len());
         first += input.tokens.len();
-        work(
-            input,
-            rows.clone()
-                .narrow(0, first - input.tokens.len(), input.tokens.len()),
-        )
-    };
-    joined(inputs.iter_mut().filter_map(part).collect())
+        parts.extend(work(input, own));
+    }
+    joined(parts)
+}
+
+/// The last of a sequence's rows, as many as it asks for.
+fn output_rows(input: &mut Input<'_>, rows: Tensor<2>) -> Option<Tensor<2>> {
+    let first = input.tokens.len() - input.outputs;
+    (input.outputs > 0).then(|| rows.narrow(0, first, input.outputs))
+}
+
+fn combine(how: Combine, earlier: Option<Tensor<2>>, result: Tensor<2>) -> Option<Tensor<2>> {
+    Some(match how {
+        Combine::Replace => result,
+        Combine::Add => earlier? + result,
+        Combine::Multiply => earlier? * result,
+    })
+}
+
+/// RoPE. `rotations` has the cosines of each position, and then its sines.
+fn rotate(heads: Tensor<3>, rotations: Tensor<2>) -> Tensor<3> {
+    let [a, b] = halves(heads);
+    let [cos, sin] = halves(rotations.unsqueeze_dim(0));
+    let first = a.clone() * cos.clone() - b.clone() * sin.clone();
+    let second = b * cos + a * sin;
+    Tensor::cat(vec![first, second], 2)
+}
+
+fn halves(heads: Tensor<3>) -> [Tensor<3>; 2] {
+    let half = heads.dims()[2] / 2;
+    [0, half].map(|first| heads.clone().narrow(2, first, half))
 }
 
 #[derive(Clone, Default)]
@@ -176,26 +210,7 @@ impl Pass {
             .operands(product, self.logit_bias.as_ref().unwrap_or(&x));
         let times = |band: &Tensor<2>| x.clone().matmul(band.clone().transpose());
         let y = match (bands, chosen.filter(|_| product.is_sparse())) {
-            ([stacked], Some(chosen)) => {
-                let [rows, columns] = stacked.dims();
-                let [tokens, active] = chosen.dims();
-                let experts = self.spec.sizes.experts;
-                let of_token = |token| {
-                    let own = chosen.clone().narrow(0, token, 1).reshape([active]);
-                    let inputs =
-                        x.clone()
-                            .narrow(0, token, 1)
-                            .reshape([x.dims()[1] / columns, columns, 1]);
-                    let matrices = stacked
-                        .clone()
-                        .reshape([experts, rows / experts, columns])
-                        .select(0, own);
-                    matrices
-                        .matmul(inputs)
-                        .reshape([1, active * rows / experts])
-                };
-                Tensor::cat((0..tokens).map(of_token).collect(), 0)
-            }
+            ([stacked], Some(chosen)) => self.multiply_routed(stacked, &x, chosen),
             ([head], None)
                 if product.kind == MatrixKind::Vocabulary && self.logit_bias.is_none() =>
             {
@@ -215,6 +230,29 @@ impl Pass {
         } else {
             y * product.scale
         }
+    }
+
+    /// `stacked` has the rows of all experts. Each token goes through those that it has chosen.
+    fn multiply_routed(
+        &self,
+        stacked: &Tensor<2>,
+        x: &Tensor<2>,
+        chosen: &Tensor<2, Int>,
+    ) -> Tensor<2> {
+        let experts = self.spec.sizes.experts;
+        let [all_rows, columns] = stacked.dims();
+        let rows = all_rows / experts;
+        let [tokens, active] = chosen.dims();
+        let mut results = Vec::new();
+        for token in 0..tokens {
+            let own = chosen.clone().narrow(0, token, 1).reshape([active]);
+            let inputs = x.clone().narrow(0, token, 1);
+            let inputs = inputs.reshape([x.dims()[1] / columns, columns, 1]);
+            let matrices = stacked.clone().reshape([experts, rows, columns]);
+            let result = matrices.select(0, own).matmul(inputs);
+            results.push(result.reshape([1, active * rows]));
+        }
+        Tensor::cat(results, 0)
     }
 
     /// Adds to a layer's cache, and returns all that it has.
@@ -257,68 +295,50 @@ impl Pass {
             head_width,
             ..
         } = self.spec.sizes;
-        let layer = attention.layer;
         let tokens = qkv.dims()[0];
-        let seen = cache.tokens + qkv.dims()[0];
+        let sharing = heads / kv_heads;
         let qkv = qkv
             .reshape([tokens, heads + 2 * kv_heads, head_width])
             .swap_dims(0, 1);
-        let mut turned = qkv.clone().narrow(0, 0, heads + kv_heads);
+        let mut queries_and_keys = qkv.clone().narrow(0, 0, heads + kv_heads);
         if let Some(table) = attention.rotations {
-            let positions = self
-                .positions(self.rotations.stride(), cache.tokens, tokens)
-                .narrow(1, table, head_width);
-            let halves = |all: Tensor<3>| {
-                [0, 1].map(|half| all.clone().narrow(2, half * head_width / 2, head_width / 2))
-            };
-            let [a, b] = halves(turned);
-            let [cos, sin] = halves(positions.unsqueeze_dim(0));
-            turned = Tensor::cat(
-                vec![
-                    a.clone() * cos.clone() - b.clone() * sin.clone(),
-                    b * cos + a * sin,
-                ],
-                2,
-            );
+            let rotations = self.positions(self.rotations.stride(), cache.tokens, tokens);
+            queries_and_keys = rotate(queries_and_keys, rotations.narrow(1, table, head_width));
         }
-        let new = Tensor::cat(
-            vec![
-                turned.clone().narrow(0, heads, kv_heads),
-                qkv.narrow(0, heads + kv_heads, kv_heads),
-            ],
-            0,
-        );
-        let kept = self.keep(cache, layer, new);
+        let new_keys = queries_and_keys.clone().narrow(0, heads, kv_heads);
+        let new_values = qkv.narrow(0, heads + kv_heads, kv_heads);
+        let new = Tensor::cat(vec![new_keys, new_values], 0);
+        let kept = self.keep(cache, attention.layer, new);
 
-        let queries =
-            turned
-                .narrow(0, 0, heads)
-                .reshape([kv_heads, heads / kv_heads * tokens, head_width]);
-        let mut scores = queries.matmul(kept.clone().narrow(0, 0, kv_heads).transpose())
-            / attention.score_divisor;
-        let shape = [tokens, seen];
-        let burn = &self.device.burn;
-        let later = (tokens > 1 && attention.is_causal)
-            .then(|| Tensor::<2, Bool>::tril_mask(shape, cache.tokens as i64, burn));
-        let earlier = (seen > attention.window).then(|| {
-            Tensor::triu_mask(
-                shape,
-                cache.tokens as i64 + 1 - attention.window as i64,
-                burn,
-            )
-        });
-        for hidden in later.into_iter().chain(earlier) {
-            let hidden = hidden
-                .repeat_dim(0, heads / kv_heads)
-                .unsqueeze_dim::<3>(0)
-                .expand(scores.dims());
-            scores = scores.mask_fill(hidden, -1e30);
+        let queries = queries_and_keys.narrow(0, 0, heads);
+        let queries = queries.reshape([kv_heads, sharing * tokens, head_width]);
+        let keys = kept.clone().narrow(0, 0, kv_heads);
+        let values = kept.narrow(0, kv_heads, kv_heads);
+        let mut scores = queries.matmul(keys.transpose()) / attention.score_divisor;
+        for mask in self.masks(attention, cache.tokens, tokens) {
+            let mask = mask.repeat_dim(0, sharing).unsqueeze_dim::<3>(0);
+            let mask = mask.expand(scores.dims());
+            scores = scores.mask_fill(mask, -1e30);
         }
-        let mixed = activation::softmax(scores, 2).matmul(kept.narrow(0, kv_heads, kv_heads));
+        let mixed = activation::softmax(scores, 2).matmul(values);
         mixed
             .reshape([heads, tokens, head_width])
             .swap_dims(0, 1)
             .reshape([tokens, heads * head_width])
+    }
+
+    /// What each new token may not see: later positions, and those before its window.
+    fn masks(&self, attention: Attention, cached: usize, tokens: usize) -> Vec<Tensor<2, Bool>> {
+        let shape = [tokens, cached + tokens];
+        let mut masks = Vec::new();
+        if tokens > 1 && attention.is_causal {
+            masks.push(Tensor::tril_mask(shape, cached as i64, &self.device.burn));
+        }
+        if cached + tokens > attention.window {
+            let first = cached as i64 + 1 - attention.window as i64;
+            masks.push(Tensor::triu_mask(shape, first, &self.device.burn));
+        }
+        masks
     }
 
     /// The output rows of all inputs, if there are any.
@@ -359,119 +379,101 @@ impl Pass {
         output: Output,
         extras: &mut Extras,
     ) -> Option<Tensor<2>> {
-        let mut slots = Slots::<Option<Tensor<2>>>::default();
-        let count = inputs.iter().map(|input| input.tokens.len()).sum();
-        let Sizes {
-            width,
-            experts,
-            active_experts,
-            ..
-        } = self.spec.sizes;
-        let mut shares = None;
+        let mut activations = Activations::default();
         for &step in output.steps(&self.steps) {
-            let (slot, values) = match step {
-                Step::Embed {
-                    scale,
-                    adds_positions,
-                } => {
-                    let ids = inputs
-                        .iter()
-                        .flat_map(|input| input.tokens)
-                        .map(|id| id.index());
-                    let x = self.rows_of(self.weights.table.clone(), ids) * scale;
-                    (
-                        Slot::Stream,
-                        if adds_positions {
-                            x + self.position_rows(inputs, extras.positions)?
-                        } else {
-                            x
-                        },
-                    )
-                }
-                Step::Normalize(id, spec) => (
-                    Slot::Normed,
-                    self.normalize(id, spec, slots[Slot::Stream].clone()?),
-                ),
-                Step::NormalizeStream(id, spec) => (
-                    Slot::Stream,
-                    self.normalize(id, spec, slots[Slot::Stream].take()?),
-                ),
-                Step::AddNormalized(id, spec) => (
-                    Slot::Stream,
-                    slots[Slot::Stream].take()?
-                        + self.normalize(id, spec, slots[Slot::Normed].take()?),
-                ),
-                Step::NormalizeHeads { layer, epsilon } => (
-                    Slot::Qkv,
-                    self.normalize_heads(layer, epsilon, slots[Slot::Qkv].take()?),
-                ),
-                Step::Multiply(product) => {
-                    let y =
-                        self.multiply(product, slots[product.from].clone()?, extras.routes.last());
-                    let combined = match product.combine {
-                        Combine::Replace => y,
-                        Combine::Add => slots[product.to].take()? + y,
-                        Combine::Multiply => slots[product.to].take()? * y,
-                    };
-                    (product.to, combined)
-                }
-                Step::Attend(attention) => {
-                    let attend =
-                        |input: &mut Input<'_>, qkv| Some(self.attend(attention, qkv, input.cache));
-                    (
-                        Slot::Attended,
-                        by_sequence(inputs, slots[Slot::Qkv].take()?, attend)?,
-                    )
-                }
-                Step::Convolve { layer } => {
-                    let convolve = |input: &mut Input<'_>, gates| {
-                        Some(self.convolve(layer, gates, input.cache))
-                    };
-                    (
-                        Slot::Convolved,
-                        by_sequence(inputs, slots[Slot::Gates].take()?, convolve)?,
-                    )
-                }
-                Step::Route { layer } => {
-                    let router = self
-                        .weights
-                        .router(layer)
-                        .clone()
-                        .reshape([experts, width])
-                        .transpose();
-                    let (scores, indices) = slots[Slot::Normed]
-                        .clone()?
-                        .matmul(router)
-                        .topk_with_indices(active_experts, 1);
-                    extras.routes.push(indices);
-                    shares = Some(activation::softmax(scores, 1));
-                    continue;
-                }
-                Step::Mix { scale } => {
-                    let results =
-                        slots[Slot::ExpertResults]
-                            .take()?
-                            .reshape([count, active_experts, width]);
-                    let mixed = (results * shares.take()?.unsqueeze_dim(2))
-                        .sum_dim(1)
-                        .reshape([count, width]);
-                    (Slot::Stream, slots[Slot::Stream].take()? + mixed * scale)
-                }
-                Step::KeepOutputs => {
-                    let last = |&mut Input {
-                                    tokens, outputs, ..
-                                }: &mut Input<'_>,
-                                rows: Tensor<2>| {
-                        (outputs > 0).then(|| rows.narrow(0, tokens.len() - outputs, outputs))
-                    };
-                    (
-                        Slot::Stream,
-                        by_sequence(inputs, slots[Slot::Stream].take()?, last)?,
-                    )
-                }
-            };
-            slots[slot] = Some(values);
+            self.run(step, inputs, extras, &mut activations)?;
         }
-        slots[output.slot()].take()
+        activations.slots[output.slot()].take()
+    }
+
+    /// `None` once no row is left to work on.
+    fn run(
+        &self,
+        step: Step,
+        inputs: &mut [Input<'_>],
+        extras: &mut Extras,
+        activations: &mut Activations,
+    ) -> Option<()> {
+        let Activations { slots, shares } = activations;
+        match step {
+            Step::Embed {
+                scale,
+                adds_positions,
+            } => {
+                let mut rows = self.token_rows(inputs) * scale;
+                if adds_positions {
+                    rows = rows + self.position_rows(inputs, extras.positions)?;
+                }
+                slots[Slot::Stream] = Some(rows);
+            }
+            Step::Normalize(id, spec) => {
+                let stream = slots[Slot::Stream].clone()?;
+                slots[Slot::Normed] = Some(self.normalize(id, spec, stream));
+            }
+            Step::NormalizeStream(id, spec) => {
+                let stream = slots[Slot::Stream].take()?;
+                slots[Slot::Stream] = Some(self.normalize(id, spec, stream));
+            }
+            Step::AddNormalized(id, spec) => {
+                let term = self.normalize(id, spec, slots[Slot::Normed].take()?);
+                slots[Slot::Stream] = Some(slots[Slot::Stream].take()? + term);
+            }
+            Step::NormalizeHeads { layer, epsilon } => {
+                let qkv = slots[Slot::Qkv].take()?;
+                slots[Slot::Qkv] = Some(self.normalize_heads(layer, epsilon, qkv));
+            }
+            Step::Multiply(product) => {
+                let x = slots[product.from].clone()?;
+                let y = self.multiply(product, x, extras.routes.last());
+                slots[product.to] = combine(product.combine, slots[product.to].take(), y);
+            }
+            Step::Attend(attention) => {
+                let qkv = slots[Slot::Qkv].take()?;
+                slots[Slot::Attended] = by_sequence(inputs, qkv, |input, qkv| {
+                    Some(self.attend(attention, qkv, input.cache))
+                });
+            }
+            Step::Convolve { layer } => {
+                let gates = slots[Slot::Gates].take()?;
+                slots[Slot::Convolved] = by_sequence(inputs, gates, |input, gates| {
+                    Some(self.convolve(layer, gates, input.cache))
+                });
+            }
+            Step::Route { layer } => {
+                let (scores, chosen) = self.route(layer, slots[Slot::Normed].clone()?);
+                extras.routes.push(chosen);
+                *shares = Some(activation::softmax(scores, 1));
+            }
+            Step::Mix { scale } => {
+                let mixed = self.mix(slots[Slot::ExpertResults].take()?, shares.take()?);
+                slots[Slot::Stream] = Some(slots[Slot::Stream].take()? + mixed * scale);
+            }
+            Step::KeepOutputs => {
+                let stream = slots[Slot::Stream].take()?;
+                slots[Slot::Stream] = Some(by_sequence(inputs, stream, output_rows)?);
+            }
+        }
+        Some(())
+    }
+
+    fn token_rows(&self, inputs: &[Input<'_>]) -> Tensor<2> {
+        let tokens = inputs.iter().flat_map(|input| input.tokens);
+        self.rows_of(self.weights.table.clone(), tokens.map(|id| id.index()))
+    }
+
+    /// The scores and the indices of each token's best experts.
+    fn route(&self, layer: usize, x: Tensor<2>) -> (Tensor<2>, Tensor<2, Int>) {
+        let sizes = self.spec.sizes;
+        let router = self.weights.router(layer).clone();
+        let router = router.reshape([sizes.experts, sizes.width]).transpose();
+        x.matmul(router).topk_with_indices(sizes.active_experts, 1)
+    }
+
+    /// `shares` is `[tokens, active_experts]`.
+    fn mix(&self, results: Tensor<2>, shares: Tensor<2>) -> Tensor<2> {
+        let width = self.spec.sizes.width;
+        let [tokens, active] = shares.dims();
+        let weighted = results.reshape([tokens, active, width]) * shares.unsqueeze_dim(2);
+        weighted.sum_dim(1).reshape([tokens, width])
     }
 }

@@ -6,7 +6,7 @@
 use std::cell::RefCell;
 
 use futures::StreamExt;
-use futures::channel::mpsc::{UnboundedReceiver, unbounded};
+use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
 use js_sys::Uint8Array;
 use photofinish_engine::prepared::VERSION;
 use photofinish_engine::{Description, Device, Error, Lane, Plan, Precision};
@@ -42,42 +42,71 @@ pub async fn load<D: Device>(
         Ok(Some(backend)) => return Ok(Lane::new(backend, description.tokenizer.clone())),
         Err(error) => return Err(error),
     }
-
-    let (sender, pieces) = unbounded();
-    let manifest = &RefCell::new(Manifest::default());
-    let files = &mut *hub;
-    let loading = async move {
-        let piece = RefCell::new(Vec::new());
-        // Nobody takes the pieces once one could not be stored.
-        let send = |piece: &mut Vec<u8>| {
-            manifest.borrow_mut().add(piece);
-            let _ = sender.unbounded_send(Uint8Array::from(piece.drain(..).as_slice()));
-        };
-        let sink = |head: &[u8], bytes: &[u8]| {
-            let mut piece = piece.borrow_mut();
-            if piece.len() + bytes.len() > PIECE_BYTES {
-                send(&mut piece);
-            }
-            piece.extend_from_slice(head);
-            piece.extend_from_slice(bytes);
-        };
-        let lane = description
-            .load_planned(files, device.clone(), plan, Some(&sink))
-            .await?;
-        send(&mut piece.borrow_mut());
-        Ok(lane)
-    };
-    let (lane, stored) = futures::future::join(loading, store.store(pieces)).await;
-    store
-        .conclude(stored.filter(|()| lane.is_ok()).map(|()| manifest.take()))
-        .await;
-    match lane {
+    match load_and_store(description, hub, device.clone(), plan, &store).await {
         Err(Error::HeadNotTied) => {
             description
                 .load_untied(hub, device.clone(), precision.into())
                 .await
         }
         lane => lane,
+    }
+}
+
+/// The weights are stored while they are made.
+async fn load_and_store<D: Device>(
+    description: &Description,
+    hub: &mut Hub,
+    device: D,
+    plan: &Plan,
+    store: &PreparedStore,
+) -> Result<Lane<D::Backend>, Error> {
+    let (sender, pieces) = unbounded();
+    let loading = async {
+        let cutter = RefCell::new(Cutter {
+            piece: Vec::new(),
+            manifest: Manifest::default(),
+            sender,
+        });
+        let sink = |head: &[u8], bytes: &[u8]| cutter.borrow_mut().add(head, bytes);
+        let lane = description
+            .load_planned(hub, device, plan, Some(&sink))
+            .await;
+        match lane {
+            Ok(lane) => (Ok(lane), Some(cutter.into_inner().finish())),
+            Err(error) => (Err(error), None),
+        }
+    };
+    let ((lane, manifest), stored) = futures::future::join(loading, store.store(pieces)).await;
+    store.conclude(stored.and(manifest)).await;
+    lane
+}
+
+/// Cuts prepared weights into the pieces that are stored.
+struct Cutter {
+    piece: Vec<u8>,
+    manifest: Manifest,
+    sender: UnboundedSender<Uint8Array>,
+}
+
+impl Cutter {
+    fn add(&mut self, head: &[u8], bytes: &[u8]) {
+        if self.piece.len() + bytes.len() > PIECE_BYTES {
+            self.send();
+        }
+        self.piece.extend_from_slice(head);
+        self.piece.extend_from_slice(bytes);
+    }
+
+    fn send(&mut self) {
+        self.manifest.add(&self.piece);
+        // Nobody takes the pieces once one could not be stored.
+        let _ = self.sender.unbounded_send(self.piece.as_slice().into());
+        self.piece.clear();
+    }
+
+    fn finish(mut self) -> Manifest {
+        self.send();
+        self.manifest
     }
 }
 

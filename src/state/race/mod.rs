@@ -2,6 +2,7 @@
 //! draw it.
 
 mod inputs;
+mod report;
 
 use std::sync::Arc;
 
@@ -9,8 +10,7 @@ use photofinish_client::device::memory::Shortage;
 use photofinish_client::device::processor::Processor;
 use photofinish_client::{LaneSpec, Lineup};
 use photofinish_protocol::{
-    BackendKind, Completion, LaneReport, LensReport, Message, ModelSource, News, Origin, Precision,
-    Quantized, RaceReport, Reply, StopReason, Timing,
+    BackendKind, Message, ModelSource, News, Origin, Precision, Quantized, Reply, StopReason,
 };
 
 use super::findings::{Finding, Findings};
@@ -451,78 +451,6 @@ impl Race {
             .iter()
             .position(|other| (&other.source.id, other.precision) == (&source.id, Precision::F32));
         found.filter(|_| self.has_reference_tokenizer(lane) && self.lineup.has_lens(lane))
-    }
-
-    pub fn report(&self) -> Option<RaceReport> {
-        let lens = self.lens.as_ref().filter(|_| self.is_finished)?;
-        let lane_report = |(index, lane): (usize, &LaneState)| {
-            let Completion {
-                ids,
-                text,
-                stop,
-                work,
-                choices,
-                reasoning,
-                ..
-            } = lane.completion.clone()?;
-            let Timing {
-                ttft_ms,
-                decode_tokens_per_s,
-            } = lane.solo()?;
-            let reading = &lens.predictions[index];
-            let lens = (index != self.lineup.reference).then(|| LensReport {
-                tokens: reading.tokens,
-                mean_kl: reading.divergence.map(|found| found.mean_kl.value),
-                top1_agreement: reading.divergence.map(|found| found.same_top.value),
-                first_divergence: self.parting(index),
-                same_weights: self.has_same_weights(index),
-            });
-            let model = self.lineup.lanes[index].source.id.clone();
-            let tokens = ids.len();
-            let (precision, ids) = if lane.is_remote() {
-                (None, Vec::new())
-            } else {
-                (Some(self.precision(index)), ids)
-            };
-            let backend = lane.processor.as_ref()?.backend;
-            let threads = lane.threads;
-            Some(LaneReport {
-                model,
-                precision,
-                strategy: work
-                    .as_ref()
-                    .map(|_| self.lineup.lanes[index].settings.clone()),
-                backend,
-                weight_bytes: lane.weight_bytes,
-                active_bytes: lane.active_bytes,
-                work,
-                choices,
-                reasoning,
-                threads,
-                tokens,
-                ids,
-                text,
-                stop,
-                ttft_ms,
-                decode_tokens_per_s,
-                lens,
-            })
-        };
-        let lanes: Vec<_> = self
-            .lanes
-            .iter()
-            .enumerate()
-            .map(lane_report)
-            .collect::<Option<_>>()?;
-        let lens = lanes.iter().find_map(|lane| lane.lens)?;
-        Some(RaceReport {
-            version: RaceReport::VERSION,
-            prompt: self.start.asked().to_owned(),
-            lanes,
-            lens,
-            fairly_timed: !self.is_unfair,
-            quantized_reference: self.quantized_reference(),
-        })
     }
 }
 

@@ -2,7 +2,9 @@
 
 use photofinish_client::BackendChoice;
 use photofinish_protocol::lens::{Position, PositionScore};
-use photofinish_protocol::{Loaded, Outline, Progress, StreamedToken, TokenId};
+use photofinish_protocol::{
+    Completion, LensReport, Loaded, Outline, Progress, StreamedToken, Timing, TokenId,
+};
 
 use super::*;
 use crate::state::lens::Predictions;

@@ -45,34 +45,17 @@ pub async fn run(options: &Eval, device: impl Device, backend: BackendKind) -> R
     let mut fast = Contender::fast(options).await?;
     let mut reference = Contender::reference(options, &fast.strategy).await?;
     let outputs = Outputs::create(options, &fast.session, &reference.session)?;
-    let mut pairings = Vec::new();
-    for &requested in &options.fast {
-        pairings.push(
-            Pairing::of(
-                &mut fast.session.model,
-                requested,
-                None,
-                &mut reference.session.model,
-            )
-            .await?,
-        );
-    }
+    let pairings = pair(&options.fast, &mut fast.session, &mut reference.session).await?;
     // A strategy can flip an answer whatever the weights are.
     let is_plain = fast.strategy.is_plain();
-    check_limits(
-        &pairings,
-        &[("--max-flips", options.max_flips.is_some() && is_plain)],
-    )?;
+    let limits_flips = options.max_flips.is_some() && is_plain;
+    check_limits(&pairings, &[("--max-flips", limits_flips)])?;
     fast.check(&setup, &set.tasks).await?;
     reference.check(&setup, &set.tasks).await?;
 
     // One lane at a time is in memory.
-    let mut results = Results::new(
-        set,
-        setup,
-        options.fast.len(),
-        reference.session.model.description.quantized(),
-    );
+    let quantized = reference.session.model.description.quantized();
+    let mut results = Results::new(set, setup, options.fast.len(), quantized);
     for (&requested, pairing) in options.fast.iter().zip(&pairings) {
         let lane = fast
             .answer(&device, backend, requested, options, &mut results)
@@ -92,17 +75,28 @@ pub async fn run(options: &Eval, device: impl Device, backend: BackendKind) -> R
         file.replace_with(&results.to_csv())?;
     }
     if let Some(file) = outputs.report {
-        file.replace_with(&report::of(
-            &results,
-            options,
-            &fast.session,
-            &reference.session,
-        ))?;
+        let report = report::of(&results, options, &fast.session, &reference.session);
+        file.replace_with(&report)?;
     }
     limits(&results, options).conclude(reported)?;
-    options
-        .max_flips
-        .map_or(Ok(()), |most| check_flips_can_fail(&results, most))
+    match options.max_flips {
+        Some(most) => check_flips_can_fail(&results, most),
+        None => Ok(()),
+    }
+}
+
+/// How each fast lane stands to the reference.
+async fn pair(
+    precisions: &[Precision],
+    fast: &mut Session,
+    reference: &mut Session,
+) -> Result<Vec<Pairing>> {
+    let mut pairings = Vec::new();
+    for &requested in precisions {
+        let pairing = Pairing::of(&mut fast.model, requested, None, &mut reference.model).await?;
+        pairings.push(pairing);
+    }
+    Ok(pairings)
 }
 
 impl Contender {

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use photofinish_engine::plain::PlainDevice;
-use photofinish_engine::{Backend, Device, Lane};
+use photofinish_engine::{Backend, Description, Device, Lane, Precision};
 use photofinish_search::Search;
 use photofinish_train::{Learns, Start};
 use serde_json::json;
@@ -15,20 +15,7 @@ use crate::output::Output;
 pub async fn run(options: &Mend, mut setup: Setup<'_, impl Device>) -> Result<()> {
     let mut file = model::open(&options.model).await?;
     let mut teacher = model::open(&options.reference).await?;
-    let Some(precision) = file.description.stored_precision() else {
-        bail!(
-            "{} is not quantized, so it has no scales. Give --model a file that `photofinish \
-             quantize` wrote.",
-            options.model
-        );
-    };
-    if file.description.is_widened() {
-        bail!(
-            "{} has blocks of 2 or 3 bits, which Photofinish reads but cannot write. Mend a file \
-             of 4 bits or more.",
-            options.model
-        );
-    }
+    let precision = mendable_precision(&file.description, &options.model)?;
     Search::check(&teacher.description)?;
     file.description.check_dense()?;
     file.description.check_tokenizer(&teacher.description)?;
@@ -67,15 +54,26 @@ pub async fn run(options: &Mend, mut setup: Setup<'_, impl Device>) -> Result<()
         lane.backend.set_logit_bias(logit_bias.clone())?;
         Ok(model::write_gguf(&file, &lane, is_mixed, create()?).map(drop)?)
     };
+    let state = options.out.with_added_extension("state");
     setup
-        .train(
-            &mut teacher,
-            start,
-            &options.out.with_added_extension("state"),
-            json!({}),
-            keep,
-        )
+        .train(&mut teacher, start, &state, json!({}), keep)
         .await?;
     say!("Wrote {}", options.out.display());
     Ok(())
+}
+
+fn mendable_precision(file: &Description, name: &str) -> Result<Precision> {
+    let Some(precision) = file.stored_precision() else {
+        bail!(
+            "{name} is not quantized, so it has no scales. Give --model a file that `photofinish \
+             quantize` wrote."
+        );
+    };
+    if file.is_widened() {
+        bail!(
+            "{name} has blocks of 2 or 3 bits, which Photofinish reads but cannot write. Mend a \
+             file of 4 bits or more."
+        );
+    }
+    Ok(precision)
 }

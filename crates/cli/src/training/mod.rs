@@ -4,24 +4,20 @@ mod distill;
 mod mend;
 mod run;
 
-use std::fs;
-use std::io::ErrorKind;
 use std::path::Path;
 use std::time::Instant;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result};
 use photofinish_engine::matrix::Matrix;
 use photofinish_engine::{Backend, Device, Precision, Weights, threads};
-use photofinish_protocol::making::Point;
 use photofinish_search::Writer;
 use photofinish_train::{BurnDevice, Lessons, Schedule, Start, Training};
 use run::{Run, write};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::arguments::{Command, TrainingFlags};
 use crate::model::Model;
-use crate::output::Output;
-use crate::{own_text, progress, terminal};
+use crate::{own_text, terminal};
 
 /// `writing` is where the teacher writes a text, if the user has none.
 pub async fn run(command: &Command, writing: impl Device, burn: BurnDevice) -> Result<()> {

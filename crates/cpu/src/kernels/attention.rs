@@ -1,6 +1,8 @@
 //! Attention. Keys and values are kept as panels, so that both of its halves are the f32 product
 //! kernel.
 
+use std::ops::Range;
+
 use photofinish_engine::{Sizes, math};
 
 use crate::cache::KeysAndValues;
@@ -51,30 +53,42 @@ struct Head<'a> {
     shares: &'a mut [f32],
 }
 
+/// A softmax of the `visible` scores but for its division. Returns their sum. The others get a share
+/// of zero, which changes no bit of the sums.
+#[inline(always)]
+fn exponentiate(scores: &mut [f32], visible: Range<usize>, scale: f32) -> f32 {
+    scores[..visible.start].fill(0.0);
+    scores[visible.end..].fill(0.0);
+    let scores = &mut scores[visible];
+    let most = math::max(scores);
+    for score in scores.iter_mut() {
+        *score = math::exp((*score - most) * scale);
+    }
+    math::sum_of(scores, |share| share)
+}
+
 impl Kernel for Head<'_> {
     #[inline(always)]
     fn run<V: Vectors>(self, v: V) {
         let Self {
-            attention:
-                Attention {
-                    sizes,
-                    cache,
-                    score_divisor,
-                    window,
-                    position,
-                    end,
-                    qkv,
-                },
+            attention,
             mut out,
             shares,
         } = self;
+        let Attention {
+            sizes,
+            cache,
+            window,
+            position,
+            end,
+            qkv,
+            ..
+        } = attention;
         let head_width = sizes.head_width;
         let qkv_width = sizes.qkv_width();
-        let (keys, values) = cache.head(
-            sizes,
-            out.columns().start / head_width / (sizes.heads / sizes.kv_heads),
-        );
-        let scale = 1.0 / score_divisor;
+        let head = out.columns().start / head_width;
+        let (keys, values) = cache.head(sizes, head / (sizes.heads / sizes.kv_heads));
+        let scale = 1.0 / attention.score_divisor;
         for first in (0..out.rows().len()).step_by(QUERIES) {
             let queries = &qkv[first * qkv_width + out.columns().start..];
             let mut out = out.part(first..first + QUERIES);
@@ -98,17 +112,8 @@ impl Kernel for Head<'_> {
             .run(v);
             let mut inverses = [0.0; QUERIES];
             for (token, shares) in shares.chunks_mut(seen).enumerate() {
-                // Tokens that are later, or before the window, get a share of zero, which changes
-                // no bit of the sums.
-                let (shares, later) = shares.split_at_mut(end(token) - skipped);
-                let (earlier, shares) = shares.split_at_mut(oldest(token) - skipped);
-                earlier.fill(0.0);
-                later.fill(0.0);
-                let most = math::max(shares);
-                for share in shares.iter_mut() {
-                    *share = math::exp((*share - most) * scale);
-                }
-                inverses[token] = 1.0 / math::sum_of(shares, |share| share);
+                let visible = oldest(token) - skipped..end(token) - skipped;
+                inverses[token] = 1.0 / exponentiate(shares, visible, scale);
             }
             Product {
                 units: values,

@@ -199,67 +199,64 @@ impl<'a> Loader<'a> {
     }
 
     /// Passes on as much of `pending` as can be.
-    fn take(
-        &mut self,
-        Incoming {
+    fn take(&mut self, incoming: &mut Incoming) -> Result<(), Error> {
+        let Incoming {
             wanted,
             destination,
             format,
             pending,
-            rows_written,
-        }: &mut Incoming,
-    ) -> Result<(), Error> {
+            ..
+        } = incoming;
         let is_needed_whole = destination.is_none() || wanted.order != RowOrder::Same;
         if is_needed_whole && pending.len() != format.bytes(wanted.len()) {
             return Ok(());
         }
         if let RowOrder::Paired(_) = wanted.order {
-            let rows: Vec<_> = pending
-                .chunks(pending.len() / wanted.dimensions[0])
-                .collect();
-            *pending = (0..rows.len())
-                .flat_map(|row| rows[wanted.order.stored_row(row)])
-                .copied()
-                .collect();
+            *pending = unpaired(pending, wanted);
         }
-        let Some(destination) = destination else {
-            self.vectors.insert(
-                wanted.name.clone(),
-                self.decode(wanted, *format, &std::mem::take(pending))?,
-            );
-            return Ok(());
-        };
-        // A token table can be half of the model, so rows go to the device while their tensor is
-        // still arriving.
+        if let Some(destination) = *destination {
+            return self.write_rows(incoming, destination);
+        }
+        let values = self.decode(wanted, *format, &std::mem::take(pending))?;
+        self.vectors.insert(wanted.name.clone(), values);
+        Ok(())
+    }
+
+    /// A token table can be half of the model, so rows go to the device while their tensor is still
+    /// arriving.
+    fn write_rows(
+        &mut self,
+        incoming: &mut Incoming,
+        destination: Destination,
+    ) -> Result<(), Error> {
+        let Incoming {
+            wanted,
+            format,
+            pending,
+            rows_written,
+            ..
+        } = incoming;
         let shape = wanted.shape();
-        let mut rest = &pending[..];
         let row_bytes = format.bytes(shape.columns);
+        let mut rest = &pending[..];
         while *rows_written < shape.rows {
             let first_row = destination.first_row + *rows_written;
-            let rows = *rows_written
-                ..shape
-                    .rows
-                    .min(*rows_written + Rows::BATCH - first_row % Rows::BATCH);
+            let room = Rows::BATCH - first_row % Rows::BATCH;
+            let rows = *rows_written..shape.rows.min(*rows_written + room);
             let Some(batch) = rest.split_off(..rows.len() * row_bytes) else {
                 break;
             };
             *rows_written = rows.end;
-            let batch = match wanted.order {
-                RowOrder::Transposed if format.block_bytes() == 2 => {
-                    &transposed::<2>(pending, shape, rows)
-                }
-                RowOrder::Transposed => &transposed::<4>(pending, shape, rows),
+            let batch = match (wanted.order, format.block_bytes()) {
+                (RowOrder::Transposed, 2) => &transposed::<2>(pending, shape, rows),
+                (RowOrder::Transposed, _) => &transposed::<4>(pending, shape, rows),
                 _ => batch,
             };
-            self.write_batch(
-                wanted,
-                &Destination {
-                    first_row,
-                    ..*destination
-                },
-                *format,
-                batch,
-            )?;
+            let place = Destination {
+                first_row,
+                ..destination
+            };
+            self.write_batch(wanted, &place, *format, batch)?;
         }
         if *rows_written == shape.rows {
             *pending = Vec::new();
@@ -324,6 +321,15 @@ fn missing(file: &str, wanted: &TensorSpec) -> Error {
             wanted.name
         ),
     )
+}
+
+/// The rows in the order that the model reads them.
+fn unpaired(bytes: &[u8], wanted: &TensorSpec) -> Vec<u8> {
+    let rows: Vec<_> = bytes.chunks(bytes.len() / wanted.dimensions[0]).collect();
+    (0..rows.len())
+        .flat_map(|row| rows[wanted.order.stored_row(row)])
+        .copied()
+        .collect()
 }
 
 /// Some rows of a matrix that is stored as `[columns, rows]`, in values of `N` bytes.

@@ -82,71 +82,54 @@ impl Config {
 
     pub fn check(&self, file: &str) -> Result<(), Error> {
         self.sizes.check(file)?;
-        if !(self.norm_epsilon > 0.0 && self.norm_epsilon < 1.0) {
-            return Err(Error::bad_file(
-                file,
-                "its norm's epsilon is not between 0 and 1",
-            ));
+        if let Some(fault) = self.fault() {
+            return Err(Error::bad_file(file, fault));
         }
-        if self
-            .score_divisor
-            .is_some_and(|divisor| !(1e-3..1e6).contains(&divisor))
+        if let Some(Convolutions { taps, .. }) = self.convolutions
+            && !(1..=16).contains(&taps)
         {
-            return Err(Error::bad_file(file, "its attention scale is out of range"));
-        }
-        let Multipliers {
-            embedding,
-            residual,
-            logit_divisor,
-        } = self.multipliers;
-        if [embedding, residual, logit_divisor]
-            .iter()
-            .any(|multiplier| !(1e-6..1e6).contains(multiplier))
-        {
-            return Err(Error::bad_file(
-                file,
-                "one of its multipliers is out of range",
-            ));
-        }
-        if let Some(Convolutions {
-            taps,
-            replace_attention,
-        }) = &self.convolutions
-        {
-            if !(1..=16).contains(taps) {
-                return Err(Error::Unsupported(format!(
-                    "a convolution over {taps} positions (the range is 1 to 16)"
-                )));
-            }
-            if replace_attention.len() != self.sizes.layers {
-                return Err(Error::bad_file(
-                    file,
-                    "its list of the layers' kinds is not as long as it has layers",
-                ));
-            }
-        }
-        if self
-            .windows
-            .is_some_and(|windows| windows.tokens == 0 || windows.period == 0)
-        {
-            return Err(Error::bad_file(
-                file,
-                "its sliding window, or the pattern of that, is 0",
-            ));
+            let what = format!("a convolution over {taps} positions (the range is 1 to 16)");
+            return Err(Error::Unsupported(what));
         }
         if self.windows.is_some() && self.rotary_scaling != RotaryScaling::None {
-            return Err(Error::Unsupported(
-                "RoPE scaling beside sliding windows".into(),
-            ));
+            let what = "RoPE scaling beside sliding windows";
+            return Err(Error::Unsupported(what.into()));
         }
-        let mut bases = self
-            .rotary_base
-            .into_iter()
-            .chain(self.windows.map(|windows| windows.rotary_base));
-        if let Some(base) = bases.find(|base| !(1.0..f32::INFINITY).contains(base)) {
-            return Err(Error::bad_file(file, format!("its rope_theta is {base}")));
+        let local_base = self.windows.map(|windows| windows.rotary_base);
+        for base in self.rotary_base.into_iter().chain(local_base) {
+            if !(1.0..f32::INFINITY).contains(&base) {
+                return Err(Error::bad_file(file, format!("its rope_theta is {base}")));
+            }
         }
         self.rotary_scaling.check(file)
+    }
+
+    /// A value that no model has.
+    fn fault(&self) -> Option<&'static str> {
+        if !(self.norm_epsilon > 0.0 && self.norm_epsilon < 1.0) {
+            return Some("its norm's epsilon is not between 0 and 1");
+        }
+        if let Some(divisor) = self.score_divisor
+            && !(1e-3..1e6).contains(&divisor)
+        {
+            return Some("its attention scale is out of range");
+        }
+        let own = self.multipliers;
+        let all = [own.embedding, own.residual, own.logit_divisor];
+        if !all.iter().all(|value| (1e-6..1e6).contains(value)) {
+            return Some("one of its multipliers is out of range");
+        }
+        if let Some(convolutions) = &self.convolutions
+            && convolutions.replace_attention.len() != self.sizes.layers
+        {
+            return Some("its list of the layers' kinds is not as long as it has layers");
+        }
+        if let Some(windows) = self.windows
+            && (windows.tokens == 0 || windows.period == 0)
+        {
+            return Some("its sliding window, or the pattern of that, is 0");
+        }
+        None
     }
 }
 

@@ -3,7 +3,6 @@
 //!
 //! Each file in `families/` has one, as `FAMILY`.
 
-use photofinish_protocol::{ModelFile, Precision};
 use serde_json::Value;
 
 use super::config::{Config, Windows};

@@ -69,13 +69,19 @@ fn activate(activation: Option<Activation>, x: f32, factor: f32) -> f32 {
         None => factor * x,
         Some(Activation::Silu) => factor * x / (1.0 + exp(-x)),
         Some(Activation::ExactGelu) => factor * math::exact_gelu(x),
-        Some(Activation::Gelu) => {
-            factor
-                * (0.5
-                    * x
-                    * (1.0
-                        + tanh((2.0 / std::f32::consts::PI).sqrt() * (x + 0.044_715 * x * x * x))))
-        }
+        Some(Activation::Gelu) => factor * gelu(x),
+    }
+}
+
+/// In the approximation by tanh.
+fn gelu(x: f32) -> f32 {
+    let inner = (2.0 / std::f32::consts::PI).sqrt() * (x + 0.044_715 * x * x * x);
+    0.5 * x * (1.0 + tanh(inner))
+}
+
+fn add(sums: &mut [f32], terms: &[f32]) {
+    for (sum, term) in sums.iter_mut().zip(terms) {
+        *sum += term;
     }
 }
 
@@ -119,58 +125,42 @@ impl Plain {
 
     fn forward_at(
         &self,
-        SequenceInput {
-            cache,
-            tokens,
-            outputs,
-        }: &mut SequenceInput<'_, Cache>,
+        input: &mut SequenceInput<'_, Cache>,
         positions: &[usize],
         output: Output,
         observe: &mut dyn FnMut(Product, &[f32]),
     ) -> Vec<f32> {
+        let SequenceInput {
+            cache,
+            tokens,
+            outputs,
+        } = input;
         let sizes = self.spec.sizes;
         let start = cache.len();
         let mut slots = Slots::<Vec<f32>>::default();
         let mut routes = Vec::new();
         cache.resize(start + tokens.len(), Vec::new());
         for &step in output.steps(&self.steps) {
+            let stream = &slots[Slot::Stream];
+            let normed = &slots[Slot::Normed];
             match step {
                 Step::Embed {
                     scale,
                     adds_positions,
                 } => {
-                    slots[Slot::Stream] =
-                        self.embed(tokens, if adds_positions { positions } else { &[] }, scale)
+                    let positions = if adds_positions { positions } else { &[] };
+                    slots[Slot::Stream] = self.embed(tokens, positions, scale);
                 }
-                Step::Normalize(id, spec) => {
-                    slots[Slot::Normed] =
-                        normalize(spec, self.weights.norm(id), &slots[Slot::Stream]);
-                }
+                Step::Normalize(id, spec) => slots[Slot::Normed] = self.norm(id, spec, stream),
                 Step::NormalizeStream(id, spec) => {
-                    slots[Slot::Stream] =
-                        normalize(spec, self.weights.norm(id), &slots[Slot::Stream]);
+                    slots[Slot::Stream] = self.norm(id, spec, stream)
                 }
                 Step::AddNormalized(id, spec) => {
-                    let terms = normalize(spec, self.weights.norm(id), &slots[Slot::Normed]);
-                    slots[Slot::Stream]
-                        .iter_mut()
-                        .zip(terms)
-                        .for_each(|(sum, term)| *sum += term);
+                    let terms = self.norm(id, spec, normed);
+                    add(&mut slots[Slot::Stream], &terms);
                 }
                 Step::NormalizeHeads { layer, epsilon } => {
-                    for qkv in slots[Slot::Qkv].chunks_mut(sizes.qkv_width()) {
-                        let (queries, keys) = qkv[..sizes.query_width() + sizes.kv_width()]
-                            .split_at_mut(sizes.query_width());
-                        for (heads, id) in
-                            [(queries, NormId::Query(layer)), (keys, NormId::Key(layer))]
-                        {
-                            let spec = NormSpec {
-                                kind: NormKind::Rms,
-                                epsilon,
-                            };
-                            heads.copy_from_slice(&normalize(spec, self.weights.norm(id), heads));
-                        }
-                    }
+                    self.normalize_heads(layer, epsilon, &mut slots[Slot::Qkv])
                 }
                 Step::Multiply(product) => {
                     let (inputs, out) = slots.pair(product.from, product.to);
@@ -184,44 +174,73 @@ impl Plain {
                     slots[Slot::Convolved] = self.convolve(layer, &slots[Slot::Gates], cache, start)
                 }
                 Step::Route { layer } => {
-                    routes = routes::choose(sizes, self.weights.router(layer), &slots[Slot::Normed])
+                    routes = routes::choose(sizes, self.weights.router(layer), normed)
                 }
                 Step::Mix { scale } => {
                     let (results, stream) = slots.pair(Slot::ExpertResults, Slot::Stream);
                     routes::mix(sizes, &routes, results, scale, stream);
                 }
                 Step::Attend(attention) => {
-                    let mut attended = Vec::new();
-                    for (position, qkv) in
-                        (start..).zip(slots[Slot::Qkv].chunks_mut(sizes.qkv_width()))
-                    {
-                        attention
-                            .rotations
-                            .into_iter()
-                            .for_each(|table| self.rotate(qkv, table, position));
-                        cache[position].push(qkv[sizes.query_width()..].to_vec());
-                    }
-                    for (position, qkv) in (start..).zip(slots[Slot::Qkv].chunks(sizes.qkv_width()))
-                    {
-                        let end = if attention.is_causal {
-                            position + 1
-                        } else {
-                            cache.len()
-                        };
-                        attended.extend(self.attend(
-                            attention,
-                            qkv,
-                            &cache[end.saturating_sub(attention.window)..end],
-                        ));
-                    }
-                    slots[Slot::Attended] = attended;
+                    self.store_keys(attention, &mut slots[Slot::Qkv], cache, start);
+                    slots[Slot::Attended] =
+                        self.attend_all(attention, &slots[Slot::Qkv], cache, start);
                 }
                 Step::KeepOutputs => {
-                    drop(slots[Slot::Stream].drain(..(tokens.len() - *outputs) * sizes.width))
+                    let unread = tokens.len() - *outputs;
+                    slots[Slot::Stream].drain(..unread * sizes.width);
                 }
             }
         }
         std::mem::take(&mut slots[output.slot()])
+    }
+
+    fn norm(&self, id: NormId, spec: NormSpec, rows: &[f32]) -> Vec<f32> {
+        normalize(spec, self.weights.norm(id), rows)
+    }
+
+    fn normalize_heads(&self, layer: usize, epsilon: f32, rows: &mut [f32]) {
+        let sizes = self.spec.sizes;
+        let spec = NormSpec {
+            kind: NormKind::Rms,
+            epsilon,
+        };
+        for qkv in rows.chunks_mut(sizes.qkv_width()) {
+            let (queries, rest) = qkv.split_at_mut(sizes.query_width());
+            let keys = &mut rest[..sizes.kv_width()];
+            queries.copy_from_slice(&self.norm(NormId::Query(layer), spec, queries));
+            keys.copy_from_slice(&self.norm(NormId::Key(layer), spec, keys));
+        }
+    }
+
+    /// Rotates the queries and keys, and caches the keys and values.
+    fn store_keys(&self, attention: Attention, rows: &mut [f32], cache: &mut Cache, start: usize) {
+        let sizes = self.spec.sizes;
+        for (position, qkv) in (start..).zip(rows.chunks_mut(sizes.qkv_width())) {
+            if let Some(table) = attention.rotations {
+                self.rotate(qkv, table, position);
+            }
+            cache[position].push(qkv[sizes.query_width()..].to_vec());
+        }
+    }
+
+    fn attend_all(
+        &self,
+        attention: Attention,
+        rows: &[f32],
+        cache: &Cache,
+        start: usize,
+    ) -> Vec<f32> {
+        let mut attended = Vec::new();
+        for (position, qkv) in (start..).zip(rows.chunks(self.spec.sizes.qkv_width())) {
+            let end = if attention.is_causal {
+                position + 1
+            } else {
+                cache.len()
+            };
+            let seen = &cache[end.saturating_sub(attention.window)..end];
+            attended.extend(self.attend(attention, qkv, seen));
+        }
+        attended
     }
 
     fn embed(&self, tokens: &[TokenId], places: &[usize], scale: f32) -> Vec<f32> {

@@ -148,14 +148,9 @@ impl<N: Network, S: DownloadStore> Transfer<'_, N, S> {
             let before = self.bytes;
             match self.attempt(url, self.mark.part + 1 == urls.len()).await {
                 Ok(()) => {
-                    (tag, self.mark) = (
-                        self.mark.tag.take(),
-                        Mark {
-                            part: self.mark.part + 1,
-                            start: self.bytes,
-                            tag: None,
-                        },
-                    )
+                    tag = self.mark.tag.take();
+                    self.mark.part += 1;
+                    self.mark.start = self.bytes;
                 }
                 Err(Error::Fetch(FetchError::Changed { .. })) if self.is_stored => {
                     self.start_over().await
@@ -190,89 +185,104 @@ impl<N: Network, S: DownloadStore> Transfer<'_, N, S> {
 
     /// Reads one reply to its end.
     async fn attempt(&mut self, url: &str, is_last: bool) -> Result<(), Error> {
-        let file = self.file.name.clone();
         let before = self.bytes;
-        let have = self.bytes - self.mark.start;
-        let overlap = self.tail[self
-            .tail
-            .len()
-            .saturating_sub(have.min(OVERLAP as u64) as usize)..]
-            .to_vec();
-        let from = have - overlap.len() as u64;
-        let unreachable = |cause| FetchError::Unreachable {
+        let overlap = self.overlap();
+        let from = self.bytes - self.mark.start - overlap.len() as u64;
+        let reply = self.network.get(url, from).await;
+        let mut reply = reply.map_err(|cause| FetchError::Unreachable {
             url: url.to_owned(),
             cause,
-        };
-        let Response {
-            status,
-            tag,
-            length,
-            retry_after,
-            is_html,
-            mut body,
-        } = self.network.get(url, from).await.map_err(unreachable)?;
-        let changed = || Error::from(FetchError::Changed { file: file.clone() });
-        let mut skip = match status {
+        })?;
+        let reply_start = self.start_of(&reply, url, from)?;
+        self.check_tag(reply.tag.as_deref())?;
+        let announced = reply
+            .length
+            .map(|length| self.mark.start + reply_start + length);
+        let total = self.verifier.size().or(announced);
+        self.read_body(&mut reply.body, from - reply_start, &overlap, total)
+            .await?;
+
+        // Without a Content-Length, a cut can look like the end.
+        let is_short = self.verifier.size().is_some_and(|size| self.bytes < size);
+        if is_last && is_short && before < self.bytes {
+            return Err(self.interrupted("it ended early".into()));
+        }
+        Ok(())
+    }
+
+    /// The end of what has come of this part, which is asked for again.
+    fn overlap(&self) -> Vec<u8> {
+        let length = (self.bytes - self.mark.start).min(OVERLAP as u64) as usize;
+        self.tail[self.tail.len().saturating_sub(length)..].to_vec()
+    }
+
+    /// Where in its part the reply starts. A server may ignore the range that was asked for.
+    fn start_of(&self, reply: &Response<N::Body>, url: &str, from: u64) -> Result<u64, Error> {
+        match reply.status {
             // A network's sign-in page must not cost what has come.
-            200 if is_html && self.bytes > 0 => {
-                return Err(self.interrupted("a web page came in its place".into()));
+            200 if reply.is_html && self.bytes > 0 => {
+                Err(self.interrupted("a web page came in its place".into()))
             }
-            200 => from,
-            206 => 0,
-            416 => return Err(changed()),
-            _ => Err(FetchError::Status {
-                file: file.clone(),
+            200 => Ok(0),
+            206 => Ok(from),
+            416 => Err(self.changed()),
+            status => Err(Error::from(FetchError::Status {
+                file: self.file.name.clone(),
                 url: url.to_owned(),
                 status,
-                retry_after,
-            })?,
-        };
-        // A hash has the last word, and the servers of one CDN can differ in their tags.
-        let tag = tag
-            .as_deref()
-            .map(bare_tag)
-            .filter(|_| self.verifier.size().is_none());
-        if self
-            .mark
-            .tag
-            .as_ref()
-            .zip(tag.as_ref())
-            .is_some_and(|(known, tag)| known != tag)
-        {
-            return Err(changed());
+                retry_after: reply.retry_after,
+            })),
         }
-        self.mark.tag = self.mark.tag.take().or(tag);
-        let total = self
-            .verifier
-            .size()
-            .or(length.map(|length| self.mark.start + (from - skip) + length));
+    }
 
-        let mut expected = &overlap[..];
-        while let Some(chunk) = self
-            .network
-            .read(&mut body)
-            .await
-            .map_err(|cause| self.interrupted(cause))?
-        {
+    /// A part's first reply gives the tag, which the later ones must have too.
+    fn check_tag(&mut self, tag: Option<&str>) -> Result<(), Error> {
+        // A hash has the last word, and the servers of one CDN can differ in their tags.
+        let is_pinned = self.verifier.size().is_some();
+        let Some(tag) = tag.filter(|_| !is_pinned).map(bare_tag) else {
+            return Ok(());
+        };
+        if *self.mark.tag.get_or_insert_with(|| tag.clone()) != tag {
+            return Err(self.changed());
+        }
+        Ok(())
+    }
+
+    /// Passes over `skip` bytes, expects the `overlap`, and takes the rest.
+    async fn read_body(
+        &mut self,
+        body: &mut N::Body,
+        mut skip: u64,
+        mut overlap: &[u8],
+        total: Option<u64>,
+    ) -> Result<(), Error> {
+        loop {
+            let read = self.network.read(body).await;
+            let Some(chunk) = read.map_err(|cause| self.interrupted(cause))? else {
+                break;
+            };
             let (skipped, rest) = chunk.split_at(skip.min(chunk.len() as u64) as usize);
-            let (repeated, fresh) = rest.split_at(rest.len().min(expected.len()));
+            let (repeated, fresh) = rest.split_at(rest.len().min(overlap.len()));
             skip -= skipped.len() as u64;
-            expected = expected.strip_prefix(repeated).ok_or_else(changed)?;
-            if skip == 0 && expected.is_empty() {
+            overlap = overlap
+                .strip_prefix(repeated)
+                .ok_or_else(|| self.changed())?;
+            if skip == 0 && overlap.is_empty() {
                 self.take(fresh).await?;
                 // Compressed transfer makes a file longer than its Content-Length.
-                self.network
-                    .report(self.bytes, total.filter(|&total| total >= self.bytes));
+                let total = total.filter(|&total| total >= self.bytes);
+                self.network.report(self.bytes, total);
             }
         }
-        match self.verifier.size() {
-            _ if !expected.is_empty() => Err(changed()),
-            // Without a Content-Length, a cut can look like the end.
-            Some(size) if is_last && before < self.bytes && self.bytes < size => {
-                Err(self.interrupted("it ended early".into()))
-            }
-            _ => Ok(()),
+        if !overlap.is_empty() {
+            return Err(self.changed());
         }
+        Ok(())
+    }
+
+    fn changed(&self) -> Error {
+        let file = self.file.name.clone();
+        FetchError::Changed { file }.into()
     }
 
     async fn take(&mut self, fresh: &[u8]) -> Result<(), Error> {

@@ -10,7 +10,7 @@ use super::{additions, config, header, vocabulary};
 use crate::files::source::{Files, read_header};
 use crate::files::tensors::Header;
 use crate::model::family::Family;
-use crate::model::tensor::Presence;
+use crate::model::tensor::{Presence, TensorSpec};
 use crate::{Error, Format, Spec, Tokenizer};
 
 /// What the header says of the tensors.
@@ -80,73 +80,80 @@ fn interpret(
     additions::check_version(&metadata)?;
     let (family, spec) = config::read(&metadata, &header.tensors)?;
     let layout = family.gguf_names.layout(&spec);
-    let known: HashSet<&str> = layout.tensors().map(|tensor| &tensor.name[..]).collect();
+    let tensors: Vec<&TensorSpec> = layout.tensors().collect();
+    let formats = formats(header, &tensors)?;
+    let format = main_format(header, family.gguf_names.layer, &formats);
+    let logit_bias = additions::read_bias(&metadata, additions::LOGIT_BIAS, spec.sizes.vocabulary)?;
+    let biases = biases(&metadata, &tensors)?;
+    let any_quantized = formats.values().copied().filter_map(quantized_name).min();
+    let provenance = Provenance::read(&metadata, quantized_name(format).or(any_quantized));
+    let tokenizer = vocabulary::read(&metadata)?.fitting(spec.sizes, metadata.file)?;
+    let mix = match provenance.is_planned {
+        true => Provenance::MIXED,
+        false => mix_name(&metadata, format),
+    };
+    let contents = Contents {
+        files,
+        mix,
+        format,
+        formats,
+        logit_bias,
+        biases,
+        provenance,
+    };
+    Ok((family, spec, tokenizer, contents))
+}
+
+/// A tensor that the model has no use for is refused.
+fn formats(header: &Header, wanted: &[&TensorSpec]) -> Result<HashMap<String, Format>, Error> {
+    let known: HashSet<&str> = wanted.iter().map(|tensor| &tensor.name[..]).collect();
     let mut formats = HashMap::new();
-    let mut shares = [0u64; Format::ALL.len()];
     for tensor in &header.tensors {
         if !known.contains(&tensor.name[..]) {
             return Err(Error::Unsupported(format!("the tensor {}", tensor.name)));
         }
-        let format = tensor.format()?;
-        formats.insert(tensor.name.clone(), format);
-        if tensor.name.starts_with(family.gguf_names.layer) && tensor.shape.len() >= 2 {
-            let share = &mut shares[format as usize];
-            *share = share.saturating_add(
-                tensor
-                    .shape
-                    .iter()
-                    .fold(1, |all, &size| size.saturating_mul(all)),
-            );
+        formats.insert(tensor.name.clone(), tensor.format()?);
+    }
+    Ok(formats)
+}
+
+/// That of most weights in the matrices whose names start with `layer`.
+fn main_format(header: &Header, layer: &str, formats: &HashMap<String, Format>) -> Format {
+    let mut weights = HashMap::<Format, u64>::new();
+    for tensor in &header.tensors {
+        let count = tensor.shape.iter().copied().fold(1, u64::saturating_mul);
+        if tensor.name.starts_with(layer) && tensor.shape.len() >= 2 && count > 0 {
+            let sum = weights.entry(formats[&tensor.name]).or_default();
+            *sum = sum.saturating_add(count);
         }
     }
-    let used = Format::ALL
-        .iter()
-        .copied()
-        .filter(|&format| shares[format as usize] > 0);
-    let format = used
-        .max_by_key(|&format| (shares[format as usize], format.block_bytes()))
-        .unwrap_or(Format::F16);
+    weights
+        .into_iter()
+        .max_by_key(|&(format, count)| (count, format.block_bytes(), format as usize))
+        .map_or(Format::F16, |(format, _)| format)
+}
 
-    let logit_bias = additions::read_bias(&metadata, additions::LOGIT_BIAS, spec.sizes.vocabulary)?;
+fn biases(metadata: &Metadata, wanted: &[&TensorSpec]) -> Result<HashMap<String, Vec<f32>>, Error> {
     let mut biases = HashMap::new();
-    for tensor in layout
-        .tensors()
-        .filter(|tensor| tensor.presence == Presence::InMetadata)
-    {
-        let bias = additions::read_bias(&metadata, &tensor.name, tensor.len())?;
-        biases.extend(bias.map(|bias| (tensor.name.clone(), bias)));
+    for tensor in wanted {
+        if tensor.presence == Presence::InMetadata
+            && let Some(bias) = additions::read_bias(metadata, &tensor.name, tensor.len())?
+        {
+            biases.insert(tensor.name.clone(), bias);
+        }
     }
-    let rounded_to =
-        quantized_name(format).or(formats.values().copied().filter_map(quantized_name).min());
-    let provenance = Provenance::read(&metadata, rounded_to);
-    let tokenizer = vocabulary::read(&metadata)?.fitting(spec.sizes, metadata.file)?;
-    let file_type = metadata
-        .values
-        .get("general.file_type")
-        .filter(|_| format.is_quantized());
+    Ok(biases)
+}
+
+fn mix_name(metadata: &Metadata, main: Format) -> &'static str {
+    let file_type = metadata.values.get("general.file_type");
     let mix = MIXES
         .iter()
-        .find(|mix| file_type.is_some_and(|number| number == mix.0))
-        .map_or(format.name(), |mix| mix.1);
-    let mix = if provenance.is_planned {
-        Provenance::MIXED
-    } else {
-        mix
-    };
-    Ok((
-        family,
-        spec,
-        tokenizer,
-        Contents {
-            files,
-            mix,
-            format,
-            formats,
-            logit_bias,
-            biases,
-            provenance,
-        },
-    ))
+        .find(|(number, _)| file_type.is_some_and(|given| given == *number));
+    match mix {
+        Some((_, name)) if main.is_quantized() => name,
+        _ => main.name(),
+    }
 }
 
 /// As users know it, if it is a quantized one.

@@ -22,6 +22,7 @@ const ADDS_SPACE: &str = "tokenizer.ggml.add_space_prefix";
 const START: &str = "tokenizer.ggml.bos_token_id";
 const END: &str = "tokenizer.ggml.eos_token_id";
 const ADDS_START: &str = "tokenizer.ggml.add_bos_token";
+const ADDS_END: &str = "tokenizer.ggml.add_eos_token";
 const TEMPLATE: &str = "tokenizer.chat_template";
 /// A whole `tokenizer.json`, for a tokenizer that the other keys cannot describe exactly.
 const WHOLE: &str = "tokenizer.huggingface.json";
@@ -107,38 +108,42 @@ pub fn read(metadata: &Metadata) -> Result<Tokenizer, Error> {
 fn assemble(metadata: &Metadata, tokens: &[&str]) -> Result<Value, Error> {
     let model = metadata.required(MODEL)?;
     let mut json = match model {
-        "gpt2" => {
-            // Files from before the key existed were split as GPT-2 splits.
-            let name = metadata.optional(SPLITTING)?.unwrap_or("gpt-2");
-            let splitting = splitting::all()
-                .into_iter()
-                .find(|known| known.names.contains(&name));
-            let Splitting {
-                pre_tokenizer,
-                is_llama3,
-                ..
-            } = splitting
-                .ok_or_else(|| Error::Unsupported(format!("the “{name}” pre-tokenizer")))?;
-            let merges: Vec<&str> = metadata.required(MERGES)?;
-            let model = json!({"type": "BPE", "merges": merges, "ignore_merges": is_llama3});
-            json!({"pre_tokenizer": pre_tokenizer, "decoder": byte_level(true), "model": model})
-        }
+        "gpt2" => byte_level_parts(metadata)?,
         "llama" => {
             let scores: Vec<f32> = metadata.required(SCORES)?;
-            sentence_piece::parts(
-                tokens,
-                &scores,
-                metadata.optional(ADDS_SPACE)?.unwrap_or(true),
-            )
+            let adds_space = metadata.optional(ADDS_SPACE)?.unwrap_or(true);
+            sentence_piece::parts(tokens, &scores, adds_space)
         }
         other => return Err(Error::Unsupported(format!("the “{other}” tokenizer"))),
     };
-    if metadata.optional("tokenizer.ggml.add_eos_token")? == Some(true) {
-        return Err(Error::Unsupported(
-            "the option tokenizer.ggml.add_eos_token".into(),
-        ));
+    if metadata.optional(ADDS_END)? == Some(true) {
+        return Err(Error::Unsupported(format!("the option {ADDS_END}")));
     }
     let kinds: Vec<i32> = metadata.optional(KINDS)?.unwrap_or_default();
+    list_tokens(&mut json, tokens, &kinds);
+    let usually_adds_start = model == "llama" || json["model"]["ignore_merges"] == true;
+    if metadata.optional(ADDS_START)?.unwrap_or(usually_adds_start) {
+        json["post_processor"] = adding_start(metadata.required(START)?);
+    }
+    Ok(json)
+}
+
+fn byte_level_parts(metadata: &Metadata) -> Result<Value, Error> {
+    // Files from before the key existed were split as GPT-2 splits.
+    let name = metadata.optional(SPLITTING)?.unwrap_or("gpt-2");
+    let splitting = splitting::all()
+        .into_iter()
+        .find(|known| known.names.contains(&name))
+        .ok_or_else(|| Error::Unsupported(format!("the “{name}” pre-tokenizer")))?;
+    let merges: Vec<&str> = metadata.required(MERGES)?;
+    Ok(json!({
+        "pre_tokenizer": splitting.pre_tokenizer,
+        "decoder": byte_level(true),
+        "model": {"type": "BPE", "merges": merges, "ignore_merges": splitting.is_llama3},
+    }))
+}
+
+fn list_tokens(json: &mut Value, tokens: &[&str], kinds: &[i32]) {
     let mut vocabulary = Map::new();
     let mut added = Vec::new();
     for (id, &token) in tokens.iter().enumerate() {
@@ -155,15 +160,20 @@ fn assemble(metadata: &Metadata, tokens: &[&str]) -> Result<Value, Error> {
     }
     json["added_tokens"] = added.into();
     json["model"]["vocab"] = vocabulary.into();
-    if metadata
-        .optional(ADDS_START)?
-        .unwrap_or(model == "llama" || json["model"]["ignore_merges"] == true)
-    {
-        let start = json!({"start": {"id": "start", "ids": [metadata.required::<u32>(START)?], "tokens": ["start"]}});
-        let single = json!([{"SpecialToken": {"id": "start", "type_id": 0}}, {"Sequence": {"id": "A", "type_id": 0}}]);
-        json["post_processor"] = json!({"type": "TemplateProcessing", "single": single, "pair": single, "special_tokens": start});
-    }
-    Ok(json)
+}
+
+/// A post-processor that puts this token before every text.
+fn adding_start(id: u32) -> Value {
+    let template = json!([
+        {"SpecialToken": {"id": "start", "type_id": 0}},
+        {"Sequence": {"id": "A", "type_id": 0}},
+    ]);
+    json!({
+        "type": "TemplateProcessing",
+        "single": template,
+        "pair": template,
+        "special_tokens": {"start": {"id": "start", "ids": [id], "tokens": ["start"]}},
+    })
 }
 
 /// The name of the tokenizer's splitting, if that and its lists say all there is to say about it
@@ -206,78 +216,29 @@ pub fn is_portable(tokenizer: &Tokenizer) -> bool {
 
 pub fn write(tokenizer: &Tokenizer, spec: &Spec, entries: &mut Entries) -> Result<(), Error> {
     let json = tokenizer.to_json();
-    let listed = tokenizer.tokens();
     let is_sentence_piece = sentence_piece::describes(&json);
-    let kind = |token: &Option<String>| match token {
-        Some(token) if is_sentence_piece && sentence_piece::is_byte(token) => BYTE,
-        Some(_) => NORMAL,
-        None => UNUSED,
-    };
-    let mut kinds: Vec<i32> = listed.iter().map(kind).collect();
-    for token in json["added_tokens"].as_array().into_iter().flatten() {
-        if let Some(kind) = token["id"]
-            .as_u64()
-            .and_then(|id| kinds.get_mut(id as usize))
-        {
-            *kind = if token["special"] == json!(true) {
-                CONTROL
-            } else {
-                USER_DEFINED
-            };
-        }
-    }
+    let mut listed = tokenizer.tokens();
+    let mut kinds = kinds_of(&listed, &json, is_sentence_piece);
+    listed.resize(spec.sizes.vocabulary, None);
     kinds.resize(spec.sizes.vocabulary, UNUSED);
-    let name = |id: usize| {
-        listed
-            .get(id)
-            .cloned()
-            .flatten()
-            .unwrap_or_else(|| format!("[PAD{id}]"))
-    };
-    let tokens: Vec<String> = (0..spec.sizes.vocabulary).map(name).collect();
-    // llama.cpp looks for these in the text before that has its `▁`.
-    let is_sought = |id: usize| is_sentence_piece && kinds[id] == USER_DEFINED;
-    let written = |(id, token): (usize, &String)| {
-        if is_sought(id) {
-            token.replace('▁', " ")
-        } else {
-            token.clone()
+    let tokens = with_padding(listed);
+    let mut spelled = tokens.clone();
+    for (token, &kind) in spelled.iter_mut().zip(&kinds) {
+        // llama.cpp looks for these in the text before that has its `▁`.
+        if is_sentence_piece && kind == USER_DEFINED {
+            *token = token.replace('▁', " ");
         }
-    };
-    entries.add(
-        TOKENS,
-        tokens.iter().enumerate().map(written).collect::<Vec<_>>(),
-    );
-    entries.add(KINDS, kinds);
-
-    let template = tokenizer.template.as_ref();
-    let added_start = tokenizer.start_token()?;
-    let end = tokenizer.turn_end().or(spec.end_tokens.first().copied());
-    let start = added_start.or_else(|| tokenizer.named("bos")).or(end);
-    start.into_iter().for_each(|id| entries.add(START, id.0));
-    end.into_iter().for_each(|id| entries.add(END, id.0));
-    for (name, kind) in &NAMED_TOKENS[2..] {
-        tokenizer
-            .named(name)
-            .into_iter()
-            .for_each(|id| entries.add(&token_key(kind), id.0));
     }
-    template
-        .into_iter()
-        .for_each(|template| entries.add(TEMPLATE, &template.source[..]));
-    entries.add(ADDS_START, added_start.is_some());
+    entries.add(TOKENS, spelled);
+    entries.add(KINDS, kinds);
+    write_special_tokens(tokenizer, spec, entries)?;
 
-    let merges = json["model"]["merges"].as_array().into_iter().flatten();
-    let merges: Vec<[&str; 2]> = merges
-        .map(|merge| [0, 1].map(|side| merge[side].as_str().unwrap_or_default()))
-        .collect();
+    let merges = merges_of(&json);
     if let Some(splitting) = splitting_of(tokenizer, &json) {
+        let merges: Vec<_> = merges.iter().map(|pair| pair.join(" ")).collect();
         entries.add(MODEL, "gpt2");
         entries.add(SPLITTING, splitting);
-        entries.add(
-            MERGES,
-            merges.iter().map(|pair| pair.join(" ")).collect::<Vec<_>>(),
-        );
+        entries.add(MERGES, merges);
         if json["normalizer"].is_null() {
             return Ok(());
         }
@@ -288,13 +249,72 @@ pub fn write(tokenizer: &Tokenizer, spec: &Spec, entries: &mut Entries) -> Resul
     if is_sentence_piece {
         entries.add(MODEL, "llama");
         entries.add(SCORES, sentence_piece::scores(&tokens, &merges));
-        entries.add(
-            ADDS_SPACE,
-            tokenizer
-                .encode("a")?
-                .first()
-                .is_some_and(|&id| tokenizer.spell(id).starts_with(' ')),
-        );
+        entries.add(ADDS_SPACE, adds_space(tokenizer)?);
     }
     Ok(())
+}
+
+fn kinds_of(listed: &[Option<String>], json: &Value, is_sentence_piece: bool) -> Vec<i32> {
+    let kind = |token: &Option<String>| match token {
+        Some(token) if is_sentence_piece && sentence_piece::is_byte(token) => BYTE,
+        Some(_) => NORMAL,
+        None => UNUSED,
+    };
+    let mut kinds: Vec<i32> = listed.iter().map(kind).collect();
+    for token in json["added_tokens"].as_array().into_iter().flatten() {
+        let is_special = token["special"] == true;
+        if let Some(id) = token["id"].as_u64()
+            && let Some(kind) = kinds.get_mut(id as usize)
+        {
+            *kind = if is_special { CONTROL } else { USER_DEFINED };
+        }
+    }
+    kinds
+}
+
+/// GGUF wants a spelling for every row of the token table.
+fn with_padding(listed: Vec<Option<String>>) -> Vec<String> {
+    listed
+        .into_iter()
+        .enumerate()
+        .map(|(id, token)| token.unwrap_or_else(|| format!("[PAD{id}]")))
+        .collect()
+}
+
+/// Their ids, and the template that writes them.
+fn write_special_tokens(
+    tokenizer: &Tokenizer,
+    spec: &Spec,
+    entries: &mut Entries,
+) -> Result<(), Error> {
+    let added_start = tokenizer.start_token()?;
+    let end = tokenizer.turn_end().or(spec.end_tokens.first().copied());
+    if let Some(start) = added_start.or_else(|| tokenizer.named("bos")).or(end) {
+        entries.add(START, start.0);
+    }
+    if let Some(end) = end {
+        entries.add(END, end.0);
+    }
+    for (name, kind) in &NAMED_TOKENS[2..] {
+        if let Some(id) = tokenizer.named(name) {
+            entries.add(&token_key(kind), id.0);
+        }
+    }
+    if let Some(template) = &tokenizer.template {
+        entries.add(TEMPLATE, &template.source[..]);
+    }
+    entries.add(ADDS_START, added_start.is_some());
+    Ok(())
+}
+
+fn merges_of(json: &Value) -> Vec<[&str; 2]> {
+    let merges = json["model"]["merges"].as_array().into_iter().flatten();
+    merges
+        .map(|merge| [0, 1].map(|side| merge[side].as_str().unwrap_or_default()))
+        .collect()
+}
+
+fn adds_space(tokenizer: &Tokenizer) -> Result<bool, Error> {
+    let first = tokenizer.encode("a")?.first().copied();
+    Ok(first.is_some_and(|id| tokenizer.spell(id).starts_with(' ')))
 }

@@ -12,8 +12,9 @@ use web_time::Instant;
 
 use super::draft_length::DraftLength;
 use crate::generate::answer::{AnswerWriter, TokenizedRequest};
+use crate::generate::kv_prefix::KvPrefix;
 use crate::sampler::Sampler;
-use crate::{Backend, Error, Lane, Listener, Sizes, TokenId, TokenSink};
+use crate::{Backend, Error, Lane, Listener, Sizes, TokenId, TokenSink, Tokenizer};
 
 /// Adds the lane's own picks to `ids`, up to the first that the draft has not guessed. Returns how
 /// many it has.
@@ -76,41 +77,58 @@ impl<B: Backend> Lane<B> {
                 &mut ids,
             )?;
             draft_length.observe(accepted, draft.len(), begun.elapsed());
-            let work = &mut answer.work;
-            work.drafted += draft.len();
-            work.accepted += accepted;
-            work.total_tokens += draft.len() + ids.len() - known - accepted;
-            work.sequential_tokens += 1 + if drafter.is_some() { draft.len() } else { 0 };
-            let rejected = draft[accepted..]
-                .iter()
-                .map(|&id| tokenizer.spell(id))
-                .collect();
-            answer.listener.note(Note::Checked { accepted, rejected });
+            let written = ids.len() - known;
+            let drafting_passes = if drafter.is_some() { draft.len() } else { 0 };
+            answer.work.drafted += draft.len();
+            answer.work.accepted += accepted;
+            answer.work.total_tokens += draft.len() - accepted + written;
+            answer.work.sequential_tokens += 1 + drafting_passes;
+            answer.listener.note(checked(&draft, accepted, &tokenizer));
             if !answer.accept(&ids[known..]).await? {
                 return Ok(());
             }
 
             // The pass adds one token of its own.
-            let length = draft_length
-                .length()
-                .min(reach.saturating_sub(ids.len() + 1));
-            draft.clear();
+            let room = reach.saturating_sub(ids.len() + 1);
+            let length = draft_length.length().min(room);
             begun = Instant::now();
-            match &mut drafter {
+            draft = match &mut drafter {
                 Some((prefix, backend)) if length > 0 => {
-                    let last = prefix
-                        .prefill_before(backend, &ids, ids.len() - 1, answer.listener)
-                        .await?;
-                    let shortlist = shortlist(backend.sizes(), &ids, &answer.tokenized.end_tokens);
-                    draft = backend
-                        .draft(&mut prefix.cache, last, sampler.clone(), shortlist, length)
-                        .await?;
-                    prefix.record(last, &draft);
+                    let sampler = sampler.clone();
+                    write_draft(prefix, *backend, &ids, sampler, length, answer).await?
                 }
-                _ => draft.extend(look_up(&ids).take(length)),
-            }
+                _ => look_up(&ids).take(length).collect(),
+            };
         }
     }
+}
+
+fn checked(draft: &[TokenId], accepted: usize, tokenizer: &Tokenizer) -> Note {
+    let rejected = draft[accepted..].iter().map(|&id| tokenizer.spell(id));
+    Note::Checked {
+        accepted,
+        rejected: rejected.collect(),
+    }
+}
+
+/// The draft model's guess at the `length` tokens after `ids`.
+async fn write_draft<B: Backend>(
+    prefix: &mut KvPrefix<B>,
+    backend: &mut B,
+    ids: &[TokenId],
+    sampler: Sampler,
+    length: usize,
+    answer: &mut AnswerWriter<'_, impl Listener>,
+) -> Result<Vec<TokenId>, Error> {
+    let last = prefix
+        .prefill_before(backend, ids, ids.len() - 1, answer.listener)
+        .await?;
+    let shortlist = shortlist(backend.sizes(), ids, &answer.tokenized.end_tokens);
+    let draft = backend
+        .draft(&mut prefix.cache, last, sampler, shortlist, length)
+        .await?;
+    prefix.record(last, &draft);
+    Ok(draft)
 }
 
 /// The token ids that a draft picks among: the first ones, which a tokenizer gives to its commonest

@@ -19,6 +19,18 @@ const WINDOWS: Windows = Windows {
     rotary_base: 10_000.0,
 };
 
+const SLIDING: &str = "sliding_attention";
+const FULL: &str = "full_attention";
+
+/// Those of `Gemma3TextConfig` in transformers.
+const DEFAULTS: &str = r#"{
+    "vocab_size": 262208, "max_position_embeddings": 131072, "hidden_size": 2304,
+    "intermediate_size": 9216, "num_hidden_layers": 26, "num_attention_heads": 8,
+    "num_key_value_heads": 4, "head_dim": 256, "rms_norm_eps": 1e-6, "tie_word_embeddings": true,
+    "eos_token_id": 1, "rope_theta": 1000000, "hidden_activation": "gelu_pytorch_tanh",
+    "query_pre_attn_scalar": 256, "sliding_window": 4096
+}"#;
+
 pub const FAMILY: Family = Family {
     title: "Gemma 3",
     model_type: "gemma3_text",
@@ -68,79 +80,56 @@ struct Keys {
     rope_local_base_freq: Option<f32>,
 }
 
+impl Keys {
+    /// `rotary` has the settings of the layers with a window.
+    fn windows(&self, rotary: &Value) -> Windows {
+        let listed_period = self.layer_types.as_ref().map(|kinds| {
+            let sliding = kinds.iter().take_while(|&kind| kind != FULL);
+            sliding.count() + 1
+        });
+        let period = listed_period.or(self.sliding_window_pattern);
+        let base = rotary["rope_theta"].as_f64().map(|base| base as f32);
+        let base = base.or(self.rope_local_base_freq);
+        Windows {
+            tokens: self.sliding_window.unwrap_or(usize::MAX),
+            period: period.unwrap_or(WINDOWS.period),
+            rotary_base: base.unwrap_or(WINDOWS.rotary_base),
+        }
+    }
+
+    fn lists_another_pattern(&self, windows: Windows) -> bool {
+        let expected = |layer| if windows.covers(layer) { SLIDING } else { FULL };
+        let mut kinds = self.layer_types.iter().flatten().enumerate();
+        kinds.any(|(layer, kind)| kind != expected(layer))
+    }
+}
+
 fn read_config(mut json: Value) -> Result<Config, Error> {
-    // Those of `Gemma3TextConfig` in transformers.
-    let defaults = r#"{
-        "vocab_size": 262208, "max_position_embeddings": 131072, "hidden_size": 2304, "intermediate_size": 9216,
-        "num_hidden_layers": 26, "num_attention_heads": 8, "num_key_value_heads": 4, "head_dim": 256,
-        "rms_norm_eps": 1e-6, "tie_word_embeddings": true, "eos_token_id": 1, "rope_theta": 1000000,
-        "hidden_activation": "gelu_pytorch_tanh", "query_pre_attn_scalar": 256, "sliding_window": 4096
-    }"#;
-    let keys: Keys = config::parse(json.clone(), defaults)?;
-    if keys.hidden_activation != "gelu_pytorch_tanh" {
-        return Err(Error::Unsupported(format!(
-            "the “{}” activation",
-            keys.hidden_activation
-        )));
+    let keys: Keys = config::parse(json.clone(), DEFAULTS)?;
+    let activation = &keys.hidden_activation;
+    if activation != "gelu_pytorch_tanh" {
+        return Err(Error::Unsupported(format!("the “{activation}” activation")));
     }
     // transformers 5 has rotary settings for each kind of layer.
-    let [local, global] =
-        ["sliding_attention", "full_attention"].map(|kind| json["rope_parameters"][kind].clone());
-    let is_full = |kind: &String| kind == "full_attention";
-    let listed = keys
-        .layer_types
-        .as_ref()
-        .map(|kinds| kinds.iter().position(is_full).unwrap_or(kinds.len()) + 1);
-    let windows = Windows {
-        tokens: keys.sliding_window.unwrap_or(usize::MAX),
-        period: listed
-            .or(keys.sliding_window_pattern)
-            .unwrap_or(WINDOWS.period),
-        rotary_base: local["rope_theta"]
-            .as_f64()
-            .map(|base| base as f32)
-            .or(keys.rope_local_base_freq)
-            .unwrap_or(WINDOWS.rotary_base),
-    };
-    let mut kinds = keys.layer_types.iter().flatten().enumerate();
+    let local = &json["rope_parameters"][SLIDING];
+    let mut windows = keys.windows(local);
+    let is_scaled = local["rope_type"]
+        .as_str()
+        .is_some_and(|kind| kind != "default");
+    let set = |key| (key, !json[key].is_null());
+    let on = |key| (key, json[key] == true);
     refuse(&[
-        (
-            "layer_types",
-            kinds.any(|(index, kind)| {
-                kind != if windows.covers(index) {
-                    "sliding_attention"
-                } else {
-                    "full_attention"
-                }
-            }),
-        ),
-        (
-            "rope_parameters.sliding_attention",
-            local["rope_type"]
-                .as_str()
-                .is_some_and(|kind| kind != "default"),
-        ),
-        (
-            "attn_logit_softcapping",
-            !json["attn_logit_softcapping"].is_null(),
-        ),
-        (
-            "final_logit_softcapping",
-            !json["final_logit_softcapping"].is_null(),
-        ),
-        (
-            "use_bidirectional_attention",
-            json["use_bidirectional_attention"] == true,
-        ),
+        ("layer_types", keys.lists_another_pattern(windows)),
+        ("rope_parameters.sliding_attention", is_scaled),
+        set("attn_logit_softcapping"),
+        set("final_logit_softcapping"),
+        on("use_bidirectional_attention"),
     ])?;
     // The rest reads as Llama's does. Gemma does not go by `hidden_act`.
-    json["rope_parameters"] = global;
+    json["rope_parameters"] = json["rope_parameters"][FULL].clone();
     json["hidden_act"] = "silu".into();
-    let config = llama::read_keys(json, defaults)?;
-    let windows = Windows {
-        tokens: windows.tokens.min(config.sizes.context),
-        ..windows
-    };
+    let config = llama::read_keys(json, DEFAULTS)?;
+    windows.tokens = windows.tokens.min(config.sizes.context);
     Ok(Config {
         score_divisor: Some(keys.query_pre_attn_scalar.sqrt()),
         windows: Some(windows),

@@ -4,15 +4,21 @@ use photofinish_protocol::TokenId;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::*;
-use crate::files::gguf::metadata::{Entries, Metadata, Typed};
+use super::{
+    ACTIVE_EXPERTS, ARCHITECTURE, CONTEXT, END_TOKENS, EXPERTS, HEAD_WIDTH, HEADS, HIDDEN,
+    KV_HEADS, LAYERS, MULTIPLIERS, ROTARY_BASE, SAME_AS_HEAD_WIDTH, SCALING, SCALING_FACTOR,
+    SCORE_SCALE, TAPS, TRAINED_CONTEXT, WIDTH, WINDOW, WINDOW_BASE, WINDOW_PERIOD, epsilon_key,
+    full_key,
+};
+use crate::files::gguf::metadata::Metadata;
 use crate::files::gguf::vocabulary;
 use crate::files::tensors::Tensor;
 use crate::model::config::{Config, Convolutions, Multipliers, Windows};
 use crate::model::families;
+use crate::model::family::Family;
 use crate::model::family::Options;
 use crate::model::rotary::{RotaryScaling, Yarn};
-use crate::model::spec::{AttentionSpec, LayerSpec, MixerSpec, Positions};
+use crate::model::spec::Positions;
 use crate::{Error, Sizes, Spec};
 
 pub fn read(metadata: &Metadata, tensors: &[Tensor]) -> Result<(&'static Family, Spec), Error> {

@@ -1,0 +1,133 @@
+//! A cache grows, forks and is reused without changing any result.
+
+use photofinish_protocol::Prompt;
+use pollster::block_on;
+
+use super::{assert_near, every_layer_kind, fixtures, load, run};
+use crate::model::spec::{FeedForwardSpec, LayerSpec};
+use crate::plain::PlainDevice;
+use crate::sampler::Sampler;
+use crate::self_check::seeded;
+use crate::{
+    Backend, CompletionRequest, Device, Format, Output, Precision, Sampling, SequenceInput, Silent,
+    Sizes, Spec, TokenId,
+};
+
+/// Sequences that share a pass, are forked or are truncated give what they give alone.
+pub fn keeps_sequences_apart<D: Device>(device: D) {
+    let spec = every_layer_kind();
+    let mut backend = seeded(device, &spec, &[Format::F32]).unwrap();
+    let mut plain = seeded(PlainDevice, &spec, &[Format::F32]).unwrap();
+    let mut alone = |ids: &[u32], outputs| {
+        run(
+            &mut plain,
+            &mut Vec::new(),
+            &ids.iter().copied().map(TokenId).collect::<Vec<_>>(),
+            outputs,
+        )
+    };
+    let mut trunk = Default::default();
+    assert!(run(&mut backend, &mut trunk, &[1, 2, 3, 4].map(TokenId), 0).is_empty());
+    let mut branch = backend.fork(&trunk).unwrap();
+    backend.restore(&mut branch, 2);
+    let mut inputs = [
+        SequenceInput {
+            cache: &mut branch,
+            tokens: &[7, 8, 9].map(TokenId),
+            outputs: 2,
+        },
+        SequenceInput {
+            cache: &mut trunk,
+            tokens: &[TokenId(5)],
+            outputs: 1,
+        },
+    ];
+    let logits = block_on(backend.run(&mut inputs, Output::Logits)).unwrap();
+    assert_near(
+        &logits,
+        &[alone(&[1, 2, 7, 8, 9], 2), alone(&[1, 2, 3, 4, 5], 1)].concat(),
+    );
+}
+
+/// A cache that grows several times in one answer gives the tokens that the plain backend picks.
+pub fn grows_its_cache<D: Device>(device: D) {
+    const PICKS: usize = 700;
+    let Spec { sizes, layers, .. } = every_layer_kind();
+    let feed_forward = FeedForwardSpec::Dense(layers[1].feed_forward.mlp());
+    let layers = vec![
+        LayerSpec {
+            feed_forward,
+            ..layers[1]
+        },
+        layers[0],
+        layers[3],
+    ];
+    let spec = Spec {
+        sizes: Sizes {
+            layers: 3,
+            width: 32,
+            context: Sizes::MAX_CONTEXT,
+            ..sizes
+        },
+        layers,
+        ..every_layer_kind()
+    };
+    let prompt = [TokenId(3)];
+    let mut picks = Vec::new();
+    let mut sampler = Sampler::new(
+        Sampling {
+            temperature: 1.5,
+            ..Sampling::READABLE
+        },
+        sizes.vocabulary,
+        &prompt,
+    );
+    let mut backend = seeded(device, &spec, &[Format::F32]).unwrap();
+    block_on(backend.decode(
+        &mut Default::default(),
+        &prompt,
+        sampler.clone(),
+        PICKS,
+        &mut picks,
+    ))
+    .unwrap();
+
+    let mut plain = seeded(PlainDevice, &spec, &[Format::F32]).unwrap();
+    let mut rows = run(
+        &mut plain,
+        &mut Vec::new(),
+        &[&prompt, &picks[..PICKS - 1]].concat(),
+        PICKS,
+    );
+    assert_eq!(
+        picks,
+        rows.chunks_mut(sizes.vocabulary)
+            .map(|row| sampler.pick(row).unwrap())
+            .collect::<Vec<_>>()
+    );
+}
+
+/// A lane that goes on from what it has read, in a cache that has to grow, answers as one that
+/// starts afresh.
+pub fn reuses_its_cache<D: Device>(device: D) {
+    let mut lane = load(device, &fixtures().join("tiny-llama"), Precision::F32);
+    let mut ids: Vec<_> = (10..30).map(TokenId).collect();
+    for cut in [0, 0, 9, 30, 1] {
+        ids.truncate(ids.len() - cut);
+        ids.extend((40..51).map(TokenId));
+        let prompt = Prompt::Tokens(ids.clone());
+        let answer = block_on(lane.generate(&prompt, 12, Sampling::READABLE, &mut Silent))
+            .unwrap()
+            .ids;
+        assert_eq!(
+            answer,
+            block_on(lane.time(
+                &CompletionRequest::plain(prompt, answer.len(), Sampling::READABLE),
+                &mut Silent
+            ))
+            .unwrap()
+            .ids
+        );
+        ids.extend(answer);
+    }
+}
