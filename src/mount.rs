@@ -13,7 +13,8 @@ use crate::browser::address;
 use crate::form::Form;
 use crate::form::link::is_on;
 use crate::form::read_form;
-use crate::views::console::{Console, Setting};
+use crate::form::surface::Surface;
+use crate::views::console::Console;
 use crate::views::{App, Widget};
 
 #[wasm_bindgen]
@@ -26,14 +27,13 @@ pub struct Mounted {
 fn mount(
     parent: HtmlElement,
     form: Form,
-    setting: Setting,
     draw: Box<dyn FnOnce(Console) -> AnyView>,
 ) -> Option<Mounted> {
     let made = Rc::new(Cell::new(None));
     let target = parent.clone();
     let slot = made.clone();
     let views = leptos::mount::mount_to(parent, move || {
-        let console = Console::new(form, setting, target);
+        let console = Console::new(form, target);
         slot.set(Some(console));
         draw(console)
     });
@@ -47,7 +47,7 @@ fn mount(
 #[wasm_bindgen(js_name = mountPage)]
 pub fn mount_page(parent: HtmlElement, stage: HtmlElement) -> Option<Mounted> {
     let parameters = address::parameters();
-    let mut form = read_form(&parameters);
+    let mut form = read_form(&parameters, Surface::Page);
     if let Some(mut kept) = address::kept_form() {
         kept.turn_to(form.lab);
         form = Form {
@@ -58,7 +58,6 @@ pub fn mount_page(parent: HtmlElement, stage: HtmlElement) -> Option<Mounted> {
     let page = mount(
         parent,
         form,
-        Setting::Page,
         Box::new(|console| view! { <App console stage /> }.into_any()),
     )?;
     if is_on(parameters.get("autorun")) {
@@ -76,15 +75,14 @@ pub fn mount_widget(
     parameters: &UrlSearchParams,
     is_frame: bool,
 ) -> Option<Mounted> {
-    let setting = if is_frame {
-        Setting::Frame
+    let surface = if is_frame {
+        Surface::Frame
     } else {
-        Setting::Tag
+        Surface::Tag
     };
     mount(
         parent,
-        read_form(parameters),
-        setting,
+        read_form(parameters, surface),
         Box::new(|console| view! { <Widget console /> }.into_any()),
     )
 }
@@ -98,7 +96,7 @@ impl Mounted {
     /// Stops what is running, and goes on with these parameters.
     pub fn fill(&self, parameters: &UrlSearchParams, starts: bool) {
         let console = self.console;
-        let form = read_form(parameters);
+        let form = read_form(parameters, console.surface);
         console.interrupt(move || {
             console.refill(form);
             if starts {

@@ -69,6 +69,7 @@ impl Form {
             }
         });
         Self {
+            surface: Default::default(),
             is_chat,
             system: given("system", &""),
             skips_thinking: filled("thinking").is_some_and(|value| !is_on(Some(value))),

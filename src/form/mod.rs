@@ -10,6 +10,7 @@ pub mod panel;
 pub mod place;
 pub mod settings;
 pub mod start;
+pub mod surface;
 mod texts;
 
 use std::str::FromStr;
@@ -24,6 +25,7 @@ use photofinish_protocol::{
 use photofinish_tasks::Naming;
 use web_sys::UrlSearchParams;
 
+use self::surface::{Mistaken, Surface};
 use crate::form::hosted::Hosted;
 use crate::form::lanes::{LaneForm, REMOTE};
 use crate::form::panel::Panel;
@@ -48,14 +50,11 @@ pub const CHAT_EXAMPLES: [(&str, &str); 4] = [
     ("Code", "Write a Python function that reverses a string."),
 ];
 
-/// How a message about a mistake ends on the page. The widget and the API have other ways out.
-pub const WAY_OUT: &str = " Change it under Settings.";
-pub const WAY_OUT_OF_A_LINK: &str = " Correct the link, or choose other lanes.";
-
 /// The fields as typed. They stay text until a race starts, so that a mistake can be shown and
 /// mended.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Form {
+    pub surface: Surface,
     pub prompt: String,
     pub is_chat: bool,
     pub system: String,
@@ -111,25 +110,16 @@ pub struct Form {
     pub given: Vec<String>,
 }
 
-pub fn read_form(parameters: &UrlSearchParams) -> Form {
+pub fn read_form(parameters: &UrlSearchParams, surface: Surface) -> Form {
     let given = js_sys::Array::from(&parameters.keys())
         .iter()
         .filter_map(|name| name.as_string())
         .collect();
     Form {
         given,
+        surface,
         ..Form::from_link(|name| parameters.get(name), hosted::on_this_site())
     }
-}
-
-/// The form's hub as an absolute URL.
-pub fn hub_url(hub: &str) -> Result<String, String> {
-    let url = scope::url(hub.trim())
-        .filter(|url| matches!(url.protocol().as_str(), "http:" | "https:"))
-        .ok_or_else(|| {
-            format!("The hub must be an http or https address, not “{hub}”.{WAY_OUT}")
-        })?;
-    Ok(url.origin() + &url.pathname())
 }
 
 impl Form {
@@ -184,6 +174,7 @@ impl Form {
         let own = std::mem::replace(self, other);
         self.take_opened(own.opened);
         self.take_keys(&own.lanes);
+        self.surface = own.surface;
         self.text = own.text;
         self.elsewhere = own.elsewhere;
         self.token = own.token;
@@ -278,10 +269,40 @@ impl Form {
         };
     }
 
+    /// A cause, and the way out of it that there is here. A lab has its own fields wherever it is.
+    fn explain(&self, cause: &str, mistaken: Mistaken) -> String {
+        let surface = match self.lab {
+            Some(_) => Surface::Page,
+            None => self.surface,
+        };
+        format!("{cause}{}", surface.way_out(mistaken))
+    }
+
+    fn mistake(&self, name: &str, text: &str, expected: &str) -> String {
+        let cause = format!("{name} must be {expected}, not “{text}”.");
+        self.explain(&cause, Mistaken::Field)
+    }
+
+    fn whole<T: FromStr>(&self, name: &str, text: &str, expected: &str) -> Result<T, String> {
+        number::whole(text).ok_or_else(|| self.mistake(name, text, expected))
+    }
+
+    fn decimal(&self, name: &str, text: &str) -> Result<f32, String> {
+        photofinish_protocol::decimal(text).ok_or_else(|| self.mistake(name, text, "a number"))
+    }
+
+    /// The hub as an absolute URL.
+    pub fn hub_url(&self) -> Result<String, String> {
+        let url = scope::url(self.hub.trim())
+            .filter(|url| matches!(url.protocol().as_str(), "http:" | "https:"))
+            .ok_or_else(|| self.mistake("The hub", &self.hub, "an http or https address"))?;
+        Ok(url.origin() + &url.pathname())
+    }
+
     /// `hub` is the form's hub as an absolute URL.
     pub fn lineup(&self, hub: &str) -> Result<Lineup, String> {
         if let Some(fault) = &self.fault {
-            return Err(format!("{fault}{WAY_OUT_OF_A_LINK}"));
+            return Err(self.explain(fault, Mistaken::Link));
         }
         let lanes = self
             .lanes
@@ -307,7 +328,7 @@ impl Form {
                 }
             });
         let backend = BackendChoice::from_name(backend)
-            .ok_or_else(|| mistake("Backend", backend, "auto, cpu, gpu or burn"))?;
+            .ok_or_else(|| self.mistake("Backend", backend, "auto, cpu, gpu or burn"))?;
         let (strategy, partner) = Strategy::read(&lane.strategy)?;
         let partner = match partner {
             Some(Partner::Local {
@@ -436,23 +457,23 @@ impl Form {
 
     pub fn sampling(&self) -> Result<Sampling, String> {
         let sampling = Sampling {
-            temperature: decimal("Temperature", &self.temperature)?,
-            top_k: parsed("Top-k", &self.top_k, "a whole number, or 0 for no limit")?,
-            top_p: decimal("Top-p", &self.top_p)?,
-            repetition_penalty: decimal("Repetition penalty", &self.repetition_penalty)?,
-            seed: parsed("Seed", &self.seed, "a whole number from 0 to 4294967295")?,
+            temperature: self.decimal("Temperature", &self.temperature)?,
+            top_k: self.whole("Top-k", &self.top_k, "a whole number, or 0 for no limit")?,
+            top_p: self.decimal("Top-p", &self.top_p)?,
+            repetition_penalty: self.decimal("Repetition penalty", &self.repetition_penalty)?,
+            seed: self.whole("Seed", &self.seed, "a whole number from 0 to 4294967295")?,
         };
         sampling
             .check()
             .map(|()| sampling)
-            .map_err(|error| format!("{error}{WAY_OUT}"))
+            .map_err(|error| self.explain(&error.to_string(), Mistaken::Field))
     }
 
     /// The form's settings, with another prompt.
     pub fn start_from(&self, prompt: Prompt) -> Result<Start, String> {
         let sampling = self.sampling()?;
         let constraints = self.constraints()?;
-        let max_tokens: std::num::NonZeroUsize = parsed(
+        let max_tokens: std::num::NonZeroUsize = self.whole(
             "Max tokens",
             &self.max_tokens,
             "a whole number from 1 to 4294967295",
@@ -505,18 +526,6 @@ fn remote_spec(lane: &LaneForm) -> Result<LaneSpec, String> {
         endpoint: Some(lane.with_key(lane.endpoint.clone())),
         ..LaneSpec::plain(source, lane.precision, BackendChoice::Auto)
     })
-}
-
-fn mistake(name: &str, text: &str, expected: &str) -> String {
-    format!("{name} must be {expected}, not “{text}”.{WAY_OUT}")
-}
-
-fn parsed<T: FromStr>(name: &str, text: &str, expected: &str) -> Result<T, String> {
-    number::whole(text).ok_or_else(|| mistake(name, text, expected))
-}
-
-fn decimal(name: &str, text: &str) -> Result<f32, String> {
-    photofinish_protocol::decimal(text).ok_or_else(|| mistake(name, text, "a number"))
 }
 
 #[cfg(test)]
@@ -648,6 +657,20 @@ pub mod tests {
         .unwrap();
         assert_eq!((entry.asked(), entry.sampling.temperature), (" a\n", 0.5));
         assert_eq!((backend, entry.max_tokens), (BackendChoice::Cpu, 64));
+    }
+
+    #[test]
+    fn the_way_out_of_a_mistake_is_one_that_its_place_has() {
+        let said = |surface, lab: Option<&str>| {
+            let mut form = form(&[("seed", "x")]);
+            form.surface = surface;
+            form.lab = lab.map(String::from);
+            form.sampling().unwrap_err()
+        };
+        assert!(said(Surface::Page, None).ends_with("under Settings."));
+        assert!(said(Surface::Tag, None).ends_with("in the tag."));
+        assert!(said(Surface::Tag, Some("batching")).ends_with("under Settings."));
+        assert!(said(Surface::Api, None).ends_with("not “x”."));
     }
 
     #[test]

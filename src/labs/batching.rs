@@ -2,9 +2,8 @@
 
 use leptos::prelude::*;
 use photofinish_client::Interruption;
-use photofinish_protocol::News;
 use photofinish_protocol::requests::Serve;
-use photofinish_protocol::{Note, Queue, Strategy};
+use photofinish_protocol::{CompletionRequest, News, Note, Queue, Served, Strategy};
 
 use super::asking::{decode_rate, mean};
 use super::experiment::Experiment;
@@ -65,29 +64,7 @@ async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interru
     } else {
         strategy.width()
     };
-    let request = |index: usize| {
-        let mut request = experiment.request(
-            lanes,
-            &experiment.tasks[index % experiment.tasks.len()].prompt,
-        );
-        request.max_tokens =
-            (request.max_tokens as f64 * LENGTHS[index % LENGTHS.len()]).ceil() as usize;
-        request.sampling.seed = request.sampling.seed.wrapping_add(index as u32);
-        request
-    };
-    let widths = [1, 2, 4, 8]
-        .into_iter()
-        .filter(|&width| width < widest)
-        .chain([widest]);
-    let modes: Vec<_> = widths
-        .flat_map(|width| {
-            [false, true].map(|is_continuous| Mode {
-                width,
-                is_continuous,
-            })
-        })
-        .skip(1)
-        .collect();
+    let modes = modes(widest);
     for (index, &mode) in modes.iter().enumerate() {
         lanes.emit(Event::Advanced(index, modes.len()));
         lanes.sketch(move |found: &mut Batching| {
@@ -100,31 +77,54 @@ async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interru
                 return;
             };
             lanes.sketch(move |found: &mut Batching| {
-                requests.into_iter().for_each(|request| {
-                    found.spans[request].get_or_insert((at_ms, at_ms)).1 = at_ms
-                });
+                for request in requests {
+                    found.spans[request].get_or_insert((at_ms, at_ms)).1 = at_ms;
+                }
             });
         };
+        let requests = (0..REQUESTS).map(|index| request(lanes, experiment, index));
         let queue = Queue {
-            requests: (0..REQUESTS).map(request).collect(),
+            requests: requests.collect(),
             width: mode.width,
             is_continuous: mode.is_continuous,
         };
         let served = lanes.ask_hearing(0, Serve(queue), &hear).await?;
-        let tokens: usize = served.iter().map(|one| one.ids.len()).sum();
-        let total = figures::ratio(
-            1000.0 * tokens as f64,
-            served.iter().map(|one| one.last_ms).fold(0.0, f64::max),
-        );
-        let row = Row {
-            mode,
-            each: decode_rate(&served),
-            total,
-            wait_ms: mean(&served, |one| one.first_ms),
-        };
+        let row = row_of(mode, &served);
         lanes.find(|found: &mut Batching| found.rows.push(row));
     }
     Ok(())
+}
+
+/// One at a time, and then each width in both manners.
+fn modes(widest: usize) -> Vec<Mode> {
+    let narrower = [1, 2, 4, 8].into_iter().filter(|&width| width < widest);
+    let both = |width| {
+        [false, true].map(|is_continuous| Mode {
+            width,
+            is_continuous,
+        })
+    };
+    narrower.chain([widest]).flat_map(both).skip(1).collect()
+}
+
+fn request(lanes: &LaneSet<'_>, experiment: &Experiment, index: usize) -> CompletionRequest {
+    let task = &experiment.tasks[index % experiment.tasks.len()];
+    let share = LENGTHS[index % LENGTHS.len()];
+    let mut request = experiment.request(lanes, &task.prompt);
+    request.max_tokens = (request.max_tokens as f64 * share).ceil() as usize;
+    request.sampling.seed = request.sampling.seed.wrapping_add(index as u32);
+    request
+}
+
+fn row_of(mode: Mode, served: &[Served]) -> Row {
+    let tokens: usize = served.iter().map(|one| one.ids.len()).sum();
+    let all_ms = served.iter().map(|one| one.last_ms).fold(0.0, f64::max);
+    Row {
+        mode,
+        each: decode_rate(served),
+        total: figures::ratio(1000.0 * tokens as f64, all_ms),
+        wait_ms: mean(served, |one| one.first_ms),
+    }
 }
 
 fn verdict(Batching { name, rows, .. }: &Batching) -> String {

@@ -19,7 +19,7 @@ use crate::runner::scoring::stretches;
 use crate::state::findings::diffusion::{Diffusion, Way};
 use crate::state::race::Event;
 use crate::views::scatter::{Line, Point, Series, legend, scatter};
-use crate::views::table::{estimate, table, texts};
+use crate::views::table::{estimate, table};
 
 pub static LAB: Lab = Lab {
     name: "diffusion",
@@ -279,83 +279,13 @@ fn verdict(Diffusion { judge, ways, .. }: &Diffusion) -> String {
         .join(" ")
 }
 
-fn picture(
-    Diffusion {
-        ways,
-        around,
-        places,
-        ..
-    }: &Diffusion,
-) -> AnyView {
-    let done = || ways.iter().filter(|way| way.answers > 0);
-    let series = [
-        ("Masked, by its passes", true),
-        ("From left to right", false),
-    ]
-    .map(|(name, is_masked)| {
-        let point = |way: &Way| {
-            let label = way
-                .passes
-                .map_or(way.name.clone(), |passes| passes.to_string());
-            Some(Point {
-                x: way.rate()?,
-                y: way.perplexity()?.value,
-                label,
-                ..Point::default()
-            })
-        };
-        let points = done()
-            .filter(|way| way.passes.is_some() == is_masked)
-            .filter_map(point)
-            .collect();
-        Series {
-            name: name.into(),
-            line: if is_masked { Line::Solid } else { Line::None },
-            points,
-        }
-    });
-    let row = |way: &Way| {
-        let mut cells = texts([way.label(), amount(way.rate().unwrap_or(f64::NAN))]);
-        cells.extend([
-            estimate(way.perplexity(), amount),
-            figures::percent(way.repeated()).into_any(),
-        ]);
-        cells
+fn picture(found: &Diffusion) -> AnyView {
+    let [before, after] = found.around.clone();
+    let place = |text: &Option<String>| {
+        let shown = text.clone().unwrap_or(" ▁▁".into());
+        view! { <span class:masked=text.is_none()>{shown}</span> }
     };
-    let place = |text: &Option<String>| view! { <span class:masked=text.is_none()>{text.clone().unwrap_or(" ▁▁".into())}</span> };
-    let sample = |way: &Way| {
-        view! {
-            <dt>{way.label()}</dt>
-            <dd>
-                <bdi>{way.text.replace('\n', "↵")}</bdi>
-            </dd>
-        }
-    };
-    let findings = done().next().map(|_| {
-        let plot = scatter(
-            ("Tokens/s", figures::significant),
-            ("The judge’s perplexity", figures::significant),
-            &series,
-        );
-        view! {
-            <div class="pair">
-                <figure>{plot}{legend(&series)}</figure>
-                <div
-                    class="scene"
-                    role="group"
-                    aria-label="The latest answer of each way"
-                    tabindex="0"
-                >
-                    <dl>{done().map(sample).collect_view()}</dl>
-                </div>
-            </div>
-            {table(
-                "Each way to write",
-                &["Way", "Tokens/s", "Perplexity", "Repeats"],
-                done().map(row).collect(),
-            )}
-        }
-    });
+    let done: Vec<_> = found.ways.iter().filter(|way| way.answers > 0).collect();
     view! {
         <div
             class="answer short"
@@ -365,11 +295,76 @@ fn picture(
             role="group"
             aria-label="The text as it takes shape"
         >
-            <span class="given">{around[0].clone()}</span>
-            {places.iter().map(place).collect_view()}
-            <span class="given">{around[1].clone()}</span>
+            <span class="given">{before}</span>
+            {found.places.iter().map(place).collect_view()}
+            <span class="given">{after}</span>
         </div>
-        {findings}
+        {(!done.is_empty()).then(|| comparison(&done))}
+    }
+    .into_any()
+}
+
+fn comparison(ways: &[&Way]) -> AnyView {
+    let ways = || ways.iter().copied();
+    let points = |is_masked: bool| {
+        let own = ways().filter(|way| way.passes.is_some() == is_masked);
+        own.filter_map(point).collect()
+    };
+    let series = [
+        Series {
+            name: "Masked, by its passes".into(),
+            line: Line::Solid,
+            points: points(true),
+        },
+        Series {
+            name: "From left to right".into(),
+            line: Line::None,
+            points: points(false),
+        },
+    ];
+    let plot = scatter(
+        ("Tokens/s", figures::significant),
+        ("The judge’s perplexity", figures::significant),
+        &series,
+    );
+    let headings = ["Way", "Tokens/s", "Perplexity", "Repeats"];
+    view! {
+        <div class="pair">
+            <figure>{plot}{legend(&series)}</figure>
+            <div class="scene" role="group" aria-label="The latest answer of each way" tabindex="0">
+                <dl>{ways().map(latest_answer).collect_view()}</dl>
+            </div>
+        </div>
+        {table("Each way to write", &headings, ways().map(row).collect())}
+    }
+    .into_any()
+}
+
+fn point(way: &Way) -> Option<Point> {
+    let passes = way.passes.map(|passes| passes.to_string());
+    Some(Point {
+        x: way.rate()?,
+        y: way.perplexity()?.value,
+        label: passes.unwrap_or_else(|| way.name.clone()),
+        ..Point::default()
+    })
+}
+
+fn row(way: &Way) -> Vec<AnyView> {
+    vec![
+        way.label().into_any(),
+        amount(way.rate().unwrap_or(f64::NAN)).into_any(),
+        estimate(way.perplexity(), amount),
+        figures::percent(way.repeated()).into_any(),
+    ]
+}
+
+fn latest_answer(way: &Way) -> AnyView {
+    view! {
+        <dt>{way.label()}</dt>
+        <dd>
+            <bdi>{way.text.replace('\n', "↵")}</bdi>
+        </dd>
     }
     .into_any()
 }

@@ -13,7 +13,7 @@ use crate::state::findings::experts::Experts;
 use crate::state::findings::timed::Timed;
 use crate::state::race::Race;
 use crate::views::console::Console;
-use crate::views::status::InputsLine;
+use crate::views::status::{InputsLine, error_line};
 
 pub fn draw(console: Console, lab: &'static Lab) -> AnyView {
     let (Material::Estimate(estimate), Some(past)) =
@@ -22,35 +22,19 @@ pub fn draw(console: Console, lab: &'static Lab) -> AnyView {
         return ().into_any();
     };
     let inputs = Memo::new(move |_| console.form.read().inputs.clone());
-    let timed = console.watch_all(move |outcomes| {
-        let timed = Timed::newer(
-            outcomes.shown(lab.panel()).and_then(Race::found),
-            past.read().as_ref(),
-        );
-        let experts = outcomes.shown(experts::LAB.panel()).and_then(Race::found);
-        Timed {
-            active_share: experts.and_then(Experts::active_share),
-            ..timed
-        }
-    });
+    let timed = watch_timed(console, lab, past);
     let outcome = Memo::new(move |_| {
         let basis = estimate.basis(timed.get(), &inputs.read())?;
         Ok::<_, String>(((estimate.verdict)(&basis)?, basis))
     });
     let verdict = Memo::new(move |_| {
-        (
-            "Estimate",
-            outcome.get().map(|outcome| outcome.0).unwrap_or_default(),
-        )
+        let text = outcome.get().map(|(text, _)| text);
+        ("Estimate", text.unwrap_or_default())
     });
     let said = console.watch_all(move |outcomes| {
-        inputs_of(
-            lab,
-            outcomes
-                .shown(lab.panel())
-                .filter(|_| timed.read().measured_ms.is_some()),
-            &console.form.read(),
-        )
+        let is_measured = timed.read().measured_ms.is_some();
+        let race = outcomes.shown(lab.panel()).filter(|_| is_measured);
+        inputs_of(lab, race, &console.form.read())
     });
 
     let fields = Fields {
@@ -72,18 +56,7 @@ pub fn draw(console: Console, lab: &'static Lab) -> AnyView {
         <div class="estimate">
             <div class="conclusion">
                 {verdict_line(console, verdict)}
-                {move || {
-                    outcome
-                        .get()
-                        .err()
-                        .map(|message| {
-                            view! {
-                                <p class="error" role="alert">
-                                    {message}
-                                </p>
-                            }
-                        })
-                }}
+                {move || outcome.get().err().map(error_line)}
             </div>
             <InputsLine said />
             {examples}
@@ -96,6 +69,22 @@ pub fn draw(console: Console, lab: &'static Lab) -> AnyView {
         </div>
     }
     .into_any()
+}
+
+/// The newest speeds that this device has measured, here or in a race.
+fn watch_timed(
+    console: Console,
+    lab: &'static Lab,
+    past: RwSignal<Option<PastRace>>,
+) -> Memo<Timed> {
+    console.watch_all(move |outcomes| {
+        let own = outcomes.shown(lab.panel()).and_then(Race::found);
+        let experts = outcomes.shown(experts::LAB.panel()).and_then(Race::found);
+        Timed {
+            active_share: experts.and_then(Experts::active_share),
+            ..Timed::newer(own, past.read().as_ref())
+        }
+    })
 }
 
 /// What an estimate's fields show and change.

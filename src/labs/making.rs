@@ -6,7 +6,7 @@ use std::cell::Cell;
 use leptos::prelude::*;
 use photofinish_client::Interruption;
 use photofinish_protocol::making::{Milestone, Order};
-use photofinish_protocol::{ModelSource, Precision};
+use photofinish_protocol::{ModelSource, Precision, RemoteFile};
 use web_sys::File;
 
 use super::lab::Lab;
@@ -74,40 +74,11 @@ where
     });
     let made = console.watch_all(move |outcomes| {
         let race = outcomes.shown(lab.panel());
-        making::<T>(race)?.made.clone().zip(
-            race?
-                .form
-                .as_ref()
-                .map(|form| [form.model.clone(), form.hub.clone()]),
-        )
+        let made = making::<T>(race)?.made.clone()?;
+        let form = race?.form.as_ref()?;
+        Some((made, [form.model.clone(), form.hub.clone()]))
     });
-    let offers = move |(source, original): (ModelSource, [String; 2])| {
-        let link = |file: &photofinish_protocol::RemoteFile| {
-            view! {
-                <a href=file.url.clone() download=file.name.clone()>
-                    {file.name.clone()}
-                </a>
-            }
-        };
-        let links = source.files.iter().map(link).collect_view();
-        let lead = if source.files.len() > 1 {
-            "Save these in one folder:"
-        } else {
-            "Save it:"
-        };
-        let start = move |_| race(console, (source.clone(), precision), original.clone());
-        view! {
-            <div class="made">
-                <button type="button" on:click=start>
-                    "Race it against the original"
-                </button>
-                <p>
-                    <span>{lead}</span>
-                    {links}
-                </p>
-            </div>
-        }
-    };
+    let offers = move |(source, original)| offers(console, source, precision, original);
     let said = move |race: Option<&Race>| {
         making(race)
             .map(|making| verdict(&making.found))
@@ -121,6 +92,41 @@ where
         <p class="hint doing-now">{move || doing.get()}</p>
         {drawn(console, lab, (Box::new(said), Box::new(shown)), between)}
         <MadeModels console />
+    }
+    .into_any()
+}
+
+/// What can be done with a model that was made. `original` has the model and the hub that it came
+/// from.
+fn offers(
+    console: Console,
+    source: ModelSource,
+    precision: Precision,
+    original: [String; 2],
+) -> AnyView {
+    let link = |file: &RemoteFile| {
+        view! {
+            <a href=file.url.clone() download=file.name.clone()>
+                {file.name.clone()}
+            </a>
+        }
+    };
+    let links = source.files.iter().map(link).collect_view();
+    let lead = match source.files.len() {
+        1 => "Save it:",
+        _ => "Save these in one folder:",
+    };
+    let start = move |_| race(console, (source.clone(), precision), original.clone());
+    view! {
+        <div class="made">
+            <button type="button" on:click=start>
+                "Race it against the original"
+            </button>
+            <p>
+                <span>{lead}</span>
+                {links}
+            </p>
+        </div>
     }
     .into_any()
 }

@@ -141,75 +141,70 @@ fn verdict(basis: &Basis) -> Result<String, String> {
 }
 
 fn picture(basis: &Basis) -> AnyView {
-    let [total, active, bits] = basis.numbers();
     let lanes = &basis.timed.lanes;
-    let bar = |lane: &TimedLane| {
-        let limit = lane.bandwidth.map(|bandwidth| bandwidth / lane.bytes);
-        let text = format!(
-            "{} tokens/s{}",
-            amount(lane.rate),
-            limit
-                .map(|limit| format!(", limit {}", amount(limit)))
-                .unwrap_or_default()
-        );
-        Bar {
-            name: lane.name(),
-            value: lane.rate,
-            text,
-            limit,
+    let measured = (!lanes.is_empty()).then(|| {
+        view! {
+            <p class="caption">{basis.timed.origin()}</p>
+            {bars(lanes.iter().map(bar).collect())}
         }
-    };
-    let row = |chip: &Chip| {
-        let (maker, url) = chip.source;
-        let memory = bytes(chip.memory) + if chip.is_on_chip { " on the chip" } else { "" };
-        let mut cells = texts([chip.name.to_owned(), bytes(chip.bandwidth) + "/s", memory]);
-        cells.push(
-            view! {
-                <a
-                    href=url
-                    rel="noreferrer"
-                    target="_blank"
-                    aria-label=format!("{maker} on {}", chip.name)
-                >
-                    {maker}
-                </a>
-            }
-            .into_any(),
-        );
-        cells.extend(texts(
-            lanes
-                .iter()
-                .map(|lane| amount(chip.bandwidth / lane.bytes))
-                .chain([
-                    amount(chip.room() / size(1.0, bits)) + "B",
-                    figures::grouped(chip.needed_for(size(total, bits))),
-                    amount(chip.bandwidth / size(active, bits)),
-                ]),
-        ));
-        cells
-    };
-    let mut headings = ["Estimated limits", "Bandwidth", "Memory", "Source"]
-        .map(String::from)
-        .to_vec();
-    headings.extend(
-        lanes
-            .iter()
-            .map(|lane| format!("Tokens/s, {}", lane.name())),
-    );
+    });
+    let rows = CHIPS.iter().map(|chip| row(chip, basis)).collect();
+    let limits = table("Estimated limits on other hardware", &headings(basis), rows);
+    (measured, limits).into_any()
+}
+
+fn bar(lane: &TimedLane) -> Bar {
+    let limit = lane.bandwidth.map(|bandwidth| bandwidth / lane.bytes);
+    let mut text = format!("{} tokens/s", amount(lane.rate));
+    if let Some(limit) = limit {
+        text += &format!(", limit {}", amount(limit));
+    }
+    Bar {
+        name: lane.name(),
+        value: lane.rate,
+        text,
+        limit,
+    }
+}
+
+fn headings(basis: &Basis) -> Vec<String> {
+    let [total, active, bits] = basis.numbers();
+    let first = ["Estimated limits", "Bandwidth", "Memory", "Source"];
+    let mut headings = first.map(String::from).to_vec();
+    for lane in &basis.timed.lanes {
+        headings.push(format!("Tokens/s, {}", lane.name()));
+    }
     headings.extend([
         format!("Holds, at {bits} bits"),
         format!("Chips for {total}B"),
         format!("Tokens/s, {active}B active"),
     ]);
+    headings
+}
+
+fn row(chip: &Chip, basis: &Basis) -> Vec<AnyView> {
+    let [total, active, bits] = basis.numbers();
+    let memory = bytes(chip.memory) + if chip.is_on_chip { " on the chip" } else { "" };
+    let mut cells = texts([chip.name.to_owned(), bytes(chip.bandwidth) + "/s", memory]);
+    cells.push(source_link(chip));
+    for lane in &basis.timed.lanes {
+        cells.push(amount(chip.bandwidth / lane.bytes).into_any());
+    }
+    cells.extend(texts([
+        amount(chip.room() / size(1.0, bits)) + "B",
+        figures::grouped(chip.needed_for(size(total, bits))),
+        amount(chip.bandwidth / size(active, bits)),
+    ]));
+    cells
+}
+
+fn source_link(chip: &Chip) -> AnyView {
+    let (maker, url) = chip.source;
+    let label = format!("{maker} on {}", chip.name);
     view! {
-        {(!lanes.is_empty())
-            .then(|| {
-                view! {
-                    <p class="caption">{basis.timed.origin()}</p>
-                    {bars(lanes.iter().map(bar).collect())}
-                }
-            })}
-        {table("Estimated limits on other hardware", &headings, CHIPS.iter().map(row).collect())}
+        <a href=url rel="noreferrer" target="_blank" aria-label=label>
+            {maker}
+        </a>
     }
     .into_any()
 }

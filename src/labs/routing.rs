@@ -112,64 +112,66 @@ struct Report<'a> {
 }
 
 fn report(trial: &Trial) -> Option<Report<'_>> {
-    let run = |(way, (_, strategy)): (usize, &(String, Strategy))| match *strategy {
-        Strategy::Route {
+    let routed = routed_ways(trial);
+    let report = match routed[..] {
+        [(chosen, per_token)] => at_given_threshold(trial, chosen, per_token),
+        _ => at_best_threshold(trial, &routed)?,
+    };
+    (!report.rows.is_empty()).then_some(report)
+}
+
+/// The routing that was really run, and whether each was per token.
+fn routed_ways(trial: &Trial) -> Vec<(Policy, bool)> {
+    let mut routed = Vec::new();
+    for (way, (_, strategy)) in trial.ways.iter().enumerate().skip(PLAN) {
+        if let Strategy::Route {
             threshold,
             per_token,
-        } => Some((
-            Policy {
-                threshold,
-                way: Some(way),
-            },
-            per_token,
-        )),
-        _ => None,
-    };
-    let all = trial.all_rows();
-    let run = trial
-        .ways
-        .iter()
-        .enumerate()
-        .skip(PLAN)
-        .filter_map(run)
-        .collect::<Vec<_>>();
-    if let [(chosen, per_token)] = run[..] {
-        let (unit, policies) = if per_token {
-            ("token", vec![chosen])
-        } else {
-            ("request", per_request())
-        };
-        return Some(Report {
-            rows: all,
-            is_held_out: false,
-            sweeps: vec![Sweep {
-                unit,
-                policies,
-                chosen,
-            }],
-        });
+        } = *strategy
+        {
+            let way = Some(way);
+            routed.push((Policy { threshold, way }, per_token));
+        }
     }
-    let [tuning, rows] = halves(&all);
+    routed
+}
+
+fn at_given_threshold(trial: &Trial, chosen: Policy, per_token: bool) -> Report<'_> {
+    let (unit, policies) = match per_token {
+        true => ("token", vec![chosen]),
+        false => ("request", per_request()),
+    };
+    Report {
+        rows: trial.all_rows(),
+        is_held_out: false,
+        sweeps: vec![Sweep {
+            unit,
+            policies,
+            chosen,
+        }],
+    }
+}
+
+/// It is chosen on one half of the rows, and reported on the other.
+fn at_best_threshold<'a>(trial: &'a Trial, per_token: &[(Policy, bool)]) -> Option<Report<'a>> {
+    let [tuning, rows] = halves(&trial.all_rows());
     let sweep = |unit, policies: Vec<Policy>| {
+        let chosen = choose(&policies, &tuning)?;
         Some(Sweep {
             unit,
-            chosen: choose(&policies, &tuning)?,
             policies,
+            chosen,
         })
     };
     let mut sweeps = vec![sweep("request", per_request())?];
-    if !run.is_empty() {
+    if !per_token.is_empty() {
         let never = Policy {
             threshold: 0.0,
             way: Some(FAST),
         };
-        sweeps.extend(sweep(
-            "token",
-            [never]
-                .into_iter()
-                .chain(run.iter().map(|one| one.0))
-                .collect(),
-        ));
+        let mut policies = vec![never];
+        policies.extend(per_token.iter().map(|&(policy, _)| policy));
+        sweeps.extend(sweep("token", policies));
     }
     Some(Report {
         rows,
@@ -186,7 +188,7 @@ fn verdict(trial: &Trial) -> String {
         rows,
         is_held_out,
         mut sweeps,
-    }) = report(trial).filter(|report| !report.rows.is_empty())
+    }) = report(trial)
     else {
         return "One prompt is too few: a threshold is chosen on one half, and reported on the \
                 other."
@@ -232,77 +234,59 @@ fn verdict(trial: &Trial) -> String {
 
 fn picture(trial: &Trial) -> AnyView {
     let scene = trial.scene(["", "Plan"]);
-    let Some(Report {
-        rows,
-        is_held_out,
-        sweeps,
-    }) = report(trial).filter(|report| !report.rows.is_empty())
-    else {
+    let Some(report) = report(trial) else {
         return view! { <div class="pair">{scene}{accuracy_plot(&[])}</div> }.into_any();
     };
-    let [fast, strong, planned] = [FAST, STRONG, PLAN].map(|way| {
-        (
-            trial.ways[way].0.clone(),
-            Score::of_way(&rows, way),
-            Vec::new(),
-        )
-    });
-    let curve = |Sweep {
-                     unit,
-                     policies,
-                     chosen,
-                 }: &Sweep| {
-        let label = |policy: &Policy| {
-            if policy.threshold == chosen.threshold && chosen.threshold > 0.0 {
-                policy.threshold.to_string()
-            } else {
-                String::new()
-            }
-        };
-        let points = policies
-            .iter()
-            .map(|policy| policy.score(&rows).point(&label(policy)))
-            .collect();
-        Series {
-            name: format!("Per {unit}"),
-            line: Line::Solid,
-            points,
-        }
-    };
-    let mut series: Vec<_> = sweeps.iter().map(curve).collect();
-    series.extend([
-        Series {
-            name: "At random, expected".into(),
-            line: Line::Dashed,
-            points: vec![fast.1.point("fast"), strong.1.point("strong")],
-        },
-        Series {
-            name: planned.0.clone(),
-            line: Line::Solid,
-            points: vec![planned.1.point("")],
-        },
-    ]);
-    let chosen = |Sweep { unit, chosen, .. }: &Sweep| {
-        (
-            format!("Per {unit}, below {}", chosen.threshold),
-            chosen.score(&rows),
-            Vec::new(),
-        )
-    };
-    let scores = [fast, strong]
-        .into_iter()
-        .chain(sweeps.iter().map(chosen))
-        .chain([planned])
+    let name = |way: usize| trial.ways[way].0.clone();
+    let score = |way| Score::of_way(&report.rows, way);
+
+    let mut series: Vec<_> = report
+        .sweeps
+        .iter()
+        .map(|sweep| curve(sweep, &report.rows))
         .collect();
+    series.push(Series {
+        name: "At random, expected".into(),
+        line: Line::Dashed,
+        points: vec![score(FAST).point("fast"), score(STRONG).point("strong")],
+    });
+    series.push(Series {
+        name: name(PLAN),
+        line: Line::Solid,
+        points: vec![score(PLAN).point("")],
+    });
+
+    let line = |way| (name(way), score(way), Vec::new());
+    let mut scores = vec![line(FAST), line(STRONG)];
+    for Sweep { unit, chosen, .. } in &report.sweeps {
+        let name = format!("Per {unit}, below {}", chosen.threshold);
+        scores.push((name, chosen.score(&report.rows), Vec::new()));
+    }
+    scores.push(line(PLAN));
+    let title = if report.is_held_out {
+        "On the held-out half"
+    } else {
+        "On all prompts"
+    };
     view! {
         <div class="pair">{scene}{accuracy_plot(&series)}</div>
-        {scoreboard(
-            if is_held_out { "On the held-out half" } else { "On all prompts" },
-            &[],
-            scores,
-        )}
+        {scoreboard(title, &[], scores)}
     }
     .into_any()
+}
+
+/// Only the chosen threshold has a label.
+fn curve(sweep: &Sweep, rows: &[&[Graded]]) -> Series {
+    let point = |policy: &Policy| {
+        let is_chosen = policy.threshold == sweep.chosen.threshold && policy.threshold > 0.0;
+        let label = is_chosen.then(|| policy.threshold.to_string());
+        policy.score(rows).point(&label.unwrap_or_default())
+    };
+    Series {
+        name: format!("Per {}", sweep.unit),
+        line: Line::Solid,
+        points: sweep.policies.iter().map(point).collect(),
+    }
 }
 
 #[cfg(test)]

@@ -21,6 +21,7 @@ use crate::views::lane_rows::LaneRows;
 use crate::views::model_line::ModelLines;
 use crate::views::remote::RemoteLines;
 use crate::views::settings::Settings;
+use crate::views::status::error_line;
 use crate::views::status::{Activity, Ignored, phase_in};
 use crate::views::test_set::{Grading, SetField};
 
@@ -31,12 +32,7 @@ pub fn ChosenLab(console: Console) -> impl IntoView {
     move || {
         Some(match all::named(&name.get()?) {
             Ok(lab) => untrack(|| shell(console, lab)),
-            Err(message) => view! {
-                <p class="error" role="alert">
-                    {message}
-                </p>
-            }
-            .into_any(),
+            Err(message) => error_line(message),
         })
     }
 }
@@ -115,31 +111,14 @@ fn shell(console: Console, lab: &'static Lab) -> AnyView {
             {lane}
             {figures.map(|figures| view! { <FigureFields console figures /> })}
             {unknown_input}
-            <div class="offer">
-                <button
-                    type="button"
-                    part="button"
-                    class="primary"
-                    aria-disabled=move || console.is_busy().to_string()
-                    on:click=move |_| console.start()
-                >
-                    {&wording.action[..]}
-                </button>
-                <ModelLines console />
-            </div>
+            <Offer console action=&wording.action />
             <RemoteLines console />
             <Ignored console unread=&wording.unread />
-            {move || {
-                has_spare_lanes
-                    .get()
-                    .then(|| {
-                        view! {
-                            <p class="warning">
-                                "This lab runs one lane, so only the first of “lanes” has an effect."
-                            </p>
-                        }
-                    })
-            }}
+            <Show when=move || has_spare_lanes.get()>
+                <p class="warning">
+                    "This lab runs one lane, so only the first of “lanes” has an effect."
+                </p>
+            </Show>
             <Activity console panel=lab.panel() />
             {(lab.draw)(console, lab)}
             <p class="hint">{lab.method}</p>
@@ -149,6 +128,25 @@ fn shell(console: Console, lab: &'static Lab) -> AnyView {
         </div>
     }
     .into_any()
+}
+
+/// The lab's one button, and what a press downloads.
+#[component]
+fn Offer(console: Console, action: &'static str) -> impl IntoView {
+    view! {
+        <div class="offer">
+            <button
+                type="button"
+                part="button"
+                class="primary"
+                aria-disabled=move || console.is_busy().to_string()
+                on:click=move |_| console.start()
+            >
+                {action}
+            </button>
+            <ModelLines console />
+        </div>
+    }
 }
 
 #[component]

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use leptos::prelude::*;
+use photofinish_protocol::Precision;
 use photofinish_protocol::lens::{Blame, Part};
 
 use super::console::Console;
@@ -12,6 +13,9 @@ use crate::form::panel::Panel;
 use crate::runner::dissection::TOKENS;
 use crate::state::findings::blames::{Blames, Dissection};
 
+const OFFER: &str =
+    "Quantizes one kind of matrix, then one layer, at a time, and charts the KL that each adds.";
+
 #[component]
 pub fn Blames(console: Console) -> impl IntoView {
     // They are shown only under the text that they were measured on.
@@ -20,96 +24,79 @@ pub fn Blames(console: Console) -> impl IntoView {
         of.filter(|of| console.lens.read().as_ref() == Some(&of.lens))
             .zip(Some(found))
     });
-    let blames = move || {
-        measured
-            .get()
-            .map(|measured| measured.1)
-            .unwrap_or_default()
-    };
-    let progress =
-        move || Some((blames().len(), blames().first()?.parts)).filter(|(done, all)| done < all);
+    let lane = move || measured.read().as_ref().map_or(0, |(of, _)| of.lane);
+    let precision = move || measured.read().as_ref().map(|(of, _)| of.precision);
+    let blames = move || measured.get().map(|(_, blames)| blames).unwrap_or_default();
     let offered = console.watch_examined(move |race| {
         let lane = console.focus.get();
         Dissection::of(race, lane).map(|_| format!("Measure {}", race.names()[lane]))
     });
-    let measure = move |_| {
-        let (form, job) = console.with_examined(|race| {
-            (
-                race.form.clone(),
-                Dissection::of(race, console.focus.get_untracked()),
-            )
-        });
-        if let (Some(form), Ok(job)) = (form, job) {
-            console.run(Panel::Blame, (*form).clone(), Ok(Rc::new(job)));
+    let button = move |label| {
+        view! {
+            <button
+                type="button"
+                aria-disabled=move || console.is_busy().to_string()
+                on:click=move |_| measure(console)
+            >
+                {label}
+            </button>
         }
     };
-    let parts = move |are_layers: bool| -> Vec<Blame> {
-        blames()
-            .into_iter()
-            .filter(|one| matches!(one.part, Part::Layer(_)) == are_layers)
-            .collect()
-    };
-    let by_layer = move || {
-        let layers = parts(true);
-        let caption = layer_caption(&layers, progress().is_none())?;
-        Some(view! {
-            {chart(&layers, "by-layer")}
-            <p class="hint">{caption}</p>
-        })
-    };
-    let caption = move || match measured.get() {
-        Some((Dissection { precision, .. }, _)) => format!(
-            "The mean KL with only that part in {precision} and the rest in f32, over at most \
-             {TOKENS} tokens of the text above.{}",
-            if precision.bits() < 8 {
-                " The lane itself may keep its token table in int8."
-            } else {
-                ""
-            }
-        ),
-        None => "Quantizes one kind of matrix, then one layer, at a time, and charts the KL that \
-                 each adds."
-            .to_owned(),
-    };
     view! {
-        <div class=move || {
-            format!("blame lane-{}", measured.get().map_or(0, |measured| measured.0.lane))
-        }>
+        <div class=move || format!("blame lane-{}", lane())>
             <div class="panel-head">
                 <h3>"Where the error comes from"</h3>
-                {move || {
-                    offered
-                        .get()
-                        .ok()
-                        .map(|label| {
-                            view! {
-                                <button
-                                    type="button"
-                                    aria-disabled=move || console.is_busy().to_string()
-                                    on:click=measure
-                                >
-                                    {label}
-                                </button>
-                            }
-                        })
-                }}
+                {move || offered.get().ok().map(button)}
             </div>
-            {move || chart(&parts(false), "by-kind")}
-            {by_layer}
+            {move || charts(&blames())}
             <p class="hint">
-                <b>
-                    {move || {
-                        progress()
-                            .map(|(done, all)| format!("Only {done} of {all} parts are measured. "))
-                    }}
-                </b>
-                {caption}
+                <b>{move || unfinished(&blames())}</b>
+                {move || precision().map_or(OFFER.to_owned(), method)}
                 " "
                 {move || offered.get().err()}
             </p>
             <Activity console panel=Panel::Blame />
         </div>
     }
+}
+
+fn measure(console: Console) {
+    let lane = console.focus.get_untracked();
+    let form = console.with_examined(|race| race.form.clone());
+    let job = console.with_examined(|race| Dissection::of(race, lane));
+    if let (Some(form), Ok(job)) = (form, job) {
+        console.run(Panel::Blame, (*form).clone(), Ok(Rc::new(job)));
+    }
+}
+
+fn method(precision: Precision) -> String {
+    let mut text = format!(
+        "The mean KL with only that part in {precision} and the rest in f32, over at most \
+         {TOKENS} tokens of the text above."
+    );
+    if precision.bits() < 8 {
+        text += " The lane itself may keep its token table in int8.";
+    }
+    text
+}
+
+fn unfinished(blames: &[Blame]) -> Option<String> {
+    let done = blames.len();
+    let all = blames.first()?.parts;
+    (done < all).then(|| format!("Only {done} of {all} parts are measured. "))
+}
+
+fn charts(blames: &[Blame]) -> AnyView {
+    let is_layer = |blame: &Blame| matches!(blame.part, Part::Layer(_));
+    let (layers, kinds): (Vec<_>, Vec<_>) = blames.iter().copied().partition(is_layer);
+    let is_whole = unfinished(blames).is_none();
+    let by_layer = layer_caption(&layers, is_whole).map(|caption| {
+        view! {
+            {chart(&layers, "by-layer")}
+            <p class="hint">{caption}</p>
+        }
+    });
+    (chart(&kinds, "by-kind"), by_layer).into_any()
 }
 
 fn worst(blames: &[Blame]) -> Option<Blame> {

@@ -3,10 +3,11 @@
 use leptos::prelude::*;
 use photofinish_protocol::{Message, ScoredChoice, StopReason, Timing};
 
-use super::console::{Console, Setting};
+use super::console::Console;
 use super::track::Tag;
 use crate::figures::{self, UNMEASURED};
 use crate::form::lanes::REMOTE;
+use crate::form::surface::Surface;
 use crate::state::lane::LaneState;
 use crate::state::race::{Phase, Race};
 
@@ -278,7 +279,7 @@ fn LaneText(console: Console, lane: usize) -> impl IntoView {
                 .get(lane)
                 .is_some_and(|lane| lane.completion.is_none())
     });
-    let has_lens = console.setting == Setting::Page;
+    let has_lens = console.surface == Surface::Page;
     let part = move |index: usize| move || parts.read()[index].clone();
 
     // Follows the text as it streams. At the end it goes back to where the lanes part, or to the

@@ -5,11 +5,12 @@ use std::cell::RefCell;
 
 use leptos::prelude::*;
 
-use super::console::{Console, Setting};
+use super::console::Console;
 use crate::browser::address;
 use crate::form::Form;
 use crate::form::link::is_on;
 use crate::form::read_form;
+use crate::form::surface::Surface;
 
 thread_local! {
     /// The address up to its fragment, and the fragment, as they last were.
@@ -32,7 +33,7 @@ pub fn follow_address(console: Console) {
         let (page, fragment) = present_address();
         let (last_page, last_fragment) = LAST.replace(present_address());
         let parameters = address::parameters();
-        let form = read_form(&parameters);
+        let form = read_form(&parameters, console.surface);
         // A fragment without a value is an anchor.
         let fills = page == last_page && fragment != last_fragment && fragment.contains('=');
         if (fills || form.lab != console.form.read_untracked().lab) && !console.may_lose_work() {
@@ -68,7 +69,7 @@ fn address_of(form: &Form, lab: Option<String>) -> String {
 
 /// Returns whether it is there now. A widget has no address to change.
 pub fn go_to_race(console: Console) -> bool {
-    if console.setting == Setting::Page {
+    if console.surface == Surface::Page {
         go(console, None);
     } else if console.may_lose_work() {
         console.turn_to(None);

@@ -351,3 +351,12 @@ fn describe(transfer: &Transfer) -> String {
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
 }
+
+pub fn error_line(message: String) -> AnyView {
+    view! {
+        <p class="error" role="alert">
+            {message}
+        </p>
+    }
+    .into_any()
+}

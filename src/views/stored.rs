@@ -8,7 +8,11 @@ use photofinish_protocol::{StoredModel, stored_name};
 use super::clicks::single_click;
 use super::console::Console;
 use super::made::MadeModels;
+use super::status::error_line;
 use crate::state::race::Phase;
+
+const NO_STORAGE: &str =
+    "This browser allows the page no storage, so each race downloads its model.";
 
 /// A line of the list, with the names of the models that its button removes.
 struct Row {
@@ -73,6 +77,34 @@ fn remove(console: Console, names: Vec<String>) {
     spawn_local(async move { _ = stored::remove(&names).await });
 }
 
+fn rows(models: &[StoredModel]) -> Vec<Row> {
+    let mut rows: Vec<_> = models.iter().map(row_of).collect();
+    if models.len() > 1 {
+        rows.push(row_of_all(models));
+    }
+    rows
+}
+
+/// The focus goes to the list's `summary` when the line goes.
+fn line(console: Console, row: Row, summary: NodeRef<leptos::html::Summary>) -> impl IntoView {
+    let label = format!("Remove {}", row.title);
+    let on_click = single_click(move || {
+        remove(console, row.names.clone());
+        _ = summary.get_untracked().map(|summary| summary.focus());
+    });
+    view! {
+        <li>
+            <span>
+                <bdi>{row.title}</bdi>
+                <small>{row.about}</small>
+            </span>
+            <button type="button" class="link" aria-label=label on:click=on_click>
+                "Remove"
+            </button>
+        </li>
+    }
+}
+
 #[component]
 pub fn StoredModels(console: Console) -> impl IntoView {
     let summary = NodeRef::<leptos::html::Summary>::new();
@@ -88,48 +120,15 @@ pub fn StoredModels(console: Console) -> impl IntoView {
         .map(|name| window_event_listener_untyped(name, move |_| refresh()));
     on_cleanup(move || listeners.into_iter().for_each(|listener| listener.remove()));
 
-    let line = move |Row {
-                         title,
-                         about,
-                         names,
-                     }| {
-        let label = format!("Remove {title}");
-        let on_click = single_click(move || {
-            remove(console, names.clone());
-            _ = summary.get_untracked().map(|summary| summary.focus());
-        });
-        view! {
-            <li>
-                <span>
-                    <bdi>{title}</bdi>
-                    <small>{about}</small>
-                </span>
-                <button type="button" class="link" aria-label=label on:click=on_click>
-                    "Remove"
-                </button>
-            </li>
-        }
-    };
+    let line = move |row| line(console, row, summary);
     let lines = move || match models.get() {
-        None => view! {
-            <li>
-                <p class="error" role="alert">
-                    "This browser allows the page no storage, so each race downloads its model."
-                </p>
-            </li>
-        }
-        .into_any(),
+        None => view! { <li>{error_line(NO_STORAGE.into())}</li> }.into_any(),
         Some(models) if models.is_empty() => view! { <li>"None."</li> }.into_any(),
-        Some(models) => {
-            let all = (models.len() > 1).then(|| row_of_all(&models));
-            models
-                .iter()
-                .map(row_of)
-                .chain(all)
-                .map(line)
-                .collect_view()
-                .into_any()
-        }
+        Some(models) => rows(&models)
+            .into_iter()
+            .map(line)
+            .collect_view()
+            .into_any(),
     };
     let on_toggle = move |toggle| {
         is_open.set(event_target::<web_sys::Element>(&toggle).has_attribute("open"));

@@ -3,12 +3,11 @@
 use js_sys::Reflect;
 use photofinish_client::Interruption;
 use photofinish_client::scope::to_js;
-use photofinish_page::form::WAY_OUT;
 use wasm_bindgen::JsValue;
 
-/// For an option that the form refuses. An app has no Settings to change it under.
+/// For an option that the form refuses.
 pub fn refusal(message: String) -> JsValue {
-    js_sys::TypeError::new(message.trim_end_matches(WAY_OUT)).into()
+    js_sys::TypeError::new(&message).into()
 }
 
 /// An `Error`, which has a failure's `code`. The script that has stopped a call throws its own

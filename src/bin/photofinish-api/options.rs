@@ -3,8 +3,9 @@
 use photofinish_client::LaneSpec;
 use photofinish_client::scope::to_js;
 use photofinish_page::form::lanes::LaneForm;
+use photofinish_page::form::read_form;
 use photofinish_page::form::start::Start;
-use photofinish_page::form::{hub_url, read_form};
+use photofinish_page::form::surface::Surface;
 use photofinish_protocol::{CompletionRequest, ModelSource, Precision};
 use wasm_bindgen::prelude::*;
 use web_sys::UrlSearchParams;
@@ -18,12 +19,12 @@ pub fn read_lane(parameters: &UrlSearchParams) -> Result<LaneSpec, String> {
     let mut lane = LaneForm::new("", Precision::from_name(&name).ok_or_else(unknown)?, "");
     lane.strategy = given("strategy");
     lane.set_key(given("key"));
-    let mut form = read_form(parameters);
+    let mut form = read_form(parameters, Surface::Api);
     form.token = (form.hub.clone(), given("token"));
     if form.model.starts_with("file:") {
         form.opened.push(ModelSource::at(&form.model, &form.model));
     }
-    form.spec(&lane, &hub_url(&form.hub)?)
+    form.spec(&lane, &form.hub_url()?)
 }
 
 #[wasm_bindgen(js_name = planRequest)]
@@ -34,7 +35,9 @@ pub fn plan_request(parameters: &UrlSearchParams) -> Result<JsValue, JsValue> {
         sampling,
         constraints,
         ..
-    } = read_form(parameters).start().map_err(refusal)?;
+    } = read_form(parameters, Surface::Api)
+        .start()
+        .map_err(refusal)?;
     Ok(to_js(&CompletionRequest {
         constraints,
         ..CompletionRequest::plain(prompt, max_tokens, sampling)

@@ -2,7 +2,8 @@
 
 use photofinish_client::scope::to_js;
 use photofinish_client::storage::stored;
-use photofinish_page::form::{hub_url, read_form};
+use photofinish_page::form::read_form;
+use photofinish_page::form::surface::Surface;
 use photofinish_protocol::{Precision, StoredModel, stored_name};
 use serde::Serialize;
 use wasm_bindgen::prelude::*;
@@ -38,7 +39,7 @@ pub async fn stored_models() -> JsValue {
 
 #[wasm_bindgen(js_name = removeModel)]
 pub async fn remove_model(parameters: UrlSearchParams) -> Result<bool, JsValue> {
-    let form = read_form(&parameters);
+    let form = read_form(&parameters, Surface::Api);
     let is_listed = stored::models()
         .await
         .into_iter()
@@ -47,7 +48,7 @@ pub async fn remove_model(parameters: UrlSearchParams) -> Result<bool, JsValue> 
     let name = if is_listed {
         form.model
     } else {
-        let hub = hub_url(&form.hub).map_err(refusal)?;
+        let hub = form.hub_url().map_err(refusal)?;
         stored_name(
             &form
                 .source(form.model.trim(), Precision::Int8, &hub)

@@ -5,10 +5,11 @@ use leptos::task::spawn_local;
 use photofinish_protocol::ModelSource;
 use web_sys::File;
 
-use super::{Console, Setting};
+use super::Console;
 use crate::browser::device_files;
 use crate::form::Form;
 use crate::form::panel::Panel;
+use crate::form::surface::Surface;
 use crate::state::outcomes::Outcomes;
 
 /// Puts some fields of the second form back into the first.
@@ -78,7 +79,7 @@ impl Console {
 
     /// Goes on with another form. A widget starts over, and the page keeps its results.
     pub fn refill(self, form: Form) {
-        if self.setting == Setting::Page {
+        if self.surface == Surface::Page {
             let restore: Restore = |form, before| {
                 *form = Form {
                     given: form.given.clone(),

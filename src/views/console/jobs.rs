@@ -15,10 +15,11 @@ use wasm_bindgen::JsValue;
 use wasm_split_helpers::SplitLoaderError;
 use web_sys::{CustomEvent, CustomEventInit, ScrollIntoViewOptions, ScrollLogicalPosition};
 
-use super::{Console, Setting, lineup_of};
+use super::{Console, lineup_of};
 use crate::browser::history::KEPT_RACES;
+use crate::form::Form;
 use crate::form::panel::Panel;
-use crate::form::{Form, WAY_OUT, WAY_OUT_OF_A_LINK};
+use crate::form::surface::Surface;
 use crate::runner::{Job, Runner};
 use crate::state::outcomes::Outcomes;
 use crate::state::race::{Event, Phase, Question, Race};
@@ -86,7 +87,7 @@ pub fn runner_for(outcomes: RwSignal<Outcomes>, examined: RwSignal<Panel>) -> Ru
 impl Console {
     /// Whether it is a widget that runs a report's test again.
     pub fn is_report(self, form: &Form) -> bool {
-        self.setting != Setting::Page && form.given.iter().any(|name| name == "report")
+        self.surface != Surface::Page && form.given.iter().any(|name| name == "report")
     }
 
     /// Runs the race, the lab that the form is at, or a report's test.
@@ -223,21 +224,7 @@ impl Console {
         }
     }
 
-    pub fn fail(self, panel: Panel, mut message: String) {
-        let cause = [WAY_OUT, WAY_OUT_OF_A_LINK]
-            .iter()
-            .find_map(|way_out| message.strip_suffix(way_out));
-        let way_out = match self.setting {
-            _ if !matches!(panel, Panel::Race | Panel::TestSet) => None,
-            Setting::Page => None,
-            Setting::Frame => {
-                Some("The author of this page can correct it in the frame’s address.")
-            }
-            Setting::Tag => Some("The author of this page can correct it in the tag."),
-        };
-        if let Some((cause, way_out)) = cause.zip(way_out) {
-            message = format!("{cause} {way_out}");
-        }
+    pub fn fail(self, panel: Panel, message: String) {
         if !self.is_running.get_value() {
             let form = Some(Arc::new(self.form.get_untracked()));
             self.outcomes.write().begin(Race {
@@ -324,7 +311,7 @@ impl Console {
             .is_some_and(|start| start.prompt.is_chat());
         for source in lineup.sources() {
             let question = Question::Origin(inventory::origin(source));
-            if self.setting != Setting::Tag
+            if self.surface != Surface::Tag
                 && inventory::is_foreign(source)
                 && is_open(&question)
                 && inventory::needs_hub(source, is_chat).await

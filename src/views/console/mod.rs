@@ -14,21 +14,12 @@ use web_sys::HtmlElement;
 
 use crate::form::Form;
 use crate::form::panel::Panel;
+use crate::form::surface::Surface;
 use crate::runner::{Job, Runner};
 use crate::state::lane::LaneState;
 use crate::state::lens::Lens;
 use crate::state::outcomes::Outcomes;
 use crate::state::race::{Phase, Question, Race};
-
-/// What a console is a part of.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Setting {
-    Page,
-    /// A widget whose attributes come from a link.
-    Frame,
-    /// A widget whose attributes the site's author wrote, so its hub needs no consent.
-    Tag,
-}
 
 type Sequel = Option<Box<dyn FnOnce()>>;
 type Waiting = Option<(Form, Rc<dyn Job>)>;
@@ -36,7 +27,7 @@ type Derive<T> = Box<dyn Fn(&Outcomes) -> T + Send + Sync>;
 
 #[derive(Clone, Copy)]
 pub struct Console {
-    pub setting: Setting,
+    pub surface: Surface,
     pub form: RwSignal<Form>,
     /// The form's lanes. Each result has its own.
     pub lineup: Memo<Result<Lineup, String>>,
@@ -74,7 +65,7 @@ pub struct Console {
 }
 
 fn lineup_of(form: &Form) -> Result<Lineup, String> {
-    form.lineup(&crate::form::hub_url(&form.hub)?)
+    form.lineup(&form.hub_url()?)
 }
 
 fn examined_in(outcomes: &Outcomes, panel: Panel) -> &Race {
@@ -93,7 +84,8 @@ fn memo<T: PartialEq + Send + Sync + 'static>(
 }
 
 impl Console {
-    pub fn new(form: Form, setting: Setting, root: HtmlElement) -> Self {
+    pub fn new(form: Form, root: HtmlElement) -> Self {
+        let surface = form.surface;
         let mut outcomes = Outcomes::default();
         outcomes.preview = Race::new(
             Panel::Race,
@@ -115,7 +107,7 @@ impl Console {
                 .unwrap_or(0)
         };
         let console = Self {
-            setting,
+            surface,
             form,
             lineup: Memo::new(move |_| form.with(lineup_of)),
             outcomes,

@@ -11,6 +11,7 @@ use crate::browser::saved_race::SavedRace;
 use crate::browser::{address, clipboard, device_files};
 use crate::form::link::Parameters;
 use crate::form::read_form;
+use crate::form::surface::Surface;
 use crate::state::record::Record;
 use crate::views::console::Console;
 use crate::views::navigation;
@@ -204,7 +205,8 @@ impl Sharing {
     /// is to be had here.
     pub fn open(self, race: SavedRace) {
         let console = self.console;
-        if let Some(form) = race.parameters().as_ref().map(read_form) {
+        if let Some(parameters) = race.parameters() {
+            let form = read_form(&parameters, Surface::Page);
             console.interrupt(move || {
                 navigation::go(console, None);
                 console.refill(form);

@@ -9,6 +9,7 @@ use leptos::prelude::*;
 use super::clicks::single_click;
 use crate::browser::device_files;
 use crate::browser::history::KeptRace;
+use crate::views::status::error_line;
 
 #[component]
 pub fn SharingPanel(sharing: Sharing) -> impl IntoView {
@@ -82,12 +83,7 @@ fn outcome_line(
 ) -> AnyView {
     match outcome {
         Outcome::Said(text) => text.into_any(),
-        Outcome::Failed(message) => view! {
-            <p class="error" role="alert">
-                {message}
-            </p>
-        }
-        .into_any(),
+        Outcome::Failed(message) => error_line(message),
         Outcome::NotCopied { remark, text } => view! {
             <label class="prompt-row">
                 {format!("{remark} Copy it from here:").trim().to_owned()}

@@ -14,6 +14,38 @@ use crate::model::names::Names;
 use crate::model::tensor::{Presence, Role, RowOrder, TensorSpec};
 use crate::{Description, Error, Spec, Weights};
 
+const COPIED_IF_THERE: [ModelFile; 5] = [
+    ModelFile::TokenizerConfig,
+    ModelFile::Template,
+    ModelFile::GenerationConfig,
+    ModelFile::SpecialTokens,
+    ModelFile::AddedTokens,
+];
+
+/// Why the model can have no student of so many layers.
+fn refusal(teacher: &Description, layers: usize) -> Option<String> {
+    if teacher.gguf.is_some() {
+        let original = teacher.quantized().and_then(|file| file.source_model);
+        let original = original.map_or(String::new(), |name| format!(", which is {name}"));
+        return Some(format!(
+            "A GGUF file cannot be a teacher, since it lacks the config and the tokenizer that a \
+             student’s folder needs. Choose its original{original}."
+        ));
+    }
+    let all = teacher.spec.layers.len();
+    if all == 1 {
+        let cause = "This model has only one layer, so a student cannot have fewer.";
+        return Some(format!("{cause} Choose another model."));
+    }
+    let most = all - 1;
+    (!(1..=most).contains(&layers)).then(|| {
+        format!(
+            "The teacher has {all} layers, so a student can have from 1 to {most}, and not \
+             {layers}."
+        )
+    })
+}
+
 /// All of a student's folder but its weights.
 pub struct Checkpoint {
     names: &'static Names,
@@ -95,31 +127,7 @@ impl Checkpoint {
         layers: usize,
     ) -> Result<Self, Error> {
         teacher.check_dense()?;
-        let all = teacher.spec.layers.len();
-        let refusal = if teacher.gguf.is_some() {
-            let original = teacher
-                .quantized()
-                .and_then(|quantized| quantized.source_model);
-            let original = original
-                .map(|name| format!(", which is {name}"))
-                .unwrap_or_default();
-            format!(
-                "A GGUF file cannot be a teacher, since it lacks the config and the tokenizer \
-                 that a student’s folder needs. Choose its original{original}."
-            )
-        } else if all == 1 {
-            "This model has only one layer, so a student cannot have fewer. Choose another model."
-                .into()
-        } else if !(1..all).contains(&layers) {
-            format!(
-                "The teacher has {all} layers, so a student can have from 1 to {}, and not \
-                 {layers}.",
-                all - 1
-            )
-        } else {
-            String::new()
-        };
-        if !refusal.is_empty() {
+        if let Some(refusal) = refusal(teacher, layers) {
             return Err(Error::Unmade(refusal));
         }
         let parse = |bytes: &[u8]| {
@@ -128,25 +136,12 @@ impl Checkpoint {
         };
         let config = read_whole(files, ModelFile::Config, parse).await?;
         let copy = |bytes: &[u8]| Ok(bytes.to_vec());
-        let mut copies = vec![(
-            ModelFile::Tokenizer.name(),
-            read_whole(files, ModelFile::Tokenizer, copy).await?,
-        )];
-        use ModelFile::{
-            AddedTokens, GenerationConfig, SpecialTokens, Template, Tokenizer, TokenizerConfig,
-        };
-        for file in [
-            TokenizerConfig,
-            Template,
-            GenerationConfig,
-            SpecialTokens,
-            AddedTokens,
-        ] {
-            copies.extend(
-                read_extra(files, (file, Tokenizer), copy)
-                    .await?
-                    .map(|bytes| (file.name(), bytes)),
-            );
+        let tokenizer = read_whole(files, ModelFile::Tokenizer, copy).await?;
+        let mut copies = vec![(ModelFile::Tokenizer.name(), tokenizer)];
+        for file in COPIED_IF_THERE {
+            if let Some(bytes) = read_extra(files, (file, ModelFile::Tokenizer), copy).await? {
+                copies.push((file.name(), bytes));
+            }
         }
         Ok(Self {
             names: &teacher.family.checkpoint_names,
