@@ -125,7 +125,7 @@ try {
     (sum, name) => sum + gzipSync(readFileSync(join(DIST, name)), { level: 9 }).length,
     0,
   );
-  lines.push(['The GPU worker, gzipped kB', (bytes / 1000).toFixed(0), 'under 3,500']);
+  lines.push(['The GPU worker, gzipped kB', (bytes / 1000).toFixed(0), '']);
   console.log(
     `Chromium ${browser.version()} on ${cpus()[0].model}, ${cpus().length} cores. Median (range) of ${races}.\n`,
   );

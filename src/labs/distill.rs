@@ -72,10 +72,9 @@ fn offer(lanes: &LaneSet<'_>, keeper: &Keeper, files: &[File], layers: usize) {
     let made = device_files::model_called(&id, files).ok();
     lanes.find(|making: &mut Making<Student>| {
         let earlier = std::mem::replace(&mut making.made, made);
-        earlier
-            .iter()
-            .flat_map(|source| &source.files)
-            .for_each(|file| _ = Url::revoke_object_url(&file.url));
+        for file in earlier.iter().flat_map(|source| &source.files) {
+            _ = Url::revoke_object_url(&file.url);
+        }
     });
 }
 

@@ -47,10 +47,9 @@ impl Timed {
                 .find(|other| (&other.model, other.precision) == (&lane.model, lane.precision))
         };
         if measured.lanes.iter().all(|lane| twin(lane).is_some()) {
-            measured
-                .lanes
-                .iter_mut()
-                .for_each(|lane| lane.agreement = twin(lane).and_then(|twin| twin.agreement));
+            for lane in &mut measured.lanes {
+                lane.agreement = twin(lane).and_then(|twin| twin.agreement);
+            }
         }
         measured
     }

@@ -212,9 +212,9 @@ impl LaneSet<'_> {
             .iter()
             .find(|group| group.members().any(|member| member == lane))?;
         if self.has_same_weights(lane) {
-            positions
-                .iter_mut()
-                .for_each(|position| position.score = None);
+            for position in &mut positions {
+                position.score = None;
+            }
         }
         Some(Predictions::of(
             &group.windows,
@@ -235,9 +235,9 @@ impl LaneSet<'_> {
             logits,
         } = self.ask_quietly(lane, request).await?;
         if kept.len() >= SHOWN_TOKENS {
-            positions
-                .iter_mut()
-                .for_each(|position| position.top = Vec::new());
+            for position in &mut positions {
+                position.top = Vec::new();
+            }
         }
         kept.extend(positions);
         Ok(logits)

@@ -153,11 +153,9 @@ impl LaneSet<'_> {
         let outcome = self.answer_all(test, &mut results).await;
         if results.answered() > 0 {
             self.emit(Event::Found(Box::new(move |race| {
-                results
-                    .lanes
-                    .iter_mut()
-                    .zip(race.names())
-                    .for_each(|(lane, name)| lane.name = name);
+                for (lane, name) in results.lanes.iter_mut().zip(race.names()) {
+                    lane.name = name;
+                }
                 race.findings = Some(Findings::TestSet(Arc::new(results)));
             })));
         }

@@ -79,10 +79,13 @@ impl Offer {
             }
             Self::Larger(model) => {
                 form.model.clone_from(model);
-                form.lanes
+                for lane in form
+                    .lanes
                     .iter_mut()
                     .filter(|lane| lane.destination().is_none())
-                    .for_each(|lane| lane.model.clear());
+                {
+                    lane.model.clear();
+                }
             }
             Self::Remeasure(trial) => trial.forget(),
         }

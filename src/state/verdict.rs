@@ -460,10 +460,9 @@ mod tests {
             (45.0, 400.0, 34, false),
         ] {
             let mut race = lined(&PAIR);
-            race.lanes
-                .iter_mut()
-                .flat_map(|lane| &mut lane.processor)
-                .for_each(|one| one.backend = BackendKind::Gpu);
+            for one in race.lanes.iter_mut().flat_map(|lane| &mut lane.processor) {
+                one.backend = BackendKind::Gpu;
+            }
             hear(
                 &mut race,
                 REFERENCE,

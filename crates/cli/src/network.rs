@@ -244,9 +244,9 @@ impl Network for HttpClient {
     }
 
     fn report(&mut self, bytes: u64, total: Option<u64>) {
-        total
-            .into_iter()
-            .for_each(|total| self.bar.set_length(total));
+        if let Some(total) = total {
+            self.bar.set_length(total);
+        }
         self.bar.set_position(bytes);
     }
 }

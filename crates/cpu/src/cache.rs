@@ -131,8 +131,9 @@ impl KeysAndValues {
             .values
             .chunks_mut(capacity.max(1))
             .zip(self.values.chunks(self.capacity.max(1)));
-        keys.chain(values)
-            .for_each(|(to, from)| copy_start(to, from));
+        for (to, from) in keys.chain(values) {
+            copy_start(to, from);
+        }
         Ok(copy)
     }
 

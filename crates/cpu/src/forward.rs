@@ -90,10 +90,9 @@ impl Pass<'_, '_, '_> {
                     self.weights.router(layer),
                     &self.space.slots[Slot::Normed],
                 );
-                self.extras
-                    .routes
-                    .iter_mut()
-                    .for_each(|all| all.push(routes::experts(&self.space.routes)));
+                if let Some(all) = &mut self.extras.routes {
+                    all.push(routes::experts(&self.space.routes));
+                }
             }
             Step::Mix { scale } => {
                 let (results, stream) = self.space.slots.pair(Slot::ExpertResults, Slot::Stream);
@@ -121,7 +120,9 @@ impl Pass<'_, '_, '_> {
         for (index, ((next, token), row)) in tokens.zip(stream.chunks_mut(width)).enumerate() {
             let position = self.extras.positions.get(index).unwrap_or(&next);
             self.weights.table.read_row(token.index(), row);
-            row.iter_mut().for_each(|value| *value *= scale);
+            for value in row.iter_mut() {
+                *value *= scale;
+            }
             if adds_positions {
                 add(row, &self.weights.positions[position * width..]);
             }
@@ -210,7 +211,9 @@ impl Pass<'_, '_, '_> {
             });
         }
         if product.scale != 1.0 {
-            out.iter_mut().for_each(|value| *value *= product.scale);
+            for value in &mut out {
+                *value *= product.scale;
+            }
         }
         match product.combine {
             Combine::Replace => {}

@@ -66,7 +66,9 @@ impl Matrix {
             |mut out| {
                 self.panels.multiply(self.set, factors, &mut out);
                 let bias = bias.get(out.columns()).unwrap_or_default();
-                (0..tokens).for_each(|token| add(out.row(token), bias));
+                for token in 0..tokens {
+                    add(out.row(token), bias);
+                }
             },
         );
     }

@@ -156,8 +156,9 @@ fn a_pass_can_be_stopped_at_each_matrix_and_leaves_its_cache_as_it_was() {
                 Output::Logits,
             ))
         };
-        (0..5 * spec.sizes.layers)
-            .for_each(|pauses| assert_eq!(run(&mut used, pauses), Err(Error::Stopped)));
+        for pauses in 0..5 * spec.sizes.layers {
+            assert_eq!(run(&mut used, pauses), Err(Error::Stopped));
+        }
         assert_eq!(
             run(&mut used, usize::MAX).unwrap(),
             run(&mut fresh, usize::MAX).unwrap()

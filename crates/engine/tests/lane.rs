@@ -227,7 +227,9 @@ fn an_untied_head_is_used() {
             name: "lm_head.weight".into(),
             ..model.table().clone()
         };
-        head.values.iter_mut().for_each(|value| *value *= 2.0);
+        for value in &mut head.values {
+            *value *= 2.0;
+        }
         model.tensors.push(head);
     });
     let doubled: Vec<f32> = logits(&mut Fixture::tiny().lane(Precision::F32))

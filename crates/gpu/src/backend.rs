@@ -133,9 +133,9 @@ impl Gpu {
         }
         model.set_state(0, 1, [(0, 0)]);
         let mut seen = HashSet::new();
-        all.iter()
-            .filter(|dispatch| seen.insert(&dispatch.shader))
-            .for_each(|dispatch| dispatch.compile(model.client()));
+        for dispatch in all.iter().filter(|dispatch| seen.insert(&dispatch.shader)) {
+            dispatch.compile(model.client());
+        }
     }
 
     /// The seconds that an answer takes to come from the idle GPU.
@@ -487,10 +487,9 @@ impl Backend for Gpu {
         let wanted = limit;
         let limit = limit.min(Cache::limit(model) + 1 - read);
         let sampler = GpuSampler::new(model, &sampler, limit);
-        sampler
-            .dispatches
-            .iter()
-            .for_each(|dispatch| dispatch.launch(model.client()));
+        for dispatch in &sampler.dispatches {
+            dispatch.launch(model.client());
+        }
         passes.expect(sampler.read(model, 0..1));
 
         // The first token is awaited on its own, so that the decode clock starts before any later

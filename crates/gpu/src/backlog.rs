@@ -102,7 +102,9 @@ impl Backlog {
         let has_rested = now - self.touched > self.horizon();
         if has_rested {
             // Nobody saw when that work ended.
-            self.waiting.iter_mut().for_each(|waiting| waiting.0 = 0.0);
+            for waiting in &mut self.waiting {
+                waiting.0 = 0.0;
+            }
             self.unreported = 0.0;
         }
         if has_rested || (self.waiting.is_empty() && self.unreported == 0.0) {

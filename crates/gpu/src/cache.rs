@@ -38,10 +38,9 @@ impl Cache {
         let layers: Vec<_> = (0..model.spec.layers.len())
             .map(|layer| model.layer_cache(layer, capacity))
             .collect();
-        self.layers
-            .iter()
-            .zip(&layers)
-            .for_each(|(from, to)| memory::copy(from, to).launch(model.client()));
+        for (from, to) in self.layers.iter().zip(&layers) {
+            memory::copy(from, to).launch(model.client());
+        }
         model.connection.check().map(|()| Self {
             tokens: self.tokens,
             capacity,

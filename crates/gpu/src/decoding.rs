@@ -183,9 +183,9 @@ impl Sequence for Decoding<'_> {
             let count = steps.end.min(last_step + 1).saturating_sub(next);
             (0..count / 2).try_for_each(|_| pair.launch())?;
             if count % 2 == 1 {
-                dispatches
-                    .iter()
-                    .for_each(|dispatch| dispatch.launch(self.model.client()));
+                for dispatch in dispatches {
+                    dispatch.launch(self.model.client());
+                }
             }
             next += count;
         }

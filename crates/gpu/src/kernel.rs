@@ -184,9 +184,9 @@ impl Recording {
             .graph_prepare()
             .and_then(|()| client.start_capture())
             .map_err(failed)?;
-        dispatches
-            .iter()
-            .for_each(|dispatch| dispatch.launch(client));
+        for dispatch in &dispatches {
+            dispatch.launch(client);
+        }
         Ok(Self {
             graph: client.stop_capture().map_err(failed)?,
             _dispatches: dispatches,

@@ -121,11 +121,9 @@ fn panels<T: Pod>(items: &[T], per_row: usize) -> Vec<T> {
     let mut panels = vec![T::zeroed(); items.len().next_multiple_of(per_row * PANEL)];
     for (row, items) in items.chunks(per_row).enumerate() {
         let start = row / PANEL * PANEL * per_row + row % PANEL;
-        panels[start..]
-            .iter_mut()
-            .step_by(PANEL)
-            .zip(items)
-            .for_each(|(slot, &item)| *slot = item);
+        for (slot, &item) in panels[start..].iter_mut().step_by(PANEL).zip(items) {
+            *slot = item;
+        }
     }
     panels
 }

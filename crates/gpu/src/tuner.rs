@@ -69,9 +69,9 @@ fn dispatches(model: &GpuModel, workload: Workload) -> Vec<Vec<Dispatch>> {
         } else {
             1
         };
-        layer
-            .iter()
-            .for_each(|products| pass.multiply(products, tokens(count)));
+        for products in layer {
+            pass.multiply(products, tokens(count));
+        }
         pass.dispatches
     };
     let timed: Vec<_> = model.products().filter(is_timed).collect();
@@ -107,9 +107,9 @@ async fn trials(model: &mut GpuModel) -> Result<Vec<Trial>, Error> {
                 .iter()
                 .any(|trial| trial.workload == workload && form(&trial.layers) == form(&layers))
             {
-                layers[0]
-                    .iter()
-                    .for_each(|dispatch| dispatch.compile(model.client()));
+                for dispatch in &layers[0] {
+                    dispatch.compile(model.client());
+                }
                 trials.push(Trial {
                     workload,
                     variant,

@@ -305,8 +305,9 @@ mod tests {
 
     #[test]
     fn a_stored_tuning_reads_back_and_a_damaged_one_is_refused() {
-        Tuning::covering()
-            .for_each(|tuning| assert_eq!(Tuning::from_digits(&tuning.digits()), Some(tuning)));
+        for tuning in Tuning::covering() {
+            assert_eq!(Tuning::from_digits(&tuning.digits()), Some(tuning));
+        }
         assert_eq!(
             ["", "000000", "00000000", "0000003", "9000000", "00000é"].map(Tuning::from_digits),
             [None; 6]

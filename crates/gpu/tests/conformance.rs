@@ -386,11 +386,9 @@ fn tuning_times_every_task_keeps_the_answers_and_is_remembered_for_its_shapes() 
         conformance::assert_near(&conformance::logits(&mut lane), &known);
 
         // These variants give each norm a dispatch of its own, which shows that they were taken.
-        store
-            .0
-            .borrow_mut()
-            .values_mut()
-            .for_each(|choice| *choice = "4444411".into());
+        for choice in store.0.borrow_mut().values_mut() {
+            *choice = "4444411".into();
+        }
         let mut again = load(Precision::Int8);
         assert_eq!(
             block_on(device.tune(&mut again.backend, &store, false)),

@@ -152,9 +152,9 @@ impl Client {
             })?;
             if (200..300).contains(&status) {
                 let stream = self.receive(transport, stream, tell).await?;
-                stream
-                    .passed_over(request)
-                    .for_each(|notice| tell(News::Notice(notice.into())));
+                for notice in stream.passed_over(request) {
+                    tell(News::Notice(notice.into()));
+                }
                 return Ok(stream);
             }
             let reply = self.read_whole(transport).await?;

@@ -151,10 +151,12 @@ fn order(importance: &[f32]) -> Vec<usize> {
                 })
                 .collect();
             parts.sort_by(|one, other| other.0.total_cmp(&one.0));
-            group
+            for (place, column) in group
                 .iter_mut()
                 .zip(parts.into_iter().flat_map(|part| part.1))
-                .for_each(|(place, column)| *place = column);
+            {
+                *place = column;
+            }
         }
         outer = size;
     }

@@ -80,9 +80,9 @@ impl Tensor {
     fn read(&self, model: &mut Cpu) -> Vec<f32> {
         let band = &self.bands(model.weights_mut())[0];
         let mut values = vec![0.0; self.shape.rows * self.shape.columns];
-        (self.first_row..)
-            .zip(values.chunks_mut(self.shape.columns))
-            .for_each(|(row, out)| band.read_row(row, out));
+        for (row, out) in (self.first_row..).zip(values.chunks_mut(self.shape.columns)) {
+            band.read_row(row, out);
+        }
         values
     }
 
@@ -140,9 +140,9 @@ impl Inputs {
         each_run(&mut sums, 1, &|first, sums| {
             let reaching = view(&errors[first * columns..][..sums.len() * columns], columns)
                 .dot(&view(&self.probed, columns).t());
-            sums.iter_mut()
-                .zip(reaching.rows())
-                .for_each(|(sum, row)| *sum = f64::from(row.dot(&row)));
+            for (sum, row) in sums.iter_mut().zip(reaching.rows()) {
+                *sum = f64::from(row.dot(&row));
+            }
         });
         sums.iter().sum()
     }
@@ -253,11 +253,13 @@ impl Survey {
         let mut weights = model
             .weights_mut()
             .try_map(none, |vector| Ok(vector.clone()))?;
-        weights
+        for (_, linear) in weights
             .layers
             .iter_mut()
             .flat_map(|layer| layer.linears_mut())
-            .for_each(|(_, linear)| linear.matrices.clear());
+        {
+            linear.matrices.clear();
+        }
         for (tensor, &at) in self.tensors.iter().zip(chosen) {
             let matrix = match tensor.rounded.get(at) {
                 None => device.allocate(tensor.shape, tensor.formats[at])?,
@@ -312,9 +314,9 @@ fn observe(
                 } else {
                     (FIRST_POSITION * window.len() as f32).max(1.0).sqrt()
                 };
-                rows[..columns]
-                    .iter_mut()
-                    .for_each(|value| *value *= weight);
+                for value in &mut rows[..columns] {
+                    *value *= weight;
+                }
                 let at = seen
                     .iter()
                     .position(|own| own.0 == product.kind)
@@ -401,7 +403,9 @@ fn measure(
         // A matrix that the probes do not miss still gets bytes, if there are any to spare.
         let factor =
             tensor.kl(model, stage, probes, rounded, &exact)?.max(1e-9) / costs[gauge].max(1e-30);
-        costs.iter_mut().for_each(|cost| *cost *= factor);
+        for cost in &mut costs {
+            *cost *= factor;
+        }
     }
     tensor.costs = costs;
     tensor.rounded = kept;

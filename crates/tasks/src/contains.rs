@@ -96,12 +96,12 @@ mod tests {
 
     #[track_caller]
     fn assert_grades(expected: &str, right: &[&str], wrong: &[&str]) {
-        right
-            .iter()
-            .for_each(|answer| assert!(is_right(answer, expected), "{answer} is {expected}"));
-        wrong
-            .iter()
-            .for_each(|answer| assert!(!is_right(answer, expected), "{answer} is not {expected}"));
+        for answer in right {
+            assert!(is_right(answer, expected), "{answer} is {expected}");
+        }
+        for answer in wrong {
+            assert!(!is_right(answer, expected), "{answer} is not {expected}");
+        }
     }
 
     #[test]

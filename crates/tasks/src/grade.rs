@@ -184,18 +184,18 @@ mod tests {
 
     #[track_caller]
     fn assert_grades(grader: Grader, expected: Value, right: &[&str], wrong: &[&str]) {
-        right.iter().for_each(|answer| {
+        for answer in right {
             assert!(
                 grade(grader, &expected, answer).is_right,
                 "{answer} is {expected}"
             )
-        });
-        wrong.iter().for_each(|answer| {
+        }
+        for answer in wrong {
             assert!(
                 !grade(grader, &expected, answer).is_right,
                 "{answer} is not {expected}"
             )
-        });
+        }
     }
 
     #[test]

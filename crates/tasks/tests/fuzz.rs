@@ -17,10 +17,9 @@ fn test_set() {
         let tasks = text::decode("set", bytes)
             .ok()
             .and_then(|(text, _)| parse("", &text).ok());
-        tasks
-            .iter()
-            .flatten()
-            .for_each(|task| assert!(is_right(&task.prompt, &task.prompt)));
+        for task in tasks.iter().flatten() {
+            assert!(is_right(&task.prompt, &task.prompt));
+        }
         for (index, task) in tasks.iter().flatten().enumerate().take(3) {
             assert!(Grader::ALL.iter().all(|grader| {
                 grader

@@ -34,9 +34,9 @@ impl<B: Backend> Lessons<B> {
     pub async fn written(mut writer: Writer<B>) -> Result<Self, Error> {
         let mut written = writer.write(u64::MAX).await?;
         let mut tokens = 0;
-        written
-            .iter_mut()
-            .for_each(|window| window.truncate(Texts::HELD_OUT / 8));
+        for window in &mut written {
+            window.truncate(Texts::HELD_OUT / 8);
+        }
         written.retain(|window| {
             tokens += window.len();
             window.len() > 1 && tokens - window.len() < Texts::HELD_OUT

@@ -195,10 +195,9 @@ impl BurnModel {
                 );
             }
             let mut matrix = matrix.clone();
-            factors
-                .and_then(learned)
-                .into_iter()
-                .for_each(|factors| matrix.rescale(factors));
+            if let Some(factors) = factors.and_then(learned) {
+                matrix.rescale(factors);
+            }
             Ok(matrix)
         };
         start.try_map(matrix, |vector| {

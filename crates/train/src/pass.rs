@@ -367,9 +367,9 @@ impl Pass {
             );
         }
         let rows = self.run_steps(inputs, output, extras);
-        inputs
-            .iter_mut()
-            .for_each(|input| input.cache.tokens += input.tokens.len());
+        for input in inputs.iter_mut() {
+            input.cache.tokens += input.tokens.len();
+        }
         rows
     }
 

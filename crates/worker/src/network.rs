@@ -104,7 +104,9 @@ impl<'a> Browser<'a> {
     }
 
     fn announce(&self, progress: Progress) {
-        self.relay.iter().for_each(|relay| relay.send(&progress));
+        if let Some(relay) = &self.relay {
+            relay.send(&progress);
+        }
         tell(News::Progress(progress));
     }
 }

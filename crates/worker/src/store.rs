@@ -158,7 +158,9 @@ impl FileCache {
             ahead: VecDeque::new(),
             piece: Vec::new(),
         };
-        (0..PIECES_AHEAD).for_each(|_| pieces.ask_for_next(None));
+        for _ in 0..PIECES_AHEAD {
+            pieces.ask_for_next(None);
+        }
         pieces
     }
 

@@ -157,7 +157,9 @@ impl Race {
                 self.is_finished = phase == Phase::Done;
                 self.phase = phase;
                 self.steps = None;
-                self.lanes.iter_mut().for_each(|lane| lane.transfer = None);
+                for lane in &mut self.lanes {
+                    lane.transfer = None;
+                }
             }
             Event::Chose { lane, processor } => {
                 let lane = &mut self.lanes[lane];

@@ -171,9 +171,9 @@ impl Bench {
     fn write_changed(&self, name: &str, file: &str, change: impl FnOnce(&mut Value)) {
         let mut files = conformance::files(&conformance::fixtures().join("tiny-llama"));
         conformance::edit(&mut files, file, change);
-        files
-            .into_iter()
-            .for_each(|(name, bytes)| std::fs::write(self.path(&name), bytes).unwrap());
+        for (name, bytes) in files {
+            std::fs::write(self.path(&name), bytes).unwrap();
+        }
         self.write(self.0.path(), "f32", name);
     }
 }
@@ -381,9 +381,9 @@ fn write_sentence_piece_model(folder: &Path) {
     });
     let mut files = conformance::files(&conformance::fixtures().join("tiny-llama"));
     files.insert("tokenizer.json".into(), tokenizer.to_string().into());
-    files
-        .into_iter()
-        .for_each(|(name, bytes)| std::fs::write(folder.join(name), bytes).unwrap());
+    for (name, bytes) in files {
+        std::fs::write(folder.join(name), bytes).unwrap();
+    }
 }
 
 #[test]
@@ -450,8 +450,8 @@ fn runs_of_spaces_that_are_added_tokens_are_spelled_as_llama_cpp_spells_them() {
     let describe =
         |path: &Path| pollster::block_on(Description::read(&mut conformance::files(path))).unwrap();
     let theirs = describe(&bench.path("theirs.gguf"));
-    ["ours.gguf", "theirs.gguf"]
-        .iter()
-        .for_each(|name| std::fs::remove_file(bench.path(name)).unwrap());
+    for name in &["ours.gguf", "theirs.gguf"] {
+        std::fs::remove_file(bench.path(name)).unwrap();
+    }
     assert_eq!(theirs.check_tokenizer(&describe(folder)), Ok(()));
 }

@@ -135,9 +135,9 @@ fn a_bad_set_is_named_before_the_weights_download() {
 fn the_csv_is_checked_before_the_weights_download_and_a_failure_leaves_the_earlier_one() {
     let user = User::new();
     user.hub_does(|name, bytes| (if name.starts_with("model") { 404 } else { 200 }, bytes));
-    ["set", "old.csv"]
-        .iter()
-        .for_each(|name| std::fs::write(user.home.path().join(name), name).unwrap());
+    for name in &["set", "old.csv"] {
+        std::fs::write(user.home.path().join(name), name).unwrap();
+    }
     for (name, cause) in [
         ("./set", "the test set that is being read"),
         ("no/out.csv", "Cannot write no/out.csv"),

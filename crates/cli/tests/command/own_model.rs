@@ -64,9 +64,9 @@ fn a_gguf_file_comes_from_a_hub_or_a_url_and_is_kept() {
         format!("{}/a/b", user.hub()),
     ];
     for _ in 0..2 {
-        models
-            .iter()
-            .for_each(|model| assert_eq!(ids(&user, &format!("--model {model}")), known));
+        for model in &models {
+            assert_eq!(ids(&user, &format!("--model {model}")), known);
+        }
         user.hub_does(|_, _| (500, Vec::new()));
     }
 }

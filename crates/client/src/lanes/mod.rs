@@ -208,7 +208,9 @@ impl<'a> Lanes<'a> {
         let watched = async |lane| match work(lane).await {
             Err(Interruption::Failed(failure)) => {
                 first_failure.borrow_mut().get_or_insert(failure);
-                self.instances.iter().for_each(|instance| instance.stop());
+                for instance in &self.instances {
+                    instance.stop();
+                }
                 Err(Interruption::Stopped)
             }
             outcome => outcome,

@@ -126,9 +126,9 @@ impl Cpu {
             }
             pass.run(step);
         }
-        inputs
-            .iter_mut()
-            .for_each(|input| input.cache.tokens += input.tokens.len());
+        for input in inputs.iter_mut() {
+            input.cache.tokens += input.tokens.len();
+        }
         Ok(())
     }
 }
@@ -177,10 +177,10 @@ impl Backend for Cpu {
                 );
             }
         }
-        (0..passes).for_each(|_| {
+        for _ in 0..passes {
             self.pool
                 .count(pieces.len(), |index| _ = read(pieces[index]))
-        });
+        }
         Ok(Some(pieces.iter().map(|piece| piece.len() as u64).sum()))
     }
 

@@ -70,10 +70,9 @@ impl ThreadPool {
         self.each(
             Tiles::rows(Piece::whole(table, width), height),
             |mut piece| {
-                piece
-                    .rows()
-                    .enumerate()
-                    .for_each(|(index, row)| work(row, piece.row(index)));
+                for (index, row) in piece.rows().enumerate() {
+                    work(row, piece.row(index));
+                }
             },
         );
     }
@@ -100,11 +99,9 @@ mod tests {
                 pool.each(cut(Piece::whole(&mut table, width), size), |mut piece| {
                     for (index, row) in piece.rows().enumerate() {
                         let places = row * width + piece.columns().start..;
-                        piece
-                            .row(index)
-                            .iter_mut()
-                            .zip(places)
-                            .for_each(|(value, place)| *value += place + 1);
+                        for (value, place) in piece.row(index).iter_mut().zip(places) {
+                            *value += place + 1;
+                        }
                     }
                 });
                 assert!(table.into_iter().eq(1..=rows * width));
@@ -119,7 +116,9 @@ mod tests {
         ThreadPool::new(2).each(
             Tiles::columns(band.part(1..usize::MAX), usize::MAX),
             |mut piece| {
-                (0..piece.rows().len()).for_each(|index| piece.row(index).fill(1));
+                for index in 0..piece.rows().len() {
+                    piece.row(index).fill(1);
+                }
             },
         );
         assert_eq!(table, [0, 0, 0, 0, 0, 1, 1, 0, 0, 1, 1, 0]);

@@ -100,9 +100,9 @@ impl ThreadPool {
             .store((&raw const piece_fn).cast_mut().cast(), SeqCst);
         queue.unfinished.store(pieces, SeqCst);
         queue.free.store(pieces, SeqCst);
-        self.helpers
-            .iter()
-            .for_each(|helper| helper.thread().unpark());
+        for helper in &self.helpers {
+            helper.thread().unpark();
+        }
         queue.work();
         while !watch(|| queue.unfinished.load(SeqCst) == 0) {}
         assert!(

@@ -395,9 +395,9 @@ impl Description {
             };
             (backend, bias, own_bias)
         };
-        bias.iter_mut()
-            .zip(own_bias)
-            .for_each(|(bias, own)| *bias += own);
+        for (bias, own) in bias.iter_mut().zip(own_bias) {
+            *bias += own;
+        }
         prepared::record_logit_bias(sink, &bias);
         backend.set_logit_bias(bias)?;
         Ok(Lane::new(backend, self.tokenizer.clone()))

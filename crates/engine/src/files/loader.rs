@@ -406,10 +406,9 @@ impl Visitor for Loader<'_> {
     }
 
     fn data(&mut self, index: usize, mut bytes: &[u8]) -> Result<(), Error> {
-        self.twins
-            .iter_mut()
-            .filter(|twin| twin.1 == Some(index))
-            .for_each(|twin| twin.2.update(bytes));
+        for twin in self.twins.iter_mut().filter(|twin| twin.1 == Some(index)) {
+            twin.2.update(bytes);
+        }
         let (mut read, mut takers) = std::mem::take(&mut self.incoming[index]);
         while let (Some(Incoming { wanted, format, .. }), false) =
             (takers.first(), bytes.is_empty())

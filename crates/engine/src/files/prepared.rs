@@ -99,19 +99,18 @@ impl<D: Device> Device for Recorder<'_, D> {
     ) {
         head[4] = first_row as u32;
         record(self.sink, *head, rows.bytes());
-        matrix
-            .get_mut()
-            .iter_mut()
-            .for_each(|matrix| self.device.write_rows(matrix, first_row, rows));
+        for matrix in matrix.get_mut().iter_mut() {
+            self.device.write_rows(matrix, first_row, rows);
+        }
     }
 
     fn assemble(self, spec: Spec, weights: Weights<Self::Matrix>) -> Result<D::Backend, Error> {
         let (matrices, vectors) = weights.leaves();
         let order: Vec<u32> = matrices.iter().map(|matrix| matrix.head[1]).collect();
         record(self.sink, [ORDER, 0, 0, 0, 0], cast_slice(&order));
-        vectors
-            .into_iter()
-            .for_each(|vector| record(self.sink, [VECTOR, 0, 0, 0, 0], cast_slice(vector)));
+        for vector in vectors {
+            record(self.sink, [VECTOR, 0, 0, 0, 0], cast_slice(vector));
+        }
         let bare = weights.try_map(
             |numbered| numbered.matrix.take().ok_or_else(damaged),
             |vector| Ok(vector.clone()),

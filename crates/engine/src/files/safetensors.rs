@@ -145,9 +145,9 @@ mod tests {
         }
 
         fn data(&mut self, index: usize, bytes: &[u8]) -> Result<(), Error> {
-            self.0[index]
-                .iter_mut()
-                .for_each(|tensor| tensor.1.extend(bytes));
+            if let Some(tensor) = &mut self.0[index] {
+                tensor.1.extend(bytes);
+            }
             Ok(())
         }
     }
@@ -170,9 +170,9 @@ mod tests {
         reader.end(&mut collected)?;
         let mut values = vec![Vec::new(); collected.0.len()];
         for (tensor, values) in collected.0.iter().zip(&mut values) {
-            tensor
-                .iter()
-                .for_each(|(format, bytes)| format.decode(bytes, values));
+            if let Some((format, bytes)) = tensor {
+                format.decode(bytes, values);
+            }
         }
         Ok(values)
     }

@@ -39,7 +39,9 @@ impl Sampler {
             contenders: Contenders::default(),
             guide: None,
         };
-        prompt.iter().for_each(|&id| sampler.note(id));
+        for &id in prompt {
+            sampler.note(id);
+        }
         sampler
     }
 

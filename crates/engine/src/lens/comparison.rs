@@ -25,9 +25,9 @@ pub fn windows(
     if !(2..=context).contains(&window) {
         return Err(Error::Window { window, context });
     }
-    ids.iter_mut()
-        .step_by(window)
-        .for_each(|first| *first = start.unwrap_or(*first));
+    for first in ids.iter_mut().step_by(window) {
+        *first = start.unwrap_or(*first);
+    }
     Ok(ids.chunks_exact(window.min(ids.len())).collect())
 }
 

@@ -146,9 +146,9 @@ fn with_defaults(mut json: Value, defaults: &str) -> serde_json::Result<Value> {
     if let (Value::Object(given), Value::Object(defaults)) =
         (&mut json, serde_json::from_slice(defaults.as_bytes())?)
     {
-        defaults
-            .into_iter()
-            .for_each(|(key, value)| _ = given.entry(key).or_insert(value));
+        for (key, value) in defaults {
+            _ = given.entry(key).or_insert(value);
+        }
     }
     Ok(json)
 }

@@ -233,9 +233,9 @@ impl Rotations {
             .len()
             .checked_div(self.stride())
             .unwrap_or(positions)..positions;
-        missing
-            .clone()
-            .for_each(|position| self.table.extend(self.row(position)));
+        for position in missing.clone() {
+            self.table.extend(self.row(position));
+        }
         !missing.is_empty()
     }
 }

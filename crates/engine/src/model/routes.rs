@@ -29,9 +29,9 @@ pub fn choose(sizes: Sizes, router: &[f32], inputs: &[f32]) -> Vec<Route> {
             });
         }
         let total: f32 = routes[first..].iter().map(|route| route.share).sum();
-        routes[first..]
-            .iter_mut()
-            .for_each(|route| route.share /= total);
+        for route in &mut routes[first..] {
+            route.share /= total;
+        }
     }
     routes
 }
@@ -71,8 +71,8 @@ pub fn mix(sizes: Sizes, routes: &[Route], results: &[f32], scale: f32, stream: 
     for (index, (route, result)) in routes.iter().zip(results.chunks(sizes.width)).enumerate() {
         let sums = &mut stream[index / sizes.active_experts * sizes.width..];
         let factor = route.share * scale;
-        sums.iter_mut()
-            .zip(result)
-            .for_each(|(sum, result)| *sum += factor * result);
+        for (sum, result) in sums.iter_mut().zip(result) {
+            *sum += factor * result;
+        }
     }
 }

@@ -303,7 +303,9 @@ impl<M, V> Weights<M, V> {
                 .linears_mut()
                 .zip(theirs.linears_mut())
                 .filter(|((kind, _), _)| part.has(index, *kind));
-            pairs.for_each(|((_, ours), (_, theirs))| std::mem::swap(ours, theirs));
+            for ((_, ours), (_, theirs)) in pairs {
+                std::mem::swap(ours, theirs);
+            }
         }
     }
 }

@@ -182,16 +182,16 @@ impl Format {
         } else {
             bytes.len().max(1)
         };
-        bytes
-            .chunks_exact(at_once)
-            .for_each(|blocks| match self.row().decoder {
+        for blocks in bytes.chunks_exact(at_once) {
+            match self.row().decoder {
                 Own(decode) | Scaled(decode) => decode(blocks, out),
                 Coded(coding) => {
                     let start = out.len();
                     out.resize(start + self.block(), 0.0);
                     coding.values(&coding.parts(blocks), &mut out[start..]);
                 }
-            });
+            };
+        }
     }
 
     pub fn coding(self) -> Option<&'static Coding> {

@@ -107,9 +107,9 @@ impl Matrix {
         let row = format.bytes(shape.columns);
         threads::each_run(matrix.bytes_mut(0..shape.rows), row, &|first, run| {
             let values = values[first * shape.columns..].chunks(shape.columns);
-            run.chunks_mut(row)
-                .zip(values)
-                .for_each(|(out, values)| format.encode(values, importance, out));
+            for (out, values) in run.chunks_mut(row).zip(values) {
+                format.encode(values, importance, out);
+            }
         });
         Ok(matrix)
     }
@@ -161,10 +161,9 @@ impl Matrix {
 
     /// What it lacks of the `exact` values that it was rounded from.
     pub fn errors(&self, mut exact: Vec<f32>) -> Vec<f32> {
-        exact
-            .iter_mut()
-            .zip(self.values(0..self.shape.rows))
-            .for_each(|(exact, rounded)| *exact -= rounded);
+        for (exact, rounded) in exact.iter_mut().zip(self.values(0..self.shape.rows)) {
+            *exact -= rounded;
+        }
         exact
     }
 
@@ -178,8 +177,9 @@ impl Matrix {
 
     pub fn copy_to<D: Device>(&self, device: &D) -> Result<D::Matrix, Error> {
         let mut copy = device.allocate(self.shape, self.format)?;
-        self.batches(Rows::BATCH)
-            .for_each(|rows| device.write_rows(&mut copy, rows.start, self.rows(rows)));
+        for rows in self.batches(Rows::BATCH) {
+            device.write_rows(&mut copy, rows.start, self.rows(rows));
+        }
         Ok(copy)
     }
 
@@ -193,10 +193,9 @@ impl Matrix {
         let mut tiled = vec![[0.0; TILE_TOKENS]; tokens.div_ceil(TILE_TOKENS) * columns];
         for (token, input) in inputs.chunks(columns).enumerate() {
             let tiled = &mut tiled[token / TILE_TOKENS * columns..];
-            tiled
-                .iter_mut()
-                .zip(input)
-                .for_each(|(tiled, &value)| tiled[token % TILE_TOKENS] = value);
+            for (tiled, &value) in tiled.iter_mut().zip(input) {
+                tiled[token % TILE_TOKENS] = value;
+            }
         }
         let mut out = vec![0.0; tokens * rows];
         for first in (0..rows).step_by(TILE_ROWS) {
@@ -208,9 +207,9 @@ impl Matrix {
                 .zip(out.chunks_mut(TILE_TOKENS * rows))
             {
                 for (row, sums) in batch.clone().zip(tile(&values, tiled)) {
-                    out.chunks_mut(rows)
-                        .zip(sums)
-                        .for_each(|(out, sum)| out[row] = sum + bias.get(row).unwrap_or(&0.0));
+                    for (out, sum) in out.chunks_mut(rows).zip(sums) {
+                        out[row] = sum + bias.get(row).unwrap_or(&0.0);
+                    }
                 }
             }
         }
@@ -229,9 +228,9 @@ fn tile(values: &[f32], inputs: &[[f32; TILE_TOKENS]]) -> [[f32; TILE_TOKENS]; T
     let mut sums = [[0.0; TILE_TOKENS]; TILE_ROWS];
     for (column, input) in inputs.iter().enumerate() {
         for (sums, row) in sums.iter_mut().zip(rows) {
-            sums.iter_mut()
-                .zip(input)
-                .for_each(|(sum, input)| *sum += row[column] * input);
+            for (sum, input) in sums.iter_mut().zip(input) {
+                *sum += row[column] * input;
+            }
         }
     }
     sums

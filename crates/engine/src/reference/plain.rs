@@ -253,9 +253,12 @@ impl Plain {
             .map(|value| value * scale)
             .collect();
         for (row, place) in rows.chunks_mut(self.spec.sizes.width).zip(places) {
-            row.iter_mut()
+            for (sum, term) in row
+                .iter_mut()
                 .zip(&positions[place * self.spec.sizes.width..])
-                .for_each(|(sum, term)| *sum += term);
+            {
+                *sum += term;
+            }
         }
         rows
     }
@@ -292,9 +295,9 @@ impl Plain {
         out.resize(routes.len() * rows, 0.0);
         for (expert, own, inputs) in routes::by_expert(routes, inputs, matrix.shape.columns) {
             let results = matrix.times(expert * rows..(expert + 1) * rows, &inputs, &[]);
-            own.iter()
-                .zip(results.chunks(rows))
-                .for_each(|(route, results)| finish(product, results, &mut out[route * rows..]));
+            for (route, results) in own.iter().zip(results.chunks(rows)) {
+                finish(product, results, &mut out[route * rows..]);
+            }
         }
     }
 
@@ -372,10 +375,9 @@ impl Plain {
                 .map(|share| share / total)
                 .zip(parts(kv_heads + shared))
             {
-                mixed
-                    .iter_mut()
-                    .zip(value)
-                    .for_each(|(mixed, value)| *mixed += share * value);
+                for (mixed, value) in mixed.iter_mut().zip(value) {
+                    *mixed += share * value;
+                }
             }
         }
         mixed

@@ -98,13 +98,12 @@ impl Template {
         });
         jinja.add_function("strftime_now", strftime_now);
         jinja.add_filter("tojson", to_json);
-        self.tokens
-            .iter()
-            .for_each(|(name, text)| jinja.add_global(name.clone(), text.clone()));
-        THINKING_SWITCHES
-            .iter()
-            .filter(|_| skips_thinking)
-            .for_each(|&name| jinja.add_global(name, false));
+        for (name, text) in &self.tokens {
+            jinja.add_global(name.clone(), text.clone());
+        }
+        for &name in THINKING_SWITCHES.iter().filter(|_| skips_thinking) {
+            jinja.add_global(name, false);
+        }
         let messages = messages.iter().map(|Message { role, content }| {
             let role = match role {
                 Role::System => "system",

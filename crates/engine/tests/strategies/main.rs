@@ -55,9 +55,9 @@ fn chi_square(lane: &mut Lane<Script>, strategy: &str) -> f32 {
             "a{}",
             write(lane, strategy, 100, Sampling { seed, ..OPEN }).text
         );
-        text.as_bytes().windows(2).for_each(|pair| {
+        for pair in text.as_bytes().windows(2) {
             counts[usize::from(pair[0] - b'a')][usize::from(pair[1] - b'a')] += 1.0
-        });
+        }
     }
     let row = |(counts, shares): (&[f32; 3], &[f32])| -> f32 {
         let expected = shares

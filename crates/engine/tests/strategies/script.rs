@@ -104,10 +104,9 @@ impl Backend for Script {
                     .iter()
                     .position(|letter| letter == token)
                     .unwrap_or(0)];
-                self.letters
-                    .iter()
-                    .zip(shares)
-                    .for_each(|(letter, share)| row[letter.index()] = share.ln().max(-80.0));
+                for (letter, share) in self.letters.iter().zip(shares) {
+                    row[letter.index()] = share.ln().max(-80.0);
+                }
                 rows.extend(row);
             }
         }

@@ -50,10 +50,9 @@ impl Pass<'_> {
                 self.normalize(norm, &products.linears[0].vectors, Combine::Replace, tokens);
             }
         }
-        products
-            .linears
-            .iter()
-            .for_each(|linear| self.linear(linear, matvec, params, tokens));
+        for linear in &products.linears {
+            self.linear(linear, matvec, params, tokens);
+        }
     }
 
     fn linear(&mut self, linear: &Linear, matvec: Matvec, params: Params, tokens: Tokens) {

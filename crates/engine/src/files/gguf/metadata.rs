@@ -77,7 +77,9 @@ impl<T: Typed> Typed for Vec<T> {
     fn write(self, out: &mut Vec<u8>) {
         T::KIND.write(out);
         (self.len() as u64).write(out);
-        self.into_iter().for_each(|item| item.write(out));
+        for item in self {
+            item.write(out);
+        }
     }
 }
 

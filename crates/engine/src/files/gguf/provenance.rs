@@ -58,9 +58,9 @@ impl Provenance {
             (SOURCE_KEY, &self.source_model),
             (ROUNDED_KEY, &self.rounded_to),
         ] {
-            value
-                .iter()
-                .for_each(|value| entries.add(key, value.as_str()));
+            if let Some(value) = value {
+                entries.add(key, value.as_str());
+            }
         }
         if self.is_planned {
             entries.add(PLANNED_KEY, true);

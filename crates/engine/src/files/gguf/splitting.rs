@@ -71,9 +71,9 @@ impl Splitting {
             .into_iter()
             .flatten()
         {
-            step.get_mut("trim_offsets")
-                .into_iter()
-                .for_each(|trims| *trims = true.into());
+            if let Some(trims) = step.get_mut("trim_offsets") {
+                *trims = true.into();
+            }
             // The known patterns match every character, so keeping only their matches is to isolate
             // those.
             if step["behavior"] == "Removed" && step["invert"] == true {

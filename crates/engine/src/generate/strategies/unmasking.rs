@@ -135,8 +135,9 @@ impl<B: Backend> Lane<B> {
             end += counts.iter().sum::<usize>();
             // A shuffle would differ between 32 and 64 bits.
             let mut open: Vec<usize> = Vec::new();
-            (start..end)
-                .for_each(|place| open.insert(random.u32(..=open.len() as u32) as usize, place));
+            for place in start..end {
+                open.insert(random.u32(..=open.len() as u32) as usize, place);
+            }
             for &count in counts {
                 // A text that goes on ends after this block, which saves running the later ones.
                 let wanted = &open[..if by_confidence { open.len() } else { count }];
@@ -148,10 +149,9 @@ impl<B: Backend> Lane<B> {
                     .await?;
                 let mut rows = Vec::new();
                 for (row, &place) in logits.chunks_mut(sizes.vocabulary).zip(wanted) {
-                    canvas
-                        .special
-                        .iter()
-                        .for_each(|id| row[id.index()] = BARRED);
+                    for id in &canvas.special {
+                        row[id.index()] = BARRED;
+                    }
                     let confidence = if by_confidence {
                         Distribution::of(row)?.confidence()
                     } else {

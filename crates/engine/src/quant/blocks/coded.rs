@@ -92,9 +92,9 @@ impl Coding {
             let first = run * (1 + usize::from(self.has_offsets()));
             let scale = parts.scale.to_f32() * multiple(first);
             let offset = parts.offset.to_f32() * multiple(first + 1);
-            out.iter_mut()
-                .zip(codes)
-                .for_each(|(value, &code)| *value = f32::from(self.level(code)) * scale + offset);
+            for (value, &code) in out.iter_mut().zip(codes) {
+                *value = f32::from(self.level(code)) * scale + offset;
+            }
         }
     }
 }
@@ -109,10 +109,9 @@ fn add_fields(codes: &mut [u8], bytes: &[u8], width: usize, stretch: usize, shif
     {
         for (field, codes) in codes.chunks_mut(stretch).enumerate() {
             let bits = |byte: u8| ((byte >> (field * width)) & ((1 << width) - 1)) << shift;
-            codes
-                .iter_mut()
-                .zip(bytes)
-                .for_each(|(code, &byte)| *code |= bits(byte));
+            for (code, &byte) in codes.iter_mut().zip(bytes) {
+                *code |= bits(byte);
+            }
         }
     }
 }
@@ -120,7 +119,9 @@ fn add_fields(codes: &mut [u8], bytes: &[u8], width: usize, stretch: usize, shif
 /// 32 fifth bits, then 32 nibbles.
 fn five_bits(bytes: &[u8], parts: &mut Parts) {
     let fifths = u32::from_le_bytes([bytes[0], bytes[1], bytes[2], bytes[3]]);
-    (0..32).for_each(|index| parts.codes[index] = ((fifths >> index) as u8 & 1) << 4);
+    for index in 0..32 {
+        parts.codes[index] = ((fifths >> index) as u8 & 1) << 4;
+    }
     add_fields(&mut parts.codes, &bytes[4..], 4, 16, 0);
 }
 
@@ -144,11 +145,9 @@ fn signed_multiples(nibbles: &[u8], pairs: &[u8], [low, high]: [usize; 2], parts
     let mut raised = [0; 16];
     add_fields(&mut raised, nibbles, 4, low, 0);
     add_fields(&mut raised, pairs, 2, high, 4);
-    parts
-        .multiples
-        .iter_mut()
-        .zip(raised)
-        .for_each(|(multiple, raised)| *multiple = raised as i8 - 32);
+    for (multiple, raised) in parts.multiples.iter_mut().zip(raised) {
+        *multiple = raised as i8 - 32;
+    }
 }
 
 pub const Q4_1: Coding = Coding {

@@ -225,10 +225,9 @@ impl Coding {
             .min_by(|one, other| one.0.total_cmp(&other.0))
             .map_or([0; 2], |best| best.1);
         let count = 1 + usize::from(self.has_offsets());
-        parts.multiples[run * count..][..count]
-            .iter_mut()
-            .zip(best)
-            .for_each(|(multiple, best)| *multiple = best as i8);
+        for (multiple, best) in parts.multiples[run * count..][..count].iter_mut().zip(best) {
+            *multiple = best as i8;
+        }
         grid(best)
     }
 }

@@ -42,17 +42,13 @@ pub fn encode_f16(values: &[f32], _importance: &[f32], out: &mut [u8]) {
     let rounded = values
         .iter()
         .map(|value| f16::from_f32(value.clamp(-65504.0, 65504.0)).to_le_bytes());
-    out.as_chunks_mut()
-        .0
-        .iter_mut()
-        .zip(rounded)
-        .for_each(|(out, bytes)| *out = bytes);
+    for (out, bytes) in out.as_chunks_mut().0.iter_mut().zip(rounded) {
+        *out = bytes;
+    }
 }
 
 pub fn encode_bf16(values: &[f32], _importance: &[f32], out: &mut [u8]) {
-    out.as_chunks_mut()
-        .0
-        .iter_mut()
-        .zip(values)
-        .for_each(|(out, &value)| *out = bf16::from_f32(value).to_le_bytes());
+    for (out, &value) in out.as_chunks_mut().0.iter_mut().zip(values) {
+        *out = bf16::from_f32(value).to_le_bytes();
+    }
 }

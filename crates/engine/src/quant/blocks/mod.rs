@@ -20,10 +20,9 @@ fn encode_blocks<const N: usize, B: Pod>(
     quantize: impl Fn(&[f32; N], &[f32; N]) -> B,
 ) {
     let inputs = values.as_chunks().0.iter().zip(importance.as_chunks().0);
-    cast_slice_mut(out)
-        .iter_mut()
-        .zip(inputs)
-        .for_each(|(out, (run, importance))| *out = quantize(run, importance));
+    for (out, (run, importance)) in cast_slice_mut(out).iter_mut().zip(inputs) {
+        *out = quantize(run, importance);
+    }
 }
 
 /// Q4_0 and MXFP4 keep the first half of a block's codes in the low nibbles, and its second half in

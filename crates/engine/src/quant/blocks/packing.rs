@@ -9,9 +9,9 @@ fn put_fields(codes: &[u8], bytes: &mut [u8], width: usize, stretch: usize, shif
         .zip(bytes.chunks_mut(stretch))
     {
         for (field, codes) in codes.chunks(stretch).enumerate() {
-            bytes.iter_mut().zip(codes).for_each(|(byte, code)| {
+            for (byte, code) in bytes.iter_mut().zip(codes) {
                 *byte |= ((code >> shift) & ((1 << width) - 1)) << (field * width)
-            });
+            }
         }
     }
 }

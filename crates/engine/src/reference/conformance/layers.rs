@@ -252,11 +252,13 @@ pub fn matches_plain<D: Device>(device: impl Fn() -> D) {
         all.iter().partition(|format| format.coding().is_some());
     for spec in specs {
         // The formats of 16 bits differ from f32 only in how they are read.
-        others
+        for formats in others
             .chunks(1)
             .filter(|one| one[0].block_bytes() != 2)
             .chain([&others[..]])
-            .for_each(|formats| check(&spec, formats));
+        {
+            check(&spec, formats);
+        }
     }
     // Among so many experts, coarsely rounded activations would fairly change a choice.
     check(
@@ -288,11 +290,14 @@ pub fn matches_plain<D: Device>(device: impl Fn() -> D) {
         heads: 4,
         ..SMALL_GROUPED
     });
-    all.chunks(1)
+    for formats in all
+        .chunks(1)
         .filter(|one| one[0].block_bytes() == 2)
         .chain(coded.chunks(1))
         .chain([&all[..]])
-        .for_each(|formats| check(&wide, formats));
+    {
+        check(&wide, formats);
+    }
     check(
         &llama(Sizes {
             experts: 3,

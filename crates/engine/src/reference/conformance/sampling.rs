@@ -9,9 +9,9 @@ use crate::{Backend, Device, Format, Sampling, Sizes, TokenId, math};
 
 /// The backend's own decoding picks what the host's sampler picks from the backend's logits.
 pub fn samples_like_the_host<D: Device>(device: D) {
-    [1501, 50_257]
-        .into_iter()
-        .for_each(|vocabulary| samples_among(device.clone(), vocabulary));
+    for vocabulary in [1501, 50_257] {
+        samples_among(device.clone(), vocabulary);
+    }
 }
 
 fn samples_among<D: Device>(device: D, vocabulary: usize) {

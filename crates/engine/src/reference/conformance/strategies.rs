@@ -16,9 +16,9 @@ pub fn drafts_change_no_token<D: Device>(device: impl Fn() -> D) {
         ("tiny-llama", Precision::Int8),
     ];
     for draft in drafts.map(Some).into_iter().chain([None]) {
-        draft
-            .into_iter()
-            .for_each(|(name, precision)| lane.set_partner(model(name, precision)));
+        if let Some((name, precision)) = draft {
+            lane.set_partner(model(name, precision));
+        }
         let mut drafted = 0;
         let mut accepted = 0;
         // The last prompt nearly fills the context.
