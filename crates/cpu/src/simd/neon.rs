@@ -238,10 +238,10 @@ impl<const HAS_DOT: bool> Vectors for Neon<HAS_DOT> {
 
     #[inline(always)]
     fn join_halves(self, sums: Self::Sums) -> Self::Sums {
-        // SAFETY: every 64-bit Arm processor has NEON.
         if HAS_DOT {
             sums
         } else {
+            // SAFETY: every 64-bit Arm processor has NEON.
             unsafe { [vpaddlq_s16(cast(sums[0])), vpaddlq_s16(cast(sums[1]))] }
         }
     }
