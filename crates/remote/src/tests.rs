@@ -71,10 +71,22 @@ fn failure(mut server: Server) -> String {
     message
 }
 
-const GOOD: &str = "\u{feff}: ping\n\ndata: {\"choices\":[{\"delta\":{\"reasoning_content\":\"Hm\"}}]}\n\nevent: \
-     x\ndata: {\"choices\":\ndata:[{\"delta\":{\"content\":\"é\"},\"finish_reason\":\"length\"}]}\\
-     n\ndata: {\"usage\":{\"completion_tokens\":5,\"completion_tokens_details\":{\"\
-     reasoning_tokens\":3}}}\n\ndata: [DONE]\n\ndata: half";
+const GOOD: &str = concat!(
+    "\u{feff}",
+    r#": ping
+
+data: {"choices":[{"delta":{"reasoning_content":"Hm"}}]}
+
+event: x
+data: {"choices":
+data:[{"delta":{"content":"é"},"finish_reason":"length"}]}
+
+data: {"usage":{"completion_tokens":5,"completion_tokens_details":{"reasoning_tokens":3}}}
+
+data: [DONE]
+
+data: half"#
+);
 
 #[test]
 fn reasoning_counts_as_tokens_and_stays_apart_wherever_the_stream_is_cut() {
