@@ -50,8 +50,12 @@ impl ByteActivations {
                 .map(|quad| quad[first] + quad[first + 1])
                 .sum::<i16>()
         };
+        let mut groups = [[Bytes::zeroed(); 2]; GROUPS];
+        for (index, group) in groups.iter_mut().enumerate() {
+            *group = pair(quads[index], quads[GROUPS + index]);
+        }
         Self {
-            groups: std::array::from_fn(|group| pair(quads[group], quads[GROUPS + group])),
+            groups,
             scale: scale * step,
             start: [-raised_by * total(0), -raised_by * total(2)],
             run: 0,

@@ -3,6 +3,8 @@
 //! A matrix is cut into panels of eight rows, and each element of a vector sums one row. So no sum
 //! crosses elements, and a row is summed in the same order whatever the tile: a token's result does
 //! not depend on which other tokens it is computed with.
+//!
+//! Arrays are walked by index, since their `map` and `zip` can stay calls in WebAssembly.
 
 use bytemuck::{Pod, Zeroable};
 use half::{bf16, f16};
@@ -168,28 +170,29 @@ impl<U: Unit> Product<'_, '_, U> {
             let panels: [usize; P] = std::array::from_fn(|p| (group + p * spacing).min(count - 1));
             for first in tokens.clone().step_by(T) {
                 let batch: [usize; T] = std::array::from_fn(|t| (first + t).min(tokens.end - 1));
-                let units = panels.map(|panel| &self.units[panel * self.stride..]);
-                let totals = U::tile(
-                    v,
-                    units,
-                    batch.map(|token| &self.inputs[token * self.step..]),
-                    self.len,
-                );
-                for (token, mut totals) in batch.into_iter().zip(totals) {
+                let units = tails(self.units, panels, self.stride);
+                let inputs = tails(self.inputs, batch, self.step);
+                let totals = U::tile(v, units, inputs, self.len);
+                for t in 0..T {
+                    let mut totals = totals[t];
                     if U::MULTIPLIES_BYTES {
-                        U::add_remainders(
-                            v,
-                            units,
-                            &self.inputs[token * self.step..],
-                            self.len,
-                            &mut totals,
-                        );
+                        U::add_remainders(v, units, inputs[t], self.len, &mut totals);
                     }
-                    put(v, self.out.row(token), panels, totals);
+                    put(v, self.out.row(batch[t]), panels, totals);
                 }
             }
         }
     }
+}
+
+/// `all` from each of these multiples of `stride` on.
+#[inline(always)]
+fn tails<T, const N: usize>(all: &[T], indices: [usize; N], stride: usize) -> [&[T]; N] {
+    let mut tails = [all; N];
+    for n in 0..N {
+        tails[n] = &all[indices[n] * stride..];
+    }
+    tails
 }
 
 /// Writes one token's totals. Its row can end inside the last panel.
@@ -200,9 +203,9 @@ pub fn put<V: Vectors, const P: usize>(
     panels: [usize; P],
     totals: [V::Floats; P],
 ) {
-    for (panel, totals) in panels.into_iter().zip(totals) {
-        let out = &mut row[panel * SIMD_WIDTH..];
-        let totals = v.store(totals);
+    for p in 0..P {
+        let out = &mut row[panels[p] * SIMD_WIDTH..];
+        let totals = v.store(totals[p]);
         match out.first_chunk_mut() {
             Some(whole) => *whole = totals,
             None => out.copy_from_slice(&totals[..out.len()]),
