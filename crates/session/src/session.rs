@@ -93,17 +93,12 @@ impl<S: Source> Session<S> {
         let mut lane = self.model.load(device, recipe).await?;
         match &mut self.partner {
             Some(Partner::Local { model, precision }) => {
-                lane.set_partner(
-                    model
-                        .load(
-                            device,
-                            Recipe {
-                                precision: *precision,
-                                ..recipe
-                            },
-                        )
-                        .await?,
-                );
+                let precision = *precision;
+                let recipe = Recipe {
+                    precision,
+                    ..recipe
+                };
+                lane.set_partner(model.load(device, recipe).await?);
             }
             Some(Partner::Remote { model, endpoint }) => {
                 lane.partner = Some(LoadedPartner::Remote(S::remote(model, endpoint)));

@@ -117,9 +117,8 @@ impl Bench {
 #[test]
 fn each_runs_the_files_of_the_other_to_the_same_perplexity() {
     for model in ["distilgpt2", "smollm2-135m"] {
-        let (Some(bench), Some(folder)) = (Bench::new(), pull(model)) else {
-            return;
-        };
+        let Some(bench) = Bench::new() else { return };
+        let Some(folder) = pull(model) else { return };
         // The seeded models show that for the other precisions, in far less time.
         for precision in ["f32", "int8", "int4", "mxfp4"] {
             let name = format!("{model}-{precision}.gguf");
