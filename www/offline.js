@@ -28,10 +28,14 @@ async function keep() {
   await cache.addAll(KEPT.filter((file) => !isLeft.test(file) && !present.includes(HOME + file)).map(toRequest));
 }
 
-/** A first visit waits for this, so it keeps the code later. A new release must have it before the last one's goes. */
+/**
+ * A first visit waits for this, so it keeps the code later. A new release must have it before the last one's goes.
+ *
+ * It then waits until the site's tabs have closed. They still need the last release's code, and Chromium never answers a
+ * request for a worker's script that is under way when one service worker takes over from another.
+ */
 async function install() {
   if (scope.registration.active) await keep();
-  await scope.skipWaiting();
 }
 
 /** @param {string} file */

@@ -6,7 +6,7 @@ import { readFileSync, readdirSync, rmSync, statSync, writeFileSync } from 'node
 import { join } from 'node:path';
 import { test } from 'node:test';
 
-import { RUN, openHost, scratch, startHost, until } from './host.js';
+import { RUN, html, openHost, scratch, startHost, until } from './host.js';
 import { FIXTURES, ROOT, TINY } from './rig/paths.js';
 import { listen, press, race, result } from './rig/visit.js';
 import { assertGoodRace, completions, useBrowser } from './tiny.js';
@@ -83,7 +83,7 @@ test('after one visit, the page and the widget race with the server gone', async
 });
 
 test('the visit after a new release runs only that release’s code, whatever was cached', async (t) => {
-  const { out, url, context } = await published(t);
+  const { out, host, url, context } = await published(t);
   const first = await listen(context, url + QUERY);
   await race(first);
   await controlled(first);
@@ -98,14 +98,23 @@ test('the visit after a new release runs only that release’s code, whatever wa
     new Set(page.workers().map((worker) => worker.url().split(/[?#]/)[0])),
     new Set([`${url}release/${fresh}/worker.js`]),
   );
-  await page.evaluate(async () => (await navigator.serviceWorker.ready).update());
+
+  const isWaiting = () =>
+    page.evaluate(async () => Boolean((await (await navigator.serviceWorker.ready).update()).waiting));
+  await until(isWaiting);
+  const oldScript = `${url}release/${old}/cpu-worker.js`;
+  assert.ok(await first.evaluate(async (script) => (await fetch(script)).ok, oldScript), 'an open tab keeps its code');
+
+  await Promise.all([first.close(), page.close()]);
+  host.pages.set('/elsewhere/', { html: html('') });
+  const elsewhere = await listen(context, `${host.origin}/elsewhere/`);
   // Chromium lets the new service worker in once the old one has stopped, which it may put off for minutes.
-  const devtools = await context.newCDPSession(page);
+  const devtools = await context.newCDPSession(elsewhere);
   await devtools.send('ServiceWorker.enable');
   await until(async () => {
-    const isWaiting = await page.evaluate(async () => Boolean((await navigator.serviceWorker.ready).waiting));
-    if (isWaiting) await devtools.send('ServiceWorker.stopAllWorkers');
-    return !(await page.evaluate(() => caches.keys())).join().includes(old);
+    const waits = async (scope) => Boolean((await navigator.serviceWorker.getRegistration(scope)).waiting);
+    if (await elsewhere.evaluate(waits, url)) await devtools.send('ServiceWorker.stopAllWorkers');
+    return !(await elsewhere.evaluate(() => caches.keys())).join().includes(old);
   });
 });
 
