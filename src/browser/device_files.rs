@@ -58,7 +58,7 @@ pub fn model_called(title: &str, files: &[File]) -> Result<ModelSource, String> 
 pub async fn text(file: &File) -> Result<String, String> {
     let name = file.name();
     if file.size() > text::MAX_BYTES as f64 {
-        return Err(TextError::TooLarge(name).to_string());
+        return Err(TextError::TooLarge(name, text::MAX_BYTES).to_string());
     }
     let outcome = read_text(file)
         .await

@@ -22,7 +22,7 @@ const ROWS_PER_CHECK: usize = 256;
 /// An empty text stands for the built-in set.
 pub fn read_set(name: &str, text: &str, naming: &Naming) -> Result<TestSet, String> {
     if text.len() > MAX_BYTES {
-        return Err(TextError::TooLarge("The test set".into()).to_string());
+        return Err(TextError::TooLarge("The test set".into(), MAX_BYTES).to_string());
     }
     let set = if text.is_empty() {
         Ok(TestSet::built_in())
@@ -168,15 +168,17 @@ impl LaneSet<'_> {
         // A strategy can flip an answer whatever the weights are.
         let is_plain =
             specs[lane].strategy.is_plain() && specs[self.lineup.reference].strategy.is_plain();
+        let model = specs[lane].source.id.clone();
         LaneAnswers {
-            name: String::new(),
-            model: specs[lane].source.id.clone(),
-            precision: self.outline(lane).precision,
             strategy: specs[lane].settings.clone(),
-            backend: self.backend(lane),
             weight_bytes: self.weight_bytes(lane),
             has_same_weights: is_plain && self.has_same_weights(lane),
-            answers: Vec::new(),
+            ..LaneAnswers::new(
+                String::new(),
+                model,
+                self.outline(lane).precision,
+                self.backend(lane),
+            )
         }
     }
 

@@ -3,6 +3,7 @@
 use leptos::prelude::*;
 use photofinish_client::device::memory;
 use photofinish_client::device::processor;
+use photofinish_protocol::default_encoder;
 use photofinish_protocol::{CatalogEntry, Precision, catalog};
 
 use super::console::Console;
@@ -37,6 +38,7 @@ fn about(entry: &CatalogEntry) -> String {
         });
     let kind = match entry.template {
         _ if entry.masked => "filling in masks, with passes=N",
+        _ if entry.id == default_encoder() => "learning a task of your own",
         Some(_) => "chat",
         None => "text",
     };

@@ -37,8 +37,11 @@ pub struct Asking {
     /// Answer with the likeliest of these texts. Repeat it for each
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     choice: Vec<String>,
-    /// Answer with JSON that fits this JSON Schema
+    /// The same, from a file that has one on each line, or a JSON list
     #[arg(long, value_name = "FILE", conflicts_with = "choice")]
+    choices: Option<PathBuf>,
+    /// Answer with JSON that fits this JSON Schema
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["choice", "choices"])]
     schema: Option<PathBuf>,
     /// Put each token's log-probability into the JSON, with those of the N likeliest tokens
     #[arg(long, value_name = "N", requires = "json", num_args = 0..=1, default_missing_value = "0",
@@ -75,7 +78,12 @@ impl Asking {
             ..
         } = *self;
         let stop = self.stop.clone();
-        let choices = self.choice.clone();
+        let listed = self
+            .choices
+            .as_deref()
+            .map(text_file::read_list)
+            .transpose()?;
+        let choices = listed.unwrap_or_else(|| self.choice.clone());
         Ok(Setup {
             is_chat: self.chat || self.system.is_some() || self.messages.is_some(),
             opening: self.opening()?,
@@ -99,9 +107,13 @@ impl Asking {
 
     /// The files that it reads, and what each is.
     pub fn inputs(&self) -> impl Iterator<Item = (&'static str, PathBuf)> {
-        [("chat", &self.messages), ("schema", &self.schema)]
-            .into_iter()
-            .filter_map(|(what, path)| Some((what, path.clone()?)))
+        [
+            ("chat", &self.messages),
+            ("schema", &self.schema),
+            ("list of choices", &self.choices),
+        ]
+        .into_iter()
+        .filter_map(|(what, path)| Some((what, path.clone()?)))
     }
 
     fn opening(&self) -> Result<Vec<Message>> {

@@ -11,8 +11,12 @@ use crate::arguments::Generate;
 use crate::session;
 use crate::terminal::{escaped, print};
 
+const USUAL_TOKENS: usize = 64;
+/// Of a task model's labels, the likeliest are shown.
+const SHOWN_LABELS: usize = 5;
+
 pub async fn run(options: &Generate, device: impl Device, processor: &str) -> Result<()> {
-    let mut setup = options.asking.setup(Some(options.max_tokens))?;
+    let mut setup = options.asking.setup(options.max_tokens)?;
     let task = match options.prompt.clone() {
         Some(prompt) => Task {
             prompt,
@@ -24,6 +28,18 @@ pub async fn run(options: &Generate, device: impl Device, processor: &str) -> Re
         },
     };
     let (mut session, strategy) = session::open(&options.shared.model, &options.strategy).await?;
+    let own_task = session
+        .model
+        .description
+        .spec
+        .task
+        .as_deref()
+        .map(|task| task.outline());
+    setup.max_tokens.get_or_insert(
+        own_task
+            .and_then(|task| task.max_tokens)
+            .unwrap_or(USUAL_TOKENS),
+    );
     let request = CompletionRequest {
         strategy,
         logprobs: options.asking.logprobs,
@@ -38,7 +54,7 @@ pub async fn run(options: &Generate, device: impl Device, processor: &str) -> Re
         let answer = lane.complete(&request, &mut Silent).await?;
         return Ok(writeln!(io::stdout(), "{}", to_json(answer))?);
     }
-    let mut printer = Printer(print(if request.prompt.is_chat() {
+    let mut printer = Printer(print(if request.prompt.is_chat() || own_task.is_some() {
         ""
     } else {
         &task.prompt
@@ -74,6 +90,16 @@ fn to_json(answer: Completion) -> serde_json::Value {
     if !answer.choices.is_empty() {
         json["choices"] = serde_json::json!(answer.choices);
     }
+    if let Some(confidence) = answer.confidence {
+        json["confidence"] = confidence.into();
+    }
+    if !answer.fields.is_empty() {
+        json["fields"] = answer
+            .fields
+            .into_iter()
+            .map(|field| (field.text, field.probability))
+            .collect();
+    }
     if let Some(fault) = answer.fault {
         json["fault"] = fault.into();
     }
@@ -95,7 +121,12 @@ fn describe(answer: &Completion, request: &CompletionRequest, lane: &str) {
         answer.ids.len(),
         answer.stop.name()
     );
-    for ScoredChoice { text, probability } in &answer.choices {
+    let mut choices = answer.choices.clone();
+    if request.constraints.choices.is_empty() {
+        choices.sort_by(|one, other| other.probability.total_cmp(&one.probability));
+        choices.truncate(SHOWN_LABELS);
+    }
+    for ScoredChoice { text, probability } in choices.iter().chain(&answer.fields) {
         say!("{:5.1}%  {}", probability * 100.0, escaped(text));
     }
     if let Some(fault) = &answer.fault {

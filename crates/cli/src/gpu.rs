@@ -34,7 +34,7 @@ pub async fn run(command: &Command) -> Result<()> {
             }
             table.print(BackendKind::Gpu, name, is_software)
         }
-        Command::Distill(_) | Command::Mend(_) => {
+        Command::Distill(_) | Command::Mend(_) | Command::Finetune(_) => {
             training::run(command, device.clone(), BurnDevice::from(&device)).await
         }
         Command::Pull { .. } | Command::Cache(_) | Command::Quantize(_) => {

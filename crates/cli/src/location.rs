@@ -104,6 +104,12 @@ impl Location {
         format!("./{}", self.file_name())
     }
 
+    /// Of its GGUF file, if it is one and is on the disk.
+    pub fn gguf_bytes(&self) -> Option<u64> {
+        let size = |part: &String| Some(fs::metadata(self.path(part)).ok()?.len());
+        gguf_parts(&self.gguf()?).iter().map(size).sum()
+    }
+
     pub fn file_name(&self) -> String {
         let path = self.name.split('?').next().unwrap_or_default();
         Path::new(path)

@@ -19,6 +19,7 @@ mod eval;
 mod generate;
 #[cfg(feature = "gpu")]
 mod gpu;
+mod hosted;
 mod hub;
 mod limits;
 mod location;
@@ -109,17 +110,17 @@ async fn run(command: Command) -> Result<()> {
         Command::Eval(options) => eval::run(options, CpuDevice, BackendKind::Cpu).await,
         Command::Quantize(options) => quantize::run(options).await,
         #[cfg(feature = "train")]
-        Command::Distill(arguments::Distill { training, .. })
-        | Command::Mend(arguments::Mend { training, .. }) => {
+        Command::Distill(_) | Command::Mend(_) | Command::Finetune(_) => {
+            let threads = command.training().map_or(1, |flags| flags.threads.count());
             training::run(
                 &command,
                 CpuDevice,
-                photofinish_train::BurnDevice::cpu(training.threads.count()),
+                photofinish_train::BurnDevice::cpu(threads),
             )
             .await
         }
         #[cfg(not(feature = "train"))]
-        Command::Distill(_) | Command::Mend(_) => {
+        Command::Distill(_) | Command::Mend(_) | Command::Finetune(_) => {
             anyhow::bail!(
                 "This build cannot train. Build it with --features train, or without \
                  --no-default-features."

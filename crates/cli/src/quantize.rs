@@ -11,10 +11,10 @@ use crate::search;
 
 pub async fn run(options: &Quantize) -> Result<()> {
     let mut model = model::open(&options.model).await?;
-    model
-        .description
-        .spec
-        .check_causal("be written as a GGUF file")?;
+    let spec = &model.description.spec;
+    if !spec.gives_states() {
+        spec.check_causal("be written as a GGUF file")?;
+    }
     let mut inputs = model.files.inputs("model");
     inputs.extend(
         options

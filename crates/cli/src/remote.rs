@@ -1,4 +1,4 @@
-//! An OpenAI-compatible endpoint as a strategy's strong lane.
+//! An OpenAI-compatible endpoint over ureq, and one as a strategy's strong lane.
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -10,27 +10,42 @@ use photofinish_remote::{Caller, Client, Fault, PATIENCE_SECONDS, Transport};
 use crate::network::{Arrival, Body, client, relay, variable};
 use crate::notices::tell;
 
-pub fn partner(model: &str, endpoint: &Endpoint) -> Remote {
+/// With the key from the environment.
+pub fn client_of(model: &str, endpoint: &Endpoint) -> Client {
     let endpoint = Endpoint {
         key: variable("PHOTOFINISH_KEY").unwrap_or_default(),
         ..endpoint.clone()
     };
-    let client = Rc::new(Client::new(model, &endpoint, Caller::Command));
+    Client::new(model, &endpoint, Caller::Command)
+}
+
+pub fn partner(model: &str, endpoint: &Endpoint) -> Remote {
+    let client = Rc::new(client_of(model, endpoint));
     Box::new(move |request| {
         let client = client.clone();
         Box::pin(async move {
-            let mut http = Http {
-                patience: Duration::from_secs(PATIENCE_SECONDS),
-                body: None,
-            };
-            Ok(client.consult(&mut http, &request, &tell).await?)
+            Ok(client
+                .consult(&mut Http::default(), &request, &tell)
+                .await?)
         })
     })
 }
 
-struct Http {
+pub struct Http {
     patience: Duration,
     body: Option<Body>,
+    /// The seconds that the last reply asked to be left alone for.
+    pub retry_after: Option<u32>,
+}
+
+impl Default for Http {
+    fn default() -> Self {
+        Self {
+            patience: Duration::from_secs(PATIENCE_SECONDS),
+            body: None,
+            retry_after: None,
+        }
+    }
 }
 
 impl Http {
@@ -57,7 +72,10 @@ impl Transport for Http {
         self.body =
             Some(Body::start(move |send| relay(request.send(body)?, send)).map_err(Fault::Broken)?);
         match self.next()? {
-            Some(Arrival::Head(head)) => Ok(head.status),
+            Some(Arrival::Head(head)) => {
+                self.retry_after = head.retry_after;
+                Ok(head.status)
+            }
             _ => Err(Fault::Broken("no reply came".into())),
         }
     }
@@ -90,7 +108,7 @@ mod tests {
             });
             let mut http = Http {
                 patience: Duration::from_millis(500),
-                body: None,
+                ..Http::default()
             };
             let outcome = pollster::block_on(async {
                 http.post(&url, "", String::new()).await?;

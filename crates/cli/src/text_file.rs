@@ -4,19 +4,42 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use photofinish_tasks::text;
 
 pub fn read(path: &Path) -> Result<String> {
+    read_up_to(text::MAX_BYTES, path)
+}
+
+/// For a set that is learned from, or of which only some rows are run.
+pub fn read_large(path: &Path) -> Result<String> {
+    read_up_to(256 << 20, path)
+}
+
+/// Texts as a JSON list, or one on each line.
+pub fn read_list(path: &Path) -> Result<Vec<String>> {
+    let text = read(path)?;
+    let lines = || {
+        text.lines()
+            .map(str::trim)
+            .filter(|line| !line.is_empty())
+            .map(Into::into)
+            .collect()
+    };
+    let list: Vec<String> = serde_json::from_str(&text).unwrap_or_else(|_| lines());
+    if list.is_empty() {
+        bail!("{} has no choices. Put one on each line.", path.display());
+    }
+    Ok(list)
+}
+
+fn read_up_to(most: usize, path: &Path) -> Result<String> {
     let name = path.display().to_string();
     let mut bytes = Vec::new();
     File::open(path)
-        .and_then(|file| {
-            file.take(text::MAX_BYTES as u64 + 1)
-                .read_to_end(&mut bytes)
-        })
+        .and_then(|file| file.take(most as u64 + 1).read_to_end(&mut bytes))
         .map_err(|error| anyhow!("Cannot read the text {name} ({error}). Check the path."))?;
-    let (text, guess) = text::decode(&name, &bytes)?;
+    let (text, guess) = text::decode_up_to(most, &name, &bytes)?;
     if let Some(encoding) = guess {
         say!("note: {name} is not UTF-8, so it is read as {encoding}");
     }

@@ -54,6 +54,11 @@ fn sixteen_bits_give_the_answers_of_f32() {
 }
 
 #[test]
+fn every_encoder_matches_pytorch() {
+    conformance::every_encoder_matches_pytorch(|| CpuDevice);
+}
+
+#[test]
 fn a_masked_model_matches_pytorch() {
     conformance::fills_masks_as_pytorch(
         || CpuDevice,

@@ -8,7 +8,7 @@ use photofinish_protocol::lens::Part;
 use photofinish_protocol::{TokenId, Tuned};
 
 use crate::sampler::Sampler;
-use crate::{Error, Format, Output, Rows, Shape, Sizes, Spec, Weights};
+use crate::{Error, FieldHead, Format, Output, Rows, Shape, Sizes, Spec, Weights};
 
 /// A processor before it has a model. It takes matrices a batch of rows at a time and repacks
 /// them for its kernels, so that no second copy of the model ever exists.
@@ -62,6 +62,18 @@ pub struct SequenceInput<'a, Cache> {
     /// How many of the last positions give a row of output. The others skip the vocabulary
     /// projection.
     pub outputs: usize,
+}
+
+impl<'a, Cache> SequenceInput<'a, Cache> {
+    /// Each text with a cache of its own, and an output for every token.
+    pub fn whole(texts: &[&'a [TokenId]], caches: &'a mut [Cache]) -> Vec<Self> {
+        let input = |(&tokens, cache): (&&'a [TokenId], _)| Self {
+            cache,
+            tokens,
+            outputs: tokens.len(),
+        };
+        texts.iter().zip(caches).map(input).collect()
+    }
 }
 
 /// Takes tokens as a backend picks them.
@@ -139,6 +151,22 @@ pub trait Backend {
         _outputs: usize,
     ) -> Result<Vec<f32>, Error> {
         Err(Error::Unsupported("a masked pass on this backend".into()))
+    }
+
+    /// One pass of a model that gives states, over several whole texts. It returns a state for each
+    /// of their tokens, which together fit in the context.
+    async fn encode(&mut self, texts: &[&[TokenId]]) -> Result<Vec<f32>, Error> {
+        let mut caches: Vec<Self::Cache> = texts.iter().map(|_| Default::default()).collect();
+        self.run(
+            &mut SequenceInput::whole(texts, &mut caches),
+            Output::States,
+        )
+        .await
+    }
+
+    /// Of a model that has one.
+    fn field_head(&self) -> Option<&FieldHead> {
+        None
     }
 
     /// `None` unless it runs on a GPU.

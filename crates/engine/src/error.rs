@@ -82,6 +82,18 @@ pub enum Error {
     )]
     Masked(&'static str),
     #[error(
+        "This model is an encoder without a task, so it has no answers yet. Teach it one with photofinish finetune, or in the lab “Your own task”."
+    )]
+    NoTask,
+    #[error(
+        "This is a task model, which answers a message with a label or with JSON, and cannot {0}. A test set, as in photofinish eval, measures it."
+    )]
+    OnlyAnswers(&'static str),
+    #[error(
+        "The message is too long: it has {tokens} tokens, and this model reads at most {context}. Shorten it, or send it in parts."
+    )]
+    MessageTooLong { tokens: usize, context: usize },
+    #[error(
         "The strategy passes needs a masked language model, and this one writes from left to \
          right. Choose one such as roberta-base, or remove the strategy."
     )]
@@ -269,6 +281,9 @@ impl Error {
             | Self::PartnerTokenizer(_)
             | Self::NoPartner
             | Self::Masked(_)
+            | Self::NoTask
+            | Self::OnlyAnswers(_)
+            | Self::MessageTooLong { .. }
             | Self::NotMasked
             | Self::NotSparse
             | Self::TooManyExperts { .. }

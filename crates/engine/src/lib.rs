@@ -14,6 +14,7 @@ pub mod math;
 mod model;
 mod quant;
 mod reference;
+pub mod task;
 mod text;
 pub mod threads;
 
@@ -36,7 +37,7 @@ pub use model::sizes::Sizes;
 pub use model::spec::{Activation, HeadSpec, MixerSpec, NormKind, NormSpec, Spec};
 pub use model::steps::{self, Output};
 pub use model::tensor::{MatrixId, Role};
-pub use model::weights::{Head, Layer, Linear, Norm, Weights};
+pub use model::weights::{Affine, FieldHead, Head, Layer, Linear, Norm, Weights};
 pub use photofinish_protocol::lens::{MatrixKind, Part};
 pub use photofinish_protocol::{
     Completion, CompletionRequest, Constraints, Precision, Prompt, Sampling, StopReason, Strategy,
@@ -52,4 +53,4 @@ pub use reference::conformance;
 pub use reference::{plain, self_check};
 pub use text::chat::{Renderer, Template};
 pub use text::constraints::OpenCompiler;
-pub use text::tokenizer::Tokenizer;
+pub use text::tokenizer::{TokenizedMessage, Tokenizer};

@@ -1,12 +1,14 @@
 //! The engine's `Backend` on the GPU. The weights and the KV cache never leave it.
 
+use crate::stages::Linear;
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use photofinish_engine::sampler::Sampler;
 use photofinish_engine::steps::Slot;
 use photofinish_engine::{
-    Backend, Error, Output, Part, Pause, Sampling, SequenceInput, Spec, TokenId, TokenSink,
+    Backend, Error, FieldHead, Output, Part, Pause, Sampling, SequenceInput, Spec, TokenId,
+    TokenSink,
 };
 use web_time::Instant;
 
@@ -254,7 +256,7 @@ impl Gpu {
     /// The most tokens for a prompt's next pass. `reach` is the sequence's length after the prompt,
     /// and its next `silent` tokens give no output.
     fn pass_length(&self, reach: usize, silent: usize) -> usize {
-        if self.model.spec.is_masked() {
+        if self.model.spec.encoder.is_some() {
             return self.model.pass_tokens;
         }
         // After short passes, the rate that was seen tells of their latency and not of the GPU.
@@ -299,13 +301,19 @@ impl Gpu {
         Ok(())
     }
 
-    /// Sequences that decode share a pass. A prompt has passes of its own.
+    /// Sequences that decode share a pass, and so do an encoder's texts. A prompt has passes of its own.
     async fn run_inputs(
         &mut self,
         inputs: &mut [SequenceInput<'_, Cache>],
         output: Output,
         rows: &mut Vec<f32>,
     ) -> Result<(), Error> {
+        if output == Output::States {
+            let tokens = inputs.iter().map(|input| input.tokens.len()).sum();
+            let extras = Extras::tiled(Tiling::of(tokens, tokens));
+            self.run_pass(extras, inputs, output, Some(rows)).await?;
+            return self.model.connection.check();
+        }
         let decodes = |input: &SequenceInput<_>| {
             input.outputs == input.tokens.len() && (1..=FEW_TOKENS).contains(&input.outputs)
         };
@@ -366,6 +374,10 @@ impl Backend for Gpu {
         };
         let forward = pass::forward(&self.model, &[sequence], Tiling::NONE, 1, Output::Logits);
         Some(forward.len() + GpuSampler::DISPATCHES)
+    }
+
+    fn field_head(&self) -> Option<&FieldHead> {
+        self.model.field_head.as_ref()
     }
 
     fn set_experts(&mut self, count: usize) {
@@ -429,7 +441,8 @@ impl Backend for Gpu {
     }
 
     fn set_logit_bias(&mut self, bias: Vec<f32>) -> Result<(), Error> {
-        if let Some(head) = self.model.linears().last() {
+        let is_head = |linear: &&Linear| linear.product.to == Slot::Logits;
+        if let Some(head) = self.model.linears().find(is_head) {
             head.vectors.write(2 * self.sizes().width, &bias);
         }
         self.model.connection.check()

@@ -6,7 +6,7 @@ use std::mem::swap;
 
 use cubecl::client::Client;
 use photofinish_engine::steps::{Slot, Slots};
-use photofinish_engine::{MatrixKind, Part, Rotations, Sizes, Spec, Weights};
+use photofinish_engine::{FieldHead, MatrixKind, Part, Rotations, Sizes, Spec, Weights};
 
 use crate::backlog::Readback;
 use crate::buffer::{BINDING_BYTES, Buffer};
@@ -49,6 +49,8 @@ pub struct GpuModel {
     positions: RefCell<Buffer>,
     rotations: RefCell<Rotations>,
     pub stages: Vec<Stage>,
+    /// It stays on the host.
+    pub field_head: Option<FieldHead>,
 
     /// What the pass is about: see `state.wgsl`.
     pub state: Buffer,
@@ -64,11 +66,11 @@ pub struct GpuModel {
     params: RefCell<HashMap<Params, Buffer>>,
 }
 
-/// A masked model's text cannot be cut into passes. Any other takes as many tokens as its widest
+/// An encoder's text cannot be cut into passes. Any other takes as many tokens as its widest
 /// slot has room for.
 fn pass_tokens(spec: &Spec, kernels: Kernels) -> usize {
     let context = spec.sizes.context.next_multiple_of(SHORT_PASS);
-    if spec.is_masked() {
+    if spec.encoder.is_some() {
         return context;
     }
     let widths = Slot::ALL
@@ -103,6 +105,7 @@ impl GpuModel {
         };
         Self {
             stages: stages::build(client, &spec, &weights),
+            field_head: weights.head.fields().cloned(),
             positions: Buffer::holding(client, &weights.positions).into(),
             rotations: Rotations::new(&spec, &weights.positions).into(),
             routes: Buffer::empty(

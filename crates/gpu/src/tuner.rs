@@ -97,6 +97,10 @@ async fn trials(model: &mut GpuModel) -> Result<Vec<Trial>, Error> {
         for variant in 0..workload.variants() {
             model.kernels.tuning = chosen.with(workload, variant);
             let layers = dispatches(model, workload);
+            // An encoder has no vocabulary projection.
+            if layers.is_empty() {
+                break;
+            }
             let form = |layers: &[Vec<Dispatch>]| -> Vec<_> {
                 layers[0]
                     .iter()

@@ -33,6 +33,11 @@ fn every_family_matches_pytorch() {
 }
 
 #[test]
+fn every_encoder_matches_pytorch() {
+    with_device(|device| conformance::every_encoder_matches_pytorch(|| device.clone()));
+}
+
+#[test]
 fn a_masked_model_matches_pytorch() {
     let folder = conformance::fixtures().join("tiny-roberta");
     with_device(|device| {

@@ -24,7 +24,7 @@ pub struct CatalogEntry {
     pub repository: String,
     pub revision: String,
     pub licence: String,
-    /// `text` or `chat`, for the one model that is the default for each.
+    /// `text`, `chat` or `task`, for the one model that is the default for each.
     default: Option<String>,
     /// The id of a stronger model with the same tokenizer.
     pub larger: Option<String>,
@@ -74,10 +74,18 @@ pub fn catalog_ids() -> String {
         .join(", ")
 }
 
-pub fn default_model(is_chat: bool) -> &'static str {
-    let kind = if is_chat { "chat" } else { "text" };
+fn default_for(kind: &str) -> &'static str {
     let entry = catalog().find(|entry| entry.default.as_deref() == Some(kind));
-    &entry.expect("a test finds both defaults in the catalog").id
+    &entry.expect("a test finds each default in the catalog").id
+}
+
+pub fn default_model(is_chat: bool) -> &'static str {
+    default_for(if is_chat { "chat" } else { "text" })
+}
+
+/// The encoder that a task model starts from.
+pub fn default_encoder() -> &'static str {
+    default_for("task")
 }
 
 /// The one that the default model was distilled from.

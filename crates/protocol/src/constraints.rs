@@ -53,15 +53,7 @@ impl Constraints {
             "Choices are scored, not written, so no strategy applies. Remove the strategy or the \
              choices."
                 .into()
-        } else if schema.is_some()
-            && matches!(
-                strategy,
-                Strategy::Route {
-                    per_token: false,
-                    ..
-                }
-            )
-        {
+        } else if schema.is_some() && strategy.routes_requests() {
             "An answer that is handed over whole cannot be held to a schema. Route per token \
              instead."
                 .into()

@@ -225,6 +225,13 @@ pub fn visible(text: &str) -> String {
     text.replace('\n', "↵").replace('\t', "⇥").replace(' ', "␣")
 }
 
+/// Such as `468 of 500 right, 93.6% (95%: 91 to 95)`.
+pub fn share_right(right: usize, rows: usize) -> String {
+    let crate::Estimate { value, low, high } = crate::Estimate::share(right, rows);
+    let [value, low, high] = [value, low, high].map(|share| share * 100.0);
+    format!("{right} of {rows} right, {value:.1}% (95%: {low:.0} to {high:.0})")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

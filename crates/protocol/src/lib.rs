@@ -27,16 +27,18 @@ mod summary;
 mod tuning;
 mod work;
 
-pub use catalog::{CatalogEntry, Pin, catalog, catalog_ids, default_model, default_teacher};
+pub use catalog::{
+    CatalogEntry, Pin, catalog, catalog_ids, default_encoder, default_model, default_teacher,
+};
 pub use constraints::{Constraints, Grammar, SchemaCompiler};
 pub use failure::{Failure, FailureCode};
 pub use fetch::{FetchError, asked_wait};
 pub use lane::{BackendKind, MAX_THREADS, StopReason, TokenId, usual_threads};
 pub use news::{News, Origin, Progress, StreamedToken};
-pub use outline::{Loaded, Outline, Sameness, Side};
+pub use outline::{Loaded, Outline, Sameness, Side, TaskOutline};
 pub use partner::{Endpoint, Partner};
 pub use precision::Precision;
-pub use prompt::{Message, Prompt, Role, read_messages};
+pub use prompt::{Message, Prompt, Role, as_text, read_messages};
 pub use quantized::Quantized;
 pub use report::{
     Alternative, Completion, LaneReport, LensReport, Logprob, RaceReport, ScoredChoice, Timing,

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Divergence, Estimate, ModelSource};
+use crate::{Divergence, Estimate, ModelSource, figures};
 
 /// A `text` is the visitor's own. Without one, the model writes its own.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -128,4 +128,61 @@ pub fn file_stem(source: &ModelSource) -> String {
             }
         })
         .collect()
+}
+
+/// A task model on the held-out rows.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Grades {
+    pub right: usize,
+    pub rows: usize,
+    /// The mean cross-entropy of a row's answer, at this temperature.
+    pub loss: f64,
+    /// What the logits are divided by to calibrate them.
+    pub temperature: f32,
+}
+
+impl Grades {
+    pub fn accuracy(&self) -> Estimate {
+        Estimate::share(self.right, self.rows)
+    }
+
+    /// Such as `468 of 500 right, 93.6% (95%: 91 to 95)`.
+    pub fn phrase(&self) -> String {
+        figures::share_right(self.right, self.rows)
+    }
+}
+
+/// A test of a task model, after its layers have learned from so many rows.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Checkup {
+    pub rows_learned: usize,
+    pub grades: Grades,
+}
+
+/// Of a task model's file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TaskAccount {
+    pub bytes: u64,
+    pub layers: usize,
+    pub tokens: usize,
+    pub context: usize,
+    pub layer_format: String,
+    pub table_format: String,
+    pub grades: Grades,
+    /// Whether it has learned from the held-out rows too. The grades are then those of a model that
+    /// was made in the same way without them.
+    pub has_learned_all: bool,
+}
+
+impl TaskAccount {
+    pub fn sentence(&self) -> String {
+        let since = match self.has_learned_all {
+            true => " The rows are few, so it has since learned again from all of them.",
+            false => "",
+        };
+        format!(
+            "Of the held-out rows, it got {}.{since}",
+            self.grades.phrase()
+        )
+    }
 }

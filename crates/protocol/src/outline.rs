@@ -27,6 +27,17 @@ pub struct Outline {
     /// The 16-bit precision that the model's weights are published in, if any.
     #[serde(default)]
     pub published_half: Option<Precision>,
+    #[serde(default)]
+    pub task: Option<TaskOutline>,
+}
+
+/// What a task model answers with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TaskOutline {
+    pub is_json: bool,
+    /// Enough for an answer that a decoder writes. An encoder picks its answer whole, and has none.
+    pub max_tokens: Option<usize>,
 }
 
 impl Outline {
@@ -41,7 +52,13 @@ impl Outline {
             keeps_weights: false,
             stored_mix: None,
             published_half: None,
+            task: None,
         }
+    }
+
+    /// Whether it is an encoder with a task, whose speed is in messages and not in tokens.
+    pub fn picks_answers(&self) -> bool {
+        self.task.is_some_and(|task| task.max_tokens.is_none())
     }
 
     /// How its weights are rounded, by its file or by its own precision.

@@ -113,3 +113,10 @@ impl From<&str> for Prompt {
         Self::Text(text.to_owned())
     }
 }
+
+/// A text as it is, and anything else as JSON.
+pub fn as_text(value: &Value) -> String {
+    value
+        .as_str()
+        .map_or_else(|| value.to_string(), str::to_owned)
+}

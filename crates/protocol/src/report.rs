@@ -39,6 +39,28 @@ pub struct ScoredChoice {
     pub probability: f64,
 }
 
+impl ScoredChoice {
+    pub fn all(texts: &[String], probabilities: Vec<f64>) -> Vec<Self> {
+        let scored = |(text, probability): (&String, f64)| Self {
+            text: text.clone(),
+            probability,
+        };
+        texts.iter().zip(probabilities).map(scored).collect()
+    }
+
+    /// KL(reference ‖ lane) in nats, if both have scored the same choices.
+    pub fn kl(reference: &[Self], lane: &[Self]) -> Option<f64> {
+        let pairs = || reference.iter().zip(lane);
+        let are_alike =
+            reference.len() == lane.len() && pairs().all(|(one, other)| one.text == other.text);
+        let term = |(known, found): (&Self, &Self)| {
+            let [known, found] = [known, found].map(|choice| choice.probability.max(1e-30));
+            known * (known / found).ln()
+        };
+        (are_alike && !lane.is_empty()).then(|| pairs().map(term).sum::<f64>().max(0.0))
+    }
+}
+
 /// A token of an answer. Its figures are the model's own, before any sampling setting or
 /// constraint.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -77,6 +99,13 @@ pub struct Completion {
     pub work: Option<Work>,
     /// In the order of the request's.
     pub choices: Vec<ScoredChoice>,
+    /// A task model's probability that its whole answer is right.
+    pub confidence: Option<f64>,
+    /// The same for each field of its JSON, by name.
+    pub fields: Vec<ScoredChoice>,
+    /// The tokens that an endpoint says it has read, and those that it has written.
+    pub billed_prompt: Option<usize>,
+    pub billed_answer: Option<usize>,
     pub logprobs: Option<Vec<Logprob>>,
     /// What an endpoint's model thought before it answered. Its tokens are among `ids`.
     pub reasoning: String,

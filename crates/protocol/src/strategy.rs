@@ -124,6 +124,17 @@ impl Strategy {
         matches!(self, Self::Passes { .. })
     }
 
+    /// Whether it hands whole answers over to a strong lane.
+    pub fn routes_requests(&self) -> bool {
+        matches!(
+            self,
+            Self::Route {
+                per_token: false,
+                ..
+            }
+        )
+    }
+
     /// Those of each token. `None` is as many as the model was trained with.
     pub fn experts(&self) -> Option<usize> {
         if let Self::Experts(count) = *self {

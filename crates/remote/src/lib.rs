@@ -4,13 +4,14 @@
 // A transport is driven from one thread, so its futures need no `Send` bound.
 #![allow(async_fn_in_trait)]
 
+mod choices;
 mod refusal;
 mod request;
 mod stream;
 
 use std::cell::RefCell;
 
-use photofinish_protocol::{Completion, CompletionRequest, Endpoint, News};
+use photofinish_protocol::{Completion, CompletionRequest, Endpoint, News, StreamedToken, TokenId};
 use serde_json::Value;
 
 use crate::stream::Stream;
@@ -76,7 +77,7 @@ impl Client {
         }
     }
 
-    pub fn check(&self, request: &CompletionRequest) -> Result<(), Error> {
+    pub fn check(&self) -> Result<(), Error> {
         if !self
             .endpoint
             .key
@@ -85,11 +86,6 @@ impl Client {
         {
             return Err(self.failed(
                 "cannot be sent this key, which has a character that no key has. Paste it again.",
-            ));
-        }
-        if !request.constraints.choices.is_empty() {
-            return Err(self.failed(
-                "shows no probabilities, so it cannot score choices. Remove them, or that lane.",
             ));
         }
         Ok(())
@@ -102,10 +98,39 @@ impl Client {
         request: &CompletionRequest,
         tell: &dyn Fn(News),
     ) -> Result<Completion, Error> {
-        Ok(self
-            .ask(transport, request, tell)
+        let notify = |notice: &str| tell(News::Notice(notice.into()));
+        self.answer(transport, request, tell, &notify).await
+    }
+
+    /// `notify` hears what limits the measuring of its speed.
+    pub async fn answer(
+        &self,
+        transport: &mut impl Transport,
+        request: &CompletionRequest,
+        tell: &dyn Fn(News),
+        notify: &dyn Fn(&str),
+    ) -> Result<Completion, Error> {
+        let choices = &request.constraints.choices;
+        if choices.is_empty() {
+            return Ok(self.ask(transport, request, tell).await?.finish(notify));
+        }
+        let unless_tokens = |news| {
+            if !matches!(news, News::Tokens(_)) {
+                tell(news);
+            }
+        };
+        let mut answer = self
+            .ask(transport, &choices::as_schema(request), &unless_tokens)
             .await?
-            .finish(&|notice| tell(News::Notice(notice.into()))))
+            .finish(notify);
+        choices::settle(&mut answer, choices);
+        let at_ms = answer.timing.last_ms(answer.ids.len());
+        tell(News::Tokens(vec![StreamedToken {
+            id: TokenId(0),
+            text: answer.text.clone(),
+            at_ms,
+        }]));
+        Ok(answer)
     }
 
     /// A partner's text.
@@ -122,7 +147,7 @@ impl Client {
         };
         let Completion {
             text, reasoning, ..
-        } = self.ask(transport, request, &tell).await?.finish(&|_| ());
+        } = self.answer(transport, request, &tell, &|_| ()).await?;
         if text.is_empty() && !reasoning.is_empty() {
             return Err(self.failed(
                 "spent all of its tokens on reasoning. Allow more tokens, or switch its thinking \
@@ -138,7 +163,7 @@ impl Client {
         request: &CompletionRequest,
         tell: &dyn Fn(News),
     ) -> Result<Stream, Error> {
-        self.check(request)?;
+        self.check()?;
         // Each round that does not end it leaves out one more setting, of which there are few.
         loop {
             let (url, body) =

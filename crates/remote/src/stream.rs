@@ -242,6 +242,8 @@ impl Stream {
             text,
             stop: self.stop.unwrap_or_default(),
             timing,
+            billed_prompt: count(&self.usage["prompt_tokens"]),
+            billed_answer: all,
             ..self.answer
         }
     }

@@ -40,7 +40,9 @@ pub struct Search {
 impl Search {
     /// Fails unless the model's weights are the original ones.
     pub fn check(description: &Description) -> Result<(), Error> {
-        description.spec.check_causal("be written as a GGUF file")?;
+        description
+            .spec
+            .check_causal("be fitted to a size by its KL")?;
         let Some(quantized) = description.quantized() else {
             return Ok(());
         };

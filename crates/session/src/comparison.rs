@@ -42,7 +42,13 @@ impl<S: Source> Session<S> {
             unscored,
         )?;
         drop(text);
-        let pairing = Pairing::of(&mut self.model, precision, experts, reference).await?;
+        let pairing = Pairing::of(
+            &mut self.model,
+            precision,
+            experts,
+            (reference, Precision::F32),
+        )
+        .await?;
         Ok(PlannedComparison {
             passage,
             pairing,

@@ -37,11 +37,15 @@ impl<S: Source> Model<S> {
 
     /// Reads what else the request needs, and fails if the model cannot complete it.
     pub async fn check(&mut self, request: &CompletionRequest) -> Result<(), Error> {
+        let spec = &self.description.spec;
+        let writes = !spec.gives_states();
+        let unread = spec.unread_settings(request);
+        let request = &*spec.as_taught(request);
         let prompt = &request.prompt;
-        if prompt.is_chat() {
+        if writes && prompt.is_chat() {
             S::prepare_templates().await?;
         }
-        if request.constraints.schema.is_some() {
+        if writes && request.constraints.schema.is_some() {
             S::prepare_schemas().await?;
         }
         let check = async || {
@@ -56,7 +60,8 @@ impl<S: Source> Model<S> {
             .description
             .notice(prompt)
             .into_iter()
-            .chain(request.notices())
+            .chain(request.notices().filter(|_| writes))
+            .chain(unread)
         {
             S::tell(notice.into());
         }

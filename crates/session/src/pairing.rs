@@ -5,7 +5,7 @@ use photofinish_protocol::{BackendKind, Quantized, Sameness, Side};
 
 use crate::{Model, Source};
 
-/// A fast lane beside its reference's f32 lane, on one backend.
+/// A fast lane beside its reference, on one backend.
 pub struct Pairing {
     /// Of the reference.
     pub quantized: Option<Quantized>,
@@ -18,11 +18,11 @@ impl Pairing {
         model: &mut Model<S>,
         precision: Precision,
         experts: Option<usize>,
-        reference: &mut Model<S>,
+        (reference, reference_precision): (&mut Model<S>, Precision),
     ) -> Result<Self, Error> {
         let drops_experts = model.description.spec.drops_experts(experts)?;
         let fast = model.description.outline(precision)?;
-        let full = reference.description.outline(Precision::F32)?;
+        let full = reference.description.outline(reference_precision)?;
         let side = |outline, experts| Side {
             outline,
             backend: BackendKind::Cpu,

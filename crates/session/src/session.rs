@@ -1,5 +1,6 @@
 //! A lane's models, from opening them to loading their weights.
 
+use photofinish_engine::task::message_of;
 use photofinish_engine::{
     Backend, CompletionRequest, Device, Error, Lane, LoadedPartner, Precision, Recipe, Sizes,
     Strategy,
@@ -70,7 +71,14 @@ impl<S: Source> Session<S> {
         if let Some(Partner::Local { model, .. }) = &mut self.partner
             && request.strategy.partner_reads_prompt()
         {
-            model.check(&request.for_partner()).await?;
+            let spec = &self.model.description.spec;
+            let theirs = match spec.task.as_deref().filter(|_| spec.gives_states()) {
+                Some(task) => {
+                    task.request_of(&model.description.spec, message_of(&request.prompt)?)
+                }
+                None => request.for_partner(),
+            };
+            model.check(&theirs).await?;
         }
         self.model.description.check_room(request, self.batch_room)
     }

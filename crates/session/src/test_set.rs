@@ -35,6 +35,7 @@ fn blame_row(error: Error, row: &SetRow) -> Error {
         Error::EmptyPrompt
         | Error::PromptTooLong { .. }
         | Error::PromptTooLarge { .. }
+        | Error::MessageTooLong { .. }
         | Error::DraftsTooLong { .. }
         | Error::TokenWithoutRow(_)
         | Error::CacheFull { .. }

@@ -101,7 +101,7 @@ fn copies_of_a_model_hold_the_same_weights_and_are_hashed_once() {
     let mut model = open("tiny-granitemoe");
     let mut copy = open("tiny-granitemoe");
     let mut sameness = |precision, experts| {
-        block_on(Pairing::of(&mut model, precision, experts, &mut copy))
+        block_on(Pairing::of(&mut model, precision, experts, (&mut copy, Precision::F32)))
             .unwrap()
             .sameness
     };

@@ -4,13 +4,27 @@
 use photofinish_protocol::{Estimate, Quantized};
 use serde_json::{Value, json};
 
-use crate::task::as_text;
-use crate::{GradedAnswer, LaneAnswers, Results};
+use crate::{Confusion, GradedAnswer, LaneAnswers, Results, Routed};
+use photofinish_protocol::as_text;
 
 const VERSION: u32 = 1;
 
 pub(crate) fn interval(Estimate { value, low, high }: Estimate) -> Value {
     json!({"value": value, "low": low, "high": high})
+}
+
+pub(crate) fn confusion(
+    Confusion {
+        expected,
+        answered,
+        count,
+    }: Confusion,
+) -> Value {
+    json!({"expected": expected, "answered": answered, "count": count})
+}
+
+fn routed(row: Routed) -> Value {
+    json!({"threshold": row.threshold, "handed_over": row.handed_over, "accuracy": row.accuracy, "cost_per_1000": row.cost})
 }
 
 impl Results {
@@ -36,6 +50,11 @@ impl Results {
                 "changed": tally.changed,
                 "cut_short": tally.cut_short,
                 "same_weights": lane.has_same_weights,
+                "file_bytes": lane.file_bytes,
+                "cost_per_1000": self.cost(index),
+                "label_kl": self.label_kl(index),
+                "confusions": self.confusions(index).into_iter().map(confusion).collect::<Value>(),
+                "routing": self.routing(index).into_iter().map(routed).collect::<Value>(),
             })
         });
         let tasks = self.tasks[..self.answered()].iter().enumerate().map(|(index, task)| {
@@ -50,6 +69,9 @@ impl Results {
             }
             if !self.setup.choices(task).is_empty() {
                 row["choices"] = each(|answer| json!(answer.choices));
+            }
+            if self.lanes.iter().any(|lane| lane.answers[index].confidence.is_some()) {
+                row["confidence"] = each(|answer| json!(answer.confidence));
             }
             if self.lanes[0].answers[index].logprobs.is_some() {
                 row["logprobs"] = each(|answer| json!(answer.logprobs));

@@ -1,10 +1,11 @@
 //! The graders, which say whether an answer is right.
 
+use photofinish_protocol::TaskOutline;
 use serde_json::Value;
 
 use crate::contains::{is_right, numbers, result_of};
-use crate::task::as_text;
 use crate::{Task, fields, words};
+use photofinish_protocol::as_text;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Grader {
@@ -41,6 +42,15 @@ impl Grader {
             Self::Number => "number",
             Self::Choice => "choice",
             Self::Json => "json",
+        }
+    }
+
+    /// The one that suits a task model's answers.
+    pub fn for_task(task: TaskOutline) -> Self {
+        if task.is_json {
+            Self::Json
+        } else {
+            Self::Exact
         }
     }
 

@@ -7,11 +7,15 @@
 use photofinish_protocol::Prompt;
 use serde_json::{Value, json};
 
-use crate::export::interval;
-use crate::{Results, Task};
+use crate::export::{confusion, interval};
+use crate::{Results, Routed, Task};
 
 const FORMAT: &str = "photofinish-report";
 const VERSION: u32 = 1;
+
+fn routed(row: Routed) -> Value {
+    json!({"threshold": row.threshold, "handedOver": row.handed_over, "accuracy": row.accuracy, "meanMs": row.mean_ms, "cost": row.cost})
+}
 
 impl Results {
     /// `lanes` are the parameters that name them, and `notes` what else the reader should know.
@@ -36,6 +40,11 @@ impl Results {
                 "turnedRight": count(&tally.mended),
                 "weightBytes": own.weight_bytes,
                 "medianMs": tally.median_ms,
+                "isHosted": own.is_hosted(),
+                "fileBytes": own.file_bytes,
+                "cost": self.cost(lane),
+                "confusions": self.confusions(lane).into_iter().map(confusion).collect::<Value>(),
+                "routing": self.routing(lane).into_iter().map(routed).collect::<Value>(),
             })
         };
         let flip = |task: usize| {

@@ -4,8 +4,8 @@ use photofinish_protocol::{Message, Role, read_messages};
 use serde_json::{Value, json};
 
 use crate::columns::Layout;
-use crate::task::as_text;
 use crate::{SetError, Task};
+use photofinish_protocol::as_text;
 
 /// A mistake's text follows the name of the line.
 pub fn task(line: usize, cells: &[Value], layout: &Layout) -> Result<Task, String> {

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use photofinish_protocol::Message;
+use photofinish_protocol::{Message, as_text};
 use serde_json::{Value, json};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -17,13 +17,6 @@ pub struct Task {
     pub expected: Value,
     /// They take the place of the run's choices and schema.
     pub choices: Vec<String>,
-}
-
-/// A text as it is, and anything else as JSON.
-pub fn as_text(value: &Value) -> String {
-    value
-        .as_str()
-        .map_or_else(|| value.to_string(), str::to_owned)
 }
 
 /// Whether each asks and expects just what an earlier one does. It is then no new evidence.

@@ -5,8 +5,8 @@ pub const MAX_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum TextError {
-    #[error("{0} is over the limit of {limit} MiB. Use a part of it.", limit = MAX_BYTES >> 20)]
-    TooLarge(String),
+    #[error("{0} is over the limit of {limit} MiB. Use a part of it.", limit = .1 >> 20)]
+    TooLarge(String, usize),
     #[error("{0} is not a text file, or it is damaged. Save it as UTF-8.")]
     NotText(String),
 }
@@ -14,11 +14,20 @@ pub enum TextError {
 /// The text, and the name of its encoding where that is a guess among the legacy ones.
 #[cfg(feature = "decode")]
 pub fn decode(name: &str, bytes: &[u8]) -> Result<(String, Option<&'static str>), TextError> {
+    decode_up_to(MAX_BYTES, name, bytes)
+}
+
+#[cfg(feature = "decode")]
+pub fn decode_up_to(
+    most: usize,
+    name: &str,
+    bytes: &[u8],
+) -> Result<(String, Option<&'static str>), TextError> {
     use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
     use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
 
-    if bytes.len() > MAX_BYTES {
-        return Err(TextError::TooLarge(name.to_owned()));
+    if bytes.len() > most {
+        return Err(TextError::TooLarge(name.to_owned(), most));
     }
     let detect = || {
         let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);

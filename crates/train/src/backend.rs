@@ -4,8 +4,8 @@
 use burn::tensor::Tensor;
 use photofinish_engine::matrix::Matrix;
 use photofinish_engine::{
-    Backend, Device, Error, Format, MatrixKind, Output, Part, Rows, SequenceInput, Shape, Spec,
-    TokenId, Weights,
+    Backend, Device, Error, FieldHead, Format, MatrixKind, Output, Part, Rows, SequenceInput,
+    Shape, Spec, TokenId, Weights,
 };
 
 use crate::pass::{Cache, Extras, Pass};
@@ -26,7 +26,8 @@ impl Device for BurnDevice {
     }
 
     fn assemble(self, spec: Spec, weights: Weights<Matrix>) -> Result<Pass, Error> {
-        let pass = BurnModel::fixed(&self, &spec, &weights).pass(&self);
+        let mut pass = BurnModel::fixed(&self, &spec, &weights).pass(&self);
+        pass.field_head = weights.head.fields().cloned();
         self.check().map(|()| pass)
     }
 }
@@ -41,6 +42,10 @@ impl Backend for Pass {
     fn weight_bytes(&self) -> u64 {
         let bytes = |table: &Tensor<2>| 4 * table.dims().iter().product::<usize>() as u64;
         self.weights.total(bytes, bytes)
+    }
+
+    fn field_head(&self) -> Option<&FieldHead> {
+        self.field_head.as_ref()
     }
 
     fn set_experts(&mut self, count: usize) {

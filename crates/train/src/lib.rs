@@ -1,8 +1,11 @@
 //! The model as a burn Module: the pass that burn can differentiate, which is also the plain-burn
-//! baseline, and the training of a student on its teacher's distributions.
+//! baseline, and the training of a student on its teacher's distributions or of a task model on its
+//! examples.
 
 mod backend;
 mod device;
+mod finetuning;
+mod learner;
 mod lessons;
 mod model;
 mod pass;
@@ -10,6 +13,7 @@ mod state;
 mod training;
 
 pub use device::BurnDevice;
+pub use finetuning::{Finetuning, Stretch, TaskProgress};
 pub use lessons::Lessons;
 use model::BurnModel;
 pub use model::Learns;

@@ -5,8 +5,8 @@ use burn::tensor::{Bool, Int, Tensor, TensorData, activation};
 use photofinish_engine::lower;
 use photofinish_engine::steps::{Attention, Combine, NormId, Product, Slot, Slots, Step};
 use photofinish_engine::{
-    Activation, MatrixKind, NormKind, NormSpec, Output, Rotations, SequenceInput, Sizes, Spec,
-    Weights,
+    Activation, FieldHead, MatrixKind, NormKind, NormSpec, Output, Rotations, SequenceInput, Sizes,
+    Spec, Weights,
 };
 
 use crate::BurnDevice;
@@ -22,6 +22,8 @@ pub struct Pass {
     rotations: Rotations,
     /// `None` for zeros, which spares a pass over the largest tensor.
     pub(crate) logit_bias: Option<Tensor<2>>,
+    /// The host's copy, in a lane.
+    pub(crate) field_head: Option<FieldHead>,
 }
 
 type Input<'a> = SequenceInput<'a, Cache>;
@@ -121,6 +123,7 @@ impl Pass {
             weights,
             rotations,
             logit_bias: None,
+            field_head: None,
         }
     }
 
@@ -327,6 +330,36 @@ impl Pass {
             .reshape([tokens, heads * head_width])
     }
 
+    /// An encoder's attention, which needs no cache. Neighbouring texts of one length go together.
+    fn attend_in_texts(
+        &self,
+        attention: Attention,
+        qkv: Tensor<2>,
+        inputs: &[Input<'_>],
+    ) -> Option<Tensor<2>> {
+        let Sizes {
+            heads, head_width, ..
+        } = self.spec.sizes;
+        let mut parts = Vec::new();
+        let mut first = 0;
+        for alike in inputs.chunk_by(|one, next| one.tokens.len() == next.tokens.len()) {
+            let shape = [alike.len(), alike[0].tokens.len(), 3 * heads, head_width];
+            let rows = shape[0] * shape[1];
+            let own = qkv
+                .clone()
+                .narrow(0, first, rows)
+                .reshape(shape)
+                .swap_dims(1, 2);
+            let [queries, keys, values] =
+                [0, 1, 2].map(|part| own.clone().narrow(1, part * heads, heads));
+            let scores = queries.matmul(keys.transpose()) / attention.score_divisor;
+            let mixed = activation::softmax(scores, 3).matmul(values);
+            parts.push(mixed.swap_dims(1, 2).reshape([rows, heads * head_width]));
+            first += rows;
+        }
+        joined(parts)
+    }
+
     /// What each new token may not see: later positions, and those before its window.
     fn masks(&self, attention: Attention, cached: usize, tokens: usize) -> Vec<Tensor<2, Bool>> {
         let shape = [tokens, cached + tokens];
@@ -426,6 +459,10 @@ impl Pass {
                 let x = slots[product.from].clone()?;
                 let y = self.multiply(product, x, extras.routes.last());
                 slots[product.to] = combine(product.combine, slots[product.to].take(), y);
+            }
+            Step::Attend(attention) if self.spec.gives_states() => {
+                let qkv = slots[Slot::Qkv].take()?;
+                slots[Slot::Attended] = self.attend_in_texts(attention, qkv, inputs);
             }
             Step::Attend(attention) => {
                 let qkv = slots[Slot::Qkv].take()?;

@@ -10,7 +10,10 @@ use burn::optim::{AdamWState, AdaptiveMomentumState};
 use photofinish_engine::{Backend, Error, sha256};
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
+use crate::learner::Learner;
 use crate::{Progress, Training};
 
 const VERSION: &str = "1";
@@ -29,51 +32,68 @@ pub enum Unresumed {
     OtherTeacher,
 }
 
-impl<B: Backend> Training<B> {
-    /// The processor is not part of it, so a run can go on on another.
-    fn identity(&self) -> String {
+/// What tells one run from another.
+pub(crate) struct Identity<'a> {
+    /// A hash of its inputs. The processor is not among them, so a run can go on on another.
+    pub run: String,
+    pub teacher_hash: &'a str,
+}
+
+fn unsaved(cause: impl std::fmt::Display) -> Error {
+    Error::Unmade(format!("The run cannot be saved ({cause})."))
+}
+
+/// The progress that a state of this run has.
+pub(crate) fn read_progress<P: DeserializeOwned>(
+    state: &[u8],
+    identity: &Identity,
+) -> Result<P, Unresumed> {
+    let (_, header) = SafeTensors::read_metadata(state).map_err(|_| Unresumed::Damaged)?;
+    let entry = |key: &str| {
+        header
+            .metadata()
+            .as_ref()
+            .and_then(|all| all.get(key))
+            .ok_or(Unresumed::Damaged)
+    };
+    if entry("version")? != VERSION {
+        return Err(Unresumed::Later);
+    }
+    if *entry("run")? != identity.run {
+        return Err(Unresumed::OtherRun);
+    }
+    if entry("teacher").is_ok_and(|noted| noted != identity.teacher_hash) {
+        return Err(Unresumed::OtherTeacher);
+    }
+    serde_json::from_str(entry("progress")?).map_err(|_| Unresumed::Damaged)
+}
+
+impl Learner {
+    /// Enough of the start to tell it from another.
+    pub(crate) fn start_bytes(&self) -> Vec<u8> {
         let (matrices, vectors) = self.start.weights.leaves();
-        let mut bytes: Vec<u8> = matrices
+        let first_rows = matrices
             .into_iter()
             .flat_map(|matrix| matrix.rows(0..1).bytes())
-            .copied()
-            .collect();
-        bytes.extend(
-            vectors
-                .into_iter()
-                .flatten()
-                .flat_map(|value| value.to_le_bytes()),
-        );
-        bytes.extend(
-            self.lessons
-                .text()
-                .into_iter()
-                .flatten()
-                .flatten()
-                .flat_map(|id| id.0.to_le_bytes()),
-        );
-        let counts = [
-            self.teacher.spec.layers.len() as u64,
-            self.schedule.tokens as u64,
-            self.schedule.seed.into(),
-        ];
-        bytes.extend(counts.into_iter().flat_map(u64::to_le_bytes));
-        sha256(&bytes)
+            .copied();
+        let vectors = vectors
+            .into_iter()
+            .flatten()
+            .flat_map(|value| value.to_le_bytes());
+        first_rows.chain(vectors).collect()
     }
 
-    pub async fn save(&self, teacher_hash: &str) -> Result<Vec<u8>, Error> {
-        let failed = |cause: &dyn std::fmt::Display| {
-            Error::Unmade(format!("The run cannot be saved ({cause})."))
-        };
+    pub(crate) async fn save(
+        &self,
+        identity: Identity<'_>,
+        progress: &impl Serialize,
+    ) -> Result<Vec<u8>, Error> {
         let mut tables = Vec::new();
         for (index, (value, AdamWState { momentum })) in
             self.values().into_iter().zip(&self.moments).enumerate()
         {
-            for (part, table) in
-                PARTS
-                    .into_iter()
-                    .zip([value, momentum.moment_1.clone(), momentum.moment_2.clone()])
-            {
+            let parts = [value, momentum.moment_1.clone(), momentum.moment_2.clone()];
+            for (part, table) in PARTS.into_iter().zip(parts) {
                 tables.push((
                     format!("{index}.{part}"),
                     table.dims(),
@@ -84,53 +104,37 @@ impl<B: Backend> Training<B> {
         let mut views = Vec::new();
         for (name, shape, values) in &tables {
             let view = TensorView::new(Dtype::F32, shape.to_vec(), bytemuck::cast_slice(values));
-            views.push((name, view.map_err(|cause| failed(&cause))?));
+            views.push((name, view.map_err(unsaved)?));
         }
-        let progress = serde_json::to_string(&self.progress).map_err(|cause| failed(&cause))?;
         let metadata = [
             ("version", VERSION.into()),
-            ("run", self.identity()),
-            ("teacher", teacher_hash.into()),
-            ("progress", progress),
+            ("run", identity.run),
+            ("teacher", identity.teacher_hash.into()),
+            (
+                "progress",
+                serde_json::to_string(progress).map_err(unsaved)?,
+            ),
         ];
         let metadata: HashMap<String, String> =
             metadata.map(|(key, value)| (key.into(), value)).into();
-        safetensors::serialize(views, Some(metadata)).map_err(|cause| failed(&cause))
+        safetensors::serialize(views, Some(metadata)).map_err(unsaved)
     }
 
-    pub fn resume(&mut self, state: &[u8], teacher_hash: &str) -> Result<(), Unresumed> {
-        let header = SafeTensors::read_metadata(state)
-            .map_err(|_| Unresumed::Damaged)?
-            .1;
-        let entry = |key: &str| {
-            header
-                .metadata()
-                .as_ref()
-                .and_then(|all| all.get(key))
-                .ok_or(Unresumed::Damaged)
-        };
-        if entry("version")? != VERSION {
-            return Err(Unresumed::Later);
-        }
-        if *entry("run")? != self.identity() {
-            return Err(Unresumed::OtherRun);
-        }
-        if entry("teacher").is_ok_and(|noted| noted != teacher_hash) {
-            return Err(Unresumed::OtherTeacher);
-        }
-        let progress: Progress =
-            serde_json::from_str(entry("progress")?).map_err(|_| Unresumed::Damaged)?;
+    /// Takes the parameters and the moments of a state that is so many steps on.
+    pub(crate) fn restore(&mut self, state: &[u8], steps: usize) -> Result<(), Unresumed> {
         let tensors = SafeTensors::deserialize(state).map_err(|_| Unresumed::Damaged)?;
+        if steps == 0 {
+            return Ok(());
+        }
         for (index, (at, _)) in self
-            .student
+            .model
             .structure
             .learning
             .clone()
             .into_iter()
             .enumerate()
-            .filter(|_| progress.steps > 0)
         {
-            let shape = self.student.parameters[at].val().dims();
+            let shape = self.model.parameters[at].val().dims();
             let [value, mean, square] = PARTS.map(|part| {
                 let view = tensors.tensor(&format!("{index}.{part}")).ok();
                 let view = view
@@ -142,13 +146,43 @@ impl<B: Backend> Training<B> {
             });
             self.set(at, value?);
             let momentum = AdaptiveMomentumState {
-                time: progress.steps,
+                time: steps,
                 moment_1: mean?,
                 moment_2: square?,
                 max_moment_2: None,
             };
             self.moments.push(AdamWState { momentum });
         }
+        Ok(())
+    }
+}
+
+impl<B: Backend> Training<B> {
+    fn identity<'a>(&self, teacher_hash: &'a str) -> Identity<'a> {
+        let mut bytes = self.student.start_bytes();
+        let text = self.lessons.text().into_iter().flatten().flatten();
+        bytes.extend(text.flat_map(|id| id.0.to_le_bytes()));
+        let counts = [
+            self.teacher.spec.layers.len() as u64,
+            self.schedule.tokens as u64,
+            self.schedule.seed.into(),
+        ];
+        bytes.extend(counts.into_iter().flat_map(u64::to_le_bytes));
+        Identity {
+            run: sha256(&bytes),
+            teacher_hash,
+        }
+    }
+
+    pub async fn save(&self, teacher_hash: &str) -> Result<Vec<u8>, Error> {
+        self.student
+            .save(self.identity(teacher_hash), &self.progress)
+            .await
+    }
+
+    pub fn resume(&mut self, state: &[u8], teacher_hash: &str) -> Result<(), Unresumed> {
+        let progress: Progress = read_progress(state, &self.identity(teacher_hash))?;
+        self.student.restore(state, progress.steps)?;
         self.progress = progress;
         Ok(())
     }

@@ -50,7 +50,9 @@ fn training(device: BurnDevice, model: &str) -> (Checkpoint, Training<Plain>) {
 fn assert_gradients(device: BurnDevice, model: &str) {
     let (checkpoint, mut training) = training(device, model);
     let gradient = block_on(training.gradient(&windows())).unwrap();
-    let file = checkpoint.weights(&training.start.spec, &gradient).unwrap();
+    let file = checkpoint
+        .weights(&training.student.start.spec, &gradient)
+        .unwrap();
     for (name, known) in known()["models"][model].as_object().unwrap() {
         let values: Vec<f32> = bytemuck::pod_collect_to_vec(
             SafeTensors::deserialize(&file)
@@ -97,10 +99,10 @@ fn the_gradients_are_pytorchs_on_the_gpu() {
 fn a_trained_students_folder_reads_back_as_that_student() {
     for model in known()["models"].as_object().unwrap().keys() {
         let (checkpoint, mut training) = training(BurnDevice::cpu(2), model);
-        let untrained = block_on(training.weights()).unwrap();
+        let untrained = block_on(training.student.weights()).unwrap();
         while block_on(training.advance(|_| ())).unwrap().is_some() {}
-        let spec = training.start.spec.clone();
-        let weights = block_on(training.weights()).unwrap();
+        let spec = training.student.start.spec.clone();
+        let weights = block_on(training.student.weights()).unwrap();
         let mut folder: HashMap<_, _> = checkpoint
             .files(&spec)
             .into_iter()
@@ -120,4 +122,9 @@ fn a_trained_students_folder_reads_back_as_that_student() {
         assert!(before != after, "{model}");
         assert_near(&logits(&mut back), &after);
     }
+}
+
+#[test]
+fn every_encoder_matches_pytorch_in_burn() {
+    photofinish_engine::conformance::every_encoder_matches_pytorch(|| BurnDevice::cpu(1));
 }

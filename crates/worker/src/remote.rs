@@ -83,9 +83,7 @@ async fn answer(request: AnyRequest, client: &mut Option<Client>) -> Result<Repl
             Ok(Open::reply(Outline::empty(precision)))
         }
         (AnyRequest::Load(_), Some(_)) => Ok(Load::reply(Loaded::default())),
-        (AnyRequest::Check(Check(request)), Some(client)) => {
-            client.check(&request).map(Check::reply)
-        }
+        (AnyRequest::Check(_), Some(client)) => client.check().map(Check::reply),
         (AnyRequest::Generate(Generate(request)), Some(client)) => {
             generate(client, &request).await.map(Generate::reply)
         }

@@ -74,6 +74,8 @@ pub enum Question {
     Memory(Shortage),
 }
 
+// Each is applied at once, so the size of the largest is of no account.
+#[allow(clippy::large_enum_variant)]
 pub enum Event {
     /// Clears what the lanes have written.
     Began(Start),

@@ -73,6 +73,7 @@ pub fn lined(lanes: &[(&str, Precision)]) -> Race {
             keeps_weights,
             stored_mix: None,
             published_half: None,
+            task: None,
         };
         hear(&mut race, lane, Reply::Opened(outline));
     }

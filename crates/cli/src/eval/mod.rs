@@ -1,32 +1,25 @@
 //! `photofinish eval`
 
+mod answering;
+mod lineup;
 mod report;
 mod summary;
 
 use std::io::{self, Write};
 
 use anyhow::{Result, bail};
-use photofinish_engine::{Device, Precision, Silent, Strategy};
-use photofinish_protocol::{BackendKind, SetRow};
-use photofinish_session::{Pairing, answer_row, warm_up, weight_bytes};
-use photofinish_tasks::{LaneAnswers, Naming, Results, Setup, Task, TestSet};
+use photofinish_engine::{Device, Precision};
+use photofinish_protocol::BackendKind;
+use photofinish_session::Pairing;
+use photofinish_tasks::{LaneAnswers, Results, Setup, TestSet};
 
+use self::answering::answer_hosted;
+use self::lineup::Contender;
 use crate::arguments::Eval;
 use crate::limits::Limits;
 use crate::output::Output;
 use crate::reference::check_limits;
-use crate::session::{self, Session};
-use crate::{model, progress, terminal, text_file};
-
-/// The fast side or the reference.
-struct Contender {
-    session: Session,
-    strategy: Strategy,
-    /// The strategy as a link has it.
-    settings: String,
-    /// Whether its lanes' names start with the model's.
-    shows_model: bool,
-}
+use crate::{terminal, text_file};
 
 /// The files that the flags name. They are claimed before the work, so that a wrong path loses none
 /// of it.
@@ -37,34 +30,37 @@ struct Outputs {
 
 pub async fn run(options: &Eval, device: impl Device, backend: BackendKind) -> Result<()> {
     let set = read_set(options)?;
-    let setup = Setup {
-        grader: options.grade,
-        ..options.asking.setup(options.max_tokens)?
-    };
-    setup.check(&set.tasks)?;
-    let mut fast = Contender::fast(options).await?;
-    let mut reference = Contender::reference(options, &fast.strategy).await?;
-    let outputs = Outputs::create(options, &fast.session, &reference.session)?;
-    let pairings = pair(&options.fast, &mut fast.session, &mut reference.session).await?;
-    // A strategy can flip an answer whatever the weights are.
-    let is_plain = fast.strategy.is_plain();
-    let limits_flips = options.max_flips.is_some() && is_plain;
-    check_limits(&pairings, &[("--max-flips", limits_flips)])?;
-    fast.check(&setup, &set.tasks).await?;
-    reference.check(&setup, &set.tasks).await?;
-
-    // One lane at a time is in memory.
-    let quantized = reference.session.model.description.quantized();
-    let mut results = Results::new(set, setup, options.fast.len(), quantized);
-    for (&requested, pairing) in options.fast.iter().zip(&pairings) {
-        let lane = fast
-            .answer(&device, backend, requested, options, &mut results)
-            .await?;
-        lane.has_same_weights = is_plain && pairing.has_same_weights();
+    let mut lanes = lineup::open(options).await?;
+    let setups = lineup::setups(&mut lanes, options).await?;
+    setups[0].check(&set.tasks)?;
+    let outputs = Outputs::create(options, &lanes)?;
+    let same_weights = pair(&mut lanes, options).await?;
+    for (lane, setup) in lanes.iter_mut().zip(&setups) {
+        if let Contender::Local(local) = lane {
+            local.check(setup, &set.tasks, options).await?;
+        }
     }
-    reference
-        .answer(&device, backend, Precision::F32, options, &mut results)
-        .await?;
+
+    let mut results = empty_results(set, &setups[0], &lanes);
+    for (index, lane) in lanes.iter_mut().enumerate() {
+        if let Contender::Local(local) = lane {
+            local
+                .answer(
+                    (&device, backend),
+                    &setups[index],
+                    options,
+                    &mut results,
+                    index,
+                )
+                .await?;
+            results.lanes[index].has_same_weights = same_weights[index];
+        }
+    }
+    // They come last, so that no other failure wastes what they cost.
+    let hosted = ask_hosted(&lanes, &setups, &mut results);
+    if results.answered() == 0 {
+        return hosted;
+    }
 
     let reported = if options.shared.json {
         writeln!(io::stdout(), "{}", results.to_json())
@@ -75,9 +71,9 @@ pub async fn run(options: &Eval, device: impl Device, backend: BackendKind) -> R
         file.replace_with(&results.to_csv())?;
     }
     if let Some(file) = outputs.report {
-        let report = report::of(&results, options, &fast.session, &reference.session);
-        file.replace_with(&report)?;
+        file.replace_with(&report::of(&results, options, &lanes))?;
     }
+    hosted?;
     limits(&results, options).conclude(reported)?;
     match options.max_flips {
         Some(most) => check_flips_can_fail(&results, most),
@@ -85,127 +81,69 @@ pub async fn run(options: &Eval, device: impl Device, backend: BackendKind) -> R
     }
 }
 
-/// How each fast lane stands to the reference.
-async fn pair(
-    precisions: &[Precision],
-    fast: &mut Session,
-    reference: &mut Session,
-) -> Result<Vec<Pairing>> {
-    let mut pairings = Vec::new();
-    for &requested in precisions {
-        let pairing = Pairing::of(&mut fast.model, requested, None, &mut reference.model).await?;
-        pairings.push(pairing);
-    }
-    Ok(pairings)
+fn empty_results(set: TestSet, setup: &Setup, lanes: &[Contender]) -> Results {
+    let reference = lanes.len() - 1;
+    let in_f32 = lanes[reference]
+        .local()
+        .filter(|local| local.precision == Precision::F32);
+    let quantized = in_f32.and_then(|local| local.session.model.description.quantized());
+    let mut results = Results::new(set, setup.clone(), reference, quantized);
+    let unanswered = LaneAnswers::new(
+        String::new(),
+        String::new(),
+        Precision::F32,
+        BackendKind::Remote,
+    );
+    results.lanes = vec![unanswered; lanes.len()];
+    results
 }
 
-impl Contender {
-    async fn fast(options: &Eval) -> Result<Self> {
-        let (session, strategy) = session::open(&options.shared.model, &options.strategy).await?;
-        let settings = report::strategy(options, &session)
-            .trim_start_matches(';')
-            .to_owned();
-        Ok(Self {
-            session,
-            strategy,
-            settings,
-            shows_model: false,
-        })
-    }
-
-    async fn reference(options: &Eval, fast_strategy: &Strategy) -> Result<Self> {
-        let model =
-            model::open(options.reference.as_ref().unwrap_or(&options.shared.model)).await?;
-        // A masked model has no plain way to write.
-        let unmasks = model.description.spec.is_masked() && fast_strategy.unmasks();
-        let strategy = if unmasks {
-            fast_strategy.clone()
-        } else {
-            Strategy::Plain
-        };
-        let session = Session::new(model, &strategy, None)?;
-        Ok(Self {
-            session,
-            strategy,
-            settings: String::new(),
-            shows_model: options.reference.is_some(),
-        })
-    }
-
-    async fn check(&mut self, setup: &Setup, tasks: &[Task]) -> Result<()> {
-        let rows = tasks
-            .iter()
-            .map(|task| row(setup, task, &self.strategy, None));
-        Ok(self.session.check_rows(rows).await?)
-    }
-
-    /// Adds a lane in this precision to the results, with its answer to every task.
-    async fn answer<'a>(
-        &mut self,
-        device: &impl Device,
-        backend: BackendKind,
-        requested: Precision,
-        options: &Eval,
-        results: &'a mut Results,
-    ) -> Result<&'a mut LaneAnswers> {
-        let (mut lane, precision) =
-            session::load(&mut self.session, device, requested, &options.shared).await?;
-        warm_up(&mut lane).await?;
-        let name = self.lane_name(precision);
-        let bar = progress::count(&name, results.tasks.len(), "prompts");
-        let index = results.lanes.len();
-        results.lanes.push(LaneAnswers {
-            name,
-            model: self.session.model.files.name.clone(),
-            precision,
-            strategy: self.settings.clone(),
-            backend,
-            weight_bytes: weight_bytes(&mut lane),
-            has_same_weights: false,
-            answers: Vec::new(),
-        });
-        for task in bar.wrap_iter(0..results.tasks.len()) {
-            let row = row(
-                &results.setup,
-                &results.tasks[task],
-                &self.strategy,
-                options.asking.logprobs,
-            );
-            results.record(index, answer_row(&mut lane, &row, &mut Silent).await?);
+fn ask_hosted(lanes: &[Contender], setups: &[Setup], results: &mut Results) -> Result<()> {
+    for (index, lane) in lanes.iter().enumerate() {
+        if let Contender::Hosted(hosted, price) = lane {
+            answer_hosted(hosted, *price, &setups[index], results, index)?;
         }
-        Ok(&mut results.lanes[index])
     }
-
-    fn lane_name(&self, precision: Precision) -> String {
-        let model = &self.session.model;
-        let prefix = if self.shows_model {
-            &model.files.name
-        } else {
-            ""
-        };
-        [
-            prefix,
-            model.description.label(precision),
-            &self.strategy.label(),
-        ]
-        .join(" ")
-        .trim()
-        .to_owned()
-    }
+    Ok(())
 }
 
-fn row(setup: &Setup, task: &Task, strategy: &Strategy, logprobs: Option<usize>) -> SetRow {
-    let mut row = setup.row(task);
-    row.request.strategy = strategy.clone();
-    row.request.logprobs = logprobs;
-    row
+/// Whether each lane decodes the reference's own quantized weights. It refuses a limit on flips
+/// where no lane can have any.
+async fn pair(lanes: &mut [Contender], options: &Eval) -> Result<Vec<bool>> {
+    let mut same_weights = vec![false; lanes.len()];
+    if lanes.len() == 1 && options.max_flips.is_some() {
+        bail!(
+            "--max-flips cannot fail here, since there is only one lane. Give a --reference, or use --min-accuracy."
+        );
+    }
+    let Some((Contender::Local(reference), fast)) = lanes.split_last_mut() else {
+        return Ok(same_weights);
+    };
+    let mut pairings = Vec::new();
+    for (index, lane) in fast.iter_mut().enumerate() {
+        // A strategy can flip an answer whatever the weights are.
+        if let Contender::Local(own) = lane
+            && own.strategy.is_plain()
+        {
+            let theirs = (&mut reference.session.model, reference.precision);
+            let pairing = Pairing::of(&mut own.session.model, own.precision, None, theirs).await?;
+            same_weights[index] = pairing.has_same_weights();
+            pairings.push(pairing);
+        }
+    }
+    let limits_flips = options.max_flips.is_some() && pairings.len() == fast.len();
+    check_limits(&pairings, &[("--max-flips", limits_flips)])?;
+    Ok(same_weights)
 }
 
 impl Outputs {
-    fn create(options: &Eval, fast: &Session, reference: &Session) -> Result<Self> {
-        let models = [&fast.model, &reference.model]
-            .into_iter()
-            .chain(fast.partner_model());
+    fn create(options: &Eval, lanes: &[Contender]) -> Result<Self> {
+        let sessions = lanes
+            .iter()
+            .filter_map(Contender::local)
+            .map(|local| &local.session);
+        let models = sessions
+            .flat_map(|session| [&session.model].into_iter().chain(session.partner_model()));
         let mut inputs: Vec<_> = models
             .flat_map(|model| model.files.inputs("model"))
             .collect();
@@ -234,13 +172,16 @@ impl Outputs {
 
 fn read_set(options: &Eval) -> Result<TestSet> {
     let Some(path) = &options.set else {
-        return Ok(TestSet::built_in());
+        return Ok(TestSet::built_in().sample(options.limit.unwrap_or(usize::MAX))?);
     };
-    let naming = Naming {
-        prompt: options.prompt_column.clone().unwrap_or_default(),
-        expected: options.expected_column.clone().unwrap_or_default(),
+    let name = path.to_string_lossy();
+    let naming = options.columns.naming();
+    let set = match options.limit {
+        Some(most) => {
+            TestSet::read_large(&name, &text_file::read_large(path)?, &naming)?.sample(most)?
+        }
+        None => TestSet::read(&name, &text_file::read(path)?, &naming)?,
     };
-    let set = TestSet::read(&path.to_string_lossy(), &text_file::read(path)?, &naming)?;
     let has_limit = options.min_accuracy.is_some() || options.max_flips.is_some();
     if has_limit && set.tasks.iter().all(|task| !task.is_graded()) {
         bail!(
@@ -254,7 +195,10 @@ fn read_set(options: &Eval) -> Result<TestSet> {
 fn limits(results: &Results, options: &Eval) -> Limits {
     let mut limits = Limits::default();
     let most_flips = options.max_flips.map(|most| most as f64);
-    for (index, LaneAnswers { name, .. }) in results.lanes[..results.reference].iter().enumerate() {
+    // The reference is not held to them, unless it is the only lane.
+    for (index, LaneAnswers { name, .. }) in
+        results.lanes[..results.reference.max(1)].iter().enumerate()
+    {
         let tally = results.tally(index);
         let accuracy = tally.accuracy().map_or(0.0, |accuracy| accuracy.value);
         let flips = tally.broken.len() as f64;

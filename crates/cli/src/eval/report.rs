@@ -1,8 +1,10 @@
 //! The report of `eval`, which the widget shows and can run again.
 
-use photofinish_protocol::{BackendKind, Partner};
+use photofinish_engine::Files;
+use photofinish_protocol::Partner;
 use photofinish_tasks::Results;
 
+use super::lineup::{Contender, Local};
 use crate::arguments::Eval;
 use crate::session::Session;
 
@@ -24,31 +26,49 @@ pub fn strategy(options: &Eval, fast: &Session) -> String {
     options.strategy.given().into_iter().map(setting).collect()
 }
 
-pub fn of(results: &Results, options: &Eval, fast: &Session, reference: &Session) -> String {
-    let strategy = strategy(options, fast);
-    let teacher = options
-        .reference
-        .as_ref()
-        .map(|_| reference.model.files.public_name().replace(';', "%3B") + ":");
-    let lanes = options
-        .fast
-        .iter()
-        .map(|precision| format!("{precision}{strategy}"))
-        .chain([teacher.unwrap_or_default() + "f32"]);
-    let lanes = lanes
-        .map(|lane| escaped(&lane))
-        .collect::<Vec<_>>()
-        .join(",");
+/// As a link has it. `own` is the model that needs no naming.
+fn spelled(lane: &Local, own: &str) -> String {
+    let model = lane.session.model.files.public_name();
+    let prefix = if model == own {
+        String::new()
+    } else {
+        model.replace(';', "%3B") + ":"
+    };
+    let strategy = if lane.settings.is_empty() { "" } else { ";" };
+    escaped(&format!(
+        "{prefix}{}{strategy}{}",
+        lane.precision, lane.settings
+    ))
+}
 
-    let processor = match results.lanes[0].backend {
-        BackendKind::Cpu => {
+/// The lanes that a reader runs again. Of a task model and its rivals, or of several models, that
+/// is only the first, which is the one that ships.
+fn parameters(lanes: &[Contender]) -> Vec<(&'static str, String)> {
+    let mut local: Vec<&Local> = lanes.iter().filter_map(Contender::local).collect();
+    let Some(&first) = local.first() else {
+        return Vec::new();
+    };
+    let own = first.session.model.files.public_name();
+    let is_task_file = first.session.model.description.spec.task.is_some()
+        && first.session.model.files.gguf().is_some();
+    let has_rivals = local[..local.len() - 1].iter().any(|lane| lane.shows_model);
+    if local.len() < lanes.len() || has_rivals || is_task_file {
+        local.truncate(1);
+    }
+    let spelled: Vec<_> = local.iter().map(|lane| spelled(lane, &own)).collect();
+    vec![("model", own), ("lanes", spelled.join(","))]
+}
+
+pub fn of(results: &Results, options: &Eval, lanes: &[Contender]) -> String {
+    let processor = match options.shared.is_on_cpu() {
+        true => {
             format!(
                 "{} (threads: {})",
                 photofinish_cpu::instruction_set(),
                 options.shared.threads()
             )
         }
-        _ => "a GPU".to_owned(),
+        false => "a GPU".to_owned(),
     };
     let pure = options
         .shared
@@ -56,18 +76,19 @@ pub fn of(results: &Results, options: &Eval, fast: &Session, reference: &Session
         .pure
         .then(|| "It was run with --pure, which a browser does not repeat.".to_owned());
     let mut results = results.clone();
-    if let Some(name) = &options.reference {
-        let lane = &mut results.lanes[results.reference].name;
-        *lane = lane.replacen(
-            name,
-            reference.model.files.public_name().trim_start_matches("./"),
-            1,
-        );
+    for (answers, lane) in results.lanes.iter_mut().zip(lanes) {
+        if let Some(local) = lane.local().filter(|local| local.shows_model) {
+            let files = &local.session.model.files;
+            answers.name =
+                answers
+                    .name
+                    .replacen(&files.name, files.public_name().trim_start_matches("./"), 1);
+        }
     }
     let report = results.to_report(
         &chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Secs, true),
         &format!("the command, on {processor}"),
-        vec![("model", fast.model.files.public_name()), ("lanes", lanes)],
+        parameters(lanes),
         pure.as_slice(),
     );
     format!("{report:#}\n")

@@ -23,7 +23,9 @@ const STATE: &str = "training.state";
 
 pub async fn run(options: &Distill, mut setup: Setup<'_, impl Device>) -> Result<()> {
     let mut teacher = model::open(&options.model).await?;
-    setup.read_text(&mut teacher).await?;
+    setup
+        .read_text(&mut teacher, options.text.text.as_deref())
+        .await?;
     let checkpoint =
         Checkpoint::read(&teacher.description, &mut teacher.files, options.layers).await?;
     let _lock = claim(&options.out)?;

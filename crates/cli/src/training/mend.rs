@@ -17,16 +17,19 @@ pub async fn run(options: &Mend, mut setup: Setup<'_, impl Device>) -> Result<()
     let mut teacher = model::open(&options.reference).await?;
     let precision = mendable_precision(&file.description, &options.model)?;
     Search::check(&teacher.description)?;
+    file.description.spec.check_causal("be mended")?;
     file.description.check_dense()?;
     file.description.check_tokenizer(&teacher.description)?;
     file.read_template().await?;
-    setup.read_text(&mut teacher).await?;
+    setup
+        .read_text(&mut teacher, options.text.text.as_deref())
+        .await?;
     let mut inputs = [
         file.files.inputs("model"),
         teacher.files.inputs("reference"),
     ]
     .concat();
-    inputs.extend(options.training.text.clone().map(|path| ("text", path)));
+    inputs.extend(options.text.text.clone().map(|path| ("text", path)));
     let create = || Output::create("--out", &options.out, &inputs);
     create()?;
     // The file is written many times, and no other run may come in between.

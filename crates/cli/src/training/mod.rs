@@ -1,8 +1,10 @@
-//! What `distill` and `mend` share: the lessons, and a run on them.
+//! The commands that train, and what `distill` and `mend` share: the lessons, and a run on them.
 
 mod distill;
+mod finetune;
 mod mend;
 mod run;
+mod teacher;
 
 use std::path::Path;
 use std::time::Instant;
@@ -36,6 +38,7 @@ pub async fn run(command: &Command, writing: impl Device, burn: BurnDevice) -> R
             )
             .await
         }
+        Command::Finetune(options) => finetune::run(options, writing, burn).await,
         _ => unreachable!("no other command trains"),
     }
 }
@@ -66,9 +69,9 @@ impl<'a, D: Device> Setup<'a, D> {
     }
 
     /// It needs none of the teacher's weights.
-    async fn read_text(&mut self, teacher: &mut Model) -> Result<()> {
+    async fn read_text(&mut self, teacher: &mut Model, path: Option<&Path>) -> Result<()> {
         teacher.read_template().await?;
-        let Some(path) = &self.flags.text else {
+        let Some(path) = path else {
             return Ok(());
         };
         let lessons =
@@ -101,6 +104,7 @@ impl<'a, D: Device> Setup<'a, D> {
         about: Value,
         keep: impl FnMut(Weights<Matrix>) -> Result<()>,
     ) -> Result<()> {
+        let is_given = self.given.is_some();
         let lessons = match self.given {
             Some(lessons) => lessons,
             None => {
@@ -117,7 +121,7 @@ impl<'a, D: Device> Setup<'a, D> {
         let report = if self.flags.json {
             run.to_json(about, self.began.elapsed())?
         } else {
-            run.summary(if self.flags.text.is_some() {
+            run.summary(if is_given {
                 "your text"
             } else {
                 "the teacher’s own text"

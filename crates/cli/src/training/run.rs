@@ -9,11 +9,40 @@ use anyhow::{Context, Result, anyhow, bail};
 use photofinish_engine::matrix::Matrix;
 use photofinish_engine::{Backend, Weights};
 use photofinish_protocol::making::Point;
-use photofinish_train::{Schedule, Training};
+use photofinish_train::{Schedule, Training, Unresumed};
 use serde_json::{Value, json};
 
 use crate::output::Output;
 use crate::progress;
+
+pub const CAN_STOP: &str =
+    "You can stop at any time: the best so far is kept, and the same command goes on from there.";
+
+/// Gives `resume` the state, and returns whether there is one.
+pub fn go_on_from(
+    state: &Path,
+    resume: impl FnOnce(&[u8]) -> Result<(), Unresumed>,
+) -> Result<bool> {
+    let name = state.display();
+    match fs::read(state) {
+        Ok(bytes) => resume(&bytes).map(|()| true).map_err(|cause| {
+            anyhow!("{name} {cause}. To go on with that run, repeat its command. For a new one, give --out another name.")
+        }),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
+        Err(error) => bail!("Cannot read {name} ({error}). Check its permissions."),
+    }
+}
+
+/// Such as `, about 2 minutes left`, by the pace of the work that is done. It can be empty.
+pub fn time_left(elapsed: Duration, done: usize, left: usize) -> String {
+    if done == 0 || left == 0 {
+        return String::new();
+    }
+    format!(
+        ", about {} left",
+        indicatif::HumanDuration(elapsed.mul_f64(left as f64 / done as f64))
+    )
+}
 
 pub struct Run<'a, B: Backend> {
     training: Training<B>,
@@ -33,26 +62,13 @@ impl<'a, B: Backend> Run<'a, B> {
         state: &'a Path,
         teacher_hash: String,
     ) -> Result<Self> {
-        let name = state.display();
-        match fs::read(state) {
-            Ok(bytes) => training.resume(&bytes, &teacher_hash).map_err(|cause| {
-                anyhow!(
-                    "{name} {cause}. To go on with that run, repeat its command. For a new one, \
-                     give --out another name."
-                )
-            })?,
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                write(state, &training.save(&teacher_hash).await?)?
-            }
-            Err(error) => bail!("Cannot read {name} ({error}). Check its permissions."),
+        if !go_on_from(state, |bytes| training.resume(bytes, &teacher_hash))? {
+            write(state, &training.save(&teacher_hash).await?)?;
         }
         let resumed_at = training.progress.tokens;
         match resumed_at {
             0 if schedule.tokens == 0 => {}
-            0 => say!(
-                "You can stop at any time: the best so far is kept, and the same command goes on \
-                 from there."
-            ),
+            0 => say!("{CAN_STOP}"),
             tokens => say!("Going on from {tokens} tokens."),
         }
         Ok(Self {
@@ -79,30 +95,24 @@ impl<'a, B: Backend> Run<'a, B> {
             .await?
         {
             if Point::best(&self.training.progress.curve) == Some(point) {
-                keep(self.training.weights().await?)?;
+                keep(self.training.student.weights().await?)?;
             }
             if point.tokens < self.schedule.tokens {
                 write(self.state, &self.training.save(&self.teacher_hash).await?)?;
             }
-            let left = self.time_left(point.tokens, since.elapsed());
-            let left = left.map(|left| format!(", about {} left", indicatif::HumanDuration(left)));
+            let to_do = self.schedule.tokens.saturating_sub(point.tokens);
+            let left = time_left(since.elapsed(), point.tokens - self.resumed_at, to_do);
             bar.suspend(|| {
                 say!(
                     "{:>9} tokens: KL {:.4}{}",
                     point.tokens,
                     point.mean_kl,
-                    left.unwrap_or_default()
+                    left
                 )
             });
         }
         fs::remove_file(self.state).ok();
         Ok(())
-    }
-
-    fn time_left(&self, tokens: usize, elapsed: Duration) -> Option<Duration> {
-        let done = tokens - self.resumed_at;
-        let left = self.schedule.tokens.saturating_sub(tokens);
-        (done > 0 && left > 0).then(|| elapsed.mul_f64(left as f64 / done as f64))
     }
 
     fn first_and_best(&self) -> Result<(Point, Point)> {

@@ -118,6 +118,9 @@ fn assert_all_match(are_large: bool) {
             continue;
         };
         match entry.masked {
+            _ if entry.id == photofinish_protocol::default_encoder() => {
+                conformance::encodes_as_pytorch(|| CpuDevice, &folder, &entry.id)
+            }
             true => conformance::fills_masks_as_pytorch(|| CpuDevice, &folder, &entry.id),
             false => conformance::matches_pytorch(|| CpuDevice, &folder, &entry.id),
         }

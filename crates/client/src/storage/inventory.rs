@@ -144,6 +144,13 @@ async fn missing(source: &ModelSource) -> Vec<RemoteFile> {
                 .filter_map(|shard| source.file(shard)),
         );
     }
+    if let Some(list) = source.file(ModelFile::WordPieces.name())
+        && caches::manifest(&cache_name(&list), MANIFEST_KEY)
+            .await
+            .is_some()
+    {
+        files.retain(|file| file.name != ModelFile::Tokenizer.name());
+    }
     let mut missing = Vec::new();
     for file in files {
         if caches::manifest(&cache_name(&file), MANIFEST_KEY)

@@ -9,7 +9,7 @@ use photofinish_engine::lower;
 use photofinish_engine::sampler::Sampler;
 use photofinish_engine::steps::Step;
 use photofinish_engine::{
-    Backend, Device, Error, Format, MatrixKind, Output, Part, Pause, Rotations, Rows,
+    Backend, Device, Error, FieldHead, Format, MatrixKind, Output, Part, Pause, Rotations, Rows,
     SequenceInput, Shape, Spec, TokenId, Weights,
 };
 
@@ -208,6 +208,10 @@ impl Backend for Cpu {
         self.pool
             .count(pieces.len(), |index| pieces[index].0.peak(pieces[index].1));
         true
+    }
+
+    fn field_head(&self) -> Option<&FieldHead> {
+        self.weights.head.fields()
     }
 
     fn set_experts(&mut self, count: usize) {

@@ -87,9 +87,8 @@ impl View for Stored<'_> {
 }
 
 impl Description {
-    /// Fails for a model that cannot be trained.
+    /// Fails for a mixture of experts, which cannot be trained.
     pub fn check_dense(&self) -> Result<(), Error> {
-        self.spec.check_causal("be trained here")?;
         if self.spec.layers.iter().all(|layer| !layer.has_experts()) {
             return Ok(());
         }
@@ -126,6 +125,7 @@ impl Checkpoint {
         files: &mut impl Files,
         layers: usize,
     ) -> Result<Self, Error> {
+        teacher.spec.check_causal("be trained here")?;
         teacher.check_dense()?;
         if let Some(refusal) = refusal(teacher, layers) {
             return Err(Error::Unmade(refusal));

@@ -17,6 +17,7 @@ use crate::model::tensor::{TensorSpec, Vector};
 use crate::plain::{Plain, PlainDevice};
 use crate::quant::calibration::{self, Residual};
 use crate::quant::plan::Band;
+use crate::task;
 use crate::text::settings::Settings;
 use crate::{
     Backend, Device, Error, Format, Head, HeadSpec, Lane, MatrixId, Plan, Recipe, Renderer, Rows,
@@ -65,13 +66,7 @@ impl Description {
         // A later chat takes it that a stored model with the settings has this file too, if there
         // is one.
         Template::read_file(files, ModelFile::Tokenizer).await?;
-        let settings = Settings::read(files, false).await?;
-        let parse = |bytes: &[u8]| {
-            Tokenizer::with_settings(bytes, &settings)?
-                .fitting(spec.sizes, ModelFile::Tokenizer.name())
-        };
-        let tokenizer = optional(read_whole(files, ModelFile::Tokenizer, parse).await)?
-            .ok_or(Error::NoTokenizer)?;
+        let tokenizer = read_tokenizer(files, &spec).await?;
         Ok(Self {
             family,
             spec,
@@ -101,6 +96,13 @@ impl Description {
         prompt: &Prompt,
         renderer: Renderer,
     ) -> Result<(), Error> {
+        if self.spec.heads().is_some() {
+            let message = task::message_of(prompt)?;
+            return self
+                .tokenizer
+                .read_message(message, self.spec.sizes.context)
+                .map(drop);
+        }
         if prompt.is_chat() {
             self.spec.check_causal("hold a chat")?;
             self.read_template(files, renderer).await?;
@@ -188,6 +190,15 @@ impl Description {
         requested.is_quantized() && !self.keeps_weights(requested)
     }
 
+    /// GGUF has one architecture for all encoders.
+    fn gguf_family(&self) -> &'static Family {
+        if self.spec.encoder.is_some() {
+            &families::bert::FAMILY
+        } else {
+            self.family
+        }
+    }
+
     fn names(&self) -> &'static Names {
         if self.gguf.is_some() {
             &self.family.gguf_names
@@ -258,6 +269,7 @@ impl Description {
             keeps_weights: self.keeps_weights(requested),
             stored_mix: self.stored_mix(requested).map(str::to_owned),
             published_half: self.published_half,
+            task: self.spec.task.as_deref().map(task::Task::outline),
         })
     }
 
@@ -297,7 +309,7 @@ impl Description {
             .source_model
             .or(source.filter(|_| known.rounded_to.is_none()));
         gguf::write(
-            self.family,
+            self.gguf_family(),
             lane,
             name,
             &gguf::Provenance {
@@ -309,10 +321,18 @@ impl Description {
         )
     }
 
+    /// For writing a model that was trained from this one, and so has weights of its own.
+    pub fn without_provenance(&self) -> Self {
+        Self {
+            gguf: None,
+            ..self.clone()
+        }
+    }
+
     /// The matrices that a GGUF file has of a lane with this spec. Those of one product follow each
     /// other.
     pub fn gguf_matrices(&self, spec: &Spec) -> Vec<(MatrixId, Shape)> {
-        self.family
+        self.gguf_family()
             .gguf_names
             .layout(spec)
             .leaves()
@@ -496,7 +516,7 @@ impl Description {
         )?;
         let own_bias = match &weights.head {
             Head::Masked { logit_bias, .. } => logit_bias.clone(),
-            Head::Tied | Head::Untied(_) => Vec::new(),
+            _ => Vec::new(),
         };
         Ok((
             device.assemble(self.spec.clone(), weights)?,
@@ -527,6 +547,32 @@ impl Description {
         }
         loader.finish()
     }
+}
+
+/// Early models of the BERT family have only a list of their tokens.
+async fn read_tokenizer(files: &mut impl Files, spec: &Spec) -> Result<Tokenizer, Error> {
+    let settings = Settings::read(files, false).await?;
+    let [whole, list] = [ModelFile::Tokenizer, ModelFile::WordPieces];
+    let is_encoder = spec.encoder.is_some();
+    let has_only_list =
+        is_encoder && files.holds(list.name()).await && !files.holds(whole.name()).await;
+    let from_json = |bytes: &[u8]| {
+        let tokenizer = match spec.head {
+            HeadSpec::States => Tokenizer::for_retraining(bytes, &settings),
+            _ => Tokenizer::with_settings(bytes, &settings),
+        };
+        tokenizer?.for_model(spec, whole.name())
+    };
+    let from_list =
+        |bytes: &[u8]| Tokenizer::of_list(bytes, &settings)?.for_model(spec, list.name());
+    let mut found = None;
+    if !has_only_list {
+        found = optional(read_whole(files, whole, from_json).await)?;
+    }
+    if found.is_none() && is_encoder {
+        found = optional(read_whole(files, list, from_list).await)?;
+    }
+    found.ok_or(Error::NoTokenizer)
 }
 
 /// Equal for models whose token ids, and rows of logits, mean the same.

@@ -60,12 +60,15 @@ pub struct Loader<'a> {
     twins: Vec<(String, Option<usize>, Sha256)>,
 }
 
-/// Checkpoints differ in whether their names have a prefix.
-fn canonical_name(name: &str) -> &str {
-    ["transformer.", "model.", "roberta."]
-        .iter()
-        .find_map(|prefix| name.strip_prefix(prefix))
-        .unwrap_or(name)
+/// Checkpoints differ in whether their names have a prefix, and early ones of BERT in what they
+/// call a norm's tensors.
+fn canonical_name(name: &str) -> String {
+    let mut name = name;
+    for prefix in ["distilbert.", "bert.", "roberta.", "transformer.", "model."] {
+        name = name.strip_prefix(prefix).unwrap_or(name);
+    }
+    name.replace("LayerNorm.gamma", "LayerNorm.weight")
+        .replace("LayerNorm.beta", "LayerNorm.bias")
 }
 
 impl<'a> Loader<'a> {
@@ -76,7 +79,7 @@ impl<'a> Loader<'a> {
             .map(|wanted| (wanted.name.clone(), vec![(wanted.clone(), None)]))
             .collect();
         for (index, band) in bands.into_iter().enumerate() {
-            let is_head = band.name() == plan.0.projection().name();
+            let is_head = !spec.gives_states() && band.name() == plan.0.projection().name();
             let mut destination = Destination {
                 band: index,
                 is_head,
@@ -114,12 +117,12 @@ impl<'a> Loader<'a> {
         file: &str,
         listed: impl Iterator<Item = &'n String>,
     ) -> Result<(), Error> {
-        let mut listed: HashSet<&str> = listed.map(|name| canonical_name(name)).collect();
+        let mut listed: HashSet<String> = listed.map(|name| canonical_name(name)).collect();
         // Saving a tied model keeps the shared table under either of its two names.
         let table = self.plan.0.table.name();
         let head = format!("{}.weight", self.names.head);
         if self.spec.is_tied() && listed.contains(&head[..]) {
-            if listed.insert(table) {
+            if listed.insert(table.to_owned()) {
                 let alias = self.awaited.remove(table).map(|tensor| (head, tensor));
                 self.awaited.extend(alias);
             } else {
@@ -363,13 +366,13 @@ impl Visitor for Loader<'_> {
         for (name, index, _) in &mut self.twins {
             *index = tensors
                 .iter()
-                .position(|tensor| canonical_name(&tensor.name) == name);
+                .position(|tensor| canonical_name(&tensor.name) == *name);
         }
         self.incoming.clear();
         self.incoming.resize_with(tensors.len(), Default::default);
         let uses = |(index, tensor): (usize, &Tensor)| {
             self.awaited
-                .remove(canonical_name(&tensor.name))
+                .remove(&canonical_name(&tensor.name))
                 .into_iter()
                 .flatten()
                 .map(move |one| (index, one))

@@ -125,7 +125,9 @@ pub async fn read_extra<T>(
     (file, next): (ModelFile, ModelFile),
     parse: impl Fn(&[u8]) -> Result<T, Error>,
 ) -> Result<Option<T>, Error> {
-    if files.holds(next.name()).await && !files.holds(file.name()).await {
+    let has_next = files.holds(next.name()).await
+        || (next == ModelFile::Tokenizer && files.holds(ModelFile::WordPieces.name()).await);
+    if has_next && !files.holds(file.name()).await {
         return Ok(None);
     }
     match optional(read_whole(files, file, parse).await) {

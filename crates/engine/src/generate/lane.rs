@@ -143,6 +143,9 @@ impl<B: Backend> Lane<B> {
         request: &'a CompletionRequest,
         may_end: bool,
     ) -> Result<TokenizedRequest<'a>, Error> {
+        if self.backend.spec().gives_states() {
+            self.backend.spec().check_causal("write a text")?;
+        }
         request.sampling.check()?;
         request
             .constraints
@@ -213,6 +216,10 @@ impl<B: Backend> Lane<B> {
         may_end: bool,
         listener: &mut impl Listener,
     ) -> Result<Completion, Error> {
+        if self.backend.spec().heads().is_some() {
+            return self.answer_message(request, !may_end, listener).await;
+        }
+        let request = &*self.backend.spec().as_taught(request);
         self.set_experts(request.strategy.experts())?;
         let started = Instant::now();
         let tokenizer = self.tokenizer.clone();

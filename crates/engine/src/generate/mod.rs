@@ -4,6 +4,7 @@ mod answer;
 mod guide;
 pub mod kv_prefix;
 pub mod lane;
+mod picking;
 pub mod sampler;
 mod scoring;
 mod stop_texts;

@@ -7,6 +7,7 @@ use photofinish_protocol::{Alternative, Completion, Logprob, ScoredChoice, Token
 
 use crate::generate::answer::AnswerWriter;
 use crate::lens::Distribution;
+use crate::task::{Task, softmax};
 use crate::{Backend, Error, Lane, Listener};
 
 impl<B: Backend> Lane<B> {
@@ -23,20 +24,20 @@ impl<B: Backend> Lane<B> {
         let logprobs = self
             .choice_logprobs(prompt, &choices, answer.listener)
             .await?;
-        let shares = shares(&choices, &logprobs);
+        let mut shares = shares(&choices, &logprobs);
+        if let Some(Task::Written(written)) = self.backend.spec().task.as_deref() {
+            let logits: Vec<f32> = shares.iter().map(|share| share.ln() as f32).collect();
+            shares = softmax(&logits, written.temperature);
+        }
         let best = (0..shares.len())
             .rev()
             .max_by(|&one, &other| shares[one].total_cmp(&shares[other]))
             .unwrap_or(0);
-        let scored = |(text, probability): (&String, f64)| ScoredChoice {
-            text: text.clone(),
-            probability,
-        };
         answer
             .settle(
                 &choices[best],
                 &texts[best],
-                texts.iter().zip(shares).map(scored).collect(),
+                ScoredChoice::all(texts, shares),
             )
             .await
     }

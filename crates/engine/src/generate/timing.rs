@@ -60,7 +60,9 @@ impl<B: Backend> Lane<B> {
         /// A smaller model's tokens are too quick for a browser's clock.
         const LEAST_BYTES: u64 = 20_000_000;
         let most = self.set_threads(most);
-        if most <= 2 || self.backend.weight_bytes() < LEAST_BYTES || self.backend.spec().is_masked()
+        if most <= 2
+            || self.backend.weight_bytes() < LEAST_BYTES
+            || self.backend.spec().encoder.is_some()
         {
             return Ok(most);
         }
@@ -115,15 +117,12 @@ impl<B: Backend> Lane<B> {
     }
 
     /// Its decode speed in tokens per second: the best of a few short runs, and of just one on a
-    /// slow device. A masked model fills one place in each pass over a short text.
+    /// slow device. For an encoder, it is its passes over a short text.
     pub async fn pace(&mut self, listener: &mut impl Listener) -> Result<Option<f64>, Error> {
         const SECONDS: f64 = 0.4;
-        if self.backend.spec().is_masked() {
-            let positions: Vec<_> = (0..self.backend.sizes().context.min(32)).collect();
+        if self.backend.spec().encoder.is_some() {
             let started = Instant::now();
-            self.backend
-                .run_masked(&vec![TokenId(0); positions.len()], &positions, 1)
-                .await?;
+            self.read_short_text().await?;
             return Ok(Some(1.0 / started.elapsed().as_secs_f64().max(1e-4)));
         }
         let started = Instant::now();
@@ -147,8 +146,20 @@ impl<B: Backend> Lane<B> {
         Ok(best)
     }
 
+    async fn read_short_text(&mut self) -> Result<Vec<f32>, Error> {
+        let positions: Vec<_> = (0..self.backend.sizes().context.min(32)).collect();
+        let tokens = vec![TokenId(0); positions.len()];
+        match self.backend.spec().gives_states() {
+            true => self.backend.encode(&[&tokens]).await,
+            false => self.backend.run_masked(&tokens, &positions, 1).await,
+        }
+    }
+
     /// Runs each kernel once, so that compiling them is not timed as part of an answer.
     pub async fn warm_up(&mut self) -> Result<(), Error> {
+        if self.backend.spec().gives_states() {
+            return self.read_short_text().await.map(drop);
+        }
         let sizes = self.backend.sizes();
         for (prompt, limit) in [(20, 1), (2, 3)] {
             let tokens = vec![TokenId(0); prompt];

@@ -26,6 +26,9 @@ impl<B: Backend> Lane<B> {
     /// reaches. Otherwise each window starts with the last token of the one before, so only the
     /// text's first is not predicted. A model's start token goes before that.
     pub fn cut(&self, prompt: Option<&Prompt>, text: &str) -> Result<Vec<Window>, Error> {
+        if self.backend.spec().gives_states() {
+            self.backend.spec().check_causal("be scored by the lens")?;
+        }
         let context = self.backend.sizes().context;
         let ids = if prompt.is_some() {
             self.tokenizer.encode_sequel(text)?

@@ -9,6 +9,7 @@ use super::rotary::RotaryScaling;
 use super::sizes::Sizes;
 use super::spec::{Encoder, HeadSpec};
 use crate::Error;
+use crate::task::Task;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Config {
@@ -24,6 +25,9 @@ pub struct Config {
     pub multipliers: Multipliers,
     pub convolutions: Option<Convolutions>,
     pub encoder: Option<Encoder>,
+    /// Whether an encoder has the head of a masked language model.
+    pub fills_masks: bool,
+    pub task: Option<Task>,
     /// Whether the token table is also the vocabulary projection.
     pub tied: bool,
     pub end_tokens: Vec<TokenId>,
@@ -74,7 +78,12 @@ impl Windows {
 impl Config {
     pub fn head(&self) -> HeadSpec {
         match self.encoder {
-            Some(_) => HeadSpec::Masked,
+            Some(_) if self.fills_masks => HeadSpec::Masked,
+            Some(_) => self
+                .task
+                .as_ref()
+                .and_then(Task::head)
+                .unwrap_or(HeadSpec::States),
             None if self.tied => HeadSpec::Tied,
             None => HeadSpec::Untied,
         }
@@ -90,6 +99,18 @@ impl Config {
         {
             let what = format!("a convolution over {taps} positions (the range is 1 to 16)");
             return Err(Error::Unsupported(what));
+        }
+        if let Some(encoder) = self.encoder {
+            /// A pass has all of a text at once, so its memory grows with this.
+            const MOST_POSITIONS: usize = 4098;
+            let positions = encoder.first_position.saturating_add(self.sizes.context);
+            refuse(&[
+                (
+                    "max_position_embeddings over 4,098",
+                    positions > MOST_POSITIONS,
+                ),
+                ("type_vocab_size over 16", encoder.token_types > 16),
+            ])?;
         }
         if self.windows.is_some() && self.rotary_scaling != RotaryScaling::None {
             let what = "RoPE scaling beside sliding windows";
@@ -129,7 +150,7 @@ impl Config {
         {
             return Some("its sliding window, or the pattern of that, is 0");
         }
-        None
+        self.task.as_ref()?.fault(self.encoder.is_some())
     }
 }
 

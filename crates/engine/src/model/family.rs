@@ -42,6 +42,8 @@ pub enum Options {
     Multipliers,
     Experts,
     Convolutions,
+    /// Attention in both directions, and a task's heads.
+    Encoder,
 }
 
 impl Family {
@@ -68,6 +70,7 @@ impl Family {
             head: config.head(),
             end_tokens: config.end_tokens.clone(),
             encoder: config.encoder,
+            task: config.task.clone().map(Into::into),
         })
     }
 }

@@ -5,11 +5,13 @@ use std::ops::Range;
 use super::names::{Names, Qkv};
 use super::sizes::Sizes;
 use super::spec::{
-    AttentionSpec, FeedForwardSpec, HeadSpec, LayerSpec, MixerSpec, MlpSpec, NormKind, Positions,
-    Spec,
+    AttentionSpec, Encoder, FeedForwardSpec, HeadSpec, LayerSpec, MixerSpec, MlpSpec, NormKind,
+    Positions, Spec,
 };
 use super::tensor::{MatrixId, Presence, Role, RowOrder, TensorSpec, Vector};
-use super::weights::{FeedForward, Head, Layer, Linear, Mixer, Mlp, Norm, Weights};
+use super::weights::{
+    Affine, FeedForward, FieldHead, Head, Layer, Linear, Mixer, Mlp, Norm, Weights,
+};
 use crate::matrix::Matrix;
 use crate::{Error, Shape};
 
@@ -98,9 +100,15 @@ impl Names {
         Layout {
             table: outside_layers(Role::Table, weight(self.table, &[vocabulary, width])),
             positions: self.positions(spec),
-            embedding_norm: spec.encoder.map(|_| norm(self.masked.embedding_norm)),
+            embedding_norm: spec.encoder.map(|_| norm(self.encoder.embedding_norm)),
             layers: spec.layers.iter().enumerate().map(layer).collect(),
-            final_norm: norm(self.final_norm),
+            final_norm: match spec.gives_states() {
+                true => Norm {
+                    gain: Vector::Zeros(0),
+                    bias: Vector::Zeros(0),
+                },
+                false => norm(self.final_norm),
+            },
             head: self.head(spec),
         }
     }
@@ -113,10 +121,12 @@ impl Names {
             ..
         } = spec.sizes;
         match (spec.positions, spec.encoder) {
-            (Positions::Learned, None) => stored(weight(self.positions, &[context, width])),
+            (Positions::Learned, None | Some(Encoder { token_types: 0, .. })) => {
+                stored(weight(self.positions, &[context, width]))
+            }
             (Positions::Learned, Some(encoder)) => Vector::TypedPositions([
                 weight(self.positions, &[encoder.first_position + context, width]),
-                weight(self.masked.token_types, &[encoder.token_types, width]),
+                weight(self.encoder.token_types, &[encoder.token_types, width]),
             ]),
             (Positions::Rotary, _) => {
                 let is_stored =
@@ -136,8 +146,13 @@ impl Names {
                 Role::Head,
                 weight(self.head, &[vocabulary, width]),
             )),
+            HeadSpec::States => Head::States,
+            HeadSpec::Fields { rows, has_pooler } => Head::Fields(FieldHead {
+                pooler: has_pooler.then(|| self.affine(self.encoder.pooler, width, width)),
+                output: self.affine(self.encoder.classifier, rows, width),
+            }),
             HeadSpec::Masked => {
-                let name = self.masked.transform;
+                let name = self.encoder.transform;
                 let matrix = outside_layers(Role::HeadTransform, weight(name, &[width, width]));
                 Head::Masked {
                     transform: Linear {
@@ -145,11 +160,25 @@ impl Names {
                         bias: stored(bias(name, width)),
                     },
                     logit_bias: stored(TensorSpec::new(
-                        self.masked.logit_bias.to_owned(),
+                        self.encoder.logit_bias.to_owned(),
                         &[vocabulary],
                     )),
                 }
             }
+        }
+    }
+
+    fn affine(&self, name: &str, rows: usize, columns: usize) -> Affine<Vector> {
+        let presence = self.encoder.task_head;
+        Affine {
+            weights: stored(TensorSpec {
+                presence,
+                ..weight(name, &[rows, columns])
+            }),
+            bias: stored(TensorSpec {
+                presence,
+                ..bias(name, rows)
+            }),
         }
     }
 

@@ -22,7 +22,9 @@ pub fn lower(spec: &Spec) -> Vec<Step> {
         }
         pass.layer += 1;
     }
-    pass.head();
+    if !spec.gives_states() {
+        pass.head();
+    }
     pass.steps
 }
 
@@ -66,8 +68,8 @@ impl Lowering<'_> {
             layer.mixer_norm,
         ));
         self.feed_forward(layer, Slot::Stream);
-        // The last norm goes to `Normed`, since the head's first result takes the stream's place.
-        let normalize = if self.is_last_layer() {
+        // The last norm goes to `Normed` where the head's first result takes the stream's place.
+        let normalize = if self.is_last_layer() && self.spec.is_masked() {
             Step::Normalize
         } else {
             Step::NormalizeStream

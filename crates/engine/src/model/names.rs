@@ -16,7 +16,7 @@ pub struct Names {
     pub final_norm: &'static str,
     /// An untied vocabulary projection.
     pub head: &'static str,
-    pub masked: MaskedNames,
+    pub encoder: EncoderNames,
     /// The names below follow this, a dot, the layer's index and another dot.
     pub layer: &'static str,
     pub mixer_norm: &'static str,
@@ -51,13 +51,17 @@ pub struct Names {
     pub is_paired: bool,
 }
 
-/// What only a masked model has.
-pub struct MaskedNames {
+/// What only an encoder has.
+pub struct EncoderNames {
     pub token_types: &'static str,
     pub embedding_norm: &'static str,
+    /// Of a masked model's head. The bias's name is in full.
     pub transform: &'static str,
-    /// In full.
     pub logit_bias: &'static str,
+    /// Of a task's head.
+    pub pooler: &'static str,
+    pub classifier: &'static str,
+    pub task_head: Presence,
 }
 
 pub enum Qkv {
@@ -75,11 +79,14 @@ impl Names {
         rotary_divisors: "",
         final_norm: "",
         head: "",
-        masked: MaskedNames {
+        encoder: EncoderNames {
             token_types: "",
             embedding_norm: "",
             transform: "",
             logit_bias: "",
+            pooler: "",
+            classifier: "",
+            task_head: Presence::Required,
         },
         layer: "",
         mixer_norm: "",

@@ -1,11 +1,14 @@
 //! Everything that a transformer computes, stated layer by layer. It does not say which family it
 //! is of.
 
+use std::sync::Arc;
+
 use photofinish_protocol::{Strategy, TokenId};
 
 use super::rotary::RotaryScaling;
 use super::sizes::Sizes;
 use crate::Error;
+use crate::task::{Heads, Task};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Spec {
@@ -21,6 +24,8 @@ pub struct Spec {
     pub end_tokens: Vec<TokenId>,
     /// `None` for a model that writes from left to right.
     pub encoder: Option<Encoder>,
+    /// Of a model that was trained to answer one kind of message.
+    pub task: Option<Arc<Task>>,
 }
 
 /// A model that reads a whole text at once, as BERT does.
@@ -31,7 +36,7 @@ pub struct Spec {
 pub struct Encoder {
     /// The row of the file's positions that a text starts at.
     pub first_position: usize,
-    /// The rows of its table of token types. The first is added to every position.
+    /// The rows of its table of token types, if it has one. The first is added to every position.
     pub token_types: usize,
 }
 
@@ -45,6 +50,10 @@ pub enum HeadSpec {
     /// It predicts masked places: a square matrix with GELU, the final norm, and then the token
     /// table.
     Masked,
+    /// An encoder without a head. Its pass ends with a state for each token.
+    States,
+    /// The same, and the host turns those states into the scores of a task's fields.
+    Fields { rows: usize, has_pooler: bool },
 }
 
 /// How a model knows a token's position.
@@ -178,7 +187,20 @@ impl Spec {
 
     /// Whether the token table is also the vocabulary projection.
     pub fn is_tied(&self) -> bool {
-        self.head != HeadSpec::Untied
+        matches!(self.head, HeadSpec::Tied | HeadSpec::Masked)
+    }
+
+    /// Whether its pass ends with the tokens' states, and scores no vocabulary.
+    pub fn gives_states(&self) -> bool {
+        matches!(self.head, HeadSpec::States | HeadSpec::Fields { .. })
+    }
+
+    /// The task of an encoder that has one.
+    pub fn heads(&self) -> Option<&Heads> {
+        match self.task.as_deref()? {
+            Task::Heads(heads) => Some(heads),
+            Task::Written(_) => None,
+        }
     }
 
     /// The attention of each layer that has one.
@@ -186,17 +208,24 @@ impl Spec {
         self.layers.iter().filter_map(LayerSpec::attention)
     }
 
-    /// Fails for a masked model. `task` is what it cannot do, such as "hold a chat".
-    pub fn check_causal(&self, task: &'static str) -> Result<(), Error> {
-        if self.is_masked() {
-            Err(Error::Masked(task))
-        } else {
-            Ok(())
+    /// Fails for an encoder. `deed` is what it cannot do, such as "hold a chat".
+    pub fn check_causal(&self, deed: &'static str) -> Result<(), Error> {
+        match self.head {
+            HeadSpec::Tied | HeadSpec::Untied => Ok(()),
+            HeadSpec::Masked => Err(Error::Masked(deed)),
+            HeadSpec::States => Err(Error::NoTask),
+            HeadSpec::Fields { .. } => Err(Error::OnlyAnswers(deed)),
         }
     }
 
     /// Fails if a model of this kind cannot follow it.
     pub fn check_strategy(&self, strategy: &Strategy) -> Result<(), Error> {
+        if self.heads().is_some() && (strategy.is_plain() || strategy.routes_requests()) {
+            return Ok(());
+        }
+        if self.gives_states() {
+            return self.check_causal("follow any strategy but route, for whole requests");
+        }
         match (strategy.unmasks(), self.is_masked()) {
             (false, true) => Err(Error::Masked("write from left to right")),
             (true, false) => Err(Error::NotMasked),
@@ -221,6 +250,15 @@ impl Spec {
             }
         }
         bases
+    }
+
+    /// The same model, made to answer this task.
+    pub fn with_task(&self, task: Task) -> Self {
+        Self {
+            head: task.head().unwrap_or(self.head),
+            task: Some(task.into()),
+            ..self.clone()
+        }
     }
 
     /// That of a model with only its first layers.

@@ -206,24 +206,25 @@ pub enum Output {
     Logits,
     /// The input of the vocabulary projection.
     Hidden,
+    /// The last layer's result, in a model that has no vocabulary projection.
+    States,
 }
 
 impl Output {
     /// Those of a model's steps that lead to it.
     pub fn steps(self, all: &[Step]) -> &[Step] {
-        if self == Self::Logits {
-            all
-        } else {
-            &all[..all.len() - 1]
+        match self {
+            Self::Logits | Self::States => all,
+            Self::Hidden => &all[..all.len() - 1],
         }
     }
 
     /// Where they leave it.
     pub fn slot(self) -> Slot {
-        if self == Self::Logits {
-            Slot::Logits
-        } else {
-            Slot::Normed
+        match self {
+            Self::Logits => Slot::Logits,
+            Self::Hidden => Slot::Normed,
+            Self::States => Slot::Stream,
         }
     }
 }

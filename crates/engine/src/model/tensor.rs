@@ -11,8 +11,8 @@ pub enum Presence {
     Required,
     /// A bias that is zero unless the file has it.
     Optional,
-    /// An optional bias that other programs would refuse as a tensor of a GGUF file, so it is in
-    /// the metadata.
+    /// An optional bias, or a task's head, that other programs would refuse as a tensor of a GGUF
+    /// file, so it is in the metadata.
     InMetadata,
 }
 
@@ -141,7 +141,7 @@ pub enum Vector {
     /// Of the rotation's speeds, in a model whose GGUF file has them as a tensor. It is there if
     /// this file has it.
     Divisors(Option<TensorSpec>),
-    /// A masked model's positions, and its token types.
+    /// An encoder's positions, and its token types.
     TypedPositions([TensorSpec; 2]),
 }
 

@@ -79,6 +79,33 @@ pub enum Head<M, V = Vec<f32>> {
         /// Loading adds it to the backend's own.
         logit_bias: V,
     },
+    States,
+    Fields(FieldHead<V>),
+}
+
+/// It is small, and stays in f32 on the host.
+#[derive(Clone, Debug)]
+pub struct FieldHead<V = Vec<f32>> {
+    /// `[width, width]`, on the first token's state.
+    pub pooler: Option<Affine<V>>,
+    /// `[rows, width]`
+    pub output: Affine<V>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Affine<V = Vec<f32>> {
+    pub weights: V,
+    pub bias: V,
+}
+
+impl<M, V> Head<M, V> {
+    pub fn fields(&self) -> Option<&FieldHead<V>> {
+        if let Self::Fields(head) = self {
+            Some(head)
+        } else {
+            None
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -92,6 +119,7 @@ pub struct Weights<M, V = Vec<f32>> {
     /// An encoder has one.
     pub embedding_norm: Option<Norm<V>>,
     pub layers: Vec<Layer<M, V>>,
+    /// Empty in a model that has no vocabulary projection.
     pub final_norm: Norm<V>,
     pub head: Head<M, V>,
 }
@@ -179,14 +207,14 @@ impl<M, V> Weights<M, V> {
     pub fn projection(&self) -> &M {
         match &self.head {
             Head::Untied(matrix) => matrix,
-            Head::Tied | Head::Masked { .. } => &self.table,
+            _ => &self.table,
         }
     }
 
     pub fn projection_mut(&mut self) -> &mut M {
         match &mut self.head {
             Head::Untied(matrix) => matrix,
-            Head::Tied | Head::Masked { .. } => &mut self.table,
+            _ => &mut self.table,
         }
     }
 
@@ -397,6 +425,21 @@ impl<'a, M, V, N, W, E> Converter<'a, '_, M, V, N, W, E> {
                 transform: self.linear(transform)?,
                 logit_bias: (self.vector)(logit_bias)?,
             },
+            Head::States => Head::States,
+            Head::Fields(FieldHead { pooler, output }) => Head::Fields(FieldHead {
+                pooler: pooler
+                    .as_ref()
+                    .map(|pooler| self.affine(pooler))
+                    .transpose()?,
+                output: self.affine(output)?,
+            }),
+        })
+    }
+
+    fn affine(&mut self, affine: &'a Affine<V>) -> Result<Affine<W>, E> {
+        Ok(Affine {
+            weights: (self.vector)(&affine.weights)?,
+            bias: (self.vector)(&affine.bias)?,
         })
     }
 

@@ -10,8 +10,8 @@ use crate::matrix::Matrix;
 use crate::routes::{self, Route};
 use crate::steps::{Attention, Combine, NormId, Product, Slot, Slots, Step};
 use crate::{
-    Activation, Backend, Device, Error, Format, Norm, NormKind, NormSpec, Output, Rotations, Rows,
-    SequenceInput, Shape, Sizes, Spec, Weights, math,
+    Activation, Backend, Device, Error, FieldHead, Format, Norm, NormKind, NormSpec, Output,
+    Rotations, Rows, SequenceInput, Shape, Sizes, Spec, Weights, math,
 };
 
 #[derive(Clone, Copy)]
@@ -43,7 +43,7 @@ impl Device for PlainDevice {
 }
 
 pub struct Plain {
-    pub(crate) spec: Spec,
+    pub spec: Spec,
     steps: Vec<Step>,
     rotations: Rotations,
     pub weights: Weights<Matrix>,
@@ -394,6 +394,10 @@ impl Backend for Plain {
     fn weight_bytes(&self) -> u64 {
         let bytes = |matrix: &Matrix| matrix.rows(0..matrix.shape.rows).bytes().len() as u64;
         self.weights.total(bytes, |vector| 4 * vector.len() as u64)
+    }
+
+    fn field_head(&self) -> Option<&FieldHead> {
+        self.weights.head.fields()
     }
 
     fn set_experts(&mut self, count: usize) {

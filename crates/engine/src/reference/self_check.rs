@@ -119,7 +119,7 @@ fn layer_likeness(layer: &LayerSpec, small: &LayerSpec) -> LayerSpec {
 pub fn likeness(spec: &Spec, format: Format) -> Option<Spec> {
     // Its prompt has a long piece too.
     let context = 48;
-    if spec.is_masked() {
+    if spec.encoder.is_some() {
         return Some(masked(fitting(
             Sizes {
                 layers: 2,

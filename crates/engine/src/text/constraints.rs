@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use photofinish_protocol::{CompletionRequest, Grammar, SchemaCompiler, TokenId};
+use photofinish_protocol::{CompletionRequest, Grammar, SchemaCompiler, Strategy, TokenId};
 
 use crate::generate::strategies::Canvas;
 use crate::{Description, Error, Tokenizer};
@@ -19,6 +19,13 @@ impl Description {
         request: &CompletionRequest,
         open: OpenCompiler,
     ) -> Result<(), Error> {
+        if let Some(heads) = self.spec.heads() {
+            request
+                .constraints
+                .check(&Strategy::Plain)
+                .map_err(Error::Constraint)?;
+            return self.spec.check_for_heads(heads, request);
+        }
         let constraints = &request.constraints;
         let sizes = self.spec.sizes;
         let tokenizer = &mut self.tokenizer;

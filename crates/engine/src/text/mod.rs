@@ -8,3 +8,4 @@ mod messages;
 pub(crate) mod settings;
 pub mod tokenizer;
 mod validation;
+pub(crate) mod word_piece;

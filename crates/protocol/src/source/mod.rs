@@ -25,10 +25,12 @@ pub enum ModelFile {
     /// Older folders have these beside a `TokenizerConfig` that does not list its added tokens.
     SpecialTokens,
     AddedTokens,
+    /// Stands in for `Tokenizer` in early models of the BERT family.
+    WordPieces,
 }
 
 impl ModelFile {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Config,
         Self::Tokenizer,
         Self::Weights,
@@ -38,6 +40,7 @@ impl ModelFile {
         Self::GenerationConfig,
         Self::SpecialTokens,
         Self::AddedTokens,
+        Self::WordPieces,
     ];
     pub const BASIC: [Self; 3] = [Self::Config, Self::Tokenizer, Self::Weights];
 
@@ -52,6 +55,7 @@ impl ModelFile {
             Self::GenerationConfig => "generation_config.json",
             Self::SpecialTokens => "special_tokens_map.json",
             Self::AddedTokens => "added_tokens.json",
+            Self::WordPieces => "vocab.txt",
         }
     }
 }

@@ -1,9 +1,12 @@
 //! The lanes' answers to a test set, and what they add up to.
 
+mod price;
+
 use photofinish_protocol::bench::Spread;
 use photofinish_protocol::{
     BackendKind, Completion, Estimate, Logprob, Precision, Quantized, ScoredChoice, StopReason,
 };
+pub use price::{Confusion, Price, Routed};
 
 use crate::{Columns, Grade, Grader, Setup, Task, TestSet, copies};
 
@@ -14,6 +17,10 @@ pub struct GradedAnswer {
     /// From the prompt to the last token.
     pub ms: f64,
     pub choices: Vec<ScoredChoice>,
+    /// The lane's own probability that it is right, if it gives one.
+    pub confidence: Option<f64>,
+    /// The tokens that an endpoint has read and written for it, if it says so.
+    pub billed: Option<[usize; 2]>,
     pub logprobs: Option<Vec<Logprob>>,
     /// `None` for a task without an expected answer.
     pub grade: Option<Grade>,
@@ -28,11 +35,39 @@ pub struct LaneAnswers {
     pub strategy: String,
     pub backend: BackendKind,
     pub weight_bytes: u64,
+    /// Of a GGUF file that it runs as it is.
+    pub file_bytes: Option<u64>,
+    /// Of an encoder, when many wait.
+    pub messages_per_s: Option<f64>,
+    pub price: Option<Price>,
     /// Whether it decodes the reference's own quantized weights in the same way, so that its flips
     /// say nothing.
     pub has_same_weights: bool,
     /// One for each task so far.
     pub answers: Vec<GradedAnswer>,
+}
+
+impl LaneAnswers {
+    /// Of a plain lane that has answered nothing, and has neither a size nor a price.
+    pub fn new(name: String, model: String, precision: Precision, backend: BackendKind) -> Self {
+        Self {
+            name,
+            model,
+            precision,
+            strategy: String::new(),
+            backend,
+            weight_bytes: 0,
+            file_bytes: None,
+            messages_per_s: None,
+            price: None,
+            has_same_weights: false,
+            answers: Vec::new(),
+        }
+    }
+
+    pub fn is_hosted(&self) -> bool {
+        self.backend == BackendKind::Remote
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -180,31 +215,28 @@ impl Results {
     }
 
     /// Grades the lane's answer to its next task.
-    pub fn record(
-        &mut self,
-        lane: usize,
-        Completion {
-            ids,
-            text,
-            stop,
-            timing,
-            choices,
-            logprobs,
-            ..
-        }: Completion,
-    ) {
+    pub fn record(&mut self, lane: usize, answer: Completion) {
         let task = &self.tasks[self.lanes[lane].answers.len()];
         let labels = self.setup.labels_for(task, &self.labels);
-        let grade = self.setup.grader.grade(&text, task, labels);
-        let ms = timing.last_ms(ids.len());
-        self.lanes[lane].answers.push(GradedAnswer {
-            text,
-            stop,
-            ms,
-            choices,
-            logprobs,
-            grade,
-        });
+        let likeliest = answer
+            .choices
+            .iter()
+            .map(|choice| choice.probability)
+            .reduce(f64::max);
+        let graded = GradedAnswer {
+            grade: self.setup.grader.grade(&answer.text, task, labels),
+            ms: answer.timing.last_ms(answer.ids.len()),
+            confidence: answer.confidence.or(likeliest),
+            billed: answer
+                .billed_prompt
+                .zip(answer.billed_answer)
+                .map(Into::into),
+            text: answer.text,
+            stop: answer.stop,
+            choices: answer.choices,
+            logprobs: answer.logprobs,
+        };
+        self.lanes[lane].answers.push(graded);
     }
 
     /// The tasks that every lane has answered. Only these count.

@@ -16,6 +16,9 @@ pub fn answered(set: &str, grader: Grader, answers: [&[&str]; 2]) -> Results {
         let model = "m".into();
         let backend = BackendKind::Cpu;
         results.lanes.push(LaneAnswers {
+            file_bytes: None,
+            messages_per_s: None,
+            price: None,
             name,
             model,
             precision,

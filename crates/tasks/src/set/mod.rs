@@ -11,6 +11,8 @@ use crate::{Task, row};
 pub const BUILT_IN: &str = include_str!("../built_in.csv");
 
 const MAX_TASKS: usize = 10_000;
+/// Of a set that is learned from, or of which only some rows are run.
+const MAX_EXAMPLES: usize = 250_000;
 /// A header may follow this many lines of title.
 const TITLE_LINES: usize = 5;
 
@@ -26,8 +28,8 @@ pub enum SetError {
         "The test set has no prompts. Put one on each line, or use a table with a “prompt” column."
     )]
     Empty,
-    #[error("The test set has more than {MAX_TASKS} prompts. Split it.")]
-    TooMany,
+    #[error("The test set has more than {0} prompts. Split it.")]
+    TooMany(usize),
     #[error("Line {0} of the test set {1}")]
     Line(usize, String),
     #[error("The test set has no column “{0}”. {1}")]
@@ -54,14 +56,42 @@ impl TestSet {
 
     /// `name` is the file's, if there is one. `text` has `\n` for every line end.
     pub fn read(name: &str, text: &str, naming: &Naming) -> Result<Self, SetError> {
-        let mut set = in_its_format(name, unfenced(text.trim_start_matches('\u{feff}')), naming)?;
+        Self::read_up_to(MAX_TASKS, name, text, naming)
+    }
+
+    /// Like `read`, for many more rows.
+    pub fn read_large(name: &str, text: &str, naming: &Naming) -> Result<Self, SetError> {
+        Self::read_up_to(MAX_EXAMPLES, name, text, naming)
+    }
+
+    fn read_up_to(most: usize, name: &str, text: &str, naming: &Naming) -> Result<Self, SetError> {
+        let mut set = in_its_format(
+            name,
+            unfenced(text.trim_start_matches('\u{feff}')),
+            naming,
+            most,
+        )?;
         match set.tasks.len() {
             0 => return Err(SetError::Empty),
-            1..=MAX_TASKS => set.check_naming(naming)?,
-            _ => return Err(SetError::TooMany),
+            count if count > most => return Err(SetError::TooMany(most)),
+            _ => set.check_naming(naming)?,
         }
         set.columns.first_place = row::resolve_places(&mut set.tasks)?;
         Ok(set)
+    }
+
+    /// With at most so many rows. They are spread evenly, since a set is often sorted by its answers.
+    pub fn sample(mut self, most: usize) -> Result<Self, SetError> {
+        let all = self.tasks.len();
+        let count = most.min(all);
+        if count > MAX_TASKS {
+            return Err(SetError::TooMany(MAX_TASKS));
+        }
+        let place = |at: usize| (at as u64 * all as u64 / count as u64) as usize;
+        self.tasks = (0..count)
+            .map(|at| std::mem::take(&mut self.tasks[place(at)]))
+            .collect();
+        Ok(self)
     }
 
     fn check_naming(&self, naming: &Naming) -> Result<(), SetError> {
@@ -102,17 +132,23 @@ impl TestSet {
     }
 }
 
-fn in_its_format(name: &str, text: &str, naming: &Naming) -> Result<TestSet, SetError> {
+/// It stops soon after `most` rows.
+fn in_its_format(
+    name: &str,
+    text: &str,
+    naming: &Naming,
+    most: usize,
+) -> Result<TestSet, SetError> {
     let extension = name
         .rsplit_once('.')
         .map_or("", |(_, extension)| extension)
         .to_ascii_lowercase();
     let is_table = matches!(&extension[..], "csv" | "tsv");
     if let Some((first, _)) = lines(text).take(2).find(|(_, line)| opens_json(line)) {
-        return json(from_line(text, first), first, naming);
+        return json(from_line(text, first), first, naming, most);
     }
     if let Some((first, separator)) = find_header(text, is_table, naming) {
-        return table(from_line(text, first), first, separator, naming);
+        return table(from_line(text, first), first, separator, naming, most);
     }
     if extension.starts_with("json")
         && let Some((number, _)) = lines(text).next()
@@ -124,7 +160,7 @@ fn in_its_format(name: &str, text: &str, naming: &Naming) -> Result<TestSet, Set
     if let Some(number) = find_row(text, is_table) {
         return fault(number, lacks_header(naming));
     }
-    Ok(prompt_on_each_line(text))
+    Ok(prompt_on_each_line(text, most))
 }
 
 /// Those that are not blank, with their numbers.
@@ -178,14 +214,14 @@ fn lacks_header(naming: &Naming) -> String {
     )
 }
 
-fn prompt_on_each_line(text: &str) -> TestSet {
+fn prompt_on_each_line(text: &str, most: usize) -> TestSet {
     let task = |(line, prompt): (usize, &str)| Task {
         line,
         prompt: prompt.trim().to_owned(),
         ..Task::default()
     };
     TestSet {
-        tasks: lines(text).take(MAX_TASKS + 1).map(task).collect(),
+        tasks: lines(text).take(most + 1).map(task).collect(),
         ..TestSet::default()
     }
 }
@@ -267,6 +303,7 @@ fn table(
     first_line: usize,
     separator: u8,
     naming: &Naming,
+    most: usize,
 ) -> Result<TestSet, SetError> {
     // A quote that is never closed swallows this last row, which gives it away.
     const END: &str = "\u{1}";
@@ -311,7 +348,7 @@ fn table(
                 layout,
             )?,
         }
-        if set.tasks.len() > MAX_TASKS {
+        if set.tasks.len() > most {
             break;
         }
     }
@@ -328,10 +365,15 @@ fn opens_json(line: &str) -> bool {
 }
 
 /// Objects one after another, or in a list.
-fn json(mut rest: &str, mut line: usize, naming: &Naming) -> Result<TestSet, SetError> {
+fn json(
+    mut rest: &str,
+    mut line: usize,
+    naming: &Naming,
+    most: usize,
+) -> Result<TestSet, SetError> {
     let mut set = TestSet::default();
     let mut known = (Vec::new(), Layout::default());
-    while set.tasks.len() <= MAX_TASKS {
+    while set.tasks.len() <= most {
         let start = rest.trim_start_matches(|character: char| {
             character.is_whitespace() || "[],".contains(character)
         });

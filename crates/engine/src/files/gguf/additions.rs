@@ -1,7 +1,9 @@
 //! What Photofinish adds to a GGUF file, under keys that start with `photofinish.`: stored format
 //! version 1.
 
-use serde::Deserialize;
+use crate::task::Task;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::metadata::{Entries, Metadata};
 use crate::{Error, math};
@@ -14,10 +16,7 @@ pub const LOGIT_BIAS: &str = "logit_bias";
 
 pub fn check_version(metadata: &Metadata) -> Result<(), Error> {
     match metadata.optional::<u32>(VERSION_KEY)? {
-        Some(version) if version > VERSION => Err(Error::bad_file(
-            metadata.file,
-            "a later release of Photofinish wrote it",
-        )),
+        Some(version) if version > VERSION => Err(from_later_release(metadata)),
         _ => Ok(()),
     }
 }
@@ -45,4 +44,39 @@ pub fn read_bias(metadata: &Metadata, name: &str, len: usize) -> Result<Option<V
 
 pub fn write_bias(entries: &mut Entries, name: &str, values: &[f32]) {
     entries.add(&format!("photofinish.{name}"), values.to_vec());
+}
+
+const TASK_KEY: &str = "photofinish.task";
+
+/// What a task model answers, as JSON: stored format version 1.
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u32,
+    task: T,
+}
+
+const TASK_VERSION: u32 = 1;
+
+pub fn read_task(metadata: &Metadata) -> Result<Option<Task>, Error> {
+    let Some(json) = metadata.optional::<&str>(TASK_KEY)? else {
+        return Ok(None);
+    };
+    let damaged = |cause| Error::bad_file(metadata.file, format!("its task is damaged ({cause})"));
+    let stored: Versioned<Value> = serde_json::from_str(json).map_err(damaged)?;
+    if stored.version > TASK_VERSION {
+        return Err(from_later_release(metadata));
+    }
+    Task::deserialize(&stored.task).map(Some).map_err(damaged)
+}
+
+pub fn write_task(entries: &mut Entries, task: &Task) {
+    let stored = Versioned {
+        version: TASK_VERSION,
+        task,
+    };
+    entries.add(TASK_KEY, serde_json::to_string(&stored).unwrap_or_default());
+}
+
+fn from_later_release(metadata: &Metadata) -> Error {
+    Error::bad_file(metadata.file, "a later release of Photofinish wrote it")
 }

@@ -85,9 +85,20 @@ fn interpret(
     let format = main_format(header, family.gguf_names.layer, &formats);
     let logit_bias = additions::read_bias(&metadata, additions::LOGIT_BIAS, spec.sizes.vocabulary)?;
     let biases = biases(&metadata, &tensors)?;
+    let is_absent = |name: &String| !formats.contains_key(name) && !biases.contains_key(name);
+    if let Some(head) = layout.head.fields()
+        && head
+            .output
+            .weights
+            .tensors()
+            .iter()
+            .any(|tensor| is_absent(&tensor.name))
+    {
+        return Err(Error::bad_file(metadata.file, "it lacks its task's head"));
+    }
     let any_quantized = formats.values().copied().filter_map(quantized_name).min();
     let provenance = Provenance::read(&metadata, quantized_name(format).or(any_quantized));
-    let tokenizer = vocabulary::read(&metadata)?.fitting(spec.sizes, metadata.file)?;
+    let tokenizer = vocabulary::read(&metadata)?.for_model(&spec, metadata.file)?;
     let mix = match provenance.is_planned {
         true => Provenance::MIXED,
         false => mix_name(&metadata, format),

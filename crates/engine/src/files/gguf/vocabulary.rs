@@ -10,6 +10,7 @@ use super::metadata::{Entries, Metadata};
 use super::sentence_piece;
 use super::splitting::{self, Splitting, byte_level};
 use crate::text::chat::Template;
+use crate::text::word_piece;
 use crate::{Error, Spec, Tokenizer};
 
 const MODEL: &str = "tokenizer.ggml.model";
@@ -26,6 +27,9 @@ const ADDS_END: &str = "tokenizer.ggml.add_eos_token";
 const TEMPLATE: &str = "tokenizer.chat_template";
 /// A whole `tokenizer.json`, for a tokenizer that the other keys cannot describe exactly.
 const WHOLE: &str = "tokenizer.huggingface.json";
+const TOKEN_TYPES: &str = "tokenizer.ggml.token_type_count";
+/// The `MODEL` of BERT's tokenizer.
+const WORD_PIECES: &str = "bert";
 
 // The kinds of token.
 const NORMAL: i32 = 1;
@@ -78,6 +82,7 @@ pub fn read(metadata: &Metadata) -> Result<Tokenizer, Error> {
         None if tokens.is_empty() => {
             return Err(Error::bad_file(metadata.file, "it has no tokenizer"));
         }
+        None if metadata.optional(MODEL)? == Some(WORD_PIECES) => word_pieces(&tokens).to_string(),
         None => assemble(metadata, &tokens)?.to_string(),
     };
     let mut tokenizer = Tokenizer::from_json(json.as_bytes()).map_err(|error| match error {
@@ -102,6 +107,65 @@ pub fn read(metadata: &Metadata) -> Result<Tokenizer, Error> {
         tokenizer.template = Some(template);
     }
     Ok(tokenizer)
+}
+
+fn is_bracketed(token: &str) -> bool {
+    token.len() > 2 && token.starts_with('[') && token.ends_with(']')
+}
+
+/// GGUF marks the start of a word, where WordPiece marks a piece that goes on one.
+fn word_pieces(tokens: &[&str]) -> Value {
+    let spelled = |token: &&str| match token.strip_prefix('▁') {
+        _ if is_bracketed(token) => token.to_string(),
+        Some(start) => start.to_owned(),
+        None => format!("##{token}"),
+    };
+    let tokens: Vec<String> = tokens.iter().map(spelled).collect();
+    let has_capitals = |token: &String| {
+        !is_bracketed(token) && token.contains(|letter: char| letter.is_ascii_uppercase())
+    };
+    word_piece::json(&tokens, !tokens.iter().any(has_capitals))
+}
+
+/// Its tokens as GGUF spells them, if that says all there is to say about it.
+fn as_word_pieces(tokenizer: &Tokenizer, json: &Value) -> Option<Vec<String>> {
+    let spelled = |token: String| match token.strip_prefix("##") {
+        _ if is_bracketed(&token) => token,
+        Some(rest) => rest.to_owned(),
+        None => format!("▁{token}"),
+    };
+    if json["model"]["type"] != "WordPiece" {
+        return None;
+    }
+    let tokens: Vec<String> = with_padding(tokenizer.tokens())
+        .into_iter()
+        .map(spelled)
+        .collect();
+    let borrowed: Vec<&str> = tokens.iter().map(String::as_str).collect();
+    let again = Tokenizer::from_json(word_pieces(&borrowed).to_string().as_bytes()).ok()?;
+    (again.fingerprint() == tokenizer.fingerprint()).then_some(tokens)
+}
+
+fn write_word_pieces(
+    tokenizer: &Tokenizer,
+    mut tokens: Vec<String>,
+    rows: usize,
+    entries: &mut Entries,
+) {
+    tokens.extend((tokens.len()..rows).map(|id| format!("[PAD{id}]")));
+    let kind = |token: &String| if is_bracketed(token) { CONTROL } else { NORMAL };
+    entries.add(MODEL, WORD_PIECES);
+    entries.add(TOKEN_TYPES, 2u32);
+    entries.add(KINDS, tokens.iter().map(kind).collect::<Vec<_>>());
+    entries.add(TOKENS, tokens);
+    for (kind, token) in ["bos", "seperator", "unknown", "padding", "mask"]
+        .into_iter()
+        .zip(word_piece::SPECIAL)
+    {
+        if let (_, Some(id)) = tokenizer.special_tokens(token) {
+            entries.add(&token_key(kind), id.0);
+        }
+    }
 }
 
 /// The `tokenizer.json` that the metadata describes.
@@ -211,11 +275,17 @@ fn splitting_of(tokenizer: &Tokenizer, json: &Value) -> Option<&'static str> {
 /// Whether llama.cpp can read this tokenizer from a file of ours.
 pub fn is_portable(tokenizer: &Tokenizer) -> bool {
     let json = tokenizer.to_json();
-    splitting_of(tokenizer, &json).is_some() || sentence_piece::describes(&json)
+    splitting_of(tokenizer, &json).is_some()
+        || sentence_piece::describes(&json)
+        || as_word_pieces(tokenizer, &json).is_some()
 }
 
 pub fn write(tokenizer: &Tokenizer, spec: &Spec, entries: &mut Entries) -> Result<(), Error> {
     let json = tokenizer.to_json();
+    if let Some(tokens) = as_word_pieces(tokenizer, &json) {
+        write_word_pieces(tokenizer, tokens, spec.sizes.vocabulary, entries);
+        return Ok(());
+    }
     let is_sentence_piece = sentence_piece::describes(&json);
     let mut listed = tokenizer.tokens();
     let mut kinds = kinds_of(&listed, &json, is_sentence_piece);

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use half::f16;
+
 use super::header::{ALIGNMENT, MAGIC};
 use super::metadata::{Entries, Typed};
 use super::provenance::Provenance;
@@ -9,12 +11,13 @@ use super::{additions, config, vocabulary};
 use crate::matrix::Matrix;
 use crate::model::family::Family;
 use crate::model::layout::{Layout, TensorRows};
-use crate::model::tensor::{Presence, RowOrder, TensorSpec};
+use crate::model::spec::Encoder;
+use crate::model::tensor::{Presence, RowOrder, TensorSpec, Vector};
 use crate::plain::Plain;
-use crate::{Error, Format, Lane, Weights};
+use crate::{Error, Format, Lane, Spec, Weights};
 
 /// A tensor as it goes into the file.
-type Stored<'a> = (&'a TensorSpec, Format, &'a [u8]);
+type Stored<'a> = (&'a TensorSpec, Format, Cow<'a, [u8]>);
 
 /// Gives `out` the file, piece by piece.
 pub fn write(
@@ -25,7 +28,7 @@ pub fn write(
     out: &mut dyn FnMut(&[u8]) -> Result<(), Error>,
 ) -> Result<(), Error> {
     let mut entries = metadata(family, lane, name, provenance)?;
-    let layout = family.gguf_names.layout(&lane.backend.spec);
+    let layout = family.gguf_names.layout(&as_stored(&lane.backend.spec));
     let mut tensors = matrices(&layout, &lane.backend.weights)?;
     tensors.extend(vectors(&layout, &lane.backend.weights, &mut entries));
     let header = header(entries, &tensors);
@@ -39,6 +42,19 @@ pub fn write(
             out(&[0; ALIGNMENT as usize]
                 [..bytes.len().next_multiple_of(ALIGNMENT as usize) - bytes.len()])
         })
+}
+
+/// A loaded encoder has its first token type in its positions. llama.cpp wants a table of two, which
+/// is then zero.
+fn as_stored(spec: &Spec) -> Spec {
+    let encoder = Encoder {
+        first_position: 0,
+        token_types: 2,
+    };
+    Spec {
+        encoder: spec.encoder.map(|_| encoder),
+        ..spec.clone()
+    }
 }
 
 fn metadata(
@@ -63,6 +79,9 @@ fn metadata(
     entries.add("general.quantization_version", 2u32);
     additions::write_version(&mut entries);
     provenance.write(&mut entries);
+    if let Some(task) = &spec.task {
+        additions::write_task(&mut entries, task);
+    }
     if !is_zero(logit_bias) {
         additions::write_bias(&mut entries, additions::LOGIT_BIAS, logit_bias);
     }
@@ -79,7 +98,7 @@ fn matrices<'a>(
         tensor, band, rows, ..
     } in layout.rows_in(weights)?
     {
-        tensors.push((tensor, band.format, band.rows(rows).bytes()));
+        tensors.push((tensor, band.format, band.rows(rows).bytes().into()));
     }
     Ok(tensors)
 }
@@ -92,18 +111,41 @@ fn vectors<'a>(
 ) -> Vec<Stored<'a>> {
     let mut tensors = Vec::new();
     for (stored, vector) in layout.leaves().1.into_iter().zip(weights.leaves().1) {
+        if let Vector::TypedPositions([positions, types]) = stored {
+            tensors.push(in_fewest_bytes(positions, vector));
+            tensors.push((types, Format::F32, vec![0; 4 * types.len()].into()));
+            continue;
+        }
         let mut first = 0;
         for tensor in stored.tensors() {
             let values = &vector[first..first + tensor.len()];
             match tensor.presence {
                 Presence::Optional | Presence::InMetadata if is_zero(vector) => {}
                 Presence::InMetadata => additions::write_bias(entries, &tensor.name, values),
-                _ => tensors.push((tensor, Format::F32, bytemuck::cast_slice(values))),
+                _ => tensors.push((tensor, Format::F32, bytemuck::cast_slice(values).into())),
             }
             first += tensor.len();
         }
     }
     tensors
+}
+
+/// In f16 if that loses nothing.
+fn in_fewest_bytes<'a>(tensor: &'a TensorSpec, values: &'a [f32]) -> Stored<'a> {
+    let halves: Vec<f16> = values.iter().map(|&value| f16::from_f32(value)).collect();
+    if halves
+        .iter()
+        .map(|half| half.to_f32())
+        .eq(values.iter().copied())
+    {
+        (
+            tensor,
+            Format::F16,
+            bytemuck::cast_slice(&halves).to_vec().into(),
+        )
+    } else {
+        (tensor, Format::F32, bytemuck::cast_slice(values).into())
+    }
 }
 
 fn header(entries: Entries, tensors: &[Stored]) -> Vec<u8> {
@@ -113,7 +155,7 @@ fn header(entries: Entries, tensors: &[Stored]) -> Vec<u8> {
     entries.count.write(&mut header);
     header.extend(entries.bytes);
     let mut offset = 0;
-    for &(tensor, format, bytes) in tensors {
+    for (tensor, format, bytes) in tensors {
         tensor.name.as_str().write(&mut header);
         (tensor.dimensions.len() as u32).write(&mut header);
         for &size in tensor.dimensions.iter().rev() {
@@ -130,9 +172,9 @@ fn is_zero(values: &[f32]) -> bool {
     values.iter().all(|&value| value == 0.0)
 }
 
-fn in_stored_order<'a>(tensor: &TensorSpec, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+fn in_stored_order<'a>(tensor: &TensorSpec, bytes: Cow<'a, [u8]>) -> Cow<'a, [u8]> {
     if tensor.order == RowOrder::Same {
-        return bytes.into();
+        return bytes;
     }
     let mut rows: Vec<_> = bytes
         .chunks(bytes.len() / tensor.dimensions[0])

@@ -33,6 +33,9 @@ pub enum LoadedPartner<B: Backend> {
 
 impl Description {
     pub fn check_partner(&self, partner: &Self, strategy: &Strategy) -> Result<(), Error> {
+        if self.spec.heads().is_some() && partner.spec.heads().is_some() {
+            return Ok(());
+        }
         partner
             .spec
             .check_causal("be a draft, a judge, a strong lane or a planner")?;

@@ -1,5 +1,7 @@
 //! The families of models, each in a file of its own.
 
+pub mod bert;
+pub mod distilbert;
 pub mod gemma3;
 pub mod gpt2;
 pub mod granite;
@@ -19,6 +21,8 @@ use super::spec::Spec;
 use crate::Error;
 
 pub const ALL: &[&Family] = &[
+    &bert::FAMILY,
+    &distilbert::FAMILY,
     &gemma3::FAMILY,
     &gpt2::FAMILY,
     &granite::FAMILY,
@@ -130,10 +134,10 @@ mod tests {
             let message = read(extra).unwrap_err().to_string();
             assert!(message.contains(name), "{message}");
         }
-        let message = read_config(br#"{"model_type": "bert"}"#)
+        let message = read_config(br#"{"model_type": "t5"}"#)
             .unwrap_err()
             .to_string();
-        assert!(message.contains("“bert”"), "{message}");
+        assert!(message.contains("“t5”"), "{message}");
     }
 
     fn read_llama(extra: &str) -> Result<Spec, Error> {

@@ -128,7 +128,12 @@ pub fn narrow(
             tokens: &tokens,
             outputs: tokens.len(),
         };
-        let hidden = model.forward(&mut input, Output::Hidden, &mut |product, rows| {
+        let output = if model.spec.gives_states() {
+            Output::States
+        } else {
+            Output::Hidden
+        };
+        let hidden = model.forward(&mut input, output, &mut |product, rows| {
             // Each expert has inner channels of its own, and the passage sends too few tokens
             // through one to measure those.
             if product.from != Slot::ExpertInner {
@@ -143,6 +148,7 @@ pub fn narrow(
         model.logit_bias = residual.times(&last.steady);
     }
     let Plain {
+        spec,
         weights,
         logit_bias,
         ..
@@ -160,7 +166,9 @@ pub fn narrow(
             }
         }
     }
-    last.narrow(weights.projection_mut(), logit_bias, plan.0.projection())?;
+    if !spec.gives_states() {
+        last.narrow(weights.projection_mut(), logit_bias, plan.0.projection())?;
+    }
     // An untied table is only looked up, so it has no inputs and no bias.
     Inputs::unknown(sizes.width).narrow(&mut weights.table, &mut logit_bias.clone(), &plan.0.table)
 }

@@ -1,6 +1,7 @@
 //! The checks that every backend must pass. The backend crates call them from their tests.
 
 mod caches;
+mod encoders;
 mod layers;
 mod masked;
 mod pytorch;
@@ -11,6 +12,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 pub use caches::{grows_its_cache, keeps_sequences_apart, reuses_its_cache};
+pub use encoders::{encodes_as_pytorch, every_encoder_matches_pytorch};
 pub use layers::{every_layer_kind, matches_plain, runs_16_bits, swaps_parts, windowed};
 pub use masked::fills_masks_as_pytorch;
 use photofinish_protocol::Estimate;
@@ -20,6 +22,7 @@ pub use sampling::samples_like_the_host;
 pub use strategies::{batches_change_no_token, drafts_change_no_token, runs_fewer_experts};
 
 use crate::model::families;
+use crate::model::family::Options;
 use crate::{
     Backend, Description, Device, Error, Lane, Output, Recipe, SequenceInput, Template, TokenId,
 };
@@ -33,8 +36,8 @@ pub fn fixtures() -> PathBuf {
 pub fn tiny_models() -> impl Iterator<Item = PathBuf> {
     let names = families::ALL
         .iter()
+        .filter(|family| !family.options.contains(&Options::Encoder))
         .map(|family| family.model_type)
-        .filter(|&name| name != "roberta")
         .chain(["odd-widths"]);
     names.map(|name| fixtures().join(format!("tiny-{name}")))
 }

@@ -1,5 +1,8 @@
 //! Text to tokens and back, streaming only whole characters.
 
+mod message;
+mod pruning;
+
 use std::rc::Rc;
 use std::sync::{Arc, OnceLock};
 
@@ -9,6 +12,7 @@ use tokenizers::{
     DecoderWrapper, NormalizerWrapper, PostProcessorWrapper, PreTokenizerWrapper, TokenizerImpl,
 };
 
+pub use self::message::TokenizedMessage;
 use crate::text::chat::{Renderer, Template};
 use crate::text::messages::Marks;
 use crate::text::settings::Settings;
@@ -217,7 +221,7 @@ impl Tokenizer {
     }
 
     /// The token that ends a turn of a chat.
-    pub(crate) fn turn_end(&self) -> Option<TokenId> {
+    pub fn turn_end(&self) -> Option<TokenId> {
         self.named("eos")
     }
 
@@ -226,7 +230,7 @@ impl Tokenizer {
     }
 
     /// `is_framed` adds what the model expects around a text, such as a start token.
-    pub(crate) fn encode_framed(&self, text: &str, is_framed: bool) -> Result<Vec<TokenId>, Error> {
+    pub fn encode_framed(&self, text: &str, is_framed: bool) -> Result<Vec<TokenId>, Error> {
         self.inner
             .encode_fast(text, is_framed)
             .map_err(failed)?

@@ -72,7 +72,7 @@ async fn train(
             doing("Training", 0, schedule.tokens);
         }
         if point.tokens > 0 && Point::best(&training.progress.curve) == Some(point) {
-            best = Some((point, training.weights().await?));
+            best = Some((point, training.student.weights().await?));
         }
         if let Some((point, weights)) =
             best.take_if(|_| Instant::now() >= due || point.tokens >= schedule.tokens)
@@ -80,7 +80,7 @@ async fn train(
             let began = Instant::now();
             announce(
                 &Milestone::Student(point),
-                &folder(&checkpoint, &training.start.spec, &weights)?,
+                &folder(&checkpoint, &training.student.start.spec, &weights)?,
             );
             due = Instant::now() + began.elapsed() * TRAINING_SHARE;
         }

@@ -32,6 +32,9 @@ const SCORE_SCALE: &str = "attention.scale";
 const MULTIPLIERS: [&str; 3] = ["embedding_scale", "residual_scale", "logit_scale"];
 const EXPERTS: &str = "expert_count";
 const ACTIVE_EXPERTS: &str = "expert_used_count";
+const IS_CAUSAL: &str = "attention.causal";
+const POOLING: &str = "pooling_type";
+const LABELS: &str = "classifier.output_labels";
 const TAPS: &str = "shortconv.l_cache";
 /// Each must equal the head width.
 const SAME_AS_HEAD_WIDTH: [&str; 2] = ["attention.value_length", "rope.dimension_count"];

@@ -6,10 +6,11 @@ use serde_json::{Value, json};
 
 use super::{
     ACTIVE_EXPERTS, ARCHITECTURE, CONTEXT, END_TOKENS, EXPERTS, HEAD_WIDTH, HEADS, HIDDEN,
-    KV_HEADS, LAYERS, MULTIPLIERS, ROTARY_BASE, SAME_AS_HEAD_WIDTH, SCALING, SCALING_FACTOR,
-    SCORE_SCALE, TAPS, TRAINED_CONTEXT, WIDTH, WINDOW, WINDOW_BASE, WINDOW_PERIOD, epsilon_key,
-    full_key,
+    IS_CAUSAL, KV_HEADS, LABELS, LAYERS, MULTIPLIERS, POOLING, ROTARY_BASE, SAME_AS_HEAD_WIDTH,
+    SCALING, SCALING_FACTOR, SCORE_SCALE, TAPS, TRAINED_CONTEXT, WIDTH, WINDOW, WINDOW_BASE,
+    WINDOW_PERIOD, epsilon_key, full_key,
 };
+use crate::files::gguf::additions;
 use crate::files::gguf::metadata::Metadata;
 use crate::files::gguf::vocabulary;
 use crate::files::tensors::Tensor;
@@ -18,7 +19,8 @@ use crate::model::families;
 use crate::model::family::Family;
 use crate::model::family::Options;
 use crate::model::rotary::{RotaryScaling, Yarn};
-use crate::model::spec::Positions;
+use crate::model::spec::{Encoder, Positions};
+use crate::task::{Heads, Pooling, Task};
 use crate::{Error, Sizes, Spec};
 
 pub fn read(metadata: &Metadata, tensors: &[Tensor]) -> Result<(&'static Family, Spec), Error> {
@@ -68,7 +70,9 @@ impl<'a> Reader<'a> {
         let rotary_base = self.optional(ROTARY_BASE)?.unwrap_or(10_000.0);
         let [embedding, residual, logit_divisor] = MULTIPLIERS.map(|key| self.multiplier(key));
         Ok(Config {
-            encoder: None,
+            encoder: self.encoder(),
+            fills_masks: false,
+            task: self.task()?,
             sizes,
             norm_epsilon: self.required(epsilon_key(self.family))?,
             rotary_base: (self.family.positions == Positions::Rotary).then_some(rotary_base),
@@ -85,6 +89,30 @@ impl<'a> Reader<'a> {
             tied: self.weight(self.family.gguf_names.head).is_none(),
             end_tokens: end_tokens(self.metadata)?,
         })
+    }
+
+    fn encoder(&self) -> Option<Encoder> {
+        let types = self.weight(self.family.gguf_names.encoder.token_types);
+        let rows = types.and_then(|tensor| tensor.shape.first());
+        self.has(Options::Encoder).then(|| Encoder {
+            first_position: 0,
+            token_types: rows.map_or(0, |&rows| usize::try_from(rows).unwrap_or(usize::MAX)),
+        })
+    }
+
+    /// Ours, or that of a classifier as llama.cpp runs it.
+    fn task(&self) -> Result<Option<Task>, Error> {
+        if let Some(task) = additions::read_task(self.metadata)? {
+            return Ok(Some(task));
+        }
+        if self
+            .weight(self.family.gguf_names.encoder.classifier)
+            .is_none()
+        {
+            return Ok(None);
+        }
+        let heads = Heads::classifier(Pooling::FirstWithTanh, self.required(LABELS)?);
+        Ok(Some(Task::Heads(heads)))
     }
 
     fn sizes(&self) -> Result<Sizes, Error> {
@@ -211,7 +239,8 @@ impl<'a> Reader<'a> {
             _ if key.starts_with("ssm.") || key == "expert_shared_feed_forward_length" => true,
             SCALING | SCALING_FACTOR | TRAINED_CONTEXT => true,
             WINDOW | WINDOW_PERIOD | WINDOW_BASE => self.family.usual_windows.is_some(),
-            "attention.causal" => *value == json!(true),
+            IS_CAUSAL => *value == json!(config.encoder.is_none()),
+            POOLING | LABELS => config.encoder.is_some(),
             _ if SAME_AS_HEAD_WIDTH.contains(&key) => *value == json!(config.sizes.head_width),
             _ => key == epsilon_key(self.family),
         }

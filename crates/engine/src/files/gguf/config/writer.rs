@@ -2,9 +2,9 @@
 
 use super::{
     ACTIVE_EXPERTS, ARCHITECTURE, CONTEXT, END_TOKENS, EXPERTS, HEAD_WIDTH, HEADS, HIDDEN,
-    KV_HEADS, LAYERS, MULTIPLIERS, ROTARY_BASE, SAME_AS_HEAD_WIDTH, SCALING, SCALING_FACTOR,
-    SCORE_SCALE, TAPS, TRAINED_CONTEXT, WIDTH, WINDOW, WINDOW_BASE, WINDOW_PERIOD, epsilon_key,
-    full_key,
+    IS_CAUSAL, KV_HEADS, LAYERS, MULTIPLIERS, POOLING, ROTARY_BASE, SAME_AS_HEAD_WIDTH, SCALING,
+    SCALING_FACTOR, SCORE_SCALE, TAPS, TRAINED_CONTEXT, WIDTH, WINDOW, WINDOW_BASE, WINDOW_PERIOD,
+    epsilon_key, full_key,
 };
 use crate::files::gguf::metadata::{Entries, Typed};
 use crate::model::family::Family;
@@ -47,6 +47,12 @@ pub fn write(family: &Family, spec: &Spec, entries: &mut Entries) -> Result<(), 
     writer.windows_and_bases();
     if spec.positions == Positions::Rotary {
         writer.heads();
+    }
+    if spec.encoder.is_some() {
+        /// llama.cpp's number for an embedding that is the mean of the tokens' states.
+        const MEAN: u32 = 1;
+        writer.add(IS_CAUSAL, false);
+        writer.add(POOLING, MEAN);
     }
     writer.rotary_scaling()?;
     for (key, size) in std::mem::take(&mut writer.sizes) {

@@ -1,16 +1,18 @@
 //! The command line's flags. They are a contract: add to them, never change them.
 
+mod training;
+
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use photofinish_engine::Recipe;
-use photofinish_protocol::making::STUDENT_TOKENS;
 use photofinish_protocol::{
-    MAX_THREADS, Precision, bench, catalog_ids, default_model, usual_threads,
+    MAX_THREADS, Partner, Precision, bench, catalog_ids, default_model, usual_threads,
 };
-use photofinish_tasks::Grader;
+use photofinish_tasks::{Grader, Naming, Price};
 
+pub use self::training::{Distill, Finetune, Mend, TrainingFlags};
 use crate::asking::Asking;
 use crate::strategy::StrategyFlags;
 
@@ -34,7 +36,7 @@ fn model_help() -> String {
   HF_HUB_OFFLINE           1 not to ask whether a stored model has changed
   HF_HUB_DOWNLOAD_TIMEOUT  the seconds of silence after which a download is asked for again
   PHOTOFINISH_CACHE        where downloads are kept
-  PHOTOFINISH_KEY          the key for a remote strong lane"
+  PHOTOFINISH_KEY          the key for a hosted lane or teacher"
 )]
 pub struct Arguments {
     #[command(subcommand)]
@@ -66,6 +68,8 @@ impl Arguments {
     }
 }
 
+// There is only one, so the size of the largest is of no account.
+#[allow(clippy::large_enum_variant)]
 #[derive(Subcommand)]
 pub enum Command {
     /// Download a model, verify it and keep it for later runs
@@ -79,8 +83,10 @@ pub enum Command {
     Generate(Generate),
     /// Measure what a fast precision costs against f32 on a text
     Compare(Compare),
-    /// Run a test set in f32 and in fast precisions, and count the answers that flip
+    /// Run a test set on lanes side by side, and count the answers that flip
     Eval(Eval),
+    /// Train a small model on your examples, and write it as one GGUF file
+    Finetune(Finetune),
     /// Write a model as one GGUF file
     Quantize(Quantize),
     /// Make a student with fewer layers, and train it on its teacher's predictions
@@ -98,10 +104,18 @@ impl Command {
             | Self::Compare(Compare { shared, .. })
             | Self::Eval(Eval { shared, .. })
             | Self::Bench(Bench { shared, .. }) => !shared.is_on_cpu(),
-            Self::Distill(Distill { training, .. }) | Self::Mend(Mend { training, .. }) => {
-                matches!(training.backend, BackendName::Gpu)
-            }
-            Self::Pull { .. } | Self::Cache(_) | Self::Quantize(_) => false,
+            _ => self
+                .training()
+                .is_some_and(|flags| matches!(flags.backend, BackendName::Gpu)),
+        }
+    }
+
+    pub fn training(&self) -> Option<&TrainingFlags> {
+        match self {
+            Self::Distill(Distill { training, .. })
+            | Self::Mend(Mend { training, .. })
+            | Self::Finetune(Finetune { training, .. }) => Some(training),
+            _ => None,
         }
     }
 }
@@ -204,9 +218,9 @@ pub struct Generate {
     /// The text to continue
     #[arg(long, allow_hyphen_values = true, required_unless_present = "messages")]
     pub prompt: Option<String>,
-    /// The most new tokens
-    #[arg(long, default_value_t = 64, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
-    pub max_tokens: usize,
+    /// The most new tokens [default: 64, or what a task model needs]
+    #[arg(long, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    pub max_tokens: Option<usize>,
     #[command(flatten)]
     pub asking: Asking,
     #[command(flatten)]
@@ -247,26 +261,27 @@ pub struct Compare {
 pub struct Eval {
     #[command(flatten)]
     pub shared: LaneFlags,
-    /// The precisions to hold against f32, with commas between them
-    #[arg(long, value_parser = precision(), value_delimiter = ',', default_value = "int8")]
-    pub fast: Vec<Precision>,
-    /// Another model to run in f32 as the reference, such as a teacher or a GGUF file's original
-    #[arg(long, value_name = "MODEL")]
+    /// The lanes, with commas between them: PRECISION, MODEL:PRECISION or [MODEL:]remote@URL
+    /// [default: int8, or a task model's file as it is]
+    #[arg(long, value_name = "LANES", value_parser = lane, value_delimiter = ',')]
+    pub fast: Vec<Partner<String>>,
+    /// The lane that the others are held against, or a model to run in f32 [default: f32 beside
+    /// mere precisions of a model, and otherwise the last lane]
+    #[arg(long, value_name = "LANE|MODEL")]
     pub reference: Option<String>,
     /// Text with a prompt on each line, or CSV or JSONL with "prompt" and "expected" [default: the
     /// built-in set]
     #[arg(long, value_name = "FILE")]
     pub set: Option<PathBuf>,
-    /// The column with the prompt, or several between commas [default: by the usual names]
-    #[arg(long, value_name = "NAME", requires = "set")]
-    pub prompt_column: Option<String>,
-    /// The column with the expected answer [default: by the usual names]
-    #[arg(long, value_name = "NAME", requires = "set")]
-    pub expected_column: Option<String>,
-    /// What makes an answer right
-    #[arg(long, value_name = "GRADER", default_value = Grader::default().name(),
+    #[command(flatten)]
+    pub columns: ColumnFlags,
+    /// Run only N rows, spread evenly over the set
+    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    pub limit: Option<usize>,
+    /// What makes an answer right [default: contains, or exact or json for a task model]
+    #[arg(long, value_name = "GRADER",
           value_parser = PossibleValuesParser::new(Grader::ALL.map(Grader::name)).try_map(|name| Grader::from_name(&name).ok_or("no such grader")))]
-    pub grade: Grader,
+    pub grade: Option<Grader>,
     /// The most new tokens per answer [default: 8, or 32 in a chat, or 128 for JSON]
     #[arg(long, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
     pub max_tokens: Option<usize>,
@@ -283,6 +298,14 @@ pub struct Eval {
     /// Exit with 3 if more answers than this flip from right to wrong in a fast lane
     #[arg(long, value_name = "N")]
     pub max_flips: Option<usize>,
+    /// A system prompt for the hosted lanes alone
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub hosted_system: Option<String>,
+    /// A hosted lane's dollars for a million tokens read and written, such as 0.15,0.6. Repeat it for each
+    #[arg(long, value_name = "IN,OUT", value_parser = price)]
+    pub price: Vec<Price>,
+    #[command(flatten)]
+    pub concurrency: ConcurrencyFlag,
     #[command(flatten)]
     pub asking: Asking,
     #[command(flatten)]
@@ -315,57 +338,29 @@ pub struct Quantize {
 }
 
 #[derive(Args)]
-pub struct TrainingFlags {
-    /// A text to learn from, or a test set as .jsonl, .json, .csv or .tsv [default: text that the
-    /// teacher writes]
-    #[arg(long, value_name = "FILE")]
-    pub text: Option<PathBuf>,
-    /// One seed gives one result
-    #[arg(long, value_name = "S", default_value_t = 0)]
-    pub seed: u32,
-    /// The processor to train on
-    #[arg(long, value_enum, default_value = "cpu")]
-    pub backend: BackendName,
-    #[command(flatten)]
-    pub threads: ThreadFlag,
-    /// Print one JSON object
-    #[arg(long)]
-    pub json: bool,
+pub struct ColumnFlags {
+    /// The column with the prompt, or several between commas [default: by the usual names]
+    #[arg(long, value_name = "NAME", requires = "set")]
+    pub prompt_column: Option<String>,
+    /// The column with the expected answer [default: by the usual names]
+    #[arg(long, value_name = "NAME", requires = "set")]
+    pub expected_column: Option<String>,
+}
+
+impl ColumnFlags {
+    pub fn naming(&self) -> Naming {
+        Naming {
+            prompt: self.prompt_column.clone().unwrap_or_default(),
+            expected: self.expected_column.clone().unwrap_or_default(),
+        }
+    }
 }
 
 #[derive(Args)]
-pub struct Distill {
-    #[arg(long, value_name = "TEACHER", default_value = default_model(false), help = model_help())]
-    pub model: String,
-    /// How many of the teacher's layers the student has
-    #[arg(long, value_name = "N")]
-    pub layers: usize,
-    /// The folder to write, in Hugging Face layout. A run that was stopped goes on from there
-    #[arg(long, value_name = "FOLDER")]
-    pub out: PathBuf,
-    /// How many tokens to learn from. With 0, the layers are only dropped
-    #[arg(long, value_name = "N", default_value_t = STUDENT_TOKENS)]
-    pub tokens: usize,
-    #[command(flatten)]
-    pub training: TrainingFlags,
-}
-
-#[derive(Args)]
-pub struct Mend {
-    /// The quantized file
-    #[arg(long, value_name = "FILE.gguf")]
-    pub model: String,
-    /// The original that it was made from
-    #[arg(long, value_name = "MODEL")]
-    pub reference: String,
-    /// The file to write, which has the same formats. A run that was stopped goes on from there
-    #[arg(long, value_name = "FILE.gguf")]
-    pub out: PathBuf,
-    /// How many tokens to learn from
-    #[arg(long, value_name = "N", default_value_t = 16_384)]
-    pub tokens: usize,
-    #[command(flatten)]
-    pub training: TrainingFlags,
+pub struct ConcurrencyFlag {
+    /// The most requests that an endpoint has at once [default: 4]
+    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=64))]
+    pub concurrency: Option<usize>,
 }
 
 #[derive(Args)]
@@ -399,4 +394,23 @@ fn up_to(most: f64) -> impl Fn(&str) -> Result<f64, String> + Clone {
 fn precision() -> impl TypedValueParser<Value = Precision> {
     PossibleValuesParser::new(Precision::ALL.map(Precision::name))
         .try_map(|name| Precision::from_name(&name).ok_or("no such precision"))
+}
+
+fn lane(text: &str) -> Result<Partner<String>, String> {
+    Partner::read(text.trim()).ok_or_else(|| {
+        let names = Precision::ALL.map(Precision::name).join(", ");
+        format!("a lane is PRECISION, MODEL:PRECISION or [MODEL:]remote@URL [possible values of PRECISION: {names}]")
+    })
+}
+
+fn price(text: &str) -> Result<Price, String> {
+    let (read, written) = text
+        .split_once(',')
+        .ok_or("give two prices, such as 0.15,0.6")?;
+    let [read, written] =
+        [read, written].map(|dollars| up_to(1e6)(dollars.trim().trim_start_matches('$')));
+    Ok(Price {
+        read: read?,
+        written: written?,
+    })
 }

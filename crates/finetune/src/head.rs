@@ -1,0 +1,257 @@
+//! Trains an encoder's head on the host, by Adam, and gives the gradient that its layers learn by.
+
+use photofinish_engine::task::{Heads, Pick, Pooling};
+use photofinish_engine::{Affine, FieldHead, math};
+use serde::{Deserialize, Serialize};
+
+use crate::Example;
+
+/// The length of a label's row at the start. The pooled vector's is 1.
+const LABEL_LENGTH: f32 = 20.0;
+/// The peak learning rates. A token's state is many times as long as the pooled vector.
+const LABEL_RATE: f32 = 0.04;
+const SPAN_RATE: f32 = 0.003;
+const BETAS: [f32; 2] = [0.9, 0.98];
+
+/// Each of its tables has the head's rows, with a row's bias after its weights.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct HeadLearner {
+    width: usize,
+    values: Vec<f32>,
+    means: Vec<f32>,
+    squares: Vec<f32>,
+    steps: i32,
+}
+
+fn add_scaled(sums: &mut [f32], factor: f32, terms: &[f32]) {
+    for (sum, term) in sums.iter_mut().zip(terms) {
+        *sum += factor * term;
+    }
+}
+
+fn pooled(states: &[f32], width: usize) -> Vec<f32> {
+    Pooling::Mean.pool(None, states, width)
+}
+
+impl HeadLearner {
+    /// Each label's row starts along the mean of its examples, which come with their states.
+    pub(crate) fn new(heads: &Heads, width: usize, seen: &[(&Example, Vec<f32>)]) -> Self {
+        let stride = width + 1;
+        let mut values = vec![0.0; (heads.label_rows() + heads.span_rows()) * stride];
+        for (example, states) in seen {
+            let pooled = pooled(states, width);
+            let mut first_row = 0;
+            for (field, picks) in heads.fields.iter().zip(&example.picks) {
+                if let [Pick::Label(label)] = picks[..] {
+                    add_scaled(&mut values[(first_row + label) * stride..], 1.0, &pooled);
+                }
+                first_row += field.labels().len();
+            }
+        }
+        for row in values.chunks_mut(stride) {
+            let length = math::dot(&row[..width], row).sqrt().max(1e-12);
+            row.iter_mut()
+                .for_each(|value| *value *= LABEL_LENGTH / length);
+        }
+        Self {
+            width,
+            values,
+            ..Self::default()
+        }
+    }
+
+    /// Whether it is the learner of such a head, as one from a stored state should be.
+    pub fn fits(&self, heads: &Heads, width: usize) -> bool {
+        let len = (heads.label_rows() + heads.span_rows()) * (width + 1);
+        self.width == width && self.values.len() == len
+    }
+
+    pub fn head(&self) -> FieldHead {
+        let rows = || self.values.chunks(self.width + 1);
+        let output = Affine {
+            weights: rows().flat_map(|row| &row[..self.width]).copied().collect(),
+            bias: rows().map(|row| row[self.width]).collect(),
+        };
+        FieldHead {
+            pooler: None,
+            output,
+        }
+    }
+
+    /// One step on these examples, at this share of the peak rates. If the layers learn too, it
+    /// returns the gradient of the mean loss at the states, one example after the other.
+    pub fn step(
+        &mut self,
+        heads: &Heads,
+        batch: &[(&Example, &[f32])],
+        share: f32,
+        layers_learn: bool,
+    ) -> Vec<f32> {
+        let head = self.head();
+        let mut gradient = vec![0.0; self.values.len()];
+        let mut at_states = Vec::new();
+        for &(example, states) in batch {
+            let scores = heads.scores(&head, states);
+            let mut at_scores = example.gradient_at_scores(heads, &scores, layers_learn);
+            at_scores
+                .iter_mut()
+                .for_each(|term| *term /= batch.len() as f32);
+            self.add_gradient(heads, states, &at_scores, &mut gradient);
+            if layers_learn {
+                at_states.extend(self.gradient_at_states(heads, states, &at_scores));
+            }
+        }
+        self.descend(heads, &gradient, share);
+        at_states
+    }
+
+    fn add_gradient(&self, heads: &Heads, states: &[f32], at_scores: &[f32], gradient: &mut [f32]) {
+        let width = self.width;
+        let add = |rows: &mut [f32], factors: &[f32], input: &[f32]| {
+            for (row, &factor) in rows.chunks_mut(width + 1).zip(factors) {
+                add_scaled(row, factor, input);
+                row[width] += factor;
+            }
+        };
+        let (at_labels, at_spans) = at_scores.split_at(heads.label_rows());
+        let (label_rows, span_rows) = gradient.split_at_mut(at_labels.len() * (width + 1));
+        add(label_rows, at_labels, &pooled(states, width));
+        for (factors, state) in at_spans
+            .chunks(heads.span_rows().max(1))
+            .zip(states.chunks(width))
+        {
+            add(span_rows, factors, state);
+        }
+    }
+
+    fn gradient_at_states(&self, heads: &Heads, states: &[f32], at_scores: &[f32]) -> Vec<f32> {
+        let width = self.width;
+        let add = |sums: &mut [f32], factors: &[f32], rows: &[f32]| {
+            for (row, &factor) in rows.chunks(width + 1).zip(factors) {
+                add_scaled(sums, factor, row);
+            }
+        };
+        let (at_labels, at_spans) = at_scores.split_at(heads.label_rows());
+        let (label_rows, span_rows) = self.values.split_at(at_labels.len() * (width + 1));
+
+        // The pooled vector is the states' sum over its length, so only what is across it counts.
+        let pooled = pooled(states, width);
+        let length: f32 = states
+            .chunks(width)
+            .map(|state| math::dot(state, &pooled))
+            .sum();
+        let mut at_sum = vec![0.0; width];
+        add(&mut at_sum, at_labels, label_rows);
+        let along = math::dot(&at_sum, &pooled);
+        add_scaled(&mut at_sum, -along, &pooled);
+        at_sum
+            .iter_mut()
+            .for_each(|term| *term /= length.max(1e-12));
+
+        let mut all = at_sum.repeat(states.len() / width);
+        for (sums, factors) in all
+            .chunks_mut(width)
+            .zip(at_spans.chunks(heads.span_rows().max(1)))
+        {
+            add(sums, factors, span_rows);
+        }
+        all
+    }
+
+    fn descend(&mut self, heads: &Heads, gradient: &[f32], share: f32) {
+        self.steps += 1;
+        self.means.resize(gradient.len(), 0.0);
+        self.squares.resize(gradient.len(), 0.0);
+        let [mean_weight, square_weight] = BETAS.map(|beta| 1.0 - beta.powi(self.steps));
+        let label_values = heads.label_rows() * (self.width + 1);
+        for (at, &term) in gradient.iter().enumerate() {
+            let is_bias = at % (self.width + 1) == self.width;
+            let peak = if at < label_values && !is_bias {
+                LABEL_RATE
+            } else {
+                SPAN_RATE
+            };
+            self.means[at] += (1.0 - BETAS[0]) * (term - self.means[at]);
+            self.squares[at] += (1.0 - BETAS[1]) * (term * term - self.squares[at]);
+            let spread = (self.squares[at] / square_weight).sqrt() + 1e-8;
+            self.values[at] -= share * peak * self.means[at] / mean_weight / spread;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use photofinish_engine::TokenId;
+    use photofinish_engine::task::{Field, FieldKind, softmax};
+    use serde_json::Value;
+
+    use super::*;
+
+    #[test]
+    fn the_gradient_at_the_states_is_that_of_the_loss() {
+        let mut heads = Heads::classifier(Pooling::Mean, ["a", "b", "c"].map(String::from).into());
+        heads.fields.push(Field {
+            path: Vec::new(),
+            kind: FieldKind::Span {
+                is_number: false,
+                absent: Value::Null,
+            },
+        });
+        let picks = vec![
+            vec![Pick::Label(1)],
+            vec![Pick::Span(1, 2), Pick::Span(3, 3)],
+        ];
+        let example = Example {
+            tokens: vec![TokenId(0); 5],
+            picks,
+            answer: Vec::new(),
+        };
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut values = |len: usize| (0..len).map(|_| random.f32() - 0.5).collect::<Vec<_>>();
+        let learner = HeadLearner {
+            width: 8,
+            values: values(5 * 9),
+            ..HeadLearner::default()
+        };
+        let states = values(5 * 8);
+
+        let loss = |states: &[f32]| {
+            let scores = heads.scores(&learner.head(), states);
+            let of_field = |candidates: Vec<(_, bool)>| {
+                let logits: Vec<f32> = candidates
+                    .iter()
+                    .map(|(one, _): &(photofinish_engine::task::Candidate, _)| one.logit(&scores))
+                    .collect();
+                let shares = softmax(&logits, 1.0).into_iter().zip(candidates);
+                -shares
+                    .filter(|(_, one)| one.1)
+                    .map(|(share, _)| share)
+                    .sum::<f64>()
+                    .ln()
+            };
+            example
+                .candidates(&heads)
+                .into_iter()
+                .map(of_field)
+                .sum::<f64>()
+        };
+        let at_scores =
+            example.gradient_at_scores(&heads, &heads.scores(&learner.head(), &states), false);
+        for (at, found) in learner
+            .gradient_at_states(&heads, &states, &at_scores)
+            .into_iter()
+            .enumerate()
+        {
+            let [above, below] = [0.01, -0.01].map(|shift| {
+                let mut shifted = states.clone();
+                shifted[at] += shift;
+                loss(&shifted)
+            });
+            let known = (above - below) / 0.02;
+            assert!(
+                (f64::from(found) - known).abs() < 1e-3,
+                "{at}: {found} for {known}"
+            );
+        }
+    }
+}

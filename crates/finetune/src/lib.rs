@@ -1,0 +1,23 @@
+//! Makes a small task model from examples.
+//!
+//! `Finding` works out the task from the answers. A `Job` cuts a model down for it, fits heads to
+//! the frozen encoder, tests on held-out rows, and writes the file. `photofinish-train` adds the
+//! training of the layers.
+
+mod batches;
+mod example;
+mod finding;
+mod grading;
+mod head;
+mod job;
+mod packing;
+mod rows;
+mod start;
+
+pub use batches::Batches;
+pub use example::Example;
+pub use finding::Finding;
+pub use head::HeadLearner;
+pub use job::{Job, OnProgress, Settings};
+pub use packing::{Formats, TaskFile};
+pub use rows::{Row, Rows};

@@ -1,0 +1,297 @@
+//! Trains all layers of a task model on its examples.
+//!
+//! The loss, and an encoder's head, are on the host. burn takes their gradient through the layers.
+
+use photofinish_engine::{Error, Head, HeadSpec, Output, SequenceInput, Spec, sha256};
+use photofinish_finetune::{Batches, Example, Formats, HeadLearner, Job, OnProgress, TaskFile};
+use photofinish_protocol::making::{Checkup, TaskAccount};
+use serde::{Deserialize, Serialize};
+
+use crate::learner::{Learner, diverged};
+use crate::pass::Cache;
+use crate::state::{Identity, read_progress};
+use crate::{BurnDevice, Learns, Start, Unresumed};
+
+/// The peak learning rate of a parameter of size 1, times the model's width. A wider model takes
+/// smaller steps.
+const RATE_BY_WIDTH: f64 = 1.3;
+/// The tests of a round, unless there would be more than so many steps between two.
+const TESTS: usize = 4;
+const TEST_STEPS: usize = 500;
+
+/// How far a run has come.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct TaskProgress {
+    /// In the round that is under way.
+    steps: usize,
+    head: HeadLearner,
+    pub curve: Vec<Checkup>,
+    /// Of the file that was handed over last.
+    pub kept: Option<(Formats, TaskAccount)>,
+    /// Whether the round that learns from the held-out rows too has begun.
+    is_last_round: bool,
+    is_done: bool,
+}
+
+/// What a stretch of training ends with.
+#[derive(Default)]
+pub struct Stretch {
+    pub checkup: Option<Checkup>,
+    /// If it is the best so far.
+    pub file: Option<TaskFile>,
+}
+
+pub struct Finetuning {
+    pub job: Job,
+    learner: Learner,
+    batches: Batches,
+    pub progress: TaskProgress,
+}
+
+/// Its pass ends where the host takes over.
+fn learner_of(job: &Job, device: BurnDevice) -> Learner {
+    let plain = &job.start.backend;
+    let mut weights = plain.weights.clone();
+    let mut spec = Spec {
+        task: None,
+        ..plain.spec.clone()
+    };
+    if spec.gives_states() {
+        spec.head = HeadSpec::States;
+        weights.head = Head::States;
+    }
+    let vectors = job.own_vectors(&spec);
+    let start = Start {
+        spec,
+        weights,
+        logit_bias: plain.logit_bias.clone(),
+        learns: Learns::Layers,
+        vectors,
+    };
+    Learner::new(device, start)
+}
+
+impl Finetuning {
+    pub fn new(job: Job, device: BurnDevice) -> Self {
+        Self {
+            learner: learner_of(&job, device),
+            batches: job.batches(false),
+            progress: TaskProgress::default(),
+            job,
+        }
+    }
+
+    /// The steps that are done, and those of the whole run.
+    pub fn steps(&self) -> (usize, usize) {
+        let rounds = 1 + usize::from(self.job.learns_all_at_last());
+        let earlier = usize::from(self.progress.is_last_round) * self.batches.0.len();
+        (earlier + self.progress.steps, rounds * self.batches.0.len())
+    }
+
+    /// Trains up to the next test, or as far in the last round. The first is of the start, with heads
+    /// on the frozen encoder. `None` is the end.
+    pub async fn advance(&mut self, on_progress: OnProgress<'_>) -> Result<Option<Stretch>, Error> {
+        let all = self.batches.0.len();
+        if self.progress.is_done {
+            return Ok(None);
+        }
+        if self.progress.curve.is_empty() {
+            self.progress.head = self.job.fit_head(false, on_progress).await?;
+            return self.test().await.map(Some);
+        }
+        if self.progress.steps == all {
+            return self.end_round(on_progress).await;
+        }
+        let between = all.div_ceil(TESTS).min(TEST_STEPS);
+        for _ in 0..between.min(all - self.progress.steps) {
+            self.step().await.map_err(diverged)?;
+            let (done, all) = self.steps();
+            on_progress("Training", done, all);
+        }
+        if self.progress.is_last_round {
+            return Ok(Some(Stretch::default()));
+        }
+        self.test().await.map(Some).map_err(diverged)
+    }
+
+    async fn test(&mut self) -> Result<Stretch, Error> {
+        let TaskProgress {
+            steps,
+            head,
+            curve,
+            kept,
+            ..
+        } = &mut self.progress;
+        let model = self.job.model(self.learner.weights().await?, head)?;
+        let grades = self.job.test(&model).await?;
+        let is_best = curve
+            .iter()
+            .all(|earlier| grades.loss < earlier.grades.loss);
+        let rows_learned = self.batches.0[..*steps].iter().map(Vec::len).sum();
+        let checkup = Checkup {
+            rows_learned,
+            grades,
+        };
+        curve.push(checkup);
+        let mut file = None;
+        if is_best {
+            let best = file.insert(
+                self.job
+                    .file(&model, *steps == self.batches.0.len())
+                    .await?,
+            );
+            *kept = Some((best.formats, best.account.clone()));
+        }
+        Ok(Stretch {
+            checkup: Some(checkup),
+            file,
+        })
+    }
+
+    /// A set of few rows is learned a second time, from the start and with all of them.
+    async fn end_round(&mut self, on_progress: OnProgress<'_>) -> Result<Option<Stretch>, Error> {
+        if !self.job.learns_all_at_last() {
+            return Ok(None);
+        }
+        if !self.progress.is_last_round {
+            self.begin_last_round();
+            self.progress.steps = 0;
+            self.progress.head = self.job.fit_head(true, on_progress).await?;
+            let [start, later @ ..] = &self.progress.curve[..] else {
+                return Err(Error::OutOfOrder);
+            };
+            if later
+                .iter()
+                .any(|checkup| checkup.grades.loss < start.grades.loss)
+            {
+                return Ok(Some(Stretch::default()));
+            }
+        }
+        let (formats, account) = self.progress.kept.as_mut().ok_or(Error::OutOfOrder)?;
+        let model = self
+            .job
+            .model(self.learner.weights().await?, &self.progress.head)?;
+        let file = self.job.file_like(&model, *formats, account.grades).await?;
+        *account = file.account.clone();
+        self.progress.is_done = true;
+        Ok(Some(Stretch {
+            checkup: None,
+            file: Some(file),
+        }))
+    }
+
+    fn begin_last_round(&mut self) {
+        self.progress.is_last_round = true;
+        self.learner = learner_of(&self.job, self.learner.device.clone());
+        self.batches = self.job.batches(true);
+    }
+
+    async fn step(&mut self) -> Result<(), Error> {
+        let step = self.progress.steps;
+        let share = self.batches.rate_share(step);
+        let batch: Vec<&Example> = self.batches.0[step]
+            .iter()
+            .map(|&at| &self.job.examples[at])
+            .collect();
+        let heads = self.job.spec().heads();
+        let output = if heads.is_some() {
+            Output::States
+        } else {
+            Output::Logits
+        };
+        let outputs = |example: &Example| {
+            if heads.is_some() {
+                example.tokens.len()
+            } else {
+                example.answer.len()
+            }
+        };
+
+        let mut caches = vec![Cache::default(); batch.len()];
+        let mut inputs = Vec::new();
+        for (example, cache) in batch.iter().zip(&mut caches) {
+            inputs.push(SequenceInput {
+                cache,
+                tokens: &example.tokens,
+                outputs: outputs(example),
+            });
+        }
+        let results = self
+            .learner
+            .recording_pass()?
+            .forward(&mut inputs, output)
+            .ok_or(Error::TextTooShort)?;
+        let [_, width] = results.dims();
+        let values = self.learner.device.read(results.clone().inner()).await?;
+
+        let mut rest = &values[..];
+        let mut scored = Vec::new();
+        for example in batch {
+            scored.push((
+                example,
+                rest.split_off(..outputs(example) * width)
+                    .unwrap_or_default(),
+            ));
+        }
+        let at_results = match heads {
+            Some(heads) => self.progress.head.step(heads, &scored, share, true),
+            None => gradient_at_logits(&scored),
+        };
+        let gradients = self
+            .learner
+            .gradients(results, self.learner.device.table(at_results, width));
+        let peak = RATE_BY_WIDTH / self.job.spec().sizes.width.max(384) as f64;
+        self.learner
+            .descend(gradients, peak * f64::from(share))
+            .await?;
+        self.progress.steps += 1;
+        Ok(())
+    }
+
+    fn identity(&self) -> Identity<'static> {
+        let settings = self.job.settings;
+        let mut bytes = self.learner.start_bytes();
+        let inputs = (
+            &self.job.examples,
+            &self.job.spec().task,
+            settings.most_bytes,
+            settings.epochs,
+            settings.seed,
+        );
+        bytes.extend(serde_json::to_vec(&inputs).unwrap_or_default());
+        Identity {
+            run: sha256(&bytes),
+            teacher_hash: "",
+        }
+    }
+
+    pub async fn save(&self) -> Result<Vec<u8>, Error> {
+        self.learner.save(self.identity(), &self.progress).await
+    }
+
+    pub fn resume(&mut self, state: &[u8]) -> Result<(), Unresumed> {
+        let progress: TaskProgress = read_progress(state, &self.identity())?;
+        if progress.is_last_round {
+            self.begin_last_round();
+        }
+        let spec = self.job.spec();
+        let has_head = spec
+            .heads()
+            .is_none_or(|heads| progress.head.fits(heads, spec.sizes.width));
+        if progress.steps > self.batches.0.len() || !(has_head || progress.curve.is_empty()) {
+            return Err(Unresumed::Damaged);
+        }
+        self.learner.restore(state, progress.steps)?;
+        self.progress = progress;
+        Ok(())
+    }
+}
+
+/// Of the mean cross-entropy of the answers' tokens.
+fn gradient_at_logits(scored: &[(&Example, &[f32])]) -> Vec<f32> {
+    let tokens: usize = scored.iter().map(|(example, _)| example.answer.len()).sum();
+    let terms = scored
+        .iter()
+        .flat_map(|(example, logits)| example.gradient_at_logits(logits));
+    terms.map(|term| term / tokens as f32).collect()
+}
