@@ -15,7 +15,7 @@ const prompts = example('support-messages.jsonl')
   .split('\n')
   .map((row) => JSON.parse(row).prompt);
 const schemas = {
-  'the guide’s': JSON.parse(example('schema.json')),
+  'the example’s': JSON.parse(example('schema.json')),
   // Nearly every token is allowed in a string, which is the most work for a mask.
   'free text': {
     type: 'object',

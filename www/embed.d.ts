@@ -95,8 +95,12 @@ export interface Generation {
   decodeTokensPerS: number | null;
   /** Only with a strategy. */
   work?: Work | null;
-  /** Only with choices, in their order. */
+  /** With choices, in their order, or with a task model's labels. */
   choices?: ScoredChoice[];
+  /** An encoder's probability that its whole answer is right. */
+  confidence?: number;
+  /** The same for each field of its JSON. */
+  fields?: Record<string, number>;
   /** Only if they were asked for: one for each of `ids`. */
   logprobs?: Logprob[];
 }
@@ -223,6 +227,8 @@ export interface LaneReport extends Generation {
   weightBytes: number | null;
   /** Only of a mixture of experts: the bytes that a token reads, with as many experts as it was trained with. */
   activeBytes?: number;
+  /** The speed of an encoder with a task, when many messages wait. */
+  messagesPerS?: number;
   threads: number | null;
   tokens: number;
   lens: LensReport | null;

@@ -13,6 +13,8 @@ export interface Completion extends Pick<Generation, 'ids' | 'text' | 'stop' | '
   promptIds: number[];
   timing: Pick<Generation, 'ttftMs' | 'decodeTokensPerS'>;
   choices: NonNullable<Generation['choices']>;
+  confidence: number | null;
+  fields: NonNullable<Generation['choices']>;
 }
 
 /** It has one of these fields, or another that the API does not pass on. */
@@ -25,6 +27,8 @@ export interface News {
 export interface Lane {
   readonly backend: Backend;
   readonly model: string;
+  /** What a task model that writes needs for an answer. */
+  readonly taskTokens: number | undefined;
   check(request: CompletionRequest, onNews: (news: News) => void): Promise<void>;
   generate(request: CompletionRequest, onNews: (news: News) => void): Promise<Completion>;
   stop(): void;

@@ -23,7 +23,8 @@ function gzippedKilobytes(paths) {
 export async function openTrack() {
   /** @type {Record<string, string>} */
   const code = { dist: DIST, packages: join(STOCK, 'node_modules') };
-  const mounts = { ...code, stock: STOCK, page: join(ROOT, 'bench/peers/page') };
+  const downloads = { ...code, stock: STOCK };
+  const mounts = { ...downloads, page: join(ROOT, 'bench/peers/page') };
   const site = await startSite({}, { isolated: true, mounts });
   // Without a name, the profile is a temporary folder.
   const context = await chromium.launchPersistentContext('', launchOptions());
@@ -76,13 +77,15 @@ export async function openTrack() {
         )
         .catch((error) => page.close().then(() => Promise.reject(error)));
       const paths = site.requests.slice(earlier).map(({ url }) => url.split('?')[0].split('/').slice(1));
-      const own = paths.filter(([mount]) => mount in code).map(([mount, ...inner]) => join(code[mount], ...inner));
+      const filesIn = (/** @type {Record<string, string>} */ folders) =>
+        paths.filter(([mount]) => mount in folders).map(([mount, ...inner]) => join(folders[mount], ...inner));
       /** @type {Handle} */
       const contender = await started.getProperty('contender');
       return {
         contender,
         startMs: await started.evaluate(({ ms }) => ms),
-        kilobytes: () => gzippedKilobytes(own),
+        kilobytes: () => gzippedKilobytes(filesIn(code)),
+        kilobytesWithModel: () => gzippedKilobytes(filesIn(downloads).filter(existsSync)),
         /** @type {(prompt: string, tokens: number) => Promise<import('./page/contender.d.ts').Written>} */
         write: (prompt, tokens) =>
           contender.evaluate((own, { prompt, tokens }) => own.write(prompt, tokens), { prompt, tokens }),

@@ -16,8 +16,12 @@ impl Panel {
     /// The labs whose work is done by a worker of their own, and not by lanes.
     pub const BEST_FILE: &str = "best-file";
     pub const DISTILL: &str = "distill";
+    pub const FINETUNE: &str = "finetune";
 
     pub fn makes_a_model(self) -> bool {
-        matches!(self, Self::Lab(Self::BEST_FILE | Self::DISTILL))
+        matches!(
+            self,
+            Self::Lab(Self::BEST_FILE | Self::DISTILL | Self::FINETUNE)
+        )
     }
 }

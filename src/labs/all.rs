@@ -2,13 +2,13 @@
 
 use super::lab::Lab;
 use super::{
-    batching, best_file, best_of, diffusion, distill, experts, memory_wall, refine, routing,
-    speculation, worth_it,
+    batching, best_file, best_of, diffusion, distill, experts, finetune, memory_wall, refine,
+    routing, speculation, worth_it,
 };
 use crate::figures;
 use crate::form::settings;
 
-pub static LABS: [&Lab; 11] = [
+pub static LABS: [&Lab; 12] = [
     &speculation::LAB,
     &batching::LAB,
     &best_of::LAB,
@@ -20,6 +20,7 @@ pub static LABS: [&Lab; 11] = [
     &worth_it::LAB,
     &best_file::LAB,
     &distill::LAB,
+    &finetune::LAB,
 ];
 
 pub fn named(name: &str) -> Result<&'static Lab, String> {

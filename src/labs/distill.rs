@@ -165,12 +165,8 @@ async fn train(
             began.get_or_init(Instant::now);
             record(lanes, move |found| found.curve.push(point));
         }
-        Milestone::Doing(mut doing, done @ 1.., all) => {
-            if let Some(began) = began.get() {
-                let left = began.elapsed().as_secs_f64() * (all - done) as f64 / done as f64;
-                doing += &format!(", {}", figures::time_left(left));
-            }
-            lanes.sketch(|making: &mut Making<Student>| making.doing = doing);
+        Milestone::Doing(doing, done, all) => {
+            making::show_time_left::<Student>(lanes, doing, began.get(), (done, all))
         }
         Milestone::Student(point) => {
             offer(lanes, keeper, &files, layers);

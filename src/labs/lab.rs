@@ -29,6 +29,17 @@ pub enum Material {
     Estimate(&'static Estimate),
     /// A model to make another of, by these figures.
     Model(&'static [Figure]),
+    /// Examples to make a model from, by these figures. Its one lane names the model to start from.
+    Examples(&'static [Figure]),
+}
+
+impl Material {
+    pub fn figures(self) -> &'static [Figure] {
+        match self {
+            Self::Model(figures) | Self::Examples(figures) => figures,
+            _ => &[],
+        }
+    }
 }
 
 pub struct Lab {
@@ -64,8 +75,7 @@ impl Lab {
             Material::Estimate(estimate) => {
                 estimate.inputs.iter().map(|input| input.name).collect()
             }
-            Material::Model(figures) => figures.iter().map(|figure| figure.name).collect(),
-            Material::Prompts(_) | Material::TestSet | Material::Lanes { .. } => Vec::new(),
+            other => other.figures().iter().map(|figure| figure.name).collect(),
         }
     }
 

@@ -8,10 +8,12 @@ use photofinish_client::Interruption;
 use photofinish_protocol::making::{Milestone, Order};
 use photofinish_protocol::{ModelSource, Precision, RemoteFile};
 use web_sys::File;
+use web_time::Instant;
 
 use super::lab::Lab;
 use super::result::drawn;
 use crate::browser::made::Keeper;
+use crate::figures;
 use crate::form::lanes::LaneForm;
 use crate::runner::LaneSet;
 use crate::state::findings::Finding;
@@ -44,12 +46,35 @@ where
     lanes.make(order, &hear).await
 }
 
+/// Adds the time left to what is being done, once the work that is timed has begun.
+pub fn show_time_left<T: Default>(
+    lanes: &LaneSet<'_>,
+    mut doing: String,
+    began: Option<&Instant>,
+    (done, all): (usize, usize),
+) where
+    Making<T>: Finding,
+{
+    if let Some(began) = began.filter(|_| done > 0) {
+        let left = began.elapsed().as_secs_f64() * all.saturating_sub(done) as f64 / done as f64;
+        doing += &format!(", {}", figures::time_left(left));
+        lanes.sketch(|making: &mut Making<T>| making.doing = doing);
+    }
+}
+
 pub async fn finish_keeping(lanes: &LaneSet<'_>, keeper: Keeper) {
     if !keeper.finish().await {
         lanes.notify(
             "This browser would not store what was made, so save it before you leave.".into(),
         );
     }
+}
+
+fn making<T: 'static>(race: Option<&Race>) -> Option<&Making<T>>
+where
+    Making<T>: Finding,
+{
+    race?.found()
 }
 
 /// The verdict, what can be done with the model, and the picture. The model races in `precision`.
@@ -62,16 +87,6 @@ pub fn draw<T: Default + 'static>(
 where
     Making<T>: Finding,
 {
-    fn making<T>(race: Option<&Race>) -> Option<&Making<T>>
-    where
-        Making<T>: Finding,
-    {
-        race?.found()
-    }
-    let doing = console.watch_all(move |outcomes| {
-        let job = Some(&outcomes.job).filter(|job| job.panel == lab.panel() && job.phase.is_busy());
-        making::<T>(job).map(|making| format!("{}…", making.doing))
-    });
     let made = console.watch_all(move |outcomes| {
         let race = outcomes.shown(lab.panel());
         let made = making::<T>(race)?.made.clone()?;
@@ -79,6 +94,30 @@ where
         Some((made, [form.model.clone(), form.hub.clone()]))
     });
     let offers = move |(source, original)| offers(console, source, precision, original);
+    draw_around(
+        console,
+        lab,
+        verdict,
+        picture,
+        (move || made.get().map(offers)).into_any(),
+    )
+}
+
+/// The same, with a lab's own `offers`.
+pub fn draw_around<T: Default + 'static>(
+    console: Console,
+    lab: &'static Lab,
+    verdict: fn(&T) -> String,
+    picture: fn(&T) -> AnyView,
+    offers: AnyView,
+) -> AnyView
+where
+    Making<T>: Finding,
+{
+    let doing = console.watch_all(move |outcomes| {
+        let job = Some(&outcomes.job).filter(|job| job.panel == lab.panel() && job.phase.is_busy());
+        making::<T>(job).map(|making| format!("{}…", making.doing))
+    });
     let said = move |race: Option<&Race>| {
         making(race)
             .map(|making| verdict(&making.found))
@@ -87,11 +126,19 @@ where
     let shown = move |race: Option<&Race>| {
         picture(making(race).map_or(&T::default(), |making| &making.found))
     };
-    let between = (move || made.get().map(offers)).into_any();
     view! {
         <p class="hint doing-now">{move || doing.get()}</p>
-        {drawn(console, lab, (Box::new(said), Box::new(shown)), between)}
+        {drawn(console, lab, (Box::new(said), Box::new(shown)), offers)}
         <MadeModels console />
+    }
+    .into_any()
+}
+
+pub fn save_link(file: &RemoteFile) -> AnyView {
+    view! {
+        <a href=file.url.clone() download=file.name.clone()>
+            {file.name.clone()}
+        </a>
     }
     .into_any()
 }
@@ -104,14 +151,7 @@ fn offers(
     precision: Precision,
     original: [String; 2],
 ) -> AnyView {
-    let link = |file: &RemoteFile| {
-        view! {
-            <a href=file.url.clone() download=file.name.clone()>
-                {file.name.clone()}
-            </a>
-        }
-    };
-    let links = source.files.iter().map(link).collect_view();
+    let links = source.files.iter().map(save_link).collect_view();
     let lead = match source.files.len() {
         1 => "Save it:",
         _ => "Save these in one folder:",

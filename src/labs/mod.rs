@@ -16,6 +16,7 @@ mod estimate;
 mod experiment;
 mod experts;
 mod fields;
+mod finetune;
 mod hardware;
 mod inputs;
 mod lab;

@@ -34,7 +34,9 @@ impl Lab {
                 default_max_tokens(form.is_chat, form.grader == Grader::Json.name()),
                 Sampling::GREEDY,
             ),
-            Material::Estimate(_) | Material::Model(_) => (32, Sampling::READABLE),
+            Material::Estimate(_) | Material::Model(_) | Material::Examples(_) => {
+                (32, Sampling::READABLE)
+            }
         };
         let max_tokens = max_tokens.to_string();
         let temperature = sampling.temperature.to_string();
@@ -50,7 +52,7 @@ impl Lab {
     /// A lab with one lane has no fields for that lane's own model and backend, so a link's go into
     /// the shared ones. Returns whether the link had further lanes, which are dropped.
     pub fn take_one_lane(&self, form: &mut Form) -> bool {
-        if self.panel().makes_a_model() {
+        if matches!(self.material, Material::Model(_)) {
             form.lanes.clear();
         }
         let has_one_lane = matches!(self.material, Material::Prompts(_) | Material::TestSet);
@@ -74,7 +76,7 @@ impl Lab {
     pub fn reading(&self, form: &Form) -> Form {
         let mut form = form.clone();
         form.suggest(form.usual.clone());
-        let has_set = matches!(self.material, Material::TestSet);
+        let has_set = matches!(self.material, Material::TestSet | Material::Examples(_));
         if !has_set {
             form.set = "".into();
             form.set_name.clear();
@@ -202,10 +204,8 @@ impl Lab {
     /// `form` is its `reading`.
     pub fn experiment(&self, form: &Form) -> Result<Experiment, String> {
         self.check_lanes(&form.lanes)?;
-        if let Material::Model(figures) = self.material {
-            figures
-                .iter()
-                .try_for_each(|figure| figure.read(&form.inputs).map(drop))?;
+        for figure in self.material.figures() {
+            figure.read(&form.inputs)?;
         }
         let (mut tasks, columns) = self.tasks(form)?;
         let all = tasks.len();

@@ -6,6 +6,7 @@ use leptos::prelude::*;
 
 use super::all;
 use super::fields::LaneFields;
+use super::finetune::ExamplesField;
 use super::inputs::Figure;
 use super::lab::{Lab, Material};
 use super::past_race::{self, PastRace};
@@ -100,15 +101,14 @@ fn shell(console: Console, lab: &'static Lab) -> AnyView {
         let text = all::unknown_input(lab, &form.read().inputs).filter(|_| has_inputs)?;
         Some(view! { <p class="warning">{text}</p> })
     };
-    let figures = if let Material::Model(figures) = lab.material {
-        Some(figures)
-    } else {
-        None
-    };
+    let figures = Some(lab.material.figures()).filter(|figures| !figures.is_empty());
+    let examples =
+        matches!(lab.material, Material::Examples(_)).then(|| view! { <ExamplesField console /> });
     view! {
         <div class="lab" part="lab" data-state=state>
             <h2>{&wording.question[..]}</h2>
             {lane}
+            {examples}
             {figures.map(|figures| view! { <FigureFields console figures /> })}
             {unknown_input}
             <Offer console action=&wording.action />
@@ -184,6 +184,7 @@ fn ReadyMadeLanes(console: Console, lab: &'static Lab) -> impl IntoView {
 fn options(console: Console, material: Material) -> AnyView {
     let own = match material {
         Material::Model(_) => return lesson_options(console),
+        Material::Examples(_) => return view! { <Settings console /> }.into_any(),
         Material::TestSet => view! {
             <div class="test-set">
                 <SetField console />

@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use photofinish_client::Interruption;
 use photofinish_client::device::processor::Processor;
-use photofinish_protocol::lens::Window;
+use photofinish_protocol::lens::{PositionScore, Window};
 use photofinish_protocol::requests::{Generate, Probe, Time};
-use photofinish_protocol::{BackendKind, Completion, Estimate, Timing, TokenId};
+use photofinish_protocol::{
+    BackendKind, Completion, Divergence, Estimate, ScoredChoice, Timing, TokenId,
+};
 use web_time::{Duration, Instant};
 
 use super::{Job, LaneSet, Work};
@@ -46,6 +48,15 @@ fn parting(answer: &Completion, reference: &Completion) -> Option<(usize, TokenI
         .zip(&reference.ids)
         .position(|(ours, theirs)| ours != theirs)?;
     Some((reference.prompt_ids.len() + at, answer.ids[at]))
+}
+
+/// `None` unless both have given the same labels their probabilities.
+fn over_labels(answer: &Completion, reference: &Completion) -> Option<Divergence> {
+    let kl = ScoredChoice::kl(&reference.choices, &answer.choices)?;
+    Divergence::of(&[PositionScore {
+        kl,
+        same_top: answer.text == reference.text,
+    }])
 }
 
 /// Solo runs take turns for the fewest rounds, and then until each ratio of speeds is known. They
@@ -99,12 +110,12 @@ impl LaneSet<'_> {
             ids: [&reference.prompt_ids[..], &reference.ids].concat(),
             texts: reference.pieces.clone(),
         };
-        let windows = if self.lineup.has_lens(self.lineup.reference) {
+        let windows = if self.has_lens(self.lineup.reference) {
             &[window][..]
         } else {
             &[]
         };
-        let lens = self
+        let mut lens = self
             .score(
                 Some(start.prompt.clone()),
                 start.given(),
@@ -113,6 +124,11 @@ impl LaneSet<'_> {
                 &written,
             )
             .await?;
+        for lane in self.lineup.rivals() {
+            if self.outline(lane).picks_answers() && !self.has_same_weights(lane) {
+                lens.predictions[lane].divergence = over_labels(&answers[lane], reference);
+            }
+        }
         self.emit(Event::Scored(Arc::new(lens)));
         Ok(())
     }

@@ -138,8 +138,7 @@ impl LaneSet<'_> {
         text: &str,
         windows: &[Window],
     ) -> Result<Vec<Group>, Interruption> {
-        let follows =
-            |&lane: &usize| self.has_reference_tokenizer(lane) && self.lineup.has_lens(lane);
+        let follows = |&lane: &usize| self.has_reference_tokenizer(lane) && self.has_lens(lane);
         let (followers, others): (Vec<_>, Vec<_>) = self.lineup.rivals().partition(follows);
         let context = followers
             .iter()
@@ -156,7 +155,7 @@ impl LaneSet<'_> {
             windows,
         }];
         for leader in others {
-            let windows = if self.lineup.has_lens(leader) {
+            let windows = if self.has_lens(leader) {
                 self.cut(leader, prompt.clone(), text).await?
             } else {
                 Vec::new()

@@ -141,11 +141,15 @@ impl LaneSet<'_> {
         self.emit(Event::Entered(Phase::Testing));
         self.share_threads().await?;
         let reference = self.lineup.reference;
+        let rounding = self
+            .outline(reference)
+            .as_reference()
+            .filter(|_| self.lanes().len() > 1);
         let mut results = Results::new(
             test.set.clone(),
-            test.setup.clone(),
+            self.graded_as(&test.setup),
             reference,
-            self.outline(reference).as_reference(),
+            rounding,
         );
         results
             .lanes
@@ -160,6 +164,18 @@ impl LaneSet<'_> {
             })));
         }
         outcome
+    }
+
+    /// The usual grader gives way to the one that suits a task model's answers.
+    fn graded_as(&self, setup: &Setup) -> Setup {
+        let task = self.lanes().find_map(|lane| self.outline(lane).task);
+        let own = task
+            .filter(|_| setup.grader == Grader::default())
+            .map(Grader::for_task);
+        Setup {
+            grader: own.unwrap_or(setup.grader),
+            ..setup.clone()
+        }
     }
 
     /// It gets its name from the race.
@@ -202,6 +218,11 @@ impl LaneSet<'_> {
 
     fn row(&self, lane: usize, setup: &Setup, task: &Task) -> SetRow {
         let mut row = setup.row(task);
+        let needed = self.outline(lane).task.and_then(|task| task.max_tokens);
+        row.request.max_tokens = setup
+            .max_tokens
+            .or(needed)
+            .unwrap_or(row.request.max_tokens);
         row.request.strategy = self.lineup.lanes[lane].strategy.clone();
         row
     }

@@ -137,6 +137,19 @@ impl LaneState {
             .is_some_and(|processor| processor.backend == BackendKind::Remote)
     }
 
+    pub fn picks_answers(&self) -> bool {
+        self.outline.as_ref().is_some_and(Outline::picks_answers)
+    }
+
+    /// What its speed counts.
+    pub fn unit(&self) -> &'static str {
+        if self.picks_answers() {
+            "messages"
+        } else {
+            "tokens"
+        }
+    }
+
     pub fn runs_on(&self) -> Option<String> {
         let Processor { backend, name, .. } = self.processor.as_ref()?;
         Some(match (backend, self.threads) {

@@ -92,7 +92,9 @@ fn sentence(race: &Race, lane: usize) -> Option<Sentence> {
     let has_strategy = [lane, race.lineup.reference]
         .iter()
         .any(|&lane| !race.lineup.lanes[lane].strategy.is_token_by_token());
-    if has_strategy || !race.start.constraints.choices.is_empty() {
+    let has_choices = !race.start.constraints.choices.is_empty();
+    let is_one_piece = has_choices || ours.picks_answers() || theirs.picks_answers();
+    if has_strategy || (is_one_piece && !race.compares_picks(lane)) {
         return by_the_answer(race, lane, name, reference_name);
     }
     let mut runs = speed_clause(ours, theirs, name, reference_name)?;
@@ -142,6 +144,9 @@ fn quality_clause(race: &Race, lane: usize, reference_name: &str) -> Option<Sent
         )]);
     }
     let predictions = &race.lens.as_ref()?.predictions;
+    if race.compares_picks(lane) {
+        return picks_clause(race, lane, &predictions[lane]);
+    }
     let Some(found) = predictions[lane].divergence else {
         return Some(bits_clause(
             &predictions[lane],
@@ -167,6 +172,28 @@ fn quality_clause(race: &Race, lane: usize, reference_name: &str) -> Option<Sent
             true,
         ),
         (ending, false),
+    ])
+}
+
+/// For two encoders with a task.
+fn picks_clause(race: &Race, lane: usize, predictions: &Predictions) -> Option<Sentence> {
+    let [ours, theirs] =
+        [lane, race.lineup.reference].map(|lane| race.lanes[lane].completion.as_ref());
+    let answer = if ours?.text == theirs?.text {
+        "the same answer"
+    } else {
+        "another answer"
+    };
+    let kl = predictions.divergence.map(|found| {
+        format!(
+            ", with a KL of {} over the labels",
+            figures::kl(found.mean_kl.value)
+        )
+    });
+    Some(vec![
+        (" weights, and gave ".into(), false),
+        (answer.into(), true),
+        (format!("{}.", kl.unwrap_or_default()), false),
     ])
 }
 

@@ -58,9 +58,8 @@ pub fn FiguresTable(console: Console) -> impl IntoView {
             .lineup
             .rivals()
             .filter(|&lane| !race.has_reference_tokenizer(lane));
-        let lanes = lanes.filter(|&lane| {
-            race.lineup.has_lens(lane) && race.lineup.has_lens(race.lineup.reference)
-        });
+        let lanes =
+            lanes.filter(|&lane| race.has_lens(lane) && race.has_lens(race.lineup.reference));
         let strangers = lanes
             .map(|lane| &names[lane][..])
             .collect::<Vec<_>>()

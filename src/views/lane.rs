@@ -58,11 +58,18 @@ fn choice_shares(lane: &LaneState) -> Option<String> {
             figures::percent(choice.probability)
         )
     };
-    let shares: Vec<_> = lane
-        .completion
-        .as_ref()?
-        .choices
+    let completion = lane.completion.as_ref()?;
+    let mut choices = completion.choices.clone();
+    if lane
+        .outline
+        .as_ref()
+        .is_some_and(|outline| outline.task.is_some())
+    {
+        choices = ScoredChoice::likeliest(&choices);
+    }
+    let shares: Vec<_> = choices
         .iter()
+        .chain(&completion.fields)
         .map(share)
         .collect();
     (!shares.is_empty()).then(|| shares.join(" · "))
@@ -95,6 +102,7 @@ fn LaneCard(console: Console, lane: usize) -> impl IntoView {
         Some(figures::rate(headline(lane)?.decode_tokens_per_s?))
     });
     let manner = watch_figure(console, lane, |_, lane| Some(timing_manner(lane)));
+    let unit = console.watch_lane(lane, |_, lane| Some(lane.unit()));
     let about = console.watch_lane(lane, move |race, _| Some(about(race, lane)));
     view! {
         <div
@@ -111,7 +119,7 @@ fn LaneCard(console: Console, lane: usize) -> impl IntoView {
                     </h2>
                     <p class="rate">
                         <b>{rate}</b>
-                        <span>"tokens/s"<br />{manner}</span>
+                        <span>{move || format!("{}/s", unit.get().unwrap_or("tokens"))}<br />{manner}</span>
                     </p>
                 </div>
                 <SpeedChart console lane />
@@ -264,7 +272,15 @@ fn SpeedChart(console: Console, lane: usize) -> impl IntoView {
 
 #[component]
 fn LaneText(console: Console, lane: usize) -> impl IntoView {
-    let prompt = console.watch(|race| race.start.given());
+    // A task model's answer does not go on from the message.
+    let prompt = console.watch(move |race| {
+        let task = race
+            .lanes
+            .get(lane)
+            .and_then(|lane| lane.outline.as_ref()?.task);
+        let is_joined = task.is_some() && !race.start.prompt.is_chat();
+        race.start.given() + if is_joined { " → " } else { "" }
+    });
     let parts = console.watch(move |race| {
         race.lanes
             .get(lane)

@@ -31,7 +31,7 @@ pub mod status;
 mod stored;
 pub mod table;
 pub mod test_set;
-mod track;
+pub mod track;
 mod widget;
 
 pub use app::App;

@@ -71,13 +71,19 @@ fn points(race: &Race, examined: &Race) -> Option<(Vec<Series>, bool)> {
 pub fn Plot(console: Console) -> impl IntoView {
     let points = console
         .watch_examined(move |examined| points(console.outcomes.read_untracked().race(), examined));
-    let picture = |(series, is_kl): (Vec<Series>, bool)| {
+    let picks = console.watch(|race| race.compares_picks(0));
+    let picture = move |(series, is_kl): (Vec<Series>, bool)| {
         let loss: Axis = if is_kl {
             ("mean KL", figures::kl)
         } else {
             ("bits per byte", figures::rate)
         };
-        scatter(("tokens per second", figures::significant), loss, &series)
+        let speed = if picks.get() {
+            "messages per second"
+        } else {
+            "tokens per second"
+        };
+        scatter((speed, figures::significant), loss, &series)
     };
     view! {
         <figure class="plot">

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use leptos::prelude::*;
-use photofinish_tasks::{Results, Tally};
+use photofinish_tasks::{Confusion, Results, Tally};
 
 use super::answers::Answers;
 use super::console::Console;
@@ -69,6 +69,7 @@ fn Report(results: Arc<Results>) -> impl IntoView {
             findings.push(format!("{} by field: {}.", lane.name, tally.field_scores()));
         }
     }
+    findings.extend((0..results.lanes.len()).filter_map(|lane| confused(&results, lane)));
     let hint = |finding| view! { <p class="hint">{finding}</p> };
     let warning = |warning| view! { <p class="warning">{warning}</p> };
     view! {
@@ -82,6 +83,25 @@ fn Report(results: Arc<Results>) -> impl IntoView {
         </p>
         <Answers results=results.clone() />
     }
+}
+
+fn confused(results: &Results, lane: usize) -> Option<String> {
+    let said = |one: Confusion| {
+        format!(
+            "{} for {} ({}×)",
+            figures::excerpt(&one.answered),
+            figures::excerpt(&one.expected),
+            one.count
+        )
+    };
+    let all: Vec<_> = results.confusions(lane).into_iter().map(said).collect();
+    (!all.is_empty()).then(|| {
+        format!(
+            "{} most often gave {}.",
+            results.lanes[lane].name,
+            all.join(", ")
+        )
+    })
 }
 
 fn row(results: &Results, lane: usize, tally: &Tally) -> Vec<AnyView> {

@@ -24,12 +24,19 @@ pub fn Scores(console: Console) -> impl IntoView {
         console.watch_examined(move |race| race.has_same_weights(console.focus.get()));
     let rounding =
         console.watch_examined(|race| race.quantized_reference().map(|quantized| quantized.format));
+    let picks = console.watch_examined(move |race| race.compares_picks(console.focus.get()));
+    let named = move |of_tokens, of_picks| {
+        Signal::derive(move || if picks.get() { of_picks } else { of_tokens })
+    };
     let agreement = move || {
         let found = found.get()?;
         let same = (found.same_top.value * found.tokens as f64).round();
         Some((
             figures::percent(found.same_top.value),
-            format!("{same} of {}", figures::count(found.tokens, "step")),
+            format!(
+                "{same} of {}",
+                figures::count(found.tokens, if picks.get() { "message" } else { "step" })
+            ),
         ))
     };
     let kl = move || {
@@ -40,7 +47,14 @@ pub fn Scores(console: Console) -> impl IntoView {
             });
         Some((
             figures::kl(found.get()?.mean_kl.value),
-            format!("nats per token{about}"),
+            format!(
+                "nats {}{about}",
+                if picks.get() {
+                    "over the labels"
+                } else {
+                    "per token"
+                }
+            ),
         ))
     };
     let score = move |found: Signal<_>| {
@@ -55,9 +69,9 @@ pub fn Scores(console: Console) -> impl IntoView {
     };
     view! {
         <dl class="scores" part="scores">
-            <Score name="First different token" found=parting.into() />
-            <Score name="Same top token" found=score(Signal::derive(agreement)) />
-            <Score name="Mean KL divergence" found=score(Signal::derive(kl)) />
+            <Score name=named("First different token", "Different answer") found=parting.into() />
+            <Score name=named("Same top token", "Same label") found=score(Signal::derive(agreement)) />
+            <Score name=named("Mean KL divergence", "KL divergence") found=score(Signal::derive(kl)) />
         </dl>
     }
 }
@@ -103,7 +117,7 @@ fn parting(race: &Race, lane: usize) -> Option<(String, String)> {
 
 /// A figure, and a line about it.
 #[component]
-fn Score(name: &'static str, found: Signal<Option<(String, String)>>) -> impl IntoView {
+fn Score(name: Signal<&'static str>, found: Signal<Option<(String, String)>>) -> impl IntoView {
     view! {
         <div>
             <dt>{name}</dt>

@@ -129,6 +129,23 @@ pub fn TestSet(console: Console) -> impl IntoView {
 #[component]
 pub fn Grading(console: Console) -> impl IntoView {
     let form = console.form;
+    view! {
+        <label class="length">
+            "Grader "
+            <select
+                prop:value=move || form.read().grader.clone()
+                on:change:target=move |change| form.write().grader = change.target().value()
+            >
+                {Grader::ALL.map(|grader| view! { <option>{grader.name()}</option> })}
+            </select>
+        </label>
+        <ColumnFields console />
+    }
+}
+
+#[component]
+pub fn ColumnFields(console: Console) -> impl IntoView {
+    let form = console.form;
     let column = move |label: &'static str,
                        read: fn(&Naming) -> &String,
                        write: fn(&mut Naming) -> &mut String| {
@@ -147,15 +164,6 @@ pub fn Grading(console: Console) -> impl IntoView {
         }
     };
     view! {
-        <label class="length">
-            "Grader "
-            <select
-                prop:value=move || form.read().grader.clone()
-                on:change:target=move |change| form.write().grader = change.target().value()
-            >
-                {Grader::ALL.map(|grader| view! { <option>{grader.name()}</option> })}
-            </select>
-        </label>
         {column("Column to ask ", |naming| &naming.prompt, |naming| &mut naming.prompt)}
         {column("Column to expect ", |naming| &naming.expected, |naming| &mut naming.expected)}
     }

@@ -47,6 +47,7 @@ export function useBrowser(options) {
         'test/gemma': join(FIXTURES, 'tiny-gemma3_text'),
         'test/experts': join(FIXTURES, 'tiny-granitemoe'),
         'test/masked': join(FIXTURES, 'tiny-roberta'),
+        'test/bert': join(FIXTURES, 'tiny-bert'),
         'test/lfm2': join(FIXTURES, 'tiny-lfm2'),
         'test/odd': join(FIXTURES, 'tiny-odd-widths'),
         'distilbert/distilgpt2': TINY,

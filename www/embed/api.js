@@ -12,7 +12,7 @@ import { queue } from './queue.js';
  * @param {import('../photofinish-api.js').Completion} answer
  * @returns {import('../embed.js').Generation}
  */
-function generationOf({ ids, text, stop, fault, timing, work, choices, logprobs }) {
+function generationOf({ ids, text, stop, fault, timing, work, choices, confidence, fields, logprobs }) {
   return {
     ids,
     text,
@@ -22,6 +22,8 @@ function generationOf({ ids, text, stop, fault, timing, work, choices, logprobs 
     decodeTokensPerS: timing.decodeTokensPerS,
     ...(work && { work }),
     ...(choices.length && { choices }),
+    ...(typeof confidence === 'number' && { confidence }),
+    ...(fields.length && { fields: Object.fromEntries(fields.map(({ text, probability }) => [text, probability])) }),
     ...(logprobs && { logprobs }),
   };
 }
@@ -90,7 +92,7 @@ export async function load(options = {}) {
   const warn = warnings();
   /** @type {import('./openai.js').Ask} */
   const ask = async (options) => {
-    const request = readRequest(options ?? {}, planRequest);
+    const request = readRequest({ ...options, maxTokens: options?.maxTokens ?? lane.taskTokens }, planRequest);
     return inTurn(() => whileAlive(() => generate(lane, request, options, warn)), options.signal);
   };
   return {

@@ -121,7 +121,8 @@ export function defineElement() {
 
       const mayAsk = !isFrame;
       const wake = (/** @type {boolean} */ starts) => this.#wake(parameters, starts);
-      const lanes = !isLab && readLanes(parameters, isReport ? [] : undefined);
+      const lanes =
+        !isLab && (isReport ? readLanes(parameters, []) || readLanes(parameters, [], 1) : readLanes(parameters));
       // A recording of its author's own files still plays.
       const view =
         lanes && (lanes.haveAddresses || (pairs && !this.hasAttribute('model') && !this.hasAttribute('lanes')))

@@ -1,7 +1,7 @@
 // Plays a saved race at its recorded pace. It has the live race's look, and needs no WebAssembly.
 
 import { button, element, whenSeen } from './dom.js';
-import { provenance, rateOf, setUpOf } from './saved-race.js';
+import { provenance, rateOf, setUpOf, unitOf } from './saved-race.js';
 
 /** @typedef {import('./saved-race.js').SavedRace} SavedRace */
 
@@ -38,7 +38,7 @@ function replayLane(race, lane) {
     { class: 'rate' },
     tag(),
     element('b', {}, rateOf(race, lane)),
-    element('span', {}, 'tokens/s'),
+    element('span', {}, unitOf(race, lane)),
   );
 
   return {

@@ -58,7 +58,14 @@ const RACE = {
     ),
     report: having({
       prompt: isText,
-      lanes: listOf(having({ model: isText, ttftMs: isAmount, decodeTokensPerS: orNull(isAmount) })),
+      lanes: listOf(
+        having({
+          model: isText,
+          ttftMs: isAmount,
+          decodeTokensPerS: orNull(isAmount),
+          messagesPerS: (rate) => rate === undefined || isAmount(rate),
+        }),
+      ),
     }),
   },
   misfit: ({ lanes: { length }, report }) =>
@@ -88,6 +95,15 @@ export function setUpOf(race, lane) {
  * @param {number} lane
  */
 export function rateOf(race, lane) {
-  const rate = race.report.lanes[lane].decodeTokensPerS;
+  const { messagesPerS, decodeTokensPerS } = race.report.lanes[lane];
+  const rate = messagesPerS ?? decodeTokensPerS;
   return rate === null ? '–' : rate.toFixed(rate >= 99.95 ? 0 : 1);
+}
+
+/**
+ * @param {SavedRace} race
+ * @param {number} lane
+ */
+export function unitOf(race, lane) {
+  return race.report.lanes[lane].messagesPerS === undefined ? 'tokens/s' : 'messages/s';
 }

@@ -1,6 +1,6 @@
 // Draws a race as an image, in the page's present colours.
 
-import { provenance, rateOf, setUpOf } from '../embed/saved-race.js';
+import { provenance, rateOf, setUpOf, unitOf } from '../embed/saved-race.js';
 
 const WIDTH = 1000;
 const MARGIN = 44;
@@ -55,7 +55,7 @@ function draw(pen, race) {
   const rates = race.report.lanes.map(({ decodeTokensPerS }) => decodeTokensPerS ?? 0);
   for (const [lane, { name, tokens }] of race.lanes.entries()) {
     y += 14;
-    write(`${name}: ${rateOf(race, lane)} tokens/s · ${setUpOf(race, lane)}`, 19, `lane-${lane}`, 600, 1);
+    write(`${name}: ${rateOf(race, lane)} ${unitOf(race, lane)} · ${setUpOf(race, lane)}`, 19, `lane-${lane}`, 600, 1);
     pen.fillRect(MARGIN, y - 4, ((WIDTH - 2 * MARGIN) * rates[lane]) / (Math.max(...rates) || 1), 16);
     y += 22;
     write(

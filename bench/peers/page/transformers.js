@@ -5,13 +5,12 @@ const PACKAGES = '/packages';
 const DATA_TYPES = { int8: 'q8', int4: 'q4', Q4_K_M: 'q4', f32: 'fp32' };
 
 /**
- * @param {import('./contender.d.ts').Case} options
- * @returns {Promise<import('./contender.d.ts').Contender>}
+ * @param {'cpu' | 'gpu'} backend
+ * @param {number} threads
  */
-export async function load({ model, precision, backend, threads }) {
-  const { env, AutoModelForCausalLM, AutoTokenizer } = await import(
-    `${PACKAGES}/@huggingface/transformers/dist/transformers.min.js`
-  );
+export async function openLibrary(backend, threads) {
+  const library = await import(`${PACKAGES}/@huggingface/transformers/dist/transformers.min.js`);
+  const { env } = library;
   Object.assign(env, { allowLocalModels: false, remoteHost: location.origin, remotePathTemplate: 'stock/{model}/' });
   // By default it fetches the build for WebGPU from a CDN. On the CPU, the plain one is smaller and faster.
   const runtime = `${location.origin}${PACKAGES}/onnxruntime-web/dist/ort-wasm-simd-threaded${backend === 'gpu' ? '.asyncify' : ''}`;
@@ -19,6 +18,15 @@ export async function load({ model, precision, backend, threads }) {
     numThreads: threads,
     wasmPaths: { mjs: `${runtime}.mjs`, wasm: `${runtime}.wasm` },
   });
+  return library;
+}
+
+/**
+ * @param {import('./contender.d.ts').Case} options
+ * @returns {Promise<import('./contender.d.ts').Contender>}
+ */
+export async function load({ model, precision, backend, threads }) {
+  const { AutoModelForCausalLM, AutoTokenizer } = await openLibrary(backend, threads);
   const [tokenizer, network] = await Promise.all([
     AutoTokenizer.from_pretrained(model),
     AutoModelForCausalLM.from_pretrained(model, {

@@ -12,8 +12,6 @@ use crate::session;
 use crate::terminal::{escaped, print};
 
 const USUAL_TOKENS: usize = 64;
-/// Of a task model's labels, the likeliest are shown.
-const SHOWN_LABELS: usize = 5;
 
 pub async fn run(options: &Generate, device: impl Device, processor: &str) -> Result<()> {
     let mut setup = options.asking.setup(options.max_tokens)?;
@@ -121,11 +119,10 @@ fn describe(answer: &Completion, request: &CompletionRequest, lane: &str) {
         answer.ids.len(),
         answer.stop.name()
     );
-    let mut choices = answer.choices.clone();
-    if request.constraints.choices.is_empty() {
-        choices.sort_by(|one, other| other.probability.total_cmp(&one.probability));
-        choices.truncate(SHOWN_LABELS);
-    }
+    let choices = match request.constraints.choices[..] {
+        [] => ScoredChoice::likeliest(&answer.choices),
+        _ => answer.choices.clone(),
+    };
     for ScoredChoice { text, probability } in choices.iter().chain(&answer.fields) {
         say!("{:5.1}%  {}", probability * 100.0, escaped(text));
     }

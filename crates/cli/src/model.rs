@@ -39,7 +39,9 @@ async fn choice_of_files(name: &str, error: &Error) -> Option<String> {
 /// What a lane really runs in. The user is told if that is not what they asked for.
 pub fn running_precision(model: &Model, requested: Precision) -> Precision {
     let precision = model.description.precision(requested);
-    if precision != requested {
+    // A task model is meant to run as it is.
+    let is_as_meant = model.description.spec.task.is_some() && requested == Precision::Int8;
+    if precision != requested && !is_as_meant {
         let label = model.description.label(precision);
         say!(
             "note: {} is already quantized, so it keeps its values and runs in {label}",

@@ -118,9 +118,11 @@ impl Lineup {
         self.lanes[lane].endpoint.is_some()
     }
 
-    /// An endpoint shows no predictions, and a masked model predicts no next token.
-    pub fn has_lens(&self, lane: usize) -> bool {
-        !self.is_remote(lane) && !self.lanes[lane].strategy.unmasks()
+    /// An endpoint shows no predictions, and an encoder predicts no next token.
+    pub fn has_lens(&self, lane: usize, outline: Option<&Outline>) -> bool {
+        let is_encoder =
+            self.lanes[lane].strategy.unmasks() || outline.is_some_and(Outline::picks_answers);
+        !self.is_remote(lane) && !is_encoder
     }
 
     pub fn has_own_files(&self) -> bool {

@@ -58,7 +58,7 @@ impl Lanes<'_> {
 
     async fn open_maker(&self, order: &Order) -> Result<Rc<Maker>, Interruption> {
         let source = Box::new(self.lineup.lanes[0].source.clone());
-        let trains = matches!(order, Order::Train { .. });
+        let trains = order.needs_gpu();
         let backend = if trains {
             BackendKind::Gpu
         } else {

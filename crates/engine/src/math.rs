@@ -43,15 +43,21 @@ pub fn exp(x: f32) -> f32 {
     f32::from_bits(series.to_bits().wrapping_add(shifted.to_bits() << 23))
 }
 
-/// `x` times the normal distribution's share below it. That is Abramowitz and Stegun's 7.1.26,
-/// which is within 1.5e-7.
+/// The normal distribution's share beyond `|x|`, over `exp(−x² ÷ 2)`. That is Abramowitz and Stegun's
+/// 7.1.26, which is within 1.5e-7.
 #[inline(always)]
-pub fn exact_gelu(x: f32) -> f32 {
+pub fn normal_tail_over_bell(x: f32) -> f32 {
     let t = 1.0 / (1.0 + 0.231_641_9 * x.abs());
     let series = t
         * (0.254_829_6
             + t * (-0.284_496_74 + t * (1.421_413_7 + t * (-1.453_152 + t * 1.061_405_4))));
-    larger(x, 0.0) - 0.5 * x.abs() * series * exp(-0.5 * x * x)
+    0.5 * series
+}
+
+/// `x` times the normal distribution's share below it.
+#[inline(always)]
+pub fn exact_gelu(x: f32) -> f32 {
+    larger(x, 0.0) - x.abs() * normal_tail_over_bell(x) * exp(-0.5 * x * x)
 }
 
 /// Folds `term` of each value into `start` with an associative `combine`.

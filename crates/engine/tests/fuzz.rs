@@ -83,6 +83,12 @@ fn gguf() {
     );
 }
 
+#[test]
+fn gguf_with_a_task() {
+    let whole = std::fs::read(fixtures().join("tiny-task-v1.gguf")).unwrap();
+    fuzz_gguf(&whole, 1000);
+}
+
 /// Its layers are in several formats, and some of its biases are in the metadata.
 #[test]
 fn gguf_of_a_mixed_plan() {

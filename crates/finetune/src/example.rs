@@ -107,6 +107,16 @@ impl Example {
         })
     }
 
+    /// Its start token and its end token stay, and so does all of a message of a few tokens.
+    pub(crate) fn drop_tokens(&mut self, share: f64, random: &mut fastrand::Rng) {
+        const FEW_TOKENS: usize = 6;
+        let last = self.tokens.len() - 1;
+        let mut places = 0..;
+        let is_safe = |place: usize| place == 0 || place == last || last < FEW_TOKENS;
+        self.tokens
+            .retain(|_| places.next().is_some_and(is_safe) || random.f64() >= share);
+    }
+
     /// Whether the model can give its answer at all.
     pub(crate) fn is_in_reach(&self) -> bool {
         self.picks.iter().all(|picks| !picks.is_empty())
@@ -151,7 +161,7 @@ impl Example {
                 continue;
             }
             let smoothing = if smooths && !field.labels().is_empty() {
-                SMOOTHING
+                crate::knob("SM", SMOOTHING)
             } else {
                 0.0
             };

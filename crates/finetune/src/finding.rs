@@ -1,5 +1,6 @@
 //! Works out the task from the answers.
 
+use photofinish_engine::Error;
 use std::collections::{BTreeMap, BTreeSet};
 
 use photofinish_engine::task::{Field, FieldKind, Heads, Pooling, Task};
@@ -151,6 +152,16 @@ impl Finding {
             fields,
             temperature: 1.0,
         })
+    }
+
+    /// Fails unless an encoder can give the answers.
+    pub fn check_pickable(&self) -> Result<&Heads, Error> {
+        match self {
+            Self::Heads(heads) => Ok(heads),
+            Self::Free(reason) => Err(Error::Unmade(format!(
+                "{reason}, so an encoder cannot give them. Without --model, the command photofinish finetune trains a model that writes them."
+            ))),
+        }
     }
 
     pub fn sentence(&self) -> String {

@@ -4,23 +4,20 @@ use photofinish_engine::task::{Heads, Pick, Pooling};
 use photofinish_engine::{Affine, FieldHead, math};
 use serde::{Deserialize, Serialize};
 
-use crate::Example;
+use crate::{Example, Parameter};
 
 /// The length of a label's row at the start. The pooled vector's is 1.
 const LABEL_LENGTH: f32 = 20.0;
 /// The peak learning rates. A token's state is many times as long as the pooled vector.
 const LABEL_RATE: f32 = 0.04;
 const SPAN_RATE: f32 = 0.003;
-const BETAS: [f32; 2] = [0.9, 0.98];
 
-/// Each of its tables has the head's rows, with a row's bias after its weights.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct HeadLearner {
     width: usize,
-    values: Vec<f32>,
-    means: Vec<f32>,
-    squares: Vec<f32>,
-    steps: i32,
+    /// The head's rows, with a row's bias after its weights.
+    rows: Parameter,
+    steps: usize,
 }
 
 fn add_scaled(sums: &mut [f32], factor: f32, terms: &[f32]) {
@@ -50,24 +47,25 @@ impl HeadLearner {
         }
         for row in values.chunks_mut(stride) {
             let length = math::dot(&row[..width], row).sqrt().max(1e-12);
-            row.iter_mut()
-                .for_each(|value| *value *= LABEL_LENGTH / length);
+            row.iter_mut().for_each(|value| {
+                *value *= crate::knob("LEN", LABEL_LENGTH as f64) as f32 / length
+            });
         }
         Self {
             width,
-            values,
-            ..Self::default()
+            rows: Parameter::new(values),
+            steps: 0,
         }
     }
 
     /// Whether it is the learner of such a head, as one from a stored state should be.
     pub fn fits(&self, heads: &Heads, width: usize) -> bool {
         let len = (heads.label_rows() + heads.span_rows()) * (width + 1);
-        self.width == width && self.values.len() == len
+        self.width == width && self.rows.values.len() == len
     }
 
     pub fn head(&self) -> FieldHead {
-        let rows = || self.values.chunks(self.width + 1);
+        let rows = || self.rows.values.chunks(self.width + 1);
         let output = Affine {
             weights: rows().flat_map(|row| &row[..self.width]).copied().collect(),
             bias: rows().map(|row| row[self.width]).collect(),
@@ -88,7 +86,7 @@ impl HeadLearner {
         layers_learn: bool,
     ) -> Vec<f32> {
         let head = self.head();
-        let mut gradient = vec![0.0; self.values.len()];
+        let mut gradient = vec![0.0; self.rows.values.len()];
         let mut at_states = Vec::new();
         for &(example, states) in batch {
             let scores = heads.scores(&head, states);
@@ -101,7 +99,7 @@ impl HeadLearner {
                 at_states.extend(self.gradient_at_states(heads, states, &at_scores));
             }
         }
-        self.descend(heads, &gradient, share);
+        self.descend(heads, &gradient, share, layers_learn);
         at_states
     }
 
@@ -132,7 +130,7 @@ impl HeadLearner {
             }
         };
         let (at_labels, at_spans) = at_scores.split_at(heads.label_rows());
-        let (label_rows, span_rows) = self.values.split_at(at_labels.len() * (width + 1));
+        let (label_rows, span_rows) = self.rows.values.split_at(at_labels.len() * (width + 1));
 
         // The pooled vector is the states' sum over its length, so only what is across it counts.
         let pooled = pooled(states, width);
@@ -158,24 +156,18 @@ impl HeadLearner {
         all
     }
 
-    fn descend(&mut self, heads: &Heads, gradient: &[f32], share: f32) {
+    fn descend(&mut self, heads: &Heads, gradient: &[f32], share: f32, layers_learn: bool) {
         self.steps += 1;
-        self.means.resize(gradient.len(), 0.0);
-        self.squares.resize(gradient.len(), 0.0);
-        let [mean_weight, square_weight] = BETAS.map(|beta| 1.0 - beta.powi(self.steps));
-        let label_values = heads.label_rows() * (self.width + 1);
-        for (at, &term) in gradient.iter().enumerate() {
-            let is_bias = at % (self.width + 1) == self.width;
-            let peak = if at < label_values && !is_bias {
-                LABEL_RATE
-            } else {
-                SPAN_RATE
-            };
-            self.means[at] += (1.0 - BETAS[0]) * (term - self.means[at]);
-            self.squares[at] += (1.0 - BETAS[1]) * (term * term - self.squares[at]);
-            let spread = (self.squares[at] / square_weight).sqrt() + 1e-8;
-            self.values[at] -= share * peak * self.means[at] / mean_weight / spread;
-        }
+        let stride = self.width + 1;
+        let label_values = heads.label_rows() * stride;
+        let is_label_weight = |at: usize| at < label_values && at % stride != stride - 1;
+        let lr = if layers_learn {
+            crate::knob("JLR", 0.005)
+        } else {
+            crate::knob("HLR", LABEL_RATE as f64)
+        } as f32;
+        let rate = |at| share * if is_label_weight(at) { lr } else { SPAN_RATE };
+        self.rows.descend(gradient, self.steps, rate);
     }
 }
 
@@ -210,7 +202,7 @@ mod tests {
         let mut values = |len: usize| (0..len).map(|_| random.f32() - 0.5).collect::<Vec<_>>();
         let learner = HeadLearner {
             width: 8,
-            values: values(5 * 9),
+            rows: Parameter::new(values(5 * 9)),
             ..HeadLearner::default()
         };
         let states = values(5 * 8);

@@ -42,16 +42,15 @@ pub struct Job {
 }
 
 fn task_for(finding: &Finding, rows: &Rows, model: &Lane<Plain>) -> Result<Task, Error> {
-    let heads = match (finding, model.backend.spec.encoder) {
-        (Finding::Heads(heads), Some(_)) => return Ok(Task::Heads(heads.clone())),
-        (Finding::Free(reason), Some(_)) => {
-            return Err(Error::Unmade(format!(
-                "{reason}, so an encoder cannot give them. The command photofinish finetune trains a model that writes, such as smollm2-135m."
-            )));
-        }
-        (Finding::Heads(heads), None) => Some(heads),
-        (Finding::Free(_), None) => None,
+    let heads = match finding {
+        Finding::Heads(heads) => Some(heads),
+        Finding::Free(_) => None,
     };
+    if model.backend.spec.encoder.is_some() {
+        return finding
+            .check_pickable()
+            .map(|heads| Task::Heads(heads.clone()));
+    }
     let mut longest = 0;
     for row in &rows.rows {
         longest = longest.max(model.tokenizer.encode(&as_text(&row.answer))?.len());
@@ -117,13 +116,22 @@ impl Job {
         let plain = start::give_task(whole.backend, task)?;
         let tokenizer = whole.tokenizer.for_model(&plain.spec, "The tokenizer")?;
         let whole = Lane::new(plain, tokenizer);
-        let [learned, held_out] = rows::hold_out(
+        let [mut learned, held_out] = rows::hold_out(
             rows.rows,
             |row| finding.class_of(row),
             most_held_out,
             settings.seed,
         );
 
+        if let Finding::Heads(heads) = finding {
+            for _ in 0..crate::knob("LN", 0.) as usize {
+                learned.extend(heads.labels().into_iter().map(|label| Row {
+                    line: 0,
+                    message: label.replace('_', " "),
+                    answer: label.into(),
+                }));
+            }
+        }
         let mut model = {
             let examples = examples_of(&learned, &whole)?;
             start::with_fewer_tokens(whole, &examples, settings.most_bytes)?
@@ -205,7 +213,7 @@ impl Job {
         let count = self.learned(false).len();
         let (rows, usual_epochs) = match self.spec().gives_states() {
             true => (
-                if count < FEW_ROWS { 16 } else { 32 },
+                crate::knob("BS", if count < FEW_ROWS { 16. } else { 32. }) as usize,
                 (40_000 / count).clamp(1, 6),
             ),
             false => (8, (6000 / count).clamp(1, 3)),
@@ -217,6 +225,29 @@ impl Job {
             self.settings.epochs.unwrap_or(usual_epochs),
             self.settings.seed,
         )
+    }
+
+    /// The examples of a step. Where only labels are learned, each lacks some of its tokens, so that no
+    /// label comes to hang on one word.
+    pub fn batch(&self, batches: &Batches, step: usize) -> Vec<Example> {
+        const DROPPED_SHARE: f64 = 0.1;
+        let mut batch: Vec<Example> = batches.0[step]
+            .iter()
+            .map(|&at| self.examples[at].clone())
+            .collect();
+        if self
+            .spec()
+            .heads()
+            .is_some_and(|heads| heads.span_rows() == 0)
+        {
+            let mut random =
+                fastrand::Rng::with_seed(u64::from(self.settings.seed) << 32 | step as u64);
+            for example in &mut batch {
+                example.drop_tokens(crate::knob("DROP", DROPPED_SHARE), &mut random);
+            }
+            batch.sort_by_key(|example| example.tokens.len());
+        }
+        batch
     }
 
     fn on_cpu(&self, model: &Lane<Plain>) -> Result<Lane<Cpu>, Error> {
@@ -269,7 +300,7 @@ impl Job {
         let batches = Batches::new(
             &examples,
             64,
-            (ROWS_SEEN / seen.len()).clamp(8, 50),
+            crate::knob("PE", (ROWS_SEEN / seen.len()).clamp(8, 50) as f64) as usize,
             self.settings.seed,
         );
         for (step, batch) in batches.0.iter().enumerate() {

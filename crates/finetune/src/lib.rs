@@ -1,9 +1,11 @@
 //! Makes a small task model from examples.
 //!
 //! `Finding` works out the task from the answers. A `Job` cuts a model down for it, fits heads to
-//! the frozen encoder, tests on held-out rows, and writes the file. `photofinish-train` adds the
-//! training of the layers.
+//! the frozen encoder, tests on held-out rows, and writes the file. `photofinish-train` runs the
+//! training of the layers, on an `EncoderLearner` or through burn.
 
+pub mod adam;
+mod backprop;
 mod batches;
 mod example;
 mod finding;
@@ -14,6 +16,8 @@ mod packing;
 mod rows;
 mod start;
 
+pub use adam::Parameter;
+pub use backprop::{EncoderLearner, Tape};
 pub use batches::Batches;
 pub use example::Example;
 pub use finding::Finding;
@@ -21,3 +25,9 @@ pub use head::HeadLearner;
 pub use job::{Job, OnProgress, Settings};
 pub use packing::{Formats, TaskFile};
 pub use rows::{Row, Rows};
+pub fn knob(n: &str, d: f64) -> f64 {
+    std::env::var(n)
+        .ok()
+        .and_then(|v| v.parse().ok())
+        .unwrap_or(d)
+}

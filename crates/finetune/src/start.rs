@@ -88,7 +88,7 @@ pub(crate) fn with_fewer_tokens(
     let mut spec = plain.spec.clone();
     let row_bytes = Format::Q4_0.bytes(spec.sizes.width.next_multiple_of(32)) as f64;
     let affordable = most_bytes.map_or(usize::MAX, |bytes| {
-        (bytes as f64 * TABLE_SHARE / row_bytes) as usize
+        (bytes as f64 * crate::knob("TS", TABLE_SHARE) / row_bytes) as usize
     });
     let kept =
         tokenizer.tokens_to_keep(needed_tokens(&spec, examples), affordable.min(USUAL_TOKENS));

@@ -21,6 +21,27 @@ pub enum Order {
         seed: u32,
         text: Option<String>,
     },
+    /// A task model, from heads on the frozen encoder. If it `trains`, its layers then learn on the GPU.
+    Task {
+        examples: Examples,
+        megabytes: Option<f64>,
+        trains: bool,
+    },
+}
+
+impl Order {
+    pub fn needs_gpu(&self) -> bool {
+        matches!(self, Self::Train { .. } | Self::Task { trains: true, .. })
+    }
+}
+
+/// A file of examples, and the columns that the visitor has named.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Examples {
+    pub name: String,
+    pub text: String,
+    pub prompt_column: String,
+    pub expected_column: String,
 }
 
 /// A worker posts it as the first item of an array. The others are the files of the model that it
@@ -37,6 +58,11 @@ pub enum Milestone {
     Tested(Point),
     /// The best student so far.
     Student(Point),
+    /// What the examples were found to be, in sentences.
+    Found(String),
+    Checked(Checkup),
+    /// The best task model so far.
+    Task(TaskAccount),
 }
 
 /// Size against KL from f32.

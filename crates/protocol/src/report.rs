@@ -48,6 +48,14 @@ impl ScoredChoice {
         texts.iter().zip(probabilities).map(scored).collect()
     }
 
+    /// The few that are worth showing of a task's many labels, in order.
+    pub fn likeliest(choices: &[Self]) -> Vec<Self> {
+        let mut sorted = choices.to_vec();
+        sorted.sort_by(|one, other| other.probability.total_cmp(&one.probability));
+        sorted.truncate(5);
+        sorted
+    }
+
     /// KL(reference ‖ lane) in nats, if both have scored the same choices.
     pub fn kl(reference: &[Self], lane: &[Self]) -> Option<f64> {
         let pairs = || reference.iter().zip(lane);
@@ -151,6 +159,9 @@ pub struct LaneReport {
     pub stop: StopReason,
     pub ttft_ms: f64,
     pub decode_tokens_per_s: Option<f64>,
+    /// In its place, for an encoder with a task.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub messages_per_s: Option<f64>,
     pub work: Option<Work>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub choices: Vec<ScoredChoice>,

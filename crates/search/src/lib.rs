@@ -13,6 +13,7 @@ mod survey;
 mod texts;
 mod writing;
 
+pub use feedback::{view, view_mut};
 pub use layers::choose_layers;
 pub use search::Search;
 pub use texts::{Texts, Window};

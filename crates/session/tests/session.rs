@@ -101,9 +101,14 @@ fn copies_of_a_model_hold_the_same_weights_and_are_hashed_once() {
     let mut model = open("tiny-granitemoe");
     let mut copy = open("tiny-granitemoe");
     let mut sameness = |precision, experts| {
-        block_on(Pairing::of(&mut model, precision, experts, (&mut copy, Precision::F32)))
-            .unwrap()
-            .sameness
+        block_on(Pairing::of(
+            &mut model,
+            precision,
+            experts,
+            (&mut copy, Precision::F32),
+        ))
+        .unwrap()
+        .sameness
     };
     assert_eq!(sameness(Precision::F32, None), Sameness::SameOriginal);
     assert_eq!(sameness(Precision::F32, None), Sameness::SameOriginal);

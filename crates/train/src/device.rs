@@ -46,6 +46,13 @@ impl BurnDevice {
         device
     }
 
+    pub(crate) fn is_cpu(&self) -> bool {
+        #[cfg(feature = "gpu")]
+        return self.gpu.is_none();
+        #[cfg(not(feature = "gpu"))]
+        true
+    }
+
     pub(crate) fn check(&self) -> Result<(), Error> {
         #[cfg(feature = "gpu")]
         self.gpu.iter().try_for_each(GpuDevice::check)?;

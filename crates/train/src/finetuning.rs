@@ -1,20 +1,15 @@
 //! Trains all layers of a task model on its examples.
-//!
-//! The loss, and an encoder's head, are on the host. burn takes their gradient through the layers.
 
-use photofinish_engine::{Error, Head, HeadSpec, Output, SequenceInput, Spec, sha256};
+use photofinish_engine::{Error, sha256};
 use photofinish_finetune::{Batches, Example, Formats, HeadLearner, Job, OnProgress, TaskFile};
 use photofinish_protocol::making::{Checkup, TaskAccount};
 use serde::{Deserialize, Serialize};
 
-use crate::learner::{Learner, diverged};
-use crate::pass::Cache;
-use crate::state::{Identity, read_progress};
-use crate::{BurnDevice, Learns, Start, Unresumed};
+use crate::layers::{Layers, Loss};
+use crate::learner::diverged;
+use crate::state::{self, Identity, read_progress, start_bytes};
+use crate::{BurnDevice, Unresumed};
 
-/// The peak learning rate of a parameter of size 1, times the model's width. A wider model takes
-/// smaller steps.
-const RATE_BY_WIDTH: f64 = 1.3;
 /// The tests of a round, unless there would be more than so many steps between two.
 const TESTS: usize = 4;
 const TEST_STEPS: usize = 500;
@@ -33,6 +28,15 @@ pub struct TaskProgress {
     is_done: bool,
 }
 
+impl TaskProgress {
+    /// Whether any test has been better than the start's.
+    pub fn have_layers_helped(&self) -> bool {
+        self.curve
+            .iter()
+            .any(|checkup| checkup.grades.loss < self.curve[0].grades.loss)
+    }
+}
+
 /// What a stretch of training ends with.
 #[derive(Default)]
 pub struct Stretch {
@@ -43,38 +47,17 @@ pub struct Stretch {
 
 pub struct Finetuning {
     pub job: Job,
-    learner: Learner,
+    device: BurnDevice,
+    layers: Layers,
     batches: Batches,
     pub progress: TaskProgress,
-}
-
-/// Its pass ends where the host takes over.
-fn learner_of(job: &Job, device: BurnDevice) -> Learner {
-    let plain = &job.start.backend;
-    let mut weights = plain.weights.clone();
-    let mut spec = Spec {
-        task: None,
-        ..plain.spec.clone()
-    };
-    if spec.gives_states() {
-        spec.head = HeadSpec::States;
-        weights.head = Head::States;
-    }
-    let vectors = job.own_vectors(&spec);
-    let start = Start {
-        spec,
-        weights,
-        logit_bias: plain.logit_bias.clone(),
-        learns: Learns::Layers,
-        vectors,
-    };
-    Learner::new(device, start)
 }
 
 impl Finetuning {
     pub fn new(job: Job, device: BurnDevice) -> Self {
         Self {
-            learner: learner_of(&job, device),
+            layers: Layers::new(&job, &device),
+            device,
             batches: job.batches(false),
             progress: TaskProgress::default(),
             job,
@@ -122,7 +105,7 @@ impl Finetuning {
             kept,
             ..
         } = &mut self.progress;
-        let model = self.job.model(self.learner.weights().await?, head)?;
+        let model = self.job.model(self.layers.weights().await?, head)?;
         let grades = self.job.test(&model).await?;
         let is_best = curve
             .iter()
@@ -157,20 +140,14 @@ impl Finetuning {
             self.begin_last_round();
             self.progress.steps = 0;
             self.progress.head = self.job.fit_head(true, on_progress).await?;
-            let [start, later @ ..] = &self.progress.curve[..] else {
-                return Err(Error::OutOfOrder);
-            };
-            if later
-                .iter()
-                .any(|checkup| checkup.grades.loss < start.grades.loss)
-            {
+            if self.progress.have_layers_helped() {
                 return Ok(Some(Stretch::default()));
             }
         }
         let (formats, account) = self.progress.kept.as_mut().ok_or(Error::OutOfOrder)?;
         let model = self
             .job
-            .model(self.learner.weights().await?, &self.progress.head)?;
+            .model(self.layers.weights().await?, &self.progress.head)?;
         let file = self.job.file_like(&model, *formats, account.grades).await?;
         *account = file.account.clone();
         self.progress.is_done = true;
@@ -182,75 +159,29 @@ impl Finetuning {
 
     fn begin_last_round(&mut self) {
         self.progress.is_last_round = true;
-        self.learner = learner_of(&self.job, self.learner.device.clone());
+        self.layers = Layers::new(&self.job, &self.device);
         self.batches = self.job.batches(true);
     }
 
     async fn step(&mut self) -> Result<(), Error> {
-        let step = self.progress.steps;
-        let share = self.batches.rate_share(step);
-        let batch: Vec<&Example> = self.batches.0[step]
-            .iter()
-            .map(|&at| &self.job.examples[at])
-            .collect();
-        let heads = self.job.spec().heads();
-        let output = if heads.is_some() {
-            Output::States
-        } else {
-            Output::Logits
+        let TaskProgress { steps, head, .. } = &mut self.progress;
+        let share = self.batches.rate_share(*steps);
+        let batch = self.job.batch(&self.batches, *steps);
+        let spec = self.job.spec();
+        let loss: Loss = &mut |scored| match spec.heads() {
+            Some(heads) => head.step(heads, scored, share, true),
+            None => gradient_at_logits(scored),
         };
-        let outputs = |example: &Example| {
-            if heads.is_some() {
-                example.tokens.len()
-            } else {
-                example.answer.len()
-            }
-        };
-
-        let mut caches = vec![Cache::default(); batch.len()];
-        let mut inputs = Vec::new();
-        for (example, cache) in batch.iter().zip(&mut caches) {
-            inputs.push(SequenceInput {
-                cache,
-                tokens: &example.tokens,
-                outputs: outputs(example),
-            });
-        }
-        let results = self
-            .learner
-            .recording_pass()?
-            .forward(&mut inputs, output)
-            .ok_or(Error::TextTooShort)?;
-        let [_, width] = results.dims();
-        let values = self.learner.device.read(results.clone().inner()).await?;
-
-        let mut rest = &values[..];
-        let mut scored = Vec::new();
-        for example in batch {
-            scored.push((
-                example,
-                rest.split_off(..outputs(example) * width)
-                    .unwrap_or_default(),
-            ));
-        }
-        let at_results = match heads {
-            Some(heads) => self.progress.head.step(heads, &scored, share, true),
-            None => gradient_at_logits(&scored),
-        };
-        let gradients = self
-            .learner
-            .gradients(results, self.learner.device.table(at_results, width));
-        let peak = RATE_BY_WIDTH / self.job.spec().sizes.width.max(384) as f64;
-        self.learner
-            .descend(gradients, peak * f64::from(share))
+        self.layers
+            .step(spec, &Vec::from_iter(&batch), share, loss)
             .await?;
-        self.progress.steps += 1;
+        *steps += 1;
         Ok(())
     }
 
     fn identity(&self) -> Identity<'static> {
         let settings = self.job.settings;
-        let mut bytes = self.learner.start_bytes();
+        let mut bytes = start_bytes(&self.job.start.backend.weights);
         let inputs = (
             &self.job.examples,
             &self.job.spec().task,
@@ -266,7 +197,11 @@ impl Finetuning {
     }
 
     pub async fn save(&self) -> Result<Vec<u8>, Error> {
-        self.learner.save(self.identity(), &self.progress).await
+        state::write(
+            self.identity(),
+            &self.progress,
+            &self.layers.parameters().await?,
+        )
     }
 
     pub fn resume(&mut self, state: &[u8]) -> Result<(), Unresumed> {
@@ -281,7 +216,7 @@ impl Finetuning {
         if progress.steps > self.batches.0.len() || !(has_head || progress.curve.is_empty()) {
             return Err(Unresumed::Damaged);
         }
-        self.learner.restore(state, progress.steps)?;
+        self.layers.restore(state, progress.steps)?;
         self.progress = progress;
         Ok(())
     }

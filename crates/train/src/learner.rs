@@ -4,13 +4,10 @@ use burn::optim::{AdamW, AdamWConfig, AdamWState, Optimizer};
 use burn::tensor::Tensor;
 use photofinish_engine::matrix::Matrix;
 use photofinish_engine::{Backend, Error, Weights};
+use photofinish_finetune::adam;
 
 use crate::pass::Pass;
 use crate::{BurnDevice, BurnModel, Start};
-
-/// A parameter learns in proportion to its size, since families differ tenfold in that. None counts
-/// as smaller than this.
-const LEAST_SIZE: f32 = 0.02;
 
 pub struct Learner {
     pub(crate) device: BurnDevice,
@@ -31,8 +28,9 @@ impl Learner {
             &start.vectors,
         );
         let optimizer = AdamWConfig::new()
-            .with_beta_2(0.98)
-            .with_epsilon(1e-8)
+            .with_beta_1(adam::BETAS[0])
+            .with_beta_2(adam::BETAS[1])
+            .with_epsilon(adam::EPSILON)
             .with_weight_decay(0.0)
             .build();
         Self {
@@ -64,11 +62,11 @@ impl Learner {
         self.model.structure.learning.iter().map(gradient).collect()
     }
 
-    /// `rate` is that of a parameter of size 1.
+    /// `rate` gives a parameter's, by its size.
     pub(crate) async fn descend(
         &mut self,
         gradients: Vec<Tensor<2>>,
-        rate: f64,
+        rate: impl Fn(f32) -> f64,
     ) -> Result<(), Error> {
         let mut earlier = std::mem::take(&mut self.moments).into_iter();
         let mut last = None;
@@ -80,7 +78,7 @@ impl Learner {
             .into_iter()
             .zip(gradients)
         {
-            let rate = rate * f64::from(size.max(LEAST_SIZE));
+            let rate = rate(size);
             let value = self.model.parameters[at].val().inner();
             let (value, moments) = self.optimizer.step(rate, value, gradient, earlier.next());
             self.moments.extend(moments);
@@ -119,6 +117,13 @@ impl Learner {
     pub async fn weights(&self) -> Result<Weights<Matrix>, Error> {
         self.in_place(self.values()).await
     }
+}
+
+/// Has a decoder's parameters learn in proportion to their size, since families differ tenfold in that.
+pub(crate) fn by_size(rate: f64) -> impl Fn(f32) -> f64 {
+    /// None counts as smaller than this.
+    const LEAST_SIZE: f32 = 0.02;
+    move |size| rate * f64::from(size.max(LEAST_SIZE))
 }
 
 /// A test after some steps that gives no numbers shows that they have diverged.

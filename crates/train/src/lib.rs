@@ -5,6 +5,7 @@
 mod backend;
 mod device;
 mod finetuning;
+mod layers;
 mod learner;
 mod lessons;
 mod model;
@@ -14,6 +15,7 @@ mod training;
 
 pub use device::BurnDevice;
 pub use finetuning::{Finetuning, Stretch, TaskProgress};
+pub use layers::Layers;
 pub use lessons::Lessons;
 use model::BurnModel;
 pub use model::Learns;

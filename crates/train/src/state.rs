@@ -7,7 +7,9 @@
 use std::collections::HashMap;
 
 use burn::optim::{AdamWState, AdaptiveMomentumState};
-use photofinish_engine::{Backend, Error, sha256};
+use photofinish_engine::matrix::Matrix;
+use photofinish_engine::{Backend, Error, Weights, sha256};
+use photofinish_finetune::Parameter;
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 use serde::Serialize;
@@ -68,87 +70,119 @@ pub(crate) fn read_progress<P: DeserializeOwned>(
     serde_json::from_str(entry("progress")?).map_err(|_| Unresumed::Damaged)
 }
 
+/// Enough of a start to tell it from another.
+pub(crate) fn start_bytes(weights: &Weights<Matrix>) -> Vec<u8> {
+    let (matrices, vectors) = weights.leaves();
+    let first_rows = matrices
+        .into_iter()
+        .flat_map(|matrix| matrix.rows(0..1).bytes())
+        .copied();
+    let vectors = vectors
+        .into_iter()
+        .flatten()
+        .flat_map(|value| value.to_le_bytes());
+    first_rows.chain(vectors).collect()
+}
+
+pub(crate) fn write(
+    identity: Identity<'_>,
+    progress: &impl Serialize,
+    parameters: &[Parameter],
+) -> Result<Vec<u8>, Error> {
+    let mut views = Vec::new();
+    for (
+        index,
+        Parameter {
+            values,
+            means,
+            squares,
+        },
+    ) in parameters.iter().enumerate()
+    {
+        for (part, values) in PARTS.into_iter().zip([values, means, squares]) {
+            let view =
+                TensorView::new(Dtype::F32, vec![values.len()], bytemuck::cast_slice(values));
+            views.push((format!("{index}.{part}"), view.map_err(unsaved)?));
+        }
+    }
+    let metadata = [
+        ("version", VERSION.into()),
+        ("run", identity.run),
+        ("teacher", identity.teacher_hash.into()),
+        (
+            "progress",
+            serde_json::to_string(progress).map_err(unsaved)?,
+        ),
+    ];
+    let metadata: HashMap<String, String> = metadata.map(|(key, value)| (key.into(), value)).into();
+    safetensors::serialize(views, Some(metadata)).map_err(unsaved)
+}
+
+/// Those of a state that is so many steps on. They must have these lengths, in any shape.
+pub(crate) fn read_parameters(
+    state: &[u8],
+    steps: usize,
+    lengths: &[usize],
+) -> Result<Vec<Parameter>, Unresumed> {
+    let tensors = SafeTensors::deserialize(state).map_err(|_| Unresumed::Damaged)?;
+    let parameter = |(index, &len): (usize, &usize)| {
+        let [values, means, squares] = PARTS.map(|part| {
+            let view = tensors.tensor(&format!("{index}.{part}")).ok();
+            let view =
+                view.filter(|view| view.dtype() == Dtype::F32 && view.data().len() == 4 * len);
+            view.map(|view| bytemuck::pod_collect_to_vec(view.data()))
+                .ok_or(Unresumed::Damaged)
+        });
+        Ok(Parameter {
+            values: values?,
+            means: means?,
+            squares: squares?,
+        })
+    };
+    lengths
+        .iter()
+        .enumerate()
+        .filter(|_| steps > 0)
+        .map(parameter)
+        .collect()
+}
+
 impl Learner {
-    /// Enough of the start to tell it from another.
-    pub(crate) fn start_bytes(&self) -> Vec<u8> {
-        let (matrices, vectors) = self.start.weights.leaves();
-        let first_rows = matrices
-            .into_iter()
-            .flat_map(|matrix| matrix.rows(0..1).bytes())
-            .copied();
-        let vectors = vectors
-            .into_iter()
-            .flatten()
-            .flat_map(|value| value.to_le_bytes());
-        first_rows.chain(vectors).collect()
+    /// There are none before the first step.
+    pub(crate) async fn parameters(&self) -> Result<Vec<Parameter>, Error> {
+        let mut all = Vec::new();
+        for (value, AdamWState { momentum }) in self.values().into_iter().zip(&self.moments) {
+            all.push(Parameter {
+                values: self.device.read(value).await?,
+                means: self.device.read(momentum.moment_1.clone()).await?,
+                squares: self.device.read(momentum.moment_2.clone()).await?,
+            });
+        }
+        Ok(all)
     }
 
-    pub(crate) async fn save(
-        &self,
-        identity: Identity<'_>,
-        progress: &impl Serialize,
-    ) -> Result<Vec<u8>, Error> {
-        let mut tables = Vec::new();
-        for (index, (value, AdamWState { momentum })) in
-            self.values().into_iter().zip(&self.moments).enumerate()
-        {
-            let parts = [value, momentum.moment_1.clone(), momentum.moment_2.clone()];
-            for (part, table) in PARTS.into_iter().zip(parts) {
-                tables.push((
-                    format!("{index}.{part}"),
-                    table.dims(),
-                    self.device.read(table).await?,
-                ));
-            }
-        }
-        let mut views = Vec::new();
-        for (name, shape, values) in &tables {
-            let view = TensorView::new(Dtype::F32, shape.to_vec(), bytemuck::cast_slice(values));
-            views.push((name, view.map_err(unsaved)?));
-        }
-        let metadata = [
-            ("version", VERSION.into()),
-            ("run", identity.run),
-            ("teacher", identity.teacher_hash.into()),
-            (
-                "progress",
-                serde_json::to_string(progress).map_err(unsaved)?,
-            ),
-        ];
-        let metadata: HashMap<String, String> =
-            metadata.map(|(key, value)| (key.into(), value)).into();
-        safetensors::serialize(views, Some(metadata)).map_err(unsaved)
-    }
-
-    /// Takes the parameters and the moments of a state that is so many steps on.
     pub(crate) fn restore(&mut self, state: &[u8], steps: usize) -> Result<(), Unresumed> {
-        let tensors = SafeTensors::deserialize(state).map_err(|_| Unresumed::Damaged)?;
-        if steps == 0 {
-            return Ok(());
-        }
-        for (index, (at, _)) in self
+        let shapes: Vec<[usize; 2]> = self.values().iter().map(|value| value.dims()).collect();
+        let lengths: Vec<usize> = shapes
+            .iter()
+            .map(|[rows, columns]| rows * columns)
+            .collect();
+        let places = self
             .model
             .structure
             .learning
             .clone()
             .into_iter()
-            .enumerate()
+            .zip(shapes);
+        for (parameter, ((at, _), [_, columns])) in read_parameters(state, steps, &lengths)?
+            .into_iter()
+            .zip(places)
         {
-            let shape = self.model.parameters[at].val().dims();
-            let [value, mean, square] = PARTS.map(|part| {
-                let view = tensors.tensor(&format!("{index}.{part}")).ok();
-                let view = view
-                    .filter(|view| view.shape() == shape && view.dtype() == Dtype::F32)
-                    .ok_or(Unresumed::Damaged)?;
-                Ok(self
-                    .device
-                    .table(bytemuck::pod_collect_to_vec(view.data()), shape[1]))
-            });
-            self.set(at, value?);
+            self.set(at, self.device.table(parameter.values, columns));
             let momentum = AdaptiveMomentumState {
                 time: steps,
-                moment_1: mean?,
-                moment_2: square?,
+                moment_1: self.device.table(parameter.means, columns),
+                moment_2: self.device.table(parameter.squares, columns),
                 max_moment_2: None,
             };
             self.moments.push(AdamWState { momentum });
@@ -159,7 +193,7 @@ impl Learner {
 
 impl<B: Backend> Training<B> {
     fn identity<'a>(&self, teacher_hash: &'a str) -> Identity<'a> {
-        let mut bytes = self.student.start_bytes();
+        let mut bytes = start_bytes(&self.student.start.weights);
         let text = self.lessons.text().into_iter().flatten().flatten();
         bytes.extend(text.flat_map(|id| id.0.to_le_bytes()));
         let counts = [
@@ -175,9 +209,11 @@ impl<B: Backend> Training<B> {
     }
 
     pub async fn save(&self, teacher_hash: &str) -> Result<Vec<u8>, Error> {
-        self.student
-            .save(self.identity(teacher_hash), &self.progress)
-            .await
+        write(
+            self.identity(teacher_hash),
+            &self.progress,
+            &self.student.parameters().await?,
+        )
     }
 
     pub fn resume(&mut self, state: &[u8], teacher_hash: &str) -> Result<(), Unresumed> {

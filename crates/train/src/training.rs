@@ -11,7 +11,7 @@ use photofinish_protocol::making::Point;
 use photofinish_search::Window;
 use serde::{Deserialize, Serialize};
 
-use crate::learner::{Learner, diverged};
+use crate::learner::{Learner, by_size, diverged};
 use crate::lessons::STEP_TOKENS;
 use crate::pass::{Cache, Pass};
 use crate::{Learns, Lessons};
@@ -155,7 +155,7 @@ impl<B: Backend> Training<B> {
             * ((steps + 1) as f64 / WARM_UP).min(1.0)
             * (1.0 - tokens as f64 / self.schedule.tokens as f64);
         let gradients = self.gradients(&windows)?;
-        self.student.descend(gradients, rate).await?;
+        self.student.descend(gradients, by_size(rate)).await?;
         self.progress.tokens = tokens + windows.iter().map(Vec::len).sum::<usize>();
         self.progress.steps = steps + 1;
         Ok(())

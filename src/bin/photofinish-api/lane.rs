@@ -47,6 +47,11 @@ impl Lane {
         self.instance.spec.source.id.clone()
     }
 
+    #[wasm_bindgen(getter, js_name = taskTokens)]
+    pub fn task_tokens(&self) -> Option<usize> {
+        self.instance.outline().task?.max_tokens
+    }
+
     pub async fn check(&self, request: JsValue, on_news: Function) -> Result<(), JsValue> {
         let request = Check(self.with_strategy(request)?);
         self.instance

@@ -24,6 +24,7 @@ pub(super) fn read_race_lanes(
     preset: &str,
     lanes: Option<String>,
     reference: Option<String>,
+    is_report: bool,
 ) -> Result<(Vec<LaneForm>, usize), String> {
     let lanes = match lanes {
         Some(list) => read_list(&list),
@@ -38,7 +39,9 @@ pub(super) fn read_race_lanes(
             )),
         },
     }?;
-    if !LANE_COUNT.contains(&lanes.len()) {
+    // A report may leave its reader only the lane that ships.
+    let is_shipped_lane = is_report && lanes.len() == 1;
+    if !LANE_COUNT.contains(&lanes.len()) && !is_shipped_lane {
         return Err(format!(
             "A race has two to four lanes, not {}.",
             lanes.len()

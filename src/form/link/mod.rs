@@ -61,6 +61,7 @@ impl Form {
                 &given("preset", &PRESETS[0].id),
                 filled("lanes"),
                 filled("reference"),
+                parameter("report").is_some(),
             ),
         };
         let turns = filled("turns").map_or(Ok(Vec::new()), |json| read_turns(&json));

@@ -1,7 +1,7 @@
 //! What the labs that make a model find.
 
 use photofinish_protocol::ModelSource;
-use photofinish_protocol::making::{Account, Chart, Point};
+use photofinish_protocol::making::{Account, Chart, Checkup, Point, TaskAccount};
 
 /// What a lab has found. `T` is the part that is its own.
 #[derive(Default)]
@@ -30,4 +30,15 @@ pub struct Student {
     pub kept: Option<Point>,
     /// Why it is not trained here, and the command that does it.
     pub elsewhere: Option<(String, String)>,
+}
+
+#[derive(Default)]
+pub struct TaskModels {
+    /// What the examples were found to be.
+    pub about: String,
+    /// With heads on the frozen encoder, and then with trained layers.
+    pub lanes: Vec<(TaskAccount, ModelSource)>,
+    pub curve: Vec<Checkup>,
+    /// Why its layers are not trained here, or not to the end.
+    pub untrained: Option<String>,
 }

@@ -61,6 +61,7 @@ findings! {
     Experts(experts::Experts),
     Speculation(speculation::Speculation),
     Student(making::Making<making::Student>),
+    TaskModels(making::Making<making::TaskModels>),
     Timed(timed::Timed),
     Trial(trial::Trial),
 }

@@ -224,7 +224,8 @@ impl Race {
                 .and_then(|outline| spec.note_on_halving(outline))
             {
                 notes.push(note);
-            } else if self.label(lane) != spec.precision.name() {
+            } else if self.label(lane) != spec.precision.name() && !self.lanes[lane].picks_answers()
+            {
                 notes.push(format!(
                     "{title} is already quantized, so it keeps its values and runs in {}.",
                     self.label(lane)
@@ -365,6 +366,7 @@ impl Race {
     /// it forward.
     pub fn distance(&self) -> usize {
         let reach = |lane: &LaneState| match &lane.completion {
+            _ if lane.picks_answers() => 1,
             Some(completion)
                 if completion.stop == StopReason::Context || !completion.choices.is_empty() =>
             {
@@ -378,6 +380,17 @@ impl Race {
     pub fn has_reference_tokenizer(&self, lane: usize) -> bool {
         self.lineup
             .has_reference_tokenizer(lane, |lane| self.lanes[lane].outline.as_ref())
+    }
+
+    pub fn has_lens(&self, lane: usize) -> bool {
+        self.lineup
+            .has_lens(lane, self.lanes[lane].outline.as_ref())
+    }
+
+    /// Whether it and the reference are encoders with a task.
+    pub fn compares_picks(&self, lane: usize) -> bool {
+        let picks = |lane: usize| self.lanes.get(lane).is_some_and(LaneState::picks_answers);
+        picks(lane) && picks(self.lineup.reference)
     }
 
     pub fn has_same_weights(&self, lane: usize) -> bool {
@@ -454,7 +467,7 @@ impl Race {
         let found = specs
             .iter()
             .position(|other| (&other.source.id, other.precision) == (&source.id, Precision::F32));
-        found.filter(|_| self.has_reference_tokenizer(lane) && self.lineup.has_lens(lane))
+        found.filter(|_| self.has_reference_tokenizer(lane) && self.has_lens(lane))
     }
 }
 

@@ -44,7 +44,8 @@ impl Race {
             text: completion.text,
             stop: completion.stop,
             ttft_ms: timing.ttft_ms,
-            decode_tokens_per_s: timing.decode_tokens_per_s,
+            decode_tokens_per_s: timing.decode_tokens_per_s.filter(|_| !lane.picks_answers()),
+            messages_per_s: timing.decode_tokens_per_s.filter(|_| lane.picks_answers()),
             lens: self.lens_report(index),
         })
     }

@@ -454,3 +454,31 @@ fn runs_of_spaces_that_are_added_tokens_are_spelled_as_llama_cpp_spells_them() {
     }
     assert_eq!(theirs.check_tokenizer(&describe(folder)), Ok(()));
 }
+
+#[cfg(feature = "train")]
+#[test]
+fn the_encoder_in_a_task_file_gives_llama_cpps_embedding() {
+    const MESSAGE: &str = "Where's my parcel, Zebediah? Café 12345!";
+    let Some(bench) = Bench::new() else { return };
+    let Some(_) = pull(photofinish_protocol::default_encoder()) else {
+        return;
+    };
+    let set = conformance::fixtures().join("../../docs/example/messages.csv");
+    let [set, out] = [set, bench.path("task.gguf")].map(|path| path.display().to_string());
+    let made = photofinish(&[
+        "finetune", "--set", &set, "--out", &out, "--epochs", "0", "--max-mb", "6",
+    ]);
+    assert!(made.status.success(), "{made:?}");
+
+    std::fs::write(bench.path("message"), MESSAGE).unwrap();
+    let said =
+        bench.llama("llama-embedding -m task.gguf -f message --embd-output-format array -t 1");
+    let mut arrays =
+        serde_json::Deserializer::from_str(said.trim_start()).into_iter::<[Vec<f32>; 1]>();
+    let [theirs] = arrays.next().unwrap().expect(&said);
+    let mut lane = conformance::load(CpuDevice, &bench.path("task.gguf"), Precision::Int8);
+    let ids = lane.tokenizer.read_message(MESSAGE, 256).unwrap().ids;
+    let cosine =
+        photofinish_engine::math::dot(&conformance::embeddings(&mut lane, &[&ids])[0], &theirs);
+    assert!(cosine > 0.999, "{cosine}");
+}

@@ -127,6 +127,14 @@ fn assert_all_match(are_large: bool) {
     }
 }
 
+#[test]
+fn a_published_classifier_matches_pytorch() {
+    let Some(folder) = pull("distilbert/distilbert-base-uncased-finetuned-sst-2-english") else {
+        return;
+    };
+    conformance::encodes_as_pytorch(|| CpuDevice, &folder, "distilbert-sst-2");
+}
+
 #[cfg(feature = "gpu")]
 mod on_the_gpu {
     use std::sync::{Mutex, MutexGuard, OnceLock};

@@ -2,9 +2,13 @@
 
 mod asking;
 mod bench;
+mod endpoint;
 mod eval;
+mod examples;
+mod finetune;
 mod hub;
 mod own_model;
+mod price;
 mod reference;
 mod search;
 mod strategies;

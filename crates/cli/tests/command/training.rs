@@ -17,10 +17,6 @@ fn kl(user: &User, model: &str, fast: &str) -> f64 {
     user.json(&flags, &story())["mean_kl"].as_f64().unwrap()
 }
 
-fn read(user: &User, name: &str) -> Vec<u8> {
-    std::fs::read(user.home.path().join(name)).unwrap()
-}
-
 fn share_left(run: &Value) -> f64 {
     run["best"]["mean_kl"].as_f64().unwrap() / run["start"]["mean_kl"].as_f64().unwrap()
 }
@@ -92,7 +88,7 @@ fn one_seed_gives_one_student_on_any_threads_and_after_a_kill() {
             let name = format!("{name}{}", text.len());
             (
                 user.json(&flags(more), &name)["resumed_at"].take(),
-                read(&user, &format!("{name}/model.safetensors")),
+                user.read(&format!("{name}/model.safetensors")),
             )
         };
         let whole = student("--seed 3 --threads 1", "whole").1;
@@ -117,7 +113,7 @@ fn one_seed_gives_one_student_on_any_threads_and_after_a_kill() {
             1,
             "is of a run with another model, text or settings",
         );
-        let state = read(&user, &format!("{killed}/training.state"));
+        let state = user.read(&format!("{killed}/training.state"));
         let name = user.home.path().join(&killed).join("training.state");
         let at = state
             .windows(13)
@@ -205,9 +201,9 @@ fn mending_lowers_the_kl_of_a_file_and_keeps_its_size() {
     assert!(kl(&user, "mended.gguf", "int4") < kl(&user, "m.gguf", "int4"));
     // The names in the header differ.
     assert!(
-        read(&user, "mended.gguf")
+        user.read("mended.gguf")
             .len()
-            .abs_diff(read(&user, "m.gguf").len())
+            .abs_diff(user.read("m.gguf").len())
             < 100
     );
     user.assert_fails(

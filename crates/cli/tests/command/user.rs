@@ -66,6 +66,10 @@ impl User {
         std::fs::write(self.home.path().join(name), text).unwrap();
     }
 
+    pub fn read(&self, name: &str) -> Vec<u8> {
+        std::fs::read(self.home.path().join(name)).unwrap()
+    }
+
     pub fn hub_does(&self, fault: Fault) {
         *self.fault.lock().unwrap() = fault;
     }

@@ -1,6 +1,7 @@
 //! Chooses between the GPU and the CPU before any worker loads, so that a visitor without WebGPU
 //! never downloads the GPU's.
 
+use crate::storage::inventory;
 use js_sys::{Object, Promise, Reflect};
 use photofinish_protocol::{BackendKind, usual_threads};
 use wasm_bindgen::prelude::*;
@@ -134,6 +135,8 @@ pub async fn choose(lanes: &[LaneSpec], cpu_threads: usize) -> Vec<Processor> {
     let leader = lanes
         .iter()
         .find(|lane| lane.endpoint.is_none() && lane.backend == BackendChoice::Auto);
+    let is_real = adapter.as_ref().is_some_and(|adapter| !adapter.is_software);
+    let are_small = is_real && are_small(lanes).await;
     let processor = |lane: &LaneSpec| match (&lane.endpoint, lane.backend, &adapter, leader) {
         (Some(endpoint), ..) => Processor {
             backend: BackendKind::Remote,
@@ -161,6 +164,9 @@ pub async fn choose(lanes: &[LaneSpec], cpu_threads: usize) -> Vec<Processor> {
             match [has(BackendChoice::Cpu), has_gpu] {
                 [true, false] => cpu(None),
                 [false, true] => gpu(adapter),
+                _ if are_small => cpu(Some(
+                    "A file this small runs on the CPU, which starts sooner than a GPU.".into(),
+                )),
                 _ => measured(adapter, leader, cpu_threads),
             }
         }
@@ -171,6 +177,23 @@ pub async fn choose(lanes: &[LaneSpec], cpu_threads: usize) -> Vec<Processor> {
         (_, _, Some(adapter), _) => gpu(adapter),
     };
     lanes.iter().map(processor).collect()
+}
+
+/// Whether each `auto` lane has only files that take less time to run than a GPU takes to start.
+async fn are_small(lanes: &[LaneSpec]) -> bool {
+    const SMALL_BYTES: u64 = 32_000_000;
+    let auto = lanes
+        .iter()
+        .filter(|lane| lane.backend == BackendChoice::Auto);
+    for source in auto.flat_map(LaneSpec::sources) {
+        if inventory::gguf_bytes(source)
+            .await
+            .is_none_or(|bytes| bytes > SMALL_BYTES)
+        {
+            return false;
+        }
+    }
+    true
 }
 
 /// The GPU that a student can be trained on, or why there is none.

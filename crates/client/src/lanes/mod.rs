@@ -105,6 +105,10 @@ impl<'a> Lanes<'a> {
             .unwrap_or(0)
     }
 
+    pub fn has_lens(&self, lane: usize) -> bool {
+        self.lineup.has_lens(lane, Some(&self.outline(lane)))
+    }
+
     fn outlines(&self) -> Vec<Outline> {
         self.instances
             .iter()

@@ -43,7 +43,13 @@ pub async fn text(response: Response) -> Option<String> {
 }
 
 pub async fn size(source: &ModelSource, url: &str) -> Option<u64> {
-    length(&ask(source, "HEAD", url).await?)
+    // A file on this device answers no HEAD, and its body is read only on demand.
+    let method = if url.starts_with("blob:") {
+        "GET"
+    } else {
+        "HEAD"
+    };
+    length(&ask(source, method, url).await?)
 }
 
 /// The GGUF files in the source's folder.

@@ -75,6 +75,18 @@ pub async fn status(source: &ModelSource) -> CacheStatus {
     }
 }
 
+/// The size of a model that is one GGUF file, where that can be known.
+pub async fn gguf_bytes(source: &ModelSource) -> Option<u64> {
+    let file = source.gguf().filter(|_| source.files.len() == 1)?;
+    if let Some(pin) = &file.pin {
+        return Some(pin.bytes);
+    }
+    match caches::manifest(&cache_name(file), MANIFEST_KEY).await {
+        Some(stored) => Some(stored.pieces.into_iter().map(u64::from).sum()),
+        None => hub::size(source, &file.url).await,
+    }
+}
+
 /// Whether the cache holds a file of this model, or of its next version.
 pub fn is_cache_of(source: &ModelSource, cache: &str) -> bool {
     file_in(cache, source, cache_name)

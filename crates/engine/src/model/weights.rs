@@ -166,7 +166,7 @@ impl<M, V> FeedForward<M, V> {
 }
 
 impl<M, V> Layer<M, V> {
-    fn linear(&self, kind: MatrixKind) -> Option<&Linear<M, V>> {
+    pub fn linear(&self, kind: MatrixKind) -> Option<&Linear<M, V>> {
         let mlp = self.feed_forward.mlp();
         match kind {
             MatrixKind::Gate => mlp.gate.as_ref(),

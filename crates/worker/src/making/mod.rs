@@ -2,6 +2,7 @@
 
 mod file;
 mod start;
+pub mod task;
 
 use js_sys::{Array, Uint8Array};
 use photofinish_engine::{Error, Precision};
@@ -21,6 +22,11 @@ pub fn serve_search() {
     serve(async move |model, order| match order {
         Order::File { megabytes, text } => file::make(model, &mut searched, megabytes, text).await,
         Order::Start { layers } => start::make(model, layers).await,
+        Order::Task {
+            examples,
+            megabytes,
+            ..
+        } => task::make_frozen(model, &examples, megabytes).await,
         Order::Train { .. } => Err(Error::OutOfOrder),
     });
 }

@@ -23,7 +23,7 @@ struct Case {
     probabilities: Vec<f32>,
 }
 
-fn embeddings<B: Backend>(lane: &mut Lane<B>, messages: &[&[TokenId]]) -> Vec<Vec<f32>> {
+pub fn embeddings<B: Backend>(lane: &mut Lane<B>, messages: &[&[TokenId]]) -> Vec<Vec<f32>> {
     let width = lane.backend.sizes().width;
     let mut all = Vec::new();
     let pool = |_: &B, states: &[f32]| all.push(Pooling::Mean.pool(None, states, width));

@@ -1,12 +1,12 @@
-//! Trains a student on the GPU.
+//! Trains a student or a task model on the GPU.
 
 use photofinish_engine::plain::PlainDevice;
 use photofinish_engine::{Checkpoint, Error, Precision};
 use photofinish_gpu::GpuDevice;
 use photofinish_protocol::making::{Milestone, Order, Point};
 use photofinish_search::{Texts, Writer};
-use photofinish_train::{BurnDevice, Lessons, Schedule, Start, Training};
-use photofinish_worker::making::{self, Model, announce, doing, folder, too_short};
+use photofinish_train::{BurnDevice, Finetuning, Lessons, Schedule, Start, Training};
+use photofinish_worker::making::{self, Model, announce, doing, folder, task, too_short};
 use web_time::Instant;
 
 /// Training goes on for at least this many times as long as the last student's files took to write.
@@ -27,6 +27,18 @@ pub fn serve(open_device: impl AsyncFn() -> Result<GpuDevice, Error> + 'static) 
                 Schedule { tokens, seed },
                 text,
             )
+            .await
+        }
+        Order::Task {
+            examples,
+            megabytes,
+            ..
+        } => {
+            let device = BurnDevice::from(&open_device().await?);
+            finetune(Finetuning::new(
+                task::prepare(model, &examples, megabytes).await?,
+                device,
+            ))
             .await
         }
         _ => Err(Error::OutOfOrder),
@@ -83,6 +95,22 @@ async fn train(
                 &folder(&checkpoint, &training.student.start.spec, &weights)?,
             );
             due = Instant::now() + began.elapsed() * TRAINING_SHARE;
+        }
+    }
+    Ok(())
+}
+
+/// The page already has the file with frozen layers, so it gets only those whose layers have learned.
+async fn finetune(mut training: Finetuning) -> Result<(), Error> {
+    while let Some(stretch) = training.advance(&doing).await? {
+        if let Some(checkup) = stretch.checkup {
+            announce(&Milestone::Checked(checkup), &[]);
+        }
+        if let Some(file) = stretch
+            .file
+            .filter(|_| training.progress.have_layers_helped())
+        {
+            task::hand_over(file)?;
         }
     }
     Ok(())
