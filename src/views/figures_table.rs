@@ -99,7 +99,8 @@ pub fn FiguresTable(console: Console) -> impl IntoView {
             )}
             <p class="hint">
                 {subject}
-                "Under each figure is its 95% interval. It takes the tokens as independent, so another text can fall outside it. "
+                "Under each figure is its 95% interval. It takes the tokens as independent, so \
+                 another text can fall outside it."
                 <b>{warning}{strangers}</b>
             </p>
         })

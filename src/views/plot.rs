@@ -90,7 +90,8 @@ pub fn Plot(console: Console) -> impl IntoView {
             <h3>"Speed against quality"</h3>
             {move || points.get().map(picture)}
             <figcaption>
-                "Further right is faster, and lower is better. A point’s area is the size of the lane’s weights, "
+                "Further right is faster, and lower is better. A point’s area is the size of the \
+                 lane’s weights,"
                 "which is what your users would download. Its bar is the 95% interval."
             </figcaption>
         </figure>

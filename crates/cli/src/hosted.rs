@@ -91,8 +91,8 @@ impl Hosted {
         })
     }
 
-    /// Gives `take` each row's index and its answer, as they come. After a failure no more are asked,
-    /// and it still gets those that were under way.
+    /// Gives `take` each row's index and its answer, as they come. After a failure no more are
+    /// asked, and it still gets those that were under way.
     pub fn answer_all(
         &self,
         count: usize,

@@ -77,20 +77,24 @@ pub enum Error {
     )]
     PartnerTokenizer(&'static str),
     #[error(
-        "This is a masked language model, which cannot {0}. It only fills in a plain text, with the strategy passes=N. For anything else, choose a model such as {example}.",
+        "This is a masked language model, which cannot {0}. It only fills in a plain text, with \
+         the strategy passes=N. For anything else, choose a model such as {example}.",
         example = default_model(true)
     )]
     Masked(&'static str),
     #[error(
-        "This model is an encoder without a task, so it has no answers yet. Teach it one with photofinish finetune, or in the lab “Your own task”."
+        "This model is an encoder without a task, so it has no answers yet. Teach it one with \
+         photofinish finetune, or in the lab “Your own task”."
     )]
     NoTask,
     #[error(
-        "This is a task model, which answers a message with a label or with JSON, and cannot {0}. A test set, as in photofinish eval, measures it."
+        "This is a task model, which answers a message with a label or with JSON, and cannot {0}. \
+         A test set, as in photofinish eval, measures it."
     )]
     OnlyAnswers(&'static str),
     #[error(
-        "The message is too long: it has {tokens} tokens, and this model reads at most {context}. Shorten it, or send it in parts."
+        "The message is too long: it has {tokens} tokens, and this model reads at most {context}. \
+         Shorten it, or send it in parts."
     )]
     MessageTooLong { tokens: usize, context: usize },
     #[error(
@@ -163,7 +167,8 @@ pub enum Error {
     #[error("{0}")]
     Storage(String),
     #[error(
-        "This model needs {0}, which Photofinish does not implement. Choose a model of a family that it has ({families}), such as {example}.",
+        "This model needs {0}, which Photofinish does not implement. Choose a model of a family \
+         that it has ({families}), such as {example}.",
         families = families::titles(),
         example = default_model(false)
     )]

@@ -43,8 +43,8 @@ pub fn exp(x: f32) -> f32 {
     f32::from_bits(series.to_bits().wrapping_add(shifted.to_bits() << 23))
 }
 
-/// The normal distribution's share beyond `|x|`, over `exp(−x² ÷ 2)`. That is Abramowitz and Stegun's
-/// 7.1.26, which is within 1.5e-7.
+/// The normal distribution's share beyond `|x|`, over `exp(−x² ÷ 2)`. That is Abramowitz and
+/// Stegun's 7.1.26, which is within 1.5e-7.
 #[inline(always)]
 pub fn normal_tail_over_bell(x: f32) -> f32 {
     let t = 1.0 / (1.0 + 0.231_641_9 * x.abs());

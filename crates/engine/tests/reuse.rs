@@ -136,3 +136,27 @@ fn a_cache_that_goes_back_only_to_saved_states_gives_the_same_answers() {
     // The repeated prompt goes on from its first pass of 64 tokens.
     assert_eq!(found[1].1, expected[1].1 + 89 - 64);
 }
+
+#[test]
+fn what_choices_begin_with_is_run_once_and_gives_the_same_probabilities() {
+    let Lane {
+        backend, tokenizer, ..
+    } = load(PlainDevice, &fixtures().join("tiny-llama"), Precision::F32);
+    let mut lane = Lane::new(Counted(backend, 0, Memory::Anywhere), tokenizer);
+    let mut score = |numbers: &[usize]| {
+        let prompt = Prompt::Tokens(vec![TokenId(10)]);
+        let mut request = CompletionRequest::plain(prompt, 1, Sampling::GREEDY);
+        request.constraints.choices = numbers.iter().map(usize::to_string).collect();
+        lane.backend.1 = 0;
+        let answer = block_on(lane.complete(&request, &mut Silent)).unwrap();
+        (lane.backend.1, answer.choices)
+    };
+    let (run, all) = score(&(100..250).rev().collect::<Vec<_>>());
+    // The prompt, two first digits and fifteen pairs of digits.
+    assert_eq!(run, 18);
+    for (at, choice) in all.iter().enumerate().skip(1).step_by(7) {
+        let (_, pair) = score(&[249, 249 - at]);
+        let known = pair[1].probability / pair[0].probability;
+        assert!((choice.probability / all[0].probability / known - 1.0).abs() < 1e-5);
+    }
+}

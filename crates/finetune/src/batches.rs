@@ -10,7 +10,7 @@ const LENGTH_JITTER: u64 = 4;
 /// The share of the steps in which the learning rate rises to its peak.
 const WARM_UP: f32 = 0.06;
 
-/// Each batch has indices of examples, from the shortest on.
+/// Each batch has indices of examples.
 pub struct Batches(pub Vec<Vec<usize>>);
 
 impl Batches {
@@ -37,13 +37,11 @@ impl Batches {
             batches.sort_by_cached_key(|_| random.u64(..));
             all.extend(batches);
         }
-        for batch in &mut all {
-            batch.sort_by_key(|&at| length(at));
-        }
         Self(all)
     }
 
-    /// The share of the peak learning rate at this step. After the warm-up it falls evenly to nothing.
+    /// The share of the peak learning rate at this step. After the warm-up it falls evenly to
+    /// nothing.
     pub fn rate_share(&self, step: usize) -> f32 {
         let steps = self.0.len() as f32;
         let rising = (step + 1) as f32 / (WARM_UP * steps);

@@ -16,7 +16,8 @@ const SMOOTHING: f64 = 0.1;
 pub struct Example {
     /// All that the model reads. A decoder reads its answer too, but for the last token.
     pub tokens: Vec<TokenId>,
-    /// By field, the picks that give the answer. There are none where the message does not spell it.
+    /// By field, the picks that give the answer. There are none where the message does not spell
+    /// it.
     pub(crate) picks: Vec<Vec<Pick>>,
     /// What a decoder should write, with its end token.
     pub answer: Vec<TokenId>,
@@ -107,14 +108,16 @@ impl Example {
         })
     }
 
-    /// Its start token and its end token stay, and so does all of a message of a few tokens.
-    pub(crate) fn drop_tokens(&mut self, share: f64, random: &mut fastrand::Rng) {
+    /// Without about this share of its tokens. The first and the last stay, and so do all of a few.
+    pub(crate) fn thinned(&self, share: f64, random: &mut fastrand::Rng) -> Self {
         const FEW_TOKENS: usize = 6;
         let last = self.tokens.len() - 1;
-        let mut places = 0..;
         let is_safe = |place: usize| place == 0 || place == last || last < FEW_TOKENS;
-        self.tokens
-            .retain(|_| places.next().is_some_and(is_safe) || random.f64() >= share);
+        let places = (0..=last).filter(|&place| is_safe(place) || random.f64() >= share);
+        Self {
+            tokens: places.map(|place| self.tokens[place]).collect(),
+            ..self.clone()
+        }
     }
 
     /// Whether the model can give its answer at all.
@@ -161,7 +164,7 @@ impl Example {
                 continue;
             }
             let smoothing = if smooths && !field.labels().is_empty() {
-                crate::knob("SM", SMOOTHING)
+                SMOOTHING
             } else {
                 0.0
             };

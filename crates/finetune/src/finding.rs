@@ -1,8 +1,8 @@
 //! Works out the task from the answers.
 
-use photofinish_engine::Error;
 use std::collections::{BTreeMap, BTreeSet};
 
+use photofinish_engine::Error;
 use photofinish_engine::task::{Field, FieldKind, Heads, Pooling, Task};
 use photofinish_protocol::{as_text, figures};
 use serde_json::Value;
@@ -159,7 +159,8 @@ impl Finding {
         match self {
             Self::Heads(heads) => Ok(heads),
             Self::Free(reason) => Err(Error::Unmade(format!(
-                "{reason}, so an encoder cannot give them. Without --model, the command photofinish finetune trains a model that writes them."
+                "{reason}, so an encoder cannot give them. Without --model, the command \
+                 photofinish finetune trains a model that writes them."
             ))),
         }
     }
@@ -246,7 +247,8 @@ mod tests {
         });
         assert_eq!(
             found,
-            "Each answer is JSON, in which “a.late” is one of 2 labels, “order” is a part of the message."
+            "Each answer is JSON, in which “a.late” is one of 2 labels, “order” is a part of the \
+             message."
         );
         let free = sentence(|at| {
             (

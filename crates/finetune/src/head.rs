@@ -6,10 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Example, Parameter};
 
-/// The length of a label's row at the start. The pooled vector's is 1.
-const LABEL_LENGTH: f32 = 20.0;
 /// The peak learning rates. A token's state is many times as long as the pooled vector.
 const LABEL_RATE: f32 = 0.04;
+const LABEL_RATE_BESIDE_LAYERS: f32 = 0.005;
 const SPAN_RATE: f32 = 0.003;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -17,6 +16,8 @@ pub struct HeadLearner {
     width: usize,
     /// The head's rows, with a row's bias after its weights.
     rows: Parameter,
+    /// The labels' rows before they were fitted.
+    label_means: Vec<f32>,
     steps: usize,
 }
 
@@ -32,7 +33,12 @@ fn pooled(states: &[f32], width: usize) -> Vec<f32> {
 
 impl HeadLearner {
     /// Each label's row starts along the mean of its examples, which come with their states.
-    pub(crate) fn new(heads: &Heads, width: usize, seen: &[(&Example, Vec<f32>)]) -> Self {
+    pub(crate) fn new(
+        heads: &Heads,
+        width: usize,
+        label_length: f32,
+        seen: &[(&Example, Vec<f32>)],
+    ) -> Self {
         let stride = width + 1;
         let mut values = vec![0.0; (heads.label_rows() + heads.span_rows()) * stride];
         for (example, states) in seen {
@@ -47,15 +53,26 @@ impl HeadLearner {
         }
         for row in values.chunks_mut(stride) {
             let length = math::dot(&row[..width], row).sqrt().max(1e-12);
-            row.iter_mut().for_each(|value| {
-                *value *= crate::knob("LEN", LABEL_LENGTH as f64) as f32 / length
-            });
+            row.iter_mut()
+                .for_each(|value| *value *= label_length / length);
         }
         Self {
             width,
+            label_means: values[..heads.label_rows() * stride].to_vec(),
             rows: Parameter::new(values),
             steps: 0,
         }
+    }
+
+    /// Before the layers learn, the labels go back to their means. Fitted rows already tell the
+    /// examples apart, so the layers would learn little from them.
+    pub fn make_way_for_layers(&mut self) {
+        let mut values = std::mem::take(&mut self.rows.values);
+        for (value, mean) in values.iter_mut().zip(std::mem::take(&mut self.label_means)) {
+            *value = mean;
+        }
+        self.rows = Parameter::new(values);
+        self.steps = 0;
     }
 
     /// Whether it is the learner of such a head, as one from a stored state should be.
@@ -161,12 +178,19 @@ impl HeadLearner {
         let stride = self.width + 1;
         let label_values = heads.label_rows() * stride;
         let is_label_weight = |at: usize| at < label_values && at % stride != stride - 1;
-        let lr = if layers_learn {
-            crate::knob("JLR", 0.005)
+        let label_rate = if layers_learn {
+            LABEL_RATE_BESIDE_LAYERS
         } else {
-            crate::knob("HLR", LABEL_RATE as f64)
-        } as f32;
-        let rate = |at| share * if is_label_weight(at) { lr } else { SPAN_RATE };
+            LABEL_RATE
+        };
+        let rate = |at| {
+            share
+                * if is_label_weight(at) {
+                    label_rate
+                } else {
+                    SPAN_RATE
+                }
+        };
         self.rows.descend(gradient, self.steps, rate);
     }
 }

@@ -10,14 +10,12 @@ use photofinish_protocol::{as_text, figures};
 
 use crate::packing::{Scale, Unrounded};
 use crate::{
-    Batches, Example, Finding, Formats, HeadLearner, Row, Rows, TaskFile, grading, rows, start,
+    Batches, Example, Finding, Formats, HeadLearner, Recipe, Row, Rows, TaskFile, grading, rows,
+    start,
 };
 
 /// Takes what is being done, and how many of how many steps of it are done.
 pub type OnProgress<'a> = &'a dyn Fn(&str, usize, usize);
-
-/// With fewer rows, those that were held out are too valuable to leave unlearned.
-const FEW_ROWS: usize = 2000;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
@@ -33,8 +31,11 @@ pub struct Job {
     base: Description,
     /// The model in f32 before it has learned anything.
     pub start: Lane<Plain>,
-    /// Those that are held out come last.
+    pub recipe: Recipe,
+    /// The labels' names come first, and the rows that are held out last.
     pub examples: Vec<Example>,
+    /// How many of those are the user's.
+    pub rows: usize,
     held_out: Vec<Row>,
     formats: Vec<Formats>,
     /// What the user should know.
@@ -92,11 +93,25 @@ fn fit(
         if model.backend.spec.layers.len() == 1 {
             let least = (scale.least_bytes() as f64 / 1e5).ceil() / 10.0;
             return Err(Error::Unmade(format!(
-                "No file of this model is that small. With one layer and the tokens that it needs, it has {least} MB. Allow that much, or more."
+                "No file of this model is that small. With one layer and the tokens that it \
+                 needs, it has {least} MB. Allow that much, or more."
             )));
         }
         model = Lane::new(start::without_last_layer(model.backend)?, model.tokenizer);
     }
+}
+
+fn note_on_reach<'a>(rows: impl Iterator<Item = &'a Row>, examples: &[Example]) -> Option<String> {
+    let out_of_reach = rows
+        .zip(examples)
+        .filter(|(_, example)| !example.is_in_reach());
+    let lines: Vec<usize> = out_of_reach.map(|(row, _)| row.line).collect();
+    let first = lines.iter().min()?;
+    Some(format!(
+        "The model cannot give a value that is not whole words of its message. Rows with one: {}, \
+         first on line {first}.",
+        lines.len()
+    ))
 }
 
 impl Job {
@@ -109,40 +124,31 @@ impl Job {
         settings: Settings,
     ) -> Result<Self, Error> {
         let task = task_for(finding, &rows, &whole)?;
-        let most_held_out = match task {
-            Task::Heads(_) => (rows.rows.len() / 50).clamp(500, 2000),
-            Task::Written(_) => 100,
+        let count = rows.rows.len();
+        let (most_held_out, names) = match &task {
+            Task::Heads(heads) => ((count / 50).clamp(500, 2000), rows::names_of_labels(heads)),
+            Task::Written(_) => (100, Vec::new()),
         };
         let plain = start::give_task(whole.backend, task)?;
         let tokenizer = whole.tokenizer.for_model(&plain.spec, "The tokenizer")?;
         let whole = Lane::new(plain, tokenizer);
-        let [mut learned, held_out] = rows::hold_out(
+        let [learned, held_out] = rows::hold_out(
             rows.rows,
             |row| finding.class_of(row),
             most_held_out,
             settings.seed,
         );
 
-        if let Finding::Heads(heads) = finding {
-            for _ in 0..crate::knob("LN", 0.) as usize {
-                learned.extend(heads.labels().into_iter().map(|label| Row {
-                    line: 0,
-                    message: label.replace('_', " "),
-                    answer: label.into(),
-                }));
-            }
-        }
+        let learned = [names, learned].concat();
+
         let mut model = {
             let examples = examples_of(&learned, &whole)?;
             start::with_fewer_tokens(whole, &examples, settings.most_bytes)?
         };
         let mut examples = examples_of(&learned, &model)?;
         examples.extend(examples_of(&held_out, &model)?);
-        let longest = examples
-            .iter()
-            .map(|example| example.tokens.len())
-            .max()
-            .unwrap_or(0);
+        let lengths = || examples.iter().map(|example| example.tokens.len());
+        let longest = lengths().max().unwrap_or(0);
         model = Lane::new(
             start::with_fewer_positions(model.backend, longest)?,
             model.tokenizer,
@@ -150,23 +156,14 @@ impl Job {
         let (start, formats) = fit(base, model, settings.most_bytes)?;
 
         let mut notes = rows.notes;
-        let out_of_reach = learned
-            .iter()
-            .chain(&held_out)
-            .zip(&examples)
-            .filter(|(_, example)| !example.is_in_reach());
-        let lines: Vec<usize> = out_of_reach.map(|(row, _)| row.line).collect();
-        if let Some(first) = lines.iter().min() {
-            notes.push(format!(
-                "Rows with a value that is no whole words of their message, which the model cannot give: {}, first on line {first}.",
-                lines.len()
-            ));
-        }
+        notes.extend(note_on_reach(learned.iter().chain(&held_out), &examples));
         Ok(Self {
             settings,
             base: base.clone(),
+            recipe: Recipe::of(&start.backend.spec, count, lengths().sum()),
             start,
             examples,
+            rows: count,
             held_out,
             formats,
             notes,
@@ -188,18 +185,17 @@ impl Job {
 
     pub fn sentence(&self) -> String {
         let sizes = self.spec().sizes;
-        let [learned, held_out, tokens] =
-            [self.learned(false).len(), self.held_out(), sizes.vocabulary]
-                .map(|count| figures::grouped(count as f64));
+        let [learned, held_out, tokens] = [
+            self.rows - self.held_out(),
+            self.held_out(),
+            sizes.vocabulary,
+        ]
+        .map(|count| figures::grouped(count as f64));
         format!(
-            "It learns from {learned} rows, and is tested on {held_out} others. It keeps {} of the model’s {} layers, and {tokens} tokens.",
+            "It learns from {learned} rows, and is tested on {held_out} others. It keeps {} of \
+             the model’s {} layers, and {tokens} tokens.",
             sizes.layers, self.base.spec.sizes.layers
         )
-    }
-
-    /// Whether a last round learns from the held-out rows too, once they have served.
-    pub fn learns_all_at_last(&self) -> bool {
-        self.spec().gives_states() && self.examples.len() < FEW_ROWS
     }
 
     /// The examples that a round learns from.
@@ -210,43 +206,24 @@ impl Job {
 
     /// Those in which the layers learn.
     pub fn batches(&self, with_held_out: bool) -> Batches {
-        let count = self.learned(false).len();
-        let (rows, usual_epochs) = match self.spec().gives_states() {
-            true => (
-                crate::knob("BS", if count < FEW_ROWS { 16. } else { 32. }) as usize,
-                (40_000 / count).clamp(1, 6),
-            ),
-            false => (8, (6000 / count).clamp(1, 3)),
-        };
         let examples: Vec<&Example> = self.learned(with_held_out).iter().collect();
+        let epochs = self.settings.epochs.unwrap_or(self.recipe.epochs);
         Batches::new(
             &examples,
-            rows,
-            self.settings.epochs.unwrap_or(usual_epochs),
+            self.recipe.batch_rows,
+            epochs,
             self.settings.seed,
         )
     }
 
-    /// The examples of a step. Where only labels are learned, each lacks some of its tokens, so that no
-    /// label comes to hang on one word.
+    /// The examples of a step, from the shortest on.
     pub fn batch(&self, batches: &Batches, step: usize) -> Vec<Example> {
-        const DROPPED_SHARE: f64 = 0.1;
-        let mut batch: Vec<Example> = batches.0[step]
-            .iter()
-            .map(|&at| self.examples[at].clone())
-            .collect();
-        if self
-            .spec()
-            .heads()
-            .is_some_and(|heads| heads.span_rows() == 0)
-        {
-            let mut random =
-                fastrand::Rng::with_seed(u64::from(self.settings.seed) << 32 | step as u64);
-            for example in &mut batch {
-                example.drop_tokens(crate::knob("DROP", DROPPED_SHARE), &mut random);
-            }
-            batch.sort_by_key(|example| example.tokens.len());
-        }
+        let seed = u64::from(self.settings.seed) << 32 | step as u64;
+        let mut random = fastrand::Rng::with_seed(seed);
+        let thinned =
+            |&at: &usize| self.examples[at].thinned(self.recipe.dropped_share, &mut random);
+        let mut batch: Vec<Example> = batches.0[step].iter().map(thinned).collect();
+        batch.sort_by_key(|example| example.tokens.len());
         batch
     }
 
@@ -295,14 +272,11 @@ impl Job {
         let seen = self
             .frozen_states(heads, self.learned(with_held_out), on_progress)
             .await?;
-        let mut learner = HeadLearner::new(heads, self.spec().sizes.width, &seen);
+        let width = self.spec().sizes.width;
+        let mut learner = HeadLearner::new(heads, width, self.recipe.label_length, &seen);
         let examples: Vec<&Example> = seen.iter().map(|(example, _)| *example).collect();
-        let batches = Batches::new(
-            &examples,
-            64,
-            crate::knob("PE", (ROWS_SEEN / seen.len()).clamp(8, 50) as f64) as usize,
-            self.settings.seed,
-        );
+        let epochs = (ROWS_SEEN / seen.len()).clamp(8, 50);
+        let batches = Batches::new(&examples, 64, epochs, self.settings.seed);
         for (step, batch) in batches.0.iter().enumerate() {
             let batch: Vec<_> = batch
                 .iter()
@@ -353,8 +327,8 @@ impl Job {
         grading::test(&mut self.on_cpu(model)?, &self.held_out, examples).await
     }
 
-    /// The model's file, as it has been tested. With `tries_all`, it is in those formats of all that
-    /// fit which score best.
+    /// The model's file, as it has been tested. With `tries_all`, it is in those formats of all
+    /// that fit which score best.
     pub async fn file(&self, model: &Lane<Plain>, tries_all: bool) -> Result<TaskFile, Error> {
         let mut unrounded = Unrounded::of(&self.base, model).await?;
         let count = if tries_all { self.formats.len() } else { 1 };
@@ -372,8 +346,8 @@ impl Job {
         best.ok_or(Error::OutOfOrder)
     }
 
-    /// The file of a model that has learned from the held-out rows too. It takes the formats and the
-    /// grades of the one that had not.
+    /// The file of a model that has learned from the held-out rows too. It takes the formats and
+    /// the grades of the one that had not.
     pub async fn file_like(
         &self,
         model: &Lane<Plain>,
@@ -393,7 +367,7 @@ impl Job {
         let model = frozen(self.fit_head(false, on_progress).await?)?;
         on_progress("Rounding and testing", 0, 1);
         let file = self.file(&model, true).await?;
-        if !self.learns_all_at_last() {
+        if !self.recipe.learns_all_at_last {
             return Ok(file);
         }
         let model = frozen(self.fit_head(true, on_progress).await?)?;

@@ -13,6 +13,7 @@ mod grading;
 mod head;
 mod job;
 mod packing;
+mod recipe;
 mod rows;
 mod start;
 
@@ -24,10 +25,5 @@ pub use finding::Finding;
 pub use head::HeadLearner;
 pub use job::{Job, OnProgress, Settings};
 pub use packing::{Formats, TaskFile};
+pub use recipe::Recipe;
 pub use rows::{Row, Rows};
-pub fn knob(n: &str, d: f64) -> f64 {
-    std::env::var(n)
-        .ok()
-        .and_then(|v| v.parse().ok())
-        .unwrap_or(d)
-}

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use photofinish_engine::Error;
+use photofinish_engine::task::Heads;
 use photofinish_protocol::{Role, as_text};
 use photofinish_tasks::Task;
 use serde_json::Value;
@@ -51,7 +52,8 @@ fn system_of(task: &Task) -> Result<&str, Error> {
         [system, _] if system.role == Role::System => Ok(&system.content),
         _ => Err(refusal(
             task,
-            "has a chat of several turns, and a task model answers one message. Join the turns into one.",
+            "has a chat of several turns, and a task model answers one message. Join the turns \
+             into one.",
         )),
     }
 }
@@ -72,7 +74,8 @@ impl Rows {
             if !task.choices.is_empty() {
                 return Err(refusal(
                     task,
-                    "has choices of its own, and a task model has the same labels for every message. Remove that column.",
+                    "has choices of its own, and a task model has the same labels for every \
+                     message. Remove that column.",
                 ));
             }
             if let Some(answer) = task.answers().first().map(parsed)
@@ -97,7 +100,8 @@ impl Rows {
         let count = self.rows.len();
         if count < FEWEST_ROWS {
             return Err(Error::Unmade(format!(
-                "The examples have {count} different rows with an answer, and at least {FEWEST_ROWS} are needed. Add more, or name the answers' column."
+                "The examples have {count} different rows with an answer, and at least \
+                 {FEWEST_ROWS} are needed. Add more, or name the answers' column."
             )));
         }
         if self
@@ -105,7 +109,11 @@ impl Rows {
             .iter()
             .all(|row| row.answer == self.rows[0].answer)
         {
-            return Err(Error::Unmade("Every example has the same answer, so there is nothing to learn. Add rows with the other answers.".into()));
+            return Err(Error::Unmade(
+                "Every example has the same answer, so there is nothing to learn. Add rows with \
+                 the other answers."
+                    .into(),
+            ));
         }
         Ok(())
     }
@@ -129,6 +137,25 @@ fn notes(tasks: &[Task], kept: usize) -> Vec<String> {
         (count > 0).then(|| format!("{what}: {count} of {}.", tasks.len()))
     };
     counts.into_iter().filter_map(note).collect()
+}
+
+/// A label such as `card_arrival` says what it is for, so its words are one more example of it.
+pub(crate) fn names_of_labels(heads: &Heads) -> Vec<Row> {
+    const LENGTHS: std::ops::Range<usize> = 3..100;
+    let row = |label: &Value| {
+        let name = label
+            .as_str()
+            .filter(|name| LENGTHS.contains(&name.len()))?;
+        name.contains(char::is_alphabetic).then(|| Row {
+            line: 0,
+            message: name.replace(['_', '-'], " "),
+            answer: label.clone(),
+        })
+    };
+    match heads.is_json() {
+        true => Vec::new(),
+        false => heads.fields[0].labels().iter().filter_map(row).collect(),
+    }
 }
 
 /// The rows to learn from, and those that are held out: a tenth, or else `most`. They are spread

@@ -1,4 +1,5 @@
-//! Cuts a published model down for a task: to the tokens, the positions and the layers that it needs.
+//! Cuts a published model down for a task: to the tokens, the positions and the layers that it
+//! needs.
 
 use std::collections::HashMap;
 
@@ -47,7 +48,8 @@ pub(crate) fn give_task(mut whole: Plain, task: Task) -> Result<Plain, Error> {
 }
 
 /// A name in a new message is often in no example. So where parts of the message are picked, a
-/// token that only one example has is not needed, and the model learns to read such words in pieces.
+/// token that only one example has is not needed, and the model learns to read such words in
+/// pieces.
 fn needed_tokens(spec: &Spec, examples: &[Example]) -> Vec<TokenId> {
     let picks_spans = spec.heads().is_some_and(|heads| heads.span_rows() > 0);
     let mut counts = HashMap::<TokenId, usize>::new();
@@ -88,7 +90,7 @@ pub(crate) fn with_fewer_tokens(
     let mut spec = plain.spec.clone();
     let row_bytes = Format::Q4_0.bytes(spec.sizes.width.next_multiple_of(32)) as f64;
     let affordable = most_bytes.map_or(usize::MAX, |bytes| {
-        (bytes as f64 * crate::knob("TS", TABLE_SHARE) / row_bytes) as usize
+        (bytes as f64 * TABLE_SHARE / row_bytes) as usize
     });
     let kept =
         tokenizer.tokens_to_keep(needed_tokens(&spec, examples), affordable.min(USUAL_TOKENS));

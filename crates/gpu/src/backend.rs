@@ -301,7 +301,8 @@ impl Gpu {
         Ok(())
     }
 
-    /// Sequences that decode share a pass, and so do an encoder's texts. A prompt has passes of its own.
+    /// Sequences that decode share a pass, and so do an encoder's texts. A prompt has passes of its
+    /// own.
     async fn run_inputs(
         &mut self,
         inputs: &mut [SequenceInput<'_, Cache>],

@@ -21,7 +21,8 @@ pub enum Order {
         seed: u32,
         text: Option<String>,
     },
-    /// A task model, from heads on the frozen encoder. If it `trains`, its layers then learn on the GPU.
+    /// A task model, from heads on the frozen encoder. If it `trains`, its layers then learn on the
+    /// GPU.
     Task {
         examples: Examples,
         megabytes: Option<f64>,

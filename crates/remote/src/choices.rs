@@ -1,5 +1,5 @@
-//! Choices at an endpoint. It shows no probabilities, so it writes one under a schema that allows no
-//! other.
+//! Choices at an endpoint. It shows no probabilities, so it writes one under a schema that allows
+//! no other.
 
 use photofinish_protocol::{Completion, CompletionRequest, Constraints, StopReason};
 use serde_json::{Value, json};

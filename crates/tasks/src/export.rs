@@ -24,7 +24,12 @@ pub(crate) fn confusion(
 }
 
 fn routed(row: Routed) -> Value {
-    json!({"threshold": row.threshold, "handed_over": row.handed_over, "accuracy": row.accuracy, "cost_per_1000": row.cost})
+    json!({
+        "threshold": row.threshold,
+        "handed_over": row.handed_over,
+        "accuracy": row.accuracy,
+        "cost_per_1000": row.cost,
+    })
 }
 
 impl Results {

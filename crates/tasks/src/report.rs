@@ -14,7 +14,13 @@ const FORMAT: &str = "photofinish-report";
 const VERSION: u32 = 1;
 
 fn routed(row: Routed) -> Value {
-    json!({"threshold": row.threshold, "handedOver": row.handed_over, "accuracy": row.accuracy, "meanMs": row.mean_ms, "cost": row.cost})
+    json!({
+        "threshold": row.threshold,
+        "handedOver": row.handed_over,
+        "accuracy": row.accuracy,
+        "meanMs": row.mean_ms,
+        "cost": row.cost,
+    })
 }
 
 impl Results {

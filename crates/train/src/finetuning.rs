@@ -2,7 +2,7 @@
 
 use photofinish_engine::{Error, sha256};
 use photofinish_finetune::{Batches, Example, Formats, HeadLearner, Job, OnProgress, TaskFile};
-use photofinish_protocol::making::{Checkup, TaskAccount};
+use photofinish_protocol::making::{Checkup, Grades, TaskAccount};
 use serde::{Deserialize, Serialize};
 
 use crate::layers::{Layers, Loss};
@@ -23,18 +23,11 @@ pub struct TaskProgress {
     pub curve: Vec<Checkup>,
     /// Of the file that was handed over last.
     pub kept: Option<(Formats, TaskAccount)>,
+    /// Whether that is a later one than the start's.
+    pub have_layers_helped: bool,
     /// Whether the round that learns from the held-out rows too has begun.
     is_last_round: bool,
     is_done: bool,
-}
-
-impl TaskProgress {
-    /// Whether any test has been better than the start's.
-    pub fn have_layers_helped(&self) -> bool {
-        self.curve
-            .iter()
-            .any(|checkup| checkup.grades.loss < self.curve[0].grades.loss)
-    }
 }
 
 /// What a stretch of training ends with.
@@ -66,13 +59,13 @@ impl Finetuning {
 
     /// The steps that are done, and those of the whole run.
     pub fn steps(&self) -> (usize, usize) {
-        let rounds = 1 + usize::from(self.job.learns_all_at_last());
+        let rounds = 1 + usize::from(self.job.recipe.learns_all_at_last);
         let earlier = usize::from(self.progress.is_last_round) * self.batches.0.len();
         (earlier + self.progress.steps, rounds * self.batches.0.len())
     }
 
-    /// Trains up to the next test, or as far in the last round. The first is of the start, with heads
-    /// on the frozen encoder. `None` is the end.
+    /// Trains up to the next test, or as far in the last round. The first is of the start, with
+    /// heads on the frozen encoder. `None` is the end.
     pub async fn advance(&mut self, on_progress: OnProgress<'_>) -> Result<Option<Stretch>, Error> {
         let all = self.batches.0.len();
         if self.progress.is_done {
@@ -98,49 +91,56 @@ impl Finetuning {
     }
 
     async fn test(&mut self) -> Result<Stretch, Error> {
-        let TaskProgress {
-            steps,
-            head,
-            curve,
-            kept,
-            ..
-        } = &mut self.progress;
-        let model = self.job.model(self.layers.weights().await?, head)?;
-        let grades = self.job.test(&model).await?;
-        let is_best = curve
-            .iter()
-            .all(|earlier| grades.loss < earlier.grades.loss);
-        let rows_learned = self.batches.0[..*steps].iter().map(Vec::len).sum();
+        let steps = self.progress.steps;
+        let model = self
+            .job
+            .model(self.layers.weights().await?, &self.progress.head)?;
         let checkup = Checkup {
-            rows_learned,
-            grades,
+            rows_learned: self.batches.0[..steps].iter().map(Vec::len).sum(),
+            grades: self.job.test(&model).await?,
         };
-        curve.push(checkup);
         let mut file = None;
-        if is_best {
-            let best = file.insert(
-                self.job
-                    .file(&model, *steps == self.batches.0.len())
-                    .await?,
-            );
-            *kept = Some((best.formats, best.account.clone()));
+        if self.is_best(checkup.grades) {
+            let best = self.job.file(&model, steps == self.batches.0.len()).await?;
+            self.progress.kept = Some((best.formats, best.account.clone()));
+            self.progress.have_layers_helped = steps > 0;
+            file = Some(best);
         }
+        self.progress.curve.push(checkup);
         Ok(Stretch {
             checkup: Some(checkup),
             file,
         })
     }
 
+    /// The model at the end is mostly the best, so another must beat it by more than chance. A last
+    /// round can only repeat the start or the end.
+    fn is_best(&self, grades: Grades) -> bool {
+        let TaskProgress { steps, curve, .. } = &self.progress;
+        let is_end = *steps == self.batches.0.len();
+        if *steps > 0 && !is_end && self.job.recipe.learns_all_at_last {
+            return false;
+        }
+        let chance = if is_end {
+            (grades.rows as f64).sqrt().recip()
+        } else {
+            0.0
+        };
+        curve
+            .iter()
+            .all(|earlier| grades.loss < earlier.grades.loss + chance)
+    }
+
     /// A set of few rows is learned a second time, from the start and with all of them.
     async fn end_round(&mut self, on_progress: OnProgress<'_>) -> Result<Option<Stretch>, Error> {
-        if !self.job.learns_all_at_last() {
+        if !self.job.recipe.learns_all_at_last {
             return Ok(None);
         }
         if !self.progress.is_last_round {
             self.begin_last_round();
             self.progress.steps = 0;
             self.progress.head = self.job.fit_head(true, on_progress).await?;
-            if self.progress.have_layers_helped() {
+            if self.progress.have_layers_helped {
                 return Ok(Some(Stretch::default()));
             }
         }
@@ -165,7 +165,11 @@ impl Finetuning {
 
     async fn step(&mut self) -> Result<(), Error> {
         let TaskProgress { steps, head, .. } = &mut self.progress;
+        if *steps == 0 {
+            head.make_way_for_layers();
+        }
         let share = self.batches.rate_share(*steps);
+        let rate = f64::from(share) * self.job.recipe.rate;
         let batch = self.job.batch(&self.batches, *steps);
         let spec = self.job.spec();
         let loss: Loss = &mut |scored| match spec.heads() {
@@ -173,7 +177,7 @@ impl Finetuning {
             None => gradient_at_logits(scored),
         };
         self.layers
-            .step(spec, &Vec::from_iter(&batch), share, loss)
+            .step(spec, &Vec::from_iter(&batch), rate, loss)
             .await?;
         *steps += 1;
         Ok(())

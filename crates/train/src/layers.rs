@@ -9,12 +9,6 @@ use crate::pass::Cache;
 use crate::state::read_parameters;
 use crate::{BurnDevice, Learns, Start, Unresumed};
 
-/// The peak learning rates at this width. A wider model takes smaller steps.
-const USUAL_WIDTH: f64 = 384.0;
-const ENCODER_RATE: f64 = 2e-4;
-/// For a parameter of size 1.
-const DECODER_RATE: f64 = 3e-3;
-
 /// Takes each example with its results, and returns a loss's gradient at all of those.
 pub type Loss<'a> = &'a mut dyn FnMut(&[(&Example, &[f32])]) -> Vec<f32>;
 
@@ -77,30 +71,21 @@ impl Layers {
         Self::Burn(Learner::new(device.clone(), start).into())
     }
 
-    /// At this share of the peak learning rate.
+    /// `rate` is as in a `Recipe`.
     pub async fn step(
         &mut self,
         spec: &Spec,
         batch: &[&Example],
-        share: f32,
+        rate: f64,
         loss: Loss<'_>,
     ) -> Result<(), Error> {
-        let narrowness = (USUAL_WIDTH / spec.sizes.width as f64).min(1.0);
-        let encoder_rate = f64::from(share)
-            * photofinish_finetune::knob("LR", ENCODER_RATE)
-            * narrowness
-            * narrowness;
         let learner = match self {
             Self::Burn(learner) => learner,
             Self::Direct(learner) => {
                 let messages: Vec<&[TokenId]> =
                     batch.iter().map(|example| &example.tokens[..]).collect();
                 let tape = learner.forward(&messages);
-                learner.descend(
-                    &tape,
-                    gradient(loss, batch, tape.states()),
-                    encoder_rate as f32,
-                );
+                learner.descend(&tape, gradient(loss, batch, tape.states()), rate as f32);
                 return Ok(());
             }
         };
@@ -128,19 +113,8 @@ impl Layers {
             .table(gradient(loss, batch, &values), results.dims()[1]);
         let gradients = learner.gradients(results, at_results);
         match spec.gives_states() {
-            true => learner.descend(gradients, |_| encoder_rate).await,
-            false => {
-                learner
-                    .descend(
-                        gradients,
-                        by_size(
-                            f64::from(share)
-                                * photofinish_finetune::knob("DLR", DECODER_RATE)
-                                * narrowness,
-                        ),
-                    )
-                    .await
-            }
+            true => learner.descend(gradients, |_| rate).await,
+            false => learner.descend(gradients, by_size(rate)).await,
         }
     }
 

@@ -119,7 +119,8 @@ impl Learner {
     }
 }
 
-/// Has a decoder's parameters learn in proportion to their size, since families differ tenfold in that.
+/// Has a decoder's parameters learn in proportion to their size, since families differ tenfold in
+/// that.
 pub(crate) fn by_size(rate: f64) -> impl Fn(f32) -> f64 {
     /// None counts as smaller than this.
     const LEAST_SIZE: f32 = 0.02;
@@ -130,7 +131,9 @@ pub(crate) fn by_size(rate: f64) -> impl Fn(f32) -> f64 {
 pub(crate) fn diverged(error: Error) -> Error {
     match error {
         Error::NotFinite => Error::Unmade(
-            "The training has diverged. The best result so far is kept. For another, try another seed or text.".into(),
+            "The training has diverged. The best result so far is kept. For another, try \
+             another seed or text."
+                .into(),
         ),
         other => other,
     }

@@ -41,7 +41,7 @@ fn after_one_step(job: &Job, mut layers: Layers) -> Vec<Parameter> {
             .map(|(at, state)| state * (at as f32).cos())
             .collect()
     };
-    block_on(layers.step(job.spec(), &Vec::from_iter(&batch), 1.0, &mut loss)).unwrap();
+    block_on(layers.step(job.spec(), &Vec::from_iter(&batch), 1e-4, &mut loss)).unwrap();
     block_on(layers.parameters()).unwrap()
 }
 

@@ -47,7 +47,11 @@ const SIZE: Figure = Figure {
 
 pub static LAB: Lab = Lab {
     name: Panel::FINETUNE,
-    method: "An encoder reads a message whole, and a small head picks its label or points at its parts. The heads are fitted first, on the CPU, while the encoder stays as it is. Where there is a GPU, all layers then learn too. A tenth of the examples are held out to test on, and to calibrate the probabilities. Your examples never leave this device.",
+    method: "An encoder reads a message whole, and a small head picks its label or points at its \
+             parts. The heads are fitted first, on the CPU, while the encoder stays as it is. \
+             Where there is a GPU, all layers then learn too. A tenth of the examples are held \
+             out to test on, and to calibrate the probabilities. Your examples never leave this \
+             device.",
     material: Material::Examples(&[SIZE]),
     fields: &[],
     accepts: |strategy| *strategy == Strategy::Plain,

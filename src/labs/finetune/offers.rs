@@ -1,4 +1,5 @@
-//! What the visitor can do with the task models: ask them, save one, and copy the code that calls it.
+//! What the visitor can do with the task models: ask them, save one, and copy the code that calls
+//! it.
 
 use std::rc::Rc;
 

@@ -301,7 +301,8 @@ pub struct Eval {
     /// A system prompt for the hosted lanes alone
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     pub hosted_system: Option<String>,
-    /// A hosted lane's dollars for a million tokens read and written, such as 0.15,0.6. Repeat it for each
+    /// A hosted lane's dollars for a million tokens read and written, such as 0.15,0.6. Repeat it
+    /// for each
     #[arg(long, value_name = "IN,OUT", value_parser = price)]
     pub price: Vec<Price>,
     #[command(flatten)]
@@ -399,7 +400,10 @@ fn precision() -> impl TypedValueParser<Value = Precision> {
 fn lane(text: &str) -> Result<Partner<String>, String> {
     Partner::read(text.trim()).ok_or_else(|| {
         let names = Precision::ALL.map(Precision::name).join(", ");
-        format!("a lane is PRECISION, MODEL:PRECISION or [MODEL:]remote@URL [possible values of PRECISION: {names}]")
+        format!(
+            "a lane is PRECISION, MODEL:PRECISION or [MODEL:]remote@URL \
+             [possible values of PRECISION: {names}]"
+        )
     })
 }
 

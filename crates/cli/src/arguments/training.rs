@@ -86,7 +86,7 @@ pub struct Finetune {
     /// Keep the file within N million bytes [default: all layers, in int8]
     #[arg(long, value_name = "N", value_parser = up_to(1e9))]
     pub max_mb: Option<f64>,
-    /// The passes over the rows. With 0, only the heads learn [default: by the count of rows]
+    /// The passes over the rows. With 0, only the heads learn [default: by the size of the set]
     #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(0..=100))]
     pub epochs: Option<usize>,
     #[command(flatten)]

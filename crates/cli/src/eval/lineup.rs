@@ -163,7 +163,8 @@ fn set_prices(lanes: &mut [Contender], options: &Eval) -> Result<()> {
             || !options.price.is_empty())
     {
         bail!(
-            "--hosted-system, --price and --concurrency are for a hosted lane. Add one, as in --reference MODEL:remote@URL."
+            "--hosted-system, --price and --concurrency are for a hosted lane. Add one, as in \
+             --reference MODEL:remote@URL."
         );
     }
     if !options.price.is_empty() && options.price.len() != hosted {
@@ -172,8 +173,8 @@ fn set_prices(lanes: &mut [Contender], options: &Eval) -> Result<()> {
     Ok(())
 }
 
-/// How each lane is asked. A task model gets the bare message. Beside one, any other lane is told its
-/// task and held to its answers, as far as the flags say nothing else.
+/// How each lane is asked. A task model gets the bare message. Beside one, any other lane is told
+/// its task and held to its answers, as far as the flags say nothing else.
 pub async fn setups(lanes: &mut [Contender], options: &Eval) -> Result<Vec<Setup>> {
     let task = lanes.iter().find_map(Contender::task).cloned();
     let for_task = task.as_ref().map(|task| Grader::for_task(task.outline()));

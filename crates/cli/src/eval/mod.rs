@@ -113,7 +113,8 @@ async fn pair(lanes: &mut [Contender], options: &Eval) -> Result<Vec<bool>> {
     let mut same_weights = vec![false; lanes.len()];
     if lanes.len() == 1 && options.max_flips.is_some() {
         bail!(
-            "--max-flips cannot fail here, since there is only one lane. Give a --reference, or use --min-accuracy."
+            "--max-flips cannot fail here, since there is only one lane. Give a --reference, or \
+             use --min-accuracy."
         );
     }
     let Some((Contender::Local(reference), fast)) = lanes.split_last_mut() else {

@@ -1,12 +1,12 @@
 //! `photofinish finetune`
 
-use photofinish_engine::task::Task;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use photofinish_engine::plain::PlainDevice;
+use photofinish_engine::task::Task;
 use photofinish_engine::{Backend, Device, Precision, gguf, threads};
 use photofinish_finetune::{Finding, Job, Rows, Settings};
 use photofinish_protocol::making::{Checkup, TaskAccount};
@@ -104,7 +104,8 @@ async fn read_rows(options: &Finetune, answering: &impl Device) -> Result<Rows> 
         teacher::answer(lane, options, answering, &mut set.tasks).await?;
     } else if set.tasks.iter().all(|task| !task.is_graded()) {
         bail!(
-            "The examples have no answers. Name their column with --expected-column, or have a --teacher give them."
+            "The examples have no answers. Name their column with --expected-column, or have a \
+             --teacher give them."
         );
     }
     let rows = Rows::of(&set.tasks)?;
@@ -215,7 +216,8 @@ fn summary(account: &TaskAccount) -> String {
         ..
     } = account;
     format!(
-        "The file has {:.1} MB, with {} in {layer_format} and the token table in {table_format}. It reads up to {context} tokens.\n{}\n",
+        "The file has {:.1} MB, with {} in {layer_format} and the token table in {table_format}. \
+         It reads up to {context} tokens.\n{}\n",
         *bytes as f64 / 1e6,
         figures::count(*layers, "layer"),
         account.sentence()
@@ -230,11 +232,16 @@ fn to_json(
     elapsed: Duration,
 ) -> Value {
     let job = &training.job;
-    let point = |checkup: &Checkup| json!({"rows": checkup.rows_learned, "accuracy": checkup.grades.accuracy().value, "loss": checkup.grades.loss});
+    let point = |Checkup {
+                     rows_learned,
+                     grades,
+                 }: &Checkup| {
+        json!({"rows": rows_learned, "accuracy": grades.accuracy().value, "loss": grades.loss})
+    };
     json!({
         "model": model,
         "task": job.spec().task.as_deref().map(kind),
-        "rows": job.examples.len(),
+        "rows": job.rows,
         "held_out": job.held_out(),
         "accuracy": account.grades.accuracy().value,
         "learned_held_out": account.has_learned_all,

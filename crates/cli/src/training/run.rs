@@ -26,7 +26,10 @@ pub fn go_on_from(
     let name = state.display();
     match fs::read(state) {
         Ok(bytes) => resume(&bytes).map(|()| true).map_err(|cause| {
-            anyhow!("{name} {cause}. To go on with that run, repeat its command. For a new one, give --out another name.")
+            anyhow!(
+                "{name} {cause}. To go on with that run, repeat its command. For a new one, give \
+             --out another name."
+            )
         }),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
         Err(error) => bail!("Cannot read {name} ({error}). Check its permissions."),

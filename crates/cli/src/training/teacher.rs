@@ -46,7 +46,8 @@ impl KeptAnswers {
             .and_then(|()| File::options().append(true).create(true).open(&path));
         let unkept = |error| {
             anyhow!(
-                "Cannot keep the teacher's answers in {} ({error}). Set PHOTOFINISH_CACHE to another folder.",
+                "Cannot keep the teacher's answers in {} ({error}). Set PHOTOFINISH_CACHE to \
+                 another folder.",
                 path.display()
             )
         };
@@ -110,7 +111,8 @@ fn setup_of(options: &Finetune, rows: &Rows) -> Result<Setup> {
             format!("Answer the user's message with only JSON that fits this schema: {schema}")
         }
         (None, None) if given.is_empty() => bail!(
-            "The answered rows do not show what the teacher should answer. Tell it with --choices, --schema or --system."
+            "The answered rows do not show what the teacher should answer. Tell it with \
+             --choices, --schema or --system."
         ),
         (None, None) => String::new(),
     };
@@ -182,7 +184,8 @@ pub async fn answer(
         usable += usize::from(task.is_graded());
     }
     say!(
-        "The teacher has answered {usable} rows, and was asked {} times in this run. Where a held-out row is one of them, right means the teacher’s answer.",
+        "The teacher has answered {usable} rows, and was asked {} times in this run. Where a \
+         held-out row is one of them, right means the teacher’s answer.",
         asked.len()
     );
     Ok(())

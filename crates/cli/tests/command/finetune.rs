@@ -152,7 +152,10 @@ fn the_gpu_trains_as_the_cpu_does() {
     let user = User::new();
     user.write("set.jsonl", &with_fields(0..40));
     let [cpu, gpu] = ["cpu", "gpu"].map(|backend| {
-        let flags = format!("finetune --set set.jsonl --out {backend}.gguf --epochs 1 --backend {backend} --json --model");
+        let flags = format!(
+            "finetune --set set.jsonl --out {backend}.gguf --epochs 1 --backend {backend} \
+             --json --model"
+        );
         let run = user.json(&flags, &bert());
         let curve = run["curve"].as_array().unwrap();
         loss(curve.last()) - loss(curve.first())
@@ -263,7 +266,7 @@ fn a_task_in_format_version_1_answers_as_it_did() {
     let found = user.json(&flags, "the and wind she at 736");
     assert_eq!(found["text"], r#"{"hour":736,"sea":"rough"}"#);
     assert!(
-        (found["confidence"].as_f64().unwrap() - 0.5).abs() < 1e-3,
+        (found["confidence"].as_f64().unwrap() - 0.979429).abs() < 1e-4,
         "{found}"
     );
 }

@@ -44,8 +44,11 @@ fn eval_gives_a_hosted_lane_its_prompt_and_shows_its_cost_and_what_routing_gives
     assert_eq!(figures(routing.last().unwrap()), [1.0, 1.0, 0.25]);
 
     let report: Value = serde_json::from_slice(&user.read("report.json")).unwrap();
-    assert_eq!(report["parameters"]["model"], "./task.gguf");
-    assert_eq!(report["parameters"]["lanes"], "int8");
+    let parameters = &report["parameters"].as_array().unwrap()[..2];
+    assert_eq!(
+        parameters,
+        [json!(["model", "./task.gguf"]), json!(["lanes", "int8"])]
+    );
     assert!(!report.to_string().contains("127.0.0.1"));
 }
 

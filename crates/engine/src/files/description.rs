@@ -121,7 +121,8 @@ impl Description {
                 ..
             }
         ) && !self.tokenizer.template.as_ref()?.can_skip_thinking();
-        is_in_vain.then_some(
+        // A task model is always asked not to think, so that is no wish of the user's.
+        (is_in_vain && self.spec.task.is_none()).then_some(
             "A model's chat template has no switch for thinking, so that model answers as it \
              always does.",
         )

@@ -1,6 +1,7 @@
 //! Writes an answer: token by token, or with a strategy.
 
 mod answer;
+mod choice_tree;
 mod guide;
 pub mod kv_prefix;
 pub mod lane;

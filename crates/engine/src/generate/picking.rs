@@ -28,7 +28,8 @@ impl Spec {
             .find(|choice| !labels.contains(choice))
         {
             Some(choice) => Err(Error::Constraint(format!(
-                "The choice “{choice}” is none of this model's labels. Spell it as the model does, or leave the choices out."
+                "The choice “{choice}” is none of this model's labels. Spell it as the model \
+                 does, or leave the choices out."
             ))),
             None => Ok(()),
         }
@@ -42,7 +43,8 @@ impl Spec {
         let samples = ![Sampling::GREEDY, Sampling::READABLE].contains(&request.sampling);
         let is_held = request.constraints.schema.is_some() || !request.constraints.stop.is_empty();
         (has_more || samples || is_held).then_some(
-            "A task model reads only the newest message, and gives its likeliest answer. A system prompt, sampling settings, stop texts and a schema have no effect on it.",
+            "A task model reads only the newest message, and gives its likeliest answer. A system \
+             prompt, sampling settings, stop texts and a schema have no effect on it.",
         )
     }
 }

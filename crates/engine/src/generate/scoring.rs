@@ -6,6 +6,7 @@ use std::cmp::Reverse;
 use photofinish_protocol::{Alternative, Completion, Logprob, ScoredChoice, TokenId};
 
 use crate::generate::answer::AnswerWriter;
+use crate::generate::choice_tree::ChoiceTree;
 use crate::lens::Distribution;
 use crate::task::{Task, softmax};
 use crate::{Backend, Error, Lane, Listener};
@@ -42,7 +43,7 @@ impl<B: Backend> Lane<B> {
             .await
     }
 
-    /// Of all the tokens of each choice.
+    /// Of all the tokens of each choice. What several begin with is run once.
     async fn choice_logprobs(
         &mut self,
         prompt: &[TokenId],
@@ -50,26 +51,21 @@ impl<B: Backend> Lane<B> {
         listener: &mut impl Listener,
     ) -> Result<Vec<f64>, Error> {
         let (prefix, backend) = self.resume();
+        let mut tree = ChoiceTree::new(choices);
         let logits = prefix
             .predict(backend, prompt, prompt.len() - 1, listener)
             .await?;
-        let first = Distribution::of(&logits)?;
-        let mut logprobs = Vec::new();
-        for choice in choices {
-            let mut logprob = first.logprob(choice[0]);
-            let add = &mut |id, row: &Distribution| logprob += row.logprob(id);
-            prefix
-                .score(
-                    backend,
-                    &[prompt, choice].concat(),
-                    prompt.len() + 1,
-                    listener,
-                    add,
-                )
-                .await?;
-            logprobs.push(logprob);
+        tree.add(&[], &Distribution::of(&logits)?);
+        while let Some((choice, mut depth)) = tree.unfinished() {
+            let ids = [prompt, choice].concat();
+            let from = prompt.len() + depth;
+            let add = &mut |_, row: &Distribution| {
+                tree.add(&choice[..depth], row);
+                depth += 1;
+            };
+            prefix.score(backend, &ids, from, listener, add).await?;
         }
-        Ok(logprobs)
+        Ok(tree.logprobs())
     }
 
     /// It reads the answer once more, so it serves every backend and strategy, and slows no

@@ -71,7 +71,8 @@ impl Task {
         let labels = self.labels();
         match self {
             _ if !labels.is_empty() => format!(
-                "Sort the user's message. Answer with exactly one of these labels, and nothing else: {}",
+                "Sort the user's message. Answer with exactly one of these labels, and nothing \
+                 else: {}",
                 labels.join(", ")
             ),
             Self::Heads(heads) => heads.instruction(),
@@ -120,7 +121,9 @@ impl Task {
 impl Heads {
     fn instruction(&self) -> String {
         if !self.is_json() {
-            return "Answer with the part of the user's message that is asked for, and nothing else.".into();
+            return "Answer with the part of the user's message that is asked for, and nothing \
+                    else."
+                .into();
         }
         let line = |field: &Field| match &field.kind {
             FieldKind::Label(labels) => format!("\n{}: one of {}", field.name(), json!(labels)),
@@ -156,5 +159,10 @@ fn schema(fields: &[Field], depth: usize) -> Value {
         properties.insert(inner[0].path[depth].clone(), schema(inner, depth + 1));
     }
     let required: Vec<&String> = properties.keys().collect();
-    json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
+    json!({
+        "type": "object",
+        "properties": properties,
+        "required": required,
+        "additionalProperties": false,
+    })
 }

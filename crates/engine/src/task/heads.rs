@@ -113,7 +113,8 @@ impl Heads {
         (1..=Task::MAX_FIELDS).contains(&self.fields.len()) && self.fields.iter().all(is_sound)
     }
 
-    /// Of one message's states: those of the labels' rows, and then each token's of the spans' rows.
+    /// Of one message's states: those of the labels' rows, and then each token's of the spans'
+    /// rows.
     pub fn scores(&self, head: &FieldHead, states: &[f32]) -> Vec<f32> {
         let rows = head.output.bias.len();
         let width = head.output.weights.len() / rows;

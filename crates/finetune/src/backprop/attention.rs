@@ -19,7 +19,8 @@ impl Attention<'_> {
         1.0 / (self.sizes.head_width as f32).sqrt()
     }
 
-    /// The columns of a head. In `qkv`, those of the keys and the values count on from the queries'.
+    /// The columns of a head. In `qkv`, those of the keys and the values count on from the
+    /// queries'.
     fn columns(&self, head: usize) -> Slice {
         let width = self.sizes.head_width;
         (head * width..(head + 1) * width).into()

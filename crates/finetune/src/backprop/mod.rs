@@ -1,7 +1,7 @@
 //! An encoder's layers as they learn on the CPU, with their gradients written out.
 //!
-//! burn spends most of such a step outside the matrix products, on one thread. This takes a third of
-//! its time. A test holds the two against each other.
+//! burn spends most of such a step outside the matrix products, on one thread. This takes a third
+//! of its time. A test holds the two against each other.
 
 mod attention;
 mod steps;

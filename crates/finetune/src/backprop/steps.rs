@@ -1,5 +1,5 @@
-//! Products, norms and GELU on rows of tokens, and their gradients. Threads share out whole rows of a
-//! result, so no bit depends on how many there are.
+//! Products, norms and GELU on rows of tokens, and their gradients. Threads share out whole rows of
+//! a result, so no bit depends on how many there are.
 
 use ndarray::linalg::general_mat_mul;
 use ndarray::{ArrayView2, Axis};

@@ -157,7 +157,8 @@ pub struct ModelSource {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum UnknownModel {
     #[error(
-        "There is no model called “{0}”. Use a catalog id ({ids}), a hub repository as owner/name or owner/name@revision, a file in one as owner/name/file.gguf, or a URL.",
+        "There is no model called “{0}”. Use a catalog id ({ids}), a hub repository as owner/name \
+         or owner/name@revision, a file in one as owner/name/file.gguf, or a URL.",
         ids = catalog_ids()
     )]
     Name(String),

@@ -1,5 +1,5 @@
-//! What someone who chooses between lanes needs beside their accuracy: the cost, the labels that are
-//! confused, and what routing would give.
+//! What someone who chooses between lanes needs beside their accuracy: the cost, the labels that
+//! are confused, and what routing would give.
 
 use std::collections::BTreeMap;
 

@@ -80,7 +80,8 @@ impl TestSet {
         Ok(set)
     }
 
-    /// With at most so many rows. They are spread evenly, since a set is often sorted by its answers.
+    /// With at most so many rows. They are spread evenly, since a set is often sorted by its
+    /// answers.
     pub fn sample(mut self, most: usize) -> Result<Self, SetError> {
         let all = self.tasks.len();
         let count = most.min(all);

@@ -27,7 +27,9 @@ pub async fn prepare(
     finding.check_pickable()?;
     if model.description.spec.encoder.is_none() {
         return Err(Error::Unmade(
-            "This lab trains encoders, such as all-minilm-l6-v2. The command photofinish finetune also trains a model that writes.".into(),
+            "This lab trains encoders, such as all-minilm-l6-v2. The command photofinish \
+             finetune also trains a model that writes."
+                .into(),
         ));
     }
     let whole = model.load_once(&PlainDevice, Precision::F32).await?;

@@ -44,8 +44,8 @@ pub fn write(
         })
 }
 
-/// A loaded encoder has its first token type in its positions. llama.cpp wants a table of two, which
-/// is then zero.
+/// A loaded encoder has its first token type in its positions. llama.cpp wants a table of two,
+/// which is then zero.
 fn as_stored(spec: &Spec) -> Spec {
     let encoder = Encoder {
         first_position: 0,

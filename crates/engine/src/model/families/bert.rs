@@ -85,8 +85,10 @@ fn layer(config: &Config, index: usize) -> LayerSpec {
 
 /// Those of `BertConfig` in transformers.
 pub(super) const DEFAULTS: &str = r#"{
-    "vocab_size": 30522, "max_position_embeddings": 512, "hidden_size": 768, "intermediate_size": 3072,
-    "num_hidden_layers": 12, "num_attention_heads": 12, "type_vocab_size": 2, "layer_norm_eps": 1e-12,
+    "vocab_size": 30522, "max_position_embeddings": 512, "hidden_size": 768,
+    "intermediate_size": 3072,
+    "num_hidden_layers": 12, "num_attention_heads": 12,
+    "type_vocab_size": 2, "layer_norm_eps": 1e-12,
     "hidden_act": "gelu", "position_embedding_type": "absolute", "is_decoder": false
 }"#;
 

@@ -39,7 +39,8 @@ struct Keys {
 
 fn read_config(mut json: Value) -> Result<Config, Error> {
     // Those of `RobertaConfig` in transformers.
-    let defaults = r#"{"vocab_size": 50265, "type_vocab_size": 2, "pad_token_id": 1, "tie_word_embeddings": true}"#;
+    let defaults = r#"{"vocab_size": 50265, "type_vocab_size": 2, "pad_token_id": 1,
+        "tie_word_embeddings": true}"#;
     let keys: Keys = config::parse(json.clone(), defaults)?;
     refuse(&[
         ("tie_word_embeddings = false", !keys.tie_word_embeddings),

@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use photofinish_protocol::{ModelFile, TokenId};
 use serde_json::{Value, json};
+use tokenizers::processors::bert::BertProcessing;
 
 use super::{Tokenizer, failed, within};
 use crate::text::settings::Settings;
+use crate::text::word_piece;
 use crate::{Error, Spec};
 
 #[derive(Clone, Debug, Default)]
@@ -23,12 +25,32 @@ impl Tokenizer {
     pub fn for_model(mut self, spec: &Spec, file: &str) -> Result<Self, Error> {
         if spec.gives_states() {
             Arc::make_mut(&mut self.inner).set_encode_special_tokens(true);
+            self.frame_messages(file)?;
         }
         self.fitting(spec.sizes, file)
     }
 
+    /// Heads count on a start token and an end token. transformers adds BERT's where a file has
+    /// none.
+    fn frame_messages(&mut self, file: &str) -> Result<(), Error> {
+        let inner = Arc::make_mut(&mut self.inner);
+        let token = |text: &str| Some((text.to_owned(), inner.token_to_id(text)?));
+        let [start, end, ..] = word_piece::SPECIAL.map(token);
+        if let (None, Some(start), Some(end)) = (inner.get_post_processor(), start, end) {
+            inner.with_post_processor(Some(BertProcessing::new(end, start)));
+        }
+        match inner.encode_fast("", true).map_err(failed)?.len() {
+            2 => Ok(()),
+            _ => Err(Error::bad_file(
+                file,
+                "it puts no start and end token around a message",
+            )),
+        }
+    }
+
     /// For a model that is trained before it answers. SentencePiece's compiled normalizer, which
-    /// `validate` refuses, gives way to the two that it is compiled from. They differ in rare signs.
+    /// `validate` refuses, gives way to the two that it is compiled from. They differ in rare
+    /// signs.
     pub(crate) fn for_retraining(bytes: &[u8], settings: &Settings) -> Result<Self, Error> {
         let mut json: Value = serde_json::from_slice(bytes)
             .map_err(|cause| Error::unparsed(ModelFile::Tokenizer, bytes, cause))?;

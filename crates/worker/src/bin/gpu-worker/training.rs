@@ -100,7 +100,8 @@ async fn train(
     Ok(())
 }
 
-/// The page already has the file with frozen layers, so it gets only those whose layers have learned.
+/// The page already has the file with frozen layers, so it gets only those whose layers have
+/// learned.
 async fn finetune(mut training: Finetuning) -> Result<(), Error> {
     while let Some(stretch) = training.advance(&doing).await? {
         if let Some(checkup) = stretch.checkup {
@@ -108,7 +109,7 @@ async fn finetune(mut training: Finetuning) -> Result<(), Error> {
         }
         if let Some(file) = stretch
             .file
-            .filter(|_| training.progress.have_layers_helped())
+            .filter(|_| training.progress.have_layers_helped)
         {
             task::hand_over(file)?;
         }
