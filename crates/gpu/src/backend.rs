@@ -1,6 +1,5 @@
 //! The engine's `Backend` on the GPU. The weights and the KV cache never leave it.
 
-use crate::stages::Linear;
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
@@ -20,6 +19,7 @@ use crate::kernel::{Recording, Wgsl};
 use crate::model::{FEW_TOKENS, GROUP_WORDS, GpuModel, LOGIT_ROWS, PASS_TOKENS, SHORT_PASS};
 use crate::pacing::GUESSED_TOKENS_PER_S;
 use crate::pass::{self, SequenceView, Tiling};
+use crate::stages::Linear;
 use crate::variants::Tile;
 use crate::{memory, pacing};
 

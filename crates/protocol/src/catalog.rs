@@ -101,12 +101,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn one_model_is_the_default_for_text_and_one_for_chat() {
+    fn one_model_is_the_default_for_each_use() {
         let mut kinds: Vec<_> = catalog()
             .filter_map(|entry| entry.default.as_deref())
             .collect();
         kinds.sort_unstable();
-        assert_eq!(kinds, ["chat", "text"]);
+        assert_eq!(kinds, ["chat", "task", "text"]);
     }
 
     #[test]
@@ -119,13 +119,7 @@ mod tests {
 
     #[test]
     fn the_defaults_are_those_of_the_release() {
-        assert_eq!(
-            FILES
-                .iter()
-                .filter(|json| json.contains("\"default\""))
-                .count(),
-            2
-        );
+        assert_eq!(default_encoder(), "all-minilm-l6-v2");
         assert_eq!(
             [default_model(false), default_teacher(), default_model(true)],
             ["distilgpt2", "gpt2", "smollm2-135m"]

@@ -64,10 +64,8 @@ fn it_reports_accuracy_and_the_answers_that_flipped() {
     let csv = std::fs::read_to_string(user.home.path().join("out.csv")).unwrap();
     assert_eq!(csv.matches("\"\r\n\"").count(), 40);
     let printed = String::from_utf8(user.run(&format!("{FLAGS} --set"), "set.csv").stdout).unwrap();
-    assert_eq!(
-        printed.matches("turned wrong in int4").count() as u64,
-        broken(int4)
-    );
+    assert_eq!(printed.matches(" turned wrong in int4: ").count(), 20);
+    assert!(printed.contains(&format!("in int4, {} are not shown", broken(int4) - 20)));
 
     let limited = |limit: &str| {
         user.run(&format!("{FLAGS} {limit} --set"), "set.csv")
@@ -246,7 +244,7 @@ fn the_report_is_an_output_like_any_other_and_has_no_private_path() {
     let report: Value = serde_json::from_str(&text).unwrap();
     assert_eq!(
         report["parameters"][1],
-        json!(["lanes", "int8;draft=./tiny-gpt2:int4,./tiny-gpt2:f32"])
+        json!(["lanes", "int8;draft=./tiny-gpt2:int4,f32"])
     );
     assert!(!text.contains(&model) && report["lanes"][1]["medianMs"].as_f64().unwrap() > 0.0);
 }

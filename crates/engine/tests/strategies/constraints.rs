@@ -71,7 +71,7 @@ fn a_choice_has_the_probability_of_all_its_tokens_and_the_prompt_is_run_once() {
             .iter()
             .map(|pass| pass[0].len())
             .collect::<Vec<_>>(),
-        [3, 1, 1]
+        [3, 1]
     );
 }
 

@@ -42,7 +42,7 @@ fn main(
 ) {
     let head = group.x * HEAD_QUADS;
     let own = cached() + group.y;
-    let last = select(own, groups.y - 1u, params.sees_ahead == 1u);
+    let last = select(own, cached() + groups.y - 1u, params.sees_ahead == 1u);
     let oldest = last + 1u - min(params.window, last + 1u);
     let team = thread / HEAD_QUADS;
     let quad = thread % HEAD_QUADS;

@@ -13,8 +13,8 @@ fn kv_quads() -> u32 {
 
 // The tokens that the cache holds before the pass.
 fn cached() -> u32 {
-    // An encoder has all of a text in one pass, and its rows can be in any order.
-    return select(position_of(params.sequence_row), 0u, params.sees_ahead == 1u);
+    // An encoder's rows can be in any order. Its texts that share a pass all start from nothing.
+    return select(position_of(params.sequence_row), state.start, params.sees_ahead == 1u);
 }
 
 // Where one of the pass's own positions starts in `qkv`.
