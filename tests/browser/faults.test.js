@@ -68,7 +68,7 @@ for (const [what, file, fault, cause] of [
     /it has \d+ bytes instead of/,
   ],
   ['a broken tokenizer', 'tokenizer.json', send('{"model": 3}'), /tokenizer.json cannot be used/],
-  ['another architecture', 'config.json', send('{"model_type": "bert"}'), /“bert” architecture/],
+  ['another architecture', 'config.json', send('{"model_type": "t5"}'), /“t5” architecture/],
   ["another model's config", 'config.json', send(otherConfig), /has the shape .* but the model's config calls for/],
   ['a worker that does not load', 'cpu-worker_bg.wasm', status(404), /worker did not load/],
 ]) {

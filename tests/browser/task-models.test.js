@@ -15,9 +15,9 @@ import { assertAccessible, claimSoftware, command, useBrowser } from './tiny.js'
 const BERT = join(FIXTURES, 'tiny-bert');
 const LAB = { lab: 'finetune', lanes: 'test/bert:f32' };
 const CUES = [
-  ['still grey', 'calm'],
+  ['still grey', '<i>calm</i>'],
   ['wind', '<b>rough</b>'],
-  ['yellow coat', 'storm'],
+  ['yellow coat', '<u>storm</u>'],
 ];
 
 /** Invented messages that the seeded encoder can sort. */
@@ -56,13 +56,14 @@ describe('without a GPU', () => {
 
     await page.getByLabel('A message to try').fill('wind 500');
     await press(page, 'Answer');
-    assert.equal(await page.locator('.tried bdi').textContent(), '<b>rough</b>');
+    const shown = await page.locator('.tried bdi').textContent();
     await assertAccessible(page);
 
     const saved = await saveModel(page, join(own, 'saved.gguf'));
     finetune(own, 90);
-    const [found, known] = [saved, join(own, 'task.gguf')].map((model) => answerOf(model, 'wind 500').confidence);
-    assert.ok(Math.abs(found - known) < 1e-3, `${found} and ${known}`);
+    const [found, known] = [saved, join(own, 'task.gguf')].map((model) => answerOf(model, 'wind 500'));
+    assert.deepEqual([shown, found.text], [known.text, known.text]);
+    assert.ok(Math.abs(found.confidence - known.confidence) < 1e-3, `${found.confidence} and ${known.confidence}`);
     await press(page, 'Copy the code');
     assert.match(await page.evaluate(() => navigator.clipboard.readText()), /load\(\{ model: '\.\/task\.gguf' \}\)/);
     assert.ok(!site.requests.some(({ url }) => url.includes('gpu-worker')));
@@ -87,7 +88,7 @@ describe('without a GPU', () => {
   test('the API answers as the command does, refuses a long message, and hands over an unsure one', async (t) => {
     const { site, context, own, uncaught } = await visitor(t);
     const endpoint = await startEndpoint(t);
-    const content = '{"answer":"storm"}';
+    const content = '{"answer":"<u>storm</u>"}';
     endpoint.answer = (response) => response.end(JSON.stringify({ choices: [{ message: { content } }] }));
     finetune(own, 90);
     const known = answerOf(join(own, 'task.gguf'), 'wind 7');
@@ -108,7 +109,7 @@ describe('without a GPU', () => {
     assert.match(found.refusal.join(), /^input,.+202 tokens/);
     assert.equal(found.answer.text, known.text);
     assert.ok(Math.abs(found.answer.confidence - known.confidence) < 1e-9);
-    assert.deepEqual([found.routed.text, found.routed.work.handedOver], ['storm', 1]);
+    assert.deepEqual([found.routed.text, found.routed.work.handedOver], ['<u>storm</u>', 1]);
     assert.equal(endpoint.asked[0].messages.at(-1).content, 'wind 7');
     assert.deepEqual(uncaught, []);
   });
@@ -127,7 +128,8 @@ describe('without a GPU', () => {
     assert.deepEqual((await cells(page, /^1$/))[0], '100.0%');
     await assertAccessible(page, 'photo-finish');
     await press(page, RUN);
-    await page.locator('.scores').getByText(`${right} of 12`).first().waitFor();
+    await page.getByText('12 of 12 prompts answered').waitFor();
+    assert.equal(await page.getByRole('cell', { name: `${right} of 12`, exact: true }).count(), 2);
     assert.ok(!site.requests.some(({ url }) => url.includes('safetensors')));
     assert.deepEqual(uncaught, []);
   });
