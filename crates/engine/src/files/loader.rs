@@ -329,10 +329,10 @@ fn missing(file: &str, wanted: &TensorSpec) -> Error {
 /// The rows in the order that the model reads them.
 fn unpaired(bytes: &[u8], wanted: &TensorSpec) -> Vec<u8> {
     let rows: Vec<_> = bytes.chunks(bytes.len() / wanted.dimensions[0]).collect();
-    (0..rows.len())
-        .flat_map(|row| rows[wanted.order.stored_row(row)])
-        .copied()
-        .collect()
+    let in_order: Vec<_> = (0..rows.len())
+        .map(|row| rows[wanted.order.stored_row(row)])
+        .collect();
+    in_order.concat()
 }
 
 /// Some rows of a matrix that is stored as `[columns, rows]`, in values of `N` bytes.

@@ -34,9 +34,21 @@ enum ParseError {
 struct Cursor<'a> {
     rest: &'a [u8],
     values_left: u64,
+    lists: Lists,
 }
 
-impl Cursor<'_> {
+/// What becomes of the metadata's lists, which hold a whole vocabulary.
+#[derive(Clone, Copy, PartialEq)]
+enum Lists {
+    Kept,
+    Skipped,
+}
+
+/// The kinds of value that have no fixed length.
+const TEXT: u32 = 8;
+const LIST: u32 = 9;
+
+impl<'a> Cursor<'a> {
     fn take<const N: usize>(&mut self) -> Result<[u8; N], ParseError> {
         let (taken, rest) = self.rest.split_first_chunk().ok_or(ParseError::Short)?;
         self.rest = rest;
@@ -56,12 +68,26 @@ impl Cursor<'_> {
         }
     }
 
-    fn text(&mut self) -> Result<String, ParseError> {
+    fn bytes(&mut self) -> Result<&'a [u8], ParseError> {
         let length = self.count(MAX_HEADER_BYTES as u64, "text")? as usize;
-        Ok(
-            String::from_utf8_lossy(self.rest.split_off(..length).ok_or(ParseError::Short)?)
-                .into_owned(),
-        )
+        self.rest.split_off(..length).ok_or(ParseError::Short)
+    }
+
+    fn text(&mut self) -> Result<String, ParseError> {
+        Ok(String::from_utf8_lossy(self.bytes()?).into_owned())
+    }
+
+    fn list(&mut self, depth: usize) -> Result<Value, ParseError> {
+        let kind = self.word()?;
+        let mut items = Vec::new();
+        for _ in 0..self.value_count()? {
+            match self.lists {
+                Lists::Kept => items.push(self.value(kind, depth + 1)?),
+                Lists::Skipped if kind == TEXT => _ = self.bytes()?,
+                Lists::Skipped => _ = self.value(kind, depth + 1)?,
+            }
+        }
+        Ok(items.into())
     }
 
     /// Counts values against the limit before any memory is taken for them.
@@ -81,16 +107,11 @@ impl Cursor<'_> {
             5 => i32::from_le_bytes(self.take()?).into(),
             6 => f64::from(f32::from_le_bytes(self.take()?)).into(),
             7 => (self.take()? != [0]).into(),
-            8 => self.text()?.into(),
-            9 if depth == MAX_NESTING => {
+            TEXT => self.text()?.into(),
+            LIST if depth == MAX_NESTING => {
                 return Err(ParseError::Bad("its metadata is nested too deeply".into()));
             }
-            9 => {
-                let kind = self.word()?;
-                (0..self.value_count()?)
-                    .map(|_| self.value(kind, depth + 1))
-                    .collect::<Result<_, _>>()?
-            }
+            LIST => self.list(depth)?,
             10 => u64::from_le_bytes(self.take()?).into(),
             11 => i64::from_le_bytes(self.take()?).into(),
             12 => f64::from_le_bytes(self.take()?).into(),
@@ -127,10 +148,11 @@ impl Cursor<'_> {
     }
 }
 
-fn read(start: &[u8]) -> Result<Gguf, ParseError> {
+fn read(start: &[u8], lists: Lists) -> Result<Gguf, ParseError> {
     let mut cursor = Cursor {
         rest: start,
         values_left: MAX_VALUES,
+        lists,
     };
     let magic = cursor.take()?;
     let version = cursor.word()?;
@@ -178,8 +200,8 @@ fn read(start: &[u8]) -> Result<Gguf, ParseError> {
 }
 
 /// A header does not say how long it is, so each try gets twice the bytes of the last.
-pub fn parse(file: &str, start: &[u8]) -> Result<Parsed<Gguf>, Error> {
-    match read(start) {
+fn try_to_read(file: &str, start: &[u8], lists: Lists) -> Result<Parsed<Gguf>, Error> {
+    match read(start, lists) {
         Ok(gguf) => Ok(Parsed::Whole(gguf)),
         Err(ParseError::Short) if start.len() < MAX_HEADER_BYTES => {
             Ok(Parsed::Needs((start.len() * 2).max(64)))
@@ -195,8 +217,15 @@ pub fn parse(file: &str, start: &[u8]) -> Result<Parsed<Gguf>, Error> {
     }
 }
 
+pub fn parse(file: &str, start: &[u8]) -> Result<Parsed<Gguf>, Error> {
+    match parse_tensors(file, start)? {
+        Parsed::Whole(_) => try_to_read(file, start, Lists::Kept),
+        Parsed::Needs(bytes) => Ok(Parsed::Needs(bytes)),
+    }
+}
+
 pub fn parse_tensors(file: &str, start: &[u8]) -> Result<Parsed<Header>, Error> {
-    Ok(match parse(file, start)? {
+    Ok(match try_to_read(file, start, Lists::Skipped)? {
         Parsed::Whole((_, header)) => Parsed::Whole(header),
         Parsed::Needs(bytes) => Parsed::Needs(bytes),
     })
