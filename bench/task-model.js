@@ -15,7 +15,7 @@ const PEER = 'Xenova/all-MiniLM-L6-v2';
 /** By the name of their type in Transformers.js. Its default for WebAssembly is first. */
 const NETWORKS = { q8: 'onnx/model_quantized.onnx', fp32: 'onnx/model.onnx' };
 const MESSAGES = 200;
-const SECONDS = 90;
+const SECONDS = 30;
 
 const [set, ...files] = process.argv.slice(2);
 if (!files.length) throw new Error('Give a test set, and then one or more files from photofinish finetune.');

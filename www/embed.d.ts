@@ -20,6 +20,10 @@ export interface LoadOptions {
   token?: string;
   /** How it decodes, such as `draft=int8`, `best-of=4;judge=f32`, `experts=4` or `passes=8`. By default plainly. */
   strategy?: string;
+  /** Whether it screens its vocabulary. By default a quantized lane on the CPU does, if its own check shows that safe and worth it. */
+  screen?: boolean;
+  /** The precision of its cached keys and values. By default `f16` for a quantized lane with a long context, and otherwise `f32`. */
+  kv?: 'f32' | 'f16' | 'bf16';
   /** For a strategy's remote partner. */
   key?: string;
   onProgress?: (progress: Progress) => void;
@@ -155,7 +159,7 @@ export interface Lane {
 
 export function load(options?: LoadOptions): Promise<Lane>;
 
-export interface CompareOptions extends Omit<LoadOptions, 'precision' | 'strategy' | 'key' | 'backend'> {
+export interface CompareOptions extends Omit<LoadOptions, 'precision' | 'strategy' | 'screen' | 'key' | 'backend'> {
   text: string;
   /** The precision to hold against f32. By default `int8`. */
   fast?: Precision;
@@ -218,6 +222,15 @@ export interface QuantizedReference {
   sourceModel: string | null;
 }
 
+export interface ScreenReport {
+  /** Of memory, beside the weights. */
+  bytes: number;
+  unscreenedTokensPerS: number | null;
+  /** The lens's steps, and those at which screening changed the pick. */
+  steps: number;
+  changedSteps: number;
+}
+
 export interface LaneReport extends Generation {
   model: string;
   /** A remote lane has none, and no `ids`. */
@@ -227,6 +240,8 @@ export interface LaneReport extends Generation {
   weightBytes: number | null;
   /** Only of a mixture of experts: the bytes that a token reads, with as many experts as it was trained with. */
   activeBytes?: number;
+  /** Only of a lane that screens its vocabulary. */
+  screen?: ScreenReport;
   /** The speed of an encoder with a task, when many messages wait. */
   messagesPerS?: number;
   threads: number | null;

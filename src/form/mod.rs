@@ -20,7 +20,7 @@ use photofinish_client::scope;
 use photofinish_client::{BackendChoice, LaneSpec, Lineup};
 use photofinish_protocol::{
     Constraints, DEFAULT_HUB, Endpoint, Message, ModelSource, Partner, Precision, Prompt, Sampling,
-    Strategy, UnknownModel, catalog, default_model,
+    Shortcuts, Strategy, UnknownModel, catalog, default_model,
 };
 use photofinish_tasks::Naming;
 use web_sys::UrlSearchParams;
@@ -354,6 +354,7 @@ impl Form {
         );
         Ok(LaneSpec {
             strategy,
+            shortcuts: Shortcuts::read(&lane.strategy)?,
             partner,
             settings: lane.shareable_strategy(),
             ..plain

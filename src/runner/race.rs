@@ -5,7 +5,7 @@ use std::sync::Arc;
 use photofinish_client::Interruption;
 use photofinish_client::device::processor::Processor;
 use photofinish_protocol::lens::{PositionScore, Window};
-use photofinish_protocol::requests::{Generate, Probe, Time};
+use photofinish_protocol::requests::{Generate, Probe, Read, Time, TimeUnscreened};
 use photofinish_protocol::{
     BackendKind, Completion, Divergence, Estimate, ScoredChoice, Timing, TokenId,
 };
@@ -115,13 +115,18 @@ impl LaneSet<'_> {
         } else {
             &[]
         };
+        let template = Read {
+            written,
+            sampling: Some(start.sampling),
+            ..Read::default()
+        };
         let mut lens = self
             .score(
                 Some(start.prompt.clone()),
                 start.given(),
                 &reference.text,
                 windows,
-                &written,
+                template,
             )
             .await?;
         for lane in self.lineup.rivals() {
@@ -161,9 +166,18 @@ impl LaneSet<'_> {
             {
                 let answer = self.ask(lane, Time(self.request(lane, &solo))).await?;
                 runs[lane].push(answer.timing);
+                if self.screens(lane) && solo.constraints.choices.is_empty() {
+                    self.ask(lane, TimeUnscreened(self.request(lane, &solo)))
+                        .await?;
+                }
             }
         }
         Ok(())
+    }
+
+    fn screens(&self, lane: usize) -> bool {
+        let loaded = self.instances[lane].loaded();
+        loaded.is_some_and(|loaded| loaded.screen_bytes.is_some())
     }
 
     fn are_ratios_known(&self, runs: &[Vec<Timing>]) -> bool {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use photofinish_client::Interruption;
 use photofinish_protocol::lens::{Position, Window};
 use photofinish_protocol::requests::{Cut, Read, Reading};
-use photofinish_protocol::{Prompt, TokenId};
+use photofinish_protocol::{Prompt, Sampling};
 
 use super::{Job, LaneSet, Work};
 use crate::form::panel::Panel;
@@ -38,9 +38,14 @@ impl Job for OwnText {
                 .strip_suffix(&predicted)
                 .unwrap_or_default()
                 .to_owned();
-            lanes.emit(Event::Scored(Arc::new(
-                lanes.score(None, given, &self.0, &windows, &[]).await?,
-            )));
+            let template = Read {
+                sampling: Some(Sampling::GREEDY),
+                ..Read::default()
+            };
+            let lens = lanes
+                .score(None, given, &self.0, &windows, template)
+                .await?;
+            lanes.emit(Event::Scored(Arc::new(lens)));
             Ok(())
         })
     }
@@ -79,15 +84,14 @@ impl LaneSet<'_> {
     }
 
     /// `windows` are the text in the reference's tokens. A lane with another tokenizer cuts it its
-    /// own way. `written` are the tokens on which lanes parted from the text, by their index in
-    /// its window.
+    /// own way. `template` has the sampling, and the tokens on which lanes parted from the text.
     pub async fn score(
         &self,
         prompt: Option<Prompt>,
         given: String,
         text: &str,
         windows: &[Window],
-        written: &[(usize, TokenId)],
+        template: Read,
     ) -> Result<Lens, Interruption> {
         let mut groups = self.groups(&prompt, text, windows).await?;
         let all = groups
@@ -99,7 +103,7 @@ impl LaneSet<'_> {
         let mut positions = vec![Vec::new(); self.lanes().len()];
         for group in &groups {
             let written = if group.leader == self.lineup.reference {
-                written
+                &template.written[..]
             } else {
                 &[]
             };
@@ -109,6 +113,7 @@ impl LaneSet<'_> {
                     group,
                     Read {
                         written: written.to_vec(),
+                        sampling: template.sampling,
                         ..stretch
                     },
                     &mut positions,

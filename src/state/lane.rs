@@ -18,9 +18,12 @@ pub struct LaneState {
     pub transfer: Option<Transfer>,
     pub weight_bytes: Option<u64>,
     pub active_bytes: Option<u64>,
+    pub screen_bytes: Option<u64>,
     pub tokens: Vec<StreamedToken>,
     pub completion: Option<Completion>,
     pub solo_runs: Vec<Timing>,
+    /// Those of a lane that screens, without its screen. They take turns with the others.
+    pub unscreened_runs: Vec<Timing>,
     /// Of each solo run.
     pub solo_tokens: usize,
     /// Measured after the solo runs, on a real GPU.
@@ -67,6 +70,14 @@ pub fn speed_ratio(
     )
 }
 
+fn medians(runs: &[Timing]) -> Option<Timing> {
+    let rates = Spread::of(runs.iter().filter_map(|run| run.decode_tokens_per_s));
+    Some(Timing {
+        ttft_ms: Spread::of(runs.iter().map(|run| run.ttft_ms))?.median,
+        decode_tokens_per_s: rates.map(|rates| rates.median),
+    })
+}
+
 impl LaneState {
     pub fn hear(&mut self, reply: Reply, now_ms: f64) {
         match reply {
@@ -75,6 +86,7 @@ impl LaneState {
             Reply::Loaded(loaded) if !self.is_remote() => {
                 self.weight_bytes = Some(loaded.weight_bytes);
                 self.active_bytes = loaded.active_bytes;
+                self.screen_bytes = loaded.screen_bytes;
             }
             Reply::News(News::Tokens(tokens)) => self.tokens.extend(tokens),
             Reply::Generated(completion) => {
@@ -89,6 +101,7 @@ impl LaneState {
                 self.solo_tokens = answer.ids.len();
                 self.solo_runs.push(answer.timing);
             }
+            Reply::TimedUnscreened(timing) => self.unscreened_runs.push(timing),
             Reply::Probed(limit) => self.limit = limit,
             Reply::Threads(threads) => self.threads = Some(threads),
             _ => {}
@@ -174,15 +187,11 @@ impl LaneState {
 
     /// The medians of its solo runs.
     pub fn solo(&self) -> Option<Timing> {
-        Some(Timing {
-            ttft_ms: Spread::of(self.solo_runs.iter().map(|run| run.ttft_ms))?.median,
-            decode_tokens_per_s: Spread::of(
-                self.solo_runs
-                    .iter()
-                    .filter_map(|run| run.decode_tokens_per_s),
-            )
-            .map(|rates| rates.median),
-        })
+        medians(&self.solo_runs)
+    }
+
+    pub fn unscreened(&self) -> Option<Timing> {
+        medians(&self.unscreened_runs)
     }
 
     /// (token index, tokens per second over the last few tokens). Tokens that came in one burst

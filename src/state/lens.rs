@@ -33,6 +33,8 @@ pub struct Predictions {
     pub divergence: Option<Divergence>,
     pub perplexity: Option<Estimate>,
     pub bits_per_byte: Option<Estimate>,
+    /// The steps at which screening changes its pick, if it screens.
+    pub changed_by_screen: Option<usize>,
 }
 
 impl Predictions {
@@ -47,6 +49,10 @@ impl Predictions {
             .iter()
             .filter_map(|position| position.score)
             .collect();
+        let changes = positions
+            .iter()
+            .filter_map(|position| position.is_changed_by_screen);
+        let changed_by_screen = changes.map(usize::from).reduce(usize::saturating_add);
         // An end token has no bytes, and a lane that was given only the text does not predict one.
         let lengths: Vec<usize> = windows
             .iter()
@@ -63,6 +69,7 @@ impl Predictions {
         Self {
             tokens: logprobs.len(),
             positions,
+            changed_by_screen,
             divergence: Divergence::of(&scores),
             perplexity: (!logprobs.is_empty()).then(|| Estimate::perplexity(&logprobs)),
             bits_per_byte: last_written
@@ -202,8 +209,7 @@ mod tests {
     fn bits_per_byte_leave_out_the_end_token() {
         let positions = [2f64, 4.0, 100.0].map(|odds| Position {
             logprob: -odds.ln(),
-            top: Vec::new(),
-            score: None,
+            ..Position::default()
         });
         let reading = Predictions::of(
             &[window(&[0, 1, 2, 3], &["", "é!", ""])],

@@ -22,6 +22,7 @@ pub fn verdict(race: &Race) -> Vec<Sentence> {
     warning
         .into_iter()
         .chain(race.lineup.rivals().filter_map(|lane| sentence(race, lane)))
+        .chain((0..race.lanes.len()).filter_map(|lane| screening(race, lane)))
         .chain(
             causes
                 .into_iter()
@@ -75,6 +76,25 @@ pub fn waits_on_dispatches(race: &Race) -> Option<String> {
                 figures::rate(rate)
             )
         })
+}
+
+/// What a lane's screen gave it, and what that cost.
+fn screening(race: &Race, lane: usize) -> Option<Sentence> {
+    let report = race.screen_report(lane)?;
+    let ours = &race.lanes[lane];
+    let rounds = speed_ratio(&ours.solo_runs, &ours.unscreened_runs, |run| {
+        run.decode_tokens_per_s
+    });
+    let Lead { pace, interval, .. } = Lead::of(lead(ours.solo()?, ours.unscreened()?)?, rounds);
+    let text = format!(
+        "With its vocabulary screened, {} ran {pace} the same lane without{interval}. Screening \
+         takes {}, and changed {} of {}.",
+        race.names()[lane],
+        figures::bytes(report.bytes),
+        report.changed_steps,
+        figures::count(report.steps, "step"),
+    );
+    Some(vec![(text, false)])
 }
 
 fn sentence(race: &Race, lane: usize) -> Option<Sentence> {
@@ -325,7 +345,7 @@ mod tests {
                 lane,
                 Reply::Loaded(Loaded {
                     weight_bytes,
-                    active_bytes: None,
+                    ..Loaded::default()
                 }),
             );
             write(&mut race, lane, &ids.map(|id| (id, "", 0.0)));

@@ -50,6 +50,15 @@ const COLUMNS: [Column; 6] = [
     ),
 ];
 
+fn on_screening((predictions, name): (&Predictions, String)) -> Option<String> {
+    Some(format!(
+        "The figures of {name} are of its whole vocabulary, and screening changes its pick at {} of \
+         {}. ",
+        predictions.changed_by_screen?,
+        figures::count(predictions.tokens, "step")
+    ))
+}
+
 #[component]
 pub fn FiguresTable(console: Console) -> impl IntoView {
     let strangers = console.watch_examined(|race| {
@@ -91,6 +100,8 @@ pub fn FiguresTable(console: Console) -> impl IntoView {
             Some(_) => "On the reference’s own answer, which flatters its perplexity. ",
             None => "On your text. ",
         };
+        let lanes = lens.predictions.iter().zip(names.get());
+        let screening: String = lanes.filter_map(on_screening).collect();
         Some(view! {
             {table(
                 "Figures of every lane",
@@ -99,6 +110,7 @@ pub fn FiguresTable(console: Console) -> impl IntoView {
             )}
             <p class="hint">
                 {subject}
+                {screening}
                 "Under each figure is its 95% interval. It takes the tokens as independent, so \
                  another text can fall outside it."
                 <b>{warning}{strangers}</b>

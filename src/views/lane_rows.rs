@@ -8,7 +8,7 @@ use super::console::Console;
 use super::remote::EndpointField;
 use crate::form::lanes::{LANE_COUNT, LaneForm, REMOTE};
 
-const STRATEGIES: [(&str, &str); 11] = [
+const STRATEGIES: [(&str, &str); 13] = [
     ("draft=int8", "Speculation with an int8 draft"),
     ("draft=lookup", "Speculation by prompt lookup"),
     ("batch=8", "One of 8 simultaneous requests"),
@@ -20,6 +20,8 @@ const STRATEGIES: [(&str, &str); 11] = [
     ("planner=f32", "Carry out f32’s plan"),
     ("experts=4", "Only 4 of a sparse model’s experts"),
     ("passes=8", "A masked model’s answer in 8 passes"),
+    ("screen=off", "Read the whole vocabulary at every step"),
+    ("kv=bf16", "Keep keys and values in bf16"),
 ];
 
 #[component]

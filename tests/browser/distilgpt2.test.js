@@ -40,6 +40,7 @@ test('DistilGPT2', { skip }, async (t) => {
         assert.ok(words.length >= 30 && new Set(words).size > words.length / 2 && !/\n{6}/.test(text), text);
       }
       assert.ok(lens.meanKl < 0.003 && lens.top1Agreement > 0.9, JSON.stringify(lens));
+      assert.deepEqual([lanes[0].screen.changedSteps, lanes[1].screen], [0, undefined]);
     }
   });
 
@@ -68,6 +69,10 @@ test('DistilGPT2', { skip }, async (t) => {
     assert.deepEqual((await race(again)).lanes[1].ids, completions[0].ids);
     assert.equal(site.downloads('model.safetensors'), before);
     const name = 'photofinish/v1/sha256/e1ff18884359fe8beb795a5f414feb85a6ce3d929ad019c0d958c039d2b94a1b';
-    assert.ok((await again.evaluate(() => caches.keys())).includes(name));
+    const keys = await again.evaluate(
+      async (name) => (await (await caches.open(name)).keys()).map((request) => request.url),
+      name,
+    );
+    assert.equal(keys.filter((key) => key.includes('/prepared/1/screen/')).length, 1);
   });
 });

@@ -80,7 +80,7 @@ function lifeOf(lane) {
 
 /** @type {typeof import('../embed.js').load} */
 export async function load(options = {}) {
-  warnOfUnknown('load', Object(options), [...LANE_OPTIONS, 'precision', 'strategy', 'key']);
+  warnOfUnknown('load', Object(options), [...LANE_OPTIONS, 'precision', 'strategy', 'screen', 'key']);
   const lane = await withLoader(laneParameters(options), options, (loader) => loader.load());
   const { planRequest } = await apiModule();
   const { end, whileAlive } = lifeOf(lane);

@@ -10,7 +10,7 @@ export async function compare(options) {
   warnOfUnknown('compare', Object(options), [...LANE_OPTIONS, ...OWN_OPTIONS]);
   const { model, fast, text, reference = model, window = 256, unscored = 0, backend = 'cpu' } = options ?? {};
   if (typeof text !== 'string') throw new TypeError('The text must be a string, as in compare({ text: "Once upon" }).');
-  const { hub, token, threads, experts } = options;
+  const { hub, token, threads, kv, experts } = options;
   const plan = {
     // As the command reads a file.
     text: text.replace(/\r\n?/g, '\n'),
@@ -18,7 +18,7 @@ export async function compare(options) {
     unscored: wholeNumber('Unscored', unscored, 0),
     experts: experts === undefined ? undefined : wholeNumber('Experts', experts, 1),
   };
-  const fastLane = laneParameters({ model, precision: fast, backend, hub, token, threads });
+  const fastLane = laneParameters({ model, precision: fast, backend, hub, token, threads, kv });
   const referenceLane = laneParameters({ model: reference, precision: 'f32', hub, token });
   const json = await withLoader(fastLane, options, (loader) => loader.compare(referenceLane, plan));
   const camelCased = (/** @type {[string, unknown]} */ [name, value]) => [

@@ -27,6 +27,7 @@ const SOUND = {
   'repetition-penalty': /^[1-9]([.,]\d\d?)?$/,
   seed: /^\d{1,9}$/,
 };
+const SHORTCUT = /;(screen=(on|off)|kv=(f32|b?f16))(?=;|$)/g;
 const COUNT = '([2-9]|1[0-6])';
 const STRATEGY = new RegExp(
   `^(;(draft=[^;]+|planner=[^;]+|experts=[1-8]|passes=[1-9]\\d?(;order=(random|confidence))?|batch=(1|${COUNT})|best-of=${COUNT}(;(judge|checker)=[^;]+)?|refine=[1-8](;drafts=${COUNT}|;workspace=[1-9]\\d?)*|route=[^;]+(;per=(token|request)|;threshold=(1|0(\\.\\d+)?))*))?$`,
@@ -84,7 +85,7 @@ export function readLanes(parameters, unread = ['set', 'inputs'], fewest = 2) {
   const isSound =
     all.length >= fewest &&
     all.length <= (fewest > 1 ? 4 : 1) &&
-    loaded.every(({ precision, strategy }) => precision && STRATEGY.test(strategy)) &&
+    loaded.every(({ precision, strategy }) => precision && STRATEGY.test(strategy.replace(SHORTCUT, ''))) &&
     ['', ...all.map((_, lane) => `${lane + 1}`)].includes(given('reference')) &&
     Object.entries(SOUND).every(([name, form]) => !given(name) || form.test(given(name))) &&
     ![...unread, ...overridden].some((name) => parameters.has(name));

@@ -3,7 +3,7 @@
 import { IS_NODE, located } from './node.js';
 
 /** Those of `load` and of `compare`. */
-export const LANE_OPTIONS = ['model', 'backend', 'hub', 'token', 'threads', 'onProgress', 'signal'];
+export const LANE_OPTIONS = ['model', 'backend', 'hub', 'token', 'threads', 'kv', 'onProgress', 'signal'];
 const MAX_THREADS = 64;
 const MAX_ALTERNATIVES = 20;
 const ROLES = ['system', 'user', 'assistant'];
@@ -36,10 +36,20 @@ export function wholeNumber(name, value, least, most = 2 ** 31) {
 }
 
 /** @param {import('../embed.js').LoadOptions} options */
-export function laneParameters({ model, precision = 'int8', backend, hub, token, threads, strategy, key }) {
+function settingsOf({ strategy, screen, kv }) {
+  if (typeof (screen ?? true) !== 'boolean') throw new TypeError(`screen must be true or false, not “${screen}”.`);
+  const settings = strategy ? [strategy] : [];
+  if (typeof screen === 'boolean') settings.push(screen ? 'screen=on' : 'screen=off');
+  if (kv !== undefined && kv !== null) settings.push(`kv=${kv}`);
+  return settings.join(';');
+}
+
+/** @param {import('../embed.js').LoadOptions} options */
+export function laneParameters(options) {
+  const { model, precision = 'int8', backend, hub, token, threads, key } = options;
   if (threads !== undefined) wholeNumber('Threads', threads, 1, MAX_THREADS);
   const place = IS_NODE && model ? located(`${model}`) : model;
-  return toParameters({ model: place, precision, backend, hub, token, threads, strategy, key });
+  return toParameters({ model: place, precision, backend, hub, token, threads, strategy: settingsOf(options), key });
 }
 
 /**

@@ -33,7 +33,8 @@ impl<'a> Table<'a> {
             .description
             .spec
             .check_causal("be timed token by token")?;
-        let session = Session::new(model, &Strategy::Plain, None)?;
+        let mut session = Session::new(model, &Strategy::Plain, None)?;
+        session.shortcuts = options.shortcuts.read();
         let mut table = Self {
             options,
             session,

@@ -9,9 +9,9 @@ use photofinish_protocol::{ModelFile, is_gguf};
 
 use crate::arguments::{Cache, CacheAction};
 use crate::hub::{Hub, lock, root};
-use crate::terminal;
 use crate::tunings::Tunings;
 use crate::update::STAGING;
+use crate::{screens, terminal};
 
 struct CachedModel {
     name: String,
@@ -104,6 +104,7 @@ pub fn run(options: &Cache) -> Result<()> {
     match &options.action {
         Some(CacheAction::Clear) => {
             _ = Tunings::folder().map(fs::remove_dir_all);
+            _ = screens::folder().map(fs::remove_dir_all);
             stored.iter().try_for_each(remove)?
         }
         Some(CacheAction::Remove { model }) => {

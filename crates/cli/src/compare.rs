@@ -57,6 +57,7 @@ async fn plan(options: &Compare) -> Result<(Session, PlannedComparison)> {
     let model = model::open(name).await?;
     let reference = model::open(options.reference.as_ref().unwrap_or(name)).await?;
     let mut session = Session::comparing(model, reference);
+    session.shortcuts.kv = options.cache.kv;
     let planned = session.plan_comparison(options.fast, request).await?;
     let flags = [
         ("--max-kl", options.max_kl.is_some()),

@@ -26,6 +26,7 @@ pub async fn run(options: &Generate, device: impl Device, processor: &str) -> Re
         },
     };
     let (mut session, strategy) = session::open(&options.shared.model, &options.strategy).await?;
+    session.shortcuts = options.shortcuts.read();
     let own_task = session
         .model
         .description
@@ -60,7 +61,16 @@ pub async fn run(options: &Generate, device: impl Device, processor: &str) -> Re
     let answer = lane.complete(&request, &mut printer).await;
     printer.0.and_then(|()| print("\n"))?;
     let label = session.model.description.label(precision);
-    describe(&answer?, &request, &format!("{label} on {processor}"));
+    let screening = if lane.screen.is_some() {
+        ", screened,"
+    } else {
+        ""
+    };
+    describe(
+        &answer?,
+        &request,
+        &format!("{label}{screening} on {processor}"),
+    );
     Ok(())
 }
 

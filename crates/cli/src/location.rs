@@ -14,7 +14,7 @@ use photofinish_session::Source;
 use crate::disk::read_file;
 use crate::hub::Hub;
 use crate::output::real_path;
-use crate::{notices, remote};
+use crate::{notices, remote, screens};
 
 pub struct Location {
     /// As the user gave it.
@@ -215,6 +215,14 @@ impl Source for Location {
 
     fn remote(model: &str, endpoint: &Endpoint) -> Remote {
         remote::partner(model, endpoint)
+    }
+
+    async fn recall_screen(&self, key: &str) -> Option<Vec<u8>> {
+        screens::recall(key)
+    }
+
+    async fn keep_screen(&self, key: &str, bytes: Vec<u8>) {
+        screens::keep(key, &bytes);
     }
 
     fn is_same_place(&self, other: &Self) -> bool {

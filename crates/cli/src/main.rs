@@ -33,6 +33,7 @@ mod progress;
 mod quantize;
 mod reference;
 mod remote;
+mod screens;
 mod search;
 mod session;
 mod strategy;

@@ -129,6 +129,7 @@ impl Instance {
             source,
             precision,
             strategy,
+            shortcuts,
             partner,
             endpoint,
             is_comparison,
@@ -144,6 +145,7 @@ impl Instance {
             source: Box::new(source),
             precision,
             strategy,
+            shortcuts,
             partner: partner.map(Box::new),
             is_comparison,
         };

@@ -1,7 +1,8 @@
 //! The lanes that a client is asked to load.
 
 use photofinish_protocol::{
-    BackendKind, Endpoint, ModelSource, Outline, Partner, Precision, Sameness, Side, Strategy,
+    BackendKind, Endpoint, ModelSource, Outline, Partner, Precision, Sameness, Shortcuts, Side,
+    Strategy,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,10 +43,11 @@ pub struct LaneSpec {
     pub backend: BackendChoice,
     pub endpoint: Option<Endpoint>,
     pub strategy: Strategy,
+    pub shortcuts: Shortcuts,
     pub partner: Option<Partner<ModelSource>>,
     /// Whether the partner is the reference of a comparison, and serves no strategy.
     pub is_comparison: bool,
-    /// The strategy as a link has it.
+    /// The strategy and the shortcuts as a link has them.
     pub settings: String,
 }
 
@@ -57,6 +59,7 @@ impl LaneSpec {
             backend,
             endpoint: None,
             strategy: Strategy::Plain,
+            shortcuts: Shortcuts::default(),
             partner: None,
             is_comparison: false,
             settings: String::new(),
@@ -160,6 +163,7 @@ impl Lineup {
                 outline,
                 backend,
                 experts: self.lanes[lane].strategy.experts(),
+                kv: self.lanes[lane].shortcuts.kv,
             })
         };
         let Some((ours, theirs)) = side(lane).zip(side(self.reference)) else {

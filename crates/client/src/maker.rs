@@ -79,6 +79,7 @@ impl Lanes<'_> {
             source,
             precision: Precision::F32,
             strategy: Strategy::Plain,
+            shortcuts: Default::default(),
             partner: None,
             is_comparison: false,
         };

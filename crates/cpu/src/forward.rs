@@ -45,6 +45,12 @@ pub struct Space {
 }
 
 impl Space {
+    /// For a product that is no step of a pass.
+    pub fn unprepared_operands(&mut self) -> &mut Operands {
+        self.prepared = None;
+        &mut self.operands
+    }
+
     /// Where a product is written first.
     fn destination(&mut self, product: Product) -> &mut Vec<f32> {
         match product.combine {
@@ -324,7 +330,6 @@ impl Pass<'_, '_, '_> {
             };
             let attention = Attention {
                 sizes,
-                cache,
                 score_divisor: step.score_divisor,
                 window: step.window,
                 position: start + done,
@@ -333,7 +338,7 @@ impl Pass<'_, '_, '_> {
             };
             let first = attended.len();
             attended.resize(first + (tokens - done) * query_width, 0.0);
-            attention.mix(self.pool, &mut attended[first..], shares);
+            cache.attend(attention, self.pool, &mut attended[first..], shares);
         }
         if step.is_last {
             self.keep_outputs();

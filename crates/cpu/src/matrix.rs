@@ -64,13 +64,18 @@ impl Matrix {
         pool.each(
             Tiles::columns(out, rows.div_ceil(pieces).next_multiple_of(PIECE_ROWS)),
             |mut out| {
-                self.panels.multiply(self.set, factors, &mut out);
+                self.multiply(factors, &mut out);
                 let bias = bias.get(out.columns()).unwrap_or_default();
                 for token in 0..tokens {
                     add(out.row(token), bias);
                 }
             },
         );
+    }
+
+    /// Fills a piece of the product, on this thread.
+    pub fn multiply(&self, factors: Factors, out: &mut Piece<f32>) {
+        self.panels.multiply(self.set, factors, out);
     }
 
     /// Makes as many multiplications as this many of its rows take for one token, and reads
@@ -212,7 +217,7 @@ mod tests {
     #[test]
     fn outliers_do_not_drown_the_activations_beside_them() {
         let mut random = fastrand::Rng::with_seed(8);
-        for format in [Format::Q4_0, Format::MXFP4] {
+        for format in [Format::Q4_0, Format::MXFP4, Format::Q4_K] {
             let (matrix, values) = random_matrix(
                 Shape {
                     rows: 37,

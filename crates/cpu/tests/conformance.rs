@@ -44,6 +44,11 @@ fn a_batch_changes_no_token() {
 }
 
 #[test]
+fn keys_and_values_can_have_16_bits() {
+    conformance::keeps_keys_in_16_bits(CpuDevice);
+}
+
+#[test]
 fn a_cache_grows_with_its_answer() {
     conformance::grows_its_cache(CpuDevice);
 }

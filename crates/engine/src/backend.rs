@@ -5,9 +5,10 @@ use std::pin::Pin;
 use std::rc::Rc;
 
 use photofinish_protocol::lens::Part;
-use photofinish_protocol::{TokenId, Tuned};
+use photofinish_protocol::{Precision, TokenId, Tuned};
 
 use crate::sampler::Sampler;
+use crate::screen::Projection;
 use crate::{Error, FieldHead, Format, Output, Rows, Shape, Sizes, Spec, Weights};
 
 /// A processor before it has a model. It takes matrices a batch of rows at a time and repacks
@@ -164,6 +165,17 @@ pub trait Backend {
         .await
     }
 
+    /// Its vocabulary projection, if it can screen that.
+    fn projection(&mut self) -> Option<&mut dyn Projection> {
+        None
+    }
+
+    /// New caches keep their keys and values in this precision, which is of 16 bits. No earlier
+    /// cache may be used again. Returns whether it can.
+    fn set_kv(&mut self, _precision: Precision) -> bool {
+        false
+    }
+
     /// Of a model that has one.
     fn field_head(&self) -> Option<&FieldHead> {
         None
@@ -255,22 +267,32 @@ pub async fn decode_on_host<B: Backend + ?Sized>(
     limit: usize,
     sink: &mut impl TokenSink,
 ) -> Result<(), Error> {
+    let pick = |_: &mut B, logits: &mut [f32]| sampler.pick(logits);
+    decode_by(backend, cache, tokens, (Output::Logits, pick), limit, sink).await
+}
+
+/// `Backend::decode`, where `pick` makes a token of each pass's `output`.
+pub(crate) async fn decode_by<B: Backend + ?Sized>(
+    backend: &mut B,
+    cache: &mut B::Cache,
+    tokens: &[TokenId],
+    (output, mut pick): (
+        Output,
+        impl FnMut(&mut B, &mut [f32]) -> Result<TokenId, Error>,
+    ),
+    limit: usize,
+    sink: &mut impl TokenSink,
+) -> Result<(), Error> {
     let mut picked = [TokenId(0)];
-    let mut logits = Vec::new();
+    let mut row = Vec::new();
     for count in 0..limit {
-        let tokens = if count == 0 { tokens } else { &picked };
-        backend
-            .run_into(
-                &mut [SequenceInput {
-                    cache,
-                    tokens,
-                    outputs: 1,
-                }],
-                Output::Logits,
-                &mut logits,
-            )
-            .await?;
-        picked = [sampler.pick(&mut logits)?];
+        let input = SequenceInput {
+            cache,
+            tokens: if count == 0 { tokens } else { &picked },
+            outputs: 1,
+        };
+        backend.run_into(&mut [input], output, &mut row).await?;
+        picked = [pick(backend, &mut row)?];
         if !sink.accept(&picked).await? {
             break;
         }

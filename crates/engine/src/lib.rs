@@ -14,6 +14,7 @@ pub mod math;
 mod model;
 mod quant;
 mod reference;
+pub mod screen;
 pub mod task;
 mod text;
 pub mod threads;

@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 use photofinish_engine::sampler::Sampler;
 use photofinish_engine::steps::Slot;
 use photofinish_engine::{
-    Backend, Error, FieldHead, Output, Part, Pause, Sampling, SequenceInput, Spec, TokenId,
-    TokenSink,
+    Backend, Error, FieldHead, Output, Part, Pause, Precision, Sampling, SequenceInput, Spec,
+    TokenId, TokenSink,
 };
 use web_time::Instant;
 
@@ -375,6 +375,12 @@ impl Backend for Gpu {
         };
         let forward = pass::forward(&self.model, &[sequence], Tiling::NONE, 1, Output::Logits);
         Some(forward.len() + GpuSampler::DISPATCHES)
+    }
+
+    fn set_kv(&mut self, precision: Precision) -> bool {
+        self.model.kv = precision;
+        self.compile();
+        true
     }
 
     fn field_head(&self) -> Option<&FieldHead> {

@@ -27,6 +27,8 @@ macro_rules! files {
 
 files! {
     Attention = "attention.wgsl",
+    Cache16 = "cache_16.wgsl",
+    CacheF32 = "cache_f32.wgsl",
     Convolve = "convolve.wgsl",
     Copy = "copy.wgsl",
     Dense = "dense.wgsl",

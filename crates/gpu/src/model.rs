@@ -6,7 +6,9 @@ use std::mem::swap;
 
 use cubecl::client::Client;
 use photofinish_engine::steps::{Slot, Slots};
-use photofinish_engine::{FieldHead, MatrixKind, Part, Rotations, Sizes, Spec, Weights};
+use photofinish_engine::{
+    FieldHead, MatrixKind, MixerSpec, Part, Precision, Rotations, Sizes, Spec, Weights,
+};
 
 use crate::backlog::Readback;
 use crate::buffer::{BINDING_BYTES, Buffer};
@@ -44,6 +46,8 @@ pub struct GpuModel {
     pub connection: Connection,
     pub kernels: Kernels,
     pub spec: Spec,
+    /// Of the cached keys and values.
+    pub kv: Precision,
     pub table: Matrix,
     /// Learned rows, or a copy of the rotations so far.
     positions: RefCell<Buffer>,
@@ -124,6 +128,7 @@ impl GpuModel {
             connection: connection.clone(),
             kernels,
             spec,
+            kv: Precision::F32,
         }
     }
 
@@ -193,7 +198,14 @@ impl GpuModel {
             self.positions
                 .replace(Buffer::holding(self.client(), rotations.table()));
         }
-        Buffer::empty(self.client(), capacity * self.spec.cache_width(layer))
+        let per_word = match self.spec.layers[layer].mixer {
+            MixerSpec::Attention(_) => 32 / self.kv.bits() as usize,
+            MixerSpec::Convolution { .. } => 1,
+        };
+        Buffer::empty(
+            self.client(),
+            capacity * self.spec.cache_width(layer) / per_word,
+        )
     }
 
     pub fn products(&self) -> impl Iterator<Item = &Products> {

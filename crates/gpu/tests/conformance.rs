@@ -81,6 +81,11 @@ fn a_reused_cache_changes_no_token() {
 }
 
 #[test]
+fn keys_and_values_can_have_16_bits() {
+    with_device(conformance::keeps_keys_in_16_bits);
+}
+
+#[test]
 fn a_cache_grows_with_its_answer() {
     with_device(conformance::grows_its_cache);
 }

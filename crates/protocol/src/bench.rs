@@ -21,9 +21,10 @@ pub const HEADINGS: [&str; 8] = [
 ];
 pub const METHOD: &str = "Each figure is a median, with its range. The read limit is how many \
                           times a second the same threads, or the GPU, read the lane's weights \
-                          with no arithmetic. The prefill limit is how long those threads take to \
-                          make the multiplications of the prompt's matrices, with the same \
-                          instruction and no memory. Both are measured before each run.";
+                          with no arithmetic. A lane that screens its vocabulary reads fewer, and \
+                          can pass it. The prefill limit is how long those threads take to make \
+                          the multiplications of the prompt's matrices, with the same instruction \
+                          and no memory. Both are measured before each run.";
 
 /// The pace of decoding if all it did was read the weights.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -89,7 +90,7 @@ impl Case {
         cases
     }
 
-    /// Which tokens it has makes no difference to the speed.
+    /// Which tokens it has makes little difference to the speed.
     pub fn request(&self) -> CompletionRequest {
         CompletionRequest::plain(
             Prompt::Tokens(vec![TokenId(0); self.prompt_tokens]),

@@ -39,7 +39,8 @@ pub struct PositionScore {
 }
 
 /// One lane's prediction of one token.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Position {
     /// ln of the probability that it gave the token.
     pub logprob: f64,
@@ -47,6 +48,8 @@ pub struct Position {
     pub top: Vec<Candidate>,
     /// `None` for the reference, and for a lane with another tokenizer.
     pub score: Option<PositionScore>,
+    /// Whether its pick here is another than that from the whole vocabulary, if it screens.
+    pub is_changed_by_screen: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -19,6 +19,7 @@ mod quantized;
 mod report;
 pub mod requests;
 mod settings;
+mod shortcuts;
 mod source;
 pub mod store;
 mod stored_models;
@@ -41,10 +42,12 @@ pub use precision::Precision;
 pub use prompt::{Message, Prompt, Role, as_text, read_messages};
 pub use quantized::Quantized;
 pub use report::{
-    Alternative, Completion, LaneReport, LensReport, Logprob, RaceReport, ScoredChoice, Timing,
+    Alternative, Completion, LaneReport, LensReport, Logprob, RaceReport, ScoredChoice,
+    ScreenReport, Timing,
 };
 pub use requests::{AnyRequest, Reply, Request};
 pub use settings::{InvalidSetting, Sampling, decimal};
+pub use shortcuts::Shortcuts;
 pub use source::{
     DEFAULT_HUB, ModelFile, ModelSource, RemoteFile, ShardIndex, UnknownModel, gguf_parts, is_gguf,
 };

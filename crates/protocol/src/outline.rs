@@ -80,6 +80,8 @@ pub struct Loaded {
     pub weight_bytes: u64,
     /// Of a mixture of experts, those that a token reads as it was trained.
     pub active_bytes: Option<u64>,
+    /// What its screen takes beside the weights, if it has one.
+    pub screen_bytes: Option<u64>,
 }
 
 /// One of two lanes that are held against each other.
@@ -89,6 +91,8 @@ pub struct Side<'a> {
     pub backend: BackendKind,
     /// Those of a token, if it has been given fewer than it was trained with.
     pub experts: Option<usize>,
+    /// The precision of its keys and values, if it has been given one.
+    pub kv: Option<Precision>,
 }
 
 /// Whether a lane computes with the very values that its reference does.
@@ -106,7 +110,9 @@ impl Sameness {
     /// For two lanes that were opened from one model's files, or from copies of them.
     pub fn within_one_model(lane: Side, reference: Side) -> Self {
         let keep_weights = lane.outline.keeps_weights && reference.outline.keeps_weights;
-        let run_alike = lane.backend == reference.backend && lane.experts == reference.experts;
+        let run_alike = lane.backend == reference.backend
+            && lane.experts == reference.experts
+            && lane.kv == reference.kv;
         match (&lane.outline.quantized, &reference.outline.quantized) {
             _ if !keep_weights || !run_alike => Self::Different,
             (None, None) => Self::SameOriginal,

@@ -151,6 +151,8 @@ pub struct LaneReport {
     /// As `Loaded` has it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub active_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub screen: Option<ScreenReport>,
     /// Of its solo runs, on the CPU.
     pub threads: Option<usize>,
     pub tokens: usize,
@@ -169,6 +171,18 @@ pub struct LaneReport {
     pub reasoning: String,
     /// `None` for the reference.
     pub lens: Option<LensReport>,
+}
+
+/// What screening its vocabulary gave a lane, and what that cost.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ScreenReport {
+    /// Of memory, beside the weights.
+    pub bytes: u64,
+    pub unscreened_tokens_per_s: Option<f64>,
+    /// The lens's steps, and those at which it changed the pick.
+    pub steps: usize,
+    pub changed_steps: usize,
 }
 
 /// A lane against the reference. It has no KL and no agreement with another tokenizer, or with

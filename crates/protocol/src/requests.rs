@@ -10,7 +10,7 @@ use crate::lens::{Position, Window};
 use crate::making::Order;
 use crate::{
     Completion, CompletionRequest, Failure, Loaded, ModelSource, News, Outline, Partner, Precision,
-    Prompt, Queue, Routing, Served, SetRow, Strategy, TokenId, Tuned,
+    Prompt, Queue, Routing, Sampling, Served, SetRow, Shortcuts, Strategy, Timing, TokenId, Tuned,
 };
 
 pub trait Request: Into<AnyRequest> {
@@ -84,6 +84,7 @@ requests! {
     Generate -> Generated(Completion);
     AnswerRow -> AnsweredRow(Completion);
     Time -> Timed(Completion);
+    TimeUnscreened -> TimedUnscreened(Timing);
     Serve -> Served(Vec<Served>);
     Cut -> Cut(Vec<Window>);
     Read -> Read(Reading);
@@ -106,6 +107,8 @@ pub struct Open {
     /// A partner that cannot serve it is refused.
     #[serde(default)]
     pub strategy: Strategy,
+    #[serde(default)]
+    pub shortcuts: Shortcuts,
     pub partner: Option<Box<Partner<ModelSource>>>,
     /// Whether the partner is the reference of a comparison, and serves no strategy.
     #[serde(default)]
@@ -183,6 +186,10 @@ pub struct AnswerRow(pub SetRow);
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Time(pub CompletionRequest);
 
+/// Like `Time`, with the whole vocabulary at every step.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TimeUnscreened(pub CompletionRequest);
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Serve(pub Queue);
 
@@ -212,6 +219,9 @@ pub struct Read {
     /// As `Strategy::experts` gives it.
     #[serde(default)]
     pub experts: Option<usize>,
+    /// With it, a lane that screens tells where that changes its pick.
+    #[serde(default)]
+    pub sampling: Option<Sampling>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

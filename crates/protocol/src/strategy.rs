@@ -5,7 +5,8 @@ use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Endpoint, Partner, decimal};
+use crate::shortcuts::settings;
+use crate::{Endpoint, Partner, Shortcuts, decimal};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
@@ -81,14 +82,14 @@ impl Strategy {
     /// Where a masked model's prompt has its gap.
     pub const GAP: &str = "<mask>";
 
-    /// Reads `NAME=VALUE;NAME=VALUE`.
+    /// Reads `NAME=VALUE;NAME=VALUE`, and passes over the lane's shortcuts.
     pub fn read(text: &str) -> Result<(Self, Option<Partner<String>>), String> {
-        let parts = text.split(';').filter(|part| !part.trim().is_empty());
-        Self::from_settings(
-            &parts
-                .map(|part| part.split_once('=').unwrap_or((part, "")))
-                .collect::<Vec<_>>(),
-        )
+        let is_shortcut =
+            |name: &str| Shortcuts::NAMES.contains(&&name.trim().to_ascii_lowercase()[..]);
+        let own: Vec<_> = settings(text)
+            .filter(|(name, _)| !is_shortcut(name))
+            .collect();
+        Self::from_settings(&own)
     }
 
     pub fn from_settings(
@@ -118,6 +119,12 @@ impl Strategy {
     /// Whether it writes one token in each pass, and nothing else.
     pub fn is_token_by_token(&self) -> bool {
         matches!(self, Self::Plain | Self::Experts(_))
+    }
+
+    /// Whether the lane writes its answer one token at a time, and needs no more of a step than its
+    /// pick.
+    pub fn can_screen(&self) -> bool {
+        self.is_token_by_token() || matches!(self, Self::Plan | Self::Refine { .. })
     }
 
     pub fn unmasks(&self) -> bool {

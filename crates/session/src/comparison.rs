@@ -43,9 +43,9 @@ impl<S: Source> Session<S> {
         )?;
         drop(text);
         let pairing = Pairing::of(
-            &mut self.model,
-            precision,
+            (&mut self.model, precision),
             experts,
+            self.shortcuts.kv,
             (reference, Precision::F32),
         )
         .await?;

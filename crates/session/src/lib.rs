@@ -11,6 +11,7 @@ mod lane;
 mod model;
 mod pairing;
 mod session;
+mod shortcuts;
 mod source;
 mod test_set;
 

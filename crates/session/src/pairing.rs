@@ -13,25 +13,29 @@ pub struct Pairing {
 }
 
 impl Pairing {
-    /// `experts` are those of each of the fast lane's tokens, if it is given a count.
+    /// `experts` are those of each of the fast lane's tokens, and `kv` is the precision of its keys
+    /// and values, if it is given those.
     pub async fn of<S: Source>(
-        model: &mut Model<S>,
-        precision: Precision,
+        (model, precision): (&mut Model<S>, Precision),
         experts: Option<usize>,
+        kv: Option<Precision>,
         (reference, reference_precision): (&mut Model<S>, Precision),
     ) -> Result<Self, Error> {
         let drops_experts = model.description.spec.drops_experts(experts)?;
-        let fast = model.description.outline(precision)?;
-        let full = reference.description.outline(reference_precision)?;
-        let side = |outline, experts| Side {
-            outline,
+        let fast = Side {
+            outline: &model.description.outline(precision)?,
             backend: BackendKind::Cpu,
-            experts,
+            experts: experts.filter(|_| drops_experts),
+            kv: kv.filter(|&kv| kv != Precision::F32),
         };
-        let mut sameness = Sameness::within_one_model(
-            side(&fast, experts.filter(|_| drops_experts)),
-            side(&full, None),
-        );
+        let full = reference.description.outline(reference_precision)?;
+        let plain = Side {
+            outline: &full,
+            backend: BackendKind::Cpu,
+            experts: None,
+            kv: None,
+        };
+        let mut sameness = Sameness::within_one_model(fast, plain);
         // This can read all the weights, so it comes last.
         if sameness != Sameness::Different && !model.is_same(reference).await? {
             sameness = Sameness::Different;

@@ -5,7 +5,7 @@ use photofinish_engine::{
     Backend, CompletionRequest, Device, Error, Lane, LoadedPartner, Precision, Recipe, Sizes,
     Strategy,
 };
-use photofinish_protocol::{BackendKind, Outline, Partner};
+use photofinish_protocol::{BackendKind, Outline, Partner, Shortcuts};
 
 use crate::{Model, Source};
 
@@ -15,6 +15,10 @@ pub struct Session<S> {
     pub partner: Option<Partner<Model<S>>>,
     /// The bytes that the caches of a batch may take.
     pub batch_room: u64,
+    /// Of the model's lane. A partner takes none.
+    pub shortcuts: Shortcuts,
+    /// Whether the lane's work can use a screen.
+    pub(crate) can_screen: bool,
 }
 
 impl<S: Source> Session<S> {
@@ -34,6 +38,8 @@ impl<S: Source> Session<S> {
             model,
             partner,
             batch_room: Sizes::BATCH_BYTES,
+            shortcuts: Shortcuts::default(),
+            can_screen: strategy.can_screen(),
         })
     }
 
@@ -47,6 +53,8 @@ impl<S: Source> Session<S> {
             model,
             partner,
             batch_room: Sizes::BATCH_BYTES,
+            shortcuts: Shortcuts::default(),
+            can_screen: false,
         }
     }
 
@@ -99,6 +107,8 @@ impl<S: Source> Session<S> {
         recipe: Recipe,
     ) -> Result<Lane<D::Backend>, Error> {
         let mut lane = self.model.load(device, recipe).await?;
+        let precision = self.model.description.precision(recipe.precision);
+        self.take_shortcuts(&mut lane, precision).await?;
         match &mut self.partner {
             Some(Partner::Local { model, precision }) => {
                 let precision = *precision;

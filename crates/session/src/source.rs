@@ -29,6 +29,14 @@ pub trait Source: Files + Sized {
         Ok(())
     }
 
+    /// What `keep_screen` was given under this key, which is of digits, letters and dashes.
+    async fn recall_screen(&self, _key: &str) -> Option<Vec<u8>> {
+        None
+    }
+
+    /// What it cannot keep is made again, so it has no errors.
+    async fn keep_screen(&self, _key: &str, _bytes: Vec<u8>) {}
+
     /// A source that keeps quantized weights can start a lane from those.
     async fn load<D: Device>(
         &mut self,

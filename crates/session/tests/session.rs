@@ -102,9 +102,9 @@ fn copies_of_a_model_hold_the_same_weights_and_are_hashed_once() {
     let mut copy = open("tiny-granitemoe");
     let mut sameness = |precision, experts| {
         block_on(Pairing::of(
-            &mut model,
-            precision,
+            (&mut model, precision),
             experts,
+            None,
             (&mut copy, Precision::F32),
         ))
         .unwrap()

@@ -52,6 +52,13 @@ pub async fn load<D: Device>(
     }
 }
 
+/// The cache and the key that a screen lies under, if the model is stored.
+pub async fn place_of_screen(hub: &Hub, key: &str) -> Option<(FileCache, String)> {
+    let file = hub.source.weights().filter(|file| !file.is_local())?;
+    let cache = FileCache::find(cache_name(&file)).await?;
+    Some((cache, format!("{PREPARED}{VERSION}/screen/{key}")))
+}
+
 /// The weights are stored while they are made.
 async fn load_and_store<D: Device>(
     description: &Description,

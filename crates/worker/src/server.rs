@@ -3,12 +3,14 @@
 use std::rc::Rc;
 
 use js_sys::Reflect;
+use photofinish_engine::screen::Sketch;
 use photofinish_engine::{
     Backend, Device, Error, Lane, Listener, Pause, Precision, Recipe, Sizes, lens,
 };
 use photofinish_protocol::requests::{
     AnswerRow, BestThreads, Check, CheckRows, Compare, Cut, Dissect, Forget, Generate, Halve, Load,
-    Open, Pace, PlanComparison, Probe, Read, Reading, Route, Serve, Threads, Time, Tune, Update,
+    Open, Pace, PlanComparison, Probe, Read, Reading, Route, Serve, Threads, Time, TimeUnscreened,
+    Tune, Update,
 };
 use photofinish_protocol::{
     AnyRequest, BackendKind, Failure, FailureCode, Loaded, News, Note, Outline, Partner, Reply,
@@ -119,12 +121,13 @@ impl<D: Device> Server<D> {
             Some(partner) => Some(partner.open(open_model).await?),
             None => None,
         };
-        let session = match partner {
+        let mut session = match partner {
             Some(Partner::Local {
                 model: reference, ..
             }) if request.is_comparison => Session::comparing(model, reference),
             partner => Session::new(model, &request.strategy, partner)?,
         };
+        session.shortcuts = request.shortcuts;
         let precision = request.precision;
         Ok(Self {
             backend,
@@ -205,6 +208,9 @@ impl<D: Device> Server<D> {
                 AnswerRow::reply(answer_row(lane, &row, quiet).await?)
             }
             AnyRequest::Time(Time(request)) => Time::reply(lane.time(&request, quiet).await?),
+            AnyRequest::TimeUnscreened(TimeUnscreened(request)) => {
+                TimeUnscreened::reply(lane.time_unscreened(&request, quiet).await?.timing)
+            }
             AnyRequest::Serve(Serve(queue)) => Serve::reply(
                 lane.serve(&queue, self.session.batch_room, streaming)
                     .await?,
@@ -243,6 +249,10 @@ impl<D: Device> Server<D> {
         let loaded = Loaded {
             weight_bytes: weight_bytes(&mut lane),
             active_bytes: lane.active_bytes().await?,
+            screen_bytes: lane
+                .screen
+                .is_some()
+                .then(|| Sketch::bytes_for(lane.backend.sizes())),
         };
         self.lane = Some(lane);
         Ok(loaded)
@@ -315,15 +325,22 @@ async fn read<B: Backend>(
         wants_logits,
         written,
         experts,
+        sampling,
     } = request;
     lane.set_experts(experts)?;
     let logits = lane.predict(&ids, from..to, listener).await?;
-    let positions = lane.positions(
+    let mut positions = lane.positions(
         &logits,
         &bytemuck::pod_collect_to_vec(&reference),
         (&ids, from),
         &written,
     )?;
+    if let Some(sampling) = sampling {
+        let changes = lane.screening_changes(&logits, (&ids, from), sampling)?;
+        for (position, is_changed) in positions.iter_mut().zip(changes) {
+            position.is_changed_by_screen = Some(is_changed);
+        }
+    }
     let logits = if wants_logits {
         bytemuck::cast_slice(&logits).to_vec()
     } else {

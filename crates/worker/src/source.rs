@@ -52,6 +52,17 @@ impl Source for Hub {
         schemas::load().await
     }
 
+    async fn recall_screen(&self, key: &str) -> Option<Vec<u8>> {
+        let (cache, key) = prepared::place_of_screen(self, key).await?;
+        cache.bytes(&key).await
+    }
+
+    async fn keep_screen(&self, key: &str, bytes: Vec<u8>) {
+        if let Some((cache, key)) = prepared::place_of_screen(self, key).await {
+            _ = cache.put(&key, bytes[..].into()).await;
+        }
+    }
+
     async fn load<D: Device>(
         &mut self,
         description: &Description,

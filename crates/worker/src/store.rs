@@ -119,16 +119,22 @@ impl FileCache {
         (self.keys(prefix).await.len() >= manifest.pieces.len()).then_some(manifest)
     }
 
+    async fn response(&self, key: &str) -> Option<Response> {
+        let found = JsFuture::from(self.cache.match_with_str(key)).await.ok()?;
+        found.dyn_into().ok()
+    }
+
     pub async fn text(&self, key: &str) -> Option<String> {
-        let response: Response = JsFuture::from(self.cache.match_with_str(key))
-            .await
-            .ok()?
-            .dyn_into()
-            .ok()?;
-        JsFuture::from(response.text().ok()?)
-            .await
-            .ok()?
-            .as_string()
+        let text = self.response(key).await?.text().ok()?;
+        JsFuture::from(text).await.ok()?.as_string()
+    }
+
+    pub async fn bytes(&self, key: &str) -> Option<Vec<u8>> {
+        let buffer = self.response(key).await?.array_buffer().ok()?;
+        let bytes = Uint8Array::new(&JsFuture::from(buffer).await.ok()?);
+        let copy = bytes.to_vec();
+        release(Some(bytes));
+        Some(copy)
     }
 
     pub async fn keys(&self, prefix: &str) -> Vec<String> {

@@ -213,8 +213,8 @@ async fn score(lanes: &LaneSet<'_>, (ids, from): &Text, most: usize) -> Result<(
         to: ids.len(),
         reference,
         wants_logits: experts.is_none(),
-        written: Vec::new(),
         experts,
+        ..Read::default()
     };
     let reference = lanes
         .read(0, read(None, Vec::new()), &mut Vec::new())

@@ -144,6 +144,7 @@ impl Race {
                     lane.tokens.clear();
                     lane.completion = None;
                     lane.solo_runs.clear();
+                    lane.unscreened_runs.clear();
                     lane.solo_tokens = 0;
                     lane.limit = None;
                 }
@@ -332,9 +333,10 @@ impl Race {
                     .map(|&at| own[at])
                     .collect::<Vec<_>>()
                     .join(" ");
-                format!("{aspects} {}", specs[lane].strategy.label())
-                    .trim_end()
-                    .to_owned()
+                let mut words = vec![aspects, specs[lane].strategy.label()];
+                words.extend(specs[lane].shortcuts.spelled());
+                words.retain(|word| !word.is_empty());
+                words.join(" ")
             }
         };
         let names: Vec<String> = aspects.iter().enumerate().map(name).collect();

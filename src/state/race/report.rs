@@ -1,6 +1,6 @@
 //! A finished race as the `result` event gives it.
 
-use photofinish_protocol::{LaneReport, LensReport, RaceReport};
+use photofinish_protocol::{LaneReport, LensReport, RaceReport, ScreenReport};
 
 use super::Race;
 
@@ -31,10 +31,11 @@ impl Race {
         Some(LaneReport {
             model: spec.source.id.clone(),
             precision: is_local.then(|| self.precision(index)),
-            strategy: completion.work.is_some().then(|| spec.settings.clone()),
+            strategy: Some(spec.settings.clone()).filter(|settings| !settings.is_empty()),
             backend: lane.processor.as_ref()?.backend,
             weight_bytes: lane.weight_bytes,
             active_bytes: lane.active_bytes,
+            screen: self.screen_report(index),
             work: completion.work,
             choices: completion.choices,
             reasoning: completion.reasoning,
@@ -47,6 +48,18 @@ impl Race {
             decode_tokens_per_s: timing.decode_tokens_per_s.filter(|_| !lane.picks_answers()),
             messages_per_s: timing.decode_tokens_per_s.filter(|_| lane.picks_answers()),
             lens: self.lens_report(index),
+        })
+    }
+
+    /// Of a lane that screens.
+    pub fn screen_report(&self, index: usize) -> Option<ScreenReport> {
+        let lane = &self.lanes[index];
+        let predictions = &self.lens.as_ref()?.predictions[index];
+        Some(ScreenReport {
+            bytes: lane.screen_bytes?,
+            unscreened_tokens_per_s: lane.unscreened()?.decode_tokens_per_s,
+            steps: predictions.tokens,
+            changed_steps: predictions.changed_by_screen?,
         })
     }
 

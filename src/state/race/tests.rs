@@ -117,8 +117,8 @@ pub fn finish(race: &mut Race, same_tops: &[bool]) {
         };
         let position = |&same_top| Position {
             logprob: -1.0 - lane as f64,
-            top: Vec::new(),
             score: score(same_top),
+            ..Position::default()
         };
         Predictions::of(
             std::slice::from_ref(&window),
@@ -145,7 +145,7 @@ fn raced() -> Race {
         FAST,
         Reply::Loaded(Loaded {
             weight_bytes: 90,
-            active_bytes: None,
+            ..Loaded::default()
         }),
     );
     write(

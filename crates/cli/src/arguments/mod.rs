@@ -8,7 +8,7 @@ use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use photofinish_engine::Recipe;
 use photofinish_protocol::{
-    MAX_THREADS, Partner, Precision, bench, catalog_ids, default_model, usual_threads,
+    MAX_THREADS, Partner, Precision, Shortcuts, bench, catalog_ids, default_model, usual_threads,
 };
 use photofinish_tasks::{Grader, Naming, Price};
 
@@ -209,6 +209,33 @@ impl RecipeFlags {
 }
 
 #[derive(Args)]
+pub struct KvFlag {
+    /// The precision of the cached keys and values [default: f16 for a quantized lane with a
+    /// context of over 2,048 tokens, or else f32]
+    #[arg(long, value_parser = one_of(&Shortcuts::KV_PRECISIONS))]
+    pub kv: Option<Precision>,
+}
+
+#[derive(Args)]
+pub struct ShortcutFlags {
+    /// Read only the rows of the vocabulary that could be picked [default: on for a quantized lane
+    /// on the CPU, if its own check shows that safe and worth it]
+    #[arg(long, value_parser = PossibleValuesParser::new(["on", "off"]).map(|value| value == "on"))]
+    screen: Option<bool>,
+    #[command(flatten)]
+    cache: KvFlag,
+}
+
+impl ShortcutFlags {
+    pub fn read(&self) -> Shortcuts {
+        Shortcuts {
+            screen: self.screen,
+            kv: self.cache.kv,
+        }
+    }
+}
+
+#[derive(Args)]
 pub struct Generate {
     #[command(flatten)]
     pub shared: LaneFlags,
@@ -221,6 +248,8 @@ pub struct Generate {
     /// The most new tokens [default: 64, or what a task model needs]
     #[arg(long, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
     pub max_tokens: Option<usize>,
+    #[command(flatten)]
+    pub shortcuts: ShortcutFlags,
     #[command(flatten)]
     pub asking: Asking,
     #[command(flatten)]
@@ -237,6 +266,8 @@ pub struct Compare {
     /// Send each token of the fast side through only K of a sparse model's experts
     #[arg(long, value_name = "K", value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
     pub experts: Option<usize>,
+    #[command(flatten)]
+    pub cache: KvFlag,
     /// The text to score
     #[arg(long, value_name = "FILE")]
     pub text: PathBuf,
@@ -308,6 +339,8 @@ pub struct Eval {
     #[command(flatten)]
     pub concurrency: ConcurrencyFlag,
     #[command(flatten)]
+    pub shortcuts: ShortcutFlags,
+    #[command(flatten)]
     pub asking: Asking,
     #[command(flatten)]
     pub strategy: StrategyFlags,
@@ -371,6 +404,8 @@ pub struct Bench {
     /// The precisions to time, with commas between them
     #[arg(long, value_parser = precision(), value_delimiter = ',', default_value = "int8,int4,f32")]
     pub precision: Vec<Precision>,
+    #[command(flatten)]
+    pub shortcuts: ShortcutFlags,
     /// How often each case is run
     #[arg(long, value_name = "N", default_value_t = bench::ROUNDS,
           value_parser = RangedU64ValueParser::<usize>::new().range(1..=1000))]
@@ -393,7 +428,11 @@ fn up_to(most: f64) -> impl Fn(&str) -> Result<f64, String> + Clone {
 }
 
 fn precision() -> impl TypedValueParser<Value = Precision> {
-    PossibleValuesParser::new(Precision::ALL.map(Precision::name))
+    one_of(&Precision::ALL)
+}
+
+fn one_of(precisions: &[Precision]) -> impl TypedValueParser<Value = Precision> + use<> {
+    PossibleValuesParser::new(precisions.iter().map(|precision| precision.name()))
         .try_map(|name| Precision::from_name(&name).ok_or("no such precision"))
 }
 

@@ -40,7 +40,7 @@ impl Contender {
         self.local()?.session.model.description.spec.task.as_deref()
     }
 
-    /// The strategy's flags apply to it.
+    /// The flags of the strategy and of the shortcuts apply to it.
     async fn fast(lane: &Partner<String>, options: &Eval) -> Result<Self> {
         let (name, precision) = match lane {
             Partner::Local { model, precision } => (model, *precision),
@@ -51,7 +51,9 @@ impl Contender {
                 ));
             }
         };
-        let (session, strategy) = session::open(or_own(name, options), &options.strategy).await?;
+        let (mut session, strategy) =
+            session::open(or_own(name, options), &options.strategy).await?;
+        session.shortcuts = options.shortcuts.read();
         let settings = report::strategy(options, &session)
             .trim_start_matches(';')
             .to_owned();

@@ -127,7 +127,8 @@ async fn pair(lanes: &mut [Contender], options: &Eval) -> Result<Vec<bool>> {
             && own.strategy.is_plain()
         {
             let theirs = (&mut reference.session.model, reference.precision);
-            let pairing = Pairing::of(&mut own.session.model, own.precision, None, theirs).await?;
+            let ours = (&mut own.session.model, own.precision);
+            let pairing = Pairing::of(ours, None, own.session.shortcuts.kv, theirs).await?;
             same_weights[index] = pairing.has_same_weights();
             pairings.push(pairing);
         }

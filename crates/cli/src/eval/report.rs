@@ -23,7 +23,18 @@ pub fn strategy(options: &Eval, fast: &Session) -> String {
         }
         _ => format!(";{name}={value}"),
     };
-    options.strategy.given().into_iter().map(setting).collect()
+    let shortcuts = fast
+        .shortcuts
+        .spelled()
+        .into_iter()
+        .map(|one| format!(";{one}"));
+    options
+        .strategy
+        .given()
+        .into_iter()
+        .map(setting)
+        .chain(shortcuts)
+        .collect()
 }
 
 /// As a link has it. `own` is the model that needs no naming.

@@ -1,6 +1,7 @@
 //! The catalog's real models, against PyTorch's answers and against llama.cpp.
 
 mod llama_cpp;
+mod shortcuts;
 
 use std::fs::File;
 use std::io::Write;

@@ -11,6 +11,7 @@ mod own_model;
 mod price;
 mod reference;
 mod search;
+mod shortcuts;
 mod strategies;
 mod training;
 mod user;

@@ -1,5 +1,6 @@
 //! The engine's `Device` and `Backend` on the CPU.
 
+mod projection;
 mod stages;
 
 use std::mem::swap;
@@ -7,10 +8,11 @@ use std::ops::Range;
 
 use photofinish_engine::lower;
 use photofinish_engine::sampler::Sampler;
+use photofinish_engine::screen::Projection;
 use photofinish_engine::steps::Step;
 use photofinish_engine::{
-    Backend, Device, Error, FieldHead, Format, MatrixKind, Output, Part, Pause, Rotations, Rows,
-    SequenceInput, Shape, Spec, TokenId, Weights,
+    Backend, Device, Error, FieldHead, Format, MatrixKind, Output, Part, Pause, Precision,
+    Rotations, Rows, SequenceInput, Shape, Spec, TokenId, Weights,
 };
 
 use crate::cache::Cache;
@@ -51,6 +53,7 @@ impl Device for CpuDevice {
             weights,
             rotations,
             logit_bias: Vec::new(),
+            kv: Precision::F32,
             pool,
             pause: None,
             space,
@@ -65,6 +68,8 @@ pub struct Cpu {
     rotations: Rotations,
     /// Empty until it is set.
     logit_bias: Vec<f32>,
+    /// Of a new cache's keys and values.
+    kv: Precision,
     pool: ThreadPool,
     pause: Option<Pause>,
     space: Space,
@@ -97,12 +102,13 @@ impl Cpu {
             weights,
             rotations,
             logit_bias,
+            kv,
             pool,
             pause,
             space,
         } = self;
         for SequenceInput { cache, tokens, .. } in inputs.iter_mut() {
-            cache.reserve(spec, cache.tokens + tokens.len())?;
+            cache.reserve(spec, *kv, cache.tokens + tokens.len())?;
             rotations.reach(cache.tokens + tokens.len());
         }
         let pause = pause
@@ -207,6 +213,15 @@ impl Backend for Cpu {
         }
         self.pool
             .count(pieces.len(), |index| pieces[index].0.peak(pieces[index].1));
+        true
+    }
+
+    fn projection(&mut self) -> Option<&mut dyn Projection> {
+        self.spec.encoder.is_none().then_some(self)
+    }
+
+    fn set_kv(&mut self, precision: Precision) -> bool {
+        self.kv = precision;
         true
     }
 

@@ -16,12 +16,52 @@ pub const COLUMNS: usize = Sizes::COLUMN_STEP;
 /// The activations of a run of columns, as one format's kernel needs them.
 pub trait Rounded: Pod + Send + Sync {
     const ARE_BYTES: bool;
+    /// How many of a token's runs can be multiplied a second time, with what rounding left of them.
+    const REMAINDERS: usize = 0;
 
     fn scale(&self) -> f32;
+    fn total(&self) -> &Total;
+    fn total_mut(&mut self) -> &mut Total;
     fn start<V: Vectors>(&self, v: V) -> V::Sums;
     /// Adds the product of the run's weights of this index.
     fn dot_add<V: Vectors>(&self, v: V, index: usize, weights: V::Pairs, sums: V::Sums) -> V::Sums;
     fn end<V: Vectors>(v: V, sums: V::Sums) -> V::Floats;
+
+    /// Once a token's runs have their activations, which `prepare` has made.
+    #[inline(always)]
+    fn find_remainders(
+        _values: &[f32],
+        _runs: &mut [Self],
+        _remainders: &mut [Self],
+        _prepare: impl Fn(&[f32]) -> Self,
+    ) {
+    }
+
+    /// The run that it is the remainder of, unless it is unused.
+    #[inline(always)]
+    fn run(&self) -> Option<usize> {
+        None
+    }
+}
+
+/// What a format's offsets multiply.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Total {
+    /// Of a run's activations. In a block of several runs, it is what `pair` counts in.
+    pub value: f32,
+    /// In such a block's first runs, the rounded totals of two of its runs.
+    pub pair: [i16; 2],
+}
+
+impl Total {
+    #[inline(always)]
+    pub fn of(value: f32) -> Self {
+        Self {
+            value,
+            pair: [0; 2],
+        }
+    }
 }
 
 /// In 16-bit words.
@@ -33,11 +73,7 @@ pub struct Activations {
     pub scale: f32,
     /// What a sum starts from. It cancels the offset of codes that have no sign.
     pub start: i32,
-    /// Of all of them, for a format with offsets. In a block of several runs, it is what `totals`
-    /// count in.
-    pub total: f32,
-    /// In such a block's first runs, the rounded totals of its runs.
-    pub totals: [i16; 2],
+    pub total: Total,
 }
 
 impl Activations {
@@ -59,6 +95,16 @@ impl Rounded for Activations {
     #[inline(always)]
     fn scale(&self) -> f32 {
         self.scale
+    }
+
+    #[inline(always)]
+    fn total(&self) -> &Total {
+        &self.total
+    }
+
+    #[inline(always)]
+    fn total_mut(&mut self) -> &mut Total {
+        &mut self.total
     }
 
     #[inline(always)]
@@ -107,8 +153,6 @@ pub trait Blocked: Pod + Sync {
     /// only crowd the registers.
     const GROUPS: usize;
     const PAIRS: usize;
-    /// How many of a token's runs can be multiplied a second time, with what rounding left of them.
-    const REMAINDERS: usize = 0;
 
     fn put(&mut self, row: usize, block: &Self::Block);
     /// `out` is a block long.
@@ -123,19 +167,10 @@ pub trait Blocked: Pod + Sync {
     #[inline(always)]
     fn prepare_block(_runs: &mut [Self::Activations]) {}
 
-    /// Once a token's runs have their activations.
+    /// What its runs' scales are multiples of.
     #[inline(always)]
-    fn prepare_remainders(
-        _values: &[f32],
-        _runs: &[Self::Activations],
-        _remainders: &mut [Self::Activations],
-    ) {
-    }
-
-    /// The run that a remainder is of, unless it is unused.
-    #[inline(always)]
-    fn run_of(_remainder: &Self::Activations) -> Option<usize> {
-        None
+    fn block_scales<V: Vectors>(&self, v: V) -> V::Floats {
+        v.splat(1.0)
     }
 
     /// The totals after this block, given those `before`. `partial` has its runs' products, on top
@@ -162,12 +197,14 @@ pub struct Prepare<'a, U: Blocked>(pub &'a [f32], pub &'a mut [U::Activations]);
 impl<U: Blocked> Kernel for Prepare<'_, U> {
     #[inline(always)]
     fn run<V: Vectors>(self, _: V) {
-        let (runs, remainders) = self.1.split_at_mut(self.1.len() - U::REMAINDERS);
+        let (runs, remainders) = self
+            .1
+            .split_at_mut(self.1.len() - U::Activations::REMAINDERS);
         for (values, run) in self.0.chunks_exact(U::RUN).zip(&mut *runs) {
             *run = U::prepare(values);
         }
+        U::Activations::find_remainders(self.0, runs, remainders, U::prepare);
         runs.chunks_exact_mut(U::RUNS).for_each(U::prepare_block);
-        U::prepare_remainders(self.0, runs, remainders);
     }
 }
 
@@ -242,15 +279,34 @@ impl<U: Blocked> Unit for BlockUnit<U> {
         len: usize,
         totals: &mut [V::Floats; P],
     ) {
-        for remainder in &inputs[len..][..U::REMAINDERS] {
-            let Some(run) = U::run_of(remainder) else {
+        for remainder in &inputs[len * U::RUNS..][..U::Activations::REMAINDERS] {
+            let Some(run) = remainder.run() else {
                 break;
             };
             for p in 0..P {
-                let [[more]] =
-                    Self::tile(v, [&panels[p][run..]], [std::slice::from_ref(remainder)], 1);
-                totals[p] = v.mul_add(more, v.splat(1.0), totals[p]);
+                let unit = &panels[p][run / U::RUNS].0;
+                let product = run_product(v, unit, run % U::RUNS, remainder);
+                totals[p] = v.mul_add(product, unit.block_scales(v), totals[p]);
             }
         }
     }
+}
+
+/// Without its block's scale and its offset.
+#[inline(always)]
+fn run_product<V: Vectors, U: Blocked>(
+    v: V,
+    unit: &U,
+    run: usize,
+    input: &U::Activations,
+) -> V::Floats {
+    let mut sums = input.start(v);
+    for group in 0..U::GROUPS {
+        let weights = unit.unpack(v, run, group);
+        for pair in 0..U::PAIRS {
+            sums = input.dot_add(v, group * U::PAIRS + pair, weights.as_ref()[pair], sums);
+        }
+    }
+    let scales = v.mul(unit.scales(v, run), v.splat(input.scale()));
+    v.mul(U::Activations::end(v, sums), scales)
 }

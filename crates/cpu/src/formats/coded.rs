@@ -5,8 +5,8 @@ use half::{bf16, f16};
 use photofinish_engine::blocks::coded::{self, Coding, Parts};
 use photofinish_engine::{Error, Format, Shape};
 
-use super::blocked::{Activations, Blocked, round_activations};
-use super::packing::{FIELDS, FiveBits, FourBits, Packing, SixBits, Uneven, Words};
+use super::blocked::{Blocked, Rounded, Total, round_activations};
+use super::packing::{FiveBits, FourBits, Nibbles, Packing, SixBits, Uneven, Words};
 use super::{Panels, block_units};
 use crate::simd::{SIMD_WIDTH, Vectors};
 
@@ -21,17 +21,12 @@ const fn multiples(coding: &Coding) -> [usize; 2] {
 
 /// Lets the offsets of a block's eight runs be summed in integers.
 #[inline(always)]
-fn round_totals(runs: &mut [Activations]) {
-    let (totals, step) = round_activations::<8>(
-        &std::array::from_fn::<_, 8, _>(|run| runs[run].total),
-        i16::MAX,
-    );
-    runs.iter_mut()
-        .zip(totals.as_chunks().0)
-        .for_each(|(run, &totals)| {
-            run.totals = totals;
-            run.total = step;
-        });
+fn round_totals(runs: &mut [impl Rounded]) {
+    let totals: [f32; 8] = std::array::from_fn(|run| runs[run].total().value);
+    let (rounded, step) = round_activations::<8>(&totals, i16::MAX);
+    for (run, &pair) in runs.iter_mut().zip(rounded.as_chunks().0) {
+        *run.total_mut() = Total { value: step, pair };
+    }
 }
 
 macro_rules! units {
@@ -50,12 +45,12 @@ macro_rules! units {
 
             impl Blocked for $unit {
                 type Block = [u8; $bytes];
-                type Activations = Activations;
+                type Activations = <$packing as Packing>::Activations;
 
                 const RUN: usize = $packing::COLUMNS;
                 const RUNS: usize = coded::$format.runs;
                 const GROUPS: usize = $packing::WORDS;
-                const PAIRS: usize = FIELDS;
+                const PAIRS: usize = $packing::PAIRS;
 
                 fn put(&mut self, row: usize, block: &Self::Block) {
                     let parts = coded::$format.parts(block);
@@ -88,12 +83,12 @@ macro_rules! units {
                 }
 
                 #[inline(always)]
-                fn prepare(values: &[f32]) -> Activations {
+                fn prepare(values: &[f32]) -> Self::Activations {
                     $packing::prepare(values, coded::$format.zero.unwrap_or(0))
                 }
 
                 #[inline(always)]
-                fn prepare_block(runs: &mut [Activations]) {
+                fn prepare_block(runs: &mut [Self::Activations]) {
                     if multiples(&coded::$format)[1] > 0 {
                         round_totals(runs);
                     }
@@ -101,7 +96,7 @@ macro_rules! units {
 
                 #[inline(always)]
                 fn unpack<V: Vectors>(&self, v: V, run: usize, group: usize) -> impl AsRef<[V::Pairs]> {
-                    $packing::unpack(v, v.load_pairs(&self.runs[run][group]))
+                    $packing::unpack(v, &self.runs[run][group])
                 }
 
                 #[inline(always)]
@@ -110,13 +105,18 @@ macro_rules! units {
                 }
 
                 #[inline(always)]
-                fn finish<V: Vectors>(&self, v: V, runs: &[Activations], partial: V::Floats, before: V::Floats) -> V::Floats {
+                fn block_scales<V: Vectors>(&self, v: V) -> V::Floats {
+                    if Self::RUNS == 1 { v.splat(1.0) } else { v.load_halves(&self.scales) }
+                }
+
+                #[inline(always)]
+                fn finish<V: Vectors>(&self, v: V, runs: &[Self::Activations], partial: V::Floats, before: V::Floats) -> V::Floats {
                     let totals = if Self::RUNS == 1 { partial } else { v.mul_add(v.load_halves(&self.scales), partial, before) };
                     let Some(offsets) = self.offsets.first() else { return totals };
                     let mut sums = v.splat_sums(0);
-                    let total = v.splat(runs[0].total);
+                    let total = v.splat(runs[0].total().value);
                     for (multiples, run) in self.offset_multiples.iter().zip(runs) {
-                        sums = v.dot_add(v.widen(multiples), &run.totals, sums);
+                        sums = v.dot_add(v.widen(multiples), &run.total().pair, sums);
                     }
                     v.mul_add(v.load_halves(offsets), if Self::RUNS == 1 { total } else { v.mul(total, v.to_floats(sums)) }, totals)
                 }
@@ -144,7 +144,7 @@ units! {
     Q4_1: Q41Unit, 20, FourBits;
     Q5_0: Q50Unit, 22, FiveBits;
     Q5_1: Q51Unit, 24, FiveBits;
-    Q4_K: Q4kUnit, 144, FourBits;
+    Q4_K: Q4kUnit, 144, Nibbles;
     Q5_K: Q5kUnit, 176, FiveBits;
     Q6_K: Q6kUnit, 210, SixBits;
     IQ4_NL: Iq4NlUnit, 18, Uneven;

@@ -1,6 +1,7 @@
 //! Each format with kernels, repacked into the panels that the product kernel reads.
 
 mod blocked;
+mod bytes;
 mod coded;
 mod int8;
 mod nibbles;
@@ -40,15 +41,15 @@ fn block_units<U: Blocked>(shape: Shape) -> Result<Box<dyn Panels>, Error> {
 
 /// What a format's activations are rounded to, at most, as a share of the largest in their run.
 pub fn input_step(format: Format) -> f32 {
-    1.0 / f32::from(if multiplies_bytes(format) {
-        nibbles::MOST
-    } else {
-        coded::most(format)
-    })
+    let most = match multiplies_bytes(format) {
+        true => bytes::MOST,
+        false => coded::most(format),
+    };
+    1.0 / f32::from(most)
 }
 
 pub fn multiplies_bytes(format: Format) -> bool {
-    matches!(format, Format::Q4_0 | Format::MXFP4)
+    matches!(format, Format::Q4_0 | Format::MXFP4 | Format::Q4_K)
 }
 
 /// A product's inputs, in the form that its kernel reads.
@@ -210,7 +211,7 @@ impl<U: Blocked> Panels for Vec<BlockUnit<U>> {
         inputs: &[f32],
         Operands { runs, .. }: &mut Operands,
     ) {
-        let per_token = columns / U::RUN + U::REMAINDERS;
+        let per_token = columns / U::RUN + U::Activations::REMAINDERS;
         runs.resize(
             inputs.len() / columns * per_token * (size_of::<U::Activations>() / size_of::<u32>()),
             0,

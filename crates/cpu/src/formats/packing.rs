@@ -5,18 +5,19 @@
 //! field's activations, once for all rows. Some codes are spread over the low fields of several
 //! words, and their activations are raised to suit.
 
-use bytemuck::Zeroable;
+use bytemuck::{Zeroable, cast, cast_ref};
 use photofinish_engine::blocks::coded::UNEVEN_LEVELS;
 
-use super::blocked::{Activations, round_activations};
-use crate::simd::{SIMD_WIDTH, Vectors};
+use super::blocked::{Activations, Rounded, Total, round_activations};
+use super::bytes::{self, ByteActivations};
+use crate::simd::{Bytes, SIMD_WIDTH, Vectors};
 
 /// A word for the even column of each pair and one for the odd, in each row of a panel.
 pub type Words = [[i16; 2]; SIMD_WIDTH];
 
 /// Of a word. Six bits could do with fewer in some words, but a browser runs a loop over like words
 /// faster.
-pub const FIELDS: usize = 4;
+const FIELDS: usize = 4;
 
 /// Bits `start` to `end` of a word are those from `bit` up of the codes of a `pair` of columns.
 #[derive(Clone, Copy)]
@@ -35,7 +36,70 @@ impl Field {
     }
 }
 
+/// What a coded format's kernel needs of its runs.
 pub trait Packing {
+    type Activations: Rounded;
+
+    /// Of a run.
+    const COLUMNS: usize;
+    const WORDS: usize;
+    /// Those that a word is unpacked into.
+    const PAIRS: usize;
+    /// Of an activation.
+    const MOST: i16;
+
+    fn unpack<V: Vectors>(v: V, words: &Words) -> impl AsRef<[V::Pairs]>;
+    /// `zero` is the code whose level is 0.
+    fn prepare(values: &[f32], zero: u8) -> Self::Activations;
+    fn put(words: &mut [Words], row: usize, codes: &[u8]);
+    /// The codes start as zeros.
+    fn get(words: &[Words], row: usize, codes: &mut [u8]);
+}
+
+/// Four bits that multiply activations of 8 bits. Wider codes would cost more to unpack into bytes
+/// than the products of bytes save.
+pub struct Nibbles;
+
+impl Packing for Nibbles {
+    type Activations = ByteActivations;
+
+    const COLUMNS: usize = 32;
+    const WORDS: usize = bytes::GROUPS;
+    const PAIRS: usize = 2;
+    const MOST: i16 = bytes::MOST;
+
+    #[inline(always)]
+    fn unpack<V: Vectors>(v: V, words: &Words) -> impl AsRef<[V::Pairs]> {
+        v.nibbles(v.load_pairs(words))
+    }
+
+    #[inline(always)]
+    fn prepare(values: &[f32], zero: u8) -> ByteActivations {
+        ByteActivations::new(values, zero.into(), 1.0, Bytes::for_nibbles)
+    }
+
+    fn put(words: &mut [Words], row: usize, codes: &[u8]) {
+        let quads: &[[u8; 4]] = codes.as_chunks().0;
+        for (group, words) in words.iter_mut().enumerate() {
+            let low = u32::from_le_bytes(quads[group]);
+            let high = u32::from_le_bytes(quads[Self::WORDS + group]);
+            words[row] = cast(low | high << 4);
+        }
+    }
+
+    fn get(words: &[Words], row: usize, codes: &mut [u8]) {
+        const LOW_NIBBLES: u32 = 0x0f0f_0f0f;
+        let quads: &mut [[u8; 4]] = codes.as_chunks_mut().0;
+        for (group, words) in words.iter().enumerate() {
+            let both: u32 = cast(words[row]);
+            quads[group] = (both & LOW_NIBBLES).to_le_bytes();
+            quads[Self::WORDS + group] = (both >> 4 & LOW_NIBBLES).to_le_bytes();
+        }
+    }
+}
+
+/// Codes in the fields of words, which multiply activations of 16 bits.
+pub trait Fields {
     /// Of a run.
     const COLUMNS: usize;
     const WORDS: usize;
@@ -47,11 +111,10 @@ pub trait Packing {
     /// By word, and the lowest of a word first.
     fn field(index: usize) -> Field;
 
-    fn unpack<V: Vectors>(v: V, word: V::Pairs) -> [V::Pairs; FIELDS];
+    fn fields<V: Vectors>(v: V, word: V::Pairs) -> [V::Pairs; FIELDS];
 
-    /// `zero` is the code whose level is 0.
     #[inline(always)]
-    fn prepare(values: &[f32], zero: u8) -> Activations {
+    fn activations(values: &[f32], zero: u8) -> Activations {
         let mut padded = [0.0; 32];
         padded[..Self::COLUMNS].copy_from_slice(values);
         let (rounded, scale) = round_activations::<32>(&padded, Self::MOST);
@@ -60,7 +123,7 @@ pub trait Packing {
         let mut all = Activations {
             scale,
             start: -i32::from(zero) * total,
-            total: total as f32 * scale,
+            total: Total::of(total as f32 * scale),
             ..Zeroable::zeroed()
         };
         for index in 0..Self::WORDS * FIELDS {
@@ -80,10 +143,29 @@ pub trait Packing {
         }
         all
     }
+}
+
+impl<F: Fields> Packing for F {
+    type Activations = Activations;
+
+    const COLUMNS: usize = F::COLUMNS;
+    const WORDS: usize = F::WORDS;
+    const PAIRS: usize = FIELDS;
+    const MOST: i16 = F::MOST;
+
+    #[inline(always)]
+    fn unpack<V: Vectors>(v: V, words: &Words) -> impl AsRef<[V::Pairs]> {
+        F::fields(v, v.load_pairs(words))
+    }
+
+    #[inline(always)]
+    fn prepare(values: &[f32], zero: u8) -> Activations {
+        F::activations(values, zero)
+    }
 
     fn put(words: &mut [Words], row: usize, codes: &[u8]) {
-        let mut own = [[Self::FLIP; 2]; 5];
-        for field in (0..Self::WORDS * FIELDS).map(Self::field) {
+        let mut own = [[F::FLIP; 2]; 5];
+        for field in (0..F::WORDS * FIELDS).map(F::field) {
             for (word, code) in own[field.word].iter_mut().zip(&codes[2 * field.pair..]) {
                 *word ^= i16::from((code >> field.bit) & field.mask()) << field.start;
             }
@@ -94,14 +176,13 @@ pub trait Packing {
             .for_each(|(words, own)| words[row] = own);
     }
 
-    /// Adds to codes that are zero.
     fn get(words: &[Words], row: usize, codes: &mut [u8]) {
-        for field in (0..Self::WORDS * FIELDS).map(Self::field) {
+        for field in (0..F::WORDS * FIELDS).map(F::field) {
             for (word, code) in words[field.word][row]
                 .iter()
                 .zip(&mut codes[2 * field.pair..])
             {
-                *code |= (((word ^ Self::FLIP) >> field.start) as u8 & field.mask()) << field.bit;
+                *code |= (((word ^ F::FLIP) >> field.start) as u8 & field.mask()) << field.bit;
             }
         }
     }
@@ -109,7 +190,7 @@ pub trait Packing {
 
 pub struct FourBits;
 
-impl Packing for FourBits {
+impl Fields for FourBits {
     const COLUMNS: usize = 32;
     const WORDS: usize = 4;
     const MOST: i16 = i16::MAX / 17;
@@ -126,7 +207,7 @@ impl Packing for FourBits {
     }
 
     #[inline(always)]
-    fn unpack<V: Vectors>(v: V, word: V::Pairs) -> [V::Pairs; FIELDS] {
+    fn fields<V: Vectors>(v: V, word: V::Pairs) -> [V::Pairs; FIELDS] {
         [
             word,
             v.shift_right::<4>(word),
@@ -139,7 +220,7 @@ impl Packing for FourBits {
 /// A word has three codes, and one bit of the last pair's.
 pub struct FiveBits;
 
-impl Packing for FiveBits {
+impl Fields for FiveBits {
     const COLUMNS: usize = 32;
     const WORDS: usize = 5;
     const MOST: i16 = i16::MAX / 33;
@@ -165,7 +246,7 @@ impl Packing for FiveBits {
     }
 
     #[inline(always)]
-    fn unpack<V: Vectors>(v: V, word: V::Pairs) -> [V::Pairs; FIELDS] {
+    fn fields<V: Vectors>(v: V, word: V::Pairs) -> [V::Pairs; FIELDS] {
         [
             word,
             v.shift_right::<1>(word),
@@ -178,7 +259,7 @@ impl Packing for FiveBits {
 /// A word has two codes, and two bits of each of the last two pairs'.
 pub struct SixBits;
 
-impl Packing for SixBits {
+impl Fields for SixBits {
     const COLUMNS: usize = 16;
     const WORDS: usize = 3;
     const MOST: i16 = i16::MAX / 80;
@@ -204,7 +285,7 @@ impl Packing for SixBits {
     }
 
     #[inline(always)]
-    fn unpack<V: Vectors>(v: V, word: V::Pairs) -> [V::Pairs; FIELDS] {
+    fn fields<V: Vectors>(v: V, word: V::Pairs) -> [V::Pairs; FIELDS] {
         [
             word,
             v.shift_right::<2>(word),
@@ -218,9 +299,9 @@ impl Packing for SixBits {
 /// word.
 pub struct Uneven;
 
-impl Packing for Uneven {
-    const COLUMNS: usize = FourBits::COLUMNS;
-    const WORDS: usize = FourBits::WORDS;
+impl Fields for Uneven {
+    const COLUMNS: usize = 32;
+    const WORDS: usize = 4;
     const MOST: i16 = i16::MAX;
     const FLIP: i16 = 0;
 
@@ -230,8 +311,8 @@ impl Packing for Uneven {
     }
 
     #[inline(always)]
-    fn unpack<V: Vectors>(v: V, word: V::Pairs) -> [V::Pairs; FIELDS] {
-        let levels = bytemuck::cast_ref(&UNEVEN_LEVELS);
+    fn fields<V: Vectors>(v: V, word: V::Pairs) -> [V::Pairs; FIELDS] {
+        let levels = cast_ref(&UNEVEN_LEVELS);
         let even = v.look_up(levels, word);
         let odd = v.look_up(levels, v.shift_right::<4>(word));
         let first = v.low_bytes_up(even);
@@ -245,8 +326,8 @@ impl Packing for Uneven {
     }
 
     #[inline(always)]
-    fn prepare(values: &[f32], _: u8) -> Activations {
-        let (rounded, scale) = round_activations(values, Self::MOST);
+    fn activations(values: &[f32], _: u8) -> Activations {
+        let (rounded, scale) = round_activations(values, i16::MAX);
         Activations::new(rounded, scale, 0)
     }
 }

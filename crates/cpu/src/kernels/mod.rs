@@ -5,3 +5,4 @@ pub mod limits;
 pub mod pointwise;
 pub mod product;
 pub mod quads;
+pub mod sketch;

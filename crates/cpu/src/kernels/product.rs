@@ -8,20 +8,24 @@
 
 use bytemuck::{Pod, Zeroable};
 use half::{bf16, f16};
+use photofinish_engine::math;
 
 use crate::pool::Piece;
 use crate::simd::{Kernel, SIMD_WIDTH, Vectors};
 
 /// One column of a panel of floats. All kinds are multiplied in f32, so equal values give equal
 /// bits.
-pub trait FloatUnit: Pod + Sync {
+pub trait FloatUnit: Pod + Send + Sync {
     type Value: Pod + Into<f32>;
 
     fn load<V: Vectors>(&self, v: V) -> V::Floats;
+
+    /// The nearest finite value.
+    fn round(value: f32) -> Self::Value;
 }
 
 macro_rules! float_units {
-    ($($unit:ident: $value:ty, $bytes:literal, $load:ident;)*) => {$(
+    ($($unit:ident: $value:ty, $bytes:literal, $load:ident, $round:expr;)*) => {$(
         #[derive(Clone, Copy, Pod, Zeroable)]
         #[repr(C, align($bytes))]
         pub struct $unit(pub [$value; SIMD_WIDTH]);
@@ -33,14 +37,29 @@ macro_rules! float_units {
             fn load<V: Vectors>(&self, v: V) -> V::Floats {
                 v.$load(&self.0)
             }
+
+            #[inline(always)]
+            fn round(value: f32) -> $value {
+                $round(value)
+            }
         }
     )*};
 }
 
 float_units! {
-    F32Unit: f32, 32, load;
-    F16Unit: f16, 16, load_halves;
-    Bf16Unit: bf16, 16, load_bfloats;
+    F32Unit: f32, 32, load, f32::from;
+    F16Unit: f16, 16, load_halves, finite_f16;
+    Bf16Unit: bf16, 16, load_bfloats, bf16::from_f32;
+}
+
+/// The library's conversion is a call for each value, where the processor has no instruction for it.
+#[inline(always)]
+fn finite_f16(value: f32) -> f16 {
+    /// 2⁻¹¹² moves an exponent to f16's bias, and makes a subnormal number of what is one there.
+    const REBIAS: f32 = f32::from_bits((127 - 112) << 23);
+    let bits = (math::smaller(value.abs(), f16::MAX.to_f32_const()) * REBIAS).to_bits();
+    let rounded = (bits + 0xfff + (bits >> 13 & 1)) >> 13;
+    f16::from_bits((value.to_bits() >> 16 & 0x8000 | rounded & 0x7fff) as u16)
 }
 
 /// What a panel is a run of.
@@ -131,6 +150,10 @@ impl<U: Unit> Kernel for Product<'_, '_, U> {
     #[inline(always)]
     fn run<V: Vectors>(mut self, v: V) {
         let tokens = self.out.rows().len();
+        // A screen asks for single panels.
+        if tokens == 1 && self.out.columns().len() <= SIMD_WIDTH {
+            return self.sweep::<V, 1, 1>(v, 0..1);
+        }
         if tokens == 1 {
             return self.sweep::<V, 4, 1>(v, 0..1);
         }
@@ -138,6 +161,13 @@ impl<U: Unit> Kernel for Product<'_, '_, U> {
         let takes_threes = !V::WIDE && U::IS_BLOCKED && !U::MULTIPLIES_BYTES;
         if tokens == 2 || (tokens == 4 && takes_threes) {
             return self.sweep::<V, 2, 2>(v, 0..tokens);
+        }
+        // So do the heads that share their keys.
+        if tokens == 3 && !U::IS_BLOCKED {
+            return match V::WIDE {
+                true => self.sweep::<V, 2, 3>(v, 0..3),
+                false => self.sweep::<V, 1, 3>(v, 0..3),
+            };
         }
         for first in (0..tokens).step_by(TOKENS_PER_SWEEP) {
             let sweep = first..tokens.min(first + TOKENS_PER_SWEEP);
@@ -187,7 +217,7 @@ impl<U: Unit> Product<'_, '_, U> {
 
 /// `all` from each of these multiples of `stride` on.
 #[inline(always)]
-fn tails<T, const N: usize>(all: &[T], indices: [usize; N], stride: usize) -> [&[T]; N] {
+pub fn tails<T, const N: usize>(all: &[T], indices: [usize; N], stride: usize) -> [&[T]; N] {
     let mut tails = [all; N];
     for n in 0..N {
         tails[n] = &all[indices[n] * stride..];
@@ -210,5 +240,23 @@ pub fn put<V: Vectors, const P: usize>(
             Some(whole) => *whole = totals,
             None => out.copy_from_slice(&totals[..out.len()]),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_is_rounded_to_the_nearest_finite_f16() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for exponent in -14..16 {
+            let value = (random.f32() + 1.0) * 2f32.powi(exponent) * [1.0, -1.0][random.usize(..2)];
+            assert_eq!(finite_f16(value), f16::from_f32(value), "{value}");
+        }
+        assert_eq!(
+            [1e9, -1e9, 0.0, 3e-7].map(finite_f16),
+            [65504.0, -65504.0, 0.0, 3e-7].map(f16::from_f32)
+        );
     }
 }

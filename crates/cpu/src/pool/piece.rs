@@ -98,6 +98,15 @@ impl<'a, T> Tiles<'a, T> {
         }
     }
 
+    /// Pieces of `height` rows and `breadth` columns.
+    pub fn grid(whole: Piece<'a, T>, height: usize, breadth: usize) -> Self {
+        Self {
+            whole,
+            height,
+            breadth,
+        }
+    }
+
     fn across(&self) -> usize {
         self.whole.columns.len().div_ceil(self.breadth)
     }

@@ -128,6 +128,24 @@ impl<const DOT: u8> Vectors for Avx2<DOT> {
     }
 
     #[inline(always)]
+    fn high_bytes(self, pairs: __m256i) -> __m256i {
+        // SAFETY: `self` proves AVX2.
+        unsafe { _mm256_srli_epi16::<8>(pairs) }
+    }
+
+    #[inline(always)]
+    fn add_words(self, a: __m256i, b: __m256i) -> __m256i {
+        // SAFETY: `self` proves AVX2.
+        unsafe { _mm256_add_epi16(a, b) }
+    }
+
+    #[inline(always)]
+    fn subtract_words(self, a: __m256i, b: __m256i) -> __m256i {
+        // SAFETY: `self` proves AVX2.
+        unsafe { _mm256_sub_epi16(a, b) }
+    }
+
+    #[inline(always)]
     fn look_up(self, table: &[u8; 16], pairs: __m256i) -> __m256i {
         // SAFETY: `self` proves AVX2.
         unsafe { _mm256_shuffle_epi8(cast([*table; 2]), self.nibbles(pairs)[0]) }

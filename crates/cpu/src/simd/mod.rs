@@ -48,6 +48,11 @@ pub trait Vectors: Copy {
     fn shift_right<const BITS: i32>(self, pairs: Self::Pairs) -> Self::Pairs;
     /// Shifts left by 8 bits.
     fn low_bytes_up(self, pairs: Self::Pairs) -> Self::Pairs;
+    /// Shifts right by 8 bits, without the sign.
+    fn high_bytes(self, pairs: Self::Pairs) -> Self::Pairs;
+    /// Both wrap.
+    fn add_words(self, a: Self::Pairs, b: Self::Pairs) -> Self::Pairs;
+    fn subtract_words(self, a: Self::Pairs, b: Self::Pairs) -> Self::Pairs;
     /// Replaces each byte with the table's entry for its low nibble.
     fn look_up(self, table: &[u8; 16], pairs: Self::Pairs) -> Self::Pairs;
     /// Adds, with wrapping, to each sum the dot product of its pair with `pair`.

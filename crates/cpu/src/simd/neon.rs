@@ -154,6 +154,29 @@ impl<const HAS_DOT: bool> Vectors for Neon<HAS_DOT> {
     }
 
     #[inline(always)]
+    fn high_bytes(self, pairs: Self::Pairs) -> Self::Pairs {
+        // SAFETY: every 64-bit Arm processor has NEON.
+        unsafe {
+            cast([
+                vshrq_n_u16::<8>(cast(pairs[0])),
+                vshrq_n_u16::<8>(cast(pairs[1])),
+            ])
+        }
+    }
+
+    #[inline(always)]
+    fn add_words(self, a: Self::Pairs, b: Self::Pairs) -> Self::Pairs {
+        // SAFETY: every 64-bit Arm processor has NEON.
+        unsafe { [vaddq_s16(a[0], b[0]), vaddq_s16(a[1], b[1])] }
+    }
+
+    #[inline(always)]
+    fn subtract_words(self, a: Self::Pairs, b: Self::Pairs) -> Self::Pairs {
+        // SAFETY: every 64-bit Arm processor has NEON.
+        unsafe { [vsubq_s16(a[0], b[0]), vsubq_s16(a[1], b[1])] }
+    }
+
+    #[inline(always)]
     fn look_up(self, table: &[u8; 16], pairs: Self::Pairs) -> Self::Pairs {
         // SAFETY: every 64-bit Arm processor has NEON.
         cast(unsafe {

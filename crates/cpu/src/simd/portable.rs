@@ -82,6 +82,21 @@ impl Vectors for Portable {
     }
 
     #[inline(always)]
+    fn high_bytes(self, pairs: Self::Pairs) -> Self::Pairs {
+        pairs.map(|pair| pair.map(|value| value >> 8 & 0xff))
+    }
+
+    #[inline(always)]
+    fn add_words(self, a: Self::Pairs, b: Self::Pairs) -> Self::Pairs {
+        std::array::from_fn(|at| [0, 1].map(|side| a[at][side].wrapping_add(b[at][side])))
+    }
+
+    #[inline(always)]
+    fn subtract_words(self, a: Self::Pairs, b: Self::Pairs) -> Self::Pairs {
+        std::array::from_fn(|at| [0, 1].map(|side| a[at][side].wrapping_sub(b[at][side])))
+    }
+
+    #[inline(always)]
     fn look_up(self, table: &[u8; 16], pairs: Self::Pairs) -> Self::Pairs {
         bytemuck::cast(
             bytemuck::cast::<_, [u8; 4 * SIMD_WIDTH]>(pairs)

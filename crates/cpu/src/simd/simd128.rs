@@ -174,6 +174,21 @@ impl<const DOT: u8> Vectors for Simd128<DOT> {
     }
 
     #[inline(always)]
+    fn high_bytes(self, pairs: [v128; 2]) -> [v128; 2] {
+        [u16x8_shr(pairs[0], 8), u16x8_shr(pairs[1], 8)]
+    }
+
+    #[inline(always)]
+    fn add_words(self, a: [v128; 2], b: [v128; 2]) -> [v128; 2] {
+        [i16x8_add(a[0], b[0]), i16x8_add(a[1], b[1])]
+    }
+
+    #[inline(always)]
+    fn subtract_words(self, a: [v128; 2], b: [v128; 2]) -> [v128; 2] {
+        [i16x8_sub(a[0], b[0]), i16x8_sub(a[1], b[1])]
+    }
+
+    #[inline(always)]
     fn look_up(self, table: &[u8; 16], pairs: [v128; 2]) -> [v128; 2] {
         // SAFETY: `table` is 16 bytes, and `v128_load` needs no alignment.
         let table = unsafe { v128_load(table.as_ptr().cast()) };

@@ -8,6 +8,7 @@ use web_time::Instant;
 use crate::generate::answer::{AnswerWriter, TokenizedRequest};
 use crate::generate::guide::Guide;
 use crate::model::spec::experts_to_run;
+use crate::screen::{self, Screen};
 use crate::{Backend, Error, KvPrefix, LoadedPartner, Spec, Tokenizer};
 
 /// Follows a lane as it writes.
@@ -33,6 +34,8 @@ pub struct Lane<B: Backend> {
     pub tokenizer: Tokenizer,
     /// The second model of its strategy.
     pub partner: Option<LoadedPartner<B>>,
+    /// With one, it reads little of the vocabulary projection while it decodes token by token.
+    pub screen: Option<Screen>,
     /// What it last wrote or read. A chat's next turn, or a prompt with a new end, goes on from
     /// there.
     pub(crate) prefix: Option<KvPrefix<B>>,
@@ -47,6 +50,7 @@ impl<B: Backend> Lane<B> {
             backend,
             tokenizer,
             partner: None,
+            screen: None,
             prefix: None,
         }
     }
@@ -85,6 +89,18 @@ impl<B: Backend> Lane<B> {
         self.forget();
         let answer = self.write(request, false, listener).await;
         self.prefix = kept;
+        answer
+    }
+
+    /// Like `time`, with the whole vocabulary projection at every step.
+    pub async fn time_unscreened(
+        &mut self,
+        request: &CompletionRequest,
+        listener: &mut impl Listener,
+    ) -> Result<Completion, Error> {
+        let screen = self.screen.take();
+        let answer = self.time(request, listener).await;
+        self.screen = screen;
         answer
     }
 
@@ -192,19 +208,21 @@ impl<B: Backend> Lane<B> {
         answer: &mut AnswerWriter<'_, impl Listener>,
     ) -> Result<(), Error> {
         let ids = &tokenized.prompt_ids;
-        let (prefix, backend) = self.resume();
+        let prefix = self.prefix.get_or_insert_default();
         let last = prefix
-            .prefill_before(backend, ids, ids.len() - 1, answer.listener)
+            .prefill_before(&mut self.backend, ids, ids.len() - 1, answer.listener)
             .await?;
-        let decoded = backend
-            .decode(
-                &mut prefix.cache,
-                last,
-                tokenized.sampler(),
-                tokenized.limit,
-                answer,
-            )
-            .await;
+        let decoder = (&mut self.backend, self.screen.as_mut());
+        let sampler = tokenized.sampler();
+        let decoded = screen::decode(
+            decoder,
+            &mut prefix.cache,
+            last,
+            sampler,
+            tokenized.limit,
+            answer,
+        )
+        .await;
         prefix.record(last, &answer.ids);
         answer.count([answer.ids.len()]);
         decoded

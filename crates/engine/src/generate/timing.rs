@@ -5,7 +5,7 @@ use photofinish_protocol::{CompletionRequest, Prompt, Sampling, TokenId};
 use web_time::Instant;
 
 use crate::sampler::Sampler;
-use crate::{Backend, Error, Lane, Listener, Output, SequenceInput};
+use crate::{Backend, Error, Lane, Listener, Output, SequenceInput, screen};
 
 /// How often a second the work is done, given a way to do it several times.
 async fn rate(
@@ -166,9 +166,16 @@ impl<B: Backend> Lane<B> {
             if prompt + limit <= sizes.context {
                 let sampler = Sampler::new(Sampling::READABLE, sizes.vocabulary, &tokens);
                 let mut cache = B::Cache::default();
-                self.backend
-                    .decode(&mut cache, &tokens, sampler, limit, &mut Vec::new())
-                    .await?;
+                let decoder = (&mut self.backend, self.screen.as_mut());
+                screen::decode(
+                    decoder,
+                    &mut cache,
+                    &tokens,
+                    sampler,
+                    limit,
+                    &mut Vec::new(),
+                )
+                .await?;
             }
         }
         Ok(())

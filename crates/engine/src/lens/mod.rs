@@ -132,6 +132,7 @@ impl<B: Backend> Lane<B> {
                 logprob: ours.logprob(ids[at]),
                 top,
                 score,
+                is_changed_by_screen: None,
             })
         };
         logits

@@ -1,7 +1,7 @@
 //! The dispatches of one sequence's attention.
 
-use photofinish_engine::Sizes;
 use photofinish_engine::steps::{Attention, Slot};
+use photofinish_engine::{Precision, Sizes};
 
 use super::{Pass, Tokens};
 use crate::buffer::Buffer;
@@ -44,13 +44,13 @@ impl Pass<'_> {
         let attended = &model.slots[Slot::Attended];
 
         if tokens.is_tiled {
-            let store = shader(&[Wgsl::Keys, Wgsl::StoreKeys], quads, sizes);
+            let store = on_cache(Wgsl::StoreKeys, quads, model);
             let workgroups = [sizes.kv_heads, tokens.count, 1];
             self.push_light(store, params, [qkv, cache, positions], workgroups);
         }
 
         let threads = model.kernels.tuning.attention().threads;
-        let attend = shader(&[Wgsl::Keys, Wgsl::Attention], threads, sizes);
+        let attend = on_cache(Wgsl::Attention, threads, model);
         let out = if splits == 1 { attended } else { &model.splits };
         let buffers = [qkv, cache, positions, out];
         let workgroups = [sizes.heads, tokens.count, splits];
@@ -79,6 +79,14 @@ impl Pass<'_> {
             is_stored: tokens.is_tiled.into(),
             ..self.params(tokens)
         }
+    }
+}
+
+fn on_cache(file: Wgsl, threads: usize, model: &GpuModel) -> Shader {
+    let with = |cache| shader(&[cache, Wgsl::Keys, file], threads, model.spec.sizes);
+    match model.kv {
+        Precision::F32 => with(Wgsl::CacheF32),
+        half => with(Wgsl::Cache16).with("IS_BFLOAT", (half == Precision::Bf16).into()),
     }
 }
 

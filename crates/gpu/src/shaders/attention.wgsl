@@ -22,16 +22,16 @@ fn is_in_cache(position: u32) -> bool {
 
 fn key(position: u32, head: u32, quad: u32) -> vec4<f32> {
     if is_in_cache(position) {
-        return cache[position * 2u * kv_quads() + head + quad];
+        return read_cache(position * 2u * kv_quads() + head + quad);
     }
-    return fresh_key(position, head, quad);
+    return as_cached(fresh_key(position, head, quad));
 }
 
 fn value(position: u32, quad: u32) -> vec4<f32> {
     if is_in_cache(position) {
-        return cache[(position * 2u + 1u) * kv_quads() + quad];
+        return read_cache((position * 2u + 1u) * kv_quads() + quad);
     }
-    return fresh_value(position, quad);
+    return as_cached(fresh_value(position, quad));
 }
 
 @compute @workgroup_size(THREADS)

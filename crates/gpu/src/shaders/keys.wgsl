@@ -2,8 +2,7 @@
 
 // [tokens][queries, keys, values], not yet rotated
 @group(0) @binding(2) var<storage, read> qkv: array<vec4<f32>>;
-// [positions][keys, values]
-@group(0) @binding(3) var<storage, read_write> cache: array<vec4<f32>>;
+// Binding 3 is the cache, in cache_f32.wgsl or cache_16.wgsl.
 // [positions, params.rotation_stride quads each][bases][a head's cosines, sines], if params.rotates
 @group(0) @binding(4) var<storage, read> rotations: array<vec4<f32>>;
 
@@ -44,6 +43,6 @@ fn fresh_value(position: u32, quad: u32) -> vec4<f32> {
 
 // Adds a quad of a fresh position's key and value to the cache.
 fn store(position: u32, head: u32, quad: u32) {
-    cache[position * 2u * kv_quads() + head + quad] = fresh_key(position, head, quad);
-    cache[(position * 2u + 1u) * kv_quads() + head + quad] = fresh_value(position, head + quad);
+    write_cache(position * 2u * kv_quads() + head + quad, fresh_key(position, head, quad));
+    write_cache((position * 2u + 1u) * kv_quads() + head + quad, fresh_value(position, head + quad));
 }

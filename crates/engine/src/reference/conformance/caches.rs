@@ -131,3 +131,40 @@ pub fn reuses_its_cache<D: Device>(device: D) {
         ids.extend(answer);
     }
 }
+
+/// Keys and values of 16 bits give nearly the logits of f32, and the same however the text is cut
+/// into passes. The text is long enough for the kernels of a long context.
+pub fn keeps_keys_in_16_bits<D: Device>(device: D) {
+    let spec = every_layer_kind();
+    let sizes = Sizes {
+        context: 300,
+        ..spec.sizes
+    };
+    let spec = Spec { sizes, ..spec };
+    let ids: Vec<_> = (0..sizes.context)
+        .map(|at| TokenId((at * 31 % sizes.vocabulary) as u32))
+        .collect();
+    let (prompt, last) = ids.split_at(ids.len() - 3);
+    let mut backend = seeded(device, &spec, &[Format::F32]).unwrap();
+    let logits = |backend: &mut D::Backend, pass: usize| {
+        let mut cache = Default::default();
+        run(backend, &mut cache, prompt, 0);
+        let rows = last
+            .chunks(pass)
+            .map(|tokens| run(backend, &mut cache, tokens, tokens.len()));
+        rows.flatten().collect::<Vec<f32>>()
+    };
+    let known = logits(&mut backend, 3);
+    assert_eq!(logits(&mut backend, 1), known);
+    for (kv, tolerance) in [(Precision::F16, 0.02), (Precision::Bf16, 0.15)] {
+        assert!(backend.set_kv(kv));
+        let found = logits(&mut backend, 3);
+        assert_eq!(logits(&mut backend, 1), found);
+        let errors = found
+            .iter()
+            .zip(&known)
+            .map(|(found, known)| (found - known).abs());
+        let worst = errors.fold(0.0, f32::max);
+        assert!(0.0 < worst && worst < tolerance, "{kv}: {worst}");
+    }
+}

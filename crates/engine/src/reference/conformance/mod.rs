@@ -11,7 +11,7 @@ mod strategies;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-pub use caches::{grows_its_cache, keeps_sequences_apart, reuses_its_cache};
+pub use caches::{grows_its_cache, keeps_keys_in_16_bits, keeps_sequences_apart, reuses_its_cache};
 pub use encoders::{embeddings, encodes_as_pytorch, every_encoder_matches_pytorch};
 pub use layers::{every_layer_kind, matches_plain, runs_16_bits, swaps_parts, windowed};
 pub use masked::fills_masks_as_pytorch;

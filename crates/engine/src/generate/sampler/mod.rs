@@ -9,7 +9,10 @@
 //! token below it, and the pick is repeated among the likelier ones with the same noise.
 //! `sample.wgsl` is the same algorithm on the GPU.
 
+mod screened;
+
 use photofinish_protocol::{Sampling, TokenId};
+pub use screened::ScreenedRow;
 
 use super::guide::Guide;
 use crate::{Error, math};
@@ -68,17 +71,26 @@ impl Sampler {
     }
 
     pub fn pick(&mut self, logits: &mut [f32]) -> Result<TokenId, Error> {
+        self.adjust(logits)?;
+        let index = match self.sharpness() {
+            Some(sharpness) => self.draw(logits, sharpness).index,
+            None => math::argmax(logits),
+        };
+        self.accept(index)
+    }
+
+    /// Applies the penalty and the schema's mask.
+    fn adjust(&mut self, logits: &mut [f32]) -> Result<(), Error> {
         if !math::all_finite(logits) {
             return Err(Error::NotFinite);
         }
         self.penalize(logits);
         self.guide
             .iter_mut()
-            .try_for_each(|guide| guide.mask(logits))?;
-        let index = match self.sharpness() {
-            Some(sharpness) => self.draw(logits, sharpness),
-            None => math::argmax(logits),
-        };
+            .try_for_each(|guide| guide.mask(logits))
+    }
+
+    fn accept(&mut self, index: usize) -> Result<TokenId, Error> {
         let id = TokenId(index as u32);
         self.guide
             .iter_mut()
@@ -93,37 +105,38 @@ impl Sampler {
     }
 
     fn penalize(&self, logits: &mut [f32]) {
-        let penalty = self.settings.repetition_penalty;
-        for (logits, &seen) in logits
-            .chunks_mut(32)
-            .zip(&self.seen)
-            .filter(|(_, seen)| **seen != 0)
-        {
-            for (_, logit) in logits
-                .iter_mut()
-                .enumerate()
-                .filter(|(bit, _)| seen >> bit & 1 == 1)
-            {
-                *logit = if *logit > 0.0 {
-                    *logit / penalty
-                } else {
-                    *logit * penalty
-                };
+        for (word, logits) in logits.chunks_mut(32).enumerate() {
+            if self.seen[word] != 0 {
+                for (id, logit) in (32 * word..).zip(logits) {
+                    *logit = self.penalized(id, *logit);
+                }
             }
         }
     }
 
-    fn draw(&mut self, all: &[f32], sharpness: f32) -> usize {
-        let Sampling {
-            top_k, top_p, seed, ..
-        } = self.settings;
-        let stream = mix(mix(seed).wrapping_add(self.position));
+    fn penalized(&self, id: usize, logit: f32) -> f32 {
+        let penalty = self.settings.repetition_penalty;
+        match self.seen[id / 32] >> (id % 32) & 1 {
+            0 => logit,
+            _ if logit > 0.0 => logit / penalty,
+            _ => logit * penalty,
+        }
+    }
+
+    fn noise_stream(&self) -> u32 {
+        mix(mix(self.settings.seed).wrapping_add(self.position))
+    }
+
+    fn draw(&mut self, all: &[f32], sharpness: f32) -> Drawn {
+        let Sampling { top_k, top_p, .. } = self.settings;
+        let stream = self.noise_stream();
         self.contenders.gather(all, top_k as usize);
         let Contenders { ids, logits, .. } = &self.contenders;
         let most = math::max(logits);
         let scaled = |logit: f32| (logit - most) * sharpness;
-        let nucleus = (top_p < 1.0).then(|| top_p * math::sum_of(all, |x| math::exp(scaled(x))));
+        let total = (top_p < 1.0).then(|| math::sum_of(all, |x| math::exp(scaled(x))));
         let mut floor = f32::NEG_INFINITY;
+        let mut slack = f32::INFINITY;
         loop {
             // The likeliest token scores at least the least noise, so most others need no
             // logarithm.
@@ -142,17 +155,29 @@ impl Sampler {
             floor = all[pick];
             let in_top_k =
                 top_k == 0 || math::sum_of(logits, |x| f32::from(x > floor)) < top_k as f32;
-            let mass_above = || {
-                math::sum_of(
-                    logits,
-                    |x| if x > floor { math::exp(scaled(x)) } else { 0.0 },
-                )
+            let in_nucleus = |total: f32| {
+                let mass = |x| if x > floor { math::exp(scaled(x)) } else { 0.0 };
+                let room = top_p * total - math::sum_of(logits, mass);
+                slack = slack.min(room.abs());
+                room > 0.0
             };
-            if floor == most || in_top_k && nucleus.is_none_or(|nucleus| mass_above() < nucleus) {
-                return pick;
+            if floor == most || in_top_k && total.is_none_or(in_nucleus) {
+                return Drawn {
+                    index: pick,
+                    total: total.unwrap_or(0.0),
+                    slack,
+                };
             }
         }
     }
+}
+
+struct Drawn {
+    index: usize,
+    /// With top-p, the mass of all tokens, in units of the likeliest one's.
+    total: f32,
+    /// How far the edge of the nucleus could move in those units, and leave the pick as it is.
+    slack: f32,
 }
 
 /// A few more tokens than the `top_k` likeliest, or all if there is no limit. It keeps its memory
