@@ -142,12 +142,25 @@ pub fn time_left(seconds: f64) -> String {
     }
 }
 
-/// Two significant digits, without an exponent.
+/// A positive value with two significant digits and at least `decimals` places, without an exponent.
+fn two_digits(value: f64, decimals: usize) -> String {
+    let needed = (1.0 - value.log10().floor()) as usize;
+    format!("{value:.*}", needed.max(decimals))
+}
+
 pub fn kl(nats: f64) -> String {
     match nats {
         0.0 => "0".to_owned(),
         nats if nats < 1e-6 => "< 0.000001".to_owned(),
-        nats => format!("{nats:.*}", (1.0 - nats.log10().floor()).max(1.0) as usize),
+        nats => two_digits(nats, 1),
+    }
+}
+
+/// A part of a cent keeps its digits, so that only what is free reads as free.
+pub fn dollars(amount: f64) -> String {
+    match amount {
+        0.0 => "$0".to_owned(),
+        amount => format!("${}", two_digits(amount, 2)),
     }
 }
 
@@ -235,6 +248,14 @@ pub fn share_right(right: usize, rows: usize) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_small_price_is_not_rounded_to_nothing() {
+        assert_eq!(
+            [0.0, 0.000_31, 0.012, 0.5, 1234.567].map(dollars),
+            ["$0", "$0.00031", "$0.012", "$0.50", "$1234.57"]
+        );
+    }
 
     #[test]
     fn figures_keep_their_width_at_the_edges_of_a_unit() {

@@ -89,7 +89,7 @@ fn details(results: &Results, lane: usize, tally: &Tally) -> String {
             .map(|rate| format!("{rate:.0} messages a second when many wait")),
     );
     parts.extend(own.price.map(|_| match results.cost(lane) {
-        Some(dollars) => format!("${} for 1,000 answers", figures::significant(dollars)),
+        Some(dollars) => format!("{} for 1,000 answers", figures::dollars(dollars)),
         None => "no cost, as the endpoint did not count its tokens".to_owned(),
     }));
     parts.extend(cut_short(results, &tally.cut_short));
@@ -158,8 +158,7 @@ fn write_routing(out: &mut String, results: &Results, lane: usize) -> fmt::Resul
     } in rows
     {
         let [handed_over, accuracy] = [handed_over, accuracy].map(|share| share * 100.0);
-        let cost =
-            cost.map(|dollars| format!("{:>11}", format!("${}", figures::significant(dollars))));
+        let cost = cost.map(|dollars| format!("{:>11}", figures::dollars(dollars)));
         writeln!(
             out,
             "{threshold:>11}{handed_over:>12.1}%{accuracy:>9.1}%{mean_ms:>9.1} ms{}",
