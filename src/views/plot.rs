@@ -91,8 +91,8 @@ pub fn Plot(console: Console) -> impl IntoView {
             {move || points.get().map(picture)}
             <figcaption>
                 "Further right is faster, and lower is better. A point’s area is the size of the \
-                 lane’s weights,"
-                "which is what your users would download. Its bar is the 95% interval."
+                 lane’s weights, which is what your users would download. Its bar is the 95% \
+                 interval."
             </figcaption>
         </figure>
     }

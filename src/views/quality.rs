@@ -59,13 +59,20 @@ pub fn Quality(console: Console) -> impl IntoView {
 #[wasm_split(lens, fallible)]
 fn lens() -> Part {
     Ok(|console| {
+        // Encoders pick an answer whole, which leaves no token to inspect.
+        let has_tokens =
+            console.watch_examined(move |race| !race.compares_picks(console.focus.get()));
         view! {
-            <KlChart console />
-            <Inspector console />
-            <FiguresTable console />
+            <Show when=move || has_tokens.get()>
+                <KlChart console />
+                <Inspector console />
+                <FiguresTable console />
+            </Show>
             <div class="charts">
                 <Plot console />
-                <Blames console />
+                <Show when=move || has_tokens.get()>
+                    <Blames console />
+                </Show>
             </div>
         }
         .into_any()

@@ -81,6 +81,8 @@ describe('without a GPU', () => {
     assert.ok(kl > 0 && Math.abs(lens.meanKl / kl - 1) < 0.01, `${lens.meanKl} and ${kl}`);
     assert.ok(lanes.every((lane) => lane.messagesPerS > 0 && lane.decodeTokensPerS === null));
     await page.getByText('messages/s').first().waitFor();
+    await page.getByText('Speed against quality').waitFor();
+    assert.doesNotMatch(await page.locator('.quality').innerText(), /other tokens|at each step|Perplexity/);
     await assertAccessible(page);
     assert.deepEqual(uncaught, []);
   });
