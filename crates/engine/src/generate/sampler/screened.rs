@@ -14,8 +14,9 @@ use crate::{Error, math};
 const NUCLEUS_LEADERS: usize = 64;
 /// A token that is this far below the best, over the temperature, is drawn once in a million times.
 const NEGLIGIBLE: f32 = 14.0;
-/// The share by which the estimates' total may be wrong.
-const TOTAL_ERROR: f32 = 0.12;
+/// How far off the estimates' total may be, in units of itself. The errors are not independent of
+/// the logits, and SmolLM2's true total is three times as large at one step in a thousand.
+const TOTAL_ERROR: f32 = 2.0;
 
 pub struct ScreenedRow<'a> {
     pub logits: &'a mut [f32],
@@ -147,8 +148,8 @@ impl<'a> Refinement<'a> {
         self.refine(sampler, |panel, _| has_rival[panel]);
     }
 
-    /// Gives the other tokens logits whose probabilities are right on average. An error adds more to
-    /// a probability than it takes away, so these lie a little below the estimates.
+    /// Gives the other tokens logits for their total. An error adds more to a probability than it
+    /// takes away, so these lie a little below the estimates.
     fn lower_to_estimates(&mut self, sharpness: f32) {
         let panels = self.row.logits.chunks_mut(PANEL_ROWS).zip(self.row.heads);
         for ((logits, head), &ceiling) in panels.zip(&self.ceilings) {
@@ -179,69 +180,80 @@ mod tests {
     const VOCABULARY: usize = 8003;
     const ERROR: f32 = 0.4;
 
-    /// Logits that fall with their rank as a model's do, and ceilings from estimates of them.
-    fn logits_and_ceilings(random: &mut fastrand::Rng) -> [Vec<f32>; 2] {
+    /// The sum of three has a standard deviation of a half, and stays within three of those.
+    fn even_error(random: &mut fastrand::Rng) -> f32 {
+        2.0 * ERROR * (random.f32() + random.f32() + random.f32() - 1.5)
+    }
+
+    /// Logits that fall with their rank as a model's do.
+    fn falling_logits(random: &mut fastrand::Rng) -> Vec<f32> {
         let slope = 1.0 + random.f32();
         let mut logits: Vec<f32> = (1..=VOCABULARY)
             .map(|rank| 3.0 - slope * (rank as f32).ln())
             .collect();
         random.shuffle(&mut logits);
-        // The sum of three has a standard deviation of a half, and stays within three of those.
-        let mut error = || 2.0 * ERROR * (random.f32() + random.f32() + random.f32() - 1.5);
-        let margin = MARGIN * ERROR + Query::LEAST_MARGIN;
-        let ceilings = logits
-            .iter()
-            .map(|logit| logit + error() + margin)
-            .collect();
-        [logits, ceilings]
+        logits
     }
 
-    #[test]
-    fn it_picks_what_the_exact_logits_give_and_reads_few_of_them() {
+    /// Asserts that estimates with such errors change no pick. Returns the share that was read.
+    fn check_picks(
+        (temperature, top_k, top_p): (f32, u32, f32),
+        error: fn(&mut fastrand::Rng) -> f32,
+    ) -> f64 {
         let head = PanelHead {
             errors: [ERROR; PANEL_ROWS],
             ..Zeroable::zeroed()
         };
         let heads = vec![head; VOCABULARY.div_ceil(PANEL_ROWS)];
+        let margin = MARGIN * ERROR + Query::LEAST_MARGIN;
         let mut random = fastrand::Rng::with_seed(9);
-        for (temperature, top_k, top_p, most_share) in [
-            (0.0, 40, 0.95, 0.02),
-            (0.8, 40, 0.95, 0.3),
-            (1.0, 0, 1.0, 0.1),
-            (1.2, 0, 0.9, 0.5),
-            (3.0, 2, 1.0, 0.03),
-            (1.0, u32::MAX, 0.5, 1.0),
-        ] {
-            let mut panels_read = 0;
-            for seed in 0..300 {
-                let settings = Sampling {
-                    temperature,
-                    top_k,
-                    top_p,
-                    seed,
-                    repetition_penalty: [1.0, 1.5][seed as usize % 2],
-                };
-                let [logits, mut ceilings] = logits_and_ceilings(&mut random);
-                let prompt = [TokenId(math::argmax(&logits) as u32), TokenId(8002)];
-                let mut sampler = Sampler::new(settings, VOCABULARY, &prompt);
-                let known = sampler.clone().pick(&mut logits.clone());
-                let row = ScreenedRow {
-                    logits: &mut ceilings,
-                    heads: &heads,
-                    query_length: 1.0,
-                    project: &mut |panels, out| {
-                        panels_read += panels.len();
-                        let ids = panels.iter().flat_map(|&panel| panel * 8..panel * 8 + 8);
-                        out.extend(ids.map(|id| logits.get(id as usize).unwrap_or(&0.0)));
-                    },
-                };
-                assert_eq!(sampler.pick_screened(row), known, "{settings:?}");
-            }
-            let share = panels_read as f64 / (300 * heads.len()) as f64;
-            assert!(
-                share <= most_share,
-                "{share} at {temperature}, {top_k} and {top_p}"
-            );
+        let mut panels_read = 0;
+        for seed in 0..300 {
+            let settings = Sampling {
+                temperature,
+                top_k,
+                top_p,
+                seed,
+                repetition_penalty: [1.0, 1.5][seed as usize % 2],
+            };
+            let logits = falling_logits(&mut random);
+            let ceiling = |logit| logit + error(&mut random) + margin;
+            let mut ceilings: Vec<f32> = logits.iter().map(ceiling).collect();
+            let prompt = [TokenId(math::argmax(&logits) as u32), TokenId(8002)];
+            let mut sampler = Sampler::new(settings, VOCABULARY, &prompt);
+            let known = sampler.clone().pick(&mut logits.clone());
+            let row = ScreenedRow {
+                logits: &mut ceilings,
+                heads: &heads,
+                query_length: 1.0,
+                project: &mut |panels, out| {
+                    panels_read += panels.len();
+                    let ids = panels.iter().flat_map(|&panel| panel * 8..panel * 8 + 8);
+                    out.extend(ids.map(|id| logits.get(id as usize).unwrap_or(&0.0)));
+                },
+            };
+            assert_eq!(sampler.pick_screened(row), known, "{settings:?}");
         }
+        panels_read as f64 / (300 * heads.len()) as f64
+    }
+
+    #[test]
+    fn it_picks_what_the_exact_logits_give_and_reads_few_of_them() {
+        for (settings, most_share) in [
+            ((0.0, 40, 0.95), 0.02),
+            ((0.8, 40, 0.95), 0.3),
+            ((1.0, 0, 1.0), 0.1),
+            ((1.2, 0, 0.9), 0.8),
+            ((3.0, 2, 1.0), 0.03),
+            ((1.0, u32::MAX, 0.5), 1.0),
+        ] {
+            let share = check_picks(settings, even_error);
+            assert!(share <= most_share, "{share} at {settings:?}");
+        }
+    }
+
+    #[test]
+    fn estimates_that_are_all_too_low_change_no_pick_of_top_p() {
+        check_picks((1.2, 0, 0.7), |_| -2.0 * ERROR);
     }
 }
