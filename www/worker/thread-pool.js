@@ -16,6 +16,12 @@ const HAS_FAILED = 5;
 /** About a millisecond of looking, which is longer than the sampling between two tokens. */
 const LOOKS = 40_000;
 
+/** Once helpers have cost this many milliseconds more than they gave, the lane's worker goes on alone for a while. */
+const MOST_LOST_MS = 4;
+const ALONE_MS = 500;
+/** What they gave earlier counts up to this, so that one hiccup does not send them away. */
+const MOST_CREDIT_MS = 30;
+
 /** What a helper's stack holds an eighth of the way down, in this many words. */
 const CANARY = 0x5eed_ca9e;
 const CANARY_WORDS = 256;
@@ -27,6 +33,8 @@ const pause = Reflect.get(Atomics, 'pause') ?? (() => {});
 let lead;
 let threads = 1;
 let wasRefused = false;
+let lostMs = 0;
+let aloneUntil = 0;
 
 /**
  * Firefox collects a helper that nothing holds while it starts, and its first message then never comes.
@@ -45,8 +53,10 @@ function isIntact(canary) {
  * @param {Int32Array} queue
  * @param {Exports} exports
  * @param {Int32Array} [canary] The lane's own stack needs none: it ends at address 0, so an overflow traps.
+ * @returns {number} How many pieces it did.
  */
 function work(queue, exports, canary) {
+  let done = 0;
   for (let free; (free = Atomics.load(queue, FREE)) > 0;) {
     if (Atomics.compareExchange(queue, FREE, free, free - 1) !== free) continue;
     try {
@@ -56,7 +66,30 @@ function work(queue, exports, canary) {
       Atomics.store(queue, HAS_FAILED, 1);
     }
     Atomics.sub(queue, UNFINISHED, 1);
+    done++;
   }
+  return done;
+}
+
+/** @param {Int32Array} queue */
+function awaitHelpers(queue) {
+  for (let looks = 0, left; (left = Atomics.load(queue, UNFINISHED)) > 0; looks++) {
+    // The helper may be waiting for this very core.
+    if (looks > LOOKS) Atomics.wait(queue, UNFINISHED, left, 0.1);
+    pause();
+  }
+}
+
+/**
+ * On busy cores, a helper that loses its core in the middle of a piece holds up the kernel.
+ * @param {number} waitedMs For the helpers' last pieces.
+ * @param {number} savedMs What their pieces would have taken this thread.
+ */
+function weighHelp(waitedMs, savedMs) {
+  lostMs = Math.max(-MOST_CREDIT_MS, lostMs + waitedMs - savedMs);
+  if (lostMs < MOST_LOST_MS) return;
+  lostMs = 0;
+  aloneUntil = performance.now() + ALONE_MS;
 }
 
 /**
@@ -67,17 +100,20 @@ function work(queue, exports, canary) {
 export function runPieces(pieceFn, pieces, wanted) {
   if (!lead) throw new Error('no helper was started');
   const { queue, exports } = lead;
+  const started = performance.now();
+  if (started < aloneUntil) {
+    for (let index = 0; index < pieces; index++) exports.run_piece(pieceFn, index);
+    return;
+  }
   if (Atomics.exchange(queue, THREADS, wanted) !== wanted) Atomics.notify(queue, THREADS);
   Atomics.store(queue, PIECE_FN, pieceFn);
   Atomics.store(queue, UNFINISHED, pieces);
   Atomics.store(queue, FREE, pieces);
   if (Atomics.load(queue, SLEEPERS) > 0) Atomics.notify(queue, FREE);
-  work(queue, exports);
-  for (let looks = 0, left; (left = Atomics.load(queue, UNFINISHED)) > 0; looks++) {
-    // The helper may be waiting for this very core.
-    if (looks > LOOKS) Atomics.wait(queue, UNFINISHED, left, 0.1);
-    pause();
-  }
+  const done = work(queue, exports);
+  const worked = performance.now();
+  awaitHelpers(queue);
+  if (done) weighHelp(performance.now() - worked, ((worked - started) / done) * (pieces - done));
   if (Atomics.load(queue, HAS_FAILED)) throw new Error('a piece of a kernel failed');
 }
 
