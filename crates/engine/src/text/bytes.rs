@@ -1,6 +1,8 @@
 //! Tokens that stand for bytes, which need not be whole characters.
 
-use tokenizers::{Decoder, Tokenizer};
+use tokenizers::Decoder;
+
+use super::tokenizer::Pipeline;
 
 /// SentencePiece spells a byte as `<0xE2>`.
 fn fallback_byte(token: &str) -> Option<u8> {
@@ -23,7 +25,7 @@ pub(super) fn spelled(token: &str) -> Option<Vec<u8>> {
 
 /// The library replaces all of a run of SentencePiece's bytes if any is no UTF-8. This keeps the
 /// run's good characters.
-pub(super) fn decode_lossy(tokenizer: &Tokenizer, ids: &[u32]) -> tokenizers::Result<String> {
+pub(super) fn decode_lossy(tokenizer: &Pipeline, ids: &[u32]) -> tokenizers::Result<String> {
     let Some(decoder) = tokenizer.get_decoder() else {
         return tokenizer.decode(ids, true);
     };

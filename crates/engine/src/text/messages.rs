@@ -7,8 +7,9 @@
 use std::collections::HashSet;
 
 use photofinish_protocol::{Message, Role};
-use tokenizers::{Model, OffsetType, PreTokenizer, Token, Tokenizer};
+use tokenizers::{Model, OffsetType, PreTokenizer, Token};
 
+use super::tokenizer::Pipeline;
 use crate::Error;
 
 /// Two characters that no message has.
@@ -36,7 +37,7 @@ impl Marks {
     /// model goes on with it.
     pub fn render(
         &self,
-        tokenizer: &Tokenizer,
+        tokenizer: &Pipeline,
         messages: &[Message],
         render: impl FnOnce(&[Message]) -> Result<String, Error>,
     ) -> Result<String, Error> {
@@ -90,7 +91,7 @@ impl Marks {
     }
 
     /// The library's own steps, with the marks taken out after the first.
-    pub fn encode(&self, tokenizer: &Tokenizer, text: &str) -> tokenizers::Result<Vec<u32>> {
+    pub fn encode(&self, tokenizer: &Pipeline, text: &str) -> tokenizers::Result<Vec<u32>> {
         let mut pieces = tokenizer
             .get_added_vocabulary()
             .extract_and_normalize(tokenizer.get_normalizer(), text);
@@ -111,7 +112,7 @@ impl Marks {
 
 /// Some vocabularies can also merge their way to a special token. That one is then spelled out by
 /// characters.
-fn as_text(tokenizer: &Tokenizer, word: &str) -> tokenizers::Result<Vec<Token>> {
+fn as_text(tokenizer: &Pipeline, word: &str) -> tokenizers::Result<Vec<Token>> {
     let model = tokenizer.get_model();
     let mut tokens = Vec::new();
     for token in model.tokenize(word)? {

@@ -1,10 +1,7 @@
 //! Refuses a `tokenizer.json` that would make the `tokenizers` library panic, which WebAssembly
 //! cannot recover from.
 
-use std::fmt;
-
 use serde::Deserialize;
-use serde::de::{self, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
 /// The steps are read as whole values, since the library panics on some JSON that merely skipping
@@ -16,87 +13,6 @@ struct File {
     pre_tokenizer: Value,
     post_processor: Value,
     decoder: Value,
-    model: TokenizerModel,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct TokenizerModel {
-    continuing_subword_prefix: Option<String>,
-    vocab: Lengths,
-    merges: Vec<Lengths>,
-}
-
-/// In bytes, of the strings in a value. Of a map, only the keys count. It keeps none, since a
-/// vocabulary has many.
-#[derive(Clone, Copy, Default)]
-struct Lengths {
-    longest: usize,
-    /// Of a merge's two sides: a pair, or one string with a space between them.
-    joined: usize,
-}
-
-impl<'de> Deserialize<'de> for Lengths {
-    fn deserialize<D: de::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Self::default())
-    }
-}
-
-impl Lengths {
-    fn and(self, other: Self) -> Self {
-        Self {
-            longest: self.longest.max(other.longest),
-            joined: self.joined + other.longest,
-        }
-    }
-}
-
-impl<'de> Visitor<'de> for Lengths {
-    type Value = Self;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("tokens")
-    }
-
-    fn visit_str<E>(self, text: &str) -> Result<Self, E> {
-        // The library skips the heading of a `merges.txt`.
-        let joined = if text.starts_with("#version") {
-            0
-        } else {
-            text.len().saturating_sub(1)
-        };
-        Ok(Self {
-            longest: text.len(),
-            joined,
-        })
-    }
-
-    /// A Unigram vocabulary has a score beside each token.
-    fn visit_f64<E>(self, _: f64) -> Result<Self, E> {
-        Ok(self)
-    }
-
-    fn visit_i64<E>(self, _: i64) -> Result<Self, E> {
-        Ok(self)
-    }
-
-    fn visit_u64<E>(self, _: u64) -> Result<Self, E> {
-        Ok(self)
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<Self, A::Error> {
-        while let Some(item) = items.next_element()? {
-            self = self.and(item);
-        }
-        Ok(self)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
-        while let Some((key, IgnoredAny)) = entries.next_entry()? {
-            self = self.and(key);
-        }
-        Ok(self)
-    }
 }
 
 /// The error is its cause in words.
@@ -106,22 +22,7 @@ pub(crate) fn validate(json: &[u8]) -> Result<(), String> {
         pre_tokenizer,
         post_processor,
         decoder,
-        model,
     } = serde_json::from_slice(json).map_err(|cause| cause.to_string())?;
-    if !model.merges.is_empty()
-        && model
-            .continuing_subword_prefix
-            .is_some_and(|prefix| !prefix.is_empty())
-    {
-        return Err("its merges have a continuing_subword_prefix, which is not supported".into());
-    }
-    if model
-        .merges
-        .iter()
-        .any(|merge| merge.joined > model.vocab.longest)
-    {
-        return Err("one of its merges makes a token that it lacks".into());
-    }
     [normalizer, pre_tokenizer, post_processor, decoder]
         .iter()
         .try_for_each(validate_step)

@@ -3,14 +3,14 @@
 
 use std::collections::HashMap;
 
+use rustc_hash::FxHashSet;
 use serde_json::{Value, json};
 
 const SPACE: &str = "▁";
 
-/// The parts of a `tokenizer.json` that make it SentencePiece. Neighbours merge into the
-/// best-scoring token first.
-pub fn parts(tokens: &[&str], scores: &[f32], adds_space: bool) -> Value {
-    let ids: HashMap<&str, usize> = tokens.iter().copied().zip(0..).collect();
+/// Neighbours merge into the best-scoring token first.
+pub fn merges<'a>(tokens: &[&'a str], scores: &[f32]) -> Vec<[&'a str; 2]> {
+    let known: FxHashSet<&str> = tokens.iter().copied().collect();
     let mut merges = Vec::new();
     for (token, &score) in tokens.iter().zip(scores) {
         // No real token is near this long, and it keeps the work in proportion to the file.
@@ -21,18 +21,23 @@ pub fn parts(tokens: &[&str], scores: &[f32], adds_space: bool) -> Value {
             .map(|(at, _)| token.split_at(at));
         merges.extend(
             halves
-                .filter(|(left, right)| ids.contains_key(left) && ids.contains_key(right))
+                .filter(|(left, right)| known.contains(left) && known.contains(right))
                 .map(|pair| (score, pair)),
         );
     }
     merges.sort_by(|one, other| other.0.total_cmp(&one.0));
+    merges.into_iter().map(|(_, pair)| pair.into()).collect()
+}
+
+/// The parts of a `tokenizer.json` that make it SentencePiece, but for its lists.
+pub fn parts(adds_space: bool) -> Value {
     let replace = |from, to| json!({"type": "Replace", "pattern": {"String": from}, "content": to});
     let prepend = adds_space.then(|| json!({"type": "Prepend", "prepend": SPACE}));
     let strip = json!({"type": "Strip", "content": " ", "start": u8::from(adds_space), "stop": 0});
     json!({
         "normalizer": {"type": "Sequence", "normalizers": prepend.into_iter().chain([replace(" ", SPACE)]).collect::<Value>()},
         "decoder": {"type": "Sequence", "decoders": [replace(SPACE, " "), {"type": "ByteFallback"}, {"type": "Fuse"}, strip]},
-        "model": {"type": "BPE", "byte_fallback": true, "merges": merges.into_iter().map(|(_, (left, right))| json!([left, right])).collect::<Value>()},
+        "model": {"type": "BPE", "byte_fallback": true},
     })
 }
 

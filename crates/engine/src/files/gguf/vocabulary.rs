@@ -4,7 +4,8 @@
 //! split before them.
 
 use photofinish_protocol::TokenId;
-use serde_json::{Map, Value, json};
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
 
 use super::metadata::{Entries, Metadata};
 use super::sentence_piece;
@@ -83,7 +84,7 @@ pub fn read(metadata: &Metadata) -> Result<Tokenizer, Error> {
             return Err(Error::bad_file(metadata.file, "it has no tokenizer"));
         }
         None if metadata.optional(MODEL)? == Some(WORD_PIECES) => word_pieces(&tokens).to_string(),
-        None => assemble(metadata, &tokens)?.to_string(),
+        None => assemble(metadata, &tokens)?,
     };
     let mut tokenizer = Tokenizer::from_json(json.as_bytes()).map_err(|error| match error {
         Error::BadFile { cause, .. } => {
@@ -168,15 +169,39 @@ fn write_word_pieces(
     }
 }
 
+/// A `tokenizer.json`. Its long lists are only borrowed, since copying them would slow each start.
+#[derive(Serialize)]
+struct File<'a> {
+    #[serde(flatten)]
+    steps: Value,
+    model: Lists<'a>,
+}
+
+#[derive(Serialize)]
+struct Lists<'a> {
+    #[serde(flatten)]
+    options: Value,
+    #[serde(serialize_with = "as_map")]
+    vocab: Vec<(&'a str, usize)>,
+    merges: Vec<[&'a str; 2]>,
+}
+
+fn as_map<S: Serializer>(entries: &[(&str, usize)], out: S) -> Result<S::Ok, S::Error> {
+    out.collect_map(entries.iter().copied())
+}
+
 /// The `tokenizer.json` that the metadata describes.
-fn assemble(metadata: &Metadata, tokens: &[&str]) -> Result<Value, Error> {
+fn assemble<'a>(metadata: &'a Metadata, tokens: &[&'a str]) -> Result<String, Error> {
     let model = metadata.required(MODEL)?;
-    let mut json = match model {
-        "gpt2" => byte_level_parts(metadata)?,
+    let (mut json, merges) = match model {
+        "gpt2" => (byte_level_parts(metadata)?, listed_merges(metadata)?),
         "llama" => {
             let scores: Vec<f32> = metadata.required(SCORES)?;
             let adds_space = metadata.optional(ADDS_SPACE)?.unwrap_or(true);
-            sentence_piece::parts(tokens, &scores, adds_space)
+            (
+                sentence_piece::parts(adds_space),
+                sentence_piece::merges(tokens, &scores),
+            )
         }
         other => return Err(Error::Unsupported(format!("the “{other}” tokenizer"))),
     };
@@ -184,12 +209,28 @@ fn assemble(metadata: &Metadata, tokens: &[&str]) -> Result<Value, Error> {
         return Err(Error::Unsupported(format!("the option {ADDS_END}")));
     }
     let kinds: Vec<i32> = metadata.optional(KINDS)?.unwrap_or_default();
-    list_tokens(&mut json, tokens, &kinds);
+    let vocab = list_tokens(&mut json, tokens, &kinds);
     let usually_adds_start = model == "llama" || json["model"]["ignore_merges"] == true;
     if metadata.optional(ADDS_START)?.unwrap_or(usually_adds_start) {
         json["post_processor"] = adding_start(metadata.required(START)?);
     }
-    Ok(json)
+    let options = json.as_object_mut().and_then(|steps| steps.remove("model"));
+    let model = Lists {
+        options: options.unwrap_or_default(),
+        vocab,
+        merges,
+    };
+    serde_json::to_string(&File { steps: json, model })
+        .map_err(|cause| Error::bad_file(metadata.file, cause))
+}
+
+fn listed_merges<'a>(metadata: &'a Metadata) -> Result<Vec<[&'a str; 2]>, Error> {
+    let damaged = || Error::bad_file(metadata.file, "one of its merges is no pair of tokens");
+    let lines: Vec<&str> = metadata.required(MERGES)?;
+    let merges = lines.iter().filter(|line| !line.starts_with("#version"));
+    merges
+        .map(|line| line.split_once(' ').map(Into::into).ok_or_else(damaged))
+        .collect()
 }
 
 fn byte_level_parts(metadata: &Metadata) -> Result<Value, Error> {
@@ -199,21 +240,21 @@ fn byte_level_parts(metadata: &Metadata) -> Result<Value, Error> {
         .into_iter()
         .find(|known| known.names.contains(&name))
         .ok_or_else(|| Error::Unsupported(format!("the “{name}” pre-tokenizer")))?;
-    let merges: Vec<&str> = metadata.required(MERGES)?;
     Ok(json!({
         "pre_tokenizer": splitting.pre_tokenizer,
         "decoder": byte_level(true),
-        "model": {"type": "BPE", "merges": merges, "ignore_merges": splitting.is_llama3},
+        "model": {"type": "BPE", "ignore_merges": splitting.is_llama3},
     }))
 }
 
-fn list_tokens(json: &mut Value, tokens: &[&str], kinds: &[i32]) {
-    let mut vocabulary = Map::new();
+/// Gives `json` the added tokens, and returns all that are in use with their ids.
+fn list_tokens<'a>(json: &mut Value, tokens: &[&'a str], kinds: &[i32]) -> Vec<(&'a str, usize)> {
+    let mut vocabulary = Vec::new();
     let mut added = Vec::new();
     for (id, &token) in tokens.iter().enumerate() {
         let kind = kinds.get(id).copied().unwrap_or(NORMAL);
         if kind != UNUSED {
-            vocabulary.insert(token.to_owned(), id.into());
+            vocabulary.push((token, id));
         }
         if matches!(kind, UNKNOWN | CONTROL | USER_DEFINED) {
             added.push(json!({
@@ -223,7 +264,7 @@ fn list_tokens(json: &mut Value, tokens: &[&str], kinds: &[i32]) {
         }
     }
     json["added_tokens"] = added.into();
-    json["model"]["vocab"] = vocabulary.into();
+    vocabulary
 }
 
 /// A post-processor that puts this token before every text.

@@ -1,18 +1,21 @@
 //! Text to tokens and back, streaming only whole characters.
 
+mod byte_pairs;
 mod message;
+mod model;
 mod pruning;
+mod vocabulary;
 
 use std::rc::Rc;
 use std::sync::{Arc, OnceLock};
 
 use photofinish_protocol::{Message, ModelFile, Prompt, Role, SchemaCompiler, TokenId};
-use tokenizers::models::bpe::BPE;
 use tokenizers::{
     DecoderWrapper, NormalizerWrapper, PostProcessorWrapper, PreTokenizerWrapper, TokenizerImpl,
 };
 
 pub use self::message::TokenizedMessage;
+use self::model::TokenModel;
 use crate::text::chat::{Renderer, Template};
 use crate::text::messages::Marks;
 use crate::text::settings::Settings;
@@ -23,10 +26,9 @@ use crate::{Error, Sizes};
 /// No vocabulary has tokens so long that a prompt with more bytes per token of context could fit.
 const MAX_BYTES_PER_TOKEN: usize = 256;
 
-/// Reading a model of unknown kind copies its vocabulary several times over, so the usual kind is
-/// tried first.
-type BytePairs = TokenizerImpl<
-    BPE,
+/// The library's steps around a model of ours.
+pub(super) type Pipeline = TokenizerImpl<
+    TokenModel,
     NormalizerWrapper,
     PreTokenizerWrapper,
     PostProcessorWrapper,
@@ -35,7 +37,7 @@ type BytePairs = TokenizerImpl<
 
 #[derive(Clone)]
 pub struct Tokenizer {
-    inner: Arc<tokenizers::Tokenizer>,
+    inner: Arc<Pipeline>,
     vocabulary: usize,
     /// Of the model's table.
     rows: usize,
@@ -70,10 +72,8 @@ impl Tokenizer {
         let unparsed =
             |cause: &dyn ToString| Error::unparsed(ModelFile::Tokenizer, bytes, cause.to_string());
         validate(bytes).map_err(|cause| unparsed(&cause))?;
-        let mut inner = match serde_json::from_slice::<BytePairs>(bytes) {
-            Ok(byte_pairs) => byte_pairs.into(),
-            Err(_) => tokenizers::Tokenizer::from_bytes(bytes).map_err(|cause| unparsed(&cause))?,
-        };
+        let mut inner: Pipeline =
+            serde_json::from_slice(bytes).map_err(|cause| unparsed(&cause))?;
         // A tokenizer that was saved after training may still cut or pad every text.
         inner
             .with_padding(None)
@@ -96,8 +96,9 @@ impl Tokenizer {
             inner.with_pre_tokenizer(Some(split.add_prefix_space(adds)));
         }
         let vocabulary = inner
-            .get_vocab(true)
-            .into_values()
+            .get_added_tokens_decoder()
+            .into_keys()
+            .chain(inner.get_model().largest_id())
             .max()
             .map_or(0, |id| (id as usize).saturating_add(1));
         Ok(Self {
@@ -424,6 +425,13 @@ impl Tokenizer {
         joined
             .strip_prefix(&self.encode("\n")?[..])
             .map_or_else(|| self.encode(text), |sequel| Ok(sequel.to_vec()))
+    }
+
+    pub(crate) fn stream_after(&self, prompt: &Prompt) -> Result<TextStream<'_>, Error> {
+        match prompt {
+            Prompt::Tokens(ids) => self.stream(self.unfinished(ids)),
+            _ => self.stream(&[]),
+        }
     }
 
     /// For tokens that follow a prompt, which may end in `unfinished` ones. SentencePiece would
