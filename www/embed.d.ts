@@ -23,7 +23,7 @@ export interface LoadOptions {
   /** Whether it screens its vocabulary. By default a quantized lane on the CPU does, if its own check shows that safe and worth it. */
   screen?: boolean;
   /** The precision of its cached keys and values. By default `f16` for a quantized lane with a long context, and otherwise `f32`. */
-  kv?: 'f32' | 'f16' | 'bf16';
+  kv?: 'f32' | 'f16' | 'bf16' | 'int16' | 'int8';
   /** For a strategy's remote partner. */
   key?: string;
   onProgress?: (progress: Progress) => void;

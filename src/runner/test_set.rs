@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use photofinish_client::Interruption;
-use photofinish_protocol::requests::{AnswerRow, CheckRows};
+use photofinish_protocol::requests::{AnswerRows, CheckRows};
 use photofinish_protocol::{CompletionRequest, Message, Sampling, SetRow};
 use photofinish_tasks::text::{MAX_BYTES, TextError};
-use photofinish_tasks::{Grader, LaneAnswers, Naming, Results, Setup, Task, TestSet};
+use photofinish_tasks::{Grader, LaneAnswers, Naming, Results, Setup, Task, TestSet, batches};
 
 use super::{Job, LaneSet, Work};
 use crate::form::Form;
@@ -203,14 +203,17 @@ impl LaneSet<'_> {
         Test { set, setup }: &Test,
         results: &mut Results,
     ) -> Result<(), Interruption> {
-        for (done, task) in set.tasks.iter().enumerate() {
-            self.emit(Event::Advanced(done, set.tasks.len()));
+        for batch in batches(set.tasks.len()) {
+            self.emit(Event::Advanced(batch.start, set.tasks.len()));
             let answer = async |lane| {
-                self.ask_quietly(lane, AnswerRow(self.row(lane, setup, task)))
-                    .await
+                let tasks = set.tasks[batch.clone()].iter();
+                let rows = tasks.map(|task| self.row(lane, setup, task)).collect();
+                self.ask_quietly(lane, AnswerRows(rows)).await
             };
-            for (lane, answer) in self.all_or_none(answer).await?.into_iter().enumerate() {
-                results.record(lane, answer);
+            for (lane, answers) in self.all_or_none(answer).await?.into_iter().enumerate() {
+                for answer in answers {
+                    results.record(lane, answer);
+                }
             }
         }
         Ok(())

@@ -50,5 +50,5 @@ test('the API takes both, and names a wrong value', async (t) => {
   assert.deepEqual(found.ids, ids);
   assert.ok(found.meanKl > 0, `${found.meanKl}`);
   assert.match(found.screen, /^TypeError: screen must be true or false/);
-  assert.match(found.kv, /^TypeError: .*kv must be f32, f16 or bf16/);
+  assert.match(found.kv, /^TypeError: .*kv must be f32, f16, bf16, int16 or int8/);
 });

@@ -27,7 +27,7 @@ const SOUND = {
   'repetition-penalty': /^[1-9]([.,]\d\d?)?$/,
   seed: /^\d{1,9}$/,
 };
-const SHORTCUT = /;(screen=(on|off)|kv=(f32|b?f16))(?=;|$)/g;
+const SHORTCUT = /;(screen=(on|off)|kv=(f32|b?f16|int16|int8))(?=;|$)/g;
 const COUNT = '([2-9]|1[0-6])';
 const STRATEGY = new RegExp(
   `^(;(draft=[^;]+|planner=[^;]+|experts=[1-8]|passes=[1-9]\\d?(;order=(random|confidence))?|batch=(1|${COUNT})|best-of=${COUNT}(;(judge|checker)=[^;]+)?|refine=[1-8](;drafts=${COUNT}|;workspace=[1-9]\\d?)*|route=[^;]+(;per=(token|request)|;threshold=(1|0(\\.\\d+)?))*))?$`,

@@ -61,7 +61,7 @@ pub async fn run(options: &Generate, device: impl Device, processor: &str) -> Re
     let answer = lane.complete(&request, &mut printer).await;
     printer.0.and_then(|()| print("\n"))?;
     let label = session.model.description.label(precision);
-    let screening = if lane.screen.is_some() {
+    let screening = if lane.is_screened() {
         ", screened,"
     } else {
         ""

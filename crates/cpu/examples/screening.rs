@@ -32,7 +32,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     lane.set_threads(std::thread::available_parallelism()?.into());
     let outcome = block_on(lane.make_screen())?.ok_or("this model has no screen")?;
     println!("The check at load passes: {}", outcome.has_passed);
-    lane.screen = Some(outcome.screen);
+    lane.set_screen(Some(outcome.screen));
 
     let mut windows = Vec::new();
     for text in texts {
@@ -48,7 +48,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             let logits = block_on(lane.predict(ids, stretch, &mut Silent))?;
             for (changed, (_, sampling)) in changed.iter_mut().zip(SAMPLINGS) {
                 let sampling = Sampling { seed, ..sampling };
-                let changes = lane.screening_changes(&logits, (ids, from), sampling)?;
+                let changes = block_on(lane.screening_changes(&logits, (ids, from), sampling))?;
                 *changed += changes.into_iter().map(usize::from).sum::<usize>();
             }
         }

@@ -1,10 +1,10 @@
 //! What a sequence's earlier tokens leave for the later ones. It grows with them.
 
-use bytemuck::cast_slice_mut;
-use photofinish_engine::{Error, MixerSpec, Precision, Sizes, Spec, math};
+use photofinish_engine::{Error, KvPrecision, MixerSpec, Sizes, Spec, math};
 
 use crate::kernels::attention::Attention;
-use crate::kernels::product::{Bf16Unit, F16Unit, F32Unit, FloatUnit};
+use crate::kernels::cached::{Int8Run, Int16Run, KvUnit};
+use crate::kernels::product::{Bf16Unit, F16Unit, F32Unit};
 use crate::pool::ThreadPool;
 use crate::simd::SIMD_WIDTH;
 
@@ -23,12 +23,14 @@ pub enum LayerCache {
 }
 
 impl LayerCache {
-    fn empty(mixer: MixerSpec, kv: Precision) -> Self {
+    fn empty(mixer: MixerSpec, kv: KvPrecision) -> Self {
         match mixer {
             MixerSpec::Attention(_) => Self::Attention(match kv {
-                Precision::F16 => KeysAndValues::<F16Unit>::empty(),
-                Precision::Bf16 => KeysAndValues::<Bf16Unit>::empty(),
-                _ => KeysAndValues::<F32Unit>::empty(),
+                KvPrecision::F16 => KeysAndValues::<F16Unit>::empty(),
+                KvPrecision::Bf16 => KeysAndValues::<Bf16Unit>::empty(),
+                KvPrecision::F32 => KeysAndValues::<F32Unit>::empty(),
+                KvPrecision::Int16 => KeysAndValues::<Int16Run>::empty(),
+                KvPrecision::Int8 => KeysAndValues::<Int8Run>::empty(),
             }),
             MixerSpec::Convolution { .. } => Self::Convolution(Vec::new()),
         }
@@ -56,7 +58,7 @@ impl Cache {
     pub(crate) fn reserve(
         &mut self,
         spec: &Spec,
-        kv: Precision,
+        kv: KvPrecision,
         tokens: usize,
     ) -> Result<(), Error> {
         let sizes = spec.sizes;
@@ -137,86 +139,103 @@ pub trait AttentionCache: Send + Sync {
 }
 
 pub struct KeysAndValues<U> {
-    /// A multiple of the panel height.
+    /// A multiple of `Self::STEP`.
     pub capacity: usize,
-    /// By KV head: a `[capacity, head_width]` matrix.
-    keys: Vec<U>,
-    /// By KV head: a `[head_width, capacity]` matrix.
-    values: Vec<U>,
+    heads: Vec<KvHead<U>>,
 }
 
-impl<U: FloatUnit> KeysAndValues<U> {
+pub struct KvHead<U> {
+    /// A `[capacity, head_width]` matrix.
+    pub keys: Vec<U>,
+    /// A `[head_width, capacity]` matrix.
+    pub values: Vec<U>,
+    /// Of each position's value. Floats have none.
+    pub scales: Vec<f32>,
+}
+
+impl<U: KvUnit> KeysAndValues<U> {
+    /// The positions that are whole panels of keys, and whole units of values.
+    pub const STEP: usize = if U::COLUMNS > 1 {
+        U::COLUMNS
+    } else {
+        SIMD_WIDTH
+    };
+
     fn empty() -> Box<dyn AttentionCache> {
         Box::new(Self {
             capacity: 0,
-            keys: Vec::new(),
-            values: Vec::new(),
+            heads: Vec::new(),
         })
     }
 
-    /// The units of one KV head, in `keys` as in `values`.
-    fn span(&self, sizes: Sizes, head: usize) -> std::ops::Range<usize> {
-        let units = sizes.head_width * self.capacity / SIMD_WIDTH;
-        head * units..(head + 1) * units
-    }
-
-    /// Its keys and its values.
+    /// That which a query's head attends to.
     #[inline(always)]
-    pub fn head(&self, sizes: Sizes, head: usize) -> (&[U], &[U]) {
-        (
-            &self.keys[self.span(sizes, head)],
-            &self.values[self.span(sizes, head)],
-        )
+    pub fn head_of(&self, sizes: Sizes, query_head: usize) -> &KvHead<U> {
+        &self.heads[query_head / (sizes.heads / sizes.kv_heads)]
     }
 }
 
-impl<U: FloatUnit> AttentionCache for KeysAndValues<U> {
+impl<U: KvUnit> KvHead<U> {
+    fn zeros(head_width: usize, capacity: usize) -> Result<Self, Error> {
+        let key_units = head_width.div_ceil(U::COLUMNS);
+        Ok(Self {
+            keys: math::zeros(capacity / SIMD_WIDTH * key_units)?,
+            values: math::zeros(head_width / SIMD_WIDTH * (capacity / U::COLUMNS))?,
+            scales: math::zeros(if U::COLUMNS > 1 { capacity } else { 0 })?,
+        })
+    }
+
+    /// Takes as many of the other's positions as it has room for.
+    fn fill(&mut self, other: &Self, head_width: usize) {
+        let stride = |values: &[U]| (values.len() / (head_width / SIMD_WIDTH)).max(1);
+        let ours = stride(&self.values);
+        let theirs = other.values.chunks(stride(&other.values));
+        for (to, from) in self.values.chunks_mut(ours).zip(theirs) {
+            copy_start(to, from);
+        }
+        copy_start(&mut self.keys, &other.keys);
+        copy_start(&mut self.scales, &other.scales);
+    }
+
+    fn put(&mut self, position: usize, key: &[f32], value: &[f32]) {
+        let panel = position / SIMD_WIDTH * key.len().div_ceil(U::COLUMNS);
+        U::put_key(&mut self.keys[panel..], position % SIMD_WIDTH, key);
+        let mut inverse = 1.0;
+        if let Some(scale) = U::value_scale(value) {
+            self.scales[position] = scale;
+            inverse /= scale;
+        }
+        let panels = value.as_chunks::<SIMD_WIDTH>().0;
+        let stride = self.values.len() / panels.len();
+        for (units, values) in self.values.chunks_mut(stride).zip(panels) {
+            let scaled = values.map(|value| value * inverse);
+            units[position / U::COLUMNS].put_column(position % U::COLUMNS, scaled);
+        }
+    }
+}
+
+impl<U: KvUnit> AttentionCache for KeysAndValues<U> {
     fn capacity(&self) -> usize {
         self.capacity
     }
 
     fn copy(&self, sizes: Sizes, capacity: usize) -> Result<Box<dyn AttentionCache>, Error> {
-        let capacity = capacity.next_multiple_of(SIMD_WIDTH);
-        let units = sizes.kv_width().saturating_mul(capacity / SIMD_WIDTH);
-        let mut copy = Self {
-            capacity,
-            keys: math::zeros(units)?,
-            values: math::zeros(units)?,
-        };
-        let key_units = |capacity: usize| (capacity / SIMD_WIDTH * sizes.head_width).max(1);
-        let keys = copy
-            .keys
-            .chunks_mut(key_units(capacity))
-            .zip(self.keys.chunks(key_units(self.capacity)));
-        let values = copy
-            .values
-            .chunks_mut(capacity.max(1))
-            .zip(self.values.chunks(self.capacity.max(1)));
-        for (to, from) in keys.chain(values) {
-            copy_start(to, from);
+        let capacity = capacity.next_multiple_of(Self::STEP);
+        let mut heads = (0..sizes.kv_heads)
+            .map(|_| KvHead::zeros(sizes.head_width, capacity))
+            .collect::<Result<Vec<_>, _>>()?;
+        for (to, from) in heads.iter_mut().zip(&self.heads) {
+            to.fill(from, sizes.head_width);
         }
-        Ok(Box::new(copy))
+        Ok(Box::new(Self { capacity, heads }))
     }
 
     fn write(&mut self, sizes: Sizes, start: usize, qkv: &[f32]) {
-        let head_width = sizes.head_width;
-        for head in 0..sizes.kv_heads {
-            let span = self.span(sizes, head);
-            let keys: &mut [[U::Value; SIMD_WIDTH]] = cast_slice_mut(&mut self.keys[span.clone()]);
-            let values: &mut [[U::Value; SIMD_WIDTH]] = cast_slice_mut(&mut self.values[span]);
+        let width = sizes.head_width;
+        for (index, head) in self.heads.iter_mut().enumerate() {
             for (position, qkv) in (start..).zip(qkv.chunks(sizes.qkv_width())) {
-                let key = &qkv[sizes.query_width() + head * head_width..];
-                let value = &key[sizes.kv_width()..][..head_width];
-                let units = &mut keys[position / SIMD_WIDTH * head_width..][..head_width];
-                for (unit, &key) in units.iter_mut().zip(key) {
-                    unit[position % SIMD_WIDTH] = U::round(key);
-                }
-                for (panel, value) in value.chunks_exact(SIMD_WIDTH).enumerate() {
-                    let unit = &mut values[panel * self.capacity + position];
-                    for (stored, &value) in unit.iter_mut().zip(value) {
-                        *stored = U::round(value);
-                    }
-                }
+                let key = &qkv[sizes.query_width() + index * width..];
+                head.put(position, &key[..width], &key[sizes.kv_width()..][..width]);
             }
         }
     }

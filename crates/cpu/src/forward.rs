@@ -7,7 +7,7 @@ use photofinish_engine::routes::{self, Route};
 use photofinish_engine::sampler::BARRED;
 use photofinish_engine::steps::{self, Combine, NormId, Product, Slot, Slots, Step};
 use photofinish_engine::{
-    Format, Norm, NormKind, NormSpec, Rotations, SequenceInput, Sizes, Weights,
+    Format, Norm, NormKind, NormSpec, Rotations, SequenceInput, Sizes, Weights, branches,
 };
 
 use crate::cache::Cache;
@@ -23,10 +23,25 @@ use crate::simd::launch;
 pub struct Extras<'a> {
     /// Of each token, if they do not follow on from its cache.
     pub positions: &'a [usize],
+    /// Whether those are of a tree, as in `Backend::run_tree`.
+    pub is_tree: bool,
     /// The rows of the vocabulary projection that are wanted, if not all. Each starts a panel.
     pub shortlist: &'a [Range<usize>],
     /// Takes each sparse layer's experts.
     pub routes: Option<&'a mut Vec<Vec<u8>>>,
+}
+
+impl Extras<'_> {
+    /// The runs of an input's tokens that go into its cache one after the other. Each has its first
+    /// position, and its tokens' places. A tree's later runs overwrite the earlier ones.
+    fn runs(
+        &self,
+        input: &SequenceInput<Cache>,
+    ) -> impl Iterator<Item = (usize, Range<usize>)> + use<'_> {
+        let whole = (input.cache.tokens, 0..input.tokens.len());
+        let tree = if self.is_tree { self.positions } else { &[] };
+        branches(tree).chain((!self.is_tree).then_some(whole))
+    }
 }
 
 /// Activations, kept between passes to save allocating them.
@@ -315,30 +330,31 @@ impl Pass<'_, '_, '_> {
         let mut rest = &all_qkv[..];
         attended.clear();
         for input in self.inputs.iter_mut() {
-            let tokens = input.tokens.len();
-            let (qkv, later) = rest.split_at(tokens * qkv_width);
-            rest = later;
-            let start = input.cache.tokens;
-            let cache = input.cache.keys_and_values(step.layer);
-            cache.write(sizes, start, qkv);
-            // Once the last layer has their keys and values, the positions that nobody reads are
-            // done.
-            let done = if step.is_last {
-                tokens - input.outputs
-            } else {
-                0
-            };
-            let attention = Attention {
-                sizes,
-                score_divisor: step.score_divisor,
-                window: step.window,
-                position: start + done,
-                end: (!step.is_causal).then_some(start + tokens),
-                qkv: &qkv[done * qkv_width..],
-            };
-            let first = attended.len();
-            attended.resize(first + (tokens - done) * query_width, 0.0);
-            cache.attend(attention, self.pool, &mut attended[first..], shares);
+            for (start, places) in self.extras.runs(input) {
+                let tokens = places.len();
+                let (qkv, later) = rest.split_at(tokens * qkv_width);
+                rest = later;
+                let cache = input.cache.keys_and_values(step.layer);
+                cache.write(sizes, start, qkv);
+                // Once the last layer has their keys and values, the positions that nobody reads
+                // are done.
+                let done = if step.is_last {
+                    tokens.saturating_sub(input.outputs)
+                } else {
+                    0
+                };
+                let attention = Attention {
+                    sizes,
+                    score_divisor: step.score_divisor,
+                    window: step.window,
+                    position: start + done,
+                    end: (!step.is_causal).then_some(start + tokens),
+                    qkv: &qkv[done * qkv_width..],
+                };
+                let first = attended.len();
+                attended.resize(first + (tokens - done) * query_width, 0.0);
+                cache.attend(attention, self.pool, &mut attended[first..], shares);
+            }
         }
         if step.is_last {
             self.keep_outputs();
@@ -350,10 +366,8 @@ impl Pass<'_, '_, '_> {
         let sizes = self.sizes;
         let stride = self.rotations.stride();
         let rows = self.space.slots[Slot::Qkv].chunks_mut(sizes.qkv_width());
-        let positions = self.inputs.iter().flat_map(|input| {
-            let start = input.cache.tokens;
-            start..start + input.tokens.len()
-        });
+        let runs = self.inputs.iter().flat_map(|input| self.extras.runs(input));
+        let positions = runs.flat_map(|(start, places)| start..start + places.len());
         for (qkv, position) in rows.zip(positions) {
             let queries_and_keys = &mut qkv[..sizes.query_width() + sizes.kv_width()];
             let rotation = &self.rotations.table()[position * stride + table..];
@@ -366,14 +380,14 @@ impl Pass<'_, '_, '_> {
         let width = self.sizes.width;
         out.resize(gates.len() / 3, 0.0);
         let mut rows = gates.chunks(3 * width).zip(out.chunks_mut(width));
-        for SequenceInput { cache, tokens, .. } in self.inputs.iter_mut() {
-            for (position, (gates, out)) in
-                (cache.tokens..cache.tokens + tokens.len()).zip(&mut rows)
-            {
+        for input in self.inputs.iter_mut() {
+            let runs = self.extras.runs(input);
+            let positions = runs.flat_map(|(start, places)| start..start + places.len());
+            for (position, (gates, out)) in positions.zip(&mut rows) {
                 convolve(
                     gates,
                     self.weights.taps(layer),
-                    &mut cache.convolution_inputs(layer)[..(position + 1) * width],
+                    &mut input.cache.convolution_inputs(layer)[..(position + 1) * width],
                     out,
                 );
             }

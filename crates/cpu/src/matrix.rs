@@ -195,6 +195,7 @@ mod tests {
     fn the_largest_sums_of_bytes_do_not_overflow() {
         for (format, weight) in [
             (Format::Q4_0, -8.0),
+            (Format::Q5_0, -16.0),
             (Format::MXFP4, 6.0),
             (Format::MXFP4, -6.0),
         ] {
@@ -217,7 +218,7 @@ mod tests {
     #[test]
     fn outliers_do_not_drown_the_activations_beside_them() {
         let mut random = fastrand::Rng::with_seed(8);
-        for format in [Format::Q4_0, Format::MXFP4, Format::Q4_K] {
+        for format in [Format::Q4_0, Format::MXFP4, Format::Q4_K, Format::Q5_K] {
             let (matrix, values) = random_matrix(
                 Shape {
                     rows: 37,

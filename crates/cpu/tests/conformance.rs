@@ -19,6 +19,11 @@ fn sequences_stay_apart() {
 }
 
 #[test]
+fn a_tree_gives_what_its_paths_give() {
+    conformance::runs_a_tree(CpuDevice);
+}
+
+#[test]
 fn cached_decoding_matches_one_pass() {
     conformance::samples_like_the_host(CpuDevice);
 }
@@ -45,7 +50,7 @@ fn a_batch_changes_no_token() {
 
 #[test]
 fn keys_and_values_can_have_16_bits() {
-    conformance::keeps_keys_in_16_bits(CpuDevice);
+    conformance::keeps_keys_in_fewer_bits(CpuDevice, &photofinish_engine::KvPrecision::ALL);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::rc::Rc;
 
 use photofinish_protocol::lens::Part;
-use photofinish_protocol::{Precision, TokenId, Tuned};
+use photofinish_protocol::{KvPrecision, TokenId, Tuned};
 
 use crate::sampler::Sampler;
 use crate::screen::Projection;
@@ -75,6 +75,21 @@ impl<'a, Cache> SequenceInput<'a, Cache> {
         };
         texts.iter().zip(caches).map(input).collect()
     }
+}
+
+/// The most tokens of a tree in one pass. Their logits are its memory.
+pub const TREE_TOKENS: usize = 64;
+
+/// The runs of a tree's positions that follow on from each other. Each has its first position, and
+/// its places in the list.
+pub fn branches(positions: &[usize]) -> impl Iterator<Item = (usize, Range<usize>)> {
+    let mut end = 0;
+    positions
+        .chunk_by(|one, next| one + 1 == *next)
+        .map(move |run| {
+            end += run.len();
+            (run[0], end - run.len()..end)
+        })
 }
 
 /// Takes tokens as a backend picks them.
@@ -154,6 +169,29 @@ pub trait Backend {
         Err(Error::Unsupported("a masked pass on this backend".into()))
     }
 
+    /// Runs part of a tree of continuations, and returns the logits after each token. The tokens
+    /// come depth first, each with its position, so that each follows the latest one with the
+    /// position before its own. They are at most `TREE_TOKENS`. The cache then holds the path to the
+    /// last.
+    async fn run_tree(
+        &mut self,
+        cache: &mut Self::Cache,
+        tokens: &[TokenId],
+        positions: &[usize],
+    ) -> Result<Vec<f32>, Error> {
+        let mut rows = Vec::new();
+        for (start, places) in branches(positions) {
+            self.restore(cache, start);
+            let input = SequenceInput {
+                cache,
+                outputs: places.len(),
+                tokens: &tokens[places],
+            };
+            rows.extend(self.run(&mut [input], Output::Logits).await?);
+        }
+        Ok(rows)
+    }
+
     /// One pass of a model that gives states, over several whole texts. It returns a state for each
     /// of their tokens, which together fit in the context.
     async fn encode(&mut self, texts: &[&[TokenId]]) -> Result<Vec<f32>, Error> {
@@ -166,13 +204,13 @@ pub trait Backend {
     }
 
     /// Its vocabulary projection, if it can screen that.
-    fn projection(&mut self) -> Option<&mut dyn Projection> {
+    fn projection(&mut self) -> Option<Projection<'_>> {
         None
     }
 
-    /// New caches keep their keys and values in this precision, which is of 16 bits. No earlier
-    /// cache may be used again. Returns whether it can.
-    fn set_kv(&mut self, _precision: Precision) -> bool {
+    /// New caches keep their keys and values in this precision. No earlier cache may be used again.
+    /// Returns whether it can.
+    fn set_kv(&mut self, _precision: KvPrecision) -> bool {
         false
     }
 

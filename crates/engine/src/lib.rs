@@ -19,7 +19,10 @@ pub mod task;
 mod text;
 pub mod threads;
 
-pub use backend::{Backend, Device, Pause, SequenceInput, TokenSink, TuningStore, decode_on_host};
+pub use backend::{
+    Backend, Device, Pause, SequenceInput, TREE_TOKENS, TokenSink, TuningStore, branches,
+    decode_on_host,
+};
 pub use error::Error;
 pub use files::checkpoint::Checkpoint;
 pub use files::description::Description;
@@ -41,8 +44,8 @@ pub use model::tensor::{MatrixId, Role};
 pub use model::weights::{Affine, FieldHead, Head, Layer, Linear, Norm, Weights};
 pub use photofinish_protocol::lens::{MatrixKind, Part};
 pub use photofinish_protocol::{
-    Completion, CompletionRequest, Constraints, Precision, Prompt, Sampling, StopReason, Strategy,
-    TokenId, Tuned, VariantTime,
+    Completion, CompletionRequest, Constraints, KvPrecision, Precision, Prompt, Sampling,
+    StopReason, Strategy, TokenId, Tuned, VariantTime,
 };
 pub use quant::calibration::mixed_passage;
 pub use quant::format::Format;

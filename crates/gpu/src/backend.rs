@@ -1,18 +1,21 @@
 //! The engine's `Backend` on the GPU. The weights and the KV cache never leave it.
 
 use std::collections::HashSet;
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use photofinish_engine::sampler::Sampler;
+use photofinish_engine::screen::{Projection, Sketch};
 use photofinish_engine::steps::Slot;
 use photofinish_engine::{
-    Backend, Error, FieldHead, Output, Part, Pause, Precision, Sampling, SequenceInput, Spec,
-    TokenId, TokenSink,
+    Backend, Error, FieldHead, KvPrecision, Output, Part, Pause, Sampling, SequenceInput, Spec,
+    TokenId, TokenSink, branches,
 };
 use web_time::Instant;
 
 use crate::BoxedFuture;
 use crate::backlog::{Backlog, Readback};
+use crate::buffer::BINDING_BYTES;
 use crate::cache::Cache;
 use crate::decoding::{Decoding, GpuSampler};
 use crate::kernel::{Recording, Wgsl};
@@ -52,6 +55,8 @@ struct Extras<'a> {
     tiling: Tiling,
     /// Of each token, if they do not follow on from its cache.
     positions: &'a [usize],
+    /// Whether those are of a tree, as in `Backend::run_tree`.
+    is_tree: bool,
     /// Takes the experts of each sparse layer, after those of the earlier passes.
     routes: Option<&'a mut [Vec<u8>]>,
 }
@@ -61,6 +66,7 @@ impl Extras<'_> {
         Self {
             tiling,
             positions: &[],
+            is_tree: false,
             routes: None,
         }
     }
@@ -75,17 +81,35 @@ fn state_rows(inputs: &[SequenceInput<'_, Cache>], positions: &[usize]) -> Vec<(
         rows.extend(input.tokens.iter().map(|id| (id.0, shift)));
     }
     for (row, position) in positions.iter().enumerate() {
-        rows[row].1 = position.wrapping_sub(row) as u32;
+        rows[row].1 = position.wrapping_sub(start + row) as u32;
     }
     rows
 }
 
-fn view<'a>(input: &'a SequenceInput<'_, Cache>) -> SequenceView<'a> {
-    SequenceView {
-        layers: &input.cache.layers,
-        tokens: input.tokens.len(),
-        reach: input.cache.tokens + input.tokens.len(),
+/// The first position and the length of each run of an input's tokens. A tree's runs go into the
+/// cache one after the other, and the later ones overwrite the earlier.
+fn runs(input: &SequenceInput<'_, Cache>, extras: &Extras) -> Vec<(usize, usize)> {
+    if !extras.is_tree {
+        return vec![(input.cache.tokens, input.tokens.len())];
     }
+    let run = |(start, places): (usize, Range<usize>)| (start, places.len());
+    branches(extras.positions).map(run).collect()
+}
+
+fn views<'a>(inputs: &'a [SequenceInput<'_, Cache>], extras: &Extras) -> Vec<SequenceView<'a>> {
+    let mut views = Vec::new();
+    for input in inputs {
+        views.extend(
+            runs(input, extras)
+                .into_iter()
+                .map(|(start, tokens)| SequenceView {
+                    layers: &input.cache.layers,
+                    tokens,
+                    reach: start + tokens,
+                }),
+        );
+    }
+    views
 }
 
 impl Gpu {
@@ -116,7 +140,7 @@ impl Gpu {
                 &Sampler::new(Sampling::GREEDY, model.spec.sizes.vocabulary, &[]),
                 1,
             )
-            .dispatches,
+            .unscreened,
         );
         all.extend(memory::read_weights(model).0);
         for tokens in [1, FEW_TOKENS, Tile::SHORT_TOKENS, SHORT_PASS] {
@@ -150,7 +174,7 @@ impl Gpu {
     }
 
     /// Waits for all that is queued, and returns the readback's words.
-    async fn settle(&mut self, readback: Readback) -> Result<Vec<u32>, Error> {
+    pub(crate) async fn settle(&mut self, readback: Readback) -> Result<Vec<u32>, Error> {
         self.passes.expect(readback);
         self.passes.drain().await
     }
@@ -166,8 +190,9 @@ impl Gpu {
     ) -> BoxedFuture<'a, ()> {
         Box::pin(async move {
             for input in inputs.iter_mut() {
-                let reach = input.cache.tokens + input.tokens.len();
-                input.cache.reserve(&self.model, reach)?;
+                for (start, tokens) in runs(input, &extras) {
+                    input.cache.reserve(&self.model, start + tokens)?;
+                }
             }
             let outputs = inputs.iter().map(|input| input.outputs).sum();
             let rows = state_rows(inputs, extras.positions);
@@ -175,7 +200,7 @@ impl Gpu {
             self.model.set_state(inputs[0].cache.tokens, outputs, rows);
             self.passes.lag = self.tokens.lag;
 
-            let views: Vec<_> = inputs.iter().map(view).collect();
+            let views = views(inputs, &extras);
             let mut routes = extras.routes.into_iter().flatten();
             for dispatch in pass::forward(&self.model, &views, extras.tiling, outputs, output) {
                 self.make_room().await?;
@@ -244,13 +269,20 @@ impl Gpu {
             )));
         }
         self.queue_pass(extras, inputs, output).await?;
-        let buffer = &self.model.slots[output.slot()];
-        let row = output.slot().width(self.sizes());
         if let Some(rows) = rows.filter(|_| outputs > 0) {
-            let readback = self.model.connection.read(buffer, 0, outputs * row);
-            rows.extend_from_slice(bytemuck::cast_slice(&self.settle(readback).await?));
+            rows.extend(self.read_slot(output.slot(), outputs).await?);
         }
         Ok(())
+    }
+
+    /// Its first rows, once all that is queued is done.
+    pub(crate) async fn read_slot(&mut self, slot: Slot, rows: usize) -> Result<Vec<f32>, Error> {
+        let words = rows * slot.width(self.sizes());
+        let readback = self
+            .model
+            .connection
+            .read(&self.model.slots[slot], 0, words);
+        self.settle(readback).await.map(bytemuck::cast_vec)
     }
 
     /// The most tokens for a prompt's next pass. `reach` is the sequence's length after the prompt,
@@ -377,7 +409,15 @@ impl Backend for Gpu {
         Some(forward.len() + GpuSampler::DISPATCHES)
     }
 
-    fn set_kv(&mut self, precision: Precision) -> bool {
+    fn projection(&mut self) -> Option<Projection<'_>> {
+        let fits = Sketch::bytes_for(self.sizes()) <= BINDING_BYTES as u64;
+        (fits && self.model.spec.encoder.is_none()).then_some(Projection::OnDevice(self))
+    }
+
+    fn set_kv(&mut self, precision: KvPrecision) -> bool {
+        if matches!(precision, KvPrecision::Int16 | KvPrecision::Int8) {
+            return false;
+        }
         self.model.kv = precision;
         self.compile();
         true
@@ -438,6 +478,29 @@ impl Backend for Gpu {
         self.model.connection.check().map(|()| rows)
     }
 
+    async fn run_tree(
+        &mut self,
+        cache: &mut Cache,
+        tokens: &[TokenId],
+        positions: &[usize],
+    ) -> Result<Vec<f32>, Error> {
+        let mut rows = Vec::new();
+        let extras = Extras {
+            positions,
+            is_tree: true,
+            ..Extras::tiled(Tiling::of(tokens.len(), tokens.len()))
+        };
+        let input = SequenceInput {
+            cache,
+            tokens,
+            outputs: tokens.len(),
+        };
+        self.run_pass(extras, &mut [input], Output::Logits, Some(&mut rows))
+            .await?;
+        cache.tokens = positions[positions.len() - 1] + 1;
+        self.model.connection.check().map(|()| rows)
+    }
+
     fn fork(&mut self, cache: &Cache) -> Result<Cache, Error> {
         cache.copy(&self.model, cache.tokens)
     }
@@ -452,6 +515,7 @@ impl Backend for Gpu {
         if let Some(head) = self.model.linears().find(is_head) {
             head.vectors.write(2 * self.sizes().width, &bias);
         }
+        self.model.logit_bias = bias;
         self.model.connection.check()
     }
 
@@ -507,7 +571,7 @@ impl Backend for Gpu {
         let wanted = limit;
         let limit = limit.min(Cache::limit(model) + 1 - read);
         let sampler = GpuSampler::new(model, &sampler, limit);
-        for dispatch in &sampler.dispatches {
+        for dispatch in &sampler.unscreened {
             dispatch.launch(model.client());
         }
         passes.expect(sampler.read(model, 0..1));

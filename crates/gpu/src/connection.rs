@@ -82,6 +82,10 @@ impl Fault {
 }
 
 impl Connection {
+    pub fn is_software(&self) -> bool {
+        self.adapter.device_type == wgpu::DeviceType::Cpu
+    }
+
     /// Opens the system's preferred adapter as burn's default device, once per process.
     pub fn open() -> BoxedFuture<'static, Self> {
         Box::pin(async {

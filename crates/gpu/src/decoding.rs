@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use photofinish_engine::sampler::Sampler;
+use photofinish_engine::sampler::{Sampler, TOTAL_ERROR};
 use photofinish_engine::steps::Slot;
 use photofinish_engine::{Error, Output};
 
@@ -13,6 +13,7 @@ use crate::kernel::{Dispatch, Recording, Shader, Wgsl};
 use crate::model::GpuModel;
 use crate::pacing::Sequence;
 use crate::pass::{self, Pass, SequenceView, Tiling};
+use crate::screen::GpuScreen;
 
 /// The logits that a thread of `survey.wgsl` takes.
 const STRETCH: usize = 32;
@@ -24,14 +25,19 @@ pub struct GpuSampler {
     words: Vec<u32>,
     settings: Buffer,
     picks: Buffer,
-    pub dispatches: [Dispatch; Self::DISPATCHES],
+    /// What `sampling.wgsl` binds.
+    pub shared: [Buffer; 4],
+    /// Whether top-p limits its pick.
+    pub has_nucleus: bool,
+    can_screen: bool,
+    /// For a whole row of logits.
+    pub unscreened: Vec<Dispatch>,
 }
 
 impl GpuSampler {
     pub const DISPATCHES: usize = 2;
 
     pub fn new(model: &GpuModel, sampler: &Sampler, limit: usize) -> Self {
-        const SURVEY_THREADS: usize = 64;
         let client = model.client();
         let vocabulary = model.spec.sizes.vocabulary;
         let settings = sampler.settings();
@@ -43,6 +49,7 @@ impl GpuSampler {
             settings.seed,
             vocabulary as u32,
         ];
+        let has_nucleus = sampler.sharpness().is_some() && settings.top_p < 1.0;
         let words = [&header[..], &[0], sampler.seen()].concat();
         let stretches = vocabulary.div_ceil(STRETCH);
         let settings = Buffer::holding(client, &words);
@@ -53,22 +60,53 @@ impl GpuSampler {
             settings.clone(),
             Buffer::empty(client, 4 * stretches),
         ];
-        let survey = Shader::new(&[Wgsl::Sampling, Wgsl::Survey], SURVEY_THREADS);
-        let sample = [Wgsl::Sampling, Wgsl::Sample];
-        let dispatches = [
-            Dispatch::light(survey, shared.clone(), stretches.div_ceil(SURVEY_THREADS)),
-            Dispatch::light(
-                Shader::new(&sample, 256),
-                [&shared[..], std::slice::from_ref(&picks)].concat(),
-                1,
-            ),
-        ];
-        Self {
+        let mut own = Self {
             words,
             settings,
             picks,
-            dispatches,
-        }
+            shared,
+            has_nucleus,
+            can_screen: GpuScreen::serves(sampler),
+            unscreened: Vec::new(),
+        };
+        own.unscreened = own.dispatches(&Buffer::holding(client, &[0u32; 4])).into();
+        own
+    }
+
+    /// `screen` is as in `screen.wgsl`.
+    pub fn dispatches(&self, screen: &Buffer) -> [Dispatch; Self::DISPATCHES] {
+        const SURVEY_THREADS: usize = 64;
+        let stretches = (self.words[PICKED - 1] as usize).div_ceil(STRETCH);
+        let survey = Shader::new(&[Wgsl::Sampling, Wgsl::Survey], SURVEY_THREADS);
+        let sample = Shader::new(&[Wgsl::Sampling, Wgsl::Screen, Wgsl::Sample], 256)
+            .with("TOTAL_ERROR", TOTAL_ERROR as usize);
+        let buffers = [&self.shared[..], &[self.picks.clone(), screen.clone()]].concat();
+        [
+            Dispatch::light(
+                survey,
+                self.shared.clone(),
+                stretches.div_ceil(SURVEY_THREADS),
+            ),
+            Dispatch::light(sample, buffers, 1),
+        ]
+    }
+
+    /// The model's, if it serves this sampler.
+    pub fn screen<'a>(&self, model: &'a GpuModel) -> Option<&'a GpuScreen> {
+        model.screen.as_ref().filter(|_| self.can_screen)
+    }
+
+    /// From one token to the next.
+    fn step(&self, model: &GpuModel, sequence: SequenceView) -> Vec<Dispatch> {
+        let (output, pick) = match self.screen(model) {
+            Some(screen) => (Output::Hidden, screen.dispatches(model, self)),
+            None => (Output::Logits, self.unscreened.clone()),
+        };
+        [
+            pass::forward(model, &[sequence], Tiling::NONE, 1, output),
+            pick,
+        ]
+        .concat()
     }
 
     pub fn read(&self, model: &GpuModel, picks: Range<usize>) -> Readback {
@@ -149,11 +187,7 @@ impl<'a> Decoding<'a> {
                 tokens: 1,
                 reach: start + last_step,
             };
-            let dispatches = [
-                &pass::forward(model, &[share], Tiling::NONE, 1, Output::Logits)[..],
-                &sampler.dispatches,
-            ]
-            .concat();
+            let dispatches = sampler.step(model, share);
             let pair = Recording::new(model.client(), [&dispatches[..], &dispatches].concat())?;
             Ok(Stride {
                 last_step,

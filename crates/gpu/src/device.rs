@@ -72,7 +72,7 @@ impl GpuDevice {
     /// Whether the adapter is emulated on the CPU, in which case its speed says nothing about a
     /// GPU.
     pub fn is_software(&self) -> bool {
-        self.connection.adapter.device_type == wgpu::DeviceType::Cpu
+        self.connection.is_software()
     }
 
     /// The most bytes that one of burn's tensors can have.

@@ -22,6 +22,7 @@ mod model;
 mod pacing;
 mod params;
 mod pass;
+mod screen;
 mod stages;
 mod tuner;
 mod variants;

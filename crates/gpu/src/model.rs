@@ -7,7 +7,7 @@ use std::mem::swap;
 use cubecl::client::Client;
 use photofinish_engine::steps::{Slot, Slots};
 use photofinish_engine::{
-    FieldHead, MatrixKind, MixerSpec, Part, Precision, Rotations, Sizes, Spec, Weights,
+    FieldHead, KvPrecision, MatrixKind, MixerSpec, Part, Rotations, Sizes, Spec, Weights,
 };
 
 use crate::backlog::Readback;
@@ -15,6 +15,7 @@ use crate::buffer::{BINDING_BYTES, Buffer};
 use crate::connection::Connection;
 use crate::matrix::Matrix;
 use crate::params::Params;
+use crate::screen::GpuScreen;
 use crate::stages::{self, Linear, Products, Stage};
 use crate::variants::Tuning;
 
@@ -47,7 +48,7 @@ pub struct GpuModel {
     pub kernels: Kernels,
     pub spec: Spec,
     /// Of the cached keys and values.
-    pub kv: Precision,
+    pub kv: KvPrecision,
     pub table: Matrix,
     /// Learned rows, or a copy of the rotations so far.
     positions: RefCell<Buffer>,
@@ -55,6 +56,9 @@ pub struct GpuModel {
     pub stages: Vec<Stage>,
     /// It stays on the host.
     pub field_head: Option<FieldHead>,
+    /// The host's copy. It is empty until it is set.
+    pub logit_bias: Vec<f32>,
+    pub screen: Option<GpuScreen>,
 
     /// What the pass is about: see `state.wgsl`.
     pub state: Buffer,
@@ -110,6 +114,8 @@ impl GpuModel {
         Self {
             stages: stages::build(client, &spec, &weights),
             field_head: weights.head.fields().cloned(),
+            logit_bias: Vec::new(),
+            screen: None,
             positions: Buffer::holding(client, &weights.positions).into(),
             rotations: Rotations::new(&spec, &weights.positions).into(),
             routes: Buffer::empty(
@@ -128,7 +134,7 @@ impl GpuModel {
             connection: connection.clone(),
             kernels,
             spec,
-            kv: Precision::F32,
+            kv: KvPrecision::F32,
         }
     }
 
@@ -199,8 +205,8 @@ impl GpuModel {
                 .replace(Buffer::holding(self.client(), rotations.table()));
         }
         let per_word = match self.spec.layers[layer].mixer {
-            MixerSpec::Attention(_) => 32 / self.kv.bits() as usize,
-            MixerSpec::Convolution { .. } => 1,
+            MixerSpec::Attention(_) if self.kv != KvPrecision::F32 => 2,
+            _ => 1,
         };
         Buffer::empty(
             self.client(),
@@ -223,6 +229,11 @@ impl GpuModel {
         self.products().flat_map(|products| &products.linears)
     }
 
+    /// Of a model that gives logits.
+    pub fn projection(&self) -> &Linear {
+        self.linears().last().expect("a model has products")
+    }
+
     pub fn matrices(&self) -> impl Iterator<Item = &Matrix> {
         self.linears().flat_map(|linear| &linear.bands)
     }
@@ -230,6 +241,7 @@ impl GpuModel {
     pub fn swap_part(&mut self, other: &mut Self, part: Part) {
         if part == Part::Kind(MatrixKind::Vocabulary) {
             swap(&mut self.table, &mut other.table);
+            swap(&mut self.logit_bias, &mut other.logit_bias);
         }
         for stages in self.stages.iter_mut().zip(&mut other.stages) {
             let (Stage::Multiply(ours), Stage::Multiply(theirs)) = stages else {

@@ -9,8 +9,8 @@ use std::sync::{Mutex, OnceLock};
 use photofinish_engine::sampler::Sampler;
 use photofinish_engine::self_check::{SMALL, SMALL_GROUPED, find_fault, llama, seeded};
 use photofinish_engine::{
-    Backend, Device, Error, Format, Output, Precision, Sampling, SequenceInput, Shape, Sizes, Spec,
-    TokenId, TuningStore, conformance,
+    Backend, Device, Error, Format, KvPrecision, Output, Precision, Sampling, SequenceInput, Shape,
+    Sizes, Spec, TokenId, TuningStore, conformance,
 };
 use photofinish_gpu::{Gpu, GpuDevice, Tuning};
 use photofinish_train::BurnDevice;
@@ -82,7 +82,23 @@ fn a_reused_cache_changes_no_token() {
 
 #[test]
 fn keys_and_values_can_have_16_bits() {
-    with_device(conformance::keeps_keys_in_16_bits);
+    let halves = [KvPrecision::F16, KvPrecision::Bf16];
+    with_device(|device| conformance::keeps_keys_in_fewer_bits(device, &halves));
+}
+
+#[test]
+fn a_tree_gives_what_its_paths_give() {
+    with_device(conformance::runs_a_tree);
+}
+
+#[test]
+fn a_screened_lane_writes_what_the_whole_vocabulary_gives() {
+    with_device(|device| conformance::screens_without_changing_a_token(device, 3));
+}
+
+#[test]
+fn the_lens_counts_the_picks_that_a_wrong_sketch_changes() {
+    with_device(conformance::counts_what_a_wrong_sketch_changes);
 }
 
 #[test]

@@ -47,7 +47,7 @@ pub use report::{
 };
 pub use requests::{AnyRequest, Reply, Request};
 pub use settings::{InvalidSetting, Sampling, decimal};
-pub use shortcuts::Shortcuts;
+pub use shortcuts::{KvPrecision, Shortcuts};
 pub use source::{
     DEFAULT_HUB, ModelFile, ModelSource, RemoteFile, ShardIndex, UnknownModel, gguf_parts, is_gguf,
 };

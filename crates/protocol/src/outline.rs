@@ -92,7 +92,7 @@ pub struct Side<'a> {
     /// Those of a token, if it has been given fewer than it was trained with.
     pub experts: Option<usize>,
     /// The precision of its keys and values, if it has been given one.
-    pub kv: Option<Precision>,
+    pub kv: Option<crate::KvPrecision>,
 }
 
 /// Whether a lane computes with the very values that its reference does.

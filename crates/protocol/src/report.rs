@@ -103,6 +103,9 @@ pub struct Completion {
     pub pieces: Vec<String>,
     pub stop: StopReason,
     pub timing: Timing,
+    /// Whether it shared its passes with other requests, so that its timing is not its own.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_batched: bool,
     /// `None` for plain decoding.
     pub work: Option<Work>,
     /// In the order of the request's.

@@ -82,7 +82,7 @@ requests! {
     Probe -> Probed(Option<Limit>);
     Forget -> Forgot(());
     Generate -> Generated(Completion);
-    AnswerRow -> AnsweredRow(Completion);
+    AnswerRows -> AnsweredRows(Vec<Completion>);
     Time -> Timed(Completion);
     TimeUnscreened -> TimedUnscreened(Timing);
     Serve -> Served(Vec<Served>);
@@ -178,9 +178,10 @@ pub struct Forget;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Generate(pub CompletionRequest);
 
-/// Like `Generate`, for a row that has been checked. It streams nothing.
+/// Like `Generate`, for rows that have been checked. It streams nothing, and they can share their
+/// passes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct AnswerRow(pub SetRow);
+pub struct AnswerRows(pub Vec<SetRow>);
 
 /// A solo run. It writes past the end token, so that every lane does equal work.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,8 +1,40 @@
 //! A lane's settings that read fewer bytes for a token, and go with any strategy.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
-use crate::Precision;
+/// Of a lane's cached keys and values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum KvPrecision {
+    F32,
+    F16,
+    Bf16,
+    Int16,
+    Int8,
+}
+
+impl KvPrecision {
+    pub const ALL: [Self; 5] = [Self::F32, Self::F16, Self::Bf16, Self::Int16, Self::Int8];
+
+    pub fn name(self) -> &'static str {
+        ["f32", "f16", "bf16", "int16", "int8"][self as usize]
+    }
+
+    /// The error names the right ones.
+    pub fn read(name: &str) -> Result<Self, String> {
+        Self::ALL
+            .into_iter()
+            .find(|precision| precision.name().eq_ignore_ascii_case(name))
+            .ok_or_else(|| format!("kv must be f32, f16, bf16, int16 or int8, not “{name}”."))
+    }
+}
+
+impl fmt::Display for KvPrecision {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(self.name())
+    }
+}
 
 /// What is `None` is left to the lane.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -10,12 +42,11 @@ pub struct Shortcuts {
     /// Whether it screens its vocabulary.
     pub screen: Option<bool>,
     /// The precision of its cached keys and values.
-    pub kv: Option<Precision>,
+    pub kv: Option<KvPrecision>,
 }
 
 impl Shortcuts {
     pub const NAMES: [&str; 2] = ["screen", "kv"];
-    pub const KV_PRECISIONS: [Precision; 3] = [Precision::F32, Precision::F16, Precision::Bf16];
 
     /// Reads its own among `NAME=VALUE;NAME=VALUE`. The last of a name counts.
     pub fn read(text: &str) -> Result<Self, String> {
@@ -23,7 +54,7 @@ impl Shortcuts {
         for (name, value) in settings(text) {
             match &name.trim().to_ascii_lowercase()[..] {
                 "screen" => shortcuts.screen = Some(read_screen(value.trim())?),
-                "kv" => shortcuts.kv = Some(read_kv(value.trim())?),
+                "kv" => shortcuts.kv = Some(KvPrecision::read(value.trim())?),
                 _ => {}
             }
         }
@@ -54,12 +85,6 @@ fn read_screen(value: &str) -> Result<bool, String> {
     }
 }
 
-fn read_kv(value: &str) -> Result<Precision, String> {
-    Precision::from_name(&value.to_ascii_lowercase())
-        .filter(|precision| Shortcuts::KV_PRECISIONS.contains(precision))
-        .ok_or_else(|| format!("kv must be f32, f16 or bf16, not “{value}”."))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -82,7 +107,7 @@ mod tests {
         assert_eq!(refusal("screen"), "screen must be on or off, not “”.");
         assert_eq!(
             refusal("kv=int4"),
-            "kv must be f32, f16 or bf16, not “int4”."
+            "kv must be f32, f16, bf16, int16 or int8, not “int4”."
         );
     }
 }

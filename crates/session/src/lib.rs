@@ -21,4 +21,4 @@ pub use model::Model;
 pub use pairing::Pairing;
 pub use session::Session;
 pub use source::Source;
-pub use test_set::answer_row;
+pub use test_set::answer_rows;

@@ -1,6 +1,6 @@
 //! Whether a reference can show what a fast lane costs.
 
-use photofinish_engine::{Error, Precision};
+use photofinish_engine::{Error, KvPrecision, Precision};
 use photofinish_protocol::{BackendKind, Quantized, Sameness, Side};
 
 use crate::{Model, Source};
@@ -18,7 +18,7 @@ impl Pairing {
     pub async fn of<S: Source>(
         (model, precision): (&mut Model<S>, Precision),
         experts: Option<usize>,
-        kv: Option<Precision>,
+        kv: Option<KvPrecision>,
         (reference, reference_precision): (&mut Model<S>, Precision),
     ) -> Result<Self, Error> {
         let drops_experts = model.description.spec.drops_experts(experts)?;
@@ -26,7 +26,7 @@ impl Pairing {
             outline: &model.description.outline(precision)?,
             backend: BackendKind::Cpu,
             experts: experts.filter(|_| drops_experts),
-            kv: kv.filter(|&kv| kv != Precision::F32),
+            kv: kv.filter(|&kv| kv != KvPrecision::F32),
         };
         let full = reference.description.outline(reference_precision)?;
         let plain = Side {

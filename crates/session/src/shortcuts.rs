@@ -1,12 +1,14 @@
 //! Gives a loaded lane its screen, and the precision of its keys and values.
 
 use photofinish_engine::screen::{self, Outcome, Screen, Sketch};
-use photofinish_engine::{Backend, Error, Lane, Precision};
+use photofinish_engine::{Backend, Error, KvPrecision, Lane, Precision};
 
 use crate::{Session, Source};
 
 /// Up to this context, keys and values are too few beside the weights for 16 bits to gain.
 const SHORT_CONTEXT: usize = 2048;
+/// A lane takes the first that its backend has.
+const USUAL_KV: [KvPrecision; 2] = [KvPrecision::Int16, KvPrecision::F16];
 
 impl<S: Source> Session<S> {
     /// `precision` is what the lane really runs in. One that is not quantized stays exact unless
@@ -18,21 +20,25 @@ impl<S: Source> Session<S> {
     ) -> Result<(), Error> {
         let is_fast = precision.is_quantized() && lane.backend.spec().encoder.is_none();
         let can_screen = self.can_screen && lane.backend.projection().is_some();
-        lane.screen = match self.shortcuts.screen {
+        let screen = match self.shortcuts.screen {
             Some(true) if can_screen => self.screen_for(lane, true).await?,
             None if can_screen && is_fast => self.screen_for(lane, false).await?,
             _ => None,
         };
-        if self.shortcuts.screen == Some(true) && lane.screen.is_none() {
+        lane.set_screen(screen);
+        if self.shortcuts.screen == Some(true) && !lane.is_screened() {
             S::tell(NO_SCREEN.into());
         }
 
         let is_long = lane.backend.sizes().context > SHORT_CONTEXT;
+        let backend = &mut lane.backend;
         match self.shortcuts.kv {
-            None if is_fast && is_long => _ = lane.backend.set_kv(Precision::F16),
-            None | Some(Precision::F32) => {}
-            Some(kv) if lane.backend.set_kv(kv) => {}
-            Some(_) => S::tell(NO_KV.into()),
+            None if is_fast && is_long => _ = USUAL_KV.into_iter().any(|kv| backend.set_kv(kv)),
+            None | Some(KvPrecision::F32) => {}
+            Some(kv) if backend.set_kv(kv) => {}
+            Some(kv) => S::tell(format!(
+                "This backend has no kv={kv}, so it keeps its keys and values in f32."
+            )),
         }
         Ok(())
     }
@@ -75,6 +81,5 @@ impl<S: Source> Session<S> {
     }
 }
 
-const NO_SCREEN: &str = "screen=on has no effect here. Only a lane that writes token by token on \
-                         the CPU screens its vocabulary.";
-const NO_KV: &str = "kv has no effect on this backend, which keeps its keys and values in f32.";
+const NO_SCREEN: &str = "screen=on has no effect here. Only a lane that writes token by token, \
+                         on the CPU or the GPU, screens its vocabulary.";

@@ -20,29 +20,47 @@ impl<S: Source> Session<S> {
     }
 }
 
-pub async fn answer_row<B: Backend>(
+/// `room` is the bytes that a batch's caches may take.
+pub async fn answer_rows<B: Backend>(
     lane: &mut Lane<B>,
-    row: &SetRow,
+    rows: &[SetRow],
+    room: u64,
     listener: &mut impl Listener,
-) -> Result<Completion, Error> {
-    lane.complete(&row.request, listener)
-        .await
-        .map_err(|error| blame_row(error, row))
+) -> Result<Vec<Completion>, Error> {
+    let requests: Vec<_> = rows.iter().map(|row| &row.request).collect();
+    match lane.complete_together(&requests, room, listener).await {
+        Ok(Some(answers)) => return Ok(answers),
+        Err(error) if !is_of_a_row(&error) => return Err(error),
+        // One by one, they show which of them is at fault.
+        Ok(None) | Err(_) => {}
+    }
+    let mut answers = Vec::new();
+    for row in rows {
+        let answer = lane.complete(&row.request, listener).await;
+        answers.push(answer.map_err(|error| blame_row(error, row))?);
+    }
+    Ok(answers)
+}
+
+fn is_of_a_row(error: &Error) -> bool {
+    matches!(
+        error,
+        Error::EmptyPrompt
+            | Error::PromptTooLong { .. }
+            | Error::PromptTooLarge { .. }
+            | Error::MessageTooLong { .. }
+            | Error::DraftsTooLong { .. }
+            | Error::TokenWithoutRow(_)
+            | Error::CacheFull { .. }
+            | Error::Remote(_)
+    )
 }
 
 fn blame_row(error: Error, row: &SetRow) -> Error {
     let is_the_rows = match error {
-        Error::EmptyPrompt
-        | Error::PromptTooLong { .. }
-        | Error::PromptTooLarge { .. }
-        | Error::MessageTooLong { .. }
-        | Error::DraftsTooLong { .. }
-        | Error::TokenWithoutRow(_)
-        | Error::CacheFull { .. }
-        | Error::Remote(_) => true,
         Error::Template(_) | Error::NoTemplate => row.has_own_messages,
         Error::Constraint(_) => row.has_own_choices,
-        _ => false,
+        _ => is_of_a_row(&error),
     };
     if is_the_rows {
         Error::InRow {

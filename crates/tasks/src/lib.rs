@@ -20,7 +20,9 @@ mod words;
 pub use columns::{Columns, Naming};
 pub use contains::is_right;
 pub use grade::{Grade, Grader};
-pub use results::{Confusion, GradedAnswer, LaneAnswers, Price, Results, Routed, Tally, labels};
+pub use results::{
+    Confusion, GradedAnswer, LaneAnswers, Price, Results, Routed, Tally, batches, labels,
+};
 pub use set::{BUILT_IN, SetError, TestSet, parse};
 pub use setup::{Setup, default_max_tokens};
 pub use task::{Task, copies};

@@ -8,15 +8,15 @@ use photofinish_engine::{
     Backend, Device, Error, Lane, Listener, Pause, Precision, Recipe, Sizes, lens,
 };
 use photofinish_protocol::requests::{
-    AnswerRow, BestThreads, Check, CheckRows, Compare, Cut, Dissect, Forget, Generate, Halve, Load,
-    Open, Pace, PlanComparison, Probe, Read, Reading, Route, Serve, Threads, Time, TimeUnscreened,
-    Tune, Update,
+    AnswerRows, BestThreads, Check, CheckRows, Compare, Cut, Dissect, Forget, Generate, Halve,
+    Load, Open, Pace, PlanComparison, Probe, Read, Reading, Route, Serve, Threads, Time,
+    TimeUnscreened, Tune, Update,
 };
 use photofinish_protocol::{
     AnyRequest, BackendKind, Failure, FailureCode, Loaded, News, Note, Outline, Partner, Reply,
     Request, StreamedToken,
 };
-use photofinish_session::{PlannedComparison, Session, answer_row, tune, warm_up, weight_bytes};
+use photofinish_session::{PlannedComparison, Session, answer_rows, tune, warm_up, weight_bytes};
 
 use crate::download::Hub;
 use crate::port::{Port, post, scope, tell};
@@ -204,8 +204,8 @@ impl<D: Device> Server<D> {
             AnyRequest::Generate(Generate(request)) => {
                 Generate::reply(lane.complete(&request, streaming).await?)
             }
-            AnyRequest::AnswerRow(AnswerRow(row)) => {
-                AnswerRow::reply(answer_row(lane, &row, quiet).await?)
+            AnyRequest::AnswerRows(AnswerRows(rows)) => {
+                AnswerRows::reply(answer_rows(lane, &rows, self.session.batch_room, quiet).await?)
             }
             AnyRequest::Time(Time(request)) => Time::reply(lane.time(&request, quiet).await?),
             AnyRequest::TimeUnscreened(TimeUnscreened(request)) => {
@@ -250,8 +250,7 @@ impl<D: Device> Server<D> {
             weight_bytes: weight_bytes(&mut lane),
             active_bytes: lane.active_bytes().await?,
             screen_bytes: lane
-                .screen
-                .is_some()
+                .is_screened()
                 .then(|| Sketch::bytes_for(lane.backend.sizes())),
         };
         self.lane = Some(lane);
@@ -336,7 +335,9 @@ async fn read<B: Backend>(
         &written,
     )?;
     if let Some(sampling) = sampling {
-        let changes = lane.screening_changes(&logits, (&ids, from), sampling)?;
+        let changes = lane
+            .screening_changes(&logits, (&ids, from), sampling)
+            .await?;
         for (position, is_changed) in positions.iter_mut().zip(changes) {
             position.is_changed_by_screen = Some(is_changed);
         }

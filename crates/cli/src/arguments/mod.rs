@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
-use photofinish_engine::Recipe;
+use photofinish_engine::{KvPrecision, Recipe};
 use photofinish_protocol::{
     MAX_THREADS, Partner, Precision, Shortcuts, bench, catalog_ids, default_model, usual_threads,
 };
@@ -210,16 +210,16 @@ impl RecipeFlags {
 
 #[derive(Args)]
 pub struct KvFlag {
-    /// The precision of the cached keys and values [default: f16 for a quantized lane with a
+    /// The precision of the cached keys and values [default: 16 bits for a quantized lane with a
     /// context of over 2,048 tokens, or else f32]
-    #[arg(long, value_parser = one_of(&Shortcuts::KV_PRECISIONS))]
-    pub kv: Option<Precision>,
+    #[arg(long, value_parser = PossibleValuesParser::new(KvPrecision::ALL.map(KvPrecision::name)).try_map(|name| KvPrecision::read(&name)))]
+    pub kv: Option<KvPrecision>,
 }
 
 #[derive(Args)]
 pub struct ShortcutFlags {
-    /// Read only the rows of the vocabulary that could be picked [default: on for a quantized lane
-    /// on the CPU, if its own check shows that safe and worth it]
+    /// Read only the rows of the vocabulary that could be picked [default: on for a quantized lane,
+    /// if its own check shows that safe and worth it]
     #[arg(long, value_parser = PossibleValuesParser::new(["on", "off"]).map(|value| value == "on"))]
     screen: Option<bool>,
     #[command(flatten)]

@@ -6,8 +6,8 @@ use anyhow::Result;
 use photofinish_engine::task::message_of;
 use photofinish_engine::{Backend, Device, Lane, Precision, Silent, Strategy};
 use photofinish_protocol::{BackendKind, SetRow};
-use photofinish_session::{answer_row, warm_up, weight_bytes};
-use photofinish_tasks::{LaneAnswers, Price, Results, Setup, Task};
+use photofinish_session::{answer_rows, warm_up, weight_bytes};
+use photofinish_tasks::{LaneAnswers, Price, Results, Setup, Task, batches};
 
 use super::lineup::Local;
 use crate::arguments::Eval;
@@ -57,14 +57,14 @@ impl Local {
                 .filter(|_| is_as_stored && lane.local_partner().is_none()),
             ..LaneAnswers::new(name, model.files.name.clone(), precision, backend)
         };
-        for task in bar.wrap_iter(0..results.tasks.len()) {
-            let row = row(
-                setup,
-                &results.tasks[task],
-                &self.strategy,
-                options.asking.logprobs,
-            );
-            results.record(index, answer_row(&mut lane, &row, &mut Silent).await?);
+        for batch in batches(results.tasks.len()) {
+            let row = |task| row(setup, task, &self.strategy, options.asking.logprobs);
+            let rows: Vec<_> = results.tasks[batch].iter().map(row).collect();
+            let room = self.session.batch_room;
+            for answer in answer_rows(&mut lane, &rows, room, &mut Silent).await? {
+                results.record(index, answer);
+                bar.inc(1);
+            }
         }
         if lane.backend.spec().heads().is_some() && self.strategy.is_plain() {
             results.lanes[index].messages_per_s =

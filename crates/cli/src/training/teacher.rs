@@ -14,7 +14,7 @@ use photofinish_engine::{
 };
 use photofinish_finetune::{Finding, Rows};
 use photofinish_protocol::{Message, Partner, Role, SetRow, as_text};
-use photofinish_session::answer_row;
+use photofinish_session::answer_rows;
 use photofinish_tasks::{Setup, Task};
 use serde_json::{Value, json};
 
@@ -217,8 +217,12 @@ async fn ask(
     session.check_rows((0..count).map(row)).await?;
     let mut teacher = session.load(device, precision.into()).await?;
     teacher.set_threads(options.training.threads.count());
-    for at in 0..count {
-        keep(at, answer_row(&mut teacher, &row(at), &mut Silent).await?)?;
+    for batch in photofinish_tasks::batches(count) {
+        let rows: Vec<_> = batch.clone().map(row).collect();
+        let answers = answer_rows(&mut teacher, &rows, session.batch_room, &mut Silent).await?;
+        for (at, answer) in batch.zip(answers) {
+            keep(at, answer)?;
+        }
     }
     Ok(())
 }

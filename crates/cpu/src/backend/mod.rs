@@ -11,7 +11,7 @@ use photofinish_engine::sampler::Sampler;
 use photofinish_engine::screen::Projection;
 use photofinish_engine::steps::Step;
 use photofinish_engine::{
-    Backend, Device, Error, FieldHead, Format, MatrixKind, Output, Part, Pause, Precision,
+    Backend, Device, Error, FieldHead, Format, KvPrecision, MatrixKind, Output, Part, Pause,
     Rotations, Rows, SequenceInput, Shape, Spec, TokenId, Weights,
 };
 
@@ -53,7 +53,7 @@ impl Device for CpuDevice {
             weights,
             rotations,
             logit_bias: Vec::new(),
-            kv: Precision::F32,
+            kv: KvPrecision::F32,
             pool,
             pause: None,
             space,
@@ -69,7 +69,7 @@ pub struct Cpu {
     /// Empty until it is set.
     logit_bias: Vec<f32>,
     /// Of a new cache's keys and values.
-    kv: Precision,
+    kv: KvPrecision,
     pool: ThreadPool,
     pause: Option<Pause>,
     space: Space,
@@ -108,8 +108,10 @@ impl Cpu {
             space,
         } = self;
         for SequenceInput { cache, tokens, .. } in inputs.iter_mut() {
-            cache.reserve(spec, *kv, cache.tokens + tokens.len())?;
-            rotations.reach(cache.tokens + tokens.len());
+            let last = extras.positions.iter().max().filter(|_| extras.is_tree);
+            let reach = last.map_or(cache.tokens + tokens.len(), |last| last + 1);
+            cache.reserve(spec, *kv, reach)?;
+            rotations.reach(reach);
         }
         let pause = pause
             .as_ref()
@@ -216,11 +218,14 @@ impl Backend for Cpu {
         true
     }
 
-    fn projection(&mut self) -> Option<&mut dyn Projection> {
-        self.spec.encoder.is_none().then_some(self)
+    fn projection(&mut self) -> Option<Projection<'_>> {
+        self.spec
+            .encoder
+            .is_none()
+            .then_some(Projection::OnHost(self))
     }
 
-    fn set_kv(&mut self, precision: Precision) -> bool {
+    fn set_kv(&mut self, precision: KvPrecision) -> bool {
         self.kv = precision;
         true
     }
@@ -272,6 +277,29 @@ impl Backend for Cpu {
         )
         .await
         .map(|()| rows)
+    }
+
+    async fn run_tree(
+        &mut self,
+        cache: &mut Cache,
+        tokens: &[TokenId],
+        positions: &[usize],
+    ) -> Result<Vec<f32>, Error> {
+        let mut rows = Vec::new();
+        let extras = Extras {
+            positions,
+            is_tree: true,
+            ..Extras::default()
+        };
+        let input = SequenceInput {
+            cache,
+            tokens,
+            outputs: tokens.len(),
+        };
+        self.run_with(extras, &mut [input], Output::Logits, &mut rows)
+            .await?;
+        cache.tokens = positions[positions.len() - 1] + 1;
+        Ok(rows)
     }
 
     async fn draft(

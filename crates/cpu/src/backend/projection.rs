@@ -1,6 +1,6 @@
 //! The vocabulary projection in parts, for a lane that screens it.
 
-use photofinish_engine::screen::{PANEL_ROWS, Projection, Query, Sketch};
+use photofinish_engine::screen::{HostProjection, PANEL_ROWS, ProjectionRows, Query, Sketch};
 use photofinish_engine::steps::Slot;
 
 use super::Cpu;
@@ -23,18 +23,27 @@ impl Cpu {
     }
 }
 
-impl Projection for Cpu {
+impl HostProjection for Cpu {
     fn bytes(&self) -> u64 {
         self.weights.projection().bytes().len() as u64
     }
 
-    fn read_row(&self, token: usize, out: &mut [f32]) -> f32 {
+    fn read_rows(&self, tokens: &[usize]) -> ProjectionRows {
         let scale = self.logit_scale();
-        self.weights.projection().read_row(token, out);
-        for value in out {
-            *value *= scale;
+        let width = self.spec.sizes.width;
+        let matrix = self.weights.projection();
+        let mut values = vec![0.0; tokens.len() * width];
+        self.pool.each_row(&mut values, width, |index, row| {
+            matrix.read_row(tokens[index], row);
+            for value in row {
+                *value *= scale;
+            }
+        });
+        let biases = tokens.iter().map(|&token| self.bias_of(token) * scale);
+        ProjectionRows {
+            values,
+            biases: biases.collect(),
         }
-        self.bias_of(token) * scale
     }
 
     fn latest_states(&self) -> &[f32] {

@@ -4,7 +4,7 @@ use std::mem::swap;
 use std::ops::Range;
 
 use photofinish_engine::steps::{NormId, Product, Slot, Step};
-use photofinish_engine::{Error, Output, Precision, SequenceInput, TokenId, Weights};
+use photofinish_engine::{Error, KvPrecision, Output, SequenceInput, TokenId, Weights};
 
 use super::Cpu;
 use crate::cache::Cache;
@@ -51,7 +51,7 @@ impl Cpu {
             ..
         } = self;
         let mut cache = Cache::default();
-        cache.reserve(spec, Precision::F32, tokens.len())?;
+        cache.reserve(spec, KvPrecision::F32, tokens.len())?;
         rotations.reach(tokens.len());
         swap(stream, &mut space.slots[Slot::Stream]);
         let inputs = &mut [SequenceInput {

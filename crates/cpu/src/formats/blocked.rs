@@ -27,6 +27,12 @@ pub trait Rounded: Pod + Send + Sync {
     fn dot_add<V: Vectors>(&self, v: V, index: usize, weights: V::Pairs, sums: V::Sums) -> V::Sums;
     fn end<V: Vectors>(v: V, sums: V::Sums) -> V::Floats;
 
+    /// Of its whole numbers, where a format's levels are lowered.
+    #[inline(always)]
+    fn sum(&self) -> f32 {
+        0.0
+    }
+
     /// Once a token's runs have their activations, which `prepare` has made.
     #[inline(always)]
     fn find_remainders(
@@ -68,8 +74,7 @@ impl Total {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Activations {
-    /// Codes of 5 bits need the most.
-    pub pairs: [[i16; 2]; 20],
+    pub pairs: [[i16; 2]; COLUMNS / 2],
     pub scale: f32,
     /// What a sum starts from. It cancels the offset of codes that have no sign.
     pub start: i32,
@@ -79,13 +84,12 @@ pub struct Activations {
 impl Activations {
     #[inline(always)]
     pub fn new(values: [i16; COLUMNS], scale: f32, start: i32) -> Self {
-        let mut activations = Self {
+        Self {
+            pairs: bytemuck::cast(values),
             scale,
             start,
-            ..Self::zeroed()
-        };
-        activations.pairs[..COLUMNS / 2].copy_from_slice(values.as_chunks().0);
-        activations
+            total: Total::of(0.0),
+        }
     }
 }
 
@@ -153,6 +157,8 @@ pub trait Blocked: Pod + Sync {
     /// only crowd the registers.
     const GROUPS: usize;
     const PAIRS: usize;
+    /// Its levels are multiplied less this, so that no sum overflows.
+    const LOWERED_BY: u8 = 0;
 
     fn put(&mut self, row: usize, block: &Self::Block);
     /// `out` is a block long.
@@ -254,8 +260,11 @@ impl<U: Blocked> Unit for BlockUnit<U> {
                     let scales = panels[p][block].0.scales(v, run);
                     for t in 0..T {
                         let scales = v.mul(scales, v.splat(inputs[t][at].scale()));
-                        partial[t][p] =
-                            v.mul_add(U::Activations::end(v, sums[t][p]), scales, partial[t][p]);
+                        partial[t][p] = v.mul_add(
+                            end::<V, U>(v, &inputs[t][at], sums[t][p]),
+                            scales,
+                            partial[t][p],
+                        );
                     }
                 }
             }
@@ -308,5 +317,15 @@ fn run_product<V: Vectors, U: Blocked>(
         }
     }
     let scales = v.mul(unit.scales(v, run), v.splat(input.scale()));
-    v.mul(U::Activations::end(v, sums), scales)
+    v.mul(end::<V, U>(v, input, sums), scales)
+}
+
+/// The product of a run's levels and its whole activations.
+#[inline(always)]
+fn end<V: Vectors, U: Blocked>(v: V, input: &U::Activations, sums: V::Sums) -> V::Floats {
+    let lowered = U::Activations::end(v, sums);
+    match U::LOWERED_BY {
+        0 => lowered,
+        by => v.mul_add(v.splat(input.sum()), v.splat(by.into()), lowered),
+    }
 }

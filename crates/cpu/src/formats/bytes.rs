@@ -1,4 +1,4 @@
-//! Activations of 8 bits, which multiply codes of 4 bits sixteen or more in an instruction.
+//! Activations of 8 bits, which multiply codes of 4 or 5 bits sixteen or more in an instruction.
 //!
 //! Beside the error of such weights, that of these activations is small, except next to an outlier:
 //! GPT-2 has channels a hundred times the others. So a token's few coarsest runs are multiplied
@@ -25,9 +25,10 @@ pub struct ByteActivations {
     /// Those of a group's low nibbles, then those of its high ones.
     groups: [[Bytes; 2]; GROUPS],
     scale: f32,
-    /// It cancels what the levels are raised by. With it, half a sum ends at no more than 16 × 15
+    /// It cancels what the levels are raised by. With it, half a sum ends at no more than 16 × 16
     /// × 127.
     start: [i16; 2],
+    sum: f32,
     /// With that of its remainder.
     total: Total,
     /// In a remainder, the number of its run, from 1.
@@ -57,6 +58,7 @@ impl ByteActivations {
             groups,
             scale: scale * step,
             start: [-raised_by * halves[0], -raised_by * halves[1]],
+            sum: f32::from(halves[0] + halves[1]),
             total: Total::of(f32::from(halves[0] + halves[1]) * scale),
             run: 0,
         }
@@ -87,6 +89,11 @@ impl Rounded for ByteActivations {
     #[inline(always)]
     fn scale(&self) -> f32 {
         self.scale
+    }
+
+    #[inline(always)]
+    fn sum(&self) -> f32 {
+        self.sum
     }
 
     #[inline(always)]

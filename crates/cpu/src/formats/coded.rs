@@ -6,7 +6,8 @@ use photofinish_engine::blocks::coded::{self, Coding, Parts};
 use photofinish_engine::{Error, Format, Shape};
 
 use super::blocked::{Blocked, Rounded, Total, round_activations};
-use super::packing::{FiveBits, FourBits, Nibbles, Packing, SixBits, Uneven, Words};
+use super::five_bits::FiveBits;
+use super::packing::{FourBits, Nibbles, Packing, SixBits, Uneven, Words};
 use super::{Panels, block_units};
 use crate::simd::{SIMD_WIDTH, Vectors};
 
@@ -16,6 +17,14 @@ const fn multiples(coding: &Coding) -> [usize; 2] {
         [0, 0]
     } else {
         [coding.runs, coding.runs / 2 * coding.has_offsets() as usize]
+    }
+}
+
+/// The code whose level is 0. Levels that are looked up have none.
+const fn zero(coding: &Coding) -> u8 {
+    match coding.zero {
+        Some(zero) => zero,
+        None => 0,
     }
 }
 
@@ -49,8 +58,9 @@ macro_rules! units {
 
                 const RUN: usize = $packing::COLUMNS;
                 const RUNS: usize = coded::$format.runs;
-                const GROUPS: usize = $packing::WORDS;
+                const GROUPS: usize = $packing::GROUPS;
                 const PAIRS: usize = $packing::PAIRS;
+                const LOWERED_BY: u8 = $packing::LEAST_ZERO.saturating_sub(zero(&coded::$format));
 
                 fn put(&mut self, row: usize, block: &Self::Block) {
                     let parts = coded::$format.parts(block);
@@ -84,7 +94,7 @@ macro_rules! units {
 
                 #[inline(always)]
                 fn prepare(values: &[f32]) -> Self::Activations {
-                    $packing::prepare(values, coded::$format.zero.unwrap_or(0))
+                    $packing::prepare(values, zero(&coded::$format) + Self::LOWERED_BY)
                 }
 
                 #[inline(always)]
@@ -96,7 +106,7 @@ macro_rules! units {
 
                 #[inline(always)]
                 fn unpack<V: Vectors>(&self, v: V, run: usize, group: usize) -> impl AsRef<[V::Pairs]> {
-                    $packing::unpack(v, &self.runs[run][group])
+                    $packing::unpack(v, &self.runs[run], group)
                 }
 
                 #[inline(always)]
@@ -127,6 +137,13 @@ macro_rules! units {
             match format {
                 $(Format::$format => block_units::<$unit>(shape),)*
                 other => Err(Error::Unsupported(format!("a CPU kernel for {other}"))),
+            }
+        }
+
+        pub fn multiplies_bytes(format: Format) -> bool {
+            match format {
+                $(Format::$format => <$packing as Packing>::Activations::ARE_BYTES,)*
+                _ => false,
             }
         }
 

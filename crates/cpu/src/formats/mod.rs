@@ -3,11 +3,13 @@
 mod blocked;
 mod bytes;
 mod coded;
+mod five_bits;
 mod int8;
 mod nibbles;
 mod packing;
 
 use blocked::{BlockUnit, Blocked, Prepare, Rounded};
+pub use blocked::{COLUMNS, round_activations};
 use bytemuck::{cast_slice, cast_slice_mut};
 use photofinish_engine::{Error, Format, Rows, Shape, math};
 
@@ -49,7 +51,7 @@ pub fn input_step(format: Format) -> f32 {
 }
 
 pub fn multiplies_bytes(format: Format) -> bool {
-    matches!(format, Format::Q4_0 | Format::MXFP4 | Format::Q4_K)
+    matches!(format, Format::Q4_0 | Format::MXFP4) || coded::multiplies_bytes(format)
 }
 
 /// A product's inputs, in the form that its kernel reads.

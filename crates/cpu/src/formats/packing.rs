@@ -43,12 +43,15 @@ pub trait Packing {
     /// Of a run.
     const COLUMNS: usize;
     const WORDS: usize;
-    /// Those that a word is unpacked into.
+    /// A run is unpacked in this many groups of this many pairs.
+    const GROUPS: usize = Self::WORDS;
     const PAIRS: usize;
     /// Of an activation.
     const MOST: i16;
+    /// With a lower zero, its sums could overflow.
+    const LEAST_ZERO: u8 = 0;
 
-    fn unpack<V: Vectors>(v: V, words: &Words) -> impl AsRef<[V::Pairs]>;
+    fn unpack<V: Vectors>(v: V, words: &[Words], group: usize) -> impl AsRef<[V::Pairs]>;
     /// `zero` is the code whose level is 0.
     fn prepare(values: &[f32], zero: u8) -> Self::Activations;
     fn put(words: &mut [Words], row: usize, codes: &[u8]);
@@ -56,8 +59,7 @@ pub trait Packing {
     fn get(words: &[Words], row: usize, codes: &mut [u8]);
 }
 
-/// Four bits that multiply activations of 8 bits. Wider codes would cost more to unpack into bytes
-/// than the products of bytes save.
+/// Four bits that multiply activations of 8 bits.
 pub struct Nibbles;
 
 impl Packing for Nibbles {
@@ -69,8 +71,8 @@ impl Packing for Nibbles {
     const MOST: i16 = bytes::MOST;
 
     #[inline(always)]
-    fn unpack<V: Vectors>(v: V, words: &Words) -> impl AsRef<[V::Pairs]> {
-        v.nibbles(v.load_pairs(words))
+    fn unpack<V: Vectors>(v: V, words: &[Words], group: usize) -> impl AsRef<[V::Pairs]> {
+        v.nibbles(v.load_pairs(&words[group]))
     }
 
     #[inline(always)]
@@ -154,8 +156,8 @@ impl<F: Fields> Packing for F {
     const MOST: i16 = F::MOST;
 
     #[inline(always)]
-    fn unpack<V: Vectors>(v: V, words: &Words) -> impl AsRef<[V::Pairs]> {
-        F::fields(v, v.load_pairs(words))
+    fn unpack<V: Vectors>(v: V, words: &[Words], group: usize) -> impl AsRef<[V::Pairs]> {
+        F::fields(v, v.load_pairs(&words[group]))
     }
 
     #[inline(always)]
@@ -164,7 +166,7 @@ impl<F: Fields> Packing for F {
     }
 
     fn put(words: &mut [Words], row: usize, codes: &[u8]) {
-        let mut own = [[F::FLIP; 2]; 5];
+        let mut own = [[F::FLIP; 2]; 4];
         for field in (0..F::WORDS * FIELDS).map(F::field) {
             for (word, code) in own[field.word].iter_mut().zip(&codes[2 * field.pair..]) {
                 *word ^= i16::from((code >> field.bit) & field.mask()) << field.start;
@@ -213,45 +215,6 @@ impl Fields for FourBits {
             v.shift_right::<4>(word),
             v.shift_right::<8>(word),
             v.shift_right::<12>(word),
-        ]
-    }
-}
-
-/// A word has three codes, and one bit of the last pair's.
-pub struct FiveBits;
-
-impl Fields for FiveBits {
-    const COLUMNS: usize = 32;
-    const WORDS: usize = 5;
-    const MOST: i16 = i16::MAX / 33;
-
-    #[inline(always)]
-    fn field(index: usize) -> Field {
-        match (index / 4, index % 4) {
-            (word, 0) => Field {
-                word,
-                start: 0,
-                end: 1,
-                pair: 15,
-                bit: word,
-            },
-            (word, nth) => Field {
-                word,
-                start: 5 * nth - 4,
-                end: 5 * nth + 1,
-                pair: 3 * word + nth - 1,
-                bit: 0,
-            },
-        }
-    }
-
-    #[inline(always)]
-    fn fields<V: Vectors>(v: V, word: V::Pairs) -> [V::Pairs; FIELDS] {
-        [
-            word,
-            v.shift_right::<1>(word),
-            v.shift_right::<6>(word),
-            v.shift_right::<11>(word),
         ]
     }
 }

@@ -1,12 +1,14 @@
 //! Attention. Keys and values are kept as panels, so that both of its halves are the product
-//! kernel of floats.
+//! kernel.
 
 use std::ops::Range;
 
+use bytemuck::cast_slice;
 use photofinish_engine::{Sizes, math};
 
-use crate::cache::KeysAndValues;
-use crate::kernels::product::{FloatUnit, Product};
+use crate::cache::{KeysAndValues, KvHead};
+use crate::kernels::cached::KvUnit;
+use crate::kernels::product::Product;
 use crate::pool::{Piece, ThreadPool, Tiles};
 use crate::simd::{Kernel, SIMD_WIDTH, Vectors, launch};
 
@@ -35,7 +37,7 @@ pub struct Attention<'a> {
 impl Attention<'_> {
     /// Leaves what each token attends to in `out`, which is `[tokens, query_width]`. `shares` is
     /// working space.
-    pub fn mix<U: FloatUnit>(
+    pub fn mix<U: KvUnit>(
         self,
         cache: &KeysAndValues<U>,
         pool: &ThreadPool,
@@ -43,7 +45,8 @@ impl Attention<'_> {
         shares: &mut Vec<f32>,
     ) {
         let sizes = self.sizes;
-        shares.resize(sizes.heads * QUERIES * cache.capacity, 0.0);
+        let row = self.query_step::<U>() + cache.capacity;
+        shares.resize(sizes.heads * QUERIES * row, 0.0);
         let is_one_token = out.len() == sizes.query_width();
         if is_one_token && sizes.heads > sizes.kv_heads && self.visible(0).len() >= SHARED_POSITIONS
         {
@@ -67,60 +70,150 @@ impl Attention<'_> {
         end.saturating_sub(self.window)..end
     }
 
+    /// The room of one head's query, in whole inputs.
+    #[inline(always)]
+    fn query_step<U: KvUnit>(self) -> usize {
+        self.sizes.head_width.next_multiple_of(U::COLUMNS)
+    }
+
+    #[inline(always)]
+    fn put_query<U: KvUnit>(self, token: usize, head: usize, input: &mut [f32]) {
+        let width = self.sizes.head_width;
+        let (query, padding) = input.split_at_mut(width);
+        query.copy_from_slice(&self.qkv[token * self.sizes.qkv_width() + head * width..][..width]);
+        padding.fill(0.0);
+        U::round_inputs(input);
+    }
+
     /// For one token, with the same bits. The heads that share keys and values go over them together.
-    fn mix_by_group<U: FloatUnit>(
+    fn mix_by_group<U: KvUnit>(
         self,
         cache: &KeysAndValues<U>,
         pool: &ThreadPool,
         out: &mut [f32],
-        shares: &mut [f32],
+        space: &mut [f32],
     ) {
         let sizes = self.sizes;
-        let head_width = sizes.head_width;
         let group = sizes.heads / sizes.kv_heads;
-        let visible = self.visible(0);
-        let skipped = visible.start / SIMD_WIDTH * SIMD_WIDTH;
-        let seen = visible.end - skipped;
+        let span = Span::of::<U>(self.visible(0));
+        let query_step = self.query_step::<U>();
+        let (queries, shares) = space.split_at_mut(sizes.heads * query_step);
+        for (head, input) in queries.chunks_mut(query_step).enumerate() {
+            self.put_query::<U>(0, head, input);
+        }
         // A head's row ends with the inverse of its sum.
-        let stride = seen + 1;
+        let stride = span.padded + U::COLUMNS;
         let shares = &mut shares[..sizes.heads * stride];
 
-        let scores = Piece::band(shares, stride, 0..seen);
+        let scores = Piece::band(shares, stride, 0..span.seen);
         pool.each(Tiles::grid(scores, group, PIECE_POSITIONS), |mut out| {
             let head = out.rows().start;
-            let (keys, _) = cache.head(sizes, head / group);
-            launch(Product {
-                units: &keys[(skipped + out.columns().start) / SIMD_WIDTH * head_width..],
-                stride: head_width,
-                len: head_width,
-                inputs: &self.qkv[head * head_width..],
-                step: head_width,
-                out: &mut out,
-            });
+            let queries = &queries[head * query_step..];
+            launch(span.score(cache.head_of(sizes, head), (queries, query_step), &mut out));
         });
-        pool.each_row(shares, stride, |_, row| {
+        pool.each_row(shares, stride, |head, row| {
             launch(Softmax {
+                attention: self,
+                head: cache.head_of(sizes, head),
+                span,
                 row,
-                visible: visible.start - skipped..seen,
-                scale: 1.0 / self.score_divisor,
             })
         });
-        let results = Piece::whole(out, head_width);
+        let results = Piece::whole(out, sizes.head_width);
         pool.each(Tiles::grid(results, group, PIECE_COLUMNS), |mut out| {
             let shares = &shares[out.rows().start * stride..];
-            let (_, values) = cache.head(sizes, out.rows().start / group);
-            launch(Product {
-                units: &values[out.columns().start / SIMD_WIDTH * cache.capacity + skipped..],
-                stride: cache.capacity,
-                len: seen,
-                inputs: shares,
-                step: stride,
-                out: &mut out,
-            });
+            let values = &cache.head_of(sizes, out.rows().start).values;
+            let first_panel = out.columns().start / SIMD_WIDTH;
+            let values = &values[first_panel * cache.capacity / U::COLUMNS..];
+            launch(span.mix((values, cache.capacity), (shares, stride), &mut out));
             for head in 0..group {
-                scale(out.row(head), shares[head * stride + seen]);
+                scale(out.row(head), shares[head * stride + span.padded]);
             }
         });
+    }
+
+    /// Makes a token's scores the inputs for the values, by a softmax but for its division. Returns
+    /// the inverse of their sum. Positions that it does not see get a share of zero, which changes
+    /// no bit of the sums.
+    #[inline(always)]
+    fn weigh<U: KvUnit>(self, token: usize, head: &KvHead<U>, span: Span, row: &mut [f32]) -> f32 {
+        let visible = self.visible(token);
+        let own = visible.start - span.skipped..visible.end - span.skipped;
+        row[..own.start].fill(0.0);
+        row[own.end..].fill(0.0);
+        let scores = &mut row[own];
+        let most = math::max(scores);
+        let sharpness = 1.0 / self.score_divisor;
+        for score in scores.iter_mut() {
+            *score = math::exp((*score - most) * sharpness);
+        }
+        let sum = math::sum_of(scores, |share| share);
+        let scales = head.scales.get(visible).unwrap_or_default();
+        for (share, scale) in scores.iter_mut().zip(scales) {
+            *share *= scale;
+        }
+        U::round_inputs(row);
+        1.0 / sum
+    }
+}
+
+/// The positions that a product goes over.
+#[derive(Clone, Copy)]
+struct Span {
+    /// Whole panels and units before the window.
+    skipped: usize,
+    seen: usize,
+    /// Those seen, in whole units.
+    padded: usize,
+}
+
+impl Span {
+    #[inline(always)]
+    fn of<U: KvUnit>(visible: Range<usize>) -> Self {
+        let skipped = visible.start - visible.start % KeysAndValues::<U>::STEP;
+        let seen = visible.end - skipped;
+        Self {
+            skipped,
+            seen,
+            padded: seen.next_multiple_of(U::COLUMNS),
+        }
+    }
+
+    /// The queries lie `step` apart.
+    #[inline(always)]
+    fn score<'a, 'o, U: KvUnit>(
+        self,
+        head: &'a KvHead<U>,
+        (queries, step): (&'a [f32], usize),
+        out: &'a mut Piece<'o, f32>,
+    ) -> Product<'a, 'o, U> {
+        let len = step / U::COLUMNS;
+        Product {
+            units: &head.keys[(self.skipped + out.columns().start) / SIMD_WIDTH * len..],
+            stride: len,
+            len,
+            inputs: cast_slice(queries),
+            step: len,
+            out,
+        }
+    }
+
+    /// A panel of values has `capacity` positions, and the shares lie `step` apart.
+    #[inline(always)]
+    fn mix<'a, 'o, U: KvUnit>(
+        self,
+        (values, capacity): (&'a [U], usize),
+        (shares, step): (&'a [f32], usize),
+        out: &'a mut Piece<'o, f32>,
+    ) -> Product<'a, 'o, U> {
+        Product {
+            units: &values[self.skipped / U::COLUMNS..],
+            stride: capacity / U::COLUMNS,
+            len: self.padded / U::COLUMNS,
+            inputs: cast_slice(shares),
+            step: step / U::COLUMNS,
+            out,
+        }
     }
 }
 
@@ -131,19 +224,19 @@ fn scale(values: &mut [f32], factor: f32) {
     }
 }
 
-/// `exponentiate` on all of a row but its last value, which takes the inverse of their sum.
-struct Softmax<'a> {
+/// `Attention::weigh` on the start of a row. What it returns goes after that.
+struct Softmax<'a, U> {
+    attention: Attention<'a>,
+    head: &'a KvHead<U>,
+    span: Span,
     row: &'a mut [f32],
-    visible: Range<usize>,
-    scale: f32,
 }
 
-impl Kernel for Softmax<'_> {
+impl<U: KvUnit> Kernel for Softmax<'_, U> {
     #[inline(always)]
     fn run<V: Vectors>(self, _: V) {
-        if let Some((inverse, scores)) = self.row.split_last_mut() {
-            *inverse = 1.0 / exponentiate(scores, self.visible, self.scale);
-        }
+        let (scores, end) = self.row.split_at_mut(self.span.padded);
+        end[0] = self.attention.weigh(0, self.head, self.span, scores);
     }
 }
 
@@ -154,21 +247,7 @@ struct Head<'a, U> {
     shares: &'a mut [f32],
 }
 
-/// A softmax of the `visible` scores but for its division. Returns their sum. The others get a share
-/// of zero, which changes no bit of the sums.
-#[inline(always)]
-fn exponentiate(scores: &mut [f32], visible: Range<usize>, scale: f32) -> f32 {
-    scores[..visible.start].fill(0.0);
-    scores[visible.end..].fill(0.0);
-    let scores = &mut scores[visible];
-    let most = math::max(scores);
-    for score in scores.iter_mut() {
-        *score = math::exp((*score - most) * scale);
-    }
-    math::sum_of(scores, |share| share)
-}
-
-impl<U: FloatUnit> Kernel for Head<'_, U> {
+impl<U: KvUnit> Kernel for Head<'_, U> {
     #[inline(always)]
     fn run<V: Vectors>(self, v: V) {
         let Self {
@@ -177,48 +256,29 @@ impl<U: FloatUnit> Kernel for Head<'_, U> {
             mut out,
             shares,
         } = self;
-        let sizes = attention.sizes;
-        let head_width = sizes.head_width;
-        let qkv_width = sizes.qkv_width();
-        let head = out.columns().start / head_width;
-        let (keys, values) = cache.head(sizes, head / (sizes.heads / sizes.kv_heads));
-        let score_scale = 1.0 / attention.score_divisor;
+        let index = out.columns().start / attention.sizes.head_width;
+        let head = cache.head_of(attention.sizes, index);
+        let query_step = attention.query_step::<U>();
+        let (queries, shares) = shares.split_at_mut(QUERIES * query_step);
         for first in (0..out.rows().len()).step_by(QUERIES) {
-            let queries = &attention.qkv[first * qkv_width + out.columns().start..];
             let mut out = out.part(first..first + QUERIES);
-            // Whole panels before the window are skipped.
-            let skipped = attention.visible(first).start / SIMD_WIDTH * SIMD_WIDTH;
-            let keys = &keys[skipped / SIMD_WIDTH * head_width..];
-            let values = &values[skipped..];
-            let seen = attention.visible(first + out.rows().len() - 1).end - skipped;
-            let shares = &mut shares[..out.rows().len() * seen];
-            let scores = &mut Piece::whole(shares, seen);
-            Product {
-                units: keys,
-                stride: head_width,
-                len: head_width,
-                inputs: queries,
-                step: qkv_width,
-                out: scores,
+            let tokens = first..first + out.rows().len();
+            for (token, input) in tokens.clone().zip(queries.chunks_mut(query_step)) {
+                attention.put_query::<U>(token, index, input);
             }
-            .run(v);
+            let visible = attention.visible(first).start..attention.visible(tokens.end - 1).end;
+            let span = Span::of::<U>(visible);
+            let shares = &mut shares[..tokens.len() * span.padded];
+            let scores = &mut Piece::band(shares, span.padded, 0..span.seen);
+            span.score(head, (queries, query_step), scores).run(v);
             let mut inverses = [0.0; QUERIES];
-            for (token, shares) in shares.chunks_mut(seen).enumerate() {
-                let visible = attention.visible(first + token);
-                let visible = visible.start - skipped..visible.end - skipped;
-                inverses[token] = 1.0 / exponentiate(shares, visible, score_scale);
+            for (token, row) in tokens.clone().zip(shares.chunks_mut(span.padded)) {
+                inverses[token - first] = attention.weigh(token, head, span, row);
             }
-            Product {
-                units: values,
-                stride: cache.capacity,
-                len: seen,
-                inputs: shares,
-                step: seen,
-                out: &mut out,
-            }
-            .run(v);
-            for (token, &inverse) in inverses[..out.rows().len()].iter().enumerate() {
-                scale(out.row(token), inverse);
+            let values = (&head.values[..], cache.capacity);
+            span.mix(values, (shares, span.padded), &mut out).run(v);
+            for (row, &inverse) in inverses[..tokens.len()].iter().enumerate() {
+                scale(out.row(row), inverse);
             }
         }
     }

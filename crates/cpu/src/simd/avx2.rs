@@ -146,6 +146,18 @@ impl<const DOT: u8> Vectors for Avx2<DOT> {
     }
 
     #[inline(always)]
+    fn xor(self, a: __m256i, b: __m256i) -> __m256i {
+        // SAFETY: `self` proves AVX2.
+        unsafe { _mm256_xor_si256(a, b) }
+    }
+
+    #[inline(always)]
+    fn five_bits(self, pairs: __m256i) -> __m256i {
+        // SAFETY: `self` proves AVX2.
+        unsafe { _mm256_and_si256(pairs, _mm256_set1_epi8(31)) }
+    }
+
+    #[inline(always)]
     fn look_up(self, table: &[u8; 16], pairs: __m256i) -> __m256i {
         // SAFETY: `self` proves AVX2.
         unsafe { _mm256_shuffle_epi8(cast([*table; 2]), self.nibbles(pairs)[0]) }

@@ -53,6 +53,9 @@ pub trait Vectors: Copy {
     /// Both wrap.
     fn add_words(self, a: Self::Pairs, b: Self::Pairs) -> Self::Pairs;
     fn subtract_words(self, a: Self::Pairs, b: Self::Pairs) -> Self::Pairs;
+    fn xor(self, a: Self::Pairs, b: Self::Pairs) -> Self::Pairs;
+    /// The low five of each byte.
+    fn five_bits(self, pairs: Self::Pairs) -> Self::Pairs;
     /// Replaces each byte with the table's entry for its low nibble.
     fn look_up(self, table: &[u8; 16], pairs: Self::Pairs) -> Self::Pairs;
     /// Adds, with wrapping, to each sum the dot product of its pair with `pair`.

@@ -177,6 +177,18 @@ impl<const HAS_DOT: bool> Vectors for Neon<HAS_DOT> {
     }
 
     #[inline(always)]
+    fn xor(self, a: Self::Pairs, b: Self::Pairs) -> Self::Pairs {
+        // SAFETY: every 64-bit Arm processor has NEON.
+        unsafe { [veorq_s16(a[0], b[0]), veorq_s16(a[1], b[1])] }
+    }
+
+    #[inline(always)]
+    fn five_bits(self, pairs: Self::Pairs) -> Self::Pairs {
+        // SAFETY: every 64-bit Arm processor has NEON.
+        unsafe { pairs.map(|half| vandq_s16(half, vdupq_n_s16(0x1f1f))) }
+    }
+
+    #[inline(always)]
     fn look_up(self, table: &[u8; 16], pairs: Self::Pairs) -> Self::Pairs {
         // SAFETY: every 64-bit Arm processor has NEON.
         cast(unsafe {

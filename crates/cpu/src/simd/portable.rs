@@ -97,6 +97,16 @@ impl Vectors for Portable {
     }
 
     #[inline(always)]
+    fn xor(self, a: Self::Pairs, b: Self::Pairs) -> Self::Pairs {
+        from_fn(|at| [0, 1].map(|side| a[at][side] ^ b[at][side]))
+    }
+
+    #[inline(always)]
+    fn five_bits(self, pairs: Self::Pairs) -> Self::Pairs {
+        pairs.map(|pair| pair.map(|word| word & 0x1f1f))
+    }
+
+    #[inline(always)]
     fn look_up(self, table: &[u8; 16], pairs: Self::Pairs) -> Self::Pairs {
         bytemuck::cast(
             bytemuck::cast::<_, [u8; 4 * SIMD_WIDTH]>(pairs)

@@ -25,6 +25,7 @@ pub struct Simd128<const DOT: u8> {
     /// V8 builds a constant anew in each turn of a loop, in three instructions. It cannot tell
     /// that this is one.
     nibble_mask: v128,
+    five_bit_mask: v128,
 }
 
 #[wasm_bindgen(raw_module = "./worker/relaxed-simd.js")]
@@ -45,6 +46,7 @@ impl<const DOT: u8> Simd128<DOT> {
     fn new() -> Self {
         Self {
             nibble_mask: std::hint::black_box(u8x16_splat(15)),
+            five_bit_mask: std::hint::black_box(u8x16_splat(31)),
         }
     }
 
@@ -186,6 +188,19 @@ impl<const DOT: u8> Vectors for Simd128<DOT> {
     #[inline(always)]
     fn subtract_words(self, a: [v128; 2], b: [v128; 2]) -> [v128; 2] {
         [i16x8_sub(a[0], b[0]), i16x8_sub(a[1], b[1])]
+    }
+
+    #[inline(always)]
+    fn xor(self, a: [v128; 2], b: [v128; 2]) -> [v128; 2] {
+        [v128_xor(a[0], b[0]), v128_xor(a[1], b[1])]
+    }
+
+    #[inline(always)]
+    fn five_bits(self, pairs: [v128; 2]) -> [v128; 2] {
+        [
+            v128_and(pairs[0], self.five_bit_mask),
+            v128_and(pairs[1], self.five_bit_mask),
+        ]
     }
 
     #[inline(always)]

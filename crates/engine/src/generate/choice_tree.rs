@@ -8,8 +8,6 @@ struct Branch<'a> {
     ids: &'a [TokenId],
     /// Among the choices as they were given.
     place: usize,
-    /// How many of its tokens the log-probability has.
-    scored: usize,
     logprob: f64,
 }
 
@@ -21,7 +19,6 @@ impl<'a> ChoiceTree<'a> {
         let branch = |(place, ids): (usize, &'a Vec<TokenId>)| Branch {
             ids,
             place,
-            scored: 0,
             logprob: 0.0,
         };
         let mut branches: Vec<_> = choices.iter().enumerate().map(branch).collect();
@@ -29,10 +26,15 @@ impl<'a> ChoiceTree<'a> {
         Self(branches)
     }
 
-    /// The first such choice, and how many of its tokens are scored.
-    pub fn unfinished(&self) -> Option<(&'a [TokenId], usize)> {
-        let mut branches = self.0.iter().map(|branch| (branch.ids, branch.scored));
-        branches.find(|(ids, scored)| *scored < ids.len())
+    /// Every start that a choice goes on from, once and depth first. None is empty.
+    pub fn starts(&self) -> Vec<&'a [TokenId]> {
+        let mut starts: Vec<&[TokenId]> = Vec::new();
+        for &Branch { ids, .. } in &self.0 {
+            let latest = starts.last().copied().unwrap_or_default();
+            let shared = latest.iter().zip(ids).take_while(|(a, b)| a == b).count();
+            starts.extend((shared + 1..ids.len()).map(|len| &ids[..len]));
+        }
+        starts
     }
 
     /// `row` is what is predicted after `start`.
@@ -41,7 +43,6 @@ impl<'a> ChoiceTree<'a> {
         let below = self.0[first..].iter_mut();
         for branch in below.take_while(|branch| branch.ids.starts_with(start)) {
             branch.logprob += row.logprob(branch.ids[start.len()]);
-            branch.scored += 1;
         }
     }
 

@@ -44,17 +44,7 @@ impl<B: Backend> KvPrefix<B> {
         let restored = backend.restore(&mut self.cache, shared);
         self.read.truncate(restored);
         for tokens in ids[self.read.len()..from].chunks_exact(B::PREFILL_TOKENS) {
-            backend
-                .run(
-                    &mut [SequenceInput {
-                        cache: &mut self.cache,
-                        tokens,
-                        outputs: 0,
-                    }],
-                    Output::Logits,
-                )
-                .await?;
-            self.read.extend_from_slice(tokens);
+            self.read(backend, tokens).await?;
             listener.on_tokens(Vec::new()).await?;
         }
         backend.save(&mut self.cache)?;
@@ -78,16 +68,32 @@ impl<B: Backend> KvPrefix<B> {
         let tokens = self
             .prefill_before(backend, ids, ids.len() - 1, listener)
             .await?;
-        backend
-            .run(
-                &mut [SequenceInput {
-                    cache: &mut self.cache,
-                    tokens,
-                    outputs: 0,
-                }],
-                Output::Logits,
-            )
+        self.read(backend, tokens).await
+    }
+
+    /// Afterwards the cache has these tokens and no others.
+    pub(crate) async fn hold(
+        &mut self,
+        backend: &mut B,
+        ids: &[TokenId],
+        listener: &mut impl Listener,
+    ) -> Result<(), Error> {
+        let rest = self
+            .prefill_before(backend, ids, ids.len(), listener)
             .await?;
+        if rest.is_empty() {
+            return Ok(());
+        }
+        self.read(backend, rest).await
+    }
+
+    async fn read(&mut self, backend: &mut B, tokens: &[TokenId]) -> Result<(), Error> {
+        let input = SequenceInput {
+            cache: &mut self.cache,
+            tokens,
+            outputs: 0,
+        };
+        backend.run(&mut [input], Output::Logits).await?;
         self.read.extend_from_slice(tokens);
         Ok(())
     }
@@ -124,6 +130,18 @@ impl<B: Backend> KvPrefix<B> {
         from: usize,
         listener: &mut impl Listener,
     ) -> Result<Vec<f32>, Error> {
+        self.run(backend, (ids, from), Output::Logits, listener)
+            .await
+    }
+
+    /// Like `predict`, for any output.
+    pub(crate) async fn run(
+        &mut self,
+        backend: &mut B,
+        (ids, from): (&[TokenId], usize),
+        output: Output,
+        listener: &mut impl Listener,
+    ) -> Result<Vec<f32>, Error> {
         listener.on_tokens(Vec::new()).await?;
         let tokens = self.prefill_before(backend, ids, from, listener).await?;
         let input = SequenceInput {
@@ -131,8 +149,8 @@ impl<B: Backend> KvPrefix<B> {
             tokens,
             outputs: ids.len() - from,
         };
-        let logits = backend.run(&mut [input], Output::Logits).await?;
+        let rows = backend.run(&mut [input], output).await?;
         self.read.extend_from_slice(tokens);
-        Ok(logits)
+        Ok(rows)
     }
 }

@@ -35,7 +35,7 @@ pub struct Lane<B: Backend> {
     /// The second model of its strategy.
     pub partner: Option<LoadedPartner<B>>,
     /// With one, it reads little of the vocabulary projection while it decodes token by token.
-    pub screen: Option<Screen>,
+    pub(crate) screen: Option<Screen>,
     /// What it last wrote or read. A chat's next turn, or a prompt with a new end, goes on from
     /// there.
     pub(crate) prefix: Option<KvPrefix<B>>,
@@ -241,15 +241,10 @@ impl<B: Backend> Lane<B> {
         self.set_experts(request.strategy.experts())?;
         let started = Instant::now();
         let tokenizer = self.tokenizer.clone();
-        let unfinished = if let Prompt::Tokens(ids) = &request.prompt {
-            tokenizer.unfinished(ids)
-        } else {
-            &[]
-        };
         let mut answer = AnswerWriter::new(
             listener,
             self.tokenize(request, may_end)?,
-            tokenizer.stream(unfinished)?,
+            tokenizer.stream_after(&request.prompt)?,
             started,
         );
         answer.is_timed = !may_end && request.strategy.is_token_by_token();

@@ -9,7 +9,7 @@ use crate::generate::answer::AnswerWriter;
 use crate::generate::choice_tree::ChoiceTree;
 use crate::lens::Distribution;
 use crate::task::{Task, softmax};
-use crate::{Backend, Error, Lane, Listener};
+use crate::{Backend, Error, Lane, Listener, TREE_TOKENS};
 
 impl<B: Backend> Lane<B> {
     /// The prompt is run once. A choice of one token then costs nothing more.
@@ -43,7 +43,8 @@ impl<B: Backend> Lane<B> {
             .await
     }
 
-    /// Of all the tokens of each choice. What several begin with is run once.
+    /// Of all the tokens of each choice. What several begin with is run once, and the branches
+    /// share their passes.
     async fn choice_logprobs(
         &mut self,
         prompt: &[TokenId],
@@ -56,14 +57,17 @@ impl<B: Backend> Lane<B> {
             .predict(backend, prompt, prompt.len() - 1, listener)
             .await?;
         tree.add(&[], &Distribution::of(&logits)?);
-        while let Some((choice, mut depth)) = tree.unfinished() {
-            let ids = [prompt, choice].concat();
-            let from = prompt.len() + depth;
-            let add = &mut |_, row: &Distribution| {
-                tree.add(&choice[..depth], row);
-                depth += 1;
-            };
-            prefix.score(backend, &ids, from, listener, add).await?;
+        for starts in tree.starts().chunks(TREE_TOKENS) {
+            listener.on_tokens(Vec::new()).await?;
+            let tokens: Vec<_> = starts.iter().map(|start| start[start.len() - 1]).collect();
+            let position = |start: &&[TokenId]| prompt.len() + start.len() - 1;
+            let positions: Vec<_> = starts.iter().map(position).collect();
+            let logits = backend
+                .run_tree(&mut prefix.cache, &tokens, &positions)
+                .await?;
+            for (start, row) in starts.iter().zip(logits.chunks(backend.sizes().vocabulary)) {
+                tree.add(start, &Distribution::of(row)?);
+            }
         }
         Ok(tree.logprobs())
     }

@@ -1,10 +1,10 @@
 //! Makes a lane's screen, and checks that it is safe and that it saves enough.
 
-use super::{PANEL_ROWS, Projection, Query, Screen, Sketch, projection_of};
+use super::{DeviceProjection, HostProjection, MARGIN, PANEL_ROWS, Projection, Screen, Sketch};
 use crate::sampler::Sampler;
 use crate::{
-    Backend, Error, Lane, Output, Sampling, SequenceInput, Sizes, TokenId, math, mixed_passage,
-    sha256,
+    Backend, CompletionRequest, Error, Lane, Output, Prompt, Sampling, SequenceInput, Silent,
+    Sizes, TokenId, math, mixed_passage, sha256,
 };
 
 /// Of the bytes that a token reads.
@@ -15,6 +15,9 @@ const LEAST_BYTES: u64 = 4_000_000;
 const HELD_OUT: usize = 12;
 /// The mean square of the errors, in units of what the sketch claims.
 const MOST_VARIANCE: f32 = 1.2;
+/// Those of a timed run on a device.
+const TIMED_TOKENS: usize = 24;
+const CHECKED_SAMPLINGS: [Sampling; 2] = [Sampling::GREEDY, Sampling::READABLE];
 
 /// What a new screen did on states that it was not fitted to.
 pub struct Outcome {
@@ -26,15 +29,18 @@ pub struct Outcome {
 /// `share_read` is how much of the projection is read beside the sketch.
 async fn saves_enough<B: Backend>(backend: &mut B, share_read: f64) -> Result<bool, Error> {
     let sketch = Sketch::bytes_for(backend.sizes());
-    let projection = projection_of(backend)?.bytes();
+    let projection = Projection::of(backend)?.bytes();
     let saved = projection as f64 * (1.0 - share_read) - sketch as f64;
     let all = backend.read_weights(0).await?.unwrap_or(u64::MAX);
     Ok(projection >= LEAST_BYTES && saved >= LEAST_SAVING * all as f64)
 }
 
-/// Whether a screen could pass its check, by its size alone.
+/// Whether a screen could pass its check, before it is made.
 pub async fn is_worth_trying<B: Backend>(backend: &mut B) -> Result<bool, Error> {
-    saves_enough(backend, 0.0).await
+    match Projection::of(backend)? {
+        Projection::OnDevice(projection) if projection.is_emulated() => Ok(false),
+        _ => saves_enough(backend, 0.0).await,
+    }
 }
 
 impl<B: Backend> Lane<B> {
@@ -61,13 +67,38 @@ impl<B: Backend> Lane<B> {
                 fitted.extend_from_slice(state);
             }
         }
-        let projection = projection_of(&mut self.backend)?;
-        let mut screen = Screen::new(Sketch::of(projection, sizes, fitted)?, sizes.vocabulary);
-        let has_passed = match screen.try_on(projection, sizes, &held_out)? {
-            Some(share_read) => saves_enough(&mut self.backend, share_read).await?,
-            None => false,
+        let sketch = Sketch::of(Projection::of(&mut self.backend)?, sizes, fitted).await?;
+        let mut screen = Screen::new(sketch, sizes.vocabulary);
+        let has_passed = match Projection::of(&mut self.backend)? {
+            Projection::OnHost(projection) => match screen.try_on(projection, sizes, &held_out)? {
+                Some(share_read) => saves_enough(&mut self.backend, share_read).await?,
+                None => false,
+            },
+            Projection::OnDevice(projection) => {
+                projection.set_sketch(Some(&screen.sketch));
+                let is_safe = screen.is_safe_on(projection, sizes, &held_out).await?;
+                self.screen = Some(screen);
+                let is_faster = is_safe && self.is_faster_screened(tokens[0]).await?;
+                screen = self.screen.take().ok_or(Error::OutOfOrder)?;
+                is_faster
+            }
         };
         Ok(Some(Outcome { screen, has_passed }))
+    }
+
+    /// On a GPU, the screen's dispatches can cost more than the bytes that they save.
+    async fn is_faster_screened(&mut self, start: TokenId) -> Result<bool, Error> {
+        let prompt = Prompt::Tokens(vec![start]);
+        let request = CompletionRequest::plain(prompt, TIMED_TOKENS, Sampling::READABLE);
+        let mut best = [0.0f64; 2];
+        for _ in 0..2 {
+            let screened = self.time(&request, &mut Silent).await?;
+            let whole = self.time_unscreened(&request, &mut Silent).await?;
+            for (best, answer) in best.iter_mut().zip([screened, whole]) {
+                *best = best.max(answer.timing.decode_tokens_per_s.unwrap_or(0.0));
+            }
+        }
+        Ok(best[0] > best[1] * (1.0 + LEAST_SAVING))
     }
 }
 
@@ -93,7 +124,7 @@ impl Screen {
     /// The mean share of the projection that a pick reads, or `None` if it is not shown to be safe.
     fn try_on(
         &mut self,
-        projection: &mut dyn Projection,
+        projection: &mut dyn HostProjection,
         sizes: Sizes,
         states: &[&[f32]],
     ) -> Result<Option<f64>, Error> {
@@ -108,7 +139,7 @@ impl Screen {
             if !variance.is_finite() {
                 return Ok(None);
             }
-            for sampling in [Sampling::GREEDY, Sampling::READABLE] {
+            for sampling in CHECKED_SAMPLINGS {
                 let mut sampler = Sampler::new(Sampling { seed, ..sampling }, exact.len(), &[]);
                 let known = sampler.clone().pick(&mut exact.clone())?;
                 let (found, share) = self.pick(projection, state, &mut sampler)?;
@@ -122,15 +153,48 @@ impl Screen {
         Ok(is_safe.then(|| shares.iter().sum::<f64>() / shares.len() as f64))
     }
 
-    /// Of the estimates' errors, each in units of its claimed spread.
-    fn variance(&mut self, projection: &mut dyn Projection, state: &[f32], exact: &[f32]) -> f32 {
+    async fn is_safe_on(
+        &self,
+        projection: &mut dyn DeviceProjection,
+        sizes: Sizes,
+        states: &[&[f32]],
+    ) -> Result<bool, Error> {
+        let mut variance = 0.0;
+        for (seed, state) in (0..).zip(states) {
+            for sampling in CHECKED_SAMPLINGS {
+                let start = [TokenId(0)];
+                let sampler = Sampler::new(Sampling { seed, ..sampling }, sizes.vocabulary, &start);
+                let (known, exact) = projection.pick(state, &sampler).await?;
+                let (found, estimates) = projection.pick(state, &sampler.screened()).await?;
+                if found != known {
+                    return Ok(false);
+                }
+                if sampling == Sampling::GREEDY {
+                    variance += self.mean_square(state, (&estimates, 0.0), &exact);
+                }
+            }
+        }
+        Ok(!states.is_empty() && variance <= MOST_VARIANCE * states.len() as f32)
+    }
+
+    fn variance(
+        &mut self,
+        projection: &mut dyn HostProjection,
+        state: &[f32],
+        exact: &[f32],
+    ) -> f32 {
         let query = self.sketch.query(state);
         projection.ceilings(&self.sketch, &query, &mut self.logits);
-        for (token, (logit, exact)) in self.logits.iter_mut().zip(exact).enumerate() {
-            let error = self.sketch.heads[token / PANEL_ROWS].errors[token % PANEL_ROWS];
-            let margin = error * query.margin() + Query::LEAST_MARGIN;
-            *logit = (*logit - margin - exact) / (margin / super::MARGIN);
-        }
-        math::sum_of(&self.logits, |error| error * error) / exact.len() as f32
+        self.mean_square(state, (&self.logits, MARGIN), exact)
+    }
+
+    /// Of the errors of estimates that are `raised` by so many spreads, each in units of its claimed
+    /// spread.
+    fn mean_square(&self, state: &[f32], (estimates, raised): (&[f32], f32), exact: &[f32]) -> f32 {
+        let query = self.sketch.query(state);
+        let error =
+            |token| (estimates[token] - exact[token]) / self.sketch.spread(token, &query) - raised;
+        let errors: Vec<f32> = (0..exact.len()).map(error).collect();
+        math::sum_of(&errors, |error| error * error) / exact.len() as f32
     }
 }

@@ -6,15 +6,17 @@
 
 mod basis;
 mod check;
+mod projection;
 mod sketch;
 
 pub use basis::DIRECTIONS;
 pub use check::{Outcome, is_worth_trying};
+pub use projection::{DeviceProjection, HostProjection, Projection, ProjectionRows};
 pub use sketch::{Codes, MIDDLE_CODE, PanelHead, Query, Sketch, TILE_PANELS, TILE_ROWS, VERSION};
 
 use crate::backend::decode_by;
 use crate::sampler::{Sampler, ScreenedRow};
-use crate::{Backend, Error, Lane, Output, Sampling, TokenId, TokenSink};
+use crate::{Backend, Error, Lane, Output, Sampling, Silent, TokenId, TokenSink};
 
 /// The rows that are estimated, and made exact, together.
 pub const PANEL_ROWS: usize = 8;
@@ -22,23 +24,6 @@ pub const PANEL_ROWS: usize = 8;
 pub const RUN: usize = 64;
 /// How far a ceiling is above its estimate, in standard deviations of the error.
 pub const MARGIN: f32 = 3.5;
-
-/// A backend's vocabulary projection. A logit is a row times a state, plus a bias.
-pub trait Projection {
-    fn bytes(&self) -> u64;
-
-    /// Returns its bias.
-    fn read_row(&self, token: usize, out: &mut [f32]) -> f32;
-
-    /// Those that the latest pass made its logits of.
-    fn latest_states(&self) -> &[f32];
-
-    /// Gives each token its estimate, plus its error times the query's margin, plus the least margin.
-    fn ceilings(&mut self, sketch: &Sketch, query: &Query, logits: &mut [f32]);
-
-    /// Replaces `logits` with those of these panels, with the bits that a whole pass gives them.
-    fn project(&mut self, state: &[f32], panels: &[u32], logits: &mut Vec<f32>);
-}
 
 pub struct Screen {
     sketch: Sketch,
@@ -54,10 +39,23 @@ impl Screen {
         }
     }
 
-    /// It also returns the share of the projection that it read.
-    pub fn pick(
+    /// On a backend whose projection `is_on_host`.
+    pub(crate) fn pick_on(
         &mut self,
-        projection: &mut dyn Projection,
+        backend: &mut impl Backend,
+        state: &[f32],
+        sampler: &mut Sampler,
+    ) -> Result<TokenId, Error> {
+        let Projection::OnHost(projection) = Projection::of(backend)? else {
+            return Err(Error::OutOfOrder);
+        };
+        Ok(self.pick(projection, state, sampler)?.0)
+    }
+
+    /// It also returns the share of the projection that it read.
+    fn pick(
+        &mut self,
+        projection: &mut dyn HostProjection,
         state: &[f32],
         sampler: &mut Sampler,
     ) -> Result<(TokenId, f64), Error> {
@@ -93,22 +91,33 @@ pub(crate) async fn decode<B: Backend>(
     let Some(screen) = screen else {
         return backend.decode(cache, tokens, sampler, limit, sink).await;
     };
-    let pick = |backend: &mut B, state: &mut [f32]| {
-        let (id, _) = screen.pick(projection_of(backend)?, state, &mut sampler)?;
-        Ok(id)
-    };
+    if !is_on_host(backend) {
+        let sampler = sampler.screened();
+        return backend.decode(cache, tokens, sampler, limit, sink).await;
+    }
+    let pick = |backend: &mut B, state: &mut [f32]| screen.pick_on(backend, state, &mut sampler);
     decode_by(backend, cache, tokens, (Output::Hidden, pick), limit, sink).await
 }
 
-fn projection_of<B: Backend>(backend: &mut B) -> Result<&mut dyn Projection, Error> {
-    let unsupported = || Error::Unsupported("screening on this backend".into());
-    backend.projection().ok_or_else(unsupported)
+pub(crate) fn is_on_host(backend: &mut impl Backend) -> bool {
+    matches!(backend.projection(), Some(Projection::OnHost(_)))
 }
 
 impl<B: Backend> Lane<B> {
+    pub fn set_screen(&mut self, screen: Option<Screen>) {
+        if let Some(Projection::OnDevice(projection)) = self.backend.projection() {
+            projection.set_sketch(screen.as_ref().map(|screen| &screen.sketch));
+        }
+        self.screen = screen;
+    }
+
+    pub fn is_screened(&self) -> bool {
+        self.screen.is_some()
+    }
+
     /// Whether screening changes the pick after each of `ids[..from]`, `ids[..from + 1]` and so on.
     /// `logits` are those that it has just predicted there. A lane without a screen has no answers.
-    pub fn screening_changes(
+    pub async fn screening_changes(
         &mut self,
         logits: &[f32],
         (ids, from): (&[TokenId], usize),
@@ -118,16 +127,25 @@ impl<B: Backend> Lane<B> {
             return Ok(Vec::new());
         };
         let sizes = self.backend.sizes();
-        let projection = projection_of(&mut self.backend)?;
-        let states = projection.latest_states().to_vec();
-        let rows = logits
-            .chunks(sizes.vocabulary)
-            .zip(states.chunks(sizes.width));
+        let rows = logits.chunks(sizes.vocabulary);
+        let states = match Projection::of(&mut self.backend)? {
+            Projection::OnHost(projection) => projection.latest_states().to_vec(),
+            Projection::OnDevice(_) => {
+                let read = (&ids[..from + rows.len() - 1], from - 1);
+                let prefix = self.prefix.get_or_insert_default();
+                prefix
+                    .run(&mut self.backend, read, Output::Hidden, &mut Silent)
+                    .await?
+            }
+        };
         let mut changes = Vec::new();
-        for (at, (row, state)) in (from..).zip(rows) {
-            let mut sampler = Sampler::new(sampling, sizes.vocabulary, &ids[..at]);
+        for (at, (row, state)) in (from..).zip(rows.zip(states.chunks(sizes.width))) {
+            let mut sampler = Sampler::new(sampling, sizes.vocabulary, &ids[..at]).screened();
             let exact = sampler.clone().pick(&mut row.to_vec())?;
-            let (screened, _) = screen.pick(projection, state, &mut sampler)?;
+            let screened = match Projection::of(&mut self.backend)? {
+                Projection::OnHost(projection) => screen.pick(projection, state, &mut sampler)?.0,
+                Projection::OnDevice(projection) => projection.pick(state, &sampler).await?.0,
+            };
             changes.push(screened != exact);
         }
         Ok(changes)

@@ -80,10 +80,16 @@ struct Panel {
 
 impl Sketch {
     /// `states` are a sample of what the projection gets.
-    pub fn of(projection: &dyn Projection, sizes: Sizes, states: Vec<f32>) -> Result<Self, Error> {
+    pub(super) async fn of(
+        mut projection: Projection<'_>,
+        sizes: Sizes,
+        states: Vec<f32>,
+    ) -> Result<Self, Error> {
         let [panels, columns] = padded(sizes);
+        let sampled = (0..sizes.vocabulary).step_by(sizes.vocabulary.div_ceil(SAMPLED_ROWS));
+        let sample = projection.read_rows(&sampled.collect::<Vec<_>>()).await?;
         let mut sketch = Self {
-            basis: Basis::fit(states, sample_rows(projection, sizes), sizes.width),
+            basis: Basis::fit(states, sample.values, sizes.width),
             heads: math::zeros(panels)?,
             codes: math::zeros(code_count(sizes))?,
         };
@@ -95,8 +101,17 @@ impl Sketch {
         let mut batch = vec![empty; BATCH_PANELS];
         for first in (0..panels).step_by(BATCH_PANELS) {
             batch.truncate(panels - first);
-            for (index, panel) in (first..).zip(&mut batch) {
-                panel.read(projection, sizes, index);
+            // The last tile repeats the last token.
+            let tokens: Vec<usize> = (first * PANEL_ROWS..(first + batch.len()) * PANEL_ROWS)
+                .map(|token| token.min(sizes.vocabulary - 1))
+                .collect();
+            let rows = projection.read_rows(&tokens).await?;
+            let values = rows.values.chunks(PANEL_ROWS * sizes.width);
+            for ((panel, values), &biases) in
+                batch.iter_mut().zip(values).zip(rows.biases.as_chunks().0)
+            {
+                panel.rows.copy_from_slice(values);
+                panel.head.offsets = biases;
             }
             threads::each_run(&mut batch, 1, &|_, panels| {
                 for panel in panels {
@@ -138,6 +153,37 @@ impl Sketch {
             length: math::dot(&rotated, &rotated).sqrt(),
             rotated,
         }
+    }
+
+    /// The mean state, and then a row for each of a query's parts and rotated columns. Those are
+    /// these rows times a state less that mean.
+    pub fn basis_matrix(&self) -> Vec<f32> {
+        let Basis { mean, scales, .. } = &self.basis;
+        let width = mean.len();
+        let mut matrix = mean.clone();
+        let mut rotated = Vec::new();
+        for first in (0..width).step_by(PANEL_ROWS) {
+            let mut columns = vec![[0.0; PANEL_ROWS]; width];
+            for row in 0..PANEL_ROWS {
+                columns[first + row][row] = scales[first + row].recip();
+            }
+            let parts = self.basis.split(&mut columns, &mut rotated);
+            matrix.resize((1 + DIRECTIONS + rotated.len()) * width, 0.0);
+            for (row, values) in matrix
+                .chunks_mut(width)
+                .skip(1)
+                .zip(parts.iter().chain(&rotated))
+            {
+                row[first..][..PANEL_ROWS].copy_from_slice(values);
+            }
+        }
+        matrix
+    }
+
+    /// The standard deviation of a token's error, with an allowance for rounding.
+    pub(super) fn spread(&self, token: usize, query: &Query) -> f32 {
+        let error = self.heads[token / PANEL_ROWS].errors[token % PANEL_ROWS];
+        error * query.length + Query::LEAST_MARGIN / MARGIN
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
@@ -194,26 +240,9 @@ fn code_count(sizes: Sizes) -> usize {
     panels / TILE_PANELS * (columns / BYTE_COLUMNS)
 }
 
-fn sample_rows(projection: &dyn Projection, sizes: Sizes) -> Vec<f32> {
-    let tokens = (0..sizes.vocabulary).step_by(sizes.vocabulary.div_ceil(SAMPLED_ROWS));
-    let mut rows = vec![0.0; tokens.len() * sizes.width];
-    for (token, row) in tokens.zip(rows.chunks_mut(sizes.width)) {
-        projection.read_row(token, row);
-    }
-    rows
-}
-
 // Constant indices unroll into vectors.
 #[allow(clippy::needless_range_loop)]
 impl Panel {
-    /// The last tile repeats the last token.
-    fn read(&mut self, projection: &dyn Projection, sizes: Sizes, index: usize) {
-        for (row, values) in self.rows.chunks_mut(sizes.width).enumerate() {
-            let token = (index * PANEL_ROWS + row).min(sizes.vocabulary - 1);
-            self.head.offsets[row] = projection.read_row(token, values);
-        }
-    }
-
     fn round(&mut self, basis: &Basis) {
         let mut columns = vec![[0.0; PANEL_ROWS]; basis.width()];
         for (row, values) in self.rows.chunks(basis.width()).enumerate() {

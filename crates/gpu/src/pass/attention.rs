@@ -1,7 +1,7 @@
 //! The dispatches of one sequence's attention.
 
 use photofinish_engine::steps::{Attention, Slot};
-use photofinish_engine::{Precision, Sizes};
+use photofinish_engine::{KvPrecision, Sizes};
 
 use super::{Pass, Tokens};
 use crate::buffer::Buffer;
@@ -85,8 +85,8 @@ impl Pass<'_> {
 fn on_cache(file: Wgsl, threads: usize, model: &GpuModel) -> Shader {
     let with = |cache| shader(&[cache, Wgsl::Keys, file], threads, model.spec.sizes);
     match model.kv {
-        Precision::F32 => with(Wgsl::CacheF32),
-        half => with(Wgsl::Cache16).with("IS_BFLOAT", (half == Precision::Bf16).into()),
+        KvPrecision::F32 => with(Wgsl::CacheF32),
+        half => with(Wgsl::Cache16).with("IS_BFLOAT", (half == KvPrecision::Bf16).into()),
     }
 }
 

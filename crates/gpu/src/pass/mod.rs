@@ -14,6 +14,7 @@ use photofinish_engine::{NormSpec, Output, Sizes};
 use self::attention::attention_work;
 use crate::buffer::Buffer;
 use crate::kernel::{Dispatch, Shader, Wgsl};
+use crate::matrix::Matrix;
 use crate::model::{FEW_TOKENS, GpuModel};
 use crate::params::Params;
 use crate::stages::{Linear, Stage};
@@ -28,6 +29,12 @@ pub struct Tokens {
 }
 
 impl Tokens {
+    const ONE: Self = Self {
+        count: 1,
+        outputs_only: false,
+        is_tiled: false,
+    };
+
     /// Whether they share each weight that is read.
     fn share_weights(self) -> bool {
         self.is_tiled || self.count > 1
@@ -69,6 +76,8 @@ pub struct SequenceView<'a> {
 
 pub struct Pass<'a> {
     model: &'a GpuModel,
+    /// What tells a product of one token which rows to leave out.
+    screen: Option<&'a Buffer>,
     pub dispatches: Vec<Dispatch>,
 }
 
@@ -91,7 +100,7 @@ pub fn forward(
             &Stage::Embed {
                 scale,
                 adds_positions,
-            } => pass.embed(scale, adds_positions, tokens),
+            } => pass.embed(&model.table, scale, adds_positions, tokens),
             Stage::AddNormalized { norm, vectors } => {
                 pass.normalize(*norm, vectors, Combine::Add, tokens)
             }
@@ -154,6 +163,7 @@ impl<'a> Pass<'a> {
     pub fn new(model: &'a GpuModel) -> Self {
         Self {
             model,
+            screen: None,
             dispatches: Vec::new(),
         }
     }
@@ -209,8 +219,21 @@ impl<'a> Pass<'a> {
         }
     }
 
-    fn embed(&mut self, scale: f32, adds_positions: bool, tokens: Tokens) {
-        let GpuModel { table, slots, .. } = self.model;
+    /// Leaves the rows that the pass's tokens name in the stream.
+    pub fn read_rows(&mut self, matrix: &Matrix, scale: f32, count: usize) {
+        self.embed(
+            matrix,
+            scale,
+            false,
+            Tokens {
+                count,
+                ..Tokens::ONE
+            },
+        );
+    }
+
+    fn embed(&mut self, table: &Matrix, scale: f32, adds_positions: bool, tokens: Tokens) {
+        let slots = &self.model.slots;
         let positions = &self.model.positions();
         let params = Params {
             adds_positions: adds_positions.into(),

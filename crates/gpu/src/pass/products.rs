@@ -4,6 +4,7 @@ use photofinish_engine::steps::{Combine, Product, Slot};
 use photofinish_engine::{Output, Sizes};
 
 use super::{Pass, Tokens};
+use crate::buffer::Buffer;
 use crate::kernel::{Shader, Wgsl};
 use crate::matrix::Matrix;
 use crate::model::GpuModel;
@@ -20,7 +21,32 @@ struct Grid {
     experts: usize,
 }
 
-impl Pass<'_> {
+/// A workgroup has one stretch of the vocabulary.
+const BY_STRETCH: Matvec = Matvec {
+    threads: 64,
+    rows: 4,
+    slices: 8,
+    fuses_norm: false,
+};
+
+impl<'a> Pass<'a> {
+    /// The logits of the first row of `Normed`.
+    pub fn project(&mut self) {
+        let params = self.params(Tokens::ONE);
+        let params = Params {
+            bias_start: 2 * params.columns,
+            ..params
+        };
+        self.linear(self.model.projection(), BY_STRETCH, params, Tokens::ONE);
+    }
+
+    /// Like `project`, but only those that `screen.wgsl` wants.
+    pub fn project_screened(&mut self, screen: &'a Buffer) {
+        self.screen = Some(screen);
+        self.project();
+        self.screen = None;
+    }
+
     /// For hidden states, the pass ends with the norm before the vocabulary.
     pub(super) fn multiply_for(&mut self, output: Output, products: &Products, tokens: Tokens) {
         match products.norm {
@@ -92,6 +118,7 @@ impl Pass<'_> {
                 buffers.extend(segment.buffers());
                 buffers.push(&linear.vectors);
                 buffers.extend(is_sparse.then_some(routes));
+                buffers.extend(self.screen);
                 let row_groups = segment.rows.min(all_rows).div_ceil(grid.rows);
                 let workgroups = [row_groups, grid.token_groups, grid.experts];
                 let rows_read = segment.rows as f64 * active as f64 / experts as f64;
@@ -157,7 +184,11 @@ impl Pass<'_> {
         } else {
             &[Wgsl::InputPlain]
         };
-        let files = [input, &[fold, Wgsl::Slices, main]].concat();
+        let screening: &[Wgsl] = match self.screen {
+            Some(_) => &[Wgsl::Screen, Wgsl::Screened],
+            None => &[Wgsl::Unscreened],
+        };
+        let files = [input, screening, &[fold, Wgsl::Slices, main]].concat();
         let shader = multiplying(matrix, is_sparse, &files, matvec.threads)
             .with("ROWS", matvec.rows)
             .with("IS_SLICED", (matvec.slices > 1).into());

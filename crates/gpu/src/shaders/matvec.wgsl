@@ -4,7 +4,7 @@
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
     let rows = rows_of(expert_of(group.y));
     let first_row = rows.x + group.x * group_rows();
-    if IS_SPARSE && first_row >= rows.y {
+    if (IS_SPARSE && first_row >= rows.y) || is_left_out(first_row) {
         return;
     }
     prepare_input(group.y, thread);

@@ -2,6 +2,7 @@
 // survey.wgsl found, and the logits only of stretches that still have a token in the running.
 
 @group(0) @binding(4) var<storage, read_write> picks: array<u32>;
+@group(0) @binding(5) var<storage, read_write> screen: Screen;
 
 // The id that tells the host of a logit that is not finite.
 const NOT_FINITE = 0xffffffffu;
@@ -56,19 +57,20 @@ fn find_top(thread: u32) -> Tally {
     return combine(tally, thread);
 }
 
-// The mass of all tokens, and as the score a bar that every token of the top k is above: the highest of the threads'
-// peaks that has k others above it.
+// The mass of all tokens, that of the estimated ones, and as the score a bar that every token of the top k is above: the
+// highest of the threads' peaks that has k others above it.
 fn find_bar(thread: u32, most: f32) -> Tally {
     var higher = 0u;
     for (var other = 0u; other < THREADS; other++) {
         higher += u32(peaks[other] > peaks[thread]);
     }
-    var mass = 0.0;
+    var mass = vec2(0.0);
     for (var index = thread; index < stretch_count(); index += THREADS) {
-        mass += stretches[index].mass * masses(vec4(stretches[index].peak), most).x;
+        let is_estimated = screen.phase == SCREENED && screen.peaks[index].x < screen.level;
+        mass += stretches[index].mass * masses(vec4(stretches[index].peak), most).x * vec2(1.0, f32(is_estimated));
     }
     let bar = select(LOWEST, peaks[thread], settings.top_k != 0u && higher >= settings.top_k);
-    return combine(Tally(Best(bar, 0u), vec2(mass, 0.0)), thread);
+    return combine(Tally(Best(bar, 0u), mass), thread);
 }
 
 // The best noisy score among the logits above `bar`.
@@ -115,10 +117,14 @@ fn announce(value: bool, thread: u32) -> bool {
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(local_invocation_index) thread: u32) {
+    if announce(screen.phase == PICKED, thread) {
+        return;
+    }
     let top = find_top(thread);
     let most = top.best.score;
     let is_finite = top.sums.x == 0.0;
     var id = top.best.id;
+    var is_unsure = false;
     if announce(is_finite && settings.sharpness != 0.0, thread) {
         let found = find_bar(thread, most);
         var bar = found.best.score;
@@ -133,6 +139,8 @@ fn main(@builtin(local_invocation_index) thread: u32) {
             }
             let above = rank(thread, most, bar);
             let in_top_k = settings.top_k == 0u || above.x < f32(settings.top_k);
+            let slack = abs(settings.top_p * found.sums.x - above.y);
+            is_unsure |= in_top_k && settings.top_p < 1.0 && slack < f32(TOTAL_ERROR) * found.sums.y;
             if announce(in_top_k && (settings.top_p >= 1.0 || above.y < settings.top_p * found.sums.x), thread) {
                 break;
             }
@@ -140,7 +148,10 @@ fn main(@builtin(local_invocation_index) thread: u32) {
     }
     storageBarrier();
 
-    if thread == 0u {
+    if thread == 0u && is_unsure {
+        screen.phase = REPEATED;
+    } else if thread == 0u {
+        screen.phase = select(PICKED, WHOLE, screen.phase == WHOLE);
         picks[settings.picked] = select(NOT_FINITE, id, is_finite);
         settings.picked += 1u;
         settings.seen[id / 32u] |= 1u << (id % 32u);

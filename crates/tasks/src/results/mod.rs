@@ -2,6 +2,8 @@
 
 mod price;
 
+use std::ops::Range;
+
 use photofinish_protocol::bench::Spread;
 use photofinish_protocol::{
     BackendKind, Completion, Estimate, Logprob, Precision, Quantized, ScoredChoice, StopReason,
@@ -14,8 +16,8 @@ use crate::{Columns, Grade, Grader, Setup, Task, TestSet, copies};
 pub struct GradedAnswer {
     pub text: String,
     pub stop: StopReason,
-    /// From the prompt to the last token.
-    pub ms: f64,
+    /// From the prompt to the last token, unless it was answered in a batch.
+    pub ms: Option<f64>,
     pub choices: Vec<ScoredChoice>,
     /// The lane's own probability that it is right, if it gives one.
     pub confidence: Option<f64>,
@@ -142,6 +144,22 @@ pub fn labels(tasks: &[Task], grader: Grader) -> Vec<String> {
     if are_labels { labels } else { Vec::new() }
 }
 
+/// The rows that a lane is given at once. Only one that is alone is timed, so those are the first
+/// few, and one between each two batches.
+pub fn batches(rows: usize) -> impl Iterator<Item = Range<usize>> {
+    const FIRST_ALONE: usize = 8;
+    const BATCH: usize = 31;
+    let alone = std::iter::repeat_n(1, FIRST_ALONE);
+    let mut end = 0;
+    alone
+        .chain([BATCH, 1].into_iter().cycle())
+        .map_while(move |count| {
+            let start = end;
+            end = rows.min(start + count);
+            (start < end).then_some(start..end)
+        })
+}
+
 fn shared(tasks: &[Task]) -> (usize, usize) {
     /// Less is quicker to read than to wonder about.
     const LEAST_BYTES: usize = 40;
@@ -225,7 +243,7 @@ impl Results {
             .reduce(f64::max);
         let graded = GradedAnswer {
             grade: self.setup.grader.grade(&answer.text, task, labels),
-            ms: answer.timing.last_ms(answer.ids.len()),
+            ms: (!answer.is_batched).then(|| answer.timing.last_ms(answer.ids.len())),
             confidence: answer.confidence.or(likeliest),
             billed: answer
                 .billed_prompt
@@ -280,7 +298,7 @@ impl Results {
     pub fn tally(&self, lane: usize) -> Tally {
         let answers = &self.lanes[lane].answers[..self.answered()];
         let median_ms =
-            Spread::of(answers.iter().map(|answer| answer.ms)).map(|spread| spread.median);
+            Spread::of(answers.iter().filter_map(|answer| answer.ms)).map(|spread| spread.median);
         let mut tally = Tally {
             median_ms,
             ..Tally::default()

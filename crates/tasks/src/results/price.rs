@@ -125,17 +125,23 @@ impl Results {
                     .map(|task| figure(task, is_handed(task)?)),
             )
         };
-        let ms = |lane: usize, task: usize| self.lanes[lane].answers[task].ms;
+        let mean_ms = |lane| {
+            mean(
+                self.answers(lane)
+                    .iter()
+                    .filter_map(|answer| answer.ms)
+                    .map(Some),
+            )
+        };
+        let handed_over = over_rows(&|_, is_handed| Some(f64::from(u8::from(is_handed))))?;
         Some(Routed {
             threshold,
-            handed_over: over_rows(&|_, is_handed| Some(f64::from(u8::from(is_handed))))?,
+            handed_over,
             accuracy: over_rows(&|task, is_handed| {
                 let is_right = self.is_right(if is_handed { strong } else { lane }, task)?;
                 Some(f64::from(u8::from(is_right)))
             })?,
-            mean_ms: over_rows(&|task, is_handed| {
-                Some(ms(lane, task) + if is_handed { ms(strong, task) } else { 0.0 })
-            })?,
+            mean_ms: mean_ms(lane)? + handed_over * mean_ms(strong)?,
             cost: over_rows(&|task, is_handed| {
                 Some(self.dollars(strong, task)? * f64::from(u8::from(is_handed)))
             }),

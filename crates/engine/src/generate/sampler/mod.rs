@@ -12,7 +12,7 @@
 mod screened;
 
 use photofinish_protocol::{Sampling, TokenId};
-pub use screened::ScreenedRow;
+pub use screened::{ScreenedRow, TOTAL_ERROR};
 
 use super::guide::Guide;
 use crate::{Error, math};
@@ -31,6 +31,7 @@ pub struct Sampler {
     seen: Vec<u32>,
     contenders: Contenders,
     guide: Option<Guide>,
+    is_screened: bool,
 }
 
 impl Sampler {
@@ -41,6 +42,7 @@ impl Sampler {
             seen: vec![0; vocabulary.div_ceil(32)],
             contenders: Contenders::default(),
             guide: None,
+            is_screened: false,
         };
         for &id in prompt {
             sampler.note(id);
@@ -55,6 +57,22 @@ impl Sampler {
     /// Whether a schema masks its tokens, which only the host can do.
     pub fn is_guided(&self) -> bool {
         self.guide.is_some()
+    }
+
+    pub(crate) fn screened(self) -> Self {
+        Self {
+            is_screened: true,
+            ..self
+        }
+    }
+
+    /// Whether a backend that samples for itself may use its sketch.
+    pub fn is_screened(&self) -> bool {
+        self.is_screened
+    }
+
+    pub fn position(&self) -> usize {
+        self.position as usize
     }
 
     pub fn settings(&self) -> &Sampling {

@@ -16,7 +16,7 @@ const NUCLEUS_LEADERS: usize = 64;
 const NEGLIGIBLE: f32 = 14.0;
 /// How far off the estimates' total may be, in units of itself. The errors are not independent of
 /// the logits, and SmolLM2's true total is three times as large at one step in a thousand.
-const TOTAL_ERROR: f32 = 2.0;
+pub const TOTAL_ERROR: f32 = 2.0;
 
 pub struct ScreenedRow<'a> {
     pub logits: &'a mut [f32],

@@ -5,6 +5,7 @@ use photofinish_protocol::{Note, Sampling, Strategy};
 use crate::generate::answer::{AnswerWriter, TokenizedRequest};
 use crate::lens::Distribution;
 use crate::sampler::Sampler;
+use crate::screen::Screen;
 use crate::{Backend, Error, Lane, Listener, Output, SequenceInput, TokenId, TokenSink};
 
 pub(super) struct Sequence<'a, B: Backend> {
@@ -20,8 +21,12 @@ pub(super) struct Sequence<'a, B: Backend> {
 
 impl<'a, B: Backend> Sequence<'a, B> {
     pub fn new(tokenized: TokenizedRequest<'a>) -> Self {
-        let cache = B::Cache::default();
-        let unread = tokenized.prompt_ids.clone();
+        Self::resumed(tokenized, B::Cache::default(), 0)
+    }
+
+    /// The cache has the prompt's first `read` tokens.
+    pub fn resumed(tokenized: TokenizedRequest<'a>, cache: B::Cache, read: usize) -> Self {
+        let unread = tokenized.prompt_ids[read..].to_vec();
         let sampler = tokenized.sampler();
         Self {
             tokenized,
@@ -41,18 +46,23 @@ impl<'a, B: Backend> Sequence<'a, B> {
         if let Strategy::Route { .. } = self.tokenized.request.strategy {
             self.confidence += Distribution::of(logits)?.confidence();
         }
-        self.unread = vec![self.sampler.pick(logits)?];
-        self.ids.extend(&self.unread);
+        let id = self.sampler.pick(logits)?;
+        self.push(id);
         Ok(())
+    }
+
+    fn push(&mut self, id: TokenId) {
+        self.unread = vec![id];
+        self.ids.push(id);
     }
 }
 
 /// One pass for all sequences that are not over. Prompts join it in the pieces that they have
 /// alone, as far as there is room. Returns the sequences that got a token.
 pub(super) async fn advance<B: Backend>(
-    backend: &mut B,
+    (backend, mut screen): (&mut B, Option<&mut Screen>),
     sequences: &mut [Sequence<'_, B>],
-    logits: &mut Vec<f32>,
+    rows: &mut Vec<f32>,
 ) -> Result<Vec<usize>, Error> {
     let mut inputs = Vec::new();
     let mut taken = Vec::new();
@@ -75,19 +85,26 @@ pub(super) async fn advance<B: Backend>(
         });
         taken.push((index, count));
     }
-    backend
-        .run_into(&mut inputs, Output::Logits, logits)
-        .await?;
+    let output = match screen {
+        Some(_) => Output::Hidden,
+        None => Output::Logits,
+    };
+    backend.run_into(&mut inputs, output, rows).await?;
     let has_read_all = |&(index, count): &(usize, usize)| {
         sequences[index].unread.drain(..count);
         sequences[index].unread.is_empty().then_some(index)
     };
     let written: Vec<usize> = taken.iter().filter_map(has_read_all).collect();
-    for (&index, row) in written
-        .iter()
-        .zip(logits.chunks_mut(backend.sizes().vocabulary))
-    {
-        sequences[index].pick(row)?;
+    let width = output.slot().width(backend.sizes());
+    for (&index, row) in written.iter().zip(rows.chunks_mut(width)) {
+        let sequence = &mut sequences[index];
+        match &mut screen {
+            Some(screen) => {
+                let id = screen.pick_on(backend, row, &mut sequence.sampler)?;
+                sequence.push(id);
+            }
+            None => sequence.pick(row)?,
+        }
     }
     Ok(written)
 }
@@ -135,7 +152,7 @@ impl<B: Backend> Lane<B> {
         let mut logits = Vec::new();
         let mut goes_on = !sequences[own].is_over();
         while goes_on {
-            let has_token = advance(&mut self.backend, &mut sequences, &mut logits)
+            let has_token = advance((&mut self.backend, None), &mut sequences, &mut logits)
                 .await?
                 .contains(&own);
             goes_on = answer
@@ -197,7 +214,7 @@ impl<B: Backend> Lane<B> {
             written = if is_over {
                 Vec::new()
             } else {
-                advance(backend, &mut sequences, &mut logits).await?
+                advance((backend, None), &mut sequences, &mut logits).await?
             };
         }
         for sample in &mut answer.work.samples {

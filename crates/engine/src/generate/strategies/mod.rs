@@ -7,6 +7,7 @@ mod queue;
 mod refine;
 mod routing;
 mod speculation;
+mod together;
 mod unmasking;
 
 use std::pin::Pin;

@@ -50,7 +50,7 @@ impl<B: Backend> Lane<B> {
             if batch.is_empty() {
                 return Ok(served);
             }
-            let written = advance(&mut self.backend, &mut batch, &mut logits).await?;
+            let written = advance((&mut self.backend, None), &mut batch, &mut logits).await?;
             let at_ms = started.elapsed().as_secs_f64() * 1000.0;
             listener.note(Note::Stepped {
                 at_ms,

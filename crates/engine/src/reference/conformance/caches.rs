@@ -9,8 +9,8 @@ use crate::plain::PlainDevice;
 use crate::sampler::Sampler;
 use crate::self_check::seeded;
 use crate::{
-    Backend, CompletionRequest, Device, Format, Output, Precision, Sampling, SequenceInput, Silent,
-    Sizes, Spec, TokenId,
+    Backend, CompletionRequest, Device, Format, KvPrecision, Output, Precision, Sampling,
+    SequenceInput, Silent, Sizes, Spec, TokenId,
 };
 
 /// Sequences that share a pass, are forked or are truncated give what they give alone.
@@ -47,6 +47,31 @@ pub fn keeps_sequences_apart<D: Device>(device: D) {
         &logits,
         &[alone(&[1, 2, 7, 8, 9], 2), alone(&[1, 2, 3, 4, 5], 1)].concat(),
     );
+}
+
+/// Each token of a tree gives what its own path gives, also where a pass ends inside a branch.
+pub fn runs_a_tree<D: Device>(device: D) {
+    let spec = every_layer_kind();
+    let mut backend = seeded(device, &spec, &[Format::F32]).unwrap();
+    let mut plain = seeded(PlainDevice, &spec, &[Format::F32]).unwrap();
+    let mut random = fastrand::Rng::with_seed(4);
+    let mut path = [1, 2, 3].map(TokenId).to_vec();
+    let mut cache = Default::default();
+    run(&mut backend, &mut cache, &path, 0);
+    for count in [1, 5, 14, 3] {
+        let mut tokens = Vec::new();
+        let mut positions = Vec::new();
+        let mut known = Vec::new();
+        for _ in 0..count {
+            path.truncate(random.usize(3..path.len() + 3));
+            positions.push(path.len());
+            tokens.push(TokenId(random.u32(..20)));
+            path.extend(tokens.last());
+            known.extend(run(&mut plain, &mut Default::default(), &path, 1));
+        }
+        let found = block_on(backend.run_tree(&mut cache, &tokens, &positions)).unwrap();
+        assert_near(&found, &known);
+    }
 }
 
 /// A cache that grows several times in one answer gives the tokens that the plain backend picks.
@@ -132,9 +157,9 @@ pub fn reuses_its_cache<D: Device>(device: D) {
     }
 }
 
-/// Keys and values of 16 bits give nearly the logits of f32, and the same however the text is cut
+/// Keys and values in each of its `precisions` give nearly the logits of f32, and the same however the text is cut
 /// into passes. The text is long enough for the kernels of a long context.
-pub fn keeps_keys_in_16_bits<D: Device>(device: D) {
+pub fn keeps_keys_in_fewer_bits<D: Device>(device: D, precisions: &[KvPrecision]) {
     let spec = every_layer_kind();
     let sizes = Sizes {
         context: 300,
@@ -156,8 +181,16 @@ pub fn keeps_keys_in_16_bits<D: Device>(device: D) {
     };
     let known = logits(&mut backend, 3);
     assert_eq!(logits(&mut backend, 1), known);
-    for (kv, tolerance) in [(Precision::F16, 0.02), (Precision::Bf16, 0.15)] {
-        assert!(backend.set_kv(kv));
+    for (kv, tolerance) in [
+        (KvPrecision::F16, 0.02),
+        (KvPrecision::Bf16, 0.15),
+        (KvPrecision::Int16, 0.02),
+        (KvPrecision::Int8, 0.3),
+    ] {
+        assert_eq!(backend.set_kv(kv), precisions.contains(&kv), "{kv}");
+        if !precisions.contains(&kv) {
+            continue;
+        }
         let found = logits(&mut backend, 3);
         assert_eq!(logits(&mut backend, 1), found);
         let errors = found

@@ -6,12 +6,15 @@ mod layers;
 mod masked;
 mod pytorch;
 mod sampling;
+mod screening;
 mod strategies;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-pub use caches::{grows_its_cache, keeps_keys_in_16_bits, keeps_sequences_apart, reuses_its_cache};
+pub use caches::{
+    grows_its_cache, keeps_keys_in_fewer_bits, keeps_sequences_apart, reuses_its_cache, runs_a_tree,
+};
 pub use encoders::{embeddings, encodes_as_pytorch, every_encoder_matches_pytorch};
 pub use layers::{every_layer_kind, matches_plain, runs_16_bits, swaps_parts, windowed};
 pub use masked::fills_masks_as_pytorch;
@@ -19,6 +22,7 @@ use photofinish_protocol::Estimate;
 use pollster::block_on;
 pub use pytorch::{every_family_matches_pytorch, matches_pytorch};
 pub use sampling::samples_like_the_host;
+pub use screening::{counts_what_a_wrong_sketch_changes, screens_without_changing_a_token};
 pub use strategies::{batches_change_no_token, drafts_change_no_token, runs_fewer_experts};
 
 use crate::model::families;

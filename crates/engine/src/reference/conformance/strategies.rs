@@ -4,7 +4,9 @@ use photofinish_protocol::{Queue, Strategy};
 use pollster::block_on;
 
 use super::{fixtures, load, tiny_models};
-use crate::{CompletionRequest, Device, Precision, Prompt, Sampling, Silent, Sizes, TokenId};
+use crate::{
+    Backend, CompletionRequest, Device, Lane, Precision, Prompt, Sampling, Silent, Sizes, TokenId,
+};
 
 /// With a quantized copy, another model of the same tokenizer, and lookup.
 pub fn drafts_change_no_token<D: Device>(device: impl Fn() -> D) {
@@ -125,6 +127,33 @@ pub fn batches_change_no_token<D: Device>(device: impl Fn() -> D) {
         assert_eq!(
             block_on(lane.complete(&shared, &mut Silent)).unwrap().ids,
             alone[2]
+        );
+        answers_together_as_alone(&mut lane);
+    }
+}
+
+/// The requests share an opening, and some end at a stop text.
+fn answers_together_as_alone(lane: &mut Lane<impl Backend>) {
+    let request = |seed: u32| {
+        let prompt = format!("The keeper said{}", " more".repeat(seed as usize % 4));
+        let sampling = Sampling {
+            seed,
+            ..Sampling::READABLE
+        };
+        let mut request =
+            CompletionRequest::plain(Prompt::Text(prompt), seed as usize % 7, sampling);
+        request.constraints.stop = vec!["e".into()];
+        request
+    };
+    let requests: Vec<_> = (0..15).map(request).collect();
+    let borrowed: Vec<_> = requests.iter().collect();
+    let together = block_on(lane.complete_together(&borrowed, Sizes::BATCH_BYTES, &mut Silent));
+    for (request, found) in requests.iter().zip(together.unwrap().unwrap()) {
+        let known = block_on(lane.complete(request, &mut Silent)).unwrap();
+        assert!(found.is_batched && !known.is_batched);
+        assert_eq!(
+            (found.ids, found.text, found.stop),
+            (known.ids, known.text, known.stop)
         );
     }
 }
