@@ -1,6 +1,6 @@
 //! What a sequence's earlier tokens leave for the later ones. It grows with them.
 
-use photofinish_engine::{Error, KvPrecision, MixerSpec, Sizes, Spec, math};
+use photofinish_engine::{Error, KvPrecision, MixerSpec, Sizes, Snapshots, Spec, math};
 
 use crate::kernels::attention::Attention;
 use crate::kernels::cached::{Int8Run, Int16Run, KvUnit};
@@ -12,6 +12,8 @@ use crate::simd::SIMD_WIDTH;
 pub struct Cache {
     pub tokens: usize,
     pub(crate) layers: Vec<LayerCache>,
+    /// Of each recurrent layer's states.
+    pub(crate) snapshots: Snapshots<Vec<Vec<f32>>>,
 }
 
 /// What a layer's mixer keeps.
@@ -20,11 +22,13 @@ pub enum LayerCache {
     /// `[positions, width]`. A convolution reads only the latest, but with all of them it can be
     /// restored to any.
     Convolution(Vec<f32>),
+    /// The state of each head.
+    Recurrence(Vec<f32>),
 }
 
 impl LayerCache {
-    fn empty(mixer: MixerSpec, kv: KvPrecision) -> Self {
-        match mixer {
+    fn empty(mixer: MixerSpec, sizes: Sizes, kv: KvPrecision) -> Result<Self, Error> {
+        Ok(match mixer {
             MixerSpec::Attention(_) => Self::Attention(match kv {
                 KvPrecision::F16 => KeysAndValues::<F16Unit>::empty(),
                 KvPrecision::Bf16 => KeysAndValues::<Bf16Unit>::empty(),
@@ -33,6 +37,14 @@ impl LayerCache {
                 KvPrecision::Int8 => KeysAndValues::<Int8Run>::empty(),
             }),
             MixerSpec::Convolution { .. } => Self::Convolution(Vec::new()),
+            MixerSpec::Recurrence { .. } => Self::Recurrence(math::zeros(mixer.state_len(sizes))?),
+        })
+    }
+
+    fn states(&mut self) -> Option<&mut Vec<f32>> {
+        match self {
+            Self::Recurrence(states) => Some(states),
+            _ => None,
         }
     }
 
@@ -41,6 +53,7 @@ impl LayerCache {
         match self {
             Self::Attention(cache) => cache.capacity(),
             Self::Convolution(inputs) => inputs.len() / sizes.width,
+            Self::Recurrence(_) => usize::MAX,
         }
     }
 
@@ -48,6 +61,7 @@ impl LayerCache {
         Ok(match self {
             Self::Attention(cache) => Self::Attention(cache.copy(sizes, capacity)?),
             Self::Convolution(inputs) => Self::Convolution(copy(inputs, capacity * sizes.width)?),
+            Self::Recurrence(states) => Self::Recurrence(copy(states, states.len())?),
         })
     }
 }
@@ -66,8 +80,8 @@ impl Cache {
             self.layers = spec
                 .layers
                 .iter()
-                .map(|layer| LayerCache::empty(layer.mixer, kv))
-                .collect();
+                .map(|layer| LayerCache::empty(layer.mixer, sizes, kv))
+                .collect::<Result<_, _>>()?;
         }
         for layer in &mut self.layers {
             if layer.capacity(sizes) < tokens {
@@ -87,24 +101,53 @@ impl Cache {
         Ok(Self {
             tokens: self.tokens,
             layers: layers.map_err(|_| spec.cache_is_full(self.tokens))?,
+            snapshots: Snapshots::default(),
         })
+    }
+
+    /// As `Backend::save`, in a recurrent model.
+    pub(crate) fn save(&mut self) -> Result<(), Error> {
+        let states = self.layers.iter_mut().filter_map(LayerCache::states);
+        let copies = || states.map(|states| copy(states, states.len())).collect();
+        self.snapshots.save(self.tokens, copies)
+    }
+
+    /// As `Backend::restore`, in a recurrent model.
+    pub(crate) fn restore(&mut self, tokens: usize) -> usize {
+        let states = self.layers.iter_mut().filter_map(LayerCache::states);
+        self.snapshots.restore(self.tokens, tokens, |saved| {
+            for (states, saved) in states.zip(saved) {
+                states.copy_from_slice(saved);
+            }
+        })
+    }
+
+    /// Those of a recurrent layer, for the tokens after its own.
+    pub(crate) fn states(&mut self, layer: usize) -> &mut [f32] {
+        let states = self.layers[layer].states().unwrap_or_else(|| mismatch());
+        if self.tokens == 0 {
+            states.fill(0.0);
+        }
+        states
     }
 
     pub(crate) fn keys_and_values(&mut self, layer: usize) -> &mut dyn AttentionCache {
         match &mut self.layers[layer] {
             LayerCache::Attention(cache) => cache.as_mut(),
-            LayerCache::Convolution(_) => {
-                unreachable!("the steps and the cache come from one spec")
-            }
+            _ => mismatch(),
         }
     }
 
     pub(crate) fn convolution_inputs(&mut self, layer: usize) -> &mut [f32] {
         match &mut self.layers[layer] {
             LayerCache::Convolution(inputs) => inputs,
-            LayerCache::Attention(_) => unreachable!("the steps and the cache come from one spec"),
+            _ => mismatch(),
         }
     }
+}
+
+fn mismatch() -> ! {
+    unreachable!("the steps and the cache come from one spec")
 }
 
 fn copy_start<T: Copy>(to: &mut [T], from: &[T]) {

@@ -134,7 +134,7 @@ mod tests {
     #[test]
     fn every_tile_on_every_instruction_set_matches_the_scalar_product_at_odd_shapes() {
         let mut random = fastrand::Rng::with_seed(5);
-        for format in Format::with_kernels() {
+        for &format in Format::ALL {
             for tokens in [1, 2, 3, 4, 5, 9, 33, 70] {
                 let shape = Shape {
                     rows: random.usize(1..90),
@@ -174,7 +174,7 @@ mod tests {
     #[test]
     fn a_token_gives_the_same_bits_alone_and_among_others() {
         let mut random = fastrand::Rng::with_seed(6);
-        for format in Format::with_kernels() {
+        for &format in Format::ALL {
             let (matrix, _) = random_matrix(
                 Shape {
                     rows: 45,
@@ -261,7 +261,7 @@ mod tests {
 
     #[test]
     fn rows_read_back_as_written() {
-        for format in Format::with_kernels() {
+        for &format in Format::ALL {
             let (matrix, values) = random_matrix(
                 Shape {
                     rows: 19,

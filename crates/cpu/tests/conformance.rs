@@ -81,3 +81,8 @@ fn a_masked_model_matches_pytorch() {
 fn fewer_experts_run_and_their_routes_are_told() {
     conformance::runs_fewer_experts(CpuDevice);
 }
+
+#[test]
+fn a_recurrent_cache_goes_back() {
+    conformance::goes_back_in_a_recurrence(CpuDevice);
+}

@@ -27,7 +27,7 @@ fn specs() -> [Spec; 2] {
 fn the_bits_depend_neither_on_the_threads_nor_on_how_a_text_is_cut_into_passes() {
     let tokens: Vec<_> = (0..47).map(|index| TokenId(index * 101)).collect();
     for spec in specs() {
-        for format in Format::with_kernels() {
+        for &format in Format::ALL {
             let mut backend = seeded(CpuDevice, &spec, &[format]).unwrap();
             let mut logits = |threads, pass| {
                 assert_eq!(backend.set_threads(threads), threads);
@@ -59,7 +59,7 @@ fn the_bits_depend_neither_on_the_threads_nor_on_how_a_text_is_cut_into_passes()
 fn once_it_is_warm_neither_a_prompt_nor_a_token_allocates() {
     let prompt = [TokenId(1); 9];
     for spec in specs() {
-        for format in Format::with_kernels() {
+        for &format in Format::ALL {
             let mut backend = seeded(CpuDevice, &spec, &[format]).unwrap();
             let mut cache = Default::default();
             let mut rows = Vec::new();

@@ -106,7 +106,8 @@ pub trait TokenSink {
     fn set_rate(&mut self, _tokens_per_s: f64) {}
 }
 
-/// Lets other work in. Its error ends the pass that called it, which then has changed no cache.
+/// Lets other work in. Its error ends the pass that called it, which then has changed no cache
+/// but a recurrent one. `Backend::restore` mends that.
 pub type Pause = Rc<dyn Fn() -> Pin<Box<dyn Future<Output = Result<(), Error>>>>>;
 
 /// A model on a processor.
@@ -172,7 +173,7 @@ pub trait Backend {
     /// Runs part of a tree of continuations, and returns the logits after each token. The tokens
     /// come depth first, each with its position, so that each follows the latest one with the
     /// position before its own. They are at most `TREE_TOKENS`. The cache then holds the path to the
-    /// last.
+    /// last. It is not for a recurrent model, whose cache cannot go back to a fork.
     async fn run_tree(
         &mut self,
         cache: &mut Self::Cache,

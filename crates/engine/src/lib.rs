@@ -15,6 +15,7 @@ mod model;
 mod quant;
 mod reference;
 pub mod screen;
+mod snapshots;
 pub mod task;
 mod text;
 pub mod threads;
@@ -37,11 +38,11 @@ pub use generate::strategies::{LoadedPartner, Remote};
 pub use model::lowering::lower;
 pub use model::rotary::Rotations;
 pub use model::routes;
-pub use model::sizes::Sizes;
+pub use model::sizes::{RecurrentSizes, Sizes};
 pub use model::spec::{Activation, HeadSpec, MixerSpec, NormKind, NormSpec, Spec};
 pub use model::steps::{self, Output};
 pub use model::tensor::{MatrixId, Role};
-pub use model::weights::{Affine, FieldHead, Head, Layer, Linear, Norm, Weights};
+pub use model::weights::{Affine, FieldHead, Head, Layer, Linear, Norm, RecurrentVectors, Weights};
 pub use photofinish_protocol::lens::{MatrixKind, Part};
 pub use photofinish_protocol::{
     Completion, CompletionRequest, Constraints, KvPrecision, Precision, Prompt, Sampling,
@@ -55,6 +56,7 @@ pub use quant::{blocks, matrix};
 #[cfg(feature = "conformance")]
 pub use reference::conformance;
 pub use reference::{plain, self_check};
+pub use snapshots::Snapshots;
 pub use text::chat::{Renderer, Template};
 pub use text::constraints::OpenCompiler;
 pub use text::tokenizer::{TokenizedMessage, Tokenizer};

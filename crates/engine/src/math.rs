@@ -43,6 +43,16 @@ pub fn exp(x: f32) -> f32 {
     f32::from_bits(series.to_bits().wrapping_add(shifted.to_bits() << 23))
 }
 
+#[inline(always)]
+pub fn sigmoid(x: f32) -> f32 {
+    1.0 / (1.0 + exp(-x))
+}
+
+/// ln(1 + eˣ). It is taken in f64, which gives the same f32 on every system.
+pub fn softplus(x: f32) -> f32 {
+    larger(x, 0.0) + f64::from(-x.abs()).exp().ln_1p() as f32
+}
+
 /// The normal distribution's share beyond `|x|`, over `exp(−x² ÷ 2)`. That is Abramowitz and
 /// Stegun's 7.1.26, which is within 1.5e-7.
 #[inline(always)]

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use photofinish_engine::conformance::{files, fixtures, load, logits, tiny_models, try_load};
+use photofinish_engine::conformance::{files, fixtures, load, logits, tiny_gguf_models, try_load};
 use photofinish_engine::matrix::Matrix;
 use photofinish_engine::plain::{Plain, PlainDevice};
 use photofinish_engine::{
@@ -44,7 +44,7 @@ fn open(file: Vec<u8>, precision: Precision) -> Result<Lane<Plain>, Error> {
 fn a_written_file_reads_back_to_the_bit() {
     let texts: Value =
         serde_json::from_slice(&std::fs::read(fixtures().join("cases.json")).unwrap()).unwrap();
-    for folder in tiny_models() {
+    for folder in tiny_gguf_models() {
         let model = folder.file_name().unwrap().to_str().unwrap();
         for (precision, is_pure) in Precision::ALL
             .into_iter()

@@ -16,7 +16,7 @@ use web_time::Instant;
 use crate::BoxedFuture;
 use crate::backlog::{Backlog, Readback};
 use crate::buffer::BINDING_BYTES;
-use crate::cache::Cache;
+use crate::cache::{Cache, States};
 use crate::decoding::{Decoding, GpuSampler};
 use crate::kernel::{Recording, Wgsl};
 use crate::model::{FEW_TOKENS, GROUP_WORDS, GpuModel, LOGIT_ROWS, PASS_TOKENS, SHORT_PASS};
@@ -193,6 +193,7 @@ impl Gpu {
                 for (start, tokens) in runs(input, &extras) {
                     input.cache.reserve(&self.model, start + tokens)?;
                 }
+                input.cache.snapshots.is_torn = true;
             }
             let outputs = inputs.iter().map(|input| input.outputs).sum();
             let rows = state_rows(inputs, extras.positions);
@@ -214,6 +215,7 @@ impl Gpu {
             }
             for input in inputs {
                 input.cache.tokens += input.tokens.len();
+                input.cache.snapshots.is_torn = false;
             }
             Ok(())
         })
@@ -505,8 +507,17 @@ impl Backend for Gpu {
         cache.copy(&self.model, cache.tokens)
     }
 
+    fn save(&mut self, cache: &mut Cache) -> Result<(), Error> {
+        let copy = || Ok(States::of(&self.model, &cache.layers));
+        cache.snapshots.save(cache.tokens, copy)
+    }
+
     fn restore(&mut self, cache: &mut Cache, tokens: usize) -> usize {
-        cache.tokens = cache.tokens.min(tokens);
+        let put = |states: &States| states.put_back(&self.model, &cache.layers);
+        cache.tokens = match self.model.spec.is_recurrent() {
+            true => cache.snapshots.restore(cache.tokens, tokens, put),
+            false => cache.tokens.min(tokens),
+        };
         cache.tokens
     }
 
@@ -533,10 +544,10 @@ impl Backend for Gpu {
         let lengths: Vec<_> = inputs.iter().map(|input| input.cache.tokens).collect();
         let outcome = self.run_inputs(inputs, output, rows).await;
         outcome.inspect_err(|_| {
-            inputs
-                .iter_mut()
-                .zip(lengths)
-                .for_each(|(input, tokens)| input.cache.tokens = tokens)
+            for (input, tokens) in inputs.iter_mut().zip(lengths) {
+                input.cache.tokens = tokens;
+                input.cache.snapshots.is_torn = true;
+            }
         })
     }
 
@@ -588,6 +599,7 @@ impl Backend for Gpu {
         let outcome = pacing::stream(&mut decoding, backlog, limit, sink).await;
         let steps = decoding.steps;
         cache.tokens += steps;
+        cache.snapshots.is_torn |= outcome.is_err();
         outcome?;
         if limit < wanted && sink.accept(&[]).await? {
             Err(model.spec.cache_is_full(read + limit))

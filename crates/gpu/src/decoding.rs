@@ -8,7 +8,7 @@ use photofinish_engine::{Error, Output};
 
 use crate::backlog::Readback;
 use crate::buffer::Buffer;
-use crate::cache::Cache;
+use crate::cache::{Cache, States};
 use crate::kernel::{Dispatch, Recording, Shader, Wgsl};
 use crate::model::GpuModel;
 use crate::pacing::Sequence;
@@ -137,6 +137,8 @@ pub struct Decoding<'a> {
     sampler: GpuSampler,
     /// Its count of tokens stays that before step 1.
     cache: &'a mut Cache,
+    /// Its recurrent layers' states before step 1.
+    states: States,
     limit: usize,
     /// While attention needs no splitting, and from then on, as far as the cache has room.
     strides: Vec<Stride>,
@@ -156,6 +158,7 @@ impl<'a> Decoding<'a> {
         let mut decoding = Self {
             model,
             sampler,
+            states: States::of(model, &cache.layers),
             cache,
             limit,
             strides: Vec::new(),
@@ -239,6 +242,8 @@ impl Sequence for Decoding<'_> {
         words[PICKED] = 1;
         words[PICKED + 1 + *first as usize / 32] |= 1 << (*first % 32);
         settings.write(0, words);
+        self.states.put_back(model, &self.cache.layers);
+        self.cache.snapshots.is_torn = true;
         model.set_state(self.cache.tokens, 1, [(*first, 0)]);
     }
 

@@ -204,7 +204,9 @@ impl GpuDevice {
                 ..gpu.model.kernels
             };
             let is_used = |&format: &_| gpu.model.matrices().any(|matrix| matrix.format == format);
-            for format in Format::with_kernels()
+            for format in Format::ALL
+                .iter()
+                .copied()
                 .filter(is_used)
                 .filter(|_| tuning != gpu.model.kernels.tuning)
             {

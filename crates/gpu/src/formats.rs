@@ -18,17 +18,17 @@ pub struct Storage {
     format: Format,
     files: &'static [Wgsl],
     /// Of a run's values.
-    pub loads: usize,
+    pub words: usize,
     /// Of what else a block has, such as its scale.
     pub extra_bytes: usize,
 }
 
 impl Storage {
     pub fn of(format: Format) -> Result<Self, Error> {
-        let (files, loads, extra_bytes): (&[Wgsl], _, _) = match (format, format.coding()) {
-            (Format::F32, _) => (&[Wgsl::WeightsF32], 8, 0),
-            (Format::F16 | Format::BF16, _) => (&[Wgsl::Halves, Wgsl::Weights16], 4, 0),
-            (Format::Q8_0, _) => (&[Wgsl::Halves, Wgsl::HalfScales, Wgsl::WeightsInt8], 2, 2),
+        let (files, words, extra_bytes): (&[Wgsl], _, _) = match (format, format.coding()) {
+            (Format::F32, _) => (&[Wgsl::WeightsF32], 32, 0),
+            (Format::F16 | Format::BF16, _) => (&[Wgsl::Halves, Wgsl::Weights16], 16, 0),
+            (Format::Q8_0, _) => (&[Wgsl::Halves, Wgsl::HalfScales, Wgsl::WeightsInt8], 8, 2),
             (Format::Q4_0, _) => (
                 &[
                     Wgsl::Halves,
@@ -36,21 +36,26 @@ impl Storage {
                     Wgsl::Nibbles,
                     Wgsl::WeightsInt4,
                 ],
-                1,
+                4,
                 2,
             ),
-            (Format::MXFP4, _) => (&[Wgsl::Nibbles, Wgsl::WeightsMxfp4], 1, 1),
+            (Format::MXFP4, _) => (&[Wgsl::Nibbles, Wgsl::WeightsMxfp4], 4, 1),
             (_, Some(coding)) if coding.bits >= 4 => (
-                &[Wgsl::Halves, Wgsl::WeightsCoded],
-                1,
+                &[Wgsl::Halves, Wgsl::CodesInNibbles, Wgsl::WeightsCoded],
+                4,
                 4 + coding.multiples() + format.block() / 8 * (coding.bits - 4),
+            ),
+            (_, Some(coding)) => (
+                &[Wgsl::Halves, Wgsl::CodesInPlanes, Wgsl::WeightsCoded],
+                coding.bits,
+                4 + coding.multiples(),
             ),
             _ => return Err(Error::Unsupported(format!("a GPU kernel for {format}"))),
         };
         Ok(Self {
             format,
             files,
-            loads,
+            words,
             extra_bytes,
         })
     }
@@ -59,7 +64,7 @@ impl Storage {
     pub fn shader(self, files: &[Wgsl], threads: usize) -> Shader {
         let shader = Shader::new(&[self.files, files].concat(), threads);
         let Some(coding) = self.format.coding() else {
-            return if self.loads == 4 {
+            return if self.words == 16 {
                 shader.with("IS_BFLOAT", (self.format == Format::BF16).into())
             } else {
                 shader
@@ -70,7 +75,9 @@ impl Storage {
             ("SPAN", self.format.block() / RUN),
             ("RUN", coding.run),
             ("MULTIPLES", coding.multiples()),
-            ("HIGH_BITS", coding.bits - 4),
+            ("PLANES", self.words),
+            ("HIGH_BITS", coding.bits.saturating_sub(4)),
+            ("STEP", coding.step.into()),
             ("HAS_OFFSETS", coding.has_offsets().into()),
             ("IS_UNEVEN", coding.zero.is_none().into()),
             ("ZERO", coding.zero.unwrap_or(128).into()),
@@ -85,7 +92,7 @@ impl Storage {
     }
 
     /// The values of all runs and the extras of all blocks, in order.
-    pub fn split(self, rows: Rows) -> (Vec<Load>, Vec<u8>) {
+    pub fn split(self, rows: Rows) -> (Vec<u8>, Vec<u8>) {
         match (self.format, self.format.coding()) {
             (_, Some(coding)) => split_coded(rows, self.format, coding),
             (Format::Q8_0, _) => split(rows, |block: &int8::Block| {
@@ -100,7 +107,7 @@ impl Storage {
             (Format::MXFP4, _) => split(rows, |block: &mxfp4::Block| {
                 ([block.codes], [block.exponent])
             }),
-            _ => (self.floats(rows), Vec::new()),
+            _ => (self.floats(rows).into_flattened(), Vec::new()),
         }
     }
 
@@ -110,7 +117,10 @@ impl Storage {
         let mut loads = Vec::new();
         for row in all.chunks(all.len() / rows.count()) {
             loads.extend_from_slice(row);
-            loads.resize(loads.len().next_multiple_of(self.loads), Load::default());
+            loads.resize(
+                loads.len().next_multiple_of(self.words / 4),
+                Load::default(),
+            );
         }
         for load in loads.iter_mut().filter(|_| self.format != Format::F32) {
             let halves: [u16; 8] = cast(*load);
@@ -123,13 +133,16 @@ impl Storage {
 fn split<B: bytemuck::Pod, const L: usize, const S: usize>(
     rows: Rows,
     parts: impl Fn(&B) -> ([Load; L], [u8; S]),
-) -> (Vec<Load>, Vec<u8>) {
+) -> (Vec<u8>, Vec<u8>) {
     let (values, scales): (Vec<_>, Vec<_>) = rows.blocks().iter().map(parts).unzip();
-    (values.into_flattened(), scales.into_flattened())
+    (
+        values.into_flattened().into_flattened(),
+        scales.into_flattened(),
+    )
 }
 
 /// As `weights_coded.wgsl` reads it.
-fn split_coded(rows: Rows, format: Format, coding: &Coding) -> (Vec<Load>, Vec<u8>) {
+fn split_coded(rows: Rows, format: Format, coding: &Coding) -> (Vec<u8>, Vec<u8>) {
     let mut values = Vec::new();
     let mut extras = Vec::new();
     for block in rows.bytes().chunks(format.block_bytes()) {
@@ -138,13 +151,15 @@ fn split_coded(rows: Rows, format: Format, coding: &Coding) -> (Vec<Load>, Vec<u
         extras.extend_from_slice(bytemuck::cast_slice(&parts.multiples[..coding.multiples()]));
         for &codes in parts.codes[..format.block()].as_chunks::<RUN>().0 {
             let quads: [u32; RUN / 4] = cast(codes);
-            values.push(pack_nibbles(cast(quads.map(|quad| quad & 0x0f0f_0f0f))));
-            for bit in 4..coding.bits {
-                let plane = quads
-                    .iter()
-                    .rev()
-                    .fold(0, |plane, quad| plane << 1 | (quad >> bit) & 0x0101_0101);
-                extras.extend(plane.to_le_bytes());
+            let plane = |bit: usize| {
+                let bits = quads.iter().rev().map(|quad| (quad >> bit) & 0x0101_0101);
+                bits.fold(0, |plane, bits| plane << 1 | bits).to_le_bytes()
+            };
+            if coding.bits < 4 {
+                values.extend((0..coding.bits).flat_map(plane));
+            } else {
+                values.extend(pack_nibbles(cast(quads.map(|quad| quad & 0x0f0f_0f0f))));
+                extras.extend((4..coding.bits).flat_map(plane));
             }
         }
     }

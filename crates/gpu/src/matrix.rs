@@ -2,7 +2,7 @@
 //!
 //! Rows come in panels of eight. Within a panel, one 16-byte load of each row lies side by side,
 //! then the next load of each. Neighbouring threads take neighbouring rows, so their loads are
-//! contiguous.
+//! contiguous. A format with under 16 bytes for a run has loads of one word.
 
 use bytemuck::Pod;
 use cubecl::client::Client;
@@ -40,7 +40,7 @@ impl Matrix {
     ) -> Result<Self, Error> {
         let storage = Storage::of(format)?;
         let runs = shape.columns.div_ceil(Sizes::COLUMN_STEP);
-        let row_words = runs * storage.loads * size_of::<Load>() / 4;
+        let row_words = runs * storage.words;
         let segment_rows = (segment_bytes / 4 / row_words / Rows::BATCH).max(1) * Rows::BATCH;
         let segment = |first_row: usize| {
             let rows = segment_rows.min(shape.rows - first_row);
@@ -83,7 +83,10 @@ impl Matrix {
             rows: rows.count(),
         };
         let (values, extras) = self.storage.split(rows);
-        upload.write(&segment.values, &values);
+        match self.storage.words {
+            ..4 => upload.write(&segment.values, values.as_chunks::<4>().0),
+            _ => upload.write::<Load>(&segment.values, values.as_chunks().0),
+        }
         match (&segment.extras, self.storage.extra_bytes) {
             (Some(buffer), 1) => upload.write(buffer, &extras),
             (Some(buffer), 2) => upload.write(buffer, extras.as_chunks::<2>().0),

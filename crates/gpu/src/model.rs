@@ -204,13 +204,14 @@ impl GpuModel {
             self.positions
                 .replace(Buffer::holding(self.client(), rotations.table()));
         }
-        let per_word = match self.spec.layers[layer].mixer {
+        let mixer = self.spec.layers[layer].mixer;
+        let per_word = match mixer {
             MixerSpec::Attention(_) if self.kv != KvPrecision::F32 => 2,
             _ => 1,
         };
         Buffer::empty(
             self.client(),
-            capacity * self.spec.cache_width(layer) / per_word,
+            capacity * self.spec.cache_width(layer) / per_word + mixer.state_len(self.spec.sizes),
         )
     }
 
@@ -265,6 +266,7 @@ impl GpuModel {
             Stage::AddNormalized { vectors, .. }
             | Stage::NormalizeStream { vectors, .. }
             | Stage::NormalizeHeads { gains: vectors, .. }
+            | Stage::Recur { vectors, .. }
             | Stage::Convolve { taps: vectors, .. } => vec![vectors],
             Stage::Route {
                 vectors, router, ..

@@ -59,6 +59,12 @@ pub struct Params {
     pub is_stored: u32,
     /// Of a convolution: the positions that it reads.
     pub taps: u32,
+    /// Of gated attention: a token's gates.
+    pub gates: u32,
+    /// Of a recurrence: its sequence's tokens in the pass, its heads, and those of its keys.
+    pub tokens: u32,
+    pub heads: u32,
+    pub key_heads: u32,
     /// Of a mixture of experts: all of a layer's, and those of a token.
     pub experts: u32,
     pub active_experts: u32,

@@ -35,6 +35,14 @@ pub enum Stage {
         layer: usize,
         taps: Buffer,
     },
+    Ungate,
+    Gate,
+    /// `vectors` is as `recur.wgsl` reads it.
+    Recur {
+        layer: usize,
+        epsilon: f32,
+        vectors: Buffer,
+    },
     /// The norm before experts has a dispatch of its own, since the router reads it too.
     Route {
         norm: NormSpec,
@@ -129,6 +137,13 @@ impl Builder<'_> {
                 layer,
                 taps: self.taps(layer),
             },
+            Step::Ungate => Stage::Ungate,
+            Step::Gate => Stage::Gate,
+            Step::Recur { layer, epsilon } => Stage::Recur {
+                layer,
+                epsilon,
+                vectors: self.recurrent_vectors(layer),
+            },
             Step::Route { layer } => self.route(layer),
             Step::Mix { scale } => Stage::Mix { scale },
             Step::KeepOutputs => Stage::KeepOutputs,
@@ -186,6 +201,12 @@ impl Builder<'_> {
         let query = &self.weights.norm(NormId::Query(layer)).gain[..];
         let key = &self.weights.norm(NormId::Key(layer)).gain[..];
         Buffer::holding(self.client, &[query, key].concat())
+    }
+
+    fn recurrent_vectors(&self, layer: usize) -> Buffer {
+        let own = self.weights.recurrence(layer);
+        let all = [&own.gain[..], &own.rates, &own.step_bias, &own.taps];
+        Buffer::holding(self.client, &all.concat())
     }
 
     /// A file has them by channel. The shader reads them by tap, the latest position's first.

@@ -186,8 +186,10 @@ impl Workload {
     /// That of one token through a matrix of this kind.
     pub fn of(kind: MatrixKind) -> Self {
         Self::Matvec(match kind {
-            MatrixKind::ConvolutionIn => MatrixKind::Qkv,
-            MatrixKind::ConvolutionOut | MatrixKind::HeadTransform => MatrixKind::AttentionOut,
+            MatrixKind::ConvolutionIn | MatrixKind::RecurrenceIn => MatrixKind::Qkv,
+            MatrixKind::ConvolutionOut | MatrixKind::RecurrenceOut | MatrixKind::HeadTransform => {
+                MatrixKind::AttentionOut
+            }
             MatrixKind::Gate => MatrixKind::Up,
             listed => listed,
         })

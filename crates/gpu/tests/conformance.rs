@@ -316,7 +316,7 @@ fn every_variant_matches_the_plain_backend() {
         hidden: 1120,
         ..SMALL_GROUPED
     });
-    let formats: Vec<_> = Format::with_kernels().collect();
+    let formats: Vec<_> = Format::ALL.to_vec();
     with_device(|device| {
         for (index, tuning) in Tuning::covering().enumerate() {
             let forced = device.clone().with_tuning(tuning);
@@ -455,4 +455,9 @@ fn stop_ends_a_long_prompt_and_leaves_its_cache_as_it_was() {
         backend.set_pause(Rc::new(|| Box::pin(async { Ok(()) })));
         assert_eq!(run(&mut backend, &mut cache, 1), Ok(known));
     });
+}
+
+#[test]
+fn a_recurrent_cache_goes_back() {
+    with_device(conformance::goes_back_in_a_recurrence);
 }

@@ -10,16 +10,22 @@ use crate::Texts;
 use crate::budget::choose;
 use crate::survey::Survey;
 
-const ROLES: [(Role, &str); 12] = [
+const ROLES: [(Role, &str); 18] = [
     (Role::Table, "token table"),
     (Role::Head, "head"),
     (Role::Qkv, "attention in"),
+    (Role::AttentionGate, "attention gate"),
     (Role::Query, "queries"),
     (Role::Key, "keys"),
     (Role::Value, "values"),
     (Role::AttentionOut, "attention out"),
     (Role::ConvolutionIn, "conv. in"),
     (Role::ConvolutionOut, "conv. out"),
+    (Role::RecurrenceIn, "recurrence in"),
+    (Role::RecurrenceGate, "recurrence gate"),
+    (Role::Strength, "strength"),
+    (Role::TimeStep, "time step"),
+    (Role::RecurrenceOut, "recurrence out"),
     (Role::Gate, "gate"),
     (Role::Up, "up"),
     (Role::Down, "down"),

@@ -157,9 +157,9 @@ impl Survey {
     pub fn new(description: &Description, model: &Cpu) -> Self {
         let mut tensors: Vec<Tensor> = Vec::new();
         for (id, shape) in description.gguf_matrices(model.spec()) {
-            let above = tensors
-                .last()
-                .filter(|_| matches!(id.role, Role::Key | Role::Value));
+            let above = tensors.last().filter(|above| {
+                id.layer.is_some() && above.id.layer == id.layer && above.kind() == id.role.kind()
+            });
             tensors.push(Tensor::new(
                 id,
                 shape,

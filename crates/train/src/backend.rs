@@ -93,8 +93,18 @@ impl Backend for Pass {
         Ok(cache.clone())
     }
 
+    fn save(&mut self, cache: &mut Cache) -> Result<(), Error> {
+        cache
+            .snapshots
+            .save(cache.tokens, || Ok(cache.states.clone()))
+    }
+
     fn restore(&mut self, cache: &mut Cache, tokens: usize) -> usize {
-        cache.tokens = cache.tokens.min(tokens);
+        let put = |states: &_| cache.states.clone_from(states);
+        cache.tokens = match self.spec.is_recurrent() {
+            true => cache.snapshots.restore(cache.tokens, tokens, put),
+            false => cache.tokens.min(tokens),
+        };
         cache.tokens
     }
 

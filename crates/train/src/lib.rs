@@ -10,6 +10,7 @@ mod learner;
 mod lessons;
 mod model;
 mod pass;
+mod recurrence;
 mod state;
 mod training;
 

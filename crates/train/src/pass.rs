@@ -1,15 +1,18 @@
 //! The steps in burn's own tensor operations, as anyone would first write them: in f32, with
 //! nothing fused. So burn can differentiate them.
 
+use std::collections::HashMap;
+
 use burn::tensor::{Bool, Int, Tensor, TensorData, activation};
 use photofinish_engine::lower;
 use photofinish_engine::steps::{Attention, Combine, NormId, Product, Slot, Slots, Step};
 use photofinish_engine::{
     Activation, FieldHead, MatrixKind, NormKind, NormSpec, Output, Rotations, SequenceInput, Sizes,
-    Spec, Weights,
+    Snapshots, Spec, Weights,
 };
 
 use crate::BurnDevice;
+use crate::recurrence::{Recurrence, State};
 
 /// A model, ready to run.
 pub struct Pass {
@@ -104,6 +107,9 @@ pub struct Cache {
     /// By layer: `[2 × kv_heads, at least tokens, head_width]`, the keys and then the values. For
     /// a convolution, `[1, at least tokens, width]`.
     layers: Vec<Tensor<3>>,
+    /// By recurrent layer.
+    pub(crate) states: HashMap<usize, State>,
+    pub(crate) snapshots: Snapshots<HashMap<usize, State>>,
 }
 
 impl Pass {
@@ -290,6 +296,26 @@ impl Pass {
         (1..count).fold(term(0), |sum, tap| sum + term(tap)) * after
     }
 
+    fn gate(&self, gated: Tensor<2>, attended: Tensor<2>) -> Tensor<2> {
+        let count = self.spec.sizes.attention_gates;
+        let [tokens, width] = attended.dims();
+        let shares = activation::sigmoid(gated.narrow(1, 0, count)).unsqueeze_dim(2);
+        (attended.reshape([tokens, count, width / count]) * shares).reshape([tokens, width])
+    }
+
+    fn recur(&self, layer: usize, epsilon: f32, rows: Tensor<2>, cache: &mut Cache) -> Tensor<2> {
+        let recurrence = Recurrence {
+            sizes: self.spec.sizes.recurrent,
+            vectors: self.weights.recurrence(layer),
+            epsilon,
+        };
+        let kept = cache.states.remove(&layer).filter(|_| cache.tokens > 0);
+        let mut state = kept.unwrap_or_else(|| recurrence.start(&self.device));
+        let results = recurrence.run(rows, &mut state);
+        cache.states.insert(layer, state);
+        results
+    }
+
     /// From `[tokens, qkv_width]` to `[tokens, query_width]`.
     fn attend(&self, attention: Attention, qkv: Tensor<2>, cache: &mut Cache) -> Tensor<2> {
         let Sizes {
@@ -474,6 +500,21 @@ impl Pass {
                 let gates = slots[Slot::Gates].take()?;
                 slots[Slot::Convolved] = by_sequence(inputs, gates, |input, gates| {
                     Some(self.convolve(layer, gates, input.cache))
+                });
+            }
+            Step::Ungate => {
+                let gated = slots[Slot::GatedQkv].clone()?;
+                let sizes = self.spec.sizes;
+                slots[Slot::Qkv] = Some(gated.narrow(1, sizes.attention_gates, sizes.qkv_width()));
+            }
+            Step::Gate => {
+                let gated = slots[Slot::GatedQkv].take()?;
+                slots[Slot::Attended] = Some(self.gate(gated, slots[Slot::Attended].take()?));
+            }
+            Step::Recur { layer, epsilon } => {
+                let rows = slots[Slot::RecurrenceInput].take()?;
+                slots[Slot::Recurred] = by_sequence(inputs, rows, |input, rows| {
+                    Some(self.recur(layer, epsilon, rows, input.cache))
                 });
             }
             Step::Route { layer } => {

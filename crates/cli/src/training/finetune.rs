@@ -119,7 +119,7 @@ async fn prepare(
     rows: Rows,
     finding: &Finding,
 ) -> Result<Job> {
-    base.description.check_dense()?;
+    base.description.check_trainable()?;
     base.read_template().await?;
     let whole = base.load(&PlainDevice, Precision::F32).await?;
     let kind = match whole.backend.spec().encoder {

@@ -18,7 +18,7 @@ pub async fn run(options: &Mend, mut setup: Setup<'_, impl Device>) -> Result<()
     let precision = mendable_precision(&file.description, &options.model)?;
     Search::check(&teacher.description)?;
     file.description.spec.check_causal("be mended")?;
-    file.description.check_dense()?;
+    file.description.check_trainable()?;
     file.description.check_tokenizer(&teacher.description)?;
     file.read_template().await?;
     setup
@@ -72,9 +72,9 @@ fn mendable_precision(file: &Description, name: &str) -> Result<Precision> {
              quantize` wrote."
         );
     };
-    if file.is_widened() {
+    if file.has_read_only_format() {
         bail!(
-            "{name} has blocks of 2 or 3 bits, which Photofinish reads but cannot write. Mend a \
+            "{name} has blocks of 1 to 3 bits, which Photofinish reads but cannot write. Mend a \
              file of 4 bits or more."
         );
     }

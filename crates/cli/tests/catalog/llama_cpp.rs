@@ -145,7 +145,7 @@ fn each_runs_the_files_of_the_other_to_the_same_perplexity() {
 #[test]
 fn it_runs_our_files_of_every_family() {
     let Some(bench) = Bench::new() else { return };
-    for folder in conformance::tiny_models() {
+    for folder in conformance::tiny_gguf_models() {
         for precision in ["f32", "f16", "bf16", "int6", "int5", "int4"] {
             let name = format!("{}-{precision}.gguf", folder.file_name().unwrap().display());
             bench.write(&folder, precision, &name);
@@ -237,7 +237,7 @@ fn each_named_splitting_gives_llama_cpps_tokens() {
         .rposition(|window| window == spelled("gpt-2"))
         .unwrap();
     for name in "gpt-2 smollm starcoder refact qwen2 deepseek-r1-qwen dbrx llama-bpe llama3 \
-                 llama-v3 lfm2 default"
+                 llama-v3 lfm2 qwen35 smaug-bpe default"
         .split(' ')
     {
         // Only the header is read, so the tensors may shift.

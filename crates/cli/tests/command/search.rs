@@ -94,7 +94,7 @@ fn every_family_gets_the_smallest_file_that_a_refusal_names_and_a_good_one_with_
     let user = User::new();
     user.write("text", &std::fs::read_to_string(story()).unwrap()[..1200]);
     for model in
-        photofinish_engine::conformance::tiny_models().map(|path| path.display().to_string())
+        photofinish_engine::conformance::tiny_gguf_models().map(|path| path.display().to_string())
     {
         let refusal = String::from_utf8(
             user.run(

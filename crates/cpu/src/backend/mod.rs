@@ -111,6 +111,7 @@ impl Cpu {
             let last = extras.positions.iter().max().filter(|_| extras.is_tree);
             let reach = last.map_or(cache.tokens + tokens.len(), |last| last + 1);
             cache.reserve(spec, *kv, reach)?;
+            cache.snapshots.is_torn = true;
             rotations.reach(reach);
         }
         let pause = pause
@@ -136,6 +137,7 @@ impl Cpu {
         }
         for input in inputs.iter_mut() {
             input.cache.tokens += input.tokens.len();
+            input.cache.snapshots.is_torn = false;
         }
         Ok(())
     }
@@ -201,7 +203,10 @@ impl Backend for Cpu {
                 continue;
             };
             // A prompt needs only the last layer's keys and values.
-            let fills_cache = matches!(product.kind, MatrixKind::Qkv | MatrixKind::ConvolutionIn);
+            let fills_cache = matches!(
+                product.kind,
+                MatrixKind::Qkv | MatrixKind::ConvolutionIn | MatrixKind::RecurrenceIn
+            );
             if product.layer + usize::from(!fills_cache) < sizes.layers {
                 for matrix in self.weights.operands(product, &self.logit_bias).0 {
                     let rows = tokens * product.read_of(sizes, matrix.shape.rows);
@@ -333,8 +338,18 @@ impl Backend for Cpu {
         cache.fork(&self.spec)
     }
 
+    fn save(&mut self, cache: &mut Cache) -> Result<(), Error> {
+        match self.spec.is_recurrent() {
+            true => cache.save(),
+            false => Ok(()),
+        }
+    }
+
     fn restore(&mut self, cache: &mut Cache, tokens: usize) -> usize {
-        cache.tokens = cache.tokens.min(tokens);
+        cache.tokens = match self.spec.is_recurrent() {
+            true => cache.restore(tokens),
+            false => cache.tokens.min(tokens),
+        };
         cache.tokens
     }
 

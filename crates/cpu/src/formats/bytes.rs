@@ -1,4 +1,4 @@
-//! Activations of 8 bits, which multiply codes of 4 or 5 bits sixteen or more in an instruction.
+//! Activations of 8 bits, which multiply codes of up to 5 bits sixteen or more in an instruction.
 //!
 //! Beside the error of such weights, that of these activations is small, except next to an outlier:
 //! GPT-2 has channels a hundred times the others. So a token's few coarsest runs are multiplied
@@ -18,6 +18,12 @@ const COARSE: f32 = 10.0;
 /// A group is four bytes of each row's run. Their low nibbles are four columns of the run's first
 /// half, and their high ones the same of its second.
 pub const GROUPS: usize = COLUMNS / 8;
+
+/// The activations take the quads of a run's two halves in turn.
+#[inline(always)]
+pub fn quad_of(index: usize) -> usize {
+    index % 2 * GROUPS + index / 2
+}
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]

@@ -28,11 +28,11 @@ const fn zero(coding: &Coding) -> u8 {
     }
 }
 
-/// Lets the offsets of a block's eight runs be summed in integers.
+/// Lets the offsets of a block's `N` runs be summed in integers.
 #[inline(always)]
-fn round_totals(runs: &mut [impl Rounded]) {
-    let totals: [f32; 8] = std::array::from_fn(|run| runs[run].total().value);
-    let (rounded, step) = round_activations::<8>(&totals, i16::MAX);
+pub fn round_totals<const N: usize>(runs: &mut [impl Rounded]) {
+    let totals: [f32; N] = std::array::from_fn(|run| runs[run].total().value);
+    let (rounded, step) = round_activations::<N>(&totals, i16::MAX);
     for (run, &pair) in runs.iter_mut().zip(rounded.as_chunks().0) {
         *run.total_mut() = Total { value: step, pair };
     }
@@ -100,7 +100,7 @@ macro_rules! units {
                 #[inline(always)]
                 fn prepare_block(runs: &mut [Self::Activations]) {
                     if multiples(&coded::$format)[1] > 0 {
-                        round_totals(runs);
+                        round_totals::<8>(runs);
                     }
                 }
 

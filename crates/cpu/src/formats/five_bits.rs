@@ -6,7 +6,7 @@
 
 use bytemuck::cast;
 
-use super::bytes::{self, ByteActivations};
+use super::bytes::{self, ByteActivations, quad_of};
 use super::packing::{Packing, Words};
 use crate::simd::{Bytes, Vectors};
 
@@ -99,10 +99,4 @@ impl Packing for FiveBits {
             quads[quad_of(index)] = cast(sides.map(|own| code(&own, index)));
         }
     }
-}
-
-/// The activations take the quads of a run's two halves in turn.
-#[inline(always)]
-fn quad_of(index: usize) -> usize {
-    index % 2 * bytes::GROUPS + index / 2
 }

@@ -6,7 +6,9 @@ mod coded;
 mod five_bits;
 mod int8;
 mod nibbles;
+mod one_bit;
 mod packing;
+mod two_bits;
 
 use blocked::{BlockUnit, Blocked, Prepare, Rounded};
 pub use blocked::{COLUMNS, round_activations};
@@ -31,6 +33,9 @@ pub fn zeros(shape: Shape, format: Format) -> Result<Box<dyn Panels>, Error> {
         Format::Q8_0 => block_units::<int8::Int8Unit>(shape),
         Format::Q4_0 => block_units::<nibbles::Int4Unit>(shape),
         Format::MXFP4 => block_units::<nibbles::Mxfp4Unit>(shape),
+        Format::Q1_0 => block_units::<one_bit::Q10Unit>(shape),
+        Format::Q2_K => block_units::<two_bits::Q2kUnit>(shape),
+        Format::Q3_K => block_units::<two_bits::Q3kUnit>(shape),
         other => coded::zeros(shape, other),
     }
 }
@@ -43,15 +48,16 @@ fn block_units<U: Blocked>(shape: Shape) -> Result<Box<dyn Panels>, Error> {
 
 /// What a format's activations are rounded to, at most, as a share of the largest in their run.
 pub fn input_step(format: Format) -> f32 {
-    let most = match multiplies_bytes(format) {
-        true => bytes::MOST,
-        false => coded::most(format),
+    let most = match format {
+        Format::Q2_K | Format::Q3_K => two_bits::MOST,
+        _ if multiplies_bytes(format) => bytes::MOST,
+        _ => coded::most(format),
     };
     1.0 / f32::from(most)
 }
 
 pub fn multiplies_bytes(format: Format) -> bool {
-    matches!(format, Format::Q4_0 | Format::MXFP4) || coded::multiplies_bytes(format)
+    matches!(format, Format::Q4_0 | Format::MXFP4 | Format::Q1_0) || coded::multiplies_bytes(format)
 }
 
 /// A product's inputs, in the form that its kernel reads.

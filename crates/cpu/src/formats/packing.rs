@@ -140,7 +140,11 @@ pub trait Fields {
                 let own = i32::from(rounded[2 * pair + side]) << bit;
                 all.pairs[index][side] = (own - if start == 0 { 0 } else { *surplus }) as i16;
                 *surplus = own << (end - start);
-                all.start += if end == 16 { *surplus / 2 } else { 0 };
+                all.start += if end == 16 && Self::FLIP != 0 {
+                    *surplus / 2
+                } else {
+                    0
+                };
             }
         }
         all

@@ -6,4 +6,5 @@ pub mod limits;
 pub mod pointwise;
 pub mod product;
 pub mod quads;
+pub mod recurrence;
 pub mod sketch;

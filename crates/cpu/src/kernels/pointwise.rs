@@ -99,3 +99,13 @@ pub fn convolve(gates: &[f32], taps: &[f32], kept: &mut [f32], out: &mut [f32]) 
     }
     multiply(out, &gates[width..]);
 }
+
+/// Multiplies each run of `values` by the sigmoid of its own gate.
+pub fn gate(values: &mut [f32], gates: &[f32]) {
+    for (run, &gate) in values.chunks_mut(values.len() / gates.len()).zip(gates) {
+        let share = math::sigmoid(gate);
+        for value in run {
+            *value *= share;
+        }
+    }
+}

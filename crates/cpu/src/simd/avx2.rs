@@ -152,6 +152,12 @@ impl<const DOT: u8> Vectors for Avx2<DOT> {
     }
 
     #[inline(always)]
+    fn mask(self, pairs: __m256i, bits: i16) -> __m256i {
+        // SAFETY: `self` proves AVX2.
+        unsafe { _mm256_and_si256(pairs, _mm256_set1_epi16(bits)) }
+    }
+
+    #[inline(always)]
     fn five_bits(self, pairs: __m256i) -> __m256i {
         // SAFETY: `self` proves AVX2.
         unsafe { _mm256_and_si256(pairs, _mm256_set1_epi8(31)) }

@@ -54,6 +54,8 @@ pub trait Vectors: Copy {
     fn add_words(self, a: Self::Pairs, b: Self::Pairs) -> Self::Pairs;
     fn subtract_words(self, a: Self::Pairs, b: Self::Pairs) -> Self::Pairs;
     fn xor(self, a: Self::Pairs, b: Self::Pairs) -> Self::Pairs;
+    /// Keeps these bits of each word.
+    fn mask(self, pairs: Self::Pairs, bits: i16) -> Self::Pairs;
     /// The low five of each byte.
     fn five_bits(self, pairs: Self::Pairs) -> Self::Pairs;
     /// Replaces each byte with the table's entry for its low nibble.

@@ -183,6 +183,12 @@ impl<const HAS_DOT: bool> Vectors for Neon<HAS_DOT> {
     }
 
     #[inline(always)]
+    fn mask(self, pairs: Self::Pairs, bits: i16) -> Self::Pairs {
+        // SAFETY: every 64-bit Arm processor has NEON.
+        unsafe { pairs.map(|half| vandq_s16(half, vdupq_n_s16(bits))) }
+    }
+
+    #[inline(always)]
     fn five_bits(self, pairs: Self::Pairs) -> Self::Pairs {
         // SAFETY: every 64-bit Arm processor has NEON.
         unsafe { pairs.map(|half| vandq_s16(half, vdupq_n_s16(0x1f1f))) }

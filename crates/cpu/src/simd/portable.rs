@@ -102,6 +102,11 @@ impl Vectors for Portable {
     }
 
     #[inline(always)]
+    fn mask(self, pairs: Self::Pairs, bits: i16) -> Self::Pairs {
+        pairs.map(|pair| pair.map(|word| word & bits))
+    }
+
+    #[inline(always)]
     fn five_bits(self, pairs: Self::Pairs) -> Self::Pairs {
         pairs.map(|pair| pair.map(|word| word & 0x1f1f))
     }

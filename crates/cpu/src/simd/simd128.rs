@@ -196,6 +196,12 @@ impl<const DOT: u8> Vectors for Simd128<DOT> {
     }
 
     #[inline(always)]
+    fn mask(self, pairs: [v128; 2], bits: i16) -> [v128; 2] {
+        let mask = i16x8_splat(bits);
+        [v128_and(pairs[0], mask), v128_and(pairs[1], mask)]
+    }
+
+    #[inline(always)]
     fn five_bits(self, pairs: [v128; 2]) -> [v128; 2] {
         [
             v128_and(pairs[0], self.five_bit_mask),

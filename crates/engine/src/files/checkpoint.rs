@@ -11,7 +11,8 @@ use super::source::{Files, read_extra, read_whole};
 use crate::matrix::Matrix;
 use crate::model::layout::TensorRows;
 use crate::model::names::Names;
-use crate::model::tensor::{Presence, Role, RowOrder, TensorSpec};
+use crate::model::order::RowOrder;
+use crate::model::tensor::{Presence, Role, TensorSpec};
 use crate::{Description, Error, Spec, Weights};
 
 const COPIED_IF_THERE: [ModelFile; 5] = [
@@ -87,15 +88,18 @@ impl View for Stored<'_> {
 }
 
 impl Description {
-    /// Fails for a mixture of experts, which cannot be trained.
-    pub fn check_dense(&self) -> Result<(), Error> {
-        if self.spec.layers.iter().all(|layer| !layer.has_experts()) {
+    /// Fails for a mixture of experts and for a recurrent model.
+    pub fn check_trainable(&self) -> Result<(), Error> {
+        let cause = if self.spec.layers.iter().any(|layer| layer.has_experts()) {
+            "is a mixture of experts, and only dense models can be trained"
+        } else if self.spec.is_recurrent() {
+            "has recurrent layers, which cannot be trained here"
+        } else {
             return Ok(());
-        }
+        };
         let title = self.family.title;
         Err(Error::Unmade(format!(
-            "A {title} model is a mixture of experts, and only dense models can be trained. \
-             Choose another model."
+            "A {title} model {cause}. Choose another model."
         )))
     }
 
@@ -126,7 +130,7 @@ impl Checkpoint {
         layers: usize,
     ) -> Result<Self, Error> {
         teacher.spec.check_causal("be trained here")?;
-        teacher.check_dense()?;
+        teacher.check_trainable()?;
         if let Some(refusal) = refusal(teacher, layers) {
             return Err(Error::Unmade(refusal));
         }
@@ -158,7 +162,7 @@ impl Checkpoint {
         config.insert(self.names.layer_count.into(), layers.into());
         for (key, value) in &mut config {
             match (&key[..], value) {
-                ("layer_types" | "layers_block_type", Value::Array(kinds)) => {
+                ("layer_types" | "layers_block_type" | "no_rope_layers", Value::Array(kinds)) => {
                     kinds.truncate(layers)
                 }
                 ("full_attn_idxs", Value::Array(indices)) => {

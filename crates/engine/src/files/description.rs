@@ -143,12 +143,10 @@ impl Description {
         }))
     }
 
-    /// Whether the file has a format that runs as a wider one.
-    pub fn is_widened(&self) -> bool {
-        self.gguf
-            .iter()
-            .flat_map(|gguf| gguf.formats.values())
-            .any(|&format| format.runs_as() != format)
+    /// Whether the file has a format that nothing is ever rounded to here.
+    pub fn has_read_only_format(&self) -> bool {
+        let mut formats = self.gguf.iter().flat_map(|gguf| gguf.formats.values());
+        formats.any(|format| !format.has_encoder())
     }
 
     /// The file's own mix of formats, such as `Q4_K_M`, if the lane runs that and no precision is
@@ -200,6 +198,22 @@ impl Description {
         }
     }
 
+    /// Fails unless GGUF has its family.
+    pub fn check_gguf(&self) -> Result<(), Error> {
+        let Family {
+            title,
+            gguf_architecture,
+            ..
+        } = self.gguf_family();
+        if !gguf_architecture.is_empty() {
+            return Ok(());
+        }
+        Err(Error::Unmade(format!(
+            "GGUF has no place for {title} yet, so no file can be written. Load the model by its \
+             name or its folder, in any precision."
+        )))
+    }
+
     fn names(&self) -> &'static Names {
         if self.gguf.is_some() {
             &self.family.gguf_names
@@ -224,7 +238,7 @@ impl Description {
         let choose = |id, tensor: &TensorSpec| {
             self.stored_format(tensor)
                 .filter(|_| is_as_stored)
-                .map_or_else(|| asked(id, tensor), Format::runs_as)
+                .unwrap_or_else(|| asked(id, tensor))
         };
         Plan::new(&layout, &choose, &|tensor| self.stored_format(tensor))
     }
@@ -301,6 +315,7 @@ impl Description {
         is_planned: bool,
         mut out: impl FnMut(&[u8]) -> Result<(), Error>,
     ) -> Result<(), Error> {
+        self.check_gguf()?;
         let known = self
             .gguf
             .as_ref()

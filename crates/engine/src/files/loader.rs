@@ -10,7 +10,8 @@ use super::tensors::{Header, Parser, Reader, Tensor, Visitor};
 use crate::blocks::int8;
 use crate::matrix::Matrix;
 use crate::model::names::Names;
-use crate::model::tensor::{Presence, RowOrder, TensorSpec};
+use crate::model::order::RowOrder;
+use crate::model::tensor::{Presence, TensorSpec};
 use crate::quant::calibration::Residual;
 use crate::{Consumer, Error, Format, Plan, Rows, Shape, Spec, math};
 
@@ -64,7 +65,14 @@ pub struct Loader<'a> {
 /// call a norm's tensors.
 fn canonical_name(name: &str) -> String {
     let mut name = name;
-    for prefix in ["distilbert.", "bert.", "roberta.", "transformer.", "model."] {
+    for prefix in [
+        "distilbert.",
+        "bert.",
+        "roberta.",
+        "transformer.",
+        "model.",
+        "language_model.",
+    ] {
         name = name.strip_prefix(prefix).unwrap_or(name);
     }
     name.replace("LayerNorm.gamma", "LayerNorm.weight")
@@ -214,8 +222,9 @@ impl<'a> Loader<'a> {
         if is_needed_whole && pending.len() != format.bytes(wanted.len()) {
             return Ok(());
         }
-        if let RowOrder::Paired(_) = wanted.order {
-            *pending = unpaired(pending, wanted);
+        if !matches!(wanted.order, RowOrder::Same | RowOrder::Transposed) {
+            let rows = wanted.dimensions[0];
+            *pending = wanted.order.arrange(pending, rows, wanted.len() / rows);
         }
         if let Some(destination) = *destination {
             return self.write_rows(incoming, destination);
@@ -324,15 +333,6 @@ fn missing(file: &str, wanted: &TensorSpec) -> Error {
             wanted.name
         ),
     )
-}
-
-/// The rows in the order that the model reads them.
-fn unpaired(bytes: &[u8], wanted: &TensorSpec) -> Vec<u8> {
-    let rows: Vec<_> = bytes.chunks(bytes.len() / wanted.dimensions[0]).collect();
-    let in_order: Vec<_> = (0..rows.len())
-        .map(|row| rows[wanted.order.stored_row(row)])
-        .collect();
-    in_order.concat()
 }
 
 /// Some rows of a matrix that is stored as `[columns, rows]`, in values of `N` bytes.

@@ -8,6 +8,19 @@ use crate::{Backend, Error, Listener, Output, SequenceInput};
 /// The positions that are scored in one pass. Their logits are its memory.
 const SCORED_TOKENS: usize = 16;
 
+/// How many of its unread tokens a recurrent model reads before its state is saved.
+fn before_snapshot(unread: usize) -> usize {
+    /// A chat's next turn can spell this many of a prompt's last tokens otherwise.
+    const TURN_START: usize = 12;
+    /// So many cost less as part of the next pass than in one of their own.
+    const FEW: usize = 3;
+    match unread {
+        ..=FEW => 0,
+        _ if unread <= TURN_START => unread,
+        _ => unread - TURN_START,
+    }
+}
+
 pub struct KvPrefix<B: Backend> {
     pub(crate) cache: B::Cache,
     /// The cache holds at least these.
@@ -43,7 +56,12 @@ impl<B: Backend> KvPrefix<B> {
         let shared = self.shared(&ids[..from]);
         let restored = backend.restore(&mut self.cache, shared);
         self.read.truncate(restored);
-        for tokens in ids[self.read.len()..from].chunks_exact(B::PREFILL_TOKENS) {
+        let unread = from - restored;
+        let lead = match backend.spec().is_recurrent() {
+            true => before_snapshot(unread),
+            false => unread - unread % B::PREFILL_TOKENS,
+        };
+        for tokens in ids[restored..][..lead].chunks(B::PREFILL_TOKENS) {
             self.read(backend, tokens).await?;
             listener.on_tokens(Vec::new()).await?;
         }
@@ -81,10 +99,10 @@ impl<B: Backend> KvPrefix<B> {
         let rest = self
             .prefill_before(backend, ids, ids.len(), listener)
             .await?;
-        if rest.is_empty() {
-            return Ok(());
+        if !rest.is_empty() {
+            self.read(backend, rest).await?;
         }
-        self.read(backend, rest).await
+        backend.save(&mut self.cache)
     }
 
     async fn read(&mut self, backend: &mut B, tokens: &[TokenId]) -> Result<(), Error> {

@@ -9,7 +9,7 @@ use crate::generate::answer::AnswerWriter;
 use crate::generate::choice_tree::ChoiceTree;
 use crate::lens::Distribution;
 use crate::task::{Task, softmax};
-use crate::{Backend, Error, Lane, Listener, TREE_TOKENS};
+use crate::{Backend, Error, KvPrefix, Lane, Listener, TREE_TOKENS};
 
 impl<B: Backend> Lane<B> {
     /// The prompt is run once. A choice of one token then costs nothing more.
@@ -57,6 +57,10 @@ impl<B: Backend> Lane<B> {
             .predict(backend, prompt, prompt.len() - 1, listener)
             .await?;
         tree.add(&[], &Distribution::of(&logits)?);
+        if backend.spec().is_recurrent() {
+            prefix.hold(backend, prompt, listener).await?;
+            return path_by_path(backend, prefix, prompt, tree, listener).await;
+        }
         for starts in tree.starts().chunks(TREE_TOKENS) {
             listener.on_tokens(Vec::new()).await?;
             let tokens: Vec<_> = starts.iter().map(|start| start[start.len() - 1]).collect();
@@ -109,6 +113,27 @@ impl<B: Backend> Lane<B> {
             .await?;
         Ok(all)
     }
+}
+
+/// For a cache that cannot go back to where two choices part. It holds the prompt.
+async fn path_by_path<B: Backend>(
+    backend: &mut B,
+    prefix: &mut KvPrefix<B>,
+    prompt: &[TokenId],
+    mut tree: ChoiceTree<'_>,
+    listener: &mut impl Listener,
+) -> Result<Vec<f64>, Error> {
+    let starts = tree.starts();
+    let paths = starts.chunk_by(|one, next| one.len() < next.len());
+    for starts in paths.flat_map(|path| path.chunks(TREE_TOKENS)) {
+        let ids = [prompt, starts[starts.len() - 1]].concat();
+        let from = ids.len() - starts.len();
+        let logits = prefix.predict(backend, &ids, from, listener).await?;
+        for (start, row) in starts.iter().zip(logits.chunks(backend.sizes().vocabulary)) {
+            tree.add(start, &Distribution::of(row)?);
+        }
+    }
+    Ok(tree.logprobs())
 }
 
 /// Each choice's share of their probability. A choice counts only where the model does not go on

@@ -8,9 +8,7 @@ use crate::{Backend, Error, KvPrefix, Listener, Spec, lower};
 
 /// Each kind of matrix, then each layer.
 pub fn parts(spec: &Spec) -> Vec<Part> {
-    use MatrixKind::{
-        AttentionOut, ConvolutionIn, ConvolutionOut, Down, Gate, Qkv, Up, Vocabulary,
-    };
+    use MatrixKind::*;
     let steps = lower(spec);
     let is_used = |&kind: &MatrixKind| {
         steps
@@ -23,6 +21,8 @@ pub fn parts(spec: &Spec) -> Vec<Part> {
         AttentionOut,
         ConvolutionIn,
         ConvolutionOut,
+        RecurrenceIn,
+        RecurrenceOut,
         Gate,
         Up,
         Down,

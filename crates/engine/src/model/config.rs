@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::rotary::RotaryScaling;
+use super::rotary::{RotaryScaling, Turning};
 use super::sizes::Sizes;
 use super::spec::{Encoder, HeadSpec};
 use crate::Error;
@@ -23,7 +23,14 @@ pub struct Config {
     pub score_divisor: Option<f32>,
     pub windows: Option<Windows>,
     pub multipliers: Multipliers,
-    pub convolutions: Option<Convolutions>,
+    /// By layer, in a family that lists them.
+    pub kinds: Option<Vec<LayerKind>>,
+    /// How many positions a convolution reads, its own included.
+    pub taps: Option<usize>,
+    /// In the layers that have no window.
+    pub turning: Turning,
+    /// Whether a norm follows each block, in a family where only some models have that.
+    pub has_output_norms: bool,
     pub encoder: Option<Encoder>,
     /// Whether an encoder has the head of a masked language model.
     pub fills_masks: bool,
@@ -51,13 +58,41 @@ impl Default for Multipliers {
     }
 }
 
-/// Short convolutions, which some layers have in place of attention.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Convolutions {
-    /// How many positions one reads, its own included.
-    pub taps: usize,
-    /// By layer.
-    pub replace_attention: Vec<bool>,
+/// What a layer mixes positions with, in a family whose config lists that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LayerKind {
+    Attention,
+    /// Attention within the config's `windows`, whatever their period.
+    Sliding,
+    /// Attention whose queries and keys do not turn.
+    Unrotated,
+    Convolution,
+    Recurrence,
+}
+
+impl LayerKind {
+    /// Those of a config's `layer_types`, given what the family calls each of its own.
+    pub fn read(names: &[String], known: &[(&str, Self)]) -> Result<Vec<Self>, Error> {
+        let kind = |name: &String| {
+            let found = known.iter().find(|(known, _)| known == name);
+            let unknown = || Error::Unsupported(format!("layers of the type “{name}”"));
+            found.map(|&(_, kind)| kind).ok_or_else(unknown)
+        };
+        names.iter().map(kind).collect()
+    }
+
+    /// By a rule of the layer's index. A count over the limit is refused later.
+    pub fn each(layers: usize, rule: impl Fn(usize) -> Self) -> Vec<Self> {
+        (0..layers.min(1024)).map(rule).collect()
+    }
+
+    /// `other`, but `self` in each `period`th layer.
+    pub fn every(self, period: usize, other: Self, layers: usize) -> Vec<Self> {
+        Self::each(layers, |index| match (index + 1).is_multiple_of(period) {
+            true => self,
+            false => other,
+        })
+    }
 }
 
 /// Sliding windows: every layer but each `period`th attends to only the latest `tokens`, and turns
@@ -76,6 +111,11 @@ impl Windows {
 }
 
 impl Config {
+    pub fn kind(&self, layer: usize) -> LayerKind {
+        let kinds = self.kinds.as_ref();
+        kinds.map_or(LayerKind::Attention, |kinds| kinds[layer])
+    }
+
     pub fn head(&self) -> HeadSpec {
         match self.encoder {
             Some(_) if self.fills_masks => HeadSpec::Masked,
@@ -94,7 +134,7 @@ impl Config {
         if let Some(fault) = self.fault() {
             return Err(Error::bad_file(file, fault));
         }
-        if let Some(Convolutions { taps, .. }) = self.convolutions
+        if let Some(taps) = self.taps
             && !(1..=16).contains(&taps)
         {
             let what = format!("a convolution over {taps} positions (the range is 1 to 16)");
@@ -114,6 +154,10 @@ impl Config {
         }
         if self.windows.is_some() && self.rotary_scaling != RotaryScaling::None {
             let what = "RoPE scaling beside sliding windows";
+            return Err(Error::Unsupported(what.into()));
+        }
+        if self.turning != Turning::All && self.rotary_scaling != RotaryScaling::None {
+            let what = "RoPE scaling beside partial rotation";
             return Err(Error::Unsupported(what.into()));
         }
         let local_base = self.windows.map(|windows| windows.rotary_base);
@@ -140,10 +184,18 @@ impl Config {
         if !all.iter().all(|value| (1e-6..1e6).contains(value)) {
             return Some("one of its multipliers is out of range");
         }
-        if let Some(convolutions) = &self.convolutions
-            && convolutions.replace_attention.len() != self.sizes.layers
+        if let Some(kinds) = &self.kinds
+            && kinds.len() != self.sizes.layers
         {
             return Some("its list of the layers' kinds is not as long as it has layers");
+        }
+        let mut kinds = self.kinds.iter().flatten();
+        if self.sizes.recurrent.heads == 0 && kinds.any(|&kind| kind == LayerKind::Recurrence) {
+            return Some("its recurrent layers have no heads");
+        }
+        let pairs = self.sizes.head_width / 2;
+        if !(1..=pairs).contains(&self.turning.counts(pairs).0) {
+            return Some("the share of a head that rotates is out of range");
         }
         if let Some(windows) = self.windows
             && (windows.tokens == 0 || windows.period == 0)

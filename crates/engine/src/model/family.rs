@@ -42,6 +42,10 @@ pub enum Options {
     Multipliers,
     Experts,
     Convolutions,
+    /// With gated attention that rotates in part.
+    Recurrence,
+    /// Layers that do not rotate.
+    Unrotated,
     /// Attention in both directions, and a task's heads.
     Encoder,
 }

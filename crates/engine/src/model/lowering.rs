@@ -82,31 +82,38 @@ impl Lowering<'_> {
         let result = match layer.mixer {
             MixerSpec::Attention(attention) => self.attention(attention, input),
             MixerSpec::Convolution { .. } => self.convolution(input),
+            MixerSpec::Recurrence { epsilon } => self.recurrence(epsilon, input),
         };
         self.add_to_stream(layer, result, NormId::MixerOutput(self.layer));
     }
 
     /// Returns the product that gives its result.
     fn attention(&mut self, attention: AttentionSpec, input: Slot) -> Product {
-        self.multiply(self.product(MatrixKind::Qkv, input, Slot::Qkv));
+        if attention.is_gated {
+            self.multiply(self.product(MatrixKind::Qkv, input, Slot::GatedQkv));
+            self.steps.push(Step::Ungate);
+        } else {
+            self.multiply(self.product(MatrixKind::Qkv, input, Slot::Qkv));
+        }
         if let Some(epsilon) = attention.head_norm_epsilon {
             self.steps.push(Step::NormalizeHeads {
                 layer: self.layer,
                 epsilon,
             });
         }
-        let bases = self.spec.rotary_bases();
+        let bases = self.spec.rotaries();
         let base = bases
             .iter()
-            .position(|&base| Some(base) == attention.rotary_base);
+            .position(|&base| Some(base) == attention.rotary());
         self.steps.push(Step::Attend(Attention {
             layer: self.layer,
             score_divisor: attention.score_divisor,
             window: attention.window.unwrap_or(usize::MAX),
             is_causal: self.spec.encoder.is_none(),
             rotations: base.map(|base| base * self.spec.sizes.head_width),
-            is_last: self.is_last_layer(),
+            is_last: self.is_last_layer() && !attention.is_gated,
         }));
+        self.steps.extend(attention.is_gated.then_some(Step::Gate));
         self.product(MatrixKind::AttentionOut, Slot::Attended, Slot::Normed)
     }
 
@@ -115,6 +122,14 @@ impl Lowering<'_> {
         self.multiply(self.product(MatrixKind::ConvolutionIn, input, Slot::Gates));
         self.steps.push(Step::Convolve { layer: self.layer });
         self.product(MatrixKind::ConvolutionOut, Slot::Convolved, Slot::Normed)
+    }
+
+    /// Returns the product that gives its result.
+    fn recurrence(&mut self, epsilon: f32, input: Slot) -> Product {
+        let layer = self.layer;
+        self.multiply(self.product(MatrixKind::RecurrenceIn, input, Slot::RecurrenceInput));
+        self.steps.push(Step::Recur { layer, epsilon });
+        self.product(MatrixKind::RecurrenceOut, Slot::Recurred, Slot::Normed)
     }
 
     fn feed_forward(&mut self, layer: &LayerSpec, input: Slot) {

@@ -7,6 +7,7 @@ pub mod family;
 pub mod layout;
 pub mod lowering;
 pub mod names;
+pub mod order;
 pub mod rotary;
 pub mod routes;
 pub mod sizes;

@@ -23,6 +23,8 @@ pub struct Names {
     pub qkv: Qkv,
     /// Of the queries and the keys, in a layer that has them.
     pub head_norms: [&'static str; 2],
+    /// Empty where any gates are in the queries' tensor.
+    pub attention_gate: &'static str,
     pub attention_out: &'static str,
     pub feed_norm: &'static str,
     /// Empty unless a layer has one.
@@ -33,6 +35,7 @@ pub struct Names {
     pub router: &'static str,
     /// In a layer that has one: the gates' matrix, the taps, and the result's matrix.
     pub convolution: [&'static str; 3],
+    pub recurrence: RecurrentNames,
     /// Whether the taps have a dimension of 1 in the middle, as PyTorch's have.
     pub has_deep_taps: bool,
     /// Whether `gate` and `up` are one tensor, which has the gate's rows first.
@@ -64,6 +67,20 @@ pub struct EncoderNames {
     pub task_head: Presence,
 }
 
+/// What only a recurrent layer has.
+pub struct RecurrentNames {
+    /// The pieces of its first product, in order.
+    pub inputs: [&'static str; 4],
+    pub taps: &'static str,
+    /// These two are in full.
+    pub rates: &'static str,
+    pub step_bias: &'static str,
+    pub norm: &'static str,
+    pub out: &'static str,
+    /// Whether the rates are stored as logarithms, and the heads in `RowOrder::Grouped`.
+    pub is_as_trained: bool,
+}
+
 pub enum Qkv {
     Fused(&'static str),
     Apart([&'static str; 3]),
@@ -92,6 +109,7 @@ impl Names {
         mixer_norm: "",
         qkv: Qkv::Fused(""),
         head_norms: [""; 2],
+        attention_gate: "",
         attention_out: "",
         feed_norm: "",
         gate: "",
@@ -99,6 +117,15 @@ impl Names {
         down: "",
         router: "",
         convolution: [""; 3],
+        recurrence: RecurrentNames {
+            inputs: ["attn_qkv", "attn_gate", "ssm_beta", "ssm_alpha"],
+            taps: "ssm_conv1d",
+            rates: "ssm_a",
+            step_bias: "ssm_dt.bias",
+            norm: "ssm_norm",
+            out: "ssm_out",
+            is_as_trained: false,
+        },
         has_deep_taps: false,
         is_gate_fused: false,
         output_norms: [""; 2],
@@ -127,6 +154,7 @@ impl Names {
         down: "ffn_down",
         router: "ffn_gate_inp",
         convolution: ["shortconv.in_proj", "shortconv.conv", "shortconv.out_proj"],
+        attention_gate: "attn_gate",
         output_norms: ["post_attention_norm", "post_ffw_norm"],
         qkv_bias: Some(Presence::InMetadata),
         other_biases: Some(Presence::InMetadata),

@@ -5,6 +5,28 @@ use std::f64::consts::TAU;
 
 use crate::{Error, Spec};
 
+/// Which pairs of a head turn. The others stand still.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Turning {
+    #[default]
+    All,
+    /// This many, at the speeds that they would have if all turned.
+    Fastest(usize),
+    /// This many, at the speeds of a head that has no more. A file has them first in each head.
+    Narrow(usize),
+}
+
+impl Turning {
+    /// The pairs that turn, and those over which the speeds fall off.
+    pub fn counts(self, pairs: usize) -> (usize, usize) {
+        match self {
+            Self::All => (pairs, pairs),
+            Self::Fastest(count) => (count, pairs),
+            Self::Narrow(count) => (count, count),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum RotaryScaling {
     #[default]
@@ -183,18 +205,21 @@ impl Rotations {
     pub fn new(spec: &Spec, stored: &[f32]) -> Self {
         let pairs = spec.sizes.head_width / 2;
         let scaling = spec.rotary_scaling;
-        let speeds = |base| {
+        let speeds = |(base, turning): (f32, Turning)| {
             let divisors = if scaling.is_a_tensor() {
                 stored.to_vec()
             } else {
                 scaling.divisors(base, pairs)
             };
-            (0..pairs)
-                .map(|pair| speed(base, pair, pairs) / divisors[pair])
-                .collect()
+            let (turning, span) = turning.counts(pairs);
+            let mut speeds: Vec<_> = (0..turning)
+                .map(|pair| speed(base, pair, span) / divisors[pair])
+                .collect();
+            speeds.resize(pairs, 0.0);
+            speeds
         };
         Self {
-            speeds: spec.rotary_bases().into_iter().map(speeds).collect(),
+            speeds: spec.rotaries().into_iter().map(speeds).collect(),
             magnitude: scaling.magnitude(),
             table: Vec::new(),
         }

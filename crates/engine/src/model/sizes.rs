@@ -20,6 +20,97 @@ pub struct Sizes {
     /// dense model.
     pub experts: usize,
     pub active_experts: usize,
+    /// Of a token in gated attention: one for each head, or one for each value of a head.
+    pub attention_gates: usize,
+    pub recurrent: RecurrentSizes,
+}
+
+/// Of a recurrent mixer. They are 0 in a model that has none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct RecurrentSizes {
+    /// Each has a state. Head `h` takes the query and the key of head `h % key_heads`.
+    pub heads: usize,
+    pub key_heads: usize,
+    /// Of a query, a key and a value alike.
+    pub head_width: usize,
+    /// The positions that the convolution before it reads, its own included.
+    pub taps: usize,
+}
+
+impl RecurrentSizes {
+    pub const NONE: Self = Self {
+        heads: 0,
+        key_heads: 0,
+        head_width: 0,
+        taps: 0,
+    };
+
+    /// The length of a token's queries, and of its keys.
+    pub fn key_width(self) -> usize {
+        self.key_heads * self.head_width
+    }
+
+    pub fn value_width(self) -> usize {
+        self.heads * self.head_width
+    }
+
+    /// What is convolved: the queries, the keys and the values.
+    pub fn channels(self) -> usize {
+        2 * self.key_width() + self.value_width()
+    }
+
+    /// The channels, the result's gates, each head's strength, and each head's time step.
+    pub fn input_width(self) -> usize {
+        self.channels() + self.value_width() + 2 * self.heads
+    }
+
+    /// Where a head's query, key and value start among the channels.
+    pub fn starts(self, head: usize) -> [usize; 3] {
+        let query = head % self.key_heads * self.head_width;
+        let value = 2 * self.key_width() + head * self.head_width;
+        [query, self.key_width() + query, value]
+    }
+
+    /// What a head keeps, in values: a square state, and its convolution's latest inputs.
+    pub fn head_state(self) -> usize {
+        self.head_width * (self.head_width + 3 * self.taps)
+    }
+
+    fn check(self, file: &str) -> Result<(), Error> {
+        if self == Self::NONE {
+            return Ok(());
+        }
+        check_ranges(&[
+            ("count of recurrent heads", self.heads, 128),
+            (
+                "recurrent head width",
+                self.head_width,
+                Sizes::MAX_HEAD_WIDTH,
+            ),
+            ("convolution length", self.taps, 16),
+        ])?;
+        if !self.head_width.is_multiple_of(16) {
+            let what = "a recurrent head width that is no multiple of 16";
+            return Err(Error::Unsupported(what.into()));
+        }
+        if !self.heads.is_multiple_of(self.key_heads) {
+            let cause = "its recurrent key heads do not divide its value heads";
+            return Err(Error::bad_file(file, cause));
+        }
+        Ok(())
+    }
+}
+
+/// Each size has a name and a limit.
+fn check_ranges(sizes: &[(&str, usize, usize)]) -> Result<(), Error> {
+    for &(name, size, limit) in sizes {
+        if !(1..=limit).contains(&size) {
+            return Err(Error::Unsupported(format!(
+                "a {name} of {size} (the range is 1 to {limit})"
+            )));
+        }
+    }
+    Ok(())
 }
 
 impl Sizes {
@@ -56,39 +147,9 @@ impl Sizes {
     /// The most memory for the caches of a batch. It leaves a browser's 4 GB room for the weights.
     pub const BATCH_BYTES: u64 = 2_000_000_000;
 
-    /// Fails if this many sequences of this many tokens need more than `room` bytes.
-    pub(crate) fn check_batch(
-        &self,
-        sequences: usize,
-        tokens: usize,
-        room: u64,
-    ) -> Result<(), Error> {
-        let bytes = [
-            sequences,
-            tokens,
-            self.layers,
-            2 * self.kv_width(),
-            size_of::<f32>(),
-        ]
-        .iter()
-        .map(|&size| size as u64)
-        .product::<u64>();
-        let [needed, free] = [bytes.div_ceil(1_000_000), room / 1_000_000];
-        if bytes > room {
-            Err(Error::BatchTooLarge {
-                sequences,
-                tokens,
-                needed,
-                free,
-            })
-        } else {
-            Ok(())
-        }
-    }
-
     /// The limits keep every product of two sizes within 32 bits.
     pub(super) fn check(&self, file: &str) -> Result<(), Error> {
-        for (name, size, limit) in [
+        check_ranges(&[
             ("vocabulary size", self.vocabulary, 300_000),
             ("context", self.context, Self::MAX_CONTEXT),
             ("width", self.width, 8192),
@@ -96,13 +157,8 @@ impl Sizes {
             ("layer count", self.layers, 128),
             ("head count", self.heads, 128),
             ("head width", self.head_width, Self::MAX_HEAD_WIDTH),
-        ] {
-            if !(1..=limit).contains(&size) {
-                return Err(Error::Unsupported(format!(
-                    "a {name} of {size} (the range is 1 to {limit})"
-                )));
-            }
-        }
+        ])?;
+        self.recurrent.check(file)?;
         for (name, size) in [
             ("width", self.width),
             ("feed-forward width", self.hidden),

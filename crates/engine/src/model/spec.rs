@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use photofinish_protocol::{Strategy, TokenId};
 
-use super::rotary::RotaryScaling;
+use super::rotary::{RotaryScaling, Turning};
 use super::sizes::Sizes;
 use crate::Error;
 use crate::task::{Heads, Task};
@@ -85,6 +85,12 @@ pub enum MixerSpec {
     Convolution {
         taps: usize,
     },
+    /// Gated DeltaNet. Each head has a state that maps keys to values. A token lets that fade,
+    /// corrects it at its own key, and reads it at its query. The epsilon is that of an RMSNorm on
+    /// what a head has read.
+    Recurrence {
+        epsilon: f32,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -98,6 +104,15 @@ pub struct AttentionSpec {
     /// Of the angles by which queries and keys turn. `None` where they do not, which is always
     /// with learned positions.
     pub rotary_base: Option<f32>,
+    pub turning: Turning,
+    /// Whether its result is multiplied by the sigmoids of `Sizes::attention_gates`.
+    pub is_gated: bool,
+}
+
+impl AttentionSpec {
+    pub(crate) fn rotary(self) -> Option<(f32, Turning)> {
+        self.rotary_base.map(|base| (base, self.turning))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -119,8 +134,12 @@ impl LayerSpec {
     pub fn attention(&self) -> Option<AttentionSpec> {
         match self.mixer {
             MixerSpec::Attention(attention) => Some(attention),
-            MixerSpec::Convolution { .. } => None,
+            _ => None,
         }
+    }
+
+    pub fn is_recurrent(&self) -> bool {
+        matches!(self.mixer, MixerSpec::Recurrence { .. })
     }
 
     pub fn has_experts(&self) -> bool {
@@ -134,6 +153,15 @@ impl MixerSpec {
         match self {
             Self::Attention(_) => 2 * sizes.kv_width(),
             Self::Convolution { .. } => sizes.width,
+            Self::Recurrence { .. } => 0,
+        }
+    }
+
+    /// What its cache holds however many tokens it has, in values.
+    pub fn state_len(self, sizes: Sizes) -> usize {
+        match self {
+            Self::Recurrence { .. } => sizes.recurrent.heads * sizes.recurrent.head_state(),
+            _ => 0,
         }
     }
 }
@@ -208,6 +236,11 @@ impl Spec {
         self.layers.iter().filter_map(LayerSpec::attention)
     }
 
+    /// Whether a cache can go back only to where it was saved.
+    pub fn is_recurrent(&self) -> bool {
+        self.layers.iter().any(LayerSpec::is_recurrent)
+    }
+
     /// Fails for an encoder. `deed` is what it cannot do, such as "hold a chat".
     pub fn check_causal(&self, deed: &'static str) -> Result<(), Error> {
         match self.head {
@@ -238,18 +271,15 @@ impl Spec {
         Ok(experts_to_run(asked, self.sizes.active_experts)? < self.sizes.active_experts)
     }
 
-    /// Each base that a layer turns by, once.
-    pub(crate) fn rotary_bases(&self) -> Vec<f32> {
-        let mut bases = Vec::new();
-        for base in self
-            .attentions()
-            .filter_map(|attention| attention.rotary_base)
-        {
-            if !bases.contains(&base) {
-                bases.push(base);
+    /// Each way in which a layer turns its queries and keys, once.
+    pub(crate) fn rotaries(&self) -> Vec<(f32, Turning)> {
+        let mut all = Vec::new();
+        for rotary in self.attentions().filter_map(AttentionSpec::rotary) {
+            if !all.contains(&rotary) {
+                all.push(rotary);
             }
         }
-        bases
+        all
     }
 
     /// The same model, made to answer this task.
@@ -279,9 +309,30 @@ impl Spec {
     }
 
     pub fn cache_bytes(&self, tokens: usize) -> u64 {
-        (0..self.layers.len())
-            .map(|layer| 4 * self.cache_width(layer) as u64 * tokens as u64)
-            .sum()
+        let values = |layer: &LayerSpec| {
+            let width = layer.mixer.cache_width(self.sizes) as u64;
+            width * tokens as u64 + layer.mixer.state_len(self.sizes) as u64
+        };
+        4 * self.layers.iter().map(values).sum::<u64>()
+    }
+
+    /// Fails if this many sequences of this many tokens need more than `room` bytes.
+    pub(crate) fn check_batch(
+        &self,
+        sequences: usize,
+        tokens: usize,
+        room: u64,
+    ) -> Result<(), Error> {
+        let bytes = sequences as u64 * self.cache_bytes(tokens);
+        if bytes <= room {
+            return Ok(());
+        }
+        Err(Error::BatchTooLarge {
+            sequences,
+            tokens,
+            needed: bytes.div_ceil(1_000_000),
+            free: room / 1_000_000,
+        })
     }
 
     /// For a cache that cannot grow to this many tokens.

@@ -35,6 +35,16 @@ pub enum Step {
     Convolve {
         layer: usize,
     },
+    /// Copies all of `GatedQkv` but its gates to `Qkv`.
+    Ungate,
+    /// Multiplies `Attended` by the sigmoids of the gates in `GatedQkv`.
+    Gate,
+    /// Takes each head's state through the tokens of `RecurrenceInput`. What those read from it goes
+    /// to `Recurred`.
+    Recur {
+        layer: usize,
+        epsilon: f32,
+    },
     /// Picks each token's experts by `Normed`, and gives them shares: the softmax of their scores.
     Route {
         layer: usize,
@@ -123,12 +133,17 @@ pub enum Slot {
     Normed,
     /// The queries, then the keys, then the values.
     Qkv,
+    /// The attention's gates, then the same.
+    GatedQkv,
     Attended,
     /// The feed-forward block's inner vector.
     Inner,
     /// What a convolution reads, and its result.
     Gates,
     Convolved,
+    /// As `RecurrentSizes::input_width` lists it.
+    RecurrenceInput,
+    Recurred,
     /// Of each of a token's experts.
     ExpertInner,
     ExpertResults,
@@ -136,16 +151,19 @@ pub enum Slot {
 }
 
 impl Slot {
-    pub const ALL: [Self; 10] = {
+    pub const ALL: [Self; 13] = {
         use Slot::*;
         [
             Stream,
             Normed,
             Qkv,
+            GatedQkv,
             Attended,
             Inner,
             Gates,
             Convolved,
+            RecurrenceInput,
+            Recurred,
             ExpertInner,
             ExpertResults,
             Logits,
@@ -160,6 +178,10 @@ impl Slot {
             Self::ExpertInner => sizes.active_experts * sizes.hidden,
             Self::ExpertResults => sizes.active_experts * sizes.width,
             Self::Qkv => sizes.qkv_width(),
+            Self::GatedQkv if sizes.attention_gates == 0 => 0,
+            Self::GatedQkv => sizes.attention_gates + sizes.qkv_width(),
+            Self::RecurrenceInput => sizes.recurrent.input_width(),
+            Self::Recurred => sizes.recurrent.value_width(),
             Self::Attended => sizes.query_width(),
             Self::Inner => sizes.hidden,
             Self::Logits => sizes.vocabulary,

@@ -2,6 +2,7 @@
 
 use photofinish_protocol::lens::MatrixKind;
 
+use super::order::RowOrder;
 use super::rotary::RotaryScaling;
 use super::spec::Spec;
 use crate::{Error, Shape};
@@ -32,12 +33,21 @@ pub enum Role {
     HeadTransform,
     /// The next three as one tensor.
     Qkv,
+    /// A gate for each head.
+    AttentionGate,
+    /// With the gates of its values, where those have some.
     Query,
     Key,
     Value,
     AttentionOut,
     ConvolutionIn,
     ConvolutionOut,
+    /// A recurrence's queries, keys and values. The next three follow it in one product.
+    RecurrenceIn,
+    RecurrenceGate,
+    Strength,
+    TimeStep,
+    RecurrenceOut,
     Gate,
     Up,
     Down,
@@ -49,36 +59,19 @@ impl Role {
         match self {
             Self::Table | Self::Head => MatrixKind::Vocabulary,
             Self::HeadTransform => MatrixKind::HeadTransform,
-            Self::Qkv | Self::Query | Self::Key | Self::Value => MatrixKind::Qkv,
+            Self::Qkv | Self::AttentionGate | Self::Query | Self::Key | Self::Value => {
+                MatrixKind::Qkv
+            }
+            Self::RecurrenceIn | Self::RecurrenceGate | Self::Strength | Self::TimeStep => {
+                MatrixKind::RecurrenceIn
+            }
+            Self::RecurrenceOut => MatrixKind::RecurrenceOut,
             Self::AttentionOut => MatrixKind::AttentionOut,
             Self::ConvolutionIn => MatrixKind::ConvolutionIn,
             Self::ConvolutionOut => MatrixKind::ConvolutionOut,
             Self::Gate => MatrixKind::Gate,
             Self::Up => MatrixKind::Up,
             Self::Down => MatrixKind::Down,
-        }
-    }
-}
-
-/// How a file's order of values differs from a backend's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum RowOrder {
-    Same,
-    /// Stored as `[columns, rows]`, which is how GPT-2's Conv1D layers keep their weights.
-    Transposed,
-    /// In heads of this width, the two rows that rotate together lie side by side, not half a head
-    /// apart.
-    Paired(usize),
-}
-
-impl RowOrder {
-    /// Where the file has a backend's row.
-    pub fn stored_row(self, row: usize) -> usize {
-        match self {
-            Self::Paired(width) => {
-                row / width * width + row % (width / 2) * 2 + row % width / (width / 2)
-            }
-            Self::Same | Self::Transposed => row,
         }
     }
 }
@@ -99,7 +92,7 @@ pub struct TensorSpec {
 }
 
 impl TensorSpec {
-    pub(super) fn new(name: String, dimensions: &[usize]) -> Self {
+    pub(crate) fn new(name: String, dimensions: &[usize]) -> Self {
         let order = RowOrder::Same;
         let presence = Presence::Required;
         Self {
@@ -138,6 +131,8 @@ pub enum Vector {
     Stored(Vec<TensorSpec>),
     /// A bias that this family does not have.
     Zeros(usize),
+    /// Negative numbers, of which a tensor has the logarithms without the sign.
+    Logarithms(TensorSpec),
     /// Of the rotation's speeds, in a model whose GGUF file has them as a tensor. It is there if
     /// this file has it.
     Divisors(Option<TensorSpec>),
@@ -149,6 +144,7 @@ impl Vector {
     pub fn tensors(&self) -> &[TensorSpec] {
         match self {
             Self::Stored(tensors) => tensors,
+            Self::Logarithms(tensor) => std::slice::from_ref(tensor),
             Self::Divisors(divisors) => divisors.as_slice(),
             Self::TypedPositions(tensors) => tensors,
             Self::Zeros(_) => &[],
@@ -159,6 +155,7 @@ impl Vector {
         match self {
             Self::Stored(tensors) => tensors.iter().map(TensorSpec::len).sum(),
             Self::Zeros(len) => *len,
+            Self::Logarithms(tensor) => tensor.len(),
             Self::TypedPositions(_) => spec.sizes.context * spec.sizes.width,
             Self::Divisors(_) => {
                 usize::from(spec.rotary_scaling.is_a_tensor()) * spec.sizes.head_width / 2
@@ -186,6 +183,11 @@ impl Vector {
                 })
                 .collect()),
             Self::Zeros(len) => Ok(vec![0.0; *len]),
+            Self::Logarithms(tensor) => {
+                // The bound keeps it finite.
+                let negative = |log: f32| -f64::from(log.min(80.0)).exp() as f32;
+                Ok(stored(tensor).into_iter().map(negative).collect())
+            }
             Self::TypedPositions([positions, types]) => {
                 let rows = stored(positions).split_off(positions.len() - self.len(spec));
                 let types = stored(types);
@@ -198,7 +200,7 @@ impl Vector {
             Self::Divisors(tensor) => {
                 let computed = || {
                     spec.rotary_scaling.divisors(
-                        spec.rotary_bases().first().map_or(1.0, |&base| base),
+                        spec.rotaries().first().map_or(1.0, |&(base, _)| base),
                         self.len(spec),
                     )
                 };

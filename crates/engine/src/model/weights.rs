@@ -34,7 +34,7 @@ pub struct Layer<M, V = Vec<f32>> {
 #[derive(Clone, Debug)]
 pub enum Mixer<M, V = Vec<f32>> {
     Attention {
-        /// `[qkv_width, width]`: the rows of the queries, then the keys, then the values.
+        /// The rows of any gates, then those of the queries, the keys and the values.
         qkv: Linear<M, V>,
         /// Of each head's query, and of its key.
         head_norms: Option<[Norm<V>; 2]>,
@@ -47,6 +47,24 @@ pub enum Mixer<M, V = Vec<f32>> {
         taps: V,
         out: Linear<M, V>,
     },
+    Recurrence {
+        /// `[input_width, width]`
+        input: Linear<M, V>,
+        vectors: RecurrentVectors<V>,
+        out: Linear<M, V>,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct RecurrentVectors<V = Vec<f32>> {
+    /// `[channels, taps]`, the oldest position's first.
+    pub taps: V,
+    /// By head. A state is multiplied by `exp(rate × softplus(time step + step_bias))`, so a rate
+    /// is negative.
+    pub rates: V,
+    pub step_bias: V,
+    /// `[head_width]`, of the norm on what a head has read.
+    pub gain: V,
 }
 
 #[derive(Clone, Debug)]
@@ -135,6 +153,10 @@ impl<M, V> Mixer<M, V> {
                 (MatrixKind::ConvolutionIn, gates),
                 (MatrixKind::ConvolutionOut, out),
             ],
+            Self::Recurrence { input, out, .. } => [
+                (MatrixKind::RecurrenceIn, input),
+                (MatrixKind::RecurrenceOut, out),
+            ],
         }
     }
 
@@ -146,6 +168,10 @@ impl<M, V> Mixer<M, V> {
             Self::Convolution { gates, out, .. } => [
                 (MatrixKind::ConvolutionIn, gates),
                 (MatrixKind::ConvolutionOut, out),
+            ],
+            Self::Recurrence { input, out, .. } => [
+                (MatrixKind::RecurrenceIn, input),
+                (MatrixKind::RecurrenceOut, out),
             ],
         }
     }
@@ -223,6 +249,13 @@ impl<M, V> Weights<M, V> {
             mismatch()
         };
         taps
+    }
+
+    pub fn recurrence(&self, layer: usize) -> &RecurrentVectors<V> {
+        let Mixer::Recurrence { vectors, .. } = &self.layers[layer].mixer else {
+            mismatch()
+        };
+        vectors
     }
 
     pub fn router(&self, layer: usize) -> &V {
@@ -382,6 +415,16 @@ impl<'a, M, V, N, W, E> Converter<'a, '_, M, V, N, W, E> {
             Mixer::Convolution { taps, .. } => Mixer::Convolution {
                 gates: input,
                 taps: (self.vector)(taps)?,
+                out,
+            },
+            Mixer::Recurrence { vectors, .. } => Mixer::Recurrence {
+                input,
+                vectors: RecurrentVectors {
+                    taps: (self.vector)(&vectors.taps)?,
+                    rates: (self.vector)(&vectors.rates)?,
+                    step_bias: (self.vector)(&vectors.step_bias)?,
+                    gain: (self.vector)(&vectors.gain)?,
+                },
                 out,
             },
         };

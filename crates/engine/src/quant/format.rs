@@ -51,11 +51,10 @@ struct Row {
     decoder: Decoder,
     encoder: Encoder,
     searched: Searched,
-    runs_as: Format,
 }
 
 macro_rules! formats {
-    ($($name:ident: $gguf_type:literal, $file_type:literal, $block:literal, $bytes:literal, $decoder:expr, $encoder:expr, $searched:ident, $runs_as:ident;)*) => {
+    ($($name:ident: $gguf_type:literal, $file_type:literal, $block:literal, $bytes:literal, $decoder:expr, $encoder:expr, $searched:ident;)*) => {
         /// The names are GGUF's.
         #[allow(non_camel_case_types)]
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -76,30 +75,30 @@ macro_rules! formats {
             decoder: $decoder,
             encoder: $encoder,
             searched: $searched,
-            runs_as: Format::$runs_as,
         }),*];
     };
 }
 
 formats! {
     //      GGUF's type of  A block's
-    //      tensor, file    values, bytes  Decoder                   Encoder                     Searched   Runs as
-    F32:     0,  0,           1,   4,      Own(floats::decode_f32),  Plain(floats::encode_f32),  No,        F32;
-    F16:     1,  1,           1,   2,      Own(floats::decode_f16),  Plain(floats::encode_f16),  Yes,       F16;
-    BF16:   30, 32,           1,   2,      Own(floats::decode_bf16), Plain(floats::encode_bf16), No,        BF16;
-    Q8_0:    8,  7,          32,  34,      Scaled(int8::decode),     Plain(int8::encode),        Yes,       Q8_0;
-    Q4_0:    2,  2,          32,  18,      Scaled(int4::decode),     Calibrated(int4::encode),   No,        Q4_0;
-    MXFP4:  39, 38,          32,  17,      Own(mxfp4::decode),       Calibrated(mxfp4::encode),  InOddRows, MXFP4;
-    Q4_1:    3,  3,          32,  20,      Coded(&coded::Q4_1),      Fitted(packing::nibbles),   InOddRows, Q4_1;
-    Q5_0:    6,  8,          32,  22,      Coded(&coded::Q5_0),      Fitted(packing::five_bits), InOddRows, Q5_0;
-    Q5_1:    7,  9,          32,  24,      Coded(&coded::Q5_1),      Fitted(packing::five_bits), InOddRows, Q5_1;
-    Q4_K:   12, 15,         256, 144,      Coded(&coded::Q4_K),      Fitted(packing::q4_k),      Yes,       Q4_K;
-    Q5_K:   13, 17,         256, 176,      Coded(&coded::Q5_K),      Fitted(packing::q5_k),      Yes,       Q5_K;
-    Q6_K:   14, 18,         256, 210,      Coded(&coded::Q6_K),      Fitted(packing::q6_k),      Yes,       Q6_K;
-    IQ4_NL: 20, 25,          32,  18,      Coded(&coded::IQ4_NL),    Fitted(packing::nibbles),   InOddRows, IQ4_NL;
-    IQ4_XS: 23, 30,         256, 136,      Coded(&coded::IQ4_XS),    Fitted(packing::iq4_xs),    Yes,       IQ4_XS;
-    Q2_K:   10, 10,         256,  84,      Coded(&coded::Q2_K),      ReadOnly,                   No,        Q8_0;
-    Q3_K:   11, 12,         256, 110,      Coded(&coded::Q3_K),      ReadOnly,                   No,        Q8_0;
+    //      tensor, file    values, bytes  Decoder                   Encoder                     Searched
+    F32:     0,  0,           1,   4,      Own(floats::decode_f32),  Plain(floats::encode_f32),  No;
+    F16:     1,  1,           1,   2,      Own(floats::decode_f16),  Plain(floats::encode_f16),  Yes;
+    BF16:   30, 32,           1,   2,      Own(floats::decode_bf16), Plain(floats::encode_bf16), No;
+    Q8_0:    8,  7,          32,  34,      Scaled(int8::decode),     Plain(int8::encode),        Yes;
+    Q4_0:    2,  2,          32,  18,      Scaled(int4::decode),     Calibrated(int4::encode),   No;
+    MXFP4:  39, 38,          32,  17,      Own(mxfp4::decode),       Calibrated(mxfp4::encode),  InOddRows;
+    Q4_1:    3,  3,          32,  20,      Coded(&coded::Q4_1),      Fitted(packing::nibbles),   InOddRows;
+    Q5_0:    6,  8,          32,  22,      Coded(&coded::Q5_0),      Fitted(packing::five_bits), InOddRows;
+    Q5_1:    7,  9,          32,  24,      Coded(&coded::Q5_1),      Fitted(packing::five_bits), InOddRows;
+    Q4_K:   12, 15,         256, 144,      Coded(&coded::Q4_K),      Fitted(packing::q4_k),      Yes;
+    Q5_K:   13, 17,         256, 176,      Coded(&coded::Q5_K),      Fitted(packing::q5_k),      Yes;
+    Q6_K:   14, 18,         256, 210,      Coded(&coded::Q6_K),      Fitted(packing::q6_k),      Yes;
+    IQ4_NL: 20, 25,          32,  18,      Coded(&coded::IQ4_NL),    Fitted(packing::nibbles),   InOddRows;
+    IQ4_XS: 23, 30,         256, 136,      Coded(&coded::IQ4_XS),    Fitted(packing::iq4_xs),    Yes;
+    Q2_K:   10, 10,         256,  84,      Coded(&coded::Q2_K),      ReadOnly,                   No;
+    Q3_K:   11, 12,         256, 110,      Coded(&coded::Q3_K),      ReadOnly,                   No;
+    Q1_0:   41, 40,         128,  18,      Coded(&coded::Q1_0),      ReadOnly,                   No;
 }
 
 impl Format {
@@ -109,14 +108,6 @@ impl Format {
 
     pub fn find(is_it: impl Fn(Self) -> bool) -> Option<Self> {
         Self::ALL.iter().copied().find(|&format| is_it(format))
-    }
-
-    /// Those that every backend has kernels for.
-    pub fn with_kernels() -> impl Iterator<Item = Self> {
-        Self::ALL
-            .iter()
-            .copied()
-            .filter(|&format| format.runs_as() == format)
     }
 
     pub fn name(self) -> &'static str {
@@ -139,11 +130,6 @@ impl Format {
 
     pub fn block_bytes(self) -> usize {
         self.row().block_bytes
-    }
-
-    /// Itself if it has kernels, and otherwise a wider format that has.
-    pub fn runs_as(self) -> Self {
-        self.row().runs_as
     }
 
     pub fn is_quantized(self) -> bool {
@@ -202,7 +188,7 @@ impl Format {
         }
     }
 
-    pub(super) fn has_encoder(self) -> bool {
+    pub(crate) fn has_encoder(self) -> bool {
         !matches!(self.row().encoder, ReadOnly)
     }
 
@@ -292,8 +278,6 @@ mod tests {
                 Format::find(|other| other.gguf_type() == format.gguf_type()),
                 Some(format)
             );
-            let widened = format.runs_as();
-            assert!(widened == format || (widened.runs_as() == widened && widened.has_encoder()));
         }
     }
 }

@@ -70,6 +70,8 @@ impl Recipe {
                 // A masked model's small matrix before the projection is not calibrated.
                 Role::HeadTransform if layers.is_under_8_bits() => Format::Q8_0,
                 Role::Table | Role::Head | Role::HeadTransform => table,
+                // These have a row for each head, and an error in one reaches the whole head.
+                Role::AttentionGate | Role::Strength | Role::TimeStep if is_mixed => Format::Q8_0,
                 Role::Value if keeps_values => Format::Q8_0,
                 _ => layers,
             };
@@ -164,14 +166,16 @@ impl Plan {
             })
         };
         let mut bands = layout.try_map(band, |vector| Ok(vector.clone()))?;
-        // Neighbours in one format are one product.
+        // Neighbours in one format are one product, if the later one starts a backend's panel.
+        const PANEL_ROWS: usize = 8;
         for (_, linear) in bands
             .layers
             .iter_mut()
             .flat_map(|layer| layer.linears_mut())
         {
             linear.matrices.dedup_by(|next, band| {
-                let is_alike = (next.format, next.loaded_as) == (band.format, band.loaded_as);
+                let is_alike = (next.format, next.loaded_as) == (band.format, band.loaded_as)
+                    && band.shape().rows.is_multiple_of(PANEL_ROWS);
                 if is_alike {
                     band.tensors.append(&mut next.tensors);
                 }

@@ -3,4 +3,5 @@
 #[cfg(feature = "conformance")]
 pub mod conformance;
 pub mod plain;
+mod recurrence;
 pub mod self_check;

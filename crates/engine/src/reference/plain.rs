@@ -5,6 +5,7 @@
 use photofinish_protocol::TokenId;
 use photofinish_protocol::lens::{MatrixKind, Part};
 
+use super::recurrence::Recurrence;
 use crate::lower;
 use crate::matrix::Matrix;
 use crate::routes::{self, Route};
@@ -50,13 +51,17 @@ pub struct Plain {
     pub logit_bias: Vec<f32>,
 }
 
-/// By position, then by layer: the key and the value, or what a convolution reads.
+/// By position, then by layer: the key and the value, or what a convolution or a recurrence reads.
 type Cache = Vec<Vec<Vec<f32>>>;
 
 // Systems differ in the last bit of these functions, so they are taken in f64, where that is
 // rounded away.
-fn exp(x: f32) -> f32 {
+pub(super) fn exp(x: f32) -> f32 {
     f64::from(x).exp() as f32
+}
+
+pub(super) fn sigmoid(x: f32) -> f32 {
+    1.0 / (1.0 + exp(-x))
 }
 
 fn tanh(x: f32) -> f32 {
@@ -172,6 +177,19 @@ impl Plain {
                 }
                 Step::Convolve { layer } => {
                     slots[Slot::Convolved] = self.convolve(layer, &slots[Slot::Gates], cache, start)
+                }
+                Step::Ungate => {
+                    let rows = slots[Slot::GatedQkv].chunks(Slot::GatedQkv.width(sizes));
+                    let ungated = rows.flat_map(|row| &row[sizes.attention_gates..]);
+                    slots[Slot::Qkv] = ungated.copied().collect();
+                }
+                Step::Gate => {
+                    let (gated, attended) = slots.pair(Slot::GatedQkv, Slot::Attended);
+                    self.gate(gated, attended);
+                }
+                Step::Recur { layer, epsilon } => {
+                    let rows = &slots[Slot::RecurrenceInput];
+                    slots[Slot::Recurred] = self.recur(layer, epsilon, rows, cache, start);
                 }
                 Step::Route { layer } => {
                     routes = routes::choose(sizes, self.weights.router(layer), normed)
@@ -321,6 +339,40 @@ impl Plain {
             }
         }
         out
+    }
+
+    fn gate(&self, gated: &[f32], attended: &mut [f32]) {
+        let sizes = self.spec.sizes;
+        let rows = gated.chunks(Slot::GatedQkv.width(sizes));
+        for (values, gates) in attended.chunks_mut(sizes.query_width()).zip(rows) {
+            for (at, value) in values.iter_mut().enumerate() {
+                *value *= sigmoid(gates[at * sizes.attention_gates / sizes.query_width()]);
+            }
+        }
+    }
+
+    fn recur(
+        &self,
+        layer: usize,
+        epsilon: f32,
+        rows: &[f32],
+        cache: &mut Cache,
+        start: usize,
+    ) -> Vec<f32> {
+        let sizes = self.spec.sizes.recurrent;
+        for (kept, row) in cache[start..]
+            .iter_mut()
+            .zip(rows.chunks(sizes.input_width()))
+        {
+            kept.push(row.to_vec());
+        }
+        let recurrence = Recurrence {
+            sizes,
+            vectors: self.weights.recurrence(layer),
+            epsilon,
+            inputs: cache.iter().map(|kept| &kept[layer][..]).collect(),
+        };
+        recurrence.results(start)
     }
 
     /// Turns the queries and keys by their position.

@@ -13,6 +13,7 @@ use crate::model::config::Config;
 use crate::model::families::{gpt2, llama, roberta};
 use crate::model::family::Family;
 use crate::model::names::Names;
+use crate::model::sizes::RecurrentSizes;
 use crate::model::spec::{
     AttentionSpec, Encoder, FeedForwardSpec, HeadSpec, LayerSpec, MixerSpec, Positions,
 };
@@ -36,6 +37,8 @@ pub const SMALL: Sizes = Sizes {
     head_width: 64,
     experts: 0,
     active_experts: 0,
+    attention_gates: 0,
+    recurrent: RecurrentSizes::NONE,
 };
 
 /// Its heads share their keys, and together are wider than the stream.
@@ -97,6 +100,7 @@ fn layer_likeness(layer: &LayerSpec, small: &LayerSpec) -> LayerSpec {
             MixerSpec::Attention(AttentionSpec {
                 head_norm_epsilon: own.head_norm_epsilon,
                 window: own.window.map(|_| 11),
+                is_gated: own.is_gated,
                 ..small
             })
         }
@@ -147,6 +151,11 @@ pub fn likeness(spec: &Spec, format: Format) -> Option<Spec> {
         experts,
         active_experts,
         hidden: if is_ragged { 72 } else { 96 },
+        recurrent: RecurrentSizes {
+            heads: spec.sizes.recurrent.heads.min(2),
+            key_heads: spec.sizes.recurrent.heads.min(1),
+            ..spec.sizes.recurrent
+        },
         ..SMALL_GROUPED
     };
     let small = llama(fitting(sizes, format));
@@ -159,6 +168,7 @@ pub fn likeness(spec: &Spec, format: Format) -> Option<Spec> {
     }
     let sizes = Sizes {
         layers: layers.len(),
+        attention_gates: spec.sizes.attention_gates.min(small.sizes.heads),
         ..small.sizes
     };
     (is_ragged || layers != llama(SMALL).layers).then_some(Spec {
@@ -220,8 +230,11 @@ pub fn seeded<D: Device>(device: D, spec: &Spec, formats: &[Format]) -> Result<D
     };
     let values = |tensor: &TensorSpec| {
         let mut random = random(&tensor.name);
+        // A state must fade.
+        let is_rate = tensor.name.ends_with(Names::GGUF.recurrence.rates);
+        let span = if is_rate { 1.0 } else { 2.0 };
         (0..tensor.len())
-            .map(|_| random.f32() * 2.0 - 1.0)
+            .map(|_| random.f32() * span - 1.0)
             .collect()
     };
     let turn = Cell::new(0);

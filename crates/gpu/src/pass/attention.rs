@@ -64,6 +64,21 @@ impl Pass<'_> {
         }
     }
 
+    /// A shader with a thread for each value of a slot, which reads the gates' slot.
+    pub(super) fn on_gates(&mut self, file: Wgsl, to: Slot, tokens: Tokens) {
+        const THREADS: usize = 64;
+        let GpuModel { spec, slots, .. } = self.model;
+        let params = Params {
+            query_width: spec.sizes.query_width() as u32,
+            kv_width: spec.sizes.kv_width() as u32,
+            gates: spec.sizes.attention_gates as u32,
+            ..self.params(tokens)
+        };
+        let workgroups = [to.width(spec.sizes).div_ceil(THREADS), tokens.count, 1];
+        let buffers = [&slots[Slot::GatedQkv], &slots[to]];
+        self.push_light(Shader::new(&[file], THREADS), params, buffers, workgroups);
+    }
+
     fn attention_params(&self, attention: Attention, tokens: Tokens) -> Params {
         let sizes = self.model.spec.sizes;
         Params {

@@ -7,6 +7,7 @@
 
 mod attention;
 mod products;
+mod recurrence;
 
 use photofinish_engine::steps::{Combine, Slot};
 use photofinish_engine::{NormSpec, Output, Sizes};
@@ -120,6 +121,17 @@ pub fn forward(
             Stage::Convolve { layer, taps } => {
                 for (first_row, own, sequence) in placed(sequences, tokens) {
                     pass.convolve(taps, own, first_row, &sequence.layers[*layer]);
+                }
+            }
+            Stage::Ungate => pass.on_gates(Wgsl::Ungate, Slot::Qkv, tokens),
+            Stage::Gate => pass.on_gates(Wgsl::Gate, Slot::Attended, tokens),
+            Stage::Recur {
+                layer,
+                epsilon,
+                vectors,
+            } => {
+                for (first_row, own, sequence) in placed(sequences, tokens) {
+                    pass.recur(vectors, *epsilon, own, first_row, &sequence.layers[*layer]);
                 }
             }
             Stage::Route {
@@ -376,7 +388,8 @@ pub fn longest_dispatch(model: &GpuModel, reach: usize) -> f64 {
     let in_layers = model
         .linears()
         .filter(|linear| linear.product.to != Slot::Logits);
-    in_layers
-        .map(weights)
-        .fold(attention_work(sizes, reach), f64::max)
+    in_layers.map(weights).fold(
+        attention_work(sizes, reach).max(recurrence::work(sizes.recurrent)),
+        f64::max,
+    )
 }

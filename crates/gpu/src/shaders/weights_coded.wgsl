@@ -1,9 +1,8 @@
-// Reads the engine's coded formats. The low four bits of their codes lie as in nibbles.wgsl.
+// Reads the engine's coded formats. A codes_in_*.wgsl file has binding 4, and gives the low bits of their codes.
 //
 // A format's own block is SPAN blocks of 32 here. It has extra words, in panels like the values: its scale and its offset,
-// MULTIPLES bytes of multiples, and then HIGH_BITS words for each 32 codes. Bit 8b + q of such a word is of column 4q + b.
+// MULTIPLES bytes of multiples, and then HIGH_BITS planes for each 32 codes. Bit 8b + q of a plane is of column 4q + b.
 
-@group(0) @binding(4) var<storage, read> values: array<vec4<u32>>;
 @group(0) @binding(5) var<storage, read> extras: array<u32>;
 const AFTER_WEIGHTS = 6;
 
@@ -25,15 +24,20 @@ fn levels(word: u32) -> vec4<f32> {
         let upper = select(vec4(LEVELS_2), vec4(LEVELS_3), is_odd);
         codes = (select(lower, upper, codes >= vec4(8u)) >> (codes % 4u * 8u)) & vec4(255u);
     }
-    return vec4<f32>(codes) - f32(ZERO);
+    return vec4<f32>(codes * STEP) - f32(ZERO);
+}
+
+// Sixteen of a plane's bits, one in each byte.
+fn bits_of(plane: u32, half: u32) -> vec4<u32> {
+    return (vec4(plane) >> (vec4(0u, 1u, 2u, 3u) + half * 4u)) & vec4(0x01010101u);
 }
 
 fn half_block(row: u32, block: u32, half: u32) -> mat4x4<f32> {
     let first = panel_block(row, block) / SPAN * EXTRAS * 8u + row % 8u;
-    var words = (values[panel_block(row, block) * 8u + row % 8u] >> vec4(half * 4u)) & vec4(0x0f0f0f0fu);
+    var words = low_bits(row, block, half);
     for (var bit = 0u; bit != HIGH_BITS; bit++) {
         let plane = extras[first + 8u * (1u + MULTIPLES / 4u + block % SPAN * HIGH_BITS + bit)];
-        words |= ((vec4(plane) >> (vec4(0u, 1u, 2u, 3u) + half * 4u)) & vec4(0x01010101u)) << vec4(4u + bit);
+        words |= bits_of(plane, half) << vec4(4u + bit);
     }
     let factors = from_halves(vec4(extras[first], extras[first] >> 16u, 0u, 0u));
     let index = (block % SPAN * 32u + half * 16u) / RUN * (1u + HAS_OFFSETS);

@@ -69,16 +69,20 @@ pub async fn read(
                 .tensors,
         );
     }
-    interpret(metadata, &header, parts)
+    interpret(metadata, header, parts)
 }
 
 fn interpret(
     metadata: Metadata,
-    header: &Header,
+    mut header: Header,
     files: Vec<String>,
 ) -> Result<(&'static Family, Spec, Tokenizer, Contents), Error> {
     additions::check_version(&metadata)?;
     let (family, spec) = config::read(&metadata, &header.tensors)?;
+    header
+        .tensors
+        .retain(|tensor| !config::is_drafting(&metadata, family, &spec, &tensor.name));
+    let header = &header;
     let layout = family.gguf_names.layout(&spec);
     let tensors: Vec<&TensorSpec> = layout.tensors().collect();
     let formats = formats(header, &tensors)?;

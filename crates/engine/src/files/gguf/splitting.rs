@@ -21,14 +21,17 @@ pub fn byte_level(splits_words: bool) -> Value {
 
 // Each `json!` is much code, which inlining would repeat in the workers.
 #[inline(never)]
-pub fn all() -> [Splitting; 6] {
+pub fn all() -> [Splitting; 7] {
     let sequence = |steps: &[Value]| json!({"type": "Sequence", "pretokenizers": steps});
     let split = |pattern: &str| json!({"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": false});
-    let with_numbers = |number: &str| {
-        let words = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+";
-        let rest = r" ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
-        sequence(&[split(&[words, number, rest].join("|")), byte_level(false)])
+    let around = |[letters, number, signs]: [&str; 3]| {
+        let words = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?";
+        let spaces = r"[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
+        let pattern = format!("{words}{letters}|{number}| ?{signs}{spaces}");
+        sequence(&[split(&pattern), byte_level(false)])
     };
+    let with_numbers = |number| around([r"\p{L}+", number, r"[^\s\p{L}\p{N}]+"]);
+    let with_marks = around([r"[\p{L}\p{M}]+", r"\p{N}", r"[^\s\p{L}\p{M}\p{N}]+"]);
     let digits = json!({"type": "Digits", "individual_digits": true});
     let gpt2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+";
     let [signs, words, numbers, triples] =
@@ -45,7 +48,8 @@ pub fn all() -> [Splitting; 6] {
             sequence(&[digits, byte_level(true)]),
         ),
         known(&["qwen2", "deepseek-r1-qwen"], with_numbers(r"\p{N}")),
-        known(&["dbrx"], with_numbers(r"\p{N}{1,3}")),
+        known(&["qwen35"], with_marks),
+        known(&["dbrx", "smaug-bpe"], with_numbers(r"\p{N}{1,3}")),
         Splitting {
             is_llama3: true,
             ..known(

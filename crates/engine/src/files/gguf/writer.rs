@@ -11,8 +11,9 @@ use super::{additions, config, vocabulary};
 use crate::matrix::Matrix;
 use crate::model::family::Family;
 use crate::model::layout::{Layout, TensorRows};
+use crate::model::order::RowOrder;
 use crate::model::spec::Encoder;
-use crate::model::tensor::{Presence, RowOrder, TensorSpec, Vector};
+use crate::model::tensor::{Presence, TensorSpec, Vector};
 use crate::plain::Plain;
 use crate::{Error, Format, Lane, Spec, Weights};
 

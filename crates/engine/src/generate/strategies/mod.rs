@@ -65,9 +65,7 @@ impl Description {
             refine::check_room(&self.tokenizer, context, request, workspace)?;
             tokens += workspace;
         }
-        self.spec
-            .sizes
-            .check_batch(width, tokens.min(context), room)
+        self.spec.check_batch(width, tokens.min(context), room)
     }
 }
 

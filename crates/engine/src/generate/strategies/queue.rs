@@ -28,7 +28,7 @@ impl<B: Backend> Lane<B> {
             .max()
             .unwrap_or(0);
         self.backend
-            .sizes()
+            .spec()
             .check_batch(width.min(briefs.len()), longest, room)?;
 
         let mut served = vec![Served::default(); briefs.len()];

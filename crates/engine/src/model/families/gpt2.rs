@@ -59,6 +59,8 @@ fn layer(config: &Config, _: usize) -> LayerSpec {
         epsilon: config.norm_epsilon,
     };
     let attention = AttentionSpec {
+        turning: config.turning,
+        is_gated: false,
         head_norm_epsilon: None,
         window: None,
         score_divisor: (config.sizes.head_width as f32).sqrt(),

@@ -6,10 +6,15 @@ use serde_json::Value;
 
 use super::llama;
 use crate::Error;
-use crate::model::config::{self, Config, Convolutions, refuse};
+use crate::model::config::{self, Config, LayerKind, refuse};
 use crate::model::family::{Family, Options};
 use crate::model::names::Names;
 use crate::model::spec::{LayerSpec, MixerSpec};
+
+const KINDS: [(&str, LayerKind); 2] = [
+    ("conv", LayerKind::Convolution),
+    ("full_attention", LayerKind::Attention),
+];
 
 pub const FAMILY: Family = Family {
     title: "LFM2",
@@ -38,16 +43,10 @@ pub const FAMILY: Family = Family {
     ..llama::FAMILY
 };
 
-fn layer(config: &Config, index: usize) -> LayerSpec {
-    let convolution = config
-        .convolutions
-        .as_ref()
-        .filter(|all| all.replace_attention[index]);
-    let mixer = match convolution {
-        Some(convolution) => MixerSpec::Convolution {
-            taps: convolution.taps,
-        },
-        None => MixerSpec::Attention(llama::normed_attention(config)),
+pub fn layer(config: &Config, index: usize) -> LayerSpec {
+    let mixer = match (config.kind(index), config.taps) {
+        (LayerKind::Convolution, Some(taps)) => MixerSpec::Convolution { taps },
+        _ => MixerSpec::Attention(llama::normed_attention(config)),
     };
     LayerSpec {
         mixer,
@@ -94,25 +93,19 @@ fn read_config(json: Value) -> Result<Config, Error> {
                 .unwrap_or(0)
         }
     };
-    let is_unlisted = |index| {
-        keys.full_attn_idxs
-            .as_ref()
-            .is_some_and(|listed| !listed.contains(&index))
+    let by_index = |index| match &keys.full_attn_idxs {
+        Some(listed) if !listed.contains(&index) => LayerKind::Convolution,
+        _ => LayerKind::Attention,
     };
-    let replace_attention = match &keys.layer_types {
-        Some(kinds) => kinds.iter().map(|kind| kind == "conv").collect(),
-        // A count over the limit is refused later.
-        None => (0..config.sizes.layers.min(1024))
-            .map(is_unlisted)
-            .collect(),
+    let kinds = match &keys.layer_types {
+        Some(names) => LayerKind::read(names, &KINDS)?,
+        None => LayerKind::each(config.sizes.layers, by_index),
     };
     Ok(Config {
         norm_epsilon: keys.norm_eps,
         tied: keys.tie_embedding.unwrap_or(config.tied),
-        convolutions: Some(Convolutions {
-            taps: keys.taps,
-            replace_attention,
-        }),
+        kinds: Some(kinds),
+        taps: Some(keys.taps),
         ..config
     })
 }
@@ -130,8 +123,8 @@ mod tests {
             .spec(read_config(json).unwrap(), "config.json")
             .unwrap();
         assert_eq!(
-            (spec.sizes.hidden, spec.is_tied(), spec.rotary_bases()),
-            (4608, false, vec![1e6])
+            (spec.sizes.hidden, spec.is_tied(), spec.rotaries()[0].0),
+            (4608, false, 1e6)
         );
         let convolves = |layer: &LayerSpec| layer.mixer == MixerSpec::Convolution { taps: 3 };
         assert!(spec.layers.iter().map(convolves).eq([true, false, true]));

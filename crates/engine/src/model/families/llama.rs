@@ -59,6 +59,8 @@ pub fn attention(config: &Config) -> AttentionSpec {
             .score_divisor
             .unwrap_or((config.sizes.head_width as f32).sqrt()),
         rotary_base: config.rotary_base,
+        turning: config.turning,
+        is_gated: config.sizes.attention_gates > 0,
     }
 }
 
@@ -198,6 +200,14 @@ impl Rope {
             },
         )
     }
+}
+
+/// Takes the share of a head that rotates out of these settings, and returns its pairs.
+pub fn take_turning_pairs(rope: &mut Value, usual: f64, head_width: usize) -> usize {
+    let settings = rope.as_object_mut();
+    let given = settings.and_then(|settings| settings.remove("partial_rotary_factor"));
+    let share = given.and_then(|share| share.as_f64()).unwrap_or(usual);
+    (share * head_width as f64) as usize / 2
 }
 
 /// Reads a config that has Llama's keys, with a family's own defaults.

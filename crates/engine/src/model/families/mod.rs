@@ -8,10 +8,13 @@ pub mod granite;
 pub mod granite_4;
 pub mod granite_moe;
 pub mod lfm2;
+pub mod lfm3;
 pub mod llama;
 pub mod qwen2;
 pub mod qwen3;
+pub mod qwen3_5;
 pub mod roberta;
+pub mod smollm3;
 
 use photofinish_protocol::{ModelFile, Precision};
 use serde_json::Value;
@@ -29,10 +32,13 @@ pub const ALL: &[&Family] = &[
     &granite_4::FAMILY,
     &granite_moe::FAMILY,
     &lfm2::FAMILY,
+    &lfm3::FAMILY,
     &llama::FAMILY,
     &qwen2::FAMILY,
     &qwen3::FAMILY,
+    &qwen3_5::FAMILY,
     &roberta::FAMILY,
+    &smollm3::FAMILY,
 ];
 
 /// For a message.
@@ -62,8 +68,19 @@ pub fn read_config(bytes: &[u8]) -> Result<(&'static Family, Spec, Option<Precis
     let name = json["model_type"]
         .as_str()
         .ok_or_else(|| Error::bad_file(ModelFile::Config, "it has no model_type"))?;
+    // Qwen3.5 is also saved without its image encoder.
+    let name = if name == "qwen3_5_text" {
+        "qwen3_5"
+    } else {
+        name
+    };
     let family = find(name, |family| family.model_type)?;
-    let half = match json["dtype"].as_str().or(json["torch_dtype"].as_str()) {
+    let dtypes = [
+        &json["dtype"],
+        &json["torch_dtype"],
+        &json["text_config"]["dtype"],
+    ];
+    let half = match dtypes.into_iter().find_map(Value::as_str) {
         Some("bfloat16") => Some(Precision::Bf16),
         Some("float16") => Some(Precision::F16),
         _ => None,
@@ -151,8 +168,12 @@ mod tests {
             read_llama(r#", "rope_parameters": {"rope_theta": 100000.0, "rope_type": "default"}"#)
                 .unwrap();
         assert_eq!(
-            (old.rotary_bases(), old.sizes.kv_heads, old.sizes.head_width),
-            (vec![100_000.0], 32, 16)
+            (
+                old.rotaries()[0].0,
+                old.sizes.kv_heads,
+                old.sizes.head_width
+            ),
+            (100_000.0, 32, 16)
         );
         assert_eq!((old.sizes, old.layers), (new.sizes, new.layers));
     }

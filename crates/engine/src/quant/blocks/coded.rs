@@ -13,8 +13,10 @@ pub const UNEVEN_LEVELS: [i8; 16] = [
 pub struct Coding {
     /// Of a code.
     pub bits: usize,
-    /// The code whose level is 0. Without one, levels are `UNEVEN_LEVELS`.
+    /// What is taken from a code to give its level. Without it, levels are `UNEVEN_LEVELS`.
     pub zero: Option<u8>,
+    /// What a code is multiplied by before that.
+    pub step: u8,
     /// The weights of a run, and the runs of a block. A block of one run has no multiples.
     pub run: usize,
     pub runs: usize,
@@ -71,7 +73,7 @@ impl Coding {
     pub(super) fn level(&self, code: u8) -> i8 {
         self.zero.map_or_else(
             || UNEVEN_LEVELS[usize::from(code & 15)],
-            |zero| code as i8 - zero as i8,
+            |zero| (code * self.step) as i8 - zero as i8,
         )
     }
 
@@ -153,6 +155,7 @@ fn signed_multiples(nibbles: &[u8], pairs: &[u8], [low, high]: [usize; 2], parts
 pub const Q4_1: Coding = Coding {
     bits: 4,
     zero: Some(0),
+    step: 1,
     run: 32,
     runs: 1,
     scale_at: 0,
@@ -212,6 +215,7 @@ pub const Q5_K: Coding = Coding {
 pub const Q6_K: Coding = Coding {
     bits: 6,
     zero: Some(32),
+    step: 1,
     run: 16,
     runs: 16,
     scale_at: 208,
@@ -252,4 +256,15 @@ pub const Q2_K: Coding = Coding {
         parts.offset = -parts.offset;
     },
     ..Q6_K
+};
+
+/// A weight is its block's scale, with a sign.
+pub const Q1_0: Coding = Coding {
+    bits: 1,
+    zero: Some(1),
+    step: 2,
+    run: 128,
+    offset_at: None,
+    unpack: |block, parts| add_fields(&mut parts.codes, &block[2..], 1, 1, 0),
+    ..Q4_1
 };

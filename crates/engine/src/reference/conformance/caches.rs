@@ -1,5 +1,8 @@
 //! A cache grows, forks and is reused without changing any result.
 
+use std::cell::Cell;
+use std::rc::Rc;
+
 use photofinish_protocol::Prompt;
 use pollster::block_on;
 
@@ -9,8 +12,8 @@ use crate::plain::PlainDevice;
 use crate::sampler::Sampler;
 use crate::self_check::seeded;
 use crate::{
-    Backend, CompletionRequest, Device, Format, KvPrecision, Output, Precision, Sampling,
-    SequenceInput, Silent, Sizes, Spec, TokenId,
+    Backend, Completion, CompletionRequest, Device, Error, Format, KvPrecision, Output, Precision,
+    Sampling, SequenceInput, Silent, Sizes, Spec, TokenId,
 };
 
 /// Sequences that share a pass, are forked or are truncated give what they give alone.
@@ -200,4 +203,52 @@ pub fn keeps_keys_in_fewer_bits<D: Device>(device: D, precisions: &[KvPrecision]
         let worst = errors.fold(0.0, f32::max);
         assert!(0.0 < worst && worst < tolerance, "{kv}: {worst}");
     }
+}
+
+/// A recurrent lane answers as a fresh one does: after another prompt, with choices, and after a
+/// pass that was stopped.
+pub fn goes_back_in_a_recurrence<D: Device>(device: D) {
+    let folder = fixtures().join("tiny-qwen3_5");
+    let mut lane = load(device, &folder, Precision::F32);
+    let mut plain = load(PlainDevice, &folder, Precision::F32);
+    let mut ids: Vec<_> = (10..100).map(TokenId).collect();
+    for (cut, choices) in [(0, 0), (0, 0), (9, 4), (30, 0), (1, 3), (100, 0)] {
+        ids.truncate(ids.len() - cut);
+        ids.extend((40..45).map(TokenId));
+        let mut request =
+            CompletionRequest::plain(Prompt::Tokens(ids.clone()), 9, Sampling::GREEDY);
+        let texts = [" the keeper's lamp", " the keeper slept", " the sea", "xyz"];
+        request.constraints.choices = texts[..choices].iter().map(|&text| text.into()).collect();
+        let found = block_on(lane.complete(&request, &mut Silent)).unwrap();
+        let known = block_on(plain.complete(&request, &mut Silent)).unwrap();
+        assert_eq!(found.ids, known.ids);
+        let shares = |answer: &Completion| -> Vec<f32> {
+            answer
+                .choices
+                .iter()
+                .map(|one| one.probability.ln() as f32)
+                .collect()
+        };
+        assert_near(&shares(&found), &shares(&known));
+        ids.extend(found.ids);
+    }
+
+    let pauses = Rc::new(Cell::new(0));
+    lane.backend.set_pause(Rc::new(move || {
+        let is_stopped = pauses.replace(pauses.get() + 1) == 3;
+        Box::pin(async move {
+            if is_stopped {
+                Err(Error::NotFinite)
+            } else {
+                Ok(())
+            }
+        })
+    }));
+    ids.extend((50..90).map(TokenId));
+    let request = CompletionRequest::plain(Prompt::Tokens(ids), 9, Sampling::GREEDY);
+    _ = block_on(lane.complete(&request, &mut Silent));
+    assert_eq!(
+        block_on(lane.complete(&request, &mut Silent)).unwrap().ids,
+        block_on(plain.complete(&request, &mut Silent)).unwrap().ids
+    );
 }

@@ -4,6 +4,7 @@ use photofinish_protocol::lens::Part;
 use pollster::block_on;
 
 use super::{assert_near, fixtures, load, logits};
+use crate::model::rotary::Turning;
 use crate::model::spec::{AttentionSpec, FeedForwardSpec, HeadSpec, LayerSpec, MixerSpec, MlpSpec};
 use crate::self_check::{SMALL, SMALL_GROUPED, find_fault, gpt2, llama};
 use crate::{
@@ -83,6 +84,8 @@ pub fn every_layer_kind() -> Spec {
             window: Some(window),
             score_divisor,
             rotary_base: Some(base),
+            turning: Turning::All,
+            is_gated: false,
         };
         MixerSpec::Attention(attention)
     };
@@ -91,6 +94,8 @@ pub fn every_layer_kind() -> Spec {
         window: None,
         score_divisor: 20.0,
         rotary_base: None,
+        turning: Turning::All,
+        is_gated: true,
     };
     let layer = |mixer_norm, mixer, feed_norm, feed_forward| LayerSpec {
         mixer_norm,
@@ -154,6 +159,7 @@ pub fn every_layer_kind() -> Spec {
             head_width: 24,
             experts: 7,
             active_experts: 3,
+            attention_gates: 4,
             ..SMALL
         })
     }
@@ -240,7 +246,7 @@ pub fn matches_plain<D: Device>(device: impl Fn() -> D) {
             ..SMALL
         }),
     ];
-    let all: Vec<Format> = Format::with_kernels().collect();
+    let all: Vec<Format> = Format::ALL.to_vec();
     let check = |spec: &Spec, formats: &[Format]| {
         assert_eq!(
             block_on(find_fault(device(), spec, formats)),

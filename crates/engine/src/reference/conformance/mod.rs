@@ -13,7 +13,8 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 pub use caches::{
-    grows_its_cache, keeps_keys_in_fewer_bits, keeps_sequences_apart, reuses_its_cache, runs_a_tree,
+    goes_back_in_a_recurrence, grows_its_cache, keeps_keys_in_fewer_bits, keeps_sequences_apart,
+    reuses_its_cache, runs_a_tree,
 };
 pub use encoders::{embeddings, encodes_as_pytorch, every_encoder_matches_pytorch};
 pub use layers::{every_layer_kind, matches_plain, runs_16_bits, swaps_parts, windowed};
@@ -44,6 +45,11 @@ pub fn tiny_models() -> impl Iterator<Item = PathBuf> {
         .map(|family| family.model_type)
         .chain(["odd-widths"]);
     names.map(|name| fixtures().join(format!("tiny-{name}")))
+}
+
+/// Those whose family GGUF has.
+pub fn tiny_gguf_models() -> impl Iterator<Item = PathBuf> {
+    tiny_models().filter(|folder| !folder.ends_with("tiny-lfm3"))
 }
 
 fn read(path: PathBuf) -> Vec<u8> {

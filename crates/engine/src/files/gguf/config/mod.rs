@@ -3,7 +3,7 @@
 mod reader;
 mod writer;
 
-pub use reader::read;
+pub use reader::{is_drafting, read};
 pub use writer::write;
 
 use crate::NormKind;
@@ -36,8 +36,24 @@ const IS_CAUSAL: &str = "attention.causal";
 const POOLING: &str = "pooling_type";
 const LABELS: &str = "classifier.output_labels";
 const TAPS: &str = "shortconv.l_cache";
-/// Each must equal the head width.
-const SAME_AS_HEAD_WIDTH: [&str; 2] = ["attention.value_length", "rope.dimension_count"];
+/// It must equal the head width.
+const VALUE_WIDTH: &str = "attention.value_length";
+/// The values of a head that turn.
+const ROTARY_WIDTH: &str = "rope.dimension_count";
+/// The pairs that turn with each axis of an image. For text it makes no difference.
+const ROTARY_SECTIONS: &str = "rope.dimension_sections";
+/// A recurrence's heads, key heads, head width and taps.
+const RECURRENT_SIZES: [&str; 4] = [
+    "ssm.time_step_rank",
+    "ssm.group_count",
+    "ssm.state_size",
+    "ssm.conv_kernel",
+];
+const RECURRENT_WIDTH: &str = "ssm.inner_size";
+const RECURRENT_LAYERS: &str = "attention.recurrent_layers";
+const ATTENTION_PERIOD: &str = "full_attention_interval";
+/// How many of the last layers only draft.
+const DRAFTING_LAYERS: &str = "nextn_predict_layers";
 
 fn epsilon_key(family: &Family) -> &'static str {
     match family.final_norm {

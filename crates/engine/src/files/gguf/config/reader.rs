@@ -4,21 +4,16 @@ use photofinish_protocol::TokenId;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{
-    ACTIVE_EXPERTS, ARCHITECTURE, CONTEXT, END_TOKENS, EXPERTS, HEAD_WIDTH, HEADS, HIDDEN,
-    IS_CAUSAL, KV_HEADS, LABELS, LAYERS, MULTIPLIERS, POOLING, ROTARY_BASE, SAME_AS_HEAD_WIDTH,
-    SCALING, SCALING_FACTOR, SCORE_SCALE, TAPS, TRAINED_CONTEXT, WIDTH, WINDOW, WINDOW_BASE,
-    WINDOW_PERIOD, epsilon_key, full_key,
-};
+use super::*;
 use crate::files::gguf::additions;
 use crate::files::gguf::metadata::Metadata;
 use crate::files::gguf::vocabulary;
 use crate::files::tensors::Tensor;
-use crate::model::config::{Config, Convolutions, Multipliers, Windows};
-use crate::model::families;
-use crate::model::family::Family;
+use crate::model::config::{Config, LayerKind, Multipliers, Windows};
+use crate::model::families::{self, qwen3_5, smollm3};
 use crate::model::family::Options;
-use crate::model::rotary::{RotaryScaling, Yarn};
+use crate::model::rotary::{RotaryScaling, Turning, Yarn};
+use crate::model::sizes::RecurrentSizes;
 use crate::model::spec::{Encoder, Positions};
 use crate::task::{Heads, Pooling, Task};
 use crate::{Error, Sizes, Spec};
@@ -35,6 +30,18 @@ pub fn read(metadata: &Metadata, tensors: &[Tensor]) -> Result<(&'static Family,
     let config = reader.config()?;
     reader.refuse_other_options(&config)?;
     Ok((family, family.spec(config, metadata.file)?))
+}
+
+/// Whether a tensor is of a layer that only drafts, which is never read.
+pub fn is_drafting(metadata: &Metadata, family: &Family, spec: &Spec, tensor: &str) -> bool {
+    let layer = tensor
+        .split('.')
+        .nth(1)
+        .and_then(|index| index.parse().ok());
+    metadata
+        .values
+        .contains_key(&full_key(family, DRAFTING_LAYERS))
+        && layer >= Some(spec.layers.len())
 }
 
 struct Reader<'a> {
@@ -83,7 +90,13 @@ impl<'a> Reader<'a> {
                 residual: residual?.unwrap_or(1.0),
                 logit_divisor: logit_divisor?.unwrap_or(1.0),
             },
-            convolutions: self.convolutions(sizes)?,
+            kinds: self.kinds(sizes)?,
+            taps: self
+                .has(Options::Convolutions)
+                .then(|| self.required(TAPS))
+                .transpose()?,
+            turning: self.turning()?,
+            has_output_norms: false,
             windows: self.windows()?,
             // GGUF has no key for it.
             tied: self.weight(self.family.gguf_names.head).is_none(),
@@ -125,17 +138,24 @@ impl<'a> Reader<'a> {
             .into_iter()
             .flatten()
             .filter(attends);
+        let head_width = self.optional(HEAD_WIDTH)?.unwrap_or(width / heads.max(1));
+        let blocks: usize = self.required(LAYERS)?;
         Ok(Sizes {
             vocabulary: self.vocabulary()?,
             context: self.required(CONTEXT)?,
             width,
             hidden: alike(self.by_layer(HIDDEN)?.unwrap_or_default(), HIDDEN)?.unwrap_or(0),
-            layers: self.required(LAYERS)?,
+            layers: blocks.saturating_sub(self.optional(DRAFTING_LAYERS)?.unwrap_or(0)),
             heads,
             kv_heads: alike(kv_heads, KV_HEADS)?.unwrap_or(heads),
-            head_width: self.optional(HEAD_WIDTH)?.unwrap_or(width / heads.max(1)),
+            head_width,
             experts: self.optional(EXPERTS)?.unwrap_or(0),
             active_experts: self.optional(ACTIVE_EXPERTS)?.unwrap_or(0),
+            attention_gates: match self.has(Options::Recurrence) {
+                true => heads.saturating_mul(head_width),
+                false => 0,
+            },
+            recurrent: self.recurrent_sizes()?,
         })
     }
 
@@ -186,29 +206,63 @@ impl<'a> Reader<'a> {
         }))
     }
 
-    fn convolutions(&self, sizes: Sizes) -> Result<Option<Convolutions>, Error> {
-        if !self.has(Options::Convolutions) {
-            return Ok(None);
-        }
-        let kv_heads = self
-            .by_layer(KV_HEADS)?
-            .unwrap_or_else(|| vec![sizes.heads]);
-        // A count of layers over the limit is refused later.
-        let listed = if kv_heads.len() == 1 {
-            sizes.layers.min(1024)
+    fn kinds(&self, sizes: Sizes) -> Result<Option<Vec<LayerKind>>, Error> {
+        Ok(Some(if self.has(Options::Convolutions) {
+            self.convolving_kinds(sizes)?
+        } else if self.has(Options::Recurrence) {
+            self.recurrent_kinds(sizes.layers)?
+        } else if self.has(Options::Unrotated) {
+            smollm3::kinds(smollm3::USUAL_PERIOD, sizes.layers)
         } else {
-            kv_heads.len()
-        };
-        let replace_attention = kv_heads
-            .iter()
-            .cycle()
-            .take(listed)
-            .map(|&count| count == 0)
-            .collect();
-        Ok(Some(Convolutions {
-            taps: self.required(TAPS)?,
-            replace_attention,
+            return Ok(None);
         }))
+    }
+
+    fn convolving_kinds(&self, sizes: Sizes) -> Result<Vec<LayerKind>, Error> {
+        let kind = |kv_heads| match kv_heads {
+            0 => LayerKind::Convolution,
+            _ => LayerKind::Attention,
+        };
+        Ok(match self.by_layer(KV_HEADS)?.as_deref() {
+            None => LayerKind::each(sizes.layers, |_| LayerKind::Attention),
+            Some(&[all]) => LayerKind::each(sizes.layers, |_| kind(all)),
+            Some(each) => each.iter().copied().map(kind).collect(),
+        })
+    }
+
+    fn recurrent_kinds(&self, layers: usize) -> Result<Vec<LayerKind>, Error> {
+        let kind = |is_recurrent| match is_recurrent {
+            true => LayerKind::Recurrence,
+            false => LayerKind::Attention,
+        };
+        if let Some(listed) = self.optional::<Vec<bool>>(RECURRENT_LAYERS)? {
+            return Ok(listed.into_iter().take(layers).map(kind).collect());
+        }
+        let period = self.optional(ATTENTION_PERIOD)?;
+        Ok(qwen3_5::kinds(
+            period.unwrap_or(qwen3_5::USUAL_PERIOD),
+            layers,
+        ))
+    }
+
+    fn recurrent_sizes(&self) -> Result<RecurrentSizes, Error> {
+        if !self.has(Options::Recurrence) {
+            return Ok(RecurrentSizes::NONE);
+        }
+        let [heads, key_heads, head_width, taps] = RECURRENT_SIZES.map(|key| self.required(key));
+        Ok(RecurrentSizes {
+            heads: heads?,
+            key_heads: key_heads?,
+            head_width: head_width?,
+            taps: taps?,
+        })
+    }
+
+    fn turning(&self) -> Result<Turning, Error> {
+        Ok(match self.has(Options::Recurrence) {
+            true => Turning::Narrow(self.required::<usize>(ROTARY_WIDTH)? / 2),
+            false => Turning::All,
+        })
     }
 
     /// An option that is not known to be harmless would give wrong answers if it were ignored.
@@ -241,7 +295,13 @@ impl<'a> Reader<'a> {
             WINDOW | WINDOW_PERIOD | WINDOW_BASE => self.family.usual_windows.is_some(),
             IS_CAUSAL => *value == json!(config.encoder.is_none()),
             POOLING | LABELS => config.encoder.is_some(),
-            _ if SAME_AS_HEAD_WIDTH.contains(&key) => *value == json!(config.sizes.head_width),
+            ROTARY_WIDTH | ROTARY_SECTIONS | RECURRENT_LAYERS | ATTENTION_PERIOD
+            | DRAFTING_LAYERS
+                if self.has(Options::Recurrence) =>
+            {
+                true
+            }
+            VALUE_WIDTH | ROTARY_WIDTH => *value == json!(config.sizes.head_width),
             _ => key == epsilon_key(self.family),
         }
     }

@@ -1,13 +1,9 @@
 //! Writes a model's config as GGUF metadata.
 
-use super::{
-    ACTIVE_EXPERTS, ARCHITECTURE, CONTEXT, END_TOKENS, EXPERTS, HEAD_WIDTH, HEADS, HIDDEN,
-    IS_CAUSAL, KV_HEADS, LAYERS, MULTIPLIERS, POOLING, ROTARY_BASE, SAME_AS_HEAD_WIDTH, SCALING,
-    SCALING_FACTOR, SCORE_SCALE, TAPS, TRAINED_CONTEXT, WIDTH, WINDOW, WINDOW_BASE, WINDOW_PERIOD,
-    epsilon_key, full_key,
-};
+use super::*;
 use crate::files::gguf::metadata::{Entries, Typed};
-use crate::model::family::Family;
+use crate::model::config::LayerKind;
+use crate::model::families::{qwen3_5, smollm3};
 use crate::model::family::Options;
 use crate::model::rotary::{RotaryScaling, Yarn};
 use crate::model::spec::{AttentionSpec, LayerSpec, MixerSpec, Positions};
@@ -47,6 +43,12 @@ pub fn write(family: &Family, spec: &Spec, entries: &mut Entries) -> Result<(), 
     writer.windows_and_bases();
     if spec.positions == Positions::Rotary {
         writer.heads();
+    }
+    if family.options.contains(&Options::Recurrence) {
+        writer.recurrence()?;
+    }
+    if family.options.contains(&Options::Unrotated) {
+        writer.check_unrotated()?;
     }
     if spec.encoder.is_some() {
         /// llama.cpp's number for an embedding that is the mean of the tokens' states.
@@ -137,8 +139,49 @@ impl Writer<'_> {
             self.sizes.push((KV_HEADS, sizes.kv_heads));
         }
         self.sizes.push((HEAD_WIDTH, sizes.head_width));
-        self.sizes
-            .extend(SAME_AS_HEAD_WIDTH.map(|key| (key, sizes.head_width)));
+        self.sizes.push((VALUE_WIDTH, sizes.head_width));
+        self.sizes.push((ROTARY_WIDTH, 2 * self.turning_pairs()));
+    }
+
+    fn turning_pairs(&self) -> usize {
+        let pairs = self.spec.sizes.head_width / 2;
+        let first = self.spec.attentions().next();
+        first.map_or(pairs, |attention| attention.turning.counts(pairs).0)
+    }
+
+    fn recurrence(&mut self) -> Result<(), Error> {
+        let Spec { sizes, layers, .. } = self.spec;
+        let own = sizes.recurrent;
+        let values = [own.heads, own.key_heads, own.head_width, own.taps];
+        self.sizes.extend(RECURRENT_SIZES.into_iter().zip(values));
+        self.sizes.push((RECURRENT_WIDTH, own.value_width()));
+
+        let period = layers
+            .iter()
+            .take_while(|layer| layer.is_recurrent())
+            .count()
+            + 1;
+        let kinds = qwen3_5::kinds(period, layers.len()).into_iter();
+        let are_recurrent = kinds.map(|kind| kind == LayerKind::Recurrence);
+        if !are_recurrent.eq(layers.iter().map(LayerSpec::is_recurrent)) {
+            return Err(irregular());
+        }
+        self.sizes.push((ATTENTION_PERIOD, period));
+
+        // The three axes take the pairs in turn.
+        let pairs = self.turning_pairs() as i32;
+        self.add(
+            ROTARY_SECTIONS,
+            vec![(pairs + 2) / 3, (pairs + 1) / 3, pairs / 3, 0],
+        );
+        Ok(())
+    }
+
+    fn check_unrotated(&self) -> Result<(), Error> {
+        let usual = smollm3::kinds(smollm3::USUAL_PERIOD, self.spec.layers.len());
+        let should_rotate = usual.into_iter().map(|kind| kind == LayerKind::Attention);
+        let rotate = self.spec.attentions().map(|one| one.rotary_base.is_some());
+        should_rotate.eq(rotate).then_some(()).ok_or_else(irregular)
     }
 
     fn rotary_scaling(&mut self) -> Result<(), Error> {
@@ -164,9 +207,13 @@ impl Writer<'_> {
     }
 }
 
+fn irregular() -> Error {
+    Error::Unsupported("a GGUF file with its own order of the kinds of layers".into())
+}
+
 fn taps(layer: &LayerSpec) -> Option<usize> {
     match layer.mixer {
         MixerSpec::Convolution { taps } => Some(taps),
-        MixerSpec::Attention(_) => None,
+        _ => None,
     }
 }

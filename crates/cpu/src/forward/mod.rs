@@ -1,19 +1,20 @@
 //! The steps of a pass, on the CPU. The tokens of all sequences go through each matrix together, so
 //! it is read once.
 
+mod mixers;
+
 use std::ops::Range;
 
 use photofinish_engine::routes::{self, Route};
 use photofinish_engine::sampler::BARRED;
-use photofinish_engine::steps::{self, Combine, NormId, Product, Slot, Slots, Step};
+use photofinish_engine::steps::{Combine, Product, Slot, Slots, Step};
 use photofinish_engine::{
-    Format, Norm, NormKind, NormSpec, Rotations, SequenceInput, Sizes, Weights, branches,
+    Format, Norm, NormSpec, Rotations, SequenceInput, Sizes, Weights, branches,
 };
 
 use crate::cache::Cache;
 use crate::formats::{Factors, Operands};
-use crate::kernels::attention::Attention;
-use crate::kernels::pointwise::{Activate, Normalize, add, convolve, multiply, rotate};
+use crate::kernels::pointwise::{Activate, Normalize, add, multiply};
 use crate::matrix::Matrix;
 use crate::pool::{Piece, ThreadPool};
 use crate::simd::launch;
@@ -105,6 +106,9 @@ impl Pass<'_, '_, '_> {
             Step::Multiply(product) => self.multiply(product, prepared),
             Step::Attend(attention) => self.attend(attention),
             Step::Convolve { layer } => self.convolve(layer),
+            Step::Ungate => self.ungate(),
+            Step::Gate => self.gate(),
+            Step::Recur { layer, epsilon } => self.recur(layer, epsilon),
             Step::Route { layer } => {
                 self.space.routes = routes::choose(
                     self.sizes,
@@ -178,41 +182,6 @@ impl Pass<'_, '_, '_> {
             })
         });
         add(stream, result);
-    }
-
-    fn normalize_heads(&mut self, layer: usize, epsilon: f32) {
-        let Sizes {
-            heads,
-            kv_heads,
-            head_width,
-            ..
-        } = self.sizes;
-        let spec = NormSpec {
-            kind: NormKind::Rms,
-            epsilon,
-        };
-        let [query, key] =
-            [NormId::Query(layer), NormId::Key(layer)].map(|id| self.weights.norm(id));
-        self.pool.each_row(
-            &mut self.space.slots[Slot::Qkv],
-            self.sizes.qkv_width(),
-            |_, qkv| {
-                let x = &mut [0.0; Sizes::MAX_HEAD_WIDTH][..head_width];
-                for (head, out) in qkv
-                    .chunks_mut(head_width)
-                    .take(heads + kv_heads)
-                    .enumerate()
-                {
-                    x.copy_from_slice(out);
-                    launch(Normalize {
-                        spec,
-                        norm: if head < heads { query } else { key },
-                        x,
-                        out,
-                    });
-                }
-            },
-        );
     }
 
     fn multiply(&mut self, product: Product, prepared: Option<(Slot, Format)>) {
@@ -314,82 +283,6 @@ impl Pass<'_, '_, '_> {
                 for (route, row) in own.iter().zip(grouped.chunks(rows)) {
                     out[route * rows..][..rows].copy_from_slice(row);
                 }
-            }
-        }
-    }
-
-    fn attend(&mut self, step: steps::Attention) {
-        if let Some(table) = step.rotations {
-            self.rotate(table);
-        }
-        let Space { slots, shares, .. } = &mut *self.space;
-        let sizes = self.sizes;
-        let qkv_width = sizes.qkv_width();
-        let query_width = sizes.query_width();
-        let (all_qkv, attended) = slots.pair(Slot::Qkv, Slot::Attended);
-        let mut rest = &all_qkv[..];
-        attended.clear();
-        for input in self.inputs.iter_mut() {
-            for (start, places) in self.extras.runs(input) {
-                let tokens = places.len();
-                let (qkv, later) = rest.split_at(tokens * qkv_width);
-                rest = later;
-                let cache = input.cache.keys_and_values(step.layer);
-                cache.write(sizes, start, qkv);
-                // Once the last layer has their keys and values, the positions that nobody reads
-                // are done.
-                let done = if step.is_last {
-                    tokens.saturating_sub(input.outputs)
-                } else {
-                    0
-                };
-                let attention = Attention {
-                    sizes,
-                    score_divisor: step.score_divisor,
-                    window: step.window,
-                    position: start + done,
-                    end: (!step.is_causal).then_some(start + tokens),
-                    qkv: &qkv[done * qkv_width..],
-                };
-                let first = attended.len();
-                attended.resize(first + (tokens - done) * query_width, 0.0);
-                cache.attend(attention, self.pool, &mut attended[first..], shares);
-            }
-        }
-        if step.is_last {
-            self.keep_outputs();
-        }
-    }
-
-    /// RoPE, on each token's queries and keys. `table` is where it starts in a position's row.
-    fn rotate(&mut self, table: usize) {
-        let sizes = self.sizes;
-        let stride = self.rotations.stride();
-        let rows = self.space.slots[Slot::Qkv].chunks_mut(sizes.qkv_width());
-        let runs = self.inputs.iter().flat_map(|input| self.extras.runs(input));
-        let positions = runs.flat_map(|(start, places)| start..start + places.len());
-        for (qkv, position) in rows.zip(positions) {
-            let queries_and_keys = &mut qkv[..sizes.query_width() + sizes.kv_width()];
-            let rotation = &self.rotations.table()[position * stride + table..];
-            rotate(queries_and_keys, &rotation[..sizes.head_width]);
-        }
-    }
-
-    fn convolve(&mut self, layer: usize) {
-        let (gates, out) = self.space.slots.pair(Slot::Gates, Slot::Convolved);
-        let width = self.sizes.width;
-        out.resize(gates.len() / 3, 0.0);
-        let mut rows = gates.chunks(3 * width).zip(out.chunks_mut(width));
-        for input in self.inputs.iter_mut() {
-            let runs = self.extras.runs(input);
-            let positions = runs.flat_map(|(start, places)| start..start + places.len());
-            for (position, (gates, out)) in positions.zip(&mut rows) {
-                convolve(
-                    gates,
-                    self.weights.taps(layer),
-                    &mut input.cache.convolution_inputs(layer)[..(position + 1) * width],
-                    out,
-                );
             }
         }
     }
