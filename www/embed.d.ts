@@ -3,7 +3,7 @@ import type { Precision } from './generated/precision.js';
 export type { Precision };
 /** `gpu` is our own kernels on WebGPU, and `burn` the model in plain burn operations there. */
 export type Backend = 'cpu' | 'gpu' | 'burn';
-/** `invalid` is an answer that ended by itself, but breaks its schema. */
+/** `invalid` is an answer that ended by itself, but breaks its schema or has a faulty call. */
 export type StopReason = 'end' | 'length' | 'context' | 'sequence' | 'invalid';
 
 export interface LoadOptions {
@@ -13,17 +13,19 @@ export interface LoadOptions {
   precision?: Precision;
   /** By default `auto`, which takes the one that it measures faster. The CPU takes over if the GPU cannot load the model. */
   backend?: 'auto' | Backend;
-  /** At most this many, from 1 to 64. More than one needs a cross-origin isolated page. By default, the count that it measures fastest. */
+  /** At most this many, from 1 to 64. In a browser, more than one needs a cross-origin isolated page. By default, the count that it measures fastest. */
   threads?: number;
   hub?: string;
   /** For a gated or private model. It goes to the hub alone. */
   token?: string;
   /** How it decodes, such as `draft=int8`, `best-of=4;judge=f32`, `experts=4` or `passes=8`. By default plainly. */
   strategy?: string;
-  /** Whether it screens its vocabulary. By default a quantized lane on the CPU does, if its own check shows that safe and worth it. */
+  /** Whether it screens its vocabulary. By default a quantized lane does, if its own check shows that safe and worth it. */
   screen?: boolean;
-  /** The precision of its cached keys and values. By default `f16` for a quantized lane with a long context, and otherwise `f32`. */
+  /** The precision of its cached keys and values. A quantized lane with a long context takes `int16` on the CPU and `f16` on the GPU, and any other `f32`. */
   kv?: 'f32' | 'f16' | 'bf16' | 'int16' | 'int8';
+  /** Whether a browser stores the keys and values of a long system prompt and its tools, so that a later visit need not read them again. By default true. */
+  storePrompts?: boolean;
   /** For a strategy's remote partner. */
   key?: string;
   onProgress?: (progress: Progress) => void;
@@ -42,7 +44,7 @@ export interface GenerateOptions {
   prompt: string;
   /** In place of the template's own system prompt. It makes the call a chat. */
   system?: string;
-  /** By default 64. */
+  /** By default 64, or 512 with tools. */
   maxTokens?: number;
   /** By default 0, which is greedy. */
   temperature?: number;
@@ -60,6 +62,12 @@ export interface GenerateOptions {
   choices?: readonly string[];
   /** A JSON Schema. An answer with `stop: 'end'` fits it. */
   schema?: object | string;
+  /** What the model may call. They make the call a chat. */
+  tools?: readonly Tool[];
+  /** By default `auto`, which leaves it to the model. */
+  toolChoice?: 'auto' | 'none' | 'required' | { name: string } | { type: 'function'; function: { name: string } };
+  /** `false` allows only one call in a turn. */
+  parallelToolCalls?: boolean;
   /** Asks for each token's log-probability. A number up to 20 also asks for those of so many likeliest tokens. */
   logprobs?: boolean | number;
   /** Whether the prompt is a message for the model's chat template. */
@@ -77,20 +85,45 @@ export interface ChatOptions extends Omit<GenerateOptions, 'prompt'> {
 }
 
 export interface Message {
-  role: 'system' | 'user' | 'assistant';
+  role: 'system' | 'user' | 'assistant' | 'tool';
   content: string;
+  /** An assistant's, as its result had them. */
+  toolCalls?: ToolCall[];
+  reasoning?: string;
+  /** Of the call that a tool's message answers. Without it, results follow the order of the calls. */
+  toolCallId?: string;
+}
+
+export interface Tool {
+  type: 'function';
+  /** The parameters are a JSON Schema of an object. */
+  function: { name: string; description?: string; parameters?: object };
+}
+
+export interface ToolCall {
+  id: string;
+  name: string;
+  /** They fit the tool's parameters. */
+  arguments: Record<string, any>;
 }
 
 export interface Token {
   id: number;
-  /** The whole characters that this token completes, which can be none. */
+  /** The whole characters that this token adds to the answer, which can be none. */
   text: string;
+  /** Those that it adds to a chat model's reasoning. */
+  reasoning?: string;
 }
 
 export interface Generation {
   /** The new tokens, with the end token if one came. */
   ids: number[];
+  /** Without the reasoning and the calls. */
   text: string;
+  /** What a chat model thought before it answered, if anything. */
+  reasoning?: string;
+  /** Only if the model called tools. */
+  toolCalls?: ToolCall[];
   stop: StopReason;
   /** With `stop: 'invalid'`, a sentence that names the field and the rule. */
   fault?: string;
@@ -151,7 +184,7 @@ export interface Lane {
   readonly backend: Backend;
   /** Calls that overlap take turns. */
   generate(options: GenerateOptions | ChatOptions): Promise<Generation>;
-  /** Answers OpenAI's `/chat/completions`, `/completions` and `/models` under any base URL, on this device. */
+  /** Answers OpenAI's `/chat/completions`, `/responses`, `/completions` and `/models` under any base URL, on this device. */
   fetch: typeof fetch;
   /** Frees its worker and its memory, and rejects the calls that have not ended. */
   dispose(): void;
@@ -159,7 +192,10 @@ export interface Lane {
 
 export function load(options?: LoadOptions): Promise<Lane>;
 
-export interface CompareOptions extends Omit<LoadOptions, 'precision' | 'strategy' | 'screen' | 'key' | 'backend'> {
+export interface CompareOptions extends Omit<
+  LoadOptions,
+  'precision' | 'strategy' | 'screen' | 'key' | 'storePrompts' | 'backend'
+> {
   text: string;
   /** The precision to hold against f32. By default `int8`. */
   fast?: Precision;
@@ -200,7 +236,7 @@ export interface StoredModel {
   complete: boolean;
 }
 
-/** The models that this origin has stored on this device. Node.js stores none. */
+/** The models that this origin has stored on this device. In Node.js it is empty: `photofinish cache` lists those. */
 export function storedModels(): Promise<StoredModel[]>;
 
 /** Frees its space, and stops its download in every tab. It resolves to whether any of it was stored. Loaded lanes go on. */
@@ -247,8 +283,6 @@ export interface LaneReport extends Generation {
   threads: number | null;
   tokens: number;
   lens: LensReport | null;
-  /** Only of a remote lane that streamed some. */
-  reasoning?: string;
 }
 
 /** The `detail` of the `result` event. */

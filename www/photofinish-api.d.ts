@@ -3,7 +3,7 @@
 import type { Backend, Generation, StoredModel } from './embed.js';
 
 export interface CompletionRequest {
-  prompt: { text?: string; chat?: { messages: { role: string; content: string }[]; begun: string } };
+  prompt: { text?: string; chat?: { messages: { role: string; content: string }[]; begun: string; tools?: object } };
   maxTokens: number;
   sampling: { temperature: number; seed: number };
   logprobs?: number;
@@ -11,17 +11,26 @@ export interface CompletionRequest {
 
 export interface Completion extends Pick<Generation, 'ids' | 'text' | 'stop' | 'fault' | 'work' | 'logprobs'> {
   promptIds: number[];
+  reasoning: string;
+  /** The arguments are JSON. */
+  toolCalls: { name: string; arguments: string }[];
   timing: Pick<Generation, 'ttftMs' | 'decodeTokensPerS'>;
   choices: NonNullable<Generation['choices']>;
   confidence: number | null;
   fields: NonNullable<Generation['choices']>;
 }
 
+export interface StreamedToken {
+  id: number;
+  text: string;
+  spoken?: { text: string; reasoning: string };
+}
+
 /** It has one of these fields, or another that the API does not pass on. */
 export interface News {
   notice?: string;
   progress?: { reading: any };
-  tokens?: { id: number; text: string }[];
+  tokens?: StreamedToken[];
 }
 
 export interface Lane {

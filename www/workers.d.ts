@@ -6,7 +6,7 @@ declare module '*-worker.js' {
 
 declare module '*/chat-template.js' {
   export default function init(): Promise<unknown>;
-  export function render(template: unknown, messages: unknown, skipsThinking: boolean): string;
+  export function render(template: unknown, chat: unknown): string;
 }
 
 declare module '*/json-schema.js' {

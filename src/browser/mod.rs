@@ -6,4 +6,5 @@ pub mod clipboard;
 pub mod device_files;
 pub mod history;
 pub mod made;
+pub mod right_calls;
 pub mod saved_race;

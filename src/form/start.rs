@@ -62,10 +62,7 @@ impl Start {
         else {
             return None;
         };
-        let answer = Message {
-            role: Role::Assistant,
-            content: format!("{begun}{answer}"),
-        };
+        let answer = Message::new(Role::Assistant, format!("{begun}{answer}"));
         Some(
             messages
                 .iter()

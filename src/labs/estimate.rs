@@ -82,6 +82,7 @@ fn watch_timed(
         let experts = outcomes.shown(experts::LAB.panel()).and_then(Race::found);
         Timed {
             active_share: experts.and_then(Experts::active_share),
+            right_calls: crate::browser::right_calls::recall(),
             ..Timed::newer(own, past.read().as_ref())
         }
     })

@@ -220,6 +220,7 @@ mod tests {
         ESTIMATE
             .basis(
                 Timed {
+                    right_calls: Vec::new(),
                     lanes,
                     measured_ms: None,
                     active_share: None,

@@ -38,7 +38,7 @@ impl Timed {
             return Self {
                 lanes: raced,
                 measured_ms: None,
-                active_share: None,
+                ..Timed::default()
             };
         };
         let twin = |lane: &TimedLane| {
@@ -112,7 +112,7 @@ pub async fn run(
             *found = Timed {
                 lanes: timed,
                 measured_ms: Some(js_sys::Date::now()),
-                active_share: None,
+                ..Timed::default()
             }
         });
     }
@@ -152,7 +152,7 @@ pub mod tests {
             let measured = Timed {
                 lanes: vec![lane(model, Precision::Int8, 2.0, None)],
                 measured_ms: Some(at_ms),
-                active_share: None,
+                ..Timed::default()
             };
             let TimedLane {
                 rate, agreement, ..

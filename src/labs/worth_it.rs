@@ -9,8 +9,7 @@ use super::inputs::{Basis, Estimate, Input, assumed};
 use super::lab::{Lab, Material};
 use super::timed_lanes;
 use crate::figures::{self, YEAR_MS, duration, percent};
-use crate::state::findings::timed::Timed;
-use crate::state::findings::timed::TimedLane;
+use crate::state::findings::timed::{RightCalls, Timed, TimedLane};
 use crate::views::table::{table, texts};
 
 pub static LAB: Lab = Lab {
@@ -19,7 +18,7 @@ pub static LAB: Lab = Lab {
              chances multiply: 80% for a step is about 11% over ten. A check never errs, and what \
              fails it is tried again. Tool time is the same for both lanes, so it dilutes a \
              speed-up. The voice budget includes the time to the first token. For real success \
-             rates, run your own test set on the page.",
+             rates, run a test set with tools on the page: the lab then starts from its shares of right calls.",
     material: Material::Estimate(&ESTIMATE),
     fields: &[],
     accepts: Strategy::is_plain,
@@ -126,8 +125,35 @@ fn speed(timed: &Timed, side: usize, figure: fn(&TimedLane) -> f64, stock: f64) 
     })
 }
 
+/// Those of the timed lanes if the test set had both. Before any lane is timed, the one with the
+/// fewest bits counts as the fast one.
+fn right_calls(timed: &Timed) -> Option<[&RightCalls; 2]> {
+    let all = || timed.right_calls.iter();
+    let twin = |lane: &TimedLane| {
+        all().find(|one| (&one.model, one.precision) == (&lane.model, lane.precision))
+    };
+    if let Some((fast, slow)) = lane_at(timed, FAST).zip(lane_at(timed, SLOW)) {
+        return Some([twin(fast)?, twin(slow)?]);
+    }
+    let bits = |one: &&RightCalls| one.precision.bits();
+    Some([all().min_by_key(bits)?, all().max_by_key(bits)?]).filter(|_| all().count() > 1)
+}
+
 /// It goes by what the lane is, and not by how fast it is.
 fn success(timed: &Timed, side: usize) -> (f64, String) {
+    if let Some(RightCalls {
+        model,
+        precision,
+        right,
+        rows,
+    }) = right_calls(timed).map(|both| both[side])
+    {
+        let share = (100.0 * *right as f64 / *rows as f64).max(0.1);
+        let origin = format!(
+            "Measured: {model} {precision} made {right} of {rows} calls right in your last test set"
+        );
+        return (share, origin);
+    }
     let lane = lane_at(timed, side);
     match lane.and_then(|lane| lane.agreement) {
         Some(1.0) => assumed(SUCCESS),
@@ -415,10 +441,23 @@ mod tests {
             ];
             let timed = Timed {
                 lanes,
-                measured_ms: None,
-                active_share: None,
+                ..Timed::default()
             };
             assert_eq!([FAST, SLOW].map(|side| success(&timed, side).0), expected);
+            let calls = |precision, right| RightCalls {
+                model: "a".into(),
+                precision,
+                right,
+                rows: 10,
+            };
+            let measured = Timed {
+                right_calls: vec![calls(Precision::Mxfp4, 6), calls(Precision::F32, 9)],
+                ..timed
+            };
+            assert_eq!(
+                [FAST, SLOW].map(|side| success(&measured, side).0),
+                [90.0, 60.0]
+            );
         }
     }
 }

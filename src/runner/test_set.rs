@@ -9,6 +9,7 @@ use photofinish_tasks::text::{MAX_BYTES, TextError};
 use photofinish_tasks::{Grader, LaneAnswers, Naming, Results, Setup, Task, TestSet, batches};
 
 use super::{Job, LaneSet, Work};
+use crate::browser::right_calls;
 use crate::form::Form;
 use crate::form::number;
 use crate::form::panel::Panel;
@@ -57,6 +58,7 @@ pub fn setup_of(form: &Form) -> Result<Setup, String> {
             .into_iter()
             .collect(),
         skips_thinking: form.skips_thinking,
+        tools: None,
         max_tokens,
         sampling: if form.samples_set {
             form.sampling()?
@@ -111,7 +113,7 @@ impl Job for Test {
             self.start(
                 tasks
                     .iter()
-                    .find(|task| !task.messages.is_empty())
+                    .find(|task| self.setup.prompt(task).is_chat())
                     .or(tasks.first())?,
             ),
         )
@@ -156,6 +158,7 @@ impl LaneSet<'_> {
             .extend(self.lanes().map(|lane| self.empty_answers(lane)));
         let outcome = self.answer_all(test, &mut results).await;
         if results.answered() > 0 {
+            right_calls::remember(&results);
             self.emit(Event::Found(Box::new(move |race| {
                 for (lane, name) in results.lanes.iter_mut().zip(race.names()) {
                     lane.name = name;

@@ -124,10 +124,12 @@ impl Lens {
                 messages,
                 begun,
                 skips_thinking,
+                tools,
             }) => Prompt::Chat {
                 messages,
                 begun: begun + &text,
                 skips_thinking,
+                tools,
             },
             _ if dropped > 0 => Prompt::Text(text),
             _ => Prompt::Text(format!("{}{text}", self.given)),

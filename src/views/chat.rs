@@ -41,7 +41,7 @@ pub fn Chat(console: Console) -> impl IntoView {
             }
         })
     });
-    let turn = |Message { role, content }| {
+    let turn = |Message { role, content, .. }| {
         view! {
             <li>
                 <b>{if role == Role::User { "You" } else { "Model" }}</b>

@@ -159,7 +159,9 @@ fn Remarks(console: Console, lane: usize) -> impl IntoView {
     let choices = console.watch_lane(lane, |_, lane| choice_shares(lane));
     let fault = console.watch_lane(lane, |_, lane| lane.completion.as_ref()?.fault.clone());
     let reasoning = console.watch_lane(lane, |_, lane| {
-        Some(lane.completion.as_ref()?.reasoning.clone()).filter(|text| !text.is_empty())
+        // A lane on the device shows its reasoning among its tokens.
+        let answer = lane.completion.as_ref().filter(|_| lane.is_remote())?;
+        Some(answer.reasoning.clone()).filter(|text| !text.is_empty())
     });
     let folded = |text| {
         view! {

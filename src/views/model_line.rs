@@ -74,14 +74,19 @@ fn ModelLine(console: Console, source: ModelSource, pause: Duration) -> impl Int
             .get()
             .map(|status| status_clause(&status, &host, run))
     };
-    let choice = move |Choice { path, model, bytes }| {
+    let choice = move |choice: Choice| {
+        let refusal = choice.refusal();
+        let Choice { path, model, bytes } = choice;
+        let why = refusal
+            .as_ref()
+            .map_or(String::new(), |why| format!(" ({why})"));
         let choose = move |_| {
             console.form.write().rename(&source.read_value().id, &model);
             console.leave_earlier_models();
         };
         view! {
-            <button type="button" class="chip" on:click=choose>
-                {format!("{path}, {}", figures::bytes(bytes))}
+            <button type="button" class="chip" disabled=refusal.is_some() on:click=choose>
+                {format!("{path}, {}{why}", figures::bytes(bytes))}
             </button>
         }
     };

@@ -133,7 +133,7 @@ fn extent(results: &Results) -> String {
         "{} of {} answered. {} A time is the median of an answer, with the lanes side by side.",
         results.answered(),
         figures::count(results.tasks.len(), "prompt"),
-        results.setup.grader.sentence(),
+        results.grading(),
     );
     if results.lanes.iter().any(|lane| lane.has_same_weights) {
         text += " A lane that holds the reference’s own weights has no flips to count.";

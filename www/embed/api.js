@@ -2,21 +2,35 @@
 
 import { apiModule } from './api-module.js';
 import { abortable, warnings, withLoader } from './loading.js';
-import { openAiFetch } from './openai.js';
+import { openAiFetch } from './openai/fetch.js';
+import { randomId } from './openai/replies.js';
 import { LANE_OPTIONS, laneParameters, readRequest, warnOfUnknown } from './options.js';
 import { queue } from './queue.js';
 
 /** @typedef {import('../photofinish-api.js').Lane} Lane */
 
+/** @param {import('../photofinish-api.js').Completion['toolCalls'][number]} call */
+const callOf = ({ name, arguments: json }) => ({ id: randomId('call_'), name, arguments: JSON.parse(json) });
+
+/** @param {import('../photofinish-api.js').StreamedToken} token */
+const tokenOf = ({ id, text, spoken }) => ({
+  id,
+  text: spoken?.text ?? text,
+  ...(spoken?.reasoning && { reasoning: spoken.reasoning }),
+});
+
 /**
  * @param {import('../photofinish-api.js').Completion} answer
  * @returns {import('../embed.js').Generation}
  */
-function generationOf({ ids, text, stop, fault, timing, work, choices, confidence, fields, logprobs }) {
+function generationOf(answer) {
+  const { ids, text, reasoning, toolCalls, stop, fault, timing, work, choices, confidence, fields, logprobs } = answer;
   return {
     ids,
     text,
     stop,
+    ...(reasoning && { reasoning }),
+    ...(toolCalls.length && { toolCalls: toolCalls.map(callOf) }),
     ...(fault && { fault }),
     ttftMs: timing.ttftMs,
     decodeTokensPerS: timing.decodeTokensPerS,
@@ -41,7 +55,7 @@ async function generate(lane, request, { onToken, signal }, warn) {
   const onNews = (/** @type {import('../photofinish-api.js').News} */ { notice, tokens = [] }) => {
     if (notice) warn(notice);
     try {
-      for (const { id, text } of tokens) if (!signal?.aborted && !thrown.length) onToken?.({ id, text });
+      for (const token of tokens) if (!signal?.aborted && !thrown.length) onToken?.(tokenOf(token));
     } catch (error) {
       thrown.push(error);
       stop();
@@ -80,7 +94,7 @@ function lifeOf(lane) {
 
 /** @type {typeof import('../embed.js').load} */
 export async function load(options = {}) {
-  warnOfUnknown('load', Object(options), [...LANE_OPTIONS, 'precision', 'strategy', 'screen', 'key']);
+  warnOfUnknown('load', Object(options), [...LANE_OPTIONS, 'precision', 'strategy', 'screen', 'key', 'storePrompts']);
   const lane = await withLoader(laneParameters(options), options, (loader) => loader.load());
   const { planRequest } = await apiModule();
   const { end, whileAlive } = lifeOf(lane);
@@ -90,7 +104,7 @@ export async function load(options = {}) {
   }
   const inTurn = queue();
   const warn = warnings();
-  /** @type {import('./openai.js').Ask} */
+  /** @type {import('./openai/replies.js').Ask} */
   const ask = async (options) => {
     const request = readRequest({ ...options, maxTokens: options?.maxTokens ?? lane.taskTokens }, planRequest);
     return inTurn(() => whileAlive(() => generate(lane, request, options, warn)), options.signal);

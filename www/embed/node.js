@@ -24,11 +24,19 @@ export function located(model) {
   return model;
 }
 
-/** A thread, as far as the client uses a worker. It lets Node.js exit unless it owes a reply. */
-export function startThread() {
+/** `undefined` in a browser. */
+export const nodeCores = () => (IS_NODE ? process.getBuiltinModule('node:os').availableParallelism() : undefined);
+
+/**
+ * A thread, as far as the client uses a worker. It lets Node.js exit unless it owes a reply.
+ * @param {boolean} mayShareMemory
+ * @param {(event: { data: any }) => void} overhear
+ */
+export function startThread(mayShareMemory, overhear) {
   // The parent's own flags, such as --input-type, need not suit a thread.
   const thread = new (process.getBuiltinModule('node:worker_threads').Worker)(new URL('../worker/node.js', HERE), {
     execArgv: [],
+    workerData: { mayShareMemory },
   });
   const port = {
     onmessage: /** @type {((event: { data: unknown }) => void) | null} */ (null),
@@ -41,6 +49,7 @@ export function startThread() {
   };
   thread.on('message', (data) => {
     if (!data.news) thread.unref();
+    overhear({ data });
     port.onmessage?.({ data });
   });
   thread.on('error', () => port.onerror?.({ preventDefault() {} }));

@@ -1,12 +1,15 @@
 // Reads the options of the JavaScript API. The page's form checks their values.
 
+import { isLibrarySchema, readMessages, readTools } from './messages.js';
 import { IS_NODE, located } from './node.js';
 
 /** Those of `load` and of `compare`. */
 export const LANE_OPTIONS = ['model', 'backend', 'hub', 'token', 'threads', 'kv', 'onProgress', 'signal'];
 const MAX_THREADS = 64;
 const MAX_ALTERNATIVES = 20;
-const ROLES = ['system', 'user', 'assistant'];
+/** A call that is cut short is of no use. */
+const TOKENS_WITH_TOOLS = 512;
+const CHAT_OPTIONS = ['messages', 'tools', 'toolChoice', 'parallelToolCalls'];
 
 /** @param {Record<string, unknown>} options */
 function toParameters(options) {
@@ -46,10 +49,22 @@ function settingsOf({ strategy, screen, kv }) {
 
 /** @param {import('../embed.js').LoadOptions} options */
 export function laneParameters(options) {
-  const { model, precision = 'int8', backend, hub, token, threads, key } = options;
+  const { model, precision = 'int8', backend, hub, token, threads, key, storePrompts } = options;
+  if (typeof (storePrompts ?? true) !== 'boolean')
+    throw new TypeError(`storePrompts must be true or false, not “${storePrompts}”.`);
   if (threads !== undefined) wholeNumber('Threads', threads, 1, MAX_THREADS);
   const place = IS_NODE && model ? located(`${model}`) : model;
-  return toParameters({ model: place, precision, backend, hub, token, threads, strategy: settingsOf(options), key });
+  return toParameters({
+    model: place,
+    precision,
+    backend,
+    hub,
+    token,
+    threads,
+    strategy: settingsOf(options),
+    key,
+    storePrompts,
+  });
 }
 
 /**
@@ -65,15 +80,6 @@ function listOfTexts(name, texts) {
   throw new TypeError(`The option ${name} must be a list of strings, such as ["yes", "no"].`);
 }
 
-/**
- * Zod also hides this mark in the plain object that it makes of one.
- * @param {unknown} schema
- */
-function isLibrarySchema(schema) {
-  if (!(schema instanceof Object) || !('~standard' in schema)) return false;
-  return Object.getPrototypeOf(schema) !== Object.prototype || Object.keys(schema).includes('~standard');
-}
-
 /** @param {unknown} schema */
 function schemaText(schema) {
   if (schema === undefined || schema === null) return undefined;
@@ -82,22 +88,6 @@ function schemaText(schema) {
   if (typeof schema === 'string' && !schema.trim())
     throw new TypeError('The schema is empty. Give a JSON Schema, or leave it out.');
   return typeof schema === 'string' ? schema : JSON.stringify(schema);
-}
-
-/**
- * @param {import('../embed.js').Message[]} messages
- * @param {string} [system]
- */
-function readMessages(messages, system) {
-  if (!Array.isArray(messages) || !messages.length)
-    throw new TypeError('The messages must be a list such as [{ role: "user", content: "Hello" }].');
-  const wrong = messages.findIndex((one) => !ROLES.includes(one?.role) || typeof one.content !== 'string');
-  if (wrong >= 0)
-    throw new TypeError(`Message ${wrong + 1} needs a role of ${ROLES.join(', ')}, and a string as its content.`);
-  if (system && messages[0].role === 'system')
-    throw new TypeError('The messages already begin with a system prompt. Leave that out, or the option system.');
-  const all = system?.trim() ? [{ role: 'system', content: system }, ...messages] : messages;
-  return all.map(({ role, content }) => ({ role, content }));
 }
 
 /**
@@ -123,13 +113,14 @@ export function readRequest(options, planRequest) {
     choices: listOfTexts('choices', options.choices),
     schema: schemaText(options.schema),
   };
-  const chat = options.chat ?? Boolean(messages || system);
+  const tools = readTools(options);
+  const chat = options.chat ?? Boolean(messages || system || tools);
   const settings = {
     prompt,
     system,
     chat,
     thinking,
-    maxTokens,
+    maxTokens: maxTokens ?? (tools && TOKENS_WITH_TOOLS),
     temperature,
     topK,
     topP,
@@ -143,17 +134,16 @@ export function readRequest(options, planRequest) {
       : 'The prompt must be a string, as in generate({ prompt: "Once upon" }).';
     throw new TypeError(wayOut);
   }
-  warnOfUnknown('generate', options, [...Object.keys(settings), 'messages', 'logprobs', 'onToken', 'signal']);
+  warnOfUnknown('generate', options, [...Object.keys(settings), ...CHAT_OPTIONS, 'logprobs', 'onToken', 'signal']);
   if (typeof (system ?? '') !== 'string') throw new TypeError('The system prompt must be a string.');
-  if (!chat && (messages || system))
-    throw new TypeError('Messages and a system prompt make a chat. Remove chat: false.');
+  if (!chat && (messages || system || tools))
+    throw new TypeError('Messages, tools and a system prompt make a chat. Remove chat: false.');
   if (!chat && thinking === false) throw new TypeError('Thinking can be switched off only in a chat. Add chat: true.');
   const request = planRequest(toParameters(settings));
   if (logprobs || logprobs === 0)
     request.logprobs = logprobs === true ? 0 : wholeNumber('The count of logprobs', logprobs, 0, MAX_ALTERNATIVES);
-  if (!messages) return request;
-  return {
-    ...request,
-    prompt: { chat: { begun: '', ...request.prompt.chat, messages: readMessages(messages, system) } },
-  };
+  if (!messages && !tools) return request;
+  const planned = request.prompt.chat;
+  const all = messages ? readMessages(messages, system) : (planned?.messages ?? []);
+  return { ...request, prompt: { chat: { begun: '', ...planned, messages: all, tools } } };
 }

@@ -3,23 +3,30 @@
 import { anyOriginWorker } from './any-origin-worker.js';
 import { IS_NODE, startThread } from './node.js';
 
+export { nodeCores } from './node.js';
+
 /** It ends once the browser has refused to grow a memory that threads share. */
 let maySharedMemoryGrow = true;
 
+/** @param {{ data: any }} event */
+function noteRefusal({ data }) {
+  maySharedMemoryGrow &&= data.failed?.code !== 'sharedMemory';
+}
+
 /** @param {string} backend `cpu`, `gpu`, `burn` or `remote`, or else `train`. */
 export function startWorker(backend) {
-  if (IS_NODE) return startThread();
+  if (IS_NODE) return startThread(maySharedMemoryGrow, noteRefusal);
   const Worker = anyOriginWorker();
   const name = backend === 'cpu' && !maySharedMemoryGrow ? 'cpu-unshared' : backend;
   const worker = new Worker(new URL('../worker.js', import.meta.url), { type: 'module', name });
-  worker.addEventListener('message', ({ data }) => (maySharedMemoryGrow &&= data.failed?.code !== 'sharedMemory'));
+  worker.addEventListener('message', noteRefusal);
   return worker;
 }
 
 /** @param {string} cause */
 export function whyNotStored(cause) {
   if (IS_NODE)
-    return 'Node.js keeps no downloads. Run “photofinish pull” once, and give load() the folder that it prints.';
+    return `The model could not be kept (${cause}). Set PHOTOFINISH_CACHE to a folder that can be written to.`;
   return `This browser would not store the model (${cause}), so each lane downloads it, on every visit.`;
 }
 

@@ -2,7 +2,11 @@
 
 import { openAsBlob } from 'node:fs';
 import { stat } from 'node:fs/promises';
-import { parentPort } from 'node:worker_threads';
+import { Worker, parentPort, workerData } from 'node:worker_threads';
+
+import { startCpu } from './cpu.js';
+import { disk } from './disk.js';
+import { help } from './thread-pool.js';
 
 const fetchFromNetwork = fetch;
 const events = new EventTarget();
@@ -20,15 +24,35 @@ async function fetchFileToo(address, options) {
   return new Response(blob, { headers: { 'content-length': `${blob.size}` } });
 }
 
+/** A helper thread, as far as the thread pool uses a worker. It ends with this one. */
+class Helper {
+  /** @type {((event: { data: unknown }) => void) | undefined} */
+  onmessage;
+  /** @type {((event: { preventDefault(): void }) => void) | undefined} */
+  onerror;
+  thread = new Worker(new URL(import.meta.url), { workerData: { isHelper: true }, execArgv: [] })
+    .on('message', (data) => this.onmessage?.({ data }))
+    .on('error', () => this.onerror?.({ preventDefault() {} }));
+
+  /** @param {unknown} message */
+  postMessage(message) {
+    this.thread.postMessage(message);
+  }
+}
+
 Object.assign(globalThis, {
   self: globalThis,
+  location: new URL(import.meta.url),
   fetch: fetchFileToo,
   addEventListener: events.addEventListener.bind(events),
   postMessage: (/** @type {unknown} */ reply) => parentPort?.postMessage(reply),
+  Worker: Helper,
+  photofinishDisk: disk,
 });
 parentPort?.on('message', (data) => {
   const event = new MessageEvent('message', { data });
   self.onmessage?.(event);
   events.dispatchEvent(event);
 });
-await (await import('../cpu-worker.js')).default();
+if (workerData.isHelper) help();
+else await startCpu(workerData.mayShareMemory);

@@ -10,9 +10,8 @@ export async function load() {
 
 /**
  * @param {unknown} template
- * @param {unknown} messages
- * @param {boolean} skipsThinking
+ * @param {unknown} chat
  */
-export function render(template, messages, skipsThinking) {
-  return engine.render(template, messages, skipsThinking);
+export function render(template, chat) {
+  return engine.render(template, chat);
 }

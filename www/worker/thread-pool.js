@@ -168,11 +168,11 @@ export function reportRefusedMemory() {
   self.postMessage({ failed: { code: 'sharedMemory', message } });
 }
 
-/**
- * The life of a helper. It ends with its lane's worker.
- * @param {() => Promise<any>} nextMessage
- */
-export async function help(nextMessage) {
+/** @returns {Promise<any>} */
+const nextMessage = () => new Promise((resolve) => (self.onmessage = ({ data }) => resolve(data)));
+
+/** The life of a helper. It ends with its lane's worker. */
+export async function help() {
   const { module, memory, stack, bytes, queue } = await nextMessage();
   /** @type {WebAssembly.Imports} */
   const imports = {};

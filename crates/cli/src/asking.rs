@@ -1,13 +1,13 @@
 //! The flags that say what a model is asked. `generate` and `eval` share them, and they are a
 //! contract too.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail};
 use clap::builder::RangedU64ValueParser;
 use clap::{ArgGroup, Args};
 use photofinish_protocol::{
-    CompletionRequest, Constraints, Message, Role, Sampling, read_messages,
+    CompletionRequest, Constraints, Message, Role, Sampling, ToolChoice, Tools, read_messages,
 };
 use photofinish_tasks::Setup;
 use serde_json::Value;
@@ -17,7 +17,7 @@ use crate::text_file;
 const DEFAULT: Sampling = Sampling::GREEDY;
 
 #[derive(Args)]
-#[command(next_help_heading = "Asking", group(ArgGroup::new("a chat").multiple(true).args(["chat", "system", "messages"])))]
+#[command(next_help_heading = "Asking", group(ArgGroup::new("a chat").multiple(true).args(["chat", "system", "messages", "tools"])))]
 pub struct Asking {
     /// Send the prompt as a user's message, through the model's chat template
     #[arg(long)]
@@ -28,6 +28,12 @@ pub struct Asking {
     /// A JSON list of {"role", "content"}: a whole chat, or the turns before the prompt
     #[arg(long, value_name = "FILE")]
     messages: Option<PathBuf>,
+    /// A JSON list of tools in OpenAI's form, which the model may call. It implies --chat
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["choice", "choices"])]
+    tools: Option<PathBuf>,
+    /// auto, required, none, or the name of the one tool to call [default: auto]
+    #[arg(long, value_name = "CHOICE", requires = "tools")]
+    tool_choice: Option<String>,
     /// Have the model answer without thinking first, where its chat template has a switch for that
     #[arg(long, requires = "a chat")]
     no_thinking: bool,
@@ -85,7 +91,15 @@ impl Asking {
             .transpose()?;
         let choices = listed.unwrap_or_else(|| self.choice.clone());
         Ok(Setup {
-            is_chat: self.chat || self.system.is_some() || self.messages.is_some(),
+            is_chat: self.chat
+                || self.system.is_some()
+                || self.messages.is_some()
+                || self.tools.is_some(),
+            tools: self
+                .tools
+                .as_deref()
+                .map(|path| self.read_tools(path))
+                .transpose()?,
             opening: self.opening()?,
             skips_thinking: self.no_thinking,
             max_tokens,
@@ -105,15 +119,37 @@ impl Asking {
         })
     }
 
+    pub fn has_tools(&self) -> bool {
+        self.tools.is_some()
+    }
+
     /// The files that it reads, and what each is.
     pub fn inputs(&self) -> impl Iterator<Item = (&'static str, PathBuf)> {
         [
             ("chat", &self.messages),
+            ("list of tools", &self.tools),
             ("schema", &self.schema),
             ("list of choices", &self.choices),
         ]
         .into_iter()
         .filter_map(|(what, path)| Some((what, path.clone()?)))
+    }
+
+    fn read_tools(&self, path: &Path) -> Result<Tools> {
+        let json = read_json(path)?;
+        let tools = Tools {
+            choice: self
+                .tool_choice
+                .as_deref()
+                .map(ToolChoice::from_word)
+                .unwrap_or_default(),
+            // A saved request has the list under this name.
+            ..Tools::of(json.get("tools").unwrap_or(&json).to_string())
+        };
+        tools
+            .callable()
+            .map_err(|mistake| anyhow!("{}: {mistake}", path.display()))?;
+        Ok(tools)
     }
 
     fn opening(&self) -> Result<Vec<Message>> {
@@ -122,9 +158,10 @@ impl Asking {
             return Ok(system.into_iter().collect());
         };
         let name = path.display();
-        let json: Value = serde_json::from_str(&text_file::read(path)?).map_err(|cause| {
-            anyhow!("{name} is not JSON ({cause}). Check its quotes, commas and braces.")
-        })?;
+        let json = read_json(path)?;
+        if self.tools.is_none() && json["tools"].as_array().is_some_and(|all| !all.is_empty()) {
+            say!("note: {name} has tools. Name it in --tools too, to offer them.");
+        }
         // A saved request has the list under this name.
         let messages = read_messages(json.get("messages").unwrap_or(&json))
             .map_err(|mistake| anyhow!("{name} {mistake}"))?;
@@ -133,6 +170,13 @@ impl Asking {
         }
         Ok(system.into_iter().chain(messages).collect())
     }
+}
+
+fn read_json(path: &Path) -> Result<Value> {
+    serde_json::from_str(&text_file::read(path)?).map_err(|cause| {
+        let name = path.display();
+        anyhow!("{name} is not JSON ({cause}). Check its quotes, commas and braces.")
+    })
 }
 
 /// Parses a number, and checks the settings that it leads to.

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use photofinish_engine::{Completion, CompletionRequest, Device, Error, Listener, Silent};
-use photofinish_protocol::{ScoredChoice, StopReason, StreamedToken};
+use photofinish_protocol::{ScoredChoice, StopReason, StreamedToken, ToolCall};
 use photofinish_tasks::Task;
 
 use crate::arguments::Generate;
@@ -12,6 +12,8 @@ use crate::session;
 use crate::terminal::{escaped, print};
 
 const USUAL_TOKENS: usize = 64;
+/// A call that is cut short is of no use.
+const TOKENS_WITH_TOOLS: usize = 512;
 
 pub async fn run(options: &Generate, device: impl Device, processor: &str) -> Result<()> {
     let mut setup = options.asking.setup(options.max_tokens)?;
@@ -34,11 +36,15 @@ pub async fn run(options: &Generate, device: impl Device, processor: &str) -> Re
         .task
         .as_deref()
         .map(|task| task.outline());
-    setup.max_tokens.get_or_insert(
-        own_task
-            .and_then(|task| task.max_tokens)
-            .unwrap_or(USUAL_TOKENS),
-    );
+    setup
+        .max_tokens
+        .get_or_insert(own_task.and_then(|task| task.max_tokens).unwrap_or(
+            if options.asking.has_tools() {
+                TOKENS_WITH_TOOLS
+            } else {
+                USUAL_TOKENS
+            },
+        ));
     let request = CompletionRequest {
         strategy,
         logprobs: options.asking.logprobs,
@@ -59,7 +65,8 @@ pub async fn run(options: &Generate, device: impl Device, processor: &str) -> Re
         &task.prompt
     }));
     let answer = lane.complete(&request, &mut printer).await;
-    printer.0.and_then(|()| print("\n"))?;
+    printer.0?;
+    print(&ending(answer.as_ref().ok()))?;
     let label = session.model.description.label(precision);
     let screening = if lane.is_screened() {
         ", screened,"
@@ -72,6 +79,18 @@ pub async fn run(options: &Generate, device: impl Device, processor: &str) -> Re
         &format!("{label}{screening} on {processor}"),
     );
     Ok(())
+}
+
+/// What follows the text: a line of JSON for each call.
+fn ending(answer: Option<&Completion>) -> String {
+    let calls = answer.map_or(&[][..], |answer| &answer.tool_calls);
+    let has_text = calls.is_empty() || answer.is_some_and(|answer| !answer.text.is_empty());
+    let lines = calls.iter().map(|call| format!("{}\n", call.to_json()));
+    has_text
+        .then(|| "\n".to_owned())
+        .into_iter()
+        .chain(lines)
+        .collect()
 }
 
 fn to_json(answer: Completion) -> serde_json::Value {
@@ -94,6 +113,12 @@ fn to_json(answer: Completion) -> serde_json::Value {
             "samples": work.samples,
             "notes": work.notes,
         });
+    }
+    if !answer.tool_calls.is_empty() {
+        json["tool_calls"] = answer.tool_calls.iter().map(ToolCall::to_json).collect();
+    }
+    if !answer.reasoning.is_empty() {
+        json["reasoning"] = answer.reasoning.into();
     }
     if !answer.choices.is_empty() {
         json["choices"] = serde_json::json!(answer.choices);
@@ -144,9 +169,34 @@ fn describe(answer: &Completion, request: &CompletionRequest, lane: &str) {
              remove a stop text."
         );
     }
+    if answer.text.is_empty()
+        && answer.tool_calls.is_empty()
+        && answer.stop.is_cut_short()
+        && request.prompt.is_chat()
+    {
+        say!("note: the tokens ran out before the answer began. Raise --max-tokens.");
+    }
     if let Some(work) = &answer.work {
         say!("{}", work.sentence(&request.strategy, answer.ids.len()));
     }
+}
+
+/// Reasoning goes to stderr.
+fn show(token: &StreamedToken) -> io::Result<()> {
+    let Some(spoken) = &token.spoken else {
+        return print(&token.text);
+    };
+    _ = write!(
+        io::stderr(),
+        "{}",
+        spoken
+            .reasoning
+            .split('\n')
+            .map(escaped)
+            .collect::<Vec<_>>()
+            .join("\n")
+    );
+    print(&spoken.text)
 }
 
 /// Streams text to stdout, and stops the lane once that fails.
@@ -155,7 +205,7 @@ struct Printer(io::Result<()>);
 impl Listener for Printer {
     async fn on_tokens(&mut self, tokens: Vec<StreamedToken>) -> Result<(), Error> {
         if self.0.is_ok() {
-            self.0 = tokens.iter().try_for_each(|token| print(&token.text));
+            self.0 = tokens.iter().try_for_each(show);
         }
         if self.0.is_ok() {
             Ok(())

@@ -81,26 +81,10 @@ impl Hub {
         let hub = variable("HF_ENDPOINT").unwrap_or_else(|| DEFAULT_HUB.into());
         let source = ModelSource::resolve(name, &hub)?
             .with_token(&hub, &variable("HF_TOKEN").unwrap_or_default())?;
-        // A pinned model is the same on every hub. Any other is known only by its address.
-        let weights = source.weights().context("This model has no weights.")?;
-        let hash = weights
-            .pin
-            .map_or_else(|| sha256(weights.url.as_bytes()), |pin| pin.sha256);
-        let plain = |character: char| {
-            if character.is_ascii_alphanumeric() || "_.".contains(character) {
-                character
-            } else {
-                '-'
-            }
-        };
-        let name: String = source
-            .id
-            .replace('/', "--")
-            .chars()
-            .map(plain)
-            .take(200)
-            .collect();
-        let folder = root()?.join(format!("{name}-{}", &hash[..16]));
+        let name = source
+            .folder_name(sha256)
+            .context("This model has no weights.")?;
+        let folder = root()?.join(name);
         Ok(Self {
             source,
             folder,
@@ -109,17 +93,8 @@ impl Hub {
         })
     }
 
-    /// A GGUF file's name comes from a URL, so it is not trusted to be a file name here.
     pub fn path(&self, name: &str) -> PathBuf {
-        self.folder.join(match &self.source.files[..] {
-            _ if self.source.gguf().is_none() => name.to_owned(),
-            [_] => "model.gguf".to_owned(),
-            parts => format!(
-                "model-{:05}-of-{:05}.gguf",
-                1 + parts.iter().take_while(|part| part.name != name).count(),
-                parts.len()
-            ),
-        })
+        self.folder.join(self.source.name_on_disk(name))
     }
 
     /// The same model in another folder.
@@ -141,7 +116,16 @@ impl Hub {
         .await?;
         let lines: String = choices
             .iter()
-            .map(|choice| format!("\n{:>9.1} MB  {}", choice.bytes as f64 / 1e6, choice.model))
+            .map(|choice| {
+                let note = choice
+                    .refusal()
+                    .map_or(String::new(), |why| format!("  ({why})"));
+                format!(
+                    "\n{:>9.1} MB  {}{note}",
+                    choice.bytes as f64 / 1e6,
+                    choice.model
+                )
+            })
             .collect();
         Some(format!(
             "{} has GGUF files. Name one of them:{lines}",

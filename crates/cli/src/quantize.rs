@@ -15,6 +15,7 @@ pub async fn run(options: &Quantize) -> Result<()> {
     if !spec.gives_states() {
         spec.check_causal("be written as a GGUF file")?;
     }
+    model.description.check_gguf()?;
     let mut inputs = model.files.inputs("model");
     inputs.extend(
         options

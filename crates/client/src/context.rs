@@ -18,6 +18,8 @@ pub struct Options {
     pub threads: Option<usize>,
     /// Whether lanes that seem too large for the device are tried, where nobody can be asked.
     pub ignores_shortage: bool,
+    /// For an app, which wants its first token soon more than it wants that timed fairly.
+    pub skips_warm_up: bool,
 }
 
 /// What a client tells its listener.

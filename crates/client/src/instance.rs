@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 
 use futures::lock::Mutex;
-use photofinish_protocol::requests::{Halve, Load, Open, Update};
+use photofinish_protocol::requests::{Halve, Load, Open, Update, WarmUp};
 use photofinish_protocol::store::Manifest;
 use photofinish_protocol::{BackendKind, Loaded, ModelSource, News, Outline, Partner, Request};
 
@@ -158,8 +158,16 @@ impl Instance {
         Ok(())
     }
 
-    pub(crate) async fn load(&self, on_news: &dyn Fn(News)) -> Result<(), Interruption> {
-        self.loaded.replace(Some(self.ask(Load, on_news).await?));
+    pub(crate) async fn load(
+        &self,
+        warms_up: bool,
+        on_news: &dyn Fn(News),
+    ) -> Result<(), Interruption> {
+        let loaded = self.ask(Load, on_news).await?;
+        if warms_up && self.backend != BackendKind::Remote {
+            self.ask(WarmUp, on_news).await?;
+        }
+        self.loaded.replace(Some(loaded));
         for source in self.spec.sources() {
             let version = inventory::stored_version(source).await;
             self.versions.borrow_mut().push((source.clone(), version));

@@ -1,5 +1,6 @@
 //! What a sequence's earlier tokens leave for the later ones. It grows with them.
 
+use bytemuck::cast_slice_mut;
 use photofinish_engine::{Error, KvPrecision, MixerSpec, Sizes, Snapshots, Spec, math};
 
 use crate::kernels::attention::Attention;
@@ -39,6 +40,14 @@ impl LayerCache {
             MixerSpec::Convolution { .. } => Self::Convolution(Vec::new()),
             MixerSpec::Recurrence { .. } => Self::Recurrence(math::zeros(mixer.state_len(sizes))?),
         })
+    }
+
+    /// All of its memory.
+    fn parts(&mut self) -> Vec<&mut [u8]> {
+        match self {
+            Self::Attention(cache) => cache.parts(),
+            Self::Convolution(values) | Self::Recurrence(values) => vec![cast_slice_mut(values)],
+        }
     }
 
     fn states(&mut self) -> Option<&mut Vec<f32>> {
@@ -105,6 +114,39 @@ impl Cache {
         })
     }
 
+    /// As `Backend::export`. Each layer has just the room for its tokens.
+    pub(crate) fn export(&self, sizes: Sizes) -> Result<Vec<u8>, Error> {
+        let mut bytes = Vec::new();
+        for layer in &self.layers {
+            for part in layer.copy(sizes, self.tokens)?.parts() {
+                bytes.extend_from_slice(part);
+            }
+        }
+        Ok(bytes)
+    }
+
+    pub(crate) fn import(
+        spec: &Spec,
+        kv: KvPrecision,
+        mut bytes: &[u8],
+        tokens: usize,
+    ) -> Option<Self> {
+        let mut layers = Vec::new();
+        for layer in &spec.layers {
+            let empty = LayerCache::empty(layer.mixer, spec.sizes, kv).ok()?;
+            let mut layer = empty.copy(spec.sizes, tokens).ok()?;
+            for part in layer.parts() {
+                part.copy_from_slice(bytes.split_off(..part.len())?);
+            }
+            layers.push(layer);
+        }
+        bytes.is_empty().then(|| Self {
+            tokens,
+            layers,
+            snapshots: Snapshots::default(),
+        })
+    }
+
     /// As `Backend::save`, in a recurrent model.
     pub(crate) fn save(&mut self) -> Result<(), Error> {
         let states = self.layers.iter_mut().filter_map(LayerCache::states);
@@ -167,6 +209,9 @@ pub trait AttentionCache: Send + Sync {
     fn capacity(&self) -> usize;
 
     fn copy(&self, sizes: Sizes, capacity: usize) -> Result<Box<dyn AttentionCache>, Error>;
+
+    /// All of its memory.
+    fn parts(&mut self) -> Vec<&mut [u8]>;
 
     /// Takes those of `[tokens, qkv_width]`, from position `start` on.
     fn write(&mut self, sizes: Sizes, start: usize, qkv: &[f32]);
@@ -271,6 +316,23 @@ impl<U: KvUnit> AttentionCache for KeysAndValues<U> {
             to.fill(from, sizes.head_width);
         }
         Ok(Box::new(Self { capacity, heads }))
+    }
+
+    fn parts(&mut self) -> Vec<&mut [u8]> {
+        let mut parts = Vec::new();
+        for KvHead {
+            keys,
+            values,
+            scales,
+        } in &mut self.heads
+        {
+            parts.extend([
+                cast_slice_mut(keys),
+                cast_slice_mut(values),
+                cast_slice_mut(scales),
+            ]);
+        }
+        parts
     }
 
     fn write(&mut self, sizes: Sizes, start: usize, qkv: &[f32]) {

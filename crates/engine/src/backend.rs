@@ -239,6 +239,17 @@ pub trait Backend {
     /// returns how many tokens it then holds. The caller runs the others again.
     fn restore(&mut self, cache: &mut Self::Cache, tokens: usize) -> usize;
 
+    /// All that a cache holds, if the backend can give that. Past its tokens it can have what it
+    /// held earlier.
+    async fn export(&mut self, _cache: &Self::Cache) -> Result<Option<Vec<u8>>, Error> {
+        Ok(None)
+    }
+
+    /// The cache of this many tokens that `export` gave these bytes for, unless they do not fit.
+    fn import(&mut self, _bytes: &[u8], _tokens: usize) -> Option<Self::Cache> {
+        None
+    }
+
     /// From now on adds `bias`, one value per token, to every row of logits.
     fn set_logit_bias(&mut self, bias: Vec<f32>) -> Result<(), Error>;
 

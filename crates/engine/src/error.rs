@@ -167,6 +167,16 @@ pub enum Error {
     #[error("{0}")]
     Storage(String),
     #[error(
+        "This model has no way to call tools: its chat template takes none, or not in a form that \
+         Photofinish reads. Leave the tools out, or choose a model such as granite-4.0-350m."
+    )]
+    NoTools,
+    #[error(
+        "This file has tensors of type {format} ({tensor}), which Photofinish cannot run. Choose \
+         another file of the same model, such as its Q4_K_M or Q8_0."
+    )]
+    UnknownFormat { format: String, tensor: String },
+    #[error(
         "This model needs {0}, which Photofinish does not implement. Choose a model of a family \
          that it has ({families}), such as {example}.",
         families = families::titles(),

@@ -6,6 +6,7 @@
 #![allow(async_fn_in_trait)]
 
 mod backend;
+mod calls;
 mod error;
 mod files;
 mod generate;
@@ -33,6 +34,7 @@ pub use files::update::{StoredCopy, update};
 pub use files::{download, gguf, prepared};
 pub use generate::kv_prefix::KvPrefix;
 pub use generate::lane::{Lane, Listener, Silent};
+pub use generate::prefixes::PrefixStore;
 pub use generate::sampler;
 pub use generate::strategies::{LoadedPartner, Remote};
 pub use model::lowering::lower;
@@ -57,6 +59,6 @@ pub use quant::{blocks, matrix};
 pub use reference::conformance;
 pub use reference::{plain, self_check};
 pub use snapshots::Snapshots;
-pub use text::chat::{Renderer, Template};
+pub use text::chat::{Chat, Renderer, Template};
 pub use text::constraints::OpenCompiler;
 pub use text::tokenizer::{TokenizedMessage, Tokenizer};

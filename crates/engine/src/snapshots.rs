@@ -1,8 +1,8 @@
 //! Where a recurrent model's cache can go back to. A recurrence overwrites its state, so that is
 //! only to the copies that were made of it.
 
-/// Those beside the earliest, which is usually the end of a system prompt.
-const LATEST: usize = 2;
+/// The earliest, which is usually at the end of a system prompt, and the latest two.
+pub const MOST_SNAPSHOTS: usize = 3;
 
 #[derive(Clone)]
 pub struct Snapshots<S> {
@@ -22,12 +22,9 @@ impl<S> Default for Snapshots<S> {
 }
 
 impl<S> Snapshots<S> {
-    /// The most states that a cache has, with the one in use.
-    pub const MOST_STATES: usize = LATEST + 2;
-
     pub fn save<E>(&mut self, tokens: usize, copy: impl FnOnce() -> Result<S, E>) -> Result<(), E> {
         if tokens > self.saved.last().map_or(0, |&(latest, _)| latest) {
-            if self.saved.len() > LATEST {
+            if self.saved.len() == MOST_SNAPSHOTS {
                 self.saved.remove(1);
             }
             self.saved.push((tokens, copy()?));

@@ -521,6 +521,30 @@ impl Backend for Gpu {
         cache.tokens
     }
 
+    async fn export(&mut self, cache: &Cache) -> Result<Option<Vec<u8>>, Error> {
+        let mut bytes = Vec::new();
+        for (layer, buffer) in cache.layers.iter().enumerate() {
+            let words = self.model.cache_words(layer, cache.tokens);
+            let words = self
+                .settle(self.model.connection.read(buffer, 0, words))
+                .await?;
+            bytes.extend_from_slice(bytemuck::cast_slice(&words));
+        }
+        Ok(Some(bytes))
+    }
+
+    fn import(&mut self, mut bytes: &[u8], tokens: usize) -> Option<Cache> {
+        let mut cache = Cache::default().copy(&self.model, tokens).ok()?;
+        for (layer, buffer) in cache.layers.iter().enumerate() {
+            buffer.write(
+                0,
+                bytes.split_off(..4 * self.model.cache_words(layer, tokens))?,
+            );
+        }
+        cache.tokens = tokens;
+        bytes.is_empty().then_some(cache)
+    }
+
     fn set_logit_bias(&mut self, bias: Vec<f32>) -> Result<(), Error> {
         let is_head = |linear: &&Linear| linear.product.to == Slot::Logits;
         if let Some(head) = self.model.linears().find(is_head) {

@@ -204,15 +204,16 @@ impl GpuModel {
             self.positions
                 .replace(Buffer::holding(self.client(), rotations.table()));
         }
+        Buffer::empty(self.client(), self.cache_words(layer, capacity))
+    }
+
+    pub fn cache_words(&self, layer: usize, tokens: usize) -> usize {
         let mixer = self.spec.layers[layer].mixer;
         let per_word = match mixer {
             MixerSpec::Attention(_) if self.kv != KvPrecision::F32 => 2,
             _ => 1,
         };
-        Buffer::empty(
-            self.client(),
-            capacity * self.spec.cache_width(layer) / per_word + mixer.state_len(self.spec.sizes),
-        )
+        tokens * self.spec.cache_width(layer) / per_word + mixer.state_len(self.spec.sizes)
     }
 
     pub fn products(&self) -> impl Iterator<Item = &Products> {

@@ -116,6 +116,10 @@ pub trait Grammar {
     fn fork(&self) -> Box<dyn Grammar>;
 }
 
+/// In a schema, it lets a line end follow the value. Many models write that in one token with the
+/// last brace.
+pub const MAY_END_LINE: &str = "x-may-end-line";
+
 /// It is made for one vocabulary.
 pub trait SchemaCompiler {
     fn compile(&self, schema: &str) -> Result<Box<dyn Grammar>, String>;

@@ -125,7 +125,21 @@ pub struct Choice {
     pub bytes: u64,
 }
 
-/// The models in a listing of `folder`, the smallest first. `id` is what that folder was asked for
+impl Choice {
+    /// Why it cannot be loaded, as far as its name tells.
+    pub fn refusal(&self) -> Option<String> {
+        const UNKNOWN: [&str; 7] = ["IQ1", "IQ2", "IQ3", "TQ1", "TQ2", "Q2_0", "NVFP4"];
+        let name = self.path.to_ascii_uppercase();
+        let is_named = |format: &&str| {
+            let mut places = name.match_indices(format);
+            places.any(|(at, _)| !name[..at].ends_with(|sign: char| sign.is_ascii_alphanumeric()))
+        };
+        let format = UNKNOWN.into_iter().find(is_named)?;
+        Some(format!("Photofinish cannot run {format}"))
+    }
+}
+
+/// The models in a listing of `folder`: the smallest first, but those that cannot be loaded last. `id` is what that folder was asked for
 /// by.
 pub fn choices(listing: &[u8], id: &str, folder: &str) -> Vec<Choice> {
     #[derive(Deserialize)]
@@ -165,7 +179,7 @@ pub fn choices(listing: &[u8], id: &str, folder: &str) -> Vec<Choice> {
             }),
         }
     }
-    choices.sort_by_key(|choice| choice.bytes);
+    choices.sort_by_cached_key(|choice| (choice.refusal().is_some(), choice.bytes));
     choices
 }
 
@@ -261,6 +275,7 @@ mod tests {
             ("q8/m-00002-of-00002.gguf", 5),
             ("q8/m-00001-of-00002.gguf", 4),
             ("m-Q4.gguf", 6),
+            ("m.iq2_xs.gguf", 2),
             ("mmproj-f16.gguf", 1),
             ("README.md", 1),
             ("../x.gguf", 1),
@@ -278,7 +293,8 @@ mod tests {
             found("a/b", "h/a/b/resolve/main/"),
             [
                 ("a/b/m-Q4.gguf".into(), 6),
-                ("a/b/q8/m-00001-of-00002.gguf".into(), 9)
+                ("a/b/q8/m-00001-of-00002.gguf".into(), 9),
+                ("a/b/m.iq2_xs.gguf".into(), 2)
             ]
         );
         assert_eq!(

@@ -3,6 +3,7 @@
 pub mod bench;
 mod catalog;
 mod constraints;
+mod disk;
 mod failure;
 mod fetch;
 pub mod figures;
@@ -25,17 +26,18 @@ pub mod store;
 mod stored_models;
 mod strategy;
 mod summary;
+mod tools;
 mod tuning;
 mod work;
 
 pub use catalog::{
     CatalogEntry, Pin, catalog, catalog_ids, default_encoder, default_model, default_teacher,
 };
-pub use constraints::{Constraints, Grammar, SchemaCompiler};
+pub use constraints::{Constraints, Grammar, MAY_END_LINE, SchemaCompiler};
 pub use failure::{Failure, FailureCode};
 pub use fetch::{FetchError, asked_wait};
 pub use lane::{BackendKind, MAX_THREADS, StopReason, TokenId, usual_threads};
-pub use news::{News, Origin, Progress, StreamedToken};
+pub use news::{News, Origin, Progress, Spoken, StreamedToken};
 pub use outline::{Loaded, Outline, Sameness, Side, TaskOutline};
 pub use partner::{Endpoint, Partner};
 pub use precision::Precision;
@@ -54,5 +56,6 @@ pub use source::{
 pub use stored_models::{StoredFile, StoredModel, stored_name};
 pub use strategy::{Picker, Strategy};
 pub use summary::{Divergence, Estimate};
+pub use tools::{Tool, ToolCall, ToolChoice, Tools};
 pub use tuning::{Tuned, VariantTime};
 pub use work::{CompletionRequest, Note, Queue, Routing, Served, SetRow, Work};

@@ -47,6 +47,16 @@ pub struct StreamedToken {
     pub id: TokenId,
     /// The whole characters that this token completes, which can be none.
     pub text: String,
+    /// What it adds to the answer and to the reasoning, where that is not just its text.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spoken: Option<Spoken>,
     /// Since the request began.
     pub at_ms: f64,
+}
+
+/// A part of what a chat model writes, without its calls and the marks around them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Spoken {
+    pub text: String,
+    pub reasoning: String,
 }

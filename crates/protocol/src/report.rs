@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{BackendKind, Precision, Quantized, StopReason, TokenId, Work};
+use crate::{BackendKind, Precision, Quantized, StopReason, TokenId, ToolCall, Work};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -98,8 +98,9 @@ pub struct Completion {
     pub prompt_ids: Vec<TokenId>,
     /// The new tokens, with the end token if one came.
     pub ids: Vec<TokenId>,
+    /// Without its reasoning and its calls.
     pub text: String,
-    /// The text, cut by the token that completes each character.
+    /// All that a lane on the device wrote, cut by the token that completes each character.
     pub pieces: Vec<String>,
     pub stop: StopReason,
     pub timing: Timing,
@@ -118,8 +119,10 @@ pub struct Completion {
     pub billed_prompt: Option<usize>,
     pub billed_answer: Option<usize>,
     pub logprobs: Option<Vec<Logprob>>,
-    /// What an endpoint's model thought before it answered. Its tokens are among `ids`.
+    /// What the model thought before it answered. Its tokens are among `ids`.
     pub reasoning: String,
+    #[serde(default)]
+    pub tool_calls: Vec<ToolCall>,
     /// The rule that it breaks, if its stop is `Invalid`.
     pub fault: Option<String>,
 }
@@ -132,6 +135,7 @@ impl Completion {
         fault_in: impl FnOnce(&str) -> Result<Option<String>, E>,
     ) -> Result<(), E> {
         if self.stop == StopReason::End
+            && self.tool_calls.is_empty()
             && let Some(fault) = fault_in(&self.text)?
         {
             self.stop = StopReason::Invalid;

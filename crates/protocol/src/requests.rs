@@ -75,6 +75,7 @@ requests! {
     CheckRows -> CheckedRows(());
     PlanComparison -> PlannedComparison(());
     Load -> Loaded(Loaded);
+    WarmUp -> WarmedUp(());
     Tune -> Tuned(Option<Tuned>);
     Threads -> Threads(usize);
     BestThreads -> BestThreads(usize);
@@ -145,6 +146,10 @@ pub struct PlanComparison {
 /// Reads the weights.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Load;
+
+/// Runs each kernel once, so that the first request is timed like any other.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WarmUp;
 
 /// Gives a GPU lane the kernels that are fastest on this adapter, which it times unless it
 /// remembers them. No other lane may run meanwhile. Its output is `None` if nothing was timed.

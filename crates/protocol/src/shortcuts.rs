@@ -43,6 +43,10 @@ pub struct Shortcuts {
     pub screen: Option<bool>,
     /// The precision of its cached keys and values.
     pub kv: Option<KvPrecision>,
+    /// Whether it stores the keys and values of a long system prompt. Only an app asks for that:
+    /// on the page, a visitor types it.
+    #[serde(default)]
+    pub stores_prompts: bool,
 }
 
 impl Shortcuts {

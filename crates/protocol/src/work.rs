@@ -22,6 +22,10 @@ pub struct CompletionRequest {
 impl CompletionRequest {
     pub const MAX_ALTERNATIVES: usize = 20;
 
+    pub fn needs_schemas(&self) -> bool {
+        self.constraints.schema.is_some() || self.prompt.tools().is_some()
+    }
+
     /// What a partner that reads the prompt has to be able to take.
     pub fn for_partner(&self) -> Self {
         Self::plain(self.prompt.clone(), self.max_tokens, self.sampling)

@@ -126,6 +126,7 @@ impl Client {
         choices::settle(&mut answer, choices);
         let at_ms = answer.timing.last_ms(answer.ids.len());
         tell(News::Tokens(vec![StreamedToken {
+            spoken: None,
             id: TokenId(0),
             text: answer.text.clone(),
             at_ms,

@@ -1,6 +1,8 @@
 //! A request in OpenAI's words.
 
-use photofinish_protocol::{CompletionRequest, Constraints, Endpoint, Prompt, Sampling};
+use photofinish_protocol::{
+    CompletionRequest, Constraints, Endpoint, Message, Prompt, Sampling, Tools,
+};
 use serde_json::{Value, json};
 
 /// The settings that an answer can do without, though the user should hear of it.
@@ -73,9 +75,13 @@ fn add_prompt(body: &mut Value, prompt: &Prompt, is_chat: bool) {
         Prompt::Chat {
             messages,
             skips_thinking,
+            tools,
             ..
         } => {
-            body["messages"] = json!(messages);
+            body["messages"] = messages.iter().map(Message::to_openai).collect();
+            if let Some(tools) = tools {
+                add_tools(body, tools);
+            }
             if *skips_thinking {
                 body["chat_template_kwargs"] = json!({"enable_thinking": false});
                 body["reasoning_effort"] = json!("none");
@@ -86,6 +92,14 @@ fn add_prompt(body: &mut Value, prompt: &Prompt, is_chat: bool) {
         }
         Prompt::Text(text) => body["prompt"] = json!(text),
         Prompt::Tokens(ids) => body["prompt"] = json!(ids),
+    }
+}
+
+fn add_tools(body: &mut Value, tools: &Tools) {
+    body["tools"] = tools.definitions().unwrap_or_default().into();
+    body["tool_choice"] = tools.choice.to_json();
+    if !tools.allows_several {
+        body["parallel_tool_calls"] = json!(false);
     }
 }
 

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 
 use photofinish_protocol::{
     Completion, CompletionRequest, News, Prompt, Sampling, StopReason, StreamedToken, Timing,
-    TokenId,
+    TokenId, ToolCall,
 };
 use serde_json::Value;
 use sse_core::{SseDecoder, SseEvent};
@@ -17,6 +17,15 @@ pub const MAX_IDLE_MINUTES: u64 = 10;
 
 /// A network can take this long to deliver what was sent at once.
 const BURST_MS: f64 = 50.0;
+
+/// Null is nothing.
+fn as_json(value: &Value) -> String {
+    if value.is_null() {
+        String::new()
+    } else {
+        value.to_string()
+    }
+}
 
 pub enum Flaw {
     NotJson,
@@ -128,7 +137,13 @@ impl Stream {
                 .find(|text| !text.is_empty())
                 .unwrap_or_default()
         });
-        if !text.is_empty() || !reasoning.is_empty() {
+        let calls = choice[part]["tool_calls"]
+            .as_array()
+            .map_or(&[][..], Vec::as_slice);
+        for call in calls {
+            self.take_call(call);
+        }
+        if !text.is_empty() || !reasoning.is_empty() || !calls.is_empty() {
             if self.answer.pieces.is_empty() {
                 self.answer.timing.ttft_ms = at_ms;
             }
@@ -138,6 +153,7 @@ impl Stream {
             tell(News::Tokens(vec![StreamedToken {
                 id: TokenId(0),
                 text: text.into(),
+                spoken: None,
                 at_ms,
             }]));
         }
@@ -153,6 +169,35 @@ impl Stream {
             }
         };
         self.stop = choice["finish_reason"].as_str().map(stop).or(self.stop);
+    }
+
+    /// A stream has a call's name first, and then its arguments in pieces.
+    fn take_call(&mut self, piece: &Value) {
+        let calls = &mut self.answer.tool_calls;
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let name = text(&piece["function"]["name"]);
+        if !name.is_empty() {
+            calls.push(ToolCall {
+                id: text(&piece["id"]),
+                name,
+                arguments: String::new(),
+            });
+        }
+        let last = calls.len().saturating_sub(1);
+        let index = piece["index"].as_u64().map_or(last, |index| index as usize);
+        // Some servers give every whole call the index 0.
+        let place = if piece["function"]["name"].is_string() {
+            last
+        } else {
+            index.min(last)
+        };
+        if let (Some(call), Some(arguments)) =
+            (calls.get_mut(place), piece["function"].get("arguments"))
+        {
+            call.arguments += &arguments
+                .as_str()
+                .map_or_else(|| as_json(arguments), Into::into);
+        }
     }
 
     /// Once nothing more comes. An answer that comes whole may be empty.
@@ -223,7 +268,8 @@ impl Stream {
         let tokens = counted.unwrap_or(pieces);
         let text = self.answer.pieces.concat();
         let ttft_ms = self.answer.timing.ttft_ms;
-        if text.is_empty() && !self.answer.reasoning.is_empty() {
+        if text.is_empty() && self.answer.tool_calls.is_empty() && !self.answer.reasoning.is_empty()
+        {
             notify(
                 "The endpoint spent all of its tokens on reasoning. Raise Max tokens to see its \
                  answer.",

@@ -4,14 +4,15 @@
 mod mask;
 mod parts;
 mod validator;
+mod vocabulary;
 
 use std::cell::Cell;
 use std::sync::Arc;
 
 use llguidance::api::TopLevelGrammar;
 use llguidance::toktrie::{ApproximateTokEnv, TokEnv, TokRxInfo, TokTrie};
-use llguidance::{Matcher, ParserFactory, token_bytes_from_tokenizer_json};
-use photofinish_protocol::{Grammar, SchemaCompiler};
+use llguidance::{Matcher, ParserFactory};
+use photofinish_protocol::{Grammar, MAY_END_LINE, SchemaCompiler};
 use serde_json::{Value, json};
 
 pub use crate::validator::fault_in;
@@ -29,9 +30,9 @@ pub struct Compiler {
 }
 
 impl Compiler {
-    /// `tokenizer` has the decoder and the tokens of a `tokenizer.json`, and `rows` is the length
-    /// of a row of logits.
-    pub fn new(tokenizer: &str, rows: usize) -> Result<Self, String> {
+    /// `vocabulary` is JSON: a `tokenizer.json`'s `decoder` and `added_tokens`, and `tokens`, a
+    /// list of spellings. `rows` is the length of a row of logits.
+    pub fn new(vocabulary: &str, rows: usize) -> Result<Self, String> {
         let unfit = |cause: &dyn ToString| {
             format!(
                 "This model's tokens cannot be held to a schema ({}). Use choices, or another \
@@ -39,27 +40,12 @@ impl Compiler {
                 cause.to_string()
             )
         };
-        let mut tokenizer: Value =
-            serde_json::from_str(tokenizer).map_err(|cause| unfit(&cause))?;
-        if let Some(tokens) = tokenizer
-            .pointer_mut("/model/vocab")
-            .and_then(Value::as_object_mut)
-        {
-            // The library panics on a token that only begins like a byte's.
-            let is_byte = |rest: &str| {
-                rest.len() == 3
-                    && rest
-                        .strip_suffix('>')
-                        .is_some_and(|hex| u8::from_str_radix(hex, 16).is_ok())
-            };
-            tokens.retain(|token, _| token.strip_prefix("<0x").is_none_or(is_byte));
-        }
-        let mut tokens =
-            token_bytes_from_tokenizer_json(&tokenizer).map_err(|cause| unfit(&cause))?;
+        let mut tokens = vocabulary::token_bytes(vocabulary).map_err(|cause| unfit(&cause))?;
         tokens.resize(rows, Vec::new());
         // It stands for all of the model's end tokens, which differ between a text and a chat.
         tokens.push([&[TokTrie::SPECIAL_TOKEN_MARKER], &b"<end>"[..]].concat());
         let trie = TokTrie::from(&TokRxInfo::new(rows as u32 + 1, rows as u32), &tokens);
+        drop(tokens);
         let environment: TokEnv = Arc::new(ApproximateTokEnv::new(trie));
         let mut factory = ParserFactory::new_simple(&environment).map_err(|cause| unfit(&cause))?;
         factory.quiet().limits_mut().verbose_errors = false;
@@ -82,8 +68,13 @@ impl Compiler {
         // Being lenient, it passes over the rules that no mask can hold.
         schema["x-guidance"] = json!({"whitespace_pattern": WHITE_SPACE, "lenient": true});
         // After `JSON:`, a model's own first token has a space.
-        let grammar =
-            TopLevelGrammar::from_lark(format!("start: /[ \\n]/? value\nvalue: %json {schema}"));
+        let end = if schema[MAY_END_LINE] == true {
+            r#" "\n"?"#
+        } else {
+            ""
+        };
+        let rules = format!("start: /[ \\n]/? value{end}\nvalue: %json {schema}");
+        let grammar = TopLevelGrammar::from_lark(rules);
         let mut matcher = Matcher::new(self.factory.create_parser(grammar));
         matcher.compute_mask().map_err(first_line)?;
         Ok(matcher)
@@ -166,15 +157,12 @@ mod tests {
     /// A token for each byte, as SentencePiece spells them, and two that are neither bytes nor
     /// text.
     fn compiler() -> Compiler {
-        let mut vocab: Value = (0..=255)
-            .map(|byte| (format!("<0x{byte:02X}>"), byte))
-            .collect();
-        vocab["<0xfade"] = json!(256);
+        let bytes = (0..=255).map(|byte| format!("<0x{byte:02X}>"));
+        let tokens: Vec<_> = bytes.chain(["<0xfade".into()]).collect();
         let added = json!([{"id": 257, "content": "{}", "special": true}]);
         let decoder = json!({"type": "Sequence", "decoders": [{"type": "ByteFallback"}]});
         Compiler::new(
-            &json!({"decoder": decoder, "added_tokens": added, "model": {"vocab": vocab}})
-                .to_string(),
+            &json!({"decoder": decoder, "added_tokens": added, "tokens": tokens}).to_string(),
             260,
         )
         .unwrap()

@@ -46,6 +46,7 @@ pub struct Search {
 impl Search {
     /// Fails unless the model's weights are the original ones.
     pub fn check(description: &Description) -> Result<(), Error> {
+        description.check_gguf()?;
         description
             .spec
             .check_causal("be fitted to a size by its KL")?;

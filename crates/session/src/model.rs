@@ -45,7 +45,7 @@ impl<S: Source> Model<S> {
         if writes && prompt.is_chat() {
             S::prepare_templates().await?;
         }
-        if writes && request.constraints.schema.is_some() {
+        if writes && request.needs_schemas() {
             S::prepare_schemas().await?;
         }
         let check = async || {

@@ -2,6 +2,8 @@
 
 use serde_json::{Value, json};
 
+use crate::Task;
+
 /// What the user calls the columns. Each is one name or several between commas, and an empty one
 /// leaves it to the usual names.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -42,7 +44,10 @@ const ANSWERS: [&str; 6] = [
     "output",
 ];
 /// The first of these is the answer of a set that has none of the above.
-const OTHER_ANSWERS: [&str; 10] = [
+const OTHER_ANSWERS: [&str; 13] = [
+    "toolcall",
+    "expectedcall",
+    "expectedtoolcall",
     "completion",
     "response",
     "answerkey",
@@ -58,6 +63,7 @@ const OTHER_ANSWERS: [&str; 10] = [
 const CLASSES: [&str; 5] = ["category", "clas", "intent", "sentiment", "topic"];
 const CHOICES: [&str; 3] = ["choice", "option", "ending"];
 const SYSTEMS: [&str; 2] = ["system", "systemprompt"];
+const TOOLS: [&str; 2] = ["tool", "function"];
 const CHATS: [&str; 2] = ["messages", "conversations"];
 
 fn plain(name: &str) -> String {
@@ -104,6 +110,7 @@ pub struct Layout {
     pub prompt: Vec<usize>,
     pub system: Option<usize>,
     pub messages: Option<usize>,
+    pub tools: Option<usize>,
     pub expected: Option<usize>,
     /// One with a list, or one for each choice.
     pub choices: Vec<usize>,
@@ -211,6 +218,9 @@ impl Layout {
         let messages = messages.filter(|at| !prompt.contains(at));
         Ok(Self {
             system: own.only(&SYSTEMS)?,
+            tools: own
+                .first_of(&TOOLS)
+                .filter(|&at| !prompt.contains(&at) && Some(at) != expected),
             messages,
             prompt,
             expected,
@@ -243,16 +253,17 @@ pub struct Columns {
 }
 
 impl Columns {
-    /// Adds those of a row. `has_choices` is whether its choices were read.
-    pub(crate) fn note(&mut self, names: &[String], layout: &Layout, has_choices: bool) {
+    /// Adds those of a row.
+    pub(crate) fn note(&mut self, names: &[String], layout: &Layout, task: &Task) {
         const MOST: usize = 100;
         let asked = layout
             .system
             .into_iter()
+            .chain(layout.tools.filter(|_| task.tools.is_some()))
             .chain(layout.messages)
             .chain(layout.prompt.iter().copied());
         let asked: Vec<usize> = asked.collect();
-        let choices = if has_choices {
+        let choices = if !task.choices.is_empty() {
             &layout.choices[..]
         } else {
             &[]
@@ -274,7 +285,8 @@ impl Columns {
                 }
             }
         }
-        self.unused.retain(|name| !self.choices.contains(name));
+        self.unused
+            .retain(|name| !self.choices.contains(name) && !self.prompt.contains(name));
     }
 
     /// `None` for a plain list of prompts.

@@ -1,6 +1,7 @@
 //! Test sets, for the page and the command alike: reading them, grading answers, and exporting
 //! results.
 
+mod calls;
 mod columns;
 mod contains;
 mod export;

@@ -4,7 +4,7 @@
 //! Its parameters are those of a link, so that a reader can run the same test on the page's own
 //! form.
 
-use photofinish_protocol::Prompt;
+use photofinish_protocol::{Message, Prompt};
 use serde_json::{Value, json};
 
 use crate::export::{confusion, interval};
@@ -69,7 +69,7 @@ impl Results {
             "device": device,
             "grader": self.setup.grader.name(),
             "verdict": self.verdicts(),
-            "notes": ([&[self.setup.grader.sentence()], rounded.as_slice(), &self.warnings(), notes].concat()),
+            "notes": ([&[self.grading()], rounded.as_slice(), &self.warnings(), notes].concat()),
             "reference": self.reference,
             "lanes": (0..self.lanes.len()).map(lane).collect::<Value>(),
             "flips": (0..self.answered()).filter(|&task| self.has_flipped(task) && !self.is_copy(task)).map(flip).collect::<Value>(),
@@ -85,8 +85,13 @@ impl Results {
         let row = |task: &Task| {
             let mut row = json!({"expected": task.expected, "choices": task.choices});
             match setup.prompt(task) {
-                Prompt::Chat { messages, .. } => row["messages"] = json!(messages),
+                Prompt::Chat { messages, .. } => {
+                    row["messages"] = messages.iter().map(Message::to_openai).collect()
+                }
                 _ => row["prompt"] = json!(task.prompt),
+            }
+            if let Some(tools) = setup.tools_for(task) {
+                row["tools"] = tools.definitions().unwrap_or_default().into();
             }
             format!("{row}\n")
         };

@@ -1,6 +1,6 @@
 //! Makes tasks of rows, whether those come from a table or from JSON.
 
-use photofinish_protocol::{Message, Role, read_messages};
+use photofinish_protocol::{Message, Role, ToolCall, Tools, read_messages};
 use serde_json::{Value, json};
 
 use crate::columns::Layout;
@@ -33,21 +33,26 @@ pub fn task(line: usize, cells: &[Value], layout: &Layout) -> Result<Task, Strin
         messages.insert(0, system);
     }
     if !messages.is_empty() && !prompt.is_empty() {
-        messages.push(Message {
-            role: Role::User,
-            content: prompt.clone(),
-        });
+        messages.push(Message::new(Role::User, &prompt));
     }
-    let mut expected = tidied(cell(layout.expected));
+    let tools = tools(cell(layout.tools))?;
+    let mut expected = match cell(layout.expected) {
+        Value::Array(calls) if calls.is_empty() && tools.is_some() => "[]".into(),
+        given => tidied(given),
+    };
     if let Some(answer) = messages.pop_if(|last| last.role == Role::Assistant && expected.is_null())
     {
-        expected = tidied(&answer.content.into());
+        expected = match &answer.tool_calls[..] {
+            [] => tidied(&answer.content.into()),
+            calls => calls.iter().map(ToolCall::to_json).collect(),
+        };
     }
     let prompt = messages
         .last()
         .filter(|last| last.role != Role::System)
         .map_or(prompt, |last| last.content.clone());
-    if prompt.trim().is_empty() {
+    let follows_a_call = messages.last().is_some_and(|last| last.role == Role::Tool);
+    if prompt.trim().is_empty() && !follows_a_call {
         return Err("has no prompt. Add one, remove the line, or name the prompt’s column.".into());
     }
     let (choices, labels) = match layout.choices[..] {
@@ -65,7 +70,22 @@ pub fn task(line: usize, cells: &[Value], layout: &Layout) -> Result<Task, Strin
         messages,
         expected,
         choices,
+        tools,
     })
+}
+
+/// A table's cell has them as JSON. What is no list of objects is a note.
+fn tools(cell: &Value) -> Result<Option<Tools>, String> {
+    let list = as_text(cell);
+    let after_bracket = list.trim_start().strip_prefix('[');
+    if !after_bracket.is_some_and(|rest| rest.trim_start().starts_with('{')) {
+        return Ok(None);
+    }
+    let tools = Tools::of(list);
+    match tools.callable() {
+        Ok(_) => Ok(Some(tools)),
+        Err(mistake) => Err(format!("has a fault in its tools. {mistake}")),
+    }
 }
 
 /// In OpenAI's words or in ShareGPT's. A table's cell has them as JSON.
@@ -94,8 +114,8 @@ fn messages(cell: &Value) -> Result<Vec<Message>, String> {
     )
 }
 
-/// Null if it has no answer. An object's fields are sorted, since only some builds keep their
-/// order.
+/// Null if it has no answer. An object's fields are sorted, so that their order makes no
+/// other task.
 fn tidied(expected: &Value) -> Value {
     match expected {
         Value::Array(all) => {

@@ -1,10 +1,11 @@
 //! How every row of a test set is asked and graded.
 
 use photofinish_protocol::{
-    CompletionRequest, Constraints, Message, Prompt, Role, Sampling, SetRow,
+    Completion, CompletionRequest, Constraints, Message, Prompt, Role, Sampling, SetRow,
+    StopReason, Tools,
 };
 
-use crate::{Grader, SetError, Task};
+use crate::{Grade, Grader, SetError, Task, calls};
 
 /// The length of an answer, unless another is asked for. A chat model needs a sentence to get to
 /// the point.
@@ -23,6 +24,8 @@ pub struct Setup {
     /// The system prompt and the turns that go before each chat.
     pub opening: Vec<Message>,
     pub skips_thinking: bool,
+    /// They make every row a chat.
+    pub tools: Option<Tools>,
     pub max_tokens: Option<usize>,
     pub sampling: Sampling,
     pub constraints: Constraints,
@@ -35,6 +38,7 @@ impl Default for Setup {
             is_chat: Default::default(),
             opening: Default::default(),
             skips_thinking: Default::default(),
+            tools: None,
             max_tokens: Default::default(),
             sampling: Sampling::GREEDY,
             constraints: Default::default(),
@@ -46,12 +50,10 @@ impl Default for Setup {
 impl Setup {
     /// A row's own system prompt takes the place of the opening's.
     pub fn prompt(&self, task: &Task) -> Prompt {
-        let user = [Message {
-            role: Role::User,
-            content: task.prompt.clone(),
-        }];
+        let user = [Message::new(Role::User, &task.prompt)];
+        let tools = self.tools_for(task);
         let (system, turns) = match &task.messages[..] {
-            [] if !self.is_chat => return Prompt::Text(task.prompt.clone()),
+            [] if !self.is_chat && tools.is_none() => return Prompt::Text(task.prompt.clone()),
             [] => (None, &user[..]),
             [first, rest @ ..] if first.role == Role::System => (Some(first), rest),
             all => (None, all),
@@ -69,6 +71,32 @@ impl Setup {
                 .collect(),
             self.skips_thinking,
         )
+        .with_tools(tools.cloned())
+    }
+
+    pub fn tools_for<'a>(&'a self, task: &'a Task) -> Option<&'a Tools> {
+        task.tools.as_ref().or(self.tools.as_ref())
+    }
+
+    /// `None` if nothing is expected. `of_set` are the set's `labels`. A call is wrong where a text
+    /// is expected.
+    pub fn grade(&self, answer: &Completion, task: &Task, of_set: &[String]) -> Option<Grade> {
+        let of_calls = self
+            .tools_for(task)
+            .and_then(|_| calls::grade(&answer.tool_calls, &task.expected));
+        let is_call = of_calls.is_some();
+        let labels = self.labels_for(task, of_set);
+        let mut grade = of_calls.or_else(|| self.grader.grade(&answer.text, task, labels))?;
+        grade.is_right &= match is_call {
+            true => answer.stop != StopReason::Invalid,
+            false => answer.tool_calls.is_empty(),
+        };
+        Some(grade)
+    }
+
+    /// Whether the row is graded by its calls.
+    pub fn expects_calls(&self, task: &Task) -> bool {
+        self.tools_for(task).is_some() && calls::grade(&[], &task.expected).is_some()
     }
 
     pub fn choices<'a>(&'a self, task: &'a Task) -> &'a [String] {
@@ -92,9 +120,10 @@ impl Setup {
 
     pub fn request(&self, task: &Task) -> CompletionRequest {
         let prompt = self.prompt(task);
-        let max_tokens = self
-            .max_tokens
-            .unwrap_or(default_max_tokens(prompt.is_chat(), self.is_json()));
+        let max_tokens = self.max_tokens.unwrap_or(default_max_tokens(
+            prompt.is_chat(),
+            self.is_json() || prompt.tools().is_some(),
+        ));
         let constraints = match &task.choices[..] {
             [] => self.constraints.clone(),
             own => Constraints {
@@ -112,8 +141,8 @@ impl Setup {
         SetRow {
             line: task.line,
             request: self.request(task),
-            has_own_messages: !task.messages.is_empty(),
-            has_own_choices: !task.choices.is_empty(),
+            has_own_messages: !task.messages.is_empty() || task.tools.is_some(),
+            has_own_choices: !task.choices.is_empty() || task.tools.is_some(),
         }
     }
 
@@ -131,7 +160,11 @@ impl Setup {
             );
             Some(SetError::Line(task.line, cause))
         };
-        tasks.iter().find_map(unfit).map_or(Ok(()), Err)
+        tasks
+            .iter()
+            .filter(|task| !self.expects_calls(task))
+            .find_map(unfit)
+            .map_or(Ok(()), Err)
     }
 }
 
@@ -144,10 +177,7 @@ mod tests {
         let set = r#"{"prompt": "a"} {"messages": [{"role": "system", "content": "own"}, {"role": "user", "content": "b"}], "choices": ["x"]}"#;
         let opening = Message::system("usual")
             .into_iter()
-            .chain([Message {
-                role: Role::User,
-                content: "shot".into(),
-            }])
+            .chain([Message::new(Role::User, "shot")])
             .collect();
         let constraints = Constraints {
             schema: Some("{}".into()),

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use photofinish_protocol::{Message, as_text};
+use photofinish_protocol::{Message, Tools, as_text};
 use serde_json::{Value, json};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -17,13 +17,24 @@ pub struct Task {
     pub expected: Value,
     /// They take the place of the run's choices and schema.
     pub choices: Vec<String>,
+    /// They take the place of the run's.
+    pub tools: Option<Tools>,
 }
 
 /// Whether each asks and expects just what an earlier one does. It is then no new evidence.
 pub fn copies(tasks: &[Task]) -> Vec<bool> {
     let mut seen = HashSet::new();
     let is_copy = |task: &Task| {
-        !seen.insert(json!([task.prompt, task.messages, task.choices, task.expected]).to_string())
+        !seen.insert(
+            json!([
+                task.prompt,
+                task.messages,
+                task.choices,
+                task.tools,
+                task.expected
+            ])
+            .to_string(),
+        )
     };
     tasks.iter().map(is_copy).collect()
 }
@@ -48,6 +59,12 @@ impl Task {
 
     /// For a reader. It is empty if nothing is expected.
     pub fn expected_text(&self) -> String {
-        self.answer_texts().join(" or ")
+        let are_calls = |one: &Value| one.get("arguments").or(one.get("function")).is_some();
+        let joint = if self.answers().iter().all(are_calls) {
+            " and "
+        } else {
+            " or "
+        };
+        self.answer_texts().join(joint)
     }
 }

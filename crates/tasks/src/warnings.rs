@@ -90,7 +90,7 @@ impl Results {
 
     /// A model that continues a text seldom ends by itself, so only a chat's answer is expected to.
     fn is_wrong_and_cut_short(&self, task: usize) -> bool {
-        let is_chat = self.setup.is_chat || !self.tasks[task].messages.is_empty();
+        let is_chat = self.setup.prompt(&self.tasks[task]).is_chat();
         let is_so = |answer: &GradedAnswer| {
             answer.stop.is_cut_short() && answer.grade.as_ref().is_some_and(|grade| !grade.is_right)
         };
@@ -103,6 +103,7 @@ impl Results {
 
     fn seeks_object_as_words(&self, task: usize) -> bool {
         self.setup.grader == Grader::Contains
+            && !self.setup.expects_calls(&self.tasks[task])
             && self.tasks[task]
                 .answers()
                 .iter()

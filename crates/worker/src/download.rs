@@ -10,6 +10,7 @@ use photofinish_protocol::store::{Manifest, PIECES, cache_name, staging_name};
 use photofinish_protocol::{ModelSource, News, Progress, RemoteFile};
 use wasm_bindgen::JsValue;
 
+use crate::disk::DiskFile;
 use crate::lock::Lock;
 use crate::network::Browser;
 use crate::port::{describe, tell};
@@ -40,6 +41,9 @@ impl Files for Hub {
         let Some(remote) = self.source.file(name) else {
             return false;
         };
+        if let Some(on_disk) = DiskFile::of(&self.source, &remote) {
+            return on_disk.exists();
+        }
         match FileCache::find((self.naming)(&remote)).await {
             Some(entry) => entry.manifest().await.is_some(),
             None => remote.is_local(),
@@ -110,6 +114,11 @@ impl Hub {
             )
             .await
             .map(drop);
+        }
+        if let Some(on_disk) = DiskFile::of(&self.source, file) {
+            return on_disk
+                .read_or_download(file, self.source.token.as_deref(), consumer)
+                .await;
         }
         let name = (self.naming)(file);
         // The first lane here downloads. The others wait, then find the file in the cache.

@@ -1,11 +1,13 @@
 //! A Web Worker that runs one lane: it downloads and caches the model, then serves a client's
 //! requests. The workers that make a file or a student open their model in the same way.
 
+mod disk;
 mod download;
 mod lock;
 pub mod making;
 mod network;
 mod port;
+mod prefixes;
 mod prepared;
 mod relay;
 mod remote;

@@ -10,7 +10,7 @@ use photofinish_engine::{
 use photofinish_protocol::requests::{
     AnswerRows, BestThreads, Check, CheckRows, Compare, Cut, Dissect, Forget, Generate, Halve,
     Load, Open, Pace, PlanComparison, Probe, Read, Reading, Route, Serve, Threads, Time,
-    TimeUnscreened, Tune, Update,
+    TimeUnscreened, Tune, Update, WarmUp,
 };
 use photofinish_protocol::{
     AnyRequest, BackendKind, Failure, FailureCode, Loaded, News, Note, Outline, Partner, Reply,
@@ -20,6 +20,7 @@ use photofinish_session::{PlannedComparison, Session, answer_rows, tune, warm_up
 
 use crate::download::Hub;
 use crate::port::{Port, post, scope, tell};
+use crate::prefixes::StoredPrefixes;
 use crate::source::open_model;
 use crate::threads;
 use crate::tunings::Tunings;
@@ -193,6 +194,7 @@ impl<D: Device> Server<D> {
             streams: true,
         };
         Ok(match request {
+            AnyRequest::WarmUp(_) => WarmUp::reply(warm_up(lane).await?),
             AnyRequest::Tune(Tune { forced }) => {
                 Tune::reply(tune(&self.device, lane, &Tunings, forced).await?)
             }
@@ -241,7 +243,11 @@ impl<D: Device> Server<D> {
             .session
             .load(&self.device, self.precision.into())
             .await?;
-        warm_up(&mut lane).await?;
+        if self.session.shortcuts.stores_prompts
+            && let Some(store) = StoredPrefixes::of(&self.session.model.files)
+        {
+            lane.set_prefix_store(Rc::new(store));
+        }
         lane.backend.set_pause(pause(&self.yielder));
         if let Some(partner) = lane.local_partner() {
             partner.backend.set_pause(pause(&self.yielder));

@@ -1,7 +1,6 @@
 //! Renders chat templates in the module that `www/worker/templates.js` loads.
 
-use photofinish_engine::{Error, Template};
-use photofinish_protocol::Message;
+use photofinish_engine::{Chat, Error, Template};
 use serde_wasm_bindgen::to_value;
 use wasm_bindgen::prelude::*;
 
@@ -13,11 +12,7 @@ extern "C" {
     async fn load_engine() -> Result<(), JsValue>;
 
     #[wasm_bindgen(catch, js_name = render)]
-    fn render_in_engine(
-        template: JsValue,
-        messages: JsValue,
-        skips_thinking: bool,
-    ) -> Result<String, JsValue>;
+    fn render_in_engine(template: JsValue, chat: JsValue) -> Result<String, JsValue>;
 }
 
 pub async fn load() -> Result<(), Error> {
@@ -29,11 +24,7 @@ pub async fn load() -> Result<(), Error> {
     })
 }
 
-pub fn render(
-    template: &Template,
-    messages: &[Message],
-    skips_thinking: bool,
-) -> Result<String, Error> {
-    let call = || render_in_engine(to_value(template)?, to_value(messages)?, skips_thinking);
+pub fn render(template: &Template, chat: &Chat) -> Result<String, Error> {
+    let call = || render_in_engine(to_value(template)?, to_value(chat)?);
     call().map_err(|thrown| Error::Template(describe(thrown)))
 }

@@ -34,6 +34,7 @@ impl Loader {
         let options = Options {
             threads,
             ignores_shortage: true,
+            skips_warm_up: true,
         };
         let listener = move |status| {
             news_of(status)

@@ -24,7 +24,9 @@ pub fn read_lane(parameters: &UrlSearchParams) -> Result<LaneSpec, String> {
     if form.model.starts_with("file:") {
         form.opened.push(ModelSource::at(&form.model, &form.model));
     }
-    form.spec(&lane, &form.hub_url()?)
+    let mut spec = form.spec(&lane, &form.hub_url()?)?;
+    spec.shortcuts.stores_prompts = given("store-prompts") != "false";
+    Ok(spec)
 }
 
 #[wasm_bindgen(js_name = planRequest)]

@@ -320,7 +320,7 @@ fn read_turns(json: &str) -> Result<Vec<Message>, String> {
     let roles = [Role::User, Role::Assistant].into_iter().cycle();
     Ok(roles
         .zip(texts)
-        .map(|(role, content)| Message { role, content })
+        .map(|(role, content)| Message::new(role, content))
         .collect())
 }
 

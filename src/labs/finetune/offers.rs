@@ -109,6 +109,7 @@ fn Trial(models: Memo<Vec<ModelSource>>) -> impl IntoView {
     let options = Options {
         threads: Some(1),
         ignores_shortage: true,
+        skips_warm_up: false,
     };
     let client = StoredValue::new_local(Rc::new(Client::new(Rc::default(), options, drop)));
     on_cleanup(move || _ = client.try_with_value(|client| client.release()));

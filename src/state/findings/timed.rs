@@ -1,6 +1,7 @@
 //! The speeds that an estimate starts from.
 
 use photofinish_protocol::{BackendKind, Precision};
+use serde::{Deserialize, Serialize};
 
 #[derive(Clone, PartialEq)]
 pub struct TimedLane {
@@ -26,4 +27,14 @@ pub struct Timed {
     /// A model that the experts' lab has run, and the share of its weights that a token read
     /// there.
     pub active_share: Option<(String, f64)>,
+    /// Of the lanes of the latest test set with tools.
+    pub right_calls: Vec<RightCalls>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct RightCalls {
+    pub model: String,
+    pub precision: Precision,
+    pub right: usize,
+    pub rows: usize,
 }

@@ -84,6 +84,7 @@ pub const PAIR: [(&str, Precision); 2] = [("a/b", Precision::Int8), ("a/b", Prec
 
 pub fn write(race: &mut Race, lane: usize, tokens: &[(u32, &str, f64)]) {
     let tokens = tokens.iter().map(|&(id, text, at_ms)| StreamedToken {
+        spoken: None,
         id: TokenId(id),
         text: text.into(),
         at_ms,

@@ -229,6 +229,7 @@ pub struct ShortcutFlags {
 impl ShortcutFlags {
     pub fn read(&self) -> Shortcuts {
         Shortcuts {
+            stores_prompts: false,
             screen: self.screen,
             kv: self.cache.kv,
         }

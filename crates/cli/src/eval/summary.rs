@@ -210,7 +210,7 @@ fn write_flips(
 fn remarks(results: &Results) -> Vec<String> {
     let mut lines = Vec::from_iter(results.columns.sentence());
     if results.tasks.iter().any(Task::is_graded) {
-        lines.push(results.setup.grader.sentence());
+        lines.push(results.grading());
     }
     lines.extend(results.verdicts());
     lines.extend(

@@ -122,14 +122,8 @@ fn setup_of(options: &Finetune, rows: &Rows) -> Result<Setup> {
         .iter()
         .step_by(rows.rows.len().div_ceil(SHOWN_ROWS).max(1))
     {
-        opening.push(Message {
-            role: Role::User,
-            content: row.message.clone(),
-        });
-        opening.push(Message {
-            role: Role::Assistant,
-            content: as_text(&row.answer),
-        });
+        opening.push(Message::new(Role::User, row.message.clone()));
+        opening.push(Message::new(Role::Assistant, as_text(&row.answer)));
     }
     Ok(Setup {
         is_chat: true,

@@ -262,7 +262,11 @@ fn examples_that_cannot_be_learned_are_refused_with_the_way_out() {
 fn a_task_in_format_version_1_answers_as_it_did() {
     let user = User::new();
     let file = fixtures().join("tiny-task-v1.gguf");
-    let flags = format!("generate --model {} --json --prompt", file.display());
+    // In f32 the figure depends on the file alone, and not on how a kernel rounds.
+    let flags = format!(
+        "generate --model {} --precision f32 --json --prompt",
+        file.display()
+    );
     let found = user.json(&flags, "the and wind she at 736");
     assert_eq!(found["text"], r#"{"hour":736,"sea":"rough"}"#);
     assert!(

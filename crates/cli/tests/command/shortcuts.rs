@@ -22,10 +22,8 @@ fn a_small_vocabulary_is_screened_only_when_asked_and_gives_the_same_text() {
 
 #[test]
 fn a_lane_that_cannot_screen_says_so() {
-    for flags in ["--backend burn", "--batch 2"] {
-        let [_, said] = generate(&User::new(), &format!("--screen on {flags}"));
-        assert!(said.contains("screen=on has no effect here"), "{said}");
-    }
+    let [_, said] = generate(&User::new(), "--screen on --batch 2");
+    assert!(said.contains("screen=on has no effect here"), "{said}");
 }
 
 #[test]

@@ -33,6 +33,12 @@ extern "C" {
     fn request_adapter(this: &Gpu, options: &Object) -> Result<Promise, JsValue>;
 }
 
+#[wasm_bindgen(raw_module = "./embed/start-worker.js")]
+extern "C" {
+    #[wasm_bindgen(js_name = nodeCores)]
+    fn node_cores() -> Option<usize>;
+}
+
 struct Adapter {
     name: String,
     is_software: bool,
@@ -98,6 +104,9 @@ pub fn memory() -> Option<Memory> {
 /// The threads that the CPU lanes have between them. `None` if the page cannot share memory among
 /// workers.
 pub fn threads() -> Option<usize> {
+    if let Some(cores) = node_cores() {
+        return Some(usual_threads(cores));
+    }
     let cores = property(&global("navigator"), "hardwareConcurrency")
         .as_f64()
         .unwrap_or(1.0);

@@ -105,7 +105,9 @@ impl Lanes<'_> {
     async fn read_weights(&self, lanes: &[usize]) -> Result<(), Interruption> {
         let load = async |&lane: &usize| {
             let loaded = self.instances[lane]
-                .load(&|news| self.context.tell_news(lane, news))
+                .load(!self.context.options.skips_warm_up, &|news| {
+                    self.context.tell_news(lane, news)
+                })
                 .await;
             loaded.map_err(|interruption| self.attribute(lane, interruption))
         };

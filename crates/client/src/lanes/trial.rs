@@ -64,7 +64,7 @@ impl Lanes<'_> {
     async fn load_and_pace(&self, instance: &Instance) -> Result<Option<f64>, Interruption> {
         if !instance.is_loaded() {
             instance.open(&drop).await?;
-            instance.load(&drop).await?;
+            instance.load(true, &drop).await?;
         }
         instance.ask(Threads(self.context.threads()), &drop).await?;
         instance

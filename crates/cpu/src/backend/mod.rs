@@ -353,6 +353,14 @@ impl Backend for Cpu {
         cache.tokens
     }
 
+    async fn export(&mut self, cache: &Cache) -> Result<Option<Vec<u8>>, Error> {
+        Ok(cache.export(self.spec.sizes).ok())
+    }
+
+    fn import(&mut self, bytes: &[u8], tokens: usize) -> Option<Cache> {
+        Cache::import(&self.spec, self.kv, bytes, tokens)
+    }
+
     fn set_logit_bias(&mut self, bias: Vec<f32>) -> Result<(), Error> {
         self.logit_bias = bias;
         Ok(())

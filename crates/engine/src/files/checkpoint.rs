@@ -95,7 +95,7 @@ impl Description {
         } else if self.spec.is_recurrent() {
             "has recurrent layers, which cannot be trained here"
         } else {
-            return Ok(());
+            return self.check_gguf();
         };
         let title = self.family.title;
         Err(Error::Unmade(format!(

@@ -96,6 +96,9 @@ impl Description {
         prompt: &Prompt,
         renderer: Renderer,
     ) -> Result<(), Error> {
+        if self.spec.task.is_some() && prompt.tools().is_some() {
+            return Err(Error::NoTools);
+        }
         if self.spec.heads().is_some() {
             let message = task::message_of(prompt)?;
             return self
@@ -252,10 +255,23 @@ impl Description {
         )
     }
 
+    /// What a lane takes beside its weights and the cache of a long text.
+    fn working_bytes(&self) -> u64 {
+        /// The tensor in transit, the activations and the code, as measured on the catalog's models.
+        const FIXED: u64 = 35_000_000;
+        /// Of a token: the tokenizer while it is read, and the compiler of schemas and calls.
+        const TOKENIZER: u64 = 200;
+        const SCHEMAS: u64 = 200;
+        let per_token = TOKENIZER
+            + if self.spec.encoder.is_none() {
+                SCHEMAS
+            } else {
+                0
+            };
+        FIXED + per_token * self.spec.sizes.vocabulary as u64 + self.spec.most_cache_bytes(0)
+    }
+
     pub fn outline(&self, requested: Precision) -> Result<Outline, Error> {
-        /// The tokenizer, the tensor in transit and the activations, as measured on the catalog's
-        /// models.
-        const WORKING_BYTES: u64 = 50_000_000;
         let plan = self.plan(requested)?;
         let precision = self.precision(requested);
         let bytes = |band: &Band, format: Format| {
@@ -277,7 +293,7 @@ impl Description {
         let narrowed = if plan.is_narrowed() { loaded / 4 } else { 0 };
         Ok(Outline {
             precision,
-            peak_bytes: loaded + residual + narrowed + WORKING_BYTES,
+            peak_bytes: loaded + residual + narrowed + self.working_bytes(),
             vocabulary: vocabulary(self.spec.sizes, &self.tokenizer),
             context: self.spec.sizes.context,
             quantized: self.quantized(),

@@ -25,9 +25,10 @@ pub struct Tensor {
 
 impl Tensor {
     pub fn format(&self) -> Result<Format, Error> {
-        self.format
-            .clone()
-            .map_err(|name| Error::Unsupported(format!("tensors of type {name} ({})", self.name)))
+        self.format.clone().map_err(|format| Error::UnknownFormat {
+            format,
+            tensor: self.name.clone(),
+        })
     }
 }
 

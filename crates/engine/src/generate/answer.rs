@@ -1,5 +1,7 @@
 //! An answer as it is written: its streamed text, its timing and the reason that it stops.
 
+use std::rc::Rc;
+
 use photofinish_protocol::{
     Completion, CompletionRequest, Constraints, Sampling, ScoredChoice, StopReason, StreamedToken,
     Timing, TokenId, Work,
@@ -8,9 +10,10 @@ use web_time::Instant;
 
 use super::guide::Guide;
 use super::stop_texts::StopTexts;
+use crate::calls::{Offer, ReplyReader};
 use crate::sampler::Sampler;
 use crate::text::tokenizer::TextStream;
-use crate::{Error, Listener, TokenSink};
+use crate::{Error, Listener, TokenSink, Tokenizer};
 
 /// What every sequence of one answer goes by.
 #[derive(Clone)]
@@ -23,6 +26,7 @@ pub(crate) struct TokenizedRequest<'a> {
     pub vocabulary: usize,
     /// At the start of the schema, if there is one.
     pub guide: Option<Guide>,
+    pub offer: Option<Rc<Offer>>,
 }
 
 impl TokenizedRequest<'_> {
@@ -66,7 +70,9 @@ pub(crate) struct AnswerWriter<'a, L> {
     pub work: Work,
     pub is_timed: bool,
     /// Those whose stop texts end it. A timed run has none.
-    pub constraints: Option<&'a Constraints>,
+    constraints: Option<&'a Constraints>,
+    /// In a chat.
+    reader: Option<ReplyReader>,
     stops: StopTexts,
     choices: Vec<ScoredChoice>,
     stream: TextStream<'a>,
@@ -91,6 +97,7 @@ impl<'a, L> AnswerWriter<'a, L> {
             work: Default::default(),
             is_timed: Default::default(),
             constraints: Default::default(),
+            reader: None,
             stops: Default::default(),
             choices: Default::default(),
             stream,
@@ -100,6 +107,39 @@ impl<'a, L> AnswerWriter<'a, L> {
             last_ms: Default::default(),
             rate: Default::default(),
         }
+    }
+
+    /// For an answer that is read, and not only timed.
+    pub fn for_reading(mut self, tokenizer: &Tokenizer) -> Self {
+        let TokenizedRequest {
+            request,
+            prompt_ids,
+            offer,
+            ..
+        } = &self.tokenized;
+        let Constraints {
+            choices, schema, ..
+        } = &request.constraints;
+        let is_free = choices.is_empty() && schema.is_none();
+        if offer.is_some() || (request.prompt.is_chat() && is_free) {
+            self.reader = Some(ReplyReader::new(offer.clone(), tokenizer, prompt_ids));
+        }
+        self.constraints = Some(&request.constraints);
+        self
+    }
+
+    /// Like `finish`, and an answer that is read must keep to its schema and its tools.
+    pub fn finish_validated(self, tokenizer: &Tokenizer) -> Result<Completion, Error> {
+        let schema = self.constraints.and_then(|given| given.schema.as_ref());
+        let offer = self.tokenized.offer.clone();
+        let mut answer = self.finish();
+        if let Some(offer) = offer {
+            offer.validate(&mut answer, tokenizer)?;
+        }
+        if let Some(schema) = schema {
+            answer.validate(|text| tokenizer.fault_in(schema, text))?;
+        }
+        Ok(answer)
     }
 
     /// Counts tokens that were written side by side, given how many each sequence has.
@@ -116,6 +156,7 @@ impl<'a, L> AnswerWriter<'a, L> {
             mut pieces,
             stops,
             choices,
+            reader,
             ..
         } = self;
         let stop = if stops.is_found {
@@ -133,7 +174,7 @@ impl<'a, L> AnswerWriter<'a, L> {
             StopReason::Length
         };
         let seen = Timing::of(ids.len(), self.first_ms.unwrap_or(0.0), self.last_ms);
-        Completion {
+        let mut answer = Completion {
             timing: Timing {
                 decode_tokens_per_s: self.rate.or(seen.decode_tokens_per_s),
                 ..seen
@@ -146,7 +187,11 @@ impl<'a, L> AnswerWriter<'a, L> {
             stop,
             choices,
             ..Completion::default()
+        };
+        if let Some(reader) = reader {
+            reader.finish(&mut answer);
         }
+        answer
     }
 
     fn is_over(&self) -> bool {
@@ -169,13 +214,21 @@ impl<L: Listener> AnswerWriter<'_, L> {
             }
             self.ids.push(id);
             let is_last = self.is_over() || (are_last && count == tokens.len());
-            let piece = self.stream.push(id, is_last)?;
+            let mark = self.reader.as_ref().map_or("", |reader| reader.mark(id));
+            let piece = self.stream.push(id, is_last)? + mark;
             let text = self.constraints.map_or_else(
                 || piece.clone(),
                 |given| self.stops.release(given, &piece, is_last),
             );
             self.pieces.push(piece);
-            streamed.push(StreamedToken { id, text, at_ms });
+            let ends = is_last || self.stops.is_found;
+            let spoken = self.reader.as_mut().map(|reader| reader.push(&text, ends));
+            streamed.push(StreamedToken {
+                id,
+                text,
+                spoken,
+                at_ms,
+            });
         }
         self.listener.on_tokens(streamed).await?;
         Ok(!self.is_over())
@@ -208,6 +261,7 @@ impl<L: Listener> AnswerWriter<'_, L> {
             .map(|(&id, text)| StreamedToken {
                 id,
                 text: text.clone(),
+                spoken: None,
                 at_ms,
             });
         self.listener.on_tokens(streamed.collect()).await

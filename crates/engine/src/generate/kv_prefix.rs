@@ -24,7 +24,7 @@ fn before_snapshot(unread: usize) -> usize {
 pub struct KvPrefix<B: Backend> {
     pub(crate) cache: B::Cache,
     /// The cache holds at least these.
-    read: Vec<TokenId>,
+    pub(super) read: Vec<TokenId>,
 }
 
 impl<B: Backend> Default for KvPrefix<B> {
@@ -37,7 +37,7 @@ impl<B: Backend> Default for KvPrefix<B> {
 }
 
 impl<B: Backend> KvPrefix<B> {
-    fn shared(&self, ids: &[TokenId]) -> usize {
+    pub(super) fn shared(&self, ids: &[TokenId]) -> usize {
         self.read
             .iter()
             .zip(ids)

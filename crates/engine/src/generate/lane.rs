@@ -5,8 +5,10 @@ use photofinish_protocol::{
 };
 use web_time::Instant;
 
+use crate::calls::{Offer, call_grammar};
 use crate::generate::answer::{AnswerWriter, TokenizedRequest};
 use crate::generate::guide::Guide;
+use crate::generate::prefixes::Prefixes;
 use crate::model::spec::experts_to_run;
 use crate::screen::{self, Screen};
 use crate::{Backend, Error, KvPrefix, LoadedPartner, Spec, Tokenizer};
@@ -39,6 +41,7 @@ pub struct Lane<B: Backend> {
     /// What it last wrote or read. A chat's next turn, or a prompt with a new end, goes on from
     /// there.
     pub(crate) prefix: Option<KvPrefix<B>>,
+    pub(crate) others: Prefixes<B>,
     /// Those of a token, in a sparse model.
     trained_experts: usize,
 }
@@ -52,6 +55,7 @@ impl<B: Backend> Lane<B> {
             partner: None,
             screen: None,
             prefix: None,
+            others: Prefixes::default(),
         }
     }
 
@@ -86,7 +90,7 @@ impl<B: Backend> Lane<B> {
     ) -> Result<Completion, Error> {
         self.set_experts(request.strategy.experts())?;
         let kept = self.prefix.take();
-        self.forget();
+        self.local_partner().into_iter().for_each(Self::forget);
         let answer = self.write(request, false, listener).await;
         self.prefix = kept;
         answer
@@ -107,6 +111,7 @@ impl<B: Backend> Lane<B> {
     /// The next prompt is run whole.
     pub fn forget(&mut self) {
         self.prefix = None;
+        self.others.clear();
         self.local_partner().into_iter().for_each(Self::forget);
     }
 
@@ -116,6 +121,7 @@ impl<B: Backend> Lane<B> {
         let asked = experts_to_run(count, self.trained_experts)?;
         if asked != self.backend.sizes().active_experts {
             self.prefix = None;
+            self.others.clear();
             self.backend.set_experts(asked);
         }
         Ok(())
@@ -179,14 +185,20 @@ impl<B: Backend> Lane<B> {
             .turn_end()
             .filter(|_| request.prompt.is_chat());
         let end_tokens: Vec<_> = end_tokens.iter().copied().chain(turn_end).collect();
-        let grammar = request
+        let mut grammar = request
             .constraints
             .schema
             .as_ref()
             .map(|schema| self.tokenizer.compile(schema))
             .transpose()?;
+        let offer = Offer::of(request, &self.tokenizer)?;
+        if let Some(offer) = offer.clone() {
+            let place = (&prompt_ids[..], sizes.vocabulary);
+            grammar = Some(call_grammar(offer, &self.tokenizer, grammar, place)?);
+        }
         Ok(TokenizedRequest {
             request,
+            offer,
             guide: grammar.map(|grammar| Guide::new(grammar, end_tokens.clone())),
             end_tokens: if may_end { end_tokens } else { Vec::new() },
             limit: request.max_tokens.min(sizes.context - prompt_ids.len()),
@@ -228,6 +240,16 @@ impl<B: Backend> Lane<B> {
         decoded
     }
 
+    async fn fill_in(&mut self, answer: &mut AnswerWriter<'_, impl Listener>) -> Result<(), Error> {
+        if !answer.tokenized.request.constraints.choices.is_empty() {
+            return self.pick_choice(answer).await;
+        }
+        let mut partner = self.partner.take();
+        let written = self.follow_strategy(partner.as_mut(), answer).await;
+        self.partner = partner;
+        written
+    }
+
     async fn write(
         &mut self,
         request: &CompletionRequest,
@@ -248,19 +270,17 @@ impl<B: Backend> Lane<B> {
             started,
         );
         answer.is_timed = !may_end && request.strategy.is_token_by_token();
-        answer.constraints = may_end.then_some(&request.constraints);
-        if request.constraints.choices.is_empty() {
-            let mut partner = self.partner.take();
-            let written = self.follow_strategy(partner.as_mut(), &mut answer).await;
-            self.partner = partner;
-            written?;
-        } else {
-            self.pick_choice(&mut answer).await?;
+        let mut unstored = None;
+        if may_end {
+            answer = answer.for_reading(&tokenizer);
+            unstored = self
+                .take_best_prefix(&answer.tokenized, answer.listener)
+                .await?;
         }
-        let mut answer = answer.finish();
-        if let Some(schema) = request.constraints.schema.as_ref().filter(|_| may_end) {
-            answer.validate(|text| tokenizer.fault_in(schema, text))?;
-        }
+        let written = self.fill_in(&mut answer).await;
+        self.store_prefix(unstored).await;
+        written?;
+        let mut answer = answer.finish_validated(&tokenizer)?;
         if let Some(alternatives) = request.logprobs {
             answer.logprobs = Some(self.logprobs(&answer, alternatives, listener).await?);
         }

@@ -6,6 +6,7 @@ mod guide;
 pub mod kv_prefix;
 pub mod lane;
 mod picking;
+pub mod prefixes;
 pub mod sampler;
 mod scoring;
 mod stop_texts;

@@ -195,6 +195,7 @@ impl<B: Backend> Lane<B> {
         }
         let at_ms = started.elapsed().as_secs_f64() * 1000.0;
         let token = StreamedToken {
+            spoken: None,
             id: answer.ids[0],
             text: answer.text.clone(),
             at_ms,

@@ -8,6 +8,7 @@ use photofinish_protocol::{Strategy, TokenId};
 use super::rotary::{RotaryScaling, Turning};
 use super::sizes::Sizes;
 use crate::Error;
+use crate::snapshots::MOST_SNAPSHOTS;
 use crate::task::{Heads, Task};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -314,6 +315,11 @@ impl Spec {
             width * tokens as u64 + layer.mixer.state_len(self.sizes) as u64
         };
         4 * self.layers.iter().map(values).sum::<u64>()
+    }
+
+    /// The same, with the copies that a recurrent model makes of its states.
+    pub fn most_cache_bytes(&self, tokens: usize) -> u64 {
+        self.cache_bytes(tokens) + MOST_SNAPSHOTS as u64 * self.cache_bytes(0)
     }
 
     /// Fails if this many sequences of this many tokens need more than `room` bytes.

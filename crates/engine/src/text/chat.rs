@@ -6,8 +6,9 @@ use std::fmt::Write;
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Kwargs;
 use minijinja::{Environment, ErrorKind, context};
-use photofinish_protocol::{Message, ModelFile, Role};
+use photofinish_protocol::{Message, ModelFile, Role, ToolCall};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::settings::Settings;
 use crate::files::source::{optional, read_extra, read_whole};
@@ -22,7 +23,44 @@ const THINKING_SWITCHES: [&str; 2] = ["enable_thinking", "thinking"];
 
 /// `Template::render`, or a call to it in another module. A program that never names it is spared
 /// the template engine.
-pub type Renderer = fn(&Template, &[Message], bool) -> Result<String, Error>;
+pub type Renderer = fn(&Template, &Chat) -> Result<String, Error>;
+
+/// What a template makes a prompt of.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Chat {
+    pub messages: Vec<Message>,
+    /// A JSON list.
+    pub tools: Option<String>,
+    pub skips_thinking: bool,
+}
+
+impl Chat {
+    /// Its messages as transformers takes them.
+    fn messages(&self) -> Vec<Value> {
+        let mut unanswered: Vec<&ToolCall> = Vec::new();
+        let mut all = Vec::new();
+        for message in &self.messages {
+            let mut json = message.to_openai();
+            for (place, call) in message.tool_calls.iter().enumerate() {
+                json["tool_calls"][place]["function"]["arguments"] = call.parsed_arguments();
+            }
+            if !message.reasoning.is_empty() {
+                json["reasoning_content"] = message.reasoning[..].into();
+            }
+            if message.role != Role::Tool {
+                unanswered = message.tool_calls.iter().collect();
+            } else if !unanswered.is_empty() {
+                // Results without ids come in the order of their calls.
+                let by_id = unanswered
+                    .iter()
+                    .position(|call| call.id == message.tool_call_id);
+                json["name"] = unanswered.remove(by_id.unwrap_or(0)).name[..].into();
+            }
+            all.push(json);
+        }
+        all
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Template {
@@ -64,6 +102,17 @@ impl Template {
 
     /// Whether it asks for one of `THINKING_SWITCHES`.
     pub(crate) fn can_skip_thinking(&self) -> bool {
+        THINKING_SWITCHES
+            .iter()
+            .any(|name| self.has_word(|word| word == *name))
+    }
+
+    /// Whether its code has a variable or a field of this name.
+    pub(crate) fn names(&self, name: &str) -> bool {
+        self.has_word(|word| word.split(['.', '\'', '"']).any(|part| part == name))
+    }
+
+    fn has_word(&self, is_it: impl Fn(&str) -> bool) -> bool {
         let code = self
             .source
             .split("{%")
@@ -72,11 +121,11 @@ impl Template {
         code.flat_map(|tag| {
             tag.split(|letter: char| !letter.is_alphanumeric() && !"_.'\"".contains(letter))
         })
-        .any(|word| THINKING_SWITCHES.contains(&word))
+        .any(is_it)
     }
 
     /// The messages, and the opening of the assistant's turn.
-    pub fn render(&self, messages: &[Message], skips_thinking: bool) -> Result<String, Error> {
+    pub fn render(&self, chat: &Chat) -> Result<String, Error> {
         let failed = |error: minijinja::Error| {
             Error::Template(
                 std::error::Error::source(&error)
@@ -101,21 +150,15 @@ impl Template {
         for (name, text) in &self.tokens {
             jinja.add_global(name.clone(), text.clone());
         }
-        for &name in THINKING_SWITCHES.iter().filter(|_| skips_thinking) {
+        for &name in THINKING_SWITCHES.iter().filter(|_| chat.skips_thinking) {
             jinja.add_global(name, false);
         }
-        let messages = messages.iter().map(|Message { role, content }| {
-            let role = match role {
-                Role::System => "system",
-                Role::User => "user",
-                Role::Assistant => "assistant",
-            };
-            context! { role, content }
-        });
+        let tools = chat.tools.as_deref().map(serde_json::from_str).transpose();
+        let tools = tools.map_err(|cause| Error::Template(cause.to_string()))?;
         let values = context! {
-            messages => messages.collect::<minijinja::Value>(),
+            messages => to_jinja(&chat.messages().into()),
             add_generation_prompt => true,
-            tools => (),
+            tools => to_jinja(&tools.unwrap_or_default()),
             documents => (),
         };
         // Jinja reads every kind of line end in a template as a newline.
@@ -125,6 +168,24 @@ impl Template {
                 values,
             )
             .map_err(failed)
+    }
+}
+
+fn to_jinja(json: &Value) -> minijinja::Value {
+    match json {
+        Value::Null => ().into(),
+        &Value::Bool(value) => value.into(),
+        Value::Number(number) => match number.as_i64() {
+            Some(whole) => whole.into(),
+            None => number.as_f64().into(),
+        },
+        Value::String(text) => text[..].into(),
+        Value::Array(all) => all.iter().map(to_jinja).collect(),
+        Value::Object(fields) => minijinja::Value::from_pairs(
+            fields
+                .iter()
+                .map(|(name, value)| (&name[..], to_jinja(value))),
+        ),
     }
 }
 
@@ -195,9 +256,16 @@ mod tests {
     use std::collections::HashMap;
 
     use photofinish_protocol::Prompt;
-    use serde_json::Value;
 
     use super::*;
+
+    fn chat(messages: Vec<Message>, skips_thinking: bool) -> Chat {
+        Chat {
+            messages,
+            tools: None,
+            skips_thinking,
+        }
+    }
 
     fn render(files: &[(&str, &str)]) -> Result<Option<String>, Error> {
         let mut files: HashMap<String, Vec<u8>> = files
@@ -210,7 +278,7 @@ mod tests {
             unreachable!()
         };
         pollster::block_on(Template::read(&mut files))?
-            .map(|template| template.render(&messages, false))
+            .map(|template| template.render(&chat(messages, false)))
             .transpose()
     }
 
@@ -288,7 +356,7 @@ mod tests {
                 "{{%- if {name} is defined and {name} is false %}}<think></think>{{% endif %}}"
             ));
             assert_eq!(
-                [false, true].map(|skips| switched.render(&[], skips).unwrap()),
+                [false, true].map(|skips| switched.render(&chat(Vec::new(), skips)).unwrap()),
                 ["", "<think></think>"]
             );
             assert!(switched.can_skip_thinking());
@@ -303,18 +371,12 @@ mod tests {
         let source = "{% for m in messages %}{{ '<' + m.role + '>' + m.content.strip() + \
                       eos_token }}{% endfor %}"
             .into();
-        let messages = vec![
-            Message {
-                role: Role::User,
-                content: "a".repeat(1000)
-            };
-            1000
-        ];
+        let messages = vec![Message::new(Role::User, "a".repeat(1000)); 1000];
         let text = Template {
             source,
             tokens: vec![("eos_token".into(), "|".into())],
         }
-        .render(&messages, false);
+        .render(&chat(messages, false));
         assert_eq!(text.unwrap().len(), 1_007_000);
     }
 

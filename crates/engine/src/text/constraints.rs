@@ -4,11 +4,12 @@ use std::rc::Rc;
 
 use photofinish_protocol::{CompletionRequest, Grammar, SchemaCompiler, Strategy, TokenId};
 
+use crate::calls::{Offer, call_grammar};
 use crate::generate::strategies::Canvas;
 use crate::{Description, Error, Tokenizer};
 
-/// Makes a compiler from the decoder and the tokens of a `tokenizer.json`, and the length of a row
-/// of logits.
+/// Makes a compiler from JSON and the length of a row of logits. The JSON has the `decoder` and the
+/// `added_tokens` of a `tokenizer.json`, and in `tokens` the spelling of each id.
 pub type OpenCompiler = fn(&str, usize) -> Result<Rc<dyn SchemaCompiler>, String>;
 
 impl Description {
@@ -40,9 +41,9 @@ impl Description {
             let prompt = tokenizer.encode_prompt(&request.prompt, sizes.context)?;
             tokenizer.encode_choices(&constraints.choices, prompt.len(), sizes.context)?;
         }
-        let Some(schema) = &constraints.schema else {
+        if !request.needs_schemas() {
             return Ok(());
-        };
+        }
         if self.spec.end_tokens.is_empty()
             && tokenizer
                 .turn_end()
@@ -59,7 +60,17 @@ impl Description {
             tokenizer.schemas =
                 Some(open(&tokenizer.spellings(), sizes.vocabulary).map_err(Error::Constraint)?);
         }
-        tokenizer.compile(schema).map(drop)
+        let answer = constraints
+            .schema
+            .as_ref()
+            .map(|schema| tokenizer.compile(schema));
+        let answer = answer.transpose()?;
+        match Offer::of(request, tokenizer)? {
+            Some(offer) => {
+                call_grammar(offer, tokenizer, answer, (&[], sizes.vocabulary)).map(drop)
+            }
+            None => Ok(()),
+        }
     }
 }
 

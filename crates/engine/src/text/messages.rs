@@ -6,9 +6,10 @@
 
 use std::collections::HashSet;
 
-use photofinish_protocol::{Message, Role};
-use tokenizers::{Model, OffsetType, PreTokenizer, Token};
+use photofinish_protocol::Role;
+use tokenizers::{AddedToken, Model, OffsetType, PreTokenizer, Token};
 
+use super::chat::Chat;
 use super::tokenizer::Pipeline;
 use crate::Error;
 
@@ -21,45 +22,57 @@ pub(super) struct Marks {
 }
 
 impl Marks {
-    pub fn for_chat(messages: &[Message], begun: &str) -> Self {
+    pub fn for_chat(chat: &Chat, begun: &str) -> Self {
         const PRIVATE_USE: char = '\u{f0000}';
-        let all = messages
-            .iter()
-            .flat_map(|message| message.content.chars())
-            .chain(begun.chars());
+        let all = serde_json::to_string(chat).unwrap_or_default();
+        let all = all.chars().chain(begun.chars());
         let taken: HashSet<char> = all.filter(|&character| character >= PRIVATE_USE).collect();
         let mut free = (PRIVATE_USE..=char::MAX).filter(|character| !taken.contains(character));
         let [split, end] = std::array::from_fn(|_| free.next().unwrap_or(char::MAX));
         Self { split, end }
     }
 
-    /// The prompt's text, with marks. A last message of the assistant's stays open, so that the
-    /// model goes on with it.
+    pub fn mark(&self, tokenizer: &Pipeline, mut chat: Chat) -> Chat {
+        let added: Vec<_> = tokenizer.get_added_tokens_decoder().into_values().collect();
+        let spellings = |is_wanted: fn(&AddedToken) -> bool| -> Vec<&str> {
+            let wanted = added.iter().filter(|token| is_wanted(token));
+            wanted.map(|token| &token.content[..]).collect()
+        };
+        let special = spellings(|token| token.special);
+        // What a tool gives can come from anywhere, and must not end its own tags.
+        let tags = spellings(|token| token.special || token.content.contains("tool_"));
+        for message in &mut chat.messages {
+            let guarded = if message.role == Role::Tool {
+                &tags
+            } else {
+                &special
+            };
+            message.content = self.marked(&message.content, guarded);
+            let mut others = vec![&mut message.reasoning, &mut message.tool_call_id];
+            for call in &mut message.tool_calls {
+                others.extend([&mut call.id, &mut call.name, &mut call.arguments]);
+            }
+            for text in others {
+                *text = self.marked(text, &tags);
+            }
+        }
+        chat.tools = chat.tools.map(|list| self.marked(&list, &special));
+        chat
+    }
+
+    /// The text of a marked chat. A last message of the assistant's stays open, so that the model
+    /// goes on with it.
     pub fn render(
         &self,
-        tokenizer: &Pipeline,
-        messages: &[Message],
-        render: impl FnOnce(&[Message]) -> Result<String, Error>,
+        mut chat: Chat,
+        render: impl FnOnce(&Chat) -> Result<String, Error>,
     ) -> Result<String, Error> {
-        let special: Vec<_> = tokenizer
-            .get_added_tokens_decoder()
-            .into_values()
-            .filter(|token| token.special)
-            .collect();
-        let spellings: Vec<&str> = special.iter().map(|token| &token.content[..]).collect();
-        let mark = |message: &Message| Message {
-            role: message.role,
-            content: self.marked(&message.content, &spellings),
-        };
-        let mut messages: Vec<_> = messages.iter().map(mark).collect();
-        let Some(open) = messages
-            .last_mut()
-            .filter(|last| last.role == Role::Assistant)
-        else {
-            return render(&messages);
+        let last = chat.messages.last_mut();
+        let Some(open) = last.filter(|last| last.role == Role::Assistant) else {
+            return render(&chat);
         };
         open.content.push(self.end);
-        let text = render(&messages)?;
+        let text = render(&chat)?;
         let (before, _) = text.split_once(self.end).ok_or_else(|| {
             Error::Template(
                 "it leaves out the last message, so the model cannot go on with that".into(),

@@ -10,7 +10,7 @@ use photofinish_protocol::{
 };
 pub use price::{Confusion, Price, Routed};
 
-use crate::{Columns, Grade, Grader, Setup, Task, TestSet, copies};
+use crate::{Columns, Grade, Grader, Setup, Task, TestSet, calls, copies};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct GradedAnswer {
@@ -235,21 +235,20 @@ impl Results {
     /// Grades the lane's answer to its next task.
     pub fn record(&mut self, lane: usize, answer: Completion) {
         let task = &self.tasks[self.lanes[lane].answers.len()];
-        let labels = self.setup.labels_for(task, &self.labels);
         let likeliest = answer
             .choices
             .iter()
             .map(|choice| choice.probability)
             .reduce(f64::max);
         let graded = GradedAnswer {
-            grade: self.setup.grader.grade(&answer.text, task, labels),
+            grade: self.setup.grade(&answer, task, &self.labels),
             ms: (!answer.is_batched).then(|| answer.timing.last_ms(answer.ids.len())),
             confidence: answer.confidence.or(likeliest),
             billed: answer
                 .billed_prompt
                 .zip(answer.billed_answer)
                 .map(Into::into),
-            text: answer.text,
+            text: calls::shown(&answer),
             stop: answer.stop,
             choices: answer.choices,
             logprobs: answer.logprobs,
@@ -331,6 +330,34 @@ impl Results {
             }
         }
         tally
+    }
+
+    /// Of the rows that are graded by their calls: how many a lane had right, and how many there
+    /// are. `None` if there are none.
+    pub fn right_calls(&self, lane: usize) -> Option<(usize, usize)> {
+        let rows = (0..self.answered()).filter(|&task| !self.is_copy(task));
+        let rows: Vec<_> = rows
+            .filter(|&task| self.setup.expects_calls(&self.tasks[task]))
+            .collect();
+        let right = rows
+            .iter()
+            .filter(|&&task| self.is_right(lane, task) == Some(true));
+        (!rows.is_empty()).then(|| (right.count(), rows.len()))
+    }
+
+    /// How its answers were graded.
+    pub fn grading(&self) -> String {
+        const CALLS: &str = "Graded by calls: an answer is right if it calls the expected tools with \
+                             the expected arguments, in any order.";
+        let graded = || self.tasks.iter().filter(|task| task.is_graded());
+        match graded()
+            .filter(|task| self.setup.expects_calls(task))
+            .count()
+        {
+            0 => self.setup.grader.sentence(),
+            count if count == graded().count() => CALLS.into(),
+            _ => format!("{CALLS} {}", self.setup.grader.sentence()),
+        }
     }
 
     pub fn is_compared(&self, lane: usize) -> bool {

@@ -127,7 +127,7 @@ impl TestSet {
         layout: &Layout,
     ) -> Result<(), SetError> {
         let task = row::task(line, cells, layout).or_else(|cause| fault(line, cause))?;
-        self.columns.note(names, layout, !task.choices.is_empty());
+        self.columns.note(names, layout, &task);
         self.tasks.push(task);
         Ok(())
     }
@@ -390,7 +390,7 @@ fn json(
                 );
             }
         };
-        // Only some builds keep the fields' order.
+        // Rows that have their fields in another order then share a layout.
         let (names, cells): (Vec<_>, Vec<_>) = object
             .into_iter()
             .collect::<BTreeMap<_, _>>()

@@ -1,7 +1,5 @@
 //! Answers many requests in shared passes, with the tokens that each gets alone.
 
-use std::borrow::Cow;
-
 use photofinish_protocol::{Completion, CompletionRequest, TokenId};
 use web_time::Instant;
 
@@ -100,21 +98,13 @@ impl<B: Backend> Lane<B> {
         for (tokenized, silent) in all.into_iter().zip(&mut listeners) {
             let request = tokenized.request;
             let stream = tokenizer.stream_after(&request.prompt)?;
-            let mut writer = AnswerWriter::new(silent, tokenized, stream, Instant::now());
-            writer.constraints = Some(&request.constraints);
-            writers.push(writer);
+            let writer = AnswerWriter::new(silent, tokenized, stream, Instant::now());
+            writers.push(writer.for_reading(&tokenizer));
         }
         self.fill(&mut writers, width, listener).await?;
-        let finish = |(writer, request): (AnswerWriter<_>, &Cow<CompletionRequest>)| {
-            let mut answer = writer.finish();
-            if let Some(schema) = &request.constraints.schema {
-                answer.validate(|text| tokenizer.fault_in(schema, text))?;
-            }
-            Ok(answer)
-        };
+        let finish = |writer: AnswerWriter<_>| writer.finish_validated(&tokenizer);
         writers
             .into_iter()
-            .zip(&requests)
             .map(finish)
             .collect::<Result<_, _>>()
             .map(Some)

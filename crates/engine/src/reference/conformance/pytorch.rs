@@ -92,11 +92,9 @@ pub fn matches_pytorch<D: Device>(device: impl Fn() -> D, folder: &Path, name: &
             .unzip();
         assert_near(&found, &known);
 
-        let chat = case.messages.map(|messages| Prompt::Chat {
-            messages,
-            begun: String::new(),
-            skips_thinking: false,
-        });
+        let chat = case
+            .messages
+            .map(|messages| Prompt::of_messages(messages, false));
         let prompt = chat.unwrap_or_else(|| case.prompt[..].into());
         let answer = block_on(full.generate(&prompt, 32, Sampling::GREEDY, &mut Silent)).unwrap();
         assert_eq!(answer.prompt_ids, case.prompt_ids);

@@ -1,6 +1,7 @@
 //! Text to tokens and back, streaming only whole characters.
 
 mod byte_pairs;
+mod chats;
 mod message;
 mod model;
 mod pruning;
@@ -9,15 +10,15 @@ mod vocabulary;
 use std::rc::Rc;
 use std::sync::{Arc, OnceLock};
 
-use photofinish_protocol::{Message, ModelFile, Prompt, Role, SchemaCompiler, TokenId};
+use photofinish_protocol::{ModelFile, Prompt, SchemaCompiler, TokenId};
 use tokenizers::{
-    DecoderWrapper, NormalizerWrapper, PostProcessorWrapper, PreTokenizerWrapper, TokenizerImpl,
+    DecoderWrapper, Model, NormalizerWrapper, PostProcessorWrapper, PreTokenizerWrapper,
+    TokenizerImpl,
 };
 
 pub use self::message::TokenizedMessage;
 use self::model::TokenModel;
 use crate::text::chat::{Renderer, Template};
-use crate::text::messages::Marks;
 use crate::text::settings::Settings;
 use crate::text::validation::validate;
 use crate::text::{bytes, likeness};
@@ -153,18 +154,21 @@ impl Tokenizer {
         serde_json::to_value(&*self.inner).unwrap_or_default()
     }
 
-    /// Those parts of a `tokenizer.json` that tell each token's bytes. The merges would be most of
-    /// it.
+    /// What tells each token's bytes, as an `OpenCompiler` takes it.
     pub(crate) fn spellings(&self) -> String {
         let added = self.inner.get_added_tokens_decoder();
-        let added = added
-            .iter()
-            .map(|(id, token)| serde_json::json!({"id": id, "content": token.content, "special": token.special}));
-        let added = added.collect::<Vec<_>>();
-        let decoder = self.inner.get_decoder();
-        let vocab = self.inner.get_vocab(false);
-        serde_json::json!({"decoder": decoder, "added_tokens": added, "model": {"vocab": vocab}})
-            .to_string()
+        let added = added.iter().map(|(id, token)| {
+            serde_json::json!({"id": id, "content": token.content, "special": token.special})
+        });
+        let added: serde_json::Value = added.collect();
+        let decoder = serde_json::json!(self.inner.get_decoder());
+        let mut json = format!(r#"{{"decoder": {decoder}, "added_tokens": {added}, "tokens": ["#);
+        for id in 0..self.vocabulary as u32 {
+            let token = self.inner.get_model().id_to_token(id).unwrap_or_default();
+            json += if id == 0 { "" } else { "," };
+            json += &serde_json::Value::from(token).to_string();
+        }
+        json + "]}"
     }
 
     /// The vocabulary's own spelling of each id.
@@ -302,7 +306,11 @@ impl Tokenizer {
                 messages,
                 begun,
                 skips_thinking,
-            } => self.encode_chat(messages, begun, *skips_thinking, context)?,
+                tools,
+            } => {
+                let chat = self.chat(messages, tools.as_ref(), *skips_thinking)?;
+                self.encode_chat(chat, begun, context)?
+            }
             Prompt::Tokens(ids) => ids.clone(),
         };
         match ids {
@@ -312,39 +320,6 @@ impl Tokenizer {
                 context,
             }),
             ids => Ok(ids),
-        }
-    }
-
-    fn encode_chat(
-        &self,
-        messages: &[Message],
-        begun: &str,
-        skips_thinking: bool,
-        context: usize,
-    ) -> Result<Vec<TokenId>, Error> {
-        if messages
-            .last()
-            .is_none_or(|last| last.content.is_empty() && last.role != Role::Assistant)
-        {
-            return Err(Error::EmptyPrompt);
-        }
-        let (render, template) = self
-            .renderer
-            .zip(self.template.as_ref())
-            .ok_or(Error::NoTemplate)?;
-        let marks = Marks::for_chat(messages, begun);
-        let text = marks.render(&self.inner, messages, |marked| {
-            render(template, marked, skips_thinking)
-        })? + begun;
-        // A template writes its own start token.
-        match within(&text, context)? {
-            text if marks.are_in(text) => marks
-                .encode(&self.inner, text)
-                .map_err(failed)?
-                .into_iter()
-                .map(|id| self.with_row(id))
-                .collect(),
-            text => self.encode(text),
         }
     }
 

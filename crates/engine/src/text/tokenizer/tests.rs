@@ -1,3 +1,5 @@
+use photofinish_protocol::{Message, Role};
+
 use super::*;
 
 const TINY: &[u8] = include_bytes!("../../../../../tests/fixtures/tiny-gpt2/tokenizer.json");
@@ -138,10 +140,7 @@ fn chat(tokenizer: &Tokenizer, turns: &[(Role, &str)]) -> Vec<TokenId> {
     };
     let messages = turns
         .iter()
-        .map(|&(role, content)| Message {
-            role,
-            content: content.into(),
-        })
+        .map(|&(role, content)| Message::new(role, content))
         .collect();
     tokenizer
         .encode_prompt(&Prompt::of_messages(messages, false), 1000)

@@ -7,9 +7,7 @@ const MAX_TOKENS = { chat: 1_000_000, text: 16 };
 const UNSUPPORTED = {
   n: (count) => count === 1,
   best_of: (count) => count === 1,
-  tools: (tools) => !tools.length,
   functions: (functions) => !functions.length,
-  tool_choice: (choice) => ['none', 'auto'].includes(choice),
   frequency_penalty: (penalty) => !penalty,
   presence_penalty: (penalty) => !penalty,
   logit_bias: (bias) => !Object.keys(bias).length,
@@ -22,10 +20,10 @@ const PASSED_OVER = ['model', 'stream', 'stream_options', 'user', 'metadata', 's
 
 /** @param {any} message */
 function readMessage(message) {
-  const { role, content, tool_calls } = message ?? {};
-  if (tool_calls?.length) throw new TypeError('A message with tool_calls is not supported. Leave it out.');
+  const { role, content } = message ?? {};
   const isAllText = Array.isArray(content) && content.every((part) => typeof part?.text === 'string');
   return {
+    ...message,
     role: role === 'developer' ? 'system' : role,
     content: isAllText ? content.map(({ text }) => text).join('') : content === null ? '' : content,
   };
@@ -72,6 +70,9 @@ export function readBody(body, isChat, warn) {
     logprobs,
     top_logprobs,
     chat_template_kwargs,
+    tools,
+    tool_choice,
+    parallel_tool_calls,
     ...others
   } = given;
   for (const [name, value] of Object.entries(others)) {
@@ -79,6 +80,7 @@ export function readBody(body, isChat, warn) {
       if (!PASSED_OVER.includes(name)) warn(`lane.fetch has no parameter “${name}”, so it has no effect.`);
     } else if (!UNSUPPORTED[name](value)) throw new TypeError(`The parameter ${name} is not supported. Leave it out.`);
   }
+  if (!isChat && tools?.length) throw new TypeError('Only a chat can have tools. Post it to /chat/completions.');
   const maxTokens = max_completion_tokens ?? max_tokens ?? MAX_TOKENS[isChat ? 'chat' : 'text'];
   return {
     // The lane's own check names what is wrong with either.
@@ -94,5 +96,8 @@ export function readBody(body, isChat, warn) {
     schema: schemaOf(response_format),
     logprobs: top_logprobs ?? logprobs,
     thinking: chat_template_kwargs?.enable_thinking,
+    tools,
+    toolChoice: tool_choice,
+    parallelToolCalls: parallel_tool_calls,
   };
 }
