@@ -21,7 +21,7 @@ export function defaultModel(kind = 'text') {
   return catalog().find((entry) => entry.default === kind)?.id ?? '';
 }
 
-/** @returns {{ name: string, question: string, action: string, choices: [string, string][], unread: string[] }[]} */
+/** @returns {{ name: string, question: string, idea?: string, action: string, choices: [string, string][], unread: string[] }[]} */
 export function labs() {
   return JSON.parse(readFileSync(join(ROOT, 'src/labs/labs.json'), 'utf8'));
 }

@@ -8,7 +8,11 @@ export interface RaceRecord {
   parameters: Pairs;
   /** What stands before each answer. */
   given: string;
+  /** The plain answer before each paragraph of the verdict that has one. A race of an earlier release has none. */
+  headlines?: (string | null)[];
   verdict: string[];
+  /** Why the track’s clocks give another ratio than the verdict. */
+  clocks?: string | null;
   /** What a reader of the figures should know. A race of an earlier release has none. */
   notes?: string;
   /** Where the finish line is, in tokens. */

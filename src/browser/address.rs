@@ -12,6 +12,7 @@ use web_sys::{Location, UrlSearchParams};
 use crate::form::Form;
 use crate::form::hosted;
 use crate::form::link::Parameters;
+use crate::form::panel::Panel;
 
 const PREFIX: &str = "photofinish/form/v1/";
 /// It holds a key, a space and the address.
@@ -78,7 +79,7 @@ pub fn parameters() -> UrlSearchParams {
     {
         parameters.delete("lab");
     } else if !parameters.has("lab") {
-        parameters.set("lab", "speculation");
+        parameters.set("lab", Panel::OVERVIEW);
     }
     parameters
 }

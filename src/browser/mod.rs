@@ -4,6 +4,7 @@
 pub mod address;
 pub mod clipboard;
 pub mod device_files;
+pub mod gists;
 pub mod history;
 pub mod made;
 pub mod right_calls;

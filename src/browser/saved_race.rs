@@ -20,8 +20,11 @@ extern "C" {
     #[wasm_bindgen(method, getter)]
     pub fn report(this: &SavedRace) -> JsValue;
 
-    #[wasm_bindgen(method, getter)]
-    pub fn verdict(this: &SavedRace) -> Vec<String>;
+    #[wasm_bindgen(js_name = summaryOf)]
+    pub fn summary_of(race: &SavedRace) -> String;
+
+    #[wasm_bindgen(js_name = describeDevice)]
+    pub fn describe_device() -> String;
 
     fn stamp(record: JsValue) -> SavedRace;
 

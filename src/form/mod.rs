@@ -27,7 +27,7 @@ use web_sys::UrlSearchParams;
 
 use self::surface::{Mistaken, Surface};
 use crate::form::hosted::Hosted;
-use crate::form::lanes::{LaneForm, REMOTE};
+use crate::form::lanes::{LaneForm, PRESETS, REMOTE};
 use crate::form::panel::Panel;
 use crate::form::place::Place;
 use crate::form::start::Start;
@@ -153,6 +153,22 @@ impl Form {
                 .iter()
                 .chain(&CHAT_EXAMPLES)
                 .all(|example| example.1 != self.prompt)
+    }
+
+    /// A race whose lanes all name their own models would not run the chosen one, so it becomes the
+    /// student of its larger sibling, or else races its own int8.
+    pub fn make_room_for_model(&mut self) {
+        let Some(entry) = catalog().find(|entry| entry.id == self.model.trim()) else {
+            return;
+        };
+        if self.lab.is_some() || self.uses_its_model() {
+            return;
+        }
+        let lane = |model| LaneForm::new(model, Precision::F32, "");
+        (self.lanes, self.reference) = match &entry.larger {
+            Some(larger) => (vec![lane(""), lane(larger)], 1),
+            None => PRESETS[0].lanes(),
+        };
     }
 
     /// Makes the files the model. It gets a number if another has its name, unless that one is
@@ -483,6 +499,7 @@ impl Form {
             prompt,
             tokens: None,
             dropped: 0,
+            forked_from: None,
             max_tokens: max_tokens.get(),
             sampling,
             constraints,

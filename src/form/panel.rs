@@ -13,6 +13,8 @@ pub enum Panel {
 }
 
 impl Panel {
+    /// The labs' first page, which is no lab itself.
+    pub const OVERVIEW: &str = "overview";
     /// The labs whose work is done by a worker of their own, and not by lanes.
     pub const BEST_FILE: &str = "best-file";
     pub const DISTILL: &str = "distill";

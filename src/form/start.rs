@@ -1,6 +1,10 @@
 //! What a race starts from.
 
+use std::sync::Arc;
+
 use photofinish_protocol::{Constraints, Message, Prompt, Role, Sampling, TokenId};
+
+use super::Form;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Start {
@@ -11,6 +15,8 @@ pub struct Start {
     pub tokens: Option<Vec<TokenId>>,
     /// The tokens before those, which the context had no room for.
     pub dropped: usize,
+    /// The form as it was typed when that candidate was chosen.
+    pub forked_from: Option<Arc<Form>>,
     pub max_tokens: usize,
     pub sampling: Sampling,
     pub constraints: Constraints,
@@ -22,6 +28,7 @@ impl Default for Start {
             prompt: "".into(),
             tokens: None,
             dropped: 0,
+            forked_from: None,
             max_tokens: 1,
             sampling: Sampling::READABLE,
             constraints: Constraints::default(),

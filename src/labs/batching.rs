@@ -9,10 +9,11 @@ use super::asking::{decode_rate, mean};
 use super::experiment::Experiment;
 use super::fields::{Field, Kind};
 use super::lab::{Lab, Material};
-use super::result::measured;
+use super::result::{Telling, measured};
 use crate::figures::{self, amount};
 use crate::runner::LaneSet;
 use crate::state::findings::batching::{Batching, Mode, REQUESTS, Row};
+use crate::state::gist::Gist;
 use crate::state::race::Event;
 use crate::views::scatter::{Line, Point, Series, legend, scatter};
 use crate::views::table::{table, texts};
@@ -32,7 +33,13 @@ pub static LAB: Lab = Lab {
     }],
     accepts: |strategy| matches!(strategy, Strategy::Batch(_) | Strategy::Plain),
     run: |lanes, experiment| Box::pin(run(lanes, experiment)),
-    draw: |console, lab| measured(console, lab, verdict, picture),
+    draw: |console, lab| measured(console, lab, &TELLING),
+};
+
+pub static TELLING: Telling<Batching> = Telling {
+    gist,
+    verdict,
+    picture,
 };
 
 /// Each request's length, as a share of Max tokens.
@@ -68,7 +75,7 @@ async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interru
     for (index, &mode) in modes.iter().enumerate() {
         lanes.emit(Event::Advanced(index, modes.len()));
         lanes.sketch(move |found: &mut Batching| {
-            found.name = name;
+            found.name = name.into();
             found.mode = Some(mode);
             found.spans = Default::default();
         });
@@ -127,6 +134,38 @@ fn row_of(mode: Mode, served: &[Served]) -> Row {
     }
 }
 
+/// The batch with the most tokens a second in all, and that count.
+fn best(batches: &[Row]) -> Option<(&Row, f64)> {
+    let timed = batches.iter().filter_map(|row| Some((row, row.total?)));
+    timed.max_by(|one, other| one.1.total_cmp(&other.1))
+}
+
+fn gist(found: &Batching) -> Option<Gist> {
+    let (alone, batches) = found.rows.split_first()?;
+    let (batch, total) = best(batches)?;
+    let price = total / alone.total?;
+    let pace = figures::pace(figures::ratio(alone.each?, batch.each?)?);
+    let width = batch.mode.width;
+    let (headline, cost) = match price < 1.05 {
+        true => (
+            "On this device it is no dearer, because sharing the model gains nothing.".to_owned(),
+            "Nothing".to_owned(),
+        ),
+        false => (
+            format!(
+                "Because users share the work. One user alone was served {pace} in a group of \
+                 {width}, at {price:.1}× the price and the same quality."
+            ),
+            format!("{price:.1}× the price, and no quality"),
+        ),
+    };
+    Some(Gist {
+        headline,
+        gain: format!("Alone, {pace} in a batch of {width}"),
+        cost,
+    })
+}
+
 fn verdict(Batching { name, rows, .. }: &Batching) -> String {
     let Some((alone, batches)) = rows.split_first() else {
         return String::new();
@@ -134,11 +173,7 @@ fn verdict(Batching { name, rows, .. }: &Batching) -> String {
     let Some(alone_total) = alone.total else {
         return "The queue was served too quickly to be timed. Raise Max tokens.".into();
     };
-    let best = batches
-        .iter()
-        .filter_map(|row| Some((row, row.total?)))
-        .max_by(|one, other| one.1.total_cmp(&other.1));
-    let Some((best, total)) = best else {
+    let Some((best, total)) = best(batches) else {
         return format!(
             "One request at a time, {name} writes {} tokens/s in all.",
             amount(alone_total)
@@ -290,7 +325,7 @@ mod tests {
             wait_ms: 1.0,
         };
         verdict(&Batching {
-            name: "int8",
+            name: "int8".into(),
             rows: rates.iter().enumerate().map(row).collect(),
             ..Batching::default()
         })

@@ -3,18 +3,20 @@
 use leptos::prelude::*;
 use photofinish_client::Interruption;
 use photofinish_protocol::making::{Account, Chart, Milestone, Order, PlanRow, layer_spans};
-use photofinish_protocol::{Estimate, Precision, Strategy};
+use photofinish_protocol::{Estimate, Loss, Precision, Strategy};
 
 use super::experiment::Experiment;
 use super::inputs::Figure;
 use super::lab::{Lab, Material};
 use super::making;
+use super::result::Telling;
 use crate::browser::device_files;
 use crate::browser::made::Keeper;
 use crate::figures;
 use crate::form::panel::Panel;
 use crate::runner::LaneSet;
 use crate::state::findings::making::{BestFile, Making};
+use crate::state::gist::{Gist, cost_in_quality};
 use crate::views::scatter::{Line, Point, Series, legend, scatter_from};
 use crate::views::table::{table, texts};
 
@@ -32,14 +34,20 @@ pub static LAB: Lab = Lab {
              better, and the bytes go where they lower the KL most. The file is ordinary GGUF. \
              Each point is measured against f32, on text that no choice was made on. The dashed \
              line is an estimate: it adds up the KL that each matrix gives alone, on a short \
-             text. The first file takes many minutes on one core, and another size then takes \
+             text, and is scaled to pass through the latest file. The first file takes many minutes on one core, and another size then takes \
              only one more measurement.",
     material: Material::Model(&[SIZE]),
     fields: &[],
     accepts: |strategy| *strategy == Strategy::Plain,
     run: |lanes, experiment| Box::pin(run(lanes, experiment)),
     // A mixed file runs as it is stored, whichever quantized precision is asked for.
-    draw: |console, lab| making::draw(console, (lab, Precision::Int8), verdict, picture),
+    draw: |console, lab| making::draw(console, (lab, Precision::Int8), &TELLING),
+};
+
+pub static TELLING: Telling<BestFile> = Telling {
+    gist,
+    verdict,
+    picture,
 };
 
 async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interruption> {
@@ -86,6 +94,31 @@ fn rival(chart: &Chart, asked_megabytes: Option<f64>) -> Option<&(String, u64, E
         .or_else(usual)?;
     let fitting = chart.fixed.iter().filter(|&&(_, bytes, _)| bytes <= room);
     fitting.min_by(|(.., one), (.., other)| one.value.total_cmp(&other.value))
+}
+
+fn gist(found: &BestFile) -> Option<Gist> {
+    let Account {
+        bytes, divergence, ..
+    } = found.account.as_ref()?;
+    let kl = divergence.mean_kl.value;
+    let size = megabytes(*bytes);
+    let rival = rival(&found.chart, found.megabytes);
+    let standing = rival.and_then(|(name, _, theirs)| {
+        Some(match figures::ratio(theirs.value, kl)? {
+            ratio @ 1.1.. => format!("is the better one: plain {name} loses {ratio:.1}× as much"),
+            0.9..1.1 => format!("is about as good as plain {name}"),
+            _ => format!("is worse than plain {name}, so keep that"),
+        })
+    });
+    let standing = standing.unwrap_or("is smaller than any plain precision".into());
+    Some(Gist {
+        headline: format!(
+            "This file of {size} {standing}. Its own cost in quality is {}.",
+            Loss::of_kl(kl)
+        ),
+        gain: format!("A file of {size} that {standing}"),
+        cost: cost_in_quality(kl),
+    })
 }
 
 fn verdict(

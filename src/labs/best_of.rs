@@ -5,7 +5,7 @@ use photofinish_protocol::{Picker, Strategy};
 
 use super::fields::{Field, Kind};
 use super::lab::{Lab, Material};
-use super::result::measured;
+use super::result::{Telling, measured};
 use super::trial;
 use super::trial::PARTNER_ALONE;
 use super::trial::Score;
@@ -14,6 +14,7 @@ use super::trial::scoreboard;
 use super::trial::share_of;
 use crate::figures;
 use crate::state::findings::trial::Trial;
+use crate::state::gist::Gist;
 use crate::views::scatter::{Line, Series};
 
 pub static LAB: Lab = Lab {
@@ -53,7 +54,13 @@ pub static LAB: Lab = Lab {
             VOTED,
         ))
     },
-    draw: |console, lab| measured(console, lab, verdict, picture),
+    draw: |console, lab| measured(console, lab, &TELLING),
+};
+
+pub static TELLING: Telling<Trial> = Telling {
+    gist,
+    verdict,
+    picture,
 };
 
 const SLOW: usize = 1;
@@ -77,14 +84,25 @@ fn ways(samples: usize) -> Vec<(String, Strategy)> {
     ]
 }
 
+/// Of the two that need no expected answer.
+fn better_picker(trial: &Trial) -> usize {
+    let right = |way| Score::of_way(&trial.all_rows(), way).right;
+    if right(JUDGED) > right(VOTED) {
+        JUDGED
+    } else {
+        VOTED
+    }
+}
+
+fn gist(trial: &Trial) -> Option<Gist> {
+    let names = ["The best of the fast answers", "one slow answer"];
+    trial.gist([better_picker(trial), SLOW], names)
+}
+
 fn verdict(trial: &Trial) -> String {
     trial.without_evidence().unwrap_or_else(|| {
         let score = |way| Score::of_way(&trial.all_rows(), way);
-        let way = if score(JUDGED).right > score(VOTED).right {
-            JUDGED
-        } else {
-            VOTED
-        };
+        let way = better_picker(trial);
         let [slow, best, checked] = [SLOW, way, CHECKED].map(score);
         let gain = match checked.right {
             right if right == best.right => "A checker got no more.".to_owned(),

@@ -12,11 +12,12 @@ use super::asking::{name, time};
 use super::experiment::Experiment;
 use super::fields::{Field, Kind};
 use super::lab::{Lab, Material};
-use super::result::measured;
+use super::result::{Telling, measured};
 use crate::figures::{self, amount};
 use crate::runner::LaneSet;
 use crate::runner::scoring::stretches;
 use crate::state::findings::diffusion::{Diffusion, Way};
+use crate::state::gist::{Gist, capitalized};
 use crate::state::race::Event;
 use crate::views::scatter::{Line, Point, Series, legend, scatter};
 use crate::views::table::{estimate, table};
@@ -55,7 +56,13 @@ pub static LAB: Lab = Lab {
     ],
     accepts: Strategy::unmasks,
     run: |lanes, experiment| Box::pin(run(lanes, experiment)),
-    draw: |console, lab| measured(console, lab, verdict, picture),
+    draw: |console, lab| measured(console, lab, &TELLING),
+};
+
+pub static TELLING: Telling<Diffusion> = Telling {
+    gist,
+    verdict,
+    picture,
 };
 
 const ANSWERS: usize = 4;
@@ -232,6 +239,37 @@ async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interru
         }
     }
     Ok(())
+}
+
+/// Four short answers leave a perplexity uncertain by a factor of two, so less is not called a loss.
+fn gist(Diffusion { ways, .. }: &Diffusion) -> Option<Gist> {
+    let done = || ways.iter().filter(|way| way.answers > 0);
+    let rival = done().find(|way| way.passes.is_none())?;
+    let masked = || done().filter(|way| way.passes.is_some());
+    let lead = |way: &Way| figures::ratio(way.rate()?, rival.rate()?);
+    let way = masked().find(|way| lead(way) >= Some(1.05));
+    let (opening, way) = match way {
+        Some(way) => ("Once it was faster", way),
+        None => (
+            "It was never faster. At its quickest",
+            masked().next_back()?,
+        ),
+    };
+    let pace = figures::pace(lead(way)?);
+    let (wrote, cost) = match way.perplexity()?.value / rival.perplexity()?.value {
+        _ if way.repeated() > 0.25 => ("wrote in loops", "A severe loss: loops"),
+        ..2.0 => ("wrote about as well", "No loss that so few answers show"),
+        ..4.0 => ("wrote clearly worse", "A noticeable loss"),
+        _ => ("wrote nonsense", "A severe loss: nonsense"),
+    };
+    let passes = way.label();
+    Some(Gist {
+        headline: format!(
+            "{opening}, it {wrote}: in {passes}, it ran {pace} a model that writes word by word."
+        ),
+        gain: capitalized(&format!("{pace} word by word, in {passes}")),
+        cost: cost.into(),
+    })
 }
 
 fn verdict(Diffusion { judge, ways, .. }: &Diffusion) -> String {

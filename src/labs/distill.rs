@@ -1,6 +1,6 @@
 //! A student with fewer layers, trained on this device's GPU.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::RefCell;
 
 use leptos::prelude::*;
 use photofinish_client::Interruption;
@@ -8,20 +8,21 @@ use photofinish_client::device::processor;
 use photofinish_protocol::making::{
     Milestone, Order, Point, STUDENT_TOKENS, file_stem, layer_spans,
 };
-use photofinish_protocol::{FailureCode, ModelSource, Precision, Strategy};
+use photofinish_protocol::{FailureCode, Loss, ModelSource, Precision, Strategy};
 use web_sys::{File, Url};
-use web_time::Instant;
 
 use super::experiment::Experiment;
 use super::inputs::Figure;
 use super::lab::{Lab, Material};
 use super::making;
+use super::result::Telling;
 use crate::browser::device_files;
 use crate::browser::made::Keeper;
 use crate::figures;
 use crate::form::panel::Panel;
 use crate::runner::LaneSet;
 use crate::state::findings::making::{Making, Student};
+use crate::state::gist::{Gist, cost_in_quality};
 use crate::state::race::Event;
 use crate::views::scatter::{self, Line, Series, scatter};
 
@@ -54,12 +55,18 @@ pub static LAB: Lab = Lab {
              On the GPU, it then learns to give the teacher’s probabilities for each next token. \
              The curve is its KL from the teacher in f32, on text that it does not learn from. \
              Stop keeps the best student that has been handed over so far. Without a GPU you get \
-             the untrained start.",
+             the untrained start, measured on a short text that the teacher writes.",
     material: Material::Model(&[LAYERS, TOKENS, SEED]),
     fields: &[],
     accepts: |strategy| *strategy == Strategy::Plain,
     run: |lanes, experiment| Box::pin(run(lanes, experiment)),
-    draw: |console, lab| making::draw(console, (lab, Precision::F32), verdict, picture),
+    draw: |console, lab| making::draw(console, (lab, Precision::F32), &TELLING),
+};
+
+pub static TELLING: Telling<Student> = Telling {
+    gist,
+    verdict,
+    picture,
 };
 
 /// Puts a student's files in the place of the earlier ones, which are freed.
@@ -142,12 +149,14 @@ async fn choose_layers(
     let order = Order::Start {
         layers: experiment.figure(&LAYERS).map(|count| count as usize),
     };
-    let hear = |milestone, files: Vec<File>| {
-        if let Milestone::Start(kept, all) = milestone {
+    let hear = |milestone, files: Vec<File>| match milestone {
+        Milestone::Start(kept, all) => {
             offer(lanes, keeper, &files, kept.len());
             layers.replace(kept.clone());
             record(lanes, move |found| found.layers = (kept, all));
         }
+        Milestone::Untrained(kl) => record(lanes, move |found| found.untrained_kl = Some(kl)),
+        _ => {}
     };
     making::make::<Student>(lanes, order, &hear).await?;
     Ok(layers.take())
@@ -159,15 +168,8 @@ async fn train(
     layers: usize,
     keeper: &Keeper,
 ) -> Result<(), Interruption> {
-    let began = OnceCell::new();
     let hear = |milestone, files: Vec<File>| match milestone {
-        Milestone::Tested(point) => {
-            began.get_or_init(Instant::now);
-            record(lanes, move |found| found.curve.push(point));
-        }
-        Milestone::Doing(doing, done, all) => {
-            making::show_time_left::<Student>(lanes, doing, began.get(), (done, all))
-        }
+        Milestone::Tested(point) => record(lanes, move |found| found.curve.push(point)),
         Milestone::Student(point) => {
             offer(lanes, keeper, &files, layers);
             record(lanes, move |found| found.kept = Some(point));
@@ -202,12 +204,41 @@ fn command(
     command
 }
 
+fn gist(found: &Student) -> Option<Gist> {
+    let (layers, all) = (found.layers.0.len(), found.layers.1);
+    let (state, kl) = match found.kept {
+        Some(point) => ("after its training", point.mean_kl),
+        None => ("before any training", found.start_kl()?),
+    };
+    let loss = Loss::of_kl(kl);
+    let answer = match loss {
+        Loss::Negligible => "Nearly all",
+        Loss::Noticeable => "Most",
+        Loss::Severe => "Not enough to take its place",
+    };
+    Some(Gist {
+        headline: format!(
+            "{answer}. With {layers} of {all} layers, the cost in quality is {loss} {state}."
+        ),
+        gain: format!("Only {layers} of {all} layers to read"),
+        cost: format!("{}, {state}", cost_in_quality(kl)),
+    })
+}
+
+impl Student {
+    /// On the text that its training is tested on, if that has begun.
+    fn start_kl(&self) -> Option<f64> {
+        let first = self.curve.first().map(|point| point.mean_kl);
+        first.or(self.untrained_kl)
+    }
+}
+
 fn verdict(
-    Student {
+    found @ Student {
         layers: (layers, all),
-        curve,
         kept,
         elsewhere,
+        ..
     }: &Student,
 ) -> String {
     if layers.is_empty() {
@@ -218,18 +249,18 @@ fn verdict(
         layers.len(),
         layer_spans(layers)
     );
-    let state = match (curve.first(), kept) {
+    let state = match (found.start_kl(), kept) {
         (Some(first), Some(kept)) => format!(
             " After {} tokens, its mean KL from the teacher is {}. With the other layers merely \
              dropped, it was {}.",
             figures::grouped(kept.tokens as f64),
             figures::kl(kept.mean_kl),
-            figures::kl(first.mean_kl)
+            figures::kl(first)
         ),
         (Some(first), None) => {
             format!(
                 " It is untrained, and its mean KL from the teacher is {}.",
-                figures::kl(first.mean_kl)
+                figures::kl(first)
             )
         }
         (None, _) => " It is untrained.".to_owned(),

@@ -7,7 +7,7 @@ use super::experts;
 use super::inputs::Input;
 use super::lab::{Lab, Material};
 use super::past_race::PastRace;
-use super::result::{inputs_of, verdict_line};
+use super::result::{Said, inputs_of, verdict_line};
 use crate::form::settings;
 use crate::state::findings::experts::Experts;
 use crate::state::findings::timed::Timed;
@@ -29,7 +29,11 @@ pub fn draw(console: Console, lab: &'static Lab) -> AnyView {
     });
     let verdict = Memo::new(move |_| {
         let text = outcome.get().map(|(text, _)| text);
-        ("Estimate", text.unwrap_or_default())
+        Said {
+            label: "Estimate",
+            headline: None,
+            figures: text.unwrap_or_default(),
+        }
     });
     let said = console.watch_all(move |outcomes| {
         let is_measured = timed.read().measured_ms.is_some();

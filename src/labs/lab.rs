@@ -61,6 +61,8 @@ pub struct Wording {
     pub name: String,
     pub title: String,
     pub question: String,
+    /// How its way to go fast works. An estimate has none.
+    pub idea: Option<String>,
     pub action: String,
     /// Labels and lanes. The first that suits the model is the usual one.
     pub choices: Vec<(String, String)>,

@@ -7,13 +7,13 @@ use leptos::prelude::*;
 use photofinish_client::Interruption;
 use photofinish_protocol::making::{Milestone, Order};
 use photofinish_protocol::{ModelSource, Precision, RemoteFile};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use web_sys::File;
-use web_time::Instant;
 
 use super::lab::Lab;
-use super::result::drawn;
+use super::result::{Telling, drawn};
 use crate::browser::made::Keeper;
-use crate::figures;
 use crate::form::lanes::LaneForm;
 use crate::runner::LaneSet;
 use crate::state::findings::Finding;
@@ -46,22 +46,6 @@ where
     lanes.make(order, &hear).await
 }
 
-/// Adds the time left to what is being done, once the work that is timed has begun.
-pub fn show_time_left<T: Default>(
-    lanes: &LaneSet<'_>,
-    mut doing: String,
-    began: Option<&Instant>,
-    (done, all): (usize, usize),
-) where
-    Making<T>: Finding,
-{
-    if let Some(began) = began.filter(|_| done > 0) {
-        let left = began.elapsed().as_secs_f64() * all.saturating_sub(done) as f64 / done as f64;
-        doing += &format!(", {}", figures::time_left(left));
-        lanes.sketch(|making: &mut Making<T>| making.doing = doing);
-    }
-}
-
 pub async fn finish_keeping(lanes: &LaneSet<'_>, keeper: Keeper) {
     if !keeper.finish().await {
         lanes.notify(
@@ -78,11 +62,10 @@ where
 }
 
 /// The verdict, what can be done with the model, and the picture. The model races in `precision`.
-pub fn draw<T: Default + 'static>(
+pub fn draw<T: Default + Serialize + DeserializeOwned>(
     console: Console,
     (lab, precision): (&'static Lab, Precision),
-    verdict: fn(&T) -> String,
-    picture: fn(&T) -> AnyView,
+    telling: &'static Telling<T>,
 ) -> AnyView
 where
     Making<T>: Finding,
@@ -97,18 +80,16 @@ where
     draw_around(
         console,
         lab,
-        verdict,
-        picture,
+        telling,
         (move || made.get().map(offers)).into_any(),
     )
 }
 
 /// The same, with a lab's own `offers`.
-pub fn draw_around<T: Default + 'static>(
+pub fn draw_around<T: Default + Serialize + DeserializeOwned>(
     console: Console,
     lab: &'static Lab,
-    verdict: fn(&T) -> String,
-    picture: fn(&T) -> AnyView,
+    telling: &'static Telling<T>,
     offers: AnyView,
 ) -> AnyView
 where
@@ -118,17 +99,9 @@ where
         let job = Some(&outcomes.job).filter(|job| job.panel == lab.panel() && job.phase.is_busy());
         making::<T>(job).map(|making| format!("{}…", making.doing))
     });
-    let said = move |race: Option<&Race>| {
-        making(race)
-            .map(|making| verdict(&making.found))
-            .unwrap_or_default()
-    };
-    let shown = move |race: Option<&Race>| {
-        picture(making(race).map_or(&T::default(), |making| &making.found))
-    };
     view! {
         <p class="hint doing-now">{move || doing.get()}</p>
-        {drawn(console, lab, (Box::new(said), Box::new(shown)), offers)}
+        {drawn(console, (lab, telling), |race| Some(&making(Some(race))?.found), offers)}
         <MadeModels console />
     }
     .into_any()

@@ -112,7 +112,8 @@ fn verdict(basis: &Basis) -> Result<String, String> {
     let large = format!("A model of {total}B parameters at {bits} bits takes {needs}.");
     let Some(lane) = basis.timed.lanes.last() else {
         return Ok(format!(
-            "{large} Measure this device to see where its own wall stands."
+            "No faster than memory can deliver the whole model, once for each token. {large} \
+             Measure this device to see where its own wall stands."
         ));
     };
     let name = lane.name();
@@ -121,13 +122,16 @@ fn verdict(basis: &Basis) -> Result<String, String> {
         match lane.bandwidth.filter(|bandwidth| bandwidth.is_normal()) {
             Some(most) if reads >= most => {
                 format!(
-                    "This device reads {}/s, and {name} decodes as fast as that allows. {large}",
+                    "No faster than it goes already. This device reads {}/s, and {name} decodes as \
+                     fast as that allows. {large}",
                     bytes(most)
                 )
             }
             Some(most) => {
                 format!(
-                    "This device reads {}/s, and {name} decodes at {} of what that allows. {large}",
+                    "At most {:.1}× as fast as now. This device reads {}/s, and {name} decodes at \
+                     {} of what that allows. {large}",
+                    most / reads,
                     bytes(most),
                     figures::percent(reads / most)
                 )

@@ -4,8 +4,10 @@ use leptos::prelude::*;
 use photofinish_client::scope;
 
 use super::all::{self, LABS};
+use super::overview::Overview;
 use super::shell::ChosenLab;
 use crate::browser::address;
+use crate::form::panel::Panel;
 use crate::views::console::Console;
 use crate::views::navigation::PlaceLink;
 
@@ -20,6 +22,8 @@ pub fn Page(console: Console) -> impl IntoView {
             ));
         }
     });
+    let is_overview =
+        Memo::new(move |_| console.form.read().lab.as_deref() == Some(Panel::OVERVIEW));
     let tabs =
         LABS.map(|lab| view! { <PlaceLink console lab=Some(lab.name.into()) label=lab.wording().title.clone() /> });
     let code = move || match console.lineup.get() {
@@ -44,14 +48,17 @@ pub fn Page(console: Console) -> impl IntoView {
             </p>
         </header>
         <nav class="tabs" aria-label="Labs">
+            <PlaceLink console lab=Some(Panel::OVERVIEW.into()) label="Overview".into() />
             {tabs}
         </nav>
         <main>
             <div class="panel lab-panel">
-                <ChosenLab console />
+                <Show when=move || is_overview.get() fallback=move || view! { <ChosenLab console /> }>
+                    <Overview console />
+                </Show>
             </div>
         </main>
-        <footer>
+        <footer hidden=move || is_overview.get()>
             <details>
                 <summary>"Embed this lab"</summary>
                 <p class="prompt-row">

@@ -6,13 +6,14 @@ use photofinish_protocol::Strategy;
 use super::asking::mean;
 use super::fields::{Field, Kind};
 use super::lab::{Lab, Material};
-use super::result::measured;
+use super::result::{Telling, measured};
 use super::trial;
 use super::trial::Score;
 use super::trial::scoreboard;
 use super::trial::share_of;
 use crate::figures::{self, amount, duration};
 use crate::state::findings::trial::Trial;
+use crate::state::gist::Gist;
 
 pub static LAB: Lab = Lab {
     name: "refine",
@@ -48,7 +49,13 @@ pub static LAB: Lab = Lab {
             1,
         ))
     },
-    draw: |console, lab| measured(console, lab, verdict, picture),
+    draw: |console, lab| measured(console, lab, &TELLING),
+};
+
+pub static TELLING: Telling<Trial> = Telling {
+    gist,
+    verdict,
+    picture,
 };
 
 fn ways(strategy: &Strategy) -> Vec<(String, Strategy)> {
@@ -76,6 +83,10 @@ fn costs(Trial { rows, .. }: &Trial, way: usize) -> [f64; 3] {
         mean(rows, |row| row[way].answer.work.total_tokens as f64),
         mean(rows, |row| row[way].answer.work.sequential_tokens as f64),
     ]
+}
+
+fn gist(trial: &Trial) -> Option<Gist> {
+    trial.gist([1, 0], ["An answer from drafts", "a direct answer"])
 }
 
 fn verdict(trial: &Trial) -> String {

@@ -6,7 +6,7 @@ use photofinish_protocol::Strategy;
 
 use super::fields::{Field, Kind, OR_REMOTE};
 use super::lab::{Lab, Material};
-use super::result::measured;
+use super::result::{Telling, measured};
 use super::sweep::{FAST, Policy, STRONG, choose, halves, per_request};
 use super::trial;
 use super::trial::PARTNER_ALONE;
@@ -18,6 +18,7 @@ use crate::figures;
 use crate::form::settings;
 use crate::state::findings::trial::Graded;
 use crate::state::findings::trial::Trial;
+use crate::state::gist::{Gist, capitalized};
 use crate::views::scatter::{Line, Series};
 
 pub static LAB: Lab = Lab {
@@ -51,14 +52,18 @@ pub static LAB: Lab = Lab {
         let LaneSpec {
             strategy, settings, ..
         } = &lanes.lineup.lanes[0];
-        Box::pin(trial::run(
-            lanes,
-            experiment,
-            ways(strategy, settings::get(settings, "threshold").is_some()),
-            PLAN,
-        ))
+        let ways = ways(strategy, settings::get(settings, "threshold").is_some());
+        // The last hands over most.
+        let shown = ways.len() - 1;
+        Box::pin(trial::run(lanes, experiment, ways, shown))
     },
-    draw: |console, lab| measured(console, lab, verdict, picture),
+    draw: |console, lab| measured(console, lab, &TELLING),
+};
+
+pub static TELLING: Telling<Trial> = Telling {
+    gist,
+    verdict,
+    picture,
 };
 
 const PLAN: usize = 2;
@@ -180,6 +185,29 @@ fn at_best_threshold<'a>(trial: &'a Trial, per_token: &[(Policy, bool)]) -> Opti
     })
 }
 
+fn gist(trial: &Trial) -> Option<Gist> {
+    let report = report(trial).filter(|_| trial.without_evidence().is_none())?;
+    let chosen = report.sweeps.last()?.chosen;
+    let routed = chosen.score(&report.rows);
+    let strong = Score::of_way(&report.rows, STRONG);
+    let answer = match chosen.over_chance(&report.rows) {
+        _ if chosen.threshold == 0.0 => "It had no need to. Without ever handing over, it",
+        lead if lead.low > 0.0 => "Yes, better than a coin would. It",
+        lead if lead.high < 0.0 => "No, a coin would do better. It",
+        _ => "Not clearly better than a coin would. It",
+    };
+    let time = share_of(routed.ms, strong.ms, "time");
+    let right = format!("{} of {} right", routed.right, routed.all);
+    Some(Gist {
+        headline: format!(
+            "{answer} got {right}, {} the strong model, in {time}.",
+            routed.beside(strong)
+        ),
+        gain: capitalized(&format!("{time} of the strong model")),
+        cost: format!("{right}, against {}", strong.right),
+    })
+}
+
 fn verdict(trial: &Trial) -> String {
     if let Some(said) = trial.without_evidence() {
         return said;
@@ -270,9 +298,26 @@ fn picture(trial: &Trial) -> AnyView {
     };
     view! {
         <div class="pair">{scene}{accuracy_plot(&series)}</div>
+        {a_hand_over(&report).map(|text| view! { <p class="hint"><bdi>{text}</bdi></p> })}
         {scoreboard(title, &[], scores)}
     }
     .into_any()
+}
+
+/// The whole request that the fast lane was least sure of.
+fn a_hand_over(report: &Report) -> Option<String> {
+    let confidence = |row: &[Graded]| row[FAST].answer.work.confidence.unwrap_or(1.0);
+    let rows = report.rows.iter();
+    let row = rows.min_by(|one, other| confidence(one).total_cmp(&confidence(other)))?;
+    let [fast, strong] = [FAST, STRONG].map(|way| {
+        let grade = if row[way].is_right { "right" } else { "wrong" };
+        format!("{} ({grade})", figures::excerpt(&row[way].answer.text))
+    });
+    Some(format!(
+        "The first request to hand over: the fast lane was only {} sure of {fast}, and the strong \
+         lane wrote {strong}.",
+        figures::percent(confidence(row))
+    ))
 }
 
 /// Only the chosen threshold has a label.

@@ -24,6 +24,7 @@ use crate::views::remote::RemoteLines;
 use crate::views::settings::Settings;
 use crate::views::status::error_line;
 use crate::views::status::{Activity, Ignored, phase_in};
+use crate::views::terms::explained;
 use crate::views::test_set::{Grading, SetField};
 
 #[component]
@@ -121,7 +122,7 @@ fn shell(console: Console, lab: &'static Lab) -> AnyView {
             </Show>
             <Activity console panel=lab.panel() />
             {(lab.draw)(console, lab)}
-            <p class="hint">{lab.method}</p>
+            <p class="hint">{explained(lab.method)}</p>
             <div class="options" role="group" aria-label="Options">
                 {options(console, lab.material)}
             </div>

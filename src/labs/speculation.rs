@@ -11,11 +11,13 @@ use super::bars::{Bar, bars};
 use super::experiment::Experiment;
 use super::fields::{Field, Kind, OR_LOOKUP};
 use super::lab::{Lab, Material};
-use super::result::measured;
+use super::result::{Telling, measured};
+use super::trial::PARTNER_ALONE;
 use crate::figures::{self, Lead};
 use crate::runner::LaneSet;
 use crate::state::findings::answer::LabAnswer;
 use crate::state::findings::speculation::Speculation;
+use crate::state::gist::{Gist, capitalized};
 use crate::state::race::Event;
 
 pub static LAB: Lab = Lab {
@@ -33,11 +35,19 @@ pub static LAB: Lab = Lab {
     }],
     accepts: |strategy| matches!(strategy, Strategy::Draft | Strategy::Lookup),
     run: |lanes, experiment| Box::pin(run(lanes, experiment)),
-    draw: |console, lab| measured(console, lab, verdict, picture),
+    draw: |console, lab| measured(console, lab, &TELLING),
+};
+
+pub static TELLING: Telling<Speculation> = Telling {
+    gist,
+    verdict,
+    picture,
 };
 
 /// The most that are tried for an answer that is no loop.
 const SEEDS: u32 = 5;
+/// The prompts that the draft also answers by itself.
+const DRAFTS_ALONE: usize = 3;
 
 impl Speculation {
     fn hear(&mut self, news: News) {
@@ -48,14 +58,18 @@ impl Speculation {
             News::Tokens(tokens) => {
                 let (accepted, rejected) = std::mem::take(&mut self.checked);
                 let mut texts = tokens.into_iter().map(|token| token.text);
-                self.tape
-                    .extend(texts.by_ref().take(accepted).map(|text| (text, "accepted")));
+                self.tape.extend(
+                    texts
+                        .by_ref()
+                        .take(accepted)
+                        .map(|text| (text, "accepted".into())),
+                );
                 self.tape.extend(
                     rejected
                         .into_iter()
-                        .map(|text| (text.replace('\n', "↵"), "rejected")),
+                        .map(|text| (text.replace('\n', "↵"), "rejected".into())),
                 );
-                self.tape.extend(texts.map(|text| (text, "own")));
+                self.tape.extend(texts.map(|text| (text, "own".into())));
             }
             _ => {}
         }
@@ -63,6 +77,20 @@ impl Speculation {
 
     fn rates(&self) -> [Option<f64>; 2] {
         [0, 1].map(|side| decode_rate(self.pairs.iter().map(|pair| &pair[side].served)))
+    }
+
+    fn lead(&self) -> Option<Lead> {
+        let [drafted, plain] = self.rates();
+        let rates = |[drafted, plain]: &[LabAnswer; 2]| {
+            decode_rate([&drafted.served]).zip(decode_rate([&plain.served]))
+        };
+        let rounds = figures::mean_ratio(self.pairs.iter().filter_map(rates));
+        Some(Lead::of(drafted? / plain?, rounds))
+    }
+
+    fn same_answers(&self) -> usize {
+        let is_same = |[drafted, plain]: &&[LabAnswer; 2]| drafted.served.ids == plain.served.ids;
+        self.pairs.iter().filter(is_same).count()
     }
 }
 
@@ -113,7 +141,7 @@ async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interru
             }
             let prompt = format!("{prompt}{}", if form.is_chat { "\n\n" } else { "" });
             lanes.sketch(move |found: &mut Speculation| {
-                found.name = name;
+                found.name = name.into();
                 found.prompt = prompt;
                 found.tape = Vec::new();
             });
@@ -130,7 +158,12 @@ async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interru
                 first = side(drafts_first, request.clone()).await?;
             }
         }
-        let second = side(!drafts_first, request).await?;
+        let second = side(!drafts_first, request.clone()).await?;
+        if request.strategy == Strategy::Draft && index < DRAFTS_ALONE {
+            request.strategy = PARTNER_ALONE;
+            let alone = write(lanes, request, &drop).await?.served;
+            lanes.sketch(|found: &mut Speculation| found.drafts.push(alone));
+        }
         lanes.find(move |found: &mut Speculation| {
             found.pairs.push(if drafts_first {
                 [first, second]
@@ -142,22 +175,36 @@ async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interru
     Ok(())
 }
 
+fn gist(found: &Speculation) -> Option<Gist> {
+    let Lead {
+        ratio,
+        pace,
+        is_clear,
+        ..
+    } = found.lead()?;
+    let is_same = found.same_answers() == found.pairs.len();
+    let answer = match is_same && ratio >= 1.05 && (is_clear || found.pairs.len() == 1) {
+        true => "Yes",
+        false => "Not here",
+    };
+    let (text, cost) = match is_same {
+        true => ("the very same text", "No quality at all"),
+        false => ("another text at times", "Another text at times"),
+    };
+    Some(Gist {
+        headline: format!("{answer}. With a draft, it ran {pace} without one, and wrote {text}."),
+        gain: capitalized(&format!("{pace} without a draft")),
+        cost: cost.into(),
+    })
+}
+
 fn verdict(found @ Speculation { name, pairs, .. }: &Speculation) -> String {
     if pairs.is_empty() {
         return String::new();
     }
-    let speed = match found.rates() {
-        [Some(drafted), Some(plain)] => {
-            let rates = |[drafted, plain]: &[LabAnswer; 2]| {
-                decode_rate([&drafted.served]).zip(decode_rate([&plain.served]))
-            };
-            let Lead { pace, interval, .. } = Lead::of(
-                drafted / plain,
-                figures::mean_ratio(pairs.iter().filter_map(rates)),
-            );
-            format!("decoded {pace} plain {name}{interval}")
-        }
-        _ => "wrote too little to be timed".to_owned(),
+    let speed = match found.lead() {
+        Some(Lead { pace, interval, .. }) => format!("decoded {pace} plain {name}{interval}"),
+        None => "wrote too little to be timed".to_owned(),
     };
     let accepted: usize = pairs.iter().map(|pair| pair[0].work.accepted).sum();
     let kept = match pairs.iter().map(|pair| pair[0].work.drafted).sum() {
@@ -168,18 +215,15 @@ fn verdict(found @ Speculation { name, pairs, .. }: &Speculation) -> String {
             figures::count(all, "drafted token")
         ),
     };
-    let same = pairs
-        .iter()
-        .filter(|[drafted, plain]| drafted.served.ids == plain.served.ids)
-        .count();
+    let same = found.same_answers();
     format!(
         "With the draft, {name} {speed}, {kept}, and wrote the very same tokens on {same} of {}.",
         figures::count(pairs.len(), "prompt")
     )
 }
 
-fn mark(text: &str, class: &'static str) -> AnyView {
-    let text = text.to_owned();
+fn mark(text: &str, class: &str) -> AnyView {
+    let [text, class] = [text, class].map(str::to_owned);
     if class == "rejected" {
         view! { <del class=class>{text}</del> }.into_any()
     } else {
@@ -197,8 +241,10 @@ fn picture(found: &Speculation) -> AnyView {
             limit: None,
         }
     };
+    let alone = decode_rate(&found.drafts).map(|rate| ("The draft alone", Some(rate)));
+    let rates = ["With the draft", "Plain"].into_iter().zip(found.rates());
     view! {
-        {bars(["With the draft", "Plain"].into_iter().zip(found.rates()).map(bar).collect())}
+        {bars(rates.chain(alone).map(bar).collect())}
         <div
             class="answer"
             part="answer"
@@ -268,7 +314,7 @@ mod tests {
                 ..LabAnswer::default()
             };
             let found = Speculation {
-                name: "f32",
+                name: "f32".into(),
                 pairs: vec![[drafted_ms, 100.0].map(answer)],
                 ..Speculation::default()
             };

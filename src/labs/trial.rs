@@ -1,5 +1,7 @@
 //! Several ways to answer, run on a test set. A prompt counts once all of them have answered it.
 
+use std::cmp::Ordering;
+
 use leptos::prelude::*;
 use photofinish_client::Interruption;
 use photofinish_protocol::requests::CheckRows;
@@ -13,6 +15,7 @@ use crate::figures;
 use crate::runner::LaneSet;
 use crate::state::findings::answer::LabAnswer;
 use crate::state::findings::trial::{Graded, Scene, Trial};
+use crate::state::gist::{Gist, capitalized};
 use crate::state::race::Event;
 use crate::views::scatter::{Point, Series, legend, scatter};
 use crate::views::table::{table, texts};
@@ -36,8 +39,12 @@ impl Scene {
     fn hear(&mut self, news: News) {
         let (samples, notes) = match news {
             News::Tokens(tokens) => {
-                return self.text.extend(tokens.into_iter().map(|token| token.text));
+                let is_strong = self.is_handing_over;
+                self.is_handing_over &= !self.is_per_token;
+                let pieces = tokens.into_iter().map(|token| (token.text, is_strong));
+                return self.answer.extend(pieces);
             }
+            News::Noted(Note::HandedOver) => return self.is_handing_over = true,
             News::Noted(Note::Sampled(samples)) => (Some(samples), None),
             News::Noted(Note::Wrote(notes)) => (None, Some(notes)),
             _ => return,
@@ -141,6 +148,13 @@ async fn write_on_stage(
     let scene = Scene {
         prompt: task.prompt.clone(),
         expected: task.expected_text(),
+        is_per_token: matches!(
+            request.strategy,
+            Strategy::Route {
+                per_token: true,
+                ..
+            }
+        ),
         ..Scene::default()
     };
     lanes.sketch(|trial: &mut Trial| trial.scene = scene);
@@ -217,6 +231,29 @@ impl Trial {
         }
     }
 
+    /// Answers whether `way` beats `other`. `names` are theirs within a sentence.
+    pub fn gist(&self, [way, other]: [usize; 2], [name, other_name]: [&str; 2]) -> Option<Gist> {
+        if self.without_evidence().is_some() {
+            return None;
+        }
+        let [ours, theirs] = [way, other].map(|way| Score::of_way(&self.all_rows(), way));
+        let (answer, standing) = match ours.right.cmp(&theirs.right) {
+            Ordering::Equal => ("No", "as often as"),
+            _ if !self.doubt(way, other).is_empty() => ("Not clearly", "about as often as"),
+            Ordering::Greater => ("Yes", "more often than"),
+            Ordering::Less => ("No", "less often than"),
+        };
+        let time = share_of(ours.ms, theirs.ms, "time");
+        Some(Gist {
+            headline: format!("{answer}. {name} was right {standing} {other_name}, in {time}."),
+            gain: format!(
+                "{} of {} right, against {}",
+                ours.right, ours.all, theirs.right
+            ),
+            cost: capitalized(&format!("{time} of {other_name}")),
+        })
+    }
+
     /// What to say in place of a comparison, if there is nothing to compare.
     pub fn without_evidence(&self) -> Option<String> {
         let prompts = figures::count(self.rows.len(), "prompt");
@@ -240,7 +277,8 @@ impl Trial {
             prompt,
             expected,
             rounds,
-            text,
+            answer,
+            ..
         } = &self.scene;
         let mut lines = vec![("Prompt", vec![prompt]), ("Expected", vec![expected])];
         for (samples, notes) in rounds {
@@ -249,7 +287,13 @@ impl Trial {
                 (words[1], notes.iter().collect()),
             ]);
         }
-        lines.push(("Answer", vec![text]));
+        let piece = |(text, is_strong): &(String, bool)| {
+            view! { <span class:own=*is_strong>{text.replace('\n', "↵")}</span> }
+        };
+        let has_handed_over = answer.iter().any(|piece| piece.1);
+        let legend = has_handed_over.then(|| {
+            view! { <p class="hint">"The strong lane wrote "<span class="own">"this"</span>"."</p> }
+        });
         let line = |(name, texts): (&'static str, Vec<&String>)| {
             view! {
                 <dt>{name}</dt>
@@ -268,7 +312,13 @@ impl Trial {
             .collect_view();
         view! {
             <div class="scene" role="group" aria-label="The prompt in hand" tabindex="0">
-                <dl>{lines}</dl>
+                <dl>
+                    {lines} <dt>"Answer"</dt>
+                    <dd>
+                        <bdi>{answer.iter().map(piece).collect_view()}" "</bdi>
+                        {legend}
+                    </dd>
+                </dl>
             </div>
         }
         .into_any()

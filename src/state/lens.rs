@@ -187,6 +187,7 @@ mod tests {
             id: TokenId(9),
             text: "X".into(),
             probability: 0.1,
+            is_end: false,
         };
         let fork = |text: &str, ids, dropped| {
             Some(Fork {

@@ -33,16 +33,8 @@ impl Outcomes {
 
     /// Ends the message of a job that failed or was stopped, once the form has other inputs for it.
     pub fn follow(&mut self, form: &Form) {
-        let Race {
-            panel,
-            form: earlier,
-            ..
-        } = &self.job;
-        if self.job.has_halted()
-            && earlier
-                .as_ref()
-                .is_some_and(|earlier| !form.changes(earlier, *panel).is_empty())
-        {
+        let has_changed = |earlier| !form.changes(earlier, self.job.panel).is_empty();
+        if self.job.has_halted() && self.job.typed().is_some_and(has_changed) {
             self.begin(Race::default());
         }
     }

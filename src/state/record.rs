@@ -5,14 +5,18 @@ use photofinish_protocol::{RaceReport, StreamedToken};
 use serde::Serialize;
 
 use crate::form::link::Parameters;
+use crate::state::headline::on_the_clocks;
 use crate::state::race::Race;
-use crate::state::verdict::verdict;
+use crate::state::verdict::{Paragraph, verdict};
 
 #[derive(Serialize)]
 pub struct Record {
     parameters: Parameters,
     given: String,
+    /// One for each paragraph of the verdict.
+    headlines: Vec<Option<String>>,
     verdict: Vec<String>,
+    clocks: Option<String>,
     /// Such as that a speed is an estimate. Earlier releases saved none.
     notes: String,
     distance: usize,
@@ -45,14 +49,15 @@ impl Record {
             parting: race.parting(index),
             tokens: race.lanes[index].tokens.clone(),
         };
+        let verdict = verdict(race);
+        let text_of = |one: &Paragraph| one.figures.iter().map(|run| &run.0[..]).collect();
         Some(Self {
             report: race.report()?,
             parameters,
             given: race.start.given(),
-            verdict: verdict(race)
-                .into_iter()
-                .map(|runs| runs.into_iter().map(|run| run.0).collect())
-                .collect(),
+            headlines: verdict.iter().map(|one| one.headline.clone()).collect(),
+            verdict: verdict.iter().map(text_of).collect(),
+            clocks: on_the_clocks(race),
             notes: race.notes(),
             distance: race.distance(),
             lanes: race.names().into_iter().enumerate().map(lane).collect(),

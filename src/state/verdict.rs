@@ -1,36 +1,89 @@
-//! The race in one plain sentence for each lane beside the reference.
+//! The verdict of a race: a headline for each lane beside the reference, and then its figures.
 
 use photofinish_protocol::bench::Limit;
 use photofinish_protocol::{BackendKind, Timing};
 
 use crate::figures::{self, Lead};
-use crate::state::lane::{LaneState, speed_ratio};
+use crate::state::headline::headline;
+use crate::state::lane::speed_ratio;
 use crate::state::lens::Predictions;
 use crate::state::race::{Race, UNFAIR};
 
 /// Runs of text, and whether each is a finding to stress.
 pub type Sentence = Vec<(String, bool)>;
 
+#[derive(Clone, PartialEq)]
+pub struct Paragraph {
+    /// A remark has none.
+    pub headline: Option<String>,
+    pub figures: Sentence,
+}
+
 /// Empty until the race is done.
-pub fn verdict(race: &Race) -> Vec<Sentence> {
+pub fn verdict(race: &Race) -> Vec<Paragraph> {
+    if !race.is_finished {
+        return Vec::new();
+    }
     let warning = race.is_unfair.then(|| vec![(UNFAIR.to_owned(), true)]);
     let causes = [
         race.quantized_reference()
             .map(|quantized| quantized.warning()),
         waits_on_dispatches(race),
     ];
+    let remark = |figures| Paragraph {
+        headline: None,
+        figures,
+    };
+    let of_lane = |lane| {
+        Some(Paragraph {
+            figures: sentence(race, lane)?,
+            headline: Some(headline(race, lane)),
+        })
+    };
+    let screens = (0..race.lanes.len()).filter_map(|lane| screening(race, lane));
+    let causes = causes.into_iter().flatten();
+    let remarks = screens.chain(causes.map(|cause| vec![(cause, false)]));
+    let warning = warning.into_iter().map(remark);
     warning
-        .into_iter()
-        .chain(race.lineup.rivals().filter_map(|lane| sentence(race, lane)))
-        .chain((0..race.lanes.len()).filter_map(|lane| screening(race, lane)))
-        .chain(
-            causes
-                .into_iter()
-                .flatten()
-                .map(|cause| vec![(cause, false)]),
-        )
-        .filter(|_| race.is_finished)
+        .chain(race.lineup.rivals().filter_map(of_lane))
+        .chain(remarks.map(remark))
         .collect()
+}
+
+/// Whether the lane is timed to the end of its answer, and not by its tokens per second.
+pub fn is_timed_whole(race: &Race, lane: usize) -> bool {
+    let pair = [lane, race.lineup.reference];
+    let has_strategy = |&lane: &usize| !race.lineup.lanes[lane].strategy.is_token_by_token();
+    let is_one_piece = !race.start.constraints.choices.is_empty()
+        || pair.iter().any(|&lane| race.lanes[lane].picks_answers());
+    pair.iter().any(has_strategy) || (is_one_piece && !race.compares_picks(lane))
+}
+
+/// The lane's speed beside the reference's. `None` if either was too brief to be timed.
+pub fn speed(race: &Race, lane: usize) -> Option<Lead> {
+    let [ours, theirs] = [lane, race.lineup.reference].map(|lane| &race.lanes[lane]);
+    if ours.is_remote() || theirs.is_remote() {
+        let [ours, theirs] = [ours, theirs].map(|lane| Some((lane.solo()?, lane.solo_tokens)));
+        return whole_lead(ours?, theirs?);
+    }
+    if !is_timed_whole(race, lane) {
+        let rounds = speed_ratio(&ours.solo_runs, &theirs.solo_runs, |run| {
+            run.decode_tokens_per_s
+        });
+        return Some(Lead::of(lead(ours.solo()?, theirs.solo()?)?, rounds));
+    }
+    let [our_ms, their_ms] =
+        [ours, theirs].map(|lane| Some(lane.solo()?.last_ms(lane.solo_tokens)));
+    let rounds = speed_ratio(&ours.solo_runs, &theirs.solo_runs, |run| {
+        Some(1.0 / run.last_ms(ours.solo_tokens))
+    });
+    Some(Lead::of(figures::ratio(their_ms?, our_ms?)?, rounds))
+}
+
+/// By the tokens for each second of the whole answer. Each side has its timing and its tokens.
+fn whole_lead(ours: (Timing, usize), theirs: (Timing, usize)) -> Option<Lead> {
+    let rate = |(timing, tokens): (Timing, usize)| tokens as f64 / timing.last_ms(tokens);
+    Some(Lead::of(figures::ratio(rate(ours), rate(theirs))?, None))
 }
 
 /// Says so if smaller weights gained little because the GPU spends a token on starting kernels, not
@@ -109,15 +162,11 @@ fn sentence(race: &Race, lane: usize) -> Option<Sentence> {
             (reference_name, theirs.solo()?, theirs.solo_tokens),
         ));
     }
-    let has_strategy = [lane, race.lineup.reference]
-        .iter()
-        .any(|&lane| !race.lineup.lanes[lane].strategy.is_token_by_token());
-    let has_choices = !race.start.constraints.choices.is_empty();
-    let is_one_piece = has_choices || ours.picks_answers() || theirs.picks_answers();
-    if has_strategy || (is_one_piece && !race.compares_picks(lane)) {
+    ours.solo().and(theirs.solo())?;
+    if is_timed_whole(race, lane) {
         return by_the_answer(race, lane, name, reference_name);
     }
-    let mut runs = speed_clause(ours, theirs, name, reference_name)?;
+    let mut runs = speed_clause(speed(race, lane), name, reference_name);
     runs.push((
         size(theirs.weight_bytes? as f64 / ours.weight_bytes? as f64),
         true,
@@ -127,32 +176,16 @@ fn sentence(race: &Race, lane: usize) -> Option<Sentence> {
 }
 
 /// Up to the size of the weights.
-fn speed_clause(
-    ours: &LaneState,
-    theirs: &LaneState,
-    name: &str,
-    reference_name: &str,
-) -> Option<Sentence> {
+fn speed_clause(lead: Option<Lead>, name: &str, reference_name: &str) -> Sentence {
     // The context may have had room for just one token, which has no decode speed.
-    let Some(lead) = lead(ours.solo()?, theirs.solo()?) else {
-        return Some(vec![(
-            format!("Beside {reference_name}, {name} had "),
-            false,
-        )]);
+    let Some(lead) = lead else {
+        return vec![(format!("Beside {reference_name}, {name} had "), false)];
     };
-    let rounds = speed_ratio(&ours.solo_runs, &theirs.solo_runs, |run| {
-        run.decode_tokens_per_s
-    });
-    let Lead {
-        pace,
-        interval,
-        is_clear,
-    } = Lead::of(lead, rounds);
-    Some(vec![
+    vec![
         (format!("{name} ran "), false),
-        (pace, is_clear),
-        (format!(" {reference_name}{interval}, with "), false),
-    ])
+        (lead.pace, lead.is_clear),
+        (format!(" {reference_name}{}, with ", lead.interval), false),
+    ]
 }
 
 /// From after the size of the weights.
@@ -174,7 +207,7 @@ fn quality_clause(race: &Race, lane: usize, reference_name: &str) -> Option<Sent
             reference_name,
         ));
     };
-    let others = (found.tokens as f64 * (1.0 - found.same_top.value)).round();
+    let same = (found.tokens as f64 * found.same_top.value).round();
     // Sampled texts can part at a step where both lanes have the same top token.
     let has_same_top = |&at: &usize| {
         predictions[lane]
@@ -182,13 +215,24 @@ fn quality_clause(race: &Race, lane: usize, reference_name: &str) -> Option<Sent
             .is_some_and(|score| score.same_top)
     };
     let ending = match race.parting(lane).filter(has_same_top) {
-        Some(index) => format!("; a close draw parted the texts at token {}.", index + 1),
+        Some(index) if race.start.sampling.temperature == 0.0 => format!(
+            ". The texts part at token {} all the same, where two tokens were nearly tied.",
+            index + 1
+        ),
+        Some(index) => format!(
+            ". The texts part at token {} all the same, because tokens are drawn by lot and that \
+             draw was close. The rest follows from there.",
+            index + 1
+        ),
         None => ".".to_owned(),
     };
     Some(vec![
-        (" weights, and chose another top token at ".into(), false),
         (
-            format!("{others} of {}", figures::count(found.tokens, "step")),
+            " weights, and had the same favourite for the next token at ".into(),
+            false,
+        ),
+        (
+            format!("{same} of {}", figures::count(found.tokens, "step")),
             true,
         ),
         (ending, false),
@@ -241,8 +285,6 @@ fn bits_clause(ours: &Predictions, theirs: &Predictions, reference_name: &str) -
 fn by_the_answer(race: &Race, lane: usize, name: &str, reference_name: &str) -> Option<Sentence> {
     let ours = &race.lanes[lane];
     let theirs = &race.lanes[race.lineup.reference];
-    let [our_ms, their_ms] =
-        [ours, theirs].map(|lane| Some(lane.solo()?.last_ms(lane.solo_tokens)));
     let answer = ours.completion.as_ref()?;
     let known = theirs.completion.as_ref()?;
     let work = answer.work.as_ref().map(|work| {
@@ -252,19 +294,16 @@ fn by_the_answer(race: &Race, lane: usize, name: &str, reference_name: &str) -> 
         )
     });
     // An answer can end within one tick of the browser's clock.
-    let rounds = speed_ratio(&ours.solo_runs, &theirs.solo_runs, |run| {
-        Some(1.0 / run.last_ms(ours.solo_tokens))
-    });
-    let untimed = || Lead {
-        pace: "too briefly to be timed against".into(),
-        interval: String::new(),
-        is_clear: false,
-    };
-    let Lead {
-        pace,
-        interval,
-        is_clear,
-    } = figures::ratio(their_ms?, our_ms?).map_or_else(untimed, |lead| Lead::of(lead, rounds));
+    let (pace, interval, is_clear) = speed(race, lane).map_or_else(
+        || {
+            (
+                "too briefly to be timed against".into(),
+                String::new(),
+                false,
+            )
+        },
+        |lead| (lead.pace, lead.interval, lead.is_clear),
+    );
     Some(vec![
         (format!("To the end of its answer, {name} ran "), false),
         (pace, is_clear),
@@ -291,10 +330,8 @@ fn by_the_clock(
     (name, ours, our_tokens): Clocked,
     (reference_name, theirs, their_tokens): Clocked,
 ) -> Sentence {
-    let rate = |timing: Timing, tokens: usize| tokens as f64 / timing.last_ms(tokens);
-    let mut runs = match figures::ratio(rate(ours, our_tokens), rate(theirs, their_tokens)) {
-        Some(lead) => {
-            let Lead { pace, interval, .. } = Lead::of(lead, None);
+    let mut runs = match whole_lead((ours, our_tokens), (theirs, their_tokens)) {
+        Some(Lead { pace, interval, .. }) => {
             vec![(
                 format!("Over its whole answer, {name} ran {pace} {reference_name}{interval}, and"),
                 false,
@@ -335,7 +372,7 @@ mod tests {
     use super::*;
     use crate::state::race::tests::{FAST, PAIR, REFERENCE, finish, hear, lined, timed, write};
 
-    fn sentence_of(mut race: Race, fast_rate: Option<f64>, fast_ids: [u32; 3]) -> String {
+    fn raced(mut race: Race, fast_rate: Option<f64>, fast_ids: [u32; 3]) -> Race {
         for (lane, weight_bytes, rate, ids) in [
             (FAST, 90, fast_rate, fast_ids),
             (REFERENCE, 328, Some(40.0), [1, 2, 3]),
@@ -352,11 +389,28 @@ mod tests {
             hear(&mut race, lane, timed(rate));
         }
         finish(&mut race, &[true, false, true]);
-        verdict(&race)
-            .concat()
-            .into_iter()
-            .map(|run| run.0)
-            .collect()
+        race
+    }
+
+    fn sentence_of(race: Race, fast_rate: Option<f64>, fast_ids: [u32; 3]) -> String {
+        let said = verdict(&raced(race, fast_rate, fast_ids)).into_iter();
+        said.flat_map(|one| one.figures).map(|run| run.0).collect()
+    }
+
+    #[test]
+    fn a_verdict_begins_with_the_gain_and_the_cost_in_plain_words() {
+        let said = |race, rate| verdict(&raced(race, rate, [1, 9, 9])).remove(0).headline;
+        let rounded = said(lined(&PAIR), Some(130.0)).unwrap();
+        let (gain, cost) = rounded.split_once(", at a ").unwrap();
+        assert_eq!(
+            gain,
+            "Rounded to 8 bits (int8), the model ran 3.2× as fast as the original"
+        );
+        assert!(cost.ends_with(" cost in quality."), "{cost}");
+        assert_eq!(
+            said(lined(&[("c/d", Precision::F32), PAIR[1]]), None).unwrap(),
+            "c/d ran too briefly to be timed against a/b, and gave the same answer."
+        );
     }
 
     fn sentence_for(fast_rate: Option<f64>, fast_ids: [u32; 3]) -> String {
@@ -380,7 +434,7 @@ mod tests {
     fn explains_texts_that_part_although_the_top_token_is_the_same() {
         assert!(
             sentence_for(None, [1, 2, 9])
-                .ends_with("1 of 3 steps; a close draw parted the texts at token 3.")
+                .contains("2 of 3 steps. The texts part at token 3 all the same, because")
         );
     }
 
@@ -388,8 +442,8 @@ mod tests {
     fn says_how_much_faster_how_much_smaller_and_how_often_different() {
         assert_eq!(
             sentence(Some(130.0)),
-            "int8 ran 3.2× as fast as f32 (in one run), with 3.6× smaller weights, and chose \
-             another top token at 1 of 3 steps."
+            "int8 ran 3.2× as fast as f32 (in one run), with 3.6× smaller weights, and had the same \
+             favourite for the next token at 2 of 3 steps."
         );
     }
 

@@ -11,11 +11,12 @@ use super::later::later;
 use super::navigation::{PlaceLink, follow_address, scroll_to};
 use super::quality::Quality;
 use super::sharing::{Sharing, SharingPanel};
-use super::status::{Board, UndoLine};
+use super::status::{Board, Elsewhere, UndoLine};
 use super::stored::StoredModels;
 use super::test_set::TestSet;
 use super::track::Track;
 use crate::browser::device_files;
+use crate::form::panel::Panel;
 use crate::labs;
 use crate::state::race::Phase;
 
@@ -54,6 +55,7 @@ pub fn App(console: Console, stage: HtmlElement) -> impl IntoView {
 fn RacePage(console: Console, stage: HtmlElement, sharing: Sharing) -> impl IntoView {
     document().set_title("Photofinish: what does fast cost?");
     view! {
+        <Elsewhere console />
         <header class="masthead">
             <h1>
                 <span class="icon"></span>
@@ -62,7 +64,7 @@ fn RacePage(console: Console, stage: HtmlElement, sharing: Sharing) -> impl Into
             <p>
                 "What does "<em>"fast"</em>
                 " cost? Small language models and their precisions, measured on your device. "
-                <PlaceLink console lab=Some("speculation".into()) label="Labs".into() />
+                <PlaceLink console lab=Some(Panel::OVERVIEW.into()) label="Labs".into() />
             </p>
         </header>
         <main>

@@ -18,11 +18,26 @@ const OFFER: &str =
 
 #[component]
 pub fn Blames(console: Console) -> impl IntoView {
-    // They are shown only under the text that they were measured on.
-    let measured = console.watch_all(move |outcomes| {
-        let Blames { of, found } = outcomes.shown(Panel::Blame)?.found().cloned()?;
-        of.filter(|of| console.lens.read().as_ref() == Some(&of.lens))
-            .zip(Some(found))
+    let latest =
+        console.watch_all(|outcomes| outcomes.shown(Panel::Blame)?.found::<Blames>().cloned());
+    // The latest for each lane, as long as the text that they were measured on is the same.
+    let all = Memo::new(move |earlier: Option<&Vec<(Dissection, Vec<Blame>)>>| {
+        let mut all = earlier.cloned().unwrap_or_default();
+        if let Some(Blames {
+            of: Some(of),
+            found,
+        }) = latest.get()
+        {
+            all.retain(|(other, _)| other.lens == of.lens && other.lane != of.lane);
+            all.push((of, found));
+        }
+        all
+    });
+    let measured = Memo::new(move |_| {
+        let is_chosen = |of: &Dissection| {
+            of.lane == console.focus.get() && console.lens.read().as_ref() == Some(&of.lens)
+        };
+        all.get().into_iter().find(|(of, _)| is_chosen(of))
     });
     let lane = move || measured.read().as_ref().map_or(0, |(of, _)| of.lane);
     let precision = move || measured.read().as_ref().map(|(of, _)| of.precision);
@@ -43,7 +58,7 @@ pub fn Blames(console: Console) -> impl IntoView {
         }
     };
     view! {
-        <div class=move || format!("blame lane-{}", lane())>
+        <div id="blame" class=move || format!("blame lane-{}", lane())>
             <div class="panel-head">
                 <h3>"Where the error comes from"</h3>
                 {move || offered.get().ok().map(button)}

@@ -5,6 +5,7 @@ use photofinish_protocol::Estimate;
 
 use super::console::Console;
 use super::table::{estimate, table};
+use super::terms::explained;
 use super::track::tag;
 use crate::figures;
 use crate::state::lens::Predictions;
@@ -111,6 +112,7 @@ pub fn FiguresTable(console: Console) -> impl IntoView {
             <p class="hint">
                 {subject}
                 {screening}
+                {explained("A lower KL or perplexity is better. ")}
                 "Under each figure is its 95% interval. It takes the tokens as independent, so \
                  another text can fall outside it."
                 <b>{warning}{strangers}</b>

@@ -246,6 +246,7 @@ fn race_on(console: Console, index: usize, candidate: &Candidate) -> Option<()> 
     })?;
     let mut form = console.form.get_untracked();
     form.take_lanes(&raced);
+    let forked_from = Some(Arc::new(form.clone()));
     // Either would begin anew in the middle of the answer.
     form.choices.clear();
     form.schema.clear();
@@ -261,6 +262,7 @@ fn race_on(console: Console, index: usize, candidate: &Candidate) -> Option<()> 
     let start = form.start_from(prompt).map(|start| Start {
         tokens: Some(ids),
         dropped,
+        forked_from,
         ..start
     });
     if let Ok(start) = &start {
@@ -308,7 +310,10 @@ fn Candidates(console: Console, lens: Arc<Lens>, lane: usize, index: usize) -> i
     let row = |candidate: &Candidate| {
         let share = format!("{:.1}%", candidate.probability * 100.0);
         let chosen = candidate.clone();
-        let text = if candidate.text.is_empty() {
+        let is_end = candidate.is_end;
+        let text = if is_end {
+            "(end of the answer)".to_owned()
+        } else if candidate.text.is_empty() {
             "(part of a character)".to_owned()
         } else {
             figures::visible(&candidate.text)
@@ -318,7 +323,8 @@ fn Candidates(console: Console, lens: Arc<Lens>, lane: usize, index: usize) -> i
                 type="button"
                 class:written-token=written == Some(candidate.id)
                 style=("--share", share)
-                on:click=move |_| _ = race_on(console, index, &chosen)
+                aria-disabled=is_end.then_some("true")
+                on:click=move |_| _ = (!is_end).then(|| race_on(console, index, &chosen))
             >
                 <bdi>{text}</bdi>
                 <small>{(wrote == Some(candidate.id)).then_some("wrote")}</small>

@@ -114,3 +114,10 @@ pub fn scroll_to(id: &str) {
         .get_element_by_id(id)
         .inspect(|element| element.scroll_into_view());
 }
+
+/// Scrolls no further than it takes.
+pub fn bring_into_view(element: &web_sys::Element) {
+    let options = web_sys::ScrollIntoViewOptions::new();
+    options.set_block(web_sys::ScrollLogicalPosition::Nearest);
+    element.scroll_into_view_with_scroll_into_view_options(&options);
+}

@@ -66,11 +66,21 @@ pub fn Picker(console: Console) -> impl IntoView {
             let is_own = |form: &Form| {
                 !form.model.trim().is_empty() && catalog().all(|entry| entry.id != form.model)
             };
+            let loss = form.with_untracked(|form| match form.lab {
+                None if !form.uses_its_model() => Some("The lanes now run this model."),
+                _ => is_own(form).then_some("This model took the place of yours."),
+            });
             console.replace(
-                form.with_untracked(is_own)
-                    .then_some("This model took the place of yours."),
-                |form, before| form.model = before.model,
-                |form| form.model.clone_from(&entry.id),
+                loss,
+                |form, before| {
+                    form.model = before.model;
+                    form.lanes = before.lanes;
+                    form.reference = before.reference;
+                },
+                |form| {
+                    form.model.clone_from(&entry.id);
+                    form.make_room_for_model();
+                },
             );
             console.leave_earlier_models();
         };

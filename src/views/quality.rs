@@ -13,14 +13,16 @@ use super::figures_table::FiguresTable;
 use super::inspector::Inspector;
 use super::kl_chart::KlChart;
 use super::later::{Part, once_needed};
+use super::navigation::scroll_to;
 use super::plot::Plot;
 use super::scores::Scores;
-use super::status::{Activity, InputsLine, run_with};
+use super::status::{Activity, InputsLine, phase_in, run_with};
 use crate::figures;
 use crate::form::Form;
 use crate::form::panel::Panel;
 use crate::runner::scoring;
 use crate::state::outcomes::Outcomes;
+use crate::state::race::Phase;
 
 /// About 50,000 tokens, which is a quarter of an hour for the smallest model on a CPU.
 const MAX_TEXT_BYTES: usize = 200_000;
@@ -169,8 +171,20 @@ fn scoring_job(form: Form) -> LaterJob {
 fn OwnText(console: Console) -> impl IntoView {
     let form = console.form;
     let score = move || console.run_later(Panel::Text, scoring_job);
+    // Its figures are above it, and push it down as they come.
+    let phase = phase_in(console, Panel::Text);
+    Effect::watch(
+        move || phase.get() == Phase::Done,
+        |&is_done, _, _| {
+            if is_done {
+                request_animation_frame(|| scroll_to("quality"));
+            }
+        },
+        false,
+    );
     view! {
         <details
+            id="own-text"
             class="own-text"
             open=!form.read_untracked().text.is_empty()
             on:keydown=move |key| _ = take_shortcut(&key).then(score)

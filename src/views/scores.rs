@@ -3,6 +3,7 @@
 use leptos::prelude::*;
 
 use super::console::Console;
+use super::terms::explained;
 use crate::figures::{self, UNMEASURED};
 use crate::form::panel::Panel;
 use crate::state::race::Race;
@@ -120,7 +121,7 @@ fn parting(race: &Race, lane: usize) -> Option<(String, String)> {
 fn Score(name: Signal<&'static str>, found: Signal<Option<(String, String)>>) -> impl IntoView {
     view! {
         <div>
-            <dt>{name}</dt>
+            <dt>{move || explained(name.get())}</dt>
             <dd>
                 <b>{move || found.get().map_or_else(|| UNMEASURED.to_owned(), |found| found.0)}</b>
                 <span>{move || found.get().map(|found| found.1)}</span>

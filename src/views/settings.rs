@@ -3,6 +3,7 @@
 use leptos::prelude::*;
 
 use super::console::Console;
+use super::navigation::bring_into_view;
 use crate::form::Form;
 use crate::form::panel::Panel;
 
@@ -93,10 +94,17 @@ pub fn Settings(console: Console) -> impl IntoView {
     let form = console.form;
     let is_at = move |lab: &str| form.read().lab.as_deref() == Some(lab);
     let samples = move || !is_at(Panel::BEST_FILE) && !is_at(Panel::DISTILL);
+    let fields = NodeRef::<leptos::html::Div>::new();
+    let show = move |toggle: web_sys::Event| {
+        let is_open = event_target::<web_sys::Element>(&toggle).has_attribute("open");
+        if let Some(fields) = fields.get_untracked().filter(|_| is_open) {
+            bring_into_view(&fields);
+        }
+    };
     view! {
-        <details class="settings">
+        <details class="settings" on:toggle=show>
             <summary>"Settings"</summary>
-            <div class="fields">
+            <div class="fields" node_ref=fields>
                 <Show when=samples>
                     {SAMPLING.map(|(field, keys)| field.input(form, keys))}
                 </Show>
@@ -111,6 +119,22 @@ pub fn Settings(console: Console) -> impl IntoView {
             </div>
         </details>
     }
+}
+
+/// The same choices and schema, beside the test set.
+#[component]
+pub fn AnswerFields(console: Console) -> impl IntoView {
+    let choices = Field {
+        id: "set-choices",
+        label: "Answers to choose from",
+        ..CHOICES
+    };
+    let schema = Field {
+        id: "set-schema",
+        label: "Schema of an answer",
+        ..SCHEMA
+    };
+    view! { <div class="fields">{[choices, schema].map(|field| field.lines(console.form))}</div> }
 }
 
 #[component]

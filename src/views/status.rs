@@ -3,17 +3,18 @@
 
 use leptos::prelude::*;
 use photofinish_client::device::memory::Shortage;
-use photofinish_protocol::Origin;
 
 use super::console::Console;
+use super::navigation::scroll_to;
+use super::progress::Progress;
+use super::terms::{Passage, explained};
 use crate::figures;
 use crate::form::Form;
 use crate::form::panel::Panel;
-use crate::state::lane::Transfer;
 use crate::state::offer::{Offer, offers};
 use crate::state::outcomes::Outcomes;
 use crate::state::race::{Phase, Question, Race};
-use crate::state::verdict::verdict;
+use crate::state::verdict::{Paragraph, verdict};
 
 /// The job's phase, if it is this panel's.
 pub fn phase_in(console: Console, panel: Panel) -> Memo<Phase> {
@@ -60,16 +61,16 @@ pub fn Board(console: Console) -> impl IntoView {
         Phase::Loading if has_head_start.get() => {
             "The smallest lane writes first. All race once the rest has arrived…"
         }
-        Phase::Idle if verdict.read().is_empty() => {
+        Phase::Idle if verdict.read().is_empty() && !console.is_busy() => {
             "Press Race. Every lane gets the same prompt, and you see what the speed costs."
         }
         Phase::Stopped => "Stopped. Press Race to start again.",
         phase => doing(&phase),
     };
     let findings = move || {
-        let run = |(text, is_finding)| view! { <span class:finding=is_finding>{text}</span> };
-        let sentence = |runs: Vec<(String, bool)>| view! { <p class="verdict">{runs.into_iter().map(run).collect_view()}</p> };
-        is_quiet().then(|| verdict.get().into_iter().map(sentence).collect_view())
+        let passage = Passage::default();
+        let draw = |one| paragraph(one, &passage);
+        is_quiet().then(|| verdict.get().into_iter().map(draw).collect_view())
     };
     let notes = console.watch_all(|outcomes| {
         let job = &outcomes.job;
@@ -86,8 +87,8 @@ pub fn Board(console: Console) -> impl IntoView {
     view! {
         <div class="status" part="status" style=("--rivals", rivals)>
             <Alert console phase />
-            <div role="status">
-                <p class="doing">{doing}</p>
+            <div class="said" role="status">
+                <p class="doing">{move || explained(doing())}</p>
                 {findings}
             </div>
             <Show when=move || phase.get() == Phase::Loading>
@@ -101,6 +102,47 @@ pub fn Board(console: Console) -> impl IntoView {
         <OtherResult console panel=Panel::Race />
         <RunWith console panel=Panel::Race />
     }
+}
+
+fn paragraph(Paragraph { headline, figures }: Paragraph, passage: &Passage) -> AnyView {
+    let headline = headline.map(|text| headline_line(&text, passage));
+    let run = |(text, is_finding): (String, bool)| {
+        view! { <span class:finding=is_finding>{passage.explained(&text)}</span> }
+    };
+    view! {
+        {headline}
+        <p class="verdict">{figures.into_iter().map(run).collect_view()}</p>
+    }
+    .into_any()
+}
+
+pub fn headline_line(text: &str, passage: &Passage) -> AnyView {
+    view! { <p class="headline" part="headline">{passage.explained(text)}</p> }.into_any()
+}
+
+/// Stays at the top of the page while a job runs further down.
+#[component]
+pub fn Elsewhere(console: Console) -> impl IntoView {
+    let running = console.watch_all(|Outcomes { job, .. }| match job.panel {
+        _ if !job.phase.is_busy() => None,
+        Panel::Text => Some(("Your text is being scored.", "own-text")),
+        Panel::Blame => Some(("The error is being traced.", "blame")),
+        Panel::TestSet => Some(("The test set is running.", "test-set-title")),
+        Panel::Benchmark => Some(("The benchmark is running.", "benchmark-title")),
+        Panel::Race | Panel::Lab(_) => None,
+    });
+    let line = |(what, id): (&'static str, &'static str)| {
+        view! {
+            <aside class="elsewhere" aria-label="The running job">
+                {what}
+                " "
+                <button type="button" class="link" on:click=move |_| scroll_to(id)>
+                    "Go there"
+                </button>
+            </aside>
+        }
+    };
+    move || running.get().map(line)
 }
 
 /// Switches between the last finished result and what a later run left.
@@ -161,7 +203,7 @@ fn Offers(console: Console) -> impl IntoView {
 /// What a result was run with, and a mark once the form differs.
 pub fn run_with(race: Option<&Race>, form: &Form) -> Option<(String, Option<String>)> {
     let race = race.filter(|race| race.has_result())?;
-    let changes = form.changes(race.form.as_ref()?, race.panel);
+    let changes = form.changes(race.typed()?, race.panel);
     Some((
         race.run_with()?,
         (!changes.is_empty()).then(|| format!("Changed since: {}.", figures::listed(&changes))),
@@ -303,53 +345,6 @@ fn Consent(console: Console, question: Question) -> impl IntoView {
             </button>
         </p>
     }
-}
-
-#[component]
-fn Progress(console: Console) -> impl IntoView {
-    let now = console.watch_all(|Outcomes { job, .. }| match (job.steps, job.transfer()) {
-        (Some((done, all)), _) => (
-            Some(done as f64 / all.max(1) as f64),
-            format!("{done} of {all}"),
-        ),
-        (None, Some(transfer)) => (
-            transfer
-                .total
-                .map(|all| transfer.bytes as f64 / all.max(1) as f64),
-            describe(transfer),
-        ),
-        (None, None) => (None, "Preparing the lanes".to_owned()),
-    });
-    view! {
-        <div class="loading">
-            <progress aria-label="Progress" value=move || now.read().0></progress>
-            <p>{move || now.get().1}</p>
-        </div>
-    }
-}
-
-fn describe(transfer: &Transfer) -> String {
-    let file = &transfer.file;
-    let bytes = figures::bytes(transfer.bytes);
-    let total = transfer
-        .total
-        .map(|total| format!(" of {}", figures::bytes(total)))
-        .unwrap_or_default();
-    if let Some(seconds) = transfer.retry {
-        return format!("The download of {file} has failed for now. Trying again in {seconds} s.");
-    }
-    if transfer.origin == Origin::Cache {
-        return format!("Reading {file} from this device: {bytes}{total}");
-    }
-    let rate = transfer
-        .bytes_per_s()
-        .map(|rate| format!("{}/s", figures::bytes(rate as u64)));
-    let parts = [
-        Some(format!("Downloading {file}: {bytes}{total}")),
-        rate,
-        transfer.seconds_left().map(figures::time_left),
-    ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
 }
 
 pub fn error_line(message: String) -> AnyView {

@@ -14,6 +14,7 @@ use super::later::{Part, once_needed};
 use super::model_line::ModelLines;
 use super::remote::RemoteLines;
 use super::results::TestResults;
+use super::settings::AnswerFields;
 use super::status::{Activity, Ignored};
 use crate::browser::address::MAX_KEPT_BYTES;
 use crate::figures;
@@ -92,6 +93,7 @@ pub fn TestSet(console: Console) -> impl IntoView {
             on:keydown=move |key| _ = take_shortcut(&key).then(|| run(console))
         >
             <SetField console />
+            <AnswerFields console />
             <div class="chips">
                 <RunButton console />
                 <Grading console />

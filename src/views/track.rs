@@ -4,6 +4,7 @@ use leptos::prelude::*;
 
 use super::console::Console;
 use crate::figures;
+use crate::state::headline::on_the_clocks;
 
 #[component]
 pub fn Track(console: Console) -> impl IntoView {
@@ -22,13 +23,15 @@ pub fn Track(console: Console) -> impl IntoView {
         ))
     });
     let has_parted = console.watch(|race| race.parting(race.lineup.reference).is_some());
+    let clocks = console.watch(on_the_clocks);
     let count = console.watch(|race| race.lanes.len());
     view! {
         <div class="track" part="track" node_ref=console.track>
             {move || (0..count.get()).map(|lane| view! { <Strip console lane /> }).collect_view()}
             <p class="photo">
                 {caption}
-                {move || has_parted.get().then_some("The stripes start where the texts part.")}
+                {move || has_parted.get().then_some("The stripes start where the texts part. ")}
+                {clocks}
             </p>
         </div>
     }

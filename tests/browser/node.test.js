@@ -45,17 +45,14 @@ function chatLane(t) {
 test('a folder, a GGUF file and a hub give the reference tokens, and an idle lane lets Node.js exit', async (t) => {
   const file = join(scratch(t), 'my model#1.gguf');
   const site = await startHost(t, { repositories: { 'test/tiny': TINY } });
-  const warn = t.mock.method(console, 'warn', () => {});
+  process.env.PHOTOFINISH_CACHE = scratch(t);
+  t.after(() => delete process.env.PHOTOFINISH_CACHE);
   command('quantize --model TINY --precision f32 --out', file);
   for (const where of [{ model: TINY }, { model: file }, { model: 'test/tiny', hub: site.hub }])
     assert.deepEqual(
       (await (await loaded(t, { ...where, precision: 'f32' })).generate({ prompt, maxTokens: 32 })).ids,
       ids,
     );
-  assert.deepEqual(
-    warn.mock.calls.map((call) => call.arguments[0].split('. ')[0]),
-    ['Node.js keeps no downloads'],
-  );
   await assert.rejects(load({ model: './nowhere.gguf' }), /no file or folder \.\/nowhere\.gguf/);
 
   const script = `const { load } = await import('./api.js');
@@ -68,6 +65,26 @@ test('a folder, a GGUF file and a hub give the reference tokens, and an idle lan
     }),
     'length\n',
   );
+});
+
+test('Node.js and the command share one cache of downloads', async (t) => {
+  const site = await startHost(t, { repositories: { 'test/tiny': TINY } });
+  Object.assign(process.env, { PHOTOFINISH_CACHE: scratch(t), HF_ENDPOINT: site.hub });
+  t.after(() => ['PHOTOFINISH_CACHE', 'HF_ENDPOINT'].forEach((name) => delete process.env[name]));
+  const options = { model: 'test/tiny', hub: site.hub, precision: 'f32' };
+  await loaded(t, options);
+  site.close();
+  assert.deepEqual((await (await loaded(t, options)).generate({ prompt, maxTokens: 32 })).ids, ids);
+  assert.deepEqual(
+    command('generate --model test/tiny --precision f32 --max-tokens 32 --json --prompt', prompt).ids,
+    ids,
+  );
+});
+
+test('a lane in Node.js runs on threads, with the same tokens', async (t) => {
+  const warn = t.mock.method(console, 'warn');
+  const lane = await loaded(t, { model: TINY, precision: 'f32', threads: 2 });
+  assert.deepEqual([(await lane.generate({ prompt, maxTokens: 32 })).ids, warn.mock.callCount()], [ids, 0]);
 });
 
 test('WebAssembly gives the command’s tokens and log-probabilities, in every precision', async (t) => {
@@ -202,7 +219,7 @@ test('the client of OpenAI runs on a lane, streamed or not, with formats, usage 
 
   for (const [more, cause] of [
     [{ n: 2 }, /^400 The parameter n is not supported/],
-    [{ tools: [{ type: 'function', function: { name: 'f' } }] }, /tools is not supported/],
+    [{ tools: [{ type: 'function', function: { name: 'f' } }] }, /^400 This model has no way to call tools/],
     [{ top_p: 2, stream: true }, /^400 Top-p/],
     [{ messages: [{ role: 'user', content: 'é'.repeat(200) }], stream: true }, /^400 The prompt is too long/],
   ])

@@ -49,6 +49,8 @@ export function useBrowser(options) {
         'test/masked': join(FIXTURES, 'tiny-roberta'),
         'test/bert': join(FIXTURES, 'tiny-bert'),
         'test/lfm2': join(FIXTURES, 'tiny-lfm2'),
+        'test/lfm3': join(FIXTURES, 'tiny-lfm3'),
+        'test/recurrent': join(FIXTURES, 'tiny-qwen3_5'),
         'test/odd': join(FIXTURES, 'tiny-odd-widths'),
         'distilbert/distilgpt2': TINY,
       },
@@ -84,6 +86,8 @@ export async function assertRotaryModelsRace(open, backend) {
     ['test/gemma', 'tiny-gemma3_text.json'],
     ['test/experts', 'tiny-granitemoe.json'],
     ['test/lfm2', 'tiny-lfm2.json'],
+    ['test/lfm3', 'tiny-lfm3.json'],
+    ['test/recurrent', 'tiny-qwen3_5.json'],
     ['test/odd', 'tiny-odd-widths.json'],
   ]) {
     const { prompt, ids } = JSON.parse(readFileSync(join(FIXTURES, answers), 'utf8')).completions.at(-1);

@@ -13,6 +13,8 @@ export const ATTRIBUTES = [
   'set',
   'inputs',
   'grade',
+  'answer-tokens',
+  'sampled',
   'prompt-column',
   'expected-column',
 ];
@@ -35,6 +37,16 @@ function addStyles(root, sheets) {
   return Promise.all(links.map((link) => new Promise((resolve) => (link.onload = link.onerror = resolve))));
 }
 
+/** Those of any element, and those that frameworks add. */
+const GENERAL = /^(class|exportparts|(data|aria|v|x|ng|hx)-|on|item|client)|[^a-z-]/;
+
+/** @param {HTMLElement} widget */
+function unknownAttributes(widget) {
+  const known = new Set(ATTRIBUTES);
+  for (const property in widget) known.add(property.toLowerCase());
+  return widget.getAttributeNames().filter((name) => !known.has(name) && !GENERAL.test(name));
+}
+
 export function defineElement() {
   class PhotoFinish extends HTMLElement {
     static observedAttributes = ATTRIBUTES;
@@ -43,6 +55,7 @@ export function defineElement() {
     #frame = element('div', { class: 'frame', part: 'frame', hidden: '' });
     /** It has the host page's text colour, and widget.css makes a change of that an event. */
     #probe = element('span', { class: 'probe' });
+    #unknown = element('p', { class: 'unknown' });
     /** @type {Promise<unknown> | undefined} */
     #styles;
     /** @type {import('../photofinish-page.js').Mounted | undefined} */
@@ -58,7 +71,7 @@ export function defineElement() {
 
     constructor() {
       super();
-      this.#root.append(this.#probe, this.#frame);
+      this.#root.append(this.#probe, this.#unknown, this.#frame);
       this.#probe.addEventListener('transitionend', () => this.#followScheme());
       // Docs sites take single keys as shortcuts, and cannot see that a field in here has the focus.
       for (const type of ['keydown', 'keypress', 'keyup']) {
@@ -96,6 +109,9 @@ export function defineElement() {
     }
 
     async #update() {
+      this.#unknown.textContent = unknownAttributes(this)
+        .map((name) => `There is no attribute “${name}”, so it has no effect.`)
+        .join(' ');
       const key = this.isConnected ? JSON.stringify(ATTRIBUTES.map((name) => this.getAttribute(name))) : '';
       if (key === this.#shown?.key) return;
       const shown = (this.#shown = { key });

@@ -2,6 +2,7 @@
 
 import { button, element, whenSeen } from './dom.js';
 import { provenance, rateOf, setUpOf, unitOf } from './saved-race.js';
+import { splitTerms } from './terms.js';
 
 /** @typedef {import('./saved-race.js').SavedRace} SavedRace */
 
@@ -64,6 +65,21 @@ function replayLane(race, lane) {
   };
 }
 
+/** @param {SavedRace} race */
+function verdictOf({ headlines, verdict }) {
+  /** @type {Set<string>} */
+  const met = new Set();
+  const explained = (/** @type {string} */ text) =>
+    splitTerms(text, met).map(([piece, title]) => (title ? element('dfn', { tabindex: '0', title }, piece) : piece));
+  return verdict.flatMap((figures, index) => {
+    const headline = headlines?.[index];
+    return [
+      headline ? element('p', { class: 'headline', part: 'headline' }, ...explained(headline)) : '',
+      element('p', { class: 'verdict' }, ...explained(figures)),
+    ];
+  });
+}
+
 /**
  * It plays once it is in view.
  * @param {SavedRace} race
@@ -87,13 +103,13 @@ export function replay(race) {
     'div',
     { class: 'replay' },
     element('p', { class: 'hint' }, ...label),
+    element('div', { class: 'said' }, ...verdictOf(race), element('p', { class: 'note' }, race.notes ?? '')),
     element(
       'div',
-      {},
-      ...race.verdict.map((sentence) => element('p', { class: 'verdict' }, sentence)),
-      element('p', { class: 'note' }, race.notes ?? ''),
+      { class: 'track', part: 'track' },
+      ...lanes.map(({ strip }) => strip),
+      element('p', { class: 'photo' }, race.clocks ?? ''),
     ),
-    element('div', { class: 'track', part: 'track' }, ...lanes.map(({ strip }) => strip)),
     element('div', { class: 'lanes' }, ...lanes.map(({ card }) => card)),
   );
   const isCalm = matchMedia('(prefers-reduced-motion: reduce)').matches;

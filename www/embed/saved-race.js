@@ -10,7 +10,7 @@ export { provenance } from './saved-file.js';
 const FORMAT = 'photofinish-race';
 const VERSION = 1;
 
-function describeDevice() {
+export function describeDevice() {
   const { userAgent, hardwareConcurrency } = navigator;
   const browser = ['Edg', 'Firefox', 'Chrome', 'Version']
     .map((name) => new RegExp(`(${name})/(\\d+)`).exec(userAgent))
@@ -46,6 +46,8 @@ const RACE = {
   fields: {
     given: isText,
     verdict: listOf(isText),
+    headlines: (value) => value === undefined || listOf(orNull(isText))(value),
+    clocks: (value) => value === undefined || orNull(isText)(value),
     notes: (value) => value === undefined || isText(value),
     distance: (value) => isAmount(value) && value >= 1,
     lanes: listOf(
@@ -106,4 +108,13 @@ export function rateOf(race, lane) {
  */
 export function unitOf(race, lane) {
   return race.report.lanes[lane].messagesPerS === undefined ? 'tokens/s' : 'messages/s';
+}
+
+/**
+ * Its models, and the start of its verdict.
+ * @param {SavedRace} race
+ */
+export function summaryOf({ report, headlines, verdict }) {
+  const models = new Set(report.lanes.map(({ model }) => model));
+  return `${[...models].join(', ')} · ${headlines?.[0] ?? verdict[0] ?? ''}`;
 }

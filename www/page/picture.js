@@ -50,8 +50,12 @@ function draw(pen, race) {
     y += 8;
   };
   write(`Photofinish · “${race.report.prompt}”`, 17, 'soft', 400, 2);
-  for (const sentence of race.verdict) write(sentence, 27, 'ink', 600);
-  if (race.notes) write(race.notes, 16, 'soft', 400, 6);
+  for (const [index, figures] of race.verdict.entries()) {
+    const headline = race.headlines?.[index];
+    if (headline) write(headline, 27, 'ink', 600, Infinity);
+    write(figures, 18, 'ink', 400, Infinity);
+  }
+  if (race.notes) write(race.notes, 16, 'soft', 400, Infinity);
   const rates = race.report.lanes.map(({ decodeTokensPerS }) => decodeTokensPerS ?? 0);
   for (const [lane, { name, tokens }] of race.lanes.entries()) {
     y += 14;

@@ -309,6 +309,7 @@ impl Error {
             | Self::InRow { .. }
             | Self::Remote(_)
             | Self::NoTemplate
+            | Self::NoTools
             | Self::Template(_) => FailureCode::Input,
             Self::Gpu(_) => FailureCode::Gpu,
             Self::OutOfOrder => FailureCode::Crash,

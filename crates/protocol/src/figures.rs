@@ -84,6 +84,7 @@ pub fn pace(ratio: f64) -> String {
 
 /// A ratio of speeds, said so that it claims no more than its interval shows.
 pub struct Lead {
+    pub ratio: f64,
     /// What goes before the other's name.
     pub pace: String,
     /// What goes after it.
@@ -99,6 +100,7 @@ impl Lead {
         const TIE: f64 = 1.1;
         let Some(Estimate { low, high, .. }) = rounds else {
             return Self {
+                ratio,
                 pace: pace(ratio),
                 interval: " (in one run)".into(),
                 is_clear: false,
@@ -113,6 +115,7 @@ impl Lead {
         };
         let bound = |bound: f64| format!("{bound:.*}×", if bound < TIE { 2 } else { 1 });
         Self {
+            ratio,
             pace,
             interval: format!(" (95%: {} to {})", bound(low), bound(high)),
             is_clear,

@@ -27,6 +27,8 @@ pub struct Candidate {
     /// The whole characters that it would complete, which can be none.
     pub text: String,
     pub probability: f32,
+    /// Whether an answer ends with it.
+    pub is_end: bool,
 }
 
 /// How a lane's prediction at one position differs from the reference's.

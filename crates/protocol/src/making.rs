@@ -56,6 +56,8 @@ pub enum Milestone {
     File(Account),
     /// An untrained student has these of so many layers.
     Start(Vec<usize>, usize),
+    /// Its mean KL from the teacher, on a short text that the teacher has written.
+    Untrained(f64),
     Tested(Point),
     /// The best student so far.
     Student(Point),
@@ -73,7 +75,8 @@ pub struct Chart {
     pub fixed: Vec<(String, u64, Estimate)>,
     /// The files that have been made.
     pub made: Vec<(u64, Estimate)>,
-    /// For any size, the sum of the KL that each matrix adds alone.
+    /// For any size: the sum of the KL that each matrix adds alone, scaled so that it is right for
+    /// the latest file.
     pub estimated: Vec<(u64, f64)>,
 }
 

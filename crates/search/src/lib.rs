@@ -17,4 +17,4 @@ pub use feedback::{view, view_mut};
 pub use layers::choose_layers;
 pub use search::Search;
 pub use texts::{Texts, Window};
-pub use writing::{Writer, own_writing};
+pub use writing::{Writer, own_writing, short_writing};

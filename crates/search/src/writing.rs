@@ -114,6 +114,13 @@ pub async fn own_writing<B: Backend>(
     })
 }
 
+/// About 400 tokens, for a first figure.
+pub async fn short_writing<B: Backend>(lane: &mut Lane<B>) -> Result<Vec<Window>, Error> {
+    let length = lane.backend.sizes().context.min(48);
+    let prompts = (1..).zip(prompts(lane, length)).take(8).collect();
+    continued(lane, prompts, (length, Sampling::READABLE), &mut Silent).await
+}
+
 /// Writes without end, for training.
 pub struct Writer<B: Backend>(pub Lane<B>);
 

@@ -1,10 +1,11 @@
 //! What the experts' lab has found so far, and its verdict.
 
-use photofinish_protocol::Divergence;
 use photofinish_protocol::bench::Spread;
+use photofinish_protocol::{Divergence, Loss};
 
 use crate::figures::{self, Lead};
 use crate::state::findings::experts::{Dense, Experts, Layers};
+use crate::state::gist::{Gist, cost_in_quality};
 
 fn lead(ours: &[f64], theirs: &[f64]) -> Option<Lead> {
     let rounds = figures::mean_ratio(ours.iter().copied().zip(theirs.iter().copied()));
@@ -60,6 +61,36 @@ impl Experts {
         median(&self.widths.last()?.rates)
     }
 
+    /// The chosen count of experts, or half of it if that is all that the model was trained with.
+    /// With it come its speed and its mean KL against the trained count.
+    fn fewer(&self) -> Option<(usize, Lead, f64)> {
+        let (count, trained_rates) = match self.widths.len() {
+            chosen if chosen < self.trained => (chosen, &self.trained_rates),
+            _ => (
+                self.trained / 2,
+                &self.widths.get(self.trained.checked_sub(1)?)?.rates,
+            ),
+        };
+        let width = self.widths.get(count.checked_sub(1)?)?;
+        let kl = Divergence::of(&width.scores)?.mean_kl.value;
+        Some((count, lead(&width.rates, trained_rates)?, kl))
+    }
+
+    pub fn gist(&self) -> Option<Gist> {
+        let (count, Lead { pace, .. }, kl) = self.fewer()?;
+        let share = 100.0 * self.active_share()?.1;
+        let trained = self.trained;
+        Some(Gist {
+            headline: format!(
+                "As it was trained, about {share:.0}%. With {count} of its usual {trained} \
+                 experts, it ran {pace} with all, at a {} cost in quality.",
+                Loss::of_kl(kl)
+            ),
+            gain: format!("With {count} experts, {pace} with {trained}"),
+            cost: cost_in_quality(kl),
+        })
+    }
+
     pub fn verdict(&self) -> String {
         let Self {
             name,
@@ -92,18 +123,15 @@ impl Experts {
                 rivals.join(", and ")
             )
         });
-        let halved = || {
-            let count = widths.len() / 2;
-            let most = widths.len();
-            let half = widths.get(count.checked_sub(1)?)?;
-            let Lead { pace, interval, .. } = lead(&half.rates, &widths.last()?.rates)?;
-            let kl = Divergence::of(&half.scores)?.mean_kl.value;
-            Some(format!(
-                "With {count}, it decoded {pace} with {most}{interval}, at a mean KL of {} \
+        let fewer = self
+            .fewer()
+            .map(|(count, Lead { pace, interval, .. }, kl)| {
+                format!(
+                    "With {count}, it decoded {pace} with {trained}{interval}, at a mean KL of {} \
                  against its trained {trained}.",
-                figures::kl(kl)
-            ))
-        };
+                    figures::kl(kl)
+                )
+            });
         let widest = self.batches.last().filter(|batch| batch.width > 1);
         let batched = widest.map(|batch| {
             format!(
@@ -112,13 +140,13 @@ impl Experts {
                 figures::percent(batch.awake)
             )
         });
-        let twins = self.twins.iter().map(|&(other, changes, choices)| {
+        let twins = self.twins.iter().map(|&(ref other, changes, choices)| {
             format!(
                 "Beside {other}, {} of its router’s choices were other ones.",
                 figures::percent(changes as f64 / choices as f64)
             )
         });
-        [Some(wakes), raced, halved(), batched]
+        [Some(wakes), raced, fewer, batched]
             .into_iter()
             .flatten()
             .chain(twins)
@@ -183,5 +211,13 @@ mod tests {
              decoded 1.5× as fast as with 2 (in one run), at a mean KL of 0.50 against its \
              trained 2."
         ));
+        found.trained = 4;
+        found.trained_rates = vec![5.0];
+        found.widths[1].scores = found.widths[0].scores.clone();
+        assert_eq!(
+            found.gist().unwrap().headline,
+            "As it was trained, about 33%. With 2 of its usual 4 experts, it ran 2.0× as fast as \
+             with all, at a severe cost in quality."
+        );
     }
 }

@@ -13,7 +13,7 @@ use super::asking::{PROMPTS, decode_rate, name, time};
 use super::experiment::Experiment;
 use super::fields::{Field, Kind};
 use super::lab::{Lab, Material};
-use super::result::measured;
+use super::result::{Telling, measured};
 use crate::runner::LaneSet;
 use crate::state::findings::experts::{Batch, Dense, Experts, Layers, Token, Width};
 use crate::state::race::Event;
@@ -38,7 +38,13 @@ pub static LAB: Lab = Lab {
     }],
     accepts: |strategy| strategy.experts().is_some(),
     run: |lanes, experiment| Box::pin(run(lanes, experiment)),
-    draw: |console, lab| measured(console, lab, Experts::verdict, picture::picture),
+    draw: |console, lab| measured(console, lab, &TELLING),
+};
+
+pub static TELLING: Telling<Experts> = Telling {
+    gist: Experts::gist,
+    verdict: Experts::verdict,
+    picture: picture::picture,
 };
 
 const ANSWERS: usize = 4;
@@ -69,10 +75,12 @@ async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interru
         done += 1;
     };
     let most = specs[0].strategy.experts().unwrap_or(1);
+    let mut trained = most;
     for prompt in &prompts {
         advance();
         let (text, chosen) = answer(lanes, experiment, prompt, most).await?;
-        score(lanes, &text, most.min(experts_per_token(&chosen) - 1)).await?;
+        trained = experts_per_token(&chosen);
+        score(lanes, &text, most.min(trained - 1)).await?;
         compare_routers(lanes, &twins, &text.0, &chosen).await?;
     }
     let timed = CompletionRequest {
@@ -81,7 +89,7 @@ async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interru
     };
     for _ in 0..ROUNDS {
         advance();
-        time_round(lanes, &timed, most, &rivals).await?;
+        time_round(lanes, &timed, [most, trained], &rivals).await?;
     }
     batch(lanes, experiment, &rivals, advance).await
 }
@@ -155,7 +163,7 @@ async fn compare_routers(
         let (changes, choices) = changed(chosen, &route(lanes, twin, ids).await?.chosen);
         lanes.find(move |found: &mut Experts| {
             if index == found.twins.len() {
-                found.twins.push((precision, 0, 0));
+                found.twins.push((precision.into(), 0, 0));
             }
             let (_, all_changes, all_choices) = &mut found.twins[index];
             *all_changes += changes;
@@ -165,11 +173,11 @@ async fn compare_routers(
     Ok(())
 }
 
-/// Times each count of experts up to `most` once, and each rival.
+/// Times each count of experts up to `most` once, the `trained` count, and each rival.
 async fn time_round(
     lanes: &LaneSet<'_>,
     request: &CompletionRequest,
-    most: usize,
+    [most, trained]: [usize; 2],
     rivals: &[usize],
 ) -> Result<(), Interruption> {
     let rate = async |lane, strategy| {
@@ -187,6 +195,10 @@ async fn time_round(
     for count in 1..=most {
         let rate = rate(0, Strategy::Experts(count)).await?;
         lanes.find(move |found: &mut Experts| found.widths[count - 1].rates.extend(rate));
+    }
+    if most < trained {
+        let rate = rate(0, Strategy::Plain).await?;
+        lanes.find(move |found: &mut Experts| found.trained_rates.extend(rate));
     }
     for (index, &lane) in rivals.iter().enumerate() {
         let rate = rate(lane, Strategy::Plain).await?;

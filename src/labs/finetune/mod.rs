@@ -2,21 +2,19 @@
 
 mod offers;
 
-use std::cell::OnceCell;
-
 use leptos::prelude::*;
 use photofinish_client::Interruption;
 use photofinish_client::device::processor;
-use photofinish_protocol::making::{Checkup, Examples, Milestone, Order, TaskAccount};
+use photofinish_protocol::making::{Checkup, Examples, Grades, Milestone, Order, TaskAccount};
 use photofinish_protocol::{FailureCode, Strategy};
 use web_sys::File;
-use web_time::Instant;
 
 use self::offers::Offers;
 use super::experiment::Experiment;
 use super::inputs::Figure;
 use super::lab::{Lab, Material};
 use super::making;
+use super::result::Telling;
 use crate::browser::device_files;
 use crate::browser::made::Keeper;
 use crate::figures;
@@ -24,6 +22,7 @@ use crate::form::Form;
 use crate::form::panel::Panel;
 use crate::runner::LaneSet;
 use crate::state::findings::making::{Making, TaskModels};
+use crate::state::gist::Gist;
 use crate::state::race::Event;
 use crate::views::composer::FilePicker;
 use crate::views::console::Console;
@@ -58,8 +57,14 @@ pub static LAB: Lab = Lab {
     run: |lanes, experiment| Box::pin(run(lanes, experiment)),
     draw: |console, lab| {
         let offers = view! { <Offers console lab /> }.into_any();
-        making::draw_around(console, lab, verdict, picture, offers)
+        making::draw_around(console, lab, &TELLING, offers)
     },
+};
+
+pub static TELLING: Telling<TaskModels> = Telling {
+    gist,
+    verdict,
+    picture,
 };
 
 fn examples_of(form: &Form) -> Examples {
@@ -123,18 +128,11 @@ async fn make(
         megabytes: experiment.figure(&SIZE),
         trains,
     };
-    let began = OnceCell::new();
     let hear = |milestone, files: Vec<File>| match milestone {
         Milestone::Found(about) => {
             lanes.sketch(|making: &mut Making<TaskModels>| making.found.about = about)
         }
-        Milestone::Checked(checkup) => {
-            began.get_or_init(Instant::now);
-            record(lanes, move |found| found.curve.push(checkup));
-        }
-        Milestone::Doing(doing, done, all) => {
-            making::show_time_left::<TaskModels>(lanes, doing, began.get(), (done, all))
-        }
+        Milestone::Checked(checkup) => record(lanes, move |found| found.curve.push(checkup)),
         Milestone::Task(account) => {
             keeper.keep(&files[0].name(), files.clone());
             let made = device_files::model_called(LANE_NAMES[usize::from(trains)], &files);
@@ -146,6 +144,19 @@ async fn make(
         _ => {}
     };
     making::make::<TaskModels>(lanes, order, &hear).await
+}
+
+fn gist(found: &TaskModels) -> Option<Gist> {
+    let (account, _) = found.lanes.last()?;
+    let size = figures::bytes(account.bytes);
+    let Grades { right, rows, .. } = account.grades;
+    Some(Gist {
+        headline: format!(
+            "A model of {size} got {right} of {rows} right, on examples that it had not seen."
+        ),
+        gain: format!("A model of only {size}"),
+        cost: format!("It does one job only, and got {right} of {rows} right"),
+    })
 }
 
 fn verdict(found: &TaskModels) -> String {

@@ -1,14 +1,17 @@
 //! What the batching lab finds.
 
+use serde::{Deserialize, Serialize};
+
 pub const REQUESTS: usize = 32;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Mode {
     pub width: usize,
     pub is_continuous: bool,
 }
 
 /// Rates are in tokens per second.
+#[derive(Serialize, Deserialize)]
 pub struct Row {
     pub mode: Mode,
     pub each: Option<f64>,
@@ -16,9 +19,9 @@ pub struct Row {
     pub wait_ms: f64,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Batching {
-    pub name: &'static str,
+    pub name: String,
     /// The first is one at a time.
     pub rows: Vec<Row>,
     pub mode: Option<Mode>,

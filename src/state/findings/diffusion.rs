@@ -1,7 +1,9 @@
 //! What the diffusion lab finds.
 
+use serde::{Deserialize, Serialize};
+
 /// One way to write, over all its answers so far.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Way {
     pub name: String,
     /// `None` from left to right.
@@ -16,7 +18,7 @@ pub struct Way {
     pub text: String,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Diffusion {
     pub judge: String,
     /// The most passes come first, and the lanes that write from left to right last.

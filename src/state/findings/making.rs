@@ -2,6 +2,7 @@
 
 use photofinish_protocol::ModelSource;
 use photofinish_protocol::making::{Account, Chart, Checkup, Point, TaskAccount};
+use serde::{Deserialize, Serialize};
 
 /// What a lab has found. `T` is the part that is its own.
 #[derive(Default)]
@@ -13,7 +14,7 @@ pub struct Making<T> {
     pub made: Option<ModelSource>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct BestFile {
     pub chart: Chart,
     pub account: Option<Account>,
@@ -21,10 +22,12 @@ pub struct BestFile {
     pub megabytes: Option<f64>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Student {
     /// Those that it starts from, and how many the teacher has.
     pub layers: (Vec<usize>, usize),
+    /// The mean KL of that start, on a short text.
+    pub untrained_kl: Option<f64>,
     pub curve: Vec<Point>,
     /// The test of the student whose files are on offer, once it has learned something.
     pub kept: Option<Point>,
@@ -32,7 +35,7 @@ pub struct Student {
     pub elsewhere: Option<(String, String)>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct TaskModels {
     /// What the examples were found to be.
     pub about: String,

@@ -198,6 +198,11 @@ impl Race {
             || ((has_written || self.lens.is_some()) && !matches!(self.phase, Phase::Failed(_)))
     }
 
+    /// The form as the visitor had it when the job began.
+    pub fn typed(&self) -> Option<&Form> {
+        self.start.forked_from.as_deref().or(self.form.as_deref())
+    }
+
     pub fn found<T: Finding>(&self) -> Option<&T> {
         T::of(self.findings.as_ref()?)
     }

@@ -13,7 +13,7 @@ use photofinish_client::storage::inventory;
 use photofinish_protocol::RaceReport;
 use wasm_bindgen::JsValue;
 use wasm_split_helpers::SplitLoaderError;
-use web_sys::{CustomEvent, CustomEventInit, ScrollIntoViewOptions, ScrollLogicalPosition};
+use web_sys::{CustomEvent, CustomEventInit};
 
 use super::{Console, lineup_of};
 use crate::browser::history::KEPT_RACES;
@@ -24,6 +24,7 @@ use crate::runner::{Job, Runner};
 use crate::state::outcomes::Outcomes;
 use crate::state::race::{Event, Phase, Question, Race};
 use crate::views::later::NOT_LOADED;
+use crate::views::navigation::bring_into_view;
 use crate::views::test_set;
 
 /// Tokens can come much faster than this, but drawing takes processor time from the lanes.
@@ -93,8 +94,8 @@ impl Console {
     /// Runs the race, the lab that the form is at, or a report's test.
     pub fn start(self) {
         let form = self.form.get_untracked();
-        if form.lab.is_some() {
-            return self.is_lab_due.set(true);
+        if let Some(lab) = &form.lab {
+            return self.is_lab_due.set(lab != Panel::OVERVIEW);
         }
         if self.is_report(&form) {
             return test_set::run(self);
@@ -106,15 +107,13 @@ impl Console {
     /// Scrolls no further than it takes to see the track, once that is drawn.
     pub fn show_track(self) {
         request_animation_frame(move || {
-            let options = ScrollIntoViewOptions::new();
-            options.set_block(ScrollLogicalPosition::Nearest);
             if let Some(board) = self
                 .track
                 .try_get_untracked()
                 .flatten()
                 .and_then(|track| track.parent_element())
             {
-                board.scroll_into_view_with_scroll_into_view_options(&options);
+                bring_into_view(&board);
             }
         });
     }

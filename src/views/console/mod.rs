@@ -219,6 +219,10 @@ impl Console {
         ))
     }
 
+    pub fn root(self) -> HtmlElement {
+        self.root.get_value()
+    }
+
     pub fn name(self, lane: usize) -> String {
         self.names.read().get(lane).cloned().unwrap_or_default()
     }

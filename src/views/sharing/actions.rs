@@ -8,10 +8,11 @@ use web_sys::{File, HtmlElement};
 
 use crate::browser::history::{self, KeptRace};
 use crate::browser::saved_race::SavedRace;
-use crate::browser::{address, clipboard, device_files};
+use crate::browser::{address, clipboard, device_files, gists};
 use crate::form::link::Parameters;
 use crate::form::read_form;
 use crate::form::surface::Surface;
+use crate::state::headline;
 use crate::state::record::Record;
 use crate::views::console::Console;
 use crate::views::navigation;
@@ -69,6 +70,9 @@ impl Sharing {
         else {
             return;
         };
+        if let Some(gist) = headline::gist(self.console.outcomes.read_untracked().race()) {
+            gists::remember(gists::RACE, gist);
+        }
         let race = SavedRace::new(&record);
         let is_kept = self.remember(&race);
         self.outcome

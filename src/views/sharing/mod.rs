@@ -9,6 +9,7 @@ use leptos::prelude::*;
 use super::clicks::single_click;
 use crate::browser::device_files;
 use crate::browser::history::KeptRace;
+use crate::browser::saved_race::summary_of;
 use crate::views::status::error_line;
 
 #[component]
@@ -98,11 +99,16 @@ fn outcome_line(
                 focus(summary);
             };
             view! {
-                <span>
-                    {said}<button type="button" class="link" on:click=undo>
-                        "Undo"
-                    </button>
-                </span>
+                <div class="toast undo">
+                    <p>
+                        {said}<button type="button" on:click=undo>
+                            "Undo"
+                        </button>
+                        <button type="button" class="link" on:click=move |_| sharing.outcome.set(None)>
+                            "Dismiss"
+                        </button>
+                    </p>
+                </div>
             }
             .into_any()
         }
@@ -116,11 +122,7 @@ fn history_line(
 ) -> impl IntoView {
     let race = kept.race.clone();
     let prompt = race.prompt();
-    let about = format!(
-        "{} · {}",
-        race.when(),
-        race.verdict().into_iter().next().unwrap_or_default()
-    );
+    let about = format!("{} · {}", race.when(), summary_of(&race));
     let forget = single_click(move || {
         sharing.forget(&kept);
         focus(summary);

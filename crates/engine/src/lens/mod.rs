@@ -122,6 +122,7 @@ impl<B: Backend> Lane<B> {
                     id,
                     text: self.tokenizer.spell_after(unfinished, id)?,
                     probability,
+                    is_end: self.backend.spec().end_tokens.contains(&id),
                 })
             };
             let top = top

@@ -4,11 +4,11 @@ use js_sys::{Array, Uint8Array};
 use photofinish_cpu::CpuDevice;
 use photofinish_engine::plain::PlainDevice;
 use photofinish_engine::{Backend, Device, Error, Precision};
-use photofinish_protocol::Quantized;
 use photofinish_protocol::making::{Chart, Milestone, file_stem};
+use photofinish_protocol::{Quantized, figures};
 use photofinish_search::{Search, Texts, own_writing};
 
-use super::{announce, doing, file_of, too_short};
+use super::{Stage, announce, file_of, too_short};
 use crate::port::notify;
 use crate::source::Model;
 
@@ -23,12 +23,34 @@ const FIXED: [Precision; 5] = [
 /// The sizes that the estimate is made for, from the smallest file to one twice as large.
 const ESTIMATES: u64 = 24;
 
+const WRITING: Stage = Stage {
+    name: "The model writes a text to calibrate on",
+    stretch: 0..250,
+};
+const FIRST_FIXED: Stage = Stage {
+    name: "Measuring int4 for the chart",
+    stretch: 250..300,
+};
+const SURVEY: Stage = Stage {
+    name: "Measuring each matrix in each format",
+    stretch: 300..800,
+};
+const FILE: Stage = Stage {
+    name: "Writing the file, and measuring it",
+    stretch: 800..850,
+};
+const OTHER_FIXED: Stage = Stage {
+    name: "Measuring the other precisions for the chart",
+    stretch: 850..1000,
+};
+
 /// What another size needs no measuring of.
 pub struct Searched {
     search: Search,
     /// The visitor's own, and what was made of it or written in its place.
     text: Option<String>,
     texts: Texts,
+    is_surveyed: bool,
     chart: Chart,
 }
 
@@ -46,7 +68,7 @@ pub async fn make(
     searched.add_fixed(model, 1).await?;
     let usual = || (searched.chart.fixed[0].1 as f64 / 1e6).max(searched.search.least_mb());
     let spare = spare(&searched.search, megabytes.unwrap_or_else(usual))?;
-    if searched.chart.estimated.is_empty() {
+    if !searched.is_surveyed {
         searched.measure().await?;
     }
 
@@ -57,7 +79,7 @@ pub async fn make(
         ..
     } = &mut *searched;
     let parts = Array::new();
-    doing("Writing the file, and measuring it", 0, 1);
+    FILE.report(0, 1);
     let out = &mut |bytes: &[u8]| {
         parts.push(&Uint8Array::from(bytes));
         Ok(())
@@ -65,6 +87,7 @@ pub async fn make(
     let account = search.make(spare, texts, 1, out).await?;
     chart.made.retain(|made| made.0 != account.bytes);
     chart.made.push((account.bytes, account.divergence.mean_kl));
+    chart.estimated = estimates(search, spare, account.divergence.mean_kl.value);
     let file = file_of(
         &format!(
             "{}-{:.1}MB.gguf",
@@ -75,6 +98,17 @@ pub async fn make(
     )?;
     announce(&Milestone::File(account), &[file]);
     searched.add_fixed(model, FIXED.len()).await
+}
+
+/// The matrices' own KLs are taken on the likeliest tokens alone and leave out how their errors
+/// compound, so their sum is too low. The file with `spare` bytes shows by how much.
+fn estimates(search: &Search, spare: u64, measured_kl: f64) -> Vec<(u64, f64)> {
+    let scale = figures::ratio(measured_kl, search.estimate(spare).1).unwrap_or(1.0);
+    let least = (search.least_mb() * 1e6) as u64;
+    (0..=ESTIMATES)
+        .map(|step| search.estimate(least * step.pow(2) / ESTIMATES.pow(2)))
+        .map(|(bytes, kl)| (bytes, kl * scale))
+        .collect()
 }
 
 fn spare(search: &Search, megabytes: f64) -> Result<u64, Error> {
@@ -124,11 +158,7 @@ impl Searched {
                 let mut written = 0;
                 let on_step = |tokens| {
                     written += tokens;
-                    doing(
-                        "The model writes a text to calibrate on",
-                        Texts::TOKENS.min(written),
-                        Texts::TOKENS,
-                    );
+                    WRITING.report(written, Texts::TOKENS);
                 };
                 own_writing(&mut search.full, on_step).await?
             }
@@ -143,30 +173,21 @@ impl Searched {
             search,
             text,
             texts,
+            is_surveyed: false,
             chart: Chart::default(),
         })
     }
 
     async fn measure(&mut self) -> Result<(), Error> {
-        let Self {
-            search,
-            texts,
-            chart,
-            ..
-        } = self;
         let mut done = 0;
-        let all = search.matrices();
+        let all = self.search.matrices();
         let mut on_matrix = || {
-            doing("Measuring each matrix in each format", done, all);
+            SURVEY.report(done, all);
             done += 1;
         };
         on_matrix();
-        search.measure(texts, on_matrix).await?;
-        let least = (search.least_mb() * 1e6) as u64;
-        chart.estimated = (0..=ESTIMATES)
-            .map(|step| search.estimate(least * step.pow(2) / ESTIMATES.pow(2)))
-            .collect();
-        announce(&Milestone::Chart(chart.clone()), &[]);
+        self.search.measure(&self.texts, on_matrix).await?;
+        self.is_surveyed = true;
         Ok(())
     }
 
@@ -179,11 +200,10 @@ impl Searched {
             .take(count)
             .skip(self.chart.fixed.len())
         {
-            doing(
-                &format!("Measuring {precision} for the chart"),
-                index,
-                FIXED.len(),
-            );
+            match index {
+                0 => FIRST_FIXED.report(0, 1),
+                _ => OTHER_FIXED.report(index - 1, FIXED.len() - 1),
+            }
             let lane = model.load_once(&PlainDevice, precision).await?;
             let [name, original] = names(model);
             let mut bytes = 0;

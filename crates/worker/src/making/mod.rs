@@ -4,6 +4,8 @@ mod file;
 mod start;
 pub mod task;
 
+use std::ops::Range;
+
 use js_sys::{Array, Uint8Array};
 use photofinish_engine::{Error, Precision};
 use photofinish_protocol::making::{Milestone, Order};
@@ -78,6 +80,20 @@ pub fn announce(milestone: &Milestone, files: &[File]) {
 
 pub fn doing(what: &str, done: usize, all: usize) {
     announce(&Milestone::Doing(what.into(), done, all), &[]);
+}
+
+/// A part of a long job, which fills its own stretch of the job's one bar.
+struct Stage {
+    name: &'static str,
+    /// In thousandths, by the time that each stage takes for DistilGPT2.
+    stretch: Range<usize>,
+}
+
+impl Stage {
+    fn report(&self, done: usize, all: usize) {
+        let along = self.stretch.len() * done.min(all) / all.max(1);
+        doing(self.name, self.stretch.start + along, 1000);
+    }
 }
 
 /// `parts` are byte arrays.

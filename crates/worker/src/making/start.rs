@@ -1,16 +1,25 @@
 //! A student before it has learned anything.
 
-use photofinish_cpu::CpuDevice;
+use photofinish_cpu::{Cpu, CpuDevice};
 use photofinish_engine::matrix::Matrix;
 use photofinish_engine::plain::PlainDevice;
-use photofinish_engine::{Backend, Checkpoint, Error, Precision, Spec, Weights};
+use photofinish_engine::{Backend, Checkpoint, Device, Error, Precision, Spec, Weights, lens};
 use photofinish_protocol::ModelFile;
 use photofinish_protocol::making::Milestone;
-use photofinish_search::choose_layers;
+use photofinish_search::{choose_layers, short_writing};
 use web_sys::File;
 
-use super::{announce, doing, file};
+use super::{Stage, announce, file};
 use crate::source::Model;
+
+const CHOOSING: Stage = Stage {
+    name: "Measuring which layers matter most",
+    stretch: 0..600,
+};
+const TESTING: Stage = Stage {
+    name: "Measuring the untrained student",
+    stretch: 600..1000,
+};
 
 pub async fn make(model: &mut Model, layers: Option<usize>) -> Result<(), Error> {
     let all = model.description.spec.layers.len();
@@ -18,18 +27,28 @@ pub async fn make(model: &mut Model, layers: Option<usize>) -> Result<(), Error>
     model.read_template().await?;
     let checkpoint = Checkpoint::read(&model.description, &mut model.files, count).await?;
     let mut lane = model.load_once(&CpuDevice, Precision::F32).await?;
-    let kept = choose_layers(&mut lane, count, |done, all| {
-        doing("Measuring which layers matter most", done, all)
-    })
-    .await?;
+    let kept = choose_layers(&mut lane, count, |done, all| CHOOSING.report(done, all)).await?;
     drop(lane);
     let whole = model.load_once(&PlainDevice, Precision::F32).await?.backend;
-    let files = folder(
-        &checkpoint,
-        &whole.spec().shortened(count),
-        &whole.weights.with_layers(&kept),
-    )?;
+    let spec = whole.spec().shortened(count);
+    let weights = whole.weights.with_layers(&kept);
+    let files = folder(&checkpoint, &spec, &weights)?;
     announce(&Milestone::Start(kept, all), &files);
+    let weights = weights.try_map(
+        |matrix| matrix.copy_to(&CpuDevice),
+        |vector| Ok(vector.clone()),
+    )?;
+    measure(model, CpuDevice.assemble(spec, weights)?).await
+}
+
+/// The layers were chosen on another text.
+async fn measure(model: &mut Model, mut student: Cpu) -> Result<(), Error> {
+    TESTING.report(0, 1);
+    let mut teacher = model.load_once(&CpuDevice, Precision::F32).await?;
+    let windows = short_writing(&mut teacher).await?;
+    let windows: Vec<_> = windows.iter().map(Vec::as_slice).collect();
+    let found = lens::compare(&mut teacher.backend, &mut student, &windows, 0, |_| ()).await?;
+    announce(&Milestone::Untrained(found.divergence.mean_kl.value), &[]);
     Ok(())
 }
 
