@@ -11,6 +11,7 @@ import { parseArgs } from 'node:util';
 import { catalogEntry, pull } from '../tests/browser/rig/paths.js';
 import { startSite } from '../tests/browser/rig/site.js';
 import { launch } from '../tests/browser/rig/visit.js';
+import { CHOICES } from './inputs.js';
 import { markdown, ratioCell, spread, takeTurns } from './peers/results.js';
 
 /** @typedef {import('../www/embed.js').LoadOptions} LoadOptions */
@@ -95,16 +96,13 @@ async function context() {
 
 async function choices() {
   const generate = await load({ model: CHATTY, threads: THREADS });
-  const verbs = 'open close renew cancel order return check change report find'.split(' ');
-  const nouns = 'card account loan parcel ticket table room flight invoice address phone key seat plan bill'.split(' ');
-  const all = verbs.flatMap((verb) => nouns.map((noun) => ` ${verb} ${noun}`));
   /** @type {(choices: string[]) => (turn: number) => Promise<number>} */
   const choosing = (choices) => async () => {
     // The lane must not go on from the prompt that it has just read.
     await generate({ prompt: 'No', maxTokens: 1 });
     return (await generate({ prompt: `${SENTENCE} The customer wants to`, choices })).ttftMs;
   };
-  await compare({ '150 choices of two words, ms': choosing(all), two: choosing([all[0], all[149]]) });
+  await compare({ '150 choices of two words, ms': choosing(CHOICES), two: choosing([CHOICES[0], CHOICES[149]]) });
 }
 
 /** Other programs want every core. */

@@ -242,10 +242,15 @@ export function storedModels(): Promise<StoredModel[]>;
 /** Frees its space, and stops its download in every tab. It resolves to whether any of it was stored. Loaded lanes go on. */
 export function removeModel(model: string, options?: Pick<LoadOptions, 'hub'>): Promise<boolean>;
 
+/** A lane against the reference. With another tokenizer, its figures are null. */
 export interface LensReport {
+  /** The positions scored: one for each token of the reference's answer. */
   tokens: number;
+  /** KL(reference ‖ lane) in nats, over the whole vocabulary, at temperature 1. */
   meanKl: number | null;
+  /** The share of positions with the same likeliest token, from 0 to 1. */
   top1Agreement: number | null;
+  /** The index in `ids` of the first different token. */
   firstDivergence: number | null;
   /** Whether both sides run the same quantized file's values. There is then no KL and no agreement. */
   sameWeights: boolean;
@@ -267,12 +272,14 @@ export interface ScreenReport {
   changedSteps: number;
 }
 
+/** Its times are the medians of its runs alone. */
 export interface LaneReport extends Generation {
   model: string;
   /** A remote lane has none, and no `ids`. */
   precision: Precision | null;
   strategy: string | null;
   backend: Backend | 'remote';
+  /** With its partner's. */
   weightBytes: number | null;
   /** Only of a mixture of experts: the bytes that a token reads, with as many experts as it was trained with. */
   activeBytes?: number;
@@ -280,8 +287,10 @@ export interface LaneReport extends Generation {
   screen?: ScreenReport;
   /** The speed of an encoder with a task, when many messages wait. */
   messagesPerS?: number;
+  /** Null unless it is on the CPU. */
   threads: number | null;
   tokens: number;
+  /** Null for the reference. */
   lens: LensReport | null;
 }
 
@@ -289,7 +298,9 @@ export interface LaneReport extends Generation {
 export interface RaceReport {
   version: number;
   prompt: string;
+  /** In their order on the page. */
   lanes: LaneReport[];
+  /** Of the first lane that is not the reference. */
   lens: LensReport;
   /** False if the tab was hidden meanwhile. */
   fairlyTimed: boolean;
@@ -313,10 +324,14 @@ type TextAttribute =
   | 'report'
   | 'lab'
   | 'set'
+  | 'grade'
+  | 'prompt-column'
+  | 'expected-column'
   | 'inputs';
-type NumberAttribute = 'reference' | 'max-tokens' | 'temperature' | 'top-k' | 'top-p' | 'repetition-penalty' | 'seed';
+type NumberAttribute =
+  'reference' | 'answer-tokens' | 'max-tokens' | 'temperature' | 'top-k' | 'top-p' | 'repetition-penalty' | 'seed';
 type WidgetAttributes = { [Name in TextAttribute]?: string } & { [Name in NumberAttribute]?: number | string } & {
-  [Name in 'chat' | 'autorun']?: boolean | string;
+  [Name in 'chat' | 'autorun' | 'sampled']?: boolean | string;
 } & {
   backend?: 'auto' | Backend;
   /** From React 19 on. */

@@ -136,7 +136,7 @@ export async function timeStarts(track, result) {
     const first = await open(track, result, script);
     await first.close();
     const [starts, peaks] = /** @type {number[][]} */ ([[], []]);
-    for (let visit = 0; visit < 3; visit++) {
+    for (let visit = 0; visit < 5; visit++) {
       const tab = await open(track, result, script);
       starts.push(tab.startMs);
       peaks.push(await track.peakMegabytes());

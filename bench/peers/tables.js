@@ -34,7 +34,6 @@ export function speeds(results) {
 
 /** @type {[string, 'decode' | 'prefill' | 'native', string, string, number?][]} A name, its rounds, its two sides and its goal. */
 const GOALS = [
-  ['int8 decode ÷ the fastest peer', 'decode', 'ours', 'peer', 3],
   ['int8 decode ÷ our f32', 'decode', 'ours', 'f32', 3.2],
   ['int8 decode ÷ its read limit', 'decode', 'ours', 'limit', 0.8],
   ['int4 decode ÷ our int8', 'decode', 'int4', 'ours', 1.5],

@@ -34,6 +34,7 @@ test('one form serves the race and the labs, and survives Back and a reload', as
   await set(page, { Model: 'test/llama', Prompt: 'Typed', Seed: '8' });
   await page.locator('#test-set').fill(SET);
   const tab = await listen(context, await page.getByRole('link', { name: 'Labs' }).getAttribute('href'));
+  await follow(tab, 'Speculation');
   assert.deepEqual(await values(tab, '#model', '#hub'), ['test/llama', site.hub]);
 
   await follow(page, 'Labs');
@@ -42,7 +43,7 @@ test('one form serves the race and the labs, and survives Back and a reload', as
   await follow(page, 'Routing');
   await page.getByLabel('Threshold').waitFor();
   assert.deepEqual(await values(page, '#model', '#test-set', '#max-tokens'), ['test/llama', SET, '8']);
-  for (const name of ['Best of N', 'Speculation', 'Photofinish']) {
+  for (const name of ['Best of N', 'Labs', 'Photofinish']) {
     await page.goBack();
     await until(async () => (await page.title()).startsWith(name));
   }

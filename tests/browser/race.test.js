@@ -47,11 +47,15 @@ test('autorun ends in a result event that keeps the contract', async (t) => {
   assert.deepEqual(Object.keys(report.lens), ['tokens', 'meanKl', 'top1Agreement', 'firstDivergence', 'sameWeights']);
   assert.equal(report.lens.tokens, 32);
   assert.ok(report.lens.meanKl > 0 && report.lens.meanKl < 0.001 && report.lens.top1Agreement > 0.9);
-  const others = Math.round(32 * (1 - report.lens.top1Agreement));
+  const same = Math.round(32 * report.lens.top1Agreement);
   const sentence = new RegExp(
-    `^int8 ran .+ f32${INTERVAL}, with \\d\\.\\d× smaller weights, .+ at ${others} of 32 steps\\.$`,
+    `^int8 ran .+ f32${INTERVAL}, with \\d\\.\\d× smaller weights, .+ at ${same} of 32 steps\\.$`,
   );
   assert.match(await page.locator('.verdict').textContent(), sentence);
+  assert.match(
+    await page.locator('.headline').textContent(),
+    /^Rounded to 8 bits \(int8\), the model ran .+ the original, at a negligible cost in quality\.$/,
+  );
 });
 
 test('sampled lanes write what the command writes, and are marked where they part', async (t) => {

@@ -10,7 +10,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use llguidance::api::TopLevelGrammar;
-use llguidance::toktrie::{ApproximateTokEnv, TokEnv, TokRxInfo, TokTrie};
+use llguidance::toktrie::{ApproximateTokEnv, InferenceCapabilities, TokEnv, TokRxInfo, TokTrie};
 use llguidance::{Matcher, ParserFactory};
 use photofinish_protocol::{Grammar, MAY_END_LINE, SchemaCompiler};
 use serde_json::{Value, json};
@@ -20,6 +20,10 @@ pub use crate::validator::fault_in;
 /// What may stand between two parts of the JSON. With no bound, a small model can write blank lines
 /// for ever.
 const WHITE_SPACE: &str = r" |\n[ \t]{0,20}";
+
+/// The tokens that are allowed all at once within a string. Each such set takes three copies of the
+/// vocabulary, so this one stands for llguidance's usual four.
+const PLAIN_TEXT: &str = r#"[^"\\\x00-\x1F\x7F]{1,16}"#;
 
 pub struct Compiler {
     factory: ParserFactory,
@@ -47,7 +51,12 @@ impl Compiler {
         let trie = TokTrie::from(&TokRxInfo::new(rows as u32 + 1, rows as u32), &tokens);
         drop(tokens);
         let environment: TokEnv = Arc::new(ApproximateTokEnv::new(trie));
-        let mut factory = ParserFactory::new_simple(&environment).map_err(|cause| unfit(&cause))?;
+        let mut factory = ParserFactory::new(
+            &environment,
+            InferenceCapabilities::default(),
+            &[PLAIN_TEXT.into()],
+        )
+        .map_err(|cause| unfit(&cause))?;
         factory.quiet().limits_mut().verbose_errors = false;
         Ok(Self {
             factory,

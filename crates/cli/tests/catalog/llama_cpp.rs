@@ -125,7 +125,9 @@ fn each_runs_the_files_of_the_other_to_the_same_perplexity() {
             bench.write(&folder, precision, &name);
             bench.assert_same_perplexity(&name);
         }
-        for format in ["Q8_0", "Q4_0", "Q4_K_M"] {
+        // Only DistilGPT2's rows are a multiple of 256 long.
+        let mixes = ["Q8_0", "Q4_0", "Q4_K_M", "Q3_K_S", "Q2_K", "Q1_0"];
+        for format in &mixes[..if model == "distilgpt2" { 6 } else { 3 }] {
             bench.llama(&format!(
                 "llama-quantize {model}-f32.gguf {model}-{format}.gguf {format} 1"
             ));

@@ -52,7 +52,8 @@ fn peak_bytes(entry: &CatalogEntry, precision: Precision) -> u64 {
     } else {
         f64::from(precision.bits() / 8)
     };
-    (entry.parameters as f64 * bytes) as u64 + 50_000_000
+    // A tokenizer and the compiler of schemas take some times the size of its file.
+    (entry.parameters as f64 * bytes) as u64 + 35_000_000 + 12 * entry.tokenizer.bytes
 }
 
 /// Whether lanes of this model fit, as a few words.

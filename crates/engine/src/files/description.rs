@@ -259,9 +259,9 @@ impl Description {
     fn working_bytes(&self) -> u64 {
         /// The tensor in transit, the activations and the code, as measured on the catalog's models.
         const FIXED: u64 = 35_000_000;
-        /// Of a token: the tokenizer while it is read, and the compiler of schemas and calls.
-        const TOKENIZER: u64 = 200;
-        const SCHEMAS: u64 = 200;
+        /// Of a token: the tokenizer and the screen, and the compiler of schemas and calls.
+        const TOKENIZER: u64 = 400;
+        const SCHEMAS: u64 = 280;
         let per_token = TOKENIZER
             + if self.spec.encoder.is_none() {
                 SCHEMAS

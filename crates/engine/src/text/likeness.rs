@@ -10,14 +10,19 @@ const SAMPLE: &str = "The keeper's log, 12345 nights in 2024: WE'LL see!?\n\n\ti
 const SAMPLED_WORDS: usize = 1000;
 
 pub(super) fn fingerprint(tokenizer: &Tokenizer) -> String {
+    let mut spellings = String::new();
+    let tokens = tokenizer.tokens();
+    for token in &tokens {
+        spellings += token.as_deref().unwrap_or_default();
+        spellings.push('\0');
+    }
     // llama.cpp's files spell some of SentencePiece's `▁` as spaces.
-    let spell = |token: Option<String>| token.unwrap_or_default().replace('▁', " ");
-    let spellings: Vec<String> = tokenizer.tokens().into_iter().map(spell).collect();
-    let sampled = spellings
+    let spellings = spellings.replace('▁', " ");
+    let sampled = tokens
         .iter()
-        .step_by(spellings.len().div_ceil(SAMPLED_WORDS).max(1));
+        .step_by(tokens.len().div_ceil(SAMPLED_WORDS).max(1));
     let words = sampled
-        .map(|token| token.replace('Ġ', " "))
+        .filter_map(|token| Some(token.as_ref()?.replace(['Ġ', '▁'], " ")))
         .filter(|token| is_word(token));
     let text = [SAMPLE.to_owned()]
         .into_iter()
@@ -32,7 +37,7 @@ pub(super) fn fingerprint(tokenizer: &Tokenizer) -> String {
         .collect();
     sha256(
         &[
-            spellings.join("\0").trim_end_matches('\0').as_bytes(),
+            spellings.trim_end_matches('\0').as_bytes(),
             bytemuck::cast_slice(&split),
         ]
         .concat(),

@@ -139,8 +139,10 @@ fn main(@builtin(local_invocation_index) thread: u32) {
             }
             let above = rank(thread, most, bar);
             let in_top_k = settings.top_k == 0u || above.x < f32(settings.top_k);
-            let slack = abs(settings.top_p * found.sums.x - above.y);
-            is_unsure |= in_top_k && settings.top_p < 1.0 && slack < f32(TOTAL_ERROR) * found.sums.y;
+            let room = settings.top_p * found.sums.x - above.y;
+            // The estimated part of the total can be too high by no more than itself.
+            let doubt = select(f32(TOTAL_ERROR), 1.0, room > 0.0) * found.sums.y;
+            is_unsure |= in_top_k && settings.top_p < 1.0 && abs(room) < doubt;
             if announce(in_top_k && (settings.top_p >= 1.0 || above.y < settings.top_p * found.sums.x), thread) {
                 break;
             }

@@ -146,15 +146,21 @@ impl Sampler {
     }
 
     fn draw(&mut self, all: &[f32], sharpness: f32) -> Drawn {
+        self.draw_within(all, sharpness, all)
+    }
+
+    /// Top-p is a share of the mass of the `counted` logits.
+    fn draw_within(&mut self, all: &[f32], sharpness: f32, counted: &[f32]) -> Drawn {
         let Sampling { top_k, top_p, .. } = self.settings;
         let stream = self.noise_stream();
         self.contenders.gather(all, top_k as usize);
         let Contenders { ids, logits, .. } = &self.contenders;
         let most = math::max(logits);
         let scaled = |logit: f32| (logit - most) * sharpness;
-        let total = (top_p < 1.0).then(|| math::sum_of(all, |x| math::exp(scaled(x))));
+        let total = (top_p < 1.0).then(|| math::sum_of(counted, |x| math::exp(scaled(x))));
         let mut floor = f32::NEG_INFINITY;
-        let mut slack = f32::INFINITY;
+        let mut least_room = f32::INFINITY;
+        let mut least_excess = f32::INFINITY;
         loop {
             // The likeliest token scores at least the least noise, so most others need no
             // logarithm.
@@ -176,14 +182,18 @@ impl Sampler {
             let in_nucleus = |total: f32| {
                 let mass = |x| if x > floor { math::exp(scaled(x)) } else { 0.0 };
                 let room = top_p * total - math::sum_of(logits, mass);
-                slack = slack.min(room.abs());
+                match room > 0.0 {
+                    true => least_room = least_room.min(room),
+                    false => least_excess = least_excess.min(-room),
+                }
                 room > 0.0
             };
             if floor == most || in_top_k && total.is_none_or(in_nucleus) {
                 return Drawn {
                     index: pick,
                     total: total.unwrap_or(0.0),
-                    slack,
+                    least_room,
+                    least_excess,
                 };
             }
         }
@@ -194,8 +204,10 @@ struct Drawn {
     index: usize,
     /// With top-p, the mass of all tokens, in units of the likeliest one's.
     total: f32,
-    /// How far the edge of the nucleus could move in those units, and leave the pick as it is.
-    slack: f32,
+    /// How far the edge of the nucleus could move in and out, in those units, and leave the pick as
+    /// it is.
+    least_room: f32,
+    least_excess: f32,
 }
 
 /// A few more tokens than the `top_k` likeliest, or all if there is no limit. It keeps its memory

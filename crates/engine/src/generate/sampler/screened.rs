@@ -14,7 +14,7 @@ use crate::{Error, math};
 const NUCLEUS_LEADERS: usize = 64;
 /// A token that is this far below the best, over the temperature, is drawn once in a million times.
 const NEGLIGIBLE: f32 = 14.0;
-/// How far off the estimates' total may be, in units of itself. The errors are not independent of
+/// How far too low the estimates' total may be, in units of itself. The errors are not independent of
 /// the logits, and SmolLM2's true total is three times as large at one step in a thousand.
 pub const TOTAL_ERROR: f32 = 2.0;
 
@@ -60,13 +60,15 @@ impl Sampler {
         if self.settings.top_k == 0 {
             refinement.settle_rivals(self, sharpness);
         }
-        if has_nucleus {
-            refinement.lower_to_estimates(sharpness);
+        // The true nucleus is wider than that of the exact tokens alone, so it has all that this has.
+        let drawn = self.draw_within(refinement.row.logits, sharpness, &refinement.exact);
+        if drawn.least_excess.is_infinite() {
+            return drawn.index;
         }
+        refinement.lower_to_estimates(sharpness);
         let drawn = self.draw(refinement.row.logits, sharpness);
-        if has_nucleus
-            && drawn.slack < TOTAL_ERROR * (drawn.total - refinement.exact_mass(sharpness))
-        {
+        let estimated = drawn.total - refinement.exact_mass(sharpness);
+        if drawn.least_room < estimated || drawn.least_excess < TOTAL_ERROR * estimated {
             refinement.refine(self, |_, _| true);
             return self.draw(refinement.row.logits, sharpness).index;
         }
