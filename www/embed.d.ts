@@ -292,6 +292,8 @@ export interface LaneReport extends Generation {
   tokens: number;
   /** Null for the reference. */
   lens: LensReport | null;
+  /** Also of a remote lane that streamed some. */
+  reasoning?: string;
 }
 
 /** The `detail` of the `result` event. */

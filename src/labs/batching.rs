@@ -156,7 +156,7 @@ fn gist(found: &Batching) -> Option<Gist> {
                 "Because users share the work. One user alone was served {pace} in a group of \
                  {width}, at {price:.1}× the price and the same quality."
             ),
-            format!("{price:.1}× the price, and no quality"),
+            format!("{price:.1}× the price, at the same quality"),
         ),
     };
     Some(Gist {

@@ -188,7 +188,7 @@ fn gist(found: &Speculation) -> Option<Gist> {
         false => "Not here",
     };
     let (text, cost) = match is_same {
-        true => ("the very same text", "No quality at all"),
+        true => ("the very same text", "Nothing: the text is the same"),
         false => ("another text at times", "Another text at times"),
     };
     Some(Gist {

@@ -48,16 +48,13 @@ pub fn on_the_clocks(race: &Race) -> Option<String> {
     race.photo()?;
     let by_clocks = figures::ratio(theirs.tokens.last()?.at_ms, ours.tokens.last()?.at_ms)?;
     let cause = if is_timed_whole(race, lane) {
-        "the lanes share this device here"
+        "the lanes share the device"
     } else {
-        "they include reading the prompt, and the lanes share this device here"
+        "they count the prompt, and the lanes share the device"
     };
     let by_verdict = speed(race, lane)?.ratio;
-    (!ALIKE.contains(&(by_clocks / by_verdict))).then(|| {
-        format!(
-            "These clocks give {by_clocks:.1}×, because {cause}. The verdict times each lane alone."
-        )
-    })
+    (!ALIKE.contains(&(by_clocks / by_verdict)))
+        .then(|| format!("These clocks give {by_clocks:.1}×, because here {cause}."))
 }
 
 fn is_same_model(race: &Race, lane: usize) -> bool {

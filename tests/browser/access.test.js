@@ -58,5 +58,5 @@ test('the keyboard picks an example and starts a race, and the verdict is announ
     const report = await result(page);
     assert.deepEqual([report.prompt, report.lanes[1].ids], [completions[0].prompt, completions[0].ids]);
   }
-  assert.match(await page.getByRole('status').first().textContent(), /^int8 ran/);
+  assert.match(await page.getByRole('status').first().textContent(), /^Rounded to 8 bits .+ in quality\.int8 ran/);
 });

@@ -49,7 +49,7 @@ test('the estimates are filled in from the last race, say so, and follow their i
   assert.deepEqual((await cells(page, 'Cerebras')).slice(-3), ['39.6B', '2', '1,620,000']);
   assert.match(
     await runLab(page),
-    /^Estimate This device reads [\d.]+ .B\/s, and test\/tiny f32 decodes .+ that allows/,
+    /^Estimate (At most [\d.]+× as fast as now|No faster than it goes already)\. This device reads [\d.]+ .B\/s, and test\/tiny f32 decodes .+ that allows/,
   );
   assert.equal(await page.locator('.bars line').count(), 2);
   await assertAccessible(page);

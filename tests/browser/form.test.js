@@ -12,7 +12,7 @@ import { useBrowser } from './tiny.js';
 
 const visitor = useBrowser();
 const SET = 'prompt,expected\nmine,own';
-const follow = (page, name) => page.getByRole('link', { name, exact: true }).click();
+const follow = (page, name) => page.getByRole('link', { name, exact: true }).first().click();
 const values = (page, ...selectors) => Promise.all(selectors.map((selector) => page.locator(selector).inputValue()));
 const folder = (path) =>
   Object.fromEntries(

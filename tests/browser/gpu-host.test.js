@@ -206,6 +206,8 @@ test('a batch, and a prompt of several hundred tokens, each take one pass', asyn
   };
   // The embedding has a workgroup for each token of its pass.
   assert.deepEqual((await gridsOf('', 'é'.repeat(120)))[0], [1, 240, 1]);
+  // The stand-in would write the end token at once.
+  site.faults.set('gpu-worker.js', prepend(noting));
   const batch = await gridsOf('batch=8', 'é');
   const shared = batch.slice(batch.findIndex(([, tokens]) => tokens === 8));
   // Only the embedding and the norms have that. A matrix has many workgroups for its rows, which all tokens share.

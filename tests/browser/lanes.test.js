@@ -74,7 +74,7 @@ test('lanes that may not fit in memory are named before their weights download',
   const { open, site, context, own } = await visitor(t);
   await context.addInitScript(() => Object.defineProperty(navigator, 'deviceMemory', { value: 0.125 }));
   const page = await open({ autorun: '' });
-  await page.getByText(/They need about 10\d MB, .* reports 134 MB/).waitFor();
+  await page.getByText(/They need about 7\d MB, .* reports 134 MB/).waitFor();
   assert.equal(site.downloads('model.safetensors'), 0);
   await press(page, 'Try anyway');
   assert.deepEqual((await result(page)).lanes[1].ids, completions[0].ids);

@@ -69,7 +69,7 @@ describe('without a GPU', () => {
     assert.ok(lens.meanKl > 0 && lens.meanKl < Number(ours));
     assert.ok(!page.workers().includes(worker) && !site.requests.some(({ url }) => url.includes('gpu-worker')));
     await page.goBack();
-    await page.getByText(/^This file of/).waitFor();
+    await page.getByText(/^This file of .+ has a mean KL/).waitFor();
 
     await page.reload();
     const kept = page.getByRole('list', { name: 'Made on this device' });

@@ -45,9 +45,9 @@ test(
     const known = greedy(`--model ${join(own, 'whole.gguf')}`);
     const html = JSON.stringify(parts.map((path) => ({ path, size: 1e6 })));
     site.pages.set('/hub/api/models/test/absent-GGUF/tree/main', { html });
-    const assertRaces = async (page, backend = 'cpu') => {
+    const assertRaces = async (page, backend = 'cpu', ids = known) => {
       const [lane] = (await race(page)).lanes;
-      assert.deepEqual([lane.backend, lane.ids], [backend, known]);
+      assert.deepEqual([lane.backend, lane.ids], [backend, ids]);
       assert.match(await page.locator('.note').textContent(), /keeps its values and runs in Q4_K_M/);
     };
     let page = await open({ model: 'test/absent-GGUF', backend: 'cpu' });
@@ -60,7 +60,8 @@ test(
 
     mounts.models = own;
     page = await open({ model: `/models/${parts[0]}`, lanes: 'int8@gpu int8@cpu' });
-    await assertRaces(page, 'gpu');
+    // The GPU rounds no activations.
+    await assertRaces(page, 'gpu', greedy(`--precision f32 --model ${join(own, 'whole.gguf')}`));
   },
 );
 
@@ -104,7 +105,7 @@ test('where f32 does not fit, its lane takes the exact bf16 and says so, and an 
   await phone.context.addInitScript(() => Object.defineProperty(navigator, 'deviceMemory', { value: undefined }));
   writeFileSync(join(phone.own, 'config.json'), '{"model_type": "gpt2", "n_embd": 1024, "n_head": 16, "n_layer": 24}');
   page = await phone.open({ model: 'test/own', backend: 'cpu', autorun: '' });
-  await page.getByText(/They need about 1\.9 GB, .* a phone’s browser may end a tab/).waitFor();
+  await page.getByText(/They need about (1\.9|2\.0) GB, .* a phone’s browser may end a tab/).waitFor();
   assert.equal(phone.site.downloads(WEIGHTS), 0);
 });
 

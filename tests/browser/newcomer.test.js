@@ -64,7 +64,7 @@ test('each lab opens on a marked recording, and the overview takes a run of this
     await assertAccessible(page);
   }
   assert.equal(site.downloads('model.safetensors'), 0);
-  await page.getByRole('link', { name: 'Speculation' }).click();
+  await page.getByRole('link', { name: 'Speculation' }).first().click();
   await runLab(page);
   assert.equal(await page.locator('.recorded').count(), 0);
   assert.match(
@@ -90,8 +90,8 @@ test('routing marks what the strong lane wrote', async (t) => {
 test('a catalog pick takes effect under a preset that names its own models', async (t) => {
   const page = await (await visitor(t)).open({ preset: 'teacher' });
   await press(page, 'Browse the catalog');
-  await page.getByRole('button', { name: /^SmolLM2-135M/ }).click();
-  await page.locator('.track .tag', { hasText: 'SmolLM2-135M' }).waitFor();
+  await page.getByRole('button', { name: /^SmolLM2 135M/ }).click();
+  await page.locator('.track .tag', { hasText: 'SmolLM2 135M' }).waitFor();
   await press(page, 'Undo');
   await page.locator('.track .tag', { hasText: 'DistilGPT2' }).waitFor();
 });

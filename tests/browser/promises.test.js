@@ -64,7 +64,7 @@ test('the public surface is what surface.json lists: add to that file, and never
       .map((match) => match[1])
       .filter((name) => name !== 'help');
   process.env.PHOTOFINISH_CACHE = scratch(t);
-  const types = readFileSync(join(ROOT, 'www/embed.d.ts'), 'utf8').matchAll(/export interface (\w+).*\{([^}]*)\}/g);
+  const types = readFileSync(join(ROOT, 'www/embed.d.ts'), 'utf8').matchAll(/export interface (\w+)[^{]*\{(.*?)^\}/gms);
   const surface = {
     commands: [...commands(help()), ...commands(help('cache')).map((name) => `cache ${name}`)],
     ...Object.fromEntries(

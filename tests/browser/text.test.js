@@ -61,7 +61,7 @@ test('markup in a link stays text in the page, the frame and a lab', async (t) =
     for (const name of names) {
       const page = await listen(
         context,
-        `${site.page}${path}?${new URLSearchParams({ hub: site.hub, [name]: name === 'hub' ? 'x:<x-bad>' : '<x-bad>' })}${name === 'prompt' ? '' : '&autorun'}`,
+        `${site.page}${path}?${new URLSearchParams({ hub: site.hub, ...(path === 'labs.html' && { lab: 'speculation' }), [name]: name === 'hub' ? 'x:<x-bad>' : '<x-bad>' })}${name === 'prompt' ? '' : '&autorun'}`,
       );
       await assertText(page, '<x-bad>');
       await page.close();
@@ -98,7 +98,9 @@ test('without a remote lane, no request carries a prompt: in the page, a test se
   const widget = await openHost(t, context, script(site) + tag(site, { prompt: 'secret' }));
   await press(widget, RUN);
   await result(widget);
-  await runLab(await listen(context, `${site.page}labs.html?model=test/tiny&hub=${site.hub}#prompt=secret`));
+  await runLab(
+    await listen(context, `${site.page}labs.html?lab=speculation&model=test/tiny&hub=${site.hub}#prompt=secret`),
+  );
   const all = await Promise.all(sent);
   assert.ok(all.some((request) => request.includes('model.safetensors')));
   assert.deepEqual(

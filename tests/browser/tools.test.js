@@ -141,7 +141,7 @@ describe('granite-4.0-350m', { skip: granite.skip }, () => {
     writeFileSync(set, rows.map((row) => JSON.stringify(row)).join('\n'));
     const { lanes } = command('eval --model granite-4.0-350m --json --set', set);
     assert.deepEqual(
-      lanes.map((one) => one.accuracy.value),
+      lanes.map((one) => one.accuracy),
       [0.5, 0.5],
     );
   });

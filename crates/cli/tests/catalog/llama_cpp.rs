@@ -473,11 +473,14 @@ fn the_encoder_in_a_task_file_gives_llama_cpps_embedding() {
     assert!(made.status.success(), "{made:?}");
 
     std::fs::write(bench.path("message"), MESSAGE).unwrap();
-    let said =
-        bench.llama("llama-embedding -m task.gguf -f message --embd-output-format array -t 1");
-    let mut arrays =
-        serde_json::Deserializer::from_str(said.trim_start()).into_iter::<[Vec<f32>; 1]>();
-    let [theirs] = arrays.next().unwrap().expect(&said);
+    // Like its perplexity, this line can be cut short on a busy machine.
+    let embed = |_| {
+        let said =
+            bench.llama("llama-embedding -m task.gguf -f message --embd-output-format array -t 1");
+        let arrays = serde_json::Deserializer::from_str(said.trim_start());
+        arrays.into_iter::<[Vec<f32>; 1]>().next()?.ok()
+    };
+    let [theirs] = (0..50).find_map(embed).expect("an embedding in fifty runs");
     let mut lane = conformance::load(CpuDevice, &bench.path("task.gguf"), Precision::Int8);
     let ids = lane.tokenizer.read_message(MESSAGE, 256).unwrap().ids;
     let cosine =

@@ -100,7 +100,7 @@ mod tests {
         let laptop = Some(Memory::Reported(8 << 30));
         assert_eq!(
             said("distilgpt2", Precision::Int8, Some(Memory::Phone)),
-            "Fits this device: about 526 MB"
+            "Fits this device: about 528 MB"
         );
         assert!(
             said("smollm2-360m", Precision::Int4, Some(Memory::Phone)).starts_with("Too large")

@@ -261,7 +261,7 @@ impl Description {
         const FIXED: u64 = 35_000_000;
         /// Of a token: the tokenizer and the screen, and the compiler of schemas and calls.
         const TOKENIZER: u64 = 400;
-        const SCHEMAS: u64 = 280;
+        const SCHEMAS: u64 = 300;
         let per_token = TOKENIZER
             + if self.spec.encoder.is_none() {
                 SCHEMAS
