@@ -196,8 +196,7 @@ try {
   for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys(FEATURES)) {
     const [about, sizes, job] = FEATURES[name];
     // This stores the model, and what is prepared of it.
-    await INTERFACES.Page(job(sizes[0]));
-    await INTERFACES.API(job(sizes[0]));
+    for (const time of Object.values(INTERFACES)) await time(job(sizes[0]));
     for (const size of sizes) {
       const cells = [about.replace('#', `${size}`), job(size).model];
       for (const time of Object.values(INTERFACES)) cells.push((await time(job(size))) ?? '');

@@ -26,11 +26,11 @@ const NEW_TOKENS = 32;
 const LEAST_AGREEMENT = 0.4;
 
 /**
- * Two in a row begin differently, so that no runtime goes on from what it has read.
+ * Each begins differently, so that no runtime goes on from what it has read.
  * @param {number} turn
  * @param {number} sentences
  */
-const prompt = (turn, sentences) => `${turn % 2 ? 'Yes' : 'Well'}.${SENTENCE.repeat(sentences)} The`;
+const prompt = (turn, sentences) => `${turn}.${SENTENCE.repeat(sentences)} The`;
 
 /** @param {import('./page/contender.d.ts').Written} written */
 function rate({ tokens, decodeMs }) {

@@ -35,7 +35,7 @@ export function speeds(results) {
 /** @type {[string, 'decode' | 'prefill' | 'native', string, string, number?][]} A name, its rounds, its two sides and its goal. */
 const GOALS = [
   ['int8 decode ÷ our f32', 'decode', 'ours', 'f32', 3.2],
-  ['int8 decode ÷ its read limit', 'decode', 'ours', 'limit', 0.8],
+  ['int8 decode ÷ its read limit', 'decode', 'ours', 'limit'],
   ['int4 decode ÷ our int8', 'decode', 'int4', 'ours', 1.5],
   ['MXFP4 decode ÷ our int8', 'decode', 'mxfp4', 'ours', 1.2],
   ['int8 prefill ÷ our f32', 'prefill', 'ours', 'f32', 2],

@@ -2,7 +2,7 @@
 
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
-import { cpSync, readFileSync, writeFileSync } from 'node:fs';
+import { cpSync, readFileSync, readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 
@@ -78,6 +78,34 @@ test('Node.js and the command share one cache of downloads', async (t) => {
   assert.deepEqual(
     command('generate --model test/tiny --precision f32 --max-tokens 32 --json --prompt', prompt).ids,
     ids,
+  );
+});
+
+test('Node.js keeps a model’s rounded weights, and makes them again if they are damaged', async (t) => {
+  const site = await startHost(t, { repositories: { 'test/tiny': TINY } });
+  const cache = (process.env.PHOTOFINISH_CACHE = scratch(t));
+  t.after(() => delete process.env.PHOTOFINISH_CACHE);
+  const visit = async () => {
+    const files = new Set();
+    const lane = await loaded(t, { model: 'test/tiny', hub: site.hub, onProgress: ({ file }) => files.add(file) });
+    return [(await lane.generate({ prompt, logprobs: true })).logprobs, files.has('model.safetensors')];
+  };
+  const [known] = await visit();
+  await visit();
+  assert.deepEqual(await visit(), [known, false]);
+  const prepared = readdirSync(cache, { recursive: true }).find((name) => /prepared-[^.]+$/.test(name));
+  writeFileSync(join(cache, prepared), readFileSync(join(cache, prepared)).fill(1, 5000, 5100));
+  assert.deepEqual(
+    [await visit(), await visit()],
+    [
+      [known, true],
+      [known, false],
+    ],
+  );
+  const listed = command('cache', '--json').models;
+  assert.deepEqual(
+    listed.map(({ complete }) => complete),
+    [true],
   );
 });
 

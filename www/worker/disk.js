@@ -7,7 +7,6 @@ import { homedir } from 'node:os';
 import { dirname, join } from 'node:path';
 import process from 'node:process';
 
-const CHUNK_BYTES = 4 << 20;
 /** A download that nothing has added to for this long was left by a program that has ended. */
 const ABANDONED_MS = 600_000;
 const UNFINISHED = '.node-download';
@@ -58,11 +57,14 @@ class DiskFile {
     return unlessItFails(() => fs.readFileSync(`${this.path}.pin`, 'utf8'));
   }
 
-  /** @param {number} from */
-  read(from) {
+  /**
+   * @param {number} from
+   * @param {number} most
+   */
+  read(from, most) {
     const file = fs.openSync(this.path, 'r');
     try {
-      const bytes = Buffer.allocUnsafe(CHUNK_BYTES);
+      const bytes = Buffer.allocUnsafe(Math.min(most, fs.fstatSync(file).size));
       return bytes.subarray(0, fs.readSync(file, bytes, { position: from }));
     } finally {
       fs.closeSync(file);

@@ -22,6 +22,13 @@ const ALONE_MS = 500;
 /** What they gave earlier counts up to this, so that one hiccup does not send them away. */
 const MOST_CREDIT_MS = 30;
 
+/** A helper that has lost its core for this long, this often within a span, leaves it to others for a while. */
+const LOST_CORE_MS = 1;
+const MOST_LOSSES = 3;
+const LOSSES_SPAN_MS = 100;
+/** Between two readings of the clock. */
+const TIMED_LOOKS = 128;
+
 /** What a helper's stack holds an eighth of the way down, in this many words. */
 const CANARY = 0x5eed_ca9e;
 const CANARY_WORDS = 256;
@@ -168,6 +175,24 @@ export function reportRefusedMemory() {
   self.postMessage({ failed: { code: 'sharedMemory', message } });
 }
 
+/**
+ * On busy cores, a helper that watches for work takes time from the lane's own worker. The function that this returns
+ * gets the helper's count of looks in a row, and says whether it keeps losing its core between them.
+ */
+function crowdingGauge() {
+  let lookedAt = 0;
+  let since = 0;
+  let losses = 0;
+  return (/** @type {number} */ looks) => {
+    const now = performance.now();
+    const hasLost = looks > 1 && now - lookedAt > LOST_CORE_MS;
+    lookedAt = now;
+    if (!hasLost) return false;
+    if (now - since > LOSSES_SPAN_MS) [since, losses] = [now, 0];
+    return ++losses >= MOST_LOSSES;
+  };
+}
+
 /** @returns {Promise<any>} */
 const nextMessage = () => new Promise((resolve) => (self.onmessage = ({ data }) => resolve(data)));
 
@@ -188,7 +213,8 @@ export async function help() {
   self.postMessage('ready');
   const rank = await nextMessage();
 
-  for (let looks = 0; ; looks++) {
+  const isCrowded = crowdingGauge();
+  for (let looks = 1; ; looks++) {
     const wanted = Atomics.load(queue, THREADS);
     if (rank >= wanted) {
       Atomics.wait(queue, THREADS, wanted);
@@ -200,6 +226,9 @@ export async function help() {
       Atomics.add(queue, SLEEPERS, 1);
       Atomics.wait(queue, FREE, 0);
       Atomics.sub(queue, SLEEPERS, 1);
+      looks = 0;
+    } else if (looks % TIMED_LOOKS === 1 && isCrowded(looks)) {
+      Atomics.wait(queue, THREADS, wanted, ALONE_MS);
       looks = 0;
     } else {
       pause();

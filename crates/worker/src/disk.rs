@@ -5,11 +5,13 @@ use photofinish_engine::download::{DownloadStore, Fingerprint, PartialDownload, 
 use photofinish_engine::{Consumer, Error, Verifier, sha256};
 use photofinish_protocol::hub::Version;
 use photofinish_protocol::store::Mark;
-use photofinish_protocol::{ModelSource, News, Origin, RemoteFile};
+use photofinish_protocol::{ModelSource, News, Origin, Pin, RemoteFile};
 use wasm_bindgen::prelude::*;
 
 use crate::network::Browser;
 use crate::port::{describe, report, tell};
+
+const CHUNK_BYTES: f64 = 4_194_304.0;
 
 #[wasm_bindgen]
 extern "C" {
@@ -29,34 +31,47 @@ extern "C" {
     fn size(this: &DiskFile) -> Option<f64>;
 
     #[wasm_bindgen(method)]
-    fn pin(this: &DiskFile) -> Option<String>;
+    pub fn pin(this: &DiskFile) -> Option<String>;
 
     /// It is empty at the end.
     #[wasm_bindgen(method, catch)]
-    fn read(this: &DiskFile, from: f64) -> Result<Uint8Array, JsValue>;
+    pub fn read(this: &DiskFile, from: f64, most: f64) -> Result<Uint8Array, JsValue>;
 
     #[wasm_bindgen(method)]
     fn remove(this: &DiskFile);
 
     /// Adds to a download. After a failure it takes no more, and `commit` reports why.
     #[wasm_bindgen(method)]
-    fn append(this: &DiskFile, bytes: &[u8]);
+    pub fn append(this: &DiskFile, bytes: &[u8]);
 
     #[wasm_bindgen(method)]
-    fn discard(this: &DiskFile);
+    pub fn discard(this: &DiskFile);
 
     #[wasm_bindgen(method, catch)]
-    fn commit(this: &DiskFile, pin: Option<String>) -> Result<(), JsValue>;
+    pub fn commit(this: &DiskFile, pin: Option<String>) -> Result<(), JsValue>;
 }
 
 impl DiskFile {
     /// `None` in a browser.
     pub fn of(source: &ModelSource, file: &RemoteFile) -> Option<Self> {
-        let disk = DISK.with(Clone::clone).filter(|_| !file.is_local())?;
-        Some(disk.file(
-            &source.folder_name(sha256)?,
-            &source.name_on_disk(&file.name),
-        ))
+        Self::beside(source, &source.name_on_disk(&file.name)).filter(|_| !file.is_local())
+    }
+
+    /// A file in the model's folder. A model that is a path has none.
+    pub fn beside(source: &ModelSource, name: &str) -> Option<Self> {
+        let is_stored = source.weights().is_some_and(|file| !file.is_local());
+        let disk = DISK.with(Clone::clone).filter(|_| is_stored)?;
+        Some(disk.file(&source.folder_name(sha256)?, name))
+    }
+
+    /// By the catalog, or as it was when it was downloaded.
+    pub fn sha256(&self, file: &RemoteFile) -> Option<String> {
+        let downloaded = || serde_json::from_str::<Pin>(&self.pin()?).ok();
+        Some(file.pin.clone().or_else(downloaded)?.sha256)
+    }
+
+    pub fn read_whole(&self) -> Option<Vec<u8>> {
+        Some(self.read(0.0, self.size()?).ok()?.to_vec())
     }
 
     pub fn exists(&self) -> bool {
@@ -89,7 +104,7 @@ impl DiskFile {
         loop {
             report(file, Origin::Cache, done, total);
             let bytes = self
-                .read(done as f64)
+                .read(done as f64, CHUNK_BYTES)
                 .map_err(|cause| Error::Storage(describe(cause)))?;
             if bytes.length() == 0 {
                 return verifier.end();

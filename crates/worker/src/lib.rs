@@ -9,6 +9,7 @@ mod network;
 mod port;
 mod prefixes;
 mod prepared;
+mod prepared_on_disk;
 mod relay;
 mod remote;
 mod removal;

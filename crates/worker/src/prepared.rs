@@ -15,6 +15,7 @@ use photofinish_protocol::{News, Progress, RemoteFile};
 
 use crate::download::Hub;
 use crate::port::tell;
+use crate::prepared_on_disk;
 use crate::store::FileCache;
 
 const PIECE_BYTES: usize = 2 << 20;
@@ -32,23 +33,38 @@ pub async fn load<D: Device>(
     let Some(file) = file else {
         return description.load(hub, device.clone(), precision).await;
     };
-    let store = PreparedStore {
-        file,
-        prefix: format!("{PREPARED}{VERSION}/{precision}/"),
-    };
     let plan = &description.plan(precision)?;
-    match store.replay(description, plan, device.clone()).await {
-        Ok(None) | Err(Error::Stored { .. }) => {}
-        Ok(Some(backend)) => return Ok(Lane::new(backend, description.tokenizer.clone())),
-        Err(error) => return Err(error),
-    }
-    match load_and_store(description, hub, device.clone(), plan, &store).await {
+    let lane = match prepared_on_disk::place(hub, precision) {
+        Some(on_disk) => prepared_on_disk::load((description, plan), hub, device, on_disk).await,
+        None => {
+            let prefix = format!("{PREPARED}{VERSION}/{precision}/");
+            let store = PreparedStore { file, prefix };
+            replay_or_load(description, hub, device, plan, &store).await
+        }
+    };
+    match lane {
         Err(Error::HeadNotTied) => {
             description
                 .load_untied(hub, device.clone(), precision.into())
                 .await
         }
         lane => lane,
+    }
+}
+
+async fn replay_or_load<D: Device>(
+    description: &Description,
+    hub: &mut Hub,
+    device: &D,
+    plan: &Plan,
+    store: &PreparedStore,
+) -> Result<Lane<D::Backend>, Error> {
+    match store.replay(description, plan, device.clone()).await {
+        Ok(Some(backend)) => Ok(Lane::new(backend, description.tokenizer.clone())),
+        Ok(None) | Err(Error::Stored { .. }) => {
+            load_and_store(description, hub, device.clone(), plan, store).await
+        }
+        Err(error) => Err(error),
     }
 }
 

@@ -9,6 +9,7 @@ use photofinish_protocol::{Endpoint, ModelSource};
 use photofinish_remote::{Caller, Client};
 use photofinish_session::Source;
 
+use crate::disk::DiskFile;
 use crate::download::Hub;
 use crate::port::notify;
 use crate::remote::Http;
@@ -53,12 +54,18 @@ impl Source for Hub {
     }
 
     async fn recall_screen(&self, key: &str) -> Option<Vec<u8>> {
+        if let Some(file) = screen_on_disk(self, key) {
+            return file.read_whole();
+        }
         let (cache, key) = prepared::place_of_screen(self, key).await?;
         cache.bytes(&key).await
     }
 
     async fn keep_screen(&self, key: &str, bytes: Vec<u8>) {
-        if let Some((cache, key)) = prepared::place_of_screen(self, key).await {
+        if let Some(file) = screen_on_disk(self, key) {
+            file.append(&bytes);
+            _ = file.commit(None);
+        } else if let Some((cache, key)) = prepared::place_of_screen(self, key).await {
             _ = cache.put(&key, bytes[..].into()).await;
         }
     }
@@ -75,4 +82,8 @@ impl Source for Hub {
         }
         prepared::load(description, self, device, recipe.precision).await
     }
+}
+
+fn screen_on_disk(hub: &Hub, key: &str) -> Option<DiskFile> {
+    DiskFile::beside(&hub.source, &format!("screen-{key}"))
 }

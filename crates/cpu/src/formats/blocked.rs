@@ -10,6 +10,19 @@ use photofinish_engine::{Sizes, math};
 use crate::kernels::product::{Unit, cut};
 use crate::simd::{Kernel, Vectors};
 
+/// A loop of up to four turns. The compiler leaves one with a long body rolled, and its sums then
+/// go through memory.
+macro_rules! unrolled {
+    ($index:ident < $count:ident, $body:block) => {
+        const { assert!($count <= 4) };
+        unrolled!($index, $count, $body, 0 1 2 3)
+    };
+    ($index:ident, $count:ident, $body:block, $($turn:literal)*) => {$(
+        let $index: usize = $turn;
+        if $index < $count $body
+    )*};
+}
+
 /// Of a run, in most formats.
 pub const COLUMNS: usize = Sizes::COLUMN_STEP;
 
@@ -245,7 +258,7 @@ impl<U: Blocked> Unit for BlockUnit<U> {
                     sums[t] = [inputs[t][at].start(v); P];
                 }
                 for group in 0..U::GROUPS {
-                    for p in 0..P {
+                    unrolled!(p < P, {
                         let weights = panels[p][block].0.unpack(v, run, group);
                         for pair in 0..U::PAIRS {
                             for t in 0..T {
@@ -254,7 +267,7 @@ impl<U: Blocked> Unit for BlockUnit<U> {
                                 sums[t][p] = inputs[t][at].dot_add(v, index, weights, sums[t][p]);
                             }
                         }
-                    }
+                    });
                 }
                 for p in 0..P {
                     let scales = panels[p][block].0.scales(v, run);

@@ -14,11 +14,11 @@ use crate::source::Model;
 
 const CHOOSING: Stage = Stage {
     name: "Measuring which layers matter most",
-    stretch: 0..600,
+    stretch: 0..450,
 };
 const TESTING: Stage = Stage {
     name: "Measuring the untrained student",
-    stretch: 600..1000,
+    stretch: 450..1000,
 };
 
 pub async fn make(model: &mut Model, layers: Option<usize>) -> Result<(), Error> {
