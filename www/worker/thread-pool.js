@@ -19,6 +19,7 @@ const LOOKS = 40_000;
 /** Once helpers have cost this many milliseconds more than they gave, the lane's worker goes on alone for a while. */
 const MOST_LOST_MS = 4;
 const ALONE_MS = 500;
+const MOST_ALONE_MS = 4000;
 /** What they gave earlier counts up to this, so that one hiccup does not send them away. */
 const MOST_CREDIT_MS = 30;
 
@@ -49,6 +50,17 @@ let aloneUntil = 0;
  * @type {Set<Worker>}
  */
 const helpers = new Set();
+
+let restMs = 0;
+let restedUntil = -Infinity;
+
+/** How long helpers stay out. Finding that the cores are still busy costs time too, so that doubles it. */
+function nextRestMs() {
+  const now = performance.now();
+  restMs = now - restedUntil < 2 * ALONE_MS ? Math.min(2 * restMs, MOST_ALONE_MS) : ALONE_MS;
+  restedUntil = now + restMs;
+  return restMs;
+}
 
 /** @param {Int32Array} canary */
 function isIntact(canary) {
@@ -96,7 +108,7 @@ function weighHelp(waitedMs, savedMs) {
   lostMs = Math.max(-MOST_CREDIT_MS, lostMs + waitedMs - savedMs);
   if (lostMs < MOST_LOST_MS) return;
   lostMs = 0;
-  aloneUntil = performance.now() + ALONE_MS;
+  aloneUntil = performance.now() + nextRestMs();
 }
 
 /**
@@ -228,7 +240,7 @@ export async function help() {
       Atomics.sub(queue, SLEEPERS, 1);
       looks = 0;
     } else if (looks % TIMED_LOOKS === 1 && isCrowded(looks)) {
-      Atomics.wait(queue, THREADS, wanted, ALONE_MS);
+      Atomics.wait(queue, THREADS, wanted, nextRestMs());
       looks = 0;
     } else {
       pause();
