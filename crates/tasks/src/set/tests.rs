@@ -132,7 +132,7 @@ fn what_is_ambiguous_is_named_with_its_line() {
         ),
         (
             "",
-            r#"{"messages": [{"role": "tool", "content": "a"}]}"#,
+            r#"{"messages": [{"role": "judge", "content": "a"}]}"#,
             "Line 1 of the test set has a fault in message 1",
         ),
         (
