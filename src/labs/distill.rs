@@ -205,7 +205,8 @@ fn command(
 }
 
 fn gist(found: &Student) -> Option<Gist> {
-    let (layers, all) = (found.layers.0.len(), found.layers.1);
+    let layers = found.layers.0.len();
+    let all = found.layers.1;
     let (state, kl) = match found.kept {
         Some(point) => ("after its training", point.mean_kl),
         None => ("before any training", found.start_kl()?),
