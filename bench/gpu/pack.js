@@ -36,6 +36,8 @@ const OF_PEERS = [
 ];
 /** These belong to the system, and a GPU's driver is built against that system's. */
 const SYSTEM_LIBRARIES = /^(ld-linux|lib(c|m|dl|rt|pthread|resolv|gcc_s|stdc\+\+)\.so)/;
+/** Debian's programs on the PATH are scripts. The shell is the same engine, in half of the bytes with its libraries. */
+const DEBIAN_BROWSERS = ['/usr/lib/chromium/chromium-headless-shell', '/usr/lib/chromium/chromium'];
 const LAUNCHER = `#!/bin/sh
 here=$(cd "$(dirname "$0")" && pwd)
 if [ -d "$here/browser" ]; then
@@ -57,14 +59,15 @@ const out = resolve(options.out);
 const copy = (from, to) => cpSync(realpathSync(from), join(out, to), { recursive: true, dereference: true });
 
 function packBrowser() {
-  // Debian's program on the PATH is a script.
-  const program = ['/usr/lib/chromium/chromium', findBrowser() ?? ''].find((path) =>
-    existsSync(join(dirname(path), 'resources.pak')),
+  const program = [...DEBIAN_BROWSERS, findBrowser() ?? ''].find(
+    (path) => existsSync(path) && existsSync(join(dirname(path), 'resources.pak')),
   );
   if (!program)
     throw new Error('--with-browser needs Chromium on Linux. Name its program, beside resources.pak, in CHROMIUM.');
-  copy(dirname(program), 'browser');
-  if (basename(program) !== 'chromium') copy(program, 'browser/chromium');
+  const isNeeded = (/** @type {string} */ name) => !/^(chromium|chrome$|libVk)/.test(name);
+  for (const name of readdirSync(dirname(program)).filter(isNeeded))
+    copy(join(dirname(program), name), `browser/${name}`);
+  copy(program, 'browser/chromium');
   copy(process.execPath, 'browser/node');
   const libraries = [
     ...execFileSync('ldd', [program, process.execPath], { encoding: 'utf8' }).matchAll(/=> (\/\S+)/g),
