@@ -21,7 +21,7 @@ use crate::decoding::{Decoding, GpuSampler};
 use crate::kernel::{Recording, Wgsl};
 use crate::model::{FEW_TOKENS, GROUP_WORDS, GpuModel, LOGIT_ROWS, PASS_TOKENS, SHORT_PASS};
 use crate::pacing::GUESSED_TOKENS_PER_S;
-use crate::pass::{self, SequenceView, Tiling};
+use crate::pass::{self, Handling, SequenceView, Tiling};
 use crate::stages::Linear;
 use crate::variants::Tile;
 use crate::{memory, pacing};
@@ -143,7 +143,14 @@ impl Gpu {
             .unscreened,
         );
         all.extend(memory::read_weights(model).0);
-        for tokens in [1, FEW_TOKENS, Tile::SHORT_TOKENS, SHORT_PASS] {
+        // A short prompt that goes as a batch has no shader of its own.
+        let passes = [
+            (1, Handling::Decoded),
+            (FEW_TOKENS, Handling::Decoded),
+            (Tile::SHORT_TOKENS, Handling::Tiled),
+            (SHORT_PASS, Handling::Tiled),
+        ];
+        for (tokens, handling) in passes {
             let view = SequenceView {
                 layers: &layers,
                 tokens,
@@ -152,7 +159,7 @@ impl Gpu {
             all.extend(pass::forward(
                 model,
                 &[view],
-                Tiling::of(tokens, tokens),
+                Tiling::all(handling),
                 tokens,
                 Output::Logits,
             ));
@@ -312,7 +319,7 @@ impl Gpu {
         output: Output,
         mut rows: Option<&mut Vec<f32>>,
     ) -> Result<(), Error> {
-        let tiling = Tiling::of(tokens.len(), *outputs);
+        let tiling = Tiling::of(&self.model, tokens.len(), *outputs);
         let reach = cache.tokens + tokens.len();
         let mut rest = *tokens;
         while !rest.is_empty() {
@@ -345,7 +352,7 @@ impl Gpu {
     ) -> Result<(), Error> {
         if output == Output::States {
             let tokens = inputs.iter().map(|input| input.tokens.len()).sum();
-            let extras = Extras::tiled(Tiling::of(tokens, tokens));
+            let extras = Extras::tiled(Tiling::of(&self.model, tokens, tokens));
             self.run_pass(extras, inputs, output, Some(rows)).await?;
             return self.model.connection.check();
         }
@@ -442,7 +449,7 @@ impl Backend for Gpu {
             .filter(|layer| layer.has_experts());
         let mut all = vec![Vec::new(); sparse.count()];
         let mut cache = Cache::default();
-        let tiling = Tiling::of(tokens.len(), 0);
+        let tiling = Tiling::of(&self.model, tokens.len(), 0);
         for tokens in tokens.chunks(SHORT_PASS) {
             let extras = Extras {
                 routes: Some(&mut all),
@@ -473,7 +480,7 @@ impl Backend for Gpu {
         };
         let extras = Extras {
             positions,
-            ..Extras::tiled(Tiling::of(tokens.len(), outputs))
+            ..Extras::tiled(Tiling::of(&self.model, tokens.len(), outputs))
         };
         self.run_pass(extras, &mut [input], Output::Logits, Some(&mut rows))
             .await?;
@@ -490,7 +497,7 @@ impl Backend for Gpu {
         let extras = Extras {
             positions,
             is_tree: true,
-            ..Extras::tiled(Tiling::of(tokens.len(), tokens.len()))
+            ..Extras::tiled(Tiling::of(&self.model, tokens.len(), tokens.len()))
         };
         let input = SequenceInput {
             cache,

@@ -133,9 +133,9 @@ impl GpuDevice {
     /// Seeded models that between them run all the shaders that this model does, on matrices in
     /// this format.
     fn stand_ins(&self, model: &Spec, format: Format) -> Vec<Spec> {
-        // It is long enough for both kinds of tile, and for attention to be split.
+        // It is long enough for tiles, and for attention to be split.
         let long = Sizes {
-            context: self.kernels.tuning.attention().span() + 20,
+            context: self.kernels.tuning.attention().span + 20,
             ..self_check::SMALL_GROUPED
         };
         let [small, long] =

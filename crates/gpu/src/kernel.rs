@@ -27,6 +27,7 @@ macro_rules! files {
 
 files! {
     Attention = "attention.wgsl",
+    AttentionTile = "attention_tile.wgsl",
     Cache16 = "cache_16.wgsl",
     CacheF32 = "cache_f32.wgsl",
     CodesInNibbles = "codes_in_nibbles.wgsl",

@@ -55,14 +55,13 @@ pub struct Params {
     pub first_rotation: u32,
     /// 1 if a token attends to the later ones of its pass too.
     pub sees_ahead: u32,
-    /// 1 if the cache already has the keys and values of the pass.
-    pub is_stored: u32,
     /// Of a convolution: the positions that it reads.
     pub taps: u32,
     /// Of gated attention: a token's gates.
     pub gates: u32,
-    /// Of a recurrence: its sequence's tokens in the pass, its heads, and those of its keys.
+    /// Of a recurrence, or of a prompt's attention: its sequence's tokens in the pass.
     pub tokens: u32,
+    /// Of a recurrence: its heads, and those of its keys.
     pub heads: u32,
     pub key_heads: u32,
     /// Of a mixture of experts: all of a layer's, and those of a token.

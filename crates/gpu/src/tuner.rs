@@ -6,14 +6,16 @@ use crate::BoxedFuture;
 use crate::backlog::Clock;
 use crate::kernel::{Dispatch, Recording};
 use crate::model::GpuModel;
-use crate::pass::{Pass, Tokens};
+use crate::pass::{Handling, Pass, Tokens};
 use crate::stages::{Products, Stage};
 use crate::variants::{Tuning, Workload};
 
 /// The seconds of one measurement, unless answers are slow to come. There are about 50 to a round.
-const SAMPLE: f64 = 0.008;
-/// A second round begins only this soon, which keeps the timing to about a second.
-const SECOND_ROUND_WITHIN: f64 = 0.55;
+const SAMPLE: f64 = 0.005;
+/// Each variant counts with its best of up to so many rounds.
+const ROUNDS: usize = 3;
+/// Another round begins only this soon, which keeps the timing to about a second.
+const ANOTHER_ROUND_WITHIN: f64 = 0.65;
 /// Beyond this lag in seconds, measurements that are long enough to tell would take several seconds
 /// in all.
 pub const MAX_LAG: f64 = 0.02;
@@ -24,6 +26,9 @@ const CONTEXTS: [usize; 3] = [48, 200, 800];
 /// Prefill is timed on a pass between the shortest and the longest, which would take a slow GPU too
 /// long.
 const PROMPT_TOKENS: usize = 128;
+
+/// A variant of a workload, and its seconds for one layer.
+type Time = (Workload, usize, f64);
 
 struct Trial {
     workload: Workload,
@@ -39,7 +44,7 @@ fn dispatches(model: &GpuModel, workload: Workload) -> Vec<Vec<Dispatch>> {
     let tokens = |count| Tokens {
         count,
         outputs_only: false,
-        is_tiled: count > 1,
+        handling: Handling::of(count, model.kernels.tuning),
     };
     if workload == Workload::Attention {
         let mut pass = Pass::new(model);
@@ -64,13 +69,8 @@ fn dispatches(model: &GpuModel, workload: Workload) -> Vec<Vec<Dispatch>> {
     };
     let of_layer = |layer: &[&Products]| {
         let mut pass = Pass::new(model);
-        let count = if workload == Workload::Prefill {
-            prompt_tokens(model)
-        } else {
-            1
-        };
         for products in layer {
-            pass.multiply(products, tokens(count));
+            pass.multiply(products, tokens(timed_tokens(model, workload)));
         }
         pass.dispatches
     };
@@ -81,8 +81,13 @@ fn dispatches(model: &GpuModel, workload: Workload) -> Vec<Vec<Dispatch>> {
         .collect()
 }
 
-fn prompt_tokens(model: &GpuModel) -> usize {
-    PROMPT_TOKENS.min(model.pass_tokens)
+fn timed_tokens(model: &GpuModel, workload: Workload) -> usize {
+    let tokens = match workload {
+        Workload::Prefill => PROMPT_TOKENS,
+        Workload::ShortPrompt(most) => most * 3 / 4,
+        _ => 1,
+    };
+    tokens.min(model.pass_tokens)
 }
 
 fn contexts(model: &GpuModel) -> [usize; 3] {
@@ -90,10 +95,14 @@ fn contexts(model: &GpuModel) -> [usize; 3] {
 }
 
 /// Every variant that differs from the others for this model. They are compiled when it returns.
-async fn trials(model: &mut GpuModel) -> Result<Vec<Trial>, Error> {
-    let chosen = model.kernels.tuning;
+async fn trials(
+    model: &mut GpuModel,
+    workloads: &[Workload],
+    chosen: Tuning,
+) -> Result<Vec<Trial>, Error> {
+    let own = model.kernels.tuning;
     let mut trials = Vec::<Trial>::new();
-    for workload in Workload::ALL {
+    for &workload in workloads {
         for variant in 0..workload.variants() {
             model.kernels.tuning = chosen.with(workload, variant);
             let layers = dispatches(model, workload);
@@ -123,7 +132,7 @@ async fn trials(model: &mut GpuModel) -> Result<Vec<Trial>, Error> {
             }
         }
     }
-    model.kernels.tuning = chosen;
+    model.kernels.tuning = own;
     model.fence().await.map(|_| trials)
 }
 
@@ -143,13 +152,42 @@ pub fn tune(model: &mut GpuModel, clock: Clock, lag: f64) -> BoxedFuture<'_, (Tu
 }
 
 async fn time_all(model: &mut GpuModel, clock: Clock, lag: f64) -> Result<(Tuning, Tuned), Error> {
-    set_up_pass(model);
-    let mut trials = trials(model).await?;
+    let mut timed = Vec::new();
+    let mut seconds = 0.0;
+    let (kernels, prompts) = Workload::ALL.split_at(Workload::KERNELS);
+    for workloads in [kernels, prompts] {
+        set_up_pass(model, Workload::Prefill);
+        let mut trials = trials(model, workloads, fastest(&timed)).await?;
+        let started = clock();
+        time_rounds(model, clock, lag, &mut trials).await?;
+        seconds += clock() - started;
+        timed.extend(
+            trials
+                .iter()
+                .map(|trial| (trial.workload, trial.variant, trial.seconds)),
+        );
+    }
+    let tuning = fastest(&timed);
+    let tuned = Tuned {
+        times: timed.iter().map(|&time| shown(time, tuning)).collect(),
+        seconds,
+        is_adopted: false,
+    };
+    Ok((tuning, tuned))
+}
+
+async fn time_rounds(
+    model: &GpuModel,
+    clock: Clock,
+    lag: f64,
+    trials: &mut [Trial],
+) -> Result<(), Error> {
     let started = clock();
     let mut counts = [None; Workload::ALL.len()];
-    for _round in 0..2 {
+    for _round in 0..ROUNDS {
         let workloads = trials.chunk_by_mut(|one, other| one.workload == other.workload);
         for (variants, known_count) in workloads.zip(&mut counts) {
+            set_up_pass(model, variants[0].workload);
             let count = match *known_count {
                 Some(count) => count,
                 None => layers_per_sample(model, clock, lag, &variants[0]).await?,
@@ -160,27 +198,18 @@ async fn time_all(model: &mut GpuModel, clock: Clock, lag: f64) -> Result<(Tunin
                 trial.seconds = trial.seconds.min(seconds.max(1e-6) / count as f64);
             }
         }
-        if clock() - started > SECOND_ROUND_WITHIN {
+        if clock() - started > ANOTHER_ROUND_WITHIN {
             break;
         }
     }
-    let times = trials
-        .iter()
-        .map(|trial| (trial.workload, trial.variant, trial.seconds));
-    let tuning = fastest(times);
-    let tuned = Tuned {
-        times: trials.iter().map(|trial| shown(trial, tuning)).collect(),
-        seconds: clock() - started,
-        is_adopted: false,
-    };
-    Ok((tuning, tuned))
+    Ok(())
 }
 
 /// Row n of the pass is the last token of the nth context.
-fn set_up_pass(model: &mut GpuModel) {
-    let tokens = prompt_tokens(model);
+fn set_up_pass(model: &GpuModel, workload: Workload) {
+    let tokens = timed_tokens(model, workload).max(CONTEXTS.len());
     let mut rows = vec![(0, 0); tokens];
-    for (row, reach) in (0..tokens).zip(contexts(model)) {
+    for (row, reach) in contexts(model).into_iter().enumerate() {
         rows[row].1 = (reach - 1).wrapping_sub(row) as u32;
     }
     model.set_state(0, tokens, rows);
@@ -198,7 +227,11 @@ async fn layers_per_sample(
     let sample = SAMPLE.max(2.0 * lag);
     let mut count = 1;
     while count < 4096 {
-        let seconds = time(model, clock, trial, count).await? - lag;
+        let mut seconds = time(model, clock, trial, count).await? - lag;
+        if seconds > 0.7 * sample {
+            // One late answer would otherwise leave every variant with a sample of mere noise.
+            seconds = seconds.min(time(model, clock, trial, count).await? - lag);
+        }
         if seconds > 0.7 * sample {
             break;
         }
@@ -209,20 +242,20 @@ async fn layers_per_sample(
     Ok(count)
 }
 
-fn shown(trial: &Trial, tuning: Tuning) -> VariantTime {
+fn shown((workload, variant, seconds): Time, tuning: Tuning) -> VariantTime {
     VariantTime {
-        task: trial.workload.name(),
-        variant: trial.workload.variant_name(trial.variant),
-        microseconds: trial.seconds * 1e6,
-        is_chosen: tuning.variant(trial.workload) == trial.variant,
+        task: workload.name(),
+        variant: workload.variant_name(variant),
+        microseconds: seconds * 1e6,
+        is_chosen: tuning.variant(workload) == variant,
     }
 }
 
 /// Each workload's variants come together.
-fn fastest(times: impl Iterator<Item = (Workload, usize, f64)>) -> Tuning {
+fn fastest(times: &[Time]) -> Tuning {
     let mut tuning = Tuning::default();
     let mut best = None;
-    for (workload, variant, seconds) in times {
+    for &(workload, variant, seconds) in times {
         if best.is_none_or(|(earlier, least)| earlier != workload || seconds < least * MARGIN) {
             tuning = tuning.with(workload, variant);
             best = Some((workload, seconds));
@@ -244,13 +277,11 @@ mod tests {
             (qkv, 4, 4.0),
             (Workload::Prefill, 0, 9.0),
             (Workload::Prefill, 1, 8.9),
-        ];
-        let times = times.into_iter().chain([
             (Workload::Attention, 0, 20.0),
             (Workload::Attention, 2, 10.0),
-        ]);
+        ];
         assert_eq!(
-            fastest(times),
+            fastest(&times),
             Tuning::default().with(qkv, 2).with(Workload::Attention, 2)
         );
     }

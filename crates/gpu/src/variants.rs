@@ -147,20 +147,28 @@ pub const TILES: [Tile; 4] = [
 pub struct Attention {
     /// At least a quarter of the widest head.
     pub threads: usize,
-}
-
-impl Attention {
     /// The positions that one workgroup takes at a stretch. A longer context is split among
     /// several.
-    pub fn span(self) -> usize {
-        2 * self.threads
-    }
+    pub span: usize,
 }
 
-pub const ATTENTIONS: [Attention; 3] = [
-    Attention { threads: 64 },
-    Attention { threads: 128 },
-    Attention { threads: 256 },
+pub const ATTENTIONS: [Attention; 4] = [
+    Attention {
+        threads: 64,
+        span: 128,
+    },
+    Attention {
+        threads: 128,
+        span: 256,
+    },
+    Attention {
+        threads: 256,
+        span: 128,
+    },
+    Attention {
+        threads: 256,
+        span: 512,
+    },
 ];
 
 /// The work that gets a variant of its own.
@@ -170,10 +178,18 @@ pub enum Workload {
     Matvec(MatrixKind),
     Prefill,
     Attention,
+    /// A prompt of up to so many tokens, in tiles or as a batch.
+    ShortPrompt(usize),
 }
 
+/// The second variant of a short prompt.
+const AS_BATCH: usize = 1;
+
 impl Workload {
-    pub const ALL: [Self; 7] = [
+    /// The first so many of all. The others are timed on the variants that these have got.
+    pub const KERNELS: usize = 7;
+
+    pub const ALL: [Self; 9] = [
         Self::Matvec(MatrixKind::Vocabulary),
         Self::Matvec(MatrixKind::Qkv),
         Self::Matvec(MatrixKind::AttentionOut),
@@ -181,6 +197,8 @@ impl Workload {
         Self::Matvec(MatrixKind::Down),
         Self::Prefill,
         Self::Attention,
+        Self::ShortPrompt(32),
+        Self::ShortPrompt(96),
     ];
 
     /// That of one token through a matrix of this kind.
@@ -200,12 +218,14 @@ impl Workload {
             Self::Matvec(_) => MATVECS.len(),
             Self::Prefill => TILES.len(),
             Self::Attention => ATTENTIONS.len(),
+            Self::ShortPrompt(_) => 2,
         }
     }
 
     pub fn name(self) -> String {
         match self {
             Self::Matvec(kind) => format!("{kind:?}"),
+            Self::ShortPrompt(tokens) => format!("Up to {tokens} tokens"),
             other => format!("{other:?}"),
         }
     }
@@ -235,7 +255,12 @@ impl Workload {
                     if is_staged { "" } else { ", direct" }
                 )
             }
-            Self::Attention => format!("{} threads", ATTENTIONS[variant].threads),
+            Self::Attention => {
+                let Attention { threads, span } = ATTENTIONS[variant];
+                format!("{threads} threads, {span} positions")
+            }
+            Self::ShortPrompt(_) if variant == AS_BATCH => "as a batch".into(),
+            Self::ShortPrompt(_) => "in tiles".into(),
         }
     }
 
@@ -283,6 +308,15 @@ impl Tuning {
         ATTENTIONS[self.variant(Workload::Attention)]
     }
 
+    /// The longest prompt whose matrices go as a batch.
+    pub(crate) fn batched_tokens(self) -> usize {
+        let batched = |workload| match workload {
+            Workload::ShortPrompt(tokens) if self.variant(workload) == AS_BATCH => tokens,
+            _ => 0,
+        };
+        Workload::ALL.map(batched).into_iter().fold(0, usize::max)
+    }
+
     /// As it is stored: a digit for each workload.
     pub(crate) fn digits(self) -> String {
         self.0.map(|variant| variant.to_string()).concat()
@@ -311,7 +345,15 @@ mod tests {
             assert_eq!(Tuning::from_digits(&tuning.digits()), Some(tuning));
         }
         assert_eq!(
-            ["", "000000", "00000000", "0000003", "9000000", "00000é"].map(Tuning::from_digits),
+            [
+                "",
+                "00000000",
+                "0000000000",
+                "000000002",
+                "900000000",
+                "0000000é"
+            ]
+            .map(Tuning::from_digits),
             [None; 6]
         );
     }

@@ -401,10 +401,10 @@ fn tuning_times_every_task_keeps_the_answers_and_is_remembered_for_its_shapes() 
             .times
             .chunk_by(|one, other| one.task == other.task)
             .collect();
-        assert_eq!((tasks.len(), tuned.is_adopted), (7, true));
+        assert_eq!((tasks.len(), tuned.is_adopted), (9, true));
         for times in tasks {
             assert!(
-                times.len() >= 3 && times.iter().all(|time| time.microseconds > 0.0),
+                times.len() >= 2 && times.iter().all(|time| time.microseconds > 0.0),
                 "{times:?}"
             );
             assert_eq!(times.iter().filter(|time| time.is_chosen).count(), 1);
@@ -413,7 +413,7 @@ fn tuning_times_every_task_keeps_the_answers_and_is_remembered_for_its_shapes() 
 
         // These variants give each norm a dispatch of its own, which shows that they were taken.
         for choice in store.0.borrow_mut().values_mut() {
-            *choice = "4444411".into();
+            *choice = "444441111".into();
         }
         let mut again = load(Precision::Int8);
         assert_eq!(

@@ -8,6 +8,7 @@ use std::cell::Cell;
 use half::f16;
 use photofinish_protocol::{Sampling, TokenId};
 
+use crate::blocks::int8;
 use crate::matrix::Matrix;
 use crate::model::config::Config;
 use crate::model::families::{gpt2, llama, roberta};
@@ -178,6 +179,17 @@ pub fn likeness(spec: &Spec, format: Format) -> Option<Spec> {
     })
 }
 
+/// Its codes include −128, which our encoder never writes and another's may.
+fn random_int8(shape: Shape, spread: f32, random: &mut fastrand::Rng) -> Result<Matrix, Error> {
+    let block = |_| int8::Block {
+        scale: f16::from_f32(spread / 127.0 * (1.0 - 0.1 * random.f32())),
+        values: std::array::from_fn(|_| random.i8(..)),
+    };
+    let count = shape.rows * shape.columns / int8::BLOCK;
+    let blocks: Vec<_> = (0..count).map(block).collect();
+    Matrix::of_bytes(bytemuck::cast_slice(&blocks), shape.columns, Format::Q8_0)
+}
+
 /// Random weights within about `spread` of zero. A format that has no encoder gets random codes,
 /// with scales to suit.
 pub fn random_matrix(
@@ -186,6 +198,9 @@ pub fn random_matrix(
     spread: f32,
     random: &mut fastrand::Rng,
 ) -> Result<Matrix, Error> {
+    if format == Format::Q8_0 {
+        return random_int8(shape, spread, random);
+    }
     let Some(coding) = format.coding() else {
         let values: Vec<f32> = (0..shape.rows * shape.columns)
             .map(|_| (random.f32() * 2.0 - 1.0) * spread)

@@ -3,17 +3,21 @@
 use photofinish_engine::steps::{Attention, Slot};
 use photofinish_engine::{KvPrecision, Sizes};
 
-use super::{Pass, Tokens};
+use super::{Handling, Pass, Tokens};
 use crate::buffer::Buffer;
 use crate::kernel::{Shader, Wgsl};
 use crate::model::{GpuModel, MAX_SPLITS};
 use crate::params::Params;
 
+/// Of `attention_tile.wgsl`: a workgroup's threads, and the tokens of each of its teams.
+const TILE_THREADS: usize = 64;
+const TEAM_TOKENS: usize = 4;
+
 impl Pass<'_> {
     /// How many workgroups share a head of one token.
     pub fn splits(model: &GpuModel, reach: usize) -> usize {
         reach
-            .div_ceil(model.kernels.tuning.attention().span())
+            .div_ceil(model.kernels.tuning.attention().span)
             .clamp(1, MAX_SPLITS)
     }
 
@@ -25,43 +29,72 @@ impl Pass<'_> {
         cache: &Buffer,
         reach: usize,
     ) {
+        let params = Params {
+            sequence_row,
+            ..self.attention_params(attention, tokens)
+        };
+        let work = attention_work(self.model.spec.sizes, reach) * tokens.count as f64;
+        match tokens.handling {
+            Handling::Decoded => {
+                let splits = Self::splits(self.model, reach);
+                self.attend_in_splits(params, tokens.count, cache, splits, work)
+            }
+            _ => self.attend_in_tiles(params, tokens.count, cache, work),
+        }
+    }
+
+    fn attend_in_splits(
+        &mut self,
+        params: Params,
+        tokens: usize,
+        cache: &Buffer,
+        splits: usize,
+        work: f64,
+    ) {
+        let model = self.model;
+        let sizes = model.spec.sizes;
+        let variant = model.kernels.tuning.attention();
+        let params = Params {
+            splits: splits as u32,
+            span: variant.span as u32,
+            ..params
+        };
+        let attended = &model.slots[Slot::Attended];
+        let out = if splits == 1 { attended } else { &model.splits };
+        let attend = on_cache(Wgsl::Attention, in_teams(variant.threads, sizes), model);
+        let buffers = [&model.slots[Slot::Qkv], cache, &model.positions(), out];
+        self.push(attend, params, buffers, [sizes.heads, tokens, splits], work);
+
+        if splits > 1 {
+            let merge = shader(&[Wgsl::Merge], sizes.head_width / 4, sizes);
+            self.push_light(merge, params, [out, attended], [sizes.heads, tokens, 1]);
+        }
+    }
+
+    /// A prompt has enough tokens to keep the GPU busy, so no head is split.
+    fn attend_in_tiles(&mut self, params: Params, tokens: usize, cache: &Buffer, work: f64) {
         let model = self.model;
         let sizes = model.spec.sizes;
         let quads = sizes.head_width / 4;
-        // A prompt has enough tokens to keep the GPU busy.
-        let splits = if tokens.is_tiled {
-            1
-        } else {
-            Self::splits(model, reach)
-        };
+        let inputs = [&model.slots[Slot::Qkv], cache, &model.positions()];
+        let store = on_cache(Wgsl::StoreKeys, quads, model);
+        self.push_light(store, params, inputs, [sizes.kv_heads, tokens, 1]);
+
+        let threads = in_teams(TILE_THREADS, sizes);
+        let attend = on_cache(Wgsl::AttentionTile, threads, model);
         let params = Params {
-            sequence_row,
-            splits: splits as u32,
-            ..self.attention_params(attention, tokens)
+            tokens: tokens as u32,
+            ..params
         };
-        let qkv = &model.slots[Slot::Qkv];
-        let positions = &model.positions();
-        let attended = &model.slots[Slot::Attended];
-
-        if tokens.is_tiled {
-            let store = on_cache(Wgsl::StoreKeys, quads, model);
-            let workgroups = [sizes.kv_heads, tokens.count, 1];
-            self.push_light(store, params, [qkv, cache, positions], workgroups);
-        }
-
-        let threads = model.kernels.tuning.attention().threads;
-        let attend = on_cache(Wgsl::Attention, threads, model);
-        let out = if splits == 1 { attended } else { &model.splits };
-        let buffers = [qkv, cache, positions, out];
-        let workgroups = [sizes.heads, tokens.count, splits];
-        let work = attention_work(sizes, reach) * tokens.count as f64;
-        self.push(attend, params, buffers, workgroups, work);
-
-        if splits > 1 {
-            let merge = shader(&[Wgsl::Merge], quads, sizes);
-            let workgroups = [sizes.heads, tokens.count, 1];
-            self.push_light(merge, params, [&model.splits, attended], workgroups);
-        }
+        let buffers = inputs.into_iter().chain([&model.slots[Slot::Attended]]);
+        let token_groups = tokens.div_ceil(threads / quads * TEAM_TOKENS);
+        self.push(
+            attend,
+            params,
+            buffers,
+            [sizes.heads, token_groups, 1],
+            work,
+        );
     }
 
     /// A shader with a thread for each value of a slot, which reads the gates' slot.
@@ -84,17 +117,20 @@ impl Pass<'_> {
         Params {
             query_width: sizes.query_width() as u32,
             kv_width: sizes.kv_width() as u32,
-            span: self.model.kernels.tuning.attention().span() as u32,
             rotates: attention.rotations.is_some().into(),
             rotation_stride: self.model.rotation_stride() as u32 / 4,
             first_rotation: attention.rotations.unwrap_or(0) as u32 / 4,
             query_scale_bits: attention.score_divisor.recip().to_bits(),
             window: attention.window.try_into().unwrap_or(u32::MAX),
             sees_ahead: (!attention.is_causal).into(),
-            is_stored: tokens.is_tiled.into(),
             ..self.params(tokens)
         }
     }
+}
+
+/// The most threads that make whole teams. A team has one for each quad of a head.
+fn in_teams(threads: usize, sizes: Sizes) -> usize {
+    threads - threads % (sizes.head_width / 4)
 }
 
 fn on_cache(file: Wgsl, threads: usize, model: &GpuModel) -> Shader {
@@ -110,7 +146,7 @@ fn shader(files: &[Wgsl], threads: usize, sizes: Sizes) -> Shader {
     Shader::new(&files, threads).with("HEAD_WIDTH", sizes.head_width)
 }
 
-/// Of one token. A multiply-add takes several times as long there as in a tile.
+/// Of one token. A multiply-add takes twice as long there as in a matrix's tile.
 pub(super) fn attention_work(sizes: Sizes, reach: usize) -> f64 {
-    8.0 * reach as f64 * sizes.query_width() as f64
+    4.0 * reach as f64 * sizes.query_width() as f64
 }

@@ -19,6 +19,7 @@ use crate::matrix::Matrix;
 use crate::model::{FEW_TOKENS, GpuModel};
 use crate::params::Params;
 use crate::stages::{Linear, Stage};
+use crate::variants::Tuning;
 
 /// Which of the pass's tokens a step works on.
 #[derive(Clone, Copy)]
@@ -26,41 +27,73 @@ pub struct Tokens {
     pub count: usize,
     /// Only the last ones, whose output is read.
     pub outputs_only: bool,
-    pub is_tiled: bool,
+    pub handling: Handling,
 }
 
 impl Tokens {
     const ONE: Self = Self {
         count: 1,
         outputs_only: false,
-        is_tiled: false,
+        handling: Handling::Decoded,
     };
 
     /// Whether they share each weight that is read.
     fn share_weights(self) -> bool {
-        self.is_tiled || self.count > 1
+        self.handling != Handling::Decoded || self.count > 1
     }
 }
 
-/// Which matrices run in tiles, which add in another order than the kernels of decoding. It goes by
-/// a whole input, so that no bit depends on how that is cut into passes.
+/// The kernels that tokens go through. Each kind adds in an order of its own.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Handling {
+    /// Those of one token, or of a batch.
+    Decoded,
+    /// Attention in tiles, and the matrices as for a batch. A short prompt has too few tiles of a
+    /// matrix to fill a large GPU.
+    Batched,
+    Tiled,
+}
+
+impl Handling {
+    pub fn of(tokens: usize, tuning: Tuning) -> Self {
+        if tokens <= FEW_TOKENS {
+            Self::Decoded
+        } else if tokens <= tuning.batched_tokens() {
+            Self::Batched
+        } else {
+            Self::Tiled
+        }
+    }
+}
+
+/// How the layers and the head take their tokens. It goes by a whole input, so that no bit depends
+/// on how that is cut into passes.
 #[derive(Clone, Copy)]
 pub struct Tiling {
-    layers: bool,
-    head: bool,
+    layers: Handling,
+    head: Handling,
 }
 
 impl Tiling {
     /// Each token gets the bits that it gets alone.
-    pub const NONE: Self = Self {
-        layers: false,
-        head: false,
-    };
+    pub const NONE: Self = Self::all(Handling::Decoded);
 
-    pub fn of(tokens: usize, outputs: usize) -> Self {
+    pub const fn all(handling: Handling) -> Self {
         Self {
-            layers: tokens > FEW_TOKENS,
-            head: outputs > FEW_TOKENS,
+            layers: handling,
+            head: handling,
+        }
+    }
+
+    pub fn of(model: &GpuModel, tokens: usize, outputs: usize) -> Self {
+        // The vocabulary has rows enough for tiles.
+        let head = match outputs > FEW_TOKENS {
+            true => Handling::Tiled,
+            false => Handling::Decoded,
+        };
+        Self {
+            layers: Handling::of(tokens, model.kernels.tuning),
+            head,
         }
     }
 }
@@ -94,7 +127,7 @@ pub fn forward(
     let mut tokens = Tokens {
         count: sequences.iter().map(|sequence| sequence.tokens).sum(),
         outputs_only: false,
-        is_tiled: tiling.layers,
+        handling: tiling.layers,
     };
     for stage in &model.stages {
         match stage {
@@ -148,7 +181,7 @@ pub fn forward(
                 tokens = Tokens {
                     count: outputs,
                     outputs_only: true,
-                    is_tiled: tiling.head,
+                    handling: tiling.head,
                 }
             }
         }

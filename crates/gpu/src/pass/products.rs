@@ -3,7 +3,7 @@
 use photofinish_engine::steps::{Combine, Product, Slot};
 use photofinish_engine::{Output, Sizes};
 
-use super::{Pass, Tokens};
+use super::{Handling, Pass, Tokens};
 use crate::buffer::Buffer;
 use crate::kernel::{Shader, Wgsl};
 use crate::matrix::Matrix;
@@ -137,7 +137,7 @@ impl<'a> Pass<'a> {
             ..
         } = self.model.spec.sizes;
         let experts = if is_sparse { experts } else { 1 };
-        if tokens.is_tiled {
+        if tokens.handling == Handling::Tiled {
             let tile = self.model.kernels.tuning.tile();
             let tile = if is_sparse || tokens.count <= Tile::SHORT_TOKENS {
                 tile.short()

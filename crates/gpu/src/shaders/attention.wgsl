@@ -1,37 +1,130 @@
-// Attention for one sequence. The workgroups of a head and a token mix the values of the latest params.window positions.
-// Where there are several, they take spans of params.span positions in turn, and merge.wgsl joins their results.
+// Attention for a sequence's few new tokens. The workgroups of a head and a token mix the values of the latest
+// params.window positions. Where there are several, they take spans of params.span positions in turn, and merge.wgsl joins
+// their results.
 //
-// Unless params.is_stored, they also add the token's key and value to the cache. The pass's own tokens are then read from
-// `qkv`, since another workgroup's write may not have landed.
+// They also add the token's key and value to the cache. The pass's own tokens are read from `qkv`, since another
+// workgroup's write may not have landed.
 
 // [tokens][heads][HEAD_QUADS], or for merge.wgsl [tokens][heads][splits][HEAD_QUADS + 1]
 @group(0) @binding(5) var<storage, read_write> mixed: array<vec4<f32>>;
 
-// A team has a thread for each quad of the head, and takes every TEAMS-th position.
+// A team has a thread for each quad of the head, and takes eight positions at once. So a thread asks for sixteen quads
+// before it waits for any: one load after another would leave the GPU idle nearly all the time.
 const TEAMS = THREADS / HEAD_QUADS;
+const CHUNK = 8u * TEAMS;
 
-var<workgroup> query: array<vec4<f32>, HEAD_QUADS>;
-var<workgroup> scores: array<f32, THREADS>;
-var<workgroup> team_sums: array<vec4<f32>, THREADS>;
+// Each thread's part of its team's first four scores, and then of the other four. In the end, its weighted sum.
+var<workgroup> terms: array<vec4<f32>, 2u * THREADS>;
+var<workgroup> scores: array<vec4<f32>, 2u * TEAMS>;
 // Each team's largest score, and its sum of exp(score − largest).
 var<workgroup> team_shares: array<vec2<f32>, TEAMS>;
 
-fn is_in_cache(position: u32) -> bool {
-    return params.is_stored == 1u || position < cached();
+// One quad of a position's key and value.
+struct Entry {
+    key: vec4<f32>,
+    value: vec4<f32>,
 }
 
-fn key(position: u32, head: u32, quad: u32) -> vec4<f32> {
-    if is_in_cache(position) {
-        return read_cache(position * 2u * kv_quads() + head + quad);
-    }
-    return as_cached(fresh_key(position, head, quad));
+// That of four positions.
+struct Entries {
+    keys: mat4x4<f32>,
+    values: mat4x4<f32>,
 }
 
-fn value(position: u32, quad: u32) -> vec4<f32> {
-    if is_in_cache(position) {
-        return read_cache((position * 2u + 1u) * kv_quads() + quad);
+// A softmax that is kept up to date as positions come, so that any context fits.
+struct Mixture {
+    most: f32,
+    total: f32,
+    sum: vec4<f32>,
+}
+
+fn cached_entries(positions: vec4<u32>, head: u32, quad: u32) -> Entries {
+    let stored = min(positions, vec4(max(cached(), 1u) - 1u));
+    return Entries(cached_keys(stored, head + quad), cached_values(stored, head + quad));
+}
+
+// The token's own key and value are rounded too, so that they count the same in its own pass as in a later one.
+fn freshen(entry: Entry, position: u32, head: u32, quad: u32) -> Entry {
+    if position < cached() {
+        return entry;
     }
-    return as_cached(fresh_value(position, quad));
+    return Entry(as_cached(fresh_key(position, head, quad)), as_cached(fresh_value(position, head + quad)));
+}
+
+// Puts in those positions that are the pass's own.
+fn with_fresh(entries: Entries, positions: vec4<u32>, head: u32, quad: u32) -> Entries {
+    if all(positions < vec4(cached())) {
+        return entries;
+    }
+    let a = freshen(Entry(entries.keys[0], entries.values[0]), positions.x, head, quad);
+    let b = freshen(Entry(entries.keys[1], entries.values[1]), positions.y, head, quad);
+    let c = freshen(Entry(entries.keys[2], entries.values[2]), positions.z, head, quad);
+    let d = freshen(Entry(entries.keys[3], entries.values[3]), positions.w, head, quad);
+    return Entries(mat4x4(a.key, b.key, c.key, d.key), mat4x4(a.value, b.value, c.value, d.value));
+}
+
+// Adds up the terms of each team's eight scores. Every thread must call it.
+fn add_terms(low: vec4<f32>, high: vec4<f32>, thread: u32) -> mat2x4<f32> {
+    let team = thread / HEAD_QUADS;
+    terms[thread] = low;
+    terms[THREADS + thread] = high;
+    workgroupBarrier();
+    for (var half = thread % HEAD_QUADS; half < 2u; half += HEAD_QUADS) {
+        var sums = vec4(0.0);
+        for (var quad = 0u; quad < HEAD_QUADS; quad++) {
+            sums += terms[half * THREADS + team * HEAD_QUADS + quad];
+        }
+        scores[2u * team + half] = sums;
+    }
+    workgroupBarrier();
+    return mat2x4(scores[2u * team], scores[2u * team + 1u]);
+}
+
+fn mix_in(before: Mixture, four_scores: vec4<f32>, counts: vec4<bool>, values: mat4x4<f32>) -> Mixture {
+    let counted = select(vec4(LOWEST), four_scores, counts);
+    let most = max(before.most, max(max(counted.x, counted.y), max(counted.z, counted.w)));
+    let weights = select(vec4(0.0), shares(counted, vec4(most)), counts);
+    let kept = share(before.most, most);
+    let sum = before.sum * kept + values * weights;
+    return Mixture(most, before.total * kept + dot(weights, vec4(1.0)), sum);
+}
+
+// Takes in a chunk of positions from `first`, as far as they lie from `bounds.x` to `bounds.y`. Every thread must call it.
+fn add_chunk(before: Mixture, query: vec4<f32>, first: u32, bounds: vec2<u32>, head: u32, thread: u32) -> Mixture {
+    let quad = thread % HEAD_QUADS;
+    let wanted_low = first + thread / HEAD_QUADS + TEAMS * vec4(0u, 1u, 2u, 3u);
+    let wanted_high = wanted_low + 4u * TEAMS;
+    // The others are read in the place of one that counts, since its numbers are finite.
+    let at_low = select(bounds.xxxx, wanted_low, within(wanted_low, bounds.xxxx, bounds.yyyy));
+    let at_high = select(bounds.xxxx, wanted_high, within(wanted_high, bounds.xxxx, bounds.yyyy));
+    let cached_low = cached_entries(at_low, head, quad);
+    let cached_high = cached_entries(at_high, head, quad);
+    let low = with_fresh(cached_low, at_low, head, quad);
+    let high = with_fresh(cached_high, at_high, head, quad);
+    let eight_scores = add_terms(query * low.keys, query * high.keys, thread);
+    let halfway = mix_in(before, eight_scores[0], at_low == wanted_low, low.values);
+    return mix_in(halfway, eight_scores[1], at_high == wanted_high, high.values);
+}
+
+// The first team gets what all of them have found. Every thread must call it.
+fn join_teams(own: Mixture, thread: u32) -> Mixture {
+    terms[thread] = own.sum;
+    if thread % HEAD_QUADS == 0u {
+        team_shares[thread / HEAD_QUADS] = vec2(own.most, own.total);
+    }
+    workgroupBarrier();
+    var joined = Mixture(own.most, 0.0, vec4(0.0));
+    if thread < HEAD_QUADS {
+        for (var team = 1u; team < TEAMS; team++) {
+            joined.most = max(joined.most, team_shares[team].x);
+        }
+        for (var team = 0u; team < TEAMS; team++) {
+            let weight = share(team_shares[team].x, joined.most);
+            joined.sum += terms[team * HEAD_QUADS + thread] * weight;
+            joined.total += team_shares[team].y * weight;
+        }
+    }
+    return joined;
 }
 
 @compute @workgroup_size(THREADS)
@@ -41,79 +134,33 @@ fn main(
     @builtin(local_invocation_index) thread: u32,
 ) {
     let head = group.x * HEAD_QUADS;
-    let own = cached() + group.y;
-    let last = select(own, cached() + groups.y - 1u, params.sees_ahead == 1u);
-    let oldest = last + 1u - min(params.window, last + 1u);
-    let team = thread / HEAD_QUADS;
+    let kv_head = kv_head_of(group.x);
     let quad = thread % HEAD_QUADS;
-    // Heads that share a key and value leave the writing to the first of them.
-    let heads_per_kv = query_quads() / kv_quads();
-    let kv_head = group.x / heads_per_kv * HEAD_QUADS;
-    if team == 0u {
-        query[quad] = rotated(own, head, quad) * params.query_scale;
+    let own = cached() + group.y;
+    let last = last_seen(vec4(own), groups.y).x;
+    let oldest = oldest_seen(vec4(last)).x;
+    let query = rotated(own, head, quad) * params.query_scale;
+
+    var mixture = Mixture(LOWEST, 0.0, vec4(0.0));
+    for (var span = group.z * params.span; span <= last; span += groups.z * params.span) {
+        let bounds = vec2(max(span, oldest), min(span + params.span - 1u, last));
+        for (var first = bounds.x; first <= bounds.y; first += CHUNK) {
+            mixture = add_chunk(mixture, query, first, bounds, kv_head, thread);
+        }
     }
-    if params.is_stored == 0u && team == TEAMS - 1u && group.x % heads_per_kv == 0u && group.z == 0u {
+    mixture = join_teams(mixture, thread);
+
+    // Heads that share a key and value leave the writing to the first of them.
+    if thread / HEAD_QUADS == TEAMS - 1u && group.x % heads_per_kv() == 0u && group.z == 0u {
         store(own, kv_head, quad);
     }
-
-    // The softmax is kept up to date as positions come, so any context fits in workgroup memory.
-    var most = LOWEST;
-    var total = 0.0;
-    var sum = vec4(0.0);
-    for (var first = group.z * params.span; first <= last; ) {
-        workgroupBarrier();
-        if first + thread <= last && first + thread >= oldest {
-            var terms = vec4(0.0);
-            for (var index = 0u; index < HEAD_QUADS; index++) {
-                terms += query[index] * key(first + thread, kv_head, index);
-            }
-            scores[thread] = terms.x + terms.y + terms.z + terms.w;
-        }
-        workgroupBarrier();
-        if team < TEAMS {
-            let count = min(THREADS, last + 1u - first);
-            // The team's first position within the window.
-            let start = team + (max(oldest, first) - first + TEAMS - 1u - team) / TEAMS * TEAMS;
-            let earlier = most;
-            for (var index = start; index < count; index += TEAMS) {
-                most = max(most, scores[index]);
-            }
-            sum *= share(earlier, most);
-            total *= share(earlier, most);
-            for (var index = start; index < count; index += TEAMS) {
-                let weight = share(scores[index], most);
-                sum += weight * value(first + index, kv_head + quad);
-                total += weight;
-            }
-        }
-        first += THREADS;
-        first += select(0u, (groups.z - 1u) * params.span, first % params.span == 0u);
-    }
-    team_sums[thread] = sum;
-    if quad == 0u && team < TEAMS {
-        team_shares[team] = vec2(most, total);
-    }
-    workgroupBarrier();
-
-    if team == 0u {
-        for (var other = 1u; other < TEAMS; other++) {
-            most = max(most, team_shares[other].x);
-        }
-        sum = vec4(0.0);
-        total = 0.0;
-        for (var other = 0u; other < TEAMS; other++) {
-            let weight = share(team_shares[other].x, most);
-            sum += team_sums[other * HEAD_QUADS + quad] * weight;
-            total += team_shares[other].y * weight;
-        }
-        if groups.z == 1u {
-            mixed[(params.sequence_row + group.y) * query_quads() + head + quad] = sum / total;
-        } else {
-            let at = ((group.y * groups.x + group.x) * groups.z + group.z) * (HEAD_QUADS + 1u);
-            mixed[at + quad] = sum;
-            if quad == 0u {
-                mixed[at + HEAD_QUADS] = vec4(most, total, 0.0, 0.0);
-            }
+    if thread < HEAD_QUADS && groups.z == 1u {
+        mixed[(params.sequence_row + group.y) * query_quads() + head + quad] = mixture.sum / mixture.total;
+    } else if thread < HEAD_QUADS {
+        let at = ((group.y * groups.x + group.x) * groups.z + group.z) * (HEAD_QUADS + 1u);
+        mixed[at + quad] = mixture.sum;
+        if quad == 0u {
+            mixed[at + HEAD_QUADS] = vec4(mixture.most, mixture.total, 0.0, 0.0);
         }
     }
 }

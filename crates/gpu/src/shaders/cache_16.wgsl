@@ -30,7 +30,6 @@ fn write_cache(at: u32, quad: vec4<f32>) {
     cache[at] = packed_quad(quad);
 }
 
-// A token's own key is rounded too, so that it counts the same in its own pass as in a later one.
 fn as_cached(quad: vec4<f32>) -> vec4<f32> {
     return unpacked_quad(packed_quad(quad));
 }

@@ -8,3 +8,7 @@ const LOWEST = -1e30;
 fn share(score: f32, most: f32) -> f32 {
     return exp(max(score - most, -80.0));
 }
+
+fn shares(scores: vec4<f32>, most: vec4<f32>) -> vec4<f32> {
+    return exp(max(scores - most, vec4(-80.0)));
+}

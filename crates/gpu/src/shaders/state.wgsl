@@ -43,7 +43,6 @@ struct Params {
     rotation_stride: u32,
     first_rotation: u32,
     sees_ahead: u32,
-    is_stored: u32,
     taps: u32,
     gates: u32,
     tokens: u32,

@@ -19,7 +19,7 @@ pub const MAX_WEIGHT: f32 = 65504.0 * 127.0;
 #[repr(C)]
 pub struct Block {
     pub scale: f16,
-    /// From −127 to 127.
+    /// Ours are from −127 to 127. A file from elsewhere may have −128.
     pub values: [i8; BLOCK],
 }
 
