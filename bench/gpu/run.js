@@ -38,7 +38,7 @@ function readOptions() {
       shape: { type: 'string', multiple: true, default: ['distilgpt2', 'smollm2-360m', 'llama-1b'] },
       prompt: { type: 'string', multiple: true, default: ['16', '512'] },
       tokens: { type: 'string', default: '64' },
-      rounds: { type: 'string', default: '3' },
+      rounds: { type: 'string', default: '5' },
       minutes: { type: 'string', default: '7.5' },
       out: { type: 'string' },
       software: { type: 'boolean' },

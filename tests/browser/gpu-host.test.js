@@ -138,19 +138,42 @@ test('the kernels are timed once, and a stored choice is taken if it gives the r
     return (await callsOf(worker, 'tune')).flat();
   };
   const timing = await load(FORCE);
-  assert.match((await tunings(page)).join(), /^\d{7}$/);
+  assert.match((await tunings(page)).join(), /^\d{9}$/);
 
   // Between them, these have every variant but the first.
-  for (const digits of ['1234511', '5432122', '6786730']) {
+  for (const digits of ['123451110', '543212201', '678673311']) {
     await tunings(page, digits);
     const calls = await load();
     assert.ok(count(calls, ...COMPILES) > 0 && count(calls, ...COMPILES) < count(timing, ...COMPILES), digits);
     assert.deepEqual(await tunings(page), [digits]);
   }
-  await tunings(page, '4444400');
+  await tunings(page, '444440000');
   await load(editShaders('const ROWS: u32 = 4u', 'const ROWS: u32 = 3u'));
   await tunings(page, '<b>');
   assert.equal(count(await load(), 'dispatchWorkgroups'), 0);
+});
+
+test('a second answer makes new bind groups only for its own cache and sampler', async (t) => {
+  const { open, site } = await visitor(t);
+  const counting = `const { createBindGroup } = GPUDevice.prototype;
+    GPUDevice.prototype.createBindGroup = function (descriptor) {
+      self.groups++;
+      return createBindGroup.call(this, descriptor);
+    };
+    ${upon('generate', 'self.groups = 0')}`;
+  site.faults.set('worker.js', prepend(counting));
+  const page = await open();
+  const { ids } = await page.evaluate(
+    async ({ hub, prompt }) => {
+      const lane = await (await import('./api.js')).load({ model: 'test/tiny', hub, precision: 'f32', backend: 'gpu' });
+      await lane.generate({ prompt: `So ${prompt}`, maxTokens: 32 });
+      return lane.generate({ prompt, maxTokens: 32 });
+    },
+    { hub: site.hub, prompt: completions[0].prompt },
+  );
+  assert.deepEqual(ids, completions[0].ids);
+  const groups = await page.workers()[0].evaluate(() => self.groups);
+  assert.ok(groups > 0 && groups < 15, `${groups} bind groups`);
 });
 
 test('a buffer that is outgrown or done with is destroyed', async (t) => {

@@ -1,5 +1,7 @@
 // Starts the GPU's worker, and makes up for what wgpu and burn lack in a browser.
 
+import { reuseBindGroups } from './bind-groups.js';
+
 const TIMESTAMPS = 'timestamp-query';
 
 /**
@@ -44,6 +46,8 @@ export async function startGpu() {
   if (navigator.gpu) {
     assistAdapters();
     assistErrors();
+    // burn's own operations bind ever new parts of its pools, so nothing would be used again.
+    if (self.name === 'gpu') reuseBindGroups();
   }
   const module = await import('../gpu-worker.js');
   const exports = /** @type {{ __wasm_call_ctors(): void }} */ (await module.default());

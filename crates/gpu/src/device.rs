@@ -210,8 +210,12 @@ impl GpuDevice {
                 .filter(is_used)
                 .filter(|_| tuning != gpu.model.kernels.tuning)
             {
+                // The seeded models' prompts are short, and must try the tiles.
                 let tuned = Self {
-                    kernels,
+                    kernels: Kernels {
+                        tuning: tuning.all_tiled(),
+                        ..kernels
+                    },
                     ..self.clone()
                 };
                 if tuned

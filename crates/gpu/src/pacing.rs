@@ -89,6 +89,14 @@ pub async fn lag(backlog: &Backlog, ping: impl Fn() -> Readback) -> Result<f64, 
     Ok(least.max(1e-4))
 }
 
+/// Tokens are recorded in pairs, and an odd one costs the host far more.
+fn burst_length(backlog: &Backlog) -> usize {
+    match (backlog.lead() / BURSTS).ceil() as usize {
+        ..=1 => 1,
+        tokens => tokens.next_multiple_of(2).min(MAX_BURST),
+    }
+}
+
 /// Runs steps 1 to `steps`, `laps` times over or until no more are wanted, and returns the seconds
 /// that took.
 async fn run_laps(
@@ -108,9 +116,7 @@ async fn run_laps(
                 if done == 0 && queued > 0 {
                     sequence.rewind();
                 }
-                let burst = ((backlog.lead() / BURSTS).ceil() as usize)
-                    .clamp(1, MAX_BURST)
-                    .min(steps - done);
+                let burst = burst_length(backlog).min(steps - done);
                 backlog.add(burst as f64);
                 backlog.expect(sequence.queue(done + 1..done + 1 + burst)?);
                 queued += burst;

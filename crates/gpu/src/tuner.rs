@@ -25,7 +25,7 @@ const MARGIN: f64 = 0.97;
 const CONTEXTS: [usize; 3] = [48, 200, 800];
 /// Prefill is timed on a pass between the shortest and the longest, which would take a slow GPU too
 /// long.
-const PROMPT_TOKENS: usize = 128;
+const PROMPT_TOKENS: usize = 256;
 
 /// A variant of a workload, and its seconds for one layer.
 type Time = (Workload, usize, f64);
@@ -142,6 +142,9 @@ async fn time(model: &GpuModel, clock: Clock, trial: &Trial, count: usize) -> Re
     const RECORDED: usize = 32;
     let layers = trial.layers.iter().cycle().take(count.min(RECORDED));
     let recording = Recording::new(model.client(), layers.flatten().cloned().collect())?;
+    // A browser's GPU process would otherwise still be making its bind groups, which takes longer
+    // than most kernels run.
+    model.fence().await?;
     let started = clock();
     (0..count.div_ceil(RECORDED)).try_for_each(|_| recording.launch())?;
     model.fence().await.map(|_| clock() - started)

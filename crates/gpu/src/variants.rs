@@ -317,6 +317,12 @@ impl Tuning {
         Workload::ALL.map(batched).into_iter().fold(0, usize::max)
     }
 
+    /// The same kernels, with every prompt in tiles.
+    pub(crate) fn all_tiled(mut self) -> Self {
+        self.0[Workload::KERNELS..].fill(0);
+        self
+    }
+
     /// As it is stored: a digit for each workload.
     pub(crate) fn digits(self) -> String {
         self.0.map(|variant| variant.to_string()).concat()

@@ -3,7 +3,7 @@
 // or a matrix of scores, the four components are those tokens'.
 //
 // Chunks start at fixed positions, and a position that a token does not see adds zero. So no bit depends on how the
-// prompt is cut into passes.
+// prompt is cut into passes. A head has an even number of quads, and the loops take two, so that they wait half as often.
 
 // [tokens][heads][HEAD_QUADS]
 @group(0) @binding(5) var<storage, read_write> mixed: array<vec4<f32>>;
@@ -40,8 +40,11 @@ fn four_positions(first: u32, bounds: vec2<u32>) -> vec4<u32> {
 
 fn score(positions: vec4<u32>, head: u32, first_thread: u32) -> mat4x4<f32> {
     var scores = mat4x4<f32>();
-    for (var quad = 0u; quad < HEAD_QUADS; quad++) {
-        scores += transpose(queries[first_thread + quad]) * cached_keys(positions, head + quad);
+    for (var quad = 0u; quad < HEAD_QUADS; quad += 2u) {
+        let keys = cached_keys(positions, head + quad);
+        let next_keys = cached_keys(positions, head + quad + 1u);
+        scores += transpose(queries[first_thread + quad]) * keys;
+        scores += transpose(queries[first_thread + quad + 1u]) * next_keys;
     }
     return scores;
 }
@@ -80,11 +83,13 @@ fn add_chunk(before: Mixture, chunk: u32, sight: Sight, head: u32, thread: u32) 
     let kept = select(shares(before.most, most), vec4(1.0), before.most == most);
     var total = before.total * kept;
     var sums = mat4x4(before.sums[0] * kept.x, before.sums[1] * kept.y, before.sums[2] * kept.z, before.sums[3] * kept.w);
-    for (var other = 0u; other < HEAD_QUADS; other++) {
-        let four_weights = weights[thread - quad + other];
+    for (var other = 0u; other < HEAD_QUADS; other += 2u) {
         let values = cached_values(four_positions(chunk + 4u * other, sight.bounds), head + quad);
-        sums += values * transpose(four_weights);
-        total += four_weights * vec4(1.0);
+        let next_values = cached_values(four_positions(chunk + 4u * other + 4u, sight.bounds), head + quad);
+        let four_weights = weights[thread - quad + other];
+        let next_weights = weights[thread - quad + other + 1u];
+        sums += values * transpose(four_weights) + next_values * transpose(next_weights);
+        total += (four_weights + next_weights) * vec4(1.0);
     }
     return Mixture(most, total, sums);
 }

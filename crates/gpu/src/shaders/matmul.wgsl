@@ -23,9 +23,20 @@ fn input_start(tile: Tile, offset: u32) -> u32 {
     return input_row(nth_token(tile.expert, tile.first_token + offset)) * quads();
 }
 
+fn add_token(sums: vec4<f32>, columns: mat4x4<f32>, token: vec4<f32>) -> vec4<f32> {
+    let halfway = fma(columns[1], token.yyyy, fma(columns[0], token.xxxx, sums));
+    return fma(columns[3], token.wwww, fma(columns[2], token.zzzz, halfway));
+}
+
 // Four columns of a thread's four rows and four tokens.
 fn add_quad(sums: mat4x4<f32>, rows: mat4x4<f32>, tokens: mat4x4<f32>) -> mat4x4<f32> {
-    return sums + mat4x4(tokens[0] * rows, tokens[1] * rows, tokens[2] * rows, tokens[3] * rows);
+    let columns = transpose(rows);
+    return mat4x4(
+        add_token(sums[0], columns, tokens[0]),
+        add_token(sums[1], columns, tokens[1]),
+        add_token(sums[2], columns, tokens[2]),
+        add_token(sums[3], columns, tokens[3]),
+    );
 }
 
 @compute @workgroup_size(THREADS)

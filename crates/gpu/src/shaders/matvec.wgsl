@@ -25,5 +25,13 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
             sums.w = add_block(sums.w, weight_block(row + 24u, rows.y, block), inputs);
         }
     }
-    finish_rows(group.y, first_row, rows.y, thread, sums);
+
+    if IS_SLICED == 0u {
+        finish_own_rows(group.y, first_row, rows.y, thread, sums);
+        return;
+    }
+    let folded = share_slices(thread, sums);
+    if thread < group_rows() && first_row + thread < rows.y {
+        finish(group.y, first_row + thread, row_sum(thread, folded));
+    }
 }

@@ -31,6 +31,13 @@ fn add_four_tokens(sums: mat4x2<f32>, operands: Operands, first: u32) -> mat4x2<
     );
 }
 
+// A copy of the sums, for indexing by a variable.
+var<private> token_sums: array<mat4x2<f32>, 4>;
+
+fn sums_of(index: u32) -> vec4<f32> {
+    return vec4(token_sums[index / 4u % 4u][index % 4u], 0.0, 0.0);
+}
+
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
     let expert = group.z;
@@ -61,9 +68,29 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         d = add_four_tokens(d, operands, first_token + 12u);
     }
 
-    var sums = array(a, b, c, d);
-    for (var index = first_token; index < min(first_token + 16u, tokens); index++) {
-        finish_rows(nth_token(expert, index), first_row, rows.y, thread, vec4(sums[index / 4u % 4u][index % 4u], 0.0, 0.0));
-        workgroupBarrier();
+    token_sums = array(a, b, c, d);
+    let end = min(first_token + 16u, tokens);
+    if IS_SLICED == 0u {
+        for (var index = first_token; index < end; index++) {
+            finish_own_rows(nth_token(expert, index), first_row, rows.y, thread, sums_of(index));
+        }
+        return;
+    }
+    // A thread finishes one row of one token. Finishing waits for memory, so as many tokens as there are threads for do it at once.
+    let together = THREADS / group_rows();
+    let own_row = thread % group_rows();
+    for (var first = first_token; first < end; first += together) {
+        let own = first + thread / group_rows();
+        var sum = 0.0;
+        for (var index = first; index < min(first + together, end); index++) {
+            let folded = share_slices(thread, sums_of(index));
+            if index == own {
+                sum = row_sum(own_row, folded);
+            }
+            workgroupBarrier();
+        }
+        if own < end && first_row + own_row < rows.y {
+            finish(nth_token(expert, own), first_row + own_row, sum);
+        }
     }
 }

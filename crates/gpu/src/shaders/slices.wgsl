@@ -74,18 +74,18 @@ fn four_slices(at: u32, folded: u32) -> f32 {
     return (partial[at] + partial[at + 8u]) + (partial[at + 16u] + partial[at + 24u]);
 }
 
-// Adds up the slices of one token's rows, and writes the results. Every thread must call it.
-fn finish_rows(token: u32, first_row: u32, end: u32, thread: u32, sums: vec4<f32>) {
-    if IS_SLICED == 0u {
-        for (var index = 0u; index < ROWS; index++) {
-            let row = first_row + row_of(thread) + 8u * index;
-            if row < end {
-                finish(token, row, sums[index]);
-            }
+// Where a thread has whole rows to itself.
+fn finish_own_rows(token: u32, first_row: u32, end: u32, thread: u32, sums: vec4<f32>) {
+    for (var index = 0u; index < ROWS; index++) {
+        let row = first_row + row_of(thread) + 8u * index;
+        if row < end {
+            finish(token, row, sums[index]);
         }
-        return;
     }
+}
 
+// Leaves one token's sums for `row_sum`, and returns how many slices each covers. Every thread must call it.
+fn share_slices(thread: u32, sums: vec4<f32>) -> u32 {
     let folded = fold_slices(sums);
     if slice_of(thread) % folded.slices == 0u {
         for (var index = 0u; index < ROWS; index++) {
@@ -93,15 +93,15 @@ fn finish_rows(token: u32, first_row: u32, end: u32, thread: u32, sums: vec4<f32
         }
     }
     workgroupBarrier();
+    return folded.slices;
+}
 
-    // One thread for each of the workgroup's rows.
-    let row = first_row + thread;
-    if thread < group_rows() && row < end {
-        let first = thread / 8u % ROWS * THREADS + thread / (8u * ROWS) * 8u * params.slices + thread % 8u;
-        var sum = 0.0;
-        for (var slice = 0u; slice < params.slices; slice += 4u) {
-            sum += four_slices(first + slice * 8u, folded.slices);
-        }
-        finish(token, row, sum);
+// Of one of the workgroup's rows.
+fn row_sum(row: u32, folded: u32) -> f32 {
+    let first = row / 8u % ROWS * THREADS + row / (8u * ROWS) * 8u * params.slices + row % 8u;
+    var sum = 0.0;
+    for (var slice = 0u; slice < params.slices; slice += 4u) {
+        sum += four_slices(first + slice * 8u, folded);
     }
+    return sum;
 }

@@ -10,14 +10,12 @@ const HAS_FOUR_INPUTS = 8u * TILE_TOKENS > 2u * THREADS;
 var<workgroup> tile_weights: array<vec4<f32>, 8u * TILE_ROWS>;
 var<workgroup> tile_inputs: array<vec4<f32>, 8u * INPUT_STRIDE>;
 
-// A thread's share of a block. All its loads are on their way at once, while the block before is multiplied.
+// A thread's share of a block. All its loads are on their way before it waits for any.
 struct Share {
     first_half: mat4x4<f32>,
     second_half: mat4x4<f32>,
     inputs: mat4x4<f32>,
 }
-
-var<private> next_share: Share;
 
 fn fetch_half(tile: Tile, block: u32, load: u32) -> mat4x4<f32> {
     return scaled_half(tile, load % TILE_ROWS, block, load / TILE_ROWS % 2u);
@@ -71,12 +69,8 @@ fn stage(share: Share, thread: u32) {
 }
 
 fn add_block(before: mat4x4<f32>, tile: Tile, block: u32, thread: u32) -> mat4x4<f32> {
-    if block == 0u {
-        next_share = fetch(tile, 0u, thread);
-    }
-    stage(next_share, thread);
+    stage(fetch(tile, block, thread), thread);
     workgroupBarrier();
-    next_share = fetch(tile, min(block + 1u, blocks() - 1u), thread);
     var sums = before;
     for (var quad = 0u; quad < 8u; quad++) {
         let w = quad * TILE_ROWS + thread % STRIDE;
