@@ -1,6 +1,6 @@
 // The catalog, the precisions and the labs, from the JSON files that the Rust code has them in.
 
-import { readFileSync, readdirSync } from 'node:fs';
+import { existsSync, readFileSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 
 import { ROOT } from './builds.js';
@@ -24,6 +24,16 @@ export function defaultModel(kind = 'text') {
 /** @returns {{ name: string, question: string, idea?: string, action: string, choices: [string, string][], unread: string[] }[]} */
 export function labs() {
   return JSON.parse(readFileSync(join(ROOT, 'src/labs/labs.json'), 'utf8'));
+}
+
+/**
+ * The plain answer of the run that a lab opens on. An estimate has none.
+ * @param {string} lab
+ * @returns {string | undefined}
+ */
+export function recordedAnswer(lab) {
+  const path = join(ROOT, `src/labs/recordings/${lab}.json`);
+  return existsSync(path) ? JSON.parse(readFileSync(path, 'utf8')).gist.headline : undefined;
 }
 
 /** @returns {string[]} */

@@ -4,7 +4,7 @@ import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 
 import { ROOT } from './builds.js';
-import { catalog, defaultModel, labs, precisions } from './catalog.js';
+import { catalog, defaultModel, labs, precisions, recordedAnswer } from './catalog.js';
 
 const FOLDER = join(ROOT, 'www/generated');
 
@@ -33,6 +33,7 @@ function labsModule() {
   const posters = labs().map(({ name, question, action, choices, unread }) => ({
     name,
     question,
+    recorded: recordedAnswer(name),
     action,
     lanes: choices.map(([, lanes]) => lanes),
     unread,

@@ -242,20 +242,48 @@ async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interru
 }
 
 /// Four short answers leave a perplexity uncertain by a factor of two, so less is not called a loss.
+/// The ways that have answered.
+struct Standings<'a> {
+    /// The one that writes word by word.
+    rival: &'a Way,
+    /// From the most passes to the fewest.
+    masked: Vec<&'a Way>,
+}
+
+impl<'a> Standings<'a> {
+    fn of(ways: &'a [Way]) -> Option<Self> {
+        let done = ways.iter().filter(|way| way.answers > 0);
+        let (masked, plain): (Vec<_>, Vec<_>) = done.partition(|way| way.passes.is_some());
+        Some(Self {
+            rival: plain.first()?,
+            masked,
+        })
+    }
+
+    fn lead(&self, way: &Way) -> Option<f64> {
+        figures::ratio(way.rate()?, self.rival.rate()?)
+    }
+
+    fn is_ahead(&self, way: &Way) -> bool {
+        self.lead(way) >= Some(1.05)
+    }
+
+    /// The first that is faster than the rival, or else the quickest.
+    fn challenger(&self) -> Option<&'a Way> {
+        let ahead = self.masked.iter().find(|way| self.is_ahead(way));
+        ahead.or(self.masked.last()).copied()
+    }
+}
+
 fn gist(Diffusion { ways, .. }: &Diffusion) -> Option<Gist> {
-    let done = || ways.iter().filter(|way| way.answers > 0);
-    let rival = done().find(|way| way.passes.is_none())?;
-    let masked = || done().filter(|way| way.passes.is_some());
-    let lead = |way: &Way| figures::ratio(way.rate()?, rival.rate()?);
-    let way = masked().find(|way| lead(way) >= Some(1.05));
-    let (opening, way) = match way {
-        Some(way) => ("Once it was faster", way),
-        None => (
-            "It was never faster. At its quickest",
-            masked().next_back()?,
-        ),
+    let standings = Standings::of(ways)?;
+    let rival = standings.rival;
+    let way = standings.challenger()?;
+    let opening = match standings.is_ahead(way) {
+        true => "Once it was faster",
+        false => "It was never faster. At its quickest",
     };
-    let pace = figures::pace(lead(way)?);
+    let pace = figures::pace(standings.lead(way)?);
     let (wrote, cost) = match way.perplexity()?.value / rival.perplexity()?.value {
         _ if way.repeated() > 0.25 => ("wrote in loops", "A severe loss: loops"),
         ..2.0 => ("wrote about as well", "No loss that so few answers show"),
@@ -273,24 +301,22 @@ fn gist(Diffusion { ways, .. }: &Diffusion) -> Option<Gist> {
 }
 
 fn verdict(Diffusion { judge, ways, .. }: &Diffusion) -> String {
-    let (masked, plain): (Vec<_>, Vec<_>) = ways
-        .iter()
-        .filter(|way| way.answers > 0)
-        .partition(|way| way.passes.is_some());
-    let Some(rival) = plain.first() else {
+    let Some(standings) = Standings::of(ways) else {
         return String::new();
     };
+    let rival = standings.rival;
     let reference = format!(
         "Under {judge}, {} wrote with {}.",
         rival.name,
         rival.quality()
     );
-    let lead = |way: &Way| figures::ratio(way.rate()?, rival.rate()?);
-    let Some(&most) = masked.first() else {
+    let Some(&most) = standings.masked.first() else {
         return reference;
     };
     let told = |way: &Way, subject: &str| {
-        let pace = lead(way).map_or("too briefly to be timed against".into(), figures::pace);
+        let pace = standings
+            .lead(way)
+            .map_or("too briefly to be timed against".into(), figures::pace);
         format!(
             "In {}, {subject} wrote {pace} {}, with {}.",
             way.label(),
@@ -298,9 +324,8 @@ fn verdict(Diffusion { judge, ways, .. }: &Diffusion) -> String {
             way.quality()
         )
     };
-    let first_ahead = masked.iter().find(|way| lead(way) >= Some(1.05));
-    let fewer = first_ahead
-        .or(masked.last())
+    let fewer = standings
+        .challenger()
         .filter(|way| way.passes != most.passes)
         .map(|way| told(way, "it"));
     let pass_ms = most.ms / (most.answers * most.passes.unwrap_or(1)) as f64;

@@ -81,12 +81,13 @@ fn watch_timed(
     lab: &'static Lab,
     past: RwSignal<Option<PastRace>>,
 ) -> Memo<Timed> {
+    let right_calls = crate::browser::right_calls::recall();
     console.watch_all(move |outcomes| {
         let own = outcomes.shown(lab.panel()).and_then(Race::found);
         let experts = outcomes.shown(experts::LAB.panel()).and_then(Race::found);
         Timed {
             active_share: experts.and_then(Experts::active_share),
-            right_calls: crate::browser::right_calls::recall(),
+            right_calls: right_calls.clone(),
             ..Timed::newer(own, past.read().as_ref())
         }
     })

@@ -10,6 +10,7 @@ pub mod composer;
 pub mod console;
 pub mod controls;
 mod figures_table;
+mod focus;
 mod inspector;
 mod kl_chart;
 mod lane;

@@ -148,10 +148,11 @@ test('in a narrow column of another site, a lab loads nothing heavy until asked,
   for (const lab of labs.filter(({ lanes }) => lanes.length)) {
     await show(lab);
     await page.getByText('The first run downloads 0.6 MB').waitFor();
+    assert.match(await page.locator('.recorded').textContent(), /^A recording, not your device\. \w.+\.$/);
   }
   assert.deepEqual(fetched(/wasm|safetensors/), []);
   await show(LABS.find((lab) => lab.name === 'routing'));
-  await press(page, 'Options');
+  await press(page, 'Details and options');
   await page.getByLabel('Strong lane', { exact: true }).waitFor();
   assert.deepEqual(fetched(/\/worker\.js|safetensors/), []);
 

@@ -1,16 +1,23 @@
 // What a newcomer meets: explained terms, recorded labs, their overview, and a page that follows what they choose.
 
 import assert from 'node:assert/strict';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { test } from 'node:test';
 
 import { LABS } from '../../www/generated/labs.js';
 import { openHost, script, tag } from './host.js';
 import { openLab, runLab } from './rig/lab.js';
 import { listen, press, race, result } from './rig/visit.js';
-import { assertAccessible, slowly, useBrowser } from './tiny.js';
+import { assertAccessible, completions, prepend, slowly, useBrowser } from './tiny.js';
 
 const visitor = useBrowser();
 const PHONE = { viewport: { width: 360, height: 740 }, hasTouch: true };
+const REPORT_STAGES = `const post = postMessage, channel = new BroadcastChannel('stages');
+  self.postMessage = (message, ...rest) => {
+    if (message[0]?.Doing) channel.postMessage(message[0].Doing);
+    post(message, ...rest);
+  }`;
 
 const isInView = (part) =>
   part.evaluate((element) => {
@@ -115,6 +122,36 @@ test('the error’s sources follow the chosen lane, and racing on from a candida
   assert.match(await page.locator('.history small').first().textContent(), /test\/tiny/);
   await page.getByRole('button', { name: 'Forget' }).last().click();
   assert.ok(await isInView(page.getByRole('button', { name: 'Undo' })));
+});
+
+test('an end token among the candidates is named, and nothing races on from it', async (t) => {
+  const { open, own } = await visitor(t);
+  const ending = JSON.stringify({ eos_token_id: completions[0].ids[3] });
+  writeFileSync(join(own, 'generation_config.json'), ending);
+  const page = await open({ model: 'test/own' });
+  await race(page);
+  await page.locator('[data-index]').last().click();
+  await page.getByRole('button', { name: '(end of the answer)', disabled: true }).first().press('Enter');
+  assert.equal(await page.locator('#prompt').inputValue(), completions[0].prompt);
+  assert.equal(await page.locator('progress').count(), 0);
+});
+
+test('the task lab has one bar for all its stages', async (t) => {
+  const { site, context } = await visitor(t);
+  site.faults.set('worker.js', prepend(REPORT_STAGES));
+  const page = await openLab(context, site, { lab: 'finetune', lanes: 'test/bert:f32' });
+  await page.evaluate(() => {
+    window.stages = [];
+    new BroadcastChannel('stages').onmessage = ({ data }) => window.stages.push(data);
+  });
+  await runLab(page);
+  const stages = await page.evaluate(() => window.stages);
+  const shares = stages.map(([, done, all]) => done / all);
+  assert.equal(new Set(stages.map(([name]) => name)).size, 3);
+  assert.deepEqual(
+    shares,
+    shares.toSorted((one, other) => one - other),
+  );
 });
 
 test('the top of the page tells of a job further down, and a scored text comes into view', async (t) => {

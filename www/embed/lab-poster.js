@@ -26,11 +26,12 @@ export function labPoster(given, { mayAsk, wake }) {
     'div',
     { class: 'poster', part: 'poster lab' },
     element('h2', {}, lab.question),
+    element('p', { class: 'recorded' }, element('b', {}, 'A recording, not your device. '), lab.recorded ?? ''),
     element(
       'p',
       { class: 'offer' },
       button(lab.action, () => wake(true), 'primary'),
-      button('Options', () => wake(false)),
+      button('Details and options', () => wake(false)),
       costLine(parameters, lanes, mayAsk, 'run'),
     ),
   );

@@ -17,6 +17,14 @@ use crate::{
 /// Takes what is being done, and how many of how many steps of it are done.
 pub type OnProgress<'a> = &'a dyn Fn(&str, usize, usize);
 
+/// What can be being done.
+pub mod work {
+    pub const READING: &str = "Reading the examples";
+    pub const FITTING: &str = "Fitting the heads";
+    pub const ROUNDING: &str = "Rounding and testing";
+    pub const TRAINING: &str = "Training";
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
     pub most_bytes: Option<u64>,
@@ -228,18 +236,7 @@ impl Job {
     }
 
     fn on_cpu(&self, model: &Lane<Plain>) -> Result<Lane<Cpu>, Error> {
-        let Plain {
-            spec,
-            weights,
-            logit_bias,
-            ..
-        } = &model.backend;
-        let weights = weights.try_map(
-            |matrix| matrix.copy_to(&CpuDevice),
-            |vector| Ok(vector.clone()),
-        )?;
-        let mut backend = CpuDevice.assemble(spec.clone(), weights)?;
-        backend.set_logit_bias(logit_bias.clone())?;
+        let mut backend = model.backend.copy_to(CpuDevice)?;
         backend.set_threads(self.settings.threads);
         Ok(Lane::new(backend, model.tokenizer.clone()))
     }
@@ -284,7 +281,7 @@ impl Job {
                 .collect();
             learner.step(heads, &batch, batches.rate_share(step), false);
             if step % 64 == 0 {
-                on_progress("Fitting the heads", step, batches.0.len());
+                on_progress(work::FITTING, step, batches.0.len());
             }
         }
         Ok(learner)
@@ -309,7 +306,7 @@ impl Job {
         let mut lane = self.on_cpu(&self.start)?;
         let mut all = Vec::new();
         for some in sample.chunks(ROWS_PER_REPORT) {
-            on_progress("Reading the examples", all.len(), sample.len());
+            on_progress(work::READING, all.len(), sample.len());
             let messages: Vec<&[TokenId]> =
                 some.iter().map(|example| &example.tokens[..]).collect();
             let keep = |_: &Cpu, states: &[f32]| match heads.span_rows() {
@@ -365,12 +362,13 @@ impl Job {
     pub async fn frozen_file(&self, on_progress: OnProgress<'_>) -> Result<TaskFile, Error> {
         let frozen = |head: HeadLearner| self.model(self.start.backend.weights.clone(), &head);
         let model = frozen(self.fit_head(false, on_progress).await?)?;
-        on_progress("Rounding and testing", 0, 1);
+        on_progress(work::ROUNDING, 0, 1);
         let file = self.file(&model, true).await?;
         if !self.recipe.learns_all_at_last {
             return Ok(file);
         }
         let model = frozen(self.fit_head(true, on_progress).await?)?;
+        on_progress(work::ROUNDING, 0, 1);
         self.file_like(&model, file.formats, file.account.grades)
             .await
     }

@@ -23,7 +23,7 @@ pub use batches::Batches;
 pub use example::Example;
 pub use finding::Finding;
 pub use head::HeadLearner;
-pub use job::{Job, OnProgress, Settings};
+pub use job::{Job, OnProgress, Settings, work};
 pub use packing::{Formats, TaskFile};
 pub use recipe::Recipe;
 pub use rows::{Row, Rows};

@@ -1,7 +1,9 @@
 //! Trains all layers of a task model on its examples.
 
 use photofinish_engine::{Error, sha256};
-use photofinish_finetune::{Batches, Example, Formats, HeadLearner, Job, OnProgress, TaskFile};
+use photofinish_finetune::{
+    Batches, Example, Formats, HeadLearner, Job, OnProgress, TaskFile, work,
+};
 use photofinish_protocol::making::{Checkup, Grades, TaskAccount};
 use serde::{Deserialize, Serialize};
 
@@ -82,7 +84,7 @@ impl Finetuning {
         for _ in 0..between.min(all - self.progress.steps) {
             self.step().await.map_err(diverged)?;
             let (done, all) = self.steps();
-            on_progress("Training", done, all);
+            on_progress(work::TRAINING, done, all);
         }
         if self.progress.is_last_round {
             return Ok(Some(Stretch::default()));

@@ -85,6 +85,7 @@ fn memo<T: PartialEq + Send + Sync + 'static>(
 
 impl Console {
     pub fn new(form: Form, root: HtmlElement) -> Self {
+        super::focus::keep_within(&root);
         let surface = form.surface;
         let mut outcomes = Outcomes::default();
         outcomes.preview = Race::new(

@@ -429,10 +429,7 @@ impl Description {
                 .map(|bias| plain.set_logit_bias(bias))
                 .transpose()?;
             calibration::narrow(&mut plain, residual, plan, &self.tokenizer)?;
-            let weights = plain.weights.try_map(
-                |matrix| matrix.copy_to(&device),
-                |vector| Ok(vector.clone()),
-            )?;
+            let weights = plain.weights.copy_to(&device)?;
             (
                 device.assemble(plain.spec, weights)?,
                 plain.logit_bias,

@@ -51,6 +51,22 @@ pub struct Plain {
     pub logit_bias: Vec<f32>,
 }
 
+impl Plain {
+    /// The same model on another device.
+    pub fn copy_to<D: Device>(&self, device: D) -> Result<D::Backend, Error> {
+        let weights = self.weights.copy_to(&device)?;
+        let mut backend = device.assemble(self.spec.clone(), weights)?;
+        backend.set_logit_bias(self.logit_bias.clone())?;
+        Ok(backend)
+    }
+}
+
+impl Weights<Matrix> {
+    pub fn copy_to<D: Device>(&self, device: &D) -> Result<Weights<D::Matrix>, Error> {
+        self.try_map(|matrix| matrix.copy_to(device), |vector| Ok(vector.clone()))
+    }
+}
+
 /// By position, then by layer: the key and the value, or what a convolution or a recurrence reads.
 type Cache = Vec<Vec<Vec<f32>>>;
 

@@ -3,7 +3,7 @@
 use js_sys::{Array, Uint8Array};
 use photofinish_cpu::CpuDevice;
 use photofinish_engine::plain::PlainDevice;
-use photofinish_engine::{Backend, Device, Error, Precision};
+use photofinish_engine::{Error, Precision};
 use photofinish_protocol::making::{Chart, Milestone, file_stem};
 use photofinish_protocol::{Quantized, figures};
 use photofinish_search::{Search, Texts, own_writing};
@@ -23,26 +23,11 @@ const FIXED: [Precision; 5] = [
 /// The sizes that the estimate is made for, from the smallest file to one twice as large.
 const ESTIMATES: u64 = 24;
 
-const WRITING: Stage = Stage {
-    name: "The model writes a text to calibrate on",
-    stretch: 0..250,
-};
-const FIRST_FIXED: Stage = Stage {
-    name: "Measuring int4 for the chart",
-    stretch: 250..300,
-};
-const SURVEY: Stage = Stage {
-    name: "Measuring each matrix in each format",
-    stretch: 300..800,
-};
-const FILE: Stage = Stage {
-    name: "Writing the file, and measuring it",
-    stretch: 800..850,
-};
-const OTHER_FIXED: Stage = Stage {
-    name: "Measuring the other precisions for the chart",
-    stretch: 850..1000,
-};
+const WRITING: Stage = Stage::new("The model writes a text to calibrate on", 0..250);
+const FIRST_FIXED: Stage = Stage::new("Measuring int4 for the chart", 250..300);
+const SURVEY: Stage = Stage::new("Measuring each matrix in each format", 300..800);
+const FILE: Stage = Stage::new("Writing the file, and measuring it", 800..850);
+const OTHER_FIXED: Stage = Stage::new("Measuring the other precisions for the chart", 850..1000);
 
 /// What another size needs no measuring of.
 pub struct Searched {
@@ -213,12 +198,7 @@ impl Searched {
                     bytes += some.len() as u64;
                     Ok(())
                 })?;
-            let weights = lane.backend.weights.try_map(
-                |matrix| matrix.copy_to(&CpuDevice),
-                |vector| Ok(vector.clone()),
-            )?;
-            let mut fast = CpuDevice.assemble(lane.backend.spec().clone(), weights)?;
-            fast.set_logit_bias(lane.backend.logit_bias)?;
+            let mut fast = lane.backend.copy_to(CpuDevice)?;
             let mean_kl = self.search.score(&mut fast, &self.texts).await?.mean_kl;
             self.chart
                 .fixed

@@ -4,6 +4,7 @@ mod file;
 mod start;
 pub mod task;
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use js_sys::{Array, Uint8Array};
@@ -85,14 +86,30 @@ pub fn doing(what: &str, done: usize, all: usize) {
 /// A part of a long job, which fills its own stretch of the job's one bar.
 struct Stage {
     name: &'static str,
-    /// In thousandths, by the time that each stage takes for DistilGPT2.
+    /// In thousandths, by the time that each stage takes for the usual model.
     stretch: Range<usize>,
 }
 
 impl Stage {
+    const fn new(name: &'static str, stretch: Range<usize>) -> Self {
+        Self { name, stretch }
+    }
+
     fn report(&self, done: usize, all: usize) {
         let along = self.stretch.len() * done.min(all) / all.max(1);
         doing(self.name, self.stretch.start + along, 1000);
+    }
+}
+
+/// Takes the reports of a job that names its stages. The bar waits during a stage that is not among
+/// those still to come.
+fn one_bar(stages: &[Stage]) -> impl Fn(&str, usize, usize) {
+    let to_come = Cell::new(stages);
+    move |name, done, all| {
+        if let Some(at) = to_come.get().iter().position(|stage| stage.name == name) {
+            to_come.update(|stages| &stages[at..]);
+            to_come.get()[0].report(done, all);
+        }
     }
 }
 

@@ -12,14 +12,8 @@ use web_sys::File;
 use super::{Stage, announce, file};
 use crate::source::Model;
 
-const CHOOSING: Stage = Stage {
-    name: "Measuring which layers matter most",
-    stretch: 0..450,
-};
-const TESTING: Stage = Stage {
-    name: "Measuring the untrained student",
-    stretch: 450..1000,
-};
+const CHOOSING: Stage = Stage::new("Measuring which layers matter most", 0..450);
+const TESTING: Stage = Stage::new("Measuring the untrained student", 450..1000);
 
 pub async fn make(model: &mut Model, layers: Option<usize>) -> Result<(), Error> {
     let all = model.description.spec.layers.len();
@@ -34,10 +28,7 @@ pub async fn make(model: &mut Model, layers: Option<usize>) -> Result<(), Error>
     let weights = whole.weights.with_layers(&kept);
     let files = folder(&checkpoint, &spec, &weights)?;
     announce(&Milestone::Start(kept, all), &files);
-    let weights = weights.try_map(
-        |matrix| matrix.copy_to(&CpuDevice),
-        |vector| Ok(vector.clone()),
-    )?;
+    let weights = weights.copy_to(&CpuDevice)?;
     measure(model, CpuDevice.assemble(spec, weights)?).await
 }
 

@@ -2,12 +2,38 @@
 
 use photofinish_engine::plain::PlainDevice;
 use photofinish_engine::{Error, Precision};
+use photofinish_finetune::work::{FITTING, READING, ROUNDING, TRAINING};
 use photofinish_finetune::{Finding, Job, Rows, Settings, TaskFile};
 use photofinish_protocol::making::{Examples, Milestone};
 use photofinish_tasks::{Naming, TestSet};
 
-use super::{announce, doing, file};
+use super::{Stage, announce, file, one_bar};
 use crate::source::Model;
+
+const FROZEN: [Stage; 3] = [
+    Stage::new(READING, 0..650),
+    Stage::new(FITTING, 650..800),
+    Stage::new(ROUNDING, 800..1000),
+];
+/// A set of few rows is learned a second time, with all of them.
+const FROZEN_TWICE: [Stage; 6] = [
+    Stage::new(READING, 0..150),
+    Stage::new(FITTING, 150..300),
+    Stage::new(ROUNDING, 300..550),
+    Stage::new(READING, 550..700),
+    Stage::new(FITTING, 700..850),
+    Stage::new(ROUNDING, 850..1000),
+];
+const TRAINED: [Stage; 3] = [
+    Stage::new(READING, 0..80),
+    Stage::new(FITTING, 80..100),
+    Stage::new(TRAINING, 100..1000),
+];
+
+/// The bar of a job in which all layers learn.
+pub fn training_bar() -> impl Fn(&str, usize, usize) {
+    one_bar(&TRAINED)
+}
 
 /// Examples that it cannot learn are refused before the weights download.
 pub async fn prepare(
@@ -61,5 +87,9 @@ pub(super) async fn make_frozen(
     megabytes: Option<f64>,
 ) -> Result<(), Error> {
     let job = prepare(model, examples, megabytes).await?;
-    hand_over(job.frozen_file(&doing).await?)
+    let stages: &[Stage] = match job.recipe.learns_all_at_last {
+        true => &FROZEN_TWICE,
+        false => &FROZEN,
+    };
+    hand_over(job.frozen_file(&one_bar(stages)).await?)
 }

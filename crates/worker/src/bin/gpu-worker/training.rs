@@ -103,7 +103,8 @@ async fn train(
 /// The page already has the file with frozen layers, so it gets only those whose layers have
 /// learned.
 async fn finetune(mut training: Finetuning) -> Result<(), Error> {
-    while let Some(stretch) = training.advance(&doing).await? {
+    let bar = task::training_bar();
+    while let Some(stretch) = training.advance(&bar).await? {
         if let Some(checkup) = stretch.checkup {
             announce(&Milestone::Checked(checkup), &[]);
         }
