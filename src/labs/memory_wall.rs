@@ -87,6 +87,8 @@ fn size(billions: f64, bits: f64) -> f64 {
     billions * 1e9 * bits / 8.0
 }
 
+const WALL: &str = "No faster than memory can deliver the whole model, once for each token.";
+
 fn verdict(basis: &Basis) -> Result<String, String> {
     let [total, active, bits] = basis.numbers();
     let [.., wafer] = CHIPS;
@@ -112,8 +114,7 @@ fn verdict(basis: &Basis) -> Result<String, String> {
     let large = format!("A model of {total}B parameters at {bits} bits takes {needs}.");
     let Some(lane) = basis.timed.lanes.last() else {
         return Ok(format!(
-            "No faster than memory can deliver the whole model, once for each token. {large} \
-             Measure this device to see where its own wall stands."
+            "{WALL} {large} Measure this device to see where its own wall stands."
         ));
     };
     let name = lane.name();
@@ -137,7 +138,7 @@ fn verdict(basis: &Basis) -> Result<String, String> {
                 )
             }
             None => format!(
-                "In your last fair race, {name} read {}/s of weights. {large}",
+                "{WALL} In your last fair race, {name} read {}/s of weights. {large}",
                 bytes(reads)
             ),
         },

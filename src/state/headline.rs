@@ -45,9 +45,10 @@ pub fn on_the_clocks(race: &Race) -> Option<String> {
     const ALIKE: std::ops::Range<f64> = 0.9..1.1;
     let lane = race.lineup.rivals().next().filter(|_| race.is_finished)?;
     let [ours, theirs] = [lane, race.lineup.reference].map(|lane| &race.lanes[lane]);
-    race.photo()?;
     let by_clocks = figures::ratio(theirs.tokens.last()?.at_ms, ours.tokens.last()?.at_ms)?;
-    let cause = if is_timed_whole(race, lane) {
+    let cause = if ours.tokens.len() != theirs.tokens.len() {
+        "the answers differ in length, and are written at the same time"
+    } else if is_timed_whole(race, lane) {
         "the lanes share the device"
     } else {
         "they count the prompt, and the lanes share the device"

@@ -413,6 +413,23 @@ mod tests {
         );
     }
 
+    #[test]
+    fn clocks_that_disagree_with_the_verdict_say_why() {
+        let said = |fast_tokens: &[(u32, &str, f64)]| {
+            let mut race = lined(&PAIR);
+            write(&mut race, FAST, fast_tokens);
+            write(&mut race, REFERENCE, &[(1, "", 5.0), (2, "", 20.0)]);
+            hear(&mut race, FAST, timed(Some(160.0)));
+            hear(&mut race, REFERENCE, timed(Some(40.0)));
+            finish(&mut race, &[true, true]);
+            crate::state::headline::on_the_clocks(&race)
+        };
+        assert_eq!(said(&[(1, "", 2.0), (2, "", 5.0)]), None);
+        let shared = said(&[(1, "", 2.0), (2, "", 10.0)]).unwrap();
+        assert!(shared.starts_with("These clocks give 2.0×, because here they count the prompt"));
+        assert!(said(&[(1, "", 10.0)]).unwrap().contains("differ in length"));
+    }
+
     fn sentence_for(fast_rate: Option<f64>, fast_ids: [u32; 3]) -> String {
         sentence_of(lined(&PAIR), fast_rate, fast_ids)
     }

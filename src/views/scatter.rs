@@ -51,7 +51,7 @@ pub fn scatter(across: Axis, up: Axis, series: &[Series]) -> AnyView {
 pub fn scatter_from(left: f64, across: Axis, up: Axis, series: &[Series]) -> AnyView {
     let plot = Plot::around(series, left);
     let ticks = [0.0, 0.5, 1.0].map(|share| plot.tick(share, across, up));
-    let mut labels = Labels::default();
+    let mut labels = Labels::clear_of(plot, series);
     let marks = (0..)
         .zip(series)
         .map(|(index, series)| plot.series(index, series, &mut labels))
@@ -177,7 +177,7 @@ impl Plot {
     fn mark(self, point: &Point, sign: &'static str, labels: &mut Labels) -> AnyView {
         let x = self.x(point.x);
         let y = self.y(point.y);
-        let label = labels.place(&point.label, x, y - point.radius.unwrap_or(4.0) - 5.0);
+        let label = labels.place(&point.label, x, y, point.radius.unwrap_or(4.0));
         let bar = point
             .interval
             .map(|(low, high)| format!("M{x} {}V{}", self.y(low), self.y(high)));
@@ -216,22 +216,60 @@ impl Label {
     }
 }
 
-/// Those that have been placed.
-#[derive(Default)]
+/// The room that the points' signs take, and the labels that have been placed.
 struct Labels(Vec<Label>);
 
 impl Labels {
-    /// A label stays within the picture, and moves up until it is clear of the earlier ones.
-    fn place(&mut self, text: &str, x: f64, y: f64) -> Label {
-        let half_width = text.chars().count() as f64 * 3.6;
+    fn clear_of(plot: Plot, series: &[Series]) -> Self {
+        let marked = series.iter().filter(|series| series.line != Line::Alone);
+        // A label's place is that of its baseline.
+        let room = |point: &Point| Label {
+            x: plot.x(point.x),
+            y: plot.y(point.y) + 4.0,
+            half_width: 4.0,
+        };
+        Self(marked.flat_map(Series::drawn_points).map(room).collect())
+    }
+
+    /// A label stays within the picture. It goes above its point, or else below, or else as far up
+    /// as it must to be clear of all else.
+    fn place(&mut self, text: &str, x: f64, y: f64, radius: f64) -> Label {
+        let half_width = text.chars().count() as f64 * 3.6 + 1.5;
         let x = x.max(LEFT + half_width).min(460.0 - half_width);
-        let mut label = Label { x, y, half_width };
-        if !text.is_empty() {
-            while self.0.iter().any(|&other| label.overlaps(other)) {
-                label.y -= 4.0;
-            }
-            self.0.push(label);
+        let at = |y| Label { x, y, half_width };
+        let above = y - radius - 5.0;
+        if text.is_empty() {
+            return at(above);
         }
+        let below = Some(y + radius + 14.0).filter(|&below| below <= BOTTOM + 14.0);
+        let higher = (1..).map(|step| above - 4.0 * f64::from(step));
+        let mut places = [above].into_iter().chain(below).chain(higher).map(at);
+        let is_clear = |label: &Label| !self.0.iter().any(|&other| label.overlaps(other));
+        let label = places.find(is_clear).unwrap_or(at(above));
+        self.0.push(label);
         label
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_label_goes_below_where_another_point_is_above() {
+        let point = |y| Point {
+            x: 1.0,
+            y,
+            ..Point::default()
+        };
+        let series = [Series {
+            points: vec![point(5.0), point(5.5)],
+            ..Series::default()
+        }];
+        let plot = Plot::around(&series, 0.0);
+        let mut labels = Labels::clear_of(plot, &series);
+        let [lower, upper] = [5.0, 5.5].map(|value| plot.y(value));
+        assert!(labels.place("low", plot.x(1.0), lower, 4.0).y > lower);
+        assert!(labels.place("high", plot.x(1.0), upper, 4.0).y < upper);
     }
 }

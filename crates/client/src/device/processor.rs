@@ -154,7 +154,7 @@ pub async fn choose(lanes: &[LaneSpec], cpu_threads: usize) -> Vec<Processor> {
         },
         (_, BackendChoice::Cpu, ..) => cpu(None),
         (_, _, None, _) => cpu(Some(
-            "This browser has no WebGPU adapter, so the lanes run on the CPU.".into(),
+            "The browser offered no WebGPU adapter, so the lanes run on the CPU.".into(),
         )),
         (
             _,
@@ -165,7 +165,7 @@ pub async fn choose(lanes: &[LaneSpec], cpu_threads: usize) -> Vec<Processor> {
             }),
             _,
         ) => cpu(Some(format!(
-            "This browser has only a software WebGPU adapter ({name}), so the lanes run on the \
+            "The browser offered only a software WebGPU adapter ({name}), so the lanes run on the \
              CPU."
         ))),
         // They keep company with the lanes that have been given a backend.
@@ -212,12 +212,12 @@ pub async fn for_training(choice: BackendChoice) -> Result<Processor, &'static s
     }
     match find_adapter()
         .await
-        .ok_or("This browser has no WebGPU adapter")?
+        .ok_or("The browser offered no WebGPU adapter")?
     {
         Adapter {
             is_software: true, ..
         } if choice == BackendChoice::Auto => {
-            Err("This browser has only a software WebGPU adapter")
+            Err("The browser offered only a software WebGPU adapter")
         }
         adapter => Ok(gpu(&adapter)),
     }
