@@ -117,7 +117,7 @@ describe('without a GPU', () => {
     await page.getByLabel('Layers').fill('2');
     assert.match(
       await runLab(page),
-      /^The student has 2 of the teacher’s 3 layers, namely 1-2\. It is untrained, and its mean KL from the teacher is [\d.]+\. This browser/,
+      /^The student has 2 of the teacher’s 3 layers, namely 1-2\. It is untrained, and its mean KL from the teacher is [\d.]+\. The browser/,
     );
     const flags = '--layers 2 --out student --seed 7';
     assert.equal(await page.locator('.command').textContent(), `photofinish distill --model test/gemma ${flags}`);

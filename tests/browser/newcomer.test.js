@@ -138,7 +138,7 @@ test('an end token among the candidates is named, and nothing races on from it',
 
 test('the task lab has one bar for all its stages', async (t) => {
   const { site, context } = await visitor(t);
-  site.faults.set('worker.js', prepend(REPORT_STAGES));
+  site.faults.set('search-worker.js', prepend(REPORT_STAGES));
   const page = await openLab(context, site, { lab: 'finetune', lanes: 'test/bert:f32' });
   await page.evaluate(() => {
     window.stages = [];
