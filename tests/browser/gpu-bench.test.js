@@ -32,7 +32,7 @@ test('with --software it runs every variant, checks the tokens against the CPU, 
   for (const precision of ['int8', 'f32'])
     assert.ok(stdout.includes(`| tiny-llama | Photofinish | ${precision} | 6 of 6 tokens |`), stdout);
   // Two matrices have no norm to fuse, which makes two of their variants one.
-  assert.equal(stdout.match(/\| ran \| ran \|/g).length, 5 * 9 - 2 + 4 + 3);
+  assert.equal(stdout.match(/\| ran \| ran \|/g).length, 5 * 9 - 2 + 4 + 4 + 2 * 2);
   assert.doesNotMatch(stdout.replace(/^.*\n/, ''), /\d\.\d|Tokens.s/);
 });
 
