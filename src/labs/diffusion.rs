@@ -241,7 +241,6 @@ async fn run(lanes: &LaneSet<'_>, experiment: &Experiment) -> Result<(), Interru
     Ok(())
 }
 
-/// Four short answers leave a perplexity uncertain by a factor of two, so less is not called a loss.
 /// The ways that have answered.
 struct Standings<'a> {
     /// The one that writes word by word.
@@ -275,6 +274,7 @@ impl<'a> Standings<'a> {
     }
 }
 
+/// Four short answers leave a perplexity uncertain by a factor of two, so less is not called a loss.
 fn gist(Diffusion { ways, .. }: &Diffusion) -> Option<Gist> {
     let standings = Standings::of(ways)?;
     let rival = standings.rival;

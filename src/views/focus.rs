@@ -16,10 +16,7 @@ const BETWEEN_LOOKS: Duration = Duration::from_millis(50);
 pub fn keep_within(root: &HtmlElement) {
     let own = root.clone();
     let on_click = Closure::<dyn Fn(MouseEvent)>::new(move |click: MouseEvent| {
-        // A pointer counts its clicks, and a key does not.
-        if click.detail() == 0
-            && let Some(heirs) = heirs(&own, &click)
-        {
+        if let Some(heirs) = pressed_by_key(&click).and_then(|pressed| heirs(&own, &pressed)) {
             watch(heirs, LOOKS);
         }
     });
@@ -28,17 +25,22 @@ pub fn keep_within(root: &HtmlElement) {
     _ = root.add_event_listener_with_callback_and_bool("click", &listener, true);
 }
 
-/// The pressed control, those after it, and then those before it from the nearest.
-fn heirs(root: &HtmlElement, click: &MouseEvent) -> Option<Vec<HtmlElement>> {
+fn pressed_by_key(click: &MouseEvent) -> Option<HtmlElement> {
     let pressed: HtmlElement = click.target()?.dyn_into().ok()?;
+    // A pointer counts its clicks, and a key does not.
+    (click.detail() == 0 && pressed.matches(":focus").ok()?).then_some(pressed)
+}
+
+/// The pressed control, those after it, and then those before it from the nearest.
+fn heirs(root: &HtmlElement, pressed: &HtmlElement) -> Option<Vec<HtmlElement>> {
     let found = root.query_selector_all(CONTROLS).ok()?;
     let mut all: Vec<HtmlElement> = (0..found.length())
         .filter_map(|index| found.get(index)?.dyn_into().ok())
         .collect();
-    let place = all.iter().position(|control| *control == pressed)?;
+    let place = all.iter().position(|control| control == pressed)?;
     all[..place].reverse();
     all.rotate_left(place);
-    pressed.matches(":focus").ok()?.then_some(all)
+    Some(all)
 }
 
 fn is_lost() -> bool {

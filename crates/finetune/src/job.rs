@@ -17,7 +17,7 @@ use crate::{
 /// Takes what is being done, and how many of how many steps of it are done.
 pub type OnProgress<'a> = &'a dyn Fn(&str, usize, usize);
 
-/// What can be being done.
+/// The names of the stages that a job reports.
 pub mod work {
     pub const READING: &str = "Reading the examples";
     pub const FITTING: &str = "Fitting the heads";
